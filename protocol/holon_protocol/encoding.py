@@ -1,0 +1,73 @@
+"""Deterministic CBOR: each value has one encoding, and every other is refused."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import cbor2
+
+from holon_protocol import limits
+from holon_protocol.errors import Invalid
+
+_SCALARS = frozenset({str, bytes, int, bool, type(None)})
+
+
+class _NoTags(Mapping[int, Any]):
+    """Claims every tag. cbor2's `tag_hook` would miss its built-in ones, such as regexes."""
+
+    def __getitem__(self, tag: int) -> Any:
+        raise ValueError(f"tag {tag} is not allowed")
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(())
+
+    def __len__(self) -> int:
+        return 0
+
+
+_NO_TAGS = _NoTags()
+
+
+def digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()
+
+
+def encode(value: object) -> bytes:
+    # cbor2 sorts keys length-first, which is RFC 8949's order as long as all keys are text.
+    return cbor2.dumps(value, canonical=True)
+
+
+def decode(data: bytes) -> Any:
+    try:
+        value = cbor2.loads(
+            data,
+            allow_duplicate_keys=False,
+            allow_indefinite=False,
+            max_depth=limits.DEPTH,
+            semantic_decoders=_NO_TAGS,
+        )
+    except (cbor2.CBORError, ValueError) as error:
+        reason = "over-deep" if "depth" in str(error) else "malformed"
+        raise Invalid(reason, f"not strict CBOR: {error}") from None
+    _check_types((value,))
+    # Catches trailing bytes, unsorted keys and numbers that are longer than they need be.
+    if encode(value) != data:
+        raise Invalid("malformed", "not in deterministic encoding")
+    return value
+
+
+def _check_types(values: Any) -> None:
+    for value in values:
+        kind = type(value)
+        if kind in _SCALARS:
+            continue
+        if kind is dict:
+            for key in value:
+                if type(key) is not str:
+                    raise Invalid("malformed", "a map key is not text")
+            _check_types(value.values())
+        elif kind is list:
+            _check_types(value)
+        elif kind is not float or not math.isfinite(value):
+            raise Invalid("malformed", "a value is neither a finite number nor a plain type")

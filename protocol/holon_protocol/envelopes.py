@@ -1,0 +1,108 @@
+"""An envelope: a small signed header, and beside it a body that the header binds by hash.
+
+A third party can check a header without learning anything that the body says.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from holon_protocol import limits
+from holon_protocol.encoding import decode, digest, encode
+from holon_protocol.errors import Invalid, NotAllowed
+from holon_protocol.identity import HolonId, Key
+from holon_protocol.seats import Seat
+from holon_protocol.signing import Purpose, sign, unwrap
+from holon_protocol.values import Hash, Ordinal, TimeMs, Value, Word
+
+SALT_BYTES = 16
+
+
+class Header(Value):
+    v: int
+    kind: Word
+    seat: Hash
+    to: HolonId
+    time: TimeMs
+    body: Hash
+    n: Ordinal | None = None
+    prev: Hash | None = None
+    expires: TimeMs | None = None
+    fields: dict[str, Any] | None = None
+
+
+class Body(Value):
+    salt: Annotated[bytes, Field(min_length=SALT_BYTES, max_length=SALT_BYTES)]
+    cause: Ordinal | None = None  # the event in the sender's history that sent this
+    content: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Envelope:
+    header: Header
+    hash: bytes
+    seat: Seat
+    signed: bytes
+    body: bytes | None  # None when it was withheld or pruned
+
+    @property
+    def sender(self) -> str:
+        return self.seat.holon
+
+
+def seal(
+    key: Key,
+    seat: Seat,
+    *,
+    kind: str,
+    to: str,
+    time_ms: int,
+    body: Body,
+    fields: Value | None = None,
+    n: int | None = None,
+    prev: bytes | None = None,
+    expires_ms: int | None = None,
+) -> Envelope:
+    encoded = encode(body.plain())
+    if len(encoded) > limits.BODY_BYTES:
+        raise NotAllowed(f"it takes {len(encoded):,} bytes, and {limits.BODY_BYTES:,} is the limit")
+    header = Header(
+        v=limits.VERSION,
+        kind=kind,
+        seat=seat.hash,
+        to=to,
+        time=time_ms,
+        body=digest(encoded),
+        n=n,
+        prev=prev,
+        expires=expires_ms,
+        fields=None if fields is None else fields.plain(),
+    )
+    payload = encode(header.plain())
+    return Envelope(header, digest(payload), seat, sign(key, Purpose.ENVELOPE, payload), encoded)
+
+
+def open_envelope(signed: bytes, body: bytes | None, find_seat: Callable[[bytes], Seat | None]) -> Envelope:
+    """Checks the signature over the bytes received, and the body against its hash."""
+    unverified = unwrap(signed, limits.HEADER_BYTES)
+    header = Header.parse(decode(unverified.payload))
+    if header.v != limits.VERSION:
+        raise Invalid("version", f"an envelope of version {header.v}")
+    if (header.prev is None) != (header.n in (None, 1)):
+        raise Invalid("malformed", "`prev` belongs on exactly the envelopes numbered 2 and up")
+    seat = find_seat(header.seat)
+    if seat is None or seat.hash != header.seat:
+        raise Invalid("stranger", "an envelope from an unknown seat")
+    unverified.verify(seat.key, Purpose.ENVELOPE)
+    if body is not None:
+        if len(body) > limits.BODY_BYTES:
+            raise Invalid("oversized", f"a body of {len(body)} bytes")
+        if digest(body) != header.body:
+            raise Invalid("forged", "the body is not the one that was signed")
+    return Envelope(header, digest(unverified.payload), seat, signed, body)
+
+
+def read_body(body: bytes) -> Body:
+    return Body.parse(decode(body))

@@ -1,0 +1,108 @@
+"""What two nodes say on their one stream: length-prefixed CBOR maps, told apart by `t`."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from holon_protocol import limits
+from holon_protocol.charters import Domain
+from holon_protocol.encoding import decode, encode
+from holon_protocol.errors import Invalid
+from holon_protocol.values import Addresses, Count, TimeMs, Value
+
+PROTOCOL_ID = "/holon/1.0.0"
+_PREFIX_BYTES = 4
+
+
+class Frame(Value):
+    type: ClassVar[str]
+
+
+class Hello(Frame):
+    """Opens a link, and is answered like a ping."""
+
+    type = "hello"
+    instance: Annotated[bytes, Field(min_length=8, max_length=8)]  # changes when the node restarts
+    addresses: Addresses = ()
+    clock: Count
+
+
+class Ping(Frame):
+    type = "ping"
+    clock: Count
+
+
+class Pong(Frame):
+    type = "pong"
+    echo: Count
+    clock: Count
+    time: TimeMs
+
+
+class Carried(Frame):
+    """One envelope on its way."""
+
+    type = "envelope"
+    signed: bytes
+    body: bytes | None = None
+    seat: bytes | None = None
+    # When it was signed, on the sender's link clock. Negative if that was before the link began.
+    at: Annotated[int, Field(ge=-limits.COUNT, le=limits.COUNT)] | None = None
+
+
+class Find(Frame):
+    type = "find"
+    query: Count
+    domain: Domain | None = None
+
+
+class Found(Frame):
+    """One published card. The answer ends with a frame that has none."""
+
+    type = "found"
+    query: Count
+    card: bytes | None = None
+
+
+_BY_TYPE: dict[str, type[Frame]] = {kind.type: kind for kind in (Hello, Ping, Pong, Carried, Find, Found)}
+
+
+def pack(frame: Frame) -> bytes:
+    plain = frame.plain()
+    plain["t"] = frame.type
+    encoded = encode(plain)
+    return len(encoded).to_bytes(_PREFIX_BYTES) + encoded
+
+
+def unpack(encoded: bytes) -> Frame:
+    decoded = decode(encoded)
+    if not isinstance(decoded, dict) or not isinstance(decoded.get("t"), str):
+        raise Invalid("malformed", "a frame must be a map with a type")
+    kind = _BY_TYPE.get(decoded["t"])
+    if kind is None:
+        raise Invalid("unknown", "a frame of an unknown type")
+    return kind.parse(decoded)
+
+
+class Splitter:
+    """Cuts a byte stream into frames."""
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> None:
+        self._buffer += data
+
+    def next(self, limit_bytes: int) -> bytes | None:
+        """An oversized frame is refused on its prefix alone, and the stream is then beyond repair."""
+        if len(self._buffer) < _PREFIX_BYTES:
+            return None
+        length = int.from_bytes(self._buffer[:_PREFIX_BYTES])
+        if length > limit_bytes:
+            raise Invalid("oversized", f"a frame of {length} bytes where {limit_bytes} is the limit")
+        end = _PREFIX_BYTES + length
+        if len(self._buffer) < end:
+            return None
+        frame = bytes(self._buffer[_PREFIX_BYTES:end])
+        del self._buffer[:end]
+        return frame

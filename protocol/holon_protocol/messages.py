@@ -1,0 +1,10 @@
+"""A message: text, structured data or both, with no reply owed."""
+
+from holon_protocol.values import Data, Text, Value
+
+MESSAGE = "message"
+
+
+class MessageContent(Value):
+    text: Text = ""
+    data: Data = None

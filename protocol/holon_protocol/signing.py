@@ -1,0 +1,52 @@
+"""COSE_Sign1 with EdDSA. Each signature names its purpose, so none can stand in for another."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from holon_protocol.encoding import decode, encode
+from holon_protocol.errors import Invalid
+from holon_protocol.identity import Key, is_signed_by
+
+_PROTECTED = bytes.fromhex("a10127")  # {alg: EdDSA}
+
+
+class Purpose(Enum):
+    """COSE's external additional data."""
+
+    SEAT = b"holon/1 seat"
+    CARD = b"holon/1 card"
+    ENVELOPE = b"holon/1 envelope"
+    HEAD = b"holon/1 head"
+
+
+def to_be_signed(protected: bytes, external: bytes, payload: bytes) -> bytes:
+    """The Sig_structure of RFC 9052, section 4.4."""
+    return encode(["Signature1", protected, external, payload])
+
+
+def sign(key: Key, purpose: Purpose, payload: bytes) -> bytes:
+    signature = key.sign(to_be_signed(_PROTECTED, purpose.value, payload))
+    return encode([_PROTECTED, {}, payload, signature])
+
+
+@dataclass(frozen=True, slots=True)
+class Unverified:
+    """A payload must be read before its signature can be checked, because it names the signer."""
+
+    payload: bytes
+    signature: bytes
+
+    def verify(self, public: bytes, purpose: Purpose) -> None:
+        if not is_signed_by(public, to_be_signed(_PROTECTED, purpose.value, self.payload), self.signature):
+            raise Invalid("forged", f"the signature on a {purpose.name.lower()} does not verify")
+
+
+def unwrap(signed: bytes, limit_bytes: int) -> Unverified:
+    if len(signed) > limit_bytes:
+        raise Invalid("oversized", f"{len(signed)} signed bytes where {limit_bytes} is the limit")
+    match decode(signed):
+        case [protected, unprotected, bytes(payload), bytes(signature)] if (
+            protected == _PROTECTED and unprotected == {} and len(signature) == 64
+        ):
+            return Unverified(payload, signature)
+    raise Invalid("malformed", "not an untagged COSE_Sign1 with EdDSA")

@@ -1,0 +1,57 @@
+"""What the envelopes of a task say: public fields in the header, private content in the body."""
+
+from typing import Annotated, Literal
+
+from pydantic import StringConstraints
+
+from holon_protocol.charters import Domain
+from holon_protocol.values import Count, Data, Hash, Ordinal, Text, TimeMs, Value
+
+TaskId = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9-]{15,63}$")]
+
+
+class About(Value):
+    task: TaskId
+
+
+class Terms(About):
+    """The fields of an offer, and of a counter."""
+
+    domain: Domain
+    deadline: TimeMs | None = None  # by the clock that the header's `time` was read from
+    price: Count = 0
+    stake: Count = 0
+
+
+class Work(Value):
+    """The content of an offer, and of a counter."""
+
+    goal: Text
+    input: Data = None
+    result_schema: Data = None
+    follows: TaskId | None = None
+    text: Text = ""
+
+
+class Acceptance(About):
+    offer: Hash
+
+
+class Outcome(About):
+    """The fields of all that ends a task. After acceptance it names that, and so the agreement."""
+
+    acceptance: Hash | None = None
+    cancel: Hash | None = None
+
+
+class Verdict(About):
+    acceptance: Hash
+    verdict: Literal["good", "bad"]
+    revision: Ordinal
+
+
+class Remark(Value):
+    """The content of every other task envelope. For `task.complete` it is the result."""
+
+    text: Text = ""
+    data: Data = None

@@ -1,0 +1,81 @@
+"""The frozen, validated shape that all protocol data takes, and its common field types."""
+
+import math
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+
+from holon_protocol import limits
+from holon_protocol.errors import Invalid
+
+T = TypeVar("T")
+
+
+class Value(BaseModel):
+    """Unknown fields are ignored, so that versions can mix."""
+
+    model_config = ConfigDict(frozen=True, strict=True, extra="ignore", defer_build=True)
+
+    @classmethod
+    def parse(cls, decoded: object) -> Self:
+        try:
+            return cls.model_validate(decoded)
+        except ValidationError as error:
+            first = error.errors(include_url=False, include_input=False)[0]
+            place = ".".join(str(part)[:40] for part in first["loc"])
+            raise Invalid("malformed", f"{cls.__name__} {place}: {first['msg']}") from None
+
+    def plain(self) -> dict[str, Any]:
+        """The map that goes on the wire. A field that is None is left out."""
+        return self.model_dump(exclude_none=True)
+
+    def changed(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+
+def check_text(text: str) -> str:
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise ValueError("the text is not valid Unicode; save or send it as UTF-8") from None
+    return text
+
+
+def check_data(value: Any, depth: int = 0) -> Any:
+    """Accepts exactly what both JSON and our CBOR can hold."""
+    if isinstance(value, str):
+        check_text(value)
+    elif isinstance(value, dict | list):
+        if depth >= limits.DATA_DEPTH:
+            raise ValueError(f"data may nest at most {limits.DATA_DEPTH} levels deep")
+        if isinstance(value, dict):
+            for key in value:
+                if not isinstance(key, str):
+                    raise ValueError("the keys in data must be text")
+                check_text(key)
+        for item in value.values() if isinstance(value, dict) else value:
+            check_data(item, depth + 1)
+    elif isinstance(value, float):
+        if not math.isfinite(value):
+            raise ValueError("numbers must be finite")
+    elif isinstance(value, int):
+        if not -(2**64) <= value < 2**64:
+            raise ValueError("whole numbers must fit in 64 bits; send larger ones as text")
+    elif value is not None:
+        raise ValueError(f"{type(value).__name__} is not JSON data")
+    return value
+
+
+# CBOR arrays decode as lists, which a strict tuple would refuse.
+Items = Annotated[tuple[T, ...], Field(strict=False)]
+Text = Annotated[str, AfterValidator(check_text)]
+Data = Annotated[Any, AfterValidator(check_data)]
+Hash = Annotated[bytes, Field(min_length=32, max_length=32)]
+Count = Annotated[int, Field(ge=0, le=limits.COUNT)]
+Ordinal = Annotated[int, Field(ge=1, le=limits.COUNT)]
+TimeMs = Annotated[int, Field(ge=0, le=limits.TIME_MS)]
+Word = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9._-]{0,63}$")]
+NodeId = Annotated[str, StringConstraints(pattern=r"^[1-9A-HJ-NP-Za-km-z]{32,128}$")]
+Address = Annotated[str, StringConstraints(pattern=r"^/[!-~]{1,255}$")]
+Addresses = Annotated[Items[Address], Field(max_length=limits.ADDRESSES)]
