@@ -1,59 +1,67 @@
-"""The opinions that a holon knows of, and the questions that they answer."""
+"""The opinions that a node knows of, and the questions that they answer."""
 
-from collections import defaultdict
+import math
 from collections.abc import Iterable, Mapping
+from types import MappingProxyType
 
-from holon_trust.assessment import Assessment, Experience, Hearsay, Witness
+from holon_trust.archive import Archive
+from holon_trust.assessment import Assessment, blend, recall
+from holon_trust.credibility import Standpoint, walk
+from holon_trust.hearsay import hear
+from holon_trust.index import Index
 from holon_trust.opinions import Opinion
+
+MAX_CACHED_VIEWERS = 64
 
 
 class Evidence:
+    """A changing set of opinions. An answer depends only on that set and on the arguments.
+
+    Queries fill caches, so even they must not run on two threads at once.
+    """
+
     def __init__(self, opinions: Iterable[Opinion] = ()) -> None:
-        self._opinions: dict[object, Opinion] = {}
+        self._archive = Archive()
+        self._index = Index()
+        self._standpoints: dict[str, Standpoint] = {}  # the least recently used first
         for opinion in opinions:
-            self.add(opinion)
+            self._archive.add(opinion)
+        self._index.update(self._archive.take_changes(math.inf))
 
     def add(self, opinion: Opinion) -> None:
-        self._opinions[opinion if opinion.id is None else (opinion.witness, opinion.id)] = opinion
+        """Replaces any opinion with the same witness and id. One with no id replaces only its equal."""
+        self._archive.add(opinion)
 
     def remove(self, witness: str, id: str) -> None:
-        self._opinions.pop((witness, id), None)
-
-    def credibility(self, *, viewer: str, now: float) -> Mapping[str, float]:
-        return {witness: weight for witness, (weight, _) in self._walk(viewer, now).items()}
+        """Forgets that opinion, if it is here."""
+        self._archive.remove(witness, id)
 
     def assess(self, *, viewer: str, subject: str, domain: str | None, now: float) -> Assessment:
-        walk = self._walk(viewer, now) | {viewer: (1.0, (viewer,))}
-        about = [o for o in self._known(now) if o.subject == subject]
-        about = [o for o in about if domain is None or o.domain in (None, domain)]
-        own = [o.value for o in about if o.witness == viewer and not o.vouch]
-        said = {o.witness: o.value for o in about if o.witness in walk and (o.witness != viewer or o.vouch)}
-        total = sum(walk[witness][0] for witness in said)
-        witnesses = tuple(Witness(w, value, walk[w][0] / total, walk[w][1]) for w, value in said.items())
-        hearsay = Hearsay(0.5 + sum(w.value * w.weight for w in witnesses) / 2, len(said), witnesses)
-        good, bad = sum(v for v in own if v > 0), -sum(v for v in own if v < 0)
-        experience = Experience(good, bad, len(own), good / (good + 4 * bad) if good or bad else 0.5)
-        own_share = (good + bad) / (good + bad + 0.5)
-        hearsay_share = (1 - own_share) * total / (total + 0.5)
-        score = 0.5 + own_share * (experience.score - 0.5) + hearsay_share * (hearsay.score - 0.5)
-        return Assessment(score, own_share + hearsay_share, experience, hearsay, own_share, hearsay_share)
+        """What `viewer` should expect of `subject` in `domain`, or in all domains if that is None."""
+        standpoint = self._standpoint(viewer, now)
+        record = self._index.by.get(viewer, {}).get(subject)
+        own = recall(record.work(domain) if record else None, now)
+        return blend(own, hear(self._index, standpoint, subject, domain, now))
 
-    def _known(self, now: float) -> list[Opinion]:
-        return [o for o in self._opinions.values() if o.at <= now and o.witness != o.subject]
+    def credibility(self, *, viewer: str, now: float) -> Mapping[str, float]:
+        """A snapshot of the weight of every witness that `viewer` can reach, without the viewer itself."""
+        return MappingProxyType(self._standpoint(viewer, now).credibility)
 
-    def _walk(self, viewer: str, now: float) -> dict[str, tuple[float, tuple[str, ...]]]:
-        praise: dict[str, dict[str, float]] = defaultdict(dict)
-        for opinion in self._known(now):
-            if opinion.value > 0:
-                praise[opinion.witness][opinion.subject] = opinion.value
-        reached: dict[str, tuple[float, tuple[str, ...]]] = {}
-        front: dict[str, tuple[float, tuple[str, ...]]] = {viewer: (1.0, (viewer,))}
-        for _ in range(4):
-            front = {
-                subject: (0.85 * mass * value / sum(praise[witness].values()), (*path, subject))
-                for witness, (mass, path) in front.items()
-                for subject, value in praise[witness].items()
-                if subject != viewer and subject not in reached
+    def _standpoint(self, viewer: str, now: float) -> Standpoint:
+        self._catch_up(now)
+        standpoint = self._standpoints.pop(viewer, None) or walk(self._index.stances, viewer)
+        self._standpoints[viewer] = standpoint
+        if len(self._standpoints) > MAX_CACHED_VIEWERS:
+            del self._standpoints[next(iter(self._standpoints))]
+        return standpoint
+
+    def _catch_up(self, now: float) -> None:
+        if not math.isfinite(now):
+            raise ValueError(f"now must be a finite number of Unix seconds, not {now}")
+        if changed := self._index.update(self._archive.take_changes(now)):
+            # A walk survives changes beyond its reach, so a flood from strangers forces no new one.
+            self._standpoints = {
+                viewer: standpoint
+                for viewer, standpoint in self._standpoints.items()
+                if viewer not in changed and standpoint.credibility.keys().isdisjoint(changed)
             }
-            reached |= front
-        return reached

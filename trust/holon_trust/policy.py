@@ -1,24 +1,34 @@
 """What to do about an assessment: whether to deal with a peer, how much, and whom to prefer."""
 
-from holon_trust.assessment import Assessment
+from holon_trust.assessment import NEUTRAL, Assessment
 
+# Below a stranger's 0.5 by enough that a distant rumour shuts nobody out, while a contact's complaint does.
 DEFAULT_THRESHOLD = 0.4
+
+FIRST_CHANCE_TASKS = 1
 MAX_OPEN_TASKS = 32
+
+# More than one failure, and little enough that two still count after some weeks.
+KEEPS_FAILING_WEIGHT = 1.5
 
 
 def passes(assessment: Assessment, threshold: float = DEFAULT_THRESHOLD) -> bool:
-    """A stranger scores 0.5, so any threshold above that admits only peers with a good name."""
+    """A threshold above 0.5 turns strangers away, and 0 admits everyone."""
     return assessment.score >= threshold
 
 
 def open_task_limit(assessment: Assessment) -> int:
-    """How many tasks may be open with the peer at once: one for a stranger, none if it keeps failing."""
+    """How many tasks may be open with the peer at once: one for a stranger, none if it keeps failing.
+
+    Only own experience counts. Hearsay is cheap to arrange, and must not raise what a peer can take.
+    """
     own = assessment.own
-    if own.bad > 1.5 and own.score < 0.5:
+    if own.score < NEUTRAL and own.bad >= KEEPS_FAILING_WEIGHT:
         return 0
-    return min(MAX_OPEN_TASKS, 1 + max(0, round(own.good - 4 * own.bad)))
+    reliability = max(0.0, 2 * own.score - 1)
+    return min(MAX_OPEN_TASKS, FIRST_CHANCE_TASKS + round(own.good * reliability))
 
 
 def rank(assessment: Assessment) -> tuple[float, float]:
-    """A sort key that puts the best candidate first."""
+    """A key for `sorted` or `min` that puts the best candidate first, and of equals the better known."""
     return -assessment.score, -assessment.confidence

@@ -1,0 +1,76 @@
+"""Merged testimony, arranged to say whom a witness trusts and who speaks of a subject."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from holon_trust.archive import Pair
+from holon_trust.opinions import Opinion
+from holon_trust.testimony import Record, fade
+
+
+@dataclass(frozen=True, slots=True)
+class Stance:
+    """Whom one witness trusts and distrusts, over all domains."""
+
+    trusted: Mapping[str, float]  # each one's share of the witness's trust
+    distrusted: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Volume:
+    """How many subjects a witness has lately praised, or complained of, as of the time `at`."""
+
+    subjects: float
+    at: float
+
+
+class Index:
+    def __init__(self) -> None:
+        self.about: dict[str, dict[str, Record]] = {}  # by subject, then witness
+        self.by: dict[str, dict[str, Record]] = {}  # by witness, then subject
+        self.stances: dict[str, Stance] = {}
+        self.volumes: dict[str, tuple[Volume, Volume]] = {}  # of praise, of complaints
+
+    def update(self, changes: Mapping[Pair, list[Opinion]]) -> set[str]:
+        """Replaces what is known of each pair, and returns the witnesses whose stance has changed."""
+        for (witness, subject), opinions in changes.items():
+            record = Record(opinions) if opinions else None
+            _put(self.about, subject, witness, record)
+            _put(self.by, witness, subject, record)
+        before = {witness: self.stances.get(witness) for witness, _ in changes}
+        for witness in before:
+            self._summarise(witness)
+        return {witness for witness, stance in before.items() if stance != self.stances.get(witness)}
+
+    def _summarise(self, witness: str) -> None:
+        if records := self.by.get(witness):
+            self.stances[witness] = _stance(records)
+            self.volumes[witness] = _volume(records.values(), bad=False), _volume(records.values(), bad=True)
+        else:
+            self.stances.pop(witness, None)
+            self.volumes.pop(witness, None)
+
+
+def _put(table: dict[str, dict[str, Record]], row: str, column: str, record: Record | None) -> None:
+    if record is not None:
+        table.setdefault(row, {})[column] = record
+    elif row in table:
+        table[row].pop(column, None)
+        if not table[row]:
+            del table[row]
+
+
+def _stance(records: Mapping[str, Record]) -> Stance:
+    words = {subject: word for subject in sorted(records) if (word := records[subject].word(None))}
+    strengths = {subject: word.strength for subject, word in words.items() if word.value > 0}
+    total = sum(strengths.values())
+    return Stance(
+        trusted={subject: strength / total for subject, strength in strengths.items()},
+        distrusted=frozenset(subject for subject, word in words.items() if word.value < 0),
+    )
+
+
+def _volume(records: Collection[Record], *, bad: bool) -> Volume:
+    times = [at for record in records if (at := record.latest(bad=bad)) is not None]
+    latest = max(times, default=0.0)
+    return Volume(sum(fade(latest - at, bad) for at in times), latest)
