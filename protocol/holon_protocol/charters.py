@@ -26,9 +26,11 @@ def check_domain(domain: str) -> str:
 
 Name = Annotated[Text, AfterValidator(check_name)]
 Domain = Annotated[Text, AfterValidator(check_domain)]
+Purpose = Annotated[Text, Field(max_length=2000)]
+Accountabilities = Annotated[Items[Annotated[Text, Field(max_length=500)]], Field(max_length=32)]
 
 
 class Charter(Value):
-    purpose: Annotated[Text, Field(max_length=2000)] = ""
+    purpose: Purpose = ""
     domains: Annotated[Items[Domain], Field(max_length=32)] = ()
-    accountabilities: Annotated[Items[Annotated[Text, Field(max_length=500)]], Field(max_length=32)] = ()
+    accountabilities: Accountabilities = ()

@@ -92,9 +92,5 @@ def handle_request(state: State | None, our_round: int, their_round: int) -> Han
     return Handling.JUDGE
 
 
-def answer_applies(state: State, our_round: int, answer: Answer) -> bool:
-    return state is State.REQUESTED and answer.round == our_round
-
-
 def closing_applies(state: State, our_round: int, their_round: int) -> bool:
     return state is State.CONNECTED and their_round >= our_round

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import StringConstraints
 
 from holon_protocol.charters import Domain
+from holon_protocol.tasks import Move
 from holon_protocol.values import Count, Data, Hash, Ordinal, Text, TimeMs, Value
 
 TaskId = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9-]{15,63}$")]
@@ -51,7 +52,19 @@ class Verdict(About):
 
 
 class Remark(Value):
-    """The content of every other task envelope. For `task.complete` it is the result."""
+    """The content of every other task envelope. For `task.complete`, `data` is the result."""
 
     text: Text = ""
     data: Data = None
+
+
+_ENDINGS = (Move.REJECT, Move.COMPLETE, Move.FAIL, Move.WITHDRAWN, Move.CANCELLED, Move.EXPIRED)
+
+# The fields and the content of each kind.
+SHAPES: dict[Move, tuple[type[About], type[Work | Remark]]] = {
+    **dict.fromkeys((Move.OFFER, Move.COUNTER), (Terms, Work)),
+    **dict.fromkeys((Move.CANCEL, Move.INPUT, Move.PROGRESS, Move.ASK), (About, Remark)),
+    **dict.fromkeys(_ENDINGS, (Outcome, Remark)),
+    Move.ACCEPT: (Acceptance, Remark),
+    Move.VERDICT: (Verdict, Remark),
+}

@@ -1,0 +1,91 @@
+"""Reading TCP multiaddresses, and which of those that others advertise we will dial."""
+
+import ipaddress
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from holon_node.core.errors import HolonError, quoted
+from holon_protocol import limits
+
+Ip = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+_MULTIADDRESS = re.compile(
+    r"/(?P<family>ip4|ip6|dns|dns4|dns6)/(?P<host>[\w.:-]{1,200})/tcp/(?P<port>\d{1,5})"
+    r"(?:/p2p/(?P<node>[1-9A-HJ-NP-Za-km-z]{32,128}))?/?",
+    re.ASCII,
+)
+_HOST_AND_PORT = re.compile(r"\[?(?P<host>[\w.:-]{1,200}?)\]?:(?P<port>\d{1,5})", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Address:
+    family: str
+    host: str
+    port: int
+    node: str | None = None
+
+    @classmethod
+    def of(cls, host: str, port: int) -> "Address":
+        ip = as_ip(host)
+        return cls("dns", host, port) if ip is None else cls(f"ip{ip.version}", str(ip), port)
+
+    @property
+    def ip(self) -> Ip | None:
+        return as_ip(self.host)
+
+    def __str__(self) -> str:
+        return f"/{self.family}/{self.host}/tcp/{self.port}"
+
+
+def as_ip(host: str) -> Ip | None:
+    try:
+        ip = ipaddress.ip_address(host)
+    except ValueError:
+        return None
+    # Otherwise ::ffff:127.0.0.1 would not count as loopback.
+    return getattr(ip, "ipv4_mapped", None) or ip
+
+
+def read_address(text: str) -> Address | None:
+    found = _MULTIADDRESS.fullmatch(text)
+    if found is None or int(found["port"]) > 65535:
+        return None
+    plain = Address.of(found["host"], int(found["port"]))
+    if found["family"].startswith("ip") == (plain.ip is None):
+        return None
+    family = plain.family if plain.ip else found["family"]
+    return Address(family, plain.host, plain.port, found["node"])
+
+
+def typed_address(text: str) -> Address:
+    """An address that the owner typed: a multiaddress, or HOST:PORT."""
+    text = "".join(text.split())
+    if found := _HOST_AND_PORT.fullmatch(text):
+        text = str(Address.of(found["host"], int(found["port"])))
+    address = read_address(text)
+    if address is None:
+        raise HolonError(
+            "invalid", f"{quoted(text)} is not a TCP address.", "Write it like /ip4/192.168.1.20/tcp/7654."
+        )
+    return address
+
+
+def is_loopback(host: str) -> bool:
+    ip = as_ip(host)
+    return ip is not None and ip.is_loopback
+
+
+def dialable(advertised: Iterable[str], *, told_by: str) -> tuple[str, ...]:
+    """Drops what would turn our dial against our own machine or link, and names, which could hide either.
+
+    Loopback passes only if whoever told us, by IP address, is on this machine too.
+    """
+    kept = []
+    for address in map(read_address, advertised):
+        if address is None or (ip := address.ip) is None or address.port == 0:
+            continue
+        special = ip.is_link_local or ip.is_multicast or ip.is_unspecified or ip.is_reserved
+        if is_loopback(told_by) if ip.is_loopback else not special:
+            kept.append(str(address))
+    return tuple(dict.fromkeys(kept))[: limits.ADDRESSES]

@@ -1,0 +1,47 @@
+"""A holon's configuration, as features read it. A TOML file is only how a person writes it."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+from holon_node.core.reports import Duration
+from holon_node.core.steps import Scope
+from holon_node.core.tables import table_of
+from holon_protocol.values import Value
+
+
+class Settings(BaseModel):
+    """One table of the file. Every key has a default, and an unknown key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def _with_unit(duration: Any) -> Any:
+    if isinstance(duration, int | float):
+        raise ValueError('give the unit too, in quotes, like "90s", "5m" or "2 hours"')
+    return duration
+
+
+WrittenDuration = Annotated[Duration, BeforeValidator(_with_unit)]
+
+
+class Config(Value):
+    text: str
+    values: dict[str, Any]
+
+
+CONFIGS = table_of("configs", Config)
+
+
+@dataclass(frozen=True)
+class Section(Generic[S]):
+    name: str
+    model: type[S]
+
+    def of(self, scope: Scope) -> S:
+        config = scope.get(CONFIGS)
+        return self.model.model_validate({} if config is None else config.values.get(self.name, {}))

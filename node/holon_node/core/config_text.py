@@ -1,0 +1,59 @@
+"""Reads a holon.toml as editors really save it. The CLI imports this, so it stays light."""
+
+import codecs
+import re
+from pathlib import Path
+
+from holon_node.core.errors import HolonError
+
+FILE_NAME = "holon.toml"
+FILE_BYTES = 256 * 1024
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+# Strings and comments, which must stay as they are, or else a space that TOML does not know.
+_ODD_SPACE = re.compile(
+    r'''("""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?\'{3,5}|"(?:\\.|[^"\\\n])*"|'[^'\n]*'|#[^\n]*)'''
+    r"|([\u00a0\u2000-\u200a\u202f\u3000])|[\u200b\ufeff]",
+    re.DOTALL,
+)
+
+
+def config_file(path: Path) -> Path:
+    return path / FILE_NAME if path.is_dir() else path
+
+
+def read_config(file: Path) -> str:
+    try:
+        with file.open("rb") as opened:
+            raw = opened.read(FILE_BYTES + 1)
+    except OSError as error:
+        raise HolonError(
+            "invalid", f"{file}: {error.strerror}.", f"Name a {FILE_NAME}, or the folder that holds one."
+        ) from None
+    if len(raw) > FILE_BYTES:
+        raise HolonError("invalid", f"{file} is larger than {FILE_BYTES >> 10} KiB.", "Is it the right file?")
+    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), "utf-8")
+    try:
+        return raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        # Any guess at a legacy code page could put wrong letters into a signed charter.
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise HolonError(
+            "invalid", f"{file}:{line}: this is not UTF-8 text.", "Save the file as UTF-8."
+        ) from None
+
+
+def normalise(text: str) -> str:
+    text = (
+        text.lstrip("\ufeff")
+        .replace("\r\r\n", "\n")
+        .replace("\r\n", "\n")
+        .replace("\r", "\n")
+        .rstrip("\x1a\0")
+    )
+    return _ODD_SPACE.sub(lambda found: found[1] or (" " if found[2] else ""), text)

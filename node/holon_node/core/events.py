@@ -1,0 +1,122 @@
+"""Reads a holon's history. A follower is anything that reads it from a cursor, with `follow`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import cbor2
+import trio
+
+from holon_node.core import history
+from holon_node.core.errors import HolonError
+from holon_node.core.reports import Report, as_time
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Cause, Scope
+from holon_node.core.tables import number_key
+
+PAGE_EVENTS = 1000
+PAGE_BYTES = 4 * 1024 * 1024
+HASH_BYTES = 32
+
+
+class Event(Report):
+    seq: int
+    time: datetime
+    type: str
+    source: str
+    streams: tuple[str, ...]
+    task: str | None = None
+    cause: Cause | None = None
+    data: dict[str, Any]
+
+
+class Page(Report):
+    events: tuple[Event, ...]
+    cursor: int  # all that matches up to here has been returned; pass it as `after`
+    more: bool
+
+
+@dataclass(frozen=True)
+class Filter:
+    type: str | None = None  # exact, or a prefix that ends in `*`
+    stream: str | None = None
+    task: str | None = None
+
+    def matches(self, event: Event) -> bool:
+        if self.type is not None and not (
+            event.type.startswith(self.type[:-1]) if self.type.endswith("*") else event.type == self.type
+        ):
+            return False
+        return self.stream in (None, *event.streams) and self.task in (None, event.task)
+
+    @property
+    def index(self) -> bytes | None:
+        if self.task is not None:
+            return history.by_task(self.task)
+        if self.type is not None and not self.type.endswith("*"):
+            return history.by_type(self.type)
+        return None if self.stream is None else history.by_stream(self.stream)
+
+
+def event_at(scope: Scope, seq: int) -> Event:
+    stored = scope.get(history.EVENTS, number_key(seq))
+    if stored is None:
+        last = history.head(scope).seq
+        raise HolonError("unknown", f"There is no event {seq}.", f"`holon-node events` lists 1 to {last}.")
+    return _read(seq, stored)
+
+
+def read_page(scope: Scope, wanted: Filter, after: int, limit: int = PAGE_EVENTS) -> Page:
+    """Does a bounded amount of work, so a page may be empty and still have more after it."""
+    events: list[Event] = []
+    read_bytes = 0
+    for examined, (seq, stored) in enumerate(_candidates(scope, wanted, after), start=1):
+        event = _read(seq, stored)
+        if wanted.matches(event):
+            events.append(event)
+        read_bytes += len(stored)
+        if len(events) >= limit or examined >= PAGE_EVENTS or read_bytes >= PAGE_BYTES:
+            return Page(events=tuple(events), cursor=seq, more=True)
+    return Page(events=tuple(events), cursor=max(after, history.head(scope).seq), more=False)
+
+
+def newest(scope: Scope, wanted: Filter) -> Iterator[Event]:
+    events = (_read(*candidate) for candidate in _candidates(scope, wanted, 0, reverse=True))
+    return filter(wanted.matches, events)
+
+
+async def follow(
+    runtime: Runtime, holon_id: str, wanted: Filter, after: int, limit: int = PAGE_EVENTS
+) -> Page:
+    """The next committed events that match, however long they take to come."""
+    while True:
+        page = read_page(Scope(runtime, runtime.view, holon_id), wanted, after, limit)
+        if page.events:
+            return page
+        after = page.cursor
+        if page.more:
+            await trio.lowlevel.checkpoint()
+        else:
+            await runtime.signals.wait(history.topic(holon_id))
+
+
+def _candidates(
+    scope: Scope, wanted: Filter, after: int, reverse: bool = False
+) -> Iterator[tuple[int, bytes]]:
+    if wanted.index is None:
+        for key, stored in scope.scan(history.EVENTS, after=number_key(after), reverse=reverse):
+            yield int.from_bytes(key), stored
+    else:
+        for key, _ in scope.scan(history.INDEX, wanted.index, after=number_key(after), reverse=reverse):
+            yield int.from_bytes(key), scope.get(history.EVENTS, key) or b""
+
+
+def _read(seq: int, stored: bytes) -> Event:
+    try:
+        fields = cbor2.loads(stored[HASH_BYTES:])
+        return Event.model_validate({**fields, "time": as_time(fields["time"])})
+    except (cbor2.CBORError, ValueError, TypeError, KeyError):
+        raise HolonError(
+            "storage", f"Event {seq} is damaged.", f"Run `holon-node verify`, and read on with --after {seq}."
+        ) from None

@@ -1,0 +1,62 @@
+"""A feature: a frozen list of what it adds to the node. The core knows features only through this."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from holon_node.core.config import Section
+    from holon_node.core.findings import Finding
+    from holon_node.core.kinds import EnvelopeKind
+    from holon_node.core.operations import Feed, Operation
+    from holon_node.core.runtime import Runtime
+    from holon_node.core.steps import Entry, Step
+    from holon_node.core.tables import Table
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feature:
+    operations: Sequence[Operation[..., Any]] = ()
+    feeds: Sequence[Feed[..., Any]] = ()
+    envelopes: Sequence[EnvelopeKind[Any, Any]] = ()
+    tables: Sequence[Table[Any]] = ()
+    sections: Sequence[Section[Any]] = ()
+    # The first words of the event types that only this feature may record.
+    event_families: Sequence[str] = ()
+    timers: Mapping[str, Callable[[Step, str], None]] = field(default_factory=dict)
+    # By event type. They run inside the transaction that records the event.
+    reactions: Mapping[str, Callable[[Step, Entry], None]] = field(default_factory=dict)
+    services: Sequence[Callable[[Runtime], Awaitable[None]]] = ()
+    checks: Sequence[Callable[[Runtime], Iterable[Finding]]] = ()
+
+
+class Features:
+    """All that a node's features declare, by name."""
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self.operations = _by_name((each.name, each) for f in features for each in f.operations)
+        self.feeds = _by_name((each.name, each) for f in features for each in f.feeds)
+        self.envelopes = _by_name((each.name, each) for f in features for each in f.envelopes)
+        self.tables = _by_name((each.name, each) for f in features for each in f.tables)
+        self.sections = _by_name((each.name, each) for f in features for each in f.sections)
+        self.timers = _by_name(each for f in features for each in f.timers.items())
+        self.event_families = frozenset(each for f in features for each in f.event_families)
+        self.services = [each for f in features for each in f.services]
+        self.checks = [each for f in features for each in f.checks]
+        self.reactions: dict[str, list[Callable[[Step, Entry], None]]] = defaultdict(list)
+        for feature in features:
+            for event_type, reaction in feature.reactions.items():
+                self.reactions[event_type].append(reaction)
+
+
+def _by_name(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
+    found: dict[str, T] = {}
+    for name, each in pairs:
+        if found.setdefault(name, each) is not each:
+            raise ValueError(f"two features declare {name!r}")
+    return found

@@ -1,0 +1,103 @@
+"""Writes a holon's history: ordered, hash-chained, indexed, and signed at its head."""
+
+import logging
+from functools import partial
+from typing import Any
+
+from holon_node.core.steps import Entry, Scope, Step
+from holon_node.core.tables import bytes_table, number_key, table_of
+from holon_protocol import chain
+from holon_protocol.encoding import encode
+from holon_protocol.envelopes import Envelope
+from holon_protocol.values import Value
+
+# Events on this stream need the owner's eye. Their `data.text` goes to the log and to `doctor`.
+ALERTS = "alerts"
+
+log = logging.getLogger(__name__)
+
+
+class Head(Value):
+    seq: int
+    hash: bytes
+    signed: bytes = b""
+
+
+# Each value is the chain's hash at that event, then the event.
+EVENTS = bytes_table("events")
+INDEX = bytes_table("event_index")
+HEADS = table_of("heads", Head)
+
+
+def by_type(event_type: str) -> bytes:
+    return b"t%s\0" % event_type.encode()
+
+
+def by_stream(stream: str) -> bytes:
+    return b"s%s\0" % stream.encode()
+
+
+def by_task(task: str) -> bytes:
+    return b"k%s\0" % task.encode()
+
+
+def topic(holon_id: str) -> tuple[str, str]:
+    return "history", holon_id
+
+
+def head(scope: Scope) -> Head:
+    return scope.get(HEADS) or Head(seq=0, hash=chain.origin(scope.id))
+
+
+def record(step: Step, entry: Entry, envelope: Envelope | None = None) -> int:
+    """Appends an event, with the envelope that it sent or came in, and returns its number."""
+    last = head(step)
+    seq = last.seq + 1
+    encoded = encode(_stored(step, seq, entry, envelope))
+    chain_hash = chain.extend(last.hash, encoded)
+    key = number_key(seq)
+    step.put(EVENTS, key, chain_hash + encoded)
+    step.put(HEADS, b"", Head(seq=seq, hash=chain_hash))
+    step.put(INDEX, by_type(entry.type) + key, b"")
+    for stream in entry.streams:
+        step.put(INDEX, by_stream(stream) + key, b"")
+    if entry.task is not None:
+        step.put(INDEX, by_task(entry.task) + key, b"")
+    step.transaction.before_commit(topic(step.id), partial(_sign_head, step))
+    if ALERTS in entry.streams:
+        warn = partial(log.warning, "%s: %s", step.holon.name, entry.data.get("text", entry.type))
+        step.transaction.after_commit((ALERTS, step.id, seq), warn)
+    for react in step.runtime.features.reactions.get(entry.type, ()):
+        react(step.because_of(seq), entry)
+    return seq
+
+
+def _stored(step: Step, seq: int, entry: Entry, envelope: Envelope | None) -> dict[str, Any]:
+    stored: dict[str, Any] = {
+        "seq": seq,
+        "time": step.time_ms,
+        "type": entry.type,
+        "source": step.source,
+        "streams": entry.streams,
+        "data": entry.data,
+    }
+    cause = {} if step.cause is None else step.cause.model_dump(exclude_none=True)
+    if entry.follows is not None:
+        cause.setdefault("event", entry.follows)
+    if cause:
+        stored["cause"] = cause
+    if entry.task is not None:
+        stored["task"] = entry.task
+    if envelope is not None:
+        stored["signed"] = envelope.signed
+        if envelope.body is not None:
+            stored["body"] = envelope.body
+    return stored
+
+
+def _sign_head(step: Step) -> None:
+    """Once for each batch: the head's signature covers all that came before it."""
+    last = head(step)
+    signed = chain.sign_head(step.signing_key, step.holon.seat, last.seq, last.hash)
+    step.put(HEADS, b"", last.changed(signed=signed))
+    step.signal(topic(step.id))

@@ -1,0 +1,73 @@
+"""The holons that live on this node."""
+
+from itertools import islice
+
+from holon_node.core.errors import HolonError, quoted
+from holon_node.core.tables import View, bytes_table, table_of, text_table
+from holon_protocol.cards import Card, open_card
+from holon_protocol.seats import Seat, open_seat
+from holon_protocol.values import Value
+
+
+class Hold(Value):
+    """Why a holon may neither send nor acknowledge: another copy of it has spoken."""
+
+    reason: str
+    epoch: int  # the highest that it has seen a seat of its own at
+
+
+class Holon(Value):
+    prefix: bytes  # starts each of its keys in the store
+    id: str
+    name: str
+    signed_seat: bytes
+    signed_card: bytes
+    hold: Hold | None = None
+
+    @property
+    def seat(self) -> Seat:
+        return open_seat(self.signed_seat)
+
+    @property
+    def card(self) -> Card:
+        return open_card(self.signed_card)
+
+
+CHARTER_CHANGED = "charter.changed"
+
+HOLONS = table_of("holons", Holon)
+NAMES = text_table("holon_names")
+# Each seat that has signed something in a history here, by its hash.
+SEATS = bytes_table("seats")
+
+
+def find_seat(view: View, seat_hash: bytes) -> Seat | None:
+    signed = view.get(SEATS, seat_hash)
+    return None if signed is None else open_seat(signed)
+
+
+def name_key(name: str) -> bytes:
+    return name.casefold().encode(errors="replace")
+
+
+def all_holons(view: View) -> list[Holon]:
+    return sorted((holon for _, holon in view.scan(HOLONS)), key=lambda holon: holon.prefix)
+
+
+def find_holon(view: View, reference: str | None) -> str:
+    """The id of the holon with that name or id. None picks the only one."""
+    if reference is not None and 0 < len(key := name_key(reference)) <= 400:
+        if view.get(HOLONS, reference.encode(errors="replace")) is not None:
+            return reference
+        if (holon := view.get(NAMES, key)) is not None:
+            return holon
+    some = [holon for _, holon in islice(view.scan(NAMES), 11)]
+    if not some:
+        raise HolonError("unknown", "This node has no holon yet.", "Create one with `holon-node new NAME`.")
+    if reference is None and len(some) == 1:
+        return some[0]
+    names = [found.name for holon in some[:10] if (found := view.get(HOLONS, holon.encode()))]
+    choose = f"Choose with --as: {', '.join(names)}{', ...' if len(some) > 10 else ''}."
+    if reference is None:
+        raise HolonError("ambiguous", "This node has several holons.", choose)
+    raise HolonError("unknown", f"This node has no holon called {quoted(reference)}.", choose)

@@ -1,0 +1,54 @@
+"""Makes a command safe to repeat after its reply was lost: the same key gives the first result again."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import Field
+
+from holon_node.core.errors import HolonError, quoted
+from holon_node.core.steps import Step
+from holon_node.core.tables import bytes_table, number_key, number_table, table_of
+from holon_protocol.encoding import digest, encode
+from holon_protocol.values import Text, Value
+
+# Counted, not timed, so that no clock can shorten it.
+REMEMBERED_KEYS = 100_000
+
+OnceKey = Annotated[
+    Text, Field(min_length=1, max_length=100, description="Repeating a request with its key does it once")
+]
+
+
+class _Done(Value):
+    request: bytes
+    result: str
+
+
+DONE = table_of("once", _Done)
+ORDER = bytes_table("once_order")
+COUNTS = number_table("once_counts")
+
+
+def once(step: Step, key: str | None, request: object, act: Callable[[], str]) -> str:
+    if key is None:
+        return act()
+    fingerprint = digest(encode(request))[:16]
+    done = step.get(DONE, key.encode())
+    if done is None:
+        done = _Done(request=fingerprint, result=act())
+        _remember(step, key.encode(), done)
+    elif done.request != fingerprint:
+        raise HolonError(
+            "refused", f"The key {quoted(key)} was already used for something else.", "Use a new key."
+        )
+    return done.result
+
+
+def _remember(step: Step, key: bytes, done: _Done) -> None:
+    count = step.get(COUNTS) or 0
+    slot = number_key(count % REMEMBERED_KEYS)
+    if (oldest := step.get(ORDER, slot)) is not None:
+        step.put(DONE, oldest, None)
+    step.put(DONE, key, done)
+    step.put(ORDER, slot, key)
+    step.put(COUNTS, b"", count + 1)

@@ -1,0 +1,145 @@
+"""An operation is a typed function, declared once. The HTTP routes and the Python API derive from it."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, create_model
+
+from holon_node.core.errors import HolonError
+from holon_node.core.holons import find_holon
+from holon_node.core.problems import describe
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import OWNER, Scope, Step
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+
+Deliver = Callable[[R], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Call:
+    """Who calls, and as which holon. `acting` is a name or an id, and None picks the only holon."""
+
+    runtime: Runtime
+    acting: str | None = None
+    source: str = OWNER
+
+    @cached_property
+    def holon_id(self) -> str:
+        return find_holon(self.runtime.view, self.acting)
+
+    def scope(self) -> Scope:
+        return Scope(self.runtime, self.runtime.view, self.holon_id)
+
+    async def decide(self, decide: Callable[[Step], T]) -> T:
+        holon_id = self.holon_id
+        return await self.runtime.writer.decide(
+            lambda transaction: decide(Step(self.runtime, transaction, holon_id, self.source))
+        )
+
+
+class Signature:
+    """What a function takes and gives, as models. Its first `given` parameters are the node's to fill."""
+
+    def __init__(self, name: str, function: Callable[..., Any], given: int) -> None:
+        self.name = name
+        self.summary = inspect.getdoc(function) or ""
+        self._function = function
+        whole = inspect.signature(function)
+        self.parameters = whole.replace(parameters=list(whole.parameters.values())[given:])
+
+    @cached_property
+    def hints(self) -> dict[str, Any]:
+        return get_type_hints(self._function, include_extras=True)
+
+    @cached_property
+    def arguments(self) -> type[BaseModel]:
+        fields: dict[str, Any] = {
+            name: (self.hints[name], ... if each.default is each.empty else each.default)
+            for name, each in self.parameters.parameters.items()
+        }
+        title = self.name.replace(".", " ").replace("_", " ").title().replace(" ", "") + "Arguments"
+        return create_model(title, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
+
+    def check(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        try:
+            return dict(self.arguments.model_validate(arguments))
+        except ValidationError as error:
+            problems = describe(error, self.arguments)
+            raise HolonError(
+                "invalid", " ".join(f"{each.key}: {each.text}" for each in problems[:3])
+            ) from None
+
+
+class Operation(Signature, Generic[P, R]):
+    def __init__(
+        self, name: str, function: Callable[..., Any], run: Callable[..., Awaitable[R]], offline: bool
+    ) -> None:
+        super().__init__(name, function, given=1)
+        self._run = run
+        self.offline = offline  # it also works on a stopped node's home
+
+    @cached_property
+    def result(self) -> TypeAdapter[R]:
+        return TypeAdapter(self.hints["return"])
+
+    async def run(self, call: Call, arguments: Mapping[str, Any]) -> R:
+        return await self._run(call, **self.check(arguments))
+
+
+class Feed(Signature, Generic[P, R]):
+    """Delivers items until its caller goes away. It first delivers None, once it has started well."""
+
+    def __init__(
+        self,
+        name: str,
+        item: type[R],
+        function: Callable[Concatenate[Call, Deliver[R | None], P], Awaitable[None]],
+        cursor: Callable[[R], int] | None = None,
+    ) -> None:
+        super().__init__(name, function, given=2)
+        self.item = item
+        self.cursor = cursor  # gives the `after` that resumes the feed behind an item
+
+    async def run(self, call: Call, arguments: Mapping[str, Any], deliver: Deliver[R | None]) -> None:
+        await self._function(call, deliver, **self.check(arguments))
+
+
+def command(
+    name: str, *, offline: bool = False
+) -> Callable[[Callable[Concatenate[Step, P], R]], Operation[P, R]]:
+    """One decision inside the transaction. It returns once that is on disk."""
+
+    def declare(function: Callable[..., R]) -> Operation[P, R]:
+        async def run(call: Call, **arguments: Any) -> R:
+            return await call.decide(lambda step: function(step, **arguments))
+
+        return Operation(name, function, run, offline)
+
+    return declare
+
+
+def query(
+    name: str, *, offline: bool = False
+) -> Callable[[Callable[Concatenate[Scope, P], R]], Operation[P, R]]:
+    """Reads what has been committed."""
+
+    def declare(function: Callable[..., R]) -> Operation[P, R]:
+        async def run(call: Call, **arguments: Any) -> R:
+            return function(call.scope(), **arguments)
+
+        return Operation(name, function, run, offline)
+
+    return declare
+
+
+def procedure(
+    name: str, *, offline: bool = False
+) -> Callable[[Callable[Concatenate[Call, P], Awaitable[R]]], Operation[P, R]]:
+    """Waits for something, or concerns the whole node."""
+    return lambda function: Operation(name, function, function, offline)

@@ -1,0 +1,80 @@
+"""What the node needs from its machine. A simulation passes in its own."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol
+
+from holon_protocol.expiry import Stamp
+from holon_protocol.identity import Key
+
+# Table by table; None deletes.
+Changes = Mapping[str, Mapping[bytes, bytes | None]]
+
+
+class Clock(Protocol):
+    def time_ms(self) -> int:
+        """The wall clock, which may be wrong and may jump."""
+
+    def steady_ms(self) -> int:
+        """Never jumps, and goes on while the machine sleeps."""
+
+    def stamp(self) -> Stamp: ...
+
+
+class Store(Protocol):
+    """Reads see the last finished commit, and nothing of one in progress."""
+
+    def get(self, table: str, key: bytes) -> bytes | None: ...
+
+    def scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Iterator[tuple[bytes, bytes]]:
+        """Keys from `start` up to but not including `stop`. Use it up before the next await."""
+
+    async def commit(self, changes: Changes) -> None:
+        """All of it is on disk, or none is and a `storage` HolonError says why."""
+
+    def free_bytes(self) -> int: ...
+
+
+class Keyring(Protocol):
+    def node_key(self) -> Key: ...
+
+    def load(self, public: bytes) -> Key: ...
+
+    def save(self, key: Key) -> None: ...
+
+
+class Unreachable(Exception):
+    """Its text says why, in words for the owner."""
+
+
+class Wire(Protocol):
+    """An encrypted byte stream to a node that has proved its id."""
+
+    @property
+    def node(self) -> str: ...
+
+    @property
+    def remote_ip(self) -> str: ...
+
+    async def send(self, data: bytes) -> None:
+        """One task at a time. Raises Unreachable once the wire is broken."""
+
+    async def receive(self) -> bytes:
+        """Empty once the wire has ended."""
+
+    async def aclose(self) -> None: ...
+
+
+class Network(Protocol):
+    def addresses(self) -> Sequence[str]:
+        """Where this node listens now, as multiaddresses without its id."""
+
+    async def dial(self, node: str, address: str) -> Wire:
+        """Raises Unreachable."""
+
+    async def accept(self) -> Wire: ...
+
+    def announced(self) -> Mapping[str, Sequence[str]] | None:
+        """The nodes that the LAN announces, with their addresses. None when mDNS is off."""
+
+    async def announcement(self) -> str:
+        """Waits until the LAN announces a node, and returns its id."""

@@ -1,0 +1,49 @@
+"""The frozen values that operations return, and the argument types that they share."""
+
+import unicodedata
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from holon_node.core.durations import duration_ms
+from holon_protocol import limits
+from holon_protocol.charters import Domain, Name
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Report(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+def as_time(time_ms: int) -> datetime:
+    return _EPOCH + timedelta(milliseconds=min(max(time_ms, 0), limits.TIME_MS))
+
+
+def as_rfc3339(time_ms: int | None) -> str | None:
+    return None if time_ms is None else as_time(time_ms).isoformat().replace("+00:00", "Z")
+
+
+def tidy(typed: Any) -> Any:
+    """Two spellings that look the same become the same."""
+    return " ".join(unicodedata.normalize("NFC", typed).split()) if isinstance(typed, str) else typed
+
+
+def tidy_lower(typed: Any) -> Any:
+    return tidy(typed.lower()) if isinstance(typed, str) else typed
+
+
+def _check_duration(duration: Any) -> Any:
+    if isinstance(duration, bool) or not isinstance(duration, str | int | float):
+        raise ValueError('write a duration like "90s", "5m", "1h30m" or "2 hours"')
+    duration_ms(duration)
+    return duration
+
+
+Duration = Annotated[
+    str | float, BeforeValidator(_check_duration), Field(description="Seconds, or text like `1h30m`")
+]
+TypedName = Annotated[Name, BeforeValidator(tidy)]
+TypedDomain = Annotated[Domain, BeforeValidator(tidy_lower)]
+Reference = Annotated[str, Field(min_length=1, max_length=512), AfterValidator(tidy)]

@@ -1,0 +1,46 @@
+"""What a running node's features share: the ports, the writer and each other's declarations."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from holon_node.core.features import Feature, Features
+from holon_node.core.ports import Clock, Keyring, Network, Store
+from holon_node.core.signals import Signals
+from holon_node.core.tables import View
+from holon_node.core.writer import Writer
+from holon_protocol.identity import node_id_of
+
+T = TypeVar("T")
+
+
+class Runtime:
+    def __init__(
+        self,
+        features: Sequence[Feature],
+        *,
+        store: Store,
+        keys: Keyring,
+        clock: Clock,
+        random: Callable[[int], bytes],
+        network: Network | None,
+    ) -> None:
+        self.features = Features(features)
+        self.store = store
+        self.keys = keys
+        self.clock = clock
+        self.random = random
+        self.network = network  # None while a command works on a stopped node's home
+        self.node = node_id_of(keys.node_key().public)
+        self.view = View(store)
+        self.writer = Writer(store)
+        self.signals = Signals()
+        self.refused: Counter[str] = Counter()  # what peers sent that we would not take, by reason
+        self._parts: dict[Callable[[Runtime], Any], Any] = {}
+
+    def part(self, kind: Callable[["Runtime"], T]) -> T:
+        """A feature's own state in memory: one instance for each node, made when first asked for."""
+        if kind not in self._parts:
+            self._parts[kind] = kind(self)
+        part: T = self._parts[kind]
+        return part

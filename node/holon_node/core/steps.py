@@ -1,0 +1,101 @@
+"""One holon's part of the store: a Scope reads it, and a Step also changes it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from holon_node.core.holons import HOLONS, Holon
+from holon_node.core.reports import Report
+from holon_node.core.tables import Table, View
+from holon_node.core.transaction import Transaction
+from holon_protocol.identity import Key
+
+if TYPE_CHECKING:
+    from holon_node.core.runtime import Runtime
+
+T = TypeVar("T")
+
+OWNER = "owner"
+NODE = "node"
+
+
+class Cause(Report):
+    """An earlier event here, an envelope from elsewhere, or an envelope that answers an event here."""
+
+    event: int | None = None
+    envelope: str | None = None  # the hash of its header
+    holon: str | None = None  # who sent it
+    their_event: int | None = None  # the event in the sender's history
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """An event before it has its number."""
+
+    type: str
+    data: dict[str, Any]
+    streams: Sequence[str]
+    task: str | None = None
+    follows: int | None = None  # the event here that led to it, unless the step names one
+
+
+class Scope:
+    def __init__(self, runtime: Runtime, view: View, holon_id: str) -> None:
+        self.runtime = runtime
+        self.view = view
+        self.id = holon_id
+        self.time_ms = runtime.clock.time_ms()
+        self._key = holon_id.encode()
+        self.prefix = self.holon.prefix
+
+    @property
+    def holon(self) -> Holon:
+        holon = self.view.get(HOLONS, self._key)
+        assert holon is not None
+        return holon
+
+    @property
+    def signing_key(self) -> Key:
+        return self.runtime.keys.load(self.holon.seat.key)
+
+    def get(self, table: Table[T], key: bytes = b"") -> T | None:
+        return self.view.get(table, self.prefix + key)
+
+    def scan(
+        self, table: Table[T], prefix: bytes = b"", *, after: bytes | None = None, reverse: bool = False
+    ) -> Iterator[tuple[bytes, T]]:
+        return self.view.scan(table, self.prefix + prefix, after=after, reverse=reverse)
+
+
+class Step(Scope):
+    """`source` is who acts: the owner, the node itself, or a peer by its id."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        transaction: Transaction,
+        holon_id: str,
+        source: str,
+        cause: Cause | None = None,
+    ) -> None:
+        super().__init__(runtime, transaction, holon_id)
+        self.transaction = transaction
+        self.source = source
+        self.cause = cause
+
+    def put(self, table: Table[T], key: bytes, value: T | None) -> None:
+        """None deletes."""
+        self.transaction.put(table, self.prefix + key, value)
+
+    def save_holon(self, holon: Holon) -> None:
+        self.transaction.put(HOLONS, self._key, holon)
+
+    def signal(self, topic: Hashable) -> None:
+        self.transaction.after_commit(topic, partial(self.runtime.signals.fire, topic))
+
+    def because_of(self, seq: int, source: str = NODE) -> Step:
+        """The step that follows from an event."""
+        return Step(self.runtime, self.transaction, self.id, source, Cause(event=seq))

@@ -1,0 +1,66 @@
+"""Typed tables, and reading them as of the last commit."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import cbor2
+
+from holon_node.core.ports import Store
+from holon_protocol.values import Value
+
+T = TypeVar("T")
+V = TypeVar("V", bound=Value)
+
+_AFTER_EVERY_KEY = b"\xff" * 16
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Generic[T]):
+    name: str
+    encode: Callable[[T], bytes]
+    decode: Callable[[bytes], T]
+
+
+def table_of(name: str, model: type[V]) -> Table[V]:
+    # Our own writes need none of the strictness that a peer's bytes do.
+    return Table(
+        name, lambda value: cbor2.dumps(value.plain()), lambda raw: model.model_validate(cbor2.loads(raw))
+    )
+
+
+def bytes_table(name: str) -> Table[bytes]:
+    return Table(name, bytes, bytes)
+
+
+def text_table(name: str) -> Table[str]:
+    return Table(name, str.encode, bytes.decode)
+
+
+def number_table(name: str) -> Table[int]:
+    return Table(name, number_key, int.from_bytes)
+
+
+def number_key(number: int) -> bytes:
+    """Sorts as the numbers do."""
+    return number.to_bytes(8)
+
+
+def key_range(prefix: bytes, after: bytes | None) -> tuple[bytes, bytes]:
+    return prefix if after is None else prefix + after + b"\0", prefix + _AFTER_EVERY_KEY
+
+
+class View:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def get(self, table: Table[T], key: bytes) -> T | None:
+        raw = self._store.get(table.name, key)
+        return None if raw is None else table.decode(raw)
+
+    def scan(
+        self, table: Table[T], prefix: bytes = b"", *, after: bytes | None = None, reverse: bool = False
+    ) -> Iterator[tuple[bytes, T]]:
+        """Yields each key without its prefix. Use it up, or drop it, before the next await."""
+        for key, raw in self._store.scan(table.name, *key_range(prefix, after), reverse):
+            yield key[len(prefix) :], table.decode(raw)

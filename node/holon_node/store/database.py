@@ -1,0 +1,127 @@
+"""The Store port on LMDB."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import lmdb
+import trio
+
+from holon_node.core.errors import HolonError
+from holon_node.core.ports import Changes
+
+FORMAT = 1
+
+_FIRST_MAP_BYTES = 16 * 1024 * 1024
+_TABLES = 128
+_FORMAT_TABLE = b"format"
+_FORMAT_KEY = b"version"
+
+
+class Database:
+    def __init__(self, folder: Path, tables: Iterable[str]) -> None:
+        self._folder = folder
+        try:
+            self._environment = lmdb.open(str(folder), map_size=_FIRST_MAP_BYTES, max_dbs=_TABLES, mode=0o600)
+        except lmdb.Error as error:
+            raise self._failure("opened", error) from None
+        try:
+            self._tables = self._open_tables(tables)
+        except BaseException:
+            self._environment.close()
+            raise
+        # One long-lived reader, renewed after each commit, so that no read sees a commit before we act on it.
+        self._snapshot = self._environment.begin()
+
+    def _open_tables(self, names: Iterable[str]) -> dict[str, Any]:
+        while True:
+            try:
+                with self._environment.begin(write=True) as transaction:
+                    self._check_format(transaction)
+                    return {name: self._environment.open_db(name.encode(), transaction) for name in names}
+            except lmdb.MapFullError:
+                self._grow()
+            except lmdb.Error as error:
+                raise self._failure("opened", error) from None
+
+    def _check_format(self, transaction: Any) -> None:
+        table = self._environment.open_db(_FORMAT_TABLE, transaction)
+        found = transaction.get(_FORMAT_KEY, db=table)
+        if found is None:
+            transaction.put(_FORMAT_KEY, b"%d" % FORMAT, db=table)
+        elif found != b"%d" % FORMAT:
+            raise HolonError(
+                "storage",
+                f"The store in {self._folder} has format {found.decode(errors='replace')}, "
+                f"and this version reads format {FORMAT}.",
+                "Upgrade holon-node. Nothing was changed.",
+            )
+
+    def close(self) -> None:
+        self._snapshot.abort()
+        self._environment.close()
+
+    def get(self, table: str, key: bytes) -> bytes | None:
+        value: bytes | None = self._snapshot.get(key, db=self._tables[table])
+        return value
+
+    def scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Iterator[tuple[bytes, bytes]]:
+        with self._snapshot.cursor(self._tables[table]) as cursor:
+            if reverse:
+                found = cursor.prev() if cursor.set_range(stop) else cursor.last()
+            else:
+                found = cursor.set_range(start)
+            while found and start <= cursor.key() < stop:
+                yield cursor.item()
+                found = cursor.prev() if reverse else cursor.next()
+
+    async def commit(self, changes: Changes) -> None:
+        while True:
+            try:
+                await trio.to_thread.run_sync(self._write, changes)
+            except lmdb.MapFullError:
+                # Resizing invalidates readers. Ours all run on this thread, so none is active now.
+                self._snapshot.abort()
+                self._grow()
+            except lmdb.Error as error:
+                self._snapshot.abort()
+                raise self._failure("written", error) from None
+            else:
+                self._snapshot.abort()
+                return
+            finally:
+                self._snapshot = self._environment.begin()
+
+    def _write(self, changes: Changes) -> None:
+        with self._environment.begin(write=True) as transaction:
+            for name, rows in changes.items():
+                table = self._tables[name]
+                # One call for all rows: each call gives up the GIL, and must then wait to get it back.
+                puts = sorted((key, value) for key, value in rows.items() if value is not None)
+                transaction.cursor(table).putmulti(puts)
+                for key, value in rows.items():
+                    if value is None:
+                        transaction.delete(key, db=table)
+
+    def _grow(self) -> None:
+        self._environment.set_mapsize(2 * self._environment.info()["map_size"])
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self._folder).free
+
+    def _failure(self, verb: str, error: lmdb.Error) -> HolonError:
+        # A write that runs out of room part-way reaches us as a plain I/O error.
+        if isinstance(error, lmdb.DiskError) or self.free_bytes() < 1024 * 1024:
+            return HolonError(
+                "storage",
+                f"The disk that holds {self._folder} is full, so nothing was stored.",
+                "Free some space and try again.",
+            )
+        cause = os.strerror(error.code) if getattr(error, "code", 0) > 0 else str(error)
+        return HolonError(
+            "storage",
+            f"The store in {self._folder} could not be {verb}: {cause}.",
+            "Nothing was stored. Check the disk and the folder's permissions.",
+        )
