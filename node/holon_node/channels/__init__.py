@@ -1,0 +1,1 @@
+"""Carries envelopes between holons: exactly once, in order, through any crash."""

@@ -1,0 +1,16 @@
+"""What channels add to the node."""
+
+from holon_node.channels import holding, inbox, links, outbox, redial, replies, routes
+from holon_node.core.features import Feature
+
+CHANNELS = Feature(
+    operations=(holding.recover,),
+    envelopes=(replies.REFUSAL,),
+    tables=(
+        *(routes.ROUTES, routes.BY_NODE, routes.ADDRESSES),
+        *(outbox.SENDING, outbox.WAITING, outbox.SENT_AS),
+        inbox.CURSORS,
+    ),
+    event_families=("channel", "holon"),
+    services=(links.run_links, redial.run_redial),
+)

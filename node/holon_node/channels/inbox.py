@@ -1,0 +1,102 @@
+"""The receiving end of each channel. An envelope and the cursor behind it are stored together."""
+
+from functools import partial
+from typing import Any
+
+from holon_node.channels import outbox
+from holon_node.channels.gate import Verified
+from holon_node.channels.link import Link
+from holon_node.core import history
+from holon_node.core.kinds import Arrival, EnvelopeKind, Refuse, Refused
+from holon_node.core.steps import Entry, Scope, Step
+from holon_node.core.tables import table_of
+from holon_protocol import channels
+from holon_protocol.channels import Ack, AckContent, Fit, Position, Refusal, RefusalContent, Resume
+from holon_protocol.errors import Invalid
+
+
+class Cursor(Position):
+    last: bytes | None = None  # the signed header there; none after a gap
+
+
+# By the seat that the channel runs from. Nothing ever deletes one.
+CURSORS = table_of("cursors", Cursor)
+
+
+def take(step: Step, link: Link, verified: Verified) -> None:
+    envelope = verified.envelope
+    header = envelope.header
+    assert header.n is not None
+    _acknowledge(step, link, envelope.sender, header.seat, resumed=False)
+    fit = channels.fit(step.get(CURSORS, header.seat) or Cursor(), header)
+    if fit is not Fit.NEXT:
+        step.runtime.refused["replayed" if fit is Fit.BEHIND else "out-of-order"] += 1
+        return
+    kind = step.runtime.features.envelopes.get(header.kind)
+    try:
+        step.transaction.attempt(partial(_deliver, step, kind, verified))
+    except Invalid as error:
+        _refuse(step, kind, verified, "malformed", str(error))
+    except Refuse as refusal:
+        _refuse(step, kind, verified, refusal.reason, refusal.detail)
+    step.put(CURSORS, header.seat, Cursor(n=header.n, hash=envelope.hash, last=envelope.signed))
+
+
+def resume(step: Step, link: Link, sender: str, told: Resume) -> None:
+    cursor = step.get(CURSORS, told.channel) or Cursor()
+    if channels.is_gap(cursor, told):
+        step.put(CURSORS, told.channel, Cursor(n=told.n, hash=told.hash))
+        text = (
+            f"Envelopes {cursor.n + 1} to {told.n} from {sender} were acknowledged once and are no longer "
+            "here, so this home was restored from an older copy."
+        )
+        data = {"peer": sender, "first": cursor.n + 1, "last": told.n, "text": text}
+        history.record(step, Entry("channel.gap", data, ("channels", history.ALERTS)))
+    _acknowledge(step, link, sender, told.channel, resumed=True)
+
+
+def arrival(kind: EnvelopeKind[Any, Any], verified: Verified) -> Arrival[Any, Any]:
+    fields = kind.fields.parse(verified.envelope.header.fields or {})
+    content = kind.content.parse({} if verified.body is None else verified.body.content)
+    return Arrival(verified.envelope, fields, content, verified.origin)
+
+
+def _deliver(step: Step, kind: EnvelopeKind[Any, Any] | None, verified: Verified) -> None:
+    if kind is None or not kind.numbered:
+        raise Refuse("unknown-kind", f"this node does not know the kind {verified.envelope.header.kind}")
+    if verified.expired and kind.name != channels.REFUSAL:
+        raise Refuse("expired", "it had expired when it arrived")
+    kind.receive(step, arrival(kind, verified))
+
+
+def _refuse(
+    step: Step, kind: EnvelopeKind[Any, Any] | None, verified: Verified, reason: str, detail: str
+) -> None:
+    envelope = verified.envelope
+    step.runtime.refused[reason] += 1
+    if envelope.header.kind == channels.REFUSAL:  # two nodes would refuse each other's refusals for ever
+        return
+    content = RefusalContent(refused=envelope.signed, detail=detail[:500])
+    outbox.post(step, envelope.sender, channels.REFUSAL, content, fields=Refusal(reason=reason))
+    if kind is None or kind.refusing is None:
+        return
+    try:
+        fields = kind.fields.parse(envelope.header.fields or {})
+        body = None if verified.body is None else kind.content.parse(verified.body.content)
+    except Invalid:
+        return
+    kind.refusing(step, Refused(envelope, fields, body, envelope.sender, reason, detail))
+
+
+def _acknowledge(step: Step, link: Link, sender: str, channel: bytes, *, resumed: bool) -> None:
+    """One cumulative acknowledgement for each batch, made from what that batch stored."""
+
+    def send() -> None:
+        scope = Scope(step.runtime, step.runtime.view, step.id)
+        if scope.holon.hold is None:
+            cursor = scope.get(CURSORS, channel) or Cursor()
+            ack = Ack(channel=channel, n=cursor.n, hash=cursor.hash, resumed=resumed)
+            envelope = outbox.unnumbered(scope, sender, channels.ACK, AckContent(last=cursor.last), ack)
+            link.post_unnumbered(envelope, with_seat=resumed)
+
+    step.transaction.after_commit((channels.ACK, link, step.id, channel, resumed), send)

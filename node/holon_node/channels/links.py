@@ -1,0 +1,198 @@
+"""The node's links: at most one to each other node, whoever dialled."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+import trio
+
+from holon_node.channels import outbox, routes
+from holon_node.channels.courier import Courier
+from holon_node.channels.finding import Finder
+from holon_node.channels.link import Link
+from holon_node.channels.loop import LoopWire
+from holon_node.channels.sorting import Sorter
+from holon_node.core.durations import in_words
+from holon_node.core.errors import HolonError
+from holon_node.core.ports import Network, Unreachable, Wire
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Scope, Step
+from holon_protocol import frames, limits
+from holon_protocol.envelopes import Envelope
+
+STRANGER_LINKS = 64
+SKEW_MS = 60_000  # clocks further apart than this are reported
+
+# Fired when a link comes up or ends.
+CHANGED = "links"
+
+_CROSSING_MS = 10_000  # two dials this close together crossed; a later one means that the first is dead
+_STAGGER_S = 0.25
+
+log = logging.getLogger(__name__)
+
+
+class Line:
+    """A link with the three that work on it."""
+
+    def __init__(self, runtime: Runtime, link: Link) -> None:
+        self.link = link
+        self.courier = Courier(runtime, link)
+        self.finder = Finder(runtime, link)
+        self._sorter = Sorter(runtime, link, self.courier)
+        self.settled = trio.Event()  # it is in use, or has ended
+
+    async def handle(self, arrived: Sequence[frames.Frame]) -> None:
+        await self.settled.wait()
+        await self._sorter.sort([frame for frame in arrived if isinstance(frame, frames.Carried)])
+        for frame in arrived:
+            if isinstance(frame, frames.Find):
+                await self.finder.answer(frame)
+            elif isinstance(frame, frames.Found):
+                self.finder.hear(frame)
+
+
+class Links:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._instance = runtime.random(8)
+        self._running: dict[Link, None] = {}
+        self._started = trio.Event()
+        self.up: dict[str, Line] = {}
+
+    @property
+    def network(self) -> Network:
+        assert self._runtime.network is not None
+        return self._runtime.network
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as self._nursery:
+            self._started.set()
+            self._nursery.start_soon(self._stir_couriers)
+            while True:
+                self._start(await self.network.accept(), dialled=False)
+
+    async def reach(self, node: str, addresses: Sequence[str]) -> Line:
+        """The link to `node`, dialled if need be. Raises Unreachable, with what each address did."""
+        await self._started.wait()
+        if node in self.up:
+            return self.up[node]
+        failures: dict[str, str] = {}
+        if node == self._runtime.node:
+            await self._start(LoopWire(node), dialled=True).settled.wait()
+        else:
+            await self._dial_all(node, addresses, failures)
+        if node in self.up:
+            return self.up[node]
+        raise Unreachable(
+            "; ".join(f"{a}: {why}" for a, why in failures.items()) or "no address of it is known"
+        )
+
+    async def _dial_all(self, node: str, addresses: Sequence[str], failures: dict[str, str]) -> None:
+        """Starts the next address when one fails or is slow, and takes the first that answers."""
+
+        async def dial(address: str, failed: trio.Event) -> None:
+            try:
+                await self._start(await self.network.dial(node, address), dialled=True).settled.wait()
+                if node in self.up:
+                    nursery.cancel_scope.cancel()
+                failures[address] = "it hung up"
+            except Unreachable as error:
+                failures[address] = str(error)
+            failed.set()
+
+        async with trio.open_nursery() as nursery:
+            for address in dict.fromkeys(addresses):
+                failed = trio.Event()
+                nursery.start_soon(dial, address, failed)
+                with trio.move_on_after(_STAGGER_S):
+                    await failed.wait()
+
+    def _start(self, wire: Wire, *, dialled: bool) -> Line:
+        line = Line(self._runtime, Link(self._runtime, wire, dialled=dialled))
+        self._running[line.link] = None
+        self._make_room(line.link)
+        self._nursery.start_soon(self._run, line)
+        return line
+
+    def _make_room(self, new: Link) -> None:
+        """The oldest makes way, so that nobody can shut others out by sitting on links."""
+        twins = [link for link in self._running if link.node == new.node and not link.greeted.is_set()]
+        strangers = [link for link in self._running if not link.dialled and not link.known]
+        for link in {*twins[: -limits.ADDRESSES], *strangers[:-STRANGER_LINKS]}:
+            del self._running[link]
+            link.close()
+
+    async def _run(self, line: Line) -> None:
+        link = line.link
+        addresses = tuple(self.network.addresses()[: limits.ADDRESSES])
+        hello = frames.Hello(instance=self._instance, addresses=addresses, clock=link.clock_ms)
+        try:
+            await link.run(hello, line.handle, partial(self._serve, line))
+        finally:
+            line.settled.set()
+            self._running.pop(link, None)
+            if self.up.get(link.node) is line:
+                del self.up[link.node]
+                self._changed(link, "lost")
+
+    async def _serve(self, line: Line) -> None:
+        link = line.link
+        if (old := self.up.get(link.node)) is not None:
+            if self._keeps_old(old.link, link):
+                link.close()
+                return
+            old.link.close()
+        self.up[link.node] = line
+        line.settled.set()
+        self._changed(link, "up")
+        if link.known and link.node != self._runtime.node:
+            with suppress(HolonError):
+                await self._runtime.writer.decide(
+                    lambda t: routes.remember_addresses(t, link.node, link.addresses)
+                )
+        await line.courier.run()
+
+    def _keeps_old(self, old: Link, new: Link) -> bool:
+        """Both ends come to the same answer: of two dials that crossed, that by the lower node id stays."""
+        assert old.hello is not None and new.hello is not None
+        if old.hello.instance != new.hello.instance or old.clock_ms > _CROSSING_MS:
+            return False
+        if old.dialled == new.dialled:
+            return old.dialled  # only the dialler chooses between its own two
+        return old.dialled == (self._runtime.node < new.node)
+
+    def _changed(self, link: Link, what: str) -> None:
+        if link.known and link.node != self._runtime.node:
+            log.info("Link to %s at %s %s", link.node, link.ip, what)
+            if what == "up" and link.sighting and abs(link.sighting.skew_ms) > SKEW_MS:
+                log.warning("The clock at %s is %s away from ours", link.ip, in_words(link.sighting.skew_ms))
+        self._runtime.signals.fire(CHANGED)
+        self._runtime.signals.fire((CHANGED, link.node))
+
+    async def _stir_couriers(self) -> None:
+        outgoing = self._runtime.part(outbox.Outgoing)
+        while True:
+            channels, outgoing.channels = outgoing.channels, {}
+            for holon, peer in channels:
+                route = routes.route_to(Scope(self._runtime, self._runtime.view, holon), peer)
+                if route is not None and route.node in self.up:
+                    self.up[route.node].courier.stir(holon, peer)
+                elif route is not None and not route.kept:
+                    self._runtime.signals.fire(routes.CHANGED)
+            await self._runtime.signals.wait(outbox.POSTED)
+
+
+async def run_links(runtime: Runtime) -> None:
+    await runtime.part(Links).run()
+
+
+def send_unnumbered(step: Step, node: str, envelope: Envelope) -> None:
+    """After the commit, and only if the link is up. Whoever needs an answer asks again."""
+
+    def send() -> None:
+        if line := step.runtime.part(Links).up.get(node):
+            line.link.post_unnumbered(envelope)
+
+    step.transaction.after_commit(envelope.hash, send)

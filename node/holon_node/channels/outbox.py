@@ -1,0 +1,194 @@
+"""The sending end of each channel: envelopes stay here until the peer acknowledges them."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from holon_node.channels import routes
+from holon_node.core import history
+from holon_node.core.errors import HolonError
+from holon_node.core.kinds import Postpone
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import OWNER, Scope, Step
+from holon_node.core.tables import number_key, number_table, table_of
+from holon_protocol.channels import Position
+from holon_protocol.envelopes import SALT_BYTES, Body, Envelope, seal
+from holon_protocol.errors import NotAllowed
+from holon_protocol.expiry import Stamp
+from holon_protocol.values import Value
+
+# For each peer. What the node owes by itself, such as refusals, may use as much again, so that two
+# full outboxes cannot wait for each other.
+ENVELOPES = 100_000
+BYTES = 256 * 1024 * 1024
+
+# Fired after a commit that leaves something to send. `Outgoing` says for whom.
+POSTED = "outbox"
+
+
+class Sending(Value):
+    last: Position = Position()
+    acknowledged: Position = Position()
+    waiting_bytes: int = 0
+
+    @property
+    def undelivered(self) -> int:
+        return self.last.n - self.acknowledged.n
+
+
+class Waiting(Value):
+    hash: bytes
+    signed: bytes
+    body: bytes
+    stamp: Stamp
+    lifetime_ms: int | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.signed) + len(self.body)
+
+
+SENDING = table_of("sending", Sending)
+WAITING = table_of("outbox", Waiting)
+# The event that sent each envelope, for when a refusal comes back after the acknowledgement.
+SENT_AS = number_table("sent_as")
+
+
+class Outgoing:
+    """The channels, as (holon, peer), that have gained an envelope since the couriers last looked."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self.channels: dict[tuple[str, str], None] = {}
+
+    def notice(self, holon: str, peer: str) -> None:
+        self.channels[holon, peer] = None
+        self._runtime.signals.fire(POSTED)
+
+
+def sending(scope: Scope, peer: str) -> Sending:
+    return scope.get(SENDING, peer.encode()) or Sending()
+
+
+def waiting_after(scope: Scope, peer: str, n: int) -> Iterator[tuple[int, Waiting]]:
+    for key, waiting in scope.scan(WAITING, peer.encode(), after=number_key(n)):
+        yield int.from_bytes(key), waiting
+
+
+def envelope_key(peer: str, n: int) -> bytes:
+    return peer.encode() + number_key(n)
+
+
+def post(
+    step: Step,
+    peer: str,
+    kind: str,
+    content: Value,
+    *,
+    fields: Value | None = None,
+    lifetime_ms: int | None = None,
+    recorded: bool = False,
+) -> Envelope:
+    """Puts an envelope on the channel to `peer`. If `recorded`, the caller's next event is what sent it."""
+    channel = sending(step, peer)
+    _check_room(step, channel)
+    n = channel.last.n + 1
+    seq = history.head(step).seq + 1 if recorded else None
+    envelope = _seal(step, peer, kind, content, fields, channel.last, lifetime_ms, seq)
+    assert envelope.body is not None
+    waiting = Waiting(
+        hash=envelope.hash,
+        signed=envelope.signed,
+        body=envelope.body,
+        stamp=step.runtime.clock.stamp(),
+        lifetime_ms=lifetime_ms,
+    )
+    step.put(WAITING, envelope_key(peer, n), waiting)
+    moved = Sending(
+        last=Position(n=n, hash=envelope.hash),
+        acknowledged=channel.acknowledged,
+        waiting_bytes=channel.waiting_bytes + waiting.size,
+    )
+    step.put(SENDING, peer.encode(), moved)
+    if seq is not None:
+        step.put(SENT_AS, envelope_key(peer, n), seq)
+    stir(step, peer)
+    return envelope
+
+
+def stir(step: Step, peer: str) -> None:
+    """Has the courier look at this channel after the commit."""
+    notice = partial(step.runtime.part(Outgoing).notice, step.id, peer)
+    step.transaction.after_commit((POSTED, step.id, peer), notice)
+
+
+def unnumbered(scope: Scope, to: str, kind: str, content: Value, fields: Value | None = None) -> Envelope:
+    return _seal(scope, to, kind, content, fields, None, None, None)
+
+
+def discard_through(step: Step, peer: str, position: Position) -> None:
+    """The peer has stored everything up to `position`."""
+    channel = sending(step, peer)
+    freed = 0
+    for n in range(channel.acknowledged.n + 1, position.n + 1):
+        waiting = step.get(WAITING, envelope_key(peer, n))
+        assert waiting is not None
+        freed += waiting.size
+        step.put(WAITING, envelope_key(peer, n), None)
+    left = channel.changed(acknowledged=position, waiting_bytes=channel.waiting_bytes - freed)
+    step.put(SENDING, peer.encode(), left)
+    route = routes.route_to(step, peer)
+    if not left.undelivered and route is not None and not route.kept:
+        step.signal(routes.CHANGED)
+
+
+def check_not_held(scope: Scope) -> None:
+    holon = scope.holon
+    if holon.hold is not None:
+        raise HolonError(
+            "refused",
+            f"{holon.name} is held: {holon.hold.reason}.",
+            "Stop every other copy of this home, then run `holon-node recover`.",
+        )
+
+
+def _check_room(step: Step, channel: Sending) -> None:
+    if step.source == OWNER:
+        check_not_held(step)
+        if channel.undelivered >= ENVELOPES or channel.waiting_bytes >= BYTES:
+            raise HolonError(
+                "refused",
+                f"{channel.undelivered:,} envelopes ({channel.waiting_bytes >> 20} MiB) already wait "
+                "for this peer, which is the limit.",
+                "Bring its node back in reach; `holon-node doctor` says what is in the way.",
+            )
+    elif step.source.startswith("did:") and (
+        channel.undelivered >= 2 * ENVELOPES or channel.waiting_bytes >= 2 * BYTES
+    ):
+        raise Postpone
+
+
+def _seal(
+    scope: Scope,
+    to: str,
+    kind: str,
+    content: Value,
+    fields: Value | None,
+    after: Position | None,
+    lifetime_ms: int | None,
+    cause: int | None,
+) -> Envelope:
+    try:
+        return seal(
+            scope.signing_key,
+            scope.holon.seat,
+            kind=kind,
+            to=to,
+            time_ms=scope.time_ms,
+            body=Body(salt=scope.runtime.random(SALT_BYTES), cause=cause, content=content.plain()),
+            fields=fields,
+            n=None if after is None else after.n + 1,
+            prev=None if after is None else after.hash,
+            expires_ms=None if lifetime_ms is None else scope.time_ms + lifetime_ms,
+        )
+    except NotAllowed as error:
+        raise HolonError("invalid", f"That is too large to send: {error}.", "Send it in parts.") from None

@@ -1,0 +1,81 @@
+"""Keeps a link up to each node where a peer sits, at addresses that the owner named or the LAN announced."""
+
+import trio
+
+from holon_node.channels import links, outbox, routes
+from holon_node.channels.links import Links
+from holon_node.core.ports import Unreachable
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Scope
+
+FIRST_WAIT_S = 0.25
+LONGEST_WAIT_S = 30.0
+
+_STEADY_S = 10.0  # a link that ends sooner than this does not reset the back-off
+
+
+class Redialler:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._keeping: dict[str, trio.CancelScope] = {}
+        self.failures: dict[str, str] = {}  # why the latest dial failed, by node
+
+    def addresses(self, node: str) -> list[str]:
+        announced = self._runtime.part(Links).network.announced() or {}
+        return [*announced.get(node, ()), *routes.addresses_of(self._runtime.view, node)]
+
+    def hurry(self, node: str) -> None:
+        self._runtime.signals.fire((links.CHANGED, node))
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._hear_announcements)
+            while True:
+                wanted = self._wanted()
+                for node in [node for node in self._keeping if node not in wanted]:
+                    self._keeping.pop(node).cancel()
+                    self.failures.pop(node, None)
+                for node in wanted:
+                    if node not in self._keeping:
+                        self._keeping[node] = trio.CancelScope()
+                        nursery.start_soon(self._keep, node, self._keeping[node])
+                await self._runtime.signals.wait(routes.CHANGED)
+
+    def _wanted(self) -> dict[str, None]:
+        view = self._runtime.view
+        return {
+            route.node: None
+            for _, route in view.scan(routes.ROUTES)
+            if route.kept or outbox.sending(Scope(self._runtime, view, route.holon), route.peer).undelivered
+        }
+
+    async def _hear_announcements(self) -> None:
+        while True:
+            self.hurry(await self._runtime.part(Links).network.announcement())
+
+    async def _keep(self, node: str, scope: trio.CancelScope) -> None:
+        all_links = self._runtime.part(Links)
+        wait_s = FIRST_WAIT_S
+        with scope:
+            while True:
+                tried = self.addresses(node)
+                try:
+                    await all_links.reach(node, tried)
+                except Unreachable as error:
+                    self.failures[node] = str(error)
+                else:
+                    self.failures.pop(node, None)
+                    since = trio.current_time()
+                    while node in all_links.up:
+                        await self._runtime.signals.wait((links.CHANGED, node))
+                    if trio.current_time() - since > _STEADY_S:
+                        wait_s = FIRST_WAIT_S
+                if node not in all_links.up and set(self.addresses(node)) <= set(tried):
+                    # Jitter keeps two nodes from crossing their dials time after time.
+                    with trio.move_on_after(wait_s * (0.5 + self._runtime.random(1)[0] / 510)):
+                        await self._runtime.signals.wait((links.CHANGED, node))
+                wait_s = min(2 * wait_s, LONGEST_WAIT_S)
+
+
+async def run_redial(runtime: Runtime) -> None:
+    await runtime.part(Redialler).run()

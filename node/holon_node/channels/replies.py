@@ -1,0 +1,65 @@
+"""What a sender makes of acknowledgements and refusals."""
+
+from holon_node.channels import holding, outbox
+from holon_node.core import history
+from holon_node.core.holons import find_seat
+from holon_node.core.kinds import Arrival, EnvelopeKind, Refused
+from holon_node.core.steps import Entry, Step
+from holon_protocol import channels
+from holon_protocol.channels import Ack, AckContent, Meaning, Position, Refusal, RefusalContent
+from holon_protocol.envelopes import Envelope, open_envelope
+from holon_protocol.errors import Invalid
+
+
+def acknowledged(step: Step, peer: str, ack: Ack, content: AckContent) -> bool:
+    """True if the ack lets us go on sending from where it stands."""
+    if ack.channel != step.holon.seat.hash:
+        return False
+    known = outbox.sending(step, peer).acknowledged
+    waiting = step.get(outbox.WAITING, outbox.envelope_key(peer, ack.n))
+    sent_hash = known.hash if ack.n == known.n else None if waiting is None else waiting.hash
+    match channels.read_ack(ack, known, sent_hash):
+        case Meaning.DELIVERED:
+            if ack.n > known.n:
+                outbox.discard_through(step, peer, Position(n=ack.n, hash=ack.hash))
+            return True
+        case Meaning.FOREIGN:
+            ours = _our_own(step, content.last or b"")
+            if ours.seat.hash != ack.channel or not channels.proves_another_copy(ours, ack, peer):
+                raise Invalid("forged", "an acknowledgement of an envelope that we never signed")
+            reason = f"{peer} holds an envelope {ack.n} from it that this copy never sent"
+            holding.hold(step, reason, step.holon.seat.epoch)
+    return False
+
+
+def _refused(step: Step, arrival: Arrival[Refusal, RefusalContent]) -> None:
+    ours = _our_own(step, arrival.content.refused)
+    header = ours.header
+    if header.to != arrival.sender or header.n is None:
+        raise Invalid("malformed", "a refusal of an envelope that was not on this channel")
+    # An envelope is refused at most once, so a peer cannot fill our history with refusals.
+    key = outbox.envelope_key(arrival.sender, header.n)
+    sent_as = step.get(outbox.SENT_AS, key)
+    if sent_as is None or ours.seat.hash != step.holon.seat.hash:
+        return
+    step.put(outbox.SENT_AS, key, None)
+    reason, detail = arrival.fields.reason, arrival.content.detail
+    kind = step.runtime.features.envelopes.get(header.kind)
+    if kind is not None and kind.refused is not None:
+        fields = kind.fields.parse(header.fields or {})
+        kind.refused(
+            step, Refused(ours, fields, None, arrival.sender, reason, detail, sent_as, arrival.envelope)
+        )
+    else:
+        data = {"peer": arrival.sender, "kind": header.kind, "reason": reason, "detail": detail}
+        history.record(step, Entry("channel.refused", data, ("channels",), follows=sent_as), arrival.envelope)
+
+
+def _our_own(step: Step, signed: bytes) -> Envelope:
+    envelope = open_envelope(signed, None, lambda seat_hash: find_seat(step.view, seat_hash))
+    if envelope.sender != step.id:
+        raise Invalid("forged", "a header that is not ours")
+    return envelope
+
+
+REFUSAL = EnvelopeKind(channels.REFUSAL, Refusal, RefusalContent, _refused)

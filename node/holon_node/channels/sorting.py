@@ -1,0 +1,123 @@
+"""Takes the envelopes of one read through the gate, and decides on them all in one transaction."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from holon_node.channels import holding, inbox, outbox, replies, routes
+from holon_node.channels.courier import Courier
+from holon_node.channels.gate import Gate, Verified
+from holon_node.channels.link import Link
+from holon_node.core.errors import HolonError
+from holon_node.core.holons import find_seat
+from holon_node.core.kinds import Postpone
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Cause, Step
+from holon_node.core.transaction import Transaction
+from holon_protocol import channels
+from holon_protocol.channels import Ack, AckContent, Resume, SupersededContent
+from holon_protocol.errors import Invalid
+from holon_protocol.frames import Carried
+from holon_protocol.seats import open_seat
+
+log = logging.getLogger(__name__)
+
+
+class Sorter:
+    def __init__(self, runtime: Runtime, link: Link, courier: Courier) -> None:
+        self._runtime = runtime
+        self._link = link
+        self._courier = courier
+
+    async def sort(self, carried: Sequence[Carried]) -> None:
+        gate = Gate(self._runtime, self._link)
+        verified = []
+        for frame in carried:
+            try:
+                verified.append(gate.verify(frame))
+            except Invalid as error:
+                self._link.refuse(error)
+        if verified:
+            # What could not be stored is not acknowledged, so it will come again.
+            with suppress(HolonError):
+                await self._runtime.writer.decide(partial(self._decide_all, verified))
+
+    def _decide_all(self, batch: Sequence[Verified], transaction: Transaction) -> None:
+        for verified in batch:
+            try:
+                transaction.attempt(partial(self._decide, transaction, verified))
+            except Invalid as error:
+                self._link.refuse(error)
+            except Postpone:
+                self._runtime.refused["postponed"] += 1
+            except Exception:
+                self._runtime.refused["internal"] += 1
+                log.exception(
+                    "Could not handle %s from %s", verified.envelope.header.kind, verified.envelope.sender
+                )
+
+    def _decide(self, transaction: Transaction, verified: Verified) -> None:
+        envelope = verified.envelope
+        their_event = None if verified.body is None else verified.body.cause
+        cause = Cause(envelope=envelope.hash.hex(), holon=envelope.sender, their_event=their_event)
+        step = Step(self._runtime, transaction, envelope.header.to, envelope.sender, cause)
+        if step.holon.hold is not None:
+            raise Postpone
+        if envelope.header.n is None:
+            self._decide_unnumbered(step, verified)
+            return
+        route = routes.route_to(step, envelope.sender)
+        if route is None or route.seat is None:
+            raise Invalid("stranger", "a numbered envelope from a holon that has no channel here")
+        # An earlier seat's envelopes may come from the present one's node: a moved holon brings them along.
+        if route.node != self._link.node or envelope.seat.rank > route.seat.rank:
+            raise Invalid("misaddressed", "an envelope from a node where its sender does not sit")
+        routes.remember_seat(step, envelope.seat)
+        inbox.take(step, self._link, verified)
+
+    def _decide_unnumbered(self, step: Step, verified: Verified) -> None:
+        envelope = verified.envelope
+        if envelope.seat.node != self._link.node:
+            raise Invalid("replayed", "an unnumbered envelope from a node where its sender does not sit")
+        if verified.body is None:
+            raise Invalid("malformed", "an unnumbered envelope with no body")
+        route = routes.route_to(step, envelope.sender)
+        if route is not None and route.seat is not None:
+            if envelope.seat.rank < route.seat.rank:
+                self._tell_superseded(step, envelope.sender, route.seat.signed)
+                return
+            if envelope.seat.rank > route.seat.rank:
+                routes.follow_seat(step, envelope.seat)
+                routes.remember_addresses(step.transaction, self._link.node, verified.origin.addresses)
+                outbox.stir(step, envelope.sender)
+        if envelope.header.kind in (channels.RESUME, channels.ACK, channels.SUPERSEDED):
+            if route is None or route.seat is None:
+                raise Invalid("stranger", "a holon that has no channel here")
+            self._decide_own(step, verified, verified.body.content)
+            return
+        kind = self._runtime.features.envelopes.get(envelope.header.kind)
+        if kind is None or kind.numbered:
+            raise Invalid("unknown", "an unnumbered envelope of an unknown kind")
+        kind.receive(step, inbox.arrival(kind, verified))
+
+    def _decide_own(self, step: Step, verified: Verified, content: object) -> None:
+        header, sender = verified.envelope.header, verified.envelope.sender
+        if header.kind == channels.RESUME:
+            told = Resume.parse(header.fields)
+            seat = find_seat(step.view, told.channel)
+            if seat is None or seat.holon != sender:
+                raise Invalid("forged", "a resume of another holon's channel")
+            inbox.resume(step, self._link, sender, told)
+        elif header.kind == channels.ACK:
+            ack = Ack.parse(header.fields)
+            if replies.acknowledged(step, sender, ack, AckContent.parse(content)):
+                go_on = partial(self._courier.acknowledged, step.id, sender, ack.n, resumed=ack.resumed)
+                step.transaction.after_commit(go_on, go_on)
+        else:
+            holding.superseded(step, open_seat(SupersededContent.parse(content).seat))
+
+    def _tell_superseded(self, step: Step, sender: str, seat: bytes) -> None:
+        self._runtime.refused["superseded"] += 1
+        notice = outbox.unnumbered(step, sender, channels.SUPERSEDED, SupersededContent(seat=seat))
+        step.transaction.after_commit(notice.hash, partial(self._link.post_unnumbered, notice))

@@ -1,0 +1,167 @@
+"""A libp2p swarm that speaks only TCP, Noise, Yamux and our one protocol, and dials only when told to."""
+
+import errno
+import logging
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+import trio
+from libp2p import create_yamux_muxer_option
+from libp2p.crypto.ed25519 import create_new_key_pair
+from libp2p.crypto.x25519 import create_new_key_pair as create_noise_key_pair
+from libp2p.custom_types import TProtocol
+from libp2p.network.config import ConnectionConfig, RetryConfig
+from libp2p.peer.id import ID
+from libp2p.peer.peerstore import PeerStore
+from libp2p.protocol_muxer.multiselect import Multiselect
+from libp2p.protocol_muxer.multiselect_client import MultiselectClient
+from libp2p.protocol_muxer.multiselect_communicator import MultiselectCommunicator
+from libp2p.security.noise import transport as noise
+from libp2p.tools.anyio_service import background_trio_service
+from libp2p.transport.tcp.tcp import TCP
+from libp2p.transport.upgrader import TransportUpgrader
+from multiaddr import Multiaddr
+
+from holon_node.core.addresses import Address
+from holon_node.core.errors import HolonError
+from holon_node.core.ports import Unreachable, Wire
+from holon_node.network import repairs
+from holon_node.network.interfaces import expand
+from holon_node.network.mdns import Mdns
+from holon_node.network.wires import StreamWire, hang_up
+from holon_protocol.frames import PROTOCOL_ID
+from holon_protocol.identity import Key
+
+CONNECTIONS = 768  # below the usual limit of 1,024 open files
+DIAL_S = 5.0
+
+_PROTOCOL = TProtocol(PROTOCOL_ID)
+_NEGOTIATE_S = 10
+
+log = logging.getLogger(__name__)
+
+
+class Host:
+    def __init__(self, key: Key, listening: Sequence[Address], mdns: bool) -> None:
+        self._listening = listening
+        self._swarm = _new_swarm(key)
+        self._swarm.set_stream_handler(self._handle_stream)
+        self._protocols = Multiselect({_PROTOCOL: None})
+        self._mdns = Mdns(str(self._swarm.self_id), lambda: expand(listening)) if mdns else None
+        self._offer, self._accepted = trio.open_memory_channel[Wire](0)
+
+    def addresses(self) -> list[str]:
+        return [str(address) for address in expand(self._listening)]
+
+    def announced(self) -> Mapping[str, Sequence[str]] | None:
+        return None if self._mdns is None else self._mdns.announced
+
+    async def announcement(self) -> str:
+        if self._mdns is None:
+            return await trio.sleep_forever()
+        return await self._mdns.news.receive()
+
+    async def accept(self) -> Wire:
+        return await self._accepted.receive()
+
+    async def dial(self, node: str, address: str) -> Wire:
+        """Not `connect`, which tries one address, takes 250 ms, and after a failure refuses for a minute."""
+        connection = None
+        try:
+            with trio.fail_after(DIAL_S):
+                connection = await self._swarm.dial_addr(Multiaddr(address), ID.from_base58(node))
+                stream = await connection.new_stream()
+                await MultiselectClient().select_one_of(
+                    [_PROTOCOL], MultiselectCommunicator(stream), _NEGOTIATE_S
+                )
+                return StreamWire(stream)
+        except BaseException as error:
+            if connection is not None:
+                await hang_up(connection.muxed_conn)
+            if isinstance(error, Exception):
+                raise Unreachable(_why(error)) from None
+            raise
+
+    async def _handle_stream(self, stream: Any) -> None:
+        """An exception that left here would end the process."""
+        try:
+            await self._protocols.negotiate(MultiselectCommunicator(stream), _NEGOTIATE_S)
+            # A connection carries one wire, opened by whoever dialled.
+            if self._swarm.claim(stream.muxed_conn):
+                wire = StreamWire(stream)
+                await self._offer.send(wire)
+                await wire.closed.wait()
+                return
+        except Exception as error:
+            log.debug("A stream failed: %r", error)
+        try:
+            await stream.reset()
+        except Exception as error:
+            log.debug("A stream could not be reset: %r", error)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with background_trio_service(self._swarm), trio.open_nursery() as nursery:
+            try:
+                await self._swarm.event_background_nursery_created.wait()
+                # It would dial whatever its peerstore holds, whatever its watermarks say.
+                await self._swarm.auto_connector.stop()
+                for address in self._listening:
+                    if not await self._swarm.listen(Multiaddr(str(address))):
+                        raise HolonError(
+                            "refused", f"Cannot listen on {address}.", "Choose another with --listen."
+                        )
+                if self._mdns is not None:
+                    nursery.start_soon(self._mdns.run)
+                yield
+            finally:
+                nursery.cancel_scope.cancel()
+                # Leaving the service would leave the listeners open.
+                with trio.CancelScope(shield=True):
+                    for listener in self._swarm.listeners.values():
+                        await listener.close()
+                    for connection in self._swarm.get_connections():
+                        await hang_up(connection.muxed_conn)
+
+
+def _new_swarm(key: Key) -> repairs.RepairedSwarm:
+    repairs.apply()
+    key_pair = create_new_key_pair(key.seed)
+    # Noise alone: libp2p's default list ends with plaintext.
+    security = {
+        noise.PROTOCOL_ID: noise.Transport(key_pair, noise_privkey=create_noise_key_pair().private_key)
+    }
+    return repairs.RepairedSwarm(
+        ID.from_pubkey(key_pair.public_key),
+        PeerStore(),
+        TransportUpgrader(security, create_yamux_muxer_option()),
+        transports=[TCP()],
+        retry_config=RetryConfig(max_retries=0),
+        connection_config=ConnectionConfig(max_connections=CONNECTIONS, max_connections_per_peer=CONNECTIONS),
+    )
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        for member in getattr(error, "exceptions", ()):
+            yield from _causes(member)
+        error = error.__cause__ or error.__context__
+
+
+def _why(error: Exception) -> str:
+    causes = list(_causes(error))
+    numbers = {cause.errno for cause in causes if isinstance(cause, OSError)}
+    text = " ".join(map(str, causes)).lower()
+    if isinstance(error, trio.TooSlowError):
+        return "no answer (the machine is off, or a firewall drops the connection)"
+    if errno.ECONNREFUSED in numbers:
+        return "the port is closed (no node listens there)"
+    if numbers & {errno.ENETUNREACH, errno.EHOSTUNREACH}:
+        return "no route to it (the machine is off, or on another network)"
+    if "mismatch" in text:
+        return "a different node answers there"
+    if "resolve" in text:
+        return "the name does not resolve"
+    return "something answers there, but not as a holon node"

@@ -1,0 +1,161 @@
+"""Ways around defects of py-libp2p 0.8.1. They override private methods, hence the exact pin."""
+
+import logging
+import math
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import trio
+from libp2p.io.trio import TrioTCPStream
+from libp2p.io.utils import read_exactly
+from libp2p.network.connection.raw_connection import RawConnection
+from libp2p.network.connection.swarm_connection import SwarmConn
+from libp2p.network.swarm import Swarm
+from libp2p.protocol_muxer.exceptions import MultiselectCommunicatorError
+from libp2p.protocol_muxer.multiselect_communicator import MultiselectCommunicator
+from libp2p.stream_muxer.yamux.yamux import DEFAULT_WINDOW_SIZE, Yamux, YamuxStream
+from libp2p.tools.anyio_service.manager import AnyIOManager
+from libp2p.utils.varint import decode_uvarint_from_stream
+
+STALL_S = 10.0
+STREAMS = 16
+UNREAD_BYTES = 4 * DEFAULT_WINDOW_SIZE
+UNCLAIMED = 64
+PROTOCOL_NAME_BYTES = 1024
+
+log = logging.getLogger(__name__)
+
+_original_write_frame = Yamux._write_frame
+_original_read_data_body = Yamux._read_data_body
+
+
+class RepairedSwarm(Swarm):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        # Inbound sockets that have not opened our protocol yet, oldest first.
+        self._unclaimed: dict[Any, trio.CancelScope] = {}
+
+    async def _do_handle_inbound_connection(
+        self, read_write_closer: Any, maddr: Any, failure_event: Any
+    ) -> None:
+        """The original holds its slot until the swarm ends, so a host refuses its 251st caller ever."""
+        caller = read_write_closer.get_remote_address()
+        try:
+            with trio.move_on_after(STALL_S) as patience:
+                self._admit(caller, patience)
+                muxed: Any = await self.upgrade_inbound_raw_conn(
+                    RawConnection(read_write_closer, False), maddr
+                )
+                await muxed.event_closed.wait()
+        except Exception as error:
+            log.debug("An inbound connection failed: %r", error)
+        finally:
+            self._unclaimed.pop(caller, None)
+
+    def _admit(self, caller: Any, patience: trio.CancelScope) -> None:
+        """Callers that say nothing must not use up the slots: the oldest makes way."""
+        self._unclaimed[caller] = patience
+        if len(self._unclaimed) > UNCLAIMED:
+            self._unclaimed.pop(next(iter(self._unclaimed))).cancel()
+
+    def claim(self, connection: Any) -> bool:
+        """Keeps an inbound connection open. True only the first time."""
+        patience = self._unclaimed.pop(connection.get_remote_address(), None)
+        if patience is not None:
+            patience.deadline = math.inf
+        return patience is not None
+
+    def _schedule_prune(self) -> None:
+        """The node chooses which links to drop."""
+
+
+async def _write_frame(self: Yamux, data: bytes) -> None:
+    """A write that is cancelled half-way corrupts the Noise stream for every user of the connection."""
+    if len(self.streams) > STREAMS:  # each stream that the peer opens is answered through here
+        await _abandon(self, "it opened too many streams")
+    with trio.CancelScope(shield=True, deadline=trio.current_time() + STALL_S) as writing:
+        await _original_write_frame(self, data)
+    if writing.cancelled_caught:
+        await _abandon(self, "it stopped reading")
+
+
+async def _read_data_body(self: Yamux, length: int) -> bytes:
+    """Yamux does not hold a peer to its window, so a stranger could fill our memory."""
+    if length + sum(map(len, self.stream_buffers.values())) > UNREAD_BYTES:
+        await _abandon(self, "it sent more than its window")
+    return await _original_read_data_body(self, length)
+
+
+async def _abandon(connection: Yamux, why: str) -> None:
+    with trio.CancelScope(shield=True):
+        await connection.secured_conn.close()
+    raise trio.BrokenResourceError(f"dropped the connection: {why}")
+
+
+async def _release_window(self: YamuxStream, *, bytes_read: int = 0) -> None:
+    """Keeps the window fixed. The original grows it to 16 MiB, and sends an update after every read."""
+    self._pending_recv_release += bytes_read
+    if self._pending_recv_release >= DEFAULT_WINDOW_SIZE // 4:
+        released, self._pending_recv_release = self._pending_recv_release, 0
+        self.recv_window += released
+        await self.send_window_update(released)
+
+
+async def _do_nothing(self: Any) -> None:
+    """Replaces three loops.
+
+    The service manager's wakes ten times a second to no purpose. Yamux's sweeper keeps each closed
+    connection in memory for 30 s, and STREAMS bounds what it swept. Its pings only tuned the window.
+    """
+
+
+async def _read_protocol_name(self: MultiselectCommunicator) -> str:
+    """The original believes any length, and so allocates gigabytes for a caller that has proved nothing."""
+    try:
+        length = await decode_uvarint_from_stream(self.read_writer)
+        if not 0 < length <= PROTOCOL_NAME_BYTES:
+            raise ValueError(f"a protocol name of {length} bytes")
+        return (await read_exactly(self.read_writer, length)).decode().removesuffix("\n")
+    except Exception as error:
+        raise MultiselectCommunicatorError("could not read a protocol name") from error
+
+
+def _remote_address(self: TrioTCPStream) -> tuple[str, int] | None:
+    """The original has no answer for IPv6."""
+    if self._cached_remote_address is None:
+        with suppress(OSError):
+            self._cached_remote_address = self.stream.socket.getpeername()[:2]
+    return self._cached_remote_address
+
+
+def _contained(start: Callable[[Any], Awaitable[None]]) -> Callable[[Any], Awaitable[None]]:
+    """An exception in one connection's task would end the whole swarm."""
+
+    async def contained(self: Any) -> None:
+        try:
+            await start(self)
+        except Exception as error:
+            log.debug("A connection failed: %r", error)
+
+    return contained
+
+
+@cache
+def apply() -> None:
+    """libp2p builds these classes by name, so a subclass would never be used."""
+    for owner, name, repair in (
+        (Yamux, "_write_frame", _write_frame),
+        (Yamux, "_read_data_body", _read_data_body),
+        (Yamux, "_stale_stream_sweeper", _do_nothing),
+        (Yamux, "_measure_rtt_loop", _do_nothing),
+        (YamuxStream, "_auto_tune_and_send_window_update", _release_window),
+        (Yamux, "start", _contained(Yamux.start)),
+        (SwarmConn, "start", _contained(SwarmConn.start)),
+        (MultiselectCommunicator, "read", _read_protocol_name),
+        (TrioTCPStream, "get_remote_address", _remote_address),
+        (AnyIOManager, "_task_spawner", _do_nothing),
+    ):
+        getattr(owner, name)  # fails loudly if an upgrade has renamed it
+        setattr(owner, name, repair)

@@ -1,0 +1,42 @@
+"""The Wire port on one libp2p stream. The stream owns its connection, and closes it."""
+
+from typing import Any
+
+import trio
+
+from holon_node.core.ports import Unreachable
+
+_READ_BYTES = 256 * 1024
+
+
+class StreamWire:
+    def __init__(self, stream: Any) -> None:
+        # Below libp2p's NetStream, whose lock on each read and write only tracks a state that we never ask.
+        self._stream = stream.muxed_stream
+        self._connection = stream.muxed_conn
+        self.node = str(self._connection.peer_id)
+        self.remote_ip = str((stream.get_remote_address() or ("",))[0])
+        self.closed = trio.Event()
+
+    async def send(self, data: bytes) -> None:
+        try:
+            await self._stream.write(data)
+        except Exception as error:
+            raise Unreachable(f"the connection broke ({error})") from None
+
+    async def receive(self) -> bytes:
+        try:
+            data: bytes = await self._stream.read(_READ_BYTES)
+        except Exception:
+            return b""
+        return data
+
+    async def aclose(self) -> None:
+        self.closed.set()
+        await hang_up(self._connection)
+
+
+async def hang_up(connection: Any) -> None:
+    """Closes the socket, and libp2p tidies up behind it. Its own `close` waits on the peer."""
+    with trio.CancelScope(shield=True):
+        await connection.secured_conn.close()
