@@ -1,0 +1,9 @@
+"""What reading the history adds to the node."""
+
+from holon_node.audit import reading, verifying
+from holon_node.core.features import Feature
+
+AUDIT = Feature(
+    operations=(reading.events, reading.emit, reading.why, verifying.verify),
+    feeds=(reading.FEED,),
+)

@@ -1,0 +1,114 @@
+"""`events`, its feed, `emit` and `why`."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import trio
+from pydantic import AfterValidator, Field
+
+from holon_node.core import history
+from holon_node.core.durations import duration_ms
+from holon_node.core.errors import HolonError
+from holon_node.core.events import PAGE_EVENTS, Event, Filter, Page, event_at, follow, read_page
+from holon_node.core.operations import Call, Deliver, Feed, command, procedure, query
+from holon_node.core.reports import Duration, Report
+from holon_node.core.steps import Entry, Scope, Step
+from holon_protocol import limits
+from holon_protocol.encoding import encode
+from holon_protocol.values import Count, Ordinal, check_data
+
+CAUSES = 200  # that one `why` follows
+
+
+def _check_label(label: str) -> str:
+    if not (0 < len(label) <= 64 and all(c.isalnum() or c in "._-:/" for c in label)):
+        raise ValueError("use 1 to 64 letters, digits and . _ - : /, like bed.watered")
+    return label
+
+
+def _check_pattern(pattern: str) -> str:
+    if pattern != "*":
+        _check_label(pattern.removesuffix("*"))
+    return pattern
+
+
+Label = Annotated[str, AfterValidator(_check_label)]
+Pattern = Annotated[str, AfterValidator(_check_pattern), Field(description="A type, or a prefix and `*`")]
+
+
+class Emitted(Report):
+    seq: int
+
+
+@procedure("events", offline=True)
+async def events(
+    call: Call,
+    *,
+    type: Pattern | None = None,
+    stream: Label | None = None,
+    task: Label | None = None,
+    after: Count = 0,
+    limit: Annotated[int, Field(ge=1, le=PAGE_EVENTS)] = PAGE_EVENTS,
+    wait: Duration | None = None,
+) -> Page:
+    """A page of the history, oldest first. With `wait`, it waits that long for an event if there is none."""
+    wanted = Filter(type, stream, task)
+    if wait is not None:
+        with trio.move_on_after(duration_ms(wait) / 1000):
+            return await follow(call.runtime, call.holon_id, wanted, after, limit)
+    return read_page(call.scope(), wanted, after, limit)
+
+
+async def _feed(
+    call: Call,
+    deliver: Deliver[Event | None],
+    *,
+    type: Pattern | None = None,
+    stream: Label | None = None,
+    task: Label | None = None,
+    after: Count = 0,
+) -> None:
+    """The history and then each new event. `after`, or the Last-Event-ID header, resumes it."""
+    holon_id = call.holon_id
+    await deliver(None)
+    while True:
+        page = await follow(call.runtime, holon_id, Filter(type, stream, task), after)
+        for event in page.events:
+            await deliver(event)
+        after = page.cursor
+
+
+FEED = Feed("events.feed", Event, _feed, cursor=lambda event: event.seq)
+
+
+@command("emit")
+def emit(
+    step: Step,
+    type: Label,
+    data: Annotated[dict[str, Any], AfterValidator(check_data)] | None = None,
+    *,
+    streams: Annotated[Sequence[Label], Field(max_length=16)] = (),
+    cause: Ordinal | None = None,
+) -> Emitted:
+    """Records an event of the owner's own."""
+    family = type.partition(".")[0]
+    if family in step.runtime.features.event_families:
+        raise HolonError(
+            "refused", f"Only the node records {family}.* events.", "Choose a type like note.added."
+        )
+    if len(encode(data)) > limits.BODY_BYTES:
+        raise HolonError(
+            "invalid", f"An event holds at most {limits.BODY_BYTES >> 20} MiB of data.", "Split it."
+        )
+    follows = None if cause is None else event_at(step, cause).seq
+    entry = Entry(type, data or {}, tuple(dict.fromkeys(streams)), follows=follows)
+    return Emitted(seq=history.record(step, entry))
+
+
+@query("why", offline=True)
+def why(scope: Scope, seq: Ordinal) -> list[Event]:
+    """An event's chain of causes in this history, the first cause first."""
+    chain = [event_at(scope, seq)]
+    while len(chain) < CAUSES and (cause := chain[-1].cause) and cause.event is not None:
+        chain.append(event_at(scope, cause.event))
+    return chain[::-1]

@@ -1,0 +1,46 @@
+"""The owner's answer to a request or an introduction."""
+
+from holon_node.channels.outbox import check_not_held
+from holon_node.connections import acquaintances, handshake, listing, parting, peers
+from holon_node.connections.peers import Asking, Peer
+from holon_node.connections.policy import POLICY
+from holon_node.core.errors import HolonError, quoted
+from holon_node.core.grants import Permissions
+from holon_node.core.operations import command
+from holon_node.core.reports import Reference
+from holon_node.core.steps import Scope, Step
+from holon_protocol.connections import State
+
+
+@command("approve")
+def approve(step: Step, peer: Reference, *, allow: Permissions | None = None) -> listing.Peer:
+    """Accepts a request, or takes up an introduction. `allow` is what the peer may do here."""
+    check_not_held(step)
+    waiting = _waiting(step, peer)
+    handshake.check_room(step, waiting)
+    allowed = tuple(POLICY.of(step).allow if allow is None else allow)
+    if waiting.state is State.PENDING:
+        return listing.report(step, handshake.accept(step, waiting, allowed, "owner"))
+    acquaintance = acquaintances.get(step, waiting.id)
+    assert acquaintance is not None
+    node, addresses = acquaintance.card.seat.node, acquaintance.addresses
+    return listing.report(step, handshake.ask(step, waiting, node, addresses, Asking(allowed=allowed)))
+
+
+@command("decline")
+def decline(step: Step, peer: Reference, *, block: bool = False) -> listing.Peer:
+    """Turns down a request or an introduction. With `block`, it cannot ask again."""
+    return listing.report(step, parting.turn_away(step, _waiting(step, peer), block=block))
+
+
+def _waiting(scope: Scope, reference: str) -> Peer:
+    requests = listing.waiting_requests(scope)
+    ids = [each.id for each in requests if peers.abbreviates(reference, each.id)]
+    ids = ids or [each.id for each in requests if each.name.casefold() == reference.casefold()]
+    peers.choose(reference, ids)
+    if not ids:
+        raise HolonError(
+            "unknown", f"No request from {quoted(reference)} is waiting.", "`holon-node requests` lists them."
+        )
+    peer, acquaintance = peers.peer_or_new(scope, ids[0]), acquaintances.get(scope, ids[0])
+    return peer if acquaintance is None else peer.with_card(acquaintance.card)

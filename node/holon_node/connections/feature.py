@@ -1,0 +1,34 @@
+"""What connections add to the node."""
+
+from holon_node.channels.holding import RECOVERED
+from holon_node.connections import (
+    acquaintances,
+    approving,
+    asking,
+    discovery,
+    handshake,
+    introductions,
+    joining,
+    listing,
+    parting,
+    peers,
+    policy,
+    tickets,
+    upkeep,
+)
+from holon_node.core.features import Feature
+from holon_node.core.holons import CHARTER_CHANGED
+
+CONNECTIONS = Feature(
+    operations=(
+        *(tickets.invite, joining.join, joining.connect, discovery.find, introductions.introduce),
+        *(listing.list_peers, listing.list_requests, approving.approve, approving.decline),
+        *(upkeep.allow, upkeep.role, upkeep.rename, parting.disconnect, parting.unblock),
+    ),
+    envelopes=(*handshake.KINDS, *upkeep.KINDS, introductions.KIND, parting.KIND),
+    tables=(peers.PEERS, peers.NAMES, peers.ASKING, acquaintances.ACQUAINTANCES, tickets.TICKETS),
+    sections=(policy.POLICY,),
+    event_families=("connection",),
+    reactions={CHARTER_CHANGED: upkeep.send_card, RECOVERED: upkeep.send_card},
+    services=(asking.run_asking,),
+)

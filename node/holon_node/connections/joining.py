@@ -1,0 +1,173 @@
+"""The owner's ways to start a connection: `join` with a ticket, and `connect` with a card or an address."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import trio
+
+from holon_node.channels import routes
+from holon_node.channels.links import Links
+from holon_node.channels.outbox import check_not_held
+from holon_node.channels.redial import Redialler
+from holon_node.connections import acquaintances, handshake, listing, peers
+from holon_node.connections.discovery import search
+from holon_node.connections.peers import Asking
+from holon_node.core.addresses import Address, typed_address
+from holon_node.core.errors import HolonError, quoted
+from holon_node.core.grants import Permissions
+from holon_node.core.holons import all_holons
+from holon_node.core.operations import Call, procedure
+from holon_node.core.ports import Unreachable
+from holon_node.core.reports import Reference
+from holon_node.core.steps import Scope, Step
+from holon_protocol.cards import Card
+from holon_protocol.connections import Note, State
+from holon_protocol.errors import Invalid
+from holon_protocol.identity import key_of
+from holon_protocol.tickets import read_ticket
+
+ANSWER_S = 15.0
+
+_NEW_TICKET = "Ask for a new one: `holon-node invite` on the other machine."
+_DECLINED = {
+    "ticket-used": ("That ticket has already been used.", _NEW_TICKET),
+    "ticket-expired": ("That ticket has expired.", _NEW_TICKET),
+    "ticket-unknown": ("The inviter does not know that ticket.", _NEW_TICKET),
+    "busy": ("It has too many peers or waiting requests.", "Ask its owner to make room, or for a ticket."),
+    "policy": ("Its policy declines requests from strangers.", "Ask its owner for a ticket."),
+}
+
+
+@dataclass(frozen=True)
+class _Target:
+    id: str
+    node: str
+    addresses: Sequence[str]
+    card: Card | None = None
+
+
+@procedure("join")
+async def join(call: Call, ticket: str, *, allow: Permissions = ("message",)) -> listing.Peer:
+    """Connects with the holon that made the ticket. `allow` is what the inviter may do here."""
+    try:
+        read = read_ticket(ticket)
+    except Invalid as error:
+        raise HolonError(
+            "invalid", f"That is not a valid ticket: {error}.", "Copy it again, whole."
+        ) from None
+    if read.holon == call.holon_id:
+        raise HolonError(
+            "refused", "That is this holon's own ticket.", "Join on the other machine, or --as another holon."
+        )
+    target = _Target(read.holon, read.node, read.addresses)
+    return await _request(call, target, Asking(allowed=tuple(allow), secret=read.secret))
+
+
+@procedure("connect")
+async def connect(
+    call: Call,
+    peer: Reference,
+    *,
+    at: Reference | None = None,
+    allow: Permissions | None = None,
+    note: Note = "",
+) -> listing.Peer:
+    """Asks a holon to connect, or with `at` says where a peer is now. `requested` means approval is due."""
+    address = None if at is None else typed_address(at)
+    target = _look_up(call.scope(), peer, address)
+    if target is None and not peer.startswith("did:"):
+        await search(call, None, address)
+        target = _look_up(call.scope(), peer, address)
+    if target is None:
+        raise HolonError(
+            "unknown",
+            f"No holon called {quoted(peer)} was introduced to us or publishes its card in reach.",
+            "Use a ticket, or give its id and --at with a whole address from its `holon-node status`.",
+        )
+    known = peers.peer_or_new(call.scope(), target.id)
+    if allow is None:
+        allow = known.allowed if known.state is State.CONNECTED else ("message",)
+    return await _request(call, target, Asking(allowed=tuple(allow), note=note))
+
+
+def _look_up(scope: Scope, reference: str, at: Address | None) -> _Target | None:
+    named = [] if at is None else [str(at)]
+    if found := [peer for peer in peers.matching(scope, reference) if peer.card]:
+        peers.choose(reference, [peer.id for peer in found])
+        route, card = routes.route_to(scope, found[0].id), found[0].card
+        assert card is not None
+        return _Target(
+            card.holon, route.node if route else card.seat.node, [*named, *found[0].addresses], card
+        )
+    cards = {each.id: (each.card, each.addresses) for each in acquaintances.matching(scope, reference)}
+    for holon in all_holons(scope.view):
+        if reference.casefold() == holon.name.casefold() or peers.abbreviates(reference, holon.id):
+            cards[holon.id] = holon.card, ()
+    if len(cards) > 1:
+        cards.pop(scope.id, None)
+    peers.choose(reference, list(cards))
+    for card, addresses in cards.values():
+        return _Target(card.holon, card.seat.node, [*named, *addresses], card)
+    if reference.startswith("did:") and at is not None and at.node is not None:
+        try:
+            key_of(reference)
+        except Invalid:
+            raise HolonError(
+                "invalid", f"{quoted(reference)} is not a holon's id.", "Copy it again, whole."
+            ) from None
+        return _Target(reference, at.node, named)
+    return None
+
+
+async def _request(call: Call, target: _Target, asking: Asking) -> listing.Peer:
+    runtime = call.runtime
+    _check(call.scope(), target)
+    try:
+        await runtime.part(Links).reach(
+            target.node, [*target.addresses, *runtime.part(Redialler).addresses(target.node)]
+        )
+    except Unreachable as error:
+        raise HolonError(
+            "unreachable",
+            f"Could not reach its node. {error}.",
+            "Check that `holon-node run` is running there and that a firewall lets its port through; "
+            "then try again.",
+        ) from None
+
+    def ask(step: Step) -> None:
+        peer = _check(step, target)
+        peer = peer if target.card is None else peer.with_card(target.card)
+        handshake.ask(step, peer, target.node, target.addresses, asking)
+
+    await call.decide(ask)
+    return await _answer(call, target.id)
+
+
+def _check(scope: Scope, target: _Target) -> peers.Peer:
+    check_not_held(scope)
+    peer = peers.peer_or_new(scope, target.id)
+    if target.id == scope.id:
+        raise HolonError("refused", "A holon cannot connect with itself.", "Name another holon.")
+    if peer.state is State.BLOCKED:
+        raise HolonError(
+            "refused", f"{quoted(peer.name)} is blocked here.", "Run `holon-node unblock` first."
+        )
+    handshake.check_room(scope, peer)
+    return peer
+
+
+async def _answer(call: Call, peer_id: str) -> listing.Peer:
+    with trio.move_on_after(ANSWER_S):
+        while True:
+            peer = peers.peer_or_new(call.scope(), peer_id)
+            if peer.declined is not None:
+                problem, fix = _DECLINED.get(peer.declined, ("It declined.", "Ask its owner why."))
+                raise HolonError("refused", problem, fix)
+            if peer.asking is None or peer.asking.pending:
+                return listing.report(call.scope(), peer)
+            await call.runtime.signals.wait((peers.PEERS, call.holon_id, peer_id))
+    raise HolonError(
+        "timeout",
+        "Its node answers, but the holon does not: it may be held, or gone, or its disk full.",
+        "Run `holon-node doctor` there. This node goes on asking until you run `holon-node disconnect`.",
+    )

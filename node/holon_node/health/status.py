@@ -1,0 +1,66 @@
+"""`status`."""
+
+from typing import Literal
+
+from holon_node.channels import outbox
+from holon_node.channels.links import Links
+from holon_node.core import approvals
+from holon_node.core.holons import Holon, all_holons
+from holon_node.core.operations import Call, procedure
+from holon_node.core.reports import Report
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Scope
+
+
+class HolonStatus(Report):
+    name: str
+    id: str
+    health: Literal["ok", "held", "cannot-store"]
+    undelivered: int
+    requests: int  # that wait for the owner
+
+
+class LinkStatus(Report):
+    node: str
+    ip: str
+    round_trip_ms: int
+    skew_ms: int  # its wall clock less ours
+
+
+class Status(Report):
+    node: str
+    addresses: tuple[str, ...]
+    holons: tuple[HolonStatus, ...]
+    links: tuple[LinkStatus, ...]
+    refused: dict[str, int]  # frames and envelopes since the start, by reason
+    commits: int
+
+
+@procedure("status")
+async def status(call: Call) -> Status:
+    """The node's addresses, holons and links."""
+    runtime = call.runtime
+    links = runtime.part(Links)
+    return Status(
+        node=runtime.node,
+        addresses=tuple(f"{address}/p2p/{runtime.node}" for address in links.network.addresses()),
+        holons=tuple(_of_holon(runtime, holon) for holon in all_holons(runtime.view)),
+        links=tuple(
+            LinkStatus(node=node, ip=line.link.ip, round_trip_ms=seen.round_trip_ms, skew_ms=seen.skew_ms)
+            for node, line in links.up.items()
+            if node != runtime.node and (seen := line.link.sighting)
+        ),
+        refused=dict(runtime.refused),
+        commits=runtime.writer.commits,
+    )
+
+
+def _of_holon(runtime: Runtime, holon: Holon) -> HolonStatus:
+    scope = Scope(runtime, runtime.view, holon.id)
+    return HolonStatus(
+        name=holon.name,
+        id=holon.id,
+        health="held" if holon.hold else "cannot-store" if runtime.writer.failure else "ok",
+        undelivered=sum(channel.undelivered for _, channel in scope.scan(outbox.SENDING)),
+        requests=sum(1 for _ in scope.scan(approvals.APPROVALS)),
+    )

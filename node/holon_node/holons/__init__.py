@@ -1,0 +1,1 @@
+"""Creating holons, and configuring them."""

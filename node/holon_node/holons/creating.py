@@ -1,0 +1,122 @@
+"""`new`: a holon's keys, first seat, card and configuration."""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated
+
+from pydantic import Field
+
+from holon_node.core import history
+from holon_node.core.config_text import FILE_NAME
+from holon_node.core.errors import HolonError, quoted
+from holon_node.core.holons import HOLONS, NAMES, SEATS, Holon, name_key
+from holon_node.core.operations import Call, procedure
+from holon_node.core.reports import Report, TypedDomain, TypedName
+from holon_node.core.steps import Entry, Step
+from holon_node.core.tables import View, number_table
+from holon_node.core.transaction import Transaction
+from holon_node.holons.configuring import STREAM, card_for, record_config
+from holon_node.holons.parsing import ConfigText, Parsed, parse
+from holon_protocol.charters import Purpose
+from holon_protocol.identity import Key
+from holon_protocol.seats import take_seat
+from holon_protocol.values import Text
+
+HOLONS_ON_A_NODE = 10_000
+
+COUNT = number_table("holon_count")
+
+_STARTER = """\
+[charter]
+purpose = {purpose}
+domains = [{domains}]
+accountabilities = []
+publish = {publish}  # true lets anyone who can reach this node find the charter
+
+[connections]
+strangers = "ask"  # or "accept", or "decline"
+introduced = "ask"
+allow = ["message"]  # what a peer that is let in may do here
+"""
+
+
+class Created(Report):
+    name: str
+    id: str
+
+
+@procedure("new", offline=True)
+async def new(
+    call: Call,
+    name: TypedName,
+    *,
+    purpose: Purpose = "",
+    domains: Annotated[Sequence[TypedDomain], Field(max_length=32)] = (),
+    human: bool = False,
+    publish: bool = False,
+    config: ConfigText | None = None,
+    file: Text = FILE_NAME,
+) -> Created:
+    """Creates a holon, from a purpose and domains or from the text of a holon.toml."""
+    runtime = call.runtime
+    if config is None:
+        config = _STARTER.format(
+            purpose=_toml(purpose), domains=", ".join(map(_toml, domains)), publish=json.dumps(publish)
+        )
+    elif purpose or domains or publish:
+        raise HolonError(
+            "invalid", f"{file} already holds the charter.", "Set purpose, domains and publish there."
+        )
+    parsed = parse(config, file, runtime.features.sections)
+    _check_free(runtime.view, name)
+    identity, signing_key = Key(runtime.random(32)), Key(runtime.random(32))
+    # Keys first: a crash then leaves two unused files, never a holon that cannot sign.
+    runtime.keys.save(identity)
+    runtime.keys.save(signing_key)
+    kind = "human" if human else "software"
+    return await runtime.writer.decide(partial(_create, call, name, kind, parsed, identity, signing_key))
+
+
+def _create(
+    call: Call,
+    name: str,
+    kind: str,
+    parsed: Parsed,
+    identity: Key,
+    signing_key: Key,
+    transaction: Transaction,
+) -> Created:
+    _check_free(transaction, name)
+    number = (transaction.get(COUNT, b"holons") or 0) + 1
+    seat = take_seat(identity, 1, signing_key.public, call.runtime.node)
+    card = card_for(signing_key, seat, name, kind, parsed, 1)
+    holon = Holon(
+        prefix=number.to_bytes(4), id=seat.holon, name=name, signed_seat=seat.signed, signed_card=card.signed
+    )
+    transaction.put(COUNT, b"holons", number)
+    transaction.put(HOLONS, holon.id.encode(), holon)
+    transaction.put(NAMES, name_key(name), holon.id)
+    transaction.put(SEATS, seat.hash, seat.signed)
+    step = Step(call.runtime, transaction, holon.id, call.source)
+    seq = history.record(
+        step, Entry("holon.created", {"name": name, "id": holon.id, "kind": kind}, (STREAM,))
+    )
+    record_config(step.because_of(seq, call.source), parsed)
+    return Created(name=name, id=holon.id)
+
+
+def _check_free(view: View, name: str) -> None:
+    if view.get(NAMES, name_key(name)) is not None:
+        raise HolonError(
+            "refused", f"This node already has a holon called {quoted(name)}.", "Choose another name."
+        )
+    if (view.get(COUNT, b"holons") or 0) >= HOLONS_ON_A_NODE:
+        raise HolonError(
+            "refused", f"A node holds at most {HOLONS_ON_A_NODE:,} holons.", "Use another --home."
+        )
+
+
+def _toml(text: str) -> str:
+    """JSON's escapes are TOML's too, but JSON leaves DEL bare."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,133 @@
+"""Validates the text of a holon.toml. Each error gives the file, the line, the key and the fix."""
+
+import difflib
+import re
+import tomllib
+import zoneinfo
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, create_model, model_validator
+
+from holon_node.core.config import Section, Settings
+from holon_node.core.config_text import FILE_BYTES, normalise
+from holon_node.core.errors import HolonError, quoted
+from holon_node.core.problems import Problem, describe
+from holon_node.core.reports import TypedDomain
+from holon_protocol import limits
+from holon_protocol.charters import Accountabilities, Charter, Purpose
+from holon_protocol.encoding import encode
+from holon_protocol.values import Text
+
+ConfigText = Annotated[Text, Field(max_length=FILE_BYTES, description="The text of a holon.toml")]
+
+CHARTER_BYTES = limits.CARD_BYTES - 2 * limits.SEAT_BYTES  # the rest of a card takes less than that
+
+_SHOWN = 10
+
+
+def _check_timezone(name: str) -> str:
+    zones = (
+        {zone.lower(): zone for zone in zoneinfo.available_timezones()} if name != "UTC" else {"utc": "UTC"}
+    )
+    typed = name.strip().replace(" ", "_").lower()
+    if typed in zones:
+        return zones[typed]
+    near = [zone for zone in sorted(zones) if zone.endswith(f"/{typed}")] or difflib.get_close_matches(
+        typed, zones, 1
+    )
+    hint = f"Did you mean {zones[near[0]]}?" if near else 'Write one like "Europe/Berlin".'
+    raise ValueError(f"{quoted(name)} is not a time zone. {hint}")
+
+
+def _one_or_many(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+class CharterSettings(Settings):
+    purpose: Purpose = ""
+    domains: Annotated[tuple[TypedDomain, ...], Field(max_length=32), BeforeValidator(_one_or_many)] = ()
+    accountabilities: Annotated[Accountabilities, BeforeValidator(_one_or_many)] = ()
+    publish: bool = False
+
+    @property
+    def charter(self) -> Charter:
+        domains = tuple(dict.fromkeys(self.domains))
+        return Charter(purpose=self.purpose, domains=domains, accountabilities=self.accountabilities)
+
+    @model_validator(mode="after")
+    def _fits_on_a_card(self) -> Self:
+        if len(encode(self.charter.plain())) > CHARTER_BYTES:
+            raise ValueError(f"a charter may take {CHARTER_BYTES >> 10} KiB in all; shorten it")
+        return self
+
+
+class _File(Settings):
+    timezone: Annotated[str, Field(max_length=100), AfterValidator(_check_timezone)] = "UTC"
+    charter: CharterSettings = CharterSettings()
+
+
+@dataclass(frozen=True)
+class Parsed:
+    text: str
+    values: dict[str, Any]  # those that the file sets, in their clean form
+    charter: CharterSettings
+
+
+def parse(text: str, file: str, sections: Mapping[str, Section[Any]]) -> Parsed:
+    text = normalise(text)
+    model = _model(tuple(sections.values()))
+    try:
+        settings = model.model_validate(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise _syntax_error(error, text, file) from None
+    except ValidationError as error:
+        lines = [f"{file}{_line(text, each)}: {each.key}: {each.text}" for each in describe(error, model)]
+        raise HolonError("invalid", "\n".join(lines[:_SHOWN])) from None
+    except (RecursionError, ValueError):
+        raise HolonError(
+            "invalid", f"{file}: a value is nested too deeply or is too long.", "Simplify it."
+        ) from None
+    return Parsed(text, settings.model_dump(mode="json", exclude_unset=True), settings.charter)
+
+
+@cache
+def _model(sections: tuple[Section[Any], ...]) -> type[_File]:
+    fields: dict[str, Any] = {each.name: (each.model, Field(default_factory=each.model)) for each in sections}
+    return create_model("HolonToml", __base__=_File, **fields)
+
+
+def _syntax_error(error: tomllib.TOMLDecodeError, text: str, file: str) -> HolonError:
+    lines = text.rstrip("\n").split("\n")
+    place = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)", str(error))
+    number = min(int(place[1]), len(lines)) if place and place[1] else len(lines)
+    line, cause = lines[number - 1].strip(), str(error)[: place.start() if place else None]
+    if re.search("[\u2018\u2019\u201c\u201d\u201e]", line):
+        fix = 'Use straight quotes ("), not curly ones.'
+    elif "twice" in cause or "overwrite" in cause:
+        fix = "It is set twice: keep one."
+    elif "\\" in line:
+        fix = "Double each backslash, or put the text in single quotes."
+    else:
+        fix = 'Write key = "value": text and durations go in quotes, and lists in [ ].'
+    return HolonError("invalid", f"{file}:{number}: {cause} in {quoted(line)}.", fix)
+
+
+def _line(text: str, problem: Problem) -> str:
+    """tomllib keeps no positions, so this finds the line that names most of the key."""
+    wanted = [part for part in problem.path if isinstance(part, str)]
+    table: list[str] = []
+    best, best_length = "", 0
+    for number, line in enumerate(text.split("\n"), start=1):
+        if header := re.match(r"\s*\[+([\w.\s\"'-]+)\]", line):
+            path = table = re.findall(r"[\w-]+", header[1])
+        elif assignment := re.match(r"\s*([\w.\s\"'-]+)=", line):
+            path = table + re.findall(r"[\w-]+", assignment[1])
+        else:
+            continue
+        shared = min(len(path), len(wanted))
+        if path[:shared] == wanted[:shared] and shared > best_length:
+            best, best_length = f":{number}", shared
+    return best

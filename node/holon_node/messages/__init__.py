@@ -1,0 +1,1 @@
+"""Messages: text and structured data from one holon to another."""

@@ -1,0 +1,1 @@
+"""Reputation: turns signed verdicts into evidence, and answers whom to trust."""

@@ -1,0 +1,23 @@
+"""What tasks add to the node."""
+
+from holon_node.core.features import Feature
+from holon_node.tasks import receiving, records, requesting, serving, showing, working
+
+TASKS = Feature(
+    operations=(
+        *(requesting.offer, requesting.revise, requesting.cancel, requesting.send_input, requesting.rate),
+        *(working.accept, working.reject, working.counter, working.progress, working.ask),
+        *(working.complete, working.fail, serving.claim),
+        *(showing.show, showing.list_tasks, showing.wait),
+    ),
+    feeds=(serving.SERVE,),
+    envelopes=receiving.KINDS,
+    tables=(
+        *(records.TASKS, records.OPEN_TASKS, records.OPEN_COUNTS),
+        *(records.OFFERS, records.COUNTERS, records.ENDINGS),
+    ),
+    sections=(requesting.SETTINGS,),
+    event_families=("task",),
+    timers={records.TIMER: receiving.time_is_up},
+    services=(serving.fail_abandoned,),
+)

@@ -1,0 +1,164 @@
+"""What a holon keeps about each task. Saving one also keeps its timer and its indexes right."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from holon_node.connections import peers
+from holon_node.core import history
+from holon_node.core.errors import HolonError, quoted
+from holon_node.core.steps import Entry, Scope, Step
+from holon_node.core.tables import bytes_table, number_table, table_of
+from holon_node.core.timers import move_timer
+from holon_protocol.envelopes import Envelope
+from holon_protocol.tasks import NEGOTIATING, OPEN, Course, Side, State
+from holon_protocol.terms import Remark, Work
+from holon_protocol.values import Value
+
+STREAM = "tasks"
+TIMER = "task"
+SHORT_ID = 6
+
+# What each side may say about one task while it runs, and in verdicts. A remark counts as at least
+# REMARK_BYTES. It bounds what a peer can store here without any permission.
+TALK_BYTES = 64 * 1024 * 1024
+REMARK_BYTES = 4096
+
+
+class Conditions(Value):
+    """The public terms, with the deadline by our own clock."""
+
+    domain: str
+    deadline_ms: int | None = None
+    price: int = 0
+    stake: int = 0
+
+
+class Rating(Value):
+    verdict: Literal["good", "bad"]
+    revision: int
+    why: str
+    time_ms: int
+
+
+class Claim(Value):
+    """A function that `serve` runs has taken the task."""
+
+    server: bytes
+    idempotent: bool
+    attempts: int = 1
+
+
+class Record(Value):
+    id: str
+    peer: str
+    course: Course
+    conditions: Conditions
+    counter: Conditions | None = None
+    offered_ms: int
+    expires_ms: int | None = None
+    overdue: bool = False
+    result_error: str | None = None
+    our_rating: Rating | None = None
+    their_rating: Rating | None = None
+    our_talk_bytes: int = 0
+    their_talk_bytes: int = 0
+    claim: Claim | None = None
+    last_event: int | None = None
+
+    @property
+    def side(self) -> Side:
+        return self.course.side
+
+    @property
+    def state(self) -> State:
+        return self.course.state
+
+    def is_overdue(self, time_ms: int) -> bool:
+        deadline_ms = self.conditions.deadline_ms
+        return self.overdue or (
+            self.state is State.ACCEPTED and deadline_ms is not None and time_ms >= deadline_ms
+        )
+
+    @property
+    def timer_ms(self) -> int | None:
+        if self.state in NEGOTIATING:
+            return self.expires_ms
+        return self.conditions.deadline_ms if self.state is State.ACCEPTED and not self.overdue else None
+
+
+TASKS = table_of("tasks", Record)
+# Content can take megabytes, so it stays out of the record that each move rewrites.
+OFFERS = table_of("task_offers", Work)
+COUNTERS = table_of("task_counters", Work)
+ENDINGS = table_of("task_endings", Remark)
+OPEN_TASKS = bytes_table("open_tasks")
+OPEN_COUNTS = number_table("open_task_counts")
+
+TaskReference = Annotated[str, Field(min_length=1, max_length=100, description="An id, or the end of one")]
+
+
+def get(scope: Scope, task_id: str) -> Record | None:
+    return scope.get(TASKS, task_id.encode())
+
+
+def find(scope: Scope, reference: str) -> Record:
+    typed = reference.strip().lower()
+    if record := scope.get(TASKS, typed.encode(errors="replace") or b"?"):
+        return record
+    matches = []
+    if len(typed) >= SHORT_ID:
+        matches = [record for _, record in scope.scan(TASKS) if record.id.endswith(typed)]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise HolonError(
+            "ambiguous", f"{len(matches)} tasks end in {quoted(reference)}.", "Give the whole id."
+        )
+    raise HolonError(
+        "unknown",
+        f"{scope.holon.name} has no task {quoted(reference)}.",
+        "`holon-node task list` lists them.",
+    )
+
+
+def open_tasks(scope: Scope, after: bytes | None = None) -> Iterator[Record]:
+    for key, _ in scope.scan(OPEN_TASKS, after=after):
+        record = scope.get(TASKS, key)
+        assert record is not None
+        yield record
+
+
+def open_count(scope: Scope, peer: str, side: Side) -> int:
+    """The tasks that are open with that peer, in which we are on that side."""
+    return scope.get(OPEN_COUNTS, f"{peer} {side}".encode()) or 0
+
+
+def topic(holon_id: str, task_id: str) -> tuple[str, str, str]:
+    return "task", holon_id, task_id
+
+
+def save(step: Step, record: Record) -> Record:
+    key = record.id.encode()
+    old = get(step, record.id)
+    move_timer(step, TIMER, record.id, old.timer_ms if old else None, record.timer_ms)
+    opened = (record.state in OPEN) - (old is not None and old.state in OPEN)
+    if opened:
+        step.put(OPEN_TASKS, key, b"" if opened > 0 else None)
+        count = open_count(step, record.peer, record.side) + opened
+        step.put(OPEN_COUNTS, f"{record.peer} {record.side}".encode(), count or None)
+    step.put(TASKS, key, record)
+    step.signal(topic(step.id, record.id))
+    return record
+
+
+def log(
+    step: Step, record: Record, event_type: str, data: dict[str, Any], envelope: Envelope | None = None
+) -> Record:
+    """Saves the task and then records the event, so that what reacts to the event sees the new state."""
+    about = {"peer": record.peer, "name": peers.name_of(step, record.peer), "side": record.side.value}
+    event = Entry(event_type, {**about, **data}, (STREAM,), record.id, record.last_event)
+    saved = save(step, record.changed(last_event=history.head(step).seq + 1))
+    history.record(step, event, envelope)
+    return saved

@@ -1,0 +1,182 @@
+"""Tasks as the owner sees them."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import trio
+from pydantic import Field
+
+from holon_node.connections import peers
+from holon_node.core.durations import duration_ms
+from holon_node.core.errors import HolonError
+from holon_node.core.operations import Call, procedure, query
+from holon_node.core.reports import Duration, Reference, Report, TypedDomain, as_time
+from holon_node.core.steps import Scope
+from holon_node.tasks import moves, records
+from holon_node.tasks.records import Rating, Record, TaskReference
+from holon_protocol.tasks import NEGOTIATING, OPEN, Side, State
+from holon_protocol.terms import Remark, Work
+
+PAGE_TASKS = 200
+PAGE_BYTES = 4 * 1024 * 1024
+_EXAMINED = 5000
+
+
+class Counter(Report):
+    goal: str
+    input: Any
+    deadline: datetime | None
+    price: int
+    stake: int
+    text: str
+
+
+class Verdict(Report):
+    by: Side
+    verdict: Literal["good", "bad"]
+    why: str
+    revision: int
+
+
+class Task(Report):
+    id: str
+    state: State
+    side: Side  # ours
+    peer: str
+    name: str  # the peer's
+    goal: str
+    domain: str
+    input: Any
+    result_schema: Any
+    follows: str | None
+    deadline: datetime | None
+    expires: datetime | None
+    price: int
+    stake: int
+    counter: Counter | None
+    overdue: bool
+    provisional: bool  # `expired` by our own clock only; the worker's word can still change it
+    cancelling: bool
+    result: Any
+    result_error: str | None  # how the result misses the schema; only the requester checks
+    text: str  # what was said when it ended
+    verdicts: tuple[Verdict, ...]
+    can: tuple[str, ...]  # what we may do now
+    last_event: int
+
+
+class TaskPage(Report):
+    tasks: tuple[Task, ...]
+    cursor: str | None  # if there are more, pass it as `after`
+
+
+def _time(time_ms: int | None) -> datetime | None:
+    return None if time_ms is None else as_time(time_ms)
+
+
+def report(scope: Scope, record: Record) -> Task:
+    key = record.id.encode()
+    work = scope.get(records.OFFERS, key) or Work(goal="")
+    ending = scope.get(records.ENDINGS, key) or Remark()
+    ratings: dict[Side, Rating | None] = {
+        record.side: record.our_rating,
+        record.side.other: record.their_rating,
+    }
+    return Task(
+        id=record.id,
+        state=record.state,
+        side=record.side,
+        peer=record.peer,
+        name=peers.name_of(scope, record.peer),
+        goal=work.goal,
+        domain=record.conditions.domain,
+        input=work.input,
+        result_schema=work.result_schema,
+        follows=work.follows,
+        deadline=_time(record.conditions.deadline_ms),
+        expires=_time(record.expires_ms) if record.state in NEGOTIATING else None,
+        price=record.conditions.price,
+        stake=record.conditions.stake,
+        counter=_counter(scope, record),
+        overdue=record.is_overdue(scope.time_ms),
+        provisional=record.course.lapsed,
+        cancelling=record.course.cancel is not None and record.state in OPEN,
+        result=ending.data if record.state is State.COMPLETED else None,
+        result_error=record.result_error,
+        text=ending.text,
+        verdicts=tuple(
+            Verdict(by=side, verdict=rating.verdict, why=rating.why, revision=rating.revision)
+            for side in Side
+            if (rating := ratings[side])
+        ),
+        can=tuple(moves.commands(record, scope.time_ms)),
+        last_event=record.last_event or 0,
+    )
+
+
+def _counter(scope: Scope, record: Record) -> Counter | None:
+    terms = record.counter
+    work = scope.get(records.COUNTERS, record.id.encode()) if terms else None
+    if terms is None or work is None:
+        return None
+    return Counter(
+        goal=work.goal,
+        input=work.input,
+        deadline=_time(terms.deadline_ms),
+        price=terms.price,
+        stake=terms.stake,
+        text=work.text,
+    )
+
+
+@query("task.show")
+def show(scope: Scope, id: TaskReference) -> Task:
+    """One task. Its thread is in `events`, under `task`."""
+    return report(scope, records.find(scope, id))
+
+
+@query("task.list")
+def list_tasks(
+    scope: Scope,
+    *,
+    open: bool = False,
+    state: State | None = None,
+    peer: Reference | None = None,
+    domain: TypedDomain | None = None,
+    after: Annotated[str, Field(pattern=r"^[a-z0-9-]{1,64}$")] | None = None,
+) -> TaskPage:
+    """A page of tasks, in the order of their ids, which is oldest first."""
+    peer_id = None if peer is None else peers.find_peer(scope, peer).id
+    start = None if after is None else after.encode()
+    candidates = (
+        records.open_tasks(scope, start) if open else (r for _, r in scope.scan(records.TASKS, after=start))
+    )
+    page: list[Task] = []
+    page_bytes = 0
+    for examined, record in enumerate(candidates, start=1):
+        if (
+            state in (None, record.state)
+            and peer_id in (None, record.peer)
+            and domain in (None, record.conditions.domain)
+        ):
+            page.append(report(scope, record))
+            page_bytes += len(page[-1].model_dump_json())
+        if len(page) >= PAGE_TASKS or page_bytes >= PAGE_BYTES or examined >= _EXAMINED:
+            return TaskPage(tasks=tuple(page), cursor=record.id)
+    return TaskPage(tasks=tuple(page), cursor=None)
+
+
+@procedure("task.wait")
+async def wait(
+    call: Call, id: TaskReference, *, timeout: Duration | None = None, until: State | None = None
+) -> Task:
+    """Returns when the task has ended, or is in the state `until`."""
+    record = records.find(call.scope(), id)
+    with trio.move_on_after(float("inf") if timeout is None else duration_ms(timeout) / 1000):
+        while record.state in OPEN and record.state is not until:
+            await call.runtime.signals.wait(records.topic(call.holon_id, record.id))
+            record = records.find(call.scope(), record.id)
+        return report(call.scope(), record)
+    raise HolonError(
+        "timeout", f"The task is still {record.state}.", "Wait again, or look at `holon-node task show`."
+    )

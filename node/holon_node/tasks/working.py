@@ -1,0 +1,98 @@
+"""The worker's commands."""
+
+from holon_node.core.errors import HolonError
+from holon_node.core.operations import command
+from holon_node.core.reports import Duration
+from holon_node.core.steps import Step
+from holon_node.tasks import moves, records
+from holon_node.tasks.records import Record, TaskReference
+from holon_node.tasks.requesting import Goal, changed_terms, changed_work
+from holon_node.tasks.showing import Task, report
+from holon_protocol.tasks import Move
+from holon_protocol.terms import About, Acceptance, Outcome, Remark
+from holon_protocol.values import Count, Data, Text
+
+_CLOCK_SLACK_MS = 60_000
+
+
+def agree(step: Step, record: Record, text: str = "") -> Record:
+    moves.check(step, record, Move.ACCEPT)
+    if record.expires_ms is not None and step.time_ms >= record.expires_ms:
+        raise HolonError("refused", "The offer has expired.", "Its requester can offer the work again.")
+    if record.expires_ms is not None and step.time_ms < record.offered_ms - _CLOCK_SLACK_MS:
+        raise HolonError(
+            "refused",
+            "This machine's clock has gone back since the offer came, so the offer may have expired.",
+            "Set the clock, or counter to have it offered again.",
+        )
+    return moves.make(
+        step, record, Move.ACCEPT, Acceptance(task=record.id, offer=record.course.offer), Remark(text=text)
+    )
+
+
+def end(step: Step, record: Record, move: Move, remark: Remark) -> Record:
+    return moves.make(
+        step, record, move, Outcome(task=record.id, acceptance=record.course.acceptance), remark
+    )
+
+
+def _say(step: Step, reference: str, move: Move, remark: Remark) -> Task:
+    record = records.find(step, reference)
+    return report(step, moves.make(step, record, move, About(task=record.id), remark))
+
+
+@command("task.accept")
+def accept(step: Step, id: TaskReference, text: Text = "") -> Task:
+    """Agrees to the latest offer."""
+    return report(step, agree(step, records.find(step, id), text))
+
+
+@command("task.reject")
+def reject(step: Step, id: TaskReference, text: Text = "") -> Task:
+    """Turns the offer down."""
+    return report(step, end(step, records.find(step, id), Move.REJECT, Remark(text=text)))
+
+
+@command("task.counter")
+def counter(
+    step: Step,
+    id: TaskReference,
+    *,
+    goal: Goal | None = None,
+    input: Data = None,
+    deadline: Duration | None = None,
+    price: Count | None = None,
+    stake: Count | None = None,
+    text: Text = "",
+) -> Task:
+    """Suggests other terms. They bind nobody until the requester offers them."""
+    record = records.find(step, id)
+    moves.check(step, record, Move.COUNTER)
+    terms = changed_terms(step, record.id, record.conditions, deadline, price, stake)
+    return report(
+        step, moves.make(step, record, Move.COUNTER, terms, changed_work(step, record, goal, input, text))
+    )
+
+
+@command("task.progress")
+def progress(step: Step, id: TaskReference, text: Text = "", *, data: Data = None) -> Task:
+    """Tells the requester how it is going."""
+    return _say(step, id, Move.PROGRESS, Remark(text=text, data=data))
+
+
+@command("task.ask")
+def ask(step: Step, id: TaskReference, text: Text = "", *, data: Data = None) -> Task:
+    """Asks the requester a question, which it answers with input."""
+    return _say(step, id, Move.ASK, Remark(text=text, data=data))
+
+
+@command("task.complete")
+def complete(step: Step, id: TaskReference, result: Data = None, *, text: Text = "") -> Task:
+    """Ends the task with its result: text, or any JSON."""
+    return report(step, end(step, records.find(step, id), Move.COMPLETE, Remark(text=text, data=result)))
+
+
+@command("task.fail")
+def fail(step: Step, id: TaskReference, text: Text = "") -> Task:
+    """Ends the task without a result, and says why."""
+    return report(step, end(step, records.find(step, id), Move.FAIL, Remark(text=text)))
