@@ -1,0 +1,3 @@
+from holon_node.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The doors that programs use: HTTP on a Unix socket, and Python."""

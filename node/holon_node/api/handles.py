@@ -1,0 +1,121 @@
+"""The Python API's objects. Their methods are the CLI's commands, and raise HolonError where those fail."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+import trio
+
+from holon_node.api import jobs
+from holon_node.api.methods import Handle, Method
+from holon_node.audit import reading, verifying
+from holon_node.channels import holding
+from holon_node.connections import (
+    approving,
+    discovery,
+    introductions,
+    joining,
+    listing,
+    parting,
+    tickets,
+    upkeep,
+)
+from holon_node.core.events import Event
+from holon_node.health import doctor, status
+from holon_node.holons import configuring, creating
+from holon_node.messages import feature as messages
+from holon_node.reputation import feature as reputation
+from holon_node.tasks import requesting, showing, working
+
+
+class Tasks(Handle):
+    """`holon.task`."""
+
+    offer = Method(requesting.offer)
+    revise = Method(requesting.revise)
+    cancel = Method(requesting.cancel)
+    input = Method(requesting.send_input)
+    rate = Method(requesting.rate)
+    accept = Method(working.accept)
+    reject = Method(working.reject)
+    counter = Method(working.counter)
+    progress = Method(working.progress)
+    ask = Method(working.ask)
+    complete = Method(working.complete)
+    fail = Method(working.fail)
+    show = Method(showing.show)
+    list = Method(showing.list_tasks)
+    wait = Method(showing.wait)
+
+
+class Holon(Handle):
+    """One holon, with its owner's authority."""
+
+    invite = Method(tickets.invite)
+    join = Method(joining.join)
+    connect = Method(joining.connect)
+    find = Method(discovery.find)
+    introduce = Method(introductions.introduce)
+    peers = Method(listing.list_peers)
+    requests = Method(listing.list_requests)
+    approve = Method(approving.approve)
+    decline = Method(approving.decline)
+    allow = Method(upkeep.allow)
+    role = Method(upkeep.role)
+    rename = Method(upkeep.rename)
+    disconnect = Method(parting.disconnect)
+    unblock = Method(parting.unblock)
+    send = Method(messages.send)
+    send_many = Method(messages.send_many)
+    trust = Method(reputation.trust)
+    events = Method(reading.events)
+    emit = Method(reading.emit)
+    why = Method(reading.why)
+    verify = Method(verifying.verify)
+    config = Method(configuring.config)
+    apply = Method(configuring.apply)
+    recover = Method(holding.recover)
+
+    @property
+    def task(self) -> Tasks:
+        return Tasks(self._transport, self._acting)
+
+    async def follow(
+        self, *, type: str | None = None, stream: str | None = None, task: str | None = None, after: int = 0
+    ) -> AsyncIterator[Event]:
+        """The matching history after `after`, and then each new event, for ever."""
+        while True:
+            page = await self.events(type=type, stream=stream, task=task, after=after, wait="1h")
+            for event in page.events:
+                yield event
+            after = page.cursor
+
+    async def serve(
+        self,
+        domain: str,
+        function: Callable[..., Any],
+        *,
+        idempotent: bool = False,
+        concurrency: int = 32,
+        task_status: Any = trio.TASK_STATUS_IGNORED,
+    ) -> None:
+        """Does the domain's tasks with `function`, until cancelled. A task's input is its arguments.
+
+        Returning completes the task, raising fails it, and the requester's cancel cancels the call.
+        If this program or the node dies meanwhile the task fails, unless `idempotent` says that the
+        function is safe to call again.
+        """
+        server = jobs.Server(self._transport, self._acting, function, concurrency)
+        await server.run(domain, idempotent, task_status)
+
+
+class Node(Handle):
+    """A running node, embedded or attached."""
+
+    new = Method(creating.new)
+    status = Method(status.status)
+    doctor = Method(doctor.doctor)
+    check = Method(configuring.check)
+
+    def holon(self, name: str | None = None) -> Holon:
+        """The holon with that name or id. None means the only one."""
+        return Holon(self._transport, name)

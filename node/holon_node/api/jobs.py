@@ -1,0 +1,168 @@
+"""Serves a domain's tasks with an ordinary typed function."""
+
+import inspect
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Any, get_type_hints
+
+import trio
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, create_model
+
+from holon_node.api.methods import Handle, Method
+from holon_node.api.transports import Transport
+from holon_node.audit import reading
+from holon_node.core.errors import HolonError, unwrapped
+from holon_node.core.problems import describe
+from holon_node.tasks import serving, working
+from holon_node.tasks.showing import Task
+from holon_protocol.tasks import OPEN, State
+
+_REASON_CHARACTERS = 2000
+_STORE_AGAIN_S = 5.0
+
+log = logging.getLogger(__name__)
+
+
+class _Worker(Handle):
+    claim = Method(serving.claim)
+    reject = Method(working.reject)
+    progress = Method(working.progress)
+    ask = Method(working.ask)
+    complete = Method(working.complete)
+    fail = Method(working.fail)
+    events = Method(reading.events)
+
+
+class Job:
+    """A served function is given this, for any parameter of this type."""
+
+    def __init__(self, worker: _Worker, task: Task) -> None:
+        self._worker = worker
+        self.task = task
+
+    async def progress(self, text: str, data: Any = None) -> None:
+        await self._worker.progress(self.task.id, text, data=data)
+
+    async def ask(self, question: str) -> Any:
+        """Waits for the requester's next input, and returns its data, or else its text."""
+        after = (await self._worker.ask(self.task.id, question)).last_event
+        while True:
+            page = await self._worker.events(type="task.input", task=self.task.id, after=after, wait="1h")
+            for event in page.events:
+                return event.data.get("data", event.data.get("text", ""))
+
+
+class _Function:
+    """The function's signature, as the shape of a task's input and of its result."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        plain = getattr(function, "func", function)  # what a partial wraps
+        hints = get_type_hints(plain, include_extras=True)
+        parameters = inspect.signature(function).parameters.values()
+        if any(each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY) for each in parameters):
+            raise TypeError("a served function takes named parameters only: no *args, **kwargs or /")
+        self._job_names = [each.name for each in parameters if hints.get(each.name) is Job]
+        # What a partial has bound is the program's own choice, and no peer's input may override it.
+        fixed = {*self._job_names, *getattr(function, "keywords", ())}
+        # Aliased, so that a parameter may have a name that pydantic keeps for itself.
+        fields: dict[str, Any] = {
+            f"p_{each.name}": (
+                hints.get(each.name, Any),
+                Field(... if each.default is each.empty else each.default, alias=each.name),
+            )
+            for each in parameters
+            if each.name not in fixed
+        }
+        self._input = create_model("Input", __config__=ConfigDict(extra="forbid"), **fields)
+        self._result: TypeAdapter[Any] = TypeAdapter(hints.get("return", Any))
+
+    def arguments(self, task: Task) -> dict[str, Any]:
+        """Raises ValueError if the input does not fit."""
+        try:
+            checked = self._input.model_validate({} if task.input is None else task.input)
+        except ValidationError as error:
+            raise ValueError(
+                " ".join(f"{p.key}: {p.text}" for p in describe(error, self._input)[:5])
+            ) from None
+        return {name.removeprefix("p_"): value for name, value in checked}
+
+    async def call(self, arguments: dict[str, Any], job: Job) -> Any:
+        call = partial(self._function, **arguments, **dict.fromkeys(self._job_names, job))
+        if inspect.iscoroutinefunction(self._function):
+            result = await call()
+        else:
+            # A thread cannot be stopped. It keeps its slot until it returns, or calls `check_cancelled`.
+            result = await trio.to_thread.run_sync(call)
+        return self._result.dump_python(self._result.validate_python(result), mode="json")
+
+
+class Server:
+    def __init__(
+        self, transport: Transport, acting: str | None, function: Callable[..., Any], concurrency: int
+    ) -> None:
+        self._open_feed = partial(transport.feed, serving.SERVE, acting)
+        self._worker = _Worker(transport, acting)
+        self._function = _Function(function)
+        self._slots = trio.CapacityLimiter(concurrency)
+        self._running: dict[str, trio.CancelScope] = {}
+
+    async def run(self, domain: str, idempotent: bool, task_status: Any) -> None:
+        async def hear(task: Task | None) -> None:
+            if task is None:
+                task_status.started()
+            elif task.state not in OPEN and task.id in self._running:
+                self._running[task.id].cancel()
+            elif task.state in (State.OFFERED, State.ACCEPTED) and task.id not in self._running:
+                self._running[task.id] = trio.CancelScope()
+                nursery.start_soon(self._handle, task)
+
+        with unwrapped():
+            async with trio.open_nursery() as nursery:
+                await self._open_feed({"domain": domain, "idempotent": idempotent}, hear)
+
+    async def _handle(self, task: Task) -> None:
+        try:
+            with self._running[task.id]:
+                async with self._slots:
+                    await self._work(task)
+        except HolonError as error:
+            # It ended meanwhile, or the node has gone, which the feed reports.
+            log.log(
+                logging.DEBUG if error.code == "refused" else logging.WARNING, "Task %s: %s", task.id, error
+            )
+        finally:
+            del self._running[task.id]
+
+    async def _work(self, task: Task) -> None:
+        try:
+            self._function.arguments(task)
+        except ValueError as error:
+            if task.state is State.OFFERED:
+                await _stored(partial(self._worker.reject, task.id, f"The input does not fit. {error}"))
+                return
+        task = await _stored(partial(self._worker.claim, task.id))
+        if task.state is not State.ACCEPTED:
+            return
+        try:
+            with unwrapped():
+                result = await self._function.call(self._function.arguments(task), Job(self._worker, task))
+            await _stored(partial(self._worker.complete, task.id, result))
+        except Exception as error:
+            log.info("Task %s failed", task.id, exc_info=True)
+            reason = f"{type(error).__name__}: {error}"[:_REASON_CHARACTERS].encode(errors="replace").decode()
+            await _stored(partial(self._worker.fail, task.id, reason))
+
+
+async def _stored(move: Callable[[], Any]) -> Task:
+    """Outlasts a full disk, or the task would stay open with nobody at work on it."""
+    while True:
+        try:
+            task: Task = await move()
+        except HolonError as error:
+            if error.code != "storage":
+                raise
+            await trio.sleep(_STORE_AGAIN_S)
+        else:
+            return task

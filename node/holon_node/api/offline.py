@@ -1,0 +1,36 @@
+"""Runs one operation on a stopped node's home."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import trio
+
+from holon_node.assembly.features import FEATURES
+from holon_node.assembly.machine import HomeInUse, open_node
+from holon_node.core.errors import unwrapped
+from holon_node.core.features import Features
+from holon_node.core.home import Home
+from holon_node.core.operations import Call
+from holon_node.holons.parsing import parse
+
+__all__ = ["HomeInUse", "check_config", "run_offline"]
+
+
+def run_offline(home: Home, name: str, acting: str | None, arguments: Mapping[str, Any]) -> Any:
+    """Returns what the HTTP route would."""
+    operation = Features(FEATURES).operations[name]
+    assert operation.offline
+    operation.check(arguments)  # before a home is created for it
+
+    async def run() -> bytes:
+        async with open_node(home, None) as runtime:
+            return operation.result.dump_json(await operation.run(Call(runtime, acting), arguments))
+
+    with unwrapped():
+        return json.loads(trio.run(run))
+
+
+def check_config(text: str, file: str) -> dict[str, Any]:
+    """Needs no home at all."""
+    return parse(text, file, Features(FEATURES).sections).values

@@ -1,0 +1,44 @@
+"""The two ways into the Python API."""
+
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+import trio
+
+from holon_node.api.handles import Node
+from holon_node.api.transports import Direct, OverSocket
+from holon_node.assembly.machine import Listening, open_node
+from holon_node.core.errors import unwrapped
+from holon_node.core.home import Home
+
+
+@asynccontextmanager
+async def embed(
+    home: str | os.PathLike[str] | None = None, *, listen: Sequence[str] = (), mdns: bool = True
+) -> AsyncIterator[Node]:
+    """Runs a node inside this trio program, as `holon-node run` would. The CLI can reach it meanwhile."""
+    from holon_node.api.server import serving
+
+    place = Home.at(home)
+    listening = Listening([listen] if isinstance(listen, str) else listen, mdns)
+    with unwrapped():
+        async with open_node(place, listening) as runtime, serving(runtime, place):
+            yield Node(Direct(runtime), None)
+
+
+@asynccontextmanager
+async def attach(home: str | os.PathLike[str] | None = None) -> AsyncIterator[Node]:
+    """Reaches the node that is running in `home`."""
+    place = Home.at(home)
+    if not place.socket.exists():
+        raise place.stopped()
+    with place.socket_address() as address:
+        transport = OverSocket(place, address)
+        try:
+            node = Node(transport, None)
+            await node.status()
+            yield node
+        finally:
+            with trio.CancelScope(shield=True):
+                await transport.aclose()

@@ -1,0 +1,49 @@
+"""Serves the control API on the home's Unix socket. Whoever can open that socket is the owner."""
+
+import logging
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+import trio
+from hypercorn.config import Config
+from hypercorn.trio import serve
+
+from holon_node.api.routes import application
+from holon_node.core.errors import HolonError
+from holon_node.core.home import Home
+from holon_node.core.runtime import Runtime
+
+KEEP_ALIVE_S = 60
+
+
+@asynccontextmanager
+async def serving(runtime: Runtime, home: Home) -> AsyncIterator[None]:
+    config = Config()
+    config.bind = [f"fd://{_bind(home)}"]
+    config.errorlog = logging.getLogger("hypercorn.error")
+    config.keep_alive_timeout = KEEP_ALIVE_S
+    app: Any = application(runtime)
+    try:
+        async with trio.open_nursery() as nursery:
+            await nursery.start(partial(serve, app, config))
+            yield
+            # No grace period: a feed never ends by itself, and all that was answered is on disk.
+            nursery.cancel_scope.cancel()
+    finally:
+        home.socket.unlink(missing_ok=True)
+
+
+def _bind(home: Home) -> int:
+    try:
+        home.socket.unlink(missing_ok=True)  # we hold the home's lock, so it is a dead node's
+        with socket.socket(socket.AF_UNIX) as listener, home.socket_address() as address:
+            listener.bind(address)
+            home.socket.chmod(0o600)  # nobody can connect before it listens
+            return listener.detach()
+    except OSError as error:
+        raise HolonError(
+            "storage", f"Cannot create {home.socket}: {error.strerror}.", "Put the home on a local disk."
+        ) from None

@@ -1,0 +1,23 @@
+"""Every feature. A new one adds its line here."""
+
+from holon_node.audit.feature import AUDIT
+from holon_node.channels.feature import CHANNELS
+from holon_node.connections.feature import CONNECTIONS
+from holon_node.core.feature import CORE
+from holon_node.health.feature import HEALTH
+from holon_node.holons.feature import HOLONS
+from holon_node.messages.feature import MESSAGES
+from holon_node.reputation.feature import REPUTATION
+from holon_node.tasks.feature import TASKS
+
+FEATURES = (
+    CORE,
+    HOLONS,
+    CHANNELS,
+    CONNECTIONS,
+    MESSAGES,
+    TASKS,
+    REPUTATION,
+    AUDIT,
+    HEALTH,
+)

@@ -1,0 +1,20 @@
+"""Runs a node, on whatever ports it was given."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import trio
+
+from holon_node.core.runtime import Runtime
+
+
+@asynccontextmanager
+async def running(runtime: Runtime) -> AsyncIterator[Runtime]:
+    """With no network only the writer runs, so a command on a stopped node sets nothing else off."""
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(runtime.writer.run)
+        if runtime.network is not None:
+            for service in runtime.features.services:
+                nursery.start_soon(service, runtime)
+        yield runtime
+        nursery.cancel_scope.cancel()

@@ -1,0 +1,82 @@
+"""A node on this machine: its home on disk, the system's clock, and libp2p."""
+
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from dataclasses import dataclass
+
+import trio
+
+from holon_node.assembly.features import FEATURES
+from holon_node.assembly.lifetime import running
+from holon_node.core.addresses import Address, typed_address
+from holon_node.core.features import Features
+from holon_node.core.home import Home
+from holon_node.core.ports import Network
+from holon_node.core.runtime import Runtime
+from holon_node.store.claim import HomeInUse, claim
+from holon_node.store.database import Database
+from holon_node.store.keyfiles import KeyFiles
+from holon_node.system.clock import SystemClock
+from holon_protocol.identity import Key
+
+__all__ = ["HomeInUse", "Listening", "open_node"]
+
+USUAL_PORT = 7654
+
+_WAIT_FOR_HOME_S = 2.0  # a command on a stopped node holds the home for a moment
+
+
+@dataclass(frozen=True)
+class Listening:
+    addresses: Sequence[str] = ()  # none means every interface
+    mdns: bool = True
+
+
+@asynccontextmanager
+async def open_node(home: Home, listening: Listening | None) -> AsyncIterator[Runtime]:
+    """With no `listening` it only opens the home, and never imports libp2p."""
+    wanted = [typed_address(each) for each in listening.addresses] if listening else []
+    async with AsyncExitStack() as stack:
+        await _claim(stack, home, _WAIT_FOR_HOME_S if listening else 0)
+        keys = KeyFiles(home.keys, first_use=not any(home.store.iterdir()))
+        store = stack.enter_context(closing(Database(home.store, Features(FEATURES).tables)))
+        network = await _listen(stack, home, keys.node_key(), wanted, listening.mdns) if listening else None
+        runtime = Runtime(
+            FEATURES, store=store, keys=keys, clock=SystemClock(), random=os.urandom, network=network
+        )
+        yield await stack.enter_async_context(running(runtime))
+
+
+async def _claim(stack: AsyncExitStack, home: Home, patience_s: float) -> None:
+    deadline = trio.current_time() + patience_s
+    while True:
+        try:
+            return stack.enter_context(claim(home))
+        except HomeInUse:
+            if trio.current_time() >= deadline:
+                raise
+        await trio.sleep(0.05)
+
+
+async def _listen(
+    stack: AsyncExitStack, home: Home, key: Key, wanted: Sequence[Address], mdns: bool
+) -> Network:
+    from holon_node.network.host import Host
+    from holon_node.network.interfaces import free_port
+
+    # Peers remember addresses, so a node that may choose its port takes the one that it had.
+    earlier: list[int] = []
+    with suppress(OSError, ValueError):
+        earlier = [port for port in map(int, home.ports.read_text().split()) if 0 < port < 65536]
+    addresses: list[Address] = []
+    for address in wanted or [Address.of("0.0.0.0", 0)]:
+        taken = [each.port for each in addresses]
+        preferred = [port for port in earlier if port not in taken] + ([] if wanted else [USUAL_PORT])
+        addresses.append(free_port(address, preferred))
+    host = Host(key, addresses, mdns)
+    await stack.enter_async_context(host.running())
+    if [each.port for each in addresses] != earlier:
+        with suppress(OSError):
+            home.ports.write_text("".join(f"{each.port}\n" for each in addresses))
+    return host

@@ -1,0 +1,60 @@
+"""Gathers the commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from holon_node.cli import connections, history, holons, messages, node, reputation, tasks
+from holon_node.cli.options import examples
+
+app = typer.Typer(
+    help="A peer-to-peer runtime for long-lived agents and the people who work with them.",
+    epilog=examples(
+        "demo",
+        "new tank --purpose 'Share out the rainwater' --domain water",
+        "run",
+        "invite --allow message,task",
+    ),
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("holon-node", version("holon-node"))
+        raise typer.Exit
+
+
+@app.callback()
+def _choose_home(
+    context: typer.Context,
+    home: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="The node's folder. Else HOLON_HOME, else the platform's data directory."
+        ),
+    ] = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Commands read `home` from the root context, which completion fills without calling this."""
+
+
+for _panel, _module in {
+    "The node": node,
+    "Holons": holons,
+    "Relationships": connections,
+    "Work": messages,
+    "Trust": reputation,
+    "History": history,
+}.items():
+    for _command in _module.app.registered_commands:
+        _command.rich_help_panel = _panel
+    app.add_typer(_module.app)
+app.add_typer(tasks.app, name="task", rich_help_panel="Work")

@@ -1,0 +1,99 @@
+"""Calls an operation: on the running node, or where that is allowed, on a stopped node's home."""
+
+import http.client
+import json
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import typer
+
+from holon_node.api import paths
+from holon_node.core.errors import HolonError
+from holon_node.core.home import Home
+
+# Those that work on a stopped node. A test holds this equal to what the operations declare.
+OFFLINE = frozenset({"new", "check", "apply", "config", "events", "why", "verify", "doctor"})
+
+_WAIT_FOR_HOME_S = 30.0
+
+
+def home_of(context: typer.Context) -> Home:
+    return Home.at(context.find_root().params.get("home"))
+
+
+class Client:
+    def __init__(
+        self, context: typer.Context, acting: str | None = None, timeout_s: float | None = None
+    ) -> None:
+        self.home = home_of(context)
+        self._acting = acting
+        self._timeout_s = timeout_s
+
+    def call(self, operation: str, /, **given: Any) -> Any:
+        """An argument that is None is left to its default."""
+        arguments = {key: value for key, value in given.items() if value is not None}
+        deadline = time.monotonic() + _WAIT_FOR_HOME_S
+        while (connected := self._connect()) is None:
+            if operation not in OFFLINE or "wait" in arguments:
+                raise self.home.stopped()
+            if operation != "new" and not self.home.store.is_dir():
+                raise HolonError(
+                    "unknown",
+                    f"There is no home in {self.home.path} yet.",
+                    "Create one with `holon-node new NAME`.",
+                )
+            from holon_node.api import offline
+
+            try:
+                return offline.run_offline(self.home, operation, self._acting, arguments)
+            except offline.HomeInUse:  # the node is starting, or another command has the home for a moment
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
+        with connected:
+            return self._post(connected, operation, arguments)
+
+    def pages(self, operation: str, /, **arguments: Any) -> Iterator[Any]:
+        while True:
+            page = self.call(operation, **arguments)
+            yield page
+            if not page.get("more", page["cursor"]):
+                return
+            arguments["after"] = page["cursor"]
+
+    def _connect(self) -> socket.socket | None:
+        connected = socket.socket(socket.AF_UNIX)
+        connected.settimeout(self._timeout_s)
+        try:
+            with self.home.socket_address() as address:
+                connected.connect(address)
+        except OSError as error:
+            connected.close()
+            if isinstance(error, PermissionError):
+                raise HolonError(
+                    "refused", f"{self.home.path} belongs to another user.", "Run this as the node's user."
+                ) from None
+            return None
+        return connected
+
+    def _post(self, connected: socket.socket, operation: str, arguments: dict[str, Any]) -> Any:
+        with closing(http.client.HTTPConnection("node")) as connection:
+            connection.sock = connected
+            try:
+                connection.request(
+                    "POST", paths.target(operation, self._acting), paths.request_body(arguments)
+                )
+                response = connection.getresponse()
+                body = response.read()
+            except TimeoutError:
+                raise HolonError(
+                    "timeout", f"The node in {self.home.path} does not answer.", "See its log, or restart it."
+                ) from None
+            except (OSError, http.client.HTTPException):
+                raise paths.interrupted() from None
+        if response.status != 200:
+            raise paths.error_in(body)
+        return json.loads(body)

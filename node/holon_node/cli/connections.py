@@ -1,0 +1,271 @@
+"""Commands about relationships."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli import output
+from holon_node.cli.client import Client
+from holon_node.cli.options import Allow, As, At, Json, Peer, Requester, duration, examples
+from holon_node.cli.output import brief, listed, say, short
+
+app = typer.Typer()
+
+Note = Annotated[str | None, typer.Option(metavar="TEXT", help="A few words for the other owner.")]
+Block = Annotated[bool, typer.Option("--block", help="It may not ask again.")]
+
+
+def _say_standing(peer: Any) -> None:
+    name = peer["name"]
+    if peer["state"] == "connected":
+        say(f"Connected with {name}: {peer['id']}", output.GREEN)
+        _say_permissions(peer)
+    elif peer["state"] == "requested":
+        say(f"Asked {name} to connect. Approval is pending: its owner must run `holon-node approve`.")
+    else:
+        say(f"{name} is {peer['state']}.")
+
+
+def _say_permissions(peer: Any) -> None:
+    output.fields([("it may here", listed(peer["allowed"])), ("we may there", listed(peer["granted"]))])
+
+
+def _say_charter(title: str, charter: Any) -> None:
+    if charter is None:
+        say(f"{title}: none")
+        return
+    say(f"{title}:")
+    duties = (("accountable for", each) for each in charter["accountabilities"])
+    output.fields([("purpose", charter["purpose"]), ("domains", listed(charter["domains"], "none")), *duties])
+
+
+@app.command(epilog=examples("invite", "invite --allow message,task:water --expires 1h"))
+def invite(
+    context: typer.Context,
+    allow: Allow = None,
+    expires: Annotated[str | None, duration("How long the ticket is good for. By default 24h.")] = None,
+    at: At = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Print a one-time ticket for another holon to join with."""
+    invitation = Client(context, acting).call("invite", allow=allow, expires=expires, at=at)
+    output.show(invitation, as_json, lambda _: say(invitation["ticket"]))
+    if not as_json:
+        until = output.local_time(invitation["expires"])
+        output.hint(f"It works once, until {until}, and allows: {listed(invitation['allowed'])}.")
+        output.hint("On the other machine, run: holon-node join TICKET")
+
+
+@app.command(epilog=examples("join holon1urrw...", "join holon1urrw... --allow message,task"))
+def join(
+    context: typer.Context,
+    ticket: Annotated[
+        list[str], typer.Argument(metavar="TICKET", help="From `invite`; - reads it from stdin.")
+    ],
+    allow: Allow = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Connect with the holon that made a ticket."""
+    text = sys.stdin.buffer.read(65536).decode(errors="replace") if ticket == ["-"] else " ".join(ticket)
+    output.show(Client(context, acting).call("join", ticket=text, allow=allow), as_json, _say_standing)
+
+
+@app.command(epilog=examples("connect tank", "connect tank --at 192.168.1.20:7654"))
+def connect(
+    context: typer.Context,
+    peer: Peer,
+    at: At = None,
+    allow: Allow = None,
+    note: Note = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Ask a holon to connect, or with --at say where a peer is now."""
+    asked = Client(context, acting).call("connect", peer=peer, at=at, allow=allow, note=note)
+    output.show(asked, as_json, _say_standing)
+
+
+@app.command(epilog=examples("find --domain water"))
+def find(
+    context: typer.Context,
+    domain: Annotated[str | None, typer.Option(help="Only charters that name it.")] = None,
+    at: At = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """List holons that publish their card: here, at our peers' nodes and on the LAN."""
+    output.show(Client(context, acting).call("find", domain=domain, at=at), as_json, _say_found)
+
+
+def _say_found(found: Any) -> None:
+    output.table(
+        ("NAME", "ID", "CONNECTED", "DOMAINS", "PURPOSE"),
+        (
+            (
+                each["name"],
+                short(each["id"]),
+                "yes" if each["connected"] else "no",
+                brief(listed(each["charter"]["domains"], "")),
+                brief(each["charter"]["purpose"]),
+            )
+            for each in found
+        ),
+        "None found. A holon is listed only if it has `publish = true` under [charter].",
+    )
+
+
+@app.command(epilog=examples("introduce irrigation tank --note 'The tank has water to spare'"))
+def introduce(
+    context: typer.Context,
+    first: Peer,
+    second: Peer,
+    note: Note = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Pass two peers each other's signed cards."""
+    done = Client(context, acting).call("introduce", first=first, second=second, note=note)
+    output.show(
+        done, as_json, lambda _: say(f"Introduced {first} and {second}. Each now decides for itself.")
+    )
+
+
+@app.command(epilog=examples("peers", "peers --all --json"))
+def peers(
+    context: typer.Context,
+    everyone: Annotated[bool, typer.Option("--all", help="Also those that are not connected.")] = False,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """List the peers, and what each side may do."""
+    output.show(Client(context, acting).call("peers", all=everyone), as_json, _say_peers)
+
+
+def _say_peers(peers: Any) -> None:
+    output.table(
+        ("NAME", "ID", "STATE", "IT MAY HERE", "WE MAY THERE", "PURPOSE"),
+        (
+            (
+                each["name"],
+                short(each["id"]),
+                each["state"] if each["state"] != "connected" else "online" if each["online"] else "offline",
+                listed(each["allowed"], "-"),
+                listed(each["granted"], "-"),
+                brief(each["charter"]["purpose"] if each["charter"] else ""),
+            )
+            for each in peers
+        ),
+        "No peers yet. Run `holon-node invite` here and `holon-node join` on the other machine.",
+    )
+
+
+@app.command(epilog=examples("requests"))
+def requests(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+    """List the connection requests and introductions that wait for you."""
+    output.show(Client(context, acting).call("requests"), as_json, _say_requests)
+
+
+def _say_requests(requests: Any) -> None:
+    for each in requests:
+        what = "asks to connect" if each["kind"] == "connection" else "was introduced"
+        _say_charter(f"{each['name']} {what}", each["charter"])
+        output.fields([("id", each["id"]), ("introduced by", each["introducer"]), ("note", each["note"])])
+        say()
+    say("Answer with `holon-node approve PEER` or `decline PEER`." if requests else "Nothing is waiting.")
+
+
+@app.command(epilog=examples("approve tank", "approve tank --allow message,task"))
+def approve(
+    context: typer.Context, peer: Requester, allow: Allow = None, acting: As = None, as_json: Json = False
+) -> None:
+    """Accept a request, or take up an introduction."""
+    output.show(Client(context, acting).call("approve", peer=peer, allow=allow), as_json, _say_standing)
+
+
+@app.command(epilog=examples("decline tank", "decline spammer --block"))
+def decline(
+    context: typer.Context, peer: Requester, block: Block = False, acting: As = None, as_json: Json = False
+) -> None:
+    """Turn down a request or an introduction."""
+    declined = Client(context, acting).call("decline", peer=peer, block=block)
+    output.show(declined, as_json, lambda _: say(f"{'Blocked' if block else 'Declined'} {declined['name']}."))
+
+
+@app.command(epilog=examples("allow tank message,task", "allow tank --add task:water", "allow tank none"))
+def allow(
+    context: typer.Context,
+    peer: Peer,
+    permissions: Annotated[
+        list[str] | None, typer.Argument(metavar="[PERMISSIONS]", help="Replaces them.")
+    ] = None,
+    add: Annotated[list[str] | None, typer.Option(metavar="PERMISSIONS", help="Keeps the others.")] = None,
+    remove: Annotated[list[str] | None, typer.Option(metavar="PERMISSIONS", help="Keeps the others.")] = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Show or set what a peer may do here: message, task, task:DOMAIN, introduce, evidence, observe, stop."""
+    changed = Client(context, acting).call(
+        "allow", peer=peer, permissions=permissions or None, add=add, remove=remove
+    )
+    output.show(changed, as_json, _say_permissions)
+
+
+@app.command(epilog=examples("role tank", "role tank --purpose 'Supply the beds' --domain water"))
+def role(
+    context: typer.Context,
+    peer: Peer,
+    purpose: Annotated[str | None, typer.Option(metavar="TEXT", help="What you rely on it for.")] = None,
+    domain: Annotated[list[str] | None, typer.Option(help="Repeat for several.")] = None,
+    accountability: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Repeat for several.")
+    ] = None,
+    clear: Annotated[bool, typer.Option("--clear", help="Remove the role charter.")] = False,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Show or set what you expect of a peer, beside what it says of itself."""
+    changed = Client(context, acting).call(
+        "role", peer=peer, purpose=purpose, domains=domain, accountabilities=accountability, clear=clear
+    )
+    output.show(changed, as_json, _say_charters)
+
+
+def _say_charters(peer: Any) -> None:
+    _say_charter(f"What {peer['name']} says of itself", peer["charter"])
+    _say_charter("What we expect of it", peer["role"])
+
+
+@app.command(epilog=examples("rename tank north-tank"))
+def rename(
+    context: typer.Context,
+    peer: Peer,
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Change your own label for a peer."""
+    renamed = Client(context, acting).call("rename", peer=peer, name=name)
+    output.show(renamed, as_json, lambda _: say(f"{renamed['id']} is now called {renamed['name']}."))
+
+
+@app.command(epilog=examples("disconnect tank", "disconnect tank --block"))
+def disconnect(
+    context: typer.Context, peer: Peer, block: Block = False, acting: As = None, as_json: Json = False
+) -> None:
+    """End a connection, or withdraw a request. Open tasks can still be finished."""
+    output.show(Client(context, acting).call("disconnect", peer=peer, block=block), as_json, _say_standing)
+
+
+@app.command(epilog=examples("block spammer"))
+def block(context: typer.Context, peer: Peer, acting: As = None, as_json: Json = False) -> None:
+    """Disconnect a peer, and decline whatever it asks from now on."""
+    disconnect(context, peer, True, acting, as_json)
+
+
+@app.command(epilog=examples("unblock tank"))
+def unblock(context: typer.Context, peer: Peer, acting: As = None, as_json: Json = False) -> None:
+    """Let a blocked holon ask to connect again."""
+    output.show(Client(context, acting).call("unblock", peer=peer), as_json, _say_standing)

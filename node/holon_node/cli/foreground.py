@@ -1,0 +1,42 @@
+"""`run`: the node as a process, with its log and its signals."""
+
+import gc
+import logging
+import signal
+from collections.abc import Sequence
+
+import trio
+
+from holon_node.api.opening import embed
+from holon_node.cli.output import LogFormat
+from holon_node.core.errors import unwrapped
+from holon_node.core.home import Home
+
+log = logging.getLogger(__name__)
+
+
+def run_node(home: Home, listen: Sequence[str], *, mdns: bool, verbose: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(LogFormat())
+    logging.basicConfig(handlers=[handler], level=logging.ERROR)
+    logging.getLogger("holon_node").setLevel(logging.DEBUG if verbose else logging.INFO)
+    with unwrapped():
+        trio.run(_run, home, listen, mdns)
+
+
+async def _run(home: Home, listen: Sequence[str], mdns: bool) -> None:
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        async with embed(home.path, listen=listen, mdns=mdns) as node:
+            status = await node.status()
+            # What the imports made never dies, so the collector need not walk it again and again.
+            gc.freeze()
+            log.info("Home: %s", home.path)
+            for address in status.addresses:
+                log.info("Listening on %s", address)
+            for holon in status.holons:
+                log.info("Holon %s (%s) is %s", holon.name, holon.id, holon.health)
+            if not status.holons:
+                log.info("There is no holon yet. In another terminal, run `holon-node new NAME`.")
+            log.info("Ready. Ctrl-C stops the node.")
+            await anext(signals)
+    log.info("Stopped.")

@@ -1,0 +1,103 @@
+"""Commands about a holon's history."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli import output, wording
+from holon_node.cli.client import Client
+from holon_node.cli.options import As, Cause, Json, examples, read_json
+from holon_node.cli.output import say
+from holon_node.core.errors import HolonError
+
+app = typer.Typer()
+
+
+@app.command(epilog=examples("events", "events --type 'task.*' --follow", "events --after 120 --json"))
+def events(
+    context: typer.Context,
+    event_type: Annotated[str | None, typer.Option("--type", help="A type, or a prefix and *.")] = None,
+    stream: Annotated[str | None, typer.Option(help="Only those in this stream.")] = None,
+    after: Annotated[int, typer.Option(min=0, metavar="SEQ", help="Only those after this one.")] = 0,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing new events.")] = False,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Print the matching history, oldest first. With --json, one event a line."""
+    client = Client(context, acting)
+    while True:
+        try:
+            page = client.call(
+                "events", type=event_type, stream=stream, after=after, wait="1h" if follow else None
+            )
+        except HolonError as error:
+            if error.code != "interrupted":
+                raise
+            raise HolonError(
+                "stopped", "The node stopped.", f"Start it, and go on with --after {after}."
+            ) from None
+        for event in page["events"]:
+            output.show(event, as_json, wording.say_event)
+        sys.stdout.flush()
+        after = page["cursor"]
+        if not follow and not page["more"]:
+            return
+
+
+@app.command(epilog=examples("""emit bed.weeded '{"bed": 1}' --stream garden"""))
+def emit(
+    context: typer.Context,
+    event_type: Annotated[str, typer.Argument(metavar="TYPE")],
+    data: Annotated[str | None, typer.Argument(metavar="[JSON]", help="An object, or @FILE.")] = None,
+    stream: Annotated[list[str] | None, typer.Option(help="Repeat for several.")] = None,
+    cause: Cause = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Record an event as the owner."""
+    given = read_json(data, "JSON")
+    emitted = Client(context, acting).call("emit", type=event_type, data=given, streams=stream, cause=cause)
+    output.show(emitted, as_json, lambda _: say(f"Recorded as event {emitted['seq']}."))
+
+
+@app.command(epilog=examples("why 42"))
+def why(
+    context: typer.Context,
+    seq: Annotated[int, typer.Argument(min=1, metavar="SEQ")],
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Print the chain of causes that ends in an event."""
+    output.show(Client(context, acting).call("why", seq=seq), as_json, _say_chain)
+
+
+def _say_chain(chain: Any) -> None:
+    if earlier := (chain[0]["cause"] or {}).get("event"):
+        say(f"The chain goes further back: holon-node why {earlier}", output.DIM)
+    for event in chain:
+        cause = event["cause"] or {}
+        if cause.get("envelope"):
+            there = f", event {cause['their_event']} there" if cause["their_event"] else ""
+            say(f"{'':>5}  envelope {cause['envelope'][:12]} from {cause['holon']}{there}:", output.DIM)
+        elif not cause:
+            say(f"{'':>5}  the {event['source']} began it:", output.DIM)
+        wording.say_event(event)
+
+
+@app.command(epilog=examples("verify"))
+def verify(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+    """Check each history's hash chain and signatures. Exits 1 at a break."""
+    verification = Client(context, acting).call("verify")
+    output.show(verification, as_json, _say_verification)
+    raise typer.Exit(0 if verification["ok"] else 1)
+
+
+def _say_verification(verification: Any) -> None:
+    for each in verification["holons"]:
+        if each["problem"] is None:
+            say(f"{each['name']}: {each['events']:,} events and {each['signatures']:,} signatures verify.")
+        else:
+            say(f"{each['name']}: broken at event {each['broken_at']}: {each['problem']}.", output.RED)
+    if not verification["ok"]:
+        say("The store was damaged or changed by hand. Keep a copy of it, and check the disk.")

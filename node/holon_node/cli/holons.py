@@ -1,0 +1,152 @@
+"""Commands that create, configure and recover a holon."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli import output
+from holon_node.cli.client import Client
+from holon_node.cli.options import As, Json, examples
+from holon_node.cli.output import say
+from holon_node.core.config_text import FILE_NAME, config_file, read_config
+from holon_node.core.errors import HolonError, quoted
+
+app = typer.Typer()
+
+ConfigPath = Annotated[Path, typer.Argument(metavar="PATH", help="A holon.toml, or its folder.")]
+
+
+@app.command(
+    epilog=examples("new tank --purpose 'Share out the rainwater' --domain water", "new anna --human")
+)
+def new(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    purpose: Annotated[str | None, typer.Option(metavar="TEXT", help="What it is for.")] = None,
+    domain: Annotated[list[str] | None, typer.Option(help="What it works in. Repeat for several.")] = None,
+    human: Annotated[bool, typer.Option("--human", help="It stands for a person.")] = False,
+    publish: Annotated[bool, typer.Option("--publish", help="Let `find` show its card to anyone.")] = False,
+    source: Annotated[
+        Path | None, typer.Option("--from", metavar="DIR", help="Start from its holon.toml.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Create a holon, and the home if need be."""
+    file = None if source is None else config_file(source)
+    created = Client(context).call(
+        "new",
+        name=name,
+        purpose=purpose,
+        domains=[each for given in domain or () for each in given.split(",") if each.strip()],
+        human=human,
+        publish=publish,
+        config=file and read_config(file),
+        file=file and str(file),
+    )
+    output.show(created, as_json, lambda _: say(f"Created {created['name']}: {created['id']}"))
+
+
+@app.command(epilog=examples("check holon.toml"))
+def check(path: ConfigPath, acting: As = None, as_json: Json = False) -> None:
+    """Validate a configuration, and change nothing."""
+    from holon_node.api.offline import check_config
+
+    file = config_file(path)
+    values = check_config(read_config(file), str(file))
+    output.show({"ok": True, "values": values}, as_json, lambda _: say(f"{file} is valid."))
+
+
+@app.command(epilog=examples("apply holon.toml", "apply ./tank --as tank"))
+def apply(context: typer.Context, path: ConfigPath, acting: As = None, as_json: Json = False) -> None:
+    """Validate a configuration and put it in force. A changed charter reaches the peers."""
+    file = config_file(path)
+    output.show(
+        Client(context, acting).call("apply", text=read_config(file), file=str(file)), as_json, _say_applied
+    )
+
+
+def _say_applied(applied: Any) -> None:
+    if applied["seq"] is None:
+        say("Nothing changed.")
+        return
+    say(f"Applied, as event {applied['seq']}.")
+    for change in applied["changes"]:
+        old, new = (
+            "(not set)" if each is None else output.brief(each) for each in (change["old"], change["new"])
+        )
+        say(f"  {change['key']}: {old} -> {new}")
+
+
+@app.command(epilog=examples("config > holon.toml"))
+def config(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+    """Print the configuration in force."""
+    output.show(Client(context, acting).call("config"), as_json, _say_config)
+
+
+def _say_config(config: Any) -> None:
+    if not sys.stdout.isatty():  # a file, which must apply again just as it is
+        sys.stdout.buffer.write(config["text"].encode())
+        return
+    for line in config["text"].removesuffix("\n").split("\n"):
+        say(line.expandtabs())
+
+
+@app.command(epilog=examples("edit", "edit --as tank"))
+def edit(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+    """Change the configuration in VISUAL or EDITOR, and apply it."""
+    import tempfile
+
+    client = Client(context, acting)
+    before = client.call("config")["text"]
+    file = Path(tempfile.mkdtemp(prefix="holon-edit-")) / FILE_NAME
+    file.write_text(before, encoding="utf-8")
+    while True:
+        try:
+            _run_editor(file)
+            applied = client.call("apply", text=read_config(file), file=str(file), replacing=before)
+            break
+        except HolonError as error:
+            output.complain(error)
+            if (
+                error.code != "invalid"
+                or not sys.stdin.isatty()
+                or not typer.confirm("Edit it again?", True, err=True)
+            ):
+                output.hint(f"Nothing was applied. Your version is kept: holon-node apply {file}")
+                raise typer.Exit(1) from None
+    import shutil
+
+    shutil.rmtree(file.parent)
+    output.show(applied, as_json, _say_applied)
+
+
+def _run_editor(file: Path) -> None:
+    import shlex
+    import shutil
+    import subprocess
+
+    editor = (
+        os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("nano" if shutil.which("nano") else "vi")
+    )
+    try:
+        subprocess.run([*shlex.split(editor), file], check=True)
+    except (OSError, ValueError, subprocess.CalledProcessError):
+        raise HolonError(
+            "refused", f"The editor {quoted(editor)} failed.", "Set EDITOR to one that works."
+        ) from None
+
+
+@app.command(epilog=examples("recover"))
+def recover(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+    """Give a held holon a new seat. First stop every other copy of its home."""
+    output.show(Client(context, acting).call("recover"), as_json, _say_recovery)
+
+
+def _say_recovery(recovery: Any) -> None:
+    say(f"Recovered, with a seat in epoch {recovery['epoch']}. Its peers will follow.")
+    for each in recovery["abandoned"]:
+        events = output.brief(output.listed(map(str, each["events"]), "none"), 200)
+        say(f"  {each['envelopes']} undelivered to {each['peer']} will not be sent. Their events: {events}")

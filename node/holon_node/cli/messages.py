@@ -1,0 +1,69 @@
+"""`send`."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli import output
+from holon_node.cli.client import Client
+from holon_node.cli.lines import batches
+from holon_node.cli.options import As, Cause, Data, Json, Key, Peer, duration, examples, read_json
+from holon_node.core.errors import HolonError
+
+app = typer.Typer()
+
+
+@app.command(
+    epilog=examples(
+        "send tank 'How full are you?'",
+        """send valve --data '{"open": true}' --expires 5m""",
+        "send tank --lines --key march < readings.txt",
+    )
+)
+def send(
+    context: typer.Context,
+    peer: Peer,
+    text: Annotated[str | None, typer.Argument(metavar="[TEXT]")] = None,
+    lines: Annotated[bool, typer.Option("--lines", help="Send each line of stdin.")] = False,
+    data: Data = None,
+    expires: Annotated[str | None, duration("Drop it if it has not arrived by then.")] = None,
+    key: Key = None,
+    cause: Cause = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Send a message. It returns once that is stored here, and the node delivers it exactly once."""
+    if lines == (text is not None or data is not None) or (lines and cause is not None):
+        raise typer.BadParameter("give TEXT or --data, or else --lines with no TEXT, --data or --cause")
+    client = Client(context, acting)
+    if lines:
+        sent = _send_lines(client, peer, expires, key)
+        words = f"Stored {sent['count']:,} messages for {peer}."
+    else:
+        given = read_json(data, "--data")
+        sent = client.call("send", peer=peer, text=text, data=given, expires=expires, key=key, cause=cause)
+        words = f"Stored for {peer}, as event {sent['seq']}."
+    output.show(sent, as_json, lambda _: output.say(words))
+    if not sent["permitted"]:
+        output.warn(f"{peer} does not allow this holon to send messages, so expect a message.refused event.")
+
+
+def _send_lines(client: Client, peer: str, expires: str | None, key: str | None) -> Any:
+    # With no lines yet, so that a wrong peer is reported before a slow pipe speaks.
+    sent = client.call("send_many", peer=peer, messages=[])
+    count = 0
+    try:
+        for batch in batches(sys.stdin.fileno()):
+            messages = [
+                {"text": line} if key is None else {"text": line, "key": f"{key}:{number}"}
+                for number, line in enumerate(batch, start=count + 1)
+            ]
+            sent = client.call("send_many", peer=sent["peer"], messages=messages, expires=expires)
+            count += len(batch)
+    except HolonError as error:
+        stored = (
+            f"{'At least the' if error.code == 'interrupted' else 'The'} first {count:,} lines are stored."
+        )
+        raise HolonError(error.code, f"{error.problem}\n{stored}", error.fix) from None
+    return {**sent, "count": count}

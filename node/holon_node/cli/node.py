@@ -1,0 +1,102 @@
+"""Commands about the node itself."""
+
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli import output
+from holon_node.cli.client import Client, home_of
+from holon_node.cli.options import Json, examples
+from holon_node.cli.output import say
+from holon_node.core.durations import in_words
+from holon_node.core.errors import HolonError
+
+app = typer.Typer()
+
+_ANSWER_S = 10.0
+
+
+@app.command(epilog=examples("demo", "demo --once"))
+def demo(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Which story: watering.")] = None,
+    once: Annotated[
+        bool, typer.Option("--once", help="Play it through, check the outcome and exit.")
+    ] = False,
+) -> None:
+    """Play a story on real nodes, in a temporary folder and on loopback only."""
+    from holon_node.demos.stage import play
+
+    play(name, once=once, say=say)
+
+
+@app.command(epilog=examples("run", "run --listen /ip4/0.0.0.0/tcp/7700 --no-mdns"))
+def run(
+    context: typer.Context,
+    listen: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="MULTIADDR", help="Where to listen. By default every IPv4 interface, on port 7654."
+        ),
+    ] = None,
+    no_mdns: Annotated[
+        bool, typer.Option("--no-mdns", help="Neither announce nor listen on the LAN.")
+    ] = False,
+    web: Annotated[str, typer.Option(metavar="HOST:PORT|off", hidden=True)] = "off",
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Also log each refused frame.")] = False,
+) -> None:
+    """Run the node in the foreground, until Ctrl-C or SIGTERM."""
+    if web != "off":
+        raise HolonError("refused", "This version has no dashboard.", "Leave out --web, or give --web off.")
+    from holon_node.cli.foreground import run_node
+
+    run_node(home_of(context), listen or [], mdns=not no_mdns, verbose=verbose)
+
+
+@app.command(epilog=examples("status", "status --json"))
+def status(context: typer.Context, as_json: Json = False) -> None:
+    """Show addresses, holons and links. Exits 1 unless the node is running and ready."""
+    output.show(Client(context, timeout_s=_ANSWER_S).call("status"), as_json, _say_status)
+
+
+def _say_status(status: Any) -> None:
+    say("The node is running.", output.GREEN)
+    refused = (f"{count} {reason}" for reason, count in sorted(status["refused"].items()))
+    output.fields(
+        [
+            *(("address", each) for each in status["addresses"]),
+            *(("link", _link(each)) for each in status["links"]),
+            ("refused", output.listed(refused, "")),
+        ]
+    )
+    say()
+    output.table(
+        ("HOLON", "HEALTH", "UNDELIVERED", "REQUESTS", "ID"),
+        ((h["name"], h["health"], h["undelivered"], h["requests"], h["id"]) for h in status["holons"]),
+        "There is no holon yet. Create one with `holon-node new NAME`.",
+    )
+
+
+def _link(link: Any) -> str:
+    skew_ms = link["skew_ms"]
+    skew = (
+        f", its clock {in_words(skew_ms)} {'ahead' if skew_ms > 0 else 'behind'}"
+        if abs(skew_ms) > 5000
+        else ""
+    )
+    return f"{link['ip']}, {link['round_trip_ms']} ms{skew}"
+
+
+@app.command(epilog=examples("doctor"))
+def doctor(context: typer.Context, as_json: Json = False) -> None:
+    """Say what is wrong and what to do about it. Exits 1 if there is a problem."""
+    diagnosis = Client(context, timeout_s=_ANSWER_S).call("doctor")
+    output.show(diagnosis, as_json, _say_findings)
+    raise typer.Exit(0 if diagnosis["ok"] else 1)
+
+
+def _say_findings(diagnosis: Any) -> None:
+    for finding in diagnosis["findings"]:
+        style = {"ok": None, "warning": output.YELLOW, "problem": output.RED}[finding["level"]]
+        say(f"{finding['level']:<8} {finding['text']}", style)
+        if finding["fix"]:
+            say(f"{'':<8} {finding['fix']}")

@@ -1,0 +1,89 @@
+"""The options and arguments that commands share, and their completion."""
+
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli.client import Client
+from holon_node.core.durations import duration_ms
+from holon_node.core.errors import HolonError
+
+
+def examples(*lines: str) -> str:
+    return "\n\n".join(["Examples:", *(f"holon-node {line}" for line in lines)])
+
+
+def _completer(
+    operation: str, words: Callable[[Any], Iterable[str]], **arguments: Any
+) -> Callable[..., list[str]]:
+    def complete(context: typer.Context, incomplete: str) -> list[str]:
+        try:
+            found = words(
+                Client(context, context.params.get("acting"), timeout_s=1).call(operation, **arguments)
+            )
+        except HolonError:
+            return []
+        # A peer chooses its own name, and a shell would expand anything but a plain word.
+        plain = (word for word in found if all(each.isalnum() or each in "._-" for each in word))
+        return [word for word in plain if word.startswith(incomplete)]
+
+    return complete
+
+
+def _check_duration(text: str) -> str:
+    try:
+        duration_ms(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    return text
+
+
+def duration(help: str) -> Any:
+    return typer.Option(metavar="DURATION", parser=_check_duration, help=help)
+
+
+def read_json(text: str | None, name: str) -> Any:
+    """JSON as typed, or `@FILE`, since the system limits one argument to 128 KiB."""
+    if text is None:
+        return None
+    try:
+        return json.loads(Path(text[1:]).expanduser().read_bytes() if text.startswith("@") else text)
+    except OSError as error:
+        raise typer.BadParameter(f"{text[1:]!r}: {error.strerror}", param_hint=name) from None
+    except RecursionError:
+        raise typer.BadParameter("it is nested too deeply", param_hint=name) from None
+    except ValueError as error:
+        fix = """Write it like '{"litres": 40}', or @FILE."""
+        raise typer.BadParameter(f"this is not JSON ({error}). {fix}", param_hint=name) from None
+
+
+_holons = _completer("status", lambda status: (each["name"] for each in status["holons"]))
+_peers = _completer("peers", lambda peers: (each["name"] for each in peers), all=True)
+_requests = _completer("requests", lambda requests: (each["name"] for each in requests))
+_tasks = _completer("task.list", lambda page: (each["id"] for each in page["tasks"]), open=True)
+
+As = Annotated[
+    str | None,
+    typer.Option(
+        "--as", metavar="HOLON", autocompletion=_holons, help="The acting holon, if there are several."
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Peer = Annotated[str, typer.Argument(metavar="PEER", autocompletion=_peers, help="A name or an id.")]
+Requester = Annotated[str, typer.Argument(metavar="PEER", autocompletion=_requests, help="A name or an id.")]
+TaskId = Annotated[str, typer.Argument(metavar="ID", autocompletion=_tasks, help="A task's id, or its end.")]
+Allow = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="PERMISSIONS",
+        help="What the peer may do here: message (the default), task, task:DOMAIN, introduce, evidence, "
+        "observe, stop, or none.",
+    ),
+]
+At = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A multiaddress, or HOST:PORT.")]
+Data = Annotated[str | None, typer.Option(metavar="JSON", help="Structured data, or @FILE.")]
+Key = Annotated[str | None, typer.Option(help="Makes the command safe to repeat: the same key does it once.")]
+Cause = Annotated[int | None, typer.Option(metavar="SEQ", help="The event that led to this.")]

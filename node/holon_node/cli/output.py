@@ -1,0 +1,131 @@
+"""Everything that the CLI prints passes through here, so that nobody's text can drive the terminal."""
+
+import io
+import json
+import logging
+import os
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from typing import Any, TextIO
+
+from holon_node.core.errors import HolonError
+
+BOLD, DIM, RED, GREEN, YELLOW = "1", "2", "31", "32", "33"
+
+# Controls, format characters such as bidi overrides, lone surrogates, and line and paragraph separators.
+_UNSAFE = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
+_JOINERS = "\u200c\u200d"  # Persian and emoji need them
+
+
+def prepare() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def clean(text: str) -> str:
+    """One harmless line, with whatever a terminal would obey written out as an escape."""
+    if text.isprintable():
+        return text
+    return "".join(
+        each.encode("unicode_escape").decode()
+        if unicodedata.category(each) in _UNSAFE and each not in _JOINERS
+        else each
+        for each in text
+    )
+
+
+def say(text: str = "", style: str | None = None, *, to: TextIO | None = None) -> None:
+    stream = to or sys.stdout
+    line = clean(text)
+    if style and stream.isatty() and not os.environ.get("NO_COLOR"):
+        line = f"\x1b[{style}m{line}\x1b[0m"
+    print(line, file=stream)
+
+
+def hint(text: str) -> None:
+    """On stderr, so that what a script captures stays bare."""
+    sys.stdout.flush()
+    say(text, DIM, to=sys.stderr)
+
+
+def warn(text: str) -> None:
+    sys.stdout.flush()
+    say(f"Warning: {text}", YELLOW, to=sys.stderr)
+
+
+def complain(error: HolonError) -> None:
+    sys.stdout.flush()
+    for number, line in enumerate(error.problem.split("\n")):
+        say(f"{'       ' if number else 'Error: '}{line}", RED, to=sys.stderr)
+    if error.fix:
+        say(f"       {error.fix}", to=sys.stderr)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value))  # ASCII only, so C1 controls and bidi overrides are escaped too
+
+
+def show(value: Any, as_json: bool, in_words: Callable[[Any], object]) -> None:
+    (print_json if as_json else in_words)(value)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
+    cells = [[clean(str(cell)) for cell in row] for row in rows]
+    if not cells:
+        say(empty)
+        return
+    widths = [max(map(_width, column)) for column in zip(headings, *cells, strict=True)]
+    for row in (headings, *cells):
+        line = "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
+        say(line.rstrip(), BOLD if row is headings else None)
+
+
+def fields(rows: Iterable[tuple[str, object]], indent: str = "  ") -> None:
+    """Leaves out what is empty. A value's further lines are marked, so none can pass for a field."""
+    shown = [(label, as_text(value)) for label, value in rows if value not in (None, "")]
+    width = max((len(label) for label, _ in shown), default=0)
+    for label, text in shown:
+        first, *rest = text.replace("\r\n", "\n").split("\n")
+        say(f"{indent}{label:<{width}}  {first}")
+        for line in rest:
+            say(f"{indent}{'|':>{width}}  {line}")
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def brief(value: object, length: int = 60) -> str:
+    text = as_text(value)
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def listed(words: Iterable[str], empty: str = "nothing") -> str:
+    return ", ".join(words) or empty
+
+
+def local_time(rfc3339: str | None) -> str | None:
+    return None if rfc3339 is None else f"{datetime.fromisoformat(rfc3339).astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def short(identifier: str) -> str:
+    """The end of an id, which commands take in place of the whole."""
+    return identifier[-8:]
+
+
+def _width(text: str) -> int:
+    return sum(
+        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text
+    )
+
+
+class LogFormat(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
+        lines = [f"{self.formatTime(record, '%H:%M:%S')} {level}{record.getMessage()}"]
+        if record.exc_info:
+            lines += [f"  {line}" for line in self.formatException(record.exc_info).split("\n")]
+        return "\n".join(map(clean, lines))

@@ -1,0 +1,263 @@
+"""The `task` commands."""
+
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli import output, wording
+from holon_node.cli.client import Client
+from holon_node.cli.options import As, Cause, Data, Json, Key, Peer, TaskId, duration, examples, read_json
+from holon_node.cli.output import brief, say
+
+app = typer.Typer(
+    help="Offer, negotiate, do and rate work.",
+    epilog=examples(
+        "task offer tank 'Water for bed 1' --domain water --deadline 10m",
+        "task counter ID --deadline 1h",
+        "task revise ID",
+        "task accept ID",
+        "task complete ID 'Delivered 40 litres'",
+        "task rate ID good",
+    ),
+    no_args_is_help=True,
+)
+
+Text = Annotated[str | None, typer.Argument(metavar="[TEXT]")]
+Remark = Annotated[str | None, typer.Option("--text", metavar="TEXT", help="Why.")]
+Goal = Annotated[str | None, typer.Option(metavar="TEXT", help="Another goal.")]
+Deadline = Annotated[str | None, duration("When the result is due, from now.")]
+Expires = Annotated[str | None, duration("How long the worker has to agree. By default 24h.")]
+Input = Annotated[str | None, typer.Option("--input", metavar="JSON", help="What to work on, or @FILE.")]
+Price = Annotated[
+    int | None, typer.Option(min=0, metavar="N", help="What the requester pays for the result.")
+]
+Stake = Annotated[int | None, typer.Option(min=0, metavar="N", help="What the worker forfeits if it fails.")]
+
+
+def _say_state(task: Any) -> None:
+    say(f"Task {task['id']} is {wording.task_state(task)}.")
+
+
+@app.command(
+    epilog=examples(
+        "task offer tank 'Water for bed 1' --domain water",
+        """task offer tank Water --domain water --input '{"litres": 40}' --deadline 10m""",
+    )
+)
+def offer(
+    context: typer.Context,
+    peer: Peer,
+    goal: Annotated[str, typer.Argument(metavar="GOAL")],
+    domain: Annotated[str, typer.Option(help="The kind of work.")],
+    deadline: Deadline = None,
+    expires: Expires = None,
+    given: Input = None,
+    result_schema: Annotated[
+        str | None, typer.Option(metavar="JSON", help="A JSON Schema to check the result with, or @FILE.")
+    ] = None,
+    price: Price = None,
+    stake: Stake = None,
+    follows: Annotated[str | None, typer.Option(metavar="ID", help="The task that this follows up.")] = None,
+    key: Key = None,
+    cause: Cause = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Offer a peer work."""
+    task = Client(context, acting).call(
+        "task.offer",
+        peer=peer,
+        goal=goal,
+        domain=domain,
+        deadline=deadline,
+        expires=expires,
+        input=read_json(given, "--input"),
+        result_schema=read_json(result_schema, "--result-schema"),
+        price=price,
+        stake=stake,
+        follows=follows,
+        key=key,
+        cause=cause,
+    )
+    output.show(task, as_json, _say_state)
+
+
+@app.command(epilog=examples("task counter ID --deadline 1h --text 'The pump is busy until then'"))
+def counter(
+    context: typer.Context,
+    task: TaskId,
+    deadline: Deadline = None,
+    goal: Goal = None,
+    given: Input = None,
+    price: Price = None,
+    stake: Stake = None,
+    text: Remark = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """As the worker, suggest other terms."""
+    terms = {
+        "deadline": deadline,
+        "goal": goal,
+        "input": read_json(given, "--input"),
+        "price": price,
+        "stake": stake,
+    }
+    output.show(
+        Client(context, acting).call("task.counter", id=task, text=text, **terms), as_json, _say_state
+    )
+
+
+@app.command(epilog=examples("task revise ID", "task revise ID --deadline 30m"))
+def revise(
+    context: typer.Context,
+    task: TaskId,
+    deadline: Deadline = None,
+    expires: Expires = None,
+    goal: Goal = None,
+    given: Input = None,
+    price: Price = None,
+    stake: Stake = None,
+    text: Remark = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """As the requester, offer again: on the countered terms, but for those given here."""
+    terms = {
+        "deadline": deadline,
+        "goal": goal,
+        "input": read_json(given, "--input"),
+        "price": price,
+        "stake": stake,
+    }
+    revised = Client(context, acting).call("task.revise", id=task, expires=expires, text=text, **terms)
+    output.show(revised, as_json, _say_state)
+
+
+def _add_plain(name: str, help: str, example: str) -> None:
+    @app.command(name, help=help, epilog=examples(f"task {name} ID {example}".strip()))
+    def plain(
+        context: typer.Context, task: TaskId, text: Text = None, acting: As = None, as_json: Json = False
+    ) -> None:
+        output.show(Client(context, acting).call(f"task.{name}", id=task, text=text), as_json, _say_state)
+
+
+def _add_remark(name: str, help: str, example: str) -> None:
+    @app.command(name, help=help, epilog=examples(f"task {name} ID {example}"))
+    def remark(
+        context: typer.Context,
+        task: TaskId,
+        text: Text = None,
+        data: Data = None,
+        acting: As = None,
+        as_json: Json = False,
+    ) -> None:
+        if text is None and data is None:
+            raise typer.BadParameter("give TEXT, --data or both")
+        said = Client(context, acting).call(
+            f"task.{name}", id=task, text=text, data=read_json(data, "--data")
+        )
+        output.show(said, as_json, _say_state)
+
+
+_add_plain("accept", "As the worker, agree to the latest offer.", "")
+_add_plain("reject", "As the worker, turn the offer down.", "'The tank is empty'")
+_add_plain("cancel", "As the requester, ask the worker to stop.", "'It is raining'")
+_add_remark("progress", "As the worker, say how it is going.", "'Half done'")
+_add_remark("ask", "As the worker, ask a question.", "'Which bed?'")
+_add_remark("input", "As the requester, answer or add to the task.", "'Bed 1'")
+_add_plain("fail", "As the worker, give up, and say why.", "'The pump broke'")
+
+
+@app.command(
+    epilog=examples("task complete ID 'Delivered'", """task complete ID --result '{"litres": 40}'""")
+)
+def complete(
+    context: typer.Context,
+    task: TaskId,
+    text: Text = None,
+    result: Annotated[
+        str | None, typer.Option(metavar="JSON", help="A structured result, or @FILE. TEXT is then a note.")
+    ] = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """As the worker, hand over the result."""
+    ending = {"result": text} if result is None else {"result": read_json(result, "--result"), "text": text}
+    output.show(Client(context, acting).call("task.complete", id=task, **ending), as_json, _say_state)
+
+
+@app.command(epilog=examples("task rate ID good", "task rate ID bad --why 'Only half arrived'"))
+def rate(
+    context: typer.Context,
+    task: TaskId,
+    verdict: Annotated[str, typer.Argument(metavar="good|bad")],
+    why: Annotated[str | None, typer.Option(metavar="TEXT", help="Only the other side reads it.")] = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Sign a verdict on the other side, or revise yours."""
+    if verdict.lower() not in ("good", "bad"):
+        raise typer.BadParameter("the verdict is good or bad")
+    rated = Client(context, acting).call("task.rate", id=task, verdict=verdict, why=why)
+    output.show(
+        rated, as_json, lambda _: say(f"Rated {rated['name']} {verdict.lower()} for task {rated['id']}.")
+    )
+
+
+@app.command(epilog=examples("task show ID"))
+def show(context: typer.Context, task: TaskId, acting: As = None, as_json: Json = False) -> None:
+    """Print a task and its whole thread."""
+    client = Client(context, acting)
+    shown = client.call("task.show", id=task)
+    events = (event for page in client.pages("events", task=shown["id"]) for event in page["events"])
+    shown["thread"] = [event for event in events if event["seq"] <= shown["last_event"]]
+    output.show(shown, as_json, wording.say_task)
+
+
+@app.command("list", epilog=examples("task list --open", "task list --peer tank --state failed"))
+def list_tasks(
+    context: typer.Context,
+    only_open: Annotated[bool, typer.Option("--open", help="Only those that have not ended.")] = False,
+    state: Annotated[str | None, typer.Option(help="Only those in this state.")] = None,
+    peer: Annotated[str | None, typer.Option(help="Only those with this peer.")] = None,
+    domain: Annotated[str | None, typer.Option(help="Only those in this domain.")] = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """List tasks, oldest first."""
+    pages = Client(context, acting).pages("task.list", open=only_open, state=state, peer=peer, domain=domain)
+    output.show([task for page in pages for task in page["tasks"]], as_json, _say_tasks)
+
+
+def _say_tasks(tasks: Any) -> None:
+    output.table(
+        ("ID", "STATE", "WITH", "DOMAIN", "GOAL"),
+        (
+            (
+                each["id"],
+                wording.task_state(each),
+                wording.other_side(each),
+                each["domain"],
+                brief(each["goal"]),
+            )
+            for each in tasks
+        ),
+        "No tasks.",
+    )
+
+
+@app.command(epilog=examples("task wait ID --timeout 10m"))
+def wait(
+    context: typer.Context,
+    task: TaskId,
+    timeout: Annotated[str | None, duration("Give up after this long.")] = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Wait until a task ends. Exits 0 only if it completed."""
+    ended = Client(context, acting).call("task.wait", id=task, timeout=timeout)
+    output.show(ended, as_json, wording.say_task)
+    if ended["result_error"]:
+        output.warn(f"The result does not fit the schema: {ended['result_error']}")
+    raise typer.Exit(0 if ended["state"] == "completed" else 1)

@@ -1,0 +1,84 @@
+"""Tasks and events, in words."""
+
+from typing import Any
+
+from holon_node.cli import output
+from holon_node.cli.output import as_text, brief, local_time, say
+
+_OMITTED = ("peer", "name", "side", "by", "charter")
+_LEADING = ("goal", "verdict", "result", "text")
+
+
+def task_state(task: Any) -> str:
+    flags = [flag for flag in ("overdue", "provisional", "cancelling") if task[flag]]
+    return f"{task['state']} ({', '.join(flags)})" if flags else str(task["state"])
+
+
+def other_side(task: Any) -> str:
+    return f"{'to' if task['side'] == 'requester' else 'from'} {task['name']}"
+
+
+def say_task(task: Any) -> None:
+    say(f"Task {task['id']}, {other_side(task)}, is {task_state(task)}.", output.BOLD)
+    output.fields(
+        [
+            ("domain", task["domain"]),
+            *_terms(task),
+            ("result schema", task["result_schema"]),
+            ("follows", task["follows"]),
+            ("expires", local_time(task["expires"])),
+            *_countered(task),
+            ("result", task["result"]),
+            ("schema check", task["result_error"]),
+            ("ended with", task["text"]),
+            *(
+                (f"{each['by']}'s verdict", f"{each['verdict']} {each['why']}".strip())
+                for each in task["verdicts"]
+            ),
+            ("you can", output.listed(task["can"], "")),
+        ]
+    )
+    if "thread" in task:
+        say()
+        for event in task["thread"]:
+            say_event(event, length=2000)
+
+
+def _terms(terms: Any) -> list[tuple[str, object]]:
+    return [
+        ("goal", terms["goal"]),
+        ("input", terms["input"]),
+        ("deadline", local_time(terms["deadline"])),
+        ("price", terms["price"] or None),
+        ("stake", terms["stake"] or None),
+    ]
+
+
+def _countered(task: Any) -> list[tuple[str, object]]:
+    if task["counter"] is None:
+        return []
+    pairs = zip(_terms(task["counter"]), _terms(task), strict=True)
+    changed = [
+        (f"counter's {new[0]}", "none" if new[1] is None else new[1]) for new, old in pairs if new != old
+    ]
+    return [*changed, ("counter's note", task["counter"]["text"])]
+
+
+def say_event(event: Any, length: int = 200) -> None:
+    data = event["data"]
+    parts = []
+    if "peer" in data and "name" in data:
+        direction = (
+            "from" if event["source"] == data["peer"] else "to" if event["type"] == "message.sent" else "with"
+        )
+        parts.append(f"{direction} {brief(data['name'])}")
+        data = {key: value for key, value in data.items() if key not in _OMITTED and value not in (0, [])}
+    elif event["type"] == "config.changed":
+        data = {"keys": output.listed(change["key"] for change in data["changes"])}
+    parts += [brief(data[key], length) for key in _LEADING if data.get(key) not in (None, "")]
+    parts += [
+        f"{key}={local_time(value) if key == 'deadline' and event['task'] else brief(as_text(value), length)}"
+        for key, value in data.items()
+        if key not in _LEADING and value not in (None, "")
+    ]
+    say(f"{event['seq']:>5}  {local_time(event['time'])}  {event['type']:<22}  {'  '.join(parts)}".rstrip())

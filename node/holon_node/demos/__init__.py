@@ -1,0 +1,1 @@
+"""Stories that real nodes play out, in separate processes and on loopback only."""
