@@ -1,0 +1,147 @@
+"""Real node processes, driven through the CLI. They stay on loopback unless given a namespace.
+
+with Node(tmp_path / "tank") as tank:
+    tank.run("new", "tank")
+    tank.start()
+    wait_until(lambda: tank.json("peers"), "a peer joins")
+"""
+
+import http.client
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+from holon_node.api import paths
+from holon_node.core.home import Home
+
+PATIENCE_S = 120.0  # only a failing test waits this long
+LOOPBACK = ("--listen", "/ip4/127.0.0.1/tcp/0", "--no-mdns")
+PROGRAM = (sys.executable, "-P", "-m", "holon_node")
+
+
+def environment(**more):
+    """Without cached bytecode a node takes three times as long to start."""
+    dropped = ("PYTHONDONTWRITEBYTECODE", "HOLON_HOME")
+    return {name: value for name, value in os.environ.items() if name not in dropped} | more
+
+
+def wait_until(look, what, *, limit_s=PATIENCE_S, every_s=0.05):
+    """Returns the first true value of `look()`."""
+    deadline = time.monotonic() + limit_s
+    while not (found := look()):
+        assert time.monotonic() < deadline, f"waited {limit_s:.0f} s in vain until {what}"
+        time.sleep(every_s)
+    return found
+
+
+class Node:
+    """A home, and the process that runs in it. Leaving the `with` block kills all that it started."""
+
+    def __init__(self, home, *, namespace=None):
+        self.home = Path(home)
+        self.namespace = namespace
+        self.process = None
+        self._log = self.home.with_name(f"{self.home.name}.log")
+        self._started = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self._started:
+            with process:
+                process.kill()
+        print(f"--- log of {self.home.name}\n{self.log()}")  # pytest shows it when the test fails
+
+    def command(self, *arguments):
+        inside = self.namespace.enter if self.namespace else ()
+        return [*inside, *PROGRAM, "--home", str(self.home), *map(str, arguments)]
+
+    def run(self, *arguments, stdin="", status=0):
+        """Runs a command to its end. It must exit with `status`, unless that is None."""
+        done = subprocess.run(
+            self.command(*arguments),
+            input=stdin,
+            capture_output=True,
+            text=True,
+            env=environment(),
+            timeout=PATIENCE_S,
+        )
+        said = f"{arguments} exited {done.returncode}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}"
+        assert status in (None, done.returncode), said
+        assert "Traceback" not in done.stderr, said
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self.run(*arguments, "--json", **options).stdout)
+
+    def spawn(self, *arguments, **options):
+        """Starts a command and does not wait for it. `options` are Popen's."""
+        self._started.append(subprocess.Popen(self.command(*arguments), env=environment(), **options))
+        return self._started[-1]
+
+    def call(self, operation, **arguments):
+        """Asks the running node on its socket, which is cheap enough to poll."""
+        with socket.socket(socket.AF_UNIX) as control, closing(http.client.HTTPConnection("node")) as client:
+            control.settimeout(PATIENCE_S)
+            with Home(self.home).socket_address() as address:
+                control.connect(address)
+            client.sock = control
+            client.request("POST", paths.path_of(operation), json.dumps(arguments))
+            response = client.getresponse()
+            body = response.read()
+        assert response.status == 200, body
+        return json.loads(body)
+
+    def start(self, *flags, wait=True):
+        """With no flags: on loopback without mDNS, or in a namespace with the node's own defaults."""
+        if self.namespace is None:
+            flags = flags or LOOPBACK
+            assert {"--listen", "--no-mdns"} <= set(flags), "only a node in a namespace may leave loopback"
+        with self._log.open("ab") as log:
+            self.process = self.spawn("run", *flags, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        return self.ready() if wait else self
+
+    def ready(self):
+        def answers():
+            assert self.process.poll() is None, f"the node exited:\n{self.log()}"
+            try:
+                return self.call("status")
+            except (OSError, http.client.HTTPException):
+                return None
+
+        wait_until(answers, f"{self.home.name} is ready")
+        return self
+
+    def kill(self):
+        self.stop(signal.SIGKILL)
+
+    def stop(self, by=signal.SIGTERM):
+        """Returns the exit status."""
+        self.process.send_signal(by)
+        return self.process.wait(PATIENCE_S)
+
+    def log(self):
+        return self._log.read_text(errors="replace") if self._log.exists() else ""
+
+    def join(self, inviter, allow="message"):
+        return self.json("join", inviter.json("invite", "--allow", allow)["ticket"], "--allow", allow)
+
+    def events(self, event_type):
+        return list(map(json.loads, self.run("events", "--type", event_type, "--json").stdout.splitlines()))
+
+    def received(self):
+        return [event["data"]["text"] for event in self.events("message.received")]
+
+    def undelivered(self):
+        return sum(holon["undelivered"] for holon in self.call("status")["holons"])
+
+    def online(self):
+        """The names of the peers that are online."""
+        return {peer["name"] for peer in self.call("peers") if peer["online"]}
