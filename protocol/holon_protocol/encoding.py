@@ -34,8 +34,9 @@ def digest(data: bytes) -> bytes:
 
 
 def encode(value: object) -> bytes:
-    # cbor2 sorts keys length-first, which is RFC 8949's order as long as all keys are text.
-    return cbor2.dumps(value, canonical=True)
+    # cbor2 sorts keys length-first, which is RFC 8949's order as long as all keys are text. Sorting
+    # takes it four times as long, so the busiest maps are built in order and skip that.
+    return cbor2.dumps(value, canonical=not _is_in_order((value,)))
 
 
 def decode(data: bytes) -> Any:
@@ -50,11 +51,35 @@ def decode(data: bytes) -> Any:
     except (cbor2.CBORError, ValueError) as error:
         reason = "over-deep" if "depth" in str(error) else "malformed"
         raise Invalid(reason, f"not strict CBOR: {error}") from None
-    _check_types((value,))
+    in_order = _is_in_order((value,))
+    if not in_order:
+        _check_types((value,))
     # Catches trailing bytes, unsorted keys and numbers that are longer than they need be.
-    if encode(value) != data:
+    if cbor2.dumps(value, canonical=not in_order) != data:
         raise Invalid("malformed", "not in deterministic encoding")
     return value
+
+
+def _is_in_order(values: Any) -> bool:
+    """True only if all are plain types whose plain encoding is already the deterministic one."""
+    for value in values:
+        kind = type(value)
+        if kind in _SCALARS:
+            continue
+        if kind is dict:
+            previous, previous_length = "", -1
+            for key in value:
+                if type(key) is not str or not key.isascii():
+                    return False
+                length = len(key)
+                if length < previous_length or (length == previous_length and key < previous):
+                    return False
+                previous, previous_length = key, length
+            if not _is_in_order(value.values()):
+                return False
+        elif kind is not list or not _is_in_order(value):
+            return False
+    return True
 
 
 def _check_types(values: Any) -> None:

@@ -21,16 +21,17 @@ SALT_BYTES = 16
 
 
 class Header(Value):
-    v: int
-    kind: Word
-    seat: Hash
-    to: HolonId
-    time: TimeMs
-    body: Hash
+    # In the order of their encoding, which `encode` then need not sort.
     n: Ordinal | None = None
+    v: int
+    to: HolonId
+    body: Hash
+    kind: Word
     prev: Hash | None = None
-    expires: TimeMs | None = None
+    seat: Hash
+    time: TimeMs
     fields: dict[str, Any] | None = None
+    expires: TimeMs | None = None
 
 
 class Body(Value):

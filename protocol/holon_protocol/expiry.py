@@ -4,13 +4,13 @@ Each end of a link has a *link clock*: milliseconds since it opened the link, wh
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from holon_protocol.envelopes import Header
 from holon_protocol.frames import Pong
-from holon_protocol.values import Value
 
 
-class Stamp(Value):
+class Stamp(NamedTuple):
     """A moment, by every clock that a machine has."""
 
     time_ms: int

@@ -43,11 +43,11 @@ class Carried(Frame):
     """One envelope on its way."""
 
     type = "envelope"
-    signed: bytes
-    body: bytes | None = None
-    seat: bytes | None = None
     # When it was signed, on the sender's link clock. Negative if that was before the link began.
     at: Annotated[int, Field(ge=-limits.COUNT, le=limits.COUNT)] | None = None
+    body: bytes | None = None
+    seat: bytes | None = None
+    signed: bytes
 
 
 class Find(Frame):
@@ -68,9 +68,7 @@ _BY_TYPE: dict[str, type[Frame]] = {kind.type: kind for kind in (Hello, Ping, Po
 
 
 def pack(frame: Frame) -> bytes:
-    plain = frame.plain()
-    plain["t"] = frame.type
-    encoded = encode(plain)
+    encoded = encode({"t": frame.type, **frame.plain()})
     return len(encoded).to_bytes(_PREFIX_BYTES) + encoded
 
 

@@ -6,5 +6,5 @@ MESSAGE = "message"
 
 
 class MessageContent(Value):
-    text: Text = ""
     data: Data = None
+    text: Text = ""

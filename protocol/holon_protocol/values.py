@@ -19,7 +19,8 @@ class Value(BaseModel):
     @classmethod
     def parse(cls, decoded: object) -> Self:
         try:
-            return cls.model_validate(decoded)
+            parsed: Self = cls.__pydantic_validator__.validate_python(decoded)
+            return parsed
         except ValidationError as error:
             first = error.errors(include_url=False, include_input=False)[0]
             place = ".".join(str(part)[:40] for part in first["loc"])
@@ -27,7 +28,8 @@ class Value(BaseModel):
 
     def plain(self) -> dict[str, Any]:
         """The map that goes on the wire. A field that is None is left out."""
-        return self.model_dump(exclude_none=True)
+        plain: dict[str, Any] = self.__pydantic_serializer__.to_python(self, exclude_none=True)
+        return plain
 
     def changed(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)

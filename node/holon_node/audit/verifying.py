@@ -85,7 +85,7 @@ async def _check(scope: Scope) -> Checked:
 def _signed_head(scope: Scope) -> chain.Head:
     try:
         stored = history.head(scope)
-    except (cbor2.CBORError, ValueError):
+    except (cbor2.CBORError, ValueError, TypeError):
         raise Invalid("altered", "the head is damaged") from None
     head = chain.open_head(stored.signed, scope.holon.seat)
     if (head.seq, head.hash) != (stored.seq, stored.hash):

@@ -114,10 +114,10 @@ class Courier:
             if not self._link.has_room:
                 self.stir(scope.id, peer)
                 return
-            age_ms = expiry.age_ms(waiting.stamp, now)
+            age_ms = expiry.age_ms(expiry.Stamp(*waiting.stamp), now)
             body = None if expiry.has_expired(waiting.lifetime_ms, age_ms) else waiting.body
             at_ms = None if age_ms is None else clock_ms - age_ms
             self._link.post(Carried(signed=waiting.signed, body=body, at=at_ms))
             flow.sent_n = n
-            flow.in_flight[n] = waiting.size
-            in_flight_bytes += waiting.size
+            flow.in_flight[n] = len(waiting.signed) + len(waiting.body)
+            in_flight_bytes += flow.in_flight[n]

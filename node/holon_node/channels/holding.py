@@ -64,7 +64,7 @@ def recover(step: Step) -> Recovery:
 def _abandon(step: Step, peer: str) -> Abandoned:
     """The new seat's channel starts again at 1."""
     channel = outbox.sending(step, peer)
-    undelivered = range(channel.acknowledged.n + 1, channel.last.n + 1)
+    undelivered = range(channel.acknowledged_n + 1, channel.n + 1)
     events = tuple(
         seq for n in undelivered if (seq := step.get(outbox.SENT_AS, outbox.envelope_key(peer, n)))
     )

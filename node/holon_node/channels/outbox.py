@@ -1,7 +1,8 @@
 """The sending end of each channel: envelopes stay here until the peer acknowledges them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any, NamedTuple
 
 from holon_node.channels import routes
 from holon_node.core import history
@@ -9,11 +10,10 @@ from holon_node.core.errors import HolonError
 from holon_node.core.kinds import Postpone
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import OWNER, Scope, Step
-from holon_node.core.tables import number_key, number_table, table_of
+from holon_node.core.tables import number_key, number_table, tuple_table
 from holon_protocol.channels import Position
 from holon_protocol.envelopes import SALT_BYTES, Body, Envelope, seal
 from holon_protocol.errors import NotAllowed
-from holon_protocol.expiry import Stamp
 from holon_protocol.values import Value
 
 # For each peer. What the node owes by itself, such as refusals, may use as much again, so that two
@@ -25,30 +25,38 @@ BYTES = 256 * 1024 * 1024
 POSTED = "outbox"
 
 
-class Sending(Value):
-    last: Position = Position()
-    acknowledged: Position = Position()
-    waiting_bytes: int = 0
+class Sending(NamedTuple):
+    n: int = 0
+    hash: bytes | None = None
+    posted_bytes: int = 0
+    acknowledged_n: int = 0
+    acknowledged_hash: bytes | None = None
+    acknowledged_bytes: int = 0
+
+    @property
+    def acknowledged(self) -> Position:
+        return Position(n=self.acknowledged_n, hash=self.acknowledged_hash)
 
     @property
     def undelivered(self) -> int:
-        return self.last.n - self.acknowledged.n
+        return self.n - self.acknowledged_n
+
+    @property
+    def waiting_bytes(self) -> int:
+        return self.posted_bytes - self.acknowledged_bytes
 
 
-class Waiting(Value):
+class Waiting(NamedTuple):
     hash: bytes
     signed: bytes
     body: bytes
-    stamp: Stamp
-    lifetime_ms: int | None = None
-
-    @property
-    def size(self) -> int:
-        return len(self.signed) + len(self.body)
+    posted_bytes: int  # on its channel, up to and including this one
+    lifetime_ms: int | None
+    stamp: Sequence[Any]  # a Stamp
 
 
-SENDING = table_of("sending", Sending)
-WAITING = table_of("outbox", Waiting)
+SENDING = tuple_table("sending", Sending)
+WAITING = tuple_table("outbox", Waiting)
 # The event that sent each envelope, for when a refusal comes back after the acknowledgement.
 SENT_AS = number_table("sent_as")
 
@@ -91,24 +99,16 @@ def post(
     """Puts an envelope on the channel to `peer`. If `recorded`, the caller's next event is what sent it."""
     channel = sending(step, peer)
     _check_room(step, channel)
-    n = channel.last.n + 1
+    n = channel.n + 1
     seq = history.head(step).seq + 1 if recorded else None
-    envelope = _seal(step, peer, kind, content, fields, channel.last, lifetime_ms, seq)
+    envelope = _seal(step, peer, kind, content, fields, channel, lifetime_ms, seq)
     assert envelope.body is not None
+    posted_bytes = channel.posted_bytes + len(envelope.signed) + len(envelope.body)
     waiting = Waiting(
-        hash=envelope.hash,
-        signed=envelope.signed,
-        body=envelope.body,
-        stamp=step.runtime.clock.stamp(),
-        lifetime_ms=lifetime_ms,
+        envelope.hash, envelope.signed, envelope.body, posted_bytes, lifetime_ms, list(step.stamp)
     )
     step.put(WAITING, envelope_key(peer, n), waiting)
-    moved = Sending(
-        last=Position(n=n, hash=envelope.hash),
-        acknowledged=channel.acknowledged,
-        waiting_bytes=channel.waiting_bytes + waiting.size,
-    )
-    step.put(SENDING, peer.encode(), moved)
+    step.put(SENDING, peer.encode(), Sending(n, envelope.hash, posted_bytes, *channel[3:]))
     if seq is not None:
         step.put(SENT_AS, envelope_key(peer, n), seq)
     stir(step, peer)
@@ -125,16 +125,12 @@ def unnumbered(scope: Scope, to: str, kind: str, content: Value, fields: Value |
     return _seal(scope, to, kind, content, fields, None, None, None)
 
 
-def discard_through(step: Step, peer: str, position: Position) -> None:
-    """The peer has stored everything up to `position`."""
+def discard_through(step: Step, peer: str, n: int, waiting: Waiting) -> None:
+    """The peer has stored everything up to `waiting`, whose number is `n`."""
     channel = sending(step, peer)
-    freed = 0
-    for n in range(channel.acknowledged.n + 1, position.n + 1):
-        waiting = step.get(WAITING, envelope_key(peer, n))
-        assert waiting is not None
-        freed += waiting.size
-        step.put(WAITING, envelope_key(peer, n), None)
-    left = channel.changed(acknowledged=position, waiting_bytes=channel.waiting_bytes - freed)
+    for delivered in range(channel.acknowledged_n + 1, n + 1):
+        step.put(WAITING, envelope_key(peer, delivered), None)
+    left = Sending(*channel[:3], n, waiting.hash, waiting.posted_bytes)
     step.put(SENDING, peer.encode(), left)
     route = routes.route_to(step, peer)
     if not left.undelivered and route is not None and not route.kept:
@@ -173,7 +169,7 @@ def _seal(
     kind: str,
     content: Value,
     fields: Value | None,
-    after: Position | None,
+    after: Sending | None,
     lifetime_ms: int | None,
     cause: int | None,
 ) -> Envelope:

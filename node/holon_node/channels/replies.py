@@ -6,7 +6,7 @@ from holon_node.core.holons import find_seat
 from holon_node.core.kinds import Arrival, EnvelopeKind, Refused
 from holon_node.core.steps import Entry, Step
 from holon_protocol import channels
-from holon_protocol.channels import Ack, AckContent, Meaning, Position, Refusal, RefusalContent
+from holon_protocol.channels import Ack, AckContent, Meaning, Refusal, RefusalContent
 from holon_protocol.envelopes import Envelope, open_envelope
 from holon_protocol.errors import Invalid
 
@@ -20,8 +20,8 @@ def acknowledged(step: Step, peer: str, ack: Ack, content: AckContent) -> bool:
     sent_hash = known.hash if ack.n == known.n else None if waiting is None else waiting.hash
     match channels.read_ack(ack, known, sent_hash):
         case Meaning.DELIVERED:
-            if ack.n > known.n:
-                outbox.discard_through(step, peer, Position(n=ack.n, hash=ack.hash))
+            if waiting is not None:
+                outbox.discard_through(step, peer, ack.n, waiting)
             return True
         case Meaning.FOREIGN:
             ours = _our_own(step, content.last or b"")

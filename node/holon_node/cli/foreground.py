@@ -12,6 +12,8 @@ from holon_node.cli.output import LogFormat
 from holon_node.core.errors import unwrapped
 from holon_node.core.home import Home
 
+_YOUNG_OBJECTS = 20_000  # about what one batch keeps alive, all of which its commit frees anyway
+
 log = logging.getLogger(__name__)
 
 
@@ -30,6 +32,7 @@ async def _run(home: Home, listen: Sequence[str], mdns: bool) -> None:
             status = await node.status()
             # What the imports made never dies, so the collector need not walk it again and again.
             gc.freeze()
+            gc.set_threshold(_YOUNG_OBJECTS)
             log.info("Home: %s", home.path)
             for address in status.addresses:
                 log.info("Listening on %s", address)

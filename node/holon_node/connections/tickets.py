@@ -1,6 +1,7 @@
 """The invitations that a holon has issued."""
 
 from datetime import datetime
+from typing import Any
 
 from holon_node.channels.links import Links
 from holon_node.channels.outbox import check_not_held
@@ -28,7 +29,7 @@ KEPT = 1000
 
 class Issued(Value):
     allowed: Items[str]
-    stamp: Stamp
+    stamp: Items[Any]  # a Stamp
     lifetime_ms: int
     used_by: str | None = None
 
@@ -57,7 +58,7 @@ def invite(
     _make_room(step)
     lifetime_ms = duration_ms(expires or POLICY.of(step).ticket_expires)
     secret = step.runtime.random(SECRET_BYTES)
-    issued = Issued(allowed=tuple(allow), stamp=step.runtime.clock.stamp(), lifetime_ms=lifetime_ms)
+    issued = Issued(allowed=tuple(allow), stamp=tuple(step.stamp), lifetime_ms=lifetime_ms)
     step.put(TICKETS, digest(secret), issued)
     expires_ms = step.time_ms + lifetime_ms
     data = {"allowed": list(allow), "expires": as_rfc3339(expires_ms)}
@@ -84,9 +85,10 @@ def redeem(step: Step, secret: bytes, guest: str) -> Issued | str:
 def _problem(scope: Scope, issued: Issued) -> str | None:
     if issued.used_by is not None:
         return "ticket-used"
-    age = age_ms(issued.stamp, scope.runtime.clock.stamp())
+    stamp = Stamp(*issued.stamp)
+    age = age_ms(stamp, scope.runtime.clock.stamp())
     if age is None:
-        age = abs(scope.time_ms - issued.stamp.time_ms)
+        age = abs(scope.time_ms - stamp.time_ms)
     return "ticket-expired" if age >= issued.lifetime_ms else None
 
 
@@ -95,7 +97,7 @@ def _make_room(step: Step) -> None:
     kept = list(step.scan(TICKETS))
     if len(kept) < KEPT:
         return
-    spent = [(issued.stamp.time_ms, key) for key, issued in kept if _problem(step, issued)]
+    spent = [(Stamp(*issued.stamp).time_ms, key) for key, issued in kept if _problem(step, issued)]
     if not spent:
         raise HolonError(
             "refused", f"{KEPT:,} tickets are open, which is the limit.", "Wait until one is used or expires."

@@ -2,14 +2,14 @@
 
 import logging
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
+
+import cbor2
 
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.core.tables import bytes_table, number_key, table_of
+from holon_node.core.tables import bytes_table, number_key, tuple_table
 from holon_protocol import chain
-from holon_protocol.encoding import encode
 from holon_protocol.envelopes import Envelope
-from holon_protocol.values import Value
 
 # Events on this stream need the owner's eye. Their `data.text` goes to the log and to `doctor`.
 ALERTS = "alerts"
@@ -17,7 +17,7 @@ ALERTS = "alerts"
 log = logging.getLogger(__name__)
 
 
-class Head(Value):
+class Head(NamedTuple):
     seq: int
     hash: bytes
     signed: bytes = b""
@@ -26,7 +26,7 @@ class Head(Value):
 # Each value is the chain's hash at that event, then the event.
 EVENTS = bytes_table("events")
 INDEX = bytes_table("event_index")
-HEADS = table_of("heads", Head)
+HEADS = tuple_table("heads", Head)
 
 
 def by_type(event_type: str) -> bytes:
@@ -53,7 +53,7 @@ def record(step: Step, entry: Entry, envelope: Envelope | None = None) -> int:
     """Appends an event, with the envelope that it sent or came in, and returns its number."""
     last = head(step)
     seq = last.seq + 1
-    encoded = encode(_stored(step, seq, entry, envelope))
+    encoded = cbor2.dumps(_stored(step, seq, entry, envelope))
     chain_hash = chain.extend(last.hash, encoded)
     key = number_key(seq)
     step.put(EVENTS, key, chain_hash + encoded)
@@ -78,10 +78,14 @@ def _stored(step: Step, seq: int, entry: Entry, envelope: Envelope | None) -> di
         "time": step.time_ms,
         "type": entry.type,
         "source": step.source,
-        "streams": entry.streams,
+        "streams": list(entry.streams),
         "data": entry.data,
     }
-    cause = {} if step.cause is None else step.cause.model_dump(exclude_none=True)
+    cause = (
+        {}
+        if step.cause is None
+        else {key: value for key, value in vars(step.cause).items() if value is not None}
+    )
     if entry.follows is not None:
         cause.setdefault("event", entry.follows)
     if cause:
@@ -99,5 +103,5 @@ def _sign_head(step: Step) -> None:
     """Once for each batch: the head's signature covers all that came before it."""
     last = head(step)
     signed = chain.sign_head(step.signing_key, step.holon.seat, last.seq, last.hash)
-    step.put(HEADS, b"", last.changed(signed=signed))
+    step.put(HEADS, b"", Head(last.seq, last.hash, signed))
     step.signal(topic(step.id))

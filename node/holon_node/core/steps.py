@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from holon_node.core.holons import HOLONS, Holon
 from holon_node.core.reports import Report
 from holon_node.core.tables import Table, View
 from holon_node.core.transaction import Transaction
+from holon_protocol.expiry import Stamp
 from holon_protocol.identity import Key
 
 if TYPE_CHECKING:
@@ -85,6 +86,10 @@ class Step(Scope):
         self.transaction = transaction
         self.source = source
         self.cause = cause
+
+    @cached_property
+    def stamp(self) -> Stamp:
+        return self.runtime.clock.stamp()
 
     def put(self, table: Table[T], key: bytes, value: T | None) -> None:
         """None deletes."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import cbor2
 
@@ -10,6 +10,7 @@ from holon_node.core.ports import Store
 from holon_protocol.values import Value
 
 T = TypeVar("T")
+N = TypeVar("N", bound=tuple[Any, ...])
 V = TypeVar("V", bound=Value)
 
 _AFTER_EVERY_KEY = b"\xff" * 16
@@ -27,6 +28,11 @@ def table_of(name: str, model: type[V]) -> Table[V]:
     return Table(
         name, lambda value: cbor2.dumps(value.plain()), lambda raw: model.model_validate(cbor2.loads(raw))
     )
+
+
+def tuple_table(name: str, make: Callable[..., N]) -> Table[N]:
+    """For the busiest tables: a NamedTuple of plain values, stored as an array. Only append to its fields."""
+    return Table(name, lambda value: cbor2.dumps(list(value)), lambda raw: make(*cbor2.loads(raw)))
 
 
 def bytes_table(name: str) -> Table[bytes]:
