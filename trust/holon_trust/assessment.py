@@ -38,7 +38,7 @@ class Hearsay:
 
     score: float = NEUTRAL  # what they say on their own: the share of the weight that is praise
     weight: float = 0.0  # fresh, full praise from one trusted contact weighs about 1
-    count: int = 0
+    count: int = 0  # of the witnesses heard
     witnesses: tuple[Witness, ...] = ()  # the weightiest few, weightiest first
 
 

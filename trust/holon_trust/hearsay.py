@@ -8,44 +8,46 @@ Capping each witness instead would reward an attacker for splitting into many.
 
 import heapq
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import islice
 
 from holon_trust.assessment import Hearsay, Witness
 from holon_trust.credibility import Path, Standpoint
 from holon_trust.index import Index
-from holon_trust.testimony import BAD_WEIGHT, fade
+from holon_trust.testimony import BAD_WEIGHT, Testimony, fade
 
-# The credibility at which a voice is half heard. Far below it, hearsay is little more than rumour.
-HALF_HEARD_CREDIBILITY = 0.003
+# The credibility at which a voice is half heard.
+HALF_HEARD_CREDIBILITY = 0.01
+
+# Witnesses with less than this between them are not heard at all. Their weight would be tiny, but even that
+# decides a ranking of strangers, and would hand the choice to any crowd on the edge of the viewer's reach.
+RUMOUR_CREDIBILITY = 0.0003
 
 # A witness that has lately praised more subjects than this spreads its credibility over them, and likewise
-# for complaints. So a crowd cannot sink everyone, while a close witness has enough to spare for hundreds.
-FULL_WEIGHT_SUBJECTS = 10
+# for complaints, so a crowd cannot lift or sink everyone.
+FULL_WEIGHT_SUBJECTS = 5
 
+# The most credible are heard first, so a crowd can push out only those whom each of its members outweighs.
+MAX_WITNESSES_HEARD = 64
 MAX_WITNESSES_SHOWN = 10
 
 
-class _Statement(NamedTuple):
-    witness: str
-    value: float
-    contact: str  # whose voice it is part of
-    pull: float  # its claim on that voice
-    force: float  # what it would count for with the voice to itself
+# Witness, value, whose voice it is part of, its claim on that voice, and its weight with the voice to itself.
+# Plain tuples, because building named ones would be much of a query's time.
+_Statement = tuple[str, float, str, float, float]
 
 
 def hear(index: Index, standpoint: Standpoint, subject: str, domain: str | None, now: float) -> Hearsay:
-    statements = _statements(index, standpoint, subject, domain, now)
-    pulls: dict[str, float] = defaultdict(float)
-    for _, _, contact, pull, _ in statements:
-        pulls[contact] += pull
-    scales = {
-        contact: _regard(index, standpoint.viewer, contact) / (pull + HALF_HEARD_CREDIBILITY)
-        for contact, pull in pulls.items()
-    }
+    statements, credibility = _gather(index, standpoint, subject, domain, now)
+    if credibility <= RUMOUR_CREDIBILITY:
+        return Hearsay()
+    claims: dict[str, float] = defaultdict(lambda: HALF_HEARD_CREDIBILITY)
+    for _, _, contact, claim, _ in statements:
+        claims[contact] += claim
     weighed = [
         (weight, witness, value)
-        for witness, value, contact, pull, force in statements
-        if (weight := pull * scales[contact] * force)
+        for witness, value, contact, claim, force in statements
+        if (weight := standpoint.voices[contact] * claim / claims[contact] * force)
     ]
     if not weighed:
         return Hearsay()
@@ -55,40 +57,40 @@ def hear(index: Index, standpoint: Standpoint, subject: str, domain: str | None,
         Witness(witness, value, weight / total, (standpoint.viewer, *standpoint.paths.get(witness, ())))
         for weight, witness, value in heapq.nlargest(MAX_WITNESSES_SHOWN, weighed)
     )
-    return Hearsay(score=good / total, weight=total, count=len(weighed), witnesses=witnesses)
+    return Hearsay(good / total, total * (1 - RUMOUR_CREDIBILITY / credibility), len(weighed), witnesses)
 
 
-def _statements(
+def _gather(
     index: Index, standpoint: Standpoint, subject: str, domain: str | None, now: float
-) -> list[_Statement]:
+) -> tuple[list[_Statement], float]:
+    """What is said of the subject, and the credibility behind it all."""
     statements = []
-    path: Path
-    for witness, record in index.about.get(subject, {}).items():
-        if witness == standpoint.viewer:
-            testimony, credibility, path = record.vouch(domain), 1.0, (witness,)
-        elif witness in standpoint.credibility:
-            testimony = record.word(domain)
-            credibility, path = standpoint.credibility[witness], standpoint.paths[witness]
-        else:
-            continue
-        if testimony is None:
-            continue
+    total = 0.0
+    heard = islice(_testimony(index, standpoint, subject, domain), MAX_WITNESSES_HEARD)
+    for witness, testimony, credibility, path in heard:
         bad = testimony.value < 0
-        if not bad and subject in path:
-            continue  # the subject's own choice of witness: praise from it is self-praise
         volume = index.volumes[witness][bad]
-        if volume.subjects > FULL_WEIGHT_SUBJECTS:
+        # A contact is held to one voice anyway, and a reputation service must be free to speak of thousands.
+        if volume.subjects > FULL_WEIGHT_SUBJECTS and witness not in standpoint.voices:
             credibility /= max(1, volume.subjects * fade(now - volume.at, bad) / FULL_WEIGHT_SUBJECTS)
-        side = BAD_WEIGHT if bad else 1
+        side = BAD_WEIGHT if bad else 1.0
         force = side * testimony.strength * fade(now - testimony.at, bad)
-        statements.append(_Statement(witness, testimony.value, path[0], side * credibility, force))
-    return statements
+        statements.append((witness, testimony.value, path[0], side * credibility, force))
+        total += credibility
+    return statements, total
 
 
-def _regard(index: Index, viewer: str, contact: str) -> float:
-    """A voice is as loud as the viewer thinks well of its contact. The viewer's own vouch is one voice."""
-    if contact == viewer:
-        return 1.0
-    testimony = index.by[viewer][contact].word(None)
-    assert testimony is not None
-    return testimony.strength
+def _testimony(
+    index: Index, standpoint: Standpoint, subject: str, domain: str | None
+) -> Iterator[tuple[str, Testimony, float, Path]]:
+    """Each witness that counts, the most credible first, with its word, its credibility and its path."""
+    records = index.about.get(subject, {})
+    viewer, credibility = standpoint.viewer, standpoint.credibility
+    if viewer in records and (vouch := records[viewer].vouch(domain)):
+        yield viewer, vouch, 1.0, (viewer,)
+    by_name = sorted(records.keys() & credibility.keys())
+    for witness in sorted(by_name, key=credibility.__getitem__, reverse=True):
+        word, path = records[witness].word(domain), standpoint.paths[witness]
+        # Praise from a witness that is reached through the subject is self-praise at one remove.
+        if word and (word.value < 0 or subject not in path):
+            yield witness, word, credibility[witness], path

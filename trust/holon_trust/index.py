@@ -12,7 +12,7 @@ from holon_trust.testimony import Record, fade
 class Stance:
     """Whom one witness trusts and distrusts, over all domains."""
 
-    trusted: Mapping[str, float]  # each one's share of the witness's trust
+    trusted: Mapping[str, float]  # each one's share of the witness's trust, the largest first
     distrusted: frozenset[str]
 
 
@@ -61,11 +61,14 @@ def _put(table: dict[str, dict[str, Record]], row: str, column: str, record: Rec
 
 
 def _stance(records: Mapping[str, Record]) -> Stance:
-    words = {subject: word for subject in sorted(records) if (word := records[subject].word(None))}
-    strengths = {subject: word.strength for subject, word in words.items() if word.value > 0}
-    total = sum(strengths.values())
+    words = {subject: word for subject, record in records.items() if (word := record.word(None))}
+    # Equals go by name, so that the order in which opinions arrived cannot decide between two paths.
+    strengths = sorted(
+        ((word.strength, subject) for subject, word in words.items() if word.value > 0), reverse=True
+    )
+    total = sum(strength for strength, _ in strengths)
     return Stance(
-        trusted={subject: strength / total for subject, strength in strengths.items()},
+        trusted={subject: strength / total for strength, subject in strengths},
         distrusted=frozenset(subject for subject, word in words.items() if word.value < 0),
     )
 
