@@ -1,0 +1,198 @@
+"""The node's ports, in memory and on trio's mock clock."""
+
+import ipaddress
+import math
+from collections import defaultdict
+
+import trio
+
+from holon_node.core.addresses import read_address
+from holon_node.core.errors import HolonError
+from holon_node.core.ports import Unreachable
+from holon_protocol.expiry import Stamp
+from holon_protocol.identity import Key
+
+START_MS = 1_800_000_000_000
+
+
+class Clock:
+    def __init__(self):
+        self.offset_ms = START_MS
+        self.boot = b"first"
+        self.synchronised = False
+
+    def time_ms(self):
+        return self.offset_ms + self.steady_ms()
+
+    def steady_ms(self):
+        return round(trio.current_time() * 1000)
+
+    def stamp(self):
+        return Stamp(self.time_ms(), self.steady_ms(), self.boot, self.synchronised)
+
+    def set(self, time_ms):
+        self.offset_ms = time_ms - self.steady_ms()
+
+
+class Store:
+    def __init__(self):
+        self.tables = defaultdict(dict)
+        self.full = False
+
+    def get(self, table, key):
+        assert 0 < len(key) <= 511, "LMDB would refuse this key"
+        return self.tables[table].get(key)
+
+    def scan(self, table, start, stop, reverse):
+        assert len(stop) <= 511, "LMDB would refuse this key"
+        return iter(sorted((row for row in self.tables[table].items() if start <= row[0] < stop), reverse=reverse))
+
+    async def commit(self, changes):
+        await trio.sleep(0.001)
+        if self.full:
+            raise HolonError("storage", "The disk is full, so nothing was stored.", "Free some space.")
+        for table, rows in changes.items():
+            for key, value in rows.items():
+                assert 0 < len(key) <= 511, "LMDB would refuse this key"
+                if value is None:
+                    self.tables[table].pop(key, None)
+                else:
+                    self.tables[table][key] = value
+
+    def free_bytes(self):
+        return 0 if self.full else 2**34
+
+    def contents(self):
+        return {name: dict(rows) for name, rows in self.tables.items() if rows}
+
+    def restore(self, contents):
+        self.tables = defaultdict(dict, {name: dict(rows) for name, rows in contents.items()})
+
+    def size(self):
+        return sum(len(key) + len(value) for rows in self.tables.values() for key, value in rows.items())
+
+
+class Keyring:
+    def __init__(self, seed):
+        self._node_key = Key(seed)
+        self._keys = {}
+
+    def node_key(self):
+        return self._node_key
+
+    def load(self, public):
+        return self._keys[public]
+
+    def save(self, key):
+        self._keys[key.public] = key
+
+
+class Wire:
+    def __init__(self, lan, owner, remote):
+        self._lan = lan
+        self.owner = owner
+        self.node = remote.node
+        self.remote_ip = remote.ip
+        self.inlet, self._outlet = trio.open_memory_channel(math.inf)
+        self.other = None
+
+    async def send(self, data):
+        await trio.sleep(self._lan.delay_s)
+        while self._lan.is_cut(self.owner.ip, self.remote_ip):  # as TCP does, it keeps trying
+            await trio.sleep(1)
+        self._lan.traffic.append((self.owner.ip, self.remote_ip, self, data))
+        try:
+            self.other.inlet.send_nowait(data)
+        except (trio.ClosedResourceError, trio.BrokenResourceError):
+            raise Unreachable("the connection broke") from None
+
+    async def receive(self):
+        try:
+            return await self._outlet.receive()
+        except trio.EndOfChannel:
+            return b""
+
+    def close(self):
+        self.inlet.close()
+        self.other.inlet.close()
+        self._lan.wires.discard(self)
+
+    async def aclose(self):
+        self.close()
+
+
+class Network:
+    """One node's place on the LAN."""
+
+    def __init__(self, lan, node, ip):
+        self._lan = lan
+        self.node = node
+        self.ip = ip
+        self.advertised = None
+        self.inlet, self._callers = trio.open_memory_channel(math.inf)
+        self.news_inlet, self._news = trio.open_memory_channel(math.inf)
+
+    def addresses(self):
+        return self.advertised or [f"/ip4/{self.ip}/tcp/7654"]
+
+    async def dial(self, node, address):
+        self._lan.dialled.append((self.ip, address, trio.current_time()))
+        await trio.sleep(self._lan.delay_s)
+        host = read_address(address).host
+        if self._lan.is_cut(self.ip, host):
+            await trio.sleep(5)
+            raise Unreachable("no answer")
+        callee = self._lan.listening.get(host)
+        if callee is None:
+            raise Unreachable("the port is closed")
+        if callee.node != node:
+            raise Unreachable("a different node answers there")
+        ours, theirs = Wire(self._lan, self, callee), Wire(self._lan, callee, self)
+        ours.other, theirs.other = theirs, ours
+        self._lan.wires |= {ours, theirs}
+        callee.inlet.send_nowait(theirs)
+        return ours
+
+    async def accept(self):
+        return await self._callers.receive()
+
+    def announced(self):
+        if not self._lan.mdns:
+            return None
+        return {each.node: each.addresses() for each in self._lan.listening.values() if each is not self}
+
+    async def announcement(self):
+        return await self._news.receive()
+
+
+class Lan:
+    def __init__(self):
+        self.delay_s = 0.002
+        self.mdns = False
+        self.listening = {}
+        self.wires = set()
+        self.cut_off = set()
+        self.dialled = []
+        self.traffic = []
+        self._ips = ipaddress.ip_network("192.0.2.0/23").hosts()
+
+    def new_ip(self):
+        return str(next(self._ips))
+
+    def plug(self, node, ip):
+        network = self.listening[ip] = Network(self, node, ip)
+        if self.mdns:
+            for other in self.listening.values():
+                other.news_inlet.send_nowait(node)
+        return network
+
+    def unplug(self, ip):
+        self.listening.pop(ip, None)
+        self.drop_wires(ip)
+
+    def drop_wires(self, ip):
+        for wire in [wire for wire in self.wires if wire.owner.ip == ip]:
+            wire.close()
+
+    def is_cut(self, *ips):
+        return not self.cut_off.isdisjoint(ips)
