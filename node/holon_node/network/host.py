@@ -18,6 +18,7 @@ from libp2p.protocol_muxer.multiselect import Multiselect
 from libp2p.protocol_muxer.multiselect_client import MultiselectClient
 from libp2p.protocol_muxer.multiselect_communicator import MultiselectCommunicator
 from libp2p.security.noise import transport as noise
+from libp2p.security.noise.exceptions import PeerIDMismatchesPubkey
 from libp2p.tools.anyio_service import background_trio_service
 from libp2p.transport.tcp.tcp import TCP
 from libp2p.transport.upgrader import TransportUpgrader
@@ -160,7 +161,7 @@ def _why(error: Exception) -> str:
         return "the port is closed (no node listens there)"
     if numbers & {errno.ENETUNREACH, errno.EHOSTUNREACH}:
         return "no route to it (the machine is off, or on another network)"
-    if "mismatch" in text:
+    if any(isinstance(cause, PeerIDMismatchesPubkey) for cause in causes):
         return "a different node answers there"
     if "resolve" in text:
         return "the name does not resolve"

@@ -8,8 +8,10 @@ from functools import cache
 from typing import Any
 
 import trio
+from libp2p.io import msgio
+from libp2p.io.abc import Reader
+from libp2p.io.exceptions import IncompleteReadError
 from libp2p.io.trio import TrioTCPStream
-from libp2p.io.utils import read_exactly
 from libp2p.network.connection.raw_connection import RawConnection
 from libp2p.network.connection.swarm_connection import SwarmConn
 from libp2p.network.swarm import Swarm
@@ -26,6 +28,8 @@ UNCLAIMED = 64
 PROTOCOL_NAME_BYTES = 1024
 
 log = logging.getLogger(__name__)
+
+_Method = Callable[[Any], Awaitable[None]]
 
 _original_write_frame = Yamux._write_frame
 _original_read_data_body = Yamux._read_data_body
@@ -83,6 +87,8 @@ async def _write_frame(self: Yamux, data: bytes) -> None:
 
 async def _read_data_body(self: Yamux, length: int) -> bytes:
     """Yamux does not hold a peer to its window, so a stranger could fill our memory."""
+    if len(self.streams) > STREAMS:  # one that is opened, filled and reset in one frame is never answered
+        await _abandon(self, "it opened too many streams")
     if length + sum(map(len, self.stream_buffers.values())) > UNREAD_BYTES:
         await _abandon(self, "it sent more than its window")
     return await _original_read_data_body(self, length)
@@ -111,13 +117,24 @@ async def _do_nothing(self: Any) -> None:
     """
 
 
+async def _read_exactly(reader: Reader, count: int) -> bytes:
+    """The original gives up after 100 reads, so a large Noise message fails on a path of small packets."""
+    data = bytearray()
+    while len(data) < count:
+        more = await reader.read(count - len(data))
+        if not more:
+            raise IncompleteReadError("the connection ended", expected_bytes=count, received_bytes=len(data))
+        data += more
+    return bytes(data)
+
+
 async def _read_protocol_name(self: MultiselectCommunicator) -> str:
     """The original believes any length, and so allocates gigabytes for a caller that has proved nothing."""
     try:
         length = await decode_uvarint_from_stream(self.read_writer)
         if not 0 < length <= PROTOCOL_NAME_BYTES:
             raise ValueError(f"a protocol name of {length} bytes")
-        return (await read_exactly(self.read_writer, length)).decode().removesuffix("\n")
+        return (await _read_exactly(self.read_writer, length)).decode().removesuffix("\n")
     except Exception as error:
         raise MultiselectCommunicatorError("could not read a protocol name") from error
 
@@ -130,14 +147,15 @@ def _remote_address(self: TrioTCPStream) -> tuple[str, int] | None:
     return self._cached_remote_address
 
 
-def _contained(start: Callable[[Any], Awaitable[None]]) -> Callable[[Any], Awaitable[None]]:
-    """An exception in one connection's task would end the whole swarm."""
+def _contained(start: _Method, end: _Method) -> _Method:
+    """An exception in one connection's task would end the whole swarm. Now it ends that connection."""
 
     async def contained(self: Any) -> None:
         try:
             await start(self)
         except Exception as error:
             log.debug("A connection failed: %r", error)
+            await end(self)
 
     return contained
 
@@ -151,9 +169,10 @@ def apply() -> None:
         (Yamux, "_stale_stream_sweeper", _do_nothing),
         (Yamux, "_measure_rtt_loop", _do_nothing),
         (YamuxStream, "_auto_tune_and_send_window_update", _release_window),
-        (Yamux, "start", _contained(Yamux.start)),
-        (SwarmConn, "start", _contained(SwarmConn.start)),
+        (Yamux, "start", _contained(Yamux.start, Yamux._cleanup_on_error)),
+        (SwarmConn, "start", _contained(SwarmConn.start, SwarmConn.close)),
         (MultiselectCommunicator, "read", _read_protocol_name),
+        (msgio, "read_exactly", _read_exactly),
         (TrioTCPStream, "get_remote_address", _remote_address),
         (AnyIOManager, "_task_spawner", _do_nothing),
     ):

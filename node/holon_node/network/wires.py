@@ -7,6 +7,8 @@ import trio
 from holon_node.core.ports import Unreachable
 
 _READ_BYTES = 256 * 1024
+_FIRST_LOOK_S = 0.001
+_LONGEST_LOOK_S = 0.05
 
 
 class StreamWire:
@@ -19,10 +21,27 @@ class StreamWire:
         self.closed = trio.Event()
 
     async def send(self, data: bytes) -> None:
-        try:
-            await self._stream.write(data)
-        except Exception as error:
-            raise Unreachable(f"the connection broke ({error})") from None
+        sent = 0
+        while sent < len(data):
+            piece = data[sent : sent + await self._window()]
+            try:
+                await self._stream.write(piece)
+            except Exception as error:
+                raise Unreachable(f"the connection broke ({error})") from None
+            sent += len(piece)
+
+    async def _window(self) -> int:
+        """Waits for room. Yamux would give up after 5 s, which a peer on a slow disk or link can take.
+
+        It has no event for this. The link's heartbeat ends the wait if the peer is dead.
+        """
+        pause_s = _FIRST_LOOK_S
+        while not (self.closed.is_set() or self._stream.closed):
+            if self._stream.send_window > 0:
+                return int(self._stream.send_window)
+            await trio.sleep(pause_s)
+            pause_s = min(2 * pause_s, _LONGEST_LOOK_S)
+        raise Unreachable("the connection has ended")
 
     async def receive(self) -> bytes:
         try:
