@@ -1,0 +1,133 @@
+"""What benchmark.py measures: our nodes, and the peer systems. Linux only."""
+
+import ctypes
+import http.client
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from holon_node.api import paths
+from holon_node.core.home import Home
+
+PATIENCE_S = 300.0
+
+_CLONE_NEWNET = 0x40000000
+# Whatever is timed has its bytecode cached, as it has for a user.
+_ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+
+
+def run(*command: str | Path, stdin: Path = Path(os.devnull)) -> str:
+    with stdin.open("rb") as source:
+        return subprocess.check_output(command, stdin=source, env=_ENVIRONMENT, text=True, timeout=PATIENCE_S)
+
+
+def wait_until(look: Callable[[], object], every_s: float) -> None:
+    deadline = time.monotonic() + PATIENCE_S
+    while not look():
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        time.sleep(every_s)
+
+
+def leave_the_network() -> None:
+    """Moves this process to a namespace with one LAN interface, for mDNS, that leads nowhere."""
+    if ctypes.CDLL(None).unshare(_CLONE_NEWNET) != 0:
+        sys.exit("The benchmark needs a network namespace. Run it as root, or under `unshare -r`.")
+    for line in (
+        "link set lo up",
+        "link add eth0 type veth peer name nowhere",
+        "address add 10.77.0.1/24 dev eth0",
+        "link set nowhere up",
+        "link set eth0 up",
+    ):
+        run("ip", *line.split())
+
+
+@dataclass(frozen=True)
+class Node:
+    home: Path
+    process: subprocess.Popen[bytes]
+
+    def command(self, *arguments: str) -> list[str]:
+        return _command(self.home, *arguments)
+
+    def call(self, operation: str, **arguments: object) -> Any:
+        with socket.socket(socket.AF_UNIX) as control, closing(http.client.HTTPConnection("node")) as client:
+            with Home(self.home).socket_address() as address:
+                control.connect(address)
+            client.sock = control
+            client.request("POST", paths.path_of(operation), json.dumps(arguments))
+            response = client.getresponse()
+            if response.status != 200:
+                raise paths.error_in(response.read())
+            return json.loads(response.read())
+
+    def is_ready(self) -> bool:
+        if self.process.poll() is not None:
+            sys.exit(f"A node stopped:\n{self.home.with_suffix('.log').read_text()}")
+        try:
+            return bool(self.call("status"))
+        except OSError:
+            return False
+
+    def all_delivered(self) -> bool:
+        return not any(holon["undelivered"] for holon in self.call("status")["holons"])
+
+    def cpu_s(self) -> float:
+        """Of all its threads. This is what clock_getcpuclockid gives, and finer than /proc's ticks."""
+        return time.clock_gettime((~self.process.pid << 3) | 2)
+
+    def memory_mb(self, field: str) -> float:
+        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:")) * 1024 / 1e6
+
+
+def _command(home: Path, *arguments: str) -> list[str]:
+    return [str(Path(sys.executable).with_name("holon-node")), "--home", str(home), *arguments]
+
+
+@contextmanager
+def running_node(home: Path) -> Iterator[Node]:
+    """With default settings, and one holon named after the home."""
+    run(*_command(home, "new", home.name))
+    with (
+        home.with_suffix(".log").open("wb") as log,
+        subprocess.Popen(_command(home, "run"), stderr=log, env=_ENVIRONMENT) as process,
+    ):
+        try:
+            node = Node(home, process)
+            wait_until(node.is_ready, 0.05)
+            yield node
+        finally:
+            process.kill()
+
+
+@dataclass(frozen=True)
+class Peer:
+    """Another system, in an environment of its own."""
+
+    python: Path
+
+    @classmethod
+    def install(cls, name: str, packages: Sequence[str]) -> "Peer":
+        folder = platformdirs.user_cache_path("holon-peer-bench") / name
+        run("uv", "venv", "--quiet", "--allow-existing", "--no-project", "--python", sys.executable, folder)
+        run("uv", "pip", "install", "--quiet", "--no-config", "--python", folder, *packages)
+        return cls(folder / "bin" / "python")
+
+    def measure(self, script: str, *arguments: object) -> float:
+        """Runs one of peers/ with loopback as its only interface. It prints one number."""
+        isolated = ("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-")
+        return float(
+            run(*isolated, self.python, Path(__file__).parent / "peers" / script, *map(str, arguments))
+        )
