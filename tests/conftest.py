@@ -1,13 +1,33 @@
 import logging
+import os
+from unittest.mock import patch
 
 import pytest
+import trio
+import trio.testing
 
 from tests.kit.cluster import Cluster
 
+SEED = int(os.environ.get("HOLON_TEST_SEED", "1"))
+
+
+def run_on_mock_time(test, *, clock, instruments):
+    """The clock jumps whenever every task sleeps, and the scheduler is seeded, so each run is the same."""
+    scheduler = trio._core._run
+    scheduler._r.seed(SEED)
+    with patch.object(scheduler, "_ALLOW_DETERMINISTIC_SCHEDULING", True):
+        return trio.run(test, clock=trio.testing.MockClock(autojump_threshold=0), instruments=instruments)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.trio(run=run_on_mock_time))
+
 
 @pytest.fixture
-async def cluster(nursery, autojump_clock, caplog):
+async def cluster(nursery, caplog):
     """Fails the test if a node logged a bug of its own, which it would otherwise survive in silence."""
-    yield Cluster(nursery)
+    yield Cluster(nursery, SEED)
     records = caplog.get_records("call")
     assert not [each.getMessage() for each in records if each.levelno >= logging.ERROR and each.exc_info]
