@@ -49,7 +49,8 @@ def decode(data: bytes) -> Any:
             semantic_decoders=_NO_TAGS,
         )
     except (cbor2.CBORError, ValueError) as error:
-        reason = "over-deep" if "depth" in str(error) else "malformed"
+        # Only the start is cbor2's own: the rest can quote the peer's bytes.
+        reason = "over-deep" if str(error).startswith("maximum container nesting") else "malformed"
         raise Invalid(reason, f"not strict CBOR: {error}") from None
     in_order = _is_in_order((value,))
     if not in_order:

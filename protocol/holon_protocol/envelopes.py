@@ -82,15 +82,20 @@ def seal(
         fields=None if fields is None else fields.plain(),
     )
     payload = encode(header.plain())
-    return Envelope(header, digest(payload), seat, sign(key, Purpose.ENVELOPE, payload), encoded)
+    signed = sign(key, Purpose.ENVELOPE, payload)
+    if len(signed) > limits.HEADER_BYTES:
+        raise NotAllowed(f"its header takes {len(signed):,} bytes, and {limits.HEADER_BYTES:,} is the limit")
+    return Envelope(header, digest(payload), seat, signed, encoded)
 
 
 def open_envelope(signed: bytes, body: bytes | None, find_seat: Callable[[bytes], Seat | None]) -> Envelope:
     """Checks the signature over the bytes received, and the body against its hash."""
     unverified = unwrap(signed, limits.HEADER_BYTES)
-    header = Header.parse(decode(unverified.payload))
-    if header.v != limits.VERSION:
-        raise Invalid("version", f"an envelope of version {header.v}")
+    decoded = decode(unverified.payload)
+    # Ahead of the shape, which another version may change without being malformed.
+    if type(decoded) is dict and type(version := decoded.get("v")) is int and version != limits.VERSION:
+        raise Invalid("version", f"an envelope of version {version}")
+    header = Header.parse(decoded)
     if (header.prev is None) != (header.n in (None, 1)):
         raise Invalid("malformed", "`prev` belongs on exactly the envelopes numbered 2 and up")
     seat = find_seat(header.seat)

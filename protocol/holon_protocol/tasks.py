@@ -85,6 +85,7 @@ TABLE: dict[Side, dict[State, dict[Move, State]]] = {
 
 # A worker cannot cancel its way out of a stake: without the requester's cancel, these count as worse.
 _WITHOUT_CANCEL = {Move.WITHDRAWN: State.REJECTED, Move.CANCELLED: State.FAILED}
+_NAME_AGREEMENT = frozenset({Move.COMPLETE, Move.FAIL, Move.CANCELLED, Move.VERDICT})
 
 
 class Course(Value):
@@ -129,24 +130,20 @@ def make(course: Course, act: Act, *, overdue: bool = False) -> Course:
     """Our own move."""
     if act.move not in moves(course, overdue=overdue):
         raise NotAllowed(f"the {course.side} may not {act.move} when the task is {course.state}")
+    if problem := _misnaming(course, act):
+        raise NotAllowed(problem)
     return _advance(course, course.side, act)
 
 
 def adopt(course: Course, act: Act) -> Course:
     """The other side's move. One that only crossed ours on the way changes nothing."""
     mover = course.side.other
-    if act.move is Move.VERDICT:
-        if course.acceptance is None or act.acceptance != course.acceptance:
-            raise Invalid("task", "a verdict that names no agreement of this task")
-        return course
-    if act.move not in TABLE[mover].get(course.announced, ()):
+    if act.move is not Move.VERDICT and act.move not in TABLE[mover].get(course.announced, ()):
         if course.announced not in OPEN and any(act.move in row for row in TABLE[mover].values()):
             return course
         raise Invalid("task", f"the {mover} may not {act.move} when the task is {course.announced}")
-    if act.move is Move.ACCEPT and act.offer != course.offer:
-        raise Invalid("task", "an acceptance that does not name the latest offer")
-    if TABLE[mover][course.announced][act.move] in RATEABLE and act.acceptance != course.acceptance:
-        raise Invalid("task", "an outcome that does not name the agreement")
+    if problem := _misnaming(course, act):
+        raise Invalid("task", problem)
     return _advance(course, mover, act)
 
 
@@ -167,6 +164,15 @@ def refuse_offer(course: Course, *, expired: bool) -> Course:
     if course.announced not in NEGOTIATING:
         return course
     return course.changed(announced=State.EXPIRED if expired else State.REJECTED, lapsed=False)
+
+
+def _misnaming(course: Course, act: Act) -> str | None:
+    """Both sides ask this, so that neither makes a move that the other would refuse."""
+    if act.move is Move.ACCEPT and act.offer != course.offer:
+        return "an acceptance that does not name the latest offer"
+    if act.move in _NAME_AGREEMENT and (course.acceptance is None or act.acceptance != course.acceptance):
+        return f"a {act.move} that does not name this task's agreement"
+    return None
 
 
 def _advance(course: Course, mover: Side, act: Act) -> Course:
