@@ -1,0 +1,266 @@
+"""specs/, its vectors and the code say the same thing."""
+
+import json
+import re
+from functools import cache
+
+import pytest
+from cddl_verifier import Validator
+
+from holon_protocol import chain, channels, connections, expiry, frames, limits, messages, tasks
+from holon_protocol.cards import open_card
+from holon_protocol.encoding import decode, encode
+from holon_protocol.envelopes import Header, open_envelope, read_body
+from holon_protocol.errors import Invalid
+from holon_protocol.identity import Key, id_of, node_id_of
+from holon_protocol.seats import open_seat
+from holon_protocol.signing import Purpose, sign, to_be_signed, unwrap
+from holon_protocol.terms import SHAPES
+from holon_protocol.tickets import read_ticket
+from holon_protocol.values import Value
+from scripts import spec_vectors
+from tests.needs import REPOSITORY
+from tests.protocol.examples import invalid
+
+SPECS = REPOSITORY / "specs"
+VECTORS = {path.stem: json.loads(path.read_text()) for path in sorted(SPECS.glob("vectors/*.json"))}
+KINDS = {
+    channels.RESUME: (channels.Resume, Value),
+    channels.ACK: (channels.Ack, channels.AckContent),
+    channels.SUPERSEDED: (Value, channels.SupersededContent),
+    channels.REFUSAL: (channels.Refusal, channels.RefusalContent),
+    connections.REQUEST: (connections.Round, connections.RequestContent),
+    connections.ANSWER: (connections.Answer, connections.AnswerContent),
+    connections.CLOSED: (connections.Round, Value),
+    connections.CARD: (Value, connections.CardContent),
+    connections.ALLOWED: (Value, connections.AllowedContent),
+    connections.INTRODUCTION: (Value, connections.IntroductionContent),
+    messages.MESSAGE: (Value, messages.MessageContent),
+    **SHAPES,
+}
+
+unhex = bytes.fromhex
+
+
+def each_case(*suites, having="name"):
+    cases = [(suite, case) for suite in suites for case in VECTORS[suite] if having in case]
+    return pytest.mark.parametrize(("suite", "case"), cases, ids=[f"{s}: {c['name']}" for s, c in cases])
+
+
+@cache
+def cddl(*, closed=False):
+    """A closed schema has no room for unknown keys."""
+    text = (SPECS / "holon.cddl").read_text()
+    return Validator(text.replace("later = (* tstr => any)", "later = (? never: null)") if closed else text)
+
+
+def with_bytes(plain, *names):
+    return {name: unhex(value) if name in names else value for name, value in plain.items()}
+
+
+def read_cbor(case):
+    assert encode(decode(unhex(case["hex"]))).hex() == case["hex"]
+    return {}
+
+
+def read_seat(case):
+    seat = open_seat(unhex(case["hex"]))
+    return {"holon": seat.holon, "epoch": seat.epoch, "hash": seat.hash.hex()}
+
+
+def read_card(case):
+    card = open_card(unhex(case["hex"]))
+    return {"holon": card.holon, "revision": card.revision}
+
+
+def read_envelope(case):
+    frame = frames.unpack(unhex(case["hex"]))
+    envelope = open_envelope(frame.signed, frame.body, lambda _: frame.seat and open_seat(frame.seat))
+    if frame.body is not None:
+        read_body(frame.body)
+    return {"sender": envelope.sender, "hash": envelope.hash.hex()}
+
+
+def read_frame(case):
+    frames.unpack(unhex(case["hex"]))
+    splitter = frames.Splitter()
+    splitter.feed(unhex(case["framed"]))
+    return {"hex": splitter.next(limits.FRAME_BYTES).hex()}
+
+
+def shape_of(case):
+    return KINDS[case["kind"]][case["part"] == "content"]
+
+
+def read_kind(case):
+    given = decode(unhex(case["hex"]))
+    written = decode(encode(shape_of(case).parse(given).plain()))
+    assert {name: written.get(name) for name in given} == given
+    return {}
+
+
+def read_ticket_text(case):
+    ticket = read_ticket(case["text"])
+    return {"holon": ticket.holon, "hex": encode(ticket.plain()).hex()}
+
+
+def read_history(case):
+    seat = open_seat(unhex(case["seat"]))
+    head = chain.open_head(unhex(case["hex"]), seat)
+    hashes = [chain.origin(seat.holon)]
+    for event in case["events"]:
+        hashes.append(chain.extend(hashes[-1], unhex(event)))
+    if (head.seq, head.hash) != (len(case["events"]), hashes[-1]):
+        raise Invalid("altered", "the chain does not end in the head")
+    return {"chain": [each.hex() for each in hashes]}
+
+
+READERS = {
+    "cbor": read_cbor,
+    "seats": read_seat,
+    "cards": read_card,
+    "envelopes": read_envelope,
+    "frames": read_frame,
+    "kinds": read_kind,
+    "tickets": read_ticket_text,
+    "history": read_history,
+}
+
+
+def test_the_vectors_are_what_the_script_writes():
+    checked_in = {path.name: path.read_text() for path in SPECS.glob("vectors/*.json")}
+    assert checked_in == spec_vectors.files(), "run `uv run python scripts/spec_vectors.py`"
+
+
+@each_case(*READERS)
+def test_the_code_accepts_or_refuses_each_vector_as_stated(suite, case):
+    if case["valid"]:
+        read = READERS[suite](case)
+        assert read == {name: case[name] for name in read}
+    else:
+        with invalid(case["reason"]):
+            READERS[suite](case)
+
+
+@each_case(*READERS, having="cddl")
+def test_the_cddl_rejects_exactly_the_structurally_invalid_vectors(suite, case):
+    result = cddl().validate(unhex(case["hex"]), root_type=case["cddl"])
+    assert result.valid == (case["valid"] or not case["structural"]), result.diagnostics
+    assert all(each.category != "schema" for each in result.diagnostics)
+
+
+def test_the_cddl_names_every_key_that_the_code_writes_for_each_kind():
+    valid = [case for case in VECTORS["kinds"] if case["valid"]]
+    for kind, shapes in KINDS.items():
+        assert {shape_of(case) for case in valid if case["kind"] == kind} == set(shapes)
+    for case in valid:
+        written = encode(shape_of(case).parse(decode(unhex(case["hex"]))).plain())
+        assert cddl(closed=True).validate(written, root_type=case["cddl"]).valid, case["name"]
+    assert not cddl(closed=True).validate(encode({"txet": ""}), root_type="message-content").valid
+
+
+def test_the_code_and_the_cddl_agree_on_each_key_of_each_kind_whatever_its_value():
+    for case in (case for case in VECTORS["kinds"] if case["name"].endswith("in full")):
+        shape, whole = shape_of(case), decode(unhex(case["hex"]))
+        for name in shape.model_fields:
+            without = {key: value for key, value in whole.items() if key != name}
+            for value in (spec_vectors.ABSENT, None, True, -1, 0, 2**53, 1.0, "", "A\n", [], [b""], {}):
+                encoded = encode(spec_vectors.changed(without, **{name: value}))
+                try:
+                    accepted = bool(shape.parse(decode(encoded)))
+                except Invalid:
+                    accepted = False
+                matches = cddl().validate(encoded, root_type=case["cddl"]).valid
+                assert matches == accepted, (case["cddl"], name, value)
+
+
+def test_the_events_in_the_vectors_match_the_cddl():
+    for event in VECTORS["history"][0]["events"]:
+        assert cddl(closed=True).validate(unhex(event), root_type="event").valid
+
+
+@each_case("keys")
+def test_a_seed_gives_the_stated_ids_and_signature(suite, case):
+    key, purpose, payload = (
+        Key(unhex(case["seed"])),
+        Purpose(case["purpose"].encode()),
+        unhex(case["payload"]),
+    )
+    assert key.public.hex() == case["public"]
+    assert (id_of(key.public), node_id_of(key.public)) == (case["id"], case["node"])
+    assert to_be_signed(unhex("a10127"), purpose.value, payload).hex() == case["to_be_signed"]
+    assert unwrap(sign(key, purpose, payload), 100).signature.hex() == case["signature"]
+
+
+@each_case("ages")
+def test_an_envelope_has_the_stated_age(suite, case):
+    pong = frames.Pong(echo=case["echo"], clock=case["clock"], time=0)
+    age_ms = expiry.Sighting.of(pong, case["now"], 0).age_ms(case["at"], case["now"])
+    assert (age_ms, expiry.has_expired(case["lifetime"], age_ms)) == (case["age"], case["expired"])
+
+
+@each_case("channels", having="cursor")
+def test_a_receiver_takes_only_the_stated_envelopes(suite, case):
+    header = Header.parse(spec_vectors.HEADER | with_bytes(case["envelope"], "prev"))
+    fit = channels.fit(channels.Position.parse(with_bytes(case["cursor"], "hash")), header)
+    assert (fit is channels.Fit.NEXT) == case["taken"]
+
+
+@each_case("channels", having="ack")
+def test_an_acknowledgement_has_the_stated_meaning(suite, case):
+    ack, known = (channels.Position.parse(with_bytes(case[name], "hash")) for name in ("ack", "acknowledged"))
+    meaning = channels.read_ack(ack, known, case["sent"] and unhex(case["sent"]))
+    assert meaning.name.lower() == case["meaning"]
+
+
+def take_step(course, step):
+    if step["move"] == "lapse":
+        return tasks.lapse(course)
+    if step["move"] == "refusal":
+        return tasks.refuse_offer(course, expired=step["reason"] == "expired")
+    hashes = {name: unhex(step[name]) for name in ("hash", "offer", "acceptance", "cancel") if name in step}
+    act = tasks.Act(tasks.Move(step["move"]), **hashes)
+    return (tasks.make if step["by"] == course.side else tasks.adopt)(course, act)
+
+
+@each_case("tasks")
+def test_a_task_goes_through_the_stated_states(suite, case):
+    course = tasks.Course(side=case["side"], offer=unhex(case["offer"]))
+    for step in case["steps"]:
+        if step["refused"]:
+            with invalid("task"):
+                take_step(course, step)
+        else:
+            course = take_step(course, step)
+        assert course.state == step["state"]
+
+
+def test_the_printed_task_table_is_the_one_in_the_code():
+    printed = re.findall(r"\| `(\w+)` \| (requester|worker) \| `(\w+)` \| `(\w+)` \|", page("tasks.md"))
+    assert sorted(printed) == sorted(
+        (state, side, move.removeprefix("task."), after)
+        for side, rows in tasks.TABLE.items()
+        for state, row in rows.items()
+        for move, after in row.items()
+    )
+
+
+def test_the_printed_limits_are_those_in_the_code():
+    table = page("wire.md").partition("**WIRE-LIMITS**")[2].partition("Local limits")[0]
+    printed = [int(figure.replace(",", "")) for figure in re.findall(r"\| ([\d,]+)(?: bytes)? \|", table)]
+    assert printed == [
+        *(limits.SEAT_BYTES, limits.HEADER_BYTES, limits.CARD_BYTES, limits.BODY_BYTES, limits.FRAME_BYTES),
+        *(limits.STRANGER_FRAME_BYTES, limits.DEPTH, limits.DATA_DEPTH, limits.ADDRESSES, limits.PERMISSIONS),
+    ]
+
+
+def test_each_label_that_is_cited_is_defined_once():
+    everything = "\n".join(path.read_text() for path in SPECS.rglob("*.*"))
+    defined = re.findall(r"^- \*\*([A-Z]+-[A-Z-]+)\*\*", everything, re.MULTILINE)
+    families = "|".join({label.partition("-")[0] for label in defined})
+    assert len(defined) == len(set(defined))
+    assert set(re.findall(rf"(?<![\w-])(?:{families})(?:-[A-Z]+)+", everything)) == set(defined)
+
+
+def page(name):
+    return (SPECS / name).read_text()
