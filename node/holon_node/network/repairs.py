@@ -18,7 +18,6 @@ from libp2p.network.swarm import Swarm
 from libp2p.protocol_muxer.exceptions import MultiselectCommunicatorError
 from libp2p.protocol_muxer.multiselect_communicator import MultiselectCommunicator
 from libp2p.stream_muxer.yamux.yamux import DEFAULT_WINDOW_SIZE, Yamux, YamuxStream
-from libp2p.tools.anyio_service.manager import AnyIOManager
 from libp2p.utils.varint import decode_uvarint_from_stream
 
 STALL_S = 10.0
@@ -71,6 +70,10 @@ class RepairedSwarm(Swarm):
             patience.deadline = math.inf
         return patience is not None
 
+    async def notify_disconnected(self, conn: Any) -> None:
+        """The original also tells the auto-connector, which keeps the id of every caller for ever."""
+        await self._notify("disconnected", conn)
+
     def _schedule_prune(self) -> None:
         """The node chooses which links to drop."""
 
@@ -110,10 +113,9 @@ async def _release_window(self: YamuxStream, *, bytes_read: int = 0) -> None:
 
 
 async def _do_nothing(self: Any) -> None:
-    """Replaces three loops.
+    """Replaces two loops of Yamux that would wake an idle node.
 
-    The service manager's wakes ten times a second to no purpose. Yamux's sweeper keeps each closed
-    connection in memory for 30 s, and STREAMS bounds what it swept. Its pings only tuned the window.
+    STREAMS bounds what its sweeper swept, and its pings only tuned the window.
     """
 
 
@@ -174,7 +176,6 @@ def apply() -> None:
         (MultiselectCommunicator, "read", _read_protocol_name),
         (msgio, "read_exactly", _read_exactly),
         (TrioTCPStream, "get_remote_address", _remote_address),
-        (AnyIOManager, "_task_spawner", _do_nothing),
     ):
         getattr(owner, name)  # fails loudly if an upgrade has renamed it
         setattr(owner, name, repair)

@@ -113,14 +113,14 @@ async def test_a_connection_that_takes_no_more_bytes_is_dropped(monkeypatch):
 async def test_a_closed_connection_gives_back_its_slot_and_its_memory():
     async with running_host() as caller, running_host() as host:
         near, far = await link(caller, host)
-        connections = [weakref.ref(wire._connection) for wire in (near, far)]
+        traces = [weakref.ref(each) for each in (near._connection, far._connection, far._connection.peer_id)]
         await near.aclose()
         await far.aclose()
         del near, far
 
         def freed():
             gc.collect()
-            return not any(connection() for connection in connections)
+            return not any(trace() for trace in traces)
 
         await until(lambda: not host._swarm._inbound_limiter.borrowed_tokens)
         await until(freed)
