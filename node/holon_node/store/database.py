@@ -11,11 +11,16 @@ import trio
 
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Changes
+from holon_node.store.truncation import is_cut_short
 
 FORMAT = 1
 
 _FIRST_MAP_BYTES = 16 * 1024 * 1024
+_LOW_DISK_BYTES = 1024 * 1024
 _TABLES = 128
+# After the first error, LMDB refuses the whole transaction.
+_DAMAGE = (lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.BadTxnError)
+_FILES = ("data.mdb", "lock.mdb")
 _FORMAT_TABLE = b"format"
 _FORMAT_KEY = b"version"
 
@@ -23,11 +28,16 @@ _FORMAT_KEY = b"version"
 class Database:
     def __init__(self, folder: Path, tables: Iterable[str]) -> None:
         self._folder = folder
+        # Making its files without room, LMDB dies of SIGBUS or leaves half a header that never opens again.
+        if self.free_bytes() < _LOW_DISK_BYTES and not all((folder / name).exists() for name in _FILES):
+            raise self._full()
         try:
             self._environment = lmdb.open(str(folder), map_size=_FIRST_MAP_BYTES, max_dbs=_TABLES, mode=0o600)
         except lmdb.Error as error:
             raise self._failure("opened", error) from None
         try:
+            if is_cut_short(self._environment):
+                raise self._damaged("its data file is cut short")
             self._tables = self._open_tables(tables)
         except BaseException:
             self._environment.close()
@@ -64,18 +74,24 @@ class Database:
         self._environment.close()
 
     def get(self, table: str, key: bytes) -> bytes | None:
-        value: bytes | None = self._snapshot.get(key, db=self._tables[table])
+        try:
+            value: bytes | None = self._snapshot.get(key, db=self._tables[table])
+        except _DAMAGE as error:
+            raise self._damaged(str(error)) from None
         return value
 
     def scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Iterator[tuple[bytes, bytes]]:
-        with self._snapshot.cursor(self._tables[table]) as cursor:
-            if reverse:
-                found = cursor.prev() if cursor.set_range(stop) else cursor.last()
-            else:
-                found = cursor.set_range(start)
-            while found and start <= cursor.key() < stop:
-                yield cursor.item()
-                found = cursor.prev() if reverse else cursor.next()
+        try:
+            with self._snapshot.cursor(self._tables[table]) as cursor:
+                if reverse:
+                    found = cursor.prev() if cursor.set_range(stop) else cursor.last()
+                else:
+                    found = cursor.set_range(start)
+                while found and start <= cursor.key() < stop:
+                    yield cursor.item()
+                    found = cursor.prev() if reverse else cursor.next()
+        except _DAMAGE as error:
+            raise self._damaged(str(error)) from None
 
     async def commit(self, changes: Changes) -> None:
         while True:
@@ -111,14 +127,24 @@ class Database:
     def free_bytes(self) -> int:
         return shutil.disk_usage(self._folder).free
 
+    def _damaged(self, how: str) -> HolonError:
+        return HolonError(
+            "storage",
+            f"The store in {self._folder} is damaged: {how}.",
+            "Keep a copy of it, check the disk, and put the store back from a whole copy of this home.",
+        )
+
+    def _full(self) -> HolonError:
+        return HolonError(
+            "storage",
+            f"The disk that holds {self._folder} is full, so nothing was stored.",
+            "Free some space and try again.",
+        )
+
     def _failure(self, verb: str, error: lmdb.Error) -> HolonError:
         # A write that runs out of room part-way reaches us as a plain I/O error.
-        if isinstance(error, lmdb.DiskError) or self.free_bytes() < 1024 * 1024:
-            return HolonError(
-                "storage",
-                f"The disk that holds {self._folder} is full, so nothing was stored.",
-                "Free some space and try again.",
-            )
+        if isinstance(error, lmdb.DiskError) or self.free_bytes() < _LOW_DISK_BYTES:
+            return self._full()
         cause = os.strerror(error.code) if getattr(error, "code", 0) > 0 else str(error)
         return HolonError(
             "storage",
