@@ -2,7 +2,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.end_to_end.namespaces import Lan
 from tests.end_to_end.processes import Node
+from tests.needs import need_program, need_root
 
 
 @pytest.fixture
@@ -10,13 +12,22 @@ def running(tmp_path):
     """`running("tank", "pump")` starts a node for each name, with one holon of that name."""
     with ExitStack() as stack:
 
-        def start(*names, namespaces=None, folder=tmp_path):
+        def start(*names, namespaces=None):
             nodes = [
-                stack.enter_context(Node(folder / name, namespace=namespace)).start(wait=False)
+                stack.enter_context(Node(tmp_path / name, namespace=namespace)).start(wait=False)
                 for name, namespace in zip(names, namespaces or [None] * len(names), strict=True)
             ]
             for name, node in zip(names, nodes, strict=True):
-                node.ready().call("new", name=name)
+                node.ready().call("new", name=name, publish=True)
             return nodes
 
         yield start
+
+
+@pytest.fixture
+def lan():
+    need_root()
+    for program in ("ip", "nft", "nsenter", "unshare"):
+        need_program(program)
+    with Lan() as made:
+        yield made

@@ -59,9 +59,9 @@ class Node:
                 process.kill()
         print(f"--- log of {self.home.name}\n{self.log()}")  # pytest shows it when the test fails
 
-    def command(self, *arguments):
+    def command(self, *arguments, under=()):
         inside = self.namespace.enter if self.namespace else ()
-        return [*inside, *PROGRAM, "--home", str(self.home), *map(str, arguments)]
+        return [*inside, *under, *PROGRAM, "--home", str(self.home), *map(str, arguments)]
 
     def run(self, *arguments, stdin="", status=0):
         """Runs a command to its end. It must exit with `status`, unless that is None."""
@@ -81,9 +81,10 @@ class Node:
     def json(self, *arguments, **options):
         return json.loads(self.run(*arguments, "--json", **options).stdout)
 
-    def spawn(self, *arguments, **options):
+    def spawn(self, *arguments, under=(), **options):
         """Starts a command and does not wait for it. `options` are Popen's."""
-        self._started.append(subprocess.Popen(self.command(*arguments), env=environment(), **options))
+        command = self.command(*arguments, under=under)
+        self._started.append(subprocess.Popen(command, env=environment(), **options))
         return self._started[-1]
 
     def call(self, operation, **arguments):
@@ -99,13 +100,15 @@ class Node:
         assert response.status == 200, body
         return json.loads(body)
 
-    def start(self, *flags, wait=True):
+    def start(self, *flags, wait=True, under=()):
         """With no flags: on loopback without mDNS, or in a namespace with the node's own defaults."""
         if self.namespace is None:
             flags = flags or LOOPBACK
             assert {"--listen", "--no-mdns"} <= set(flags), "only a node in a namespace may leave loopback"
         with self._log.open("ab") as log:
-            self.process = self.spawn("run", *flags, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            self.process = self.spawn(
+                "run", *flags, under=under, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
         return self.ready() if wait else self
 
     def ready(self):
@@ -141,6 +144,13 @@ class Node:
 
     def undelivered(self):
         return sum(holon["undelivered"] for holon in self.call("status")["holons"])
+
+    def address(self):
+        """The first that it listens on, without the node's id."""
+        return self.call("status")["addresses"][0].partition("/p2p/")[0]
+
+    def delivered(self):
+        wait_until(lambda: not self.undelivered(), f"all that {self.home.name} sent is acknowledged")
 
     def online(self):
         """The names of the peers that are online."""

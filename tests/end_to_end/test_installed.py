@@ -1,0 +1,60 @@
+"""The demo, installed the way that the README says, away from the checkout."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.end_to_end.processes import environment
+from tests.needs import REPOSITORY, need, need_program
+
+pytestmark = pytest.mark.timeout(1200)  # with an empty cache, uv downloads every dependency
+
+
+def run(*command, folder, **variables):
+    inherited = {k: v for k, v in environment(**variables).items() if k not in ("PYTHONPATH", "VIRTUAL_ENV")}
+    done = subprocess.run(command, cwd=folder, env=inherited, capture_output=True, text=True)
+    assert done.returncode == 0, f"{command}:\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
+@pytest.fixture
+def source(tmp_path):
+    """What a commit of the working tree would hold."""
+    need_program("uv")
+    need_program("git")
+    need((REPOSITORY / ".git").exists(), "needs a git checkout")
+    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", folder=REPOSITORY)
+    for name in listed.split("\0"):
+        if (REPOSITORY / name).is_file():
+            (tmp_path / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(REPOSITORY / name, tmp_path / "source" / name)
+    return tmp_path / "source"
+
+
+def install_and_play(requirement, source):
+    folder = source.parent
+    run(
+        *("uv", "tool", "install", "--python", sys.executable),
+        *("--overrides", source / "overrides.txt", requirement),
+        folder=folder,
+        UV_TOOL_DIR=str(folder / "tools"),
+        UV_TOOL_BIN_DIR=str(folder / "bin"),
+    )
+    shutil.rmtree(source)
+    assert "trust" in run(folder / "bin" / "holon-node", "demo", "--once", folder=folder).lower()
+
+
+def test_the_demo_runs_from_a_built_wheel(source, tmp_path):
+    run("uv", "build", "--out-dir", tmp_path / "dist", folder=source)
+    (wheel,) = (tmp_path / "dist").glob("*.whl")
+    install_and_play(wheel, source)
+
+
+def test_the_demo_runs_from_a_git_url(source):
+    author = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
+    run("git", "init", folder=source)
+    run("git", "add", ".", folder=source)
+    run("git", *author, "commit", "--no-verify", "--message", "Everything", folder=source)
+    install_and_play(f"git+{source.as_uri()}", source)
