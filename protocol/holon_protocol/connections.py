@@ -93,4 +93,4 @@ def handle_request(state: State | None, our_round: int, their_round: int) -> Han
 
 
 def closing_applies(state: State, our_round: int, their_round: int) -> bool:
-    return state is State.CONNECTED and their_round >= our_round
+    return state in (State.CONNECTED, State.PENDING) and their_round >= our_round

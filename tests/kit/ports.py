@@ -45,7 +45,9 @@ class Store:
 
     def scan(self, table, start, stop, reverse):
         assert len(stop) <= 511, "LMDB would refuse this key"
-        return iter(sorted((row for row in self.tables[table].items() if start <= row[0] < stop), reverse=reverse))
+        return iter(
+            sorted((row for row in self.tables[table].items() if start <= row[0] < stop), reverse=reverse)
+        )
 
     async def commit(self, changes):
         await trio.sleep(0.001)
@@ -115,7 +117,7 @@ class Wire:
     def close(self):
         self.inlet.close()
         self.other.inlet.close()
-        self._lan.wires.discard(self)
+        self._lan.wires -= {self, self.other}
 
     async def aclose(self):
         self.close()

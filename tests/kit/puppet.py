@@ -26,7 +26,9 @@ class Puppet:
         self.key = Key(self._cluster.random.randbytes(32))
         self.network = self._cluster.lan.plug(node_id_of(self.key.public), self._cluster.lan.new_ip())
         self.seat = take_seat(self.identity, epoch, self.key.public, self.network.node)
-        self.card = issue_card(self.key, self.seat, Profile(name=self.name, kind="software", charter=Charter()), 1)
+        self.card = issue_card(
+            self.key, self.seat, Profile(name=self.name, kind="software", charter=Charter()), 1
+        )
         self.n, self.prev = 0, None
 
     async def dial(self, resident, addresses=()):
@@ -46,7 +48,9 @@ class Puppet:
         return self
 
     async def request(self, round=1, **content):
-        request = self.unnumbered("connection.request", {"card": self.card.signed, **content}, {"round": round})
+        request = self.unnumbered(
+            "connection.request", {"card": self.card.signed, **content}, {"round": round}
+        )
         await self.say(request)
 
     @property
@@ -54,8 +58,17 @@ class Puppet:
         return round((trio.current_time() - self._opened) * 1000)
 
     def sign(self, kind, content, fields=None, *, body=None, **changes):
-        body = encode({"salt": self._cluster.random.randbytes(16), "content": content}) if body is None else body
-        header = {"v": 1, "kind": kind, "seat": self.seat.hash, "to": self.to, "time": 0, "body": digest(body)}
+        body = (
+            encode({"salt": self._cluster.random.randbytes(16), "content": content}) if body is None else body
+        )
+        header = {
+            "v": 1,
+            "kind": kind,
+            "seat": self.seat.hash,
+            "to": self.to,
+            "time": 0,
+            "body": digest(body),
+        }
         header |= {"fields": fields, **changes}
         payload = encode({key: value for key, value in header.items() if value is not None})
         return frames.Carried(signed=sign(self.key, Purpose.ENVELOPE, payload), body=body, at=self.clock_ms)
@@ -74,7 +87,9 @@ class Puppet:
 
     async def say(self, *said):
         """Frames, or raw bytes."""
-        await self.wire.send(b"".join(each if isinstance(each, bytes) else frames.pack(each) for each in said))
+        await self.wire.send(
+            b"".join(each if isinstance(each, bytes) else frames.pack(each) for each in said)
+        )
 
     async def listen(self, seconds=1.0):
         """The envelopes that come meanwhile. It answers pings and resumes, and acknowledges nothing."""

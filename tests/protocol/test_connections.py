@@ -30,5 +30,5 @@ def test_a_late_goodbye_does_not_end_a_newer_connection():
     assert [closing_applies(State.CONNECTED, 2, theirs) for theirs in (1, 2, 3)] == [False, True, True]
 
 
-def test_a_goodbye_does_not_lift_a_block_or_end_a_request():
-    assert [state for state in State if closing_applies(state, 1, 1)] == [State.CONNECTED]
+def test_a_goodbye_does_not_lift_a_block_or_end_our_own_request():
+    assert [state for state in State if closing_applies(state, 1, 1)] == [State.PENDING, State.CONNECTED]

@@ -8,6 +8,7 @@ from typing import Any, get_type_hints
 
 import trio
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, create_model
+from pydantic_core import to_jsonable_python
 
 from holon_node.api.methods import Handle, Method
 from holon_node.api.transports import Transport
@@ -95,7 +96,8 @@ class _Function:
         else:
             # A thread cannot be stopped. It keeps its slot until it returns, or calls `check_cancelled`.
             result = await trio.to_thread.run_sync(call)
-        return self._result.dump_python(self._result.validate_python(result), mode="json")
+        # NaN is kept, to be refused, where the default would turn it into null.
+        return to_jsonable_python(self._result.validate_python(result), inf_nan_mode="constants")
 
 
 class Server:

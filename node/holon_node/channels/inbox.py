@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from holon_node.channels import outbox
+from holon_node.channels import outbox, routes
 from holon_node.channels.gate import Verified
 from holon_node.channels.link import Link
 from holon_node.core import history
@@ -45,6 +45,7 @@ def take(step: Step, link: Link, verified: Verified) -> None:
 def resume(step: Step, link: Link, sender: str, told: Resume) -> None:
     cursor = step.get(CURSORS, told.channel) or Cursor()
     if channels.is_gap(cursor, told):
+        routes.charge(step, sender)
         step.put(CURSORS, told.channel, Cursor(n=told.n, hash=told.hash))
         text = (
             f"Envelopes {cursor.n + 1} to {told.n} from {sender} were acknowledged once and are no longer "
@@ -82,9 +83,12 @@ def _refuse(
         return
     try:
         fields = kind.fields.parse(envelope.header.fields or {})
-        body = None if verified.body is None else kind.content.parse(verified.body.content)
     except Invalid:
         return
+    try:
+        body = None if verified.body is None else kind.content.parse(verified.body.content)
+    except Invalid:
+        body = None
     kind.refusing(step, Refused(envelope, fields, body, envelope.sender, reason, detail))
 
 

@@ -139,6 +139,11 @@ class Links:
 
     async def _serve(self, line: Line) -> None:
         link = line.link
+        if (old := self.up.get(link.node)) is not None and self._crossed(old.link, link):
+            # Of its own two dials only the dialler knows which it keeps, so wait for it to end one.
+            with trio.move_on_after(0 if old.link.dialled or link.dialled else _CROSSING_MS / 1000):
+                while self.up.get(link.node) is old:
+                    await self._runtime.signals.wait((CHANGED, link.node))
         if (old := self.up.get(link.node)) is not None:
             if self._keeps_old(old.link, link):
                 link.close()
@@ -154,13 +159,17 @@ class Links:
                 )
         await line.courier.run()
 
+    @staticmethod
+    def _crossed(old: Link, new: Link) -> bool:
+        assert old.hello is not None and new.hello is not None
+        return old.hello.instance == new.hello.instance and old.clock_ms <= _CROSSING_MS
+
     def _keeps_old(self, old: Link, new: Link) -> bool:
         """Both ends come to the same answer: of two dials that crossed, that by the lower node id stays."""
-        assert old.hello is not None and new.hello is not None
-        if old.hello.instance != new.hello.instance or old.clock_ms > _CROSSING_MS:
+        if not self._crossed(old, new):
             return False
         if old.dialled == new.dialled:
-            return old.dialled  # only the dialler chooses between its own two
+            return old.dialled
         return old.dialled == (self._runtime.node < new.node)
 
     def _changed(self, link: Link, what: str) -> None:

@@ -10,11 +10,16 @@ from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import View, bytes_table, table_of
 from holon_node.core.transaction import Transaction
 from holon_protocol import limits
+from holon_protocol.errors import Invalid
 from holon_protocol.seats import Seat, open_seat
 from holon_protocol.values import Items, Value
 
 # Fired after any commit that changes which nodes we want links to, or where they are.
 CHANGED = "routes"
+# The event of a peer opening its channel on a route that we gave up before it had answered.
+OPENED_LATE = "channel.opened_late"
+
+FORMER_PEER_ROWS = 16
 
 
 class Route(Value):
@@ -23,6 +28,7 @@ class Route(Value):
     node: str
     signed_seat: bytes | None = None  # the highest seen; None until the peer has answered
     kept: bool = True  # keep a link to its node even while there is nothing to deliver
+    charged: int = 0
 
     @property
     def seat(self) -> Seat | None:
@@ -55,7 +61,7 @@ def open_route(step: Step, peer: str, node: str, seat: Seat | None) -> None:
     """Makes the route or keeps it. A seat, once known, says better than `node` where the peer is."""
     old = route_to(step, peer)
     route = Route(holon=step.id, peer=peer, node=node) if old is None or old.seat is None else old
-    _save(step, old, route.changed(kept=True))
+    _save(step, old, route.changed(kept=True, charged=0))
     if seat is not None:
         follow_seat(step, seat)
 
@@ -63,13 +69,23 @@ def open_route(step: Step, peer: str, node: str, seat: Seat | None) -> None:
 def follow_seat(step: Step, seat: Seat) -> None:
     old = route_to(step, seat.holon)
     if old is not None and (old.seat is None or seat.rank > old.seat.rank):
-        remember_seat(step, seat)
         _save(step, old, old.changed(node=seat.node, signed_seat=seat.signed))
+        remember_seat(step, seat)
 
 
 def remember_seat(step: Step, seat: Seat) -> None:
     if step.transaction.get(SEATS, seat.hash) is None:
+        charge(step, seat.holon)
         step.transaction.put(SEATS, seat.hash, seat.signed)
+
+
+def charge(step: Step, peer: str) -> None:
+    """A former peer keeps its channel, but may add only so many seats and gaps to our store."""
+    route = route_to(step, peer)
+    if route is not None and not route.kept:
+        if route.charged >= FORMER_PEER_ROWS:
+            raise Invalid("stranger", "too many new seats or gaps from a former peer")
+        _save(step, route, route.changed(charged=route.charged + 1))
 
 
 def release_route(step: Step, peer: str) -> None:
@@ -79,6 +95,8 @@ def release_route(step: Step, peer: str) -> None:
 
 
 def _save(step: Step, old: Route | None, route: Route) -> None:
+    if route == old:
+        return
     key = step.prefix + route.peer.encode()
     if old is not None:
         step.transaction.put(BY_NODE, _node_key(old.node) + key, None)

@@ -9,11 +9,12 @@ from holon_node.channels import holding, inbox, outbox, replies, routes
 from holon_node.channels.courier import Courier
 from holon_node.channels.gate import Gate, Verified
 from holon_node.channels.link import Link
+from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import find_seat
 from holon_node.core.kinds import Postpone
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Cause, Step
+from holon_node.core.steps import Cause, Entry, Step
 from holon_node.core.transaction import Transaction
 from holon_protocol import channels
 from holon_protocol.channels import Ack, AckContent, Resume, SupersededContent
@@ -82,24 +83,34 @@ class Sorter:
             raise Invalid("replayed", "an unnumbered envelope from a node where its sender does not sit")
         if verified.body is None:
             raise Invalid("malformed", "an unnumbered envelope with no body")
+        kind_name = envelope.header.kind
+        if kind_name == channels.SUPERSEDED:  # the seat that it shows is proof, whoever shows it
+            holding.superseded(step, open_seat(SupersededContent.parse(verified.body.content).seat))
+            return
         route = routes.route_to(step, envelope.sender)
-        if route is not None and route.seat is not None:
+        if route is not None and route.seat is None and not route.kept and kind_name == channels.RESUME:
+            self._follow(step, verified)
+            history.record(step, Entry(routes.OPENED_LATE, {"peer": envelope.sender}, ("channels",)))
+        elif route is not None and route.seat is not None:
             if envelope.seat.rank < route.seat.rank:
                 self._tell_superseded(step, envelope.sender, route.seat.signed)
                 return
             if envelope.seat.rank > route.seat.rank:
-                routes.follow_seat(step, envelope.seat)
-                routes.remember_addresses(step.transaction, self._link.node, verified.origin.addresses)
-                outbox.stir(step, envelope.sender)
-        if envelope.header.kind in (channels.RESUME, channels.ACK, channels.SUPERSEDED):
-            if route is None or route.seat is None:
-                raise Invalid("stranger", "a holon that has no channel here")
+                self._follow(step, verified)
+        elif kind_name in (channels.RESUME, channels.ACK):
+            raise Invalid("stranger", "a holon that has no channel here")
+        if kind_name in (channels.RESUME, channels.ACK):
             self._decide_own(step, verified, verified.body.content)
             return
-        kind = self._runtime.features.envelopes.get(envelope.header.kind)
+        kind = self._runtime.features.envelopes.get(kind_name)
         if kind is None or kind.numbered:
             raise Invalid("unknown", "an unnumbered envelope of an unknown kind")
         kind.receive(step, inbox.arrival(kind, verified))
+
+    def _follow(self, step: Step, verified: Verified) -> None:
+        routes.follow_seat(step, verified.envelope.seat)
+        routes.remember_addresses(step.transaction, self._link.node, verified.origin.addresses)
+        outbox.stir(step, verified.envelope.sender)
 
     def _decide_own(self, step: Step, verified: Verified, content: object) -> None:
         header, sender = verified.envelope.header, verified.envelope.sender
@@ -109,13 +120,11 @@ class Sorter:
             if seat is None or seat.holon != sender:
                 raise Invalid("forged", "a resume of another holon's channel")
             inbox.resume(step, self._link, sender, told)
-        elif header.kind == channels.ACK:
+        else:
             ack = Ack.parse(header.fields)
             if replies.acknowledged(step, sender, ack, AckContent.parse(content)):
                 go_on = partial(self._courier.acknowledged, step.id, sender, ack.n, resumed=ack.resumed)
                 step.transaction.after_commit(go_on, go_on)
-        else:
-            holding.superseded(step, open_seat(SupersededContent.parse(content).seat))
 
     def _tell_superseded(self, step: Step, sender: str, seat: bytes) -> None:
         self._runtime.refused["superseded"] += 1

@@ -1,6 +1,7 @@
 """What connections add to the node."""
 
 from holon_node.channels.holding import RECOVERED
+from holon_node.channels.routes import OPENED_LATE
 from holon_node.connections import (
     acquaintances,
     approving,
@@ -29,6 +30,10 @@ CONNECTIONS = Feature(
     tables=(peers.PEERS, peers.NAMES, peers.ASKING, acquaintances.ACQUAINTANCES, tickets.TICKETS),
     sections=(policy.POLICY,),
     event_families=("connection",),
-    reactions={CHARTER_CHANGED: upkeep.send_card, RECOVERED: upkeep.send_card},
+    reactions={
+        CHARTER_CHANGED: upkeep.send_card,
+        RECOVERED: upkeep.send_card,
+        OPENED_LATE: parting.opened_late,
+    },
     services=(asking.run_asking,),
 )

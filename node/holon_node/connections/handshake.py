@@ -205,9 +205,6 @@ def _accepted(step: Step, peer: Peer, arrival: Arrival[Answer, AnswerContent]) -
         )
     elif peer.state is State.CONNECTED:
         peers.save(step, answered)
-    elif peer.round < peer.asked_round:  # we had withdrawn the request
-        routes.follow_seat(step, card.seat)
-        say_goodbye(step, peers.save(step, answered))
 
 
 KINDS = (

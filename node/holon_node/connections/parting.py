@@ -8,7 +8,7 @@ from holon_node.core.errors import HolonError, quoted
 from holon_node.core.kinds import Arrival, EnvelopeKind
 from holon_node.core.operations import command
 from holon_node.core.reports import Reference
-from holon_node.core.steps import Step
+from holon_node.core.steps import Entry, Step
 from holon_protocol import connections
 from holon_protocol.connections import Round, State
 from holon_protocol.values import Value
@@ -46,17 +46,26 @@ def turn_away(step: Step, peer: Peer, *, block: bool) -> Peer:
     approvals.settle(step, handshake.REQUEST, peer.id)
     acquaintances.forget(step, peer.id)
     routes.release_route(step, peer.id)
-    if was is State.CONNECTED:
+    route = routes.route_to(step, peer.id)
+    # With no seat there is no channel yet. If it accepts our withdrawn request, `opened_late` tells it.
+    if was in (State.CONNECTED, State.REQUESTED) and route is not None and route.seat is not None:
         handshake.say_goodbye(step, peer)
     elif was is State.PENDING:
         handshake.decline(step, peer, peer.round, "declined")
     return peer
 
 
+def opened_late(step: Step, entry: Entry) -> None:
+    handshake.say_goodbye(step, peers.peer_or_new(step, entry.data["peer"]))
+
+
 def _closed(step: Step, arrival: Arrival[Round, Value]) -> None:
     peer = peers.peer_or_new(step, arrival.sender)
     if not connections.closing_applies(peer.state, peer.round, arrival.fields.round):
         return
+    if peer.state is State.PENDING:
+        routes.charge(step, peer.id)  # or asking and withdrawing could fill our history
+        approvals.settle(step, handshake.REQUEST, peer.id)
     if peer.asking is None:
         routes.release_route(step, peer.id)
     peer = peer.changed(state=State.DISCONNECTED if peer.asking is None else State.REQUESTED)

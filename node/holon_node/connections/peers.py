@@ -117,11 +117,15 @@ def matching(scope: Scope, reference: str) -> list[Peer]:
         return []
     if reference.startswith("did:"):
         return [peer] if (peer := get_peer(scope, reference)) else []
-    named = [peer_or_new(scope, key.decode()) for key, _ in scope.scan(NAMES, name_key(reference) + b"\0")]
+    by_name = [peer_or_new(scope, key.decode()) for key, _ in scope.scan(NAMES, name_key(reference) + b"\0")]
+    by_id = []
     if len(reference) >= SHORT_ID and reference.isalnum():
-        ids = (key[-56:].decode() for key, _ in scope.scan(NAMES))
-        named = [peer_or_new(scope, each) for each in ids if abbreviates(reference, each)] or named
-    return [peer for peer in named if peer.state is State.CONNECTED] or named
+        ids = (key.rpartition(b"\0")[2].decode() for key, _ in scope.scan(NAMES))
+        by_id = [peer_or_new(scope, each) for each in ids if abbreviates(reference, each)]
+    for candidates in (by_id, by_name):
+        if connected := [peer for peer in candidates if peer.state is State.CONNECTED]:
+            return connected
+    return by_id or by_name
 
 
 def choose(reference: str, ids: Sequence[str]) -> None:

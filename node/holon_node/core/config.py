@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
+from holon_node.core.durations import clean_duration
 from holon_node.core.reports import Duration
 from holon_node.core.steps import Scope
 from holon_node.core.tables import table_of
@@ -26,7 +27,7 @@ def _with_unit(duration: Any) -> Any:
     return duration
 
 
-WrittenDuration = Annotated[Duration, BeforeValidator(_with_unit)]
+WrittenDuration = Annotated[Duration, BeforeValidator(_with_unit), AfterValidator(clean_duration)]
 
 
 class Config(Value):

@@ -41,6 +41,15 @@ def _parse_ms(duration: str) -> float:
     return total
 
 
+def clean_duration(duration: str | float) -> str:
+    """The one spelling of a duration, so that `2 Hours` and `120m` are the same setting."""
+    left_ms, parts = duration_ms(duration), []
+    for unit in ("d", "h", "m", "s", "ms"):
+        count, left_ms = divmod(left_ms, _UNITS_MS[unit])
+        parts += [f"{count}{unit}"] if count else []
+    return "".join(parts)
+
+
 def in_words(milliseconds: float) -> str:
     seconds = abs(milliseconds) / 1000
     for size, unit in ((31_557_600, "years"), (86_400, "days"), (3600, "hours"), (60, "minutes")):

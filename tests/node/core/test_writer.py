@@ -1,0 +1,92 @@
+import pytest
+import trio
+
+from holon_node.core.durations import duration_ms
+from holon_node.core.errors import HolonError
+from holon_node.core.tables import View, bytes_table
+from holon_node.core.transaction import Transaction
+from holon_node.core.writer import Writer
+from tests.kit.ports import Store
+
+TABLE = bytes_table("table")
+
+
+async def test_waiting_decisions_share_a_commit_see_each_other_and_fail_alone(nursery, autojump_clock):
+    store, acted, outcomes = Store(), [], {}
+    writer = Writer(store)
+
+    def append(letter, transaction):
+        transaction.put(TABLE, b"word", (transaction.get(TABLE, b"word") or b"") + letter)
+        transaction.after_commit(letter, lambda: acted.append((letter, View(store).get(TABLE, b"word"))))
+        if letter == b"x":
+            raise ValueError
+
+    async def submit(letter):
+        try:
+            await writer.decide(lambda transaction: append(letter, transaction))
+            outcomes[letter] = "stored"
+        except ValueError:
+            outcomes[letter] = "failed"
+
+    for letter in (b"a", b"x", b"b"):
+        nursery.start_soon(submit, letter)
+        await trio.sleep(1)
+    nursery.start_soon(writer.run)
+    await trio.sleep(1)
+    assert outcomes == {b"a": "stored", b"x": "failed", b"b": "stored"}
+    assert acted == [(b"a", b"ab"), (b"b", b"ab")]
+    assert writer.commits == 1
+
+
+async def test_nothing_acts_on_a_commit_that_failed(nursery, autojump_clock):
+    store, acted = Store(), []
+    store.full = True
+    writer = Writer(store)
+    nursery.start_soon(writer.run)
+
+    def decide(transaction):
+        transaction.put(TABLE, b"key", b"value")
+        transaction.after_commit("act", lambda: acted.append(True))
+
+    with pytest.raises(HolonError, match="disk is full"):
+        await writer.decide(decide)
+    assert not acted and not store.contents()
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_scan_inside_a_transaction_sees_its_puts_and_deletes(reverse):
+    store = Store()
+    store.tables["table"] = {b"p1": b"old", b"p2": b"old", b"p4": b"old", b"q1": b"old"}
+    transaction = Transaction(store)
+    for key, value in {b"p0": b"new", b"p2": None, b"p3": b"new", b"p4": b"new", b"q2": b"new"}.items():
+        transaction.put(TABLE, key, value)
+    rows = [(b"1", b"old"), (b"3", b"new"), (b"4", b"new")]
+    assert list(transaction.scan(TABLE, b"p", after=b"0", reverse=reverse)) == (
+        rows[::-1] if reverse else rows
+    )
+
+
+@pytest.mark.parametrize(
+    ("written", "seconds"),
+    [
+        ("90s", 90),
+        ("5m", 300),
+        ("1h30m", 5400),
+        ("2 hours", 7200),
+        (" 2\u00a0Hours ", 7200),
+        ("1.5h", 5400),
+        (".5s", 0.5),
+        ("1 day and 1 s", 86401),
+        (90, 90),
+    ],
+)
+def test_durations_read_as_people_write_them(written, seconds):
+    assert duration_ms(written) == seconds * 1000
+
+
+@pytest.mark.parametrize(
+    "written", ["", "30", "-5m", "0s", "1,5h", "1 month", "5m!", "99 weeks 9999 weeks", float("nan")]
+)
+def test_a_doubtful_duration_is_refused(written):
+    with pytest.raises(ValueError, match="duration"):
+        duration_ms(written)
