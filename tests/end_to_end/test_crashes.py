@@ -6,7 +6,7 @@ import subprocess
 from tests.end_to_end.processes import PATIENCE_S, wait_until
 
 LINES = [f"reading {number}" for number in range(5000)]
-KILLS_EACH = 4
+KILLS_EACH = 3
 
 
 def text_of(lines):

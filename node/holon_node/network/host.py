@@ -24,11 +24,11 @@ from libp2p.transport.tcp.tcp import TCP
 from libp2p.transport.upgrader import TransportUpgrader
 from multiaddr import Multiaddr
 
-from holon_node.core.addresses import Address
+from holon_node.core.addresses import Address, is_loopback
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Unreachable, Wire
 from holon_node.network import repairs
-from holon_node.network.interfaces import expand
+from holon_node.network.interfaces import LOOK_AT_INTERFACES_S, expand
 from holon_node.network.mdns import Mdns
 from holon_node.network.wires import StreamWire, hang_up
 from holon_protocol.frames import PROTOCOL_ID
@@ -101,6 +101,18 @@ class Host:
         except Exception as error:
             log.debug("A stream could not be reset: %r", error)
 
+    async def _hang_up_on_losing_an_address(self) -> None:
+        """Its sockets report no error, so a link would be dialled again only when its heartbeat fails."""
+        now = set(self.addresses())
+        while True:
+            await trio.sleep(LOOK_AT_INTERFACES_S)
+            before, now = now, set(self.addresses())
+            if before - now:
+                for connection in self._swarm.get_connections():
+                    muxed: Any = connection.muxed_conn
+                    if not is_loopback((muxed.get_remote_address() or ("",))[0]):
+                        await hang_up(muxed)
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with background_trio_service(self._swarm), trio.open_nursery() as nursery:
@@ -115,6 +127,8 @@ class Host:
                         )
                 if self._mdns is not None:
                     nursery.start_soon(self._mdns.run)
+                if any(each.ip is not None and each.ip.is_unspecified for each in self._listening):
+                    nursery.start_soon(self._hang_up_on_losing_an_address)
                 yield
             finally:
                 nursery.cancel_scope.cancel()

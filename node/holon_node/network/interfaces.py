@@ -15,6 +15,9 @@ from holon_node.core.errors import HolonError
 
 Interface = ipaddress.IPv4Interface | ipaddress.IPv6Interface
 
+# No portable event tells of a change.
+LOOK_AT_INTERFACES_S = 5.0
+
 
 def interfaces() -> list[Interface]:
     found = [

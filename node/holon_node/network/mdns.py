@@ -14,13 +14,12 @@ from pydantic import TypeAdapter, ValidationError
 from zeroconf import Error, ServiceBrowser, ServiceInfo, ServiceStateChange, Zeroconf
 
 from holon_node.core.addresses import Address, dialable, is_loopback
-from holon_node.network.interfaces import is_on_lan
+from holon_node.network.interfaces import LOOK_AT_INTERFACES_S, is_on_lan
 from holon_protocol.values import NodeId
 
 SERVICE = "_holon._tcp.local."
 NODES = 256
 
-_LOOK_AT_INTERFACES_S = 5.0
 _RESOLVE_MS = 2000
 _NODE_ID = TypeAdapter(NodeId)
 
@@ -45,7 +44,7 @@ class Mdns:
                         self._start, own, trio.lowlevel.current_trio_token()
                     )
                 while self._own() == own:  # noqa: ASYNC110 (no portable event tells of a new address)
-                    await trio.sleep(_LOOK_AT_INTERFACES_S)
+                    await trio.sleep(LOOK_AT_INTERFACES_S)
             except (OSError, Error) as error:
                 log.warning("mDNS could not start, and will be tried again in a minute: %r", error)
                 await trio.sleep(60)

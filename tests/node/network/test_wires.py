@@ -13,6 +13,7 @@ from libp2p.stream_muxer.yamux.yamux import DEFAULT_WINDOW_SIZE, Yamux
 
 from holon_node.core.ports import Unreachable
 from holon_node.network import repairs
+from holon_node.network.interfaces import LOOK_AT_INTERFACES_S
 from tests.node.network.hosts import (
     PATIENCE_S,
     Relay,
@@ -132,6 +133,20 @@ async def test_an_idle_wire_stays_open_and_sets_no_timer(clock):
         await carries(pair.near, pair.far)
         await trio.testing.wait_all_tasks_blocked()
         assert trio.lowlevel.current_statistics().seconds_to_next_deadline == float("inf")
+
+
+async def test_a_host_that_loses_an_address_hangs_up_on_other_machines_only(monkeypatch, clock):
+    async with linked() as pair, trio.open_nursery() as nursery:
+        distant_near, distant_far = await link(pair.caller, pair.host)
+        monkeypatch.setattr(distant_far._connection, "get_remote_address", lambda: ("192.0.2.1", 7654))
+        nursery.start_soon(pair.host._hang_up_on_losing_an_address)
+        await trio.testing.wait_all_tasks_blocked()
+        monkeypatch.setattr(pair.host, "addresses", list)
+        clock.jump(LOOK_AT_INTERFACES_S)
+        with trio.fail_after(PATIENCE_S):
+            assert await distant_near.receive() == b""
+        await carries(pair.near, pair.far)
+        nursery.cancel_scope.cancel()
 
 
 async def test_libp2p_never_chooses_connections_to_drop(monkeypatch):
