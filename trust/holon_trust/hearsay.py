@@ -17,15 +17,18 @@ from holon_trust.index import Index
 from holon_trust.testimony import BAD_WEIGHT, Testimony, fade
 
 # The credibility at which a voice is half heard.
-HALF_HEARD_CREDIBILITY = 0.01
+HALF_HEARD_CREDIBILITY = 0.03
 
 # Witnesses with less than this between them are not heard at all. Their weight would be tiny, but even that
 # decides a ranking of strangers, and would hand the choice to any crowd on the edge of the viewer's reach.
-RUMOUR_CREDIBILITY = 0.0003
+RUMOUR_CREDIBILITY = 0.0001
 
-# A witness that has lately praised more subjects than this spreads its credibility over them, and likewise
-# for complaints, so a crowd cannot lift or sink everyone.
-FULL_WEIGHT_SUBJECTS = 5
+# A witness that has lately complained of more subjects than this spreads its credibility over them, so a
+# crowd cannot sink everyone.
+FULL_WEIGHT_COMPLAINTS = 2
+
+# One witness's 0.2 is another's 1, so the side that it takes counts for far more than the size.
+SIZE_EXPONENT = 0.1
 
 # The most credible are heard first, so a crowd can push out only those whom each of its members outweighs.
 MAX_WITNESSES_HEARD = 64
@@ -69,12 +72,14 @@ def _gather(
     heard = islice(_testimony(index, standpoint, subject, domain), MAX_WITNESSES_HEARD)
     for witness, testimony, credibility, path in heard:
         bad = testimony.value < 0
-        volume = index.volumes[witness][bad]
-        # A contact is held to one voice anyway, and a reputation service must be free to speak of thousands.
-        if volume.subjects > FULL_WEIGHT_SUBJECTS and witness not in standpoint.voices:
-            credibility /= max(1, volume.subjects * fade(now - volume.at, bad) / FULL_WEIGHT_SUBJECTS)
+        # A contact is held to one voice anyway, and a reputation service must be free to warn of thousands.
+        if bad and witness not in standpoint.voices:
+            complaints = index.complaints[witness]
+            credibility /= max(
+                1, complaints.subjects * fade(now - complaints.at, bad) / FULL_WEIGHT_COMPLAINTS
+            )
         side = BAD_WEIGHT if bad else 1.0
-        force = side * testimony.strength * fade(now - testimony.at, bad)
+        force = side * abs(testimony.value) ** SIZE_EXPONENT * fade(now - testimony.at, bad)
         statements.append((witness, testimony.value, path[0], side * credibility, force))
         total += credibility
     return statements, total

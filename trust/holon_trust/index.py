@@ -1,6 +1,7 @@
 """Merged testimony, arranged to say whom a witness trusts and who speaks of a subject."""
 
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from holon_trust.archive import Pair
@@ -17,8 +18,8 @@ class Stance:
 
 
 @dataclass(frozen=True, slots=True)
-class Volume:
-    """How many subjects a witness has lately praised, or complained of, as of the time `at`."""
+class Complaints:
+    """How many subjects a witness has lately complained of, as of the time `at`."""
 
     subjects: float
     at: float
@@ -29,7 +30,7 @@ class Index:
         self.about: dict[str, dict[str, Record]] = {}  # by subject, then witness
         self.by: dict[str, dict[str, Record]] = {}  # by witness, then subject
         self.stances: dict[str, Stance] = {}
-        self.volumes: dict[str, tuple[Volume, Volume]] = {}  # of praise, of complaints
+        self.complaints: dict[str, Complaints] = {}
 
     def update(self, changes: Mapping[Pair, list[Opinion]]) -> set[str]:
         """Replaces what is known of each pair, and returns the witnesses whose stance has changed."""
@@ -45,10 +46,10 @@ class Index:
     def _summarise(self, witness: str) -> None:
         if records := self.by.get(witness):
             self.stances[witness] = _stance(records)
-            self.volumes[witness] = _volume(records.values(), bad=False), _volume(records.values(), bad=True)
+            self.complaints[witness] = _complaints(records.values())
         else:
             self.stances.pop(witness, None)
-            self.volumes.pop(witness, None)
+            self.complaints.pop(witness, None)
 
 
 def _put(table: dict[str, dict[str, Record]], row: str, column: str, record: Record | None) -> None:
@@ -73,7 +74,7 @@ def _stance(records: Mapping[str, Record]) -> Stance:
     )
 
 
-def _volume(records: Collection[Record], *, bad: bool) -> Volume:
-    times = [at for record in records if (at := record.latest(bad=bad)) is not None]
+def _complaints(records: Iterable[Record]) -> Complaints:
+    times = [at for record in records if (at := record.latest_complaint()) is not None]
     latest = max(times, default=0.0)
-    return Volume(sum(fade(latest - at, bad) for at in times), latest)
+    return Complaints(math.fsum(fade(latest - at, bad=True) for at in times), latest)

@@ -14,15 +14,15 @@ from holon_trust.opinions import Opinion
 DAY_SECONDS = 86_400
 
 # A good name has to be kept up, while lying low should not be a quick way to shed a bad one.
-GOOD_HALF_LIFE_SECONDS = 60 * DAY_SECONDS
-BAD_HALF_LIFE_SECONDS = 180 * DAY_SECONDS
+GOOD_HALF_LIFE_SECONDS = 45 * DAY_SECONDS
+BAD_HALF_LIFE_SECONDS = 90 * DAY_SECONDS
 
 # Most dealings go well, so a bad one tells more.
-BAD_WEIGHT = 2.5
+BAD_WEIGHT = 3
 
 # What an opinion keeps of its weight when the same witness gives a newer one. By age alone, a thousand
 # good tasks would pay for hundreds of bad ones. This way, three failures in a row undo any record.
-SUPERSEDED_WEIGHT = 0.85
+SUPERSEDED_WEIGHT = 0.88
 
 
 def fade(age_seconds: float, bad: bool) -> float:
@@ -89,10 +89,10 @@ class Record:
         vouch = self.vouch(domain)
         return vouch if work is None or (vouch is not None and vouch.value < work.value) else work
 
-    def latest(self, *, bad: bool) -> float | None:
-        """When the witness last complained of the subject in any domain, or else last praised it."""
+    def latest_complaint(self) -> float | None:
+        """When the witness last complained of the subject in any domain."""
         said = (*self._work.values(), *self._vouches.values(), self._vouch_elsewhere)
-        return max((each.at for each in said if each and (each.value < 0) == bad), default=None)
+        return max((each.at for each in said if each and each.value < 0), default=None)
 
 
 def _merge_by_domain(opinions: Sequence[Opinion]) -> dict[str | None, Testimony]:
