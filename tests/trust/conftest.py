@@ -1,0 +1,21 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+
+# The evaluation scripts import each other by name, as they do when run.
+sys.path.append(str(REPOSITORY / "scripts"))
+
+
+@pytest.fixture(scope="session")
+def bitcoin_otc() -> Path:
+    path = REPOSITORY.parent / "shared" / "data" / "bitcoin-otc.csv"
+    if not path.exists():
+        reason = f"{path} is absent: the Bitcoin OTC ratings are not part of this repository"
+        if os.environ.get("CI"):
+            pytest.fail(reason)
+        pytest.skip(reason)
+    return path

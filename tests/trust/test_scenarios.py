@@ -1,0 +1,26 @@
+"""One seed of the scenarios whose figures are in docs/reputation.md."""
+
+import pytest
+from trust_market import Strategy, play
+from trust_scenarios import campaign, self_praise
+
+from holon_trust import Assessment, open_task_limit
+
+
+@pytest.mark.parametrize("strategy", [Strategy(), Strategy(days_per_key=1)], ids=["one key", "new keys"])
+def test_late_tasks_go_to_honest_workers_though_three_in_ten_cheat(strategy):
+    outcome = play(strategy, seed=0)
+    assert outcome.late_honest_share >= 0.9
+    assert outcome.late_placed_share >= 0.9
+
+
+def test_a_ring_that_only_praises_itself_stays_a_stranger_to_all():
+    assert set(self_praise(seed=0, dupes=0)) == {Assessment()}
+
+
+def test_a_ring_with_dupes_still_gets_only_a_first_chance():
+    assert {open_task_limit(view) for view in self_praise(seed=0, dupes=20)} == {1}
+
+
+def test_a_campaign_through_one_dupe_turns_few_against_its_victims():
+    assert campaign(seed=0, dupes=1) <= 0.1
