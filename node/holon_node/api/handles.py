@@ -11,7 +11,6 @@ from holon_node.audit import reading, verifying
 from holon_node.channels import holding
 from holon_node.connections import (
     approving,
-    discovery,
     introductions,
     joining,
     listing,
@@ -23,7 +22,7 @@ from holon_node.core.events import Event
 from holon_node.health import doctor, status
 from holon_node.holons import configuring, creating
 from holon_node.messages import feature as messages
-from holon_node.reputation import feature as reputation
+from holon_node.reputation import accounts, assessing, choosing, harm, portable, vouching
 from holon_node.tasks import requesting, showing, working
 
 
@@ -47,13 +46,31 @@ class Tasks(Handle):
     wait = Method(showing.wait)
 
 
+class Receipts(Handle):
+    """`holon.receipt`."""
+
+    export = Method(portable.export)
+    verify = Method(portable.verify)
+    add = Method(portable.add)
+
+
+class Harm(Handle):
+    """`holon.harm`."""
+
+    trace = Method(harm.trace)
+    mark = Method(harm.mark)
+    list = Method(harm.list_notices)
+    forward = Method(harm.forward)
+    dismiss = Method(harm.dismiss)
+
+
 class Holon(Handle):
     """One holon, with its owner's authority."""
 
     invite = Method(tickets.invite)
     join = Method(joining.join)
     connect = Method(joining.connect)
-    find = Method(discovery.find)
+    find = Method(choosing.find)
     introduce = Method(introductions.introduce)
     peers = Method(listing.list_peers)
     requests = Method(listing.list_requests)
@@ -66,7 +83,10 @@ class Holon(Handle):
     unblock = Method(parting.unblock)
     send = Method(messages.send)
     send_many = Method(messages.send_many)
-    trust = Method(reputation.trust)
+    trust = Method(assessing.trust)
+    choose = Method(choosing.choose)
+    vouch = Method(vouching.vouch)
+    balances = Method(accounts.balances)
     events = Method(reading.events)
     emit = Method(reading.emit)
     why = Method(reading.why)
@@ -78,6 +98,14 @@ class Holon(Handle):
     @property
     def task(self) -> Tasks:
         return Tasks(self._transport, self._acting)
+
+    @property
+    def receipt(self) -> Receipts:
+        return Receipts(self._transport, self._acting)
+
+    @property
+    def harm(self) -> Harm:
+        return Harm(self._transport, self._acting)
 
     async def follow(
         self, *, type: str | None = None, stream: str | None = None, task: str | None = None, after: int = 0

@@ -1,7 +1,8 @@
 """Runs one operation on a stopped node's home."""
 
 import json
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import trio
@@ -13,8 +14,9 @@ from holon_node.core.features import Features
 from holon_node.core.home import Home
 from holon_node.core.operations import Call
 from holon_node.holons.parsing import parse
+from holon_node.reputation.portable import verify_receipts
 
-__all__ = ["HomeInUse", "check_config", "run_offline"]
+__all__ = ["HomeInUse", "check_config", "check_receipts", "run_offline"]
 
 
 def run_offline(home: Home, name: str, acting: str | None, arguments: Mapping[str, Any]) -> Any:
@@ -34,3 +36,8 @@ def run_offline(home: Home, name: str, acting: str | None, arguments: Mapping[st
 def check_config(text: str, file: str) -> dict[str, Any]:
     """Needs no home at all."""
     return parse(text, file, Features(FEATURES).sections).values
+
+
+def check_receipts(texts: Sequence[str]) -> dict[str, Any]:
+    """Nor does this."""
+    return verify_receipts(texts, time.time_ns() // 1_000_000).model_dump(mode="json")

@@ -1,6 +1,7 @@
 """`events`, its feed, `emit` and `why`."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Annotated, Any
 
 import trio
@@ -9,7 +10,7 @@ from pydantic import AfterValidator, Field
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
-from holon_node.core.events import PAGE_EVENTS, Event, Filter, Page, event_at, follow, read_page
+from holon_node.core.events import PAGE_EVENTS, Event, Filter, Page, causes_of, event_at, follow, read_page
 from holon_node.core.operations import Call, Deliver, Feed, command, procedure, query
 from holon_node.core.reports import Duration, Report
 from holon_node.core.steps import Entry, Scope, Step
@@ -108,7 +109,4 @@ def emit(
 @query("why", offline=True)
 def why(scope: Scope, seq: Ordinal) -> list[Event]:
     """An event's chain of causes in this history, the first cause first."""
-    chain = [event_at(scope, seq)]
-    while len(chain) < CAUSES and (cause := chain[-1].cause) and cause.event is not None:
-        chain.append(event_at(scope, cause.event))
-    return chain[::-1]
+    return list(islice(causes_of(scope, seq), CAUSES))[::-1]

@@ -2,12 +2,12 @@
 
 from holon_node.channels import holding, outbox
 from holon_node.core import history
-from holon_node.core.holons import find_seat
+from holon_node.core.holons import open_known
 from holon_node.core.kinds import Arrival, EnvelopeKind, Refused
 from holon_node.core.steps import Entry, Step
 from holon_protocol import channels
 from holon_protocol.channels import Ack, AckContent, Meaning, Refusal, RefusalContent
-from holon_protocol.envelopes import Envelope, open_envelope
+from holon_protocol.envelopes import Envelope
 from holon_protocol.errors import Invalid
 
 
@@ -56,7 +56,7 @@ def _refused(step: Step, arrival: Arrival[Refusal, RefusalContent]) -> None:
 
 
 def _our_own(step: Step, signed: bytes) -> Envelope:
-    envelope = open_envelope(signed, None, lambda seat_hash: find_seat(step.view, seat_hash))
+    envelope = open_known(step.view, signed)
     if envelope.sender != step.id:
         raise Invalid("forged", "a header that is not ours")
     return envelope

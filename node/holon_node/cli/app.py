@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from holon_node.cli import connections, history, holons, messages, node, reputation, tasks
+from holon_node.cli import connections, harm, history, holons, messages, node, receipts, reputation, tasks
 from holon_node.cli.options import examples
 
 app = typer.Typer(
@@ -58,3 +58,5 @@ for _panel, _module in {
         _command.rich_help_panel = _panel
     app.add_typer(_module.app)
 app.add_typer(tasks.app, name="task", rich_help_panel="Work")
+app.add_typer(receipts.app, name="receipt", rich_help_panel="Trust")
+app.add_typer(harm.app, name="harm", rich_help_panel="Trust")

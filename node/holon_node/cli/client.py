@@ -15,7 +15,21 @@ from holon_node.core.errors import HolonError
 from holon_node.core.home import Home
 
 # Those that work on a stopped node. A test holds this equal to what the operations declare.
-OFFLINE = frozenset({"new", "check", "apply", "config", "events", "why", "verify", "doctor"})
+OFFLINE = frozenset(
+    {
+        "new",
+        "check",
+        "apply",
+        "config",
+        "events",
+        "why",
+        "verify",
+        "doctor",
+        "receipt.export",
+        "harm.trace",
+        "harm.list",
+    }
+)
 
 _WAIT_FOR_HOME_S = 30.0
 

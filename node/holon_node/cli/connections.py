@@ -96,17 +96,20 @@ def find(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """List holons that publish their card: here, at our peers' nodes and on the LAN."""
+    """List holons that publish their card, here, at peers' nodes and on the LAN, the most trusted first."""
     output.show(Client(context, acting).call("find", domain=domain, at=at), as_json, _say_found)
 
 
 def _say_found(found: Any) -> None:
     output.table(
-        ("NAME", "ID", "CONNECTED", "DOMAINS", "PURPOSE"),
+        ("NAME", "ID", "TRUST", "CONNECTED", "DOMAINS", "PURPOSE"),
         (
             (
                 each["name"],
                 short(each["id"]),
+                f"{each['score']:.2f}{'' if each['eligible'] else ' (avoid)'}"
+                if each["confidence"]
+                else "unknown",
                 "yes" if each["connected"] else "no",
                 brief(listed(each["charter"]["domains"], "")),
                 brief(each["charter"]["purpose"]),

@@ -1,4 +1,4 @@
-"""`trust`."""
+"""Commands about trust and credit."""
 
 from typing import Annotated, Any
 
@@ -7,25 +7,131 @@ import typer
 from holon_node.cli import output
 from holon_node.cli.client import Client
 from holon_node.cli.options import As, Json, Peer, examples
+from holon_node.cli.output import listed, say
 
 app = typer.Typer()
 
+Domain = Annotated[str | None, typer.Option(help="By default, every domain.")]
 
-@app.command(epilog=examples("trust tank", "trust tank --domain water"))
+
+@app.command(epilog=examples("trust tank", "trust did:key:z6Mk... --domain water"))
 def trust(
-    context: typer.Context,
-    peer: Peer,
-    domain: Annotated[str | None, typer.Option(help="By default all domains together.")] = None,
-    acting: As = None,
-    as_json: Json = False,
+    context: typer.Context, peer: Peer, domain: Domain = None, acting: As = None, as_json: Json = False
 ) -> None:
-    """Say how far this holon trusts a peer, and why."""
+    """Say how far this holon trusts another, and why. By id, it need never have met it."""
     output.show(Client(context, acting).call("trust", peer=peer, domain=domain), as_json, _say_trust)
 
 
 def _say_trust(trust: Any) -> None:
-    where = trust["domain"] or "all domains"
-    output.say(
-        f"{trust['name']} in {where}: score {trust['score']:.2f}, confidence {trust['confidence']:.2f}"
+    own, hearsay, credit = trust["own"], trust["hearsay"], trust["credit"]
+    where = f"{trust['name']} in {trust['domain'] or 'all domains'}"
+    say(f"{where}: score {trust['score']:.2f}, confidence {trust['confidence']:.2f}", output.BOLD)
+    experience = f"{own['verdicts']} verdicts, weighing {own['good']:.1f} good and {own['bad']:.1f} bad"
+    output.fields(
+        [
+            ("own experience", f"{_part(own)}: {experience}" if own["verdicts"] else "none"),
+            ("hearsay", _part(hearsay) if hearsay["count"] else "none from a credible witness"),
+            ("vouched for", "yes" if trust["vouched"] else None),
+            *(
+                ("contradicts itself", f"two {each['about']}s; --json has the proof")
+                for each in trust["contradictions"]
+            ),
+            (
+                "credit",
+                f"{_owing(credit['balance'])}; {credit['available']} free of {credit['limit']}",
+            ),
+            ("disputes", listed(credit["disputes"], "")),
+            ("`choose`", "may pick it" if trust["eligible"] else "avoids it"),
+        ]
     )
-    output.fields([("own verdicts", f"{trust['good']} good, {trust['bad']} bad")])
+    if hearsay["witnesses"]:
+        say()
+        output.table(
+            ("WITNESS", "SAYS", "WEIGHT", "BY WAY OF"),
+            (
+                (each["name"], f"{each['value']:+.2f}", f"{each['weight']:.0%}", " > ".join(each["path"]))
+                for each in hearsay["witnesses"]
+            ),
+            "",
+        )
+
+
+def _part(part: Any) -> str:
+    return f"{part['score']:.2f}, as {part['share']:.0%} of the score"
+
+
+def _owing(balance: int) -> str:
+    return "even" if not balance else f"it owes us {balance}" if balance > 0 else f"we owe it {-balance}"
+
+
+@app.command(
+    epilog=examples(
+        "choose --domain water", """task offer "$(holon-node choose --domain water)" Water --domain water"""
+    )
+)
+def choose(
+    context: typer.Context,
+    domain: Annotated[str, typer.Option(help="The kind of work.")],
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Print the id of the most trusted peer that works in a domain. Exits 1 if none is trusted enough."""
+    chosen = Client(context, acting).call("choose", domain=domain)
+    output.show(chosen, as_json, lambda _: say(chosen["id"]))
+    if not as_json:
+        output.hint(f"That is {chosen['name']}.")
+
+
+@app.command(epilog=examples("vouch tank --domain water", "vouch guild --service", "vouch tank --withdraw"))
+def vouch(
+    context: typer.Context,
+    peer: Peer,
+    domain: Domain = None,
+    service: Annotated[bool, typer.Option("--service", help="Count its own vouches too.")] = False,
+    withdraw: Annotated[bool, typer.Option("--withdraw", help="Take the vouch back.")] = False,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Give your word for a holon, which makes it one more credible witness."""
+    vouched = Client(context, acting).call(
+        "vouch", peer=peer, domain=domain, service=service, withdraw=withdraw
+    )
+    domains = listed((each or "every domain" for each in vouched["domains"]), "no domain")
+    role = ", and count it as a reputation service" if vouched["service"] else ""
+    output.show(vouched, as_json, lambda _: say(f"You vouch for {vouched['name']} in {domains}{role}."))
+    if vouched["service"] and not vouched["sharing"]:
+        output.warn(
+            "Nothing comes from it until both owners have run `holon-node allow PEER --add evidence`."
+        )
+
+
+@app.command(epilog=examples("balance", "balance tank"))
+def balance(
+    context: typer.Context,
+    peer: Annotated[str | None, typer.Argument(metavar="[PEER]")] = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Show the mutual credit with each peer, its limit, and any disputes."""
+    output.show(Client(context, acting).call("balances", peer=peer), as_json, _say_balances)
+
+
+def _say_balances(accounts: Any) -> None:
+    output.table(
+        ("PEER", "BALANCE", "IN OPEN TASKS", "DISPUTED", "LIMIT", "FREE"),
+        (
+            (
+                each["name"],
+                _owing(each["balance"]),
+                each["at_risk"],
+                each["disputed"],
+                each["limit"],
+                each["available"],
+            )
+            for each in accounts
+        ),
+        "No task has had a price, a stake or a dispute yet.",
+    )
+    for each in accounts:
+        if each["disputes"]:
+            say(f"In dispute with {each['name']}: {listed(each['disputes'])}", output.YELLOW)

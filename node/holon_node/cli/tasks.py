@@ -28,6 +28,7 @@ Goal = Annotated[str | None, typer.Option(metavar="TEXT", help="Another goal.")]
 Deadline = Annotated[str | None, duration("When the result is due, from now.")]
 Expires = Annotated[str | None, duration("How long the worker has to agree. By default 24h.")]
 Input = Annotated[str | None, typer.Option("--input", metavar="JSON", help="What to work on, or @FILE.")]
+Anyway = Annotated[bool, typer.Option("--anyway", help="Overrule the trust policy and credit limit.")]
 Price = Annotated[
     int | None, typer.Option(min=0, metavar="N", help="What the requester pays for the result.")
 ]
@@ -58,13 +59,18 @@ def offer(
     price: Price = None,
     stake: Stake = None,
     follows: Annotated[str | None, typer.Option(metavar="ID", help="The task that this follows up.")] = None,
+    part_of: Annotated[
+        str | None, typer.Option(metavar="ID", help="The task of ours that this helps with.")
+    ] = None,
+    anyway: Anyway = False,
     key: Key = None,
     cause: Cause = None,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
     """Offer a peer work."""
-    task = Client(context, acting).call(
+    client = Client(context, acting)
+    task = client.call(
         "task.offer",
         peer=peer,
         goal=goal,
@@ -76,10 +82,14 @@ def offer(
         price=price,
         stake=stake,
         follows=follows,
+        part_of=part_of,
+        anyway=anyway,
         key=key,
         cause=cause,
     )
     output.show(task, as_json, _say_state)
+    if not as_json and not (trust := client.call("trust", peer=task["peer"], domain=domain))["eligible"]:
+        output.warn(f"{task['name']} scores only {trust['score']:.2f} there; `holon-node trust` says why.")
 
 
 @app.command(epilog=examples("task counter ID --deadline 1h --text 'The pump is busy until then'"))
@@ -119,6 +129,7 @@ def revise(
     price: Price = None,
     stake: Stake = None,
     text: Remark = None,
+    anyway: Anyway = False,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
@@ -130,12 +141,14 @@ def revise(
         "price": price,
         "stake": stake,
     }
-    revised = Client(context, acting).call("task.revise", id=task, expires=expires, text=text, **terms)
+    revised = Client(context, acting).call(
+        "task.revise", id=task, expires=expires, text=text, anyway=anyway, **terms
+    )
     output.show(revised, as_json, _say_state)
 
 
 def _add_plain(name: str, help: str, example: str) -> None:
-    @app.command(name, help=help, epilog=examples(f"task {name} ID {example}".strip()))
+    @app.command(name, help=help, epilog=examples(f"task {name} ID {example}"))
     def plain(
         context: typer.Context, task: TaskId, text: Text = None, acting: As = None, as_json: Json = False
     ) -> None:
@@ -160,7 +173,21 @@ def _add_remark(name: str, help: str, example: str) -> None:
         output.show(said, as_json, _say_state)
 
 
-_add_plain("accept", "As the worker, agree to the latest offer.", "")
+@app.command(epilog=examples("task accept ID"))
+def accept(
+    context: typer.Context,
+    task: TaskId,
+    text: Text = None,
+    anyway: Anyway = False,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """As the worker, agree to the latest offer."""
+    output.show(
+        Client(context, acting).call("task.accept", id=task, text=text, anyway=anyway), as_json, _say_state
+    )
+
+
 _add_plain("reject", "As the worker, turn the offer down.", "'The tank is empty'")
 _add_plain("cancel", "As the requester, ask the worker to stop.", "'It is raining'")
 _add_remark("progress", "As the worker, say how it is going.", "'Half done'")
@@ -179,12 +206,15 @@ def complete(
     result: Annotated[
         str | None, typer.Option(metavar="JSON", help="A structured result, or @FILE. TEXT is then a note.")
     ] = None,
+    cause: Cause = None,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
     """As the worker, hand over the result."""
     ending = {"result": text} if result is None else {"result": read_json(result, "--result"), "text": text}
-    output.show(Client(context, acting).call("task.complete", id=task, **ending), as_json, _say_state)
+    output.show(
+        Client(context, acting).call("task.complete", id=task, cause=cause, **ending), as_json, _say_state
+    )
 
 
 @app.command(epilog=examples("task rate ID good", "task rate ID bad --why 'Only half arrived'"))

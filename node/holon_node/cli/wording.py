@@ -10,7 +10,7 @@ _LEADING = ("goal", "verdict", "result", "text")
 
 
 def task_state(task: Any) -> str:
-    flags = [flag for flag in ("overdue", "provisional", "cancelling") if task[flag]]
+    flags = [flag for flag in ("overdue", "provisional", "cancelling", "disputed") if task[flag]]
     return f"{task['state']} ({', '.join(flags)})" if flags else str(task["state"])
 
 

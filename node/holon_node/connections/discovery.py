@@ -1,4 +1,4 @@
-"""`find`: the cards that holons chose to publish, on this node, on linked nodes and on the LAN."""
+"""The cards that holons chose to publish, on this node, on linked nodes and on the LAN."""
 
 import trio
 
@@ -8,9 +8,9 @@ from holon_node.connections import acquaintances, peers
 from holon_node.core.addresses import Address, typed_address
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
-from holon_node.core.operations import Call, procedure
+from holon_node.core.operations import Call
 from holon_node.core.ports import Unreachable
-from holon_node.core.reports import Reference, Report, TypedDomain
+from holon_node.core.reports import Report
 from holon_node.core.steps import Step
 from holon_protocol.cards import Card
 from holon_protocol.charters import Charter
@@ -29,11 +29,7 @@ class Candidate(Report):
     online: bool  # its node answered this search
 
 
-@procedure("find")
-async def find(
-    call: Call, *, domain: TypedDomain | None = None, at: Reference | None = None
-) -> list[Candidate]:
-    """Holons that publish a card, or only those whose charter names `domain`. `at` adds a node to ask."""
+async def candidates(call: Call, domain: str | None, at: str | None) -> list[Candidate]:
     heard = await search(call, domain, None if at is None else typed_address(at))
     scope = call.scope()
     cards = {each.id: each.card for _, each in scope.scan(acquaintances.ACQUAINTANCES) if each.introducer}

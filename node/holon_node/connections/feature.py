@@ -6,7 +6,6 @@ from holon_node.connections import (
     acquaintances,
     approving,
     asking,
-    discovery,
     handshake,
     introductions,
     joining,
@@ -22,7 +21,7 @@ from holon_node.core.holons import CHARTER_CHANGED
 
 CONNECTIONS = Feature(
     operations=(
-        *(tickets.invite, joining.join, joining.connect, discovery.find, introductions.introduce),
+        *(tickets.invite, joining.join, joining.connect, introductions.introduce),
         *(listing.list_peers, listing.list_requests, approving.approve, approving.decline),
         *(upkeep.allow, upkeep.role, upkeep.rename, parting.disconnect, parting.unblock),
     ),

@@ -8,6 +8,7 @@ from holon_node.connections import acquaintances, peers, tickets
 from holon_node.connections.peers import Asking, Peer
 from holon_node.connections.policy import POLICY, Ruling
 from holon_node.core import approvals
+from holon_node.core.admissions import Proposal, objection_to
 from holon_node.core.errors import HolonError
 from holon_node.core.kinds import Arrival, EnvelopeKind
 from holon_node.core.steps import Scope, Step
@@ -40,6 +41,8 @@ def check_room(scope: Scope, peer: Peer) -> None:
 def rule(scope: Scope, peer: Peer, *, introduced: bool) -> Ruling:
     """One that the owner has turned away is not let back in by a rule for newcomers."""
     assert peer.card is not None
+    if objection_to(scope, Proposal("connection", peer.id)) is not None:
+        return "decline"
     ruling = POLICY.of(scope).rule(peer.card, introduced=introduced)
     return "ask" if ruling == "accept" and peer.turned_away else ruling
 
@@ -82,6 +85,8 @@ def _connect(step: Step, peer: Peer, allowed: Sequence[str], how: str, envelope:
     routes.remember_addresses(step.transaction, card.seat.node, peer.addresses)
     approvals.settle(step, REQUEST, peer.id)
     acquaintances.forget(step, peer.id)
+    if peer.state is not State.CONNECTED:
+        peer = peer.changed(by_policy=peer.asking.by_policy if peer.asking else how == "policy")
     is_news = peer.state is not State.CONNECTED or tuple(allowed) != peer.allowed
     peer = peers.save(
         step,

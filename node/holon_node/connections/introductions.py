@@ -64,7 +64,7 @@ def _introduced(step: Step, arrival: Arrival[Value, IntroductionContent]) -> Non
     policy = POLICY.of(step)
     ruling = handshake.rule(step, peer, introduced=True)
     if ruling == "decline":
-        raise Refuse("policy", "this holon's policy declines introductions")
+        raise Refuse("policy", "this holon's policy declines the introduction")
     addresses = dialable(arrival.content.addresses, told_by=arrival.origin.ip)
     acquaintances.remember(step, card, addresses, introducer.id)
     acquaintances.trim(step)
@@ -75,7 +75,9 @@ def _introduced(step: Step, arrival: Arrival[Value, IntroductionContent]) -> Non
         if peer.state is State.PENDING:  # its request overtook the introduction
             handshake.accept(step, peer, policy.allow, "policy")
         else:
-            handshake.ask(step, peer, card.seat.node, addresses, Asking(allowed=tuple(policy.allow)))
+            handshake.ask(
+                step, peer, card.seat.node, addresses, Asking(allowed=tuple(policy.allow), by_policy=True)
+            )
     elif peer.state is not State.PENDING and not approvals.ask_owner(
         step, acquaintances.INTRODUCTION, peer.id, arrival.content.note
     ):

@@ -34,7 +34,7 @@ _DECLINED = {
     "ticket-expired": ("That ticket has expired.", _NEW_TICKET),
     "ticket-unknown": ("The inviter does not know that ticket.", _NEW_TICKET),
     "busy": ("It has too many peers or waiting requests.", "Ask its owner to make room, or for a ticket."),
-    "policy": ("Its policy declines requests from strangers.", "Ask its owner for a ticket."),
+    "policy": ("Its policy declines the request.", "Ask its owner for a ticket."),
 }
 
 

@@ -28,6 +28,7 @@ class Asking(Value):
     allowed: Items[str]
     secret: bytes | None = None
     note: str = ""
+    by_policy: bool = False
     pending: bool = False  # their owner has been asked
 
 
@@ -39,6 +40,7 @@ class Peer(Value):
     asked_round: int = 0  # of our latest request
     asking: Asking | None = None
     declined: str | None = None  # why they declined our latest request
+    by_policy: bool = False  # a rule let it in, and no owner has looked at it
     turned_away: bool = False  # our owner declined or disconnected it
     signed_card: bytes | None = None
     addresses: Items[str] = ()  # kept here while pending, so that a stranger never enters the address book

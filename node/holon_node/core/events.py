@@ -67,6 +67,20 @@ def event_at(scope: Scope, seq: int) -> Event:
     return _read(seq, stored)
 
 
+def signed_header_at(scope: Scope, seq: int) -> bytes | None:
+    """Of the envelope that an event sent or came in."""
+    stored = scope.get(history.EVENTS, number_key(seq))
+    return None if stored is None else cbor2.loads(stored[HASH_BYTES:]).get("signed")
+
+
+def causes_of(scope: Scope, seq: int) -> Iterator[Event]:
+    """The event, then what led to it, and so on back."""
+    event = event_at(scope, seq)
+    yield event
+    while event.cause is not None and event.cause.event is not None:
+        yield (event := event_at(scope, event.cause.event))
+
+
 def read_page(scope: Scope, wanted: Filter, after: int, limit: int = PAGE_EVENTS) -> Page:
     """Does a bounded amount of work, so a page may be empty and still have more after it."""
     events: list[Event] = []

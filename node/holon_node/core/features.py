@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
+    from holon_node.core.admissions import Objection, Proposal
     from holon_node.core.config import Section
     from holon_node.core.findings import Finding
     from holon_node.core.kinds import EnvelopeKind
     from holon_node.core.operations import Feed, Operation
     from holon_node.core.runtime import Runtime
-    from holon_node.core.steps import Entry, Step
+    from holon_node.core.steps import Entry, Scope, Step
     from holon_node.core.tables import Table
 
 T = TypeVar("T")
@@ -31,6 +32,7 @@ class Feature:
     timers: Mapping[str, Callable[[Step, str], None]] = field(default_factory=dict)
     # By event type. They run inside the transaction that records the event.
     reactions: Mapping[str, Callable[[Step, Entry], None]] = field(default_factory=dict)
+    admissions: Sequence[Callable[[Scope, Proposal], Objection | None]] = ()
     services: Sequence[Callable[[Runtime], Awaitable[None]]] = ()
     checks: Sequence[Callable[[Runtime], Iterable[Finding]]] = ()
 
@@ -46,6 +48,7 @@ class Features:
         self.sections = _by_name((each.name, each) for f in features for each in f.sections)
         self.timers = _by_name(each for f in features for each in f.timers.items())
         self.event_families = frozenset(each for f in features for each in f.event_families)
+        self.admissions = [each for f in features for each in f.admissions]
         self.services = [each for f in features for each in f.services]
         self.checks = [each for f in features for each in f.checks]
         self.reactions: dict[str, list[Callable[[Step, Entry], None]]] = defaultdict(list)

@@ -5,6 +5,7 @@ from itertools import islice
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.tables import View, bytes_table, table_of, text_table
 from holon_protocol.cards import Card, open_card
+from holon_protocol.envelopes import Envelope, open_envelope
 from holon_protocol.seats import Seat, open_seat
 from holon_protocol.values import Value
 
@@ -44,6 +45,11 @@ SEATS = bytes_table("seats")
 def find_seat(view: View, seat_hash: bytes) -> Seat | None:
     signed = view.get(SEATS, seat_hash)
     return None if signed is None else open_seat(signed)
+
+
+def open_known(view: View, signed: bytes) -> Envelope:
+    """A header that a seat known here has signed."""
+    return open_envelope(signed, None, lambda seat_hash: find_seat(view, seat_hash))
 
 
 def name_key(name: str) -> bytes:

@@ -108,7 +108,9 @@ def _of_holon(scope: Scope) -> Iterator[Finding]:
             yield Finding(level="warning", text=text, fix=f"See `holon-node why {alert.seq}`.")
     if waiting := sum(1 for _ in scope.scan(approvals.APPROVALS)):
         yield Finding(
-            level="warning", text=f"requests that wait for you: {waiting}.", fix="See `holon-node requests`."
+            level="warning",
+            text=f"requests that wait for you: {waiting}.",
+            fix="See `holon-node requests` and `harm list`.",
         )
 
 

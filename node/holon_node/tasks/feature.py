@@ -14,7 +14,7 @@ TASKS = Feature(
     envelopes=receiving.KINDS,
     tables=(
         *(records.TASKS, records.OPEN_TASKS, records.OPEN_COUNTS),
-        *(records.OFFERS, records.COUNTERS, records.ENDINGS),
+        *(records.OFFERS, records.COUNTERS, records.ENDINGS, records.HEADERS, records.SUBTASKS),
     ),
     sections=(requesting.SETTINGS,),
     event_families=("task",),

@@ -1,9 +1,10 @@
 """Applies one move to a task. Our own moves and the peer's take this same road."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from holon_node.channels import outbox
+from holon_node.core.admissions import Proposal, objection_to
 from holon_node.core.errors import HolonError
 from holon_node.core.kinds import Origin
 from holon_node.core.reports import as_rfc3339
@@ -23,6 +24,12 @@ _TALK = {
     Move.PROGRESS: "task.progress",
     Move.ASK: "task.asked",
     Move.VERDICT: "task.rated",
+}
+_RECEIPT_PARTS = {
+    Move.OFFER: "offer",
+    Move.ACCEPT: "acceptance",
+    Move.CANCEL: "cancel",
+    **dict.fromkeys((Move.COMPLETE, Move.FAIL, Move.CANCELLED), "outcome"),
 }
 _COMMANDS = {Move.OFFER: "revise", Move.VERDICT: "rate", Move.EXPIRED: None}
 
@@ -48,13 +55,13 @@ class Made:
 
 def commands(record: Record, time_ms: int) -> list[str]:
     """What the owner may do now, in the words of the CLI."""
-    allowed = tasks.moves(record.course, overdue=record.is_overdue(time_ms))
+    allowed = tasks.moves(record.course, overdue=record.is_late(time_ms))
     words = (_COMMANDS.get(move, move.removeprefix("task.")) for move in Move if move in allowed)
     return [word for word in words if word is not None]
 
 
 def check(step: Step, record: Record, move: Move) -> None:
-    if move in tasks.moves(record.course, overdue=record.is_overdue(step.time_ms)):
+    if move in tasks.moves(record.course, overdue=record.is_late(step.time_ms)):
         return
     state = (
         f"{record.state}{', and being cancelled' if record.course.cancel and record.state in OPEN else ''}"
@@ -81,7 +88,7 @@ def make(
         step, record.peer, move, content, fields=fields, lifetime_ms=lifetime_ms, recorded=True
     )
     made = Made(move, fields, content, envelope)
-    course = tasks.make(record.course, made.act, overdue=record.is_overdue(step.time_ms))
+    course = tasks.make(record.course, made.act, overdue=record.is_late(step.time_ms))
     return apply(step, record, course, made)
 
 
@@ -116,7 +123,25 @@ def apply(step: Step, before: Record, course: Course, made: Made) -> Record:
         record = _ended(step, record, made)
         if course.state is State.COMPLETED:
             data |= {"result": data.pop("data", None), "result_error": record.result_error}
+    _keep_header(step, record, made, data["by"])
     return records.log(step, record, event_type, data, made.envelope)
+
+
+def _keep_header(step: Step, record: Record, made: Made, by: str) -> None:
+    part = f"{by}'s verdict" if made.move is Move.VERDICT else _RECEIPT_PARTS.get(made.move)
+    if part is not None:
+        step.put(records.HEADERS, records.header_key(record.id, part), made.envelope.signed)
+
+
+def admit(step: Step, proposal: Proposal, *, anyway: bool) -> None:
+    """For our own offer or acceptance, where the owner has the last word."""
+    if not anyway and (objection := objection_to(step, proposal)) is not None:
+        raise HolonError("refused", objection.to_owner, "To go ahead all the same, give --anyway.")
+
+
+def proposal(side: Side, peer: str, task_id: str, terms: Terms | Conditions) -> Proposal:
+    what: Literal["offering", "working"] = "offering" if side is Side.REQUESTER else "working"
+    return Proposal(what, peer, task_id, terms.domain, terms.price, terms.stake)
 
 
 def _new_terms(step: Step, record: Record, made: Made) -> tuple[Record, dict[str, Any]]:

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from holon_node.connections import peers
+from holon_node.core.admissions import objection_to
 from holon_node.core.kinds import Arrival, EnvelopeKind, Refuse, Refused
 from holon_node.core.steps import Step
 from holon_node.tasks import moves, records
@@ -30,6 +31,10 @@ def _offered(step: Step, arrival: Arrival[Terms, Work]) -> None:
     if record is not None and record.state not in tasks.OPEN:
         return
     peers.require(step, arrival.sender, "task", arrival.fields.domain)
+    if objection := objection_to(
+        step, moves.proposal(Side.WORKER, arrival.sender, arrival.fields.task, arrival.fields)
+    ):
+        raise Refuse(objection.reason, objection.to_peer)
     if record is not None:
         moves.apply(step, record, tasks.adopt(record.course, made.act), made)
     elif records.open_count(step, arrival.sender, Side.WORKER) >= OPEN_FOR_ONE_PEER:

@@ -15,6 +15,7 @@ from holon_protocol.envelopes import Envelope
 from holon_protocol.tasks import NEGOTIATING, OPEN, Course, Side, State
 from holon_protocol.terms import Remark, Work
 from holon_protocol.values import Value
+from holon_trust.credit import Settlement, settle
 
 STREAM = "tasks"
 TIMER = "task"
@@ -81,6 +82,24 @@ class Record(Value):
             self.state is State.ACCEPTED and deadline_ms is not None and time_ms >= deadline_ms
         )
 
+    def is_late(self, time_ms: int) -> bool:
+        """It may be rated before it ends. With no deadline, only an unanswered cancel shows that."""
+        return self.is_overdue(time_ms) or (
+            self.conditions.deadline_ms is None and self.course.cancel is not None
+        )
+
+    @property
+    def settlement(self) -> Settlement:
+        ratings = {self.side: self.our_rating, self.side.other: self.their_rating}
+        objects = {side: rating is not None and rating.verdict == "bad" for side, rating in ratings.items()}
+        return settle(
+            self.state,
+            self.conditions.price,
+            self.conditions.stake,
+            requester_objects=objects[Side.REQUESTER],
+            worker_objects=objects[Side.WORKER],
+        )
+
     @property
     def timer_ms(self) -> int | None:
         if self.state in NEGOTIATING:
@@ -93,6 +112,10 @@ TASKS = table_of("tasks", Record)
 OFFERS = table_of("task_offers", Work)
 COUNTERS = table_of("task_counters", Work)
 ENDINGS = table_of("task_endings", Remark)
+# The signed headers that a receipt is made of.
+HEADERS = bytes_table("task_headers")
+# For a task that we work on, those that we requested because of it.
+SUBTASKS = bytes_table("subtasks")
 OPEN_TASKS = bytes_table("open_tasks")
 OPEN_COUNTS = number_table("open_task_counts")
 
@@ -133,6 +156,14 @@ def open_tasks(scope: Scope, after: bytes | None = None) -> Iterator[Record]:
 def open_count(scope: Scope, peer: str, side: Side) -> int:
     """The tasks that are open with that peer, in which we are on that side."""
     return scope.get(OPEN_COUNTS, f"{peer} {side}".encode()) or 0
+
+
+def header_key(task_id: str, part: str) -> bytes:
+    return f"{task_id} {part}".encode()
+
+
+def subtasks(scope: Scope, task_id: str) -> list[Record]:
+    return [find(scope, key.decode()) for key, _ in list(scope.scan(SUBTASKS, f"{task_id} ".encode()))]
 
 
 def topic(holon_id: str, task_id: str) -> tuple[str, str, str]:

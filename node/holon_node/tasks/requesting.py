@@ -1,6 +1,7 @@
 """The requester's commands, and the verdict that either side gives."""
 
 import base64
+from itertools import islice
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
@@ -9,7 +10,7 @@ from holon_node.channels import outbox
 from holon_node.connections import peers
 from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.durations import duration_ms
-from holon_node.core.events import event_at
+from holon_node.core.events import causes_of, event_at
 from holon_node.core.once import OnceKey, once
 from holon_node.core.operations import command
 from holon_node.core.reports import Duration, Reference, TypedDomain, tidy_lower
@@ -21,6 +22,8 @@ from holon_node.tasks.showing import Task, report
 from holon_protocol.tasks import Move, Side
 from holon_protocol.terms import About, Remark, Terms, Verdict, Work
 from holon_protocol.values import Count, Data, Ordinal, Text
+
+_CAUSES = 200
 
 Goal = Annotated[Text, Field(min_length=1)]
 
@@ -46,21 +49,30 @@ def offer(
     price: Count = 0,
     stake: Count = 0,
     follows: TaskReference | None = None,
+    part_of: TaskReference | None = None,
+    anyway: bool = False,
     cause: Ordinal | None = None,
     key: OnceKey | None = None,
 ) -> Task:
-    """Offers a peer work. `deadline` is for the result and `expires` for the agreement, both from now."""
+    """Offers a peer work. `deadline` is for the result and `expires` for the agreement, both from now.
+
+    `part_of` is a task of ours that this one helps with. `anyway` overrules the trust policy.
+    """
     worker = peers.connected_peer(step, peer)
     if result_schema is not None:
         schemas.check_schema(result_schema)
     earlier = None if follows is None else records.find(step, follows)
-    cause = cause or (earlier.last_event if earlier else None)
+    whole = None if part_of is None else records.find(step, part_of)
+    cause = cause or next((each.last_event for each in (whole, earlier) if each), None)
     if cause is not None:
         step = step.because_of(event_at(step, cause).seq, step.source)
 
     def send() -> str:
         conditions = Conditions(domain=domain, price=price, stake=stake)
         terms = changed_terms(step, _new_id(step), conditions, deadline, None, None)
+        moves.admit(step, moves.proposal(Side.REQUESTER, worker.id, terms.task, terms), anyway=anyway)
+        if (parent := whole or _working_on(step, cause)) is not None:
+            step.put(records.SUBTASKS, f"{parent.id} {terms.task}".encode(), b"")
         work = Work(
             goal=goal, input=input, result_schema=result_schema, follows=earlier.id if earlier else None
         )
@@ -86,6 +98,7 @@ def revise(
     price: Count | None = None,
     stake: Count | None = None,
     text: Text = "",
+    anyway: bool = False,
 ) -> Task:
     """Offers again after a counter: on the countered terms, but for those given here."""
     record = records.find(step, id)
@@ -95,6 +108,7 @@ def revise(
     # The domain and the result's schema stay ours, whatever the counter says.
     conditions = record.counter.changed(domain=record.conditions.domain)
     terms = changed_terms(step, record.id, conditions, deadline, price, stake)
+    moves.admit(step, moves.proposal(Side.REQUESTER, record.peer, record.id, terms), anyway=anyway)
     work = changed_work(
         step, record, goal or countered.goal, countered.input if input is None else input, text
     )
@@ -126,12 +140,15 @@ def rate(
     why: Annotated[Text, Field(max_length=moves.WHY_CHARACTERS)] = "",
 ) -> Task:
     """Signs a verdict on the other side, or revises ours. The task must have ended, or be overdue."""
-    record = records.find(step, id)
+    return report(step, give_verdict(step, records.find(step, id), verdict, why))
+
+
+def give_verdict(step: Step, record: Record, verdict: Literal["good", "bad"], why: str) -> Record:
     moves.check(step, record, Move.VERDICT)
     assert record.course.acceptance is not None
     revision = 1 if record.our_rating is None else record.our_rating.revision + 1
     fields = Verdict(task=record.id, acceptance=record.course.acceptance, verdict=verdict, revision=revision)
-    return report(step, moves.make(step, record, Move.VERDICT, fields, Remark(text=why)))
+    return moves.make(step, record, Move.VERDICT, fields, Remark(text=why))
 
 
 def changed_terms(
@@ -155,6 +172,14 @@ def changed_work(step: Step, record: Record, goal: str | None, input: object, te
     work = step.get(records.OFFERS, record.id.encode())
     assert work is not None
     return work.changed(goal=goal or work.goal, input=work.input if input is None else input, text=text)
+
+
+def _working_on(step: Step, cause: int | None) -> Record | None:
+    """The task of ours that an event follows from."""
+    for event in islice(causes_of(step, cause), _CAUSES) if cause else ():
+        if event.task is not None and (record := records.find(step, event.task)).side is Side.WORKER:
+            return record
+    return None
 
 
 def _lifetime_ms(step: Step, expires: str | float | None) -> int:

@@ -57,6 +57,7 @@ class Task(Report):
     overdue: bool
     provisional: bool  # `expired` by our own clock only; the worker's word can still change it
     cancelling: bool
+    disputed: bool
     result: Any
     result_error: str | None  # how the result misses the schema; only the requester checks
     text: str  # what was said when it ended
@@ -101,6 +102,7 @@ def report(scope: Scope, record: Record) -> Task:
         overdue=record.is_overdue(scope.time_ms),
         provisional=record.course.lapsed,
         cancelling=record.course.cancel is not None and record.state in OPEN,
+        disputed=record.settlement.disputed,
         result=ending.data if record.state is State.COMPLETED else None,
         result_error=record.result_error,
         text=ending.text,

@@ -1,6 +1,7 @@
 """The worker's commands."""
 
 from holon_node.core.errors import HolonError
+from holon_node.core.events import event_at
 from holon_node.core.operations import command
 from holon_node.core.reports import Duration
 from holon_node.core.steps import Step
@@ -8,15 +9,16 @@ from holon_node.tasks import moves, records
 from holon_node.tasks.records import Record, TaskReference
 from holon_node.tasks.requesting import Goal, changed_terms, changed_work
 from holon_node.tasks.showing import Task, report
-from holon_protocol.tasks import Move
+from holon_protocol.tasks import Move, Side
 from holon_protocol.terms import About, Acceptance, Outcome, Remark
-from holon_protocol.values import Count, Data, Text
+from holon_protocol.values import Count, Data, Ordinal, Text
 
 _CLOCK_SLACK_MS = 60_000
 
 
-def agree(step: Step, record: Record, text: str = "") -> Record:
+def agree(step: Step, record: Record, text: str = "", *, anyway: bool = False) -> Record:
     moves.check(step, record, Move.ACCEPT)
+    moves.admit(step, moves.proposal(Side.WORKER, record.peer, record.id, record.conditions), anyway=anyway)
     if record.expires_ms is not None and step.time_ms >= record.expires_ms:
         raise HolonError("refused", "The offer has expired.", "Its requester can offer the work again.")
     if record.expires_ms is not None and step.time_ms < record.offered_ms - _CLOCK_SLACK_MS:
@@ -42,9 +44,9 @@ def _say(step: Step, reference: str, move: Move, remark: Remark) -> Task:
 
 
 @command("task.accept")
-def accept(step: Step, id: TaskReference, text: Text = "") -> Task:
-    """Agrees to the latest offer."""
-    return report(step, agree(step, records.find(step, id), text))
+def accept(step: Step, id: TaskReference, text: Text = "", *, anyway: bool = False) -> Task:
+    """Agrees to the latest offer. `anyway` overrules this holon's trust policy and credit limit."""
+    return report(step, agree(step, records.find(step, id), text, anyway=anyway))
 
 
 @command("task.reject")
@@ -87,8 +89,12 @@ def ask(step: Step, id: TaskReference, text: Text = "", *, data: Data = None) ->
 
 
 @command("task.complete")
-def complete(step: Step, id: TaskReference, result: Data = None, *, text: Text = "") -> Task:
-    """Ends the task with its result: text, or any JSON."""
+def complete(
+    step: Step, id: TaskReference, result: Data = None, *, text: Text = "", cause: Ordinal | None = None
+) -> Task:
+    """Ends the task with its result: text, or any JSON. `cause` is the event that the result came from."""
+    if cause is not None:
+        step = step.because_of(event_at(step, cause).seq, step.source)
     return report(step, end(step, records.find(step, id), Move.COMPLETE, Remark(text=text, data=result)))
 
 

@@ -51,7 +51,7 @@ async def test_recover_resends_nothing_lists_it_and_talks_again(cluster):
 
 
 async def test_a_clone_is_held_by_a_higher_seat_of_its_own_and_recovers_above_it(cluster):
-    a, b, _ = await restored(cluster)
+    a, _, _ = await restored(cluster)
     await a.recover()
     await settle()
     before_second = a.machine.store.contents()

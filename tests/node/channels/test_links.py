@@ -133,7 +133,7 @@ def test_no_spelling_of_a_special_address_is_dialable(address):
 
 async def test_a_node_dials_nobody_whom_it_has_no_business_with(cluster):
     cluster.lan.mdns = True
-    a, b = await cluster.pair()
+    a, _ = await cluster.pair()
     await cluster.holon("cedar")
     await a.disconnect("birch")
     await settle()

@@ -41,6 +41,9 @@ async def say_everything(cluster):
         await settle()
         await getattr(holon.task, move)(task)
     await a.task.rate(done, "good", why="Fine")
+    await a.vouch("cedar", domain="d")
+    await a.harm.mark((await a.history("task.completed"))[0].seq, why="It broke")
+    await cluster.connect(a, await cluster.holon("dogwood"), "evidence")
     await a.disconnect("cedar")
     await settle(90)
     return a

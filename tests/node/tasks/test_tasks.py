@@ -56,7 +56,8 @@ async def test_a_whole_negotiation_reads_the_same_on_both_sides(cluster):
     assert ours.model_dump(exclude=own) == theirs.model_dump(exclude=own)
     assert (ours.state, ours.result) == ("completed", {"litres": 40})
     assert [(each.by, each.verdict) for each in ours.verdicts] == [("requester", "good"), ("worker", "bad")]
-    thread = ["offered", "countered", "offered", "accepted", "asked", "input", "progress", "completed", "rated", "rated"]
+    thread = ["offered", "countered", "offered", "accepted", "asked", "input", "progress", "completed"]
+    thread += ["rated", "rated"]
     for each in (a, b):
         assert [event.type for event in await each.history(task=task.id)] == [
             f"task.{word}" for word in thread

@@ -1,0 +1,99 @@
+"""The `receipt` commands."""
+
+import codecs
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli import output
+from holon_node.cli.client import Client
+from holon_node.cli.options import As, Json, TaskId, examples
+from holon_node.cli.output import local_time, say
+from holon_node.core.errors import HolonError, quoted
+
+app = typer.Typer(
+    help="Signed proof of a verdict and its agreement, which shows nothing of the work.",
+    epilog=examples("receipt export ID > tank.receipt", "receipt verify tank.receipt"),
+    no_args_is_help=True,
+)
+
+_FILE_BYTES = 256 * 1024
+_WHERE = "A file, the receipt itself, or - for stdin."
+
+
+def _text(given: str) -> str:
+    if given.lstrip().startswith("holonreceipt1"):
+        return given
+    try:
+        with sys.stdin.buffer if given == "-" else Path(given).open("rb") as file:
+            raw = file.read(_FILE_BYTES)
+    except OSError as error:
+        raise HolonError("invalid", f"{quoted(given)}: {error.strerror}.", f"Give {_WHERE.lower()}") from None
+    return raw.decode(
+        "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8", "replace"
+    )
+
+
+@app.command(epilog=examples("receipt export ID > tank.receipt", "receipt export ID --by worker"))
+def export(
+    context: typer.Context,
+    task: TaskId,
+    by: Annotated[str | None, typer.Option(metavar="requester|worker", help="Whose verdict.")] = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Print the receipt of a rated task."""
+    statement = Client(context, acting).call("receipt.export", id=task, by=by)
+    output.show(statement, as_json, lambda _: say(statement["receipt"]))
+
+
+@app.command(epilog=examples("receipt verify tank.receipt", "receipt verify first.receipt second.receipt"))
+def verify(
+    receipts: Annotated[list[str], typer.Argument(metavar="RECEIPT...", help=_WHERE)], as_json: Json = False
+) -> None:
+    """Check receipts, with no node, home or network. Exits 1 if one is false."""
+    from holon_node.api.offline import check_receipts
+
+    output.show(check_receipts([_text(each) for each in receipts]), as_json, _say_verified)
+
+
+def _say_verified(verified: Any) -> None:
+    for statement in verified["receipts"]:
+        say("The receipt verifies.", output.GREEN)
+        _say_statement(statement)
+    for each in verified["contradictions"]:
+        say(f"Together they prove that {each}.", output.RED)
+
+
+def _say_statement(shown: Any) -> None:
+    by = "requester" if shown["witness"] == shown["requester"] else "worker"
+    output.fields(
+        [
+            *(
+                (key, shown[key] or None)
+                for key in ("task", "requester", "worker", "domain", "price", "stake")
+            ),
+            ("deadline", local_time(shown["deadline"])),
+            ("outcome", shown["outcome"] or "none signed"),
+            (
+                "verdict",
+                f"{shown['verdict']}, by the {by}, revision {shown['revision']}, {local_time(shown['time'])}",
+            ),
+        ]
+    )
+    if shown["future"]:
+        output.warn("Its verdict is dated in the future, so it has no weight.")
+
+
+@app.command(epilog=examples("receipt add tank.receipt"))
+def add(
+    context: typer.Context,
+    receipt: Annotated[str, typer.Argument(metavar="RECEIPT", help=_WHERE)],
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Take a receipt into this holon's evidence. It weighs what its witness does here."""
+    added = Client(context, acting).call("receipt.add", receipt=_text(receipt))
+    output.show(added, as_json, lambda _: say("Added." if added["new"] else "It holds nothing new."))

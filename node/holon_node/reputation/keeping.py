@@ -1,0 +1,177 @@
+"""Takes a verified receipt into the evidence: once, by its latest revision, and within bounds."""
+
+import logging
+from itertools import islice
+
+from holon_node.connections import peers
+from holon_node.core import history
+from holon_node.core.holons import open_known
+from holon_node.core.steps import Entry, Scope, Step
+from holon_node.core.tables import number_key
+from holon_node.reputation import stored
+from holon_node.reputation.stored import Proof, Testimony
+from holon_node.tasks import records
+from holon_node.tasks.records import Record
+from holon_protocol.envelopes import Envelope
+from holon_protocol.errors import Invalid
+from holon_protocol.tasks import Move, Side, State
+from holon_trust import retention
+from holon_trust.receipts import Receipt, contradiction, make_receipt, open_receipt
+
+# Receipts of tasks between others, for each holon. Those of its own tasks are always kept.
+HEARSAY = 20_000
+
+STREAM = "trust"
+
+_TRIM_TO = 0.9  # so that a trim, which reads them all, is rare
+
+log = logging.getLogger(__name__)
+
+
+def key_of(agreement: bytes, witness: str) -> bytes:
+    return agreement + witness.encode()
+
+
+def keep(step: Step, receipt: Receipt, supplier: str, hops: int) -> bool:
+    """True if it told us something new."""
+    key = key_of(receipt.agreement, receipt.witness)
+    old = step.get(stored.TESTIMONIES, key)
+    if step.id in (receipt.witness, receipt.subject):
+        hops = 0
+    if old is not None and old.hops <= hops and step.get(stored.RECEIPTS, key) == receipt.encoded:
+        return False
+    keys = [key_of(receipt.agreement, side) for side in (receipt.requester, receipt.worker)]
+    held = {
+        each.witness: each
+        for k in keys
+        if (raw := step.get(stored.RECEIPTS, k)) and (each := open_receipt(raw))
+    }
+    previous = held.get(receipt.witness)
+    new = old
+    if previous is None or _improves(receipt, previous):
+        new = _testimony(receipt, supplier, hops, old)
+        step.put(stored.RECEIPTS, key, receipt.encoded)
+    assert new is not None
+    new = new.changed(hops=min(hops, new.hops))
+    for other in held.values():
+        new = _prove(step, key, new, receipt, other)
+    if new == old and step.get(stored.RECEIPTS, key) == (previous and previous.encoded):
+        return False
+    _file(step, key, old, new)
+    return True
+
+
+def _improves(receipt: Receipt, previous: Receipt) -> bool:
+    if receipt.revision != previous.revision:
+        return receipt.revision > previous.revision
+    return receipt.verdict == previous.verdict and previous.outcome is None and receipt.outcome is not None
+
+
+def _testimony(receipt: Receipt, supplier: str, hops: int, old: Testimony | None) -> Testimony:
+    if old is not None and old.revision == receipt.revision:
+        return old
+    return Testimony(
+        witness=receipt.witness,
+        subject=receipt.subject,
+        domain=receipt.terms.domain,
+        good=receipt.verdict == "good",
+        revision=receipt.revision,
+        time_ms=receipt.time_ms,
+        supplier=supplier,
+        hops=hops,
+        number=0,
+        contradicted=old.contradicted if old else None,
+    )
+
+
+def _prove(step: Step, key: bytes, testimony: Testimony, receipt: Receipt, other: Receipt) -> Testimony:
+    found = contradiction(receipt, other)
+    if found is None:
+        return testimony
+    # Neither verdict counts, so the result does not depend on which came first.
+    testimony = testimony.changed(void=testimony.void or found.about == "verdict")
+    if testimony.contradicted is not None:
+        return testimony
+    is_first = not proofs_against(step, found.holon, 1)
+    step.put(
+        stored.PROOFS,
+        key,
+        Proof(holon=found.holon, about=found.about, receipts=(other.encoded, receipt.encoded)),
+    )
+    step.put(stored.PROOFS_AGAINST, found.holon.encode() + key, b"")
+    # Only the first, and only of a peer: anyone can make up holons that contradict themselves.
+    if is_first and (peer := peers.get_peer(step, found.holon)) is not None:
+        text = (
+            f"{peer.name} signed two different {found.about}s for one task. `holon-node trust` has the proof."
+        )
+        data = {"peer": peer.id, "name": peer.name, "about": found.about, "text": text}
+        history.record(step, Entry("evidence.contradiction", data, (STREAM, history.ALERTS)))
+    return testimony.changed(contradicted=found.holon)
+
+
+def proofs_against(scope: Scope, holon_id: str, limit: int) -> list[Proof]:
+    keys = [key for key, _ in islice(scope.scan(stored.PROOFS_AGAINST, holon_id.encode()), limit)]
+    return [proof for key in keys if (proof := scope.get(stored.PROOFS, key))]
+
+
+def _file(step: Step, key: bytes, old: Testimony | None, new: Testimony) -> None:
+    number = _count(step, b"log", 1)
+    if old is not None:
+        step.put(stored.LOG, number_key(old.number), None)
+    elif new.hops:
+        _count(step, b"hearsay", 1)
+    step.put(stored.LOG, number_key(number), key)
+    stored.put_testimony(step, key, new.changed(number=number))
+
+
+def _count(step: Step, name: bytes, change: int) -> int:
+    count = (step.get(stored.COUNTS, name) or 0) + change
+    step.put(stored.COUNTS, name, count)
+    return count
+
+
+def trim(step: Step) -> None:
+    if (step.get(stored.COUNTS, b"hearsay") or 0) <= HEARSAY:
+        return
+    hearsay = {key: each for key, each in step.scan(stored.TESTIMONIES) if each.hops}
+    held = [_as_held(key, each, step.time_ms) for key, each in hearsay.items()]
+    credibility = stored.index_of(step).credibility(step.time_ms)
+    for key in retention.surplus(held, credibility, int(HEARSAY * _TRIM_TO)):
+        _drop(step, key, hearsay[key])
+
+
+def _as_held(key: bytes, each: Testimony, now_ms: int) -> retention.Held:
+    time_ms = each.time_ms if each.time_ms <= now_ms else 0  # the future must not pass for the freshest
+    return retention.Held(
+        key, each.witness, each.subject, each.domain, time_ms, each.supplier, bool(each.contradicted)
+    )
+
+
+def _drop(step: Step, key: bytes, testimony: Testimony) -> None:
+    stored.put_testimony(step, key, None)
+    step.put(stored.RECEIPTS, key, None)
+    step.put(stored.LOG, number_key(testimony.number), None)
+    _count(step, b"hearsay", -1)
+    if testimony.contradicted is not None:
+        step.put(stored.PROOFS, key, None)
+        step.put(stored.PROOFS_AGAINST, testimony.contradicted.encode() + key, None)
+
+
+def keep_own(step: Step, record: Record) -> None:
+    """Makes the receipts of one of our own tasks: when it is rated, and again if its outcome comes later."""
+
+    def header(part: str) -> Envelope | None:
+        signed = step.get(records.HEADERS, records.header_key(record.id, part))
+        return None if signed is None else open_known(step.view, signed)
+
+    offer, acceptance, outcome = header("offer"), header("acceptance"), header("outcome")
+    assert offer is not None and acceptance is not None
+    cancel = header("cancel") if record.state is State.CANCELLED else None
+    if outcome is not None and outcome.header.kind == Move.CANCELLED and cancel is None:
+        outcome = None  # it counts as failed here, but no third party can tell that we sent no cancel
+    for side in Side:
+        if (verdict := header(f"{side}'s verdict")) is not None:
+            try:
+                keep(step, make_receipt(offer, acceptance, verdict, outcome, cancel), step.id, 0)
+            except Invalid as error:
+                log.warning("No receipt can be made for task %s: %s", record.id, error)

@@ -1,0 +1,164 @@
+"""Spreads evidence between peers that each allow the other `evidence`, a little at a time."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+
+import trio
+
+from holon_node.channels import links, outbox, routes
+from holon_node.connections import peers
+from holon_node.connections.peers import Peer
+from holon_node.core.errors import HolonError, quoted
+from holon_node.core.findings import Finding
+from holon_node.core.grants import permits
+from holon_node.core.holons import all_holons
+from holon_node.core.kinds import Arrival, EnvelopeKind
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import NODE, Entry, Scope, Step
+from holon_node.core.tables import View, number_key, table_of
+from holon_node.core.transaction import Transaction
+from holon_node.reputation import keeping, stored
+from holon_protocol import evidence
+from holon_protocol.connections import State
+from holon_protocol.errors import Invalid
+from holon_protocol.evidence import ReceiptsContent, Relayed, VouchesContent
+from holon_protocol.values import Value
+from holon_trust.receipts import open_receipt
+
+# Evidence waits while this many envelopes do, so that it never fills an outbox or holds up work.
+BACKLOG = 8
+
+_PAUSE_S = 0.1  # gathers a burst into one envelope, and caps a flood at 640 receipts a second
+_EXAMINED = 1000
+
+
+class Share(Value):
+    """How far we have got with one peer."""
+
+    holon: str
+    peer: str
+    number: int = 0
+    vouches_revision: int = 0
+
+
+SHARES = table_of("evidence_shares", Share)
+
+
+def is_sharing(peer: Peer) -> bool:
+    return (
+        peer.state is State.CONNECTED
+        and permits(peer.allowed, "evidence")
+        and permits(peer.granted, "evidence")
+    )
+
+
+def reconsider(step: Step, entry: Entry) -> None:
+    """Each time that sharing starts it starts from the beginning, which makes up for anything refused."""
+    peer = peers.peer_or_new(step, entry.data["peer"])
+    share = step.get(SHARES, peer.id.encode())
+    if is_sharing(peer) and (share is None or entry.type == "connection.established"):
+        step.put(SHARES, peer.id.encode(), Share(holon=step.id, peer=peer.id))
+        step.signal(stored.CHANGED)
+    elif share is not None and not is_sharing(peer):
+        step.put(SHARES, peer.id.encode(), None)
+        stored.put_vouches(step, peer.id, None)
+
+
+def start_over(step: Step, entry: Entry) -> None:
+    """`recover` has dropped what was undelivered."""
+    for key, share in list(step.scan(SHARES)):
+        step.put(SHARES, key, Share(holon=share.holon, peer=share.peer))
+    step.signal(stored.CHANGED)
+
+
+async def run_sharing(runtime: Runtime) -> None:
+    while True:
+        if not any(_behind(runtime, runtime.view)):
+            await runtime.signals.wait(stored.CHANGED, links.CHANGED)
+            continue
+        commits = runtime.writer.commits
+        with suppress(HolonError):
+            await runtime.writer.decide(partial(_send_all, runtime))
+        await trio.sleep(_PAUSE_S if runtime.writer.commits > commits else 10 * _PAUSE_S)
+
+
+def _behind(runtime: Runtime, view: View) -> Iterator[Share]:
+    for _, share in list(view.scan(SHARES)):
+        scope = Scope(runtime, view, share.holon)
+        route = routes.route_to(scope, share.peer)
+        latest = (scope.get(stored.COUNTS, b"log") or 0, stored.vouches_of(scope, scope.id).revision)
+        in_reach = route is not None and route.node in runtime.part(links.Links).up
+        if in_reach and scope.holon.hold is None and (share.number, share.vouches_revision) != latest:
+            yield share
+
+
+def _send_all(runtime: Runtime, transaction: Transaction) -> None:
+    for share in _behind(runtime, transaction):
+        step = Step(runtime, transaction, share.holon, NODE)
+        if outbox.sending(step, share.peer).undelivered < BACKLOG:
+            step.put(SHARES, share.peer.encode(), _send(step, share))
+
+
+def _send(step: Step, share: Share) -> Share:
+    vouches = stored.vouches_of(step, step.id)
+    if vouches.revision != share.vouches_revision:
+        outbox.post(step, share.peer, evidence.VOUCHES, VouchesContent(vouches=vouches.vouches))
+    batch: list[Relayed] = []
+    number = step.get(stored.COUNTS, b"log") or 0
+    rows = list(islice(step.scan(stored.LOG, after=number_key(share.number)), _EXAMINED))
+    for examined, (place, key) in enumerate(rows, start=1):
+        batch += _relayed(step, key, share.peer)
+        if len(batch) > evidence.BATCH - 3 or examined == _EXAMINED:  # one entry makes up to three
+            number = int.from_bytes(place)
+            break
+    if batch:
+        outbox.post(step, share.peer, evidence.RECEIPTS, ReceiptsContent(receipts=tuple(batch)))
+    return share.changed(number=number, vouches_revision=vouches.revision)
+
+
+def _relayed(scope: Scope, key: bytes, to: str) -> list[Relayed]:
+    testimony, receipt = scope.get(stored.TESTIMONIES, key), scope.get(stored.RECEIPTS, key)
+    assert testimony is not None and receipt is not None
+    proof = scope.get(stored.PROOFS, key) if testimony.contradicted else None
+    # What a witness says of a holon also goes to that holon, which may have been told otherwise.
+    has_it = to in (testimony.supplier, testimony.witness) or (to == testimony.subject and not testimony.hops)
+    if testimony.hops >= evidence.HOPS or (has_it and proof is None):
+        return []
+    receipts = dict.fromkeys((*(proof.receipts if proof else ()), receipt))
+    return [Relayed(receipt=each, hops=testimony.hops + 1) for each in receipts]
+
+
+def _receipts_came(step: Step, arrival: Arrival[Value, ReceiptsContent]) -> None:
+    peers.require(step, arrival.sender, "evidence")
+    for relayed in arrival.content.receipts:
+        try:
+            receipt = open_receipt(relayed.receipt)
+        except Invalid:
+            step.runtime.refused["bad-evidence"] += 1
+        else:
+            keeping.keep(step, receipt, arrival.sender, relayed.hops)
+    keeping.trim(step)
+
+
+def _vouches_came(step: Step, arrival: Arrival[Value, VouchesContent]) -> None:
+    peers.require(step, arrival.sender, "evidence")
+    stored.put_vouches(step, arrival.sender, stored.Vouches(vouches=arrival.content.vouches))
+
+
+def check_sharing(runtime: Runtime) -> Iterator[Finding]:
+    for holon in all_holons(runtime.view):
+        for peer in peers.all_peers(Scope(runtime, runtime.view, holon.id)):
+            if peer.state is State.CONNECTED and permits(peer.allowed, "evidence") and not is_sharing(peer):
+                yield Finding(
+                    level="warning",
+                    text=f"{holon.name}: {quoted(peer.name)} has not allowed evidence, so none is shared.",
+                    fix="Its owner can run `holon-node allow PEER --add evidence`.",
+                )
+
+
+KINDS = (
+    EnvelopeKind(evidence.RECEIPTS, Value, ReceiptsContent, _receipts_came),
+    EnvelopeKind(evidence.VOUCHES, Value, VouchesContent, _vouches_came),
+)

@@ -1,0 +1,154 @@
+"""The evidence that a holon holds, on disk and as the library's index."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Scope, Step
+from holon_node.core.tables import bytes_table, number_table, table_of
+from holon_protocol.evidence import Vouch
+from holon_protocol.values import Items, Value
+from holon_trust import Assessment, Evidence, Opinion
+
+_CLOCK_UNSET_BEFORE_MS = 1_767_225_600_000  # 2026, before which this program did not exist
+
+
+class Proof(Value):
+    """Two receipts in which one holon contradicts itself."""
+
+    holon: str
+    about: str
+    receipts: Items[bytes]
+
+
+class Testimony(Value):
+    """One witness's latest verdict on one agreement."""
+
+    witness: str
+    subject: str
+    domain: str
+    good: bool
+    revision: int
+    time_ms: int
+    void: bool = False  # the witness signed both verdicts under this revision
+    supplier: str
+    hops: int  # 0 for a task of our own
+    number: int  # its place in the log
+    contradicted: str | None = None  # who its proof is against
+
+    def opinion(self, key: bytes) -> Opinion:
+        value = 1.0 if self.good else -1.0
+        return Opinion(self.witness, self.subject, self.domain, value, self.time_ms / 1000, key[:32].hex())
+
+
+class Vouches(Value):
+    vouches: Items[Vouch] = ()
+    services: Items[str] = ()  # the peers whose own vouches we count
+    revision: int = 0
+
+
+# These three by the agreement's hash and then the witness.
+TESTIMONIES = table_of("testimonies", Testimony)
+RECEIPTS = bytes_table("receipts")
+PROOFS = table_of("proofs", Proof)
+# The same keys in the order in which they last changed, which is the order in which they spread.
+LOG = bytes_table("evidence_log")
+COUNTS = number_table("evidence_counts")
+PROOFS_AGAINST = bytes_table("proofs_against")
+# By whose they are: our own, and each sharing peer's.
+VOUCHES = table_of("vouches", Vouches)
+
+# Fired after a commit that leaves something new to share.
+CHANGED = "evidence"
+
+
+def vouches_of(scope: Scope, holon_id: str) -> Vouches:
+    return scope.get(VOUCHES, holon_id.encode()) or Vouches()
+
+
+def _vouch_opinions(scope: Scope) -> Iterator[Opinion]:
+    for witness in (scope.id, *vouches_of(scope, scope.id).services):
+        for each in vouches_of(scope, witness).vouches:
+            name = f"vouch {each.subject} {each.domain or ''}"
+            yield Opinion(witness, each.subject, each.domain, 1.0, each.time / 1000, name, vouch=True)
+
+
+class Index:
+    """One holon's evidence as of the last commit."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._viewer = scope.id
+        self._latest_own = 0.0
+        self._vouches: list[Opinion] = []
+        self._evidence = Evidence()
+        for key, testimony in scope.scan(TESTIMONIES):
+            self.note(key, testimony)
+        self.reread_vouches(scope)
+
+    def note(self, key: bytes, testimony: Testimony | None) -> None:
+        if testimony is None or testimony.void:
+            self._evidence.remove(key[32:].decode(), key[:32].hex())
+        else:
+            self._add(testimony.opinion(key))
+
+    def reread_vouches(self, scope: Scope) -> None:
+        for old in self._vouches:
+            self._evidence.remove(old.witness, old.id or "")
+        self._vouches = list(_vouch_opinions(scope))
+        for opinion in self._vouches:
+            self._add(opinion)
+
+    def _add(self, opinion: Opinion) -> None:
+        self._evidence.add(opinion)
+        if opinion.witness == self._viewer:
+            self._latest_own = max(self._latest_own, opinion.at)
+
+    def assess(self, subject: str, domain: str | None, time_ms: int) -> Assessment:
+        return self._evidence.assess(
+            viewer=self._viewer, subject=subject, domain=domain, now=self._now(time_ms)
+        )
+
+    def credibility(self, time_ms: int) -> dict[str, float]:
+        return dict(self._evidence.credibility(viewer=self._viewer, now=self._now(time_ms)))
+
+    def _now(self, time_ms: int) -> float:
+        """A Pi that wakes in 1970 must not take all that it knows for the future, and so forget it."""
+        return max(time_ms / 1000, self._latest_own if time_ms < _CLOCK_UNSET_BEFORE_MS else 0)
+
+
+class _Indexes(dict[str, Index]):
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__()
+
+
+def index_of(scope: Scope) -> Index:
+    """Built when first asked for."""
+    runtime = scope.runtime
+    indexes = runtime.part(_Indexes)
+    if scope.id not in indexes:
+        indexes[scope.id] = Index(Scope(runtime, runtime.view, scope.id))
+    return indexes[scope.id]
+
+
+def assess(scope: Scope, subject: str, domain: str | None) -> Assessment:
+    return index_of(scope).assess(subject, domain, scope.time_ms)
+
+
+def put_testimony(step: Step, key: bytes, testimony: Testimony | None) -> None:
+    step.put(TESTIMONIES, key, testimony)
+    _after_commit(step, key, lambda index, scope: index.note(key, scope.get(TESTIMONIES, key)))
+
+
+def put_vouches(step: Step, holon_id: str, vouches: Vouches | None) -> None:
+    step.put(VOUCHES, holon_id.encode(), vouches)
+    _after_commit(step, b"", Index.reread_vouches)
+
+
+def _after_commit(step: Step, name: bytes, update: Callable[[Index, Scope], None]) -> None:
+    step.transaction.after_commit((CHANGED, step.id, name), partial(_update, step.runtime, step.id, update))
+    step.signal(CHANGED)
+
+
+def _update(runtime: Runtime, holon_id: str, update: Callable[[Index, Scope], None]) -> None:
+    if (index := runtime.part(_Indexes).get(holon_id)) is not None:
+        update(index, Scope(runtime, runtime.view, holon_id))

@@ -1,0 +1,52 @@
+"""What holons say to each other about third parties: receipts, vouches and notices of harm."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from holon_protocol.charters import Domain
+from holon_protocol.identity import HolonId
+from holon_protocol.values import Hash, Items, Ordinal, Text, TimeMs, Value
+
+RECEIPTS = "evidence.receipts"
+VOUCHES = "evidence.vouches"
+NOTICE = "harm.notice"
+
+# Five headers and five seats at their limits, so that no side can pad its way out of a receipt.
+RECEIPT_BYTES = 26 * 1024
+BATCH = 64
+HOPS = 4  # as far as credibility reaches
+VOUCHED = 1000
+HARM_DEPTH = 8
+
+
+class Relayed(Value):
+    receipt: bytes
+    hops: Ordinal  # 1 from one of the task's two sides
+
+
+class ReceiptsContent(Value):
+    receipts: Annotated[Items[Relayed], Field(max_length=BATCH)]
+
+
+class Vouch(Value):
+    subject: HolonId
+    domain: Domain | None = None
+    time: TimeMs
+
+
+class VouchesContent(Value):
+    """All of the sender's vouches. It replaces the list before it."""
+
+    vouches: Annotated[Items[Vouch], Field(max_length=VOUCHED)]
+
+
+class Notice(Value):
+    harm: Hash  # the same all along one trace
+    envelope: Hash  # the recipient's own envelope, which led to the harm
+    depth: Ordinal  # 1 from the holon that was harmed
+
+
+class NoticeContent(Value):
+    event: Ordinal  # that envelope's cause, which finds it in the recipient's history
+    text: Annotated[Text, Field(max_length=2000)] = ""
