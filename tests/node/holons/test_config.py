@@ -2,7 +2,10 @@ import pytest
 
 from holon_node import HolonError
 from holon_node.api.offline import check_config
+from holon_node.assembly.features import FEATURES
 from holon_node.core.config_text import read_config
+from holon_node.core.features import Features
+from tests.needs import REPOSITORY
 
 CLEAN = '''\
 timezone = "Europe/Berlin"
@@ -125,3 +128,14 @@ async def test_holons_on_one_node_have_their_own_names_and_histories(cluster):
     with pytest.raises(HolonError, match=r"several holons\. Choose with --as: alder, birch"):
         await machine.node.holon().emit("note")
     assert (len(await a.history("note")), len(await b.history("note"))) == (1, 0)
+
+
+def test_the_manual_shows_every_key_with_its_default():
+    shown = (REPOSITORY / "docs/configuration.md").read_text().split("```toml\n")[1].split("```")[0]
+    sections = Features(FEATURES).sections
+    values = check_config(shown, "the manual")
+    for name, section in sections.items():
+        assert section.model.model_validate(values[name]) == section.model.model_validate(
+            section.model().model_dump()
+        )
+        assert all(key in shown for key in section.model.model_fields)
