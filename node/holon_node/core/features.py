@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from holon_node.core.findings import Finding
     from holon_node.core.kinds import EnvelopeKind
     from holon_node.core.operations import Feed, Operation
+    from holon_node.core.pins import Pinned
     from holon_node.core.runtime import Runtime
     from holon_node.core.steps import Entry, Scope, Step
     from holon_node.core.tables import Table
@@ -33,6 +34,7 @@ class Feature:
     # By event type. They run inside the transaction that records the event.
     reactions: Mapping[str, Callable[[Step, Entry], None]] = field(default_factory=dict)
     admissions: Sequence[Callable[[Scope, Proposal], Objection | None]] = ()
+    pins: Sequence[Callable[[Scope], Pinned]] = ()
     services: Sequence[Callable[[Runtime], Awaitable[None]]] = ()
     checks: Sequence[Callable[[Runtime], Iterable[Finding]]] = ()
 
@@ -49,6 +51,7 @@ class Features:
         self.timers = _by_name(each for f in features for each in f.timers.items())
         self.event_families = frozenset(each for f in features for each in f.event_families)
         self.admissions = [each for f in features for each in f.admissions]
+        self.pins = [each for f in features for each in f.pins]
         self.services = [each for f in features for each in f.services]
         self.checks = [each for f in features for each in f.checks]
         self.reactions: dict[str, list[Callable[[Step, Entry], None]]] = defaultdict(list)
