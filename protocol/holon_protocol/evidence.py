@@ -48,5 +48,5 @@ class Notice(Value):
 
 
 class NoticeContent(Value):
-    event: Ordinal  # that envelope's cause, which finds it in the recipient's history
+    event: Ordinal | None = None  # that envelope's cause, which finds it in the recipient's history
     text: Annotated[Text, Field(max_length=2000)] = ""

@@ -42,3 +42,8 @@ class Agreement:
     def receipt(self, *verdict, outcome=None, **options):
         ended = self.outcome(outcome) if outcome else None
         return make_receipt(self.offer, self.acceptance, self.verdict(*verdict, **options), ended, None)
+
+    def receipt_by_worker(self):
+        fields = Verdict(task=self.task, acceptance=self.acceptance.hash, verdict="bad", revision=1)
+        verdict = self.worker.sign("task.verdict", self.requester, fields)
+        return make_receipt(self.offer, self.acceptance, verdict, None, None)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from holon_protocol.tasks import State
 from holon_trust.assessment import Assessment
-from holon_trust.policy import open_task_limit
+from holon_trust.policy import KEEPS_FAILING_WEIGHT, open_task_limit
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,5 +38,5 @@ def credit_limit(assessment: Assessment, *, first: int, step: int, most: int) ->
         return 0
     own = assessment.own
     if own.score < 0.5:
-        return min(most, round(first * 2 * own.score))
+        return min(most, round(first * max(0.0, 1 - own.bad / KEEPS_FAILING_WEIGHT)))
     return min(most, first + round(step * own.good * (2 * own.score - 1)))

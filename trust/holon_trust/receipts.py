@@ -172,6 +172,7 @@ def read_receipt(text: str) -> Receipt:
     digits = digits.removeprefix(_PREFIX)
     try:
         encoded = base64.b64decode(digits + "=" * (-len(digits) % 4), b"-_", validate=True)
-    except ValueError:
+        decode(encoded)
+    except (ValueError, Invalid):
         raise Invalid("malformed", "it has a stray character or is cut short") from None
     return open_receipt(encoded)

@@ -1,4 +1,4 @@
-"""Which receipts a full store keeps, so that a flood pushes out only itself."""
+"""Which receipts a full store keeps, so that a flood cannot push out what a credible witness said."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,6 +13,7 @@ class Held:
     domain: str
     time_ms: int
     supplier: str  # the peer that it came from
+    hops: int = 1
     is_proof: bool = False
 
 
@@ -32,11 +33,13 @@ def surplus(held: Sequence[Held], credibility: Mapping[str, float], keep: int) -
     of_supplier: Counter[str] = Counter()
     worth = {}
     # A witness's latest word on each subject comes before its second word on any.
-    for each in sorted(held, key=lambda each: (not each.is_proof, repeats[each.key], -each.time_ms)):
+    ordered = sorted(held, key=lambda each: (not each.is_proof, repeats[each.key], -each.time_ms))
+    for each in ordered:
         if weight := credibility.get(each.witness, 0.0):
             of_witness[each.witness] += 1
             worth[each.key] = weight / of_witness[each.witness]
-        else:
-            of_supplier[each.supplier] += 1
-            worth[each.key] = -of_supplier[each.supplier]
+    # What a peer saw for itself comes before what it passed on, which may be another's flood.
+    for each in sorted((each for each in ordered if each.key not in worth), key=lambda each: each.hops):
+        of_supplier[each.supplier] += 1
+        worth[each.key] = -of_supplier[each.supplier]
     return sorted(worth, key=worth.__getitem__, reverse=True)[keep:]

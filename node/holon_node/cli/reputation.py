@@ -26,7 +26,8 @@ def _say_trust(trust: Any) -> None:
     own, hearsay, credit = trust["own"], trust["hearsay"], trust["credit"]
     where = f"{trust['name']} in {trust['domain'] or 'all domains'}"
     say(f"{where}: score {trust['score']:.2f}, confidence {trust['confidence']:.2f}", output.BOLD)
-    experience = f"{own['verdicts']} verdicts, weighing {own['good']:.1f} good and {own['bad']:.1f} bad"
+    verdicts = "1 verdict" if own["verdicts"] == 1 else f"{own['verdicts']} verdicts"
+    experience = f"{verdicts}, weighing {own['good']:.1f} good and {own['bad']:.1f} bad"
     output.fields(
         [
             ("own experience", f"{_part(own)}: {experience}" if own["verdicts"] else "none"),
@@ -41,7 +42,7 @@ def _say_trust(trust: Any) -> None:
                 f"{_owing(credit['balance'])}; {credit['available']} free of {credit['limit']}",
             ),
             ("disputes", listed(credit["disputes"], "")),
-            ("`choose`", "may pick it" if trust["eligible"] else "avoids it"),
+            ("fit for work", "yes" if trust["eligible"] else "no: `choose` avoids it"),
         ]
     )
     if hearsay["witnesses"]:
@@ -96,9 +97,14 @@ def vouch(
     vouched = Client(context, acting).call(
         "vouch", peer=peer, domain=domain, service=service, withdraw=withdraw
     )
-    domains = listed((each or "every domain" for each in vouched["domains"]), "no domain")
+    domains = listed(each or "every domain" for each in vouched["domains"])
     role = ", and count it as a reputation service" if vouched["service"] else ""
-    output.show(vouched, as_json, lambda _: say(f"You vouch for {vouched['name']} in {domains}{role}."))
+    words = (
+        f"vouch for {vouched['name']} in {domains}{role}"
+        if vouched["domains"]
+        else f"no longer vouch for {vouched['name']}"
+    )
+    output.show(vouched, as_json, lambda _: say(f"You {words}."))
     if vouched["service"] and not vouched["sharing"]:
         output.warn(
             "Nothing comes from it until both owners have run `holon-node allow PEER --add evidence`."

@@ -1,5 +1,6 @@
 """`doctor`: runs every feature's checks. Those of the machine, the holons and their peers are here."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
@@ -106,11 +107,11 @@ def _of_holon(scope: Scope) -> Iterator[Finding]:
         if (as_time(scope.time_ms) - alert.time).days < _RECENT_DAYS and alert.type != "holon.held":
             text = str(alert.data.get("text", alert.type))
             yield Finding(level="warning", text=text, fix=f"See `holon-node why {alert.seq}`.")
-    if waiting := sum(1 for _ in scope.scan(approvals.APPROVALS)):
+    if waiting := Counter(approval.kind for _, approval in scope.scan(approvals.APPROVALS)):
         yield Finding(
             level="warning",
-            text=f"requests that wait for you: {waiting}.",
-            fix="See `holon-node requests` and `harm list`.",
+            text=f"waiting for you: {', '.join(f'{kind} ({count})' for kind, count in waiting.items())}.",
+            fix="See `holon-node requests`, or for harm `holon-node harm list`.",
         )
 
 

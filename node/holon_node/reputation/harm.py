@@ -106,7 +106,7 @@ def _act(
 ) -> tuple[Upstream, ...]:
     upstream = tuple(_upstream(step, lead, rate) for lead in found.leads)
     for lead, each in zip(found.leads, upstream, strict=True):
-        assert lead.cause and lead.cause.envelope and lead.cause.their_event
+        assert lead.cause and lead.cause.envelope
         if each.rated_bad:
             give_verdict(step, records.find(step, lead.task or ""), "bad", f"It led to harm. {why}".strip())
         fields = Notice(harm=harm, envelope=bytes.fromhex(lead.cause.envelope), depth=depth)
@@ -209,7 +209,7 @@ def _decide(step: Step, seq: int, notice: Received, state: str) -> int:
 
 def _noticed(step: Step, arrival: Arrival[Notice, NoticeContent]) -> None:
     notice, ours = arrival.fields, arrival.content.event
-    signed = signed_header_at(step, ours)
+    signed = None if ours is None else signed_header_at(step, ours)
     named = None if signed is None else open_known(step.view, signed)
     if named is None or (named.hash, named.sender, named.header.to) != (
         notice.envelope,
@@ -217,6 +217,7 @@ def _noticed(step: Step, arrival: Arrival[Notice, NoticeContent]) -> None:
         arrival.sender,
     ):
         raise Refuse("not-ours", "the notice names no envelope that this holon sent to its sender")
+    assert ours is not None
     if step.get(SEEN, number_key(ours) + notice.harm) is not None:
         return
     if len(list(step.scan(SEEN, number_key(ours)))) >= ABOUT_ONE_ENVELOPE:

@@ -37,6 +37,11 @@ def keep(step: Step, receipt: Receipt, supplier: str, hops: int) -> bool:
     key = key_of(receipt.agreement, receipt.witness)
     old = step.get(stored.TESTIMONIES, key)
     if step.id in (receipt.witness, receipt.subject):
+        # One offer of ours can be "accepted" any number of times. Only the acceptance that we took counts.
+        record = records.get(step, receipt.terms.task)
+        is_agreed = record is not None and record.course.acceptance == receipt.agreement
+        if not (is_agreed or old is not None or receipt.witness == step.id):
+            return False
         hops = 0
     if old is not None and old.hops <= hops and step.get(stored.RECEIPTS, key) == receipt.encoded:
         return False
@@ -80,7 +85,7 @@ def _testimony(receipt: Receipt, supplier: str, hops: int, old: Testimony | None
         supplier=supplier,
         hops=hops,
         number=0,
-        contradicted=old.contradicted if old else None,
+        contradicted=old.contradicted if old else (),
     )
 
 
@@ -88,17 +93,12 @@ def _prove(step: Step, key: bytes, testimony: Testimony, receipt: Receipt, other
     found = contradiction(receipt, other)
     if found is None:
         return testimony
-    # Neither verdict counts, so the result does not depend on which came first.
-    testimony = testimony.changed(void=testimony.void or found.about == "verdict")
-    if testimony.contradicted is not None:
+    if testimony.void if found.about == "verdict" else found.about in testimony.contradicted:
         return testimony
     is_first = not proofs_against(step, found.holon, 1)
-    step.put(
-        stored.PROOFS,
-        key,
-        Proof(holon=found.holon, about=found.about, receipts=(other.encoded, receipt.encoded)),
-    )
-    step.put(stored.PROOFS_AGAINST, found.holon.encode() + key, b"")
+    proof = Proof(holon=found.holon, about=found.about, receipts=(other.encoded, receipt.encoded))
+    step.put(stored.PROOFS, key + found.about.encode(), proof)
+    step.put(stored.PROOFS_AGAINST, found.holon.encode() + key + found.about.encode(), b"")
     # Only the first, and only of a peer: anyone can make up holons that contradict themselves.
     if is_first and (peer := peers.get_peer(step, found.holon)) is not None:
         text = (
@@ -106,7 +106,15 @@ def _prove(step: Step, key: bytes, testimony: Testimony, receipt: Receipt, other
         )
         data = {"peer": peer.id, "name": peer.name, "about": found.about, "text": text}
         history.record(step, Entry("evidence.contradiction", data, (STREAM, history.ALERTS)))
-    return testimony.changed(contradicted=found.holon)
+    contradicted = tuple(dict.fromkeys((*testimony.contradicted, found.about)))
+    # Neither verdict counts, so the result does not depend on which came first.
+    return testimony.changed(void=testimony.void or found.about == "verdict", contradicted=contradicted)
+
+
+def proofs_of(scope: Scope, key: bytes, testimony: Testimony) -> list[Proof]:
+    return [
+        proof for about in testimony.contradicted if (proof := scope.get(stored.PROOFS, key + about.encode()))
+    ]
 
 
 def proofs_against(scope: Scope, holon_id: str, limit: int) -> list[Proof]:
@@ -143,7 +151,14 @@ def trim(step: Step) -> None:
 def _as_held(key: bytes, each: Testimony, now_ms: int) -> retention.Held:
     time_ms = each.time_ms if each.time_ms <= now_ms else 0  # the future must not pass for the freshest
     return retention.Held(
-        key, each.witness, each.subject, each.domain, time_ms, each.supplier, bool(each.contradicted)
+        key,
+        each.witness,
+        each.subject,
+        each.domain,
+        time_ms,
+        each.supplier,
+        each.hops,
+        bool(each.contradicted),
     )
 
 
@@ -152,9 +167,9 @@ def _drop(step: Step, key: bytes, testimony: Testimony) -> None:
     step.put(stored.RECEIPTS, key, None)
     step.put(stored.LOG, number_key(testimony.number), None)
     _count(step, b"hearsay", -1)
-    if testimony.contradicted is not None:
-        step.put(stored.PROOFS, key, None)
-        step.put(stored.PROOFS_AGAINST, testimony.contradicted.encode() + key, None)
+    for proof in proofs_of(step, key, testimony):
+        step.put(stored.PROOFS, key + proof.about.encode(), None)
+        step.put(stored.PROOFS_AGAINST, proof.holon.encode() + key + proof.about.encode(), None)
 
 
 def keep_own(step: Step, record: Record) -> None:

@@ -110,7 +110,7 @@ def _send(step: Step, share: Share) -> Share:
     rows = list(islice(step.scan(stored.LOG, after=number_key(share.number)), _EXAMINED))
     for examined, (place, key) in enumerate(rows, start=1):
         batch += _relayed(step, key, share.peer)
-        if len(batch) > evidence.BATCH - 3 or examined == _EXAMINED:  # one entry makes up to three
+        if len(batch) > evidence.BATCH - 5 or examined == _EXAMINED:  # one entry makes up to five
             number = int.from_bytes(place)
             break
     if batch:
@@ -121,12 +121,12 @@ def _send(step: Step, share: Share) -> Share:
 def _relayed(scope: Scope, key: bytes, to: str) -> list[Relayed]:
     testimony, receipt = scope.get(stored.TESTIMONIES, key), scope.get(stored.RECEIPTS, key)
     assert testimony is not None and receipt is not None
-    proof = scope.get(stored.PROOFS, key) if testimony.contradicted else None
+    proofs = keeping.proofs_of(scope, key, testimony)
     # What a witness says of a holon also goes to that holon, which may have been told otherwise.
     has_it = to in (testimony.supplier, testimony.witness) or (to == testimony.subject and not testimony.hops)
-    if testimony.hops >= evidence.HOPS or (has_it and proof is None):
+    if testimony.hops >= evidence.HOPS or (has_it and not proofs):
         return []
-    receipts = dict.fromkeys((*(proof.receipts if proof else ()), receipt))
+    receipts = dict.fromkeys((*(each for proof in proofs for each in proof.receipts), receipt))
     return [Relayed(receipt=each, hops=testimony.hops + 1) for each in receipts]
 
 

@@ -34,7 +34,7 @@ class Testimony(Value):
     supplier: str
     hops: int  # 0 for a task of our own
     number: int  # its place in the log
-    contradicted: str | None = None  # who its proof is against
+    contradicted: Items[str] = ()  # what its proofs are about
 
     def opinion(self, key: bytes) -> Opinion:
         value = 1.0 if self.good else -1.0
@@ -47,7 +47,7 @@ class Vouches(Value):
     revision: int = 0
 
 
-# These three by the agreement's hash and then the witness.
+# These three by the agreement's hash and then the witness; a proof also by what it is about.
 TESTIMONIES = table_of("testimonies", Testimony)
 RECEIPTS = bytes_table("receipts")
 PROOFS = table_of("proofs", Proof)

@@ -10,6 +10,7 @@ from holon_protocol.tasks import Side
 EVENTS = 2000  # that one trace reads
 LEADS = 64
 
+_DELIVERIES = ("task.completed", "task.progress")
 _CARRIERS = ("message.received", "task.")
 
 
@@ -33,7 +34,7 @@ def trace(scope: Scope, seq: int, *, sparing: str | None = None) -> Trace:
         seen.add(number)
         event = event_at(scope, number)
         cause = event.cause
-        if cause and cause.their_event and cause.holon != sparing and event.type.startswith(_CARRIERS):
+        if cause and cause.envelope and cause.holon != sparing and event.type.startswith(_CARRIERS):
             leads.setdefault(event.task or event.seq, event)
         if event.task is not None and event.task not in tasks:
             tasks.add(event.task)
@@ -49,8 +50,12 @@ def _behind_task(scope: Scope, event: Event) -> list[int]:
     assert event.task is not None
     if records.find(scope, event.task).side is not Side.WORKER:
         return []
+
+    def delivered(each: Event) -> bool:
+        return each.seq < event.seq and each.type in _DELIVERIES
+
     latest = (
-        next((each for each in newest(scope, Filter(task=part.id)) if each.seq < event.seq), None)
+        next((each for each in newest(scope, Filter(task=part.id)) if delivered(each)), None)
         for part in records.subtasks(scope, event.task)[:LEADS]
     )
     return [each.seq for each in latest if each is not None]

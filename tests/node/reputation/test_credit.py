@@ -120,3 +120,11 @@ async def test_the_limit_follows_own_experience_and_never_hearsay(cluster, deal)
             heard = await c.trust(b.id)
             assert heard.score > 0.5 and heard.credit.limit == 100
     assert 100 < limits[0] < limits[1] > limits[2] > limits[3] == 0
+
+
+async def test_one_bad_verdict_lowers_the_limit_and_that_fades(cluster, deal):
+    a, b = await cluster.pair()
+    await deal(a, b, "bad")
+    assert 0 < (await a.trust("birch")).credit.limit < 50
+    a.machine.clock.offset_ms += 3 * 365 * 86_400_000
+    assert (await a.trust("birch")).credit.limit == 100

@@ -126,3 +126,29 @@ async def test_a_notice_must_name_what_we_sent_to_its_sender_and_cannot_flood(cl
     await puppet.say(*(notice(puppet, number) for number in range(20)))
     await settle()
     assert len(await a.harm.list()) == harm.ABOUT_ONE_ENVELOPE
+
+
+async def test_a_worker_that_names_no_cause_is_still_traced(cluster):
+    a = await cluster.holon("alder")
+    puppet = await Puppet(cluster).join(a)
+    task = await a.task.offer("mallory", "Water", domain="water")
+    (offer,) = of_kind(await puppet.listen(), "task.offer")
+    await puppet.say(puppet.numbered("task.accept", {}, {"task": task.id, "offer": offer.hash}))
+    await puppet.say(puppet.numbered("task.complete", {}, {"task": task.id, "acceptance": puppet.prev}))
+    await a.harm.mark((await a.task.wait(task.id)).last_event)
+    assert [each.kind for each in await puppet.listen() if "n" in each.header] == [
+        "task.verdict",
+        "harm.notice",
+    ]
+
+
+async def test_a_subtask_that_delivered_nothing_is_not_blamed(cluster, deal):
+    a, b = await cluster.pair()
+    c = await cluster.holon("cedar")
+    await cluster.connect(b, c)
+    whole = await deal(a, b, None, end=None)
+    used = await deal(b, c, None, part_of=whole.id)
+    await b.task.cancel((await deal(b, c, None, end=None, part_of=whole.id)).id)
+    await deal(b, c, None, end="fail", part_of=whole.id)
+    done = await b.task.complete(whole.id)
+    assert {each.task for each in (await b.harm.trace(done.last_event)).upstream} == {whole.id, used.id}

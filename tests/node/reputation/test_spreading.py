@@ -3,6 +3,7 @@
 import pytest
 
 from holon_node import HolonError
+from holon_node.core.holons import HOLONS
 from holon_node.reputation import keeping
 from holon_protocol.encoding import decode, encode
 from holon_trust.receipts import read_receipt, write_receipt
@@ -255,3 +256,45 @@ async def test_a_clock_that_wakes_in_1970_forgets_nothing(cluster, deal):
     a.machine.clock.set(0)
     await a.machine.restart()
     assert (await a.trust("birch")).score < 0.2
+
+
+async def test_acceptances_that_we_never_took_are_neither_kept_nor_passed_on(told):
+    a, puppet, _ = told
+    holon = a.machine.runtime.view.get(HOLONS, a.id.encode())
+    us = Signer(a.machine.keys.load(holon.seat.key), holon.seat)
+    await relay(puppet, Agreement(us, Signer(puppet.key, puppet.seat)).receipt_by_worker())
+    assert held(a) == 0
+
+
+async def test_a_relayed_flood_does_not_push_out_what_the_relay_saw_for_itself(cluster, deal, monkeypatch):
+    monkeypatch.setattr(keeping, "HEARSAY", 40)
+    a, b = await cluster.pair()
+    c = await cluster.holon("cedar")
+    await cluster.connect(a, c, "evidence")
+    await deal(a, b, "bad")
+    puppet = await Puppet(cluster).join(a, "evidence")
+    now_ms = a.machine.clock.time_ms()
+    for start in range(100, 220, 30):
+        fakes = map(Signer.numbered, range(start, start + 30))
+        await relay(puppet, *(Agreement(fake, SUBJECT).receipt(time_ms=now_ms + start) for fake in fakes))
+    await c.vouch("alder")
+    assert held(c) > 30 and (await c.trust(b.id)).score < 0.5
+
+
+async def test_a_second_contradiction_on_one_task_is_kept_and_spreads_too(cluster, told):
+    a, puppet, witness = told
+    c = await cluster.holon("cedar")
+    await cluster.connect(a, c, "evidence")
+    await c.vouch(witness.id)
+    agreement = Agreement(witness, SUBJECT)
+    await relay(puppet, *(agreement.receipt("good", outcome=kind) for kind in ("task.fail", "task.complete")))
+    for revision in (1, 2):
+        await relay(puppet, agreement.receipt("good", revision))
+        await relay(puppet, agreement.receipt("bad", revision))
+        for holon in (a, c):
+            about_subject, about_witness = await holon.trust(SUBJECT.id), await holon.trust(witness.id)
+            assert about_subject.confidence == 0
+            assert [each.about for each in about_subject.contradictions + about_witness.contradictions] == [
+                "outcome",
+                "verdict",
+            ]
