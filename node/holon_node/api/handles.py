@@ -83,6 +83,7 @@ class Holon(Handle):
     unblock = Method(parting.unblock)
     send = Method(messages.send)
     send_many = Method(messages.send_many)
+    send_lines = Method(messages.send_lines)
     trust = Method(assessing.trust)
     choose = Method(choosing.choose)
     vouch = Method(vouching.vouch)

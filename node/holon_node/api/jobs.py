@@ -4,7 +4,7 @@ import inspect
 import logging
 from collections.abc import Callable
 from functools import partial
-from typing import Any, get_type_hints
+from typing import Any
 
 import trio
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, create_model
@@ -59,9 +59,9 @@ class _Function:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        plain = getattr(function, "func", function)  # what a partial wraps
-        hints = get_type_hints(plain, include_extras=True)
-        parameters = inspect.signature(function).parameters.values()
+        signature = inspect.signature(function, eval_str=True)
+        parameters = signature.parameters.values()
+        hints = {each.name: each.annotation for each in parameters if each.annotation is not each.empty}
         if any(each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY) for each in parameters):
             raise TypeError("a served function takes named parameters only: no *args, **kwargs or /")
         self._job_names = [each.name for each in parameters if hints.get(each.name) is Job]
@@ -77,7 +77,8 @@ class _Function:
             if each.name not in fixed
         }
         self._input = create_model("Input", __config__=ConfigDict(extra="forbid"), **fields)
-        self._result: TypeAdapter[Any] = TypeAdapter(hints.get("return", Any))
+        returns = signature.return_annotation
+        self._result: TypeAdapter[Any] = TypeAdapter(Any if returns is signature.empty else returns)
 
     def arguments(self, task: Task) -> dict[str, Any]:
         """Raises ValueError if the input does not fit."""
@@ -95,7 +96,10 @@ class _Function:
             result = await call()
         else:
             # A thread cannot be stopped. It keeps its slot until it returns, or calls `check_cancelled`.
-            result = await trio.to_thread.run_sync(call)
+            # In a list, or trio would refuse the coroutine that a lambda or a callable object returns.
+            (result,) = await trio.to_thread.run_sync(lambda: [call()])
+            if inspect.isawaitable(result):
+                result = await result
         # NaN is kept, to be refused, where the default would turn it into null.
         return to_jsonable_python(self._result.validate_python(result), inf_nan_mode="constants")
 
@@ -140,9 +144,11 @@ class Server:
     async def _work(self, task: Task) -> None:
         try:
             self._function.arguments(task)
-        except ValueError as error:
+        except Exception as error:  # a parameter's own validator may raise anything
             if task.state is State.OFFERED:
-                await _stored(partial(self._worker.reject, task.id, f"The input does not fit. {error}"))
+                await _stored(
+                    partial(self._worker.reject, task.id, f"The input does not fit. {_in_words(error)}")
+                )
                 return
         task = await _stored(partial(self._worker.claim, task.id))
         if task.state is not State.ACCEPTED:
@@ -153,8 +159,11 @@ class Server:
             await _stored(partial(self._worker.complete, task.id, result))
         except Exception as error:
             log.info("Task %s failed", task.id, exc_info=True)
-            reason = f"{type(error).__name__}: {error}"[:_REASON_CHARACTERS].encode(errors="replace").decode()
-            await _stored(partial(self._worker.fail, task.id, reason))
+            await _stored(partial(self._worker.fail, task.id, _in_words(error)))
+
+
+def _in_words(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"[:_REASON_CHARACTERS].encode(errors="replace").decode()
 
 
 async def _stored(move: Callable[[], Any]) -> Task:

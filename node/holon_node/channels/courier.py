@@ -62,7 +62,7 @@ class Courier:
 
     def is_stalled(self, holon: str, peer: str) -> bool:
         flow = self._flows.get((holon, peer))
-        return flow is not None and not flow.resumed and flow.patience_s > _FIRST_PATIENCE_S
+        return flow is not None and flow.patience_s > _FIRST_PATIENCE_S
 
     async def run(self) -> None:
         for route in routes.routes_at(self._runtime.view, self._link.node):

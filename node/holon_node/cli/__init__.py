@@ -5,13 +5,22 @@ import sys
 from holon_node.core.errors import HolonError
 
 
+def _with_home_first(words: list[str]) -> list[str]:
+    """`--home` belongs before the command, but people also put it after, beside `--as`."""
+    options = words[: words.index("--")] if "--" in words else words
+    if "--home" not in options[:-1]:
+        return words
+    place = options.index("--home")
+    return [*words[place : place + 2], *words[:place], *words[place + 2 :]]
+
+
 def main() -> None:
     from holon_node.cli import output
     from holon_node.cli.app import app
 
     output.prepare()
     try:
-        app(prog_name="holon-node")
+        app(_with_home_first(sys.argv[1:]), prog_name="holon-node")
     except HolonError as error:
         output.complain(error)
         sys.exit(1)

@@ -25,7 +25,7 @@ def events(
     as_json: Json = False,
 ) -> None:
     """Print the matching history, oldest first. With --json, one event a line."""
-    client = Client(context, acting)
+    client, printed = Client(context, acting), False
     while True:
         try:
             page = client.call(
@@ -41,7 +41,10 @@ def events(
             output.show(event, as_json, wording.say_event)
         sys.stdout.flush()
         after = page["cursor"]
+        printed = printed or bool(page["events"])
         if not follow and not page["more"]:
+            if event_type and not printed and not as_json:
+                output.hint("No event matches. A type is exact, unless it ends in *, as in 'task.*'.")
             return
 
 

@@ -9,6 +9,7 @@ from holon_node.cli import output
 from holon_node.cli.client import Client
 from holon_node.cli.lines import batches
 from holon_node.cli.options import As, Cause, Data, Json, Key, Peer, duration, examples, read_json
+from holon_node.core import series
 from holon_node.core.errors import HolonError
 
 app = typer.Typer()
@@ -39,7 +40,10 @@ def send(
     client = Client(context, acting)
     if lines:
         sent = _send_lines(client, peer, expires, key)
-        words = f"Stored {sent['count']:,} messages for {peer}."
+        earlier = sent["total"] - sent["count"]
+        words = (
+            f"Lines stored for {peer}: {sent['count']:,}{f', after {earlier:,} earlier' if earlier else ''}."
+        )
     else:
         given = read_json(data, "--data")
         sent = client.call("send", peer=peer, text=text, data=given, expires=expires, key=key, cause=cause)
@@ -49,21 +53,38 @@ def send(
         output.warn(f"{peer} does not allow this holon to send messages, so expect a message.refused event.")
 
 
+class _OtherLines(Exception):
+    pass
+
+
+def _check_same(before: Any, running_hash: bytes) -> None:
+    if running_hash.hex() != before["hash"]:
+        raise _OtherLines
+
+
 def _send_lines(client: Client, peer: str, expires: str | None, key: str | None) -> Any:
     # With no lines yet, so that a wrong peer is reported before a slow pipe speaks.
-    sent = client.call("send_many", peer=peer, messages=[])
-    count = 0
+    sent = before = client.call("send_lines", peer=peer, lines=[], key=key)
+    count, running_hash = 0, b""
     try:
         for batch in batches(sys.stdin.fileno()):
-            messages = [
-                {"text": line} if key is None else {"text": line, "key": f"{key}:{number}"}
-                for number, line in enumerate(batch, start=count + 1)
-            ]
-            sent = client.call("send_many", peer=sent["peer"], messages=messages, expires=expires)
-            count += len(batch)
+            repeated = batch[: max(0, before["total"] - count)]
+            for line in repeated:
+                running_hash = series.extend(running_hash, before["peer"], line)
+            count += len(repeated)
+            if fresh := batch[len(repeated) :]:
+                _check_same(before, running_hash)
+                sent = client.call(
+                    "send_lines", peer=before["peer"], lines=fresh, expires=expires, key=key, start=count
+                )
+                count += len(fresh)
+        _check_same(before, running_hash)
+    except _OtherLines:
+        problem = f"{before['total']:,} other lines were already sent under that key, so none of these was."
+        raise HolonError("refused", problem, "Use a new key.") from None
     except HolonError as error:
         stored = (
             f"{'At least the' if error.code == 'interrupted' else 'The'} first {count:,} lines are stored."
         )
         raise HolonError(error.code, f"{error.problem}\n{stored}", error.fix) from None
-    return {**sent, "count": count}
+    return {**sent, "count": count - before["total"], "total": count}

@@ -170,7 +170,7 @@ def _add_remark(name: str, help: str, example: str) -> None:
         said = Client(context, acting).call(
             f"task.{name}", id=task, text=text, data=read_json(data, "--data")
         )
-        output.show(said, as_json, _say_state)
+        output.show(said, as_json, lambda _: say(f"Stored for {said['name']}, in task {said['id']}."))
 
 
 @app.command(epilog=examples("task accept ID"))

@@ -47,7 +47,7 @@ class _Target:
 
 
 @procedure("join")
-async def join(call: Call, ticket: str, *, allow: Permissions = ("message",)) -> listing.Peer:
+async def join(call: Call, ticket: str, *, allow: Permissions | None = None) -> listing.Peer:
     """Connects with the holon that made the ticket. `allow` is what the inviter may do here."""
     try:
         read = read_ticket(ticket)
@@ -60,7 +60,7 @@ async def join(call: Call, ticket: str, *, allow: Permissions = ("message",)) ->
             "refused", "That is this holon's own ticket.", "Join on the other machine, or --as another holon."
         )
     target = _Target(read.holon, read.node, read.addresses)
-    return await _request(call, target, Asking(allowed=tuple(allow), secret=read.secret))
+    return await _request(call, target, Asking(allowed=_allowed(call, target, allow), secret=read.secret))
 
 
 @procedure("connect")
@@ -84,10 +84,19 @@ async def connect(
             f"No holon called {quoted(peer)} was introduced to us or publishes its card in reach.",
             "Use a ticket, or give its id and --at with a whole address from its `holon-node status`.",
         )
+    return await _request(call, target, Asking(allowed=_allowed(call, target, allow), note=note))
+
+
+def _allowed(call: Call, target: _Target, allow: Sequence[str] | None) -> tuple[str, ...]:
+    """With no word from the owner, a peer keeps what it has, and a new one may send messages."""
     known = peers.peer_or_new(call.scope(), target.id)
-    if allow is None:
-        allow = known.allowed if known.state is State.CONNECTED else ("message",)
-    return await _request(call, target, Asking(allowed=tuple(allow), note=note))
+    return (
+        tuple(allow)
+        if allow is not None
+        else known.allowed
+        if known.state is State.CONNECTED
+        else ("message",)
+    )
 
 
 def _look_up(scope: Scope, reference: str, at: Address | None) -> _Target | None:

@@ -15,7 +15,13 @@ from holon_protocol.values import Text, Value
 REMEMBERED_KEYS = 100_000
 
 OnceKey = Annotated[
-    Text, Field(min_length=1, max_length=100, description="Repeating a request with its key does it once")
+    Text,
+    Field(
+        min_length=1,
+        max_length=100,
+        pattern=r"^[^\x00]*$",
+        description="Repeating a request with its key does it once",
+    ),
 ]
 
 
@@ -42,6 +48,20 @@ def once(step: Step, key: str | None, request: object, act: Callable[[], str]) -
             "refused", f"The key {quoted(key)} was already used for something else.", "Use a new key."
         )
     return done.result
+
+
+def progress(step: Step, key: str) -> tuple[int, bytes]:
+    """For a long series under one key: how many items are done, and a running hash of them."""
+    done = step.get(DONE, b"\0" + key.encode())
+    return (0, b"") if done is None else (int(done.result), done.request)
+
+
+def advance(step: Step, key: str, count: int, running_hash: bytes) -> None:
+    name, done = b"\0" + key.encode(), _Done(request=running_hash, result=str(count))
+    if step.get(DONE, name) is None:
+        _remember(step, name, done)
+    else:
+        step.put(DONE, name, done)
 
 
 def _remember(step: Step, key: bytes, done: _Done) -> None:

@@ -49,6 +49,9 @@ def check_machine(runtime: Runtime) -> Iterator[Finding]:
         )
     else:
         yield Finding(level="ok", text=f"{free_bytes / 2**30:.1f} GiB of disk is free.")
+    if failed := runtime.refused["internal"]:
+        text = f"A bug kept the node from taking an envelope, {failed} times. Its sender still has it."
+        yield Finding(level="problem", text=text, fix="The log has the traceback; please report it.")
     now = as_time(runtime.clock.time_ms())
     if now.year < _EARLIEST_YEAR:
         yield Finding(level="problem", text=f"This machine's clock reads {now:%Y-%m-%d}.", fix=_SET_CLOCK)

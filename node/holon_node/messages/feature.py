@@ -7,19 +7,20 @@ from pydantic import BaseModel, ConfigDict, Field
 from holon_node.channels import outbox
 from holon_node.connections import peers
 from holon_node.connections.peers import Peer
-from holon_node.core import history
+from holon_node.core import history, series
 from holon_node.core.durations import duration_ms
+from holon_node.core.errors import HolonError
 from holon_node.core.events import event_at
 from holon_node.core.features import Feature
 from holon_node.core.grants import permits
 from holon_node.core.kinds import Arrival, EnvelopeKind, Refused
-from holon_node.core.once import OnceKey, once
+from holon_node.core.once import OnceKey, advance, once, progress
 from holon_node.core.operations import command
 from holon_node.core.reports import Duration, Reference, Report
 from holon_node.core.steps import Entry, Step
 from holon_protocol.connections import State
 from holon_protocol.messages import MESSAGE, MessageContent
-from holon_protocol.values import Data, Ordinal, Text, Value
+from holon_protocol.values import Count, Data, Ordinal, Text, Value
 
 BATCH = 1000
 
@@ -39,6 +40,11 @@ class Sent(Report):
     count: int
     peer: str
     permitted: bool  # as far as we know. If not, a `message.refused` event will follow
+
+
+class SentLines(Sent):
+    total: int  # in the series so far
+    hash: str  # under a key: tells whether a series that is sent again begins the same
 
 
 @command("send")
@@ -68,6 +74,30 @@ def send_many(
 ) -> Sent:
     """Sends up to 1,000 messages in order. All are stored here, or none is."""
     return _send_all(step, peer, messages, expires)
+
+
+@command("send_lines")
+def send_lines(
+    step: Step,
+    peer: Reference,
+    lines: Annotated[list[Text], Field(max_length=BATCH)],
+    *,
+    expires: Duration | None = None,
+    key: OnceKey | None = None,
+    start: Count = 0,
+) -> SentLines:
+    """Sends the next lines of a series. Under a `key`, `start` must be how many are stored already."""
+    total, running_hash = (start, b"") if key is None else progress(step, key)
+    if lines and start != total:
+        raise HolonError(
+            "refused", f"{total:,} lines are stored under that key by now.", "Run the command again."
+        )
+    sent = _send_all(step, peer, [Message.model_construct(text=line) for line in lines], expires)
+    if key is not None and lines:
+        for line in lines:
+            running_hash = series.extend(running_hash, sent.peer, line)
+        advance(step, key, total + len(lines), running_hash)
+    return SentLines(**dict(sent), total=total + len(lines), hash=running_hash.hex())
 
 
 def _send_all(step: Step, reference: str, messages: list[Message], expires: str | float | None) -> Sent:
@@ -114,7 +144,7 @@ def _refused(step: Step, refused: Refused[Value, MessageContent]) -> None:
 
 
 MESSAGES = Feature(
-    operations=(send, send_many),
+    operations=(send, send_many, send_lines),
     envelopes=(
         EnvelopeKind(MESSAGE, Value, MessageContent, _received, refusing=_refusing, refused=_refused),
     ),

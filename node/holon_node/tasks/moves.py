@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from holon_node.channels import outbox
-from holon_node.core.admissions import Proposal, objection_to
+from holon_node.connections import peers
+from holon_node.core.admissions import Objection, Proposal, objection_to
 from holon_node.core.errors import HolonError
-from holon_node.core.kinds import Origin
+from holon_node.core.kinds import Origin, Postpone, Refuse
 from holon_node.core.reports import as_rfc3339
-from holon_node.core.steps import Step
+from holon_node.core.steps import Scope, Step
 from holon_node.tasks import records, schemas
 from holon_node.tasks.records import Conditions, Rating, Record
 from holon_protocol import tasks
@@ -135,8 +136,22 @@ def _keep_header(step: Step, record: Record, made: Made, by: str) -> None:
 
 def admit(step: Step, proposal: Proposal, *, anyway: bool) -> None:
     """For our own offer or acceptance, where the owner has the last word."""
-    if not anyway and (objection := objection_to(step, proposal)) is not None:
+    if not anyway and (objection := objection_now(step, proposal)) is not None:
         raise HolonError("refused", objection.to_owner, "To go ahead all the same, give --anyway.")
+
+
+def objection_now(scope: Scope, proposal: Proposal) -> Objection | None:
+    """An offer may have waited while its sender was blocked, or lost the permission."""
+    if proposal.what == "working":
+        try:
+            peers.require(scope, proposal.peer, "task", proposal.domain)
+        except (Refuse, Postpone):
+            return Objection(
+                "not-allowed",
+                "the sender may no longer offer this",
+                "Its requester may no longer offer this.",
+            )
+    return objection_to(scope, proposal)
 
 
 def proposal(side: Side, peer: str, task_id: str, terms: Terms | Conditions) -> Proposal:

@@ -1,49 +1,52 @@
-"""Checks a result against the JSON Schema that its requester gave. jsonschema loads when first needed."""
+"""Checks a result against the JSON Schema that its requester gave.
 
-from typing import Any
+The check runs inside the writer, on text that a peer chose. So patterns go to an engine that takes
+linear time: with Python's, an innocent one can take years. The library loads when first needed.
+"""
 
-from holon_node.core.errors import HolonError, quoted
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from holon_node.core.errors import HolonError
+
+if TYPE_CHECKING:
+    from jsonschema_rs import Validator
 
 _LONGEST = 300
 
 
 def check_schema(schema: Any) -> None:
-    from jsonschema import Draft202012Validator, SchemaError
-
     try:
-        Draft202012Validator.check_schema(schema)
-    except SchemaError as error:
+        _compile(schema)
+    except ValueError as error:
         raise HolonError(
             "invalid",
-            f"The result schema is not valid at {error.json_path}: {error.message[:_LONGEST]}.",
-            'Write JSON Schema 2020-12, like {"type": "object", "required": ["litres"]}.',
+            f"The result schema is not valid at {_describe(error)}.",
+            'Write JSON Schema, like {"type": "object"}, with no look-around or back-reference in a pattern.',
         ) from None
-    for reference in _references(schema):
-        if not reference.startswith("#"):
-            raise HolonError(
-                "invalid",
-                f"The result schema refers to {quoted(reference)}, which would not be fetched.",
-                "Put the definition under $defs.",
-            )
 
 
 def mismatch(schema: Any, result: Any) -> str | None:
-    from jsonschema import Draft202012Validator
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-
     try:
-        # With no registry of its own, jsonschema would fetch a remote $ref.
-        error = next(Draft202012Validator(schema, registry=Registry()).iter_errors(result), None)
-    except (Unresolvable, RecursionError, ArithmeticError) as failure:
-        return f"the schema could not be applied: {str(failure)[:_LONGEST]}"
-    return None if error is None else f"{error.json_path[:_LONGEST]}: {error.message[-_LONGEST:]}"
+        _compile(schema).validate(result)
+    except ValueError as error:
+        return _describe(error)
+    return None
 
 
-def _references(schema: Any) -> list[str]:
-    if isinstance(schema, list):
-        return [found for each in schema for found in _references(each)]
-    if not isinstance(schema, dict):
-        return []
-    own = [schema[key] for key in ("$ref", "$dynamicRef") if isinstance(schema.get(key), str)]
-    return own + _references(list(schema.values()))
+def _compile(schema: Any) -> "Validator":
+    from jsonschema_rs import RegexOptions, validator_for
+
+    if not isinstance(schema, dict | bool):
+        raise ValueError("it must be an object")
+    return validator_for(schema, retriever=_fetch_nothing, pattern_options=RegexOptions())
+
+
+def _fetch_nothing(uri: str) -> NoReturn:
+    raise ValueError("it would not be fetched; put it under $defs")
+
+
+def _describe(error: ValueError) -> str:
+    parts = (
+        f"[{part}]" if isinstance(part, int) else f".{part}" for part in getattr(error, "instance_path", ())
+    )
+    return f"${''.join(parts)[:_LONGEST]}: {getattr(error, 'message', str(error))[-_LONGEST:]}"

@@ -10,7 +10,6 @@ from functools import partial
 import trio
 
 from holon_node.core import history
-from holon_node.core.admissions import objection_to
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.events import Filter, follow
 from holon_node.core.holons import all_holons
@@ -19,7 +18,7 @@ from holon_node.core.reports import TypedDomain
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Scope, Step
 from holon_node.core.transaction import Transaction
-from holon_node.tasks import moves, records, working
+from holon_node.tasks import records, working
 from holon_node.tasks.records import Claim, Record, TaskReference
 from holon_node.tasks.showing import Task, report
 from holon_protocol.tasks import OPEN, Move, Side, State
@@ -93,12 +92,8 @@ def claim(step: Step, id: TaskReference) -> Task:
         )
     fresh = Claim(server=server.token, idempotent=server.idempotent)
     if record.claim is None or record.state is not State.ACCEPTED or record.claim.server == server.token:
-        if record.state is State.OFFERED and (
-            objection := objection_to(
-                step, moves.proposal(Side.WORKER, record.peer, record.id, record.conditions)
-            )
-        ):
-            return report(step, working.end(step, record, Move.REJECT, Remark(text=objection.to_peer)))
+        if record.state is State.OFFERED and (reason := working.reason_to_reject(step, record)):
+            return report(step, working.end(step, record, Move.REJECT, Remark(text=reason)))
         return report(step, working.agree(step, record.changed(claim=fresh)))
     if not (_can_repeat(record) and server.idempotent and record.claim.attempts < ATTEMPTS):
         return report(step, _fail_cut_short(step, record))

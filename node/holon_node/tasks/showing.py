@@ -1,7 +1,7 @@
 """Tasks as the owner sees them."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import trio
 from pydantic import Field
@@ -16,6 +16,11 @@ from holon_node.tasks import moves, records
 from holon_node.tasks.records import Rating, Record, TaskReference
 from holon_protocol.tasks import NEGOTIATING, OPEN, Side, State
 from holon_protocol.terms import Remark, Work
+
+if TYPE_CHECKING:  # a caller may write the word, and validation turns it into a State
+    StateName = State | str
+else:
+    StateName = State
 
 PAGE_TASKS = 200
 PAGE_BYTES = 4 * 1024 * 1024
@@ -142,7 +147,7 @@ def list_tasks(
     scope: Scope,
     *,
     open: bool = False,
-    state: State | None = None,
+    state: StateName | None = None,
     peer: Reference | None = None,
     domain: TypedDomain | None = None,
     after: Annotated[str, Field(pattern=r"^[a-z0-9-]{1,64}$")] | None = None,
@@ -170,7 +175,7 @@ def list_tasks(
 
 @procedure("task.wait")
 async def wait(
-    call: Call, id: TaskReference, *, timeout: Duration | None = None, until: State | None = None
+    call: Call, id: TaskReference, *, timeout: Duration | None = None, until: StateName | None = None
 ) -> Task:
     """Returns when the task has ended, or is in the state `until`."""
     record = records.find(call.scope(), id)

@@ -32,6 +32,16 @@ def agree(step: Step, record: Record, text: str = "", *, anyway: bool = False) -
     )
 
 
+def reason_to_reject(step: Step, record: Record) -> str | None:
+    """For a program that accepts with nobody watching. The words are for the requester."""
+    if (deadline_ms := record.conditions.deadline_ms) is not None and step.time_ms >= deadline_ms:
+        return "the deadline had passed before the work could start"
+    objection = moves.objection_now(
+        step, moves.proposal(Side.WORKER, record.peer, record.id, record.conditions)
+    )
+    return None if objection is None else objection.to_peer
+
+
 def end(step: Step, record: Record, move: Move, remark: Remark) -> Record:
     return moves.make(
         step, record, move, Outcome(task=record.id, acceptance=record.course.acceptance), remark

@@ -123,3 +123,16 @@ async def test_a_burst_is_a_few_commits(cluster):
     assert all(
         each.machine.runtime.writer.commits - was < 15 for each, was in zip((a, b), before, strict=True)
     )
+
+
+async def test_a_bug_in_a_handler_loses_nothing_and_both_doctors_say_so(cluster, monkeypatch, caplog):
+    a, b = await cluster.pair()
+    with monkeypatch.context() as patched:
+        patched.setattr("holon_node.connections.peers.require", None)
+        await a.send("birch", "kept")
+        await settle(30)
+    assert any("acknowledges nothing" in each.text for each in (await a.machine.node.doctor()).findings)
+    assert not (await b.machine.node.doctor()).ok
+    caplog.clear()
+    await settle(90)
+    assert await b.texts() == ["kept"]

@@ -202,3 +202,24 @@ def test_a_command_on_a_running_node_imports_nothing_heavy(nodes):
     ).stderr
     modules = {line.rpartition("|")[2].strip() for line in imported.splitlines()}
     assert "typer" in modules and not modules & {"libp2p", "pydantic", "trio", "httpx", "rich", "lmdb"}
+
+
+def test_a_key_resumes_the_same_lines_and_refuses_others(nodes):
+    bed, tank = nodes
+
+    def send(lines, status=0):
+        return bed.run("send", "tank", "--lines", "--key", "log", stdin="\n".join(lines), status=status)
+
+    send("ab")
+    send("ab")
+    assert "1, after 2 earlier" in send("abc").stdout
+    for other in ("abXd", "ab"):
+        assert "other lines were already sent" in send(other, status=1).stderr
+    bed.delivered()
+    assert tank.received()[-3:] == ["a", "b", "c"] and tank.received().count("a") == 1
+
+
+def test_home_may_come_after_the_command(nodes):
+    subprocess.run(
+        [sys.executable, "-m", "holon_node", "status", "--home", nodes[0].home], env=environment(), check=True
+    )

@@ -138,3 +138,8 @@ async def test_open_tickets_are_bounded_and_spent_ones_make_room(two, monkeypatc
     await b.join(first.ticket)
     await a.invite()
     assert len(a.machine.store.tables["tickets"]) == 2
+
+
+async def test_joining_again_takes_no_permission_away(cluster):
+    a, b = await cluster.pair()
+    assert (await b.join((await a.invite()).ticket)).allowed == ("message", "task", "introduce")

@@ -192,3 +192,46 @@ async def test_a_plain_function_runs_off_the_event_loop(cluster):
     clock = trio.lowlevel.current_clock()
     clock.autojump_threshold, clock.rate = float("inf"), 1  # mock time would jump while the thread works
     assert (await outcome(a, {"bed": 1})).result is False
+
+
+@pytest.mark.parametrize("since", ["blocked", "revoked", "overdue"])
+async def test_an_offer_that_has_waited_is_checked_again(cluster, since):
+    a, b = await cluster.pair()
+    task = await a.task.offer("birch", "Water", domain="water", input={"bed": 1}, deadline="10m")
+    await settle(3600 if since == "overdue" else 1)
+    if since != "overdue":
+        await (b.disconnect("alder", block=True) if since == "blocked" else b.allow("alder", "message"))
+        with pytest.raises(HolonError, match="may no longer offer"):
+            await b.task.accept(task.id)
+    await start(cluster, b, water)
+    assert (await a.task.wait(task.id, timeout=60)).state == "rejected"
+
+
+@dataclass
+class Bed:
+    name: str
+
+    def __post_init__(self):
+        self.number = {"north": 1}[self.name]
+
+
+async def test_an_input_that_breaks_a_validator_is_rejected_and_serving_goes_on(cluster):
+    async def look(bed: Bed) -> int:
+        return bed.number
+
+    a, b = await cluster.pair()
+    await start(cluster, b, look)
+    assert (await outcome(a, {"bed": {"name": "south"}})).state == "rejected"
+    assert (await outcome(a, {"bed": {"name": "north"}})).result == 1
+
+
+async def test_a_callable_object_serves_too(cluster):
+    class Pump:
+        async def __call__(self, bed: int) -> int:
+            return bed
+
+    a, b = await cluster.pair()
+    await start(cluster, b, Pump())
+    clock = trio.lowlevel.current_clock()
+    clock.autojump_threshold, clock.rate = float("inf"), 1
+    assert (await outcome(a, {"bed": 4})).result == 4

@@ -196,7 +196,7 @@ async def test_a_countered_deadline_crosses_two_wrong_clocks(cluster):
 
 @pytest.mark.parametrize(
     ("result", "error"),
-    [({"litres": 4}, None), ({"litres": "some"}, "$.litres: 'some' is not of type 'number'")],
+    [({"litres": 4}, None), ({"litres": "some"}, '$.litres: "some" is not of type "number"')],
 )
 async def test_the_requester_checks_the_result_against_its_schema(cluster, result, error):
     a, b, task = await accepted(cluster, result_schema=LITRES)
@@ -207,7 +207,13 @@ async def test_the_requester_checks_the_result_against_its_schema(cluster, resul
 
 @pytest.mark.parametrize(
     ("schema", "error"),
-    [({"type": "litre"}, "not valid at"), ({"$ref": "http://127.0.0.1:9/s"}, "would not be fetched")],
+    [
+        ({"type": "litre"}, "not valid at"),
+        ({"$ref": "#/$defs/missing"}, "does not exist"),
+        ({"$ref": "#/required", "required": ["a"]}, "not valid at"),
+        ("{}", "must be an object"),
+        ({"$ref": "http://127.0.0.1:9/s"}, "would not be fetched"),
+    ],
 )
 async def test_a_bad_schema_is_refused_before_anything_is_offered(cluster, schema, error):
     a, _ = await cluster.pair()
@@ -215,11 +221,15 @@ async def test_a_bad_schema_is_refused_before_anything_is_offered(cluster, schem
         await a.task.offer("birch", "Water", domain="water", result_schema=schema)
 
 
-@pytest.mark.parametrize("schema", [{"$ref": "#"}, {"$ref": "#/$defs/missing"}])
-async def test_a_schema_that_cannot_be_applied_does_not_hold_up_the_result(cluster, schema):
+@pytest.mark.parametrize(
+    ("schema", "fits"),
+    [({"$ref": "#"}, True), ({"pattern": "^([a-z]+ ?)*$"}, False)],
+    ids=["endless", "backtracking"],
+)
+async def test_no_schema_holds_up_the_node(cluster, schema, fits):
     a, b, task = await accepted(cluster, result_schema=schema)
-    await b.task.complete(task.id, 1)
-    assert "could not be applied" in (await a.task.wait(task.id, timeout=5)).result_error
+    await b.task.complete(task.id, "watered all the beds in the garden " * 100 + ".")
+    assert ((await a.task.wait(task.id, timeout=5)).result_error is None) == fits
 
 
 async def test_a_follow_up_links_to_the_earlier_task(cluster):
