@@ -78,6 +78,7 @@ class Keyring:
     def __init__(self, seed):
         self._node_key = Key(seed)
         self._keys = {}
+        self._secrets = {}
 
     def node_key(self):
         return self._node_key
@@ -87,6 +88,12 @@ class Keyring:
 
     def save(self, key):
         self._keys[key.public] = key
+
+    def secrets(self, holon_id):
+        return self._secrets.get(holon_id, {})
+
+    def save_secrets(self, holon_id, secrets):
+        self._secrets[holon_id] = dict(secrets)
 
 
 class Wire:

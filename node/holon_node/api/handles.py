@@ -23,6 +23,9 @@ from holon_node.health import doctor, status
 from holon_node.holons import configuring, creating
 from holon_node.messages import feature as messages
 from holon_node.reputation import accounts, assessing, choosing, harm, portable, vouching
+from holon_node.sandbox import deploying, running, secrets
+from holon_node.sandbox import grants as granting
+from holon_node.sandbox import showing as plugins
 from holon_node.tasks import requesting, showing, working
 
 
@@ -62,6 +65,23 @@ class Harm(Handle):
     list = Method(harm.list_notices)
     forward = Method(harm.forward)
     dismiss = Method(harm.dismiss)
+class Plugins(Handle):
+    """`holon.plugin`."""
+
+    add = Method(deploying.add)
+    rollback = Method(deploying.rollback)
+    remove = Method(deploying.remove)
+    call = Method(running.call_plugin)
+    show = Method(plugins.show)
+    list = Method(plugins.list_plugins)
+
+
+class Secrets(Handle):
+    """`holon.secret`."""
+
+    set = Method(secrets.set_secret)
+    remove = Method(secrets.remove_secret)
+    list = Method(secrets.list_secrets)
 
 
 class Holon(Handle):
@@ -95,6 +115,18 @@ class Holon(Handle):
     config = Method(configuring.config)
     apply = Method(configuring.apply)
     recover = Method(holding.recover)
+    code = Method(running.code)
+    grants = Method(granting.list_grants)
+    grant = Method(granting.grant)
+    revoke = Method(granting.revoke)
+
+    @property
+    def plugin(self) -> Plugins:
+        return Plugins(self._transport, self._acting)
+
+    @property
+    def secret(self) -> Secrets:
+        return Secrets(self._transport, self._acting)
 
     @property
     def task(self) -> Tasks:
@@ -144,6 +176,7 @@ class Node(Handle):
     status = Method(status.status)
     doctor = Method(doctor.doctor)
     check = Method(configuring.check)
+    compiling = Method(running.compiling)
 
     def holon(self, name: str | None = None) -> Holon:
         """The holon with that name or id. None means the only one."""

@@ -8,6 +8,7 @@ from holon_node.health.feature import HEALTH
 from holon_node.holons.feature import HOLONS
 from holon_node.messages.feature import MESSAGES
 from holon_node.reputation.feature import REPUTATION
+from holon_node.sandbox.feature import SANDBOX
 from holon_node.tasks.feature import TASKS
 
 FEATURES = (
@@ -18,6 +19,7 @@ FEATURES = (
     MESSAGES,
     TASKS,
     REPUTATION,
+    SANDBOX,
     AUDIT,
     HEALTH,
 )

@@ -21,7 +21,7 @@ from holon_protocol.values import Count, Ordinal, check_data
 CAUSES = 200  # that one `why` follows
 
 
-def _check_label(label: str) -> str:
+def check_label(label: str) -> str:
     if not (0 < len(label) <= 64 and all(c.isalnum() or c in "._-:/" for c in label)):
         raise ValueError("use 1 to 64 letters, digits and . _ - : /, like bed.watered")
     return label
@@ -29,11 +29,11 @@ def _check_label(label: str) -> str:
 
 def _check_pattern(pattern: str) -> str:
     if pattern != "*":
-        _check_label(pattern.removesuffix("*"))
+        check_label(pattern.removesuffix("*"))
     return pattern
 
 
-Label = Annotated[str, AfterValidator(_check_label)]
+Label = Annotated[str, AfterValidator(check_label)]
 Pattern = Annotated[str, AfterValidator(_check_pattern), Field(description="A type, or a prefix and `*`")]
 
 

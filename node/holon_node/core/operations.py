@@ -12,7 +12,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.holons import find_holon
 from holon_node.core.problems import describe
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import OWNER, Scope, Step
+from holon_node.core.steps import OWNER, Cause, Scope, Step
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -28,6 +28,7 @@ class Call:
     runtime: Runtime
     acting: str | None = None
     source: str = OWNER
+    cause: Cause | None = None
 
     @cached_property
     def holon_id(self) -> str:
@@ -39,7 +40,7 @@ class Call:
     async def decide(self, decide: Callable[[Step], T]) -> T:
         holon_id = self.holon_id
         return await self.runtime.writer.decide(
-            lambda transaction: decide(Step(self.runtime, transaction, holon_id, self.source))
+            lambda transaction: decide(Step(self.runtime, transaction, holon_id, self.source, self.cause))
         )
 
 

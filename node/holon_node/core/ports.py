@@ -41,6 +41,11 @@ class Keyring(Protocol):
 
     def save(self, key: Key) -> None: ...
 
+    def secrets(self, holon_id: str) -> Mapping[str, str]:
+        """By name. They are kept with the keys, so that none is ever in the store."""
+
+    def save_secrets(self, holon_id: str, secrets: Mapping[str, str]) -> None: ...
+
 
 class Unreachable(Exception):
     """Its text says why, in words for the owner."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from holon_node.core.features import Feature, Features
+from holon_node.core.home import Home
 from holon_node.core.ports import Clock, Keyring, Network, Store
 from holon_node.core.signals import Signals
 from holon_node.core.tables import View
@@ -24,6 +25,7 @@ class Runtime:
         clock: Clock,
         random: Callable[[int], bytes],
         network: Network | None,
+        home: Home | None = None,
     ) -> None:
         self.features = Features(features)
         self.store = store
@@ -31,6 +33,7 @@ class Runtime:
         self.clock = clock
         self.random = random
         self.network = network  # None while a command works on a stopped node's home
+        self.home = home  # None in a simulation
         self.node = node_id_of(keys.node_key().public)
         self.view = View(store)
         self.writer = Writer(store)

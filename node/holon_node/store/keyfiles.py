@@ -1,9 +1,11 @@
-"""Private keys, one file each, readable by the owner only.
+"""Private keys, one file each, and each holon's secrets, readable by the owner only.
 
 They stay out of the database, where a removed value lingers in free pages.
 """
 
+import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from holon_node.core.errors import HolonError
@@ -33,6 +35,21 @@ class KeyFiles:
     def save(self, key: Key) -> None:
         self._write(self._path(key.public), key)
 
+    def secrets(self, holon_id: str) -> Mapping[str, str]:
+        path = self._secrets_path(holon_id)
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except FileNotFoundError:
+            return {}
+        except (OSError, ValueError, TypeError):
+            raise self._unusable(path, "it cannot be read") from None
+
+    def save_secrets(self, holon_id: str, secrets: Mapping[str, str]) -> None:
+        self._write_text(self._secrets_path(holon_id), json.dumps(secrets))
+
+    def _secrets_path(self, holon_id: str) -> Path:
+        return self._folder / f"{holon_id.removeprefix('did:key:')}.secrets"
+
     def _path(self, public: bytes) -> Path:
         return self._folder / f"{id_of(public).removeprefix('did:key:')}.key"
 
@@ -48,10 +65,13 @@ class KeyFiles:
         return Key(seed)
 
     def _write(self, path: Path, key: Key) -> None:
+        self._write_text(path, key.seed.hex())
+
+    def _write_text(self, path: Path, text: str) -> None:
         draft = path.with_suffix(".new")
         try:
             with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-                file.write(key.seed.hex() + "\n")
+                file.write(text + "\n")
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)

@@ -1,0 +1,114 @@
+"""Who a guest acts as, and what it may therefore do."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+from holon_node.core.errors import HolonError
+from holon_node.core.operations import Call
+from holon_node.core.steps import Scope
+from holon_node.sandbox import grants
+from holon_node.sandbox.grammar import covers, parse_grant
+from holon_plugins import Effect
+
+if TYPE_CHECKING:
+    from holon_node.sandbox.capabilities.sockets import Sockets
+
+EVENTS_AT_ONCE = 1000
+EVENTS_PER_S = 10
+
+Act = Callable[[], Awaitable[Any]]
+# Gets a function's name, its arguments, and the call itself to await. It may record the call before
+# and after, or give a result that it recorded earlier in its place.
+AroundOnce = Callable[[str, dict[str, Any], Act], Awaitable[Any]]
+
+
+class Denied(HolonError):
+    """`wanted` is the grant that would allow it, if there is one."""
+
+    def __init__(self, problem: str, fix: str = "", *, wanted: str | None = None) -> None:
+        super().__init__("refused", problem, fix)
+        self.wanted = wanted
+
+
+class Allowance:
+    """A token bucket for the events that one run, or one plugin, may record."""
+
+    def __init__(self) -> None:
+        self._left = float(EVENTS_AT_ONCE)
+        self._counted_at = trio.current_time()
+
+    def spend(self) -> None:
+        now = trio.current_time()
+        self._left = min(EVENTS_AT_ONCE, self._left + (now - self._counted_at) * EVENTS_PER_S)
+        self._counted_at = now
+        if self._left < 1:
+            rate = f"{EVENTS_AT_ONCE:,} at once, then {EVENTS_PER_S} a second"
+            raise HolonError("refused", f"It records events too fast: the limit is {rate}.", "Record fewer.")
+        self._left -= 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Caller:
+    """One run of code, or one call into a plugin."""
+
+    call: Call  # its holon, and the source and cause of what it records
+    name: str  # what errors call it
+    keeper: str  # whose `saved` it sees
+    granted: Callable[[Scope], Collection[str]]  # asked again on every call
+    how_to_grant: str  # the next step after a denial, with {grant} in it
+    holder: str | None = None  # a plugin's name; a denial then leaves a request for the owner
+    effect: Effect = "once"  # the most that it has declared
+    around_once: AroundOnce | None = None
+    within: tuple[str, ...] = ()  # the plugins that wait for this call to end
+    allowance: Allowance = field(default_factory=Allowance)
+    sockets: Sockets | None = None
+
+    @classmethod
+    def of_holder(cls, call: Call, holder: str, **more: Any) -> Caller:
+        return cls(
+            call=call,
+            name=holder,
+            keeper=f"plugin:{holder}",
+            granted=lambda scope: grants.granted_to(scope, holder),
+            how_to_grant=f"Its owner can allow it with: holon-node grant {holder} {{grant}}",
+            holder=holder,
+            **more,
+        )
+
+    def grants(self) -> Collection[str]:
+        return self.granted(self.call.scope())
+
+    def require(self, permission: str, scope: str | None = None) -> None:
+        if not covers(self.grants(), permission, scope):
+            raise self.lacking(permission if scope is None else f"{permission}:{scope}")
+
+    def lacking(self, grant: str, circumstance: str = "") -> Denied:
+        try:
+            grant = parse_grant(grant)
+        except ValueError as error:
+            return Denied(f"No grant can allow this: {error}.")
+        fix = self.how_to_grant.replace("{grant}", shlex.quote(grant))
+        return Denied(f"{circumstance}{self.name} lacks the grant {grant}.", fix, wanted=grant)
+
+    async def ask_owner(self, denial: Denied) -> None:
+        holder, grant = self.holder, denial.wanted
+        if holder and grant and grants.is_new_request(self.call.scope(), holder, grant):
+            await self.call.decide(lambda step: grants.request(step, holder, grant))
+
+    def check_may_change(self, name: str) -> None:
+        """Recovery repeats a `read` without asking, so the declaration is enforced where the host can tell."""
+        if self.effect == "read":
+            fix = 'Declare it with effect="idempotent" or effect="once".'
+            raise Denied(f'A function with effect="read" may not call {name}.', fix)
+
+    async def perform(self, name: str, arguments: dict[str, Any], effect: Effect, act: Act) -> Any:
+        """Every call that has passed its checks goes through here."""
+        if effect == "once" and self.around_once is not None:
+            return await self.around_once(name, arguments, act)
+        return await act()

@@ -1,0 +1,1 @@
+"""The functions that the host answers. Each checks its grant on every call."""

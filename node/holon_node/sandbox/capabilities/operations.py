@@ -1,0 +1,68 @@
+"""Calls one of the node's own operations for a guest, within the scopes of its grants."""
+
+from typing import Any
+
+from holon_node.connections import peers
+from holon_node.core.errors import HolonError
+from holon_node.core.events import Page
+from holon_node.core.operations import Operation
+from holon_node.sandbox.callers import Caller
+from holon_node.sandbox.exposed import EXPOSED
+from holon_node.sandbox.grammar import covers, scopes
+from holon_node.tasks import records as tasks
+
+
+async def operate(caller: Caller, operation: Operation[..., Any], arguments: dict[str, Any]) -> Any:
+    name, exposure = operation.name, EXPOSED[operation.name]
+    if caller.call.cause is not None:
+        arguments.pop("cause", None)  # code does not get to deny what woke it
+    checked = operation.check(arguments)
+    permission, granted = exposure.permission or name, caller.grants()
+    whole = covers(granted, permission)
+    if not whole:
+        _check_scope(caller, name, permission, checked)
+    if exposure.effect != "read":
+        caller.check_may_change(name)
+        caller.allowance.spend()
+
+    async def act() -> Any:
+        result = await operation.run(caller.call, arguments)
+        if isinstance(result, Page) and not whole:
+            readable = set(scopes(caller.grants(), "events"))
+            events = tuple(each for each in result.events if readable.intersection(each.streams))
+            result = result.model_copy(update={"events": events})
+        return operation.result.dump_python(result, mode="json")
+
+    return await caller.perform(name, arguments, exposure.effect, act)
+
+
+def _check_scope(caller: Caller, name: str, permission: str, given: dict[str, Any]) -> None:
+    scope, within = caller.call.scope(), scopes(caller.grants(), permission)
+    if name == "events" and given["stream"] is None and within:
+        return  # the page is filtered
+    if name == "send" and within:
+        # By id, since a second peer may claim a granted name.
+        wanted = peers.find_peer(scope, given["peer"]).id
+        if any([each.id for each in peers.matching(scope, reference)] == [wanted] for reference in within):
+            return
+        raise caller.lacking(f"send:{wanted}")
+    needed: list[str | None] = [None]
+    if name == "events":
+        needed = [given["stream"]]
+    elif name == "emit":
+        needed = list(given["streams"]) or [None]
+    elif name == "send":
+        needed = [given["peer"]]
+    elif name.startswith("task."):
+        needed = [_domain(caller, given) if within else given.get("domain")]
+    for each in needed:
+        caller.require(permission, each)
+
+
+def _domain(caller: Caller, given: dict[str, Any]) -> str | None:
+    if "id" not in given:
+        return given.get("domain")
+    try:
+        return tasks.find(caller.call.scope(), given["id"]).conditions.domain
+    except HolonError:  # it would tell of tasks in other domains
+        raise HolonError("unknown", "There is no such task.", "task.list(domain=...) lists them.") from None

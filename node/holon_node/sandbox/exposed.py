@@ -1,0 +1,27 @@
+"""The node's operations that code may call. One line here adds one, with its own name and signature."""
+
+from dataclasses import dataclass
+
+from holon_plugins import Effect
+
+
+@dataclass(frozen=True)
+class Exposure:
+    effect: Effect
+    permission: str | None = None  # the operation's name, if None
+
+
+_TASK_MOVES = "offer revise cancel input rate accept reject counter progress ask complete fail"
+
+EXPOSED = {
+    "events": Exposure("read"),
+    "why": Exposure("read", "events"),
+    "emit": Exposure("once"),
+    "send": Exposure("once"),
+    "peers": Exposure("read"),
+    "trust": Exposure("read"),
+    "task.show": Exposure("read"),
+    "task.list": Exposure("read"),
+    "task.wait": Exposure("read"),
+    **{f"task.{move}": Exposure("once") for move in _TASK_MOVES.split()},
+}

@@ -1,0 +1,142 @@
+"""How a grant to code is written, `PERMISSION` or `PERMISSION:SCOPE`, and its one spelling."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field
+
+from holon_node.audit.reading import check_label
+from holon_node.core.errors import quoted
+from holon_node.core.grants import permits
+from holon_node.core.reports import tidy, tidy_lower
+from holon_node.sandbox.exposed import EXPOSED
+from holon_plugins import did_you_mean
+from holon_protocol.charters import check_domain
+
+GRANT_BYTES = 300
+GRANTS = 100  # for one holder
+
+_PORTS = {"http": 80, "https": 443}
+_HOST = re.compile(r"[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9])?|[0-9a-f:.]{2,45}")
+_SECRET = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,63}")
+_PLUGINS = re.compile(r"plugins(\.[a-z][a-z0-9_]*(\.[A-Za-z]\w*)?)?", re.ASCII)
+
+
+def covers(granted: Collection[str], permission: str, scope: str | None = None) -> bool:
+    """A permission covers those below it: `plugins.tally` covers `plugins.tally.add`."""
+    while permission and not permits(granted, permission, scope):
+        permission = permission.rpartition(".")[0]
+    return bool(permission)
+
+
+def scopes(granted: Collection[str], permission: str) -> list[str]:
+    """Those that the permission, or one above it, is granted for."""
+    split = (each.partition(":") for each in granted)
+    return [scope for name, _, scope in split if scope and covers((name,), permission)]
+
+
+def endpoint(host: str, port: int) -> str:
+    host = host.lower().strip("[]")
+    if not _HOST.fullmatch(host) or not 0 < port < 65536:
+        raise ValueError("name one host, in ASCII and with no wildcard, and a port from 1 to 65535")
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def origin(scheme: str, host: str, port: int | None) -> str:
+    if scheme not in _PORTS:
+        raise ValueError("a URL must start with https:// or http://")
+    usual = _PORTS[scheme]
+    return f"{scheme}://{endpoint(host, usual if port is None else port).removesuffix(f':{usual}')}"
+
+
+def _origin(typed: str) -> str:
+    url = urlsplit(typed)
+    if url.scheme in _PORTS and (url.path.strip("/") or url.query or url.username):
+        raise ValueError("a grant covers a whole origin, so leave out the path, the query and any login")
+    return origin(url.scheme, url.hostname or "", url.port)
+
+
+def _endpoint(typed: str) -> str:
+    host, _, port = typed.rpartition(":")
+    return endpoint(host, int(port) if port.isdecimal() else 0)
+
+
+def _folder(typed: str) -> str:
+    if not (path := Path(os.path.expanduser(typed))).is_absolute():  # noqa: PTH111
+        raise ValueError("give the folder's whole path")
+    return os.path.normpath(path)
+
+
+def _argv(typed: str) -> str:
+    program, *arguments = shlex.split(typed)
+    if program in ("*", "...") or ("/" in program and not program.startswith("/")):
+        raise ValueError("name the program, bare or by its whole path")
+    if "..." in arguments[:-1]:
+        raise ValueError("... may stand only at the end")
+    return " ".join(each if each == "*" else shlex.quote(each) for each in (program, *arguments))
+
+
+def check_secret_name(name: str) -> str:
+    if not _SECRET.fullmatch(name):
+        raise ValueError("a secret's name is up to 64 letters, digits and _ . -, like WEATHER_KEY")
+    return name
+
+
+def _secret(typed: str) -> str:
+    name, _, where = typed.partition("@")
+    if not where:
+        raise ValueError("say after @ where the secret may go: an origin, HOST:PORT or a program")
+    where = _origin(where) if "://" in where else _endpoint(where) if ":" in where else where
+    return f"{check_secret_name(name)}@{where}"
+
+
+# Each with how its scope is read, and an example if it must have one.
+_SCOPED: dict[str, tuple[Callable[[str], str], str]] = {
+    "events": (check_label, ""),
+    "emit": (check_label, ""),
+    "send": (tidy, ""),
+    "task": (lambda typed: check_domain(tidy_lower(typed)), ""),
+    "http": (_origin, "http:https://example.org"),
+    "files": (_folder, "files.read:/srv/reports"),
+    "socket": (_endpoint, "socket:192.168.1.20:7000"),
+    "command": (_argv, "'command:git log *'"),
+    "secret": (_secret, "secret:WEATHER_KEY@https://example.org"),
+}
+PERMISSIONS = sorted(
+    {"saved", "timers", "plugins", "files.read", "files.write", *_SCOPED}
+    | {each.permission or name for name, each in EXPOSED.items()}
+)
+
+
+def parse_grant(typed: str) -> str:
+    """Raises ValueError."""
+    permission, colon, scope = (part.strip() for part in typed.partition(":"))
+    if permission in _PORTS and scope.startswith("//"):  # a bare URL can mean only one thing
+        permission, scope = "http", typed.strip()
+    if permission not in PERMISSIONS and not _PLUGINS.fullmatch(permission):
+        families = ", ".join(sorted({each.partition(".")[0] for each in PERMISSIONS}))
+        near = did_you_mean(permission, PERMISSIONS)
+        raise ValueError(f"{quoted(typed)} is not a grant{near}; they start with {families}")
+    read, example = _SCOPED.get(permission.partition(".")[0], (None, ""))
+    try:
+        if not typed.isprintable():
+            raise ValueError("it has a character that cannot be shown")
+        if not colon and not example:
+            return permission
+        if read is None or not scope:
+            raise ValueError("it needs a scope after the colon" if read else "it takes no scope")
+        if len((grant := f"{permission}:{read(scope)}").encode()) > GRANT_BYTES:
+            raise ValueError(f"it is longer than {GRANT_BYTES} bytes")
+    except ValueError as error:
+        like = f"; write it like {example}" if example else ""
+        raise ValueError(f"{quoted(typed)} is not a grant: {error}{like}") from None
+    return grant
+
+
+Grant = Annotated[str, Field(max_length=2 * GRANT_BYTES), AfterValidator(parse_grant)]
+Grants = Annotated[list[Grant], Field(max_length=GRANTS)]

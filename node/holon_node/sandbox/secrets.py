@@ -1,0 +1,49 @@
+"""`secret set`, `list` and `remove`. The history learns a secret's name, and never its value."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from holon_node.core import history
+from holon_node.core.errors import HolonError
+from holon_node.core.operations import Call, procedure, query
+from holon_node.core.steps import Entry, Scope
+from holon_node.sandbox.grammar import check_secret_name
+from holon_protocol.values import Text
+
+SECRETS = 100
+SECRET_CHARACTERS = 16_384
+
+SecretName = Annotated[str, AfterValidator(check_secret_name)]
+
+
+@procedure("secret.set")
+async def set_secret(
+    call: Call, name: SecretName, value: Annotated[Text, Field(min_length=1, max_length=SECRET_CHARACTERS)]
+) -> list[str]:
+    """Keeps a secret beside the holon's keys, and returns the names of all."""
+    secrets = {**call.runtime.keys.secrets(call.holon_id), name: value}
+    if len(secrets) > SECRETS:
+        raise HolonError("refused", f"A holon may keep {SECRETS} secrets.", "Remove one first.")
+    return await _keep(call, secrets, "secret.set", name)
+
+
+@procedure("secret.remove")
+async def remove_secret(call: Call, name: SecretName) -> list[str]:
+    """Forgets a secret, and returns the names of the others."""
+    secrets = dict(call.runtime.keys.secrets(call.holon_id))
+    if secrets.pop(name, None) is None:
+        raise HolonError("unknown", f"There is no secret called {name}.", "`holon-node secret list` lists them.")
+    return await _keep(call, secrets, "secret.removed", name)
+
+
+@query("secret.list")
+def list_secrets(scope: Scope) -> list[str]:
+    """The names of the holon's secrets. Nothing gives a value back."""
+    return sorted(scope.runtime.keys.secrets(scope.id))
+
+
+async def _keep(call: Call, secrets: dict[str, str], event_type: str, name: str) -> list[str]:
+    call.runtime.keys.save_secrets(call.holon_id, secrets)
+    await call.decide(lambda step: history.record(step, Entry(event_type, {"name": name}, ("config",))))
+    return sorted(secrets)

@@ -1,0 +1,48 @@
+"""The build hook that makes the CPython component. Git holds its source, and the wheel the result."""
+
+import hashlib
+import shutil
+import subprocess
+import sys
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+PACKAGE = Path(__file__).parent / "holon_plugins"
+COMPONENT = PACKAGE / "python.wasm"
+STAMP = PACKAGE / "python.wasm.source"
+
+# The tool's script need not be on PATH in a build environment.
+_TOOL = "import sys, componentize_py; sys.exit(componentize_py.script())"
+
+
+class GuestHook(BuildHookInterface):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        # Builds are not byte-identical, so a needless one would also cost a needless compile.
+        stamp = _stamp()
+        if not (COMPONENT.exists() and STAMP.exists() and STAMP.read_text() == stamp):
+            self.app.display_waiting("Building the sandbox's Python component")
+            _build()
+            STAMP.write_text(stamp)
+
+
+def _stamp() -> str:
+    digest = hashlib.sha256(version("componentize-py").encode())
+    for path in [PACKAGE / "plugin.wit", *sorted((PACKAGE / "guest").rglob("*.py"))]:
+        digest.update(f"\0{path.relative_to(PACKAGE)}\0".encode() + path.read_bytes())
+    return digest.hexdigest()
+
+
+def _build() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        guest = shutil.copytree(
+            PACKAGE / "guest", Path(scratch, "guest"), ignore=shutil.ignore_patterns("__pycache__")
+        )
+        world = ["-d", str(PACKAGE / "plugin.wit"), "-w", "python"]
+        command = [sys.executable, "-c", _TOOL, *world, "componentize", "-p", str(guest), "app"]
+        subprocess.run([*command, "-o", "python.wasm"], cwd=scratch, check=True)
+        # A running node may be reading the old one.
+        Path(shutil.move(Path(scratch, "python.wasm"), COMPONENT.with_suffix(".wasm.new"))).replace(COMPONENT)

@@ -1,0 +1,90 @@
+"""Native code for components: compiled once on each machine, in a subprocess, and kept in a folder.
+
+Compiling in this process would leave some 300 MB resident.
+"""
+
+import hashlib
+import logging
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import trio
+
+from holon_plugins import limits
+from holon_plugins.errors import Failure
+
+T = TypeVar("T")
+
+# The compiler's exit status when the fault is the component's.
+REJECTED = 3
+
+log = logging.getLogger(__name__)
+
+
+class Cache:
+    def __init__(self, folder: Path, lockstep: bool) -> None:
+        self.folder = folder
+        self._lockstep = lockstep
+        self._began: dict[Path, tuple[str, float]] = {}
+
+    def compiling(self) -> dict[str, float]:
+        """What is being compiled, with the seconds that it has taken so far."""
+        return {label: time.monotonic() - began for label, began in self._began.values()}
+
+    async def offload(self, work: Callable[..., T], *arguments: Any) -> T:
+        return work(*arguments) if self._lockstep else await trio.to_thread.run_sync(work, *arguments)
+
+    async def load(self, content: bytes | Path, label: str, settings: str, read: Callable[[Path], T | None]) -> T:
+        """`read` gives None for a file that is missing, damaged or made for another processor."""
+        path = await self.offload(self._path, content, settings)
+        if (found := await self.offload(read, path)) is None:
+            log.info("Compiling %s for this machine. This happens once.", label)
+            self._began[path] = label, time.monotonic()
+            try:
+                await self._compile(content, path)
+            finally:
+                self._began.pop(path, None)
+            if (found := await self.offload(read, path)) is None:
+                raise self._unusable("what was compiled cannot be loaded")
+        return found
+
+    def _path(self, content: bytes | Path, settings: str) -> Path:
+        digest = hashlib.sha256(f"{settings} {platform.machine()} ".encode())
+        try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Whoever can write here can run native code as this user.
+            self.folder.chmod(0o700)
+        except OSError as error:
+            raise self._unusable(error.strerror or "") from None
+        if isinstance(content, Path):
+            with content.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+        else:
+            digest.update(content)
+        return self.folder / f"{digest.hexdigest()}.cwasm"
+
+    async def _compile(self, content: bytes | Path, path: Path) -> None:
+        source, given = (str(content), b"") if isinstance(content, Path) else ("-", content)
+        # -P, so that no file in the current folder can pass for a module.
+        command = [sys.executable, "-P", "-m", "holon_plugins.engine.compiler", source, str(path)]
+        if self._lockstep:
+            done = subprocess.run(command, input=given, capture_output=True, check=False)  # noqa: ASYNC221
+        else:
+            done = await trio.run_process(command, stdin=given, capture_stderr=True, check=False)
+        said = done.stderr.decode(errors="replace").strip()
+        if done.returncode == REJECTED:
+            raise Failure("invalid", f"It is not a valid WebAssembly component: {said[:300]}. Build it again.")
+        if done.returncode < 0:
+            bounds = f"It may take {limits.COMPILE_S // 60} minutes, and Python needs 400 MB of free memory."
+            raise Failure("unavailable", f"The compiler was ended by signal {-done.returncode}. {bounds}")
+        if done.returncode != 0:
+            raise self._unusable(said.rpartition("\n")[2][:300])
+
+    def _unusable(self, why: str) -> Failure:
+        fix = "Free some space there, or choose another cache folder."
+        return Failure("unavailable", f"Compiled code cannot be kept in {self.folder}: {why}. {fix}")

@@ -1,0 +1,77 @@
+"""What a plugin's file declares. The manifest is made from this."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_EFFECTS = ("read", "idempotent", "once")
+
+
+@dataclass
+class Declared:
+    functions: dict[str, tuple[Callable[..., Any], str]] = field(default_factory=dict)
+    handlers: dict[str, tuple[Callable[..., Any], dict[str, Any]]] = field(default_factory=dict)
+    needs: list[dict[str, str]] = field(default_factory=list)
+    persists: str = ""
+
+
+declared = Declared()
+
+
+def _name_of(target: Callable[..., Any]) -> str:
+    name = target.__name__
+    if name in declared.functions or name in declared.handlers:
+        raise TypeError(f"{name} is declared twice; give each function and handler its own name")
+    return name
+
+
+def function(*misplaced: object, effect: Literal["read", "idempotent", "once"] | None = None) -> Callable[[F], F]:
+    """Offers a function to callers.
+
+    `effect` is "read" if it changes nothing, "idempotent" if repeating it is harmless, and else "once".
+    """
+    if misplaced or effect not in _EFFECTS:
+        raise TypeError('say what it does: @function(effect="read"), effect="idempotent" or effect="once"')
+
+    def declare(target: F) -> F:
+        declared.functions[_name_of(target)] = (target, str(effect))
+        return target
+
+    return declare
+
+
+def _handler(target: F, **trigger: Any) -> F:
+    declared.handlers[_name_of(target)] = (target, trigger)
+    return target
+
+
+def on_start(target: F) -> F:
+    """Runs each time an instance starts, before any call."""
+    return _handler(target, on="start")
+
+
+def every(*, seconds: float) -> Callable[[F], F]:
+    """Runs when the plugin is mounted, and again `seconds` after each run."""
+    return lambda target: _handler(target, on="interval", seconds=seconds)
+
+
+def on_timer(target: F) -> F:
+    """Gets the name of each timer that comes due. `timers.set(name, after)` sets one."""
+    return _handler(target, on="timer")
+
+
+def on_data(target: F) -> F:
+    """Gets a watched socket and the bytes that arrived on it; b"" once it has closed."""
+    return _handler(target, on="data")
+
+
+def needs(*grants: str, why: str = "") -> None:
+    """Asks the owner for grants, such as "http:https://example.org"."""
+    declared.needs.extend({"grant": grant, "why": why} for grant in grants)
+
+
+def persists(what: str) -> None:
+    """Tells the owner what the plugin keeps in `saved`."""
+    declared.persists = what

@@ -1,0 +1,25 @@
+"""What a guest may use."""
+
+from dataclasses import dataclass
+
+SOURCE_BYTES = 256 * 1024
+COMPONENT_BYTES = 10 * 1024 * 1024
+MANIFEST_BYTES = 128 * 1024
+VALUE_BYTES = 1024 * 1024  # the arguments or the result of one call, as JSON
+HOST_CALL_BYTES = 6 * 1024 * 1024
+LIST_ITEMS = 200_000  # in all the lists of one result of a compiled plugin
+OUTPUT_KEPT = 64 * 1024  # characters
+OUTPUT_FLOOD = 1024 * 1024
+OUTPUT_WRITES = 10_000
+STACK_BYTES = 1024 * 1024
+COMPILE_S = 600
+CACHE_BYTES = 512 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Limits:
+    """CPU and time are for one run or call. Memory is for the instance."""
+
+    cpu_s: float = 5.0
+    time_s: float = 30.0
+    memory_mib: int = 64

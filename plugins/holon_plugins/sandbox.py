@@ -1,0 +1,176 @@
+"""Runs code in a fresh instance, and loads plugins into lasting ones."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import trio
+
+from holon_plugins import limits
+from holon_plugins.cache import Cache
+from holon_plugins.errors import Failure
+from holon_plugins.files import PluginFile
+from holon_plugins.guests import CompiledGuest, PythonGuest, ask_python, check_size
+from holon_plugins.jobs import Host, Job, Usage
+from holon_plugins.limits import Limits
+from holon_plugins.manifests import Handler, Manifest
+from holon_plugins.shapes import Mismatch, check
+
+if TYPE_CHECKING:
+    from holon_plugins.engine.instances import Engine, Instance
+
+T = TypeVar("T")
+
+PYTHON = Path(__file__).with_name("python.wasm")
+
+
+def _new_engine() -> Engine:
+    from holon_plugins.engine.instances import Engine
+
+    return Engine()
+
+
+class Sandbox:
+    """`offered` names the host's functions that Python guests see. `lockstep` is for a simulated clock."""
+
+    def __init__(self, cache: Path, *, offered: Sequence[str] = (), lockstep: bool = False) -> None:
+        self.cache = Cache(cache, lockstep)
+        self._offered = list(offered)
+        self._lockstep = lockstep
+        self._preparing = trio.Lock()
+        self._engine: Engine | None = None
+        self._python: Any = None
+
+    async def run(
+        self,
+        source: str,
+        host: Host,
+        allowed: Limits,
+        usage: Usage,
+        *,
+        file: str = "<code>",
+        variables: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """The value of the code's last expression. Raises Failure."""
+        request = self._request(source, file, variables or {})
+        instance = await self._instance_of_python()
+        job = Job(host, allowed, usage, self._lockstep)
+
+        def work() -> Any:
+            try:
+                instance.start(job)
+                return ask_python(instance, job, "run", request)
+            finally:
+                instance.close()
+
+        return await job.run(work)
+
+    async def prepare(self, file: PluginFile) -> None:
+        """Does the compiling that `load` would. Raises Failure."""
+        await (self._instance_of_python() if file.kind == "python" else self._instance_of_compiled(file))
+
+    async def load(self, file: PluginFile, host: Host, allowed: Limits, usage: Usage) -> Plugin:
+        """A new instance of the plugin, which the caller closes. Raises Failure."""
+        guest: PythonGuest | CompiledGuest
+        if file.kind == "python":
+            request = self._request(file.source(), f"{file.name}.py", {})
+            instance = await self._instance_of_python()
+            guest = PythonGuest(instance, request)
+        else:
+            instance = await self._instance_of_compiled(file)
+            guest = CompiledGuest(instance)
+        job = Job(host, allowed, usage, self._lockstep)
+
+        def work() -> Manifest:
+            instance.start(job)
+            return guest.load(job)
+
+        try:
+            return Plugin(await job.run(work), instance, guest, self._lockstep)
+        except BaseException:
+            instance.close()
+            raise
+
+    def _request(self, source: str, file: str, variables: Mapping[str, Any]) -> str:
+        if len(source.encode(errors="replace")) > limits.SOURCE_BYTES:
+            raise Failure("invalid", f"The code is longer than {limits.SOURCE_BYTES >> 10} KiB. Split it up.")
+        return json.dumps({"source": source, "file": file, "offered": self._offered, "variables": variables})
+
+    async def _prepared_engine(self) -> Engine:
+        if self._engine is None:
+            async with self._preparing:
+                self._engine = self._engine or await self.cache.offload(_new_engine)
+        return self._engine
+
+    async def _instance_of_compiled(self, file: PluginFile) -> Instance:
+        engine = await self._prepared_engine()
+        label = f"{file.name}.wasm"
+        return engine.instance(await self.cache.load(file.content, label, engine.fingerprint, engine.read))
+
+    async def _instance_of_python(self) -> Instance:
+        engine = await self._prepared_engine()
+        if self._python is None:
+            async with self._preparing:
+                if not PYTHON.exists():
+                    raise Failure("unavailable", f"{PYTHON} is missing. Install the package again.")
+                self._python = self._python or await self.cache.load(
+                    PYTHON, "Python", engine.fingerprint, engine.read
+                )
+        return engine.instance(self._python)
+
+
+class Plugin:
+    """A live instance. It takes one call at a time, and is not `alive` once one was cut short."""
+
+    def __init__(
+        self, manifest: Manifest, instance: Instance, guest: PythonGuest | CompiledGuest, lockstep: bool
+    ) -> None:
+        self.manifest = manifest
+        self._instance = instance
+        self._guest = guest
+        self._lockstep = lockstep
+        self._busy = False
+
+    @property
+    def alive(self) -> bool:
+        return self._instance.alive
+
+    async def call(
+        self, name: str, arguments: Mapping[str, Any], host: Host, allowed: Limits, usage: Usage
+    ) -> Any:
+        """Checks the arguments, calls, and checks the result. Raises Failure."""
+        function = self.manifest.function(name)
+
+        def work(job: Job) -> Any:
+            check_size(json.dumps(arguments, ensure_ascii=False), "The arguments are")
+            result = self._guest.invoke(job, name, function.bind(arguments))
+            try:
+                check(function.result, result, "its result")
+            except Mismatch as mismatch:
+                raise Failure("exception", f"It broke its own signature: {mismatch}.") from None
+            return result
+
+        return await self._run(work, Job(host, allowed, usage, self._lockstep))
+
+    async def handle(
+        self, handler: Handler, arguments: dict[str, Any], host: Host, allowed: Limits, usage: Usage
+    ) -> None:
+        job = Job(host, allowed, usage, self._lockstep)
+        await self._run(lambda job: self._guest.invoke(job, handler.name, arguments), job)
+
+    async def _run(self, work: Callable[[Job], T], job: Job) -> T:
+        if self._busy or not self.alive:
+            raise RuntimeError("the instance is in use, or has ended")
+        self._busy = True
+        try:
+            return await job.run(lambda: work(job))
+        finally:
+            self._busy = False
+
+    def close(self) -> None:
+        if self._busy:  # freeing a store under a running guest would crash the process
+            raise RuntimeError("the instance is in use")
+        self._instance.close()
