@@ -7,8 +7,11 @@ import trio
 import trio.testing
 
 from tests.kit.cluster import Cluster
+from tests.needs import REPOSITORY
 
 SEED = int(os.environ.get("HOLON_TEST_SEED", "1"))
+# Kept between runs, so that only the first compiles the sandbox's Python.
+os.environ["HOLON_CACHE"] = str(REPOSITORY / ".sandbox_cache")
 
 
 def run_on_mock_time(test, *, clock, instruments):

@@ -26,7 +26,7 @@ __all__ = [
     "Refusal",
     "Sandbox",
     "Usage",
-    "by_name",
     "bundled",
+    "by_name",
     "did_you_mean",
 ]

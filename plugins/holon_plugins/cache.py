@@ -39,7 +39,9 @@ class Cache:
     async def offload(self, work: Callable[..., T], *arguments: Any) -> T:
         return work(*arguments) if self._lockstep else await trio.to_thread.run_sync(work, *arguments)
 
-    async def load(self, content: bytes | Path, label: str, settings: str, read: Callable[[Path], T | None]) -> T:
+    async def load(
+        self, content: bytes | Path, label: str, settings: str, read: Callable[[Path], T | None]
+    ) -> T:
         """`read` gives None for a file that is missing, damaged or made for another processor."""
         path = await self.offload(self._path, content, settings)
         if (found := await self.offload(read, path)) is None:
@@ -78,7 +80,9 @@ class Cache:
             done = await trio.run_process(command, stdin=given, capture_stderr=True, check=False)
         said = done.stderr.decode(errors="replace").strip()
         if done.returncode == REJECTED:
-            raise Failure("invalid", f"It is not a valid WebAssembly component: {said[:300]}. Build it again.")
+            raise Failure(
+                "invalid", f"It is not a valid WebAssembly component: {said[:300]}. Build it again."
+            )
         if done.returncode < 0:
             bounds = f"It may take {limits.COMPILE_S // 60} minutes, and Python needs 400 MB of free memory."
             raise Failure("unavailable", f"The compiler was ended by signal {-done.returncode}. {bounds}")

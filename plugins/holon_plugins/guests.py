@@ -30,7 +30,9 @@ class _Raised(BaseModel):
 
 def check_size(text: str, what: str) -> str:
     if len(text) > limits.VALUE_BYTES:
-        raise Failure("invalid", f"{what} larger than {limits.VALUE_BYTES >> 20} MiB as JSON. Use smaller parts.")
+        raise Failure(
+            "invalid", f"{what} larger than {limits.VALUE_BYTES >> 20} MiB as JSON. Use smaller parts."
+        )
     return text
 
 
@@ -43,7 +45,9 @@ def ask_python(instance: Instance, job: Job, export: str, request: str) -> Any:
             return answer["value"]
         raised = _Raised.model_validate(answer["error"])
     except (ValueError, KeyError, TypeError) as error:
-        raise Failure("invalid", f"Its result cannot be read: {str(error)[:200]}. Return plain data.") from None
+        raise Failure(
+            "invalid", f"Its result cannot be read: {str(error)[:200]}. Return plain data."
+        ) from None
     message = raised.message
     if raised.kind == "memory":
         instance.close()
@@ -87,14 +91,18 @@ class CompiledGuest:
         names = {each["name"] for each in (*functions, *handlers)}
         self._exports = self._instance.exports(names)
         if missing := sorted(names - set(self._exports)):
-            raise Failure("invalid", f"Its manifest names {missing[0][:64]}, but it exports no such function.")
+            raise Failure(
+                "invalid", f"Its manifest names {missing[0][:64]}, but it exports no such function."
+            )
         for each in functions:
             export = self._exports[each["name"]]
             each["parameters"] = [{"name": k, "type": codec.shape} for k, codec in export.parameters.items()]
             each["result"] = export.result.shape
         manifest = read_manifest(described)
         for handler in manifest.handlers:
-            takes = {k: codec.shape.get("type") for k, codec in self._exports[handler.name].parameters.items()}
+            takes = {
+                k: codec.shape.get("type") for k, codec in self._exports[handler.name].parameters.items()
+            }
             if takes != (wanted := _HANDLERS_TAKE.get(handler.on, {})):
                 raise Failure("invalid", f"The handler {handler.name} must take {wanted or 'nothing'}.")
         return manifest

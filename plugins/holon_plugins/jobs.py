@@ -60,17 +60,17 @@ class Job:
         message = None
         try:
             with trio.move_on_after(self.allowed.time_s) as limit:
-                while not isinstance(message := await self._receive(), outcome.Outcome):
+                while not isinstance(message := await self._receive(), outcome.Value | outcome.Error):
                     self._to_guest.put(await self._answer(*message, deadline=limit.deadline))
                 result: T = message.unwrap()
                 return result
             raise self._out_of_time("It was stopped")
         finally:
-            if not isinstance(message, outcome.Outcome):
+            if not isinstance(message, outcome.Value | outcome.Error):
                 self._abandoned = True
                 self._to_guest.put(_NOTHING)
                 with trio.CancelScope(shield=True):
-                    while not isinstance(await self._receive(), outcome.Outcome):
+                    while not isinstance(await self._receive(), outcome.Value | outcome.Error):
                         pass
 
     async def _receive(self) -> Any:
@@ -125,7 +125,9 @@ class Job:
     def ask(self, name: str, text: str) -> str:
         self.check()
         if len(text) > limits.HOST_CALL_BYTES:
-            return _refusing("limit", f"A call may carry {limits.HOST_CALL_BYTES >> 20} MiB. Send it in parts.")
+            return _refusing(
+                "limit", f"A call may carry {limits.HOST_CALL_BYTES >> 20} MiB. Send it in parts."
+            )
         try:
             arguments = from_json(text, allow_inf_nan=False, cache_strings=False)
         except ValueError as error:

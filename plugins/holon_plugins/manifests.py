@@ -126,7 +126,9 @@ class Manifest(_Part):
 
 def read_manifest(described: Any) -> Manifest:
     if len(json.dumps(described)) > limits.MANIFEST_BYTES:
-        raise Failure("invalid", f"Its manifest is larger than {limits.MANIFEST_BYTES >> 10} KiB. Split it up.")
+        raise Failure(
+            "invalid", f"Its manifest is larger than {limits.MANIFEST_BYTES >> 10} KiB. Split it up."
+        )
     try:
         return Manifest.model_validate(described)
     except ValidationError as error:

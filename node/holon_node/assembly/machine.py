@@ -43,7 +43,13 @@ async def open_node(home: Home, listening: Listening | None) -> AsyncIterator[Ru
         store = stack.enter_context(closing(Database(home.store, Features(FEATURES).tables)))
         network = await _listen(stack, home, keys.node_key(), wanted, listening.mdns) if listening else None
         runtime = Runtime(
-            FEATURES, store=store, keys=keys, clock=SystemClock(), random=os.urandom, network=network, home=home
+            FEATURES,
+            store=store,
+            keys=keys,
+            clock=SystemClock(),
+            random=os.urandom,
+            network=network,
+            home=home,
         )
         yield await stack.enter_async_context(running(runtime))
 

@@ -9,7 +9,7 @@ from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.kinds import Postpone
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import OWNER, Scope, Step
+from holon_node.core.steps import NODE, Scope, Step
 from holon_node.core.tables import number_key, number_table, tuple_table
 from holon_protocol.channels import Position
 from holon_protocol.envelopes import SALT_BYTES, Body, Envelope, seal
@@ -148,7 +148,7 @@ def check_not_held(scope: Scope) -> None:
 
 
 def _check_room(step: Step, channel: Sending) -> None:
-    if step.source == OWNER:
+    if step.source != NODE and not step.source.startswith("did:"):  # the owner, or code of theirs
         check_not_held(step)
         if channel.undelivered >= ENVELOPES or channel.waiting_bytes >= BYTES:
             raise HolonError(

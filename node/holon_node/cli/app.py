@@ -5,7 +5,20 @@ from typing import Annotated
 
 import typer
 
-from holon_node.cli import connections, harm, history, holons, messages, node, receipts, reputation, tasks
+from holon_node.cli import (
+    code,
+    connections,
+    harm,
+    history,
+    holons,
+    messages,
+    node,
+    plugins,
+    receipts,
+    reputation,
+    secrets,
+    tasks,
+)
 from holon_node.cli.options import examples
 
 app = typer.Typer(
@@ -51,6 +64,7 @@ for _panel, _module in {
     "Holons": holons,
     "Relationships": connections,
     "Work": messages,
+    "Code and plugins": code,
     "Trust": reputation,
     "History": history,
 }.items():
@@ -60,3 +74,5 @@ for _panel, _module in {
 app.add_typer(tasks.app, name="task", rich_help_panel="Work")
 app.add_typer(receipts.app, name="receipt", rich_help_panel="Trust")
 app.add_typer(harm.app, name="harm", rich_help_panel="Trust")
+app.add_typer(plugins.app, name="plugin", rich_help_panel="Code and plugins")
+app.add_typer(secrets.app, name="secret", rich_help_panel="Code and plugins")

@@ -63,6 +63,7 @@ def read_json(text: str | None, name: str) -> Any:
 _holons = _completer("status", lambda status: (each["name"] for each in status["holons"]))
 _peers = _completer("peers", lambda peers: (each["name"] for each in peers), all=True)
 _requests = _completer("requests", lambda requests: (each["name"] for each in requests))
+_plugins = _completer("plugin.list", lambda plugins: (each["name"] for each in plugins))
 _tasks = _completer("task.list", lambda page: (each["id"] for each in page["tasks"]), open=True)
 
 As = Annotated[
@@ -75,6 +76,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Peer = Annotated[str, typer.Argument(metavar="PEER", autocompletion=_peers, help="A name or an id.")]
 Requester = Annotated[str, typer.Argument(metavar="PEER", autocompletion=_requests, help="A name or an id.")]
 TaskId = Annotated[str, typer.Argument(metavar="ID", autocompletion=_tasks, help="A task's id, or its end.")]
+Plugin = Annotated[str, typer.Argument(metavar="PLUGIN", autocompletion=_plugins)]
 Allow = Annotated[
     list[str] | None,
     typer.Option(

@@ -102,7 +102,7 @@ class Caller:
             await self.call.decide(lambda step: grants.request(step, holder, grant))
 
     def check_may_change(self, name: str) -> None:
-        """Recovery repeats a `read` without asking, so the declaration is enforced where the host can tell."""
+        """Recovery repeats a `read` without asking, so the host enforces it where it can tell."""
         if self.effect == "read":
             fix = 'Declare it with effect="idempotent" or effect="once".'
             raise Denied(f'A function with effect="read" may not call {name}.', fix)

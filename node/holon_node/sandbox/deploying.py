@@ -26,7 +26,8 @@ from holon_node.sandbox.engine import Engine
 from holon_node.sandbox.grammar import Grants, parse_grant
 from holon_node.sandbox.mount import Instance, Mount
 from holon_node.sandbox.mounts import Mounts
-from holon_node.sandbox.records import INSTALLER, STREAMS, Installed, PluginName, Version
+from holon_node.sandbox.names import INSTALLER, plugin_name
+from holon_node.sandbox.records import STREAMS, Installed, PluginName, Version
 from holon_plugins import COMPONENT_BYTES, Failure, Manifest, PluginFile, Usage, bundled
 from holon_protocol.values import Text
 
@@ -78,7 +79,7 @@ async def add(
     if path.suffix.lower() not in _KINDS:
         raise HolonError("invalid", f"{quoted(path.name)} is not a plugin.", "Give a .py or a .wasm file.")
     try:
-        name = name or records.plugin_name(path.stem)
+        name = name or plugin_name(path.stem)
     except ValueError as error:
         raise HolonError("invalid", f"{error}.", "Rename the file, or give --name.") from None
     with _explained(call, name):
@@ -122,14 +123,21 @@ async def rollback(call: Call, name: PluginName) -> Deployed:
     def earlier() -> tuple[PluginFile, str]:
         versions = records.find(call.scope(), name).versions
         if len(versions) < 2:
-            raise HolonError("refused", f"{name} has no earlier version.", "Add a corrected one, or remove it.")
+            raise HolonError(
+                "refused", f"{name} has no earlier version.", "Add a corrected one, or remove it."
+            )
         return records.file_of(call.scope(), name, versions[1]), versions[1].origin
 
     return await _deploy(call, name, earlier, given=[], back=True)
 
 
 async def _deploy(
-    call: Call, name: str, choose: Callable[[], tuple[PluginFile, str]], *, given: list[str], back: bool = False
+    call: Call,
+    name: str,
+    choose: Callable[[], tuple[PluginFile, str]],
+    *,
+    given: list[str],
+    back: bool = False,
 ) -> Deployed:
     with _explained(call, name):  # before its turn, so that no call waits for a compile
         await call.runtime.part(Engine).sandbox.prepare(choose()[0])
@@ -198,7 +206,9 @@ def _explained(call: Call, name: str) -> Iterator[None]:
         raise HolonError("invalid", problem, f"{kept}Correct it, and add it again.") from None
 
 
-def _record(file: PluginFile, manifest: Manifest, origin: str, given: list[str], back: bool, step: Step) -> Change:
+def _record(
+    file: PluginFile, manifest: Manifest, origin: str, given: list[str], back: bool, step: Step
+) -> Change:
     name, sha256 = file.name, file.sha256
     before = found.versions if (found := records.get(step, name)) else ()
     if not before and sum(1 for _ in records.installed(step)) >= records.PLUGINS_EACH:
@@ -219,7 +229,9 @@ def _record(file: PluginFile, manifest: Manifest, origin: str, given: list[str],
     # These two reach nothing outside the plugin, so adding it is consent enough.
     needed = {each.grant for each in manifest.needs}
     own = {"saved": manifest.persists, "timers": manifest.handler("timer")}
-    grants.give(step, name, (each for each, used in own.items() if used or each in needed), unless_declined=True)
+    grants.give(
+        step, name, (each for each, used in own.items() if used or each in needed), unless_declined=True
+    )
     grants.give(step, name, given)
     for each in manifest.needs:
         grants.request(step, name, each.grant, each.why)

@@ -12,7 +12,8 @@ from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import table_of
 from holon_node.sandbox import records
 from holon_node.sandbox.grammar import GRANTS, Grants, covers
-from holon_node.sandbox.records import INSTALLER, STREAMS, HolderName
+from holon_node.sandbox.names import INSTALLER
+from holon_node.sandbox.records import STREAMS, HolderName
 from holon_protocol.values import Items, Value
 
 

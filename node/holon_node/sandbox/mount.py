@@ -184,7 +184,9 @@ class Mount:
         self.failures = 0
         return value
 
-    async def handle(self, instance: Instance, handler: Handler, arguments: dict[str, Any], usage: Usage) -> None:
+    async def handle(
+        self, instance: Instance, handler: Handler, arguments: dict[str, Any], usage: Usage
+    ) -> None:
         host = self._host(instance, "once")
         await instance.plugin.handle(handler, arguments, host, limits_of(self.call.scope()), usage)
 
@@ -229,7 +231,9 @@ class Mount:
 
     def _host(self, instance: Instance, effect: Effect, by: Caller | None = None) -> Host:
         """Of its caller, a plugin takes the cause and nothing else."""
-        caller = self._caller(effect, sockets=instance.sockets, within=(*(by.within if by else ()), self.name))
+        caller = self._caller(
+            effect, sockets=instance.sockets, within=(*(by.within if by else ()), self.name)
+        )
         if by is not None and by.call.cause is not None:
             caller = replace(caller, call=replace(self.call, cause=by.call.cause))
         return host_for(caller, self._call_plugin)

@@ -62,7 +62,12 @@ class Mounts:
             self.all.pop((mount.call.holon_id, mount.name), None)
 
     async def call(
-        self, caller: Caller, plugin: str, function: str, arguments: dict[str, Any], usage: Usage | None = None
+        self,
+        caller: Caller,
+        plugin: str,
+        function: str,
+        arguments: dict[str, Any],
+        usage: Usage | None = None,
     ) -> Any:
         """The plugin then acts with its own grants. Raises HolonError, or the plugin's Failure."""
         name = f"plugins.{plugin}.{function}"

@@ -1,7 +1,5 @@
 """The plugins that a holon has, with their earlier versions, as they are stored."""
 
-import keyword
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Annotated, Literal
@@ -11,6 +9,7 @@ from pydantic import AfterValidator, Field
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.steps import Scope
 from holon_node.core.tables import bytes_table, table_of
+from holon_node.sandbox.names import holder_name, plugin_name
 from holon_plugins import Manifest, PluginFile, bundled, did_you_mean
 from holon_protocol.values import Items, Value
 
@@ -19,29 +18,8 @@ VERSIONS = 5
 
 STREAMS = ("plugins",)
 
-# Holds the grants for the URLs that plugins may be added from.
-INSTALLER = "installer"
-_RESERVED = (INSTALLER, "list", "describe")
-
-
-def _spelled(typed: str) -> str:
-    name = re.sub(r"[- ]", "_", typed.strip().lower())
-    if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
-        raise ValueError(
-            f"{quoted(typed)} cannot name a plugin; use up to 40 letters, digits and _, and start with a letter"
-        )
-    return name
-
-
-def plugin_name(typed: str) -> str:
-    """One that code can write after `plugins.`. Raises ValueError."""
-    if (name := _spelled(typed)) in _RESERVED or keyword.iskeyword(name):
-        raise ValueError(f"the name {name} is reserved; choose another")
-    return name
-
-
 PluginName = Annotated[str, Field(max_length=200), AfterValidator(plugin_name)]
-HolderName = Annotated[str, Field(max_length=200), AfterValidator(_spelled)]
+HolderName = Annotated[str, Field(max_length=200), AfterValidator(holder_name)]
 
 
 class Version(Value):

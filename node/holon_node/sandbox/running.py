@@ -69,7 +69,9 @@ async def run_code(
     host = host_for(replace(caller, sockets=sockets), runtime.part(Mounts).call)
     async with slots:
         try:
-            run = runtime.part(Engine).sandbox.run(source, host, allowed, usage, file=file, variables=variables)
+            run = runtime.part(Engine).sandbox.run(
+                source, host, allowed, usage, file=file, variables=variables
+            )
             return await _outcome(run, usage)
         finally:
             sockets.close_all()
@@ -80,7 +82,9 @@ async def _outcome(work: Awaitable[Any], usage: Usage) -> Outcome:
     try:
         value = await work
     except Failure as failure:
-        error = Fault(kind=failure.kind, message=failure.message, traceback=failure.traceback, line=failure.line)
+        error = Fault(
+            kind=failure.kind, message=failure.message, traceback=failure.traceback, line=failure.line
+        )
     return Outcome(value=value, output=usage.output, truncated=usage.truncated, error=error)
 
 
@@ -104,7 +108,9 @@ async def code(
     It may use the holon and its plugins. `may` adds grants, and with `only` it has just those.
     """
     granted = frozenset(may or ()) | (frozenset() if only else OWNERS_GRANTS)
-    return await run_code(_owner(call, granted), source, limits=limits_of(call.scope(), cpu=cpu, time=timeout))
+    return await run_code(
+        _owner(call, granted), source, limits=limits_of(call.scope(), cpu=cpu, time=timeout)
+    )
 
 
 @procedure("plugin.call")
@@ -116,7 +122,9 @@ async def call_plugin(
 ) -> Outcome:
     """Calls one function of a plugin. If the plugin fails, `error` says how."""
     usage, mounts = Usage(), call.runtime.part(Mounts)
-    return await _outcome(mounts.call(_owner(call, OWNERS_GRANTS), name, function, arguments or {}, usage), usage)
+    return await _outcome(
+        mounts.call(_owner(call, OWNERS_GRANTS), name, function, arguments or {}, usage), usage
+    )
 
 
 @procedure("sandbox.compiling")

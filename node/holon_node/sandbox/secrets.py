@@ -33,7 +33,9 @@ async def remove_secret(call: Call, name: SecretName) -> list[str]:
     """Forgets a secret, and returns the names of the others."""
     secrets = dict(call.runtime.keys.secrets(call.holon_id))
     if secrets.pop(name, None) is None:
-        raise HolonError("unknown", f"There is no secret called {name}.", "`holon-node secret list` lists them.")
+        raise HolonError(
+            "unknown", f"There is no secret called {name}.", "`holon-node secret list` lists them."
+        )
     return await _keep(call, secrets, "secret.removed", name)
 
 

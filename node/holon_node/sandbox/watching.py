@@ -60,7 +60,8 @@ async def _wake(
 
     async def work() -> bool | None:
         instance = mount.instance
-        if instance is None or only not in (None, instance) or watching is not mount.watching:
+        # The plugin may have been replaced, or restarted, while this waited for its turn.
+        if instance is None or (instance is not only if only else watching is not mount.watching):
             return None
         try:
             await mount.handle(instance, handler, arguments, usage)
@@ -99,8 +100,9 @@ async def _repeat(mount: Mount, handler: Handler) -> None:
         if (went_well := await _wake(mount, handler, {}, failures)) is None:
             continue
         failures = 0 if went_well else failures + 1
+        topics = [_granted_topic(mount)] if failures else []  # a grant may be what it lacked
         with trio.move_on_after(max(handler.seconds, backoff_s(failures))):
-            await (mount.call.runtime.signals.wait(_granted_topic(mount)) if failures else trio.sleep_forever())
+            await mount.call.runtime.signals.wait(*topics)
 
 
 async def _deliver_timers(mount: Mount, handler: Handler) -> None:

@@ -80,7 +80,9 @@ class Instance:
         store = self._store = wasmtime.Store(self._engine.wasmtime)
         store.set_wasi(wasmtime.WasiConfig())
         # The limit is for each memory, so there must be only one.
-        store.set_limits(job.allowed.memory_mib << 20, table_elements=100_000, instances=100, tables=16, memories=1)
+        store.set_limits(
+            job.allowed.memory_mib << 20, table_elements=100_000, instances=100, tables=16, memories=1
+        )
         repairs.check_at_each_epoch(store)
         self._instance = self._inside(job, lambda: self._engine.linker.instantiate(store, self._component))
 
@@ -88,7 +90,7 @@ class Instance:
         """The functions that the component exports under those Python names."""
         found, codecs = {}, Codecs()
         for name, export in self._component.type.exports(self._engine.wasmtime).items():
-            if python_name(name) in wanted and isinstance(kind := export.type, FuncType):
+            if python_name(name) in wanted and isinstance(kind := export.ty, FuncType):
                 parameters = {python_name(each): codecs.of(given) for each, given in kind.params}
                 found[python_name(name)] = Export(name, parameters, codecs.result(kind.result))
         return found

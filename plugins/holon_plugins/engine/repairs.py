@@ -55,7 +55,7 @@ def _at_epoch(context: Any, data: Any, ticks: Any, kind: Any) -> int:
     return 0
 
 
-_AT_EPOCH = _EpochCallback(_at_epoch)  # type: ignore[call-arg]
+_AT_EPOCH = _EpochCallback(_at_epoch)
 
 
 def check_at_each_epoch(store: wasmtime.Store) -> None:

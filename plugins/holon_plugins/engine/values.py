@@ -17,7 +17,9 @@ from holon_plugins.errors import Failure
 _F32_MAX = 3.4028234663852886e38
 _INTEGERS: dict[type, tuple[int, int]] = {
     **{kind: (0, 2**bits - 1) for kind, bits in {wit.U8: 8, wit.U16: 16, wit.U32: 32, wit.U64: 64}.items()},
-    **{k: (-(2**bits), 2**bits - 1) for k, bits in {wit.S8: 7, wit.S16: 15, wit.S32: 31, wit.S64: 63}.items()},
+    **{
+        k: (-(2**bits), 2**bits - 1) for k, bits in {wit.S8: 7, wit.S16: 15, wit.S32: 31, wit.S64: 63}.items()
+    },
 }
 _PLAIN: dict[type, dict[str, Any]] = {
     wit.Bool: {"type": "boolean"},

@@ -12,12 +12,12 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-import failures
-import library
-import plugin_file
 import wit_world
 
+import failures
 import holon
+import library
+import plugin_file
 from holon import _host, _remote
 
 _OUT_OF_MEMORY = '{"error":{"kind":"memory","message":"MemoryError"}}'

@@ -5,7 +5,6 @@ import traceback
 from typing import Any
 
 import library
-
 from holon import Denied
 
 _FRAMES = 20
@@ -20,7 +19,9 @@ def report(error: BaseException) -> dict[str, Any]:
     if isinstance(error, ModuleNotFoundError):
         error.add_note(f"The sandbox has these modules: holon, {', '.join(library.MODULES)}.")
     elif isinstance(error, OSError) and error.errno is not None:
-        error.add_note("The sandbox has no files or network of its own: use files, http, sockets or commands.")
+        error.add_note(
+            "The sandbox has no files or network of its own: use files, http, sockets or commands."
+        )
     summary = traceback.TracebackException.from_exception(error, lookup_lines=False)
     _keep_users_frames(summary)
     line = summary.stack[-1].lineno if summary.stack else None

@@ -65,7 +65,7 @@ def revive(hint: Any, value: Any) -> Any:
         return {key: revive(members[1], each) for key, each in value.items()}
     if typing.is_typeddict(hint) or dataclasses.is_dataclass(hint):
         hints = get_type_hints(hint)
-        return hint(**{key: revive(hints[key], each) for key, each in value.items()})  # type: ignore[operator]
+        return hint(**{key: revive(hints[key], each) for key, each in value.items()})
     return value
 
 

@@ -10,7 +10,6 @@ from functools import cache
 from typing import Any, get_type_hints
 
 from hints import revive, shape_of
-
 from holon import Socket
 from holon._declarations import declared
 
@@ -33,7 +32,9 @@ def load(source: str, file: str) -> dict[str, Any]:
 
 
 def _mentions_saved(tree: ast.AST) -> bool:
-    return any(getattr(node, key, None) == "saved" for node in ast.walk(tree) for key in ("id", "attr", "name"))
+    return any(
+        getattr(node, key, None) == "saved" for node in ast.walk(tree) for key in ("id", "attr", "name")
+    )
 
 
 def _place(name: str, target: Callable[..., Any]) -> str:

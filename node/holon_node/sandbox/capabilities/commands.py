@@ -52,7 +52,9 @@ async def run(
         # A variable of the guest's own choosing, such as LD_PRELOAD, would let it run anything.
         if [getattr(each, "secret", None) for each in parts] != [name]:
             fix = 'Pass a secret under its own name: env={"TOKEN": secret("TOKEN")}.'
-            raise HolonError("invalid", f"The environment takes only secrets, and {quoted(name)} is none.", fix)
+            raise HolonError(
+                "invalid", f"The environment takes only secrets, and {quoted(name)} is none.", fix
+            )
         environment[name] = inserter.fill(caller, parts).decode()
     place = None if folder is None else locate(caller, "files.read", folder, is_folder=True).path
 

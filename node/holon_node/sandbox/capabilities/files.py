@@ -50,7 +50,10 @@ class Place:
                 if make:
                     with suppress(FileExistsError):
                         os.mkdir(each, dir_fd=folder)
-                folder, above = os.open(each, os.O_RDONLY | os.O_DIRECTORY | _CAREFULLY, dir_fd=folder), folder
+                folder, above = (
+                    os.open(each, os.O_RDONLY | os.O_DIRECTORY | _CAREFULLY, dir_fd=folder),
+                    folder,
+                )
                 os.close(above)
             yield folder, name
         finally:
@@ -72,7 +75,9 @@ def locate(caller: Caller, permission: str, typed: str, *, is_folder: bool = Fal
     folders = sorted(set(map(Path, scopes(caller.grants(), permission))))
     if not typed.startswith("/") and len(folders) != 1:
         fix = f"Give its whole path, in a folder that is granted with {permission}:FOLDER."
-        raise Denied(f"{quoted(typed)} is relative, and {caller.name} has {len(folders)} granted folders.", fix)
+        raise Denied(
+            f"{quoted(typed)} is relative, and {caller.name} has {len(folders)} granted folders.", fix
+        )
     written = Path(typed) if typed.startswith("/") else folders[0] / typed
     path = Path(os.path.realpath(written))
     home = caller.call.runtime.home

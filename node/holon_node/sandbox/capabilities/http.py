@@ -80,7 +80,9 @@ async def fetch(caller: Caller, outgoing: Outgoing, most_bytes: int = BODY_BYTES
             raise caller.lacking(f"http:{there}", f"{here} redirected to {there}, and ")
         # Headers may hold a secret, which is for the first origin alone.
         outgoing = replace(outgoing, url=url, headers=outgoing.headers if there == here else ())
-        if outgoing.method != "HEAD" and (answer.status == 303 or (answer.status < 303 and outgoing.method == "POST")):
+        if outgoing.method != "HEAD" and (
+            answer.status == 303 or (answer.status < 303 and outgoing.method == "POST")
+        ):
             outgoing = replace(outgoing, method="GET", body=b"")
         here = there
     raise HolonError("unreachable", f"{here} redirected more than {REDIRECTS} times.", "Check the URL.")
@@ -103,7 +105,9 @@ async def _exchange(outgoing: Outgoing, where: str, most_bytes: int) -> Answer:
             response = await transport.handle_async_request(request)
             body = await _read(response, where, most_bytes)
     except httpx.LocalProtocolError:  # its text would quote the header, secret and all
-        raise HolonError("invalid", "A header has a character that HTTP does not allow.", "Remove it.") from None
+        raise HolonError(
+            "invalid", "A header has a character that HTTP does not allow.", "Remove it."
+        ) from None
     except httpx.TimeoutException:
         raise HolonError("timeout", f"{where} was silent for {SILENCE_S:g} s.", "Try again later.") from None
     except (httpx.HTTPError, OSError, zlib.error) as error:
@@ -122,7 +126,9 @@ async def _read(response: httpx.Response, where: str, most_bytes: int) -> bytes:
         body += unpacker.decompress(chunk, most_bytes + 1 - len(body)) if packed else chunk
         if max(received, len(body)) > most_bytes:
             fix = "Ask for a part of it, with a Range header."
-            raise HolonError("refused", f"The answer from {where} is larger than {most_bytes >> 20} MiB.", fix)
+            raise HolonError(
+                "refused", f"The answer from {where} is larger than {most_bytes >> 20} MiB.", fix
+            )
     if packed and received and not unpacker.eof:
         raise zlib.error("the compressed answer was cut short")
     return bytes(body)

@@ -7,6 +7,7 @@ from holon_node.sandbox import records
 from holon_node.sandbox.callers import Caller
 from holon_node.sandbox.capabilities.declaring import capability
 from holon_node.sandbox.grammar import covers
+from holon_node.sandbox.names import plugin_name
 from holon_node.sandbox.records import PluginName
 from holon_plugins import Function
 
@@ -53,7 +54,7 @@ def split(name: str) -> tuple[str, str]:
     if not function or "." in function:
         raise HolonError("invalid", f"{name} is not a function.", "Call plugins.PLUGIN.FUNCTION(...).")
     try:
-        return records.plugin_name(plugin), function
+        return plugin_name(plugin), function
     except ValueError as error:
         raise HolonError("invalid", f"{error}.") from None
 

@@ -95,7 +95,9 @@ async def _dial(host: str, port: int, udp: bool) -> trio.socket.SocketType:
             raise getattr(error.__cause__, "exceptions", [error])[0] from None
         stream.setsockopt(system.SOL_SOCKET, system.SO_KEEPALIVE, 1)
         return stream.socket
-    (family, kind, protocol, _, address), *_ = await trio.socket.getaddrinfo(host, port, type=system.SOCK_DGRAM)
+    (family, kind, protocol, _, address), *_ = await trio.socket.getaddrinfo(
+        host, port, type=system.SOCK_DGRAM
+    )
     opened = trio.socket.socket(family, kind, protocol)
     await opened.connect(address)  # which closes the socket if it is cancelled
     return opened
@@ -110,7 +112,9 @@ async def connect(caller: Caller, host: str, port: int, udp: bool = False, watch
     caller.require("socket", where)
     sockets = _sockets(caller)
     if watch and sockets.watch is None:
-        raise HolonError("refused", "Only a plugin with an @on_data handler can watch a socket.", "Give it one.")
+        raise HolonError(
+            "refused", "Only a plugin with an @on_data handler can watch a socket.", "Give it one."
+        )
     if len(sockets.open) >= SOCKETS:
         raise HolonError("refused", f"At most {SOCKETS} sockets may be open.", "Close one first.")
     with _reaching(where, CONNECT_S):

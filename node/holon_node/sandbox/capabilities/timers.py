@@ -40,7 +40,9 @@ def topic(holon_id: str, plugin: str) -> tuple[str, str, str]:
 
 
 def pending(scope: Scope, plugin: str) -> list[Pending]:
-    return sorted((each for _, each in scope.scan(PENDING, _subject(plugin).encode())), key=lambda e: e.due_ms)
+    return sorted(
+        (each for _, each in scope.scan(PENDING, _subject(plugin).encode())), key=lambda e: e.due_ms
+    )
 
 
 def _move(step: Step, plugin: str, name: str, due_ms: int | None) -> None:

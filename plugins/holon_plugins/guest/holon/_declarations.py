@@ -27,7 +27,9 @@ def _name_of(target: Callable[..., Any]) -> str:
     return name
 
 
-def function(*misplaced: object, effect: Literal["read", "idempotent", "once"] | None = None) -> Callable[[F], F]:
+def function(
+    *misplaced: object, effect: Literal["read", "idempotent", "once"] | None = None
+) -> Callable[[F], F]:
     """Offers a function to callers.
 
     `effect` is "read" if it changes nothing, "idempotent" if repeating it is harmless, and else "once".

@@ -50,8 +50,7 @@ class Saved(MutableMapping[str, Any]):
         """The keys that start with `prefix`, in order, with their values."""
         after = None
         while page := call("saved.scan", {"prefix": prefix, "after": after}):
-            for key, value in page:
-                yield key, value
+            yield from map(tuple, page)
             after = page[-1][0]
 
 

@@ -1,0 +1,159 @@
+"""`code`, and the grants that plugins hold."""
+
+import json
+import shlex
+import sys
+from collections.abc import Iterable
+from typing import Annotated, Any, TextIO
+
+import typer
+
+from holon_node.cli import output
+from holon_node.cli.client import Client
+from holon_node.cli.compiling import progress_shown
+from holon_node.cli.options import As, Json, Plugin, duration, examples
+from holon_node.cli.output import say
+from holon_node.core.errors import HolonError
+
+app = typer.Typer()
+
+_STDIN_BYTES = 1024 * 1024  # more than the node takes, so that it is the node that names the limit
+
+Grants = Annotated[list[str] | None, typer.Argument(metavar="[GRANT]...")]
+AllRequested = Annotated[bool, typer.Option("--requested", help="All that it has asked for.")]
+
+
+@app.command(
+    epilog=examples(
+        "code '[peer.name for peer in peers()]'",
+        "code 'plugins.tally.add(amount=2)'",
+        "code 'help()'",
+        "code - --may files.read:/srv/reports < summary.py",
+    )
+)
+def code(
+    context: typer.Context,
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="Python, or - for stdin.")],
+    may: Annotated[
+        list[str] | None, typer.Option(metavar="GRANT", help="A further grant; repeatable.")
+    ] = None,
+    only: Annotated[bool, typer.Option("--only", help="Give it no grants but those of --may.")] = False,
+    cpu: Annotated[str | None, duration("Its CPU limit.")] = None,
+    timeout: Annotated[str | None, duration("Its time limit.")] = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Run Python in a fresh sandbox, and print its last expression. It can use the holon and its plugins."""
+    if source == "-":
+        source = read_stdin(_STDIN_BYTES, "The code")
+    with progress_shown(context):
+        outcome = Client(context, acting).call(
+            "code", source=source, may=may, only=only, cpu=cpu, timeout=timeout
+        )
+    show_outcome(outcome, as_json)
+
+
+def read_stdin(most_bytes: int, what: str) -> str:
+    if len(raw := sys.stdin.buffer.read(most_bytes + 1)) > most_bytes:
+        raise HolonError(
+            "invalid", f"{what} is longer than {most_bytes >> 10:,} KiB.", "Is it the right file?"
+        )
+    try:
+        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise HolonError("invalid", f"{what} is not UTF-8 text.", "Save it as UTF-8.") from None
+
+
+def show_outcome(outcome: Any, as_json: bool) -> None:
+    output.show(outcome, as_json, _say_outcome)
+    if (error := outcome["error"]) is not None:
+        sys.stdout.flush()
+        _say_lines(error["traceback"] or f"Error: {error['message']}", to=sys.stderr)
+        if error["traceback"] and error["kind"] == "memory":
+            _say_lines(f"Error: {error['message']}", to=sys.stderr)
+        raise typer.Exit(1)
+
+
+def _say_outcome(outcome: Any) -> None:
+    _say_lines(outcome["output"])
+    if outcome["truncated"]:
+        output.warn(f"only the first {len(outcome['output']):,} characters of its output are kept.")
+    if (value := outcome["value"]) is not None:
+        text = output.as_text(value)
+        wide = len(text) > 100 and not isinstance(value, str)
+        _say_lines(json.dumps(value, ensure_ascii=False, indent=2) if wide else text)
+
+
+def _say_lines(text: str, to: TextIO | None = None) -> None:
+    for line in text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else ():
+        say(line.expandtabs(), to=to)
+
+
+@app.command(epilog=examples("grants", "grants weather"))
+def grants(
+    context: typer.Context,
+    plugin: Annotated[str | None, typer.Argument(metavar="[PLUGIN]")] = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """List what each plugin has been granted, and what it has asked for."""
+    output.show(Client(context, acting).call("grants", plugin=plugin), as_json, _say_standings)
+
+
+@app.command(
+    epilog=examples(
+        "grant weather http:https://api.open-meteo.com",
+        "grant weather --requested",
+        "grant history 'command:git log *' files.read:/srv/project",
+    )
+)
+def grant(
+    context: typer.Context,
+    plugin: Plugin,
+    grants: Grants = None,
+    requested: AllRequested = False,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Let a plugin do more: events, emit, send, task, plugins, http, files, socket, command, secret..."""
+    _change(Client(context, acting), "grant", plugin, grants, requested, as_json)
+
+
+@app.command(epilog=examples("revoke weather http:https://api.open-meteo.com", "revoke weather --requested"))
+def revoke(
+    context: typer.Context,
+    plugin: Plugin,
+    grants: Grants = None,
+    requested: AllRequested = False,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Take grants from a plugin, or decline what it has asked for. It takes effect at once."""
+    _change(Client(context, acting), "revoke", plugin, grants, requested, as_json)
+
+
+def _change(
+    client: Client, operation: str, plugin: str, grants: list[str] | None, requested: bool, as_json: bool
+) -> None:
+    if not grants and not requested:
+        raise typer.BadParameter("name a GRANT, or give --requested")
+    asked = client.call("grants", plugin=plugin)[0]["requested"] if requested else []
+    chosen = [*(grants or ()), *(each["grant"] for each in asked)]
+    output.show(
+        client.call(operation, plugin=plugin, grants=chosen), as_json, lambda it: _say_standings([it])
+    )
+
+
+def _say_standings(standings: Any) -> None:
+    for each in standings:
+        say(each["name"], output.BOLD)
+        output.fields([("granted", "\n".join(each["granted"]) or "nothing")])
+        say_requests(each["name"], each["requested"])
+    if not standings:
+        say("There are no plugins. `holon-node plugin new NAME` starts one.")
+
+
+def say_requests(plugin: str, requested: Iterable[Any]) -> None:
+    for each in requested:
+        say(f"  It asks for {each['grant']}{each['why'] and ': '}{each['why']}", output.YELLOW)
+        say(f"    holon-node grant {plugin} {shlex.quote(each['grant'])}", output.DIM)

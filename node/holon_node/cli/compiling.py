@@ -1,0 +1,45 @@
+"""Shows that the node is compiling, while a command waits for it."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import typer
+
+from holon_node.cli import output
+from holon_node.cli.client import Client
+from holon_node.core.errors import HolonError
+
+_LOOK_EVERY_S = 0.5
+_PLAIN_LINE_EVERY_S = 10
+
+
+@contextmanager
+def progress_shown(context: typer.Context) -> Iterator[None]:
+    finished = threading.Event()
+    watcher = threading.Thread(target=_watch, args=(Client(context, timeout_s=5), finished), daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        watcher.join()
+
+
+def _watch(client: Client, finished: threading.Event) -> None:
+    """A terminal gets one line that counts up, and a log a line now and then."""
+    live, said_at_s = sys.stderr.isatty(), None
+    with suppress(HolonError):
+        while not finished.wait(_LOOK_EVERY_S):
+            for label, seconds in list(client.call("sandbox.compiling").items())[:1]:
+                line = f"Compiling {label} for this machine, which happens once: {seconds:.0f} s so far."
+                if live:
+                    print(f"\r{output.clean(line)}", end="", file=sys.stderr, flush=True)
+                elif said_at_s is None or seconds - said_at_s >= _PLAIN_LINE_EVERY_S:
+                    output.hint(line)
+                else:
+                    continue
+                said_at_s = seconds
+    if live and said_at_s is not None:
+        print(file=sys.stderr)

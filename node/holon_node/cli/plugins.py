@@ -1,0 +1,204 @@
+"""`plugin`."""
+
+import re
+import shlex
+from base64 import b64encode
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.api.paths import REQUEST_BYTES
+from holon_node.cli import output
+from holon_node.cli.client import Client
+from holon_node.cli.code import say_requests, show_outcome
+from holon_node.cli.compiling import progress_shown
+from holon_node.cli.options import As, Json, Plugin, examples, read_json
+from holon_node.cli.output import say
+from holon_node.core.errors import HolonError
+from holon_node.sandbox.names import plugin_name
+
+app = typer.Typer(
+    help="Add abilities while the node runs: one Python file, or WebAssembly.", no_args_is_help=True
+)
+
+_SCAFFOLD = '''\
+"""Say here what NAME is for. People and agents read this first."""
+
+from holon import function, persists, saved
+
+# To reach further, ask the owner, and import http, files, sockets, commands, emit or send:
+#     needs("http:https://example.org", why="to read the forecast")
+persists("How often each visitor was greeted.")
+
+
+@function(effect="once")
+def greet(visitor: str) -> str:
+    """Greets a visitor, and counts the visit."""
+    saved[visitor] = saved.get(visitor, 0) + 1
+    return f"Hello, {visitor}!"
+
+
+@function(effect="read")
+def visits() -> dict[str, int]:
+    """How often each visitor was greeted."""
+    return dict(saved)
+'''
+_CHANGES = {"added": "Added", "replaced": "Replaced", "rolled_back": "Rolled back", "unchanged": "Reloaded"}
+
+
+@app.command(epilog=examples("plugin new greeter"))
+def new(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A name, or the path of the file to write.")],
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Write NAME.py, a small working plugin to start from. It needs no node."""
+    file = Path(re.sub(r"(\.py)?$", ".py", name, count=1)).expanduser()
+    try:
+        name = plugin_name(file.name.removesuffix(".py"))
+        with file.open("x", encoding="utf-8") as opened:
+            opened.write(_SCAFFOLD.replace("NAME", name))
+    except ValueError as error:
+        raise HolonError("invalid", f"{error}.") from None
+    except OSError as error:
+        raise HolonError("refused", f"{file}: {error.strerror}.", "Choose another name or folder.") from None
+    output.show({"name": name, "file": str(file)}, as_json, lambda _: say(f"Wrote {file}."))
+    output.hint(f"Next: holon-node plugin add {shlex.quote(str(file))}")
+    output.hint(f"""Then: holon-node code 'plugins.{name}.greet("Ada")'""")
+
+
+@app.command(
+    epilog=examples(
+        "plugin add tally.py",
+        "plugin add memory",
+        "plugin add fetcher --grant http:https://example.org",
+        "plugin add https://example.org/tally.py --sha256 HASH",
+    )
+)
+def add(
+    context: typer.Context,
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A .py or .wasm file, a URL, memory or fetcher.")
+    ],
+    name: Annotated[str | None, typer.Option(help="In place of the file's stem.")] = None,
+    sha256: Annotated[str | None, typer.Option(metavar="HASH", help="What the content must hash to.")] = None,
+    grant: Annotated[list[str] | None, typer.Option("--grant", metavar="GRANT", help="Repeatable.")] = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Add a plugin, or replace it while it runs. A version that does not load changes nothing."""
+    given = {"file": file} if "://" in file or re.fullmatch(r"\w+", file) else _read(Path(file).expanduser())
+    with progress_shown(context):
+        added = Client(context, acting).call("plugin.add", **given, name=name, sha256=sha256, grant=grant)
+    output.show(added, as_json, _say_deployed)
+
+
+def _read(path: Path) -> dict[str, str]:
+    most_bytes = REQUEST_BYTES * 2 // 3
+    try:
+        with path.open("rb") as opened:
+            content = opened.read(most_bytes)
+    except OSError as error:
+        raise HolonError("invalid", f"{path}: {error.strerror}.", "Name a .py or a .wasm file.") from None
+    # Cut short, it is still over the node's limit, which the node then names.
+    return {"file": path.name, "base64": b64encode(content).decode()}
+
+
+def _say_deployed(plugin: Any) -> None:
+    say(f"{_CHANGES[plugin['change']]} {plugin['name']} (SHA-256 {plugin['sha256'][:12]}).")
+    for each in plugin["functions"]:
+        say(f"  plugins.{plugin['name']}.{output.brief(each['signature'], 100)}")
+    say_requests(plugin["name"], plugin["requested"])
+
+
+@app.command(epilog=examples("plugin rollback tally"))
+def rollback(context: typer.Context, name: Plugin, acting: As = None, as_json: Json = False) -> None:
+    """Go back to the version before, while the plugin runs."""
+    with progress_shown(context):
+        restored = Client(context, acting).call("plugin.rollback", name=name)
+    output.show(restored, as_json, _say_deployed)
+
+
+@app.command(epilog=examples("plugin remove tally", "plugin remove tally --forget"))
+def remove(
+    context: typer.Context,
+    name: Plugin,
+    forget: Annotated[bool, typer.Option("--forget", help="Also delete what it saved.")] = False,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Remove a plugin, with its grants and timers."""
+    removed = Client(context, acting).call("plugin.remove", name=name, forget=forget)
+    output.show(removed, as_json, lambda _: say(f"Removed {removed['name']}."))
+    if removed["saved_keys"]:
+        output.hint(
+            "What it saved is kept for a plugin of that name. The same command with --forget deletes it."
+        )
+
+
+@app.command(epilog=examples("""plugin call tally add '{"amount": 2}'"""))
+def call(
+    context: typer.Context,
+    name: Plugin,
+    function: Annotated[str, typer.Argument(metavar="FUNCTION")],
+    arguments: Annotated[str | None, typer.Argument(metavar="[JSON]", help="An object, or @FILE.")] = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Call one function, and see what it prints and where it fails."""
+    given = read_json(arguments, "JSON")
+    with progress_shown(context):
+        outcome = Client(context, acting).call("plugin.call", name=name, function=function, arguments=given)
+    show_outcome(outcome, as_json)
+
+
+@app.command("list", epilog=examples("plugin list"))
+def list_plugins(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+    """List the plugins."""
+    output.show(Client(context, acting).call("plugin.list"), as_json, _say_plugins)
+
+
+def _say_plugins(plugins: Any) -> None:
+    output.table(
+        ("NAME", "STATE", "SHA-256", "ASKS", "ABOUT"),
+        (
+            (
+                p["name"],
+                p["state"],
+                p["sha256"][:12],
+                len(p["requested"]),
+                output.brief(p["doc"].split("\n")[0]),
+            )
+            for p in plugins
+        ),
+        "There are no plugins. Try `holon-node plugin new NAME`, or `plugin add memory`.",
+    )
+
+
+@app.command(epilog=examples("plugin show tally"))
+def show(context: typer.Context, name: Plugin, acting: As = None, as_json: Json = False) -> None:
+    """Show a plugin's functions, grants, versions and health."""
+    output.show(Client(context, acting).call("plugin.show", name=name), as_json, _say_plugin)
+
+
+def _say_plugin(plugin: Any) -> None:
+    say(f"{plugin['name']} ({plugin['kind']}, {plugin['state']})", output.BOLD)
+    kept = f" ({plugin['saved_keys']:,} keys, {plugin['saved_bytes']:,} bytes)"
+    versions = (f"{v['sha256']}  {output.local_time(v['time'])}  {v['origin']}" for v in plugin["versions"])
+    output.fields(
+        [
+            ("about", plugin["doc"]),
+            ("failed", plugin["problem"]),
+            ("handlers", "\n".join(plugin["handlers"])),
+            ("persists", plugin["persists"] and plugin["persists"] + kept),
+            ("granted", "\n".join(plugin["granted"]) or "nothing"),
+            ("versions", "\n".join(versions)),
+            ("printed", "\n".join(plugin["output"])),
+        ]
+    )
+    say_requests(plugin["name"], plugin["requested"])
+    for each in plugin["functions"]:
+        say()
+        say(f"  {each['signature']}", output.BOLD)
+        output.fields([("effect", each["effect"]), ("about", each["doc"])], indent="    ")
