@@ -39,16 +39,18 @@ class Denied(HolonError):
 class Allowance:
     """A token bucket for the events that one run, or one plugin, may record."""
 
-    def __init__(self) -> None:
-        self._left = float(EVENTS_AT_ONCE)
+    def __init__(self, at_once: int = EVENTS_AT_ONCE, per_s: float = EVENTS_PER_S) -> None:
+        self._at_once = at_once
+        self._per_s = per_s
+        self._left = float(at_once)
         self._counted_at = trio.current_time()
 
     def spend(self) -> None:
         now = trio.current_time()
-        self._left = min(EVENTS_AT_ONCE, self._left + (now - self._counted_at) * EVENTS_PER_S)
+        self._left = min(self._at_once, self._left + (now - self._counted_at) * self._per_s)
         self._counted_at = now
         if self._left < 1:
-            rate = f"{EVENTS_AT_ONCE:,} at once, then {EVENTS_PER_S} a second"
+            rate = f"{self._at_once:,} at once, then {self._per_s:g} a second"
             raise HolonError("refused", f"It records events too fast: the limit is {rate}.", "Record fewer.")
         self._left -= 1
 

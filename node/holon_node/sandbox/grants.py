@@ -65,6 +65,10 @@ def _included(granted: Collection[str], grant: str) -> bool:
     return covers(granted, permission, within or None)
 
 
+def is_declined(scope: Scope, holder: str, grant: str) -> bool:
+    return grant in _held(scope, holder).declined
+
+
 def is_new_request(scope: Scope, holder: str, grant: str) -> bool:
     held = _held(scope, holder)
     answered = grant in held.declined or _included(held.granted, grant)

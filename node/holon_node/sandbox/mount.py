@@ -17,7 +17,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry
-from holon_node.sandbox import records
+from holon_node.sandbox import grants, records
 from holon_node.sandbox.callers import Allowance, Caller
 from holon_node.sandbox.capabilities.sockets import Connection, Sockets
 from holon_node.sandbox.engine import Engine
@@ -79,6 +79,7 @@ class Mount:
         self._call_plugin = call_plugin
         self._pump = pump
         self._allowance = Allowance()
+        self._reports = Allowance(at_once=20, per_s=1 / 600)  # a plugin that flaps is never failing "in a row"
         self._turn = trio.Semaphore(1)  # first come, first served
         self._in_line = 0
 
@@ -127,8 +128,9 @@ class Mount:
 
     async def load(self, file: PluginFile, usage: Usage) -> Instance:
         """A file's top level may only read `saved`, so trying a new version changes nothing."""
-        reader = replace(self._caller("read"), holder=None, granted=lambda scope: ("saved",))
-        answer = host_for(reader, self._call_plugin)
+        # Its grants are given only once it has loaded, so here it lacks `saved` only if that was revoked.
+        granted = () if grants.is_declined(self.call.scope(), self.name, "saved") else ("saved",)
+        answer = host_for(replace(self._caller("read"), holder=None, granted=lambda _: granted), self._call_plugin)
 
         async def host(name: str, arguments: dict[str, Any]) -> Any:
             if name not in ("saved.get", "saved.scan", "saved.count"):
@@ -218,7 +220,7 @@ class Mount:
             data = {"name": self.name, "kind": failure.kind, "in_a_row": in_a_row, "text": text}
             entry = Entry("plugin.failed", data, (*records.STREAMS, history.ALERTS))
             try:
-                self._allowance.spend()
+                self._reports.spend()
                 await self.call.decide(lambda step: history.record(step, entry))
             except HolonError:
                 log.debug("%s", text)

@@ -7,7 +7,7 @@ from typing import Any
 
 import trio
 
-from holon_node.core.errors import HolonError
+from holon_node.core.errors import HolonError, unwrapped
 from holon_node.sandbox import grants
 from holon_node.sandbox.capabilities import timers
 from holon_node.sandbox.capabilities.sockets import Connection
@@ -130,18 +130,35 @@ async def pump(mount: Mount, instance: Instance, number: int, connection: Connec
     assert handler is not None
     while True:
         try:
-            data = await connection.receive()
+            data = await _receive_while_granted(mount, connection)
         except trio.ClosedResourceError:
             return
-        except OSError:
-            data = b""
         if number not in instance.sockets.open:
             return
-        if not covers(grants.granted_to(mount.call.scope(), mount.name), "socket", connection.where):
-            data = b""
         if not data:
             instance.sockets.close(number)
             await trio.sleep(backoff_s(2))  # a handler that connects again at once must not spin
         arguments = {"socket": number, "data": b64encode(data).decode()}
         if not await _wake(mount, handler, arguments, 0, only=instance) or not data:
             return
+
+
+async def _receive_while_granted(mount: Mount, connection: Connection) -> bytes:
+    """A revocation reads as a hang-up, and does not wait for the other side to speak."""
+
+    def granted() -> bool:
+        return covers(grants.granted_to(mount.call.scope(), mount.name), "socket", connection.where)
+
+    async def stop_when_revoked(scope: trio.CancelScope) -> None:
+        while granted():
+            await mount.call.runtime.signals.wait(_granted_topic(mount))
+        scope.cancel()
+
+    data = b""
+    with unwrapped():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(stop_when_revoked, nursery.cancel_scope)
+            with suppress(OSError):
+                data = await connection.receive()
+            nursery.cancel_scope.cancel()
+    return data if granted() else b""

@@ -1,0 +1,42 @@
+"""Short ways to run code and add plugins."""
+
+import textwrap
+
+import trio
+
+TALLY = '''"""Counts things."""
+from holon import function, saved
+
+@function(effect="once")
+def add(amount: int) -> int:
+    """Adds to the total, and returns it."""
+    saved["total"] = saved.get("total", 0) + amount
+    return saved["total"]
+'''
+
+
+async def value(holon, source, **options):
+    outcome = await holon.code(textwrap.dedent(source), **options)
+    assert outcome.error is None, outcome.error.traceback or outcome.error.message
+    return outcome.value
+
+
+async def error(holon, source, **options):
+    outcome = await holon.code(textwrap.dedent(source), **options)
+    assert outcome.error is not None, outcome.value
+    return outcome.error.message
+
+
+async def add(holon, name, body, **options):
+    return await holon.plugin.add(f"{name}.py", source=f"from holon import *\n{textwrap.dedent(body)}", **options)
+
+
+async def data_of(holon, event_type):
+    return [each.data for each in await holon.history(event_type)]
+
+
+async def until(look):
+    with trio.fail_after(120):
+        while not (found := await look()):
+            await trio.sleep(0.01)
+    return found

@@ -1,0 +1,74 @@
+"""The memory and the fetcher, which are added and granted like any other plugin."""
+
+import hashlib
+
+import pytest
+
+from tests.node.sandbox.guests import error, value
+
+
+@pytest.fixture
+async def ask(holon):
+    assert (await holon.plugin.add("memory")).granted == ("saved",)
+    return lambda source: value(holon, f"m = plugins.memory\n{source}")
+
+
+async def test_findings_are_found_by_their_words_with_source_and_time_after_a_restart(holon, ask):
+    await ask("m.remember('The soil in bed 1 drains fast', 'event:7', observed='2020-05-01T09:30+02:00')")
+    await ask("m.remember('Tomatoes want soil at pH 6; Düngung weekly', 'https://example.org')")
+    await ask("m.remember('The tank is full 水箱已满', 'tank')")
+    await holon.machine.restart()
+    (found,) = await ask("m.search('DRAIN')")
+    assert (found["source"], found["observed"], found["status"]) == ("event:7", "2020-05-01T07:30:00Z", "current")
+    queries = ["soil tomato", "dungung", "水箱", "", "cucumber", "?!"]
+    ids = await ask(f"[[each['id'] for each in m.search(query)] for query in {queries}]")
+    assert ids == [[2, 1], [2], [3], [3, 2, 1], [], []]
+
+
+async def test_findings_conflict_until_one_supersedes_them(holon, ask):
+    await ask("m.remember('Basil', 'Ada', 'bed1/crop')")
+    assert await ask("m.remember('basil ', 'Bo', 'Bed1/Crop')['conflicts']") == []
+    assert await ask("m.remember('Chard', 'Cy', 'bed1/crop')['conflicts']") == [1, 2]
+    assert await ask("m.conflicts()") == {"bed1/crop": [1, 2, 3]}
+    await ask("m.remember('Kale', 'a look', supersedes=[1, 2, 3])")
+    await holon.machine.restart()
+    assert await ask("m.conflicts(), [each['text'] for each in m.search(subject='bed1/crop')]") == [{}, ["Kale"]]
+    assert await ask("m.get(3)['status'], m.get(3)['superseded_by']") == ["superseded", 4]
+
+
+async def test_an_expired_finding_is_left_out_unless_asked_for(ask):
+    await ask("m.remember('Frost tonight', 'forecast', 'sky', observed='2020-01-01', expires='2020-01-02')")
+    assert await ask("m.remember('Mild', 'forecast', 'sky', expires='2999-01-01')['conflicts']") == []
+    assert await ask("m.search('frost'), m.search('frost', stale=True)[0]['status']") == [[], "expired"]
+    assert await ask("m.prune(), m.forget(2), m.forget(2), m.search(stale=True)") == [1, True, False, []]
+
+
+async def test_a_wrong_finding_changes_nothing(holon, ask):
+    for arguments, words in {
+        "'a', ' '": "source must have",
+        "'a', 'b', expires='tomorrow'": "a time like",
+        "'a', 'b', expires='2001-01-01'": "later than observed",
+        "'a', 'b', supersedes=[9]": "no finding 9",
+    }.items():
+        assert words in await error(holon, f"plugins.memory.remember({arguments})")
+    assert await ask("m.search(stale=True)") == []
+
+
+PAGE = """<html><head><meta charset="windows-1252"><title> Caf\xe9  notes </title><style>p {}</style></head>
+<body><h1>Beds</h1><script>hidden()</script><p>Water &amp;
+<a href="/wait">then <b>wait</b></a>.</p></body></html>""".encode("cp1252")
+
+
+async def test_the_fetcher_gives_text_to_cite_from_a_granted_origin_only(live, web):
+    url = web.serve("/page", PAGE, content_type="text/html")
+    await live.plugin.add("fetcher")
+    assert f"holon-node grant fetcher {web.grant}" in await error(live, f"plugins.fetcher.fetch({url!r})")
+    await live.grant("fetcher", [web.grant])
+    page = await value(live, f"plugins.fetcher.fetch({url!r})")
+    assert (page["title"], page["text"], page["next"]) == ("Café notes", "Beds\nWater & then wait.", None)
+    assert page["links"] == [{"text": "then wait", "url": f"{web.origin}/wait"}]
+    assert page["sha256"] == hashlib.sha256(PAGE).hexdigest()
+    part = await value(live, f"plugins.fetcher.fetch({url!r}, offset=5, length=5)")
+    assert (part["text"], part["next"]) == ("Water", 10)
+    picture = web.serve("/picture", b"\x89PNG", content_type="image/png")
+    assert "is image/png" in await error(live, f"plugins.fetcher.fetch({picture!r})")
