@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.end_to_end.processes import environment
+from tests.end_to_end.processes import Node, environment
 from tests.needs import REPOSITORY, need, need_program
 
 pytestmark = pytest.mark.timeout(1200)  # with an empty cache, uv downloads every dependency
@@ -46,10 +46,28 @@ def install_and_play(requirement, source):
     assert "trust" in run(folder / "bin" / "holon-node", "demo", "--once", folder=folder).lower()
 
 
+def run_code_with_no_tools(folder):
+    """With nothing on PATH and an empty cache, so that the first run has to compile, and says so."""
+
+    class Installed(Node):
+        def command(self, *arguments):
+            bare = ("env", "-i", f"PATH={folder / 'bin'}", f"HOLON_CACHE={folder / 'cache'}")
+            return [*bare, "holon-node", "--home", str(self.home), *arguments]
+
+    with Installed(folder / "tank") as tank:
+        tank.start().run("new", "tank")
+        first, second = tank.run("code", "6 * 7"), tank.run("plugin", "add", "memory")
+        assert first.stdout == "42\n"
+        assert "Compiling Python for this machine" in first.stderr
+        assert "Compiling" not in second.stderr
+        assert tank.json("code", "plugins.memory.remember('It works', 'a test')['id']")["value"] == 1
+
+
 def test_the_demo_runs_from_a_built_wheel(source, tmp_path):
     run("uv", "build", "--out-dir", tmp_path / "dist", folder=source)
     (wheel,) = (tmp_path / "dist").glob("*.whl")
     install_and_play(wheel, source)
+    run_code_with_no_tools(tmp_path)
 
 
 def test_the_demo_runs_from_a_git_url(source):

@@ -1,7 +1,7 @@
 import pytest
 
-from holon_plugins import Limits, PluginFile, Sandbox, Usage
 from holon_node.sandbox.settings import cache_folder
+from holon_plugins import Limits, PluginFile, Sandbox, Usage
 
 
 async def echo(name, arguments):
@@ -21,7 +21,9 @@ class Bench:
 
     async def load(self, content, host=echo, **limits):
         kind, content = ("python", content.encode()) if isinstance(content, str) else ("wasm", bytes(content))
-        return await self.sandbox.load(PluginFile("sample", kind, content), host, self.limits(**limits), Usage())
+        return await self.sandbox.load(
+            PluginFile("sample", kind, content), host, self.limits(**limits), Usage()
+        )
 
     async def call(self, plugin, name, arguments=None, host=echo, **limits):
         return await plugin.call(name, arguments or {}, host, self.limits(**limits), Usage())

@@ -86,7 +86,12 @@ async def test_a_refusal_is_an_exception_that_code_can_handle(bench):
     ("source", "allowed", "kind", "words"),
     [
         ("while True: pass", {"cpu_s": 0.1}, "cpu", "0.1 s of CPU"),
-        ("while True:\n try:\n  while True: pass\n except BaseException: pass", {"cpu_s": 0.1}, "cpu", "loop"),
+        (
+            "while True:\n try:\n  while True: pass\n except BaseException: pass",
+            {"cpu_s": 0.1},
+            "cpu",
+            "loop",
+        ),
         ("import re\nre.match('(a+)+b', 'a' * 99)", {"cpu_s": 0.1}, "cpu", "CPU"),
         ("while True: ask()", {"cpu_s": 0.1}, "cpu", "CPU"),
         ("while True: pass", {"time_s": 0.1}, "time", "time limit of 0.1 s"),
@@ -121,7 +126,9 @@ async def test_output_is_bounded_and_outlives_the_instance(bench):
     assert bench.usage.output == "no newline"
 
 
-@pytest.mark.parametrize("arguments", ["'['", "'[]'", "'{\"a\": NaN}'", "'{\"a\": \"\\\\ud800\"}'", "' ' * 7_000_000"])
+@pytest.mark.parametrize(
+    "arguments", ["'['", "'[]'", "'{\"a\": NaN}'", '\'{"a": "\\\\ud800"}\'', "' ' * 7_000_000"]
+)
 async def test_the_host_is_never_handed_what_is_not_a_json_object(bench, arguments):
     async def host(name, given):
         pytest.fail("the host was called")

@@ -43,7 +43,9 @@ def lie() -> int:
 async def test_the_manifest_is_read_from_the_file(bench):
     manifest = (await bench.load(TYPED)).manifest
     assert (manifest.doc, manifest.persists) == ("Plans beds.", "The plan.")
-    assert [(each.grant, each.why) for each in manifest.needs] == [("http:https://example.org", "for the forecast")]
+    assert [(each.grant, each.why) for each in manifest.needs] == [
+        ("http:https://example.org", "for the forecast")
+    ]
     plan = manifest.function("plan")
     assert (plan.effect, plan.doc) == ("read", "Litres for some beds.")
     bed = "{name: str, size?: tuple[float, float]}"

@@ -79,7 +79,9 @@ class Mount:
         self._call_plugin = call_plugin
         self._pump = pump
         self._allowance = Allowance()
-        self._reports = Allowance(at_once=20, per_s=1 / 600)  # a plugin that flaps is never failing "in a row"
+        self._reports = Allowance(
+            at_once=20, per_s=1 / 600
+        )  # a plugin that flaps is never failing "in a row"
         self._turn = trio.Semaphore(1)  # first come, first served
         self._in_line = 0
 
@@ -130,7 +132,9 @@ class Mount:
         """A file's top level may only read `saved`, so trying a new version changes nothing."""
         # Its grants are given only once it has loaded, so here it lacks `saved` only if that was revoked.
         granted = () if grants.is_declined(self.call.scope(), self.name, "saved") else ("saved",)
-        answer = host_for(replace(self._caller("read"), holder=None, granted=lambda _: granted), self._call_plugin)
+        answer = host_for(
+            replace(self._caller("read"), holder=None, granted=lambda _: granted), self._call_plugin
+        )
 
         async def host(name: str, arguments: dict[str, Any]) -> Any:
             if name not in ("saved.get", "saved.scan", "saved.count"):

@@ -28,7 +28,9 @@ async def error(holon, source, **options):
 
 
 async def add(holon, name, body, **options):
-    return await holon.plugin.add(f"{name}.py", source=f"from holon import *\n{textwrap.dedent(body)}", **options)
+    return await holon.plugin.add(
+        f"{name}.py", source=f"from holon import *\n{textwrap.dedent(body)}", **options
+    )
 
 
 async def data_of(holon, event_type):

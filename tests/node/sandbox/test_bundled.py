@@ -19,7 +19,11 @@ async def test_findings_are_found_by_their_words_with_source_and_time_after_a_re
     await ask("m.remember('The tank is full 水箱已满', 'tank')")
     await holon.machine.restart()
     (found,) = await ask("m.search('DRAIN')")
-    assert (found["source"], found["observed"], found["status"]) == ("event:7", "2020-05-01T07:30:00Z", "current")
+    assert (found["source"], found["observed"], found["status"]) == (
+        "event:7",
+        "2020-05-01T07:30:00Z",
+        "current",
+    )
     queries = ["soil tomato", "dungung", "水箱", "", "cucumber", "?!"]
     ids = await ask(f"[[each['id'] for each in m.search(query)] for query in {queries}]")
     assert ids == [[2, 1], [2], [3], [3, 2, 1], [], []]
@@ -32,7 +36,10 @@ async def test_findings_conflict_until_one_supersedes_them(holon, ask):
     assert await ask("m.conflicts()") == {"bed1/crop": [1, 2, 3]}
     await ask("m.remember('Kale', 'a look', supersedes=[1, 2, 3])")
     await holon.machine.restart()
-    assert await ask("m.conflicts(), [each['text'] for each in m.search(subject='bed1/crop')]") == [{}, ["Kale"]]
+    assert await ask("m.conflicts(), [each['text'] for each in m.search(subject='bed1/crop')]") == [
+        {},
+        ["Kale"],
+    ]
     assert await ask("m.get(3)['status'], m.get(3)['superseded_by']") == ["superseded", 4]
 
 

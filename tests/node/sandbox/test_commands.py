@@ -50,7 +50,9 @@ async def test_an_existing_program_becomes_a_typed_plugin(live):
 
 async def test_a_program_gets_no_shell_and_only_its_own_secrets(live, monkeypatch, tmp_path):
     monkeypatch.setenv("NODES_OWN", "private")
-    assert await value(live, "commands.run(['echo', '$HOME; x']).stdout", may=["command:echo *"]) == "$HOME; x\n"
+    assert (
+        await value(live, "commands.run(['echo', '$HOME; x']).stdout", may=["command:echo *"]) == "$HOME; x\n"
+    )
     await live.secret.set("TOKEN", "s3cr3t")
     source, may = shell('echo "$NODES_OWN|$TOKEN|${#TOKEN}"', env="{'TOKEN': secret('TOKEN')}")
     assert "lacks the grant secret:TOKEN@sh" in await error(live, source, may=may)
@@ -59,7 +61,9 @@ async def test_a_program_gets_no_shell_and_only_its_own_secrets(live, monkeypatc
     assert "takes only secrets" in await error(live, source, may=may)
     source, may = shell("pwd", folder=repr(str(tmp_path)))
     assert "lacks the grant files.read" in await error(live, source, may=may)
-    assert (await value(live, source, may=[*may, f"files.read:{tmp_path}"]))["stdout"] == f"{tmp_path.resolve()}\n"
+    assert (await value(live, source, may=[*may, f"files.read:{tmp_path}"]))[
+        "stdout"
+    ] == f"{tmp_path.resolve()}\n"
 
 
 async def test_a_program_that_fails_floods_or_is_missing_is_named(live):

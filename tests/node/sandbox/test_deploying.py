@@ -76,7 +76,9 @@ async def test_five_versions_are_kept(holon):
     assert len(holon.machine.store.contents()["plugin_contents"]) == 5
 
 
-COUNTER = "from holon import *\nn = 0\n@function(effect='once')\ndef bump() -> int:\n global n; n += 1; return n\n"
+COUNTER = (
+    "from holon import *\nn = 0\n@function(effect='once')\ndef bump() -> int:\n global n; n += 1; return n\n"
+)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +91,10 @@ COUNTER = "from holon import *\nn = 0\n@function(effect='once')\ndef bump() -> i
         ({"source": COUNTER + "saved['a'] = 1"}, "while a plugin loads"),
         ({"source": COUNTER + "needs('internet')"}, "'internet' is not a grant"),
         ({"source": COUNTER + "@on_start\ndef begin(): raise ValueError('no')"}, "ValueError: no"),
-        ({"file": "counter.wasm", "base64": b64encode(b"\0asm\r\0\1\0junk").decode()}, "not a valid WebAssembly"),
+        (
+            {"file": "counter.wasm", "base64": b64encode(b"\0asm\r\0\1\0junk").decode()},
+            "not a valid WebAssembly",
+        ),
     ],
 )
 async def test_a_bad_version_leaves_the_old_instance_serving(holon, given, words):

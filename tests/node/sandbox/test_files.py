@@ -35,7 +35,9 @@ async def test_files_are_read_written_listed_and_removed(holon, folder):
     assert (folder / "note").exists()
 
 
-@pytest.mark.parametrize("path", ["../granted-not/private", "door/private", "shortcut", "dangling", "door/a/b"])
+@pytest.mark.parametrize(
+    "path", ["../granted-not/private", "door/private", "shortcut", "dangling", "door/a/b"]
+)
 @pytest.mark.parametrize("call", ["files.read({!r})", "files.write({!r}, 'x')", "files.remove({!r})"])
 async def test_a_path_or_a_link_that_leaves_its_folder_is_refused(holon, folder, call, path):
     assert "leads out of the granted folder" in await error(holon, call.format(path), may=[f"files:{folder}"])
@@ -45,7 +47,10 @@ async def test_a_path_or_a_link_that_leaves_its_folder_is_refused(holon, folder,
 
 def test_a_link_put_in_after_the_check_is_not_followed(folder):
     for path in ("door/private", "shortcut"):
-        with pytest.raises(OSError, match=r"directory|symbolic"), Place(folder, folder / path).opened(os.O_RDONLY):
+        with (
+            pytest.raises(OSError, match=r"directory|symbolic"),
+            Place(folder, folder / path).opened(os.O_RDONLY),
+        ):
             pass
 
 
@@ -66,4 +71,6 @@ async def test_what_cannot_be_done_is_named(live, folder):
 
 async def test_no_grant_covers_the_nodes_own_home(live, folder):
     (folder.parent / "home/key").write_text("private")
-    assert "belongs to the node" in await error(live, "files.read('home/key')", may=[f"files:{folder.parent}"])
+    assert "belongs to the node" in await error(
+        live, "files.read('home/key')", may=[f"files:{folder.parent}"]
+    )

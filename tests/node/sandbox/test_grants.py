@@ -99,7 +99,9 @@ async def test_a_caller_lends_no_grant_and_borrows_no_function(holon):
     await holon.grant("bell", ["emit:bells"])
     narrow = {"only": True, "may": ["plugins.bell.quiet"]}
     assert await value(holon, "plugins.bell.quiet(), plugins.list()[0].functions", **narrow) == [0, ["quiet"]]
-    assert "this code lacks the grant plugins.bell.ring" in await error(holon, "plugins.bell.ring()", **narrow)
+    assert "this code lacks the grant plugins.bell.ring" in await error(
+        holon, "plugins.bell.ring()", **narrow
+    )
     await add(holon, "relay", "@function(effect='once')\ndef go() -> None: plugins.bell.ring()")
     assert "relay lacks the grant plugins.bell.ring" in await error(holon, "plugins.relay.go()")
     assert await data_of(holon, "rang") == []
@@ -118,7 +120,12 @@ async def test_a_read_function_cannot_change_anything(holon, call):
 
 async def test_plugins_that_call_each_other_in_a_ring_are_told_so(holon):
     for name, other in (("a", "b"), ("b", "a")):
-        await add(holon, name, f"@function(effect='read')\ndef f() -> int: return plugins.{other}.f()", grant=["plugins"])
+        await add(
+            holon,
+            name,
+            f"@function(effect='read')\ndef f() -> int: return plugins.{other}.f()",
+            grant=["plugins"],
+        )
     assert "a > b > a" in await error(holon, "plugins.a.f()")
 
 

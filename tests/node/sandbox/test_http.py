@@ -52,7 +52,9 @@ async def test_cancellation_ends_a_request_that_hangs(live, web):
     released = threading.Event()
     web.pages["/hang"] = lambda request: released.wait() and (200, {}, b"")
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(lambda: live.code(f"http.get('{web.origin}/hang')\nemit('after')", may=[web.grant]))
+        nursery.start_soon(
+            lambda: live.code(f"http.get('{web.origin}/hang')\nemit('after')", may=[web.grant])
+        )
         while not web.requests:
             await trio.sleep(0.01)
         nursery.cancel_scope.cancel()
@@ -60,9 +62,15 @@ async def test_cancellation_ends_a_request_that_hangs(live, web):
     assert await value(live, "len(events(type='after').events)") == 0
 
 
-async def test_a_secret_goes_only_where_it_may_and_the_guest_and_the_store_never_see_it(live, web, other_web, caplog):
+async def test_a_secret_goes_only_where_it_may_and_the_guest_and_the_store_never_see_it(
+    live, web, other_web, caplog
+):
     caplog.set_level("DEBUG", "httpx")
-    web.pages["/echo"] = lambda r: (200, {"x-seen": r.headers.get("authorization", "")}, f"{r.path} {SECRET}".encode())
+    web.pages["/echo"] = lambda r: (
+        200,
+        {"x-seen": r.headers.get("authorization", "")},
+        f"{r.path} {SECRET}".encode(),
+    )
     may = [web.grant, other_web.grant, f"secret:KEY@{web.origin}"]
     options = "headers={'authorization': 'Bearer ' + secret('KEY')}, params={'k': secret('KEY')}"
     source = f"r = http.get('{web.origin}/echo', {options})\nemit('got', dict(text=r.text))\nr.text, r.headers['x-seen'], r.url"
@@ -72,7 +80,9 @@ async def test_a_secret_goes_only_where_it_may_and_the_guest_and_the_store_never
     assert seen == ["/echo?k=[secret] [secret]", "Bearer [secret]", f"{web.origin}/echo?k=[secret]"]
     assert web.requests[0].headers["authorization"] == f"Bearer {SECRET}"
     assert await value(live, f"http.get('{web.origin}/echo').text", may=may) == "/echo [secret]"
-    assert "lacks the grant secret:KEY@" in await error(live, f"http.get('{other_web.origin}', {options})", may=may)
+    assert "lacks the grant secret:KEY@" in await error(
+        live, f"http.get('{other_web.origin}', {options})", may=may
+    )
     assert other_web.requests == []
     assert "join it with +" in await error(live, "f\"{secret('KEY')}\"")
     assert await live.secret.remove("KEY") == []

@@ -148,7 +148,11 @@ async def test_code_that_sleeps_or_spins_is_stopped_and_the_rest_starts_and_runs
     alder, birch = await cluster.pair()
     await alder.apply('[sandbox]\ncpu = "1s"')
     await add(alder, "a_sleeper", "import time\n@on_start\ndef begin():\n    while True: time.sleep(7)")
-    await add(alder, "a_spinner", "@on_start\ndef begin():\n    while 'spun' not in saved: saved['spun'] = 1; exec('while 1: 0')")
+    await add(
+        alder,
+        "a_spinner",
+        "@on_start\ndef begin():\n    while 'spun' not in saved: saved['spun'] = 1; exec('while 1: 0')",
+    )
     await alder.plugin.add("tally.py", source=TALLY)
     await alder.machine.restart()
     await birch.send("alder", "Are you there?")

@@ -18,7 +18,12 @@ from tests.node.sandbox.guests import TALLY, add, data_of, error, value
 def group(holon, granted, **more):
     call = Call(holon.machine.runtime, holon.id, "group:water", more.pop("cause", None))
     return Caller(
-        call=call, name="water", keeper="group:water", granted=lambda _: granted, how_to_grant="{grant}", **more
+        call=call,
+        name="water",
+        keeper="group:water",
+        granted=lambda _: granted,
+        how_to_grant="{grant}",
+        **more,
     )
 
 
@@ -29,7 +34,9 @@ def test_every_exposed_name_is_an_operation():
 async def test_plugins_are_listed_described_and_called_as_ordinary_functions(holon):
     await holon.plugin.add("tally.py", source=TALLY)
     assert await value(holon, "plugins.tally.add(amount=2) + plugins.tally.add(3)") == 7
-    assert await value(holon, "plugins.list()") == [{"name": "tally", "doc": "Counts things.", "functions": ["add"]}]
+    assert await value(holon, "plugins.list()") == [
+        {"name": "tally", "doc": "Counts things.", "functions": ["add"]}
+    ]
     signature = "plugins.tally.add(amount: int) -> int"
     assert await value(holon, "plugins.describe('tally').functions[0].signature") == signature
     assert (await holon.code("help(plugins.tally)")).output == (
@@ -41,11 +48,15 @@ async def test_plugins_are_listed_described_and_called_as_ordinary_functions(hol
 async def test_code_talks_to_peers_and_sees_a_task_through(cluster):
     alder, birch = await cluster.pair()
     await alder.role("birch", purpose="Supply water")
-    assert await value(alder, "[(peer.name, peer.role.purpose) for peer in peers()]") == [["birch", "Supply water"]]
+    assert await value(alder, "[(peer.name, peer.role.purpose) for peer in peers()]") == [
+        ["birch", "Supply water"]
+    ]
     task = await value(alder, "send('birch', 'hello')\ntask.offer('birch', '40 litres', domain='water').id")
     await settle()
     assert await value(birch, "[e.data.text for e in events(type='message.received').events]") == ["hello"]
-    await value(birch, "id = task.list(open=True).tasks[0].id\ntask.accept(id)\ntask.complete(id, {'litres': 40})")
+    await value(
+        birch, "id = task.list(open=True).tasks[0].id\ntask.accept(id)\ntask.complete(id, {'litres': 40})"
+    )
     assert await value(alder, f"task.wait({task!r}).result") == {"litres": 40}
     await value(alder, f"task.rate({task!r}, 'good', why='on time')")
     assert await value(alder, "trust('birch', domain='water').score") > 0.5
@@ -99,7 +110,9 @@ async def test_a_grant_can_name_one_peer_and_one_domain(cluster):
     await cluster.connect(alder, await cluster.holon("cedar"))
     other = await alder.task.offer("birch", "Prune", domain="trees")
     narrow = {"only": True, "may": ["send:birch", "task:water"]}
-    await value(alder, f"send({birch.id!r}, 'a')\ntask.show(task.offer('cedar', 'Fill', domain='water').id)", **narrow)
+    await value(
+        alder, f"send({birch.id!r}, 'a')\ntask.show(task.offer('cedar', 'Fill', domain='water').id)", **narrow
+    )
     assert "lacks the grant send:" in await error(alder, "send('cedar', 'a')", **narrow)
     assert "task.cancel:trees" in await error(alder, f"task.cancel({other.id!r})", **narrow)
     assert "lacks the grant task.list" in await error(alder, "task.list()", **narrow)
@@ -124,7 +137,9 @@ async def test_a_hook_stands_before_and_after_each_once_call_and_no_other(holon)
         return result
 
     caller = group(holon, ["emit", "events", "saved", "plugins.tally"], around_once=around)
-    await run_code(caller, "events()\nsaved['a'] = 1\nemit('note')\nplugins.tally.add(2)\nsend('x', 'denied')")
+    await run_code(
+        caller, "events()\nsaved['a'] = 1\nemit('note')\nplugins.tally.add(2)\nsend('x', 'denied')"
+    )
     assert journal == [("emit", 0), ("emitted", 1), ("plugins.tally.add", 1), (2, 1)]
 
 
@@ -162,7 +177,9 @@ async def test_cancelling_a_run_in_a_host_call_ends_it_and_frees_its_place(holon
 async def test_saved_is_a_dict_that_survives_a_restart(holon):
     await value(holon, "saved.update({f'k{n:04}': [n] for n in range(1000)})\nsaved.update(a=None, é=1, z=2)")
     await holon.machine.restart()
-    source = "del saved['z']\nlen(saved), len(list(saved)), saved['a'], 'z' in saved, list(saved.scan('k0999'))"
+    source = (
+        "del saved['z']\nlen(saved), len(list(saved)), saved['a'], 'z' in saved, list(saved.scan('k0999'))"
+    )
     assert await value(holon, source) == [1002, 1002, None, False, [["k0999", [999]]]]
     commits = holon.machine.runtime.writer.commits
     await value(holon, "saved['é'] = 1")

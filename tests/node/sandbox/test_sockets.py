@@ -45,8 +45,12 @@ async def test_code_talks_to_a_granted_port_and_its_socket_ends_with_it(live, se
     assert f"lacks the grant {may[0]}" in await error(live, source)
     assert await value(live, source, may=may) == "PASS [secret]\n"
     await closed.wait()
-    assert "silent for 0.05 s" in await error(live, f"sockets.connect('127.0.0.1', {port}).receive(0.05)", may=may)
-    assert "At most 8" in await error(live, f"for _ in range(9): sockets.connect('127.0.0.1', {port})", may=may)
+    assert "silent for 0.05 s" in await error(
+        live, f"sockets.connect('127.0.0.1', {port}).receive(0.05)", may=may
+    )
+    assert "At most 8" in await error(
+        live, f"for _ in range(9): sockets.connect('127.0.0.1', {port})", may=may
+    )
 
 
 async def test_a_datagram_goes_out_and_a_closed_port_is_named(live):
