@@ -125,12 +125,12 @@ class Manifest(_Part):
 
 
 def read_manifest(described: Any) -> Manifest:
-    if len(json.dumps(described)) > limits.MANIFEST_BYTES:
+    if len(text := json.dumps(described)) > limits.MANIFEST_BYTES:
         raise Failure(
             "invalid", f"Its manifest is larger than {limits.MANIFEST_BYTES >> 10} KiB. Split it up."
         )
     try:
-        return Manifest.model_validate(described)
+        return Manifest.model_validate_json(text)  # as it will be read back, with the same limit on depth
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(str(part)[:40] for part in first["loc"][:6])

@@ -67,7 +67,7 @@ def test_each_bad_input_ends_in_a_clear_error_while_the_node_answers_its_peer(ru
             ("import time; time.sleep(3600)", {}, "time limit of 30 s"),
             ("x = []\nwhile True: x.append(bytes(10**6))", {}, "64 MiB"),
             (
-                "import sys; sys.setrecursionlimit(10**8)\ndef f(): return list(map(lambda _: f(), [0]))\nf()",
+                "import sys; sys.setrecursionlimit(10**8)\nf = lambda _: [*map(f, [0])]\nf(0)",
                 {},
                 "stack",
             ),

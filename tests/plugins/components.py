@@ -10,7 +10,8 @@ _CORE = """
   (data (i32.const 64) "{manifest}")
   (func (export "allocate") (param i32 i32 i32 i32) (result i32)
     (global.get $used)
-    (global.set $used (i32.and (i32.add (i32.add (global.get $used) (local.get 3)) (i32.const 7)) (i32.const -8))))
+    (global.set $used
+      (i32.and (i32.add (i32.add (global.get $used) (local.get 3)) (i32.const 7)) (i32.const -8))))
   (func $pair (export "pair") (param i32 i32) (result i32)
     (i32.store (i32.const 0) (local.get 0)) (i32.store (i32.const 4) (local.get 1)) (i32.const 0))
   (func (export "describe") (result i32) (call $pair (i32.const 64) (i32.const {length})))

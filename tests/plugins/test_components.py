@@ -89,6 +89,22 @@ async def test_a_huge_list_is_refused_before_it_is_converted(bench):
         await bench.call(plugin, "act")
 
 
+@pytest.mark.parametrize("item", ["string", "(list u8)"])
+async def test_a_result_that_names_the_same_bytes_many_times_is_bounded(bench, item):
+    # 2,000 items, each of them the same 300,000 zeros.
+    body = """(result i32) (local $at i32) (local.set $at (i32.const 8000))
+      (loop
+        (i32.store (local.get $at) (i32.const 100000))
+        (i32.store offset=4 (local.get $at) (i32.const 300000))
+        (br_if 0 (i32.lt_u (local.tee $at (i32.add (local.get $at) (i32.const 8))) (i32.const 24000))))
+      (call $pair (i32.const 8000) (i32.const %d))"""
+    for count in (4, 2000):
+        plugin = await bench.load(component(f"(result (list {item}))", body % count))
+        with pytest.raises(Failure, match=r"result (is|has)") as raised:
+            await bench.call(plugin, "act")
+        assert raised.value.kind == "invalid"
+
+
 async def test_it_is_compiled_once_and_again_only_if_the_copy_is_damaged(tmp_path, caplog):
     caplog.set_level("INFO")
     for damage in (False, False, True):

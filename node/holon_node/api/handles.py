@@ -65,6 +65,8 @@ class Harm(Handle):
     list = Method(harm.list_notices)
     forward = Method(harm.forward)
     dismiss = Method(harm.dismiss)
+
+
 class Plugins(Handle):
     """`holon.plugin`."""
 

@@ -168,7 +168,10 @@ def _say_peers(peers: Any) -> None:
 @app.command(epilog=examples("requests"))
 def requests(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
     """List the connection requests and introductions that wait for you."""
-    output.show(Client(context, acting).call("requests"), as_json, _say_requests)
+    client = Client(context, acting)
+    output.show(client.call("requests"), as_json, _say_requests)
+    if not as_json and any(each["requested"] for each in client.call("grants")):
+        output.hint("Apart from connections, plugins ask for grants: see `holon-node grants`.")
 
 
 def _say_requests(requests: Any) -> None:

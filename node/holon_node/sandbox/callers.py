@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 EVENTS_AT_ONCE = 1000
 EVENTS_PER_S = 10
+EVENT_BYTES = 16 * 1024  # a larger one counts as several
 
 Act = Callable[[], Awaitable[Any]]
 # Gets a function's name, its arguments, and the call itself to await. It may record the call before
@@ -45,14 +46,14 @@ class Allowance:
         self._left = float(at_once)
         self._counted_at = trio.current_time()
 
-    def spend(self) -> None:
+    def spend(self, size_bytes: int = 0) -> None:
         now = trio.current_time()
         self._left = min(self._at_once, self._left + (now - self._counted_at) * self._per_s)
         self._counted_at = now
-        if self._left < 1:
+        if self._left < (cost := 1 + size_bytes // EVENT_BYTES):
             rate = f"{self._at_once:,} at once, then {self._per_s:g} a second"
             raise HolonError("refused", f"It records events too fast: the limit is {rate}.", "Record fewer.")
-        self._left -= 1
+        self._left -= cost
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +68,7 @@ class Caller:
     holder: str | None = None  # a plugin's name; a denial then leaves a request for the owner
     effect: Effect = "once"  # the most that it has declared
     around_once: AroundOnce | None = None
-    within: tuple[str, ...] = ()  # the plugins that wait for this call to end
+    takes_timers: bool = False  # it has a handler for them
     allowance: Allowance = field(default_factory=Allowance)
     sockets: Sockets | None = None
 

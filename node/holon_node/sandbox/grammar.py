@@ -110,6 +110,7 @@ _SCOPED: dict[str, tuple[Callable[[str], str], str]] = {
 PERMISSIONS = sorted(
     {"saved", "timers", "plugins", "files.read", "files.write", *_SCOPED}
     | {each.permission or name for name, each in EXPOSED.items()}
+    | {name.partition(".")[0] for name in EXPOSED if "." in name}
 )
 
 

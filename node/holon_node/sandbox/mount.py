@@ -103,8 +103,12 @@ class Mount:
         async def run() -> None:
             try:
                 results.append(outcome.Value(await work()))
-            except Exception as error:
+            except (HolonError, Failure) as error:
                 results.append(outcome.Error(error))
+            except Exception as error:  # such as no thread to be had. It must not take the node down
+                log.exception("The node failed while %s was working", self.name)
+                fault = HolonError("internal", f"The node failed: {error!r}.", "See its log.")
+                results.append(outcome.Error(fault))
             finally:
                 self._in_line -= 1
                 self._turn.release()
@@ -237,9 +241,8 @@ class Mount:
 
     def _host(self, instance: Instance, effect: Effect, by: Caller | None = None) -> Host:
         """Of its caller, a plugin takes the cause and nothing else."""
-        caller = self._caller(
-            effect, sockets=instance.sockets, within=(*(by.within if by else ()), self.name)
-        )
+        takes_timers = instance.plugin.manifest.handler("timer") is not None
+        caller = self._caller(effect, sockets=instance.sockets, takes_timers=takes_timers)
         if by is not None and by.call.cause is not None:
             caller = replace(caller, call=replace(self.call, cause=by.call.cause))
         return host_for(caller, self._call_plugin)

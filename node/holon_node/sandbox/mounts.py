@@ -1,5 +1,7 @@
 """All of a node's mounted plugins, and the one way to call one."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -14,11 +16,9 @@ from holon_node.sandbox.callers import Caller
 from holon_node.sandbox.mount import Mount
 from holon_plugins import Effect, Usage
 
-DEPTH = 8  # of plugins that call plugins
 
-
-class _Redeclared(Exception):
-    """The plugin was replaced while a call waited, and the function now has another effect."""
+class _Redeclared(HolonError):
+    """The plugin was replaced while a call waited, and the function has become `once`."""
 
 
 class Mounts:
@@ -26,6 +26,7 @@ class Mounts:
         self._runtime = runtime
         self._nursery: trio.Nursery | None = None
         self._serving = trio.Event()
+        self._waits_for: dict[Mount, Mount] = {}
         self.all: dict[tuple[str, str], Mount] = {}
 
     async def run(self) -> None:
@@ -71,10 +72,6 @@ class Mounts:
     ) -> Any:
         """The plugin then acts with its own grants. Raises HolonError, or the plugin's Failure."""
         name = f"plugins.{plugin}.{function}"
-        if plugin in caller.within or len(caller.within) >= DEPTH:
-            chain = " > ".join((*caller.within, plugin))
-            fix = f"A plugin takes one call at a time, and a chain may be {DEPTH} long."
-            raise HolonError("refused", f"These calls would wait for each other: {chain}.", fix)
 
         def permitted_effect() -> Effect:
             caller.require(name)
@@ -86,17 +83,37 @@ class Mounts:
         async def work(mount: Mount, effect: Effect) -> Any:
             # Again, because grants and versions change while a call waits.
             if permitted_effect() == "once" != effect:
-                raise _Redeclared
+                raise _Redeclared("refused", f"{name} has changed its effect.")
             return await mount.invoke(function, arguments, caller, usage or Usage())
+
+        async def act(effect: Effect) -> Any:
+            mount = await self.mount(caller.call.holon_id, plugin)
+            with self._waiting(caller, mount):
+                return await mount.in_turn(partial(work, mount, effect))
 
         while True:
             effect = permitted_effect()
-            mount = await self.mount(caller.call.holon_id, plugin)
-            try:
-                act = partial(mount.in_turn, partial(work, mount, effect))
-                return await caller.perform(name, arguments, effect, act)
-            except _Redeclared:
-                continue
+            with suppress(_Redeclared):
+                return await caller.perform(name, arguments, effect, partial(act, effect))
+
+    @contextmanager
+    def _waiting(self, caller: Caller, wanted: Mount) -> Iterator[None]:
+        """A plugin takes one call at a time, so a ring of them that wait for each other would never move."""
+        own = self.all.get((caller.call.holon_id, caller.holder or ""))
+        if own is None:
+            yield
+            return
+        chain = [own, wanted]
+        while chain[-1] is not own and chain[-1] in self._waits_for:
+            chain.append(self._waits_for[chain[-1]])
+        if chain[-1] is own:
+            ring = " > ".join(each.name for each in chain)
+            raise HolonError("refused", f"These calls would wait for each other: {ring}.", "Break the ring.")
+        self._waits_for[own] = wanted
+        try:
+            yield
+        finally:
+            del self._waits_for[own]
 
 
 async def run_mounts(runtime: Runtime) -> None:

@@ -48,7 +48,9 @@ async def _keep_started(mount: Mount) -> None:
         try:
             with suppress(Failure):  # the mount has recorded it
                 await mount.in_turn(mount.serving, bounded=False)
-        except HolonError:
+        except HolonError as error:
+            if error.code != "refused":  # which only repeats the problem that it has
+                mount.problem = f"in its start: {error}"
             await trio.sleep(_RETRY_S)
 
 

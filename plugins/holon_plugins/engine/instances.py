@@ -130,6 +130,8 @@ def _explained(cause: str, whole: str, job: Job) -> Failure:
         return Failure("stack", "It ran out of stack. Look for endless recursion, or data nested too deeply.")
     if "exceeds memory limits" in cause or "cabi_realloc" in whole or "realloc return" in cause:
         return Failure("memory", f"It needs more memory than {memory}. Use less, or raise the limit.")
+    if "too much data is being copied" in whole:
+        return Failure("invalid", "Its result is far too large. Use smaller parts.")
     if "component imports" in whole:
         fix = f"A plugin may import only {HOST} and WASI 0.2, without wasi:http."
         return Failure("invalid", f"It cannot be linked: {whole.splitlines()[0][:300]}. {fix}")

@@ -62,6 +62,7 @@ def _begin(request: str) -> Any:
 
 def _load(request: str) -> str:
     given = _begin(request)
+    holon.__all__.extend(given["offered"])
     return _host.encode(plugin_file.load(given["source"], given["file"]))
 
 

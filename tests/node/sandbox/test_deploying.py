@@ -127,7 +127,7 @@ async def test_what_is_not_a_plugin_is_refused_in_words(holon, given, words):
 
 async def test_a_replacement_ends_the_old_versions_watching(holon):
     for mark in ("old", "new"):
-        body = f"from holon import emit\n@every(seconds=10)\ndef look(): emit('seen', dict(by={mark!r}))"
+        body = f"@every(seconds=10)\ndef look(): emit('seen', dict(by={mark!r}))"
         await add(holon, "eye", body, grant=["emit"])
         await settle(15)
     await holon.plugin.remove("eye")
@@ -148,3 +148,12 @@ async def test_a_plugin_comes_from_a_granted_url_only_with_its_hash(live, web):
     await live.plugin.add(url, sha256=sha256(TALLY).upper())
     assert await value(live, "plugins.tally.add(2)") == 2
     assert (await data_of(live, "plugin.added"))[0]["origin"] == f"{web.origin}/tally.py"
+
+
+async def test_a_new_version_may_begin_to_use_timers_and_saved_at_its_start(holon):
+    await holon.plugin.add("counter.py", source=COUNTER)
+    handlers = "@on_start\ndef begin(): timers.set('t', 5)\n@on_timer\ndef due(name): saved[name] = 1"
+    await holon.plugin.add("counter.py", source=COUNTER + handlers)
+    await settle(10)
+    shown = await holon.plugin.show("counter")
+    assert (shown.state, shown.saved_keys, shown.requested) == ("running", 1, ())

@@ -71,6 +71,6 @@ async def test_what_cannot_be_done_is_named(live, folder):
 
 async def test_no_grant_covers_the_nodes_own_home(live, folder):
     (folder.parent / "home/key").write_text("private")
-    assert "belongs to the node" in await error(
-        live, "files.read('home/key')", may=[f"files:{folder.parent}"]
-    )
+    for path in (folder.parent / "home/key", *filter(os.path.exists, ["/proc/self/status"])):
+        source = f"files.read({str(path)!r})"
+        assert "belongs to the node" in await error(live, source, may=["files.read:/"])

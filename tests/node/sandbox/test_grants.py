@@ -10,7 +10,6 @@ from holon_node.sandbox.grammar import parse_grant
 from tests.node.sandbox.guests import TALLY, add, data_of, error, value
 
 BELL = """
-from holon import emit
 @function(effect="once")
 def ring() -> None: emit("rang", streams=["bells"])
 @function(effect="read")
@@ -81,7 +80,7 @@ async def test_a_plugin_that_wants_more_waits_for_its_owner(holon):
 
 
 async def test_a_revocation_reaches_a_call_that_is_already_running(holon, nursery):
-    body = "from holon import emit\n@function(effect='once')\ndef ring() -> None:\n emit('a'); sleep(5); emit('b')"
+    body = "@function(effect='once')\ndef ring() -> None:\n emit('a'); sleep(5); emit('b')"
     await add(holon, "bell", body, grant=["emit"])
 
     async def revoke():
@@ -113,7 +112,7 @@ async def test_a_caller_lends_no_grant_and_borrows_no_function(holon):
 @pytest.mark.parametrize("call", ["saved['a'] = 1", "emit('a')", "plugins.tally.add(1)"])
 async def test_a_read_function_cannot_change_anything(holon, call):
     await holon.plugin.add("tally.py", source=TALLY)
-    body = f"from holon import emit\n@function(effect='read')\ndef peek() -> None: {call}"
+    body = f"@function(effect='read')\ndef peek() -> None: {call}"
     await add(holon, "sly", body, grant=["emit", "plugins", "saved"])
     assert 'effect="read" may not call' in await error(holon, "plugins.sly.peek()")
 
@@ -139,3 +138,26 @@ async def test_saved_is_apart_for_each_plugin_and_each_holon_and_can_be_revoked(
     assert "lacks the grant saved" in await error(holon, "plugins.one.add(1)")
     with pytest.raises(HolonError, match="lacks the grant saved"):
         await holon.plugin.add("one.py", source=TALLY + "total = saved.get('total')")
+
+
+async def test_two_plugins_that_call_each_other_at_the_same_time_do_not_hang(holon):
+    for name, other in (("a", "b"), ("b", "a")):
+        body = f"""
+        @function(effect="read")
+        def ask() -> int:
+            sleep(1)
+            return plugins.{other}.answer()
+        @function(effect="read")
+        def answer() -> int: return 42
+        """
+        await add(holon, name, body, grant=["plugins"])
+    outcomes = []
+
+    async def ask(name):
+        outcomes.append(await holon.plugin.call(name, "ask"))
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(ask, "a")
+        nursery.start_soon(ask, "b")
+    assert "wait for each other" in outcomes[0].error.message
+    assert outcomes[1].value == 42

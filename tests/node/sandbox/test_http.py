@@ -73,7 +73,11 @@ async def test_a_secret_goes_only_where_it_may_and_the_guest_and_the_store_never
     )
     may = [web.grant, other_web.grant, f"secret:KEY@{web.origin}"]
     options = "headers={'authorization': 'Bearer ' + secret('KEY')}, params={'k': secret('KEY')}"
-    source = f"r = http.get('{web.origin}/echo', {options})\nemit('got', dict(text=r.text))\nr.text, r.headers['x-seen'], r.url"
+    source = f"""
+    r = http.get("{web.origin}/echo", {options})
+    emit("got", dict(text=r.text))
+    r.text, r.headers["x-seen"], r.url
+    """
     assert "holon-node secret set KEY" in await error(live, source, may=may)
     assert await live.secret.set("KEY", SECRET) == await live.secret.list() == ["KEY"]
     seen = await value(live, source, may=may)

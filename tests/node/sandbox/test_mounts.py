@@ -70,7 +70,7 @@ async def test_a_node_that_stops_during_a_call_says_so(holon, nursery):
 
 
 async def test_restarts_back_off_and_do_not_fill_the_history(holon):
-    body = FRAGILE + "from holon import emit\n@on_start\ndef begin():\n    emit('began')\n    1 / 0"
+    body = FRAGILE + "@on_start\ndef begin():\n    emit('began')\n    1 / 0"
     await add(holon, "fragile", body, grant=["emit"])
     await settle(1200)
     times = [each.time.timestamp() for each in await holon.history("began")]
@@ -84,7 +84,7 @@ async def test_restarts_back_off_and_do_not_fill_the_history(holon):
 
 
 async def test_a_grant_starts_a_plugin_that_was_waiting_for_it(holon):
-    await add(holon, "bell", "from holon import emit\n@on_start\ndef begin(): emit('began')")
+    await add(holon, "bell", "@on_start\ndef begin(): emit('began')")
     await settle(1000)
     await holon.grant("bell", ["emit"])
     await settle()
@@ -93,7 +93,6 @@ async def test_a_grant_starts_a_plugin_that_was_waiting_for_it(holon):
 
 async def test_a_watcher_keeps_its_state_through_a_failed_poll_and_resumes_after_a_restart(holon):
     body = """
-    from holon import emit
     polls = 0
     @every(seconds=60)
     def poll():
@@ -111,7 +110,7 @@ async def test_a_watcher_keeps_its_state_through_a_failed_poll_and_resumes_after
 
 
 async def test_a_watchers_events_are_held_to_their_rate(holon):
-    body = "from holon import emit\n@every(seconds=1)\ndef flood():\n    while True: emit('tick')"
+    body = "@every(seconds=1)\ndef flood():\n    while True: emit('tick')"
     await add(holon, "flood", body, grant=["emit"])
     await settle(20)
     assert 1000 <= len(await holon.history("tick")) <= 1000 + 10 * 20
@@ -121,7 +120,6 @@ async def test_a_watchers_events_are_held_to_their_rate(holon):
 
 async def test_a_timer_fires_once_even_if_the_node_was_down(holon):
     body = """
-    from holon import emit, timers
     @function(effect="idempotent")
     def arm() -> None:
         for name in ("moved", "moved", "cancelled", "again"): timers.set(name, "1h")
@@ -162,3 +160,18 @@ async def test_code_that_sleeps_or_spins_is_stopped_and_the_rest_starts_and_runs
     await settle(30)
     failed = {(each["name"], each["kind"]) for each in await data_of(alder, "plugin.failed")}
     assert failed == {("a_sleeper", "time"), ("a_spinner", "cpu")}
+
+
+async def test_a_fault_of_the_machine_under_a_watcher_does_not_take_the_node_down(holon, monkeypatch, caplog):
+    def no_thread(*arguments, **options):
+        raise RuntimeError("can't start new thread")
+
+    await add(holon, "eye", "@every(seconds=60)\ndef look(): emit('seen')", grant=["emit"])
+    await settle()
+    with monkeypatch.context() as patch:
+        patch.setattr(trio.lowlevel, "start_thread_soon", no_thread)
+        await settle(70)
+    assert "can't start new thread" in caplog.text
+    caplog.clear()
+    await settle(10)
+    assert len(await holon.history("seen")) == 2

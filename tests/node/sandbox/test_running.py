@@ -81,6 +81,7 @@ async def test_code_talks_to_peers_and_sees_a_task_through(cluster):
         ("saved['k'] = 'x' * 2_000_000", "Use several keys"),
         ("for n in range(40): saved[str(n)] = 'x' * 1_000_000", "saved is full"),
         ("for _ in range(2000): emit('tick')", "too fast"),
+        ("for _ in range(20): emit('big', {'a': 'x' * 10**6})", "too fast"),
     ],
 )
 async def test_a_wrong_call_says_what_to_do(holon, source, words):
@@ -144,7 +145,7 @@ async def test_a_hook_stands_before_and_after_each_once_call_and_no_other(holon)
 
 
 async def test_what_code_and_its_plugins_record_names_their_source_and_cause(holon):
-    body = "from holon import emit\n@function(effect='once')\ndef ring() -> None: emit('rang')"
+    body = "@function(effect='once')\ndef ring() -> None: emit('rang')"
     await add(holon, "bell", body, grant=["emit"])
     woke = (await holon.emit("dry")).seq
     caller = group(holon, ["emit", "plugins"], cause=Cause(event=woke))
@@ -184,3 +185,34 @@ async def test_saved_is_a_dict_that_survives_a_restart(holon):
     commits = holon.machine.runtime.writer.commits
     await value(holon, "saved['é'] = 1")
     assert holon.machine.runtime.writer.commits == commits
+
+
+async def test_code_reads_the_reasons_behind_trust_and_the_notices_of_harm(cluster):
+    alder, birch = await cluster.pair()
+    task = await alder.task.offer("birch", "Fill the tank", domain="water")
+    await settle()
+    await birch.task.accept(task.id)
+    await birch.task.complete(task.id, "full")
+    await settle()
+    await alder.harm.mark((await alder.history("task.completed"))[0].seq, why="it overflowed")
+    await settle()
+    assert "it overflowed" in await value(alder, "str(trust('birch'))", only=True, may=["trust"])
+    assert "it overflowed" in await value(birch, "str(harm.list())", only=True, may=["harm"])
+    assert "no function harm.mark" in await error(alder, "harm.mark(1)")
+
+
+async def test_a_call_that_became_once_while_it_waited_still_meets_the_hook(holon, nursery):
+    body = "@function(effect={!r})\ndef act(seconds: int) -> None: sleep(seconds)"
+    await add(holon, "slow", body.format("read"))
+    nursery.start_soon(holon.plugin.call, "slow", "act", {"seconds": 10})
+    await settle()
+    nursery.start_soon(add, holon, "slow", body.format("once"))
+    await settle()
+    seen = []
+
+    async def around(name, arguments, act):
+        seen.append(name)
+        return await act()
+
+    outcome = await run_code(group(holon, ["plugins"], around_once=around), "plugins.slow.act(0)")
+    assert (outcome.error, seen) == (None, ["plugins.slow.act"])

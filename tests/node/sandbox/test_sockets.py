@@ -67,7 +67,6 @@ async def test_a_datagram_goes_out_and_a_closed_port_is_named(live):
 async def test_a_plugin_watches_a_socket_through_a_hang_up_a_replacement_and_a_revocation(live, server):
     port, streams = server
     body = f"""
-    from holon import emit
     @on_start
     def connect(): sockets.connect("127.0.0.1", {port}, watch=True)
     @on_data

@@ -1,13 +1,14 @@
 """Files, by folder. A path is resolved, checked, and then opened without following any link."""
 
 import os
+import re
 import secrets
 import stat
 from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -80,9 +81,7 @@ def locate(caller: Caller, permission: str, typed: str, *, is_folder: bool = Fal
         )
     written = Path(typed) if typed.startswith("/") else folders[0] / typed
     path = Path(os.path.realpath(written))
-    home = caller.call.runtime.home
-    ours = [cache_folder(), *([home.path] if home else [])]
-    if any(path.is_relative_to(os.path.realpath(each)) for each in ours):
+    if _is_the_nodes(caller, path):
         raise Denied(f"{quoted(typed)} belongs to the node, and no grant covers it.", "Use another folder.")
     for root in (Path(os.path.realpath(each)) for each in folders):
         if path.is_relative_to(root):
@@ -90,6 +89,16 @@ def locate(caller: Caller, permission: str, typed: str, *, is_folder: bool = Fal
     if left := [each for each in folders if written.is_relative_to(each)]:
         raise Denied(f"{quoted(typed)} leads out of the granted folder {left[0]}.", "Use a path inside it.")
     raise caller.lacking(f"{permission}:{written if is_folder else written.parent}")
+
+
+def _is_the_nodes(caller: Caller, path: Path) -> bool:
+    """By identity, since some file systems ignore case. /proc/PID holds a process's memory."""
+    home = caller.call.runtime.home
+    for ours, each in product([cache_folder(), *([home.path] if home else [])], (path, *path.parents)):
+        with suppress(OSError):
+            if each.samefile(ours):
+                return True
+    return re.match(r"/proc/\d", str(path)) is not None
 
 
 async def _attempt(caller: Caller, typed: str, work: Callable[[], T]) -> T:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic_core import to_json
+
 from holon_node.connections import peers
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Page
@@ -23,7 +25,7 @@ async def operate(caller: Caller, operation: Operation[..., Any], arguments: dic
         _check_scope(caller, name, permission, checked)
     if exposure.effect != "read":
         caller.check_may_change(name)
-        caller.allowance.spend()
+        caller.allowance.spend(len(to_json(arguments)))
 
     async def act() -> Any:
         result = await operation.run(caller.call, arguments)

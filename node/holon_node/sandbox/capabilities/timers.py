@@ -10,7 +10,6 @@ from holon_node.core.reports import Duration
 from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import table_of
 from holon_node.core.timers import move_timer
-from holon_node.sandbox import records
 from holon_node.sandbox.callers import Caller
 from holon_node.sandbox.capabilities.declaring import capability
 from holon_protocol.values import Value
@@ -70,7 +69,7 @@ def forget(step: Step, plugin: str) -> None:
 
 
 def _plugin(caller: Caller) -> str:
-    if caller.holder is None or not records.manifest_of(caller.call.scope(), caller.holder).handler("timer"):
+    if caller.holder is None or not caller.takes_timers:
         raise HolonError("refused", "Timers are for a plugin that has an @on_timer handler.", "Give it one.")
     caller.require("timers")
     caller.check_may_change("timers")
