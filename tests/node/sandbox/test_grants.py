@@ -125,7 +125,7 @@ async def test_plugins_that_call_each_other_in_a_ring_are_told_so(holon):
             f"@function(effect='read')\ndef f() -> int: return plugins.{other}.f()",
             grant=["plugins"],
         )
-    assert "a > b > a" in await error(holon, "plugins.a.f()")
+    assert "b > a > b" in await error(holon, "plugins.a.f()")
 
 
 async def test_saved_is_apart_for_each_plugin_and_each_holon_and_can_be_revoked(holon):

@@ -187,7 +187,7 @@ async def test_saved_is_a_dict_that_survives_a_restart(holon):
     assert holon.machine.runtime.writer.commits == commits
 
 
-async def test_code_reads_the_reasons_behind_trust_and_the_notices_of_harm(cluster):
+async def test_code_reads_the_reason_for_a_verdict_and_the_notices_of_harm(cluster):
     alder, birch = await cluster.pair()
     task = await alder.task.offer("birch", "Fill the tank", domain="water")
     await settle()
@@ -196,7 +196,7 @@ async def test_code_reads_the_reasons_behind_trust_and_the_notices_of_harm(clust
     await settle()
     await alder.harm.mark((await alder.history("task.completed"))[0].seq, why="it overflowed")
     await settle()
-    assert "it overflowed" in await value(alder, "str(trust('birch'))", only=True, may=["trust"])
+    assert "it overflowed" in await value(alder, f"str(task.show({task.id!r}))", only=True, may=["task.show"])
     assert "it overflowed" in await value(birch, "str(harm.list())", only=True, may=["harm"])
     assert "no function harm.mark" in await error(alder, "harm.mark(1)")
 
