@@ -64,7 +64,7 @@ class Job:
                     self._to_guest.put(await self._answer(*message, deadline=limit.deadline))
                 result: T = message.unwrap()
                 return result
-            raise self._out_of_time("It was stopped")
+            raise self._out_of_time("It was stopped at")
         finally:
             if not isinstance(message, outcome.Value | outcome.Error):
                 self._abandoned = True
@@ -93,12 +93,12 @@ class Job:
         if not isinstance(seconds, int | float) or seconds < 0:
             raise Refusal("invalid", "sleep takes a number of seconds, which is not negative.")
         if seconds >= deadline - trio.current_time():
-            raise self._out_of_time("Its sleep would end only")
+            raise self._out_of_time("It was stopped, because its sleep would outlast")
         await trio.sleep(seconds)
 
     def _out_of_time(self, what: str) -> Failure:
         fix = "Wait less, use a timer, or raise the time limit."
-        return Failure("time", f"{what} after its time limit of {self.allowed.time_s:g} s. {fix}")
+        return Failure("time", f"{what} its time limit of {self.allowed.time_s:g} s. {fix}")
 
     # What follows runs on the guest's thread.
 

@@ -28,6 +28,7 @@ def test_a_new_plugin_is_added_called_replaced_and_outlives_a_kill(running, tmp_
     )
     added = tank.run("plugin", "add", file).stdout
     assert "holon-node grant my_greeter peers" in added
+    assert "holon-node grant my_greeter peers" in tank.run("requests").stdout
     assert "\x1b" not in added + tank.run("plugin", "show", "my_greeter").stdout + tank.log()
     assert tank.json("grant", "my_greeter", "--requested")["granted"] == ["saved", "peers"]
     tank.run("revoke", "my_greeter", "peers")

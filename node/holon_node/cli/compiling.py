@@ -12,7 +12,7 @@ from holon_node.cli.client import Client
 from holon_node.core.errors import HolonError
 
 _LOOK_EVERY_S = 0.5
-_PLAIN_LINE_EVERY_S = 10
+_PLAIN_LINE_EVERY_S = 3
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import typer
 
 from holon_node.cli import output
 from holon_node.cli.client import Client
+from holon_node.cli.code import say_requests
 from holon_node.cli.options import Allow, As, At, Json, Peer, Requester, duration, examples
 from holon_node.cli.output import brief, listed, say, short
 
@@ -167,11 +168,15 @@ def _say_peers(peers: Any) -> None:
 
 @app.command(epilog=examples("requests"))
 def requests(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
-    """List the connection requests and introductions that wait for you."""
+    """List the connection requests, introductions and plugins that wait for you."""
     client = Client(context, acting)
-    output.show(client.call("requests"), as_json, _say_requests)
-    if not as_json and any(each["requested"] for each in client.call("grants")):
-        output.hint("Apart from connections, plugins ask for grants: see `holon-node grants`.")
+    waiting = client.call("requests")
+    plugins = [] if as_json else [each for each in client.call("grants") if each["requested"]]
+    for each in plugins:
+        say(f"The plugin {each['name']}:", output.BOLD)
+        say_requests(each["name"], each["requested"])
+    if waiting or not plugins:
+        output.show(waiting, as_json, _say_requests)
 
 
 def _say_requests(requests: Any) -> None:

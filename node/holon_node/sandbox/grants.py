@@ -1,6 +1,5 @@
 """What each plugin has been granted and what it waits for: `grants`, `grant` and `revoke`."""
 
-import shlex
 from collections.abc import Collection, Iterable
 from datetime import datetime
 
@@ -77,13 +76,8 @@ def is_new_request(scope: Scope, holder: str, grant: str) -> bool:
 
 def request(step: Step, holder: str, grant: str, why: str = "") -> None:
     if is_new_request(step, holder, grant) and approvals.ask_owner(step, _kind(holder), grant, why):
-        text = f"{holder} asks for {grant}. Allow it with: {grant_command(holder, grant)}"
-        data = {"holder": holder, "grant": grant, "why": why, "text": text}
-        history.record(step, Entry("grant.requested", data, (*STREAMS, history.ALERTS)))
-
-
-def grant_command(holder: str, grant: str) -> str:
-    return f"holon-node grant {holder} {shlex.quote(grant)}"
+        data = {"holder": holder, "grant": grant, "why": why}
+        history.record(step, Entry("grant.requested", data, STREAMS))
 
 
 def give(step: Step, holder: str, grants: Iterable[str], *, unless_declined: bool = False) -> None:

@@ -73,6 +73,7 @@ class Mount:
         self.instance: Instance | None = None
         self.failures = 0  # in a row
         self.restart_at = 0.0
+        self.rested_at = 0.0  # when its handlers will have made up for the CPU that they used
         self.problem: str | None = None
         self.output: deque[str] = deque(maxlen=OUTPUT_LINES)
         self.watching = trio.CancelScope()

@@ -15,8 +15,9 @@ from holon_node.sandbox.grammar import covers
 from holon_node.sandbox.mount import Instance, Mount, backoff_s
 from holon_plugins import Failure, Handler, Manifest, Usage
 
-# A handler rests for this many times the CPU that it used, which holds it to a fifth of a core.
-REST = 4
+# Of a core, for all of one plugin's handlers together. They may run ahead of it by BURST_S of waiting.
+SHARE = 0.2
+BURST_S = 1.0
 
 _RETRY_S = 5.0  # after the node itself could not go on, as on a full disk
 
@@ -85,7 +86,8 @@ async def _wake(
     except HolonError:
         await trio.sleep(_RETRY_S)
         return None
-    await trio.sleep(usage.cpu_s * REST)
+    mount.rested_at = max(mount.rested_at, trio.current_time()) + usage.cpu_s / SHARE
+    await trio.sleep_until(mount.rested_at - BURST_S)
     return went_well
 
 

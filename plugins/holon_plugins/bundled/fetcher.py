@@ -16,7 +16,7 @@ from holon import Response, function, http
 
 CHARACTERS = 100_000
 LINKS = 200
-HTML_CHARACTERS = 1_000_000  # parsing more would near the CPU limit
+HTML_CHARACTERS = 500_000  # on a small machine, parsing more would meet the CPU limit
 
 _UNSEEN = {"script", "style", "template", "noscript", "svg"}
 _BLOCKS = {

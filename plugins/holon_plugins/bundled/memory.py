@@ -4,6 +4,7 @@ Give a finding a `subject`, such as "bed1/crop", when it answers one question. T
 on a subject that say different things are in conflict, until a third supersedes them or one is forgotten.
 """
 
+import hashlib
 import math
 import re
 import time
@@ -19,6 +20,7 @@ FINDINGS = 5000
 TEXT_CHARACTERS = 2000
 RESULTS = 50
 
+_ACCENTS = re.compile(r"[\u0300-\u036f]")
 # Scripts that are written without spaces are searched by the character.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 
@@ -37,30 +39,40 @@ class Finding(TypedDict):
 
 
 def _words(text: str) -> list[str]:
-    letters = unicodedata.normalize("NFKD", text.casefold())
-    if not letters.isascii():
-        letters = "".join(each for each in letters if not unicodedata.combining(each))
-    return _WORD.findall(letters)
+    return _WORD.findall(_ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold())))
+
+
+def _entry(record: dict[str, Any]) -> dict[str, Any]:
+    """What searching needs of a finding. It is saved too: making it anew at each start takes too long."""
+    words = _words(f"{record['text']} {record['subject'] or ''} {record['source']}")
+    said = " ".join(record["text"].casefold().split())
+    kept = {key: record[key] for key in ("id", "subject", "expires", "superseded_by")}
+    return {**kept, "words": " " + " ".join(words), "said": hashlib.sha256(said.encode()).hexdigest()[:16]}
 
 
 class _Index:
-    """What searching needs, in memory. `saved` holds the findings themselves."""
+    """The entries, in memory."""
 
     def __init__(self) -> None:
         self.words: dict[int, str] = {}
         self.ends: dict[int, float] = {}  # when each stops being current
         self.subjects: dict[str, dict[int, str]] = {}
 
-    def add(self, record: dict[str, Any]) -> None:
-        number, subject = record["id"], record["subject"]
-        self.words[number] = " " + " ".join(_words(f"{record['text']} {subject or ''} {record['source']}"))
-        self.ends[number] = 0 if record["superseded_by"] else _seconds(record["expires"])
-        if subject is not None:
-            self.subjects.setdefault(subject, {})[number] = " ".join(record["text"].casefold().split())
+    def add(self, entry: dict[str, Any]) -> None:
+        number = entry["id"]
+        self.words[number] = entry["words"]
+        self.ends[number] = 0 if entry["superseded_by"] else _seconds(entry["expires"])
+        if entry["subject"] is not None:
+            self.subjects.setdefault(entry["subject"], {})[number] = entry["said"]
 
-    def drop(self, record: dict[str, Any]) -> None:
-        del self.words[record["id"]], self.ends[record["id"]]
-        self.subjects.get(record["subject"], {}).pop(record["id"], None)
+    def drop(self, numbers: list[int]) -> None:
+        for number in numbers:
+            del self.words[number], self.ends[number]
+        self.subjects = {
+            subject: kept
+            for subject, said in self.subjects.items()
+            if (kept := {each: text for each, text in said.items() if each in self.words})
+        }
 
     def conflicts(self, number: int, subject: str | None) -> list[int]:
         now, said = time.time(), self.subjects.get(subject or "", {})
@@ -73,12 +85,12 @@ def _seconds(moment: str | None) -> float:
     return math.inf if moment is None else datetime.fromisoformat(moment).timestamp()
 
 
-def _key(number: int) -> str:
-    return f"finding/{number:010}"
+def _key(number: int, part: str = "finding") -> str:
+    return f"{part}/{number:010}"
 
 
 _index = _Index()
-for _, _each in saved.scan("finding/"):
+for _, _each in saved.scan("entry/"):
     _index.add(_each)
 
 
@@ -130,8 +142,8 @@ def remember(
     for name, value, most in (("text", text, TEXT_CHARACTERS), ("source", source, 500)):
         if not value.strip() or len(value) > most:
             raise ValueError(f"{name} must have 1 to {most:,} characters")
-    if len(subject or "") > 200:
-        raise ValueError("subject may have 200 characters")
+    if len(subject or "") > 200 or len(supersedes or ()) > 100:
+        raise ValueError("subject may have 200 characters, and supersedes 100 ids")
     if len(_index.words) >= FINDINGS:
         raise ValueError(f"the memory holds {FINDINGS:,} findings; make room with prune() or forget(id)")
     number = saved.get("last", 0) + 1
@@ -152,8 +164,10 @@ def remember(
     }
     if _seconds(record["expires"]) <= _seconds(record["observed"]):
         raise ValueError("expires must be later than observed")
-    saved.update({"last": number, **{_key(each["id"]): each for each in (*replaced, record)}})
-    for each in (*replaced, record):
+    findings = {_key(each["id"]): each for each in (*replaced, record)}
+    entries = {_key(each["id"], "entry"): _entry(each) for each in findings.values()}
+    saved.update({"last": number, **findings, **entries})
+    for each in entries.values():
         _index.add(each)
     return _shown(record)
 
@@ -211,7 +225,7 @@ def forget(id: int) -> bool:
     """Deletes a finding, and says whether it was there. What it superseded stays superseded."""
     if id not in _index.words:
         return False
-    _delete([_stored(id)])
+    _delete([id])
     return True
 
 
@@ -219,13 +233,12 @@ def forget(id: int) -> bool:
 def prune() -> int:
     """Deletes the expired and superseded findings, and says how many there were."""
     now = time.time()
-    stale = [each for _, each in saved.scan("finding/") if _index.ends[each["id"]] <= now]
-    for start in range(0, len(stale), 1000):
-        _delete(stale[start : start + 1000])
+    stale = [each for each, end in _index.ends.items() if end <= now]
+    for start in range(0, len(stale), 500):
+        _delete(stale[start : start + 500])
     return len(stale)
 
 
-def _delete(records: list[dict[str, Any]]) -> None:
-    saved.change(remove=[_key(each["id"]) for each in records])
-    for each in records:
-        _index.drop(each)
+def _delete(numbers: list[int]) -> None:
+    saved.change(remove=[_key(each, part) for each in numbers for part in ("finding", "entry")])
+    _index.drop(numbers)

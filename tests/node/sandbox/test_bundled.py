@@ -1,10 +1,13 @@
 """The memory and the fetcher, which are added and granted like any other plugin."""
 
 import hashlib
+import re
 
 import pytest
 
-from tests.node.sandbox.guests import error, value
+from tests.kit.cluster import settle
+from tests.needs import REPOSITORY
+from tests.node.sandbox.guests import data_of, error, value
 
 
 @pytest.fixture
@@ -79,3 +82,21 @@ async def test_the_fetcher_gives_text_to_cite_from_a_granted_origin_only(live, w
     assert (part["text"], part["next"]) == ("Water", 10)
     picture = web.serve("/picture", b"\x89PNG", content_type="image/png")
     assert "is image/png" in await error(live, f"plugins.fetcher.fetch({picture!r})")
+
+
+def example(page, starting):
+    blocks = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs" / page).read_text(), re.DOTALL)
+    return next(each for each in blocks if each.startswith(starting))
+
+
+async def test_the_manuals_plugins_work_as_written(holon, tmp_path):
+    await holon.plugin.add("tally.py", source=example("plugins.md", '"""Counts'))
+    assert await value(holon, "plugins.tally.add(amount=2)") == 2
+    assert (await holon.plugin.add("log.py", source=example("grants.md", '"""Reads'))).requested
+    watcher = example("plugins.md", '"""Reports').replace("/srv/inbox", str(tmp_path))
+    added = await holon.plugin.add("inbox.py", source=watcher)
+    await holon.grant("inbox", [each.grant for each in added.requested])
+    await settle(100)
+    (tmp_path / "letter").touch()
+    await settle(100)
+    assert await data_of(holon, "inbox.changed") == [{"names": []}, {"names": ["letter"]}]

@@ -6,6 +6,7 @@ import pytest
 import trio
 
 from holon_node import HolonError
+from holon_plugins import Usage
 from tests.kit.cluster import settle
 from tests.node.sandbox.guests import TALLY, add, data_of, error, value
 
@@ -116,6 +117,13 @@ async def test_a_watchers_events_are_held_to_their_rate(holon):
     assert 1000 <= len(await holon.history("tick")) <= 1000 + 10 * 20
     assert "too fast" in (await holon.plugin.show("flood")).problem
     assert len(await holon.history("plugin.failed")) >= 1
+
+
+async def test_a_busy_watcher_is_held_to_its_share_of_a_core(holon, monkeypatch):
+    monkeypatch.setattr("holon_node.sandbox.watching.Usage", lambda: Usage(cpu_s=10))
+    await add(holon, "busy", "@every(seconds=0.1)\ndef work(): emit('worked')", grant=["emit"])
+    await settle(480)
+    assert len(await holon.history("worked")) == 10
 
 
 async def test_a_timer_fires_once_even_if_the_node_was_down(holon):

@@ -119,6 +119,13 @@ async def test_a_grant_can_name_one_peer_and_one_domain(cluster):
     assert "lacks the grant task.list" in await error(alder, "task.list()", **narrow)
 
 
+async def test_only_the_owners_code_can_overrule_the_trust_policy(cluster):
+    alder, _ = await cluster.pair()
+    source = "task.offer('birch', 'Fill', domain='water', anyway='yes').state"
+    assert (await run_code(group(alder, ["task"]), source)).error.kind == "denied"
+    assert await value(alder, source) == "offered"
+
+
 async def test_a_plugin_cannot_outrun_the_limit_on_undelivered_envelopes(cluster, monkeypatch):
     alder, birch = await cluster.pair()
     await birch.machine.crash()

@@ -8,7 +8,8 @@ from holon_node.connections import peers
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Page
 from holon_node.core.operations import Operation
-from holon_node.sandbox.callers import Caller
+from holon_node.core.steps import OWNER
+from holon_node.sandbox.callers import Caller, Denied
 from holon_node.sandbox.exposed import EXPOSED
 from holon_node.sandbox.grammar import covers, scopes
 from holon_node.tasks import records as tasks
@@ -19,6 +20,10 @@ async def operate(caller: Caller, operation: Operation[..., Any], arguments: dic
     if caller.call.cause is not None:
         arguments.pop("cause", None)  # code does not get to deny what woke it
     checked = operation.check(arguments)
+    if checked.get("anyway") and caller.call.source != OWNER:
+        raise Denied(
+            "Only the owner can overrule the trust policy and the credit limit.", "Leave out anyway."
+        )
     permission, granted = exposure.permission or name, caller.grants()
     whole = covers(granted, permission)
     if not whole:

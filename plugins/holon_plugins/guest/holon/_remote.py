@@ -1,5 +1,7 @@
 """The host's functions and other plugins' functions, as ordinary callables."""
 
+import inspect
+import textwrap
 from typing import Any
 
 from holon._host import call
@@ -52,14 +54,16 @@ def explain(subject: Any = None) -> None:
     """Stands in for `help`."""
     if subject is None or isinstance(subject, Remote):
         for each in functions("" if subject is None else subject._name):  # noqa: SLF001
-            print(f"{each.signature}  [{each.effect}]\n    {each.doc}".rstrip())
+            _say(f"{each.signature}  [{each.effect}]", each.doc)
         return
-    import inspect
-
     members = [subject] if callable(subject) else [getattr(subject, n) for n in dir(subject) if n[0] != "_"]
     for each in filter(callable, members):
         try:
             signature = str(inspect.signature(each))
         except ValueError:
             signature = "(...)"
-        print(f"{getattr(each, '__name__', '')}{signature}\n    {inspect.getdoc(each) or ''}".rstrip())
+        _say(f"{getattr(each, '__name__', '')}{signature}", inspect.getdoc(each) or "")
+
+
+def _say(heading: str, doc: str) -> None:
+    print(f"{heading}\n{textwrap.indent(doc, '    ')}".rstrip())
