@@ -117,8 +117,7 @@ async def mounted(holon: Holon, idle_s: float) -> list[Row]:
         Row(f"{PLUGINS} mounted plugins add: RssAnon", [added["RssAnon"]], "MB", at_most=80),
         Row(f"{PLUGINS} mounted plugins add: RSS", [added["VmRSS"]], "MB"),
         Row("idle node, no plugin: CPU", [without], "% of a core"),
-        Row(f"idle node, {PLUGINS} plugins: CPU", [with_plugins], "% of a core"),
-        Row("idle plugins add: CPU", [with_plugins - without], "% of a core", at_most=0.1),
+        Row(f"idle node, {PLUGINS} plugins: CPU", [with_plugins], "% of a core", at_most=0.1),
         Row("one call to a mounted plugin", [call_ms], "ms"),
     ]
 
@@ -127,7 +126,7 @@ async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--runs", type=int, default=10_000)
-    parser.add_argument("--idle-s", type=float, default=30.0)
+    parser.add_argument("--idle-s", type=float, default=20.0)
     given = parser.parse_args()
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     say_load()

@@ -50,9 +50,9 @@ def run_code_with_no_tools(folder):
     """With nothing on PATH and an empty cache, so that the first run has to compile, and says so."""
 
     class Installed(Node):
-        def command(self, *arguments):
+        def command(self, *arguments, under=()):
             bare = ("env", "-i", f"PATH={folder / 'bin'}", f"HOLON_CACHE={folder / 'cache'}")
-            return [*bare, "holon-node", "--home", str(self.home), *arguments]
+            return [*under, *bare, "holon-node", "--home", str(self.home), *arguments]
 
     with Installed(folder / "tank") as tank:
         tank.start().run("new", "tank")
