@@ -556,6 +556,32 @@ def history_cases() -> list[Case]:
     return against("signed-head", [case | {"seat": SIGNED_SEAT} for case in cases])
 
 
+def checkpoint_cases() -> list[Case]:
+    def gap(first: int, last: int) -> Case:
+        return {"first": first, "last": last, "before": sha(b"%d" % (first - 1)), "after": sha(b"%d" % last)}
+
+    def checkpoint(signer: str = "ada signs", seat: bytes = SEAT_HASH, purpose: str = "checkpoint") -> bytes:
+        product = 1
+        for each in gaps:
+            numbers = each["first"].to_bytes(8) + each["last"].to_bytes(8)
+            named = b"holon/1 gap" + numbers + each["before"] + each["after"]
+            product = product * int.from_bytes(hashlib.shake_256(named).digest(384)) % (2**3072 - 1103717)
+        return sign1(signer, purpose, {"seat": seat, "gaps": product.to_bytes(384)})
+
+    gaps = [gap(2, 40), gap(42, 42)]
+    rule = "HIST-CHECKPOINT"
+    cases = [
+        good("two gaps", rule, checkpoint(), gaps=gaps),
+        good("in another order", rule, checkpoint(), gaps=gaps[::-1]),
+        bad("a kept event is cut out", rule, checkpoint(), "altered", gaps=[gap(2, 42)]),
+        bad("a gap is added", rule, checkpoint(), "altered", gaps=[*gaps, gap(50, 51)]),
+        bad("signed by another", rule, checkpoint(signer="ben"), "forged", gaps=gaps),
+        bad("signed as a head", rule, checkpoint(purpose="head"), "forged", gaps=gaps),
+        bad("under another seat", rule, checkpoint(seat=HASH), "forged", gaps=gaps),
+    ]
+    return against("signed-checkpoint", [case | {"seat": SIGNED_SEAT} for case in cases])
+
+
 def files() -> dict[str, str]:
     suites = {
         "cbor": cbor_cases(),
@@ -570,6 +596,7 @@ def files() -> dict[str, str]:
         "channels": channel_cases(),
         "tasks": task_cases(),
         "history": history_cases(),
+        "checkpoints": checkpoint_cases(),
     }
     return {
         f"{name}.json": json.dumps([{"name": ""} | case for case in cases], indent=1, default=bytes.hex)

@@ -17,6 +17,7 @@ class Purpose(Enum):
     CARD = b"holon/1 card"
     ENVELOPE = b"holon/1 envelope"
     HEAD = b"holon/1 head"
+    CHECKPOINT = b"holon/1 checkpoint"
 
 
 def to_be_signed(protected: bytes, external: bytes, payload: bytes) -> bytes:

@@ -18,6 +18,7 @@ START_MS = 1_800_000_000_000
 class Clock:
     def __init__(self):
         self.offset_ms = START_MS
+        self.slept_ms = 0  # time that passed for this machine, and not for trio
         self.boot = b"first"
         self.synchronised = False
 
@@ -25,7 +26,7 @@ class Clock:
         return self.offset_ms + self.steady_ms()
 
     def steady_ms(self):
-        return round(trio.current_time() * 1000)
+        return self.slept_ms + round(trio.current_time() * 1000)
 
     def stamp(self):
         return Stamp(self.time_ms(), self.steady_ms(), self.boot, self.synchronised)

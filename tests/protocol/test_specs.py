@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 from cddl_verifier import Validator
 
-from holon_protocol import chain, channels, connections, expiry, frames, limits, messages, tasks
+from holon_protocol import chain, channels, checkpoints, connections, expiry, frames, limits, messages, tasks
 from holon_protocol.cards import open_card
 from holon_protocol.encoding import decode, encode
 from holon_protocol.envelopes import Header, open_envelope, read_body
@@ -115,6 +115,15 @@ def read_history(case):
     return {"chain": [each.hex() for each in hashes]}
 
 
+def read_checkpoint(case):
+    product = checkpoints.open_checkpoint(unhex(case["hex"]), open_seat(unhex(case["seat"])))
+    gaps = [checkpoints.Gap(**with_bytes(gap, "before", "after")) for gap in case["gaps"]]
+    if checkpoints.with_gaps(checkpoints.NO_GAPS, gaps) != product:
+        raise Invalid("altered", "the gaps are not the ones that were signed")
+    assert checkpoints.without_gaps(product, gaps) == checkpoints.NO_GAPS
+    return {}
+
+
 READERS = {
     "cbor": read_cbor,
     "seats": read_seat,
@@ -124,6 +133,7 @@ READERS = {
     "kinds": read_kind,
     "tickets": read_ticket_text,
     "history": read_history,
+    "checkpoints": read_checkpoint,
 }
 
 

@@ -8,6 +8,7 @@ from holon_node.health.feature import HEALTH
 from holon_node.holons.feature import HOLONS
 from holon_node.messages.feature import MESSAGES
 from holon_node.reputation.feature import REPUTATION
+from holon_node.retention.feature import RETENTION
 from holon_node.sandbox.feature import SANDBOX
 from holon_node.tasks.feature import TASKS
 
@@ -21,5 +22,6 @@ FEATURES = (
     REPUTATION,
     SANDBOX,
     AUDIT,
+    RETENTION,
     HEALTH,
 )

@@ -10,7 +10,17 @@ from pydantic import AfterValidator, Field
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
-from holon_node.core.events import PAGE_EVENTS, Event, Filter, Page, causes_of, event_at, follow, read_page
+from holon_node.core.events import (
+    PAGE_EVENTS,
+    Event,
+    Filter,
+    Page,
+    causes_of,
+    check_cause,
+    event_at,
+    follow,
+    read_page,
+)
 from holon_node.core.operations import Call, Deliver, Feed, command, procedure, query
 from holon_node.core.reports import Duration, Report
 from holon_node.core.steps import Entry, Scope, Step
@@ -101,12 +111,13 @@ def emit(
         raise HolonError(
             "invalid", f"An event holds at most {limits.BODY_BYTES >> 20} MiB of data.", "Split it."
         )
-    follows = None if cause is None else event_at(step, cause).seq
+    follows = None if cause is None else check_cause(step, cause)
     entry = Entry(type, data or {}, tuple(dict.fromkeys(streams)), follows=follows)
     return Emitted(seq=history.record(step, entry))
 
 
 @query("why", offline=True)
 def why(scope: Scope, seq: Ordinal) -> list[Event]:
-    """An event's chain of causes in this history, the first cause first."""
+    """An event's chain of causes in this history, the first cause first, as far back as it is kept."""
+    event_at(scope, seq)  # says so if that one was pruned itself
     return list(islice(causes_of(scope, seq), CAUSES))[::-1]

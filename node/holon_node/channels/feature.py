@@ -1,6 +1,6 @@
 """What channels add to the node."""
 
-from holon_node.channels import holding, inbox, links, outbox, redial, replies, routes
+from holon_node.channels import holding, inbox, leftovers, links, outbox, redial, replies, routes
 from holon_node.core.features import Feature
 
 CHANNELS = Feature(
@@ -12,5 +12,8 @@ CHANNELS = Feature(
         inbox.CURSORS,
     ),
     event_families=("channel", "holon"),
+    lasting=("holon.*",),
+    needs=(leftovers.is_undelivered,),
+    tidies=(leftovers.forget_sending,),
     services=(links.run_links, redial.run_redial),
 )

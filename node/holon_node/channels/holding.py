@@ -1,7 +1,7 @@
 """A restored or cloned holon is held until its owner recovers it under a new seat."""
 
 from holon_node.channels import outbox, routes
-from holon_node.core import history
+from holon_node.core import gaps, history
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import Hold
 from holon_node.core.operations import command
@@ -55,6 +55,7 @@ def recover(step: Step) -> Recovery:
     card = issue_card(signing_key, seat, holon.card.profile, holon.card.revision + 1)
     step.save_holon(holon.changed(signed_seat=seat.signed, signed_card=card.signed, hold=None))
     routes.remember_seat(step, seat)
+    gaps.carry_over(step, holon.seat)
     emptied = [_abandon(step, route.peer) for _, route in list(step.scan(routes.ROUTES))]
     recovery = Recovery(epoch=seat.epoch, abandoned=tuple(each for each in emptied if each.envelopes))
     history.record(step, Entry(RECOVERED, recovery.model_dump(mode="json"), ("channels",)))

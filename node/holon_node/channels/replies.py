@@ -38,6 +38,7 @@ def _refused(step: Step, arrival: Arrival[Refusal, RefusalContent]) -> None:
     if header.to != arrival.sender or header.n is None:
         raise Invalid("malformed", "a refusal of an envelope that was not on this channel")
     # An envelope is refused at most once, so a peer cannot fill our history with refusals.
+    # The row also goes when its event is pruned, which leaves nothing for the refusal to follow.
     key = outbox.envelope_key(arrival.sender, header.n)
     sent_as = step.get(outbox.SENT_AS, key)
     if sent_as is None or ours.seat.hash != step.holon.seat.hash:

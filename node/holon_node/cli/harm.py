@@ -42,8 +42,12 @@ def _say_traced(traced: Any) -> None:
             )
             for each in traced["upstream"]
         ),
-        "No other holon lies upstream: the causes begin here.",
+        "No other holon lies upstream in what is kept."
+        if traced["pruned"]
+        else "No other holon lies upstream: the causes begin here.",
     )
+    if traced["pruned"]:
+        output.warn("Some of the causes were pruned, so more holons may lie upstream.")
     if not traced["complete"]:
         output.warn("The trace stopped at its limit. To go further back, mark the earliest event above.")
 

@@ -25,7 +25,7 @@ def events(
     as_json: Json = False,
 ) -> None:
     """Print the matching history, oldest first. With --json, one event a line."""
-    client, printed = Client(context, acting), False
+    client, printed, told = Client(context, acting), False, False
     while True:
         try:
             page = client.call(
@@ -37,6 +37,9 @@ def events(
             raise HolonError(
                 "stopped", "The node stopped.", f"Start it, and go on with --after {after}."
             ) from None
+        if page["pruned"] and not told:
+            told = True
+            output.hint("Some events in this range were pruned.")
         for event in page["events"]:
             output.show(event, as_json, wording.say_event)
         sys.stdout.flush()
@@ -72,12 +75,16 @@ def why(
     as_json: Json = False,
 ) -> None:
     """Print the chain of causes that ends in an event."""
-    output.show(Client(context, acting).call("why", seq=seq), as_json, _say_chain)
+    client = Client(context, acting)
+    output.show(client.call("why", seq=seq), as_json, lambda chain: _say_chain(client, chain))
 
 
-def _say_chain(chain: Any) -> None:
+def _say_chain(client: Client, chain: Any) -> None:
     if earlier := (chain[0]["cause"] or {}).get("event"):
-        say(f"The chain goes further back: holon-node why {earlier}", output.DIM)
+        if client.call("events", after=earlier - 1, limit=1)["pruned"]:
+            say(f"The chain goes back to event {earlier}, which was pruned.", output.DIM)
+        else:
+            say(f"The chain goes further back: holon-node why {earlier}", output.DIM)
     for event in chain:
         cause = event["cause"] or {}
         if cause.get("envelope"):
@@ -100,6 +107,8 @@ def _say_verification(verification: Any) -> None:
     for each in verification["holons"]:
         if each["problem"] is None:
             say(f"{each['name']}: {each['events']:,} events and {each['signatures']:,} signatures verify.")
+            if each["pruned"]:
+                say(f"  Its signed checkpoint accounts for {each['pruned']:,} more that were pruned.")
         else:
             say(f"{each['name']}: broken at event {each['broken_at']}: {each['problem']}.", output.RED)
     if not verification["ok"]:

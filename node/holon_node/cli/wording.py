@@ -38,6 +38,8 @@ def say_task(task: Any) -> None:
             ("you can", output.listed(task["can"], "")),
         ]
     )
+    if task["pruned"]:
+        say("Its input and its older events were pruned.", output.DIM)
     if "thread" in task:
         say()
         for event in task["thread"]:

@@ -34,5 +34,9 @@ CONNECTIONS = Feature(
         RECOVERED: upkeep.send_card,
         OPENED_LATE: parting.opened_late,
     },
+    # What the owner expects of a peer, and allows it, is configuration.
+    lasting=tuple(
+        f"connection.{what}" for what in ("established", "allowed", "role_changed", "blocked", "unblocked")
+    ),
     services=(asking.run_asking,),
 )

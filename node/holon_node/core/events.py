@@ -8,7 +8,7 @@ from typing import Any
 import cbor2
 import trio
 
-from holon_node.core import history
+from holon_node.core import gaps, history
 from holon_node.core.errors import HolonError
 from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime
@@ -35,6 +35,7 @@ class Page(Report):
     events: tuple[Event, ...]
     cursor: int  # all that matches up to here has been returned; pass it as `after`
     more: bool
+    pruned: bool = False  # some events up to the cursor are gone, and may have matched
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,29 @@ class Filter:
 
 
 def event_at(scope: Scope, seq: int) -> Event:
+    event = kept_event(scope, seq)
+    if event is None:
+        raise HolonError(
+            "unknown", f"Event {seq} was pruned.", "To keep events for longer, set [retention] in holon.toml."
+        )
+    return event
+
+
+def kept_event(scope: Scope, seq: int) -> Event | None:
+    """None if it was pruned."""
     stored = scope.get(history.EVENTS, number_key(seq))
-    if stored is None:
-        last = history.head(scope).seq
-        raise HolonError("unknown", f"There is no event {seq}.", f"`holon-node events` lists 1 to {last}.")
-    return _read(seq, stored)
+    if stored is not None:
+        return _read(seq, stored)
+    if gaps.is_pruned(scope, seq):
+        return None
+    last = history.head(scope).seq
+    raise HolonError("unknown", f"There is no event {seq}.", f"`holon-node events` lists 1 to {last}.")
+
+
+def check_cause(scope: Scope, seq: int) -> int:
+    """Any event that happened can be a cause, pruned or not."""
+    kept_event(scope, seq)
+    return seq
 
 
 def signed_header_at(scope: Scope, seq: int) -> bytes | None:
@@ -74,11 +93,12 @@ def signed_header_at(scope: Scope, seq: int) -> bytes | None:
 
 
 def causes_of(scope: Scope, seq: int) -> Iterator[Event]:
-    """The event, then what led to it, and so on back."""
-    event = event_at(scope, seq)
-    yield event
-    while event.cause is not None and event.cause.event is not None:
-        yield (event := event_at(scope, event.cause.event))
+    """The event, then what led to it, and so on back, as far as they are kept."""
+    event = kept_event(scope, seq)
+    while event is not None:
+        yield event
+        earlier = None if event.cause is None else event.cause.event
+        event = None if earlier is None else kept_event(scope, earlier)
 
 
 def read_page(scope: Scope, wanted: Filter, after: int, limit: int = PAGE_EVENTS) -> Page:
@@ -91,8 +111,13 @@ def read_page(scope: Scope, wanted: Filter, after: int, limit: int = PAGE_EVENTS
             events.append(event)
         read_bytes += len(stored)
         if len(events) >= limit or examined >= PAGE_EVENTS or read_bytes >= PAGE_BYTES:
-            return Page(events=tuple(events), cursor=seq, more=True)
-    return Page(events=tuple(events), cursor=max(after, history.head(scope).seq), more=False)
+            cursor, more = seq, True
+            break
+    else:
+        cursor, more = max(after, history.head(scope).seq), False
+    return Page(
+        events=tuple(events), cursor=cursor, more=more, pruned=gaps.any_pruned(scope, after + 1, cursor)
+    )
 
 
 def newest(scope: Scope, wanted: Filter) -> Iterator[Event]:
@@ -104,11 +129,12 @@ async def follow(
     runtime: Runtime, holon_id: str, wanted: Filter, after: int, limit: int = PAGE_EVENTS
 ) -> Page:
     """The next committed events that match, however long they take to come."""
+    pruned = False
     while True:
         page = read_page(Scope(runtime, runtime.view, holon_id), wanted, after, limit)
         if page.events:
-            return page
-        after = page.cursor
+            return page.model_copy(update={"pruned": True}) if pruned else page
+        after, pruned = page.cursor, pruned or page.pruned
         if page.more:
             await trio.lowlevel.checkpoint()
         else:

@@ -1,12 +1,13 @@
 """What the core itself stores and runs."""
 
-from holon_node.core import approvals, config, history, holons, once, timers
+from holon_node.core import approvals, config, gaps, history, holons, once, timers
 from holon_node.core.features import Feature
 
 CORE = Feature(
     tables=(
         *(holons.HOLONS, holons.NAMES, holons.SEATS),
         *(history.EVENTS, history.INDEX, history.HEADS),
+        *(gaps.GAPS, gaps.CHECKPOINTS),
         *(once.DONE, once.ORDER, once.COUNTS),
         config.CONFIGS,
         timers.TIMERS,

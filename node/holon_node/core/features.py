@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from holon_node.core.findings import Finding
     from holon_node.core.kinds import EnvelopeKind
     from holon_node.core.operations import Feed, Operation
-    from holon_node.core.pins import Pinned
+    from holon_node.core.pins import Expired, Pinned
     from holon_node.core.runtime import Runtime
     from holon_node.core.steps import Entry, Scope, Step
     from holon_node.core.tables import Table
@@ -35,6 +35,12 @@ class Feature:
     reactions: Mapping[str, Callable[[Step, Entry], None]] = field(default_factory=dict)
     admissions: Sequence[Callable[[Scope, Proposal], Objection | None]] = ()
     pins: Sequence[Callable[[Scope], Pinned]] = ()
+    # Event types that are never pruned. `family.*` names a whole family.
+    lasting: Sequence[str] = ()
+    # Like `pins`, for what would be too many to list: each is asked about one event, and True spares it.
+    needs: Sequence[Callable[[Scope, Expired], bool]] = ()
+    # They run in the transaction that prunes an event, and delete what was only there for its sake.
+    tidies: Sequence[Callable[[Step, Expired], None]] = ()
     services: Sequence[Callable[[Runtime], Awaitable[None]]] = ()
     checks: Sequence[Callable[[Runtime], Iterable[Finding]]] = ()
 
@@ -52,12 +58,18 @@ class Features:
         self.event_families = frozenset(each for f in features for each in f.event_families)
         self.admissions = [each for f in features for each in f.admissions]
         self.pins = [each for f in features for each in f.pins]
+        self._lasting = frozenset(each for f in features for each in f.lasting)
+        self.needs = [each for f in features for each in f.needs]
+        self.tidies = [each for f in features for each in f.tidies]
         self.services = [each for f in features for each in f.services]
         self.checks = [each for f in features for each in f.checks]
         self.reactions: dict[str, list[Callable[[Step, Entry], None]]] = defaultdict(list)
         for feature in features:
             for event_type, reaction in feature.reactions.items():
                 self.reactions[event_type].append(reaction)
+
+    def is_lasting(self, event_type: str) -> bool:
+        return event_type in self._lasting or f"{event_type.partition('.')[0]}.*" in self._lasting
 
 
 def _by_name(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:

@@ -1,6 +1,7 @@
 """Writes a holon's history: ordered, hash-chained, indexed, and signed at its head."""
 
 import logging
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -70,6 +71,14 @@ def record(step: Step, entry: Entry, envelope: Envelope | None = None) -> int:
     for react in step.runtime.features.reactions.get(entry.type, ()):
         react(step.because_of(seq), entry)
     return seq
+
+
+def erase(step: Step, seq: int, event_type: str, streams: Iterable[str], task: str | None) -> None:
+    """Takes out all that `record` stored for an event. Only retention may, which signs for the gap."""
+    key = number_key(seq)
+    step.put(EVENTS, key, None)
+    for index in (by_type(event_type), *map(by_stream, streams), *([] if task is None else [by_task(task)])):
+        step.put(INDEX, index + key, None)
 
 
 def _stored(step: Step, seq: int, entry: Entry, envelope: Envelope | None) -> dict[str, Any]:

@@ -7,4 +7,5 @@ HOLONS = Feature(
     operations=(creating.new, configuring.check, configuring.apply, configuring.config),
     tables=(creating.COUNT,),
     event_families=("holon", "config", "charter"),
+    lasting=("holon.*", "config.*", "charter.*"),
 )

@@ -10,7 +10,7 @@ from holon_node.connections.peers import Peer
 from holon_node.core import history, series
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
-from holon_node.core.events import event_at
+from holon_node.core.events import check_cause, event_at
 from holon_node.core.features import Feature
 from holon_node.core.grants import permits
 from holon_node.core.kinds import Arrival, EnvelopeKind, Refused
@@ -60,7 +60,7 @@ def send(
 ) -> Sent:
     """Sends a message, and returns once it is stored here. `cause` is the event that led to it."""
     if cause is not None:
-        step = step.because_of(event_at(step, cause).seq, step.source)
+        step = step.because_of(check_cause(step, cause), step.source)
     return _send_all(step, peer, [Message.model_construct(text=text, data=data, key=key)], expires)
 
 

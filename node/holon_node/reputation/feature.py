@@ -52,6 +52,9 @@ REPUTATION = Feature(
         RECOVERED: sharing.start_over,
     },
     admissions=(policy.check_trust, accounts.check_credit),
+    lasting=("evidence.*", "trust.*"),
+    needs=(harm.awaits_decision,),
+    tidies=(harm.forget,),
     services=(sharing.run_sharing,),
     checks=(sharing.check_sharing,),
 )

@@ -13,12 +13,13 @@ from pydantic import Field
 
 from holon_node.channels import outbox
 from holon_node.connections import peers
-from holon_node.core import approvals, history
+from holon_node.core import approvals, gaps, history
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Event, event_at, signed_header_at
 from holon_node.core.holons import open_known
 from holon_node.core.kinds import Arrival, EnvelopeKind, Refuse
 from holon_node.core.operations import command, query
+from holon_node.core.pins import Expired
 from holon_node.core.reports import Report, as_time
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import number_key, number_table, table_of
@@ -69,6 +70,7 @@ class Traced(Report):
     seq: int | None  # the event that records it; None for a trace that changed nothing
     upstream: tuple[Upstream, ...]
     complete: bool  # False if it stopped at its limit
+    pruned: bool  # some causes are gone, so more holons may lie upstream
 
 
 class HarmNotice(Report):
@@ -125,6 +127,7 @@ def trace(scope: Scope, seq: Ordinal) -> Traced:
         seq=None,
         upstream=tuple(_upstream(scope, each, True) for each in found.leads),
         complete=found.complete,
+        pruned=found.pruned,
     )
 
 
@@ -138,7 +141,7 @@ def mark(step: Step, seq: Ordinal, *, why: Why = "", keep_verdicts: bool = False
         step, Entry("harm.marked", {"harm": harm.hex(), "text": why}, (STREAM,), follows=seq)
     )
     upstream = _act(step.because_of(marked, step.source), found, harm, 1, why, not keep_verdicts)
-    return Traced(seq=marked, upstream=upstream, complete=found.complete)
+    return Traced(seq=marked, upstream=upstream, complete=found.complete, pruned=found.pruned)
 
 
 @command("harm.forward")
@@ -161,7 +164,7 @@ def _forward(step: Step, seq: int, why: str | None, rate: bool) -> Traced:
     decided = _decide(step, seq, notice, "forwarded")
     text = notice.text[:1900] if why is None else why
     upstream = _act(step.because_of(decided, step.source), found, notice.harm, notice.depth + 1, text, rate)
-    return Traced(seq=decided, upstream=upstream, complete=found.complete)
+    return Traced(seq=decided, upstream=upstream, complete=found.complete, pruned=found.pruned)
 
 
 @command("harm.dismiss")
@@ -195,6 +198,8 @@ def _report(scope: Scope, seq: int, notice: Received) -> HarmNotice:
 def _notice(scope: Scope, seq: int) -> Received:
     notice = scope.get(NOTICES, number_key(seq))
     if notice is None:
+        if gaps.is_pruned(scope, seq):
+            event_at(scope, seq)  # raises, and says so
         raise HolonError(
             "unknown", f"Event {seq} is not a notice of harm.", "`holon-node harm list` lists them."
         )
@@ -210,6 +215,8 @@ def _decide(step: Step, seq: int, notice: Received, state: str) -> int:
 def _noticed(step: Step, arrival: Arrival[Notice, NoticeContent]) -> None:
     notice, ours = arrival.fields, arrival.content.event
     signed = None if ours is None else signed_header_at(step, ours)
+    if ours is not None and gaps.is_pruned(step, ours):
+        raise Refuse("pruned", "the event that the notice names has been pruned here")
     named = None if signed is None else open_known(step.view, signed)
     if named is None or (named.hash, named.sender, named.header.to) != (
         notice.envelope,
@@ -257,6 +264,24 @@ def _apply_policy(step: Step, seq: int, notice: Received) -> None:
             step.transaction.attempt(partial(_forward, step, seq, None, True))
             return
     approvals.ask_owner(step, APPROVAL, str(seq))  # if that queue is full, `harm list` still shows it
+
+
+def awaits_decision(scope: Scope, event: Expired) -> bool:
+    """A notice that waits for the owner is kept, and so is the event that it names."""
+    if event.signed is None:
+        return False
+    naming = (seq for _, seq in scope.scan(SEEN, number_key(event.seq)))
+    notices = (scope.get(NOTICES, number_key(seq)) for seq in (event.seq, *naming))
+    return any(notice is not None and notice.state == "waiting" for notice in notices)
+
+
+def forget(step: Step, event: Expired) -> None:
+    key = number_key(event.seq)
+    if event.type == "harm.noticed":
+        step.put(NOTICES, key, None)
+    elif event.signed is not None:
+        for harm, _ in list(step.scan(SEEN, key)):
+            step.put(SEEN, key + harm, None)
 
 
 KIND = EnvelopeKind(evidence.NOTICE, Notice, NoticeContent, _noticed)

@@ -1,7 +1,7 @@
 """What tasks add to the node."""
 
 from holon_node.core.features import Feature
-from holon_node.tasks import receiving, records, requesting, serving, showing, working
+from holon_node.tasks import leftovers, receiving, records, requesting, serving, showing, working
 
 TASKS = Feature(
     operations=(
@@ -19,5 +19,8 @@ TASKS = Feature(
     sections=(requesting.SETTINGS,),
     event_families=("task",),
     timers={records.TIMER: receiving.time_is_up},
+    lasting=("task.completed",),
+    needs=(leftovers.is_current,),
+    tidies=(leftovers.shrink,),
     services=(serving.fail_abandoned,),
 )

@@ -67,6 +67,7 @@ class Record(Value):
     their_talk_bytes: int = 0
     claim: Claim | None = None
     last_event: int | None = None
+    pruned: bool = False
 
     @property
     def side(self) -> Side:
@@ -142,7 +143,7 @@ def find(scope: Scope, reference: str) -> Record:
     raise HolonError(
         "unknown",
         f"{scope.holon.name} has no task {quoted(reference)}.",
-        "`holon-node task list` lists them.",
+        "`holon-node task list` lists them. One that was never accepted goes when its events are pruned.",
     )
 
 
@@ -163,7 +164,9 @@ def header_key(task_id: str, part: str) -> bytes:
 
 
 def subtasks(scope: Scope, task_id: str) -> list[Record]:
-    return [find(scope, key.decode()) for key, _ in list(scope.scan(SUBTASKS, f"{task_id} ".encode()))]
+    """Without those that came to no agreement and have been pruned."""
+    keys = [key for key, _ in scope.scan(SUBTASKS, f"{task_id} ".encode())]
+    return [record for key in keys if (record := scope.get(TASKS, key))]
 
 
 def topic(holon_id: str, task_id: str) -> tuple[str, str, str]:

@@ -10,7 +10,7 @@ from holon_node.channels import outbox
 from holon_node.connections import peers
 from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.durations import duration_ms
-from holon_node.core.events import causes_of, event_at
+from holon_node.core.events import causes_of, check_cause
 from holon_node.core.once import OnceKey, once
 from holon_node.core.operations import command
 from holon_node.core.reports import Duration, Reference, TypedDomain, tidy_lower
@@ -65,7 +65,7 @@ def offer(
     whole = None if part_of is None else records.find(step, part_of)
     cause = cause or next((each.last_event for each in (whole, earlier) if each), None)
     if cause is not None:
-        step = step.because_of(event_at(step, cause).seq, step.source)
+        step = step.because_of(check_cause(step, cause), step.source)
 
     def send() -> str:
         conditions = Conditions(domain=domain, price=price, stake=stake)

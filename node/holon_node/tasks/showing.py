@@ -69,6 +69,7 @@ class Task(Report):
     verdicts: tuple[Verdict, ...]
     can: tuple[str, ...]  # what we may do now
     last_event: int
+    pruned: bool  # its input, schema and old events are gone. The terms, result and verdicts stay
 
 
 class TaskPage(Report):
@@ -118,6 +119,7 @@ def report(scope: Scope, record: Record) -> Task:
         ),
         can=tuple(moves.commands(record, scope.time_ms)),
         last_event=record.last_event or 0,
+        pruned=record.pruned,
     )
 
 

@@ -1,7 +1,7 @@
 """The worker's commands."""
 
 from holon_node.core.errors import HolonError
-from holon_node.core.events import event_at
+from holon_node.core.events import check_cause
 from holon_node.core.operations import command
 from holon_node.core.reports import Duration
 from holon_node.core.steps import Step
@@ -104,7 +104,7 @@ def complete(
 ) -> Task:
     """Ends the task with its result: text, or any JSON. `cause` is the event that the result came from."""
     if cause is not None:
-        step = step.because_of(event_at(step, cause).seq, step.source)
+        step = step.because_of(check_cause(step, cause), step.source)
     return report(step, end(step, records.find(step, id), Move.COMPLETE, Remark(text=text, data=result)))
 
 

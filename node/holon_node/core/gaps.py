@@ -1,0 +1,62 @@
+"""Where a holon's history has been pruned, and the checkpoint that vouches for it."""
+
+from contextlib import suppress
+
+import trio
+
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Scope, Step
+from holon_node.core.tables import Table, bytes_table, number_key
+from holon_protocol import checkpoints
+from holon_protocol.checkpoints import Gap
+from holon_protocol.errors import Invalid
+from holon_protocol.seats import Seat
+
+
+def _encode(gap: Gap) -> bytes:
+    return number_key(gap.first) + number_key(gap.last) + gap.before + gap.after
+
+
+def _decode(raw: bytes) -> Gap:
+    return Gap(int.from_bytes(raw[:8]), int.from_bytes(raw[8:16]), raw[16:48], raw[48:])
+
+
+GAPS = Table("gaps", _encode, _decode)  # by `last`. Two never touch: they are joined
+CHECKPOINTS = bytes_table("checkpoints")
+
+
+class Stillness:
+    """Whoever holds the lock sees the gaps stand still: `verify` for its whole walk, a cut for one commit."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.lock = trio.Lock()
+
+
+def next_gap(scope: Scope, after: int) -> Gap | None:
+    """The first that ends after that event."""
+    return next((gap for _, gap in scope.scan(GAPS, after=number_key(after))), None)
+
+
+def any_pruned(scope: Scope, first: int, last: int) -> bool:
+    gap = next_gap(scope, first - 1)
+    return gap is not None and gap.first <= last and first <= last
+
+
+def is_pruned(scope: Scope, seq: int) -> bool:
+    return any_pruned(scope, seq, seq)
+
+
+def signed_product(scope: Scope) -> int:
+    """Raises Invalid if the checkpoint does not verify."""
+    return checkpoints.open_checkpoint(scope.get(CHECKPOINTS), scope.holon.seat)
+
+
+def sign_product(step: Step, product: int) -> None:
+    step.put(CHECKPOINTS, b"", checkpoints.sign_checkpoint(step.signing_key, step.holon.seat, product))
+
+
+def carry_over(step: Step, old_seat: Seat) -> None:
+    """For the step that takes a new seat. A checkpoint that did not verify is left to go on failing."""
+    if (signed := step.get(CHECKPOINTS)) is not None:
+        with suppress(Invalid):
+            sign_product(step, checkpoints.open_checkpoint(signed, old_seat))

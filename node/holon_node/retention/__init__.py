@@ -1,0 +1,1 @@
+"""Keeps each history within its age and size, and still provable."""

@@ -1,0 +1,100 @@
+"""When pruning runs: once an hour, and sooner for a history that grows fast."""
+
+import logging
+from collections import deque
+from itertools import islice
+
+import trio
+
+from holon_node.core import gaps, history
+from holon_node.core.errors import HolonError
+from holon_node.core.holons import all_holons
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import NODE, Scope, Step
+from holon_node.core.tables import number_key
+from holon_node.retention.ledger import LEDGERS
+from holon_node.retention.pruning import COUNTED_EVENTS, Review, prune
+from holon_protocol.errors import Invalid
+
+_ROUND_MS = 3_600_000
+_LOOK_S = 60.0
+_PAUSE_S = 0.01  # between steps, so that other decisions get commits to themselves
+# A history does not wait for the hour once it has grown by this much, or this part of its smallest size.
+_EARLY_BYTES = 16 * 1024 * 1024
+_EARLY_SHARE = 16
+
+log = logging.getLogger(__name__)
+
+
+class Rounds:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._due: deque[str] = deque()
+        self._reviews: dict[str, Review] = {}
+        self.failures: dict[str, str] = {}  # by holon, why its latest step failed
+
+    async def run(self) -> None:
+        runtime, round_ms, commits = self._runtime, 0, 0
+        while True:
+            if not self._due:
+                await trio.sleep(_LOOK_S)
+            is_round = runtime.clock.steady_ms() >= round_ms
+            if is_round:
+                round_ms = runtime.clock.steady_ms() + _ROUND_MS
+            if is_round or runtime.writer.commits != commits:
+                commits = runtime.writer.commits
+                await self._enlist(everyone=is_round)
+            # In turns, and for a while only, so that one flooded history does not keep the others waiting.
+            until = trio.current_time() + _LOOK_S
+            while self._due and trio.current_time() < until:
+                holon_id = self._due.popleft()
+                if await self._step(holon_id):
+                    self._due.append(holon_id)
+                await trio.sleep(_PAUSE_S)
+
+    async def _enlist(self, *, everyone: bool) -> None:
+        runtime, enlisted = self._runtime, set(self._due)
+        for holon in all_holons(runtime.view):
+            if holon.id not in enlisted and (everyone or self._is_early(holon.id)):
+                self._due.append(holon.id)
+            await trio.lowlevel.checkpoint()
+
+    def _is_early(self, holon_id: str) -> bool:
+        try:
+            return _has_grown(Scope(self._runtime, self._runtime.view, holon_id))
+        except Exception:  # damage must not end the node. The step meets it too, and reports it
+            return holon_id not in self.failures
+
+    async def _step(self, holon_id: str) -> bool:
+        runtime, review = self._runtime, self._reviews.get(holon_id, Review())
+        try:
+            async with runtime.part(gaps.Stillness).lock:
+                more, self._reviews[holon_id] = await runtime.writer.decide(
+                    lambda transaction: prune(Step(runtime, transaction, holon_id, NODE), review)
+                )
+        except (HolonError, Invalid) as error:
+            self.failures[holon_id] = str(error)
+        except Exception as error:
+            if holon_id not in self.failures:
+                log.exception("Pruning the history of %s failed", holon_id)
+            self.failures[holon_id] = repr(error)
+        else:
+            self.failures.pop(holon_id, None)
+            return more
+        return False
+
+
+def _has_grown(scope: Scope) -> bool:
+    ledger = scope.get(LEDGERS)
+    if ledger is None or history.head(scope).seq - ledger.counted >= COUNTED_EVENTS:
+        return True
+    sizes = [pool.rule.size_bytes for pool in ledger.pools.values() if pool.rule.size_bytes is not None]
+    left_bytes = min([_EARLY_BYTES, *(size // _EARLY_SHARE for size in sizes)])
+    for _, stored in islice(scope.scan(history.EVENTS, after=number_key(ledger.counted)), COUNTED_EVENTS):
+        if (left_bytes := left_bytes - len(stored)) <= 0:
+            return True
+    return False
+
+
+async def run_rounds(runtime: Runtime) -> None:
+    await runtime.part(Rounds).run()

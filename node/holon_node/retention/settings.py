@@ -1,0 +1,107 @@
+"""The `[retention]` table, and the rule that it gives each stream."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from holon_node.core.config import Section, Settings
+from holon_node.core.durations import clean_duration, duration_ms
+from holon_node.core.errors import quoted
+from holon_node.core.steps import Scope
+from holon_protocol.values import Value
+
+# The pool of every stream that has no table of its own, and of events with no stream.
+SHARED = ""
+
+FOREVER = "forever"
+UNLIMITED = "unlimited"
+
+_AGE = "90d"
+_SIZE = "1GiB"
+_LEAST_AGE_MS = 3_600_000
+_LEAST_BYTES = 64 * 1024
+_STREAMS = 64
+_UNITS = {"kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
+_UNITS |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
+
+
+def _clean_age(age: Any) -> str:
+    if not isinstance(age, str):
+        raise ValueError(f'write it in quotes and with its unit, like "36h" or "90d", or write "{FOREVER}"')
+    if age.strip().lower() == FOREVER:
+        return FOREVER
+    try:
+        age_ms = duration_ms(age)
+    except ValueError:
+        raise ValueError(
+            f'{quoted(age)} is not an age; write it like "36h", "90d" or "52w", up to "3650d", or "{FOREVER}"'
+        ) from None
+    if age_ms < _LEAST_AGE_MS:
+        raise ValueError('the least age is "1h". The unit m is minutes: for 3 months, write "90d"')
+    return clean_duration(age)
+
+
+def _size_bytes(size: str) -> int:
+    written = re.fullmatch(r"(\d{1,6}(?:\.\d{1,3})?) ?([a-z]+)", size.lower())
+    if written is None or written[2] not in _UNITS:
+        raise ValueError(f'{quoted(size)} is not a size; write it like "500MB" or "2GiB", or "{UNLIMITED}"')
+    return round(float(written[1]) * _UNITS[written[2]])
+
+
+def _clean_size(size: Any) -> str:
+    if not isinstance(size, str):
+        raise ValueError(f'write it in quotes and with its unit, like "500MB", or write "{UNLIMITED}"')
+    size = size.strip()
+    if size.lower() == UNLIMITED:
+        return UNLIMITED
+    if _size_bytes(size) < _LEAST_BYTES:
+        raise ValueError('the least size is "64KiB"')
+    return size
+
+
+def _check_streams(streams: dict[str, "Limits"]) -> dict[str, "Limits"]:
+    for name in streams:
+        # A pattern would match nothing, and its owner would believe those streams safe.
+        if not re.fullmatch(r"[\w.:/-]{1,64}", name):
+            raise ValueError(f"{quoted(name)} is not a stream; name each in full, with no *")
+    return streams
+
+
+class Limits(Settings):
+    age: Annotated[str | None, BeforeValidator(_clean_age)] = None
+    size: Annotated[str | None, BeforeValidator(_clean_size)] = None
+
+
+class RetentionSettings(Limits):
+    streams: Annotated[dict[str, Limits], AfterValidator(_check_streams)] = Field({}, max_length=_STREAMS)
+
+
+SETTINGS = Section("retention", RetentionSettings)
+
+
+class Rule(Value):
+    """None is no limit."""
+
+    age_ms: int | None = None
+    size_bytes: int | None = None
+
+
+def rules_of(scope: Scope) -> dict[str, Rule]:
+    """By pool: SHARED, and each stream that has a table of its own."""
+    settings = SETTINGS.of(scope)
+    age = settings.age or _AGE
+    # Whoever writes "forever" and no size does not expect a size that they never chose to delete anything.
+    size = settings.size or (UNLIMITED if age == FOREVER else _SIZE)
+    own = {
+        name: _rule(each.age or age, each.size or (UNLIMITED if each.age == FOREVER else size))
+        for name, each in settings.streams.items()
+    }
+    return {SHARED: _rule(age, size), **own}
+
+
+def _rule(age: str, size: str) -> Rule:
+    return Rule(
+        age_ms=None if age == FOREVER else duration_ms(age),
+        size_bytes=None if size == UNLIMITED else _size_bytes(size),
+    )
