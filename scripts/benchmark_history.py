@@ -49,6 +49,9 @@ async def fill(home: Path, events: int) -> None:
         call = Call(runtime)
         while history.head(call.scope()).seq < events:
             await call.decide(record)
+        more = True
+        while more:  # a node that had lived through these events would have counted them
+            more, _ = await call.decide(lambda step: prune(step, Review()))
 
 
 @contextmanager

@@ -1,8 +1,7 @@
-"""When pruning runs: once an hour, and sooner for a history that grows fast."""
+"""When pruning runs: at start, once an hour, and sooner for a history that grows fast."""
 
 import logging
 from collections import deque
-from itertools import islice
 
 import trio
 
@@ -14,6 +13,7 @@ from holon_node.core.steps import NODE, Scope, Step
 from holon_node.core.tables import number_key
 from holon_node.retention.ledger import LEDGERS
 from holon_node.retention.pruning import COUNTED_EVENTS, Review, prune
+from holon_node.retention.settings import rules_of
 from holon_protocol.errors import Invalid
 
 _ROUND_MS = 3_600_000
@@ -30,14 +30,13 @@ class Rounds:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._due: deque[str] = deque()
+        self._unstored: list[str] = []  # tried again at the next look: the disk may have room by then
         self._reviews: dict[str, Review] = {}
         self.failures: dict[str, str] = {}  # by holon, why its latest step failed
 
     async def run(self) -> None:
         runtime, round_ms, commits = self._runtime, 0, 0
         while True:
-            if not self._due:
-                await trio.sleep(_LOOK_S)
             is_round = runtime.clock.steady_ms() >= round_ms
             if is_round:
                 round_ms = runtime.clock.steady_ms() + _ROUND_MS
@@ -51,6 +50,10 @@ class Rounds:
                 if await self._step(holon_id):
                     self._due.append(holon_id)
                 await trio.sleep(_PAUSE_S)
+            if not self._due:
+                await trio.sleep(_LOOK_S)
+                self._due.extend(self._unstored)
+                self._unstored.clear()
 
     async def _enlist(self, *, everyone: bool) -> None:
         runtime, enlisted = self._runtime, set(self._due)
@@ -72,7 +75,11 @@ class Rounds:
                 more, self._reviews[holon_id] = await runtime.writer.decide(
                     lambda transaction: prune(Step(runtime, transaction, holon_id, NODE), review)
                 )
-        except (HolonError, Invalid) as error:
+        except HolonError as error:
+            self.failures[holon_id] = str(error)
+            if holon_id not in self._unstored:
+                self._unstored.append(holon_id)
+        except Invalid as error:
             self.failures[holon_id] = str(error)
         except Exception as error:
             if holon_id not in self.failures:
@@ -86,11 +93,12 @@ class Rounds:
 
 def _has_grown(scope: Scope) -> bool:
     ledger = scope.get(LEDGERS)
-    if ledger is None or history.head(scope).seq - ledger.counted >= COUNTED_EVENTS:
-        return True
-    sizes = [pool.rule.size_bytes for pool in ledger.pools.values() if pool.rule.size_bytes is not None]
+    counted = 0 if ledger is None else ledger.counted
+    if not 0 < (uncounted := history.head(scope).seq - counted) < COUNTED_EVENTS:
+        return uncounted > 0
+    sizes = [rule.size_bytes for rule in rules_of(scope).values() if rule.size_bytes is not None]
     left_bytes = min([_EARLY_BYTES, *(size // _EARLY_SHARE for size in sizes)])
-    for _, stored in islice(scope.scan(history.EVENTS, after=number_key(ledger.counted)), COUNTED_EVENTS):
+    for _, stored in scope.scan(history.EVENTS, after=number_key(counted)):
         if (left_bytes := left_bytes - len(stored)) <= 0:
             return True
     return False

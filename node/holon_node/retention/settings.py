@@ -1,7 +1,7 @@
 """The `[retention]` table, and the rule that it gives each stream."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -17,8 +17,6 @@ SHARED = ""
 FOREVER = "forever"
 UNLIMITED = "unlimited"
 
-_AGE = "90d"
-_SIZE = "1GiB"
 _LEAST_AGE_MS = 3_600_000
 _LEAST_BYTES = 64 * 1024
 _STREAMS = 64
@@ -26,7 +24,7 @@ _UNITS = {"kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
 _UNITS |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
 
 
-def _clean_age(age: Any) -> str:
+def _clean_age(age: object) -> str:
     if not isinstance(age, str):
         raise ValueError(f'write it in quotes and with its unit, like "36h" or "90d", or write "{FOREVER}"')
     if age.strip().lower() == FOREVER:
@@ -49,7 +47,7 @@ def _size_bytes(size: str) -> int:
     return round(float(written[1]) * _UNITS[written[2]])
 
 
-def _clean_size(size: Any) -> str:
+def _clean_size(size: object) -> str:
     if not isinstance(size, str):
         raise ValueError(f'write it in quotes and with its unit, like "500MB", or write "{UNLIMITED}"')
     size = size.strip()
@@ -69,8 +67,8 @@ def _check_streams(streams: dict[str, "Limits"]) -> dict[str, "Limits"]:
 
 
 class Limits(Settings):
-    age: Annotated[str | None, BeforeValidator(_clean_age)] = None
-    size: Annotated[str | None, BeforeValidator(_clean_size)] = None
+    age: Annotated[str, BeforeValidator(_clean_age)] = "90d"
+    size: Annotated[str, BeforeValidator(_clean_size)] = "1GiB"
 
 
 class RetentionSettings(Limits):
@@ -90,17 +88,20 @@ class Rule(Value):
 def rules_of(scope: Scope) -> dict[str, Rule]:
     """By pool: SHARED, and each stream that has a table of its own."""
     settings = SETTINGS.of(scope)
-    age = settings.age or _AGE
-    # Whoever writes "forever" and no size does not expect a size that they never chose to delete anything.
-    size = settings.size or (UNLIMITED if age == FOREVER else _SIZE)
-    own = {
-        name: _rule(each.age or age, each.size or (UNLIMITED if each.age == FOREVER else size))
-        for name, each in settings.streams.items()
-    }
-    return {SHARED: _rule(age, size), **own}
+    shared = _rule(settings, _rule_of(Limits().age, Limits().size))
+    return {SHARED: shared, **{name: _rule(each, shared) for name, each in settings.streams.items()}}
 
 
-def _rule(age: str, size: str) -> Rule:
+def _rule(limits: Limits, otherwise: Rule) -> Rule:
+    written, own = limits.model_fields_set, _rule_of(limits.age, limits.size)
+    age_ms = own.age_ms if "age" in written else otherwise.age_ms
+    if "size" in written:
+        return Rule(age_ms=age_ms, size_bytes=own.size_bytes)
+    # Whoever writes "forever" does not expect a size that they never chose for it to delete anything.
+    return Rule(age_ms=age_ms, size_bytes=None if limits.age == FOREVER else otherwise.size_bytes)
+
+
+def _rule_of(age: str, size: str) -> Rule:
     return Rule(
         age_ms=None if age == FOREVER else duration_ms(age),
         size_bytes=None if size == UNLIMITED else _size_bytes(size),

@@ -5,8 +5,10 @@ import random
 import pytest
 
 from holon_node import HolonError
+from holon_node.core.features import Feature
 from holon_node.core.pins import Pinned
 from holon_node.retention import pruning
+from tests.kit import cluster as kit
 from tests.kit.cluster import settle
 from tests.kit.ports import START_MS
 from tests.node.retention.aging import DAY_MS, WEEK, days_pass, numbers, rows, warnings
@@ -69,7 +71,6 @@ async def test_an_event_lasts_as_long_as_its_longest_lived_stream(cluster):
 
 async def test_a_flood_pushes_out_only_the_oldest_of_its_own_stream_within_minutes(cluster):
     a = await cluster.holon("alder", config='[retention.streams.flood]\nsize = "64KiB"')
-    await settle(61)
     quiet = await emitted(a, 2) + await emitted(a, 2, KILOBYTE, ["flood", "garden"])
     flood = await emitted(a, 300, KILOBYTE, ["flood"])
     await settle(120)
@@ -193,7 +194,7 @@ async def test_a_full_disk_only_puts_pruning_off(cluster):
     await days_pass(8, a)
     assert await numbers(a, "note") == notes and "disk is full" in (await warnings(a))[0]
     a.machine.store.full = False
-    await days_pass(1, a)
+    await settle(61)
     assert await numbers(a, "note") == notes[-1:] and await warnings(a) == []
 
 
@@ -201,9 +202,10 @@ async def test_a_full_disk_only_puts_pruning_off(cluster):
 async def test_any_mix_of_streams_pins_and_crashes_keeps_exactly_what_it_should(cluster, monkeypatch, seed):
     monkeypatch.setattr(pruning, "JUDGED_EVENTS", 7)
     monkeypatch.setattr(pruning, "COUNTED_EVENTS", 11)
+    monkeypatch.setattr(kit, "FEATURES", (*kit.FEATURES, Feature(pins=[lambda scope: Pinned(events=pinned)])))
+    ends, pinned = {}, set()
     chance, a = random.Random(seed), await cluster.holon("alder", config=STREAMS)
     days = {"brief": 1, "other": 7, "long": 30, "diary": 1e9}
-    ends, pinned = {}, set()
     for today in range(0, 64, 4):
         pinned = {
             seq for seq in await numbers(a, "note") if chance.random() < (0.7 if seq in pinned else 0.1)
@@ -213,11 +215,11 @@ async def test_any_mix_of_streams_pins_and_crashes_keeps_exactly_what_it_should(
             ends[last := (await a.emit("note", streams=streams)).seq] = today + max(
                 map(days.get, streams), default=7
             )
-        for wait_s in (60 + chance.random() * 0.05, 0):  # the first ends in the middle of a round
+        await days_pass(0, a)
+        a.machine.clock.slept_ms += 4 * DAY_MS
+        for wait_s in (chance.random() * 0.03, 10):  # the first crash to follow is in the middle of a round
             await a.machine.restart()
-            a.machine.runtime.features.pins.append(lambda scope, pinned=pinned: Pinned(events=pinned))
             await settle(wait_s)
-        await days_pass(4, a)
         kept = [seq for seq, end in ends.items() if end > today + 4 or seq in pinned or seq == last]
         assert await numbers(a, "note") == kept
         assert (await a.verify()).ok
