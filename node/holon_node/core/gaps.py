@@ -38,8 +38,8 @@ def next_gap(scope: Scope, after: int) -> Gap | None:
 
 
 def any_pruned(scope: Scope, first: int, last: int) -> bool:
-    gap = next_gap(scope, first - 1)
-    return gap is not None and gap.first <= last and first <= last
+    gap = next_gap(scope, first - 1) if first <= last else None
+    return gap is not None and gap.first <= last
 
 
 def is_pruned(scope: Scope, seq: int) -> bool:
