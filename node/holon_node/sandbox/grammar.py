@@ -14,6 +14,7 @@ from holon_node.audit.reading import check_label
 from holon_node.core.errors import quoted
 from holon_node.core.grants import permits
 from holon_node.core.reports import tidy, tidy_lower
+from holon_node.core.secrets import check_secret_name
 from holon_node.sandbox.exposed import EXPOSED
 from holon_plugins import did_you_mean
 from holon_protocol.charters import check_domain
@@ -23,7 +24,6 @@ GRANTS = 100  # for one holder
 
 _PORTS = {"http": 80, "https": 443}
 _HOST = re.compile(r"[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9])?|[0-9a-f:.]{2,45}")
-_SECRET = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,63}")
 _PLUGINS = re.compile(r"plugins(\.[a-z][a-z0-9_]*(\.[A-Za-z]\w*)?)?", re.ASCII)
 
 
@@ -79,12 +79,6 @@ def _argv(typed: str) -> str:
     if "..." in arguments[:-1]:
         raise ValueError("... may stand only at the end")
     return " ".join(each if each == "*" else shlex.quote(each) for each in (program, *arguments))
-
-
-def check_secret_name(name: str) -> str:
-    if not _SECRET.fullmatch(name):
-        raise ValueError("a secret's name is up to 64 letters, digits and _ . -, like WEATHER_KEY")
-    return name
 
 
 def _secret(typed: str) -> str:

@@ -2,19 +2,17 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call, procedure, query
+from holon_node.core.secrets import SecretName
 from holon_node.core.steps import Entry, Scope
-from holon_node.sandbox.grammar import check_secret_name
 from holon_protocol.values import Text
 
 SECRETS = 100
 SECRET_CHARACTERS = 16_384
-
-SecretName = Annotated[str, AfterValidator(check_secret_name)]
 
 
 @procedure("secret.set")

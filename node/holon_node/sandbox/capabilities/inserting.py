@@ -9,8 +9,8 @@ from urllib.parse import quote, quote_plus
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
 from holon_node.core.errors import HolonError
+from holon_node.core.secrets import SecretName
 from holon_node.sandbox.callers import Caller
-from holon_node.sandbox.secrets import SecretName
 
 HIDDEN = b"[secret]"
 
