@@ -18,6 +18,7 @@ from holon_protocol.signing import Purpose, sign, unwrap
 from holon_protocol.values import Hash, Ordinal, TimeMs, Value, Word
 
 SALT_BYTES = 16
+CHAIN_BYTES = 8
 
 
 class Header(Value):
@@ -37,6 +38,8 @@ class Header(Value):
 class Body(Value):
     salt: Annotated[bytes, Field(min_length=SALT_BYTES, max_length=SALT_BYTES)]
     cause: Ordinal | None = None  # the event in the sender's history that sent this
+    chain: Annotated[bytes, Field(min_length=CHAIN_BYTES, max_length=CHAIN_BYTES)] | None = None
+    depth: Ordinal | None = None  # the automatic runs, in any holon, that led to this one after another
     content: dict[str, Any]
 
 

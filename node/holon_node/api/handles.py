@@ -27,6 +27,9 @@ from holon_node.sandbox import deploying, running, secrets
 from holon_node.sandbox import grants as granting
 from holon_node.sandbox import showing as plugins
 from holon_node.tasks import requesting, showing, working
+from holon_node.workflows import approving as questions
+from holon_node.workflows import showing as runs
+from holon_node.workflows import steering, story
 
 
 class Tasks(Handle):
@@ -86,6 +89,31 @@ class Secrets(Handle):
     list = Method(secrets.list_secrets)
 
 
+class Groups(Handle):
+    """`holon.group`."""
+
+    list = Method(runs.list_groups)
+    pause = Method(steering.pause)
+    resume = Method(steering.resume)
+
+
+class Runs(Handle):
+    """`holon.run`."""
+
+    list = Method(runs.list_runs)
+    show = Method(runs.show)
+    retry = Method(steering.retry)
+    resolve = Method(steering.resolve)
+    cancel = Method(steering.cancel)
+
+
+class Approvals(Handle):
+    """`holon.approval`."""
+
+    list = Method(questions.list_questions)
+    answer = Method(questions.answer)
+
+
 class Holon(Handle):
     """One holon, with its owner's authority."""
 
@@ -113,6 +141,7 @@ class Holon(Handle):
     events = Method(reading.events)
     emit = Method(reading.emit)
     why = Method(reading.why)
+    story = Method(story.story)
     verify = Method(verifying.verify)
     config = Method(configuring.config)
     apply = Method(configuring.apply)
@@ -141,6 +170,18 @@ class Holon(Handle):
     @property
     def harm(self) -> Harm:
         return Harm(self._transport, self._acting)
+
+    @property
+    def group(self) -> Groups:
+        return Groups(self._transport, self._acting)
+
+    @property
+    def run(self) -> Runs:
+        return Runs(self._transport, self._acting)
+
+    @property
+    def approval(self) -> Approvals:
+        return Approvals(self._transport, self._acting)
 
     async def follow(
         self, *, type: str | None = None, stream: str | None = None, task: str | None = None, after: int = 0

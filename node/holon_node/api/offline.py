@@ -33,9 +33,9 @@ def run_offline(home: Home, name: str, acting: str | None, arguments: Mapping[st
         return json.loads(trio.run(run))
 
 
-def check_config(text: str, file: str) -> dict[str, Any]:
+def check_config(text: str, file: str, files: dict[str, str] | None = None) -> dict[str, Any]:
     """Needs no home at all."""
-    return parse(text, file, Features(FEATURES).sections).values
+    return parse(text, file, Features(FEATURES).sections, files).values
 
 
 def check_receipts(texts: Sequence[str]) -> dict[str, Any]:

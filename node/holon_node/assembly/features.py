@@ -11,6 +11,7 @@ from holon_node.reputation.feature import REPUTATION
 from holon_node.retention.feature import RETENTION
 from holon_node.sandbox.feature import SANDBOX
 from holon_node.tasks.feature import TASKS
+from holon_node.workflows.feature import workflows
 
 FEATURES = (
     CORE,
@@ -21,6 +22,7 @@ FEATURES = (
     TASKS,
     REPUTATION,
     SANDBOX,
+    workflows(),
     AUDIT,
     RETENTION,
     HEALTH,

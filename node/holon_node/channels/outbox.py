@@ -173,6 +173,14 @@ def _seal(
     lifetime_ms: int | None,
     cause: int | None,
 ) -> Envelope:
+    led_by = scope.cause if isinstance(scope, Step) and cause is not None else None
+    body = Body(
+        salt=scope.runtime.random(SALT_BYTES),
+        cause=cause,
+        chain=bytes.fromhex(led_by.chain) if led_by and led_by.chain else None,
+        depth=led_by.depth if led_by else None,
+        content=content.plain(),
+    )
     try:
         return seal(
             scope.signing_key,
@@ -180,7 +188,7 @@ def _seal(
             kind=kind,
             to=to,
             time_ms=scope.time_ms,
-            body=Body(salt=scope.runtime.random(SALT_BYTES), cause=cause, content=content.plain()),
+            body=body,
             fields=fields,
             n=None if after is None else after.n + 1,
             prev=None if after is None else after.hash,

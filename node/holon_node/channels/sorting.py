@@ -60,8 +60,14 @@ class Sorter:
 
     def _decide(self, transaction: Transaction, verified: Verified) -> None:
         envelope = verified.envelope
-        their_event = None if verified.body is None else verified.body.cause
-        cause = Cause(envelope=envelope.hash.hex(), holon=envelope.sender, their_event=their_event)
+        body = verified.body
+        cause = Cause(
+            envelope=envelope.hash.hex(),
+            holon=envelope.sender,
+            their_event=body.cause if body else None,
+            chain=body.chain.hex() if body and body.chain else None,
+            depth=body.depth if body else None,
+        )
         step = Step(self._runtime, transaction, envelope.header.to, envelope.sender, cause)
         if step.holon.hold is not None:
             raise Postpone

@@ -11,7 +11,7 @@ from holon_node.cli import output
 from holon_node.cli.client import Client
 from holon_node.cli.options import As, Json, examples
 from holon_node.cli.output import say
-from holon_node.core.config_text import FILE_NAME, config_file, read_config
+from holon_node.core.config_text import FILE_NAME, config_file, read_config, read_files
 from holon_node.core.errors import HolonError, quoted
 
 app = typer.Typer()
@@ -36,6 +36,7 @@ def new(
 ) -> None:
     """Create a holon, and the home if need be."""
     file = None if source is None else config_file(source)
+    text = None if file is None else read_config(file)
     created = Client(context).call(
         "new",
         name=name,
@@ -43,7 +44,8 @@ def new(
         domains=[each for given in domain or () for each in given.split(",") if each.strip()],
         human=human,
         publish=publish,
-        config=file and read_config(file),
+        config=text,
+        files=file and read_files(file.parent, text or ""),
         file=file and str(file),
     )
     output.show(created, as_json, lambda _: say(f"Created {created['name']}: {created['id']}"))
@@ -55,7 +57,8 @@ def check(path: ConfigPath, acting: As = None, as_json: Json = False) -> None:
     from holon_node.api.offline import check_config
 
     file = config_file(path)
-    values = check_config(read_config(file), str(file))
+    text = read_config(file)
+    values = check_config(text, str(file), read_files(file.parent, text))
     output.show({"ok": True, "values": values}, as_json, lambda _: say(f"{file} is valid."))
 
 
@@ -63,9 +66,11 @@ def check(path: ConfigPath, acting: As = None, as_json: Json = False) -> None:
 def apply(context: typer.Context, path: ConfigPath, acting: As = None, as_json: Json = False) -> None:
     """Validate a configuration and put it in force. A changed charter reaches the peers."""
     file = config_file(path)
-    output.show(
-        Client(context, acting).call("apply", text=read_config(file), file=str(file)), as_json, _say_applied
+    text = read_config(file)
+    applied = Client(context, acting).call(
+        "apply", text=text, file=str(file), files=read_files(file.parent, text)
     )
+    output.show(applied, as_json, _say_applied)
 
 
 def _say_applied(applied: Any) -> None:

@@ -33,6 +33,7 @@ WrittenDuration = Annotated[Duration, BeforeValidator(_with_unit), AfterValidato
 class Config(Value):
     text: str
     values: dict[str, Any]
+    files: dict[str, str]  # the text of those that it names
 
 
 CONFIGS = table_of("configs", Config)

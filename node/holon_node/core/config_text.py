@@ -1,8 +1,11 @@
 """Reads a holon.toml as editors really save it. The CLI imports this, so it stays light."""
 
 import codecs
+import os
 import re
+import tomllib
 from pathlib import Path
+from typing import Any
 
 from holon_node.core.errors import HolonError
 
@@ -46,6 +49,32 @@ def read_config(file: Path) -> str:
         raise HolonError(
             "invalid", f"{file}:{line}: this is not UTF-8 text.", "Save the file as UTF-8."
         ) from None
+
+
+def named_files(document: dict[str, Any]) -> list[str]:
+    """Those that tracks name in place of their code. The document need not be valid."""
+
+    def inside(holder: Any) -> list[dict[str, Any]]:
+        items = holder.values() if isinstance(holder, dict) else holder if isinstance(holder, list) else ()
+        return [each for each in items if isinstance(each, dict)]
+
+    tracks = (track for group in inside(document.get("groups")) for track in inside(group.get("tracks")))
+    return [track["file"] for track in tracks if isinstance(track.get("file"), str)]
+
+
+def read_files(folder: Path, text: str) -> dict[str, str]:
+    """The files that a holon.toml names and its folder holds. Validation reports any that is missing."""
+    try:
+        names = named_files(tomllib.loads(normalise(text)))
+    except (RecursionError, ValueError):
+        return {}
+    files = {}
+    for name in filter(str.isprintable, names):
+        path = folder / name.replace("\\", "/")
+        # Somebody else's configuration must not pull one of our own files into the history.
+        if os.path.isfile(path) and path.resolve().is_relative_to(folder.resolve()):  # noqa: PTH113
+            files[name] = read_config(path).replace("\r\n", "\n").removeprefix("\ufeff")
+    return files
 
 
 def normalise(text: str) -> str:

@@ -79,11 +79,17 @@ class Signature:
 
 class Operation(Signature, Generic[P, R]):
     def __init__(
-        self, name: str, function: Callable[..., Any], run: Callable[..., Awaitable[R]], offline: bool
+        self,
+        name: str,
+        function: Callable[..., Any],
+        run: Callable[..., Awaitable[R]],
+        offline: bool,
+        is_one_decision: bool = False,
     ) -> None:
         super().__init__(name, function, given=1)
         self._run = run
         self.offline = offline  # it also works on a stopped node's home
+        self.is_one_decision = is_one_decision
 
     @cached_property
     def result(self) -> TypeAdapter[R]:
@@ -91,6 +97,12 @@ class Operation(Signature, Generic[P, R]):
 
     async def run(self, call: Call, arguments: Mapping[str, Any]) -> R:
         return await self._run(call, **self.check(arguments))
+
+    def within(self, step: Step, arguments: Mapping[str, Any]) -> R:
+        """Makes a command part of a decision that is under way."""
+        assert self.is_one_decision
+        result: R = self._function(step, **self.check(arguments))
+        return result
 
 
 class Feed(Signature, Generic[P, R]):
@@ -120,7 +132,7 @@ def command(
         async def run(call: Call, **arguments: Any) -> R:
             return await call.decide(lambda step: function(step, **arguments))
 
-        return Operation(name, function, run, offline)
+        return Operation(name, function, run, offline, is_one_decision=True)
 
     return declare
 

@@ -30,6 +30,8 @@ class Cause(Report):
     envelope: str | None = None  # the hash of its header
     holon: str | None = None  # who sent it
     their_event: int | None = None  # the event in the sender's history
+    chain: str | None = None  # names the runs that one first run led to, here and in other holons
+    depth: int | None = None  # how many of those lie behind this event
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,5 +104,8 @@ class Step(Scope):
         self.transaction.after_commit(topic, partial(self.runtime.signals.fire, topic))
 
     def because_of(self, seq: int, source: str = NODE) -> Step:
-        """The step that follows from an event."""
-        return Step(self.runtime, self.transaction, self.id, source, Cause(event=seq))
+        """The step that follows from an event. It stays in this step's chain."""
+        chain, depth = (self.cause.chain, self.cause.depth) if self.cause else (None, None)
+        return Step(
+            self.runtime, self.transaction, self.id, source, Cause(event=seq, chain=chain, depth=depth)
+        )

@@ -11,7 +11,7 @@ from holon_node.core.holons import CHARTER_CHANGED
 from holon_node.core.operations import Call, command, procedure, query
 from holon_node.core.reports import Report
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.holons.parsing import ConfigText, Parsed, parse
+from holon_node.holons.parsing import ConfigFiles, ConfigText, Parsed, parse
 from holon_protocol.cards import Card, Profile, issue_card
 from holon_protocol.identity import Key
 from holon_protocol.seats import Seat
@@ -34,6 +34,7 @@ class Applied(Report):
 class Configuration(Report):
     text: str
     values: dict[str, Any]
+    files: dict[str, str]
 
 
 def card_for(key: Key, seat: Seat, name: str, kind: str, parsed: Parsed, revision: int) -> Card:
@@ -43,7 +44,7 @@ def card_for(key: Key, seat: Seat, name: str, kind: str, parsed: Parsed, revisio
 
 def record_config(step: Step, parsed: Parsed) -> Applied:
     old = step.get(CONFIGS)
-    if old is not None and old.text == parsed.text:
+    if old is not None and (old.text, old.files) == (parsed.text, parsed.files):
         return Applied(seq=None, changes=())
     before, after = dict(_flatten(old.values if old else {})), dict(_flatten(parsed.values))
     changes = tuple(
@@ -51,7 +52,7 @@ def record_config(step: Step, parsed: Parsed) -> Applied:
         for key in {**before, **after}
         if before.get(key) != after.get(key)
     )
-    step.put(CONFIGS, b"", Config(text=parsed.text, values=parsed.values))
+    step.put(CONFIGS, b"", Config(text=parsed.text, values=parsed.values, files=parsed.files))
     data = {"author": step.source, "changes": [each.model_dump() for each in changes], "text": parsed.text}
     return Applied(seq=history.record(step, Entry("config.changed", data, (STREAM,))), changes=changes)
 
@@ -65,22 +66,32 @@ def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, An
 
 
 @procedure("check", offline=True)
-async def check(call: Call, text: ConfigText, *, file: Text = FILE_NAME) -> Configuration:
+async def check(
+    call: Call, text: ConfigText, *, file: Text = FILE_NAME, files: ConfigFiles | None = None
+) -> Configuration:
     """Validates a holon.toml, and changes nothing. `file` is what errors call it."""
-    parsed = parse(text, file, call.runtime.features.sections)
-    return Configuration(text=parsed.text, values=parsed.values)
+    parsed = parse(text, file, call.runtime.features.sections, files)
+    return Configuration(text=parsed.text, values=parsed.values, files=parsed.files)
 
 
 @command("apply", offline=True)
 def apply(
-    step: Step, text: ConfigText, *, file: Text = FILE_NAME, replacing: ConfigText | None = None
+    step: Step,
+    text: ConfigText,
+    *,
+    file: Text = FILE_NAME,
+    files: ConfigFiles | None = None,
+    replacing: ConfigText | None = None,
 ) -> Applied:
-    """Replaces the configuration. With `replacing`, only if that is still its text."""
+    """Replaces the configuration. With `replacing`, only if that is still its text.
+
+    A file that it names and `files` lacks stays as it was last applied.
+    """
     if replacing is not None and replacing != _current(step).text:
         raise HolonError(
             "refused", "The configuration was changed meanwhile.", "Compare with `holon-node config`."
         )
-    parsed = parse(text, file, step.runtime.features.sections)
+    parsed = parse(text, file, step.runtime.features.sections, _current(step).files | (files or {}))
     applied = record_config(step, parsed)
     holon = step.holon
     old = holon.card
@@ -102,4 +113,4 @@ def config(scope: Scope) -> Configuration:
 def _current(scope: Scope) -> Configuration:
     stored = scope.get(CONFIGS)
     assert stored is not None
-    return Configuration(text=stored.text, values=stored.values)
+    return Configuration(text=stored.text, values=stored.values, files=stored.files)

@@ -17,7 +17,7 @@ from holon_node.core.steps import Entry, Step
 from holon_node.core.tables import View, number_table
 from holon_node.core.transaction import Transaction
 from holon_node.holons.configuring import STREAM, card_for, record_config
-from holon_node.holons.parsing import ConfigText, Parsed, parse
+from holon_node.holons.parsing import ConfigFiles, ConfigText, Parsed, parse
 from holon_protocol.charters import Purpose
 from holon_protocol.identity import Key
 from holon_protocol.seats import take_seat
@@ -57,6 +57,7 @@ async def new(
     publish: bool = False,
     config: ConfigText | None = None,
     file: Text = FILE_NAME,
+    files: ConfigFiles | None = None,
 ) -> Created:
     """Creates a holon, from a purpose and domains or from the text of a holon.toml."""
     runtime = call.runtime
@@ -68,7 +69,7 @@ async def new(
         raise HolonError(
             "invalid", f"{file} already holds the charter.", "Set purpose, domains and publish there."
         )
-    parsed = parse(config, file, runtime.features.sections)
+    parsed = parse(config, file, runtime.features.sections, files)
     _check_free(runtime.view, name)
     identity, signing_key = Key(runtime.random(32)), Key(runtime.random(32))
     # Keys first: a crash then leaves two unused files, never a holon that cannot sign.

@@ -4,6 +4,7 @@ import difflib
 import re
 import tomllib
 import zoneinfo
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -12,7 +13,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, create_model, model_validator
 
 from holon_node.core.config import Section, Settings
-from holon_node.core.config_text import FILE_BYTES, normalise
+from holon_node.core.config_text import FILE_BYTES, named_files, normalise
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.problems import Problem, describe
 from holon_node.core.reports import TypedDomain
@@ -22,13 +23,17 @@ from holon_protocol.encoding import encode
 from holon_protocol.values import Text
 
 ConfigText = Annotated[Text, Field(max_length=FILE_BYTES, description="The text of a holon.toml")]
+ConfigFiles = Annotated[
+    dict[Text, Annotated[Text, Field(max_length=FILE_BYTES)]],
+    Field(max_length=256, description="The text of each file that it names"),
+]
 
 CHARTER_BYTES = limits.CARD_BYTES - 2 * limits.SEAT_BYTES  # the rest of a card takes less than that
 
 _SHOWN = 10
 
 
-def _check_timezone(name: str) -> str:
+def check_timezone(name: str) -> str:
     zones = (
         {zone.lower(): zone for zone in zoneinfo.available_timezones()} if name != "UTC" else {"utc": "UTC"}
     )
@@ -65,7 +70,7 @@ class CharterSettings(Settings):
 
 
 class _File(Settings):
-    timezone: Annotated[str, Field(max_length=100), AfterValidator(_check_timezone)] = "UTC"
+    timezone: Annotated[str, Field(max_length=100), AfterValidator(check_timezone)] = "UTC"
     charter: CharterSettings = CharterSettings()
 
 
@@ -74,13 +79,18 @@ class Parsed:
     text: str
     values: dict[str, Any]  # those that the file sets, in their clean form
     charter: CharterSettings
+    files: dict[str, str]
 
 
-def parse(text: str, file: str, sections: Mapping[str, Section[Any]]) -> Parsed:
-    text = normalise(text)
+def parse(
+    text: str, file: str, sections: Mapping[str, Section[Any]], files: Mapping[str, str] | None = None
+) -> Parsed:
+    """A validator has a context only here, and so can leave out its slow checks when values are read back."""
+    text, files = normalise(text), files or {}
     model = _model(tuple(sections.values()))
     try:
-        settings = model.model_validate(tomllib.loads(text))
+        document = tomllib.loads(text)
+        settings = model.model_validate(document, context={"files": files, "document": document})
     except tomllib.TOMLDecodeError as error:
         raise _syntax_error(error, text, file) from None
     except ValidationError as error:
@@ -90,7 +100,8 @@ def parse(text: str, file: str, sections: Mapping[str, Section[Any]]) -> Parsed:
         raise HolonError(
             "invalid", f"{file}: a value is nested too deeply or is too long.", "Simplify it."
         ) from None
-    return Parsed(text, settings.model_dump(mode="json", exclude_unset=True), settings.charter)
+    named = {name: files[name] for name in named_files(document)}
+    return Parsed(text, settings.model_dump(mode="json", exclude_unset=True), settings.charter, named)
 
 
 @cache
@@ -117,12 +128,18 @@ def _syntax_error(error: tomllib.TOMLDecodeError, text: str, file: str) -> Holon
 
 def _line(text: str, problem: Problem) -> str:
     """tomllib keeps no positions, so this finds the line that names most of the key."""
-    wanted = [part for part in problem.path if isinstance(part, str)]
-    table: list[str] = []
+    wanted = list(problem.path)
+    table: list[str | int] = []
+    entries: Counter[tuple[str, ...]] = Counter()  # of each list of tables, so far
     best, best_length = "", 0
     for number, line in enumerate(text.split("\n"), start=1):
         if header := re.match(r"\s*\[+([\w.\s\"'-]+)\]", line):
-            path = table = re.findall(r"[\w-]+", header[1])
+            names = tuple(re.findall(r"[\w-]+", header[1]))
+            entries[names] += "[[" in header[0]
+            table = []
+            for length, name in enumerate(names, start=1):
+                table += [name, entries[names[:length]] - 1] if entries[names[:length]] else [name]
+            path = table
         elif assignment := re.match(r"\s*([\w.\s\"'-]+)=", line):
             path = table + re.findall(r"[\w-]+", assignment[1])
         else:

@@ -45,6 +45,10 @@ class _Servers:
         return self.alive.get((scope.id, record.conditions.domain))
 
 
+def is_served(scope: Scope, domain: str) -> bool:
+    return (scope.id, domain) in scope.runtime.part(_Servers).alive
+
+
 async def _serve(
     call: Call, deliver: Deliver[Task | None], *, domain: TypedDomain, idempotent: bool = False
 ) -> None:

@@ -1,0 +1,1 @@
+"""Groups that events wake, their tracks, and the runs of those."""

@@ -1,0 +1,45 @@
+"""Lengths of time that stay right when the wall clock jumps, and across restarts."""
+
+from typing import Self
+
+from holon_node.core.steps import Scope
+from holon_protocol.values import Value
+
+# A Pi has no clock battery. A clock that reads earlier than this, 2025, has not been set.
+_SET_AFTER_MS = 1_735_689_600_000
+
+
+def clock_is_set(scope: Scope) -> bool:
+    return scope.time_ms >= _SET_AFTER_MS
+
+
+class Countdown(Value):
+    length_ms: int
+    time_ms: int
+    steady_ms: int
+    boot: bytes
+
+    @classmethod
+    def start(cls, scope: Scope, length_ms: int) -> Self:
+        now = scope.runtime.clock.stamp()
+        return cls(length_ms=length_ms, time_ms=now.time_ms, steady_ms=now.steady_ms, boot=now.boot)
+
+    def left_ms(self, scope: Scope) -> int:
+        """Negative once it is over."""
+        now = scope.runtime.clock.stamp()
+        if now.boot == self.boot:
+            return self.length_ms - (now.steady_ms - self.steady_ms)
+        if min(now.time_ms, self.time_ms) >= _SET_AFTER_MS and now.time_ms >= self.time_ms:
+            return self.length_ms - (now.time_ms - self.time_ms)
+        return self.length_ms - now.steady_ms  # only the time since the boot is known to have passed
+
+    def due_ms(self, scope: Scope) -> int:
+        return scope.time_ms + max(self.left_ms(scope), 0)
+
+
+def is_running(scope: Scope, countdown: Countdown | None) -> bool:
+    return countdown is not None and countdown.left_ms(scope) > 0
+
+
+def is_over(scope: Scope, countdown: Countdown | None) -> bool:
+    return countdown is not None and countdown.left_ms(scope) <= 0

@@ -1,0 +1,44 @@
+"""What workflows add to the node."""
+
+from collections.abc import Sequence
+
+from holon_node.core.features import Feature
+from holon_node.workflows import (
+    approving,
+    course,
+    duties,
+    following,
+    groups,
+    records,
+    runaways,
+    showing,
+    steering,
+    story,
+    working,
+)
+from holon_node.workflows.code import code_kind
+from holon_node.workflows.kinds import TrackKind
+from holon_node.workflows.linting import Needs
+from holon_node.workflows.section import groups_section
+from holon_node.workflows.settings import SETTINGS
+from holon_node.workflows.waits import WAIT
+
+
+def workflows(*more_kinds: TrackKind, needs: Sequence[Needs] = ()) -> Feature:
+    """A function, because the kinds of track decide what a `[groups]` table may say."""
+    return Feature(
+        operations=(
+            *(showing.list_groups, steering.pause, steering.resume),
+            *(showing.list_runs, showing.show, steering.retry, steering.resolve, steering.cancel),
+            *(approving.list_questions, approving.answer, story.story),
+        ),
+        tables=(*groups.TABLES, *records.TABLES, *runaways.TABLES),
+        sections=(groups_section((code_kind(needs), WAIT, *more_kinds)), SETTINGS),
+        event_families=("run", "group", "schedule"),
+        timers={groups.TIMER: groups.time_is_up, course.TIMER: course.time_is_up},
+        reactions={"config.changed": groups.reconfigure},
+        admissions=(duties.check_served,),
+        pins=(following.pins,),
+        services=(following.run_followers, following.watch_clock, working.run_jobs),
+        checks=(showing.check_workflows,),
+    )

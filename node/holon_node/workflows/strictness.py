@@ -1,0 +1,51 @@
+"""Errors for tables that lie inside lists and named tables, which the file's own check cannot see into."""
+
+import difflib
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from pydantic import BeforeValidator, ValidationError, model_validator
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+from holon_node.core.config import Settings
+from holon_node.core.problems import Problem
+
+
+def refuse(problems: Iterable[Problem]) -> None:
+    """From inside a validator: reports each problem at its own key, below the value being checked."""
+    errors = [
+        InitErrorDetails(
+            type=PydanticCustomError("workflow", "{text}", {"text": each.text}), loc=each.path, input=None
+        )
+        for each in problems
+    ]
+    if errors:
+        raise ValidationError.from_exception_data("groups", errors)
+
+
+def suggest(typed: str, known: Collection[str], what: str) -> str:
+    near = difflib.get_close_matches(typed[:100].lower(), known, n=1)
+    return f"Did you mean {near[0]}?" if near else f"The {what} are: {', '.join(known) or 'none'}"
+
+
+class Strict(Settings):
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            unknown = (key for key in given if key not in cls.model_fields)
+            refuse(
+                Problem((key,), f"unknown key. {suggest(key, cls.model_fields, 'keys here')}")
+                for key in unknown
+            )
+        return given
+
+    def exactly_one(self, *keys: str) -> str:
+        given = [key for key in keys if getattr(self, key) is not None]
+        if len(given) != 1:
+            found = f", not {' and '.join(given)}" if given else ""
+            raise ValueError(f"give exactly one of {', '.join(keys)}{found}")
+        return given[0]
+
+
+OneOrMany = BeforeValidator(lambda given: [given] if isinstance(given, str | dict) else given)

@@ -1,0 +1,112 @@
+"""Which events a group or a wait wants, and reading the history for them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, NamedTuple, Self
+
+import cbor2
+from pydantic import Field, model_validator
+
+from holon_node.audit.reading import Label, Pattern
+from holon_node.connections import peers
+from holon_node.core import history
+from holon_node.core.events import HASH_BYTES, Filter
+from holon_node.core.reports import Reference
+from holon_node.core.steps import NODE, OWNER, Scope
+from holon_node.core.tables import number_key
+from holon_node.workflows import conditions
+from holon_node.workflows.conditions import Conditions
+from holon_node.workflows.strictness import Strict
+
+SKIPPED = "run.skipped"
+
+
+class Seen(NamedTuple):
+    """An event, decoded no further than matching needs."""
+
+    seq: int
+    time_ms: int
+    type: str
+    source: str
+    streams: Sequence[str]
+    task: str | None
+    cause: dict[str, Any]
+    data: dict[str, Any]
+
+
+class Subscription(Strict):
+    type: Pattern | None = None
+    stream: Label | None = None
+    source: Reference | None = None
+    task: Label | None = None
+    where: Annotated[Conditions, Field(default_factory=dict)]
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if not (self.type or self.stream or self.source or self.task):
+            raise ValueError('name a type, a stream or a source; type = "*" takes every event')
+        return self
+
+    def may_match(self, event: Seen) -> bool:
+        """All but the source, which can need the store."""
+        return self._wrong_place(event) is None and conditions.holds(self.where, event.data)
+
+    def matches(self, scope: Scope, event: Seen) -> bool:
+        return self.may_match(event) and self._is_source(scope, event.source)
+
+    def miss(self, scope: Scope, event: Seen) -> str | None:
+        if place := self._wrong_place(event):
+            return f"it takes only the {place} {getattr(self, place)}" if place != "run" else _ABOUT_RUNS
+        if not self._is_source(scope, event.source):
+            return f"it takes only the source {self.source}"
+        return conditions.miss(self.where, event.data)
+
+    def _wrong_place(self, event: Seen) -> str | None:
+        wanted = self.type or "*"
+        if not (event.type.startswith(wanted[:-1]) if wanted[-1] == "*" else event.type == wanted):
+            return "type"
+        if self.stream is not None and self.stream not in event.streams:
+            return "stream"
+        if self.task not in (None, event.task):
+            return "task"
+        # Or any two groups that watch everything would wake each other for ever.
+        if event.type.startswith("run.") and (event.type == SKIPPED or (wanted == "*" and not self.stream)):
+            return "run"
+        return None
+
+    def _is_source(self, scope: Scope, source: str) -> bool:
+        if self.source is None or self.source == source:
+            return True
+        if self.source in (OWNER, NODE) or self.source.startswith(("group:", "plugin:")):
+            return False  # whatever a peer calls itself
+        # A name that two peers claim means neither.
+        return [each.id for each in peers.matching(scope, self.source)] == [source]
+
+
+_ABOUT_RUNS = "events about runs must be asked for by type or stream, and run.skipped wakes nothing"
+
+
+def seen_at(scope: Scope, seq: int) -> Seen | None:
+    """None if it has been pruned or is damaged."""
+    return _decoded(seq, scope.get(history.EVENTS, number_key(seq)))
+
+
+def _decoded(seq: int, stored: bytes | None) -> Seen | None:
+    try:
+        raw = cbor2.loads((stored or b"")[HASH_BYTES:])
+        place = raw["type"], raw["source"], raw["streams"], raw.get("task")
+        return Seen(seq, raw["time"], *place, raw.get("cause", {}), raw["data"])
+    except (cbor2.CBORError, ValueError, TypeError, KeyError):
+        return None
+
+
+def candidates(
+    scope: Scope, after: int, wanted: Sequence[Subscription] = ()
+) -> Iterator[tuple[int, Seen | None]]:
+    """Each event after `after` that might be wanted, once and in order. Use it up before the next await."""
+    indexes = {Filter(each.type, each.stream, each.task).index for each in wanted}
+    if len(indexes) == 1 and (index := indexes.pop()) is not None:
+        for key, _ in scope.scan(history.INDEX, index, after=number_key(after)):
+            yield (seq := int.from_bytes(key)), seen_at(scope, seq)
+    else:
+        for key, stored in scope.scan(history.EVENTS, after=number_key(after)):
+            yield (seq := int.from_bytes(key)), _decoded(seq, stored)

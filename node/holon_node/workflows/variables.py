@@ -1,0 +1,46 @@
+"""What a track is told about its run."""
+
+from typing import Any
+
+from holon_node.core.events import event_at
+from holon_node.core.steps import Scope
+from holon_node.tasks import records as tasks
+from holon_node.tasks import showing
+from holon_node.workflows import records
+from holon_node.workflows.records import Run
+from holon_node.workflows.settings import Group
+
+
+def event_data(scope: Scope, seq: int) -> dict[str, Any]:
+    return event_at(scope, seq).model_dump(mode="json")
+
+
+def for_conditions(scope: Scope, run: Run) -> dict[str, Any]:
+    return {**records.values(scope, run.id), "event": event_data(scope, run.event)}
+
+
+def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any]:
+    progress = run.tracks[name]
+    offer = None if run.task is None else showing.report(scope, tasks.find(scope, run.task))
+    return {
+        "event": event_data(scope, run.event),
+        "results": records.values(scope, run.id),
+        "run": {"id": run.id, "group": run.group, "attempt": progress.attempt, "round": progress.round},
+        "offer": None if offer is None else offer.model_dump(mode="json"),
+        "failure": _failure(scope, run, group, name),
+    }
+
+
+def _failure(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any] | None:
+    if name == group.on_failure:
+        faults = [run.fault]
+    elif name == group.recovery:
+        faults = [each.fault for each in run.tracks.values() if each.state == "interrupted"]
+    else:
+        caught = (run.tracks[each] for each in group.graph.catches.get(name, ()))
+        faults = [each.fault for each in caught if each.state == "failed"]
+    if not faults or (fault := faults[0]) is None:
+        return None
+    calls = records.calls(scope, run.id, fault.track or "")
+    listed = [{"name": each.name, "arguments": each.arguments, "state": each.state} for each in calls]
+    return {**fault.model_dump(), "calls": listed}
