@@ -4,8 +4,10 @@ import ipaddress
 import math
 from collections import defaultdict
 
+import pytest
 import trio
 
+from holon_node.assembly.features import FEATURES
 from holon_node.core.addresses import read_address
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Unreachable
@@ -13,6 +15,7 @@ from holon_protocol.expiry import Stamp
 from holon_protocol.identity import Key
 
 START_MS = 1_800_000_000_000
+OF_NODE = {table.name for feature in FEATURES for table in feature.tables if table.of_node}
 
 
 class Clock:
@@ -61,6 +64,14 @@ class Store:
                     self.tables[table].pop(key, None)
                 else:
                     self.tables[table][key] = value
+        self._check_movable(changes)
+
+    def _check_movable(self, changes):
+        """Every test that writes to a table thus shows that a move would leave none of its rows behind."""
+        latest = self.tables["holon_count"].get(b"holons", b"")[-4:]
+        for table, rows in changes.items():
+            if latest and table not in OF_NODE and any(not bytes(4) < key[:4] <= latest for key in rows):
+                pytest.fail(f"A key of {table} lacks a holon's prefix. Use step.put, or declare it of_node.")
 
     def free_bytes(self):
         return 0 if self.full else 2**34
@@ -86,6 +97,12 @@ class Keyring:
 
     def load(self, public):
         return self._keys[public]
+
+    def find(self, public):
+        return self._keys.get(public)
+
+    def forget(self, public):
+        self._keys.pop(public, None)
 
     def save(self, key):
         self._keys[key.public] = key

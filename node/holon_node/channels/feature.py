@@ -1,6 +1,7 @@
 """What channels add to the node."""
 
 from holon_node.channels import holding, inbox, leftovers, links, outbox, redial, replies, routes
+from holon_node.core import residence
 from holon_node.core.features import Feature
 
 CHANNELS = Feature(
@@ -12,6 +13,7 @@ CHANNELS = Feature(
         inbox.CURSORS,
     ),
     event_families=("channel", "holon"),
+    reactions={residence.LEAVING: routes.unlist_all, residence.SETTLED: routes.list_all},
     lasting=("holon.*",),
     needs=(leftovers.is_undelivered,),
     tidies=(leftovers.forget_sending,),

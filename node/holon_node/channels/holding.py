@@ -6,12 +6,11 @@ from holon_node.core.errors import HolonError
 from holon_node.core.holons import Hold
 from holon_node.core.operations import command
 from holon_node.core.reports import Report
+from holon_node.core.residence import HELD, RECOVERED, SEATED
 from holon_node.core.steps import Entry, Step
 from holon_protocol.cards import issue_card
 from holon_protocol.identity import Key, key_of
 from holon_protocol.seats import Seat, take_seat
-
-RECOVERED = "holon.recovered"
 
 
 class Abandoned(Report):
@@ -30,11 +29,12 @@ class Recovery(Report):
 def hold(step: Step, reason: str, epoch: int) -> None:
     holon = step.holon
     step.save_holon(holon.changed(hold=Hold(reason=reason, epoch=epoch)))
+    step.signal(routes.CHANGED)
     text = (
         f"Held, because {reason}. This home is a clone or an old copy, and now sends and acknowledges "
         "nothing. Stop every other copy, then run `holon-node recover`."
     )
-    history.record(step, Entry("holon.held", {"text": text}, ("channels", history.ALERTS)))
+    history.record(step, Entry(HELD, {"why": "copy", "text": text}, ("channels", history.ALERTS)))
 
 
 def superseded(step: Step, seat: Seat) -> None:
@@ -55,10 +55,12 @@ def recover(step: Step) -> Recovery:
     card = issue_card(signing_key, seat, holon.card.profile, holon.card.revision + 1)
     step.save_holon(holon.changed(signed_seat=seat.signed, signed_card=card.signed, hold=None))
     routes.remember_seat(step, seat)
+    step.signal(routes.CHANGED)
     gaps.carry_over(step, holon.seat)
     emptied = [_abandon(step, route.peer) for _, route in list(step.scan(routes.ROUTES))]
     recovery = Recovery(epoch=seat.epoch, abandoned=tuple(each for each in emptied if each.envelopes))
     history.record(step, Entry(RECOVERED, recovery.model_dump(mode="json"), ("channels",)))
+    history.record(step, Entry(SEATED, {"epoch": seat.epoch, "node": seat.node}, ("channels",)))
     return recovery
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from holon_node.channels import routes
 from holon_node.core import history
 from holon_node.core.errors import HolonError
+from holon_node.core.holons import held_error
 from holon_node.core.kinds import Postpone
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Scope, Step
@@ -138,13 +139,8 @@ def discard_through(step: Step, peer: str, n: int, waiting: Waiting) -> None:
 
 
 def check_not_held(scope: Scope) -> None:
-    holon = scope.holon
-    if holon.hold is not None:
-        raise HolonError(
-            "refused",
-            f"{holon.name} is held: {holon.hold.reason}.",
-            "Stop every other copy of this home, then run `holon-node recover`.",
-        )
+    if scope.holon.hold is not None:
+        raise held_error(scope.holon)
 
 
 def _check_room(step: Step, channel: Sending) -> None:

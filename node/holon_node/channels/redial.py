@@ -46,7 +46,9 @@ class Redialler:
         return {
             route.node: None
             for _, route in view.scan(routes.ROUTES)
-            if route.kept or outbox.sending(Scope(self._runtime, view, route.holon), route.peer).undelivered
+            # A held clone has its original's node id, and each of its dials would end that one's link.
+            if (scope := Scope(self._runtime, view, route.holon)).holon.hold is None
+            and (route.kept or outbox.sending(scope, route.peer).undelivered)
         }
 
     async def _hear_announcements(self) -> None:

@@ -6,8 +6,8 @@ A holon has no route to a stranger, so a stranger gets no channel.
 from collections.abc import Sequence
 
 from holon_node.core.holons import SEATS
-from holon_node.core.steps import Scope, Step
-from holon_node.core.tables import View, bytes_table, table_of
+from holon_node.core.steps import Entry, Scope, Step
+from holon_node.core.tables import View, bytes_table, of_node, table_of
 from holon_node.core.transaction import Transaction
 from holon_protocol import limits
 from holon_protocol.errors import Invalid
@@ -40,8 +40,8 @@ class Whereabouts(Value):
 
 
 ROUTES = table_of("routes", Route)
-BY_NODE = bytes_table("routes_by_node")
-ADDRESSES = table_of("addresses", Whereabouts)
+BY_NODE = of_node(bytes_table("routes_by_node"))
+ADDRESSES = of_node(table_of("addresses", Whereabouts))
 
 
 def route_to(scope: Scope, peer: str) -> Route | None:
@@ -102,6 +102,20 @@ def _save(step: Step, old: Route | None, route: Route) -> None:
         step.transaction.put(BY_NODE, _node_key(old.node) + key, None)
     step.transaction.put(BY_NODE, _node_key(route.node) + key, b"")
     step.transaction.put(ROUTES, key, route)
+    step.signal(CHANGED)
+
+
+def list_all(step: Step, entry: Entry) -> None:
+    _index_all(step, b"")
+
+
+def unlist_all(step: Step, entry: Entry) -> None:
+    _index_all(step, None)
+
+
+def _index_all(step: Step, value: bytes | None) -> None:
+    for peer, route in list(step.scan(ROUTES)):
+        step.transaction.put(BY_NODE, _node_key(route.node) + step.prefix + peer, value)
     step.signal(CHANGED)
 
 

@@ -1,6 +1,5 @@
 """What connections add to the node."""
 
-from holon_node.channels.holding import RECOVERED
 from holon_node.channels.routes import OPENED_LATE
 from holon_node.connections import (
     acquaintances,
@@ -18,6 +17,7 @@ from holon_node.connections import (
 )
 from holon_node.core.features import Feature
 from holon_node.core.holons import CHARTER_CHANGED
+from holon_node.core.residence import RECOVERED
 
 CONNECTIONS = Feature(
     operations=(

@@ -1,6 +1,6 @@
 """What the core itself stores and runs."""
 
-from holon_node.core import approvals, config, gaps, history, holons, once, timers
+from holon_node.core import approvals, config, gaps, history, holons, once, residence, tables, timers
 from holon_node.core.features import Feature
 
 CORE = Feature(
@@ -10,8 +10,9 @@ CORE = Feature(
         *(gaps.GAPS, gaps.CHECKPOINTS),
         *(once.DONE, once.ORDER, once.COUNTS),
         config.CONFIGS,
-        timers.TIMERS,
+        *(timers.TIMERS, timers.PARKED),
+        *(tables.ABSENT, residence.COUNT, residence.REMAINS),
         approvals.APPROVALS,
     ),
-    services=(timers.run_timers,),
+    services=(timers.run_timers, residence.purge_remains),
 )

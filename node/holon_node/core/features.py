@@ -41,6 +41,8 @@ class Feature:
     needs: Sequence[Callable[[Scope, Expired], bool]] = ()
     # They run in the transaction that prunes an event, and delete what was only there for its sake.
     tidies: Sequence[Callable[[Step, Expired], None]] = ()
+    # What a move has to wait for, once the holon is held: words for the owner, or None.
+    busy: Sequence[Callable[[Scope], str | None]] = ()
     services: Sequence[Callable[[Runtime], Awaitable[None]]] = ()
     checks: Sequence[Callable[[Runtime], Iterable[Finding]]] = ()
 
@@ -61,6 +63,7 @@ class Features:
         self._lasting = frozenset(each for f in features for each in f.lasting)
         self.needs = [each for f in features for each in f.needs]
         self.tidies = [each for f in features for each in f.tidies]
+        self.busy = [each for f in features for each in f.busy]
         self.services = [each for f in features for each in f.services]
         self.checks = [each for f in features for each in f.checks]
         self.reactions: dict[str, list[Callable[[Step, Entry], None]]] = defaultdict(list)

@@ -1,9 +1,10 @@
 """The holons that live on this node."""
 
 from itertools import islice
+from typing import Literal
 
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.tables import View, bytes_table, table_of, text_table
+from holon_node.core.tables import View, bytes_table, of_node, table_of, text_table
 from holon_protocol.cards import Card, open_card
 from holon_protocol.envelopes import Envelope, open_envelope
 from holon_protocol.seats import Seat, open_seat
@@ -11,10 +12,12 @@ from holon_protocol.values import Value
 
 
 class Hold(Value):
-    """Why a holon may neither send nor acknowledge: another copy of it has spoken."""
+    """Why a holon may neither send nor acknowledge: another copy of it may be speaking, or soon will."""
 
+    why: Literal["copy", "restored", "moving"] = "copy"
     reason: str
     epoch: int  # the highest that it has seen a seat of its own at
+    sealed: bool = False  # it is being copied away, so nothing of it may change
 
 
 class Holon(Value):
@@ -24,6 +27,10 @@ class Holon(Value):
     signed_seat: bytes
     signed_card: bytes
     hold: Hold | None = None
+
+    @property
+    def is_sealed(self) -> bool:
+        return self.hold is not None and self.hold.sealed
 
     @property
     def seat(self) -> Seat:
@@ -36,10 +43,10 @@ class Holon(Value):
 
 CHARTER_CHANGED = "charter.changed"
 
-HOLONS = table_of("holons", Holon)
-NAMES = text_table("holon_names")
+HOLONS = of_node(table_of("holons", Holon))
+NAMES = of_node(text_table("holon_names"))
 # Each seat that has signed something in a history here, by its hash.
-SEATS = bytes_table("seats")
+SEATS = of_node(bytes_table("seats"))
 
 
 def find_seat(view: View, seat_hash: bytes) -> Seat | None:
@@ -56,8 +63,17 @@ def name_key(name: str) -> bytes:
     return name.casefold().encode(errors="replace")
 
 
-def all_holons(view: View) -> list[Holon]:
-    return sorted((holon for _, holon in view.scan(HOLONS)), key=lambda holon: holon.prefix)
+def all_holons(view: View, *, sealed_too: bool = False) -> list[Holon]:
+    found = (holon for _, holon in view.scan(HOLONS) if sealed_too or not holon.is_sealed)
+    return sorted(found, key=lambda holon: holon.prefix)
+
+
+def held_error(holon: Holon) -> HolonError:
+    assert holon.hold is not None
+    fix = "Stop every other copy of this home, then run `holon-node recover`."
+    if holon.hold.why == "moving":
+        fix = "`holon-node doctor` says how the move stands."
+    return HolonError("refused", f"{holon.name} is held: {holon.hold.reason}.", fix)
 
 
 def find_holon(view: View, reference: str | None) -> str:

@@ -39,7 +39,12 @@ class Keyring(Protocol):
 
     def load(self, public: bytes) -> Key: ...
 
+    def find(self, public: bytes) -> Key | None: ...
+
     def save(self, key: Key) -> None: ...
+
+    def forget(self, public: bytes) -> None:
+        """Deletes the key, if it is here."""
 
     def secrets(self, holon_id: str) -> Mapping[str, str]:
         """By name. They are kept with the keys, so that none is ever in the store."""

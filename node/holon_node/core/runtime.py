@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from holon_node.core.features import Feature, Features
+from holon_node.core.holons import Holon
 from holon_node.core.home import Home
 from holon_node.core.ports import Clock, Keyring, Network, Store
 from holon_node.core.signals import Signals
@@ -39,6 +40,7 @@ class Runtime:
         self.writer = Writer(store)
         self.signals = Signals()
         self.refused: Counter[str] = Counter()  # what peers sent that we would not take, by reason
+        self.removed: dict[str, Holon] = {}  # lately, for whoever still has one's id in hand
         self._parts: dict[Callable[[Runtime], Any], Any] = {}
 
     def part(self, kind: Callable[["Runtime"], T]) -> T:

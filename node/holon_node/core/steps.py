@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from holon_node.core.holons import HOLONS, Holon
+from holon_node.core.holons import HOLONS, Holon, held_error
 from holon_node.core.reports import Report
 from holon_node.core.tables import Table, View
 from holon_node.core.transaction import Transaction
@@ -52,11 +52,12 @@ class Scope:
         self.id = holon_id
         self.time_ms = runtime.clock.time_ms()
         self._key = holon_id.encode()
-        self.prefix = self.holon.prefix
+        self._at_first = self.holon
+        self.prefix = self._at_first.prefix
 
     @property
     def holon(self) -> Holon:
-        holon = self.view.get(HOLONS, self._key)
+        holon = self.view.get(HOLONS, self._key) or self.runtime.removed.get(self.id)
         assert holon is not None
         return holon
 
@@ -95,9 +96,13 @@ class Step(Scope):
 
     def put(self, table: Table[T], key: bytes, value: T | None) -> None:
         """None deletes."""
+        if self._at_first.hold is not None and self._at_first.hold.sealed:
+            raise held_error(self._at_first)
         self.transaction.put(table, self.prefix + key, value)
 
     def save_holon(self, holon: Holon) -> None:
+        if self._at_first.is_sealed:
+            raise held_error(self._at_first)
         self.transaction.put(HOLONS, self._key, holon)
 
     def signal(self, topic: Hashable) -> None:

@@ -1,7 +1,7 @@
 """Typed tables, and reading them as of the last commit."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import cbor2
@@ -13,14 +13,24 @@ T = TypeVar("T")
 N = TypeVar("N", bound=tuple[Any, ...])
 V = TypeVar("V", bound=Value)
 
+PREFIX_BYTES = 4
+
 _AFTER_EVERY_KEY = b"\xff" * 16
 
 
 @dataclass(frozen=True, eq=False)
 class Table(Generic[T]):
+    """Each key starts with a holon's prefix, and the row moves with that holon, unless it is `of_node`."""
+
     name: str
     encode: Callable[[T], bytes]
     decode: Callable[[bytes], T]
+    of_node: bool = False
+
+
+def of_node(table: Table[T]) -> Table[T]:
+    """Its rows are backed up, and stay behind when a holon moves."""
+    return replace(table, of_node=True)
 
 
 def table_of(name: str, model: type[V]) -> Table[V]:
@@ -56,6 +66,10 @@ def key_range(prefix: bytes, after: bytes | None) -> tuple[bytes, bytes]:
     return prefix if after is None else prefix + after + b"\0", prefix + _AFTER_EVERY_KEY
 
 
+# The prefixes whose rows are on their way in or out.
+ABSENT = of_node(bytes_table("absent"))
+
+
 class View:
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -68,5 +82,14 @@ class View:
         self, table: Table[T], prefix: bytes = b"", *, after: bytes | None = None, reverse: bool = False
     ) -> Iterator[tuple[bytes, T]]:
         """Yields each key without its prefix. Use it up, or drop it, before the next await."""
+        rows = self._rows(table, prefix, after, reverse)
+        if prefix or table.of_node:
+            return rows
+        absent = {key for key, _ in self._rows(ABSENT, b"", None, False)}
+        return (row for row in rows if row[0][:PREFIX_BYTES] not in absent) if absent else rows
+
+    def _rows(
+        self, table: Table[T], prefix: bytes, after: bytes | None, reverse: bool
+    ) -> Iterator[tuple[bytes, T]]:
         for key, raw in self._store.scan(table.name, *key_range(prefix, after), reverse):
             yield key[len(prefix) :], table.decode(raw)

@@ -9,7 +9,7 @@ import trio
 from holon_node.core.errors import HolonError
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Step
-from holon_node.core.tables import number_key, table_of
+from holon_node.core.tables import PREFIX_BYTES, number_key, of_node, table_of
 from holon_node.core.transaction import Transaction
 from holon_protocol.values import Value
 
@@ -27,7 +27,8 @@ class Timer(Value):
     subject: str
 
 
-TIMERS = table_of("timers", Timer)
+TIMERS = of_node(table_of("timers", Timer))
+PARKED = table_of("parked_timers", Timer)  # those of a sealed holon, so that they move with it
 
 
 class _Schedule:
@@ -51,6 +52,18 @@ def move_timer(step: Step, kind: str, subject: str, old_due_ms: int | None, due_
         timer = Timer(due_ms=due_ms, holon=step.id, kind=kind, subject=subject)
         step.transaction.put(TIMERS, number_key(due_ms) + name, timer)
         step.transaction.after_commit((TIMERS, due_ms), partial(step.runtime.part(_Schedule).notice, due_ms))
+
+
+def park(step: Step) -> None:
+    for key, timer in [row for row in step.transaction.scan(TIMERS) if row[1].holon == step.id]:
+        step.transaction.put(TIMERS, key, None)
+        step.put(PARKED, key[:8] + key[8 + PREFIX_BYTES :], timer)
+
+
+def unpark(step: Step) -> None:
+    for key, timer in list(step.scan(PARKED)):
+        step.put(PARKED, key, None)
+        move_timer(step, timer.kind, timer.subject, None, timer.due_ms)
 
 
 async def run_timers(runtime: Runtime) -> None:

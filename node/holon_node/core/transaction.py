@@ -34,13 +34,13 @@ class Transaction(View):
                 value = self._read[table, key] = super().get(table, key)
         return value
 
-    def scan(
-        self, table: Table[T], prefix: bytes = b"", *, after: bytes | None = None, reverse: bool = False
+    def _rows(
+        self, table: Table[T], prefix: bytes, after: bytes | None, reverse: bool
     ) -> Iterator[tuple[bytes, T]]:
         start, stop = key_range(prefix, after)
         written = {k[len(prefix) :]: value for k, value in self._written[table].items() if start <= k < stop}
         fresh = sorted((row for row in written.items() if row[1] is not None), reverse=reverse)
-        kept = (r for r in super().scan(table, prefix, after=after, reverse=reverse) if r[0] not in written)
+        kept = (r for r in super()._rows(table, prefix, after, reverse) if r[0] not in written)
         return heapq.merge(fresh, kept, key=lambda row: row[0], reverse=reverse)
 
     def put(self, table: Table[T], key: bytes, value: T | None) -> None:
@@ -78,9 +78,10 @@ class Transaction(View):
         """What to store, and what to do once it is stored."""
         for finish in self._before.values():
             finish()
-        changes = {
-            table.name: {key: None if value is None else table.encode(value) for key, value in rows.items()}
-            for table, rows in self._written.items()
-            if rows
-        }
+        changes: dict[str, dict[bytes, bytes | None]] = {}
+        for table, rows in self._written.items():
+            if rows:  # a holon that moves in writes plain bytes, under the names of typed tables
+                changes.setdefault(table.name, {}).update(
+                    {key: None if value is None else table.encode(value) for key, value in rows.items()}
+                )
         return changes, list(self._after.values())

@@ -7,14 +7,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from holon_node.core import history
+from holon_node.core import history, residence
 from holon_node.core.config_text import FILE_NAME
-from holon_node.core.errors import HolonError, quoted
-from holon_node.core.holons import HOLONS, NAMES, SEATS, Holon, name_key
+from holon_node.core.errors import HolonError
+from holon_node.core.holons import SEATS, Holon
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Report, TypedDomain, TypedName
 from holon_node.core.steps import Entry, Step
-from holon_node.core.tables import View, number_table
 from holon_node.core.transaction import Transaction
 from holon_node.holons.configuring import STREAM, card_for, record_config
 from holon_node.holons.parsing import ConfigFiles, ConfigText, Parsed, parse
@@ -22,10 +21,6 @@ from holon_protocol.charters import Purpose
 from holon_protocol.identity import Key
 from holon_protocol.seats import take_seat
 from holon_protocol.values import Text
-
-HOLONS_ON_A_NODE = 10_000
-
-COUNT = number_table("holon_count")
 
 _STARTER = """\
 [charter]
@@ -70,7 +65,7 @@ async def new(
             "invalid", f"{file} already holds the charter.", "Set purpose, domains and publish there."
         )
     parsed = parse(config, file, runtime.features.sections, files)
-    _check_free(runtime.view, name)
+    residence.check_room(runtime.view, name)
     identity, signing_key = Key(runtime.random(32)), Key(runtime.random(32))
     # Keys first: a crash then leaves two unused files, never a holon that cannot sign.
     runtime.keys.save(identity)
@@ -88,16 +83,12 @@ def _create(
     signing_key: Key,
     transaction: Transaction,
 ) -> Created:
-    _check_free(transaction, name)
-    number = (transaction.get(COUNT, b"holons") or 0) + 1
+    residence.check_room(transaction, name)
+    prefix = residence.new_prefix(transaction)
     seat = take_seat(identity, 1, signing_key.public, call.runtime.node)
     card = card_for(signing_key, seat, name, kind, parsed, 1)
-    holon = Holon(
-        prefix=number.to_bytes(4), id=seat.holon, name=name, signed_seat=seat.signed, signed_card=card.signed
-    )
-    transaction.put(COUNT, b"holons", number)
-    transaction.put(HOLONS, holon.id.encode(), holon)
-    transaction.put(NAMES, name_key(name), holon.id)
+    holon = Holon(prefix=prefix, id=seat.holon, name=name, signed_seat=seat.signed, signed_card=card.signed)
+    residence.enter(transaction, holon)
     transaction.put(SEATS, seat.hash, seat.signed)
     step = Step(call.runtime, transaction, holon.id, call.source)
     seq = history.record(
@@ -105,17 +96,6 @@ def _create(
     )
     record_config(step.because_of(seq, call.source), parsed)
     return Created(name=name, id=holon.id)
-
-
-def _check_free(view: View, name: str) -> None:
-    if view.get(NAMES, name_key(name)) is not None:
-        raise HolonError(
-            "refused", f"This node already has a holon called {quoted(name)}.", "Choose another name."
-        )
-    if (view.get(COUNT, b"holons") or 0) >= HOLONS_ON_A_NODE:
-        raise HolonError(
-            "refused", f"A node holds at most {HOLONS_ON_A_NODE:,} holons.", "Use another --home."
-        )
 
 
 def _toml(text: str) -> str:

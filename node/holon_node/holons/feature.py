@@ -5,7 +5,6 @@ from holon_node.holons import configuring, creating
 
 HOLONS = Feature(
     operations=(creating.new, configuring.check, configuring.apply, configuring.config),
-    tables=(creating.COUNT,),
     event_families=("holon", "config", "charter"),
     lasting=("holon.*", "config.*", "charter.*"),
 )

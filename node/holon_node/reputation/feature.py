@@ -1,7 +1,7 @@
 """What reputation adds to the node."""
 
-from holon_node.channels.holding import RECOVERED
 from holon_node.core.features import Feature
+from holon_node.core.residence import RECOVERED
 from holon_node.core.steps import Entry, Step
 from holon_node.reputation import (
     accounts,

@@ -32,6 +32,13 @@ class KeyFiles:
             self._loaded[public] = key
         return self._loaded[public]
 
+    def find(self, public: bytes) -> Key | None:
+        return self.load(public) if self._path(public).exists() else None
+
+    def forget(self, public: bytes) -> None:
+        self._loaded.pop(public, None)
+        self._delete(self._path(public))
+
     def save(self, key: Key) -> None:
         self._write(self._path(key.public), key)
 
@@ -45,7 +52,27 @@ class KeyFiles:
             raise self._unusable(path, "it cannot be read") from None
 
     def save_secrets(self, holon_id: str, secrets: Mapping[str, str]) -> None:
-        self._write_text(self._secrets_path(holon_id), json.dumps(secrets))
+        if secrets:
+            self._write_text(self._secrets_path(holon_id), json.dumps(secrets))
+        else:
+            self._delete(self._secrets_path(holon_id))
+
+    def _delete(self, path: Path) -> None:
+        try:
+            path.unlink()
+            self._sync()
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            problem = f"{path} could not be deleted: {error.strerror}."
+            raise HolonError("storage", problem, "Fix the folder's permissions.") from None
+
+    def _sync(self) -> None:
+        folder = os.open(self._folder, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
     def _secrets_path(self, holon_id: str) -> Path:
         return self._folder / f"{holon_id.removeprefix('did:key:')}.secrets"
@@ -75,11 +102,7 @@ class KeyFiles:
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
-            folder = os.open(self._folder, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+            self._sync()
         except OSError as error:
             draft.unlink(missing_ok=True)
             raise HolonError(
