@@ -27,6 +27,7 @@ from holon_node.sandbox import deploying, running, secrets
 from holon_node.sandbox import grants as granting
 from holon_node.sandbox import showing as plugins
 from holon_node.tasks import requesting, showing, working
+from holon_node.templates import exporting, making, manifests, planning
 from holon_node.workflows import approving as questions
 from holon_node.workflows import showing as runs
 from holon_node.workflows import steering, story
@@ -114,6 +115,15 @@ class Approvals(Handle):
     answer = Method(questions.answer)
 
 
+class Templates(Handle):
+    """`node.template`."""
+
+    list = Method(manifests.list_templates)
+    show = Method(manifests.show)
+    plan = Method(planning.plan)
+    new = Method(making.new)
+
+
 class Holon(Handle):
     """One holon, with its owner's authority."""
 
@@ -145,6 +155,7 @@ class Holon(Handle):
     verify = Method(verifying.verify)
     config = Method(configuring.config)
     apply = Method(configuring.apply)
+    export = Method(exporting.export)
     recover = Method(holding.recover)
     code = Method(running.code)
     grants = Method(granting.list_grants)
@@ -220,6 +231,10 @@ class Node(Handle):
     doctor = Method(doctor.doctor)
     check = Method(configuring.check)
     compiling = Method(running.compiling)
+
+    @property
+    def template(self) -> Templates:
+        return Templates(self._transport, None)
 
     def holon(self, name: str | None = None) -> Holon:
         """The holon with that name or id. None means the only one."""

@@ -9,14 +9,15 @@ import trio
 
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.machine import HomeInUse, open_node
-from holon_node.core.errors import unwrapped
+from holon_node.core.errors import HolonError, unwrapped
 from holon_node.core.features import Features
 from holon_node.core.home import Home
 from holon_node.core.operations import Call
 from holon_node.holons.parsing import parse
 from holon_node.reputation.portable import verify_receipts
+from holon_node.templates import manifests, planning
 
-__all__ = ["HomeInUse", "check_config", "check_receipts", "run_offline"]
+__all__ = ["HomeInUse", "TemplateForm", "check_config", "check_receipts", "run_offline", "shipped_templates"]
 
 
 def run_offline(home: Home, name: str, acting: str | None, arguments: Mapping[str, Any]) -> Any:
@@ -41,3 +42,26 @@ def check_config(text: str, file: str, files: dict[str, str] | None = None) -> d
 def check_receipts(texts: Sequence[str]) -> dict[str, Any]:
     """Nor does this."""
     return verify_receipts(texts, time.time_ns() // 1_000_000).model_dump(mode="json")
+
+
+def shipped_templates() -> list[Any]:
+    return [each.model_dump(mode="json") for each in manifests.all_shipped()]
+
+
+class TemplateForm:
+    """A template's questions, answered one at a time. No home is made for what may yet be called off."""
+
+    def __init__(self, template: str, files: dict[str, str] | None) -> None:
+        self._template = manifests.open_template(template, files)
+        self.described = self._template.described.model_dump(mode="json")
+
+    def checked(self, key: str, answer: Any) -> Any:
+        try:
+            self._template.manifest.questions[key].answered(answer)
+        except ValueError as error:
+            raise HolonError("invalid", f"{error}.") from None
+        return answer
+
+    def plan(self, answers: Mapping[str, Any]) -> dict[str, Any]:
+        drafted = planning.draft_of(self._template, answers, Features(FEATURES).sections)
+        return drafted.plan.model_dump(mode="json")

@@ -11,6 +11,7 @@ from holon_node.reputation.feature import REPUTATION
 from holon_node.retention.feature import RETENTION
 from holon_node.sandbox.feature import SANDBOX
 from holon_node.tasks.feature import TASKS
+from holon_node.templates.feature import TEMPLATES
 from holon_node.workflows.feature import workflows
 
 FEATURES = (
@@ -23,6 +24,7 @@ FEATURES = (
     REPUTATION,
     SANDBOX,
     workflows(),
+    TEMPLATES,
     AUDIT,
     RETENTION,
     HEALTH,

@@ -18,6 +18,7 @@ from holon_node.cli import (
     reputation,
     secrets,
     tasks,
+    templates,
 )
 from holon_node.cli.options import examples
 
@@ -76,3 +77,4 @@ app.add_typer(receipts.app, name="receipt", rich_help_panel="Trust")
 app.add_typer(harm.app, name="harm", rich_help_panel="Trust")
 app.add_typer(plugins.app, name="plugin", rich_help_panel="Code and plugins")
 app.add_typer(secrets.app, name="secret", rich_help_panel="Code and plugins")
+app.add_typer(templates.app, name="template", rich_help_panel="Holons")

@@ -34,6 +34,11 @@ OFFLINE = frozenset(
         "receipt.export",
         "harm.trace",
         "harm.list",
+        "template.list",
+        "template.show",
+        "template.plan",
+        "template.new",
+        "template.export",
     }
 )
 
@@ -59,7 +64,7 @@ class Client:
         while (connected := self._connect()) is None:
             if operation not in OFFLINE or "wait" in arguments:
                 raise self.home.stopped()
-            if operation != "new" and not self.home.store.is_dir():
+            if operation not in ("new", "template.new") and not self.home.store.is_dir():
                 raise HolonError(
                     "unknown",
                     f"There is no home in {self.home.path} yet.",
@@ -75,6 +80,11 @@ class Client:
                 time.sleep(0.05)
         with connected:
             return self._post(connected, operation, arguments)
+
+    def is_running(self) -> bool:
+        if (connected := self._connect()) is not None:
+            connected.close()
+        return connected is not None
 
     def pages(self, operation: str, /, **arguments: Any) -> Iterator[Any]:
         while True:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import output, templates
 from holon_node.cli.client import Client
 from holon_node.cli.options import As, Json, examples
 from holon_node.cli.output import say
@@ -20,7 +20,11 @@ ConfigPath = Annotated[Path, typer.Argument(metavar="PATH", help="A holon.toml, 
 
 
 @app.command(
-    epilog=examples("new tank --purpose 'Share out the rainwater' --domain water", "new anna --human")
+    epilog=examples(
+        "new tank --purpose 'Share out the rainwater' --domain water",
+        "new anna --human",
+        "new bed1 --from irrigation",
+    )
 )
 def new(
     context: typer.Context,
@@ -30,24 +34,28 @@ def new(
     human: Annotated[bool, typer.Option("--human", help="It stands for a person.")] = False,
     publish: Annotated[bool, typer.Option("--publish", help="Let `find` show its card to anyone.")] = False,
     source: Annotated[
-        Path | None, typer.Option("--from", metavar="DIR", help="Start from its holon.toml.")
+        str | None, typer.Option("--from", metavar="TEMPLATE|DIR", help="`template list` names them.")
     ] = None,
+    answers: templates.Answers = None,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Take the template's defaults and grants.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Create a holon, and the home if need be."""
-    file = None if source is None else config_file(source)
-    text = None if file is None else read_config(file)
-    created = Client(context).call(
-        "new",
-        name=name,
-        purpose=purpose,
-        domains=[each for given in domain or () for each in given.split(",") if each.strip()],
-        human=human,
-        publish=publish,
-        config=text,
-        files=file and read_files(file.parent, text or ""),
-        file=file and str(file),
-    )
+    if source is None:
+        if answers:
+            raise typer.BadParameter("it answers a template's question, so give --from", param_hint="--set")
+        domains = [each for given in domain or () for each in given.split(",") if each.strip()]
+        created = Client(context).call(
+            "new", name=name, purpose=purpose, domains=domains, human=human, publish=publish
+        )
+    elif purpose or domain or publish:
+        raise HolonError(
+            "invalid", f"{source} already holds the charter.", "Change it with `holon-node edit`."
+        )
+    else:
+        created = templates.create(context, name, source, answers or (), human=human, yes=yes)
     output.show(created, as_json, lambda _: say(f"Created {created['name']}: {created['id']}"))
 
 

@@ -1,8 +1,7 @@
 """`new`: a holon's keys, first seat, card and configuration."""
 
 import json
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated
 
 from pydantic import Field
@@ -18,7 +17,7 @@ from holon_node.core.transaction import Transaction
 from holon_node.holons.configuring import STREAM, card_for, record_config
 from holon_node.holons.parsing import ConfigFiles, ConfigText, Parsed, parse
 from holon_protocol.charters import Purpose
-from holon_protocol.identity import Key
+from holon_protocol.identity import Key, id_of
 from holon_protocol.seats import take_seat
 from holon_protocol.values import Text
 
@@ -65,13 +64,39 @@ async def new(
             "invalid", f"{file} already holds the charter.", "Set purpose, domains and publish there."
         )
     parsed = parse(config, file, runtime.features.sections, files)
+    return await create(call, name, "human" if human else "software", parsed)
+
+
+async def create(
+    call: Call,
+    name: str,
+    kind: str,
+    parsed: Parsed,
+    then: Callable[[Step], object] = lambda step: None,
+    secrets: Mapping[str, str] | None = None,
+) -> Created:
+    """`then` gets the new holon's step, in the transaction that makes it."""
+    runtime = call.runtime
     residence.check_room(runtime.view, name)
     identity, signing_key = Key(runtime.random(32)), Key(runtime.random(32))
     # Keys first: a crash then leaves two unused files, never a holon that cannot sign.
     runtime.keys.save(identity)
     runtime.keys.save(signing_key)
-    kind = "human" if human else "software"
-    return await runtime.writer.decide(partial(_create, call, name, kind, parsed, identity, signing_key))
+    holon_id = id_of(identity.public)
+    if secrets:
+        runtime.keys.save_secrets(holon_id, dict(secrets))
+
+    def decide(transaction: Transaction) -> Created:
+        created = _create(call, name, kind, parsed, identity, signing_key, transaction)
+        then(Step(runtime, transaction, holon_id, call.source))
+        return created
+
+    try:
+        return await runtime.writer.decide(decide)
+    except HolonError:
+        if secrets:
+            runtime.keys.save_secrets(holon_id, {})
+        raise
 
 
 def _create(

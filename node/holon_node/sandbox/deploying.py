@@ -33,7 +33,7 @@ from holon_protocol.values import Text
 
 DOWNLOAD_S = 120.0
 
-_KINDS: dict[str, Literal["python", "wasm"]] = {".py": "python", ".wasm": "wasm"}
+KINDS: dict[str, Literal["python", "wasm"]] = {".py": "python", ".wasm": "wasm"}
 
 Sha256 = Annotated[str, BeforeValidator(tidy_lower), Field(pattern=r"^[0-9a-f]{64}$")]
 Change = Literal["added", "replaced", "rolled_back", "unchanged"]
@@ -76,14 +76,14 @@ async def add(
         fix = f"Give a .py or .wasm file, a URL, or one of: {', '.join(bundled())}."
         raise HolonError("unknown", f"There is no file or bundled plugin called {quoted(file)}.", fix)
     path = PurePosixPath(origin.removeprefix("bundled:"))
-    if path.suffix.lower() not in _KINDS:
+    if path.suffix.lower() not in KINDS:
         raise HolonError("invalid", f"{quoted(path.name)} is not a plugin.", "Give a .py or a .wasm file.")
     try:
         name = name or plugin_name(path.stem)
     except ValueError as error:
         raise HolonError("invalid", f"{error}.", "Rename the file, or give --name.") from None
     with _explained(call, name):
-        plugin_file = PluginFile(name, _KINDS[path.suffix.lower()], content)
+        plugin_file = PluginFile(name, KINDS[path.suffix.lower()], content)
     if sha256 not in (None, plugin_file.sha256):
         problem = f"{path.name} has the SHA-256 {plugin_file.sha256}, and not the one that was given."
         raise HolonError("refused", problem, "Nothing was added. Ask its author for the right hash.")
@@ -148,9 +148,9 @@ async def _deploy(
         (file, origin), usage = choose(), Usage()
         instance = await mount.load(file, usage)
         try:
-            manifest = _with_grants_read(instance.plugin.manifest)
+            manifest = with_grants_read(instance.plugin.manifest)
             started = await _try_start(mount, instance, usage)
-            change = await call.decide(partial(_record, file, manifest, origin, given, back))
+            change = await call.decide(partial(record, file, manifest, origin, given, back))
         except BaseException:
             instance.close()
             raise
@@ -186,7 +186,7 @@ async def _try_start(mount: Mount, instance: Instance, usage: Usage) -> bool:
     return True
 
 
-def _with_grants_read(manifest: Manifest) -> Manifest:
+def with_grants_read(manifest: Manifest) -> Manifest:
     try:
         needs = tuple(each.model_copy(update={"grant": parse_grant(each.grant)}) for each in manifest.needs)
     except ValueError as error:
@@ -206,7 +206,7 @@ def _explained(call: Call, name: str) -> Iterator[None]:
         raise HolonError("invalid", problem, f"{kept}Correct it, and add it again.") from None
 
 
-def _record(
+def record(
     file: PluginFile, manifest: Manifest, origin: str, given: list[str], back: bool, step: Step
 ) -> Change:
     name, sha256 = file.name, file.sha256

@@ -20,7 +20,7 @@ from holon_node.workflows.code import code_kind
 from holon_node.workflows.kinds import TrackKind
 from holon_node.workflows.linting import Needs
 from holon_node.workflows.section import groups_section
-from holon_node.workflows.settings import SETTINGS
+from holon_node.workflows.settings import OWN_SETTINGS, SETTINGS
 from holon_node.workflows.waits import WAIT
 
 
@@ -33,7 +33,7 @@ def workflows(*more_kinds: TrackKind, needs: Sequence[Needs] = ()) -> Feature:
             *(approving.list_questions, approving.answer, story.story),
         ),
         tables=(*groups.TABLES, *records.TABLES, *runaways.TABLES),
-        sections=(groups_section((code_kind(needs), WAIT, *more_kinds)), SETTINGS),
+        sections=(groups_section((code_kind(needs), WAIT, *more_kinds)), SETTINGS, OWN_SETTINGS),
         event_families=("run", "group", "schedule"),
         timers={groups.TIMER: groups.time_is_up, course.TIMER: course.time_is_up},
         reactions={"config.changed": groups.reconfigure},

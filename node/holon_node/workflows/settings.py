@@ -5,7 +5,7 @@ import re
 from functools import cached_property
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonValue
 
 from holon_node.audit.reading import Label
 from holon_node.core.config import Section, Settings, WrittenDuration
@@ -115,3 +115,13 @@ class WorkflowSettings(Settings):
 
 
 SETTINGS = Section("workflows", WorkflowSettings)
+
+
+class OwnSettings(Settings):
+    """The owner's numbers and words, under any keys, which tracks read as `settings`."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[Name, JsonValue] = Field(init=False)
+
+
+OWN_SETTINGS = Section("settings", OwnSettings)

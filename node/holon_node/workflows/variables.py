@@ -8,7 +8,7 @@ from holon_node.tasks import records as tasks
 from holon_node.tasks import showing
 from holon_node.workflows import records
 from holon_node.workflows.records import Run
-from holon_node.workflows.settings import Group
+from holon_node.workflows.settings import OWN_SETTINGS, Group
 
 
 def event_data(scope: Scope, seq: int) -> dict[str, Any]:
@@ -27,6 +27,7 @@ def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any]
         "results": records.values(scope, run.id),
         "run": {"id": run.id, "group": run.group, "attempt": progress.attempt, "round": progress.round},
         "offer": None if offer is None else offer.model_dump(mode="json"),
+        "settings": OWN_SETTINGS.of(scope).model_dump(mode="json"),
         "failure": _failure(scope, run, group, name),
     }
 

@@ -1,0 +1,148 @@
+"""`template`, and what `new --from` asks and shows."""
+
+import getpass
+import sys
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli import output
+from holon_node.cli.client import Client
+from holon_node.cli.options import As, Json, examples
+from holon_node.cli.output import say
+from holon_node.core.config_text import config_file
+from holon_node.core.errors import HolonError
+from holon_node.templates import folders
+
+app = typer.Typer(help="List, read and share the templates that `new --from` takes.", no_args_is_help=True)
+
+Answers = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Answer one of the template's questions."),
+]
+
+
+def _source(typed: str) -> dict[str, Any]:
+    """A shipped name wins over a folder, which `./NAME` still reaches."""
+    if typed in folders.shipped() or not (path := Path(typed).expanduser()).exists():
+        return {"template": typed, "files": None}
+    return {"template": str(config_file(path).parent), "files": folders.read_folder(path)}
+
+
+@app.command("list", epilog=examples("template list"))
+def list_templates(as_json: Json = False) -> None:
+    """List the templates that come with holon-node."""
+    from holon_node.api.offline import shipped_templates
+
+    found = shipped_templates()
+    rows = ((each["name"], each["summary"]) for each in found)
+    output.show(found, as_json, lambda _: output.table(("TEMPLATE", "FOR"), rows, "There are none."))
+
+
+@app.command(epilog=examples("template show irrigation", "template show ./my-template"))
+def show(template: Annotated[str, typer.Argument(metavar="TEMPLATE|DIR")], as_json: Json = False) -> None:
+    """Show what a template asks."""
+    from holon_node.api.offline import TemplateForm
+
+    output.show(TemplateForm(**_source(template)).described, as_json, _say_questions)
+
+
+def _say_questions(described: Any) -> None:
+    say(described["summary"])
+    rows = (
+        (key, _default(each) or ("" if each["optional"] else "(needed)"), _prompt(each))
+        for key, each in described["questions"].items()
+    )
+    output.table(("KEY", "DEFAULT", "QUESTION"), rows, "It asks nothing.")
+
+
+def _default(question: Any) -> str:
+    return "" if question["default"] is None else output.as_text(question["default"])
+
+
+def _prompt(question: Any) -> str:
+    choices = "" if question["type"] == "keys" else output.listed(question["choices"], "")
+    like = f"like {question['example']}" if question["example"] else choices
+    return f"{question['ask']} ({like})" if like else str(question["ask"])
+
+
+@app.command(epilog=examples("template export ./my-bed --as bed"))
+def export(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Write a holon's configuration and plugins as a template, without anything private."""
+    exported = Client(context, acting).call("template.export")
+    folders.write_folder(folder, exported["files"])
+    done = {"folder": str(folder), "files": sorted(exported["files"]), "withheld": exported["withheld"]}
+    output.show(done, as_json, lambda _: output.fields([(key, _joined(done[key])) for key in done], ""))
+    output.hint("Comments, host names and code are as you wrote them, so read it before you share it.")
+
+
+def _joined(value: str | list[str]) -> str:
+    return value if isinstance(value, str) else output.listed(value, "")
+
+
+def create(
+    context: typer.Context, name: str, typed: str, pairs: Sequence[str], *, human: bool, yes: bool
+) -> Any:
+    from holon_node.api.offline import TemplateForm
+    from holon_node.cli.compiling import progress_shown
+
+    source, answers = _source(typed), _answers(pairs)
+    form = TemplateForm(**source)
+    asking = sys.stdin.isatty() and not yes
+    for key, question in form.described["questions"].items() if asking else ():
+        while key not in answers:
+            try:
+                answers[key] = form.checked(key, _ask(question))
+            except HolonError as error:
+                output.complain(error)
+    plan = form.plan(answers)
+    if _say_plan(name, plan) and asking and not typer.confirm("Create it?", True, err=True):
+        raise HolonError("refused", "Nothing was made.")
+    client = Client(context)
+    if plan["plugins"] and not client.is_running():
+        output.hint("The first plugin on a machine compiles the sandbox, which can take a minute or two.")
+    with progress_shown(context):
+        return client.call("template.new", name=name, answers=answers, human=human, **source)
+
+
+def _answers(pairs: Sequence[str]) -> dict[str, Any]:
+    if any("=" not in each for each in pairs):
+        raise typer.BadParameter("write it as KEY=VALUE, in quotes if it has spaces", param_hint="--set")
+    split = (each.partition("=") for each in pairs)
+    return {key.strip().lower().replace("-", "_"): value for key, _, value in split}
+
+
+def _ask(question: Any) -> Any:
+    usual = _default(question) or ("none" if question["optional"] else "")
+    prompt = output.clean(_prompt(question) + (f" [{usual}]" if usual else ""))
+    if question["type"] == "secret":
+        return getpass.getpass(f"{prompt}: ")
+    typed = typer.prompt(prompt, default="", show_default=False, err=True).strip()
+    return typed or ("" if question["default"] is None else question["default"])
+
+
+def _say_plan(name: str, plan: Any) -> bool:
+    """Whether it asks for anything."""
+    rows = [
+        (f"{holder.replace(':', ' ')} may", output.listed(each["grant"] for each in grants))
+        for holder, grants in groupby(plan["grants"], lambda each: each["holder"])
+    ]
+    rows += [
+        (f"a partner in {domain} may", output.listed(each["allow"]))
+        for domain, each in plan["partners"].items()
+        if each["allow"]
+    ]
+    rows += [("it sets", each) for each in plan["openings"]]
+    if rows:
+        say(f"In {name}:", to=sys.stderr)
+    for label, text in rows:
+        say(f"  {label:<{max(len(each) for each, _ in rows)}}  {text}", to=sys.stderr)
+    return bool(rows)

@@ -1,0 +1,89 @@
+"""Fills the `{{ blanks }}` of a holon.toml, so that an answer is only ever a value: never TOML or code."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from holon_node.core.errors import HolonError
+
+BLANK = re.compile(r"\{\{ *([a-z][a-z0-9_]*) *\}\}")
+
+_TOKEN = re.compile(
+    r'''(?P<basic>"""(?:\\.|[^\\])*?"{3,5}|"(?:\\.|[^"\\\n])*")'''
+    r"""|'''.*?'{3,5}|'[^'\n]*'|#[^\n]*|""" + BLANK.pattern,
+    re.DOTALL,
+)
+_GONE = "\0"  # no TOML holds one, and no answer's spelling does
+_MARKER = "\u2026answer\u2026"
+_RUN = ("code", "file")
+
+
+def literal(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(_assignments(value))} }}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(literal, value))}]"
+    # JSON's escapes are TOML's too, but JSON leaves DEL bare.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _assignments(table: dict[str, Any]) -> Iterator[str]:
+    for key, value in table.items():
+        yield f"{key if re.fullmatch(r'[A-Za-z0-9_-]+', key) else literal(key)} = {literal(value)}"
+
+
+def in_words(value: Any) -> str:
+    return (
+        value if isinstance(value, str) else ", ".join(value) if isinstance(value, list) else literal(value)
+    )
+
+
+def fill(text: str, file: str, values: Mapping[str, Any]) -> str:
+    """A blank whose value is None takes its line with it. A table alone on a line becomes its keys."""
+    # A marker goes in first, to see where the answers would land.
+    markers = {key: value if isinstance(value, dict | None) else _MARKER for key, value in values.items()}
+    marked = _substituted(text, file, markers)
+    try:
+        document = tomllib.loads(marked)
+    except (ValueError, RecursionError):
+        return marked  # which validation refuses, with its line. No answer gets a chance to make it TOML
+    for key, value in walk(document):
+        if _MARKER in key or (key in _RUN and _MARKER in str(value)):
+            fix = "Put it under [settings], which code reads as `settings`."
+            raise HolonError("invalid", f"{file}: a blank may not stand in a key, in code or in a file.", fix)
+    return _substituted(text, file, values)
+
+
+def _substituted(text: str, file: str, values: Mapping[str, Any]) -> str:
+    def inside(blank: re.Match[str]) -> str:
+        if blank[1] not in values:
+            return blank[0]
+        return "" if values[blank[1]] is None else literal(in_words(values[blank[1]]))[1:-1]
+
+    def token(found: re.Match[str]) -> str:
+        if found["basic"]:
+            return BLANK.sub(inside, found[0])
+        if (key := found[2]) is None:
+            return found[0]
+        before = text[: found.start()].split("\n")
+        if key not in values:
+            problem = f"{file}:{len(before)}: no question is called {key}."
+            raise HolonError("invalid", problem, f"Add [questions.{key}] to template.toml.")
+        if isinstance(value := values[key], dict) and not before[-1].strip():
+            return "\n".join(_assignments(value))
+        return _GONE if value is None else literal(value)
+
+    return "".join(line for line in re.split("(?<=\n)", _TOKEN.sub(token, text)) if _GONE not in line)
+
+
+def walk(value: Any) -> Iterator[tuple[str, Any]]:
+    """Each key at any depth, with its value."""
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield key, each
+            yield from walk(each)
+    elif isinstance(value, list):
+        for each in value:
+            yield from walk(each)

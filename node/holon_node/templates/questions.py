@@ -1,0 +1,148 @@
+"""What a template asks, and how an answer, typed or given as JSON, becomes a value."""
+
+import math
+import re
+import shlex
+import unicodedata
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from holon_node.core.config import Settings
+from holon_node.core.durations import clean_duration
+from holon_node.core.errors import quoted
+from holon_node.core.secrets import SecretName
+from holon_protocol.values import Text, check_text
+
+ANSWER_CHARACTERS = 16_384
+
+Key = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
+Scalar = bool | int | float | str
+Answer = Scalar | list[str] | dict[str, Scalar]
+
+_YES_NO = dict.fromkeys(("y", "yes", "true", "on"), True) | dict.fromkeys(("n", "no", "false", "off"), False)
+# One comma with one or two digits behind it can only be a decimal comma. 1,000 could be either.
+_NUMBER = re.compile(r"[+-]?(\d{1,15}(\.\d*|,\d{1,2}|,\d{4,})?|\.\d+)", re.ASCII)
+
+
+class Question(Settings):
+    ask: Annotated[Text, Field(min_length=1, max_length=500)]
+    type: Literal["text", "number", "yes-no", "duration", "list", "secret", "keys"] = "text"
+    default: Answer | None = None
+    optional: bool = False
+    example: Annotated[Text, Field(max_length=200)] = ""
+    choices: tuple[str, ...] = ()  # for `keys`, the keys that an answer may set
+    range: tuple[float, float] | None = None
+    secret: SecretName | None = None  # what the secret is called, if not the key in capitals
+
+    @model_validator(mode="after")
+    def _can_be_answered(self) -> Self:
+        if self.type == "keys" and not self.choices:
+            raise ValueError("list in choices the keys that an answer may set")
+        if self.default is not None:
+            if self.type == "secret":
+                raise ValueError("a secret can have no default")
+            self.read(self.default)
+        return self
+
+    def answered(self, given: Any) -> Answer | None:
+        """None if it may go unanswered, and does. Raises ValueError."""
+        if given is not None and str(given).strip():
+            return self.read(given)
+        if self.optional:
+            return None
+        like = f", like {self.example}" if self.example else ""
+        raise ValueError(f"it needs an answer. {self.ask.rstrip('.?')}{like}")
+
+    def read(self, given: Any) -> Answer:
+        """Raises ValueError."""
+        if len(str(given)) > ANSWER_CHARACTERS:
+            raise ValueError(f"an answer may have {ANSWER_CHARACTERS:,} characters")
+        return _READERS[self.type](self, given)
+
+
+def _text(question: Question, given: Any) -> str:
+    if not isinstance(given, str):
+        raise ValueError("this must be text")
+    text = check_text(given if question.type == "secret" else given.strip())
+    if not question.choices:
+        return text
+    for choice in question.choices:
+        if choice.casefold() == text.casefold():
+            return choice
+    raise ValueError(f"{quoted(text)} is not one of {', '.join(question.choices)}")
+
+
+def _as_number(text: str) -> int | float | None:
+    text = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-")
+    if not _NUMBER.fullmatch(text):
+        return None
+    return int(text) if text.lstrip("+-").isdecimal() else float(text.replace(",", "."))
+
+
+def _number(question: Question, given: Any) -> int | float:
+    number = _as_number(given) if isinstance(given, str) else given
+    if isinstance(number, bool) or not isinstance(number, int | float) or not math.isfinite(number):
+        raise ValueError(f"{quoted(str(given))} is not a number; write it like 30 or 2.5, with no unit")
+    if question.range and not question.range[0] <= number <= question.range[1]:
+        raise ValueError(f"it must be from {question.range[0]:g} to {question.range[1]:g}")
+    return number
+
+
+def _yes_no(question: Question, given: Any) -> bool:
+    if (answer := _YES_NO.get(str(given).strip().lower())) is None:
+        raise ValueError("answer yes or no")
+    return answer
+
+
+def _duration(question: Question, given: Any) -> str:
+    return clean_duration(str(given))
+
+
+def _list(question: Question, given: Any) -> list[str]:
+    items = given if isinstance(given, list) else str(given).split(",")
+    return [text for each in items if (text := _text(question, each))]
+
+
+def _keys(question: Question, given: Any) -> dict[str, Scalar]:
+    pairs = given if isinstance(given, dict) else _typed_pairs(str(given))
+    if not pairs:
+        raise ValueError(f"write it like {question.example or 'KEY=VALUE KEY=VALUE'}")
+    for key, value in pairs.items():
+        if key not in question.choices:
+            raise ValueError(f"{quoted(key)} cannot be set here; choose from {', '.join(question.choices)}")
+        if not isinstance(value, Scalar):
+            raise ValueError(f"{key} must be text, a number, true or false")
+        check_text(str(value))
+    return pairs
+
+
+def _typed_pairs(text: str) -> dict[str, Scalar]:
+    """`gpio=17 active_low=true`, or the same as TOML writes it. Empty if it is neither."""
+    lexer = shlex.shlex(re.sub("[\u201c\u201d\u201e]", '"', text), punctuation_chars="=")
+    lexer.whitespace += ",\u00a0"
+    lexer.whitespace_split, lexer.commenters = True, ""
+    words = list(lexer)
+    if len(words) % 3 or set(words[1::3]) != {"="} or len(set(words[::3])) < len(words) / 3:
+        return {}
+    return {key.lower(): _typed_value(value) for key, value in zip(words[::3], words[2::3], strict=True)}
+
+
+def _typed_value(word: str) -> Scalar:
+    if word[0] in "\"'":
+        return word[1:-1]
+    if word.lower() in ("true", "false"):
+        return word.lower() == "true"
+    return word if (number := _as_number(word)) is None else number
+
+
+_READERS: dict[str, Callable[[Question, Any], Answer]] = {
+    "text": _text,
+    "secret": _text,
+    "number": _number,
+    "yes-no": _yes_no,
+    "duration": _duration,
+    "list": _list,
+    "keys": _keys,
+}
