@@ -345,6 +345,9 @@ def kind_cases() -> Iterator[Case]:
         "connection.allowed": ("CONN-UPDATE", {}, allowed),
         "connection.introduction": ("CONN-INTRODUCE", {}, card | {"addresses": [ADDRESS], "note": "Meet"}),
         "message": ("MSG-SEND", {}, remark),
+        "attachment.want": ("FILE-WANT", {}, {"hash": HASH, "index": 2}),
+        "attachment.chunk": ("FILE-SERVE", {}, {"hash": HASH, "index": 2, "data": b"the end"}),
+        "attachment.gone": ("FILE-SERVE", {}, {"hash": HASH}),
         "task.offer": ("TASK-TABLE", terms, work),
         "task.counter": ("TASK-COUNTER", terms, work),
         "task.accept": ("TASK-AGREE", about | {"offer": HASH}, remark),
@@ -358,6 +361,7 @@ def kind_cases() -> Iterator[Case]:
         "task.fail": ("TASK-AGREE", agreed, remark),
         "task.verdict": ("TASK-VERDICT", agreed | {"verdict": "good", "revision": 1}, remark),
     }
+    file = {"name": "draft.md", "size": 524_295, "hash": HASH}
     variations: list[tuple[Any, str, str, str, Map]] = [
         (good, "channel.ack", "fields", "at the start", {"n": ABSENT, "hash": ABSENT, "resumed": ABSENT}),
         (
@@ -371,6 +375,10 @@ def kind_cases() -> Iterator[Case]:
         (good, "message", "content", "empty", {"text": ABSENT, "data": ABSENT}),
         (good, "message", "content", "32 levels", {"data": nested(32)}),
         (good, "task.offer", "fields", "bare", {"deadline": ABSENT, "price": ABSENT, "stake": ABSENT}),
+        (good, "message", "content", "a file", {"files": [file]}),
+        (good, "task.offer", "content", "a file", {"files": [file]}),
+        (bad, "message", "content", "a path for a file's name", {"files": [file | {"name": "../x"}]}),
+        (misshapen, "message", "content", "33 files", {"files": [file] * 33}),
         (bad, "message", "content", "33 levels", {"data": nested(33)}),
         (misshapen, "message", "content", "bytes in data", {"data": [b"x"]}),
         (misshapen, "message", "content", "null for text", {"text": None}),

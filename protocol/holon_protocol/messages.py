@@ -1,5 +1,6 @@
 """A message: text, structured data or both, with no reply owed."""
 
+from holon_protocol.attachments import Files
 from holon_protocol.values import Data, Text, Value
 
 MESSAGE = "message"
@@ -8,3 +9,4 @@ MESSAGE = "message"
 class MessageContent(Value):
     data: Data = None
     text: Text = ""
+    files: Files | None = None

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import StringConstraints
 
+from holon_protocol.attachments import Files
 from holon_protocol.charters import Domain
 from holon_protocol.tasks import Move
 from holon_protocol.values import Count, Data, Hash, Ordinal, Text, TimeMs, Value
@@ -32,6 +33,7 @@ class Work(Value):
     result_schema: Data = None
     follows: TaskId | None = None
     text: Text = ""
+    files: Files | None = None
 
 
 class Acceptance(About):
@@ -56,6 +58,7 @@ class Remark(Value):
 
     text: Text = ""
     data: Data = None
+    files: Files | None = None
 
 
 _ENDINGS = (Move.REJECT, Move.COMPLETE, Move.FAIL, Move.WITHDRAWN, Move.CANCELLED, Move.EXPIRED)

@@ -7,7 +7,18 @@ from functools import cache
 import pytest
 from cddl_verifier import Validator
 
-from holon_protocol import chain, channels, checkpoints, connections, expiry, frames, limits, messages, tasks
+from holon_protocol import (
+    attachments,
+    chain,
+    channels,
+    checkpoints,
+    connections,
+    expiry,
+    frames,
+    limits,
+    messages,
+    tasks,
+)
 from holon_protocol.cards import open_card
 from holon_protocol.encoding import decode, encode
 from holon_protocol.envelopes import Header, open_envelope, read_body
@@ -36,6 +47,9 @@ KINDS = {
     connections.ALLOWED: (Value, connections.AllowedContent),
     connections.INTRODUCTION: (Value, connections.IntroductionContent),
     messages.MESSAGE: (Value, messages.MessageContent),
+    attachments.WANT: (Value, attachments.Want),
+    attachments.CHUNK: (Value, attachments.Chunk),
+    attachments.GONE: (Value, attachments.Named),
     **SHAPES,
 }
 

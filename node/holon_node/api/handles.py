@@ -7,6 +7,7 @@ import trio
 
 from holon_node.api import jobs
 from holon_node.api.methods import Handle, Method
+from holon_node.attachments import handling
 from holon_node.audit import reading, verifying
 from holon_node.channels import holding
 from holon_node.connections import (
@@ -51,6 +52,18 @@ class Tasks(Handle):
     show = Method(showing.show)
     list = Method(showing.list_tasks)
     wait = Method(showing.wait)
+
+
+class Attachments(Handle):
+    """`holon.attachment`."""
+
+    add = Method(handling.add)
+    upload = Method(handling.upload)
+    read = Method(handling.read)
+    wait = Method(handling.wait)
+    fetch = Method(handling.fetch)
+    remove = Method(handling.remove)
+    list = Method(handling.list_files)
 
 
 class Receipts(Handle):
@@ -173,6 +186,10 @@ class Holon(Handle):
     @property
     def task(self) -> Tasks:
         return Tasks(self._transport, self._acting)
+
+    @property
+    def attachment(self) -> Attachments:
+        return Attachments(self._transport, self._acting)
 
     @property
     def receipt(self) -> Receipts:

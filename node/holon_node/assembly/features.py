@@ -1,5 +1,6 @@
 """Every feature. A new one adds its line here."""
 
+from holon_node.attachments.feature import ATTACHMENTS
 from holon_node.audit.feature import AUDIT
 from holon_node.channels.feature import CHANNELS
 from holon_node.connections.feature import CONNECTIONS
@@ -19,6 +20,7 @@ FEATURES = (
     HOLONS,
     CHANNELS,
     CONNECTIONS,
+    ATTACHMENTS,
     MESSAGES,
     TASKS,
     REPUTATION,

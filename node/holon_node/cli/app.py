@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from holon_node.cli import (
+    attachments,
     code,
     connections,
     harm,
@@ -73,6 +74,7 @@ for _panel, _module in {
         _command.rich_help_panel = _panel
     app.add_typer(_module.app)
 app.add_typer(tasks.app, name="task", rich_help_panel="Work")
+app.add_typer(attachments.app, name="attachment", rich_help_panel="Work")
 app.add_typer(receipts.app, name="receipt", rich_help_panel="Trust")
 app.add_typer(harm.app, name="harm", rich_help_panel="Trust")
 app.add_typer(plugins.app, name="plugin", rich_help_panel="Code and plugins")

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from holon_node.cli import output
+from holon_node.cli.attachments import Files, upload
 from holon_node.cli.client import Client
 from holon_node.cli.lines import batches
 from holon_node.cli.options import As, Cause, Data, Json, Key, Peer, duration, examples, read_json
@@ -19,6 +20,7 @@ app = typer.Typer()
     epilog=examples(
         "send tank 'How full are you?'",
         """send valve --data '{"open": true}' --expires 5m""",
+        "send anna 'The draft' --file draft.md",
         "send tank --lines --key march < readings.txt",
     )
 )
@@ -28,6 +30,7 @@ def send(
     text: Annotated[str | None, typer.Argument(metavar="[TEXT]")] = None,
     lines: Annotated[bool, typer.Option("--lines", help="Send each line of stdin.")] = False,
     data: Data = None,
+    files: Files = None,
     expires: Annotated[str | None, duration("Drop it if it has not arrived by then.")] = None,
     key: Key = None,
     cause: Cause = None,
@@ -35,8 +38,10 @@ def send(
     as_json: Json = False,
 ) -> None:
     """Send a message. It returns once that is stored here, and the node delivers it exactly once."""
-    if lines == (text is not None or data is not None) or (lines and cause is not None):
-        raise typer.BadParameter("give TEXT or --data, or else --lines with no TEXT, --data or --cause")
+    if lines == (text is not None or data is not None or bool(files)) or (lines and cause is not None):
+        raise typer.BadParameter(
+            "give TEXT, --data or --file, or else --lines with none of those and no --cause"
+        )
     client = Client(context, acting)
     if lines:
         sent = _send_lines(client, peer, expires, key)
@@ -46,7 +51,16 @@ def send(
         )
     else:
         given = read_json(data, "--data")
-        sent = client.call("send", peer=peer, text=text, data=given, expires=expires, key=key, cause=cause)
+        sent = client.call(
+            "send",
+            peer=peer,
+            text=text,
+            data=given,
+            files=upload(client, files),
+            expires=expires,
+            key=key,
+            cause=cause,
+        )
         words = f"Stored for {peer}, as event {sent['seq']}."
     output.show(sent, as_json, lambda _: output.say(words))
     if not sent["permitted"]:

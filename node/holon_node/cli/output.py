@@ -107,6 +107,13 @@ def listed(words: Iterable[str], empty: str = "nothing") -> str:
     return ", ".join(words) or empty
 
 
+def size(count_bytes: int) -> str:
+    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if count_bytes >> shift:
+            return f"{count_bytes / (1 << shift):.1f} {unit}"
+    return f"{count_bytes} B"
+
+
 def local_time(rfc3339: str | None) -> str | None:
     return None if rfc3339 is None else f"{datetime.fromisoformat(rfc3339).astimezone():%Y-%m-%d %H:%M:%S}"
 

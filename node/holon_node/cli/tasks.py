@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from holon_node.cli import output, wording
+from holon_node.cli.attachments import Files, upload
 from holon_node.cli.client import Client
 from holon_node.cli.options import As, Cause, Data, Json, Key, Peer, TaskId, duration, examples, read_json
 from holon_node.cli.output import brief, say
@@ -53,6 +54,7 @@ def offer(
     deadline: Deadline = None,
     expires: Expires = None,
     given: Input = None,
+    files: Files = None,
     result_schema: Annotated[
         str | None, typer.Option(metavar="JSON", help="A JSON Schema to check the result with, or @FILE.")
     ] = None,
@@ -78,6 +80,7 @@ def offer(
         deadline=deadline,
         expires=expires,
         input=read_json(given, "--input"),
+        files=upload(client, files),
         result_schema=read_json(result_schema, "--result-schema"),
         price=price,
         stake=stake,
@@ -162,13 +165,15 @@ def _add_remark(name: str, help: str, example: str) -> None:
         task: TaskId,
         text: Text = None,
         data: Data = None,
+        files: Files = None,
         acting: As = None,
         as_json: Json = False,
     ) -> None:
-        if text is None and data is None:
-            raise typer.BadParameter("give TEXT, --data or both")
-        said = Client(context, acting).call(
-            f"task.{name}", id=task, text=text, data=read_json(data, "--data")
+        if text is None and data is None and not files:
+            raise typer.BadParameter("give TEXT, --data or --file")
+        client = Client(context, acting)
+        said = client.call(
+            f"task.{name}", id=task, text=text, data=read_json(data, "--data"), files=upload(client, files)
         )
         output.show(said, as_json, lambda _: say(f"Stored for {said['name']}, in task {said['id']}."))
 
@@ -206,15 +211,16 @@ def complete(
     result: Annotated[
         str | None, typer.Option(metavar="JSON", help="A structured result, or @FILE. TEXT is then a note.")
     ] = None,
+    files: Files = None,
     cause: Cause = None,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
     """As the worker, hand over the result."""
     ending = {"result": text} if result is None else {"result": read_json(result, "--result"), "text": text}
-    output.show(
-        Client(context, acting).call("task.complete", id=task, cause=cause, **ending), as_json, _say_state
-    )
+    client = Client(context, acting)
+    completed = client.call("task.complete", id=task, cause=cause, files=upload(client, files), **ending)
+    output.show(completed, as_json, _say_state)
 
 
 @app.command(epilog=examples("task rate ID good", "task rate ID bad --why 'Only half arrived'"))

@@ -24,11 +24,13 @@ def say_task(task: Any) -> None:
         [
             ("domain", task["domain"]),
             *_terms(task),
+            ("files", files(task["files"])),
             ("result schema", task["result_schema"]),
             ("follows", task["follows"]),
             ("expires", local_time(task["expires"])),
             *_countered(task),
             ("result", task["result"]),
+            ("result files", files(task["result_files"])),
             ("schema check", task["result_error"]),
             ("ended with", task["text"]),
             *(
@@ -44,6 +46,12 @@ def say_task(task: Any) -> None:
         say()
         for event in task["thread"]:
             say_event(event, length=2000)
+
+
+def files(attached: Any) -> str:
+    return ", ".join(
+        f"{each['name']} ({output.size(each['size'])}, {each['hash'][:12]})" for each in attached
+    )
 
 
 def _terms(terms: Any) -> list[tuple[str, object]]:
@@ -75,6 +83,8 @@ def say_event(event: Any, length: int = 200) -> None:
         )
         parts.append(f"{direction} {brief(data['name'])}")
         data = {key: value for key, value in data.items() if key not in _OMITTED and value not in (0, [])}
+        if "files" in data and event["type"].startswith(("message.", "task.", "attachment.")):
+            data["files"] = files(data["files"])
     elif event["type"] == "config.changed":
         data = {"keys": output.listed(change["key"] for change in data["changes"])}
     parts += [brief(data[key], length) for key in _LEADING if data.get(key) not in (None, "")]

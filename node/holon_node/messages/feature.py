@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from holon_node.attachments import attaching
+from holon_node.attachments.attaching import FileReferences
 from holon_node.channels import outbox
 from holon_node.connections import peers
 from holon_node.connections.peers import Peer
@@ -32,6 +34,7 @@ class Message(BaseModel):
 
     text: Text = ""
     data: Data = None
+    files: FileReferences = ()
     key: OnceKey | None = None
 
 
@@ -54,6 +57,7 @@ def send(
     text: Text = "",
     *,
     data: Data = None,
+    files: FileReferences = (),
     expires: Duration | None = None,
     cause: Ordinal | None = None,
     key: OnceKey | None = None,
@@ -61,7 +65,9 @@ def send(
     """Sends a message, and returns once it is stored here. `cause` is the event that led to it."""
     if cause is not None:
         step = step.because_of(check_cause(step, cause), step.source)
-    return _send_all(step, peer, [Message.model_construct(text=text, data=data, key=key)], expires)
+    return _send_all(
+        step, peer, [Message.model_construct(text=text, data=data, files=files, key=key)], expires
+    )
 
 
 @command("send_many")
@@ -110,22 +116,28 @@ def _send_all(step: Step, reference: str, messages: list[Message], expires: str 
 
 
 def _send(step: Step, peer: Peer, message: Message, lifetime_ms: int | None) -> int:
-    def post() -> str:
-        content = MessageContent(text=message.text, data=message.data)
-        envelope = outbox.post(step, peer.id, MESSAGE, content, lifetime_ms=lifetime_ms, recorded=True)
-        return str(history.record(step, Entry("message.sent", _data(peer, content), _STREAMS), envelope))
+    files = attaching.named(step, message.files)
 
-    return int(once(step, message.key, [MESSAGE, peer.id, message.text, message.data], post))
+    def post() -> str:
+        content = MessageContent(text=message.text, data=message.data, files=files)
+        envelope = outbox.post(step, peer.id, MESSAGE, content, lifetime_ms=lifetime_ms, recorded=True)
+        seq = history.record(step, Entry("message.sent", _data(peer, content), _STREAMS), envelope)
+        attaching.sent(step, peer.id, files, seq)
+        return str(seq)
+
+    request = [MESSAGE, peer.id, message.text, message.data, *(each.plain() for each in files or ())]
+    return int(once(step, message.key, request, post))
 
 
 def _data(peer: Peer, content: MessageContent) -> dict[str, Any]:
-    data = {"peer": peer.id, "name": peer.name, "text": content.text}
+    data = {"peer": peer.id, "name": peer.name, "text": content.text, **attaching.in_event(content.files)}
     return data if content.data is None else {**data, "data": content.data}
 
 
 def _received(step: Step, arrival: Arrival[Value, MessageContent]) -> None:
     peer = peers.require(step, arrival.sender, "message")
-    history.record(step, Entry("message.received", _data(peer, arrival.content), _STREAMS), arrival.envelope)
+    entry = Entry("message.received", _data(peer, arrival.content), _STREAMS)
+    attaching.received(step, peer.id, arrival.content.files, history.record(step, entry, arrival.envelope))
 
 
 def _refusing(step: Step, refused: Refused[Value, MessageContent]) -> None:

@@ -17,7 +17,7 @@ FORMAT = 1
 
 _FIRST_MAP_BYTES = 16 * 1024 * 1024
 _LOW_DISK_BYTES = 1024 * 1024
-_TABLES = 128
+_TABLES = 512
 # After the first error, LMDB refuses the whole transaction.
 _DAMAGE = (lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.BadTxnError)
 _FILES = ("data.mdb", "lock.mdb")

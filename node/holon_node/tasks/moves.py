@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from holon_node.attachments import attaching
 from holon_node.channels import outbox
 from holon_node.connections import peers
 from holon_node.core.admissions import Objection, Proposal, objection_to
@@ -108,6 +109,7 @@ def blank(step: Step, peer: str, course: Course, terms: About) -> Record:
 def apply(step: Step, before: Record, course: Course, made: Made) -> Record:
     record = before.changed(course=course, overdue=before.is_overdue(step.time_ms))
     data = {key: value for key, value in made.content.plain().items() if value != ""}
+    data |= attaching.in_event(made.content.files)
     data["by"] = (record.side if made.origin is None else record.side.other).value
     event_type = _TALK.get(made.move, f"task.{course.state}")
     if made.move in _TALK:
@@ -125,7 +127,10 @@ def apply(step: Step, before: Record, course: Course, made: Made) -> Record:
         if course.state is State.COMPLETED:
             data |= {"result": data.pop("data", None), "result_error": record.result_error}
     _keep_header(step, record, made, data["by"])
-    return records.log(step, record, event_type, data, made.envelope)
+    record = records.log(step, record, event_type, data, made.envelope)
+    carry = attaching.sent if made.origin is None else attaching.received
+    carry(step, record.peer, made.content.files, record.last_event or 0)
+    return record
 
 
 def _keep_header(step: Step, record: Record, made: Made, by: str) -> None:

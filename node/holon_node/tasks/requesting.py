@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
+from holon_node.attachments import attaching
+from holon_node.attachments.attaching import FileReferences
 from holon_node.channels import outbox
 from holon_node.connections import peers
 from holon_node.core.config import Section, Settings, WrittenDuration
@@ -43,6 +45,7 @@ def offer(
     *,
     domain: TypedDomain,
     input: Data = None,
+    files: FileReferences = (),
     result_schema: Data = None,
     deadline: Duration | None = None,
     expires: Duration | None = None,
@@ -67,6 +70,8 @@ def offer(
     if cause is not None:
         step = step.because_of(check_cause(step, cause), step.source)
 
+    attached = attaching.named(step, files)
+
     def send() -> str:
         conditions = Conditions(domain=domain, price=price, stake=stake)
         terms = changed_terms(step, _new_id(step), conditions, deadline, None, None)
@@ -74,7 +79,11 @@ def offer(
         if (parent := whole or _working_on(step, cause)) is not None:
             step.put(records.SUBTASKS, f"{parent.id} {terms.task}".encode(), b"")
         work = Work(
-            goal=goal, input=input, result_schema=result_schema, follows=earlier.id if earlier else None
+            goal=goal,
+            input=input,
+            result_schema=result_schema,
+            follows=earlier.id if earlier else None,
+            files=attached,
         )
         lifetime_ms = _lifetime_ms(step, expires)
         envelope = outbox.post(
@@ -83,6 +92,7 @@ def offer(
         return moves.begin(step, worker.id, Side.REQUESTER, Made(Move.OFFER, terms, work, envelope)).id
 
     request = [Move.OFFER, worker.id, goal, domain, input, result_schema, deadline, price, stake]
+    request += [each.plain() for each in attached or ()]
     return report(step, records.find(step, once(step, key, request, send)))
 
 
@@ -123,12 +133,13 @@ def cancel(step: Step, id: TaskReference, text: Text = "") -> Task:
 
 
 @command("task.input")
-def send_input(step: Step, id: TaskReference, text: Text = "", *, data: Data = None) -> Task:
+def send_input(
+    step: Step, id: TaskReference, text: Text = "", *, data: Data = None, files: FileReferences = ()
+) -> Task:
     """Gives the worker more to go on, or answers its question."""
     record = records.find(step, id)
-    return report(
-        step, moves.make(step, record, Move.INPUT, About(task=record.id), Remark(text=text, data=data))
-    )
+    remark = Remark(text=text, data=data, files=attaching.named(step, files))
+    return report(step, moves.make(step, record, Move.INPUT, About(task=record.id), remark))
 
 
 @command("task.rate")

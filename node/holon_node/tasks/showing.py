@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import trio
 from pydantic import Field
 
+from holon_node.attachments import attaching
+from holon_node.attachments.records import Attached
 from holon_node.connections import peers
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
@@ -52,6 +54,7 @@ class Task(Report):
     goal: str
     domain: str
     input: Any
+    files: tuple[Attached, ...]  # that came with the offer
     result_schema: Any
     follows: str | None
     deadline: datetime | None
@@ -64,6 +67,7 @@ class Task(Report):
     cancelling: bool
     disputed: bool
     result: Any
+    result_files: tuple[Attached, ...]
     result_error: str | None  # how the result misses the schema; only the requester checks
     text: str  # what was said when it ended
     verdicts: tuple[Verdict, ...]
@@ -98,6 +102,7 @@ def report(scope: Scope, record: Record) -> Task:
         goal=work.goal,
         domain=record.conditions.domain,
         input=work.input,
+        files=attaching.shown(work.files),
         result_schema=work.result_schema,
         follows=work.follows,
         deadline=_time(record.conditions.deadline_ms),
@@ -110,6 +115,7 @@ def report(scope: Scope, record: Record) -> Task:
         cancelling=record.course.cancel is not None and record.state in OPEN,
         disputed=record.settlement.disputed,
         result=ending.data if record.state is State.COMPLETED else None,
+        result_files=attaching.shown(ending.files),
         result_error=record.result_error,
         text=ending.text,
         verdicts=tuple(

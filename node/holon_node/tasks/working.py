@@ -1,5 +1,7 @@
 """The worker's commands."""
 
+from holon_node.attachments import attaching
+from holon_node.attachments.attaching import FileReferences
 from holon_node.core.errors import HolonError
 from holon_node.core.events import check_cause
 from holon_node.core.operations import command
@@ -81,31 +83,41 @@ def counter(
     record = records.find(step, id)
     moves.check(step, record, Move.COUNTER)
     terms = changed_terms(step, record.id, record.conditions, deadline, price, stake)
-    return report(
-        step, moves.make(step, record, Move.COUNTER, terms, changed_work(step, record, goal, input, text))
-    )
+    work = changed_work(step, record, goal, input, text).changed(files=None)  # the requester has them
+    return report(step, moves.make(step, record, Move.COUNTER, terms, work))
 
 
 @command("task.progress")
-def progress(step: Step, id: TaskReference, text: Text = "", *, data: Data = None) -> Task:
+def progress(
+    step: Step, id: TaskReference, text: Text = "", *, data: Data = None, files: FileReferences = ()
+) -> Task:
     """Tells the requester how it is going."""
-    return _say(step, id, Move.PROGRESS, Remark(text=text, data=data))
+    return _say(step, id, Move.PROGRESS, Remark(text=text, data=data, files=attaching.named(step, files)))
 
 
 @command("task.ask")
-def ask(step: Step, id: TaskReference, text: Text = "", *, data: Data = None) -> Task:
+def ask(
+    step: Step, id: TaskReference, text: Text = "", *, data: Data = None, files: FileReferences = ()
+) -> Task:
     """Asks the requester a question, which it answers with input."""
-    return _say(step, id, Move.ASK, Remark(text=text, data=data))
+    return _say(step, id, Move.ASK, Remark(text=text, data=data, files=attaching.named(step, files)))
 
 
 @command("task.complete")
 def complete(
-    step: Step, id: TaskReference, result: Data = None, *, text: Text = "", cause: Ordinal | None = None
+    step: Step,
+    id: TaskReference,
+    result: Data = None,
+    *,
+    text: Text = "",
+    files: FileReferences = (),
+    cause: Ordinal | None = None,
 ) -> Task:
     """Ends the task with its result: text, or any JSON. `cause` is the event that the result came from."""
     if cause is not None:
         step = step.because_of(check_cause(step, cause), step.source)
-    return report(step, end(step, records.find(step, id), Move.COMPLETE, Remark(text=text, data=result)))
+    remark = Remark(text=text, data=result, files=attaching.named(step, files))
+    return report(step, end(step, records.find(step, id), Move.COMPLETE, remark))
 
 
 @command("task.fail")

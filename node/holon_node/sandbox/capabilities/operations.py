@@ -24,6 +24,8 @@ async def operate(caller: Caller, operation: Operation[..., Any], arguments: dic
         raise Denied(
             "Only the owner can overrule the trust policy and the credit limit.", "Leave out anyway."
         )
+    if checked.get("files"):  # or sending one would be a way to read it
+        caller.require("attachment.read")
     permission, granted = exposure.permission or name, caller.grants()
     whole = covers(granted, permission)
     if not whole:

@@ -1,0 +1,1 @@
+"""Files that travel with messages and tasks: kept by hash, and fetched in chunks."""

@@ -1,0 +1,147 @@
+"""The `attachment` commands, and the `--file` option of `send` and `task`."""
+
+import hashlib
+import os
+import stat
+import sys
+from base64 import b64decode, b64encode
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, BinaryIO
+
+import typer
+
+from holon_node.cli import output
+from holon_node.cli.client import Client
+from holon_node.cli.options import As, Json, duration, examples
+from holon_node.cli.output import say
+from holon_node.core.errors import HolonError, quoted
+
+_PART_BYTES = 4 * 1024 * 1024
+
+app = typer.Typer(
+    help="Save and look after the files that came or went with messages and tasks.",
+    epilog=examples("send anna 'The draft' --file draft.md", "attachment list", "attachment save draft.md"),
+    no_args_is_help=True,
+)
+
+Files = Annotated[
+    list[Path] | None, typer.Option("--file", metavar="PATH", help="A file to send with it. Repeat for more.")
+]
+File = Annotated[str, typer.Argument(metavar="FILE", help="Its name, its hash, or the start of that.")]
+
+
+def upload(client: Client, paths: list[Path] | None) -> list[Any] | None:
+    """Hands each file to the node. One that it has in part is taken up where it broke off."""
+    return [_upload(client, path.expanduser()) for path in paths] if paths else None
+
+
+def _upload(client: Client, path: Path) -> dict[str, Any]:
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise HolonError("invalid", f"{quoted(str(path))} is not a plain file.", "Pack a folder first.")
+        with path.open("rb") as opened:
+            digest = hashlib.file_digest(opened, "sha256").hexdigest()
+            file: dict[str, Any] = {"name": path.name, "size": opened.tell(), "hash": digest}
+            offset = client.call("attachment.upload", file=file)
+            while offset < file["size"]:
+                if not (part := os.pread(opened.fileno(), min(_PART_BYTES, file["size"] - offset), offset)):
+                    raise HolonError("refused", f"{quoted(str(path))} changed meanwhile.", "Try again.")
+                offset = client.call(
+                    "attachment.upload", file=file, offset=offset, base64=b64encode(part).decode()
+                )
+    except OSError as error:
+        raise HolonError("invalid", f"{quoted(str(path))}: {error.strerror}.", "Check the path.") from None
+    client.call("attachment.wait", file=file)
+    return file
+
+
+@app.command("list", epilog=examples("attachment list"))
+def list_files(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+    """List the files, oldest first."""
+    pages = list(Client(context, acting).pages("attachment.list"))
+    files = sorted((file for page in pages for file in page["files"]), key=lambda file: file["time"])
+    output.show(files, as_json, _say_files)
+    if files and not as_json:
+        used, limit = (output.size(pages[-1][key]) for key in ("used_bytes", "limit_bytes"))
+        output.hint(f"They take {used} of {limit}.")
+
+
+def _say_files(files: Any) -> None:
+    rows = (
+        (each["hash"][:12], each["name"], output.size(each["size"]), each["sender"] or "", _state(each))
+        for each in files
+    )
+    output.table(("HASH", "NAME", "SIZE", "FROM", "STATE"), rows, "No files.")
+
+
+def _state(file: Any) -> str:
+    if file["state"] == "coming":
+        return f"coming, {100 * file['received'] // max(file['size'], 1)} %"
+    return f"missing: {file['problem']}" if file["problem"] else str(file["state"])
+
+
+@app.command(epilog=examples("attachment save draft.md", "attachment save 9f86d081 --to - | less"))
+def save(
+    context: typer.Context,
+    file: File,
+    to: Annotated[Path, typer.Option(metavar="PATH", help="A file, a folder, or - for stdout.")] = Path(),
+    force: Annotated[bool, typer.Option("--force", help="Replace a file that is there.")] = False,
+    timeout: Annotated[str | None, duration("How long to wait for a file that is on its way.")] = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Write a file out. It waits for one that is still on its way."""
+    client = Client(context, acting)
+    found = client.call("attachment.wait", file=file, timeout=timeout)
+    if str(to) == "-":
+        if as_json or sys.stdout.isatty():
+            raise typer.BadParameter("a file can hold anything, so --to - is for a pipe, without --json")
+        _write(sys.stdout.buffer, _parts(client, found))
+        return
+    path = to.expanduser() / found["name"] if to.expanduser().is_dir() else to.expanduser()
+    if os.path.lexists(path) and not force:
+        raise HolonError("refused", f"{quoted(str(path))} exists.", "Give --to another path, or --force.")
+    draft = path.with_name(f".{found['hash'][:16]}.{os.getpid()}.part")
+    try:
+        with draft.open("xb") as opened:
+            _write(opened, _parts(client, found))
+        draft.replace(path)
+    except OSError as error:
+        raise HolonError("refused", f"{quoted(str(path))}: {error.strerror}.", "Check --to.") from None
+    finally:
+        draft.unlink(missing_ok=True)
+    output.show(
+        {**found, "path": str(path)}, as_json, lambda _: say(f"Saved {path}, {output.size(found['size'])}.")
+    )
+
+
+def _parts(client: Client, file: Any) -> Iterator[bytes]:
+    running = hashlib.sha256()
+    for offset in range(0, file["size"], _PART_BYTES):
+        read = client.call(
+            "attachment.read", file=file["hash"], base64=True, offset=offset, length=_PART_BYTES
+        )
+        running.update(part := b64decode(read))
+        yield part
+    if running.hexdigest() != file["hash"]:
+        raise HolonError("storage", "The stored file is damaged.", "Remove it, and then fetch it again.")
+
+
+def _write(into: BinaryIO, parts: Iterator[bytes]) -> None:
+    for part in parts:
+        into.write(part)
+
+
+@app.command(epilog=examples("attachment fetch draft.md"))
+def fetch(context: typer.Context, file: File, acting: As = None, as_json: Json = False) -> None:
+    """Ask its sender again for a file that is missing."""
+    found = Client(context, acting).call("attachment.fetch", file=file)
+    output.show(found, as_json, lambda _: say(f"{found['name']} is {_state(found)}."))
+
+
+@app.command(epilog=examples("attachment remove draft.md"))
+def remove(context: typer.Context, file: File, acting: As = None, as_json: Json = False) -> None:
+    """Delete a file's content here."""
+    found = Client(context, acting).call("attachment.remove", file=file)
+    output.show(found, as_json, lambda _: say(f"Removed {found['name']}."))
