@@ -59,6 +59,10 @@ class Link:
         self._known = self._known or routes.is_known(self._runtime.view, self.node)
         return self._known
 
+    def welcome(self) -> None:
+        """Lifts the limits on a stranger's link, for a node that the owner has named in some other way."""
+        self._known = True
+
     @property
     def addresses(self) -> tuple[str, ...]:
         """Those that the peer advertises on the IP that it speaks from. Any other could be a bystander's."""

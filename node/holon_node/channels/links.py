@@ -37,6 +37,7 @@ class Line:
     """A link with the three that work on it."""
 
     def __init__(self, runtime: Runtime, link: Link) -> None:
+        self._runtime = runtime
         self.link = link
         self.courier = Courier(runtime, link)
         self.finder = Finder(runtime, link)
@@ -51,6 +52,8 @@ class Line:
                 await self.finder.answer(frame)
             elif isinstance(frame, frames.Found):
                 self.finder.hear(frame)
+            elif handle := self._runtime.features.frames.get(frame.type):
+                await handle(self._runtime, self.link, frame)
 
 
 class Links:

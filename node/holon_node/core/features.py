@@ -26,6 +26,8 @@ class Feature:
     operations: Sequence[Operation[..., Any]] = ()
     feeds: Sequence[Feed[..., Any]] = ()
     envelopes: Sequence[EnvelopeKind[Any, Any]] = ()
+    # By frame type: handler(runtime, link, frame). The link reads nothing more until the handler returns.
+    frames: Mapping[str, Callable[[Runtime, Any, Any], Awaitable[None]]] = field(default_factory=dict)
     tables: Sequence[Table[Any]] = ()
     sections: Sequence[Section[Any]] = ()
     # The first words of the event types that only this feature may record.
@@ -54,6 +56,7 @@ class Features:
         self.operations = _by_name((each.name, each) for f in features for each in f.operations)
         self.feeds = _by_name((each.name, each) for f in features for each in f.feeds)
         self.envelopes = _by_name((each.name, each) for f in features for each in f.envelopes)
+        self.frames = _by_name(each for f in features for each in f.frames.items())
         self.tables = _by_name((each.name, each) for f in features for each in f.tables)
         self.sections = _by_name((each.name, each) for f in features for each in f.sections)
         self.timers = _by_name(each for f in features for each in f.timers.items())
