@@ -16,13 +16,13 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from benchmark_subjects import Node, Peer, leave_the_network, run, running_node, wait_until
 
+T = TypeVar("T")
+
 LINE_BYTES = 200
-# With the three optional packages that make it fastest.
-UAGENTS = ("uagents==0.26.1", "gmpy2", "uvloop", "httptools")
-UAGENTS_MESSAGES = 1000
 SETTLE_S = 5.0
 
 
@@ -67,7 +67,7 @@ class Bench:
     idle_s: float
 
 
-def interleaved(rounds: int, *measures: Callable[[], float]) -> list[list[float]]:
+def interleaved(rounds: int, *measures: Callable[[], T]) -> list[list[T]]:
     """Each measure's samples. They take turns, so that a change in the machine's load hits all alike."""
     turns = [[measure() for measure in measures] for _ in range(rounds)]
     return [list(samples) for samples in zip(*turns, strict=True)]
@@ -117,7 +117,7 @@ def one_way(bench: Bench) -> Iterator[Row]:
         return bench.messages / (time.perf_counter() - start)
 
     def their_rate() -> float:
-        return bench.uagents.measure("uagents_one_way.py", UAGENTS_MESSAGES, LINE_BYTES)
+        return bench.uagents.measure("uagents_rates.py")["one_way"]
 
     our_rates, their_rates = interleaved(bench.rounds, our_rate, their_rate)
     yield (ours := Row("one way: send --lines, signed and durable", our_rates, "messages/s"))
@@ -149,7 +149,7 @@ def say_load() -> None:
 
 def main() -> None:
     given = options()
-    uagents = Peer.install("uagents", UAGENTS)
+    uagents = Peer.install("uagents")
     leave_the_network()
     disk = run("findmnt", "--noheadings", "--output", "FSTYPE", "--target", given.folder).split()[-1]
     print(

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +21,12 @@ from holon_node.core.home import Home
 
 PATIENCE_S = 300.0
 
+# With the optional packages that make each fastest.
+_PEERS = {
+    "uagents": ("uagents==0.26.1", "gmpy2", "uvloop", "httptools"),
+    "a2a": ("a2a-sdk[http-server,sqlite]==1.4.1", "uvicorn", "uvloop", "httptools"),
+    "mqtt": ("paho-mqtt==2.2.0",),
+}
 _CLONE_NEWNET = 0x40000000
 # Whatever is timed has its bytecode cached, as it has for a user.
 _ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
@@ -84,12 +90,29 @@ class Node:
         return not any(holon["undelivered"] for holon in self.call("status")["holons"])
 
     def cpu_s(self) -> float:
-        """Of all its threads. This is what clock_getcpuclockid gives, and finer than /proc's ticks."""
-        return time.clock_gettime((~self.process.pid << 3) | 2)
+        return cpu_s(self.process.pid)
 
     def memory_mb(self, field: str) -> float:
-        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:")) * 1024 / 1e6
+        return memory_mb(self.process.pid, field)
+
+
+def cpu_s(pid: int) -> float:
+    """Of all its threads. This is what clock_getcpuclockid gives, and finer than /proc's ticks."""
+    return time.clock_gettime((~pid << 3) | 2)
+
+
+def memory_mb(pid: int, field: str) -> float:
+    return _proc_number(pid, "status", field) * 1024 / 1e6
+
+
+def written_bytes(pid: int) -> int:
+    """What it has sent to the disk, in whole pages."""
+    return _proc_number(pid, "io", "write_bytes")
+
+
+def _proc_number(pid: int, file: str, field: str) -> int:
+    lines = Path(f"/proc/{pid}/{file}").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:"))
 
 
 def _command(home: Path, *arguments: str) -> list[str]:
@@ -119,15 +142,15 @@ class Peer:
     python: Path
 
     @classmethod
-    def install(cls, name: str, packages: Sequence[str]) -> "Peer":
+    def install(cls, name: str) -> "Peer":
         folder = platformdirs.user_cache_path("holon-peer-bench") / name
         run("uv", "venv", "--quiet", "--allow-existing", "--no-project", "--python", sys.executable, folder)
-        run("uv", "pip", "install", "--quiet", "--no-config", "--python", folder, *packages)
+        run("uv", "pip", "install", "--quiet", "--no-config", "--python", folder, *_PEERS[name])
         return cls(folder / "bin" / "python")
 
-    def measure(self, script: str, *arguments: object) -> float:
-        """Runs one of peers/ with loopback as its only interface. It prints one number."""
+    def measure(self, script: str, *arguments: object) -> dict[str, float]:
+        """Runs one of peers/ with loopback as its only interface."""
         isolated = ("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-")
-        return float(
+        return json.loads(
             run(*isolated, self.python, Path(__file__).parent / "peers" / script, *map(str, arguments))
         )

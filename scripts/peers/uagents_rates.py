@@ -1,13 +1,13 @@
-"""uAgents' best one-way rate between two processes: uagents_one_way.py COUNT BYTES prints messages a second.
+"""uAgents between two processes: its best one-way rate, and its median replies.
 
-benchmark.py runs it, in an environment of its own and a network namespace with only loopback,
-because uAgents calls out by default. Its messages are signed, and stored on neither side.
+Its messages are signed, and stored on neither side.
 """
 
 import asyncio
+import json
 import logging
 import os
-import socket
+import statistics
 import subprocess
 import sys
 import time
@@ -15,12 +15,12 @@ import traceback
 
 import grpc
 import uvloop
+from isolated import PAYLOAD, wait_for_port
 
+MESSAGES = 1000
+REPLIES = 200
 IN_FLIGHT = (1, 20, 100)
 PORTS = {"sender": 18001, "receiver": 18002}
-
-if [name for _, name in socket.if_nameindex()] != ["lo"]:
-    sys.exit("Run this through scripts/benchmark.py, which cuts it off from the network.")
 
 
 class NoLedger:
@@ -66,6 +66,14 @@ class Note(Model):
     text: str
 
 
+class Question(Model):
+    question: str
+
+
+class Answer(Model):
+    answer: str
+
+
 class Count(Model):
     notes: int
 
@@ -98,6 +106,10 @@ def receive():
         nonlocal notes
         notes += 1
 
+    @agent.on_message(Question)
+    async def answer(context, sender, message):
+        await context.send(sender, Answer(answer=message.question))
+
     @agent.on_message(Count)
     async def tell(context, sender, message):
         await context.send(sender, Count(notes=notes))
@@ -105,29 +117,19 @@ def receive():
     agent.run()
 
 
-async def wait_for_receiver():
-    for _ in range(1200):
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", PORTS["receiver"])) == 0:
-                return
-        await asyncio.sleep(0.05)
-    raise TimeoutError("the receiver did not start")
-
-
-async def best_rate(context, count, text):
+async def best_rate(context):
     async def send(notes):
         for _ in range(notes):
-            await context.send(ADDRESSES["receiver"], Note(text=text))
+            await context.send(ADDRESSES["receiver"], Note(text=PAYLOAD))
 
     async def handled():
         reply, _ = await context.send_and_receive(ADDRESSES["receiver"], Count(notes=0), Count)
         return reply.notes
 
-    await wait_for_receiver()
     await send(50)
     rates = []
     for in_flight in IN_FLIGHT:
-        each, before, start = count // in_flight, await handled(), time.perf_counter()
+        each, before, start = MESSAGES // in_flight, await handled(), time.perf_counter()
         await asyncio.gather(*(send(each) for _ in range(in_flight)))
         # The clock stops in its favour: when all are posted, though some may not be handled yet.
         rates.append(each * in_flight / (time.perf_counter() - start))
@@ -135,15 +137,29 @@ async def best_rate(context, count, text):
     return max(rates)
 
 
-def measure(count, text):
+async def reply_ms(context, sync):
+    samples = []
+    for _ in range(REPLIES):
+        start = time.perf_counter()
+        question = Question(question=PAYLOAD)
+        reply, _ = await context.send_and_receive(ADDRESSES["receiver"], question, Answer, sync=sync)
+        samples.append(1000 * (time.perf_counter() - start))
+        assert reply.answer == PAYLOAD
+    return statistics.median(samples)
+
+
+def measure():
     agent = new_agent("sender")
     receiver = subprocess.Popen([sys.executable, __file__, "receiver"], stdout=subprocess.DEVNULL)
+    wait_for_port(PORTS["receiver"])
 
     @agent.on_event("startup")
     async def start(context):
         status = 1
         try:
-            print(await best_rate(context, count, text), flush=True)
+            figures = {"one_way": await best_rate(context)}
+            figures |= {"reply": await reply_ms(context, False), "sync": await reply_ms(context, True)}
+            print(json.dumps(figures), flush=True)
             status = 0
         except Exception:
             traceback.print_exc()
@@ -155,7 +171,7 @@ def measure(count, text):
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "receiver":
+    if sys.argv[1:]:
         receive()
     else:
-        measure(int(sys.argv[1]), "x" * int(sys.argv[2]))
+        measure()
