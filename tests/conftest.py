@@ -22,6 +22,11 @@ def run_on_mock_time(test, *, clock, instruments):
         return trio.run(test, clock=trio.testing.MockClock(autojump_threshold=0), instruments=instruments)
 
 
+def pytest_xdist_auto_num_workers(config):
+    """The whole suite runs in parallel, with one worker to spare since many tests wait. A part runs alone."""
+    return min((os.cpu_count() or 1) + 1, 6) if config.args_source is config.ArgsSource.TESTPATHS else 0
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if "cluster" in item.fixturenames:
