@@ -23,7 +23,7 @@ from benchmark_subjects import Node, Peer, leave_the_network, run, running_node,
 T = TypeVar("T")
 
 LINE_BYTES = 200
-SETTLE_S = 5.0
+SETTLE_S = 35.0  # a node gives back what a burst took once it has been quiet for a while
 
 
 @dataclass(frozen=True)

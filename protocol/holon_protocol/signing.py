@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from holon_protocol.encoding import decode, encode
+import cbor2
+
+from holon_protocol.encoding import decode
 from holon_protocol.errors import Invalid
 from holon_protocol.identity import Key, is_signed_by
 
@@ -22,12 +24,16 @@ class Purpose(Enum):
 
 def to_be_signed(protected: bytes, external: bytes, payload: bytes) -> bytes:
     """The Sig_structure of RFC 9052, section 4.4."""
-    return encode(["Signature1", protected, external, payload])
+    return cbor2.dumps(["Signature1", protected, external, payload])
 
 
 def sign(key: Key, purpose: Purpose, payload: bytes) -> bytes:
     signature = key.sign(to_be_signed(_PROTECTED, purpose.value, payload))
-    return encode([_PROTECTED, {}, payload, signature])
+    return _wrap(payload, signature)
+
+
+def _wrap(payload: bytes, signature: bytes) -> bytes:
+    return cbor2.dumps([_PROTECTED, {}, payload, signature])
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +51,11 @@ class Unverified:
 def unwrap(signed: bytes, limit_bytes: int) -> Unverified:
     if len(signed) > limit_bytes:
         raise Invalid("oversized", f"{len(signed)} signed bytes where {limit_bytes} is the limit")
+    # Nearly every payload has a length of two bytes or one. If these slices wrap to the same bytes,
+    # they are what it holds, which is quicker to show than to decode.
+    for start in (9, 8):
+        if len(signed) > start + 66 and _wrap(signed[start:-66], signed[-64:]) == signed:
+            return Unverified(signed[start:-66], signed[-64:])
     match decode(signed):
         case [protected, unprotected, bytes(payload), bytes(signature)] if (
             protected == _PROTECTED and unprotected == {} and len(signature) == 64

@@ -10,6 +10,8 @@ from holon_protocol.errors import Invalid
 
 T = TypeVar("T")
 
+_set = object.__setattr__
+
 
 class Value(BaseModel):
     """Unknown fields are ignored, so that versions can mix."""
@@ -32,7 +34,15 @@ class Value(BaseModel):
         return plain
 
     def changed(self, **fields: Any) -> Self:
-        return self.model_copy(update=fields)
+        """Not validated. It is `model_copy` at a third of the cost, and drops what was cached."""
+        own, copy = vars(self), object.__new__(type(self))
+        if len(own) > len(self.__pydantic_fields__):
+            own = {name: own[name] for name in self.__pydantic_fields__}
+        _set(copy, "__dict__", own | fields)
+        _set(copy, "__pydantic_fields_set__", self.__pydantic_fields_set__.union(fields))
+        _set(copy, "__pydantic_extra__", None)
+        _set(copy, "__pydantic_private__", None)
+        return copy
 
 
 def check_text(text: str) -> str:

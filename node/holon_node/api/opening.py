@@ -8,6 +8,7 @@ import trio
 
 from holon_node.api.handles import Node
 from holon_node.api.transports import Direct, OverSocket
+from holon_node.assembly import heap
 from holon_node.assembly.machine import Listening, open_node
 from holon_node.core.errors import unwrapped
 from holon_node.core.home import Home
@@ -24,7 +25,8 @@ async def embed(
     listening = Listening([listen] if isinstance(listen, str) else listen, mdns)
     with unwrapped():
         async with open_node(place, listening) as runtime, serving(runtime, place):
-            yield Node(Direct(runtime), None)
+            with heap.collecting_seldom():
+                yield Node(Direct(runtime), None)
 
 
 @asynccontextmanager

@@ -1,6 +1,6 @@
 """Runs a node, on whatever ports it was given."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 import trio
@@ -9,12 +9,14 @@ from holon_node.core.runtime import Runtime
 
 
 @asynccontextmanager
-async def running(runtime: Runtime) -> AsyncIterator[Runtime]:
+async def running(runtime: Runtime, *chores: Callable[[], Awaitable[None]]) -> AsyncIterator[Runtime]:
     """With no network only the writer runs, so a command on a stopped node sets nothing else off."""
     async with trio.open_nursery() as nursery:
         nursery.start_soon(runtime.writer.run)
         if runtime.network is not None:
             for service in runtime.features.services:
                 nursery.start_soon(service, runtime)
+            for chore in chores:
+                nursery.start_soon(chore)
         yield runtime
         nursery.cancel_scope.cancel()

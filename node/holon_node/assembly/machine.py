@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import trio
 
+from holon_node.assembly import heap
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.lifetime import running
 from holon_node.core.addresses import Address, typed_address
@@ -51,7 +52,7 @@ async def open_node(home: Home, listening: Listening | None) -> AsyncIterator[Ru
             network=network,
             home=home,
         )
-        yield await stack.enter_async_context(running(runtime))
+        yield await stack.enter_async_context(running(runtime, heap.give_back_after_bursts))
 
 
 async def _claim(stack: AsyncExitStack, home: Home, patience_s: float) -> None:

@@ -9,7 +9,7 @@ from holon_node.channels.link import Link
 from holon_node.core import history
 from holon_node.core.kinds import Arrival, EnvelopeKind, Refuse, Refused
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.core.tables import table_of
+from holon_node.core.tables import often_read, table_of
 from holon_protocol import channels
 from holon_protocol.channels import Ack, AckContent, Fit, Position, Refusal, RefusalContent, Resume
 from holon_protocol.errors import Invalid
@@ -20,7 +20,7 @@ class Cursor(Position):
 
 
 # By the seat that the channel runs from. Nothing ever deletes one.
-CURSORS = table_of("cursors", Cursor)
+CURSORS = often_read(table_of("cursors", Cursor))
 
 
 def take(step: Step, link: Link, verified: Verified) -> None:

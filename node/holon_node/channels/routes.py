@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from holon_node.core.holons import SEATS
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.core.tables import View, bytes_table, of_node, table_of
+from holon_node.core.tables import View, bytes_table, of_node, often_read, table_of
 from holon_node.core.transaction import Transaction
 from holon_protocol import limits
 from holon_protocol.errors import Invalid
@@ -39,7 +39,7 @@ class Whereabouts(Value):
     addresses: Items[str]
 
 
-ROUTES = table_of("routes", Route)
+ROUTES = often_read(table_of("routes", Route))
 BY_NODE = of_node(bytes_table("routes_by_node"))
 ADDRESSES = of_node(table_of("addresses", Whereabouts))
 

@@ -1,6 +1,5 @@
 """`run`: the node as a process, with its log and its signals."""
 
-import gc
 import logging
 import signal
 from collections.abc import Sequence
@@ -11,8 +10,6 @@ from holon_node.api.opening import embed
 from holon_node.cli.output import LogFormat
 from holon_node.core.errors import unwrapped
 from holon_node.core.home import Home
-
-_YOUNG_OBJECTS = 20_000  # about what one batch keeps alive, all of which its commit frees anyway
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +27,6 @@ async def _run(home: Home, listen: Sequence[str], mdns: bool) -> None:
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         async with embed(home.path, listen=listen, mdns=mdns) as node:
             status = await node.status()
-            # What the imports made never dies, so the collector need not walk it again and again.
-            gc.freeze()
-            gc.set_threshold(_YOUNG_OBJECTS)
             log.info("Home: %s", home.path)
             for address in status.addresses:
                 log.info("Listening on %s", address)

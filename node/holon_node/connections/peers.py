@@ -11,7 +11,7 @@ from holon_node.core.grants import permits
 from holon_node.core.holons import name_key
 from holon_node.core.kinds import Postpone, Refuse
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.core.tables import bytes_table, table_of, text_table
+from holon_node.core.tables import bytes_table, often_read, table_of, text_table
 from holon_protocol.cards import Card, open_card
 from holon_protocol.charters import Charter
 from holon_protocol.connections import State
@@ -63,7 +63,7 @@ class Peer(Value):
         return self.changed(signed_card=card.signed) if card.supersedes(self.card) else self
 
 
-PEERS = table_of("peers", Peer)
+PEERS = often_read(table_of("peers", Peer))
 NAMES = bytes_table("peer_names")
 ASKING = text_table("asking")  # the holon's id, for each peer that it is asking
 

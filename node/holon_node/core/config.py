@@ -1,6 +1,7 @@
 """A holon's configuration, as features read it. A TOML file is only how a person writes it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
@@ -8,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 from holon_node.core.durations import clean_duration
 from holon_node.core.reports import Duration
 from holon_node.core.steps import Scope
-from holon_node.core.tables import table_of
+from holon_node.core.tables import often_read, table_of
 from holon_protocol.values import Value
 
 
@@ -35,8 +36,13 @@ class Config(Value):
     values: dict[str, Any]
     files: dict[str, str]  # the text of those that it names
 
+    @cached_property
+    def validated(self) -> dict[str, Any]:
+        """The sections that have been asked for."""
+        return {}
 
-CONFIGS = table_of("configs", Config)
+
+CONFIGS = often_read(table_of("configs", Config))
 
 
 @dataclass(frozen=True)
@@ -45,5 +51,9 @@ class Section(Generic[S]):
     model: type[S]
 
     def of(self, scope: Scope) -> S:
-        config = scope.get(CONFIGS)
-        return self.model.model_validate({} if config is None else config.values.get(self.name, {}))
+        if (config := scope.get(CONFIGS)) is None:
+            return self.model.model_validate({})
+        if self.name not in config.validated:
+            config.validated[self.name] = self.model.model_validate(config.values.get(self.name, {}))
+        settings: S = config.validated[self.name]
+        return settings

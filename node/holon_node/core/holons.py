@@ -4,7 +4,7 @@ from itertools import islice
 from typing import Literal
 
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.tables import View, bytes_table, of_node, table_of, text_table
+from holon_node.core.tables import View, bytes_table, of_node, often_read, table_of, text_table
 from holon_protocol.cards import Card, open_card
 from holon_protocol.envelopes import Envelope, open_envelope
 from holon_protocol.seats import Seat, open_seat
@@ -43,7 +43,7 @@ class Holon(Value):
 
 CHARTER_CHANGED = "charter.changed"
 
-HOLONS = of_node(table_of("holons", Holon))
+HOLONS = of_node(often_read(table_of("holons", Holon)))
 NAMES = of_node(text_table("holon_names"))
 # Each seat that has signed something in a history here, by its hash.
 SEATS = of_node(bytes_table("seats"))

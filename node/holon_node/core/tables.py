@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 import cbor2
@@ -15,6 +16,8 @@ V = TypeVar("V", bound=Value)
 
 PREFIX_BYTES = 4
 
+_REMEMBERED_ROWS = 256
+_REMEMBERED_ROW_BYTES = 64 * 1024
 _AFTER_EVERY_KEY = b"\xff" * 16
 
 
@@ -31,6 +34,15 @@ class Table(Generic[T]):
 def of_node(table: Table[T]) -> Table[T]:
     """Its rows are backed up, and stay behind when a holon moves."""
     return replace(table, of_node=True)
+
+
+def often_read(table: Table[T]) -> Table[T]:
+    """Decodes the same bytes only once. Readers then share a value, so none may alter what is inside it."""
+    decode = table.decode
+    remembered = lru_cache(_REMEMBERED_ROWS)(decode)
+    return replace(
+        table, decode=lambda raw: (remembered if len(raw) <= _REMEMBERED_ROW_BYTES else decode)(raw)
+    )
 
 
 def table_of(name: str, model: type[V]) -> Table[V]:

@@ -1,6 +1,7 @@
 """The one writer: it commits whatever is waiting as one batch, and a lone decision at once."""
 
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,6 +16,9 @@ from holon_node.core.transaction import Transaction
 T = TypeVar("T")
 
 BATCH_DECISIONS = 256
+# A batch decides for at most this many flushes' time. A slow card thus gets long batches, and on a quick
+# disk the peer can start on the first part of a burst while we decide the rest.
+BATCH_FLUSHES = 8
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +36,7 @@ class Writer:
         self._store = store
         # No buffer: callers wait their turn, so the queue is only as long as there are callers.
         self._submit, self._queue = trio.open_memory_channel[_Waiting](0)
+        self._flush_s = math.inf  # about the quickest of the recent commits
         self.commits = 0
         self.failure: HolonError | None = None  # why the latest commit failed, if it did
 
@@ -47,27 +52,35 @@ class Writer:
 
     async def run(self) -> None:
         async for first in self._queue:
-            batch = [first]
-            while len(batch) < BATCH_DECISIONS:
-                try:
-                    batch.append(self._queue.receive_nowait())
-                except trio.WouldBlock:
-                    break
-            await self._commit(batch)
+            transaction = Transaction(self._store)
+            batch = self._decide_batch(transaction, first)
+            await self._commit(transaction, batch)
             for waiting in batch:
                 waiting.done.set()
 
-    async def _commit(self, batch: list[_Waiting]) -> None:
-        transaction = Transaction(self._store)
-        for waiting in batch:
+    def _decide_batch(self, transaction: Transaction, waiting: _Waiting) -> list[_Waiting]:
+        batch: list[_Waiting] = []
+        deadline = trio.current_time() + BATCH_FLUSHES * self._flush_s
+        while True:
+            batch.append(waiting)
             try:
                 waiting.result = transaction.attempt(partial(waiting.decide, transaction))
             except Exception as error:
                 waiting.error = error
+            if len(batch) >= BATCH_DECISIONS or trio.current_time() > deadline:
+                return batch
+            try:
+                waiting = self._queue.receive_nowait()
+            except trio.WouldBlock:
+                return batch
+
+    async def _commit(self, transaction: Transaction, batch: list[_Waiting]) -> None:
         try:
             changes, acts = transaction.finish()
             if changes:
+                began = trio.current_time()
                 await self._store.commit(changes)
+                self._flush_s = min(trio.current_time() - began, 1.02 * self._flush_s + 1e-6)
                 self.commits += 1
                 self.failure = None
         except Exception as error:

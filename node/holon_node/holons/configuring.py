@@ -1,6 +1,7 @@
 """`check`, `apply` and `config`. A change is validated, then recorded with its author and its difference."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
 from holon_node.core import history
@@ -113,4 +114,4 @@ def config(scope: Scope) -> Configuration:
 def _current(scope: Scope) -> Configuration:
     stored = scope.get(CONFIGS)
     assert stored is not None
-    return Configuration(text=stored.text, values=stored.values, files=stored.files)
+    return Configuration(text=stored.text, values=deepcopy(stored.values), files=stored.files)

@@ -48,8 +48,8 @@ class Made:
 
     @property
     def act(self) -> Act:
-        named = {name: getattr(self.fields, name, None) for name in ("offer", "acceptance", "cancel")}
-        return Act(self.move, self.envelope.hash, **named)
+        named = vars(self.fields).get
+        return Act(self.move, self.envelope.hash, named("offer"), named("acceptance"), named("cancel"))
 
     def our_time_ms(self, time_ms: int | None) -> int | None:
         return time_ms if self.origin is None else self.origin.our_time_ms(time_ms)

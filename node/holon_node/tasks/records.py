@@ -9,7 +9,7 @@ from holon_node.connections import peers
 from holon_node.core import history
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.core.tables import bytes_table, number_table, table_of
+from holon_node.core.tables import bytes_table, number_table, often_read, table_of
 from holon_node.core.timers import move_timer
 from holon_protocol.envelopes import Envelope
 from holon_protocol.tasks import NEGOTIATING, OPEN, Course, Side, State
@@ -108,7 +108,7 @@ class Record(Value):
         return self.conditions.deadline_ms if self.state is State.ACCEPTED and not self.overdue else None
 
 
-TASKS = table_of("tasks", Record)
+TASKS = often_read(table_of("tasks", Record))
 # Content can take megabytes, so it stays out of the record that each move rewrites.
 OFFERS = table_of("task_offers", Work)
 COUNTERS = table_of("task_counters", Work)
