@@ -129,7 +129,7 @@ def test_a_secret_is_in_one_private_file_and_nowhere_else(running):
     assert (holder.parent.name, holder.stat().st_mode & 0o077) == ("keys", 0)
     assert "s3cr3t" not in tank.log()
     tank.run("secret", "remove", "KEY")
-    assert b"s3cr3t" not in holder.read_bytes()
+    assert not holder.exists()
 
 
 @pytest.mark.timeout(600)  # npm may have to download jco
