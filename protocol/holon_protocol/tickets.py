@@ -3,14 +3,25 @@
 import base64
 import binascii
 import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated
 
+from pydantic import Field
+
+from holon_protocol.cards import Profile
+from holon_protocol.charters import Domain, Name
 from holon_protocol.connections import Secret
 from holon_protocol.encoding import decode, digest, encode
 from holon_protocol.errors import Invalid
 from holon_protocol.identity import id_of
-from holon_protocol.values import Addresses, Hash, NodeId, Value
+from holon_protocol.values import Addresses, Hash, Items, NodeId, Value
+
+PARTS = 16
+PEOPLE = "people"  # the domain that every person's holon counts as being in
+ANYONE = "*"
 
 _PREFIX = "holon1"
+_MACHINE_PREFIX = "parts1"
 _CHECKSUM_BYTES = 4
 _LIMIT_CHARACTERS = 8192
 # What mail and chat programs wrap around a long word, or put inside it.
@@ -28,18 +39,58 @@ class Ticket(Value):
         return id_of(self.key)
 
 
+class Part(Value):
+    key: Hash
+    name: Name
+    domains: Annotated[Items[Domain], Field(max_length=33)]
+    partners: Annotated[Items[Domain], Field(max_length=32)]  # the domains that it works with
+
+
+class MachineTicket(Value):
+    """A ticket for each of several holons of one node, with one secret."""
+
+    node: NodeId
+    addresses: Addresses
+    secret: Secret
+    parts: Annotated[Items[Part], Field(max_length=PARTS)]
+
+
+def domains_of(profile: Profile) -> tuple[str, ...]:
+    return (*profile.charter.domains, *[PEOPLE] * (profile.kind == "human"))
+
+
+def allowed_by(by_domain: Mapping[str, Iterable[str]], domains: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(each for domain in (*domains, ANYONE) for each in by_domain.get(domain, ())))
+
+
 def write_ticket(ticket: Ticket) -> str:
-    encoded = encode(ticket.plain())
-    return _PREFIX + _base32(encoded + digest(encoded)[:_CHECKSUM_BYTES])
+    return _write(_PREFIX, ticket)
 
 
 def read_ticket(text: str) -> Ticket:
+    return Ticket.parse(_read(_PREFIX, text))
+
+
+def write_machine_ticket(ticket: MachineTicket) -> str:
+    return _write(_MACHINE_PREFIX, ticket)
+
+
+def read_machine_ticket(text: str) -> MachineTicket:
+    return MachineTicket.parse(_read(_MACHINE_PREFIX, text))
+
+
+def _write(prefix: str, ticket: Value) -> str:
+    encoded = encode(ticket.plain())
+    return prefix + _base32(encoded + digest(encoded)[:_CHECKSUM_BYTES])
+
+
+def _read(prefix: str, text: str) -> object:
     if len(text) > _LIMIT_CHARACTERS:
         raise Invalid("oversized", "it is far too long to be a ticket")
     compact = _DECORATION.sub("", text).lower()
-    if not compact.startswith(_PREFIX):
-        raise Invalid("malformed", f"a ticket starts with '{_PREFIX}'")
-    digits = compact.removeprefix(_PREFIX)
+    if not compact.startswith(prefix):
+        raise Invalid("malformed", f"a ticket starts with '{prefix}'")
+    digits = compact.removeprefix(prefix)
     try:
         raw = base64.b32decode(digits + "=" * (-len(digits) % 8), casefold=True)
     except (binascii.Error, ValueError):
@@ -48,7 +99,7 @@ def read_ticket(text: str) -> Ticket:
     # Encoding again catches a typo in the last character's spare bits.
     if digest(encoded)[:_CHECKSUM_BYTES] != checksum or _base32(raw) != digits:
         raise Invalid("checksum", "its checksum fails, so it has a typo or is cut short")
-    return Ticket.parse(decode(encoded))
+    return decode(encoded)
 
 
 def _base32(raw: bytes) -> str:

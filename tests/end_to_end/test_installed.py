@@ -36,9 +36,10 @@ def source(tmp_path):
 def install_and_play(requirement, source):
     folder = source.parent
     run(
-        *("uv", "tool", "install", "--python", sys.executable),
-        *("--overrides", source / "overrides.txt", requirement),
+        *(source / "install.sh", requirement),
         folder=folder,
+        CC="false",  # no compiler
+        UV_PYTHON=sys.executable,
         UV_TOOL_DIR=str(folder / "tools"),
         UV_TOOL_BIN_DIR=str(folder / "bin"),
     )
@@ -76,3 +77,13 @@ def test_the_demo_runs_from_a_git_url(source):
     run("git", "add", ".", folder=source)
     run("git", *author, "commit", "--no-verify", "--message", "Everything", folder=source)
     install_and_play(f"git+{source.as_uri()}", source)
+
+
+def test_a_32_bit_system_is_refused_before_anything_is_installed(tmp_path):
+    for name, script in {"getconf": "echo 32", "uv": f"touch {tmp_path}/ran"}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    env = environment(PATH=f"{tmp_path}:/usr/bin:/bin")
+    done = subprocess.run([REPOSITORY / "install.sh"], env=env, capture_output=True, text=True)
+    assert done.returncode == 1 and "32-bit" in done.stderr and "OS Lite (64-bit)" in done.stderr
+    assert not (tmp_path / "ran").exists()

@@ -5,6 +5,7 @@ from typing import Any
 
 import trio
 
+from holon_node.alerts import sending as alerts
 from holon_node.api import jobs
 from holon_node.api.methods import Handle, Method
 from holon_node.attachments import handling
@@ -28,7 +29,7 @@ from holon_node.sandbox import deploying, running, secrets
 from holon_node.sandbox import grants as granting
 from holon_node.sandbox import showing as plugins
 from holon_node.tasks import requesting, showing, working
-from holon_node.templates import exporting, making, manifests, planning
+from holon_node.templates import exporting, making, manifests, parts, planning
 from holon_node.workflows import approving as questions
 from holon_node.workflows import showing as runs
 from holon_node.workflows import steering, story
@@ -137,6 +138,15 @@ class Templates(Handle):
     new = Method(making.new)
 
 
+class Parts(Handle):
+    """`node.parts`."""
+
+    offers = Method(parts.offers)
+    invite = Method(parts.invite)
+    plan = Method(parts.plan)
+    connect = Method(parts.connect)
+
+
 class Holon(Handle):
     """One holon, with its owner's authority."""
 
@@ -169,6 +179,7 @@ class Holon(Handle):
     config = Method(configuring.config)
     apply = Method(configuring.apply)
     export = Method(exporting.export)
+    test_alerts = Method(alerts.send_test)
     recover = Method(holding.recover)
     code = Method(running.code)
     grants = Method(granting.list_grants)
@@ -252,6 +263,10 @@ class Node(Handle):
     @property
     def template(self) -> Templates:
         return Templates(self._transport, None)
+
+    @property
+    def parts(self) -> Parts:
+        return Parts(self._transport, None)
 
     def holon(self, name: str | None = None) -> Holon:
         """The holon with that name or id. None means the only one."""

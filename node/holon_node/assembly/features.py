@@ -1,5 +1,6 @@
 """Every feature. A new one adds its line here."""
 
+from holon_node.alerts.feature import ALERTS
 from holon_node.attachments.feature import ATTACHMENTS
 from holon_node.audit.feature import AUDIT
 from holon_node.channels.feature import CHANNELS
@@ -30,4 +31,5 @@ FEATURES = (
     AUDIT,
     RETENTION,
     HEALTH,
+    ALERTS,
 )

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from holon_node.cli import (
+    alerts,
     attachments,
     code,
     connections,
@@ -14,10 +15,12 @@ from holon_node.cli import (
     holons,
     messages,
     node,
+    parts,
     plugins,
     receipts,
     reputation,
     secrets,
+    service,
     tasks,
     templates,
 )
@@ -80,3 +83,6 @@ app.add_typer(harm.app, name="harm", rich_help_panel="Trust")
 app.add_typer(plugins.app, name="plugin", rich_help_panel="Code and plugins")
 app.add_typer(secrets.app, name="secret", rich_help_panel="Code and plugins")
 app.add_typer(templates.app, name="template", rich_help_panel="Holons")
+app.add_typer(parts.app, name="parts", rich_help_panel="Relationships")
+app.add_typer(service.app, name="service", rich_help_panel="The node")
+app.add_typer(alerts.app, name="alerts", rich_help_panel="The node")

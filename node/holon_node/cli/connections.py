@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import output, parts
 from holon_node.cli.client import Client
 from holon_node.cli.code import say_requests
 from holon_node.cli.options import Allow, As, At, Json, Peer, Requester, duration, examples
@@ -71,6 +71,11 @@ def join(
 ) -> None:
     """Connect with the holon that made a ticket."""
     text = sys.stdin.buffer.read(65536).decode(errors="replace") if ticket == ["-"] else " ".join(ticket)
+    if text.strip().lower().startswith(parts.PREFIX):
+        if allow or acting:
+            raise typer.BadParameter("a machine's ticket is for every part here, as their [partners] declare")
+        parts.connect(context, [text], as_json=as_json)
+        return
     output.show(Client(context, acting).call("join", ticket=text, allow=allow), as_json, _say_standing)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import trio
 
 from holon_node.api.opening import embed
+from holon_node.cli import systemd
 from holon_node.cli.output import LogFormat
 from holon_node.core.errors import unwrapped
 from holon_node.core.home import Home
@@ -35,5 +36,17 @@ async def _run(home: Home, listen: Sequence[str], mdns: bool) -> None:
             if not status.holons:
                 log.info("There is no holon yet. In another terminal, run `holon-node new NAME`.")
             log.info("Ready. Ctrl-C stops the node.")
-            await anext(signals)
+            systemd.notify("READY=1")
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(_feed_watchdog)
+                await anext(signals)
+                nursery.cancel_scope.cancel()
+            systemd.notify("STOPPING=1")
     log.info("Stopped.")
+
+
+async def _feed_watchdog() -> None:
+    """From the trio thread, which is also the one that switches outputs off on time."""
+    while (patience_s := systemd.watchdog_s()) is not None:
+        systemd.notify("WATCHDOG=1")
+        await trio.sleep(patience_s / 3)

@@ -127,11 +127,11 @@ def _requested(step: Step, arrival: Arrival[Round, RequestContent]) -> None:
     if handling is Handling.DECLINE:
         decline(step, known, their_round, "declined")
     elif handling is Handling.ACCEPT:
-        _accept_again(step, peer, arrival)
+        _accept_again(step, peer, card, arrival)
     elif not has_room(step):
         decline(step, known, their_round, "busy")
     elif request.secret is not None:
-        ticket = tickets.redeem(step, request.secret, peer.id)
+        ticket = tickets.redeem(step, request.secret, card)
         if isinstance(ticket, str):
             decline(step, known, their_round, ticket)
         else:
@@ -142,11 +142,11 @@ def _requested(step: Step, arrival: Arrival[Round, RequestContent]) -> None:
         _judge(step, peer, arrival)
 
 
-def _accept_again(step: Step, peer: Peer, arrival: Arrival[Round, RequestContent]) -> None:
+def _accept_again(step: Step, peer: Peer, card: Card, arrival: Arrival[Round, RequestContent]) -> None:
     """It is connected already, or our requests crossed. A fresh ticket adds to what it may do."""
     allowed = peer.allowed if peer.asking is None else peer.asking.allowed
     if arrival.content.secret is not None:
-        ticket = tickets.redeem(step, arrival.content.secret, peer.id)
+        ticket = tickets.redeem(step, arrival.content.secret, card)
         if not isinstance(ticket, str):
             allowed = tuple(dict.fromkeys((*allowed, *ticket.allowed)))
     accept(step, peer, allowed, "mutual", arrival.envelope)

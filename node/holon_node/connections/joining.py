@@ -24,7 +24,7 @@ from holon_protocol.cards import Card
 from holon_protocol.connections import Note, State
 from holon_protocol.errors import Invalid
 from holon_protocol.identity import key_of
-from holon_protocol.tickets import read_ticket
+from holon_protocol.tickets import Ticket, read_ticket
 
 ANSWER_S = 15.0
 
@@ -59,8 +59,12 @@ async def join(call: Call, ticket: str, *, allow: Permissions | None = None) -> 
         raise HolonError(
             "refused", "That is this holon's own ticket.", "Join on the other machine, or --as another holon."
         )
-    target = _Target(read.holon, read.node, read.addresses)
-    return await _request(call, target, Asking(allowed=_allowed(call, target, allow), secret=read.secret))
+    return await with_ticket(call, read, allow)
+
+
+async def with_ticket(call: Call, ticket: Ticket, allow: Sequence[str] | None) -> listing.Peer:
+    target = _Target(ticket.holon, ticket.node, ticket.addresses)
+    return await _request(call, target, Asking(allowed=_allowed(call, target, allow), secret=ticket.secret))
 
 
 @procedure("connect")

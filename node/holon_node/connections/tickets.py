@@ -12,16 +12,18 @@ from holon_node.core.addresses import typed_address
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.grants import Permissions
+from holon_node.core.holons import all_holons
 from holon_node.core.operations import command
 from holon_node.core.reports import Duration, Reference, Report, as_rfc3339, as_time
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import table_of
 from holon_protocol import limits
+from holon_protocol.cards import Card
 from holon_protocol.connections import SECRET_BYTES
 from holon_protocol.encoding import digest
 from holon_protocol.expiry import Stamp, age_ms
 from holon_protocol.identity import key_of
-from holon_protocol.tickets import Ticket, write_ticket
+from holon_protocol.tickets import Ticket, allowed_by, domains_of, write_ticket
 from holon_protocol.values import Items, Value
 
 KEPT = 1000
@@ -32,6 +34,10 @@ class Issued(Value):
     stamp: Items[Any]  # a Stamp
     lifetime_ms: int
     used_by: str | None = None
+    # Only for a machine's ticket, which all the holons of a few nodes may use.
+    by_domain: dict[str, Items[str]] | None = None
+    machines: int = 0
+    used_on: Items[str] = ()
 
 
 # By the hash of the secret: the secret itself is stored nowhere.
@@ -54,15 +60,10 @@ def invite(
     at: Reference | None = None,
 ) -> Invitation:
     """Makes a one-time ticket. `allow` is what the guest may do here, and `at` an address to try first."""
-    check_not_held(step)
-    _make_room(step)
     lifetime_ms = duration_ms(expires or POLICY.of(step).ticket_expires)
     secret = step.runtime.random(SECRET_BYTES)
-    issued = Issued(allowed=tuple(allow), stamp=tuple(step.stamp), lifetime_ms=lifetime_ms)
-    step.put(TICKETS, digest(secret), issued)
+    issue(step, secret, lifetime_ms, allowed=tuple(allow))
     expires_ms = step.time_ms + lifetime_ms
-    data = {"allowed": list(allow), "expires": as_rfc3339(expires_ms)}
-    history.record(step, Entry("connection.invited", data, (STREAM,)))
     named = [] if at is None else [str(typed_address(at))]
     addresses = (*named, *step.runtime.part(Links).network.addresses())[: limits.ADDRESSES]
     ticket = Ticket(key=key_of(step.id), node=step.runtime.node, addresses=addresses, secret=secret)
@@ -71,15 +72,36 @@ def invite(
     )
 
 
-def redeem(step: Step, secret: bytes, guest: str) -> Issued | str:
-    """The ticket, now used up, or the reason why it is no good."""
+def issue(step: Step, secret: bytes, lifetime_ms: int, allowed: tuple[str, ...] = (), **more: Any) -> None:
+    """`more` are the fields of a machine's ticket."""
+    check_not_held(step)
+    _make_room(step)
+    issued = Issued(allowed=allowed, stamp=tuple(step.stamp), lifetime_ms=lifetime_ms, **more)
+    step.put(TICKETS, digest(secret), issued)
+    data = {"allowed": list(allowed), "expires": as_rfc3339(step.time_ms + lifetime_ms), **more}
+    history.record(step, Entry("connection.invited", data, (STREAM,)))
+
+
+def redeem(step: Step, secret: bytes, guest: Card) -> Issued | str:
+    """The ticket, now used, with what it allows this guest; or the reason why it is no good."""
     issued = step.get(TICKETS, digest(secret))
     if issued is None:
         return "ticket-unknown"
     if (problem := _problem(step, issued)) is not None:
         return problem
-    step.put(TICKETS, digest(secret), issued.changed(used_by=guest))
-    return issued
+    if issued.by_domain is None:
+        step.put(TICKETS, digest(secret), issued.changed(used_by=guest.holon))
+        return issued
+    used_on = tuple(dict.fromkeys((*issued.used_on, guest.seat.node)))
+    if len(used_on) > issued.machines:
+        return "ticket-used"
+    # Each part counts the nodes that any of them has let in, or each could let in others.
+    for holon in all_holons(step.view):
+        part = Step(step.runtime, step.transaction, holon.id, step.source)
+        if (theirs := part.get(TICKETS, digest(secret))) is not None:
+            part.put(TICKETS, digest(secret), theirs.changed(used_on=used_on))
+    allowed = allowed_by(issued.by_domain, domains_of(guest.profile))
+    return issued.changed(allowed=allowed[: limits.PERMISSIONS])
 
 
 def _problem(scope: Scope, issued: Issued) -> str | None:

@@ -28,6 +28,7 @@ Files = Annotated[
 
 class PluginEntry(Settings):
     grants: Annotated[tuple[Text, ...], Field(max_length=GRANTS)] = ()  # they may hold blanks
+    when: Key | None = None  # it is added only if this question is answered, and not with a no
 
 
 class Manifest(Settings):

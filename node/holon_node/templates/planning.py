@@ -123,12 +123,19 @@ def _packages(template: Template, values: Mapping[str, Any]) -> Iterator[Package
             if PurePosixPath(path).parent.name == folders.PLUGINS and path.count("/") == 1:
                 content = b64decode(text, validate=True) if folders.is_compiled(path) else text.encode()
                 package = packages.of_file(path, content)
-                yield package.granted(_grants(entries.pop(package.name, PluginEntry()), values))
+                yield from _if_wanted(package, entries.pop(package.name, PluginEntry()), values)
         for name, entry in entries.items():
             path = f"{folders.MANIFEST}: plugins.{name}"
-            yield packages.of_bundled(name).granted(_grants(entry, values))
+            yield from _if_wanted(packages.of_bundled(name), entry, values)
     except ValueError as error:
         raise HolonError("invalid", f"{template.called(path)}: {error}.") from None
+
+
+def _if_wanted(package: Package, entry: PluginEntry, values: Mapping[str, Any]) -> Iterator[Package]:
+    if entry.when is not None and entry.when not in values:
+        raise ValueError(f"when: no question is called {entry.when}")
+    if entry.when is None or (values[entry.when] is not None and values[entry.when] is not False):
+        yield package.granted(_grants(entry, values))
 
 
 def _grants(entry: PluginEntry, values: Mapping[str, Any]) -> tuple[str, ...]:

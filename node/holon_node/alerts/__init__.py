@@ -1,0 +1,1 @@
+"""Tells the owner what needs their eye, by ntfy or a webhook."""

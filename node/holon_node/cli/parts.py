@@ -1,0 +1,96 @@
+"""`parts`: connects a whole machine's holons at once."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli import output
+from holon_node.cli.client import Client
+from holon_node.cli.options import At, Json, duration, examples
+from holon_node.cli.output import say
+from holon_node.core.errors import HolonError
+
+app = typer.Typer(
+    help="Connect all of a machine's holons, as their [partners] declare.", no_args_is_help=True
+)
+
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+
+PREFIX = "parts1"
+_WHO = {"people": "a person", "*": "any holon"}
+
+
+def _confirm(lines: list[str], question: str, yes: bool) -> None:
+    for line in lines:
+        say(line, to=sys.stderr)
+    if lines and sys.stdin.isatty() and not yes and not typer.confirm(question, True, err=True):
+        raise HolonError("refused", "Nothing was changed.")
+
+
+def _allowing(pairings: Any) -> list[str]:
+    return [
+        f"{each['holon']} connects with {each['partner']}, and allows it {output.listed(each['allowed'])}."
+        for each in pairings
+        if not each["connected"]
+    ]
+
+
+@app.command(epilog=examples("parts invite", "parts invite --machines 1 --expires 10m"))
+def invite(
+    context: typer.Context,
+    machines: Annotated[int, typer.Option(help="How many other machines may use the ticket.")] = 4,
+    expires: Annotated[str, duration("How long the ticket lasts.")] = "1h",
+    at: At = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Connect the parts here, and print one ticket for all of them."""
+    client = Client(context)
+    offers = [
+        f"With the ticket, {each['holon']} allows {_WHO.get(each['domain'], 'a holon in ' + each['domain'])}"
+        f" {output.listed(each['allowed'])}."
+        for each in client.call("parts.offers")
+    ]
+    _confirm([*_allowing(client.call("parts.plan")), *offers], "Go on?", yes)
+    _check(client.call("parts.connect"))
+    invitation = client.call("parts.invite", machines=machines, expires=expires, at=at)
+    output.show(invitation, as_json, lambda _: say(invitation["ticket"]))
+    until = output.local_time(invitation["expires"])
+    output.hint(f"On each other machine, until {until}: holon-node parts connect TICKET")
+
+
+@app.command(epilog=examples("parts connect", "parts connect TICKET TICKET"))
+def connect(
+    context: typer.Context,
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[TICKET]...", help="From `parts invite` on other machines.")
+    ] = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Connect the parts here with each other, and with those on the tickets."""
+    # A pasted ticket may have been broken into words, and none but its first can hold the digit 1.
+    first, *rest = "".join("".join(words or ()).split()).lower().split(PREFIX)
+    tickets = [PREFIX + each for each in rest] or ([first] if first else [])
+    client = Client(context)
+    _confirm(_allowing(client.call("parts.plan", tickets=tickets)), "Connect them?", yes)
+    pairings = client.call("parts.connect", tickets=tickets)
+    rows = (
+        (each["holon"], each["partner"], output.listed(each["allowed"]))
+        for each in pairings
+        if each["connected"]
+    )
+    empty = "No parts are connected. `holon-node doctor` names the partners that each looks for."
+    output.show(pairings, as_json, lambda _: output.table(("HOLON", "PARTNER", "MAY THERE"), rows, empty))
+    _check(pairings)
+
+
+def _check(pairings: Any) -> None:
+    failed: dict[str, list[str]] = {}
+    for each in pairings:
+        if each["problem"]:
+            failed.setdefault(each["problem"], []).append(f"{each['holon']} with {each['partner']}")
+    if failed:
+        lines = (f"{output.listed(pairs)}: {problem}" for problem, pairs in failed.items())
+        raise HolonError("refused", "\n".join(lines), "It is safe to run this again.")

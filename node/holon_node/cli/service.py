@@ -1,0 +1,102 @@
+"""`service`: the node as a systemd unit that starts at boot."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from holon_node.cli import output, systemd
+from holon_node.cli.client import Client
+from holon_node.cli.options import Json, examples
+from holon_node.cli.output import say
+from holon_node.core.errors import HolonError
+
+app = typer.Typer(help="Run the node at boot, under systemd.", no_args_is_help=True)
+
+Folder = Annotated[Path, typer.Option(metavar="DIR", help="Where systemd's units lie.")]
+
+_UNITS = Path("/etc/systemd/system")
+_DEVICE_GROUPS = ("gpio",)
+
+
+@app.command(epilog=examples("service install", "service install --print"))
+def install(
+    context: typer.Context,
+    listen: Annotated[list[str] | None, typer.Option(metavar="MULTIADDR", help="As for `run`.")] = None,
+    no_mdns: Annotated[bool, typer.Option("--no-mdns", help="As for `run`.")] = False,
+    only_print: Annotated[bool, typer.Option("--print", help="Print the unit, and install nothing.")] = False,
+    folder: Folder = _UNITS,
+    as_json: Json = False,
+) -> None:
+    """Start the node now and at each boot, as you, with a watchdog. It asks sudo for what needs root."""
+    import grp
+    import pwd
+
+    from holon_node.core.addresses import typed_address
+
+    if os.geteuid() == 0 and os.environ.get("SUDO_USER", "root") != "root":
+        fix = "Run it without sudo: it asks for your password itself."
+        raise HolonError("refused", "Under sudo, the node would run as root, in another home.", fix)
+    client, cache = Client(context), os.environ.get("HOLON_CACHE")
+    options = [word for each in listen or () for word in ("--listen", str(typed_address(each)))]
+    text = systemd.unit_text(
+        python=sys.executable,
+        home=str(client.home.path),
+        user=pwd.getpwuid(os.geteuid()).pw_name,
+        groups=[each.gr_name for each in grp.getgrall() if each.gr_name in _DEVICE_GROUPS],
+        options=[*options, *["--no-mdns"] * no_mdns],
+        cache=cache and str(Path(cache).expanduser().absolute()),
+    )
+    done = {"file": str(folder / systemd.UNIT), "unit": text}
+    if only_print:
+        output.show(done, as_json, lambda _: sys.stdout.write(text))
+        return
+    _check_systemd()
+    if client.is_running() and not _succeeds("systemctl", "is-active", "--quiet", systemd.UNIT):
+        raise HolonError("refused", "A node is running in this home.", "Stop it with Ctrl-C, and try again.")
+    _as_root("tee", done["file"], given=text)
+    _as_root("systemctl", "daemon-reload")
+    _as_root("systemctl", "enable", "--quiet", systemd.UNIT)
+    _as_root("systemctl", "restart", systemd.UNIT)
+    output.show(done, as_json, lambda _: say("The node is running, and starts at each boot."))
+    output.hint("Its log: journalctl -u holon-node -f")
+
+
+@app.command(epilog=examples("service remove"))
+def remove(folder: Folder = _UNITS, as_json: Json = False) -> None:
+    """Stop the node and take its unit away. The home stays."""
+    if not (file := folder / systemd.UNIT).exists():
+        raise HolonError("unknown", f"There is no {file}.", "`holon-node service install` writes it.")
+    _check_systemd()
+    _as_root("systemctl", "disable", "--quiet", "--now", systemd.UNIT)
+    _as_root("rm", "--", str(file))
+    _as_root("systemctl", "daemon-reload")
+    output.show(
+        {"file": str(file)}, as_json, lambda _: say("The node is stopped, and no longer starts at boot.")
+    )
+
+
+def _check_systemd() -> None:
+    if not _succeeds("systemctl", "show", "--property=Version"):
+        fix = "Have your init system start `holon-node run`, and run `holon-node make-safe` when that ends."
+        raise HolonError("refused", "systemd is not running on this machine.", fix)
+
+
+def _succeeds(*command: str, given: str = "", quiet: bool = True) -> bool:
+    import subprocess
+
+    try:
+        errors = subprocess.DEVNULL if quiet else None
+        done = subprocess.run(command, input=given.encode(), stdout=subprocess.DEVNULL, stderr=errors)
+    except OSError:
+        return False
+    return done.returncode == 0
+
+
+def _as_root(*command: str, given: str = "") -> None:
+    words = (*(["sudo"] if os.geteuid() else []), *command)
+    if not _succeeds(*words, given=given, quiet=False):
+        fix = "See above, and `journalctl -u holon-node`. `service install --print` shows the unit."
+        raise HolonError("refused", f"`{' '.join(words)}` failed.", fix)
