@@ -84,4 +84,8 @@ class Transaction(View):
                 changes.setdefault(table.name, {}).update(
                     {key: None if value is None else table.encode(value) for key, value in rows.items()}
                 )
-        return changes, list(self._after.values())
+        acts = list(self._after.values())
+        # The hooks refer back to us, and that ring would keep the whole batch until the collector came.
+        self._before.clear()
+        self._after.clear()
+        return changes, acts

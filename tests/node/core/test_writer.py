@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import pytest
 import trio
 
@@ -90,3 +93,22 @@ def test_durations_read_as_people_write_them(written, seconds):
 def test_a_doubtful_duration_is_refused(written):
     with pytest.raises(ValueError, match="duration"):
         duration_ms(written)
+
+
+async def test_a_stored_batch_is_freed_without_the_garbage_collector(nursery, autojump_clock):
+    writer, batches = Writer(Store()), []
+    nursery.start_soon(writer.run)
+
+    def decide(transaction):
+        batches.append(weakref.ref(transaction))
+        transaction.put(TABLE, b"key", b"value")
+        transaction.before_commit("sign", lambda: transaction)
+        transaction.after_commit("send", lambda: transaction)
+
+    gc.disable()
+    try:
+        await writer.decide(decide)
+        await writer.decide(decide)
+        assert batches[0]() is None
+    finally:
+        gc.enable()
