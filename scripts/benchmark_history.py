@@ -20,6 +20,7 @@ from typing import Any
 
 import trio
 from benchmark import Row, interleaved
+from benchmark_subjects import written_bytes
 
 from holon_node import HolonError, attach
 from holon_node.api.handles import Node
@@ -100,10 +101,6 @@ def compared(what: str, unit: str, sizes: list[int], samples: list[list[float]])
     yield Row("  ratio", [long / short for short, long in zip(*samples, strict=True)], "", at_most=TARGET)
 
 
-def written_bytes() -> int:
-    return int(Path("/proc/self/io").read_text().split("wchar:")[1].split()[0])
-
-
 async def pruning(home: Path) -> list[Row]:
     steps_ms: list[float] = []
 
@@ -116,10 +113,10 @@ async def pruning(home: Path) -> list[Row]:
     async with open_node(Home.at(home), None) as runtime:
         holon = Node(Direct(runtime), None).holon("garden")
         await holon.apply(PRUNING)
-        more, review, before_bytes = True, Review(), written_bytes()
+        more, review, before_bytes = True, Review(), written_bytes(os.getpid())
         while more:
             more, review = await Call(runtime).decide(partial(timed, review))
-        spent_bytes = written_bytes() - before_bytes
+        spent_bytes = written_bytes(os.getpid()) - before_bytes
         (checked,) = (await holon.verify()).holons
         assert checked.problem is None
     return [

@@ -106,8 +106,8 @@ def memory_mb(pid: int, field: str) -> float:
 
 
 def written_bytes(pid: int) -> int:
-    """What it has sent to the disk, in whole pages."""
-    return _proc_number(pid, "io", "write_bytes")
+    """What it has passed to write(2). The kernel's `write_bytes` counts whole folios, of up to 2 MiB."""
+    return _proc_number(pid, "io", "wchar")
 
 
 def _proc_number(pid: int, file: str, field: str) -> int:

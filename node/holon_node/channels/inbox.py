@@ -93,14 +93,16 @@ def _refuse(
 
 
 def _acknowledge(step: Step, link: Link, sender: str, channel: bytes, *, resumed: bool) -> None:
-    """One cumulative acknowledgement for each batch, made from what that batch stored."""
+    """A cumulative acknowledgement, made from what is stored by the time that it goes."""
+    runtime, holon_id = step.runtime, step.id
 
     def send() -> None:
-        scope = Scope(step.runtime, step.runtime.view, step.id)
+        scope = Scope(runtime, runtime.view, holon_id)
         if scope.holon.hold is None:
             cursor = scope.get(CURSORS, channel) or Cursor()
             ack = Ack(channel=channel, n=cursor.n, hash=cursor.hash, resumed=resumed)
             envelope = outbox.unnumbered(scope, sender, channels.ACK, AckContent(last=cursor.last), ack)
             link.post_unnumbered(envelope, with_seat=resumed)
 
-    step.transaction.after_commit((channels.ACK, link, step.id, channel, resumed), send)
+    name = (channels.ACK, link, step.id, channel, resumed)
+    step.transaction.after_commit(name, send if resumed else partial(link.post_soon, name, send))

@@ -1,8 +1,10 @@
 """A link: the one long-lived stream to another node, with its frames, heartbeat and clocks."""
 
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+import math
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 import trio
 
@@ -18,6 +20,7 @@ from holon_protocol.expiry import Sighting
 PING_S = 10.0
 SILENCE_S = 30.0
 GREETING_S = 10.0
+SOON_S = 0.04
 
 # What a node that hosts none of our peers may use before it must dial again.
 STRANGER_FRAMES = 1024
@@ -29,6 +32,12 @@ _STRANGER_QUEUE_BYTES = 1024 * 1024
 _ROOM_BYTES = 256 * 1024
 
 log = logging.getLogger(__name__)
+
+
+@lru_cache(maxsize=256)
+def _own_addresses(advertised: tuple[str, ...], ip: str) -> tuple[str, ...]:
+    usable = dialable(advertised, told_by=ip)
+    return tuple(each for each in usable if (read := read_address(each)) and read.ip == as_ip(ip))
 
 
 class Link:
@@ -46,6 +55,8 @@ class Link:
         self._silence = trio.CancelScope(deadline=trio.current_time() + GREETING_S)
         self._queue: list[bytes] = []
         self._queued_bytes = 0
+        self._owed: dict[Hashable, Callable[[], None]] = {}
+        self._owed_by = math.inf
         self._known = False
         self._stranger_frames = 0
         self._bad_frames = 0
@@ -66,10 +77,7 @@ class Link:
     @property
     def addresses(self) -> tuple[str, ...]:
         """Those that the peer advertises on the IP that it speaks from. Any other could be a bystander's."""
-        advertised = dialable(self.hello.addresses if self.hello else (), told_by=self.ip)
-        return tuple(
-            each for each in advertised if (read := read_address(each)) and read.ip == as_ip(self.ip)
-        )
+        return _own_addresses(self.hello.addresses if self.hello else (), self.ip)
 
     def post(self, frame: frames.Frame) -> None:
         """Never waits. A peer that reads too little for the queue to stay bounded loses its link."""
@@ -84,6 +92,19 @@ class Link:
     def post_unnumbered(self, envelope: Envelope, *, with_seat: bool = True) -> None:
         seat = envelope.seat.signed if with_seat else None
         self.post(frames.Carried(signed=envelope.signed, body=envelope.body, seat=seat))
+
+    def post_soon(self, name: Hashable, post: Callable[[], None]) -> None:
+        """For an acknowledgement. By waiting it covers more, and may share a write and the peer's commit."""
+        if not self._owed:
+            self._owed_by = trio.current_time() + SOON_S
+            self._runtime.signals.fire((self, "posted"))
+        self._owed[name] = post
+
+    def _post_owed(self) -> None:
+        if trio.current_time() >= self._owed_by - (SOON_S / 2 if self._queue else 0):
+            owed, self._owed, self._owed_by = self._owed, {}, math.inf
+            for post in owed.values():
+                post()
 
     @property
     def has_room(self) -> bool:
@@ -134,8 +155,11 @@ class Link:
         """The only writer, so frames never interleave, and all that waits goes out in one write."""
         with suppress(Unreachable):
             while True:
-                while not self._queue:
-                    await self._runtime.signals.wait((self, "posted"))
+                self._post_owed()
+                if not self._queue:
+                    with trio.move_on_at(self._owed_by):
+                        await self._runtime.signals.wait((self, "posted"))
+                    continue
                 data = b"".join(self._queue)
                 self._queue.clear()
                 await self._wire.send(data)
