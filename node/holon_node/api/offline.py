@@ -16,8 +16,17 @@ from holon_node.core.operations import Call
 from holon_node.holons.parsing import parse
 from holon_node.reputation.portable import verify_receipts
 from holon_node.templates import manifests, planning
+from holon_node.workflows import timetables
 
-__all__ = ["HomeInUse", "TemplateForm", "check_config", "check_receipts", "run_offline", "shipped_templates"]
+__all__ = [
+    "HomeInUse",
+    "TemplateForm",
+    "check_config",
+    "check_receipts",
+    "preview_schedule",
+    "run_offline",
+    "shipped_templates",
+]
 
 
 def run_offline(home: Home, name: str, acting: str | None, arguments: Mapping[str, Any]) -> Any:
@@ -37,6 +46,11 @@ def run_offline(home: Home, name: str, acting: str | None, arguments: Mapping[st
 def check_config(text: str, file: str, files: dict[str, str] | None = None) -> dict[str, Any]:
     """Needs no home at all."""
     return parse(text, file, Features(FEATURES).sections, files).values
+
+
+def preview_schedule(cron: str, zone: str, start: str, count: int) -> list[str]:
+    """Nor does this."""
+    return timetables.preview(cron, zone, start, count)
 
 
 def check_receipts(texts: Sequence[str]) -> dict[str, Any]:

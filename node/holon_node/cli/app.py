@@ -19,10 +19,12 @@ from holon_node.cli import (
     plugins,
     receipts,
     reputation,
+    runs,
     secrets,
     service,
     tasks,
     templates,
+    workflows,
 )
 from holon_node.cli.options import examples
 
@@ -69,6 +71,7 @@ for _panel, _module in {
     "Holons": holons,
     "Relationships": connections,
     "Work": messages,
+    "Workflows": workflows,
     "Code and plugins": code,
     "Trust": reputation,
     "History": history,
@@ -78,6 +81,9 @@ for _panel, _module in {
     app.add_typer(_module.app)
 app.add_typer(tasks.app, name="task", rich_help_panel="Work")
 app.add_typer(attachments.app, name="attachment", rich_help_panel="Work")
+app.add_typer(workflows.groups, name="groups", rich_help_panel="Workflows")
+app.add_typer(runs.app, name="runs", rich_help_panel="Workflows")
+app.add_typer(workflows.approvals, name="approvals", rich_help_panel="Workflows")
 app.add_typer(receipts.app, name="receipt", rich_help_panel="Trust")
 app.add_typer(harm.app, name="harm", rich_help_panel="Trust")
 app.add_typer(plugins.app, name="plugin", rich_help_panel="Code and plugins")

@@ -74,9 +74,26 @@ def why(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Print the chain of causes that ends in an event."""
+    """Print what led to an event, what came of it, and why each group did or did not run for it."""
     client = Client(context, acting)
-    output.show(client.call("why", seq=seq), as_json, lambda chain: _say_chain(client, chain))
+    output.show(client.call("story", seq=seq), as_json, lambda story: _say_story(client, story))
+
+
+def _say_story(client: Client, story: Any) -> None:
+    _say_chain(client, story["causes"])
+    if story["consequences"]:
+        say(f"{'':>5}  it led to:", output.DIM)
+    for event in story["consequences"]:
+        wording.say_event(event)
+    if story["searched_to"]:
+        say(f"More may have followed after event {story['searched_to']}.", output.DIM)
+    if story["groups"]:
+        say()
+        rows = (
+            (each["group"], each["outcome"], each["reason"] or f"holon-node runs show {each['run']}")
+            for each in story["groups"]
+        )
+        output.table(("GROUP", "OUTCOME", "DETAIL"), rows, "")
 
 
 def _say_chain(client: Client, chain: Any) -> None:
@@ -91,7 +108,7 @@ def _say_chain(client: Client, chain: Any) -> None:
             there = f", event {cause['their_event']} there" if cause["their_event"] else ""
             say(f"{'':>5}  envelope {cause['envelope'][:12]} from {cause['holon']}{there}:", output.DIM)
         elif not cause:
-            say(f"{'':>5}  the {event['source']} began it:", output.DIM)
+            say(f"{'':>5}  the {event['source'].replace(':', ' ')} began it:", output.DIM)
         wording.say_event(event)
 
 

@@ -45,6 +45,12 @@ def duration(help: str) -> Any:
     return typer.Option(metavar="DURATION", parser=_check_duration, help=help)
 
 
+def inherited(context: typer.Context, acting: str | None, as_json: bool) -> tuple[str | None, bool]:
+    """`runs` takes --as and --json itself, so they may stand on either side of `show`."""
+    above = context.parent.params if context.parent else {}
+    return acting or above.get("acting"), as_json or bool(above.get("as_json"))
+
+
 def read_json(text: str | None, name: str) -> Any:
     """JSON as typed, or `@FILE`, since the system limits one argument to 128 KiB."""
     if text is None:
@@ -64,6 +70,7 @@ _holons = _completer("status", lambda status: (each["name"] for each in status["
 _peers = _completer("peers", lambda peers: (each["name"] for each in peers), all=True)
 _requests = _completer("requests", lambda requests: (each["name"] for each in requests))
 _plugins = _completer("plugin.list", lambda plugins: (each["name"] for each in plugins))
+_groups = _completer("group.list", lambda groups: (each["name"] for each in groups))
 _tasks = _completer("task.list", lambda page: (each["id"] for each in page["tasks"]), open=True)
 
 As = Annotated[
@@ -76,6 +83,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Peer = Annotated[str, typer.Argument(metavar="PEER", autocompletion=_peers, help="A name or an id.")]
 Requester = Annotated[str, typer.Argument(metavar="PEER", autocompletion=_requests, help="A name or an id.")]
 TaskId = Annotated[str, typer.Argument(metavar="ID", autocompletion=_tasks, help="A task's id, or its end.")]
+Group = Annotated[str, typer.Argument(metavar="GROUP", autocompletion=_groups)]
 Plugin = Annotated[str, typer.Argument(metavar="PLUGIN", autocompletion=_plugins)]
 Allow = Annotated[
     list[str] | None,

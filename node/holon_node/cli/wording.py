@@ -85,6 +85,8 @@ def say_event(event: Any, length: int = 200) -> None:
         data = {key: value for key, value in data.items() if key not in _OMITTED and value not in (0, [])}
         if "files" in data and event["type"].startswith(("message.", "task.", "attachment.")):
             data["files"] = files(data["files"])
+    elif event["type"].startswith("run.") and "text" in data and event["type"] != "run.answered":
+        data = {key: data[key] for key in ("text", "track") if key in data}  # the text names the rest
     elif event["type"] == "config.changed":
         data = {"keys": output.listed(change["key"] for change in data["changes"])}
     parts += [brief(data[key], length) for key in _LEADING if data.get(key) not in (None, "")]

@@ -5,10 +5,10 @@ from holon_node.connections import acquaintances, handshake, listing, parting, p
 from holon_node.connections.peers import Asking, Peer
 from holon_node.connections.policy import POLICY
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.grants import Permissions
+from holon_node.core.grants import Permissions, permits
 from holon_node.core.operations import command
 from holon_node.core.reports import Reference
-from holon_node.core.steps import Scope, Step
+from holon_node.core.steps import OWNER, Scope, Step
 from holon_protocol.connections import State
 
 
@@ -19,18 +19,31 @@ def approve(step: Step, peer: Reference, *, allow: Permissions | None = None) ->
     waiting = _waiting(step, peer)
     handshake.check_room(step, waiting)
     allowed = tuple(POLICY.of(step).allow if allow is None else allow)
+    by_policy = step.source != OWNER
+    if by_policy and (extra := _beyond_policy(step, allowed)):
+        fix = "The owner can add it to `allow` under [connections]."
+        raise HolonError("refused", f"Code may not give a peer the permission {extra}.", fix)
     if waiting.state is State.PENDING:
-        return listing.report(step, handshake.accept(step, waiting, allowed, "owner"))
+        return listing.report(
+            step, handshake.accept(step, waiting, allowed, "policy" if by_policy else "owner")
+        )
     acquaintance = acquaintances.get(step, waiting.id)
     assert acquaintance is not None
     node, addresses = acquaintance.card.seat.node, acquaintance.addresses
-    return listing.report(step, handshake.ask(step, waiting, node, addresses, Asking(allowed=allowed)))
+    return listing.report(
+        step, handshake.ask(step, waiting, node, addresses, Asking(allowed=allowed, by_policy=by_policy))
+    )
 
 
 @command("decline")
 def decline(step: Step, peer: Reference, *, block: bool = False) -> listing.Peer:
     """Turns down a request or an introduction. With `block`, it cannot ask again."""
     return listing.report(step, parting.turn_away(step, _waiting(step, peer), block=block))
+
+
+def _beyond_policy(scope: Scope, allowed: tuple[str, ...]) -> str | None:
+    usual = POLICY.of(scope).allow
+    return next((each for each in allowed if not permits(usual, *each.split(":", 1))), None)
 
 
 def _waiting(scope: Scope, reference: str) -> Peer:

@@ -68,6 +68,7 @@ class Caller:
     holder: str | None = None  # a plugin's name; a denial then leaves a request for the owner
     effect: Effect = "once"  # the most that it has declared
     around_once: AroundOnce | None = None
+    around_saved: AroundOnce | None = None  # the same, for each read and change of `saved`
     takes_timers: bool = False  # it has a handler for them
     allowance: Allowance = field(default_factory=Allowance)
     sockets: Sockets | None = None

@@ -3,6 +3,7 @@
 import inspect
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from holon_node.core.errors import HolonError
@@ -76,7 +77,10 @@ def host_for(caller: Caller, call_plugin: CallPlugin) -> Host:
 
 async def _dispatch(caller: Caller, call_plugin: CallPlugin, name: str, arguments: dict[str, Any]) -> Any:
     if (found := CAPABILITIES.get(name)) is not None:
-        return await found.answer(caller, **found.check(_named(found, arguments)))
+        act = partial(found.answer, caller, **(checked := found.check(_named(found, arguments))))
+        if caller.around_saved is not None and found in saved.CAPABILITIES:
+            return await caller.around_saved(name, checked, act)
+        return await act()
     if name in EXPOSED:
         operation = caller.call.runtime.features.operations[name]
         return await operate(caller, operation, _named(operation, arguments))

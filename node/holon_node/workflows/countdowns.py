@@ -37,6 +37,11 @@ class Countdown(Value):
         return scope.time_ms + max(self.left_ms(scope), 0)
 
 
+def steadied(old_ms: int | None, due_ms: int | None) -> int | None:
+    """Two clocks never agree to the millisecond, and that is not worth a commit."""
+    return old_ms if old_ms is not None and due_ms is not None and abs(old_ms - due_ms) <= 5 else due_ms
+
+
 def is_running(scope: Scope, countdown: Countdown | None) -> bool:
     return countdown is not None and countdown.left_ms(scope) > 0
 

@@ -9,33 +9,23 @@ from holon_node.core import history
 from holon_node.core.durations import clean_duration, duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.steps import Entry, Step
-from holon_node.core.timers import move_timer
-from holon_node.workflows import agenda, conditions, duties, groups, records, variables, waits
+from holon_node.workflows import agenda, conditions, duties, groups, keeping, records, variables, waits
 from holon_node.workflows.agenda import Agenda, Job
-from holon_node.workflows.countdowns import Countdown
+from holon_node.workflows.countdowns import Countdown, is_running
 from holon_node.workflows.kinds import Done, Failed, Opening, Suspended
 from holon_node.workflows.records import OPEN, Fault, Memo, Progress, Run, TrackState, Wait
 from holon_node.workflows.section import section_in
 from holon_node.workflows.settings import Track
-from holon_node.workflows.subscriptions import Subscription
 from holon_protocol.tasks import State
+from holon_protocol.values import check_data
 
-TIMER = "run"
 TURNS = 10_000  # tracks that one run may begin
 GRACE_MS = 3_600_000  # for which an interrupted run keeps its requester waiting
 OUTPUT_CHARACTERS = 2000
 
-_JITTER_MS = 5  # two clocks never agree to the millisecond, and that is not worth a commit
-_LONGEST_RETRY_MS = 3_600_000
+_HOUR_MS = 3_600_000
 _SHOWN_BYTES = 1024  # a larger value stays out of the history
 _SETTLED = ("done", "skipped", "failed")
-
-
-def subscriptions(run: Run) -> list[Subscription]:
-    if run.state not in OPEN:
-        return []
-    awaited = (waits.subscription(each.wait) for each in run.tracks.values() if each.wait)
-    return [*filter(None, awaited), *(Subscription(task=each, where={}) for each in run.duties)]
 
 
 class Course:
@@ -158,12 +148,14 @@ class Course:
             else:
                 note = f"It was not retried, since {calls[-1].name} may have acted before it failed."
                 fault = fault.changed(message=f"{fault.message} {note}")
-        self.log("track_failed", event=failed.event, track=name, kind=fault.kind, text=fault.message)
+        if again or len(self.run.tracks) > 1 or failed.event:  # else the run's own end says it all
+            self.log("track_failed", event=failed.event, track=name, kind=fault.kind, text=fault.message)
+        records.clear(self.step, records.RECALLS, records.track_key(self.run.id, name))
         self._leave(name, "failed")
         self.set(name, fault=fault)
         if again and (self.run.fault is None or name in self.graph.apart):
             first_ms = duration_ms(track.retry_after)
-            delay_ms = max(first_ms, min(first_ms << progress.attempt - 1, _LONGEST_RETRY_MS))
+            delay_ms = max(first_ms, min(first_ms << progress.attempt - 1, _HOUR_MS))
             text = f"attempt {progress.attempt + 1}, after {clean_duration(delay_ms / 1000)}"
             wait = Wait(what="retry", text=text, countdown=Countdown.start(self.step, delay_ms))
             self.set(name, state="waiting", wait=wait, attempt=progress.attempt + 1)
@@ -211,7 +203,7 @@ class Course:
         if self.run.state in OPEN:
             self._begin_ready()
             self._take_stock()
-        self._save()
+        self.run = keeping.keep(self.step, self.run)
 
     def _open_next(self) -> bool:
         if self.run.fault is not None:
@@ -264,7 +256,9 @@ class Course:
             return
         timeout_ms = duration_ms(track.timeout) if track.timeout else waits.USUAL_TIMEOUT_MS
         # The answer to what the track before it sent may be here already.
-        heard = min((self.run.tracks[each].heard for each in self.graph.before.get(name, ())), default=0)
+        heard = min(
+            filter(None, (self.run.tracks[each].heard for each in self.graph.before.get(name, ()))), default=0
+        )
         after = max(heard, self.run.tracks[name].heard, self.run.event)
         try:
             values = variables.for_conditions(self.step, self.run)
@@ -311,7 +305,7 @@ class Course:
         else:
             where = f" in {run.fault.track}" if run.fault.track else ""
             text = f"Run {run.id} of {run.group} failed{where}: {run.fault.message}"
-            self._end("failed", alert=run.fault.kind != "declined", kind=run.fault.kind, text=text)
+            self._end("failed", alert=self._is_news(run.fault), kind=run.fault.kind, text=text)
 
     def _leave_to_a_person(self, progress: Progress) -> None:
         if self.run.state != "interrupted" and progress.fault is not None:
@@ -339,43 +333,20 @@ class Course:
         self.log(state, **data)
         if (fault := self.run.fault) is not None:
             for task_id in self.run.duties:
-                duties.give_up(self.acting(), task_id, fault.message)
-        if self.group.rest is not None and (standing := groups.get(self.step, self.run.group)):
-            groups.save(
-                self.step, standing.changed(rest=Countdown.start(self.step, duration_ms(self.group.rest)))
-            )
+                duties.give_up(self.acting(), task_id, duties.excuse(fault))
 
-    def _save(self) -> None:
-        step, run = self.step, self.run
-        old = records.get(step, run.id)
-        due_ms = _next_due_ms(step, run) if run.state in OPEN else None
-        old_ms = old.timer_ms if old else None
-        if old_ms is not None and due_ms is not None and abs(old_ms - due_ms) <= _JITTER_MS:
-            due_ms = old_ms
-        move_timer(step, TIMER, str(run.id), old_ms, due_ms)
-        self.change(timer_ms=due_ms)
-        records.save(step, self.run)
-        if subscriptions(run) != (subscriptions(old) if old else []):
-            agenda.stir(step, run.id, anew=True)
-        if old is not None and old.state != run.state and run.state != "running":
-            agenda.stir(step, run.group)
-
-
-def _next_due_ms(step: Step, run: Run) -> int | None:
-    waiting = [each.wait for each in run.tracks.values() if each.wait]
-    countdowns = [run.limit, run.grace, *(each.limit for each in run.tracks.values())]
-    countdowns += [each.countdown for each in waiting]
-    times = [each.due_ms(step) for each in countdowns if each] + [
-        each.at_ms for each in waiting if each.at_ms
-    ]
-    return min(times, default=None)
+    def _is_news(self, fault: Fault) -> bool:
+        """The owner hears of a group's failures once an hour, so that a bad day is not a thousand alerts."""
+        standing = groups.get(self.step, self.run.group)
+        if fault.kind == "declined" or (standing and is_running(self.step, standing.failing)):
+            return False
+        if standing is not None:
+            groups.save(self.step, standing.changed(failing=Countdown.start(self.step, _HOUR_MS)))
+        return True
 
 
 def _shown(value: Any) -> Any:
-    return value if len(to_json(value)) <= _SHOWN_BYTES else None
-
-
-def time_is_up(step: Step, run_id: str) -> None:
-    if (run := records.get(step, int(run_id))) is not None:
-        records.save(step, run.changed(timer_ms=None))
-        agenda.stir(step, run.id)
+    try:
+        return check_data(value, depth=1) if len(to_json(value)) <= _SHOWN_BYTES else None
+    except ValueError:  # an event that a wait ended with can nest too deeply to lie inside another
+        return None

@@ -11,12 +11,18 @@ from holon_node.core.steps import Scope, Step
 from holon_node.tasks import records as tasks
 from holon_node.tasks import requesting, serving, working
 from holon_node.workflows import conditions, groups
-from holon_node.workflows.records import Run
+from holon_node.workflows.records import Fault, Run
 from holon_node.workflows.settings import Group
 from holon_node.workflows.subscriptions import Seen
 from holon_protocol.tasks import OPEN, Side, State
 
 _CALLED_OFF = (State.CANCELLED, State.WITHDRAWN, State.EXPIRED)
+_EXCUSES = {
+    "cancelled": "the worker's owner cancelled the work",
+    "declined": "an approval that the work needed was declined",
+    "interrupted": "the work was interrupted, and it is not safe to do again",
+    "timeout": "the work took too long",
+}
 
 
 def is_offer_for(group: Group, event: Seen) -> bool:
@@ -62,6 +68,13 @@ def deliver(step: Step, task_id: str, result: Any) -> None:
     if state_of(step, task_id) is State.ACCEPTED:
         working.complete.within(step, {"id": task_id, "result": result})
     give_up(step, task_id, "no track of this holon's took the offer")
+
+
+def excuse(fault: Fault) -> str:
+    """For the requester. What the code raised is meant for it, and our grants, files and peers are not."""
+    if fault.kind == "exception" and not fault.message.startswith("holon."):
+        return fault.message
+    return _EXCUSES.get(fault.kind, f"the work failed ({fault.kind})")
 
 
 def give_up(step: Step, task_id: str, text: str) -> None:

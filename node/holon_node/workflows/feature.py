@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from holon_node.core.features import Feature
 from holon_node.workflows import (
     approving,
-    course,
     duties,
     following,
     groups,
+    keeping,
+    pinning,
     records,
     runaways,
     showing,
@@ -35,10 +36,11 @@ def workflows(*more_kinds: TrackKind, needs: Sequence[Needs] = ()) -> Feature:
         tables=(*groups.TABLES, *records.TABLES, *runaways.TABLES),
         sections=(groups_section((code_kind(needs), WAIT, *more_kinds)), SETTINGS, OWN_SETTINGS),
         event_families=("run", "group", "schedule"),
-        timers={groups.TIMER: groups.time_is_up, course.TIMER: course.time_is_up},
+        timers={groups.TIMER: groups.time_is_up, keeping.TIMER: keeping.time_is_up},
         reactions={"config.changed": groups.reconfigure},
         admissions=(duties.check_served,),
-        pins=(following.pins,),
+        pins=(pinning.pins,),
+        needs=(pinning.is_awaited,),
         services=(following.run_followers, following.watch_clock, working.run_jobs),
         checks=(showing.check_workflows,),
     )

@@ -10,10 +10,9 @@ import trio
 from holon_node.core import history
 from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call
-from holon_node.core.pins import Pinned
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Entry, Scope, Step
-from holon_node.workflows import attending, course, groups, records, taking
+from holon_node.workflows import attending, groups, keeping, records, skipping, taking
 from holon_node.workflows.agenda import Agenda, Desk
 from holon_node.workflows.faulting import guarded
 from holon_node.workflows.journal import RETRY_S, insist
@@ -118,7 +117,7 @@ def _look(step: Step, listener: Listener, position: int) -> tuple[bool, Sequence
     if isinstance(listener, int):
         guarded(step, listener, partial(attending.attend, step, listener, position))
         run = records.get(step, listener)
-        return True, course.subscriptions(run) if run else ()
+        return True, keeping.subscriptions(run) if run else ()
     try:
         caught_up = step.transaction.attempt(partial(taking.take, step, listener, position))
     except Exception:  # the other groups go on, and this one is tried again when it is next stirred
@@ -147,25 +146,10 @@ def would_wake(scope: Scope, entry: Entry, source: str = NODE) -> bool:
 def _is_awake(scope: Scope, name: str) -> bool:
     if (standing := groups.get(scope, name)) is None or standing.paused:
         return False
-    return not taking.is_resting(scope, standing, groups.definition(scope, standing.definition))
+    return not skipping.is_resting(scope, standing, groups.definition(scope, standing.definition))
 
 
 def position_of(scope: Scope, listener: Listener) -> int:
     """It wants no event between its stored cursor and this one."""
     desk = scope.runtime.part(Agenda).desks.get(scope.id)
     return desk.position(listener) if desk and listener in desk.router.listeners else 0
-
-
-def pins(scope: Scope) -> Pinned:
-    cursors = [
-        each.cursor if each.eras else max(each.cursor, position_of(scope, each.name))
-        for each in groups.every(scope)
-    ]
-    events: set[int] = set()
-    for run in (records.find(scope, each) for each in records.open_ids(scope)):
-        events |= {run.event, run.id, run.last_event}
-        waits = (each.wait for each in run.tracks.values() if each.wait and each.wait.event)
-        cursors += [max(each.after, position_of(scope, run.id)) for each in waits]
-        # A wait that follows one of these will look back to when it began.
-        cursors += [each.heard for each in run.tracks.values() if each.state == "running"]
-    return Pinned(after=min(cursors, default=None), events=events)

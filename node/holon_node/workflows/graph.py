@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING
@@ -14,10 +14,12 @@ from holon_node.workflows.strictness import suggest
 if TYPE_CHECKING:
     from holon_node.workflows.settings import Group, Track
 
+GIVEN = ("event", "offer")  # what a path may start with, besides a track's name
+
 
 def tracks_named(paths: Iterable[str]) -> list[str]:
     """`look.moisture` names the track `look`."""
-    return [name for name in dict.fromkeys(path.partition(".")[0] for path in paths) if name != "event"]
+    return [name for name in dict.fromkeys(path.partition(".")[0] for path in paths) if name not in GIVEN]
 
 
 class Graph:
@@ -62,7 +64,9 @@ class Graph:
         """Each stage relies on the one before it."""
         return list(self._misnamed()) or list(self._cycle()) or list(self._misplaced())
 
-    def unreadable(self, track: Track, paths: Iterable[str], *, own: bool = False) -> Iterator[str]:
+    def unreadable(self, track: Track, paths: Collection[str], *, own: bool = False) -> Iterator[str]:
+        if not self._group.serves and any(path.partition(".")[0] == "offer" for path in paths):
+            yield "only a group that `serves` a domain has an offer"
         for name in tracks_named(paths):
             if name not in self.tracks:
                 yield self._unknown(name)

@@ -11,7 +11,7 @@ from holon_node.core.tables import Table, bytes_table, table_of
 from holon_node.core.timers import move_timer
 from holon_node.sandbox.capabilities import saved
 from holon_node.workflows import agenda, records, section
-from holon_node.workflows.countdowns import Countdown
+from holon_node.workflows.countdowns import Countdown, clock_is_set
 from holon_node.workflows.settings import Group
 from holon_node.workflows.strictness import suggest
 from holon_protocol.encoding import digest
@@ -24,7 +24,7 @@ _PARSED = 1024
 
 
 class Era(Value):
-    """Events up to `until` that still wait were meant for an earlier subscription, and run under it."""
+    """Events up to `until` that still wait came under an earlier subscription, which must want them too."""
 
     until: int
     definition: bytes
@@ -41,6 +41,8 @@ class Standing(Value):
     minute: Countdown | None = None
     minute_runs: int = 0
     quiet: Countdown | None = None  # the owner has just been told of a runaway
+    failing: Countdown | None = None  # or of a failed run
+    skip_to: int = 0  # the owner had it skip what waited up to this event
     zone: str = "UTC"
     interval: Countdown | None = None
     calendar_ms: int | None = None  # every scheduled time up to this one has been dealt with
@@ -140,6 +142,8 @@ def _define(step: Step, name: str, key: bytes, seq: int, zone: str) -> None:
             new = new.changed(interval=None, calendar_ms=None)
         elif zone != old.zone:
             new = new.changed(calendar_ms=None)
+    if new.calendar_ms is None and definition(step, key).schedule and clock_is_set(step):
+        new = new.changed(calendar_ms=step.time_ms)  # a time between now and the node's start is missed
     if len(new.eras) > ERAS:
         problem = f"What wakes {name} has changed {ERAS} times since it last caught up."
         raise HolonError("refused", problem, "Start the node and resume the group, or rename it.")

@@ -4,6 +4,7 @@ It reports only what is certain from the text. The sandbox checks every call aga
 """
 
 import ast
+import sys
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
@@ -31,6 +32,8 @@ def problems(source: str, granted: Collection[str], needs: Sequence[Needs] = ())
             compile(source, "<track>", "exec", dont_inherit=True)  # finds a stray `return`, too
     except SyntaxError as error:
         hint = ". A track's value is its last expression" if "'return' outside" in error.msg else ""
+        if "f-string" in error.msg and sys.version_info < (3, 12):
+            hint = ". Inside an f-string, use the other kind of quote"
         yield f"syntax error in line {error.lineno or 1} of the code: {error.msg}{hint}"
         return
     except (ValueError, RecursionError, MemoryError):

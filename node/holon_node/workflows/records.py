@@ -21,7 +21,8 @@ RunState = Literal["running", "queued", "waiting", "interrupted", "completed", "
 TrackState = Literal[
     "pending", "ready", "running", "waiting", "done", "skipped", "failed", "interrupted", "stopped"
 ]
-OPEN = ("running", "queued", "waiting", "interrupted")
+UNDER_WAY: tuple[RunState, ...] = ("running", "queued", "waiting")
+OPEN = (*UNDER_WAY, "interrupted")
 
 RunId = Annotated[int, Field(ge=1, lt=2**63, description="The number of its run.started event")]
 
@@ -106,6 +107,14 @@ class OnceCall(Value):
     harmless: bool = False  # it failed, and is known to have done nothing
 
 
+class Recalled(Value):
+    """One change of `saved` by a track, after the reads that came before it."""
+
+    fingerprints: Items[bytes] = ()
+    results: Items[bytes] = ()  # JSON
+    whole: bool = True  # False if there was too much to keep
+
+
 class Memo(Value):
     """How far a track has come. Its journal goes on from here."""
 
@@ -117,11 +126,12 @@ class Memo(Value):
 RUNS = table_of("runs", Run)
 VALUES = bytes_table("run_values")
 CALLS = table_of("run_calls", OnceCall)
+RECALLS = table_of("run_recalls", Recalled)
 MEMOS = table_of("run_memos", Memo)
 OPEN_INDEX = bytes_table("open_runs")  # by group, state and id
 ENDED_INDEX = bytes_table("ended_runs")  # by whether it completed, and its last event
 COUNTS = number_table("run_counts")
-TABLES: tuple[Table[Any], ...] = (RUNS, VALUES, CALLS, MEMOS, OPEN_INDEX, ENDED_INDEX, COUNTS)
+TABLES: tuple[Table[Any], ...] = (RUNS, VALUES, CALLS, RECALLS, MEMOS, OPEN_INDEX, ENDED_INDEX, COUNTS)
 
 
 def get(scope: Scope, run_id: int) -> Run | None:
@@ -159,6 +169,7 @@ def start_journal(step: Step, run_id: int, track: str, memo: Memo | None = None)
     """Forgets the track's calls, so that it makes them anew."""
     key = track_key(run_id, track)
     clear(step, CALLS, key)
+    clear(step, RECALLS, key)
     if memo is not None or step.get(MEMOS, key) is not None:
         step.put(MEMOS, key, memo)
 
@@ -215,6 +226,5 @@ def save(step: Step, run: Run) -> None:
         _, oldest = next(step.scan(ENDED_INDEX, _listing(run)[2]))
         _list(step, find(step, int.from_bytes(oldest)), -1)
         step.put(RUNS, oldest, None)
-        clear(step, VALUES, oldest)
-        clear(step, CALLS, oldest)
-        clear(step, MEMOS, oldest)
+        for table in (VALUES, CALLS, RECALLS, MEMOS):
+            clear(step, table, oldest)

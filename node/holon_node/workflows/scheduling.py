@@ -43,8 +43,12 @@ def tick(step: Step, standing: Standing, schedule: Schedule) -> Standing:
     times = takewhile(lambda each: each <= now_ms, schedule.times_ms(standing.zone, done_ms))
     if is_held_up(standing) or not (passed := list(islice(times, _COUNTED))):
         return standing
-    recent_ms = next(schedule.times_ms(standing.zone, max(done_ms, now_ms - LATE_MS)), now_ms + 1)
-    due_ms = recent_ms if recent_ms <= now_ms else passed[-1]
+    due_ms, back_ms = passed[-1], LATE_MS
+    while len(passed) == _COUNTED:  # too many to go through, so look back from now, ever further
+        recent = takewhile(lambda each: each <= now_ms, schedule.times_ms(standing.zone, now_ms - back_ms))
+        if due_ms := max(recent, default=0):
+            break
+        back_ms *= 2
     return _announce(step, standing.changed(calendar_ms=now_ms), schedule, due_ms, len(passed))
 
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, ValidationInfo, create_model, model_validator
 
 from holon_node.core.config import Section, Settings
+from holon_node.core.errors import quoted
 from holon_node.core.problems import Problem
 from holon_node.core.steps import Scope
-from holon_node.workflows import conditions
 from holon_node.workflows.kinds import TrackKind
 from holon_node.workflows.settings import GROUPS, TRACKS, Group, Track, check_name
 from holon_node.workflows.strictness import refuse
@@ -45,6 +45,20 @@ def groups_section(kinds: Sequence[TrackKind]) -> GroupsSection:
             return self
 
     class AnyGroup(Group):
+        @model_validator(mode="before")
+        @classmethod
+        def _lists_its_tracks(cls, given: Any) -> Any:
+            if isinstance(given, dict) and not isinstance(given.get("tracks"), list):
+                refuse(
+                    [
+                        Problem(
+                            ("tracks",),
+                            "put each track under its own [[groups.NAME.tracks]], in double brackets",
+                        )
+                    ]
+                )
+            return given
+
         @model_validator(mode="after")
         def _is_sound(self, info: ValidationInfo) -> Self:
             if info.context is not None:  # what is read back from the store has been through this
@@ -75,8 +89,8 @@ def _filled(track: Any, files: dict[str, str]) -> Any:
     if "code" in track:
         refuse([Problem(("file",), "give code or file, not both")])
     if file not in files:
-        fix = "Put it beside a holon.toml and `holon-node apply` that, or pass its text in `files`"
-        refuse([Problem(("file",), f"this file did not come with the configuration. {fix}")])
+        fix = "Put it in the folder of holon.toml, or below it; through the API, pass its text in `files`"
+        refuse([Problem(("file",), f"there is no file {quoted(file)}. {fix}")])
     return {**track, "code": files[file]}
 
 
@@ -85,7 +99,7 @@ def _problems(group: Group) -> Iterator[Problem]:
         yield Problem((), 'nothing would wake this group. Give it `on = "TYPE"`, `schedule` or `serves`')
     if group.judge and not group.serves:
         yield Problem(("judge",), "only a group that `serves` a domain has offers to judge")
-    if any(conditions.references(each.where) for each in group.on):
+    if any(each.references() for each in group.on):
         yield Problem(("on",), "same_as is only for the event of a wait")
 
 

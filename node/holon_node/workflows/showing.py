@@ -13,12 +13,12 @@ from holon_node.core.operations import query
 from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.workflows import following, groups, records, scheduling, taking
+from holon_node.workflows import following, groups, records, scheduling, skipping, taking
 from holon_node.workflows.countdowns import clock_is_set
 from holon_node.workflows.groups import Standing
 from holon_node.workflows.records import OPEN, RunId, RunState, TrackState
 from holon_node.workflows.settings import Name
-from holon_node.workflows.subscriptions import candidates
+from holon_node.workflows.subscriptions import candidates, wants
 
 COUNTED = 1000  # events looked at for a group's backlog
 
@@ -75,14 +75,14 @@ def group_report(scope: Scope, standing: Standing) -> Group:
     wanted = group.subscriptions(name)
     later = islice(candidates(scope, cursor, wanted), COUNTED)
     obstacle = taking.held_up_by(scope, standing, group)
-    calm = "resting" if taking.is_resting(scope, standing, group) else "idle"
+    calm = "resting" if skipping.is_resting(scope, standing, group) else "idle"
     next_ms = scheduling.next_ms(scope, standing, group.schedule)
     return Group.model_validate(
         {
             "name": name,
             "state": "paused" if standing.paused else "limited" if obstacle == "rate" else obstacle or calm,
             "cursor": cursor,
-            "backlog": sum(1 for _, each in later if each and taking.wants(scope, name, wanted, each)),
+            "backlog": sum(1 for _, each in later if each and wants(scope, name, wanted, each)),
             "open_runs": records.open_count(scope, name),
             "skipped": standing.skipped,
             "next_time": None if next_ms is None else as_time(next_ms),
@@ -165,7 +165,7 @@ def check_workflows(runtime: Runtime) -> Iterator[Finding]:
         for standing in groups.every(scope):
             schedule = groups.definition(scope, standing.definition).schedule
             if standing.paused:
-                text = f"{holon.name}: {standing.name} is paused, and the history is kept for it."
+                text = f"{holon.name}: {standing.name} is paused, and its events pile up."
                 yield Finding(
                     level="warning", text=text, fix=f"Run `holon-node groups resume {standing.name}`."
                 )

@@ -31,8 +31,11 @@ def pause(step: Step, name: Name) -> showing.Group:
 
 
 @command("group.resume", offline=True)
-def resume(step: Step, name: Name) -> showing.Group:
-    """Takes up the events that waited, in order."""
+def resume(step: Step, name: Name, *, skip: bool = False) -> showing.Group:
+    """Takes up the events that waited, in order, or with `skip` passes over them."""
+    if skip:
+        groups.save(step, groups.find(step, name).changed(skip_to=history.head(step).seq))
+        agenda.stir(step, name)
     return _set_paused(step, name, False)
 
 

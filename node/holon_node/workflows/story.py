@@ -10,9 +10,10 @@ from holon_node.core.events import Event, causes_of, event_at
 from holon_node.core.operations import query
 from holon_node.core.reports import Report
 from holon_node.core.steps import Scope
-from holon_node.workflows import following, groups, showing, taking
+from holon_node.core.tables import number_key
+from holon_node.workflows import following, groups, records, showing
 from holon_node.workflows.groups import STRETCHES, Standing
-from holon_node.workflows.subscriptions import Seen, candidates, seen_at
+from holon_node.workflows.subscriptions import Seen, candidates, seen_at, wants
 from holon_protocol.values import Ordinal
 
 CONSEQUENCES = 200
@@ -50,13 +51,17 @@ def story(scope: Scope, seq: Ordinal) -> Story:
         if error.code == "storage":
             raise
     event = seen_at(scope, seq)
-    assert event is not None
+    assert event is not None  # it has just been read
     found, searched_to = _consequences(scope, event)
     started = (each for each in found if each.type == "run.started" and each.cause["event"] == seq)
     reactions = {
         each.data["group"]: Reaction(group=each.data["group"], outcome="ran", reason="", run=each.seq)
         for each in started
     }
+    if searched_to is not None:
+        later = (each for _, each in scope.scan(records.RUNS, after=number_key(searched_to)))
+        for run in (each for each in islice(later, SEARCHED) if each.event == seq):
+            reactions[run.group] = Reaction(group=run.group, outcome="ran", reason="", run=run.id)
     for standing in groups.every(scope):
         reactions.setdefault(standing.name, _reaction(scope, standing, event))
     return Story(
@@ -98,7 +103,7 @@ def _reaction(scope: Scope, standing: Standing, event: Seen) -> Reaction:
     if era is None and event.seq <= standing.since:
         reason = f"its subscription dates from event {standing.since}"
         return Reaction(group=name, outcome="ignored", reason=reason)
-    if not taking.wants(scope, name, wanted, event):
+    if not wants(scope, name, wanted, event):
         misses = dict.fromkeys(each.miss(scope, event) or "it is about its own run" for each in wanted)
         return Reaction(group=name, outcome="ignored", reason="; ".join(misses))
     if event.seq > max(standing.cursor, following.position_of(scope, name)):

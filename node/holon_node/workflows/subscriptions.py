@@ -33,6 +33,10 @@ class Seen(NamedTuple):
     data: dict[str, Any]
 
 
+class SameAs(Strict):
+    same_as: Annotated[str, Field(max_length=200)]
+
+
 class Subscription(Strict):
     type: Pattern | None = None
     stream: Label | None = None
@@ -45,6 +49,10 @@ class Subscription(Strict):
         if not (self.type or self.stream or self.source or self.task):
             raise ValueError('name a type, a stream or a source; type = "*" takes every event')
         return self
+
+    def references(self) -> list[str]:
+        """The values of a run that it names."""
+        return conditions.references(self.where)
 
     def may_match(self, event: Seen) -> bool:
         """All but the source, which can need the store."""
@@ -82,7 +90,31 @@ class Subscription(Strict):
         return [each.id for each in peers.matching(scope, self.source)] == [source]
 
 
+class Awaited(Subscription):
+    """In a wait, `task = { same_as = "offer.id" }` names the task too."""
+
+    task: Label | SameAs | None = None  # type: ignore[assignment]
+
+    def references(self) -> list[str]:
+        return super().references() + ([self.task.same_as] if isinstance(self.task, SameAs) else [])
+
+    def bound(self, values: dict[str, Any]) -> Subscription:
+        """Raises KeyError with a reference that has no value."""
+        task = self.task
+        if isinstance(task, SameAs):
+            if not isinstance(found := conditions.at(values, task.same_as), str) or not 0 < len(found) <= 64:
+                raise KeyError(task.same_as)
+            task = found
+        where = conditions.bound(self.where, values)
+        return Subscription.model_construct(**{**dict(self), "task": task, "where": where})
+
+
 _ABOUT_RUNS = "events about runs must be asked for by type or stream, and run.skipped wakes nothing"
+
+
+def wants(scope: Scope, group: str, subscriptions: Sequence[Subscription], event: Seen) -> bool:
+    is_own = event.type.startswith("run.") and event.data.get("group") == group
+    return not is_own and any(each.matches(scope, event) for each in subscriptions)
 
 
 def seen_at(scope: Scope, seq: int) -> Seen | None:

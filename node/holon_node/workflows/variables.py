@@ -16,20 +16,28 @@ def event_data(scope: Scope, seq: int) -> dict[str, Any]:
 
 
 def for_conditions(scope: Scope, run: Run) -> dict[str, Any]:
-    return {**records.values(scope, run.id), "event": event_data(scope, run.event)}
+    return {
+        **records.values(scope, run.id),
+        "event": event_data(scope, run.event),
+        "offer": _offer(scope, run),
+    }
 
 
 def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any]:
     progress = run.tracks[name]
-    offer = None if run.task is None else showing.report(scope, tasks.find(scope, run.task))
     return {
         "event": event_data(scope, run.event),
         "results": records.values(scope, run.id),
         "run": {"id": run.id, "group": run.group, "attempt": progress.attempt, "round": progress.round},
-        "offer": None if offer is None else offer.model_dump(mode="json"),
+        "offer": _offer(scope, run),
         "settings": OWN_SETTINGS.of(scope).model_dump(mode="json"),
         "failure": _failure(scope, run, group, name),
     }
+
+
+def _offer(scope: Scope, run: Run) -> dict[str, Any] | None:
+    record = None if run.task is None else tasks.get(scope, run.task)
+    return None if record is None else showing.report(scope, record).model_dump(mode="json")
 
 
 def _failure(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any] | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from holon_node.core import approvals
 from holon_node.core.config import WrittenDuration
@@ -20,9 +20,9 @@ from holon_node.workflows import conditions, duties, groups
 from holon_node.workflows.countdowns import Countdown, clock_is_set, is_over
 from holon_node.workflows.kinds import Done, Failed, Opening, TrackKind
 from holon_node.workflows.records import Wait
-from holon_node.workflows.settings import Group, Track, Wanted
+from holon_node.workflows.settings import Group, Track, as_subscription
 from holon_node.workflows.strictness import OneOrMany, Strict
-from holon_node.workflows.subscriptions import Subscription, candidates, seen_at
+from holon_node.workflows.subscriptions import Awaited, Subscription, candidates, seen_at
 from holon_node.workflows.timetables import Cron, WrittenTime, cron_times_ms, instant_ms
 from holon_node.workflows.variables import event_data
 from holon_protocol.tasks import OPEN, State
@@ -39,7 +39,7 @@ _BLANK = re.compile(r"\{([A-Za-z][\w.-]*)\}")
 class WaitFor(Strict):
     task: Annotated[str, Field(max_length=200)] | None = None
     until: Annotated[tuple[State, ...], Field(min_length=1), OneOrMany] | None = None
-    event: Wanted | None = None
+    event: Annotated[Awaited, BeforeValidator(as_subscription)] | None = None
     delay: WrittenDuration | None = None
     at: WrittenTime | None = None
     cron: Cron | None = None
@@ -58,7 +58,7 @@ class WaitFor(Strict):
 
 def _problems(group: Group, track: Track, wanted: WaitFor) -> Iterator[str]:
     paths = [*filter(None, [wanted.task]), *_BLANK.findall(wanted.question or "")]
-    paths += conditions.references(wanted.event.where) if wanted.event else []
+    paths += wanted.event.references() if wanted.event else []
     yield from group.graph.unreadable(track, paths)
 
 
@@ -108,12 +108,11 @@ def for_event(wanted: Subscription, after: int) -> Wait:
     return Wait(what="event", text=f"an event {wanted.type or '*'}", event=event, after=after)
 
 
-def _for_event(opening: Opening, wanted: Subscription) -> Wait:
+def _for_event(opening: Opening, wanted: Awaited) -> Wait:
     try:
-        where = conditions.bound(wanted.where, opening.values)
+        return for_event(wanted.bound(opening.values), opening.after)
     except KeyError as error:
         raise HolonError("invalid", f"same_as names {quoted(error.args[0])}, which has no value.") from None
-    return for_event(wanted.model_copy(update={"where": where}), opening.after)
 
 
 def _for_approval(step: Step, opening: Opening, person: str, question: str) -> Wait:

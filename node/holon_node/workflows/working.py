@@ -18,6 +18,7 @@ from holon_node.workflows.course import Course
 from holon_node.workflows.faulting import guarded
 from holon_node.workflows.journal import Journal, RecordingCall
 from holon_node.workflows.kinds import Done, Failed, Suspended, Turn
+from holon_node.workflows.recalling import Recall
 from holon_node.workflows.section import section_in
 from holon_protocol.values import check_data
 
@@ -65,6 +66,7 @@ async def _work(call: Call, job: Job) -> Done | Failed | Suspended | str:
     with trio.CancelScope() as attempt:
         recording = RecordingCall(call.runtime, job.holon, run.source, run.cause())
         calls = Journal(recording, job, attempt.cancel)
+        recall = Recall(recording, job)
         retry = f"holon-node runs retry {run.id} --latest"
         caller = Caller(
             call=recording,
@@ -73,12 +75,20 @@ async def _work(call: Call, job: Job) -> Done | Failed | Suspended | str:
             granted=lambda _: group.grants,
             how_to_grant=f"Add {{grant}} to its `may`, apply, then: {retry}",
             around_once=calls.around_once,
+            around_saved=recall.around_saved,
         )
         told = variables.for_track(scope, run, group, job.track)
         memo, woken = _remembered(scope.get(records.MEMOS, records.track_key(run.id, job.track)))
-        turn = Turn(group, track, getattr(track, kind.key), caller, told, calls.keep, memo, woken)
+        turn = Turn(
+            group, track, getattr(track, kind.key), caller, told, partial(_keep, calls, recall), memo, woken
+        )
         ending = await kind.work(turn)
     return calls.doubt or _checked(ending)
+
+
+async def _keep(calls: Journal, recall: Recall, memo: Any) -> None:
+    await calls.keep(memo)
+    recall.begin()
 
 
 def _remembered(memo: records.Memo | None) -> tuple[Any, Done | Failed | None]:

@@ -1,0 +1,174 @@
+"""The `runs` commands."""
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli import output
+from holon_node.cli.client import Client
+from holon_node.cli.options import As, Json, examples, inherited, read_json
+from holon_node.cli.output import brief, local_time, say
+
+app = typer.Typer(
+    epilog=examples("runs", "runs --state interrupted", "runs show 57", "runs resolve 57 not-happened")
+)
+
+RunId = Annotated[int, typer.Argument(min=1, metavar="RUN", help="A run's number.")]
+Group = Annotated[str | None, typer.Option(metavar="NAME", help="Only this group's.")]
+State = Annotated[
+    str | None, typer.Option(help="running, queued, waiting, interrupted, completed, failed or cancelled.")
+]
+Open = Annotated[bool, typer.Option("--open", help="Only those that have not ended.")]
+Limit = Annotated[
+    int | None, typer.Option(min=1, max=10_000, help="The latest 50 if not given; with --json, 10,000.")
+]
+
+_CALL_STATES = {"begun": "in doubt", "done": "done", "failed": "failed"}
+
+
+class Finding(StrEnum):
+    HAPPENED = "happened"
+    NOT_HAPPENED = "not-happened"
+
+
+@app.callback(invoke_without_command=True)
+def runs(
+    context: typer.Context,
+    group: Group = None,
+    state: State = None,
+    only_open: Open = False,
+    limit: Limit = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """List the runs of groups, or show, retry, resolve or cancel one."""
+    if context.invoked_subcommand is None:
+        list_runs(context, group, state, only_open, limit, acting, as_json)
+
+
+@app.command("list", epilog=examples("runs list --group water --open"))
+def list_runs(
+    context: typer.Context,
+    group: Group = None,
+    state: State = None,
+    only_open: Open = False,
+    limit: Limit = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """List the latest runs, oldest first."""
+    acting, as_json = inherited(context, acting, as_json)
+    limit = limit or (10_000 if as_json else 50)
+    found = Client(context, acting).call("run.list", group=group, state=state, open=only_open, limit=limit)
+    output.show(found, as_json, _say_runs)
+    if len(found) == limit:
+        output.hint(f"These are the latest {limit:,}. See more with --limit, or fewer with --open.")
+
+
+def _say_runs(found: Any) -> None:
+    output.table(
+        ("RUN", "GROUP", "STATE", "STARTED", "EVENT", "NOTE"),
+        (
+            (
+                each["id"],
+                each["group"],
+                each["state"],
+                local_time(each["started"]),
+                each["event"],
+                brief(each["note"], 90),
+            )
+            for each in found
+        ),
+        "No run matches. `holon-node why SEQ` says why an event woke nothing.",
+    )
+
+
+def _act(context: typer.Context, acting: str | None, as_json: bool, operation: str, **arguments: Any) -> None:
+    acting, as_json = inherited(context, acting, as_json)
+    output.show(Client(context, acting).call(operation, **arguments), as_json, _say_run)
+
+
+def _say_run(run: Any) -> None:
+    say(f"Run {run['id']} of {run['group']} is {run['state']}.", output.BOLD)
+    output.fields(
+        [
+            ("woken by", f"event {run['event']}"),
+            ("task", run["task"]),
+            ("started", local_time(run["started"])),
+            ("ended", local_time(run["ended"])),
+            ("note", run["note"] if run["note"] not in (each["error"] for each in run["tracks"]) else None),
+            ("definition", "its group has been changed or removed since" if run["outdated"] else None),
+        ]
+    )
+    for track in run["tracks"]:
+        counts = [f", {key} {track[key]}" for key in ("round", "attempt") if track[key] > 1]
+        say(f"{track['name']}: {track['state']}{''.join(counts)}", output.BOLD)
+        value = None if track["value"] is None else brief(track["value"], 2000)
+        rows = [("waits for", track["waiting_for"]), ("value", value), ("error", track["error"])]
+        for call in track["calls"]:
+            state = "under way" if (track["state"], call["state"]) == ("running", "begun") else None
+            rows.append((state or _CALL_STATES[call["state"]], f"{call['name']} {call['arguments']}"))
+        output.fields([*rows, ("output", track["output"].rstrip())])
+    if step := _next_step(run):
+        output.hint(step)
+
+
+def _next_step(run: Any) -> str | None:
+    calls = [call for track in run["tracks"] if track["state"] == "interrupted" for call in track["calls"]]
+    if run["state"] == "interrupted" and any(each["state"] == "begun" for each in calls):
+        return f"Check on that call, then: holon-node runs resolve {run['id']} happened|not-happened"
+    if run["state"] == "interrupted":
+        return f"`holon-node runs retry {run['id']} --afresh` repeats its calls, and `runs cancel` ends it."
+    if run["state"] == "failed" and not run["task"]:
+        return f"To go on from there: holon-node runs retry {run['id']}{' --latest' * run['outdated']}"
+    return None
+
+
+@app.command(epilog=examples("runs show 57"))
+def show(context: typer.Context, run: RunId, acting: As = None, as_json: Json = False) -> None:
+    """Print a run, with each track's state, value, output and `once` calls."""
+    _act(context, acting, as_json, "run.show", id=run)
+
+
+@app.command(epilog=examples("runs retry 57", "runs retry 57 --latest"))
+def retry(
+    context: typer.Context,
+    run: RunId,
+    latest: Annotated[bool, typer.Option("--latest", help="Use the group's present definition.")] = False,
+    afresh: Annotated[bool, typer.Option("--afresh", help="Make those tracks' `once` calls again.")] = False,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Run again the tracks that did not finish. `once` calls that succeeded are not repeated."""
+    _act(context, acting, as_json, "run.retry", id=run, latest=latest, afresh=afresh)
+
+
+@app.command(epilog=examples("runs resolve 57 not-happened", "runs resolve 57 happened --result 3"))
+def resolve(
+    context: typer.Context,
+    run: RunId,
+    finding: Annotated[Finding, typer.Argument(metavar="happened|not-happened")],
+    result: Annotated[
+        str | None, typer.Option(metavar="JSON", help="What the call gave, if it happened.")
+    ] = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether the `once` call that is in doubt happened. The run then goes on."""
+    happened = finding is Finding.HAPPENED
+    _act(
+        context,
+        acting,
+        as_json,
+        "run.resolve",
+        id=run,
+        happened=happened,
+        result=read_json(result, "--result"),
+    )
+
+
+@app.command(epilog=examples("runs cancel 57"))
+def cancel(context: typer.Context, run: RunId, acting: As = None, as_json: Json = False) -> None:
+    """Stop a run. A task that it serves fails, and those that it offered are cancelled."""
+    _act(context, acting, as_json, "run.cancel", id=run)

@@ -1,0 +1,124 @@
+"""The `groups`, `approvals` and `schedule` commands."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli import output
+from holon_node.cli.client import Client
+from holon_node.cli.options import As, Group, Json, examples, inherited
+from holon_node.cli.output import local_time, say
+
+app = typer.Typer()
+groups = typer.Typer(epilog=examples("groups", "groups pause water", "groups resume water"))
+approvals = typer.Typer(
+    epilog=examples("approvals", "approvals yes 57.ask", "approvals no 57.ask 'Not in this heat'")
+)
+
+QuestionId = Annotated[str, typer.Argument(metavar="ID", help="As `approvals` lists it.")]
+Remark = Annotated[str, typer.Argument(metavar="[TEXT]", help="The run can read it.")]
+
+
+@groups.callback(invoke_without_command=True)
+def list_groups(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+    """List the groups, or pause or resume one."""
+    if context.invoked_subcommand is None:
+        output.show(Client(context, acting).call("group.list"), as_json, _say_groups)
+
+
+def _say_groups(found: Any) -> None:
+    columns = ("name", "state", "backlog", "open_runs", "skipped")
+    output.table(
+        ("GROUP", "STATE", "BACKLOG", "OPEN RUNS", "SKIPPED", "NEXT TIME"),
+        ((*(each[key] for key in columns), local_time(each["next_time"]) or "-") for each in found),
+        "There are no groups. Add a [groups.NAME] table with `holon-node edit`.",
+    )
+
+
+@groups.command(epilog=examples("groups pause water"))
+def pause(context: typer.Context, name: Group, acting: As = None, as_json: Json = False) -> None:
+    """Start no more runs. Events wait, and runs that have begun go on."""
+    acting, as_json = inherited(context, acting, as_json)
+    group = Client(context, acting).call("group.pause", name=name)
+    output.show(group, as_json, lambda _: say(f"{name} is paused. Its events wait until you resume it."))
+
+
+@groups.command(epilog=examples("groups resume water", "groups resume water --skip"))
+def resume(
+    context: typer.Context,
+    name: Group,
+    skip: Annotated[bool, typer.Option("--skip", help="Skip the events that waited.")] = False,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Take up the events that waited, in order."""
+    acting, as_json = inherited(context, acting, as_json)
+    group = Client(context, acting).call("group.resume", name=name, skip=skip)
+    text = f"{name} is resumed. Events that it will {'skip' if skip else 'take up'}: {group['backlog']}."
+    output.show(group, as_json, lambda _: say(text))
+
+
+@approvals.callback(invoke_without_command=True)
+def list_approvals(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+    """List the questions that runs have put to you, or answer one."""
+    if context.invoked_subcommand is None:
+        output.show(Client(context, acting).call("approval.list"), as_json, _say_questions)
+
+
+def _say_questions(questions: Any) -> None:
+    for each in questions:
+        say(f"{each['id']}, from {each['asker']} at {local_time(each['time'])}", output.BOLD)
+        output.fields([("asks", each["question"])])
+    if questions:
+        output.hint("Answer with: holon-node approvals yes ID, or holon-node approvals no ID")
+    else:
+        say("No question is waiting.")
+
+
+def _answer(context: typer.Context, acting: str | None, as_json: bool, **arguments: Any) -> None:
+    acting, as_json = inherited(context, acting, as_json)
+    question = Client(context, acting).call("approval.answer", **arguments)
+    word = "Approved" if arguments["approved"] else "Declined"
+    output.show(question, as_json, lambda _: say(f"{word}: {output.brief(question['question'], 200)}"))
+
+
+@approvals.command(epilog=examples("approvals yes 57.ask"))
+def yes(
+    context: typer.Context, id: QuestionId, text: Remark = "", acting: As = None, as_json: Json = False
+) -> None:
+    """Approve. The run goes on."""
+    _answer(context, acting, as_json, id=id, approved=True, text=text)
+
+
+@approvals.command(epilog=examples("approvals no 57.ask 'Not in this heat'"))
+def no(
+    context: typer.Context, id: QuestionId, text: Remark = "", acting: As = None, as_json: Json = False
+) -> None:
+    """Decline. The track fails, and its failure path runs."""
+    _answer(context, acting, as_json, id=id, approved=False, text=text)
+
+
+@app.command(epilog=examples("schedule '30 6 * * mon-fri' --timezone Europe/Berlin --count 3"))
+def schedule(
+    cron: Annotated[
+        str, typer.Argument(metavar="CRON", help="Minute, hour, day, month and weekday, in quotes.")
+    ],
+    timezone: Annotated[str, typer.Option(metavar="TZ", help="Such as Europe/Berlin.")] = "UTC",
+    start: Annotated[
+        str | None,
+        typer.Option("--from", metavar="TIME", help="In that zone, unless it has an offset. Else now."),
+    ] = None,
+    count: Annotated[int, typer.Option(min=1, max=1000)] = 5,
+    as_json: Json = False,
+) -> None:
+    """Print the next times of a cron expression. It needs no node."""
+    from holon_node.api.offline import preview_schedule
+
+    times = preview_schedule(cron, timezone, start or datetime.now(UTC).isoformat(), count)
+    output.show(times, as_json, _say_times)
+
+
+def _say_times(times: Any) -> None:
+    for each in times:
+        say(f"{each}  {datetime.fromisoformat(each):%A}")
