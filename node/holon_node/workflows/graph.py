@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING
@@ -13,13 +13,6 @@ from holon_node.workflows.strictness import suggest
 
 if TYPE_CHECKING:
     from holon_node.workflows.settings import Group, Track
-
-GIVEN = ("event", "offer")  # what a path may start with, besides a track's name
-
-
-def tracks_named(paths: Iterable[str]) -> list[str]:
-    """`look.moisture` names the track `look`."""
-    return [name for name in dict.fromkeys(path.partition(".")[0] for path in paths) if name not in GIVEN]
 
 
 class Graph:
@@ -38,9 +31,14 @@ class Graph:
             if track.name in self.catches:
                 self.before[track.name] = tuple(self.catches[track.name])
             elif track.name not in self.apart:
-                usual = tuple(tracks_named(track.when or ())) or previous
+                usual = tuple(self._named(track.when or ())) or previous
                 self.before[track.name] = usual if track.after is None else track.after
                 previous = (track.name,)
+
+    def _named(self, paths: Iterable[str]) -> list[str]:
+        """`look.moisture` names the track `look`. A path may also start at the event, or at the offer."""
+        given = ("event", "offer") if self._group.serves and "offer" not in self.tracks else ("event",)
+        return [name for name in dict.fromkeys(path.partition(".")[0] for path in paths) if name not in given]
 
     @cached_property
     def order(self) -> tuple[str, ...]:
@@ -64,16 +62,16 @@ class Graph:
         """Each stage relies on the one before it."""
         return list(self._misnamed()) or list(self._cycle()) or list(self._misplaced())
 
-    def unreadable(self, track: Track, paths: Collection[str], *, own: bool = False) -> Iterator[str]:
-        if not self._group.serves and any(path.partition(".")[0] == "offer" for path in paths):
-            yield "only a group that `serves` a domain has an offer"
-        for name in tracks_named(paths):
+    def unreadable(self, track: Track, paths: Iterable[str], *, own: bool = False) -> Iterator[str]:
+        for name in self._named(paths):
             if name not in self.tracks:
                 yield self._unknown(name)
             elif name not in self.ancestors[track.name] and not (own and name == track.name):
                 yield f"{name} may not have run by then. Add it to `after`"
 
     def _unknown(self, name: str) -> str:
+        if name == "offer" and not self._group.serves:
+            return "there is no track offer, and only a group that `serves` a domain has an offer"
         return f"there is no track {name[:40]}. {suggest(name, self.tracks, 'tracks')}"
 
     def _misnamed(self) -> Iterator[Problem]:
@@ -90,7 +88,7 @@ class Graph:
                 yield Problem(("tracks", index, "name"), f"two tracks are called {track.name}; rename one")
             named = {
                 "after": track.after or (),
-                "when": tracks_named(track.when or ()),
+                "when": self._named(track.when or ()),
                 "on_failure": [track.on_failure],
                 "repeat": [track.repeat.back_to if track.repeat else None],
             }

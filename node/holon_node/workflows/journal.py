@@ -62,10 +62,13 @@ class RecordingCall(Call):
 
 
 class Journal:
-    def __init__(self, call: RecordingCall, job: Job, stop: Callable[[], None]) -> None:
+    def __init__(
+        self, call: RecordingCall, job: Job, stop: Callable[[], None], beside: Callable[[Step], None]
+    ) -> None:
         self._call = call
         self._job = job
         self._stop = stop
+        self._beside = beside  # stores more with each entry
         self._earlier = records.calls(call.scope(), job.run, job.track)
         self._position = 0
         self._kept_bytes = sum(len(each.result or b"") for each in self._earlier)
@@ -151,6 +154,7 @@ class Journal:
     def _write(self, position: int, entry: OnceCall, step: Step) -> None:
         if run_of(step, self._job) is not None:
             records.keep_call(step, self._job.run, self._job.track, position, entry)
+            self._beside(step)
 
     def _decide_and_record(
         self, position: int, entry: OnceCall, decide: Callable[[Step], Any], step: Step

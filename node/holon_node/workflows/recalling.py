@@ -6,7 +6,6 @@ sensor's value from before the crash must not open a valve after it.
 
 from collections import defaultdict, deque
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -17,12 +16,12 @@ from holon_node.sandbox.callers import Act
 from holon_node.workflows import records
 from holon_node.workflows.agenda import Job
 from holon_node.workflows.journal import RecordingCall, run_of
-from holon_node.workflows.records import RECALLS, Recalled
+from holon_node.workflows.records import RECALLS, TOO_MUCH, Recalled
 from holon_protocol.encoding import digest
 
 KEPT_BYTES = 4 * 1024 * 1024
 
-_ENTRY_BYTES = 64
+_ENTRY_BYTES = 256
 
 
 class Recall:
@@ -35,13 +34,12 @@ class Recall:
     def begin(self) -> None:
         """From what is stored."""
         self._earlier: defaultdict[bytes, deque[bytes]] = defaultdict(deque)
-        self._unstored: list[tuple[bytes, bytes]] = []  # reads matter only once a change follows them
-        self._rows = self._size = 0
-        for _, row in self._call.scope().scan(RECALLS, self._prefix):
-            self._rows += 1
-            for fingerprint, result in zip(row.fingerprints, row.results, strict=True):
-                self._earlier[fingerprint].append(result)
-                self._size += _ENTRY_BYTES + len(result)
+        self._unstored: dict[int, Recalled] = {}  # a read matters only once something follows from it
+        self._count = self._size = 0
+        for key, row in self._call.scope().scan(RECALLS, self._prefix):
+            self._earlier[row.fingerprint].append(row.result)
+            self._count = int.from_bytes(key)
+            self._size += _ENTRY_BYTES + len(row.result)
 
     async def around_saved(self, name: str, arguments: dict[str, Any], act: Act) -> Any:
         is_change = name == "saved.change"
@@ -53,26 +51,28 @@ class Recall:
         if not is_change:
             self._note(fingerprint, to_json(result := await act()))
             return result
-        self._call.also.append(partial(self._change_and_store, fingerprint))
+        place = self._note(fingerprint, b"null")
+        self._call.also.append(self._change_and_store)
         try:
-            await act()
+            return await act()
         finally:
             self._call.also.clear()
-        self._unstored, self._rows, self._size = [], self._rows + 1, self._size + _ENTRY_BYTES
-        return None
+            if place:  # if it was refused, it must not be stored later
+                self._unstored.pop(place, None)
 
-    def _note(self, fingerprint: bytes, result: bytes) -> None:
+    def _note(self, fingerprint: bytes, result: bytes) -> int:
+        self._count += 1
         self._size += _ENTRY_BYTES + len(result)
-        if self._size <= KEPT_BYTES:
-            self._unstored.append((fingerprint, result))
+        place = self._count if self._size <= KEPT_BYTES else 0
+        self._unstored[place] = Recalled(fingerprint=fingerprint, result=result) if place else TOO_MUCH
+        return place
 
-    def _change_and_store(self, fingerprint: bytes, change: Callable[[Step], Any], step: Step) -> None:
+    def _change_and_store(self, change: Callable[[Step], Any], step: Step) -> None:
         change(step)
-        if run_of(step, self._job) is None:
-            return
-        if self._size > KEPT_BYTES:
-            step.put(RECALLS, self._prefix + number_key(0), Recalled(whole=False))
-            return
-        fingerprints, results = zip(*self._unstored, (fingerprint, b"null"), strict=True)
-        row = Recalled(fingerprints=fingerprints, results=results)
-        step.put(RECALLS, self._prefix + number_key(self._rows + 1), row)
+        if run_of(step, self._job) is not None:
+            self.store(step)
+
+    def store(self, step: Step) -> None:
+        for place, row in self._unstored.items():
+            step.put(RECALLS, self._prefix + number_key(place), row)
+        step.transaction.after_commit(self, self._unstored.clear)

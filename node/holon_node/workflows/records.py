@@ -108,11 +108,13 @@ class OnceCall(Value):
 
 
 class Recalled(Value):
-    """One change of `saved` by a track, after the reads that came before it."""
+    """One read or change of `saved` by a track."""
 
-    fingerprints: Items[bytes] = ()
-    results: Items[bytes] = ()  # JSON
-    whole: bool = True  # False if there was too much to keep
+    fingerprint: bytes
+    result: bytes  # JSON
+
+
+TOO_MUCH = Recalled(fingerprint=b"", result=b"")  # first in place, once there are more than can be kept
 
 
 class Memo(Value):

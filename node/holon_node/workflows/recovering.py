@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from holon_node.core.tables import number_key
 from holon_node.workflows import records
 from holon_node.workflows.course import Course
 
@@ -18,11 +19,11 @@ def call_in_doubt(course: Course, name: str) -> str | None:
 def after_restart(course: Course, name: str) -> None:
     count = course.run.tracks[name].cut_short + 1
     course.set(name, cut_short=count)
-    key = records.track_key(course.run.id, name)
+    first = records.track_key(course.run.id, name) + number_key(0)
     if call := call_in_doubt(course, name):
         course.interrupt(name, f"The node stopped during {call}, which may or may not have happened.")
-    elif not all(each.whole for _, each in course.step.scan(records.RECALLS, key)):
-        course.interrupt(name, "The node stopped after it had changed more of `saved` than can be recalled.")
+    elif course.step.get(records.RECALLS, first) == records.TOO_MUCH:
+        course.interrupt(name, "The node stopped after it had used more of `saved` than can be recalled.")
     elif count >= CUT_SHORT:
         course.interrupt(name, f"The node has stopped {count} times while {name} was running.")
     else:

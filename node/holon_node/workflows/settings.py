@@ -13,7 +13,7 @@ from holon_node.core.errors import quoted
 from holon_node.core.reports import TypedDomain
 from holon_node.sandbox.grammar import GRANTS, Grant
 from holon_node.workflows.conditions import Conditions
-from holon_node.workflows.graph import GIVEN, Graph
+from holon_node.workflows.graph import Graph
 from holon_node.workflows.strictness import OneOrMany, Strict
 from holon_node.workflows.subscriptions import Subscription
 from holon_node.workflows.timetables import Schedule
@@ -33,7 +33,7 @@ def check_name(name: str) -> str:
 
 
 def _check_track_name(name: str) -> str:
-    if check_name(name) in GIVEN or keyword.iskeyword(name):
+    if check_name(name) == "event" or keyword.iskeyword(name):
         raise ValueError(f"the name {name} is reserved; choose another")
     return name
 

@@ -16,11 +16,8 @@ def event_data(scope: Scope, seq: int) -> dict[str, Any]:
 
 
 def for_conditions(scope: Scope, run: Run) -> dict[str, Any]:
-    return {
-        **records.values(scope, run.id),
-        "event": event_data(scope, run.event),
-        "offer": _offer(scope, run),
-    }
+    offer = {} if "offer" in run.tracks else {"offer": _offer(scope, run)}
+    return {**records.values(scope, run.id), **offer, "event": event_data(scope, run.event)}
 
 
 def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any]:

@@ -65,8 +65,8 @@ async def _work(call: Call, job: Job) -> Done | Failed | Suspended | str:
     assert kind.work is not None
     with trio.CancelScope() as attempt:
         recording = RecordingCall(call.runtime, job.holon, run.source, run.cause())
-        calls = Journal(recording, job, attempt.cancel)
         recall = Recall(recording, job)
+        calls = Journal(recording, job, attempt.cancel, recall.store)
         retry = f"holon-node runs retry {run.id} --latest"
         caller = Caller(
             call=recording,

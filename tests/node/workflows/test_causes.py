@@ -19,7 +19,7 @@ async def test_row_28_two_holons_that_answer_each_other_stop_at_the_depth_throug
     for holon in (a, b):
         await holon.machine.restart()
     await settle(200)
-    assert sorted(each.depth for holon in (a, b) for each in await holon.run.list()) == list(range(1, 13))
+    assert sorted(each.depth for each in await a.run.list() + await b.run.list()) == list(range(1, 13))
     (told,) = await alerts(b)
     assert "12 runs deep (chain_depth)" in told
     await a.send("birch", "a new matter")
@@ -123,7 +123,7 @@ async def test_row_12_pruning_spares_what_groups_and_runs_need_and_nothing_more(
         WEEK + group("paused", code("event.data.n"), on="go") + waiting + group("bad", code("1 / 0"), on="x")
     )
     await holon.group.pause("paused")
-    for n, type in enumerate(("start", "noise", "go", "x", "noise", "go", "noise")):
+    for n, type in enumerate(("start", "noise", "go", "x", "noise", "go", "noise", "last")):
         await emit(holon, type, n=n)
     if restarting:
         await holon.machine.restart()

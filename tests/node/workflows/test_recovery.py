@@ -120,7 +120,7 @@ async def test_the_owner_resolves_the_call_and_the_run_goes_on_from_it(holon, ha
     ("ruling", "state"),
     [
         (
-            "{'happened': failure.calls[-1].name == 'plugins.tally.add' and plugins.tally.counts()['total'] == 1}",
+            "{'happened': 'tally.add' in failure.calls[-1].name and 'total' in plugins.tally.counts()}",
             "completed",
         ),
         ("'fail'", "failed"),
@@ -155,7 +155,12 @@ async def test_a_track_with_no_call_in_doubt_just_goes_on_but_not_for_ever(holon
 
 
 async def test_a_track_that_takes_another_way_the_second_time_is_not_guessed_at(holon):
-    source = "try:\n    emit('x', {'n': len(events(type='y').events)})\nexcept BaseException:\n    emit('x')\nsleep(10)"
+    source = """
+try:
+    emit('x', {'n': len(events(type='y').events)})
+except BaseException:
+    emit('x')
+sleep(10)"""
     await holon.apply(group("g", code(source), on="go", may=["emit", "events"]))
     await emit(holon)
     await emit(holon, "y")

@@ -176,7 +176,7 @@ event.data.name"""
     await gate.apply("[charter]\npublish = true\n" + door)
     for name, domain, note in (("tank", "water", ""), ("spam", "ads", ""), ("thief", "water", "greedy")):
         guest = await cluster.holon(name, domains=[domain])
-        await guest.find(at=gate.machine.network.addresses()[0])
+        await guest.find(at=(await gate.machine.node.status()).addresses[0])
         try:
             await guest.connect("gate", note=note)
         except HolonError:
