@@ -11,6 +11,8 @@ from holon_protocol import limits
 from holon_protocol.errors import Invalid
 
 _SCALARS = frozenset({str, bytes, int, bool, type(None)})
+# The same few maps make up nearly all traffic.
+_ordered_keys: set[tuple[str, ...]] = set()
 
 
 class _NoTags(Mapping[int, Any]):
@@ -68,18 +70,24 @@ def _is_in_order(values: Any) -> bool:
         if kind in _SCALARS:
             continue
         if kind is dict:
-            previous, previous_length = "", -1
-            for key in value:
-                if type(key) is not str or not key.isascii():
-                    return False
-                length = len(key)
-                if length < previous_length or (length == previous_length and key < previous):
-                    return False
-                previous, previous_length = key, length
-            if not _is_in_order(value.values()):
+            keys = tuple(value)
+            if not ((keys in _ordered_keys or _are_in_order(keys)) and _is_in_order(value.values())):
                 return False
         elif kind is not list or not _is_in_order(value):
             return False
+    return True
+
+
+def _are_in_order(keys: tuple[Any, ...]) -> bool:
+    previous = -1, ""
+    for key in keys:
+        if type(key) is not str or not key.isascii() or (len(key), key) < previous:
+            return False
+        previous = len(key), key
+    if len(keys) <= 16 and previous[0] <= 32:
+        if len(_ordered_keys) >= 256:
+            _ordered_keys.clear()
+        _ordered_keys.add(keys)
     return True
 
 

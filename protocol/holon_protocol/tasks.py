@@ -6,6 +6,7 @@ The worker announces every change of state, and the requester always adopts it.
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cache
 from typing import Annotated
 
 from pydantic import Field
@@ -116,12 +117,17 @@ class Act:
 
 def moves(course: Course, *, overdue: bool = False) -> frozenset[Move]:
     """What our own side may do now."""
-    allowed = set(TABLE[course.side].get(course.state, ()))
-    if course.cancel is None:
+    return _moves(course.side, course.state, course.cancel is not None, overdue)
+
+
+@cache
+def _moves(side: Side, state: State, cancelling: bool, overdue: bool) -> frozenset[Move]:
+    allowed = set(TABLE[side].get(state, ()))
+    if not cancelling:
         allowed -= set(_WITHOUT_CANCEL)
-    elif course.side is Side.REQUESTER:
+    elif side is Side.REQUESTER:
         allowed.clear()
-    if course.state in RATEABLE or (overdue and course.state is State.ACCEPTED):
+    if state in RATEABLE or (overdue and state is State.ACCEPTED):
         allowed.add(Move.VERDICT)
     return frozenset(allowed)
 

@@ -24,7 +24,8 @@ def _task_changed(step: Step, entry: Entry) -> None:
     is_rated = bool(record.our_rating or record.their_rating)
     if is_rated:
         keeping.keep_own(step, record)
-    if is_rated or record.conditions.price or record.conditions.stake or entry.type == "task.offered":
+    is_priced = record.conditions.price or record.conditions.stake
+    if is_rated or is_priced or step.get(accounts.POSTINGS, record.id.encode()) is not None:
         accounts.post(step, record)
 
 

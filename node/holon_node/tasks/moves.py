@@ -1,6 +1,7 @@
 """Applies one move to a task. Our own moves and the peer's take this same road."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
 from holon_node.attachments import attaching
@@ -55,11 +56,15 @@ class Made:
         return time_ms if self.origin is None else self.origin.our_time_ms(time_ms)
 
 
-def commands(record: Record, time_ms: int) -> list[str]:
+def commands(record: Record, time_ms: int) -> tuple[str, ...]:
     """What the owner may do now, in the words of the CLI."""
-    allowed = tasks.moves(record.course, overdue=record.is_late(time_ms))
+    return _in_words(tasks.moves(record.course, overdue=record.is_late(time_ms)))
+
+
+@cache
+def _in_words(allowed: frozenset[Move]) -> tuple[str, ...]:
     words = (_COMMANDS.get(move, move.removeprefix("task.")) for move in Move if move in allowed)
-    return [word for word in words if word is not None]
+    return tuple(word for word in words if word is not None)
 
 
 def check(step: Step, record: Record, move: Move) -> None:

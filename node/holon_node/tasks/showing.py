@@ -27,6 +27,7 @@ else:
 PAGE_TASKS = 200
 PAGE_BYTES = 4 * 1024 * 1024
 _EXAMINED = 5000
+_NO_REMARK = Remark.model_construct()
 
 
 class Counter(Report):
@@ -88,7 +89,7 @@ def _time(time_ms: int | None) -> datetime | None:
 def report(scope: Scope, record: Record) -> Task:
     key = record.id.encode()
     work = scope.get(records.OFFERS, key) or Work(goal="")
-    ending = scope.get(records.ENDINGS, key) or Remark()
+    ending = scope.get(records.ENDINGS, key) or _NO_REMARK
     ratings: dict[Side, Rating | None] = {
         record.side: record.our_rating,
         record.side.other: record.their_rating,
@@ -113,17 +114,17 @@ def report(scope: Scope, record: Record) -> Task:
         overdue=record.is_overdue(scope.time_ms),
         provisional=record.course.lapsed,
         cancelling=record.course.cancel is not None and record.state in OPEN,
-        disputed=record.settlement.disputed,
+        disputed=any(ratings.values()) and record.settlement.disputed,
         result=ending.data if record.state is State.COMPLETED else None,
         result_files=attaching.shown(ending.files),
         result_error=record.result_error,
         text=ending.text,
         verdicts=tuple(
             Verdict(by=side, verdict=rating.verdict, why=rating.why, revision=rating.revision)
-            for side in Side
+            for side in (Side.REQUESTER, Side.WORKER)
             if (rating := ratings[side])
         ),
-        can=tuple(moves.commands(record, scope.time_ms)),
+        can=moves.commands(record, scope.time_ms),
         last_event=record.last_event or 0,
         pruned=record.pruned,
     )
