@@ -10,6 +10,7 @@ from holon_node.assembly.features import FEATURES
 from holon_node.assembly.lifetime import running
 from holon_node.core.runtime import Runtime
 from holon_protocol.identity import node_id_of
+from tests.kit.models import ScriptedModels
 from tests.kit.ports import Clock, Keyring, Lan, Store
 
 EVERYTHING = "message,task,introduce"
@@ -26,6 +27,7 @@ class Machine:
         self.store = Store()
         self.keys = keys or Keyring(cluster.random.randbytes(32))
         self.clock = Clock()
+        self.models = ScriptedModels()
         self.ip = cluster.lan.new_ip()
         self.id = node_id_of(self.keys.node_key().public)
         self.runtime = None
@@ -43,6 +45,7 @@ class Machine:
             clock=self.clock,
             random=self._cluster.random.randbytes,
             network=self.network,
+            models=self.models,
         )
         self._stopped = trio.Event()
         with trio.CancelScope() as self._scope:

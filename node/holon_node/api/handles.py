@@ -5,6 +5,7 @@ from typing import Any
 
 import trio
 
+from holon_node.agents import asking, notes, spending
 from holon_node.alerts import sending as alerts
 from holon_node.api import jobs
 from holon_node.api.methods import Handle, Method
@@ -96,6 +97,14 @@ class Plugins(Handle):
     list = Method(plugins.list_plugins)
 
 
+class Notes(Handle):
+    """`holon.notes`."""
+
+    add = Method(notes.add)
+    remove = Method(notes.remove)
+    list = Method(notes.list_notes)
+
+
 class Secrets(Handle):
     """`holon.secret`."""
 
@@ -185,6 +194,14 @@ class Holon(Handle):
     grants = Method(granting.list_grants)
     grant = Method(granting.grant)
     revoke = Method(granting.revoke)
+    ask = Method(asking.ask)
+    ask_begin = Method(asking.begin)
+    ask_wait = Method(asking.wait)
+    spending = Method(spending.spending)
+
+    @property
+    def notes(self) -> Notes:
+        return Notes(self._transport, self._acting)
 
     @property
     def plugin(self) -> Plugins:

@@ -1,5 +1,7 @@
 """Every feature. A new one adds its line here."""
 
+from holon_node.agents.feature import AGENTS
+from holon_node.agents.track import agent_track
 from holon_node.alerts.feature import ALERTS
 from holon_node.attachments.feature import ATTACHMENTS
 from holon_node.audit.feature import AUDIT
@@ -26,7 +28,8 @@ FEATURES = (
     TASKS,
     REPUTATION,
     SANDBOX,
-    workflows(),
+    workflows(agent_track()),
+    AGENTS,
     TEMPLATES,
     AUDIT,
     RETENTION,

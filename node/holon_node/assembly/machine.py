@@ -15,6 +15,7 @@ from holon_node.core.features import Features
 from holon_node.core.home import Home
 from holon_node.core.ports import Network
 from holon_node.core.runtime import Runtime
+from holon_node.providers.sdks import Sdks
 from holon_node.store.claim import HomeInUse, claim
 from holon_node.store.database import Database
 from holon_node.store.keyfiles import KeyFiles
@@ -50,6 +51,7 @@ async def open_node(home: Home, listening: Listening | None) -> AsyncIterator[Ru
             clock=SystemClock(),
             random=os.urandom,
             network=network,
+            models=Sdks(),
             home=home,
         )
         yield await stack.enter_async_context(running(runtime, heap.give_back_after_bursts))

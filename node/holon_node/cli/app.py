@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from holon_node.cli import (
+    agents,
     alerts,
     attachments,
     code,
@@ -73,6 +74,7 @@ for _panel, _module in {
     "Work": messages,
     "Workflows": workflows,
     "Code and plugins": code,
+    "Agents": agents,
     "Trust": reputation,
     "History": history,
 }.items():

@@ -31,6 +31,7 @@ OFFLINE = frozenset(
         "run.show",
         "verify",
         "doctor",
+        "spending",
         "receipt.export",
         "harm.trace",
         "harm.list",

@@ -45,6 +45,8 @@ class Feature:
     tidies: Sequence[Callable[[Step, Expired], None]] = ()
     # What a move has to wait for, once the holon is held: words for the owner, or None.
     busy: Sequence[Callable[[Scope], str | None]] = ()
+    # By operation. Each is handed the sandbox's Caller and its arguments, and may refuse or change them.
+    guards: Mapping[str, Callable[[Any, dict[str, Any]], None]] = field(default_factory=dict)
     services: Sequence[Callable[[Runtime], Awaitable[None]]] = ()
     checks: Sequence[Callable[[Runtime], Iterable[Finding]]] = ()
 
@@ -67,6 +69,7 @@ class Features:
         self.needs = [each for f in features for each in f.needs]
         self.tidies = [each for f in features for each in f.tidies]
         self.busy = [each for f in features for each in f.busy]
+        self.guards = _by_name(each for f in features for each in f.guards.items())
         self.services = [each for f in features for each in f.services]
         self.checks = [each for f in features for each in f.checks]
         self.reactions: dict[str, list[Callable[[Step, Entry], None]]] = defaultdict(list)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from holon_node.core.features import Feature, Features
 from holon_node.core.holons import Holon
 from holon_node.core.home import Home
+from holon_node.core.models import Models
 from holon_node.core.ports import Clock, Keyring, Network, Store
 from holon_node.core.signals import Signals
 from holon_node.core.tables import View
@@ -26,6 +27,7 @@ class Runtime:
         clock: Clock,
         random: Callable[[int], bytes],
         network: Network | None,
+        models: Models,
         home: Home | None = None,
     ) -> None:
         self.features = Features(features)
@@ -34,6 +36,7 @@ class Runtime:
         self.clock = clock
         self.random = random
         self.network = network  # None while a command works on a stopped node's home
+        self.models = models
         self.home = home  # None in a simulation
         self.node = node_id_of(keys.node_key().public)
         self.view = View(store)

@@ -9,9 +9,11 @@ from holon_plugins import Effect
 class Exposure:
     effect: Effect
     permission: str | None = None  # the operation's name, if None
+    scope: str | None = None  # of that permission. With "*" any will do, and a guard may ask for more
 
 
 _TASK_MOVES = "offer revise cancel input rate accept reject counter progress ask complete fail"
+_CONNECTING = "connect approve decline disconnect"
 
 EXPOSED = {
     "events": Exposure("read"),
@@ -31,6 +33,16 @@ EXPOSED = {
     "attachment.read": Exposure("read"),
     "attachment.list": Exposure("read"),
     "attachment.remove": Exposure("idempotent"),
+    "notes.list": Exposure("read"),
+    "notes.add": Exposure("idempotent"),
+    "notes.remove": Exposure("once"),
+    "config": Exposure("read", "configure", "*"),
+    "apply": Exposure("once", "configure", "*"),
+    "role": Exposure("idempotent", "configure", "roles"),
+    "requests": Exposure("read", "configure", "connections"),
+    **dict.fromkeys(_CONNECTING.split(), Exposure("once", "configure", "connections")),
+    "plugin.add": Exposure("idempotent", "configure", "plugins"),
+    **dict.fromkeys(("plugin.rollback", "plugin.remove"), Exposure("once", "configure", "plugins")),
     "task.show": Exposure("read"),
     "task.list": Exposure("read"),
     "task.wait": Exposure("read"),

@@ -22,6 +22,7 @@ from holon_protocol.charters import check_domain
 GRANT_BYTES = 300
 GRANTS = 100  # for one holder
 
+_CONFIGURABLE = ("plugins", "groups", "charter", "instructions", "roles", "connections")
 _PORTS = {"http": 80, "https": 443}
 _HOST = re.compile(r"[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9])?|[0-9a-f:.]{2,45}")
 _PLUGINS = re.compile(r"plugins(\.[a-z][a-z0-9_]*(\.[A-Za-z]\w*)?)?", re.ASCII)
@@ -38,6 +39,16 @@ def scopes(granted: Collection[str], permission: str) -> list[str]:
     """Those that the permission, or one above it, is granted for."""
     split = (each.partition(":") for each in granted)
     return [scope for name, _, scope in split if scope and covers((name,), permission)]
+
+
+def may_call(granted: Collection[str], operation: str) -> bool:
+    """Whether any call of an exposed operation could be allowed."""
+    exposure = EXPOSED[operation]
+    if covers(granted, permission := exposure.permission or operation):
+        return True
+    if exposure.scope is None:
+        return bool(scopes(granted, operation))
+    return any(exposure.scope in ("*", each) for each in scopes(granted, permission))
 
 
 def endpoint(host: str, port: int) -> str:
@@ -89,12 +100,19 @@ def _secret(typed: str) -> str:
     return f"{check_secret_name(name)}@{where}"
 
 
+def _configurable(typed: str) -> str:
+    if typed not in _CONFIGURABLE:
+        raise ValueError(f"its scope is one of {', '.join(_CONFIGURABLE)}")
+    return typed
+
+
 # Each with how its scope is read, and an example if it must have one.
 _SCOPED: dict[str, tuple[Callable[[str], str], str]] = {
     "events": (check_label, ""),
     "emit": (check_label, ""),
     "send": (tidy, ""),
     "task": (lambda typed: check_domain(tidy_lower(typed)), ""),
+    "configure": (_configurable, ""),
     "http": (_origin, "http:https://example.org"),
     "files": (_folder, "files.read:/srv/reports"),
     "socket": (_endpoint, "socket:192.168.1.20:7000"),
@@ -104,7 +122,7 @@ _SCOPED: dict[str, tuple[Callable[[str], str], str]] = {
 PERMISSIONS = sorted(
     {"saved", "timers", "plugins", "files.read", "files.write", *_SCOPED}
     | {each.permission or name for name, each in EXPOSED.items()}
-    | {name.partition(".")[0] for name in EXPOSED if "." in name}
+    | {name.partition(".")[0] for name, each in EXPOSED.items() if "." in name and not each.permission}
 )
 
 

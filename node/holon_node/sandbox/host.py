@@ -14,7 +14,7 @@ from holon_node.sandbox.capabilities import commands, files, http, plugins, save
 from holon_node.sandbox.capabilities.declaring import capability
 from holon_node.sandbox.capabilities.operations import operate
 from holon_node.sandbox.exposed import EXPOSED
-from holon_node.sandbox.grammar import covers, scopes
+from holon_node.sandbox.grammar import covers, may_call
 from holon_plugins import Effect, Failure, Host, Refusal, by_name, did_you_mean
 
 CallPlugin = Callable[[Caller, str, str, dict[str, Any]], Awaitable[Any]]
@@ -27,9 +27,7 @@ async def functions(caller: Caller, prefix: str = "") -> list[dict[str, Any]]:
     """The operations and the plugin functions that this code may call."""
     granted, operations = caller.grants(), caller.call.runtime.features.operations
     found = [
-        _described(operations[name], each.effect)
-        for name, each in EXPOSED.items()
-        if covers(granted, each.permission or name) or scopes(granted, name)
+        _described(operations[name], each.effect) for name, each in EXPOSED.items() if may_call(granted, name)
     ]
     own = (*plugins.CAPABILITIES, *(timers.CAPABILITIES if covers(granted, "timers") else ()))
     found += [_described(each, each.effect) for each in own]

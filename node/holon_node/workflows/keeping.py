@@ -16,7 +16,8 @@ def subscriptions(run: Run) -> list[Subscription]:
     if run.state not in OPEN:
         return []
     awaited = (waits.subscription(each.wait) for each in run.tracks.values() if each.wait)
-    return [*filter(None, awaited), *(Subscription(task=each, where={}) for each in run.duties)]
+    tasks = [*run.duties, *(task for each in run.tracks.values() if each.wait for task in each.wait.tasks)]
+    return [*filter(None, awaited), *(Subscription(task=each, where={}) for each in tasks)]
 
 
 def keep(step: Step, run: Run) -> Run:

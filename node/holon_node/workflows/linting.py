@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from holon_node.sandbox.exposed import EXPOSED
-from holon_node.sandbox.grammar import covers, parse_grant, scopes
+from holon_node.sandbox.grammar import covers, may_call, parse_grant, scopes
 
 # From a function's dotted name, such as outputs.valve.on, to the grants that any call of it needs.
 Needs = Callable[[str], Iterable[str]]
@@ -131,6 +131,9 @@ def _origin_grant(url: Any) -> str | None:
 def _lacking_for_operation(name: str, call: ast.Call, granted: Collection[str]) -> Iterator[str]:
     permission = EXPOSED[name].permission or name
     if covers(granted, permission):
+        return
+    if (fixed := EXPOSED[name].scope) is not None:
+        yield from () if may_call(granted, name) else [f"{permission}:{fixed.replace('*', 'groups')}"]
         return
     wanted: Any = ...
     if name == "emit":

@@ -38,6 +38,7 @@ class Wait(Value):
     what: Literal["task", "event", "time", "approval", "retry"]
     text: str  # for people
     task: str | None = None
+    tasks: Items[str] = ()  # any event of one of these ends it
     until: Items[str] = ()
     event: dict[str, Any] | None = None  # a subscription
     after: int = 0

@@ -102,6 +102,11 @@ def for_task(task_id: str, until: Sequence[State] = (State.COMPLETED,)) -> Wait:
     return Wait(what="task", text=f"task {task_id}", task=task_id, until=tuple(map(str, until)))
 
 
+def for_any_of(task_ids: Sequence[str], after: int) -> Wait:
+    """It ends at the first event of any of these tasks after that one, and has no value."""
+    return Wait(what="task", text=f"task {', '.join(task_ids)}", tasks=tuple(task_ids), after=after)
+
+
 def for_event(wanted: Subscription, after: int) -> Wait:
     """Its value is the first such event after that one."""
     event = wanted.model_dump(exclude_none=True)
@@ -151,6 +156,9 @@ def look(scope: Scope, wait: Wait, position: int) -> Done | Failed | Wait:
     """How it ended, or the wait as it goes on. No event up to `position` is one that it wants."""
     if wait.task is not None:
         return _look_at_task(scope, wait, tasks.find(scope, wait.task))
+    if wait.tasks:
+        latest = max(tasks.find(scope, each).last_event or 0 for each in wait.tasks)
+        return Done(event=latest) if latest > wait.after else wait
     if (wanted := subscription(wait)) is not None:
         found = islice(candidates(scope, max(wait.after, position), [wanted]), _EXAMINED)
         for examined, (seq, event) in enumerate(found, start=1):

@@ -35,7 +35,11 @@ async def operate(caller: Caller, operation: Operation[..., Any], arguments: dic
         caller.allowance.spend(len(to_json(arguments)))
 
     async def act() -> Any:
-        result = await operation.run(caller.call, arguments)
+        # In here, so that a call which is replayed is not judged again by what it has itself changed.
+        guarded = dict(arguments)
+        if (guard := caller.call.runtime.features.guards.get(name)) is not None:
+            guard(caller, guarded)
+        result = await operation.run(caller.call, guarded)
         if isinstance(result, Page) and not whole:
             readable = set(scopes(caller.grants(), "events"))
             events = tuple(each for each in result.events if readable.intersection(each.streams))
@@ -56,7 +60,9 @@ def _check_scope(caller: Caller, name: str, permission: str, given: dict[str, An
             return
         raise caller.lacking(f"send:{wanted}")
     needed: list[str | None] = [None]
-    if name == "events":
+    if (fixed := EXPOSED[name].scope) is not None:
+        needed = [fixed] if fixed != "*" else [] if within else [None]
+    elif name == "events":
         needed = [given["stream"]]
     elif name == "emit":
         needed = list(given["streams"]) or [None]

@@ -1,0 +1,32 @@
+"""What agents add to the node. Their kind of track is `track.agent_track`."""
+
+from holon_node.agents import asking, conversations, extending, ledger, notes, settings, spending, sponsors
+from holon_node.core.features import Feature
+from holon_node.core.steps import Entry, Step
+
+
+def _run_came_to_nothing(step: Step, entry: Entry) -> None:
+    ledger.note_outcome(step, entry)
+    conversations.apologise(step, entry)
+
+
+AGENTS = Feature(
+    operations=(
+        asking.ask,
+        asking.begin,
+        asking.wait,
+        spending.spending,
+        notes.add,
+        notes.remove,
+        notes.list_notes,
+    ),
+    tables=(*ledger.TABLES, sponsors.SPONSORSHIPS, sponsors.TOTALS, conversations.KEPT, notes.NOTES),
+    sections=(settings.AGENT, settings.MODELS, settings.BUDGET),
+    event_families=("agent", "model", "budget", "note"),
+    reactions={
+        **dict.fromkeys(("run.completed", "run.retried"), ledger.note_outcome),
+        **dict.fromkeys(("run.failed", "run.cancelled"), _run_came_to_nothing),
+    },
+    guards=extending.GUARDS,
+    checks=(spending.check_agents,),
+)

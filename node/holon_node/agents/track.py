@@ -1,0 +1,73 @@
+"""The agent track: its place among the kinds of track, and the limits around its loop."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import trio
+
+from holon_node.agents.actions import BUILT_IN, TaskAction
+from holon_node.agents.budgets import Exhausted, Purse
+from holon_node.agents.calling import NoReply, TooLong
+from holon_node.agents.conversations import RECEIVED, Question
+from holon_node.agents.settings import Agent, WrittenAgent
+from holon_node.agents.thinking import Thinker, revived, stored
+from holon_node.core.durations import duration_ms
+from holon_node.workflows import linting
+from holon_node.workflows.countdowns import Countdown
+from holon_node.workflows.kinds import Done, Failed, Suspended, TrackKind, Turn
+from holon_node.workflows.settings import Group, Track
+
+
+def agent_track(*more_actions: TaskAction) -> TrackKind:
+    work = partial(_work, (*BUILT_IN, *more_actions))
+    return TrackKind(key="agent", setting=WrittenAgent, problems=_problems, work=work)
+
+
+def agent_of(track: Track) -> Agent | None:
+    agent: Agent | None = getattr(track, "agent", None)
+    return agent
+
+
+def _problems(group: Group, track: Track, agent: Agent) -> Iterator[str]:
+    if agent.reply and not any(RECEIVED.startswith((each.type or "*").rstrip("*")) for each in group.on):
+        yield f'reply = true answers a message, so its group needs on = "{RECEIVED}"'
+    if agent.escalate is not None and agent.escalate == agent.model:
+        yield "escalate names the model that it starts with. Name a stronger one"
+    if agent.check is not None:
+        yield from (f"check: {each}" for each in linting.problems(agent.check, group.grants))
+
+
+async def _work(actions: Sequence[TaskAction], turn: Turn) -> Done | Failed | Suspended:
+    question = Question.in_event(turn.variables["event"]) if turn.setting.reply else None
+    if question and not question.wants_reply and (question.marks.get("more") or question.marks.get("failed")):
+        return Done()  # another agent's "working on it" or "I failed" is not worth a model's time
+    purse = Purse(turn.caller.call, turn.variables["run"]["id"], turn.track.name, turn.setting.budget)
+    thinker = Thinker(turn, purse, actions)
+    try:
+        ending = await _in_time(turn, purse, thinker)
+    except Exhausted as error:
+        await purse.report(error)
+        ending = Failed("budget", str(error))
+    except (NoReply, TooLong) as error:
+        ending = Failed("model", str(error))
+    await purse.close()
+    return ending
+
+
+async def _in_time(turn: Turn, purse: Purse, thinker: Thinker) -> Done | Failed | Suspended:
+    scope, transcript, meter = turn.caller.call.scope(), thinker.transcript, purse.tightest_on_time()
+    if turn.track.timeout is not None and transcript.limit is None:
+        transcript.limit = stored(Countdown.start(scope, duration_ms(turn.track.timeout)))
+    limit = revived(transcript.limit)
+    budget_ms = meter.left()["time"]
+    timeout_ms = float("inf") if limit is None else limit.left_ms(scope)
+    with trio.move_on_after(max(0, min(budget_ms, timeout_ms)) / 1000):
+        await trio.lowlevel.checkpoint()
+        ending = await thinker.work()
+        if isinstance(ending, Failed):  # a retry goes on from here, with its tries afresh
+            transcript.stumbles = transcript.rejections = 0
+            await thinker.keep()
+        return ending
+    if budget_ms < timeout_ms:
+        raise Exhausted(meter, "time")
+    return Failed("timeout", f"It reached its time limit of {turn.track.timeout}.")

@@ -1,0 +1,127 @@
+"""`ask`, `notes` and `spending`."""
+
+import sys
+import time
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli import output
+from holon_node.cli.client import Client
+from holon_node.cli.options import As, Json, Peer, duration, examples
+from holon_node.core.durations import clean_duration, duration_ms
+
+app = typer.Typer()
+
+
+@app.command(
+    epilog=examples(
+        "ask helper 'What is still open?'",
+        "ask tank 'How full are you?' --as anna --timeout 1m",
+        "ask helper - --new < question.txt",
+    )
+)
+def ask(
+    context: typer.Context,
+    peer: Peer,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="- reads it from stdin.")],
+    new: Annotated[bool, typer.Option("--new", help="Begin a new conversation.")] = False,
+    timeout: Annotated[str, duration("How long to wait for the answer.")] = "5m",
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Ask a holon something, and print its answer. With no --as, you ask one on this node as its owner."""
+    if text == "-":
+        text = sys.stdin.buffer.read(1 << 20).decode("utf-8-sig", errors="replace")
+    here = [] if acting else Client(context).call("status")["holons"]
+    own = next(
+        (each["id"] for each in here if peer == each["id"] or peer.casefold() == each["name"].casefold()),
+        None,
+    )
+    client = Client(context, own or acting)
+    question = client.call("ask_begin", text=text, peer=None if own else peer, new=new)["question"]
+    deadline = time.monotonic() + duration_ms(timeout) / 1000
+    answer = {"more": True, "seq": question}
+    while answer["more"]:
+        left_s = max(deadline - time.monotonic(), 0.001)
+        answer = client.call("ask_wait", question=question, after=answer["seq"], timeout=left_s)
+        if answer["more"]:
+            for line in answer["text"].splitlines():
+                output.hint(line)
+    output.show(answer, as_json, _say_lines)
+
+
+def _say_lines(answer: Any) -> None:
+    for line in answer["text"].splitlines():
+        output.say(line.expandtabs(4))
+
+
+@app.command(epilog=examples("notes", "notes --add 'Give amounts in litres'", "notes --remove 41"))
+def notes(
+    context: typer.Context,
+    add: Annotated[str | None, typer.Option(metavar="TEXT", help="Save a note.")] = None,
+    remove: Annotated[int | None, typer.Option(metavar="ID", help="Remove one.")] = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """List or change the notes that this holon's agents see in every run."""
+    client = Client(context, acting)
+    if remove is not None:
+        client.call("notes.remove", id=remove)
+    if add is not None:
+        client.call("notes.add", text=add)
+
+    def in_words(kept: Any) -> None:
+        rows = ((each["id"], each["heard_from"], each["text"]) for each in kept)
+        output.table(("ID", "HEARD FROM", "NOTE"), rows, "There are no notes.")
+
+    output.show(client.call("notes.list"), as_json, in_words)
+
+
+@app.command(epilog=examples("spending", "spending --days 7 --json"))
+def spending(
+    context: typer.Context,
+    days: Annotated[int, typer.Option(min=1, max=400, help="How far back to look.")] = 30,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Show what models have cost, against the budget, and what each useful outcome cost."""
+    output.show(
+        Client(context, acting).call("spending", days=days), as_json, lambda it: _tell_spending(it, days)
+    )
+
+
+_AMOUNTS = ("TURNS", "TOKENS", "MONEY", "TIME")
+
+
+def _amounts(cost: Any) -> tuple[str, ...]:
+    seconds = round(cost["seconds"])
+    turns = f"{cost['turns']:,.1f}".removesuffix(".0")
+    return (
+        turns,
+        f"{cost['tokens']:,.0f}",
+        f"{cost['money']:,.4f}",
+        str(clean_duration(seconds)) if seconds else "0s",
+    )
+
+
+def _tell_spending(spent: Any, days: int) -> None:
+    totals = {"today": "today", "budget for a day": "day_budget", "budget for a run": "run_budget"}
+    totals[f"last {days} days" if days > 1 else "last day"] = "total"
+    output.table(("", *_AMOUNTS), ((label, *_amounts(spent[key])) for label, key in totals.items()), "")
+    if spent["models"]:
+        output.say()
+        output.table(("MODEL", *_AMOUNTS), ((each["model"], *_amounts(each)) for each in spent["models"]), "")
+    if spent["groups"]:
+        output.say()
+        output.say("For each useful outcome, with the cost of the other runs shared among them:")
+        rows = (
+            (
+                each["group"],
+                each["runs"],
+                each["useful"],
+                *(_amounts(it) if (it := each["per_useful"]) else "----"),
+            )
+            for each in spent["groups"]
+        )
+        output.table(("GROUP", "RUNS", "USEFUL", *_AMOUNTS), rows, "")

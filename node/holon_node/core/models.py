@@ -1,0 +1,86 @@
+"""The port to language models: one request and one reply, in no provider's words."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from holon_node.core.reports import Report
+
+Provider = Literal["openai", "anthropic"]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    provider: Provider
+    url: str
+    model: str
+    timeout_s: float
+    key: str | None = field(repr=False)
+
+
+class Tool(Report):
+    name: str
+    description: str
+    parameters: dict[str, Any]  # a JSON Schema
+
+
+class ToolCall(Report):
+    id: str
+    name: str
+    arguments: str  # as the model wrote them, which need not be JSON
+
+
+class Thinking(Report):
+    """A provider's record of its model's reasoning, which that model wants back unchanged."""
+
+    model: str
+    blocks: tuple[dict[str, Any], ...]
+
+
+class Message(Report):
+    role: Literal["user", "assistant", "tool"]
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    answers: str | None = None  # the id of the call whose result this is
+    failed: bool = False
+    thinking: Thinking | None = None
+
+
+class Request(Report):
+    system: str
+    messages: tuple[Message, ...]
+    tools: tuple[Tool, ...]
+    max_output: int
+
+
+class Usage(Report):
+    input: int  # all of it, with the two parts below
+    output: int
+    cached: int = 0  # read from the provider's cache
+    cache_written: int = 0
+
+
+class Reply(Report):
+    message: Message
+    stop: Literal["done", "cut_off", "declined"] = "done"
+    usage: Usage | None = None
+
+
+Trouble = Literal[
+    "busy",  # nothing was done, and later it may work
+    "unreachable",
+    "lost",  # no usable answer came, but the provider may have done the work and charged for it
+    "too_long",  # the request does not fit the model's context
+    "refused",  # asking again would change nothing
+]
+
+
+class ModelError(Exception):
+    def __init__(self, kind: Trouble, text: str, retry_after_s: float | None = None) -> None:
+        super().__init__(text)
+        self.kind = kind
+        self.retry_after_s = retry_after_s
+
+
+class Models(Protocol):
+    async def complete(self, endpoint: Endpoint, request: Request) -> Reply:
+        """One attempt, within the endpoint's time limit. Raises ModelError."""

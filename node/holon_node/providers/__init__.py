@@ -1,0 +1,1 @@
+"""The adapter to language models, through the providers' own SDKs."""

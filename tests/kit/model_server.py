@@ -1,0 +1,195 @@
+"""The scripts of tests.kit.models over HTTP on loopback, in OpenAI's format and in Anthropic's.
+
+It refuses what the providers document that they refuse. A step may also be a `Raw` answer.
+"""
+
+import json
+import re
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from holon_node.core.models import Message, Request, Tool, ToolCall
+from tests.kit.models import ScriptedModels, as_reply
+
+HANG = object()  # a step: no answer comes
+
+
+@dataclass
+class Raw:
+    status: int
+    body: object
+    headers: dict = field(default_factory=dict)
+
+
+def _from_openai(body):
+    system, *rest = body["messages"]
+    assert system["role"] == "system"
+    messages = [
+        Message(
+            role=each["role"],
+            text=each["content"],
+            answers=each.get("tool_call_id"),
+            calls=[ToolCall(id=call["id"], **call["function"]) for call in each.get("tool_calls", ())],
+        )
+        for each in rest
+    ]
+    tools = [Tool(**each["function"]) for each in body.get("tools", ())]
+    most = body.get("max_tokens") or body["max_completion_tokens"]
+    return Request(system=system["content"], messages=messages, tools=tools, max_output=most)
+
+
+def _from_anthropic(body):
+    messages = []
+    for number, each in enumerate(body["messages"]):
+        assert each["role"] == ("user", "assistant")[number % 2], "roles must alternate"
+        blocks, calls = each["content"], []
+        assert blocks and all(block["text"].strip() for block in blocks if block["type"] == "text")
+        for block in blocks:
+            if block["type"] == "tool_result":
+                answer = {
+                    "answers": block["tool_use_id"],
+                    "text": block["content"],
+                    "failed": block["is_error"],
+                }
+                messages.append(Message(role="tool", **answer))
+            elif block["type"] == "tool_use":
+                assert re.fullmatch(r"[\w-]+", block["id"]) and isinstance(block["input"], dict)
+                calls.append(
+                    ToolCall(id=block["id"], name=block["name"], arguments=json.dumps(block["input"]))
+                )
+        text = "".join(block["text"] for block in blocks if block["type"] == "text")
+        if text or calls:
+            messages.append(Message(role=each["role"], text=text, calls=calls))
+    tools = [
+        Tool(name=each["name"], description=each["description"], parameters=each["input_schema"])
+        for each in body.get("tools", ())
+    ]
+    return Request(system=body["system"], messages=messages, tools=tools, max_output=body["max_tokens"])
+
+
+def _check_calls_are_answered(messages):
+    awaited = []
+    for each in messages:
+        if each.role == "tool":
+            assert awaited and awaited.pop(0) == each.answers, "a result without its call"
+        else:
+            assert not awaited, "a call without its result"
+            awaited = [call.id for call in each.calls]
+    assert not awaited and messages[-1].role != "assistant"
+
+
+def _to_openai(reply, model):
+    said = reply.message
+    calls = [
+        {"id": f"call_{n}", "type": "function", "function": {"name": each.name, "arguments": each.arguments}}
+        for n, each in enumerate(said.calls)
+    ]
+    finish = {"cut_off": "length", "declined": "content_filter"}.get(
+        reply.stop, "tool_calls" if calls else "stop"
+    )
+    message = {"role": "assistant", "content": said.text or None, **({"tool_calls": calls} if calls else {})}
+    usage = reply.usage and {
+        "prompt_tokens": reply.usage.input,
+        "completion_tokens": reply.usage.output,
+        "total_tokens": reply.usage.input + reply.usage.output,
+        "prompt_tokens_details": {"cached_tokens": reply.usage.cached},
+    }
+    choices = [{"index": 0, "finish_reason": finish, "message": message}]
+    return {
+        "id": "c1",
+        "object": "chat.completion",
+        "created": 1,
+        "model": model,
+        "choices": choices,
+        "usage": usage,
+    }
+
+
+def _to_anthropic(reply, model):
+    said, used = reply.message, reply.usage
+    content = [*(said.thinking.blocks if said.thinking else ())]
+    content += [{"type": "text", "text": said.text}] if said.text else []
+    content += [
+        {"type": "tool_use", "id": f"toolu_{n}", "name": each.name, "input": json.loads(each.arguments)}
+        for n, each in enumerate(said.calls)
+    ]
+    stop = {"cut_off": "max_tokens", "declined": "refusal"}.get(
+        reply.stop, "tool_use" if said.calls else "end_turn"
+    )
+    usage = {
+        "input_tokens": used.input - used.cached - used.cache_written,
+        "output_tokens": used.output,
+        "cache_read_input_tokens": used.cached,
+        "cache_creation_input_tokens": used.cache_written,
+    }
+    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": model}
+    return {**head, "content": content, "stop_reason": stop, "usage": usage}
+
+
+_DIALECTS = {
+    "/v1/chat/completions": (_from_openai, _to_openai),
+    "/v1/messages": (_from_anthropic, _to_anthropic),
+}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self.server.received.append(self)
+        try:
+            answer = self._answer()
+        except (AssertionError, KeyError) as error:
+            answer = Raw(400, {"error": {"type": "invalid_request_error", "message": repr(error)}})
+        if answer is HANG:
+            self.server.closing.wait()
+            return
+        is_text = isinstance(answer.body, str)
+        body = (answer.body if is_text else json.dumps(answer.body)).encode()
+        headers = {
+            "content-type": "text/html" if is_text else "application/json",
+            "content-length": len(body),
+        }
+        with suppress(ConnectionError):
+            self.send_response(answer.status)
+            for name, value in (headers | answer.headers).items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+    def _answer(self):
+        read, write = _DIALECTS[self.path]
+        request = read(self.body)
+        _check_calls_are_answered(request.messages)
+        script = self.server.models.script_for(self.body["model"], request)
+        assert script is not None, "no script is left"
+        step = script.next(request)
+        step = step(request) if callable(step) else step
+        return (
+            step
+            if step is HANG or isinstance(step, Raw)
+            else Raw(200, write(as_reply(step), self.body["model"]))
+        )
+
+    def log_message(self, *arguments):
+        pass
+
+
+class ModelServer(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.models = ScriptedModels()
+        self.script = self.models.script
+        self.received = []
+        self.closing = threading.Event()
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def table(self, provider="openai", name="default", more=""):
+        return f'[models.{name}]\nprovider = "{provider}"\nurl = "{self.url}"\nmodel = "{name}"\n{more}\n'
