@@ -41,7 +41,7 @@ def begin(step: Step, text: Words, *, peer: Reference | None = None, new: bool =
     data = {"data": {"new": True}} if new else {}
     if peer is not None:
         return Asked(question=messages.send.within(step, {"peer": peer, "text": text, **data}).seq)
-    told = {"peer": step.id, "name": OWNER, "text": text, **data}
+    told = {"peer": step.id, "name": OWNER, "by_owner": True, "text": text, **data}
     seq = history.record(step, Entry(RECEIVED, told, ("messages",)))
     _check_answered(step, seq)
     return Asked(question=seq)

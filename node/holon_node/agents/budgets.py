@@ -183,7 +183,7 @@ class Purse:
         def decide(step: Step) -> None:
             if ledger.is_first_warning(own := _as(step, exhausted.meter.scope.id)):
                 data = {"text": str(exhausted)}
-                history.record(own, Entry("budget.exhausted", data, (STREAM, history.ALERTS)))
+                history.record(own, Entry("agent.out_of_budget", data, (STREAM, history.ALERTS)))
 
         if exhausted.meter.table is ledger.DAYS:
             await insist(self.call, decide)

@@ -106,7 +106,7 @@ async def _attempt(purse: Purse, choice: Choice, endpoint: Endpoint, request: Re
     except ModelError as error:
         data |= {"kind": error.kind, "text": str(error)}
         spend = hold.spend if error.kind == "lost" else Spend()
-        await purse.settle(hold, spend, Entry("model.failed", data, (STREAM,)))
+        await purse.settle(hold, spend, Entry("agent.unanswered", data, (STREAM,)))
         raise
     reply = reply.model_copy(update={"message": _well_formed(reply.message)})
     spend = cost_of(
@@ -120,7 +120,7 @@ async def _attempt(purse: Purse, choice: Choice, endpoint: Endpoint, request: Re
         "text": reply.message.text[:_RECORDED_CHARACTERS],
         "calls": [each.name for each in reply.message.calls[:32]],
     }
-    await purse.settle(hold, spend, Entry("model.replied", data, (STREAM,)))
+    await purse.settle(hold, spend, Entry("agent.replied", data, (STREAM,)))
     return reply
 
 

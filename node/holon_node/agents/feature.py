@@ -22,7 +22,7 @@ AGENTS = Feature(
     ),
     tables=(*ledger.TABLES, sponsors.SPONSORSHIPS, sponsors.TOTALS, conversations.KEPT, notes.NOTES),
     sections=(settings.AGENT, settings.MODELS, settings.BUDGET),
-    event_families=("agent", "model", "budget", "note"),
+    event_families=("agent",),
     reactions={
         **dict.fromkeys(("run.completed", "run.retried"), ledger.note_outcome),
         **dict.fromkeys(("run.failed", "run.cancelled"), _run_came_to_nothing),

@@ -33,7 +33,7 @@ NOTES = table_of("notes", _Kept)
 
 
 class Note(Report):
-    id: int  # its `note.added` event
+    id: int  # its `agent.noted` event
     text: str
     heard_from: str  # "owner", "peer NAME" or "nobody": whose words led to it
     time: datetime
@@ -67,7 +67,7 @@ def add(
         if len(kept) >= NOTES_EACH:
             raise HolonError("refused", f"A holon keeps {NOTES_EACH} notes.", "Remove one first.")
         heard_from = _heard_from(step)
-        seq = history.record(step, Entry("note.added", {"text": text, "heard_from": heard_from}, (STREAM,)))
+        seq = history.record(step, Entry("agent.noted", {"text": text, "heard_from": heard_from}, (STREAM,)))
         step.put(NOTES, number_key(seq), _Kept(text=text, heard_from=heard_from, time_ms=step.time_ms))
     return next(each for each in notes_of(step) if each.text == text)
 
@@ -78,7 +78,7 @@ def remove(step: Step, id: Ordinal) -> Note:
     if (note := next((each for each in notes_of(step) if each.id == id), None)) is None:
         raise HolonError("unknown", f"There is no note {id}.", "List the notes to see their ids.")
     step.put(NOTES, number_key(id), None)
-    history.record(step, Entry("note.removed", {"id": id, "text": note.text}, (STREAM,)))
+    history.record(step, Entry("agent.note_removed", {"id": id, "text": note.text}, (STREAM,)))
     return note
 
 

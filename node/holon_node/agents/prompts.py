@@ -107,7 +107,9 @@ def _waking(scope: Scope, turn: Turn) -> Iterator[str]:
     yield f"At {event['time'][:19]}Z, event {event['seq']} ({event['type']}) woke you."
     if event["type"] == "message.received":
         yield f"{who} says: {quote(data['text'], WORDS_CHARACTERS)}"
-        if rest := {key: value for key, value in data.items() if key not in ("peer", "name", "text")}:
+        if rest := {
+            key: value for key, value in data.items() if key not in ("peer", "name", "by_owner", "text")
+        }:
             yield f"With it: {quote(rest)}"
     elif offer is not None:
         terms = {key: offer[key] for key in ("domain", "deadline", "price", "stake") if offer[key]}

@@ -17,7 +17,7 @@ _TOKEN = re.compile(
 )
 _GONE = "\0"  # no TOML holds one, and no answer's spelling does
 _MARKER = "\u2026answer\u2026"
-_RUN = ("code", "file")
+_RUN = ("code", "file", "check")
 
 
 def literal(value: Any) -> str:

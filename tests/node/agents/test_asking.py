@@ -121,7 +121,7 @@ async def test_row_28_a_reply_is_not_answered_by_itself(cluster):
     ("caps", "runs", "alert"),
     [
         ("[workflows]\nchain_depth = 10", 10, "run.runaway"),
-        ("[budget]\nday = { turns = 12 }", 12, "budget.exhausted"),
+        ("[budget]\nday = { turns = 12 }", 12, "agent.out_of_budget"),
     ],
 )
 async def test_row_28_two_agents_that_keep_writing_to_each_other_are_stopped_across_restarts(
@@ -181,7 +181,7 @@ async def test_private_instructions_and_secrets_are_in_no_card_receipt_export_or
     await birch.task.rate(done.id, "good")
     await settle()
     assert "marigolds" in script.requests[0].system and "swordfish" not in all_of(script.requests[0])
-    outside = [await birch.peers(), await alder.receipt.export(done.id), await alder.template.export()]
+    outside = [await birch.peers(), await alder.receipt.export(done.id), await alder.export()]
     for seen in (repr(outside), repr(birch.machine.store.contents())):
         assert "Soil" in seen and "marigolds" not in seen and "swordfish" not in seen
     assert "swordfish" not in repr(alder.machine.store.contents())

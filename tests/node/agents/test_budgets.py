@@ -64,7 +64,7 @@ async def test_a_days_budget_survives_a_restart_and_a_clock_that_goes_back_and_i
     assert (await failure_of(holon))[0] == "budget"
     holon.machine.clock.offset_ms -= 2 * DAY_MS
     assert (await failure_of(holon))[0] == "budget" and len(script.requests) == 2
-    assert len(await holon.history("budget.exhausted", stream="alerts")) == 1
+    assert len(await holon.history("agent.out_of_budget", stream="alerts")) == 1
     assert "budget for today" in str(await holon.machine.node.doctor())
     holon.machine.clock.offset_ms += 3 * DAY_MS
     await answer_of(holon)
