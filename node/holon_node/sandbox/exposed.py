@@ -39,7 +39,6 @@ EXPOSED = {
     "config": Exposure("read", "configure", "*"),
     "apply": Exposure("once", "configure", "*"),
     "role": Exposure("idempotent", "configure", "roles"),
-    "requests": Exposure("read", "configure", "connections"),
     **dict.fromkeys(_CONNECTING.split(), Exposure("once", "configure", "connections")),
     "plugin.add": Exposure("idempotent", "configure", "plugins"),
     **dict.fromkeys(("plugin.rollback", "plugin.remove"), Exposure("once", "configure", "plugins")),

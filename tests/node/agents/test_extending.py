@@ -158,7 +158,7 @@ async def test_it_changes_roles_and_connections_within_the_owners_policy(cluster
     alder, birch = await cluster.pair()
     cedar = await cluster.holon("cedar")
     await cluster.connect(birch, cedar)
-    await alder.apply(thinker(group='may = ["configure:roles", "configure:connections"]'))
+    await alder.apply(thinker(group='may = ["configure:roles", "configure:connections", "requests"]'))
     await birch.introduce("alder", "cedar")
     await settle()
     assert "error" not in await attempt(alder, "role('birch', purpose='Digs'); approve(requests()[0].id)")
