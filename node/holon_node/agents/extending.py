@@ -163,5 +163,5 @@ def guard_connection(caller: Caller, arguments: dict[str, Any]) -> None:
 GUARDS = {
     "apply": guard_apply,
     **dict.fromkeys(("plugin.add", "plugin.rollback", "plugin.remove"), guard_plugin),
-    **dict.fromkeys(("connect", "approve"), guard_connection),
+    "connect": guard_connection,
 }

@@ -13,7 +13,6 @@ class Exposure:
 
 
 _TASK_MOVES = "offer revise cancel input rate accept reject counter progress ask complete fail"
-_CONNECTING = "connect approve decline disconnect"
 
 EXPOSED = {
     "events": Exposure("read"),
@@ -39,9 +38,11 @@ EXPOSED = {
     "config": Exposure("read", "configure", "*"),
     "apply": Exposure("once", "configure", "*"),
     "role": Exposure("idempotent", "configure", "roles"),
-    **dict.fromkeys(_CONNECTING.split(), Exposure("once", "configure", "connections")),
+    "connect": Exposure("once", "configure", "connections"),
+    "disconnect": Exposure("once", "configure", "connections"),
     "plugin.add": Exposure("idempotent", "configure", "plugins"),
-    **dict.fromkeys(("plugin.rollback", "plugin.remove"), Exposure("once", "configure", "plugins")),
+    "plugin.rollback": Exposure("once", "configure", "plugins"),
+    "plugin.remove": Exposure("once", "configure", "plugins"),
     "task.show": Exposure("read"),
     "task.list": Exposure("read"),
     "task.wait": Exposure("read"),
