@@ -59,7 +59,7 @@ _IS: dict[str, Callable[[Any], bool]] = {
 def at(data: Any, path: str) -> Any:
     """`a.b.0` goes through tables and lists."""
     for part in path.split("."):
-        if isinstance(data, Mapping):
+        if isinstance(data, dict):
             data = data.get(part, ABSENT)
         elif isinstance(data, list) and part.isdecimal() and len(part) < 9 and int(part) < len(data):
             data = data[int(part)]

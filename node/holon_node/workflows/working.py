@@ -1,6 +1,7 @@
 """Carries out the tracks that work, each in a task of its own, and stores how they ended."""
 
 import logging
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Step
 from holon_node.sandbox.callers import Caller
-from holon_node.workflows import groups, journal, records, recovering, variables
+from holon_node.workflows import groups, journal, records, recovering, taking, variables
 from holon_node.workflows.agenda import Agenda, Job
 from holon_node.workflows.course import Course
 from holon_node.workflows.faulting import guarded
@@ -46,9 +47,7 @@ async def _carry_out(runtime: Runtime, job: Job) -> None:
             except Exception as error:
                 log.exception("The track %s of run %s failed", job.track, job.run)
                 ending = Failed("internal", f"The node failed with {type(error).__name__}. See its log.")
-            await journal.insist(
-                call, lambda step: guarded(step, job.run, partial(_settle, step, job, ending))
-            )
+            await journal.insist(call, partial(_end, job, ending))
     except Exception:  # the next start finds the track cut short
         log.exception("The end of the track %s of run %s could not be stored", job.track, job.run)
     finally:
@@ -105,6 +104,15 @@ def _checked(ending: Done | Failed | Suspended) -> Done | Failed | Suspended:
     except ValueError as error:
         return Failed("invalid", f"Its value cannot be kept: {error}.", output=ending.output)
     return ending
+
+
+def _end(job: Job, ending: Done | Failed | Suspended | str, step: Step) -> None:
+    """A group with a backlog starts its next run in the same commit, which halves what it writes."""
+    guarded(step, job.run, partial(_settle, step, job, ending))
+    run, desk = records.get(step, job.run), step.runtime.part(Agenda).desks.get(job.holon)
+    if run and desk and run.group in desk.behind and step.holon.hold is None:
+        with suppress(Exception):  # the follower looks next, and reports it
+            step.transaction.attempt(partial(taking.take, step, run.group, desk.position(run.group)))
 
 
 def _settle(step: Step, job: Job, ending: Done | Failed | Suspended | str) -> None:
