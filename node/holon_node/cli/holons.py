@@ -2,6 +2,7 @@
 
 import os
 import sys
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -88,8 +89,12 @@ def _say_applied(applied: Any) -> None:
     say(f"Applied, as event {applied['seq']}.")
     for change in applied["changes"]:
         old, new = (
-            "(not set)" if each is None else output.brief(each) for each in (change["old"], change["new"])
+            "(not set)" if each is None else output.as_text(each) for each in (change["old"], change["new"])
         )
+        same = next((n for n, (a, b) in enumerate(zip_longest(old, new)) if a != b), 0)
+        if same > 40:  # show where a track's code differs
+            old, new = (f"...{each[same - 20 :]}" for each in (old, new))
+        old, new = output.brief(old), output.brief(new)
         say(f"  {change['key']}: {old} -> {new}")
 
 

@@ -62,6 +62,8 @@ def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, An
     for key, value in values.items():
         if isinstance(value, dict):
             yield from _flatten(value, f"{prefix}{key}.")
+        elif value and isinstance(value, list) and all(isinstance(each, dict) for each in value):
+            yield from _flatten({f"{key}[{index}]": each for index, each in enumerate(value)}, prefix)
         else:
             yield prefix + key, value
 

@@ -235,13 +235,8 @@ class Course:
         return True
 
     def _is_chosen(self, name: str) -> bool:
-        before, when = self.graph.before[name], self.graph.tracks[name].when
-        failed = [each for each in before if self._state(each) == "failed"]
-        if name in self.graph.catches:
-            reached = bool(failed)
-        else:  # paths may join again, but a failure is passed only by way of its own failure path
-            mended = all(self.graph.tracks[each].on_failure in self.graph.ancestors[name] for each in failed)
-            reached = mended and (not before or any(self._state(each) == "done" for each in before))
+        when = self.graph.tracks[name].when
+        reached = self.graph.is_reached(name, {key: each.state for key, each in self.run.tracks.items()})
         return reached and (not when or conditions.holds(when, variables.for_conditions(self.step, self.run)))
 
     def open(self, name: str) -> None:

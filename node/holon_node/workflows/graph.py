@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING
@@ -26,14 +26,35 @@ class Graph:
             if track.on_failure:
                 self.catches.setdefault(track.on_failure, []).append(track.name)
         self.before: dict[str, tuple[str, ...]] = {}
+        self.first: set[str] = set()  # they may begin though all that they follow were skipped
         previous: tuple[str, ...] = ()
         for track in group.tracks:
             if track.name in self.catches:
                 self.before[track.name] = tuple(self.catches[track.name])
             elif track.name not in self.apart:
                 usual = tuple(self._named(track.when or ())) or previous
+                if track.when and track.after is None and not self._named(track.when) and previous:
+                    usual = self._beside(track, self.tracks[previous[0]])
                 self.before[track.name] = usual if track.after is None else track.after
                 previous = (track.name,)
+
+    def _beside(self, track: Track, above: Track) -> tuple[str, ...]:
+        """Of two tracks that each test the event, the second does not depend on the first being chosen."""
+        if not above.when:
+            return (above.name,)
+        if above.name in self.first or not self.before[above.name]:
+            self.first.add(track.name)
+        return (*self.before[above.name], above.name)
+
+    def is_reached(self, name: str, states: Mapping[str, str]) -> bool:
+        """Once all that it follows have settled."""
+        before = self.before[name]
+        failed = [each for each in before if states[each] == "failed"]
+        if name in self.catches:
+            return bool(failed)
+        # Paths may join again, but a failure is passed only by way of its own failure path.
+        mended = all(self.tracks[each].on_failure in self.ancestors[name] for each in failed)
+        return mended and (name in self.first or not before or any(states[each] == "done" for each in before))
 
     def _named(self, paths: Iterable[str]) -> list[str]:
         """`look.moisture` names the track `look`. A path may also start at the event, or at the offer."""

@@ -10,6 +10,12 @@ from holon_node.workflows.course import Course
 
 CUT_SHORT = 5  # so that a track that brings the node down cannot do so for ever
 
+# What a call that happened gives if nobody says, where code could not go on from None.
+_PLAIN_RESULTS = {
+    "command.run": {"status": 0, "stdout": "", "stderr": ""},
+    "http.request": {"url": "", "status": 200, "headers": {}, "body": ""},
+}
+
 
 def call_in_doubt(course: Course, name: str) -> str | None:
     calls = records.calls(course.step, course.run.id, name)
@@ -35,6 +41,8 @@ def resolve(course: Course, name: str, happened: bool, result: Any, by: str | No
     """Writes into the journal what became of the call in doubt, and lets the track go on from there."""
     step, run_id = course.step, course.run.id
     *earlier, call = records.calls(step, run_id, name)
+    if (plain := _PLAIN_RESULTS.get(call.name)) and isinstance(result, dict | None):
+        result = {**plain, **(result or {})}
     settled = call.changed(state="done", result=to_json(result)) if happened else None
     records.keep_call(step, run_id, name, len(earlier), settled)
     course.log("resolved", by=by, track=name, call=call.name, happened=happened)

@@ -91,10 +91,12 @@ def group_report(scope: Scope, standing: Standing) -> Group:
     )
 
 
-def _summary(run: records.Run) -> dict[str, Any]:
+def _summary(scope: Scope, run: records.Run) -> dict[str, Any]:
     tracks = run.tracks.values()
     notes = [f"for {each.wait.text}" for each in tracks if each.wait]
     notes = [each.fault.message for each in tracks if each.fault and each.state == "interrupted"] or notes
+    if run.state == "running" and scope.runtime.network is None:
+        notes = ["the node stopped under it; the next start resumes or interrupts it"]
     return {
         **{key: getattr(run, key) for key in ("id", "group", "state", "event", "task", "depth")},
         "started": as_time(run.started_ms),
@@ -123,7 +125,7 @@ def run_report(scope: Scope, run: records.Run) -> RunInFull:
         for name, each in run.tracks.items()
     )
     outdated = standing is None or standing.definition != run.definition
-    return RunInFull(**_summary(run), outdated=outdated, tracks=tuple(tracks))
+    return RunInFull(**_summary(scope, run), outdated=outdated, tracks=tuple(tracks))
 
 
 @query("group.list", offline=True)
@@ -147,7 +149,10 @@ def list_runs(
         for _, each in scope.scan(records.RUNS, reverse=True)
         if group in (None, each.group) and state in (None, each.state) and (each.state in OPEN or not open)
     )
-    return [Run(**_summary(each)) for each in islice(found, limit)][::-1]
+    runs = [Run(**_summary(scope, each)) for each in islice(found, limit)][::-1]
+    if group is not None and not runs:
+        groups.find(scope, group)  # says so if the name is wrong
+    return runs
 
 
 @query("run.show", offline=True)

@@ -1,5 +1,6 @@
 """An event's whole story: what led to it, what came of it, and what each group made of it."""
 
+from collections.abc import Sequence
 from itertools import islice
 from typing import Literal
 
@@ -13,7 +14,8 @@ from holon_node.core.steps import Scope
 from holon_node.core.tables import number_key
 from holon_node.workflows import following, groups, records, showing
 from holon_node.workflows.groups import STRETCHES, Standing
-from holon_node.workflows.subscriptions import Seen, candidates, seen_at, wants
+from holon_node.workflows.settings import DUE
+from holon_node.workflows.subscriptions import Seen, Subscription, candidates, seen_at, wants
 from holon_protocol.values import Ordinal
 
 CONSEQUENCES = 200
@@ -96,6 +98,16 @@ def _sent(event: Seen) -> set[tuple[object, object]]:
     return {(event.data["peer"], event.cause["chain"])} if is_sending else set()
 
 
+def _misses(scope: Scope, wanted: Sequence[Subscription], event: Seen) -> str:
+    """Of the subscriptions that came closest."""
+    if event.type == DUE and not any(each.type != DUE and each.takes_type(DUE) for each in wanted):
+        return "this time is another group's"
+    if near := [each for each in wanted if each.takes_type(event.type)]:
+        return "; ".join(dict.fromkeys(each.miss(scope, event) or "it is about its own run" for each in near))
+    types = dict.fromkeys(each.type or "*" for each in wanted if each.type != DUE)
+    return f"it takes only the type {' or '.join(types)}" if types else "only its schedule wakes it"
+
+
 def _reaction(scope: Scope, standing: Standing, event: Seen) -> Reaction:
     name = standing.name
     era = next((each for each in standing.eras if standing.cursor < event.seq <= each.until), None)
@@ -104,8 +116,7 @@ def _reaction(scope: Scope, standing: Standing, event: Seen) -> Reaction:
         reason = f"its subscription dates from event {standing.since}"
         return Reaction(group=name, outcome="ignored", reason=reason)
     if not wants(scope, name, wanted, event):
-        misses = dict.fromkeys(each.miss(scope, event) or "it is about its own run" for each in wanted)
-        return Reaction(group=name, outcome="ignored", reason="; ".join(misses))
+        return Reaction(group=name, outcome="ignored", reason=_misses(scope, wanted, event))
     if event.seq > max(standing.cursor, following.position_of(scope, name)):
         state = showing.group_report(scope, standing).state
         usual = "its turn has not come" if scope.runtime.network else "the node is stopped"

@@ -68,16 +68,21 @@ class Subscription(Strict):
             return f"it takes only the source {self.source}"
         return conditions.miss(self.where, event.data)
 
-    def _wrong_place(self, event: Seen) -> str | None:
+    def takes_type(self, event_type: str) -> bool:
         wanted = self.type or "*"
-        if not (event.type.startswith(wanted[:-1]) if wanted[-1] == "*" else event.type == wanted):
+        return event_type.startswith(wanted[:-1]) if wanted[-1] == "*" else event_type == wanted
+
+    def _wrong_place(self, event: Seen) -> str | None:
+        if not self.takes_type(event.type):
             return "type"
         if self.stream is not None and self.stream not in event.streams:
             return "stream"
         if self.task not in (None, event.task):
             return "task"
         # Or any two groups that watch everything would wake each other for ever.
-        if event.type.startswith("run.") and (event.type == SKIPPED or (wanted == "*" and not self.stream)):
+        if event.type.startswith("run.") and (
+            event.type == SKIPPED or (self.type in (None, "*") and not self.stream)
+        ):
             return "run"
         return None
 

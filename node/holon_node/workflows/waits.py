@@ -174,11 +174,15 @@ def look(scope: Scope, wait: Wait, position: int) -> Done | Failed | Wait:
 
 
 def _look_at_task(scope: Scope, wait: Wait, record: tasks.Record) -> Done | Failed | Wait:
-    if record.state in OPEN and record.state not in wait.until:
+    # A quick worker may be past accepting by the time that we look.
+    is_reached = record.state in wait.until or (
+        State.ACCEPTED in wait.until and bool(record.course.acceptance)
+    )
+    if record.state in OPEN and not is_reached:
         return wait
     task, event = showing.report(scope, record), record.last_event
     said = f": {task.text[:500]}" if task.text else "."
-    if wait.what == "task" and task.state in wait.until:
+    if wait.what == "task" and is_reached:
         return Done(task.model_dump(mode="json"), event=event)
     if wait.what == "task":
         return Failed("task", f"The task with {task.name} ended as {task.state}{said}", event=event)

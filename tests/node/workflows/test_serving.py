@@ -188,3 +188,12 @@ event.data.name"""
         "spam",
     ]
     assert "may not give a peer the permission stop" in (await last_run(gate)).note
+
+
+async def test_a_wait_for_acceptance_ends_well_though_the_task_has_moved_on(cluster):
+    a, b = await cluster.pair()
+    await b.apply(group("g", code("1"), serves="water"))
+    ask = code("t = task.offer('birch', 'Pour', domain='water')\nsleep(5)\nt", "offer")
+    await a.apply(group("g", ask, wait(task="offer", until="accepted"), on="go", may="task"))
+    await emit(a, seconds=10)
+    assert await states(a) == ["completed"]

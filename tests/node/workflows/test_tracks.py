@@ -248,3 +248,21 @@ async def test_a_person_who_may_not_be_asked_is_named_with_the_fix(cluster):
     await a.apply(group("g", wait(approval="birch", question="Go?"), on="go"))
     await emit(a)
     assert "holon-node allow alder task:approval" in (await last_run(a)).note
+
+
+@pytest.mark.parametrize("lead", [(), (code("1", "lead"),)])
+@pytest.mark.parametrize(("n", "done"), [(1, ["a"]), (2, ["b", "c"]), (3, ["c"])])
+async def test_tracks_that_each_test_the_event_are_chosen_independently(holon, lead, n, done):
+    tests = {"a": 1, "b": 2, "c": {"above": 1}}
+    await holon.apply(
+        group(
+            "g",
+            *lead,
+            *(code("1", name, when={"event.data.n": test}) for name, test in tests.items()),
+            on="go",
+        )
+    )
+    await emit(holon, n=n)
+    assert [
+        name for name, state in (await tracks(holon)).items() if state == "done" and name != "lead"
+    ] == done
