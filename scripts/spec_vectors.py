@@ -329,6 +329,16 @@ def kind_cases() -> Iterator[Case]:
     position = {"channel": SEAT_HASH, "n": 1, "hash": sha(cbor(HEADER))}
     card = {"card": SIGNED_CARD}
     allowed = {"allowed": ["message", "task:irrigation"]}
+    question = {"question": HASH[:16]}
+    flags = {"armed": True, "settled": True, "timer": True, "fallback": False}
+    times = dict.fromkeys(("left_s", "running_s", "used_s", "available_s", "rest_s", "manual_s"), 1.5)
+    valve = {"name": "valve", "safe": "off", "commanded": "on", "confirmed": "unknown", "max_on_s": 300}
+    sight = {
+        "health": "ok",
+        "sensors": [{"name": "soil", "state": "ok", "value": 23.5, "unit": "%", "age_s": 12}],
+        "outputs": [valve | flags | times],
+        "series": [{"age_s": 60, "count": 2, "mean": 23.25, "low": 23, "high": 23.5}],
+    }
     kinds: dict[str, tuple[str, Map, Map]] = {
         "channel.resume": ("CHAN-RESUME", position, {}),
         "channel.ack": ("CHAN-ACK", position | {"resumed": True}, {"last": SIGNED_HEADER}),
@@ -348,6 +358,10 @@ def kind_cases() -> Iterator[Case]:
         "attachment.want": ("FILE-WANT", {}, {"hash": HASH, "index": 2}),
         "attachment.chunk": ("FILE-SERVE", {}, {"hash": HASH, "index": 2, "data": b"the end"}),
         "attachment.gone": ("FILE-SERVE", {}, {"hash": HASH}),
+        "devices.observe": ("DEV-OBSERVE", question, {"series": "soil"}),
+        "devices.observed": ("DEV-OBSERVE", question, sight),
+        "devices.stop": ("DEV-STOP", question, {}),
+        "devices.stopped": ("DEV-STOP", question, {"safe": ["valve"], "unconfirmed": ["heater"]}),
         "task.offer": ("TASK-TABLE", terms, work),
         "task.counter": ("TASK-COUNTER", terms, work),
         "task.accept": ("TASK-AGREE", about | {"offer": HASH}, remark),

@@ -11,6 +11,7 @@ from holon_node.assembly.lifetime import running
 from holon_node.core.runtime import Runtime
 from holon_protocol.identity import node_id_of
 from tests.kit.models import ScriptedModels
+from tests.kit.equipment import Broker, Equipment, Hardware
 from tests.kit.ports import Clock, Keyring, Lan, Store
 
 EVERYTHING = "message,task,introduce"
@@ -28,6 +29,7 @@ class Machine:
         self.keys = keys or Keyring(cluster.random.randbytes(32))
         self.clock = Clock()
         self.models = ScriptedModels()
+        self.hardware = Hardware()
         self.ip = cluster.lan.new_ip()
         self.id = node_id_of(self.keys.node_key().public)
         self.runtime = None
@@ -38,6 +40,7 @@ class Machine:
 
     async def _run(self, task_status):
         self.network = self._cluster.lan.plug(self.id, self.ip)
+        self.equipment = Equipment(self._cluster.broker, self.hardware)
         self.runtime = Runtime(
             FEATURES,
             store=self.store,
@@ -46,19 +49,27 @@ class Machine:
             random=self._cluster.random.randbytes,
             network=self.network,
             models=self.models,
+            equipment=self.equipment,
         )
-        self._stopped = trio.Event()
+        self._stopping, self._stopped = trio.Event(), trio.Event()
         with trio.CancelScope() as self._scope:
             async with running(self.runtime):
                 task_status.started()
-                await trio.sleep_forever()
+                await self._stopping.wait()
         self._stopped.set()
 
     async def crash(self):
         """Whatever was not committed is gone."""
         self._cluster.lan.unplug(self.ip)
+        self.equipment.kill()
         self._scope.cancel()
         await self._stopped.wait()
+
+    async def stop(self):
+        """In good order, as on SIGTERM."""
+        self._stopping.set()
+        await self._stopped.wait()
+        self._cluster.lan.unplug(self.ip)
 
     async def restart(self):
         await self.crash()
@@ -112,6 +123,11 @@ class Cluster:
         self.nursery = nursery
         self.random = random.Random(seed)
         self.lan = Lan()
+        self.broker = Broker()
+
+    async def plug(self, relay):
+        """Connects one of tests/kit/relays.py to the broker."""
+        return await self.nursery.start(relay.run, self.broker.connect)
 
     async def machine(self):
         machine = Machine(self)

@@ -19,6 +19,7 @@ from holon_protocol import (
     messages,
     tasks,
 )
+from holon_protocol import devices
 from holon_protocol.cards import open_card
 from holon_protocol.encoding import decode, encode
 from holon_protocol.envelopes import Header, open_envelope, read_body
@@ -51,6 +52,7 @@ KINDS = {
     attachments.CHUNK: (Value, attachments.Chunk),
     attachments.GONE: (Value, attachments.Named),
     **SHAPES,
+    **devices.SHAPES,
 }
 
 unhex = bytes.fromhex

@@ -22,6 +22,7 @@ from holon_node.connections import (
     upkeep,
 )
 from holon_node.core.events import Event
+from holon_node.devices import readings, remote, scanning, switching
 from holon_node.health import doctor, status
 from holon_node.holons import configuring, creating
 from holon_node.messages import feature as messages
@@ -156,6 +157,29 @@ class Parts(Handle):
     connect = Method(parts.connect)
 
 
+class Sensors(Handle):
+    """`holon.sensors`."""
+
+    read = Method(readings.read)
+    status = Method(readings.status)
+    series = Method(readings.series_of)
+    add = Method(readings.add)
+    note = Method(readings.note)
+    scan = Method(scanning.scan)
+    list = Method(readings.list_sensors)
+
+
+class Outputs(Handle):
+    """`holon.outputs`."""
+
+    on = Method(switching.on)
+    off = Method(switching.off)
+    set = Method(switching.set_position)
+    auto = Method(switching.auto)
+    status = Method(switching.status)
+    list = Method(switching.list_outputs)
+
+
 class Holon(Handle):
     """One holon, with its owner's authority."""
 
@@ -194,6 +218,9 @@ class Holon(Handle):
     grants = Method(granting.list_grants)
     grant = Method(granting.grant)
     revoke = Method(granting.revoke)
+    arm = Method(switching.arm)
+    disarm = Method(switching.disarm)
+    observe = Method(remote.observe)
     ask = Method(asking.ask)
     ask_begin = Method(asking.begin)
     ask_wait = Method(asking.wait)
@@ -206,6 +233,14 @@ class Holon(Handle):
     @property
     def plugin(self) -> Plugins:
         return Plugins(self._transport, self._acting)
+
+    @property
+    def sensors(self) -> Sensors:
+        return Sensors(self._transport, self._acting)
+
+    @property
+    def outputs(self) -> Outputs:
+        return Outputs(self._transport, self._acting)
 
     @property
     def secret(self) -> Secrets:
@@ -276,6 +311,8 @@ class Node(Handle):
     doctor = Method(doctor.doctor)
     check = Method(configuring.check)
     compiling = Method(running.compiling)
+    stop_all = Method(remote.stop_all)
+    make_safe = Method(switching.make_safe)
 
     @property
     def template(self) -> Templates:

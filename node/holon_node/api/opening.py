@@ -9,6 +9,7 @@ import trio
 from holon_node.api.handles import Node
 from holon_node.api.transports import Direct, OverSocket
 from holon_node.assembly import heap
+from holon_node.assembly.lifetime import wind_down
 from holon_node.assembly.machine import Listening, open_node
 from holon_node.core.errors import unwrapped
 from holon_node.core.home import Home
@@ -27,6 +28,7 @@ async def embed(
         async with open_node(place, listening) as runtime, serving(runtime, place):
             with heap.collecting_seldom():
                 yield Node(Direct(runtime), None)
+            await wind_down(runtime)  # outputs go safe first: the server can take seconds to end
 
 
 @asynccontextmanager

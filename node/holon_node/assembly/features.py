@@ -8,6 +8,7 @@ from holon_node.audit.feature import AUDIT
 from holon_node.channels.feature import CHANNELS
 from holon_node.connections.feature import CONNECTIONS
 from holon_node.core.feature import CORE
+from holon_node.devices.feature import DEVICES
 from holon_node.health.feature import HEALTH
 from holon_node.holons.feature import HOLONS
 from holon_node.messages.feature import MESSAGES
@@ -31,6 +32,7 @@ FEATURES = (
     workflows(agent_track()),
     AGENTS,
     TEMPLATES,
+    DEVICES,
     AUDIT,
     RETENTION,
     HEALTH,

@@ -19,4 +19,10 @@ async def running(runtime: Runtime, *chores: Callable[[], Awaitable[None]]) -> A
             for chore in chores:
                 nursery.start_soon(chore)
         yield runtime
+        await wind_down(runtime)
         nursery.cancel_scope.cancel()
+
+
+async def wind_down(runtime: Runtime) -> None:
+    for closing in runtime.features.closings if runtime.network is not None else ():
+        await closing(runtime)

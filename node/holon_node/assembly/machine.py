@@ -8,12 +8,14 @@ from dataclasses import dataclass
 import trio
 
 from holon_node.assembly import heap
+from holon_node.assembly.equipment import RealEquipment
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.lifetime import running
 from holon_node.core.addresses import Address, typed_address
+from holon_node.core.equipment import Equipment
 from holon_node.core.features import Features
 from holon_node.core.home import Home
-from holon_node.core.ports import Network
+from holon_node.core.ports import Clock, Network
 from holon_node.core.runtime import Runtime
 from holon_node.providers.sdks import Sdks
 from holon_node.store.claim import HomeInUse, claim
@@ -36,7 +38,9 @@ class Listening:
 
 
 @asynccontextmanager
-async def open_node(home: Home, listening: Listening | None) -> AsyncIterator[Runtime]:
+async def open_node(
+    home: Home, listening: Listening | None, *, equipment: Equipment | None = None, clock: Clock | None = None
+) -> AsyncIterator[Runtime]:
     """With no `listening` it only opens the home, and never imports libp2p."""
     wanted = [typed_address(each) for each in listening.addresses] if listening else []
     async with AsyncExitStack() as stack:
@@ -48,10 +52,11 @@ async def open_node(home: Home, listening: Listening | None) -> AsyncIterator[Ru
             FEATURES,
             store=store,
             keys=keys,
-            clock=SystemClock(),
+            clock=clock or SystemClock(),
             random=os.urandom,
             network=network,
             models=Sdks(),
+            equipment=equipment or RealEquipment(),
             home=home,
         )
         yield await stack.enter_async_context(running(runtime, heap.give_back_after_bursts))

@@ -15,6 +15,7 @@ from holon_node.core.events import (
     Event,
     Filter,
     Page,
+    Watchers,
     causes_of,
     check_cause,
     event_at,
@@ -64,8 +65,10 @@ async def events(
 ) -> Page:
     """A page of the history, oldest first. With `wait`, it waits that long for an event if there is none."""
     wanted = Filter(type, stream, task)
+    await call.runtime.writer.catch_up()
     if wait is not None:
-        with trio.move_on_after(duration_ms(wait) / 1000):
+        watchers = call.runtime.part(Watchers)
+        with watchers.watching(call.holon_id, wanted), trio.move_on_after(duration_ms(wait) / 1000):
             return await follow(call.runtime, call.holon_id, wanted, after, limit)
     return read_page(call.scope(), wanted, after, limit)
 
@@ -80,13 +83,15 @@ async def _feed(
     after: Count = 0,
 ) -> None:
     """The history and then each new event. `after`, or the Last-Event-ID header, resumes it."""
-    holon_id = call.holon_id
+    holon_id, wanted = call.holon_id, Filter(type, stream, task)
     await deliver(None)
-    while True:
-        page = await follow(call.runtime, holon_id, Filter(type, stream, task), after)
-        for event in page.events:
-            await deliver(event)
-        after = page.cursor
+    with call.runtime.part(Watchers).watching(holon_id, wanted):
+        await call.runtime.writer.catch_up()
+        while True:
+            page = await follow(call.runtime, holon_id, wanted, after)
+            for event in page.events:
+                await deliver(event)
+            after = page.cursor
 
 
 FEED = Feed("events.feed", Event, _feed, cursor=lambda event: event.seq)

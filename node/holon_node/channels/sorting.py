@@ -14,7 +14,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.holons import find_seat
 from holon_node.core.kinds import Postpone
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Cause, Entry, Step
+from holon_node.core.steps import Cause, Entry, Scope, Step
 from holon_node.core.transaction import Transaction
 from holon_protocol import channels
 from holon_protocol.channels import Ack, AckContent, Resume, SupersededContent
@@ -36,13 +36,36 @@ class Sorter:
         verified = []
         for frame in carried:
             try:
-                verified.append(gate.verify(frame))
+                if not self._take_unstored(each := gate.verify(frame)):
+                    verified.append(each)
             except Invalid as error:
                 self._link.refuse(error)
         if verified:
             # What could not be stored is not acknowledged, so it will come again.
             with suppress(HolonError):
                 await self._runtime.writer.decide(partial(self._decide_all, verified))
+
+    def _take_unstored(self, verified: Verified) -> bool:
+        """False if it is not of such a kind."""
+        envelope = verified.envelope
+        kind = self._runtime.features.envelopes.get(envelope.header.kind)
+        if kind is None or kind.unstored is None or envelope.header.n is not None:
+            return False
+        scope = Scope(self._runtime, self._runtime.view, envelope.header.to)
+        route = routes.route_to(scope, envelope.sender)
+        if route is None or route.seat is None:
+            raise Invalid("stranger", "a holon that has no channel here")
+        if envelope.seat.node != self._link.node or envelope.seat.rank < route.seat.rank:
+            raise Invalid("replayed", "an unnumbered envelope from a node where its sender does not sit")
+        if verified.body is None:
+            raise Invalid("malformed", "an unnumbered envelope with no body")
+        arrival = inbox.arrival(kind, verified)
+        if scope.holon.hold is None:
+            try:
+                kind.unstored(scope, arrival)
+            except Exception:
+                log.exception("Could not handle %s from %s", kind.name, envelope.sender)
+        return True
 
     def _decide_all(self, batch: Sequence[Verified], transaction: Transaction) -> None:
         for verified in batch:

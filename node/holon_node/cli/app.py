@@ -16,12 +16,14 @@ from holon_node.cli import (
     holons,
     messages,
     node,
+    outputs,
     parts,
     plugins,
     receipts,
     reputation,
     runs,
     secrets,
+    sensors,
     service,
     tasks,
     templates,
@@ -75,6 +77,7 @@ for _panel, _module in {
     "Workflows": workflows,
     "Code and plugins": code,
     "Agents": agents,
+    "Devices": outputs,
     "Trust": reputation,
     "History": history,
 }.items():
@@ -86,6 +89,7 @@ app.add_typer(attachments.app, name="attachment", rich_help_panel="Work")
 app.add_typer(workflows.groups, name="groups", rich_help_panel="Workflows")
 app.add_typer(runs.app, name="runs", rich_help_panel="Workflows")
 app.add_typer(workflows.approvals, name="approvals", rich_help_panel="Workflows")
+app.add_typer(sensors.app, name="sensors", rich_help_panel="Devices")
 app.add_typer(receipts.app, name="receipt", rich_help_panel="Trust")
 app.add_typer(harm.app, name="harm", rich_help_panel="Trust")
 app.add_typer(plugins.app, name="plugin", rich_help_panel="Code and plugins")

@@ -41,8 +41,8 @@ def _check_duration(text: str) -> str:
     return text
 
 
-def duration(help: str) -> Any:
-    return typer.Option(metavar="DURATION", parser=_check_duration, help=help)
+def duration(help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar="DURATION", parser=_check_duration, help=help)
 
 
 def inherited(context: typer.Context, acting: str | None, as_json: bool) -> tuple[str | None, bool]:

@@ -1,6 +1,7 @@
 """Reads a holon's history. A follower is anything that reads it from a cursor, with `follow`."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -12,7 +13,7 @@ from holon_node.core import gaps, history
 from holon_node.core.errors import HolonError
 from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Cause, Scope
+from holon_node.core.steps import Cause, Entry, Scope
 from holon_node.core.tables import number_key
 
 PAGE_EVENTS = 1000
@@ -44,7 +45,7 @@ class Filter:
     stream: str | None = None
     task: str | None = None
 
-    def matches(self, event: Event) -> bool:
+    def matches(self, event: Event | Entry) -> bool:
         if self.type is not None and not (
             event.type.startswith(self.type[:-1]) if self.type.endswith("*") else event.type == self.type
         ):
@@ -58,6 +59,24 @@ class Filter:
         if self.type is not None and not self.type.endswith("*"):
             return history.by_type(self.type)
         return None if self.stream is None else history.by_stream(self.stream)
+
+
+class Watchers:
+    """Who is following a history from outside just now. What they want is not kept waiting for a commit."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._filters: list[tuple[str, Filter]] = []
+
+    @contextmanager
+    def watching(self, holon_id: str, wanted: Filter) -> Iterator[None]:
+        self._filters.append((holon_id, wanted))
+        try:
+            yield
+        finally:
+            self._filters.remove((holon_id, wanted))
+
+    def want(self, holon_id: str, entry: Entry) -> bool:
+        return any(holon == holon_id and wanted.matches(entry) for holon, wanted in self._filters)
 
 
 def event_at(scope: Scope, seq: int) -> Event:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from holon_node.core.kinds import EnvelopeKind
     from holon_node.core.operations import Feed, Operation
     from holon_node.core.pins import Expired, Pinned
+    from holon_node.core.reserved import Reserved
     from holon_node.core.runtime import Runtime
     from holon_node.core.steps import Entry, Scope, Step
     from holon_node.core.tables import Table
@@ -48,6 +49,9 @@ class Feature:
     # By operation. Each is handed the sandbox's Caller and its arguments, and may refuse or change them.
     guards: Mapping[str, Callable[[Any, dict[str, Any]], None]] = field(default_factory=dict)
     services: Sequence[Callable[[Runtime], Awaitable[None]]] = ()
+    # They run when the node stops in good order, while every service still does. Perhaps twice.
+    closings: Sequence[Callable[[Runtime], Awaitable[None]]] = ()
+    reserved: Sequence[Callable[[Scope], Iterable[Reserved]]] = ()
     checks: Sequence[Callable[[Runtime], Iterable[Finding]]] = ()
 
 
@@ -71,6 +75,8 @@ class Features:
         self.busy = [each for f in features for each in f.busy]
         self.guards = _by_name(each for f in features for each in f.guards.items())
         self.services = [each for f in features for each in f.services]
+        self.closings = [each for f in features for each in f.closings]
+        self.reserved = [each for f in features for each in f.reserved]
         self.checks = [each for f in features for each in f.checks]
         self.reactions: dict[str, list[Callable[[Step, Entry], None]]] = defaultdict(list)
         for feature in features:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from holon_node.core.steps import Step
+from holon_node.core.steps import Scope, Step
 from holon_protocol import limits
 from holon_protocol.envelopes import Envelope
 from holon_protocol.values import Value
@@ -80,3 +80,11 @@ class EnvelopeKind(Generic[F, C]):
     numbered: bool = True
     refusing: Callable[[Step, Refused[F, C]], None] | None = None  # runs at the receiver
     refused: Callable[[Step, Refused[F, C]], None] | None = None  # runs at the sender
+    unstored: Callable[[Scope, Arrival[F, C]], None] | None = None
+
+
+def unstored_kind(
+    name: str, fields: type[F], content: type[C], receive: Callable[[Scope, Arrival[F, C]], None]
+) -> EnvelopeKind[F, C]:
+    """Unnumbered, only between holons with a channel, and handled at the gate, so it works on a full disk."""
+    return EnvelopeKind(name, fields, content, receive, numbered=False, unstored=receive)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from holon_node.core.equipment import Equipment
 from holon_node.core.features import Feature, Features
 from holon_node.core.holons import Holon
 from holon_node.core.home import Home
@@ -28,6 +29,7 @@ class Runtime:
         random: Callable[[int], bytes],
         network: Network | None,
         models: Models,
+        equipment: Equipment,
         home: Home | None = None,
     ) -> None:
         self.features = Features(features)
@@ -37,6 +39,7 @@ class Runtime:
         self.random = random
         self.network = network  # None while a command works on a stopped node's home
         self.models = models
+        self.equipment = equipment
         self.home = home  # None in a simulation
         self.node = node_id_of(keys.node_key().public)
         self.view = View(store)

@@ -3,9 +3,10 @@
 import logging
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import trio
 
@@ -31,12 +32,23 @@ class _Waiting:
     error: Exception | None = None
 
 
+class Rider(Protocol):
+    """Has writes that can wait for a commit that somebody else causes. They go first in its batch."""
+
+    @property
+    def is_waiting(self) -> bool: ...
+
+    def ride(self, transaction: Transaction) -> None:
+        """It must not raise."""
+
+
 class Writer:
     def __init__(self, store: Store) -> None:
         self._store = store
         # No buffer: callers wait their turn, so the queue is only as long as there are callers.
         self._submit, self._queue = trio.open_memory_channel[_Waiting](0)
         self._flush_s = math.inf  # about the quickest of the recent commits
+        self.riders: list[Rider] = []
         self.commits = 0
         self.failure: HolonError | None = None  # why the latest commit failed, if it did
 
@@ -50,9 +62,18 @@ class Writer:
         result: T = waiting.result
         return result
 
+    async def catch_up(self) -> None:
+        """Stores what riders have waiting, if the disk will take it."""
+        if any(rider.is_waiting for rider in self.riders):
+            with suppress(HolonError):
+                await self.decide(lambda _: None)
+
     async def run(self) -> None:
         async for first in self._queue:
             transaction = Transaction(self._store)
+            for rider in self.riders:
+                if rider.is_waiting:
+                    rider.ride(transaction)
             batch = self._decide_batch(transaction, first)
             await self._commit(transaction, batch)
             for waiting in batch:

@@ -10,6 +10,7 @@ class Exposure:
     effect: Effect
     permission: str | None = None  # the operation's name, if None
     scope: str | None = None  # of that permission. With "*" any will do, and a guard may ask for more
+    by_name: bool = False  # see capabilities/named.py
 
 
 _TASK_MOVES = "offer revise cancel input rate accept reject counter progress ask complete fail"
@@ -43,6 +44,12 @@ EXPOSED = {
     "plugin.add": Exposure("idempotent", "configure", "plugins"),
     "plugin.rollback": Exposure("once", "configure", "plugins"),
     "plugin.remove": Exposure("once", "configure", "plugins"),
+    "observe": Exposure("read"),
+    "sensors.list": Exposure("read"),
+    **{f"sensors.{each}": Exposure("read", "sensors", by_name=True) for each in ("read", "status", "series")},
+    "outputs.list": Exposure("read"),
+    "outputs.status": Exposure("read", "outputs", by_name=True),
+    **{f"outputs.{each}": Exposure("once", "outputs", by_name=True) for each in ("on", "off", "set")},
     "task.show": Exposure("read"),
     "task.list": Exposure("read"),
     "task.wait": Exposure("read"),

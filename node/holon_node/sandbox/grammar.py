@@ -25,7 +25,7 @@ GRANTS = 100  # for one holder
 _CONFIGURABLE = ("plugins", "groups", "charter", "instructions", "roles", "connections")
 _PORTS = {"http": 80, "https": 443}
 _HOST = re.compile(r"[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9])?|[0-9a-f:.]{2,45}")
-_PLUGINS = re.compile(r"plugins(\.[a-z][a-z0-9_]*(\.[A-Za-z]\w*)?)?", re.ASCII)
+_BY_NAME = re.compile(r"(plugins|sensors|outputs)(\.[a-z][a-z0-9_]*(\.[A-Za-z]\w*)?)?", re.ASCII)
 
 
 def covers(granted: Collection[str], permission: str, scope: str | None = None) -> bool:
@@ -131,7 +131,7 @@ def parse_grant(typed: str) -> str:
     permission, colon, scope = (part.strip() for part in typed.partition(":"))
     if permission in _PORTS and scope.startswith("//"):  # a bare URL can mean only one thing
         permission, scope = "http", typed.strip()
-    if permission not in PERMISSIONS and not _PLUGINS.fullmatch(permission):
+    if permission not in PERMISSIONS and not _BY_NAME.fullmatch(permission):
         families = ", ".join(sorted({each.partition(".")[0] for each in PERMISSIONS}))
         near = did_you_mean(permission, PERMISSIONS)
         raise ValueError(f"{quoted(typed)} is not a grant{near}; they start with {families}")

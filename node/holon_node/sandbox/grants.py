@@ -13,6 +13,7 @@ from holon_node.sandbox import records
 from holon_node.sandbox.grammar import GRANTS, Grants, covers
 from holon_node.sandbox.names import INSTALLER
 from holon_node.sandbox.records import STREAMS, HolderName
+from holon_node.sandbox.reserving import check_grants
 from holon_protocol.values import Items, Value
 
 
@@ -86,6 +87,7 @@ def give(step: Step, holder: str, grants: Iterable[str], *, unless_declined: boo
     new = tuple(each for each in dict.fromkeys(grants) if each not in skipped)
     if not new:
         return
+    check_grants(step, new)
     if len(granted := held.granted + new) > GRANTS:
         raise HolonError("refused", f"{holder} may hold {GRANTS} grants.", "Revoke some first.")
     declined = tuple(each for each in held.declined if each not in new)

@@ -10,7 +10,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.operations import Signature
 from holon_node.sandbox import records
 from holon_node.sandbox.callers import Caller, Denied
-from holon_node.sandbox.capabilities import commands, files, http, plugins, saved, sockets, timers
+from holon_node.sandbox.capabilities import commands, files, http, named, plugins, saved, sockets, timers
 from holon_node.sandbox.capabilities.declaring import capability
 from holon_node.sandbox.capabilities.operations import operate
 from holon_node.sandbox.exposed import EXPOSED
@@ -27,7 +27,16 @@ async def functions(caller: Caller, prefix: str = "") -> list[dict[str, Any]]:
     """The operations and the plugin functions that this code may call."""
     granted, operations = caller.grants(), caller.call.runtime.features.operations
     found = [
-        _described(operations[name], each.effect) for name, each in EXPOSED.items() if may_call(granted, name)
+        _described(operations[name], each.effect)
+        for name, each in EXPOSED.items()
+        if not each.by_name and may_call(granted, name)
+    ]
+    found += [
+        _described(operations[name], each.effect, spelling)
+        for name, each in EXPOSED.items()
+        if each.by_name
+        for spelling in named.spellings(caller.call.scope(), name)
+        if covers(granted, spelling)
     ]
     own = (*plugins.CAPABILITIES, *(timers.CAPABILITIES if covers(granted, "timers") else ()))
     found += [_described(each, each.effect) for each in own]
@@ -36,10 +45,11 @@ async def functions(caller: Caller, prefix: str = "") -> list[dict[str, Any]]:
     return [each for each in found if not prefix or f"{each['name']}.".startswith(f"{prefix}.")]
 
 
-def _described(function: Signature, effect: Effect) -> dict[str, Any]:
+def _described(function: Signature, effect: Effect, on_a_thing: str | None = None) -> dict[str, Any]:
     bare = [each.replace(annotation=each.empty) for each in function.parameters.parameters.values()]
-    signature = f"{function.name}{inspect.Signature(bare)}"
-    return {"name": function.name, "signature": signature, "effect": effect, "doc": function.summary}
+    name = on_a_thing or function.name
+    signature = f"{name}{inspect.Signature(bare[1:] if on_a_thing else bare)}"
+    return {"name": name, "signature": signature, "effect": effect, "doc": function.summary}
 
 
 CAPABILITIES = {
@@ -79,6 +89,10 @@ async def _dispatch(caller: Caller, call_plugin: CallPlugin, name: str, argument
         if caller.around_saved is not None and found in saved.CAPABILITIES:
             return await caller.around_saved(name, checked, act)
         return await act()
+    if (target := named.resolve(name)) is not None:
+        operation = caller.call.runtime.features.operations[target[0]]
+        given = _named(operation, {**arguments, "*": [target[1], *arguments.get("*", ())]})
+        return await operate(caller, operation, given, called=name)
     if name in EXPOSED:
         operation = caller.call.runtime.features.operations[name]
         return await operate(caller, operation, _named(operation, arguments))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
+from holon_node.sandbox.capabilities import named
 from holon_node.sandbox.exposed import EXPOSED
 from holon_node.sandbox.grammar import covers, may_call, parse_grant, scopes
 
@@ -99,6 +100,9 @@ def _lacking(name: str, call: ast.Call, granted: Collection[str]) -> Iterator[st
     if family == "plugins":
         if name.count(".") == 2 and not covers(granted, name):
             yield name
+    elif named.resolve(name):
+        if not covers(granted, name):
+            yield name.rpartition(".")[0]
     elif name in EXPOSED:
         yield from _lacking_for_operation(name, call, granted)
     elif family == "http" and (grant := _origin_grant(_literal(call, "url", 0))):

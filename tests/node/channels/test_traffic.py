@@ -8,12 +8,24 @@ from tests.kit.cluster import settle
 from tests.kit.puppet import Heard
 from tests.protocol.test_specs import cddl
 
+GREENHOUSE = """
+charter.publish = true
+connections.introduced = "accept"
+sensors.ph.manual = true
+outputs.valve = { gpio = 17, max_per_day = "1h" }
+"""
+
 
 async def say_everything(cluster):
     a, b = await cluster.pair("message,task,introduce,evidence")
     c = await cluster.holon("cedar", config='charter.publish = true\nconnections.introduced = "accept"')
     await cluster.connect(a, c)
     await a.find()
+    await c.apply(GREENHOUSE)
+    await c.allow("alder", "observe,stop")
+    await c.sensors.add("ph", 6.5)
+    await a.observe("cedar", series="ph")
+    await a.machine.node.stop_all()
     await a.introduce("birch", "cedar")
     await a.send("birch", "hello", data={"a": [1.5]}, expires="1h")
     await b.apply('charter.purpose = "New"')

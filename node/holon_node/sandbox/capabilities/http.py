@@ -16,6 +16,7 @@ from holon_node.sandbox.callers import Caller
 from holon_node.sandbox.capabilities.declaring import capability
 from holon_node.sandbox.capabilities.inserting import Inserter, Parts
 from holon_node.sandbox.grammar import covers, origin
+from holon_node.sandbox.reserving import check_address
 from holon_plugins import Effect
 
 if TYPE_CHECKING:
@@ -72,6 +73,8 @@ async def fetch(caller: Caller, outgoing: Outgoing, most_bytes: int = BODY_BYTES
     """The caller has checked the grant for the first origin."""
     _, here = parse_url(str(outgoing.url))
     for _ in range(REDIRECTS + 1):
+        port = outgoing.url.port or (443 if outgoing.url.scheme == "https" else 80)
+        await check_address(caller.call.scope(), outgoing.url.raw_host.decode(), port)
         answer = await _exchange(outgoing, here, most_bytes)
         if answer.status not in (301, 302, 303, 307, 308) or "location" not in answer.headers:
             return answer

@@ -15,8 +15,11 @@ from holon_node.sandbox.grammar import covers, scopes
 from holon_node.tasks import records as tasks
 
 
-async def operate(caller: Caller, operation: Operation[..., Any], arguments: dict[str, Any]) -> Any:
-    name, exposure = operation.name, EXPOSED[operation.name]
+async def operate(
+    caller: Caller, operation: Operation[..., Any], arguments: dict[str, Any], called: str | None = None
+) -> Any:
+    """`called` is what the code said, where that is not the operation's own name."""
+    name, exposure = called or operation.name, EXPOSED[operation.name]
     if caller.call.cause is not None:
         arguments.pop("cause", None)  # code does not get to deny what woke it
     checked = operation.check(arguments)
@@ -26,7 +29,7 @@ async def operate(caller: Caller, operation: Operation[..., Any], arguments: dic
         )
     if checked.get("files"):  # or sending one would be a way to read it
         caller.require("attachment.read")
-    permission, granted = exposure.permission or name, caller.grants()
+    permission, granted = called or exposure.permission or name, caller.grants()
     whole = covers(granted, permission)
     if not whole:
         _check_scope(caller, name, permission, checked)

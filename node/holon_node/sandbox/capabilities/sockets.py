@@ -15,6 +15,7 @@ from holon_node.sandbox.callers import Caller
 from holon_node.sandbox.capabilities.declaring import capability
 from holon_node.sandbox.capabilities.inserting import Inserter, Parts
 from holon_node.sandbox.grammar import endpoint
+from holon_node.sandbox.reserving import check_address
 
 SOCKETS = 8
 CHUNK_BYTES = 64 * 1024
@@ -110,6 +111,7 @@ async def connect(caller: Caller, host: str, port: int, udp: bool = False, watch
     except ValueError as error:
         raise HolonError("invalid", f"That is not an address: {error}.") from None
     caller.require("socket", where)
+    await check_address(caller.call.scope(), host, port)
     sockets = _sockets(caller)
     if watch and sockets.watch is None:
         raise HolonError(

@@ -1,0 +1,16 @@
+"""The Equipment port on this machine. A node with no devices imports neither MQTT nor gpiod."""
+
+from contextlib import AbstractAsyncContextManager
+
+from holon_node.core.equipment import Login, Pin, Session
+from holon_node.system.hardware import Files, Line
+
+
+class RealEquipment(Files):
+    def connect(self, login: Login) -> AbstractAsyncContextManager[Session]:
+        from holon_node.mqtt.session import connect
+
+        return connect(login)
+
+    def pin(self, chip: str | None, line: int, active_low: bool, active: bool) -> Pin:
+        return Line(chip, line, active_low, active)

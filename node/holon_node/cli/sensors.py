@@ -1,0 +1,151 @@
+"""`sensors`: the readings, a scan for devices, a person's observations, and the export."""
+
+import csv
+import sys
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli import output
+from holon_node.cli.client import Client
+from holon_node.cli.options import As, Json, duration, examples
+from holon_node.cli.output import say
+from holon_node.core.durations import clean_duration, duration_ms
+
+app = typer.Typer(
+    epilog=examples("sensors", "sensors --scan", "sensors --scan --for 2m", "sensors --peer irrigation")
+)
+
+OfPeer = Annotated[
+    str | None, typer.Option("--peer", metavar="PEER", help="Those of a peer that allows `observe`.")
+]
+
+
+def span(seconds: float) -> str:
+    return clean_duration(round(seconds)) if round(seconds) else "0s"
+
+
+@app.callback(invoke_without_command=True)
+def sensors(
+    context: typer.Context,
+    scan: Annotated[
+        bool, typer.Option("--scan", help="List the devices in sight, with lines to paste into holon.toml.")
+    ] = False,
+    listen: Annotated[str | None, duration("How long to scan. By default 5s.", "--for")] = None,
+    peer: OfPeer = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Show each sensor's latest value and its age."""
+    if context.invoked_subcommand is not None:
+        if scan or listen or peer or acting or as_json:
+            raise typer.BadParameter(f"options go after `{context.invoked_subcommand}`")
+        return
+    if (scan and peer) or (listen and not scan):
+        raise typer.BadParameter("--for goes with --scan, and --peer does not")
+    client = Client(context, acting)
+    if scan:
+        output.hint(f"Listening for {listen or '5s'}...")
+        output.show(client.call("sensors.scan", listen=listen), as_json, _say_scan)
+    else:
+        found = client.call("observe", peer=peer)["sensors"] if peer else client.call("sensors.list")
+        output.show(found, as_json, _say_sensors)
+
+
+def _say_sensors(found: Any) -> None:
+    output.table(
+        ("SENSOR", "VALUE", "AGE", "STATE"),
+        (
+            (
+                each["name"],
+                "-" if each["value"] is None else f"{each['value']:g} {each['unit']}".strip(),
+                "-" if each["age_s"] is None else span(each["age_s"]),
+                f"{each['state']}: {each['fault']}" if each["fault"] else each["state"],
+            )
+            for each in found
+        ),
+        "There are no sensors. `holon-node sensors --scan` lists those in sight, with lines to paste.",
+    )
+
+
+def _say_scan(scan: Any) -> None:
+    """All of it is valid TOML."""
+    for find in scan["finds"]:
+        value = f"{find['value']:g}" if isinstance(find["value"], float) else find["value"]
+        when = "now" if find["live"] else "at some earlier time"
+        say("# no value yet" if value is None else f"# {value} {when}", output.DIM)
+        for line in find["toml"].split("\n"):
+            say(line)
+        say()
+    for problem in scan["problems"]:
+        output.warn(problem)
+    if not scan["finds"]:
+        output.hint("Nothing was seen. A battery sensor can be silent for an hour: wake it, or try --for 5m.")
+
+
+@app.command(
+    epilog=examples("sensors add ph 6.4 --note 'test strip'"),
+    context_settings={"ignore_unknown_options": True},
+)
+def add(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="SENSOR", help="One with `manual = true`.")],
+    value: Annotated[float, typer.Argument(metavar="VALUE")],
+    note: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Record what you have measured by hand."""
+    added = Client(context, acting).call("sensors.add", name=name, value=str(value), note=note)
+    output.show(added, as_json, lambda _: say(f"Recorded as event {added['seq']}."))
+
+
+@app.command(epilog=examples("sensors note 'Aphids on bed 2'"))
+def note(
+    context: typer.Context,
+    text: Annotated[str, typer.Argument(metavar="TEXT")],
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Record what you have seen, in words."""
+    noted = Client(context, acting).call("sensors.note", text=text)
+    output.show(noted, as_json, lambda _: say(f"Recorded as event {noted['seq']}."))
+
+
+@app.command(epilog=examples("sensors export > readings.csv", "sensors export soil air --last 7d"))
+def export(
+    context: typer.Context,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[SENSOR]...", help="By default, all.")] = None,
+    last: Annotated[str | None, duration("Only those of the last so long.")] = None,
+    acting: As = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+) -> None:
+    """Print the readings as CSV, oldest first, with times in UTC. It needs no running node."""
+    since = datetime.now(UTC) - timedelta(milliseconds=duration_ms(last)) if last else None
+    wanted, seen = {name.strip().lower() for name in names or ()}, set()
+    columns = ("time", "sensor", "value", "unit", "note")
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    for number, page in enumerate(Client(context, acting).pages("events", type="sensor.reading")):
+        if not number and not as_json:
+            writer.writerow(columns)
+        for event in page["events"]:
+            time, data = datetime.fromisoformat(event["time"]), event["data"]
+            seen.add(data["sensor"])
+            if (wanted and data["sensor"] not in wanted) or (since and time < since):
+                continue
+            if as_json:
+                output.print_json({"time": event["time"], **data})
+            else:
+                texts = (_inert(data.get(key, "")) for key in columns[3:])
+                writer.writerow((f"{time:%Y-%m-%dT%H:%M:%SZ}", data["sensor"], data["value"], *texts))
+    if unknown := sorted(wanted - seen):
+        output.warn(
+            f"There are no readings of {output.listed(unknown)}. There are of {output.listed(sorted(seen))}."
+        )
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    text = output.clean(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

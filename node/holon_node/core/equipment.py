@@ -1,0 +1,65 @@
+"""The port to sensors and relays: an MQTT broker, GPIO lines and the kernel's sensor files."""
+
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+
+class Message(NamedTuple):
+    topic: str
+    payload: bytes
+    retained: bool = False  # the broker kept it from some earlier time, and nothing says how long ago
+
+
+@dataclass(frozen=True)
+class Login:
+    host: str
+    port: int
+    client: str
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    tls: bool = False
+    ca: str | None = None  # a file; the system's authorities, if None
+    will: Message | None = None  # the broker publishes it if the session ends other than in good order
+
+
+class Session(Protocol):
+    """One connection. Nothing in it outlives it, so no command is ever delivered late.
+
+    Each method raises Unreachable once the connection is broken. One task may send while another receives.
+    """
+
+    async def subscribe(self, filters: list[str]) -> None: ...
+
+    async def publish(self, topic: str, payload: bytes, retain: bool = False) -> None: ...
+
+    async def receive(self) -> Message:
+        """It also keeps the connection alive, so somebody must always be waiting here."""
+
+
+class Pin(Protocol):
+    def set(self, active: bool) -> bool:
+        """Returns what the line then reads. Raises OSError."""
+
+    def release(self) -> None: ...
+
+
+class Equipment(Protocol):
+    def connect(self, login: Login) -> AbstractAsyncContextManager[Session]:
+        """Raises Unreachable. Only leaving the block without an exception ends it in good order."""
+
+    def pin(self, chip: str | None, line: int, active_low: bool, active: bool) -> Pin:
+        """Takes a line as an output, already in that state. Raises OSError."""
+
+    async def read(self, path: str) -> str:
+        """A small file below /sys/bus. Raises OSError."""
+
+    async def listing(self, path: str) -> list[str]:
+        """The names in a folder below /sys/bus. Raises OSError."""
+
+
+def matches(topic_filter: str, topic: str) -> bool:
+    wanted, levels = topic_filter.split("/"), topic.split("/")
+    if wanted[-1] == "#":
+        wanted, levels = wanted[:-1], levels[: len(wanted) - 1]
+    return len(wanted) == len(levels) and all(a in ("+", b) for a, b in zip(wanted, levels, strict=True))

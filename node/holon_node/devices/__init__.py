@@ -1,0 +1,1 @@
+"""Sensors, and outputs behind a guard that no code, plugin or peer can go around."""

@@ -1,0 +1,156 @@
+"""What has happened to devices and is not yet on disk.
+
+Making an output safe must not wait for the store, and a reading must not cost a commit of its own. So
+both are noted here, and ride at the front of the next commit, whoever causes it.
+"""
+
+import logging
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from typing import Any
+
+import trio
+
+from holon_node.core import history
+from holon_node.core.errors import HolonError
+from holon_node.core.events import Watchers
+from holon_node.core.holons import HOLONS
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import NODE, Cause, Entry, Scope, Step
+from holon_node.core.tables import Table
+from holon_node.core.transaction import Transaction
+from holon_node.devices.series import count_reading
+from holon_node.workflows.following import would_wake
+
+READING = "sensor.reading"
+
+WAIT_S = 300.0
+WAITING = 2000  # with so many, the commit comes early
+# While nothing can be stored. Few, so that they cannot crowd out the pruning that would make room.
+KEPT_READINGS = 100
+KEPT_OTHERS = 500
+
+_RETRY_S = 5.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class _Note:
+    holon: str
+    steady_ms: int
+    entry: Entry
+    source: str
+    cause: Cause | None
+
+
+def record(step: Step, entry: Entry) -> int:
+    if entry.type == READING:
+        count_reading(step, entry)
+    return history.record(step, entry)
+
+
+class Journal:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._numbers = count()
+        self._notes: dict[int, _Note] = {}
+        self._rows: dict[tuple[str, Table[Any], bytes], tuple[int, Callable[[], Any]]] = {}
+        self._due = math.inf
+        runtime.writer.riders.append(self)
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._notes or self._rows)
+
+    def note(
+        self, holon: str, entry: Entry, *, at_once: bool, source: str = NODE, cause: Cause | None = None
+    ) -> None:
+        runtime = self._runtime
+        self._notes[next(self._numbers)] = _Note(holon, runtime.clock.steady_ms(), entry, source, cause)
+        if runtime.writer.failure is not None:
+            self._shed()
+            if history.ALERTS in entry.streams:
+                log.warning("Not stored yet: %s", entry.data["text"])
+        self._hurry(
+            at_once
+            or len(self._notes) >= WAITING
+            or runtime.part(Watchers).want(holon, entry)
+            or would_wake(Scope(runtime, runtime.view, holon), entry)
+        )
+
+    def keep(
+        self, holon: str, table: Table[Any], key: bytes, row: Callable[[], Any], *, at_once: bool
+    ) -> None:
+        """`row` is asked at the commit, so that the row is as new as it can be."""
+        self._rows[holon, table, key] = next(self._numbers), row
+        self._hurry(at_once)
+
+    def drop(self, holon: str, table: Table[Any], key: bytes) -> None:
+        self._rows.pop((holon, table, key), None)
+
+    def _hurry(self, at_once: bool) -> None:
+        is_failing = self._runtime.writer.failure is not None
+        due = trio.current_time() + (_RETRY_S if is_failing else 0 if at_once else WAIT_S)
+        if due < self._due:
+            self._due = due
+            self._runtime.signals.fire(self)
+
+    def _shed(self) -> None:
+        readings = [n for n, note in self._notes.items() if note.entry.type == READING]
+        others = [n for n, note in self._notes.items() if note.entry.type != READING]
+        for number in (*readings[:-KEPT_READINGS], *others[:-KEPT_OTHERS]):
+            del self._notes[number]
+
+    def ride(self, transaction: Transaction) -> None:
+        runtime = self._runtime
+        if runtime.writer.failure is not None:
+            self._shed()
+        notes, rows, now_ms = dict(self._notes), dict(self._rows), runtime.clock.steady_ms()
+        for note in notes.values():
+            if step := self._step(transaction, note.holon, note.source, note.cause):
+                # Counted back from now, so it is right even if the wall clock has been set since.
+                step.time_ms = max(0, step.time_ms - (now_ms - note.steady_ms))
+                self._attempt(transaction, partial(record, step, note.entry))
+        for (holon, table, key), (_, row) in rows.items():
+            if step := self._step(transaction, holon, NODE, None):
+                self._attempt(transaction, partial(step.put, table, key, row()))
+
+        def stored() -> None:
+            for number in notes:
+                self._notes.pop(number, None)
+            for place, version in rows.items():
+                if self._rows.get(place) is version:
+                    del self._rows[place]
+            if not self.is_waiting:
+                self._due = math.inf
+
+        transaction.after_commit(self, stored)
+
+    def _step(self, transaction: Transaction, holon: str, source: str, cause: Cause | None) -> Step | None:
+        is_here = transaction.get(HOLONS, holon.encode()) is not None
+        return Step(self._runtime, transaction, holon, source, cause) if is_here else None
+
+    @staticmethod
+    def _attempt(transaction: Transaction, write: Callable[[], object]) -> None:
+        """One that fails must not take the whole batch with it, again and again."""
+        try:
+            with suppress(HolonError):  # the holon has left this node
+                transaction.attempt(write)
+        except Exception:
+            log.exception("An event of a device could not be recorded")
+
+    async def run(self) -> None:
+        while True:
+            if trio.current_time() < self._due:
+                with trio.move_on_at(self._due):
+                    await self._runtime.signals.wait(self)
+                continue
+            self._due = math.inf
+            await self._runtime.writer.catch_up()
+            if self.is_waiting:
+                self._hurry(at_once=False)

@@ -1,0 +1,109 @@
+"""The only way out of the safe state: check, charge, commit, and only then switch."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import trio
+
+from holon_node.channels.outbox import check_not_held
+from holon_node.core import history
+from holon_node.core.errors import HolonError
+from holon_node.core.operations import Call
+from holon_node.core.steps import Step
+from holon_node.devices import limits
+from holon_node.devices.guard import Guard, Lease
+from holon_node.devices.limits import Refusal
+from holon_node.devices.telling import ALERT_EVERY_MS
+from holon_node.devices.usage import LEDGERS
+from holon_node.devices.wording import state_in_words
+from holon_protocol.devices import State
+
+if TYPE_CHECKING:
+    from holon_node.devices.station import Station
+
+_SETTLE_S = 3.0  # for an "off" that is about to be confirmed
+_REFUSAL_EVERY_MS = 600_000  # code that asks at every reading is not recorded every time
+_ALARMING = ("max_per_day", "storage", "unreachable")
+
+
+async def lease(call: Call, station: Station, guard: Guard, state: State, length_ms: int, by: str) -> None:
+    """Returns once the device has confirmed it. A vent is not waited for, since it travels for minutes."""
+    try:
+        await _let_settle(station, guard)
+        begun = await _commit(call, station, guard, state, length_ms, by)
+    except HolonError as error:
+        _record_refusal(call, guard, error)
+        raise
+    if begun is None:
+        raise Refusal("overtaken", f"{guard.name} was made safe while that was being stored.", "Ask again.")
+    endings = guard.endings
+    while guard.endings == endings and not guard.drive.reached and not guard.settings.position:
+        await station.change()
+    if guard.endings != endings and not guard.was_confirmed:
+        why = "it did not confirm" if guard.last_ending in ("unconfirmed", "time") else "it was stopped first"
+        problem = f"{guard.name} may never have been {state_in_words(state)}: {why}. It is being made safe."
+        raise HolonError("unreachable", problem, "See `holon-node outputs`.")
+
+
+async def _let_settle(station: Station, guard: Guard) -> None:
+    others = list(limits.interlocked(station, guard))
+    with trio.move_on_after(_SETTLE_S):
+        while station.is_starting or any(each.returning for each in (guard, *others)):
+            await station.change()
+    ended_ms = [each.rest_from_ms for each in others if each.rest_from_ms is not None]
+    if ended_ms and (pause_ms := max(ended_ms) + limits.PAUSE_MS - guard.now_ms) > 0:
+        await trio.sleep(min(pause_ms, limits.PAUSE_MS) / 1000)
+
+
+async def _commit(
+    call: Call, station: Station, guard: Guard, state: State, length_ms: int, by: str
+) -> Lease | None:
+    begun: list[Lease] = []
+
+    def decide(step: Step) -> None:
+        check_not_held(step)
+        # Memory lags behind whatever this very batch has decided, so such a lease waits for the next.
+        if station.deciding is step.transaction:
+            raise _Busy
+        if station.guards.get(guard.name) is not guard:
+            raise Refusal("changed", f"The configuration of {guard.name} has just changed.", "Ask again.")
+        limits.check_lease(station, guard, state, length_ms, by)
+        earlier, now_ms, endings = guard.lease, guard.now_ms, guard.endings
+        new = Lease(state, earlier.started_ms if earlier else now_ms, now_ms + length_ms, by)
+        spans = guard.usage.with_lease(new.started_ms, new.until_ms, renews=earlier is not None)
+        event_type = "output.renewed" if earlier and earlier.state == state else "output.on"
+        entry = guard.teller.entry(event_type, state=state, seconds=length_ms / 1000, by=by)
+        new = replace(new, event=history.record(step, entry))
+        step.put(LEDGERS, guard.name.encode(), guard.ledger(new, spans))
+        station.deciding = step.transaction
+
+        # Here and not in the caller, which may be cancelled by then.
+        def begin() -> None:
+            if guard.begin(new, spans, endings):
+                begun.append(new)
+            station.stir()
+
+        step.transaction.after_commit(begin, begin)
+
+    while True:
+        try:
+            await call.decide(decide)
+        except _Busy:
+            continue
+        return begun[0] if begun else None
+
+
+class _Busy(Exception):
+    pass
+
+
+def _record_refusal(call: Call, guard: Guard, error: HolonError) -> None:
+    reason = error.reason if isinstance(error, Refusal) else "storage" if error.code == "storage" else "held"
+    teller = guard.teller
+    if teller.is_due(f"refused {reason}", _REFUSAL_EVERY_MS):
+        text = f"{guard.name} was not switched. {error.problem}" if reason == "storage" else error.problem
+        alert = reason in _ALARMING and teller.is_due(f"alert {reason}", ALERT_EVERY_MS)
+        entry = teller.entry("output.refused", alert=alert, reason=reason, text=text)
+        teller.tell(entry, source=call.source, cause=call.cause)

@@ -1,0 +1,138 @@
+"""What a change of configuration, a hold and a move mean for devices. All of it runs in their transaction."""
+
+from collections.abc import Callable
+from functools import partial
+
+from holon_node.core import history
+from holon_node.core.config import CONFIGS
+from holon_node.core.errors import HolonError
+from holon_node.core.holons import HOLONS, all_holons
+from holon_node.core.steps import OWNER, Entry, Scope, Step
+from holon_node.devices import latch
+from holon_node.devices.broker_settings import MQTT, BrokerSettings
+from holon_node.devices.guard import STREAM
+from holon_node.devices.journal import Journal
+from holon_node.devices.output_settings import OUTPUTS, OutputSettings
+from holon_node.devices.sensor import LATEST
+from holon_node.devices.sensor_settings import SENSORS, Sensors
+from holon_node.devices.stations import Stations, station_of
+from holon_node.devices.usage import LEDGERS
+from holon_node.sandbox.reserving import check_grants
+
+_TABLES = ("mqtt", "sensors", "outputs")
+
+
+def reconfigure(step: Step, entry: Entry) -> None:
+    config = step.get(CONFIGS)
+    for group in config.values.get("groups", {}).values() if config else ():
+        check_grants(step, group.get("may", ()))
+    if not (
+        keys := [each["key"] for each in entry.data["changes"] if each["key"].partition(".")[0] in _TABLES]
+    ):
+        return
+    if entry.data["author"] != OWNER:
+        problem = (
+            f"Only the owner may change {keys[0]}, since devices and their limits are the owner's alone."
+        )
+        raise HolonError("refused", problem, "Leave [mqtt], [sensors] and [outputs] as they are.")
+    _check_unshared(step)
+    before = _committed(step)
+    _carry_ledgers(step, before)
+    _forget_readings(step, SENSORS.of(before) if before else Sensors())
+    if station := station_of(step):
+        station.deciding = step.transaction
+    _then(step, Stations.configure)
+
+
+def _committed(step: Step) -> Scope | None:
+    """The holon as it was before this batch."""
+    view = step.runtime.view
+    return Scope(step.runtime, view, step.id) if view.get(HOLONS, step.id.encode()) else None
+
+
+def _then(step: Step, act: Callable[[Stations, str], None]) -> None:
+    step.transaction.after_commit((act, step.id), partial(act, step.runtime.part(Stations), step.id))
+
+
+def _place(output: OutputSettings, mqtt: BrokerSettings) -> tuple[object, ...]:
+    return output.device if output.gpio is not None else (*output.device, *mqtt.place, mqtt.zigbee2mqtt)
+
+
+def _check_unshared(step: Step) -> None:
+    mqtt = MQTT.of(step)
+    ours = {_place(output, mqtt): name for name, output in OUTPUTS.of(step).tables.items()}
+    for holon in all_holons(step.view) if ours else ():
+        other = Scope(step.runtime, step.view, holon.id)
+        for name, output in OUTPUTS.of(other).tables.items() if holon.id != step.id else ():
+            if same := ours.get(_place(output, MQTT.of(other))):
+                problem = f"outputs.{same} is the device that {holon.name} already guards as {name}."
+                raise HolonError("refused", problem, "Keep one, so that it has one set of limits.")
+
+
+def _carry_ledgers(step: Step, before: Scope | None) -> None:
+    """An output that is rewired starts disarmed, and keeps its usage."""
+    if before is None:
+        return
+    tables, has_moved = OUTPUTS.of(step).tables, MQTT.of(before).reach != MQTT.of(step).reach
+    for name, old in OUTPUTS.of(before).tables.items():
+        is_rewired = name not in tables or old.wiring != tables[name].wiring
+        ledger = step.get(LEDGERS, name.encode())
+        if ledger is None or not (is_rewired or (has_moved and old.gpio is None)):
+            continue
+        if ledger.is_running:
+            fix = (
+                f"Run `holon-node output {name} off` first, or with the node stopped `holon-node make-safe`."
+            )
+            raise HolonError("refused", f"{name} is running, and this would cut the way to its device.", fix)
+        if not is_rewired:
+            continue
+        if ledger.is_owed:
+            text = f"What was {name} never confirmed its safe state, and is now unguarded. Go and look."
+            history.record(
+                step, Entry("output.abandoned", {"output": name, "text": text}, (STREAM, history.ALERTS))
+            )
+        fresh = ledger.changed(armed_at=None, is_owed=False, address=None, manual_until_ms=None)
+        step.put(LEDGERS, name.encode(), fresh if name in tables else None)
+
+
+def _forget_readings(step: Step, before: Sensors) -> None:
+    tables = SENSORS.of(step).tables
+    for name, old in before.tables.items():
+        if name not in tables or old.meaning != tables[name].meaning:
+            step.put(LATEST, key := name.encode(), None)
+            drop = partial(step.runtime.part(Journal).drop, step.id, LATEST, key)
+            step.transaction.after_commit((LATEST, step.id, name), drop)
+
+
+def let_go(step: Step, entry: Entry) -> None:
+    """Another copy may have run these outputs, or may be running them now."""
+    armed = []
+    for key, ledger in list(step.scan(LEDGERS)):
+        armed += [key.decode()] if ledger.armed_at else []
+        step.put(LEDGERS, key, ledger.changed(armed_at=None, usage_is_unknown=True))
+    if armed:
+        text = f"Until `holon-node arm`, nothing will switch: {', '.join(armed)}."
+        history.record(
+            step, Entry("output.stopped", {"outputs": armed, "text": text}, (STREAM, history.ALERTS))
+        )
+    if station := station_of(step):
+        station.deciding = step.transaction
+        step.transaction.after_commit((station, "release"), station.release)
+
+
+def leave(step: Step, entry: Entry) -> None:
+    _then(step, Stations.dismiss)
+    step.transaction.after_commit((latch, step.id), partial(latch.clear, step.runtime, step.id))
+
+
+def settle(step: Step, entry: Entry) -> None:
+    _then(step, Stations.configure)
+
+
+def unconfirmed(scope: Scope) -> str | None:
+    """What a move has to wait for."""
+    station = station_of(scope)
+    names = (
+        [name for name, guard in station.guards.items() if guard.lease or guard.is_owed] if station else []
+    )
+    return f"{', '.join(names)} has not confirmed its safe state" if names else None

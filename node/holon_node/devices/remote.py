@@ -1,0 +1,259 @@
+"""`observe` and `stop_all`: questions to peers that pass any backlog, and need no disk at either end."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Literal, TypeVar
+
+import trio
+
+from holon_node.channels import outbox, routes
+from holon_node.channels.links import Links
+from holon_node.connections import peers
+from holon_node.connections.peers import Peer
+from holon_node.core.durations import duration_ms
+from holon_node.core.errors import HolonError, quoted
+from holon_node.core.grants import permits
+from holon_node.core.holons import HOLONS, all_holons
+from holon_node.core.kinds import Arrival, unstored_kind
+from holon_node.core.operations import Call, procedure
+from holon_node.core.reports import Duration, Reference, Report
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import OWNER, Scope
+from holon_node.devices import limits, series
+from holon_node.devices.output_settings import DAY_MS
+from holon_node.devices.stations import Stations, station_of
+from holon_node.devices.switching import safety_of
+from holon_protocol import devices
+from holon_protocol.connections import State
+from holon_protocol.devices import (
+    Asking,
+    Bucket,
+    DeviceName,
+    ObserveContent,
+    ObservedContent,
+    OutputStatus,
+    SensorStatus,
+    StoppedContent,
+)
+from holon_protocol.values import Value
+
+A = TypeVar("A", bound=Value)
+
+_AGAIN_S = 0.5
+_NOT_ALLOWED = "not-allowed"
+
+
+class Sight(Report):
+    """A peer's own account of itself, as of now."""
+
+    peer: str
+    name: str
+    health: str
+    sensors: tuple[SensorStatus, ...]
+    outputs: tuple[OutputStatus, ...]
+    series: tuple[Bucket, ...]
+
+
+class Stop(Report):
+    name: str
+    id: str
+    node: str | None
+    outcome: Literal["safe", "unconfirmed", "no-answer", "not-allowed"]
+    safe: tuple[str, ...] = ()
+    unconfirmed: tuple[str, ...] = ()
+
+
+class Stopped(Report):
+    ok: bool  # every holon here, and every peer that allows `stop`, has confirmed
+    holons: tuple[Stop, ...]
+
+
+class _Questions:
+    def __init__(self, runtime: Runtime) -> None:
+        self.answers: dict[tuple[str, str, bytes], Value | None] = {}  # by kind, peer and question
+        self.last_stops: dict[tuple[str, str], bytes] = {}  # by holon and peer
+
+
+def _send(scope: Scope, peer: str, kind: str, content: Value, asking: Asking) -> None:
+    route = routes.route_to(scope, peer)
+    if route and (line := scope.runtime.part(Links).up.get(route.node)) and scope.holon.hold is None:
+        line.link.post_unnumbered(outbox.unnumbered(scope, peer, kind, content, asking))
+
+
+async def _ask(
+    scope: Scope,
+    peer: str,
+    kinds: tuple[str, str],
+    content: Value,
+    patience_s: float,
+    is_final: Callable[[A], bool],
+) -> A | None:
+    """Repeats the question until the answer is final, and returns the latest."""
+    runtime, asking = scope.runtime, Asking(question=scope.runtime.random(16))
+    answers: dict[Any, Any] = runtime.part(_Questions).answers
+    answers[key := (kinds[1], peer, asking.question)] = None
+    try:
+        with trio.move_on_after(patience_s):
+            while True:
+                _send(Scope(runtime, runtime.view, scope.id), peer, kinds[0], content, asking)
+                with trio.move_on_after(_AGAIN_S):
+                    while answers[key] is None or not is_final(answers[key]):
+                        await runtime.signals.wait(key)
+                    break
+        answer: A | None = answers[key]
+        return answer
+    finally:
+        del answers[key]
+
+
+def _answered(scope: Scope, arrival: Arrival[Asking, Any]) -> None:
+    answers = scope.runtime.part(_Questions).answers
+    if (key := (arrival.envelope.header.kind, arrival.sender, arrival.fields.question)) in answers:
+        answers[key] = arrival.content
+        scope.runtime.signals.fire(key)
+
+
+def _may(scope: Scope, sender: str, permission: str) -> bool:
+    peer = peers.peer_or_new(scope, sender)
+    return peer.state is State.CONNECTED and permits(peer.allowed, permission)
+
+
+@procedure("observe")
+async def observe(
+    call: Call, peer: Reference, *, series: DeviceName | None = None, timeout: Duration = 5
+) -> Sight:
+    """The readings, outputs and health of a peer that allows that. `series` adds a sensor's 24 hours."""
+    scope = call.scope()
+    outbox.check_not_held(scope)
+    found = peers.connected_peer(scope, peer)
+    kinds, patience_s = (devices.OBSERVE, devices.OBSERVED), duration_ms(timeout) / 1000
+    seen = await _ask(scope, found.id, kinds, ObserveContent(series=series), patience_s, _is_whole)
+    if seen is None:
+        raise HolonError("unreachable", f"{quoted(found.name)} does not answer.", "See `holon-node doctor`.")
+    if seen.refused:
+        fix = f"Its owner can allow that with `holon-node allow {scope.holon.name}`, adding observe."
+        raise HolonError("refused", f"{quoted(found.name)} does not let {scope.holon.name} observe it.", fix)
+    return Sight(
+        peer=found.id,
+        name=found.name,
+        health=seen.health or "unknown",
+        sensors=seen.sensors,
+        outputs=seen.outputs,
+        series=seen.series,
+    )
+
+
+def _is_whole(answer: ObservedContent) -> bool:
+    return True
+
+
+def _observed(scope: Scope, arrival: Arrival[Asking, ObserveContent]) -> None:
+    is_allowed = _may(scope, arrival.sender, "observe")
+    content = _account(scope, arrival.content.series) if is_allowed else ObservedContent(refused=_NOT_ALLOWED)
+    _send(scope, arrival.sender, devices.OBSERVED, content, arrival.fields)
+
+
+def _account(scope: Scope, charted: str | None) -> ObservedContent:
+    health = "cannot-store" if scope.runtime.writer.failure else "ok"
+    if (station := station_of(scope)) is None:
+        return ObservedContent(health=health)
+    return ObservedContent(
+        health=health,
+        sensors=tuple(sensor.status() for sensor in station.sensors.values()),
+        outputs=tuple(limits.status_of(station, guard) for guard in station.guards.values()),
+        series=tuple(
+            Bucket(
+                age_s=(scope.time_ms - start_ms) / 1000, count=count, mean=total / count, low=low, high=high
+            )
+            for start_ms, (count, total, low, high) in (
+                series.buckets(scope, charted, DAY_MS) if charted else ()
+            )
+        ),
+    )
+
+
+def _stopped(scope: Scope, arrival: Arrival[Asking, Value]) -> None:
+    sender, question, station = arrival.sender, arrival.fields.question, station_of(scope)
+    if not _may(scope, sender, "stop"):
+        content = StoppedContent(refused=_NOT_ALLOWED)
+    elif station is None:
+        content = StoppedContent()
+    else:
+        last_stops = scope.runtime.part(_Questions).last_stops
+        if last_stops.get((scope.id, sender)) != question:  # a repeat only asks how things stand
+            last_stops[scope.id, sender] = question
+            station.stop(sender, quoted(peers.name_of(scope, sender)))
+        safety = safety_of(station, list(station.guards.values()))
+        content = StoppedContent(safe=safety.safe, unconfirmed=safety.unconfirmed)
+    _send(scope, sender, devices.STOPPED, content, arrival.fields)
+
+
+@procedure("stop_all", offline=True)
+async def stop_all(call: Call, *, timeout: Duration = 10) -> Stopped:
+    """Makes safe and disarms every output on this node, and at each peer of its holons that allows `stop`."""
+    stations, patience_s = call.runtime.part(Stations), duration_ms(timeout) / 1000
+    async with stations.at_work():
+        ours = [station for station in stations.of.values() if station.guards]
+        for station in ours:
+            station.stop(OWNER)
+        theirs: dict[str, Stop] = {}
+        async with trio.open_nursery() as nursery:
+            for scope, peer in _peers_elsewhere(call.runtime).values():
+                nursery.start_soon(_stop_peer, scope, peer, patience_s, theirs)
+            await stations.settle(patience_s)
+        stops = []
+        for station in ours:
+            found = safety_of(station, list(station.guards.values()))
+            stops.append(_stop(found.holon, station.holon, call.runtime.node, found.safe, found.unconfirmed))
+    stops += sorted(theirs.values(), key=lambda each: each.name)
+    return Stopped(ok=all(each.outcome in ("safe", "not-allowed") for each in stops), holons=tuple(stops))
+
+
+def _stop(
+    name: str, holon: str, node: str | None, safe: tuple[str, ...], unconfirmed: tuple[str, ...]
+) -> Stop:
+    outcome: Literal["safe", "unconfirmed"] = "unconfirmed" if unconfirmed else "safe"
+    return Stop(name=name, id=holon, node=node, outcome=outcome, safe=safe, unconfirmed=unconfirmed)
+
+
+def _peers_elsewhere(runtime: Runtime) -> dict[str, tuple[Scope, Peer]]:
+    """Each once, through the holon here that stands the best chance."""
+    known = [
+        (scope, peer)
+        for scope in (Scope(runtime, runtime.view, holon.id) for holon in all_holons(runtime.view))
+        for peer in peers.all_peers(scope)
+        if peer.state is State.CONNECTED and runtime.view.get(HOLONS, peer.id.encode()) is None
+    ]
+    known.sort(key=lambda each: (permits(each[1].granted, "stop"), each[0].holon.hold is None))
+    return {peer.id: (scope, peer) for scope, peer in known}
+
+
+async def _stop_peer(scope: Scope, peer: Peer, patience_s: float, stops: dict[str, Stop]) -> None:
+    route, is_granted = routes.route_to(scope, peer.id), permits(peer.granted, "stop")
+    answer: StoppedContent | None = None
+    if scope.runtime.network is not None and (
+        is_granted or (route and route.node in scope.runtime.part(Links).up)
+    ):
+        # Even one that has not said so is asked: its permission may be waiting behind a backlog.
+        with suppress(HolonError):
+            kinds = devices.STOP, devices.STOPPED
+            answer = await _ask(scope, peer.id, kinds, Value(), patience_s, _is_settled)
+    node = route.node if route else None
+    if answer is not None and not answer.refused:
+        stops[peer.id] = _stop(peer.name, peer.id, node, answer.safe, answer.unconfirmed)
+    elif answer is None and is_granted:
+        stops[peer.id] = Stop(name=peer.name, id=peer.id, node=node, outcome="no-answer")
+    else:
+        stops[peer.id] = Stop(name=peer.name, id=peer.id, node=node, outcome="not-allowed")
+
+
+def _is_settled(answer: StoppedContent) -> bool:
+    return not answer.unconfirmed
+
+
+KINDS = (
+    unstored_kind(devices.OBSERVE, Asking, ObserveContent, _observed),
+    unstored_kind(devices.OBSERVED, Asking, ObservedContent, _answered),
+    unstored_kind(devices.STOP, Asking, Value, _stopped),
+    unstored_kind(devices.STOPPED, Asking, StoppedContent, _answered),
+)

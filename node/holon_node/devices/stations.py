@@ -1,0 +1,143 @@
+"""Runs a station for each holon that has devices, and makes them safe however the node ends."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import trio
+
+from holon_node.core.config import CONFIGS
+from holon_node.core.errors import HolonError, quoted
+from holon_node.core.holons import all_holons
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Scope
+from holon_node.devices.guard import Guard
+from holon_node.devices.journal import Journal
+from holon_node.devices.sensor import Sensor
+from holon_node.devices.station import Station
+from holon_node.workflows.strictness import suggest
+
+STOPPING_S = 5.0  # that a stopping node waits for its outputs to confirm
+
+
+def has_devices(scope: Scope) -> bool:
+    config = scope.get(CONFIGS)
+    return config is not None and any(config.values.get(key) for key in ("mqtt", "sensors", "outputs"))
+
+
+class Stations:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._nursery: trio.Nursery | None = None
+        self._scopes: dict[str, trio.CancelScope] = {}
+        self._is_wound_down = False
+        self.of: dict[str, Station] = {}
+
+    @asynccontextmanager
+    async def working(self) -> AsyncIterator[None]:
+        """Stations are shielded from the node's end, which is just when they have work to do."""
+        async with trio.open_nursery() as self._nursery:
+            try:
+                for holon in all_holons(self._runtime.view):
+                    self.configure(holon.id)
+                yield
+            finally:
+                self._nursery = None
+                with trio.CancelScope(shield=True):
+                    await self.wind_down(is_orderly=False)
+                for scope in self._scopes.values():
+                    scope.cancel()
+
+    @asynccontextmanager
+    async def at_work(self) -> AsyncIterator[None]:
+        """On a stopped node's home, stations work only for the one command, and switch nothing on."""
+        if self._runtime.network is not None:
+            yield
+            return
+        async with self.working():
+            for station in self.of.values():
+                station.is_closing = True
+            yield
+            await self.wind_down(patience_s=0)
+
+    def configure(self, holon: str) -> None:
+        if self._nursery is None or self._is_wound_down:
+            return
+        if holon not in self.of:
+            if not has_devices(Scope(self._runtime, self._runtime.view, holon)):
+                return
+            self.of[holon] = Station(self._runtime, holon)
+            self._scopes[holon] = trio.CancelScope(shield=True)
+            self._nursery.start_soon(self._run, self.of[holon], self._scopes[holon])
+        self.of[holon].configure()
+
+    async def _run(self, station: Station, scope: trio.CancelScope) -> None:
+        with scope:
+            await station.run()
+
+    def dismiss(self, holon: str) -> None:
+        """The holon is leaving this node."""
+        if (station := self.of.pop(holon, None)) is not None:
+            station.is_closing = True
+            station.start_soon(self._see_off, station, self._scopes.pop(holon))
+
+    async def _see_off(self, station: Station, scope: trio.CancelScope) -> None:
+        await self._close(station, STOPPING_S, is_orderly=True)
+        scope.cancel()
+
+    async def settle(self, patience_s: float) -> None:
+        with trio.move_on_after(patience_s):
+            for station in list(self.of.values()):
+                await station.settle(patience_s)
+
+    async def wind_down(self, *, patience_s: float = STOPPING_S, is_orderly: bool = True) -> None:
+        """Out of order, the writer is gone already, and nothing out of reach is waited for."""
+        if self._is_wound_down:
+            return
+        async with trio.open_nursery() as nursery:
+            for station in self.of.values():
+                nursery.start_soon(self._close, station, patience_s, is_orderly)
+        self._is_wound_down = True
+        if is_orderly:
+            with trio.move_on_after(STOPPING_S):
+                await self._runtime.writer.catch_up()
+
+    @staticmethod
+    async def _close(station: Station, patience_s: float, is_orderly: bool) -> None:
+        station.is_closing = True
+        if patience_s:
+            station.make_safe("shutdown")
+            await station.settle(patience_s, even_out_of_reach=is_orderly)
+        with trio.move_on_after(2):
+            await station.leave()
+
+
+async def run_stations(runtime: Runtime) -> None:
+    async with runtime.part(Stations).working():
+        await runtime.part(Journal).run()
+
+
+async def wind_down(runtime: Runtime) -> None:
+    await runtime.part(Stations).wind_down()
+
+
+def station_of(scope: Scope) -> Station | None:
+    return scope.runtime.part(Stations).of.get(scope.id)
+
+
+def find_guard(scope: Scope, name: str) -> tuple[Station, Guard]:
+    station = station_of(scope)
+    if station is None or name not in station.guards:
+        raise _unknown(scope, "output", name, list(station.guards if station else ()))
+    return station, station.guards[name]
+
+
+def find_sensor(scope: Scope, name: str) -> tuple[Station, Sensor]:
+    station = station_of(scope)
+    if station is None or name not in station.sensors:
+        raise _unknown(scope, "sensor", name, list(station.sensors if station else ()))
+    return station, station.sensors[name]
+
+
+def _unknown(scope: Scope, what: str, name: str, known: list[str]) -> HolonError:
+    fix = suggest(name, known, f"{what}s") if known else f"Add an [{what}s.NAME] table to its holon.toml."
+    return HolonError("unknown", f"{scope.holon.name} has no {what} called {quoted(name)}.", fix)

@@ -1,0 +1,185 @@
+"""The operations on outputs."""
+
+from functools import partial
+from typing import Annotated
+
+from pydantic import Field
+
+from holon_node.channels.outbox import check_not_held
+from holon_node.core import history
+from holon_node.core.durations import duration_ms
+from holon_node.core.errors import HolonError
+from holon_node.core.operations import Call, command, procedure, query
+from holon_node.core.reports import Duration, Report
+from holon_node.core.steps import OWNER, Scope, Step
+from holon_node.devices import leasing, limits
+from holon_node.devices.fields import Named, Whole
+from holon_node.devices.guard import Guard
+from holon_node.devices.station import Station
+from holon_node.devices.stations import STOPPING_S, Stations, find_guard, station_of
+from holon_node.devices.usage import LEDGERS
+from holon_node.devices.wording import state_in_words
+from holon_protocol.devices import OUTPUTS, OutputStatus, State
+
+Some = Annotated[list[Named], Field(max_length=OUTPUTS)]
+
+
+class Armed(Report):
+    outputs: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+class Safety(Report):
+    holon: str
+    safe: tuple[str, ...]
+    unconfirmed: tuple[str, ...]
+
+
+@query("outputs.list")
+def list_outputs(scope: Scope) -> list[OutputStatus]:
+    """Each output: what was commanded, what its device confirms, the time left, and what its limits allow."""
+    station = station_of(scope)
+    return [limits.status_of(station, guard) for guard in station.guards.values()] if station else []
+
+
+@query("outputs.status")
+def status(scope: Scope, name: Named) -> OutputStatus:
+    """What was commanded, what the device confirms, the time left, and what the limits allow now."""
+    return limits.status_of(*find_guard(scope, name))
+
+
+@procedure("outputs.on")
+async def on(call: Call, name: Named, seconds: Duration | None = None) -> OutputStatus:
+    """Switches on for that long, and returns once the device confirms. If it is on, this renews the lease."""
+    return await _switch(call, name, "on", seconds)
+
+
+@procedure("outputs.off")
+async def off(call: Call, name: Named, seconds: Duration | None = None) -> OutputStatus:
+    """Switches off, or moves a vent to its safe position. With `seconds`, the owner keeps code away.
+
+    An output that is safe when on needs `seconds`, which are then its lease.
+    """
+    _, guard = find_guard(call.scope(), name)
+    return await _switch(call, name, guard.settings.safe_state if guard.settings.position else "off", seconds)
+
+
+@procedure("outputs.set")
+async def set_position(
+    call: Call, name: Named, position: Annotated[Whole, Field(ge=0, le=100)], seconds: Duration | None = None
+) -> OutputStatus:
+    """Moves a vent to a position from 0 to 100, for that long. It does not wait for it to arrive."""
+    return await _switch(call, name, position, seconds)
+
+
+async def _switch(call: Call, name: str, state: State, seconds: str | float | None) -> OutputStatus:
+    station, guard = find_guard(call.scope(), name)
+    if isinstance(state, int) != guard.settings.position:
+        takes = "a position from 0 to 100" if guard.settings.position else "on or off, not a position"
+        raise HolonError("invalid", f"{name} takes {takes}.")
+    length_ms = None if seconds is None else duration_ms(seconds)
+    if state == guard.settings.safe_state:
+        await _make_safe(call, station, guard, length_ms)
+    elif length_ms is None:
+        fix = "Give --for 5m, or in code seconds=300."
+        raise HolonError("invalid", f"Say for how long {name} is to be {state_in_words(state)}.", fix)
+    else:
+        await leasing.lease(call, station, guard, state, length_ms, call.source)
+    return limits.status_of(station, guard)
+
+
+async def _make_safe(call: Call, station: Station, guard: Guard, hold_ms: int | None) -> None:
+    limits.check_override(guard, call.source)
+    if call.source == OWNER:
+        guard.make_safe("owner", source=OWNER)
+        if hold_ms is not None:
+            _override(guard, hold_ms)
+    elif guard.lease is not None and (guard.lease.by != limits.FALLBACK or not _is_blind(station, guard)):
+        guard.end("code", source=call.source, cause=call.cause)
+    station.stir()
+    await station.settle(min(guard.settings.patience_ms / 1000, 2 * STOPPING_S), only=guard)
+
+
+def _is_blind(station: Station, guard: Guard) -> bool:
+    """Code that has lost its sensor knows no better than the fallback."""
+    return bool(limits.failed_sensors(station, guard))
+
+
+def _override(guard: Guard, hold_ms: int) -> None:
+    guard.manual_until_ms = guard.now_ms + hold_ms if hold_ms else None
+    guard.teller.tell(guard.teller.entry("output.overridden", seconds=hold_ms / 1000), source=OWNER)
+    guard.save()
+
+
+@procedure("outputs.auto")
+async def auto(call: Call, name: Named) -> OutputStatus:
+    """Ends the owner's override, so that code may switch the output again. A lease runs on."""
+    station, guard = find_guard(call.scope(), name)
+    if guard.manual_ms:
+        _override(guard, 0)
+        station.stir()
+    return limits.status_of(station, guard)
+
+
+def _chosen(scope: Scope, names: list[str] | None) -> tuple[Station, list[Guard]]:
+    guards = [find_guard(scope, name)[1] for name in dict.fromkeys(names or ())]
+    if (station := station_of(scope)) is None or not station.guards:
+        fix = "Add an [outputs.NAME] table to its holon.toml, and apply that."
+        raise HolonError("unknown", f"{scope.holon.name} has no outputs.", fix)
+    return station, guards or list(station.guards.values())
+
+
+@command("arm")
+def arm(step: Step, outputs: Some | None = None) -> Armed:
+    """Lets outputs switch, all of them by default, from now on and through any restart. Each is made safe."""
+    check_not_held(step)
+    station, guards = _chosen(step, outputs)
+    if station.deciding is step.transaction:
+        raise HolonError("refused", "Its outputs were being changed just then.", "Run it again.")
+    station.deciding = step.transaction
+    unknown = [guard.name for guard in guards if guard.usage_is_unknown]
+    for guard in guards:
+        if not guard.is_armed:
+            history.record(step, guard.teller.entry("output.armed"))
+            ledger = guard.ledger().changed(armed_at=step.runtime.node, usage_is_unknown=False)
+            step.put(LEDGERS, guard.name.encode(), ledger)
+    step.transaction.after_commit((station, "arm"), partial(station.arm, guards, station.stops))
+    warnings = [f"{guard.name}: {guard.drive.obstacle}." for guard in guards if guard.drive.obstacle]
+    warnings += [f"{g.name} has no state_topic, so nothing confirms it." for g in guards if g.drive.is_blind]
+    if unknown:
+        text = "another copy of this holon may have run them, and its time is not counted against max_per_day"
+        warnings.append(f"Today's usage of {', '.join(unknown)} is unknown: {text}.")
+    return Armed(outputs=tuple(guard.name for guard in guards), warnings=tuple(warnings))
+
+
+@procedure("disarm")
+async def disarm(call: Call, outputs: Some | None = None) -> list[OutputStatus]:
+    """Ends their runs, and has outputs only watch again. `stop_all` is the one for an emergency."""
+    station, guards = _chosen(call.scope(), outputs)
+    for guard in guards:
+        guard.disarm("owner", source=OWNER)
+    station.stops += 1
+    station.stir()
+    await call.decide(lambda _: None)  # fails if that could not be stored
+    await station.settle(STOPPING_S)
+    return [limits.status_of(station, guard) for guard in guards]
+
+
+def safety_of(station: Station, guards: list[Guard]) -> Safety:
+    holon = Scope(station.runtime, station.runtime.view, station.holon).holon
+    safe = tuple(guard.name for guard in guards if guard.is_confirmed_safe)
+    return Safety(
+        holon=holon.name, safe=safe, unconfirmed=tuple(g.name for g in guards if g.name not in safe)
+    )
+
+
+@procedure("make_safe", offline=True)
+async def make_safe(call: Call, *, timeout: Duration = 10) -> list[Safety]:
+    """Ends every run on this node and commands each armed output's safe state. They stay armed."""
+    stations = call.runtime.part(Stations)
+    async with stations.at_work():
+        ours = {s: [g for g in s.guards.values() if g.is_armed or g.is_owed] for s in stations.of.values()}
+        for station in ours:
+            station.make_safe("make-safe")
+        await stations.settle(duration_ms(timeout) / 1000)
+        return [safety_of(station, guards) for station, guards in ours.items() if guards]

@@ -1,0 +1,1 @@
+"""The MQTT adapter: the only package that speaks the protocol."""

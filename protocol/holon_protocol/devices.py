@@ -1,0 +1,95 @@
+"""Seeing a peer's sensors and outputs, and stopping them. These envelopes are unnumbered."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
+
+from holon_protocol.values import Count, Items, Text, Value, Word
+
+OBSERVE = "devices.observe"
+OBSERVED = "devices.observed"
+STOP = "devices.stop"
+STOPPED = "devices.stopped"
+
+SENSORS = 128
+OUTPUTS = 32
+POINTS = 288
+WORDS = 300  # characters in an explanation
+
+DeviceName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
+Seconds = Annotated[float, Field(ge=0)]
+Words = Annotated[Text, Field(max_length=WORDS)]
+Position = Annotated[int, Field(ge=0, le=100)]
+State = Literal["on", "off"] | Position
+
+
+class SensorStatus(Value):
+    name: DeviceName
+    state: Word  # ok, waiting, stale or fault
+    value: float | None = None  # only while it is ok
+    unit: Annotated[Text, Field(max_length=16)] = ""
+    age_s: Seconds | None = None  # of its latest good reading
+    fault: Words | None = None
+
+
+class OutputStatus(Value):
+    name: DeviceName
+    armed: bool
+    safe: State
+    commanded: State | None = None  # None while it only watches
+    confirmed: State | Literal["unknown"]
+    settled: bool  # its device has confirmed the latest command
+    left_s: Seconds  # of the lease
+    running_s: Seconds
+    used_s: Seconds  # in the last 24 hours
+    available_s: Seconds  # the longest lease that the limits allow now
+    rest_s: Seconds
+    manual_s: Seconds  # for so long the owner overrides code
+    max_on_s: Seconds
+    max_per_day_s: Seconds | None = None
+    by: Words | None = None
+    timer: bool  # the device has taken this lease into its own timer
+    fallback: bool  # a sensor that it needs has failed
+    problem: Words | None = None
+
+
+class Bucket(Value):
+    """Five minutes of one sensor."""
+
+    age_s: Seconds  # of its start
+    count: Count
+    mean: float
+    low: float
+    high: float
+
+
+class Asking(Value):
+    """The fields of all four kinds. An answer repeats the question's."""
+
+    question: Annotated[bytes, Field(min_length=16, max_length=16)]
+
+
+class ObserveContent(Value):
+    series: DeviceName | None = None
+
+
+class ObservedContent(Value):
+    refused: Word | None = None
+    health: Word | None = None
+    sensors: Annotated[Items[SensorStatus], Field(max_length=SENSORS)] = ()
+    outputs: Annotated[Items[OutputStatus], Field(max_length=OUTPUTS)] = ()
+    series: Annotated[Items[Bucket], Field(max_length=POINTS)] = ()
+
+
+class StoppedContent(Value):
+    refused: Word | None = None
+    safe: Annotated[Items[DeviceName], Field(max_length=OUTPUTS)] = ()
+    unconfirmed: Annotated[Items[DeviceName], Field(max_length=OUTPUTS)] = ()
+
+
+SHAPES: dict[str, tuple[type[Value], type[Value]]] = {
+    OBSERVE: (Asking, ObserveContent),
+    OBSERVED: (Asking, ObservedContent),
+    STOP: (Asking, Value),
+    STOPPED: (Asking, StoppedContent),
+}
