@@ -10,8 +10,8 @@ from holon_node.assembly.features import FEATURES
 from holon_node.assembly.lifetime import running
 from holon_node.core.runtime import Runtime
 from holon_protocol.identity import node_id_of
-from tests.kit.models import ScriptedModels
 from tests.kit.equipment import Broker, Equipment, Hardware
+from tests.kit.models import ScriptedModels
 from tests.kit.ports import Clock, Keyring, Lan, Store
 
 EVERYTHING = "message,task,introduce"

@@ -13,13 +13,13 @@ from holon_protocol import (
     channels,
     checkpoints,
     connections,
+    devices,
     expiry,
     frames,
     limits,
     messages,
     tasks,
 )
-from holon_protocol import devices
 from holon_protocol.cards import open_card
 from holon_protocol.encoding import decode, encode
 from holon_protocol.envelopes import Header, open_envelope, read_body

@@ -131,7 +131,7 @@ async def observe(
     if seen is None:
         raise HolonError("unreachable", f"{quoted(found.name)} does not answer.", "See `holon-node doctor`.")
     if seen.refused:
-        fix = f"Its owner can allow that with `holon-node allow {scope.holon.name}`, adding observe."
+        fix = "Its owner can allow that with `holon-node allow PEER --add observe`."
         raise HolonError("refused", f"{quoted(found.name)} does not let {scope.holon.name} observe it.", fix)
     return Sight(
         peer=found.id,

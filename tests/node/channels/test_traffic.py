@@ -22,7 +22,7 @@ async def say_everything(cluster):
     await cluster.connect(a, c)
     await a.find()
     await c.apply(GREENHOUSE)
-    await c.allow("alder", "observe,stop")
+    await c.allow("alder", "introduce,observe,stop")
     await c.sensors.add("ph", 6.5)
     await a.observe("cedar", series="ph")
     await a.machine.node.stop_all()
