@@ -68,7 +68,7 @@ class Client:
         while (connected := self._connect()) is None:
             if operation not in OFFLINE or "wait" in arguments:
                 raise self.home.stopped()
-            if operation not in ("new", "template.new") and not self.home.store.is_dir():
+            if operation not in ("new", "template.new", "sensors.scan") and not self.home.store.is_dir():
                 raise HolonError(
                     "unknown",
                     f"There is no home in {self.home.path} yet.",

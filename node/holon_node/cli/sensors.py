@@ -1,6 +1,8 @@
 """`sensors`: the readings, a scan for devices, a person's observations, and the export."""
 
 import csv
+import getpass
+import shlex
 import sys
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
@@ -33,6 +35,13 @@ def sensors(
         bool, typer.Option("--scan", help="List the devices in sight, with lines to paste into holon.toml.")
     ] = False,
     listen: Annotated[str | None, duration("How long to scan. By default 5s.", "--for")] = None,
+    broker: Annotated[
+        str | None, typer.Option(metavar="HOST[:PORT]", help="Scan this one, not that of holon.toml.")
+    ] = None,
+    username: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Its password comes from a prompt or stdin.")
+    ] = None,
+    tls: Annotated[bool, typer.Option("--tls", help="Reach that broker by TLS.")] = False,
     peer: OfPeer = None,
     acting: As = None,
     as_json: Json = False,
@@ -42,15 +51,33 @@ def sensors(
         if scan or listen or peer or acting or as_json:
             raise typer.BadParameter(f"options go after `{context.invoked_subcommand}`")
         return
-    if (scan and peer) or (listen and not scan):
-        raise typer.BadParameter("--for goes with --scan, and --peer does not")
+    if (scan and peer) or ((listen or broker or username or tls) and not scan):
+        raise typer.BadParameter("--for, --broker, --username and --tls go with --scan, and --peer does not")
     client = Client(context, acting)
     if scan:
+        login = {
+            **_place(broker or ""),
+            "username": username,
+            "password": username and _password(),
+            "tls": tls,
+        }
         output.hint(f"Listening for {listen or '5s'}...")
-        output.show(client.call("sensors.scan", listen=listen), as_json, _say_scan)
+        output.show(client.call("sensors.scan", listen=listen, **login), as_json, _say_scan)
     else:
         found = client.call("observe", peer=peer)["sensors"] if peer else client.call("sensors.list")
         output.show(found, as_json, _say_sensors)
+
+
+def _place(broker: str) -> dict[str, Any]:
+    host, colon, port = broker.strip().removeprefix("mqtt://").rpartition(":")
+    if colon and (":" not in host or host.endswith("]")):
+        return {"host": host, "port": port}
+    return {"host": host + colon + port or None}
+
+
+def _password() -> str | None:
+    typed = getpass.getpass("Password: ") if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
+    return typed or None
 
 
 def _say_sensors(found: Any) -> None:
@@ -75,6 +102,8 @@ def _say_scan(scan: Any) -> None:
         value = f"{find['value']:g}" if isinstance(find["value"], float) else find["value"]
         when = "now" if find["live"] else "at some earlier time"
         say("# no value yet" if value is None else f"# {value} {when}", output.DIM)
+        keys = (f"{key}={shlex.quote(str(each))}" for key, each in find["keys"].items() if key != "unit")
+        say(f"# when a template asks: {' '.join(keys)}", output.DIM)
         for line in find["toml"].split("\n"):
             say(line)
         say()

@@ -4,20 +4,22 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import trio
+from pydantic import Field
 
 from holon_node.core.durations import duration_ms
-from holon_node.core.equipment import Equipment, Message
+from holon_node.core.equipment import Equipment, Login, Message
 from holon_node.core.errors import HolonError
+from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call, procedure
 from holon_node.core.ports import Unreachable
 from holon_node.core.reports import Duration, Report
-from holon_node.core.steps import Scope
 from holon_node.devices import sysfs
-from holon_node.devices.broker_settings import MQTT, BrokerSettings
+from holon_node.devices.broker_settings import MQTT, BrokerSettings, Host, Port
 from holon_node.devices.payloads import Fault, decoded, is_online, number
+from holon_protocol.values import Text
 
 FINDS = 500
 
@@ -25,6 +27,8 @@ _LONGEST_MS = 600_000
 _DEPTH = 4
 _DEVICE_LIST_BYTES = 4 * 1024 * 1024
 _BOOKKEEPING = re.compile(r"linkquality|last_seen|elapsed|update\..*|.*\.Id|Time", re.IGNORECASE)
+
+Credential = Annotated[Text, Field(min_length=1, max_length=1000)]
 
 
 class Find(Report):
@@ -162,9 +166,10 @@ def _tasmota(finds: _Finds, name: str, said: Any, end: str, live: bool) -> None:
             finds.add("outputs", f"{name} {relay[1]}", state, live, tasmota=name, **more)
 
 
-async def _listen(scope: Scope, finds: _Finds, listen_s: float) -> None:
-    mqtt, runtime = MQTT.of(scope), scope.runtime
-    async with runtime.equipment.connect(mqtt.login(scope, f"holon-{runtime.random(6).hex()}")) as session:
+async def _listen(
+    equipment: Equipment, login: Login, mqtt: BrokerSettings, finds: _Finds, listen_s: float
+) -> None:
+    async with equipment.connect(login) as session:
         await session.subscribe(["#"])
         with trio.move_on_after(listen_s):
             while True:
@@ -206,21 +211,37 @@ async def _look_at_buses(equipment: Equipment, finds: _Finds) -> None:
 
 
 @procedure("sensors.scan", offline=True)
-async def scan(call: Call, *, listen: Duration = 5) -> Scan:
-    """What the broker and this machine's buses show in that time, each with its table for holon.toml."""
+async def scan(
+    call: Call,
+    *,
+    listen: Duration = 5,
+    host: Host | None = None,
+    port: Port | None = None,
+    username: Credential | None = None,
+    password: Credential | None = None,
+    tls: bool = False,
+) -> Scan:
+    """What the broker and this machine's buses show in that time, each with its table for holon.toml.
+
+    It goes by the holon's `[mqtt]`, unless there is no holon yet or a broker is described here.
+    """
     if (listen_ms := duration_ms(listen)) > _LONGEST_MS:
         raise HolonError("invalid", "A scan lasts at most 10 minutes.")
-    scope, finds, problems = call.scope(), _Finds(), []
+    runtime, finds, problems = call.runtime, _Finds(), []
+    client = f"holon-{runtime.random(6).hex()}"
+    if host or port or username or tls or not all_holons(runtime.view):
+        mqtt = BrokerSettings(host=host or "127.0.0.1", port=port, tls=tls)
+        login = Login(*mqtt.place, client, username, password, tls)
+    else:
+        mqtt = MQTT.of(call.scope())
+        login = mqtt.login(call.scope(), client)
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(_look_at_buses, call.runtime.equipment, finds)
+        nursery.start_soon(_look_at_buses, runtime.equipment, finds)
         try:
-            await _listen(scope, finds, listen_ms / 1000)
-        except (Unreachable, HolonError) as error:
-            host, port = MQTT.of(scope).place
-            why = str(error).rstrip(".")
-            problems.append(
-                f"The broker {host}:{port} is out of reach: {why}. Name it in [mqtt] of holon.toml."
-            )
+            await _listen(runtime.equipment, login, mqtt, finds, listen_ms / 1000)
+        except Unreachable as error:
+            fix = "Name it with --broker and --username, or in [mqtt] of holon.toml."
+            problems.append(f"The broker {login.host}:{login.port} is out of reach: {error}. {fix}")
     if len(finds.found) >= FINDS:
         problems.append(f"Only the first {FINDS} are listed.")
     ordered = sorted(finds.found.values(), key=lambda each: (each.table != "sensors", each.name))
