@@ -11,6 +11,7 @@ _EXPECTED = {
     "string_type": "this must be text; put it in quotes",
     "bool_type": "this must be true or false, with no quotes",
     "bool_parsing": "this must be true or false",
+    "int_type": "this must be a whole number, with no quotes",
     "list_type": 'this must be a list, like ["a", "b"]',
     "tuple_type": 'this must be a list, like ["a", "b"]',
     "model_type": "this must be a table of keys and values",

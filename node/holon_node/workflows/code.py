@@ -1,7 +1,11 @@
 """The code track: Python in a fresh sandbox, whose value is its last expression."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from holon_node.core.durations import duration_ms
 from holon_node.sandbox.running import run_code
@@ -12,6 +16,14 @@ from holon_node.workflows.settings import Group, Track
 from holon_protocol.values import Text
 
 SOURCE_BYTES = 256 * 1024
+
+
+def _dedented(source: str) -> str:
+    """People indent code to fit the table that it stands in."""
+    return textwrap.dedent(source) if source.lstrip("\n").startswith((" ", "\t")) else source
+
+
+Source = Annotated[Text, AfterValidator(_dedented)]
 
 
 def _problems(needs: Sequence[linting.Needs], group: Group, track: Track, source: str) -> Iterator[str]:
@@ -38,4 +50,4 @@ async def _work(turn: Turn) -> Done | Failed:
 
 
 def code_kind(needs: Sequence[linting.Needs]) -> TrackKind:
-    return TrackKind(key="code", setting=Text, problems=partial(_problems, needs), work=_work)
+    return TrackKind(key="code", setting=Source, problems=partial(_problems, needs), work=_work)

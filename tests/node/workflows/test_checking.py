@@ -38,6 +38,7 @@ ONE = code("1")
         ('timezone = "Europe/Berln"\n', "Did you mean Europe/Berlin?"),
         (group("g", ONE, schedule={"cron": "0 25 * * *"}), "bad hour"),
         (group("g", ONE, schedule={"cron": "0 2 * * *", "every": "1h"}), "exactly one"),
+        (group("g", code("1", retries="2"), on="go"), "a whole number, with no quotes"),
         (group("g", ONE, on="go", rest=45), "give the unit"),
         (group("g", code("emit('x', streams=['log'])"), on="go"), 'Add "log" to the group\'s `writes`'),
         (group("g", code("emit('x')"), on="go", writes="log"), "Give it streams="),
@@ -105,3 +106,9 @@ def test_a_file_outside_the_folder_is_not_read(tmp_path):
     (folder / "link.py").symlink_to(tmp_path / "private")
     names = ("../private", str(tmp_path / "private"), "link.py", ".", "a\0", "x" * 5000)
     assert read_files(folder, group("g", *({"name": "a", "file": each} for each in names))) == {}
+
+
+async def test_code_may_be_indented_with_its_table(holon):
+    await holon.apply(group("g", code("    if True:\n        x = 2\n\n    x\n  "), on="go"))
+    await emit(holon)
+    assert await values(holon) == [2]

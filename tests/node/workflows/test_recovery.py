@@ -1,11 +1,13 @@
 """Crashes: no `once` call happens twice, and no event is skipped."""
 
+import random
 from itertools import count
 
 import pytest
 import trio
 
 from holon_node.core.errors import HolonError
+from tests.conftest import SEED
 from tests.kit.cluster import settle
 from tests.kit.groups import TALLY, alerts, code, counts, emit, group, last_run, states, tracks, values, wait
 
@@ -197,3 +199,39 @@ async def test_a_run_that_was_cancelled_in_a_once_call_is_in_doubt_when_retried(
     await emit(holon)
     run = await holon.run.cancel((await last_run(holon)).id)
     assert (await holon.run.retry(run.id)).state == "interrupted"
+
+
+async def test_under_random_crashes_pauses_and_changes_each_event_has_its_effects_once(holon):
+    chance = random.Random(SEED)
+
+    def version():
+        steps = (
+            code("emit('left', event.data)\nsleep(0.02)\nemit('ping', event.data)", "left"),
+            code("sleep(0.01)\nemit('right', event.data)", "right", after=[]),
+            wait(
+                event={"type": "ping", "where": {"n": {"same_as": "event.data.n"}}},
+                keys={"after": ["left", "right"]},
+            ),
+            code("emit('joined', results.wait.data)"),
+        )
+        return group(
+            "g", *steps, on=["go", f"x{chance.random()}"], may="emit", concurrency=chance.randint(1, 3)
+        )
+
+    await holon.apply(version())
+    for n in range(25):
+        await emit(holon, n=n, seconds=chance.random() / 15)
+        upsets = (holon.machine.restart, lambda: holon.group.pause("g"), lambda: holon.apply(version()))
+        await chance.choice(upsets)()
+        if chance.random() < 0.7:
+            await holon.group.resume("g")
+    await holon.group.resume("g")
+    await settle(10)
+    for run in await holon.run.list(state="interrupted"):
+        assert "stopped 5 times" in run.note
+        await holon.run.retry(run.id)
+    await settle(10)
+    for type in ("left", "right", "joined"):
+        assert sorted(each.data["n"] for each in await holon.history(type)) == list(range(25)), type
+    woken_by = [each.cause.event for each in await holon.history("run.started")]
+    assert woken_by == [each.seq for each in await holon.history("go")]
