@@ -1,6 +1,12 @@
 #!/bin/sh
-# Installs or upgrades holon-node for this user, with no compiler:  ./install.sh [WHEEL]
+# Installs or upgrades holon-node for this user, with no compiler:  ./install.sh [--models] [WHEEL]
+# --models adds the SDKs that agents and MCP servers need. An upgrade keeps them.
 set -eu
+extra=
+if [ "${1:-}" = --models ]; then
+    extra='[models]'
+    shift
+fi
 here=$(cd "$(dirname "$0")" && pwd)
 
 refuse() {
@@ -33,9 +39,13 @@ if grep -qsF "$("$uv" tool dir)/holon-node/" /etc/systemd/system/holon-node.serv
     trap 'exit 1' HUP INT TERM
 fi
 
+if grep -qsF '"models"' "$("$uv" tool dir)/holon-node/uv-receipt.toml"; then
+    extra='[models]'
+fi
+
 echo "Installing. On a Pi this takes a few minutes."
 "$uv" tool install --quiet --force --compile-bytecode --reinstall-package holon-node \
-    --python "${UV_PYTHON:->=3.11,<3.14}" --overrides "$here/overrides.txt" "${1:-$here}"
+    --python "${UV_PYTHON:->=3.11,<3.14}" --overrides "$here/overrides.txt" "${1:-$here}$extra"
 
 bin=$("$uv" tool dir --bin)
 echo "Installed $("$bin/holon-node" --version)."

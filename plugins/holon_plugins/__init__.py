@@ -3,6 +3,7 @@
 The names here are the whole API. wasmtime is loaded when the first guest runs.
 """
 
+from holon_plugins import foreign
 from holon_plugins.errors import Failure, Kind, Refusal
 from holon_plugins.files import PluginFile, bundled
 from holon_plugins.jobs import Host, Usage
@@ -29,4 +30,5 @@ __all__ = [
     "bundled",
     "by_name",
     "did_you_mean",
+    "foreign",
 ]

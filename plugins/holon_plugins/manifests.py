@@ -103,8 +103,6 @@ class Manifest(_Part):
     @model_validator(mode="after")
     def _check(self) -> Self:
         names = [each.name for each in self.functions] + [each.name for each in self.handlers]
-        if not names:
-            raise ValueError('it offers nothing; mark a function with @function(effect="read"), say')
         if len(set(names)) < len(names):
             raise ValueError("two functions or handlers have the same name")
         for trigger in ("start", "timer", "data"):
@@ -130,12 +128,15 @@ def read_manifest(described: Any) -> Manifest:
             "invalid", f"Its manifest is larger than {limits.MANIFEST_BYTES >> 10} KiB. Split it up."
         )
     try:
-        return Manifest.model_validate_json(text)  # as it will be read back, with the same limit on depth
+        manifest = Manifest.model_validate_json(text)  # as it will be read back, with the same limit on depth
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(str(part)[:40] for part in first["loc"][:6])
         problem = first["msg"].removeprefix("Value error, ")
         raise Failure("invalid", f"Its manifest is wrong{place and ' at '}{place}: {problem}.") from None
+    if not (manifest.functions or manifest.handlers):
+        raise Failure("invalid", 'It offers nothing; mark a function with @function(effect="read"), say.')
+    return manifest
 
 
 def by_name(given: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ ARGUMENT_CHARACTERS = 300_000
 _TOOL = f"(?:{'|'.join(NAMES)})"
 # The spellings that the common chat templates teach, and a call written as code at the start of a line.
 _CALL_AS_TEXT = re.compile(
-    r"<\|?/?tool_calls?\b|<function[=_ ]|<invoke |\[TOOL_CALLS\]|<\|python_tag\|>"
+    r"<\|?/?tool_(?:calls?|response|result)\b|<function[=_ ]|<invoke |\[TOOL_CALLS\]|<\|python_tag\|>"
     rf"""|["'](?:name|tool|tool_name|function|action)["']\s*:\s*["'](?:functions\.)?{_TOOL}["']"""
     rf"""|["']name["']\s*:\s*["'][\w.-]{{1,64}}["']\s*,\s*["']arguments["']\s*:"""
     rf"""|^[ \t`\[]{{0,8}}(?:functions\.)?(?:(?:RunCode|SendMessage)\s?[({{]|Task\(\s*(?:action|[{{"']))""",

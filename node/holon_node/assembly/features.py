@@ -11,6 +11,7 @@ from holon_node.core.feature import CORE
 from holon_node.devices.feature import DEVICES
 from holon_node.health.feature import HEALTH
 from holon_node.holons.feature import HOLONS
+from holon_node.mcp.feature import MCP
 from holon_node.messages.feature import MESSAGES
 from holon_node.reputation.feature import REPUTATION
 from holon_node.retention.feature import RETENTION
@@ -31,6 +32,7 @@ FEATURES = (
     SANDBOX,
     workflows(agent_track()),
     AGENTS,
+    MCP,
     TEMPLATES,
     DEVICES,
     AUDIT,

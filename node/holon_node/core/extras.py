@@ -8,10 +8,7 @@ import trio
 
 from holon_node.core.errors import HolonError
 
-FIX = (
-    "Install holon-node with its extra `models`, and start the node again. "
-    "In a clone: uv tool install --overrides overrides.txt '.[models]'"
-)
+FIX = "Install the extra holon-node[models], as `./install.sh --models` does, and start the node again."
 
 
 def is_installed(package: str) -> bool:

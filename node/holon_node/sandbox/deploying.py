@@ -139,6 +139,7 @@ async def _deploy(
     given: list[str],
     back: bool = False,
 ) -> Deployed:
+    records.check_is_guest(call.scope(), name)
     with _explained(call, name):  # before its turn, so that no call waits for a compile
         await call.runtime.part(Engine).sandbox.prepare(choose()[0])
     mounts = call.runtime.part(Mounts)
@@ -210,6 +211,7 @@ def record(
     file: PluginFile, manifest: Manifest, origin: str, given: list[str], back: bool, step: Step
 ) -> Change:
     name, sha256 = file.name, file.sha256
+    records.check_is_guest(step, name)
     before = found.versions if (found := records.get(step, name)) else ()
     if not before and sum(1 for _ in records.installed(step)) >= records.PLUGINS_EACH:
         raise HolonError("refused", f"A holon may have {records.PLUGINS_EACH} plugins.", "Remove one first.")
@@ -253,6 +255,7 @@ async def remove(call: Call, name: PluginName, *, forget: bool = False) -> Remov
     keeper = f"plugin:{name}"
 
     def decide(step: Step) -> Removed:
+        records.check_is_guest(step, name)
         if not (forget and saved.kept_by(step, keeper).keys) or records.get(step, name):
             installed = records.find(step, name)
             _keep_versions(step, name, installed.versions, ())

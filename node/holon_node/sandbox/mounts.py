@@ -11,7 +11,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.sandbox import records, watching
+from holon_node.sandbox import bridges, records, watching
 from holon_node.sandbox.callers import Caller
 from holon_node.sandbox.mount import Mount
 from holon_plugins import Effect, Usage
@@ -91,6 +91,13 @@ class Mounts:
             with self._waiting(caller, mount):
                 return await mount.in_turn(partial(work, mount, effect))
 
+        if (bridge := bridges.bridge_to(caller.call.scope(), plugin)) is not None:
+            caller.require(name)
+            await bridge.prepare(
+                caller.call.holon_id, plugin, function
+            )  # first, so that this is never in doubt
+            bridged = partial(bridges.call, bridge, caller.call.scope(), plugin, function, arguments)
+            return await caller.perform(name, arguments, permitted_effect(), bridged)
         while True:
             effect = permitted_effect()
             with suppress(_Redeclared):

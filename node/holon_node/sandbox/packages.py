@@ -106,4 +106,7 @@ async def start(runtime: Runtime, holon_id: str) -> None:
 
 def installed(scope: Scope) -> Iterator[Package]:
     for each in records.installed(scope):
-        yield Package(records.file_of(scope, each.name, each.current), grants.granted_to(scope, each.name))
+        if not records.is_bridged(scope, each.name):
+            yield Package(
+                records.file_of(scope, each.name, each.current), grants.granted_to(scope, each.name)
+            )

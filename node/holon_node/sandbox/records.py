@@ -24,7 +24,7 @@ HolderName = Annotated[str, Field(max_length=200), AfterValidator(holder_name)]
 
 class Version(Value):
     sha256: str
-    kind: Literal["python", "wasm"]
+    kind: Literal["python", "wasm", "mcp"]
     origin: str
     time_ms: int
 
@@ -65,7 +65,17 @@ def find(scope: Scope, name: str) -> Installed:
     raise HolonError("unknown", f"{scope.holon.name} has no plugin called {quoted(name)}{near}.", fix)
 
 
+def is_bridged(scope: Scope, name: str) -> bool:
+    return (found := get(scope, name)) is not None and found.current.kind == "mcp"
+
+
+def check_is_guest(scope: Scope, name: str) -> None:
+    if is_bridged(scope, name):
+        raise HolonError("refused", f"{name} is an MCP server.", f"Its owner can change [mcp.{name}].")
+
+
 def file_of(scope: Scope, name: str, version: Version) -> PluginFile:
+    assert version.kind != "mcp"
     file = PluginFile(name, version.kind, scope.get(CONTENTS, content_key(name, version.sha256)) or b"\0asm")
     if file.sha256 != version.sha256:
         raise HolonError("storage", f"The stored copy of {name} is damaged.", "Add it again.")

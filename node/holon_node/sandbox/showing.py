@@ -9,7 +9,7 @@ from holon_node.core.operations import query
 from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.sandbox import grants, records
+from holon_node.sandbox import bridges, grants, records
 from holon_node.sandbox.capabilities import saved
 from holon_node.sandbox.grants import Requested
 from holon_node.sandbox.mount import State
@@ -56,13 +56,16 @@ def report(scope: Scope, name: str) -> Plugin:
     installed, manifest = records.find(scope, name), records.manifest_of(scope, name)
     mount = scope.runtime.part(Mounts).all.get((scope.id, name))
     standing, kept = grants.standing(scope, name), saved.kept_by(scope, f"plugin:{name}")
+    state, problem = (mount.state, mount.problem) if mount else ("idle", None)
+    if (bridge := bridges.bridge_to(scope, name)) is not None:
+        state, problem = bridge.health(scope.id, name)
     return Plugin(
         name=name,
         kind=installed.current.kind,
         sha256=installed.current.sha256,
         doc=manifest.doc,
-        state=mount.state if mount else "idle",
-        problem=mount.problem if mount else None,
+        state=state,
+        problem=problem,
         functions=tuple(
             PluginFunction(
                 name=each.name,

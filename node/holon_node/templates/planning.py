@@ -154,7 +154,17 @@ def _of_groups(groups: Mapping[str, Any]) -> Iterator[Asked]:
 
 
 # A section that is not named here is shown, so that a new one cannot slip past the owner.
-_INWARD = ("timezone", "charter", "groups", "partners", "settings", "sensors", "sandbox", "workflows")
+_INWARD = (
+    "timezone",
+    "charter",
+    "groups",
+    "partners",
+    "settings",
+    "sensors",
+    "sandbox",
+    "workflows",
+    "agent",
+)
 
 
 def _openings(values: Mapping[str, Any]) -> Iterator[str]:

@@ -160,7 +160,7 @@ async def test_a_missing_extra_is_named_with_its_fix(holon, server, provider, mo
     monkeypatch.setattr(extras, "is_installed", lambda package: False)
     await holon.apply(thinker(models=server.table(provider)))
     for text in ((await failure_of(holon))[1], str(await holon.machine.node.doctor())):
-        assert f"package {provider}" in text and ".[models]" in text
+        assert f"package {provider}" in text and "--models" in text
 
 
 def test_the_node_imports_no_sdk_until_one_is_used():

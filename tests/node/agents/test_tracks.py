@@ -189,6 +189,7 @@ AS_TEXT = [
     'RunCode(code="water()")\nDone.',
     '[TOOL_CALLS] [{"name": "Task"}]',
     "<function=RunCode><parameter=code>1</parameter></function>",
+    '<tool_response>\n{"value": "watered"}\n</tool_response>',
     "",
     ToolCall(id="1", name="RunCode", arguments='{"code": "wat'),
     ToolCall(id="1", name="RunCode", arguments="[" * 100_000),

@@ -50,10 +50,10 @@ class Inserter:
         if value is None:
             fix = f"Its owner can set it with: holon-node secret set {name}"
             raise HolonError("unknown", f"There is no secret called {name}.", fix)
-        self._remember(value)
+        self.remember(value)
         return value
 
-    def _remember(self, value: str) -> None:
+    def remember(self, value: str) -> None:
         texts = {value, quote(value, safe=""), quote_plus(value), json.dumps(value)[1:-1]}
         spellings = {*self._spellings, b64encode(value.encode()), *map(str.encode, texts)}
         self._spellings = sorted(spellings, key=len, reverse=True)
@@ -64,7 +64,7 @@ class Inserter:
         if any(each.startswith("secret:") for each in granted):
             for name, value in caller.call.runtime.keys.secrets(caller.call.holon_id).items():
                 if f"secret:{name}@{self._destination}" in granted:
-                    self._remember(value)
+                    self.remember(value)
 
     def hide(self, data: bytes) -> bytes:
         """Covers a plain echo. A destination that means to leak a secret can always encode it."""
