@@ -1,8 +1,8 @@
 """Counts the tokens that a search, filter and fetch job sends to a model: through RunCode, and call by call.
 
-    uv run --with tokenizers scripts/benchmark_tokens.py PATH/tokenizer.json
+    uv run --with 'tokenizers<1' scripts/benchmark_tokens.py PATH/tokenizer.json
 
-The library is this Python's standard modules. The job is to find those that mention a word, keep those above a
+The library is this Python's standard modules. The job: find those that mention a word, keep those above a
 size, fetch each, and say from its abstract what it is for. The model is scripted, and makes no mistake in any
 of the three ways. The RunCode way runs on a real node, whose requests are counted as they are. The other two
 call the same plugin, and are laid out as a usual harness would: with just its two functions as tools.
@@ -117,8 +117,9 @@ async def measure(count: Callable[[str], int]) -> None:
         await holon.plugin.add("library.py", source=LIBRARY)
         assert (await holon.plugin.call("library", "stock", {"modules": modules()})).error is None
         print(
-            "| hits | fetched | RunCode | one call at a time | all fetches in one turn |\n|---|---|---|---|---|"
+            "| hits | fetched | RunCode | one call at a time | all fetches in one turn |"
         )
+        print("|---" * 5 + "|")
         for limit, kept in JOBS:
             hits = (await holon.plugin.call("library", "search", {"word": WORD, "limit": limit})).value
             lines = sorted(each["lines"] for each in hits)[-kept]
