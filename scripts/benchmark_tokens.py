@@ -116,9 +116,7 @@ async def measure(count: Callable[[str], int]) -> None:
         holon = await Cluster(nursery).holon("reader", config=CONFIG)
         await holon.plugin.add("library.py", source=LIBRARY)
         assert (await holon.plugin.call("library", "stock", {"modules": modules()})).error is None
-        print(
-            "| hits | fetched | RunCode | one call at a time | all fetches in one turn |"
-        )
+        print("| hits | fetched | RunCode | one call at a time | all fetches in one turn |")
         print("|---" * 5 + "|")
         for limit, kept in JOBS:
             hits = (await holon.plugin.call("library", "search", {"word": WORD, "limit": limit})).value

@@ -9,23 +9,25 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from holon_node.agents.settings import Agent, Limits
-from holon_node.agents.track import agent_of
+from holon_node.agents.track import agent_of, withheld_moves
 from holon_node.connections import peers
 from holon_node.connections.policy import POLICY
 from holon_node.core.config import CONFIGS
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
-from holon_node.core.steps import OWNER, Scope
+from holon_node.core.steps import OWNER
 from holon_node.holons.configuring import apply
 from holon_node.holons.parsing import parse
-from holon_node.sandbox import grants
+from holon_node.sandbox import grants, records
 from holon_node.sandbox.callers import Caller, Denied
+from holon_node.sandbox.capabilities import saved
 from holon_node.sandbox.grammar import covers
 from holon_node.sandbox.names import plugin_name
 from holon_node.workflows import groups
 from holon_node.workflows.section import section_in
 from holon_node.workflows.settings import Group
 from holon_node.workflows.subscriptions import Subscription
+from holon_protocol.connections import State
 
 # The tables that can be changed at all, each with its scope of the grant `configure`.
 _TABLES = {"charter": "charter", "agent": "instructions", "groups": "groups"}
@@ -72,33 +74,43 @@ def _own_group(caller: Caller) -> Group | None:
 
 def _check_group(caller: Caller, name: str, was: Group | None, now: Group | None) -> None:
     own = _own_group(caller)
-    if was is not None:
-        _check_holds(caller, _powers(caller.call.scope(), was, own), f"The group {name} has")
+    for group, whose in ((was, f"The group {name} has"), (now, f"The group {name} would have")):
+        if group is not None:
+            _check_holds(caller, _powers(group, own, whose), whose)
     if now is not None:
-        _check_holds(caller, _powers(caller.call.scope(), now, own), f"The group {name} would have")
         _check_budgets(name, now, [each for each in (own, was) if each is not None])
 
 
-def _powers(scope: Scope, group: Group, own: Group | None) -> set[str]:
+def _powers(group: Group, own: Group | None, whose: str) -> Iterator[str]:
     """Its grants, and those that its settings amount to unless the caller's own group has the same."""
-    return set(group.grants) | {
-        grant for what, grant in _implied(group) if own is None or (what, grant) not in list(_implied(own))
-    }
+    serves = () if own is None else own.serves
+    yield from group.grants - set(withheld_moves(serves))
+    same = [] if own is None else list(_implied(own))
+    for setting, grant in _implied(group):
+        if (setting, grant) in same:
+            continue
+        if grant is None:
+            raise Denied(f"{whose} the track {setting.name}, of a kind that only the owner can set up.")
+        yield grant
 
 
-def _implied(group: Group) -> Iterator[tuple[Any, str]]:
+def _implied(group: Group) -> Iterator[tuple[Any, str | None]]:
+    """None for a kind of track whose reach is not known here."""
+
     def reading(wanted: Subscription) -> tuple[Any, str]:  # a group sees whatever wakes it
         return wanted, "events" if wanted.stream is None else f"events:{wanted.stream}"
 
     yield from map(reading, group.on)
     for track in group.tracks:
-        if (agent := agent_of(track)) is not None:
-            yield from [("reply", "send")] if agent.reply else ()
-        elif (wait := getattr(track, "wait_for", None)) is not None:
-            yield from [reading(wait.event)] if wait.event else ()
-            yield from [(wait.approval, "task.offer:approval")] if wait.approval not in (None, OWNER) else ()
-        elif getattr(track, "code", None) is None:  # a kind whose reach is not known here
-            yield track, "configure:never"
+        agent, wait = agent_of(track), getattr(track, "wait_for", None)
+        if agent is not None and agent.reply:
+            yield "reply", "send"
+        if wait is not None and wait.event is not None:
+            yield reading(wait.event)
+        if wait is not None and wait.approval not in (None, OWNER):
+            yield wait.approval, "task.offer:approval"
+        if agent is None and wait is None and getattr(track, "code", None) is None:
+            yield track, None
 
 
 def _check_budgets(name: str, group: Group, bounds: list[Group]) -> None:
@@ -127,7 +139,7 @@ def _amount(limits: Limits, what: str) -> float:
 
 
 def guard_plugin(caller: Caller, arguments: dict[str, Any]) -> None:
-    """New code under an old name would inherit that plugin's grants."""
+    """New code under an old name would inherit that plugin's grants, and what it has saved."""
     if arguments.get("grant"):
         raise Denied(
             "Only the owner can give a plugin grants.", "Declare them with needs(...), to ask for them."
@@ -141,7 +153,10 @@ def guard_plugin(caller: Caller, arguments: dict[str, Any]) -> None:
         raise HolonError("invalid", f"{error}.") from None
     if arguments.get("forget"):
         raise Denied("Only the owner can erase what a plugin has saved.", "Leave out forget.")
-    _check_holds(caller, grants.granted_to(caller.call.scope(), name), f"The plugin {name} has")
+    scope = caller.call.scope()
+    _check_holds(caller, grants.granted_to(scope, name), f"The plugin {name} has")
+    if records.get(scope, name) or saved.kept_by(scope, f"plugin:{name}").keys:
+        caller.require(f"plugins.{name}")
 
 
 def guard_connection(caller: Caller, arguments: dict[str, Any]) -> None:
@@ -154,7 +169,7 @@ def guard_connection(caller: Caller, arguments: dict[str, Any]) -> None:
     known = peers.matching(scope, str(arguments["peer"]))
     if any(each.turned_away for each in known):
         raise Denied("That peer was turned away, so only the owner can let it in.")
-    connected = [each for each in known if each.state == "connected"]
+    connected = [each for each in known if each.state is State.CONNECTED]
     arguments["allow"] = list(
         connected[0].allowed if len(connected) == len(known) == 1 else POLICY.of(scope).allow
     )

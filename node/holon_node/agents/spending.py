@@ -22,6 +22,7 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
 from holon_node.tasks import records as tasks
 from holon_node.workflows import groups
+from holon_protocol.tasks import State
 
 
 class Cost(Report):
@@ -73,10 +74,9 @@ def _allowed(limits: Limits) -> Cost:
 
 
 def _is_useful(scope: Scope, outcome: Outcome) -> bool:
-    task = tasks.get(scope, outcome.task) if outcome.task else None
-    return outcome.state == "completed" and not (
-        task and task.their_rating and task.their_rating.verdict == "bad"
-    )
+    if outcome.task is None or (task := tasks.get(scope, outcome.task)) is None:
+        return outcome.state == "completed"
+    return task.state is State.COMPLETED and not (task.their_rating and task.their_rating.verdict == "bad")
 
 
 def _by_group(scope: Scope, first: str) -> Iterator[GroupCost]:

@@ -281,10 +281,10 @@ class Thinker:
 
 
 def _alternating(messages: list[Message]) -> tuple[Message, ...]:
-    """Many chat templates refuse two messages in a row from one side."""
+    """Many chat templates refuse two messages in a row from one side, or the assistant's first."""
     merged: list[Message] = []
     for each in messages:
         if merged and merged[-1].role == each.role != "tool":
             each = each.model_copy(update={"text": f"{merged.pop().text}\n\n{each.text}"})
         merged.append(each)
-    return tuple(merged)
+    return tuple(merged[1:] if merged[0].role == "assistant" else merged)

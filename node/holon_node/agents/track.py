@@ -1,6 +1,7 @@
 """The agent track: its place among the kinds of track, and the limits around its loop."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import trio
@@ -13,7 +14,7 @@ from holon_node.agents.settings import Agent, WrittenAgent
 from holon_node.agents.thinking import Thinker, revived, stored
 from holon_node.core.durations import duration_ms
 from holon_node.workflows import linting
-from holon_node.workflows.countdowns import Countdown
+from holon_node.workflows.countdowns import Countdown, is_over
 from holon_node.workflows.kinds import Done, Failed, Suspended, TrackKind, Turn
 from holon_node.workflows.settings import Group, Track
 
@@ -26,6 +27,11 @@ def agent_track(*more_actions: TaskAction) -> TrackKind:
 def agent_of(track: Track) -> Agent | None:
     agent: Agent | None = getattr(track, "agent", None)
     return agent
+
+
+def withheld_moves(domains: Sequence[str]) -> list[str]:
+    """Of those that `serves` grants. A model that completed the task itself would skip its check."""
+    return [f"task.complete:{domain}" for domain in domains]
 
 
 def _problems(group: Group, track: Track, agent: Agent) -> Iterator[str]:
@@ -41,6 +47,8 @@ async def _work(actions: Sequence[TaskAction], turn: Turn) -> Done | Failed | Su
     question = Question.in_event(turn.variables["event"]) if turn.setting.reply else None
     if question and not question.wants_reply and (question.marks.get("more") or question.marks.get("failed")):
         return Done()  # another agent's "working on it" or "I failed" is not worth a model's time
+    granted, withheld = turn.caller.granted, set(withheld_moves(turn.group.serves))
+    turn = replace(turn, caller=replace(turn.caller, granted=lambda scope: set(granted(scope)) - withheld))
     purse = Purse(turn.caller.call, turn.variables["run"]["id"], turn.track.name, turn.setting.budget)
     thinker = Thinker(turn, purse, actions)
     try:
@@ -56,6 +64,12 @@ async def _work(actions: Sequence[TaskAction], turn: Turn) -> Done | Failed | Su
 
 async def _in_time(turn: Turn, purse: Purse, thinker: Thinker) -> Done | Failed | Suspended:
     scope, transcript, meter = turn.caller.call.scope(), thinker.transcript, purse.tightest_on_time()
+    timed_out = Failed("timeout", f"It reached its time limit of {turn.track.timeout}.")
+    if is_over(scope, revived(transcript.limit)):
+        transcript.limit = None  # a retry has its time afresh
+        if turn.woken is not None:
+            await thinker.keep()
+            return timed_out
     if turn.track.timeout is not None and transcript.limit is None:
         transcript.limit = stored(Countdown.start(scope, duration_ms(turn.track.timeout)))
     limit = revived(transcript.limit)
@@ -70,4 +84,4 @@ async def _in_time(turn: Turn, purse: Purse, thinker: Thinker) -> Done | Failed 
         return ending
     if budget_ms < timeout_ms:
         raise Exhausted(meter, "time")
-    return Failed("timeout", f"It reached its time limit of {turn.track.timeout}.")
+    return timed_out

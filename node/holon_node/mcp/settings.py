@@ -1,5 +1,6 @@
 """The `[mcp]` table."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
@@ -16,6 +17,8 @@ from holon_node.workflows.strictness import OneOrMany, Strict, refuse
 from holon_protocol.encoding import digest
 
 SERVERS = 16
+
+_CREDENTIAL = re.compile(r"(.*[_-])?(key|apikey|token|secret|password|authorization)", re.IGNORECASE)
 
 Word = Annotated[str, Field(max_length=4000, pattern=r"^[^\x00]*$")]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,99}$")]
@@ -44,6 +47,12 @@ class Server(Strict):
                 raise ValueError("env goes with command; a server at a url takes key and headers")
         elif self.key or self.headers:
             raise ValueError("key and headers go with url; a command takes env")
+        for name, value in (self.env | self.headers).items():
+            if isinstance(value, str) and _CREDENTIAL.fullmatch(
+                name
+            ):  # it would enter the history and exports
+                fix = f'run `holon-node secret set {name}`, and write {{ secret = "{name}" }}'
+                raise ValueError(f"keep {name} out of the file: {fix}")
         return self
 
     @property

@@ -35,7 +35,7 @@ async def complete(endpoint: Endpoint, request: Request) -> Reply:
         ) as client:
             return _read(await client.chat.completions.create(**arguments))
     except openai.APIStatusError as error:
-        if "max_tokens" in arguments and error.status_code == 400 and error.code == "unsupported_parameter":
+        if "max_tokens" in arguments and (error.code, error.param) == ("unsupported_parameter", "max_tokens"):
             _wants_new_name.add(which)
             return await complete(endpoint, request)
         raise requests.status_error(endpoint, error.response) from None

@@ -16,7 +16,10 @@ def parse(text: str) -> dict[str, int]:
 
 GUARDED = """
 [budget]
-day = { turns = 50 }
+day = { turns = 500 }
+[outputs.valve]
+tasmota = "valve1"
+max_on = "5m"
 [groups.vault]
 on = "open"
 may = ["http:https://bank.invalid"]
@@ -88,20 +91,23 @@ async def test_it_changes_its_groups_charter_and_instructions_as_a_person_would(
     assert (await holon.history("run.completed"))[-1].data["value"] == 7
 
 
-EVERY_SECOND = 'schedule = { every = "1h" }'
+HOURLY = 'schedule = { every = "1h" }'
 WIDENINGS = {
     "its own grants": (edit('"configure"', '"configure", "send"'), "would have the grant send"),
-    "a new group's grants": (group(f'{EVERY_SECOND}\nmay = "files:/srv"'), "would have the grant files:/srv"),
-    "streams": (group(f'{EVERY_SECOND}\nreads = "config"'), "events:config"),
+    "a new group's grants": (group(f'{HOURLY}\nmay = "files:/srv"'), "would have the grant files:/srv"),
+    "streams": (group(f'{HOURLY}\nreads = "config"'), "events:config"),
     "what wakes a group": (group('on = "message.*"'), "would have the grant events"),
-    "what a group waits for": (group(EVERY_SECOND, 'wait_for = { event = "task.*" }'), "grant events"),
-    "whom a group asks": (group(EVERY_SECOND, 'wait_for = { approval = "x", question = "?" }'), "task.offer"),
+    "what a group waits for": (group(HOURLY, 'wait_for = { event = "task.*" }'), "grant events"),
+    "whom a group asks": (group(HOURLY, 'wait_for = { approval = "x", question = "?" }'), "task.offer"),
     "served domains": (group('serves = "soil"'), "task.accept:soil"),
     "a stronger group's code": (edit('code = "1"', 'code = "2"'), "vault has the grant"),
-    "the day's budget": (edit("turns = 50", "turns = 51"), "Only the owner can change budget"),
+    "the day's budget": (edit("turns = 500", "turns = 501"), "Only the owner can change budget"),
     "its track's budget": (edit("turns = 5 ", "turns = 6 "), "larger budget of turns"),
     "shedding that budget": (edit("budget = { turns = 5 }", ""), "larger budget of turns"),
-    "an agent without it": (group(EVERY_SECOND, 'agent = "Go on."'), "larger budget of turns"),
+    "an agent without it": (group(HOURLY, 'agent = "Go on."'), "larger budget of turns"),
+    "an output's limit": (edit('max_on = "5m"', 'max_on = "6m"'), "Only the owner can change outputs"),
+    "an output": (group(f'{HOURLY}\nmay = "outputs.valve"'), "would have the grant outputs.valve"),
+    "a plugin that it may not call": (f"plugin.add('diary.py', source={TALLY + '#'!r})", "plugins.diary"),
     "the model": (edit("scripted.invalid", "other.invalid"), "Only the owner can change models"),
     "chain caps": (add("[workflows]\nchain_depth = 999"), "Only the owner can change workflows"),
     "who is let in": (add('[connections]\nstrangers = "accept"'), "Only the owner can change connections"),
@@ -120,10 +126,11 @@ WIDENINGS = {
 }
 
 
-async def test_it_can_never_widen_a_grant_or_a_budget(cluster):
+async def test_it_can_never_widen_a_grant_a_budget_or_an_outputs_limit(cluster):
     config = thinker("{ budget = { turns = 5 } }", 'may = ["configure"]', more=GUARDED)
     holon = await cluster.holon("alder", config=config)
     await holon.plugin.add("mailer.py", source=TALLY, grant=["send"])
+    await holon.plugin.add("diary.py", source=TALLY)
     plugins = await holon.plugin.list()
     for what, (code, said) in WIDENINGS.items():
         assert said in (await attempt(holon, code)).get("error", ""), what
@@ -136,7 +143,7 @@ async def test_it_can_never_widen_a_grant_or_a_budget(cluster):
     [
         (add('[charter]\npurpose = "x"'), "configure:charter"),
         (add('[agent]\ninstructions = "x"'), "configure:instructions"),
-        (group(EVERY_SECOND), "configure:groups"),
+        (group(HOURLY), "configure:groups"),
         ("plugin.add('memory')", "configure:plugins"),
         ("disconnect('birch')", "configure:connections"),
     ],
@@ -169,3 +176,8 @@ async def test_it_changes_roles_and_connections_within_the_owners_policy(cluster
     assert ((await alder.peer(cedar)).state, (await alder.peer(cedar)).allowed) == ("connected", ("message",))
     await alder.disconnect("cedar")
     assert "turned away" in (await attempt(alder, "connect('cedar')"))["error"]
+
+
+async def test_a_serving_agent_may_change_its_own_group(cluster):
+    holon = await cluster.holon("alder", config=thinker(group='serves = "soil"\nmay = ["configure:groups"]'))
+    assert "error" not in await attempt(holon, edit("Think.", "Think twice."))

@@ -3,8 +3,14 @@ import json
 import pytest
 import trio
 
+from holon_node.agents.actions import TaskAction
+from holon_node.agents.track import agent_track
+from holon_node.assembly.features import FEATURES
 from holon_node.core.errors import HolonError
 from holon_node.core.models import ModelError, ToolCall
+from holon_node.tasks import records
+from holon_node.workflows.feature import workflows
+from holon_protocol.tasks import OPEN
 from tests.kit.cluster import settle
 from tests.kit.models import MODEL, all_of, call, model, reply, result_of, run_code, send_message, task
 from tests.node.agents.holons import answer_of, failure_of, go, last_run, thinker
@@ -163,6 +169,47 @@ async def test_the_answer_of_a_serving_agent_is_the_result_in_the_requesters_sch
     assert '{"bed":7}' in all_of(script.requests[0]) and "not JSON" in script.requests[1].messages[-1].text
 
 
+async def test_a_model_cannot_get_round_its_check_by_completing_the_task_itself(cluster):
+    alder, birch = await cluster.pair()
+    await alder.apply(thinker("""{ check = "answer == 'good'" }""", on='serves = "soil"'))
+    offered = await birch.task.offer("alder", "?", domain="soil")
+    shortcuts = [task("complete", id=offered.id, result="bad"), run_code("task.complete(offer.id, 'bad')")]
+    script = alder.machine.models.script(shortcuts, "good")
+    assert (await birch.task.wait(offered.id)).result == "good"
+    assert "complete" not in script.requests[0].tools[2].parameters["properties"]["action"]["enum"]
+
+
+async def test_an_agent_judges_an_offer(cluster):
+    alder, birch = await cluster.pair()
+    work = '[[groups.think.tracks]]\nname = "work"\ncode = "7"'
+    await alder.apply(thinker(on='serves = "soil"\njudge = "mind"', track=work))
+    for move, state in (("accept", "completed"), ("reject", "rejected")):
+        offered = await birch.task.offer("alder", "?", domain="soil")
+        alder.machine.models.script(task(move, id=offered.id), "Decided.")
+        assert (await birch.task.wait(offered.id)).state == state
+        await settle()
+
+
+async def test_a_layer_above_adds_actions_to_the_task_tool_that_can_park_the_track(cluster, monkeypatch):
+    def still_open(scope, given):
+        return [given["id"]] if records.find(scope, given["id"]).state in OPEN else []
+
+    kind = agent_track(TaskAction("outcome", "task.show", waits_for=still_open))
+    others = [each for each in FEATURES if "groups" not in [section.name for section in each.sections]]
+    monkeypatch.setattr("tests.kit.cluster.FEATURES", (*others, workflows(kind)))
+    alder, birch = await cluster.pair()
+    await alder.apply(thinker(group='may = ["task"]'))
+    offered = await alder.task.offer("birch", "Dig", domain="soil")
+    script = alder.machine.models.script(task("outcome", id=offered.id), "Done.")
+    assert (await go(alder, waiting=True)).state == "waiting"
+    await settle()
+    await birch.task.reject(offered.id)
+    await last_run(alder)
+    assert (
+        script.results[0]["state"] == "rejected" and "outcome(id)" in script.requests[0].tools[2].description
+    )
+
+
 async def test_a_failed_check_escalates_to_the_stronger_model_with_the_reason(cluster):
     agent = """{ escalate = "big", check = "answer == '4' or 'add again'" }"""
     holon = await cluster.holon("alder", config=thinker(agent, models=MODEL + model("big")))
@@ -257,6 +304,11 @@ async def test_a_tracks_timeout_covers_its_model_and_its_waits(cluster):
     await alder.apply(thinker(group='may = ["task.offer"]', track='timeout = "2m"'))
     alder.machine.models.script(lambda _: trio.sleep_forever(), *delegating())
     assert [(await failure_of(alder))[0] for _ in range(2)] == ["timeout"] * 2
+    await alder.task.cancel((await alder.task.list()).tasks[0].id)
+    await settle()
+    alder.machine.models.script("Done.")
+    await alder.run.retry((await last_run(alder)).id)
+    assert (await last_run(alder)).state == "completed"
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from holon_node.channels import holding
 from holon_node.core.errors import HolonError
 from holon_node.core.home import Home
+from holon_node.core.operations import Call
 from holon_node.mcp import links
 from holon_node.mcp.feature import Links
 from tests.kit.cluster import Cluster
@@ -94,8 +96,13 @@ async def test_a_program_is_a_typed_plugin_that_is_started_again_and_ends_with_i
         with pytest.raises(HolonError, match="is an MCP server"):
             await change
     assert "swordfish" not in repr((await holon.export(), holon.machine.store.contents()))
-    await configure(holon, "")
+    await Call(holon.machine.runtime).decide(lambda step: holding.hold(step, "it was cloned", 1))
     await until_gone(second)
+    assert "while its holon is held" in await error(holon, "plugins.garden.pid()")
+    await holon.recover()
+    third = await value(holon, "plugins.garden.pid()")
+    await configure(holon, "")
+    await until_gone(third)
     assert await holon.plugin.list() == []
 
 
@@ -157,6 +164,7 @@ async def test_only_the_owner_names_a_server_and_a_wrong_table_is_explained(clus
     for table, said in (
         ('[mcp.tally]\ncommand = "true"', "a plugin called tally already"),
         ('[mcp.My-Tools]\ncommand = "true"', "call it my_tools"),
+        ('[mcp.x]\ncommand = "true"\nenv = { GITHUB_TOKEN = "ghp_1" }', "secret set GITHUB_TOKEN"),
         ("[mcp.x]", "exactly one of command, url"),
         ('[mcp.x]\ncommand = "true"\nkey = { secret = "K" }', "a command takes env"),
     ):
