@@ -10,7 +10,14 @@ from holon_protocol.errors import NotAllowed
 from holon_protocol.identity import Key
 from holon_protocol.seats import Seat, open_seat
 from holon_protocol.signing import Purpose, sign, unwrap
-from holon_protocol.values import Ordinal, Value, Word
+from holon_protocol.values import Addresses, NodeId, Ordinal, Value, Word
+
+
+class Mailbox(Value):
+    """Where parcels for a holon may be left while it is away."""
+
+    node: NodeId
+    addresses: Addresses
 
 
 class Profile(Value):
@@ -20,6 +27,7 @@ class Profile(Value):
     kind: Word
     charter: Charter
     published: bool = False
+    mailbox: Mailbox | None = None
 
 
 class _Payload(Profile):

@@ -8,9 +8,11 @@ from holon_protocol import limits
 from holon_protocol.charters import Domain
 from holon_protocol.encoding import decode, encode
 from holon_protocol.errors import Invalid
-from holon_protocol.values import Addresses, Count, TimeMs, Value
+from holon_protocol.identity import HolonId
+from holon_protocol.values import Addresses, Count, Items, NodeId, TimeMs, Value, Word
 
 PROTOCOL_ID = "/holon/1.0.0"
+PIECE_BYTES = 60 * 1024  # so that a frame with one fits on a stranger's link
 _PREFIX_BYTES = 4
 
 
@@ -64,7 +66,60 @@ class Found(Frame):
     card: bytes | None = None
 
 
-_BY_TYPE: dict[str, type[Frame]] = {kind.type: kind for kind in (Hello, Ping, Pong, Carried, Find, Found)}
+Piece = Annotated[bytes, Field(max_length=PIECE_BYTES)]
+
+
+class MailDeposit(Frame):
+    """One piece of a sealed parcel, for the mailbox of the holon `box`."""
+
+    type = "mail.deposit"
+    query: Count
+    box: HolonId
+    tag: Annotated[bytes, Field(min_length=8, max_length=8)]  # tells the depositing node's holons apart
+    offset: Count = 0
+    piece: Piece
+    more: bool = False
+    afresh: bool = False  # it replaces the earlier parcels with this tag
+
+
+class MailOpen(Frame):
+    """Opens or closes a mailbox. `senders` are the nodes of its holon's peers."""
+
+    type = "mail.open"
+    query: Count
+    box: HolonId
+    keeper: HolonId
+    senders: Annotated[Items[NodeId], Field(max_length=1000)] = ()
+    close: bool = False
+
+
+class MailCollect(Frame):
+    """Drops each parcel up to `done`, and asks for a piece of the next, or of the parcel `id`."""
+
+    type = "mail.collect"
+    query: Count
+    box: HolonId
+    done: Count = 0
+    id: Count | None = None
+    offset: Count = 0
+
+
+class MailAnswer(Frame):
+    type = "mail.answer"
+    query: Count
+    outcome: Word
+    id: Count | None = None
+    piece: Piece | None = None
+    more: bool = False
+    held: Count | None = None  # for how many milliseconds
+
+
+class MailWaiting(Frame):
+    type = "mail.waiting"
+    box: HolonId
+
+
+_BY_TYPE: dict[str, type[Frame]] = {kind.type: kind for kind in Frame.__subclasses__()}
 
 
 def pack(frame: Frame) -> bytes:

@@ -20,6 +20,8 @@ class Purpose(Enum):
     ENVELOPE = b"holon/1 envelope"
     HEAD = b"holon/1 head"
     CHECKPOINT = b"holon/1 checkpoint"
+    RECORD = b"holon/1 record"
+    PARCEL = b"holon/1 parcel"
 
 
 def to_be_signed(protected: bytes, external: bytes, payload: bytes) -> bytes:

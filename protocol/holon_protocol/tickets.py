@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from holon_protocol.cards import Profile
+from holon_protocol.cards import Mailbox, Profile
 from holon_protocol.charters import Domain, Name
 from holon_protocol.connections import Secret
 from holon_protocol.encoding import decode, digest, encode
@@ -28,11 +28,18 @@ _LIMIT_CHARACTERS = 8192
 _DECORATION = re.compile(r"[\s\u00ad\u200b-\u200d\u2060\ufeff\"'`<>\u2018\u2019\u201c\u201d.-]")
 
 
+class Drop(Mailbox):
+    """A mailbox, with the signing key to which parcels for it are sealed."""
+
+    key: Hash
+
+
 class Ticket(Value):
     key: Hash  # the inviter's identity key, which is shorter than its id
     node: NodeId
     addresses: Addresses
     secret: Secret
+    mailbox: Drop | None = None
 
     @property
     def holon(self) -> str:

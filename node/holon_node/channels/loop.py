@@ -7,6 +7,7 @@ import trio
 
 class LoopWire:
     remote_ip = "127.0.0.1"
+    relay = None
 
     def __init__(self, node: str) -> None:
         self.node = node

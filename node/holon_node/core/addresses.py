@@ -10,10 +10,10 @@ from holon_protocol import limits
 
 Ip = ipaddress.IPv4Address | ipaddress.IPv6Address
 
+_CIRCUIT = "/p2p-circuit"
+_NODE = r"(?:/p2p/(?P<node>[1-9A-HJ-NP-Za-km-z]{32,128}))?/?"
 _MULTIADDRESS = re.compile(
-    r"/(?P<family>ip4|ip6|dns|dns4|dns6)/(?P<host>[\w.:-]{1,200})/tcp/(?P<port>\d{1,5})"
-    r"(?:/p2p/(?P<node>[1-9A-HJ-NP-Za-km-z]{32,128}))?/?",
-    re.ASCII,
+    r"/(?P<family>ip4|ip6|dns|dns4|dns6)/(?P<host>[\w.:-]{1,200})/tcp/(?P<port>\d{1,5})" + _NODE, re.ASCII
 )
 _HOST_AND_PORT = re.compile(r"\[?(?P<host>[\w.:-]{1,200}?)\]?:(?P<port>\d{1,5})", re.ASCII)
 
@@ -58,6 +58,31 @@ def read_address(text: str) -> Address | None:
     return Address(family, plain.host, plain.port, found["node"])
 
 
+@dataclass(frozen=True)
+class Circuit:
+    """The way to a node through a relay."""
+
+    relay: str
+    at: Address
+    node: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.at}/p2p/{self.relay}{_CIRCUIT}"
+
+
+def read_circuit(text: str) -> Circuit | None:
+    before, found, after = text.partition(_CIRCUIT)
+    at, target = read_address(before), re.fullmatch(_NODE, after, re.ASCII)
+    if not found or at is None or at.node is None or target is None or before.endswith("/"):
+        return None
+    return Circuit(at.node, at, target["node"])
+
+
+def typed_route(text: str) -> Address | Circuit:
+    """Like `typed_address`, where the way through a relay will do too."""
+    return read_circuit("".join(text.split())) or typed_address(text)
+
+
 def typed_address(text: str) -> Address:
     """An address that the owner typed: a multiaddress, or HOST:PORT."""
     text = "".join(text.split())
@@ -79,13 +104,16 @@ def is_loopback(host: str) -> bool:
 def dialable(advertised: Iterable[str], *, told_by: str) -> tuple[str, ...]:
     """Drops what would turn our dial against our own machine or link, and names, which could hide either.
 
-    Loopback passes only if whoever told us, by IP address, is on this machine too.
+    Loopback passes only if whoever told us, by IP address, is on this machine too. A circuit is judged
+    by its relay's address.
     """
     kept = []
-    for address in map(read_address, advertised):
+    for text in advertised:
+        circuit = read_circuit(text)
+        address = circuit.at if circuit else read_address(text)
         if address is None or (ip := address.ip) is None or address.port == 0:
             continue
         special = ip.is_link_local or ip.is_multicast or ip.is_unspecified or ip.is_reserved
         if is_loopback(told_by) if ip.is_loopback else not special:
-            kept.append(str(address))
+            kept.append(str(circuit or address))
     return tuple(dict.fromkeys(kept))[: limits.ADDRESSES]

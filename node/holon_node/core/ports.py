@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
 
+from holon_node.core.overlay import Overlay
 from holon_protocol.expiry import Stamp
 from holon_protocol.identity import Key
 
@@ -63,7 +64,12 @@ class Wire(Protocol):
     def node(self) -> str: ...
 
     @property
-    def remote_ip(self) -> str: ...
+    def remote_ip(self) -> str:
+        """Empty if it is relayed."""
+
+    @property
+    def relay(self) -> str | None:
+        """The circuit address that it runs through, unless it is direct."""
 
     async def send(self, data: bytes) -> None:
         """One task at a time. Raises Unreachable once the wire is broken."""
@@ -79,9 +85,17 @@ class Network(Protocol):
         """Where this node listens now, as multiaddresses without its id."""
 
     async def dial(self, node: str, address: str) -> Wire:
-        """Raises Unreachable."""
+        """The address may be a relay's circuit. Raises Unreachable."""
 
     async def accept(self) -> Wire: ...
+
+    async def go_direct(self, wire: Wire) -> Wire | None:
+        """One try at a direct wire in place of a relayed one. The end that dialled waits for the other's try.
+
+        None if it failed, or if the other end opened the new wire, which then comes from `accept`.
+        """
+
+    def overlay(self) -> Overlay: ...
 
     def announced(self) -> Mapping[str, Sequence[str]] | None:
         """The nodes that the LAN announces, with their addresses. None when mDNS is off."""

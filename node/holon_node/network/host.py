@@ -1,14 +1,17 @@
-"""A libp2p swarm that speaks only TCP, Noise, Yamux and our one protocol, and dials only when told to."""
+"""A libp2p swarm that speaks TCP, Noise and Yamux, and dials only when told to.
 
-import errno
+It answers only our link protocol, until something opens the overlay.
+"""
+
 import logging
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager
-from typing import Any
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
 import trio
 from libp2p import create_yamux_muxer_option
 from libp2p.crypto.ed25519 import create_new_key_pair
+from libp2p.crypto.keys import KeyPair
 from libp2p.crypto.x25519 import create_new_key_pair as create_noise_key_pair
 from libp2p.custom_types import TProtocol
 from libp2p.network.config import ConnectionConfig, RetryConfig
@@ -18,21 +21,24 @@ from libp2p.protocol_muxer.multiselect import Multiselect
 from libp2p.protocol_muxer.multiselect_client import MultiselectClient
 from libp2p.protocol_muxer.multiselect_communicator import MultiselectCommunicator
 from libp2p.security.noise import transport as noise
-from libp2p.security.noise.exceptions import PeerIDMismatchesPubkey
 from libp2p.tools.anyio_service import background_trio_service
 from libp2p.transport.tcp.tcp import TCP
 from libp2p.transport.upgrader import TransportUpgrader
 from multiaddr import Multiaddr
 
-from holon_node.core.addresses import Address, is_loopback
+from holon_node.core.addresses import Address, is_loopback, read_circuit
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Unreachable, Wire
 from holon_node.network import repairs
+from holon_node.network.dialling import connect, explained, host_of
 from holon_node.network.interfaces import LOOK_AT_INTERFACES_S, expand
 from holon_node.network.mdns import Mdns
 from holon_node.network.wires import StreamWire, hang_up
 from holon_protocol.frames import PROTOCOL_ID
 from holon_protocol.identity import Key
+
+if TYPE_CHECKING:
+    from holon_node.network.overlay import Libp2pOverlay
 
 CONNECTIONS = 768  # below the usual limit of 1,024 open files
 DIAL_S = 5.0
@@ -46,7 +52,9 @@ log = logging.getLogger(__name__)
 class Host:
     def __init__(self, key: Key, listening: Sequence[Address], mdns: bool) -> None:
         self._listening = listening
-        self._swarm = _new_swarm(key)
+        self._key_pair = create_new_key_pair(key.seed)
+        self._overlay: Libp2pOverlay | None = None
+        self._swarm = _new_swarm(self._key_pair)
         self._swarm.set_stream_handler(self._handle_stream)
         self._protocols = Multiselect({_PROTOCOL: None})
         self._mdns = Mdns(str(self._swarm.self_id), lambda: expand(listening)) if mdns else None
@@ -68,28 +76,38 @@ class Host:
 
     async def dial(self, node: str, address: str) -> Wire:
         """Not `connect`, which tries one address, takes 250 ms, and after a failure refuses for a minute."""
-        connection = None
-        try:
-            with trio.fail_after(DIAL_S):
-                connection = await self._swarm.dial_addr(Multiaddr(address), ID.from_base58(node))
-                stream = await connection.new_stream()
-                await MultiselectClient().select_one_of(
-                    [_PROTOCOL], MultiselectCommunicator(stream), _NEGOTIATE_S
-                )
-                return StreamWire(stream)
-        except BaseException as error:
-            if connection is not None:
-                await hang_up(connection.muxed_conn)
-            if isinstance(error, Exception):
-                raise Unreachable(_why(error)) from None
-            raise
+        circuit = read_circuit(address)
+        with explained(DIAL_S if circuit is None else 3 * DIAL_S):
+            if circuit is None:
+                return await _open_wire(await connect(self._swarm, node, address))
+            return await _open_wire(await self.overlay().circuits.dial(node, circuit))
+
+    async def go_direct(self, wire: Wire) -> Wire | None:
+        assert isinstance(wire, StreamWire)
+        with suppress(Unreachable):
+            if (connection := await self.overlay().punches.attempt(wire)) is not None:
+                with explained(DIAL_S):
+                    return await _open_wire(connection)
+        return None
+
+    def overlay(self) -> "Libp2pOverlay":
+        if self._overlay is None:
+            from holon_node.network.overlay import Libp2pOverlay
+
+            self._overlay = Libp2pOverlay(
+                self._swarm, self._key_pair, self._listening, self._protocols, self._nursery
+            )
+        return self._overlay
 
     async def _handle_stream(self, stream: Any) -> None:
         """An exception that left here would end the process."""
         try:
-            await self._protocols.negotiate(MultiselectCommunicator(stream), _NEGOTIATE_S)
+            _, serve = await self._protocols.negotiate(MultiselectCommunicator(stream), _NEGOTIATE_S)
+            if serve is not None:
+                await serve(stream)
+                return
             # A connection carries one wire, opened by whoever dialled.
-            if self._swarm.claim(stream.muxed_conn):
+            if self._swarm.claim(stream.muxed_conn) is not None:
                 wire = StreamWire(stream)
                 await self._offer.send(wire)
                 await wire.closed.wait()
@@ -98,6 +116,7 @@ class Host:
             log.debug("A stream failed: %r", error)
         try:
             await stream.reset()
+            repairs.forget(stream)
         except Exception as error:
             log.debug("A stream could not be reset: %r", error)
 
@@ -110,12 +129,13 @@ class Host:
             if before - now:
                 for connection in self._swarm.get_connections():
                     muxed: Any = connection.muxed_conn
-                    if not is_loopback((muxed.get_remote_address() or ("",))[0]):
+                    if not is_loopback(host_of(muxed)):
                         await hang_up(muxed)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with background_trio_service(self._swarm), trio.open_nursery() as nursery:
+            self._nursery = nursery
             try:
                 await self._swarm.event_background_nursery_created.wait()
                 # It would dial whatever its peerstore holds, whatever its watermarks say.
@@ -140,9 +160,18 @@ class Host:
                         await hang_up(connection.muxed_conn)
 
 
-def _new_swarm(key: Key) -> repairs.RepairedSwarm:
+async def _open_wire(connection: Any) -> Wire:
+    try:
+        stream = await connection.new_stream()
+        await MultiselectClient().select_one_of([_PROTOCOL], MultiselectCommunicator(stream), _NEGOTIATE_S)
+    except BaseException:
+        await hang_up(connection.muxed_conn)
+        raise
+    return StreamWire(stream)
+
+
+def _new_swarm(key_pair: KeyPair) -> repairs.RepairedSwarm:
     repairs.apply()
-    key_pair = create_new_key_pair(key.seed)
     # Noise alone: libp2p's default list ends with plaintext.
     security = {
         noise.PROTOCOL_ID: noise.Transport(key_pair, noise_privkey=create_noise_key_pair().private_key)
@@ -155,28 +184,3 @@ def _new_swarm(key: Key) -> repairs.RepairedSwarm:
         retry_config=RetryConfig(max_retries=0),
         connection_config=ConnectionConfig(max_connections=CONNECTIONS, max_connections_per_peer=CONNECTIONS),
     )
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        for member in getattr(error, "exceptions", ()):
-            yield from _causes(member)
-        error = error.__cause__ or error.__context__
-
-
-def _why(error: Exception) -> str:
-    causes = list(_causes(error))
-    numbers = {cause.errno for cause in causes if isinstance(cause, OSError)}
-    text = " ".join(map(str, causes)).lower()
-    if isinstance(error, trio.TooSlowError):
-        return "no answer (the machine is off, or a firewall drops the connection)"
-    if errno.ECONNREFUSED in numbers:
-        return "the port is closed (no node listens there)"
-    if numbers & {errno.ENETUNREACH, errno.EHOSTUNREACH}:
-        return "no route to it (the machine is off, or on another network)"
-    if any(isinstance(cause, PeerIDMismatchesPubkey) for cause in causes):
-        return "a different node answers there"
-    if "resolve" in text:
-        return "the name does not resolve"
-    return "something answers there, but not as a holon node"

@@ -2,8 +2,9 @@
 
 import logging
 import math
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -19,6 +20,7 @@ from libp2p.protocol_muxer.exceptions import MultiselectCommunicatorError
 from libp2p.protocol_muxer.multiselect_communicator import MultiselectCommunicator
 from libp2p.stream_muxer.yamux.yamux import DEFAULT_WINDOW_SIZE, Yamux, YamuxStream
 from libp2p.utils.varint import decode_uvarint_from_stream
+from multiaddr import Multiaddr
 
 STALL_S = 10.0
 STREAMS = 16
@@ -29,6 +31,8 @@ PROTOCOL_NAME_BYTES = 1024
 log = logging.getLogger(__name__)
 
 _Method = Callable[[Any], Awaitable[None]]
+
+_extra: Counter[Any] = Counter()  # the streams that a connection may have beyond STREAMS
 
 _original_write_frame = Yamux._write_frame
 _original_read_data_body = Yamux._read_data_body
@@ -57,18 +61,22 @@ class RepairedSwarm(Swarm):
         finally:
             self._unclaimed.pop(caller, None)
 
+    async def take(self, stream: Any) -> None:
+        """Treats a circuit, or a socket that we punched through a NAT, as a caller. Returns when it ends."""
+        await self._handle_inbound_connection(stream, Multiaddr("/p2p-circuit"))
+
     def _admit(self, caller: Any, patience: trio.CancelScope) -> None:
         """Callers that say nothing must not use up the slots: the oldest makes way."""
         self._unclaimed[caller] = patience
         if len(self._unclaimed) > UNCLAIMED:
             self._unclaimed.pop(next(iter(self._unclaimed))).cancel()
 
-    def claim(self, connection: Any) -> bool:
-        """Keeps an inbound connection open. True only the first time."""
+    def claim(self, connection: Any) -> trio.CancelScope | None:
+        """Keeps an inbound connection open, until the scope that it gives ends. None after the first time."""
         patience = self._unclaimed.pop(connection.get_remote_address(), None)
         if patience is not None:
             patience.deadline = math.inf
-        return patience is not None
+        return patience
 
     async def notify_disconnected(self, conn: Any) -> None:
         """The original also tells the auto-connector, which keeps the id of every caller for ever."""
@@ -78,9 +86,32 @@ class RepairedSwarm(Swarm):
         """The node chooses which links to drop."""
 
 
+@contextmanager
+def widened(connection: Any, streams: int) -> Iterator[None]:
+    """Makes room for streams that we have agreed to, such as circuits."""
+    _extra[connection] += streams
+    try:
+        yield
+    finally:
+        _extra[connection] -= streams
+        if not _extra[connection]:
+            del _extra[connection]
+
+
+def forget(stream: Any) -> None:
+    """Yamux keeps a stream until the peer has closed it too and all is read, and leaves its reader asleep."""
+    connection, muxed = stream.muxed_conn, stream.muxed_stream
+    muxed.closed = muxed.recv_closed = True
+    connection.stream_buffers.pop(muxed.stream_id, None)
+    if (waiting := connection.stream_events.get(muxed.stream_id)) is not None:
+        waiting.set()
+    connection._finalize_stream_locked(muxed, fully_closed=True)
+    stream.swarm_conn.remove_stream(stream)
+
+
 async def _write_frame(self: Yamux, data: bytes) -> None:
     """A write that is cancelled half-way corrupts the Noise stream for every user of the connection."""
-    if len(self.streams) > STREAMS:  # each stream that the peer opens is answered through here
+    if len(self.streams) > STREAMS + _extra[self]:  # each stream that the peer opens is answered through here
         await _abandon(self, "it opened too many streams")
     with trio.CancelScope(shield=True, deadline=trio.current_time() + STALL_S) as writing:
         await _original_write_frame(self, data)
@@ -90,9 +121,10 @@ async def _write_frame(self: Yamux, data: bytes) -> None:
 
 async def _read_data_body(self: Yamux, length: int) -> bytes:
     """Yamux does not hold a peer to its window, so a stranger could fill our memory."""
-    if len(self.streams) > STREAMS:  # one that is opened, filled and reset in one frame is never answered
+    # One that is opened, filled and reset in one frame is never answered.
+    if len(self.streams) > STREAMS + _extra[self]:
         await _abandon(self, "it opened too many streams")
-    if length + sum(map(len, self.stream_buffers.values())) > UNREAD_BYTES:
+    if length + sum(map(len, self.stream_buffers.values())) > UNREAD_BYTES + _extra[self] * DEFAULT_WINDOW_SIZE:
         await _abandon(self, "it sent more than its window")
     return await _original_read_data_body(self, length)
 

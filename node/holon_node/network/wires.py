@@ -5,6 +5,7 @@ from typing import Any
 import trio
 
 from holon_node.core.ports import Unreachable
+from holon_node.network.dialling import host_of
 
 _READ_BYTES = 256 * 1024
 _FIRST_LOOK_S = 0.001
@@ -15,33 +16,15 @@ class StreamWire:
     def __init__(self, stream: Any) -> None:
         # Below libp2p's NetStream, whose lock on each read and write only tracks a state that we never ask.
         self._stream = stream.muxed_stream
-        self._connection = stream.muxed_conn
-        self.node = str(self._connection.peer_id)
-        self.remote_ip = str((stream.get_remote_address() or ("",))[0])
+        self.connection = stream.muxed_conn
+        self.node = str(self.connection.peer_id)
+        host = host_of(self.connection)
+        self.relay = host if host.startswith("/") else None
+        self.remote_ip = "" if self.relay else host
         self.closed = trio.Event()
 
     async def send(self, data: bytes) -> None:
-        sent = 0
-        while sent < len(data):
-            piece = data[sent : sent + await self._window()]
-            try:
-                await self._stream.write(piece)
-            except Exception as error:
-                raise Unreachable(f"the connection broke ({error})") from None
-            sent += len(piece)
-
-    async def _window(self) -> int:
-        """Waits for room. Yamux would give up after 5 s, which a peer on a slow disk or link can take.
-
-        It has no event for this. The link's heartbeat ends the wait if the peer is dead.
-        """
-        pause_s = _FIRST_LOOK_S
-        while not (self.closed.is_set() or self._stream.closed):
-            if self._stream.send_window > 0:
-                return int(self._stream.send_window)
-            await trio.sleep(pause_s)
-            pause_s = min(2 * pause_s, _LONGEST_LOOK_S)
-        raise Unreachable("the connection has ended")
+        await write_all(self._stream, data, self.closed)
 
     async def receive(self) -> bytes:
         try:
@@ -52,7 +35,32 @@ class StreamWire:
 
     async def aclose(self) -> None:
         self.closed.set()
-        await hang_up(self._connection)
+        await hang_up(self.connection)
+
+
+async def write_all(stream: Any, data: bytes, closed: trio.Event) -> None:
+    sent = 0
+    while sent < len(data):
+        piece = data[sent : sent + await _window(stream, closed)]
+        try:
+            await stream.write(piece)
+        except Exception as error:
+            raise Unreachable(f"the connection broke ({error})") from None
+        sent += len(piece)
+
+
+async def _window(stream: Any, closed: trio.Event) -> int:
+    """Waits for room. Yamux would give up after 5 s, which a peer on a slow disk or link can take.
+
+    It has no event for this. The link's heartbeat ends the wait if the peer is dead.
+    """
+    pause_s = _FIRST_LOOK_S
+    while not (closed.is_set() or stream.closed):
+        if stream.send_window > 0:
+            return int(stream.send_window)
+        await trio.sleep(pause_s)
+        pause_s = min(2 * pause_s, _LONGEST_LOOK_S)
+    raise Unreachable("the connection has ended")
 
 
 async def hang_up(connection: Any) -> None:
