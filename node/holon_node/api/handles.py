@@ -25,7 +25,10 @@ from holon_node.core.events import Event
 from holon_node.devices import readings, remote, scanning, switching
 from holon_node.health import doctor, status
 from holon_node.holons import configuring, creating
+from holon_node.mailboxes import commands as mail
 from holon_node.messages import feature as messages
+from holon_node.reach import naming
+from holon_node.reach import showing as reach
 from holon_node.reputation import accounts, assessing, choosing, harm, portable, vouching
 from holon_node.sandbox import deploying, running, secrets
 from holon_node.sandbox import grants as granting
@@ -180,6 +183,23 @@ class Outputs(Handle):
     list = Method(switching.list_outputs)
 
 
+class Mailbox(Handle):
+    """`holon.mailbox`."""
+
+    use = Method(mail.use)
+    off = Method(mail.off)
+    show = Method(mail.show)
+
+
+class Network(Handle):
+    """`node.network`."""
+
+    use = Method(naming.use)
+    leave = Method(naming.leave)
+    serve = Method(naming.serve)
+    show = Method(reach.show)
+
+
 class Holon(Handle):
     """One holon, with its owner's authority."""
 
@@ -241,6 +261,10 @@ class Holon(Handle):
     @property
     def outputs(self) -> Outputs:
         return Outputs(self._transport, self._acting)
+
+    @property
+    def mailbox(self) -> Mailbox:
+        return Mailbox(self._transport, self._acting)
 
     @property
     def secret(self) -> Secrets:
@@ -321,6 +345,10 @@ class Node(Handle):
     @property
     def parts(self) -> Parts:
         return Parts(self._transport, None)
+
+    @property
+    def network(self) -> Network:
+        return Network(self._transport, None)
 
     def holon(self, name: str | None = None) -> Holon:
         """The holon with that name or id. None means the only one."""

@@ -11,8 +11,10 @@ from holon_node.core.feature import CORE
 from holon_node.devices.feature import DEVICES
 from holon_node.health.feature import HEALTH
 from holon_node.holons.feature import HOLONS
+from holon_node.mailboxes.feature import MAILBOXES
 from holon_node.mcp.feature import MCP
 from holon_node.messages.feature import MESSAGES
+from holon_node.reach.feature import REACH
 from holon_node.reputation.feature import REPUTATION
 from holon_node.retention.feature import RETENTION
 from holon_node.sandbox.feature import SANDBOX
@@ -38,5 +40,7 @@ FEATURES = (
     AUDIT,
     RETENTION,
     HEALTH,
+    REACH,
+    MAILBOXES,
     ALERTS,
 )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from holon_node.channels.link import Link
+from holon_node.channels.paths import Path
 from holon_node.core.holons import HOLONS, find_seat
 from holon_node.core.kinds import Origin
 from holon_node.core.runtime import Runtime
@@ -27,7 +27,7 @@ class Verified:
 class Gate:
     """For one read from one link. It remembers what it looked up, which a burst needs a thousand times."""
 
-    def __init__(self, runtime: Runtime, link: Link) -> None:
+    def __init__(self, runtime: Runtime, link: Path) -> None:
         self._runtime = runtime
         self._link = link
         self._addresses = link.addresses

@@ -5,13 +5,14 @@ from typing import Any
 
 from holon_node.channels import outbox, routes
 from holon_node.channels.gate import Verified
-from holon_node.channels.link import Link
+from holon_node.channels.paths import Path
 from holon_node.core import history
 from holon_node.core.kinds import Arrival, EnvelopeKind, Refuse, Refused
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import often_read, table_of
 from holon_protocol import channels
 from holon_protocol.channels import Ack, AckContent, Fit, Position, Refusal, RefusalContent, Resume
+from holon_protocol.envelopes import Envelope
 from holon_protocol.errors import Invalid
 
 
@@ -23,7 +24,7 @@ class Cursor(Position):
 CURSORS = often_read(table_of("cursors", Cursor))
 
 
-def take(step: Step, link: Link, verified: Verified) -> None:
+def take(step: Step, link: Path, verified: Verified) -> None:
     envelope = verified.envelope
     header = envelope.header
     assert header.n is not None
@@ -42,7 +43,7 @@ def take(step: Step, link: Link, verified: Verified) -> None:
     step.put(CURSORS, header.seat, Cursor(n=header.n, hash=envelope.hash, last=envelope.signed))
 
 
-def resume(step: Step, link: Link, sender: str, told: Resume) -> None:
+def resume(step: Step, link: Path, sender: str, told: Resume) -> None:
     cursor = step.get(CURSORS, told.channel) or Cursor()
     if channels.is_gap(cursor, told):
         routes.charge(step, sender)
@@ -54,6 +55,12 @@ def resume(step: Step, link: Link, sender: str, told: Resume) -> None:
         data = {"peer": sender, "first": cursor.n + 1, "last": told.n, "text": text}
         history.record(step, Entry("channel.gap", data, ("channels", history.ALERTS)))
     _acknowledge(step, link, sender, told.channel, resumed=True)
+
+
+def acknowledgement(scope: Scope, sender: str, channel: bytes, *, resumed: bool) -> Envelope:
+    cursor = scope.get(CURSORS, channel) or Cursor()
+    ack = Ack(channel=channel, n=cursor.n, hash=cursor.hash, resumed=resumed)
+    return outbox.unnumbered(scope, sender, channels.ACK, AckContent(last=cursor.last), ack)
 
 
 def arrival(kind: EnvelopeKind[Any, Any], verified: Verified) -> Arrival[Any, Any]:
@@ -92,17 +99,14 @@ def _refuse(
     kind.refusing(step, Refused(envelope, fields, body, envelope.sender, reason, detail))
 
 
-def _acknowledge(step: Step, link: Link, sender: str, channel: bytes, *, resumed: bool) -> None:
+def _acknowledge(step: Step, link: Path, sender: str, channel: bytes, *, resumed: bool) -> None:
     """A cumulative acknowledgement, made from what is stored by the time that it goes."""
     runtime, holon_id = step.runtime, step.id
 
     def send() -> None:
         scope = Scope(runtime, runtime.view, holon_id)
         if scope.holon.hold is None:
-            cursor = scope.get(CURSORS, channel) or Cursor()
-            ack = Ack(channel=channel, n=cursor.n, hash=cursor.hash, resumed=resumed)
-            envelope = outbox.unnumbered(scope, sender, channels.ACK, AckContent(last=cursor.last), ack)
-            link.post_unnumbered(envelope, with_seat=resumed)
+            link.post_unnumbered(acknowledgement(scope, sender, channel, resumed=resumed), with_seat=resumed)
 
     name = (channels.ACK, link, step.id, channel, resumed)
     step.transaction.after_commit(name, send if resumed else partial(link.post_soon, name, send))

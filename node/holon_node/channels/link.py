@@ -43,9 +43,10 @@ def _own_addresses(advertised: tuple[str, ...], ip: str) -> tuple[str, ...]:
 class Link:
     def __init__(self, runtime: Runtime, wire: Wire, *, dialled: bool) -> None:
         self._runtime = runtime
-        self._wire = wire
+        self.wire = wire
         self.node = wire.node
         self.ip = wire.remote_ip
+        self.relay = wire.relay
         self.dialled = dialled
         self.hello: frames.Hello | None = None
         self.sighting: Sighting | None = None
@@ -145,7 +146,7 @@ class Link:
             log.exception("The link to %s failed", self.node)
         finally:
             with trio.CancelScope(shield=True):
-                await self._wire.aclose()
+                await self.wire.aclose()
 
     async def _once_greeted(self, serve: Callable[[], Awaitable[None]]) -> None:
         await self.greeted.wait()
@@ -162,7 +163,7 @@ class Link:
                     continue
                 data = b"".join(self._queue)
                 self._queue.clear()
-                await self._wire.send(data)
+                await self.wire.send(data)
                 self._queued_bytes -= len(data)
                 self._runtime.signals.fire((self, "written"))
         self.close()
@@ -175,7 +176,7 @@ class Link:
 
     async def _read(self, handle: Callable[[Sequence[frames.Frame]], Awaitable[None]]) -> None:
         splitter = frames.Splitter()
-        while data := await self._wire.receive():
+        while data := await self.wire.receive():
             splitter.feed(data)
             try:
                 arrived = self._split(splitter)

@@ -12,6 +12,7 @@ from holon_node.channels.courier import Courier
 from holon_node.channels.finding import Finder
 from holon_node.channels.link import Link
 from holon_node.channels.loop import LoopWire
+from holon_node.channels.presence import Presence
 from holon_node.channels.sorting import Sorter
 from holon_node.core.durations import in_words
 from holon_node.core.errors import HolonError
@@ -26,9 +27,13 @@ SKEW_MS = 60_000  # clocks further apart than this are reported
 
 # Fired when a link comes up or ends.
 CHANGED = "links"
+# Fired when `Links.stranded` gains a channel.
+STRANDED = "stranded"
 
 _CROSSING_MS = 10_000  # two dials this close together crossed; a later one means that the first is dead
 _STAGGER_S = 0.25
+_FIRST_PUNCH_WAIT_S = 5.0
+_LONGEST_PUNCH_WAIT_S = 900.0
 
 log = logging.getLogger(__name__)
 
@@ -63,11 +68,21 @@ class Links:
         self._running: dict[Link, None] = {}
         self._started = trio.Event()
         self.up: dict[str, Line] = {}
+        # The channels, as (holon, peer), that may have something to carry and have no link for it.
+        self.stranded: dict[tuple[str, str], None] = {}
 
     @property
     def network(self) -> Network:
         assert self._runtime.network is not None
         return self._runtime.network
+
+    def addresses(self) -> tuple[str, ...]:
+        """What this node tells others to dial."""
+        return self._runtime.part(Presence).addresses()
+
+    def strand(self, holon: str, peer: str) -> None:
+        self.stranded[holon, peer] = None
+        self._runtime.signals.fire(STRANDED)
 
     async def run(self) -> None:
         async with trio.open_nursery() as self._nursery:
@@ -129,8 +144,7 @@ class Links:
 
     async def _run(self, line: Line) -> None:
         link = line.link
-        addresses = tuple(self.network.addresses()[: limits.ADDRESSES])
-        hello = frames.Hello(instance=self._instance, addresses=addresses, clock=link.clock_ms)
+        hello = frames.Hello(instance=self._instance, addresses=self.addresses(), clock=link.clock_ms)
         try:
             await link.run(hello, line.handle, partial(self._serve, line))
         finally:
@@ -142,7 +156,8 @@ class Links:
 
     async def _serve(self, line: Line) -> None:
         link = line.link
-        if (old := self.up.get(link.node)) is not None and self._crossed(old.link, link):
+        old = self.up.get(link.node)
+        if old is not None and self._crossed(old.link, link) and _alike(old.link, link):
             # Of its own two dials only the dialler knows which it keeps, so wait for it to end one.
             with trio.move_on_after(0 if old.link.dialled or link.dialled else _CROSSING_MS / 1000):
                 while self.up.get(link.node) is old:
@@ -160,7 +175,22 @@ class Links:
                 await self._runtime.writer.decide(
                     lambda t: routes.remember_addresses(t, link.node, link.addresses)
                 )
-        await line.courier.run()
+        async with trio.open_nursery() as nursery:
+            if link.relay is not None:
+                nursery.start_soon(self._go_direct, link)
+            await line.courier.run()
+
+    async def _go_direct(self, link: Link) -> None:
+        """Not for a stranger, which could have us dial wherever it likes."""
+        while not link.known:
+            await self._runtime.signals.wait(routes.CHANGED)
+        wait_s = _FIRST_PUNCH_WAIT_S
+        while True:
+            if (wire := await self.network.go_direct(link.wire)) is not None:
+                await self._start(wire, dialled=True).settled.wait()
+            if not link.dialled:  # this end sets the pace
+                await trio.sleep(wait_s)
+                wait_s = min(3 * wait_s, _LONGEST_PUNCH_WAIT_S)
 
     @staticmethod
     def _crossed(old: Link, new: Link) -> bool:
@@ -171,15 +201,18 @@ class Links:
         """Both ends come to the same answer: of two dials that crossed, that by the lower node id stays."""
         if not self._crossed(old, new):
             return False
+        if not _alike(old, new):
+            return old.relay is None
         if old.dialled == new.dialled:
             return old.dialled
         return old.dialled == (self._runtime.node < new.node)
 
     def _changed(self, link: Link, what: str) -> None:
         if link.known and link.node != self._runtime.node:
-            log.info("Link to %s at %s %s", link.node, link.ip, what)
+            where = f"at {link.ip}" if link.relay is None else f"through {link.relay}"
+            log.info("Link to %s %s %s", link.node, where, what)
             if what == "up" and link.sighting and abs(link.sighting.skew_ms) > SKEW_MS:
-                log.warning("The clock at %s is %s away from ours", link.ip, in_words(link.sighting.skew_ms))
+                log.warning("The clock %s is %s away from ours", where, in_words(link.sighting.skew_ms))
         self._runtime.signals.fire(CHANGED)
         self._runtime.signals.fire((CHANGED, link.node))
 
@@ -191,9 +224,15 @@ class Links:
                 route = routes.route_to(Scope(self._runtime, self._runtime.view, holon), peer)
                 if route is not None and route.node in self.up:
                     self.up[route.node].courier.stir(holon, peer)
-                elif route is not None and not route.kept:
-                    self._runtime.signals.fire(routes.CHANGED)
+                elif route is not None:
+                    self.strand(holon, peer)
+                    if not route.kept:
+                        self._runtime.signals.fire(routes.CHANGED)
             await self._runtime.signals.wait(outbox.POSTED)
+
+
+def _alike(one: Link, other: Link) -> bool:
+    return (one.relay is None) == (other.relay is None)
 
 
 async def run_links(runtime: Runtime) -> None:

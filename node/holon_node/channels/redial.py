@@ -4,12 +4,17 @@ import trio
 
 from holon_node.channels import links, outbox, routes
 from holon_node.channels.links import Links
+from holon_node.channels.presence import Presence
+from holon_node.core.addresses import read_circuit
 from holon_node.core.ports import Unreachable
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
 
 FIRST_WAIT_S = 0.25
 LONGEST_WAIT_S = 30.0
+
+# Fired when a node joins `Redialler.failures`.
+FAILED = "dial failed"
 
 _STEADY_S = 10.0  # a link that ends sooner than this does not reset the back-off
 
@@ -22,7 +27,21 @@ class Redialler:
 
     def addresses(self, node: str) -> list[str]:
         announced = self._runtime.part(Links).network.announced() or {}
-        return [*announced.get(node, ()), *routes.addresses_of(self._runtime.view, node)]
+        # A peer may well use our own relays, and asking there contacts nobody new.
+        circuits = {
+            read.relay: each for each in self._runtime.part(Presence).circuits if (read := read_circuit(each))
+        }
+        circuits.pop(node, None)
+        return [*announced.get(node, ()), *routes.addresses_of(self._runtime.view, node), *circuits.values()]
+
+    def is_out_of_reach(self, node: str) -> bool:
+        """It has no link, and is not about to have one."""
+        dialling = node in self._keeping and node not in self.failures
+        return node not in self._runtime.part(Links).up and node != self._runtime.node and not dialling
+
+    def hurry_all(self) -> None:
+        for node in self.failures:
+            self.hurry(node)
 
     def hurry(self, node: str) -> None:
         self._runtime.signals.fire((links.CHANGED, node))
@@ -55,6 +74,13 @@ class Redialler:
         while True:
             self.hurry(await self._runtime.part(Links).network.announcement())
 
+    def _fail(self, node: str, why: str) -> None:
+        if node not in self.failures:
+            for route in routes.routes_at(self._runtime.view, node):
+                self._runtime.part(Links).strand(route.holon, route.peer)
+            self._runtime.signals.fire(FAILED)
+        self.failures[node] = why
+
     async def _keep(self, node: str, scope: trio.CancelScope) -> None:
         all_links = self._runtime.part(Links)
         wait_s = FIRST_WAIT_S
@@ -64,7 +90,7 @@ class Redialler:
                 try:
                     await all_links.reach(node, tried)
                 except Unreachable as error:
-                    self.failures[node] = str(error)
+                    self._fail(node, str(error))
                 else:
                     self.failures.pop(node, None)
                     since = trio.current_time()

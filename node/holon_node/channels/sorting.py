@@ -1,14 +1,13 @@
 """Takes the envelopes of one read through the gate, and decides on them all in one transaction."""
 
 import logging
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from holon_node.channels import holding, inbox, outbox, replies, routes
 from holon_node.channels.courier import Courier
 from holon_node.channels.gate import Gate, Verified
-from holon_node.channels.link import Link
+from holon_node.channels.paths import Path
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import find_seat
@@ -18,6 +17,7 @@ from holon_node.core.steps import Cause, Entry, Scope, Step
 from holon_node.core.transaction import Transaction
 from holon_protocol import channels
 from holon_protocol.channels import Ack, AckContent, Resume, SupersededContent
+from holon_protocol.envelopes import Envelope
 from holon_protocol.errors import Invalid
 from holon_protocol.frames import Carried
 from holon_protocol.seats import open_seat
@@ -26,24 +26,38 @@ log = logging.getLogger(__name__)
 
 
 class Sorter:
-    def __init__(self, runtime: Runtime, link: Link, courier: Courier) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        link: Path,
+        courier: Courier | None,
+        check: Callable[[Envelope], None] | None = None,
+    ) -> None:
+        """Mail has no courier, and a further `check` that raises Invalid."""
+        self._check = check
         self._runtime = runtime
         self._link = link
         self._courier = courier
 
-    async def sort(self, carried: Sequence[Carried]) -> None:
+    async def sort(self, carried: Sequence[Carried]) -> bool:
+        """False if they could not be stored. They are then not acknowledged, and will come again."""
         gate = Gate(self._runtime, self._link)
         verified = []
         for frame in carried:
             try:
-                if not self._take_unstored(each := gate.verify(frame)):
+                each = gate.verify(frame)
+                if self._check is not None:
+                    self._check(each.envelope)
+                if not self._take_unstored(each):
                     verified.append(each)
             except Invalid as error:
                 self._link.refuse(error)
         if verified:
-            # What could not be stored is not acknowledged, so it will come again.
-            with suppress(HolonError):
+            try:
                 await self._runtime.writer.decide(partial(self._decide_all, verified))
+            except HolonError:
+                return False
+        return True
 
     def _take_unstored(self, verified: Verified) -> bool:
         """False if it is not of such a kind."""
@@ -151,7 +165,7 @@ class Sorter:
             inbox.resume(step, self._link, sender, told)
         else:
             ack = Ack.parse(header.fields)
-            if replies.acknowledged(step, sender, ack, AckContent.parse(content)):
+            if replies.acknowledged(step, sender, ack, AckContent.parse(content)) and self._courier:
                 go_on = partial(self._courier.acknowledged, step.id, sender, ack.n, resumed=ack.resumed)
                 step.transaction.after_commit(go_on, go_on)
 

@@ -14,7 +14,9 @@ from holon_node.cli import (
     harm,
     history,
     holons,
+    mailbox,
     messages,
+    network,
     node,
     outputs,
     parts,
@@ -98,3 +100,5 @@ app.add_typer(templates.app, name="template", rich_help_panel="Holons")
 app.add_typer(parts.app, name="parts", rich_help_panel="Relationships")
 app.add_typer(service.app, name="service", rich_help_panel="The node")
 app.add_typer(alerts.app, name="alerts", rich_help_panel="The node")
+app.add_typer(network.app, name="network", rich_help_panel="The node")
+app.add_typer(mailbox.app, name="mailbox", rich_help_panel="Relationships")

@@ -22,6 +22,8 @@ def _say_standing(peer: Any) -> None:
     if peer["state"] == "connected":
         say(f"Connected with {name}: {peer['id']}", output.GREEN)
         _say_permissions(peer)
+    elif peer["by_mail"]:
+        say(f"{name} is away, so the request goes to its mailbox. `holon-node mailbox show` follows it.")
     elif peer["state"] == "requested":
         say(f"Asked {name} to connect. Approval is pending: its owner must run `holon-node approve`.")
     else:
@@ -102,7 +104,7 @@ def find(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """List holons that publish their card, here, at peers' nodes and on the LAN, the most trusted first."""
+    """List holons that publish their card, the most trusted first. Only --domain searches the DHT."""
     output.show(Client(context, acting).call("find", domain=domain, at=at), as_json, _say_found)
 
 

@@ -83,7 +83,8 @@ def _link(link: Any) -> str:
         if abs(skew_ms) > 5000
         else ""
     )
-    return f"{link['ip']}, {link['round_trip_ms']} ms{skew}"
+    where = link["ip"] or f"through {link['relay'].partition('/p2p/')[0]}"
+    return f"{where}, {link['round_trip_ms']} ms{skew}"
 
 
 @app.command(epilog=examples("doctor"))

@@ -90,7 +90,7 @@ Allow = Annotated[
     typer.Option(
         metavar="PERMISSIONS",
         help="What the peer may do here: message (the default), task, task:DOMAIN, introduce, evidence, "
-        "observe, stop, or none.",
+        "observe, stop, mailbox, or none.",
     ),
 ]
 At = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A multiaddress, or HOST:PORT.")]

@@ -11,6 +11,7 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
 from holon_protocol import connections
 from holon_protocol.connections import RequestContent, Round
+from holon_protocol.envelopes import Envelope
 
 AGAIN_S = 5.0
 AGAIN_WHILE_PENDING_S = 60.0
@@ -38,13 +39,15 @@ def _ask_all(runtime: Runtime, earlier: dict[_Attempt, float]) -> dict[_Attempt,
         attempt = (line.link, holon_id, peer.id, peer.asked_round)
         due[attempt] = earlier.get(attempt, -math.inf)
         if due[attempt] <= trio.current_time():
-            content = RequestContent(
-                card=scope.holon.signed_card,
-                allowed=peer.asking.allowed,
-                secret=peer.asking.secret,
-                note=peer.asking.note,
-            )
-            fields = Round(round=peer.asked_round)
-            line.link.post_unnumbered(outbox.unnumbered(scope, peer.id, connections.REQUEST, content, fields))
+            line.link.post_unnumbered(request_to(scope, peer))
             due[attempt] = trio.current_time() + (AGAIN_WHILE_PENDING_S if peer.asking.pending else AGAIN_S)
     return due
+
+
+def request_to(scope: Scope, peer: peers.Peer) -> Envelope:
+    asking = peer.asking
+    assert asking is not None
+    content = RequestContent(
+        card=scope.holon.signed_card, allowed=asking.allowed, secret=asking.secret, note=asking.note
+    )
+    return outbox.unnumbered(scope, peer.id, connections.REQUEST, content, Round(round=peer.asked_round))

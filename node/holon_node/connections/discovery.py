@@ -1,11 +1,13 @@
-"""The cards that holons chose to publish, on this node, on linked nodes and on the LAN."""
+"""The cards that holons chose to publish, on this node, on linked nodes, on the LAN and in the DHT."""
 
 import trio
 
+from holon_node.channels import routes
+from holon_node.channels.directory import Directory
 from holon_node.channels.finding import matches
 from holon_node.channels.links import Links
 from holon_node.connections import acquaintances, peers
-from holon_node.core.addresses import Address, typed_address
+from holon_node.core.addresses import Address, Circuit, typed_route
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call
@@ -26,11 +28,11 @@ class Candidate(Report):
     kind: str
     charter: Charter
     connected: bool
-    online: bool  # its node answered this search
+    online: bool  # its node answered this search, or has a current record in the DHT
 
 
 async def candidates(call: Call, domain: str | None, at: str | None) -> list[Candidate]:
-    heard = await search(call, domain, None if at is None else typed_address(at))
+    heard = await search(call, domain, None if at is None else typed_route(at))
     scope = call.scope()
     cards = {each.id: each.card for _, each in scope.scan(acquaintances.ACQUAINTANCES) if each.introducer}
     known = {peer.id: peer for peer in peers.all_peers(scope)}
@@ -51,7 +53,7 @@ async def candidates(call: Call, domain: str | None, at: str | None) -> list[Can
     return sorted(found, key=lambda each: (not each.connected, each.name.casefold(), each.id))
 
 
-async def search(call: Call, domain: str | None, at: Address | None) -> dict[str, Card]:
+async def search(call: Call, domain: str | None, at: Address | Circuit | None) -> dict[str, Card]:
     """Asks around, and remembers the cards, so that `connect` can take a name."""
     runtime = call.runtime
     links = runtime.part(Links)
@@ -85,10 +87,19 @@ async def search(call: Call, domain: str | None, at: Address | None) -> dict[str
             for card in await line.finder.ask(domain):
                 heard[card.holon] = card, tuple(nodes[node]) or line.link.addresses
 
-    with trio.move_on_after(SEARCH_S):
-        async with trio.open_nursery() as nursery:
-            for node in nodes:
-                nursery.start_soon(ask, node)
+    async def ask_all() -> None:
+        with trio.move_on_after(SEARCH_S):
+            async with trio.open_nursery() as nursery:
+                for node in nodes:
+                    nursery.start_soon(ask, node)
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(ask_all)
+        listed = [] if domain is None else await runtime.part(Directory).in_domain(domain)
+    for record in listed:
+        route = routes.route_to(call.scope(), record.seat.holon)
+        if record.card is not None and not (route and route.seat and route.seat.rank > record.seat.rank):
+            heard.setdefault(record.seat.holon, (record.card, record.addresses))
     heard.pop(call.holon_id, None)
 
     def remember(step: Step) -> None:

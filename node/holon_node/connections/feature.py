@@ -16,7 +16,7 @@ from holon_node.connections import (
     upkeep,
 )
 from holon_node.core.features import Feature
-from holon_node.core.holons import CHARTER_CHANGED
+from holon_node.core.holons import CHARTER_CHANGED, MAILBOX_CHANGED
 from holon_node.core.residence import RECOVERED
 
 CONNECTIONS = Feature(
@@ -31,6 +31,7 @@ CONNECTIONS = Feature(
     event_families=("connection",),
     reactions={
         CHARTER_CHANGED: upkeep.send_card,
+        MAILBOX_CHANGED: upkeep.send_card,
         RECOVERED: upkeep.send_card,
         OPENED_LATE: parting.opened_late,
     },

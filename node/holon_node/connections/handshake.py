@@ -56,6 +56,7 @@ def ask(step: Step, peer: Peer, node: str, addresses: Sequence[str], asking: Ask
     approvals.settle(step, REQUEST, peer.id)
     approvals.settle(step, acquaintances.INTRODUCTION, peer.id)
     peers.record(step, peers.save(step, peer), "asked", allowed=list(asking.allowed))
+    outbox.stir(step, peer.id)
     return peer
 
 
@@ -64,9 +65,15 @@ def accept(
 ) -> Peer:
     """Accepts their request, and tells them."""
     peer = _connect(step, peer, allowed, how, envelope)
-    content = AnswerContent(card=step.holon.signed_card, allowed=peer.allowed)
-    _answer(step, peer, Answer(round=peer.round, outcome="accepted"), content)
+    assert peer.card is not None
+    send_unnumbered(step, peer.card.seat.node, acceptance(step, peer))
     return peer
+
+
+def acceptance(scope: Scope, peer: Peer) -> Envelope:
+    content = AnswerContent(card=scope.holon.signed_card, allowed=peer.allowed)
+    answer = Answer(round=peer.round, outcome="accepted")
+    return outbox.unnumbered(scope, peer.id, connections.ANSWER, content, answer)
 
 
 def decline(step: Step, peer: Peer, their_round: int, reason: str) -> None:
@@ -101,9 +108,9 @@ def _connect(step: Step, peer: Peer, allowed: Sequence[str], how: str, envelope:
     return peer
 
 
-def _answer(step: Step, peer: Peer, answer: Answer, content: AnswerContent | None = None) -> None:
+def _answer(step: Step, peer: Peer, answer: Answer) -> None:
     assert peer.card is not None
-    envelope = outbox.unnumbered(step, peer.id, connections.ANSWER, content or AnswerContent(), answer)
+    envelope = outbox.unnumbered(step, peer.id, connections.ANSWER, AnswerContent(), answer)
     send_unnumbered(step, peer.card.seat.node, envelope)
 
 

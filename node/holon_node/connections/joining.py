@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import trio
 
 from holon_node.channels import routes
+from holon_node.channels.directory import Directory
 from holon_node.channels.links import Links
 from holon_node.channels.outbox import check_not_held
 from holon_node.channels.redial import Redialler
 from holon_node.connections import acquaintances, handshake, listing, peers
 from holon_node.connections.discovery import search
 from holon_node.connections.peers import Asking
-from holon_node.core.addresses import Address, typed_address
+from holon_node.core.addresses import Address, Circuit, typed_route
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.grants import Permissions
 from holon_node.core.holons import all_holons
@@ -24,6 +25,7 @@ from holon_protocol.cards import Card
 from holon_protocol.connections import Note, State
 from holon_protocol.errors import Invalid
 from holon_protocol.identity import key_of
+from holon_protocol.seats import Seat
 from holon_protocol.tickets import Ticket, read_ticket
 
 ANSWER_S = 15.0
@@ -44,6 +46,7 @@ class _Target:
     node: str
     addresses: Sequence[str]
     card: Card | None = None
+    seat: Seat | None = None  # from the DHT
 
 
 @procedure("join")
@@ -64,7 +67,11 @@ async def join(call: Call, ticket: str, *, allow: Permissions | None = None) -> 
 
 async def with_ticket(call: Call, ticket: Ticket, allow: Sequence[str] | None) -> listing.Peer:
     target = _Target(ticket.holon, ticket.node, ticket.addresses)
-    return await _request(call, target, Asking(allowed=_allowed(call, target, allow), secret=ticket.secret))
+    return await _request(
+        call,
+        target,
+        Asking(allowed=_allowed(call, target, allow), secret=ticket.secret, mailbox=ticket.mailbox),
+    )
 
 
 @procedure("connect")
@@ -77,11 +84,14 @@ async def connect(
     note: Note = "",
 ) -> listing.Peer:
     """Asks a holon to connect, or with `at` says where a peer is now. `requested` means approval is due."""
-    address = None if at is None else typed_address(at)
+    address = None if at is None else typed_route(at)
     target = _look_up(call.scope(), peer, address)
     if target is None and not peer.startswith("did:"):
         await search(call, None, address)
         target = _look_up(call.scope(), peer, address)
+    directory = call.runtime.part(Directory)
+    if directory.joined and address is None and (target is not None or peer.startswith("did:")):
+        target = await _locate(call, _holon_id(peer) if target is None else target.id, target)
     if target is None:
         raise HolonError(
             "unknown",
@@ -89,6 +99,36 @@ async def connect(
             "Use a ticket, or give its id and --at with a whole address from its `holon-node status`.",
         )
     return await _request(call, target, Asking(allowed=_allowed(call, target, allow), note=note))
+
+
+async def _locate(call: Call, holon: str, known: _Target | None) -> _Target:
+    """The DHT has the last word, unless its record is under a lower seat than the one that we know."""
+    if known is not None and (known.node in call.runtime.part(Links).up or known.node == call.runtime.node):
+        return known
+    record = await call.runtime.part(Directory).locate(holon)
+    route = routes.route_to(call.scope(), holon)
+    seat = (route and route.seat) or (known.card.seat if known and known.card else None)
+    if record is not None and (seat is None or record.seat.rank >= seat.rank):
+        same = known.addresses if known and known.node == record.seat.node else ()
+        card = record.card or (known.card if known else None)
+        return _Target(holon, record.seat.node, [*record.addresses, *same], card, record.seat)
+    if known is None:
+        raise HolonError(
+            "unknown",
+            "The DHT has no current record of that holon.",
+            "Its node must be in this DHT, and have run in the last 2 hours. Otherwise, ask for a ticket.",
+        )
+    return known
+
+
+def _holon_id(reference: str) -> str:
+    try:
+        key_of(reference)
+    except Invalid:
+        raise HolonError(
+            "invalid", f"{quoted(reference)} is not a holon's id.", "Copy it again, whole."
+        ) from None
+    return reference
 
 
 def _allowed(call: Call, target: _Target, allow: Sequence[str] | None) -> tuple[str, ...]:
@@ -103,7 +143,7 @@ def _allowed(call: Call, target: _Target, allow: Sequence[str] | None) -> tuple[
     )
 
 
-def _look_up(scope: Scope, reference: str, at: Address | None) -> _Target | None:
+def _look_up(scope: Scope, reference: str, at: Address | Circuit | None) -> _Target | None:
     named = [] if at is None else [str(at)]
     if found := [peer for peer in peers.matching(scope, reference) if peer.card]:
         peers.choose(reference, [peer.id for peer in found])
@@ -122,37 +162,40 @@ def _look_up(scope: Scope, reference: str, at: Address | None) -> _Target | None
     for card, addresses in cards.values():
         return _Target(card.holon, card.seat.node, [*named, *addresses], card)
     if reference.startswith("did:") and at is not None and at.node is not None:
-        try:
-            key_of(reference)
-        except Invalid:
-            raise HolonError(
-                "invalid", f"{quoted(reference)} is not a holon's id.", "Copy it again, whole."
-            ) from None
-        return _Target(reference, at.node, named)
+        return _Target(_holon_id(reference), at.node, named)
     return None
 
 
 async def _request(call: Call, target: _Target, asking: Asking) -> listing.Peer:
     runtime = call.runtime
     _check(call.scope(), target)
+    by_mail = False
     try:
         await runtime.part(Links).reach(
             target.node, [*target.addresses, *runtime.part(Redialler).addresses(target.node)]
         )
     except Unreachable as error:
-        raise HolonError(
-            "unreachable",
-            f"Could not reach its node. {error}.",
-            "Check that `holon-node run` is running there and that a firewall lets its port through; "
-            "then try again.",
-        ) from None
+        theirs = asking.mailbox or (target.card and target.card.profile.mailbox)
+        by_mail = bool(theirs and call.scope().holon.card.profile.mailbox)
+        if not by_mail:
+            fix = "Check that `holon-node run` is running there and that a firewall lets its port through; "
+            fix += (
+                "or name a mailbox for this holon, so that they can meet by mail."
+                if theirs
+                else "then try again."
+            )
+            raise HolonError("unreachable", f"Could not reach its node. {error}.", fix) from None
 
     def ask(step: Step) -> None:
         peer = _check(step, target)
         peer = peer if target.card is None else peer.with_card(target.card)
+        if target.seat is not None and (route := routes.route_to(step, target.id)) and route.seat:
+            routes.follow_seat(step, target.seat)
         handshake.ask(step, peer, target.node, target.addresses, asking)
 
     await call.decide(ask)
+    if by_mail:
+        return listing.report(call.scope(), peers.peer_or_new(call.scope(), target.id))
     return await _answer(call, target.id)
 
 

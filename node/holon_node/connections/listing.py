@@ -25,6 +25,7 @@ class Peer(Report):
     allowed: tuple[str, ...]  # what it may do here
     granted: tuple[str, ...]  # what we may do there
     undelivered: int
+    by_mail: bool = False  # our request waits for its node, and goes to its mailbox meanwhile
 
 
 class Request(Report):
@@ -51,7 +52,15 @@ def report(scope: Scope, peer: peers.Peer) -> Peer:
         allowed=peer.allowed if connected else (),
         granted=peer.granted if connected else (),
         undelivered=outbox.sending(scope, peer.id).undelivered,
+        by_mail=_goes_by_mail(scope, peer, route),
     )
+
+
+def _goes_by_mail(scope: Scope, peer: peers.Peer, route: routes.Route | None) -> bool:
+    if peer.asking is None or route is None or route.node in scope.runtime.part(Links).up:
+        return False
+    theirs = peer.asking.mailbox or (peer.card and peer.card.profile.mailbox)
+    return bool(theirs and scope.holon.card.profile.mailbox)
 
 
 @query("peers")

@@ -16,6 +16,7 @@ from holon_protocol.cards import Card, open_card
 from holon_protocol.charters import Charter
 from holon_protocol.connections import State
 from holon_protocol.envelopes import Envelope
+from holon_protocol.tickets import Drop
 from holon_protocol.values import Items, Value
 
 STREAM = "connections"
@@ -30,6 +31,7 @@ class Asking(Value):
     note: str = ""
     by_policy: bool = False
     pending: bool = False  # their owner has been asked
+    mailbox: Drop | None = None  # from their ticket
 
 
 class Peer(Value):

@@ -3,12 +3,12 @@
 from datetime import datetime
 from typing import Any
 
-from holon_node.channels.links import Links
 from holon_node.channels.outbox import check_not_held
+from holon_node.channels.presence import Presence
 from holon_node.connections.peers import STREAM
 from holon_node.connections.policy import POLICY
 from holon_node.core import history
-from holon_node.core.addresses import typed_address
+from holon_node.core.addresses import typed_route
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.grants import Permissions
@@ -23,7 +23,7 @@ from holon_protocol.connections import SECRET_BYTES
 from holon_protocol.encoding import digest
 from holon_protocol.expiry import Stamp, age_ms
 from holon_protocol.identity import key_of
-from holon_protocol.tickets import Ticket, allowed_by, domains_of, write_ticket
+from holon_protocol.tickets import Drop, Ticket, allowed_by, domains_of, write_ticket
 from holon_protocol.values import Items, Value
 
 KEPT = 1000
@@ -64,12 +64,21 @@ def invite(
     secret = step.runtime.random(SECRET_BYTES)
     issue(step, secret, lifetime_ms, allowed=tuple(allow))
     expires_ms = step.time_ms + lifetime_ms
-    named = [] if at is None else [str(typed_address(at))]
-    addresses = (*named, *step.runtime.part(Links).network.addresses())[: limits.ADDRESSES]
-    ticket = Ticket(key=key_of(step.id), node=step.runtime.node, addresses=addresses, secret=secret)
+    addresses, mailbox = addresses_for(step, at), step.holon.card.profile.mailbox
+    ticket = Ticket(
+        key=key_of(step.id),
+        node=step.runtime.node,
+        addresses=addresses,
+        secret=secret,
+        mailbox=None if mailbox is None else Drop(**mailbox.plain(), key=step.holon.seat.key),
+    )
     return Invitation(
         ticket=write_ticket(ticket), allowed=tuple(allow), addresses=addresses, expires=as_time(expires_ms)
     )
+
+
+def addresses_for(scope: Scope, at: str | None) -> tuple[str, ...]:
+    return scope.runtime.part(Presence).addresses(*([] if at is None else [str(typed_route(at))]))
 
 
 def issue(step: Step, secret: bytes, lifetime_ms: int, allowed: tuple[str, ...] = (), **more: Any) -> None:

@@ -11,7 +11,7 @@ from holon_protocol import limits
 from holon_protocol.charters import check_domain
 from holon_protocol.values import check_text
 
-PERMISSIONS = ("message", "task", "introduce", "evidence", "observe", "stop")
+PERMISSIONS = ("message", "task", "introduce", "evidence", "observe", "stop", "mailbox")
 _SCOPED = ("task",)
 
 

@@ -42,6 +42,7 @@ class Holon(Value):
 
 
 CHARTER_CHANGED = "charter.changed"
+MAILBOX_CHANGED = "mailbox.changed"
 
 HOLONS = of_node(often_read(table_of("holons", Holon)))
 NAMES = of_node(text_table("holon_names"))

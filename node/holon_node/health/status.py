@@ -22,7 +22,8 @@ class HolonStatus(Report):
 
 class LinkStatus(Report):
     node: str
-    ip: str
+    ip: str  # empty if it is relayed
+    relay: str | None
     round_trip_ms: int
     skew_ms: int  # its wall clock less ours
 
@@ -43,10 +44,19 @@ async def status(call: Call) -> Status:
     links = runtime.part(Links)
     return Status(
         node=runtime.node,
-        addresses=tuple(f"{address}/p2p/{runtime.node}" for address in links.network.addresses()),
+        addresses=tuple(
+            f"{address}/p2p/{runtime.node}"
+            for address in dict.fromkeys((*links.network.addresses(), *links.addresses()))
+        ),
         holons=tuple(_of_holon(runtime, holon) for holon in all_holons(runtime.view)),
         links=tuple(
-            LinkStatus(node=node, ip=line.link.ip, round_trip_ms=seen.round_trip_ms, skew_ms=seen.skew_ms)
+            LinkStatus(
+                node=node,
+                ip=line.link.ip,
+                relay=line.link.relay,
+                round_trip_ms=seen.round_trip_ms,
+                skew_ms=seen.skew_ms,
+            )
             for node, line in links.up.items()
             if node != runtime.node and (seen := line.link.sighting)
         ),

@@ -13,7 +13,7 @@ from holon_node.core.operations import Call, command, procedure, query
 from holon_node.core.reports import Report
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.holons.parsing import ConfigFiles, ConfigText, Parsed, parse
-from holon_protocol.cards import Card, Profile, issue_card
+from holon_protocol.cards import Card, Mailbox, Profile, issue_card
 from holon_protocol.identity import Key
 from holon_protocol.seats import Seat
 from holon_protocol.values import Text
@@ -38,8 +38,13 @@ class Configuration(Report):
     files: dict[str, str]
 
 
-def card_for(key: Key, seat: Seat, name: str, kind: str, parsed: Parsed, revision: int) -> Card:
-    profile = Profile(name=name, kind=kind, charter=parsed.charter.charter, published=parsed.charter.publish)
+def card_for(
+    key: Key, seat: Seat, name: str, kind: str, parsed: Parsed, revision: int, mailbox: Mailbox | None = None
+) -> Card:
+    charter = parsed.charter
+    profile = Profile(
+        name=name, kind=kind, charter=charter.charter, published=charter.publish, mailbox=mailbox
+    )
     return issue_card(key, seat, profile, revision)
 
 
@@ -98,7 +103,15 @@ def apply(
     applied = record_config(step, parsed)
     holon = step.holon
     old = holon.card
-    card = card_for(step.signing_key, holon.seat, holon.name, old.profile.kind, parsed, old.revision + 1)
+    card = card_for(
+        step.signing_key,
+        holon.seat,
+        holon.name,
+        old.profile.kind,
+        parsed,
+        old.revision + 1,
+        old.profile.mailbox,
+    )
     if applied.seq is not None and card.profile != old.profile:
         step.save_holon(holon.changed(signed_card=card.signed))
         charter = card.profile.charter.model_dump(mode="json")

@@ -4,13 +4,14 @@ libp2p's CircuitV2Transport would also discover relays, and reserve at each one 
 """
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
 import trio
 from libp2p.network.connection.raw_connection import RawConnection
 from libp2p.peer.id import ID
+from libp2p.protocol_muxer.exceptions import MultiselectClientError
 from libp2p.relay.circuit_v2.pb.circuit_pb2 import HopMessage, StopMessage
 from libp2p.relay.circuit_v2.protocol import PROTOCOL_ID as HOP
 from libp2p.relay.circuit_v2.protocol_buffer import StatusCode, to_proto_status
@@ -22,9 +23,11 @@ from holon_node.network import looking, repairs
 from holon_node.network.dialling import connect, explained, host_of, source_for
 from holon_node.network.streams import EXCHANGE_S, Stream, open_stream
 from holon_node.network.wires import hang_up
+from holon_protocol import looks
 from holon_protocol.looks import Seen
 
 CIRCUITS = 256  # through one relay
+SILENCE_S = 9.0
 
 _REFUSALS = {
     StatusCode.PERMISSION_DENIED: "the relay does not allow this node",
@@ -36,7 +39,8 @@ _REFUSALS = {
 class Visit:
     """One connection to a node that serves others, which all who need it share."""
 
-    def __init__(self, node: str, connection: Any) -> None:
+    def __init__(self, node: str, connection: Any, leave: Callable[["Visit"], Awaitable[None]]) -> None:
+        self._leave = leave
         self.node = node
         self.connection = connection
         self._at = Address.of(*connection.muxed_conn.get_remote_address())
@@ -46,16 +50,17 @@ class Visit:
         self.users = 0
 
     async def look(self, port: int | None) -> Seen:
-        with explained(2 * EXCHANGE_S):
-            return await looking.ask(self.connection, port)
+        with explained(3 * EXCHANGE_S):
+            stream = await self._open(looks.PROTOCOL_ID, "it serves nobody (`network serve` is not on there)")
+            return await looking.ask(stream, port)
 
     async def reserve(self) -> None:
         self.reserved = True  # a caller may come through before the answer does
-        with explained(EXCHANGE_S):
+        with explained(2 * EXCHANGE_S):
             await (await self.hop(HopMessage(type=HopMessage.RESERVE))).close()
 
     async def hop(self, request: HopMessage) -> Stream:
-        stream = await open_stream(self.connection, HOP)
+        stream = await self._open(HOP, "that node is not a relay")
         try:
             await write_delimited_msg(stream, request)
             status: Any = (await read_delimited_msg(stream, HopMessage)).status
@@ -66,12 +71,23 @@ class Visit:
             raise
         return stream
 
+    async def _open(self, protocol: str, if_unspoken: str) -> Stream:
+        """A connection that has gone silent is dropped, or all who share it would go on waiting."""
+        with trio.move_on_after(SILENCE_S):
+            try:
+                return await open_stream(self.connection, protocol)
+            except MultiselectClientError:
+                ended = self.connection.muxed_conn.event_shutting_down.is_set()
+                raise Unreachable("the connection to it ended" if ended else if_unspoken) from None
+        await hang_up(self.connection.muxed_conn)
+        raise Unreachable("it has stopped answering")
+
     async def ended(self) -> None:
         await self.connection.event_closed.wait()
 
     async def aclose(self) -> None:
         self.reserved = False
-        await hang_up(self.connection.muxed_conn)
+        await self._leave(self)
 
 
 class Circuits:
@@ -94,7 +110,7 @@ class Circuits:
             if (visit := self.at(node)) is None:
                 connection = await connect(self._swarm, node, address, source_for(self._listening, address))
                 if (visit := self.at(node)) is None:
-                    visit = self._visits[node] = Visit(node, connection)
+                    visit = self._visits[node] = Visit(node, connection, self.leave)
                     self._nursery.start_soon(self._tend, visit)
                 else:  # another of its addresses was quicker
                     self._nursery.start_soon(hang_up, connection.muxed_conn)
@@ -106,7 +122,7 @@ class Circuits:
         if not visit.users:
             if self._visits.get(visit.node) is visit:
                 del self._visits[visit.node]
-            await visit.aclose()
+            await hang_up(visit.connection.muxed_conn)
 
     @asynccontextmanager
     async def _turn(self, node: str, address: str) -> AsyncIterator[None]:
@@ -136,7 +152,9 @@ class Circuits:
             raise
         self._nursery.start_soon(self._leave_after, visit, stream)
         try:
-            return await self._swarm.upgrade_outbound_raw_conn(RawConnection(stream, True), ID.from_base58(node))
+            return await self._swarm.upgrade_outbound_raw_conn(
+                RawConnection(stream, True), ID.from_base58(node)
+            )
         except BaseException:
             await stream.close()
             raise

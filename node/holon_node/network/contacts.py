@@ -73,7 +73,9 @@ class Contacts:
         Always true: the original refuses a node whose clock has gone back, and Kademlia then hangs up.
         """
         record = envelope.record()
-        if ID.from_pubkey(envelope.public_key) == record.peer_id and (ip := self._callers.get(record.peer_id)):
+        if ID.from_pubkey(envelope.public_key) == record.peer_id and (
+            ip := self._callers.get(record.peer_id)
+        ):
             claimed = filter(None, map(read_address, dialable(map(str, record.addrs), told_by=ip)))
             self._keep(record.peer_id, (str(each) for each in claimed if each.ip == as_ip(ip)))
         return True

@@ -85,7 +85,9 @@ class Dht:
 
     async def get(self, key: str) -> list[bytes]:
         """Its `get_value` answers from its own cache for a day, and so would never see a holon move."""
-        found = await self._ask_nearest(key, lambda peer: self._kad.value_store._get_from_peer(peer, key.encode()))
+        found = await self._ask_nearest(
+            key, lambda peer: self._kad.value_store._get_from_peer(peer, key.encode())
+        )
         here = self._get_here(key.encode())
         return found if here is None else [*found, here.value]
 

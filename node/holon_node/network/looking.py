@@ -4,7 +4,6 @@ from contextlib import suppress
 from typing import Any
 
 import trio
-from libp2p.protocol_muxer.exceptions import MultiselectClientError
 from libp2p.utils.varint import encode_varint_prefixed, read_varint_prefixed_bytes_limited
 
 from holon_node.core.addresses import Address
@@ -12,21 +11,17 @@ from holon_node.core.overlay import Offer
 from holon_node.core.ports import Unreachable
 from holon_node.network.dialling import connect, explained
 from holon_node.network.repairs import RepairedSwarm
-from holon_node.network.streams import EXCHANGE_S, Stream, open_stream
+from holon_node.network.streams import EXCHANGE_S, Stream
 from holon_node.network.wires import hang_up
 from holon_protocol.encoding import decode, encode
-from holon_protocol.looks import MESSAGE_BYTES, PROTOCOL_ID, Look, Seen
+from holon_protocol.looks import MESSAGE_BYTES, Look, Seen
 from holon_protocol.values import Value
 
 DIAL_BACK_S = 4.0
 DIAL_BACKS = 32  # at once
 
 
-async def ask(connection: Any, port: int | None) -> Seen:
-    try:
-        stream = await open_stream(connection, PROTOCOL_ID)
-    except MultiselectClientError:
-        raise Unreachable("it serves nobody (its owner has not run `holon-node network serve`)") from None
+async def ask(stream: Stream, port: int | None) -> Seen:
     try:
         await _write(stream, Look(port=port))
         return Seen.parse(await _read(stream))

@@ -75,7 +75,9 @@ class Libp2pOverlay:
         self._dht.serve(records, self._own_addresses)
         stopped = offer is None or (before is not None and before.relay is not None and relay is None)
         for muxed, guest in self._guests.items():
-            if stopped or (offer and self._relay.holds(guest.connection) and not offer.admits(str(muxed.peer_id))):
+            if stopped or (
+                offer and self._relay.holds(guest.connection) and not offer.admits(str(muxed.peer_id))
+            ):
                 guest.stay.cancel()
 
     def load(self) -> Load:

@@ -59,7 +59,9 @@ class Punches:
                 await stream.close()
         addresses = [each for each in dialable(theirs, told_by=circuit.at.host) if read_address(each)]
         if stream is not None:
-            return await self._first(wire.node, addresses, punch=True) or await self._first(wire.node, addresses)
+            return await self._first(wire.node, addresses, punch=True) or await self._first(
+                wire.node, addresses
+            )
         if addresses:
             await self._be_called(addresses[0])  # the outside one
         # Still relayed. A punch that lands on a listener hangs, as both ends wait for the other to begin.
@@ -78,7 +80,9 @@ class Punches:
         if (visit := self._circuits.at(relay)) is not None:
             with suppress(Unreachable):
                 outside = [(await visit.look(None)).address]
-        own = [each for each in outside if read_address(each)] + [str(each) for each in expand(self._listening)]
+        own = [each for each in outside if read_address(each)] + [
+            str(each) for each in expand(self._listening)
+        ]
         return list(dict.fromkeys(own))[: limits.ADDRESSES]
 
     async def _exchange(self, wire: StreamWire, stream: Any, own: Sequence[str]) -> list[str]:

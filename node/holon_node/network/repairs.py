@@ -124,7 +124,10 @@ async def _read_data_body(self: Yamux, length: int) -> bytes:
     # One that is opened, filled and reset in one frame is never answered.
     if len(self.streams) > STREAMS + _extra[self]:
         await _abandon(self, "it opened too many streams")
-    if length + sum(map(len, self.stream_buffers.values())) > UNREAD_BYTES + _extra[self] * DEFAULT_WINDOW_SIZE:
+    if (
+        length + sum(map(len, self.stream_buffers.values()))
+        > UNREAD_BYTES + _extra[self] * DEFAULT_WINDOW_SIZE
+    ):
         await _abandon(self, "it sent more than its window")
     return await _original_read_data_body(self, length)
 

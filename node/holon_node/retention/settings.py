@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from holon_node.core.config import Section, Settings
 from holon_node.core.durations import clean_duration, duration_ms
 from holon_node.core.errors import quoted
+from holon_node.core.sizes import clean_size, size_bytes
 from holon_node.core.steps import Scope
 from holon_protocol.values import Value
 
@@ -18,10 +19,7 @@ FOREVER = "forever"
 UNLIMITED = "unlimited"
 
 _LEAST_AGE_MS = 3_600_000
-_LEAST_BYTES = 64 * 1024
 _STREAMS = 64
-_UNITS = {"kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
-_UNITS |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
 
 
 def _clean_age(age: object) -> str:
@@ -40,22 +38,13 @@ def _clean_age(age: object) -> str:
     return clean_duration(age)
 
 
-def _size_bytes(size: str) -> int:
-    written = re.fullmatch(r"(\d{1,6}(?:\.\d{1,3})?) ?([a-z]+)", size.lower())
-    if written is None or written[2] not in _UNITS:
-        raise ValueError(f'{quoted(size)} is not a size; write it like "500MB" or "2GiB", or "{UNLIMITED}"')
-    return round(float(written[1]) * _UNITS[written[2]])
-
-
 def _clean_size(size: object) -> str:
     if not isinstance(size, str):
         raise ValueError(f'write it in quotes and with its unit, like "500MB", or write "{UNLIMITED}"')
     size = size.strip()
     if size.lower() == UNLIMITED:
         return UNLIMITED
-    if _size_bytes(size) < _LEAST_BYTES:
-        raise ValueError('the least size is "64KiB"')
-    return size
+    return clean_size(size, otherwise=f', or "{UNLIMITED}"')
 
 
 def _check_streams(streams: dict[str, "Limits"]) -> dict[str, "Limits"]:
@@ -104,5 +93,5 @@ def _rule(limits: Limits, otherwise: Rule) -> Rule:
 def _rule_of(age: str, size: str) -> Rule:
     return Rule(
         age_ms=None if age == FOREVER else duration_ms(age),
-        size_bytes=None if size == UNLIMITED else _size_bytes(size),
+        size_bytes=None if size == UNLIMITED else size_bytes(size),
     )

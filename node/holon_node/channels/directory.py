@@ -1,0 +1,41 @@
+"""Looks holons up in the DHT. It finds nothing, and asks nobody, unless the owner has joined one."""
+
+from dataclasses import replace
+
+import trio
+
+from holon_node.core.addresses import dialable
+from holon_node.core.runtime import Runtime
+from holon_protocol import records
+from holon_protocol.records import Record
+
+LOOKUP_S = 30.0
+
+
+class Directory:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self.joined = False
+        self.way_in = ""  # the IP address of the node that it is entered by
+        self.skew_ms = 0  # that node's wall clock less ours
+
+    def time_ms(self) -> int:
+        """Records expire by the wall clock, so a machine with no NTP borrows that of its way in."""
+        clock = self._runtime.clock
+        return max(0, clock.time_ms() + (0 if clock.stamp().synchronised else self.skew_ms))
+
+    async def locate(self, holon: str) -> Record | None:
+        return (await self._read(records.holon_key(holon))).get(holon)
+
+    async def in_domain(self, domain: str) -> list[Record]:
+        return list((await self._read(records.domain_key(domain))).values())
+
+    async def _read(self, key: str) -> dict[str, Record]:
+        values: list[bytes] = []
+        if self.joined and self._runtime.network is not None:
+            with trio.move_on_after(LOOKUP_S):
+                values = await self._runtime.network.overlay().get(key)
+        return {
+            holon: replace(record, addresses=dialable(record.addresses, told_by=self.way_in))
+            for holon, record in records.read_values(key, values, self.time_ms()).items()
+        }

@@ -1,0 +1,153 @@
+"""`network`: relays and the DHT."""
+
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli import output
+from holon_node.cli.client import Client
+from holon_node.cli.options import Json, duration, examples
+from holon_node.cli.output import listed, say
+
+app = typer.Typer(help="Reach beyond the LAN: use or be a relay and a DHT node.", no_args_is_help=True)
+
+
+def _count(help: str) -> Any:
+    return typer.Option(metavar="N", help=help)
+
+
+def _nodes(help: str) -> Any:
+    return typer.Option(metavar="NODE", help=help)
+
+
+@app.command(epilog=examples("network show", "network show --json"))
+def show(context: typer.Context, as_json: Json = False) -> None:
+    """Show the nodes that this one uses, what it serves, and the addresses that it gives out."""
+    output.show(Client(context).call("network.show"), as_json, _say_network)
+
+
+@app.command(epilog=examples("network use /ip4/203.0.113.7/tcp/7654/p2p/12D3KooW..."))
+def use(
+    context: typer.Context,
+    address: Annotated[str, typer.Argument(metavar="ADDRESS", help="As `network serve` printed it there.")],
+    no_relay: Annotated[bool, typer.Option("--no-relay", help="Take no place at its relay.")] = False,
+    no_dht: Annotated[bool, typer.Option("--no-dht", help="Do not join its DHT.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Use a node as a relay, and as the way into its DHT."""
+    network = Client(context).call("network.use", address=address, relay=not no_relay, dht=not no_dht)
+    output.show(network, as_json, _say_network)
+    if any(each["problem"] for each in network["uses"]):
+        output.hint("This node goes on trying. `holon-node doctor` says what to do.")
+
+
+@app.command(epilog=examples("network leave 203.0.113.7:7654"))
+def leave(
+    context: typer.Context,
+    node: Annotated[str, typer.Argument(metavar="NODE", help="Its address, its id or the id's end.")],
+    as_json: Json = False,
+) -> None:
+    """Stop using a node."""
+    output.show(Client(context).call("network.leave", node=node), as_json, _say_network)
+
+
+@app.command(
+    epilog=examples(
+        "network serve --allow 12D3KooW...",
+        "network serve --allow anyone --at 203.0.113.7:7654 --circuit-size 100MB",
+        "network serve --off",
+    )
+)
+def serve(
+    context: typer.Context,
+    allow: Annotated[
+        list[str] | None, _nodes("Add to the allow-list: a node's id, `peers` (on it at first) or `anyone`.")
+    ] = None,
+    deny: Annotated[list[str] | None, _nodes("Take it off the allow-list.")] = None,
+    at: Annotated[
+        list[str] | None, typer.Option(metavar="ADDRESS", help="Where the outside reaches it, or `none`.")
+    ] = None,
+    relay: Annotated[bool | None, typer.Option("--relay/--no-relay", help="Pass callers on.")] = None,
+    dht: Annotated[bool | None, typer.Option("--dht/--no-dht", help="Keep records.")] = None,
+    reservations: Annotated[int | None, _count("Nodes with a place here. At first 128.")] = None,
+    circuits: Annotated[int | None, _count("Circuits at once. At first 256.")] = None,
+    circuits_per_node: Annotated[int | None, _count("Circuits to one node. At first 32.")] = None,
+    circuit_time: Annotated[str | None, duration("How long a circuit lasts. At first 1h.")] = None,
+    circuit_size: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="What a circuit carries. At first 1GiB.")
+    ] = None,
+    off: Annotated[bool, typer.Option("--off", help="Stop serving. The list and limits are kept.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Serve other nodes as a relay and a DHT node. What is not given stays as it was."""
+    network = Client(context).call(
+        "network.serve",
+        relay=False if off else relay,
+        dht=False if off else dht,
+        allow=allow,
+        deny=deny,
+        at=at,
+        reservations=reservations,
+        circuits=circuits,
+        circuits_per_node=circuits_per_node,
+        circuit_time=circuit_time,
+        circuit_size=circuit_size,
+    )
+    output.show(network, as_json, _say_network)
+    if not as_json and network["serves"]:
+        address = next(iter(network["serves"]["addresses"]), "ADDRESS")
+        output.hint(f"On each node that is allowed, run: holon-node network use {address}")
+
+
+def _say_network(network: Any) -> None:
+    say(f"Node {network['node']}{'' if network['running'] else ', which is stopped'}")
+    dht = network["dht_nodes"]
+    output.fields(
+        [
+            *(("address", each) for each in network["addresses"]),
+            (
+                "DHT",
+                (dht is not None and f"nodes known: {dht}; holons listed: {len(network['copies'])}") or "",
+            ),
+        ]
+    )
+    for used in network["uses"]:
+        say(f"Uses {used['address']}/p2p/{used['node']}", output.YELLOW if used["problem"] else None)
+        direct = {True: "yes", False: "no", None: ""}[used["can_dial_us"]]
+        output.fields(
+            [
+                ("state", used["problem"] or used["state"]),
+                ("for", _roles(used["reserved"], used["in_dht"]) if used["state"] == "ok" else ""),
+                ("sees us at", used["sees_us_at"]),
+                ("can dial us", direct),
+            ]
+        )
+    if served := network["serves"]:
+        _say_served(served)
+    elif not network["uses"]:
+        say("It uses no relay or DHT, and serves nobody.")
+
+
+def _roles(relay: bool, dht: bool) -> str:
+    return listed(name for name, on in (("relay", relay), ("DHT", dht)) if on)
+
+
+def _say_served(served: Any) -> None:
+    say(f"Serves as: {_roles(served['relay'], served['dht'])}")
+    relay = [
+        ("reservations", f"{served['reservations']} of {served['max_reservations']}"),
+        (
+            "circuits",
+            "{circuits} of {max_circuits}, at most {max_circuits_per_node} to a node".format(**served),
+        ),
+        ("each up to", f"{served['circuit_time']} and {served['circuit_size']}"),
+        ("relayed", f"{served['relayed_bytes']:,} bytes"),
+    ]
+    output.fields(
+        [
+            *(("at", each) for each in served["addresses"]),
+            *(("allows", each) for each in served["allow"] or ["nobody"]),
+            *(relay if served["relay"] else []),
+            ("records", served["records"] if served["dht"] else None),
+        ]
+    )

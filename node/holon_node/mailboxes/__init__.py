@@ -1,0 +1,1 @@
+"""Mailboxes: an always-on peer holds sealed parcels for a holon that is away."""
