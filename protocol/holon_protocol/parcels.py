@@ -1,4 +1,4 @@
-"""A parcel: envelopes for a holon that is away, signed as a whole and sealed so that only it can read them."""
+"""A parcel: envelopes for a holon that is away, signed as a whole and sealed so that only it reads them."""
 
 import hashlib
 from dataclasses import dataclass

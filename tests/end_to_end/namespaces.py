@@ -79,6 +79,46 @@ class Lan(ExitStack):
         self._hosts += 1
         return self.enter_context(LanHost(self._switch, self._hosts))
 
+    def household(self, *, keeps_ports=True):
+        """The LAN stands in for the internet. A NAT that does not keep ports defeats hole punching."""
+        return self.enter_context(Household(self.host(), keeps_ports=keeps_ports))
+
+
+class Household(Namespace):
+    """A host with a private address, behind a router of its own that does NAT and lets no caller in."""
+
+    def __init__(self, router, *, keeps_ports):
+        super().__init__()
+        self.router = router
+        self.ip = "192.168.7.2"
+        router.configure(
+            f"link add inside type veth peer name eth0 netns {self.pid}",
+            "address add 192.168.7.1/24 dev inside",
+            "link set inside up",
+        )
+        self.configure(
+            "link set lo up",
+            f"address add {self.ip}/24 dev eth0",
+            "link set eth0 up",
+            "route add default via 192.168.7.1",
+        )
+        router.run("sh", "-c", "echo 1 > /proc/sys/net/ipv4/ip_forward")
+        rules = f"""table ip router {{
+            chain out {{
+                type nat hook postrouting priority srcnat
+                oifname eth0 masquerade {"" if keeps_ports else "fully-random"}
+            }}
+            chain in {{
+                type filter hook input priority 0
+                iifname eth0 drop
+            }}
+            chain through {{
+                type filter hook forward priority 0
+                iifname eth0 ct state new drop
+            }}
+        }}"""
+        router.run("nft", "-f", "-", stdin=rules)
+
 
 class Disk(Namespace):
     """A tmpfs that `folder` leads to."""

@@ -49,6 +49,24 @@ def test_a_node_contacts_nobody_that_was_not_named_or_announced(lan, running, wa
     assert contacted() - mdns == {(named.namespace.ip, 7654), (announced.namespace.ip, 7654)}
 
 
+def test_with_a_relay_and_a_dht_it_contacts_only_that_node_and_its_peer(lan, running, watched):
+    """libp2p has public resolvers and STUN servers built in, and finds its own IP by a public address."""
+    node, contacted = watched
+    hub, peer = running("hub", "peer", namespaces=[lan.host(), lan.household(keeps_ports=False)])
+    address = hub.call("network.serve", allow=["anyone"])["serves"]["addresses"][0]
+    for each in (node, peer):
+        each.call("network.use", address=address)
+    wait_until(lambda: any(peer.call("network.show")["copies"].values()), "the peer is listed")
+    node.call("connect", peer=peer.call("status")["holons"][0]["id"])
+    node.call("find", domain="water")
+    node.call("doctor")
+    peer.call("approve", peer="watched")
+    outside = peer.namespace.router.ip
+    wait_until(lambda: outside in {ip for ip, _ in contacted()}, "it tries to go direct")
+    assert node.stop() == 0
+    assert {ip for ip, port in contacted() if port != 5353} == {hub.namespace.ip, peer.namespace.ip, outside}
+
+
 def test_row_7_a_stranger_that_announces_loopback_or_link_local_is_not_dialled_there(lan, watched):
     node, contacted = watched
     stranger, port = lan.host(), 7777

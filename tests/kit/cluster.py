@@ -12,6 +12,7 @@ from holon_node.core.runtime import Runtime
 from holon_protocol.identity import node_id_of
 from tests.kit.equipment import Broker, Equipment, Hardware
 from tests.kit.models import ScriptedModels
+from tests.kit.overlay import SYMMETRIC
 from tests.kit.ports import Clock, Keyring, Lan, Store
 
 EVERYTHING = "message,task,introduce"
@@ -146,6 +147,20 @@ class Cluster:
         a, b = await self.holon("alder"), await self.holon("birch")
         await self.connect(a, b, allow)
         return a, b
+
+    async def hub(self, **serving):
+        """A machine that serves anyone as relay and DHT node. Others give its `address` to `network.use`."""
+        hub = await self.machine()
+        (hub.address,) = (await hub.node.network.serve(**{"allow": ["anyone"], **serving})).serves.addresses
+        return hub
+
+    async def behind_nat(self, name, hub=None, nat=SYMMETRIC, **options):
+        holon = await self.holon(name, **options)
+        self.lan.nat[holon.machine.ip] = nat
+        if hub is not None:
+            await holon.machine.node.network.use(hub.address)
+            await settle()
+        return holon
 
     def clone(self, resident, contents=None):
         """A copy of its SD card, in another machine that is not yet running."""

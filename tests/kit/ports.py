@@ -8,11 +8,12 @@ import pytest
 import trio
 
 from holon_node.assembly.features import FEATURES
-from holon_node.core.addresses import read_address
+from holon_node.core.addresses import read_address, read_circuit
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Unreachable
 from holon_protocol.expiry import Stamp
 from holon_protocol.identity import Key
+from tests.kit.overlay import SYMMETRIC, Overlay
 
 START_MS = 1_800_000_000_000
 OF_NODE = {table.name for feature in FEATURES for table in feature.tables if table.of_node}
@@ -115,17 +116,22 @@ class Keyring:
 
 
 class Wire:
-    def __init__(self, lan, owner, remote):
+    def __init__(self, lan, owner, remote, visit=None):
         self._lan = lan
         self.owner = owner
         self.node = remote.node
-        self.remote_ip = remote.ip
+        self.remote = remote
+        self.visit = visit  # the callee's, at the relay that it runs through
+        self.relay = visit and f"{visit.address}/p2p/{visit.host.node}/p2p-circuit"
+        self.remote_ip = "" if visit else remote.ip
         self.inlet, self._outlet = trio.open_memory_channel(math.inf)
         self.other = None
+        self.willing = False  # to go direct
 
     async def send(self, data):
         await trio.sleep(self._lan.delay_s)
-        while self._lan.is_cut(self.owner.ip, self.remote_ip):  # as TCP does, it keeps trying
+        ips = (self.owner.ip, self.remote.ip, *([self.visit.host.ip] if self.visit else []))
+        while self._lan.is_cut(*ips):  # as TCP does, it keeps trying
             await trio.sleep(1)
         self._lan.traffic.append((self.owner.ip, self.remote_ip, self, data))
         try:
@@ -156,6 +162,8 @@ class Network:
         self.node = node
         self.ip = ip
         self.advertised = None
+        self.opened = None  # its overlay
+        self.offer = None
         self.inlet, self._callers = trio.open_memory_channel(math.inf)
         self.news_inlet, self._news = trio.open_memory_channel(math.inf)
 
@@ -163,10 +171,34 @@ class Network:
         return self.advertised or [f"/ip4/{self.ip}/tcp/7654"]
 
     async def dial(self, node, address):
+        if (circuit := read_circuit(address)) is None:
+            return self._wire_to(await self.call(node, address))
+        relay = await self.call(circuit.relay, str(circuit.at))
+        for visit in self._lan.reserved_at(relay):
+            if visit.guest.node == node:
+                return self._wire_to(visit.guest, visit)
+        raise Unreachable("that node is not at the relay")
+
+    async def go_direct(self, wire):
+        if wire.visit.guest is self:  # it was called, so it starts the punch
+            self._lan.punches.append((self.ip, wire.remote.ip))
+            await trio.sleep(0.1)
+            both = {self._lan.nat.get(self.ip), self._lan.nat.get(wire.remote.ip)}
+            if wire.other.willing and (None in both or SYMMETRIC not in both):
+                return self._wire_to(wire.remote)
+            return None
+        wire.willing = True
+        return await trio.sleep_forever()
+
+    def overlay(self):
+        self.opened = self.opened or Overlay(self._lan, self)
+        return self.opened
+
+    async def call(self, node, address):
         self._lan.dialled.append((self.ip, address, trio.current_time()))
         await trio.sleep(self._lan.delay_s)
         host = read_address(address).host
-        if self._lan.is_cut(self.ip, host):
+        if self._lan.is_cut(self.ip, host) or host in self._lan.nat:
             await trio.sleep(5)
             raise Unreachable("no answer")
         callee = self._lan.listening.get(host)
@@ -174,7 +206,10 @@ class Network:
             raise Unreachable("the port is closed")
         if callee.node != node:
             raise Unreachable("a different node answers there")
-        ours, theirs = Wire(self._lan, self, callee), Wire(self._lan, callee, self)
+        return callee
+
+    def _wire_to(self, callee, visit=None):
+        ours, theirs = Wire(self._lan, self, callee, visit), Wire(self._lan, callee, self, visit)
         ours.other, theirs.other = theirs, ours
         self._lan.wires |= {ours, theirs}
         callee.inlet.send_nowait(theirs)
@@ -199,6 +234,9 @@ class Lan:
         self.listening = {}
         self.wires = set()
         self.cut_off = set()
+        self.nat = {}
+        self.visits = []
+        self.punches = []
         self.dialled = []
         self.traffic = []
         self._ips = ipaddress.ip_network("192.0.2.0/23").hosts()
@@ -216,6 +254,11 @@ class Lan:
     def unplug(self, ip):
         self.listening.pop(ip, None)
         self.drop_wires(ip)
+        for visit in [each for each in self.visits if ip in (each.guest.ip, each.host.ip)]:
+            visit.end()
+
+    def reserved_at(self, relay):
+        return [visit for visit in self.visits if visit.host is relay and visit.reserved]
 
     def drop_wires(self, ip):
         for wire in [wire for wire in self.wires if wire.owner.ip == ip]:

@@ -107,6 +107,8 @@ class Puppet:
     async def _hear(self, frame):
         if isinstance(frame, frames.Hello | frames.Ping):
             await self.say(frames.Pong(echo=frame.clock, clock=self.clock_ms, time=0))
+        if isinstance(frame, frames.MailAnswer):
+            return [frame]
         if not isinstance(frame, frames.Carried):
             return []
         heard = Heard(frame)

@@ -8,7 +8,7 @@ from holon_protocol.errors import Invalid
 from holon_protocol.expiry import Sighting
 
 
-class Path(Protocol):
+class Path(Hashable, Protocol):
     node: str
     ip: str
     sighting: Sighting | None

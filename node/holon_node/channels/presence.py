@@ -1,4 +1,4 @@
-"""How this node can be reached beyond the addresses that it listens on. Empty unless the owner names a node."""
+"""How this node can be reached beyond the addresses that it listens on. Empty until a node is named."""
 
 from holon_node.core.runtime import Runtime
 from holon_protocol import limits

@@ -138,7 +138,7 @@ def _say_served(served: Any) -> None:
         ("reservations", f"{served['reservations']} of {served['max_reservations']}"),
         (
             "circuits",
-            "{circuits} of {max_circuits}, at most {max_circuits_per_node} to a node".format(**served),
+            "{circuits} of {max_circuits}; {max_circuits_per_node} to a node".format(**served),
         ),
         ("each up to", f"{served['circuit_time']} and {served['circuit_size']}"),
         ("relayed", f"{served['relayed_bytes']:,} bytes"),

@@ -15,6 +15,7 @@ from holon_node.core.grants import Permissions
 from holon_node.core.holons import all_holons
 from holon_node.core.operations import command
 from holon_node.core.reports import Duration, Reference, Report, as_rfc3339, as_time
+from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import table_of
 from holon_protocol import limits
@@ -64,7 +65,7 @@ def invite(
     secret = step.runtime.random(SECRET_BYTES)
     issue(step, secret, lifetime_ms, allowed=tuple(allow))
     expires_ms = step.time_ms + lifetime_ms
-    addresses, mailbox = addresses_for(step, at), step.holon.card.profile.mailbox
+    addresses, mailbox = addresses_for(step.runtime, at), step.holon.card.profile.mailbox
     ticket = Ticket(
         key=key_of(step.id),
         node=step.runtime.node,
@@ -77,8 +78,8 @@ def invite(
     )
 
 
-def addresses_for(scope: Scope, at: str | None) -> tuple[str, ...]:
-    return scope.runtime.part(Presence).addresses(*([] if at is None else [str(typed_route(at))]))
+def addresses_for(runtime: Runtime, at: str | None) -> tuple[str, ...]:
+    return runtime.part(Presence).addresses(*([] if at is None else [str(typed_route(at))]))
 
 
 def issue(step: Step, secret: bytes, lifetime_ms: int, allowed: tuple[str, ...] = (), **more: Any) -> None:

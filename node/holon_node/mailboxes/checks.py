@@ -22,7 +22,8 @@ def _of_holon(scope: Scope) -> Iterator[Finding]:
     if (own := mail.own) and own.state in ("open", "opening"):
         yield Finding(level="ok", text=f"while it is away, {quoted(own.name)} holds its mail.")
     elif own:
-        text = f"its mailbox at {quoted(own.name)} cannot be emptied: {own.problem or 'that node is out of reach'}."
+        why = own.problem or "that node is out of reach"
+        text = f"its mailbox at {quoted(own.name)} cannot be emptied: {why}."
         fix = "Run `holon-node doctor` there, or name another peer with `holon-node mailbox use`."
         yield Finding(level="warning", text=text, fix=fix)
     if (latest := scope.runtime.part(Collector).rounds.get(scope.id)) and latest.undated:
@@ -44,5 +45,5 @@ def _of_holon(scope: Scope) -> Iterator[Finding]:
             )
     for box in mail.kept:
         if 2 * box.size_bytes >= 0.9 * box.quota_bytes:
-            text = f"the mailbox of {quoted(box.name)} holds {box.size_bytes >> 10:,} KiB, and may turn mail away."
+            text = f"the mailbox of {quoted(box.name)} holds {box.size_bytes >> 10:,} KiB, near a limit."
             yield Finding(level="warning", text=text, fix="Start its node, or raise `quota` under [mailbox].")

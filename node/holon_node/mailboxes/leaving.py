@@ -44,6 +44,7 @@ class Errand:
 
     what: tuple[object, ...] = ()  # when this changes, the parcels that were left are no good
     left_n: int | None = None  # None until a first parcel has replaced the earlier ones
+    from_n: int = 0  # what was acknowledged then
     again_at: float = math.inf
     again_s: float = FIRST_AGAIN_S
     retry_s: float = FIRST_RETRY_S
@@ -88,8 +89,11 @@ class Errands:
             scope = Scope(runtime, runtime.view, holon)
             known = peers.peer_or_new(scope, peer)
             what = scope.holon.seat.hash, drop.node, drop.key, known.state, known.asked_round
-            if what != errand.what or trio.current_time() >= errand.again_at:
-                errand.what, errand.left_n, errand.again_at = what, None, math.inf
+            acknowledged_n = outbox.sending(scope, peer).acknowledged_n
+            in_the_way = _is_full(errand) and acknowledged_n > errand.from_n
+            if what != errand.what or in_the_way or trio.current_time() >= errand.again_at:
+                errand.what, errand.from_n = what, acknowledged_n
+                errand.left_n, errand.again_at = None, math.inf
             if errand.left_n is None or _has_news(scope, peer, errand.left_n):
                 await self._try_to_leave(holon, peer, drop, errand)
                 continue

@@ -95,7 +95,8 @@ def pack(scope: Scope, peer_id: str, after_n: int) -> Packed:
         routes.route_to(scope, peer_id),
         owed_to(scope, peer_id),
     )
-    now, unnumbered, numbered = scope.runtime.clock.stamp(), [], []
+    now, unnumbered = scope.runtime.clock.stamp(), []
+    numbered: list[Carried] = []
     if peer.asking is not None:
         unnumbered.append(asking.request_to(scope, peer))
     if owed.acceptance and peer.state is State.CONNECTED:

@@ -3,9 +3,7 @@
 libp2p's CircuitV2Transport would also discover relays, and reserve at each one that it dials through.
 """
 
-from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import trio
@@ -20,7 +18,7 @@ from libp2p.relay.circuit_v2.utils import read_delimited_msg, write_delimited_ms
 from holon_node.core.addresses import Address, Circuit
 from holon_node.core.ports import Unreachable
 from holon_node.network import looking, repairs
-from holon_node.network.dialling import connect, explained, host_of, source_for
+from holon_node.network.dialling import Turns, connect, explained, host_of, source_for
 from holon_node.network.streams import EXCHANGE_S, Stream, open_stream
 from holon_node.network.wires import hang_up
 from holon_protocol import looks
@@ -98,7 +96,7 @@ class Circuits:
         self._listening = listening
         self._nursery = nursery
         self._visits: dict[str, Visit] = {}
-        self._turns: defaultdict[tuple[str, str], trio.Lock] = defaultdict(trio.Lock)
+        self._turns = Turns()
 
     def at(self, relay: str) -> Visit | None:
         visit = self._visits.get(relay)
@@ -106,7 +104,7 @@ class Circuits:
 
     async def visit(self, node: str, address: str) -> Visit:
         """It stays open until each caller has given it back with `leave`."""
-        async with self._turn(node, address):
+        async with self._turns.at(node, address):
             if (visit := self.at(node)) is None:
                 connection = await connect(self._swarm, node, address, source_for(self._listening, address))
                 if (visit := self.at(node)) is None:
@@ -123,17 +121,6 @@ class Circuits:
             if self._visits.get(visit.node) is visit:
                 del self._visits[visit.node]
             await hang_up(visit.connection.muxed_conn)
-
-    @asynccontextmanager
-    async def _turn(self, node: str, address: str) -> AsyncIterator[None]:
-        key = node, address
-        turn = self._turns[key]
-        try:
-            async with turn:
-                yield
-        finally:
-            if not turn.locked():
-                self._turns.pop(key, None)
 
     async def _tend(self, visit: Visit) -> None:
         with repairs.widened(visit.connection.muxed_conn, CIRCUITS):

@@ -16,7 +16,7 @@ from multiaddr import Multiaddr
 from holon_node.core.overlay import Records
 from holon_node.core.ports import Unreachable
 from holon_node.network.contacts import Contacts
-from holon_node.network.dialling import connect, explained
+from holon_node.network.dialling import Turns, connect, explained
 from holon_node.network.repairs import RepairedSwarm
 from holon_node.network.stand_in import StandIn
 from holon_node.network.streams import EXCHANGE_S, Stream, open_stream
@@ -40,6 +40,7 @@ class Dht:
         self._own: Callable[[], list[str]] = list
         self._records: Records | None = None
         self._connections: dict[ID, Any] = {}
+        self._turns = Turns()
         self._used: Counter[ID] = Counter()
         self._shunned: dict[ID, float] = {}
         self._lookups = trio.Semaphore(AT_ONCE)
@@ -130,33 +131,33 @@ class Dht:
             raise ValueError("the record was not taken")
 
     async def _open(self, peer: ID) -> Stream:
-        now = trio.current_time()
-        if self._shunned.get(peer, now) > now:
-            raise Unreachable("it failed a moment ago")
-        if (connection := self._connections.get(peer)) is not None:
+        self._shunned = {each: until for each, until in self._shunned.items() if until > trio.current_time()}
+        for _ in range(2):  # a connection that we kept may have died meanwhile
+            async with self._turns.at(peer):
+                connection = self._connections.get(peer) or await self._connect(peer)
             self._used[peer] += 1
             with suppress(Unreachable), explained(DIAL_S):
                 return await open_stream(connection, PROTOCOL_ID)
+            if self._connections.get(peer) is connection:
+                del self._connections[peer]
             await hang_up(connection.muxed_conn)
-        try:
-            with explained(2 * DIAL_S):
-                return await open_stream(await self._connect(peer), PROTOCOL_ID)
-        except Unreachable:
-            self._shunned = {each: until for each, until in self._shunned.items() if until > now}
-            if peer not in self._contacts.named:
-                self._shunned[peer] = now + SHUN_S
-                self._contacts.forget(peer)
-            raise
+        raise self._shun(peer)
+
+    def _shun(self, peer: ID) -> Unreachable:
+        if peer not in self._contacts.named:
+            self._shunned.setdefault(peer, trio.current_time() + SHUN_S)
+            self._contacts.forget(peer)
+        return Unreachable("it does not answer")
 
     async def _connect(self, peer: ID) -> Any:
-        for address in self._contacts.addrs(peer):
+        for address in [] if peer in self._shunned else self._contacts.addrs(peer):
             with suppress(Unreachable), explained(DIAL_S):
                 connection = await connect(self._swarm, str(peer), str(address))
                 self._contacts.reached(peer, str(address))
                 self._connections[peer] = connection
                 self._nursery.start_soon(self._close_when_idle, peer, connection)
                 return connection
-        raise Unreachable("none of its addresses answers")
+        raise self._shun(peer)
 
     async def _close_when_idle(self, peer: ID, connection: Any) -> None:
         used = -1
@@ -165,7 +166,9 @@ class Dht:
             with trio.move_on_after(IDLE_S):
                 await connection.event_closed.wait()
         if self._connections.get(peer) is connection:
-            del self._connections[peer], self._used[peer]
+            del self._connections[peer]
+        if peer not in self._connections:
+            del self._used[peer]
         await hang_up(connection.muxed_conn)
 
 

@@ -1,9 +1,10 @@
 """Opens TCP connections, and says in the owner's words why one failed."""
 
 import errno
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 import trio
 from libp2p.peer.id import ID
@@ -27,6 +28,16 @@ def explained(limit_s: float) -> Iterator[None]:
         raise
     except Exception as error:
         raise Unreachable(_why(error)) from None
+
+
+class Turns:
+    """Lets one task at a time dial a place, so that the others can share its connection."""
+
+    def __init__(self) -> None:
+        self._locks: WeakValueDictionary[Hashable, trio.Lock] = WeakValueDictionary()
+
+    def at(self, *place: Hashable) -> trio.Lock:
+        return self._locks.setdefault(place, trio.Lock())
 
 
 def source_for(listening: Sequence[Address], address: str) -> Source | None:

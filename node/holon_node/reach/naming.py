@@ -31,7 +31,7 @@ References = Annotated[list[Reference] | tuple[Reference, ...], Field(max_length
 
 @procedure("network.use", offline=True)
 async def use(call: Call, address: Reference, *, relay: bool = True, dht: bool = True) -> NetworkReport:
-    """Names a node as this one's relay and its way into the DHT. It stays named even if it does not answer."""
+    """Names a node as this one's relay and its way into the DHT. It stays named if it does not answer."""
     runtime, at = call.runtime, _fixed(address)
     if at.node is None:
         raise HolonError("invalid", "That address lacks its node's id.", _COPY)

@@ -1,4 +1,4 @@
-"""The node's own network settings. They are in the store, so they outlast a restart and stay when holons move."""
+"""The node's own network settings. They outlast a restart, and stay behind when a holon moves."""
 
 from collections.abc import Callable
 from functools import partial

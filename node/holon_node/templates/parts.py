@@ -9,9 +9,8 @@ from typing import Annotated
 import trio
 from pydantic import Field
 
-from holon_node.channels.links import Links
 from holon_node.connections import joining, peers, tickets
-from holon_node.core.addresses import typed_address
+from holon_node.connections.tickets import addresses_for
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
@@ -21,7 +20,6 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope, Step
 from holon_node.core.transaction import Transaction
 from holon_node.templates.partners import partners_of
-from holon_protocol import limits
 from holon_protocol.connections import SECRET_BYTES, State
 from holon_protocol.errors import Invalid
 from holon_protocol.identity import id_of, key_of
@@ -124,10 +122,9 @@ async def invite(
     if len(parts) > PARTS:
         fix = "Connect them one by one, with `holon-node invite`."
         raise HolonError("refused", f"A ticket holds {PARTS} parts, and this machine has {len(parts)}.", fix)
-    named = [] if at is None else [str(typed_address(at))]
     ticket = MachineTicket(
         node=runtime.node,
-        addresses=(*named, *runtime.part(Links).network.addresses())[: limits.ADDRESSES],
+        addresses=addresses_for(runtime, at),
         secret=await _issue(call, parts, machines, lifetime_ms),
         parts=tuple(each.part for each in parts),
     )
