@@ -299,6 +299,15 @@ def frame_cases() -> list[Case]:
             {"t": "found", "query": 2, "card": sign1("ada signs", "card", changed(CARD, published=True))},
         ),
         ("the end of an answer", "FIND-ANSWER", {"t": "found", "query": 2}),
+        ("open a mailbox", "MAIL-BOX", {"t": "mail.open", "query": 3, "box": ADA, "keeper": HEADER["to"]}),
+        (
+            "deposit",
+            "MAIL-DEPOSIT",
+            {"t": "mail.deposit", "query": 4, "box": ADA, "tag": HASH[:8], "piece": HASH},
+        ),
+        ("mail is waiting", "MAIL-DEPOSIT", {"t": "mail.waiting", "box": ADA}),
+        ("collect", "MAIL-COLLECT", {"t": "mail.collect", "query": 5, "box": ADA, "done": 1}),
+        ("a parcel", "MAIL-ASK", {"t": "mail.answer", "query": 5, "outcome": "ok", "id": 2, "piece": HASH}),
     ]
     cases = [
         *(good(n, rule, cbor(m), framed=len(cbor(m)).to_bytes(4) + cbor(m)) for n, rule, m in valid),

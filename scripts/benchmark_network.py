@@ -1,0 +1,188 @@
+"""Runs 30 real nodes from one bootstrap node, has each find a holon by its id, and measures the costs.
+
+    uv run scripts/benchmark_network.py [--nodes 30]
+
+It needs Linux, `unshare` and `ip`, and about 100 MB for each node. All of it runs in a network namespace of
+its own, which has nothing but loopback. It exits 1 if any node fails to find its holon.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, ExitStack
+from functools import partial
+from pathlib import Path
+
+import trio
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from holon_node.core.addresses import typed_address
+from holon_node.network import dht
+from holon_node.reach.publishing import COPIES
+from holon_protocol.identity import Key, id_of
+from scripts.benchmark_subjects import cpu_s, memory_mb
+from tests.end_to_end.processes import Node, wait_until
+from tests.node.network.hosts import link, read, running_host
+
+GUESTS = 100
+RELAYED_MB = 20
+
+
+def say(what: str, figure: str) -> None:
+    print(f"{what:<66}{figure}", flush=True)
+
+
+def loopback_bytes() -> int:
+    """With TCP and IP headers."""
+    lines = Path("/proc/self/net/dev").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.split()[0] == "lo:")
+
+
+def cpu_of(nodes: Sequence[Node]) -> float:
+    return sum(cpu_s(node.process.pid) for node in nodes)
+
+
+def start(stack: ExitStack, folder: Path, count: int) -> list[Node]:
+    nodes = [stack.enter_context(_Quiet(folder / f"node{n}")) for n in range(count)]
+    for at in range(0, count, 2):
+        for node in [each.start(wait=False) for each in nodes[at : at + 2]]:
+            node.ready()
+    return nodes
+
+
+class _Quiet(Node):
+    def __exit__(self, *_: object) -> None:
+        if self.process is not None and self.process.poll() is None:
+            self.stop()
+
+
+def is_listed(node: Node, copies: int) -> bool:
+    return min(node.call("network.show")["copies"].values(), default=0) >= copies
+
+
+def find_each(members: Sequence[Node], ids: Sequence[str], step: int, what: str) -> bool:
+    """Nothing but the DHT can tell a node where that holon is."""
+    times, found = [], 0
+    for n, node in enumerate(members):
+        wanted, began = ids[(n + step) % len(ids)], time.monotonic()
+        try:
+            found += node.call("connect", peer=wanted)["id"] == wanted
+        except AssertionError as error:
+            print(f"{node.home.name}: {error}")
+        times.append(time.monotonic() - began)
+    say(what, f"{found} of {len(members)}; median {statistics.median(times):.2f} s, most {max(times):.2f} s")
+    return found == len(members)
+
+
+def measure(what: str, everyone: Sequence[Node], acts: Sequence[Callable[[], object]]) -> None:
+    cpu, sent = cpu_of(everyone), loopback_bytes()
+    for act in acts:
+        act()
+    cpu, sent = (cpu_of(everyone) - cpu) / len(acts), (loopback_bytes() - sent) / len(acts)
+    say(what, f"{cpu * 1000:.0f} ms of CPU on all nodes, {sent / 1000:.0f} kB")
+
+
+def look_up_nobody(node: Node) -> None:
+    try:
+        node.call("connect", peer=id_of(Key(os.urandom(32)).public))
+    except AssertionError as error:
+        if "no current record" not in str(error):
+            raise
+
+
+def publish_again(node: Node) -> None:
+    """A record goes out in the background, so this waits until the nodes fall quiet."""
+    node.call("apply", text='[charter]\npurpose = "Something new"')
+    sent = 0
+    while loopback_bytes() - sent > 4000:
+        sent = loopback_bytes()
+        time.sleep(0.5)
+
+
+async def measure_relay(hub: Node, address: str) -> None:
+    at, pid = typed_address(address), hub.process.pid
+    async with AsyncExitStack() as stack:
+        guests = [await stack.enter_async_context(running_host()) for _ in range(GUESTS)]
+        memory, visits = memory_mb(pid, "RssAnon"), []
+        for guest in guests:
+            visits.append(await guest.overlay().visit(at.node, str(at)))
+            await visits[-1].reserve()
+        say(
+            "memory at the relay, for each reservation",
+            f"{(memory_mb(pid, 'RssAnon') - memory) * 1000 / GUESTS:.0f} kB",
+        )
+        cpu, sent = cpu_s(pid), loopback_bytes()
+        for visit in visits:
+            await visit.look(None)
+            await visit.reserve()
+        cpu, sent = (cpu_s(pid) - cpu) / GUESTS, (loopback_bytes() - sent) / GUESTS
+        say("one renewal", f"{cpu * 1000:.1f} ms of CPU at the relay, {sent / 1000:.1f} kB")
+        near, far = await link(guests[0], guests[1], f"{address}/p2p-circuit")
+        cpu = cpu_s(pid)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(near.send, bytes(RELAYED_MB * 10**6))
+            await read(far, RELAYED_MB * 10**6)
+        say("relaying 1 MB", f"{(cpu_s(pid) - cpu) * 1000 / RELAYED_MB:.0f} ms of CPU at the relay")
+
+
+def run(folder: Path, count: int) -> bool:
+    with ExitStack() as stack:
+        hub, *members = everyone = start(stack, folder, count + 1)
+        before_mb = statistics.median(memory_mb(node.process.pid, "RssAnon") for node in members)
+        address = hub.call("network.serve", allow=["anyone"], reservations=512)["serves"]["addresses"][0]
+        ids = []
+        for n, node in enumerate(members):
+            ids.append(node.call("new", name=f"holon{n}")["id"])
+            node.call("network.use", address=address)
+            node.call("network.serve", relay=False, allow=["anyone"])
+        for node in members:
+            wait_until(partial(is_listed, node, min(COPIES, count)), "it is listed", limit_s=600, every_s=1)
+        known = [node.call("network.show")["dht_nodes"] for node in members]
+        say("nodes in a routing table", f"{min(known)} to {max(known)}")
+        time.sleep(2 * dht.IDLE_S + 5)  # in a large network hardly any connection is used twice
+        cpu = cpu_of(members)
+        time.sleep(60)
+        say(
+            "an idle node with a relay, keeping records",
+            f"{(cpu_of(members) - cpu) / 0.6 / count:.2f} % of a core",
+        )
+        half = count // 2
+        measure(
+            "one lookup, on new connections", everyone, [partial(look_up_nobody, n) for n in members[:half]]
+        )
+        measure(
+            "one record published, likewise", everyone, [partial(publish_again, n) for n in members[half:]]
+        )
+        found = find_each(members, ids, 1, "`connect ID` reached its holon")
+        after_mb = statistics.median(memory_mb(node.process.pid, "RssAnon") for node in members)
+        say("RssAnon of a node, before and after", f"{before_mb:.0f} MB, {after_mb:.0f} MB")
+        trio.run(measure_relay, hub, address)
+        hub.kill()
+        found &= find_each(members, ids, 2, "and another, with the bootstrap node killed")
+        say("load average", f"{os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
+        return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--nodes", type=int, default=30, help="beside the bootstrap node; at least 5")
+    parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.nodes < 5:
+        parser.error("--nodes must be at least 5")
+    if not arguments.inside:
+        as_root = ["--map-root-user"] if os.geteuid() else []
+        inside = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh", sys.executable, *sys.argv, "--inside"]
+        sys.exit(subprocess.run(["unshare", "--net", *as_root, *inside]).returncode)
+    with tempfile.TemporaryDirectory() as folder:
+        sys.exit(0 if run(Path(folder), arguments.nodes) else 1)
+
+
+if __name__ == "__main__":
+    main()
