@@ -116,7 +116,6 @@ class Host:
             log.debug("A stream failed: %r", error)
         try:
             await stream.reset()
-            repairs.forget(stream)
         except Exception as error:
             log.debug("A stream could not be reset: %r", error)
 

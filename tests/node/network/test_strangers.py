@@ -106,9 +106,9 @@ async def test_a_caller_that_never_opens_our_protocol_is_dropped(clock):
 )
 async def test_a_caller_cannot_pile_up_streams(flags, payload):
     async with linked() as pair:
-        streams = pair.far._connection.streams
+        streams = pair.far.connection.streams
         frames = [data_frame(101 + 2 * n, payload, flags=flags) for n in range(20 * repairs.STREAMS)]
-        await dropped_for([b"".join(frames)], pair.near._connection)
+        await dropped_for([b"".join(frames)], pair.near.connection)
         await until(lambda: not streams)
         await still_serves(pair.host)
 
@@ -116,15 +116,15 @@ async def test_a_caller_cannot_pile_up_streams(flags, payload):
 async def test_a_caller_that_ignores_the_window_is_dropped():
     async with linked() as pair:
         frames = [data_frame(1, bytes(60_000))] * (repairs.UNREAD_BYTES // 60_000 + 2)
-        await dropped_for(frames, pair.near._connection)
+        await dropped_for(frames, pair.near.connection)
         await still_serves(pair.host)
 
 
 async def test_a_huge_frame_is_refused_by_its_length_alone(clock):
     async with linked() as pair:
         clock.rate = 0
-        await pair.near._connection.secured_conn.write(data_frame(1, length=8 << 20))
-        await pair.near._connection.event_closed.wait()
+        await pair.near.connection.secured_conn.write(data_frame(1, length=8 << 20))
+        await pair.near.connection.event_closed.wait()
         clock.rate = 1
 
 

@@ -55,7 +55,7 @@ async def test_a_send_waits_for_a_reader_that_is_busy(clock):
     data = os.urandom(2 * DEFAULT_WINDOW_SIZE)
     async with linked() as pair, trio.open_nursery() as nursery:
         nursery.start_soon(pair.near.send, data)
-        await until(lambda: sum(map(len, pair.far._connection.stream_buffers.values())) > 250_000)
+        await until(lambda: sum(map(len, pair.far.connection.stream_buffers.values())) > 250_000)
         await trio.sleep(0.05)
         clock.jump(20)
         await trio.sleep(0.05)
@@ -107,14 +107,14 @@ async def test_a_connection_that_takes_no_more_bytes_is_dropped(monkeypatch):
                 pytest.raises(trio.BrokenResourceError, match="stopped reading"),
             ):
                 for _ in range(10_000):
-                    await near._connection._write_frame(data_frame(1, bytes(60_000)))
+                    await near.connection._write_frame(data_frame(1, bytes(60_000)))
             assert await near.receive() == b""
 
 
 async def test_a_closed_connection_gives_back_its_slot_and_its_memory():
     async with running_host() as caller, running_host() as host:
         near, far = await link(caller, host)
-        traces = [weakref.ref(each) for each in (near._connection, far._connection, far._connection.peer_id)]
+        traces = [weakref.ref(each) for each in (near.connection, far.connection, far.connection.peer_id)]
         await near.aclose()
         await far.aclose()
         del near, far
@@ -138,7 +138,7 @@ async def test_an_idle_wire_stays_open_and_sets_no_timer(clock):
 async def test_a_host_that_loses_an_address_hangs_up_on_other_machines_only(monkeypatch, clock):
     async with linked() as pair, trio.open_nursery() as nursery:
         distant_near, distant_far = await link(pair.caller, pair.host)
-        monkeypatch.setattr(distant_far._connection, "get_remote_address", lambda: ("192.0.2.1", 7654))
+        monkeypatch.setattr(distant_far.connection, "get_remote_address", lambda: ("192.0.2.1", 7654))
         nursery.start_soon(pair.host._hang_up_on_losing_an_address)
         await trio.testing.wait_all_tasks_blocked()
         monkeypatch.setattr(pair.host, "addresses", list)
