@@ -16,6 +16,7 @@ from holon_node.core.operations import Call
 from holon_node.holons.parsing import parse
 from holon_node.reputation.portable import verify_receipts
 from holon_node.templates import manifests, planning
+from holon_node.templates.questions import is_yes
 from holon_node.workflows import timetables
 
 __all__ = [
@@ -69,12 +70,24 @@ class TemplateForm:
         self._template = manifests.open_template(template, files)
         self.described = self._template.described.model_dump(mode="json")
 
-    def checked(self, key: str, answer: Any) -> Any:
+    def read(self, key: str, answer: Any) -> Any:
         try:
-            self._template.manifest.questions[key].answered(answer)
+            return self._template.manifest.questions[key].answered(answer)
         except ValueError as error:
-            raise HolonError("invalid", f"{error}.") from None
-        return answer
+            raise HolonError("invalid", f"{key}: {error}.") from None
+
+    def is_due(self, key: str, answers: Mapping[str, Any]) -> bool:
+        """Whether to ask it, given the answers so far."""
+        questions = self._template.manifest.questions
+        return key not in answers and not questions[key].advanced and self._applies(key, answers)
+
+    def _applies(self, key: str, answers: Mapping[str, Any]) -> bool:
+        questions = self._template.manifest.questions
+        if (when := questions[key].when) is None:
+            return True
+        return self._applies(when, answers) and is_yes(
+            self.read(when, answers.get(when, questions[when].default))
+        )
 
     def plan(self, answers: Mapping[str, Any]) -> dict[str, Any]:
         drafted = planning.draft_of(self._template, answers, Features(FEATURES).sections)

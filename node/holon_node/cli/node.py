@@ -16,9 +16,11 @@ app = typer.Typer()
 _ANSWER_S = 10.0
 
 
-@app.command(epilog=examples("demo", "demo --once"))
+@app.command(epilog=examples("demo greenhouse", "demo --once"))
 def demo(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Which story: watering.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="Which story: greenhouse or watering.")
+    ] = None,
     once: Annotated[
         bool, typer.Option("--once", help="Play it through, check the outcome and exit.")
     ] = False,

@@ -53,14 +53,16 @@ def show(template: Annotated[str, typer.Argument(metavar="TEMPLATE|DIR")], as_js
 def _say_questions(described: Any) -> None:
     say(described["summary"])
     rows = (
-        (key, _default(each) or ("" if each["optional"] else "(needed)"), _prompt(each))
+        (key, _default(each) or ("" if each["optional"] or each["when"] else "(needed)"), _prompt(each))
         for key, each in described["questions"].items()
     )
     output.table(("KEY", "DEFAULT", "QUESTION"), rows, "It asks nothing.")
 
 
 def _default(question: Any) -> str:
-    return "" if question["default"] is None else output.as_text(question["default"])
+    if isinstance(default := question["default"], bool):
+        return "yes" if default else "no"
+    return "" if default is None else output.as_text(default)
 
 
 def _prompt(question: Any) -> str:
@@ -98,9 +100,10 @@ def create(
     form = TemplateForm(**source)
     asking = sys.stdin.isatty() and not yes
     for key, question in form.described["questions"].items() if asking else ():
-        while key not in answers:
+        while form.is_due(key, answers):
             try:
-                answers[key] = form.checked(key, _ask(question))
+                form.read(key, answer := _ask(question))
+                answers[key] = answer
             except HolonError as error:
                 output.complain(error)
     plan = form.plan(answers)

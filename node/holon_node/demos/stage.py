@@ -20,7 +20,7 @@ from holon_node.core.errors import HolonError, quoted, unwrapped
 T = TypeVar("T")
 Say = Callable[[str, str | None], None]
 
-STORIES = ("watering",)
+STORIES = ("watering", "greenhouse")
 
 _PATIENCE_S = 90.0  # a Pi takes a while to start three nodes at once
 _PAUSE_S = 0.7
@@ -56,12 +56,16 @@ class Machine:
 
 
 class Stage:
-    def __init__(self, folder: Path, stack: AsyncExitStack, say: Say, paced: bool) -> None:
+    def __init__(
+        self, folder: Path, stack: AsyncExitStack, say: Say, paced: bool, nursery: trio.Nursery
+    ) -> None:
+        self.nursery = nursery
         self._folder = folder
         self._stack = stack
         self._say = say
         self._paced = paced
         self.machines: dict[str, Machine] = {}
+        self.to_try: tuple[str, ...] = ("peers", "task list", "events")  # a command for each machine
 
     def start(self, name: str) -> Machine:
         if name not in self.machines:
@@ -143,7 +147,7 @@ async def _play(story: Callable[[Stage], Awaitable[None]], folder: Path, once: b
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
         async with trio.open_nursery() as nursery, AsyncExitStack() as stack:
             nursery.start_soon(stop_on_signal)
-            stage = Stage(folder, stack, say_now, paced=not once and sys.stdout.isatty())
+            stage = Stage(folder, stack, say_now, paced=not once and sys.stdout.isatty(), nursery=nursery)
             await story(stage)
             told = True
             if not once:
@@ -156,7 +160,7 @@ async def _invite_to_explore(stage: Stage, say: Say) -> None:
     await stage.scene("The nodes are still running. From another terminal, try:")
     # The script that started us, since `uv run` puts it on no other terminal's PATH.
     program = sys.argv[0] if Path(sys.argv[0]).name == "holon-node" else "holon-node"
-    for machine, command in zip(stage.machines.values(), ("peers", "task list", "events"), strict=False):
+    for machine, command in zip(stage.machines.values(), stage.to_try, strict=False):
         say(f"  {shlex.join([program, '--home', str(machine.home)])} {command}", None)
     say("Ctrl-C stops them and removes their files.", None)
     await trio.sleep_forever()

@@ -2,9 +2,9 @@
 
 import tomllib
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from holon_node.core.config import Settings
 from holon_node.core.config_text import FILE_NAME, normalise
@@ -36,6 +36,15 @@ class Manifest(Settings):
     human: bool = False
     questions: Annotated[dict[Key, Question], Field(max_length=QUESTIONS, default_factory=dict)]
     plugins: Annotated[dict[PluginName, PluginEntry], Field(max_length=PLUGINS_EACH, default_factory=dict)]
+
+    @model_validator(mode="after")
+    def _depends_on_earlier_questions(self) -> Self:
+        keys = list(self.questions)
+        whens = [(each.when, keys[:index]) for index, each in enumerate(self.questions.values())]
+        for when, earlier in [*whens, *((each.when, keys) for each in self.plugins.values())]:
+            if when not in (None, *earlier):
+                raise ValueError(f"`when` names {when}, and no earlier question is called that")
+        return self
 
 
 class Described(Report):

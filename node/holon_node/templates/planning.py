@@ -22,7 +22,7 @@ from holon_node.sandbox.packages import Package
 from holon_node.templates import blanks, folders
 from holon_node.templates.manifests import QUESTIONS, Files, PluginEntry, Template, open_template
 from holon_node.templates.partners import Partner
-from holon_node.templates.questions import Answer
+from holon_node.templates.questions import Answer, is_yes
 
 Answers = Annotated[dict[str, Answer], Field(max_length=QUESTIONS)]
 
@@ -99,7 +99,12 @@ def _values(template: Template, answers: Mapping[str, Any]) -> tuple[dict[str, A
     secrets: dict[str, str] = {}
     for key, question in questions.items():
         try:
-            values[key] = question.answered(answers.get(key, question.default))
+            if question.when is None or is_yes(values.get(question.when, True)):
+                values[key] = question.answered(answers.get(key, question.default))
+            elif str(answers.get(key, "")).strip():
+                raise ValueError(f"it does nothing without {question.when}")
+            else:
+                values[key] = None
         except ValueError as error:
             problems.append(f"{key}: {error}.")
         if question.type == "secret" and values.get(key) is not None:
@@ -132,9 +137,7 @@ def _packages(template: Template, values: Mapping[str, Any]) -> Iterator[Package
 
 
 def _if_wanted(package: Package, entry: PluginEntry, values: Mapping[str, Any]) -> Iterator[Package]:
-    if entry.when is not None and entry.when not in values:
-        raise ValueError(f"when: no question is called {entry.when}")
-    if entry.when is None or (values[entry.when] is not None and values[entry.when] is not False):
+    if entry.when is None or is_yes(values[entry.when]):
         yield package.granted(_grants(entry, values))
 
 

@@ -25,12 +25,28 @@ _YES_NO = dict.fromkeys(("y", "yes", "true", "on"), True) | dict.fromkeys(("n", 
 # One comma with one or two digits behind it can only be a decimal comma. 1,000 could be either.
 _NUMBER = re.compile(r"[+-]?(\d{1,15}(\.\d*|,\d{1,2}|,\d{4,})?|\.\d+)", re.ASCII)
 
+# The keys that say which device it is and how to read it. An answer can set no limit.
+_DEVICE = "zigbee2mqtt tasmota esphome topic field"
+_DEVICE_KEYS = {
+    "sensor": f"{_DEVICE} onewire iio manual scale offset every sleeps",
+    "output": f"{_DEVICE} relay gpio active_low chip position address state_topic reports"
+    " payload_on payload_off payload_position state_on state_off",
+}
+
+
+def is_yes(value: object) -> bool:
+    return value is not None and value is not False
+
 
 class Question(Settings):
     ask: Annotated[Text, Field(min_length=1, max_length=500)]
-    type: Literal["text", "number", "yes-no", "duration", "list", "secret", "keys"] = "text"
+    type: Literal["text", "number", "yes-no", "duration", "list", "secret", "keys", "sensor", "output"] = (
+        "text"
+    )
     default: Answer | None = None
     optional: bool = False
+    advanced: bool = False  # only --set changes it
+    when: Key | None = None  # it applies only if that earlier question is answered, and not with a no
     example: Annotated[Text, Field(max_length=200)] = ""
     choices: tuple[str, ...] = ()  # for `keys`, the keys that an answer may set
     range: tuple[float, float] | None = None
@@ -40,6 +56,8 @@ class Question(Settings):
     def _can_be_answered(self) -> Self:
         if self.type == "keys" and not self.choices:
             raise ValueError("list in choices the keys that an answer may set")
+        if self.advanced and self.default is None and not self.optional:
+            raise ValueError("nobody is asked an advanced question, so give it a default")
         if self.default is not None:
             if self.type == "secret":
                 raise ValueError("a secret can have no default")
@@ -110,8 +128,8 @@ def _keys(question: Question, given: Any) -> dict[str, Scalar]:
     if not pairs:
         raise ValueError(f"write it like {question.example or 'KEY=VALUE KEY=VALUE'}")
     for key, value in pairs.items():
-        if key not in question.choices:
-            raise ValueError(f"{quoted(key)} cannot be set here; choose from {', '.join(question.choices)}")
+        if key not in (allowed := question.choices or _DEVICE_KEYS[question.type].split()):
+            raise ValueError(f"{quoted(key)} cannot be set here; choose from {', '.join(allowed)}")
         if not isinstance(value, Scalar):
             raise ValueError(f"{key} must be text, a number, true or false")
         check_text(str(value))
@@ -145,4 +163,6 @@ _READERS: dict[str, Callable[[Question, Any], Answer]] = {
     "duration": _duration,
     "list": _list,
     "keys": _keys,
+    "sensor": _keys,
+    "output": _keys,
 }

@@ -1,12 +1,14 @@
 """What a track is told about its run."""
 
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from holon_node.core.events import event_at
+from holon_node.core.reports import as_time
 from holon_node.core.steps import Scope
 from holon_node.tasks import records as tasks
 from holon_node.tasks import showing
-from holon_node.workflows import records
+from holon_node.workflows import groups, records
 from holon_node.workflows.records import Run
 from holon_node.workflows.settings import OWN_SETTINGS, Group
 
@@ -22,10 +24,18 @@ def for_conditions(scope: Scope, run: Run) -> dict[str, Any]:
 
 def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any]:
     progress = run.tracks[name]
+    now = as_time(scope.time_ms).astimezone(ZoneInfo(groups.zone_of(scope)))  # a guest knows no time zones
     return {
         "event": event_data(scope, run.event),
         "results": records.values(scope, run.id),
-        "run": {"id": run.id, "group": run.group, "attempt": progress.attempt, "round": progress.round},
+        "run": {
+            "id": run.id,
+            "group": run.group,
+            "attempt": progress.attempt,
+            "round": progress.round,
+            "time": now.isoformat(),
+            "age_s": (scope.time_ms - run.started_ms) / 1000,
+        },
         "offer": _offer(scope, run),
         "settings": OWN_SETTINGS.of(scope).model_dump(mode="json"),
         "failure": _failure(scope, run, group, name),

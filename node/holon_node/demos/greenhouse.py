@@ -1,0 +1,220 @@
+"""The shipped templates look after a simulated greenhouse. The story only changes the world, and watches."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from holon_node.api.handles import Holon
+from holon_node.demos import glasshouse
+from holon_node.demos.stage import Stage
+from holon_node.demos.surroundings import SPEED, Surroundings
+
+MAX_ON_S = 5
+
+_DRY = 27.0
+_PLACES = {
+    "bed-pi": {"bed": "irrigation", "vents": "ventilation"},
+    "shed-pi": {"tank": "water-tank", "health": "plant-health"},
+    "laptop": {"greenhouse": "greenhouse"},
+}
+
+
+def answers(port: int) -> dict[str, dict[str, Any]]:
+    """By template: the simulated devices, and durations in which a second stands for a minute or more."""
+    devices = {"port": port, "stale_after": "30s"}
+    return {
+        "irrigation": devices
+        | {"soil": glasshouse.SOIL, "valve": glasshouse.VALVE, "flow": SPEED * glasshouse.LITRES_A_MINUTE}
+        | {"seconds": 2, "max_on": f"{MAX_ON_S}s", "max_per_day": "10m", "soak": "1s", "look_every": "1s"},
+        "ventilation": devices
+        | {"air": glasshouse.AIR, "vent": glasshouse.FAN, "timezone": "UTC", "day": 26, "night": 26}
+        | {"look_every": "2s", "least_on": 2, "least_off": "2s", "lease": 30},
+        "water-tank": devices | {"level": glasshouse.LEVEL, "drawn_within": 3},
+        "plant-health": {"wait": "3s"},
+        "greenhouse": {},
+    }
+
+
+class _Story:
+    def __init__(self, stage: Stage, around: Surroundings) -> None:
+        self.stage, self.around, self.house = stage, around, around.house
+        self.holons: dict[str, Holon] = {}
+        self._told: Counter[tuple[str, str]] = Counter()
+
+    async def hears(self, who: str, event_type: str) -> Any:
+        """The data of the next event of that type that the story has not come to yet."""
+        self._told[who, event_type] += 1
+        return await self.stage.hears(self.holons[who], event_type, self._told[who, event_type])
+
+    async def catch_up(self, *wanted: tuple[str, str]) -> None:
+        for who, event_type in wanted:
+            self._told[who, event_type] = len((await self.holons[who].events(type=event_type)).events)
+
+    async def says(self, who: str, event_type: str) -> Any:
+        data = await self.hears(who, event_type)
+        await self.stage.tell(who, data["text"])
+        return data
+
+    async def until(self, what: str, look: Callable[[], Any]) -> Any:
+        async def looking() -> Any:
+            return look()
+
+        return await self.stage.until(what, looking)
+
+    async def phone(self, words: str) -> None:
+        told = await self.until(
+            f"an alert says {words}", lambda: [x for x in self.around.phone if words in x]
+        )
+        await self.stage.tell("phone", told[0])
+
+    async def trust(self) -> float:
+        return (await self.holons["bed"].trust("tank", domain="water")).score
+
+    async def set_up(self) -> None:
+        stage, web = self.stage, f"http://127.0.0.1:{self.around.web_port}"
+        await stage.scene("1. Two Pis and a laptop, each a process, are set up from the shipped templates")
+        machines = {name: stage.start(name) for name in _PLACES}
+        nodes = {name: await stage.node(machine) for name, machine in machines.items()}
+        given = answers(self.around.broker_port)
+        given["irrigation"] |= {"latitude": 52.5, "longitude": 13.4, "forecast": web}
+        await stage.tell("", "(The first time on a machine, the sandbox is compiled, which takes a while.)")
+        for place, parts in _PLACES.items():
+            for name, template in parts.items():
+                alerts = {} if place == "laptop" else {"ntfy": f"{web}/alerts", "silent_after": "2s"}
+                await nodes[place].template.new(name, template, answers=given[template] | alerts)
+                self.holons[name] = nodes[place].holon(name)
+                await stage.tell(place, f"new {name} --from {template}")
+        await nodes["laptop"].new("anna", human=True)
+        self.holons["anna"] = nodes["laptop"].holon("anna")
+        tickets: list[str] = []
+        for place, node in nodes.items():
+            pairings = await node.parts.connect(tickets)
+            stage.check(all(each.connected for each in pairings), f"the parts of {place} connect")
+            tickets.append((await node.parts.invite()).ticket)
+        partners = ", ".join(each.name for each in await self.holons["bed"].peers())
+        await stage.tell("bed", f"finds its partners by domain, with one ticket for each machine: {partners}")
+        for name in ("bed", "vents"):
+            await self.holons[name].arm()
+        await stage.tell("anna", "arms the valve and the fan, which only watched until now")
+
+    async def dry_bed(self) -> None:
+        await self.stage.scene("2. The sun comes out, and the bed dries")
+        before = await self.trust()
+        self.house.soil, self.house.air = _DRY, 29
+        await self.says("bed", "bed.weighed")
+        watered = await self.says("bed", "bed.watered")
+        self.stage.check(watered["litres"] == 12, "the hot forecast makes it half as much again")
+        await self.says("vents", "vent.opened")
+        self.stage.check((await self.says("health", "watering.judged"))["verdict"] == "good", "it does good")
+        await self.hears("tank", "task.rated")
+        self.stage.check((after := await self.trust()) > before, "a good verdict raises trust")
+        await self.stage.tell(
+            "bed", f"rates the tank well, and trusts it at {after:.2f}, up from {before:.2f}"
+        )
+        await self.says("vents", "vent.closed")
+
+    async def low_tank(self) -> None:
+        await self.stage.scene("3. The tank runs low, and they negotiate")
+        self.house.tank_litres = 50
+        await self.phone("tank is down")
+        self.house.soil = _DRY
+        await self.stage.tell(
+            "bed", f"asks for {(await self.hears('bed', 'bed.weighed'))['litres']:g} litres"
+        )
+        counter = await self.hears("bed", "task.countered")
+        await self.stage.tell("tank", f'counters with {counter["goal"]}: "{counter["text"]}"')
+        self.stage.check((await self.says("bed", "bed.watered"))["litres"] == 6, "the bed takes its ration")
+        await self.says("health", "watering.judged")
+        await self.hears("tank", "task.rated")
+
+    async def failed_sensor(self) -> None:
+        await self.stage.scene("4. The soil sensor fails")
+        self.house.probe_works, self.house.soil, self.house.tank_litres = False, _DRY, 180
+        await self.hears("bed", "sensor.fault")
+        await self.phone("soil")
+        self.stage.check(len(self.house.valve.runs) == 2, "nothing is watered on a failed sensor")
+        await self.stage.tell("bed", "takes that as a fault and not as a reading, and keeps the valve shut")
+
+    async def killed_node(self) -> None:
+        stage, valve = self.stage, self.house.valve
+        await stage.scene("5. The sensor is mended, and the bed's Pi is killed while it waters")
+        self.house.probe_works = True
+        await self.until("the valve opens", lambda: valve.since or len(valve.runs) > 2)
+        stage.machines["bed-pi"].kill()
+        await stage.tell("bed-pi", "gets SIGKILL with the valve open")
+        opened, closed = (await self.until("the valve closes", lambda: valve.runs[2:]))[0]
+        await stage.tell(
+            "valve", f"closes after {closed - opened:.0f} s by its own timer, which the node had set"
+        )
+        await self.phone("silent")
+        await stage.node(stage.start("bed-pi"))
+        await self.says("bed", "output.interrupted")
+
+        async def settled() -> bool:
+            runs = (await self.holons["bed"].run.list(group="water")).runs
+            tasks = (await self.holons["bed"].task.list(open=True)).tasks
+            return not tasks and all(each.state in ("completed", "failed") for each in runs)
+
+        await stage.until("the bed's work is settled", settled)
+        stage.check(len(valve.runs) == 3 and valve.since is None, "there is no second watering")
+        await stage.tell("bed", "is back, with all that it had stored, and does not water a second time")
+
+    async def blocked_pipe(self) -> None:
+        await self.stage.scene("6. The tank's outlet clogs: it grants water that never arrives")
+        await self.catch_up(("bed", "bed.watered"))
+        before = await self.trust()
+        self.house.pipe_is_clear, self.house.soil = False, _DRY
+        await self.says("bed", "bed.watered")
+        await self.phone("pipe blocked")
+        self.house.pipe_is_clear, self.house.soil = True, 41
+
+        async def rated_badly() -> bool:
+            return any(
+                x.data["verdict"] == "bad"
+                for x in (await self.holons["tank"].events(type="task.rated")).events
+            )
+
+        await self.stage.until("the tank is rated badly", rated_badly)
+        self.stage.check((after := await self.trust()) < before, "a bad verdict lowers trust")
+        await self.stage.tell(
+            "bed", f"signs a bad verdict, and trusts the tank at {after:.2f}, down from {before:.2f}"
+        )
+
+    async def the_whole(self) -> None:
+        await self.stage.scene('7. Anna asks the greenhouse: "How are you doing?"')
+
+        async def all_online() -> bool:
+            return all(each.online for each in await self.holons["greenhouse"].peers())
+
+        await self.stage.until("the laptop finds the Pi again", all_online)
+        await self.holons["anna"].send("greenhouse", "How are you doing?")
+        lines = (await self.hears("anna", "message.received"))["text"].split("\n")
+        self.stage.check(
+            {"bed", "vents", "tank", "health"} <= {x.partition(":")[0] for x in lines}, "all answer"
+        )
+        for number, line in enumerate(lines):
+            await self.stage.tell("" if number else "greenhouse", line)
+        longest = max(closed - opened for opened, closed in self.house.valve.runs)
+        self.stage.check(longest <= MAX_ON_S, "the valve keeps its limit")
+        await self.stage.tell(
+            "valve", f"was never open for more than {longest:.1f} s. Its limit is {MAX_ON_S} s"
+        )
+
+
+async def story(stage: Stage) -> None:
+    around = Surroundings()
+    await stage.nursery.start(around.run)
+    told = _Story(stage, around)
+    await told.set_up()
+    await told.dry_bed()
+    await told.low_tank()
+    await told.failed_sensor()
+    await told.killed_node()
+    await told.blocked_pipe()
+    await told.the_whole()
+    around.house.drying, around.house.sun = 0.2, 0.3  # life goes on, for whoever stays to look
+    stage.to_try = (
+        "events --as bed --stream decisions --follow",
+        "task list --as tank",
+        "outputs --as anna --peer bed",
+    )

@@ -1,0 +1,30 @@
+"""How much water the bed should have now, if any, and why."""
+
+
+def weigh():
+    valve = outputs.valve.status()
+    if not valve.armed:
+        return 0, "the valve is not armed; `holon-node arm` lets it open"
+    if valve.manual_s or valve.rest_s or valve.available_s < 1:
+        return 0, "the valve's limits, or your override, allow no watering now"
+    share, why = 1, "a usual watering"
+    if "latitude" in settings:
+        try:
+            day = plugins.forecast.outlook(settings.latitude, settings.longitude, server=settings.forecast)
+        except HolonError:
+            why = "a usual watering, for want of a forecast"
+        else:
+            if settings.get("outdoors") and day.rain_mm >= 5:
+                return 0, f"{day.rain_mm:g} mm of rain is coming"
+            if day.evaporation_mm is not None:  # a fair summer's day takes about 4 mm
+                share = min(max(day.evaporation_mm / 4, 0.5), 1.5)
+                why = f"{share:.0%} of a usual watering, as {day.evaporation_mm:g} mm will evaporate"
+    return min(settings.seconds * share, valve.available_s) * settings.litres_a_minute / 60, why
+
+
+litres, why = weigh()
+if litres or why != saved.get("why"):  # the same reason to wait is told only once
+    text = f"The soil is at {event.data.value:g} %: {why}."
+    emit("bed.weighed", {"litres": round(litres, 1), "text": text}, streams=["decisions"])
+saved["why"] = why
+{"litres": round(litres, 2)}

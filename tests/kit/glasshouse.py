@@ -1,0 +1,56 @@
+"""The demo's simulated greenhouse as a node's equipment, at its true speed on mock time."""
+
+import math
+from contextlib import asynccontextmanager
+
+import trio
+from holon_node.core.equipment import Message, matches
+
+from holon_node.demos import glasshouse
+
+# All that the templates have no default for.
+ANSWERS = {
+    "irrigation": {"soil": glasshouse.SOIL, "valve": glasshouse.VALVE},
+    "ventilation": {"air": glasshouse.AIR, "vent": glasshouse.FAN, "timezone": "Europe/Berlin"},
+    "water-tank": {"level": glasshouse.LEVEL},
+    "plant-health": {},
+    "greenhouse": {},
+}
+
+
+class Session:
+    def __init__(self, house):
+        self.filters = []
+        self.inlet, outlet = trio.open_memory_channel(math.inf)
+        self.receive = outlet.receive
+        self._house = house
+
+    async def subscribe(self, filters):
+        self.filters += filters
+
+    async def publish(self, topic, payload, retain=False):
+        self._house.hear(topic, payload.decode())
+
+
+class Wired:
+    def __init__(self):
+        self.house = glasshouse.Glasshouse(self.publish, trio.current_time, speed=1)
+        self._sessions = []
+
+    def publish(self, topic, payload):
+        for session in self._sessions:
+            if any(matches(each, topic) for each in session.filters):
+                session.inlet.send_nowait(Message(topic, payload.encode()))
+
+    @asynccontextmanager
+    async def connect(self, login):
+        self._sessions.append(session := Session(self.house))
+        try:
+            yield session
+        finally:
+            self._sessions.remove(session)
+
+    async def live(self, seconds, every_s=30):
+        for _ in range(round(seconds / every_s)):
+            self.house.report()
+            await trio.sleep(every_s)

@@ -1,0 +1,169 @@
+"""The shipped templates with their own defaults, against the simulated greenhouse."""
+
+from datetime import datetime
+from itertools import pairwise
+
+import pytest
+
+from tests.kit.cluster import Machine, Resident, settle
+from tests.kit.glasshouse import ANSWERS, Wired
+
+
+class Site:
+    def __init__(self, cluster):
+        self._cluster = cluster
+        self._tickets = []
+        self.wired = Wired()
+        self.house, self.live = self.wired.house, self.wired.live
+
+    async def part(self, name, template=None, *, arm=True, **answers):
+        """On a machine of its own."""
+        machine = Machine(self._cluster)
+        machine.equipment = self.wired
+        await machine.start()
+        if template is None:
+            created = await machine.node.new(name, human=True)
+        else:
+            created = await machine.node.template.new(name, template, answers=ANSWERS[template] | answers)
+        await machine.node.parts.connect(self._tickets)
+        self._tickets.append((await machine.node.parts.invite()).ticket)
+        holon = Resident(machine, name, created.id)
+        await settle()
+        if arm and template in ("irrigation", "ventilation"):
+            await holon.arm()
+        return holon
+
+    def watered(self):
+        return [round(closed - opened) for opened, closed in self.house.valve.runs]
+
+
+@pytest.fixture
+async def site(cluster):
+    return Site(cluster)
+
+
+async def decisions(holon):
+    assert not await holon.history("run.failed")
+    return [each.data["text"] for each in await holon.history(stream="decisions")]
+
+
+async def test_a_bed_alone_only_watches_until_it_is_armed_and_then_waters_once(site):
+    bed = await site.part("bed", "irrigation", arm=False)
+    site.house.soil = 25
+    await site.live(1200)
+    (said,) = await decisions(bed)
+    assert "not armed" in said and not site.watered()
+    await bed.arm()
+    await site.live(4000)
+    assert site.watered() == [180] and "12 litres from the mains" in (await decisions(bed))[-1]
+
+
+@pytest.mark.parametrize(
+    ("litres", "watered", "words"),
+    [
+        (160, [180], "12 litres from tank"),
+        (50, [90], "6 litres from tank"),
+        (23, [45], "3 litres"),
+        (15, [], "none to spare"),
+    ],
+)
+async def test_the_tank_grants_counters_or_refuses(site, litres, watered, words):
+    await site.part("tank", "water-tank")
+    bed = await site.part("bed", "irrigation")
+    site.house.tank_litres = litres
+    await site.live(60)
+    site.house.soil = 25
+    await site.live(1800)
+    assert site.watered() == watered and words in (await decisions(bed))[-1]
+
+
+async def test_the_tank_counts_what_it_has_granted_and_refuses_nonsense(site):
+    tank, bed = await site.part("tank", "water-tank"), await site.part("bed", "irrigation")
+    await site.live(60)
+    ends = []
+    for wanted in ({"litres": 100}, {"litres": 100}, {"litres": -5}, "lots"):
+        task = await bed.task.offer(tank.id, "Water", domain="water", input=wanted)
+        await settle()
+        ends.append(await bed.task.show(task.id))
+    assert [each.state for each in ends] == ["completed", "countered", "rejected", "rejected"]
+    assert ends[1].counter.input == {"litres": 40}
+
+
+async def test_a_bed_whose_tank_is_silent_gets_half_and_the_late_offer_is_not_granted(site):
+    tank, bed = await site.part("tank", "water-tank"), await site.part("bed", "irrigation")
+    await tank.machine.crash()
+    site.house.soil = 25
+    await site.live(600)
+    await tank.machine.start()
+    await site.live(600)
+    assert site.watered() == [90] and "no word from the tank" in (await decisions(bed))[-1]
+    assert not await tank.history("task.completed")
+
+
+async def test_water_that_does_no_good_costs_trust_and_never_passes_the_days_limit(site):
+    await site.part("tank", "water-tank")
+    health = await site.part("health", "plant-health")
+    bed = await site.part("bed", "irrigation", max_per_day="8m")
+    site.house.soil = 25
+    await site.live(3600, every_s=120)
+    good = (await bed.trust("tank", domain="water")).score
+    site.house.soil, site.house.pipe_is_clear = 12, False
+    await site.live(4 * 3600, every_s=300)
+    assert [each.data["verdict"] for each in await health.history("watering.judged")] == [
+        "good",
+        "bad",
+        "bad",
+    ]
+    assert (await bed.trust("tank", domain="water")).score < 0.5 < good
+    assert len(site.watered()) == 3 and 470 <= sum(site.watered()) <= 480
+    assert "limits" in (await decisions(bed))[-1] and len(await bed.history("bed.parched")) == 1
+
+
+def set_local_time(holon, time):
+    holon.machine.clock.set(round(datetime.fromisoformat(f"2027-06-01T{time}+02:00").timestamp() * 1000))
+
+
+async def test_the_vent_has_hysteresis_and_setpoints_for_day_and_night(site):
+    vents = await site.part("vents", "ventilation")
+    site.house.cooling = 0
+    set_local_time(vents, "17:00")
+    states = []
+    for air, seconds in ((25, 900), (27, 900), (25, 5400), (23, 900), (23, 1800), (23, 1800), (17, 900)):
+        site.house.air = air
+        await site.live(seconds, every_s=150)
+        states.append(site.house.fan.state)
+    assert states == ["OFF", "ON", "ON", "OFF", "OFF", "ON", "OFF"]  # night begins in the sixth
+    assert len(site.house.fan.runs) == 2 and len(await decisions(vents)) == 4
+
+
+async def test_the_vent_does_not_chatter(site):
+    await site.part("vents", "ventilation", look_every="1m")
+    for number in range(60):
+        site.house.air = 15 if number % 2 else 35
+        await site.live(60)
+    edges = [each for run in site.house.fan.runs for each in run]
+    assert len(edges) >= 4 and all(later - earlier >= 539 for earlier, later in pairwise(edges))
+
+
+async def test_the_whole_asks_its_parts_and_tells_the_worst_first(site):
+    parts = {"bed": "irrigation", "tank": "water-tank", "health": "plant-health", "whole": "greenhouse"}
+    _, tank, _, whole = [await site.part(*each) for each in parts.items()]
+    anna = await site.part("anna")
+
+    async def ask():
+        await site.live(60)
+        await anna.send("whole", "How are you doing?")
+        await settle(30)
+        return (await anna.texts())[-1].split("\n")
+
+    assert await ask() == [
+        "All is well.",
+        "bed: soil 41 %; valve off, on for 0 s in the last day",
+        "health: no watering judged yet",
+        "tank: level 80 %",
+    ]
+    assert not [each for each in (await whole.machine.node.doctor()).findings if each.level == "problem"]
+    site.house.probe_works = False
+    await tank.machine.crash()
+    first, second, *_ = await ask()
+    assert first.startswith("bed has no reading of soil") and second == "tank is out of reach."
