@@ -5,11 +5,11 @@ import math
 import sys
 
 import trio
-from holon_node.core.equipment import Login
-from holon_node.mqtt.session import connect
 
+from holon_node.core.equipment import Login
 from holon_node.demos.glasshouse import COMMANDS, Glasshouse
 from holon_node.demos.surroundings import SPEED
+from holon_node.mqtt.session import connect
 
 
 async def main():

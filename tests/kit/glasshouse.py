@@ -4,8 +4,8 @@ import math
 from contextlib import asynccontextmanager
 
 import trio
-from holon_node.core.equipment import Message, matches
 
+from holon_node.core.equipment import Message, matches
 from holon_node.demos import glasshouse
 
 # All that the templates have no default for.
@@ -49,6 +49,9 @@ class Wired:
             yield session
         finally:
             self._sessions.remove(session)
+
+    def kill(self):
+        """A crashed node's session ends with its task."""
 
     async def live(self, seconds, every_s=30):
         for _ in range(round(seconds / every_s)):

@@ -2,7 +2,6 @@
 
 import csv
 import getpass
-import shlex
 import sys
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
@@ -96,13 +95,19 @@ def _say_sensors(found: Any) -> None:
     )
 
 
+def _typed(word: str) -> str:
+    """As a template's question reads it, which is not as a shell does."""
+    quote = "'" if '"' in word else '"'
+    return word if all(each.isalnum() or each in "._-/:+" for each in word) else quote + word + quote
+
+
 def _say_scan(scan: Any) -> None:
     """All of it is valid TOML."""
     for find in scan["finds"]:
         value = f"{find['value']:g}" if isinstance(find["value"], float) else find["value"]
         when = "now" if find["live"] else "at some earlier time"
         say("# no value yet" if value is None else f"# {value} {when}", output.DIM)
-        keys = (f"{key}={shlex.quote(str(each))}" for key, each in find["keys"].items() if key != "unit")
+        keys = (f"{key}={_typed(str(each))}" for key, each in find["keys"].items() if key != "unit")
         say(f"# when a template asks: {' '.join(keys)}", output.DIM)
         for line in find["toml"].split("\n"):
             say(line)

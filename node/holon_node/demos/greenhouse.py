@@ -73,11 +73,11 @@ class _Story:
     async def set_up(self) -> None:
         stage, web = self.stage, f"http://127.0.0.1:{self.around.web_port}"
         await stage.scene("1. Two Pis and a laptop, each a process, are set up from the shipped templates")
+        await stage.tell("", "(The first time on a machine, the sandbox is compiled, which takes a while.)")
         machines = {name: stage.start(name) for name in _PLACES}
         nodes = {name: await stage.node(machine) for name, machine in machines.items()}
         given = answers(self.around.broker_port)
         given["irrigation"] |= {"latitude": 52.5, "longitude": 13.4, "forecast": web}
-        await stage.tell("", "(The first time on a machine, the sandbox is compiled, which takes a while.)")
         for place, parts in _PLACES.items():
             for name, template in parts.items():
                 alerts = {} if place == "laptop" else {"ntfy": f"{web}/alerts", "silent_after": "2s"}
@@ -151,7 +151,7 @@ class _Story:
         await self.says("bed", "output.interrupted")
 
         async def settled() -> bool:
-            runs = (await self.holons["bed"].run.list(group="water")).runs
+            runs = await self.holons["bed"].run.list(group="water")
             tasks = (await self.holons["bed"].task.list(open=True)).tasks
             return not tasks and all(each.state in ("completed", "failed") for each in runs)
 

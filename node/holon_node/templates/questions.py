@@ -32,6 +32,7 @@ _DEVICE_KEYS = {
     "output": f"{_DEVICE} relay gpio active_low chip position address state_topic reports"
     " payload_on payload_off payload_position state_on state_off",
 }
+_NOT_TEXT = ("manual", "scale", "offset", "sleeps", "relay", "gpio", "active_low", "position")
 
 
 def is_yes(value: object) -> bool:
@@ -124,7 +125,7 @@ def _list(question: Question, given: Any) -> list[str]:
 
 
 def _keys(question: Question, given: Any) -> dict[str, Scalar]:
-    pairs = given if isinstance(given, dict) else _typed_pairs(str(given))
+    pairs = given if isinstance(given, dict) else _typed_pairs(str(given), question.type == "keys")
     if not pairs:
         raise ValueError(f"write it like {question.example or 'KEY=VALUE KEY=VALUE'}")
     for key, value in pairs.items():
@@ -136,7 +137,7 @@ def _keys(question: Question, given: Any) -> dict[str, Scalar]:
     return pairs
 
 
-def _typed_pairs(text: str) -> dict[str, Scalar]:
+def _typed_pairs(text: str, guess: bool) -> dict[str, Scalar]:
     """`gpio=17 active_low=true`, or the same as TOML writes it. Empty if it is neither."""
     lexer = shlex.shlex(re.sub("[\u201c\u201d\u201e]", '"', text), punctuation_chars="=")
     lexer.whitespace += ",\u00a0"
@@ -144,12 +145,15 @@ def _typed_pairs(text: str) -> dict[str, Scalar]:
     words = list(lexer)
     if len(words) % 3 or set(words[1::3]) != {"="} or len(set(words[::3])) < len(words) / 3:
         return {}
-    return {key.lower(): _typed_value(value) for key, value in zip(words[::3], words[2::3], strict=True)}
+    pairs = zip(map(str.lower, words[::3]), words[2::3], strict=True)
+    return {key: _typed_value(word, guess or key in _NOT_TEXT) for key, word in pairs}
 
 
-def _typed_value(word: str) -> Scalar:
+def _typed_value(word: str, guess: bool) -> Scalar:
     if word[0] in "\"'":
         return word[1:-1]
+    if not guess:  # a device may well be called 007
+        return word
     if word.lower() in ("true", "false"):
         return word.lower() == "true"
     return word if (number := _as_number(word)) is None else number

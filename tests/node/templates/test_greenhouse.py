@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from tests.kit.cluster import Machine, Resident, settle
+from tests.kit.cluster import Resident, settle
 from tests.kit.glasshouse import ANSWERS, Wired
 
 
@@ -18,9 +18,7 @@ class Site:
 
     async def part(self, name, template=None, *, arm=True, **answers):
         """On a machine of its own."""
-        machine = Machine(self._cluster)
-        machine.equipment = self.wired
-        await machine.start()
+        machine = await self._cluster.machine()
         if template is None:
             created = await machine.node.new(name, human=True)
         else:
@@ -38,8 +36,10 @@ class Site:
 
 
 @pytest.fixture
-async def site(cluster):
-    return Site(cluster)
+async def site(cluster, monkeypatch):
+    site = Site(cluster)
+    monkeypatch.setattr("tests.kit.cluster.Equipment", lambda *_: site.wired)
+    return site
 
 
 async def decisions(holon):
@@ -102,13 +102,13 @@ async def test_a_bed_whose_tank_is_silent_gets_half_and_the_late_offer_is_not_gr
 
 async def test_water_that_does_no_good_costs_trust_and_never_passes_the_days_limit(site):
     await site.part("tank", "water-tank")
-    health = await site.part("health", "plant-health")
-    bed = await site.part("bed", "irrigation", max_per_day="8m")
+    health = await site.part("health", "plant-health", wait="5m")
+    bed = await site.part("bed", "irrigation", max_per_day="8m", soak="6m", look_every="1m")
     site.house.soil = 25
-    await site.live(3600, every_s=120)
+    await site.live(720, every_s=60)
     good = (await bed.trust("tank", domain="water")).score
     site.house.soil, site.house.pipe_is_clear = 12, False
-    await site.live(4 * 3600, every_s=300)
+    await site.live(1500, every_s=60)
     assert [each.data["verdict"] for each in await health.history("watering.judged")] == [
         "good",
         "bad",

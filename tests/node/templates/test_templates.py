@@ -157,6 +157,8 @@ def test_an_answer_is_only_ever_a_value(answer):
         ("keys", "topic=\u201cbed 1\u201d", {"topic": "bed 1"}),
         ("keys", "topic=bed 1", None),
         ("keys", "gpio=1 gpio=2", None),
+        ("output", "tasmota=007 relay=2", {"tasmota": "007", "relay": 2}),
+        ("output", "gpio=17 max_on=9h", None),
         ("keys", "gpio=17 max_on=9h", None),
     ],
 )

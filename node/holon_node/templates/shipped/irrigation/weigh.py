@@ -14,11 +14,12 @@ def weigh():
         except HolonError:
             why = "a usual watering, for want of a forecast"
         else:
-            if settings.get("outdoors") and day.rain_mm >= 5:
-                return 0, f"{day.rain_mm:g} mm of rain is coming"
-            if day.evaporation_mm is not None:  # a fair summer's day takes about 4 mm
-                share = min(max(day.evaporation_mm / 4, 0.5), 1.5)
-                why = f"{share:.0%} of a usual watering, as {day.evaporation_mm:g} mm will evaporate"
+            rain, evaporation = day["rain_mm"], day["evaporation_mm"]
+            if settings.get("outdoors") and rain >= 5:
+                return 0, f"{rain:g} mm of rain is coming"
+            if evaporation is not None:  # a fair summer's day takes about 4 mm
+                share = min(max(evaporation / 4, 0.5), 1.5)
+                why = f"{share * 100:.0f} % of a usual watering, as {evaporation:g} mm will evaporate"
     return min(settings.seconds * share, valve.available_s) * settings.litres_a_minute / 60, why
 
 
