@@ -104,7 +104,7 @@ def test_no_limit_is_passed_through_a_partition_and_a_sigkill(lan, tmp_path):
 
         def is_spent():
             house(pipe_is_clear=False, **DRY)
-            return pi.call("outputs")[0]["used_s"] > PER_DAY_S - 1 and "limits" in said()[-1]
+            return pi.call("outputs.list")[0]["used_s"] > PER_DAY_S - 1 and "limits" in said()[-1]
 
         wait_until(is_spent, "the day's water is used up", every_s=0.25)
         wait_until(lambda: not house()["open"], "the valve is shut")
