@@ -36,6 +36,7 @@ from holon_protocol.identity import node_id_of
 
 sys.path.append(str(Path(__file__).parent.parent))
 from tests.kit.glasshouse import ANSWERS, Wired
+from tests.kit.models import Models
 from tests.kit.ports import Clock, Keyring, Lan
 
 TARGET_MB = 150
@@ -81,7 +82,9 @@ async def days(folder: Path, count: int, armed: bool) -> bool:
         patch("trio.to_thread.run_sync", inline),
     ):
         ports: dict[str, Any] = {"store": store, "keys": keys, "network": network, "equipment": wired}
-        async with running(Runtime(FEATURES, clock=Clock(), random=os.urandom, **ports)) as runtime:
+        async with running(
+            Runtime(FEATURES, clock=Clock(), random=os.urandom, models=Models(), **ports)
+        ) as runtime:
             await set_up(Node(Direct(runtime), None), armed=armed)
             for day in range(1, count + 1):
                 before, commits = written_bytes(os.getpid()), runtime.writer.commits

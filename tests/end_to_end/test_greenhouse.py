@@ -113,6 +113,7 @@ def test_no_limit_is_passed_through_a_partition_and_a_sigkill(lan, tmp_path):
         assert max(end - start for start, end in runs) <= MAX_ON_S + 1e-6
         assert sum(end - start for start, end in runs) <= PER_DAY_S + 1e-6
         assert min(later[0] - earlier[1] for earlier, later in pairwise(runs)) >= REST_S
+        assert "Failed to open" not in pi.log()  # though it has been dialling the laptop all along
         assert pi.json("verify")["ok"] and shed.json("verify")["ok"]
 
 

@@ -29,6 +29,8 @@ UNCLAIMED = 64
 PROTOCOL_NAME_BYTES = 1024
 
 log = logging.getLogger(__name__)
+# With no handler, libp2p prints each failed dial bare on stderr: all day, while a peer's laptop is shut.
+logging.getLogger("libp2p").addHandler(logging.NullHandler())
 
 _Method = Callable[[Any], Awaitable[None]]
 
