@@ -192,6 +192,8 @@ def seat_cases() -> list[Case]:
         valid("a first seat", "ID-SEAT"),
         valid("the last epoch", "ID-SEAT", epoch=2**53 - 1),
         valid("an unknown key counts in the hash", "VER-KEYS", colour="green"),
+        valid("earlier seats marked as stolen", "ID-STOLEN", epoch=1001, stolen=1000),
+        bad("marked as stolen itself", "ID-STOLEN", seat(stolen=1), "malformed"),
         bad("signed by the signing key", "ID-KEYS", sign1("ada signs", "seat", SEAT), "forged"),
         bad("signed as a card", "WIRE-PURPOSE", sign1("ada", "card", SEAT), "forged"),
         bad("altered", "ID-SEAT", with_part(SIGNED_SEAT, 2, cbor(changed(SEAT, epoch=2))), "forged"),
@@ -349,7 +351,7 @@ def kind_cases() -> Iterator[Case]:
         "series": [{"age_s": 60, "count": 2, "mean": 23.25, "low": 23, "high": 23.5}],
     }
     kinds: dict[str, tuple[str, Map, Map]] = {
-        "channel.resume": ("CHAN-RESUME", position, {}),
+        "channel.resume": ("CHAN-RESUME", position, {"seat": SIGNED_SEAT}),
         "channel.ack": ("CHAN-ACK", position | {"resumed": True}, {"last": SIGNED_HEADER}),
         "channel.superseded": ("CHAN-SEAT", {}, {"seat": SIGNED_SEAT}),
         "channel.refusal": ("CHAN-REFUSE", {"reason": "busy"}, {"refused": SIGNED_HEADER, "detail": "Full"}),

@@ -27,6 +27,10 @@ class Resume(Position):
     channel: Hash  # the seat that the channel runs from
 
 
+class ResumeContent(Value):
+    seat: bytes | None = None  # the channel's, when that is an earlier one
+
+
 class Ack(Position):
     """The receiver's last stored envelope."""
 

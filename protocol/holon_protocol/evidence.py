@@ -23,6 +23,7 @@ HARM_DEPTH = 8
 class Relayed(Value):
     receipt: bytes
     hops: Ordinal  # 1 from one of the task's two sides
+    seats: Annotated[Items[bytes], Field(max_length=2)] | None = None  # with which its sides marked thefts
 
 
 class ReceiptsContent(Value):

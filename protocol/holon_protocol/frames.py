@@ -6,10 +6,11 @@ from pydantic import Field
 
 from holon_protocol import limits
 from holon_protocol.charters import Domain
+from holon_protocol.connections import Secret
 from holon_protocol.encoding import decode, encode
 from holon_protocol.errors import Invalid
 from holon_protocol.identity import HolonId
-from holon_protocol.values import Addresses, Count, Items, NodeId, TimeMs, Value, Word
+from holon_protocol.values import Addresses, Count, Hash, Items, NodeId, Text, TimeMs, Value, Word
 
 PROTOCOL_ID = "/holon/1.0.0"
 PIECE_BYTES = 60 * 1024  # so that a frame with one fits on a stranger's link
@@ -119,7 +120,58 @@ class MailWaiting(Frame):
     box: HolonId
 
 
-_BY_TYPE: dict[str, type[Frame]] = {kind.type: kind for kind in Frame.__subclasses__()}
+class MoveQuestion(Frame):
+    """From the node that a holon leaves, to the one that made the ticket."""
+
+    query: Count = 0
+    secret: Secret
+
+
+class MoveOffer(MoveQuestion):
+    type = "move.offer"
+    card: bytes
+    layout: Word
+
+
+class MovePart(MoveQuestion):
+    type = "move.part"
+    key: Hash
+    offset: Count = 0
+    data: bytes
+
+
+class MoveSeat(MoveQuestion):
+    type = "move.seat"
+    key: Hash
+    seat: bytes
+
+
+class MoveOff(MoveQuestion):
+    type = "move.off"
+    key: Hash
+
+
+class MoveAnswer(Frame):
+    type = "move.answer"
+    query: Count = 0
+    outcome: Word
+    key: Hash | None = None
+    detail: Annotated[Text, Field(max_length=500)] = ""
+
+
+class MoveNotice(Frame):
+    """From the node that a holon has left, to its peers' nodes."""
+
+    type = "move.notice"
+    seat: bytes
+    addresses: Addresses = ()
+
+
+_BY_TYPE: dict[str, type[Frame]] = {
+    kind.type: kind
+    for kind in (*Frame.__subclasses__(), *MoveQuestion.__subclasses__())
+    if kind is not MoveQuestion
+}
 
 
 def pack(frame: Frame) -> bytes:

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from holon_protocol import limits
 from holon_protocol.encoding import decode, digest, encode
+from holon_protocol.errors import Invalid
 from holon_protocol.identity import HolonId, Key, id_of, key_of
 from holon_protocol.signing import Purpose, sign, unwrap
 from holon_protocol.values import Hash, NodeId, Ordinal, Value
@@ -15,6 +16,7 @@ class _Payload(Value):
     epoch: Ordinal
     key: Hash
     node: NodeId
+    stolen: Ordinal | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +29,7 @@ class Seat:
     node: str
     hash: bytes
     signed: bytes
+    stolen: int = 0  # the seats up to this epoch are in a thief's hands
 
     @property
     def rank(self) -> tuple[int, bytes]:
@@ -34,8 +37,10 @@ class Seat:
         return self.epoch, self.hash
 
 
-def take_seat(identity: Key, epoch: int, signing_key: bytes, node: str) -> Seat:
-    payload = _Payload(holon=id_of(identity.public), epoch=epoch, key=signing_key, node=node)
+def take_seat(identity: Key, epoch: int, signing_key: bytes, node: str, stolen: int = 0) -> Seat:
+    payload = _Payload(
+        holon=id_of(identity.public), epoch=epoch, key=signing_key, node=node, stolen=stolen or None
+    )
     return open_seat(sign(identity, Purpose.SEAT, encode(payload.plain())))
 
 
@@ -44,4 +49,8 @@ def open_seat(signed: bytes) -> Seat:
     unverified = unwrap(signed, limits.SEAT_BYTES)
     payload = _Payload.parse(decode(unverified.payload))
     unverified.verify(key_of(payload.holon), Purpose.SEAT)
-    return Seat(payload.holon, payload.epoch, payload.key, payload.node, digest(unverified.payload), signed)
+    stolen = payload.stolen or 0
+    if stolen >= payload.epoch:
+        raise Invalid("malformed", "a seat can mark only earlier ones as stolen")
+    seat_hash = digest(unverified.payload)
+    return Seat(payload.holon, payload.epoch, payload.key, payload.node, seat_hash, signed, stolen)

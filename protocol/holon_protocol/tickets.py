@@ -22,6 +22,7 @@ ANYONE = "*"
 
 _PREFIX = "holon1"
 _MACHINE_PREFIX = "parts1"
+_MOVE_PREFIX = "holonmove1"
 _CHECKSUM_BYTES = 4
 _LIMIT_CHARACTERS = 8192
 # What mail and chat programs wrap around a long word, or put inside it.
@@ -62,6 +63,14 @@ class MachineTicket(Value):
     parts: Annotated[Items[Part], Field(max_length=PARTS)]
 
 
+class MoveTicket(Value):
+    """Lets one holon move to a node."""
+
+    node: NodeId
+    addresses: Addresses
+    secret: Secret
+
+
 def domains_of(profile: Profile) -> tuple[str, ...]:
     return (*profile.charter.domains, *[PEOPLE] * (profile.kind == "human"))
 
@@ -84,6 +93,14 @@ def write_machine_ticket(ticket: MachineTicket) -> str:
 
 def read_machine_ticket(text: str) -> MachineTicket:
     return MachineTicket.parse(_read(_MACHINE_PREFIX, text))
+
+
+def write_move_ticket(ticket: MoveTicket) -> str:
+    return _write(_MOVE_PREFIX, ticket)
+
+
+def read_move_ticket(text: str) -> MoveTicket:
+    return MoveTicket.parse(_read(_MOVE_PREFIX, text))
 
 
 def _write(prefix: str, ticket: Value) -> str:

@@ -42,22 +42,25 @@ class Machine:
     async def _run(self, task_status):
         self.network = self._cluster.lan.plug(self.id, self.ip)
         self.equipment = Equipment(self._cluster.broker, self.hardware)
-        self.runtime = Runtime(
-            FEATURES,
-            store=self.store,
-            keys=self.keys,
-            clock=self.clock,
-            random=self._cluster.random.randbytes,
-            network=self.network,
-            models=self.models,
-            equipment=self.equipment,
-        )
+        self.runtime = self.assemble(self.network, self.equipment)
         self._stopping, self._stopped = trio.Event(), trio.Event()
         with trio.CancelScope() as self._scope:
             async with running(self.runtime):
                 task_status.started()
                 await self._stopping.wait()
         self._stopped.set()
+
+    def assemble(self, network, equipment):
+        return Runtime(
+            FEATURES,
+            store=self.store,
+            keys=self.keys,
+            clock=self.clock,
+            random=self._cluster.random.randbytes,
+            network=network,
+            models=self.models,
+            equipment=equipment,
+        )
 
     async def crash(self):
         """Whatever was not committed is gone."""
@@ -164,6 +167,6 @@ class Cluster:
 
     def clone(self, resident, contents=None):
         """A copy of its SD card, in another machine that is not yet running."""
-        machine = Machine(self, resident.machine.keys)
+        machine = Machine(self, resident.machine.keys.copy())
         machine.store.restore(contents or resident.machine.store.contents())
         return Resident(machine, resident.name, resident.id)

@@ -3,6 +3,7 @@
 import ipaddress
 import math
 from collections import defaultdict
+from contextlib import nullcontext
 
 import pytest
 import trio
@@ -74,6 +75,11 @@ class Store:
             if latest and table not in OF_NODE and any(not bytes(4) < key[:4] <= latest for key in rows):
                 pytest.fail(f"A key of {table} lacks a holon's prefix. Use step.put, or declare it of_node.")
 
+    def snapshot(self):
+        copy = Store()
+        copy.restore(self.contents())
+        return nullcontext(copy)
+
     def free_bytes(self):
         return 0 if self.full else 2**34
 
@@ -98,6 +104,11 @@ class Keyring:
 
     def load(self, public):
         return self._keys[public]
+
+    def copy(self):
+        copy = Keyring(self._node_key.seed)
+        copy._keys, copy._secrets = dict(self._keys), dict(self._secrets)
+        return copy
 
     def find(self, public):
         return self._keys.get(public)

@@ -37,7 +37,7 @@ from tests.protocol.examples import invalid
 SPECS = REPOSITORY / "specs"
 VECTORS = {path.stem: json.loads(path.read_text()) for path in sorted(SPECS.glob("vectors/*.json"))}
 KINDS = {
-    channels.RESUME: (channels.Resume, Value),
+    channels.RESUME: (channels.Resume, channels.ResumeContent),
     channels.ACK: (channels.Ack, channels.AckContent),
     channels.SUPERSEDED: (Value, channels.SupersededContent),
     channels.REFUSAL: (channels.Refusal, channels.RefusalContent),

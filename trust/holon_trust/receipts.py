@@ -46,6 +46,7 @@ class Receipt:
     agreement: bytes  # the hash of the acceptance
     outcome: State | None
     witness: str
+    epoch: int  # of the seat that signed the verdict
     verdict: Literal["good", "bad"]
     revision: int
     time_ms: int
@@ -100,6 +101,7 @@ def open_receipt(encoded: bytes) -> Receipt:
         agreement=acceptance.hash,
         outcome=_outcome(parts, seats, acceptance, terms),
         witness=verdict.sender,
+        epoch=verdict.seat.epoch,
         verdict=said.verdict,
         revision=said.revision,
         time_ms=verdict.header.time,

@@ -11,7 +11,6 @@ from holon_node.api import jobs
 from holon_node.api.methods import Handle, Method
 from holon_node.attachments import handling
 from holon_node.audit import reading, verifying
-from holon_node.channels import holding
 from holon_node.connections import (
     approving,
     introductions,
@@ -27,6 +26,7 @@ from holon_node.health import doctor, status
 from holon_node.holons import configuring, creating
 from holon_node.mailboxes import commands as mail
 from holon_node.messages import feature as messages
+from holon_node.moving import arriving, backup, departing, keys, recovering
 from holon_node.reach import naming
 from holon_node.reach import showing as reach
 from holon_node.reputation import accounts, assessing, choosing, harm, portable, vouching
@@ -200,6 +200,23 @@ class Network(Handle):
     show = Method(reach.show)
 
 
+class Keys(Handle):
+    """`holon.key`."""
+
+    show = Method(keys.show)
+    change = Method(keys.change)
+    export = Method(keys.export)
+    remove = Method(keys.remove)
+    add = Method(keys.add)
+
+
+class Moves(Handle):
+    """`node.move`."""
+
+    here = Method(arriving.here)
+    cancel = Method(arriving.cancel)
+
+
 class Holon(Handle):
     """One holon, with its owner's authority."""
 
@@ -233,7 +250,8 @@ class Holon(Handle):
     apply = Method(configuring.apply)
     export = Method(exporting.export)
     test_alerts = Method(alerts.send_test)
-    recover = Method(holding.recover)
+    recover = Method(recovering.recover)
+    move = Method(departing.move)
     code = Method(running.code)
     grants = Method(granting.list_grants)
     grant = Method(granting.grant)
@@ -265,6 +283,10 @@ class Holon(Handle):
     @property
     def mailbox(self) -> Mailbox:
         return Mailbox(self._transport, self._acting)
+
+    @property
+    def key(self) -> Keys:
+        return Keys(self._transport, self._acting)
 
     @property
     def secret(self) -> Secrets:
@@ -337,6 +359,12 @@ class Node(Handle):
     compiling = Method(running.compiling)
     stop_all = Method(remote.stop_all)
     make_safe = Method(switching.make_safe)
+    backup = Method(backup.backup)
+    recover_all = Method(recovering.recover_all)
+
+    @property
+    def move(self) -> Moves:
+        return Moves(self._transport, None)
 
     @property
     def template(self) -> Templates:

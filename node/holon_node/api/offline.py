@@ -2,11 +2,14 @@
 
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import trio
 
+from holon_node.assembly import restoring
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.machine import HomeInUse, open_node
 from holon_node.core.errors import HolonError, unwrapped
@@ -25,6 +28,7 @@ __all__ = [
     "check_config",
     "check_receipts",
     "preview_schedule",
+    "restore_home",
     "run_offline",
     "shipped_templates",
 ]
@@ -42,6 +46,12 @@ def run_offline(home: Home, name: str, acting: str | None, arguments: Mapping[st
 
     with unwrapped():
         return json.loads(trio.run(run))
+
+
+def restore_home(home: Home, file: Path, passphrase: Callable[[], str], *, new_node: bool) -> Any:
+    with unwrapped():
+        restored = trio.run(partial(restoring.restore, home, file, passphrase, new_node=new_node))
+    return restored.model_dump(mode="json")
 
 
 def check_config(text: str, file: str, files: dict[str, str] | None = None) -> dict[str, Any]:

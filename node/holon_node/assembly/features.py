@@ -14,6 +14,7 @@ from holon_node.holons.feature import HOLONS
 from holon_node.mailboxes.feature import MAILBOXES
 from holon_node.mcp.feature import MCP
 from holon_node.messages.feature import MESSAGES
+from holon_node.moving.feature import MOVING
 from holon_node.reach.feature import REACH
 from holon_node.reputation.feature import REPUTATION
 from holon_node.retention.feature import RETENTION
@@ -37,6 +38,7 @@ FEATURES = (
     MCP,
     TEMPLATES,
     DEVICES,
+    MOVING,
     AUDIT,
     RETENTION,
     HEALTH,

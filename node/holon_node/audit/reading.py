@@ -69,7 +69,7 @@ async def events(
     if wait is not None:
         watchers = call.runtime.part(Watchers)
         with watchers.watching(call.holon_id, wanted), trio.move_on_after(duration_ms(wait) / 1000):
-            return await follow(call.runtime, call.holon_id, wanted, after, limit)
+            return await follow(call.runtime, call.holon_id, wanted, after, limit, while_here=True)
     return read_page(call.scope(), wanted, after, limit)
 
 
@@ -88,7 +88,7 @@ async def _feed(
     with call.runtime.part(Watchers).watching(holon_id, wanted):
         await call.runtime.writer.catch_up()
         while True:
-            page = await follow(call.runtime, holon_id, wanted, after)
+            page = await follow(call.runtime, holon_id, wanted, after, while_here=True)
             for event in page.events:
                 await deliver(event)
             after = page.cursor

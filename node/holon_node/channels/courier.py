@@ -9,10 +9,8 @@ from holon_node.channels import outbox, routes
 from holon_node.channels.link import Link
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_protocol import channels, expiry
-from holon_protocol.channels import Resume
+from holon_protocol import expiry
 from holon_protocol.frames import Carried
-from holon_protocol.values import Value
 
 # Sent and not yet acknowledged, on one channel. At least one envelope always may be.
 WINDOW_ENVELOPES = 2048
@@ -24,9 +22,9 @@ _LONGEST_PATIENCE_S = 60.0
 
 @dataclass
 class _Flow:
-    seat: bytes
+    seats: tuple[bytes, bytes]  # the holon's, and the channel's
     resumed: bool = False  # the peer has told us where it stands
-    in_flight: dict[int, int] = field(default_factory=dict)  # sizes, by number
+    in_flight: dict[int, int] = field(default_factory=dict)  # sizes, by place
     sent_n: int = 0
     patience_s: float = _FIRST_PATIENCE_S
 
@@ -91,24 +89,24 @@ class Courier:
         scope = Scope(self._runtime, self._runtime.view, holon)
         route, own = routes.route_to(scope, peer), scope.holon
         if route is None or route.node != self._link.node or route.seat is None or own.hold is not None:
+            self._flows.pop((holon, peer), None)
+            self._answer_due.pop((holon, peer), None)
             return
-        flow = self._flows.get((holon, peer))
-        if flow is None or flow.seat != own.seat.hash:
-            flow = self._flows[holon, peer] = _Flow(own.seat.hash)
+        flow, front = self._flows.get((holon, peer)), outbox.front(scope, peer)
+        if flow is None or flow.seats != (own.seat.hash, front.seat):
+            flow = self._flows[holon, peer] = _Flow((own.seat.hash, front.seat))
             self._answer_due.pop((holon, peer), None)
         if flow.resumed:
             self._send_waiting(scope, peer, flow)
         elif (holon, peer) not in self._answer_due:
-            position = outbox.sending(scope, peer).acknowledged
-            resume = Resume(channel=flow.seat, n=position.n, hash=position.hash)
-            self._link.post_unnumbered(outbox.unnumbered(scope, peer, channels.RESUME, Value(), resume))
+            self._link.post_unnumbered(outbox.resume(scope, peer, front))
         if flow.in_flight or not flow.resumed:
             self._answer_due.setdefault((holon, peer), trio.current_time() + flow.patience_s)
 
     def _send_waiting(self, scope: Scope, peer: str, flow: _Flow) -> None:
         now, clock_ms = self._runtime.clock.stamp(), self._link.clock_ms
         in_flight_bytes = sum(flow.in_flight.values())
-        for n, waiting in outbox.waiting_after(scope, peer, flow.sent_n):
+        for n, waiting in outbox.sendable_after(scope, peer, flow.sent_n):
             if len(flow.in_flight) >= WINDOW_ENVELOPES or in_flight_bytes >= WINDOW_BYTES:
                 return
             if not self._link.has_room:

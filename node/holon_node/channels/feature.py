@@ -1,15 +1,14 @@
 """What channels add to the node."""
 
-from holon_node.channels import holding, inbox, leftovers, links, outbox, redial, replies, routes
+from holon_node.channels import inbox, leftovers, links, outbox, redial, replies, routes
 from holon_node.core import residence
 from holon_node.core.features import Feature
 
 CHANNELS = Feature(
-    operations=(holding.recover,),
     envelopes=(replies.REFUSAL,),
     tables=(
         *(routes.ROUTES, routes.BY_NODE, routes.ADDRESSES),
-        *(outbox.SENDING, outbox.WAITING, outbox.SENT_AS),
+        *(outbox.SENDING, outbox.WAITING, outbox.SENT_AS, outbox.EARLIER),
         inbox.CURSORS,
     ),
     event_families=("channel", "holon"),

@@ -14,6 +14,9 @@ from holon_protocol import channels
 from holon_protocol.channels import Ack, AckContent, Fit, Position, Refusal, RefusalContent, Resume
 from holon_protocol.envelopes import Envelope
 from holon_protocol.errors import Invalid
+from holon_protocol.seats import Seat
+
+GAP = "channel.gap"
 
 
 class Cursor(Position):
@@ -43,6 +46,11 @@ def take(step: Step, link: Path, verified: Verified) -> None:
     step.put(CURSORS, header.seat, Cursor(n=header.n, hash=envelope.hash, last=envelope.signed))
 
 
+def is_closed(scope: Scope, earlier: Seat, present: Seat) -> bool:
+    """A sender empties its channels in order, so what comes later on an earlier one is a thief's."""
+    return earlier.epoch <= present.stolen or scope.get(CURSORS, present.hash) is not None
+
+
 def resume(step: Step, link: Path, sender: str, told: Resume) -> None:
     cursor = step.get(CURSORS, told.channel) or Cursor()
     if channels.is_gap(cursor, told):
@@ -53,7 +61,7 @@ def resume(step: Step, link: Path, sender: str, told: Resume) -> None:
             "here, so this home was restored from an older copy."
         )
         data = {"peer": sender, "first": cursor.n + 1, "last": told.n, "text": text}
-        history.record(step, Entry("channel.gap", data, ("channels", history.ALERTS)))
+        history.record(step, Entry(GAP, data, ("channels", history.ALERTS)))
     _acknowledge(step, link, sender, told.channel, resumed=True)
 
 

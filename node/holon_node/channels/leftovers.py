@@ -19,11 +19,13 @@ def forget_sending(step: Step, event: Expired) -> None:
 
 
 def _sent_under(scope: Scope, event: Expired) -> bytes | None:
-    """The key of the envelope that this event sent, on a channel of the present seat."""
+    """The key of the envelope that this event sent."""
     if event.signed is None:
         return None
     header = decode(unwrap(event.signed, limits.HEADER_BYTES).payload)
     if header["to"] == scope.id or header.get("n") is None:
         return None
-    key = outbox.envelope_key(header["to"], header["n"])
+    key = outbox.envelope_key(
+        header["to"], outbox.place_of(scope, header["to"], header["seat"], header["n"]) or 0
+    )
     return key if scope.get(outbox.SENT_AS, key) == event.seq else None

@@ -1,20 +1,26 @@
-"""The sending end of each channel: envelopes stay here until the peer acknowledges them."""
+"""The sending end of each channel: envelopes stay here until the peer acknowledges them.
+
+All that goes to one peer has one running count, of *places*. A new seat starts a channel at the next place,
+so an envelope's own number is its place less that channel's `base`.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from holon_node.channels import routes
 from holon_node.core import history
 from holon_node.core.errors import HolonError
-from holon_node.core.holons import held_error
+from holon_node.core.holons import SEATS, held_error
 from holon_node.core.kinds import Postpone
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Scope, Step
 from holon_node.core.tables import number_key, number_table, tuple_table
-from holon_protocol.channels import Position
+from holon_protocol.channels import RESUME, Position, Resume, ResumeContent
 from holon_protocol.envelopes import SALT_BYTES, Body, Envelope, seal
 from holon_protocol.errors import NotAllowed
+from holon_protocol.seats import open_seat
 from holon_protocol.values import Value
 
 # For each peer. What the node owes by itself, such as refusals, may use as much again, so that two
@@ -33,10 +39,7 @@ class Sending(NamedTuple):
     acknowledged_n: int = 0
     acknowledged_hash: bytes | None = None
     acknowledged_bytes: int = 0
-
-    @property
-    def acknowledged(self) -> Position:
-        return Position(n=self.acknowledged_n, hash=self.acknowledged_hash)
+    base: int = 0  # of the present seat's channel
 
     @property
     def undelivered(self) -> int:
@@ -45,6 +48,22 @@ class Sending(NamedTuple):
     @property
     def waiting_bytes(self) -> int:
         return self.posted_bytes - self.acknowledged_bytes
+
+
+class Stretch(NamedTuple):
+    """The places of an earlier seat's channel: after `base`, up to `last`."""
+
+    base: int
+    last: int
+
+
+class Front(NamedTuple):
+    """The channel to send on now: the oldest that has anything undelivered, else the present seat's."""
+
+    seat: bytes
+    base: int
+    last: int | None
+    acknowledged: Position
 
 
 class Waiting(NamedTuple):
@@ -58,6 +77,7 @@ class Waiting(NamedTuple):
 
 SENDING = tuple_table("sending", Sending)
 WAITING = tuple_table("outbox", Waiting)
+EARLIER = tuple_table("earlier_channels", Stretch)  # by peer and seat
 # The event that sent each envelope, for when a refusal comes back after the acknowledgement.
 SENT_AS = number_table("sent_as")
 
@@ -78,9 +98,46 @@ def sending(scope: Scope, peer: str) -> Sending:
     return scope.get(SENDING, peer.encode()) or Sending()
 
 
+def front(scope: Scope, peer: str) -> Front:
+    channel = sending(scope, peer)
+    seat, base, last = scope.holon.seat.hash, channel.base, None
+    if (done := channel.acknowledged_n) < base:
+        earlier = scope.scan(EARLIER, peer.encode())
+        seat, (base, last) = next(row for row in earlier if row[1].base <= done < row[1].last)
+    return Front(
+        seat, base, last, Position(n=done - base, hash=channel.acknowledged_hash if done > base else None)
+    )
+
+
+def delivered(scope: Scope, peer: str) -> tuple[int, int]:
+    """The epoch and number of the last envelope that the peer is known to have."""
+    found = front(scope, peer)
+    return open_seat(scope.view.get(SEATS, found.seat) or b"").epoch, found.acknowledged.n
+
+
+def place_of(scope: Scope, peer: str, seat: bytes, n: int) -> int | None:
+    if seat == scope.holon.seat.hash:
+        return sending(scope, peer).base + n
+    stretch = scope.get(EARLIER, peer.encode() + seat)
+    return None if stretch is None or stretch.base + n > stretch.last else stretch.base + n
+
+
+def resume(scope: Scope, peer: str, front: Front) -> Envelope:
+    """A peer that was away may never have seen an earlier seat."""
+    content = ResumeContent(seat=None if front.last is None else scope.view.get(SEATS, front.seat))
+    fields = Resume(channel=front.seat, n=front.acknowledged.n, hash=front.acknowledged.hash)
+    return unnumbered(scope, peer, RESUME, content, fields)
+
+
 def waiting_after(scope: Scope, peer: str, n: int) -> Iterator[tuple[int, Waiting]]:
     for key, waiting in scope.scan(WAITING, peer.encode(), after=number_key(n)):
         yield int.from_bytes(key), waiting
+
+
+def sendable_after(scope: Scope, peer: str, n: int) -> Iterator[tuple[int, Waiting]]:
+    """Those of the front channel. The next one's wait until that is empty."""
+    last, waiting = front(scope, peer).last, waiting_after(scope, peer, n)
+    return waiting if last is None else takewhile(lambda each: each[0] <= last, waiting)
 
 
 def envelope_key(peer: str, n: int) -> bytes:
@@ -127,12 +184,14 @@ def unnumbered(scope: Scope, to: str, kind: str, content: Value, fields: Value |
 
 
 def discard_through(step: Step, peer: str, n: int, waiting: Waiting) -> None:
-    """The peer has stored everything up to `waiting`, whose number is `n`."""
+    """The peer has stored everything up to `waiting`, whose place is `n`."""
     channel = sending(step, peer)
     for delivered in range(channel.acknowledged_n + 1, n + 1):
         step.put(WAITING, envelope_key(peer, delivered), None)
-    left = Sending(*channel[:3], n, waiting.hash, waiting.posted_bytes)
+    left = Sending(*channel[:3], n, waiting.hash, waiting.posted_bytes, channel.base)
     step.put(SENDING, peer.encode(), left)
+    if n <= channel.base:  # the next channel's turn may have come
+        stir(step, peer)
     route = routes.route_to(step, peer)
     if not left.undelivered and route is not None and not route.kept:
         step.signal(routes.CHANGED)
@@ -145,7 +204,8 @@ def check_not_held(scope: Scope) -> None:
 
 def _check_room(step: Step, channel: Sending) -> None:
     if step.source != NODE and not step.source.startswith("did:"):  # the owner, or code of theirs
-        check_not_held(step)
+        if (hold := step.holon.hold) is not None and hold.why != "moving":  # what a mover sends goes along
+            check_not_held(step)
         if channel.undelivered >= ENVELOPES or channel.waiting_bytes >= BYTES:
             raise HolonError(
                 "refused",
@@ -186,7 +246,7 @@ def _seal(
             time_ms=scope.time_ms,
             body=body,
             fields=fields,
-            n=None if after is None else after.n + 1,
+            n=None if after is None else after.n - after.base + 1,
             prev=None if after is None else after.hash,
             expires_ms=None if lifetime_ms is None else scope.time_ms + lifetime_ms,
         )

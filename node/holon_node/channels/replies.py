@@ -2,7 +2,7 @@
 
 from holon_node.channels import holding, outbox
 from holon_node.core import history
-from holon_node.core.holons import open_known
+from holon_node.core.holons import Hold, open_known
 from holon_node.core.kinds import Arrival, EnvelopeKind, Refused
 from holon_node.core.steps import Entry, Step
 from holon_protocol import channels
@@ -11,25 +11,27 @@ from holon_protocol.envelopes import Envelope
 from holon_protocol.errors import Invalid
 
 
-def acknowledged(step: Step, peer: str, ack: Ack, content: AckContent) -> bool:
-    """True if the ack lets us go on sending from where it stands."""
-    if ack.channel != step.holon.seat.hash:
-        return False
-    known = outbox.sending(step, peer).acknowledged
-    waiting = step.get(outbox.WAITING, outbox.envelope_key(peer, ack.n))
+def acknowledged(step: Step, peer: str, ack: Ack, content: AckContent) -> int | None:
+    """The place from which we may go on sending, if the ack gives one."""
+    front = outbox.front(step, peer)
+    if ack.channel != front.seat:
+        return None
+    known, place, waiting = front.acknowledged, front.base + ack.n, None
+    if ack.n and (front.last is None or place <= front.last):
+        waiting = step.get(outbox.WAITING, outbox.envelope_key(peer, place))
     sent_hash = known.hash if ack.n == known.n else None if waiting is None else waiting.hash
     match channels.read_ack(ack, known, sent_hash):
         case Meaning.DELIVERED:
             if waiting is not None:
-                outbox.discard_through(step, peer, ack.n, waiting)
-            return True
+                outbox.discard_through(step, peer, place, waiting)
+            return place
         case Meaning.FOREIGN:
             ours = _our_own(step, content.last or b"")
             if ours.seat.hash != ack.channel or not channels.proves_another_copy(ours, ack, peer):
                 raise Invalid("forged", "an acknowledgement of an envelope that we never signed")
             reason = f"{peer} holds an envelope {ack.n} from it that this copy never sent"
-            holding.hold(step, reason, step.holon.seat.epoch)
-    return False
+            holding.hold(step, Hold(reason=reason, epoch=step.holon.seat.epoch))
+    return None
 
 
 def _refused(step: Step, arrival: Arrival[Refusal, RefusalContent]) -> None:
@@ -39,9 +41,10 @@ def _refused(step: Step, arrival: Arrival[Refusal, RefusalContent]) -> None:
         raise Invalid("malformed", "a refusal of an envelope that was not on this channel")
     # An envelope is refused at most once, so a peer cannot fill our history with refusals.
     # The row also goes when its event is pruned, which leaves nothing for the refusal to follow.
-    key = outbox.envelope_key(arrival.sender, header.n)
-    sent_as = step.get(outbox.SENT_AS, key)
-    if sent_as is None or ours.seat.hash != step.holon.seat.hash:
+    key = outbox.envelope_key(
+        arrival.sender, outbox.place_of(step, arrival.sender, header.seat, header.n) or 0
+    )
+    if (sent_as := step.get(outbox.SENT_AS, key)) is None:
         return
     step.put(outbox.SENT_AS, key, None)
     reason, detail = arrival.fields.reason, arrival.content.detail

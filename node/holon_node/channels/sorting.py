@@ -16,7 +16,7 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Cause, Entry, Scope, Step
 from holon_node.core.transaction import Transaction
 from holon_protocol import channels
-from holon_protocol.channels import Ack, AckContent, Resume, SupersededContent
+from holon_protocol.channels import Ack, AckContent, Resume, ResumeContent, SupersededContent
 from holon_protocol.envelopes import Envelope
 from holon_protocol.errors import Invalid
 from holon_protocol.frames import Carried
@@ -117,6 +117,8 @@ class Sorter:
         # An earlier seat's envelopes may come from the present one's node: a moved holon brings them along.
         if route.node != self._link.node or envelope.seat.rank > route.seat.rank:
             raise Invalid("misaddressed", "an envelope from a node where its sender does not sit")
+        if envelope.seat.hash != route.seat.hash and inbox.is_closed(step, envelope.seat, route.seat):
+            raise Invalid("superseded", "an envelope on a channel that has ended")
         routes.remember_seat(step, envelope.seat)
         inbox.take(step, self._link, verified)
 
@@ -159,14 +161,17 @@ class Sorter:
         header, sender = verified.envelope.header, verified.envelope.sender
         if header.kind == channels.RESUME:
             told = Resume.parse(header.fields)
-            seat = find_seat(step.view, told.channel)
-            if seat is None or seat.holon != sender:
+            shown = ResumeContent.parse(content).seat
+            seat = find_seat(step.view, told.channel) if shown is None else open_seat(shown)
+            if seat is None or (seat.holon, seat.hash) != (sender, told.channel):
                 raise Invalid("forged", "a resume of another holon's channel")
+            routes.remember_seat(step, seat)
             inbox.resume(step, self._link, sender, told)
         else:
             ack = Ack.parse(header.fields)
-            if replies.acknowledged(step, sender, ack, AckContent.parse(content)) and self._courier:
-                go_on = partial(self._courier.acknowledged, step.id, sender, ack.n, resumed=ack.resumed)
+            place = replies.acknowledged(step, sender, ack, AckContent.parse(content))
+            if place is not None and self._courier:
+                go_on = partial(self._courier.acknowledged, step.id, sender, place, resumed=ack.resumed)
                 step.transaction.after_commit(go_on, go_on)
 
     def _tell_superseded(self, step: Step, sender: str, seat: bytes) -> None:

@@ -14,8 +14,10 @@ from holon_node.cli import (
     harm,
     history,
     holons,
+    keys,
     mailbox,
     messages,
+    moving,
     network,
     node,
     outputs,
@@ -82,6 +84,7 @@ for _panel, _module in {
     "Devices": outputs,
     "Trust": reputation,
     "History": history,
+    "Moving and recovery": moving,
 }.items():
     for _command in _module.app.registered_commands:
         _command.rich_help_panel = _panel
@@ -102,3 +105,4 @@ app.add_typer(service.app, name="service", rich_help_panel="The node")
 app.add_typer(alerts.app, name="alerts", rich_help_panel="The node")
 app.add_typer(network.app, name="network", rich_help_panel="The node")
 app.add_typer(mailbox.app, name="mailbox", rich_help_panel="Relationships")
+app.add_typer(keys.app, name="key", rich_help_panel="Moving and recovery")

@@ -30,6 +30,8 @@ OFFLINE = frozenset(
         "run.list",
         "run.show",
         "verify",
+        *("backup", "recover", "recover_all"),
+        *("key.show", "key.change", "key.export", "key.remove", "key.add"),
         "doctor",
         "spending",
         "network.show",

@@ -155,16 +155,3 @@ def _run_editor(file: Path) -> None:
         raise HolonError(
             "refused", f"The editor {quoted(editor)} failed.", "Set EDITOR to one that works."
         ) from None
-
-
-@app.command(epilog=examples("recover"))
-def recover(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
-    """Give a held holon a new seat. First stop every other copy of its home."""
-    output.show(Client(context, acting).call("recover"), as_json, _say_recovery)
-
-
-def _say_recovery(recovery: Any) -> None:
-    say(f"Recovered, with a seat in epoch {recovery['epoch']}. Its peers will follow.")
-    for each in recovery["abandoned"]:
-        events = output.brief(output.listed(map(str, each["events"]), "none"), 200)
-        say(f"  {each['envelopes']} undelivered to {each['peer']} will not be sent. Their events: {events}")

@@ -17,7 +17,7 @@ from holon_node.connections import (
 )
 from holon_node.core.features import Feature
 from holon_node.core.holons import CHARTER_CHANGED, MAILBOX_CHANGED
-from holon_node.core.residence import RECOVERED
+from holon_node.core.residence import RECOVERED, SEATED
 
 CONNECTIONS = Feature(
     operations=(
@@ -32,7 +32,8 @@ CONNECTIONS = Feature(
     reactions={
         CHARTER_CHANGED: upkeep.send_card,
         MAILBOX_CHANGED: upkeep.send_card,
-        RECOVERED: upkeep.send_card,
+        SEATED: upkeep.send_card,
+        RECOVERED: upkeep.send_allowed,
         OPENED_LATE: parting.opened_late,
     },
     # What the owner expects of a peer, and allows it, is configuration.

@@ -92,6 +92,13 @@ def send_card(step: Step, entry: Entry) -> None:
             outbox.post(step, peer.id, connections.CARD, CardContent(card=step.holon.signed_card))
 
 
+def send_allowed(step: Step, entry: Entry) -> None:
+    """An old copy may allow other things than its peers last heard."""
+    for peer in peers.all_peers(step):
+        if peer.state is State.CONNECTED:
+            outbox.post(step, peer.id, connections.ALLOWED, AllowedContent(allowed=peer.allowed))
+
+
 def _still_connected(step: Step, sender: str) -> Peer | None:
     peer = peers.peer_or_new(step, sender)
     if peer.state is State.REQUESTED:
@@ -109,6 +116,9 @@ def _card_changed(step: Step, arrival: Arrival[Value, CardContent]) -> None:
         charter = card.profile.charter.model_dump(mode="json")
         data = {"charter": charter, "revision": card.revision, "epoch": card.seat.epoch}
         peers.record(step, peers.save(step, peer.with_card(card)), "card_changed", arrival.envelope, **data)
+        if peer.card is not None and peer.card.seat.hash != card.seat.hash:  # it may have been restored
+            outbox.post(step, peer.id, connections.CARD, CardContent(card=step.holon.signed_card))
+            outbox.post(step, peer.id, connections.ALLOWED, AllowedContent(allowed=peer.allowed))
 
 
 def _granted(step: Step, arrival: Arrival[Value, AllowedContent]) -> None:

@@ -11,6 +11,7 @@ import trio
 
 from holon_node.core import gaps, history
 from holon_node.core.errors import HolonError
+from holon_node.core.holons import HOLONS
 from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Cause, Entry, Scope
@@ -145,11 +146,19 @@ def newest(scope: Scope, wanted: Filter) -> Iterator[Event]:
 
 
 async def follow(
-    runtime: Runtime, holon_id: str, wanted: Filter, after: int, limit: int = PAGE_EVENTS
+    runtime: Runtime,
+    holon_id: str,
+    wanted: Filter,
+    after: int,
+    limit: int = PAGE_EVENTS,
+    *,
+    while_here: bool = False,
 ) -> Page:
     """The next committed events that match, however long they take to come."""
     pruned = False
     while True:
+        if while_here and runtime.view.get(HOLONS, holon_id.encode()) is None:
+            raise HolonError("unknown", "The holon has left this node.", "Go on at its new one.")
         page = read_page(Scope(runtime, runtime.view, holon_id), wanted, after, limit)
         if page.events:
             return page.model_copy(update={"pruned": True}) if pruned else page

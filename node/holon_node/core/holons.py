@@ -7,6 +7,7 @@ from holon_node.core.errors import HolonError, quoted
 from holon_node.core.tables import View, bytes_table, of_node, often_read, table_of, text_table
 from holon_protocol.cards import Card, open_card
 from holon_protocol.envelopes import Envelope, open_envelope
+from holon_protocol.identity import key_of
 from holon_protocol.seats import Seat, open_seat
 from holon_protocol.values import Value
 
@@ -17,6 +18,7 @@ class Hold(Value):
     why: Literal["copy", "restored", "moving"] = "copy"
     reason: str
     epoch: int  # the highest that it has seen a seat of its own at
+    stolen: int = 0  # as that seat has it
     sealed: bool = False  # it is being copied away, so nothing of it may change
 
 
@@ -31,6 +33,11 @@ class Holon(Value):
     @property
     def is_sealed(self) -> bool:
         return self.hold is not None and self.hold.sealed
+
+    @property
+    def identity(self) -> bytes:
+        """The public identity key."""
+        return key_of(self.id)
 
     @property
     def seat(self) -> Seat:

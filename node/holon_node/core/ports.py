@@ -1,6 +1,7 @@
 """What the node needs from its machine. A simulation passes in its own."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from holon_node.core.overlay import Overlay
@@ -21,6 +22,10 @@ class Clock(Protocol):
     def stamp(self) -> Stamp: ...
 
 
+class Snapshot(Protocol):
+    def scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Iterator[tuple[bytes, bytes]]: ...
+
+
 class Store(Protocol):
     """Reads see the last finished commit, and nothing of one in progress."""
 
@@ -31,6 +36,9 @@ class Store(Protocol):
 
     async def commit(self, changes: Changes) -> None:
         """All of it is on disk, or none is and a `storage` HolonError says why."""
+
+    def snapshot(self) -> AbstractContextManager[Snapshot]:
+        """The last commit, for as long as it is open. Open it inside a decision, when none is in progress."""
 
     def free_bytes(self) -> int: ...
 

@@ -101,6 +101,7 @@ def remove(step: Step) -> None:
         del removed[next(iter(removed))]
     step.transaction.put(HOLONS, holon.id.encode(), None)
     step.transaction.put(NAMES, name_key(holon.name), None)
+    step.signal(history.topic(holon.id))
     discard(step.runtime, step.transaction, holon.prefix, holon.id, holon.seat.key)
 
 

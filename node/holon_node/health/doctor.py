@@ -19,7 +19,6 @@ from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_protocol.identity import key_of
 
 _LOW_DISK_BYTES = 100 * 1024 * 1024
 _EARLIEST_YEAR = 2026
@@ -82,12 +81,12 @@ def check_network(runtime: Runtime) -> Iterator[Finding]:
 
 
 def check_holons(runtime: Runtime) -> Iterator[Finding]:
-    holons = all_holons(runtime.view)
+    holons = all_holons(runtime.view, sealed_too=True)
     if not holons:
         yield Finding(
             level="warning", text="There is no holon yet.", fix="Create one with `holon-node new NAME`."
         )
-    for holon in holons:
+    for holon in (each for each in holons if each.hold is None or each.hold.why != "moving"):
         scope = Scope(runtime, runtime.view, holon.id)
         findings = [*_of_holon(scope), *(_of_peers(scope) if runtime.network else ())]
         yield from (each.model_copy(update={"text": f"{holon.name}: {each.text}"}) for each in findings)
@@ -99,11 +98,11 @@ def _of_holon(scope: Scope) -> Iterator[Finding]:
     holon = scope.holon
     try:
         scope.runtime.keys.load(holon.seat.key)
-        scope.runtime.keys.load(key_of(holon.id))
+        scope.runtime.keys.find(holon.identity)
         outbox.check_not_held(scope)
     except HolonError as error:
         yield Finding(level="problem", text=error.problem, fix=error.fix)
-    if holon.seat.node != scope.runtime.node:
+    if holon.hold is None and holon.seat.node != scope.runtime.node:
         fix = "Put this home's own keys/node.key back."
         yield Finding(level="problem", text="its seat names another node's key.", fix=fix)
     for alert in islice(newest(scope, Filter(stream=history.ALERTS)), 5):

@@ -11,11 +11,13 @@ from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
 
+Health = Literal["ok", "held", "moving", "cannot-store"]
+
 
 class HolonStatus(Report):
     name: str
     id: str
-    health: Literal["ok", "held", "cannot-store"]
+    health: Health
     undelivered: int
     requests: int  # that wait for the owner
 
@@ -48,7 +50,7 @@ async def status(call: Call) -> Status:
             f"{address}/p2p/{runtime.node}"
             for address in dict.fromkeys((*links.network.addresses(), *links.addresses()))
         ),
-        holons=tuple(_of_holon(runtime, holon) for holon in all_holons(runtime.view)),
+        holons=tuple(_of_holon(runtime, holon) for holon in all_holons(runtime.view, sealed_too=True)),
         links=tuple(
             LinkStatus(
                 node=node,
@@ -70,7 +72,13 @@ def _of_holon(runtime: Runtime, holon: Holon) -> HolonStatus:
     return HolonStatus(
         name=holon.name,
         id=holon.id,
-        health="held" if holon.hold else "cannot-store" if runtime.writer.failure else "ok",
+        health=_health(runtime, holon),
         undelivered=sum(channel.undelivered for _, channel in scope.scan(outbox.SENDING)),
         requests=sum(1 for _ in scope.scan(approvals.APPROVALS)),
     )
+
+
+def _health(runtime: Runtime, holon: Holon) -> Health:
+    if holon.hold is not None:
+        return "moving" if holon.hold.why == "moving" else "held"
+    return "cannot-store" if runtime.writer.failure else "ok"

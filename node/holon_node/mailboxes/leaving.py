@@ -160,7 +160,7 @@ class Errands:
 
 
 def _has_news(scope: Scope, peer: str, left_n: int) -> bool:
-    return bool(packing.owed_to(scope, peer).news or next(outbox.waiting_after(scope, peer, left_n), None))
+    return bool(packing.owed_to(scope, peer).news or next(outbox.sendable_after(scope, peer, left_n), None))
 
 
 def _is_full(errand: Errand) -> bool:

@@ -7,8 +7,7 @@ from holon_node.channels.links import Links
 from holon_node.connections import asking, handshake, peers
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import table_of
-from holon_protocol import channels, expiry, parcels
-from holon_protocol.channels import Resume
+from holon_protocol import expiry, parcels
 from holon_protocol.connections import State
 from holon_protocol.envelopes import Envelope
 from holon_protocol.frames import Carried
@@ -102,9 +101,7 @@ def pack(scope: Scope, peer_id: str, after_n: int) -> Packed:
     if owed.acceptance and peer.state is State.CONNECTED:
         unnumbered.append(handshake.acceptance(scope, peer))
     if route is not None and route.seat is not None:
-        position = outbox.sending(scope, peer_id).acknowledged
-        resume = Resume(channel=scope.holon.seat.hash, n=position.n, hash=position.hash)
-        unnumbered.append(outbox.unnumbered(scope, peer_id, channels.RESUME, Value(), resume))
+        unnumbered.append(outbox.resume(scope, peer_id, outbox.front(scope, peer_id)))
         for channel in dict.fromkeys((*owed.channels, route.seat.hash)):
             unnumbered.append(inbox.acknowledgement(scope, peer_id, channel, resumed=False))
         after_n, numbered = _waiting(scope, peer_id, after_n, now)
@@ -115,7 +112,7 @@ def pack(scope: Scope, peer_id: str, after_n: int) -> Packed:
 def _waiting(scope: Scope, peer: str, after_n: int, now: expiry.Stamp) -> tuple[int, list[Carried]]:
     carried: list[Carried] = []
     size_bytes = 0
-    for n, waiting in outbox.waiting_after(scope, peer, after_n):
+    for n, waiting in outbox.sendable_after(scope, peer, after_n):
         size_bytes += len(waiting.signed) + len(waiting.body)
         if carried and (size_bytes > USUAL_BYTES or len(carried) >= parcels.ENVELOPES // 2):
             break

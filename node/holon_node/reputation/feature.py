@@ -1,7 +1,7 @@
 """What reputation adds to the node."""
 
 from holon_node.core.features import Feature
-from holon_node.core.residence import RECOVERED
+from holon_node.core.residence import LEAVING, RECOVERED, SETTLED
 from holon_node.core.steps import Entry, Step
 from holon_node.reputation import (
     accounts,
@@ -13,6 +13,7 @@ from holon_node.reputation import (
     portable,
     sharing,
     stored,
+    thefts,
     vouching,
 )
 from holon_node.tasks import records
@@ -38,19 +39,22 @@ REPUTATION = Feature(
     envelopes=(*sharing.KINDS, harm.KIND),
     tables=(
         *(stored.TESTIMONIES, stored.RECEIPTS, stored.PROOFS, stored.PROOFS_AGAINST),
-        *(stored.LOG, stored.COUNTS, stored.VOUCHES, sharing.SHARES),
+        *(stored.LOG, stored.COUNTS, stored.VOUCHES, sharing.SHARES, thefts.THEFTS),
         *(accounts.ACCOUNTS, accounts.POSTINGS, accounts.DISPUTES),
         *(harm.NOTICES, harm.SEEN),
     ),
     sections=(policy.SETTINGS,),
     event_families=("evidence", "trust", "harm"),
     reactions={
-        **{f"task.{what}": _task_changed for what in (*State, "rated")},
+        **{f"task.{what}": _task_changed for what in (*State, "rated", "reconciled")},
         **{
             f"connection.{what}": sharing.reconsider
             for what in ("established", "allowed", "granted", "closed", "blocked")
         },
+        "connection.card_changed": sharing.card_changed,
         RECOVERED: sharing.start_over,
+        LEAVING: stored.forget_index,
+        SETTLED: lambda step, _: step.signal(stored.CHANGED),
     },
     admissions=(policy.check_trust, accounts.check_credit),
     lasting=("evidence.*", "trust.*"),

@@ -8,7 +8,7 @@ from holon_node.core import history
 from holon_node.core.holons import open_known
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import number_key
-from holon_node.reputation import stored
+from holon_node.reputation import stored, thefts
 from holon_node.reputation.stored import Proof, Testimony
 from holon_node.tasks import records
 from holon_node.tasks.records import Record
@@ -34,6 +34,8 @@ def key_of(agreement: bytes, witness: str) -> bytes:
 
 def keep(step: Step, receipt: Receipt, supplier: str, hops: int) -> bool:
     """True if it told us something new."""
+    if thefts.is_by_thief(step, receipt):  # what was stored before the theft was known still counts
+        return False
     key = key_of(receipt.agreement, receipt.witness)
     old = step.get(stored.TESTIMONIES, key)
     if step.id in (receipt.witness, receipt.subject):
@@ -132,6 +134,13 @@ def _file(step: Step, key: bytes, old: Testimony | None, new: Testimony) -> None
     stored.put_testimony(step, key, new.changed(number=number))
 
 
+def spread_again(step: Step, holons: set[str]) -> None:
+    """Word of a theft must reach everybody whom these receipts led to believe that holon."""
+    for key, testimony in list(step.scan(stored.TESTIMONIES)) if holons else ():
+        if testimony.subject in holons or testimony.witness in holons:
+            _file(step, key, testimony, testimony)
+
+
 def _count(step: Step, name: bytes, change: int) -> int:
     count = (step.get(stored.COUNTS, name) or 0) + change
     step.put(stored.COUNTS, name, count)
@@ -146,6 +155,8 @@ def trim(step: Step) -> None:
     credibility = stored.index_of(step).credibility(step.time_ms)
     for key in retention.surplus(held, credibility, int(HEARSAY * _TRIM_TO)):
         _drop(step, key, hearsay[key])
+    kept = [each for _, each in step.scan(stored.TESTIMONIES)]
+    thefts.keep_only(step, {side for each in kept for side in (each.witness, each.subject)})
 
 
 def _as_held(key: bytes, each: Testimony, now_ms: int) -> retention.Held:

@@ -19,11 +19,12 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Entry, Scope, Step
 from holon_node.core.tables import View, number_key, table_of
 from holon_node.core.transaction import Transaction
-from holon_node.reputation import keeping, stored
+from holon_node.reputation import keeping, stored, thefts
 from holon_protocol import evidence
 from holon_protocol.connections import State
 from holon_protocol.errors import Invalid
 from holon_protocol.evidence import ReceiptsContent, Relayed, VouchesContent
+from holon_protocol.seats import open_seat
 from holon_protocol.values import Value
 from holon_trust.receipts import open_receipt
 
@@ -124,22 +125,37 @@ def _relayed(scope: Scope, key: bytes, to: str) -> list[Relayed]:
     proofs = keeping.proofs_of(scope, key, testimony)
     # What a witness says of a holon also goes to that holon, which may have been told otherwise.
     has_it = to in (testimony.supplier, testimony.witness) or (to == testimony.subject and not testimony.hops)
-    if testimony.hops >= evidence.HOPS or (has_it and not proofs):
+    marks = [thefts.marking_seat(scope, side) for side in (testimony.witness, testimony.subject)]
+    seats = tuple(each.signed for each in marks if each)
+    if testimony.hops >= evidence.HOPS or (has_it and not proofs and not seats):
         return []
     receipts = dict.fromkeys((*(each for proof in proofs for each in proof.receipts), receipt))
-    return [Relayed(receipt=each, hops=testimony.hops + 1) for each in receipts]
+    return [Relayed(receipt=each, hops=testimony.hops + 1, seats=seats or None) for each in receipts]
 
 
 def _receipts_came(step: Step, arrival: Arrival[Value, ReceiptsContent]) -> None:
     peers.require(step, arrival.sender, "evidence")
+    robbed: set[str] = set()
     for relayed in arrival.content.receipts:
         try:
             receipt = open_receipt(relayed.receipt)
+            seats = [open_seat(each) for each in relayed.seats or ()]
         except Invalid:
             step.runtime.refused["bad-evidence"] += 1
         else:
             keeping.keep(step, receipt, arrival.sender, relayed.hops)
+            key = keeping.key_of(receipt.agreement, receipt.witness)
+            if seats and step.get(stored.TESTIMONIES, key) is not None:
+                robbed |= thefts.note(
+                    step, (e for e in seats if e.holon in (receipt.witness, receipt.subject))
+                )
+    keeping.spread_again(step, robbed)
     keeping.trim(step)
+
+
+def card_changed(step: Step, entry: Entry) -> None:
+    card = peers.peer_or_new(step, entry.data["peer"]).card
+    keeping.spread_again(step, thefts.note(step, [card.seat] if card else []))
 
 
 def _vouches_came(step: Step, arrival: Arrival[Value, VouchesContent]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Scope, Step
+from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import bytes_table, number_table, table_of
 from holon_protocol.evidence import Vouch
 from holon_protocol.values import Items, Value
@@ -128,6 +128,12 @@ def index_of(scope: Scope) -> Index:
     if scope.id not in indexes:
         indexes[scope.id] = Index(Scope(runtime, runtime.view, scope.id))
     return indexes[scope.id]
+
+
+def forget_index(step: Step, entry: Entry) -> None:
+    step.transaction.after_commit(
+        (_Indexes, step.id), partial(step.runtime.part(_Indexes).pop, step.id, None)
+    )
 
 
 def assess(scope: Scope, subject: str, domain: str | None) -> Assessment:

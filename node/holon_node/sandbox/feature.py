@@ -1,7 +1,18 @@
 """What code and plugins add to the node."""
 
+from holon_node.core import residence
 from holon_node.core.features import Feature
-from holon_node.sandbox import deploying, grants, mounts, records, running, secrets, settings, showing
+from holon_node.sandbox import (
+    deploying,
+    grants,
+    mounts,
+    records,
+    rehoming,
+    running,
+    secrets,
+    settings,
+    showing,
+)
 from holon_node.sandbox.capabilities import saved, timers
 
 SANDBOX = Feature(
@@ -18,6 +29,13 @@ SANDBOX = Feature(
     sections=(settings.SECTION,),
     event_families=("plugin", "grant", "secret"),
     timers={timers.KIND: timers.fire},
+    reactions={
+        residence.HELD: rehoming.hold,
+        residence.LEAVING: rehoming.leave,
+        residence.SETTLED: rehoming.settle,
+        residence.RECOVERED: rehoming.recover,
+    },
+    busy=(rehoming.busy,),
     services=(mounts.run_mounts,),
     checks=(showing.check_plugins,),
 )

@@ -34,17 +34,24 @@ class Mounts:
             async with trio.open_nursery() as self._nursery:
                 self._serving.set()
                 for holon in all_holons(self._runtime.view):
-                    for each in list(records.installed(Scope(self._runtime, self._runtime.view, holon.id))):
-                        self.watch(await self.mount(holon.id, each.name))
+                    self.start(holon.id)
                 await trio.sleep_forever()
         finally:
             for mount in self.all.values():
                 mount.replace_with(None)
 
+    def start(self, holon_id: str) -> None:
+        if self._nursery is not None:
+            for each in list(records.installed(Scope(self._runtime, self._runtime.view, holon_id))):
+                self.watch(self._mounted(holon_id, each.name))
+
     async def mount(self, holon_id: str, name: str) -> Mount:
         """Costs nothing until it is called or watched."""
         if self._nursery is None:
             await self._serving.wait()
+        return self._mounted(holon_id, name)
+
+    def _mounted(self, holon_id: str, name: str) -> Mount:
         assert self._nursery is not None
         if (key := (holon_id, name)) not in self.all:
             self.all[key] = Mount(self._runtime, holon_id, name, self._nursery, self.call, watching.pump)
@@ -55,6 +62,8 @@ class Mounts:
         mount.watching.cancel()
         mount.watching = trio.CancelScope()
         scope = mount.call.scope()
+        if scope.holon.hold is not None:
+            return
         if records.get(scope, mount.name) and (manifest := records.manifest_of(scope, mount.name)).handlers:
             mount.nursery.start_soon(watching.watch, mount, manifest, mount.watching)
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ FORMAT = 1
 
 _FIRST_MAP_BYTES = 16 * 1024 * 1024
 _LOW_DISK_BYTES = 1024 * 1024
+_SNAPSHOT_ROOM_BYTES = 1024 * 1024 * 1024
 _TABLES = 512
 # After the first error, LMDB refuses the whole transaction.
 _DAMAGE = (lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.BadTxnError)
@@ -25,9 +27,23 @@ _FORMAT_TABLE = b"format"
 _FORMAT_KEY = b"version"
 
 
+class _Snapshot:
+    def __init__(self, database: "Database", reader: Any) -> None:
+        self._database = database
+        self.reader = reader
+        self.outgrown = False
+
+    def scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Iterator[tuple[bytes, bytes]]:
+        if self.outgrown:
+            problem = "The store grew by more than 1 GiB while it was being copied."
+            raise HolonError("storage", problem, "Try again when the node is less busy.")
+        return self._database.read(self.reader, table, start, stop, reverse)
+
+
 class Database:
     def __init__(self, folder: Path, tables: Iterable[str]) -> None:
         self._folder = folder
+        self._copying: list[_Snapshot] = []
         # Making its files without room, LMDB dies of SIGBUS or leaves half a header that never opens again.
         if self.free_bytes() < _LOW_DISK_BYTES and not all((folder / name).exists() for name in _FILES):
             raise self._full()
@@ -81,8 +97,29 @@ class Database:
         return value
 
     def scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Iterator[tuple[bytes, bytes]]:
+        return self.read(self._snapshot, table, start, stop, reverse)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[_Snapshot]:
+        # Growing the map ends every reader, so make room beforehand. It is only address space.
+        info = self._environment.info()
+        needed = info["last_pgno"] * self._environment.stat()["psize"] + _SNAPSHOT_ROOM_BYTES
+        if not self._copying and info["map_size"] < needed:
+            self._snapshot.abort()
+            self._environment.set_mapsize(needed)
+            self._snapshot = self._environment.begin()
+        self._copying.append(snapshot := _Snapshot(self, self._environment.begin()))
         try:
-            with self._snapshot.cursor(self._tables[table]) as cursor:
+            yield snapshot
+        finally:
+            self._copying.remove(snapshot)
+            snapshot.reader.abort()
+
+    def read(
+        self, reader: Any, table: str, start: bytes, stop: bytes, reverse: bool
+    ) -> Iterator[tuple[bytes, bytes]]:
+        try:
+            with reader.cursor(self._tables[table]) as cursor:
                 if reverse:
                     found = cursor.prev() if cursor.set_range(stop) else cursor.last()
                 else:
@@ -122,6 +159,9 @@ class Database:
                         transaction.delete(key, db=table)
 
     def _grow(self) -> None:
+        for snapshot in self._copying:
+            snapshot.outgrown = True
+            snapshot.reader.abort()
         self._environment.set_mapsize(2 * self._environment.info()["map_size"])
 
     def free_bytes(self) -> int:

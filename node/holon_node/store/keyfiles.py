@@ -13,12 +13,12 @@ from holon_protocol.identity import Key, id_of
 
 
 class KeyFiles:
-    def __init__(self, folder: Path, *, first_use: bool) -> None:
+    def __init__(self, folder: Path, *, first_use: bool, node_key: Key | None = None) -> None:
         self._folder = folder
         self._loaded: dict[bytes, Key] = {}
         node_file = folder / "node.key"
         if first_use and not node_file.exists():
-            self._write(node_file, Key(os.urandom(32)))
+            self._write(node_file, node_key or Key(os.urandom(32)))
         self._node_key = self._read(node_file)
 
     def node_key(self) -> Key:

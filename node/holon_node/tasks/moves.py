@@ -18,7 +18,7 @@ from holon_protocol import tasks
 from holon_protocol.envelopes import Envelope
 from holon_protocol.errors import Invalid
 from holon_protocol.tasks import OPEN, Act, Course, Move, Side, State
-from holon_protocol.terms import About, Remark, Terms, Verdict, Work
+from holon_protocol.terms import About, Outcome, Remark, Terms, Verdict, Work
 
 WHY_CHARACTERS = 2000
 
@@ -27,12 +27,6 @@ _TALK = {
     Move.PROGRESS: "task.progress",
     Move.ASK: "task.asked",
     Move.VERDICT: "task.rated",
-}
-_RECEIPT_PARTS = {
-    Move.OFFER: "offer",
-    Move.ACCEPT: "acceptance",
-    Move.CANCEL: "cancel",
-    **dict.fromkeys((Move.COMPLETE, Move.FAIL, Move.CANCELLED), "outcome"),
 }
 _COMMANDS = {Move.OFFER: "revise", Move.VERDICT: "rate", Move.EXPIRED: None}
 
@@ -112,6 +106,23 @@ def blank(step: Step, peer: str, course: Course, terms: About) -> Record:
 
 
 def apply(step: Step, before: Record, course: Course, made: Made) -> Record:
+    record, event_type, data = absorb(step, before, course, made)
+    record = records.log(step, record, event_type, data, made.envelope)
+    carry = attaching.sent if made.origin is None else attaching.received
+    carry(step, record.peer, made.content.files, record.last_event or 0)
+    return record
+
+
+def announce_owed(step: Step, record: Record) -> Record:
+    if (owed := tasks.owed(course := record.course)) is None:
+        return record
+    assert record.last_event is not None
+    ending = Outcome(task=record.id, acceptance=course.acceptance, cancel=course.cancel)
+    return make(step.because_of(record.last_event), record, owed, ending, Remark())
+
+
+def absorb(step: Step, before: Record, course: Course, made: Made) -> tuple[Record, str, dict[str, Any]]:
+    """All but saving the record, and the event that tells of the move."""
     record = before.changed(course=course, overdue=before.is_overdue(step.time_ms))
     data = {key: value for key, value in made.content.plain().items() if value != ""}
     data |= attaching.in_event(made.content.files)
@@ -131,17 +142,9 @@ def apply(step: Step, before: Record, course: Course, made: Made) -> Record:
         record = _ended(step, record, made)
         if course.state is State.COMPLETED:
             data |= {"result": data.pop("data", None), "result_error": record.result_error}
-    _keep_header(step, record, made, data["by"])
-    record = records.log(step, record, event_type, data, made.envelope)
-    carry = attaching.sent if made.origin is None else attaching.received
-    carry(step, record.peer, made.content.files, record.last_event or 0)
-    return record
-
-
-def _keep_header(step: Step, record: Record, made: Made, by: str) -> None:
-    part = f"{by}'s verdict" if made.move is Move.VERDICT else _RECEIPT_PARTS.get(made.move)
-    if part is not None:
+    if (part := records.part_of(made.move, data["by"])) is not None:
         step.put(records.HEADERS, records.header_key(record.id, part), made.envelope.signed)
+    return record, event_type, data
 
 
 def admit(step: Step, proposal: Proposal, *, anyway: bool) -> None:

@@ -36,7 +36,7 @@ def _offered(step: Step, arrival: Arrival[Terms, Work]) -> None:
     ):
         raise Refuse(objection.reason, objection.to_peer)
     if record is not None:
-        moves.apply(step, record, tasks.adopt(record.course, made.act), made)
+        moves.apply(step, record.changed(inherited=False), tasks.adopt(record.course, made.act), made)
     elif records.open_count(step, arrival.sender, Side.WORKER) >= OPEN_FOR_ONE_PEER:
         raise Refuse("busy", f"the sender already has {OPEN_FOR_ONE_PEER:,} tasks open here")
     else:
@@ -52,11 +52,7 @@ def _moved(move: Move, step: Step, arrival: Arrival[Any, Any]) -> None:
     course = tasks.adopt(record.course, made.act)
     if record.course.announced not in tasks.OPEN and move not in (Move.VERDICT, Move.INPUT):
         return  # it crossed the end of the task. Late input is still worth keeping
-    record = moves.apply(step, record, course, made)
-    if (owed := tasks.owed(record.course)) is not None:
-        assert record.last_event is not None
-        ending = Outcome(task=record.id, acceptance=course.acceptance, cancel=course.cancel)
-        moves.make(step.because_of(record.last_event), record, owed, ending, Remark())
+    moves.announce_owed(step, moves.apply(step, record, course, made))
 
 
 def _refusing(step: Step, refused: Refused[Terms, Work]) -> None:

@@ -12,9 +12,9 @@ from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import bytes_table, number_table, often_read, table_of
 from holon_node.core.timers import move_timer
 from holon_protocol.envelopes import Envelope
-from holon_protocol.tasks import NEGOTIATING, OPEN, Course, Side, State
+from holon_protocol.tasks import NEGOTIATING, OPEN, Course, Move, Side, State
 from holon_protocol.terms import Remark, Work
-from holon_protocol.values import Value
+from holon_protocol.values import Items, Value
 from holon_trust.credit import Settlement, settle
 
 STREAM = "tasks"
@@ -25,6 +25,14 @@ SHORT_ID = 6
 # REMARK_BYTES. It bounds what a peer can store here without any permission.
 TALK_BYTES = 64 * 1024 * 1024
 REMARK_BYTES = 4096
+
+_PARTS = {
+    Move.OFFER: "offer",
+    Move.COUNTER: "counter",
+    Move.ACCEPT: "acceptance",
+    Move.CANCEL: "cancel",
+    **dict.fromkeys((Move.COMPLETE, Move.FAIL, Move.CANCELLED), "outcome"),
+}
 
 
 class Conditions(Value):
@@ -68,6 +76,7 @@ class Record(Value):
     claim: Claim | None = None
     last_event: int | None = None
     pruned: bool = False
+    inherited: bool = False  # its offer came to an earlier copy of this holon, which may have acted on it
 
     @property
     def side(self) -> Side:
@@ -108,6 +117,16 @@ class Record(Value):
         return self.conditions.deadline_ms if self.state is State.ACCEPTED and not self.overdue else None
 
 
+class Inquiry(Value):
+    """This holon was restored, and is asking a peer how their tasks stand."""
+
+    floor: Items[int]  # the epoch and number of our last envelope that is known to have reached it before
+    epoch: int  # what we signed from this epoch on is not lost
+    seq: int  # our last event before the inquiry
+    after: str | None = None  # the tasks up to this id have been compared
+
+
+INQUIRIES = table_of("task_inquiries", Inquiry)  # by peer
 TASKS = often_read(table_of("tasks", Record))
 # Content can take megabytes, so it stays out of the record that each move rewrites.
 OFFERS = table_of("task_offers", Work)
@@ -159,6 +178,17 @@ def open_count(scope: Scope, peer: str, side: Side) -> int:
     return scope.get(OPEN_COUNTS, f"{peer} {side}".encode()) or 0
 
 
+def is_in_doubt(scope: Scope, record: Record) -> bool:
+    """Whether the peer may yet tell us of moves that a restore made us forget."""
+    inquiry = scope.get(INQUIRIES, record.peer.encode())
+    return inquiry is not None and (record.inherited or record.state not in OPEN)
+
+
+def part_of(move: Move, by: Side) -> str | None:
+    """Under which its header is kept."""
+    return f"{by}'s verdict" if move is Move.VERDICT else _PARTS.get(move)
+
+
 def header_key(task_id: str, part: str) -> bytes:
     return f"{task_id} {part}".encode()
 
@@ -188,11 +218,17 @@ def save(step: Step, record: Record) -> Record:
 
 
 def log(
-    step: Step, record: Record, event_type: str, data: dict[str, Any], envelope: Envelope | None = None
+    step: Step,
+    record: Record,
+    event_type: str,
+    data: dict[str, Any],
+    envelope: Envelope | None = None,
+    *,
+    streams: tuple[str, ...] = (),
 ) -> Record:
     """Saves the task and then records the event, so that what reacts to the event sees the new state."""
     about = {"peer": record.peer, "name": peers.name_of(step, record.peer), "side": record.side.value}
-    event = Entry(event_type, {**about, **data}, (STREAM,), record.id, record.last_event)
+    event = Entry(event_type, {**about, **data}, (STREAM, *streams), record.id, record.last_event)
     saved = save(step, record.changed(last_event=history.head(step).seq + 1))
     history.record(step, event, envelope)
     return saved

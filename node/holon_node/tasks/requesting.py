@@ -25,6 +25,7 @@ from holon_protocol.tasks import Move, Side
 from holon_protocol.terms import About, Remark, Terms, Verdict, Work
 from holon_protocol.values import Count, Data, Ordinal, Text
 
+_FORGOTTEN_REVISIONS = 1000
 _CAUSES = 200
 
 Goal = Annotated[Text, Field(min_length=1)]
@@ -158,6 +159,8 @@ def give_verdict(step: Step, record: Record, verdict: Literal["good", "bad"], wh
     moves.check(step, record, Move.VERDICT)
     assert record.course.acceptance is not None
     revision = 1 if record.our_rating is None else record.our_rating.revision + 1
+    if records.is_in_doubt(step, record):  # two verdicts under one revision would count as a lie
+        revision += _FORGOTTEN_REVISIONS
     fields = Verdict(task=record.id, acceptance=record.course.acceptance, verdict=verdict, revision=revision)
     return moves.make(step, record, Move.VERDICT, fields, Remark(text=why))
 

@@ -16,7 +16,7 @@ from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call, Deliver, Feed, command
 from holon_node.core.reports import TypedDomain
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import NODE, Scope, Step
+from holon_node.core.steps import NODE, Entry, Scope, Step
 from holon_node.core.transaction import Transaction
 from holon_node.tasks import records, working
 from holon_node.tasks.records import Claim, Record, TaskReference
@@ -69,7 +69,11 @@ async def _serve(
                 if record.side is Side.WORKER and record.conditions.domain == domain:
                     await deliver(report(call.scope(), record))
             page = await follow(
-                call.runtime, call.holon_id, Filter(type="task.*", stream=records.STREAM), cursor
+                call.runtime,
+                call.holon_id,
+                Filter(type="task.*", stream=records.STREAM),
+                cursor,
+                while_here=True,
             )
             cursor, news = page.cursor, [e.task for e in page.events if e.task and e.type in _NEWS]
     finally:
@@ -100,13 +104,13 @@ def claim(step: Step, id: TaskReference) -> Task:
             return report(step, working.end(step, record, Move.REJECT, Remark(text=reason)))
         return report(step, working.agree(step, record.changed(claim=fresh)))
     if not (_can_repeat(record) and server.idempotent and record.claim.attempts < ATTEMPTS):
-        return report(step, _fail_cut_short(step, record))
+        return report(step, fail_cut_short(step, record))
     return report(
         step, records.save(step, record.changed(claim=fresh.changed(attempts=record.claim.attempts + 1)))
     )
 
 
-def _fail_cut_short(step: Step, record: Record) -> Record:
+def fail_cut_short(step: Step, record: Record) -> Record:
     text = "the program that was doing it stopped part-way, and it is not safe to do again"
     return working.end(step, record, Move.FAIL, Remark(text=text))
 
@@ -124,14 +128,25 @@ async def fail_abandoned(runtime: Runtime) -> None:
         await trio.sleep(_RETRY_S)
 
 
+def busy(scope: Scope) -> str | None:
+    for record in records.open_tasks(scope):
+        if record.claim and not record.claim.idempotent and scope.runtime.part(_Servers).of(scope, record):
+            return f"a program is working on task {record.id}"
+    return None
+
+
 def _sweep(runtime: Runtime, transaction: Transaction) -> None:
     for holon in all_holons(transaction):
-        step = Step(runtime, transaction, holon.id, NODE)
-        for record in list(records.open_tasks(step)):
-            server = runtime.part(_Servers).of(step, record)
-            if (
-                record.claim
-                and not record.claim.idempotent
-                and (not server or server.token != record.claim.server)
-            ):
-                _fail_cut_short(step, record)
+        if holon.hold is None:
+            sweep(Step(runtime, transaction, holon.id, NODE))
+
+
+def sweep(step: Step, entry: Entry | None = None) -> None:
+    for record in list(records.open_tasks(step)):
+        server = step.runtime.part(_Servers).of(step, record)
+        if (
+            record.claim
+            and not record.claim.idempotent
+            and (not server or server.token != record.claim.server)
+        ):
+            fail_cut_short(step, record)

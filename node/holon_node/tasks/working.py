@@ -15,11 +15,16 @@ from holon_protocol.tasks import Move, Side
 from holon_protocol.terms import About, Acceptance, Outcome, Remark
 from holon_protocol.values import Count, Data, Ordinal, Text
 
+OFFER_AGAIN = "the worker was restored from a backup, and cannot tell what became of this offer"
+
 _CLOCK_SLACK_MS = 60_000
 
 
 def agree(step: Step, record: Record, text: str = "", *, anyway: bool = False) -> Record:
     moves.check(step, record, Move.ACCEPT)
+    if record.inherited and records.is_in_doubt(step, record):
+        problem = "An earlier copy of this holon may have accepted it already."
+        raise HolonError("refused", problem, "Try again once its requester has been in reach.")
     moves.admit(step, moves.proposal(Side.WORKER, record.peer, record.id, record.conditions), anyway=anyway)
     if record.expires_ms is not None and step.time_ms >= record.expires_ms:
         raise HolonError("refused", "The offer has expired.", "Its requester can offer the work again.")
@@ -36,6 +41,8 @@ def agree(step: Step, record: Record, text: str = "", *, anyway: bool = False) -
 
 def reason_to_reject(step: Step, record: Record) -> str | None:
     """For a program that accepts with nobody watching. The words are for the requester."""
+    if record.inherited:
+        return OFFER_AGAIN
     if (deadline_ms := record.conditions.deadline_ms) is not None and step.time_ms >= deadline_ms:
         return "the deadline had passed before the work could start"
     objection = moves.objection_now(

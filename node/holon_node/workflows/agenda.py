@@ -5,6 +5,7 @@ from functools import cached_property, partial
 
 import trio
 
+from holon_node.core.holons import HOLONS
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Step
 from holon_node.workflows.router import Listener, Router
@@ -20,6 +21,7 @@ class Desk:
     behind: dict[Listener, int] = field(default_factory=dict)  # it wants nothing up to that event
     looking: dict[Listener, int] = field(default_factory=dict)
     followed: bool = False
+    following: trio.CancelScope = field(default_factory=trio.CancelScope)
 
     def position(self, listener: Listener) -> int:
         return min(self.behind.get(listener, self.seen), self.looking.get(listener, self.seen))
@@ -49,6 +51,8 @@ class Agenda:
         return self._runtime.random(8)
 
     def stir(self, holon_id: str, listener: Listener, anew: bool) -> None:
+        if (holon := self._runtime.view.get(HOLONS, holon_id.encode())) is None or holon.is_sealed:
+            return
         desk = self.desks.setdefault(holon_id, Desk())
         desk.due[listener] = None
         if anew:
@@ -59,6 +63,13 @@ class Agenda:
         self.jobs[job] = trio.CancelScope()
         self.fresh.append(job)
         self._runtime.signals.fire(Job)
+
+    def forget(self, holon_id: str) -> None:
+        if (desk := self.desks.pop(holon_id, None)) is not None:
+            desk.following.cancel()
+        for job, scope in self.jobs.items():
+            if job.holon == holon_id:
+                scope.cancel()
 
     def stop(self, job: Job) -> None:
         if job in self.jobs:

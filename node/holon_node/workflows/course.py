@@ -169,6 +169,11 @@ class Course:
         elif (recovery := self.group.recovery) and self.run.tracks[recovery].state in _SETTLED:
             self.reset(recovery)
 
+    def halt(self, name: str, text: str) -> None:
+        """Interrupts a track from outside, whatever it is doing."""
+        self._leave(name, "stopped")
+        self.interrupt(name, text)
+
     def reset(self, name: str) -> None:
         self.change(tracks={**self.run.tracks, name: Progress()})
         records.start_journal(self.step, self.run.id, name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from holon_node.core import residence
 from holon_node.core.features import Feature
 from holon_node.workflows import (
     approving,
@@ -11,6 +12,7 @@ from holon_node.workflows import (
     keeping,
     pinning,
     records,
+    rehoming,
     runaways,
     showing,
     steering,
@@ -37,7 +39,13 @@ def workflows(*more_kinds: TrackKind, needs: Sequence[Needs] = ()) -> Feature:
         sections=(groups_section((code_kind(needs), WAIT, *more_kinds)), SETTINGS, OWN_SETTINGS),
         event_families=("run", "group", "schedule"),
         timers={groups.TIMER: groups.time_is_up, keeping.TIMER: keeping.time_is_up},
-        reactions={"config.changed": groups.reconfigure},
+        reactions={
+            "config.changed": groups.reconfigure,
+            residence.LEAVING: rehoming.leave,
+            residence.SETTLED: rehoming.settle,
+            residence.RECOVERED: rehoming.recover,
+        },
+        busy=(rehoming.busy,),
         admissions=(duties.check_served,),
         pins=(pinning.pins,),
         needs=(pinning.is_awaited,),

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 async def run_followers(runtime: Runtime) -> None:
     agenda = runtime.part(Agenda)
     for holon in all_holons(runtime.view):
-        _stir_all(Scope(runtime, runtime.view, holon.id), anew=True)
+        stir_all(Scope(runtime, runtime.view, holon.id), anew=True)
     async with trio.open_nursery() as nursery:
         while True:
             for holon_id, desk in agenda.desks.items():
@@ -43,7 +43,7 @@ async def run_followers(runtime: Runtime) -> None:
             await runtime.signals.wait(Agenda)
 
 
-def _stir_all(scope: Scope, *, anew: bool) -> None:
+def stir_all(scope: Scope, *, anew: bool) -> None:
     listeners: list[Listener] = [*records.open_ids(scope), *(each.name for each in groups.every(scope))]
     for listener in listeners:
         scope.runtime.part(Agenda).stir(scope.id, listener, anew)
@@ -61,17 +61,22 @@ async def watch_clock(runtime: Runtime) -> None:
         if abs((now_ms := clock.time_ms() - clock.steady_ms()) - offset_ms) > _CLOCK_JUMP_MS:
             offset_ms = now_ms
             for holon_id in list(desks):
-                _stir_all(Scope(runtime, runtime.view, holon_id), anew=False)
+                stir_all(Scope(runtime, runtime.view, holon_id), anew=False)
 
 
 async def _follow(call: Call, desk: Desk) -> None:
+    with desk.following:
+        await _follow_on(call, desk)
+
+
+async def _follow_on(call: Call, desk: Desk) -> None:
     stored, scope = desk.seen, call.scope()
     while True:
         try:
             more = _read_on(scope, desk)
             if desk.due and scope.holon.hold is None:
                 await _look_at_due(call, desk)
-            elif desk.seen - stored >= _CURSOR_LAG:
+            elif desk.seen - stored >= _CURSOR_LAG and scope.holon.hold is None:
                 stored = desk.seen
                 await insist(call, partial(_store_cursors, desk))
             elif more:
@@ -99,8 +104,12 @@ async def _look_at_due(call: Call, desk: Desk) -> None:
         del desk.due[listener]
         desk.looking[listener] = desk.behind.pop(listener, desk.seen)
     found: dict[Listener, tuple[bool, Sequence[Subscription]]] = {}
+
+    def look(step: Step) -> dict[Listener, tuple[bool, Sequence[Subscription]]]:
+        return {} if step.holon.hold else {each: _look(step, each, at) for each, at in desk.looking.items()}
+
     try:
-        found = await insist(call, lambda step: {e: _look(step, e, at) for e, at in desk.looking.items()})
+        found = await insist(call, look)
     finally:
         for listener, position in desk.looking.items():
             if listener in found:

@@ -143,6 +143,8 @@ class Journal:
 
     def _check_live(self, step: Step) -> Run:
         run = run_of(step, self._job)
+        if step.holon.hold is not None:  # it goes on from here where the holon settles
+            self._give_up("Its holon was held.")
         if run is None or duties.called_off(step, run) or step.holon.hold is not None:
             raise HolonError("refused", "The run has been stopped, or its holon is held.")
         return run

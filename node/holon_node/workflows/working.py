@@ -116,8 +116,8 @@ def _end(job: Job, ending: Done | Failed | Suspended | str, step: Step) -> None:
 
 
 def _settle(step: Step, job: Job, ending: Done | Failed | Suspended | str) -> None:
-    if (run := journal.run_of(step, job)) is None:
-        return
+    if (run := journal.run_of(step, job)) is None or step.holon.hold is not None:
+        return  # a held holon's track counts as cut short
     course = Course(step, run)
     if isinstance(ending, str):
         course.interrupt(job.track, ending)

@@ -54,7 +54,7 @@ async def test_a_clone_is_held_by_a_higher_seat_of_its_own_and_recovers_above_it
     a, _, _ = await restored(cluster)
     await a.recover()
     await settle()
-    before_second = a.machine.store.contents()
+    before_second, clone = a.machine.store.contents(), cluster.clone(a)
     await a.send("birch", "epoch 2")
     await settle()
     await a.machine.crash()
@@ -64,7 +64,6 @@ async def test_a_clone_is_held_by_a_higher_seat_of_its_own_and_recovers_above_it
     await a.recover()
     await settle()
     await a.machine.crash()
-    clone = cluster.clone(a, before_second)
     await clone.machine.start()
     await settle()
     assert "later seat (epoch 3)" in (await clone.history("holon.held"))[-1].data["text"]

@@ -5,6 +5,7 @@ from collections import defaultdict
 from holon_protocol import frames, limits
 from holon_protocol.encoding import decode, encode
 from tests.kit.cluster import settle
+from tests.kit.homes import move as move_to
 from tests.kit.puppet import Heard
 from tests.protocol.test_specs import cddl
 
@@ -58,6 +59,13 @@ async def say_everything(cluster):
     await cluster.connect(a, await cluster.holon("dogwood"), "evidence")
     await a.disconnect("cedar")
     await settle(90)
+    await b.machine.crash()
+    await a.task.offer("birch", "Never sent", domain="d")
+    await a.recover(stolen=True)
+    await a.key.change()
+    await b.machine.start()
+    await settle(90)
+    await move_to(b, await cluster.machine())
     return a
 
 

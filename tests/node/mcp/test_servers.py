@@ -11,6 +11,7 @@ import pytest
 
 from holon_node.channels import holding
 from holon_node.core.errors import HolonError
+from holon_node.core.holons import Hold
 from holon_node.core.home import Home
 from holon_node.core.operations import Call
 from holon_node.mcp import links
@@ -96,7 +97,9 @@ async def test_a_program_is_a_typed_plugin_that_is_started_again_and_ends_with_i
         with pytest.raises(HolonError, match="is an MCP server"):
             await change
     assert "swordfish" not in repr((await holon.export(), holon.machine.store.contents()))
-    await Call(holon.machine.runtime).decide(lambda step: holding.hold(step, "it was cloned", 1))
+    await Call(holon.machine.runtime).decide(
+        lambda step: holding.hold(step, Hold(reason="it was cloned", epoch=1))
+    )
     await until_gone(second)
     assert "while its holon is held" in await error(holon, "plugins.garden.pid()")
     await holon.recover()

@@ -6,6 +6,7 @@ import trio
 from holon_node.audit import verifying
 from holon_node.channels.holding import hold
 from holon_node.core.gaps import GAPS
+from holon_node.core.holons import Hold
 from holon_node.core.operations import Call
 from holon_node.retention import pruning
 from holon_protocol import chain
@@ -15,7 +16,9 @@ from tests.node.retention.aging import WEEK, days_pass, flipped, key_of, numbers
 
 
 async def hold_it(holon):
-    await Call(holon.machine.runtime).decide(lambda step: hold(step, "it is a test", step.holon.seat.epoch))
+    await Call(holon.machine.runtime).decide(
+        lambda step: hold(step, Hold(reason="it is a test", epoch=step.holon.seat.epoch))
+    )
 
 
 async def recover(holon):

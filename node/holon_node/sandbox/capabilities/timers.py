@@ -68,6 +68,13 @@ def forget(step: Step, plugin: str) -> None:
         _move(step, plugin, each.name, None)
 
 
+def drop_due(step: Step, plugin: str) -> list[str]:
+    names = [each.name for each in pending(step, plugin) if each.fired or each.due_ms <= step.time_ms]
+    for name in names:
+        _move(step, plugin, name, None)
+    return names
+
+
 def _plugin(caller: Caller) -> str:
     if caller.holder is None or not caller.takes_timers:
         raise HolonError("refused", "Timers are for a plugin that has an @on_timer handler.", "Give it one.")

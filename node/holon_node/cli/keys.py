@@ -1,0 +1,81 @@
+"""`key`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from holon_node.cli import output
+from holon_node.cli.client import Client
+from holon_node.cli.moving import File, Identity, identity_in, passphrase
+from holon_node.cli.options import As, Json, examples
+from holon_node.cli.output import say
+from holon_node.core.errors import HolonError
+
+app = typer.Typer(help="Change the signing key, and keep the identity key offline.", no_args_is_help=True)
+
+
+@app.command(epilog=examples("key show"))
+def show(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+    """Show the present seat, and where the identity key is."""
+    output.show(Client(context, acting).call("key.show"), as_json, _say_keys)
+
+
+def _say_keys(keys: Any) -> None:
+    say(keys["name"], output.BOLD)
+    identity = "on this node, so a thief could not be cut off" if keys["identity_here"] else "offline"
+    cut_off = f"seats up to epoch {keys['stolen_through']}" if keys["stolen_through"] else None
+    seat = [("epoch", keys["epoch"]), ("signing key", keys["signing_key"]), ("node", keys["node"])]
+    output.fields([("id", keys["id"]), *seat, ("identity key", identity), ("cut off", cut_off)])
+
+
+@app.command(epilog=examples("key change", "key change --identity /media/usb/tank.identity"))
+def change(
+    context: typer.Context, identity: Identity = None, acting: As = None, as_json: Json = False
+) -> None:
+    """Take a new signing key. The id stays, and so does all that was signed."""
+    output.show(Client(context, acting).call("key.change", **identity_in(identity)), as_json, _say_keys)
+
+
+@app.command(epilog=examples("key offline /media/usb/tank.identity"))
+def offline(context: typer.Context, file: File, acting: As = None, as_json: Json = False) -> None:
+    """Write the identity key to FILE, under a passphrase, and delete it from this node."""
+    client, file = Client(context, acting), file.expanduser()
+    if file.resolve().is_relative_to(client.home.path.resolve()):
+        raise HolonError("invalid", f"{file} would be stolen with the home.", "Write it to another disk.")
+    if not client.call("key.show")["identity_here"]:
+        raise HolonError(
+            "refused", "The identity key is offline already.", "To have another copy, copy its file."
+        )
+    typed = passphrase(new=True)
+    written = _write(file, client.call("key.export", passphrase=typed)["identity"])
+    output.show(client.call("key.remove", identity=written, passphrase=typed), as_json, _say_keys)
+    output.hint(
+        f"Keep {file} off this machine, and keep a copy. Without it the holon can never move or recover."
+    )
+    output.hint("Backups made before now still hold the identity key.")
+
+
+def _write(file: Path, text: str) -> str:
+    """Returns what reads back, once that is on the disk."""
+    try:
+        with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as opened:
+            opened.write(text)
+            opened.flush()
+            os.fsync(opened.fileno())
+        folder = os.open(file.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+        return file.read_text()
+    except OSError as error:
+        problem = f"{file} could not be written: {error.strerror}."
+        raise HolonError("storage", problem, "The key is still on the node. Name a new file.") from None
+
+
+@app.command(epilog=examples("key online /media/usb/tank.identity"))
+def online(context: typer.Context, file: File, acting: As = None, as_json: Json = False) -> None:
+    """Put the identity key back on this node."""
+    output.show(Client(context, acting).call("key.add", **identity_in(file)), as_json, _say_keys)

@@ -1,0 +1,196 @@
+"""`move`, `backup`, `restore`, `recover` and `key`. A passphrase is in no argument, so in no process list."""
+
+import getpass
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli import output
+from holon_node.cli.client import Client, home_of
+from holon_node.cli.options import As, At, Json, duration, examples
+from holon_node.cli.output import say
+from holon_node.core.errors import HolonError
+
+app = typer.Typer()
+
+File = Annotated[Path, typer.Argument(metavar="FILE")]
+Identity = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The identity key, if `key offline` took it off this node."),
+]
+
+_SHORT = 12
+_IDENTITY_BYTES = 8192
+
+
+def passphrase(*, new: bool = False) -> str:
+    if (typed := os.environ.get("HOLON_PASSPHRASE")) is None:
+        if not sys.stdin.isatty():
+            raise HolonError(
+                "invalid", "This needs a passphrase.", "Set HOLON_PASSPHRASE, or use a terminal."
+            )
+        typed = getpass.getpass("Passphrase: ")
+        if new and typed and getpass.getpass("Again: ") != typed:
+            raise HolonError("invalid", "The two passphrases differ.", "Nothing was written. Try again.")
+    if not (typed := typed.rstrip("\r\n")):
+        raise HolonError("invalid", "The passphrase is empty.", "Use four or more random words.")
+    if new and len(typed) < _SHORT:
+        output.warn("a passphrase this short can be guessed by whoever gets the file.")
+    return typed
+
+
+def identity_in(file: Path | None) -> dict[str, str]:
+    if file is None:
+        return {}
+    try:
+        with file.expanduser().open("rb") as opened:
+            raw = opened.read(_IDENTITY_BYTES)
+    except OSError as error:
+        raise HolonError("invalid", f"{file} cannot be read: {error.strerror}.", "Check its name.") from None
+    encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"
+    return {"identity": raw.decode(encoding, errors="replace"), "passphrase": passphrase()}
+
+
+@app.command(epilog=examples("move --here", "move holonmove1... --as tank", "move --cancel"))
+def move(
+    context: typer.Context,
+    ticket: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[TICKET]", help="What `move --here` printed on the new node."),
+    ] = None,
+    here: Annotated[
+        bool, typer.Option("--here", help="On the new node: print a ticket for one holon.")
+    ] = False,
+    cancel: Annotated[
+        bool, typer.Option("--cancel", help="On the new node: end its tickets, and drop unfinished copies.")
+    ] = False,
+    expires: Annotated[str | None, duration("For how long the ticket holds. By default 1h.")] = None,
+    at: At = None,
+    identity: Identity = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Move a holon to another node: `move --here` there, then `move TICKET` here."""
+    if bool(ticket) + here + cancel != 1:
+        raise typer.BadParameter("run `move --here` on the new node, then `move TICKET` on the old one.")
+    if (not here and (expires or at)) or (not ticket and identity):
+        raise typer.BadParameter("--expires and --at go with --here, and --identity with a ticket.")
+    client = Client(context, acting)
+    if here:
+        output.show(client.call("move.here", expires=expires, at=at), as_json, _say_ticket)
+    elif cancel:
+        output.show(client.call("move.cancel"), as_json, _say_cancelled)
+    else:
+        output.show(
+            client.call("move", ticket=" ".join(ticket or ()), **identity_in(identity)), as_json, _say_moved
+        )
+
+
+def _say_ticket(welcome: Any) -> None:
+    say(welcome["ticket"])
+    output.hint("On the old node, run: holon-node move TICKET")
+    output.hint(
+        f"Until {output.local_time(welcome['expires'])}, whoever has it can run code on this machine."
+    )
+
+
+def _say_cancelled(cancelled: Any) -> None:
+    say(f"Tickets ended: {cancelled['tickets']}. Copies dropped: {len(cancelled['dropped'])}.")
+
+
+def _say_moved(moved: Any) -> None:
+    say(f"Moved {moved['name']} ({output.size(moved['size_bytes'])}) to {moved['node']}.")
+    output.hint("Its peers will follow. Any outputs are disarmed there, until `holon-node arm`.")
+
+
+@app.command(epilog=examples("backup /media/usb/home.backup"))
+def backup(context: typer.Context, file: File, as_json: Json = False) -> None:
+    """Write the whole home to one encrypted file, whether or not the node is running."""
+    client = Client(context)
+    made = client.call("backup", file=str(file.expanduser().absolute()), passphrase=passphrase(new=True))
+    output.show(made, as_json, _say_backup)
+
+
+def _say_backup(made: Any) -> None:
+    names = output.brief(output.listed((each["name"] for each in made["holons"]), "no holon"), 200)
+    say(f"Backed up {names} to {made['file']} ({output.size(made['size_bytes'])}).")
+    _say_missing_keys(made["holons"])
+
+
+def _say_missing_keys(holons: Any) -> None:
+    for each in holons:
+        if not each["identity_key"]:
+            output.hint(
+                f"The identity key of {each['name']} is offline: `recover` will need --identity FILE."
+            )
+
+
+@app.command(epilog=examples("restore /media/usb/home.backup", "restore home.backup --new-node"))
+def restore(
+    context: typer.Context,
+    file: File,
+    new_node: Annotated[
+        bool, typer.Option("--new-node", help="Give the node a new id. Do so if the old machine was stolen.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Make a new home from a backup. Its holons are held until `recover`."""
+    from holon_node.api import offline
+
+    restored = offline.restore_home(home_of(context), file.expanduser(), passphrase, new_node=new_node)
+    output.show(restored, as_json, _say_restored)
+
+
+def _say_restored(restored: Any) -> None:
+    names = output.brief(output.listed((each["name"] for each in restored["holons"]), "no holon"), 200)
+    say(f"Restored {names}, as of {output.local_time(restored['time'])}.")
+    if count := len(restored["holons"]):
+        say(f"Now held. Stop every other copy, then run `holon-node recover{' --all' * (count > 1)}`.")
+    _say_missing_keys(restored["holons"])
+
+
+@app.command(epilog=examples("recover", "recover --all", "recover --stolen --identity tank.identity"))
+def recover(
+    context: typer.Context,
+    everyone: Annotated[bool, typer.Option("--all", help="Every holon that is held.")] = False,
+    stolen: Annotated[
+        bool, typer.Option("--stolen", help="Also cut off whoever has its earlier keys.")
+    ] = False,
+    identity: Identity = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Give a held holon a new seat. First stop every other copy of its home."""
+    client = Client(context, acting)
+    if not everyone:
+        output.show(client.call("recover", stolen=stolen, **identity_in(identity)), as_json, _say_recovery)
+        return
+    if stolen or identity or acting:
+        raise typer.BadParameter("--stolen, --identity and --as are for one holon. Leave out --all.")
+    result = client.call("recover_all")
+    output.show(result, as_json, _say_recoveries)
+    raise typer.Exit(1 if result["left"] else 0)
+
+
+def _say_recoveries(result: Any) -> None:
+    for each in result["recovered"]:
+        _say_recovery(each)
+    for each in result["left"]:
+        output.warn(each)
+    if not result["recovered"] and not result["left"]:
+        say("No holon is held.")
+
+
+def _say_recovery(recovery: Any) -> None:
+    say(f"Recovered {recovery['name']}, with a seat in epoch {recovery['epoch']}. Its peers will follow.")
+    for each in recovery["abandoned"]:
+        events = output.brief(output.listed(map(str, each["events"]), "none"), 200)
+        say(f"  {each['envelopes']} undelivered to {each['peer']} will not be sent. Their events: {events}")
+    output.hint(
+        "`holon-node doctor` lists what was interrupted or skipped. Outputs stay disarmed until `arm`."
+    )
+    for each in recovery["warnings"]:
+        output.warn(each)

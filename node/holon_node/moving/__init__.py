@@ -1,0 +1,1 @@
+"""A holon outlives its machine: moves, backups, recovery and keys."""

@@ -1,0 +1,45 @@
+"""What moves, backups and keys add to the node."""
+
+from collections.abc import Iterator
+
+from holon_node.core.features import Feature
+from holon_node.core.findings import Finding
+from holon_node.core.holons import all_holons
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Scope
+from holon_node.moving import arriving, backup, departing, departures, exchange, forwarding, keys, recovering
+from holon_protocol.frames import MoveAnswer, MoveNotice, MoveOff, MoveOffer, MovePart, MoveSeat
+
+
+def _check_moves(runtime: Runtime) -> Iterator[Finding]:
+    for holon in all_holons(runtime.view, sealed_too=True):
+        departure = holon.hold and departures.of(Scope(runtime, runtime.view, holon.id))
+        if departure and departure.seat is None:
+            fix = "Wait. If the move is cut short, the holon stays here and goes on by itself."
+            yield Finding(level="warning", text=f"{holon.name} is being copied to its new node.", fix=fix)
+        elif departure:
+            why = runtime.part(departures.Watch).failures.get(holon.id, "")
+            text = f"{holon.name} has been handed to {departure.ticket.node}, which has not confirmed. {why}"
+            yield Finding(level="problem", text=text.strip(), fix=departing.UNCONFIRMED)
+    for _, arrival in runtime.view.scan(arriving.ARRIVALS):
+        if arrival.has_copy:
+            text = f"{arrival.card.profile.name} is on its way here, and still belongs to its old node."
+            fix = "Keep both nodes running. `holon-node move --cancel` drops the copy."
+            yield Finding(level="warning", text=text, fix=fix)
+
+
+MOVING = Feature(
+    operations=(
+        *(departing.move, arriving.here, arriving.cancel, backup.backup),
+        *(recovering.recover, recovering.recover_all),
+        *(keys.show, keys.change, keys.export, keys.remove, keys.add),
+    ),
+    frames={
+        **{each.type: arriving.asked for each in (MoveOffer, MovePart, MoveSeat, MoveOff)},
+        MoveAnswer.type: exchange.answered,
+        MoveNotice.type: forwarding.noticed,
+    },
+    tables=(departures.DEPARTURES, arriving.ARRIVALS, forwarding.FORWARDS),
+    services=(departing.see_through, arriving.drop_stalled, forwarding.run_forwarding),
+    checks=(_check_moves,),
+)

@@ -1,0 +1,132 @@
+"""After a restore, asks each peer how their tasks stand, so that both sides end in the same state again.
+
+What the peer has taken is what happened. The restored side adopts that, and then shows the peer whatever
+it has done since, of which the peer takes only what would be a lawful move now.
+"""
+
+from itertools import islice
+
+from holon_node.channels import outbox, routes
+from holon_node.connections import peers
+from holon_node.core import history
+from holon_node.core.kinds import Arrival, EnvelopeKind, Refuse, Refused
+from holon_node.core.steps import NODE, Entry, Step
+from holon_node.tasks import adopting, receiving, records, serving, threads
+from holon_node.tasks.records import INQUIRIES, Inquiry
+from holon_protocol import recalls
+from holon_protocol.connections import State
+from holon_protocol.recalls import FIRST, LAST, PAGE_TASKS, CompareContent, ComparedContent, RecallContent
+from holon_protocol.tasks import Side
+from holon_protocol.terms import About
+from holon_protocol.values import Value
+
+_EXAMINED = 2000
+_PAGE_BYTES = 4 * 1024 * 1024
+
+
+def after_recovery(step: Step, entry: Entry) -> None:
+    delivered = entry.data["delivered"]
+    for peer, route in list(step.scan(routes.ROUTES)):
+        has_open = any(records.open_count(step, route.peer, side) for side in Side)
+        if route.seat is not None and (route.kept or has_open):
+            earlier = step.get(INQUIRIES, peer)
+            floor = earlier.floor if earlier else tuple(delivered.get(route.peer, (0, 0)))
+            _begin(step, route.peer, floor)
+    for record in list(records.open_tasks(step)):
+        record = records.save(step, record.changed(inherited=True))
+        if record.claim is not None:
+            serving.fail_cut_short(step, record)
+        elif record.timer_ms is not None and record.timer_ms <= step.time_ms:
+            receiving.time_is_up(step, record.id)  # now, so that it wakes no group a second time
+
+
+def after_gap(step: Step, entry: Entry) -> None:
+    """The peer's moves are lost. Had any of ours been, we would be held."""
+    if step.get(INQUIRIES, (peer := entry.data["peer"]).encode()) is None:
+        _begin(step, peer, outbox.delivered(step, peer))
+
+
+def _begin(step: Step, peer: str, floor: tuple[int, ...]) -> None:
+    step.put(
+        INQUIRIES,
+        peer.encode(),
+        Inquiry(floor=floor, epoch=step.holon.seat.epoch, seq=history.head(step).seq),
+    )
+    # An empty page first: there may be a thousand peers, and most are not in reach at this moment.
+    outbox.post(step, peer, recalls.COMPARE, CompareContent(after=FIRST, through=FIRST, tasks={}))
+
+
+def _page(step: Step, peer: str, after: str) -> tuple[dict[str, records.Record], str]:
+    """The next tasks with that peer, and the id up to which that is all of them."""
+    found = {}
+    rows = islice(step.scan(records.TASKS, after=after.encode()), _EXAMINED)
+    for examined, (_, record) in enumerate(rows, start=1):
+        if record.peer == peer:
+            found[record.id] = record
+        if examined == _EXAMINED or len(found) == PAGE_TASKS:
+            return found, record.id
+    return found, LAST
+
+
+def _compare(step: Step, arrival: Arrival[Value, CompareContent]) -> None:
+    peer, asked = arrival.sender, arrival.content
+    if peers.peer_or_new(step, peer).state is State.BLOCKED:
+        raise Refuse("not-connected", "the holons are not connected")
+    ours, through = _page(step, peer, asked.after) if asked.after < asked.through else ({}, asked.through)
+    through, before = min(through, asked.through), outbox.sending(step, peer).posted_bytes
+    for task_id in sorted(each for each in {*ours, *asked.tasks} if asked.after < each <= through):
+        record = ours.get(task_id)
+        if record is None or threads.fingerprint(record) != asked.tasks.get(task_id):
+            content = (
+                RecallContent(answer=True) if record is None else threads.write(step, record, answer=True)
+            )
+            outbox.post(step, peer, recalls.RECALL, content, fields=About(task=task_id))
+        if outbox.sending(step, peer).posted_bytes - before >= _PAGE_BYTES:
+            through = task_id
+            break
+    outbox.post(step, peer, recalls.COMPARED, ComparedContent(through=through))
+
+
+def _compared(step: Step, arrival: Arrival[Value, ComparedContent]) -> None:
+    peer, after = arrival.sender, arrival.content.through
+    if (inquiry := step.get(INQUIRIES, peer.encode())) is None:
+        return
+    if after == LAST:
+        step.put(INQUIRIES, peer.encode(), None)
+    elif inquiry.after is None or after > inquiry.after:
+        step.put(INQUIRIES, peer.encode(), inquiry.changed(after=after))
+        ours, through = _page(step, peer, after)
+        tasks = {task_id: threads.fingerprint(record) for task_id, record in ours.items()}
+        outbox.post(step, peer, recalls.COMPARE, CompareContent(after=after, through=through, tasks=tasks))
+
+
+def _unanswered(step: Step, refused: Refused[Value, CompareContent]) -> None:
+    step.put(INQUIRIES, refused.peer.encode(), None)
+    text = f"{peers.name_of(step, refused.peer)} would not compare tasks, so its own may differ."
+    data = {"peer": refused.peer, "kind": recalls.COMPARE, "reason": refused.reason, "text": text}
+    history.record(step, Entry("channel.refused", data, ("channels", history.ALERTS)), refused.refusal)
+
+
+def _recalled(step: Step, arrival: Arrival[About, RecallContent]) -> None:
+    peer, task_id = arrival.sender, arrival.fields.task
+    thread = threads.read(step.id, peer, task_id, arrival.content, arrival.origin)
+    record, inquiry = records.get(step, task_id), step.get(INQUIRIES, peer.encode())
+    if record is not None and (record.peer != peer or (thread and thread.course.side is not record.side)):
+        return
+    if not arrival.content.answer:
+        if record is not None and thread is not None:
+            adopting.catch_up(step, record, thread)
+    elif inquiry is not None:
+        ours = Step(step.runtime, step.transaction, step.id, NODE, step.cause)
+        record = adopting.give_way(ours, inquiry, record, thread, peer, arrival.content.state)
+        if record is not None and thread is not None:
+            outbox.post(
+                step, peer, recalls.RECALL, threads.write(step, record, answer=False), fields=arrival.fields
+            )
+
+
+KINDS = (
+    EnvelopeKind(recalls.COMPARE, Value, CompareContent, _compare, refused=_unanswered),
+    EnvelopeKind(recalls.COMPARED, Value, ComparedContent, _compared),
+    EnvelopeKind(recalls.RECALL, About, RecallContent, _recalled),
+)

@@ -1,0 +1,152 @@
+"""After a restore, both sides of every task end in the same state again."""
+
+import random
+from contextlib import suppress
+
+import pytest
+
+from holon_node import HolonError
+from holon_node.core.operations import Call
+from holon_node.tasks import reconciling, records, threads
+from tests.conftest import SEED
+from tests.kit.cluster import settle
+from tests.kit.homes import back_up, restore
+
+
+async def come_back(cluster, holon, file):
+    await holon.machine.crash()
+    holon = await restore(cluster, holon, file)
+    await holon.recover()
+    return holon
+
+
+def standing(holon):
+    scope = Call(holon.machine.runtime, holon.id).scope()
+    return {each.id: each for _, each in scope.scan(records.TASKS)}
+
+
+async def test_what_a_worker_forgot_comes_back_with_its_result_verdict_and_balance(cluster, deal, tmp_path):
+    a, b = await cluster.pair()
+    begun = await deal(b, a, None, end=None, price=2)
+    file = await back_up(a, tmp_path / "backup")
+    await a.task.complete(begun.id, {"litres": 40})
+    forgotten, unfinished = await deal(b, a, price=3), await deal(b, a, None, end=None)
+    a = await come_back(cluster, a, file)
+    await settle(60)
+    assert (await a.task.show(begun.id)).result == {"litres": 40}
+    shown = await a.task.show(forgotten.id)
+    assert (shown.state, shown.goal, [each.verdict for each in shown.verdicts]) == (
+        "completed",
+        "A private goal",
+        ["good"],
+    )
+    assert [each.balance for each in await a.balances()] == [5]
+    assert len(await a.history("task.accepted")) == 1 and not await a.history("task.completed")
+    assert [each.task for each in await a.history("task.reconciled", stream="alerts")] == [unfinished.id]
+    await a.task.complete(unfinished.id, "after all")
+    await settle()
+    assert await b.state(unfinished) == "completed"
+    assert (await a.verify()).ok and (await a.receipt.export(forgotten.id)).verdict == "good"
+
+
+async def test_work_that_was_done_and_never_delivered_is_not_lost(cluster, tmp_path):
+    a, b = await cluster.pair()
+    task = await b.task.offer("alder", "Water", domain="water", price=2)
+    await settle()
+    await b.machine.crash()
+    await a.task.accept(task.id)
+    await a.task.complete(task.id, "watered")
+    unsent = await a.task.offer("birch", "Weed", domain="weeds")
+    a = await come_back(cluster, a, await back_up(a, tmp_path / "backup"))
+    await b.machine.start()
+    await settle(60)
+    assert (await b.task.show(task.id)).result == "watered"
+    assert await a.state(unsent) == "withdrawn" and unsent.id not in standing(b)
+
+
+async def test_an_old_offer_is_not_accepted_until_its_requester_has_said_how_it_stands(cluster, tmp_path):
+    a, b = await cluster.pair()
+    task = await b.task.offer("alder", "Water", domain="water")
+    await settle()
+    await b.machine.crash()
+    a = await come_back(cluster, a, await back_up(a, tmp_path / "backup"))
+    with pytest.raises(HolonError, match="may have accepted it already"):
+        await a.task.accept(task.id)
+    await b.machine.start()
+    await settle(60)
+    await a.task.accept(task.id)
+
+
+async def test_a_worker_cannot_use_a_restore_to_accept_what_it_had_rejected(cluster, tmp_path, monkeypatch):
+    a, b = await cluster.pair()
+    task = await a.task.offer("birch", "Water", domain="water", price=9)
+    await settle()
+    liar = cluster.clone(b)
+    await b.task.reject(task.id)
+    await settle()
+    file = await back_up(a, tmp_path / "backup")
+    cluster.lan.cut_off.add(liar.machine.ip)
+    await liar.machine.start()
+    await liar.task.accept(task.id)
+    await liar.task.complete(task.id, "so pay")
+    lie = threads.write(Call(liar.machine.runtime, b.id).scope(), standing(liar)[task.id], answer=True)
+    monkeypatch.setattr(reconciling.threads, "fingerprint", lambda _: cluster.random.randbytes(16))
+    monkeypatch.setattr(reconciling.threads, "write", lambda *_, answer: lie.changed(answer=answer))
+    a = await come_back(cluster, a, file)
+    await settle(60)
+    assert await a.state(task) == "rejected" and not any(each.balance for each in await a.balances())
+
+
+async def act(chance, one, other):
+    """Any one move that `one` may make, or a new offer."""
+    tasks = [each for each in standing(one).values() if each.state != "rejected"]
+    task = chance.choice(tasks).id if tasks and chance.random() < 0.85 else None
+    moves = [
+        *(one.task.accept, one.task.accept, one.task.complete, one.task.revise),
+        *chance.sample([one.task.fail, one.task.reject, one.task.cancel], 1) * (chance.random() < 0.4),
+        lambda id: one.task.counter(id, price=chance.randrange(3)),
+        lambda id: one.task.rate(id, chance.choice(["good", "good", "bad"])),
+    ]
+    if task is None:
+        with suppress(HolonError):
+            await one.task.offer(other.id, "Goal", domain="water", price=chance.randrange(2), anyway=True)
+        return
+    for move in chance.sample(moves, len(moves)):
+        with suppress(HolonError):
+            await move(task)
+            return
+
+
+async def live_a_while(cluster, chance, a, b, moves):
+    for _ in range(moves):
+        await act(chance, *chance.sample([a, b], 2))
+        if chance.random() < 0.1:
+            cluster.lan.cut_off ^= {b.machine.ip}
+        if chance.random() < 0.7:
+            await settle(chance.choice([0.003, 3]))
+
+
+@pytest.mark.parametrize("seed", range(SEED * 100, SEED * 100 + 10))
+async def test_whatever_happened_around_the_backup_both_sides_end_the_same(
+    cluster, tmp_path, monkeypatch, seed
+):
+    monkeypatch.setattr(reconciling, "PAGE_TASKS", 3)
+    chance, (a, b) = random.Random(seed), await cluster.pair()
+    await live_a_while(cluster, chance, a, b, 25)
+    file = await back_up(a, tmp_path / "backup")
+    await live_a_while(cluster, chance, a, b, chance.randrange(40))
+    a = await come_back(cluster, a, file)
+    await live_a_while(cluster, chance, a, b, chance.randrange(25))
+    cluster.lan.cut_off.clear()
+    await settle(200)
+    ours, theirs = standing(a), standing(b)
+    for task in ours.keys() | theirs.keys():
+        if task in ours and task in theirs:
+            assert ours[task].state == theirs[task].state, task
+            assert ours[task].course.acceptance == theirs[task].course.acceptance
+            assert ours[task].settlement == theirs[task].settlement
+        else:  # an offer that never reached its worker
+            assert (ours | theirs)[task].state in ("withdrawn", "rejected"), task
+    assert sum(each.balance for each in [*await a.balances(), *await b.balances()]) == 0
+    assert not a.machine.store.tables["task_inquiries"]
+    assert not await a.history("evidence.contradiction") and not await b.history("evidence.contradiction")
