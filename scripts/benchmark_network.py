@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, ExitStack
 from functools import partial
@@ -25,7 +26,11 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from holon_node.core.addresses import typed_address
 from holon_node.network import dht
 from holon_node.reach.publishing import COPIES
-from holon_protocol.identity import Key, id_of
+from holon_protocol import records
+from holon_protocol.cards import Profile, issue_card
+from holon_protocol.charters import Charter
+from holon_protocol.identity import Key, id_of, node_id_of
+from holon_protocol.seats import open_seat, take_seat
 from scripts.benchmark_subjects import cpu_s, memory_mb
 from tests.end_to_end.processes import Node, wait_until
 from tests.node.network.hosts import link, read, running_host
@@ -80,12 +85,35 @@ def find_each(members: Sequence[Node], ids: Sequence[str], step: int, what: str)
     return found == len(members)
 
 
-def measure(what: str, everyone: Sequence[Node], acts: Sequence[Callable[[], object]]) -> None:
-    cpu, sent = cpu_of(everyone), loopback_bytes()
+def measure(what: str, everyone: Sequence[Node], idle: float, acts: Sequence[Callable[[], object]]) -> None:
+    """`idle` is the share of a core that all the nodes take anyway."""
+    cpu, sent, began = cpu_of(everyone), loopback_bytes(), time.monotonic()
     for act in acts:
         act()
-    cpu, sent = (cpu_of(everyone) - cpu) / len(acts), (loopback_bytes() - sent) / len(acts)
-    say(what, f"{cpu * 1000:.0f} ms of CPU on all nodes, {sent / 1000:.0f} kB")
+    cpu = cpu_of(everyone) - cpu - idle * (time.monotonic() - began)
+    sent = loopback_bytes() - sent
+    say(what, f"{cpu * 1000 / len(acts):.0f} ms of CPU on all nodes, {sent / 1000 / len(acts):.0f} kB")
+
+
+def measure_records(addresses: Sequence[str], count: int = 5000) -> None:
+    key, values = Key(os.urandom(32)), {}
+    profile = Profile(name="holon", kind="software", charter=Charter())
+    for _ in range(count):
+        seat = take_seat(Key(os.urandom(32)), 1, key.public, node_id_of(key.public))
+        record = records.issue_record(key, issue_card(key, seat, profile, 1), addresses, 0)
+        values[record.keys[0]] = records.write_value([record])
+    open_seat.cache_clear()
+    shelf = records.Shelf()
+    tracemalloc.start()
+    for name, value in values.items():
+        shelf.put(name, value, 0)
+    open_seat.cache_clear()
+    memory_bytes = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    say(
+        "one record with no card",
+        f"{shelf.size_bytes // count} B signed, {memory_bytes // count} B in memory",
+    )
 
 
 def look_up_nobody(node: Node) -> None:
@@ -100,9 +128,9 @@ def publish_again(node: Node) -> None:
     """A record goes out in the background, so this waits until the nodes fall quiet."""
     node.call("apply", text='[charter]\npurpose = "Something new"')
     sent = 0
-    while loopback_bytes() - sent > 4000:
+    while loopback_bytes() - sent > 10_000:
         sent = loopback_bytes()
-        time.sleep(0.5)
+        time.sleep(1)
 
 
 async def measure_relay(hub: Node, address: str) -> None:
@@ -146,19 +174,15 @@ def run(folder: Path, count: int) -> bool:
         known = [node.call("network.show")["dht_nodes"] for node in members]
         say("nodes in a routing table", f"{min(known)} to {max(known)}")
         time.sleep(2 * dht.IDLE_S + 5)  # in a large network hardly any connection is used twice
-        cpu = cpu_of(members)
+        cpu = cpu_of(everyone)
         time.sleep(60)
-        say(
-            "an idle node with a relay, keeping records",
-            f"{(cpu_of(members) - cpu) / 0.6 / count:.2f} % of a core",
-        )
-        half = count // 2
-        measure(
-            "one lookup, on new connections", everyone, [partial(look_up_nobody, n) for n in members[:half]]
-        )
-        measure(
-            "one record published, likewise", everyone, [partial(publish_again, n) for n in members[half:]]
-        )
+        idle, half = (cpu_of(everyone) - cpu) / 60, count // 2
+        say("an idle node with a relay, keeping records", f"{100 * idle / len(everyone):.2f} % of a core")
+        lookups = [partial(look_up_nobody, node) for node in members[:half]]
+        measure("one lookup, on new connections", everyone, idle, lookups)
+        publishings = [partial(publish_again, node) for node in members[half:]]
+        measure("one record published, likewise", everyone, idle, publishings)
+        measure_records(members[0].call("network.show")["addresses"])
         found = find_each(members, ids, 1, "`connect ID` reached its holon")
         after_mb = statistics.median(memory_mb(node.process.pid, "RssAnon") for node in members)
         say("RssAnon of a node, before and after", f"{before_mb:.0f} MB, {after_mb:.0f} MB")

@@ -17,7 +17,7 @@ LIFETIME_MS = 2 * 3_600_000
 AHEAD_MS = 10 * 60_000  # a record from further in the future would shut out its successors
 RECORD_BYTES = limits.CARD_BYTES + 4096
 UNDER_ONE_KEY = 32
-SHELF_BYTES = 32 * 1024 * 1024
+SHELF_BYTES = 16 * 1024 * 1024
 
 _SWEEP_MS = 60_000
 

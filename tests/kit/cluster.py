@@ -154,7 +154,7 @@ class Cluster:
     async def hub(self, **serving):
         """A machine that serves anyone as relay and DHT node. Others give its `address` to `network.use`."""
         hub = await self.machine()
-        (hub.address,) = (await hub.node.network.serve(**{"allow": ["anyone"], **serving})).serves.addresses
+        hub.address = (await hub.node.network.serve(**{"allow": ["anyone"], **serving})).serves.addresses[-1]
         return hub
 
     async def behind_nat(self, name, hub=None, nat=SYMMETRIC, **options):

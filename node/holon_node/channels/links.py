@@ -188,9 +188,9 @@ class Links:
         while True:
             if (wire := await self.network.go_direct(link.wire)) is not None:
                 await self._start(wire, dialled=True).settled.wait()
-            if not link.dialled:  # this end sets the pace
-                await trio.sleep(wait_s)
-                wait_s = min(3 * wait_s, _LONGEST_PUNCH_WAIT_S)
+            # The end that was called sets the pace, and the other only keeps it from hurrying.
+            await trio.sleep(_FIRST_PUNCH_WAIT_S / 2 if link.dialled else wait_s)
+            wait_s = min(3 * wait_s, _LONGEST_PUNCH_WAIT_S)
 
     @staticmethod
     def _crossed(old: Link, new: Link) -> bool:

@@ -52,6 +52,7 @@ OFFLINE = frozenset(
     }
 )
 
+_MAKE_A_HOME = ("new", "template.new", "sensors.scan", "network.use", "network.serve")
 _WAIT_FOR_HOME_S = 30.0
 
 
@@ -74,7 +75,7 @@ class Client:
         while (connected := self._connect()) is None:
             if operation not in OFFLINE or "wait" in arguments:
                 raise self.home.stopped()
-            if operation not in ("new", "template.new", "sensors.scan") and not self.home.store.is_dir():
+            if operation not in _MAKE_A_HOME and not self.home.store.is_dir():
                 raise HolonError(
                     "unknown",
                     f"There is no home in {self.home.path} yet.",

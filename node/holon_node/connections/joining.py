@@ -90,13 +90,15 @@ async def connect(
         await search(call, None, address)
         target = _look_up(call.scope(), peer, address)
     directory = call.runtime.part(Directory)
-    if directory.joined and address is None and (target is not None or peer.startswith("did:")):
+    in_dht = directory.named or directory.joined
+    if in_dht and address is None and (target is not None or peer.startswith("did:")):
         target = await _locate(call, _holon_id(peer) if target is None else target.id, target)
     if target is None:
         raise HolonError(
             "unknown",
             f"No holon called {quoted(peer)} was introduced to us or publishes its card in reach.",
-            "Use a ticket, or give its id and --at with a whole address from its `holon-node status`.",
+            "Use a ticket, or give its id and --at with a whole address from its `holon-node status`. "
+            "An id alone is enough after `holon-node network use`.",
         )
     return await _request(call, target, Asking(allowed=_allowed(call, target, allow), note=note))
 
@@ -116,7 +118,8 @@ async def _locate(call: Call, holon: str, known: _Target | None) -> _Target:
         raise HolonError(
             "unknown",
             "The DHT has no current record of that holon.",
-            "Its node must be in this DHT, and have run in the last 2 hours. Otherwise, ask for a ticket.",
+            "Its node must be in this DHT and have run in the last 2 hours, and `holon-node doctor` must "
+            "show this one in it too. Otherwise, ask for a ticket.",
         )
     return known
 

@@ -1,8 +1,12 @@
 """The DHT's address book, in place of libp2p's peerstore, which is unbounded and believes any address."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
+from libp2p.kad_dht.routing_table import peer_id_to_key
+from libp2p.kad_dht.utils import shared_prefix_len
 from libp2p.peer.id import ID
 from multiaddr import Multiaddr
 
@@ -12,9 +16,13 @@ from holon_node.network.dialling import host_of
 NODES = 512
 ADDRESSES = 3
 
+_parsed = lru_cache(maxsize=NODES)(Multiaddr)  # each answer lists twenty nodes
+
 
 class Contacts:
-    def __init__(self, on_forgetting: Callable[[ID], None]) -> None:
+    def __init__(self, own: ID, on_forgetting: Callable[[ID], None]) -> None:
+        self._own_key = peer_id_to_key(own)
+        self._buckets: dict[ID, int] = {}
         self._on_forgetting = on_forgetting
         self.named: dict[ID, str] = {}
         self._known: dict[ID, tuple[str, ...]] = {}  # the longest unheard of comes first
@@ -39,14 +47,18 @@ class Contacts:
 
     def forget(self, peer: ID) -> None:
         self._known.pop(peer, None)
+        self._buckets.pop(peer, None)
         self._on_forgetting(peer)
 
     def _keep(self, peer: ID, addresses: Iterable[str]) -> None:
         if kept := tuple(addresses)[:ADDRESSES]:
             self._known.pop(peer, None)
             self._known[peer] = kept
+            self._buckets[peer] = shared_prefix_len(self._own_key, peer_id_to_key(peer))
             if len(self._known) > NODES:
-                self.forget(next(iter(self._known)))
+                # libp2p splits every full bucket, so its table has no bound. This keeps Kademlia's shape.
+                ((fullest, _),) = Counter(self._buckets.values()).most_common(1)
+                self.forget(next(each for each in self._known if self._buckets[each] == fullest))
 
     # The rest is what Kademlia asks of a peerstore.
 
@@ -55,7 +67,7 @@ class Contacts:
 
     def addrs(self, peer: ID) -> list[Multiaddr]:
         addresses = (self.named[peer],) if peer in self.named else self._known.get(peer, ())
-        return [Multiaddr(each) for each in addresses]
+        return [_parsed(each) for each in addresses]
 
     def add_addrs(self, peer: ID, addresses: list[Multiaddr], ttl: int) -> None:
         """Hearsay. It displaces nothing, and leads into a private network only if the owner's word did."""

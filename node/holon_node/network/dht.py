@@ -30,13 +30,16 @@ IDLE_S = 20.0
 REFRESH_S = 3600.0
 AT_ONCE = 4  # lookups by this node, which keeps its streams on one connection well below the limit
 ANSWERS_AT_ONCE = 128
+# libp2p would read 4 MiB for each.
+QUESTION_BYTES = 64 * 1024
+ANSWER_BYTES = 1024 * 1024
 
 
 class Dht:
     def __init__(self, swarm: RepairedSwarm, key_pair: KeyPair, nursery: trio.Nursery) -> None:
         self._swarm = swarm
         self._nursery = nursery
-        self._contacts = Contacts(self._drop)
+        self._contacts = Contacts(swarm.self_id, self._drop)
         self._own: Callable[[], list[str]] = list
         self._records: Records | None = None
         self._connections: dict[ID, Any] = {}
@@ -69,6 +72,7 @@ class Dht:
         self._refresh_at = 0.0
 
     async def handle(self, stream: Stream) -> None:
+        stream.allowance_bytes = QUESTION_BYTES
         self._contacts.heard_from(stream.muxed_conn)
         self._shunned.pop(stream.muxed_conn.peer_id, None)
         with trio.move_on_after(EXCHANGE_S):
@@ -137,7 +141,9 @@ class Dht:
                 connection = self._connections.get(peer) or await self._connect(peer)
             self._used[peer] += 1
             with suppress(Unreachable), explained(DIAL_S):
-                return await open_stream(connection, PROTOCOL_ID)
+                stream = await open_stream(connection, PROTOCOL_ID)
+                stream.allowance_bytes = ANSWER_BYTES
+                return stream
             if self._connections.get(peer) is connection:
                 del self._connections[peer]
             await hang_up(connection.muxed_conn)

@@ -1,6 +1,7 @@
 """Streams for everything but links: short exchanges, and the two ends of a circuit."""
 
 import itertools
+import math
 from contextlib import suppress
 from typing import Any
 
@@ -32,6 +33,7 @@ class Stream:
         self.muxed_conn = stream.muxed_conn
         self.node = str(stream.muxed_conn.peer_id)
         self.closed = trio.Event()
+        self.allowance_bytes = math.inf  # beyond which it reads as ended
         self._remote: tuple[str, int] | None = stream.get_remote_address()
 
     def as_circuit(self, through: str) -> "Stream":
@@ -53,7 +55,8 @@ class Stream:
         finally:
             if self.closed.is_set():
                 repairs.forget(self._whole)  # a reader that was woken puts its event back
-        return data
+        self.allowance_bytes -= len(data)
+        return data if self.allowance_bytes >= 0 else b""
 
     async def write(self, data: bytes) -> None:
         try:

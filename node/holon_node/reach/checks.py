@@ -59,15 +59,22 @@ def _verdict(network: NetworkReport, port: int, public: list[str]) -> Finding:
     if any(each.state == "trying" for each in network.uses):
         return Finding(level="ok", text="Finding out whether other networks can reach this node.")
     if network.uses:
+        otherwise = "put right what follows." if any(each.problem for each in network.uses) else _NAME_A_RELAY
         return Finding(
             level="warning",
             text=f"No route to this node from other networks is known, and it has a place at no relay.{why}",
-            fix=f"Forward {forward}, or {_NAME_A_RELAY}",
+            fix=f"Forward {forward}, or {otherwise}",
         )
     if public:
         return Finding(
             level="ok",
             text=f"Reachable directly at {public[0]}, if firewalls let it through. No named node has tried.",
+        )
+    if network.serves is not None:
+        return Finding(
+            level="ok",
+            text="It serves others but has no public address, so only its own network may reach it.",
+            fix=f"Forward {forward}, and give the outside address with `holon-node network serve --at`.",
         )
     return Finding(
         level="ok",
@@ -89,9 +96,9 @@ def _failing(used: UsedNode, node: str) -> Finding:
 
 
 def _of_serving(served: Served) -> Iterator[Finding]:
-    whom = ANYONE if ANYONE in served.allow else f"its allow-list of {len(served.allow)}"
-    load = f"{served.reservations} reservations, {served.circuits} circuits and {served.records} records"
-    yield Finding(level="ok", text=f"Serving {whom}, with {load}.")
+    whom = ANYONE if ANYONE in served.allow else "those on its allow-list"
+    load = f"Reservations: {served.reservations}. Circuits: {served.circuits}. Records: {served.records}."
+    yield Finding(level="ok", text=f"Serving {whom}. {load}")
     for what, count, most in (
         ("reservations", served.reservations, served.max_reservations),
         ("circuits", served.circuits, served.max_circuits),
@@ -105,13 +112,16 @@ def _of_dht(runtime: Runtime, network: NetworkReport) -> Iterator[Finding]:
     names = {holon.id: holon.name for holon in all_holons(runtime.view)}
     missing = [names[holon] for holon, copies in network.copies.items() if not copies and holon in names]
     if not missing:
-        text = f"In a DHT, where it knows {network.dht_nodes} nodes. Holons listed: {len(network.copies)}."
+        text = (
+            f"In a DHT. Other nodes known there: {network.dht_nodes}. Holons listed: {len(network.copies)}."
+        )
         yield Finding(level="ok", text=text)
         return
-    directory = runtime.part(Directory)
-    skew_ms = runtime.clock.time_ms() + directory.skew_ms - directory.time_ms()
+    own_ms = runtime.part(Directory).time_ms() - runtime.clock.time_ms()
+    skews = (each.skew_ms - own_ms for each in runtime.part(Visits).standings.values() if each.in_dht)
+    skew_ms = max(skews, key=abs, default=0)
     fix = "See whether the nodes in `holon-node network show` are running."
-    if abs(skew_ms) > AHEAD_MS and runtime.part(Visits).ways_in:
+    if abs(skew_ms) > AHEAD_MS:
         fix = f"The clock of the named node is {in_words(skew_ms)} away from ours. Set the one that is wrong."
     text = f"No DHT node took the record of {', '.join(missing[:5])}, so `connect ID` will not find it."
     yield Finding(level="warning", text=text, fix=fix)

@@ -52,7 +52,7 @@ async def use(call: Call, address: Reference, *, relay: bool = True, dht: bool =
     await _applied(runtime)
     if (standing := runtime.part(Visits).standings.get(named.node)) is not None:
         tries = standing.tries
-        runtime.part(Visits).hurry(named.node)
+        standing.hurried.set()
         with trio.move_on_after(ANSWER_S):
             while standing.tries == tries:
                 await runtime.signals.wait(presence.CHANGED)

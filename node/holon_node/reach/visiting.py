@@ -25,6 +25,8 @@ LONGEST_WAIT_S = 30.0
 
 NOT_ALLOWED = "it does not allow this node"
 
+_ADDRESS_CHARACTERS = 256
+
 log = logging.getLogger(__name__)
 
 
@@ -34,6 +36,7 @@ class Standing:
 
     named: Named
     scope: trio.CancelScope = field(default_factory=trio.CancelScope)
+    hurried: trio.Event = field(default_factory=trio.Event)
     tries: int = 0  # that have come to a result
     problem: str | None = None
     at: Address | None = None  # where it was reached
@@ -53,7 +56,8 @@ class Standing:
         if not self.reserved or self.seen is None:
             return []
         places = (*map(read_address, (self.named.address, *self.seen.addresses[:1])), self.at)
-        return list(dict.fromkeys(str(Circuit(self.named.node, at)) for at in places if at))
+        circuits = (str(Circuit(self.named.node, at)) for at in places if at)
+        return [each for each in dict.fromkeys(circuits) if len(each) <= _ADDRESS_CHARACTERS]
 
 
 class Visits:
@@ -88,9 +92,6 @@ class Visits:
                 nursery.start_soon(self._keep, self.standings[named.node])
         self._tell()
 
-    def hurry(self, node: str) -> None:
-        self._runtime.signals.fire((self, node))
-
     async def _keep(self, standing: Standing) -> None:
         named, wait_s = standing.named, FIRST_WAIT_S
         with standing.scope:
@@ -109,7 +110,7 @@ class Visits:
                 if trio.current_time() - since > RENEW_S:
                     wait_s = FIRST_WAIT_S
                 with trio.move_on_after(wait_s * (0.5 + self._runtime.random(1)[0] / 510)):
-                    await self._runtime.signals.wait((self, named.node))
+                    await standing.hurried.wait()
                 wait_s = min(2 * wait_s, LONGEST_WAIT_S)
 
     async def _stay(self, standing: Standing, visit: Visit) -> None:
@@ -125,7 +126,7 @@ class Visits:
 
     async def _ends_soon(self, standing: Standing, visit: Visit) -> bool:
         async def hurried() -> None:
-            await self._runtime.signals.wait((self, standing.named.node))
+            await standing.hurried.wait()
             nursery.cancel_scope.cancel()
 
         ended = False
@@ -168,6 +169,7 @@ class Visits:
             log.info("%s: %s", standing.named.address, problem or "it serves this node")
         standing.problem = problem
         standing.tries += 1
+        standing.hurried = trio.Event()
         self._tell()
 
     def _tell(self) -> None:
@@ -190,7 +192,11 @@ class Visits:
         own = runtime.part(Links).network.addresses()
         hosts = [read.host for each in ways_in.values() or own if (read := read_address(each))]
         directory.way_in = hosts[0] if hosts and all(map(is_loopback, hosts)) else ""
-        if entered or not ways_in:
+        directory.named = any(each.named.dht for each in standings)
+        # One that keeps records goes by its own clock, or two that use each other would drift together.
+        if self.applied.serving.dht:
+            directory.skew_ms = 0
+        elif entered or not ways_in:
             directory.skew_ms = entered[0].skew_ms if entered else 0
         runtime.signals.fire(presence.CHANGED)
 

@@ -6,8 +6,10 @@ from contextlib import asynccontextmanager
 import pytest
 
 from holon_node.core.errors import HolonError
+from holon_node.core.steps import Scope
 from holon_node.mailboxes import boxes
 from holon_protocol import frames
+from holon_protocol.parcels import Parcel, seal_parcel
 from holon_protocol.tickets import read_ticket
 from tests.conftest import SEED
 from tests.kit.cluster import settle
@@ -350,3 +352,43 @@ async def test_old_parcels_are_dropped_and_off_closes_the_box(cluster):
         assert read_ticket((await b.invite()).ticket).mailbox.node == keeper.machine.id
         assert (await b.mailbox.off()).own is None
     assert (await keeper.mailbox.show()).kept == ()
+
+
+async def test_row_10_an_old_copy_is_held_by_mail_and_talks_again_after_recover(cluster):
+    a, b, _ = await apart(cluster)
+    backup = a.machine.store.contents()
+    async with online(a):
+        await a.send("birch", "from the original")
+    await look_in(b)
+    a.machine.store.restore(backup)
+    async with online(a):
+        assert (await a.standing()).health == "held"
+        await a.recover()
+        await a.send("birch", "from the new seat")
+    async with online(b):
+        assert await b.texts() == ["from the original", "from the new seat"]
+        await b.send("alder", "welcome back")
+    async with online(a):
+        assert await a.texts() == ["welcome back"]
+
+
+async def test_a_parcel_cannot_carry_a_third_holons_envelopes_or_an_order_to_stop(cluster):
+    _, b, keeper = await apart(cluster)
+    await b.machine.start()
+    puppet, other = await Puppet(cluster).join(b), await Puppet(cluster, "other").join(b)
+    await puppet.dial(keeper)
+    puppet.to = b.id
+    envelopes = (
+        other.numbered("message", {"text": "forwarded"}),
+        puppet.unnumbered("devices.stop", {}, {"question": bytes(16)}),
+    )
+    sealed = seal_parcel(
+        Parcel(b.id, puppet.card, 0, False, envelopes),
+        puppet.key,
+        Scope(b.machine.runtime, b.machine.runtime.view, b.id).holon.seat.key,
+        bytes(32),
+    )
+    await puppet.say(frames.MailDeposit(query=1, box=b.id, tag=bytes(8), piece=sealed))
+    await settle(130)
+    refused = (await b.machine.node.status()).refused
+    assert (refused["misaddressed"], refused["replayed"], await b.texts()) == (1, 1, [])

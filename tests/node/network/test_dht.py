@@ -7,6 +7,7 @@ import trio
 import trio.testing
 from libp2p.crypto.ed25519 import create_new_key_pair
 from libp2p.kad_dht import common
+from libp2p.kad_dht.utils import sort_peer_ids_by_distance
 from libp2p.peer.id import ID
 from libp2p.peer.peerinfo import PeerInfo
 from libp2p.peer.peerstore import create_signed_peer_record
@@ -39,6 +40,7 @@ async def test_a_lookup_sees_the_newer_value_and_a_refused_one_is_not_counted():
             assert await enter(writer, way_in).put("/holon/a", value) == 1
             assert await enter(reader, way_in).get("/holon/a") == [value]
         assert await writer.overlay().put("/holon/a", b"forged") == 0
+        assert await writer.overlay().put("/holon/a", bytes(dht.QUESTION_BYTES)) == 0
 
 
 async def test_many_lookups_at_once_are_all_answered_and_leave_nothing_open(clock):
@@ -81,7 +83,7 @@ async def test_it_does_not_speak_the_public_dht_and_keeps_no_provider_records():
 
 
 def book(way_in):
-    made = contacts.Contacts(lambda peer: None)
+    made = contacts.Contacts(ID(b"own"), lambda peer: None)
     made.name({ID(b"way in"): f"/ip4/{way_in}/tcp/1"})
     return made
 
@@ -116,9 +118,10 @@ def test_a_caller_is_believed_about_its_own_ip_even_after_its_clock_went_back():
         assert known.addrs(peer) == addresses(ip)
 
 
-def test_the_address_book_is_bounded():
+def test_the_address_book_is_bounded_and_keeps_the_nearest():
     known = book("10.0.0.1")
-    peers = [ID(b"%d" % n) for n in range(contacts.NODES + 10)]
+    peers = sort_peer_ids_by_distance(b"own", [ID(b"%d" % n) for n in range(2 * contacts.NODES)])
     for peer in peers:
         known.add_addrs(peer, addresses("10.0.0.2"), 0)
     assert sum(bool(known.addrs(peer)) for peer in peers) == contacts.NODES
+    assert all(known.addrs(peer) for peer in peers[:20])

@@ -6,7 +6,7 @@ from holon_node.channels import routes
 from holon_node.channels.directory import Directory
 from holon_node.core.errors import HolonError
 from holon_node.reach.serving import KeptRecords
-from holon_protocol import records
+from holon_protocol import limits, records
 from holon_protocol.identity import key_of
 from tests.kit.cluster import settle
 from tests.kit.puppet import Puppet
@@ -161,3 +161,19 @@ async def test_row_11_an_old_copy_is_held_by_its_successors_record_before_it_mee
     await a.recover()
     await settle()
     assert (await a.machine.runtime.part(Directory).locate(a.id)).seat.epoch == 3
+
+
+async def test_connect_works_the_moment_that_a_node_starts(cluster):
+    hub = await cluster.hub()
+    a, b = await member(cluster, hub, "alder"), await member(cluster, hub, "birch")
+    await a.machine.restart()
+    await settle(0.001)
+    assert (await a.connect(b.id)).state == "requested"
+
+
+async def test_a_named_node_with_absurd_answers_breaks_nothing(cluster):
+    hub = await cluster.hub(at=["x" * 200 + ":7654"])
+    hub.clock.set(limits.TIME_MS - 60_000)
+    a, b = await cluster.behind_nat("alder", hub), await cluster.holon("birch")
+    await cluster.connect(a, b)
+    assert (await a.peer(b)).online
