@@ -29,6 +29,7 @@ class Holon(Value):
     signed_seat: bytes
     signed_card: bytes
     hold: Hold | None = None
+    parent: str | None = None  # the holon that made it, as a private child or a team
 
     @property
     def is_sealed(self) -> bool:
@@ -96,6 +97,10 @@ def find_holon(view: View, reference: str | None) -> str:
         raise HolonError("unknown", "This node has no holon yet.", "Create one with `holon-node new NAME`.")
     if reference is None and len(some) == 1:
         return some[0]
+    if reference is None:  # what a holon makes for itself must not break its owner's commands
+        own = list(islice((holon.id for _, holon in view.scan(HOLONS) if holon.parent is None), 2))
+        if len(own) == 1:
+            return own[0]
     names = [found.name for holon in some[:10] if (found := view.get(HOLONS, holon.encode()))]
     choose = f"Choose with --as: {', '.join(names)}{', ...' if len(some) > 10 else ''}."
     if reference is None:

@@ -11,8 +11,8 @@ import trio
 
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
-from holon_node.core.steps import Scope
-from holon_node.sandbox import grants
+from holon_node.core.steps import OWNER, Scope
+from holon_node.sandbox import ceilings, grants, workspaces
 from holon_node.sandbox.grammar import covers, parse_grant
 from holon_plugins import Effect
 
@@ -72,6 +72,7 @@ class Caller:
     takes_timers: bool = False  # it has a handler for them
     allowance: Allowance = field(default_factory=Allowance)
     sockets: Sockets | None = None
+    elsewhere: workspaces.Workspace | None = None  # in place of its holon's workspace
 
     @classmethod
     def of_holder(cls, call: Call, holder: str, **more: Any) -> Caller:
@@ -86,7 +87,13 @@ class Caller:
         )
 
     def grants(self) -> Collection[str]:
-        return self.granted(self.call.scope())
+        scope = self.call.scope()
+        source = self.call.source if self.holder is None else self.keeper
+        return ceilings.under_ceiling(scope, source, self.granted(scope))
+
+    @property
+    def workspace(self) -> workspaces.Workspace | None:
+        return self.elsewhere or workspaces.of(self.call.scope())
 
     def require(self, permission: str, scope: str | None = None) -> None:
         if not covers(self.grants(), permission, scope):
@@ -98,6 +105,9 @@ class Caller:
         except ValueError as error:
             return Denied(f"No grant can allow this: {error}.")
         fix = self.how_to_grant.replace("{grant}", shlex.quote(grant))
+        ceiling = self.call.scope().get(ceilings.CEILINGS)
+        if ceiling is not None and self.call.source != OWNER and ceilings.beyond([grant], ceiling.most):
+            fix = "The holon that made this one did not pass that on."
         return Denied(f"{circumstance}{self.name} lacks the grant {grant}.", fix, wanted=grant)
 
     async def ask_owner(self, denial: Denied) -> None:

@@ -2,7 +2,9 @@
 
 from holon_node.core import residence
 from holon_node.core.features import Feature
+from holon_node.core.steps import OWNER, Entry, Step
 from holon_node.sandbox import (
+    ceilings,
     deploying,
     grants,
     mounts,
@@ -12,8 +14,16 @@ from holon_node.sandbox import (
     secrets,
     settings,
     showing,
+    workspaces,
 )
 from holon_node.sandbox.capabilities import saved, timers
+
+
+def _reconfigure(step: Step, entry: Entry) -> None:
+    workspaces.reconfigure(step)
+    if entry.data["author"] == OWNER:
+        ceilings.lift(step)
+
 
 SANDBOX = Feature(
     operations=(
@@ -25,11 +35,13 @@ SANDBOX = Feature(
     tables=(
         *(records.PLUGINS, records.CONTENTS, records.MANIFESTS),
         *(grants.HELD, saved.VALUES, saved.TOTALS, timers.PENDING),
+        *(workspaces.WORKSPACES, ceilings.CEILINGS),
     ),
-    sections=(settings.SECTION,),
+    sections=(settings.SECTION, workspaces.SECTION),
     event_families=("plugin", "grant", "secret"),
     timers={timers.KIND: timers.fire},
     reactions={
+        "config.changed": _reconfigure,
         residence.HELD: rehoming.hold,
         residence.LEAVING: rehoming.leave,
         residence.SETTLED: rehoming.settle,

@@ -77,10 +77,16 @@ def _endpoint(typed: str) -> str:
     return endpoint(host, int(port) if port.isdecimal() else 0)
 
 
-def _folder(typed: str) -> str:
+def whole_path(typed: str) -> str:
     if not (path := Path(os.path.expanduser(typed))).is_absolute():  # noqa: PTH111
         raise ValueError("give the folder's whole path")
     return os.path.normpath(path)
+
+
+def inner_path(typed: str) -> str:
+    if (path := Path(os.path.normpath(typed))).is_absolute() or ".." in path.parts or "\0" in typed:
+        raise ValueError("give a path inside the workspace, like docs")
+    return str(path)
 
 
 def _argv(typed: str) -> str:
@@ -114,13 +120,14 @@ _SCOPED: dict[str, tuple[Callable[[str], str], str]] = {
     "task": (lambda typed: check_domain(tidy_lower(typed)), ""),
     "configure": (_configurable, ""),
     "http": (_origin, "http:https://example.org"),
-    "files": (_folder, "files.read:/srv/reports"),
+    "files": (whole_path, "files.read:/srv/reports"),
+    "workspace": (inner_path, ""),
     "socket": (_endpoint, "socket:192.168.1.20:7000"),
     "command": (_argv, "'command:git log *'"),
     "secret": (_secret, "secret:WEATHER_KEY@https://example.org"),
 }
 PERMISSIONS = sorted(
-    {"saved", "timers", "plugins", "files.read", "files.write", *_SCOPED}
+    {"saved", "timers", "plugins", "files.read", "files.write", "workspace.read", "workspace.write", *_SCOPED}
     | {each.permission or name for name, each in EXPOSED.items()}
     | {name.partition(".")[0] for name, each in EXPOSED.items() if "." in name and not each.permission}
 )

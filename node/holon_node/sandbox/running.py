@@ -27,7 +27,9 @@ RUNS = 16  # at once on one node
 WAITING = 4096
 
 # All of the holon, and nothing outside it.
-OWNERS_GRANTS = frozenset({"saved", "plugins", *(each.permission or name for name, each in EXPOSED.items())})
+OWNERS_GRANTS = frozenset(
+    {"saved", "plugins", "workspace", *(each.permission or name for name, each in EXPOSED.items())}
+)
 
 Limit = Annotated[Duration, AfterValidator(at_most_an_hour)]
 

@@ -8,6 +8,7 @@ from holon_node.workflows.countdowns import Countdown, is_over
 from holon_node.workflows.course import Course
 from holon_node.workflows.kinds import Failed
 from holon_node.workflows.records import OPEN, Wait
+from holon_node.workflows.section import section_in
 
 
 def attend(step: Step, run_id: int, position: int) -> None:
@@ -31,7 +32,8 @@ def attend(step: Step, run_id: int, position: int) -> None:
 
 def _look_at_wait(course: Course, name: str, wait: Wait, position: int) -> None:
     step, limit = course.step, course.run.tracks[name].limit
-    found = waits.look(step, wait, position)
+    look = section_in(step).kind_of(course.graph.tracks[name]).look
+    found = (look(step, wait) or wait) if look and wait.what != "retry" else waits.look(step, wait, position)
     if not isinstance(found, Wait):
         if wait.what == "retry":
             course.set(name, state="pending", wait=None)

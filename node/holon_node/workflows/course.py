@@ -184,6 +184,9 @@ class Course:
             agenda.stop(self.step, Job(self.step.id, self.run.id, name, progress.turn))
         if progress.wait is not None:
             waits.abandon(self.acting(), self.run.id, name, progress.wait)
+            leave = section_in(self.step).kind_of(self.graph.tracks[name]).leave
+            if leave is not None and progress.wait.what != "retry":
+                leave(self.acting(), progress.wait)
         self.set(name, state=state, wait=None, limit=None)
 
     def abort(self, kind: str, text: str) -> None:
@@ -262,7 +265,9 @@ class Course:
         after = max(heard, self.run.tracks[name].heard, self.run.event)
         try:
             values = variables.for_conditions(self.step, self.run)
-            opening = Opening(self.run.id, track, getattr(track, kind.key), values, after, timeout_ms)
+            opening = Opening(
+                self.run.id, track, getattr(track, kind.key), values, after, timeout_ms, self.group
+            )
             wait = self.step.transaction.attempt(partial(kind.wait, self.acting(), opening))
         except HolonError as error:
             self._fail(track, Failed(error.code, str(error)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from holon_node.core.steps import Step
+    from holon_node.core.steps import Scope, Step
     from holon_node.sandbox.callers import Caller
     from holon_node.workflows.records import Wait
     from holon_node.workflows.settings import Group, Track
@@ -66,6 +66,7 @@ class Opening:
     values: dict[str, Any]  # `event`, and the value of each track
     after: int  # an event later than this one may end the wait
     timeout_ms: int
+    group: Group
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -77,3 +78,6 @@ class TrackKind:
     problems: Callable[[Group, Track, Any], Iterable[str]] = lambda group, track, setting: ()
     work: Callable[[Turn], Awaitable[Done | Failed | Suspended]] | None = None
     wait: Callable[[Step, Opening], Wait] | None = None  # a HolonError fails the track
+    # A kind that waits may say itself how that ended, or None. It is asked at each event that the wait wants.
+    look: Callable[[Scope, Wait], Done | Failed | None] | None = None
+    leave: Callable[[Step, Wait], None] | None = None  # the wait failed, or is no longer needed

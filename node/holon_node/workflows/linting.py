@@ -108,6 +108,10 @@ def _lacking(name: str, call: ast.Call, granted: Collection[str]) -> Iterator[st
     elif family == "http" and (grant := _origin_grant(_literal(call, "url", 0))):
         if not covers(granted, "http", grant.removeprefix("http:")):
             yield grant
+    elif family == "files" and any(each.startswith("workspace") for each in granted):
+        needed = _capability(name).replace("files", "workspace")
+        if not (covers(granted, needed) or scopes(granted, needed) or scopes(granted, _capability(name))):
+            yield needed
     elif example := _NEEDS.get(_capability(name)):
         permission = example.partition(":")[0]
         held = (each.partition(":")[0] for each in granted)

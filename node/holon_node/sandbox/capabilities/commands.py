@@ -14,7 +14,7 @@ from pydantic import Base64Bytes, Field
 from holon_node.core.errors import HolonError, quoted, unwrapped
 from holon_node.sandbox.callers import Caller
 from holon_node.sandbox.capabilities.declaring import capability
-from holon_node.sandbox.capabilities.files import TypedPath, locate
+from holon_node.sandbox.capabilities.files import TypedPath, locate, workspace_of
 from holon_node.sandbox.capabilities.inserting import Inserter, Parts
 from holon_node.sandbox.grammar import scopes
 
@@ -56,7 +56,9 @@ async def run(
                 "invalid", f"The environment takes only secrets, and {quoted(name)} is none.", fix
             )
         environment[name] = inserter.fill(caller, parts).decode()
-    place = None if folder is None else locate(caller, "files.read", folder, is_folder=True).path
+    place = (
+        workspace_of(caller) if folder is None else locate(caller, "files.read", folder, is_folder=True).path
+    )
 
     async def act() -> Any:
         with tempfile.TemporaryDirectory(prefix="holon-command-", ignore_cleanup_errors=True) as empty:

@@ -16,11 +16,14 @@ from pydantic import Base64Bytes, Field
 
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.reports import as_rfc3339
+from holon_node.core.steps import Scope
+from holon_node.sandbox import ceilings
 from holon_node.sandbox.callers import Caller, Denied
 from holon_node.sandbox.capabilities.declaring import capability
 from holon_node.sandbox.engine import Engine
 from holon_node.sandbox.grammar import scopes
 from holon_node.sandbox.settings import cache_folder
+from holon_node.sandbox.workspaces import Workspace, objection_to_writing
 from holon_protocol.values import Count
 
 T = TypeVar("T")
@@ -72,23 +75,51 @@ class Place:
             os.close(descriptor)
 
 
-def locate(caller: Caller, permission: str, typed: str, *, is_folder: bool = False) -> Place:
-    folders = sorted(set(map(Path, scopes(caller.grants(), permission))))
-    if not typed.startswith("/") and len(folders) != 1:
-        fix = f"Give its whole path, in a folder that is granted with {permission}:FOLDER."
+def workspace_of(caller: Caller) -> Path | None:
+    """Where its relative paths start and its commands run, if it has any grant for the workspace."""
+    if not any(each.startswith("workspace") for each in caller.grants()):
+        return None
+    if (workspace := caller.workspace) is None:
+        return None
+    if not workspace.root.is_dir():
+        raise HolonError("unknown", f"The workspace {workspace.path} is not a folder.", "Create it.")
+    return workspace.root
+
+
+def locate(
+    caller: Caller, permission: str, typed: str, *, is_folder: bool = False, keep_link: bool = False
+) -> Place:
+    granted, workspace = caller.grants(), workspace_of(caller)
+    folders = sorted(set(map(Path, scopes(granted, permission))))
+    if not typed.startswith("/") and workspace is None and len(folders) != 1:
+        fix = f"Give its whole path, in a folder that is granted with {permission}:FOLDER, or use a [workspace]."
         raise Denied(
             f"{quoted(typed)} is relative, and {caller.name} has {len(folders)} granted folders.", fix
         )
-    written = Path(typed) if typed.startswith("/") else folders[0] / typed
+    written = Path(typed) if typed.startswith("/") else (workspace or folders[0]) / typed
     path = Path(os.path.realpath(written))
+    if keep_link and written.is_symlink():
+        path = Path(os.path.realpath(written.parent)) / written.name
     if _is_the_nodes(caller, path):
         raise Denied(f"{quoted(typed)} belongs to the node, and no grant covers it.", "Use another folder.")
-    for root in (Path(os.path.realpath(each)) for each in folders):
-        if path.is_relative_to(root):
-            return Place(root, path)
-    if left := [each for each in folders if written.is_relative_to(each)]:
+    roots = [root for each in folders if path.is_relative_to(root := Path(os.path.realpath(each)))]
+    if workspace is not None and path.is_relative_to(workspace) and not roots:
+        needed = permission.replace("files", "workspace")
+        if ceilings.beyond([f"{needed}:{path.relative_to(workspace)}"], granted):
+            raise caller.lacking(needed)
+        roots = [workspace]
+    if roots:
+        if permission == "files.write":
+            check_writable(caller.call.scope(), caller.workspace, path, typed)
+        return Place(roots[0], path)
+    if left := [each for each in (*folders, workspace) if each and written.is_relative_to(each)]:
         raise Denied(f"{quoted(typed)} leads out of the granted folder {left[0]}.", "Use a path inside it.")
     raise caller.lacking(f"{permission}:{written if is_folder else written.parent}")
+
+
+def check_writable(scope: Scope, workspace: Workspace | None, path: Path, typed: str) -> None:
+    if objection := objection_to_writing(scope, workspace, path):
+        raise Denied(f"{quoted(typed)} may not be changed: {objection}.", "Leave it as it is.")
 
 
 def _is_the_nodes(caller: Caller, path: Path) -> bool:
@@ -203,11 +234,9 @@ def _write_all(file: int, content: bytes) -> None:
 
 @capability("files.remove", "idempotent")
 async def remove(caller: Caller, path: TypedPath) -> None:
-    place = locate(caller, "files.write", path)
+    locate(caller, "files.write", path)
     caller.check_may_change("files.remove")
-    if place.path != place.root:  # of a link, the link goes and not what it points to
-        above = locate(caller, "files.write", str(Path(path).parent), is_folder=True)
-        place = Place(above.root, above.path / Path(path).name)
+    place = locate(caller, "files.write", path, keep_link=True)  # the link goes, and not what it points to
 
     def work() -> None:
         with suppress(FileNotFoundError), place.parent() as (folder, name):
