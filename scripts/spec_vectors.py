@@ -373,6 +373,8 @@ def kind_cases() -> Iterator[Case]:
         "devices.observed": ("DEV-OBSERVE", question, sight),
         "devices.stop": ("DEV-STOP", question, {}),
         "devices.stopped": ("DEV-STOP", question, {"safe": ["valve"], "unconfirmed": ["heater"]}),
+        "availability.ask": ("TEAM-ASK", {}, {"domain": "water"}),
+        "availability.tell": ("TEAM-ASK", {}, {"domain": "water", "free": 3}),
         "task.offer": ("TASK-TABLE", terms, work),
         "task.counter": ("TASK-COUNTER", terms, work),
         "task.accept": ("TASK-AGREE", about | {"offer": HASH}, remark),

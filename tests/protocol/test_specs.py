@@ -19,6 +19,7 @@ from holon_protocol import (
     limits,
     messages,
     tasks,
+    teams,
 )
 from holon_protocol.cards import open_card
 from holon_protocol.encoding import decode, encode
@@ -51,6 +52,8 @@ KINDS = {
     attachments.WANT: (Value, attachments.Want),
     attachments.CHUNK: (Value, attachments.Chunk),
     attachments.GONE: (Value, attachments.Named),
+    teams.ASK: (Value, teams.Asking),
+    teams.TELL: (Value, teams.Telling),
     **SHAPES,
     **devices.SHAPES,
 }

@@ -7,7 +7,7 @@ from typing import Any
 from holon_node.core.steps import Scope
 from holon_node.sandbox.grammar import may_call
 
-_UNSHOWN = ("anyway", "cause", "key")
+_UNSHOWN = ("anyway", "cause", "key", "within")
 
 
 @dataclass(frozen=True)

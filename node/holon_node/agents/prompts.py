@@ -7,6 +7,7 @@ from typing import Any
 from holon_node.agents.notes import notes_of
 from holon_node.agents.settings import AGENT, Agent
 from holon_node.connections import peers
+from holon_node.core.events import Event
 from holon_node.core.steps import OWNER, Scope
 from holon_node.sandbox.grammar import covers, scopes
 from holon_node.workflows import records
@@ -116,8 +117,16 @@ def _waking(scope: Scope, turn: Turn) -> Iterator[str]:
         yield f"{who} offers the task {offer['id']}, {quote(terms)}: {quote(offer['goal'], WORDS_CHARACTERS)}"
         if offer["input"] is not None:
             yield f"Its input: {quote(offer['input'], WORDS_CHARACTERS)}"
+        if offer["files"]:
+            names = [each["name"] for each in offer["files"]]
+            yield f"Its files, for attachment.read(offer.files[N]): {quote(names)}"
     else:
         yield f"{who} is its source. Its data: {quote(data)}"
+
+
+def addition(scope: Scope, event: Event) -> str:
+    said = {key: event.data[key] for key in ("text", "data", "files") if key in event.data}
+    return f"{speaker(scope, event.source)} adds to the task: {quote(said, WORDS_CHARACTERS)}"
 
 
 def _surroundings(scope: Scope, turn: Turn) -> Iterator[str]:

@@ -19,6 +19,7 @@ from holon_node.agents.tools import Tools
 from holon_node.agents.waiting import Parked
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
+from holon_node.core.events import Filter, read_page
 from holon_node.core.models import Message, Reply, Request, ToolCall
 from holon_node.core.steps import Entry
 from holon_node.sandbox.running import run_code
@@ -30,6 +31,7 @@ from holon_node.workflows.waits import USUAL_TIMEOUT_MS, for_any_of
 
 STUMBLES = 3  # in a row, for each model
 REJECTIONS = 3  # of its answers
+INPUTS = 5  # told at once; earlier ones are in the history
 ANSWER_CHARACTERS = 200_000
 
 _RECORDED_CHARACTERS = 2000
@@ -105,6 +107,8 @@ class Thinker:
             ending: Done | Failed | Suspended | None
             if (call := transcript.pending) is not None:
                 ending = await self._act(call)
+            elif self._hear_input():
+                transcript.answer = ending = None  # it was given without knowing this
             elif transcript.answer is not None:
                 ending = await self._conclude(transcript.answer)
             else:
@@ -121,6 +125,17 @@ class Thinker:
 
     def _tell(self, text: str) -> None:
         self.transcript.messages.append(Message(role="user", text=text))
+
+    def _hear_input(self) -> bool:
+        """What the requester has added to the task since the model last heard of it."""
+        if (offer := self._turn.variables["offer"]) is None or self.transcript.unfinished:
+            return False
+        scope, heard = self._call.scope(), self.transcript.heard
+        page = read_page(scope, Filter(type="task.input", task=offer["id"]), heard.get(offer["id"], 0))
+        for event in page.events[-INPUTS:]:
+            self._tell(prompts.addition(scope, event))
+            heard[offer["id"]] = event.seq
+        return bool(page.events)
 
     # Asking.
 

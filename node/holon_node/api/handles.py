@@ -34,6 +34,12 @@ from holon_node.sandbox import deploying, running, secrets
 from holon_node.sandbox import grants as granting
 from holon_node.sandbox import showing as plugins
 from holon_node.tasks import requesting, showing, working
+from holon_node.teams import holders
+from holon_node.teams import operations as teams
+from holon_node.teams import showing as team_reports
+from holon_node.teams.children import showing as children
+from holon_node.teams.children import spawning
+from holon_node.teams.children import steering as child_steering
 from holon_node.templates import exporting, making, manifests, parts, planning
 from holon_node.workflows import approving as questions
 from holon_node.workflows import showing as runs
@@ -58,6 +64,33 @@ class Tasks(Handle):
     show = Method(showing.show)
     list = Method(showing.list_tasks)
     wait = Method(showing.wait)
+    holders = Method(holders.holders)
+
+
+class Children(Handle):
+    """`holon.child`."""
+
+    spawn = Method(spawning.spawn)
+    input = Method(child_steering.send_input)
+    stop = Method(child_steering.stop)
+    changes = Method(child_steering.changes)
+    apply = Method(child_steering.apply)
+    status = Method(children.status)
+    output = Method(children.output)
+    wait = Method(children.wait)
+    list = Method(children.list_children)
+
+
+class Teams(Handle):
+    """`holon.team`."""
+
+    new = Method(teams.new)
+    add = Method(teams.add)
+    remove = Method(teams.remove)
+    dissolve = Method(teams.dissolve)
+    show = Method(team_reports.show)
+    wait = Method(team_reports.wait)
+    list = Method(team_reports.list_teams)
 
 
 class Attachments(Handle):
@@ -297,6 +330,14 @@ class Holon(Handle):
         return Tasks(self._transport, self._acting)
 
     @property
+    def child(self) -> Children:
+        return Children(self._transport, self._acting)
+
+    @property
+    def team(self) -> Teams:
+        return Teams(self._transport, self._acting)
+
+    @property
     def attachment(self) -> Attachments:
         return Attachments(self._transport, self._acting)
 
@@ -354,6 +395,7 @@ class Node(Handle):
 
     new = Method(creating.new)
     status = Method(status.status)
+    holarchy = Method(team_reports.holarchy)
     doctor = Method(doctor.doctor)
     check = Method(configuring.check)
     compiling = Method(running.compiling)

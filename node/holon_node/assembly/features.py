@@ -20,6 +20,7 @@ from holon_node.reputation.feature import REPUTATION
 from holon_node.retention.feature import RETENTION
 from holon_node.sandbox.feature import SANDBOX
 from holon_node.tasks.feature import TASKS
+from holon_node.teams.feature import TASK_ACTIONS, TEAMS, TRACKS
 from holon_node.templates.feature import TEMPLATES
 from holon_node.workflows.feature import workflows
 
@@ -33,9 +34,10 @@ FEATURES = (
     TASKS,
     REPUTATION,
     SANDBOX,
-    workflows(agent_track()),
+    workflows(agent_track(*TASK_ACTIONS), *TRACKS),
     AGENTS,
     MCP,
+    TEAMS,
     TEMPLATES,
     DEVICES,
     MOVING,

@@ -53,6 +53,10 @@ def report(scope: Scope, known: Known) -> Attachment:
     )
 
 
+def progress_of(scope: Scope, file: Attached) -> int:
+    return report(scope, records.find(scope, file)).received
+
+
 @command("attachment.add")
 def add(
     step: Step, name: FileName, text: Text | None = None, *, base64: Base64Bytes | None = None

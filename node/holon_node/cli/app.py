@@ -9,6 +9,7 @@ from holon_node.cli import (
     agents,
     alerts,
     attachments,
+    children,
     code,
     connections,
     harm,
@@ -30,6 +31,7 @@ from holon_node.cli import (
     sensors,
     service,
     tasks,
+    teams,
     templates,
     workflows,
 )
@@ -90,6 +92,8 @@ for _panel, _module in {
         _command.rich_help_panel = _panel
     app.add_typer(_module.app)
 app.add_typer(tasks.app, name="task", rich_help_panel="Work")
+app.add_typer(children.app, name="child", rich_help_panel="Work")
+app.add_typer(teams.app, name="team", rich_help_panel="Work")
 app.add_typer(attachments.app, name="attachment", rich_help_panel="Work")
 app.add_typer(workflows.groups, name="groups", rich_help_panel="Workflows")
 app.add_typer(runs.app, name="runs", rich_help_panel="Workflows")

@@ -1,5 +1,6 @@
 """Commands about the node itself."""
 
+import os
 from typing import Annotated, Any
 
 import typer
@@ -24,11 +25,19 @@ def demo(
     once: Annotated[
         bool, typer.Option("--once", help="Play it through, check the outcome and exit.")
     ] = False,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For publishing: a model. Its key is read from HOLON_MODEL_KEY.")
+    ] = None,
+    url: Annotated[str | None, typer.Option(help="The address of that model's server.")] = None,
+    provider: Annotated[str | None, typer.Option(help="Its API: openai, the default, or anthropic.")] = None,
 ) -> None:
     """Play a story on real nodes, in a temporary folder and on loopback only."""
     from holon_node.demos.stage import play
 
-    play(name, once=once, say=say)
+    if (model or url or provider) and not (model and url and name == "publishing"):
+        raise typer.BadParameter("--model and --url go together, and with the story publishing")
+    given = {"model": model, "url": url, "provider": provider, "key": model and os.environ.get("HOLON_MODEL_KEY")}
+    play(name, once=once, say=say, model={key: value for key, value in given.items() if value})
 
 
 @app.command(epilog=examples("run", "run --listen /ip4/0.0.0.0/tcp/7700 --no-mdns"))

@@ -23,6 +23,7 @@ Answers = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Answer one of the template's questions."),
 ]
+From = Annotated[str | None, typer.Option("--from", metavar="TEMPLATE|DIR", help="Its template.")]
 
 
 def _source(typed: str) -> dict[str, Any]:
@@ -30,6 +31,16 @@ def _source(typed: str) -> dict[str, Any]:
     if typed in folders.shipped() or not (path := Path(typed).expanduser()).exists():
         return {"template": typed, "files": None}
     return {"template": str(config_file(path).parent), "files": folders.read_folder(path)}
+
+
+def template_of(typed: str | None, pairs: Sequence[str] | None) -> dict[str, Any]:
+    """As `child.spawn` and `team.new` take it."""
+    source = _source(typed) if typed else {}
+    return {
+        "template": source.get("template"),
+        "sources": source.get("files"),
+        "answers": _answers(pairs or ()) or None,
+    }
 
 
 @app.command("list", epilog=examples("template list"))

@@ -76,6 +76,13 @@ def acceptance(scope: Scope, peer: Peer) -> Envelope:
     return outbox.unnumbered(scope, peer.id, connections.ANSWER, content, answer)
 
 
+def adopt(step: Step, card: Card, allowed: Sequence[str], granted: Sequence[str]) -> None:
+    """One side of a connection with a holon on this node, whose other side is made in the same step."""
+    peer = peers.peer_or_new(step, card.holon).with_card(card)
+    check_room(step, peer)
+    _connect(step, peer.changed(round=peer.latest_round + 1, granted=tuple(granted)), allowed, "making", None)
+
+
 def decline(step: Step, peer: Peer, their_round: int, reason: str) -> None:
     latest = peer.round if peer.round > their_round and peer.state is not State.BLOCKED else None
     _answer(step, peer, Answer(round=their_round, outcome="declined", reason=reason, latest=latest))

@@ -30,6 +30,7 @@ class Holon(Value):
     signed_card: bytes
     hold: Hold | None = None
     parent: str | None = None  # the holon that made it, as a private child or a team
+    retired: bool = False  # a child that has ended or a team that was dissolved, kept for its history
 
     @property
     def is_sealed(self) -> bool:

@@ -50,7 +50,11 @@ async def status(call: Call) -> Status:
             f"{address}/p2p/{runtime.node}"
             for address in dict.fromkeys((*links.network.addresses(), *links.addresses()))
         ),
-        holons=tuple(_of_holon(runtime, holon) for holon in all_holons(runtime.view, sealed_too=True)),
+        holons=tuple(
+            _of_holon(runtime, holon)
+            for holon in all_holons(runtime.view, sealed_too=True)
+            if not holon.retired
+        ),
         links=tuple(
             LinkStatus(
                 node=node,

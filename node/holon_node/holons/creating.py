@@ -12,7 +12,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.holons import SEATS, Holon
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Report, TypedDomain, TypedName
-from holon_node.core.steps import Entry, Step
+from holon_node.core.steps import NODE, Entry, Step
 from holon_node.core.transaction import Transaction
 from holon_node.holons.configuring import STREAM, card_for, record_config
 from holon_node.holons.parsing import ConfigFiles, ConfigText, Parsed, parse
@@ -97,6 +97,17 @@ async def create(
         if secrets:
             runtime.keys.save_secrets(holon_id, {})
         raise
+
+
+def create_within(step: Step, name: str, kind: str, parsed: Parsed) -> Step:
+    """For a holon that another makes as part of a decision of its own. It returns the new one's step."""
+    runtime, transaction = step.runtime, step.transaction
+    residence.check_room(transaction, name)
+    keys = Key(runtime.random(32)), Key(runtime.random(32))
+    for key in keys:
+        runtime.keys.save(key)
+    created = _create(Call(runtime, source=step.id), name, kind, parsed, *keys, transaction)
+    return Step(runtime, transaction, created.id, NODE)
 
 
 def _create(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from holon_node.core.errors import HolonError
+from holon_node.core.holons import HOLONS
 from holon_node.core.operations import Call
 from holon_node.core.steps import OWNER, Scope
 from holon_node.sandbox import ceilings, grants, workspaces
@@ -90,6 +91,18 @@ class Caller:
         scope = self.call.scope()
         source = self.call.source if self.holder is None else self.keeper
         return ceilings.under_ceiling(scope, source, self.granted(scope))
+
+    def shelf(self) -> Scope:
+        """The holon whose plugins it calls: its own, or for a child its parent."""
+        scope = self.call.scope()
+        lender = (ceiling := scope.get(ceilings.CEILINGS)) and ceiling.plugins_of
+        if (
+            not lender
+            or not self.call.source.startswith("group:")
+            or not scope.view.get(HOLONS, lender.encode())
+        ):
+            return scope
+        return Scope(scope.runtime, scope.view, lender)
 
     @property
     def workspace(self) -> workspaces.Workspace | None:

@@ -40,7 +40,7 @@ async def functions(caller: Caller, prefix: str = "") -> list[dict[str, Any]]:
     ]
     own = (*plugins.CAPABILITIES, *(timers.CAPABILITIES if covers(granted, "timers") else ()))
     found += [_described(each, each.effect) for each in own]
-    for plugin in [each.name for each in records.installed(caller.call.scope())]:
+    for plugin in [each.name for each in records.installed(caller.shelf())]:
         found += [plugins.described(plugin, each) for each in plugins.callable_functions(caller, plugin)]
     return [each for each in found if not prefix or f"{each['name']}.".startswith(f"{prefix}.")]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -84,7 +85,7 @@ class Mounts:
 
         def permitted_effect() -> Effect:
             caller.require(name)
-            declared = records.manifest_of(caller.call.scope(), plugin).function(function)
+            declared = records.manifest_of(caller.shelf(), plugin).function(function)
             if declared.effect != "read":
                 caller.check_may_change(name)
             return declared.effect
@@ -93,10 +94,12 @@ class Mounts:
             # Again, because grants and versions change while a call waits.
             if permitted_effect() == "once" != effect:
                 raise _Redeclared("refused", f"{name} has changed its effect.")
-            return await mount.invoke(function, arguments, caller, usage or Usage())
+            # A child's cause is an event of its own history, which means nothing in its parent's.
+            by = caller if mount.call.holon_id == caller.call.holon_id else replace(caller, call=mount.call)
+            return await mount.invoke(function, arguments, by, usage or Usage())
 
         async def act(effect: Effect) -> Any:
-            mount = await self.mount(caller.call.holon_id, plugin)
+            mount = await self.mount(caller.shelf().id, plugin)
             with self._waiting(caller, mount):
                 return await mount.in_turn(partial(work, mount, effect))
 

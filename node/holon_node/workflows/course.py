@@ -338,7 +338,7 @@ class Course:
         self.log(state, **data)
         if (fault := self.run.fault) is not None:
             for task_id in self.run.duties:
-                duties.give_up(self.acting(), task_id, duties.excuse(fault))
+                duties.give_up(self.acting(), task_id, duties.excuse(self.step, task_id, fault))
 
     def _is_news(self, fault: Fault) -> bool:
         """The owner hears of a group's failures once an hour, so that a bad day is not a thousand alerts."""

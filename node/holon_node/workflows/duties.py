@@ -15,9 +15,11 @@ from holon_node.workflows.records import Fault, Run
 from holon_node.workflows.settings import Group
 from holon_node.workflows.subscriptions import Seen
 from holon_protocol.tasks import OPEN, Side, State
+from holon_protocol.teams import MEMBERSHIP
 
 _CALLED_OFF = (State.CANCELLED, State.WITHDRAWN, State.EXPIRED)
 _EXCUSES = {
+    "team": "the team had no member who could do it",
     "cancelled": "the worker's owner cancelled the work",
     "declined": "an approval that the work needed was declined",
     "interrupted": "the work was interrupted, and it is not safe to do again",
@@ -70,8 +72,10 @@ def deliver(step: Step, task_id: str, result: Any) -> None:
     give_up(step, task_id, "no track of this holon's took the offer")
 
 
-def excuse(fault: Fault) -> str:
+def excuse(scope: Scope, task_id: str, fault: Fault) -> str:
     """For the requester. What the code raised is meant for it, and our grants, files and peers are not."""
+    if (record := tasks.get(scope, task_id)) is not None and record.peer == scope.holon.parent:
+        return fault.message  # it made this holon, and answers for it
     if fault.kind == "exception" and not fault.message.startswith("holon."):
         return fault.message
     return _EXCUSES.get(fault.kind, f"the work failed ({fault.kind})")
@@ -100,7 +104,11 @@ def check_served(scope: Scope, proposal: Proposal) -> Objection | None:
     if proposal.what != "working" or domain is None or not (standings := groups.every(scope)):
         return None
     profile = scope.holon.card.profile
-    if profile.kind != "software" or domain in profile.charter.domains or serving.is_served(scope, domain):
+    if (
+        profile.kind == "human"
+        or domain in (MEMBERSHIP, *profile.charter.domains)
+        or serving.is_served(scope, domain)
+    ):
         return None
     if tasks.get(scope, proposal.task or "-") is not None:  # it was let in, and is now being accepted
         return None

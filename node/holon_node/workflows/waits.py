@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from holon_node.core import approvals
+from holon_node.core import approvals, history
 from holon_node.core.config import WrittenDuration
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
@@ -157,7 +157,7 @@ def look(scope: Scope, wait: Wait, position: int) -> Done | Failed | Wait:
     if wait.task is not None:
         return _look_at_task(scope, wait, tasks.find(scope, wait.task))
     if wait.tasks:
-        latest = max(tasks.find(scope, each).last_event or 0 for each in wait.tasks)
+        latest = max(_latest_about(scope, each) for each in wait.tasks)
         return Done(event=latest) if latest > wait.after else wait
     if (wanted := subscription(wait)) is not None:
         found = islice(candidates(scope, max(wait.after, position), [wanted]), _EXAMINED)
@@ -171,6 +171,12 @@ def look(scope: Scope, wait: Wait, position: int) -> Done | Failed | Wait:
     elif wait.until and wait.at_ms is None:
         return _next_of(scope, wait)
     return wait
+
+
+def _latest_about(scope: Scope, task_id: str) -> int:
+    """Not only its moves count: a child ends some time after its task has."""
+    key, _ = next(scope.scan(history.INDEX, history.by_task(task_id), reverse=True), (b"", None))
+    return int.from_bytes(key)
 
 
 def _look_at_task(scope: Scope, wait: Wait, record: tasks.Record) -> Done | Failed | Wait:

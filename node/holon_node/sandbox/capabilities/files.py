@@ -92,7 +92,7 @@ def locate(
     granted, workspace = caller.grants(), workspace_of(caller)
     folders = sorted(set(map(Path, scopes(granted, permission))))
     if not typed.startswith("/") and workspace is None and len(folders) != 1:
-        fix = f"Give its whole path, in a folder that is granted with {permission}:FOLDER, or use a [workspace]."
+        fix = f"Give its whole path, in a folder that is granted with {permission}:FOLDER."
         raise Denied(
             f"{quoted(typed)} is relative, and {caller.name} has {len(folders)} granted folders.", fix
         )

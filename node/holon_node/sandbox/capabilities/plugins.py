@@ -14,7 +14,7 @@ from holon_plugins import Function
 
 def callable_functions(caller: Caller, plugin: str) -> list[Function]:
     granted = caller.grants()
-    functions = records.manifest_of(caller.call.scope(), plugin).functions
+    functions = records.manifest_of(caller.shelf(), plugin).functions
     return [each for each in functions if covers(granted, f"plugins.{plugin}.{each.name}")]
 
 
@@ -27,7 +27,7 @@ def described(plugin: str, function: Function) -> dict[str, Any]:
 @capability("plugins.list", "read")
 async def list_plugins(caller: Caller) -> list[dict[str, Any]]:
     """The plugins that this code may call, each with its first line of documentation."""
-    scope = caller.call.scope()
+    scope = caller.shelf()
     return [
         {
             "name": each.name,
@@ -44,7 +44,7 @@ async def describe(caller: Caller, name: PluginName) -> dict[str, Any]:
     """A plugin's documentation, and the signature and effect of each function that this code may call."""
     if not (functions := callable_functions(caller, name)):
         caller.require(f"plugins.{name}")
-    manifest = records.manifest_of(caller.call.scope(), name)
+    manifest = records.manifest_of(caller.shelf(), name)
     return {"name": name, "doc": manifest.doc, "functions": [described(name, each) for each in functions]}
 
 

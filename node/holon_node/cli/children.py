@@ -1,0 +1,296 @@
+"""The `child` commands."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli import output, wording
+from holon_node.cli.attachments import Files, upload
+from holon_node.cli.client import Client
+from holon_node.cli.options import As, Data, Json, duration, examples, read_json
+from holon_node.cli.output import brief, say
+from holon_node.cli.templates import Answers, From, template_of
+from holon_node.core.config_text import read_config
+
+_MOST = 1_000_000
+
+app = typer.Typer(
+    help="Give part of a job to a supervised holon, with some of this one's grants.",
+    epilog=examples(
+        "child spawn 'Review src/' --from code-reviewer --mode shared_read_only",
+        "child wait",
+        "child output ID",
+    ),
+    no_args_is_help=True,
+)
+
+Id = Annotated[str, typer.Argument(metavar="CHILD", help="Its name, its id or its task.")]
+Text = Annotated[str | None, typer.Argument(metavar="[TEXT]")]
+Characters = Annotated[int, typer.Option(min=1, max=_MOST, metavar="N", help="The most to print.")]
+Offset = Annotated[int, typer.Option(min=0, metavar="N", help="Where in a long text to begin.")]
+
+
+def _many(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=f"{help} Repeat for more.")
+
+
+@app.command(
+    epilog=examples(
+        "child spawn 'Test parse()' --from test-writer --mode worktree --owns tests"
+        " --allow workspace --allow 'command:pytest ...'",
+        "child spawn 'Count the words' --code count.py --file draft.md --check check.py",
+        "child spawn --named --name scout --from assistant",
+    )
+)
+def spawn(
+    context: typer.Context,
+    objective: Annotated[str | None, typer.Argument(metavar="[OBJECTIVE]")] = None,
+    template: From = None,
+    answers: Answers = None,
+    code: Annotated[Path | None, typer.Option(metavar="FILE", help="Python, in place of a template.")] = None,
+    named: Annotated[bool, typer.Option("--named", help="It owns itself, and is not supervised.")] = False,
+    name: Annotated[str | None, typer.Option(help="Its name.")] = None,
+    background: Annotated[str | None, typer.Option("--context", help="What it should know.")] = None,
+    files: Files = None,
+    allow: Annotated[list[str] | None, _many("GRANT", "A grant, in place of its template's.")] = None,
+    forbid: Annotated[list[str] | None, _many("GRANT", "A grant that it does not get.")] = None,
+    result_schema: Annotated[
+        str | None, typer.Option(metavar="JSON", help="A JSON Schema, or @FILE.")
+    ] = None,
+    evidence: Annotated[list[str] | None, _many("NAME", "A key or file that its result must have.")] = None,
+    stop_when: Annotated[str | None, typer.Option(metavar="TEXT", help="When it is to stop.")] = None,
+    check: Annotated[Path | None, typer.Option(metavar="FILE", help="Python that must give True.")] = None,
+    mode: Annotated[str | None, typer.Option(help="inherit, shared_read_only or worktree.")] = None,
+    owns: Annotated[list[str] | None, _many("PATH", "A path that it alone may change.")] = None,
+    turns: Annotated[int | None, typer.Option(min=1, metavar="N", help="Of a model, in all.")] = None,
+    tokens: Annotated[int | None, typer.Option(min=1, metavar="N", help="Of a model, in all.")] = None,
+    time: Annotated[str | None, duration("Its time limit.")] = None,
+    idle: Annotated[str | None, duration("Stop it when it has done nothing for this long.")] = None,
+    part_of: Annotated[
+        str | None, typer.Option(metavar="ID", help="The task of ours that it helps with.")
+    ] = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Make a child, and set it to work."""
+    client = Client(context, acting)
+    child = client.call(
+        "child.spawn",
+        objective=objective,
+        preset="public_named" if named else "private_child",
+        **template_of(template, answers),
+        code=code and read_config(code),
+        name=name,
+        context=background,
+        files=upload(client, files),
+        allowed=allow,
+        forbidden=forbid,
+        result_schema=read_json(result_schema, "--result-schema"),
+        evidence=evidence,
+        stop_when=stop_when,
+        check=check and read_config(check),
+        mode=mode,
+        owns=owns,
+        turns=turns,
+        tokens=tokens,
+        time=time,
+        idle=idle,
+        part_of=part_of,
+    )
+    output.show(child, as_json, _say_child)
+
+
+def _say_state(child: Any) -> None:
+    say(f"{child['name']} {_state(child)}", output.BOLD)
+
+
+def _state(child: Any) -> str:
+    words = {"completed": "has completed", "failed": "has failed", "timed_out": "has timed out"}
+    words |= {"no_evidence": "gave no evidence", "stopped": "was stopped", "independent": "owns itself"}
+    said = f": {child['text'].rstrip('.')}." if child["text"] else "."
+    return words.get(child["state"], f"is {child['state']}") + said
+
+
+def _say_child(child: Any) -> None:
+    _say_state(child)
+    changed = f"{child['changed']} files{', applied' if child['applied'] else ''}"
+    output.fields(
+        [
+            ("id", child["id"]),
+            ("task", child["task"]),
+            ("objective", child["objective"]),
+            ("it asks", child["question"]),
+            ("grants", output.listed(child["grants"], "none beyond itself")),
+            ("mode", child["task"] and child["mode"]),
+            ("owns", output.listed(child["owns"], "")),
+            ("changed", changed if child["changed"] else None),
+            ("spent", f"{child['turns']:,} turns, {child['tokens']:,} tokens" if child["turns"] else None),
+        ]
+    )
+
+
+@app.command(epilog=examples("child status reviewer"))
+def status(context: typer.Context, child: Id, acting: As = None, as_json: Json = False) -> None:
+    """Say how a child stands."""
+    output.show(Client(context, acting).call("child.status", id=child), as_json, _say_child)
+
+
+@app.command("list", epilog=examples("child list --open"))
+def list_children(
+    context: typer.Context,
+    only_open: Annotated[bool, typer.Option("--open", help="Only those that have not ended.")] = False,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """List the children, oldest first."""
+
+    def in_words(children: Any) -> None:
+        rows = (
+            (each["name"], each["state"], brief(each["objective"], 40), brief(each["text"]))
+            for each in children
+        )
+        output.table(("NAME", "STATE", "OBJECTIVE", "NOTE"), rows, "No children.")
+
+    output.show(Client(context, acting).call("child.list", open=only_open), as_json, in_words)
+
+
+def _say_result(child: Any) -> None:
+    _say_state(child)
+    result = child["result"]
+    if child["truncated"]:
+        result = child.get("excerpt", f"It is long: holon-node child output {child['name']}")
+    remarks = [("said", each) for each in child.get("remarks", ())]
+    changed = (
+        f"{child['changed']} files: holon-node child changes {child['name']}" if child["changed"] else ""
+    )
+    output.fields(
+        [*remarks, ("result", result), ("files", wording.files(child["files"])), ("changed", changed)]
+    )
+
+
+@app.command("output", epilog=examples("child output reviewer --characters 20000"))
+def show_output(
+    context: typer.Context,
+    child: Id,
+    characters: Characters = 4000,
+    offset: Offset = 0,
+    after: Annotated[int, typer.Option(min=0, metavar="SEQ", help="Only remarks after this event.")] = 0,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Print what a child has said, and its result."""
+    found = Client(context, acting).call(
+        "child.output", id=child, characters=characters, offset=offset, after=after
+    )
+    output.show(found, as_json, _say_result)
+    _hint_rest(offset + characters, found["length"], as_json)
+
+
+def _hint_rest(end: int, length: int, as_json: bool) -> None:
+    if end < length and not as_json:
+        output.hint(f"There are {length - end:,} more characters: add --offset {end}.")
+
+
+@app.command("input", epilog=examples("child input reviewer 'Leave out the tests'"))
+def send_input(
+    context: typer.Context,
+    child: Id,
+    text: Text = None,
+    data: Data = None,
+    files: Files = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Give a child more to go on, or answer its question."""
+    if text is None and data is None and not files:
+        raise typer.BadParameter("give TEXT, --data or --file")
+    client = Client(context, acting)
+    told = client.call(
+        "child.input", id=child, text=text, data=read_json(data, "--data"), files=upload(client, files)
+    )
+    output.show(told, as_json, lambda _: say(f"Stored for {told['name']}."))
+
+
+@app.command(epilog=examples("child stop reviewer 'No longer needed'"))
+def stop(
+    context: typer.Context, child: Id, text: Text = None, acting: As = None, as_json: Json = False
+) -> None:
+    """Stop a child, and its children."""
+    client = Client(context, acting)
+    stopped = client.call("child.stop", id=child, text=text)["id"]
+    client.call("child.wait", ids=[stopped], timeout="15s")
+    output.show(client.call("child.status", id=stopped), as_json, _say_state)
+
+
+@app.command(epilog=examples("child wait", "child wait reviewer tester --any --timeout 10m"))
+def wait(
+    context: typer.Context,
+    children: Annotated[list[str] | None, typer.Argument(metavar="[CHILD]...")] = None,
+    first: Annotated[bool, typer.Option("--any", help="Return when one has ended.")] = False,
+    timeout: Annotated[str | None, duration("Give up after this long.")] = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Wait for children, by default all that are at work. Exits 0 only if those that ended completed."""
+
+    def in_words(found: Any) -> None:
+        for each in found["ended"]:
+            _say_result(each)
+        for each in found["open"]:
+            _say_state(each)
+            output.fields([("it asks", each["question"])])
+        if not found["ended"] and not found["open"]:
+            say("No child is at work. `holon-node child list` has those that have ended.")
+
+    until = "any" if first else "all"
+    found = Client(context, acting).call(
+        "child.wait", ids=children or None, until=until, timeout=timeout, questions=True
+    )
+    output.show(found, as_json, in_words)
+    raise typer.Exit(
+        0 if found["done"] and all(each["state"] == "completed" for each in found["ended"]) else 1
+    )
+
+
+@app.command(epilog=examples("child changes tester"))
+def changes(
+    context: typer.Context,
+    child: Id,
+    characters: Characters = 100_000,
+    offset: Offset = 0,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Print what a child changed in its worktree."""
+
+    def in_words(found: Any) -> None:
+        rows = (
+            (
+                e["path"],
+                "binary" if e["added"] is None else f"+{e['added']} -{e['removed']}",
+                e["objection"] or "",
+            )
+            for e in found["files"]
+        )
+        output.table(("PATH", "LINES", "CANNOT BE APPLIED"), rows, "It changed nothing.")
+        for line in ("", *found["diff"].removesuffix("\n").split("\n")) if found["diff"] else ():
+            say(line.expandtabs(4), {"+": output.GREEN, "-": output.RED}.get(line[:1]))
+
+    found = Client(context, acting).call("child.changes", id=child, characters=characters, offset=offset)
+    output.show(found, as_json, in_words)
+    _hint_rest(offset + characters, found["length"], as_json)
+
+
+@app.command(epilog=examples("child apply tester", "child apply tester --skip uv.lock"))
+def apply(
+    context: typer.Context,
+    child: Id,
+    skip: Annotated[list[str] | None, _many("PATH", "A path to leave out.")] = None,
+    unfinished: Annotated[bool, typer.Option("--unfinished", help="Even if it did not complete.")] = False,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Apply a child's changes to the workspace, all or none. Nothing is committed."""
+    paths = Client(context, acting).call("child.apply", id=child, skip=skip, unfinished=unfinished)
+    output.show(paths, as_json, lambda _: say(f"Changed {output.listed(paths)}."))

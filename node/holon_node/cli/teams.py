@@ -1,0 +1,208 @@
+"""The `team` commands, and `task holders`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli import output, tasks
+from holon_node.cli.client import Client
+from holon_node.cli.options import As, Json, Peer, TaskId, duration, examples
+from holon_node.cli.output import brief, say
+from holon_node.cli.templates import Answers, From, template_of
+from holon_node.core.errors import HolonError
+
+app = typer.Typer(
+    help="Found a holon whose work its members do.",
+    epilog=examples(
+        "team new desk --purpose 'Edit what we publish'",
+        "team add desk anna --role editing",
+        "task offer desk 'Edit this' --domain editing --file draft.md",
+        "task holders ID",
+    ),
+    no_args_is_help=True,
+)
+
+Team = Annotated[str, typer.Argument(metavar="TEAM", help="Its name or its id.")]
+Why = Annotated[str | None, typer.Option("--text", metavar="TEXT", help="Why.")]
+Wait = Annotated[str, duration("How long to wait for the answers. The founder goes on after that.")]
+
+
+def _roles(typed: list[str] | None) -> dict[str, Any] | None:
+    roles: dict[str, Any] = {}
+    for each in typed or ():
+        name, _, domain = each.partition("=")
+        role = roles.setdefault(name.strip(), {"count": 0, "domain": domain.strip() or None})
+        role["count"] += 1
+    return roles or None
+
+
+@app.command(
+    epilog=examples(
+        "team new desk --purpose 'Edit what we publish'",
+        "team new lab --role research --role research --role editor=editing --recruit",
+        "team new lab --from research-team --recruit",
+    )
+)
+def new(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    purpose: Annotated[str | None, typer.Option(metavar="TEXT", help="What it is for.")] = None,
+    role: Annotated[
+        list[str] | None, typer.Option(metavar="ROLE[=DOMAIN]", help="One place. Repeat for more.")
+    ] = None,
+    recruit: Annotated[
+        bool, typer.Option("--recruit", help="Find members among the peers, and replace those that fail.")
+    ] = False,
+    publish: Annotated[bool, typer.Option("--publish", help="Let others find its charter.")] = False,
+    template: From = None,
+    answers: Answers = None,
+    wait: Wait = "30s",
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Found a team. It is a holon of its own on this node, which --as its name reaches."""
+    client, chosen = Client(context, acting), template_of(template, answers)
+    team = client.call(
+        "team.new", name=name, purpose=purpose, roles=_roles(role), recruit=recruit, publish=publish, **chosen
+    )
+    _settled(client, team, wait, as_json)
+    if not recruit and not as_json:
+        output.hint(f"Next: holon-node team add {team['name']} PEER --role ROLE")
+
+
+def _settled(client: Client, team: Any, wait: str, as_json: bool) -> None:
+    try:
+        team = client.call("team.wait", team=team["name"], timeout=wait)
+    except HolonError as error:
+        if error.code != "timeout":
+            raise
+        team = client.call("team.show", team=team["name"])
+    if team["text"]:
+        raise HolonError("refused", team["text"], "`holon-node peers` and `find --domain` show who there is.")
+    output.show(team, as_json, _say_team)
+
+
+@app.command(
+    epilog=examples("team add desk anna --role editor --domain editing", "team add lab --role research")
+)
+def add(
+    context: typer.Context,
+    team: Team,
+    role: Annotated[str, typer.Option(help="Its role.")],
+    peer: Annotated[
+        str | None, typer.Argument(metavar="[PEER]", help="With none, the best is looked for.")
+    ] = None,
+    domain: Annotated[
+        str | None, typer.Option(help="Of the tasks that it gets. By default the role.")
+    ] = None,
+    accountability: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="What is expected.")
+    ] = None,
+    price: Annotated[int | None, typer.Option(min=0, metavar="N", help="For each task.")] = None,
+    wait: Wait = "3s",
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Offer a peer a role. It is a member once it has accepted."""
+    client = Client(context, acting)
+    terms = {"role": role, "domain": domain, "accountabilities": accountability, "price": price}
+    _settled(client, client.call("team.add", team=team, peer=peer, **terms), wait, as_json)
+
+
+@app.command(epilog=examples("team remove desk anna"))
+def remove(
+    context: typer.Context,
+    team: Team,
+    peer: Peer,
+    role: Annotated[str | None, typer.Option(help="Only from this role.")] = None,
+    text: Why = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Take a member out. Its parts go to the others."""
+    output.show(
+        Client(context, acting).call("team.remove", team=team, peer=peer, role=role, text=text),
+        as_json,
+        _say_team,
+    )
+
+
+@app.command(epilog=examples("team show desk"))
+def show(context: typer.Context, team: Team, acting: As = None, as_json: Json = False) -> None:
+    """Print a team's members, and who holds which part of each of its open tasks."""
+    found = Client(context, acting).call("team.show", team=team)
+    held = [Client(context, found["id"]).call("task.holders", id=each) for each in found["tasks"]]
+    output.show({**found, "holders": held}, as_json, _say_team)
+
+
+def _say_team(team: Any) -> None:
+    say(f"The team {team['name']} is {team['state']}.", output.BOLD)
+    domains = output.listed(team["domains"], "")
+    output.fields(
+        [("id", team["id"]), ("purpose", team["purpose"]), ("domains", domains), ("note", team["text"])]
+    )
+    rows = [
+        (
+            e["role"],
+            e["name"],
+            e["kind"],
+            "online" if e["online"] else "offline",
+            e["parts"],
+            f"{e['score']:.2f}",
+            e["price"],
+        )
+        for e in team["members"]
+    ]
+    for each in team["vacancies"]:
+        state = f"{each['state']} (task {output.short(each['task'])})" if each["task"] else each["state"]
+        rows.append((each["role"], each["name"] or "", "", state, "", "", ""))
+    if rows:
+        say()
+        output.table(("ROLE", "MEMBER", "KIND", "STATE", "PARTS", "TRUST", "PRICE"), rows, "")
+    for each in team.get("holders", ()):
+        say()
+        _say_holders(each)
+
+
+@app.command("list", epilog=examples("team list"))
+def list_teams(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+    """List the teams that this holon has founded, and its roles in any."""
+
+    def in_words(teams: Any) -> None:
+        rows = [
+            (e["name"], "founder", e["state"], output.listed((m["name"] for m in e["members"]), ""))
+            for e in teams["founded"]
+        ]
+        rows += [(e["name"], e["role"], f"founded by {e['founder']}", "") for e in teams["member_of"]]
+        output.table(("TEAM", "OUR ROLE", "STATE", "MEMBERS"), rows, "No teams.")
+
+    output.show(Client(context, acting).call("team.list"), as_json, in_words)
+
+
+@app.command(epilog=examples("team dissolve desk"))
+def dissolve(
+    context: typer.Context, team: Team, text: Why = None, acting: As = None, as_json: Json = False
+) -> None:
+    """End a team. Its open tasks fail, and its members are released."""
+    output.show(Client(context, acting).call("team.dissolve", team=team, text=text), as_json, _say_team)
+
+
+@tasks.app.command(epilog=examples("task holders ID"))
+def holders(context: typer.Context, task: TaskId, acting: As = None, as_json: Json = False) -> None:
+    """Print who holds a task and each of its parts now, down through teams and children."""
+    output.show(Client(context, acting).call("task.holders", id=task), as_json, _say_holders)
+
+
+def _say_holders(found: Any) -> None:
+    rows = (
+        (
+            "  " * each["level"] + (each["name"] or "(nobody)"),
+            each["role"],
+            each["state"],
+            output.short(each["task"] or ""),
+            brief(each["goal"], 40),
+            brief(each["note"]),
+        )
+        for each in found
+    )
+    output.table(("HOLDER", "ROLE", "STATE", "TASK", "PART", "NOTE"), rows, "")

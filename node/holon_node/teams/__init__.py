@@ -1,0 +1,1 @@
+"""Holons that make holons: children that a parent supervises, and teams that delegate to members."""

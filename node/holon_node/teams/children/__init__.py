@@ -1,0 +1,1 @@
+"""A child is a holon, and supervising it is a task."""

@@ -1,0 +1,110 @@
+"""What children and teams add to the node."""
+
+from holon_node.core import residence
+from holon_node.core.features import Feature
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Entry, Step
+from holon_node.tasks import records as tasks
+from holon_node.teams import (
+    alarms,
+    availability,
+    chores,
+    delegating,
+    founding,
+    holders,
+    joining,
+    offspring,
+    operations,
+    parts,
+    records,
+    recruiting,
+    roster,
+    settings,
+    showing,
+    tracks,
+)
+from holon_node.teams.children import judging, spawning, steering, supervising, track
+from holon_node.teams.children import records as children
+from holon_node.teams.children import showing as child_reports
+from holon_protocol.tasks import OPEN, Side, State
+
+TRACKS = (track.CHILDREN, tracks.DELEGATE, tracks.FORM)
+TASK_ACTIONS = track.ACTIONS
+
+_CHORES: dict[str, chores.Chore] = {
+    supervising.COPYING: judging.copy,
+    supervising.JUDGING: judging.judge,
+    delegating.CHECKING: delegating.check,
+}
+
+
+def _task_moved(step: Step, entry: Entry) -> None:
+    if (record := tasks.get(step, entry.task or "-")) is None:
+        return
+    if record.state not in OPEN:
+        supervising.task_ended(step, entry)
+    joining.task_moved(step, record, entry)
+    if record.side is Side.REQUESTER:
+        recruiting.task_moved(step, record)
+        parts.task_moved(step, record.id)
+        holders.task_moved(step, record, entry)
+
+
+def _run_ended(step: Step, entry: Entry) -> None:
+    parts.run_ended(step, entry)
+    if entry.type != "run.completed":
+        supervising.run_ended_badly(step, entry)
+
+
+def _connection_ended(step: Step, entry: Entry) -> None:
+    roster.connection_ended(step, entry)
+    joining.connection_ended(step, entry)
+
+
+def _hold_ended(step: Step, entry: Entry) -> None:
+    alarms.ring_all(step)
+    step.signal(chores.CHORES)
+
+
+async def _run(runtime: Runtime) -> None:
+    runtime.part(availability.started_ms)
+    await chores.run_chores(_CHORES, runtime)
+
+
+TEAMS = Feature(
+    operations=(
+        *(spawning.spawn, steering.send_input, steering.stop, steering.changes, steering.apply),
+        *(child_reports.status, child_reports.output, child_reports.wait, child_reports.list_children),
+        *(operations.new, operations.add, operations.remove, operations.dissolve),
+        *(showing.show, showing.list_teams, showing.wait, showing.holarchy, holders.holders),
+    ),
+    guards=dict.fromkeys(("child.spawn", "child.apply", "team.new"), offspring.draw_on_caller),
+    envelopes=availability.KINDS,
+    tables=(
+        *(alarms.ALARMS, chores.CHORES, offspring.RETIRED, offspring.COUNTS),
+        *(availability.WORDS, holders.REPORTS, holders.NOTES),
+        *(*children.TABLES, *records.TABLES, *parts.TABLES),
+    ),
+    sections=(children.SETTINGS, settings.TEAM, settings.MEMBERSHIP),
+    event_families=("child", "team"),
+    timers=alarms.timers(
+        {
+            children.LOOK: supervising.look,
+            records.RECRUITING: recruiting.look,
+            joining.LOOK: joining.look,
+            parts.LOOK: delegating.look,
+            holders.REPORTING: holders.report,
+        }
+    ),
+    reactions={
+        **{f"task.{each}": _task_moved for each in (*State, "input", "progress", "overdue")},
+        **{f"run.{each}": _run_ended for each in ("completed", "failed", "cancelled")},
+        **{f"connection.{each}": _connection_ended for each in ("closed", "blocked", "declined")},
+        "connection.established": joining.connection_settled,
+        **dict.fromkeys((residence.RECOVERED, residence.SETTLED), _hold_ended),
+    },
+    lasting=("team.founded", "team.member_added", "team.member_removed", "team.dissolved"),
+    tidies=(holders.forget,),
+    busy=(supervising.busy, founding.busy),
+    services=(_run,),
+)

@@ -1,0 +1,3 @@
+from tests.node.sandbox.conftest import live
+
+__all__ = ["live"]

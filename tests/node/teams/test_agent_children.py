@@ -1,0 +1,92 @@
+"""Children through an agent's Task tool, and the two templates. The models are scripted."""
+
+import json
+import sys
+
+import trio
+
+from tests.kit.cluster import settle
+from tests.kit.models import MODEL, all_of, result_of, run_code, task
+from tests.node.teams.test_child_workspaces import git
+from tests.node.teams.test_children import ended
+
+LEAD = """
+[groups.lead]
+on = { type = "message.received", source = "owner" }
+may = ["child", "workspace.read"]
+[[groups.lead.tracks]]
+name = "think"
+agent = { role = "Lead the work.", reply = true }
+"""
+CODE = "def half(n):\n    return n // 2\n"
+
+
+async def test_an_agent_has_code_reviewed_by_a_child_and_answers_meanwhile(cluster, tmp_path):
+    (tmp_path / "half.py").write_text(CODE)
+    parent = await cluster.holon("alder", config=f'{MODEL}{LEAD}[workspace]\npath = "{tmp_path}"')
+    models, go_on = parent.machine.models, trio.Event()
+
+    def review(quote):
+        finding = {"path": "half.py", "quote": quote, "problem": "It rounds down"}
+        return json.dumps({"summary": "One", "read": ["half.py"], "findings": [finding]})
+
+    async def slowly(request):
+        await go_on.wait()
+        return run_code("files.read('half.py')")
+
+    child = models.script(slowly, review("return n / 3"), review("return n // 2"), when="Review the code")
+    lead = models.script(
+        task("private_child", objective="Review half.py", template="code-reviewer", mode="shared_read_only"),
+        lambda request: task("child_wait", ids=[result_of(request)["task"]]),
+        "It is at work.",
+        lambda request: result_of(request)["ended"][0]["result"]["findings"][0]["problem"],
+        when="Lead the work",
+    )
+    answers = []
+
+    async def ask():
+        answers.append((await parent.ask("Review it")).text)
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(ask)
+        await settle(20)
+        assert len(lead.requests) == 2 and len(lead.requests[0].tools) == 3
+        assert (await parent.ask("How is it going?")).text == "It is at work."
+        await parent.child.input((await parent.child.list())[0].id, "Mind negative numbers")
+        await settle()
+        go_on.set()
+    assert answers == ["It rounds down"]
+    assert "Mind negative numbers" in all_of(child.requests[1]) and "has no line" in all_of(child.requests[2])
+    assert (await parent.child.list())[0].turns == 3
+    assert (await parent.spending()).today.turns == 7
+
+
+async def test_a_child_stops_at_its_own_budget_and_at_its_parents(cluster):
+    parent = await cluster.holon("alder", config=f"{MODEL}[budget]\nday = {{ turns = 3 }}")
+    parent.machine.models.script(run_code("1"), forever=True)
+    first = await ended(parent, await parent.child.spawn("Loop", turns=2))
+    second = await ended(parent, await parent.child.spawn("Loop", turns=10))
+    assert [(each.state, each.turns) for each in (first, second)] == [("failed", 2), ("failed", 1)]
+    assert "turns" in first.text and "turns" in second.text
+
+
+async def test_the_test_writer_brings_back_what_its_tests_printed(live, tmp_path):
+    (folder := tmp_path / "repo").mkdir()
+    (folder / "half.py").write_text(CODE)
+    git(folder, "init", "-q")
+    await live.apply(f'{MODEL}[workspace]\npath = "{folder}"')
+    test = "import half\nassert half.half(4) == 2\nprint('1 passed')"
+    live.machine.models.script(
+        run_code(f"files.write('test_half.py', {test!r})"), '{"summary": "One", "tests": ["test_half.py"]}'
+    )
+    child = await live.child.spawn(
+        "Test half()",
+        template="test-writer",
+        answers={"command": f"{sys.executable} -B"},
+        mode="worktree",
+        evidence=["output"],
+        check="result['passed']",
+    )
+    found = await ended(live, child)
+    assert (found.state, found.result["output"]) == ("completed", "1 passed\n")
+    assert await live.child.apply(child.id) == ["test_half.py"]
