@@ -20,13 +20,14 @@ _ANSWER_S = 10.0
 @app.command(epilog=examples("demo greenhouse", "demo --once"))
 def demo(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="Which story: greenhouse or watering.")
+        str | None, typer.Argument(metavar="[NAME]", help="Which story: greenhouse, publishing or watering.")
     ] = None,
     once: Annotated[
         bool, typer.Option("--once", help="Play it through, check the outcome and exit.")
     ] = False,
     model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For publishing: a model. Its key is read from HOLON_MODEL_KEY.")
+        str | None,
+        typer.Option(metavar="NAME", help="For publishing: a model. Its key is read from HOLON_MODEL_KEY."),
     ] = None,
     url: Annotated[str | None, typer.Option(help="The address of that model's server.")] = None,
     provider: Annotated[str | None, typer.Option(help="Its API: openai, the default, or anthropic.")] = None,
@@ -36,7 +37,12 @@ def demo(
 
     if (model or url or provider) and not (model and url and name == "publishing"):
         raise typer.BadParameter("--model and --url go together, and with the story publishing")
-    given = {"model": model, "url": url, "provider": provider, "key": model and os.environ.get("HOLON_MODEL_KEY")}
+    given = {
+        "model": model,
+        "url": url,
+        "provider": provider,
+        "key": model and os.environ.get("HOLON_MODEL_KEY"),
+    }
     play(name, once=once, say=say, model={key: value for key, value in given.items() if value})
 
 

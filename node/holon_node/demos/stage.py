@@ -6,8 +6,9 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,7 +21,7 @@ from holon_node.core.errors import HolonError, quoted, unwrapped
 T = TypeVar("T")
 Say = Callable[[str, str | None], None]
 
-STORIES = ("watering", "greenhouse")
+STORIES = ("watering", "greenhouse", "publishing")
 
 _PATIENCE_S = 90.0  # a Pi takes a while to start three nodes at once
 _PAUSE_S = 0.7
@@ -123,12 +124,13 @@ class Stage:
         await trio.sleep(_PAUSE_S if self._paced else 0)
 
 
-def play(name: str | None, *, once: bool, say: Say) -> None:
+def play(name: str | None, *, once: bool, say: Say, model: Mapping[str, str] | None = None) -> None:
     if (name := name or STORIES[0]) not in STORIES:
         raise HolonError(
             "unknown", f"There is no demo called {quoted(name)}.", f"Choose from: {', '.join(STORIES)}."
         )
     story = importlib.import_module(f"holon_node.demos.{name}").story
+    story = partial(story, model=model) if model else story
     with tempfile.TemporaryDirectory(prefix="holon-demo-") as folder, unwrapped():
         if not trio.run(_play, story, Path(folder), once, say):
             raise HolonError("interrupted", "The demo was stopped before its end.")

@@ -14,7 +14,7 @@ from holon_node.reputation import stored
 from holon_node.tasks import records as tasks
 from holon_node.tasks import requesting, showing
 from holon_node.tasks.showing import Task
-from holon_node.teams import availability, checks, founding, holders, offspring, parts, records
+from holon_node.teams import availability, checks, founding, holders, parts, records
 from holon_node.teams.alarms import set_alarm
 from holon_node.teams.chores import add_chore
 from holon_node.teams.parts import BRIEFS, HELD, LOOK, Part, Setback
@@ -77,7 +77,7 @@ def _seek(step: Step, part: Part) -> None:
                 part = _set_back(step, part.changed(member=member.id), error.problem.rstrip("."))
             else:
                 return
-    if len(part.setbacks) >= part.attempts or not _is_recruiting(step, part, silent):
+    if len(part.setbacks) >= part.attempts or not _awaits_a_member(step, part, silent):
         reasons = [f"{each.name}: {each.why}" for each in part.setbacks]
         reasons += [f"{peers.name_of(step, each.id)}: it does not answer" for each in silent]
         text = f"No {part.role} could do it. {'; '.join(reasons) or 'The team has none'}."
@@ -116,31 +116,32 @@ def _deadline_ms(scope: Scope, part: Part) -> int | None:
     return part.deadline_ms or (left_ms and max(left_ms // 2, 1000))
 
 
-def _is_recruiting(step: Step, part: Part, silent: list[Member]) -> bool:
-    """Whether the founder is finding one more member in that role. Each setback is worth one search."""
-    founder = offspring.step_of(step, step.holon.parent)
-    if founder is None or (team := records.by_id(founder, step.id)) is None:
-        return False
-    if not any(each.invitation.role == part.role for each in team.places):
-        if part.has_recruited or not team.recruits:
-            return False
-        members = {each.id: each for each in records.members(step, part.role)}
-        failed = [
-            *(each.id for each in silent),
-            *(each.member for each in part.setbacks if each.member in members),
-        ]
-        role = TEAM.of(step).roles.get(part.role) or Role(
-            domain=next((e.domain for e in members.values()), None)
-        )
+def _recruit(step: Step, part: Part, instead_of: str | None) -> None:
+    if (found := founding.founder_of(step)) is None or not found[1].recruits:
+        return
+    founder, team = found
+    if instead_of is None or all(each.instead_of != instead_of for each in team.places):
+        role = TEAM.of(step).roles.get(part.role) or Role()
         tried = tuple((each.member, "it has failed at this") for each in part.setbacks)
-        place = founding.place_for(
-            team, part.role, role, instead_of=next(iter(failed), None), passed_over=tried
-        )
+        place = founding.place_for(team, part.role, role, instead_of=instead_of, passed_over=tried)
         records.save(founder, team.changed(places=(*team.places, place)))
         set_alarm(founder, RECRUITING, team.key)
+
+
+def _is_recruiting(step: Step, role: str) -> bool:
+    found = founding.founder_of(step)
+    return found is not None and any(each.invitation.role == role for each in found[1].places)
+
+
+def _awaits_a_member(step: Step, part: Part, silent: list[Member]) -> bool:
+    """Each setback is worth one search."""
+    if not _is_recruiting(step, part.role) and not part.has_recruited:
+        members = [each.id for each in records.members(step, part.role)]
+        failed = [each.id for each in silent] + [e.member for e in part.setbacks if e.member in members]
+        _recruit(step, part, next(iter(failed), None))
     parts.save(step, part.changed(has_recruited=True))
     holders.stir(step)
-    return True
+    return _is_recruiting(step, part.role)
 
 
 def _watch(step: Step, part: Part) -> Part:
@@ -164,6 +165,7 @@ def _watch(step: Step, part: Part) -> Part:
     if (patience_ms := _patience_ms(step, part, member)) is None:
         return part
     if _is_silent(step, part, member):
+        _recruit(step, part, member.id)  # even if another member can take this part, the team is one short
         return _set_back(step, part, f"it did not answer for {in_words(patience_ms)}")
     if (
         availability.age_ms(step, availability.word_of(step, member.id, member.domain).told)

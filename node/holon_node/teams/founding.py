@@ -119,6 +119,13 @@ def end(step: Step, team: Founded, state: TeamState, text: str) -> Founded:
     return team
 
 
+def founder_of(team: Step) -> tuple[Step, Founded] | None:
+    """None unless both are on this node."""
+    founder = offspring.step_of(team, team.holon.parent)
+    found = None if founder is None else records.by_id(founder, team.id)
+    return None if founder is None or found is None else (founder, found)
+
+
 def live(scope: Scope) -> Sequence[Founded]:
     return [each for each in records.founded(scope) if each.state in ("forming", "active")]
 

@@ -35,7 +35,7 @@ async def parent_in(cluster, folder):
 
 def appender(path, text):
     return tracks(
-        f"code = 'files.read(\"a.txt\")'",
+        "code = 'files.read(\"a.txt\")'",
         'wait_for = { delay = "1m" }',
         f'code = \'files.write("{path}", results.t0 + "{text}"); 1\'',
         may='["workspace"]',

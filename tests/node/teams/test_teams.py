@@ -133,7 +133,8 @@ async def test_a_member_that_fails_is_rated_and_replaced(cluster, founder, confi
     )
     await form(founder, sources=doublers(1, more))
     await hire(cluster, founder, "good")
-    assert (done := await result(founder, "crew", [5])).result == [10]
+    done = await result(founder, "crew", [5])
+    assert done.result == [10]
     assert names(await founder.team.show("crew")) == ["good"]
     _, first, second = await founder.task.holders(done.id)
     assert (first.name, first.state, second.name, second.state) == ("bad", "returned", "good", "completed")
