@@ -26,7 +26,7 @@ from holon_node.health import doctor, status
 from holon_node.holons import configuring, creating
 from holon_node.mailboxes import commands as mail
 from holon_node.messages import feature as messages
-from holon_node.moving import arriving, backup, departing, keys, recovering
+from holon_node.moving import arrivals, backup, departing, keys, recovering
 from holon_node.reach import naming
 from holon_node.reach import showing as reach
 from holon_node.reputation import accounts, assessing, choosing, harm, portable, vouching
@@ -246,8 +246,8 @@ class Keys(Handle):
 class Moves(Handle):
     """`node.move`."""
 
-    here = Method(arriving.here)
-    cancel = Method(arriving.cancel)
+    here = Method(arrivals.here)
+    cancel = Method(arrivals.cancel)
 
 
 class Holon(Handle):

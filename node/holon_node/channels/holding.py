@@ -23,6 +23,6 @@ def hold(step: Step, hold: Hold) -> None:
 
 
 def superseded(step: Step, seat: Seat) -> None:
-    if seat.holon == step.id and seat.rank > step.holon.seat.rank:
+    if step.holon.hold is None and seat.holon == step.id and seat.rank > step.holon.seat.rank:
         reason = f"another copy has taken a later seat (epoch {seat.epoch})"
         hold(step, Hold(reason=reason, epoch=seat.epoch, stolen=seat.stolen))

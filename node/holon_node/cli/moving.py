@@ -84,6 +84,7 @@ def move(
     elif cancel:
         output.show(client.call("move.cancel"), as_json, _say_cancelled)
     else:
+        output.hint("Moving. Ctrl-C is safe: `holon-node doctor` then says how it stands.")
         output.show(
             client.call("move", ticket=" ".join(ticket or ()), **identity_in(identity)), as_json, _say_moved
         )

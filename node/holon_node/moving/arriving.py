@@ -1,166 +1,44 @@
 """A move, on the new node: it stores a copy that nothing can see, until it is given the seat."""
 
 import logging
-from contextlib import suppress
-from datetime import datetime
 from functools import partial
-from typing import Any, Literal
 
 import trio
 
 from holon_node.channels import routes, seating
 from holon_node.channels.link import Link
-from holon_node.channels.links import Links
 from holon_node.core import residence
-from holon_node.core.addresses import is_loopback, read_address, typed_route
-from holon_node.core.durations import duration_ms
+from holon_node.core.addresses import is_loopback, read_address
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import HOLONS, NAMES, SEATS, Hold, Holon, name_key
-from holon_node.core.operations import Call, procedure
-from holon_node.core.reports import Duration, Reference, Report, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Step
-from holon_node.core.tables import ABSENT, PREFIX_BYTES, bytes_table, of_node, table_of
+from holon_node.core.tables import ABSENT, PREFIX_BYTES, bytes_table
 from holon_node.core.transaction import Transaction
 from holon_node.moving import forwarding, loading
+from holon_node.moving.arrivals import ARRIVALS, Arrival, Copy, Dock, drop
 from holon_node.moving.vault import slowly
-from holon_protocol import cargo, limits
-from holon_protocol.cards import Card, open_card
-from holon_protocol.connections import SECRET_BYTES
+from holon_protocol import cargo
+from holon_protocol.cards import open_card
 from holon_protocol.encoding import digest
 from holon_protocol.errors import Invalid
 from holon_protocol.expiry import Stamp, age_ms
 from holon_protocol.frames import MoveAnswer, MoveOff, MoveOffer, MovePart, MoveQuestion, MoveSeat
 from holon_protocol.identity import Key, id_of
 from holon_protocol.seats import open_seat
-from holon_protocol.tickets import MoveTicket, write_move_ticket
-from holon_protocol.values import Items, Value
 
-KEPT = 1000
-IDLE_S = 600.0  # a copy that is not yet whole is dropped after this long without a part
+SPARE_BYTES = 64 * 1024 * 1024  # of disk, which a copy leaves to the holons that live here
 
-_LOOK_S = 60.0
 _KEY_BYTES = 511 - PREFIX_BYTES
 
 log = logging.getLogger(__name__)
-
-
-class Arrival(Value):
-    """A ticket, and what has come on it."""
-
-    stamp: Items[Any]  # a Stamp
-    lifetime_ms: int
-    state: Literal["open", "loading", "staged", "arrived"] = "open"
-    signed_card: bytes | None = None  # its first offer binds the ticket to that holon and node
-    prefix: bytes = b""
-    key: bytes = b""
-
-    @property
-    def card(self) -> Card:
-        return open_card(self.signed_card or b"")
-
-    @property
-    def has_copy(self) -> bool:
-        return self.state in ("loading", "staged")
-
-
-ARRIVALS = of_node(table_of("arrivals", Arrival))  # by the hash of the secret
-
-
-class Welcome(Report):
-    ticket: str
-    addresses: tuple[str, ...]
-    expires: datetime
-
-
-class Cancelled(Report):
-    tickets: int
-    dropped: tuple[str, ...]  # the holons whose unfinished copies were deleted
-
-
-class _Copy:
-    """A copy while it loads. It is only memory, so a restart drops the copy."""
-
-    def __init__(self, runtime: Runtime) -> None:
-        self.unpacker = loading.Unpacker(
-            name for name, each in runtime.features.tables.items() if not each.of_node
-        )
-        self.offset = 0
-        self.heard_at = trio.current_time()
-
-
-class _Dock:
-    def __init__(self, runtime: Runtime) -> None:
-        self.lock = trio.Lock()  # a question may come again on a new link while the first is being answered
-        self.loading: dict[bytes, _Copy] = {}  # by key
-
-
-@procedure("move.here")
-async def here(call: Call, *, expires: Duration = "1h", at: Reference | None = None) -> Welcome:
-    """Makes a ticket with which one holon can move to this node, with all its code and grants."""
-    runtime = call.runtime
-    secret, stamp = runtime.random(SECRET_BYTES), runtime.clock.stamp()
-    arrival = Arrival(stamp=tuple(stamp), lifetime_ms=duration_ms(expires))
-    named = [] if at is None else [str(typed_route(at))]
-    addresses = (*named, *runtime.part(Links).addresses())[: limits.ADDRESSES]
-
-    def issue(transaction: Transaction) -> None:
-        kept = list(transaction.scan(ARRIVALS))
-        if len(kept) >= KEPT:
-            spare = [(each.state == "arrived", each.stamp[0], key) for key, each in kept if not each.has_copy]
-            if not spare:
-                raise HolonError(
-                    "refused", f"{KEPT:,} moves are unfinished.", "Run `holon-node move --cancel`."
-                )
-            transaction.put(ARRIVALS, min(spare)[-1], None)
-        transaction.put(ARRIVALS, digest(secret), arrival)
-
-    await runtime.writer.decide(issue)
-    ticket = write_move_ticket(MoveTicket(node=runtime.node, addresses=addresses, secret=secret))
-    return Welcome(ticket=ticket, addresses=addresses, expires=as_time(stamp.time_ms + arrival.lifetime_ms))
-
-
-@procedure("move.cancel")
-async def cancel(call: Call) -> Cancelled:
-    """Ends this node's open tickets, and deletes each copy that has not come to life."""
-
-    def decide(transaction: Transaction) -> Cancelled:
-        found = [
-            (key, each)
-            for key, each in transaction.scan(ARRIVALS)
-            if each.state != "arrived" and each.lifetime_ms
-        ]
-        for key, _ in found:
-            _drop(call.runtime, key, transaction, lifetime_ms=0)
-        return Cancelled(
-            tickets=len(found), dropped=tuple(e.card.profile.name for _, e in found if e.has_copy)
-        )
-
-    async with call.runtime.part(_Dock).lock:
-        return await call.runtime.writer.decide(decide)
-
-
-def forget_all(runtime: Runtime, transaction: Transaction) -> None:
-    for key, arrival in list(transaction.scan(ARRIVALS)):
-        if arrival.state != "arrived":
-            _drop(runtime, key, transaction)
-            transaction.put(ARRIVALS, key, None)
-
-
-def _drop(runtime: Runtime, ticket: bytes, transaction: Transaction, **changes: Any) -> None:
-    if (arrival := transaction.get(ARRIVALS, ticket)) is None or arrival.state == "arrived":
-        return
-    if arrival.has_copy:
-        residence.discard(runtime, transaction, arrival.prefix, arrival.card.holon, arrival.key)
-        runtime.part(_Dock).loading.pop(arrival.key, None)
-    transaction.put(ARRIVALS, ticket, arrival.changed(state="open", **changes))
 
 
 async def asked(runtime: Runtime, link: Link, question: MoveQuestion) -> None:
     ticket = digest(question.secret)
     answer = MoveAnswer(outcome="ticket-unknown")
     if runtime.view.get(ARRIVALS, ticket) is not None:
-        async with runtime.part(_Dock).lock:
+        async with runtime.part(Dock).lock:
             try:
                 answer = await _answer(runtime, link, ticket, question)
             except HolonError as error:
@@ -186,17 +64,17 @@ async def _answer(runtime: Runtime, link: Link, ticket: bytes, question: MoveQue
     link.welcome()
     if isinstance(question, MovePart) and arrival.state == "staged":
         return MoveAnswer(outcome="staged")
-    if isinstance(question, MovePart) and (copy := runtime.part(_Dock).loading.pop(arrival.key, None)):
+    if isinstance(question, MovePart) and (copy := runtime.part(Dock).loading.pop(arrival.key, None)):
         await _unload(runtime, link, ticket, arrival, copy, question)
         if copy.unpacker.ended:
             return MoveAnswer(outcome="staged")
-        runtime.part(_Dock).loading[arrival.key] = copy  # not before: a part that fails spoils it
+        runtime.part(Dock).loading[arrival.key] = copy  # not before: a part that fails spoils it
         return MoveAnswer(outcome="more")
     if isinstance(question, MoveSeat) and arrival.state == "staged":
         await runtime.writer.decide(partial(_bring_to_life, runtime, link, ticket, arrival, question.seat))
         log.info("%s has moved here", arrival.card.profile.name)
         return MoveAnswer(outcome="arrived")
-    await runtime.writer.decide(partial(_drop, runtime, ticket))
+    await runtime.writer.decide(partial(drop, runtime, ticket))
     return MoveAnswer(outcome="dropped")
 
 
@@ -220,7 +98,7 @@ async def _consider(
         residence.check_room(transaction, card.profile.name)
         for key, each in list(transaction.scan(ARRIVALS)):
             if each.has_copy and each.card.holon == card.holon:
-                _drop(runtime, key, transaction)
+                drop(runtime, key, transaction)
 
     def make_room(transaction: Transaction) -> None:
         prefix = residence.new_prefix(transaction)
@@ -232,20 +110,22 @@ async def _consider(
     await residence.purged(runtime, card.holon)
     runtime.keys.save(key := Key(runtime.random(32)))
     await runtime.writer.decide(make_room)
-    runtime.part(_Dock).loading[key.public] = _Copy(runtime)
+    runtime.part(Dock).loading[key.public] = Copy(runtime)
     runtime.signals.fire(ARRIVALS)
     link.welcome()
     return MoveAnswer(outcome="ready", key=key.public)
 
 
 async def _unload(
-    runtime: Runtime, link: Link, ticket: bytes, arrival: Arrival, copy: _Copy, part: MovePart
+    runtime: Runtime, link: Link, ticket: bytes, arrival: Arrival, copy: Copy, part: MovePart
 ) -> None:
     copy.heard_at = trio.current_time()
     if part.offset < copy.offset:
         return
     if part.offset > copy.offset:
         raise Invalid("malformed", "a part out of turn")
+    if runtime.store.free_bytes() < SPARE_BYTES:
+        raise HolonError("storage", "its disk is full, or nearly.")
     holon_id, records = arrival.card.holon, list(copy.unpacker.feed(part.data))
     for record in records:
         if isinstance(record, cargo.FilePiece) and runtime.home is not None:
@@ -316,22 +196,3 @@ def _bring_to_life(
     routes.remember_addresses(transaction, link.node, link.addresses)
     seating.take(step, seat)
     residence.settle(step, moved=True)
-
-
-async def drop_stalled(runtime: Runtime) -> None:
-    """A whole copy is never dropped here: the old node may have handed over the seat."""
-    dock = runtime.part(_Dock)
-
-    def sweep(transaction: Transaction) -> None:
-        for key, each in list(transaction.scan(ARRIVALS)):
-            copy = dock.loading.get(each.key)
-            if each.state == "loading" and (copy is None or trio.current_time() - copy.heard_at > IDLE_S):
-                _drop(runtime, key, transaction)
-
-    while True:
-        while not any(each.state == "loading" for _, each in runtime.view.scan(ARRIVALS)):
-            await runtime.signals.wait(ARRIVALS)
-        async with dock.lock:
-            with suppress(HolonError):
-                await runtime.writer.decide(sweep)
-        await trio.sleep(_LOOK_S)

@@ -93,7 +93,11 @@ async def _freeze(runtime: Runtime, stack: ExitStack) -> tuple[Snapshot, tuple[S
     """Keys are read at the instant of the snapshot, since a new seat deletes the old one's."""
     frozen: list[tuple[Snapshot, tuple[Saved, ...], list[Record]]] = []
 
+    is_wanted = True
+
     def freeze(transaction: Transaction) -> None:
+        if not is_wanted:  # its caller was cancelled, and nobody would close the snapshot
+            return
         holons = all_holons(runtime.view, sealed_too=True)
         keys: list[Record] = [PrivateKey(seed=runtime.keys.node_key().seed, of_node=True)]
         for holon in holons:
@@ -109,6 +113,8 @@ async def _freeze(runtime: Runtime, stack: ExitStack) -> tuple[Snapshot, tuple[S
     except HolonError:  # a full disk fails the whole batch, and is when a backup is most wanted
         if not frozen:
             raise
+    finally:
+        is_wanted = False
     return frozen[0]
 
 

@@ -7,7 +7,17 @@ from holon_node.core.findings import Finding
 from holon_node.core.holons import all_holons
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.moving import arriving, backup, departing, departures, exchange, forwarding, keys, recovering
+from holon_node.moving import (
+    arrivals,
+    arriving,
+    backup,
+    departing,
+    departures,
+    exchange,
+    forwarding,
+    keys,
+    recovering,
+)
 from holon_protocol.frames import MoveAnswer, MoveNotice, MoveOff, MoveOffer, MovePart, MoveSeat
 
 
@@ -21,7 +31,7 @@ def _check_moves(runtime: Runtime) -> Iterator[Finding]:
             why = runtime.part(departures.Watch).failures.get(holon.id, "")
             text = f"{holon.name} has been handed to {departure.ticket.node}, which has not confirmed. {why}"
             yield Finding(level="problem", text=text.strip(), fix=departing.UNCONFIRMED)
-    for _, arrival in runtime.view.scan(arriving.ARRIVALS):
+    for _, arrival in runtime.view.scan(arrivals.ARRIVALS):
         if arrival.has_copy:
             text = f"{arrival.card.profile.name} is on its way here, and still belongs to its old node."
             fix = "Keep both nodes running. `holon-node move --cancel` drops the copy."
@@ -30,7 +40,7 @@ def _check_moves(runtime: Runtime) -> Iterator[Finding]:
 
 MOVING = Feature(
     operations=(
-        *(departing.move, arriving.here, arriving.cancel, backup.backup),
+        *(departing.move, arrivals.here, arrivals.cancel, backup.backup),
         *(recovering.recover, recovering.recover_all),
         *(keys.show, keys.change, keys.export, keys.remove, keys.add),
     ),
@@ -39,7 +49,7 @@ MOVING = Feature(
         MoveAnswer.type: exchange.answered,
         MoveNotice.type: forwarding.noticed,
     },
-    tables=(departures.DEPARTURES, arriving.ARRIVALS, forwarding.FORWARDS),
-    services=(departing.see_through, arriving.drop_stalled, forwarding.run_forwarding),
+    tables=(departures.DEPARTURES, arrivals.ARRIVALS, forwarding.FORWARDS),
+    services=(departing.see_through, arrivals.drop_stalled, forwarding.run_forwarding),
     checks=(_check_moves,),
 )

@@ -22,9 +22,10 @@ from holon_protocol.identity import Key, id_of
 from holon_protocol.seats import Seat, take_seat
 from holon_protocol.values import Text
 
-# A backup may be older than the seat that the thief has, so the new one leaps well clear of both.
-LEAP = 1000
-
+# A backup knows nothing of seats that were taken after it. An epoch of the seconds since 2026 is above
+# them all, and should the clock be unset, a leap still clears the one that a thief has.
+_EPOCHS_FROM_S = 1_767_225_600
+_LEAP = 1000
 _NAME = "The identity file"
 
 IdentityText = Annotated[Text, Field(max_length=8192, description="What `key.export` gave")]
@@ -145,7 +146,9 @@ def _unlock(text: str, passphrase: str) -> bytes:
 def next_seat(scope: Scope, identity: Key, signing_key: bytes, node: str, *, stolen: bool = False) -> Seat:
     """Above all that the holon has seen of its own. A mark of theft is never dropped."""
     seat, hold = scope.holon.seat, scope.holon.hold
-    epoch = max(seat.epoch, hold.epoch if hold else 0) + (LEAP if stolen else 1)
+    epoch = max(seat.epoch, hold.epoch if hold else 0) + (_LEAP if stolen else 1)
+    if stolen or (hold is not None and hold.why == "restored"):
+        epoch = max(epoch, scope.time_ms // 1000 - _EPOCHS_FROM_S)
     marked = epoch - 1 if stolen else max(seat.stolen, hold.stolen if hold else 0)
     return take_seat(identity, epoch, signing_key, node, marked)
 

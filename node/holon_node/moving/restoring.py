@@ -12,7 +12,7 @@ from holon_node.core.reports import Report, as_rfc3339, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Step
 from holon_node.core.transaction import Transaction
-from holon_node.moving import arriving, departures, loading
+from holon_node.moving import arrivals, departures, loading
 from holon_node.moving.backup import Saved, saved
 from holon_node.moving.vault import Opener
 from holon_protocol.cargo import FilePiece, PrivateKey, Record, Rows, Secrets
@@ -80,7 +80,7 @@ async def fill(runtime: Runtime, archive: Archive, keep_piece: Callable[[FilePie
 
 def _hold_all(runtime: Runtime, time_ms: int, transaction: Transaction) -> None:
     """A move that was under way has since ended somehow, so the restored node takes no further part in it."""
-    arriving.forget_all(runtime, transaction)
+    arrivals.forget_all(runtime, transaction)
     for key, _ in list(transaction.scan(departures.DEPARTURES)):
         transaction.put(departures.DEPARTURES, key, None)
     reason = f"it was restored from a backup of {as_rfc3339(time_ms // 1000 * 1000)}"

@@ -58,6 +58,8 @@ def is_sharing(peer: Peer) -> bool:
 def reconsider(step: Step, entry: Entry) -> None:
     """Each time that sharing starts it starts from the beginning, which makes up for anything refused."""
     peer = peers.peer_or_new(step, entry.data["peer"])
+    if entry.type == "connection.established":
+        thefts.follow(step, peer.id)
     share = step.get(SHARES, peer.id.encode())
     if is_sharing(peer) and (share is None or entry.type == "connection.established"):
         step.put(SHARES, peer.id.encode(), Share(holon=step.id, peer=peer.id))

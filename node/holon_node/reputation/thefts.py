@@ -33,8 +33,15 @@ def note(step: Step, seats: Iterable[Seat]) -> set[str]:
         known = step.get(THEFTS, seat.holon.encode())
         if seat.stolen > (0 if known is None else open_seat(known).stolen):
             step.put(THEFTS, seat.holon.encode(), seat.signed)
+            follow(step, seat.holon)
             news.add(seat.holon)
     return news
+
+
+def follow(step: Step, holon_id: str) -> None:
+    """A thief may have met us before its victim could, so evidence also ends its channel here."""
+    if (signed := step.get(THEFTS, holon_id.encode())) is not None:
+        routes.follow_seat(step, open_seat(signed))
 
 
 def keep_only(step: Step, holons: set[str]) -> None:

@@ -20,7 +20,7 @@ TASKS = Feature(
     ),
     sections=(requesting.SETTINGS,),
     event_families=("task",),
-    timers={records.TIMER: receiving.time_is_up},
+    timers={records.TIMER: receiving.time_is_up, reconciling.TIMER: reconciling.ask_once_steady},
     reactions={
         residence.RECOVERED: reconciling.after_recovery,
         residence.SETTLED: serving.sweep,

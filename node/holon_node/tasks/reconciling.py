@@ -7,10 +7,12 @@ it has done since, of which the peer takes only what would be a lawful move now.
 from itertools import islice
 
 from holon_node.channels import outbox, routes
+from holon_node.channels.links import Links
 from holon_node.connections import peers
 from holon_node.core import history
 from holon_node.core.kinds import Arrival, EnvelopeKind, Refuse, Refused
 from holon_node.core.steps import NODE, Entry, Step
+from holon_node.core.timers import move_timer
 from holon_node.tasks import adopting, receiving, records, serving, threads
 from holon_node.tasks.records import INQUIRIES, Inquiry
 from holon_protocol import recalls
@@ -20,6 +22,10 @@ from holon_protocol.tasks import Side
 from holon_protocol.terms import About
 from holon_protocol.values import Value
 
+TIMER = "task_inquiry"
+STEADY_MS = 120_000
+
+_AWAY_MS = 3_600_000
 _EXAMINED = 2000
 _PAGE_BYTES = 4 * 1024 * 1024
 
@@ -31,7 +37,7 @@ def after_recovery(step: Step, entry: Entry) -> None:
         if route.seat is not None and (route.kept or has_open):
             earlier = step.get(INQUIRIES, peer)
             floor = earlier.floor if earlier else tuple(delivered.get(route.peer, (0, 0)))
-            _begin(step, route.peer, floor)
+            _ask(step, route.peer, _inquiry(step, floor))
     for record in list(records.open_tasks(step)):
         record = records.save(step, record.changed(inherited=True))
         if record.claim is not None:
@@ -43,15 +49,28 @@ def after_recovery(step: Step, entry: Entry) -> None:
 def after_gap(step: Step, entry: Entry) -> None:
     """The peer's moves are lost. Had any of ours been, we would be held."""
     if step.get(INQUIRIES, (peer := entry.data["peer"]).encode()) is None:
-        _begin(step, peer, outbox.delivered(step, peer))
+        step.put(INQUIRIES, peer.encode(), _inquiry(step, outbox.delivered(step, peer)))
+        move_timer(step, TIMER, peer, None, step.time_ms + STEADY_MS)
 
 
-def _begin(step: Step, peer: str, floor: tuple[int, ...]) -> None:
-    step.put(
-        INQUIRIES,
-        peer.encode(),
-        Inquiry(floor=floor, epoch=step.holon.seat.epoch, seq=history.head(step).seq),
-    )
+def ask_once_steady(step: Step, peer: str) -> None:
+    """Two copies that both run keep ending each other's link. Whichever spoke would get the other held."""
+    inquiry, route = step.get(INQUIRIES, peer.encode()), routes.route_to(step, peer)
+    if inquiry is None or inquiry.is_asked or route is None:
+        return
+    line = step.runtime.part(Links).up.get(route.node)
+    if line is not None and line.link.clock_ms >= STEADY_MS and step.holon.hold is None:
+        _ask(step, peer, inquiry)
+    else:
+        move_timer(step, TIMER, peer, None, step.time_ms + (STEADY_MS if line else _AWAY_MS))
+
+
+def _inquiry(step: Step, floor: tuple[int, ...]) -> Inquiry:
+    return Inquiry(floor=floor, epoch=step.holon.seat.epoch, seq=history.head(step).seq)
+
+
+def _ask(step: Step, peer: str, inquiry: Inquiry) -> None:
+    step.put(INQUIRIES, peer.encode(), inquiry.changed(is_asked=True))
     # An empty page first: there may be a thousand peers, and most are not in reach at this moment.
     outbox.post(step, peer, recalls.COMPARE, CompareContent(after=FIRST, through=FIRST, tasks={}))
 

@@ -123,6 +123,7 @@ class Inquiry(Value):
     floor: Items[int]  # the epoch and number of our last envelope that is known to have reached it before
     epoch: int  # what we signed from this epoch on is not lost
     seq: int  # our last event before the inquiry
+    is_asked: bool = False
     after: str | None = None  # the tasks up to this id have been compared
 
 

@@ -69,6 +69,19 @@ async def test_row_11_of_two_running_copies_the_stale_one_is_held_and_the_other_
     assert await a.texts() == [str(number) for number in range(20)]
 
 
+async def test_a_stale_clone_does_not_get_an_original_that_only_listens_held(cluster):
+    a, b = await cluster.pair()
+    clone = cluster.clone(a)
+    await b.send("alder", "the clone lacks this")
+    await settle()
+    await clone.machine.start()
+    await settle(400)
+    assert await clone.history("channel.gap", stream="alerts")
+    await a.send("birch", "at last")
+    await settle(60)
+    assert [(await each.standing()).health for each in (a, clone)] == ["ok", "held"]
+
+
 async def test_an_original_that_was_left_running_is_held_by_the_recovered_copy(cluster, tmp_path):
     a, b = await cluster.pair()
     copy = await restore(cluster, a, await back_up(a, tmp_path / "backup"))
@@ -77,6 +90,21 @@ async def test_an_original_that_was_left_running_is_held_by_the_recovered_copy(c
     await b.send("alder", "which one?")
     await settle(120)
     assert ((await a.standing()).health, await a.texts(), await copy.texts()) == ("held", [], ["which one?"])
+
+
+async def test_one_recover_is_enough_whatever_seats_were_taken_after_the_backup(cluster, tmp_path):
+    a, b = await cluster.pair()
+    file = await back_up(a, tmp_path / "backup")
+    for turn in "012":
+        await a.key.change()
+        await a.key.change()
+        await settle(10)
+        await a.machine.crash()
+        a = await restore(cluster, a, file)
+        await a.recover()
+        await a.send("birch", turn)
+        await settle(10)
+    assert await b.texts() == list("012")
 
 
 async def test_a_backup_made_under_a_stream_is_of_one_commit(cluster, tmp_path, monkeypatch):

@@ -161,6 +161,6 @@ async def test_a_backup_made_during_a_move_restores_as_held_and_hands_nothing_ov
     await new.start()
     await settle(120)
     assert (await names(a.machine), await names(new)) == ([("alder", "held")], [])
-    assert (await a.recover()).epoch == 3
+    await a.recover()
     await settle(120)
     assert await a.texts() == ["meanwhile"]

@@ -96,7 +96,9 @@ async def test_a_stolen_device_is_cut_off_and_its_new_opinions_gain_no_weight(cl
     thief = a
     await thief.machine.crash()
     a = await restore(cluster, a, file, new_node=True)
+    a.machine.clock.set(0)
     assert not (await a.recover(stolen=True, **given)).warnings
+    a.machine.clock.offset_ms = b.machine.clock.offset_ms
     await settle(60)
     cluster.lan.cut_off |= {b.machine.ip, c.machine.ip}
     await thief.machine.start()
@@ -119,6 +121,21 @@ async def test_a_stolen_device_is_cut_off_and_its_new_opinions_gain_no_weight(cl
     assert [(await each.trust(b.id)).score for each in (c, d)] == pytest.approx(before, abs=0.001)
     assert [(await each.trust(accomplice.id)).score for each in (c, d)] == [0.5, 0.5]
     assert (await a.key.show()).stolen_through == 1000
+
+
+async def test_a_thief_cannot_pass_for_its_victim_with_a_stranger_that_has_the_evidence(cluster, deal):
+    a, b = await cluster.pair(SHARING)
+    c = await cluster.holon("cedar")
+    await cluster.connect(b, c, SHARING)
+    await deal(b, a)
+    thief = cluster.clone(a)
+    await a.recover(stolen=True)
+    await settle(10)
+    cluster.lan.cut_off |= {a.machine.ip, b.machine.ip}
+    await thief.machine.start()
+    await cluster.connect(c, thief)
+    await settle(10)
+    assert (await thief.standing()).health == "held"
 
 
 async def test_cutting_off_says_what_it_cannot_protect(cluster):

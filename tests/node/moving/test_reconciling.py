@@ -49,6 +49,18 @@ async def test_what_a_worker_forgot_comes_back_with_its_result_verdict_and_balan
     assert (await a.verify()).ok and (await a.receipt.export(forgotten.id)).verdict == "good"
 
 
+async def test_a_plain_copy_that_missed_a_result_gets_it_without_being_held(cluster, deal):
+    a, b = await cluster.pair()
+    task = await deal(a, b, None, end=None)
+    card = cluster.clone(a)
+    await b.task.complete(task.id, "watered")
+    await settle()
+    await a.machine.crash()
+    await card.machine.start()
+    await settle(300)
+    assert ((await card.task.show(task.id)).result, (await card.standing()).health) == ("watered", "ok")
+
+
 async def test_work_that_was_done_and_never_delivered_is_not_lost(cluster, tmp_path):
     a, b = await cluster.pair()
     task = await b.task.offer("alder", "Water", domain="water", price=2)
