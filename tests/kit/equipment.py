@@ -122,6 +122,8 @@ class Equipment:
         self.hardware = hardware
         self.claimed = set()
         self.is_dead = False
+        self.answers = trio.Event()  # with a new one, sensor files hang until it is set
+        self.answers.set()
 
     def kill(self):
         self.is_dead = True
@@ -145,7 +147,7 @@ class Equipment:
         return pin
 
     async def read(self, path):
-        await trio.lowlevel.checkpoint()
+        await self.answers.wait()
         found = self.hardware.files.get(path, FileNotFoundError(errno.ENOENT, "No such file"))
         if isinstance(found, Exception):
             raise found

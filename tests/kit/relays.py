@@ -22,7 +22,8 @@ class Relay:
         self.timer_factor = 1
         self.ignores = lambda topic, text: False
         self.is_connected = False
-        self._has_wifi = True
+        self._wifi = trio.Event()
+        self._wifi.set()
         self._timer = trio.CancelScope()
         self._connection = trio.CancelScope()
         self._inlet, self._outlet = trio.open_memory_channel(math.inf)
@@ -57,14 +58,16 @@ class Relay:
             self._inlet.send_nowait((topic, text.encode(), retain))
 
     def lose_wifi(self):
-        self._has_wifi = self.is_connected = False
+        self._wifi = trio.Event() if self._wifi.is_set() else self._wifi
+        self.is_connected = False
         self._connection.cancel()
 
     def find_wifi(self):
-        self._has_wifi = True
+        self._wifi.set()
 
     async def run(self, connect, login=None, task_status=trio.TASK_STATUS_IGNORED):
         login = login or {"host": "127.0.0.1", "port": 1883}
+        wait_s = 0.05
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._count)
             while True:
@@ -72,16 +75,15 @@ class Relay:
                     try:
                         async with connect(Login(client=self.name, will=self.will, **login)) as session:
                             await session.subscribe(self.filters)
-                            self.is_connected = True
+                            self.is_connected, wait_s = True, 0.05
                             self.greet()
                             task_status.started(self)
                             task_status = trio.TASK_STATUS_IGNORED
                             await self._serve(session)
                     except* Unreachable:
                         self.is_connected = False
-                await trio.sleep(0.2)
-                while not self._has_wifi:
-                    await trio.sleep(1)
+                await trio.sleep(wait_s := min(2 * wait_s, 8))
+                await self._wifi.wait()
 
     async def _count(self):
         while True:

@@ -14,6 +14,8 @@ from holon_node.core.errors import HolonError, unwrapped
 from holon_node.core.ports import Unreachable
 from holon_node.core.runtime import Runtime
 
+LOGIN_CHANGED = "mqtt login"
+
 _FIRST_WAIT_S = 0.25
 _LONGEST_WAIT_S = 5.0
 _UNSENT = 2000
@@ -83,7 +85,8 @@ class Broker:
                     break
                 is_brief = trio.current_time() - began < _LONGEST_WAIT_S
                 wait_s = min(2 * wait_s, _LONGEST_WAIT_S) if is_brief else _FIRST_WAIT_S
-                await trio.sleep(wait_s)
+                with trio.move_on_after(wait_s):
+                    await self._runtime.signals.wait(LOGIN_CHANGED)
         self.is_up = False
         self.ended.set()
 

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from holon_node.devices.station import Station
 
 _LEASE_MS = 600_000  # of a fallback that stays on. It is renewed halfway
-_SHORTEST_MS = 1000
+_MARGIN_MS = 1000
+_WORTHWHILE_MS = 10_000
 _AGAIN_MS = 30_000  # after a refusal
 
 
@@ -70,14 +71,14 @@ class Fallback:
     async def _lease(self, state: State) -> None:
         station, guard, cycle = self._station, self._guard, self._guard.settings.fallback
         wanted_ms = duration_ms(cycle.on) if isinstance(cycle, Cycle) else _LEASE_MS
-        allowed_ms = limits.available_ms(guard) - (_SHORTEST_MS if guard.lease else 0)
+        allowed_ms = limits.available_ms(guard) - (_MARGIN_MS if guard.lease else 0)
         # With nothing left it asks all the same, so that the refusal is recorded.
-        length_ms = min(wanted_ms, allowed_ms) if allowed_ms >= _SHORTEST_MS else wanted_ms
+        length_ms = min(wanted_ms, allowed_ms) if allowed_ms >= _WORTHWHILE_MS else wanted_ms
         with suppress(HolonError):
             call = Call(station.runtime, station.holon, NODE)
             await leasing.lease(call, station, guard, state, length_ms, limits.FALLBACK)
         is_whole = guard.lease is not None and length_ms == wanted_ms
-        self._next_ms = guard.now_ms + (_SHORTEST_MS if is_whole else _AGAIN_MS)
+        self._next_ms = guard.now_ms + (_MARGIN_MS if is_whole else _AGAIN_MS)
         station.stir()
 
     def _announce(self, failed: list[str]) -> None:

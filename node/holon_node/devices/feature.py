@@ -12,6 +12,7 @@ from holon_node.devices import (
     stations,
     switching,
 )
+from holon_node.devices.broker import LOGIN_CHANGED
 from holon_node.devices.broker_settings import MQTT
 from holon_node.devices.output_settings import OUTPUTS
 from holon_node.devices.sensor import LATEST
@@ -33,6 +34,7 @@ DEVICES = Feature(
     event_families=("sensor", "output", "mqtt"),
     reactions={
         "config.changed": reconfiguring.reconfigure,
+        "secret.set": lambda step, _: step.signal(LOGIN_CHANGED),
         residence.HELD: reconfiguring.let_go,
         residence.RECOVERED: reconfiguring.let_go,
         residence.LEAVING: reconfiguring.leave,

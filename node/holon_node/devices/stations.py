@@ -29,16 +29,23 @@ class Stations:
         self._runtime = runtime
         self._nursery: trio.Nursery | None = None
         self._scopes: dict[str, trio.CancelScope] = {}
-        self._is_wound_down = False
+        self._is_open = False
         self.of: dict[str, Station] = {}
+        if runtime.network is not None:  # here and not in the service, which a first call can overtake
+            self._open_all()
+
+    def _open_all(self) -> None:
+        self._is_open = True
+        for holon in all_holons(self._runtime.view):
+            self.configure(holon.id)
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
         """Stations are shielded from the node's end, which is just when they have work to do."""
         async with trio.open_nursery() as self._nursery:
             try:
-                for holon in all_holons(self._runtime.view):
-                    self.configure(holon.id)
+                for holon in self.of:
+                    self._start(holon)
                 yield
             finally:
                 self._nursery = None
@@ -53,6 +60,7 @@ class Stations:
         if self._runtime.network is not None:
             yield
             return
+        self._open_all()
         async with self.working():
             for station in self.of.values():
                 station.is_closing = True
@@ -60,15 +68,19 @@ class Stations:
             await self.wind_down(patience_s=0)
 
     def configure(self, holon: str) -> None:
-        if self._nursery is None or self._is_wound_down:
+        if not self._is_open:
             return
         if holon not in self.of:
             if not has_devices(Scope(self._runtime, self._runtime.view, holon)):
                 return
             self.of[holon] = Station(self._runtime, holon)
-            self._scopes[holon] = trio.CancelScope(shield=True)
-            self._nursery.start_soon(self._run, self.of[holon], self._scopes[holon])
+            self._start(holon)
         self.of[holon].configure()
+
+    def _start(self, holon: str) -> None:
+        self._scopes[holon] = trio.CancelScope(shield=True)
+        if self._nursery is not None:
+            self._nursery.start_soon(self._run, self.of[holon], self._scopes[holon])
 
     async def _run(self, station: Station, scope: trio.CancelScope) -> None:
         with scope:
@@ -91,12 +103,12 @@ class Stations:
 
     async def wind_down(self, *, patience_s: float = STOPPING_S, is_orderly: bool = True) -> None:
         """Out of order, the writer is gone already, and nothing out of reach is waited for."""
-        if self._is_wound_down:
+        if not self._is_open:
             return
         async with trio.open_nursery() as nursery:
             for station in self.of.values():
                 nursery.start_soon(self._close, station, patience_s, is_orderly)
-        self._is_wound_down = True
+        self._is_open = False
         if is_orderly:
             with trio.move_on_after(STOPPING_S):
                 await self._runtime.writer.catch_up()

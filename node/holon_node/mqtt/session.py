@@ -74,8 +74,13 @@ class Connection:
             properties={mqtt.PropertyType.MAXIMUM_PACKET_SIZE: PACKET_BYTES},
         ).encode(packet)
         await self._stream.send_all(bytes(packet))
-        while not self._arrived:
-            self._feed(await self._stream.receive_some(), "it hung up; does that port need `tls = true`?")
+        try:
+            while not self._arrived:
+                self._feed(await self._stream.receive_some())
+        except (Unreachable, trio.BrokenResourceError):
+            if login.tls:
+                raise
+            raise Unreachable("it did not greet in MQTT 5; does that port need `tls = true`?") from None
         answer = self._arrived.popleft()
         code = answer.reason_code.name if isinstance(answer, mqtt.MQTTConnAckPacket) else "no greeting"
         if code != "SUCCESS":
@@ -111,7 +116,7 @@ class Connection:
             if trio.current_time() >= self._ping_at:
                 await self._ping()
             with trio.move_on_at(self._ping_at), _in_words(2 * KEEP_ALIVE_S):
-                self._feed(await self._stream.receive_some(), "it hung up")
+                self._feed(await self._stream.receive_some())
 
     async def part(self) -> None:
         self._codec.disconnect()
@@ -134,9 +139,9 @@ class Connection:
         if self._codec.state is not mqtt.MQTTClientState.CONNECTED:
             raise Unreachable("it ended the session")
 
-    def _feed(self, data: bytes | bytearray, at_end: str) -> None:
+    def _feed(self, data: bytes | bytearray) -> None:
         if not data:
-            raise Unreachable(at_end)
+            raise Unreachable("it hung up")
         self._heard = True
         try:
             self._arrived.extend(self._codec.feed_bytes(data))

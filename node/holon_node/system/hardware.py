@@ -11,6 +11,7 @@ import trio
 _READ_S = 5.0  # a 1-Wire conversion can take two
 _THREADS = 4  # a hung driver keeps its thread for good
 _FILE_BYTES = 4096
+_DEVICES = Path("/dev")
 # The chips behind the header of a Pi 5, a Pi 4 and the older ones. Their numbers change between kernels.
 _PI_CHIPS = ("pinctrl-rp1", "pinctrl-bcm2711", "pinctrl-bcm2835")
 
@@ -65,7 +66,7 @@ class Line:
 
 def _find_chip(gpiod: Any, wanted: str | None) -> str:
     labels = {}
-    for path in sorted(Path("/dev").glob("gpiochip*")):
+    for path in sorted(_DEVICES.glob("gpiochip*")):
         if wanted in (path.name, str(path)):
             return str(path)
         with gpiod.Chip(str(path)) as chip:

@@ -24,7 +24,7 @@ def reason_to_skip(scope: Scope, standing: Standing, group: Group, event: Seen) 
         return "its subscription was changed before it got there"
     if duties.is_offer_for(group, event) and not duties.still_stands(scope, event):
         return "the offer no longer stood"
-    if is_resting(scope, standing, group):
+    if is_resting(scope, standing, group) or _came_during_rest(scope, standing, group, event):
         return f"the group was resting for {group.rest} (rest)"
     if group.max_age is not None:
         age_ms = scope.time_ms - event.time_ms
@@ -32,6 +32,13 @@ def reason_to_skip(scope: Scope, standing: Standing, group: Group, event: Seen) 
         if age_ms > duration_ms(group.max_age) or age_ms < -_CLOCK_SLACK_MS:
             return f"it was older than {group.max_age} (max_age)"
     return "a newer event came (newest_only)" if _is_superseded(scope, standing, group, event) else None
+
+
+def _came_during_rest(scope: Scope, standing: Standing, group: Group, event: Seen) -> bool:
+    """A reading that a resting group would skip waits for a commit, which may come after the rest."""
+    if event.type != READING or group.rest is None or standing.rest is None:
+        return False
+    return standing.rest.left_ms(scope) + scope.time_ms - event.time_ms > 0
 
 
 def is_resting(scope: Scope, standing: Standing, group: Group) -> bool:
