@@ -128,9 +128,10 @@ class Tasmota(Dialect):
     def topics(self) -> list[str]:
         name, relay = self.output.tasmota, self.output.relay or 1
         if self.output.position:
-            return [f"stat/{name}/{end}" for end in ("RESULT", f"SHUTTER{relay}", "STATUS5")]
-        ends = ("RESULT", "PULSETIME", "STATUS5", *self._powers)
-        return [f"tele/{name}/STATE", *(f"stat/{name}/{end}" for end in ends)]
+            ends = ("RESULT", f"SHUTTER{relay}", "STATUS5", "STATUS10")
+            return [f"tele/{name}/SENSOR", *(f"stat/{name}/{end}" for end in ends)]
+        answers = ("RESULT", "PULSETIME", "STATUS5", *self._powers)
+        return [f"tele/{name}/STATE", *(f"stat/{name}/{end}" for end in answers)]
 
     @property
     def _powers(self) -> list[str]:
@@ -160,7 +161,9 @@ class Tasmota(Dialect):
         return self._order("POWER", state.upper())
 
     def query(self) -> Message:
-        return self._order("ShutterPosition" if self.output.position else "POWER", "")
+        if self.output.position:
+            return _message(f"cmnd/{self.output.tasmota}/STATUS", 10)
+        return self._order("POWER", "")
 
     def introduction(self) -> Message:
         return _message(f"cmnd/{self.output.tasmota}/STATUS", 5)
@@ -171,7 +174,8 @@ class Tasmota(Dialect):
             is_bare = message.topic.rpartition("/")[2] in (*self._powers, f"SHUTTER{relay}")
             return Heard(self._state(said, None) if is_bare else None)
         # {"ShutterPosition1": 40} only echoes the target.
-        fields = [f"Shutter{relay}.Position"] if self.output.position else self._powers
+        shutter = f"Shutter{relay}.Position"
+        fields = [shutter, f"StatusSNS.{shutter}"] if self.output.position else self._powers
         states = (state for field in fields if (state := self._state(said, field)) is not None)
         timer = address = None
         with suppress(Fault):

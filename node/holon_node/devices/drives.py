@@ -97,6 +97,8 @@ class PinDrive(Drive):
 class MqttDrive(Drive):
     def __init__(self, output: OutputSettings, base: str, broker: Broker, clock: Clock) -> None:
         self._dialect = dialect = dialect_of(output, base)
+        # A vent that is where it is told to go may not answer either.
+        self._may_be_silent = dialect.reports_only_changes or output.position
         self._patience_ms = output.patience_ms
         self._broker = broker
         self._clock = clock
@@ -120,9 +122,10 @@ class MqttDrive(Drive):
 
     def aim(self, goal: State | None, until_ms: int | None = None) -> None:
         self._in_doubt = not self.reached and (self._in_doubt or self._tries > 0)
+        if self.reached or goal != self.goal:  # asking again earns a silent device no more patience
+            self.aimed_ms = self._clock.steady_ms()
         self.goal, self._until_ms, self.reached, self.timer_is_set = goal, until_ms, False, False
         self._tries, self._timer_tries, self._timers_sent = 0, 0, set()
-        self.aimed_ms = self._clock.steady_ms()
         self._send_ms, self._rearm_ms, self._ask_ms = math.inf if goal is None else 0, math.inf, math.inf
         self.pursue()
 
@@ -145,7 +148,7 @@ class MqttDrive(Drive):
 
     def _publish(self, message: Message) -> None:
         self._broker.publish(message)
-        if not self._dialect.reports_only_changes:
+        if not self._may_be_silent:
             self._silent_ms = min(self._silent_ms, self._clock.steady_ms() + self._patience_ms)
 
     def pursue(self) -> float:
@@ -185,7 +188,7 @@ class MqttDrive(Drive):
         self._publish(dialect.command(self.goal, seconds))
         self._send_ms = now_ms + _AGAIN_MS[min(self._tries, len(_AGAIN_MS) - 1)]
         self._tries += 1
-        stands = dialect.reports_only_changes and agree(self.state, self.goal)
+        stands = self._may_be_silent and agree(self.state, self.goal)
         if self.is_blind or (stands and (not self._in_doubt or self._tries >= _UNCONTRADICTED_TRIES)):
             self._confirm()
 

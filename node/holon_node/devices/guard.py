@@ -5,7 +5,7 @@ and everything that makes the output safe acts first and is recorded afterwards.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, OWNER, Cause
@@ -199,11 +199,16 @@ class Guard:
 
     def let_go(self) -> None:
         """Another copy of this holon may be in charge, so only what this one switched on is its business."""
+        self.disarm("held")
         self.usage_is_unknown, self._watchful_until_ms = True, -math.inf
+        self.stand_back()
+        self.save()
+
+    def stand_back(self) -> None:
+        """It sends nothing more, unless a run of its own has yet to be confirmed over."""
         if not self.is_owed:
             self.returning = None
             self.drive.aim(None)
-        self.save()
 
     def dismiss(self) -> None:
         """Its table is gone or names another device, and its ledger has been dealt with."""
@@ -288,14 +293,11 @@ class Guard:
 
     def _raise_alarm(self, returning: Return) -> None:
         safe, waited = state_in_words(self.settings.safe_state), length(self.now_ms - returning.since_ms)
-        goes_on = returning.after_run or self.is_armed
         why = self.drive.obstacle or "its device does not answer"
         text = f"{self.name} has not confirmed for {waited} that it is {safe}: {why}. Go and look."
         entry = self.teller.entry("output.unconfirmed", alert=True, text=text, state=self.settings.safe_state)
         self.teller.tell(entry, cause=Cause(event=returning.event) if returning.event else None)
-        self.returning = replace(returning, is_overdue=True) if goes_on else None
-        if not goes_on:
-            self.drive.aim(None)
+        returning.is_overdue = True
 
     def _keep_time(self) -> float:
         if not self.is_owed and (off_ms := self.usage.credit(self._runtime.clock.stamp())):

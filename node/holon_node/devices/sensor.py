@@ -25,6 +25,7 @@ READINGS = "readings"
 STREAM = "sensors"
 
 _LARGEST = 1e18
+_GRACE_MS = 300_000
 
 
 class Latest(Value):
@@ -59,6 +60,7 @@ class Sensor:
         self.read_ms = None if age_ms is None else now.steady_ms - age_ms
         self._started_ms = self._changed_ms = now.steady_ms
         self._raw: float | None = None
+        self._offline: set[str] = set()
 
     def topics(self, base: str) -> list[str]:
         if self.settings.source not in OVER_MQTT:
@@ -105,11 +107,9 @@ class Sensor:
         """Returns when it next needs calling."""
         if (stale_ms := self.settings.stale_ms) is None or self.has_failed:
             return math.inf
-        # What was already stale when the node started gets its full time to be heard again.
-        is_fresh_at_start = self.read_ms is not None and self.read_ms + stale_ms > self._started_ms
-        due_ms = (
-            self.read_ms if is_fresh_at_start and self.read_ms is not None else self._started_ms
-        ) + stale_ms
+        due_ms = (self._started_ms if self.read_ms is None else self.read_ms) + stale_ms
+        # It was we who were away, so it gets a moment to be heard before a fallback begins.
+        due_ms = max(due_ms, self._started_ms + min(stale_ms, _GRACE_MS))
         if now_ms < due_ms:
             return due_ms
         self.fail(Fault("stale", f"has sent no reading for {length(stale_ms)}"))
@@ -117,8 +117,7 @@ class Sensor:
 
     def hear(self, message: Message, base: str) -> None:
         if message.topic != reading_topic(self.settings, base):
-            if payloads.is_online(message.payload) is False:
-                self.fail(Fault("offline", f"is offline, says {message.topic}"))
+            self._hear_availability(message)
             return
         if message.retained:
             return
@@ -131,6 +130,23 @@ class Sensor:
             )
         except Fault as fault:
             self.fail(fault)
+
+    def _hear_availability(self, message: Message) -> None:
+        online, fault = payloads.is_online(message.payload), self._latest.fault
+        if online is False:
+            self._offline.add(message.topic)
+            if fault is None:
+                self.fail(Fault("offline", f"is offline, says {message.topic}"))
+        elif online:
+            self._offline.discard(message.topic)
+            # A bridge that restarts must not blind the holon until each battery sensor speaks again.
+            if fault and fault[0] == "offline" and not self._offline:
+                self._keep(self._latest.changed(fault=None))
+                if self.value is not None:
+                    self._tell_recovered()
+
+    def _tell_recovered(self) -> None:
+        self._teller.tell(self._teller.entry("sensor.recovered"), at_once=self._teller.is_due("ok", 60_000))
 
     def _is_repeated(self, document: dict[str, Any]) -> bool:
         """Zigbee2MQTT sends its cache again, as when it starts. Only `last_seen` tells that from news."""
@@ -170,9 +186,8 @@ class Sensor:
     def adopt(self, value: float, *, at_once: bool = False) -> None:
         now = self._runtime.clock.stamp()
         if self.has_failed:
-            self._teller.tell(
-                self._teller.entry("sensor.recovered"), at_once=self._teller.is_due("ok", 60_000)
-            )
+            self._tell_recovered()
+        self._offline.clear()
         self.read_ms = now.steady_ms
         self._keep(self._latest.changed(value=value, stamp=tuple(now), fault=None), at_once)
 

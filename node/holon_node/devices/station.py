@@ -8,7 +8,6 @@ from typing import Any
 
 import trio
 
-from holon_node.core.durations import duration_ms
 from holon_node.core.equipment import Login, Message, matches
 from holon_node.core.history import ALERTS
 from holon_node.core.runtime import Runtime
@@ -22,9 +21,8 @@ from holon_node.devices.fallback import Fallback
 from holon_node.devices.guard import Guard
 from holon_node.devices.home_assistant import HomeAssistant
 from holon_node.devices.output_settings import OUTPUTS, OutputSettings
-from holon_node.devices.payloads import Fault
 from holon_node.devices.sensor import LATEST, STREAM, Sensor
-from holon_node.devices.sensor_settings import POLLED, SENSORS
+from holon_node.devices.sensor_settings import SENSORS
 from holon_node.devices.telling import Teller
 from holon_node.devices.usage import LEDGERS
 
@@ -116,7 +114,9 @@ class Station:
             sensor.settings, self.sensors[name] = settings, sensor
         self._polling.cancel()
         self._polling = trio.CancelScope()
-        self.start_soon(self._poll_all, self._polling)
+        self.start_soon(
+            sysfs.poll, self.runtime.equipment, list(self.sensors.values()), self.stir, self._polling
+        )
 
     def _configure_outputs(self, scope: Scope, has_moved: bool) -> None:
         earlier, tables = self.guards, OUTPUTS.of(scope).tables
@@ -137,7 +137,6 @@ class Station:
                 self._fallbacks[name] = Fallback(self, guard)
                 guard.start()
                 if scope.holon.hold is not None:
-                    guard.disarm("held")
                     guard.let_go()
                 elif is_stopped:
                     guard.disarm("stop-all")
@@ -184,23 +183,6 @@ class Station:
             listener(message)
         if (assistant := self._home_assistant) and any(matches(t, message.topic) for t in assistant.topics):
             assistant.hear(message)
-
-    async def _poll_all(self, scope: trio.CancelScope) -> None:
-        with scope:
-            async with trio.open_nursery() as nursery:
-                for sensor in self.sensors.values():
-                    if sensor.settings.source in POLLED:
-                        nursery.start_soon(self._poll, sensor)
-
-    async def _poll(self, sensor: Sensor) -> None:
-        while True:
-            next_at = trio.current_time() + duration_ms(sensor.settings.every) / 1000
-            try:
-                sensor.take(await sysfs.read_sensor(self.runtime.equipment, sensor.settings))
-            except Fault as fault:
-                sensor.fail(fault)
-            self.stir()
-            await trio.sleep_until(next_at)
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
@@ -282,7 +264,6 @@ class Station:
         """The holon is held."""
         self.stops += 1
         for guard in self.guards.values():
-            guard.disarm("held")
             guard.let_go()
         self.stir()
 

@@ -94,7 +94,7 @@ async def _make_safe(call: Call, station: Station, guard: Guard, hold_ms: int | 
         guard.make_safe("owner", source=OWNER)
         if hold_ms is not None:
             _override(guard, hold_ms)
-    elif guard.lease is not None and (guard.lease.by != limits.FALLBACK or not _is_blind(station, guard)):
+    elif guard.lease is None or guard.lease.by != limits.FALLBACK or not _is_blind(station, guard):
         guard.end("code", source=call.source, cause=call.cause)
     station.stir()
     await station.settle(min(guard.settings.patience_ms / 1000, 2 * STOPPING_S), only=guard)
@@ -158,6 +158,7 @@ async def disarm(call: Call, outputs: Some | None = None) -> list[OutputStatus]:
     station, guards = _chosen(call.scope(), outputs)
     for guard in guards:
         guard.disarm("owner", source=OWNER)
+        guard.stand_back()
     station.stops += 1
     station.stir()
     await call.decide(lambda _: None)  # fails if that could not be stored

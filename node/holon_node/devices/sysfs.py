@@ -1,13 +1,16 @@
 """Reads the sensors that the kernel drives: 1-Wire thermometers, and IIO devices such as a DHT22."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 
 import trio
 
+from holon_node.core.durations import duration_ms
 from holon_node.core.equipment import Equipment
 from holon_node.devices.payloads import Fault, number
-from holon_node.devices.sensor_settings import SensorSettings
+from holon_node.devices.sensor import Sensor
+from holon_node.devices.sensor_settings import POLLED, SensorSettings
 
 ONE_WIRE = "w1/devices"
 IIO = "iio/devices"
@@ -18,7 +21,29 @@ _AGAIN_S = 2.0
 _MILLI = ("temp", "humidityrelative", "voltage", "current")
 
 
-async def read_sensor(equipment: Equipment, sensor: SensorSettings) -> float:
+async def poll(
+    equipment: Equipment, sensors: list[Sensor], changed: Callable[[], None], scope: trio.CancelScope
+) -> None:
+    """Reads those that have to be asked, until `scope` is cancelled."""
+
+    async def poll_one(sensor: Sensor) -> None:
+        while True:
+            next_at = trio.current_time() + duration_ms(sensor.settings.every) / 1000
+            try:
+                sensor.take(await _read(equipment, sensor.settings))
+            except Fault as fault:
+                sensor.fail(fault)
+            changed()
+            await trio.sleep_until(next_at)
+
+    with scope:
+        async with trio.open_nursery() as nursery:
+            for sensor in sensors:
+                if sensor.settings.source in POLLED:
+                    nursery.start_soon(poll_one, sensor)
+
+
+async def _read(equipment: Equipment, sensor: SensorSettings) -> float:
     """Raises Fault."""
     for _ in range(_TRIES - 1):
         with suppress(Fault):

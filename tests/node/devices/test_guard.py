@@ -363,7 +363,10 @@ async def test_a_vent_takes_a_position_and_returns_to_its_safe_one(
     await report(cluster, state, answer % 59)
     assert (await holon.outputs.status("roof")).settled
     assert cluster.broker.texts(command)[-1] == order % 60
-    await settle(300)
+    await holon.outputs.set("roof", 60, "5m")  # it is there, so it may well say nothing
+    await settle(299)
+    assert (await holon.outputs.status("roof")).commanded == 60
+    await settle(2)
     assert cluster.broker.texts(command)[-1] == order % 10
     await report(cluster, state, answer % 10)
     await settle(HOUR)

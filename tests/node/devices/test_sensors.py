@@ -2,6 +2,7 @@
 
 import errno
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 import trio
@@ -102,6 +103,19 @@ async def test_a_value_keeps_its_age_through_a_restart_and_is_dropped_where_that
     assert (await holon.sensors.status("soil")).state == "waiting"
 
 
+async def test_a_node_that_was_off_for_long_does_not_blame_its_sensors(cluster):
+    holon = await sensing(cluster, SOIL)
+    await report(cluster, BED, {"soil_moisture": 40})
+    await holon.machine.crash()
+    await settle(5 * HOUR)
+    await holon.machine.start()
+    await settle(60)
+    assert (await holon.sensors.status("soil")).value is None
+    assert await alerts(holon) == []
+    await settle(300)
+    assert await alerts(holon) == ["sensor.fault"]
+
+
 async def test_a_sensor_that_never_speaks_goes_stale_and_a_changed_calibration_voids_the_value(cluster):
     holon = await sensing(cluster, SOIL)
     await settle(HOUR)
@@ -120,6 +134,16 @@ async def test_what_zigbee2mqtt_repeats_from_its_cache_is_not_fresh(cluster):
     for _ in range(3):
         await report(cluster, BED, {"soil_moisture": 40, "last_seen": "2027-01-15T08:00:00Z"})
     assert await data(holon, "sensor.reading", "value") == [40]
+
+
+async def test_a_bridge_that_restarts_gives_back_a_fresh_value_and_never_a_voided_one(cluster):
+    holon = await sensing(cluster, SOIL)
+    for payload, value in ((40, 40), ("nan", None)):
+        await report(cluster, BED, {"soil_moisture": payload})
+        await report(cluster, "zigbee2mqtt/bridge/state", {"state": "offline"})
+        assert (await holon.sensors.status("soil")).value is None
+        await report(cluster, "zigbee2mqtt/bridge/state", {"state": "online"})
+        assert (await holon.sensors.status("soil")).value == value
 
 
 async def test_offline_is_a_fault_unless_the_device_sleeps_and_so_is_a_stuck_value(cluster):
@@ -237,9 +261,6 @@ async def test_a_day_is_288_points_however_many_readings_there_are(cluster):
     assert len(points) == 287  # and the five minutes that have just begun
     assert (points[-1].count, points[-1].low, points[-1].high) == (3, 25.55, 75.55)
     assert points[-1].mean == pytest.approx(45.55)
-    assert {later.time - earlier.time for earlier, later in zip(points, points[1:], strict=False)} == {
-        timedelta(minutes=5)
-    }
-    await settle(0)
+    assert {later.time - earlier.time for earlier, later in pairwise(points)} == {timedelta(minutes=5)}
     holon.machine.clock.offset_ms += 7 * 24 * HOUR * 1000
     assert (await holon.sensors.series("soil")).points == ()

@@ -64,6 +64,17 @@ async def test_stop_all_names_who_did_not_answer_confirm_or_allow_it(cluster):
     assert other.is_on and (await closed.outputs.status("v")).armed
 
 
+async def test_a_stop_is_still_owed_to_a_device_that_returns_switched_on(cluster):
+    bed, relay = await armed(cluster)
+    relay.lose_wifi()
+    assert not (await bed.machine.node.stop_all()).ok
+    await settle(600)
+    relay.switch(True)
+    relay.find_wifi()
+    await settle(10)
+    assert not relay.is_on
+
+
 async def test_a_stop_is_repeated_until_the_link_is_back(cluster):
     anna, bed, relay = await watering(cluster)
     cluster.lan.drop_wires(bed.machine.ip)

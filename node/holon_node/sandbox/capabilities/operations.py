@@ -31,7 +31,9 @@ async def operate(
         caller.require("attachment.read")
     permission, granted = called or exposure.permission or name, caller.grants()
     whole = covers(granted, permission)
-    if not whole:
+    if called:
+        caller.require(called)
+    elif not whole:
         _check_scope(caller, name, permission, checked)
     if exposure.effect != "read":
         caller.check_may_change(name)
