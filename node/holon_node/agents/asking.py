@@ -19,7 +19,7 @@ from holon_node.workflows import groups
 from holon_node.workflows.subscriptions import seen_at
 from holon_protocol.values import Count, Ordinal, Text
 
-Words = Annotated[Text, Field(min_length=1, max_length=100_000)]
+Words = Annotated[Text, Field(max_length=100_000)]
 
 
 class Asked(Report):

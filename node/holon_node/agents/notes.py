@@ -2,9 +2,6 @@
 
 from datetime import datetime
 from itertools import islice
-from typing import Annotated
-
-from pydantic import BeforeValidator, Field
 
 from holon_node.agents.budgets import STREAM
 from holon_node.connections import peers
@@ -58,10 +55,12 @@ def _heard_from(step: Step) -> str:
 
 
 @command("notes.add")
-def add(
-    step: Step, text: Annotated[Text, Field(min_length=1, max_length=NOTE_CHARACTERS), BeforeValidator(tidy)]
-) -> Note:
+def add(step: Step, text: Text) -> Note:
     """Saves a short note, which this holon's agents see in every later run."""
+    if not 0 < len(text := tidy(text)) <= NOTE_CHARACTERS:
+        raise HolonError(
+            "invalid", f"A note is text of 1 to {NOTE_CHARACTERS} characters.", "Say it briefly."
+        )
     kept = notes_of(step)
     if not any(each.text == text for each in kept):
         if len(kept) >= NOTES_EACH:

@@ -34,7 +34,11 @@ def problem_with(message: Message) -> str | None:
     if not message.calls:
         if not (text := spoken(message.text)) or text.startswith("<think>"):
             return "the reply was empty"
-        return "a tool call was written as text, so nothing was done" if _CALL_AS_TEXT.search(text) else None
+        return (
+            "a tool call or its result was written as text, so nothing was done"
+            if _CALL_AS_TEXT.search(text)
+            else None
+        )
     if len(message.calls) > CALLS_AT_ONCE:
         return f"there were more than {CALLS_AT_ONCE} tool calls at once, so none was made"
     for call in message.calls:

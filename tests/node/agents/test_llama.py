@@ -21,7 +21,10 @@ from tests.node.agents.holons import failure_of, go, talker, thinker
 GGUF = os.environ.get("HOLON_TEST_GGUF")
 CONTEXT = 4096
 
-pytestmark = pytest.mark.skipif(not GGUF, reason="opt-in: set HOLON_TEST_GGUF to a model's file")
+pytestmark = [
+    pytest.mark.skipif(not GGUF, reason="opt-in: set HOLON_TEST_GGUF to a model's file"),
+    pytest.mark.timeout(900),
+]
 
 
 @pytest.fixture(scope="module")
