@@ -36,7 +36,7 @@ from holon_protocol.identity import node_id_of
 
 sys.path.append(str(Path(__file__).parent.parent))
 from tests.kit.glasshouse import ANSWERS, Wired
-from tests.kit.models import Models
+from tests.kit.models import ScriptedModels
 from tests.kit.ports import Clock, Keyring, Lan
 
 TARGET_MB = 150
@@ -83,7 +83,7 @@ async def days(folder: Path, count: int, armed: bool) -> bool:
     ):
         ports: dict[str, Any] = {"store": store, "keys": keys, "network": network, "equipment": wired}
         async with running(
-            Runtime(FEATURES, clock=Clock(), random=os.urandom, models=Models(), **ports)
+            Runtime(FEATURES, clock=Clock(), random=os.urandom, models=ScriptedModels(), **ports)
         ) as runtime:
             await set_up(Node(Direct(runtime), None), armed=armed)
             for day in range(1, count + 1):
