@@ -55,7 +55,9 @@ def request_for(scope: Scope, way: Way, alerts: Sequence[Alert]) -> Request:
     try:
         url = check_url(address.reveal(scope) if isinstance(address, Secret) else address)
     except ValueError as error:
-        raise HolonError("invalid", f"The {way} address is no good: {error}.") from None
+        raise HolonError(
+            "invalid", f"The {way} address is no good: {error}.", "Set its secret again."
+        ) from None
     headers = (
         {} if chosen.token is None else {"authorization": f"Bearer {chosen.token.reveal(scope).strip()}"}
     )

@@ -160,8 +160,14 @@ async def send_test(call: Call) -> list[Way]:
 
 def check_alerts(runtime: Runtime) -> Iterator[Finding]:
     for (holon_id, way), sender in runtime.part(Senders).running.items():
+        scope = Scope(runtime, runtime.view, holon_id)
+        name = scope.holon.name
+        try:
+            request_for(scope, way, [])
+        except HolonError as error:  # an address that is a secret was not checked with the configuration
+            yield Finding(level="problem", text=f"{name} cannot send alerts. {error.problem}", fix=error.fix)
+            continue
         if sender.problem is not None:
-            name = Scope(runtime, runtime.view, holon_id).holon.name
             text = f"{name}: alerts are waiting to be sent by {way}. {sender.problem.problem}"
             yield Finding(
                 level="problem", text=text, fix=f"{sender.problem.fix} Then try `holon-node alerts test`."

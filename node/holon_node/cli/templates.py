@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,8 +14,11 @@ from holon_node.cli.client import Client
 from holon_node.cli.options import As, Json, examples
 from holon_node.cli.output import say
 from holon_node.core.config_text import config_file
-from holon_node.core.errors import HolonError
+from holon_node.core.errors import HolonError, quoted
 from holon_node.templates import folders
+
+if TYPE_CHECKING:
+    from holon_node.api.offline import TemplateForm
 
 app = typer.Typer(help="List, read and share the templates that `new --from` takes.", no_args_is_help=True)
 
@@ -109,22 +112,52 @@ def create(
 
     source, answers = _source(typed), _answers(pairs)
     form = TemplateForm(**source)
-    asking = sys.stdin.isatty() and not yes
-    for key, question in form.described["questions"].items() if asking else ():
-        while form.is_due(key, answers):
-            try:
-                form.read(key, answer := _ask(question))
-                answers[key] = answer
-            except HolonError as error:
-                output.complain(error)
+    asking, client = sys.stdin.isatty() and not yes, Client(context)
+    if asking:
+        _check_free(context, name)
+        answers = _interview(form, answers)
     plan = form.plan(answers)
     if _say_plan(name, plan) and asking and not typer.confirm("Create it?", True, err=True):
         raise HolonError("refused", "Nothing was made.")
-    client = Client(context)
     if plan["plugins"] and not client.is_running():
         output.hint("The first plugin on a machine compiles the sandbox, which can take a minute or two.")
     with progress_shown(context):
         return client.call("template.new", name=name, answers=answers, human=human, **source)
+
+
+def _check_free(context: typer.Context, name: str) -> None:
+    """Before the questions, so that nobody answers them all in vain."""
+    try:
+        Client(context, name).call("config")
+    except HolonError:
+        return
+    raise HolonError(
+        "refused", f"This node already has a holon called {quoted(name)}.", "Choose another name."
+    )
+
+
+def _interview(form: "TemplateForm", given: dict[str, Any]) -> dict[str, Any]:
+    """Answers that are wrong only together are asked for again, with what was typed as the defaults."""
+    earlier: dict[str, Any] = {}
+    while True:
+        answers = dict(given)
+        for key, question in form.described["questions"].items():
+            while form.is_due(key, answers):
+                try:
+                    form.read(key, answer := _ask(question, earlier.get(key)))
+                    answers[key] = answer
+                except HolonError as error:
+                    output.complain(error)
+        try:
+            form.plan(answers)
+            return answers
+        except HolonError as error:
+            if answers == given:
+                raise
+            output.complain(error)
+            if not typer.confirm("Go through your answers again?", True, err=True):
+                raise HolonError("refused", "Nothing was made.") from None
+            earlier = answers
 
 
 def _answers(pairs: Sequence[str]) -> dict[str, Any]:
@@ -134,13 +167,16 @@ def _answers(pairs: Sequence[str]) -> dict[str, Any]:
     return {key.strip().lower().replace("-", "_"): value for key, _, value in split}
 
 
-def _ask(question: Any) -> Any:
-    usual = _default(question) or ("none" if question["optional"] else "")
-    prompt = output.clean(_prompt(question) + (f" [{usual}]" if usual else ""))
+def _ask(question: Any, earlier: Any) -> Any:
+    usual = question["default"] if earlier in (None, "") else earlier
+    shown = _default({"default": usual}) or ("none" if question["optional"] else "")
     if question["type"] == "secret":
-        return getpass.getpass(f"{prompt}: ")
-    typed = typer.prompt(prompt, default="", show_default=False, err=True).strip()
-    return typed or ("" if question["default"] is None else question["default"])
+        told = "as before" if usual else f"{shown}; typing is hidden".lstrip("; ")
+        typed = getpass.getpass(output.clean(f"{_prompt(question)} [{told}]: "))
+    else:
+        prompt = output.clean(_prompt(question) + (f" [{shown}]" if shown else ""))
+        typed = typer.prompt(prompt, default="", show_default=False, err=True).strip()
+    return typed or ("" if usual is None else usual)
 
 
 def _say_plan(name: str, plan: Any) -> bool:

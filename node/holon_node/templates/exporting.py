@@ -1,5 +1,6 @@
 """A holon's configuration and plugins as a template. Keys, secrets, history and saved values stay here."""
 
+import re
 from base64 import b64encode
 from collections.abc import Iterator
 from typing import Any
@@ -31,6 +32,7 @@ def export(scope: Scope) -> Exported:
     questions: dict[str, dict[str, Any]] = {}
 
     def ask(question: dict[str, Any], word: str) -> str:
+        word = re.sub(r"[^a-z0-9_]|^[^a-z]+", "", word.lower())[:30] or "value"
         keys = (word if number == 1 else f"{word}_{number}" for number in range(1, 1000))
         taken = {*questions, *blanks.BLANK.findall(config.text)}
         questions[key := next(each for each in keys if each not in taken)] = question
@@ -38,7 +40,7 @@ def export(scope: Scope) -> Exported:
 
     document = tomlkit.parse(config.text)
     for table, place in list(_tables(document, "")):
-        for key in PRIVATE:
+        for key in list(table) if place.endswith(".env.") else PRIVATE:
             if isinstance(value := table.get(key), str | list):
                 question = {"ask": place + key, "type": "text" if isinstance(value, str) else "list"}
                 table[key] = f"{{{{ {ask(question, key)} }}}}"

@@ -46,11 +46,14 @@ def partners_of(scope: Scope) -> dict[str, Partner]:
 def check_partners(runtime: Runtime) -> Iterator[Finding]:
     for holon in all_holons(runtime.view):
         scope = Scope(runtime, runtime.view, holon.id)
+        absent: list[str] = []
         for domain, partner in partners_of(scope).items():
-            yield from _findings(scope, domain, partner)
+            yield from _findings(scope, domain, partner, absent)
+        if absent:
+            yield Finding(level="ok", text=f"{holon.name} does without partners in {', '.join(absent)}.")
 
 
-def _findings(scope: Scope, domain: str, partner: Partner) -> Iterator[Finding]:
+def _findings(scope: Scope, domain: str, partner: Partner, absent: list[str]) -> Iterator[Finding]:
     name, why = scope.holon.name, f" ({partner.why})" if partner.why else ""
     connected = (each for each in peers.all_peers(scope) if each.state is State.CONNECTED)
     found = [each for each in connected if each.card and domain in domains_of(each.card.profile)]
@@ -61,8 +64,8 @@ def _findings(scope: Scope, domain: str, partner: Partner) -> Iterator[Finding]:
     elif not found and partner.needed:
         fix = "Make one with `holon-node new`, or run `holon-node parts invite` on its machine."
         yield Finding(level="problem", text=f"{name} needs a partner in {domain}{why}.", fix=fix)
-    elif not found:
-        yield Finding(level="ok", text=f"{name} does without a partner in {domain}{why}.")
+    elif not found and why:
+        absent.append(domain + why)
     for peer in found:
         if lacking := _lacking(peer.allowed, partner.allow):
             fix = f"If that is not on purpose, run `holon-node allow PEER --add {lacking}`, as {name}."

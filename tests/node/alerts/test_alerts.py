@@ -132,3 +132,10 @@ async def test_ntfy_gets_text_title_and_token_and_no_error_shows_the_topic(nurse
 async def test_a_bad_setting_is_refused_in_one_line(cluster, line):
     with pytest.raises(HolonError, match=r"^holon.toml:2: alerts.[^\n]*$"):
         await cluster.holon("tank", config=f"[alerts]\n{line}")
+
+
+async def test_doctor_names_a_mistyped_secret_address_before_any_alert_needs_it(cluster):
+    tank = await cluster.holon("tank", config='alerts.ntfy = { secret = "NTFY" }')
+    await tank.secret.set("NTFY", "my-topic")
+    (found,) = [each for each in (await tank.machine.node.doctor()).findings if "alerts" in each.text]
+    assert found.level == "problem" and "whole address" in found.text and "my-topic" not in found.text

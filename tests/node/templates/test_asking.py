@@ -33,3 +33,20 @@ def test_new_asks_again_after_a_mistake_and_makes_nothing_without_a_yes(tmp_path
         assert "plugin tally may" in done.stderr and "http:http://x" in done.stderr
         node.run("template", "export", tmp_path / "again")
         assert "Greet people at a=b" in (tmp_path / "again/holon.toml").read_text()
+
+
+def test_answers_that_are_wrong_only_together_need_not_all_be_typed_again(tmp_path):
+    with Node(tmp_path / "home") as node:
+        keyboard, terminal = pty.openpty()
+        rest = "\n" * 8
+        os.write(
+            keyboard, f"tasmota=air\ngpio=17\n\n\n25{rest[:6]}y\ntasmota=air field=x{rest}\n\nn\n".encode()
+        )
+        command = node.command("new", "bed", "--from", "irrigation", "--set", "ntfy=")
+        done = subprocess.run(
+            command, stdin=terminal, env=environment(), capture_output=True, text=True, timeout=120
+        )
+        os.close(keyboard), os.close(terminal)
+    for words in ("say which value with `field`", "[gpio=17]", "in % [25]", "outputs.valve = { gpio = 17"):
+        assert words in done.stderr
+    assert "Longitude" not in done.stderr and "wait for the tank" not in done.stderr

@@ -8,6 +8,13 @@ import pytest
 from tests.kit.cluster import Resident, settle
 from tests.kit.glasshouse import ANSWERS, Wired
 
+WET_DAY = """from holon import function
+@function(effect="read")
+def outlook(latitude: float, longitude: float, server: str) -> dict[str, float]:
+    "A wet day."
+    return {"rain_mm": 9, "evaporation_mm": 1}
+"""
+
 
 class Site:
     def __init__(self, cluster):
@@ -167,3 +174,13 @@ async def test_the_whole_asks_its_parts_and_tells_the_worst_first(site):
     await tank.machine.crash()
     first, second, *_ = await ask()
     assert first.startswith("bed has no reading of soil") and second == "tank is out of reach."
+
+
+@pytest.mark.parametrize(("outdoors", "watered"), [(True, []), (False, [90])])
+async def test_rain_counts_only_where_it_reaches_the_bed(site, outdoors, watered):
+    place = {"latitude": 1, "longitude": 2, "forecast": "http://127.0.0.1:9", "outdoors": outdoors}
+    bed = await site.part("bed", "irrigation", **place)
+    await bed.plugin.add("forecast.py", source=WET_DAY)
+    site.house.soil = 25
+    await site.live(300)
+    assert site.watered() == watered and ("9 mm of rain" in (await decisions(bed))[0]) == outdoors

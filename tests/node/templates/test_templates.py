@@ -207,3 +207,18 @@ async def test_an_answer_reaches_a_tracks_file_as_a_setting_and_an_export_keeps_
     await settle()
     assert [each.data for each in await parrot.history("said")] == [{"word": word}]
     assert (await parrot.export()).files["tracks/say.py"] == files["tracks/say.py"]
+
+
+async def test_an_export_asks_for_what_is_private_and_holds_none_of_it(cluster):
+    config = """agent.instructions = '''PRIVATE\n"words" {{ url }}'''
+alerts = { webhook = "http://127.0.0.1:9/PRIVATE" }
+[mcp.garden]
+command = ["/PRIVATE/server", "--read-only"]
+env = { USER = "PRIVATE", TOKEN = { secret = "TOKEN" } }
+"""
+    owner = await cluster.holon("owner", config=config)
+    exported = await owner.export()
+    assert "PRIVATE" not in str(exported) and len(exported.withheld) == 5
+    answers = {"instructions": "Mine", "webhook": "http://127.0.0.1:9", "command": "/a, b", "user": "me"}
+    plan = await owner.machine.node.template.plan(files=exported.files, answers=answers)
+    assert tomllib.loads(plan.config)["mcp"]["garden"]["command"] == ["/a", "b"]
