@@ -61,7 +61,9 @@ async def test_a_bed_alone_only_watches_until_it_is_armed_and_then_waters_once(s
     (said,) = await decisions(bed)
     assert "not armed" in said and not site.watered()
     await bed.arm()
-    await site.live(4000)
+    await site.live(600)
+    assert site.watered() == [180]
+    await site.live(3600, every_s=300)
     assert site.watered() == [180] and "12 litres from the mains" in (await decisions(bed))[-1]
 
 
@@ -135,7 +137,7 @@ async def test_the_vent_has_hysteresis_and_setpoints_for_day_and_night(site):
     site.house.cooling = 0
     set_local_time(vents, "17:00")
     states = []
-    for air, seconds in ((25, 900), (27, 900), (25, 5400), (23, 900), (23, 1800), (23, 1800), (17, 900)):
+    for air, seconds in ((25, 900), (27, 150), (25, 5400), (23, 900), (23, 1800), (23, 2700), (17, 900)):
         site.house.air = air
         await site.live(seconds, every_s=150)
         states.append(site.house.fan.state)
@@ -144,12 +146,12 @@ async def test_the_vent_has_hysteresis_and_setpoints_for_day_and_night(site):
 
 
 async def test_the_vent_does_not_chatter(site):
-    await site.part("vents", "ventilation", look_every="1m")
-    for number in range(60):
+    await site.part("vents", "ventilation", look_every="2m")
+    for number in range(20):
         site.house.air = 15 if number % 2 else 35
-        await site.live(60)
+        await site.live(150, every_s=75)
     edges = [each for run in site.house.fan.runs for each in run]
-    assert len(edges) >= 4 and all(later - earlier >= 539 for earlier, later in pairwise(edges))
+    assert len(edges) >= 4 and all(later - earlier >= 599 for earlier, later in pairwise(edges))
 
 
 async def test_the_whole_asks_its_parts_and_tells_the_worst_first(site):

@@ -1,8 +1,9 @@
 """How much water the bed should have now, if any, and why."""
 
+valve = outputs.valve.status()
+
 
 def weigh():
-    valve = outputs.valve.status()
     if not valve.armed:
         return 0, "the valve is not armed; `holon-node arm` lets it open"
     if valve.manual_s or valve.rest_s or valve.available_s < 1:
@@ -28,4 +29,4 @@ if litres or why != saved.get("why"):  # the same reason to wait is told only on
     text = f"The soil is at {event.data.value:g} %: {why}."
     emit("bed.weighed", {"litres": round(litres, 1), "text": text}, streams=["decisions"])
 saved["why"] = why
-{"litres": round(litres, 2)}
+{"litres": round(litres, 2), "hold_off": not litres and not valve.rest_s}
