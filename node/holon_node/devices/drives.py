@@ -35,6 +35,7 @@ class Drive(ABC):
     reported_ms: int | None = None
     stops_itself = False  # it has a timer of its own
     timer_is_set = False
+    confirms_timer = False  # it once did, so from then on no lease begins without that
     is_blind = False  # it never reports, so "reached" means only "sent"
     address: str | None = None
 
@@ -182,7 +183,8 @@ class MqttDrive(Drive):
             self._publish(timer)
             self._timers_sent.add(timer.payload)
             self._timer_tries += 1
-            if not self.timer_is_set and self._timer_tries <= _TIMER_TRIES:
+            insists = self.confirms_timer and self._until_ms is not None
+            if not self.timer_is_set and (insists or self._timer_tries <= _TIMER_TRIES):
                 self._send_ms = now_ms + _TIMER_AGAIN_MS
                 return
         self._publish(dialect.command(self.goal, seconds))
@@ -209,7 +211,7 @@ class MqttDrive(Drive):
         heard = self._dialect.hear(message)
         self.address = heard.address or self.address
         if heard.timer in self._timers_sent and not self.timer_is_set:
-            self.timer_is_set = True
+            self.timer_is_set = self.confirms_timer = True
             if not self._tries:
                 self._send_ms = 0
         if heard.state is None or (message.retained and self._offline):

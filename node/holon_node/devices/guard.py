@@ -76,7 +76,7 @@ class Guard:
         self.was_confirmed = False  # the lease that ended last
         self._watchful_until_ms = -math.inf
         self._stamped_ms = now.steady_ms
-        drive.address = kept.address
+        drive.address, drive.confirms_timer = kept.address, kept.confirms_timer
 
     def _ours(self, ledger_ms: int | None) -> int | None:
         return None if ledger_ms is None else ledger_ms + self.usage.shift_ms
@@ -130,6 +130,7 @@ class Guard:
             timer_until_ms=owed.timer_until_ms if owed else timer_until_ms,
             run_event=lease.event if lease else owed.event if owed else None,
             usage_is_unknown=self.usage_is_unknown,
+            confirms_timer=self.drive.confirms_timer,
             address=self.drive.address,
         )
 

@@ -91,7 +91,9 @@ def _carry_ledgers(step: Step, before: Scope | None) -> None:
             history.record(
                 step, Entry("output.abandoned", {"output": name, "text": text}, (STREAM, history.ALERTS))
             )
-        fresh = ledger.changed(armed_at=None, is_owed=False, address=None, manual_until_ms=None)
+        fresh = ledger.changed(
+            armed_at=None, is_owed=False, address=None, confirms_timer=False, manual_until_ms=None
+        )
         step.put(LEDGERS, name.encode(), fresh if name in tables else None)
 
 

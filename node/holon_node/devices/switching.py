@@ -9,7 +9,7 @@ from holon_node.channels.outbox import check_not_held
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
-from holon_node.core.operations import Call, command, procedure, query
+from holon_node.core.operations import Call, procedure, query
 from holon_node.core.reports import Duration, Report
 from holon_node.core.steps import OWNER, Scope, Step
 from holon_node.devices import leasing, limits
@@ -20,6 +20,8 @@ from holon_node.devices.stations import STOPPING_S, Stations, find_guard, statio
 from holon_node.devices.usage import LEDGERS
 from holon_node.devices.wording import state_in_words
 from holon_protocol.devices import OUTPUTS, OutputStatus, State
+
+_FIRST_ANSWER_S = 2.0
 
 Some = Annotated[list[Named], Field(max_length=OUTPUTS)]
 
@@ -129,27 +131,39 @@ def _chosen(scope: Scope, names: list[str] | None) -> tuple[Station, list[Guard]
     return station, guards or list(station.guards.values())
 
 
-@command("arm")
-def arm(step: Step, outputs: Some | None = None) -> Armed:
+@procedure("arm")
+async def arm(call: Call, outputs: Some | None = None) -> Armed:
     """Lets outputs switch, all of them by default, from now on and through any restart. Each is made safe."""
+    station, guards = _chosen(call.scope(), outputs)
+    unknown = [guard.name for guard in guards if guard.usage_is_unknown]
+    await call.decide(partial(_store_armed, station, guards))
+    await station.settle(_FIRST_ANSWER_S, even_out_of_reach=station.is_starting)
+    warnings = [text for guard in guards if (text := _doubt(guard))]
+    if unknown:
+        text = "another copy of this holon may have run them, and its time is not counted against max_per_day"
+        warnings.append(f"Today's usage of {', '.join(unknown)} is unknown: {text}.")
+    return Armed(outputs=tuple(guard.name for guard in guards), warnings=tuple(warnings))
+
+
+def _store_armed(station: Station, guards: list[Guard], step: Step) -> None:
     check_not_held(step)
-    station, guards = _chosen(step, outputs)
-    if station.deciding is step.transaction:
+    if station.deciding is step.transaction or any(station.guards.get(g.name) is not g for g in guards):
         raise HolonError("refused", "Its outputs were being changed just then.", "Run it again.")
     station.deciding = step.transaction
-    unknown = [guard.name for guard in guards if guard.usage_is_unknown]
     for guard in guards:
         if not guard.is_armed:
             history.record(step, guard.teller.entry("output.armed"))
             ledger = guard.ledger().changed(armed_at=step.runtime.node, usage_is_unknown=False)
             step.put(LEDGERS, guard.name.encode(), ledger)
     step.transaction.after_commit((station, "arm"), partial(station.arm, guards, station.stops))
-    warnings = [f"{guard.name}: {guard.drive.obstacle}." for guard in guards if guard.drive.obstacle]
-    warnings += [f"{g.name} has no state_topic, so nothing confirms it." for g in guards if g.drive.is_blind]
-    if unknown:
-        text = "another copy of this holon may have run them, and its time is not counted against max_per_day"
-        warnings.append(f"Today's usage of {', '.join(unknown)} is unknown: {text}.")
-    return Armed(outputs=tuple(guard.name for guard in guards), warnings=tuple(warnings))
+
+
+def _doubt(guard: Guard) -> str | None:
+    if guard.drive.obstacle:
+        return f"{guard.name} cannot be switched: {guard.drive.obstacle}."
+    if guard.drive.is_blind:
+        return f"{guard.name} has no state_topic, so nothing confirms it."
+    return f"{guard.name} has not answered yet. See `holon-node outputs`." if guard.returning else None
 
 
 @procedure("disarm")

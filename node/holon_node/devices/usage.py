@@ -29,6 +29,7 @@ class Ledger(Value):
     timer_until_ms: int | None = None  # when the device's own timer ends that run
     run_event: int | None = None
     usage_is_unknown: bool = False
+    confirms_timer: bool = False
     address: str | None = None
 
 

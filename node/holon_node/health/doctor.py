@@ -35,6 +35,9 @@ class Diagnosis(Report):
 async def doctor(call: Call) -> Diagnosis:
     """What is wrong, and what to do about it."""
     findings = tuple(finding for check in call.runtime.features.checks for finding in check(call.runtime))
+    # Each check knows only its own part, and no holon is well while another part has a problem with it.
+    unwell = {f"{each.text.partition(': ')[0]} is well." for each in findings if each.level == "problem"}
+    findings = tuple(each for each in findings if each.text not in unwell)
     return Diagnosis(ok=all(each.level != "problem" for each in findings), findings=findings)
 
 

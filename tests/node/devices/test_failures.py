@@ -146,6 +146,22 @@ async def test_a_lost_pulse_time_is_sent_again_before_the_on(cluster):
     assert [topic for topic, _ in relay.heard[-2:]] == ["cmnd/valve1/PulseTime", "cmnd/valve1/POWER"]
 
 
+@pytest.mark.parametrize("has_confirmed_before", [False, True])
+async def test_a_tasmota_that_confirms_its_timer_is_never_switched_on_without(cluster, has_confirmed_before):
+    holon, relay = await armed(cluster)
+    if has_confirmed_before:
+        await holon.outputs.on("valve", 1)
+        await settle(5)
+        await holon.machine.restart()
+    relay.ignores = lambda topic, text: "PulseTime" in topic
+    if has_confirmed_before:
+        with refused("did not confirm"):
+            await holon.outputs.on("valve", 100)
+    else:
+        assert not (await holon.outputs.on("valve", 100)).timer
+    assert len(relay.runs) == 1
+
+
 async def test_an_unconfirmed_off_is_still_owed_after_disarming_and_a_reboot(cluster):
     holon, relay = await armed(cluster, EspHome)
     await holon.outputs.on("valve", 60)
@@ -242,6 +258,8 @@ def most_in_a_day(runs):
 async def test_no_limit_is_passed_whatever_goes_wrong_in_whatever_order(cluster, seed):
     limits = 'max_on = "5m"\nmax_per_day = "20m"\nrest = "3m"'
     holon, relay = await armed(cluster, Tasmota, limits)
+    await holon.outputs.on("valve", 1)
+    await settle(200)
     machine, broker, chance = holon.machine, cluster.broker, random.Random(seed)
 
     async def ask(seconds):
@@ -256,7 +274,7 @@ async def test_no_limit_is_passed_whatever_goes_wrong_in_whatever_order(cluster,
         await settle(chance.choice([1, 200]))
         await machine.start()
 
-    losing = lambda topic, text: "PulseTime" not in topic and chance.random() < 0.4  # noqa: E731
+    losing = lambda topic, text: chance.random() < 0.4  # noqa: E731
     mishaps = [
         machine.restart,
         reboot,

@@ -71,6 +71,16 @@ async def test_until_it_is_armed_an_output_only_watches_and_reports(cluster, kin
     assert relay.is_on and len(relay.runs) == 1
 
 
+async def test_arm_says_which_device_does_not_answer(cluster):
+    await cluster.plug(Tasmota("valve1"))
+    holon = await cluster.holon("bed", config=valve(more='[outputs.typo]\ntasmota = "vavle2"'))
+    assert (await holon.arm()).warnings == ("typo has not answered yet. See `holon-node outputs`.",)
+    await settle(20)
+    findings = [each.text for each in (await holon.machine.node.doctor()).findings]
+    assert "bed: typo has not confirmed that it is off: its device does not answer." in findings
+    assert "bed is well." not in findings
+
+
 async def test_there_is_no_on_without_a_duration(cluster):
     holon, relay = await armed(cluster)
     with refused("for how long"):
@@ -94,7 +104,7 @@ async def test_tasmotas_own_timer_is_set_before_it_is_switched_on(cluster):
         await holon.outputs.off("valve")
 
 
-@pytest.mark.parametrize(("kind", "hours"), [(Tasmota, 20), (Zigbee, 4)])
+@pytest.mark.parametrize(("kind", "hours"), [(Tasmota, 19), (Zigbee, 4)])
 async def test_a_lease_longer_than_the_device_can_count_is_kept_whole(cluster, kind, hours):
     holon, relay = await armed(cluster, kind, 'max_on = "2d"')
     await holon.outputs.on("valve", hours * HOUR)
