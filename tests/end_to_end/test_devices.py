@@ -30,12 +30,13 @@ max_per_day = "30m"
 
 [outputs.mister]
 esphome = "mister/relay"
+confirm_within = "5m"
 
 [groups.water]
 on = { type = "sensor.reading", where = { sensor = "soil", value = { below = 30 } } }
 rest = "45m"
 may = ["outputs"]
-tracks = [{ name = "open", code = "outputs.valve.on(seconds=600); outputs.mister.on(600); sleep(20)" }]
+tracks = [{ name = "open", code = "outputs.valve.on(seconds=600); outputs.mister.on(600)" }]
 """
 
 
@@ -67,10 +68,12 @@ async def test_row_18_killed_while_watering_it_closes_records_that_and_waters_no
 ):
     with Node(tmp_path / "bed") as node:
         valve, mister = await growing(node, mosquitto, nursery)
+        mister.report = lambda changed: None  # so that the kill falls inside the call that switches it
         await mosquitto.publish("zigbee2mqtt/bed1", '{"soil_moisture": 20}')
         await until(lambda: mister.is_on, "it waters")
         node.kill()
         await until(lambda: not mister.is_on, "the broker closes the relay that has no timer")
+        del mister.report
         assert valve.is_on and valve.pulse_time == 700
 
         (safety,) = await aside(node.json, "make-safe")  # systemd's stop hook

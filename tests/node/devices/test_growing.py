@@ -57,6 +57,23 @@ async def test_a_dry_reading_waters_and_one_from_the_rest_does_not_later(cluster
     assert (await holon.why(on.seq))[0].type == "sensor.reading"
 
 
+async def test_row_18_a_run_that_goes_on_after_a_crash_does_not_water_again(cluster):
+    group = """
+    [groups.water]
+    on = "go"
+    may = ["outputs.valve"]
+    tracks = [{ name = "open", code = "outputs.valve.on(300); sleep(10)" }]
+    """
+    holon, relay = await armed(cluster, more=group)
+    await holon.emit("go")
+    await settle(5)
+    await holon.machine.restart()
+    await settle(60)
+    assert (await holon.history("run.*"))[-1].type == "run.completed"
+    assert relay.lengths() == [pytest.approx(5, abs=0.1)]
+    assert await alerts(holon) == ["output.interrupted"]
+
+
 async def test_a_heater_holds_a_ten_hour_frost_through_a_restart_and_a_silent_sensor(cluster):
     """The manual's own example, in a house that would cool to -8 degrees in about two hours."""
     config = re.findall(r"```toml\n(.*?)```", (REPOSITORY / "docs/outputs.md").read_text(), re.DOTALL)[1]
