@@ -31,7 +31,7 @@ def named(scope: Scope, references: Sequence[Attached | str]) -> tuple[File, ...
         known = records.find(scope, reference)
         if known.whole is None and not known.coming:
             raise missing(known)
-        name = known.name if isinstance(reference, str) else reference.name
+        name = known.called(reference)
         files.append(File(name=name, size=known.size, hash=bytes.fromhex(known.hash)))
     return tuple(dict.fromkeys(files)) or None
 
@@ -64,7 +64,9 @@ def received(step: Step, peer: str, files: Sequence[File] | None, seq: int) -> N
 
 def note(step: Step, file: Attached) -> Known:
     new = Known(hash=file.hash, name=file.name, size=file.size, time_ms=step.time_ms, coming={})
-    return records.get(step, file.hash) or new.changed(problem="nobody was asked for it")
+    known = records.get(step, file.hash) or new.changed(problem="nobody was asked for it")
+    earlier = [each for each in (known.name, *known.earlier_names) if each != file.name]
+    return known.changed(name=file.name, earlier_names=tuple(earlier[: records.EARLIER_NAMES]))
 
 
 def use(step: Step, file: Attached, seq: int) -> Known:

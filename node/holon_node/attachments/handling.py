@@ -145,7 +145,8 @@ def content_of(scope: Scope, blob: Blob, start: int, end: int) -> bytes:
 async def wait(call: Call, file: FileReference, *, timeout: Duration | None = None) -> Attachment:
     """Returns once the file is here and its hash has been checked."""
     blob = await whole(call, file, timeout)
-    return report(call.scope(), records.find(call.scope(), blob.hash))
+    known = records.find(call.scope(), blob.hash)
+    return report(call.scope(), known.changed(name=known.called(file)))
 
 
 @procedure("attachment.read")

@@ -18,6 +18,7 @@ OURS = ""  # in place of a peer: the owner, or code here
 LEAST_BYTES = 4096  # that a file counts as
 SPARE_BYTES = 256 * 1024 * 1024  # of the disk, which the history needs more
 SHORT_HASH = 8
+EARLIER_NAMES = 8
 
 Mebibytes = Annotated[int, Field(ge=0, le=1024 * 1024, strict=True)]
 HexHash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$", description="SHA-256, in hex")]
@@ -68,7 +69,8 @@ class Blob(Value):
 
 class Known(Value):
     hash: str
-    name: str  # the first that it came under
+    name: str  # the latest that it went by
+    earlier_names: Items[str] = ()
     size: int
     time_ms: int
     whole: Blob | None = None
@@ -78,6 +80,11 @@ class Known(Value):
     event: int | None = None  # the latest that names it
     problem: str | None = None
     lapse_ms: int | None = None  # when it goes, unless an event has named it by then
+
+    def called(self, reference: Attached | str) -> str:
+        if isinstance(reference, Attached):
+            return reference.name
+        return reference if reference in self.earlier_names else self.name
 
 
 class Share(Value):
@@ -119,7 +126,7 @@ def find(scope: Scope, reference: Attached | str) -> Known:
     found = []
     if SHORT_HASH <= len(typed) <= 64 and typed.isascii():
         found = [known for _, known in scope.scan(KNOWN, typed.lower().encode())]
-    found = found or [known for _, known in scope.scan(KNOWN) if known.name == typed]
+    found = found or [known for _, known in scope.scan(KNOWN) if typed in (known.name, *known.earlier_names)]
     if len(found) == 1:
         return found[0]
     if found:

@@ -12,6 +12,7 @@ from holon_node.cli.options import As, Data, Json, duration, examples, read_json
 from holon_node.cli.output import brief, say
 from holon_node.cli.templates import Answers, From, template_of
 from holon_node.core.config_text import read_config
+from holon_node.core.errors import HolonError
 
 _MOST = 1_000_000
 
@@ -80,7 +81,7 @@ def spawn(
         objective=objective,
         preset="public_named" if named else "private_child",
         **template_of(template, answers),
-        code=code and read_config(code),
+        code=_python(code),
         name=name,
         context=background,
         files=upload(client, files),
@@ -89,7 +90,7 @@ def spawn(
         result_schema=read_json(result_schema, "--result-schema"),
         evidence=evidence,
         stop_when=stop_when,
-        check=check and read_config(check),
+        check=_python(check),
         mode=mode,
         owns=owns,
         turns=turns,
@@ -99,6 +100,17 @@ def spawn(
         part_of=part_of,
     )
     output.show(child, as_json, _say_child)
+
+
+def _python(file: Path | None) -> str | None:
+    try:
+        return None if file is None else read_config(file.expanduser())
+    except HolonError as error:
+        raise HolonError(error.code, error.problem, "Name a Python file, in UTF-8.") from None
+
+
+def _changed(child: Any) -> str:
+    return f"{child['changed']:,} {'file' if child['changed'] == 1 else 'files'}"
 
 
 def _say_state(child: Any) -> None:
@@ -114,7 +126,7 @@ def _state(child: Any) -> str:
 
 def _say_child(child: Any) -> None:
     _say_state(child)
-    changed = f"{child['changed']} files{', applied' if child['applied'] else ''}"
+    changed = f"{_changed(child)}{', applied' if child['applied'] else ''}"
     output.fields(
         [
             ("id", child["id"]),
@@ -161,9 +173,7 @@ def _say_result(child: Any) -> None:
     if child["truncated"]:
         result = child.get("excerpt", f"It is long: holon-node child output {child['name']}")
     remarks = [("said", each) for each in child.get("remarks", ())]
-    changed = (
-        f"{child['changed']} files: holon-node child changes {child['name']}" if child["changed"] else ""
-    )
+    changed = f"{_changed(child)}: holon-node child changes {child['name']}" if child["changed"] else ""
     output.fields(
         [*remarks, ("result", result), ("files", wording.files(child["files"])), ("changed", changed)]
     )

@@ -44,6 +44,7 @@ async def story(stage: Stage, model: Mapping[str, Any] | None = None) -> None:
     await _lose_a_member(stage, cast, request)
     await _approve(stage, cast)
     await _publish(stage, cast, request, with_model=bool(model))
+    stage.to_try = (f"task holders {request} --as press", "team show research --as librarian")
 
 
 async def _connect(guest: Holon, host: Holon) -> None:

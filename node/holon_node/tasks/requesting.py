@@ -77,7 +77,7 @@ def offer(
         conditions = Conditions(domain=domain, price=price, stake=stake)
         terms = changed_terms(step, _new_id(step), conditions, deadline, None, None)
         moves.admit(step, moves.proposal(Side.REQUESTER, worker.id, terms.task, terms), anyway=anyway)
-        if (parent := whole or _working_on(step, cause)) is not None:
+        if (parent := whole or _working_on(step)) is not None:
             step.put(records.SUBTASKS, f"{parent.id} {terms.task}".encode(), b"")
         work = Work(
             goal=goal,
@@ -188,10 +188,11 @@ def changed_work(step: Step, record: Record, goal: str | None, input: object, te
     return work.changed(goal=goal or work.goal, input=work.input if input is None else input, text=text)
 
 
-def _working_on(step: Step, cause: int | None) -> Record | None:
-    """The task of ours that an event follows from."""
+def _working_on(step: Step) -> Record | None:
+    """The task of ours that this step follows from."""
+    cause = None if step.cause is None else step.cause.event
     for event in islice(causes_of(step, cause), _CAUSES) if cause else ():
-        if event.task is not None and (record := records.find(step, event.task)).side is Side.WORKER:
+        if event.task and (record := records.get(step, event.task)) and record.side is Side.WORKER:
             return record
     return None
 

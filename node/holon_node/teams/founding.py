@@ -4,8 +4,6 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import tomlkit
-
 from holon_node.agents import sponsors
 from holon_node.core import history
 from holon_node.core.config import CONFIGS
@@ -50,6 +48,8 @@ def plain_config(purpose: str, roles: Mapping[str, Role], publish: bool) -> str:
 
 def with_role(text: str, name: str, role: Role) -> str:
     """The team then takes tasks in the role's domain, and passes each to one of those members."""
+    import tomlkit
+
     document: Any = tomlkit.parse(text)
     domain, groups = role.domain_as(name), tomllib.loads(text).get("groups", {})
     charter = document.setdefault("charter", {})

@@ -106,7 +106,7 @@ def note(step: Step, task_id: str | None, why: str) -> None:
 
 
 def stir(step: Step) -> None:
-    if step.holon.parent is not None and step.holon.card.profile.kind == records.KIND:
+    if step.holon.card.profile.kind == records.KIND:
         set_alarm(step, REPORTING, "")
 
 

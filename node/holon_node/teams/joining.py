@@ -98,9 +98,11 @@ def _join(step: Step, record: tasks.Record, invitation: Invitation) -> None:
     # On the founder's node, which we reach already: so no peer has us dial an address of its choosing.
     if route is None or ticket.node != route.node or team.id == step.id:
         raise Invalid("malformed", "the ticket is not of a team on its founder's node")
-    if (kept := step.get(MEMBERSHIPS, key)) is not None and kept.founder != record.peer:
+    if any(each.founder != record.peer for each in records.memberships(step, team.id)):
         raise Invalid("malformed", "the ticket is of a team that another holon founded")
-    has_asked = kept is not None and kept.task == record.id
+    if team.turned_away and settings.MEMBERSHIP.of(step).join == "accept":  # no rule undoes the owner's no
+        raise Invalid("refused", "this holon has left that team")
+    has_asked = (kept := step.get(MEMBERSHIPS, key)) is not None and kept.task == record.id
     terms = {"role": invitation.role, "domain": invitation.domain, "price": invitation.price}
     step.put(
         MEMBERSHIPS,

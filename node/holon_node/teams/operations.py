@@ -189,4 +189,6 @@ def dissolve(step: Step, team: Reference, text: Remark = "") -> showing.Team:
     found = records.find(step, team)
     if found.state not in ("forming", "active"):
         raise HolonError("refused", f"{found.name} is {found.state} already.")
+    if found.state == "active":
+        _active(step, team)
     return showing.report(step, founding.end(step, found, "dissolved", text))

@@ -129,6 +129,8 @@ async def test_a_file_that_is_here_is_neither_fetched_nor_stored_again(cluster):
     await a.send("birch", files=[{**file, "name": "again.bin"}])
     await settle()
     assert sum(len(each[-1]) for each in cluster.lan.traffic) < 10_000 and chunks_on(b) == 4
+    for name in ("noise.bin", "again.bin"):
+        assert (await b.attachment.wait(name)).name == name
 
 
 @pytest.mark.parametrize("sent", [[b"x" * CHUNK_BYTES, b"wrong"], [b"short"]])

@@ -58,6 +58,7 @@ async def test_a_private_child_is_a_holon_that_does_a_task_under_its_contract(pa
     assert (await parent.task.show(child.task)).peer == child.id
     await settle()
     assert not await parent.peers() and len((await parent.machine.node.status()).holons) == 1
+    assert child.name not in repr(await parent.machine.node.doctor())
     assert (await parent.machine.node.holon().child.status(child.name)).state == "completed"
     assert all(each.problem is None for each in (await parent.machine.node.holon(child.id).verify()).holons)
 
@@ -210,6 +211,15 @@ async def test_a_child_calls_the_plugins_of_its_parent_that_it_was_allowed(paren
     assert (await ended(parent, child)).result == 4
     child = await parent.child.spawn("Use", code="plugins['twice'].of(n=2)")
     assert "lacks the grant" in (await ended(parent, child)).text
+
+
+async def test_a_child_has_only_the_secrets_that_it_was_allowed_and_only_while_it_works(parent):
+    for name in ("SHARED", "KEPT"):
+        await parent.secret.set(name, "a long value")
+    child = await parent.child.spawn("Use", sources=SLEEPER, allowed=["secret:SHARED@https://a.example"])
+    assert list(parent.machine.keys.secrets(child.id)) == ["SHARED"]
+    await ended(parent, child)
+    assert not parent.machine.keys.secrets(child.id)
 
 
 async def test_a_named_child_owns_itself_and_outlives_its_task(parent):

@@ -40,6 +40,9 @@ async def test_a_declined_draft_goes_back_to_the_writer_with_the_reason(cast, tm
         "Shorter",
     ]
     assert "Rain falls on roofs. [1]" in (tmp_path / "site" / done.result["path"]).read_text()
+    second = await anna.task.offer("press", "Beans", domain="articles")  # the same team serves again
+    await answer(anna, True)
+    assert (await anna.task.wait(second.id)).state == "completed"
 
 
 async def test_nothing_is_published_without_the_editors_yes(cast, tmp_path):

@@ -3,7 +3,8 @@
 import pytest
 
 from holon_node.core.errors import HolonError
-from tests.kit.cluster import settle
+from tests.kit.cluster import Resident, settle
+from tests.kit.homes import move
 
 
 def worker(domain="sums", code="offer.input * 2", delay="1s", terms=""):
@@ -234,6 +235,46 @@ async def test_the_parts_of_a_member_that_goes_pass_to_another(cluster, founder,
     await (founder.team.remove("crew", "slow") if how == "remove" else slow.disconnect("crew"))
     assert (await founder.task.wait(task.id, timeout="1m")).result == 2
     assert names(await founder.team.show("crew")) == ["quick"]
+    await founder.team.add("crew", "slow", role="sums")
+    assert ("has left that team" in (await founder.team.wait("crew")).text) == (how == "leave")
+
+
+async def test_holders_follows_a_task_that_a_code_track_passes_on(cluster, founder):
+    await hire(cluster, founder, "ada", worker(delay="1h"))
+    passing = "task.offer('ada', 'Sum', domain='sums')"
+    config = worker("lists", passing).replace('["attachment"]', '["task.offer"]')
+    await founder.apply(config + '[[groups.work.tracks]]\nname = "wait"\nwait_for.task = "work"')
+    task = await (await hire(cluster, founder, "anna", human=True)).task.offer(
+        "founder", "Do", domain="lists"
+    )
+    await settle(10)
+    assert [each.name for each in await founder.task.holders(task.id)] == ["founder", "ada"]
+
+
+async def test_a_team_that_moves_in_the_middle_of_a_task_takes_its_parts_and_files_along(cluster, founder):
+    await hire(cluster, founder, "ada", worker(code="len(attachment.read(offer.files[0]))", delay="1m"))
+    team = await form(founder, roles={"sums": {}})
+    file = await founder.attachment.add("long.txt", "x" * 600_000)
+    task = await founder.task.offer("crew", "Count", domain="sums", files=[file])
+    await settle(5)
+    moved = await move(Resident(founder.machine, "crew", team.id), await cluster.machine())
+    assert (await founder.task.wait(task.id)).result == 600_000 == len(await moved.attachment.read(file))
+    with pytest.raises(HolonError, match="no longer on this node"):
+        await founder.team.remove("crew", "ada")
+
+
+async def test_row_28_teams_that_pass_a_task_round_in_a_ring_are_stopped(cluster, founder):
+    ring = ("one", "two", "three")
+    for name in ring:
+        await founder.team.new(name, roles={"sums": {}})
+    for name, member in zip(ring, (*ring[1:], ring[0]), strict=True):
+        await founder.team.add(name, member, role="sums")
+        await founder.team.wait(name)
+        team = founder.machine.node.holon(name)
+        await team.apply((await team.config()).text + "[workflows]\nchain_depth = 5")
+    task = await founder.task.offer("one", "Go round", domain="sums")
+    assert (await founder.task.wait(task.id, timeout="1m")).state == "failed"
+    assert (await founder.machine.node.holon("three").events(type="run.runaway")).events
 
 
 async def test_teams_overlap_and_one_can_be_dissolved(cluster, founder):

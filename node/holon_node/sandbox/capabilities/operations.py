@@ -27,7 +27,8 @@ async def operate(
         raise Denied(
             "Only the owner can overrule the trust policy and the credit limit.", "Leave out anyway."
         )
-    if checked.get("files"):  # or sending one would be a way to read it
+    # Or sending one would be a way to read it. The `files` of `apply` are a table of its own texts.
+    if checked.get("files") and not isinstance(checked["files"], dict):
         caller.require("attachment.read")
     permission, granted = called or exposure.permission or name, caller.grants()
     whole = covers(granted, permission)
