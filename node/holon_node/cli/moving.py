@@ -1,6 +1,7 @@
 """`move`, `backup`, `restore`, `recover` and `key`. A passphrase is in no argument, so in no process list."""
 
 import getpass
+import logging
 import os
 import sys
 from pathlib import Path
@@ -84,7 +85,8 @@ def move(
     elif cancel:
         output.show(client.call("move.cancel"), as_json, _say_cancelled)
     else:
-        output.hint("Moving. Ctrl-C is safe: `holon-node doctor` then says how it stands.")
+        if sys.stderr.isatty():
+            output.hint("Moving. Ctrl-C is safe: `holon-node doctor` then says how it stands.")
         output.show(
             client.call("move", ticket=" ".join(ticket or ()), **identity_in(identity)), as_json, _say_moved
         )
@@ -141,6 +143,7 @@ def restore(
     """Make a new home from a backup. Its holons are held until `recover`."""
     from holon_node.api import offline
 
+    logging.disable(logging.WARNING)  # each holon's alert would say what the answer does
     restored = offline.restore_home(home_of(context), file.expanduser(), passphrase, new_node=new_node)
     output.show(restored, as_json, _say_restored)
 

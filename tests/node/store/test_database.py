@@ -145,3 +145,19 @@ async def test_a_page_of_zeros_is_reported_as_damage(tmp_path):
             store.get("beds", b"1")
         with pytest.raises(HolonError, match="is damaged"):
             list(store.scan("beds", b"", b"z", False))
+
+
+async def test_a_snapshot_stands_still_while_the_store_grows_and_ends_cleanly_if_outgrown(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(database, "_FIRST_MAP_BYTES", 256 * 1024)
+    monkeypatch.setattr(database, "_SNAPSHOT_ROOM_BYTES", 4 * 1024 * 1024)
+    with closing(Database(tmp_path, TABLES)) as store:
+        await store.commit({"beds": {b"1": b"kale"}})
+        with store.snapshot() as snapshot:
+            await store.commit({"beds": {b"1": None, b"2": os.urandom(2_000_000)}})
+            assert list(snapshot.scan("beds", b"", b"9", False)) == [(b"1", b"kale")]
+            await store.commit({"beds": {b"3": os.urandom(9_000_000)}})
+            with pytest.raises(HolonError, match="while it was being copied"):
+                snapshot.scan("beds", b"", b"9", False)
+        assert [key for key, _ in store.scan("beds", b"", b"9", False)] == [b"2", b"3"]
