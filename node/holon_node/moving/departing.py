@@ -70,6 +70,9 @@ async def move(
     scope, watch = call.scope(), call.runtime.part(Watch)
     target = _read(call.runtime, ticket)
     check_not_held(scope)
+    if (holon := scope.holon).retired or (holon.parent is not None and holon.card.profile.kind != "team"):
+        problem = f"{holon.name} is a private child, or has ended, and those do not move."
+        raise HolonError("refused", problem, "Move its parent once it has no child at work.")
     if scope.id in watch.in_hand:
         raise HolonError("refused", f"{scope.holon.name} is moving already.", "Wait for that to end.")
     watch.in_hand.add(scope.id)

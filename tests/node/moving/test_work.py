@@ -4,11 +4,13 @@ import pytest
 import trio
 
 from holon_node import HolonError
-from tests.kit.cluster import settle
+from holon_node.core.holons import all_holons
+from tests.kit.cluster import Resident, settle
 from tests.kit.groups import TALLY, code, counts, emit, group, states, values, wait
 from tests.kit.homes import back_up, move, restore
 from tests.node.devices.growing import armed, as_code
 from tests.node.sandbox.guests import add, data_of, value
+from tests.node.teams.test_children import ended
 
 MAY = ["plugins.tally"]
 CLOCK = """
@@ -159,3 +161,13 @@ async def test_after_recover_an_output_stays_disarmed_until_arm_which_warns(clus
     assert not relay.is_on and "unknown" in repr(await a.arm())
     await as_code(a, "outputs.on", name="valve", seconds=10)
     assert relay.is_on
+
+
+async def test_a_private_child_does_not_move_and_its_parent_can_once_it_has_ended(cluster):
+    parent, new = await cluster.holon("alder"), await cluster.machine()
+    child = await parent.child.spawn("Sleep", code="sleep(5)")
+    [made] = [each for each in all_holons(parent.machine.runtime.view) if each.parent]
+    with pytest.raises(HolonError, match="private child"):
+        await move(Resident(parent.machine, made.name, made.id), new)
+    await ended(parent, child)
+    assert (await (await move(parent, new)).verify()).ok
