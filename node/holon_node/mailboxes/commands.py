@@ -19,7 +19,7 @@ from holon_node.mailboxes import boxes, choosing, packing
 from holon_node.mailboxes.asking import Questions
 from holon_node.mailboxes.collecting import Collector, Round
 from holon_node.mailboxes.keeping import PERMISSION
-from holon_node.mailboxes.leaving import Errands
+from holon_node.mailboxes.leaving import Errands, has_news
 from holon_protocol.frames import MailOpen
 
 ANSWER_S = 5.0
@@ -155,7 +155,7 @@ def _outgoing(scope: Scope, route: routes.Route) -> Outgoing | None:
         return None
     channel = outbox.sending(scope, route.peer)
     left = max(0, (left_n or 0) - channel.acknowledged_n)
-    done = left_n is not None and left == channel.undelivered and not packing.owed_to(scope, route.peer).news
+    done = left_n is not None and not has_news(scope, route.peer, left_n)
     why = "its mailbox is on a node that this one has no leave to contact" if usable is None else problem
     return Outgoing(
         peer=route.peer,

@@ -94,7 +94,7 @@ class Errands:
             if what != errand.what or in_the_way or trio.current_time() >= errand.again_at:
                 errand.what, errand.from_n = what, acknowledged_n
                 errand.left_n, errand.again_at = None, math.inf
-            if errand.left_n is None or _has_news(scope, peer, errand.left_n):
+            if errand.left_n is None or has_news(scope, peer, errand.left_n):
                 await self._try_to_leave(holon, peer, drop, errand)
                 continue
             if errand.again_at == math.inf:
@@ -159,7 +159,7 @@ class Errands:
         ]
 
 
-def _has_news(scope: Scope, peer: str, left_n: int) -> bool:
+def has_news(scope: Scope, peer: str, left_n: int) -> bool:
     return bool(packing.owed_to(scope, peer).news or next(outbox.sendable_after(scope, peer, left_n), None))
 
 

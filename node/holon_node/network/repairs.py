@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -203,9 +202,6 @@ def _contained(start: _Method, end: _Method) -> _Method:
 @cache
 def apply() -> None:
     """libp2p builds these classes by name, so a subclass would never be used."""
-    # It logs each dial that fails or is called off as an error, and on a handler of its own.
-    if "LIBP2P_DEBUG" not in os.environ:
-        logging.getLogger("libp2p").setLevel(logging.CRITICAL)
     for owner, name, repair in (
         (Yamux, "_write_frame", _write_frame),
         (Yamux, "_read_data_body", _read_data_body),

@@ -223,3 +223,20 @@ def test_home_may_come_after_the_command(nodes):
     subprocess.run(
         [sys.executable, "-m", "holon_node", "status", "--home", nodes[0].home], env=environment(), check=True
     )
+
+
+def test_a_mailbox_and_the_network_by_hand(nodes):
+    bed, tank = nodes
+    assert "--add mailbox" in bed.run("mailbox", "use", "tank", status=1).stderr
+    tank.call("allow", peer="bed", add="mailbox")
+    wait_until(lambda: "mailbox" in bed.call("peers")[0]["granted"], "the permission arrives")
+    bed.run("mailbox", "use", "tank")
+    wait_until(lambda: tank.call("mailbox.show")["kept"], "the box is open")
+    assert "67,108,864" in tank.run("mailbox", "show").stdout
+    assert bed.json("mailbox", "off")["own"] is None
+    tank.call("allow", peer="bed", remove="mailbox")
+
+    address = tank.run("network", "serve", "--circuits", "9").stderr.split()[-1]
+    assert "/p2p-circuit" in bed.run("network", "use", address).stdout
+    assert bed.json("network", "leave", address)["uses"] == []
+    assert tank.json("network", "serve", "--off")["serves"] is None

@@ -13,6 +13,7 @@ from holon_protocol.parcels import Parcel, seal_parcel
 from holon_protocol.tickets import read_ticket
 from tests.conftest import SEED
 from tests.kit.cluster import settle
+from tests.kit.homes import move
 from tests.kit.puppet import Puppet
 
 
@@ -392,3 +393,17 @@ async def test_a_parcel_cannot_carry_a_third_holons_envelopes_or_an_order_to_sto
     await settle(130)
     refused = (await b.machine.node.status()).refused
     assert (refused["misaddressed"], refused["replayed"], await b.texts()) == (1, 1, [])
+
+
+async def test_mail_outlasts_a_move_of_its_keeper(cluster):
+    a, b, keeper = await apart(cluster)
+    async with online(a):
+        await a.send("birch", "hello")
+    old = keeper.machine
+    async with online(b):
+        keeper = await move(keeper, await cluster.machine())
+    await old.crash()
+    async with online(a, 10):
+        await a.send("birch", "again")
+    async with online(b):
+        assert await b.texts() == ["hello", "again"]

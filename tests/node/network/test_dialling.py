@@ -1,6 +1,5 @@
 """Dialling and listening."""
 
-import logging
 import socket
 
 import pytest
@@ -57,13 +56,6 @@ async def test_a_different_node_at_the_address_is_refused_and_named():
     async with running_host() as caller, running_host() as wanted, running_host() as other:
         with pytest.raises(Unreachable, match="a different node answers"):
             await caller.dial(node_of(wanted), other.addresses()[0])
-
-
-async def test_libp2p_keeps_a_failed_dial_out_of_the_log():
-    async with running_host() as caller, running_host() as host:
-        with pytest.raises(Unreachable):
-            await caller.dial(node_of(caller), host.addresses()[0])
-    assert not logging.getLogger("libp2p.network.swarm").isEnabledFor(logging.ERROR)
 
 
 async def test_another_program_at_the_address_is_named():

@@ -9,6 +9,8 @@ from holon_node.reach.serving import KeptRecords
 from holon_protocol import limits, records
 from holon_protocol.identity import key_of
 from tests.kit.cluster import settle
+from tests.kit.homes import move
+from tests.kit.overlay import SYMMETRIC
 from tests.kit.puppet import Puppet
 
 
@@ -177,3 +179,19 @@ async def test_a_named_node_with_absurd_answers_breaks_nothing(cluster):
     a, b = await cluster.behind_nat("alder", hub), await cluster.holon("birch")
     await cluster.connect(a, b)
     assert (await a.peer(b)).online
+
+
+async def test_a_peer_that_slept_through_a_move_finds_the_new_seat_though_the_old_node_is_gone(cluster):
+    hub = await cluster.hub()
+    a, b = await member(cluster, hub, "alder"), await member(cluster, hub, "birch")
+    await cluster.connect(a, b)
+    await b.machine.crash()
+    old, new = a.machine, await cluster.machine()
+    await new.node.network.use(hub.address, relay=False)
+    a = await move(a, new)
+    await old.crash()
+    cluster.lan.nat[b.machine.ip] = SYMMETRIC  # so that it has to do the finding
+    await b.machine.start()
+    await b.send("alder", "found you")
+    await settle(10)
+    assert await a.texts() == ["found you"]
