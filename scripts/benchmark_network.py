@@ -25,7 +25,6 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from holon_node.core.addresses import typed_address
 from holon_node.network import dht
-from holon_node.reach.publishing import COPIES
 from holon_protocol import records
 from holon_protocol.cards import Profile, issue_card
 from holon_protocol.charters import Charter
@@ -55,10 +54,7 @@ def cpu_of(nodes: Sequence[Node]) -> float:
 
 def start(stack: ExitStack, folder: Path, count: int) -> list[Node]:
     nodes = [stack.enter_context(_Quiet(folder / f"node{n}")) for n in range(count)]
-    for at in range(0, count, 2):
-        for node in [each.start(wait=False) for each in nodes[at : at + 2]]:
-            node.ready()
-    return nodes
+    return [node.ready() for node in [each.start(wait=False) for each in nodes]]
 
 
 class _Quiet(Node):
@@ -67,8 +63,8 @@ class _Quiet(Node):
             self.stop()
 
 
-def is_listed(node: Node, copies: int) -> bool:
-    return min(node.call("network.show")["copies"].values(), default=0) >= copies
+def copies_of(node: Node) -> int:
+    return min(node.call("network.show")["copies"].values(), default=0)
 
 
 def find_each(members: Sequence[Node], ids: Sequence[str], step: int, what: str) -> bool:
@@ -164,26 +160,30 @@ def run(folder: Path, count: int) -> bool:
         hub, *members = everyone = start(stack, folder, count + 1)
         before_mb = statistics.median(memory_mb(node.process.pid, "RssAnon") for node in members)
         address = hub.call("network.serve", allow=["anyone"], reservations=512)["serves"]["addresses"][0]
-        ids = []
+        for node in members:
+            node.call("network.serve", relay=False, allow=["anyone"])
+            node.call("network.use", address=address)
+        ids, copies = [], []
         for n, node in enumerate(members):
             ids.append(node.call("new", name=f"holon{n}")["id"])
-            node.call("network.use", address=address)
-            node.call("network.serve", relay=False, allow=["anyone"])
-        for node in members:
-            wait_until(partial(is_listed, node, min(COPIES, count)), "it is listed", limit_s=600, every_s=1)
+            copies.append(wait_until(partial(copies_of, node), "it is listed", every_s=0.3))
+        say("copies of a record", f"{min(copies)} to {max(copies)}")
         known = [node.call("network.show")["dht_nodes"] for node in members]
         say("nodes in a routing table", f"{min(known)} to {max(known)}")
+        found = find_each(members, ids, 1, "`connect ID` reached its holon")
         time.sleep(2 * dht.IDLE_S + 5)  # in a large network hardly any connection is used twice
         cpu = cpu_of(everyone)
-        time.sleep(60)
-        idle, half = (cpu_of(everyone) - cpu) / 60, count // 2
-        say("an idle node with a relay, keeping records", f"{100 * idle / len(everyone):.2f} % of a core")
+        time.sleep(30)
+        idle, half = (cpu_of(everyone) - cpu) / 30, min(count // 2, 8)
+        say(
+            "an idle node with a relay and two links, keeping records",
+            f"{100 * idle / len(everyone):.2f} % of a core",
+        )
         lookups = [partial(look_up_nobody, node) for node in members[:half]]
         measure("one lookup, on new connections", everyone, idle, lookups)
-        publishings = [partial(publish_again, node) for node in members[half:]]
+        publishings = [partial(publish_again, node) for node in members[-half:]]
         measure("one record published, likewise", everyone, idle, publishings)
         measure_records(members[0].call("network.show")["addresses"])
-        found = find_each(members, ids, 1, "`connect ID` reached its holon")
         after_mb = statistics.median(memory_mb(node.process.pid, "RssAnon") for node in members)
         say("RssAnon of a node, before and after", f"{before_mb:.0f} MB, {after_mb:.0f} MB")
         trio.run(measure_relay, hub, address)

@@ -74,6 +74,7 @@ class Overlay:
         self._network = network
         self.ways_in = {}
         self.lookups = 0
+        self.introductions = 0
 
     def serve(self, offer):
         self._network.offer = offer
@@ -108,6 +109,10 @@ class Overlay:
             and (each is self._network or each.offer.admits(self._network.node))
             and not self._lan.is_cut(each.ip, self._network.ip)
         ]
+
+    async def introduce(self):
+        self.introductions += 1
+        await trio.sleep(10 * self._lan.delay_s)
 
     async def put(self, key, value):
         await trio.sleep(10 * self._lan.delay_s)

@@ -72,6 +72,9 @@ class Overlay(Protocol):
     def start_from(self, nodes: Mapping[str, str]) -> None:
         """The ways into the DHT, as an address for each node id. With none, all others are forgotten too."""
 
+    async def introduce(self) -> None:
+        """Makes this node known to those nearest its id, so that records come to it."""
+
     async def put(self, key: str, value: bytes) -> int:
         """How many nodes took it."""
 

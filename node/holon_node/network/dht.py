@@ -24,10 +24,9 @@ from holon_node.network.wires import hang_up
 
 PROTOCOL_ID = "/holon/kad/1.0.0"
 
-DIAL_S = 3.0
+DIAL_S = 8.0  # a busy Pi must not pass for dead; libp2p gives a whole question 10 s
 SHUN_S = 60.0  # how long a node that failed is left alone
 IDLE_S = 20.0
-REFRESH_S = 3600.0
 AT_ONCE = 4  # lookups by this node, which keeps its streams on one connection well below the limit
 ANSWERS_AT_ONCE = 128
 # libp2p would read 4 MiB for each.
@@ -47,7 +46,6 @@ class Dht:
         self._used: Counter[ID] = Counter()
         self._shunned: dict[ID, float] = {}
         self._lookups = trio.Semaphore(AT_ONCE)
-        self._refresh_at = 0.0
         host: Any = StandIn(swarm, key_pair, self._open, self._own_addresses, self._contacts)
         kad: Any = KadDHT(host, DHTMode.SERVER)
         kad.validator = _Deferring()
@@ -64,12 +62,10 @@ class Dht:
 
     def serve(self, records: Records | None, addresses: Callable[[], list[str]]) -> None:
         self._records, self._own = records, addresses
-        self._refresh_at = 0.0
 
     def start_from(self, nodes: Mapping[str, str]) -> None:
         self._contacts.name({ID.from_base58(node): address for node, address in nodes.items()})
         self._shunned.clear()
-        self._refresh_at = 0.0
 
     async def handle(self, stream: Stream) -> None:
         stream.allowance_bytes = QUESTION_BYTES
@@ -79,6 +75,10 @@ class Dht:
             await self._kad.handle_stream(stream)
         # It looks for a caller's addresses before it has read them, so a first visit would leave no trace.
         await self._kad.add_peer(stream.muxed_conn.peer_id)
+
+    async def introduce(self) -> None:
+        async with self._lookups:
+            await self._nearest(self._swarm.self_id.to_bytes())
 
     async def put(self, key: str, value: bytes) -> int:
         """libp2p's `put_value` does not say whether anybody took it."""
@@ -113,9 +113,6 @@ class Dht:
         # Routing tables start empty, and lose a named node for good when one dial fails.
         for peer in self._contacts.named:
             await self._kad.add_peer(peer)
-        if self._records is not None and trio.current_time() >= self._refresh_at:
-            self._refresh_at = trio.current_time() + REFRESH_S
-            await self._kad.peer_routing.find_closest_peers_network(self._swarm.self_id.to_bytes())
         nearest: list[ID] = await self._kad.peer_routing.find_closest_peers_network(key)
         return nearest
 
@@ -156,8 +153,9 @@ class Dht:
         return Unreachable("it does not answer")
 
     async def _connect(self, peer: ID) -> Any:
-        for address in [] if peer in self._shunned else self._contacts.addrs(peer):
-            with suppress(Unreachable), explained(DIAL_S):
+        addresses = [] if peer in self._shunned else self._contacts.addrs(peer)
+        for address in addresses:
+            with suppress(Unreachable), explained(DIAL_S / len(addresses)):
                 connection = await connect(self._swarm, str(peer), str(address))
                 self._contacts.reached(peer, str(address))
                 self._connections[peer] = connection

@@ -91,6 +91,9 @@ class Libp2pOverlay:
     def start_from(self, nodes: Mapping[str, str]) -> None:
         self._dht.start_from(nodes)
 
+    async def introduce(self) -> None:
+        await self._dht.introduce()
+
     async def put(self, key: str, value: bytes) -> int:
         return await self._dht.put(key, value)
 

@@ -12,6 +12,11 @@ REACH = Feature(
         ("holon.created", CHARTER_CHANGED, MAILBOX_CHANGED, RECOVERED, SEATED, SETTLED),
         publishing.notice_card,
     ),
-    services=(visiting.run_visits, publishing.run_publisher, following.run_following),
+    services=(
+        visiting.run_visits,
+        publishing.run_publisher,
+        publishing.run_introductions,
+        following.run_following,
+    ),
     checks=(checks.check_reach,),
 )

@@ -115,3 +115,15 @@ def notice_card(step: Step, entry: Entry) -> None:
 
 async def run_publisher(runtime: Runtime) -> None:
     await runtime.part(Publisher).run()
+
+
+async def run_introductions(runtime: Runtime) -> None:
+    """A node that keeps records must be known to its neighbours, even if it has no holon to publish."""
+    visits, entries, due = runtime.part(Visits), 0, math.inf
+    while True:
+        if visits.applied.serving.dht and (visits.entries != entries or trio.current_time() >= due):
+            entries, due = visits.entries, trio.current_time() + AGAIN_S
+            await runtime.part(Links).network.overlay().introduce()
+            continue
+        with trio.move_on_at(due if visits.applied.serving.dht else math.inf):
+            await runtime.signals.wait(presence.CHANGED)

@@ -26,7 +26,7 @@ async def test_a_value_spreads_beyond_the_way_in_and_outlasts_it():
             for host in (way_in, first, second):
                 serve(host, records=Records())
             for host in (first, second):
-                await enter(host, way_in).get("/hello")
+                await enter(host, way_in).introduce()
             assert await enter(writer, way_in).put("/holon/a", b"here") == 3
             assert await enter(reader, way_in).get("/holon/a") == [b"here"] * 3
             assert way_in.overlay().load().dht_nodes == 2  # those that only ask are not in it

@@ -195,3 +195,12 @@ async def test_a_peer_that_slept_through_a_move_finds_the_new_seat_though_the_ol
     await b.send("alder", "found you")
     await settle(10)
     assert await a.texts() == ["found you"]
+
+
+async def test_a_node_that_keeps_records_makes_itself_known_though_it_has_no_holon(cluster):
+    first, second = await cluster.hub(), await cluster.hub()
+    await settle()
+    before = second.network.opened.introductions
+    await second.node.network.use(first.address)
+    await settle(2000)
+    assert second.network.opened.introductions == before + 2
