@@ -54,7 +54,10 @@ def cpu_of(nodes: Sequence[Node]) -> float:
 
 def start(stack: ExitStack, folder: Path, count: int) -> list[Node]:
     nodes = [stack.enter_context(_Quiet(folder / f"node{n}")) for n in range(count)]
-    return [node.ready() for node in [each.start(wait=False) for each in nodes]]
+    for at in range(0, count, 2):  # all at once, none would be ready in time on a busy machine
+        for node in [each.start(wait=False) for each in nodes[at : at + 2]]:
+            node.ready()
+    return nodes
 
 
 class _Quiet(Node):
