@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from importlib.metadata import version
+from importlib.metadata import distribution, version
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,8 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 PACKAGE = Path(__file__).parent / "holon_plugins"
 COMPONENT = PACKAGE / "python.wasm"
 STAMP = PACKAGE / "python.wasm.source"
+# Pure-Python distributions that go into the component, with what each installs.
+LIBRARIES = {"python-dateutil": "dateutil", "six": "six.py"}
 
 # The tool's script need not be on PATH in a build environment.
 _TOOL = "import sys, componentize_py; sys.exit(componentize_py.script())"
@@ -30,7 +32,7 @@ class GuestHook(BuildHookInterface):
 
 
 def _stamp() -> str:
-    digest = hashlib.sha256(version("componentize-py").encode())
+    digest = hashlib.sha256(" ".join(map(version, ["componentize-py", *LIBRARIES])).encode())
     for path in [PACKAGE / "plugin.wit", *sorted((PACKAGE / "guest").rglob("*.py"))]:
         digest.update(f"\0{path.relative_to(PACKAGE)}\0".encode() + path.read_bytes())
     return digest.hexdigest()
@@ -41,6 +43,9 @@ def _build() -> None:
         guest = shutil.copytree(
             PACKAGE / "guest", Path(scratch, "guest"), ignore=shutil.ignore_patterns("__pycache__")
         )
+        for name, installed in LIBRARIES.items():
+            source = Path(str(distribution(name).locate_file(installed)))
+            (shutil.copytree if source.is_dir() else shutil.copy)(source, guest / installed)
         world = ["-d", str(PACKAGE / "plugin.wit"), "-w", "python"]
         command = [sys.executable, "-c", _TOOL, *world, "componentize", "-p", str(guest), "app"]
         subprocess.run([*command, "-o", "python.wasm"], cwd=scratch, check=True)

@@ -1,5 +1,6 @@
 """How a grant to code is written, `PERMISSION` or `PERMISSION:SCOPE`, and its one spelling."""
 
+import ipaddress
 import os
 import re
 import shlex
@@ -58,6 +59,15 @@ def endpoint(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+def own_endpoint(host: str, port: int) -> str:
+    """A name could come to mean a wider address than the one that was granted."""
+    try:
+        address = ipaddress.ip_address(host.strip("[]"))
+    except ValueError:
+        raise ValueError("give an IP address: 127.0.0.1 for this machine alone, or 0.0.0.0 for any") from None
+    return endpoint(str(address), port)
+
+
 def origin(scheme: str, host: str, port: int | None) -> str:
     if scheme not in _PORTS:
         raise ValueError("a URL must start with https:// or http://")
@@ -72,9 +82,9 @@ def _origin(typed: str) -> str:
     return origin(url.scheme, url.hostname or "", url.port)
 
 
-def _endpoint(typed: str) -> str:
+def _endpoint(typed: str, read: Callable[[str, int], str] = endpoint) -> str:
     host, _, port = typed.rpartition(":")
-    return endpoint(host, int(port) if port.isdecimal() else 0)
+    return read(host, int(port) if port.isdecimal() else 0)
 
 
 def whole_path(typed: str) -> str:
@@ -123,6 +133,7 @@ _SCOPED: dict[str, tuple[Callable[[str], str], str]] = {
     "files": (whole_path, "files.read:/srv/reports"),
     "workspace": (inner_path, ""),
     "socket": (_endpoint, "socket:192.168.1.20:7000"),
+    "listen": (lambda typed: _endpoint(typed, own_endpoint), "listen:127.0.0.1:9000"),
     "command": (_argv, "'command:git log *'"),
     "secret": (_secret, "secret:WEATHER_KEY@https://example.org"),
 }

@@ -10,7 +10,17 @@ from holon_node.core.errors import HolonError
 from holon_node.core.operations import Signature
 from holon_node.sandbox import records
 from holon_node.sandbox.callers import Caller, Denied
-from holon_node.sandbox.capabilities import commands, files, http, named, plugins, saved, sockets, timers
+from holon_node.sandbox.capabilities import (
+    commands,
+    files,
+    http,
+    named,
+    plugins,
+    saved,
+    sockets,
+    timers,
+    zones,
+)
 from holon_node.sandbox.capabilities.declaring import capability
 from holon_node.sandbox.capabilities.operations import operate
 from holon_node.sandbox.exposed import EXPOSED
@@ -54,7 +64,7 @@ def _described(function: Signature, effect: Effect, on_a_thing: str | None = Non
 
 CAPABILITIES = {
     each.name: each
-    for module in (saved, timers, http, files, sockets, commands, plugins)
+    for module in (saved, timers, http, files, sockets, commands, plugins, zones)
     for each in (*module.CAPABILITIES, functions)
 }
 

@@ -142,13 +142,14 @@ class Mount:
         )
 
         async def host(name: str, arguments: dict[str, Any]) -> Any:
-            if name not in ("saved.get", "saved.scan", "saved.count"):
+            if name not in ("saved.get", "saved.scan", "saved.count", "zone"):
                 fix = "Move it into a function, or into an @on_start handler."
                 raise Refusal("refused", f"{name} cannot be called while a plugin loads. {fix}")
             return await answer(name, arguments)
 
         sandbox = self.call.runtime.part(Engine).sandbox
         instance = Instance(await sandbox.load(file, host, limits_of(self.call.scope()), usage))
+        instance.sockets.replaces = lambda: self.instance.sockets if self.instance else None
         if instance.plugin.manifest.handler("data"):
             instance.sockets.watch = partial(self.nursery.start_soon, self._pump, self, instance)
         return instance

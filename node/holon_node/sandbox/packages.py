@@ -9,6 +9,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope, Step
 from holon_node.sandbox import deploying, grants, records
+from holon_node.sandbox.capabilities import zones
 from holon_node.sandbox.engine import Engine
 from holon_node.sandbox.mounts import Mounts
 from holon_node.sandbox.names import plugin_name
@@ -75,6 +76,8 @@ async def try_out(runtime: Runtime, package: Package) -> Tried:
     """Loads it with no authority at all. This works on a stopped node too."""
 
     async def host(name: str, arguments: dict[str, Any]) -> Any:
+        if name == "zone":
+            return zones.rules_of(str(arguments.get("name")))
         if name not in _NOTHING_SAVED:
             raise Refusal("refused", f"{name} cannot be called while a plugin loads.")
         return _NOTHING_SAVED[name]

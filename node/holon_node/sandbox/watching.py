@@ -151,7 +151,8 @@ async def _receive_while_granted(mount: Mount, connection: Connection) -> bytes:
     """A revocation reads as a hang-up, and does not wait for the other side to speak."""
 
     def granted() -> bool:
-        return covers(grants.granted_to(mount.call.scope(), mount.name), "socket", connection.where)
+        held = grants.granted_to(mount.call.scope(), mount.name)
+        return covers(held, connection.permission, connection.where)
 
     async def stop_when_revoked(scope: trio.CancelScope) -> None:
         while granted():

@@ -42,3 +42,13 @@ async def until(look):
         while not (found := await look()):
             await trio.sleep(0.01)
     return found
+
+
+async def recorded(holon, event_type, times=1, **fields):
+    """Waits for that many events with these fields, and gives the last one's data."""
+
+    async def look():
+        found = [each for each in await data_of(holon, event_type) if fields.items() <= each.items()]
+        return found[times - 1 :]
+
+    return (await until(look))[0]

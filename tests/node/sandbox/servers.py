@@ -1,8 +1,27 @@
-"""A web server on loopback that answers what a test tells it to."""
+"""Servers on loopback. The web server answers what a test tells it to."""
 
+import socket
+import subprocess
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.needs import need_program
+
+
+def free_port(kind=socket.SOCK_STREAM):
+    with socket.socket(type=kind) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def certificate(folder):
+    """Self-signed, for 127.0.0.1 and no name; and its key."""
+    pem, key = folder / "certificate.pem", folder / "key.pem"
+    options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test -addext"
+    files = ["subjectAltName=IP:127.0.0.1", "-out", pem, "-keyout", key]
+    subprocess.run([need_program("openssl"), *options.split(), *files], check=True, capture_output=True)
+    return pem, key
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -223,3 +223,15 @@ async def test_a_call_that_became_once_while_it_waited_still_meets_the_hook(holo
 
     outcome = await run_code(group(holon, ["plugins"], around_once=around), "plugins.slow.act(0)")
     assert (outcome.error, seen) == (None, ["plugins.slow.act"])
+
+
+async def test_code_knows_time_zones_and_recurrence_rules(holon):
+    source = """
+    from datetime import datetime
+    from zoneinfo import ZoneInfo
+    from dateutil.rrule import rrulestr
+    first = datetime(2027, 3, 21, 19, tzinfo=ZoneInfo("Europe/Berlin"))
+    list(rrulestr("FREQ=WEEKLY;COUNT=2", dtstart=first))
+    """
+    assert await value(holon, source) == ["2027-03-21T19:00:00+01:00", "2027-03-28T19:00:00+02:00"]
+    assert "No time zone is called Mars" in await error(holon, "import zoneinfo; zoneinfo.ZoneInfo('Mars')")

@@ -3,6 +3,7 @@
 import json
 import re
 from base64 import b64encode
+from collections.abc import Sequence
 from typing import Annotated
 from urllib.parse import quote, quote_plus
 
@@ -25,8 +26,14 @@ class _Raw(BaseModel):
     base64: Base64Bytes
 
 
+class _Encoded(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+    base64_of: Annotated[list[str | _Secret], Field(max_length=32)]
+
+
+_Part = str | _Secret | _Raw | _Encoded
 # Structure and not a placeholder in the text, so that no text from outside can name a secret.
-Parts = Annotated[list[str | _Secret | _Raw], Field(max_length=32)]
+Parts = Annotated[list[_Part], Field(max_length=32)]
 
 
 class Inserter:
@@ -36,11 +43,17 @@ class Inserter:
         self._destination = destination
         self._spellings: list[bytes] = []
 
-    def fill(self, caller: Caller, parts: list[str | _Secret | _Raw]) -> bytes:
+    def fill(self, caller: Caller, parts: Sequence[_Part], *, in_a_line: bool = False) -> bytes:
+        """The guest cannot look into a secret, so `in_a_line` keeps one from ending the line it is in."""
         filled = b""
         for part in parts:
-            if isinstance(part, _Secret):
-                part = self._value(caller, part.secret)
+            if isinstance(part, _Encoded):
+                self.remember(part := b64encode(self.fill(caller, part.base64_of)).decode())
+            elif isinstance(part, _Secret):
+                name, part = part.secret, self._value(caller, part.secret)
+                if in_a_line and re.search(r"[\r\n\0]", part):
+                    fix = f"Set it again with: holon-node secret set {name}"
+                    raise HolonError("invalid", f"The secret {name} holds a line break or a NUL.", fix)
             filled += part.encode() if isinstance(part, str) else part.base64
         return filled
 

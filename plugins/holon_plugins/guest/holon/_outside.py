@@ -25,6 +25,10 @@ class Secret:
     def __radd__(self, other: str) -> "Secret":
         return Secret(_parts(other) + self.parts)
 
+    def base64(self) -> "Secret":
+        """The whole text in Base64, as HTTP's Basic and SASL's PLAIN want a login."""
+        return Secret([{"base64_of": self.parts}])
+
     def __str__(self) -> str:
         raise TypeError('a secret cannot become text here; join it with +, as in "Bearer " + secret("KEY")')
 
@@ -150,9 +154,26 @@ class Socket:
 
 
 class Sockets:
-    def connect(self, host: str, port: int, *, udp: bool = False, watch: bool = False) -> Socket:
-        """Needs the grant socket:HOST:PORT. With `watch`, what arrives goes to the @on_data handler."""
-        return Socket(call("socket.connect", {"host": host, "port": port, "udp": udp, "watch": watch}))
+    def connect(
+        self,
+        host: str,
+        port: int,
+        *,
+        udp: bool = False,
+        watch: bool = False,
+        tls: bool = False,
+        ca: str | None = None,
+    ) -> Socket:
+        """Needs the grant socket:HOST:PORT. With `watch`, what arrives goes to the @on_data handler.
+
+        `tls` checks the certificate and the name, against the public authorities or the PEM text in `ca`.
+        """
+        how = {"udp": udp, "watch": watch, "tls": tls, "ca": ca}
+        return Socket(call("socket.connect", {"host": host, "port": port, **how}))
+
+    def listen(self, host: str, port: int, *, watch: bool = False) -> Socket:
+        """Receives UDP datagrams, one at a time. Needs the grant listen:HOST:PORT."""
+        return Socket(call("socket.listen", {"host": host, "port": port, "watch": watch}))
 
 
 class Commands:
