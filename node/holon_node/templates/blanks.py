@@ -40,6 +40,11 @@ def in_words(value: Any) -> str:
     )
 
 
+def origin_of(url: str) -> str:
+    """Calendar programs hand out webcal:// for https://."""
+    return re.sub(r"(?<=://)([^/?#]*).*", r"\1", re.sub(r"(?i)^webcals?://", "https://", url), count=1)
+
+
 def fill(text: str, file: str, values: Mapping[str, Any]) -> str:
     """A blank whose value is None takes its line with it. A table alone on a line becomes its keys."""
     # A marker goes in first, to see where the answers would land.

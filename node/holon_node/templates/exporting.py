@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from holon_node.core.config import CONFIGS
@@ -11,6 +12,7 @@ from holon_node.core.operations import query
 from holon_node.core.reports import Report
 from holon_node.core.steps import Scope
 from holon_node.sandbox import packages
+from holon_node.sandbox.grammar import parse_grant
 from holon_node.templates import blanks, folders
 
 # Keys whose text is the owner's alone. Whoever knows an alert's address can read or forge the alerts.
@@ -39,11 +41,15 @@ def export(scope: Scope) -> Exported:
         return key
 
     document = tomlkit.parse(config.text)
+    asked_for: dict[str, str] = {}  # a grant for a URL that is withheld follows the answer
     for table, place in list(_tables(document, "")):
         for key in list(table) if place.endswith(".env.") else PRIVATE:
             if isinstance(value := table.get(key), str | list):
                 question = {"ask": place + key, "type": "text" if isinstance(value, str) else "list"}
-                table[key] = f"{{{{ {ask(question, key)} }}}}"
+                table[key] = blank = f"{{{{ {ask(question, key)} }}}}"
+                if isinstance(value, str):
+                    with suppress(ValueError):
+                        asked_for[parse_grant(f"http:{blanks.origin_of(value)}")] = f"http:{blank}"
     files = {FILE_NAME: tomlkit.dumps(document)}
     for key in questions:  # out of their quotes, so that a list stays one
         files[FILE_NAME] = files[FILE_NAME].replace(f'"{{{{ {key} }}}}"', f"{{{{ {key} }}}}")
@@ -54,7 +60,7 @@ def export(scope: Scope) -> Exported:
     ]
     plugins = {}
     for package in packages.installed(scope):
-        plugins[package.name] = {"grants": list(package.grants)}
+        plugins[package.name] = {"grants": [asked_for.get(each, each) for each in package.grants]}
         secrets += [each[7:].partition("@")[0] for each in package.grants if each.startswith("secret:")]
         if not package.is_bundled:
             path = f"{folders.PLUGINS}/{package.file_name}"

@@ -1,6 +1,7 @@
 """All that a template and its answers would make and be granted, before anything is made."""
 
 import difflib
+import re
 from base64 import b64decode
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -144,10 +145,23 @@ def _if_wanted(package: Package, entry: PluginEntry, values: Mapping[str, Any]) 
 def _grants(entry: PluginEntry, values: Mapping[str, Any]) -> tuple[str, ...]:
     """One that names an unanswered question is left out."""
     return tuple(
-        parse_grant(blanks.BLANK.sub(lambda blank: blanks.in_words(values.get(blank[1], blank[0])), each))
+        parse_grant(_filled(each, values))
         for each in entry.grants
         if all(values.get(key, "") is not None for key in blanks.BLANK.findall(each))
     )
+
+
+def _filled(grant: str, values: Mapping[str, Any]) -> str:
+    """A secret's blank is its name, and a URL that is all of an `http` grant is its origin."""
+
+    def word(blank: re.Match[str]) -> str:
+        value = values.get(blank[1], blank[0])
+        if isinstance(value, dict) and "secret" in value:
+            return str(value["secret"])
+        text = blanks.in_words(value)
+        return blanks.origin_of(text) if grant == f"http:{blank[0]}" else text
+
+    return blanks.BLANK.sub(word, grant)
 
 
 def _of_groups(groups: Mapping[str, Any]) -> Iterator[Asked]:

@@ -24,7 +24,7 @@ def for_conditions(scope: Scope, run: Run) -> dict[str, Any]:
 
 def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any]:
     progress = run.tracks[name]
-    now = as_time(scope.time_ms).astimezone(ZoneInfo(groups.zone_of(scope)))  # a guest knows no time zones
+    now = as_time(scope.time_ms).astimezone(ZoneInfo(groups.zone_of(scope)))
     return {
         "event": event_data(scope, run.event),
         "results": records.values(scope, run.id),
@@ -34,6 +34,7 @@ def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any]
             "attempt": progress.attempt,
             "round": progress.round,
             "time": now.isoformat(),
+            "timezone": groups.zone_of(scope),
             "age_s": (scope.time_ms - run.started_ms) / 1000,
         },
         "offer": _offer(scope, run),

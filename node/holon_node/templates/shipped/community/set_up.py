@@ -1,0 +1,11 @@
+"""Hands the settings to the plugins, which keep them and go on by themselves."""
+
+irc = dict(settings.irc)
+if "password" in irc:
+    irc["password"] = irc["password"]["secret"]
+plugins.irc.connect(**irc)
+
+if "url" in settings.get("calendar", {}):
+    plugins.calendar.follow(**settings.calendar, timezone=run.timezone)
+else:
+    plugins.calendar.unfollow()
