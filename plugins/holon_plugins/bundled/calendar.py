@@ -183,6 +183,10 @@ def _text(part: Part, name: str) -> str:
     return " ".join(plain.split())[:200]
 
 
+def _sequence(part: Part) -> str:
+    return _value(part, "SEQUENCE").zfill(10)
+
+
 def _naive(value: str) -> datetime:
     if not re.fullmatch(r"\d{8}(T\d{6})?Z?", value := value.strip()):
         raise ValueError(f"{value[:40]!r} is no date or time")
@@ -191,7 +195,7 @@ def _naive(value: str) -> datetime:
 
 def _recur(rule: str, start: datetime, since: datetime, until: datetime) -> tuple[list[datetime], str]:
     """The wall-clock times of a rule, and its UNTIL, which only the caller can place in a zone."""
-    keys = dict(re.findall(r"([A-Z]+)=([^;\s]+)", rule.upper()))
+    keys = dict(re.findall(r"([A-Z]+)=([^;\s]+)", rule.upper().replace("COUNT=-1", "")))
     last, interval = keys.pop("UNTIL", ""), int(keys.get("INTERVAL", 1))
     if keys.get("FREQ") not in ("DAILY", "WEEKLY", "MONTHLY", "YEARLY") or interval < 1:
         raise ValueError("only daily, weekly, monthly and yearly rules are read")
@@ -269,13 +273,14 @@ class Calendar:
             if (name := name.upper()) == "BEGIN":
                 within.append({})
             elif name != "END":
-                within[-1].setdefault(name, []).append(Line(parameters, value))
+                if value.strip():
+                    within[-1].setdefault(name, []).append(Line(parameters, value))
             elif len(within) > 1:
                 part, kind = within.pop(), value.strip().upper()
                 if kind == "VEVENT":
                     self.events.append(part)
                 elif kind in ("STANDARD", "DAYLIGHT"):
-                    self.observances.setdefault(_text(within[-1], "TZID"), []).append(part)
+                    self.observances.setdefault(_text(within[-1], "TZID").rstrip(":"), []).append(part)
         self.floating = self.zone(name) if (name := _text(within[0], "X-WR-TIMEZONE")) else self.home
 
     def _zone(self, name: str) -> tzinfo:
@@ -301,7 +306,7 @@ class Calendar:
 
     def read(self) -> Reading:
         series: dict[str, dict[str, Part]] = {}  # by UID, and in that by RECURRENCE-ID
-        for event in sorted(self.events, key=lambda each: _value(each, "SEQUENCE").zfill(10)):
+        for event in sorted(self.events, key=_sequence):
             uid = _text(event, "UID") or f"{_value(event, 'DTSTART')} {_text(event, 'SUMMARY')}"
             series.setdefault(uid, {})[_value(event, "RECURRENCE-ID")] = event
         entries: list[Entry] = []
@@ -315,7 +320,8 @@ class Calendar:
                     _value(e, key).upper() for e in (event, parts.get("", {})) for key in ("STATUS", "CLASS")
                 }
                 try:
-                    if marks.isdisjoint(("CANCELLED", "PRIVATE", "CONFIDENTIAL")):
+                    hidden = not marks.isdisjoint(("CANCELLED", "PRIVATE", "CONFIDENTIAL"))
+                    if not hidden and not self._is_deleted(event, parts.get("", {})):
                         entries += self._entries(uid, event, None if instance else moved)
                 except (ValueError, TypeError, OverflowError, IndexError) as error:
                     self.problems.append(f"{_text(event, 'SUMMARY') or uid} is left out: {error}.")
@@ -323,6 +329,13 @@ class Calendar:
             self.problems.insert(0, f"Only the first {ENTRIES} entries are kept.")
         entries.sort(key=lambda each: (_seconds(each["start"]), each["title"]))
         return Reading(entries=entries[:ENTRIES], problems=self.problems[:20])
+
+    def _is_deleted(self, instance: Part, series: Part) -> bool:
+        """Some programs leave a changed instance in the feed after a later EXDATE has removed it."""
+        if _sequence(instance) >= _sequence(series):
+            return False
+        removed = set(self._moments(series.get("EXDATE", []), self.floating))
+        return not removed.isdisjoint(self._moments(instance.get("RECURRENCE-ID", []), self.floating))
 
     def _entries(self, uid: str, event: Part, moved: list[Line] | None) -> Iterator[Entry]:
         """`moved` is None for a changed instance, which never repeats, even if it has a rule."""

@@ -114,6 +114,7 @@ class State:
     problem: str | None = None
     failures = 0
     alerted = False
+    is_untried = False  # these settings have never worked, so the first failure is worth an alert
     unrecorded = 0
 
 
@@ -146,7 +147,8 @@ def connect(
     if State.session is None or State.session.wanted != wanted or State.session.kicked:
         saved["wanted"] = wanted
         _leave()
-        _dial(first=True)
+        State.is_untried = True
+        _dial()
     return status()
 
 
@@ -247,12 +249,12 @@ def _tend(work: Any, *arguments: Any) -> None:
             _lost(broken)
 
 
-def _dial(first: bool = False) -> None:
+def _dial() -> None:
     to = saved["wanted"]
     try:
         socket = sockets.connect(to["host"], to["port"], watch=True, tls=to["tls"], ca=to["ca"])
     except HolonError as error:
-        _lost(Broken(str(error)), alert=first)
+        _lost(Broken(str(error)))
     else:
         State.session = Session(socket, to, to["nick"])
         _tend(_register)
@@ -275,7 +277,7 @@ def _leave() -> None:
     State.session, State.problem, State.failures, State.alerted = None, None, 0, False
 
 
-def _lost(broken: Broken, alert: bool = False) -> None:
+def _lost(broken: Broken) -> None:
     session, State.session, State.problem = State.session, None, str(broken)
     if session is not None:
         session.socket.close()
@@ -284,7 +286,7 @@ def _lost(broken: Broken, alert: bool = False) -> None:
             if time.monotonic() - session.began > STEADY_S:
                 State.failures, State.alerted = 0, False
     State.failures += 1
-    if not State.alerted and (alert or broken.lasting or State.failures > 6):
+    if not State.alerted and (State.is_untried or broken.lasting or State.failures > 6):
         State.alerted = True
         _record("failed", alert=True, text=f"IRC is out of reach, and will be tried again. {broken}")
     timers.set("dial", RETRY_S if broken.lasting else min(2 ** min(State.failures - 1, 9), RETRY_S))
@@ -320,9 +322,14 @@ def _drain(session: Session) -> None:
         e for e in outbox if not _CHANNEL.fullmatch(e["to"]) or session.fold(e["to"]) in session.channels
     ]
     while ready and session.has_credit():
-        session.send(ready[0]["line"])
-        outbox.remove(ready.pop(0))
-        saved["outbox"] = outbox
+        before, entry = list(outbox), ready.pop(0)
+        outbox.remove(entry)
+        saved["outbox"] = outbox  # first, so that a crash never makes it say a line twice
+        try:
+            session.send(entry["line"])
+        except Broken:
+            saved["outbox"] = before
+            raise
     if ready or session.requests:
         timers.set("drain", max(1.0, session.paid_until - time.monotonic() - (BURST - 1) * PACE_S))
 
@@ -399,6 +406,7 @@ def _take_greeting(session: Session, command: str, given: list[str]) -> None:
         raise Broken("The server offers no SASL. Leave out the account.", lasting=True)
     elif command == "001":
         session.welcomed, session.nick, session.paid_until, State.problem = True, given[0], 0.0, None
+        State.is_untried = False
         _record("connected", nick=session.nick)
         _ask_for_what_it_lacks(session, nick=False)
         _drain(session)
@@ -448,7 +456,7 @@ def _take_move(session: Session, nick: str, command: str, given: list[str], last
     elif command in ("PART", "KICK", "QUIT"):
         reason = last if len(given) > {"QUIT": 0, "PART": 1, "KICK": 2}[command] else ""
         for each, members in session.channels.items():
-            if (command == "QUIT" or each == key) and members.pop(who, None):
+            if (command == "QUIT" or each == key) and members.pop(who, ""):
                 how = command.lower()
                 _record("left", channel=session.named(each), nick=nick, how=how, reason=reason)
     if command in ("QUIT", "NICK") and not is_me and who == session.fold(session.wanted["nick"]):
@@ -473,5 +481,9 @@ def _take_message(session: Session, nick: str, to: str, text: str) -> None:
     text, channel = _UNSEEN.sub("", text).strip(), None if session.is_me(to) else session.named(to)
     called = re.fullmatch(r"@?([^\s:,]+)[:,]\s*(.*)", text)
     asked = called[2] if called and session.is_me(called[1]) else text if channel is None else None
-    said: dict[str, Any] = {"text": text, "action": is_action, "addressed": asked is not None and not is_action}
+    said: dict[str, Any] = {
+        "text": text,
+        "action": is_action,
+        "addressed": asked is not None and not is_action,
+    }
     _record("message", channel=channel, nick=nick, asked=asked, **said)
