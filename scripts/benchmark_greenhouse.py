@@ -3,7 +3,7 @@
     uv run scripts/benchmark_greenhouse.py
 
 Bytes are those of whole days, lived on a mock clock by the real node on real LMDB. Memory is that of a real
-process on the real clock, whose bytes are also given as a check. It needs Linux.
+process on the real clock. It needs Linux.
 """
 
 import argparse
@@ -127,8 +127,8 @@ async def real(folder: Path, minutes: float) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--days", type=int, default=2)
-    parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--days", type=int, default=1)
+    parser.add_argument("--minutes", type=float, default=5)
     asked, met = parser.parse_args(), []
     for armed in (True, False) if asked.days else ():
         with tempfile.TemporaryDirectory() as folder:

@@ -47,6 +47,8 @@ def origin_of(url: str) -> str:
 
 def fill(text: str, file: str, values: Mapping[str, Any]) -> str:
     """A blank whose value is None takes its line with it. A table alone on a line becomes its keys."""
+    if _GONE in text:
+        raise HolonError("invalid", f"{file} holds a NUL character.", "Save it again, as UTF-8 text.")
     # A marker goes in first, to see where the answers would land.
     markers = {key: value if isinstance(value, dict | None) else _MARKER for key, value in values.items()}
     marked = _substituted(text, file, markers)

@@ -97,6 +97,7 @@ async def test_a_holon_gets_what_the_plan_showed_and_its_plugins_start(cluster):
         ({"plugins/tally.py": "def ("}, ANSWERS, "tally was not accepted"),
         ({"plugins/x.wasm": "!"}, ANSWERS, "plugins/x.wasm"),
         ({"holon.toml": "\ntimezone = {{ zone }}"}, ANSWERS, "holon.toml:2: no question is called zone"),
+        ({"holon.toml": 'timezone = "U\0TC"\n'}, ANSWERS, "NUL character"),
         ({"holon.toml": "{{ place }} = 1"}, ANSWERS, "may not stand in a key"),
         ({"holon.toml": '[x]\ncode = """say("{{ place }}")"""'}, ANSWERS, "may not stand in a key, in code"),
         ({"holon.toml": 'timezone = "\\{{ place }}"'}, {"place": '"#'}, "holon.toml:1"),
