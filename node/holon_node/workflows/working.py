@@ -13,7 +13,7 @@ from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Step
 from holon_node.sandbox.callers import Caller
-from holon_node.workflows import groups, journal, records, recovering, taking, variables
+from holon_node.workflows import groups, journal, records, recovering, settling, taking, variables
 from holon_node.workflows.agenda import Agenda, Job
 from holon_node.workflows.course import Course
 from holon_node.workflows.faulting import guarded
@@ -127,7 +127,7 @@ def _settle(step: Step, job: Job, ending: Done | Failed | Suspended | str) -> No
     elif isinstance(ending, Suspended):
         course.suspend(job.track, ending)
     else:
-        course.settle(job.track, ending)
+        settling.settle(course, job.track, ending)
         if job.track == course.group.recovery and isinstance(ending, Done):
             recovering.follow_recovery(course, ending.value)
     course.advance()
