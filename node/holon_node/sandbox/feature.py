@@ -34,7 +34,7 @@ SANDBOX = Feature(
     ),
     tables=(
         *(records.PLUGINS, records.CONTENTS, records.MANIFESTS),
-        *(grants.HELD, saved.VALUES, saved.TOTALS, timers.PENDING),
+        *(grants.HELD, saved.VALUES, saved.TOTALS, saved.CITED, timers.PENDING),
         *(workspaces.WORKSPACES, ceilings.CEILINGS),
     ),
     sections=(settings.SECTION, workspaces.SECTION),
@@ -47,6 +47,11 @@ SANDBOX = Feature(
         residence.SETTLED: rehoming.settle,
         residence.RECOVERED: rehoming.recover,
     },
+    lasting=(
+        *(f"plugin.{each}" for each in ("added", "replaced", "rolled_back", "removed")),
+        *("grant.given", "grant.revoked", "secret.*"),
+    ),
+    needs=(saved.is_cited,),
     busy=(rehoming.busy,),
     services=(mounts.run_mounts,),
     checks=(showing.check_plugins,),

@@ -20,6 +20,7 @@ FINDINGS = 5000
 TEXT_CHARACTERS = 2000
 RESULTS = 50
 
+_EVENT = re.compile(r"\s*event[:\s#]*0*([1-9][0-9]{0,17})\s*", re.IGNORECASE)
 _ACCENTS = re.compile(r"[\u0300-\u036f]")
 # Scripts that are written without spaces are searched by the character.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
@@ -89,6 +90,12 @@ def _key(number: int, part: str = "finding") -> str:
     return f"{part}/{number:010}"
 
 
+def _citations(record: dict[str, Any]) -> list[str]:
+    """While `saved` has such a key, the event is not pruned."""
+    found = _EVENT.fullmatch(record["source"])
+    return [f"event:{found[1]}/{record['id']}"] if found else []
+
+
 _index = _Index()
 for _, _each in saved.scan("entry/"):
     _index.add(_each)
@@ -136,8 +143,9 @@ def remember(
 ) -> Finding:
     """Keeps a finding, and returns it with the ids of any that it conflicts with.
 
-    `source` says where it comes from: a URL, a peer, or an event like "event:42". Times are ISO 8601, and
-    UTC unless they say otherwise; `observed` is now by default. `supersedes` lists the ids that it replaces.
+    `source` says where it comes from: a URL, a peer, or an event like "event:42", which is then kept for
+    as long as the finding. Times are ISO 8601, and UTC unless they say otherwise; `observed` is now by
+    default. `supersedes` lists the ids that it replaces.
     """
     for name, value, most in (("text", text, TEXT_CHARACTERS), ("source", source, 500)):
         if not value.strip() or len(value) > most:
@@ -166,7 +174,7 @@ def remember(
         raise ValueError("expires must be later than observed")
     findings = {_key(each["id"]): each for each in (*replaced, record)}
     entries = {_key(each["id"], "entry"): _entry(each) for each in findings.values()}
-    saved.update({"last": number, **findings, **entries})
+    saved.update({"last": number, **findings, **entries, **dict.fromkeys(_citations(record), True)})
     for each in entries.values():
         _index.add(each)
     return _shown(record)
@@ -234,11 +242,12 @@ def prune() -> int:
     """Deletes the expired and superseded findings, and says how many there were."""
     now = time.time()
     stale = [each for each, end in _index.ends.items() if end <= now]
-    for start in range(0, len(stale), 500):
-        _delete(stale[start : start + 500])
+    for start in range(0, len(stale), 300):
+        _delete(stale[start : start + 300])
     return len(stale)
 
 
 def _delete(numbers: list[int]) -> None:
-    saved.change(remove=[_key(each, part) for each in numbers for part in ("finding", "entry")])
+    keys = [_key(each, part) for each in numbers for part in ("finding", "entry")]
+    saved.change(remove=keys + [key for each in numbers for key in _citations(_stored(each))])
     _index.drop(numbers)

@@ -7,6 +7,7 @@ import pytest
 
 from tests.kit.cluster import settle
 from tests.needs import REPOSITORY
+from tests.node.retention.aging import WEEK, days_pass, numbers, rows
 from tests.node.sandbox.guests import data_of, error, value
 
 
@@ -51,6 +52,24 @@ async def test_an_expired_finding_is_left_out_unless_asked_for(ask):
     assert await ask("m.remember('Mild', 'forecast', 'sky', expires='2999-01-01')['conflicts']") == []
     assert await ask("m.search('frost'), m.search('frost', stale=True)[0]['status']") == [[], "expired"]
     assert await ask("m.prune(), m.forget(2), m.forget(2), m.search(stale=True)") == [1, True, False, []]
+
+
+async def test_retention_keeps_a_findings_source_while_it_is_there_and_the_deployment_for_good(
+    holon, ask, monkeypatch
+):
+    await holon.apply(WEEK)
+    one, two, _, _ = [(await holon.emit(each)).seq for each in ("seen", "seen", "seen", "last")]
+    await ask(f"for source in 'event:{one}', 'Event {two}', 'event:{two}': m.remember('Dry', source)")
+    monkeypatch.setattr("holon_node.sandbox.capabilities.saved.CITATIONS", 3)
+    assert "3 keys that name an event" in await error(holon, "plugins.memory.remember('Wet', 'event:1')")
+    await days_pass(8, holon)
+    assert await numbers(holon, "seen") == [one, two]
+    await ask("m.forget(1), m.forget(2)")
+    await days_pass(1, holon)
+    assert await numbers(holon, "seen") == [two]
+    assert [each.type for each in await holon.history(stream="plugins")] == ["plugin.added", "grant.given"]
+    await holon.plugin.remove("memory", forget=True)
+    assert not rows(holon, "saved_citations")
 
 
 async def test_a_wrong_finding_changes_nothing(holon, ask):

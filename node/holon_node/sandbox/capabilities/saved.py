@@ -1,13 +1,15 @@
 """`saved`: durable values, apart for each plugin and each other keeper."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 from pydantic_core import from_json, to_json
 
 from holon_node.core.errors import HolonError
+from holon_node.core.pins import Expired
 from holon_node.core.steps import Scope, Step
-from holon_node.core.tables import bytes_table, table_of
+from holon_node.core.tables import bytes_table, number_key, number_table, table_of
 from holon_node.sandbox.callers import Caller
 from holon_node.sandbox.capabilities.declaring import capability
 from holon_protocol.values import Value
@@ -17,15 +19,20 @@ VALUE_BYTES = 1024 * 1024
 TOTAL_BYTES = 32 * 1024 * 1024
 KEYS = 100_000
 KEYS_AT_ONCE = 1000
+CITATIONS = 5000  # so that `saved` cannot switch retention off
+
+_CITATION = re.compile(rb"event:([1-9][0-9]{0,17})(/|\Z)")
 
 
 class Kept(Value):
     keys: int = 0
     size: int = 0
+    citations: int = 0
 
 
 VALUES = bytes_table("saved")
 TOTALS = table_of("saved_totals", Kept)
+CITED = number_table("saved_citations")  # by event: how many keys name it
 
 
 def _check_key(key: str) -> str:
@@ -48,7 +55,21 @@ def kept_by(scope: Scope, keeper: str) -> Kept:
 def forget(step: Step, keeper: str) -> None:
     for key in [key for key, _ in step.scan(VALUES, _key(keeper))]:
         step.put(VALUES, _key(keeper) + key, None)
+        _cite(step, key, -1)
     step.put(TOTALS, keeper.encode(), None)
+
+
+def _cite(step: Step, key: bytes, change: int) -> int:
+    """A key like `event:42` or `event:42/why` keeps that event from being pruned."""
+    if not change or (found := _CITATION.match(key)) is None:
+        return 0
+    seq = number_key(int(found[1]))
+    step.put(CITED, seq, (step.get(CITED, seq) or 0) + change or None)
+    return change
+
+
+def is_cited(scope: Scope, event: Expired) -> bool:
+    return scope.get(CITED, number_key(event.seq)) is not None
 
 
 @capability("saved.get", "read")
@@ -96,17 +117,21 @@ async def change(
 
 def _write(step: Step, keeper: str, changes: dict[str, bytes | None]) -> None:
     before = kept_by(step, keeper)
-    keys, size = before.keys, before.size
+    keys, size, citations = before.keys, before.size, before.citations
     for name, new in changes.items():
         old = step.get(VALUES, key := _key(keeper, name))
         if old != new:  # a watcher that saves what it saved before must not wear the disk
             step.put(VALUES, key, new)
-            keys += (new is not None) - (old is not None)
+            keys += (added := (new is not None) - (old is not None))
+            citations += _cite(step, name.encode(), added)
             size += len(new or b"") - len(old or b"")
     if keys > KEYS or size > TOTAL_BYTES:
         most = f"{KEYS:,} keys and {TOTAL_BYTES >> 20} MiB"
         raise HolonError("refused", f"saved is full: it holds at most {most}.", "Delete some keys.")
-    if (after := Kept(keys=keys, size=size)) != before:
+    if citations > CITATIONS:
+        problem = f"saved may have {CITATIONS:,} keys that name an event."
+        raise HolonError("refused", problem, "Delete some of those that start with event:.")
+    if (after := Kept(keys=keys, size=size, citations=citations)) != before:
         step.put(TOTALS, keeper.encode(), after)
 
 
