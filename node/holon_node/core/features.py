@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 if TYPE_CHECKING:
     from holon_node.core.admissions import Objection, Proposal
     from holon_node.core.config import Section
+    from holon_node.core.events import Event
     from holon_node.core.findings import Finding
     from holon_node.core.kinds import EnvelopeKind
     from holon_node.core.operations import Feed, Operation
@@ -52,6 +53,8 @@ class Feature:
     # They run when the node stops in good order, while every service still does. Perhaps twice.
     closings: Sequence[Callable[[Runtime], Awaitable[None]]] = ()
     reserved: Sequence[Callable[[Scope], Iterable[Reserved]]] = ()
+    # By an alert's type: whether what it told of has been dealt with, so that `doctor` leaves it out.
+    settled: Mapping[str, Callable[[Scope, Event], bool]] = field(default_factory=dict)
     checks: Sequence[Callable[[Runtime], Iterable[Finding]]] = ()
 
 
@@ -77,6 +80,7 @@ class Features:
         self.services = [each for f in features for each in f.services]
         self.closings = [each for f in features for each in f.closings]
         self.reserved = [each for f in features for each in f.reserved]
+        self.settled = _by_name(each for f in features for each in f.settled.items())
         self.checks = [each for f in features for each in f.checks]
         self.reactions: dict[str, list[Callable[[Step, Entry], None]]] = defaultdict(list)
         for feature in features:

@@ -12,7 +12,7 @@ from holon_node.core import approvals, history
 from holon_node.core.addresses import is_loopback, read_address
 from holon_node.core.durations import in_words
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.events import Filter, newest
+from holon_node.core.events import Event, Filter, newest
 from holon_node.core.findings import Finding
 from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call, procedure
@@ -23,6 +23,9 @@ from holon_node.core.steps import Scope
 _LOW_DISK_BYTES = 100 * 1024 * 1024
 _EARLIEST_YEAR = 2026
 _RECENT_DAYS = 7
+_ALERTS_SHOWN = 5
+_ALERTS_READ = 200
+_LISTED_BY = {"approval": "approvals", "grant": "grants", "harm": "harm list"}
 _SET_CLOCK = "Set it, or turn on NTP with `timedatectl set-ntp true`. Envelopes flow either way."
 
 
@@ -108,16 +111,24 @@ def _of_holon(scope: Scope) -> Iterator[Finding]:
     if holon.hold is None and holon.seat.node != scope.runtime.node:
         fix = "Put this home's own keys/node.key back."
         yield Finding(level="problem", text="its seat names another node's key.", fix=fix)
-    for alert in islice(newest(scope, Filter(stream=history.ALERTS)), 5):
-        if (as_time(scope.time_ms) - alert.time).days < _RECENT_DAYS and alert.type != "holon.held":
-            text = str(alert.data.get("text", alert.type))
-            yield Finding(level="warning", text=text, fix=f"See `holon-node why {alert.seq}`.")
+    for alert in islice(_standing_alerts(scope), _ALERTS_SHOWN):
+        text = str(alert.data.get("text", alert.type))
+        yield Finding(level="warning", text=text, fix=f"See `holon-node why {alert.seq}`.")
     if waiting := Counter(approval.kind for _, approval in scope.scan(approvals.APPROVALS)):
+        commands = dict.fromkeys(_LISTED_BY.get(kind.partition(":")[0], "requests") for kind in waiting)
         yield Finding(
             level="warning",
             text=f"waiting for you: {', '.join(f'{kind} ({count})' for kind, count in waiting.items())}.",
-            fix="See `holon-node requests`, or for harm `holon-node harm list`.",
+            fix=f"See {' and '.join(f'`holon-node {each}`' for each in commands)}.",
         )
+
+
+def _standing_alerts(scope: Scope) -> Iterator[Event]:
+    for alert in islice(newest(scope, Filter(stream=history.ALERTS)), _ALERTS_READ):
+        is_recent = (as_time(scope.time_ms) - alert.time).days < _RECENT_DAYS
+        is_settled = scope.runtime.features.settled.get(alert.type)
+        if is_recent and alert.type != "holon.held" and not (is_settled and is_settled(scope, alert)):
+            yield alert
 
 
 def _of_peers(scope: Scope) -> Iterator[Finding]:

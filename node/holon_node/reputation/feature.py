@@ -59,6 +59,7 @@ REPUTATION = Feature(
     admissions=(policy.check_trust, accounts.check_credit),
     lasting=("evidence.*", "trust.*"),
     needs=(harm.awaits_decision,),
+    settled={"harm.noticed": harm.is_decided},
     tidies=(harm.forget,),
     services=(sharing.run_sharing,),
     checks=(sharing.check_sharing,),

@@ -275,6 +275,11 @@ def awaits_decision(scope: Scope, event: Expired) -> bool:
     return any(notice is not None and notice.state == "waiting" for notice in notices)
 
 
+def is_decided(scope: Scope, alert: Event) -> bool:
+    notice = scope.get(NOTICES, number_key(alert.seq))
+    return notice is None or notice.state != "waiting"
+
+
 def forget(step: Step, event: Expired) -> None:
     key = number_key(event.seq)
     if event.type == "harm.noticed":

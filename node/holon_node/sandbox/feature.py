@@ -54,5 +54,6 @@ SANDBOX = Feature(
     needs=(saved.is_cited,),
     busy=(rehoming.busy,),
     services=(mounts.run_mounts,),
+    settled={"plugin.failed": showing.is_changed_since},
     checks=(showing.check_plugins,),
 )

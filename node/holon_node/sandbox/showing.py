@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import islice, takewhile
 from typing import Any
 
+from holon_node.core.events import Event, Filter, newest
 from holon_node.core.findings import Finding
 from holon_node.core.operations import query
 from holon_node.core.reports import Report, as_time
@@ -109,6 +111,13 @@ def list_plugins(scope: Scope) -> list[Plugin]:
 def show(scope: Scope, name: PluginName) -> Plugin:
     """A plugin's functions, grants, versions and health."""
     return report(scope, name)
+
+
+def is_changed_since(scope: Scope, alert: Event) -> bool:
+    """Whether the version that failed has been replaced, rolled back or removed."""
+    later = takewhile(lambda each: each.seq > alert.seq, newest(scope, Filter(stream=records.STREAMS[0])))
+    changes = ("plugin.replaced", "plugin.rolled_back", "plugin.removed")
+    return any(e.type in changes and e.data["name"] == alert.data["name"] for e in islice(later, 200))
 
 
 def check_plugins(runtime: Runtime) -> Iterator[Finding]:

@@ -52,6 +52,8 @@ class Draft:
         streams = (records.STREAM, history.ALERTS) if alert else (records.STREAM,)
         data = {"group": run.group, "run": run.id} | {k: v for k, v in data.items() if v is not None}
         self.change(last_event=history.record(self.acting(cause, by), Entry(f"run.{what}", data, streams)))
+        if alert and "track" in data:
+            self.set(data["track"], told=self.run.last_event)
 
     def interrupt(self, name: str, text: str) -> None:
         self.set(name, state="interrupted", fault=Fault(kind="interrupted", message=text, track=name))

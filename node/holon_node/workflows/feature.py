@@ -50,5 +50,6 @@ def workflows(*more_kinds: TrackKind, needs: Sequence[Needs] = ()) -> Feature:
         pins=(pinning.pins,),
         needs=(pinning.is_awaited,),
         services=(following.run_followers, following.watch_clock, working.run_jobs),
+        settled=dict.fromkeys(("run.waiting", "run.interrupted", "run.failed"), showing.is_settled),
         checks=(showing.check_workflows,),
     )

@@ -57,6 +57,7 @@ class Progress(Value):
     turn: int = 0  # tells its present attempt from any that was stopped
     life: bytes = b""  # the start of the node under which it is running
     heard: int = 0  # a wait that follows it takes events after this one
+    told: int = 0  # its latest alert
     wait: Wait | None = None
     limit: Countdown | None = None
     fault: Fault | None = None

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from holon_node.core.events import Event
 from holon_node.core.findings import Finding
 from holon_node.core.holons import all_holons
 from holon_node.core.operations import query
@@ -159,6 +160,17 @@ def list_runs(
 def show(scope: Scope, id: RunId) -> RunInFull:
     """One run, with each track's state, value, output and `once` calls."""
     return run_report(scope, records.find(scope, id))
+
+
+def is_settled(scope: Scope, alert: Event) -> bool:
+    """Whether the run has gone on since it asked, was interrupted or failed."""
+    if (run := records.get(scope, alert.data["run"])) is None:
+        return alert.type != "run.failed"
+    if alert.type == "run.failed":
+        return run.last_event != alert.seq
+    # By the track, since other branches may move meanwhile.
+    progress = run.tracks.get(alert.data["track"])
+    return progress is None or f"run.{progress.state}" != alert.type or progress.told != alert.seq
 
 
 def check_workflows(runtime: Runtime) -> Iterator[Finding]:

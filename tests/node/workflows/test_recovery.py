@@ -235,3 +235,26 @@ async def test_under_random_crashes_pauses_and_changes_each_event_has_its_effect
         assert sorted(each.data["n"] for each in await holon.history(type)) == list(range(25)), type
     woken_by = [each.cause.event for each in await holon.history("run.started")]
     assert woken_by == [each.seq for each in await holon.history("go")]
+
+
+async def test_doctor_drops_an_alert_once_its_run_has_gone_on(holon):
+    async def warnings():
+        await settle(15)
+        found = (await holon.machine.node.doctor()).findings
+        return [f"{each.text} {each.fix}" for each in found if each.text.startswith("alder:")]
+
+    asking = wait("ask", approval="owner", question="Go on?", keys={"repeat": {"times": 2}})
+    run = await cut_short(holon, asking)
+    assert any("is interrupted" in each for each in await warnings())
+    await holon.run.resolve(run.id, happened=True)
+    for approved in (True, False):
+        question, count = await warnings()
+        assert "Go on?" in question and "`holon-node approvals`" in count
+        await holon.approval.answer(str(run.id), approved)
+    assert await warnings() == []
+    await holon.apply(group("g", code("1 / 0"), on="go"))
+    await emit(holon)
+    assert len(await warnings()) == 1
+    await holon.apply(group("g", code("1"), on="go"))
+    await holon.run.retry((await last_run(holon)).id, latest=True)
+    assert await warnings() == []
