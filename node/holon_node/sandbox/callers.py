@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -28,6 +29,11 @@ Act = Callable[[], Awaitable[Any]]
 # Gets a function's name, its arguments, and the call itself to await. It may record the call before
 # and after, or give a result that it recorded earlier in its place.
 AroundOnce = Callable[[str, dict[str, Any], Act], Awaitable[Any]]
+
+
+def hashed(**contents: bytes) -> dict[str, str]:
+    """For a call's record, so that one with other content is never taken for it. Content can be private."""
+    return {name: f"sha256:{sha256(each).hexdigest()[:16]}" for name, each in contents.items() if each}
 
 
 class Denied(HolonError):

@@ -12,7 +12,7 @@ import trio
 from pydantic import Base64Bytes, Field
 
 from holon_node.core.errors import HolonError, quoted, unwrapped
-from holon_node.sandbox.callers import Caller
+from holon_node.sandbox.callers import Caller, hashed
 from holon_node.sandbox.capabilities.declaring import capability
 from holon_node.sandbox.capabilities.files import TypedPath, locate, workspace_of
 from holon_node.sandbox.capabilities.inserting import Inserter, Parts
@@ -66,7 +66,8 @@ async def run(
         out, err = (inserter.hide(each).decode(errors="replace") for each in (stdout, stderr))
         return {"status": status, "stdout": out, "stderr": err}
 
-    return await caller.perform("command.run", {"argv": argv}, "once", act)
+    about = {"argv": argv, **({"folder": folder} if folder else {}), **hashed(input=input)}
+    return await caller.perform("command.run", about, "once", act)
 
 
 async def _execute(

@@ -18,7 +18,7 @@ from holon_node.core.errors import HolonError, quoted
 from holon_node.core.reports import as_rfc3339
 from holon_node.core.steps import Scope
 from holon_node.sandbox import ceilings
-from holon_node.sandbox.callers import Caller, Denied
+from holon_node.sandbox.callers import Caller, Denied, hashed
 from holon_node.sandbox.capabilities.declaring import capability
 from holon_node.sandbox.engine import Engine
 from holon_node.sandbox.grammar import scopes
@@ -200,7 +200,8 @@ async def write(caller: Caller, path: TypedPath, content: Base64Bytes, append: b
         (_append if append else _replace)(place, content)
 
     effect: Any = "once" if append else "idempotent"
-    await caller.perform("files.write", {"path": path}, effect, lambda: _attempt(caller, path, work))
+    about = {"path": path, **hashed(content=content)}
+    await caller.perform("files.write", about, effect, lambda: _attempt(caller, path, work))
 
 
 def _append(place: Place, content: bytes) -> None:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import trio
 from pydantic import Base64Bytes, Field
+from pydantic_core import to_json
 
 from holon_node.core.errors import HolonError, quoted
-from holon_node.sandbox.callers import Caller
+from holon_node.sandbox.callers import Caller, hashed
 from holon_node.sandbox.capabilities.declaring import capability
 from holon_node.sandbox.capabilities.inserting import Inserter, Parts
 from holon_node.sandbox.grammar import covers, origin
@@ -173,7 +174,9 @@ async def request(
             "body": b64encode(inserter.hide(answer.body)).decode(),
         }
 
-    return await caller.perform("http.request", {"method": method, "url": url}, effect, act)
+    # Not the headers, which often hold a token that is fetched afresh.
+    sent = hashed(params=to_json(params) if params else b"", body=body)
+    return await caller.perform("http.request", {"method": method, "url": url, **sent}, effect, act)
 
 
 CAPABILITIES = (request,)
