@@ -53,7 +53,7 @@ class Draft:
         data = {"group": run.group, "run": run.id} | {k: v for k, v in data.items() if v is not None}
         self.change(last_event=history.record(self.acting(cause, by), Entry(f"run.{what}", data, streams)))
         if alert and "track" in data:
-            self.set(data["track"], told=self.run.last_event)
+            self.set(str(data["track"]), told=self.run.last_event)
 
     def interrupt(self, name: str, text: str) -> None:
         self.set(name, state="interrupted", fault=Fault(kind="interrupted", message=text, track=name))
@@ -80,7 +80,7 @@ class Draft:
             on_leaving = section_in(self.step).kind_of(self.graph.tracks[name]).leave
             if on_leaving is not None and progress.wait.what != "retry":
                 on_leaving(self.acting(), progress.wait)
-        self.set(name, state=state, wait=None, limit=None)
+        self.set(name, state=state, wait=None, limit=None, told=0)
 
     def abort(self, kind: str, text: str) -> None:
         """Fails the run from outside its tracks. Only the group's on_failure still runs."""
