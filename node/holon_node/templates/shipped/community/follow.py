@@ -7,11 +7,14 @@ SHELVES, PEOPLE_EACH = 256, 40  # a full shelf forgets whom it saw longest ago
 NOTES, NOTE_CHARACTERS = 3, 200  # that wait for one person
 REPLIES, REPLIES_S = 10, 300  # to one nick, which also ends a quarrel with another bot
 FACTS_EACH = 100
-FRESH_S = 600
+FRESH_S, BACKLOG = 600, 20
 HELP = "Try: next | seen NICK | tell NICK TEXT | remember X is Y | what is X | forget X | forget me"
 
 data, now = event.data, datetime.fromisoformat(event.time).timestamp()
-is_fresh = datetime.fromisoformat(run.time).timestamp() - now < FRESH_S
+# Late, or with much still unsaid as when a crowd joins, it only takes note.
+may_speak = (
+    datetime.fromisoformat(run.time).timestamp() - now < FRESH_S and plugins.irc.status()["waiting"] < BACKLOG
+)
 
 
 def key_of(nick):
@@ -50,12 +53,12 @@ def say(to, text):
 
 def arrive(channel=None):
     known = person(data.nick)
-    if is_fresh and known is None and channel and settings.get("welcome"):
+    if may_speak and known is None and channel and settings.get("welcome"):
         say(channel, settings.welcome)
     waiting = known["notes"] if known else []
-    for note in waiting if is_fresh else ():
+    for note in waiting if may_speak else ():
         say(note["channel"] or data.nick, f"{note['by']} said {ago(note['at'])}: {note['text']}")
-    note_down([data.nick], seen=now, notes=[] if is_fresh else waiting)
+    note_down([data.nick], seen=now, notes=[] if may_speak else waiting)
 
 
 def is_here(nick):
@@ -172,7 +175,7 @@ elif event.type == "irc.left":
 elif event.type == "irc.renamed":
     note_down([data.was], seen=now)
     arrive()
-elif is_fresh:
+elif may_speak:
     arrive()
     recent = [each for each in person(data.nick).get("replies", []) if abs(now - each) < REPLIES_S]
     if len(recent) < REPLIES:
