@@ -123,16 +123,19 @@ def check_agents(runtime: Runtime) -> Iterator[Finding]:
     for holon in all_holons(runtime.view):
         scope = Scope(runtime, runtime.view, holon.id)
         defined = (groups.definition(scope, each.definition) for each in groups.every(scope))
-        if any(agent_of(track) for group in defined for track in group.tracks):
-            yield from _findings(scope)
+        if thinking := [group for group in defined if any(map(agent_of, group.tracks))]:
+            yield from _findings(scope, can_do_without=all(group.on_failure for group in thinking))
 
 
-def _findings(scope: Scope) -> Iterator[Finding]:
+def _findings(scope: Scope, can_do_without: bool) -> Iterator[Finding]:
     name = scope.holon.name
     try:
         keeper = choosing.choices(scope, None)[0].keeper
     except HolonError as error:
-        yield Finding(level="problem", text=f"{error.problem} Its agent tracks will fail.", fix=error.fix)
+        if can_do_without:
+            yield Finding(level="ok", text=f"{error.problem} Its groups can do without one.")
+        else:
+            yield Finding(level="problem", text=f"{error.problem} Its agent tracks will fail.", fix=error.fix)
         return
     for called, model in MODELS.of(scope).named.items() if keeper.id == scope.id else ():
         about = f"{name}'s model {called}"

@@ -50,6 +50,7 @@ class Question(Settings):
     when: Key | None = None  # it applies only if that earlier question is answered, and not with a no
     example: Annotated[Text, Field(max_length=200)] = ""
     choices: tuple[str, ...] = ()  # for `keys`, the keys that an answer may set
+    starts_with: tuple[Text, ...] = ()  # a text must start with one of these
     range: tuple[float, float] | None = None
     secret: SecretName | None = None  # what the secret is called, if not the key in capitals
 
@@ -85,6 +86,8 @@ def _text(question: Question, given: Any) -> str:
     if not isinstance(given, str):
         raise ValueError("this must be text")
     text = check_text(given if question.type == "secret" else given.strip())
+    if question.starts_with and not text.startswith(question.starts_with):
+        raise ValueError(f"it must start with {' or '.join(question.starts_with)}")
     if not question.choices:
         return text
     for choice in question.choices:

@@ -2,6 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
+from holon_node.core.errors import HolonError
 from holon_plugins import bundled
 from tests.kit.cluster import Resident
 from tests.kit.models import all_of, run_code
@@ -63,6 +66,7 @@ async def test_it_welcomes_remembers_announces_and_answers_across_restarts(live,
     await ngircd.person("ben")
     assert (await anna.hears("PRIVMSG")).endswith("ago: bring beans")
     assert "With a model" in await anna.asks("how deep do leeks go?")
+    assert "can do without" in (said := str(await live.machine.node.doctor())) and "will fail" not in said
     assert "I forgot" in await anna.asks("forget me")
     assert await value(bot, "plugins.memory.search()") == []
     await anna.send(*["PRIVMSG #garden :holon: help"] * 12, "NICK ann", "PRIVMSG #garden :holon: next")
@@ -93,6 +97,8 @@ async def test_its_export_holds_nothing_private_and_its_grants_follow_the_new_fe
     }
     answers["calendar"] = "webcal://127.0.0.1:1/private-1234/a.ics"
     plan = await node.template.plan("community", answers=answers)
+    with pytest.raises(HolonError, match="channel: it must start with #"):
+        await node.template.plan("community", answers=answers | {"channel": "garden"})
     asked = {each.grant for each in plan.grants}
     assert {"socket:127.0.0.1:1", "secret:IRC_PASSWORD@127.0.0.1:1", "http:https://127.0.0.1:1"} < asked
     await node.template.new("bot", template="community", answers=answers)

@@ -155,3 +155,9 @@ async def test_the_installation_remembers_visitors_and_changes_over_time(live, d
     assert f"listen:127.0.0.1:{port}" in {
         e.grant for e in (await machine.node.template.plan(files=files)).grants
     }
+
+
+async def test_the_installation_sends_its_mood_with_nobody_there(live, dump):
+    answers = {"listen_port": free_port(socket.SOCK_DGRAM), "send_port": dump.port, "pulse": "1s"}
+    await made(live.machine, "work", template="installation", answers=answers)
+    assert await dump.line("/holon/mood") == "fffi 0.000000 0.000000 0.000000 0"
