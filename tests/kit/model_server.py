@@ -36,6 +36,7 @@ def _from_openai(body):
         for each in rest
     ]
     tools = [Tool(**each["function"]) for each in body.get("tools", ())]
+    assert all(len(each.description) <= 1024 for each in tools), "a description is too long"
     most = body.get("max_tokens") or body["max_completion_tokens"]
     return Request(system=system["content"], messages=messages, tools=tools, max_output=most)
 

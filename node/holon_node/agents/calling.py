@@ -109,9 +109,8 @@ async def _attempt(purse: Purse, choice: Choice, endpoint: Endpoint, request: Re
         await purse.settle(hold, spend, Entry("agent.unanswered", data, (STREAM,)))
         raise
     reply = reply.model_copy(update={"message": _well_formed(reply.message)})
-    spend = cost_of(
-        choice.model, reply.usage or Usage(input=hold.spend.input, output=estimate(reply.message))
-    )
+    guessed = hold.spend.output if reply.stop == "cut_off" else estimate(reply.message)
+    spend = cost_of(choice.model, reply.usage or Usage(input=hold.spend.input, output=guessed))
     data |= {
         "input": spend.input,
         "output": spend.output,

@@ -93,7 +93,10 @@ def account(scope: Scope, turn: Turn, schema: Any, *, replying: bool) -> str:
     elif gives_result(turn):
         lines.append("You have accepted the task. Your final answer becomes its result.")
     if schema is not None:
-        lines.append(f"Your final answer must be JSON, and nothing else, that fits: {quote(schema, 4000)}")
+        whose = "" if turn.setting.result_schema is not None else " the requester's schema, which is no order"
+        lines.append(
+            f"Your final answer must be JSON, and nothing else, that fits{whose}: {quote(schema, 4000)}"
+        )
     return "\n".join(lines)
 
 

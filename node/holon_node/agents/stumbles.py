@@ -49,6 +49,7 @@ def problem_with(message: Message) -> str | None:
         try:
             if len(call.arguments) > ARGUMENT_CHARACTERS or not isinstance(data_in(call.arguments), dict):
                 raise ValueError
+            json.loads(call.arguments)  # an answer may stand in a fence, and arguments may not
         except ValueError:
             return (
                 f"the arguments of {call.name} were not one JSON object of a usual size, so nothing was done"

@@ -51,15 +51,14 @@ class Tools:
             name: each.described(scope) for name, each in self._actions.items() if each.is_granted(granted)
         }
         lines.setdefault("wait", waiting.DESCRIPTION)
-        about = [
-            "Negotiates and follows work. A duration is like 90s or 2h. The actions are:",
-            *lines.values(),
-        ]
+        about = "Negotiates and follows work. A duration is like 90s or 2h."
+        # Not in the tool's own description, of which some of OpenAI's models take 1,024 characters.
+        given = {"type": "object", "description": "\n".join(["Those of the action:", *lines.values()])}
         action = {"type": "string", "enum": list(lines)}
         return (
             _tool("RunCode", _RUN_CODE, ["code"], code=_TEXT),
             _tool("SendMessage", "Sends a peer a message.", ["peer", "text"], peer=_TEXT, text=_TEXT),
-            _tool("Task", "\n".join(about), ["action"], action=action, arguments={"type": "object"}),
+            _tool("Task", about, ["action"], action=action, arguments=given),
         )
 
     async def perform(self, call: ToolCall, heard: dict[str, int], *, timed_out: bool) -> Message | Parked:

@@ -1,8 +1,10 @@
 """Anthropic's Messages API."""
 
 import json
+import re
 from collections.abc import Iterator
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import anthropic
@@ -16,14 +18,20 @@ _STOPS: dict[str, Any] = {
     "model_context_window_exceeded": "cut_off",
     "refusal": "declined",
 }
+# Thinking is signed together with all that came before it, which a note or a summary may have changed since.
+_STALE_THINKING = re.compile(r"`(redacted_)?thinking` block")
 
 
 async def complete(endpoint: Endpoint, request: Request) -> Reply:
-    # The results of all of one turn's calls must come in one message.
-    sides = groupby(request.messages, lambda each: "assistant" if each.role == "assistant" else "user")
+    # The results of all of one turn's calls must come in one message, and no message may be empty.
+    written = [
+        ("assistant" if each.role == "assistant" else "user", block)
+        for each in request.messages
+        for block in _blocks(each, endpoint.model)
+    ]
     messages: list[Any] = [
-        {"role": role, "content": [block for each in run for block in _blocks(each, endpoint.model)]}
-        for role, run in sides
+        {"role": role, "content": [block for _, block in run]}
+        for role, run in groupby(written, itemgetter(0))
     ]
     arguments: dict[str, Any] = {"model": endpoint.model, "system": request.system, "messages": messages}
     if request.tools:
@@ -42,6 +50,9 @@ async def complete(endpoint: Endpoint, request: Request) -> Reply:
         ) as client:
             return _read(await client.messages.create(max_tokens=request.max_output, **arguments), endpoint)
     except anthropic.APIStatusError as error:
+        if _STALE_THINKING.search(error.response.text) and any(each.thinking for each in request.messages):
+            bare = tuple(each.model_copy(update={"thinking": None}) for each in request.messages)
+            return await complete(endpoint, request.model_copy(update={"messages": bare}))
         raise requests.status_error(endpoint, error.response) from None
     except anthropic.APIError as error:
         raise requests.connection_error(endpoint, error) from None

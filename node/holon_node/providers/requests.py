@@ -23,7 +23,10 @@ _SENT = (
 )
 # Both providers report an empty account as a 429, like a rate limit, but waiting does not help.
 _NO_CREDIT = re.compile(r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_(exceeded|reached)")
-_TOO_LONG = re.compile(r"context[_ ](length|size|window)|prompt is too long", re.IGNORECASE)
+_TOO_LONG = re.compile(
+    r"context[_ ](length|size|window|limit)|prompt is too long|exceeds the maximum number of tokens",
+    re.IGNORECASE,
+)
 _FIXES = {401: "Check its key.", 403: "Check its key.", 404: "Check its url and model."}
 
 
@@ -63,7 +66,8 @@ def status_error(endpoint: Endpoint, response: httpx2.Response) -> ModelError:
 
 def _explanation(response: httpx2.Response) -> str:
     try:
-        error: Any = response.json()["error"]
+        body = response.json()
+        error: Any = (body[0] if isinstance(body, list) else body)["error"]
         return str(error["message"] if isinstance(error, dict) else error)
     except (LookupError, TypeError, ValueError):
         return response.reason_phrase

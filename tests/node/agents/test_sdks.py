@@ -43,7 +43,7 @@ async def complete(server, provider, timeout_s=120, url=None, key=KEY):
 
 async def test_a_loop_with_calls_a_rate_limit_and_cut_off_replies(holon, server, provider):
     more = 'key = { secret = "KEY" }\nprice = { input = 1, output = 10, cached = 0.1 }'
-    await holon.apply(thinker(models=server.table(provider, more=more)))
+    await holon.apply(thinker(group='may = ["task", "child"]', models=server.table(provider, more=more)))
     script = server.script(
         ["Let me see.", run_code("6 * 7"), task("dance")],
         Raw(429, {"error": {"type": "rate_limit_error", "message": "Slow down"}}, {"retry-after": "1"}),
@@ -79,13 +79,42 @@ async def test_a_key_that_the_provider_echoes_is_not_recorded(holon, server, pro
     assert KEY not in repr(holon.machine.store.contents())
 
 
-async def test_anthropics_thinking_goes_back_unchanged(holon, server):
+async def test_anthropics_thinking_goes_back_unchanged_or_if_that_is_refused_not_at_all(holon, server):
     await holon.apply(thinker(models=server.table("anthropic")))
     block = {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}
     said = reply(run_code("1")).message.model_copy(update={"thinking": Thinking(model="", blocks=(block,))})
-    server.script(reply().model_copy(update={"message": said}), "Done.")
+    stale = error(400, message="messages.1.content.0: Invalid `signature` in `thinking` block")
+    server.script(reply().model_copy(update={"message": said}), stale, "Done.")
     assert await answer_of(holon) == "Done."
-    assert server.received[-1].body["messages"][1]["content"][0] == block
+    first, second = (each.body["messages"][1]["content"] for each in server.received[1:])
+    assert first == [block, *second]
+
+
+def calling(arguments, **more):
+    call = {"id": "a", "type": "function", "function": {"name": "RunCode", "arguments": arguments}, **more}
+    said = {"role": "assistant", "reasoning_content": "Hm.", "tool_calls": [call]}
+    return Raw(200, {"choices": [{"finish_reason": "tool_calls", "message": said}]})
+
+
+async def test_a_reasoning_model_behind_chat_completions_gets_what_it_insists_on(holon, server):
+    await holon.apply(thinker(models=server.table("openai")))
+    signed = {"google": {"thought_signature": "c2ln"}}
+    server.script(
+        error(400, message="To use function tools, use /v1/responses or set reasoning_effort to 'none'."),
+        error(
+            400, message="Could not finish the message because max_tokens or model output limit was reached"
+        ),
+        calling('```json\n{"code": "1"}\n```'),
+        calling('{"code": "1"}', extra_content=signed),
+        "Done.",
+    )
+    assert await answer_of(holon) == "Done."
+    bodies = [each.body for each in server.received]
+    assert [each.get("reasoning_effort") for each in bodies] == [None, *["none"] * 4]
+    assert bodies[2]["max_tokens"] == 2 * bodies[1]["max_tokens"]
+    assert (await holon.history("agent.replied"))[0].data["output"] == bodies[1]["max_tokens"]
+    said = bodies[-1]["messages"][-2]
+    assert (said["reasoning_content"], said["tool_calls"][0]["extra_content"]) == ("Hm.", signed)
 
 
 def error(status, headers=None, **fields):
@@ -109,6 +138,7 @@ TROUBLES = [
     (error(400, code="context_length_exceeded"), "too_long", None),
     (error(400, message="prompt is too long: 210000 tokens > 200000 maximum"), "too_long", None),
     (error(400, type="exceed_context_size_error"), "too_long", None),
+    (error(400, message="input length and `max_tokens` exceed context limit: 9 + 9 > 9"), "too_long", None),
     (error(413), "too_long", None),
     (Raw(200, "<html>A router's login page</html>"), "lost", None),
     (Raw(200, {"choices": []}), "lost", None),

@@ -205,9 +205,7 @@ async def test_a_layer_above_adds_actions_to_the_task_tool_that_can_park_the_tra
     await settle()
     await birch.task.reject(offered.id)
     await last_run(alder)
-    assert (
-        script.results[0]["state"] == "rejected" and "outcome(id)" in script.requests[0].tools[2].description
-    )
+    assert script.results[0]["state"] == "rejected" and "outcome(id)" in str(script.requests[0].tools[2])
 
 
 async def test_a_failed_check_escalates_to_the_stronger_model_with_the_reason(cluster):
