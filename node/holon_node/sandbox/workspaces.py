@@ -1,7 +1,7 @@
 """A holon's workspace: the folder that its code and commands work in, and who may change what there."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import Annotated, Self
@@ -64,9 +64,8 @@ class Workspace(Value):
         parts = [each.casefold() for each in inner.parts]
         for pattern in (GIT, *self.protected):
             wanted = PurePath(pattern.casefold().lstrip("/")).parts
-            for start in [0] if "/" in pattern else range(len(parts)):
-                if len(parts) - start >= len(wanted) and all(map(fnmatchcase, parts[start:], wanted)):
-                    return pattern
+            if _begins_with(parts, wanted if "/" in pattern else ("**", *wanted)):
+                return pattern
         return None
 
     def holds(self, path: Path) -> bool:
@@ -75,6 +74,17 @@ class Workspace(Value):
 
 
 WORKSPACES = table_of("workspaces", Workspace)
+
+
+def _begins_with(parts: Sequence[str], wanted: Sequence[str]) -> bool:
+    """`**` stands for any number of folders."""
+    ends = {0}
+    for each in wanted:
+        if each == "**":
+            ends = set(range(min(ends), len(parts) + 1)) if ends else ends
+        else:
+            ends = {at + 1 for at in ends if at < len(parts) and fnmatchcase(parts[at], each)}
+    return bool(ends)
 
 
 def _within(path: Path, folder: Path) -> bool:
@@ -119,6 +129,8 @@ def objection_to_writing(scope: Scope, ours: Workspace | None, path: Path) -> st
             return f"{pattern} is protected"
         if ours.owns and not ours.holds(path):
             return f"{ours.name} owns only {', '.join(ours.owns)}"
+    elif ours is not None and GIT in map(str.casefold, path.parts):
+        return f"{GIT} is protected"
     elif ours is not None and any(_within(path, each.root) for each in _lent_by(scope, ours)):
         return f"{ours.name} works in a copy of it"
     owner = next((each for each in _others(scope, ours) if each.holds(path)), None)

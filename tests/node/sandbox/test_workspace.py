@@ -1,9 +1,12 @@
 """A workspace: where code and commands work, what is protected, and who owns what."""
 
+from pathlib import PurePath
+
 import pytest
 
 from holon_node.core.errors import HolonError
 from holon_node.sandbox import ceilings
+from holon_node.sandbox.workspaces import Workspace
 
 
 @pytest.fixture
@@ -56,6 +59,13 @@ files.write('deep/docs/free', files.read('docs/a.md'))
 refused"""
     assert (await holon.code(source, may=[f"files:{site}"])).value == [True] * 2 * len(paths)
     assert (site / "deep/docs/free").read_text() == "A"
+
+
+def test_two_stars_in_a_protected_path_stand_for_any_folders():
+    ours = Workspace(holon="", name="", path="/", protected=("**/*.lock", "src/**/keys", "/top"))
+    protected = ["uv.lock", "a/b/uv.lock", "src/keys/x", "src/a/b/keys", "top/x", "a/.GIT/config"]
+    every = [*protected, "a/src/keys", "src/a", "a/top"]
+    assert [each for each in every if ours.protects(PurePath(each))] == protected
 
 
 async def test_holons_that_share_a_folder_own_separate_paths(holon, site):

@@ -142,3 +142,24 @@ async def test_what_a_command_did_to_a_protected_or_foreign_path_is_not_applied(
     with pytest.raises(HolonError, match="Nothing was applied"):
         await live.child.apply(child.id)
     assert git(folder, "status", "--short") == ""
+
+
+@pytest.mark.parametrize("folder", ["site"], indirect=True)
+@pytest.mark.parametrize("way", ["a bare repository", "an included file"])
+async def test_nothing_that_code_writes_makes_the_nodes_git_run_a_program(cluster, folder, tmp_path, way):
+    ran = f"touch {tmp_path}/ran; cat"
+    config = f'[filter "x"]\nclean = "{ran}"\nsmudge = "{ran}"\nrequired = true\n'
+    written = {".gitattributes": "* filter=x\n", "config": config}
+    if way == "a bare repository":
+        written |= {"HEAD": "ref: refs/heads/x\n", "objects/x": "", "refs/x": ""}
+        written["config"] += f"[core]\nrepositoryformatversion = 0\nbare = false\nworktree = {folder}\n"
+    else:
+        git(folder, "config", "include.path", "../site/config")
+    parent = await parent_in(cluster, folder)
+    assert (await parent.code(f"for each in {written!r}.items(): files.write(*each)")).error is None
+    above = await parent.code(f"files.write('{folder.parent}/.git/config', '')", may=[f"files:{tmp_path}"])
+    assert ".git is protected" in above.error.message
+    child = await parent.child.spawn("Edit", code=EDIT, allowed=WRITE, mode="worktree")
+    found = await ended(parent, child)
+    assert not (tmp_path / "ran").exists() and found.state == "completed"
+    assert len(await parent.child.apply(child.id)) == 3 and not (tmp_path / "ran").exists()

@@ -111,7 +111,7 @@ def spawn(
     name = name or f"{label}-{step.runtime.random(3).hex()}"
     made = offspring.beget(step, name, "software", drafted, ceiling, private=is_private)
     made.put(LINEAGE, b"", Lineage(settings={**limits.model_dump(), "depth": limits.depth - 1}, limit=limit))
-    sponsors.sponsor(made, payer=step.id, run=run.id if run and is_private else None, limits=budget)
+    sponsors.sponsor(made, payer=step.id, run=run and run.id, limits=budget)
     child = Child(
         id=made.id,
         number=number,
@@ -240,7 +240,7 @@ def _check_workspace(scope: Scope, mode: Mode, owns: Sequence[str]) -> None:
             raise HolonError("refused", f"{scope.holon.name} has no workspace.", fix)
         return
     if mode == "worktree":
-        worktrees.check_repository(ours.root)
+        worktrees.place_in_repository(ours.root)
     if ours.owns and (others := [each for each in owns if not ours.holds(ours.root / each)]):
         fix = f"It owns {', '.join(ours.owns)}."
         raise HolonError("refused", f"{scope.holon.name} does not own {others[0]} itself.", fix)

@@ -57,14 +57,27 @@ def _git(folder: str | Path, *arguments: str, given: bytes = b"", **variables: s
     return done.stdout
 
 
+def _unfiltered(folder: str | Path, **variables: str) -> dict[str, str]:
+    """A filter is a program, which the workspace's own files may choose, configure or even be."""
+    keys = _said(folder, "config", "--list", "--name-only", "-z", **variables).split("\0")
+    drivers = {each.rpartition(".")[0] for each in keys if each.startswith("filter.")}
+    blanked = [f"{each}.{key}" for each in drivers for key in ("clean", "smudge", "process", "required")]
+    for number, key in enumerate(blanked):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": ""}
+    return variables | {"GIT_CONFIG_COUNT": str(len(blanked))}
+
+
 def _said(folder: str | Path, *arguments: str, **variables: str) -> str:
     return os.fsdecode(_git(folder, *arguments, given=b"", **variables)).removesuffix("\n")
 
 
-def check_repository(workspace: Path) -> None:
-    if not any((each / ".git").exists() for each in (workspace, *workspace.parents)):
-        fix = "Run `git init` there, or choose another mode."
-        raise HolonError("refused", f"The workspace {workspace} is not in a git repository.", fix)
+def place_in_repository(workspace: Path) -> tuple[str, str]:
+    """Its top, and the way from there. git would take files that code wrote for a bare repository."""
+    for top in (workspace, *workspace.parents):
+        if (top / ".git").exists():
+            return str(top), "".join(f"{each}/" for each in workspace.relative_to(top).parts)
+    fix = "Run `git init` there, or choose another mode."
+    raise HolonError("refused", f"The workspace {workspace} is not in a git repository.", fix)
 
 
 def _snapshot(top: str, git: str) -> str:
@@ -74,22 +87,20 @@ def _snapshot(top: str, git: str) -> str:
         if (theirs := Path(git) / "index").exists():
             shutil.copy2(theirs, index)
         variables = {"GIT_INDEX_FILE": str(index), "GIT_DIR": git, "GIT_WORK_TREE": top}
-        _said(top, "add", "--all", **variables)
+        _said(top, "add", "--all", **_unfiltered(top, **variables))
         return _said(top, "write-tree", **variables)
 
 
 def create(workspace: Path, name: str) -> Worktree:
-    top, git, common, prefix = (
-        _said(workspace, "rev-parse", option)
-        for option in ("--show-toplevel", "--absolute-git-dir", "--git-common-dir", "--show-prefix")
-    )
-    repository = (workspace / common).resolve()
+    top, prefix = place_in_repository(workspace)
+    git, common = (_said(top, "rev-parse", option) for option in ("--absolute-git-dir", "--git-common-dir"))
+    repository = Path(top, common).resolve()
     path = repository / FOLDER / name
     head = _said(top, "rev-list", "--ignore-missing", "--max-count=1", "HEAD", "--")
     parents = ("-p", head) if head else ()
     base = _said(top, "commit-tree", _snapshot(top, git), *parents, "-m", "The workspace, as a child got it")
     shutil.rmtree(path, ignore_errors=True)  # what a crash left
-    _git(top, "worktree", "add", "--force", "--force", "--detach", str(path), base)
+    _said(top, "worktree", "add", "--force", "--force", "--detach", str(path), base, **_unfiltered(top))
     (path / prefix).mkdir(parents=True, exist_ok=True)
     own_git = _said(path, "rev-parse", "--absolute-git-dir")
     return Worktree(path=str(path), repository=str(repository), own_git=own_git, prefix=prefix, base=base)
@@ -122,7 +133,7 @@ def remove(worktree: Worktree) -> None:
 
 def apply(workspace: Path, patch: bytes, skipped: Sequence[str]) -> None:
     """All of it or none. It stages and commits nothing."""
-    top, prefix = (_said(workspace, "rev-parse", option) for option in ("--show-toplevel", "--show-prefix"))
+    top, prefix = place_in_repository(workspace)
     options = [f"--directory={prefix}"] if prefix else []
     options += ["--exclude=" + re.sub(r"([*?\[\\])", r"\\\1", prefix + each) for each in skipped]
-    _git(top, "apply", "--whitespace=nowarn", *options, given=patch)
+    _git(top, "apply", "--whitespace=nowarn", *options, given=patch, **_unfiltered(top))
