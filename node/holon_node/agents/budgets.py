@@ -5,7 +5,7 @@ So neither a crash nor two runs at once can spend the same money twice.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -85,9 +85,13 @@ def cost_of(model: Model, usage: Usage) -> Spend:
     )
 
 
-def _holons_meters(scope: Scope, run_id: int | None) -> Iterator[Meter]:
+def _holons_meters(scope: Scope, run_id: int | None, tracks: Mapping[str, Limits]) -> Iterator[Meter]:
+    """A run that has ended still counts, or it could leave children behind to spend what it may not."""
     budget, name = BUDGET.of(scope), scope.holon.name
-    if run_id is not None and (run := records.get(scope, run_id)) and run.state in records.OPEN:
+    if run_id is not None and (scope.get(ledger.OUTCOMES, number_key(run_id)) or records.get(scope, run_id)):
+        for track, limits in tracks.items():
+            key, called = records.track_key(run_id, track), f"The budget of the track {track}"
+            yield Meter(scope, ledger.RUNS, key, limits, called, "Raise it, or ask for less.")
         fix = "Raise it in [budget] run, or ask for less."
         yield Meter(scope, ledger.RUNS, number_key(run_id), budget.run, f"{name}'s budget for one run", fix)
     fix = "Wait for the next day, or raise it in [budget] day."
@@ -107,14 +111,14 @@ class Purse:
         self._billed_until = trio.current_time()
 
     def _meters(self, scope: Scope) -> Iterator[Meter]:
-        key, name = records.track_key(self.run, self._track), f"The budget of the track {self._track}"
-        yield Meter(scope, ledger.RUNS, key, self._limits, name, "Raise it, or ask for less.")
-        yield from _holons_meters(scope, self.run)
+        yield from _holons_meters(scope, self.run, {self._track: self._limits})
         for spender, terms, payer in sponsors.chain(scope):
             limits = Limits.model_validate_json(terms.limits)
             name = f"The budget that {payer.holon.name} gave {spender.holon.name}"
-            yield Meter(spender, sponsors.TOTALS, b"", limits, name, "Give it more, or ask for less.")
-            yield from _holons_meters(payer, terms.run)
+            fix = "Give the next one more, or give this one [models] of its own."
+            yield Meter(spender, sponsors.TOTALS, b"", limits, name, fix)
+            tracks = zip(terms.tracks, map(Limits.model_validate_json, terms.track_limits), strict=True)
+            yield from _holons_meters(payer, terms.run, dict(tracks))
 
     def tightest_on_time(self) -> Meter:
         return min(self._meters(self.call.scope()), key=lambda each: each.left()["time"])

@@ -24,6 +24,7 @@ AGENTS = Feature(
     sections=(settings.AGENT, settings.MODELS, settings.BUDGET),
     event_families=("agent",),
     reactions={
+        "config.changed": sponsors.reconfigured,
         **dict.fromkeys(("run.completed", "run.retried"), ledger.note_outcome),
         **dict.fromkeys(("run.failed", "run.cancelled"), _run_came_to_nothing),
     },

@@ -97,7 +97,8 @@ def open_run(step: Step, run_id: int) -> None:
         records.clear(step, RUNS, oldest)
         count -= 1
     step.put(COUNT, b"", count)
-    step.put(OUTCOMES, key, Outcome(group=run.group, day=today(step), task=run.task))
+    state = "open" if run.state in records.OPEN else run.state
+    step.put(OUTCOMES, key, Outcome(group=run.group, day=today(step), state=state, task=run.task))
 
 
 def note_outcome(step: Step, entry: Entry) -> None:

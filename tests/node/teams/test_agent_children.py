@@ -3,12 +3,14 @@
 import json
 import sys
 
+import pytest
 import trio
 
-from tests.kit.cluster import settle
+from tests.kit.cluster import Resident, settle
 from tests.kit.models import MODEL, all_of, result_of, run_code, task
+from tests.node.agents.holons import answer_of, failure_of, thinker
 from tests.node.teams.test_child_workspaces import git
-from tests.node.teams.test_children import ended
+from tests.node.teams.test_children import ended, tracks
 
 LEAD = """
 [groups.lead]
@@ -68,6 +70,41 @@ async def test_a_child_stops_at_its_own_budget_and_at_its_parents(cluster):
     second = await ended(parent, await parent.child.spawn("Loop", turns=10))
     assert [(each.state, each.turns) for each in (first, second)] == [("failed", 2), ("failed", 1)]
     assert "turns" in first.text and "turns" in second.text
+
+
+@pytest.mark.parametrize(
+    ("agent", "more", "preset"),
+    [
+        ("{ budget = { turns = 4 } }", "", "private_child"),
+        ("{}", "[budget]\nrun = { turns = 4 }", "private_child"),
+        ("{}", "[budget]\nrun = { turns = 4 }", "public_named"),
+    ],
+)
+async def test_a_child_that_is_left_behind_spends_no_more_than_its_maker_could(cluster, agent, more, preset):
+    parent = await cluster.holon("alder", config=thinker(agent, 'may = ["child"]', more=more))
+    later = tracks('wait_for = { delay = "1m" }', 'agent = "Loop for ever."')
+    if preset == "public_named":
+        later = {"holon.toml": later["holon.toml"].replace('serves = "work"', 'on = "message.received"')}
+    looping = parent.machine.models.script(run_code("1"), forever=True, when="Loop for ever.")
+    spawn = task(preset, objective="Loop", name="kid", sources=later)
+    parent.machine.models.script(spawn, "Done.", when="You are alder")
+    assert await answer_of(parent) == "Done."
+    await parent.machine.restart()
+    await settle(120)
+    assert len(looping.requests) == 2 and (await parent.spending()).today.turns == 4
+
+
+async def test_a_named_child_whose_allowance_is_spent_goes_on_with_a_model_of_its_own(cluster):
+    parent = await cluster.holon("alder", config=MODEL)
+    config = thinker(models="")
+    made = await parent.child.spawn(
+        preset="public_named", name="kid", sources={"holon.toml": config}, turns=1
+    )
+    kid = Resident(parent.machine, "kid", made.id)
+    parent.machine.models.script("Yes.", forever=True)
+    assert await answer_of(kid) == "Yes." and "[models] of its own" in (await failure_of(kid))[1]
+    await kid.apply(config + MODEL)
+    assert await answer_of(kid) == "Yes." and (await parent.spending()).today.turns == 1
 
 
 async def test_the_test_writer_brings_back_what_its_tests_printed(live, tmp_path):
