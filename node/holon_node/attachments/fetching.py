@@ -11,7 +11,7 @@ from itertools import islice
 import trio
 
 from holon_node.attachments import records, serving
-from holon_node.attachments.records import CHUNKS, COMING, OURS, STREAM, UNCHECKED, Blob, Known
+from holon_node.attachments.records import CHUNKS, COMING, OURS, SHARES, STREAM, UNCHECKED, Blob, Known, Share
 from holon_node.channels import outbox
 from holon_node.connections import peers
 from holon_node.core import history
@@ -31,7 +31,7 @@ _RETRY_S = 5.0
 
 
 def begin(step: Step, known: Known, size: int, source: str) -> None:
-    if known.whole is not None or source in known.coming:
+    if source in known.coming or (known.whole is not None and _knows_of(step, known.whole, source)):
         return
     if problem := records.lack_of_room(step, size, source):
         _failed(step, known, source, problem)
@@ -39,6 +39,11 @@ def begin(step: Step, known: Known, size: int, source: str) -> None:
     blob = records.reserve(step, known.hash, size, source)
     records.save(step, known.changed(coming={**known.coming, source: blob.number}, problem=None))
     _keep(step, blob)
+
+
+def _knows_of(step: Step, whole: Blob, source: str) -> bool:
+    """Any other peer is asked for the file all the same, or our silence would tell it that we have it."""
+    return source in (OURS, whole.source) or step.get(SHARES, f"{whole.hash}{source}".encode()) is not None
 
 
 def take(step: Step, blob: Blob, data: bytes) -> None:
@@ -76,12 +81,20 @@ def _conclude(step: Step, key: bytes, found_hash: str) -> None:
         give_up(step, blob, "its content does not have the hash that was stated")
         return
     known = records.find(step, blob.hash)
-    records.unlist(step, blob)
-    for source in known.coming:
-        if (rival := records.coming(step, known, source)) is not None:
-            records.release(step, rival)
-        ask_on(step, source)
-    known = records.save(step, known.changed(whole=blob, size=blob.size, coming={}, problem=None))
+    if known.whole is not None:
+        records.release(step, blob)
+        if not _knows_of(step, known.whole, blob.source):
+            step.put(SHARES, f"{blob.hash}{blob.source}".encode(), Share(chunks=0))
+        others = {source: number for source, number in known.coming.items() if source != blob.source}
+        known = records.save(step, known.changed(coming=others))
+        ask_on(step, blob.source)
+    else:
+        records.unlist(step, blob)
+        for source in known.coming:
+            if (rival := records.coming(step, known, source)) is not None:
+                records.release(step, rival)
+            ask_on(step, source)
+        known = records.save(step, known.changed(whole=blob, size=blob.size, coming={}, problem=None))
     if blob.source != OURS:
         _record(step, "received", known, blob.source)
     serving.answer_parked(step, blob.hash)

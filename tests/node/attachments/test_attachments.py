@@ -133,6 +133,18 @@ async def test_a_file_that_is_here_is_neither_fetched_nor_stored_again(cluster):
         assert (await b.attachment.wait(name)).name == name
 
 
+async def test_a_peer_cannot_tell_from_our_requests_whether_we_had_a_file(cluster):
+    a, b = await cluster.pair()
+    file, _ = await put(a, noise(MIB)), await put(b, noise(MIB))
+    for is_fetched in (True, False):
+        cluster.lan.traffic.clear()
+        await a.send("birch", files=[file])
+        await settle()
+        assert (sum(len(each[-1]) for each in cluster.lan.traffic) > MIB) == is_fetched
+        assert chunks_on(b) == 4 and (await b.attachment.list()).used_bytes == MIB
+    assert await get(b, file) == noise(MIB)
+
+
 @pytest.mark.parametrize("sent", [[b"x" * CHUNK_BYTES, b"wrong"], [b"short"]])
 async def test_other_content_than_was_signed_for_is_never_readable_and_spoils_no_honest_copy(cluster, sent):
     a, b = await cluster.pair()
