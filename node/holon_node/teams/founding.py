@@ -102,6 +102,8 @@ def end(step: Step, team: Founded, state: TeamState, text: str) -> Founded:
             step, task_id, f"the team {'is dissolved' if state == 'dissolved' else 'did not come about'}"
         )
     if (own := offspring.step_of(step, team.id)) is not None:
+        for inner in live(own):
+            end(own, inner, "dissolved", f"{team.name}, which founded it, is dissolved")
         for member in records.members(own):
             roster.dismiss(own, member.id, None, "the team is dissolved")
         history.record(

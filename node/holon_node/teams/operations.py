@@ -13,10 +13,11 @@ from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.operations import command
 from holon_node.core.reports import Reference, TypedDomain, TypedName
-from holon_node.core.steps import Step
+from holon_node.core.steps import OWNER, Step
 from holon_node.sandbox.grammar import Grants
 from holon_node.teams import founding, offspring, parts, records, recruiting, roster, showing
 from holon_node.teams.alarms import set_alarm
+from holon_node.teams.children import records as children
 from holon_node.teams.offspring import Within
 from holon_node.teams.records import RECRUITING, Blueprint, Founded
 from holon_node.teams.settings import MEMBERS, TEAM, Role, Roles, TeamSettings
@@ -93,11 +94,11 @@ def new(
 def _check_room(step: Step, name: str) -> None:
     check_not_held(step)
     residence.check_room(step.view, name)
-    if step.holon.parent is not None:
-        problem = f"{step.holon.name} is a child or a team, and may end, so it cannot found a team."
-        raise HolonError(
-            "refused", problem, "Found it --as the holon that made this one, and add it as a member."
-        )
+    fix = "Found it --as the holon that made this one, and add it as a member."
+    if step.holon.parent is not None and step.holon.card.profile.kind != records.KIND:
+        raise HolonError("refused", f"{step.holon.name} is a child, with no peers to make a team of.", fix)
+    if step.get(children.LINEAGE) is not None and children.limits_of(step).depth < 1:
+        raise HolonError("refused", f"{step.holon.name} may found no team (depth in [children]).", fix)
     live = founding.live(step)
     if any(each.name.casefold() == name.casefold() for each in live):
         raise HolonError("refused", f"There is already a team called {quoted(name)}.", "Choose another name.")
@@ -156,7 +157,10 @@ def _chosen(step: Step, own: Step, team: Founded, reference: str, role: str, dom
     holders: Sequence[str | None] = [each.id for each in records.members(own, role)]
     if peer.id in (*holders, *(each.peer for each in team.places if each.invitation.role == role)):
         raise HolonError("refused", f"{peer.name} has that role, or has been offered it.")
-    if why := recruiting.obstacle(step, peer, domain):
+    why = recruiting.obstacle(step, peer, domain)
+    if why is None and step.source != OWNER:  # only the owner can overrule the trust policy
+        why = recruiting.distrust(step, peer.id, domain)
+    if why:
         raise HolonError("refused", f"{peer.name} cannot be offered the role: {why}.")
     return peer.id
 

@@ -43,6 +43,15 @@ def obstacle(scope: Scope, peer: peers.Peer, domain: str) -> str | None:
     return None
 
 
+def distrust(step: Step, peer_id: str, domain: str) -> str | None:
+    assessment = stored.assess(step, peer_id, domain)
+    if not policy.is_eligible(step, assessment, domain) or objection_to(
+        step, Proposal("offering", peer_id, domain=domain)
+    ):
+        return f"it is not trusted enough ({assessment.score:.2f})"
+    return None
+
+
 class _Unfilled(Exception):
     pass
 
@@ -129,15 +138,10 @@ class _Recruiter:
             serves = peer.card is not None and domain in peer.card.profile.charter.domains
             if peer.state is not connections.State.CONNECTED or not serves or peer.id in taken | set(reasons):
                 continue
-            assessment = stored.assess(step, peer.id, domain)
-            if why := obstacle(step, peer, domain):
+            if why := obstacle(step, peer, domain) or distrust(step, peer.id, domain):
                 reasons[peer.id] = why
-            elif not policy.is_eligible(step, assessment, domain) or objection_to(
-                step, Proposal("offering", peer.id, domain=domain)
-            ):
-                reasons[peer.id] = f"it is not trusted enough ({assessment.score:.2f})"
             else:
-                assessed[peer.id] = rank(assessment)
+                assessed[peer.id] = rank(stored.assess(step, peer.id, domain))
         told = [f"{peers.name_of(step, peer_id)}: {why}" for peer_id, why in list(reasons.items())[:10]]
         return sorted(assessed, key=lambda each: assessed[each]), told
 

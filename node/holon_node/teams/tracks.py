@@ -3,15 +3,16 @@
 import json
 import re
 from collections.abc import Collection, Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError, ValidationInfo, model_validator
 
 from holon_node.attachments import attaching
 from holon_node.core import history
 from holon_node.core.config import WrittenDuration
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
+from holon_node.core.problems import Problem
 from holon_node.core.reports import Reference, TypedName
 from holon_node.core.steps import Cause, Scope, Step
 from holon_node.sandbox.ceilings import under_ceiling
@@ -29,7 +30,7 @@ from holon_node.workflows import conditions, linting, waits
 from holon_node.workflows.kinds import Done, Failed, Opening, TrackKind
 from holon_node.workflows.records import Wait
 from holon_node.workflows.settings import Group, Name, Track
-from holon_node.workflows.strictness import Strict
+from holon_node.workflows.strictness import Strict, refuse, suggest
 from holon_node.workflows.subscriptions import Subscription
 from holon_protocol.charters import Purpose
 from holon_protocol.values import Data, Text
@@ -54,6 +55,14 @@ class Delegate(Strict):
     patience: WrittenDuration | None = None
     attempts: Annotated[int, Field(ge=1, le=16, strict=True)] = 3
     may_decline: bool = False
+
+    @model_validator(mode="after")
+    def _names_a_known_role(self, info: ValidationInfo) -> Self:
+        team = info.context and info.context["document"].get(TEAM.name)
+        if isinstance(team, dict) and isinstance(roles := team.get("roles"), dict) and self.role not in roles:
+            near = suggest(self.role, roles, "roles")
+            refuse([Problem(("role",), f"there is no role {self.role} under [team.roles]. {near}")])
+        return self
 
 
 class Form(Strict):

@@ -6,6 +6,8 @@ from holon_node.core.errors import HolonError
 from tests.kit.cluster import Resident, settle
 from tests.kit.homes import move
 
+DISTRUST = "[trust]\ndomains = { sums = 0.99 }"
+
 
 def worker(domain="sums", code="offer.input * 2", delay="1s", terms=""):
     return f"""
@@ -294,6 +296,32 @@ async def test_teams_overlap_and_one_can_be_dissolved(cluster, founder):
     assert (await result(founder, "first", 3, "sums")).result == 6
 
 
+async def test_a_team_founds_teams_as_deep_as_allowed_and_they_end_with_it(cluster, founder):
+    outer = Resident(founder.machine, "outer", (await founder.team.new("outer")).id)
+    ada = await hire(cluster, outer, "ada")
+    inner = Resident(founder.machine, "inner", (await form(outer, "inner", roles={"sums": {}})).id)
+    assert (await result(outer, "inner", 2, "sums")).result == 4
+    with pytest.raises(HolonError, match="depth in"):
+        await inner.team.new("innermost")
+    await founder.team.dissolve("outer")
+    await settle()
+    assert not (await ada.team.list()).member_of and len((await founder.machine.node.status()).holons) == 1
+
+
+async def test_only_the_owner_adds_a_member_against_the_trust_policy(cluster, founder):
+    await hire(cluster, founder, "ada")
+    await founder.team.new("crew")
+    code = "team.add('crew', 'ada', role='sums')"
+    await founder.apply(
+        f'{DISTRUST}\n[groups.g]\non = "go"\nmay = "team"\ntracks = [{{ name = "t", code = "{code}" }}]'
+    )
+    await founder.emit("go")
+    await settle()
+    assert "not trusted enough" in (await founder.history("run.failed"))[0].data["text"]
+    await founder.team.add("crew", "ada", role="sums")
+    assert names(await founder.team.wait("crew")) == ["ada"]
+
+
 async def test_joining_confers_nothing_that_the_founder_could_not_do_already(cluster, founder):
     ada = await hire(cluster, founder, "ada")
     await ada.allow("founder", "task:membership")
@@ -323,6 +351,7 @@ async def test_a_mistake_names_its_cause(cluster, founder):
         (lambda: founder.team.remove("crew", "ada"), "not a member"),
         (lambda: founder.apply(doublers()["holon.toml"].replace('"task.offer"', "")), "task.offer"),
         (lambda: founder.apply(doublers()["holon.toml"].replace("event.data", "nope")), "no track nope"),
+        (lambda: founder.apply(doublers()["holon.toml"].replace('"sums"', '"sum"')), "Did you mean sums"),
     ]:
         with pytest.raises(HolonError, match=words):
             await mistake()
