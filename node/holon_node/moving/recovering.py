@@ -1,5 +1,6 @@
 """`recover`: the owner's word that this copy is the one, whatever another has done."""
 
+from contextlib import suppress
 from functools import partial
 
 from holon_node.channels import outbox, routes, seating
@@ -43,7 +44,13 @@ async def recover(
     `stolen` also cuts off every earlier seat, and needs no hold.
     """
     _check(call.scope(), stolen)
-    return await call.decide(partial(_recover, await keys.identity_key(call, identity, passphrase), stolen))
+    done = await call.decide(partial(_recover, await keys.identity_key(call, identity, passphrase), stolen))
+    # Its private children are held with it, and its owner does not deal with those. A team may have moved.
+    for each in all_holons(call.runtime.view):
+        if each.parent == call.holon_id and each.hold and (each.retired or each.card.profile.kind != "team"):
+            with suppress(HolonError):
+                await recover.run(Call(call.runtime, each.id, call.source), {})
+    return done
 
 
 @procedure("recover_all", offline=True)
@@ -51,9 +58,9 @@ async def recover_all(call: Call) -> Recoveries:
     """Recovers each holon that was restored or cloned, and whose identity key is here."""
     recovered, left = [], []
     for holon in all_holons(call.runtime.view):
-        if holon.hold is not None:
+        if (own := Call(call.runtime, holon.id, call.source)).scope().holon.hold is not None:
             try:
-                recovered.append(await recover.run(Call(call.runtime, holon.id, call.source), {}))
+                recovered.append(await recover.run(own, {}))
             except HolonError as error:
                 left.append(str(error))
     return Recoveries(recovered=tuple(recovered), left=tuple(left))

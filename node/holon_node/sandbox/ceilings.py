@@ -2,7 +2,10 @@
 
 from collections.abc import Collection, Iterable
 from pathlib import PurePath
+from typing import Any
 
+from holon_node.core.config import CONFIGS
+from holon_node.core.errors import HolonError
 from holon_node.core.steps import OWNER, Scope, Step
 from holon_node.core.tables import table_of
 from holon_node.sandbox.grammar import PERMISSIONS, covers
@@ -64,7 +67,21 @@ def under_ceiling(scope: Scope, source: str, granted: Collection[str]) -> Collec
     return common((*granted, *(ceiling.given if source.startswith("group:") else ())), ceiling.most)
 
 
-def lift(step: Step) -> None:
-    """Once the owner has applied a configuration, its grants are the owner's word."""
-    if step.get(CEILINGS) is not None:
-        step.put(CEILINGS, b"", None)
+def lift(step: Step, changes: Iterable[dict[str, Any]]) -> None:
+    """Once the owner has applied a configuration, its grants are the owner's word.
+
+    So none that was withheld may be left in it, where an edit of something else would grant it unseen.
+    """
+    if (ceiling := step.get(CEILINGS)) is None or (config := step.get(CONFIGS)) is None:
+        return
+    before = {each["key"]: each["old"] or () for each in changes}
+    for name, group in config.values.get("groups", {}).items():
+        listed = group.get("may", ())
+        kept = [each for each in listed if each in before.get(f"groups.{name}.may", listed)]
+        if withheld := beyond(kept, ceiling.most):
+            problem = f"The group {name} lists {', '.join(withheld)}, which its maker did not pass on."
+            fix = (
+                "Applying this would grant that. Take it out of `may`, and add it back later if you mean to."
+            )
+            raise HolonError("refused", problem, fix)
+    step.put(CEILINGS, b"", None)

@@ -22,7 +22,7 @@ from holon_node.sandbox.capabilities import saved, timers
 def _reconfigure(step: Step, entry: Entry) -> None:
     workspaces.reconfigure(step)
     if entry.data["author"] == OWNER:
-        ceilings.lift(step)
+        ceilings.lift(step, entry.data["changes"])
 
 
 SANDBOX = Feature(

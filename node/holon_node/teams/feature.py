@@ -100,6 +100,7 @@ TEAMS = Feature(
         **{f"task.{each}": _task_moved for each in (*State, "input", "progress", "overdue")},
         **{f"run.{each}": _run_ended for each in ("completed", "failed", "cancelled")},
         **{f"connection.{each}": _connection_ended for each in ("closed", "blocked", "declined")},
+        "run.interrupted": supervising.run_interrupted,
         "connection.established": joining.connection_settled,
         **dict.fromkeys((residence.RECOVERED, residence.SETTLED), _hold_ended),
     },

@@ -1,6 +1,7 @@
 """A holon that another one makes: what its configuration may say, what it may do, and how it ends."""
 
 import json
+import tomllib
 from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import islice
@@ -10,12 +11,15 @@ from pydantic import Field
 
 from holon_node.connections import handshake, parting, peers
 from holon_node.core import residence
+from holon_node.core.config import CONFIGS
+from holon_node.core.config_text import FILE_NAME
 from holon_node.core.errors import HolonError
 from holon_node.core.events import kept_event
 from holon_node.core.holons import HOLONS, NAMES, name_key
 from holon_node.core.steps import NODE, Scope, Step
 from holon_node.core.tables import number_key, number_table, text_table
 from holon_node.holons import configuring, creating
+from holon_node.holons.parsing import Parsed, parse
 from holon_node.sandbox import ceilings, workspaces
 from holon_node.sandbox.callers import Caller
 from holon_node.sandbox.ceilings import CEILINGS, Ceiling
@@ -35,6 +39,8 @@ KEPT = 16  # of a holon's ended children, and of its dissolved teams, whose own 
 INWARD = ("saved", "timers", "events", "emit", "send", "peers", "task", "attachment", "trust", "choose")
 # Any other table could open a door that its maker's grants do not.
 _SECTIONS = ("timezone", "charter", "groups", "settings", "agent", "budget", "team", "membership")
+# At their defaults, these could be looser than the owner has set them for its maker.
+_HANDED_DOWN = ("sandbox", "attachments", "workflows")
 
 Within = Annotated[
     Sequence[str] | None, Field(description="The grants that it draws on. For code, the node fills it in")
@@ -82,7 +88,7 @@ def beget(
     step: Step, name: str, kind: str, drafted: Draft, ceiling: Ceiling | None, *, private: bool
 ) -> Step:
     """Makes it, connected with its maker, which may give it tasks. It may only send messages back."""
-    made = creating.create_within(step, name, kind, drafted.parsed)
+    made = creating.create_within(step, name, kind, _with_limits_of(step, drafted.parsed))
     if private:
         made.save_holon(made.holon.changed(parent=step.id))
     secrets = dict(drafted.secrets)
@@ -98,6 +104,18 @@ def beget(
     handshake.adopt(step, made.holon.card, ("message",), ("message", "task"))
     handshake.adopt(made, step.holon.card, ("message", "task"), ("message",))
     return made
+
+
+def _with_limits_of(maker: Scope, parsed: Parsed) -> Parsed:
+    config = maker.get(CONFIGS)
+    assert config is not None
+    if not (names := [each for each in _HANDED_DOWN if each in config.values and each not in parsed.values]):
+        return parsed
+    import tomlkit
+
+    written = tomllib.loads(config.text)
+    text = f"{parsed.text}\n{tomlkit.dumps({each: written[each] for each in names})}"
+    return parse(text, FILE_NAME, maker.runtime.features.sections, parsed.files)
 
 
 def lent(maker: Scope, made: Scope) -> Workspace | None:

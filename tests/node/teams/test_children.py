@@ -3,8 +3,11 @@
 import pytest
 
 from holon_node.core.errors import HolonError
+from holon_node.core.holons import all_holons
+from holon_node.moving import vault
 from holon_node.teams import offspring
-from tests.kit.cluster import settle
+from tests.kit.cluster import Resident, settle
+from tests.kit.homes import back_up, restore
 
 
 def tracks(*lines, may="[]"):
@@ -237,6 +240,46 @@ async def test_a_named_child_owns_itself_and_outlives_its_task(parent):
     assert "owns itself" in (await parent.history("run.failed"))[0].data["text"]
     assert (await parent.child.stop("scout")).state == "stopped"
     await parent.machine.holon("scout")
+
+
+async def test_the_owners_edit_of_a_named_child_does_not_grant_what_was_withheld(parent):
+    sources = tracks("code = '1'", may='["files:/srv", "send"]')
+    code = f"child.spawn(preset='public_named', name='scout', sources={sources!r}).id"
+    scout = Resident(parent.machine, "scout", (await parent.code(code, may=["child"], only=True)).value)
+    text = sources["holon.toml"]
+    with pytest.raises(HolonError, match="lists files:/srv, which its maker did not pass on"):
+        await scout.apply(text + '[charter]\npurpose = "Scout"')
+    assert (await scout.config()).text == text
+    await scout.apply(text.replace('"files:/srv"', '"files:/opt"'))
+    await scout.apply(text)
+
+
+async def test_the_limits_that_the_owner_set_for_a_parent_hold_for_its_child(parent):
+    await parent.apply('sandbox = { cpu = "3s" }\n[attachments]\ntotal_mib = 0')
+    child = await parent.child.spawn("Keep", code="attachment.add('a', 'b')")
+    assert (await Resident(parent.machine, child.name, child.id).config()).values["sandbox"] == {"cpu": "3s"}
+    assert "total_mib" in (await ended(parent, child)).text
+
+
+@pytest.mark.parametrize("everyone", [False, True])
+async def test_children_are_recovered_with_their_parent_and_do_nothing_twice(
+    cluster, parent, tmp_path, monkeypatch, everyone
+):
+    monkeypatch.setattr(vault, "MEMORY_KIB", 8)
+    await ended(parent, await parent.child.spawn("Sleep", sources=SLEEPER))
+    child = await parent.child.spawn("Sleep", sources=SLEEPER)
+    await settle()
+    file = await back_up(parent, tmp_path / "backup")
+    await parent.machine.crash()
+    parent = await restore(cluster, parent, file)
+    if everyone:
+        assert not (await parent.machine.node.recover_all()).left
+    else:
+        await parent.recover()
+    await settle(60)
+    found = await parent.child.status(child.id)
+    assert found.state == "failed" and "interrupted" in found.text
+    assert not any(each.hold for each in all_holons(parent.machine.runtime.view))
 
 
 async def test_ended_children_leave_the_node(parent, monkeypatch):

@@ -85,8 +85,10 @@ def look(step: Step, child_id: str) -> None:
 def _watch_idling(step: Step, made: Step, child: Child) -> int:
     """Idle is: no track of it runs, it has no child at work, and its history does not grow."""
     seen = history.head(made).seq
-    is_busy = any(runs.find(made, each).state == "running" for each in runs.open_ids(made))
-    if is_busy or seen != child.seen or child.quiet is None or records.on_shelf(made, LIVE):
+    states = {runs.find(made, each).state for each in runs.open_ids(made)}
+    if "interrupted" in states:  # nobody looks after a child's runs, so none would be retried
+        stop(step, child, "failed", "a crash or a restore interrupted it, and part of its work may be done")
+    elif "running" in states or seen != child.seen or child.quiet is None or records.on_shelf(made, LIVE):
         records.save(step, child.changed(seen=seen, quiet=Countdown.start(step, child.idle_ms)))
     elif is_over(step, child.quiet):
         stop(step, child, "stopped", f"it was idle for {_length(child.idle_ms)}")
@@ -138,6 +140,11 @@ def task_ended(step: Step, entry: Entry) -> None:
             set_alarm(step, LOOK, child.id)
         elif child.whole == entry.task:
             stop(step, child, "stopped", "the task that it helped with has ended")
+
+
+def run_interrupted(made: Step, entry: Entry) -> None:
+    if (parent := offspring.step_of(made, made.holon.parent)) and records.get(parent, made.id):
+        set_alarm(parent, LOOK, made.id)
 
 
 def run_ended_badly(step: Step, entry: Entry) -> None:
