@@ -88,7 +88,7 @@ def cost_of(model: Model, usage: Usage) -> Spend:
 def _holons_meters(scope: Scope, run_id: int | None, tracks: Mapping[str, Limits]) -> Iterator[Meter]:
     """A run that has ended still counts, or it could leave children behind to spend what it may not."""
     budget, name = BUDGET.of(scope), scope.holon.name
-    if run_id is not None and (scope.get(ledger.OUTCOMES, number_key(run_id)) or records.get(scope, run_id)):
+    if run_id is not None and ledger.knows_run(scope, run_id):
         for track, limits in tracks.items():
             key, called = records.track_key(run_id, track), f"The budget of the track {track}"
             yield Meter(scope, ledger.RUNS, key, limits, called, "Raise it, or ask for less.")

@@ -86,6 +86,10 @@ def is_first_warning(step: Step) -> bool:
     return not current.warned
 
 
+def knows_run(scope: Scope, run_id: int) -> bool:
+    return scope.get(OUTCOMES, number_key(run_id)) is not None or records.get(scope, run_id) is not None
+
+
 def open_run(step: Step, run_id: int) -> None:
     if step.get(OUTCOMES, key := number_key(run_id)) is not None:
         return

@@ -111,7 +111,7 @@ def spawn(
     name = name or f"{label}-{step.runtime.random(3).hex()}"
     made = offspring.beget(step, name, "software", drafted, ceiling, private=is_private)
     made.put(LINEAGE, b"", Lineage(settings={**limits.model_dump(), "depth": limits.depth - 1}, limit=limit))
-    sponsors.sponsor(made, payer=step.id, run=run and run.id, limits=budget)
+    sponsors.sponsor(made, payer=step.id, run=run.id if run else None, limits=budget)
     child = Child(
         id=made.id,
         number=number,
