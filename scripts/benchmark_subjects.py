@@ -59,6 +59,12 @@ def leave_the_network() -> None:
         run("ip", *line.split())
 
 
+def check_cut_off() -> None:
+    """A node on default settings listens on every interface, and announces itself there."""
+    if "nowhere" not in (name for _, name in socket.if_nameindex()):
+        sys.exit("This runs nodes on default settings, so it must come after leave_the_network().")
+
+
 @dataclass(frozen=True)
 class Node:
     home: Path
@@ -122,6 +128,7 @@ def _command(home: Path, *arguments: str) -> list[str]:
 @contextmanager
 def running_node(home: Path) -> Iterator[Node]:
     """With default settings, and one holon named after the home."""
+    check_cut_off()
     run(*_command(home, "new", home.name))
     with (
         home.with_suffix(".log").open("wb") as log,

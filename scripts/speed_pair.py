@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 
 import trio
-from benchmark_subjects import cpu_s, written_bytes
+from benchmark_subjects import check_cut_off, cpu_s, written_bytes
 
 from holon_node import Holon, Node, attach, embed
 
@@ -119,6 +119,7 @@ async def request(folder: Path, worker: subprocess.Popen[str]) -> dict[str, floa
 
 
 def main() -> None:
+    check_cut_off()
     if sys.argv[1] == "worker":
         return trio.run(work, Path(sys.argv[2]))
     folder = Path(sys.argv[1])
