@@ -1,0 +1,104 @@
+// holon.cddl, with the narrowing that the prose adds. The kinds are in kinds.js.
+import { same, unhex } from "./bytes.js";
+import { Float, isMap } from "./cbor.js";
+import { keyOf } from "./ids.js";
+import { bool, bytes, embedded, list, map, nullable, oneOf, pattern, range, sized, text } from "./shapes.js";
+
+// WIRE-LIMITS, in bytes.
+export const LIMITS = {
+  seat: 1024,
+  header: 4096,
+  card: 16384,
+  body: 2097152,
+  frame: 2113536,
+  strangerFrame: 65536,
+};
+
+export const hash = sized(32);
+export const secret = sized(16);
+export const count = range(0, Number.MAX_SAFE_INTEGER);
+export const ordinal = range(1, Number.MAX_SAFE_INTEGER);
+export const time = range(0, 253370764800000);
+export const word = pattern(/^[a-z][a-z0-9._-]{0,63}$/);
+export const holonId = (value) => text(value) && keyOf(value) !== undefined;
+export const nodeId = pattern(/^[1-9A-HJ-NP-Za-km-z]{32,128}$/);
+export const addresses = list(pattern(/^\/[!-~]{1,255}$/), 8);
+export const note = pattern(/^.{0,500}$/su);
+export const permissions = list(pattern(/^.{1,128}$/su), 64);
+export const taskId = pattern(/^[a-z0-9][a-z0-9-]{15,63}$/);
+const name = pattern(/^(?!did:|[ /-])\P{Cc}{1,64}(?<! )$/u); // ID-NAME
+export const domain = (value) => name(value) && !/[A-Z,]/.test(value); // ID-DOMAIN
+
+function isData(value, levels) {
+  if (Array.isArray(value) || isMap(value)) {
+    return levels > 0 && Object.values(value).every((item) => isData(item, levels - 1));
+  }
+  return value === null || typeof value !== "object" || value instanceof Float;
+}
+export const data = (value) => isData(value, 32); // MSG-DATA
+
+const EDDSA = unhex("a10127");
+
+/** WIRE-COSE */
+export function sign1(payload) {
+  return (value) =>
+    Array.isArray(value) &&
+    value.length === 4 &&
+    bytes(value[0]) &&
+    same(value[0], EDDSA) &&
+    isMap(value[1]) &&
+    Object.keys(value[1]).length === 0 &&
+    embedded(payload)(value[2]) &&
+    sized(64)(value[3]);
+}
+
+export const seat = map({ holon: holonId, epoch: ordinal, key: sized(32), node: nodeId });
+const signedSeat = embedded(sign1(seat));
+
+const charter = map(
+  {},
+  { purpose: pattern(/^.{0,2000}$/su), domains: list(domain, 32), accountabilities: list(note, 32) },
+);
+export const card = map(
+  { name, kind: word, charter, revision: ordinal, seat: signedSeat },
+  { published: bool },
+);
+const signedCard = embedded(sign1(card));
+
+export const header = map(
+  { v: oneOf(1), kind: word, seat: hash, to: holonId, time, body: hash },
+  { n: nullable(ordinal), prev: nullable(hash), expires: nullable(time), fields: nullable(isMap) },
+);
+const signedHeader = embedded(sign1(header));
+export const body = map({ salt: sized(16), content: isMap }, { cause: nullable(ordinal) });
+
+const at = range(-Number.MAX_SAFE_INTEGER, Number.MAX_SAFE_INTEGER);
+const FRAMES = new Map([
+  ["hello", map({ instance: sized(8), clock: count }, { addresses })],
+  ["ping", map({ clock: count })],
+  ["pong", map({ echo: count, clock: count, time })],
+  ["find", map({ query: count }, { domain: nullable(domain) })],
+  ["found", map({ query: count }, { card: nullable(signedCard) })],
+  // WIRE-GATE looks inside these byte strings.
+  ["envelope", map({ signed: bytes }, { body: nullable(bytes), seat: nullable(bytes), at: nullable(at) })],
+]);
+export const frame = (value) => isMap(value) && FRAMES.has(value.t) && FRAMES.get(value.t)(value);
+
+export const ticket = map({ key: sized(32), node: nodeId, addresses, secret });
+
+export const receipt = map(
+  { offer: signedHeader, acceptance: signedHeader, verdict: signedHeader, seats: list(signedSeat, 5) },
+  { cancel: signedHeader, outcome: signedHeader },
+);
+
+const cause = map(
+  {},
+  { event: ordinal, envelope: pattern(/^[0-9a-f]{64}$/), holon: holonId, their_event: ordinal },
+);
+const details = (value) => isMap(value) && isData(value, Infinity);
+export const event = map(
+  { seq: ordinal, time, type: text, source: text, streams: list(text), data: details },
+  { task: taskId, cause, signed: signedHeader, body: embedded(body) },
+);
+export const head = map({ seat: hash, seq: ordinal, hash });
+export const checkpoint = map({ seat: hash, gaps: sized(384) });
