@@ -1,0 +1,168 @@
+// One holon: its keys, seat and card, and what it knows of others.
+import { hex } from "../wire/bytes.js";
+import { frameOf, seal } from "../wire/envelope.js";
+import { demand } from "../wire/errors.js";
+import { isHigher, makeCard, makeSeat } from "../wire/identity.js";
+import { holonIdOf } from "../wire/ids.js";
+import { SecretKey } from "../wire/keys.js";
+import { hasItsShape } from "../wire/kinds.js";
+import { Connections } from "./connections.js";
+import { Inbox } from "./inbox.js";
+import { Introductions } from "./introductions.js";
+import { Outbox } from "./outbox.js";
+import { Tasks } from "./tasks.js";
+import { Tickets } from "./tickets.js";
+
+export class Holon {
+  held = false;
+  peers = new Map();
+  inbox = new Inbox(this);
+  connections = new Connections(this);
+  introductions = new Introductions(this);
+  tickets = new Tickets(this);
+  tasks = new Tasks(this);
+  /** What the owner has decided in advance: `accept`, `ask` or `decline`, and what such a peer may do. */
+  policy = { strangers: "ask", introduced: "ask", allow: ["message"] };
+
+  #identityKey = new SecretKey();
+  #signingKey;
+  #highestEpoch = 0;
+  #seats = new Map();
+
+  constructor(network, name, report) {
+    this.network = network;
+    this.report = report;
+    this.publicKey = this.#identityKey.public;
+    this.id = holonIdOf(this.publicKey);
+    this.#takeSeat();
+    this.card = makeCard({ name, charter: {}, revision: 1 }, this.seat, this.#signingKey);
+  }
+
+  /** The record of another holon, which is made if need be. */
+  peer(id) {
+    if (!this.peers.has(id)) {
+      const peer = {
+        id,
+        state: "disconnected",
+        round: 0,
+        asked: 0,
+        request: undefined, // our open request
+        seat: undefined, // the known seat
+        card: undefined,
+        granted: [], // what it may do here
+        allowed: [], // what it says that we may do there
+        turnedAway: false, // CONN-OWNER
+        owesGoodbye: false, // CONN-WITHDRAW
+      };
+      peer.outbox = new Outbox(this, peer);
+      this.peers.set(id, peer);
+    }
+    return this.peers.get(id);
+  }
+
+  storeSeat(seat) {
+    this.#seats.set(hex(seat.hash), seat);
+  }
+
+  storedSeat(hash) {
+    return this.#seats.get(hex(hash));
+  }
+
+  /** Makes a seat the known one unless a higher is known, and resumes our channel there (CHAN-SEAT). */
+  follow(peer, seat) {
+    this.storeSeat(seat);
+    if (!peer.seat || isHigher(seat, peer.seat)) {
+      peer.seat = seat;
+      if (peer.request) peer.request.node = seat.node;
+      this.report("seat", { peer: peer.id, epoch: seat.epoch, node: seat.node });
+    }
+    peer.outbox.resume();
+    this.network.reach(peer.seat.node);
+  }
+
+  /** False for a stranger's link. */
+  dealsWith(node) {
+    return [...this.peers.values()].some((peer) => peer.seat?.node === node || peer.request?.node === node);
+  }
+
+  /** LINK-REDIAL */
+  needs(node) {
+    const busy = (peer) => peer.state === "connected" || peer.outbox.undelivered > 0;
+    const there = (peer) => peer.request?.node === node || (peer.seat?.node === node && busy(peer));
+    return !this.held && [...this.peers.values()].some(there);
+  }
+
+  onLink(link) {
+    for (const peer of this.peers.values()) {
+      if (peer.request?.node === link.node) this.connections.repeat(peer); // CONN-REPEAT
+      if (peer.seat?.node === link.node) peer.outbox.resume(); // CHAN-RESUME
+    }
+  }
+
+  seal(parts) {
+    return seal(parts, this.seat, this.#signingKey);
+  }
+
+  /** Signs the next envelope to a peer. It has no effect until it is pushed to the peer's outbox. */
+  draft(peer, parts) {
+    demand(!this.held, "CHAN-HELD", "this holon is held");
+    demand(peer.seat, "CHAN-STRANGER", "no channel to that holon");
+    const envelope = this.seal({ ...parts, to: peer.id, ...peer.outbox.next });
+    demand(hasItsShape(envelope), "CHAN-REFUSE", `not the shape of ${parts.kind}`);
+    return envelope;
+  }
+
+  send(peer, parts) {
+    const envelope = this.draft(peer, parts);
+    peer.outbox.push(envelope);
+    return envelope;
+  }
+
+  sendUnnumbered(link, parts) {
+    if (!this.held) link.send(frameOf(this.seal(parts)));
+  }
+
+  /** ID-NEWER, CONN-UPDATE */
+  changeCard({ name = this.card.name, charter = this.card.charter }) {
+    demand(!this.held, "CHAN-HELD", "this holon is held");
+    this.card = makeCard({ name, charter, revision: this.card.revision + 1 }, this.seat, this.#signingKey);
+    for (const peer of this.peers.values()) {
+      if (peer.state !== "connected") continue;
+      this.send(peer, { kind: "connection.card", content: { card: this.card.signed } });
+    }
+  }
+
+  /** ID-EPOCH */
+  noteOwnSeat(seat) {
+    this.#highestEpoch = Math.max(this.#highestEpoch, seat.epoch);
+  }
+
+  /** CHAN-HELD */
+  hold(shownBy) {
+    this.held = true;
+    this.report("held", { peer: shownBy });
+  }
+
+  /** CHAN-RECOVER. The cursors stay, and the undelivered envelopes go with the old outboxes. */
+  recover() {
+    demand(this.held, "CHAN-RECOVER", "this holon is not held");
+    this.#takeSeat();
+    this.held = false;
+    for (const peer of this.peers.values()) {
+      peer.outbox.stop();
+      peer.outbox = new Outbox(this, peer);
+    }
+    this.changeCard({});
+    for (const peer of this.peers.values()) {
+      if (peer.seat) this.follow(peer, peer.seat);
+      if (peer.request) this.connections.repeat(peer);
+    }
+    this.tasks.expireAll();
+  }
+
+  #takeSeat() {
+    this.#signingKey = new SecretKey();
+    this.seat = makeSeat(this.#identityKey, this.#signingKey, this.network.id, this.#highestEpoch + 1);
+    this.noteOwnSeat(this.seat);
+  }
+}

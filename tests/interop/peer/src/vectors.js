@@ -1,0 +1,114 @@
+// Prints what this implementation makes of each case in the files of vectors that are named, one line a case.
+// It reads only what a case gives, never what it expects: the caller compares.
+import { readFileSync } from "node:fs";
+import { basename } from "node:path";
+import { fits, meaningOf } from "./holon/position.js";
+import { moveOf, Task } from "./holon/task.js";
+import { print } from "./json.js";
+import { gapFromJson, verifyCheckpoint, verifyHistory } from "./proofs/history.js";
+import { ageOf, hasExpired } from "./wire/age.js";
+import { unhex } from "./wire/bytes.js";
+import { decode } from "./wire/cbor.js";
+import { sign } from "./wire/cose.js";
+import { open } from "./wire/envelope.js";
+import { attempt } from "./wire/errors.js";
+import { readFrame, withLength } from "./wire/frames.js";
+import { readCard, readSeat } from "./wire/identity.js";
+import { holonIdOf, nodeIdOf } from "./wire/ids.js";
+import { SecretKey } from "./wire/keys.js";
+import { KINDS } from "./wire/kinds.js";
+import { read } from "./wire/shapes.js";
+import { readTicket } from "./wire/ticket.js";
+
+const bytesOf = (text) => (text ? unhex(text) : undefined);
+const position = ({ n, hash }) => ({ n, hash: bytesOf(hash) });
+
+/** For cases that are valid if `work` finds no breach. */
+function validity(work) {
+  return (given) => attempt(() => ({ valid: true, ...work(given) })) ?? { valid: false };
+}
+
+function step(task, { by, move: kind, hash, reason, offer, acceptance, cancel }) {
+  let taken = true;
+  if (kind === "lapse") task.lapse();
+  else if (kind === "refusal") task.refuse(reason);
+  else {
+    const fields = { offer: bytesOf(offer), acceptance: bytesOf(acceptance), cancel: bytesOf(cancel) };
+    const allowed = by !== task.side || kind === "task.verdict" || task.mayMake(moveOf(kind));
+    taken = allowed && task.apply(by, { kind, hash: unhex(hash), fields });
+  }
+  return { state: task.shown, refused: !taken };
+}
+
+const FILES = {
+  ages({ echo, clock, now, at, lifetime }) {
+    const age = ageOf(at ?? undefined, now, clock - echo);
+    return {
+      age: age ?? null,
+      expired: hasExpired({ lifetime: lifetime ?? undefined, body: Buffer.of() }, age),
+    };
+  },
+
+  cards: validity(({ hex }) => {
+    const { seat, revision } = readCard(unhex(hex));
+    return { holon: seat.holon, revision };
+  }),
+
+  cbor: validity(({ hex }) => void decode(unhex(hex))),
+
+  channels({ cursor, envelope, acknowledged, ack, sent }) {
+    if (cursor) return { taken: fits(position(cursor), { n: envelope.n, prev: bytesOf(envelope.prev) }) };
+    return { meaning: meaningOf(position(ack), position(acknowledged), bytesOf(sent)) };
+  },
+
+  checkpoints: validity(({ seat, hex, gaps }) => {
+    verifyCheckpoint(readSeat(unhex(seat)), unhex(hex), gaps.map(gapFromJson));
+  }),
+
+  envelopes: validity(({ hex }) => {
+    const { sender, hash } = open(readFrame(unhex(hex)), () => undefined);
+    return { sender, hash };
+  }),
+
+  frames: validity(({ hex }) => {
+    readFrame(unhex(hex));
+    return { framed: withLength(unhex(hex)) };
+  }),
+
+  history: validity(({ seat, events, hex }) => {
+    return { chain: verifyHistory({ seat: unhex(seat), events: events.map(unhex), head: unhex(hex) }).chain };
+  }),
+
+  keys({ seed, purpose, payload }) {
+    const key = new SecretKey(unhex(seed));
+    let toBeSigned;
+    const watched = { alg: key.alg, sign: (message) => key.sign((toBeSigned = message)) };
+    const [, , , signature] = decode(sign(decode(unhex(payload)), purpose, watched));
+    const ids = { id: holonIdOf(key.public), node: nodeIdOf(key.public) };
+    return { public: key.public, ...ids, to_be_signed: toBeSigned, signature };
+  },
+
+  kinds({ kind, part, hex }) {
+    if (!KINDS.has(kind)) return { unknown: true };
+    return { valid: attempt(() => read(unhex(hex), KINDS.get(kind)[part], "CHAN-REFUSE")) !== undefined };
+  },
+
+  seats: validity(({ hex }) => {
+    const { holon, epoch, hash } = readSeat(unhex(hex));
+    return { holon, epoch, hash };
+  }),
+
+  tasks({ side, offer, steps }) {
+    const task = new Task(side, { hash: unhex(offer) });
+    return { steps: steps.map((given) => step(task, given)) };
+  },
+
+  tickets: validity(({ text }) => {
+    const { encoded, holon } = readTicket(text);
+    return { hex: encoded, holon };
+  }),
+};
+
+for (const path of process.argv.slice(2)) {
+  for (const given of JSON.parse(readFileSync(path, "utf8"))) print(FILES[basename(path, ".json")](given));
+}
