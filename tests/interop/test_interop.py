@@ -88,8 +88,16 @@ class Peer(Lines):
     def __init__(self, bundles: Path, *options: str) -> None:
         super().__init__(["node", str(bundles / "main.js"), *options])
         self._commands = 0
-        ready = self.wait(event="ready")
-        self.id, self.node, self.addresses = ready["holon"], ready["node"], ready["addresses"]
+
+    # These wait only when they are read, so that several processes can start at once.
+
+    @property
+    def id(self) -> str:
+        return self.wait(event="ready")["holon"]
+
+    @property
+    def node(self) -> str:
+        return self.wait(event="ready")["node"]
 
     def ask(self, command: str, **arguments: Any) -> Json:
         self._commands += 1
@@ -705,5 +713,7 @@ TRIALS = [
 def test_the_peer_breaks_a_rule_only_when_told_to(
     start_peer: Callable[..., Peer], trial: Callable[[Peer, Peer], bool]
 ) -> None:
-    assert not trial(start_peer(), start_peer())
-    assert trial(start_peer(), start_peer("--break", trial.__name__.replace("_", "-")))
+    honest, broken = start_peer(), start_peer("--break", trial.__name__.replace("_", "-"))
+    testers = start_peer(), start_peer()  # Signing outside its channel gets a tester held.
+    assert not trial(testers[0], honest)
+    assert trial(testers[1], broken)
