@@ -93,3 +93,8 @@ def test_only_statements_that_cannot_both_stand_contradict():
     assert contradiction(bad, DEAL.receipt("bad", outcome="task.fail")).holon == BIRCH.id
     for compatible in (DEAL.receipt("good", 2), DEAL.receipt("bad"), OTHER.receipt("good")):
         assert contradiction(bad, compatible) is None
+
+
+def test_a_null_is_not_a_missing_part():
+    with pytest.raises(Invalid, match="left out"):
+        open_receipt(encode({**decode(receipt_of()), "outcome": None}))

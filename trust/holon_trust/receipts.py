@@ -79,6 +79,8 @@ def open_receipt(encoded: bytes) -> Receipt:
     if len(encoded) > RECEIPT_BYTES:
         raise Invalid("oversized", f"a receipt may take {RECEIPT_BYTES} bytes")
     parts = Parts.parse(decode(encoded))
+    if any(getattr(parts, name) is None for name in parts.model_fields_set):
+        raise Invalid("malformed", "a part that a receipt lacks must be left out, not null")
     seats = {seat.hash: seat for seat in map(open_seat, parts.seats)}
     offer = _open(parts.offer, seats, [Move.OFFER])
     requester, worker, terms = offer.sender, offer.header.to, Terms.parse(offer.header.fields)

@@ -1,0 +1,30 @@
+"""The JavaScript peer against the vectors."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.interop.parties import PATIENCE
+
+VECTORS = Path(__file__).parents[2] / "specs" / "vectors"
+
+VECTOR_FILES = "ages cards cbor channels checkpoints envelopes frames history keys kinds seats tasks tickets"
+KINDS_IN_SCOPE = ("channel.", "connection.", "message", "task.")
+
+
+@pytest.mark.parametrize("name", VECTOR_FILES.split())
+def test_the_spec_alone_gives_what_each_vector_expects(bundles: Path, name: str) -> None:
+    path = VECTORS / f"{name}.json"
+    cases = json.loads(path.read_text(encoding="utf-8"))
+    printed = subprocess.check_output(["node", bundles / "vectors.js", path], text=True, timeout=PATIENCE)
+    assert cases
+    for case, found in zip(cases, map(json.loads, printed.splitlines()), strict=True):
+        if found.get("unknown"):
+            assert not case["kind"].startswith(KINDS_IN_SCOPE), case["name"]
+            continue
+        if "steps" in case:
+            case["steps"] = [{"state": step["state"], "refused": step["refused"]} for step in case["steps"]]
+        assert found, case["name"]
+        assert found == {key: case[key] for key in found}, case["name"]
