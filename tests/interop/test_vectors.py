@@ -4,14 +4,23 @@ import json
 import subprocess
 from pathlib import Path
 
+import cbor2
 import pytest
 
-from tests.interop.parties import PATIENCE
+from tests.interop.parties import PATIENCE, Json
 
 VECTORS = Path(__file__).parents[2] / "specs" / "vectors"
 
 VECTOR_FILES = "ages cards cbor channels checkpoints envelopes frames history keys kinds seats tasks tickets"
 KINDS_IN_SCOPE = ("channel.", "connection.", "message", "task.")
+FRAMES_IN_SCOPE = ("hello", "ping", "pong", "envelope", "find", "found")
+
+
+def is_outside_the_core(name: str, case: Json) -> bool:
+    if name == "frames":
+        frame_type = cbor2.loads(bytes.fromhex(case["hex"]))["t"]
+        return isinstance(frame_type, str) and frame_type not in FRAMES_IN_SCOPE
+    return name == "kinds" and not case["kind"].startswith(KINDS_IN_SCOPE)
 
 
 @pytest.mark.parametrize("name", VECTOR_FILES.split())
@@ -22,7 +31,7 @@ def test_the_spec_alone_gives_what_each_vector_expects(bundles: Path, name: str)
     assert cases
     for case, found in zip(cases, map(json.loads, printed.splitlines()), strict=True):
         if found.get("unknown"):
-            assert not case["kind"].startswith(KINDS_IN_SCOPE), case["name"]
+            assert is_outside_the_core(name, case), case["name"]
             continue
         if "steps" in case:
             case["steps"] = [{"state": step["state"], "refused": step["refused"]} for step in case["steps"]]

@@ -12,7 +12,7 @@ import { decode } from "./wire/cbor.js";
 import { sign } from "./wire/cose.js";
 import { open } from "./wire/envelope.js";
 import { attempt } from "./wire/errors.js";
-import { readFrame, withLength } from "./wire/frames.js";
+import { isKnown, readFrame, withLength } from "./wire/frames.js";
 import { readCard, readSeat } from "./wire/identity.js";
 import { holonIdOf, nodeIdOf } from "./wire/ids.js";
 import { SecretKey } from "./wire/keys.js";
@@ -70,10 +70,11 @@ const FILES = {
     return { sender, hash };
   }),
 
-  frames: validity(({ hex }) => {
-    readFrame(unhex(hex));
-    return { framed: withLength(unhex(hex)) };
-  }),
+  frames({ hex }) {
+    const frame = attempt(() => readFrame(unhex(hex)));
+    if (!frame) return { valid: false };
+    return isKnown(frame) ? { valid: true, framed: withLength(unhex(hex)) } : { unknown: true };
+  },
 
   history: validity(({ seat, events, hex }) => {
     return { chain: verifyHistory({ seat: unhex(seat), events: events.map(unhex), head: unhex(hex) }).chain };

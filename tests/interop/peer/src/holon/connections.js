@@ -195,8 +195,14 @@ export class Connections {
     const card = attempt(() => readCard(content.card));
     if (card?.seat.holon !== peer.id) throw new Refusal("malformed", "not a valid card of the sender's");
     if (!this.#takesUpdates(peer)) return;
+    const reseated = isHigher(card.seat, peer.card.seat);
     peer.card = newerCard(peer.card, card);
     if (isHigher(card.seat, peer.seat)) this.#holon.follow(peer, card.seat);
+    if (reseated) {
+      // CHAN-RECOVER: it may have lost both.
+      this.#holon.send(peer, { kind: "connection.card", content: { card: this.#holon.card.signed } });
+      this.grant(peer, peer.granted);
+    }
     const { name, charter, revision } = peer.card;
     this.#holon.report("card", { peer: peer.id, name, charter, revision });
   }

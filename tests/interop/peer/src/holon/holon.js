@@ -8,6 +8,7 @@ import { SecretKey } from "../wire/keys.js";
 import { hasItsShape } from "../wire/kinds.js";
 import { Connections } from "./connections.js";
 import { Inbox } from "./inbox.js";
+import { Inquiries } from "./inquiries.js";
 import { Introductions } from "./introductions.js";
 import { Outbox } from "./outbox.js";
 import { Tasks } from "./tasks.js";
@@ -21,6 +22,7 @@ export class Holon {
   introductions = new Introductions(this);
   tickets = new Tickets(this);
   tasks = new Tasks(this);
+  inquiries = new Inquiries(this);
   /** What the owner has decided in advance: `accept`, `ask` or `decline`, and what such a peer may do. */
   policy = { strangers: "ask", introduced: "ask", allow: ["message"] };
 
@@ -28,6 +30,8 @@ export class Holon {
   #signingKey;
   #highestEpoch = 0;
   #seats = new Map();
+  /** By holon, this one included: the epoch up to which its seats are stolen (ID-STOLEN). */
+  #marks = new Map();
 
   constructor(network, name, report) {
     this.network = network;
@@ -62,6 +66,15 @@ export class Holon {
 
   storeSeat(seat) {
     this.#seats.set(hex(seat.hash), seat);
+    this.#noteMark(seat);
+  }
+
+  #noteMark({ holon, stolen }) {
+    if (stolen > (this.#marks.get(holon) ?? 0)) this.#marks.set(holon, stolen);
+  }
+
+  isStolen(seat) {
+    return seat.epoch <= (this.#marks.get(seat.holon) ?? 0);
   }
 
   storedSeat(hash) {
@@ -132,9 +145,10 @@ export class Holon {
     }
   }
 
-  /** ID-EPOCH */
+  /** ID-EPOCH, ID-STOLEN */
   noteOwnSeat(seat) {
     this.#highestEpoch = Math.max(this.#highestEpoch, seat.epoch);
+    this.#noteMark(seat);
   }
 
   /** CHAN-HELD */
@@ -155,6 +169,7 @@ export class Holon {
     this.changeCard({});
     for (const peer of this.peers.values()) {
       if (peer.seat) this.follow(peer, peer.seat);
+      if (peer.state === "connected") this.connections.grant(peer, peer.granted);
       if (peer.request) this.connections.repeat(peer);
     }
     this.tasks.expireAll();
@@ -162,7 +177,9 @@ export class Holon {
 
   #takeSeat() {
     this.#signingKey = new SecretKey();
-    this.seat = makeSeat(this.#identityKey, this.#signingKey, this.network.id, this.#highestEpoch + 1);
+    const epoch = this.#highestEpoch + 1;
+    const stolen = this.#marks.get(this.id);
+    this.seat = makeSeat(this.#identityKey, this.#signingKey, this.network.id, epoch, stolen);
     this.noteOwnSeat(this.seat);
   }
 }

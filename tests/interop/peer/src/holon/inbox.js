@@ -58,14 +58,18 @@ export class Inbox {
   /** CHAN-PROOF, the second proof. */
   #onSuperseded({ sender, content }) {
     const seat = readSeat(content.seat);
-    demand(seat.holon === this.#holon.id && isHigher(seat, this.#holon.seat), "CHAN-PROOF", "no proof");
+    demand(seat.holon === this.#holon.id, "CHAN-PROOF", "another holon's seat");
     this.#holon.noteOwnSeat(seat);
+    demand(isHigher(seat, this.#holon.seat), "CHAN-PROOF", "not a higher seat");
     this.#holon.hold(sender);
   }
 
   /** CHAN-GAP */
-  #onResume(link, peer, { fields }) {
-    demand(this.#holon.storedSeat(fields.channel)?.holon === peer.id, "CHAN-GAP", "not a seat of its sender");
+  #onResume(link, peer, { fields, content }) {
+    const seat = this.#holon.storedSeat(fields.channel) ?? (content.seat && readSeat(content.seat));
+    const theirSeat = seat?.holon === peer.id && same(seat.hash, fields.channel);
+    demand(theirSeat, "CHAN-GAP", "not a seat of its sender");
+    this.#holon.storeSeat(seat);
     const theirs = positionIn(fields);
     const cursor = this.#cursor(fields.channel);
     if (theirs.hash && theirs.n > cursor.n) {
@@ -79,6 +83,10 @@ export class Inbox {
     const { seat, n, hash, signed } = envelope;
     demand(peer?.seat, "CHAN-STRANGER", "no known seat");
     demand(link.node === peer.seat.node && !isHigher(seat, peer.seat), "CHAN-SOURCE", "not the known seat");
+    if (isHigher(peer.seat, seat)) {
+      demand(!this.#holon.isStolen(seat), "CHAN-CLOSED", "a stolen seat");
+      demand(this.#cursor(peer.seat.hash).n === 0, "CHAN-CLOSED", "the known seat's channel has begun");
+    }
     const cursor = this.#cursor(seat.hash);
     if (fits(cursor, envelope) || (broken("records-duplicate") && same(hash, cursor.hash))) {
       if (!this.#take(link, peer, envelope)) return;
@@ -110,7 +118,7 @@ export class Inbox {
 
   /** CHAN-REFUSE, and then the kind's own rules. */
   #apply(link, peer, envelope) {
-    const { connections, introductions, tasks } = this.#holon;
+    const { connections, inquiries, introductions, tasks } = this.#holon;
     const { kind, n, content } = envelope;
     const age = ageOf(envelope.at, link.clock(), link.lead);
     if (!KINDS.get(kind)?.numbered)
@@ -120,13 +128,17 @@ export class Inbox {
     }
     if (!hasItsShape(envelope)) throw new Refusal("malformed", "not the shape of its kind");
 
+    if (kind === "task.compare") return inquiries.onCompare(peer, envelope);
+    if (kind === "task.recall") return inquiries.onRecall(peer, envelope);
+    if (kind === "task.compared") return; // We have no inquiry for it to carry on.
     if (kind.startsWith("task.")) return tasks.take(peer, envelope, shiftOf(envelope, age, link.skew));
     if (kind === "connection.closed") return connections.onClosed(peer, envelope);
     if (kind === "connection.card") return connections.onCard(peer, envelope);
     if (kind === "connection.allowed") return connections.onAllowed(peer, envelope);
     if (kind === "connection.introduction") return introductions.take(peer, envelope);
     connections.permit(peer, "message");
-    this.#holon.report("message", { peer: peer.id, n, text: content.text ?? "", data: content.data ?? null });
+    const { text = "", data = null, files } = content;
+    this.#holon.report("message", { peer: peer.id, n, text, data, files: files ?? undefined });
   }
 
   #refuse(peer, envelope, { reason, message }) {

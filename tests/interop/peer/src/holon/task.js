@@ -19,6 +19,7 @@ const TABLE = {
   },
 };
 
+export const NEGOTIATION_ENDS = Object.values(ENDINGS);
 export const OUTCOMES = ["complete", "fail", "cancelled"];
 
 export const moveOf = (kind) => kind.slice("task.".length);
@@ -29,6 +30,8 @@ export class Task {
   /** The state that the table gave. A lapse never changes it (TASK-ADOPT). */
   state = "offered";
   lapsed = false;
+  /** The latest. It stands only while the state is `countered`. */
+  counter;
   acceptance;
   cancel;
   outcome;
@@ -73,6 +76,7 @@ export class Task {
     this.state = TABLE[this.state][move];
     this.lapsed = false;
     if (move === "offer") this.offer = envelope;
+    if (move === "counter") this.counter = envelope;
     if (move === "accept") this.acceptance = envelope;
     if (move === "cancel") this.cancel = envelope;
     if (OUTCOMES.includes(move)) this.outcome = envelope;
@@ -99,6 +103,14 @@ export class Task {
     return true;
   }
 
+  /** TASK-CATCH-UP: whether a recalled move is news here. An offer never is, since it needs a permission. */
+  lacks(by, { kind, hash, fields }) {
+    const move = moveOf(kind);
+    if (move === "verdict") return fields.revision > (this.verdicts[by]?.fields.revision ?? 0);
+    if (this.ended || !["counter", "accept", "cancel", ...OUTCOMES].includes(move)) return false;
+    return ![this.counter, this.acceptance, this.cancel].some((held) => same(held?.hash, hash));
+  }
+
   /** TASK-LAPSE */
   lapse() {
     if (this.negotiating) this.lapsed = true;
@@ -106,8 +118,13 @@ export class Task {
 
   /** TASK-REFUSED */
   refuse(reason) {
+    this.endNegotiation(reason === "expired" ? "expired" : "rejected");
+  }
+
+  /** Ends it with no move, as a refusal or a recall does. TASK-STAKE holds here too. */
+  endNegotiation(state) {
     if (!this.negotiating) return;
-    this.state = reason === "expired" ? "expired" : "rejected";
+    this.state = state === "withdrawn" && !this.cancel ? "rejected" : state;
     this.lapsed = false;
   }
 }

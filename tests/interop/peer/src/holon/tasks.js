@@ -4,7 +4,7 @@ import { hex, same } from "../wire/bytes.js";
 import { demand } from "../wire/errors.js";
 import { KINDS } from "../wire/kinds.js";
 import { Refusal } from "./outcomes.js";
-import { moveOf, OUTCOMES, Task } from "./task.js";
+import { moveOf, NEGOTIATION_ENDS, OUTCOMES, Task } from "./task.js";
 
 const MAX_OPEN = 1000;
 const LONGEST_TIMER = 2 ** 31 - 1;
@@ -12,7 +12,7 @@ const TALK = { moves: ["input", "progress", "ask", "verdict"], least: 4096, most
 
 /** What a move counts for under TASK-TALK. */
 const talkIn = ({ kind, body }) =>
-  TALK.moves.includes(moveOf(kind)) ? Math.max(body.length, TALK.least) : 0;
+  TALK.moves.includes(moveOf(kind)) ? Math.max(body?.length ?? 0, TALK.least) : 0;
 
 /** A task with what the table does not need: whom it is with, and how to read its times. */
 class Engagement extends Task {
@@ -51,6 +51,10 @@ export class Tasks {
   get(id) {
     demand(this.#tasks.has(id), "TASK-ID", "no such task");
     return this.#tasks.get(id);
+  }
+
+  with(peer) {
+    return [...this.#tasks.values()].filter((task) => task.peer === peer);
   }
 
   offer(peer, { fields, content, lifetime }) {
@@ -99,9 +103,28 @@ export class Tasks {
     if (task.talk[by] + talkIn(envelope) > TALK.most)
       throw new Refusal("malformed", "too much talk on one task");
     if (!task.apply(by, envelope)) throw new Refusal("malformed", `this ${move} does not fit the task`);
-    this.#moved(task, by, envelope);
-    // TASK-CANCEL
-    if (move === "cancel" && !task.ended) this.#send(task, task.negotiating ? "withdrawn" : "cancelled");
+    this.#taken(task, envelope);
+  }
+
+  #taken(task, envelope) {
+    this.#moved(task, task.otherSide, envelope);
+    if (envelope.kind !== "task.cancel" || task.ended) return;
+    this.#send(task, task.negotiating ? "withdrawn" : "cancelled"); // TASK-CANCEL
+  }
+
+  /** TASK-CATCH-UP, with the checked moves and the state of a recall that is no answer. */
+  catchUp(peer, id, moves, state) {
+    const task = this.#tasks.get(id);
+    if (task?.peer !== peer || moves.length === 0) return;
+    const by = moves[0].sender === peer.id ? "requester" : "worker";
+    if (by !== task.otherSide) return;
+    for (const move of moves) {
+      if (move.by === by && task.lacks(by, move) && task.apply(by, move)) this.#taken(task, move);
+    }
+    if (by === "worker" && task.negotiating && NEGOTIATION_ENDS.includes(state)) {
+      task.endNegotiation(state);
+      this.#report(task, { by, move: "recall" });
+    }
   }
 
   /** TASK-OFFER */
@@ -112,9 +135,7 @@ export class Tasks {
     if (task?.ended) return;
     this.#holon.connections.permit(peer, "task", `task:${offer.fields.domain}`);
     if (!task) {
-      const open = [...this.#tasks.values()].filter(
-        (t) => t.peer === peer && t.side === "worker" && !t.ended,
-      );
+      const open = this.with(peer).filter((t) => t.side === "worker" && !t.ended);
       if (open.length >= MAX_OPEN) throw new Refusal("busy", "too many open tasks");
       task = new Engagement("worker", peer, offer);
       this.#tasks.set(task.id, task);

@@ -2,7 +2,7 @@
 import { pushable } from "it-pushable";
 import { encode } from "../wire/cbor.js";
 import { Breach, demand } from "../wire/errors.js";
-import { readFrame, Splitter, withLength } from "../wire/frames.js";
+import { isKnown, readFrame, Splitter, withLength } from "../wire/frames.js";
 
 const GREET_WITHIN = 10_000;
 const PING_EVERY = 10_000;
@@ -100,6 +100,7 @@ export class Link {
   }
 
   #handle(frame) {
+    demand(isKnown(frame), "VER-UNKNOWN", "an unknown type of frame");
     if (frame.t === "hello" || frame.t === "ping") {
       if (frame.t === "hello") this.hello ??= frame;
       this.send({ t: "pong", echo: frame.clock, clock: this.clock(), time: Date.now() }); // LINK-HELLO

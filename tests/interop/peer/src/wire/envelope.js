@@ -34,7 +34,7 @@ export function isSignedUnder(header, seat) {
   return same(header.seatHash, seat.hash) && verifies(header.signed, PURPOSE, seat.key);
 }
 
-const readContent = (body) => read(body, schema.body, "WIRE-GATE", schema.LIMITS.body).content;
+export const readContent = (body) => read(body, schema.body, "WIRE-GATE", schema.LIMITS.body).content;
 
 /** Signs an envelope and reads it back, since one that a receiver drops would block its channel for good. */
 export function seal({ kind, to, fields, content = {}, n, prev, lifetime }, seat, key) {
@@ -52,6 +52,7 @@ export function frameOf({ signed, body, seat }) {
 
 /** WIRE-GATE, but for step 6, which needs to know who lives here. */
 export function open(frame, storedSeat) {
+  demand(frame.t === "envelope", "WIRE-GATE", "not an envelope");
   const carried = frame.seat ? readSeat(frame.seat) : undefined;
   const header = readHeader(frame.signed);
   const needsPrev = (header.n ?? 0) >= 2;

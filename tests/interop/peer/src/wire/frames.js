@@ -5,6 +5,7 @@ import * as schema from "./schema.js";
 import { read } from "./shapes.js";
 
 export const readFrame = (bytes) => read(bytes, schema.frame, "LINK-FRAME");
+export const isKnown = (frame) => schema.FRAMES.has(frame.t);
 
 export function withLength(bytes) {
   const length = Buffer.alloc(4);

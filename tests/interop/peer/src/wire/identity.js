@@ -9,11 +9,12 @@ import * as schema from "./schema.js";
 export function readSeat(signed) {
   const { value, hash } = unwrap(signed, schema.seat, "ID-SEAT", schema.LIMITS.seat);
   demand(verifies(signed, "holon/1 seat", keyOf(value.holon)), "ID-SEAT", "a bad signature");
-  return { holon: value.holon, epoch: value.epoch, key: value.key, node: value.node, hash, signed };
+  const { holon, epoch, key, node } = value;
+  return { holon, epoch, key, node, stolen: value.stolen ?? 0, hash, signed };
 }
 
-export function makeSeat(identityKey, signingKey, node, epoch) {
-  const seat = { holon: holonIdOf(identityKey.public), epoch, key: signingKey.public, node };
+export function makeSeat(identityKey, signingKey, node, epoch, stolen) {
+  const seat = { holon: holonIdOf(identityKey.public), epoch, key: signingKey.public, node, stolen };
   return readSeat(sign(seat, "holon/1 seat", identityKey));
 }
 

@@ -1,10 +1,12 @@
 // The shape of each kind's fields and content. A signed thing in the content is only bytes here:
 // the rule that uses it checks it.
+import { isMap } from "./cbor.js";
 import * as s from "./schema.js";
-import { bool, bytes, map, nullable, oneOf, text } from "./shapes.js";
+import { bool, bytes, list, map, nullable, oneOf, text } from "./shapes.js";
 
 const nothing = map();
-const remark = map({}, { text, data: s.data });
+const files = nullable(s.files);
+const remark = map({}, { text, data: s.data, files });
 const round = map({ round: s.ordinal });
 const position = { n: s.count, hash: nullable(s.hash) };
 const about = map({ task: s.taskId });
@@ -13,14 +15,19 @@ const terms = map(
   { task: s.taskId, domain: s.domain },
   { deadline: nullable(s.time), price: s.count, stake: s.count },
 );
-const work = map({ goal: text }, { input: s.data, result_schema: s.data, follows: nullable(s.taskId), text });
+const work = map(
+  { goal: text },
+  { input: s.data, result_schema: s.data, follows: nullable(s.taskId), files, text },
+);
+const fingerprints = (value) => isMap(value) && Object.values(value).every(bytes);
+const recalled = map({ signed: bytes }, { body: nullable(bytes) });
 
 const numbered = (fields, content) => ({ numbered: true, fields, content });
 const unnumbered = (fields, content) => ({ numbered: false, fields, content });
 
 export const KINDS = new Map(
   Object.entries({
-    "channel.resume": unnumbered(map({ channel: s.hash }, position), nothing),
+    "channel.resume": unnumbered(map({ channel: s.hash }, position), map({}, { seat: nullable(bytes) })),
     "channel.ack": unnumbered(
       map({ channel: s.hash }, { ...position, resumed: bool }),
       map({}, { last: nullable(bytes) }),
@@ -59,6 +66,12 @@ export const KINDS = new Map(
     "task.verdict": numbered(
       map({ task: s.taskId, acceptance: s.hash, verdict: oneOf("good", "bad"), revision: s.ordinal }),
       remark,
+    ),
+    "task.compare": numbered(nothing, map({ after: s.taskBound, through: s.taskBound, tasks: fingerprints })),
+    "task.compared": numbered(nothing, map({ through: s.taskBound })),
+    "task.recall": numbered(
+      about,
+      map({}, { state: nullable(s.word), answer: bool, moves: list(recalled, 7), seats: list(bytes, 7) }),
     ),
   }),
 );

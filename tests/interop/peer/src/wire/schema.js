@@ -25,6 +25,7 @@ export const nodeId = pattern(/^[1-9A-HJ-NP-Za-km-z]{32,128}$/);
 export const addresses = list(pattern(/^\/[!-~]{1,255}$/), 8);
 export const note = pattern(/^.{0,500}$/su);
 export const permissions = list(pattern(/^.{1,128}$/su), 64);
+export const taskBound = pattern(/^[a-z0-9~-]{0,64}$/);
 export const taskId = pattern(/^[a-z0-9][a-z0-9-]{15,63}$/);
 const name = pattern(/^(?!did:|[ /-])\P{Cc}{1,64}(?<! )$/u); // ID-NAME
 export const domain = (value) => name(value) && !/[A-Z,]/.test(value); // ID-DOMAIN
@@ -36,6 +37,11 @@ function isData(value, levels) {
   return value === null || typeof value !== "object" || value instanceof Float;
 }
 export const data = (value) => isData(value, 32); // MSG-DATA
+
+// FILE-NAME
+const fileName = (value) =>
+  pattern(/^(?!\.\.?$)[^/\\\x00-\x1f\x7f]+$/)(value) && Buffer.byteLength(value) <= 255;
+export const files = list(map({ name: fileName, size: count, hash }), 32);
 
 const EDDSA = unhex("a10127");
 
@@ -52,7 +58,11 @@ export function sign1(payload) {
     sized(64)(value[3]);
 }
 
-export const seat = map({ holon: holonId, epoch: ordinal, key: sized(32), node: nodeId });
+const seatKeys = map(
+  { holon: holonId, epoch: ordinal, key: sized(32), node: nodeId },
+  { stolen: nullable(ordinal) },
+);
+export const seat = (value) => seatKeys(value) && (value.stolen ?? 0) < value.epoch; // ID-STOLEN
 const signedSeat = embedded(sign1(seat));
 
 const charter = map(
@@ -61,7 +71,7 @@ const charter = map(
 );
 export const card = map(
   { name, kind: word, charter, revision: ordinal, seat: signedSeat },
-  { published: bool },
+  { published: bool, mailbox: nullable(map({ node: nodeId, addresses })) },
 );
 const signedCard = embedded(sign1(card));
 
@@ -70,10 +80,13 @@ export const header = map(
   { n: nullable(ordinal), prev: nullable(hash), expires: nullable(time), fields: nullable(isMap) },
 );
 const signedHeader = embedded(sign1(header));
-export const body = map({ salt: sized(16), content: isMap }, { cause: nullable(ordinal) });
+export const body = map(
+  { salt: sized(16), content: isMap },
+  { cause: nullable(ordinal), chain: nullable(sized(8)), depth: nullable(ordinal) },
+);
 
 const at = range(-Number.MAX_SAFE_INTEGER, Number.MAX_SAFE_INTEGER);
-const FRAMES = new Map([
+export const FRAMES = new Map([
   ["hello", map({ instance: sized(8), clock: count }, { addresses })],
   ["ping", map({ clock: count })],
   ["pong", map({ echo: count, clock: count, time })],
@@ -82,9 +95,13 @@ const FRAMES = new Map([
   // WIRE-GATE looks inside these byte strings.
   ["envelope", map({ signed: bytes }, { body: nullable(bytes), seat: nullable(bytes), at: nullable(at) })],
 ]);
-export const frame = (value) => isMap(value) && FRAMES.has(value.t) && FRAMES.get(value.t)(value);
+/** Of a type that is not known here, nothing more can be checked. */
+export const frame = (value) => map({ t: text })(value) && (FRAMES.get(value.t)?.(value) ?? true);
 
-export const ticket = map({ key: sized(32), node: nodeId, addresses, secret });
+export const ticket = map(
+  { key: sized(32), node: nodeId, addresses, secret },
+  { mailbox: nullable(map({ node: nodeId, addresses, key: sized(32) })) },
+);
 
 export const receipt = map(
   { offer: signedHeader, acceptance: signedHeader, verdict: signedHeader, seats: list(signedSeat, 5) },
@@ -93,7 +110,14 @@ export const receipt = map(
 
 const cause = map(
   {},
-  { event: ordinal, envelope: pattern(/^[0-9a-f]{64}$/), holon: holonId, their_event: ordinal },
+  {
+    event: ordinal,
+    envelope: pattern(/^[0-9a-f]{64}$/),
+    holon: holonId,
+    their_event: ordinal,
+    chain: pattern(/^[0-9a-f]{16}$/),
+    depth: ordinal,
+  },
 );
 const details = (value) => isMap(value) && isData(value, Infinity);
 export const event = map(
