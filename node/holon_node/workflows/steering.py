@@ -134,4 +134,4 @@ def _prepare(course: Course, name: str, afresh: bool) -> None:
         return
     elif calls and calls[-1].state == "failed":
         records.keep_call(step, run.id, name, len(calls) - 1, None)
-    course.set(name, state="pending", fault=None, attempt=1, cut_short=0, laps=0)
+    course.set(name, state="pending", fault=None, attempt=1, cut_short=0, laps=0, output="")

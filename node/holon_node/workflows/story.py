@@ -103,7 +103,7 @@ def _misses(scope: Scope, wanted: Sequence[Subscription], event: Seen) -> str:
     if event.type == DUE and not any(each.type != DUE and each.takes_type(DUE) for each in wanted):
         return "this time is another group's"
     if near := [each for each in wanted if each.takes_type(event.type)]:
-        return "; ".join(dict.fromkeys(each.miss(scope, event) or "it is about its own run" for each in near))
+        return "; ".join(dict.fromkeys(each.miss(scope, event) or "" for each in near))
     types = dict.fromkeys(each.type or "*" for each in wanted if each.type != DUE)
     return f"it takes only the type {' or '.join(types)}" if types else "only its schedule wakes it"
 
@@ -115,6 +115,8 @@ def _reaction(scope: Scope, standing: Standing, event: Seen) -> Reaction:
     if era is None and event.seq <= standing.since:
         reason = f"its subscription dates from event {standing.since}"
         return Reaction(group=name, outcome="ignored", reason=reason)
+    if event.type.startswith("run.") and event.data.get("group") == name:
+        return Reaction(group=name, outcome="ignored", reason="it is about its own run")
     if not wants(scope, name, wanted, event):
         return Reaction(group=name, outcome="ignored", reason=_misses(scope, wanted, event))
     if event.seq > max(standing.cursor, following.position_of(scope, name)):

@@ -256,5 +256,6 @@ async def test_doctor_drops_an_alert_once_its_run_has_gone_on(holon):
     await emit(holon)
     assert len(await warnings()) == 1
     await holon.apply(group("g", code("1"), on="go"))
-    await holon.run.retry((await last_run(holon)).id, latest=True)
-    assert await warnings() == []
+    retried = await holon.run.retry((await last_run(holon)).id, latest=True)
+    assert not retried.tracks[0].output and await warnings() == []
+    assert (await holon.story(retried.id)).groups[0].reason == "it is about its own run"
