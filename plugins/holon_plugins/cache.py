@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,6 +25,13 @@ T = TypeVar("T")
 REJECTED = 3
 
 log = logging.getLogger(__name__)
+
+
+@lru_cache(maxsize=4)
+def _digest_of_file(prefix: bytes, path: Path, version: tuple[int, ...]) -> str:
+    """Remembered, since a simulation starts many nodes in one process."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.sha256(prefix)).hexdigest()
 
 
 class Cache:
@@ -56,7 +64,7 @@ class Cache:
         return found
 
     def _path(self, content: bytes | Path, settings: str) -> Path:
-        digest = hashlib.sha256(f"{settings} {platform.machine()} ".encode())
+        prefix = f"{settings} {platform.machine()} ".encode()
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             # Whoever can write here can run native code as this user.
@@ -64,11 +72,11 @@ class Cache:
         except OSError as error:
             raise self._unusable(error.strerror or "") from None
         if isinstance(content, Path):
-            with content.open("rb") as file:
-                hashlib.file_digest(file, lambda: digest)
+            about = content.stat()
+            name = _digest_of_file(prefix, content, (about.st_ino, about.st_size, about.st_ctime_ns))
         else:
-            digest.update(content)
-        return self.folder / f"{digest.hexdigest()}.cwasm"
+            name = hashlib.sha256(prefix + content).hexdigest()
+        return self.folder / f"{name}.cwasm"
 
     async def _compile(self, content: bytes | Path, path: Path) -> None:
         source, given = (str(content), b"") if isinstance(content, Path) else ("-", content)
