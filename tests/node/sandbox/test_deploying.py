@@ -115,7 +115,7 @@ async def test_a_bad_version_leaves_the_old_instance_serving(holon, given, words
         ({"file": "2nd.py", "source": TALLY}, "give --name"),
         ({"file": "list.py", "source": TALLY}, "reserved"),
         ({"file": "tally.py", "base64": "?"}, "not Base64"),
-        ({"file": "memry"}, "one of: fetcher, .*memory"),
+        ({"file": "memry"}, "one of: .*fetcher, .*memory"),
         ({"file": "http://127.0.0.1:1/tally.py"}, "pinned by its hash"),
     ],
 )
