@@ -134,6 +134,7 @@ class Tasmota(Relay):
         if command == "POWER" and text:
             self.switch(text == "ON", self._pulse_s)
         elif command == "POWER":
+            self.set_timer(0)  # as versions up to 9.4 at least do
             self.report(False)
         elif command == "PULSETIME":
             self.pulse_time = int(text)
@@ -158,16 +159,23 @@ class Zigbee(Relay):
     def __init__(self, name):
         super().__init__(name)
         self.filters = [f"zigbee2mqtt/{name}/set", f"zigbee2mqtt/{name}/get"]
+        self.volunteers = True  # the bridge itself answers only a command that has no time in it
 
     def report(self, changed):
+        if self.volunteers:
+            self._publish()
+
+    def _publish(self):
         self.say(f"zigbee2mqtt/{self.name}", {"state": self.word, "linkquality": 90})
 
     def obey(self, topic, text):
         if topic.endswith("/get"):
-            self.report(False)
-        else:
-            order = json.loads(text)
-            self.switch(order["state"] == "ON", order.get("on_time", 0))
+            self._publish()
+            return
+        order = json.loads(text)
+        self.switch(order["state"] == "ON", order.get("on_time", 0))
+        if not self.volunteers and "on_time" not in order:
+            self._publish()
 
 
 class EspHome(Relay):

@@ -58,10 +58,11 @@ class Glasshouse:
             self._pulse_time = int(payload or self._pulse_time)
             self._publish("stat/valve1/RESULT", json.dumps({"PulseTime1": {"Set": self._pulse_time}}))
         elif topic == "cmnd/valve1/POWER":
-            if payload:
-                seconds = self._pulse_time / 10 if self._pulse_time <= 111 else self._pulse_time - 100
-                self.valve.switch(payload == "ON", self._now(), seconds)
+            seconds = self._pulse_time / 10 if self._pulse_time <= 111 else self._pulse_time - 100
+            self.valve.switch(payload == "ON", self._now(), seconds)
             self._tell(self.valve)
+        elif (topic, payload) == ("cmnd/valve1/STATUS", "11"):
+            self._publish("stat/valve1/STATUS11", json.dumps({"StatusSTS": {"POWER": self.valve.state}}))
         elif topic.startswith("zigbee2mqtt/fan/"):
             if topic.endswith("/set"):
                 order = json.loads(payload)

@@ -42,6 +42,8 @@ def _message(topic: str, payload: object) -> Message:
 class Dialect:
     """Any topics and payloads. The others differ from it."""
 
+    answers_timed_commands = True
+
     def __init__(self, output: OutputSettings, base: str) -> None:
         self.output = output
         self.base = base
@@ -98,6 +100,8 @@ class Dialect:
 
 
 class Zigbee2Mqtt(Dialect):
+    answers_timed_commands = False  # after `on_time` the bridge says only what the device volunteers
+
     @property
     def topics(self) -> list[str]:
         return [f"{self.base}/{self.output.zigbee2mqtt}"]
@@ -108,7 +112,8 @@ class Zigbee2Mqtt(Dialect):
 
     @property
     def longest_timer_s(self) -> float:
-        return 6553 if self.output.safe_state == "off" else 0  # Zigbee counts tenths in 16 bits
+        # Zigbee counts tenths in 16 bits.
+        return 6553 if self.output.timer and self.output.safe_state == "off" else 0
 
     def command(self, state: State, seconds: float | None) -> Message:
         payload: dict[str, object] = {self._field: state.upper() if isinstance(state, str) else state}
@@ -130,7 +135,7 @@ class Tasmota(Dialect):
         if self.output.position:
             ends = ("RESULT", f"SHUTTER{relay}", "STATUS5", "STATUS10")
             return [f"tele/{name}/SENSOR", *(f"stat/{name}/{end}" for end in ends)]
-        answers = ("RESULT", "PULSETIME", "STATUS5", *self._powers)
+        answers = ("RESULT", "PULSETIME", "STATUS5", "STATUS11", *self._powers)
         return [f"tele/{name}/STATE", *(f"stat/{name}/{end}" for end in answers)]
 
     @property
@@ -161,9 +166,8 @@ class Tasmota(Dialect):
         return self._order("POWER", state.upper())
 
     def query(self) -> Message:
-        if self.output.position:
-            return _message(f"cmnd/{self.output.tasmota}/STATUS", 10)
-        return self._order("POWER", "")
+        # Never an empty POWER: in many versions that cancels the running PulseTime, and the relay stays on.
+        return _message(f"cmnd/{self.output.tasmota}/STATUS", 10 if self.output.position else 11)
 
     def introduction(self) -> Message:
         return _message(f"cmnd/{self.output.tasmota}/STATUS", 5)
@@ -174,9 +178,9 @@ class Tasmota(Dialect):
             is_bare = message.topic.rpartition("/")[2] in (*self._powers, f"SHUTTER{relay}")
             return Heard(self._state(said, None) if is_bare else None)
         # {"ShutterPosition1": 40} only echoes the target.
-        shutter = f"Shutter{relay}.Position"
-        fields = [shutter, f"StatusSNS.{shutter}"] if self.output.position else self._powers
-        states = (state for field in fields if (state := self._state(said, field)) is not None)
+        fields = [f"Shutter{relay}.Position"] if self.output.position else self._powers
+        status = said.get("StatusSNS", said.get("StatusSTS", said))
+        states = (state for field in fields if (state := self._state(status, field)) is not None)
         timer = address = None
         with suppress(Fault):
             timer = b"%d" % number(at(said, f"PulseTime{relay}.Set"))

@@ -7,7 +7,7 @@ from contextlib import suppress
 from holon_node.core.equipment import Equipment, Message, Pin
 from holon_node.core.ports import Clock
 from holon_node.devices.broker import Broker
-from holon_node.devices.dialects import Tasmota, availability_topics, dialect_of
+from holon_node.devices.dialects import availability_topics, dialect_of
 from holon_node.devices.output_settings import OutputSettings
 from holon_node.devices.payloads import is_online
 from holon_protocol.devices import State
@@ -113,9 +113,13 @@ class MqttDrive(Drive):
         self.topics = [*dialect.topics, *self._availability]
         self.stops_itself = dialect.longest_timer_s > 0
         self.is_blind = not dialect.topics
-        # Only Tasmota's timer can be relied on: Zigbee's depends on the firmware, and the rest have none.
-        needs_will = not (self.stops_itself and isinstance(dialect, Tasmota))
-        self.will = dialect.command(output.safe_state, None) if needs_will else None
+
+    @property
+    def will(self) -> Message | None:
+        """What the broker must send if the node dies. Only a timer that is confirmed can stand in for it."""
+        if self.stops_itself and self.confirms_timer:
+            return None
+        return self._dialect.command(self._dialect.output.safe_state, None)
 
     @property
     def obstacle(self) -> str | None:
@@ -188,6 +192,8 @@ class MqttDrive(Drive):
                 self._send_ms = now_ms + _TIMER_AGAIN_MS
                 return
         self._publish(dialect.command(self.goal, seconds))
+        if self._tries and seconds is not None and not dialect.answers_timed_commands:
+            self._ask()
         self._send_ms = now_ms + _AGAIN_MS[min(self._tries, len(_AGAIN_MS) - 1)]
         self._tries += 1
         stands = self._may_be_silent and agree(self.state, self.goal)

@@ -90,6 +90,12 @@ class Guard:
         return self.returning is not None and self.returning.after_run
 
     @property
+    def is_astray(self) -> bool:
+        """It has no lease, and there is reason to think that it is not safe."""
+        state = self.drive.state
+        return self.is_owed or not (self.lease or state is None or agree(state, self.settings.safe_state))
+
+    @property
     def is_confirmed_safe(self) -> bool:
         return self.lease is None and self.drive.reached and self.drive.goal == self.settings.safe_state
 

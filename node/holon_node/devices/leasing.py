@@ -44,7 +44,10 @@ async def lease(call: Call, station: Station, guard: Guard, state: State, length
     if guard.endings != endings and not guard.was_confirmed:
         why = "it did not confirm" if guard.last_ending in ("unconfirmed", "time") else "it was stopped first"
         problem = f"{guard.name} may never have been {state_in_words(state)}: {why}. It is being made safe."
-        raise HolonError("unreachable", problem, "See `holon-node outputs`.")
+        fix = "See `holon-node outputs`."
+        if guard.settings.zigbee2mqtt and guard.drive.stops_itself and guard.drive.state is not None:
+            fix += ' Some firmware ignores an "on" that has a time: then give the output `timer = false`.'
+        raise HolonError("unreachable", problem, fix)
 
 
 async def _let_settle(station: Station, guard: Guard) -> None:

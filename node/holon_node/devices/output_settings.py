@@ -22,6 +22,7 @@ _PAYLOADS = ("payload_on", "payload_off", "payload_position", "state_on", "state
 _BELONGS = {
     "relay": ("tasmota",),
     "field": ("zigbee2mqtt", "topic"),
+    "timer": ("zigbee2mqtt",),
     "active_low": ("gpio",),
     "chip": ("gpio",),
     "position": _OVER_MQTT,
@@ -80,6 +81,7 @@ class OutputSettings(Strict):
     gpio: Annotated[Whole, Field(ge=0, le=1023)] | None = None
     relay: Annotated[Whole, Field(ge=1, le=8)] | None = None
     field: FieldPath | None = None
+    timer: bool = True
     active_low: bool = False
     chip: FieldPath | None = None
     state_topic: Topic | None = None

@@ -26,6 +26,7 @@ STREAM = "sensors"
 
 _LARGEST = 1e18
 _GRACE_MS = 300_000
+_ONE_REPORT_MS = 2000  # a device sends each value on its own, and `last_seen` may count whole seconds
 
 
 class Latest(Value):
@@ -60,6 +61,7 @@ class Sensor:
         self.read_ms = None if age_ms is None else now.steady_ms - age_ms
         self._started_ms = self._changed_ms = now.steady_ms
         self._raw: float | None = None
+        self._news_ms = -math.inf
         self._offline: set[str] = set()
 
     def topics(self, base: str) -> list[str]:
@@ -157,8 +159,11 @@ class Sensor:
         now = self._runtime.clock.stamp()
         if earlier is None and now.synchronised and self.settings.stale_ms:
             with suppress(ValueError, OverflowError):
-                return now.time_ms - payloads.time_ms(seen) > self.settings.stale_ms
-        return seen == earlier
+                if now.time_ms - payloads.time_ms(seen) > self.settings.stale_ms:
+                    return True
+        if seen != earlier:
+            self._news_ms = now.steady_ms
+        return now.steady_ms - self._news_ms > _ONE_REPORT_MS
 
     def checked(self, raw: float) -> float:
         """The calibrated value. Raises Fault."""

@@ -203,7 +203,7 @@ class Station:
         for name, guard in self.guards.items():
             if guard.lease and (objection := limits.sensors_object(self, guard, guard.lease.by)):
                 guard.end(objection.reason)
-            if guard.lease and any(other.is_owed for other in limits.interlocked(self, guard)):
+            if guard.lease and any(other.is_astray for other in limits.interlocked(self, guard)):
                 guard.end("interlock")
             due_ms += guard.tick(), self._fallbacks[name].tick()
             self._hold_switch(guard)
@@ -217,7 +217,7 @@ class Station:
             if guard.name not in self._switches:
                 self._switches[guard.name] = dead_mans_switch(self.runtime, self.login, guard.name, will)
                 self.start_soon(self._switches[guard.name].run)
-        elif not guard.returning and (switch := self._switches.pop(guard.name, None)):
+        elif not (guard.lease or guard.returning) and (switch := self._switches.pop(guard.name, None)):
             switch.leave()
 
     def _watch_broker(self, now_ms: int) -> float:

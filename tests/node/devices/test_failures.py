@@ -40,6 +40,44 @@ async def test_a_killed_node_leaves_nothing_on_for_longer_than_its_lease(cluster
     assert not relay.is_on and relay.lengths()[0] <= 300.1
 
 
+@pytest.mark.parametrize("kind", [Tasmota, Zigbee])
+async def test_asking_a_device_how_it_is_leaves_its_timer_running(cluster, kind):
+    holon, relay = await armed(cluster, kind)
+    await holon.outputs.on("valve", "5m")
+    await settle(100)
+    await cut_power(cluster, holon.machine)
+    await settle(HOUR)
+    assert relay.lengths() == [pytest.approx(300, abs=0.1)]
+
+
+async def test_the_broker_switches_off_a_tasmota_that_never_confirmed_its_timer(cluster):
+    holon, relay = await armed(cluster)
+    relay.ignores = lambda topic, text: "PulseTime" in topic
+    await holon.outputs.on("valve", "5m")
+    await holon.machine.crash()
+    await settle()
+    assert not relay.is_on
+
+
+async def test_a_zigbee_relay_that_does_not_volunteer_its_state_is_asked(cluster):
+    holon, relay = await armed(cluster, Zigbee)
+    relay.volunteers = False
+    await holon.outputs.on("valve", 60)
+    await settle(70)
+    assert relay.lengths() == [pytest.approx(60, abs=0.1)] and await alerts(holon) == []
+
+
+@pytest.mark.parametrize("more", ["", "timer = false"])
+async def test_a_zigbee_relay_that_ignores_a_timed_on_works_without_its_timer(cluster, more):
+    holon, relay = await armed(cluster, Zigbee, more)
+    relay.ignores = lambda topic, text: "on_time" in text
+    if more:
+        assert not (await holon.outputs.on("valve", 60)).timer and relay.is_on
+    else:
+        with refused("timer = false"):
+            await holon.outputs.on("valve", 60)
+
+
 @each_dialect
 async def test_an_orderly_stop_makes_safe_records_that_and_stays_armed(cluster, kind):
     holon, relay = await armed(cluster, kind)

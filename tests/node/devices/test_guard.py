@@ -257,6 +257,15 @@ async def test_an_interlock_waits_for_the_other_to_be_confirmed_off(cluster):
     await holon.outputs.on("drain", 10)
 
 
+async def test_a_run_ends_when_its_interlocked_output_comes_on_even_if_that_only_watches(cluster):
+    holon, relay = await armed(cluster, more='[outputs.drain]\ngpio = 4\ninterlock = ["valve"]')
+    await holon.disarm(["valve"])
+    await holon.outputs.on("drain", 60)
+    relay.switch(True)
+    await settle()
+    assert await data(holon, "output.off", "reason") == ["interlock"]
+
+
 async def test_an_off_overtakes_an_on_that_is_still_being_stored(cluster):
     holon, relay = await armed(cluster)
     store, commit = holon.machine.store, holon.machine.store.commit

@@ -133,7 +133,15 @@ async def test_what_zigbee2mqtt_repeats_from_its_cache_is_not_fresh(cluster):
     await report(cluster, BED, {"soil_moisture": 10, "last_seen": "2020-01-01T00:00:00Z"})
     for _ in range(3):
         await report(cluster, BED, {"soil_moisture": 40, "last_seen": "2027-01-15T08:00:00Z"})
+        await settle(5)
     assert await data(holon, "sensor.reading", "value") == [40]
+
+
+async def test_zigbee_reports_within_one_second_of_last_seen_all_count(cluster):
+    holon = await sensing(cluster, SOIL)
+    for moisture in (40, 25):  # the temperature comes first, beside the cached moisture
+        await report(cluster, BED, {"soil_moisture": moisture, "last_seen": "2027-01-15T09:00:00+01:00"})
+    assert (await holon.sensors.read("soil")).value == 25
 
 
 async def test_a_bridge_that_restarts_gives_back_a_fresh_value_and_never_a_voided_one(cluster):
