@@ -6,7 +6,7 @@ from functools import partial
 
 import trio
 
-from holon_node.alerts.settings import SECTION
+from holon_node.alerts.settings import SECTION, WAYS, Way
 from holon_node.channels import links, routes
 from holon_node.connections import peers
 from holon_node.core import history
@@ -14,6 +14,7 @@ from holon_node.core.durations import duration_ms, in_words
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
+from holon_node.core.secrets import Secret
 from holon_node.core.steps import NODE, Entry, Scope, Step
 from holon_node.core.tables import text_table
 from holon_protocol.connections import State
@@ -39,6 +40,16 @@ def _watched(scope: Scope) -> dict[str, list[str]]:
     return found
 
 
+def _address(scope: Scope, way: Way) -> str | None:
+    """Each holon has its own secrets, so two of one name may lead to different phones."""
+    if not isinstance(address := SECTION.of(scope).address(way), Secret):
+        return address
+    try:
+        return address.reveal(scope)
+    except HolonError:
+        return scope.id
+
+
 async def watch(runtime: Runtime, alerting: Callable[[], Iterable[str]], changed: Hashable) -> None:
     down_since: dict[str, float] = {}
     while True:
@@ -54,7 +65,7 @@ async def watch(runtime: Runtime, alerting: Callable[[], Iterable[str]], changed
             for node in [each for each in watched if each not in up]:
                 down[node] = down_since.get(node, now)
                 # Parts of one machine mostly share an address, which should hear of it once.
-                if (audience := (node, chosen.ntfy, chosen.webhook)) in told:
+                if (audience := (node, *(_address(scope, way) for way in WAYS))) in told:
                     continue
                 told.add(audience)
                 if scope.get(SILENT, node.encode()) is None:

@@ -95,8 +95,9 @@ def _say_sensors(found: Any) -> None:
     )
 
 
-def _typed(word: str) -> str:
+def _typed(value: object) -> str:
     """As a template's question reads it, which is not as a shell does."""
+    word = str(value).lower() if isinstance(value, bool) else str(value)
     quote = "'" if '"' in word else '"'
     return word if all(each.isalnum() or each in "._-/:+" for each in word) else quote + word + quote
 
@@ -107,7 +108,7 @@ def _say_scan(scan: Any) -> None:
         value = f"{find['value']:g}" if isinstance(find["value"], float) else find["value"]
         when = "now" if find["live"] else "at some earlier time"
         say("# no value yet" if value is None else f"# {value} {when}", output.DIM)
-        keys = (f"{key}={_typed(str(each))}" for key, each in find["keys"].items() if key != "unit")
+        keys = (f"{key}={_typed(each)}" for key, each in find["keys"].items() if key != "unit")
         say(f"# when a template asks: {' '.join(keys)}", output.DIM)
         for line in find["toml"].split("\n"):
             say(line)

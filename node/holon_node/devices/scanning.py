@@ -27,6 +27,13 @@ _LONGEST_MS = 600_000
 _DEPTH = 4
 _DEVICE_LIST_BYTES = 4 * 1024 * 1024
 _BOOKKEEPING = re.compile(r"linkquality|last_seen|elapsed|update\..*|.*\.Id|Time", re.IGNORECASE)
+_ESPHOME_KINDS: dict[str, tuple[str, dict[str, bool]]] = {
+    "sensor": ("sensors", {}),
+    "binary_sensor": ("sensors", {"binary": True}),
+    "switch": ("outputs", {}),
+    "cover": ("outputs", {"position": True}),
+}
+_ESPHOME = re.compile(f"(.+)/({'|'.join(_ESPHOME_KINDS)})/([^/]+)(/position)?/state")
 
 Credential = Annotated[Text, Field(min_length=1, max_length=1000)]
 
@@ -102,11 +109,10 @@ def _look_at(finds: _Finds, message: Message, mqtt: BrokerSettings) -> None:
             found[2],
             live,
         )
-    elif found := re.fullmatch(r"(.+)/(sensor|switch)/([^/]+)/state", topic):
-        entity, table = f"{found[1]}/{found[3]}", "sensors" if found[2] == "sensor" else "outputs"
-        finds.add(
-            table, entity, next((value for _, value in _numbers(said)), str(said)[:20]), live, esphome=entity
-        )
+    elif (found := _ESPHOME.fullmatch(topic)) and (found[2] == "cover") == bool(found[4]):
+        entity, (table, more) = f"{found[1]}/{found[3]}", _ESPHOME_KINDS[found[2]]
+        value = next((value for _, value in _numbers(said)), str(said)[:20])
+        finds.add(table, entity, value, live, esphome=entity, **more)
     elif not topic.startswith(("tele/", "stat/", "cmnd/", "tasmota/", "holon/", f"{mqtt.discovery_prefix}/")):
         for path, value in _numbers(said):
             finds.add(
@@ -150,8 +156,11 @@ def _zigbee_devices(finds: _Finds, devices: Any) -> None:
                     zigbee2mqtt=name,
                     field=field,
                 )
-            for feature in exposed.get("features", ()) if exposed["type"] == "switch" else ():
-                _zigbee_switch(finds, name, feature["property"], None, False)
+            for feature in exposed.get("features", ()):
+                if exposed["type"] == "switch":
+                    _zigbee_switch(finds, name, feature["property"], None, False)
+                elif (exposed["type"], feature.get("property")) == ("cover", "position"):
+                    finds.add("outputs", name, None, False, zigbee2mqtt=name, position=True)
 
 
 def _tasmota(finds: _Finds, name: str, said: Any, end: str, live: bool) -> None:
@@ -160,6 +169,9 @@ def _tasmota(finds: _Finds, name: str, said: Any, end: str, live: bool) -> None:
     for path, value in _numbers(said) if end in ("SENSOR", "STATUS10") else ():
         unit = f"°{said['TempUnit']}" if path.endswith("Temperature") and "TempUnit" in said else None
         finds.add("sensors", f"{name} {path}", value, live, unit, tasmota=name, field=path)
+        if shutter := re.fullmatch(r"Shutter([1-8])\.Position", path):
+            words = f"{name} shutter {shutter[1]}"
+            finds.add("outputs", words, value, live, tasmota=name, relay=int(shutter[1]), position=True)
     for key, state in said.items():
         if (relay := re.fullmatch(r"POWER([1-8]?)", key)) and state in ("ON", "OFF"):
             more = {"relay": int(relay[1])} if relay[1] else {}

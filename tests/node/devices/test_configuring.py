@@ -133,6 +133,7 @@ async def test_a_scan_gives_tables_that_work_when_pasted(cluster):
         {"type": "numeric", "property": "soil_moisture", "access": 1, "unit": "%"},
         {"type": "numeric", "property": "calibration", "access": 3},
         {"type": "switch", "features": [{"property": "state_l2"}]},
+        {"type": "cover", "features": [{"property": "state"}, {"property": "position"}]},
     ]
     devices = [
         {"friendly_name": "Coordinator"},
@@ -141,6 +142,10 @@ async def test_a_scan_gives_tables_that_work_when_pasted(cluster):
     for topic, payload in {
         "zigbee2mqtt/bridge/devices": json.dumps(devices),
         "shed/sensor/air/state": "4.5",
+        "shed/binary_sensor/float/state": "ON",
+        "shed/cover/lid/position/state": "20",
+        "shed/cover/lid/state": "open",
+        "tele/roof/SENSOR": '{"Shutter2": {"Position": 30}}',
         "weather": '{"wind": {"speed": 3}, "sky": "grey"}',
         "evil\x1b[2J": "1",
         "junk": b"\xff",
@@ -157,6 +162,11 @@ async def test_a_scan_gives_tables_that_work_when_pasted(cluster):
     scan = await machine.node.holon().sensors.scan()
     assert {each.name: (each.value, each.live) for each in scan.finds} == {
         "bed_1_soil_moisture": (31, True),
+        "bed_1": (None, False),
+        "shed_float": ("ON", False),
+        "shed_lid": (20, False),
+        "roof_shutter_2": (30, False),
+        "roof_shutter2_position": (30, False),
         "bed_1_l2": (None, False),
         "dht11_4_temp": (21.4, True),
         "my_plug": ("OFF", True),
