@@ -28,11 +28,22 @@ _NUMBER = re.compile(r"[+-]?(\d{1,15}(\.\d*|,\d{1,2}|,\d{4,})?|\.\d+)", re.ASCII
 # The keys that say which device it is and how to read it. An answer can set no limit.
 _DEVICE = "zigbee2mqtt tasmota esphome topic field"
 _DEVICE_KEYS = {
-    "sensor": f"{_DEVICE} onewire iio manual scale offset every sleeps",
-    "output": f"{_DEVICE} relay gpio active_low chip position address state_topic reports"
+    "sensor": f"{_DEVICE} onewire iio manual scale offset every sleeps binary",
+    "output": f"{_DEVICE} relay timer gpio active_low chip position address state_topic reports"
     " payload_on payload_off payload_position state_on state_off",
 }
-_NOT_TEXT = ("manual", "scale", "offset", "sleeps", "relay", "gpio", "active_low", "position")
+_NOT_TEXT = (
+    "manual",
+    "scale",
+    "offset",
+    "sleeps",
+    "binary",
+    "relay",
+    "timer",
+    "gpio",
+    "active_low",
+    "position",
+)
 
 
 def is_yes(value: object) -> bool:
@@ -142,6 +153,7 @@ def _keys(question: Question, given: Any) -> dict[str, Scalar]:
 
 def _typed_pairs(text: str, guess: bool) -> dict[str, Scalar]:
     """`gpio=17 active_low=true`, or the same as TOML writes it. Empty if it is neither."""
+    text = text.rpartition("when a template asks:")[2]  # the whole line of `sensors --scan`
     lexer = shlex.shlex(re.sub("[\u201c\u201d\u201e]", '"', text), punctuation_chars="=")
     lexer.whitespace += ",\u00a0"
     lexer.whitespace_split, lexer.commenters = True, ""

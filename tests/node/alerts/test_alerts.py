@@ -87,6 +87,17 @@ async def test_a_silent_node_is_told_once_and_a_shut_laptop_is_not(cluster, phon
     assert phone.texts[1:] == ["The node of tank is back."]
 
 
+async def test_two_addresses_under_one_secrets_name_both_hear_of_a_silent_node(cluster, phone):
+    tank, machine = await cluster.holon("tank"), await cluster.machine()
+    for name in ("bed", "vent"):
+        holon = await machine.holon(name, config='[alerts]\nwebhook = { secret = "HOOK" }')
+        await holon.secret.set("HOOK", f"http://127.0.0.1:9/{name}")
+        await cluster.connect(holon, tank)
+    await tank.machine.crash()
+    await settle(700)
+    assert len(phone.texts) == 2
+
+
 async def test_row_25_a_full_disk_is_told_though_nothing_can_be_stored(cluster, phone):
     tank = await cluster.holon("tank", config=HOOK)
     tank.machine.store.full = True

@@ -104,8 +104,9 @@ async def test_tasmotas_own_timer_is_set_before_it_is_switched_on(cluster):
         await holon.outputs.off("valve")
 
 
-@pytest.mark.parametrize(("kind", "hours"), [(Tasmota, 19), (Zigbee, 4)])
-async def test_a_lease_longer_than_the_device_can_count_is_kept_whole(cluster, kind, hours):
+@pytest.mark.parametrize(("kind", "hours"), [(Tasmota, 0.5), (Zigbee, 2)])
+async def test_a_lease_longer_than_the_device_can_count_is_kept_whole(cluster, monkeypatch, kind, hours):
+    monkeypatch.setattr("holon_node.devices.dialects.Tasmota.longest_timer_s", 600)  # and not 18 hours
     holon, relay = await armed(cluster, kind, 'max_on = "2d"')
     await holon.outputs.on("valve", hours * HOUR)
     await settle(hours * HOUR + 5)

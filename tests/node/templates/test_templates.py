@@ -159,6 +159,8 @@ def test_an_answer_is_only_ever_a_value(answer):
         ("keys", "topic=bed 1", None),
         ("keys", "gpio=1 gpio=2", None),
         ("output", "tasmota=007 relay=2", {"tasmota": "007", "relay": 2}),
+        ("output", "# when a template asks: tasmota=a position=true", {"tasmota": "a", "position": True}),
+        ("output", "zigbee2mqtt=a timer=false", {"zigbee2mqtt": "a", "timer": False}),
         ("output", "gpio=17 max_on=9h", None),
         ("keys", "gpio=17 max_on=9h", None),
     ],
