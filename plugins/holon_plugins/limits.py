@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 SOURCE_BYTES = 256 * 1024
 COMPONENT_BYTES = 10 * 1024 * 1024
+PAGE_CHARACTERS = 64 * 1024  # of a surface
 MANIFEST_BYTES = 128 * 1024
 VALUE_BYTES = 1024 * 1024  # the arguments or the result of one call, as JSON
 HOST_CALL_BYTES = 6 * 1024 * 1024

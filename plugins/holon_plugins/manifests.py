@@ -93,16 +93,26 @@ class Need(_Part):
     why: Annotated[str, Field(max_length=300)] = ""
 
 
+class Surface(_Part):
+    title: Annotated[str, Field(min_length=1, max_length=40)]
+    page: Annotated[str, Field(max_length=limits.PAGE_CHARACTERS)]
+    functions: Annotated[tuple[Name, ...], Field(max_length=100)] = ()  # that the page may call
+
+
 class Manifest(_Part):
     doc: Doc = ""
     functions: Annotated[tuple[Function, ...], Field(max_length=100)] = ()
     handlers: Annotated[tuple[Handler, ...], Field(max_length=16)] = ()
     needs: Annotated[tuple[Need, ...], Field(max_length=32)] = ()
     persists: Doc = ""
+    surface: Surface | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         names = [each.name for each in self.functions] + [each.name for each in self.handlers]
+        offered = {each.name for each in self.functions}
+        if self.surface and (missing := [each for each in self.surface.functions if each not in offered]):
+            raise ValueError(f"its surface names {missing[0]}, which is not marked with @function")
         if len(set(names)) < len(names):
             raise ValueError("two functions or handlers have the same name")
         for trigger in ("start", "timer", "data"):

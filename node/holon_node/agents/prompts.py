@@ -53,6 +53,8 @@ def speaker(scope: Scope, source: str) -> str:
     if source.startswith("did:"):
         peer = peers.peer_or_new(scope, source)
         return f"The peer {quote(peer.name)} (id {peers.short_id(source)}; not your owner)"
+    if source.startswith("person:"):
+        return f"The person {quote(source.removeprefix('person:'))} (on the dashboard; not your owner)"
     return f"This node ({source})"
 
 

@@ -21,6 +21,7 @@ from holon_node.connections import (
     upkeep,
 )
 from holon_node.core.events import Event
+from holon_node.dashboard import linking
 from holon_node.devices import readings, remote, scanning, switching
 from holon_node.health import doctor, status
 from holon_node.holons import configuring, creating
@@ -250,6 +251,14 @@ class Moves(Handle):
     cancel = Method(arrivals.cancel)
 
 
+class Web(Handle):
+    """`node.web`."""
+
+    link = Method(linking.link)
+    logins = Method(linking.list_logins)
+    revoke = Method(linking.revoke)
+
+
 class Holon(Handle):
     """One holon, with its owner's authority."""
 
@@ -419,6 +428,10 @@ class Node(Handle):
     @property
     def network(self) -> Network:
         return Network(self._transport, None)
+
+    @property
+    def web(self) -> Web:
+        return Web(self._transport, None)
 
     def holon(self, name: str | None = None) -> Holon:
         """The holon with that name or id. None means the only one."""

@@ -17,15 +17,27 @@ from holon_node.core.home import Home
 
 @asynccontextmanager
 async def embed(
-    home: str | os.PathLike[str] | None = None, *, listen: Sequence[str] = (), mdns: bool = True
+    home: str | os.PathLike[str] | None = None,
+    *,
+    listen: Sequence[str] = (),
+    mdns: bool = True,
+    web: str | None = None,
 ) -> AsyncIterator[Node]:
-    """Runs a node inside this trio program, as `holon-node run` would. The CLI can reach it meanwhile."""
+    """Runs a node inside this trio program, as `holon-node run` would. The CLI can reach it meanwhile.
+
+    `web` is the dashboard's HOST:PORT, or "off". By default it opens once somebody has asked for a login.
+    """
     from holon_node.api.server import serving
+    from holon_node.api.web.server import serving_dashboard
 
     place = Home.at(home)
     listening = Listening([listen] if isinstance(listen, str) else listen, mdns)
     with unwrapped():
-        async with open_node(place, listening) as runtime, serving(runtime, place):
+        async with (
+            open_node(place, listening) as runtime,
+            serving_dashboard(runtime, web),
+            serving(runtime, place),
+        ):
             with heap.collecting_seldom():
                 yield Node(Direct(runtime), None)
             await wind_down(runtime)  # outputs go safe first: the server can take seconds to end

@@ -43,14 +43,14 @@ def application(runtime: Runtime) -> Starlette:
     routes = [Route("/openapi.json", openapi)]
     for name, operation in features.operations.items():
         routes.append(
-            Route(paths.path_of(name), _Endpoint(partial(_operate, runtime, operation)), methods=["POST"])
+            Route(paths.path_of(name), Endpoint(partial(_operate, runtime, operation)), methods=["POST"])
         )
     for name, feed in features.feeds.items():
-        routes.append(Route(paths.path_of(name), _Endpoint(partial(_feed, runtime, feed)), methods=["GET"]))
+        routes.append(Route(paths.path_of(name), Endpoint(partial(_feed, runtime, feed)), methods=["GET"]))
     return Starlette(routes=routes, exception_handlers={HTTPException: _no_such_route})
 
 
-class _Endpoint:
+class Endpoint:
     """Plain ASGI, because a wait or a feed must end when its caller goes away."""
 
     def __init__(self, answer: Callable[[Request, bytes, Send], Awaitable[None]]) -> None:
@@ -76,7 +76,7 @@ class _Endpoint:
                 "internal", f"The node failed: {error!r}.", "See its log, and please report this."
             )
         if not scope.get("streaming"):
-            await _refusal(failure, STATUSES.get(failure.code, 500))(scope, receive, send)
+            await refusal(failure, STATUSES.get(failure.code, 500))(scope, receive, send)
 
 
 async def _read_body(request: Request) -> bytes:
@@ -94,9 +94,7 @@ async def _cancel_on_disconnect(receive: Receive, scope: trio.CancelScope) -> No
     scope.cancel()
 
 
-async def _operate(
-    runtime: Runtime, operation: Operation[..., Any], request: Request, body: bytes, send: Send
-) -> None:
+def arguments_in(request: Request, body: bytes) -> dict[str, Any]:
     if stray := [key for key in request.query_params if key != "as"]:
         raise HolonError("invalid", f"{stray[0]} is in the query string.", "Put arguments in the JSON body.")
     try:
@@ -107,7 +105,13 @@ async def _operate(
         raise HolonError(
             "invalid", "The body is not a JSON object.", "Send one, with a key for each argument."
         )
-    result = await operation.run(Call(runtime, request.query_params.get("as")), arguments)
+    return arguments
+
+
+async def _operate(
+    runtime: Runtime, operation: Operation[..., Any], request: Request, body: bytes, send: Send
+) -> None:
+    result = await operation.run(Call(runtime, request.query_params.get("as")), arguments_in(request, body))
     await Response(operation.result.dump_json(result), media_type="application/json")(
         request.scope, request.receive, send
     )
@@ -134,7 +138,7 @@ async def _feed(runtime: Runtime, feed: Feed[..., Any], request: Request, body: 
     await feed.run(call, arguments, deliver)
 
 
-def _refusal(error: HolonError, status: int) -> Response:
+def refusal(error: HolonError, status: int) -> Response:
     # Not JSONResponse, which cannot encode a lone surrogate that an error quotes.
     return Response(json.dumps({"error": error.plain()}), status, media_type="application/json")
 
@@ -142,6 +146,6 @@ def _refusal(error: HolonError, status: int) -> Response:
 async def _no_such_route(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     fix = "Operations take POST and feeds take GET; GET /openapi.json lists them."
-    return _refusal(
+    return refusal(
         HolonError("unknown", f"There is no {request.method} {request.url.path}.", fix), error.status_code
     )

@@ -8,6 +8,7 @@ from holon_node.audit.feature import AUDIT
 from holon_node.channels.feature import CHANNELS
 from holon_node.connections.feature import CONNECTIONS
 from holon_node.core.feature import CORE
+from holon_node.dashboard.feature import DASHBOARD
 from holon_node.devices.feature import DEVICES
 from holon_node.health.feature import HEALTH
 from holon_node.holons.feature import HOLONS
@@ -47,4 +48,5 @@ FEATURES = (
     REACH,
     MAILBOXES,
     ALERTS,
+    DASHBOARD,
 )

@@ -24,7 +24,7 @@ from holon_node.store.keyfiles import KeyFiles
 from holon_node.system.clock import SystemClock
 from holon_protocol.identity import Key
 
-__all__ = ["HomeInUse", "Listening", "open_node"]
+__all__ = ["HomeInUse", "Listening", "lan_addresses", "open_node"]
 
 USUAL_PORT = 7654
 
@@ -60,6 +60,14 @@ async def open_node(
             home=home,
         )
         yield await stack.enter_async_context(running(runtime, heap.give_back_after_bursts))
+
+
+def lan_addresses() -> list[str]:
+    """This machine's IPv4 addresses, a home network's before those of containers and tunnels."""
+    from holon_node.network.interfaces import interfaces
+
+    found = [str(each.ip) for each in interfaces() if each.version == 4 and not each.ip.is_loopback]
+    return sorted(found, key=lambda ip: (not ip.startswith("192.168."), not ip.startswith("10.")))
 
 
 async def _claim(stack: AsyncExitStack, home: Home, patience_s: float) -> None:

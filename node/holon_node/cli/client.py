@@ -33,6 +33,8 @@ OFFLINE = frozenset(
         *("backup", "recover", "recover_all"),
         *("key.show", "key.change", "key.export", "key.remove", "key.add"),
         "doctor",
+        "web.logins",
+        "web.revoke",
         "spending",
         "network.show",
         "network.use",

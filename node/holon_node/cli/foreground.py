@@ -15,18 +15,18 @@ from holon_node.core.home import Home
 log = logging.getLogger(__name__)
 
 
-def run_node(home: Home, listen: Sequence[str], *, mdns: bool, verbose: bool) -> None:
+def run_node(home: Home, listen: Sequence[str], *, mdns: bool, web: str | None, verbose: bool) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(LogFormat())
     logging.basicConfig(handlers=[handler], level=logging.ERROR)
     logging.getLogger("holon_node").setLevel(logging.DEBUG if verbose else logging.INFO)
     with unwrapped():
-        trio.run(_run, home, listen, mdns)
+        trio.run(_run, home, listen, mdns, web)
 
 
-async def _run(home: Home, listen: Sequence[str], mdns: bool) -> None:
+async def _run(home: Home, listen: Sequence[str], mdns: bool, web: str | None) -> None:
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-        async with embed(home.path, listen=listen, mdns=mdns) as node:
+        async with embed(home.path, listen=listen, mdns=mdns, web=web) as node:
             status = await node.status()
             log.info("Home: %s", home.path)
             for address in status.addresses:

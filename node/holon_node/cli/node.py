@@ -10,7 +10,6 @@ from holon_node.cli.client import Client, home_of
 from holon_node.cli.options import Json, examples
 from holon_node.cli.output import say
 from holon_node.core.durations import in_words
-from holon_node.core.errors import HolonError
 
 app = typer.Typer()
 
@@ -58,15 +57,18 @@ def run(
     no_mdns: Annotated[
         bool, typer.Option("--no-mdns", help="Neither announce nor listen on the LAN.")
     ] = False,
-    web: Annotated[str, typer.Option(metavar="HOST:PORT|off", hidden=True)] = "off",
+    web: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT|off", help="Where the dashboard listens. By default, where `web` says."
+        ),
+    ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Also log each refused frame.")] = False,
 ) -> None:
     """Run the node in the foreground, until Ctrl-C or SIGTERM."""
-    if web != "off":
-        raise HolonError("refused", "This version has no dashboard.", "Leave out --web, or give --web off.")
     from holon_node.cli.foreground import run_node
 
-    run_node(home_of(context), listen or [], mdns=not no_mdns, verbose=verbose)
+    run_node(home_of(context), listen or [], mdns=not no_mdns, web=web, verbose=verbose)
 
 
 @app.command(epilog=examples("status", "status --json"))

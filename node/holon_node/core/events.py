@@ -145,6 +145,16 @@ def newest(scope: Scope, wanted: Filter) -> Iterator[Event]:
     return filter(wanted.matches, events)
 
 
+def older(scope: Scope, wanted: Filter, before: int | None) -> Iterator[Event]:
+    """Newest first, all that may match. Its reader matches them, and so can bound its work."""
+    table, prefix = (history.EVENTS, b"") if wanted.index is None else (history.INDEX, wanted.index)
+    start = scope.prefix + prefix
+    stop = start + number_key(before or history.head(scope).seq + 1)
+    for key, stored in scope.runtime.store.scan(table.name, start, stop, True):
+        number = key[len(start) :]
+        yield _read(int.from_bytes(number), stored or scope.get(history.EVENTS, number) or b"")
+
+
 async def follow(
     runtime: Runtime,
     holon_id: str,

@@ -45,6 +45,7 @@ async def story(stage: Stage, model: Mapping[str, Any] | None = None) -> None:
     await _approve(stage, cast)
     await _publish(stage, cast, request, with_model=bool(model))
     stage.to_try = (f"task holders {request} --as press", "team show research --as librarian")
+    await _leave_a_draft(stage, cast)
 
 
 async def _connect(guest: Holon, host: Holon) -> None:
@@ -169,3 +170,12 @@ async def _publish(stage: Stage, cast: _Cast, request: str, *, with_model: bool)
     await stage.tell(
         "press", f"wrote {published}: {done.result['words']} words, approved by {done.result['approved_by']}"
     )
+
+
+async def _leave_a_draft(stage: Stage, cast: _Cast) -> None:
+    await stage.scene("8. The next draft is left for you")
+    await cast.anna.plugin.add("desk", grant=["task:approval", "attachment.read"])
+    await cast.anna.task.offer("press", "When to sow beans", domain="articles")
+    await stage.until("the editor is asked again", cast.anna.approval.list)
+    await stage.tell("anna", "adds the plugin desk, and the draft waits on her dashboard, at the Editor's desk")
+    stage.people = {"laptop": "anna", "library": "librarian"}

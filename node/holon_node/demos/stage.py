@@ -66,7 +66,8 @@ class Stage:
         self._say = say
         self._paced = paced
         self.machines: dict[str, Machine] = {}
-        self.to_try: tuple[str, ...] = ("peers", "task list", "events")  # a command for each machine
+        self.to_try: tuple[str, ...] = ()  # a command for each machine
+        self.people: dict[str, str] = {}  # whose dashboard each machine has, if not a visitor's
 
     def start(self, name: str) -> Machine:
         if name not in self.machines:
@@ -151,11 +152,20 @@ async def _play(story: Callable[[Stage], Awaitable[None]], folder: Path, once: b
             nursery.start_soon(stop_on_signal)
             stage = Stage(folder, stack, say_now, paced=not once and sys.stdout.isatty(), nursery=nursery)
             await story(stage)
+            await _print_links(stage, say_now)
             told = True
             if not once:
                 await _invite_to_explore(stage, say_now)
             nursery.cancel_scope.cancel()
     return told
+
+
+async def _print_links(stage: Stage, say: Say) -> None:
+    await stage.scene("Each node has a dashboard, while the demo runs. A link logs one browser in:")
+    for name, machine in stage.machines.items():
+        node = await stage.node(machine)
+        person = stage.people.get(name, "visitor")
+        say(f"  {name:<11} {(await node.web.link(person, expires='1d')).url}", None)
 
 
 async def _invite_to_explore(stage: Stage, say: Say) -> None:

@@ -64,7 +64,7 @@ def check_machine(runtime: Runtime) -> Iterator[Finding]:
         text = (
             "The clock is not synchronised, so a reboot will expire undelivered offers and expiring messages."
         )
-        yield Finding(level="warning", text=text, fix=_SET_CLOCK)
+        yield Finding(level="warning", text=text, fix=_SET_CLOCK, is_aside=True)
     else:
         yield Finding(level="ok", text="The clock is synchronised.")
 
@@ -77,7 +77,10 @@ def check_network(runtime: Runtime) -> Iterator[Finding]:
     if all((read := read_address(each)) and is_loopback(read.host) for each in addresses):
         fix = "Join a network, and leave out --listen or give /ip4/0.0.0.0/tcp/PORT."
         yield Finding(
-            level="warning", text="Only this machine can reach the node: it is on loopback alone.", fix=fix
+            level="warning",
+            text="Only this machine can reach the node: it is on loopback alone.",
+            fix=fix,
+            is_aside=True,
         )
     else:
         yield Finding(level="ok", text=f"Listening on {', '.join(addresses)}.")
@@ -113,13 +116,14 @@ def _of_holon(scope: Scope) -> Iterator[Finding]:
         yield Finding(level="problem", text="its seat names another node's key.", fix=fix)
     for alert in islice(_standing_alerts(scope), _ALERTS_SHOWN):
         text = str(alert.data.get("text", alert.type))
-        yield Finding(level="warning", text=text, fix=f"See `holon-node why {alert.seq}`.")
+        yield Finding(level="warning", text=text, fix=f"See `holon-node why {alert.seq}`.", is_aside=True)
     if waiting := Counter(approval.kind for _, approval in scope.scan(approvals.APPROVALS)):
         commands = dict.fromkeys(_LISTED_BY.get(kind.partition(":")[0], "requests") for kind in waiting)
         yield Finding(
             level="warning",
             text=f"waiting for you: {', '.join(f'{kind} ({count})' for kind, count in waiting.items())}.",
             fix=f"See {' and '.join(f'`holon-node {each}`' for each in commands)}.",
+            is_aside=True,
         )
 
 

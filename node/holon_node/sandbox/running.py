@@ -20,7 +20,7 @@ from holon_node.sandbox.host import host_for
 from holon_node.sandbox.mounts import Mounts
 from holon_node.sandbox.records import PluginName
 from holon_node.sandbox.settings import at_most_an_hour, limits_of
-from holon_plugins import Failure, Kind, Limits, Usage
+from holon_plugins import Effect, Failure, Kind, Limits, Usage
 from holon_protocol.values import Data, Text
 
 RUNS = 16  # at once on one node
@@ -127,6 +127,14 @@ async def call_plugin(
     return await _outcome(
         mounts.call(_owner(call, OWNERS_GRANTS), name, function, arguments or {}, usage), usage
     )
+
+
+async def call_for_surface(
+    call: Call, name: str, function: str, arguments: dict[str, Any], effect: Effect
+) -> Outcome:
+    """`effect` is what the caller was judged by, and holds even if the plugin is replaced meanwhile."""
+    caller, usage = replace(_owner(call, frozenset({f"plugins.{name}"})), effect=effect), Usage()
+    return await _outcome(call.runtime.part(Mounts).call(caller, name, function, arguments, usage), usage)
 
 
 @procedure("sandbox.compiling")

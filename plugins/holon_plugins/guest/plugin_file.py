@@ -28,6 +28,7 @@ def load(source: str, file: str) -> dict[str, Any]:
         "handlers": [_handler(name, *each) for name, each in declared.handlers.items()],
         "needs": declared.needs,
         "persists": declared.persists or ("Values in `saved`." if _mentions_saved(tree) else ""),
+        **({"surface": declared.surface} if declared.surface else {}),
     }
 
 

@@ -6,7 +6,7 @@ The host adds functions of its own, such as `emit`, `send` and `task`; `function
 from typing import Any
 
 from holon import _remote
-from holon._declarations import every, function, needs, on_data, on_start, on_timer, persists
+from holon._declarations import every, function, needs, on_data, on_start, on_timer, persists, surface
 from holon._host import Denied, HolonError, PluginError, sleep
 from holon._outside import Response, Socket, commands, files, http, secret, sockets
 from holon._remote import functions, plugins
@@ -34,6 +34,7 @@ __all__ = [
     "secret",
     "sleep",
     "sockets",
+    "surface",
 ]
 
 

@@ -1,6 +1,6 @@
 """What a plugin's file declares. The manifest is made from this."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
@@ -15,6 +15,7 @@ class Declared:
     handlers: dict[str, tuple[Callable[..., Any], dict[str, Any]]] = field(default_factory=dict)
     needs: list[dict[str, str]] = field(default_factory=list)
     persists: str = ""
+    surface: dict[str, Any] | None = None
 
 
 declared = Declared()
@@ -77,3 +78,14 @@ def needs(*grants: str, why: str = "") -> None:
 def persists(what: str) -> None:
     """Tells the owner what the plugin keeps in `saved`."""
     declared.persists = what
+
+
+def surface(title: str, page: str, functions: Sequence[Callable[..., Any]] = ()) -> None:
+    """Gives the plugin a page on the dashboard: HTML, whose scripts can `await holon.call(NAME, {...})`.
+
+    It may call only `functions`. The node fills a parameter called `author` with the person's name.
+    """
+    if declared.surface is not None:
+        raise TypeError("a plugin has one surface")
+    names = [getattr(each, "__name__", each) for each in functions]
+    declared.surface = {"title": title, "page": page, "functions": names}

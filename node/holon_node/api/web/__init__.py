@@ -1,0 +1,1 @@
+"""The dashboard over HTTP, and in `page/` what the browser runs."""

@@ -1,0 +1,121 @@
+"""Every request to the dashboard passes here: its Host, its Origin, its login, and that login's role."""
+
+import socket
+from contextlib import suppress
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
+
+import trio
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import Message, Receive, Scope, Send
+
+from holon_node.api import paths
+from holon_node.api.routes import Endpoint, arguments_in, refusal
+from holon_node.api.web import files
+from holon_node.core.addresses import as_ip
+from holon_node.core.errors import HolonError
+from holon_node.core.operations import Operation
+from holon_node.core.runtime import Runtime
+from holon_node.dashboard import discretion, door, logins, roles, visits
+from holon_node.dashboard.feature import VIEWS
+from holon_node.dashboard.visits import Visit
+
+_NO_LOGIN = HolonError("refused", "You are not logged in.", "Run `holon-node web` on the node for a link.")
+_DEVICES = ("iPhone", "iPad", "Android", "Windows", "Macintosh", "Linux")
+
+
+class Gate:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._views = {each.name for each in VIEWS}
+        self._operations = {
+            paths.path_of(each.name): each for each in (*runtime.features.operations.values(), *VIEWS)
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                scope["answered"] = True
+                message["headers"] = [*message["headers"], *files.headers_for(scope["path"])]
+            await send(message)
+
+        if scope["type"] != "http":
+            await send({"type": "websocket.close"})
+            return
+        with suppress(ClientDisconnect):
+            if (response := await self._answer(Request(scope, receive), send_guarded)) is not None:
+                await response(scope, receive, send_guarded)
+
+    async def _answer(self, request: Request, send: Send) -> Response | None:
+        path, token = request.scope["path"], request.headers.get("authorization", "").removeprefix("Bearer ")
+        if (error := self._foreign(request)) is not None:
+            return _closing(refusal(error, 403))
+        if request.method in ("GET", "HEAD") and (file := files.find(path)):
+            return files.response(file, request.headers.get("if-none-match"))
+        if (request.method, path) == ("POST", "/login"):
+            return _closing(await self._log_in(token, request.headers.get("user-agent", "")))
+        if (login := logins.find(self._runtime, token)) is None:
+            return _closing(refusal(_NO_LOGIN, 401))
+        if request.method != "POST" or (operation := self._operations.get(path)) is None:
+            return _closing(refusal(HolonError("unknown", "There is no such page or operation."), 404))
+        visit = Visit(self._runtime, request.query_params.get("as") or login.person, login=login)
+        try:
+            holon = visit.scope().holon
+        except HolonError:  # which would name the other holons
+            return _closing(refusal(HolonError("unknown", "That holon is not on this node."), 404))
+        if (error := roles.refusal(login, operation.name, holon)) is not None:
+            return _closing(refusal(error, 403))
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._end_on_revocation, token, nursery.cancel_scope)
+            await Endpoint(partial(self._run, visit, operation))(request.scope, request.receive, send)
+            nursery.cancel_scope.cancel()
+        return None if request.scope.get("answered") else _closing(refusal(_NO_LOGIN, 401))
+
+    def _foreign(self, request: Request) -> HolonError | None:
+        """A name that is not ours may be one that another site has pointed at this machine."""
+        proxy, host = door.opening_of(self._runtime.view).url, request.headers.get("host", "").lower()
+        own = socket.gethostname().lower()
+        names = {"localhost", own, f"{own.partition('.')[0]}.local", urlsplit(proxy or "").hostname} - {None}
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+        except ValueError:
+            name = ""
+        ip = as_ip(name)
+        if "@" in host or not (
+            name in names or (ip and (ip.is_loopback or name == request.scope["server"][0]))
+        ):
+            fix = "Use the machine's address, or name this one with `holon-node web --url`."
+            return HolonError("refused", "The dashboard does not answer to that name.", fix)
+        if request.headers.get("origin", f"http://{host}") not in (f"http://{host}", proxy):
+            return HolonError("refused", "That request came from another site.")
+        return None
+
+    async def _log_in(self, token: str, browser: str) -> Response:
+        device = next((each for each in _DEVICES if each in browser), "")
+        try:
+            return JSONResponse({"token": await logins.redeem(self._runtime, token, device)})
+        except HolonError as error:
+            return refusal(error, 401)
+
+    async def _end_on_revocation(self, token: str, scope: trio.CancelScope) -> None:
+        await logins.until_revoked(self._runtime, token)
+        scope.cancel()
+
+    async def _run(
+        self, visit: Visit, operation: Operation[..., Any], request: Request, body: bytes, send: Send
+    ) -> None:
+        arguments = arguments_in(request, body)
+        if operation.name in self._views:
+            result = await operation.run(visit, arguments)
+        else:
+            result = await visits.operate(visit, operation, arguments)
+        answer = discretion.without_tickets(visit, operation.result.dump_json(result))
+        await Response(answer, media_type="application/json")(request.scope, request.receive, send)
+
+
+def _closing(response: Response) -> Response:
+    """Its request's body was never read, and nobody without a login gets to keep a connection."""
+    response.headers["connection"] = "close"
+    return response

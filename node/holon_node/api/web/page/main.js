@@ -1,0 +1,122 @@
+// Logs in, and keeps the present page loaded and drawn.
+
+import { toast } from "./dialogs.js";
+import { draw, h } from "./dom.js";
+import { Refusal, logIn, session, view } from "./node.js";
+import * as arrangement from "./pages/arrangement.js";
+import * as history from "./pages/history.js";
+import * as inbox from "./pages/inbox.js";
+import * as network from "./pages/network.js";
+import * as overview from "./pages/overview.js";
+import * as surface from "./pages/surface.js";
+import { route } from "./route.js";
+import { applyTheme, shell, waitingCount, welcome } from "./shell.js";
+import { empty } from "./widgets.js";
+import { capital } from "./words.js";
+
+// Each has load(route), and render(loaded, route, secondsSinceLoading).
+const PAGES = new Map(Object.entries({ overview, inbox, network, arrangement, history, surface }));
+const PAUSE_MS = 800; // between two loads, however busy the node is
+const RETRY_MS = 2000;
+
+const app = document.getElementById("app");
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const secondsSince = (ms) => (Date.now() - ms) / 1000;
+
+let shown = null; // the latest load: { where, loaded or error, at }
+let begun = 0;
+let isLost = false;
+let farewell = null; // what stands in for everything while there is no login
+let waiting = null;
+
+function render() {
+  if (farewell) return draw(app, welcome(...farewell));
+  if (!session.me) return draw(app, isLost && welcome("The node does not answer", "Trying again… Is `holon-node run` going?"));
+  const where = route();
+  let content = h("p.loading", "Loading…");
+  if (shown?.where.page === where.page) {
+    content = shown.error
+      ? empty(shown.error.message, shown.error.fix ?? "")
+      : PAGES.get(where.page).render(shown.loaded, shown.where, secondsSince(shown.at));
+  }
+  draw(app, shell(where, isLost ? secondsSince(shown?.at ?? Date.now()) : null, content));
+  const count = waitingCount();
+  if (waiting !== null && count > waiting && where.page !== "inbox") toast("Something new is in your inbox.");
+  waiting = count;
+  document.title = `${count ? `(${count}) ` : ""}${capital(where.page)} · holon`;
+}
+
+function endsTheVisit(error) {
+  isLost = error.isLost;
+  if (error.status === 401) {
+    const title = localStorage.login ? "This login has ended" : "Log in with a link";
+    farewell ??= [title, "Run `holon-node web` on the node, and open the link that it prints. For a phone, add `--lan` and scan the code."];
+    session.me = shown = null;
+    for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  }
+  return isLost || error.status === 401;
+}
+
+async function load() {
+  const [turn, where] = [++begun, route()];
+  let result;
+  try {
+    session.me = await view("me");
+    session.skewMs = Date.parse(session.me.time) - Date.now();
+    if (!PAGES.has(where.page)) throw new Refusal(404, { problem: "There is no such page.", fix: "Choose one from the menu." });
+    result = { loaded: await PAGES.get(where.page).load(where) };
+    isLost = false;
+  } catch (error) {
+    if (!endsTheVisit(error)) result = { error };
+  }
+  if (result && turn > (shown?.turn ?? 0)) shown = { ...result, where, turn, at: Date.now() };
+  render();
+}
+
+async function follow() {
+  let seen = null;
+  while (!farewell) {
+    if (document.hidden && shown) {
+      await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+      seen = null;
+    }
+    try {
+      seen = await view("changes", null, { seen });
+      await load();
+    } catch (error) {
+      seen = null;
+      endsTheVisit(error);
+      render();
+    }
+    await sleep(isLost ? RETRY_MS : PAUSE_MS);
+  }
+}
+
+async function start() {
+  applyTheme();
+  const link = /^#login=(.*)/.exec(location.hash)?.[1];
+  if (link) {
+    window.history.replaceState(null, "", "/#/overview");
+    await logIn(link).catch((error) => {
+      if (localStorage.login) toast(`${error.message} You are logged in as before.`);
+      else farewell = [error.message, error.fix];
+    });
+  }
+  addEventListener("hashchange", async () => {
+    if (location.hash.startsWith("#login=")) return location.reload();
+    const isAnotherPage = shown?.where.page !== route().page;
+    render();
+    await load();
+    if (isAnotherPage || !document.activeElement.closest("form, .picture")) {
+      scrollTo(0, 0);
+      document.querySelector("main").focus({ preventScroll: true });
+    }
+  });
+  addEventListener("reload", load);
+  addEventListener("redraw", render);
+  setInterval(() => document.hidden || render(), 1000);
+  render();
+  follow();
+}
+
+start();

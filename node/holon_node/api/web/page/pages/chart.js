@@ -1,0 +1,87 @@
+// A sensor's last 24 hours, or as much of them as there is.
+
+import { h } from "../dom.js";
+import { now, view } from "../node.js";
+import { redraw } from "../route.js";
+import { clock, number } from "../words.js";
+
+const DAY_MS = 86_400_000;
+const BUCKET_MS = 300_000;
+const FRESH_MS = 120_000;
+const LIVE_POINTS = 200;
+
+const charts = new Map(); // { stored and live, as [time, value]; askedAt; pointed }
+
+const keyOf = (part, sensor) => `${part.id} ${sensor.name}`;
+
+/** Notes the present reading, and now and then fetches the day. It does not hold up the page. */
+export function keepUp(part, sensor) {
+  const chart = charts.get(keyOf(part, sensor)) ?? { stored: [], live: [], askedAt: 0 };
+  charts.set(keyOf(part, sensor), chart);
+  const time = now() - 1000 * sensor.age_s;
+  if (sensor.value != null && time > (chart.live.at(-1)?.[0] ?? 0) + 1500) {
+    chart.live = [...chart.live.slice(-LIVE_POINTS), [time, sensor.value]];
+  }
+  if (Date.now() - chart.askedAt < FRESH_MS) return;
+  chart.askedAt = Date.now();
+  view("chart", part.seen_by ?? part.id, { sensor: sensor.name, peer: part.seen_by && part.id }).then(
+    (points) => {
+      chart.stored = points.map(([ageS, mean]) => [now() - 1000 * ageS, mean]);
+      redraw();
+    },
+    () => (chart.askedAt -= FRESH_MS - 10_000),
+  );
+}
+
+/** A sensor that was silent for much longer than it usually is leaves a gap. */
+function stretches(points) {
+  const steps = points.slice(1).map(([time], place) => time - points[place][0]).filter((step) => step >= BUCKET_MS / 2);
+  const usual = steps.sort((a, b) => a - b)[steps.length >> 1] ?? BUCKET_MS;
+  const found = [];
+  points.forEach((point, place) => {
+    if (!place || point[0] - points[place - 1][0] > Math.max(4 * usual, 6 * BUCKET_MS)) found.push([]);
+    found.at(-1).push(point);
+  });
+  return found;
+}
+
+export function chart(part, sensor) {
+  const kept = charts.get(keyOf(part, sensor));
+  const end = now();
+  const all = [...kept.stored.filter(([time]) => time < (kept.live[0]?.[0] ?? end)), ...kept.live];
+  const points = all.filter(([time]) => time > end - DAY_MS);
+  if (!points.length) return h(".chart.none", "No readings in the last 24 hours");
+  const isWhole = end - points[0][0] > 0.9 * DAY_MS;
+  const start = isWhole ? end - DAY_MS : Math.min(points[0][0], end - 60_000);
+  const values = points.map(([, value]) => value);
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  const room = Math.max(high - low, Math.abs(high) / 10, 1e-9); // so that noise does not look like a storm
+  const x = (time) => ((100 * (time - start)) / (end - start)).toFixed(2);
+  const y = (value) => (48 - (72 * (value - (low + high) / 2)) / room).toFixed(2);
+  const line = (some) => `M${some.map(([time, value]) => `${x(time)} ${y(value)}`).join("L")}h0`;
+  const area = (some) => `${line(some)}V100H${x(some[0][0])}Z`;
+  const point = (event, element) => {
+    const { left, width } = element.getBoundingClientRect();
+    const time = start + ((event.clientX - left) / width) * (end - start);
+    kept.pointed = points.reduce((best, each) => (Math.abs(each[0] - time) < Math.abs(best[0] - time) ? each : best));
+    redraw();
+  };
+  const [time, value] = kept.pointed ?? points.at(-1);
+  const range = number(low) === number(high) ? "steady" : `${number(low)} to ${number(high)} ${sensor.unit}`;
+  const period = isWhole ? "Last 24 hours" : `Since ${clock(start)}`;
+  return h(
+    "figure.chart",
+    h(
+      ".plot",
+      { onpointermove: point, onpointerleave: () => (kept.pointed = null) },
+      h(
+        "svg",
+        { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" },
+        h("path.area", { d: stretches(points).map(area).join("") }),
+        h("path.line", { d: stretches(points).map(line).join("") }),
+      ),
+      h("span.spot", { style: { left: `${x(time)}%`, top: `${y(value)}%` } }),
+    ),
+    h("figcaption", h("span", kept.pointed ? clock(time) : period), h("span", kept.pointed ? `${number(value)} ${sensor.unit}` : range)),
+  );
+}

@@ -1,0 +1,76 @@
+// An output: what it was told, what its device confirms, and timed control by hand.
+
+import { ask, choice, field, toast } from "../dialogs.js";
+import { h } from "../dom.js";
+import { call, may } from "../node.js";
+import { button, meter, pill } from "../widgets.js";
+import { capital, countdown, plain, span } from "../words.js";
+
+const LENGTHS_S = [10, 30, 60, 120, 300, 900, 3600, 4 * 3600];
+
+const words = (state) => (typeof state === "number" ? `${state} %` : state);
+const isVent = (output) => typeof output.safe === "number";
+const opposite = (output) => (output.safe === "on" ? "off" : "on");
+
+function run(part, output) {
+  const name = plain(output.name);
+  const longest = Math.floor(output.available_s);
+  const lengths = [...LENGTHS_S.filter((each) => each < longest).slice(-4), longest];
+  ask({
+    title: isVent(output) ? `Move ${name}` : `Switch ${name} ${opposite(output)}`,
+    content: [
+      isVent(output) && field("position", "Open to, in %", { type: "number", min: 0, max: 100, value: 50, required: true }),
+      choice("seconds", "For how long?", lengths.map((each) => [each, span(each)]), lengths[0]),
+      h("p.soft", `Then it goes back to ${words(output.safe)} by itself, even if you close this page.`),
+    ],
+    verb: isVent(output) ? "Move" : `Switch ${opposite(output)}`,
+    submit: ({ position, seconds }) =>
+      call(`outputs.${isVent(output) ? "set" : opposite(output)}`, part.id, {
+        name: output.name,
+        seconds: Number(seconds),
+        ...(isVent(output) && { position: Number(position) }),
+      }),
+  });
+}
+
+function controls(part, output) {
+  const { name } = output;
+  if (part.seen_by || !may("operate")) return null;
+  if (!output.armed) {
+    const arm = async () => (await call("arm", part.id, { outputs: [name] })).warnings.forEach((each) => toast(each));
+    return may("own") && button("Arm", arm, "primary");
+  }
+  const rest = () => call(output.safe === "on" ? "outputs.on" : "outputs.off", part.id, { name });
+  const label = isVent(output) ? "Move…" : `Switch ${opposite(output)}…`;
+  return [
+    output.left_s > 0 && button(isVent(output) ? "End now" : `Switch ${output.safe} now`, rest),
+    (!output.left_s || isVent(output)) && h("button.primary", { disabled: output.available_s < 1, onclick: () => run(part, output) }, label),
+    output.manual_s > 0 && !output.left_s && button("Back to automatic", () => call("outputs.auto", part.id, { name })),
+  ];
+}
+
+function remark(output, sinceS) {
+  if (output.problem) return h("p.bad-text", capital(output.problem));
+  if (!output.armed) return h("p.soft", "Not armed: it only watches.");
+  if (output.fallback) return h("p.bad-text", "On its fallback, since a sensor has failed.");
+  if (output.left_s > 0) return h("p.soft", output.by === "owner" ? "Started by hand" : `Started by ${String(output.by).replace(":", " ")}`);
+  if (output.rest_s > 0) return h("p.soft", `Resting for ${countdown(output.rest_s - sinceS)}`);
+  const allowance = output.max_per_day_s ? ` of ${span(output.max_per_day_s)}` : "";
+  return h("p.soft", `Ran ${span(Math.round(output.used_s))}${allowance} in the last 24 hours`);
+}
+
+export function outputTile(part, output, sinceS) {
+  const leftS = Math.max(0, output.left_s - sinceS);
+  const isRunning = output.left_s > 0;
+  const agrees = output.commanded === output.confirmed;
+  const told = output.commanded != null && pill(agrees ? "Confirmed" : `Told ${words(output.commanded)}, not confirmed`, agrees ? "good" : "warn");
+  return h(
+    ".tile.output",
+    { "data-key": `output ${output.name}`, class: isRunning && "running", role: "group", "aria-label": `${part.name} ${output.name}` },
+    h(".tile-top", h("h3", capital(plain(output.name))), told),
+    h("p.value", capital(words(output.confirmed)), isRunning && h("span.unit", { role: "timer" }, `${countdown(leftS)} left`)),
+    isRunning && meter(leftS / (output.left_s + output.running_s), "Time left", "water"),
+    remark(output, sinceS),
+    h(".tools", controls(part, output)),
+  );
+}

@@ -1,0 +1,78 @@
+// A peer's self charter beside its role charter, what each may do, and trust with its reasons.
+
+import { ask, field } from "../dialogs.js";
+import { h } from "../dom.js";
+import { call, maySpeakAs } from "../node.js";
+import { button, charter, facts, meter, pill } from "../widgets.js";
+import { count, number, percent, permission } from "../words.js";
+import { permissionBoxes } from "./connecting.js";
+
+const split = (text, by) => text.split(by).map((each) => each.trim()).filter(Boolean);
+
+function editRole(as, peer) {
+  const { purpose = "", domains = [], accountabilities = [] } = peer.role ?? {};
+  ask({
+    title: `What you expect of ${peer.name}`,
+    content: [
+      field("purpose", "Purpose", { value: purpose, hint: "It is never sent, and permits nothing." }),
+      field("domains", "Kinds of work, with commas between", { value: domains.join(", ") }),
+      field("duties", "Accountabilities, one on each line", { lines: 3, value: accountabilities.join("\n") }),
+    ],
+    verb: "Save",
+    submit: (given) => call("role", as, { peer: peer.id, purpose: given.purpose, domains: split(given.domains, ","), accountabilities: split(given.duties, "\n") }),
+  });
+}
+
+function editPermissions(as, peer) {
+  ask({
+    title: `What ${peer.name} may do`,
+    content: permissionBoxes("Allowed", peer.allowed),
+    verb: "Save",
+    submit: (_, given) => call("allow", as, { peer: peer.id, permissions: given.getAll("allow") }),
+  });
+}
+
+function reasons({ own, hearsay, vouched, eligible, contradictions }) {
+  const witness = ({ name, value, path }) => `${name} speaks ${value >= 0 ? "well" : "badly"} of it${path.length > 2 ? `, known through ${path.slice(1, -1).join(", ")}` : ""}.`;
+  const leaning = own.bad === 0 ? "all good" : own.good === 0 ? "all bad" : `weighing ${number(own.good)} good to ${number(own.bad)} bad`;
+  return [
+    own.verdicts ? `${count(own.verdicts, "verdict")} of its own, ${leaning}: ${percent(own.share)} of the score.` : "No work of it has been rated yet.",
+    hearsay.count > 0 && `${count(hearsay.count, "opinion")} from others: ${percent(hearsay.share)} of the score.`,
+    ...hearsay.witnesses.slice(0, 5).map(witness),
+    vouched && "It is vouched for as a witness.",
+    contradictions.length > 0 && `It has signed ${count(contradictions.length, "contradiction")}.`,
+    !eligible && "The trust policy gives it no work.",
+  ].filter(Boolean);
+}
+
+function trustRow(trust) {
+  const isKnown = trust.own.verdicts + trust.hearsay.count > 0;
+  return h(
+    ".trust",
+    h(".tile-top", h("strong", trust.domain ? `In ${trust.domain}` : "Overall"), h("span.figure", isKnown ? `${percent(trust.score)}, held with ${percent(trust.confidence)} confidence` : "Not known yet")),
+    isKnown && meter(trust.score, `Trust ${percent(trust.score)}`, trust.score < 0.4 && "bad"),
+    h("ul.duties.soft", reasons(trust).map((each) => h("li", each))),
+  );
+}
+
+export function relationship(as, name, { peer, trust: [overall, ...byDomain] }) {
+  const card = (title, content, tool) => h("section.card.padded", h(".tile-top", h("h3.eyebrow", title), maySpeakAs(as) && tool), content);
+  const listed = (names) => h("span.pills", names.length ? names.map((each) => pill(permission(each))) : "Nothing");
+  const { balance, limit } = overall.credit;
+  return h(
+    ".columns.even",
+    card("What it says of itself", peer.charter ? charter(peer.charter) : h("p.soft", "It has sent no charter.")),
+    card(`What ${name} expects of it`, peer.role ? charter(peer.role) : h("p.soft", "No role has been written for it."), button("Edit role…", () => editRole(as, peer), "small")),
+    card(`How far ${name} trusts it`, [overall, ...byDomain.filter((each) => each.own.verdicts + each.hearsay.count > 0)].map(trustRow)),
+    card(
+      "Between the two",
+      facts([
+        [`${peer.name} may`, listed(peer.allowed)],
+        [`${name} may`, listed(peer.granted)],
+        ["Credit", balance !== 0 && `${balance}, within a limit of ${limit}`],
+        ["Undelivered", peer.undelivered || null],
+      ]),
+      button("Change…", () => editPermissions(as, peer), "small"),
+    ),
+  );
+}

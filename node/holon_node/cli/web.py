@@ -1,0 +1,108 @@
+"""`web`: login links for the dashboard."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from holon_node.cli import output
+from holon_node.cli.client import Client
+from holon_node.cli.options import Json, duration, examples
+from holon_node.cli.output import local_time, say
+
+app = typer.Typer()
+
+_WHITE_ON_BLACK = "97;40"  # a code is dark on light, whatever the terminal's own colours
+
+
+class Role(StrEnum):
+    view = "view"
+    operate = "operate"
+    own = "own"
+
+
+@app.callback(
+    invoke_without_command=True, epilog=examples("web", "web --lan", "web --as ben --role view --expires 1d")
+)
+def link(
+    context: typer.Context,
+    person: Annotated[
+        str | None,
+        typer.Option("--as", metavar="PERSON", help="Whose login. Their holon is made if need be."),
+    ] = None,
+    role: Annotated[Role, typer.Option(help="What the login may do.")] = Role.own,
+    lan: Annotated[
+        bool | None,
+        typer.Option("--lan/--no-lan", help="Open the dashboard to the network, or close it. It lasts."),
+    ] = None,
+    url: Annotated[
+        str | None,
+        typer.Option("--url", metavar="URL", help="The address of a proxy in front. '' forgets it."),
+    ] = None,
+    expires: Annotated[str, duration("How long the link can be used. The login lasts.")] = "15m",
+    as_json: Json = False,
+) -> None:
+    """Print a one-time login link to the dashboard, and its QR code."""
+    if context.invoked_subcommand is None:
+        made = Client(context).call("web.link", person=person, role=role, lan=lan, url=url, expires=expires)
+        output.show(made, as_json, _say_link)
+
+
+def _say_link(made: Any) -> None:
+    for line in qr_lines(made["url"]):
+        say(line, _WHITE_ON_BLACK)
+    say(made["url"], output.BOLD)
+    for other in made["also"]:
+        say(f"or {other}")
+    until = local_time(made["expires"])
+    output.hint(
+        f"It logs one browser in as {made['person']}, with the role {made['role']}. Use it by {until}."
+    )
+    if made["is_new_person"]:
+        output.hint(f"{made['person']} is a new holon. On a node with several, commands take --as HOLON.")
+    if made["url"].startswith("http://127."):
+        output.hint("Only this machine can open it. For a phone, run `holon-node web --lan`.")
+    elif made["url"].startswith("http:"):
+        output.warn("This is plain HTTP: whoever can read this network's traffic can take the login.")
+
+
+def qr_lines(text: str) -> Iterator[str]:
+    """Two rows of the code in each line. What is drawn is the light part."""
+    import segno
+
+    rows = [list(row) for row in segno.make_qr(text, error="l").matrix_iter(border=3)]
+    for upper, lower in zip(rows[::2], [*rows[1::2], [1] * len(rows)], strict=True):
+        yield "".join("█▄▀ "[top + 2 * bottom] for top, bottom in zip(upper, lower, strict=True))
+
+
+def _say_logins(logins: Any) -> None:
+    def state(login: Any) -> str:
+        until = local_time(login["link_expires"])
+        return f"an unused link, until {until}" if until else login["device"] or "a browser"
+
+    output.table(
+        ("LOGIN", "PERSON", "ROLE", "MADE", "ON"),
+        (
+            (each["id"], each["person"], each["role"], local_time(each["made"]), state(each))
+            for each in logins
+        ),
+        "Nobody has a login. `holon-node web` prints a link.",
+    )
+
+
+@app.command(epilog=examples("web logins"))
+def logins(context: typer.Context, as_json: Json = False) -> None:
+    """List the logins, and the links that are not used yet."""
+    output.show(Client(context).call("web.logins"), as_json, _say_logins)
+
+
+@app.command(epilog=examples("web revoke 3fa9c210", "web revoke ben"))
+def revoke(
+    context: typer.Context,
+    login: Annotated[str, typer.Argument(metavar="LOGIN|PERSON", help="One login, or all of a person's.")],
+    as_json: Json = False,
+) -> None:
+    """End a login. Its open pages stop at once."""
+    ended = Client(context).call("web.revoke", login=login)
+    output.show(ended, as_json, lambda _: say(f"Revoked {output.listed(each['id'] for each in ended)}."))

@@ -1,0 +1,1 @@
+"""People in the node: their logins and roles, what their pages show, and plugins' surfaces."""

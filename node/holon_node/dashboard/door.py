@@ -1,0 +1,50 @@
+"""Where the dashboard listens: what the owner has chosen, and the server that follows it."""
+
+from typing import Protocol
+from urllib.parse import urlsplit
+
+from holon_node.core.errors import HolonError
+from holon_node.core.runtime import Runtime
+from holon_node.core.tables import View, of_node, table_of
+from holon_protocol.values import Value
+
+
+class Opening(Value):
+    lan: bool = False
+    port: int | None = None  # a browser keeps its login by port, so the node keeps the one that it had
+    url: str | None = None  # of a proxy in front
+
+
+OPENING = of_node(table_of("web_opening", Opening))
+
+
+def opening_of(view: View) -> Opening:
+    return view.get(OPENING, b"node") or Opening()
+
+
+def check_url(typed: str) -> str:
+    """An origin, as a browser would write it. Empty stays empty."""
+    url = urlsplit(typed.strip().lower())
+    if not typed.strip():
+        return ""
+    is_bare = not (url.path.strip("/") or url.query or url.fragment or url.username)
+    if url.scheme not in ("http", "https") or not url.hostname or not is_bare or not url.netloc.isascii():
+        raise ValueError("give a scheme and a host, with no path, like https://greenhouse.example.org")
+    usual = 443 if url.scheme == "https" else 80
+    return f"{url.scheme}://{url.netloc.removesuffix(f':{usual}') if url.port else url.netloc}"
+
+
+class Server(Protocol):
+    async def open(self, opening: Opening) -> tuple[int, list[str]]:
+        """Listens as chosen. Returns the port, and the origins that lead to it, the best first."""
+
+
+class Door:
+    def __init__(self, runtime: Runtime) -> None:
+        self.server: Server | None = None
+
+
+def server_of(runtime: Runtime) -> Server:
+    if (server := runtime.part(Door).server) is None:
+        raise HolonError("refused", "This node runs with --web off.", "Start it again without that.")
+    return server

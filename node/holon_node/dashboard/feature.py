@@ -1,0 +1,25 @@
+"""What the dashboard adds to the node, and the views that only its server offers."""
+
+from typing import Any
+
+from holon_node.core.features import Feature
+from holon_node.core.operations import Operation
+from holon_node.dashboard import door, linking, logins, surfaces
+from holon_node.dashboard.views import arrangement, history, inbox, network, overview, session
+
+DASHBOARD = Feature(
+    operations=(linking.link, linking.list_logins, linking.revoke),
+    tables=(logins.LOGINS, door.OPENING),
+    sections=(surfaces.SECTION,),
+    event_families=("web", "surface"),
+)
+
+VIEWS: tuple[Operation[..., Any], ...] = (
+    *(session.me, session.changes, session.logout),
+    *(overview.overview, overview.chart),
+    *(inbox.inbox, inbox.thread, inbox.chat),
+    *(network.network, network.peer),
+    arrangement.arrangement,
+    *(history.history, history.story),
+    *(surfaces.show, surfaces.call),
+)

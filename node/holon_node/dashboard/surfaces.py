@@ -1,0 +1,133 @@
+"""A plugin's page: who may see it and act on it, and the calls that it makes."""
+
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field
+
+from holon_node.core import history
+from holon_node.core.config import Section, Settings
+from holon_node.core.errors import HolonError, quoted
+from holon_node.core.holons import all_holons, name_key
+from holon_node.core.operations import Call
+from holon_node.core.reports import Report, TypedName
+from holon_node.core.steps import Cause, Entry, Scope, Step
+from holon_node.dashboard.logins import Role
+from holon_node.dashboard.visits import Visit, view
+from holon_node.sandbox import records, running
+from holon_node.sandbox.records import PluginName
+from holon_protocol.encoding import encode
+from holon_protocol.values import Data, Text
+
+ARGUMENT_BYTES = 64 * 1024
+STREAM = "surfaces"
+AUTHOR = "author"  # the parameter that the node fills, and a page cannot
+
+People = Annotated[tuple[TypedName, ...], Field(max_length=100)]
+
+
+class Audience(Settings):
+    see: Role = "own"
+    act: Role = "own"
+    people: People = ()  # who may do both, as far as their role can act at all
+
+
+class Audiences(Settings):
+    """A table for each plugin."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Audience]
+
+
+SECTION = Section("surfaces", Audiences)
+
+
+class Listed(Report):
+    holon: str
+    holon_name: str
+    name: str
+    title: str
+    version: str
+    may_act: bool
+
+
+class Shown(Listed):
+    page: str
+
+
+def _listed(visit: Visit, scope: Scope, plugin: records.Installed) -> Listed | None:
+    if (surface := records.manifest_of(scope, plugin.name).surface) is None:
+        return None
+    login, audience = visit.login, SECTION.of(scope).__pydantic_extra__.get(plugin.name, Audience())
+    is_named = scope.id == login.person or name_key(visit.name) in map(name_key, audience.people)
+    may_act = login.has("operate") and (is_named or login.has(audience.act))
+    if not (may_act or is_named or login.has(audience.see)):
+        return None
+    return Listed(
+        holon=scope.id,
+        holon_name=scope.holon.name,
+        name=plugin.name,
+        title=surface.title,
+        version=plugin.current.sha256,
+        may_act=may_act,
+    )
+
+
+def open_to(visit: Visit) -> list[Listed]:
+    runtime = visit.runtime
+    scopes = (Scope(runtime, runtime.view, each.id) for each in all_holons(runtime.view))
+    found = (_listed(visit, scope, each) for scope in scopes for each in records.installed(scope))
+    return [each for each in found if each is not None]
+
+
+def _find(visit: Visit, name: str) -> Listed:
+    plugin = records.get(scope := visit.scope(), name)
+    if plugin is None or (found := _listed(visit, scope, plugin)) is None:
+        fix = "Its owner says who may see it, under [surfaces] in holon.toml."
+        raise HolonError("unknown", f"There is no surface called {quoted(name)} for you here.", fix)
+    return found
+
+
+@view("surface")
+async def show(visit: Visit, name: PluginName) -> Shown:
+    found, surface = _find(visit, name), records.manifest_of(visit.scope(), name).surface
+    assert surface is not None
+    return Shown(**dict(found), page=surface.page)
+
+
+@view("surface_call")
+async def call(
+    visit: Visit,
+    name: PluginName,
+    function: Annotated[Text, Field(max_length=64)],
+    arguments: dict[Text, Data] | None = None,
+) -> Any:
+    """The plugin works with its own grants. The person's login lends it nothing."""
+    found, manifest = _find(visit, name), records.manifest_of(visit.scope(), name)
+    assert manifest.surface is not None
+    if function not in manifest.surface.functions:
+        raise HolonError("unknown", f"{found.title} has no action called {quoted(function)}.")
+    declared, given = manifest.function(function), dict(arguments or {})
+    takes = [each.name for each in declared.parameters]
+    if stray := [key for key in given if key == AUTHOR or key not in takes]:
+        raise HolonError("invalid", f"A page cannot give {function} the argument {quoted(stray[0])}.")
+    if len(encode(given)) > ARGUMENT_BYTES:
+        raise HolonError("invalid", f"An action takes up to {ARGUMENT_BYTES >> 10} KiB.", "Send less.")
+
+    def record(step: Step) -> int:
+        data = {"surface": name, "function": function, "arguments": given}
+        author = {"author": visit.login.person, "name": visit.name}
+        return history.record(step, Entry("surface.acted", data | author, (STREAM,)))
+
+    cause = None
+    if declared.effect != "read":
+        if not found.may_act:
+            raise HolonError(
+                "refused", f"You may look at {found.title}, but not act on it.", "Ask the owner."
+            )
+        cause = Cause(event=await visit.author.decide(record))
+    acting = Call(visit.runtime, visit.holon_id, visit.author.source, cause)
+    filled = {AUTHOR: visit.name} if AUTHOR in takes else {}
+    outcome = await running.call_for_surface(acting, name, function, given | filled, declared.effect)
+    if outcome.error is not None:
+        raise HolonError("refused", outcome.error.message)
+    return outcome.value

@@ -1,0 +1,1 @@
+"""What each page shows. A view knows who is looking, and leaves out what they may not see."""

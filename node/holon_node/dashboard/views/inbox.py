@@ -1,0 +1,93 @@
+"""What waits for a person: requests, questions, tasks and messages."""
+
+from itertools import islice
+
+from holon_node.connections import listing, peers
+from holon_node.core import approvals
+from holon_node.core.events import Event, Filter, newest
+from holon_node.core.reports import Reference, Report
+from holon_node.core.steps import Scope
+from holon_node.dashboard import logins
+from holon_node.dashboard.visits import Visit, view
+from holon_node.reputation import harm
+from holon_node.sandbox import grants
+from holon_node.tasks import records, showing
+from holon_node.tasks.records import Record, TaskReference
+from holon_node.workflows import approving
+from holon_protocol.tasks import OPEN, Side, State
+
+OPEN_TASKS = 100
+ENDED_TASKS = 20
+MESSAGES = 500  # that are looked at, with all peers together
+LINES = 100
+
+_BULKY = {"input": None, "result": None, "result_schema": None}
+
+
+class Chat(Report):
+    peer: listing.Peer
+    last: Event | None
+
+
+class Inbox(Report):
+    requests: tuple[listing.Request, ...]
+    grants: tuple[grants.Standing, ...]
+    questions: tuple[approving.Question, ...]
+    notices: tuple[harm.HarmNotice, ...]
+    tasks: tuple[showing.Task, ...]
+    chats: tuple[Chat, ...]
+
+
+class Thread(Report):
+    task: showing.Task
+    events: tuple[Event, ...]
+
+
+def _is_our_move(record: Record) -> bool:
+    return record.state is (State.OFFERED if record.side is Side.WORKER else State.COUNTERED)
+
+
+def count_waiting(scope: Scope) -> int:
+    """Software answers its own offers."""
+    tasks = islice(records.open_tasks(scope), OPEN_TASKS) if logins.is_person(scope.holon) else ()
+    return sum(1 for _ in scope.scan(approvals.APPROVALS)) + sum(map(_is_our_move, tasks))
+
+
+def last_message(scope: Scope) -> int:
+    return next((each.seq for each in newest(scope, Filter("message.received"))), 0)
+
+
+def _messages(scope: Scope) -> list[Event]:
+    return list(islice(newest(scope, Filter(stream="messages")), MESSAGES))
+
+
+@view("inbox")
+async def inbox(visit: Visit) -> Inbox:
+    requests, standings = await listing.list_requests.run(visit, {}), await grants.list_grants.run(visit, {})
+    questions, notices = await approving.list_questions.run(visit, {}), await harm.list_notices.run(visit, {})
+    connected, scope = await listing.list_peers.run(visit, {}), visit.scope()
+    latest = (each for _, each in islice(scope.scan(records.TASKS, reverse=True), OPEN_TASKS + ENDED_TASKS))
+    ended = islice((each for each in latest if each.state not in OPEN), ENDED_TASKS)
+    shown = [*islice(records.open_tasks(scope), OPEN_TASKS), *ended]
+    last = {each.data.get("peer"): each for each in reversed(_messages(scope))}
+    chats = [Chat(peer=each, last=last.get(each.id)) for each in connected]
+    return Inbox(
+        requests=tuple(requests),
+        grants=tuple(each for each in standings if each.requested),
+        questions=tuple(questions),
+        notices=tuple(each for each in notices if approvals.is_waiting(scope, harm.APPROVAL, str(each.seq))),
+        tasks=tuple(showing.report(scope, each).model_copy(update=_BULKY) for each in shown),
+        chats=tuple(sorted(chats, key=lambda each: -each.last.seq if each.last else 0)),
+    )
+
+
+@view("thread")
+async def thread(visit: Visit, id: TaskReference) -> Thread:
+    task = showing.report(scope := visit.scope(), records.find(scope, id))
+    return Thread(task=task, events=tuple(islice(newest(scope, Filter(task=task.id)), LINES))[::-1])
+
+
+@view("chat")
+async def chat(visit: Visit, peer: Reference) -> list[Event]:
+    wanted = peers.find_peer(scope := visit.scope(), peer).id
+    return [each for each in _messages(scope) if each.data.get("peer") == wanted][:LINES][::-1]

@@ -1,0 +1,180 @@
+"""How everything is doing now. It reads state and rings of buckets, so a long history costs it nothing."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+import trio
+
+from holon_node.agents import spending
+from holon_node.agents.settings import MODELS
+from holon_node.connections import listing
+from holon_node.core import history
+from holon_node.core.errors import HolonError
+from holon_node.core.events import Event, Filter, newest
+from holon_node.core.findings import Finding
+from holon_node.core.holons import HOLONS, all_holons
+from holon_node.core.operations import Call
+from holon_node.core.reports import Reference, Report
+from holon_node.core.steps import Scope
+from holon_node.dashboard import logins, roles
+from holon_node.dashboard.discretion import told
+from holon_node.dashboard.views.network import connected
+from holon_node.dashboard.visits import Visit, view
+from holon_node.devices import readings, remote, switching
+from holon_protocol.devices import DeviceName, OutputStatus, SensorStatus
+
+ALERTS = 5
+OBSERVED = 50
+_ANSWER_S = 2.0
+
+
+class Part(Report):
+    id: str
+    name: str
+    purpose: str
+    seen_by: str | None = None  # the holon here that observes it; None if it lives here
+    answers: bool = True
+    health: str = "ok"
+    sensors: tuple[SensorStatus, ...] = ()
+    outputs: tuple[OutputStatus, ...] = ()
+
+
+class Alert(Report):
+    holon: str
+    name: str
+    event: Event
+
+
+class Spent(Report):
+    name: str
+    today: spending.Cost
+    budget: spending.Cost
+
+
+class Overview(Report):
+    problems: tuple[Finding, ...]  # the worst first
+    parts: tuple[Part, ...]
+    alerts: tuple[Alert, ...]
+    free_bytes: int
+    clock_is_synchronised: bool
+    spent: tuple[Spent, ...]
+
+
+async def _here(call: Call) -> Part:
+    holon = call.scope().holon
+    return Part(
+        id=holon.id,
+        name=holon.name,
+        purpose=holon.card.profile.charter.purpose,
+        sensors=tuple(await readings.list_sensors.run(call, {})),
+        outputs=tuple(await switching.list_outputs.run(call, {})),
+    )
+
+
+async def _elsewhere(call: Call, peer: listing.Peer, parts: dict[str, Part]) -> None:
+    with suppress(HolonError):
+        sight = await remote.observe.run(call, {"peer": peer.id, "timeout": _ANSWER_S})
+        seen = {"answers": True, "health": sight.health, "sensors": sight.sensors, "outputs": sight.outputs}
+        parts[peer.id] = parts[peer.id].model_copy(update=seen)
+
+
+async def _parts(visit: Visit, scopes: list[Scope]) -> list[Part]:
+    runtime = visit.runtime
+    parts = {s.id: await _here(Call(runtime, s.id)) for s in scopes if not logins.is_person(s.holon)}
+    for scope in (each for each in scopes if logins.is_person(each.holon)):
+        if (part := await _here(Call(runtime, scope.id))).sensors or part.outputs:
+            parts[scope.id] = part
+    observable = {
+        peer.id: (scope, peer)
+        for scope in scopes
+        for peer in connected(scope)
+        if "observe" in peer.granted and runtime.view.get(HOLONS, peer.id.encode()) is None
+    }
+    async with trio.open_nursery() as nursery:
+        for scope, peer in islice(observable.values(), OBSERVED):
+            purpose = peer.charter.purpose if peer.charter else ""
+            parts[peer.id] = Part(
+                id=peer.id, name=peer.name, purpose=purpose, seen_by=scope.id, answers=False
+            )
+            if peer.online:
+                nursery.start_soon(_elsewhere, Call(runtime, scope.id), peer, parts)
+    return list(parts.values())
+
+
+def _troubles(part: Part) -> Iterator[tuple[bool, str]]:
+    """Of a part on another node, whose `doctor` cannot be asked. True is grave."""
+    if not part.answers:
+        yield True, "it does not answer"
+    elif part.health != "ok":
+        yield True, "it cannot store anything" if part.health == "cannot-store" else f"it is {part.health}"
+    for sensor in part.sensors:
+        if sensor.state in ("stale", "fault"):
+            yield (
+                True,
+                f"the sensor {sensor.name} has {'gone quiet' if sensor.state == 'stale' else 'failed'}",
+            )
+    for output in part.outputs:
+        if output.problem:
+            yield True, f"{output.name}: {output.problem}"
+        elif not output.armed:
+            yield False, f"{output.name} only watches"
+
+
+def _problems(visit: Visit, parts: list[Part]) -> list[Finding]:
+    runtime = visit.runtime
+    private = tuple(e.name for e in all_holons(runtime.view) if not roles.is_shared_with(visit.login, e))
+    found = [
+        each
+        for check in runtime.features.checks
+        for each in check(runtime)
+        if each.level != "ok" and not each.is_aside and not each.text.startswith(private)
+    ]
+    if not visit.login.has("own"):
+        found = [each.model_copy(update={"fix": ""}) for each in found]
+    for part in (each for each in parts if each.seen_by):
+        fix = "" if part.answers else "Look at its machine: is it on, and on the network?"
+        for is_grave, text in _troubles(part):
+            found.append(
+                Finding(level="problem" if is_grave else "warning", text=f"{part.name}: {text}.", fix=fix)
+            )
+    return sorted(found, key=lambda each: each.level != "problem")
+
+
+def _alerts(visit: Visit, scopes: list[Scope]) -> list[Alert]:
+    found = [
+        Alert(holon=scope.id, name=scope.holon.name, event=told(visit, each))
+        for scope in scopes
+        for each in islice(newest(scope, Filter(stream=history.ALERTS)), ALERTS)
+    ]
+    return sorted(found, key=lambda each: each.event.time, reverse=True)[:ALERTS]
+
+
+@view("overview")
+async def overview(visit: Visit) -> Overview:
+    runtime, scopes, spent = visit.runtime, visit.scopes(), []
+    parts = await _parts(visit, scopes)
+    for scope in (each for each in scopes if MODELS.of(each).named):
+        cost = await spending.spending.run(Call(runtime, scope.id), {"days": 1})
+        spent.append(Spent(name=scope.holon.name, today=cost.total, budget=cost.day_budget))
+    return Overview(
+        problems=tuple(_problems(visit, parts)),
+        parts=tuple(parts),
+        alerts=tuple(_alerts(visit, scopes)),
+        free_bytes=runtime.store.free_bytes(),
+        clock_is_synchronised=runtime.clock.stamp().synchronised,
+        spent=tuple(spent),
+    )
+
+
+@view("chart")
+async def chart(visit: Visit, sensor: DeviceName, peer: Reference | None = None) -> list[tuple[float, float]]:
+    """The age in seconds of each five minutes' start, and their mean, over a day."""
+    if peer is not None:
+        sight = await remote.observe.run(visit, {"peer": peer, "series": sensor, "timeout": _ANSWER_S})
+        return [(each.age_s, each.mean) for each in sight.series]
+    points, now_s = (
+        (await readings.series_of.run(visit, {"name": sensor})).points,
+        visit.scope().time_ms / 1000,
+    )
+    return [(now_s - each.time.timestamp(), each.mean) for each in points]

@@ -1,0 +1,70 @@
+"""A call that a person makes from a page."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from holon_node.core import history
+from holon_node.core.errors import HolonError
+from holon_node.core.holons import all_holons
+from holon_node.core.operations import Call, Operation
+from holon_node.core.steps import Cause, Entry, Scope, Step
+from holon_node.dashboard import logins, roles
+from holon_node.dashboard.logins import Login
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+HOLONS_SHOWN = 200
+
+# These must work on a full disk, so they are noted afterwards.
+_SAFETY = frozenset({"stop_all", "make_safe", "disarm", "outputs.off"})
+_READS = frozenset({"config", "check", "attachment.read"})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Visit(Call):
+    login: Login
+
+    @property
+    def name(self) -> str:
+        person = logins.person_of(self.runtime.view, self.login)
+        return person.name if person else self.login.person
+
+    @property
+    def author(self) -> Call:
+        """For the events that say what this person did."""
+        return Call(self.runtime, self.holon_id, f"person:{self.name}")
+
+    def scopes(self) -> list[Scope]:
+        """Of the holons that this person may look at."""
+        view = self.runtime.view
+        shared = [each for each in all_holons(view) if roles.is_shared_with(self.login, each)]
+        shared.sort(key=lambda each: each.id != self.login.person)
+        return [Scope(self.runtime, view, each.id) for each in shared[:HOLONS_SHOWN]]
+
+
+def view(name: str) -> Callable[[Callable[Concatenate[Visit, P], Awaitable[R]]], Operation[P, R]]:
+    """Like an operation, but only the dashboard's own pages call it, so it can change with them."""
+    return lambda function: Operation(f"view.{name}", function, function, offline=False)
+
+
+async def operate(visit: Visit, operation: Operation[..., R], arguments: Mapping[str, Any]) -> R:
+    """What a person does to a holon that is not their own is caused by an event that names them."""
+
+    def note(step: Step) -> int:
+        data = {"author": visit.login.person, "name": visit.name, "operation": operation.name}
+        if isinstance(subject := arguments.get("name"), str):  # the other arguments may be secret
+            data["subject"] = subject[:64]
+        return history.record(step, Entry("web.acted", data, (logins.STREAM,)))
+
+    if operation.name in _SAFETY:
+        result = await operation.run(visit, arguments)
+        with suppress(HolonError):
+            await visit.author.decide(note)
+        return result
+    if visit.holon_id != visit.login.person and operation.name not in _READS:
+        operation.check(arguments)
+        visit = replace(visit, cause=Cause(event=await visit.author.decide(note)))
+    return await operation.run(visit, arguments)
