@@ -144,7 +144,7 @@ def read_manifest(described: Any) -> Manifest:
         place = ".".join(str(part)[:40] for part in first["loc"][:6])
         problem = first["msg"].removeprefix("Value error, ")
         raise Failure("invalid", f"Its manifest is wrong{place and ' at '}{place}: {problem}.") from None
-    if not (manifest.functions or manifest.handlers):
+    if not (manifest.functions or manifest.handlers or manifest.surface):
         raise Failure("invalid", 'It offers nothing; mark a function with @function(effect="read"), say.')
     return manifest
 

@@ -60,7 +60,7 @@ def _listed(visit: Visit, scope: Scope, plugin: records.Installed) -> Listed | N
     login, audience = visit.login, SECTION.of(scope).__pydantic_extra__.get(plugin.name, Audience())
     is_named = scope.id == login.person or name_key(visit.name) in map(name_key, audience.people)
     may_act = login.has("operate") and (is_named or login.has(audience.act))
-    if not (may_act or is_named or login.has(audience.see)):
+    if not (is_named or login.has(audience.see) or login.has(audience.act)):
         return None
     return Listed(
         holon=scope.id,

@@ -40,7 +40,9 @@ class Visit(Call):
     def scopes(self) -> list[Scope]:
         """Of the holons that this person may look at."""
         view = self.runtime.view
-        shared = [each for each in all_holons(view) if roles.is_shared_with(self.login, each)]
+        shared = [
+            each for each in all_holons(view) if not each.retired and roles.is_shared_with(self.login, each)
+        ]
         shared.sort(key=lambda each: each.id != self.login.person)
         return [Scope(self.runtime, view, each.id) for each in shared[:HOLONS_SHOWN]]
 

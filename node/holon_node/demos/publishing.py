@@ -177,5 +177,7 @@ async def _leave_a_draft(stage: Stage, cast: _Cast) -> None:
     await cast.anna.plugin.add("desk", grant=["task:approval", "attachment.read"])
     await cast.anna.task.offer("press", "When to sow beans", domain="articles")
     await stage.until("the editor is asked again", cast.anna.approval.list)
-    await stage.tell("anna", "adds the plugin desk, and the draft waits on her dashboard, at the Editor's desk")
+    await stage.tell(
+        "anna", "adds the plugin desk, and the draft waits on her dashboard, at the Editor's desk"
+    )
     stage.people = {"laptop": "anna", "library": "librarian"}

@@ -34,6 +34,8 @@ async def story(stage: Stage) -> None:
         await stage.tell(
             checked.name, f"{checked.events} events in an unbroken chain, {checked.signatures} signatures"
         )
+    stage.people = {"grower": "grower"}
+    stage.to_try = ("peers", "task list --as irrigation", "events --as tank")
 
 
 async def _start(stage: Stage) -> list[Holon]:

@@ -58,7 +58,7 @@ PAGE = """
   #asked, #idle p { color: var(--soft); }
   #idle { padding: 20vh 0; text-align: center; }
   article { padding-bottom: 12px; overflow-wrap: anywhere; }
-  article, h2 { font: 17px/1.6 "Iowan Old Style", Charter, "Bitstream Charter", Georgia, serif; }
+  article, h2 { font: 17px/1.6 "Iowan Old Style", Charter, "Charis SIL", Georgia, serif; }
   article p { white-space: pre-wrap; }
   h2 { margin: 0.5em 0; font-size: 1.9em; line-height: 1.2; }
   h3 { margin: 1.4em 0 0; }

@@ -1,12 +1,11 @@
 """The holarchy, and one holon's view of one peer."""
 
-from typing import Literal
-
 from holon_node.connections import listing, peers
 from holon_node.core.reports import Reference, Report
 from holon_node.core.steps import Scope
 from holon_node.dashboard.visits import Visit, view
 from holon_node.reputation import assessing
+from holon_node.teams.showing import holarchy
 from holon_protocol.charters import Charter
 from holon_protocol.connections import State
 
@@ -25,13 +24,12 @@ class Unit(Report):
 class Tie(Report):
     holon: str
     peer: str
-    # What the peer is to the holon. A part lets it observe; a whole is let.
-    relation: Literal["peer", "part", "whole"]
 
 
 class Network(Report):
     units: tuple[Unit, ...]
     ties: tuple[Tie, ...]
+    parts: tuple[tuple[str, str], ...]  # a whole, and a part of it
 
 
 class Relationship(Report):
@@ -44,14 +42,18 @@ def connected(scope: Scope) -> list[listing.Peer]:
     return [listing.report(scope, each) for each in found[:PEERS]]
 
 
-def _relation(peer: listing.Peer) -> Literal["peer", "part", "whole"]:
-    looks, is_seen = "observe" in peer.granted, "observe" in peer.allowed
-    return "peer" if looks == is_seen else "part" if looks else "whole"
+def _answers_for(whole: Unit, part: Unit, may_there: tuple[str, ...], may_back: tuple[str, ...]) -> bool:
+    """Software that may observe a holon, or ask for its report, and owes it no work in return."""
+    watches = not {"observe", "task:report"}.isdisjoint(may_there)
+    serves = any(each == "observe" or each.startswith("task") for each in may_back)
+    return watches and not serves and "human" not in (whole.kind, part.kind)
 
 
 @view("network")
 async def network(visit: Visit) -> Network:
     scopes, units, ties = visit.scopes(), dict[str, Unit](), []
+    declared = [each for each in (await holarchy.run(visit, {})).ties if each.relation != "founded"]
+    parts = [(each.whole, each.part) for each in declared]
     for scope in scopes:
         name, profile = scope.holon.name, scope.holon.card.profile
         units[scope.id] = Unit(
@@ -61,8 +63,13 @@ async def network(visit: Visit) -> Network:
         for each in connected(scope):
             shown = {key: getattr(each, key) for key in ("id", "name", "kind", "charter", "online")}
             units.setdefault(each.id, Unit(**shown, local=False))
-            ties.append(Tie(holon=scope.id, peer=each.id, relation=_relation(each)))
-    return Network(units=tuple(units.values()), ties=tuple(ties))
+            ties.append(Tie(holon=scope.id, peer=each.id))
+            if _answers_for(units[scope.id], units[each.id], each.granted, each.allowed):
+                parts.append((scope.id, each.id))
+            if _answers_for(units[each.id], units[scope.id], each.allowed, each.granted):
+                parts.append((each.id, scope.id))
+    drawn = (each for each in dict.fromkeys(parts) if units.keys() >= set(each))
+    return Network(units=tuple(units.values()), ties=tuple(ties), parts=tuple(drawn))
 
 
 @view("peer")

@@ -10,23 +10,17 @@ import { relationship } from "./peer.js";
 const ROW_PX = 128;
 
 export async function load({ unit: wanted, as }) {
-  const { units, ties } = await view("network");
+  const { units, ties, parts } = await view("network");
   const unit = units.find((each) => each.id === (wanted ?? ties[0]?.peer)) ?? units[0];
   const knowers = [...new Set(ties.filter((tie) => tie.peer === unit.id).map((tie) => tie.holon))];
   const knower = knowers.includes(as) ? as : knowers[0];
-  return { units, ties, unit, knowers, knower, known: knower && (await view("peer", knower, { peer: unit.id })) };
+  return { units, edges: edgesOf(ties, parts), unit, knowers, knower, known: knower && (await view("peer", knower, { peer: unit.id })) };
 }
 
-/** Each pair once, a whole before its part. A person who looks at something is not its whole. */
-function edgesOf(units, ties) {
-  const isPerson = (id) => units.find((each) => each.id === id).kind === "human";
-  const edges = new Map();
-  for (const { holon, peer, relation } of ties) {
-    const [from, into] = relation === "whole" ? [peer, holon] : [holon, peer];
-    const key = [holon, peer].sort().join();
-    if (!edges.get(key)?.isPart) edges.set(key, { from, into, isPart: relation !== "peer" && !isPerson(from) });
-  }
-  return [...edges.values()];
+/** Each pair once. */
+function edgesOf(ties, parts) {
+  const edges = [...ties.map(({ holon, peer }) => ({ from: holon, into: peer })), ...parts.map(([from, into]) => ({ from, into, isPart: true }))];
+  return [...new Map(edges.map((edge) => [[edge.from, edge.into].sort().join(), edge])).values()];
 }
 
 function layOut(units, edges, perRow) {
@@ -50,8 +44,7 @@ function curve(a, b) {
   return `M${a.x} ${a.y}L${b.x} ${b.y}`;
 }
 
-function picture(units, ties, chosen) {
-  const edges = edgesOf(units, ties);
+function picture(units, edges, chosen) {
   const { places, height } = layOut(units, edges, innerWidth < 600 ? 4 : 6);
   const edge = ({ from, into, isPart }) =>
     h("path", { d: curve(places.get(from), places.get(into)), class: `${isPart ? "part-of" : "knows"} ${[from, into].includes(chosen.id) ? "lit" : ""}` });
@@ -73,12 +66,12 @@ function picture(units, ties, chosen) {
   );
 }
 
-export function render({ units, ties, unit, knowers, knower, known }) {
+export function render({ units, edges, unit, knowers, knower, known }) {
   const nameOf = (id) => units.find((each) => each.id === id).name;
   const seenBy = knowers.map((id) => ({ text: `As ${nameOf(id)} sees it`, where: { page: "network", unit: unit.id, as: id }, isChosen: id === knower }));
   return [
     heading("Network", "Who this node's holons know. Choose one to see its charter, and how far it is trusted."),
-    picture(units, ties, unit),
+    picture(units, edges, unit),
     h("header.heading.second", h("h2", unit.name), h(".tools", !unit.online && pill("Out of reach", "warn"), pill(`id …${unit.id.slice(-8)}`))),
     chips("Whose view", seenBy),
     known

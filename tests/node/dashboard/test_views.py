@@ -1,0 +1,114 @@
+"""What the pages are told."""
+
+import trio
+
+from holon_node.dashboard.views import history
+from tests.kit.cluster import settle
+from tests.node.dashboard.visitors import visitor
+from tests.node.devices.growing import SOIL, armed, report
+
+
+async def test_the_overview_shows_parts_elsewhere_as_far_as_it_may_observe_them(cluster):
+    bed, _ = await armed(cluster, more=SOIL + 'stale_after = "1h"')
+    whole, shy = await cluster.holon("greenhouse"), await cluster.holon("shy", config=SOIL)
+    await whole.join((await bed.invite(allow="observe")).ticket)
+    await cluster.connect(whole, shy)
+    await report(cluster, "zigbee2mqtt/bed1", {"soil_moisture": 41})
+    await settle(400)
+    vera = await visitor(whole.machine, "vera", "view")
+    seen = await vera.call("view.overview")
+    assert [each["name"] for each in seen["parts"]] == ["greenhouse", "bed"] and seen["problems"] == []
+    assert seen["parts"][1]["sensors"][0]["value"] == 41
+    assert [mean for _, mean in await vera.call("view.chart", "greenhouse", sensor="soil", peer="bed")] == [
+        41
+    ]
+    assert (await vera.call("view.network"))["parts"] == [[whole.id, bed.id]]
+    await bed.disarm()
+    await settle(3600)
+    problems = (await vera.call("view.overview"))["problems"]
+    assert (
+        problems[0]["text"] == "bed: the sensor soil has gone quiet." and problems[-1]["level"] == "warning"
+    )
+    await bed.machine.crash()
+    assert (await vera.call("view.overview"))["problems"][0]["text"] == "bed: it does not answer."
+
+
+async def test_the_overview_reads_no_more_of_a_long_history_than_of_a_short_one(cluster, monkeypatch):
+    bed, _ = await armed(cluster, more=SOIL)
+    anna, store, rows = await visitor(bed.machine, "anna", "own"), bed.machine.store, []
+    scan = store.scan
+    monkeypatch.setattr(store, "scan", lambda *a: (rows.append(row) or row for row in scan(*a)))
+
+    async def rows_read_after(events):
+        for number in range(events):
+            await bed.emit("bed.noted", {"text": "dry"}, streams=["alerts"] * (number % 2))
+        await settle()
+        rows.clear()
+        await anna.call("view.overview")
+        return len(rows)
+
+    assert 0 < await rows_read_after(30) == await rows_read_after(300)
+
+
+async def test_the_page_hears_of_an_event_at_once_and_of_silence_after_a_beat(cluster):
+    bed = await cluster.holon("bed")
+    vera = await visitor(bed.machine, "vera", "view")
+    seen, began = await vera.call("view.changes"), trio.current_time()
+
+    async def later():
+        await settle(1)
+        await bed.emit("bed.noted")
+
+    cluster.nursery.start_soon(later)
+    assert await vera.call("view.changes", seen=seen) == seen + 1 and trio.current_time() - began < 2
+    assert await vera.call("view.changes", seen=seen + 1) == seen + 1
+
+
+async def test_the_history_pages_backwards_and_misses_nothing(cluster, monkeypatch):
+    monkeypatch.setattr(history, "SHOWN", 4)
+    monkeypatch.setattr(history, "EXAMINED", 5)
+    bed = await cluster.holon("bed")
+    anna = await visitor(bed.machine, "anna", "own")
+    for number in range(30):
+        await bed.emit(
+            "bed.noted", {"text": "dry" if number % 7 else "wet"}, streams=["notes"] * (number % 2)
+        )
+    noted = (await bed.history("bed.noted"))[::-1]
+    for wanted, expected in (
+        ({"type": "bed.*"}, noted),
+        ({"stream": "notes"}, [each for each in noted if each.streams]),
+        ({"words": "WET"}, [each for each in noted if each.data["text"] == "wet"]),
+    ):
+        pages = [await anna.call("view.history", "bed", **wanted)]
+        while pages[-1]["before"]:
+            pages.append(await anna.call("view.history", "bed", **wanted, before=pages[-1]["before"]))
+        assert [each["seq"] for page in pages for each in page["events"]] == [each.seq for each in expected]
+
+
+async def test_a_run_is_drawn_track_by_track_as_it_goes(cluster):
+    tracks = '[{ name = "a", wait_for = { delay = "10s" } }, { name = "b", wait_for = { delay = "20s" } }]'
+    bed = await cluster.holon("bed", config=f'[groups.soak]\non = "bed.watered"\ntracks = {tracks}')
+    vera = await visitor(bed.machine, "vera", "view")
+    await bed.emit("bed.watered")
+    await settle(15)
+    first, second = (await vera.call("view.arrangement", "bed"))["runs"][0]["clips"]
+    assert (first["track"], first["state"], second["track"], second["state"]) == (
+        "a",
+        "waited",
+        "b",
+        "waiting",
+    )
+    assert first["began"] < first["ended"] == second["began"] and second["ended"] is None
+
+
+async def test_each_person_has_their_own_inbox(cluster):
+    bed = await cluster.holon("bed")
+    anna, ben = [await visitor(bed.machine, name, "operate") for name in ("anna", "ben")]
+    await bed.join((await bed.machine.node.holon("anna").invite(allow="task")).ticket)
+    await bed.task.offer("anna", "Open the roof?", domain="approval")
+    await settle()
+    assert [(await each.call("view.me"))["holons"][0]["waiting"] for each in (anna, ben)] == [1, 0]
+    assert (await ben.call("view.inbox"))["questions"] == []
+    (question,) = (await anna.call("view.inbox"))["questions"]
+    await anna.call("approval.answer", id=question["id"], approved=True)
+    assert (await bed.task.wait(question["id"])).result is True

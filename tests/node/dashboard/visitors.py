@@ -1,0 +1,46 @@
+"""People at the dashboard's gate, with no socket between, so that mock time can run."""
+
+import httpx
+
+from holon_node.api import paths
+from holon_node.api.web.gate import Gate
+from holon_node.dashboard.door import Door
+
+ORIGIN = "http://127.0.0.1:7655"
+
+
+class _NoSocket:
+    async def open(self, opening):
+        return 7655, [opening.url or ORIGIN]
+
+
+async def link(machine, person, **options):
+    """The token of a new link."""
+    machine.runtime.part(Door).server = _NoSocket()
+    return (await machine.node.web.link(person, **options)).url.partition("#login=")[2]
+
+
+class Visitor:
+    def __init__(self, machine, token=""):
+        self.machine = machine
+        self.token = token
+
+    async def request(self, method, path, **options):
+        headers = {"authorization": f"Bearer {self.token}", **options.pop("headers", {})}
+        request = httpx.Request(method, ORIGIN + path, headers=headers, **options)
+        response = await httpx.ASGITransport(self.machine.runtime.part(Gate)).handle_async_request(request)
+        await response.aread()
+        return response
+
+    async def post(self, operation, acting=None, /, **arguments):
+        return await self.request("POST", paths.target(operation, acting), json=arguments)
+
+    async def call(self, operation, acting=None, /, **arguments):
+        response = await self.post(operation, acting, **arguments)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+
+async def visitor(machine, person, role):
+    response = await Visitor(machine, await link(machine, person, role=role)).request("POST", "/login")
+    return Visitor(machine, response.json()["token"])
