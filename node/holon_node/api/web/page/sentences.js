@@ -54,5 +54,5 @@ export function headline({ type, data, source }) {
 /** What somebody said in it, if anything. */
 export function said({ type, data }) {
   if (type === "run.waiting") return "";
-  return [data.goal, data.text, data.result].filter((each) => each && typeof each === "string").join(" · ");
+  return [data.goal, data.text, data.result?.text ?? data.result].filter((each) => each && typeof each === "string").join(" · ");
 }

@@ -23,13 +23,25 @@ export async function load({ as }) {
 
 async function showRun(as, run, clips) {
   const tracks = may("own") ? (await call("run.show", as, { id: run.id })).tracks : clips.map(({ track, state }) => ({ name: track, state }));
+  const [start, end] = [Date.parse(run.started), run.ended ? Date.parse(run.ended) : now()];
+  const share = (time) => (98 * ((time ? Date.parse(time) : end) - start)) / Math.max(1, end - start);
+  const bar = ({ state, began, ended }) => h("span.clip", { class: state, style: { left: `${share(began)}%`, width: `${share(ended) - share(began)}%` } });
+  const strip = (name) => h(".strip", clips.filter((clip) => clip.track === name).map(bar));
   const track = ({ name, state, value, error, waiting_for }) =>
-    h("li.row", h(".grow", h("strong", plain(name)), error && h("p.bad-text.said", error), waiting_for && h("small", `Waits for ${waiting_for}`), h(".soft", data(value))), pill(capital(state), TONES[state]));
+    h(
+      "li.played",
+      h("strong", plain(name)),
+      strip(name),
+      pill(capital(state), TONES[state]),
+      error && h("p.bad-text.said", error),
+      waiting_for && h("p.soft", `Waits for ${waiting_for}`),
+      value != null && h("details.soft", h("summary", "Its value"), data(value)),
+    );
   ask({
     title: `A run of ${plain(run.group)}`,
     content: [
       facts([["State", pill(capital(run.state), TONES[run.state])], ["Started", moment(run.started)], ["Took", run.ended && span((Date.parse(run.ended) - Date.parse(run.started)) / 1000)], ["Note", run.note]]),
-      h("ul.rows", tracks.map(track)),
+      h("ul.rows.of-run", tracks.map(track)),
       h("p", h("a", { href: to({ page: "history", as, event: run.event }), onclick: (_, link) => link.closest("dialog").close() }, "See what woke it, and what came of it")),
     ],
   });

@@ -27,13 +27,13 @@ function layOut(units, edges, perRow) {
   const wholesOf = (id) => edges.filter((edge) => edge.isPart && edge.into === id).map((edge) => edge.from);
   const depth = (id, path = []) => (path.includes(id) || path.length > 4 ? 0 : 1 + Math.max(0, ...wholesOf(id).map((each) => depth(each, [...path, id]))));
   const tiers = [];
-  for (const unit of units) (tiers[unit.kind === "human" && !wholesOf(unit.id).length ? 0 : depth(unit.id)] ??= []).push(unit);
+  for (const unit of units.toSorted((a, b) => a.name.localeCompare(b.name))) (tiers[unit.kind === "human" && !wholesOf(unit.id).length ? 0 : depth(unit.id)] ??= []).push(unit);
   const rows = tiers.flatMap((tier) => {
     const each = Math.ceil(tier.length / Math.ceil(tier.length / perRow));
     return Array.from({ length: Math.ceil(tier.length / each) }, (_, row) => tier.slice(row * each, (row + 1) * each));
   });
   const places = new Map();
-  rows.forEach((row, down) => row.forEach((unit, along) => places.set(unit.id, { x: (100 * (along + 0.5)) / row.length, y: 52 + down * ROW_PX })));
+  rows.forEach((row, down) => row.forEach((unit, along) => places.set(unit.id, { x: (100 * (along + 0.5)) / row.length, width: 98 / row.length, y: 52 + down * ROW_PX })));
   return { places, height: rows.length * ROW_PX + 8 };
 }
 
@@ -49,12 +49,12 @@ function picture(units, edges, chosen) {
   const edge = ({ from, into, isPart }) =>
     h("path", { d: curve(places.get(from), places.get(into)), class: `${isPart ? "part-of" : "knows"} ${[from, into].includes(chosen.id) ? "lit" : ""}` });
   const node = (unit) => {
-    const { x, y } = places.get(unit.id);
+    const { x, y, width } = places.get(unit.id);
     const shape = unit.kind === "human" ? "person" : edges.some((each) => each.isPart && each.from === unit.id) ? "whole" : "software";
     const note = unit.id === session.me.id ? "you" : unit.local ? "here" : unit.online ? "elsewhere" : "out of reach";
     return h(
       "a.unit-mark",
-      { "data-key": unit.id, href: to({ page: "network", unit: unit.id }), "aria-current": unit === chosen && "true", class: unit.local ? "local" : unit.online ? "" : "away", style: { left: `${x}%`, top: `${y}px` } },
+      { "data-key": unit.id, href: to({ page: "network", unit: unit.id }), "aria-current": unit === chosen && "true", class: unit.local ? "local" : unit.online ? "" : "away", style: { left: `${x}%`, top: `${y}px`, "max-width": `${width}%` } },
       h("span.disc", icon(shape)),
       h("span.tag", h("strong", unit.name), h("small", note)),
     );

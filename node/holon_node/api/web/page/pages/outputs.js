@@ -35,7 +35,8 @@ function run(part, output) {
 
 function controls(part, output) {
   const { name } = output;
-  if (part.seen_by || !may("operate")) return null;
+  if (!may("operate")) return null;
+  if (part.seen_by) return h("small", "Switched from its own node");
   if (!output.armed) {
     const arm = async () => (await call("arm", part.id, { outputs: [name] })).warnings.forEach((each) => toast(each));
     return may("own") && button("Arm", arm, "primary");

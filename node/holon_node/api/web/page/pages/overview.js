@@ -50,14 +50,21 @@ function sensorTile(part, sensor, sinceS) {
   );
 }
 
+const place = (part) => part.seen_by && (part.answers ? h("small", "on another node") : pill("No answer", "bad"));
+const hasDevices = (part) => part.sensors.length + part.outputs.length > 0;
+
+function otherParts(parts) {
+  const row = (part) => h("li.row", h(".grow", h(".tile-top", h("h2", part.name), place(part)), h("small", part.purpose)));
+  return parts.length > 0 && h("ul.card.rows.others", parts.map(row));
+}
+
 function partCard(part, sinceS) {
-  const place = part.seen_by && (part.answers ? pill("On another node") : pill("No answer", "bad"));
   const tiles = [...part.sensors.map((each) => sensorTile(part, each, sinceS)), ...part.outputs.map((each) => outputTile(part, each, sinceS))];
   return h(
     "article.card.part",
     { "data-key": part.id, class: tiles.length > 2 && "broad" },
-    h("header", h(".grow", h("h2", part.name), h("p.soft", part.purpose)), place),
-    tiles.length > 0 && h(".tiles", tiles),
+    h("header", h(".tile-top", h("h2", part.name), place(part)), h("small", part.purpose)),
+    h(".tiles", tiles),
   );
 }
 
@@ -84,12 +91,11 @@ function alerts(list) {
 }
 
 export function render(loaded, _, sinceS) {
-  const weight = (part) => (part.answers ? -Math.min(1, part.outputs.length) - Math.min(1, part.sensors.length) : -3);
-  const parts = loaded.parts.toSorted((a, b) => weight(a) - weight(b));
+  const parts = loaded.parts.toSorted((a, b) => Math.sign(b.outputs.length) - Math.sign(a.outputs.length) || a.name.localeCompare(b.name));
   return [
     verdict(loaded),
     parts.length
-      ? h(".parts", parts.map((each) => partCard(each, sinceS)))
+      ? h(".parts", parts.filter(hasDevices).map((each) => partCard(each, sinceS)), otherParts(parts.filter((each) => !hasDevices(each))))
       : h(".card", empty("Nothing to watch yet", "Make a part with `holon-node new bed --from irrigation`, or connect to one that lets you observe it.")),
     h(".columns", section("Latest alerts", alerts(loaded.alerts)), section("This machine", machine(loaded))),
   ];
