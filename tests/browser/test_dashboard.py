@@ -215,7 +215,9 @@ CURIOUS = """
   };
   (async () => {
     const worked = [];
-    for (const [name, attempt] of Object.entries(attempts)) try { await attempt(); worked.push(name); } catch {}
+    for (const [name, attempt] of Object.entries(attempts)) {
+      try { await attempt(); worked.push(name); } catch {}
+    }
     document.querySelector("pre").textContent = `worked: ${worked}.`;
   })();
 </script>

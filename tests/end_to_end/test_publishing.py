@@ -10,6 +10,7 @@ def test_a_team_of_teams_on_three_nodes_finishes_although_one_member_is_killed(t
     assert "runs on code tracks" in told and "takes the part back from ben" in told
     assert "replaced by cleo" in told
     assert "algae need light" in told and "approved by anna" in told
+    assert "Editor's desk" in told and told.count("/#login=") == 2
 
 
 def test_the_demo_uses_a_model_that_it_is_given(tmp_path):

@@ -1,5 +1,7 @@
 """A plugin's page: who may see it and act on it, and the calls that it makes."""
 
+from collections import defaultdict
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field
@@ -10,15 +12,19 @@ from holon_node.core.errors import HolonError, quoted
 from holon_node.core.holons import all_holons, name_key
 from holon_node.core.operations import Call
 from holon_node.core.reports import Report, TypedName
+from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Cause, Entry, Scope, Step
 from holon_node.dashboard.logins import Role
 from holon_node.dashboard.visits import Visit, view
 from holon_node.sandbox import records, running
+from holon_node.sandbox.callers import Allowance
 from holon_node.sandbox.records import PluginName
 from holon_protocol.encoding import encode
 from holon_protocol.values import Data, Text
 
 ARGUMENT_BYTES = 64 * 1024
+ACTIONS_AT_ONCE = 100
+ACTIONS_PER_S = 5
 STREAM = "surfaces"
 AUTHOR = "author"  # the parameter that the node fills, and a page cannot
 
@@ -52,6 +58,11 @@ class Listed(Report):
 
 class Shown(Listed):
     page: str
+
+
+def _allowances(runtime: Runtime) -> defaultdict[str, Allowance]:
+    """By login. A page can act with no click, and must not fill the history."""
+    return defaultdict(partial(Allowance, ACTIONS_AT_ONCE, ACTIONS_PER_S))
 
 
 def _listed(visit: Visit, scope: Scope, plugin: records.Installed) -> Listed | None:
@@ -110,7 +121,7 @@ async def call(
     takes = [each.name for each in declared.parameters]
     if stray := [key for key in given if key == AUTHOR or key not in takes]:
         raise HolonError("invalid", f"A page cannot give {function} the argument {quoted(stray[0])}.")
-    if len(encode(given)) > ARGUMENT_BYTES:
+    if (size_bytes := len(encode(given))) > ARGUMENT_BYTES:
         raise HolonError("invalid", f"An action takes up to {ARGUMENT_BYTES >> 10} KiB.", "Send less.")
 
     def record(step: Step) -> int:
@@ -124,6 +135,7 @@ async def call(
             raise HolonError(
                 "refused", f"You may look at {found.title}, but not act on it.", "Ask the owner."
             )
+        visit.runtime.part(_allowances)[visit.login.id].spend(size_bytes)
         cause = Cause(event=await visit.author.decide(record))
     acting = Call(visit.runtime, visit.holon_id, visit.author.source, cause)
     filled = {AUTHOR: visit.name} if AUTHOR in takes else {}

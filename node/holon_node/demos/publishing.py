@@ -175,7 +175,9 @@ async def _publish(stage: Stage, cast: _Cast, request: str, *, with_model: bool)
 async def _leave_a_draft(stage: Stage, cast: _Cast) -> None:
     await stage.scene("8. The next draft is left for you")
     await cast.anna.plugin.add("desk", grant=["task:approval", "attachment.read"])
-    await cast.anna.task.offer("press", "When to sow beans", domain="articles")
+    await cast.anna.task.offer(
+        "press", "Beans for beginners", domain="articles", input={"questions": ["When are beans sown?"]}
+    )
     await stage.until("the editor is asked again", cast.anna.approval.list)
     await stage.tell(
         "anna", "adds the plugin desk, and the draft waits on her dashboard, at the Editor's desk"

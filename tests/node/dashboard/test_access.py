@@ -6,6 +6,7 @@ import pytest
 import trio
 
 from holon_node import HolonError
+from holon_node.core.findings import Finding
 from holon_node.core.operations import procedure
 from holon_node.dashboard import logins
 from holon_node.dashboard.feature import VIEWS
@@ -135,7 +136,6 @@ async def test_stopping_from_the_page_needs_no_disk(cluster):
 
 PRIVATE = """
 agent.instructions = "HUSH instructions"
-alerts.ntfy = { secret = "TOPIC" }
 settings.password = "HUSH setting"
 
 [groups.ask]
@@ -148,7 +148,7 @@ tracks = [{ name = "wait", wait_for = { delay = "1s" } }]
 async def test_only_owners_see_instructions_secrets_messages_and_tickets(cluster, role):
     bed, peer = await cluster.pair()
     person, owner = await visitor(bed.machine, "vera", role), await visitor(bed.machine, "anna", "own")
-    await bed.apply(PRIVATE.replace('alerts.ntfy = { secret = "TOPIC" }', ""))
+    await bed.apply(PRIVATE)
     await owner.call("secret.set", "alder", name="TOPIC", value="HUSH secret")
     ticket = (await bed.invite()).ticket
     await peer.send("alder", "HUSH message")
@@ -156,6 +156,7 @@ async def test_only_owners_see_instructions_secrets_messages_and_tickets(cluster
     await bed.emit("note.made", {"text": f"Join with {ticket}", "key": "HUSH filter"}, streams=["alerts"])
     await bed.emit("note.made", {"key": "HUSH data"})
     await bed.machine.node.holon("anna").emit("diary.kept", {"text": "HUSH diary"}, streams=["alerts"])
+    bed.machine.runtime.features.checks.append(lambda _: [Finding(level="problem", text="HUSH finding")])
     await settle(5)
 
     async def all_seen_by(who):
@@ -167,7 +168,7 @@ async def test_only_owners_see_instructions_secrets_messages_and_tickets(cluster
         return repr([seen, events, await who.call("view.peer", "alder", peer="birch")])
 
     owners, theirs = await all_seen_by(owner), await all_seen_by(person)
-    for word in ("instructions", "setting", "message", "goal", "input", "filter", "data", "diary"):
+    for word in ("instructions", "setting", "message", "goal", "input", "filter", "data", "diary", "finding"):
         assert f"HUSH {word}" in owners
     assert ticket in owners and "HUSH secret" not in owners
     assert "HUSH" not in theirs and ticket[:40] not in theirs and "Join with [a ticket]" in theirs

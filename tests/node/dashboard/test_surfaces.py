@@ -3,7 +3,9 @@
 import pytest
 
 from holon_node import HolonError
+from holon_node.dashboard import surfaces
 from tests.kit.cluster import settle
+from tests.needs import REPOSITORY
 from tests.node.dashboard.visitors import visitor
 
 BELL = """
@@ -109,3 +111,19 @@ async def test_code_deploys_a_surface_live_but_cannot_choose_its_audience(cluste
     assert "Only the owner" in opened.error.message and await can(vera) == "nothing"
     with pytest.raises(HolonError, match="names gone"):
         await hall.plugin.add("bell.py", source=BELL.replace("[look,", "['gone',"))
+
+
+async def test_a_page_cannot_flood_the_history(cluster, monkeypatch):
+    monkeypatch.setattr(surfaces, "ACTIONS_AT_ONCE", 3)
+    hall = await hall_with(cluster)
+    anna = await visitor(hall.machine, "anna", "own")
+    answers = [await anna.post("view.surface_call", "hall", name="bell", function="ring") for _ in range(5)]
+    assert "too fast" in answers[-1].text and len(await hall.history("surface.acted")) == 3
+
+
+async def test_the_manuals_example_works(cluster):
+    source = (REPOSITORY / "docs/surfaces.md").read_text().split("```python\n")[1].split("```")[0]
+    anna = await visitor(machine := await cluster.machine(), "anna", "operate")
+    await machine.node.holon("anna").plugin.add("guest-book.py", source=source)
+    await anna.call("view.surface_call", name="guest_book", function="sign", arguments={"text": "Hello"})
+    assert await anna.call("view.surface_call", name="guest_book", function="entries") == ["anna: Hello"]

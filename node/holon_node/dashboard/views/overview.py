@@ -22,11 +22,17 @@ from holon_node.dashboard.discretion import told
 from holon_node.dashboard.views.network import connected
 from holon_node.dashboard.visits import Visit, view
 from holon_node.devices import readings, remote, switching
+from holon_node.devices.checks import check_devices
+from holon_node.health.doctor import check_holons, check_machine
+from holon_node.workflows.showing import check_workflows
 from holon_protocol.devices import DeviceName, OutputStatus, SensorStatus
 
 ALERTS = 5
 OBSERVED = 50
 _ANSWER_S = 2.0
+# Any other may quote what code or a server said.
+_OPEN_CHECKS = (check_devices, check_holons, check_machine, check_workflows)
+_FOR_AN_OWNER = "Something needs an owner's attention."
 
 
 class Part(Report):
@@ -123,22 +129,24 @@ def _troubles(part: Part) -> Iterator[tuple[bool, str]]:
 
 def _problems(visit: Visit, parts: list[Part]) -> list[Finding]:
     runtime = visit.runtime
-    private = tuple(e.name for e in all_holons(runtime.view) if not roles.is_shared_with(visit.login, e))
-    found = [
-        each
-        for check in runtime.features.checks
-        for each in check(runtime)
-        if each.level != "ok" and not each.is_aside and not each.text.startswith(private)
-    ]
-    if not visit.login.has("own"):
-        found = [each.model_copy(update={"fix": ""}) for each in found]
+    private = tuple(
+        f"{e.name}:" for e in all_holons(runtime.view) if not roles.is_shared_with(visit.login, e)
+    )
+    found = []
+    for check in runtime.features.checks:
+        for each in check(runtime):
+            if each.level == "ok" or each.is_aside or each.text.startswith(private):
+                continue
+            if not visit.login.has("own"):
+                each = Finding(level=each.level, text=each.text if check in _OPEN_CHECKS else _FOR_AN_OWNER)
+            found.append(each)
     for part in (each for each in parts if each.seen_by):
         fix = "" if part.answers else "Look at its machine: is it on, and on the network?"
         for is_grave, text in _troubles(part):
             found.append(
                 Finding(level="problem" if is_grave else "warning", text=f"{part.name}: {text}.", fix=fix)
             )
-    return sorted(found, key=lambda each: each.level != "problem")
+    return sorted(dict.fromkeys(found), key=lambda each: each.level != "problem")
 
 
 def _alerts(visit: Visit, scopes: list[Scope]) -> list[Alert]:

@@ -29,7 +29,9 @@ export async function act(control, work, complain = (text) => toast(text, "bad")
 
 export function field(name, label, { hint, lines, ...attributes } = {}) {
   const { value, ...rest } = attributes;
-  const input = lines ? h("textarea", { name, rows: lines, ...rest }, value) : h("input", { name, autocomplete: "off", ...attributes });
+  const input = lines
+    ? h("textarea", { name, rows: lines, ...rest }, value)
+    : h("input", { name, autocomplete: "off", ...attributes });
   return h("label.field", h("span", label), input, hint && h("small", hint));
 }
 
@@ -54,7 +56,11 @@ export function ask({ title, content, verb, style = "primary", submit, wide }) {
   };
   const close = h("button", { type: "button", onclick: () => dialog.close() }, submit ? "Cancel" : "Close");
   const buttons = h(".buttons", close, submit && h("button", { class: style }, verb));
-  const dialog = h("dialog", { "aria-label": title, class: wide && "wide" }, h("form", { onsubmit }, h("h2", title), content, complaint, buttons));
+  const dialog = h(
+    "dialog",
+    { "aria-label": title, class: wide && "wide" },
+    h("form", { onsubmit }, h("h2", title), content, complaint, buttons),
+  );
   dialog.addEventListener("close", () => dialog.remove());
   document.body.append(dialog);
   dialog.showModal();

@@ -20,4 +20,5 @@ const PATHS = {
   software: `${ring(12, 12, 7.5)}${ring(12, 12, 2)}`,
 };
 
-export const icon = (name) => h("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": "true" }, h("path", { d: PATHS[name] }));
+export const icon = (name) =>
+  h("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": "true" }, h("path", { d: PATHS[name] }));

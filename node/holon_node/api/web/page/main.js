@@ -17,6 +17,7 @@ import { capital } from "./words.js";
 // Each has load(route), and render(loaded, route, secondsSinceLoading).
 const PAGES = new Map(Object.entries({ overview, inbox, network, arrangement, history, surface }));
 const PAUSE_MS = 800; // between two loads, however busy the node is
+const UNSEEN_MS = 60_000; // a tab in the background only keeps its title true
 const RETRY_MS = 2000;
 
 const app = document.getElementById("app");
@@ -31,7 +32,11 @@ let waiting = null;
 
 function render() {
   if (farewell) return draw(app, welcome(...farewell));
-  if (!session.me) return draw(app, isLost && welcome("The node does not answer", "Trying again… Is `holon-node run` going?"));
+  if (!session.me)
+    return draw(
+      app,
+      isLost && welcome("The node does not answer", "Trying again… Is `holon-node run` going?"),
+    );
   const where = route();
   let content = h("p.loading", "Loading…");
   if (shown?.where.page === where.page) {
@@ -50,7 +55,10 @@ function endsTheVisit(error) {
   isLost = error.isLost;
   if (error.status === 401) {
     const title = localStorage.login ? "This login has ended" : "Log in with a link";
-    farewell ??= [title, "Run `holon-node web` on the node, and open the link that it prints. For a phone, add `--lan` and scan the code."];
+    farewell ??= [
+      title,
+      "Run `holon-node web` on the node, and open the link that it prints. For a phone, add `--lan` and scan the code.",
+    ];
     session.me = shown = null;
     for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   }
@@ -63,7 +71,8 @@ async function load() {
   try {
     session.me = await view("me");
     session.skewMs = Date.parse(session.me.time) - Date.now();
-    if (!PAGES.has(where.page)) throw new Refusal(404, { problem: "There is no such page.", fix: "Choose one from the menu." });
+    if (!PAGES.has(where.page))
+      throw new Refusal(404, { problem: "There is no such page.", fix: "Choose one from the menu." });
     result = { loaded: await PAGES.get(where.page).load(where) };
     isLost = false;
   } catch (error) {
@@ -77,7 +86,7 @@ async function follow() {
   let seen = null;
   while (!farewell) {
     if (document.hidden && shown) {
-      await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+      await new Promise((resolve) => setTimeout((document.onvisibilitychange = resolve), UNSEEN_MS));
       seen = null;
     }
     try {

@@ -32,7 +32,10 @@ async function post(path, body, token, patienceMs) {
     });
     answer = await response.json();
   } catch {
-    throw new Refusal(0, { problem: "The node did not answer.", fix: "Look at how things stand before you try again." });
+    throw new Refusal(0, {
+      problem: "The node did not answer.",
+      fix: "Look at how things stand before you try again.",
+    });
   }
   if (!response.ok) throw new Refusal(response.status, answer.error ?? { problem: response.statusText });
   return answer;
@@ -46,7 +49,9 @@ export function call(operation, holon, given = {}, patienceMs = PATIENCE_MS.act)
 export const view = (name, holon, given) => call(`view.${name}`, holon, given, PATIENCE_MS.view);
 
 export async function logIn(linkToken) {
-  localStorage.login = (await post("/login", undefined, linkToken.replace(/[^\w-]/g, ""), PATIENCE_MS.act)).token;
+  localStorage.login = (
+    await post("/login", undefined, linkToken.replace(/[^\w-]/g, ""), PATIENCE_MS.act)
+  ).token;
 }
 
 export async function logOut() {

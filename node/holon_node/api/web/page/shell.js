@@ -10,7 +10,12 @@ import { age, capital } from "./words.js";
 
 const PAGES = ["overview", "inbox", "network", "arrangement", "history"];
 const ROLES = { view: "can look", operate: "can operate", own: "owner" };
-const OUTCOMES = { safe: ["Safe", "good"], unconfirmed: ["Not confirmed", "bad"], "no-answer": ["No answer", "bad"], "not-allowed": ["Does not let us stop it", ""] };
+const OUTCOMES = {
+  safe: ["Safe", "good"],
+  unconfirmed: ["Not confirmed", "bad"],
+  "no-answer": ["No answer", "bad"],
+  "not-allowed": ["Does not let us stop it", ""],
+};
 
 export function applyTheme(theme = localStorage.theme ?? "auto") {
   document.documentElement.dataset.theme = localStorage.theme = theme;
@@ -23,12 +28,23 @@ export function waitingCount() {
 }
 
 function account() {
-  const themes = [["auto", "Like this device"], ["light", "Light"], ["dark", "Dark"]];
+  const themes = [
+    ["auto", "Like this device"],
+    ["light", "Light"],
+    ["dark", "Dark"],
+  ];
   ask({
     title: `${session.me.name} · ${ROLES[session.me.role]}`,
     content: [
-      h("div", { onchange: (event) => applyTheme(event.target.value) }, choice("theme", "Appearance", themes, localStorage.theme)),
-      h("p.soft", withCode("To let somebody else in, run `holon-node web --as NAME --role view` on the node.")),
+      h(
+        "div",
+        { onchange: (event) => applyTheme(event.target.value) },
+        choice("theme", "Appearance", themes, localStorage.theme),
+      ),
+      h(
+        "p.soft",
+        withCode("To let somebody else in, run `holon-node web --as NAME --role view` on the node."),
+      ),
       h("p", button("Log out", logOut)),
     ],
   });
@@ -36,29 +52,54 @@ function account() {
 
 function stopAll() {
   const outcome = ({ name, outcome, unconfirmed }) =>
-    h("li.row", h("span.grow", name, unconfirmed.length > 0 && `: ${unconfirmed.join(", ")}`), pill(...OUTCOMES[outcome]));
+    h(
+      "li.row",
+      h("span.grow", name, unconfirmed.length > 0 && `: ${unconfirmed.join(", ")}`),
+      pill(...OUTCOMES[outcome]),
+    );
   ask({
     title: "Stop everything?",
-    content: h("p", "Every valve, heater and vent goes to its safe state, here and on the nodes that allow it. They stay that way until an owner arms them again."),
+    content: h(
+      "p",
+      "Every valve, heater and vent goes to its safe state, here and on the nodes that allow it. They stay that way until an owner arms them again.",
+    ),
     verb: "Stop everything",
     style: "danger solid",
     async submit() {
       const { ok, holons } = await call("stop_all");
-      const advice = ok ? !holons.length && "No output is within this node's reach." : "Go and look at those that have not confirmed.";
-      ask({ title: ok ? "Stopped" : "Not everything has confirmed", content: [advice && h("p", advice), h("ul.rows", holons.map(outcome))] });
+      const advice = ok
+        ? !holons.length && "No output is within this node's reach."
+        : "Go and look at those that have not confirmed.";
+      ask({
+        title: ok ? "Stopped" : "Not everything has confirmed",
+        content: [advice && h("p", advice), h("ul.rows", holons.map(outcome))],
+      });
     },
   });
 }
 
 function navigation(where) {
   const link = (page, label, target, isHere, badge) =>
-    h("a", { href: to(target), "aria-current": isHere && "page" }, icon(page), h("span.label", label), badge > 0 && h("span.badge", { "aria-label": `${badge} waiting` }, badge));
+    h(
+      "a",
+      { href: to(target), "aria-current": isHere && "page" },
+      icon(page),
+      h("span.label", label),
+      badge > 0 && h("span.badge", { "aria-label": `${badge} waiting` }, badge),
+    );
   return h(
     "nav.pages",
     { "aria-label": "Pages" },
-    PAGES.map((page) => link(page, capital(page), { page }, where.page === page, page === "inbox" && waitingCount())),
+    PAGES.map((page) =>
+      link(page, capital(page), { page }, where.page === page, page === "inbox" && waitingCount()),
+    ),
     session.me.surfaces.map(({ title, holon, name }) =>
-      link("surface", title, { page: "surface", as: holon, name }, where.page === "surface" && where.as === holon && where.name === name),
+      link(
+        "surface",
+        title,
+        { page: "surface", as: holon, name },
+        where.page === "surface" && where.as === holon && where.name === name,
+      ),
     ),
   );
 }
@@ -73,16 +114,33 @@ export function shell(where, lostForS, content) {
       h("a.brand", { href: "#/overview" }, h("img", { src: "/icon.svg", alt: "" }), "holon"),
       navigation(where),
       may("operate") && h("button.danger.stop", { onclick: stopAll }, icon("stop"), "Stop all"),
-      h("button.account", { onclick: account, "aria-label": `Account of ${name}` }, avatar(name), h("span.who", h("strong", name), h("small", ROLES[role]))),
+      h(
+        "button.account",
+        { onclick: account, "aria-label": `Account of ${name}` },
+        avatar(name),
+        h("span.who", h("strong", name), h("small", ROLES[role])),
+      ),
     ),
     h(
       ".stage",
-      isLost && h(".lost", { role: "alert" }, h("strong", "This page has lost the node."), " What you see may no longer be true. Trying again… ", h("span", { "aria-hidden": "true" }, `Last heard ${age(lostForS)}.`)),
+      isLost &&
+        h(
+          ".lost",
+          { role: "alert" },
+          h("strong", "This page has lost the node."),
+          " What you see may no longer be true. Trying again… ",
+          h("span", { "aria-hidden": "true" }, `Last heard ${age(lostForS)}.`),
+        ),
       h("main", { tabindex: -1, "data-key": where.page, class: isLost && "stale" }, content),
     ),
   ];
 }
 
 export function welcome(title, ...advice) {
-  return h("main.welcome", h("img", { src: "/icon.svg", alt: "" }), h("h1", title), advice.map((each) => h("p.soft", withCode(each))));
+  return h(
+    "main.welcome",
+    h("img", { src: "/icon.svg", alt: "" }),
+    h("h1", title),
+    advice.map((each) => h("p.soft", withCode(each))),
+  );
 }

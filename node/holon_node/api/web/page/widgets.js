@@ -9,7 +9,8 @@ import { capital, plain } from "./words.js";
 export const pill = (text, tone) => h("span.pill", { class: tone }, text);
 export const avatar = (name) => h("span.avatar", { "aria-hidden": "true" }, [...name][0]?.toUpperCase());
 export const empty = (title, advice) => h(".empty", h("h3", title), h("p", withCode(advice)));
-export const section = (title, ...content) => h("section.block", { "data-key": title }, h("h2", title), content);
+export const section = (title, ...content) =>
+  h("section.block", { "data-key": title }, h("h2", title), content);
 export const back = (where, label) => h("a.back", { href: to(where) }, icon("back"), label);
 
 /** The node writes commands between backticks. */
@@ -26,12 +27,25 @@ export function button(label, work, style = "") {
 
 export function chips(label, options) {
   const chip = ({ text, where, isChosen, badge }) =>
-    h("a.chip", { href: to(where), "aria-current": isChosen && "true" }, text, badge > 0 && h("span.badge", badge));
+    h(
+      "a.chip",
+      { href: to(where), "aria-current": isChosen && "true" },
+      text,
+      badge > 0 && h("span.badge", badge),
+    );
   return options.length > 1 && h("nav.chips", { "aria-label": label }, options.map(chip));
 }
 
 export function holonChips(page, holons, chosen, badge = () => 0) {
-  return chips("Holon", holons.map((each) => ({ text: each.name, where: { page, as: each.id }, isChosen: each.id === chosen, badge: badge(each) })));
+  return chips(
+    "Holon",
+    holons.map((each) => ({
+      text: each.name,
+      where: { page, as: each.id },
+      isChosen: each.id === chosen,
+      badge: badge(each),
+    })),
+  );
 }
 
 export function meter(share, label, tone) {
@@ -42,7 +56,13 @@ export function meter(share, label, tone) {
 /** Pairs of a label and a value. Those with no value are left out. */
 export function facts(pairs) {
   const given = pairs.filter(([, value]) => value != null && value !== "" && value !== false);
-  return given.length > 0 && h("dl.facts", given.map(([label, value]) => [h("dt", label), h("dd", value)]));
+  return (
+    given.length > 0 &&
+    h(
+      "dl.facts",
+      given.map(([label, value]) => [h("dt", label), h("dd", value)]),
+    )
+  );
 }
 
 /** Any JSON, without its punctuation. */
@@ -53,14 +73,29 @@ export function data(value, depth = 0) {
     return h("span.said", (typeof value === "string" ? value : JSON.stringify(value)).slice(0, 20_000));
   }
   const entries = Object.entries(value).slice(0, 100);
-  if (Array.isArray(value)) return entries.length > 0 && h("ul.values", entries.map(([, each]) => h("li", data(each, depth + 1))));
+  if (Array.isArray(value))
+    return (
+      entries.length > 0 &&
+      h(
+        "ul.values",
+        entries.map(([, each]) => h("li", data(each, depth + 1))),
+      )
+    );
   return facts(entries.map(([key, each]) => [capital(plain(key)), data(each, depth + 1)]));
 }
 
 export function charter({ purpose, domains, accountabilities }) {
   return [
     h("p.purpose", purpose || "No purpose is given."),
-    domains.length > 0 && h("p.pills", domains.map((each) => pill(each))),
-    accountabilities.length > 0 && h("ul.duties", accountabilities.map((each) => h("li", each))),
+    domains.length > 0 &&
+      h(
+        "p.pills",
+        domains.map((each) => pill(each)),
+      ),
+    accountabilities.length > 0 &&
+      h(
+        "ul.duties",
+        accountabilities.map((each) => h("li", each)),
+      ),
   ];
 }

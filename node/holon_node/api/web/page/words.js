@@ -2,7 +2,12 @@
 
 import { now } from "./node.js";
 
-const UNITS = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
+const UNITS = [
+  [86400, "d"],
+  [3600, "h"],
+  [60, "min"],
+  [1, "s"],
+];
 const PERMISSIONS = {
   message: "Send messages",
   task: "Offer tasks",
@@ -16,8 +21,9 @@ export const permissions = Object.keys(PERMISSIONS);
 export const plain = (name) => String(name).replace(/[_.]/g, " ");
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const count = (number, thing) => `${number} ${thing}${number === 1 ? "" : "s"}`;
-export const percent = (share) => `${Math.round(share * 100)} %`;
-export const number = (value) => value.toLocaleString([], { maximumFractionDigits: Math.abs(value) < 10 ? 2 : 1 });
+export const percent = (share) => `${Math.round(share * 100)}\u00a0%`;
+export const number = (value) =>
+  value.toLocaleString([], { maximumFractionDigits: Math.abs(value) < 10 ? 2 : 1 });
 
 export function permission(name) {
   const [kind, domain] = name.split(":");
@@ -48,7 +54,11 @@ export function countdown(seconds) {
 }
 
 export function clock(time, withSeconds = false) {
-  return new Date(time).toLocaleTimeString([], { hour: "numeric", minute: "2-digit", second: withSeconds ? "2-digit" : undefined });
+  return new Date(time).toLocaleTimeString([], {
+    hour: "numeric",
+    minute: "2-digit",
+    second: withSeconds ? "2-digit" : undefined,
+  });
 }
 
 export function day(time) {
@@ -60,6 +70,10 @@ export function day(time) {
 export const moment = (time) => `${day(time)}, ${clock(time)}`;
 
 export function size(bytes) {
-  const [shift, unit] = [[30, "GiB"], [20, "MiB"], [10, "KiB"]].find(([each]) => bytes >= 2 ** each) ?? [0, "B"];
+  const [shift, unit] = [
+    [30, "GiB"],
+    [20, "MiB"],
+    [10, "KiB"],
+  ].find(([each]) => bytes >= 2 ** each) ?? [0, "B"];
   return `${number(bytes / 2 ** shift)} ${unit}`;
 }

@@ -35,7 +35,10 @@ export function keepUp(part, sensor) {
 
 /** A sensor that was silent for much longer than it usually is leaves a gap. */
 function stretches(points) {
-  const steps = points.slice(1).map(([time], place) => time - points[place][0]).filter((step) => step >= BUCKET_MS / 2);
+  const steps = points
+    .slice(1)
+    .map(([time], place) => time - points[place][0])
+    .filter((step) => step >= BUCKET_MS / 2);
   const usual = steps.sort((a, b) => a - b)[steps.length >> 1] ?? BUCKET_MS;
   const found = [];
   points.forEach((point, place) => {
@@ -48,7 +51,10 @@ function stretches(points) {
 export function chart(part, sensor) {
   const kept = charts.get(keyOf(part, sensor));
   const end = now();
-  const all = [...kept.stored.filter(([time]) => time < (kept.live[0]?.[0] ?? end)), ...kept.live];
+  // Means and single readings side by side would make the present look restless.
+  const isYoung = kept.stored.length < 4 && kept.live.length >= 4;
+  const latest = kept.live.slice(-1).filter(([time]) => time > (kept.stored.at(-1)?.[0] ?? 0));
+  const all = isYoung ? kept.live : [...kept.stored, ...latest];
   const points = all.filter(([time]) => time > end - DAY_MS);
   if (!points.length) return h(".chart.none", "No readings in the last 24 hours");
   const isWhole = end - points[0][0] > 0.9 * DAY_MS;
@@ -63,7 +69,9 @@ export function chart(part, sensor) {
   const point = (event, element) => {
     const { left, width } = element.getBoundingClientRect();
     const time = start + ((event.clientX - left) / width) * (end - start);
-    kept.pointed = points.reduce((best, each) => (Math.abs(each[0] - time) < Math.abs(best[0] - time) ? each : best));
+    kept.pointed = points.reduce((best, each) =>
+      Math.abs(each[0] - time) < Math.abs(best[0] - time) ? each : best,
+    );
     redraw();
   };
   const [time, value] = kept.pointed ?? points.at(-1);
@@ -82,6 +90,10 @@ export function chart(part, sensor) {
       ),
       h("span.spot", { style: { left: `${x(time)}%`, top: `${y(value)}%` } }),
     ),
-    h("figcaption", h("span", kept.pointed ? clock(time) : period), h("span", kept.pointed ? `${number(value)} ${sensor.unit}` : range)),
+    h(
+      "figcaption",
+      h("span", kept.pointed ? clock(time) : period),
+      h("span", kept.pointed ? `${number(value)} ${sensor.unit}` : range),
+    ),
   );
 }

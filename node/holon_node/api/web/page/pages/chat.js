@@ -11,7 +11,8 @@ const FATES = { "message.refused": "Refused", "message.expired": "Expired before
 
 const readKey = (as, peer) => `read ${as} ${peer.id}`;
 
-export const isUnread = (as, peer, last) => last?.type === "message.received" && last.seq > Number(localStorage[readKey(as, peer)] ?? 0);
+export const isUnread = (as, peer, last) =>
+  last?.type === "message.received" && last.seq > Number(localStorage[readKey(as, peer)] ?? 0);
 
 function bubble(as, event) {
   const { text, data: attached, files: named = [] } = event.data;
@@ -37,7 +38,12 @@ function composer(as, peer) {
     send(form);
   };
   const label = `Write to ${peer.name}`;
-  return h("form.composer", { "data-key": peer.id, onsubmit: (_, form) => send(form), onkeydown }, h("textarea", { name: "text", rows: 1, "aria-label": label, placeholder: label }), h("button.primary", "Send"));
+  return h(
+    "form.composer",
+    { "data-key": peer.id, onsubmit: (_, form) => send(form), onkeydown },
+    h("textarea", { name: "text", rows: 1, "aria-label": label, placeholder: label }),
+    h("button.primary", "Send"),
+  );
 }
 
 export function chat(as, peer, events) {
@@ -47,11 +53,27 @@ export function chat(as, peer, events) {
   const lines = events.filter((each) => each.type !== "message.dropped");
   return [
     home,
-    heading(peer.name, peer.charter?.purpose, peer.online ? pill("In reach", "good") : pill("Out of reach: messages wait", "warn")),
+    heading(
+      peer.name,
+      peer.charter?.purpose,
+      peer.online ? pill("In reach", "good") : pill("Out of reach: messages wait", "warn"),
+    ),
     h(
       ".card.conversation",
-      h(".scroller", { tabindex: 0, role: "log", "aria-label": "Messages" }, lines.length ? h("ol.bubbles", lines.map((each) => bubble(as, each))) : empty("Nothing has been said yet", "")),
-      maySpeakAs(as) && (peer.granted.includes("message") ? composer(as, peer) : h("p.composer.soft", `${peer.name} does not take messages from you.`)),
+      h(
+        ".scroller",
+        { tabindex: 0, role: "log", "aria-label": "Messages" },
+        lines.length
+          ? h(
+              "ol.bubbles",
+              lines.map((each) => bubble(as, each)),
+            )
+          : empty("Nothing has been said yet", ""),
+      ),
+      maySpeakAs(as) &&
+        (peer.granted.includes("message")
+          ? composer(as, peer)
+          : h("p.composer.soft", `${peer.name} does not take messages from you.`)),
     ),
   ];
 }

@@ -7,7 +7,14 @@ import { difference } from "./difference.js";
 
 export async function editConfiguration(as) {
   const { text: before, files } = await call("config", as);
-  const editor = field("text", "holon.toml", { lines: 20, value: before, spellcheck: "false", autocapitalize: "off", wrap: "off", class: "source" });
+  const editor = field("text", "holon.toml", {
+    lines: 20,
+    value: before,
+    spellcheck: "false",
+    autocapitalize: "off",
+    wrap: "off",
+    class: "source",
+  });
   const review = h(".review");
   let reviewed = null;
 
@@ -15,7 +22,13 @@ export async function editConfiguration(as) {
     reviewed = text;
     editor.hidden = text !== null;
     const goBack = h("button.small", { type: "button", onclick: () => show(form, null) }, "Back to editing");
-    draw(review, text !== null && [h(".tile-top", h("p", "It is valid. This is what changes:"), goBack), difference(before, text)]);
+    draw(
+      review,
+      text !== null && [
+        h(".tile-top", h("p", "It is valid. This is what changes:"), goBack),
+        difference(before, text),
+      ],
+    );
     draw(form.querySelector(".buttons .primary"), text === null ? "Check and compare" : "Apply");
   };
 

@@ -6,12 +6,23 @@ import { call, session } from "../node.js";
 import { permission, permissions } from "../words.js";
 
 export function permissionBoxes(label, chosen) {
-  return choice("allow", label, [...new Set([...permissions, ...chosen])].map((each) => [each, permission(each)]), chosen);
+  return choice(
+    "allow",
+    label,
+    [...new Set([...permissions, ...chosen])].map((each) => [each, permission(each)]),
+    chosen,
+  );
 }
 
 export function connect(as, peers) {
-  const here = session.me.holons.filter((each) => each.id !== as && !peers.some((peer) => peer.id === each.id));
-  const ways = [...here.map((each) => [each.id, each.name]), ["join", "Somebody who gave me a ticket"], ["invite", "Somebody I will give a ticket"]];
+  const here = session.me.holons.filter(
+    (each) => each.id !== as && !peers.some((peer) => peer.id === each.id),
+  );
+  const ways = [
+    ...here.map((each) => [each.id, each.name]),
+    ["join", "Somebody who gave me a ticket"],
+    ["invite", "Somebody I will give a ticket"],
+  ];
   const ticketField = field("ticket", "Their ticket", { lines: 2, spellcheck: "false" });
   ticketField.hidden = ways[0][0] !== "join";
   const onchange = (event) => (ticketField.hidden = event.target.value !== "join");
@@ -29,7 +40,10 @@ export function connect(as, peers) {
       const made = await call("invite", way === "invite" ? as : way, { allow });
       if (way !== "invite") return call("join", as, { ticket: made.ticket, allow });
       const hint = "It works once. They paste it here on their own dashboard, or after holon-node join.";
-      ask({ title: "Your ticket", content: field("ticket", "Give them this", { lines: 5, value: made.ticket, readonly: true, hint }) });
+      ask({
+        title: "Your ticket",
+        content: field("ticket", "Give them this", { lines: 5, value: made.ticket, readonly: true, hint }),
+      });
     },
   });
 }

@@ -20,9 +20,10 @@ function compare(old, fresh) {
     }
   }
   const lines = old.slice(0, head).map((line) => [" ", line]);
-  for (let i = 0, j = 0; i < a.length || j < b.length; ) {
-    if (a[i] === b[j]) lines.push([" ", a[i++]]), j++;
-    else if (j === b.length || (i < a.length && (!isSmall || common[i + 1][j] >= common[i][j + 1]))) lines.push(["-", a[i++]]);
+  for (let i = 0, j = 0; i < a.length || j < b.length;) {
+    if (a[i] === b[j]) (lines.push([" ", a[i++]]), j++);
+    else if (j === b.length || (i < a.length && (!isSmall || common[i + 1][j] >= common[i][j + 1])))
+      lines.push(["-", a[i++]]);
     else lines.push(["+", b[j++]]);
   }
   return [...lines, ...old.slice(old.length - tail).map((line) => [" ", line])];
@@ -30,7 +31,8 @@ function compare(old, fresh) {
 
 export function difference(before, after) {
   const lines = compare(before.split(/\r?\n/), after.split("\n"));
-  const isNear = (place) => lines.slice(Math.max(0, place - CONTEXT), place + CONTEXT + 1).some(([sign]) => sign !== " ");
+  const isNear = (place) =>
+    lines.slice(Math.max(0, place - CONTEXT), place + CONTEXT + 1).some(([sign]) => sign !== " ");
   const row = ([sign, line], place) => {
     if (isNear(place)) return h({ "+": "ins", "-": "del", " ": "span" }[sign], `${sign} ${line}`);
     return isNear(place - 1) && h("span.soft", "  ⋯");

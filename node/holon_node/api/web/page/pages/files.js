@@ -10,7 +10,12 @@ const PART_BYTES = 512 * 1024;
 async function save(as, file) {
   const parts = [];
   for (let offset = 0; offset < file.size; offset += PART_BYTES) {
-    const encoded = await call("attachment.read", as, { file: file.hash, base64: true, offset, length: PART_BYTES });
+    const encoded = await call("attachment.read", as, {
+      file: file.hash,
+      base64: true,
+      offset,
+      length: PART_BYTES,
+    });
     parts.push(Uint8Array.from(atob(encoded), (each) => each.charCodeAt(0)));
   }
   const href = URL.createObjectURL(new Blob(parts, { type: "application/octet-stream" }));
@@ -20,5 +25,13 @@ async function save(as, file) {
 
 export function files(as, named) {
   const label = (file) => `${file.name} · ${size(file.size)}`;
-  return named.length > 0 && h(".tools", named.map((each) => (maySpeakAs(as) ? button(label(each), () => save(as, each), "small") : label(each))));
+  return (
+    named.length > 0 &&
+    h(
+      ".tools",
+      named.map((each) =>
+        maySpeakAs(as) ? button(label(each), () => save(as, each), "small") : label(each),
+      ),
+    )
+  );
 }

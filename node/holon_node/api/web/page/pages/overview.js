@@ -23,7 +23,9 @@ function verdict({ problems: [worst, ...others], parts }) {
   const total = (key) => parts.reduce((sum, part) => sum + part[key].length, 0);
   const tone = !worst ? "good" : worst.level === "problem" ? "bad" : "warn";
   const devices = total("sensors") + total("outputs") > 0;
-  const calm = devices ? `${count(parts.length, "part")}, with ${count(total("sensors"), "sensor")} and ${count(total("outputs"), "output")}. No trouble is reported.` : "No trouble is reported.";
+  const calm = devices
+    ? `${count(parts.length, "part")}, with ${count(total("sensors"), "sensor")} and ${count(total("outputs"), "output")}. No trouble is reported.`
+    : "No trouble is reported.";
   return h(
     "section.verdict",
     { class: tone, "data-key": "verdict" },
@@ -33,7 +35,14 @@ function verdict({ problems: [worst, ...others], parts }) {
       h("h1", { "aria-live": "polite" }, worst ? worst.text : "All fine"),
       h("p.soft", worst ? withCode(worst.fix) : calm),
       others.length > 0 &&
-        h("details", h("summary", `${others.length} more`), h("ul", others.map((each) => h("li", each.text, " ", h("span.soft", withCode(each.fix)))))),
+        h(
+          "details",
+          h("summary", `${others.length} more`),
+          h(
+            "ul",
+            others.map((each) => h("li", each.text, " ", h("span.soft", withCode(each.fix)))),
+          ),
+        ),
     ),
   );
 }
@@ -45,21 +54,31 @@ function sensorTile(part, sensor, sinceS) {
     { "data-key": `sensor ${sensor.name}`, role: "group", "aria-label": `${part.name} ${sensor.name}` },
     h(".tile-top", h("h3", capital(plain(sensor.name))), trouble || h("small", age(sensor.age_s + sinceS))),
     h("p.value", sensor.value == null ? "–" : [number(sensor.value), h("span.unit", sensor.unit)]),
-    trouble && h("p.soft", capital(sensor.fault ?? ""), sensor.age_s != null && ` Last good reading ${age(sensor.age_s + sinceS)}.`),
+    trouble &&
+      h(
+        "p.soft",
+        capital(sensor.fault ?? ""),
+        sensor.age_s != null && ` Last good reading ${age(sensor.age_s + sinceS)}.`,
+      ),
     chart(part, sensor),
   );
 }
 
-const place = (part) => part.seen_by && (part.answers ? h("small", "on another node") : pill("No answer", "bad"));
+const place = (part) =>
+  part.seen_by && (part.answers ? h("small", "on another node") : pill("No answer", "bad"));
 const hasDevices = (part) => part.sensors.length + part.outputs.length > 0;
 
 function otherParts(parts) {
-  const row = (part) => h("li.row", h(".grow", h(".tile-top", h("h2", part.name), place(part)), h("small", part.purpose)));
+  const row = (part) =>
+    h("li.row", h(".grow", h(".tile-top", h("h2", part.name), place(part)), h("small", part.purpose)));
   return parts.length > 0 && h("ul.card.rows.others", parts.map(row));
 }
 
 function partCard(part, sinceS) {
-  const tiles = [...part.sensors.map((each) => sensorTile(part, each, sinceS)), ...part.outputs.map((each) => outputTile(part, each, sinceS))];
+  const tiles = [
+    ...part.sensors.map((each) => sensorTile(part, each, sinceS)),
+    ...part.outputs.map((each) => outputTile(part, each, sinceS)),
+  ];
   return h(
     "article.card.part",
     { "data-key": part.id, class: tiles.length > 2 && "broad" },
@@ -69,16 +88,28 @@ function partCard(part, sinceS) {
 }
 
 function machine({ free_bytes, clock_is_synchronised, spent }) {
-  const row = (label, value, note, extra) => h("li.row", h(".grow", h("strong", label), h("small", note), extra), h("span.figure", value));
+  const row = (label, value, note, extra) =>
+    h("li.row", h(".grow", h("strong", label), h("small", note), extra), h("span.figure", value));
   const isApart = Math.abs(session.skewMs) > CLOCK_APART_MS;
   const spending = ({ name, today, budget }) => {
-    const share = Math.max(...["money", "tokens", "turns", "seconds"].map((key) => (budget[key] ? today[key] / budget[key] : 0)));
+    const share = Math.max(
+      ...["money", "tokens", "turns", "seconds"].map((key) => (budget[key] ? today[key] / budget[key] : 0)),
+    );
     const used = meter(share, `${Math.round(100 * share)} % of today's budget`, share > 0.8 && "warn");
-    return row(`Models of ${name}`, `${today.money.toFixed(2)} of ${number(budget.money)}`, `${number(today.tokens)} tokens today`, used);
+    return row(
+      `Models of ${name}`,
+      `${today.money.toFixed(2)} of ${number(budget.money)}`,
+      `${number(today.tokens)} tokens today`,
+      used,
+    );
   };
   return h(
     "ul.card.rows",
-    row("Clock", clock(now()), isApart ? "Differs from this device's" : clock_is_synchronised ? "Synchronised" : "Not synchronised"),
+    row(
+      "Clock",
+      clock(now()),
+      isApart ? "Differs from this device's" : clock_is_synchronised ? "Synchronised" : "Not synchronised",
+    ),
     row("Disk", size(free_bytes), "Free for the history"),
     spent.length ? spent.map(spending) : row("Models", "None", "No holon here uses one"),
   );
@@ -86,17 +117,42 @@ function machine({ free_bytes, clock_is_synchronised, spent }) {
 
 function alerts(list) {
   const row = ({ holon, name, event }) =>
-    h("li", h("a.row", { href: to({ page: "history", as: holon, event: event.seq }) }, h(".grow", h("span.clamp", said(event) || headline(event)), h("small", `${name} · ${ago(event.time)}`))));
-  return list.length ? h("ul.card.rows", list.map(row)) : h(".card", empty("No alerts", "What needs your eye on this node is kept here."));
+    h(
+      "li",
+      h(
+        "a.row",
+        { href: to({ page: "history", as: holon, event: event.seq }) },
+        h(
+          ".grow",
+          h("span.clamp", (event.type !== "run.failed" && said(event)) || headline(event)),
+          h("small", `${name} · ${ago(event.time)}`),
+        ),
+      ),
+    );
+  return list.length
+    ? h("ul.card.rows", list.map(row))
+    : h(".card", empty("No alerts", "What needs your eye on this node is kept here."));
 }
 
 export function render(loaded, _, sinceS) {
-  const parts = loaded.parts.toSorted((a, b) => Math.sign(b.outputs.length) - Math.sign(a.outputs.length) || a.name.localeCompare(b.name));
+  const parts = loaded.parts.toSorted(
+    (a, b) => Math.sign(b.outputs.length) - Math.sign(a.outputs.length) || a.name.localeCompare(b.name),
+  );
   return [
     verdict(loaded),
     parts.length
-      ? h(".parts", parts.filter(hasDevices).map((each) => partCard(each, sinceS)), otherParts(parts.filter((each) => !hasDevices(each))))
-      : h(".card", empty("Nothing to watch yet", "Make a part with `holon-node new bed --from irrigation`, or connect to one that lets you observe it.")),
+      ? h(
+          ".parts",
+          parts.filter(hasDevices).map((each) => partCard(each, sinceS)),
+          otherParts(parts.filter((each) => !hasDevices(each))),
+        )
+      : h(
+          ".card",
+          empty(
+            "Nothing to watch yet",
+            "Make a part with `holon-node new bed --from irrigation`, or connect to one that lets you observe it.",
+          ),
+        ),
     h(".columns", section("Latest alerts", alerts(loaded.alerts)), section("This machine", machine(loaded))),
   ];
 }

@@ -7,7 +7,11 @@ import { button, charter, facts, meter, pill } from "../widgets.js";
 import { count, number, percent, permission } from "../words.js";
 import { permissionBoxes } from "./connecting.js";
 
-const split = (text, by) => text.split(by).map((each) => each.trim()).filter(Boolean);
+const split = (text, by) =>
+  text
+    .split(by)
+    .map((each) => each.trim())
+    .filter(Boolean);
 
 function editRole(as, peer) {
   const { purpose = "", domains = [], accountabilities = [] } = peer.role ?? {};
@@ -19,7 +23,13 @@ function editRole(as, peer) {
       field("duties", "Accountabilities, one on each line", { lines: 3, value: accountabilities.join("\n") }),
     ],
     verb: "Save",
-    submit: (given) => call("role", as, { peer: peer.id, purpose: given.purpose, domains: split(given.domains, ","), accountabilities: split(given.duties, "\n") }),
+    submit: (given) =>
+      call("role", as, {
+        peer: peer.id,
+        purpose: given.purpose,
+        domains: split(given.domains, ","),
+        accountabilities: split(given.duties, "\n"),
+      }),
   });
 }
 
@@ -33,11 +43,20 @@ function editPermissions(as, peer) {
 }
 
 function reasons({ own, hearsay, vouched, eligible, contradictions }) {
-  const witness = ({ name, value, path }) => `${name} speaks ${value >= 0 ? "well" : "badly"} of it${path.length > 2 ? `, known through ${path.slice(1, -1).join(", ")}` : ""}.`;
-  const leaning = own.bad === 0 ? "all good" : own.good === 0 ? "all bad" : `weighing ${number(own.good)} good to ${number(own.bad)} bad`;
+  const witness = ({ name, value, path }) =>
+    `${name} speaks ${value >= 0 ? "well" : "badly"} of it${path.length > 2 ? `, known through ${path.slice(1, -1).join(", ")}` : ""}.`;
+  const leaning =
+    own.bad === 0
+      ? "all good"
+      : own.good === 0
+        ? "all bad"
+        : `weighing ${number(own.good)} good to ${number(own.bad)} bad`;
   return [
-    own.verdicts ? `${count(own.verdicts, "verdict")} of its own, ${leaning}: ${percent(own.share)} of the score.` : "No work of it has been rated yet.",
-    hearsay.count > 0 && `${count(hearsay.count, "opinion")} from others: ${percent(hearsay.share)} of the score.`,
+    own.verdicts
+      ? `First-hand: ${count(own.verdicts, "verdict")}, ${leaning}. That makes ${percent(own.share)} of the score.`
+      : "No work of it has been rated yet.",
+    hearsay.count > 0 &&
+      `Hearsay: ${count(hearsay.count, "opinion")}, which make ${percent(hearsay.share)} of the score.`,
     ...hearsay.witnesses.slice(0, 5).map(witness),
     vouched && "It is vouched for as a witness.",
     contradictions.length > 0 && `It has signed ${count(contradictions.length, "contradiction")}.`,
@@ -49,21 +68,45 @@ function trustRow(trust) {
   const isKnown = trust.own.verdicts + trust.hearsay.count > 0;
   return h(
     ".trust",
-    h(".tile-top", h("strong", trust.domain ? `In ${trust.domain}` : "Overall"), h("span.figure", isKnown ? `${percent(trust.score)}, held with ${percent(trust.confidence)} confidence` : "Not known yet")),
+    h(
+      ".tile-top",
+      h("strong", trust.domain ? `In ${trust.domain}` : "Overall"),
+      h(
+        "span.figure",
+        isKnown
+          ? `${percent(trust.score)}, held with ${percent(trust.confidence)} confidence`
+          : "Not known yet",
+      ),
+    ),
     isKnown && meter(trust.score, `Trust ${percent(trust.score)}`, trust.score < 0.4 && "bad"),
-    h("ul.duties.soft", reasons(trust).map((each) => h("li", each))),
+    h(
+      "ul.duties.soft",
+      reasons(trust).map((each) => h("li", each)),
+    ),
   );
 }
 
 export function relationship(as, name, { peer, trust: [overall, ...byDomain] }) {
-  const card = (title, content, tool) => h("section.card.padded", h(".tile-top", h("h3.eyebrow", title), maySpeakAs(as) && tool), content);
-  const listed = (names) => h("span.pills", names.length ? names.map((each) => pill(permission(each))) : "Nothing");
+  const card = (title, content, tool) =>
+    h("section.card.padded", h(".tile-top", h("h3.eyebrow", title), maySpeakAs(as) && tool), content);
+  const listed = (names) =>
+    h("span.pills", names.length ? names.map((each) => pill(permission(each))) : "Nothing");
+  const known = byDomain.filter((each) => each.own.verdicts + each.hearsay.count > 0);
+  const trusts =
+    known.length === 1 && percent(known[0].score) === percent(overall.score) ? known : [overall, ...known];
   const { balance, limit } = overall.credit;
   return h(
     ".columns.even",
-    card("What it says of itself", peer.charter ? charter(peer.charter) : h("p.soft", "It has sent no charter.")),
-    card(`What ${name} expects of it`, peer.role ? charter(peer.role) : h("p.soft", "No role has been written for it."), button("Edit role…", () => editRole(as, peer), "small")),
-    card(`How far ${name} trusts it`, [overall, ...byDomain.filter((each) => each.own.verdicts + each.hearsay.count > 0)].map(trustRow)),
+    card(
+      "What it says of itself",
+      peer.charter ? charter(peer.charter) : h("p.soft", "It has sent no charter."),
+    ),
+    card(
+      `What ${name} expects of it`,
+      peer.role ? charter(peer.role) : h("p.soft", "No role has been written for it."),
+      button("Edit role…", () => editRole(as, peer), "small"),
+    ),
+    card(`How far ${name} trusts it`, trusts.map(trustRow)),
     card(
       "Between the two",
       facts([

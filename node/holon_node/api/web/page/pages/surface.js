@@ -28,7 +28,14 @@ function attach(frame, surface) {
   const answer = async ({ id, name, given }) => {
     if (!frame.isConnected) return;
     try {
-      port.postMessage({ id, value: await call("view.surface_call", surface.holon, { name: surface.name, function: name, arguments: given }) });
+      port.postMessage({
+        id,
+        value: await call("view.surface_call", surface.holon, {
+          name: surface.name,
+          function: name,
+          arguments: given,
+        }),
+      });
     } catch (error) {
       port.postMessage({ id, error: error.message });
     }
@@ -45,7 +52,13 @@ function attach(frame, surface) {
 
 export function render(surface) {
   const key = [surface.holon, surface.name, surface.version, surface.may_act].join();
-  const frame = h("iframe.card.surface", { "data-key": key, "data-own": true, title: surface.title, src: "/frame.html", sandbox: "allow-scripts allow-forms" });
+  const frame = h("iframe.card.surface", {
+    "data-key": key,
+    "data-own": true,
+    title: surface.title,
+    src: "/frame.html",
+    sandbox: "allow-scripts allow-forms",
+  });
   // Once: whatever it loads after that is not the plugin's page.
   frame.addEventListener("load", () => attach(frame, surface), { once: true });
   if (link && link.theme !== theme()) link.port.postMessage({ theme: (link.theme = theme()) });

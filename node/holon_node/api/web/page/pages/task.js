@@ -23,49 +23,108 @@ function termFields({ goal = "", price = 0, stake = 0, deadline }) {
   const amount = (name, label, value) => field(name, label, { type: "number", min: 0, value });
   return [
     field("goal", "What is to be done", { lines: 2, value: goal, required: true }),
-    h(".side-by-side", field("deadline", "Due in", { placeholder: deadline ? "As before" : "2 hours" }), amount("price", "Price", price), amount("stake", "Stake", stake)),
+    h(
+      ".side-by-side",
+      field("deadline", "Due in", { placeholder: deadline ? "As before" : "2 hours" }),
+      amount("price", "Price", price),
+      amount("stake", "Stake", stake),
+    ),
   ];
 }
 
-const terms = ({ goal, deadline, price, stake }) => ({ goal, price: Number(price), stake: Number(stake), ...(deadline && { deadline }) });
+const terms = ({ goal, deadline, price, stake }) => ({
+  goal,
+  price: Number(price),
+  stake: Number(stake),
+  ...(deadline && { deadline }),
+});
 
 export function offer(as, peers) {
   const willing = peers.filter((peer) => peer.granted.some((each) => each.split(":")[0] === "task"));
-  if (!willing.length) return toast("None of your peers lets you offer it tasks. Their owners can allow that.");
-  const usual = (peer) => peer.granted.find((each) => each.startsWith("task:"))?.slice(5) ?? peer.charter?.domains[0] ?? "general";
-  const onchange = ({ target }) => (target.form.elements.domain.value = usual(willing.find((each) => each.id === target.value)));
+  if (!willing.length)
+    return toast("None of your peers lets you offer it tasks. Their owners can allow that.");
+  const usual = (peer) =>
+    peer.granted.find((each) => each.startsWith("task:"))?.slice(5) ?? peer.charter?.domains[0] ?? "general";
+  const onchange = ({ target }) =>
+    (target.form.elements.domain.value = usual(willing.find((each) => each.id === target.value)));
   const key = crypto.getRandomValues(new Uint32Array(2)).join("-"); // so that trying again offers it once
   ask({
     title: "Offer a task",
     content: [
-      h("div", { onchange }, choice("peer", "To whom?", willing.map((each) => [each.id, each.name]), willing[0].id)),
+      h(
+        "div",
+        { onchange },
+        choice(
+          "peer",
+          "To whom?",
+          willing.map((each) => [each.id, each.name]),
+          willing[0].id,
+        ),
+      ),
       termFields({}),
-      field("domain", "Kind of work", { value: usual(willing[0]), required: true, hint: "Trust is earned for each kind apart." }),
+      field("domain", "Kind of work", {
+        value: usual(willing[0]),
+        required: true,
+        hint: "Trust is earned for each kind apart.",
+      }),
     ],
     verb: "Offer",
     async submit(given) {
-      const task = await call("task.offer", as, { peer: given.peer, domain: given.domain, key, ...terms(given) });
+      const task = await call("task.offer", as, {
+        peer: given.peer,
+        domain: given.domain,
+        key,
+        ...terms(given),
+      });
       go({ page: "inbox", as, task: task.id });
     },
   });
 }
 
+export function yesOrNo(as, id) {
+  const answer = (approved, text = "") => call("approval.answer", as, { id, approved, text });
+  const decline = () =>
+    ask({
+      title: "Decline",
+      content: field("text", "Why? (optional)", { lines: 2 }),
+      verb: "Decline",
+      submit: ({ text }) => answer(false, text),
+    });
+  return [button("Approve", () => answer(true), "primary"), button("Decline…", decline)];
+}
+
 function moves(as, task) {
   const make = (move, given) => call(`task.${move}`, as, { id: task.id, ...given });
   const form = (verb, content, submit) => () => ask({ title: verb, verb, content, submit });
-  const noted = (move, verb, label, required) => form(verb, field("text", label, { lines: 3, required }), (given) => make(move, given));
+  const noted = (move, verb, label, required) =>
+    form(verb, field("text", label, { lines: 3, required }), (given) => make(move, given));
   const bargain = (move, verb, from) =>
-    form(verb, [termFields(from), field("text", "A note (optional)")], (given) => make(move, { ...terms(given), text: given.text }));
+    form(verb, [termFields(from), field("text", "A note (optional)")], (given) =>
+      make(move, { ...terms(given), text: given.text }),
+    );
   const hint = task.result_schema && "They ask for JSON, in the shape under “Result wanted”.";
   const complete = form("Complete", field("result", "The result", { lines: 3, hint }), ({ result }) =>
     make("complete", { result: task.result_schema ? JSON.parse(result) : result }),
   );
-  const verdicts = choice("verdict", `How did ${task.name} do?`, [["good", "Good"], ["bad", "Bad"]], "good");
+  const verdicts = choice(
+    "verdict",
+    `How did ${task.name} do?`,
+    [
+      ["good", "Good"],
+      ["bad", "Bad"],
+    ],
+    "good",
+  );
   const all = [
     ["accept", "Accept", () => make("accept"), "primary"],
     ["revise", "Offer these terms", () => make("revise"), "primary"],
     ["complete", "Complete…", complete, "primary"],
-    ["rate", "Rate…", form("Rate", [verdicts, field("why", "Why? (optional)")], (given) => make("rate", given)), !task.verdicts.some((each) => each.by === task.side) && "primary"],
+    [
+      "rate",
+      "Rate…",
+      form("Rate", [verdicts, field("why", "Why? (optional)")], (given) => make("rate", given)),
+      !task.verdicts.some((each) => each.by === task.side) && "primary",
+    ],
     ["counter", "Counter…", bargain("counter", "Counter", task)],
     ["revise", "Offer others…", bargain("revise", "Offer again", task.counter ?? task)],
     ["progress", "Report progress…", noted("progress", "Report", "How is it going?", true)],
@@ -78,14 +137,25 @@ function moves(as, task) {
   return all.filter(([move]) => task.can.includes(move)).map(([, ...rest]) => button(...rest));
 }
 
-const conditions = ({ deadline, price, stake, input }) => [["Due", deadline && moment(deadline)], ["Price", price || null], ["Stake", stake || null], ["Input", data(input)]];
+const conditions = ({ deadline, price, stake, input }) => [
+  ["Due", deadline && moment(deadline)],
+  ["Price", price || null],
+  ["Stake", stake || null],
+  ["Input", data(input)],
+];
 
-export function thread(as, { task, events }) {
+export function thread(as, { task, events }, isQuestion) {
   const { counter } = task;
-  const line = (event) => h("li", h("strong", headline(event)), h("small", moment(event.time)), said(event) && h("p.said", said(event)));
+  const line = (event) =>
+    h(
+      "li",
+      h("strong", headline(event)),
+      h("small", moment(event.time)),
+      said(event) && h("p.said", said(event)),
+    );
   return [
     back({ page: "inbox", as }, "Inbox"),
-    heading(`Task ${task.side === "worker" ? "from" : "for"} ${task.name}`, null, pill(...standing(task))),
+    heading(`Task ${task.side === "worker" ? "from" : "to"} ${task.name}`, null, pill(...standing(task))),
     h(
       ".columns",
       section(
@@ -103,8 +173,15 @@ export function thread(as, { task, events }) {
             ["Result's files", files(as, task.result_files)],
             ["Not as asked", task.result_error],
           ]),
-          counter && task.state === "countered" && h(".suggestion", h("h3", "Suggested instead"), h("p.purpose.said", counter.goal), facts([...conditions(counter), ["Note", counter.text]])),
-          maySpeakAs(as) && h(".tools", moves(as, task)),
+          counter &&
+            task.state === "countered" &&
+            h(
+              ".suggestion",
+              h("h3", "Suggested instead"),
+              h("p.purpose.said", counter.goal),
+              facts([...conditions(counter), ["Note", counter.text]]),
+            ),
+          maySpeakAs(as) && h(".tools", isQuestion ? yesOrNo(as, task.id) : moves(as, task)),
         ),
       ),
       section("So far", h(".card.padded", h("ol.trail", events.map(line)))),
