@@ -34,7 +34,7 @@ RULES = {
     **_all("operate", "mine", "harm.forward harm.dismiss"),
     # Working the equipment, within the limits that the owner has set and armed.
     **_all("operate", "shared", "outputs.on outputs.off outputs.set outputs.auto group.pause group.resume"),
-    **_all("operate", "any", "stop_all"),
+    **_all("operate", "shared", "stop_all"),
 }
 
 
