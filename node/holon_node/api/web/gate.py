@@ -112,7 +112,8 @@ class Gate:
         else:
             result = await visits.operate(visit, operation, arguments)
         answer = discretion.without_tickets(visit, operation.result.dump_json(result))
-        await Response(answer, media_type="application/json")(request.scope, request.receive, send)
+        with trio.CancelScope(shield=True):  # logging out revokes the very login that is being answered
+            await Response(answer, media_type="application/json")(request.scope, request.receive, send)
 
 
 def _closing(response: Response) -> Response:

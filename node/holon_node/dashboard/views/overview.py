@@ -124,7 +124,7 @@ def _troubles(part: Part) -> Iterator[tuple[bool, str]]:
         if output.problem:
             yield True, f"{output.name}: {output.problem}"
         elif not output.armed:
-            yield False, f"{output.name} only watches"
+            yield False, f"{output.name} is not armed, so nothing switches it"
 
 
 def _problems(visit: Visit, parts: list[Part]) -> list[Finding]:

@@ -95,7 +95,7 @@ function remark(output, sinceS) {
   if (output.manual_s > 0) return h("p.soft", `Kept so by hand for ${countdown(output.manual_s - sinceS)}`);
   if (output.rest_s > 0) return h("p.soft", `Resting for ${countdown(output.rest_s - sinceS)}`);
   const allowance = output.max_per_day_s ? ` of ${span(output.max_per_day_s)}` : "";
-  return h("p.soft", `Ran ${span(Math.round(output.used_s))}${allowance} in 24 h`);
+  return h("p.soft", `Ran ${span(Math.round(output.used_s))}${allowance} in 24\u00a0h`);
 }
 
 export function outputTile(part, output, sinceS) {
