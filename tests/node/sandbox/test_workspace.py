@@ -7,6 +7,7 @@ import pytest
 from holon_node.core.errors import HolonError
 from holon_node.sandbox import ceilings
 from holon_node.sandbox.workspaces import Workspace
+from tests.needs import need_program
 
 
 @pytest.fixture
@@ -59,6 +60,16 @@ files.write('deep/docs/free', files.read('docs/a.md'))
 refused"""
     assert (await holon.code(source, may=[f"files:{site}"])).value == [True] * 2 * len(paths)
     assert (site / "deep/docs/free").read_text() == "A"
+
+
+async def test_a_granted_git_does_not_take_files_that_code_wrote_for_a_repository(live, site):
+    need_program("git")
+    await live.apply(f'[workspace]\npath = "{site}"')
+    source = """
+for each in {'HEAD': 'ref: refs/heads/x', 'objects/x': '', 'refs/x': ''}.items():
+    files.write(*each)
+commands.run(['git', 'branch'], check=False).stderr"""
+    assert "safe.bareRepository" in (await live.code(source, may=["command:git branch"])).value
 
 
 def test_two_stars_in_a_protected_path_stand_for_any_folders():

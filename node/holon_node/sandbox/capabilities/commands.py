@@ -6,6 +6,7 @@ import signal
 import subprocess
 import tempfile
 from contextlib import suppress
+from pathlib import PurePath
 from typing import Annotated, Any
 
 import trio
@@ -21,6 +22,12 @@ from holon_node.sandbox.grammar import scopes
 OUTPUT_BYTES = 1024 * 1024  # of stdout, and of stderr
 
 _INHERITED = ("PATH", "HOME", "LANG", "TZ")
+# Or files that code wrote could pass for a bare repository, whose configuration names programs to run.
+_FOR_GIT = {
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "safe.bareRepository",
+    "GIT_CONFIG_VALUE_0": "explicit",
+}
 
 Argument = Annotated[str, Field(max_length=32_768, pattern=r"^[^\x00]*$")]
 
@@ -56,6 +63,8 @@ async def run(
                 "invalid", f"The environment takes only secrets, and {quoted(name)} is none.", fix
             )
         environment[name] = inserter.fill(caller, parts).decode()
+    if PurePath(argv[0]).name == "git":
+        environment |= _FOR_GIT
     place = (
         workspace_of(caller) if folder is None else locate(caller, "files.read", folder, is_folder=True).path
     )
