@@ -44,10 +44,12 @@ class Meter:
     limits: Limits
     name: str = ""
     fix: str = ""
+    presumed: Spend | None = None
 
     @property
     def spent(self) -> Spend:
-        return self.scope.get(self.table, self.key) or Spend()
+        known = self.scope.get(self.table, self.key) or Spend()
+        return known if self.presumed is None else known.plus(self.presumed)
 
     def left(self) -> dict[str, float]:
         spent, limits = self.spent, self.limits
@@ -95,9 +97,21 @@ def _holons_meters(scope: Scope, run_id: int | None, tracks: Mapping[str, Limits
         fix = "Raise it in [budget] run, or ask for less."
         yield Meter(scope, ledger.RUNS, number_key(run_id), budget.run, f"{name}'s budget for one run", fix)
     fix = "Wait for the next day, or raise it in [budget] day."
-    yield Meter(
-        scope, ledger.DAYS, ledger.today(scope).encode(), budget.day, f"{name}'s budget for today", fix
-    )
+    if (presumed := ledger.presumed_today(scope)) is not None:
+        fix = (
+            "Another copy may have spent it before `recover`. "
+            "Wait for the next day, or raise turns, tokens, money and time in [budget] day."
+        )
+    key = ledger.today(scope).encode()
+    yield Meter(scope, ledger.DAYS, key, budget.day, f"{name}'s budget for today", fix, presumed)
+
+
+def after_recovery(step: Step, entry: Entry) -> None:
+    """Only as much as was allowed then, so that an owner who raises the budget gets the difference."""
+    left = Meter(step, ledger.DAYS, ledger.today(step).encode(), BUDGET.of(step).day).left()
+    rest = {what: int(max(0, amount)) for what, amount in left.items()}
+    spend = Spend(turns=rest["turns"], input=rest["tokens"], micros=rest["money"], time_ms=rest["time"])
+    ledger.presume_spent(step, spend)
 
 
 class Purse:

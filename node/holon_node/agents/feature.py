@@ -1,7 +1,18 @@
 """What agents add to the node. Their kind of track is `track.agent_track`."""
 
-from holon_node.agents import asking, conversations, extending, ledger, notes, settings, spending, sponsors
+from holon_node.agents import (
+    asking,
+    budgets,
+    conversations,
+    extending,
+    ledger,
+    notes,
+    settings,
+    spending,
+    sponsors,
+)
 from holon_node.core.features import Feature
+from holon_node.core.residence import RECOVERED
 from holon_node.core.steps import Entry, Step
 
 
@@ -27,6 +38,7 @@ AGENTS = Feature(
         "config.changed": sponsors.reconfigured,
         **dict.fromkeys(("run.completed", "run.retried"), ledger.note_outcome),
         **dict.fromkeys(("run.failed", "run.cancelled"), _run_came_to_nothing),
+        RECOVERED: budgets.after_recovery,
     },
     guards=extending.GUARDS,
     checks=(spending.check_agents,),

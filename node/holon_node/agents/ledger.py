@@ -37,6 +37,7 @@ class _Today(Value):
     day: str
     length: Countdown
     warned: bool = False
+    presumed: Spend | None = None  # what another copy may have spent, beside what this one knows of
 
 
 class Outcome(Value):
@@ -75,6 +76,18 @@ def open_day(step: Step) -> None:
     for old, _ in list(islice(step.scan(DAYS, reverse=True), DAYS_KEPT, None)):
         step.put(DAYS, old, None)
         records.clear(step, MODELS, old)
+
+
+def presume_spent(step: Step, spend: Spend) -> None:
+    open_day(step)
+    current = step.get(TODAY)
+    assert current is not None
+    step.put(TODAY, b"", current.changed(presumed=spend))
+
+
+def presumed_today(scope: Scope) -> Spend | None:
+    last = scope.get(TODAY)
+    return last.presumed if last is not None and last.day == today(scope) else None
 
 
 def is_first_warning(step: Step) -> bool:

@@ -8,6 +8,8 @@ from holon_node.core.holons import all_holons
 from tests.kit.cluster import Resident, settle
 from tests.kit.groups import TALLY, code, counts, emit, group, states, values, wait
 from tests.kit.homes import back_up, move, restore
+from tests.kit.models import reply
+from tests.node.agents.holons import answer_of, failure_of, thinker
 from tests.node.devices.growing import armed, as_code
 from tests.node.sandbox.guests import add, data_of, value
 from tests.node.teams.test_children import ended
@@ -171,3 +173,22 @@ async def test_a_private_child_does_not_move_and_its_parent_can_once_it_has_ende
         await move(Resident(parent.machine, made.name, made.id), new)
     await ended(parent, child)
     assert (await (await move(parent, new)).verify()).ok
+
+
+async def test_after_recover_the_days_budget_is_not_spent_a_second_time(cluster, tmp_path):
+    a = await cluster.holon("alder", config=thinker(more="[budget]\nday = { turns = 1 }"))
+    a.machine.models.script(reply("done"), forever=True)
+    file = await back_up(a, tmp_path / "backup")
+    await answer_of(a)
+    await a.machine.crash()
+    a = await restore(cluster, a, file)
+    script = a.machine.models.script(reply("done"), forever=True)
+    await a.recover()
+    assert "before `recover`" in (await failure_of(a))[1] and not script.requests
+    assert (await a.spending()).today.turns == 0
+    await a.apply(thinker(more='[budget]\nday = { turns = 2, tokens = 6000000, money = 6, time = "5h" }'))
+    await answer_of(a)
+    assert (await failure_of(a))[0] == "budget"
+    a.machine.clock.offset_ms += 86_400_000
+    for _ in range(2):
+        await answer_of(a)
