@@ -149,6 +149,7 @@ class MoveSeat(MoveQuestion):
 class MoveOff(MoveQuestion):
     type = "move.off"
     key: Hash
+    seat: bytes | None = None  # the holon's own at the old node, which is higher if it was recovered there
 
 
 class MoveAnswer(Frame):
@@ -165,6 +166,12 @@ class MoveNotice(Frame):
     type = "move.notice"
     seat: bytes
     addresses: Addresses = ()
+
+
+class Twin(Frame):
+    """Two running nodes have the receiver's id. It is only a claim."""
+
+    type = "twin"
 
 
 _BY_TYPE: dict[str, type[Frame]] = {

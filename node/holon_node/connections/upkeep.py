@@ -86,7 +86,7 @@ def rename(step: Step, peer: Reference, name: TypedName) -> listing.Peer:
     return listing.report(step, renamed)
 
 
-def send_card(step: Step, entry: Entry) -> None:
+def send_card(step: Step, entry: Entry | None = None) -> None:
     for peer in peers.all_peers(step):
         if peer.state is State.CONNECTED:
             outbox.post(step, peer.id, connections.CARD, CardContent(card=step.holon.signed_card))

@@ -5,7 +5,7 @@ from functools import partial
 
 import trio
 
-from holon_node.channels import routes, seating
+from holon_node.channels import holding, routes, seating
 from holon_node.channels.link import Link
 from holon_node.core import residence
 from holon_node.core.addresses import is_loopback, read_address
@@ -25,7 +25,7 @@ from holon_protocol.errors import Invalid
 from holon_protocol.expiry import Stamp, age_ms
 from holon_protocol.frames import MoveAnswer, MoveOff, MoveOffer, MovePart, MoveQuestion, MoveSeat
 from holon_protocol.identity import Key, id_of
-from holon_protocol.seats import open_seat
+from holon_protocol.seats import Seat, open_seat
 
 SPARE_BYTES = 64 * 1024 * 1024  # of disk, which a copy leaves to the holons that live here
 
@@ -50,7 +50,8 @@ async def asked(runtime: Runtime, link: Link, question: MoveQuestion) -> None:
 
 
 async def _answer(runtime: Runtime, link: Link, ticket: bytes, question: MoveQuestion) -> MoveAnswer:
-    if (arrival := runtime.view.get(ARRIVALS, ticket)) is None:
+    # Through the writer: a question whose link broke may have left a decision that is not yet stored.
+    if (arrival := await runtime.writer.decide(lambda stored: stored.get(ARRIVALS, ticket))) is None:
         return MoveAnswer(outcome="ticket-unknown")
     if arrival.signed_card is not None and arrival.card.seat.node != link.node:
         return MoveAnswer(outcome="ticket-used")
@@ -60,6 +61,8 @@ async def _answer(runtime: Runtime, link: Link, ticket: bytes, question: MoveQue
     if question.key != arrival.key or arrival.state == "open":
         return MoveAnswer(outcome="dropped")
     if arrival.state == "arrived":
+        if isinstance(question, MoveOff) and question.seat is not None:
+            await runtime.writer.decide(partial(_give_way, runtime, open_seat(question.seat)))
         return MoveAnswer(outcome="arrived")
     link.welcome()
     if isinstance(question, MovePart) and arrival.state == "staged":
@@ -76,6 +79,12 @@ async def _answer(runtime: Runtime, link: Link, ticket: bytes, question: MoveQue
         return MoveAnswer(outcome="arrived")
     await runtime.writer.decide(partial(drop, runtime, ticket))
     return MoveAnswer(outcome="dropped")
+
+
+def _give_way(runtime: Runtime, seat: Seat, transaction: Transaction) -> None:
+    """Its owner took this node for lost, and recovered it at the old one."""
+    if transaction.get(HOLONS, seat.holon.encode()) is not None:
+        holding.superseded(Step(runtime, transaction, seat.holon, NODE), seat)
 
 
 async def _consider(

@@ -78,7 +78,7 @@ def _check_place(runtime: Runtime, path: Path) -> None:
     if not path.is_absolute():
         raise HolonError("invalid", f"The node cannot tell where {path} is.", "Give the whole path.")
     if (home := runtime.home) is not None:
-        for folder in (home.store, home.keys, home.folders):
+        for folder in (home.store, home.keys, home.folders, home.lock):
             if path.resolve().is_relative_to(folder.resolve()):
                 raise HolonError("invalid", f"{folder} is the node's own.", "Choose another disk.")
     if path.is_file():

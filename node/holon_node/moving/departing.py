@@ -16,7 +16,7 @@ from holon_node.channels.outbox import check_not_held
 from holon_node.core import history, residence
 from holon_node.core.errors import HolonError
 from holon_node.core.events import HASH_BYTES
-from holon_node.core.holons import SEATS
+from holon_node.core.holons import HOLONS, SEATS
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
@@ -249,7 +249,10 @@ async def _tend(runtime: Runtime, key: bytes) -> None:
         try:
             if departure.off:
                 if trio.current_time() - since < _TELLING_OFF_S:
-                    await ask(runtime, departure.ticket, MoveOff(secret=departure.ticket.secret, key=key), 0)
+                    holon = runtime.view.get(HOLONS, departure.holon.encode())
+                    seat = None if holon is None else holon.signed_seat
+                    off = MoveOff(secret=departure.ticket.secret, key=key, seat=seat)
+                    _expect(await ask(runtime, departure.ticket, off, 0), "arrived", *_REFUSALS)
                 await runtime.writer.decide(lambda transaction: transaction.put(DEPARTURES, key, None))
             elif departure.seat is None:
                 await Call(runtime, departure.holon, NODE).decide(partial(departures.call_off, key))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from holon_node.channels.inbox import GAP
 from holon_node.core.features import Feature
 from holon_node.core.findings import Finding
 from holon_node.core.holons import all_holons
@@ -17,8 +18,9 @@ from holon_node.moving import (
     forwarding,
     keys,
     recovering,
+    twins,
 )
-from holon_protocol.frames import MoveAnswer, MoveNotice, MoveOff, MoveOffer, MovePart, MoveSeat
+from holon_protocol.frames import MoveAnswer, MoveNotice, MoveOff, MoveOffer, MovePart, MoveSeat, Twin
 
 
 def _check_moves(runtime: Runtime) -> Iterator[Finding]:
@@ -48,8 +50,10 @@ MOVING = Feature(
         **{each.type: arriving.asked for each in (MoveOffer, MovePart, MoveSeat, MoveOff)},
         MoveAnswer.type: exchange.answered,
         MoveNotice.type: forwarding.noticed,
+        Twin.type: twins.told,
     },
     tables=(departures.DEPARTURES, arrivals.ARRIVALS, forwarding.FORWARDS),
-    services=(departing.see_through, arrivals.drop_stalled, forwarding.run_forwarding),
+    reactions={GAP: twins.note_gap},
+    services=(departing.see_through, arrivals.drop_stalled, forwarding.run_forwarding, twins.watch_for_twins),
     checks=(_check_moves,),
 )

@@ -12,6 +12,7 @@ from holon_protocol import cargo, frames
 from holon_protocol.errors import Invalid
 from tests.kit.cluster import settle
 from tests.kit.homes import PASSPHRASE, back_up, restore
+from tests.kit.puppet import Puppet
 from tests.protocol.test_specs import cddl
 
 
@@ -217,3 +218,31 @@ def test_a_file_cannot_leave_its_folder(tmp_path, name):
     with pytest.raises(Invalid):
         loading.keep_piece(tmp_path / "in", cargo.FilePiece(path=(name, b"x"), data=b""))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("clone_starts", ["second", "first, and stale"])
+async def test_row_11_of_two_running_copies_that_send_nothing_one_is_held(cluster, clone_starts):
+    a, b = await cluster.pair()
+    await cluster.connect(a, await cluster.holon("cedar"))
+    clone = cluster.clone(a)
+    if clone_starts == "second":
+        await clone.machine.start()
+    else:
+        await b.send("alder", "the clone lacks this")
+        await settle()
+        await a.machine.crash()
+        await clone.machine.start()
+        await settle(30)
+        await a.machine.start()
+    await settle(120)
+    assert [(await each.standing()).health for each in (a, clone)] == ["ok", "held"]
+
+
+async def test_a_peer_that_claims_a_second_copy_holds_nobody_and_gets_one_envelope(cluster):
+    a = await cluster.holon("alder")
+    puppet = await Puppet(cluster).join(a)
+    before = (await a.standing()).undelivered
+    await puppet.say(*[frames.Twin()] * 20)
+    await puppet.listen()
+    standing = await a.standing()
+    assert (standing.health, standing.undelivered) == ("ok", before + 1)

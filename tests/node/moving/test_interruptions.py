@@ -164,3 +164,37 @@ async def test_a_backup_made_during_a_move_restores_as_held_and_hands_nothing_ov
     await a.recover()
     await settle(120)
     assert await a.texts() == ["meanwhile"]
+
+
+async def test_a_seat_that_comes_again_during_a_slow_commit_is_taken_once(cluster):
+    a, b = await cluster.pair()
+    new = await cluster.machine()
+    commit = new.store.commit
+
+    async def slow(changes):
+        if "holons" in changes:
+            new.store.commit = commit
+            cluster.lan.drop_wires(new.ip)
+            await trio.sleep(12)
+        await commit(changes)
+
+    new.store.commit = slow
+    a = await move(a, new)
+    await a.send("birch", "once")
+    await settle(30)
+    assert await names(new) == [("alder", "ok")] and len(await a.history("holon.seated")) == 1
+    assert await b.texts() == ["once"]
+
+
+async def test_a_copy_that_had_arrived_after_all_is_held_by_the_node_that_gave_it_up(cluster):
+    """It has no peer that could tell it."""
+    a, new = await cluster.holon("alder"), await cluster.machine()
+    stalled = stall(new, lambda changes: "holons" in changes, stored=True)
+    await start_moving(cluster, a, new)
+    await stalled.wait()
+    await new.crash()
+    await settle(60)
+    await a.recover()
+    await new.start()
+    await settle(60)
+    assert (await names(a.machine), await names(new)) == ([("alder", "ok")], [("alder", "held")])
