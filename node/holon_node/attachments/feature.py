@@ -1,6 +1,7 @@
 """What travelling files add to the node."""
 
 from holon_node.attachments import attaching, fetching, handling, records, serving
+from holon_node.channels.inbox import GAP
 from holon_node.core import residence
 from holon_node.core.features import Feature
 
@@ -14,7 +15,10 @@ ATTACHMENTS = Feature(
     sections=(records.SETTINGS,),
     event_families=("attachment",),
     timers={attaching.TIMER: attaching.forget_if_unused},
-    reactions={residence.SETTLED: lambda step, _: step.signal(records.UNCHECKED)},
+    reactions={
+        residence.SETTLED: lambda step, _: step.signal(records.UNCHECKED),
+        **dict.fromkeys((residence.RECOVERED, GAP, "connection.card_changed"), fetching.ask_again),
+    },
     tidies=(attaching.let_go,),
     services=(fetching.check_hashes,),
 )

@@ -74,6 +74,15 @@ def ask_on(step: Step, source: str) -> None:
             step.put(COMING, blob.key, blob.changed(asked=end))
 
 
+def ask_again(step: Step, entry: Entry) -> None:
+    """A restore at either end loses requests or chunks. Of the other end's, only its new card tells."""
+    peer = entry.data.get("peer")
+    for _, blob in list(step.scan(COMING, b"" if peer is None else f"{peer} ".encode())):
+        if blob.asked > blob.got:
+            step.put(COMING, blob.key, blob.changed(asked=blob.got))
+            ask_on(step, blob.source)
+
+
 def _conclude(step: Step, key: bytes, found_hash: str) -> None:
     if (blob := step.get(COMING, key)) is None:
         return
