@@ -1,6 +1,5 @@
 """`move`, `backup`, `restore`, `recover` and `key`. A passphrase is in no argument, so in no process list."""
 
-import getpass
 import logging
 import os
 import sys
@@ -33,8 +32,8 @@ def passphrase(*, new: bool = False) -> str:
             raise HolonError(
                 "invalid", "This needs a passphrase.", "Set HOLON_PASSPHRASE, or use a terminal."
             )
-        typed = getpass.getpass("Passphrase: ")
-        if new and typed and getpass.getpass("Again: ") != typed:
+        typed = output.ask_hidden("Passphrase: ")
+        if new and typed and output.ask_hidden("Again: ") != typed:
             raise HolonError("invalid", "The two passphrases differ.", "Nothing was written. Try again.")
     if not (typed := typed.rstrip("\r\n")):
         raise HolonError("invalid", "The passphrase is empty.", "Use four or more random words.")

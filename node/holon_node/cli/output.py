@@ -1,5 +1,6 @@
 """Everything that the CLI prints passes through here, so that nobody's text can drive the terminal."""
 
+import getpass
 import io
 import json
 import logging
@@ -62,6 +63,14 @@ def complain(error: HolonError) -> None:
         say(f"{'       ' if number else 'Error: '}{line}", RED, to=sys.stderr)
     if error.fix:
         say(f"       {error.fix}", to=sys.stderr)
+
+
+def ask_hidden(prompt: str) -> str:
+    try:
+        return getpass.getpass(prompt)
+    except UnicodeDecodeError:  # also when Backspace took away half of an accented letter
+        fix = "Type it again, and check that the terminal is set to UTF-8."
+        raise HolonError("invalid", "What was typed is not valid text.", fix) from None
 
 
 def print_json(value: Any) -> None:

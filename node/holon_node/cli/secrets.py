@@ -1,6 +1,5 @@
 """`secret`. A value comes from a prompt or stdin, so it is in no shell history and no process list."""
 
-import getpass
 import sys
 from typing import Annotated
 
@@ -24,7 +23,7 @@ def set_secret(context: typer.Context, name: Name, acting: As = None, as_json: J
     client = Client(context, acting)
     client.call("secret.list")  # so that nobody types a secret for a node that is not there
     if sys.stdin.isatty():
-        value = getpass.getpass(f"{output.clean(name)}: ")
+        value = output.ask_hidden(f"{output.clean(name)}: ")
     else:
         value = read_stdin(64 * 1024, "The secret").rstrip("\r\n")
     if not value:

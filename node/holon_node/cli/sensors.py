@@ -1,7 +1,6 @@
 """`sensors`: the readings, a scan for devices, a person's observations, and the export."""
 
 import csv
-import getpass
 import sys
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
@@ -75,7 +74,7 @@ def _place(broker: str) -> dict[str, Any]:
 
 
 def _password() -> str | None:
-    typed = getpass.getpass("Password: ") if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
+    typed = output.ask_hidden("Password: ") if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
     return typed or None
 
 

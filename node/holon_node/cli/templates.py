@@ -1,6 +1,5 @@
 """`template`, and what `new --from` asks and shows."""
 
-import getpass
 import sys
 from collections.abc import Sequence
 from itertools import groupby
@@ -172,7 +171,7 @@ def _ask(question: Any, earlier: Any) -> Any:
     shown = _default({"default": usual}) or ("none" if question["optional"] else "")
     if question["type"] == "secret":
         told = "as before" if usual else f"{shown}; typing is hidden".lstrip("; ")
-        typed = getpass.getpass(output.clean(f"{_prompt(question)} [{told}]: "))
+        typed = output.ask_hidden(output.clean(f"{_prompt(question)} [{told}]: "))
     else:
         prompt = output.clean(_prompt(question) + (f" [{shown}]" if shown else ""))
         typed = typer.prompt(prompt, default="", show_default=False, err=True).strip()
