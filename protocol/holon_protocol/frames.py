@@ -113,6 +113,7 @@ class MailAnswer(Frame):
     piece: Piece | None = None
     more: bool = False
     held: Count | None = None  # for how many milliseconds
+    seat: bytes | None = None  # of the box's holon, so that a sender can tell that it sealed to an old key
 
 
 class MailWaiting(Frame):

@@ -1,5 +1,6 @@
 """The recipient's side: keeps each holon's box open, and empties it whenever its keeper is in reach."""
 
+import math
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -16,6 +17,7 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Entry, Scope, Step
 from holon_node.mailboxes import choosing
 from holon_node.mailboxes.asking import Questions
+from holon_node.mailboxes.boxes import PARCELS_IN_A_BOX
 from holon_node.mailboxes.unpacking import unpack
 from holon_protocol.errors import Invalid
 from holon_protocol.frames import MailAnswer, MailCollect, MailOpen, MailWaiting
@@ -24,6 +26,9 @@ from holon_protocol.parcels import PARCEL_BYTES, Parcel, open_parcel
 RETRY_S = 10.0
 AGAIN_S = 3600.0  # a keeper that has lost the box does not say so
 NTP_S = 120.0  # how long after a start the clock may take to be set
+# An honest keeper has at most a boxful at once. One that invents or repeats parcels gets only this pace.
+AT_ONCE = PARCELS_IN_A_BOX
+PARCEL_S = 0.2
 
 
 @dataclass
@@ -34,6 +39,7 @@ class Round:
     waiting: bool = False
     problem: str | None = None
     undated: bool = False  # the latest parcel came with no age
+    next_at: float = -math.inf
 
 
 class Collector:
@@ -108,6 +114,8 @@ class Collector:
             if answer.outcome == "ok":
                 await self._take(holon, own, sealed, first.held)
                 done = first.id
+            own.next_at = max(own.next_at, trio.current_time() - AT_ONCE * PARCEL_S) + PARCEL_S
+            await trio.sleep_until(own.next_at)
 
     async def _ask(self, link: Link, **fields: object) -> MailAnswer:
         return await self._runtime.part(Questions).ask(

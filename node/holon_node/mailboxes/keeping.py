@@ -122,7 +122,9 @@ async def deposit(runtime: Runtime, link: Link, frame: MailDeposit) -> None:
     link.post(MailAnswer(query=frame.query, outcome=outcome))
 
 
-def _store(runtime: Runtime, node: str, frame: MailDeposit, sealed: bytes, transaction: Transaction) -> str:
+def _store(
+    runtime: Runtime, node: str, frame: MailDeposit, sealed: bytes, transaction: Transaction
+) -> str | MailAnswer:
     box = transaction.get(BOXES, frame.box.encode())
     keeper = None if box is None else _keeper(runtime, transaction, box.keeper, frame.box)
     if box is None or keeper is None:
@@ -148,7 +150,8 @@ def _store(runtime: Runtime, node: str, frame: MailDeposit, sealed: bytes, trans
     transaction.after_commit(
         (MailWaiting, frame.box), partial(_nudge, runtime, _node_of(keeper, frame.box), frame.box)
     )
-    return "ok"
+    route = routes.route_to(keeper, frame.box)
+    return MailAnswer(query=frame.query, outcome="ok", seat=None if route is None else route.signed_seat)
 
 
 def _nudge(runtime: Runtime, node: str | None, box: str) -> None:

@@ -12,6 +12,7 @@ from functools import partial
 import trio
 
 from holon_node.channels import links, outbox, routes
+from holon_node.channels.link import Link
 from holon_node.channels.links import Links
 from holon_node.channels.redial import Redialler
 from holon_node.connections import peers
@@ -28,7 +29,8 @@ from holon_node.mailboxes.packing import OWED, Owed
 from holon_protocol.encoding import digest
 from holon_protocol.errors import Invalid
 from holon_protocol.frames import PIECE_BYTES, MailDeposit
-from holon_protocol.parcels import seal_parcel
+from holon_protocol.parcels import Parcel, seal_parcel
+from holon_protocol.seats import Seat, open_seat
 from holon_protocol.tickets import Drop
 
 FIRST_AGAIN_S = 120.0
@@ -44,6 +46,7 @@ class Errand:
 
     what: tuple[object, ...] = ()  # when this changes, the parcels that were left are no good
     left_n: int | None = None  # None until a first parcel has replaced the earlier ones
+    announced: tuple[object, ...] = ()  # the `what` for which a parcel with no envelopes was left
     from_n: int = 0  # what was acknowledged then
     again_at: float = math.inf
     again_s: float = FIRST_AGAIN_S
@@ -136,15 +139,36 @@ class Errands:
                 return
             scope = Scope(runtime, runtime.view, holon)
             packed = packing.pack(scope, peer, errand.left_n or 0)
-            sealed = seal_parcel(packed.parcel, scope.signing_key, drop.key, runtime.random(32))
             # What we can no longer date goes without its body, and must not replace a copy that has one.
             afresh = errand.left_n is None and (_is_full(errand) or packing.can_date_all(scope, peer))
-            for offset in range(0, len(sealed), PIECE_BYTES):
-                await questions.ask(link, partial(_deposit, holon, peer, sealed, offset, afresh))
+            try:
+                await self._hand_in(link, scope, packed.parcel, drop, afresh=afresh)
+            except Declined as declined:
+                # Until the peer has heard of our seat, its keeper takes only small parcels from this node.
+                is_first = errand.left_n is None and errand.announced != errand.what
+                if declined.outcome == "full" and is_first and self._drop(holon, peer) == drop:
+                    scope = Scope(runtime, runtime.view, holon)
+                    bare = packing.pack(scope, peer, outbox.sending(scope, peer).n).parcel
+                    await self._hand_in(link, scope, bare, drop, afresh=False)
+                    errand.announced = errand.what
+                raise
         errand.left_n = packed.through_n
         if packed.owed.news:
             with suppress(HolonError):
                 await Call(runtime, holon, NODE).decide(partial(_told, peer, packed.owed))
+
+    async def _hand_in(self, link: Link, scope: Scope, parcel: Parcel, drop: Drop, *, afresh: bool) -> None:
+        runtime, peer = self._runtime, parcel.to
+        sealed = seal_parcel(parcel, scope.signing_key, drop.key, runtime.random(32))
+        for offset in range(0, len(sealed), PIECE_BYTES):
+            question = partial(_deposit, scope.id, peer, sealed, offset, afresh)
+            answer = await runtime.part(Questions).ask(link, question)
+        if (
+            answer.seat is not None
+            and (seat := open_seat(answer.seat)).holon == peer
+            and seat.key != drop.key
+        ):
+            await Call(runtime, scope.id, NODE).decide(partial(_follow, seat))
 
     def _addresses(self, drop: Drop) -> list[str]:
         own = [
@@ -178,6 +202,12 @@ def _deposit(holon: str, peer: str, sealed: bytes, offset: int, afresh: bool, qu
         more=end < len(sealed),
         afresh=afresh,
     )
+
+
+def _follow(seat: Seat, step: Step) -> None:
+    """Two that both have new keys cannot open each other's parcels, so only a keeper can tell them."""
+    if (route := routes.route_to(step, seat.holon)) is not None and route.seat is not None:
+        routes.follow_seat(step, seat)
 
 
 def _told(peer: str, told: Owed, step: Step) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from holon_node.channels import inbox, outbox, routes
 from holon_node.channels.links import Links
 from holon_node.connections import asking, handshake, peers
+from holon_node.core.holons import SEATS
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import table_of
 from holon_protocol import expiry, parcels
@@ -120,6 +121,9 @@ def _waiting(scope: Scope, peer: str, after_n: int, now: expiry.Stamp) -> tuple[
         body = None if expiry.has_expired(waiting.lifetime_ms, age_ms) else waiting.body
         carried.append(Carried(signed=waiting.signed, body=body, at=None if age_ms is None else -age_ms))
         after_n = n
+    if carried and (front := outbox.front(scope, peer)).last is not None:
+        # The gate sees a whole parcel before its resume has stored an earlier seat.
+        carried[0] = carried[0].changed(seat=scope.view.get(SEATS, front.seat))
     return after_n, carried
 
 

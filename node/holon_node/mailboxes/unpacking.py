@@ -8,7 +8,7 @@ from holon_node.channels.sorting import Sorter
 from holon_node.connections import peers
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import NODE, Step
+from holon_node.core.steps import NODE, Scope, Step
 from holon_node.mailboxes.packing import CHANNELS, OWED, owed_to
 from holon_protocol import channels, connections
 from holon_protocol.connections import State
@@ -55,6 +55,10 @@ class _Mail:
 
 async def unpack(runtime: Runtime, parcel: Parcel, age_ms: int | None) -> bool:
     """False if nothing could be stored, so that the parcel should stay where it is."""
+    route = routes.route_to(Scope(runtime, runtime.view, parcel.to), parcel.card.holon)
+    if route is not None and route.seat is not None and parcel.card.seat.rank < route.seat.rank:
+        runtime.refused["superseded"] += 1  # no link vouches for it, and an old key may have been found
+        return True
     mail = _Mail(runtime, parcel, age_ms or 0)
     envelopes = [each.changed(at=None) if age_ms is None else each for each in parcel.envelopes]
     if not await Sorter(runtime, mail, None, mail.check).sort(envelopes):
