@@ -98,7 +98,11 @@ async def _negotiate(stage: Stage, irrigation: Holon, tank: Holon) -> str:
 
 
 async def _crash(stage: Stage, irrigation: Holon, tank: Holon, task: str) -> None:
+    async def all_delivered() -> bool:
+        return not any(peer.undelivered for peer in await tank.peers())
+
     await stage.scene("5. A node is killed midway, and nothing is lost")
+    await stage.until("the acceptance is acknowledged", all_delivered)
     stage.machines["irrigation"].kill()
     await stage.tell("irrigation", "is killed with SIGKILL")
     reports = ["20 litres so far", "35 litres so far"]
