@@ -88,8 +88,8 @@ class _Story:
         self.holons["anna"] = nodes["laptop"].holon("anna")
         tickets: list[str] = []
         for place, node in nodes.items():
-            pairings = await node.parts.connect(tickets)
-            stage.check(all(each.connected for each in pairings), f"the parts of {place} connect")
+            for each in await node.parts.connect(tickets):
+                stage.check(each.connected, f"{each.holon} connects with {each.partner} ({each.problem})")
             tickets.append((await node.parts.invite()).ticket)
         partners = ", ".join(each.name for each in await self.holons["bed"].peers())
         await stage.tell("bed", f"finds its partners by domain, with one ticket for each machine: {partners}")
