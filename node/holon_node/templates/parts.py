@@ -1,6 +1,7 @@
 """Connects all of a machine's parts at once, each with the permissions that its `[partners]` declare."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -9,12 +10,14 @@ from typing import Annotated
 import trio
 from pydantic import Field
 
+from holon_node.channels.links import Links
 from holon_node.connections import joining, peers, tickets
 from holon_node.connections.tickets import addresses_for
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call, procedure
+from holon_node.core.ports import Unreachable
 from holon_node.core.reports import Duration, Reference, Report, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope, Step
@@ -191,6 +194,12 @@ async def plan(call: Call, tickets: Tickets = ()) -> list[Pairing]:
     return [_report(call.runtime, each) for each in _pairs(call.runtime, tickets)]
 
 
+async def _dial(runtime: Runtime, ticket: MachineTicket) -> None:
+    """Once for a machine, or each pair would make a handshake of its own. A pair reports any failure."""
+    with suppress(Unreachable):
+        await runtime.part(Links).reach(ticket.node, ticket.addresses)
+
+
 @procedure("parts.connect")
 async def connect(call: Call, tickets: Tickets = ()) -> list[Pairing]:
     """Connects the parts of this machine with each other, and with those on the tickets. Safe to repeat."""
@@ -215,6 +224,9 @@ async def connect(call: Call, tickets: Tickets = ()) -> list[Pairing]:
     for pair in lacking:
         if not _report(runtime, pair).connected:  # the other way round may have seen to it
             await join(pair)
+    async with trio.open_nursery() as nursery:
+        for ticket in {each.ticket.node: each.ticket for each in pairs if each.ticket}.values():
+            nursery.start_soon(_dial, runtime, ticket)
     async with trio.open_nursery() as nursery:
         for pair in pairs:
             if pair.ticket is not None:
