@@ -87,7 +87,7 @@ class _Story:
         await nodes["laptop"].new("anna", human=True)
         self.holons["anna"] = nodes["laptop"].holon("anna")
         tickets: list[str] = []
-        for place, node in nodes.items():
+        for node in nodes.values():
             for each in await node.parts.connect(tickets):
                 stage.check(each.connected, f"{each.holon} connects with {each.partner} ({each.problem})")
             tickets.append((await node.parts.invite()).ticket)
