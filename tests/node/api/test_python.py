@@ -52,9 +52,10 @@ async def test_attaching_to_a_stopped_node_says_how_to_start_it(home):
 
 
 def test_every_operation_has_a_method():
-    from holon_node.api import handles, jobs
+    from holon_node.api import handles, jobs, topics
 
-    classes = [each for module in (handles, jobs) for each in vars(module).values() if isinstance(each, type)]
+    modules = (handles, jobs, topics)
+    classes = [each for module in modules for each in vars(module).values() if isinstance(each, type)]
     reached = {
         each.operation.name for cls in classes for each in vars(cls).values() if isinstance(each, Method)
     }
