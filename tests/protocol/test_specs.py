@@ -32,6 +32,7 @@ from holon_protocol.terms import SHAPES
 from holon_protocol.tickets import read_ticket
 from holon_protocol.values import Value
 from scripts import spec_vectors
+from scripts.vectors import parts
 from tests.needs import REPOSITORY
 from tests.protocol.examples import invalid
 
@@ -158,7 +159,7 @@ READERS = {
 
 def test_the_vectors_are_what_the_script_writes():
     checked_in = {path.name: path.read_text() for path in SPECS.glob("vectors/*.json")}
-    assert checked_in == spec_vectors.files(), "run `uv run python scripts/spec_vectors.py`"
+    assert checked_in == spec_vectors.files(), "run `uv run python -m scripts.spec_vectors`"
 
 
 @each_case(*READERS)
@@ -193,8 +194,8 @@ def test_the_code_and_the_cddl_agree_on_each_key_of_each_kind_whatever_its_value
         shape, whole = shape_of(case), decode(unhex(case["hex"]))
         for name in shape.model_fields:
             without = {key: value for key, value in whole.items() if key != name}
-            for value in (spec_vectors.ABSENT, None, True, -1, 0, 2**53, 1.0, "", "A\n", [], [b""], {}):
-                encoded = encode(spec_vectors.changed(without, **{name: value}))
+            for value in (parts.ABSENT, None, True, -1, 0, 2**53, 1.0, "", "A\n", [], [b""], {}):
+                encoded = encode(parts.changed(without, **{name: value}))
                 try:
                     accepted = bool(shape.parse(decode(encoded)))
                 except Invalid:
@@ -230,7 +231,7 @@ def test_an_envelope_has_the_stated_age(suite, case):
 
 @each_case("channels", having="cursor")
 def test_a_receiver_takes_only_the_stated_envelopes(suite, case):
-    header = Header.parse(spec_vectors.HEADER | with_bytes(case["envelope"], "prev"))
+    header = Header.parse(parts.HEADER | with_bytes(case["envelope"], "prev"))
     fit = channels.fit(channels.Position.parse(with_bytes(case["cursor"], "hash")), header)
     assert (fit is channels.Fit.NEXT) == case["taken"]
 
