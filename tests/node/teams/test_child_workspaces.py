@@ -1,6 +1,8 @@
 """A child in its parent's workspace: in place, read-only, or in a real git worktree."""
 
+import os
 import subprocess
+import time
 
 import pytest
 
@@ -157,6 +159,8 @@ async def test_nothing_that_code_writes_makes_the_nodes_git_run_a_program(cluste
         git(folder, "config", "include.path", "../site/config")
     parent = await parent_in(cluster, folder)
     assert (await parent.code(f"for each in {written!r}.items(): files.write(*each)")).error is None
+    for name in written:  # git looks again, through the filter, at a file that is no older than its index
+        os.utime(folder / name, (time.time() + 60,) * 2)
     above = await parent.code(f"files.write('{folder.parent}/.git/config', '')", may=[f"files:{tmp_path}"])
     assert ".git is protected" in above.error.message
     child = await parent.child.spawn("Edit", code=EDIT, allowed=WRITE, mode="worktree")

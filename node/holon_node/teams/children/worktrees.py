@@ -35,6 +35,11 @@ class Change(Value):
 
 
 def _git(folder: str | Path, *arguments: str, given: bytes = b"", **variables: str) -> bytes:
+    """No command gets a filter: even `write-tree` runs one, on a file as new as the index."""
+    return _run(folder, *arguments, given=given, **_unfiltered(folder, **variables))
+
+
+def _run(folder: str | Path, *arguments: str, given: bytes, **variables: str) -> bytes:
     environment = {key: value for key, value in os.environ.items() if not key.startswith("GIT_")}
     try:
         done = subprocess.run(
@@ -59,7 +64,8 @@ def _git(folder: str | Path, *arguments: str, given: bytes = b"", **variables: s
 
 def _unfiltered(folder: str | Path, **variables: str) -> dict[str, str]:
     """A filter is a program, which the workspace's own files may choose, configure or even be."""
-    keys = _said(folder, "config", "--list", "--name-only", "-z", **variables).split("\0")
+    listed = _run(folder, "config", "--list", "--name-only", "-z", given=b"", **variables)
+    keys = os.fsdecode(listed).split("\0")
     drivers = {each.rpartition(".")[0] for each in keys if each.startswith("filter.")}
     blanked = [f"{each}.{key}" for each in drivers for key in ("clean", "smudge", "process", "required")]
     for number, key in enumerate(blanked):
@@ -87,7 +93,7 @@ def _snapshot(top: str, git: str) -> str:
         if (theirs := Path(git) / "index").exists():
             shutil.copy2(theirs, index)
         variables = {"GIT_INDEX_FILE": str(index), "GIT_DIR": git, "GIT_WORK_TREE": top}
-        _said(top, "add", "--all", **_unfiltered(top, **variables))
+        _said(top, "add", "--all", **variables)
         return _said(top, "write-tree", **variables)
 
 
@@ -100,7 +106,7 @@ def create(workspace: Path, name: str) -> Worktree:
     parents = ("-p", head) if head else ()
     base = _said(top, "commit-tree", _snapshot(top, git), *parents, "-m", "The workspace, as a child got it")
     shutil.rmtree(path, ignore_errors=True)  # what a crash left
-    _said(top, "worktree", "add", "--force", "--force", "--detach", str(path), base, **_unfiltered(top))
+    _said(top, "worktree", "add", "--force", "--force", "--detach", str(path), base)
     (path / prefix).mkdir(parents=True, exist_ok=True)
     own_git = _said(path, "rev-parse", "--absolute-git-dir")
     return Worktree(path=str(path), repository=str(repository), own_git=own_git, prefix=prefix, base=base)
@@ -136,4 +142,4 @@ def apply(workspace: Path, patch: bytes, skipped: Sequence[str]) -> None:
     top, prefix = place_in_repository(workspace)
     options = [f"--directory={prefix}"] if prefix else []
     options += ["--exclude=" + re.sub(r"([*?\[\\])", r"\\\1", prefix + each) for each in skipped]
-    _git(top, "apply", "--whitespace=nowarn", *options, given=patch, **_unfiltered(top))
+    _git(top, "apply", "--whitespace=nowarn", *options, given=patch)
