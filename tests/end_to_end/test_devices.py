@@ -68,6 +68,10 @@ async def test_row_18_killed_while_watering_it_closes_records_that_and_waters_no
 ):
     with Node(tmp_path / "bed") as node:
         valve, mister = await growing(node, mosquitto, nursery)
+        await aside(node.run, "output", "valve", "on", "--for", "1s")
+        await until(
+            lambda: "-valve disconnected" in mosquitto.log, "its timer, now proven, replaces its will"
+        )
         mister.report = lambda changed: None  # so that the kill falls inside the call that switches it
         await mosquitto.publish("zigbee2mqtt/bed1", '{"soil_moisture": 20}')
         await until(lambda: mister.is_on, "it waters")
@@ -89,7 +93,7 @@ async def test_row_18_killed_while_watering_it_closes_records_that_and_waters_no
 
         await until(is_passed_over, "the next dry reading meets the rest")
         assert await types(node, "run.interrupted")
-        assert len(valve.runs) == len(mister.runs) == 1
+        assert (len(valve.runs), len(mister.runs)) == (2, 1)
 
         await aside(node.run, "output", "valve", "on", "--for", "5m")
         assert "manual for" in (await aside(node.run, "outputs")).stdout

@@ -16,7 +16,7 @@ def test_a_team_of_teams_on_three_nodes_finishes_although_one_member_is_killed(t
 def test_the_demo_uses_a_model_that_it_is_given(tmp_path):
     with Node(tmp_path / "home") as node, ModelServer() as server:
         server.script("A litre a millimetre.", when="The search found", forever=True)
-        writer = server.script("Roofs give water.", when="Write an article")
+        writer = server.script("Roofs give water.", when="Write an article", forever=True)
         told = node.run("demo", "publishing", "--once", "--model", "small", "--url", server.url).stdout
     assert "think with small" in told and "| Roofs give water." in told
     assert "A litre a millimetre." in writer.requests[0].messages[0].text

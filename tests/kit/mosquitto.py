@@ -86,7 +86,7 @@ keyfile {folder}/broker.key
             )
 
         def listens():
-            assert self._process.poll() is None, (self._folder / "log").read_text()
+            assert self._process.poll() is None, self.log
             with socket.socket() as probe:
                 return probe.connect_ex(("127.0.0.1", self.tls_port)) == 0
 
@@ -95,6 +95,10 @@ keyfile {folder}/broker.key
     def stop(self):
         self._process.kill()
         self._process.wait()
+
+    @property
+    def log(self):
+        return (self._folder / "log").read_text()
 
     @property
     def table(self):

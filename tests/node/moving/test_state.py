@@ -10,6 +10,7 @@ STAYS = {
     "made again on arrival": "holons holon_names routes_by_node",
     "copied for the holon by the move": "seats addresses timers",
     "the node's own books": "holon_count absent remains departures arrivals forwards network_settings",
+    "logins, which are to this node": "web_logins web_opening",
     "others' mail, which its senders still have": "mailboxes parcels parcel_contents parcel_numbers",
 }
 
