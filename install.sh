@@ -44,7 +44,8 @@ if grep -qsF '"models"' "$("$uv" tool dir)/holon-node/uv-receipt.toml"; then
 fi
 
 echo "Installing. On a Pi this takes a few minutes."
-"$uv" tool install --quiet --force --compile-bytecode --reinstall-package holon-node \
+export UV_COMPILE_BYTECODE="${UV_COMPILE_BYTECODE:-1}"
+"$uv" tool install --quiet --force --reinstall-package holon-node \
     --python "${UV_PYTHON:->=3.11,<3.14}" --overrides "$here/overrides.txt" "${1:-$here}$extra"
 
 bin=$("$uv" tool dir --bin)

@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 from unittest.mock import patch
@@ -25,6 +26,11 @@ def run_on_mock_time(test, *, clock, instruments):
 def pytest_xdist_auto_num_workers(config):
     """The whole suite runs in parallel, with one worker to spare since many tests wait. A part runs alone."""
     return min((os.cpu_count() or 1) + 1, 6) if config.args_source is config.ArgsSource.TESTPATHS else 0
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all that the suite has imported
+    gc.set_threshold(20_000)
 
 
 def pytest_collection_modifyitems(items):

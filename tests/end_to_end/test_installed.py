@@ -39,6 +39,7 @@ def install_and_play(requirement, source):
         *(source / "install.sh", requirement),
         folder=folder,
         CC="false",  # no compiler
+        UV_COMPILE_BYTECODE="0",  # of every dependency, which takes longer than all the rest
         UV_PYTHON=sys.executable,
         UV_TOOL_DIR=str(folder / "tools"),
         UV_TOOL_BIN_DIR=str(folder / "bin"),

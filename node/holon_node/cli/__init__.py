@@ -1,5 +1,7 @@
 """The command line. It talks to the node's socket, and imports the node only to run it or to work offline."""
 
+import atexit
+import gc
 import sys
 
 from holon_node.core.errors import HolonError
@@ -15,6 +17,9 @@ def _with_home_first(words: list[str]) -> list[str]:
 
 
 def main() -> None:
+    # Imports make a great many objects that never die, and looking at them would slow each start and exit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     from holon_node.cli import output
     from holon_node.cli.app import app
 
