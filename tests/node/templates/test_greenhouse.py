@@ -156,7 +156,7 @@ async def test_the_vent_does_not_chatter(site):
 
 async def test_the_whole_asks_its_parts_and_tells_the_worst_first(site):
     parts = {"bed": "irrigation", "tank": "water-tank", "health": "plant-health", "whole": "greenhouse"}
-    _, tank, _, whole = [await site.part(*each) for each in parts.items()]
+    _, tank, health, whole = [await site.part(*each) for each in parts.items()]
     anna = await site.part("anna")
 
     async def ask():
@@ -172,6 +172,10 @@ async def test_the_whole_asks_its_parts_and_tells_the_worst_first(site):
         "tank: level 80 %",
     ]
     assert not [each for each in (await whole.machine.node.doctor()).findings if each.level == "problem"]
+    for verdict, expected in (("bad", "It was bad."), ("good", "All is well.")):
+        finding = {"verdict": verdict, "text": f"It was {verdict}."}
+        await health.emit("watering.judged", finding, streams=["findings"])
+        assert (await ask())[0] == expected
     site.house.probe_works = False
     await tank.machine.crash()
     first, second, *_ = await ask()

@@ -19,7 +19,11 @@ def look_at(part):
             worries.append(f"{part.name}'s {each.name}: {each.problem or 'not armed, so it only watches.'}")
     if "task:report" in part.granted:
         asked = task.offer(part.id, "How are the plants?", domain="report", expires="20s")
-        yield str(task.wait(asked.id, timeout="20s").result or "no report")
+        report = task.wait(asked.id, timeout="20s").result
+        report = report if isinstance(report, dict) else {"text": report}
+        if report.get("worry"):
+            worries.append(str(report["worry"]))
+        yield str(report.get("text") or "no report")
 
 
 for part in peers():

@@ -7,5 +7,6 @@ while more:
 saved.update(recent=recent, cursor=cursor)
 
 good = sum(each["verdict"] == "good" for each in recent)
-told = f"{good} of the last {len(recent)} waterings did good. {recent[-1]['text']}" if recent else None
-told or "no watering judged yet"
+told = f"{good} of the last {len(recent)} waterings did good." if recent else "no watering judged yet"
+is_worrying = recent and recent[-1]["verdict"] in ("bad", "soaked")
+{"text": told, "worry": recent[-1]["text"] if is_worrying else None}
