@@ -12,11 +12,11 @@ import platform
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 
 import trio
 import wasmtime
 from benchmark import Row, say_load
+from benchmark_subjects import memory_mb
 
 from holon_node import Holon, embed
 from holon_node.sandbox.settings import cache_folder
@@ -44,11 +44,6 @@ def look() -> None:
 '''
 
 Work = Callable[[], Awaitable[object]]
-
-
-def memory_mb(field: str) -> float:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:")) * 1024 / 1e6
 
 
 async def milliseconds(work: Work, times: int) -> float:
@@ -91,9 +86,16 @@ async def cost(holon: Holon, rounds: int) -> list[Row]:
 async def growth(holon: Holon, runs: int) -> list[Row]:
     source = "print(len(peers()))\nsaved.get('a')"
     await milliseconds(lambda: holon.code(source), 200)
-    before = memory_mb("RssAnon")
+    before = memory_mb(os.getpid(), "RssAnon")
     await milliseconds(lambda: holon.code(source), runs)
-    return [Row(f"growth over {runs:,} runs: RssAnon", [memory_mb("RssAnon") - before], "MB", at_most=5)]
+    return [
+        Row(
+            f"growth over {runs:,} runs: RssAnon",
+            [memory_mb(os.getpid(), "RssAnon") - before],
+            "MB",
+            at_most=5,
+        )
+    ]
 
 
 async def idle_percent(seconds: float) -> float:
@@ -105,12 +107,12 @@ async def idle_percent(seconds: float) -> float:
 
 async def mounted(holon: Holon, idle_s: float) -> list[Row]:
     without = await idle_percent(idle_s)
-    before = {field: memory_mb(field) for field in ("RssAnon", "VmRSS")}
+    before = {field: memory_mb(os.getpid(), field) for field in ("RssAnon", "VmRSS")}
     for number in range(PLUGINS):
         await holon.plugin.add(f"tally{number}.py", source=PLUGIN)
         assert (await holon.plugin.call(f"tally{number}", "add", {"amount": 1})).value == 1
     assert {each.state for each in await holon.plugin.list()} == {"running"}
-    added = {field: memory_mb(field) - earlier for field, earlier in before.items()}
+    added = {field: memory_mb(os.getpid(), field) - earlier for field, earlier in before.items()}
     with_plugins = await idle_percent(idle_s)
     call_ms = await milliseconds(lambda: holon.plugin.call("tally0", "same", {"value": 1}), 1000)
     return [
