@@ -35,7 +35,7 @@ def save(tmp_path):
         PLAIN.replace(",", "\t").encode("utf-16"),
         PLAIN.encode("utf-8-sig"),
         ("sep=;\r\n" + PLAIN.replace(",", ";").replace(".", ",")).encode("cp1252"),
-        gzip.compress(PLAIN.encode()),
+        gzip.compress(PLAIN.encode(), mtime=0),
         "note,Time,Rating,Target ID,rater_id\n,1700086400000,\u221210,zoë,bob\nok,1700000000000,+2.5,bob,ann",
         'ann, bob, 2.5, 2023-11-14T23:13:20+01:00\n"bob","zoë",-10,15.11.2023 22:13:20',
         'ann,bob,2.5,"1,700,000,000"\nbob,zoë,-10,1.700.086.400',
