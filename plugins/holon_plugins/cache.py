@@ -17,12 +17,9 @@ from typing import Any, TypeVar
 import trio
 
 from holon_plugins import limits
-from holon_plugins.errors import Failure
+from holon_plugins.errors import REJECTED, Failure
 
 T = TypeVar("T")
-
-# The compiler's exit status when the fault is the component's.
-REJECTED = 3
 
 log = logging.getLogger(__name__)
 

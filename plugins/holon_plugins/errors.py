@@ -15,6 +15,9 @@ Kind = Literal[
     "unavailable",  # the sandbox itself cannot work on this machine just now
 ]
 
+# The compiler's exit status when the fault is the component's.
+REJECTED = 3
+
 
 class Failure(Exception):
     """A run, a load or a call ended without a value."""

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import trio
 
 from holon_node.api.handles import Node
-from holon_node.api.transports import Direct, OverSocket
+from holon_node.api.transports import Direct
 from holon_node.assembly import heap
 from holon_node.assembly.lifetime import wind_down
 from holon_node.assembly.machine import Listening, open_node
@@ -46,6 +46,8 @@ async def embed(
 @asynccontextmanager
 async def attach(home: str | os.PathLike[str] | None = None) -> AsyncIterator[Node]:
     """Reaches the node that is running in `home`."""
+    from holon_node.api.over_socket import OverSocket  # a node itself has no use for httpx
+
     place = Home.at(home)
     if not place.socket.exists():
         raise place.stopped()

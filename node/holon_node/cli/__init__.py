@@ -21,11 +21,12 @@ def main() -> None:
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
     from holon_node.cli import output
-    from holon_node.cli.app import app
+    from holon_node.cli.app import app_for
 
     output.prepare()
+    words = _with_home_first(sys.argv[1:])
     try:
-        app(_with_home_first(sys.argv[1:]), prog_name="holon-node")
+        app_for(words)(words, prog_name="holon-node")
     except HolonError as error:
         output.complain(error)
         sys.exit(1)

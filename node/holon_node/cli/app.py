@@ -1,9 +1,11 @@
 """Gathers the commands."""
 
+from copy import copy
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer.main import get_command_name
 
 from holon_node.cli import (
     agents,
@@ -74,6 +76,21 @@ def _choose_home(
     ] = False,
 ) -> None:
     """Commands read `home` from the root context, which completion fills without calling this."""
+
+
+def app_for(words: list[str]) -> typer.Typer:
+    """With only the command that the words name, since typer takes longer to build all than to run one."""
+    first = (words[2:] if words[:1] == ["--home"] else words)[:1]
+    narrowed = copy(app)
+    narrowed.registered_groups = [group for group in app.registered_groups if [group.name] == first]
+    narrowed.registered_commands = [
+        command
+        for group in app.registered_groups
+        if group.typer_instance and not group.name
+        for command in group.typer_instance.registered_commands
+        if command.callback and [command.name or get_command_name(command.callback.__name__)] == first
+    ]
+    return narrowed if narrowed.registered_groups or narrowed.registered_commands else app
 
 
 for _panel, _module in {

@@ -11,8 +11,8 @@ import wasmtime
 from wasmtime.component import Component
 
 from holon_plugins import limits
-from holon_plugins.cache import REJECTED
 from holon_plugins.engine.settings import cause_of, new_engine, read_compiled
+from holon_plugins.errors import REJECTED
 
 
 def main(source: str, target: Path) -> int:

@@ -1,12 +1,13 @@
 """The CLI when no node is running."""
 
 import subprocess
+import sys
 
 import pytest
 import typer.main
 
 from holon_node.assembly.features import FEATURES
-from holon_node.cli.app import app
+from holon_node.cli.app import app, app_for
 from holon_node.cli.client import OFFLINE
 from holon_node.core.features import Features
 from tests.end_to_end.processes import Node, environment
@@ -81,3 +82,26 @@ def test_every_command_has_an_example_and_is_in_the_manual():
     for name, command in commands(typer.main.get_command(app)):
         assert command.help and f"holon-node {name}" in command.epilog, name
         assert f"`{name}" in manual, name
+
+
+def test_only_the_command_that_is_named_is_built():
+    whole = typer.main.get_command(app)
+    for name, command in whole.commands.items():
+        narrowed = typer.main.get_command(app_for(["--home", "status", name, "--json"]))
+        assert list(narrowed.commands) == [name]
+        assert [each.name for each in narrowed.commands[name].params] == [
+            each.name for each in command.params
+        ]
+    assert all(app_for(words) is app for words in ([], ["--help"], ["statsu"], ["--home=x", "status"]))
+
+
+@pytest.mark.parametrize(
+    ("module", "unneeded"),
+    [
+        ("holon_node.cli.foreground", {"httpx", "rich"}),
+        ("holon_plugins.engine.compiler", {"pydantic", "trio"}),
+    ],
+)
+def test_a_process_starts_without_what_it_does_not_need(module, unneeded):
+    loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"])
+    assert not unneeded & set(loaded.decode().split())
