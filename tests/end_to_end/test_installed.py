@@ -1,5 +1,7 @@
 """The demo, installed the way that the README says, away from the checkout."""
 
+import filecmp
+import os
 import shutil
 import subprocess
 import sys
@@ -10,6 +12,8 @@ from tests.end_to_end.processes import Node, environment
 from tests.needs import REPOSITORY, need, need_program
 
 pytestmark = pytest.mark.timeout(1200)  # with an empty cache, uv downloads every dependency
+
+PACKAGE = "plugins/holon_plugins"
 
 
 def run(*command, folder, **variables):
@@ -33,7 +37,7 @@ def source(tmp_path):
     return tmp_path / "source"
 
 
-def install_and_play(requirement, source):
+def install(requirement, source):
     folder = source.parent
     run(
         *(source / "install.sh", requirement),
@@ -45,39 +49,57 @@ def install_and_play(requirement, source):
         UV_TOOL_BIN_DIR=str(folder / "bin"),
     )
     shutil.rmtree(source)
+
+
+def play(folder):
     assert "trust" in run(folder / "bin" / "holon-node", "demo", "--once", folder=folder).lower()
 
 
-def run_code_with_no_tools(folder):
-    """With nothing on PATH and an empty cache, so that the first run has to compile, and says so."""
+def with_no_tools(folder, cache):
+    """A node that has nothing else on its PATH."""
 
     class Installed(Node):
         def command(self, *arguments, under=()):
-            bare = ("env", "-i", f"PATH={folder / 'bin'}", f"HOLON_CACHE={folder / 'cache'}")
+            bare = ("env", "-i", f"PATH={folder / 'bin'}", f"HOLON_CACHE={cache}")
             return [*under, *bare, "holon-node", "--home", str(self.home), *arguments]
 
-    with Installed(folder / "tank") as tank:
+    return Installed(folder / "tank")
+
+
+def test_a_wheel_that_is_built_from_the_sdist_runs_code_and_the_demo(source, tmp_path):
+    run("uv", "build", "--sdist", "--out-dir", tmp_path, folder=source)
+    run("tar", "--extract", "--file", *tmp_path.glob("*.tar.gz"), folder=tmp_path)
+    (unpacked,) = tmp_path.glob("holon_node-*/")
+    # The checkout's component saves a build and a compile. It is kept only if the sdist has all its sources.
+    for built in (REPOSITORY / PACKAGE).glob("python.wasm*"):
+        shutil.copy(built, unpacked / PACKAGE)
+    run("uv", "build", "--wheel", "--out-dir", tmp_path, folder=unpacked)
+    assert filecmp.cmp(REPOSITORY / PACKAGE / "python.wasm", unpacked / PACKAGE / "python.wasm")
+    shutil.rmtree(unpacked)
+
+    install(*tmp_path.glob("*.whl"), source)
+    with with_no_tools(tmp_path, os.environ["HOLON_CACHE"]) as tank:
+        tank.start().run("new", "tank")
+        tank.run("plugin", "add", "memory")
+        assert tank.json("code", "plugins.memory.remember('It works', 'a test')['id']")["value"] == 1
+    play(tmp_path)
+
+
+def test_an_install_from_a_git_url_builds_the_sandbox_compiles_it_once_and_runs_the_demo(source, tmp_path):
+    author = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
+    run("git", "init", folder=source)
+    run("git", "add", ".", folder=source)
+    run("git", *author, "commit", "--no-verify", "--message", "Everything", folder=source)
+
+    install(f"git+{source.as_uri()}", source)
+    with with_no_tools(tmp_path, tmp_path / "empty cache") as tank:
         tank.start().run("new", "tank")
         first, second = tank.run("code", "6 * 7"), tank.run("plugin", "add", "memory")
         assert first.stdout == "42\n"
         assert "Compiling Python for this machine" in first.stderr
         assert "Compiling" not in second.stderr
         assert tank.json("code", "plugins.memory.remember('It works', 'a test')['id']")["value"] == 1
-
-
-def test_the_demo_runs_from_a_built_wheel(source, tmp_path):
-    run("uv", "build", "--out-dir", tmp_path / "dist", folder=source)
-    (wheel,) = (tmp_path / "dist").glob("*.whl")
-    install_and_play(wheel, source)
-    run_code_with_no_tools(tmp_path)
-
-
-def test_the_demo_runs_from_a_git_url(source):
-    author = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
-    run("git", "init", folder=source)
-    run("git", "add", ".", folder=source)
-    run("git", *author, "commit", "--no-verify", "--message", "Everything", folder=source)
-    install_and_play(f"git+{source.as_uri()}", source)
+    play(tmp_path)
 
 
 def test_a_32_bit_system_is_refused_before_anything_is_installed(tmp_path):
