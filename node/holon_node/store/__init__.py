@@ -1,1 +1,1 @@
-"""A node's home on disk: LMDB, key files and the lock. The only package that imports lmdb."""
+"""A node's home on disk: LMDB and its redo log, key files and the lock. Only this package imports lmdb."""

@@ -1,193 +1,175 @@
-"""The Store port on LMDB."""
+"""The Store port: a redo log in front of LMDB.
 
-import os
-import shutil
+A commit to LMDB copies a path of pages in each table that it touches, and flushes twice: 100 kB for a few
+rows. So a small commit goes to the log, and its rows wait in memory. One that does not fit there *folds*: it
+goes to LMDB in one transaction with all that waits. A store that was closed is plain LMDB, with no log.
+"""
+
+import logging
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from time import perf_counter, process_time
 from typing import Any
 
-import lmdb
 import trio
 
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Changes
-from holon_node.store.truncation import is_cut_short
+from holon_node.store import failures, redo
+from holon_node.store.pace import Pace
+from holon_node.store.redo import RedoLog
+from holon_node.store.trees import KEY_BYTES, Rows, Still, Trees
+from holon_node.store.unfolded import Unfolded
 
-FORMAT = 1
+# Before a log is made, or made again after a failure. A short command is not worth one.
+PLAIN_COMMITS = 16
+# With less, there is no log: what waits in one could need more room than pruning can free.
+ROOM_BYTES = 32 * 1024 * 1024
 
-_FIRST_MAP_BYTES = 16 * 1024 * 1024
-_LOW_DISK_BYTES = 1024 * 1024
-_SNAPSHOT_ROOM_BYTES = 1024 * 1024 * 1024
-_TABLES = 512
-# After the first error, LMDB refuses the whole transaction.
-_DAMAGE = (lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.BadTxnError)
-_FILES = ("data.mdb", "lock.mdb")
-_FORMAT_TABLE = b"format"
-_FORMAT_KEY = b"version"
+_RECORD_BYTES = 256 * 1024  # a larger commit costs less if it is written only once
+_UNFOLDED_ROWS = 20_000  # bounds the memory, and the time that a fold takes
+_STEPPED_OVER_ROWS = 50_000  # by then, scans have lost as much time as a fold takes
+_SMALL_BYTES = 32 * 1024
+
+_FOLDED: Any = object()
+
+log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
 class _Snapshot:
-    def __init__(self, database: "Database", reader: Any) -> None:
-        self._database = database
-        self.reader = reader
-        self.outgrown = False
+    still: Still
+    unfolded: Unfolded
 
-    def scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Iterator[tuple[bytes, bytes]]:
-        if self.outgrown:
-            problem = "The store grew by more than 1 GiB while it was being copied."
-            raise HolonError("storage", problem, "Try again when the node is less busy.")
-        return self._database.read(self.reader, table, start, stop, reverse)
+    def scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Rows:
+        return self.unfolded.over(self.still.scan(table, start, stop, reverse), table, start, stop, reverse)
 
 
 class Database:
     def __init__(self, folder: Path, tables: Iterable[str]) -> None:
         self._folder = folder
-        self._copying: list[_Snapshot] = []
-        # Making its files without room, LMDB dies of SIGBUS or leaves half a header that never opens again.
-        if self.free_bytes() < _LOW_DISK_BYTES and not all((folder / name).exists() for name in _FILES):
-            raise self._full()
+        self._tables = set(tables)
+        self._trees = Trees(folder, sorted(self._tables))
+        self._pace = Pace()
+        self._plain_commits = 0
+        self._must_fold = False
+        self._log_failed = False
+        self._log: RedoLog | None = None
         try:
-            self._environment = lmdb.open(str(folder), map_size=_FIRST_MAP_BYTES, max_dbs=_TABLES, mode=0o600)
-        except lmdb.Error as error:
-            raise self._failure("opened", error) from None
-        try:
-            if is_cut_short(self._environment):
-                raise self._damaged("its data file is cut short")
-            self._tables = self._open_tables(tables)
+            self._recover()
         except BaseException:
-            self._environment.close()
+            self._release()
             raise
-        # One long-lived reader, renewed after each commit, so that no read sees a commit before we act on it.
-        self._snapshot = self._environment.begin()
 
-    def _open_tables(self, names: Iterable[str]) -> dict[str, Any]:
-        while True:
-            try:
-                with self._environment.begin(write=True) as transaction:
-                    self._check_format(transaction)
-                    return {name: self._environment.open_db(name.encode(), transaction) for name in names}
-            except lmdb.MapFullError:
-                self._grow()
-            except lmdb.Error as error:
-                raise self._failure("opened", error) from None
-
-    def _check_format(self, transaction: Any) -> None:
-        table = self._environment.open_db(_FORMAT_TABLE, transaction)
-        found = transaction.get(_FORMAT_KEY, db=table)
-        if found is None:
-            transaction.put(_FORMAT_KEY, b"%d" % FORMAT, db=table)
-        elif found != b"%d" % FORMAT:
-            raise HolonError(
-                "storage",
-                f"The store in {self._folder} has format {found.decode(errors='replace')}, "
-                f"and this version reads format {FORMAT}.",
-                "Upgrade holon-node. Nothing was changed.",
-            )
+    def _recover(self) -> None:
+        """It writes nothing, so a node starts on a full disk."""
+        try:
+            self._log, commits = RedoLog.recover(self._folder, self._trees.mark())
+        except OSError as error:
+            raise failures.failed(self._folder, "opened", f"{redo.FILE}: {error.strerror}") from None
+        self._tables.update(*commits)  # another version may have had more
+        self._trees.include(self._tables)
+        self._unfolded = Unfolded(self._tables)
+        for changes in commits:
+            self._unfolded.add(changes, self._trees.get)
 
     def close(self) -> None:
-        self._snapshot.abort()
-        self._environment.close()
+        try:
+            if self._log is not None:
+                with suppress(HolonError):  # the log then stays, and the next start reads it
+                    self._trees.write_now(self._unfolded.under({}), _closed(self._log))
+                    self._discard_log(self._log)
+        finally:
+            self._release()
+
+    def _release(self) -> None:
+        if self._log is not None:
+            self._log.close()
+            self._log = None
+        self._trees.close()
 
     def get(self, table: str, key: bytes) -> bytes | None:
-        try:
-            value: bytes | None = self._snapshot.get(key, db=self._tables[table])
-        except _DAMAGE as error:
-            raise self._damaged(str(error)) from None
-        return value
+        value = self._unfolded.rows[table].get(key, _FOLDED)
+        return self._trees.get(table, key) if value is _FOLDED else value
 
-    def scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Iterator[tuple[bytes, bytes]]:
-        return self.read(self._snapshot, table, start, stop, reverse)
+    def scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Rows:
+        return self._unfolded.over(self._trees.scan(table, start, stop, reverse), table, start, stop, reverse)
 
     @contextmanager
     def snapshot(self) -> Iterator[_Snapshot]:
-        # Growing the map ends every reader, so make room beforehand. It is only address space.
-        info = self._environment.info()
-        needed = info["last_pgno"] * self._environment.stat()["psize"] + _SNAPSHOT_ROOM_BYTES
-        if not self._copying and info["map_size"] < needed:
-            self._snapshot.abort()
-            self._environment.set_mapsize(needed)
-            self._snapshot = self._environment.begin()
-        self._copying.append(snapshot := _Snapshot(self, self._environment.begin()))
-        try:
-            yield snapshot
-        finally:
-            self._copying.remove(snapshot)
-            snapshot.reader.abort()
-
-    def read(
-        self, reader: Any, table: str, start: bytes, stop: bytes, reverse: bool
-    ) -> Iterator[tuple[bytes, bytes]]:
-        try:
-            with reader.cursor(self._tables[table]) as cursor:
-                if reverse:
-                    found = cursor.prev() if cursor.set_range(stop) else cursor.last()
-                else:
-                    found = cursor.set_range(start)
-                while found and start <= cursor.key() < stop:
-                    yield cursor.item()
-                    found = cursor.prev() if reverse else cursor.next()
-        except _DAMAGE as error:
-            raise self._damaged(str(error)) from None
-
-    async def commit(self, changes: Changes) -> None:
-        while True:
-            try:
-                await trio.to_thread.run_sync(self._write, changes)
-            except lmdb.MapFullError:
-                # Resizing invalidates readers. Ours all run on this thread, so none is active now.
-                self._snapshot.abort()
-                self._grow()
-            except lmdb.Error as error:
-                self._snapshot.abort()
-                raise self._failure("written", error) from None
-            else:
-                self._snapshot.abort()
-                return
-            finally:
-                self._snapshot = self._environment.begin()
-
-    def _write(self, changes: Changes) -> None:
-        with self._environment.begin(write=True) as transaction:
-            for name, rows in changes.items():
-                table = self._tables[name]
-                # One call for all rows: each call gives up the GIL, and must then wait to get it back.
-                puts = sorted((key, value) for key, value in rows.items() if value is not None)
-                transaction.cursor(table).putmulti(puts)
-                for key, value in rows.items():
-                    if value is None:
-                        transaction.delete(key, db=table)
-
-    def _grow(self) -> None:
-        for snapshot in self._copying:
-            snapshot.outgrown = True
-            snapshot.reader.abort()
-        self._environment.set_mapsize(2 * self._environment.info()["map_size"])
+        with self._trees.still() as still:
+            yield _Snapshot(still, self._unfolded.copy())
 
     def free_bytes(self) -> int:
-        return shutil.disk_usage(self._folder).free
+        return failures.free_bytes(self._folder)
 
-    def _damaged(self, how: str) -> HolonError:
-        return HolonError(
-            "storage",
-            f"The store in {self._folder} is damaged: {how}.",
-            "Keep a copy of it, check the disk, and put the store back from a whole copy of this home.",
-        )
+    async def commit(self, changes: Changes) -> None:
+        if self._log is not None and self._may_wait(changes):
+            payload = redo.encode(changes)
+            fits = len(payload) <= _RECORD_BYTES and self._log.has_room(payload)
+            if fits and await self._append(self._log, payload):
+                self._unfolded.add(changes, self._trees.get)
+                return
+        await self._fold(changes)
 
-    def _full(self) -> HolonError:
-        return HolonError(
-            "storage",
-            f"The disk that holds {self._folder} is full, so nothing was stored.",
-            "Free some space and try again.",
-        )
+    def _may_wait(self, changes: Changes) -> bool:
+        count = self._unfolded.count
+        for name, rows in changes.items():
+            # What LMDB would refuse must meet it now, or it would fail every fold to come.
+            if name not in self._tables or b"" in rows or max(map(len, rows), default=0) > KEY_BYTES:
+                return False
+            count += len(rows)
+        is_light = count <= _UNFOLDED_ROWS and self._unfolded.stepped_over <= _STEPPED_OVER_ROWS
+        return is_light and not self._must_fold
 
-    def _failure(self, verb: str, error: lmdb.Error) -> HolonError:
-        # A write that runs out of room part-way reaches us as a plain I/O error.
-        if isinstance(error, lmdb.DiskError) or self.free_bytes() < _LOW_DISK_BYTES:
-            return self._full()
-        cause = os.strerror(error.code) if getattr(error, "code", 0) > 0 else str(error)
-        return HolonError(
-            "storage",
-            f"The store in {self._folder} could not be {verb}: {cause}.",
-            "Nothing was stored. Check the disk and the folder's permissions.",
-        )
+    async def _append(self, redo_log: RedoLog, payload: bytes) -> bool:
+        def append() -> None:
+            began_s, cpu_s = perf_counter(), process_time()
+            redo_log.append(payload)
+            self._pace.note(began_s, perf_counter(), process_time() - cpu_s)
+
+        try:
+            if self._pace.is_quick(perf_counter()) and len(payload) <= _SMALL_BYTES:
+                append()
+            else:
+                await trio.to_thread.run_sync(append)
+        except OSError as error:
+            # After a failed flush, nobody knows what the file holds. Memory has it all.
+            log.warning("%s could not be written: %s.", self._folder / redo.FILE, error.strerror)
+            self._log_failed = True
+            return False
+        return True
+
+    async def _fold(self, changes: Changes) -> None:
+        # A fold that fails may still have ended the lap on disk, and a record of that lap would be lost.
+        self._must_fold = True
+        wants_log = not self._log_failed and self.free_bytes() >= ROOM_BYTES
+        if self._log is None and wants_log and self._plain_commits >= PLAIN_COMMITS:
+            await self._make_log()
+        if self._log is None:
+            mark = None
+        else:
+            mark = self._log.next_mark().encode() if wants_log else _closed(self._log)
+        await self._trees.write(self._unfolded.under(changes), None if mark == self._trees.mark() else mark)
+        self._unfolded, self._must_fold = Unfolded(self._tables), False
+        if self._log is None:
+            self._plain_commits += 1
+        elif wants_log:
+            self._log.turn()
+        else:
+            self._discard_log(self._log)
+
+    async def _make_log(self) -> None:
+        self._plain_commits = 0
+        with suppress(OSError):  # LMDB alone will do, or will say what is wrong
+            self._log = await trio.to_thread.run_sync(RedoLog.create, self._folder)
+
+    def _discard_log(self, redo_log: RedoLog) -> None:
+        self._log, self._log_failed, self._plain_commits = None, False, 0
+        redo_log.discard()
+
+
+def _closed(redo_log: RedoLog) -> bytes:
+    return redo_log.mark._replace(is_open=False).encode()

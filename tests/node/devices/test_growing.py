@@ -4,13 +4,14 @@ import csv
 import re
 from itertools import groupby
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import trio
 
 from holon_node.core.events import Filter, newest
 from holon_node.core.steps import Scope
-from holon_node.store.database import Database
+from holon_node.store.database import PLAIN_COMMITS, Database
 from tests.kit.cluster import Machine, settle
 from tests.kit.relays import Zigbee
 from tests.needs import REPOSITORY, need, shared_file
@@ -146,9 +147,17 @@ async def test_row_27_ten_sensors_every_ten_seconds_write_little(cluster, tmp_pa
     database = Database(tmp_path, machine.runtime.features.tables)
     commit = machine.store.commit
 
+    async def inline(work, *arguments):
+        return work(*arguments)
+
+    with patch("trio.to_thread.run_sync", inline):
+        for _ in range(PLAIN_COMMITS + 1):  # as in a node that has run for a while
+            await database.commit({})
+
     async def also_to_lmdb(changes):
         await commit(changes)
-        database._write(changes)
+        with patch("trio.to_thread.run_sync", inline):
+            await database.commit(changes)
 
     machine.store.commit = also_to_lmdb
     config = "".join(f'[sensors.s{n}]\ntopic = "s{n}"\nunit = "%"\n' for n in range(10))
@@ -161,8 +170,8 @@ async def test_row_27_ten_sensors_every_ten_seconds_write_little(cluster, tmp_pa
         for n in range(10):
             cluster.broker.publish(f"s{n}", tick / 7)
         await settle(10)
-    an_hour = written_bytes() - before
     database.close()
+    an_hour = written_bytes() - before
     assert machine.runtime.writer.commits - commits <= 20  # twelve of its own, and those of retention
-    assert 3600 * 100 < an_hour < 150e6 / 24 / 2
+    assert 3600 * 100 < an_hour < 100e6 / 24 / 2
     assert len(await holon.history("sensor.reading")) == 3610

@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from holon_node.core.errors import HolonError
-from holon_node.store import database
+from holon_node.store import database, trees
 from holon_node.store.database import Database
 
 TABLES = ("beds", "tanks")
@@ -40,7 +40,7 @@ async def test_a_commit_that_fails_stores_nothing_and_the_next_works(store):
 
 
 async def test_the_map_grows_for_a_commit_many_times_its_size_while_reads_go_on(tmp_path, monkeypatch):
-    monkeypatch.setattr(database, "_FIRST_MAP_BYTES", 256 * 1024)
+    monkeypatch.setattr(trees, "_FIRST_MAP_BYTES", 256 * 1024)
     rows = {b"%03d" % number: os.urandom(20_000) for number in range(200)}
 
     async def keep_reading():
@@ -61,11 +61,12 @@ async def test_the_map_grows_for_a_commit_many_times_its_size_while_reads_go_on(
 
 
 def test_the_map_grows_for_the_tables_themselves(tmp_path, monkeypatch):
-    monkeypatch.setattr(database, "_FIRST_MAP_BYTES", 8192)
+    monkeypatch.setattr(trees, "_FIRST_MAP_BYTES", 8192)
     Database(tmp_path, [f"table {number}" for number in range(100)]).close()
 
 
-async def test_rewriting_a_row_does_not_grow_the_file(store, tmp_path):
+async def test_rewriting_a_row_does_not_grow_the_file(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "PLAIN_COMMITS", 100)
     for _ in range(100):
         await store.commit({"tanks": {b"1": os.urandom(100)}})
     assert (tmp_path / "data.mdb").stat().st_size < 50 * os.sysconf("SC_PAGESIZE")
@@ -96,10 +97,10 @@ def test_a_newer_format_is_refused_and_left_unchanged(tmp_path):
     Database(tmp_path, TABLES).close()
     with lmdb.open(str(tmp_path), max_dbs=8) as environment, environment.begin(write=True) as transaction:
         table = environment.open_db(b"format", transaction)
-        transaction.put(b"version", b"%d" % (database.FORMAT + 1), db=table)
+        transaction.put(b"version", b"%d" % (trees.FORMAT + 1), db=table)
     before = (tmp_path / "data.mdb").read_bytes()
 
-    with pytest.raises(HolonError, match=f"has format {database.FORMAT + 1}") as refusal:
+    with pytest.raises(HolonError, match=f"has format {trees.FORMAT + 1}") as refusal:
         Database(tmp_path, (*TABLES, "another"))
     assert "Upgrade" in refusal.value.fix
     assert (tmp_path / "data.mdb").read_bytes() == before
@@ -124,10 +125,10 @@ async def test_a_store_that_lacks_only_unused_pages_opens(tmp_path):
     with closing(Database(tmp_path, TABLES)) as store:
         for _ in range(5):  # so that there are free pages, which LMDB then prefers for its own lists
             await store.commit({"tanks": {b"1": b"full", b"2": os.urandom(100_000)}})
-        with store._environment.begin(store._tables["beds"], write=True) as transaction:
+        with store._trees._environment.begin(store._trees._tables["beds"], write=True) as transaction:
             transaction.put(b"1", bytes(1_000_000))
             transaction.delete(b"1")
-        pages = store._environment.info()["last_pgno"] + 1
+        pages = store._trees._environment.info()["last_pgno"] + 1
     assert (tmp_path / "data.mdb").stat().st_size < pages * os.sysconf("SC_PAGESIZE")
     with closing(Database(tmp_path, TABLES)) as store:
         assert store.get("tanks", b"1") == b"full"
@@ -150,8 +151,8 @@ async def test_a_page_of_zeros_is_reported_as_damage(tmp_path):
 async def test_a_snapshot_stands_still_while_the_store_grows_and_ends_cleanly_if_outgrown(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(database, "_FIRST_MAP_BYTES", 256 * 1024)
-    monkeypatch.setattr(database, "_SNAPSHOT_ROOM_BYTES", 4 * 1024 * 1024)
+    monkeypatch.setattr(trees, "_FIRST_MAP_BYTES", 256 * 1024)
+    monkeypatch.setattr(trees, "_SNAPSHOT_ROOM_BYTES", 4 * 1024 * 1024)
     with closing(Database(tmp_path, TABLES)) as store:
         await store.commit({"beds": {b"1": b"kale"}})
         with store.snapshot() as snapshot:

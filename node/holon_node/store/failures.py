@@ -1,0 +1,39 @@
+"""What the owner is told when the store cannot be read or written."""
+
+import shutil
+from pathlib import Path
+
+from holon_node.core.errors import HolonError
+
+LOW_DISK_BYTES = 1024 * 1024
+
+
+def free_bytes(folder: Path) -> int:
+    return shutil.disk_usage(folder).free
+
+
+def damaged(folder: Path, how: str) -> HolonError:
+    return HolonError(
+        "storage",
+        f"The store in {folder} is damaged: {how}.",
+        "Keep a copy of it, check the disk, and put the store back from a whole copy of this home.",
+    )
+
+
+def full(folder: Path) -> HolonError:
+    return HolonError(
+        "storage",
+        f"The disk that holds {folder} is full, so nothing was stored.",
+        "Free some space and try again.",
+    )
+
+
+def failed(folder: Path, verb: str, cause: str) -> HolonError:
+    # A write that runs out of room part-way reaches us as a plain I/O error.
+    if free_bytes(folder) < LOW_DISK_BYTES:
+        return full(folder)
+    return HolonError(
+        "storage",
+        f"The store in {folder} could not be {verb}: {cause}.",
+        "Nothing was stored. Check the disk and the folder's permissions.",
+    )
