@@ -11,6 +11,7 @@ from holon_protocol import limits
 from holon_protocol.errors import Invalid
 
 _SCALARS = frozenset({str, bytes, int, bool, type(None)})
+_LOOSE_DEPTH = 400
 # The same few maps make up nearly all traffic.
 _ordered_keys: set[tuple[str, ...]] = set()
 
@@ -28,7 +29,15 @@ class _NoTags(Mapping[int, Any]):
         return 0
 
 
+class _BlankTags(_NoTags):
+    """Reads every tagged item as None."""
+
+    def __getitem__(self, tag: int) -> Any:
+        return lambda *_: None
+
+
 _NO_TAGS = _NoTags()
+_BLANK_TAGS = _BlankTags()
 
 
 def digest(data: bytes) -> bytes:
@@ -60,6 +69,24 @@ def decode(data: bytes) -> Any:
     # Catches trailing bytes, unsorted keys and numbers that are longer than they need be.
     if cbor2.dumps(value, canonical=not in_order) != data:
         raise Invalid("malformed", "not in deterministic encoding")
+    return value
+
+
+def decode_loosely(data: bytes) -> Any:
+    """One item in any encoding, with no key twice. For events, which are hashed as they are."""
+    # cbor2 ignores what follows an item. Nothing can hold its own hash, so that marks the true end.
+    end = digest(data)
+    try:
+        value, following = cbor2.loads(
+            b"\x82" + data + cbor2.dumps(end),
+            allow_duplicate_keys=False,
+            max_depth=_LOOSE_DEPTH + 1,
+            semantic_decoders=_BLANK_TAGS,
+        )
+    except (cbor2.CBORError, ValueError):
+        raise Invalid("malformed", "the event cannot be read") from None
+    if following != end:
+        raise Invalid("malformed", "bytes follow the event")
     return value
 
 

@@ -1,38 +1,32 @@
 """The JavaScript peer verifies the node's history."""
 
 import json
-import struct
 import time
 from pathlib import Path
 
 import cbor2
-import lmdb
 
 from tests.interop.parties import PATIENCE, Json, Node, Peer, hear, join, new_node
 
 
-def export_history(node: Node) -> Json:
-    """A stopped node's history. No command prints its bytes, so this reads them from the store."""
-    with lmdb.open(str(node.home / "store"), readonly=True, max_dbs=8) as store:
-
-        def values(table: str) -> list[bytes]:
-            with store.begin(db=store.open_db(table.encode(), create=False)) as transaction:
-                return [value for _, value in transaction.cursor()]
-
-        seats = values("seats")
-        [seat] = [signed for signed in seats if node.id.encode() in signed]
-        [head], [checkpoint] = values("heads"), values("checkpoints")
-        return {
-            "seat": seat.hex(),
-            "seats": [signed.hex() for signed in seats],
-            "events": [value[32:].hex() for value in values("events")],  # Each follows its chain hash.
-            "head": cbor2.loads(head)[-1].hex(),
-            "checkpoint": checkpoint.hex(),
-            "gaps": [
-                {"first": first, "last": last, "before": before.hex(), "after": after.hex()}
-                for first, last, before, after in map(struct.Struct(">QQ32s32s").unpack, values("gaps"))
-            ],
-        }
+def export_history(node: Node, file: Path) -> Json:
+    """The node's transcript, taken apart by HIST-TRANSCRIPT into what the peer's command takes."""
+    node.do("transcript", str(file))
+    records = []
+    with file.open("rb") as opened:
+        assert opened.read(9) == b"holonhis\x01"
+        while prefix := opened.read(4):
+            record = cbor2.loads(opened.read(int.from_bytes(prefix)))
+            records.append(
+                {key: each.hex() if isinstance(each, bytes) else each for key, each in record.items()}
+            )
+    begin = records[0]
+    return {
+        **{key: begin[key] for key in ("seat", "head", "checkpoint")},
+        "seats": [each["seat"] for each in records if "seat" in each],
+        "events": [each["event"] for each in records if each["t"] == "event"],
+        "gaps": [{key: each[key] for key in each if key != "t"} for each in records if each["t"] == "gap"],
+    }
 
 
 def test_the_peer_verifies_the_nodes_pruned_history_and_notices_damage(peer: Peer, tmp_path: Path) -> None:
@@ -49,7 +43,7 @@ def test_the_peer_verifies_the_nodes_pruned_history_and_notices_damage(peer: Pee
             give_up = time.monotonic() + PATIENCE
             while not (checked := node.do("verify")["holons"][0])["pruned"]:
                 assert time.monotonic() < give_up, "the node did not prune"
-        history = export_history(node)
+            history = export_history(node, tmp_path / "transcript")
 
     whole = peer.do("verify-history", **history)
     assert (whole["holon"], whole["seq"]) == (node.id, checked["events"] + checked["pruned"])

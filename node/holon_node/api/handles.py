@@ -9,7 +9,7 @@ from holon_node.agents import asking, spending
 from holon_node.alerts import sending as alerts
 from holon_node.api import jobs, topics
 from holon_node.api.methods import Handle, Method
-from holon_node.audit import reading, verifying
+from holon_node.audit import reading, transcribing, verifying
 from holon_node.connections import (
     approving,
     introductions,
@@ -62,6 +62,7 @@ class Holon(Handle):
     why = Method(reading.why)
     story = Method(story.story)
     verify = Method(verifying.verify)
+    transcript = Method(transcribing.transcript)
     config = Method(configuring.config)
     apply = Method(configuring.apply)
     export = Method(exporting.export)

@@ -12,6 +12,7 @@ import trio
 from holon_node.assembly import restoring
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.machine import HomeInUse, open_node
+from holon_node.audit.transcribing import verify_file
 from holon_node.core.errors import HolonError, unwrapped
 from holon_node.core.features import Features
 from holon_node.core.home import Home
@@ -27,6 +28,7 @@ __all__ = [
     "TemplateForm",
     "check_config",
     "check_receipts",
+    "check_transcript",
     "preview_schedule",
     "restore_home",
     "run_offline",
@@ -67,6 +69,11 @@ def preview_schedule(cron: str, zone: str, start: str, count: int) -> list[str]:
 def check_receipts(texts: Sequence[str]) -> dict[str, Any]:
     """Nor does this."""
     return verify_receipts(texts, time.time_ns() // 1_000_000).model_dump(mode="json")
+
+
+def check_transcript(file: Path) -> dict[str, Any]:
+    """Nor does this."""
+    return verify_file(file).model_dump(mode="json")
 
 
 def shipped_templates() -> list[Any]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.machine import open_node
+from holon_node.core.drafts import sync_folder
 from holon_node.core.errors import HolonError
 from holon_node.core.features import Features
 from holon_node.core.home import Home
@@ -78,12 +79,12 @@ def _move_in(draft: Home, home: Home) -> None:
     shutil.rmtree(home.store)
     for path in list(draft.keys.iterdir()):
         path.replace(home.keys / path.name)
-    loading.sync_folder(home.keys)
+    sync_folder(home.keys)
     for folder in list(draft.folders.glob("*")):
         home.folders.mkdir(mode=0o700, exist_ok=True)
         shutil.rmtree(home.folders / folder.name, ignore_errors=True)
         folder.replace(home.folders / folder.name)
-        loading.sync_folder(home.folders)
-    loading.sync_folder(draft.store)
+        sync_folder(home.folders)
+    sync_folder(draft.store)
     draft.store.replace(home.store)
-    loading.sync_folder(home.path)
+    sync_folder(home.path)

@@ -30,6 +30,7 @@ OFFLINE = frozenset(
         "run.list",
         "run.show",
         "verify",
+        "transcript",
         *("backup", "recover", "recover_all"),
         *("key.show", "key.change", "key.export", "key.remove", "key.add"),
         "doctor",

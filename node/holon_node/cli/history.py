@@ -1,6 +1,7 @@
 """Commands about a holon's history."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -112,21 +113,58 @@ def _say_chain(client: Client, chain: Any) -> None:
         wording.say_event(event)
 
 
-@app.command(epilog=examples("verify"))
-def verify(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
-    """Check each history's hash chain and signatures. Exits 1 at a break."""
-    verification = Client(context, acting).call("verify")
-    output.show(verification, as_json, _say_verification)
+@app.command(epilog=examples("transcript tank.transcript", "verify tank.transcript"))
+def transcript(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Write the whole signed history to a file that anybody can verify."""
+    written = Client(context, acting).call("transcript", file=str(file.expanduser().absolute()))
+    output.show(written, as_json, _say_transcript)
+
+
+def _say_transcript(written: Any) -> None:
+    say(f"Wrote {written['events']:,} events ({output.size(written['size_bytes'])}) to {written['file']}.")
+    output.hint("It is not encrypted: whoever gets it can read every message and task.")
+
+
+@app.command(epilog=examples("verify", "verify tank.transcript"))
+def verify(
+    context: typer.Context,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="A transcript. Checking one needs no home.")
+    ] = None,
+    acting: As = None,
+    as_json: Json = False,
+) -> None:
+    """Check the hash chain and signatures of each history, or of a transcript. Exits 1 at a break."""
+    if file is None:
+        verification = Client(context, acting).call("verify")
+    elif acting is not None:
+        raise typer.BadParameter("a transcript says whose it is, so leave out --as.")
+    else:
+        from holon_node.api.offline import check_transcript
+
+        verification = check_transcript(file.expanduser())
+    output.show(verification, as_json, lambda _: _say_verification(verification, file))
     raise typer.Exit(0 if verification["ok"] else 1)
 
 
-def _say_verification(verification: Any) -> None:
+def _say_verification(verification: Any, file: Path | None) -> None:
     for each in verification["holons"]:
         if each["problem"] is None:
             say(f"{each['name']}: {each['events']:,} events and {each['signatures']:,} signatures verify.")
             if each["pruned"]:
                 say(f"  Its signed checkpoint accounts for {each['pruned']:,} more that were pruned.")
+            if file is not None:
+                say(f"  It is the history of {each['id']}, signed at epoch {each['epoch']}.")
         else:
             say(f"{each['name']}: broken at event {each['broken_at']}: {each['problem']}.", output.RED)
-    if not verification["ok"]:
+    if verification["ok"]:
+        return
+    if file is None:
         say("The store was damaged or changed by hand. Keep a copy of it, and check the disk.")
+    else:
+        say("The file was damaged or changed. Rely on none of it, and ask for it again.")

@@ -9,6 +9,7 @@ from holon_node.channels import holding, routes, seating
 from holon_node.channels.link import Link
 from holon_node.core import residence
 from holon_node.core.addresses import is_loopback, read_address
+from holon_node.core.drafts import slowly
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import HOLONS, NAMES, SEATS, Hold, Holon, name_key
 from holon_node.core.runtime import Runtime
@@ -17,7 +18,6 @@ from holon_node.core.tables import ABSENT, PREFIX_BYTES, bytes_table
 from holon_node.core.transaction import Transaction
 from holon_node.moving import forwarding, loading
 from holon_node.moving.arrivals import ARRIVALS, Arrival, Copy, Dock, drop
-from holon_node.moving.vault import slowly
 from holon_protocol import cargo
 from holon_protocol.cards import open_card
 from holon_protocol.encoding import digest

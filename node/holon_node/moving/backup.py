@@ -1,16 +1,12 @@
 """`backup`: the whole home as of one commit, in one encrypted file."""
 
-import os
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from datetime import datetime
 from functools import partial
 from itertools import chain
-from pathlib import Path
-from typing import Annotated, BinaryIO
 
-from pydantic import Field
-
+from holon_node.core.drafts import FilePath, drafting, slowly
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import Holon, all_holons
 from holon_node.core.operations import Call, procedure
@@ -19,10 +15,9 @@ from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.transaction import Transaction
 from holon_node.moving import loading, vault
-from holon_node.moving.vault import Passphrase, Sealer, slowly
+from holon_node.moving.vault import Passphrase, Sealer
 from holon_protocol import cargo
 from holon_protocol.cargo import PrivateKey, Record
-from holon_protocol.values import Text
 
 
 class Saved(Report):
@@ -43,50 +38,20 @@ def saved(runtime: Runtime, holon: Holon) -> Saved:
 
 
 @procedure("backup", offline=True)
-async def backup(
-    call: Call, file: Annotated[Text, Field(max_length=4096, pattern=r"^[^\x00]+$")], passphrase: Passphrase
-) -> Backup:
+async def backup(call: Call, file: FilePath, passphrase: Passphrase) -> Backup:
     """Writes every holon, with its keys and secrets, to `file` on the node's machine, while the node runs."""
-    runtime, path, time_ms = call.runtime, Path(file), call.runtime.clock.time_ms()
-    draft = path.parent / f".holon-backup-{runtime.random(4).hex()}"
-    try:
-        _check_place(runtime, path)
-        with ExitStack() as stack:
-            opened = stack.enter_context(
-                os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
-            )
-            sealer = await slowly(
-                runtime, partial(Sealer, opened, vault.BACKUP, passphrase, runtime.random(16))
-            )
-            snapshot, holons, keys = await _freeze(runtime, stack)
-            records = chain(
-                [cargo.Begin(layout=cargo.LAYOUT, time=time_ms)], keys, _contents(runtime, snapshot)
-            )
-            for chunk in loading.chunks_of(records):
-                await slowly(runtime, partial(sealer.write, chunk))
-            await slowly(runtime, partial(_put_in_place, sealer, opened, draft, path))
-            return Backup(file=file, size_bytes=opened.tell(), time=as_time(time_ms), holons=holons)
-    except OSError as error:
-        problem = f"The node could not write {path}: {error.strerror}."
-        raise HolonError("storage", problem, "No file was changed. Choose another place.") from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
-
-
-def _check_place(runtime: Runtime, path: Path) -> None:
-    if not path.is_absolute():
-        raise HolonError("invalid", f"The node cannot tell where {path} is.", "Give the whole path.")
-    if (home := runtime.home) is not None:
-        for folder in (home.store, home.keys, home.folders, home.lock):
-            if path.resolve().is_relative_to(folder.resolve()):
-                raise HolonError("invalid", f"{folder} is the node's own.", "Choose another disk.")
-    if path.is_file():
-        with path.open("rb") as earlier:
-            if earlier.read(len(vault.BACKUP.magic)) in (b"", vault.BACKUP.magic):
-                return
-    if path.exists():
-        raise HolonError("refused", f"{path} exists, and is not a backup.", "Name a new file.")
+    runtime, time_ms = call.runtime, call.runtime.clock.time_ms()
+    with drafting(runtime, file, vault.BACKUP.magic, "a backup") as draft, ExitStack() as stack:
+        sealer = await slowly(
+            runtime, partial(Sealer, draft.file, vault.BACKUP, passphrase, runtime.random(16))
+        )
+        snapshot, holons, keys = await _freeze(runtime, stack)
+        records = chain([cargo.Begin(layout=cargo.LAYOUT, time=time_ms)], keys, _contents(runtime, snapshot))
+        for chunk in loading.chunks_of(records):
+            await slowly(runtime, partial(sealer.write, chunk))
+        await slowly(runtime, sealer.finish)
+        await slowly(runtime, draft.put_in_place)
+        return Backup(file=file, size_bytes=draft.file.tell(), time=as_time(time_ms), holons=holons)
 
 
 async def _freeze(runtime: Runtime, stack: ExitStack) -> tuple[Snapshot, tuple[Saved, ...], list[Record]]:
@@ -124,11 +89,3 @@ def _contents(runtime: Runtime, snapshot: Snapshot) -> Iterator[Record]:
     if (home := runtime.home) is not None:
         yield from loading.pieces_of(loading.files_under(home.folders), home.path)
     yield cargo.End()
-
-
-def _put_in_place(sealer: Sealer, file: BinaryIO, draft: Path, path: Path) -> None:
-    sealer.finish()
-    file.flush()
-    os.fsync(file.fileno())
-    draft.replace(path)
-    loading.sync_folder(path.parent)

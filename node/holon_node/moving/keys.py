@@ -11,13 +11,14 @@ from pydantic import Field
 from holon_node.channels import seating
 from holon_node.channels.outbox import check_not_held
 from holon_node.core import history
+from holon_node.core.drafts import slowly
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call, procedure, query
 from holon_node.core.reports import Report
 from holon_node.core.residence import STREAM
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.moving import vault
-from holon_node.moving.vault import Passphrase, slowly
+from holon_node.moving.vault import Passphrase
 from holon_protocol.identity import Key, id_of
 from holon_protocol.seats import Seat, take_seat
 from holon_protocol.values import Text

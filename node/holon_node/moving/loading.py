@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from holon_node.core.drafts import sync_folder
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Keyring, Snapshot
 from holon_node.core.tables import key_range
@@ -89,14 +90,6 @@ def keep_piece(root: Path, piece: FilePiece) -> None:
     except OSError as error:
         problem = f"{path} could not be written: {error.strerror}."
         raise HolonError("storage", problem, "Free some space, and try again.") from None
-
-
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def chunks_of(records: Iterable[Record]) -> Iterator[bytes]:

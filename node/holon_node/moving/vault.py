@@ -2,20 +2,16 @@
 
 import struct
 import unicodedata
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, BinaryIO, TypeVar
+from typing import Annotated, BinaryIO
 
-import trio
 from nacl import bindings, exceptions
 from pydantic import Field
 
 from holon_node.core.errors import HolonError
-from holon_node.core.runtime import Runtime
 from holon_protocol.encoding import digest
 from holon_protocol.values import Text
-
-T = TypeVar("T")
 
 PIECE_BYTES = 256 * 1024
 # RFC 9106's choice for a machine with little memory.
@@ -41,15 +37,6 @@ class Kind:
 
 BACKUP = Kind(b"holonbak", "a backup")
 IDENTITY = Kind(b"holonkey", "an identity key")
-
-
-async def slowly(runtime: Runtime, work: Callable[[], T]) -> T:
-    """Off the trio thread, except in a simulation, where a thread would make the clock jump."""
-    if runtime.home is None:
-        await trio.lowlevel.checkpoint()
-        return work()
-    running: Awaitable[T] = trio.to_thread.run_sync(work)
-    return await running
 
 
 def _derive(passphrase: str, salt: bytes, passes: int, memory_kib: int) -> bytes:

@@ -1,0 +1,81 @@
+"""A file that the owner asks the node to write: private, whole or absent, and never over another sort."""
+
+import os
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, BinaryIO, TypeVar
+
+import trio
+from pydantic import Field
+
+from holon_node.core.errors import HolonError
+from holon_node.core.runtime import Runtime
+from holon_protocol.values import Text
+
+T = TypeVar("T")
+
+FilePath = Annotated[Text, Field(max_length=4096, pattern=r"^[^\x00]+$")]
+
+
+async def slowly(runtime: Runtime, work: Callable[[], T]) -> T:
+    """Off the trio thread, except in a simulation, where a thread would make the clock jump."""
+    if runtime.home is None:
+        await trio.lowlevel.checkpoint()
+        return work()
+    running: Awaitable[T] = trio.to_thread.run_sync(work)
+    return await running
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@dataclass(frozen=True)
+class Draft:
+    file: BinaryIO
+    path: Path
+    target: Path
+
+    def put_in_place(self) -> None:
+        self.file.flush()
+        os.fsync(self.file.fileno())
+        self.path.replace(self.target)
+        sync_folder(self.target.parent)
+
+
+@contextmanager
+def drafting(runtime: Runtime, file: str, magic: bytes, what: str) -> Iterator[Draft]:
+    """It may replace only an empty file, or one that starts with `magic`."""
+    target = Path(file)
+    path = target.parent / f".holon-draft-{runtime.random(4).hex()}"
+    try:
+        _check_place(runtime, target, magic, what)
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as opened:
+            yield Draft(opened, path, target)
+    except OSError as error:
+        problem = f"The node could not write {target}: {error.strerror}."
+        raise HolonError("storage", problem, "No file was changed. Choose another place.") from None
+    finally:
+        with suppress(OSError):
+            path.unlink()
+
+
+def _check_place(runtime: Runtime, path: Path, magic: bytes, what: str) -> None:
+    if not path.is_absolute():
+        raise HolonError("invalid", f"The node cannot tell where {path} is.", "Give the whole path.")
+    if (home := runtime.home) is not None:
+        for folder in (home.store, home.keys, home.folders, home.lock):
+            if path.resolve().is_relative_to(folder.resolve()):
+                raise HolonError("invalid", f"{folder} is the node's own.", "Choose another disk.")
+    if path.is_file():
+        with path.open("rb") as earlier:
+            if earlier.read(len(magic)) in (b"", magic):
+                return
+    if path.exists():
+        raise HolonError("refused", f"{path} exists, and is not {what}.", "Name a new file.")
