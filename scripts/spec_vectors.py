@@ -7,7 +7,7 @@ stated here, so that a fault in the package cannot write itself into the vectors
 import json
 from pathlib import Path
 
-from scripts.vectors import identity, rules, wire
+from scripts.vectors import evidence, history, identity, reach, rules, shapes, wire
 
 FOLDER = Path(__file__).parent.parent / "specs" / "vectors"
 
@@ -22,11 +22,18 @@ def files() -> dict[str, str]:
         "frames": wire.frame_cases(),
         "kinds": wire.kind_cases(),
         "tickets": identity.ticket_cases(),
+        "machine-tickets": identity.machine_ticket_cases(),
+        "shapes": shapes.shape_cases(),
         "ages": rules.age_cases(),
         "channels": rules.channel_cases(),
         "tasks": rules.task_cases(),
-        "history": rules.history_cases(),
-        "checkpoints": rules.checkpoint_cases(),
+        "fingerprints": rules.fingerprint_cases(),
+        "receipts": evidence.receipt_cases(),
+        "records": reach.record_cases(),
+        "parcels": reach.parcel_cases(),
+        "history": history.history_cases(),
+        "checkpoints": history.checkpoint_cases(),
+        "transcripts": history.transcript_cases(),
     }
     return {
         f"{name}.json": json.dumps([{"name": ""} | case for case in cases], indent=1, default=bytes.hex)

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from holon_protocol.encoding import digest, encode
 from holon_protocol.tasks import Course, State
@@ -40,7 +40,7 @@ class Recalled(Value):
 class RecallContent(Value):
     """One side's record of a task, as the signed moves that made it."""
 
-    state: Annotated[State, Field(strict=False)] | None = None  # None if it has no such task
+    state: Annotated[State, BeforeValidator(State)] | None = None  # None if it has no such task
     answer: bool = False
     moves: Annotated[Items[Recalled], Field(max_length=7)] = ()
     seats: Annotated[Items[bytes], Field(max_length=7)] = ()

@@ -1,7 +1,7 @@
 """Cases for keys, seats, cards and tickets."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import cbor2
 
@@ -34,9 +34,11 @@ from scripts.vectors.parts import (
     with_part,
 )
 
+MAILBOX = {"node": node_id("a keeper's node"), "addresses": [ADDRESS]}
+
 
 def key_cases() -> Iterator[Case]:
-    for purpose in ("seat", "card", "envelope", "head"):
+    for purpose in ("seat", "card", "envelope", "head", "checkpoint", "record", "parcel"):
         signed = to_be_signed(purpose, b"\xa0")
         yield {
             "name": f"a key that signs with the purpose of a {purpose}",
@@ -100,6 +102,7 @@ def card_cases() -> list[Case]:
     cases = [
         good("a card", "ID-CARD", SIGNED_CARD, **read),
         good("published, with an empty charter", "VER-ABSENT", card(charter={}, published=True), **read),
+        good("with a mailbox", "MAIL-NAME", card(mailbox=MAILBOX, published=True), **read),
         good("an unknown kind of holon", "VER-UNKNOWN", card(kind="orchestra"), **read),
         good("64 characters outside the basic plane", "ID-NAME", card(name="\U0001f331" * 64), **read),
         bad("signed by the identity key", "ID-KEYS", sign1("ada", "card", CARD), "forged"),
@@ -117,21 +120,25 @@ def card_cases() -> list[Case]:
     return against("signed-card", cases)
 
 
+def write(encoded: bytes, prefix: str = "holon1") -> str:
+    return prefix + base64.b32encode(encoded + sha(encoded)[:4]).decode().rstrip("=").lower()
+
+
+def mistyped(name: str, text: str, reason: str) -> Case:
+    return {"name": name, "rule": "CONN-TICKET-TEXT", "valid": False, "reason": reason, "text": text}
+
+
 def ticket_cases() -> list[Case]:
-    def write(encoded: bytes) -> str:
-        return "holon1" + base64.b32encode(encoded + sha(encoded)[:4]).decode().rstrip("=").lower()
-
-    def mistyped(name: str, text: str, reason: str) -> Case:
-        return {"name": name, "rule": "CONN-TICKET-TEXT", "valid": False, "reason": reason, "text": text}
-
     ticket = {"key": public("ada"), "node": SEAT["node"], "addresses": [ADDRESS], "secret": HASH[:16]}
     encoded, secretless = cbor(ticket), cbor(changed(ticket, secret=ABSENT))
+    mailed = cbor(ticket | {"mailbox": MAILBOX | {"key": SEAT["key"]}})
     text = write(encoded)
     pasted = f"<{text[:60].upper()}-\r\n  {text[60:]}\u200b>."
     assert (len(encoded) + 4) % 5, "the last character needs spare bits"
     cases = [
         good("a ticket", "CONN-TICKET-TEXT", encoded, text=text, holon=ADA),
         good("wrapped and quoted", "CONN-TICKET-PASTE", encoded, text=pasted, holon=ADA),
+        good("with a mailbox", "MAIL-NAME", mailed, text=write(mailed), holon=ADA),
         misshapen("no secret", "CONN-TICKET", secretless, text=write(secretless)),
     ]
     return [
@@ -140,4 +147,31 @@ def ticket_cases() -> list[Case]:
         mistyped("a spare bit set", text[:-1] + chr(ord(text[-1]) + 1), "checksum"),
         mistyped("cut short", text[:-8], "checksum"),
         mistyped("another version", "holon2" + text[6:], "malformed"),
+    ]
+
+
+def machine_ticket_cases() -> list[Case]:
+    def case(
+        make: Callable[..., Case], name: str, holons: list[str] | None = None, **changes: object
+    ) -> Case:
+        encoded = cbor(changed(ticket, **changes))
+        read = {} if holons is None else {"holons": holons}
+        return make(name, "CONN-TICKET-MACHINE", encoded, text=write(encoded, "parts1"), **read)
+
+    bed = {"key": public("ada"), "name": "bed 7", "domains": ["beds"], "partners": ["water"]}
+    tank = {"key": public("ben"), "name": "tank", "domains": ["water"], "partners": []}
+    ticket = {"node": SEAT["node"], "addresses": [ADDRESS], "secret": HASH[:16], "parts": [bed, tank]}
+    text = write(cbor(ticket), "parts1")
+    cases = [
+        case(good, "two parts", [ADA, BEN]),
+        case(good, "no part", [], parts=[]),
+        case(misshapen, "17 parts", parts=[tank] * 17),
+        case(misshapen, "a part with no partners", parts=[changed(bed, partners=ABSENT)]),
+        case(misshapen, "a capital in a partner", parts=[changed(bed, partners=["Water"])]),
+        case(bad, "a name like an option", parts=[changed(bed, name="--all")]),
+    ]
+    return [
+        *against("machine-ticket", cases),
+        mistyped("cut short", text[:-8], "checksum"),
+        mistyped("the prefix of one holon's ticket", write(cbor(ticket)), "malformed"),
     ]

@@ -1,28 +1,13 @@
-"""Cases for expiry, channels, tasks and histories."""
+"""Cases for expiry, channels and tasks."""
 
-import hashlib
 from collections.abc import Iterator
 
-import cbor2
-
 from scripts.vectors.parts import (
-    ADA,
-    BEN,
-    BODY,
     HASH,
     OTHER_HASH,
-    SEAT_HASH,
-    SIGNED_HEADER,
-    SIGNED_SEAT,
-    TIME_MS,
     Case,
-    against,
-    bad,
     cbor,
-    changed,
-    good,
     sha,
-    sign1,
 )
 
 
@@ -135,53 +120,28 @@ def task_cases() -> Iterator[Case]:
         yield {"name": name, "rule": rule, "side": side, "offer": HASH, "steps": list(task_steps(story))}
 
 
-def history_cases() -> list[Case]:
-    def chain(holon: str, events: list[bytes]) -> list[bytes]:
-        hashes = [sha(b"holon/1 history " + holon.encode())]
-        for event in events:
-            hashes.append(sha(hashes[-1] + sha(event)))
-        return hashes
-
-    def head(holon: str = ADA, signer: str = "ada signs", seat: bytes = SEAT_HASH) -> bytes:
-        return sign1(signer, "head", {"seat": seat, "seq": 2, "hash": chain(holon, events)[-1]})
-
-    first = {"seq": 1, "time": TIME_MS, "type": "holon.created", "source": "owner", "streams": [], "data": {}}
-    sent = {"cause": {"event": 1}, "signed": SIGNED_HEADER, "body": cbor(BODY), "streams": ["messages"]}
-    events = [cbor2.dumps(first), cbor(changed(first, seq=2, type="message.sent", **sent))]
-    altered = [cbor2.dumps(changed(first, source="node")), events[1]]
-    cases = [
-        good("two events", "HIST-CHAIN", head(), events=events, chain=chain(ADA, events)),
-        bad("an altered event", "HIST-VERIFY", head(), "altered", events=altered),
-        bad("an event encoded afresh", "HIST-BYTES", head(), "altered", events=[cbor(first), events[1]]),
-        bad("the last event is missing", "HIST-VERIFY", head(), "altered", events=events[:1]),
-        bad("another holon's chain", "HIST-CHAIN", head(holon=BEN), "altered", events=events),
-        bad("signed by another", "HIST-HEAD", head(signer="ben"), "forged", events=events),
-        bad("under another seat", "HIST-HEAD", head(seat=HASH), "forged", events=events),
-    ]
-    return against("signed-head", [case | {"seat": SIGNED_SEAT} for case in cases])
-
-
-def checkpoint_cases() -> list[Case]:
-    def gap(first: int, last: int) -> Case:
-        return {"first": first, "last": last, "before": sha(b"%d" % (first - 1)), "after": sha(b"%d" % last)}
-
-    def checkpoint(signer: str = "ada signs", seat: bytes = SEAT_HASH, purpose: str = "checkpoint") -> bytes:
-        product = 1
-        for each in gaps:
-            numbers = each["first"].to_bytes(8) + each["last"].to_bytes(8)
-            named = b"holon/1 gap" + numbers + each["before"] + each["after"]
-            product = product * int.from_bytes(hashlib.shake_256(named).digest(384)) % (2**3072 - 1103717)
-        return sign1(signer, purpose, {"seat": seat, "gaps": product.to_bytes(384)})
-
-    gaps = [gap(2, 40), gap(42, 42)]
-    rule = "HIST-CHECKPOINT"
-    cases = [
-        good("two gaps", rule, checkpoint(), gaps=gaps),
-        good("in another order", rule, checkpoint(), gaps=gaps[::-1]),
-        bad("a kept event is cut out", rule, checkpoint(), "altered", gaps=[gap(2, 42)]),
-        bad("a gap is added", rule, checkpoint(), "altered", gaps=[*gaps, gap(50, 51)]),
-        bad("signed by another", rule, checkpoint(signer="ben"), "forged", gaps=gaps),
-        bad("signed as a head", rule, checkpoint(purpose="head"), "forged", gaps=gaps),
-        bad("under another seat", rule, checkpoint(seat=HASH), "forged", gaps=gaps),
-    ]
-    return against("signed-checkpoint", [case | {"seat": SIGNED_SEAT} for case in cases])
+def fingerprint_cases() -> Iterator[Case]:
+    accepted, cancelled = sha(b"accept"), sha(b"cancel")
+    good_twice, bad_once = {"verdict": "good", "revision": 1002}, {"verdict": "bad", "revision": 1}
+    for name, state, acceptance, cancel, verdicts, said in [
+        ("only offered", "offered", None, None, [None, None], ["", ""]),
+        ("a cancel that is unanswered", "accepted", accepted, cancelled, [None, None], ["", ""]),
+        ("withdrawn", "withdrawn", None, cancelled, [None, None], ["", ""]),
+        ("rated by the worker alone", "failed", accepted, None, [None, bad_once], ["", "bad 1"]),
+        ("rated by both", "completed", accepted, None, [good_twice, bad_once], ["good 1002", "bad 1"]),
+    ]:
+        array = cbor([state, HASH, acceptance or b"", cancel or b"", *said])
+        given = {
+            "state": state,
+            "offer": HASH,
+            "acceptance": acceptance,
+            "cancel": cancel,
+            "verdicts": verdicts,
+        }
+        yield {
+            "name": name,
+            "rule": "TASK-FINGERPRINT",
+            **given,
+            "array": array,
+            "fingerprint": sha(array)[:16],
+        }

@@ -5,6 +5,7 @@ from typing import Any
 
 import cbor2
 
+from scripts.vectors.evidence import receipt
 from scripts.vectors.parts import (
     ABSENT,
     ADA,
@@ -14,6 +15,7 @@ from scripts.vectors.parts import (
     HASH,
     HEADER,
     OTHER_HASH,
+    SEAT,
     SEAT_HASH,
     SIGNED_CARD,
     SIGNED_HEADER,
@@ -101,6 +103,9 @@ def envelope_cases() -> list[Case]:
         valid("an unknown key in the header", "VER-KEYS", frame(header(colour="green"))),
         valid("null for what is absent", "VER-ABSENT", frame(header(prev=None, fields=None))),
         valid("a cause", "WIRE-BODY", with_body(cause=12)),
+        valid("a chain and a depth", "WIRE-CHAIN", with_body(cause=12, chain=HASH[:8], depth=3)),
+        valid("a depth far beyond any limit", "WIRE-CHAIN", with_body(chain=HASH[:8], depth=2**53 - 1)),
+        valid("a depth with no chain", "WIRE-CHAIN", with_body(depth=1)),
         bad("signed by another", "WIRE-GATE", frame(sign1("ben", "envelope", HEADER)), "forged"),
         bad("signed as a head", "WIRE-PURPOSE", frame(sign1("ada signs", "head", HEADER)), "forged"),
         bad("another body", "WIRE-BODY", frame(body=cbor(changed(BODY, content={}))), "forged"),
@@ -118,6 +123,9 @@ def envelope_cases() -> list[Case]:
         misshapen("a capital in the kind", "WIRE-GATE", frame(header(kind="Message"))),
         misshapen("a newline after the kind", "WIRE-GATE", frame(header(kind="message\n"))),
         misshapen("a short salt", "WIRE-BODY", with_body(salt=bytes(15))),
+        misshapen("a chain of 7 bytes", "WIRE-CHAIN", with_body(chain=HASH[:7], depth=1)),
+        misshapen("a chain as text", "WIRE-CHAIN", with_body(chain=HASH[:4].hex(), depth=1)),
+        misshapen("depth 0", "WIRE-CHAIN", with_body(chain=HASH[:8], depth=0)),
         misshapen("no content", "WIRE-GATE", with_body(content=ABSENT)),
     ]
     return against("frame", cases)
@@ -125,6 +133,11 @@ def envelope_cases() -> list[Case]:
 
 def frame_cases() -> list[Case]:
     hello = {"t": "hello", "instance": HASH[:8], "addresses": [ADDRESS], "clock": 0}
+    opening = {"t": "mail.open", "query": 3, "box": ADA, "keeper": HEADER["to"]}
+    deposit = {"t": "mail.deposit", "query": 4, "box": ADA, "tag": HASH[:8], "piece": HASH}
+    answer = {"t": "mail.answer", "query": 5, "outcome": "ok"}
+    asking = {"query": 6, "secret": HASH[:16]}
+    attempt = asking | {"key": HASH}
     valid: list[tuple[str, str, Map]] = [
         ("hello", "LINK-HELLO", hello),
         ("hello with no addresses", "VER-ABSENT", changed(hello, addresses=ABSENT)),
@@ -139,15 +152,30 @@ def frame_cases() -> list[Case]:
             {"t": "found", "query": 2, "card": sign1("ada signs", "card", changed(CARD, published=True))},
         ),
         ("the end of an answer", "FIND-ANSWER", {"t": "found", "query": 2}),
-        ("open a mailbox", "MAIL-BOX", {"t": "mail.open", "query": 3, "box": ADA, "keeper": HEADER["to"]}),
-        (
-            "deposit",
-            "MAIL-DEPOSIT",
-            {"t": "mail.deposit", "query": 4, "box": ADA, "tag": HASH[:8], "piece": HASH},
-        ),
+        ("twin", "CHAN-TWIN", {"t": "twin"}),
+        ("open a mailbox", "MAIL-BOX", opening | {"senders": [SEAT["node"]], "close": False}),
+        ("deposit", "MAIL-DEPOSIT", deposit | {"offset": 32, "more": True, "afresh": True}),
         ("mail is waiting", "MAIL-DEPOSIT", {"t": "mail.waiting", "box": ADA}),
-        ("collect", "MAIL-COLLECT", {"t": "mail.collect", "query": 5, "box": ADA, "done": 1}),
-        ("a parcel", "MAIL-ASK", {"t": "mail.answer", "query": 5, "outcome": "ok", "id": 2, "piece": HASH}),
+        (
+            "collect",
+            "MAIL-COLLECT",
+            {"t": "mail.collect", "query": 5, "box": ADA, "done": 1, "id": 2, "offset": 0},
+        ),
+        (
+            "a parcel",
+            "MAIL-ASK",
+            answer | {"id": 2, "piece": HASH, "more": False, "held": 9, "seat": SIGNED_SEAT},
+        ),
+        ("offer a move", "MOVE-OFFER", asking | {"t": "move.offer", "card": SIGNED_CARD, "layout": "own.1"}),
+        ("a part of a move", "MOVE-PART", attempt | {"t": "move.part", "offset": 0, "data": HASH}),
+        ("hand over", "MOVE-SEAT", attempt | {"t": "move.seat", "seat": SIGNED_SEAT}),
+        ("call a move off", "MOVE-OFF", attempt | {"t": "move.off", "seat": SIGNED_SEAT}),
+        (
+            "ready",
+            "MOVE-ASK",
+            {"t": "move.answer", "query": 6, "outcome": "ready", "key": HASH, "detail": ""},
+        ),
+        ("it has moved", "MOVE-FOLLOW", {"t": "move.notice", "seat": SIGNED_SEAT, "addresses": [ADDRESS]}),
     ]
     cases = [
         *(good(n, rule, cbor(m), framed=len(cbor(m)).to_bytes(4) + cbor(m)) for n, rule, m in valid),
@@ -158,6 +186,8 @@ def frame_cases() -> list[Case]:
         misshapen("a clock beyond 53 bits", "WIRE-NUMBER", cbor({"t": "ping", "clock": 2**53})),
         misshapen("nine addresses", "WIRE-LIMITS", cbor(changed(hello, addresses=[ADDRESS] * 9))),
         misshapen("a short instance", "LINK-HELLO", cbor(changed(hello, instance=bytes(7)))),
+        misshapen("a deposit with a short tag", "MAIL-DEPOSIT", cbor(changed(deposit, tag=bytes(7)))),
+        misshapen("a part with no secret", "MOVE-ASK", cbor({"t": "move.part", "key": HASH, "data": b""})),
         misshapen("a number for a domain", "FIND-ASK", cbor({"t": "find", "query": 1, "domain": 7})),
     ]
     return against("frame", cases)
@@ -166,14 +196,16 @@ def frame_cases() -> list[Case]:
 def kind_cases() -> Iterator[Case]:
     about = {"task": TASK}
     terms = about | {"domain": "irrigation", "deadline": TIME_MS + 3_600_000, "price": 5, "stake": 2}
+    file = {"name": "draft.md", "size": 524_295, "hash": HASH}
     work = {
         "goal": "Water bed 7",
         "input": {"litres": 2.5},
         "result_schema": {"type": "object"},
         "follows": "water-bed-0000006",
         "text": "Before noon",
+        "files": [file],
     }
-    remark = {"text": "So far", "data": {"litres": 1, "leak": None}}
+    remark = {"text": "So far", "data": {"litres": 1, "leak": None}, "files": [file]}
     agreed = about | {"acceptance": HASH}
     position = {"channel": SEAT_HASH, "n": 1, "hash": sha(cbor(HEADER))}
     card = {"card": SIGNED_CARD}
@@ -184,10 +216,13 @@ def kind_cases() -> Iterator[Case]:
     valve = {"name": "valve", "safe": "off", "commanded": "on", "confirmed": "unknown", "max_on_s": 300}
     sight = {
         "health": "ok",
-        "sensors": [{"name": "soil", "state": "ok", "value": 23.5, "unit": "%", "age_s": 12}],
-        "outputs": [valve | flags | times],
+        "sensors": [{"name": "soil", "state": "ok", "value": 23.5, "unit": "%", "age_s": 12, "fault": ""}],
+        "outputs": [valve | flags | times | {"max_per_day_s": 3600, "by": "owner", "problem": ""}],
         "series": [{"age_s": 60, "count": 2, "mean": 23.25, "low": 23, "high": 23.5}],
     }
+    relayed = {"receipt": receipt(), "hops": 2, "seats": [SIGNED_SEAT]}
+    vouch = {"subject": ADA, "domain": "irrigation", "time": TIME_MS}
+    recalled = {"moves": [{"signed": SIGNED_HEADER, "body": cbor(BODY)}], "seats": [SIGNED_SEAT]}
     kinds: dict[str, tuple[str, Map, Map]] = {
         "channel.resume": ("CHAN-RESUME", position, {"seat": SIGNED_SEAT}),
         "channel.ack": ("CHAN-ACK", position | {"resumed": True}, {"last": SIGNED_HEADER}),
@@ -225,8 +260,17 @@ def kind_cases() -> Iterator[Case]:
         "task.complete": ("TASK-RESULT", agreed, remark),
         "task.fail": ("TASK-AGREE", agreed, remark),
         "task.verdict": ("TASK-VERDICT", agreed | {"verdict": "good", "revision": 1}, remark),
+        "task.compare": ("TASK-INQUIRE", {}, {"after": "", "through": "~", "tasks": {TASK: HASH[:16]}}),
+        "task.compared": ("TASK-COMPARE", {}, {"through": TASK}),
+        "task.recall": ("TASK-RECALL", about, recalled | {"state": "offered", "answer": True}),
+        "evidence.receipts": ("EVID-SHARE", {}, {"receipts": [relayed]}),
+        "evidence.vouches": ("EVID-VOUCH", {}, {"vouches": [vouch]}),
+        "harm.notice": (
+            "HARM-NOTICE",
+            {"harm": HASH, "envelope": OTHER_HASH, "depth": 1},
+            {"event": 7, "text": "Flooded"},
+        ),
     }
-    file = {"name": "draft.md", "size": 524_295, "hash": HASH}
     variations: list[tuple[Any, str, str, str, Map]] = [
         (good, "channel.ack", "fields", "at the start", {"n": ABSENT, "hash": ABSENT, "resumed": ABSENT}),
         (
@@ -237,11 +281,17 @@ def kind_cases() -> Iterator[Case]:
             {"outcome": "declined", "reason": "x", "latest": 4},
         ),
         (good, "connection.allowed", "content", "an unknown permission", {"allowed": ["prune"]}),
-        (good, "message", "content", "empty", {"text": ABSENT, "data": ABSENT}),
+        (good, "message", "content", "empty", {"text": ABSENT, "data": ABSENT, "files": ABSENT}),
         (good, "message", "content", "32 levels", {"data": nested(32)}),
         (good, "task.offer", "fields", "bare", {"deadline": ABSENT, "price": ABSENT, "stake": ABSENT}),
-        (good, "message", "content", "a file", {"files": [file]}),
-        (good, "task.offer", "content", "a file", {"files": [file]}),
+        (good, "task.recall", "content", "no such task", {"state": ABSENT, "moves": ABSENT, "seats": ABSENT}),
+        (misshapen, "task.recall", "content", "an unknown state", {"state": "paused"}),
+        (misshapen, "task.compare", "content", "a short id", {"tasks": {"short": HASH[:16]}}),
+        (misshapen, "task.compared", "content", "a capital", {"through": "Z"}),
+        (misshapen, "evidence.receipts", "content", "no hop", {"receipts": [relayed | {"hops": 0}]}),
+        (misshapen, "evidence.vouches", "content", "a name", {"vouches": [vouch | {"subject": "Ada"}]}),
+        (misshapen, "harm.notice", "fields", "depth 0", {"depth": 0}),
+        (misshapen, "devices.stop", "fields", "a short question", {"question": bytes(15)}),
         (bad, "message", "content", "a path for a file's name", {"files": [file | {"name": "../x"}]}),
         (misshapen, "message", "content", "33 files", {"files": [file] * 33}),
         (bad, "message", "content", "33 levels", {"data": nested(33)}),

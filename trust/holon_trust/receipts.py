@@ -170,13 +170,18 @@ def write_receipt(encoded: bytes) -> str:
 
 
 def read_receipt(text: str) -> Receipt:
-    digits = re.sub(r"[\s\ufeff\"'>]", "", text[: 4 * RECEIPT_BYTES])
-    if not digits.startswith(_PREFIX):
+    if len(text) > 4 * RECEIPT_BYTES:
+        raise Invalid("oversized", "it is far too long to be a receipt")
+    compact = re.sub(r"[\s\ufeff\"'>]", "", text)
+    if not compact.startswith(_PREFIX):
         raise Invalid("malformed", f"a receipt starts with '{_PREFIX}'")
-    digits = digits.removeprefix(_PREFIX)
+    digits = compact.removeprefix(_PREFIX)
     try:
-        encoded = base64.b64decode(digits + "=" * (-len(digits) % 4), b"-_", validate=True)
+        encoded = base64.urlsafe_b64decode(digits + "=" * (-len(digits) % 4))
         decode(encoded)
     except (ValueError, Invalid):
-        raise Invalid("malformed", "it has a stray character or is cut short") from None
+        encoded = None
+    # Writing it again catches all that the decoder passes over.
+    if encoded is None or write_receipt(encoded) != compact:
+        raise Invalid("malformed", "it has a stray character or is cut short")
     return open_receipt(encoded)
