@@ -6,6 +6,7 @@ goes to LMDB in one transaction with all that waits. A store that was closed is 
 """
 
 import logging
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ _RECORD_BYTES = 256 * 1024  # a larger commit costs less if it is written only o
 _UNFOLDED_ROWS = 20_000  # bounds the memory, and the time that a fold takes
 _STEPPED_OVER_ROWS = 50_000  # by then, scans have lost as much time as a fold takes
 _SMALL_BYTES = 32 * 1024
+_LEISURE_S = 1.0
 
 _FOLDED: Any = object()
 
@@ -53,6 +55,7 @@ class Database:
         self._tables = set(tables)
         self._trees = Trees(folder, sorted(self._tables))
         self._pace = Pace()
+        self._latest_s = -math.inf
         self._plain_commits = 0
         self._must_fold = False
         self._log_failed = False
@@ -106,10 +109,12 @@ class Database:
         return failures.free_bytes(self._folder)
 
     async def commit(self, changes: Changes) -> None:
+        # A node that commits now and then has time to spare, and perhaps a card that wears out.
+        is_at_leisure = trio.current_time() - self._latest_s > _LEISURE_S
+        self._latest_s = trio.current_time()
         if self._log is not None and self._may_wait(changes):
             payload = redo.encode(changes)
-            fits = len(payload) <= _RECORD_BYTES and self._log.has_room(payload)
-            if fits and await self._append(self._log, payload):
+            if len(payload) <= _RECORD_BYTES and await self._append(self._log, payload, is_at_leisure):
                 self._unfolded.add(changes, self._trees.get)
                 return
         await self._fold(changes)
@@ -124,10 +129,13 @@ class Database:
         is_light = count <= _UNFOLDED_ROWS and self._unfolded.stepped_over <= _STEPPED_OVER_ROWS
         return is_light and not self._must_fold
 
-    async def _append(self, redo_log: RedoLog, payload: bytes) -> bool:
+    async def _append(self, redo_log: RedoLog, payload: bytes, squeeze: bool) -> bool:
+        if not redo_log.has_room(payload):
+            return False
+
         def append() -> None:
             began_s, cpu_s = perf_counter(), process_time()
-            redo_log.append(payload)
+            redo_log.append(payload, squeeze)
             self._pace.note(began_s, perf_counter(), process_time() - cpu_s)
 
         try:

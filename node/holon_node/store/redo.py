@@ -4,7 +4,8 @@ The file is made whole beforehand, so that a flush has no metadata to wait for a
 copy. It is filled from its start again after each fold, and each such pass is a lap.
 
     first block    _MAGIC, the log's random name, the file's size
-    each record    the name, its lap, its length, a CRC-32, then the commit as CBOR, padded to whole blocks
+    each record    the name, its lap, its length, a CRC-32, then the commit, padded to whole blocks
+    a commit       a CBOR map of tables to maps of keys to values or null; or a zlib stream of that
 
 No two records share a block, so a write that power cuts short cannot harm an earlier commit. The name never
 leaves the store, so no stored value can pass for a record. The trees hold a Mark, which changes in the
@@ -30,6 +31,7 @@ FILE_BYTES = 4 * 1024 * 1024
 BLOCK_BYTES = 4096
 
 _MAGIC = b"holon redo log 1"
+_ZLIB = b"\x78"  # no CBOR map starts with it
 _FIRST = struct.Struct(">16s16sQ")
 _OWNER = struct.Struct(">16sQ")
 _HEAD = struct.Struct(">16sQII")
@@ -53,6 +55,7 @@ class RedoLog:
         self._file = file
         self._size = size
         self._end = end
+        self._saved = 0
         self.mark = mark
 
     @classmethod
@@ -92,6 +95,7 @@ class RedoLog:
         _check_belongs(folder, image, mark)
         commits, end = _read_lap(folder, image, mark)
         log = cls(path, os.open(path, os.O_RDWR), mark, len(image), end)
+        log._saved = max(0, BLOCK_BYTES + sum(_padded(len(encode(each))) for each in commits) - end)
         try:
             _flush(log._file)  # a process that was killed may have left its last record only in the cache
         except OSError:
@@ -100,11 +104,14 @@ class RedoLog:
         return log, commits
 
     def has_room(self, payload: bytes) -> bool:
-        return self._end + _padded(len(payload)) <= self._size
+        """Counted as if none were squeezed, so that the file's size also bounds what waits in memory."""
+        return self._end + self._saved + _padded(len(payload)) <= self._size
 
-    def append(self, payload: bytes) -> None:
+    def append(self, payload: bytes, squeeze: bool) -> None:
         """After an OSError, the log must get no more."""
-        name, lap, _ = self.mark
+        (name, lap, _), whole_bytes = self.mark, _padded(len(payload))
+        if squeeze and whole_bytes > BLOCK_BYTES:
+            payload = min(payload, zlib.compress(payload, 1), key=len)
         head = _HEAD.pack(name, lap, len(payload), _checksum(name, lap, self._end, payload))
         record = (head + payload).ljust(_padded(len(payload)), b"\0")
         try:
@@ -119,6 +126,7 @@ class RedoLog:
                 _flush(self._file)
             raise
         self._end += len(record)
+        self._saved += whole_bytes - len(record)
 
     def next_mark(self) -> Mark:
         """For a fold. Only a lap with a record ends, so the first record is never more than one lap old."""
@@ -126,7 +134,7 @@ class RedoLog:
 
     def turn(self) -> None:
         """Once the trees hold `next_mark`."""
-        self.mark, self._end = self.next_mark(), BLOCK_BYTES
+        self.mark, self._end, self._saved = self.next_mark(), BLOCK_BYTES, 0
 
     def close(self) -> None:
         os.close(self._file)
@@ -143,6 +151,11 @@ class RedoLog:
 
 def encode(changes: Changes) -> bytes:
     return cbor2.dumps(changes)
+
+
+def _decode(payload: bytes) -> Changes:
+    changes: Changes = cbor2.loads(zlib.decompress(payload) if payload.startswith(_ZLIB) else payload)
+    return changes
 
 
 def _padded(payload_bytes: int) -> int:
@@ -193,7 +206,7 @@ def _check_belongs(folder: Path, image: bytes, mark: Mark) -> None:
 def _read_lap(folder: Path, image: bytes, mark: Mark) -> tuple[list[Changes], int]:
     commits, end = [], BLOCK_BYTES
     while (record := _record_at(image, end, mark.name)) and record[0] == mark.lap:
-        commits.append(cbor2.loads(record[1]))
+        commits.append(_decode(record[1]))
         end += _padded(len(record[1]))
     # A record is begun only once the one before it is on disk. So only the last can be torn.
     this_lap = _OWNER.pack(mark.name, mark.lap)

@@ -1,8 +1,10 @@
 """The tables in LMDB, and the mark that ties them to a redo log."""
 
 import os
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import compress, cycle
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,17 @@ _FORMAT_KEY = b"version"
 _MARK_KEY = b"redo"
 
 Rows = Iterator[tuple[bytes, bytes]]
+
+
+def _densely(rows: list[tuple[bytes, bytes]], last_key: bytes) -> list[tuple[bytes, bytes]]:
+    """Sorted rows, in an order that fills pages.
+
+    LMDB fills them when it appends to a table. Anywhere else, as for every holon but the last, rising keys
+    leave each half empty. So there, two rows in five come in a second pass, into the room that was left.
+    """
+    inner = rows[: bisect_left(rows, (last_key,))]
+    first, second = cycle((1, 0, 1, 0, 1)), cycle((0, 1, 0, 1, 0))
+    return [*compress(inner, first), *compress(inner, second), *rows[len(inner) :]]
 
 
 class Still:
@@ -157,7 +170,8 @@ class Trees:
                             transaction.delete(key, db=table)
                     # One call for all rows: each call gives up the GIL, and must then wait to get it back.
                     puts = sorted((key, value) for key, value in rows.items() if value is not None)
-                    transaction.cursor(table).putmulti(puts)
+                    cursor = transaction.cursor(table)
+                    cursor.putmulti(_densely(puts, cursor.key() if cursor.last() else b""))
                 if mark is not None:
                     transaction.put(_MARK_KEY, mark, db=self._tables[_FORMAT_TABLE])
         except lmdb.Error as error:

@@ -72,6 +72,15 @@ async def test_rewriting_a_row_does_not_grow_the_file(store, tmp_path, monkeypat
     assert (tmp_path / "data.mdb").stat().st_size < 50 * os.sysconf("SC_PAGESIZE")
 
 
+@pytest.mark.parametrize("prefix", [b"a", b"z"])
+async def test_rising_keys_fill_their_pages_anywhere_in_a_table(store, prefix):
+    await store.commit({"beds": {b"m": b""}})
+    for first in range(0, 3000, 1000):
+        await store.commit({"beds": {prefix + n.to_bytes(4): bytes(150) for n in range(first, first + 1000)}})
+    pages = store._trees._reader.stat(store._trees._tables["beds"])
+    assert 3000 * 166 / (pages["leaf_pages"] * pages["psize"]) > (0.7 if prefix < b"m" else 0.9)
+
+
 async def test_a_scan_gives_the_keys_from_start_up_to_stop_in_either_direction(store):
     await store.commit({"beds": {key: key * 2 for key in KEYS}})
     bounds = (b"", b"0", b"c", *KEYS, b"\xff\xff")

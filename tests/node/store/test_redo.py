@@ -1,6 +1,7 @@
 """The redo log in front of LMDB: real files, a plain dict as the model, and a crash at every write."""
 
 import errno
+import math
 import os
 import random
 import stat
@@ -76,7 +77,8 @@ def after(model, changes):
 
 def any_changes(chance):
     def value():
-        return None if chance.random() < 0.4 else chance.randbytes(chance.choice([0, 9, 9, 90, 700, 4000]))
+        make = chance.choice([bytes, chance.randbytes])
+        return None if chance.random() < 0.4 else make(chance.choice([0, 9, 9, 90, 700, 4000]))
 
     return {
         table: {key: value() for key in chance.sample(KEYS, chance.choice([0, 1, 2, 3, 3, 24]))}
@@ -97,6 +99,7 @@ def planted(*numbers):
 async def test_reads_and_snapshots_agree_with_a_dict_through_folds_and_restarts(seed, lay_out, monkeypatch):
     monkeypatch.setattr(redo, "FILE_BYTES", 64 * BLOCK_BYTES)
     monkeypatch.setattr(database, "_RECORD_BYTES", 6 * BLOCK_BYTES)
+    monkeypatch.setattr(database, "_LEISURE_S", -1 if seed % 2 else math.inf)
     chance, model, files = random.Random(seed), {table: {} for table in TABLES}, {}
 
     def check(reader, expected):
@@ -125,6 +128,7 @@ async def test_reads_and_snapshots_agree_with_a_dict_through_folds_and_restarts(
 async def test_a_power_cut_at_any_write_leaves_whole_commits_and_every_finished_one(
     seed, folder, lay_out, monkeypatch
 ):
+    monkeypatch.setattr(database, "_LEISURE_S", -1 if seed % 2 else math.inf)
     chance, images = random.Random(seed), []
     models = [{table: {} for table in TABLES}]  # the last finished commit, then the one under way
     flushed = {}  # what of the log is sure to be on disk
@@ -176,6 +180,27 @@ async def test_a_small_commit_writes_one_block_and_leaves_the_trees_alone(store,
     assert now["data.mdb"] == before["data.mdb"]
     assert now[redo.FILE][2 * BLOCK_BYTES :] == before[redo.FILE][2 * BLOCK_BYTES :]
     assert stat.S_IMODE((folder / redo.FILE).stat().st_mode) == 0o600
+
+
+async def test_only_a_commit_after_a_pause_is_squeezed_and_it_takes_no_less_of_the_memory(
+    store, folder, lay_out, mock_clock
+):
+    def rows(key):
+        return {"beds": {key: key * 3000}}
+
+    await plant(store, 0)
+    await store.commit(rows(b"kale"))
+    mock_clock.jump(2)
+    await store.commit(rows(b"leek"))
+    written = files_in(folder)[redo.FILE]
+    assert b"kale" * 3000 in written and not any(written[5 * BLOCK_BYTES :])
+    with closing(Database(lay_out(files_in(folder)), TABLES)) as recovered:
+        assert recovered.get("beds", b"leek") == b"leek" * 3000
+        for each in (store, recovered):
+            for key in (b"okra", b"peas"):
+                mock_clock.jump(2)
+                await each.commit(rows(key))
+            assert each._unfolded.count == 0
 
 
 async def test_a_row_that_came_and_went_never_reaches_the_trees_and_a_closed_store_has_no_log(folder):
