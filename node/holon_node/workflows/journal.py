@@ -61,6 +61,18 @@ class RecordingCall(Call):
         return await (insist(plain, partial(self.also[0], decide)) if self.also else plain.decide(decide))
 
 
+def _difference(earlier: OnceCall, now: OnceCall) -> str:
+    """In words, since it may reach a phone. `runs show` has the earlier arguments."""
+    if earlier.name != now.name:
+        return f"called {now.name} in place of {earlier.name}"
+    try:
+        old, new = json.loads(earlier.arguments), json.loads(now.arguments)
+        names = sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
+    except ValueError:  # too long to be kept whole
+        names = []
+    return f"called {now.name} with a change in {' and '.join(names) or 'its arguments'}"
+
+
 class Journal:
     def __init__(
         self, call: RecordingCall, job: Job, stop: Callable[[], None], beside: Callable[[Step], None]
@@ -121,8 +133,7 @@ class Journal:
 
     async def _replay(self, earlier: OnceCall, entry: OnceCall) -> Any:
         if earlier.fingerprint != entry.fingerprint:
-            was = f"{earlier.name} {earlier.arguments[:100]}"
-            self._give_up(f"Run again, it called {entry.name} {entry.arguments[:100]} in place of {was}.")
+            self._give_up(f"When it was run again, it {_difference(earlier, entry)}.")
         elif earlier.result is None:
             self._give_up(f"It has called {entry.name} already, and the result was not kept.")
         elif earlier.state == "failed":

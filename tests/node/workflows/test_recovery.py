@@ -169,7 +169,8 @@ sleep(10)"""
     await holon.machine.restart()
     await settle(15)
     run = await last_run(holon)
-    assert run.state == "interrupted" and "in place of" in run.note and len(await holon.history("x")) == 1
+    assert run.state == "interrupted" and len(await holon.history("x")) == 1
+    assert "When it was run again, it called emit with a change in data." in run.note
     await holon.run.retry(run.id, afresh=True)
     await settle(15)
     assert await states(holon) == ["completed"] and len(await holon.history("x")) == 2
