@@ -16,4 +16,5 @@ ALERTS = Feature(
     },
     services=(sending.run_senders,),
     checks=(sending.check_alerts,),
+    settled={"node.silent": silence.is_over, "node.back": lambda scope, alert: True},
 )

@@ -12,6 +12,7 @@ from holon_node.connections import peers
 from holon_node.core import history
 from holon_node.core.durations import duration_ms, in_words
 from holon_node.core.errors import HolonError
+from holon_node.core.events import Event, Filter, newest
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.secrets import Secret
@@ -87,6 +88,13 @@ def _is_silent(node: str, names: list[str], seconds: float, step: Step) -> None:
     step.put(SILENT, node.encode(), listed := ", ".join(names[:10]))
     text = f"The node of {listed} has been silent for {in_words(seconds * 1000)}."
     history.record(step, Entry("node.silent", {"node": node, "text": text}, (history.ALERTS,)))
+
+
+def is_over(scope: Scope, alert: Event) -> bool:
+    """The node came back or is no longer watched, even if it has fallen silent once more."""
+    node = alert.data["node"]
+    latest = (each for each in newest(scope, Filter(type=alert.type)) if each.data["node"] == node)
+    return scope.get(SILENT, node.encode()) is None or next(latest, alert).seq != alert.seq
 
 
 def _is_back(node: str, answers: bool, step: Step) -> None:

@@ -9,6 +9,7 @@ from holon_node.devices import (
     reconfiguring,
     remote,
     scanning,
+    settled,
     stations,
     switching,
 )
@@ -45,4 +46,5 @@ DEVICES = Feature(
     services=(stations.run_stations,),
     closings=(stations.wind_down,),
     checks=(checks.check_devices,),
+    settled=settled.SETTLED,
 )

@@ -26,6 +26,7 @@ from holon_node.teams import (
 from holon_node.teams.children import judging, spawning, steering, supervising, track
 from holon_node.teams.children import records as children
 from holon_node.teams.children import showing as child_reports
+from holon_node.teams.settled import SETTLED
 from holon_protocol.tasks import OPEN, Side, State
 
 TRACKS = (track.CHILDREN, tracks.DELEGATE, tracks.FORM)
@@ -108,4 +109,5 @@ TEAMS = Feature(
     tidies=(holders.forget,),
     busy=(supervising.busy, founding.busy),
     services=(_run,),
+    settled=SETTLED,
 )

@@ -60,7 +60,7 @@ def _answer(step: Step, record: tasks.Record, invitation: Invitation) -> None:
             f"{invitation.team}, which could then offer tasks in {invitation.domain}. "
             f"To join: holon-node task accept {record.id}"
         )
-        data = {"team": invitation.team, "role": invitation.role, "text": text}
+        data = {"team": invitation.team, "role": invitation.role, "offer": record.id, "text": text}
         history.record(step, Entry("team.invited", data, (STREAM, history.ALERTS)))
     elif reason := _reason_to_reject(step, record, invitation, terms):
         duties.give_up(step, record.id, reason)

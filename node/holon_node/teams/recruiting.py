@@ -91,7 +91,8 @@ class _Recruiter:
         if team.state == "forming":
             founding.end(step, team, "failed", text)
             return True
-        self._team = records.announce(step, team.changed(text=text), "unfilled", alert=True, text=text)
+        data = {"role": place.invitation.role, "text": text}
+        self._team = records.announce(step, team.changed(text=text), "unfilled", alert=True, **data)
         if (own := offspring.step_of(step, team.id)) is not None:
             parts.stir_all(own)
         return False

@@ -6,6 +6,7 @@ import trio
 from holon_node import HolonError
 from holon_node.alerts.posting import Post
 from tests.kit.cluster import Cluster, settle
+from tests.kit.doctor import standing
 from tests.node.sandbox.servers import WebServer
 
 HOOK = '[alerts]\nwebhook = "http://127.0.0.1:9/hook"\n'
@@ -82,9 +83,14 @@ async def test_a_silent_node_is_told_once_and_a_shut_laptop_is_not(cluster, phon
     await bed.machine.restart()
     await settle(700)
     assert phone.texts == ["The node of tank has been silent for 10 minutes."]
+    assert await standing(bed) == {"node.silent"}
     await tank.machine.start()
     await settle(60)
     assert phone.texts[1:] == ["The node of tank is back."]
+    assert await standing(bed) == set()
+    await tank.machine.crash()
+    await settle(700)
+    assert repr(await bed.machine.node.doctor()).count("has been silent") == 1
 
 
 async def test_two_addresses_under_one_secrets_name_both_hear_of_a_silent_node(cluster, phone):

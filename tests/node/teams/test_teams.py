@@ -4,6 +4,7 @@ import pytest
 
 from holon_node.core.errors import HolonError
 from tests.kit.cluster import Resident, settle
+from tests.kit.doctor import standing
 from tests.kit.homes import move
 
 DISTRUST = "[trust]\ndomains = { sums = 0.99 }"
@@ -87,6 +88,22 @@ async def test_members_are_found_by_domain_trust_and_reported_availability(clust
     assert "full: it has no room" in failed.text and "dead: it did not answer" in failed.text
     await settle()
     assert not (await founder.task.list(open=True)).tasks
+    assert await standing(founder) == {"team.failed"}
+    await form(founder, "big", roles={"sums": {}})
+    assert await standing(founder) == set()
+
+
+async def test_a_role_that_nobody_took_is_an_alert_until_it_is_filled(cluster, founder):
+    await hire(cluster, founder, "baker", worker("bread"))
+    await hire(cluster, founder, "ada")
+    await form(founder, "desk", roles={"sums": {}})
+    await founder.team.add("desk", "baker", role="sums")
+    await settle(60)
+    assert await standing(founder) == {"team.unfilled"}
+    await hire(cluster, founder, "ben")
+    await founder.team.add("desk", "ben", role="sums")
+    await settle(60)
+    assert await standing(founder) == set()
 
 
 async def test_a_role_is_negotiated_and_its_price_is_paid_for_each_task(cluster, founder):
@@ -208,7 +225,9 @@ async def test_people_make_a_team_by_hand_and_files_pass_through_it(cluster, fou
     await settle()
     assert f"task accept {vacancy.task}" in (await anna.texts("team.invited"))[0]
     assert len(await anna.peers()) == 1
+    assert await standing(anna) == {"team.invited"}
     await anna.task.accept(vacancy.task)
+    assert await standing(anna) == set()
     assert names(await founder.team.wait("desk")) == ["anna"]
     draft = await founder.attachment.add("draft.md", "Teh")
     task = await founder.task.offer("desk", "Fix it", domain="editing", files=[draft])
