@@ -2,36 +2,38 @@
 
     uv run scripts/benchmark_greenhouse.py
 
-Bytes are those of whole days, lived on a mock clock by the real node on real LMDB. Memory is that of a real
-process on the real clock. It needs Linux.
+Bytes are those of whole days, lived on a mock clock by the real node on real LMDB. After the first, the store
+is aged to the default retention, as benchmark_ageing.py describes, which takes 4 GB of the temporary folder.
+Memory is that of a real process on the real clock. It needs Linux.
 """
 
 import argparse
 import math
+import operator
 import os
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import AsyncExitStack, closing
-from functools import partial
+from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import trio
 import trio.testing
+from benchmark_ageing import AgeingDatabase
 from benchmark_subjects import cpu_s, memory_mb, written_bytes
 
 from holon_node.api.handles import Node
 from holon_node.api.transports import Direct
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.lifetime import running
+from holon_node.core import gaps, history
 from holon_node.core.features import Features
 from holon_node.core.runtime import Runtime
 from holon_node.demos.glasshouse import Glasshouse
 from holon_node.demos.stage import Stage
 from holon_node.demos.surroundings import Surroundings
-from holon_node.store.database import Database
 from holon_protocol.identity import node_id_of
 
 sys.path.append(str(Path(__file__).parent.parent))
@@ -42,6 +44,7 @@ from tests.kit.ports import Clock, Keyring, Lan
 TARGET_MB = 150
 DAY_S = 86_400
 EVERY_S = 10
+KEPT = "23h"  # pruning comes hourly, so it is in full flow when the first day ends
 MORE_SENSORS = 7  # beside the templates' three
 
 
@@ -73,30 +76,61 @@ async def inline(work: Callable[..., Any], *arguments: Any, **options: Any) -> A
     return work(*arguments)
 
 
-async def days(folder: Path, count: int, armed: bool) -> bool:
+async def days(folder: Path, count: int, armed: bool, age_days: int) -> bool:
     keys, lan, wired = Keyring(os.urandom(32)), Lan(), Wired()
     wired.house.drying, wired.house.cooling = 0.06, 0.6
     network = lan.plug(node_id_of(keys.node_key().public), lan.new_ip())
     with (
-        closing(Database(folder, Features(FEATURES).tables)) as store,
+        closing(AgeingDatabase(folder, list(Features(FEATURES).tables))) as store,
         patch("trio.to_thread.run_sync", inline),
     ):
         ports: dict[str, Any] = {"store": store, "keys": keys, "network": network, "equipment": wired}
         async with running(
             Runtime(FEATURES, clock=Clock(), random=os.urandom, models=ScriptedModels(), **ports)
         ) as runtime:
-            await set_up(Node(Direct(runtime), None), armed=armed)
-            for day in range(1, count + 1):
-                before, commits = written_bytes(os.getpid()), runtime.writer.commits
-                await live(wired.house, wired.publish, DAY_S)
-                megabytes = (written_bytes(os.getpid()) - before) / 1e6
-                print(
-                    f"{'armed' if armed else 'dry, and never armed'}, day {day}: {megabytes:.0f} MB in"
-                    f" {runtime.writer.commits - commits:,} commits. So far {len(wired.house.valve.runs)}"
-                    f" waterings and {len(wired.house.fan.runs)} runs of the fan",
-                    flush=True,
-                )
-    return megabytes <= TARGET_MB
+            await set_up(node := Node(Direct(runtime), None), armed=armed)
+            for holon in map(node.holon, ANSWERS if age_days else ()):
+                await holon.apply(f'{(await holon.config()).text}\n[retention]\nage = "{KEPT}"\n')
+            store.begin_day()
+            print("Armed:" if armed else "With a dry bed, and never armed:")
+            most = await one_day(runtime, wired, 1)
+            if age_days:
+                await age(runtime, store, age_days)
+                print(f"  aged to {age_days} days and {(folder / 'data.mdb').stat().st_size / 1e9:.1f} GB")
+            for day in range(count):
+                most = max(most, await one_day(runtime, wired, max(age_days, 1) + 1 + day))
+    return most <= TARGET_MB
+
+
+async def age(runtime: Runtime, store: AgeingDatabase, age_days: int) -> None:
+    async def at_once(work: Callable[..., Any], *arguments: Any) -> Any:
+        return work(*arguments)
+
+    # A decision runs between commits, and nothing else does until it returns.
+    def repeat(_: object) -> None:
+        with patch("trio.to_thread.run_sync", at_once), suppress(StopIteration):
+            store.repeat_day(age_days - 1).send(None)
+            raise RuntimeError("the store waited for something")
+
+    await runtime.writer.decide(repeat)
+
+
+async def one_day(runtime: Runtime, wired: Wired, day: int) -> float:
+    def counts() -> tuple[int, ...]:
+        recorded = sum(head.seq for _, head in runtime.view.scan(history.HEADS))
+        pruned = sum(gap.last - gap.first + 1 for _, gap in runtime.view.scan(gaps.GAPS))
+        runs = len(wired.house.valve.runs), len(wired.house.fan.runs)
+        return written_bytes(os.getpid()), runtime.writer.commits, recorded, pruned, *runs
+
+    before = counts()
+    await live(wired.house, wired.publish, DAY_S)
+    written, commits, recorded, pruned, waterings, airings = map(operator.sub, counts(), before)
+    print(
+        f"  day {day}: {written / 1e6:.0f} MB in {commits:,} commits, with {recorded:,} events recorded,"
+        f" {pruned:,} pruned, {waterings} waterings and {airings} runs of the fan",
+        flush=True,
+    )
+    return float(written / 1e6)
 
 
 async def real(folder: Path, minutes: float) -> bool:
@@ -127,13 +161,15 @@ async def real(folder: Path, minutes: float) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--days", type=int, default=1)
+    parser.add_argument("--days", type=int, default=1, help="to live after the first; 0 skips them all")
+    parser.add_argument("--age", type=int, default=90, help="in days; 0 neither ages nor prunes")
+    parser.add_argument("--only", choices=("armed", "dry"))
     parser.add_argument("--minutes", type=float, default=5)
     asked, met = parser.parse_args(), []
-    for armed in (True, False) if asked.days else ():
+    for house in ([asked.only] if asked.only else ["armed", "dry"]) if asked.days else ():
         with tempfile.TemporaryDirectory() as folder:
             clock = trio.testing.MockClock(autojump_threshold=0)
-            met.append(trio.run(partial(days, Path(folder), asked.days, armed), clock=clock))
+            met.append(trio.run(days, Path(folder), asked.days, house == "armed", asked.age, clock=clock))
     if asked.minutes:
         with tempfile.TemporaryDirectory() as folder:
             met.append(trio.run(real, Path(folder), asked.minutes))
