@@ -14,7 +14,15 @@ from holon_node.core.kinds import Arrival, EnvelopeKind
 from holon_node.core.steps import Scope, Step
 from holon_protocol import connections
 from holon_protocol.cards import Card, open_card
-from holon_protocol.connections import Answer, AnswerContent, Handling, RequestContent, Round, State
+from holon_protocol.connections import (
+    AllowedContent,
+    Answer,
+    AnswerContent,
+    Handling,
+    RequestContent,
+    Round,
+    State,
+)
 from holon_protocol.envelopes import Envelope
 from holon_protocol.errors import Invalid
 from holon_protocol.values import Value
@@ -102,6 +110,8 @@ def _connect(step: Step, peer: Peer, allowed: Sequence[str], how: str, envelope:
     if peer.state is not State.CONNECTED:
         peer = peer.changed(by_policy=peer.asking.by_policy if peer.asking else how == "policy")
     is_news = peer.state is not State.CONNECTED or tuple(allowed) != peer.allowed
+    if is_news and _may_hear_otherwise(step, peer, tuple(allowed)):
+        outbox.post(step, peer.id, connections.ALLOWED, AllowedContent(allowed=tuple(allowed)))
     peer = peers.save(
         step,
         peer.changed(
@@ -113,6 +123,12 @@ def _connect(step: Step, peer: Peer, allowed: Sequence[str], how: str, envelope:
         peers.record(step, peer, "established", envelope, how=how, allowed=list(allowed), charter=charter)
     outbox.stir(step, peer.id)
     return peer
+
+
+def _may_hear_otherwise(scope: Scope, peer: Peer, allowed: tuple[str, ...]) -> bool:
+    """A request or an answer can be lost, or overtake an older list that is still on the channel."""
+    is_unstated = peer.asking is not None and peer.asking.allowed != allowed
+    return peer.state is State.CONNECTED or is_unstated or outbox.sending(scope, peer.id).undelivered > 0
 
 
 def _answer(step: Step, peer: Peer, answer: Answer) -> None:

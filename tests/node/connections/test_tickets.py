@@ -143,3 +143,15 @@ async def test_open_tickets_are_bounded_and_spent_ones_make_room(two, monkeypatc
 async def test_joining_again_takes_no_permission_away(cluster):
     a, b = await cluster.pair()
     assert (await b.join((await a.invite()).ticket)).allowed == ("message", "task", "introduce")
+
+
+async def test_an_answer_that_overtakes_an_older_list_of_permissions_is_not_undone_by_it(cluster):
+    a, b = await cluster.pair()
+    ticket = (await a.invite(allow="task")).ticket
+    b.machine.store.full = True
+    await a.allow("birch", "message")
+    await settle(0.1)
+    b.machine.store.full = False
+    await b.join(ticket)
+    await settle(10)
+    assert (await b.peer(a)).granted == (await a.peer(b)).allowed == ("message", "task")
