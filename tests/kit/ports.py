@@ -57,6 +57,9 @@ class Store:
 
     async def commit(self, changes):
         await trio.sleep(0.001)
+        self.apply(changes)
+
+    def apply(self, changes):
         if self.full:
             raise HolonError("storage", "The disk is full, so nothing was stored.", "Free some space.")
         for table, rows in changes.items():

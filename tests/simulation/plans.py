@@ -1,0 +1,83 @@
+"""What a seed's run is made of. Each seed leaves out a different half, so that no fault hides another."""
+
+import random
+from dataclasses import dataclass
+
+# With how often each is picked, if the seed has it at all.
+WORK = {
+    "send": 4,
+    "send_many": 0.5,
+    "offer": 3,
+    "act_on_task": 4,
+    "connect": 0.7,
+    "disconnect": 0.4,
+    "allow": 0.6,
+    "change_key": 0.4,
+    "move": 0.7,
+    "switch": 6,
+}
+FAULTS = {
+    "lose": 1,
+    "delay": 1,
+    "reset": 1,
+    "partition": 1,
+    "kill": 0.7,
+    "crash_at_commit": 2,
+    "stop": 0.4,
+    "fill_disk": 1,
+    "jump_clock": 1,
+    "restore": 3,
+    "lie": 2,
+    "trouble_device": 1.5,
+}
+LONG_EVERY = 25
+
+
+@dataclass(frozen=True)
+class Plan:
+    holons: int
+    machines: int
+    steps: int
+    pace_s: float  # the longest pause between two steps
+    latency_s: float
+    flush_s: float
+    work: dict[str, float]
+    faults: dict[str, float]
+    fault_share: float
+    permissions: str
+    is_followed: bool  # a program reads each history as it grows
+
+    @property
+    def hop_s(self):
+        """About the time for a command to be stored, sent, stored there and acknowledged."""
+        return 4 * (self.latency_s + self.flush_s) + 0.05
+
+
+def plan_of(seed):
+    chance = random.Random(f"plan {seed}")
+
+    def some(table, shares):
+        kept = [name for name in table if chance.random() < shares.get(name, 0.5)]
+        return {name: round(table[name] * chance.uniform(0.5, 2), 2) for name in kept}
+
+    work = some(WORK, {"send": 0.8, "offer": 0.8, "connect": 1, "act_on_task": 1, "move": 0.2, "switch": 0.3})
+    faults = some(FAULTS, {"restore": 0.4, "lie": 0.25, "trouble_device": 0.7})
+    if "offer" not in work:
+        del work["act_on_task"]
+        work.setdefault("send", WORK["send"])
+    if "switch" not in work:
+        faults.pop("trouble_device", None)
+    holons = chance.choice([2, 2, 2, 3])
+    return Plan(
+        holons=holons,
+        machines=chance.choice([2, holons]),
+        steps=chance.randint(16, 32) * (4 if seed % LONG_EVERY == 0 else 1),
+        pace_s=chance.choice([3, 8] if "switch" in work else [0.3, 3, 8]),
+        latency_s=chance.choice([0.001, 0.02, 0.2]),
+        flush_s=chance.choice([0, 0.01, 0.1]),
+        work=work,
+        faults=faults or {"crash_at_commit": 1},
+        fault_share=chance.uniform(0.15, 0.4),
+        permissions=chance.choice(["message,task", "message,task,evidence"]),
+        is_followed=chance.random() < 0.4,
+    )

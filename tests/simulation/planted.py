@@ -1,0 +1,167 @@
+"""Bugs that the simulation must catch. Each is an edit to one function's source, made only in memory."""
+
+import __future__
+
+import inspect
+import pkgutil
+import textwrap
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from tests.simulation.plans import plan_of
+from tests.simulation.running import simulate
+
+
+@dataclass(frozen=True)
+class Bug:
+    name: str
+    invariant: str  # that it breaks
+    function: str
+    right: str
+    wrong: str
+    needs: str = ""  # the work and faults without which it cannot show
+
+    @contextmanager
+    def planted(self):
+        """The function's code is swapped, so the bug is there however the function was imported."""
+        function = pkgutil.resolve_name(self.function)
+        function = getattr(function, "fget", function)
+        source = textwrap.dedent(inspect.getsource(function))
+        if source.count(self.right) != 1:
+            raise LookupError(f"{self.function} has changed. Plant {self.name!r} anew in {__file__}.")
+        flags = __future__.annotations.compiler_flag
+        module = compile(source.replace(self.right, self.wrong), f"<{self.name}>", "exec", flags)
+        (code,) = [each for each in module.co_consts if inspect.iscode(each)]
+        right, function.__code__ = function.__code__, code
+        try:
+            yield
+        finally:
+            function.__code__ = right
+
+    def first_caught(self, seeds):
+        """The first seed on which its invariant is seen to break, and how many were run. Or None."""
+        with self.planted():
+            for tries, seed in enumerate(filter(self._can_show, seeds), start=1):
+                if any(invariant == self.invariant for invariant, _ in simulate(seed).violations):
+                    return seed, tries
+        return None
+
+    def _can_show(self, seed):
+        plan = plan_of(seed)
+        return set(self.needs.split()) <= {*plan.work, *plan.faults, *["follow"] * plan.is_followed}
+
+
+BUGS = (
+    Bug(
+        "a full disk goes unreported",
+        "delivery",
+        "holon_node.core.writer:Writer._fail",
+        "for waiting in batch:",
+        "for waiting in ():",
+        needs="fill_disk send",
+    ),
+    Bug(
+        "a repeated command is done twice",
+        "delivery",
+        "holon_node.core.once:once",
+        "if key is None:",
+        "if True:",
+        needs="crash_at_commit send",
+    ),
+    Bug(
+        "a gap goes unreported",
+        "delivery",
+        "holon_node.channels.inbox:resume",
+        "history.record(step, Entry(GAP,",
+        "(step, Entry(GAP,",
+        needs="restore send",
+    ),
+    Bug(
+        "an envelope's age is not counted",
+        "delivery",
+        "holon_protocol.expiry:has_expired",
+        "age_ms >= lifetime_ms",
+        "False",
+        needs="follow send partition",
+    ),
+    Bug(
+        "a signature is not checked",
+        "delivery",
+        "holon_protocol.signing:Unverified.verify",
+        "if not is_signed_by(",
+        "if False and not is_signed_by(",
+        needs="lie",
+    ),
+    Bug(
+        "a refused offer stays open",
+        "convergence",
+        "holon_node.tasks.receiving:_refused",
+        "record.course.offer == refused.envelope.hash",
+        "False",
+        needs="offer allow",
+    ),
+    Bug(
+        "a restored holon adopts no outcome",
+        "convergence",
+        "holon_node.tasks.adopting:_takes_outcome",
+        "return True",
+        "return False",
+        needs="restore offer",
+    ),
+    Bug(
+        "a revised verdict is counted on top",
+        "credit",
+        "holon_node.reputation.accounts:post",
+        ".plus(old, -1)",
+        ".plus(old.changed(balance=0), -1)",
+        needs="offer",
+    ),
+    Bug(
+        "a new seat signs the wrong head",
+        "chains",
+        "holon_node.core.history:_sign_head",
+        "last.seq, last.hash)",
+        "last.seq, last.hash if step.holon.seat.epoch == 1 else bytes(32))",
+        needs="change_key",
+    ),
+    Bug(
+        "a restart forgets the day's usage",
+        "limits",
+        "holon_node.devices.guard:Guard.__init__",
+        "Usage(now, kept)",
+        "Usage(now, kept and kept.changed(spans=[(each[0], each[0]) for each in kept.spans]))",
+        needs="switch kill",
+    ),
+    Bug(
+        "a renewal starts max_on afresh",
+        "limits",
+        "holon_node.devices.limits:_left_of_run_ms",
+        "if guard.lease else 0",
+        "if False else 0",
+        needs="switch",
+    ),
+    Bug(
+        "what a full disk dropped is not sent again",
+        "settling",
+        "holon_node.channels.courier:Courier._lose_patience",
+        "flow.resumed = False",
+        "pass",
+        needs="fill_disk",
+    ),
+    Bug(
+        "a false acknowledgement is believed",
+        "settling",
+        "holon_protocol.channels:proves_another_copy",
+        "return ",
+        "return True or ",
+        needs="lie offer",
+    ),
+    Bug(
+        "a move on an unknown task raises",
+        "no bugs",
+        "holon_node.tasks.receiving:_moved",
+        "if record is None:",
+        "if False:",
+        needs="offer",
+    ),
+)

@@ -1,0 +1,64 @@
+"""All that happens in a run: as a digest, as counts, and for one seed as lines to read."""
+
+import hashlib
+from collections import Counter
+
+import cbor2
+import trio
+
+
+class Trace:
+    def __init__(self, show=None):
+        self._hash = hashlib.sha256()
+        self.show = show
+        self.counts = Counter()
+
+    @property
+    def digest(self):
+        return self._hash.hexdigest()[:16]
+
+    def note(self, who, what, detail=""):
+        """`what` is counted, so it has no names or numbers in it."""
+        self.counts[what] += 1
+        self._add(who, f"{what} {detail}".encode(), lambda: f"{what} {detail}")
+
+    def wrote(self, who, to, data):
+        self.counts["writes to the network"] += 1
+        self._add(who, data, lambda: f"  -> {to}: {_frames(data)}")
+
+    def committed(self, who, changes):
+        self.counts["commits"] += 1
+        rows = (
+            b"%s%s%s" % (table.encode(), key, changes[table][key] or b"")
+            for table in sorted(changes)
+            for key in sorted(changes[table])
+        )
+        self._add(who, b"".join(rows), lambda: f"  commit: {' '.join(sorted(changes))}")
+
+    def _add(self, who, data, describe):
+        self._hash.update(b"%r %s %s" % (trio.current_time(), who.encode(), data))
+        if self.show:
+            self.show(f"{trio.current_time():9.3f} {who:8} {describe()}")
+
+
+def _frames(data):
+    said = []
+    while data:
+        end = 4 + int.from_bytes(data[:4])
+        try:
+            said.append(_frame(cbor2.loads(data[4:end])))
+        except (cbor2.CBORError, LookupError, TypeError, ValueError):
+            said.append("?")
+        data = data[end:]
+    return ", ".join(said)
+
+
+def _frame(frame):
+    if frame["t"] != "envelope":
+        return frame["t"]
+    header = cbor2.loads(cbor2.loads(frame["signed"])[2])
+    fields = header.get("fields", {})
+    shown = [fields[key] for key in ("n", "round", "outcome", "reason") if key in fields]
+    shown += [fields["task"][-6:]] if "task" in fields else []
+    number = f"#{header['n']}" if "n" in header else ""
+    return f"{header['kind']}{number}({' '.join(map(str, [header['seat'][:2].hex(), *shown]))})"
