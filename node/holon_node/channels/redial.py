@@ -61,14 +61,14 @@ class Redialler:
                 await self._runtime.signals.wait(routes.CHANGED)
 
     def _wanted(self) -> dict[str, None]:
+        """One route is reason enough, so the thousand others to the same node are not read."""
         view = self._runtime.view
-        return {
-            route.node: None
-            for _, route in view.scan(routes.ROUTES)
-            # A held clone has its original's node id, and each of its dials would end that one's link.
-            if (scope := Scope(self._runtime, view, route.holon)).holon.hold is None
-            and (route.kept or outbox.sending(scope, route.peer).undelivered)
-        }
+        return {node: None for node in routes.nodes(view) if any(map(self._asks, routes.each_at(view, node)))}
+
+    def _asks(self, route: routes.Route) -> bool:
+        scope = Scope(self._runtime, self._runtime.view, route.holon)
+        # A held clone has its original's node id, and each of its dials would end that one's link.
+        return scope.holon.hold is None and (route.kept or outbox.sending(scope, route.peer).undelivered > 0)
 
     async def _hear_announcements(self) -> None:
         while True:

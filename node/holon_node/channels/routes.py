@@ -3,7 +3,7 @@
 A holon has no route to a stranger, so a stranger gets no channel.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from holon_node.core.holons import SEATS
 from holon_node.core.steps import Entry, Scope, Step
@@ -49,8 +49,21 @@ def route_to(scope: Scope, peer: str) -> Route | None:
 
 
 def routes_at(view: View, node: str) -> list[Route]:
-    keys = [key for key, _ in view.scan(BY_NODE, _node_key(node))]
-    return [route for key in keys if (route := view.get(ROUTES, key))]
+    return list(each_at(view, node))
+
+
+def each_at(view: View, node: str) -> Iterator[Route]:
+    """Use it up, or drop it, before the next await."""
+    return (route for key, _ in view.scan(BY_NODE, _node_key(node)) if (route := view.get(ROUTES, key)))
+
+
+def nodes(view: View) -> Iterator[str]:
+    """Each that a route leads to. It leaps over the other routes to the same one."""
+    after = None
+    while row := next(view.scan(BY_NODE, after=after), None):
+        node = row[0].partition(b"\0")[0]
+        yield node.decode()
+        after = node + b"\1"
 
 
 def is_known(view: View, node: str) -> bool:
