@@ -54,7 +54,7 @@ REPUTATION = Feature(
         "connection.card_changed": sharing.card_changed,
         RECOVERED: sharing.start_over,
         LEAVING: stored.forget_index,
-        SETTLED: lambda step, _: step.signal(stored.CHANGED),
+        SETTLED: lambda step, _: stored.note_news(step),
     },
     admissions=(policy.check_trust, accounts.check_credit),
     lasting=("evidence.*", "trust.*"),

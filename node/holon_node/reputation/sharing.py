@@ -13,7 +13,7 @@ from holon_node.connections.peers import Peer
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.findings import Finding
 from holon_node.core.grants import permits
-from holon_node.core.holons import all_holons
+from holon_node.core.holons import HOLONS, all_holons
 from holon_node.core.kinds import Arrival, EnvelopeKind
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Entry, Scope, Step
@@ -63,7 +63,7 @@ def reconsider(step: Step, entry: Entry) -> None:
     share = step.get(SHARES, peer.id.encode())
     if is_sharing(peer) and (share is None or entry.type == "connection.established"):
         step.put(SHARES, peer.id.encode(), Share(holon=step.id, peer=peer.id))
-        step.signal(stored.CHANGED)
+        stored.note_news(step)
     elif share is not None and not is_sharing(peer):
         step.put(SHARES, peer.id.encode(), None)
         stored.put_vouches(step, peer.id, None)
@@ -73,11 +73,14 @@ def start_over(step: Step, entry: Entry) -> None:
     """`recover` has dropped what was undelivered."""
     for key, share in list(step.scan(SHARES)):
         step.put(SHARES, key, Share(holon=share.holon, peer=share.peer))
-    step.signal(stored.CHANGED)
+    stored.note_news(step)
 
 
 async def run_sharing(runtime: Runtime) -> None:
     while True:
+        newsy = runtime.part(stored.Newsy)
+        for holon_id in [each for each in newsy if not any(_lagging(runtime, runtime.view, each))]:
+            del newsy[holon_id]
         if not any(_behind(runtime, runtime.view)):
             await runtime.signals.wait(stored.CHANGED, links.CHANGED)
             continue
@@ -87,14 +90,21 @@ async def run_sharing(runtime: Runtime) -> None:
         await trio.sleep(_PAUSE_S if runtime.writer.commits > commits else 10 * _PAUSE_S)
 
 
+def _lagging(runtime: Runtime, view: View, holon_id: str) -> Iterator[Share]:
+    if (holon := view.get(HOLONS, holon_id.encode())) is not None and not holon.is_sealed:
+        scope = Scope(runtime, view, holon_id)
+        latest = (scope.get(stored.COUNTS, b"log") or 0, stored.vouches_of(scope, holon_id).revision)
+        yield from (each for _, each in scope.scan(SHARES) if (each.number, each.vouches_revision) != latest)
+
+
 def _behind(runtime: Runtime, view: View) -> Iterator[Share]:
-    for _, share in list(view.scan(SHARES)):
-        scope = Scope(runtime, view, share.holon)
-        route = routes.route_to(scope, share.peer)
-        latest = (scope.get(stored.COUNTS, b"log") or 0, stored.vouches_of(scope, scope.id).revision)
-        in_reach = route is not None and route.node in runtime.part(links.Links).up
-        if in_reach and scope.holon.hold is None and (share.number, share.vouches_revision) != latest:
-            yield share
+    """Those that lag, and can be told now."""
+    for holon_id in runtime.part(stored.Newsy):
+        for share in list(_lagging(runtime, view, holon_id)):
+            scope = Scope(runtime, view, holon_id)
+            route = routes.route_to(scope, share.peer)
+            if route is not None and route.node in runtime.part(links.Links).up and scope.holon.hold is None:
+                yield share
 
 
 def _send_all(runtime: Runtime, transaction: Transaction) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from holon_node.core.holons import all_holons
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import bytes_table, number_table, table_of
@@ -60,6 +61,18 @@ VOUCHES = table_of("vouches", Vouches)
 
 # Fired after a commit that leaves something new to share.
 CHANGED = "evidence"
+
+
+class Newsy(dict[str, None]):
+    """The holons that may have something to share. At a start, any may."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__((holon.id, None) for holon in all_holons(runtime.view))
+
+
+def note_news(step: Step) -> None:
+    step.transaction.after_commit((Newsy, step.id), partial(step.runtime.part(Newsy).setdefault, step.id))
+    step.signal(CHANGED)
 
 
 def vouches_of(scope: Scope, holon_id: str) -> Vouches:
@@ -152,7 +165,7 @@ def put_vouches(step: Step, holon_id: str, vouches: Vouches | None) -> None:
 
 def _after_commit(step: Step, name: bytes, update: Callable[[Index, Scope], None]) -> None:
     step.transaction.after_commit((CHANGED, step.id, name), partial(_update, step.runtime, step.id, update))
-    step.signal(CHANGED)
+    note_news(step)
 
 
 def _update(runtime: Runtime, holon_id: str, update: Callable[[Index, Scope], None]) -> None:
