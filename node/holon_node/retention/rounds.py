@@ -10,7 +10,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Scope, Step
-from holon_node.core.tables import number_key
+from holon_node.core.tables import key_range, number_key
 from holon_node.retention.ledger import LEDGERS
 from holon_node.retention.pruning import COUNTED_EVENTS, Review, prune
 from holon_node.retention.settings import rules_of
@@ -32,6 +32,7 @@ class Rounds:
         self._due: deque[str] = deque()
         self._unstored: list[str] = []  # tried again at the next look: the disk may have room by then
         self._reviews: dict[str, Review] = {}
+        self._heads: dict[bytes, int] = {}  # at the last look. Only a history that has moved can have grown
         self.failures: dict[str, str] = {}  # by holon, why its latest step failed
 
     async def run(self) -> None:
@@ -57,10 +58,19 @@ class Rounds:
 
     async def _enlist(self, *, everyone: bool) -> None:
         runtime, enlisted = self._runtime, set(self._due)
+        before, self._heads = self._heads, self._read_heads()
         for holon in all_holons(runtime.view):
-            if holon.id not in enlisted and (everyone or self._is_early(holon.id)):
+            is_as_before = self._heads.get(holon.prefix) == before.get(holon.prefix)
+            if holon.id in enlisted or (is_as_before and not everyone):
+                continue
+            if everyone or self._is_early(holon.id):
                 self._due.append(holon.id)
             await trio.lowlevel.checkpoint()
+
+    def _read_heads(self) -> dict[bytes, int]:
+        """Not decoded, so that a damaged one stops nothing here."""
+        rows = self._runtime.store.scan(history.HEADS.name, *key_range(b"", None), False)
+        return {prefix: hash(head) for prefix, head in rows}
 
     def _is_early(self, holon_id: str) -> bool:
         try:
