@@ -1,8 +1,10 @@
 """`doctor`: runs every feature's checks. Those of the machine, the holons and their peers are here."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+
+import trio
 
 from holon_node.channels import outbox, routes
 from holon_node.channels.links import SKEW_MS, Links
@@ -20,6 +22,9 @@ from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
 
+Check = Callable[[Runtime], Iterable[Finding]]
+
+_WELL_BY_NAME = 20
 _LOW_DISK_BYTES = 100 * 1024 * 1024
 _EARLIEST_YEAR = 2026
 _RECENT_DAYS = 7
@@ -37,11 +42,27 @@ class Diagnosis(Report):
 @procedure("doctor", offline=True)
 async def doctor(call: Call) -> Diagnosis:
     """What is wrong, and what to do about it."""
-    findings = tuple(finding for check in call.runtime.features.checks for finding in check(call.runtime))
+    findings = tuple(finding for _, finding in await run_checks(call.runtime))
     # Each check knows only its own part, and no holon is well while another part has a problem with it.
     unwell = {f"{each.text.partition(': ')[0]} is well." for each in findings if each.level == "problem"}
     findings = tuple(each for each in findings if each.text not in unwell)
+    if len(well := set(filter(_says_well, findings))) > _WELL_BY_NAME:  # or they would bury the rest
+        summary = Finding(level="ok", text=f"{len(well):,} holons are well.")
+        findings = (summary, *(each for each in findings if each not in well))
     return Diagnosis(ok=all(each.level != "problem" for each in findings), findings=findings)
+
+
+def _says_well(finding: Finding) -> bool:
+    return finding.level == "ok" and finding.text.endswith(" is well.")
+
+
+async def run_checks(runtime: Runtime) -> list[tuple[Check, Finding]]:
+    """Most go through every holon, so the node's other work gets a turn between two."""
+    found: list[tuple[Check, Finding]] = []
+    for check in runtime.features.checks:
+        found += ((check, finding) for finding in check(runtime))
+        await trio.lowlevel.checkpoint()
+    return found
 
 
 def check_machine(runtime: Runtime) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """How everything is doing now. It reads state and rings of buckets, so a long history costs it nothing."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -13,22 +14,24 @@ from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Event, Filter, newest
 from holon_node.core.findings import Finding
-from holon_node.core.holons import HOLONS, all_holons
+from holon_node.core.holons import HOLONS, Holon, all_holons
 from holon_node.core.operations import Call
 from holon_node.core.reports import Reference, Report
+from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.dashboard import logins, roles
+from holon_node.dashboard import logins, roles, visits
 from holon_node.dashboard.discretion import told
 from holon_node.dashboard.views.network import connected
 from holon_node.dashboard.visits import Visit, view
 from holon_node.devices import readings, remote, switching
 from holon_node.devices.checks import check_devices
-from holon_node.health.doctor import check_holons, check_machine
+from holon_node.health.doctor import Check, check_holons, check_machine, run_checks
 from holon_node.workflows.showing import check_workflows
 from holon_protocol.devices import DeviceName, OutputStatus, SensorStatus
 
 ALERTS = 5
 OBSERVED = 50
+CHECKS_STAND_S = 30.0
 _ANSWER_S = 2.0
 # Any other may quote what code or a server said.
 _OPEN_CHECKS = (check_devices, check_holons, check_machine, check_workflows)
@@ -127,19 +130,35 @@ def _troubles(part: Part) -> Iterator[tuple[bool, str]]:
             yield False, f"{output.name} is not armed, so nothing switches it"
 
 
-def _problems(visit: Visit, parts: list[Part]) -> list[Finding]:
-    runtime = visit.runtime
-    private = tuple(
-        f"{e.name}:" for e in all_holons(runtime.view) if not roles.is_shared_with(visit.login, e)
-    )
+class _Checks:
+    """An open page loads after each event. With more holons than it shows, checks would then take a core."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._stale_at = -math.inf
+        self.found: list[tuple[Check, Finding]] = []
+        self.people: list[Holon] = []  # as of then, so that what is private stays so when its holon leaves
+
+    async def renew(self) -> None:
+        if trio.current_time() < self._stale_at:
+            return
+        holons = all_holons(self._runtime.view, sealed_too=True)
+        self.found = [each for each in await run_checks(self._runtime) if each[1].level != "ok"]
+        self.people = list(filter(logins.is_person, (*holons, *all_holons(self._runtime.view))))
+        if len(holons) > visits.HOLONS_SHOWN:
+            self._stale_at = trio.current_time() + CHECKS_STAND_S
+
+
+async def _problems(visit: Visit, parts: list[Part]) -> list[Finding]:
+    await (checks := visit.runtime.part(_Checks)).renew()
+    private = tuple(f"{each.name}:" for each in checks.people if not roles.is_shared_with(visit.login, each))
     found = []
-    for check in runtime.features.checks:
-        for each in check(runtime):
-            if each.level == "ok" or each.is_aside or each.text.startswith(private):
-                continue
-            if not visit.login.has("own"):
-                each = Finding(level=each.level, text=each.text if check in _OPEN_CHECKS else _FOR_AN_OWNER)
-            found.append(each)
+    for check, each in checks.found:
+        if each.is_aside or each.text.startswith(private):
+            continue
+        if not visit.login.has("own"):
+            each = Finding(level=each.level, text=each.text if check in _OPEN_CHECKS else _FOR_AN_OWNER)
+        found.append(each)
     for part in (each for each in parts if each.seen_by):
         fix = "" if part.answers else "Look at its machine: is it on, and on the network?"
         for is_grave, text in _troubles(part):
@@ -166,7 +185,7 @@ async def overview(visit: Visit) -> Overview:
         cost = await spending.spending.run(Call(runtime, scope.id), {"days": 1})
         spent.append(Spent(name=scope.holon.name, today=cost.total, budget=cost.day_budget))
     return Overview(
-        problems=tuple(_problems(visit, parts)),
+        problems=tuple(await _problems(visit, parts)),
         parts=tuple(parts),
         alerts=tuple(_alerts(visit, scopes)),
         free_bytes=runtime.store.free_bytes(),
