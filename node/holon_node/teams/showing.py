@@ -181,7 +181,7 @@ async def holarchy(call: Call) -> Holarchy:
             Tie(whole=scope.id, part=e.id, relation="member", role=e.role) for e in records.members(scope)
         ]
         found += [Tie(whole=e.team, part=scope.id, relation="member", role=e.role) for e in _joined(scope)]
-        for peer_id in {end for tie in found for end in (tie.whole, tie.part)} - set(units):
+        for peer_id in sorted({end for tie in found for end in (tie.whole, tie.part)} - set(units)):
             peer = listing.report(scope, peers.peer_or_new(scope, peer_id))
             units[peer_id] = Unit(**peer.model_dump(include={"id", "name", "kind", "online"}), local=False)
         found += [Tie(whole=scope.id, part=e.id, relation="founded") for e in records.founded(scope) if e.id]
