@@ -29,12 +29,12 @@ _PEERS = {
 }
 _CLONE_NEWNET = 0x40000000
 # Whatever is timed has its bytecode cached, as it has for a user.
-_ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
 def run(*command: str | Path, stdin: Path = Path(os.devnull)) -> str:
     with stdin.open("rb") as source:
-        return subprocess.check_output(command, stdin=source, env=_ENVIRONMENT, text=True, timeout=PATIENCE_S)
+        return subprocess.check_output(command, stdin=source, env=ENVIRONMENT, text=True, timeout=PATIENCE_S)
 
 
 def wait_until(look: Callable[[], object], every_s: float) -> None:
@@ -132,7 +132,7 @@ def running_node(home: Path) -> Iterator[Node]:
     run(*_command(home, "new", home.name))
     with (
         home.with_suffix(".log").open("wb") as log,
-        subprocess.Popen(_command(home, "run"), stderr=log, env=_ENVIRONMENT) as process,
+        subprocess.Popen(_command(home, "run"), stderr=log, env=ENVIRONMENT) as process,
     ):
         try:
             node = Node(home, process)
