@@ -43,7 +43,7 @@ def missing(known: Known) -> HolonError:
 
 
 def shown(files: Sequence[File] | None) -> tuple[Attached, ...]:
-    return tuple(map(Attached.of, files or ()))
+    return tuple(map(Attached.of, files)) if files else ()
 
 
 def in_event(files: Sequence[File] | None) -> dict[str, Any]:

@@ -36,10 +36,11 @@ class Courier:
         self._flows: dict[tuple[str, str], _Flow] = {}
         self._stirred: dict[tuple[str, str], None] = {}
         self._answer_due: dict[tuple[str, str], float] = {}
+        self._patience = trio.CancelScope()
 
     def stir(self, holon: str, peer: str) -> None:
         self._stirred[holon, peer] = None
-        self._runtime.signals.fire(self)
+        self._link.post_next(self._carry_stirred)
 
     def acknowledged(self, holon: str, peer: str, n: int, *, resumed: bool) -> None:
         flow = self._flows.get((holon, peer))
@@ -66,15 +67,17 @@ class Courier:
         for route in routes.routes_at(self._runtime.view, self._link.node):
             self.stir(route.holon, route.peer)
         while True:
-            while self._stirred:
-                await self._link.wait_for_room()
-                channel = next(iter(self._stirred))
-                del self._stirred[channel]
-                self._carry(*channel)
-                await trio.lowlevel.checkpoint()
-            with trio.move_on_at(min(self._answer_due.values(), default=math.inf)):
-                await self._runtime.signals.wait(self)
+            with trio.move_on_at(min(self._answer_due.values(), default=math.inf)) as self._patience:
+                await trio.sleep_forever()
             self._lose_patience()
+
+    def _carry_stirred(self) -> None:
+        while self._stirred and self._link.has_room:
+            channel = next(iter(self._stirred))
+            del self._stirred[channel]
+            self._carry(*channel)
+        if self._stirred:
+            self._link.post_next(self._carry_stirred)
 
     def _lose_patience(self) -> None:
         """The peer left envelopes untaken, on a full disk say. Ask where it stands, and go on from there."""
@@ -100,22 +103,25 @@ class Courier:
             self._send_waiting(scope, peer, flow)
         elif (holon, peer) not in self._answer_due:
             self._link.post_unnumbered(outbox.resume(scope, peer, front))
-        if flow.in_flight or not flow.resumed:
-            self._answer_due.setdefault((holon, peer), trio.current_time() + flow.patience_s)
+        if (flow.in_flight or not flow.resumed) and (holon, peer) not in self._answer_due:
+            due = self._answer_due[holon, peer] = trio.current_time() + flow.patience_s
+            if due < self._patience.deadline:
+                self._patience.deadline = due
 
     def _send_waiting(self, scope: Scope, peer: str, flow: _Flow) -> None:
-        now, clock_ms = self._runtime.clock.stamp(), self._link.clock_ms
-        in_flight_bytes = sum(flow.in_flight.values())
+        link, in_flight = self._link, flow.in_flight
+        now, clock_ms = self._runtime.clock.stamp(), link.clock_ms
+        in_flight_bytes = sum(in_flight.values())
         for n, waiting in outbox.sendable_after(scope, peer, flow.sent_n):
-            if len(flow.in_flight) >= WINDOW_ENVELOPES or in_flight_bytes >= WINDOW_BYTES:
+            if len(in_flight) >= WINDOW_ENVELOPES or in_flight_bytes >= WINDOW_BYTES:
                 return
-            if not self._link.has_room:
-                self.stir(scope.id, peer)
+            if not link.has_room:
+                self._stirred[scope.id, peer] = None
                 return
-            age_ms = expiry.age_ms(expiry.Stamp(*waiting.stamp), now)
+            age_ms = expiry.age_ms(expiry.Stamp._make(waiting.stamp), now)
             body = None if expiry.has_expired(waiting.lifetime_ms, age_ms) else waiting.body
             at_ms = None if age_ms is None else clock_ms - age_ms
-            self._link.post(Carried(signed=waiting.signed, body=body, at=at_ms))
+            link.post(Carried(signed=waiting.signed, body=body, at=at_ms))
             flow.sent_n = n
-            flow.in_flight[n] = len(waiting.signed) + len(waiting.body)
-            in_flight_bytes += flow.in_flight[n]
+            in_flight[n] = size = len(waiting.signed) + len(waiting.body)
+            in_flight_bytes += size

@@ -58,6 +58,8 @@ class Link:
         self._queued_bytes = 0
         self._owed: dict[Hashable, Callable[[], None]] = {}
         self._owed_by = math.inf
+        self._fill: Callable[[], None] | None = None
+        self._resting = trio.CancelScope()
         self._known = False
         self._stranger_frames = 0
         self._bad_frames = 0
@@ -97,12 +99,16 @@ class Link:
     def post_soon(self, name: Hashable, post: Callable[[], None]) -> None:
         """For an acknowledgement. By waiting it covers more, and may share a write and the peer's commit."""
         if not self._owed:
-            self._owed_by = trio.current_time() + SOON_S
-            self._runtime.signals.fire((self, "posted"))
+            self._resting.deadline = self._owed_by = trio.current_time() + SOON_S
         self._owed[name] = post
 
+    def post_next(self, fill: Callable[[], None]) -> None:
+        """Has `fill` called just before the next write, to post as much as there is room for."""
+        self._fill = fill
+        self._runtime.signals.fire((self, "posted"))
+
     def _post_owed(self) -> None:
-        if trio.current_time() >= self._owed_by - (SOON_S / 2 if self._queue else 0):
+        if self._owed and trio.current_time() >= self._owed_by - (SOON_S / 2 if self._queue else 0):
             owed, self._owed, self._owed_by = self._owed, {}, math.inf
             for post in owed.values():
                 post()
@@ -156,10 +162,12 @@ class Link:
         """The only writer, so frames never interleave, and all that waits goes out in one write."""
         with suppress(Unreachable):
             while True:
+                if (fill := self._fill) is not None:
+                    self._fill = None
+                    fill()
                 self._post_owed()
                 if not self._queue:
-                    with trio.move_on_at(self._owed_by):
-                        await self._runtime.signals.wait((self, "posted"))
+                    await self._rest()
                     continue
                 data = b"".join(self._queue)
                 self._queue.clear()
@@ -167,6 +175,10 @@ class Link:
                 self._queued_bytes -= len(data)
                 self._runtime.signals.fire((self, "written"))
         self.close()
+
+    async def _rest(self) -> None:
+        with trio.move_on_at(self._owed_by) as self._resting:
+            await self._runtime.signals.wait((self, "posted"))
 
     async def _beat(self) -> None:
         while self.known or self.clock_ms < STRANGER_S * 1000:

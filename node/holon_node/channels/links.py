@@ -87,7 +87,7 @@ class Links:
     async def run(self) -> None:
         async with trio.open_nursery() as self._nursery:
             self._started.set()
-            self._nursery.start_soon(self._stir_couriers)
+            self._runtime.part(outbox.Outgoing).report_to(self._stir)
             while True:
                 self._start(await self.network.accept(), dialled=False)
 
@@ -216,19 +216,14 @@ class Links:
         self._runtime.signals.fire(CHANGED)
         self._runtime.signals.fire((CHANGED, link.node))
 
-    async def _stir_couriers(self) -> None:
-        outgoing = self._runtime.part(outbox.Outgoing)
-        while True:
-            channels, outgoing.channels = outgoing.channels, {}
-            for holon, peer in channels:
-                route = routes.route_to(Scope(self._runtime, self._runtime.view, holon), peer)
-                if route is not None and route.node in self.up:
-                    self.up[route.node].courier.stir(holon, peer)
-                elif route is not None:
-                    self.strand(holon, peer)
-                    if not route.kept:
-                        self._runtime.signals.fire(routes.CHANGED)
-            await self._runtime.signals.wait(outbox.POSTED)
+    def _stir(self, holon: str, peer: str) -> None:
+        route = routes.route_to(Scope(self._runtime, self._runtime.view, holon), peer)
+        if route is not None and route.node in self.up:
+            self.up[route.node].courier.stir(holon, peer)
+        elif route is not None:
+            self.strand(holon, peer)
+            if not route.kept:
+                self._runtime.signals.fire(routes.CHANGED)
 
 
 def _alike(one: Link, other: Link) -> bool:

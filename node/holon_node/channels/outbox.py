@@ -4,7 +4,7 @@ All that goes to one peer has one running count, of *places*. A new seat starts 
 so an envelope's own number is its place less that channel's `base`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from holon_node.core.holons import SEATS, held_error
 from holon_node.core.kinds import Postpone
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Scope, Step
-from holon_node.core.tables import number_key, number_table, tuple_table
+from holon_node.core.tables import number_key, number_table, often_read, tuple_table
 from holon_protocol.channels import RESUME, Position, Resume, ResumeContent
 from holon_protocol.envelopes import SALT_BYTES, Body, Envelope, seal
 from holon_protocol.errors import NotAllowed
@@ -27,9 +27,6 @@ from holon_protocol.values import Value
 # full outboxes cannot wait for each other.
 ENVELOPES = 100_000
 BYTES = 256 * 1024 * 1024
-
-# Fired after a commit that leaves something to send. `Outgoing` says for whom.
-POSTED = "outbox"
 
 
 class Sending(NamedTuple):
@@ -75,7 +72,7 @@ class Waiting(NamedTuple):
     stamp: Sequence[Any]  # a Stamp
 
 
-SENDING = tuple_table("sending", Sending)
+SENDING = often_read(tuple_table("sending", Sending))
 WAITING = tuple_table("outbox", Waiting)
 EARLIER = tuple_table("earlier_channels", Stretch)  # by peer and seat
 # The event that sent each envelope, for when a refusal comes back after the acknowledgement.
@@ -83,15 +80,22 @@ SENT_AS = number_table("sent_as")
 
 
 class Outgoing:
-    """The channels, as (holon, peer), that have gained an envelope since the couriers last looked."""
+    """Tells the links of each channel, as (holon, peer), that has gained an envelope."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self.channels: dict[tuple[str, str], None] = {}
+        self._early: dict[tuple[str, str], None] = {}
+        self._tell: Callable[[str, str], None] | None = None
 
     def notice(self, holon: str, peer: str) -> None:
-        self.channels[holon, peer] = None
-        self._runtime.signals.fire(POSTED)
+        if self._tell is None:
+            self._early[holon, peer] = None
+        else:
+            self._tell(holon, peer)
+
+    def report_to(self, tell: Callable[[str, str], None]) -> None:
+        self._tell = tell
+        while self._early:
+            tell(*self._early.popitem()[0])
 
 
 def sending(scope: Scope, peer: str) -> Sending:
@@ -176,7 +180,7 @@ def post(
 def stir(step: Step, peer: str) -> None:
     """Has the courier look at this channel after the commit."""
     notice = partial(step.runtime.part(Outgoing).notice, step.id, peer)
-    step.transaction.after_commit((POSTED, step.id, peer), notice)
+    step.transaction.after_commit((Outgoing, step.id, peer), notice)
 
 
 def unnumbered(scope: Scope, to: str, kind: str, content: Value, fields: Value | None = None) -> Envelope:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from holon_node.core.errors import quoted
 
@@ -24,14 +25,15 @@ _PART = re.compile(r"(\d{1,12}(?:\.\d{1,9})?|\.\d{1,9})\s*([a-z]+)\.?\s*(?:,\s*)
 
 def duration_ms(duration: str | float) -> int:
     """A number is seconds. Text needs its unit, because a bare `30` could mean minutes."""
-    total = _parse_ms(duration) if isinstance(duration, str) else duration * 1000
+    total = _parse_ms(duration[:200]) if isinstance(duration, str) else duration * 1000
     if not 1 <= total <= LONGEST_MS:
         raise ValueError("a duration must be between 1 millisecond and 10 years")
     return round(total)
 
 
+@lru_cache(maxsize=64)
 def _parse_ms(duration: str) -> float:
-    text = unicodedata.normalize("NFKC", duration[:200]).strip().lower()
+    text = unicodedata.normalize("NFKC", duration).strip().lower()
     total, position = 0.0, 0
     while (part := _PART.match(text, position)) and part[2] in _UNITS_MS:
         total += float(part[1]) * _UNITS_MS[part[2]]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import cbor2
 
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.core.tables import bytes_table, number_key, tuple_table
+from holon_node.core.tables import bytes_table, number_key, often_read, tuple_table
 from holon_protocol import chain
 from holon_protocol.envelopes import Envelope
 
@@ -27,7 +27,7 @@ class Head(NamedTuple):
 # Each value is the chain's hash at that event, then the event.
 EVENTS = bytes_table("events")
 INDEX = bytes_table("event_index")
-HEADS = tuple_table("heads", Head)
+HEADS = often_read(tuple_table("heads", Head))
 
 
 def by_type(event_type: str) -> bytes:
@@ -68,8 +68,10 @@ def record(step: Step, entry: Entry, envelope: Envelope | None = None) -> int:
     if ALERTS in entry.streams:
         warn = partial(log.warning, "%s: %s", step.holon.name, entry.data.get("text", entry.type))
         step.transaction.after_commit((ALERTS, step.id, seq), warn)
-    for react in step.runtime.features.reactions.get(entry.type, ()):
-        react(step.because_of(seq), entry)
+    if reactions := step.runtime.features.reactions.get(entry.type):
+        reacting = step.because_of(seq)
+        for react in reactions:
+            react(reacting, entry)
     return seq
 
 

@@ -54,9 +54,9 @@ CHARTER_CHANGED = "charter.changed"
 MAILBOX_CHANGED = "mailbox.changed"
 
 HOLONS = of_node(often_read(table_of("holons", Holon)))
-NAMES = of_node(text_table("holon_names"))
+NAMES = of_node(often_read(text_table("holon_names")))
 # Each seat that has signed something in a history here, by its hash.
-SEATS = of_node(bytes_table("seats"))
+SEATS = of_node(often_read(bytes_table("seats")))
 
 
 def find_seat(view: View, seat_hash: bytes) -> Seat | None:

@@ -43,7 +43,7 @@ class Runtime:
         self.home = home  # None in a simulation
         self.node = node_id_of(keys.node_key().public)
         self.view = View(store)
-        self.writer = Writer(store)
+        self.writer = Writer(self.view)
         self.signals = Signals()
         self.refused: Counter[str] = Counter()  # what peers sent that we would not take, by reason
         self.removed: dict[str, Holon] = {}  # lately, for whoever still has one's id in hand

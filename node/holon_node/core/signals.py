@@ -2,26 +2,31 @@
 
 from collections.abc import Hashable
 
-import trio
+from trio.lowlevel import Abort, Task, current_task, reschedule, wait_task_rescheduled
 
 
 class Signals:
     def __init__(self) -> None:
-        self._waiting: dict[Hashable, dict[trio.Event, None]] = {}
+        self._waiting: dict[Hashable, dict[Task, tuple[Hashable, ...]]] = {}
 
     async def wait(self, *topics: Hashable) -> None:
         """Look, then wait, with no await between the two, and no change is missed."""
-        event = trio.Event()
+        task = current_task()
         for topic in topics:
-            self._waiting.setdefault(topic, {})[event] = None
-        try:
-            await event.wait()
-        finally:
-            for topic in topics:
-                del self._waiting[topic][event]
-                if not self._waiting[topic]:
-                    del self._waiting[topic]
+            self._waiting.setdefault(topic, {})[task] = topics
+        await wait_task_rescheduled(lambda _: self._leave(task, topics))
 
     def fire(self, topic: Hashable) -> None:
-        for event in self._waiting.get(topic, ()):
-            event.set()
+        if topic in self._waiting:
+            for task, topics in self._waiting.pop(topic).items():
+                if len(topics) > 1:
+                    self._leave(task, topics)
+                reschedule(task)
+
+    def _leave(self, task: Task, topics: tuple[Hashable, ...]) -> Abort:
+        for topic in topics:
+            if (tasks := self._waiting.get(topic)) is not None:
+                tasks.pop(task, None)
+                if not tasks:
+                    del self._waiting[topic]
+        return Abort.SUCCEEDED

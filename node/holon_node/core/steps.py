@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from holon_node.core.holons import HOLONS, Holon, held_error
@@ -46,14 +46,16 @@ class Entry:
 
 
 class Scope:
+    __slots__ = ("_at_first", "_key", "id", "prefix", "runtime", "time_ms", "view")
+
     def __init__(self, runtime: Runtime, view: View, holon_id: str) -> None:
         self.runtime = runtime
         self.view = view
         self.id = holon_id
         self.time_ms = runtime.clock.time_ms()
-        self._key = holon_id.encode()
-        self._at_first = self.holon
-        self.prefix = self._at_first.prefix
+        self._key = key = holon_id.encode()
+        self._at_first = holon = view.get(HOLONS, key) or self.holon
+        self.prefix = holon.prefix
 
     @property
     def holon(self) -> Holon:
@@ -77,6 +79,8 @@ class Scope:
 class Step(Scope):
     """`source` is who acts: the owner, the node itself, or a peer by its id."""
 
+    __slots__ = ("_is_sealed", "_stamp", "cause", "source", "transaction")
+
     def __init__(
         self,
         runtime: Runtime,
@@ -85,23 +89,27 @@ class Step(Scope):
         source: str,
         cause: Cause | None = None,
     ) -> None:
-        super().__init__(runtime, transaction, holon_id)
+        Scope.__init__(self, runtime, transaction, holon_id)
         self.transaction = transaction
         self.source = source
         self.cause = cause
+        self._is_sealed = (hold := self._at_first.hold) is not None and hold.sealed
+        self._stamp: Stamp | None = None
 
-    @cached_property
+    @property
     def stamp(self) -> Stamp:
-        return self.runtime.clock.stamp()
+        if self._stamp is None:
+            self._stamp = self.runtime.clock.stamp()
+        return self._stamp
 
     def put(self, table: Table[T], key: bytes, value: T | None) -> None:
         """None deletes."""
-        if self._at_first.hold is not None and self._at_first.hold.sealed:
+        if self._is_sealed:
             raise held_error(self._at_first)
         self.transaction.put(table, self.prefix + key, value)
 
     def save_holon(self, holon: Holon) -> None:
-        if self._at_first.is_sealed:
+        if self._is_sealed:
             raise held_error(self._at_first)
         self.transaction.put(HOLONS, self._key, holon)
 

@@ -1,13 +1,14 @@
 """Typed tables, and reading them as of the last commit."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 import cbor2
 
 from holon_node.core.ports import Store
+from holon_node.core.recent import RecentRows
 from holon_protocol.values import Value
 
 T = TypeVar("T")
@@ -16,12 +17,11 @@ V = TypeVar("V", bound=Value)
 
 PREFIX_BYTES = 4
 
-_REMEMBERED_ROWS = 256
-_REMEMBERED_ROW_BYTES = 64 * 1024
+UNKNOWN: Any = object()
 _AFTER_EVERY_KEY = b"\xff" * 16
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Table(Generic[T]):
     """Each key starts with a holon's prefix, and the row moves with that holon, unless it is `of_node`."""
 
@@ -29,6 +29,10 @@ class Table(Generic[T]):
     encode: Callable[[T], bytes]
     decode: Callable[[bytes], T]
     of_node: bool = False
+    often_read: bool = False
+
+
+Written = Mapping[Table[Any], Mapping[bytes, Any]]  # None deletes
 
 
 def of_node(table: Table[T]) -> Table[T]:
@@ -37,12 +41,8 @@ def of_node(table: Table[T]) -> Table[T]:
 
 
 def often_read(table: Table[T]) -> Table[T]:
-    """Decodes the same bytes only once. Readers then share a value, so none may alter what is inside it."""
-    decode = table.decode
-    remembered = lru_cache(_REMEMBERED_ROWS)(decode)
-    return replace(
-        table, decode=lambda raw: (remembered if len(raw) <= _REMEMBERED_ROW_BYTES else decode)(raw)
-    )
+    """Its recent rows stay decoded. All who write or read one share it, so none may alter what is inside."""
+    return replace(table, often_read=True)
 
 
 def table_of(name: str, model: type[V]) -> Table[V]:
@@ -85,10 +85,41 @@ ABSENT = of_node(bytes_table("absent"))
 class View:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._recent: defaultdict[str, RecentRows] = defaultdict(RecentRows)
 
     def get(self, table: Table[T], key: bytes) -> T | None:
-        raw = self._store.get(table.name, key)
-        return None if raw is None else table.decode(raw)
+        if not table.often_read:
+            raw = self._store.get(table.name, key)
+            return None if raw is None else table.decode(raw)
+        value: T | None = self._recent[table.name].get(key, UNKNOWN)
+        if value is UNKNOWN:
+            raw = self._store.get(table.name, key)
+            value = None if raw is None else table.decode(raw)
+            self._recent[table.name].note(key, value, raw)
+        return value
+
+    async def commit(self, values: Written) -> None:
+        """The one way into the store, which keeps the recent rows true."""
+        changes: dict[str, dict[bytes, bytes | None]] = {}
+        for table, rows in values.items():
+            encode = table.encode
+            changes.setdefault(table.name, {}).update(
+                rows
+                if encode is bytes
+                else {k: None if row is None else encode(row) for k, row in rows.items()}
+            )
+        try:
+            await self._store.commit(changes)
+        except BaseException:
+            self._recent.clear()
+            raise
+        for table, rows in values.items():
+            if table.often_read:
+                for key, value in rows.items():
+                    self._recent[table.name].note(key, value, changes[table.name][key])
+        for table in values:
+            if not table.often_read:  # a holon that moves in or out is plain bytes, under the same names
+                self._recent.pop(table.name, None)
 
     def scan(
         self, table: Table[T], prefix: bytes = b"", *, after: bytes | None = None, reverse: bool = False

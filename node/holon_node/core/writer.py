@@ -2,16 +2,17 @@
 
 import logging
 import math
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import trio
+from trio.lowlevel import Abort, ParkingLot, Task, current_task, reschedule, wait_task_rescheduled
 
 from holon_node.core.errors import HolonError
-from holon_node.core.ports import Store
+from holon_node.core.tables import View
 from holon_node.core.transaction import Transaction
 
 T = TypeVar("T")
@@ -24,12 +25,18 @@ BATCH_FLUSHES = 8
 log = logging.getLogger(__name__)
 
 
-@dataclass
 class _Waiting:
-    decide: Callable[[Transaction], Any]
-    done: trio.Event = field(default_factory=trio.Event)
-    result: Any = None
-    error: Exception | None = None
+    __slots__ = ("caller", "decide", "error", "result")
+
+    def __init__(self, decide: Callable[[Transaction], Any]) -> None:
+        self.decide = decide
+        self.caller: Task | None = current_task()
+        self.result: Any = None
+        self.error: Exception | None = None
+
+    def withdraw(self, _: object) -> Abort:
+        self.caller = None
+        return Abort.SUCCEEDED
 
 
 class Rider(Protocol):
@@ -43,10 +50,12 @@ class Rider(Protocol):
 
 
 class Writer:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        # No buffer: callers wait their turn, so the queue is only as long as there are callers.
-        self._submit, self._queue = trio.open_memory_channel[_Waiting](0)
+    def __init__(self, committed: View) -> None:
+        self._committed = committed
+        # Callers wait their turn, so it is only as long as there are callers. A trio channel would cost
+        # each of them two more turns of the scheduler.
+        self._queue: deque[_Waiting] = deque()
+        self._idle = ParkingLot()
         self._flush_s = math.inf  # about the quickest of the recent commits
         self.riders: list[Rider] = []
         self.commits = 0
@@ -54,9 +63,10 @@ class Writer:
 
     async def decide(self, decide: Callable[[Transaction], T]) -> T:
         """Returns once the decision is on disk. A caller that is cancelled meanwhile does not undo it."""
-        waiting = _Waiting(decide)
-        await self._submit.send(waiting)
-        await waiting.done.wait()
+        self._queue.append(waiting := _Waiting(decide))
+        if self._idle:
+            self._idle.unpark()
+        await wait_task_rescheduled(waiting.withdraw)
         if waiting.error is not None:
             raise waiting.error
         result: T = waiting.result
@@ -69,38 +79,47 @@ class Writer:
                 await self.decide(lambda _: None)
 
     async def run(self) -> None:
-        async for first in self._queue:
-            transaction = Transaction(self._store)
-            for rider in self.riders:
-                if rider.is_waiting:
-                    rider.ride(transaction)
-            batch = self._decide_batch(transaction, first)
-            await self._commit(transaction, batch)
-            for waiting in batch:
-                waiting.done.set()
-
-    def _decide_batch(self, transaction: Transaction, waiting: _Waiting) -> list[_Waiting]:
-        batch: list[_Waiting] = []
-        deadline = trio.current_time() + BATCH_FLUSHES * self._flush_s
         while True:
-            batch.append(waiting)
-            try:
-                waiting.result = transaction.attempt(partial(waiting.decide, transaction))
-            except Exception as error:
-                waiting.error = error
-            if len(batch) >= BATCH_DECISIONS or trio.current_time() > deadline:
-                return batch
-            try:
-                waiting = self._queue.receive_nowait()
-            except trio.WouldBlock:
-                return batch
+            if self._queue:
+                await trio.lowlevel.checkpoint()
+            else:
+                await self._idle.park()
+            if any(waiting.caller for waiting in self._queue):
+                await self._run_batch()
+            else:
+                self._queue.clear()
+
+    async def _run_batch(self) -> None:
+        transaction = Transaction(self._committed)
+        for rider in self.riders:
+            if rider.is_waiting:
+                rider.ride(transaction)
+        batch = self._decide_batch(transaction)
+        await self._commit(transaction, batch)
+        for waiting in batch:
+            if waiting.caller is not None:
+                reschedule(waiting.caller)
+
+    def _decide_batch(self, transaction: Transaction) -> list[_Waiting]:
+        batch: list[_Waiting] = []
+        now = trio.lowlevel.current_clock().current_time
+        deadline = now() + BATCH_FLUSHES * self._flush_s
+        while self._queue and len(batch) < BATCH_DECISIONS and not (batch and now() > deadline):
+            waiting = self._queue.popleft()
+            if waiting.caller is not None:
+                batch.append(waiting)
+                try:
+                    waiting.result = transaction.attempt(partial(waiting.decide, transaction))
+                except Exception as error:
+                    waiting.error = error
+        return batch
 
     async def _commit(self, transaction: Transaction, batch: list[_Waiting]) -> None:
         try:
-            changes, acts = transaction.finish()
-            if changes:
+            written, acts = transaction.finish()
+            if written:
                 began = trio.current_time()
-                await self._store.commit(changes)
+                await self._committed.commit(written)
                 self._flush_s = min(trio.current_time() - began, 1.02 * self._flush_s + 1e-6)
                 self.commits += 1
                 self.failure = None

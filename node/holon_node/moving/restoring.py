@@ -11,6 +11,7 @@ from holon_node.core.holons import Hold, all_holons
 from holon_node.core.reports import Report, as_rfc3339, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Step
+from holon_node.core.tables import Table, bytes_table
 from holon_node.core.transaction import Transaction
 from holon_node.moving import arrivals, departures, loading
 from holon_node.moving.backup import Saved, saved
@@ -59,20 +60,20 @@ class Archive:
 
 async def fill(runtime: Runtime, archive: Archive, keep_piece: Callable[[FilePiece], None]) -> Restored:
     """For a runtime with no network, on a store that nobody else sees until this returns."""
-    changes: dict[str, dict[bytes, bytes | None]] = {}
+    changes: dict[Table[bytes], dict[bytes, bytes]] = {}
     size = 0
     for record in archive.records():
         if isinstance(record, Rows):
-            changes.setdefault(record.table, {}).update(zip(record.keys, record.values, strict=True))
+            changes[bytes_table(record.table)] = dict(zip(record.keys, record.values, strict=True))
             size += sum(map(len, record.values)) + 256 * len(record.keys)
         elif isinstance(record, FilePiece):
             keep_piece(record)
         elif isinstance(record, Secrets) or (isinstance(record, PrivateKey) and not record.of_node):
             loading.keep_key(runtime.keys, record)
         if size >= _COMMIT_BYTES:
-            await runtime.store.commit(changes)
+            await runtime.view.commit(changes)
             changes, size = {}, 0
-    await runtime.store.commit(changes)
+    await runtime.view.commit(changes)
     await runtime.writer.decide(partial(_hold_all, runtime, archive.time_ms))
     holons = tuple(saved(runtime, each) for each in all_holons(runtime.view))
     return Restored(time=as_time(archive.time_ms), node=runtime.node, holons=holons)

@@ -29,7 +29,7 @@ from multiaddr import Multiaddr
 from holon_node.core.addresses import Address, is_loopback, read_circuit
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Unreachable, Wire
-from holon_node.network import repairs
+from holon_node.network import repairs, shortcuts
 from holon_node.network.dialling import connect, explained, host_of
 from holon_node.network.interfaces import LOOK_AT_INTERFACES_S, expand
 from holon_node.network.mdns import Mdns
@@ -171,6 +171,7 @@ async def _open_wire(connection: Any) -> Wire:
 
 def _new_swarm(key_pair: KeyPair) -> repairs.RepairedSwarm:
     repairs.apply()
+    shortcuts.apply()
     # Noise alone: libp2p's default list ends with plaintext.
     security = {
         noise.PROTOCOL_ID: noise.Transport(key_pair, noise_privkey=create_noise_key_pair().private_key)

@@ -36,7 +36,6 @@ _Method = Callable[[Any], Awaitable[None]]
 
 _extra: Counter[Any] = Counter()  # the streams that a connection may have beyond STREAMS
 
-_original_write_frame = Yamux._write_frame
 _original_read_data_body = Yamux._read_data_body
 
 
@@ -116,7 +115,8 @@ async def _write_frame(self: Yamux, data: bytes) -> None:
     if len(self.streams) > STREAMS + _extra[self]:  # each stream that the peer opens is answered through here
         await _abandon(self, "it opened too many streams")
     with trio.CancelScope(shield=True, deadline=trio.current_time() + STALL_S) as writing:
-        await _original_write_frame(self, data)
+        async with self._write_lock:
+            await self.secured_conn.write(data)
     if writing.cancelled_caught:
         await _abandon(self, "it stopped reading")
 

@@ -5,6 +5,7 @@ from typing import Any
 import trio
 
 from holon_node.core.ports import Unreachable
+from holon_node.network import shortcuts
 from holon_node.network.dialling import host_of
 
 _READ_BYTES = 256 * 1024
@@ -39,25 +40,24 @@ class StreamWire:
 
 
 async def write_all(stream: Any, data: bytes, closed: trio.Event) -> None:
-    sent = 0
-    while sent < len(data):
-        piece = data[sent : sent + await _window(stream, closed)]
+    rest = memoryview(data)
+    while rest:
+        await _wait_for_window(stream, closed)
         try:
-            await stream.write(piece)
+            rest = rest[await shortcuts.write_some(stream, rest) :]
         except Exception as error:
             raise Unreachable(f"the connection broke ({error})") from None
-        sent += len(piece)
 
 
-async def _window(stream: Any, closed: trio.Event) -> int:
-    """Waits for room. Yamux would give up after 5 s, which a peer on a slow disk or link can take.
+async def _wait_for_window(stream: Any, closed: trio.Event) -> None:
+    """Yamux would give up after 5 s, which a peer on a slow disk or link can take.
 
     It has no event for this. The link's heartbeat ends the wait if the peer is dead.
     """
     pause_s = _FIRST_LOOK_S
     while not (closed.is_set() or stream.closed):
         if stream.send_window > 0:
-            return int(stream.send_window)
+            return
         await trio.sleep(pause_s)
         pause_s = min(2 * pause_s, _LONGEST_LOOK_S)
     raise Unreachable("the connection has ended")

@@ -12,6 +12,9 @@ from holon_protocol.values import Items, Value
 from holon_trust import Assessment, Evidence, Opinion
 
 _CLOCK_UNSET_BEFORE_MS = 1_767_225_600_000  # 2026, before which this program did not exist
+# Each task asks several times, and while the evidence stands an answer only fades, over months.
+_ASSESSED_MS = 1000
+_ASSESSED = 64
 
 
 class Proof(Value):
@@ -94,17 +97,21 @@ class Index:
         self._latest_own = 0.0
         self._vouches: list[Opinion] = []
         self._evidence = Evidence()
+        self._assessed: dict[tuple[str, str | None], Assessment] = {}
+        self._assessed_ms = 0
         for key, testimony in scope.scan(TESTIMONIES):
             self.note(key, testimony)
         self.reread_vouches(scope)
 
     def note(self, key: bytes, testimony: Testimony | None) -> None:
+        self._assessed.clear()
         if testimony is None or testimony.void:
             self._evidence.remove(key[32:].decode(), key[:32].hex())
         else:
             self._add(testimony.opinion(key))
 
     def reread_vouches(self, scope: Scope) -> None:
+        self._assessed.clear()
         for old in self._vouches:
             self._evidence.remove(old.witness, old.id or "")
         self._vouches = list(_vouch_opinions(scope))
@@ -117,9 +124,13 @@ class Index:
             self._latest_own = max(self._latest_own, opinion.at)
 
     def assess(self, subject: str, domain: str | None, time_ms: int) -> Assessment:
-        return self._evidence.assess(
-            viewer=self._viewer, subject=subject, domain=domain, now=self._now(time_ms)
-        )
+        if not 0 <= time_ms - self._assessed_ms < _ASSESSED_MS or len(self._assessed) > _ASSESSED:
+            self._assessed, self._assessed_ms = {}, time_ms
+        if (subject, domain) not in self._assessed:
+            self._assessed[subject, domain] = self._evidence.assess(
+                viewer=self._viewer, subject=subject, domain=domain, now=self._now(time_ms)
+            )
+        return self._assessed[subject, domain]
 
     def credibility(self, time_ms: int) -> dict[str, float]:
         return dict(self._evidence.credibility(viewer=self._viewer, now=self._now(time_ms)))

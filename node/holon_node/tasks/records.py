@@ -138,7 +138,7 @@ HEADERS = bytes_table("task_headers")
 # For a task that we work on, those that we requested because of it.
 SUBTASKS = bytes_table("subtasks")
 OPEN_TASKS = bytes_table("open_tasks")
-OPEN_COUNTS = number_table("open_task_counts")
+OPEN_COUNTS = often_read(number_table("open_task_counts"))
 
 TaskReference = Annotated[str, Field(min_length=1, max_length=100, description="An id, or the end of one")]
 

@@ -16,7 +16,7 @@ TABLE = bytes_table("table")
 
 async def test_waiting_decisions_share_a_commit_see_each_other_and_fail_alone(nursery, autojump_clock):
     store, acted, outcomes = Store(), [], {}
-    writer = Writer(store)
+    writer = Writer(View(store))
 
     def append(letter, transaction):
         transaction.put(TABLE, b"word", (transaction.get(TABLE, b"word") or b"") + letter)
@@ -44,7 +44,7 @@ async def test_waiting_decisions_share_a_commit_see_each_other_and_fail_alone(nu
 async def test_nothing_acts_on_a_commit_that_failed(nursery, autojump_clock):
     store, acted = Store(), []
     store.full = True
-    writer = Writer(store)
+    writer = Writer(View(store))
     nursery.start_soon(writer.run)
 
     def decide(transaction):
@@ -60,7 +60,7 @@ async def test_nothing_acts_on_a_commit_that_failed(nursery, autojump_clock):
 def test_a_scan_inside_a_transaction_sees_its_puts_and_deletes(reverse):
     store = Store()
     store.tables["table"] = {b"p1": b"old", b"p2": b"old", b"p4": b"old", b"q1": b"old"}
-    transaction = Transaction(store)
+    transaction = Transaction(View(store))
     for key, value in {b"p0": b"new", b"p2": None, b"p3": b"new", b"p4": b"new", b"q2": b"new"}.items():
         transaction.put(TABLE, key, value)
     rows = [(b"1", b"old"), (b"3", b"new"), (b"4", b"new")]
@@ -96,7 +96,7 @@ def test_a_doubtful_duration_is_refused(written):
 
 
 async def test_a_stored_batch_is_freed_without_the_garbage_collector(nursery, autojump_clock):
-    writer, batches = Writer(Store()), []
+    writer, batches = Writer(View(Store())), []
     nursery.start_soon(writer.run)
 
     def decide(transaction):
