@@ -4,7 +4,6 @@ A third party can check a header without learning anything that the body says.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -15,7 +14,7 @@ from holon_protocol.errors import Invalid, NotAllowed
 from holon_protocol.identity import HolonId, Key
 from holon_protocol.seats import Seat
 from holon_protocol.signing import Purpose, sign, unwrap
-from holon_protocol.values import Hash, Ordinal, TimeMs, Value, Word
+from holon_protocol.values import Hash, Ordinal, TimeMs, Trusted, Value, Word
 
 SALT_BYTES = 16
 CHAIN_BYTES = 8
@@ -43,8 +42,7 @@ class Body(Value):
     content: dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
-class Envelope:
+class Envelope(Trusted, frozen=True):
     header: Header
     hash: bytes
     seat: Seat

@@ -1,6 +1,5 @@
 """COSE_Sign1 with EdDSA. Each signature names its purpose, so none can stand in for another."""
 
-from dataclasses import dataclass
 from enum import Enum
 
 import cbor2
@@ -8,12 +7,15 @@ import cbor2
 from holon_protocol.encoding import decode
 from holon_protocol.errors import Invalid
 from holon_protocol.identity import Key, is_signed_by
+from holon_protocol.values import Trusted
 
 _PROTECTED = bytes.fromhex("a10127")  # {alg: EdDSA}
 
 
 class Purpose(Enum):
     """COSE's external additional data."""
+
+    __hash__ = object.__hash__  # Enum's own is written in Python
 
     SEAT = b"holon/1 seat"
     CARD = b"holon/1 card"
@@ -29,24 +31,29 @@ def to_be_signed(protected: bytes, external: bytes, payload: bytes) -> bytes:
     return cbor2.dumps(["Signature1", protected, external, payload])
 
 
+# All that comes before the payload, which spares each signature two trips through the encoder.
+_SIGNED_START = {purpose: to_be_signed(_PROTECTED, purpose.value, b"")[:-1] for purpose in Purpose}
+_WRAPPED_START = cbor2.dumps([_PROTECTED, {}, b"", b""])[:-2]
+_SIGNATURE_START = b"\x58\x40"
+
+
 def sign(key: Key, purpose: Purpose, payload: bytes) -> bytes:
-    signature = key.sign(to_be_signed(_PROTECTED, purpose.value, payload))
-    return _wrap(payload, signature)
+    string = cbor2.dumps(payload)
+    return _WRAPPED_START + string + _SIGNATURE_START + key.sign(_SIGNED_START[purpose] + string)
 
 
 def _wrap(payload: bytes, signature: bytes) -> bytes:
-    return cbor2.dumps([_PROTECTED, {}, payload, signature])
+    return _WRAPPED_START + cbor2.dumps(payload) + _SIGNATURE_START + signature
 
 
-@dataclass(frozen=True, slots=True)
-class Unverified:
+class Unverified(Trusted, frozen=True):
     """A payload must be read before its signature can be checked, because it names the signer."""
 
     payload: bytes
     signature: bytes
 
     def verify(self, public: bytes, purpose: Purpose) -> None:
-        if not is_signed_by(public, to_be_signed(_PROTECTED, purpose.value, self.payload), self.signature):
+        if not is_signed_by(public, _SIGNED_START[purpose] + cbor2.dumps(self.payload), self.signature):
             raise Invalid("forged", f"the signature on a {purpose.name.lower()} does not verify")
 
 

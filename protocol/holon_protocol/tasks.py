@@ -4,15 +4,11 @@ Only the requester offers and only the worker accepts, so neither ever waits for
 The worker announces every change of state, and the requester always adopts it.
 """
 
-from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
-from typing import Annotated
-
-from pydantic import Field
 
 from holon_protocol.errors import Invalid, NotAllowed
-from holon_protocol.values import Value
+from holon_protocol.values import Trusted
 
 
 class Side(StrEnum):
@@ -89,11 +85,11 @@ _WITHOUT_CANCEL = {Move.WITHDRAWN: State.REJECTED, Move.CANCELLED: State.FAILED}
 _NAME_AGREEMENT = frozenset({Move.COMPLETE, Move.FAIL, Move.CANCELLED, Move.VERDICT})
 
 
-class Course(Value):
+class Course(Trusted, frozen=True, kw_only=True):
     """Where one side believes that a task stands. The hashes are those of headers."""
 
-    side: Annotated[Side, Field(strict=False)]
-    announced: Annotated[State, Field(strict=False)] = State.OFFERED
+    side: Side
+    announced: State = State.OFFERED
     lapsed: bool = False  # the requester's own, provisional `expired`
     offer: bytes
     acceptance: bytes | None = None
@@ -104,8 +100,7 @@ class Course(Value):
         return State.EXPIRED if self.lapsed else self.announced
 
 
-@dataclass(frozen=True, slots=True)
-class Act:
+class Act(Trusted, frozen=True):
     """A move as its header shows it."""
 
     move: Move

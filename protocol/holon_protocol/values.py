@@ -3,6 +3,7 @@
 import math
 from typing import Annotated, Any, Self, TypeVar
 
+import msgspec
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from holon_protocol import limits
@@ -45,6 +46,16 @@ class Value(BaseModel):
         return copy
 
 
+class Trusted(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A frozen value that is made only from checked parts, where a Value or a dataclass would be too slow.
+
+    Making or changing one takes a tenth of the time, and each envelope needs dozens.
+    """
+
+    def changed(self, **fields: Any) -> Self:
+        return msgspec.structs.replace(self, **fields)
+
+
 def check_text(text: str) -> str:
     if not text.isascii():
         try:
@@ -55,26 +66,28 @@ def check_text(text: str) -> str:
 
 
 def check_data(value: Any, depth: int = 0) -> Any:
-    """Accepts exactly what both JSON and our CBOR can hold."""
+    """Accepts exactly what both JSON and our CBOR can hold. Gives a copy, which its source cannot alter."""
+    if value is None:
+        return None
     if isinstance(value, str):
         check_text(value)
     elif isinstance(value, dict | list):
         if depth >= limits.DATA_DEPTH:
             raise ValueError(f"data may nest at most {limits.DATA_DEPTH} levels deep")
-        if isinstance(value, dict):
-            for key in value:
-                if not isinstance(key, str):
-                    raise ValueError("the keys in data must be text")
-                check_text(key)
-        for item in value.values() if isinstance(value, dict) else value:
-            check_data(item, depth + 1)
+        if isinstance(value, list):
+            return [check_data(item, depth + 1) for item in value]
+        for key in value:
+            if not isinstance(key, str):
+                raise ValueError("the keys in data must be text")
+            check_text(key)
+        return {key: check_data(item, depth + 1) for key, item in value.items()}
     elif isinstance(value, float):
         if not math.isfinite(value):
             raise ValueError("numbers must be finite")
     elif isinstance(value, int):
         if not -(2**64) <= value < 2**64:
             raise ValueError("whole numbers must fit in 64 bits; send larger ones as text")
-    elif value is not None:
+    else:
         raise ValueError(f"{type(value).__name__} is not JSON data")
     return value
 

@@ -312,7 +312,7 @@ def take_step(course, step):
 
 @each_case("tasks")
 def test_a_task_goes_through_the_stated_states(suite, case):
-    course = tasks.Course(side=case["side"], offer=unhex(case["offer"]))
+    course = tasks.Course(side=tasks.Side(case["side"]), offer=unhex(case["offer"]))
     for step in case["steps"]:
         if step["refused"]:
             with invalid("task"):

@@ -1,7 +1,5 @@
 """The one gate: it decodes, bounds and verifies each envelope before any handler sees it."""
 
-from dataclasses import dataclass
-
 from holon_node.channels.paths import Path
 from holon_node.core.holons import HOLONS, find_seat
 from holon_node.core.kinds import Origin
@@ -11,13 +9,13 @@ from holon_protocol.envelopes import Body, Envelope, open_envelope, read_body
 from holon_protocol.errors import Invalid
 from holon_protocol.frames import Carried
 from holon_protocol.seats import Seat, open_seat
+from holon_protocol.values import Trusted
 
 # Clocks this close are taken to agree, so that both sides show the very same deadline.
 _AGREEING_MS = 2000
 
 
-@dataclass(frozen=True, slots=True)
-class Verified:
+class Verified(Trusted, frozen=True):
     envelope: Envelope
     body: Body | None
     expired: bool

@@ -8,6 +8,7 @@ from holon_node.channels.gate import Verified
 from holon_node.channels.paths import Path
 from holon_node.core import history
 from holon_node.core.kinds import Arrival, EnvelopeKind, Refuse, Refused
+from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import often_read, table_of
 from holon_protocol import channels
@@ -109,12 +110,15 @@ def _refuse(
 
 def _acknowledge(step: Step, link: Path, sender: str, channel: bytes, *, resumed: bool) -> None:
     """A cumulative acknowledgement, made from what is stored by the time that it goes."""
-    runtime, holon_id = step.runtime, step.id
-
-    def send() -> None:
-        scope = Scope(runtime, runtime.view, holon_id)
-        if scope.holon.hold is None:
-            link.post_unnumbered(acknowledgement(scope, sender, channel, resumed=resumed), with_seat=resumed)
-
     name = (channels.ACK, link, step.id, channel, resumed)
-    step.transaction.after_commit(name, send if resumed else partial(link.post_soon, name, send))
+    if not step.transaction.will_act(name):
+        send = partial(_send_acknowledgement, step.runtime, step.id, link, sender, channel, resumed)
+        step.transaction.after_commit(name, send if resumed else partial(link.post_soon, name, send))
+
+
+def _send_acknowledgement(
+    runtime: Runtime, holon_id: str, link: Path, sender: str, channel: bytes, resumed: bool
+) -> None:
+    scope = Scope(runtime, runtime.view, holon_id)
+    if scope.holon.hold is None:
+        link.post_unnumbered(acknowledgement(scope, sender, channel, resumed=resumed), with_seat=resumed)

@@ -212,7 +212,7 @@ class Link:
                 raise Invalid("flood", "too many frames")
             try:
                 frame = frames.unpack(raw)
-                if not self._is_own(frame):
+                if (type(frame) is frames.Carried and self.greeted.is_set()) or not self._is_own(frame):
                     arrived.append(frame)
             except Invalid as error:
                 self.refuse(error)

@@ -50,9 +50,10 @@ class Line:
         self.settled = trio.Event()  # it is in use, or has ended
 
     async def handle(self, arrived: Sequence[frames.Frame]) -> None:
-        await self.settled.wait()
-        await self._sorter.sort([frame for frame in arrived if isinstance(frame, frames.Carried)])
-        for frame in arrived:
+        if not self.settled.is_set():
+            await self.settled.wait()
+        await self._sorter.sort([frame for frame in arrived if type(frame) is frames.Carried])
+        for frame in [frame for frame in arrived if type(frame) is not frames.Carried]:
             if isinstance(frame, frames.Find):
                 await self.finder.answer(frame)
             elif isinstance(frame, frames.Found):

@@ -169,18 +169,18 @@ def post(
     waiting = Waiting(
         envelope.hash, envelope.signed, envelope.body, posted_bytes, lifetime_ms, list(step.stamp)
     )
-    step.put(WAITING, envelope_key(peer, n), waiting)
+    step.put(WAITING, key := envelope_key(peer, n), waiting)
     step.put(SENDING, peer.encode(), Sending(n, envelope.hash, posted_bytes, *channel[3:]))
     if seq is not None:
-        step.put(SENT_AS, envelope_key(peer, n), seq)
+        step.put(SENT_AS, key, seq)
     stir(step, peer)
     return envelope
 
 
 def stir(step: Step, peer: str) -> None:
     """Has the courier look at this channel after the commit."""
-    notice = partial(step.runtime.part(Outgoing).notice, step.id, peer)
-    step.transaction.after_commit((Outgoing, step.id, peer), notice)
+    if not step.transaction.will_act(name := (Outgoing, step.id, peer)):
+        step.transaction.after_commit(name, partial(step.runtime.part(Outgoing).notice, step.id, peer))
 
 
 def unnumbered(scope: Scope, to: str, kind: str, content: Value, fields: Value | None = None) -> Envelope:
@@ -233,7 +233,8 @@ def _seal(
     lifetime_ms: int | None,
     cause: int | None,
 ) -> Envelope:
-    led_by = scope.cause if isinstance(scope, Step) and cause is not None else None
+    led_by = scope.cause if cause is not None and isinstance(scope, Step) else None
+    seat = scope.holon.seat
     body = Body(
         salt=scope.runtime.random(SALT_BYTES),
         cause=cause,
@@ -243,8 +244,8 @@ def _seal(
     )
     try:
         return seal(
-            scope.signing_key,
-            scope.holon.seat,
+            scope.runtime.keys.load(seat.key),
+            seat,
             kind=kind,
             to=to,
             time_ms=scope.time_ms,

@@ -112,12 +112,13 @@ class Sorter:
             self._decide_unnumbered(step, verified)
             return
         route = routes.route_to(step, envelope.sender)
-        if route is None or route.seat is None:
+        if route is None or (present := route.seat) is None:
             raise Invalid("stranger", "a numbered envelope from a holon that has no channel here")
         # An earlier seat's envelopes may come from the present one's node: a moved holon brings them along.
-        if route.node != self._link.node or envelope.seat.rank > route.seat.rank:
+        is_other = envelope.seat.hash != present.hash
+        if route.node != self._link.node or (is_other and envelope.seat.rank > present.rank):
             raise Invalid("misaddressed", "an envelope from a node where its sender does not sit")
-        if envelope.seat.hash != route.seat.hash and inbox.is_closed(step, envelope.seat, route.seat):
+        if is_other and inbox.is_closed(step, envelope.seat, present):
             raise Invalid("superseded", "an envelope on a channel that has ended")
         routes.remember_seat(step, envelope.seat)
         inbox.take(step, self._link, verified)

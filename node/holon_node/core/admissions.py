@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from holon_node.core.steps import Scope
+from holon_protocol.values import Trusted
 
 
-@dataclass(frozen=True, slots=True)
-class Proposal:
+class Proposal(Trusted, frozen=True):
     """A connection that a peer seeks, or a task that we are about to offer, consider or accept."""
 
     what: Literal["connection", "offering", "working"]

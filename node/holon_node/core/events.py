@@ -123,6 +123,8 @@ def causes_of(scope: Scope, seq: int) -> Iterator[Event]:
 
 def read_page(scope: Scope, wanted: Filter, after: int, limit: int = PAGE_EVENTS) -> Page:
     """Does a bounded amount of work, so a page may be empty and still have more after it."""
+    if after >= (last := history.head(scope).seq):
+        return Page(events=(), cursor=after, more=False)
     events: list[Event] = []
     read_bytes = 0
     for examined, (seq, stored) in enumerate(_candidates(scope, wanted, after), start=1):
@@ -134,7 +136,7 @@ def read_page(scope: Scope, wanted: Filter, after: int, limit: int = PAGE_EVENTS
             cursor, more = seq, True
             break
     else:
-        cursor, more = max(after, history.head(scope).seq), False
+        cursor, more = last, False
     return Page(
         events=tuple(events), cursor=cursor, more=more, pruned=gaps.any_pruned(scope, after + 1, cursor)
     )
@@ -193,7 +195,9 @@ def _candidates(
 def _read(seq: int, stored: bytes) -> Event:
     try:
         fields = cbor2.loads(stored[HASH_BYTES:])
-        return Event.model_validate({**fields, "time": as_time(fields["time"])})
+        fields["time"] = as_time(fields["time"])
+        event: Event = Event.__pydantic_validator__.validate_python(fields)
+        return event
     except (cbor2.CBORError, ValueError, TypeError, KeyError):
         raise HolonError(
             "storage", f"Event {seq} is damaged.", f"Run `holon-node verify`, and read on with --after {seq}."

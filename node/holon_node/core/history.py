@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import cbor2
@@ -30,10 +30,12 @@ INDEX = bytes_table("event_index")
 HEADS = often_read(tuple_table("heads", Head))
 
 
+@lru_cache(maxsize=256)
 def by_type(event_type: str) -> bytes:
     return b"t%s\0" % event_type.encode()
 
 
+@lru_cache(maxsize=256)
 def by_stream(stream: str) -> bytes:
     return b"s%s\0" % stream.encode()
 
@@ -58,12 +60,10 @@ def record(step: Step, entry: Entry, envelope: Envelope | None = None) -> int:
     chain_hash = chain.extend(last.hash, encoded)
     key = number_key(seq)
     step.put(EVENTS, key, chain_hash + encoded)
-    step.put(HEADS, b"", Head(seq=seq, hash=chain_hash))
-    step.put(INDEX, by_type(entry.type) + key, b"")
-    for stream in entry.streams:
-        step.put(INDEX, by_stream(stream) + key, b"")
-    if entry.task is not None:
-        step.put(INDEX, by_task(entry.task) + key, b"")
+    step.put(HEADS, b"", Head(seq, chain_hash))
+    put, prefix = step.transaction.put, step.prefix
+    for index in _indexes(entry.type, entry.streams, entry.task):
+        put(INDEX, prefix + index + key, b"")
     step.transaction.before_commit(topic(step.id), partial(_sign_head, step))
     if ALERTS in entry.streams:
         warn = partial(log.warning, "%s: %s", step.holon.name, entry.data.get("text", entry.type))
@@ -79,8 +79,13 @@ def erase(step: Step, seq: int, event_type: str, streams: Iterable[str], task: s
     """Takes out all that `record` stored for an event. Only retention may, which signs for the gap."""
     key = number_key(seq)
     step.put(EVENTS, key, None)
-    for index in (by_type(event_type), *map(by_stream, streams), *([] if task is None else [by_task(task)])):
+    for index in _indexes(event_type, streams, task):
         step.put(INDEX, index + key, None)
+
+
+def _indexes(event_type: str, streams: Iterable[str], task: str | None) -> list[bytes]:
+    indexes = [by_type(event_type), *map(by_stream, streams)]
+    return indexes if task is None else [*indexes, by_task(task)]
 
 
 def _stored(step: Step, seq: int, entry: Entry, envelope: Envelope | None) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The holons that live on this node."""
 
+from functools import cached_property
 from itertools import islice
 from typing import Literal
 
@@ -41,7 +42,7 @@ class Holon(Value):
         """The public identity key."""
         return key_of(self.id)
 
-    @property
+    @cached_property
     def seat(self) -> Seat:
         return open_seat(self.signed_seat)
 

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 from holon_node.core.steps import Scope, Step
 from holon_protocol import limits
 from holon_protocol.envelopes import Envelope
-from holon_protocol.values import Value
+from holon_protocol.values import Trusted, Value
 
 F = TypeVar("F", bound=Value)
 C = TypeVar("C", bound=Value)
@@ -26,8 +26,7 @@ class Postpone(Exception):
     """Raised by a handler. The envelope is not acknowledged, so it will come again."""
 
 
-@dataclass(frozen=True, slots=True)
-class Origin:
+class Origin(Trusted, frozen=True):
     """What the link knows of an envelope's journey."""
 
     node: str
@@ -39,8 +38,7 @@ class Origin:
         return None if their_time_ms is None else min(max(their_time_ms + self.shift_ms, 0), limits.TIME_MS)
 
 
-@dataclass(frozen=True, slots=True)
-class Arrival(Generic[F, C]):
+class Arrival(Trusted, Generic[F, C], frozen=True):
     """An envelope that has passed the gate."""
 
     envelope: Envelope

@@ -11,6 +11,7 @@ from holon_protocol import limits
 from holon_protocol.charters import Domain, Name
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
 
 
 class Report(BaseModel):
@@ -18,7 +19,7 @@ class Report(BaseModel):
 
 
 def as_time(time_ms: int) -> datetime:
-    return _EPOCH + timedelta(milliseconds=min(max(time_ms, 0), limits.TIME_MS))
+    return _EPOCH + _MILLISECOND * min(max(time_ms, 0), limits.TIME_MS)
 
 
 def as_rfc3339(time_ms: int | None) -> str | None:

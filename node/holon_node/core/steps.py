@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,6 +12,7 @@ from holon_node.core.tables import Table, View
 from holon_node.core.transaction import Transaction
 from holon_protocol.expiry import Stamp
 from holon_protocol.identity import Key
+from holon_protocol.values import Trusted
 
 if TYPE_CHECKING:
     from holon_node.core.runtime import Runtime
@@ -34,8 +34,7 @@ class Cause(Report):
     depth: int | None = None  # how many of those lie behind this event
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(Trusted, frozen=True):
     """An event before it has its number."""
 
     type: str

@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import cbor2
+import msgspec
 
 from holon_node.core.ports import Store
 from holon_node.core.recent import RecentRows
-from holon_protocol.values import Value
+from holon_protocol.values import Trusted, Value
 
 T = TypeVar("T")
 N = TypeVar("N", bound=tuple[Any, ...])
+S = TypeVar("S", bound=Trusted)
 V = TypeVar("V", bound=Value)
 
 PREFIX_BYTES = 4
@@ -49,6 +51,15 @@ def table_of(name: str, model: type[V]) -> Table[V]:
     # Our own writes need none of the strictness that a peer's bytes do.
     return Table(
         name, lambda value: cbor2.dumps(value.plain()), lambda raw: model.model_validate(cbor2.loads(raw))
+    )
+
+
+def trusted_table(name: str, model: type[S]) -> Table[S]:
+    """Stored as a map, like a Value, but without the fields that have their defaults. So never change one."""
+    return Table(
+        name,
+        lambda value: cbor2.dumps(msgspec.to_builtins(value, builtin_types=(bytes,))),
+        lambda raw: msgspec.convert(cbor2.loads(raw), model, builtin_types=(bytes,)),
     )
 
 

@@ -60,6 +60,9 @@ class Transaction(View):
         """Runs once for each name, and only if the batch reached the disk."""
         self._after.setdefault(name, act)
 
+    def will_act(self, name: Hashable) -> bool:
+        return name in self._after
+
     def attempt(self, decide: Callable[[], T]) -> T:
         """If `decide` raises, it leaves no trace."""
         puts, before, after = len(self._undo), len(self._before), len(self._after)

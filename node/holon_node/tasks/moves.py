@@ -1,6 +1,5 @@
 """Applies one move to a task. Our own moves and the peer's take this same road."""
 
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
 
@@ -19,6 +18,7 @@ from holon_protocol.envelopes import Envelope
 from holon_protocol.errors import Invalid
 from holon_protocol.tasks import OPEN, Act, Course, Move, Side, State
 from holon_protocol.terms import About, Outcome, Remark, Terms, Verdict, Work
+from holon_protocol.values import Trusted
 
 WHY_CHARACTERS = 2000
 
@@ -31,8 +31,7 @@ _TALK = {
 _COMMANDS = {Move.OFFER: "revise", Move.VERDICT: "rate", Move.EXPIRED: None}
 
 
-@dataclass(frozen=True, slots=True)
-class Made:
+class Made(Trusted, frozen=True):
     """A move that is signed. `origin` is None for our own."""
 
     move: Move

@@ -9,12 +9,12 @@ from holon_node.connections import peers
 from holon_node.core import history
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.core.tables import bytes_table, number_table, often_read, table_of
+from holon_node.core.tables import bytes_table, number_table, often_read, table_of, trusted_table
 from holon_node.core.timers import move_timer
 from holon_protocol.envelopes import Envelope
 from holon_protocol.tasks import NEGOTIATING, OPEN, Course, Move, Side, State
 from holon_protocol.terms import Remark, Work
-from holon_protocol.values import Items, Value
+from holon_protocol.values import Items, Trusted, Value
 from holon_trust.credit import Settlement, settle
 
 STREAM = "tasks"
@@ -35,7 +35,7 @@ _PARTS = {
 }
 
 
-class Conditions(Value):
+class Conditions(Trusted, frozen=True, kw_only=True):
     """The public terms, with the deadline by our own clock."""
 
     domain: str
@@ -44,14 +44,14 @@ class Conditions(Value):
     stake: int = 0
 
 
-class Rating(Value):
+class Rating(Trusted, frozen=True, kw_only=True):
     verdict: Literal["good", "bad"]
     revision: int
     why: str
     time_ms: int
 
 
-class Claim(Value):
+class Claim(Trusted, frozen=True, kw_only=True):
     """A function that `serve` runs has taken the task."""
 
     server: bytes
@@ -59,7 +59,7 @@ class Claim(Value):
     attempts: int = 1
 
 
-class Record(Value):
+class Record(Trusted, frozen=True, kw_only=True):
     id: str
     peer: str
     course: Course
@@ -128,11 +128,11 @@ class Inquiry(Value):
 
 
 INQUIRIES = table_of("task_inquiries", Inquiry)  # by peer
-TASKS = often_read(table_of("tasks", Record))
+TASKS = often_read(trusted_table("tasks", Record))
 # Content can take megabytes, so it stays out of the record that each move rewrites.
-OFFERS = table_of("task_offers", Work)
+OFFERS = often_read(table_of("task_offers", Work))
 COUNTERS = table_of("task_counters", Work)
-ENDINGS = table_of("task_endings", Remark)
+ENDINGS = often_read(table_of("task_endings", Remark))
 # The signed headers that a receipt is made of.
 HEADERS = bytes_table("task_headers")
 # For a task that we work on, those that we requested because of it.

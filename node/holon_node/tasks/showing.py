@@ -15,9 +15,10 @@ from holon_node.core.operations import Call, procedure, query
 from holon_node.core.reports import Duration, Reference, Report, TypedDomain, as_time
 from holon_node.core.steps import Scope
 from holon_node.tasks import moves, records
-from holon_node.tasks.records import Rating, Record, TaskReference
+from holon_node.tasks.records import Conditions, Record, TaskReference
 from holon_protocol.tasks import NEGOTIATING, OPEN, Side, State
 from holon_protocol.terms import Remark, Work
+from holon_protocol.values import check_data
 
 if TYPE_CHECKING:  # a caller may write the word, and validation turns it into a State
     StateName = State | str
@@ -89,51 +90,53 @@ def _time(time_ms: int | None) -> datetime | None:
 def report(scope: Scope, record: Record) -> Task:
     key = record.id.encode()
     work = scope.get(records.OFFERS, key) or Work(goal="")
-    ending = scope.get(records.ENDINGS, key) or _NO_REMARK
-    ratings: dict[Side, Rating | None] = {
-        record.side: record.our_rating,
-        record.side.other: record.their_rating,
-    }
+    state, verdicts = record.state, _verdicts(record)
+    ending = (None if record.course.announced in OPEN else scope.get(records.ENDINGS, key)) or _NO_REMARK
     return Task(
         id=record.id,
-        state=record.state,
+        state=state,
         side=record.side,
         peer=record.peer,
         name=peers.name_of(scope, record.peer),
         goal=work.goal,
         domain=record.conditions.domain,
-        input=work.input,
+        input=check_data(work.input),  # a copy, since the row is shared
         files=attaching.shown(work.files),
-        result_schema=work.result_schema,
+        result_schema=check_data(work.result_schema),
         follows=work.follows,
         deadline=_time(record.conditions.deadline_ms),
-        expires=_time(record.expires_ms) if record.state in NEGOTIATING else None,
+        expires=_time(record.expires_ms) if state in NEGOTIATING else None,
         price=record.conditions.price,
         stake=record.conditions.stake,
-        counter=_counter(scope, record),
+        counter=None if record.counter is None else _counter(scope, record, record.counter),
         overdue=record.is_overdue(scope.time_ms),
         provisional=record.course.lapsed,
-        cancelling=record.course.cancel is not None and record.state in OPEN,
-        disputed=any(ratings.values()) and record.settlement.disputed,
-        result=ending.data if record.state is State.COMPLETED else None,
+        cancelling=record.course.cancel is not None and state in OPEN,
+        disputed=bool(verdicts) and record.settlement.disputed,
+        result=check_data(ending.data) if state is State.COMPLETED else None,
         result_files=attaching.shown(ending.files),
         result_error=record.result_error,
         text=ending.text,
-        verdicts=tuple(
-            Verdict(by=side, verdict=rating.verdict, why=rating.why, revision=rating.revision)
-            for side in (Side.REQUESTER, Side.WORKER)
-            if (rating := ratings[side])
-        ),
+        verdicts=verdicts,
         can=moves.commands(record, scope.time_ms),
         last_event=record.last_event or 0,
         pruned=record.pruned,
     )
 
 
-def _counter(scope: Scope, record: Record) -> Counter | None:
-    terms = record.counter
-    work = scope.get(records.COUNTERS, record.id.encode()) if terms else None
-    if terms is None or work is None:
+def _verdicts(record: Record) -> tuple[Verdict, ...]:
+    if record.our_rating is None and record.their_rating is None:
+        return ()
+    ratings = {record.side: record.our_rating, record.side.other: record.their_rating}
+    return tuple(
+        Verdict(by=side, verdict=rating.verdict, why=rating.why, revision=rating.revision)
+        for side in (Side.REQUESTER, Side.WORKER)
+        if (rating := ratings[side])
+    )
+
+
+def _counter(scope: Scope, record: Record, terms: Conditions) -> Counter | None:
+    if (work := scope.get(records.COUNTERS, record.id.encode())) is None:
         return None
     return Counter(
         goal=work.goal,
