@@ -7,6 +7,7 @@ import pytest
 import trio
 import trio.testing
 
+from holon_node.core.tables import View
 from tests.kit.cluster import Cluster
 from tests.needs import REPOSITORY
 
@@ -40,7 +41,22 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture
-async def cluster(nursery, caplog):
+def true_rows(monkeypatch):
+    """Fails the test if a row that stays decoded is not what a restart would read."""
+    commit = View.commit
+
+    async def checked(view, values):
+        for table, rows in values.items():
+            for row in rows.values() if table.often_read else ():
+                if row is not None and table.decode(table.encode(row)) != row:
+                    pytest.fail(f"A row of {table.name} does not come back as it was put: {row!r}")
+        await commit(view, values)
+
+    monkeypatch.setattr(View, "commit", checked)
+
+
+@pytest.fixture
+async def cluster(nursery, caplog, true_rows):
     """Fails the test if a node logged a bug of its own, which it would otherwise survive in silence."""
     yield Cluster(nursery, SEED)
     records = caplog.get_records("call")

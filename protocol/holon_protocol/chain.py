@@ -26,7 +26,7 @@ def extend(previous: bytes, event: bytes) -> bytes:
 
 
 def sign_head(key: Key, seat: Seat, seq: int, chain_hash: bytes) -> bytes:
-    return sign(key, Purpose.HEAD, encode(Head(seat=seat.hash, seq=seq, hash=chain_hash).plain()))
+    return sign(key, Purpose.HEAD, encode({"seq": seq, "hash": chain_hash, "seat": seat.hash}))
 
 
 def open_head(signed: bytes, seat: Seat) -> Head:

@@ -67,7 +67,7 @@ def seal(
     prev: bytes | None = None,
     expires_ms: int | None = None,
 ) -> Envelope:
-    encoded = encode(body.plain())
+    encoded = encode(_present(body))
     if len(encoded) > limits.BODY_BYTES:
         raise NotAllowed(f"it takes {len(encoded):,} bytes, and {limits.BODY_BYTES:,} is the limit")
     header = Header(
@@ -82,11 +82,16 @@ def seal(
         expires=expires_ms,
         fields=None if fields is None else fields.plain(),
     )
-    payload = encode(header.plain())
+    payload = encode(_present(header))
     signed = sign(key, Purpose.ENVELOPE, payload)
     if len(signed) > limits.HEADER_BYTES:
         raise NotAllowed(f"its header takes {len(signed):,} bytes, and {limits.HEADER_BYTES:,} is the limit")
     return Envelope(header, digest(payload), seat, signed, encoded)
+
+
+def _present(flat: Header | Body) -> dict[str, Any]:
+    """As `plain`, but it does not copy the content."""
+    return {name: value for name, value in vars(flat).items() if value is not None}
 
 
 def open_envelope(signed: bytes, body: bytes | None, find_seat: Callable[[bytes], Seat | None]) -> Envelope:

@@ -2,6 +2,7 @@
 
 from typing import Annotated, ClassVar
 
+import cbor2
 from pydantic import Field
 
 from holon_protocol import limits
@@ -184,6 +185,14 @@ _BY_TYPE: dict[str, type[Frame]] = {
 
 def pack(frame: Frame) -> bytes:
     encoded = encode({"t": frame.type, **frame.plain()})
+    return len(encoded).to_bytes(_PREFIX_BYTES) + encoded
+
+
+def pack_envelope(signed: bytes, body: bytes | None, at_ms: int | None) -> bytes:
+    """What `pack` gives for a Carried with no seat. Nearly every frame is one."""
+    if body is None or at_ms is None:
+        return pack(Carried(signed=signed, body=body, at=at_ms))
+    encoded = cbor2.dumps({"t": Carried.type, "at": at_ms, "body": body, "signed": signed})
     return len(encoded).to_bytes(_PREFIX_BYTES) + encoded
 
 

@@ -1,4 +1,7 @@
-"""What the envelopes of a task say: public fields in the header, private content in the body."""
+"""What the envelopes of a task say: public fields in the header, private content in the body.
+
+Fields stand in the order of their encoding, which `encode` then need not sort.
+"""
 
 from typing import Annotated, Literal
 
@@ -19,21 +22,21 @@ class About(Value):
 class Terms(About):
     """The fields of an offer, and of a counter."""
 
-    domain: Domain
-    deadline: TimeMs | None = None  # by the clock that the header's `time` was read from
     price: Count = 0
     stake: Count = 0
+    domain: Domain
+    deadline: TimeMs | None = None  # by the clock that the header's `time` was read from
 
 
 class Work(Value):
     """The content of an offer, and of a counter."""
 
     goal: Text
-    input: Data = None
-    result_schema: Data = None
-    follows: TaskId | None = None
     text: Text = ""
     files: Files | None = None
+    input: Data = None
+    follows: TaskId | None = None
+    result_schema: Data = None
 
 
 class Acceptance(About):
@@ -43,8 +46,8 @@ class Acceptance(About):
 class Outcome(About):
     """The fields of all that ends a task. After acceptance it names that, and so the agreement."""
 
-    acceptance: Hash | None = None
     cancel: Hash | None = None
+    acceptance: Hash | None = None
 
 
 class Verdict(About):
@@ -56,8 +59,8 @@ class Verdict(About):
 class Remark(Value):
     """The content of every other task envelope. For `task.complete`, `data` is the result."""
 
-    text: Text = ""
     data: Data = None
+    text: Text = ""
     files: Files | None = None
 
 

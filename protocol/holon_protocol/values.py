@@ -46,10 +46,11 @@ class Value(BaseModel):
         return copy
 
 
-class Trusted(msgspec.Struct, frozen=True, omit_defaults=True):
+class Trusted(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """A frozen value that is made only from checked parts, where a Value or a dataclass would be too slow.
 
-    Making or changing one takes a tenth of the time, and each envelope needs dozens.
+    Making or changing one takes a tenth of the time, and each envelope needs dozens. The collector does
+    not see it, so nothing inside one may refer back to it.
     """
 
     def changed(self, **fields: Any) -> Self:

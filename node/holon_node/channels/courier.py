@@ -10,7 +10,7 @@ from holon_node.channels.link import Link
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
 from holon_protocol import expiry
-from holon_protocol.frames import Carried
+from holon_protocol.frames import pack_envelope
 
 # Sent and not yet acknowledged, on one channel. At least one envelope always may be.
 WINDOW_ENVELOPES = 2048
@@ -121,7 +121,7 @@ class Courier:
             age_ms = expiry.age_ms(expiry.Stamp._make(waiting.stamp), now)
             body = None if expiry.has_expired(waiting.lifetime_ms, age_ms) else waiting.body
             at_ms = None if age_ms is None else clock_ms - age_ms
-            link.post(Carried(signed=waiting.signed, body=body, at=at_ms))
+            link.post_packed(pack_envelope(waiting.signed, body, at_ms))
             flow.sent_n = n
             in_flight[n] = size = len(waiting.signed) + len(waiting.body)
             in_flight_bytes += size

@@ -83,8 +83,10 @@ class Link:
         return _own_addresses(self.hello.addresses if self.hello else (), self.ip)
 
     def post(self, frame: frames.Frame) -> None:
+        self.post_packed(frames.pack(frame))
+
+    def post_packed(self, packed: bytes) -> None:
         """Never waits. A peer that reads too little for the queue to stay bounded loses its link."""
-        packed = frames.pack(frame)
         self._queued_bytes += len(packed)
         if self._queued_bytes > (_QUEUE_BYTES if self.known else _STRANGER_QUEUE_BYTES):
             self.close()

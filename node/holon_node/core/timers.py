@@ -9,9 +9,9 @@ import trio
 from holon_node.core.errors import HolonError
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Step
-from holon_node.core.tables import PREFIX_BYTES, number_key, of_node, table_of
+from holon_node.core.tables import PREFIX_BYTES, number_key, of_node, trusted_table
 from holon_node.core.transaction import Transaction
-from holon_protocol.values import Value
+from holon_protocol.values import Trusted
 
 _BATCH = 256
 _LONGEST_SLEEP_S = 20.0  # the wall clock may jump while we sleep
@@ -20,15 +20,15 @@ _RETRY_S = 5.0
 log = logging.getLogger(__name__)
 
 
-class Timer(Value):
+class Timer(Trusted, frozen=True, kw_only=True):
     due_ms: int
     holon: str
     kind: str
     subject: str
 
 
-TIMERS = of_node(table_of("timers", Timer))
-PARKED = table_of("parked_timers", Timer)  # those of a sealed holon, so that they move with it
+TIMERS = of_node(trusted_table("timers", Timer))
+PARKED = trusted_table("parked_timers", Timer)  # those of a sealed holon, so that they move with it
 
 
 class _Schedule:

@@ -21,6 +21,9 @@ BATCH_DECISIONS = 256
 # A batch decides for at most this many flushes' time. A slow card thus gets long batches, and on a quick
 # disk the peer can start on the first part of a burst while we decide the rest.
 BATCH_FLUSHES = 8
+# After a batch this long the other tasks get many turns, or it would not be sent until the next was decided.
+_LONG_BATCH_S = 0.02
+_TURNS = 64
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +88,10 @@ class Writer:
             else:
                 await self._idle.park()
             if any(waiting.caller for waiting in self._queue):
+                began = trio.current_time()
                 await self._run_batch()
+                for _ in range(_TURNS if trio.current_time() - began > _LONG_BATCH_S else 0):
+                    await trio.lowlevel.checkpoint()
             else:
                 self._queue.clear()
 

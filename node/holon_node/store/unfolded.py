@@ -9,6 +9,7 @@ from holon_node.core.ports import Changes
 Rows = Iterator[tuple[bytes, bytes]]
 
 _FEW_KEYS = 16  # up to so many are put in their places one by one, which is quicker than a sort
+_KEYS_PER_INSERT = 32  # a sort passes so many in the time of one more
 
 
 class Unfolded:
@@ -93,7 +94,7 @@ class Unfolded:
             keys = self._sorted[table] = sorted(self.rows[table])
             self._unsorted[table] = []
         elif fresh := self._unsorted[table]:
-            if len(fresh) <= _FEW_KEYS:
+            if len(fresh) <= _FEW_KEYS + len(keys) // _KEYS_PER_INSERT:
                 for key in fresh:
                     insort(keys, key)
             else:

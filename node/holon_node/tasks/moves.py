@@ -28,6 +28,7 @@ _TALK = {
     Move.ASK: "task.asked",
     Move.VERDICT: "task.rated",
 }
+_WITH_TERMS = (Move.OFFER, Move.COUNTER)
 _COMMANDS = {Move.OFFER: "revise", Move.VERDICT: "rate", Move.EXPIRED: None}
 
 
@@ -107,8 +108,9 @@ def blank(step: Step, peer: str, course: Course, terms: About) -> Record:
 def apply(step: Step, before: Record, course: Course, made: Made) -> Record:
     record, event_type, data = absorb(step, before, course, made)
     record = records.log(step, record, event_type, data, made.envelope)
-    carry = attaching.sent if made.origin is None else attaching.received
-    carry(step, record.peer, made.content.files, record.last_event or 0)
+    if files := made.content.files:
+        carry = attaching.sent if made.origin is None else attaching.received
+        carry(step, record.peer, files, record.last_event or 0)
     return record
 
 
@@ -123,16 +125,18 @@ def announce_owed(step: Step, record: Record) -> Record:
 def absorb(step: Step, before: Record, course: Course, made: Made) -> tuple[Record, str, dict[str, Any]]:
     """All but saving the record, and the event that tells of the move."""
     record = before.changed(course=course, overdue=before.is_overdue(step.time_ms))
-    data = {key: value for key, value in made.content.plain().items() if value != ""}
-    data |= attaching.in_event(made.content.files)
+    data = {key: value for key, value in vars(made.content).items() if value is not None and value != ""}
+    if data.pop("files", None):
+        data |= attaching.in_event(made.content.files)
     data["by"] = (record.side if made.origin is None else record.side.other).value
     event_type = _TALK.get(made.move, f"task.{course.state}")
     if made.move in _TALK:
         record = _charge(record, made)
-    if isinstance(made.fields, Terms):
+    if made.move in _WITH_TERMS:
         record, terms = _new_terms(step, record, made)
         data |= terms
-    elif isinstance(made.fields, Verdict):
+    elif made.move is Move.VERDICT:
+        assert isinstance(made.fields, Verdict)
         record = _rated(step, record, made)
         data |= {"verdict": made.fields.verdict, "revision": made.fields.revision}
     elif made.move is Move.CANCEL:

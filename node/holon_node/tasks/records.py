@@ -89,7 +89,7 @@ class Record(Trusted, frozen=True, kw_only=True):
     def is_overdue(self, time_ms: int) -> bool:
         deadline_ms = self.conditions.deadline_ms
         return self.overdue or (
-            self.state is State.ACCEPTED and deadline_ms is not None and time_ms >= deadline_ms
+            deadline_ms is not None and time_ms >= deadline_ms and self.state is State.ACCEPTED
         )
 
     def is_late(self, time_ms: int) -> bool:
@@ -112,9 +112,9 @@ class Record(Trusted, frozen=True, kw_only=True):
 
     @property
     def timer_ms(self) -> int | None:
-        if self.state in NEGOTIATING:
+        if (state := self.course.state) in NEGOTIATING:
             return self.expires_ms
-        return self.conditions.deadline_ms if self.state is State.ACCEPTED and not self.overdue else None
+        return self.conditions.deadline_ms if state is State.ACCEPTED and not self.overdue else None
 
 
 class Inquiry(Value):
@@ -206,8 +206,8 @@ def topic(holon_id: str, task_id: str) -> tuple[str, str, str]:
 
 def save(step: Step, record: Record) -> Record:
     key = record.id.encode()
-    old = get(step, record.id)
-    move_timer(step, TIMER, record.id, old.timer_ms if old else None, record.timer_ms)
+    old = step.get(TASKS, key)
+    move_timer(step, TIMER, record.id, None if old is None else old.timer_ms, record.timer_ms)
     opened = (record.state in OPEN) - (old is not None and old.state in OPEN)
     if opened:
         step.put(OPEN_TASKS, key, b"" if opened > 0 else None)

@@ -65,9 +65,9 @@ async def _serve(
         await deliver(None)
         while True:
             for task_id in news:
-                record = records.find(call.scope(), task_id)
+                record = records.find(scope := call.scope(), task_id)
                 if record.side is Side.WORKER and record.conditions.domain == domain:
-                    await deliver(report(call.scope(), record))
+                    await deliver(report(scope, record))
             page = await follow(
                 call.runtime,
                 call.holon_id,
@@ -102,7 +102,8 @@ def claim(step: Step, id: TaskReference) -> Task:
     if record.claim is None or record.state is not State.ACCEPTED or record.claim.server == server.token:
         if record.state is State.OFFERED and (reason := working.reason_to_reject(step, record)):
             return report(step, working.end(step, record, Move.REJECT, Remark(text=reason)))
-        return report(step, working.agree(step, record.changed(claim=fresh)))
+        # The policy has just been asked.
+        return report(step, working.agree(step, record.changed(claim=fresh), anyway=True))
     if not (_can_repeat(record) and server.idempotent and record.claim.attempts < ATTEMPTS):
         return report(step, fail_cut_short(step, record))
     return report(

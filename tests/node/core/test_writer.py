@@ -56,6 +56,18 @@ async def test_nothing_acts_on_a_commit_that_failed(nursery, autojump_clock):
     assert not acted and not store.contents()
 
 
+async def test_a_caller_that_gave_up_before_its_turn_decides_nothing(nursery, autojump_clock):
+    store = Store()
+    writer = Writer(View(store))
+    with trio.move_on_after(1):
+        await writer.decide(lambda transaction: transaction.put(TABLE, b"early", b""))
+    nursery.start_soon(writer.run)
+    with trio.move_on_after(0.0005):  # during the commit
+        await writer.decide(lambda transaction: transaction.put(TABLE, b"begun", b""))
+    await writer.decide(lambda transaction: transaction.put(TABLE, b"last", b""))
+    assert set(store.tables["table"]) == {b"begun", b"last"}
+
+
 @pytest.mark.parametrize("reverse", [False, True])
 def test_a_scan_inside_a_transaction_sees_its_puts_and_deletes(reverse):
     store = Store()
