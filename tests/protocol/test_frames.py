@@ -1,7 +1,19 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from holon_protocol.frames import Carried, Find, Found, Hello, Ping, Pong, Splitter, pack, unpack
+from holon_protocol.frames import (
+    Carried,
+    Find,
+    Found,
+    Hello,
+    Ping,
+    Pong,
+    Splitter,
+    pack,
+    pack_envelope,
+    unpack,
+)
 from tests.protocol.examples import SEEDED, invalid
 
 FRAMES = [
@@ -40,3 +52,12 @@ def test_a_malformed_frame_does_not_spoil_the_next():
     with invalid("malformed"):
         unpack(splitter.next(1000))
     assert unpack(splitter.next(1000)) == Ping(clock=1)
+
+
+@pytest.mark.parametrize(
+    "body", [None, b"", bytes(300), bytes(70_000)], ids=["none", "empty", "short", "long"]
+)
+@pytest.mark.parametrize("at_ms", [None, 0, -5, 2**40])
+def test_the_quick_way_to_pack_an_envelope_gives_the_same_bytes(body, at_ms):
+    frame = Carried(signed=b"header", body=body, at=at_ms)
+    assert pack_envelope(b"header", body, at_ms) == pack(frame)

@@ -56,6 +56,7 @@ class Onlooker:
 @procedure("verify", offline=True)
 async def verify(call: Call) -> Verification:
     """Checks the acting holon's history, or every holon's if none is named."""
+    call.runtime.view.forget()  # it is what is stored that may be damaged
     holons = all_holons(call.runtime.view)
     ids = [holon.id for holon in holons] if call.acting is None and holons else [call.holon_id]
     async with call.runtime.part(gaps.Stillness).lock:

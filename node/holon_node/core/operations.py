@@ -69,7 +69,7 @@ class Signature:
 
     def check(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         try:
-            return vars(self.arguments.__pydantic_validator__.validate_python(arguments))
+            return vars(self.arguments.model_validate(arguments))
         except ValidationError as error:
             problems = describe(error, self.arguments)
             raise HolonError(

@@ -109,6 +109,10 @@ class View:
             self._recent[table.name].note(key, value, raw)
         return value
 
+    def forget(self) -> None:
+        """Each row is then read from the store again."""
+        self._recent.clear()
+
     async def commit(self, values: Written) -> None:
         """The one way into the store, which keeps the recent rows true."""
         changes: dict[str, dict[bytes, bytes | None]] = {}
@@ -122,7 +126,7 @@ class View:
         try:
             await self._store.commit(changes)
         except BaseException:
-            self._recent.clear()
+            self.forget()
             raise
         for table, rows in values.items():
             if table.often_read:

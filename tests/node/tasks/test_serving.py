@@ -235,3 +235,18 @@ async def test_a_callable_object_serves_too(cluster):
     clock = trio.lowlevel.current_clock()
     clock.autojump_threshold, clock.rate = float("inf"), 1
     assert (await outcome(a, {"bed": 4})).result == 4
+
+
+async def test_altering_an_input_or_a_result_afterwards_alters_no_task(cluster):
+    requester, worker = await cluster.pair()
+    beds, litres = {"beds": [1]}, {"litres": [40]}
+    offered = await requester.task.offer(worker.name, "Water", domain="water", input=beds)
+    await settle()
+    await worker.task.accept(offered.id)
+    completed = await worker.task.complete(offered.id, litres)
+    for shared in (beds["beds"], litres["litres"], offered.input["beds"], completed.result["litres"]):
+        shared.clear()
+    await settle()
+    for holon in (requester, worker):
+        task = await holon.task.show(offered.id)
+        assert (task.input, task.result) == ({"beds": [1]}, {"litres": [40]})
