@@ -62,11 +62,6 @@ async def write_some(stream: Any, data: memoryview) -> int:
     return size
 
 
-def widen_window(stream: Any) -> None:
-    """With the first read. One window is less than a peer gets through while we decide one batch."""
-    stream._pending_recv_release += 2 * yamux.DEFAULT_WINDOW_SIZE
-
-
 @cache
 def apply() -> None:
     for owner, name, shortcut in (

@@ -23,7 +23,6 @@ class StreamWire:
         self.relay = host if host.startswith("/") else None
         self.remote_ip = "" if self.relay else host
         self.closed = trio.Event()
-        shortcuts.widen_window(self._stream)
 
     async def send(self, data: bytes) -> None:
         await write_all(self._stream, data, self.closed)
