@@ -13,6 +13,7 @@ from holon_node.cli import (
     attachments,
     children,
     code,
+    conformance,
     connections,
     harm,
     history,
@@ -105,6 +106,7 @@ for _panel, _module in {
     "Trust": reputation,
     "History": history,
     "Moving and recovery": moving,
+    "Other implementations": conformance,
 }.items():
     for _command in _module.app.registered_commands:
         _command.rich_help_panel = _panel

@@ -1,0 +1,1 @@
+"""Tests any implementation against the core of specs/, from outside. It sees only the wire."""

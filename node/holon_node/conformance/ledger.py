@@ -1,0 +1,51 @@
+"""The tasks of one run, as the tester sees them."""
+
+from dataclasses import dataclass, field
+
+from holon_node.conformance.findings import Check, Untested
+from holon_node.conformance.personas import Draft
+from holon_node.conformance.watching import Heard, Watcher
+from holon_protocol.tasks import OPEN, TABLE, Move, Side, State
+
+MOVES = Check("TASK-TABLE", "moves_by_the_table", "As worker it makes only the moves that the table has.")
+
+
+@dataclass
+class Task:
+    id: str
+    side: Side  # the tester's
+    state: State = State.OFFERED
+    ours: dict[str, Draft] = field(default_factory=dict)  # the latest that was taken, of each kind
+    theirs: dict[str, Heard] = field(default_factory=dict)
+
+    def hash_of(self, move: Move) -> bytes:
+        made = self.ours.get(move) or self.theirs.get(move)
+        return b"" if made is None else made.hash
+
+    def still(self, state: State) -> None:
+        """A worker may move whenever it likes, and a check that counted on the state is then void."""
+        if self.state is not state:
+            raise Untested(f"The target moved by itself, so the task was {self.state} and not {state}.")
+
+
+class Ledger:
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+        self.tasks: dict[str, Task] = {}
+
+    def open_tasks(self) -> list[Task]:
+        return [task for task in self.tasks.values() if task.state in OPEN]
+
+    def hear(self, heard: Heard) -> None:
+        if heard.kind not in set(Move):
+            return
+        move, task_id = Move(heard.kind), heard.fields["task"]
+        if move is Move.OFFER:
+            self.tasks.setdefault(task_id, Task(task_id, Side.WORKER))
+        if (task := self.tasks.get(task_id)) is None:
+            return
+        task.theirs[move] = heard
+        if task.side is Side.REQUESTER and move is not Move.VERDICT:
+            row = TABLE[Side.WORKER].get(task.state, {})
+            if self._watcher.hold(MOVES, move in row, f"{heard}, when the task was {task.state}"):
+                task.state = row[move]
