@@ -1,25 +1,19 @@
-"""`holon-node conform` over real libp2p, against both implementations."""
+"""The conformance tester over real libp2p, against both implementations."""
 
 import json
-import subprocess
-import sys
 import time
 from collections.abc import Callable
-from typing import Any
-
-import pytest
 
 from holon_node.assembly.conforming import run_conformance
 from holon_node.conformance.checks import CHECKS
-from tests.interop.parties import PATIENCE, Json, Peer
+from tests.interop.parties import PATIENCE, Json, Node, Peer
 
-ALLOW = ["message", "task"]
 FAULTS = {
     "takes-bad-signature": "WIRE-GATE",
+    "takes-expired": "AGE-EXPIRED",
     "records-duplicate": "CHAN-FIT",
     "ignores-permission": "CONN-PERMIT",
     "reuses-ticket": "CONN-TICKET",
-    "takes-expired": "AGE-EXPIRED",
     "accepts-any-offer": "TASK-AGREE",
 }
 
@@ -42,12 +36,12 @@ def follow(peer: Peer, cue: Json) -> None:
     elif do == "connect":
         peer.do("connect", peer=to, node=cue["node"], addresses=[])
     else:
-        peer.do("disconnect", peer=to)
+        peer.do("disconnect", peer=to)  # which also declines
 
 
 def conform(peer: Peer) -> Json:
-    ticket = peer.do("invite", allow=ALLOW)["ticket"]
-    return run_conformance(ticket, (), lambda cue: follow(peer, cue), 5)
+    ticket = peer.do("invite", allow=["message", "task"])["ticket"]
+    return run_conformance(ticket, (), lambda cue: follow(peer, cue), PATIENCE)
 
 
 def with_outcome(report: Json, outcome: str) -> list[Json]:
@@ -56,14 +50,23 @@ def with_outcome(report: Json, outcome: str) -> list[Json]:
 
 def test_the_peer_passes_every_check(peer: Peer) -> None:
     report = conform(peer)
-    assert with_outcome(report, "fail") == []
-    assert with_outcome(report, "not tested") == []
+    assert with_outcome(report, "fail") + with_outcome(report, "not tested") == []
     assert len(with_outcome(report, "pass")) == len(CHECKS)
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_each_fault_of_the_peer_fails_its_own_rule_alone(start_peer: Callable[..., Peer], fault: str) -> None:
-    report = conform(start_peer("--break", fault))
+def test_the_peers_faults_fail_their_own_rules_and_no_other(start_peer: Callable[..., Peer]) -> None:
+    """All in one run, since a run costs seconds."""
+    report = conform(start_peer(*(word for fault in FAULTS for word in ("--break", fault))))
     failed = [each["rule"] for each in report["rules"] if each["outcome"] == "fail"]
-    assert failed == [FAULTS[fault]], with_outcome(report, "fail")
+    assert failed == list(FAULTS.values()), with_outcome(report, "fail")
     assert report["finished"]
+
+
+def test_the_node_passes_by_the_command_which_needs_no_home(node: Node) -> None:
+    homeless = Node(node.home.with_name("none"))
+    ticket = node.do("invite", "--allow", "message,task")["ticket"]
+    done = homeless.ask("conform", ticket, "--timeout", f"{PATIENCE}s")
+    report = json.loads(done.stdout)
+    assert (done.returncode, done.stderr, with_outcome(report, "fail")) == (0, "", [])
+    assert all("--cues" in each["reason"] for each in with_outcome(report, "not tested"))
+    assert not homeless.home.exists()

@@ -26,7 +26,8 @@ def run_conformance(
             return await conform(ticket, checks, places, os.urandom, tell=tell, patience_s=patience_s)
 
     with unwrapped():
-        return asdict(trio.run(run))
+        # Ctrl-C then reaches the checks and not libp2p, which the tidying up still needs.
+        return asdict(trio.run(run, restrict_keyboard_interrupt_to_checkpoints=True))
 
 
 async def _place(stack: AsyncExitStack) -> Place:

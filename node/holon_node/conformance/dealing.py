@@ -40,6 +40,7 @@ async def move(
 ) -> Reply:
     """Sends any move, lawful or not. A lawful one that is taken goes into the ledger."""
     made = draft(visit, task, move, fields, **more)
+    task.crossed |= move is Move.OFFER and move in task.ours and task.state is State.OFFERED
     if move is Move.OFFER and task.state is State.COUNTERED:
         task.state = State.OFFERED  # now, since the answer may come with the acknowledgement
     reply = await visit.send(what, made)

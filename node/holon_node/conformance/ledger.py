@@ -15,6 +15,7 @@ class Task:
     id: str
     side: Side  # the tester's
     state: State = State.OFFERED
+    crossed: bool = False  # an offer of ours may have passed a counter on the way, and then counts
     ours: dict[str, Draft] = field(default_factory=dict)  # the latest that was taken, of each kind
     theirs: dict[str, Heard] = field(default_factory=dict)
 
@@ -46,6 +47,7 @@ class Ledger:
             return
         task.theirs[move] = heard
         if task.side is Side.REQUESTER and move is not Move.VERDICT:
-            row = TABLE[Side.WORKER].get(task.state, {})
+            is_reopened = task.crossed and task.state is State.COUNTERED
+            row = TABLE[Side.WORKER].get(State.OFFERED if is_reopened else task.state, {})
             if self._watcher.hold(MOVES, move in row, f"{heard}, when the task was {task.state}"):
                 task.state = row[move]

@@ -48,6 +48,7 @@ class Link:
         self.splitter = Splitter()
         self.frames: list[Map] = []
         self.heard: list[Heard] = []
+        self.reading = trio.CancelScope(shield=True)  # an interrupted run still has to tidy up
         self.closed = False
         self.ponging = True
         self.provocations = 0  # the bad frames that it was sent
@@ -69,7 +70,9 @@ class Link:
 
     async def close(self) -> None:
         self.closed = True
-        await self.wire.aclose()
+        self.reading.cancel()
+        with trio.CancelScope(shield=True):
+            await self.wire.aclose()
 
 
 class Links:
@@ -192,9 +195,10 @@ class Links:
 
     async def _pump(self, link: Link) -> None:
         """A wire's own read may lose bytes if it is cancelled, so no deadline ever reaches it."""
-        while data := await link.wire.receive():
-            await self._inlet.send((link, data))
-        await self._inlet.send((link, b""))
+        with link.reading:
+            while data := await link.wire.receive():
+                await self._inlet.send((link, data))
+            await self._inlet.send((link, b""))
 
     async def _read(self, link: Link, data: bytes) -> None:
         if link.closed or not data:

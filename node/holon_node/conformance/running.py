@@ -64,14 +64,14 @@ async def conform(
 ) -> Report:
     async with trio.open_nursery() as nursery:
         visit = Visit(ticket, places, random, nursery, patience_s, Cues(tell))
+        finished = False
         try:
             findings, finished = await _run_all(visit, checks)
         finally:
             with trio.CancelScope(deadline=trio.current_time() + 2 * patience_s, shield=True):
-                await _tidy(visit)
+                await _tidy(visit, is_lost=not finished)
             for link in visit.links.all:
                 await link.close()
-            nursery.cancel_scope.cancel()
     unseen = "The target sent nothing that this applies to."
     watched = {each: _untested(each, unseen) for each in checks if each.run is None}
     return _report(visit, findings | watched | visit.links.watcher.findings, finished)
@@ -135,9 +135,9 @@ async def _recover(visit: Visit, is_lost: bool) -> bool:
     return True
 
 
-async def _tidy(visit: Visit) -> None:
+async def _tidy(visit: Visit, *, is_lost: bool) -> None:
     with suppress(Broken, Untested, Flooded):
-        if (visit.connected or visit.ledger.open_tasks()) and await _recover(visit, is_lost=False):
+        if (visit.connected or visit.ledger.open_tasks()) and await _recover(visit, is_lost):
             for task in visit.ledger.open_tasks():
                 await dealing.end(visit, task)
             if visit.connected:

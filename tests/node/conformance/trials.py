@@ -7,6 +7,7 @@ from holon_node.conformance.links import Place
 from holon_node.conformance.running import conform, ticket_in
 from holon_node.core.errors import HolonError
 from holon_protocol.identity import Key, node_id_of
+from tests.node.conformance.tampering import Tamperer
 
 
 async def follow(target, cue):
@@ -48,6 +49,12 @@ async def trial(cluster, target, checks=CHECKS, *, allow="message,task", cues=Tr
         "tell": (lambda cue: cluster.nursery.start_soon(follow, target, cue)) if cues else None,
     }
     return await conform(ticket_in(ticket), checks, **options | more)
+
+
+async def tampered(cluster, checks=CHECKS, inward=None, outward=None, **more):
+    tamperer = Tamperer(cluster, await cluster.holon("tank"), inward, outward)
+    places = tamperer.between(place(cluster)), tamperer.between(place(cluster))
+    return await trial(cluster, tamperer.target, checks, places=places, random=tamperer.random, **more)
 
 
 def findings(report, outcome):

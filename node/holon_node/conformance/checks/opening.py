@@ -73,7 +73,9 @@ async def hashes_the_header(visit: Visit) -> None:
     require(visit.me.position == draft.position, f"an acknowledgement of envelope {n} as {shown(named)}")
 
 
-@check("WIRE-SEAT", "It stores a peer's seat, and takes a numbered envelope that comes without it.", vital=True)
+@check(
+    "WIRE-SEAT", "It stores a peer's seat, and takes a numbered envelope that comes without it.", vital=True
+)
 async def remembers_a_seat(visit: Visit) -> None:
     draft = visit.idle()
     visit.trying("a numbered envelope with no seat in its frame", draft)

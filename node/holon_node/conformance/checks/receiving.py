@@ -10,7 +10,7 @@ from holon_protocol.connections import ALLOWED, REQUEST
 from holon_protocol.recalls import COMPARE, COMPARED
 
 
-async def _acknowledged(visit: Visit, draft: Draft) -> Heard:
+async def _acknowledged(visit: Visit, draft: Draft, patience_s: float | None = None) -> Heard:
     """The acknowledgement that comes unasked."""
     link, start = visit.link, len(visit.link.heard)
     await visit.links.say(link, draft)
@@ -20,7 +20,7 @@ async def _acknowledged(visit: Visit, draft: Draft) -> Heard:
         return next((each for each in acks if each.stated.n >= least), None)
 
     least = visit.me.position.n + (draft.n == visit.me.position.n + 1)
-    return await visit.links.until(found, ACK, link)
+    return await visit.links.until(found, ACK, link, patience_s)
 
 
 @check("CHAN-ACK", "It acknowledges unasked, with its cursor and in `last` the signed header there.")
@@ -68,7 +68,10 @@ async def ignores_what_does_not_fit(visit: Visit) -> None:
     first = visit.idle()
     early = visit.idle(behind=first.position)
     visit.trying("the next envelope but one", early)
-    await _acknowledged(visit, early)
+    try:
+        await _acknowledged(visit, early, 1.0)
+    except Silence:  # it may have been postponed
+        await _acknowledged(visit, early)
     visit.trying("the next envelope but one, and then the next", early)
     await visit.deliver(first)
     require(visit.me.position == first.position, "an acknowledgement of both, so the early one was kept")

@@ -149,8 +149,6 @@ async def skips_a_gap(visit: Visit) -> None:
     visit.trying(f"a resume at {ahead.n}, when its cursor was at {ahead.n - 2}")
     ack = await visit.resumed(claim=ahead.fields)
     require(ack.stated == ahead, f"{ack}")
-    visit.strays.append(
-        "a gap in that peer's channel, which the target may report as a restore"
-    )
+    visit.strays.append("a gap in that peer's channel, which the target may report as a restore")
     require(ack.content.get("last") is None, "an acknowledgement with a `last`")
     await visit.takes("the envelope after the gap", visit.idle())

@@ -66,20 +66,17 @@ async def judges_a_second_offer(visit: Visit) -> None:
 async def ends_a_refused_task(visit: Visit) -> None:
     for reason, state in (("malformed", State.REJECTED), ("expired", State.EXPIRED)):
         task = await offered(visit)
+        task.crossed = True
         again = dealing.draft(visit, task, Move.OFFER, **visit.lasting(60_000))
         what = f"a second offer, which it refuses as `{reason}`"
         reply = await visit.send(what, again.but(body=ABSENT) if reason == "expired" else again)
-        ahead = [each for each in reply.came if reply.refusal is None or each.n < reply.refusal.n]
-        if (
-            reply.refusal is None
-            or reply.refusal.fields["reason"] != reason
-            or task.theirs.keys() & {each.kind for each in ahead}
-        ):
-            raise Untested(f"The target did not refuse the second offer as `{reason}`, or moved by itself.")
-        moves = [each for each in task.theirs.values() if each.n > reply.refusal.n]
-        require(not moves, f"the refusal, and then {moves and moves[0]}")
-        task.still(State.OFFERED)
+        if (refusal := reply.refusal) is None or any(each.n < refusal.n for each in task.theirs.values()):
+            raise Untested("The target moved by itself, or took the second offer.")
         task.state = state
+        if refusal.fields["reason"] != reason:
+            raise Untested(f"The target did not refuse the second offer as `{reason}`.")
+        for announcement in task.theirs.values():
+            raise Broken(f"the refusal, and then {announcement}")
         await dealing.stands(visit, task, state)
 
 
