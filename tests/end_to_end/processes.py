@@ -19,6 +19,8 @@ from pathlib import Path
 
 from holon_node.api import paths
 from holon_node.core.home import Home
+from holon_node.store import redo
+from holon_node.store.database import PLAIN_COMMITS
 
 PATIENCE_S = 120.0  # only a failing test waits this long
 LOOPBACK = ("--listen", "/ip4/127.0.0.1/tcp/0", "--no-mdns")
@@ -141,6 +143,12 @@ class Node:
 
     def received(self):
         return [event["data"]["text"] for event in self.events("message.received")]
+
+    def begin_log(self):
+        """Leaves commits waiting in the redo log, as in any node that has run for a while."""
+        for _ in range(PLAIN_COMMITS + 2):
+            self.call("emit", type="bed.watered")
+        assert (self.home / "store" / redo.FILE).exists()
 
     def undelivered(self):
         return sum(holon["undelivered"] for holon in self.call("status")["holons"])

@@ -16,6 +16,8 @@ def text_of(lines):
 def test_5000_messages_arrive_once_and_in_order_while_both_ends_are_killed(running):
     sender, receiver = running("sender", "receiver")
     sender.join(receiver)
+    for node in (sender, receiver):
+        node.begin_log()
     send = ("send", "receiver", "--lines", "--key", "season")
     step = len(LINES) // (4 * KILLS_EACH + 1)
     seen = 0

@@ -2,8 +2,6 @@
 
 import pytest
 
-from holon_node.store import redo
-from holon_node.store.database import PLAIN_COMMITS
 from tests.end_to_end.namespaces import Disk
 from tests.end_to_end.processes import LOOPBACK, Node, wait_until
 from tests.needs import need_program, need_root
@@ -25,20 +23,13 @@ def health(node):
     return node.call("status")["holons"][0]["health"]
 
 
-def begin_log(node):
-    """With commits waiting in it, as in any node that has run for a while."""
-    for _ in range(PLAIN_COMMITS + 2):
-        node.call("emit", type="bed.watered")
-    assert (node.home / "store" / redo.FILE).exists()
-
-
 def test_a_sender_with_a_full_disk_says_so_and_sends_only_what_it_stored(disk, running):
     sender, receiver = running("cramped", "roomy")
     sender.join(receiver)
     sender.run("send", "roomy", "before")
     sender.delivered()
 
-    begin_log(sender)
+    sender.begin_log()
     disk.fill()
     complaint = " ".join(sender.run("send", "roomy", "--lines", stdin=LARGE, status=1).stderr.split())
     assert "is full" in complaint
@@ -58,7 +49,7 @@ def test_a_receiver_with_a_full_disk_acknowledges_nothing_until_it_has_room(disk
     for node in (sender, receiver):
         node.delivered()
 
-    begin_log(receiver)
+    receiver.begin_log()
     disk.fill()
     sender.run("send", "cramped", "--lines", stdin=f"{LARGE}\nbehind it\n")
     wait_until(lambda: health(receiver) == "cannot-store", "the receiver fails to store")
@@ -76,7 +67,7 @@ def test_a_receiver_with_a_full_disk_acknowledges_nothing_until_it_has_room(disk
 
 def test_a_node_restarts_on_a_full_disk_with_its_history(disk, running):
     (node,) = running("cramped")
-    begin_log(node)
+    node.begin_log()
     node.run("emit", "bed.weeded")
     node.kill()
     disk.fill()

@@ -24,8 +24,8 @@ from holon_node.store.redo import RedoLog
 from holon_node.store.trees import KEY_BYTES, Rows, Still, Trees
 from holon_node.store.unfolded import Unfolded
 
-# Before a log is made, or made again after a failure. A short command is not worth one.
-PLAIN_COMMITS = 16
+PLAIN_COMMITS = 16  # before a log is made: a short command is not worth one
+_RETRY_COMMITS = 1000  # after one has failed or was given up, since making it writes all of it
 # With less, there is no log: what waits in one could need more room than pruning can free.
 ROOM_BYTES = 32 * 1024 * 1024
 
@@ -56,7 +56,7 @@ class Database:
         self._trees = Trees(folder, sorted(self._tables))
         self._pace = Pace()
         self._latest_s = -math.inf
-        self._plain_commits = 0
+        self._commits_until_log = PLAIN_COMMITS
         self._must_fold = False
         self._log_failed = False
         self._log: RedoLog | None = None
@@ -154,7 +154,7 @@ class Database:
         # A fold that fails may still have ended the lap on disk, and a record of that lap would be lost.
         self._must_fold = True
         wants_log = not self._log_failed and self.free_bytes() >= ROOM_BYTES
-        if self._log is None and wants_log and self._plain_commits >= PLAIN_COMMITS:
+        if self._log is None and wants_log and self._commits_until_log <= 0:
             await self._make_log()
         if self._log is None:
             mark = None
@@ -163,19 +163,19 @@ class Database:
         await self._trees.write(self._unfolded.under(changes), None if mark == self._trees.mark() else mark)
         self._unfolded, self._must_fold = Unfolded(self._tables), False
         if self._log is None:
-            self._plain_commits += 1
+            self._commits_until_log -= 1
         elif wants_log:
             self._log.turn()
         else:
             self._discard_log(self._log)
 
     async def _make_log(self) -> None:
-        self._plain_commits = 0
+        self._commits_until_log = _RETRY_COMMITS
         with suppress(OSError):  # LMDB alone will do, or will say what is wrong
             self._log = await trio.to_thread.run_sync(RedoLog.create, self._folder)
 
     def _discard_log(self, redo_log: RedoLog) -> None:
-        self._log, self._log_failed, self._plain_commits = None, False, 0
+        self._log, self._log_failed, self._commits_until_log = None, False, _RETRY_COMMITS
         redo_log.discard()
 
 

@@ -66,7 +66,7 @@ def test_the_map_grows_for_the_tables_themselves(tmp_path, monkeypatch):
 
 
 async def test_rewriting_a_row_does_not_grow_the_file(store, tmp_path, monkeypatch):
-    monkeypatch.setattr(database, "PLAIN_COMMITS", 100)
+    monkeypatch.setattr(database, "_RECORD_BYTES", 0)  # so that each commit goes to LMDB
     for _ in range(100):
         await store.commit({"tanks": {b"1": os.urandom(100)}})
     assert (tmp_path / "data.mdb").stat().st_size < 50 * os.sysconf("SC_PAGESIZE")

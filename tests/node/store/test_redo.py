@@ -27,6 +27,7 @@ BLOCKS = 12
 @pytest.fixture(autouse=True)
 def small_log(monkeypatch):
     monkeypatch.setattr(database, "PLAIN_COMMITS", 0)
+    monkeypatch.setattr(database, "_RETRY_COMMITS", 0)
     monkeypatch.setattr(database, "_RECORD_BYTES", 4 * BLOCK_BYTES)
     monkeypatch.setattr(redo, "FILE_BYTES", BLOCKS * BLOCK_BYTES)
 
@@ -214,10 +215,22 @@ async def test_a_row_that_came_and_went_never_reaches_the_trees_and_a_closed_sto
     assert read(folder) == planted(0, 1)
 
 
-async def test_a_short_command_makes_no_log(store, folder, monkeypatch):
+async def test_a_short_command_makes_no_log(folder, monkeypatch):
     monkeypatch.setattr(database, "PLAIN_COMMITS", 3)
-    await plant(store, 0, 1, 2)
-    assert redo.FILE not in files_in(folder)
+    with closing(Database(folder, TABLES)) as store:
+        await plant(store, 0, 1, 2)
+        assert redo.FILE not in files_in(folder)
+        await plant(store, 3)
+        assert redo.FILE in files_in(folder)
+
+
+async def test_a_log_that_cannot_be_made_is_not_tried_at_every_commit(store, folder, monkeypatch):
+    monkeypatch.setattr(database, "_RETRY_COMMITS", 3)
+    with monkeypatch.context() as patched:
+        break_flushes(patched)
+        await plant(store, 0)
+    await plant(store, 1, 2)
+    assert list(files_in(folder)) == ["data.mdb"]
     await plant(store, 3)
     assert redo.FILE in files_in(folder)
 
