@@ -1,7 +1,7 @@
 """A channel: numbered envelopes from one seat to one holon, recorded exactly once and in order."""
 
 from enum import Enum, auto
-from typing import Annotated
+from typing import Annotated, Protocol
 
 from pydantic import Field
 
@@ -19,6 +19,16 @@ class Position(Value):
 
     n: Count = 0
     hash: Hash | None = None
+
+
+class Placed(Protocol):
+    """Anything that has a Position's two fields."""
+
+    @property
+    def n(self) -> int: ...
+
+    @property
+    def hash(self) -> bytes | None: ...
 
 
 class Resume(Position):
@@ -61,7 +71,7 @@ class Fit(Enum):
     APART = auto()
 
 
-def fit(cursor: Position, header: Header) -> Fit:
+def fit(cursor: Placed, header: Header) -> Fit:
     """A receiver takes only NEXT, and answers all three with its cursor."""
     assert header.n is not None
     if header.n <= cursor.n:
@@ -69,7 +79,7 @@ def fit(cursor: Position, header: Header) -> Fit:
     return Fit.NEXT if header.n == cursor.n + 1 and header.prev == cursor.hash else Fit.APART
 
 
-def is_gap(cursor: Position, resume: Resume) -> bool:
+def is_gap(cursor: Placed, resume: Resume) -> bool:
     """The sender was told of more than we hold, so we were restored."""
     return resume.n > cursor.n and resume.hash is not None
 

@@ -48,10 +48,7 @@ class Envelope(Trusted, frozen=True):
     seat: Seat
     signed: bytes
     body: bytes | None  # None when it was withheld or pruned
-
-    @property
-    def sender(self) -> str:
-        return self.seat.holon
+    sender: str
 
 
 def seal(
@@ -86,7 +83,7 @@ def seal(
     signed = sign(key, Purpose.ENVELOPE, payload)
     if len(signed) > limits.HEADER_BYTES:
         raise NotAllowed(f"its header takes {len(signed):,} bytes, and {limits.HEADER_BYTES:,} is the limit")
-    return Envelope(header, digest(payload), seat, signed, encoded)
+    return Envelope(header, digest(payload), seat, signed, encoded, seat.holon)
 
 
 def _present(flat: Header | Body) -> dict[str, Any]:
@@ -113,7 +110,7 @@ def open_envelope(signed: bytes, body: bytes | None, find_seat: Callable[[bytes]
             raise Invalid("oversized", f"a body of {len(body)} bytes")
         if digest(body) != header.body:
             raise Invalid("forged", "the body is not the one that was signed")
-    return Envelope(header, digest(unverified.payload), seat, signed, body)
+    return Envelope(header, digest(unverified.payload), seat, signed, body, seat.holon)
 
 
 def read_body(body: bytes) -> Body:

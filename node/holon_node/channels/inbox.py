@@ -10,22 +10,27 @@ from holon_node.core import history
 from holon_node.core.kinds import Arrival, EnvelopeKind, Refuse, Refused
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.core.tables import often_read, table_of
+from holon_node.core.tables import often_read, trusted_table
 from holon_protocol import channels
-from holon_protocol.channels import Ack, AckContent, Fit, Position, Refusal, RefusalContent, Resume
+from holon_protocol.channels import Ack, AckContent, Fit, Refusal, RefusalContent, Resume
 from holon_protocol.envelopes import Envelope
 from holon_protocol.errors import Invalid
 from holon_protocol.seats import Seat
+from holon_protocol.values import Trusted, Value
 
 GAP = "channel.gap"
 
+_NO_FIELDS = Value.model_construct()
 
-class Cursor(Position):
+
+class Cursor(Trusted, frozen=True):
+    n: int = 0
+    hash: bytes | None = None
     last: bytes | None = None  # the signed header there; none after a gap
 
 
 # By the seat that the channel runs from. Nothing ever deletes one.
-CURSORS = often_read(table_of("cursors", Cursor))
+CURSORS = often_read(trusted_table("cursors", Cursor))
 
 
 def take(step: Step, link: Path, verified: Verified) -> None:
@@ -73,7 +78,7 @@ def acknowledgement(scope: Scope, sender: str, channel: bytes, *, resumed: bool)
 
 
 def arrival(kind: EnvelopeKind[Any, Any], verified: Verified) -> Arrival[Any, Any]:
-    fields = kind.fields.parse(verified.envelope.header.fields or {})
+    fields = _NO_FIELDS if kind.fields is Value else kind.fields.parse(verified.envelope.header.fields or {})
     content = kind.content.parse({} if verified.body is None else verified.body.content)
     return Arrival(verified.envelope, fields, content, verified.origin)
 

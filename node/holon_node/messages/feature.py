@@ -116,21 +116,25 @@ def _send_all(step: Step, reference: str, messages: list[Message], expires: str 
 
 
 def _send(step: Step, peer: Peer, message: Message, lifetime_ms: int | None) -> int:
-    files = attaching.named(step, message.files)
-
-    def post() -> str:
-        content = MessageContent(text=message.text, data=message.data, files=files)
-        envelope = outbox.post(step, peer.id, MESSAGE, content, lifetime_ms=lifetime_ms, recorded=True)
-        seq = history.record(step, Entry("message.sent", _data(peer, content), _STREAMS), envelope)
-        attaching.sent(step, peer.id, files, seq)
-        return str(seq)
-
+    files = attaching.named(step, message.files) if message.files else None
+    content = MessageContent(text=message.text, data=message.data, files=files)
+    if message.key is None:
+        return _post(step, peer, content, lifetime_ms)
     request = [MESSAGE, peer.id, message.text, message.data, *(each.plain() for each in files or ())]
-    return int(once(step, message.key, request, post))
+    return int(once(step, message.key, request, lambda: str(_post(step, peer, content, lifetime_ms))))
+
+
+def _post(step: Step, peer: Peer, content: MessageContent, lifetime_ms: int | None) -> int:
+    envelope = outbox.post(step, peer.id, MESSAGE, content, lifetime_ms=lifetime_ms, recorded=True)
+    seq = history.record(step, Entry("message.sent", _data(peer, content), _STREAMS), envelope)
+    attaching.sent(step, peer.id, content.files, seq)
+    return seq
 
 
 def _data(peer: Peer, content: MessageContent) -> dict[str, Any]:
-    data = {"peer": peer.id, "name": peer.name, "text": content.text, **attaching.in_event(content.files)}
+    data = {"peer": peer.id, "name": peer.name, "text": content.text}
+    if content.files:
+        data |= attaching.in_event(content.files)
     return data if content.data is None else {**data, "data": content.data}
 
 
