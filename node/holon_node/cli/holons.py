@@ -66,7 +66,7 @@ def check(path: ConfigPath, acting: As = None, as_json: Json = False) -> None:
     from holon_node.api.offline import check_config
 
     file = config_file(path)
-    text = read_config(file)
+    text = _read_whole(file)
     values = check_config(text, str(file), read_files(file.parent, text))
     output.show({"ok": True, "values": values}, as_json, lambda _: say(f"{file} is valid."))
 
@@ -75,11 +75,19 @@ def check(path: ConfigPath, acting: As = None, as_json: Json = False) -> None:
 def apply(context: typer.Context, path: ConfigPath, acting: As = None, as_json: Json = False) -> None:
     """Validate a configuration and put it in force. A changed charter reaches the peers."""
     file = config_file(path)
-    text = read_config(file)
+    text = _read_whole(file)
     applied = Client(context, acting).call(
         "apply", text=text, file=str(file), files=read_files(file.parent, text)
     )
     output.show(applied, as_json, _say_applied)
+
+
+def _read_whole(file: Path) -> str:
+    """A failed `config > holon.toml` leaves an empty file, which would drop every group and output."""
+    if not (text := read_config(file)).strip("\ufeff \t\r\n"):
+        fix = "To put every key back to its default, apply a file that holds only a comment."
+        raise HolonError("invalid", f"{file} is empty.", fix)
+    return text
 
 
 def _say_applied(applied: Any) -> None:
@@ -124,7 +132,7 @@ def edit(context: typer.Context, acting: As = None, as_json: Json = False) -> No
     while True:
         try:
             _run_editor(file)
-            applied = client.call("apply", text=read_config(file), file=str(file), replacing=before)
+            applied = client.call("apply", text=_read_whole(file), file=str(file), replacing=before)
             break
         except HolonError as error:
             output.complain(error)

@@ -32,6 +32,12 @@ def test_a_stopped_home_can_be_configured_read_and_verified(node, tmp_path):
     assert "not running" in node.run("doctor", status=1).stdout
 
 
+def test_an_empty_file_does_not_wipe_the_configuration(node, tmp_path):
+    (tmp_path / "holon.toml").write_text("\n", encoding="utf-16")
+    assert "holon.toml is empty" in node.run("apply", tmp_path, status=1).stderr
+    assert "Grow" in node.run("config").stdout
+
+
 def test_a_command_that_needs_the_node_says_how_to_start_it(node):
     for command in (["status"], ["send", "x", "y"], ["events", "--follow"]):
         assert "Start it with `holon-node run`" in node.run(*command, status=1).stderr
