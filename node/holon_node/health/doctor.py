@@ -136,7 +136,8 @@ def _of_holon(scope: Scope) -> Iterator[Finding]:
         fix = "Put this home's own keys/node.key back."
         yield Finding(level="problem", text="its seat names another node's key.", fix=fix)
     for alert in islice(_standing_alerts(scope), _ALERTS_SHOWN):
-        text = str(alert.data.get("text", alert.type))
+        age_ms = 1000 * max(0, int((as_time(scope.time_ms) - alert.time).total_seconds()))
+        text = f"{in_words(age_ms)} ago: {alert.data.get('text', alert.type)}"
         yield Finding(level="warning", text=text, fix=f"See `holon-node why {alert.seq}`.", is_aside=True)
     if waiting := Counter(approval.kind for _, approval in scope.scan(approvals.APPROVALS)):
         commands = dict.fromkeys(_LISTED_BY.get(kind.partition(":")[0], "requests") for kind in waiting)

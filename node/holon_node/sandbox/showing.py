@@ -114,10 +114,15 @@ def show(scope: Scope, name: PluginName) -> Plugin:
 
 
 def is_changed_since(scope: Scope, alert: Event) -> bool:
-    """Whether the version that failed has been replaced, rolled back or removed."""
+    """Whether the version that failed is gone, or lacked a grant and has been given one."""
     later = takewhile(lambda each: each.seq > alert.seq, newest(scope, Filter(stream=records.STREAMS[0])))
     changes = ("plugin.replaced", "plugin.rolled_back", "plugin.removed")
-    return any(e.type in changes and e.data["name"] == alert.data["name"] for e in islice(later, 200))
+    name, was_denied = alert.data["name"], alert.data.get("kind") == "denied"
+    return any(
+        (each.type in changes and each.data["name"] == name)
+        or (was_denied and each.type == "grant.given" and each.data["holder"] == name)
+        for each in islice(later, 200)
+    )
 
 
 def check_plugins(runtime: Runtime) -> Iterator[Finding]:

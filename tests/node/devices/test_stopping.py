@@ -113,3 +113,12 @@ async def test_observe_needs_its_permission_and_says_when_the_peer_is_away(clust
     await bed.machine.crash()
     with refused("does not answer"):
         await anna.observe("bed")
+
+
+async def test_doctor_tells_of_a_stop_and_its_age_only_until_the_outputs_are_armed_again(cluster):
+    _, bed, _ = await watering(cluster)
+    await bed.machine.node.stop_all()
+    await settle(600)
+    assert "bed: 10 minutes ago: Stopped by the owner" in str(await bed.machine.node.doctor())
+    await bed.arm()
+    assert "Stopped by" not in str(await bed.machine.node.doctor())

@@ -110,6 +110,15 @@ async def test_a_watcher_keeps_its_state_through_a_failed_poll_and_resumes_after
     assert "the source is down" in (await data_of(holon, "plugin.failed"))[0]["text"]
 
 
+async def test_doctor_drops_a_failure_for_want_of_a_grant_once_that_is_given(holon):
+    await add(holon, "eye", "@every(seconds=60)\ndef poll(): emit('polled')")
+    await settle()
+    assert "ago: The plugin eye failed" in str(await holon.machine.node.doctor())
+    await holon.grant("eye", ["emit"])
+    await settle(61)
+    assert "eye failed" not in str(await holon.machine.node.doctor())
+
+
 async def test_a_watchers_events_are_held_to_their_rate(holon):
     body = "@every(seconds=1)\ndef flood():\n    while True: emit('tick')"
     await add(holon, "flood", body, grant=["emit"])
