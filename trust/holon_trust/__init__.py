@@ -1,4 +1,7 @@
-"""Judgement: evidence, reputation and policy. Pure: no I/O, clock or random source."""
+"""Judgement: evidence, reputation and policy. Pure: no I/O, clock or random source.
+
+The names here are the whole public API. Every submodule is private.
+"""
 
 from holon_trust.assessment import Assessment, Experience, Hearsay, Witness
 from holon_trust.evidence import Evidence

@@ -1,7 +1,10 @@
 """Turns an operation into a method, with the operation's own signature and types."""
 
 from collections.abc import Callable, Coroutine
-from typing import Any, Generic, ParamSpec, TypeVar
+from functools import cached_property
+from inspect import Signature
+from types import SimpleNamespace
+from typing import Any, Generic, ParamSpec, TypeVar, get_type_hints
 
 from holon_node.api.transports import Transport
 from holon_node.core.operations import Operation
@@ -23,6 +26,20 @@ class Method(Generic[P, R]):
         self._names = tuple(operation.parameters.parameters)
         self._fitting: set[tuple[object, ...]] = set()
 
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    @cached_property
+    def _signature(self) -> Signature:
+        """Without the validators in its types, which would fill a screen of `help`."""
+        whole = self.operation.parameters
+        return whole.replace(
+            parameters=[
+                each.replace(annotation=_plain(each.annotation)) for each in whole.parameters.values()
+            ],
+            return_annotation=_plain(whole.return_annotation),
+        )
+
     def _bind(self, positional: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
         """`bind` raises as a plain function would, and is slow, so it sees each form of call once."""
         if (form := (len(positional), *named)) not in self._fitting:
@@ -35,6 +52,12 @@ class Method(Generic[P, R]):
             arguments = self._bind(positional, named)
             return await handle._transport.call(self.operation, handle._acting, arguments)  # noqa: SLF001
 
-        method.__doc__ = self.operation.summary
-        method.__dict__["__signature__"] = self.operation.parameters
+        method.__name__, method.__doc__ = self._name, self.operation.summary
+        method.__dict__["__signature__"] = self._signature
         return method
+
+
+def _plain(annotation: Any) -> Any:
+    if isinstance(annotation, str):
+        return annotation
+    return get_type_hints(SimpleNamespace(__annotations__={"it": annotation}))["it"]

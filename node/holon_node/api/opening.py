@@ -11,7 +11,7 @@ from holon_node.api.transports import Direct
 from holon_node.assembly import heap
 from holon_node.assembly.lifetime import wind_down
 from holon_node.assembly.machine import Listening, open_node
-from holon_node.core.errors import unwrapped
+from holon_node.core.errors import HolonError, unwrapped
 from holon_node.core.home import Home
 
 
@@ -30,6 +30,7 @@ async def embed(
     from holon_node.api.server import serving
     from holon_node.api.web.server import serving_dashboard
 
+    _check_trio()
     place = Home.at(home)
     listening = Listening([listen] if isinstance(listen, str) else listen, mdns)
     with unwrapped():
@@ -48,6 +49,7 @@ async def attach(home: str | os.PathLike[str] | None = None) -> AsyncIterator[No
     """Reaches the node that is running in `home`."""
     from holon_node.api.over_socket import OverSocket  # a node itself has no use for httpx
 
+    _check_trio()
     place = Home.at(home)
     if not place.socket.exists():
         raise place.stopped()
@@ -60,3 +62,11 @@ async def attach(home: str | os.PathLike[str] | None = None) -> AsyncIterator[No
         finally:
             with trio.CancelScope(shield=True):
                 await transport.aclose()
+
+
+def _check_trio() -> None:
+    try:
+        trio.lowlevel.current_task()
+    except RuntimeError:
+        fix = "Start the program with `trio.run`. From asyncio, use the HTTP API on the node's socket."
+        raise HolonError("invalid", "The Python API works only under trio.", fix) from None

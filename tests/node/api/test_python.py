@@ -1,5 +1,8 @@
 """The Python API, embedded and attached."""
 
+import asyncio
+import pydoc
+import re
 import subprocess
 import sys
 
@@ -7,7 +10,7 @@ import pytest
 import trio
 
 import holon_node
-from holon_node.api.methods import Method
+from holon_node.api.methods import Handle, Method
 from holon_node.assembly.features import FEATURES
 from holon_node.core.features import Features
 from tests.end_to_end.processes import environment
@@ -49,6 +52,45 @@ async def test_attaching_to_a_stopped_node_says_how_to_start_it(home):
     with pytest.raises(holon_node.HolonError, match="holon-node run"):
         async with holon_node.attach(home):
             pass
+
+
+@pytest.mark.parametrize("opening", [holon_node.attach, holon_node.embed])
+def test_under_asyncio_it_says_that_it_needs_trio(opening, home):
+    async def main():
+        async with opening(home):
+            pass
+
+    with pytest.raises(holon_node.HolonError, match="only under trio"):
+        asyncio.run(main())
+    assert not home.exists()
+
+
+def methods_of(handle, prefix):
+    for name in (each for each in dir(handle) if not each.startswith("_")):
+        found = getattr(handle, name)
+        yield from (
+            methods_of(found, f"{prefix}.{name}") if isinstance(found, Handle) else [(prefix, name, found)]
+        )
+
+
+METHODS = [
+    *methods_of(holon_node.Node(None, None), "node"),
+    *methods_of(holon_node.Holon(None, None), "holon"),
+]
+
+
+def test_help_shows_each_method_by_its_name_and_with_plain_types():
+    for _, name, method in METHODS:
+        shown = pydoc.render_doc(method, renderer=pydoc.plaintext)
+        assert f"{name}(" in shown and "Annotated" not in shown and " at 0x" not in shown
+
+
+def test_the_manual_lists_exactly_the_methods_that_there_are():
+    rows = re.findall(
+        r"^\| `((?:node|holon)[.a-z]*)` \| (.*) \|$", (REPOSITORY / "docs/python.md").read_text(), re.M
+    )
+    listed = {(handle, name) for handle, cell in rows for name in re.findall(r"`(\w+)`", cell)}
+    assert listed == {(handle, name) for handle, name, _ in METHODS}
 
 
 def test_every_operation_has_a_method():
