@@ -45,7 +45,7 @@ def name_problems(tables: Mapping[str, Any], most: int) -> Iterator[Problem]:
         yield Problem((), f"a holon may have {most} of these; move some to another holon")
     for name in tables:
         if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
-            rule = "code says it, so use up to 40 small letters, digits and _, and start with a letter"
+            rule = "code says it, so use up to 40 of a to z, digits and _, and start with a letter"
             yield Problem((name,), f"{quoted(name)} cannot be a name: {rule}")
         elif name == "list" or keyword.iskeyword(name):
             yield Problem((name,), f"the name {name} is reserved; choose another")

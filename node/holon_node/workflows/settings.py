@@ -27,7 +27,7 @@ _WORKERS_MOVES = ("accept", "reject", "counter", "progress", "ask", "complete", 
 
 def check_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,39}", name):
-        rule = "use up to 40 letters, digits, _ and -, and start with a letter"
+        rule = "use up to 40 letters from A to Z, digits, _ and -, and start with a letter"
         raise ValueError(f"{quoted(name)} cannot be a name; {rule}")
     return name
 
