@@ -8,6 +8,7 @@ import trio
 import trio.testing
 
 from holon_node.core.tables import View
+from tests.dealing import dealt
 from tests.kit.cluster import Cluster
 from tests.needs import REPOSITORY
 
@@ -25,8 +26,13 @@ def run_on_mock_time(test, *, clock, instruments):
 
 
 def pytest_xdist_auto_num_workers(config):
-    """The whole suite runs in parallel, with one worker to spare since many tests wait. A part runs alone."""
-    return min((os.cpu_count() or 1) + 1, 6) if config.args_source is config.ArgsSource.TESTPATHS else 0
+    """The whole suite runs in parallel, with workers to spare since many tests wait. A part runs alone."""
+    return min((os.cpu_count() or 1) + 2, 6) if config.args_source is config.ArgsSource.TESTPATHS else 0
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):
+        os.nice(19)  # the sandbox's compiler makes way for all else, and busy workers would starve it
 
 
 def pytest_collection_finish():
@@ -34,7 +40,9 @@ def pytest_collection_finish():
     gc.set_threshold(20_000)
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if hasattr(config, "workerinput"):
+        items[:] = dealt(items, config.workerinput["workercount"])
     for item in items:
         if "cluster" in item.fixturenames:
             item.add_marker(pytest.mark.trio(run=run_on_mock_time))
