@@ -154,6 +154,9 @@ class Links:
             if self.up.get(link.node) is line:
                 del self.up[link.node]
                 self._changed(link, "lost")
+                # What was posted while it was up has not yet made anybody want that node.
+                if not all(route.kept for route in routes.routes_at(self._runtime.view, link.node)):
+                    self._runtime.signals.fire(routes.CHANGED)
 
     async def _serve(self, line: Line) -> None:
         link = line.link

@@ -165,3 +165,17 @@ async def test_a_node_that_answers_two_dials_at_once_keeps_the_link_that_the_dia
     await settle(60)
     assert len([ip for ip, *_ in cluster.lan.dialled if ip == a.machine.ip]) == 2
     assert (await a.peer(b)).online and len(cluster.lan.wires) == 2
+
+
+async def test_what_was_posted_to_a_former_peer_on_a_link_that_then_breaks_is_dialled_for(cluster):
+    a, b = await cluster.pair()
+    task = await a.task.offer("birch", "Water", domain="water")
+    await a.disconnect("birch")
+    await settle()
+    a.machine.store.full = True
+    await b.task.reject(task.id)
+    await settle()
+    a.machine.store.full = False
+    cluster.lan.drop_wires(a.machine.ip)
+    await settle(10)
+    assert await a.state(task) == "rejected"
