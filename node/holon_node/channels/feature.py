@@ -3,6 +3,15 @@
 from holon_node.channels import inbox, leftovers, links, outbox, redial, replies, routes
 from holon_node.core import residence
 from holon_node.core.features import Feature
+from holon_node.core.steps import Entry, Step
+
+
+def _go_on(step: Step, entry: Entry) -> None:
+    """The couriers dropped its channels while it was held, though the links may have lasted."""
+    routes.list_all(step, entry)
+    for _, route in list(step.scan(routes.ROUTES)):
+        outbox.stir(step, route.peer)
+
 
 CHANNELS = Feature(
     envelopes=(replies.REFUSAL,),
@@ -12,7 +21,7 @@ CHANNELS = Feature(
         inbox.CURSORS,
     ),
     event_families=("channel", "holon"),
-    reactions={residence.LEAVING: routes.unlist_all, residence.SETTLED: routes.list_all},
+    reactions={residence.LEAVING: routes.unlist_all, residence.SETTLED: _go_on},
     lasting=("holon.*",),
     needs=(leftovers.is_undelivered,),
     tidies=(leftovers.forget_sending,),

@@ -7,6 +7,7 @@ import pytest
 import trio
 
 from holon_node import HolonError
+from holon_node.core.operations import Call
 from holon_node.moving import loading
 from tests.kit.cluster import Resident, settle
 from tests.kit.homes import back_up, move, restore
@@ -198,3 +199,17 @@ async def test_a_copy_that_had_arrived_after_all_is_held_by_the_node_that_gave_i
     await new.start()
     await settle(60)
     assert (await names(a.machine), await names(new)) == ([("alder", "ok")], [("alder", "held")])
+
+
+async def test_after_a_move_is_called_off_what_waited_goes_out_on_the_link_that_lasted(cluster):
+    a, b = await cluster.pair()
+    new, b.machine.store.full = await cluster.machine(), True
+    await a.send("birch", "before the move")
+    stalled = stall(new, lambda _: Call(a.machine.runtime, a.id).scope().holon.hold, stored=False)
+    await start_moving(cluster, a, new)
+    await stalled.wait()
+    await settle(5)
+    b.machine.store.full = False
+    await new.crash()
+    await settle(120)
+    assert (await a.standing()).health == "ok" and await b.texts() == ["before the move"]
