@@ -11,6 +11,7 @@ import sys
 from collections import Counter
 
 from tests.simulation.planted import BUGS
+from tests.simulation.plans import FAULTS, WORK, plan_of
 from tests.simulation.running import simulate
 
 REPORT_EVERY = 100
@@ -59,8 +60,18 @@ def main() -> int:
     parser.add_argument("--trace", action="store_true", help="print every command, fault, write and commit")
     parser.add_argument("--digests", action="store_true", help="print each seed's digest, and no counts")
     parser.add_argument("--planted", action="store_true", help="find the first seed that catches each bug")
+    parser.add_argument(
+        "--with",
+        dest="having",
+        action="append",
+        default=[],
+        choices=[*WORK, *FAULTS],
+        metavar="NAME",
+        help="only the seeds that have this work or fault: %(choices)s",
+    )
     arguments = parser.parse_args()
     seeds = [seed for each in arguments.seeds or [range(1, 101)] for seed in each]
+    seeds = [seed for seed in seeds if plan_of(seed).has(arguments.having)]
     gc.freeze()
     gc.set_threshold(50_000)
     if arguments.planted:

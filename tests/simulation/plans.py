@@ -47,6 +47,9 @@ class Plan:
     permissions: str
     is_followed: bool  # a program reads each history as it grows
 
+    def has(self, names):
+        return set(names) <= {*self.work, *self.faults, *["follow"] * self.is_followed}
+
     @property
     def hop_s(self):
         """About the time for a command to be stored, sent, stored there and acknowledged."""

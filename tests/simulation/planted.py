@@ -40,15 +40,12 @@ class Bug:
 
     def first_caught(self, seeds):
         """The first seed on which its invariant is seen to break, and how many were run. Or None."""
+        likely = (seed for seed in seeds if plan_of(seed).has(self.needs.split()))
         with self.planted():
-            for tries, seed in enumerate(filter(self._can_show, seeds), start=1):
+            for tries, seed in enumerate(likely, start=1):
                 if any(invariant == self.invariant for invariant, _ in simulate(seed).violations):
                     return seed, tries
         return None
-
-    def _can_show(self, seed):
-        plan = plan_of(seed)
-        return set(self.needs.split()) <= {*plan.work, *plan.faults, *["follow"] * plan.is_followed}
 
 
 BUGS = (
