@@ -158,6 +158,10 @@ def _requested(step: Step, arrival: Arrival[Round, RequestContent]) -> None:
         decline(step, known, their_round, "declined")
     elif handling is Handling.ACCEPT:
         _accept_again(step, peer, card, arrival)
+    elif known.state is State.DISCONNECTED and known.round < their_round <= known.asked_round:
+        # It crossed a request that we withdrew, and our goodbye would end what it began on one side only.
+        again = Answer(round=their_round, outcome="declined", reason="declined", latest=known.asked_round + 1)
+        _answer(step, known, again)
     elif not has_room(step):
         decline(step, known, their_round, "busy")
     elif request.secret is not None:

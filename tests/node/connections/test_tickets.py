@@ -1,6 +1,7 @@
 """Pairing by ticket, and saying which thing went wrong when it fails."""
 
 import textwrap
+from contextlib import suppress
 
 import pytest
 import trio
@@ -155,3 +156,20 @@ async def test_an_answer_that_overtakes_an_older_list_of_permissions_is_not_undo
     await b.join(ticket)
     await settle(10)
     assert (await b.peer(a)).granted == (await a.peer(b)).allowed == ("message", "task")
+
+
+async def test_a_request_that_crosses_a_withdrawn_one_leaves_both_ends_alike(cluster):
+    a, b = await cluster.pair()
+    tickets = [(await each.invite()).ticket for each in (a, b)]
+    cluster.lan.delay_s = 0.5
+
+    async def join(holon, ticket):
+        with suppress(HolonError):
+            await holon.join(ticket)
+
+    cluster.nursery.start_soon(join, a, tickets[1])
+    await settle(0.1)
+    await a.disconnect("birch")
+    cluster.nursery.start_soon(join, b, tickets[0])
+    await settle(30)
+    assert (await a.peer(b)).state == (await b.peer(a)).state
