@@ -19,6 +19,7 @@ _TIMER_TRIES = 2
 _TIMER_AGAIN_MS = 400
 _UNCONTRADICTED_TRIES = 3
 _ASK_EVERY_MS = 30_000  # during a lease
+_INSIST_EVERY_MS = 60_000
 
 
 def agree(state: State | None, wanted: State | None) -> bool:
@@ -51,6 +52,10 @@ class Drive(ABC):
     @abstractmethod
     def pursue(self) -> float:
         """Returns when it next needs calling."""
+
+    def insist(self) -> float:
+        """Repeats a safe command that only silence has confirmed. Returns when it next needs calling."""
+        return math.inf
 
 
 class PinDrive(Drive):
@@ -109,7 +114,7 @@ class MqttDrive(Drive):
         self._tries = self._timer_tries = 0
         self._timers_sent: set[bytes] = set()
         self._in_doubt = False  # an earlier command was never confirmed, and may yet take effect
-        self._send_ms = self._rearm_ms = self._ask_ms = self._silent_ms = math.inf
+        self._send_ms = self._rearm_ms = self._ask_ms = self._silent_ms = self._insist_ms = math.inf
         self.topics = [*dialect.topics, *self._availability]
         self.stops_itself = dialect.longest_timer_s > 0
         self.is_blind = not dialect.topics
@@ -130,7 +135,7 @@ class MqttDrive(Drive):
         if self.reached or goal != self.goal:  # asking again earns a silent device no more patience
             self.aimed_ms = self._clock.steady_ms()
         self.goal, self._until_ms, self.reached, self.timer_is_set = goal, until_ms, False, False
-        self._tries, self._timer_tries, self._timers_sent = 0, 0, set()
+        self._tries, self._timer_tries, self._timers_sent, self._insist_ms = 0, 0, set(), math.inf
         self._send_ms, self._rearm_ms, self._ask_ms = math.inf if goal is None else 0, math.inf, math.inf
         self.pursue()
 
@@ -199,6 +204,15 @@ class MqttDrive(Drive):
         stands = self._may_be_silent and agree(self.state, self.goal)
         if self.is_blind or (stands and (not self._in_doubt or self._tries >= _UNCONTRADICTED_TRIES)):
             self._confirm()
+            if dialect.reports_only_changes and self._until_ms is None:
+                self._insist_ms = now_ms + _INSIST_EVERY_MS
+
+    def insist(self) -> float:
+        """Its report of an "on" may have been lost, and then every "off" so far."""
+        if self.goal is not None and (now_ms := self._clock.steady_ms()) >= self._insist_ms:
+            self._insist_ms = now_ms + _INSIST_EVERY_MS
+            self._broker.publish(self._dialect.command(self.goal, None))
+        return self._insist_ms
 
     def _confirm(self) -> None:
         self.reached, self._in_doubt = True, False
@@ -224,6 +238,7 @@ class MqttDrive(Drive):
             return
         if not message.retained:
             self._offline.clear()
+            self._insist_ms = math.inf
         self.state, self.reported_ms, self._silent_ms = heard.state, self._clock.steady_ms(), math.inf
         if self._tries and not self.reached and agree(self.state, self.goal) and not message.retained:
             self._confirm()

@@ -233,6 +233,8 @@ class Guard:
         if self.lease is None:
             self._notice_strays()
             due_ms = min(self._watch_return(), self.drive.pursue())
+            if self.is_armed:
+                due_ms = min(due_ms, self.drive.insist())
         return min(due_ms, self._keep_time())
 
     def _watch_lease(self, lease: Lease) -> float:

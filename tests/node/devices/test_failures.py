@@ -335,3 +335,19 @@ async def test_no_limit_is_passed_whatever_goes_wrong_in_whatever_order(cluster,
     assert max(relay.lengths()) <= 301
     assert most_in_a_day(relay.runs) <= 1200 + len(relay.runs)
     assert min(on - off for (_, off), (on, _) in zip(relay.runs, relay.runs[1:], strict=False)) >= 180
+
+
+async def test_an_off_that_only_silence_has_confirmed_is_repeated_while_the_output_is_armed(cluster):
+    holon, relay = await armed(cluster, EspHome)
+    cluster.broker.loses = lambda topic, text: topic.endswith("/state") or text == "OFF"
+    with refused("may never have been on"):
+        await holon.outputs.on("valve", "2m")
+    await settle(30)
+    assert relay.is_on
+    cluster.broker.loses = lambda topic, text: topic.endswith("/state")
+    await settle(60)
+    assert not relay.is_on
+    await holon.disarm()
+    relay.switch(True)
+    await settle(200)
+    assert relay.is_on
