@@ -27,14 +27,13 @@ def catch_up(step: Step, record: Record, thread: Thread) -> None:
             continue
         routes.remember_seat(step, made.envelope.seat)
         record = moves.announce_owed(step, moves.apply(step, record, course, made))
-    ended = thread.course.announced
-    if (
-        record.side is Side.REQUESTER
-        and record.course.announced in NEGOTIATING
-        and _fell_through(thread.course)
-    ):
-        is_earned = ended is not State.WITHDRAWN or record.course.cancel is not None
-        course = record.course.changed(announced=ended if is_earned else State.REJECTED, lapsed=False)
+    ours, ended = record.course, thread.course.announced
+    # It had no such task when we asked, and being restored too, it has since adopted ours and rejected it.
+    is_presumed = ours.announced is State.WITHDRAWN and ours.cancel is None and ended is not State.WITHDRAWN
+    is_open = ours.announced in NEGOTIATING or is_presumed
+    if record.side is Side.REQUESTER and is_open and _fell_through(thread.course):
+        is_earned = ended is not State.WITHDRAWN or ours.cancel is not None
+        course = ours.changed(announced=ended if is_earned else State.REJECTED, lapsed=False)
         records.log(step, record.changed(course=course), f"task.{course.state}", {"by": Side.WORKER.value})
 
 

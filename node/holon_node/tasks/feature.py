@@ -20,7 +20,7 @@ TASKS = Feature(
     ),
     sections=(requesting.SETTINGS,),
     event_families=("task",),
-    timers={records.TIMER: receiving.time_is_up, reconciling.TIMER: reconciling.ask_once_steady},
+    timers={records.TIMER: receiving.time_is_up},
     reactions={
         residence.RECOVERED: reconciling.after_recovery,
         residence.SETTLED: serving.sweep,
@@ -30,5 +30,5 @@ TASKS = Feature(
     lasting=("task.completed",),
     needs=(leftovers.is_current,),
     tidies=(leftovers.shrink,),
-    services=(serving.fail_abandoned,),
+    services=(serving.fail_abandoned, reconciling.ask_once_steady),
 )

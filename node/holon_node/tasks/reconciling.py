@@ -4,15 +4,23 @@ What the peer has taken is what happened. The restored side adopts that, and the
 it has done since, of which the peer takes only what would be a lawful move now.
 """
 
+import math
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 
-from holon_node.channels import outbox, routes
-from holon_node.channels.links import Links
+import trio
+
+from holon_node.channels import links, outbox, routes
+from holon_node.channels.link import Link
 from holon_node.connections import peers
 from holon_node.core import history
+from holon_node.core.errors import HolonError
 from holon_node.core.kinds import Arrival, EnvelopeKind, Refuse, Refused
-from holon_node.core.steps import NODE, Entry, Step
-from holon_node.core.timers import move_timer
+from holon_node.core.operations import Call
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import NODE, Entry, Scope, Step
+from holon_node.core.tables import PREFIX_BYTES
 from holon_node.tasks import adopting, receiving, records, serving, threads
 from holon_node.tasks.records import INQUIRIES, Inquiry
 from holon_protocol import recalls
@@ -22,10 +30,9 @@ from holon_protocol.tasks import Side
 from holon_protocol.terms import About
 from holon_protocol.values import Value
 
-TIMER = "task_inquiry"
 STEADY_MS = 120_000
 
-_AWAY_MS = 3_600_000
+_AGAIN_MS = 5000
 _EXAMINED = 2000
 _PAGE_BYTES = 4 * 1024 * 1024
 
@@ -47,26 +54,45 @@ def after_recovery(step: Step, entry: Entry) -> None:
 
 
 def after_gap(step: Step, entry: Entry) -> None:
-    """The peer's moves are lost. Had any of ours been, we would be held."""
-    if step.get(INQUIRIES, (peer := entry.data["peer"]).encode()) is None:
-        step.put(INQUIRIES, peer.encode(), _inquiry(step, outbox.delivered(step, peer)))
-        move_timer(step, TIMER, peer, None, step.time_ms + STEADY_MS)
+    """The peer's moves are lost, and perhaps its answers. Had any of ours been, we would be held."""
+    earlier = step.get(INQUIRIES, (peer := entry.data["peer"]).encode())
+    inquiry = earlier or _inquiry(step, outbox.delivered(step, peer))
+    step.put(INQUIRIES, peer.encode(), inquiry.changed(is_asked=False, after=None))
+    step.signal(INQUIRIES)
 
 
-def ask_once_steady(step: Step, peer: str) -> None:
+async def ask_once_steady(runtime: Runtime) -> None:
     """Two copies that both run keep ending each other's link. Whichever spoke would get the other held."""
-    inquiry, route = step.get(INQUIRIES, peer.encode()), routes.route_to(step, peer)
-    if inquiry is None or inquiry.is_asked or route is None:
-        return
-    line = step.runtime.part(Links).up.get(route.node)
-    if line is not None and line.link.clock_ms >= STEADY_MS and step.holon.hold is None:
+    while True:
+        wait_ms = math.inf
+        for holon, peer, link in _unasked(runtime):
+            if link.clock_ms >= STEADY_MS:
+                with suppress(HolonError):
+                    await Call(runtime, holon, NODE).decide(partial(_ask_if_unasked, peer))
+            wait_ms = min(wait_ms, max(STEADY_MS - link.clock_ms, _AGAIN_MS))
+        with trio.move_on_after(wait_ms / 1000):
+            await runtime.signals.wait(INQUIRIES, links.CHANGED, routes.CHANGED)
+
+
+def _unasked(runtime: Runtime) -> list[tuple[str, str, Link]]:
+    """Each holon and peer, with the link between them, if there is one."""
+    found, up = [], runtime.part(links.Links).up
+    for key, inquiry in runtime.view.scan(INQUIRIES):
+        if not inquiry.is_asked:
+            scope, peer = Scope(runtime, runtime.view, inquiry.holon), key[PREFIX_BYTES:].decode()
+            if (route := routes.route_to(scope, peer)) and route.node in up and scope.holon.hold is None:
+                found.append((scope.id, peer, up[route.node].link))
+    return found
+
+
+def _ask_if_unasked(peer: str, step: Step) -> None:
+    inquiry = step.get(INQUIRIES, peer.encode())
+    if inquiry is not None and not inquiry.is_asked and step.holon.hold is None:
         _ask(step, peer, inquiry)
-    else:
-        move_timer(step, TIMER, peer, None, step.time_ms + (STEADY_MS if line else _AWAY_MS))
 
 
 def _inquiry(step: Step, floor: tuple[int, ...]) -> Inquiry:
-    return Inquiry(floor=floor, epoch=step.holon.seat.epoch, seq=history.head(step).seq)
+    return Inquiry(holon=step.id, floor=floor, epoch=step.holon.seat.epoch, seq=history.head(step).seq)
 
 
 def _ask(step: Step, peer: str, inquiry: Inquiry) -> None:
@@ -104,19 +130,27 @@ def _compare(step: Step, arrival: Arrival[Value, CompareContent]) -> None:
             through = task_id
             break
     outbox.post(step, peer, recalls.COMPARED, ComparedContent(through=through))
+    if asked.through == FIRST and (inquiry := step.get(INQUIRIES, peer.encode())):
+        _ask_on(step, peer, inquiry, inquiry.after or FIRST)  # restored too, it may have lost our question
 
 
 def _compared(step: Step, arrival: Arrival[Value, ComparedContent]) -> None:
     peer, after = arrival.sender, arrival.content.through
     if (inquiry := step.get(INQUIRIES, peer.encode())) is None:
         return
+    if inquiry.after is None and after != FIRST:
+        return  # of a page whose recalls may lie in a gap
     if after == LAST:
         step.put(INQUIRIES, peer.encode(), None)
     elif inquiry.after is None or after > inquiry.after:
-        step.put(INQUIRIES, peer.encode(), inquiry.changed(after=after))
-        ours, through = _page(step, peer, after)
-        tasks = {task_id: threads.fingerprint(record) for task_id, record in ours.items()}
-        outbox.post(step, peer, recalls.COMPARE, CompareContent(after=after, through=through, tasks=tasks))
+        _ask_on(step, peer, inquiry, after)
+
+
+def _ask_on(step: Step, peer: str, inquiry: Inquiry, after: str) -> None:
+    step.put(INQUIRIES, peer.encode(), inquiry.changed(is_asked=True, after=after))
+    ours, through = _page(step, peer, after)
+    tasks = {task_id: threads.fingerprint(record) for task_id, record in ours.items()}
+    outbox.post(step, peer, recalls.COMPARE, CompareContent(after=after, through=through, tasks=tasks))
 
 
 def _unanswered(step: Step, refused: Refused[Value, CompareContent]) -> None:

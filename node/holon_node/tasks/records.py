@@ -120,6 +120,7 @@ class Record(Trusted, frozen=True, kw_only=True):
 class Inquiry(Value):
     """This holon was restored, and is asking a peer how their tasks stand."""
 
+    holon: str
     floor: Items[int]  # the epoch and number of our last envelope that is known to have reached it before
     epoch: int  # what we signed from this epoch on is not lost
     seq: int  # our last event before the inquiry

@@ -2,14 +2,17 @@
 
 import random
 from contextlib import suppress
+from unittest.mock import patch
 
 import pytest
 
 from holon_node import HolonError
+from holon_node.assembly.lifetime import running
+from holon_node.core.kinds import Postpone
 from holon_node.core.operations import Call
 from holon_node.tasks import reconciling, records, threads
 from tests.conftest import SEED
-from tests.kit.cluster import settle
+from tests.kit.cluster import Resident, settle
 from tests.kit.homes import back_up, restore
 
 
@@ -162,3 +165,59 @@ async def test_whatever_happened_around_the_backup_both_sides_end_the_same(
     assert sum(each.balance for each in [*await a.balances(), *await b.balances()]) == 0
     assert not a.machine.store.tables["task_inquiries"]
     assert not await a.history("evidence.contradiction") and not await b.history("evidence.contradiction")
+
+
+async def test_an_offer_between_two_holons_of_one_restored_node_ends_the_same_for_both(cluster, tmp_path):
+    a = await cluster.holon("alder")
+    b = await a.machine.holon("birch")
+    await cluster.connect(a, b)
+    await a.machine.stop()
+    async with running(a.machine.assemble(None, a.machine.equipment)) as a.machine.runtime:
+        task = await a.task.offer("birch", "Water", domain="water")
+        file = await back_up(a, tmp_path / "backup")
+    a = await restore(cluster, a, file)
+    await a.machine.node.recover_all()
+    await settle(60)
+    assert await a.state(task) == await Resident(a.machine, b.name, b.id).state(task) == "rejected"
+
+
+async def copy_that_missed_a_result(cluster, deal):
+    """It has just found its gap."""
+    a, b = await cluster.pair()
+    task = await deal(a, b, None, end=None)
+    card = cluster.clone(a)
+    await b.task.complete(task.id, "watered")
+    await settle()
+    await a.machine.crash()
+    await card.machine.start()
+    await settle(5)
+    assert await card.history("channel.gap")
+    return card, b, task
+
+
+async def test_a_plain_copy_compares_two_minutes_after_its_peer_is_back_whatever_the_clock_does(
+    cluster, deal
+):
+    card, b, task = await copy_that_missed_a_result(cluster, deal)
+    card.machine.clock.offset_ms -= 86_400_000
+    await b.machine.crash()
+    await settle(130)
+    await b.machine.start()
+    await settle(130)
+    assert await card.state(task) == "completed"
+
+
+async def test_a_question_that_the_peer_loses_in_a_restore_of_its_own_is_asked_again(cluster, deal, tmp_path):
+    cluster.lan.mdns = True  # both get new addresses
+    a, b = await cluster.pair()
+    early = await back_up(a, tmp_path / "early")
+    task = await deal(b, a)
+    late = await back_up(b, tmp_path / "late")
+    a = await come_back(cluster, a, early)
+    with patch.object(reconciling, "_page", side_effect=Postpone):  # it gets no further than the first answer
+        await settle(5)
+        await b.machine.crash()
+    b = await restore(cluster, b, late)
+    await b.recover()
+    await settle(100)
+    assert await a.state(task) == "completed"
