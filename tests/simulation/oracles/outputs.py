@@ -7,7 +7,7 @@ from tests.simulation.garden import INTERLOCKED, MAX_ON_S, MAX_PER_DAY_S, REST_S
 _NAME = "limits"
 _SLACK_S = 0.1
 _TIMER_STEP_S = 1  # a Tasmota counts whole seconds
-_RECONNECTING_S = 40  # after trouble: the longest back-off of node and relay, and a repeat of the command
+_RECONNECTING_S = 61  # after trouble, until the slowest repeat of an "off"
 
 
 def all_off(world, views, pairs):

@@ -14,11 +14,17 @@ _COMES_OF = {"completed": "complete", "failed": "fail", "cancelled": "cancel", "
 _REMARKS = {"progress": "task.progress", "ask": "task.asked", "input": "task.input"}
 
 
-def _essence(task):
+def _may_lack_content(*pair):
+    """A holon that got a task back from its peer keeps no bodies to give back in its turn."""
+    return all(each and each.restored_s for each in pair)
+
+
+def _essence(task, pair):
     if task.state not in AGREED:
         return (str(task.state),)
     verdicts = [(str(each.by), each.verdict, each.revision) for each in task.verdicts]
-    return str(task.state), task.price, task.stake, task.result, verdicts, task.disputed
+    result = None if _may_lack_content(*pair) else task.result
+    return str(task.state), task.price, task.stake, result, verdicts, task.disputed
 
 
 def convergence(world, views, pairs):
@@ -32,12 +38,12 @@ def convergence(world, views, pairs):
                 elif task.provisional:
                     is_same = theirs.state in NEGOTIATING
                 else:
-                    is_same = task.side == "worker" or _essence(task) == _essence(theirs)
+                    is_same = task.side == "worker" or _essence(task, pair) == _essence(theirs, pair)
                 if not is_same:
-                    shown = f"{_essence(task)} at {one.name}, its {task.side}"
+                    shown = f"{_essence(task, pair)} at {one.name}, its {task.side}"
                     yield (
                         "convergence",
-                        f"{task.id} is {shown}, and {theirs and _essence(theirs)} at {other.name}",
+                        f"{task.id} is {shown}, and {theirs and _essence(theirs, pair)} at {other.name}",
                     )
 
 
@@ -102,6 +108,8 @@ def _nothing_invented(world, member, peer, task, commands):
     is_excused = task.state == "withdrawn" and (member.restored_s or (peer and peer.restored_s))
     if needed and needed not in verbs and (peer or needed == "cancel") and not is_excused:
         yield f"is {task.state}, and nobody asked to {needed}"
+    if _may_lack_content(member, peer) and "(lost in a restore)" in (task.goal, task.text):
+        return
     if peer and task.state == "completed" and task.result not in [e.details.get("result") for e in tried]:
         yield f"has the result {task.result!r}, which its worker never gave"
     offers = [each for each in world.asked("offer") if each.details["goal"] == task.goal]
@@ -122,7 +130,11 @@ def _nothing_lost(member, peer, view, task, commands):
             yield f"is {task.state} after an acknowledged {verb}"
         elif verb == "accept" and (task.price, task.stake) != (reply.price, reply.stake):
             yield "has other terms than those that were accepted"
-        elif verb == "complete" and task.result != command.details["result"]:
+        elif (
+            verb == "complete"
+            and task.result != command.details["result"]
+            and not _may_lack_content(member, peer)
+        ):
             yield "has lost its result"
         elif verb == "rate":
             (given,) = [each for each in reply.verdicts if each.by == reply.side]
