@@ -10,8 +10,8 @@ import gc
 import sys
 from collections import Counter
 
-from tests.simulation.planted import BUGS
 from tests.simulation.plans import FAULTS, WORK, plan_of
+from tests.simulation.planted import BUGS
 from tests.simulation.running import simulate
 
 REPORT_EVERY = 100
