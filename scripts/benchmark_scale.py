@@ -25,8 +25,6 @@ from benchmark_dashboard import log_in
 from benchmark_subjects import cpu_s, memory_mb, run
 from scale_programs import Program, program
 
-CALLS = 50  # in each round
-
 
 @dataclass
 class Subject:
@@ -45,9 +43,8 @@ class Subject:
     def populate(self, crowd: Program) -> None:
         self.start()
         tickets = [crowd.ask(f"{self.home.name}-{number}", self.holons) for number in range(self.peers)]
-        for number, its_tickets in enumerate(zip(*tickets, strict=True)):
-            self.node.ask("join", f"holon-{number}", its_tickets)
-        self.node.ask("greet")
+        self.node.ask("populate", list(zip(*tickets, strict=True)))
+        assert self.node.ask("greet") == self.holons * self.peers
 
     def restart(self) -> tuple[float, ...]:
         """Seconds and CPU seconds until it answers, and the same until all its peers have."""
@@ -70,8 +67,8 @@ class Subject:
         do()
         return 1000 * (cpu_s(self.node.pid) - before - self.idle_share * (time.perf_counter() - began))
 
-    def work_ms(self, kind: str, in_turn: bool) -> float:
-        return self.cpu_ms(partial(self.node.ask, "work", kind, CALLS, in_turn)) / CALLS
+    def work_ms(self, kind: str, calls: int, in_turn: bool) -> float:
+        return self.cpu_ms(partial(self.node.ask, "work", kind, calls, in_turn)) / calls
 
     def command_ms(self, name: str) -> float:
         return self.cpu_ms(partial(run, sys.executable, "-m", "holon_node", "--home", self.home, name))
@@ -117,7 +114,8 @@ def idle(subjects: list[Subject], given: argparse.Namespace) -> Iterator[str]:
 def work(subjects: list[Subject], given: argparse.Namespace) -> Iterator[str]:
     for kind, what in (("message", "a message and its reply"), ("task", "a task")):
         for in_turn, whom in ((False, "always the same two"), (True, "each in turn")):
-            samples = interleaved(given.rounds, *(partial(each.work_ms, kind, in_turn) for each in subjects))
+            measures = (partial(each.work_ms, kind, given.calls, in_turn) for each in subjects)
+            samples = interleaved(given.rounds, *measures)
             yield from compared(f"CPU of {what}, {whom}", "ms", subjects, samples)
 
 
@@ -139,6 +137,7 @@ def main() -> None:
     parser.add_argument("--holons", type=int, default=1000, help="likewise")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--calls", type=int, default=100, help="messages or tasks in each round")
     parser.add_argument("--restarts", type=int, default=3)
     parser.add_argument("--idle-s", type=float, default=120.0)
     parser.add_argument("--folder", default="/var/tmp", help="for the homes: on a real disk, not a tmpfs")

@@ -15,6 +15,7 @@ from scale_programs import on_loopback, orders, say
 from holon_node import Holon, Node
 
 PAYLOAD = "x" * 200
+AT_ONCE = 8
 ALLOWED = "message,task"
 # So that no holon is quite empty: each has a follower that reads its history, and a timer.
 CONFIG = """
@@ -34,6 +35,17 @@ async def answer(holon: Holon) -> None:
         await holon.send(event.source, PAYLOAD)
 
 
+async def _invite(holon: Holon, count: int) -> list[str]:
+    async def one() -> None:
+        tickets.append((await holon.invite(allow=ALLOWED)).ticket)
+
+    tickets: list[str] = []
+    async with trio.open_nursery() as nursery:
+        for _ in range(count):
+            nursery.start_soon(one)
+    return tickets
+
+
 async def crowd(folder: Path) -> None:
     async with AsyncExitStack() as stack:
         nursery = await stack.enter_async_context(trio.open_nursery())
@@ -43,7 +55,7 @@ async def crowd(folder: Path) -> None:
             holon = node.holon((await node.new(name)).id)
             await nursery.start(holon.serve, "echo", echo)
             nursery.start_soon(answer, holon)
-            say([(await holon.invite(allow=ALLOWED)).ticket for _ in range(tickets)])
+            say(await _invite(holon, tickets))
 
 
 class Subject:
@@ -52,10 +64,23 @@ class Subject:
         self._pairs: list[tuple[Holon, str]] = []  # each holon here, with each of its peers
         self._turns = cycle(self._pairs)
 
-    async def join(self, name: str, tickets: list[str]) -> None:
-        holon = self._node.holon((await self._node.new(name, config=CONFIG)).id)
-        for ticket in tickets:
-            await holon.join(ticket, allow=ALLOWED)
+    async def populate(self, tickets: list[list[str]]) -> None:
+        """A holon for each list, which joins all of its tickets."""
+        turns = trio.Semaphore(AT_ONCE)
+
+        async def make(name: str, its_tickets: list[str]) -> None:
+            async with turns:
+                holon = self._node.holon((await self._node.new(name, config=CONFIG)).id)
+            for ticket in its_tickets:
+                nursery.start_soon(join, holon, ticket)
+
+        async def join(holon: Holon, ticket: str) -> None:
+            async with turns:
+                await holon.join(ticket, allow=ALLOWED)
+
+        async with trio.open_nursery() as nursery:
+            for number, each in enumerate(tickets):
+                nursery.start_soon(make, f"holon-{number}", each)
 
     async def greet(self) -> int:
         """Returns once every peer of every holon has answered a message, with how many did."""
