@@ -30,7 +30,7 @@ def collecting_seldom() -> Iterator[None]:
 
 
 async def give_back_after_bursts() -> None:
-    """glibc keeps what a burst has freed, unless it is asked."""
+    """glibc keeps what a burst has freed, unless it is asked. A node that is never quiet has to ask too."""
     trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
     trimmed_s = time.process_time()
     while trim is not None:
@@ -41,3 +41,5 @@ async def give_back_after_bursts() -> None:
             gc.collect()
             trim(0)
             trimmed_s = used_s
+        elif used_s - trimmed_s > _BURST_CPU_S:
+            trim(0)
