@@ -30,6 +30,7 @@ from holon_node import Holon, Node, attach
 
 WARM_UP_MINUTES = 5
 TARGET_MB = 5.0
+MESSAGE_S = 0.25
 PAYLOAD = "x" * 200
 ALLOWED = "message,task,evidence"
 
@@ -89,11 +90,11 @@ def running(home: Path) -> Iterator[subjects.Node]:
 
 
 async def every(seconds: float, do: Callable[[int], Awaitable[object]]) -> None:
-    """It keeps the rate: what comes late is made up for."""
-    began = trio.current_time()
+    """A turn that comes late is not made up for, which would turn a steady load into bursts."""
     for turn in count():
-        await trio.sleep_until(began + turn * seconds)
+        began = trio.current_time()
         await do(turn)
+        await trio.sleep_until(began + seconds)
 
 
 class Load:
@@ -117,7 +118,8 @@ class Load:
         self._page: httpx.Client = log_in((await self._nodes["garden"].web.link("anna")).url)
 
     def start(self, nursery: trio.Nursery) -> None:
-        for seconds, do in ((0.25, self._message), (1, self._reading), (15, self._visit), (10, self._look)):
+        rates = ((MESSAGE_S, self._message), (1, self._reading), (15, self._visit), (10, self._look))
+        for seconds, do in rates:
             nursery.start_soon(every, seconds, do)
 
     def watch(self, nursery: trio.Nursery) -> None:
@@ -192,6 +194,8 @@ async def soak(folder: Path, pids: dict[str, int], minutes: int) -> bool:
         is_well = all(load.done[what] >= 0.99 * number for what, number in load.asked.items())
         if not is_well:
             print(f"MISSED: it asked for {dict(load.asked)}")
+        if (kept_up := load.done["messages"] * MESSAGE_S / (60 * len(figures))) < 0.95:
+            print(f"The machine was too busy for more than {kept_up:.0%} of the messages.")
         for name, pid in pids.items():
             (verified,) = (await load.holons[name].verify()).holons
             print(f"{name}: {verified.events:,} events kept, and {verified.pruned:,} pruned")

@@ -12,7 +12,7 @@ from pathlib import Path
 import trio
 from scale_programs import on_loopback, orders, say
 
-from holon_node import Holon, Node
+from holon_node import Holon, HolonError, Node
 
 PAYLOAD = "x" * 200
 AT_ONCE = 8
@@ -46,6 +46,17 @@ async def _invite(holon: Holon, count: int) -> list[str]:
     return tickets
 
 
+async def _join(holon: Holon, ticket: str) -> None:
+    """On a busy machine, a process with a hundred nodes can be too slow for a dial."""
+    for attempts_left in reversed(range(5)):
+        try:
+            await holon.join(ticket, allow=ALLOWED)
+            return
+        except HolonError as error:
+            if error.code != "unreachable" or not attempts_left:
+                raise
+
+
 async def crowd(folder: Path) -> None:
     async with AsyncExitStack() as stack:
         nursery = await stack.enter_async_context(trio.open_nursery())
@@ -71,12 +82,8 @@ class Subject:
         async def make(name: str, its_tickets: list[str]) -> None:
             async with turns:
                 holon = self._node.holon((await self._node.new(name, config=CONFIG)).id)
-            for ticket in its_tickets:
-                nursery.start_soon(join, holon, ticket)
-
-        async def join(holon: Holon, ticket: str) -> None:
-            async with turns:
-                await holon.join(ticket, allow=ALLOWED)
+                for ticket in its_tickets:
+                    await _join(holon, ticket)
 
         async with trio.open_nursery() as nursery:
             for number, each in enumerate(tickets):
