@@ -89,7 +89,9 @@ class Collector:
                 except (Unreachable, HolonError) as error:
                     own.problem, own.opened = str(error), None
                     runtime.signals.fire(Round)
-                    with trio.move_on_after(RETRY_S):
+                    # If another link has taken its place, as when two dials cross, that signal is past.
+                    is_replaced = runtime.part(Links).up.get(route.node) not in (None, line)
+                    with trio.move_on_after(0 if is_replaced else RETRY_S):
                         await runtime.signals.wait((links.CHANGED, route.node))
 
     async def _open(self, holon: str, own: Round, link: Link, senders: tuple[str, ...]) -> None:
