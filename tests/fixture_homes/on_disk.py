@@ -1,0 +1,85 @@
+"""A machine of the test kit that keeps a real home: its store and its keys. Its LAN stays in memory."""
+
+from contextlib import closing, contextmanager
+from unittest.mock import patch
+
+import trio
+
+from holon_node.assembly.features import FEATURES
+from holon_node.core.features import Features
+from holon_node.core.home import Home
+from holon_node.core.operations import Call
+from holon_node.core.tables import key_range
+from holon_node.store.claim import claim
+from holon_node.store.database import Database
+from holon_node.store.keyfiles import KeyFiles
+from tests.kit.cluster import Machine
+from tests.kit.equipment import Equipment
+
+DECLARED = Features(FEATURES)
+
+
+async def _inline(work, *arguments, **options):
+    return work(*arguments)
+
+
+class _Threadless:
+    """Mock time would leap ahead while a commit was on its thread."""
+
+    def __init__(self, store):
+        self._store = store
+
+    def __getattr__(self, name):
+        return getattr(self._store, name)
+
+    async def commit(self, changes):
+        await trio.sleep(0.001)
+        with patch("trio.to_thread.run_sync", _inline):
+            await self._store.commit(changes)
+
+
+class Homestead(Machine):
+    without = ()  # services that it does not run
+
+    def assemble(self, network, equipment):
+        runtime = super().assemble(network, equipment)
+        runtime.features.services = [each for each in runtime.features.services if each not in self.without]
+        return runtime
+
+
+@contextmanager
+def opened(cluster, path, ip):
+    """A machine that is not yet running."""
+    home = Home(path)
+    with claim(home):
+        machine = Homestead(cluster, KeyFiles(home.keys, first_use=not any(home.store.iterdir())))
+        with closing(Database(home.store, DECLARED.tables)) as store:
+            machine.store, machine.ip = _Threadless(store), ip
+            machine.clock.synchronised = True
+            yield machine
+
+
+def rows_of(store):
+    """Every row, decoded, by table."""
+    return {
+        name: [table.decode(raw) for _, raw in store.scan(name, *key_range(b"", None), False)]
+        for name, table in DECLARED.tables.items()
+    }
+
+
+@contextmanager
+def at_rest(cluster, machine):
+    """Gives a function that asks a stopped machine. It answers as HTTP would, and stores nothing."""
+    network = cluster.lan.plug(machine.id, machine.ip)
+    runtime = machine.assemble(network, Equipment(cluster.broker, machine.hardware))
+
+    async def ask(name, acting, arguments):
+        operation = DECLARED.operations[name]
+        return operation.result.dump_python(
+            await operation.run(Call(runtime, acting), arguments), mode="json"
+        )
+
+    try:
+        yield ask
+    finally:
+        cluster.lan.unplug(machine.ip)
