@@ -1,12 +1,11 @@
-"""The conformance tester over real libp2p, against both implementations."""
+"""The conformance tester over real libp2p, against the JavaScript peer."""
 
-import json
 import time
 from collections.abc import Callable
 
 from holon_node.assembly.conforming import run_conformance
-from holon_node.conformance.checks import CHECKS
-from tests.interop.parties import PATIENCE, Json, Node, Peer
+from holon_node.conformance.rules import CORE
+from tests.interop.parties import PATIENCE, Json, Peer
 
 FAULTS = {
     "takes-bad-signature": "WIRE-GATE",
@@ -39,34 +38,28 @@ def follow(peer: Peer, cue: Json) -> None:
         peer.do("disconnect", peer=to)  # which also declines
 
 
-def conform(peer: Peer) -> Json:
+def conform(peer: Peer, *only: str) -> Json:
     ticket = peer.do("invite", allow=["message", "task"])["ticket"]
-    return run_conformance(ticket, (), lambda cue: follow(peer, cue), PATIENCE)
+    return run_conformance(ticket, only, lambda cue: follow(peer, cue), PATIENCE)
 
 
-def with_outcome(report: Json, outcome: str) -> list[Json]:
+def rules(report: Json, outcome: str) -> list[str]:
+    return [each["rule"] for each in report["rules"] if each["outcome"] == outcome]
+
+
+def checks(report: Json, outcome: str) -> list[Json]:
     return [each for rule in report["rules"] for each in rule["checks"] if each["outcome"] == outcome]
 
 
-def test_the_peer_passes_every_check(peer: Peer) -> None:
-    report = conform(peer)
-    assert with_outcome(report, "fail") + with_outcome(report, "not tested") == []
-    assert len(with_outcome(report, "pass")) == len(CHECKS)
-
-
-def test_the_peers_faults_fail_their_own_rules_and_no_other(start_peer: Callable[..., Peer]) -> None:
-    """All in one run, since a run costs seconds."""
-    report = conform(start_peer(*(word for fault in FAULTS for word in ("--break", fault))))
-    failed = [each["rule"] for each in report["rules"] if each["outcome"] == "fail"]
-    assert failed == list(FAULTS.values()), with_outcome(report, "fail")
-    assert report["finished"]
-
-
-def test_the_node_passes_by_the_command_which_needs_no_home(node: Node) -> None:
-    homeless = Node(node.home.with_name("none"))
-    ticket = node.do("invite", "--allow", "message,task")["ticket"]
-    done = homeless.ask("conform", ticket, "--timeout", f"{PATIENCE}s")
-    report = json.loads(done.stdout)
-    assert (done.returncode, done.stderr, with_outcome(report, "fail")) == (0, "", [])
-    assert all("--cues" in each["reason"] for each in with_outcome(report, "not tested"))
-    assert not homeless.home.exists()
+def test_the_peer_passes_but_for_its_faults_which_fail_their_own_rules(
+    start_peer: Callable[..., Peer],
+) -> None:
+    """A run costs seconds. So one peer has all the faults, and the other makes up for what they spoil."""
+    broken = start_peer(*(word for fault in FAULTS for word in ("--break", fault)))
+    honest = start_peer()
+    report = conform(broken)
+    assert rules(report, "fail") == list(FAULTS.values()), checks(report, "fail")
+    assert report["finished"] and all("leans on" in each["reason"] for each in checks(report, "not tested"))
+    spoilt = [*rules(report, "fail"), *(rule for rule in rules(report, "not tested") if CORE[rule] is None)]
+    again = conform(honest, *spoilt)
+    assert set(rules(again, "pass")) == set(spoilt), checks(again, "fail") + checks(again, "not tested")

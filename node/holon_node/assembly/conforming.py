@@ -10,7 +10,7 @@ import trio
 
 from holon_node.conformance.findings import Report
 from holon_node.conformance.links import Place
-from holon_node.conformance.running import checks_for, conform, ticket_in
+from holon_node.conformance.running import checks_for, conform, rules_for, ticket_in
 from holon_node.core.errors import unwrapped
 from holon_protocol.identity import Key, node_id_of
 
@@ -23,7 +23,9 @@ def run_conformance(
     async def run() -> Report:
         async with AsyncExitStack() as stack:
             places = await _place(stack), await _place(stack)
-            return await conform(ticket, checks, places, os.urandom, tell=tell, patience_s=patience_s)
+            return await conform(
+                ticket, checks, places, os.urandom, tell=tell, patience_s=patience_s, asked=rules_for(only)
+            )
 
     with unwrapped():
         # Ctrl-C then reaches the checks and not libp2p, which the tidying up still needs.

@@ -22,7 +22,7 @@ def new_task(visit: Visit) -> Task:
 
 def domain_for(visit: Visit) -> str:
     for permission in visit.granted:
-        if permission.startswith("task:"):
+        if permission.startswith("task:") and "task" not in visit.granted:
             return permission.removeprefix("task:")
     visit.need("task")
     return "conformance"

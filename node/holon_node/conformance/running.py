@@ -33,8 +33,8 @@ def ticket_in(text: str) -> Ticket:
         ) from None
 
 
-def checks_for(labels: Collection[str]) -> list[Check]:
-    """Those of these rules, or of all. A label's first word, such as TASK, stands for all that have it."""
+def rules_for(labels: Collection[str]) -> set[str]:
+    """No label means all. A label's first word, such as TASK, stands for all that have it."""
     rules: set[str] = set()
     for label in labels:
         found = {rule for rule in CORE if label.upper() in (rule, rule.split("-")[0])}
@@ -42,7 +42,12 @@ def checks_for(labels: Collection[str]) -> list[Check]:
             fix = "Give a label from specs/, such as CHAN-FIT, or its first word."
             raise HolonError("invalid", f"No rule of the core is called {quoted(label)}.", fix)
         rules |= found
-    return with_needs([each for each in CHECKS if each.rule in rules or not labels])
+    return rules or set(CORE)
+
+
+def checks_for(labels: Collection[str]) -> list[Check]:
+    rules = rules_for(labels)
+    return with_needs([each for each in CHECKS if each.rule in rules])
 
 
 def with_needs(checks: Collection[Check]) -> list[Check]:
@@ -61,7 +66,9 @@ async def conform(
     *,
     tell: Callable[[dict[str, Any]], None] | None = None,
     patience_s: float = PATIENCE_S,
+    asked: Collection[str] = CORE,
 ) -> Report:
+    """The report has the rules that were `asked` about, and any other that failed."""
     async with trio.open_nursery() as nursery:
         visit = Visit(ticket, places, random, nursery, patience_s, Cues(tell))
         finished = False
@@ -74,7 +81,7 @@ async def conform(
                 await link.close()
     unseen = "The target sent nothing that this applies to."
     watched = {each: _untested(each, unseen) for each in checks if each.run is None}
-    return _report(visit, findings | watched | visit.links.watcher.findings, finished)
+    return _report(visit, findings | watched | visit.links.watcher.findings, asked, finished)
 
 
 async def _run_all(visit: Visit, checks: Sequence[Check]) -> tuple[dict[Check, Finding], bool]:
@@ -163,8 +170,9 @@ def _ruling(rule: str, findings: dict[Check, Finding]) -> Ruling:
     return Ruling(rule, "pass" if reason is None else "not tested", reason, found)
 
 
-def _report(visit: Visit, findings: dict[Check, Finding], finished: bool) -> Report:
-    rules = tuple(_ruling(rule, findings) for rule in CORE)
+def _report(visit: Visit, findings: dict[Check, Finding], asked: Collection[str], finished: bool) -> Report:
+    rulings = (_ruling(rule, findings) for rule in CORE)
+    rules = tuple(each for each in rulings if each.rule in asked or each.outcome == "fail")
     passed, failed, rest = (
         sum(each.outcome == to for each in rules) for to in ("pass", "fail", "not tested")
     )

@@ -215,7 +215,9 @@ class Watcher:
 
     def _check_kind(self, heard: Heard) -> None:
         lasts = heard.header.get("expires") is None or heard.kind in (MESSAGE, "task.offer")
-        self.hold(LIFETIMES, lasts, f"a {heard.kind} with `expires`")
+        # Checks count on the content of every other kind.
+        judge = self.insist if heard.frame.get("body") is None else self.hold
+        judge(LIFETIMES, lasts, f"a {heard.kind} with `expires`")
         if heard.kind not in _SHAPES:
             return
         came = f"a {heard.kind} {'with' if heard.n else 'without'} a number"

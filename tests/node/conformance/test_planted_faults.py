@@ -326,6 +326,7 @@ FAULTS = {
     "counts_the_highest_verdict": (signs(kind("task.verdict"), fields={"revision": 2}), "revision 2"),
     # requester
     "refuses_another_agreement": (omits(refusal("task.complete")), "names another accept"),
+    "applies_the_table": (signs(recall("countered"), content={"state": "offered"}), "countered was due"),
     "follows_the_worker": (signs(recall("accepted"), content={"state": "withdrawn"}), "accepted was due"),
     "counts_a_desertion": (signs(recall("failed"), content={"state": "cancelled"}), "failed was due"),
     "doubts_a_refusal": (

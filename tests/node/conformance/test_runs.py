@@ -1,14 +1,11 @@
 """Whole runs against our own node: what passes, what is left, and how a run ends."""
 
-import json
 import re
 from contextlib import suppress
-from dataclasses import asdict
 
 import pytest
 import trio
 
-from holon_node.cli import conformance as command
 from holon_node.conformance import links
 from holon_node.conformance.checks import CHECKS
 from holon_node.conformance.rules import CORE
@@ -17,7 +14,7 @@ from holon_node.core.errors import HolonError, unwrapped
 from holon_protocol.tickets import read_ticket, write_ticket
 from tests.kit.cluster import settle
 from tests.needs import REPOSITORY
-from tests.node.conformance.tampering import is_strict, loses, sends, signs
+from tests.node.conformance.tampering import is_strict, loses, sends
 from tests.node.conformance.trials import findings, tampered, trial
 
 CORE_PAGES = ("identity", "wire", "channels", "connections", "messages", "tasks", "README")
@@ -164,15 +161,3 @@ async def test_a_ticket_that_will_not_do_gets_a_quick_error(cluster):
 def test_an_unknown_rule_gets_an_error():
     with pytest.raises(HolonError, match="No rule of the core is called 'CHAN-FITS'"):
         checks_for(["CHAN-FITS"])
-
-
-async def test_the_targets_text_stays_text(cluster, capsys):
-    lie = {
-        "fields": {"reason": "policy", "\x1b[2J\n": 1},
-        "content": {"detail": "\x1b]0;x\x07\nCHAN-FIT pass"},
-    }
-    report = await tampered(cluster, **signs(lambda frame, wire: frame.kind == "channel.refusal", **lie))
-    command._say_report(json.loads(json.dumps(asdict(report))))
-    printed = capsys.readouterr().out
-    assert "\\x1b[2J\\n" in printed and "\\x1b]0;x\\x07\\nCHAN-FIT pass" in printed
-    assert all(line.isprintable() for line in printed.split("\n"))

@@ -34,7 +34,8 @@ async def recalls(visit: Visit) -> None:
     task = await dealing.offered(visit)
     await dealing.stands(visit, task, task.state)
     recall = await dealing.compare(visit, task, "an offer, and a task.compare that lacks it")
-    assert recall is not None
+    if recall is None:
+        raise Broken("task.compared, and no recall of that task")
     moves = [each["signed"] for each in recall.content.get("moves", ())]
     require(moves[:1] == [task.ours[Move.OFFER].signed], "a recall whose first move is not the offer")
     require(visit.me.seat in recall.content.get("seats", ()), "a recall that lacks the seat of the offer")

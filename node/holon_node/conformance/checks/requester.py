@@ -1,7 +1,7 @@
 """The target as a task's requester. Each of these needs a cue, for the offer."""
 
 from holon_node.conformance import dealing
-from holon_node.conformance.checks import recalls
+from holon_node.conformance.checks import envelopes, recalls
 from holon_node.conformance.dealing import accept, move, requested, stands
 from holon_node.conformance.findings import Untested, check
 from holon_node.conformance.personas import signed
@@ -29,6 +29,23 @@ async def refuses_another_agreement(visit: Visit) -> None:
     )
 
 
+@check(
+    "TASK-TABLE", "As requester it applies the worker's moves, and only those of the table.", recalls.recalls
+)
+async def applies_the_table(visit: Visit) -> None:
+    task = await requested(visit)
+    (await move(visit, task, Move.PROGRESS, "a progress on a task that is `offered`")).refused("malformed")
+    offer = task.theirs[Move.OFFER]
+    (await move(visit, task, Move.COUNTER, "a counter")).taken()
+    try:
+        await stands(visit, task, State.COUNTERED)
+    finally:
+        if task.theirs[Move.OFFER] is not offer:
+            raise Untested("The target took up the counter by itself.")
+    (await move(visit, task, Move.REJECT, "a reject, after a counter")).taken()
+    await stands(visit, task, State.REJECTED)
+
+
 @check("TASK-ADOPT", "It applies the worker's moves, even one that crossed its own cancel.", recalls.recalls)
 async def follows_the_worker(visit: Visit) -> None:
     task = await requested(visit)
@@ -47,13 +64,17 @@ async def counts_a_desertion(visit: Visit) -> None:
     await stands(visit, task, State.FAILED)
 
 
-@check("CHAN-REFUSED", "It acts on the refusal of a header only if it signed that itself.", recalls.recalls)
+@check(
+    "CHAN-REFUSED",
+    "It acts on the refusal of a header only if it signed that itself.",
+    recalls.recalls,
+    envelopes.drops_a_bad_signature,
+)
 async def doubts_a_refusal(visit: Visit) -> None:
     task = await requested(visit)
     offer = task.theirs[Move.OFFER].frame["signed"]
-    other = {**task.theirs[Move.OFFER].header, "seat": visit.me.channel}
-    forged = signed(visit.me.key, "envelope", encode(other))
-    what = "a refusal of a header like its offer's, that the tester signed"
+    forged = signed(visit.me.key, "envelope", encode(task.theirs[Move.OFFER].header))
+    what = "a refusal of its offer's header, under the tester's signature"
     await visit.send(what, visit.numbered(REFUSAL, {"reason": "policy"}, {"refused": forged}))
     await stands(visit, task, State.OFFERED)
     what = "a refusal of its offer, for a reason that it does not know"

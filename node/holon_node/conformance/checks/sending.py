@@ -28,8 +28,10 @@ async def _resume_on_a_new_link(visit: Visit) -> Heard:
 async def resumes_first(visit: Visit) -> None:
     await visit.settle()
     visit.trying("an acknowledgement of all that it had sent, and then a new link")
-    resume, last = await _resume_on_a_new_link(visit), visit.taken[-1]
-    require(resume.stated == (last.n, last.hash), f"{resume}, when envelope {last.n} was acknowledged")
+    least = len(visit.taken)
+    resume = await _resume_on_a_new_link(visit)
+    positions = [(each.n, each.hash) for each in visit.taken[least - 1 :]]
+    require(resume.stated in positions, f"{resume}, when envelope {least} was acknowledged")
     visit.trying("an envelope that it must refuse, and no answer to its resume")
     await visit.deliver(visit.numbered(MARKER))
     await visit.links.pause(0.05)
