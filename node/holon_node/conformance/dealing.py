@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from holon_node.conformance.findings import Untested, require, shown
+from holon_node.conformance.findings import Broken, Silence, Untested, require, shown
 from holon_node.conformance.ledger import Task
 from holon_node.conformance.personas import Draft, Map
 from holon_node.conformance.visits import Reply, Visit
@@ -52,7 +52,16 @@ async def move(
 
 
 async def offered(visit: Visit, **more: Any) -> Task:
-    """A task that the target has been offered."""
+    """A task that the target has been offered. If it takes no offer, that is for TASK-OFFER alone to find."""
+    try:
+        return await offer(visit, **more)
+    except Silence:
+        raise
+    except Broken:
+        raise Untested("The target did not take an offer (TASK-OFFER).") from None
+
+
+async def offer(visit: Visit, **more: Any) -> Task:
     domain_for(visit)
     task = new_task(visit)
     visit.ledger.tasks[task.id] = task

@@ -118,6 +118,12 @@ async def test_a_worker_may_answer_each_offer_by_itself(cluster, move):
     assert any("moved by itself" in each.reason for each in findings(report, "not tested").values())
 
 
+async def test_a_target_that_takes_no_offer_fails_one_rule(cluster):
+    fault = loses(lambda frame, wire: frame.kind == "task.offer")
+    report = await tampered(cluster, checks_for(["TASK"]), cues=False, **fault)
+    assert [each.rule for each in report.rules if each.outcome == "fail"] == ["TASK-OFFER"]
+
+
 async def test_a_target_that_falls_silent_cuts_the_run_short(cluster):
     report = await tampered(cluster, **loses(lambda frame, wire: len(wire.tamperer.seen) > 30))
     assert (report.finished, report.failed) == (False, 1)

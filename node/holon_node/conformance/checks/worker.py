@@ -50,7 +50,7 @@ async def names_the_cancel(visit: Visit) -> None:
     "TASK-OFFER", "It refuses an offer that the table lacks, and takes one for an ended task with no effect."
 )
 async def judges_a_second_offer(visit: Visit) -> None:
-    task = await offered(visit)
+    task = await dealing.offer(visit)
     task.still(State.OFFERED)
     reply = await move(visit, task, Move.OFFER, "a second offer for a task that is `offered`")
     task.still(State.OFFERED)
