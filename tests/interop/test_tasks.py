@@ -32,7 +32,7 @@ def test_the_peer_negotiates_as_requester_and_verifies_the_nodes_receipt(node: N
 
     receipt = node.do("receipt", "export", task)["receipt"]
     proved = guest.do("verify-receipt", receipt=receipt)
-    expected = {"task": task, "price": 3, "witness": node.id, "subject": guest.id, "outcome": "task.complete"}
+    expected = {"task": task, "price": 3, "witness": node.id, "subject": guest.id, "outcome": "completed"}
     assert matches(proved, expected), proved
 
     parts = cbor2.loads(base64.urlsafe_b64decode(receipt.removeprefix("holonreceipt1") + "=="))
@@ -77,7 +77,7 @@ def test_either_worker_answers_a_cancel(node: Node, guest: Peer) -> None:
     both_reach("cancelled", task, guest, node)
     node.do("task", "rate", task, "good")
     receipt = node.do("receipt", "export", task)["receipt"]
-    assert guest.do("verify-receipt", receipt=receipt)["outcome"] == "task.cancelled"
+    assert guest.do("verify-receipt", receipt=receipt)["outcome"] == "cancelled"
 
 
 def test_an_offer_that_nobody_accepts_expires_at_either_worker(node: Node, guest: Peer) -> None:

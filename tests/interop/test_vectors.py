@@ -11,11 +11,12 @@ from tests.interop.parties import PATIENCE, Json
 
 VECTORS = Path(__file__).parents[2] / "specs" / "vectors"
 
-VECTOR_FILES = "ages cards cbor channels checkpoints envelopes frames history keys kinds seats tasks tickets"
+VECTOR_FILES = """
+    ages cards cbor channels checkpoints envelopes fingerprints frames history keys kinds machine-tickets
+    parcels receipts records seats shapes tasks tickets transcripts
+"""
 KINDS_IN_SCOPE = ("channel.", "connection.", "message", "task.")
 FRAMES_IN_SCOPE = ("hello", "ping", "pong", "envelope", "find", "found")
-# The peer takes these, and should not. One that it has learnt fails until it is taken off.
-STILL_WRONG = ("task.recall content: an unknown state", "task.compare content: a short id")
 
 
 def is_outside_the_core(name: str, case: Json) -> bool:
@@ -38,5 +39,4 @@ def test_the_spec_alone_gives_what_each_vector_expects(bundles: Path, name: str)
         if "steps" in case:
             case["steps"] = [{"state": step["state"], "refused": step["refused"]} for step in case["steps"]]
         assert found, case["name"]
-        is_right = found == {key: case[key] for key in found}
-        assert is_right != (case["name"] in STILL_WRONG), (case["name"], found)
+        assert found == {key: case[key] for key in found}, case["name"]

@@ -1,6 +1,6 @@
 // What the owner can ask for on stdin. README.md lists the arguments.
-import { gapFromJson, verifyHistory } from "./proofs/history.js";
-import { verifyReceipt, writeReceipt } from "./proofs/receipt.js";
+import { receiptFromText, verifyReceipt, writeReceipt } from "./proofs/receipt.js";
+import { verifyTranscriptFile } from "./proofs/transcript.js";
 import { unhex } from "./wire/bytes.js";
 import { encode, isMap } from "./wire/cbor.js";
 import { frameOf } from "./wire/envelope.js";
@@ -144,23 +144,11 @@ const COMMANDS = {
   },
 
   "verify-receipt"(holon, { receipt }) {
-    return verifyReceipt(required(receipt, "receipt"));
+    return verifyReceipt(receiptFromText(required(receipt, "receipt")));
   },
 
-  "verify-history"(holon, { seat, seats = [], events, head, gaps = [], checkpoint }) {
-    const {
-      holon: id,
-      seq,
-      chain,
-    } = verifyHistory({
-      seat: unhex(required(seat, "seat")),
-      seats: seats.map(unhex),
-      events: required(events, "events").map(unhex),
-      head: unhex(required(head, "head")),
-      gaps: gaps.map(gapFromJson),
-      checkpoint: checkpoint && unhex(checkpoint),
-    });
-    return { holon: id, seq, hash: chain.at(-1) };
+  "verify-transcript"(holon, { file }) {
+    return verifyTranscriptFile(required(file, "file"));
   },
 
   // The rest step outside the rules, to see what the other end does.

@@ -2,10 +2,16 @@
 // It reads only what a case gives, never what it expects: the caller compares.
 import { readFileSync } from "node:fs";
 import { basename } from "node:path";
+import { openParcel } from "./extensions/parcel.js";
+import { readRecord } from "./extensions/record.js";
+import { SHAPES } from "./extensions/shapes.js";
 import { fits, meaningOf } from "./holon/position.js";
+import { fingerprintOf, summaryOf } from "./holon/recall.js";
 import { moveOf, Task } from "./holon/task.js";
 import { print } from "./json.js";
-import { gapFromJson, verifyCheckpoint, verifyHistory } from "./proofs/history.js";
+import { HistoryVerifier, verifyCheckpoint } from "./proofs/history.js";
+import { receiptFromText, verifyReceipt } from "./proofs/receipt.js";
+import { verifyTranscript } from "./proofs/transcript.js";
 import { ageOf, hasExpired } from "./wire/age.js";
 import { unhex } from "./wire/bytes.js";
 import { decode } from "./wire/cbor.js";
@@ -18,10 +24,11 @@ import { holonIdOf, nodeIdOf } from "./wire/ids.js";
 import { SecretKey } from "./wire/keys.js";
 import { KINDS } from "./wire/kinds.js";
 import { read } from "./wire/shapes.js";
-import { readTicket } from "./wire/ticket.js";
+import { readMachineTicket, readTicket } from "./wire/ticket.js";
 
 const bytesOf = (text) => (text ? unhex(text) : undefined);
 const position = ({ n, hash }) => ({ n, hash: bytesOf(hash) });
+const gap = (given) => ({ ...given, before: unhex(given.before), after: unhex(given.after) });
 
 /** For cases that are valid if `work` finds no breach. */
 function validity(work) {
@@ -62,13 +69,21 @@ const FILES = {
   },
 
   checkpoints: validity(({ seat, hex, gaps }) => {
-    verifyCheckpoint(readSeat(unhex(seat)), unhex(hex), gaps.map(gapFromJson));
+    verifyCheckpoint(readSeat(unhex(seat)), unhex(hex), gaps.map(gap));
   }),
 
   envelopes: validity(({ hex }) => {
     const { sender, hash } = open(readFrame(unhex(hex)), () => undefined);
     return { sender, hash };
   }),
+
+  fingerprints({ state, offer, acceptance, cancel, verdicts }) {
+    const move = (hash) => hash && { hash: unhex(hash) };
+    const [requester, worker] = verdicts.map((fields) => fields && { fields });
+    const moves = { offer: move(offer), acceptance: move(acceptance), cancel: move(cancel) };
+    const task = { state, ...moves, verdicts: { requester, worker } };
+    return { array: summaryOf(task), fingerprint: fingerprintOf(task) };
+  },
 
   frames({ hex }) {
     const frame = attempt(() => readFrame(unhex(hex)));
@@ -77,7 +92,14 @@ const FILES = {
   },
 
   history: validity(({ seat, events, hex }) => {
-    return { chain: verifyHistory({ seat: unhex(seat), events: events.map(unhex), head: unhex(hex) }).chain };
+    const verifier = new HistoryVerifier({ seat: unhex(seat), head: unhex(hex) }, () => undefined);
+    const chain = [verifier.hash];
+    for (const event of events) {
+      verifier.event(unhex(event));
+      chain.push(verifier.hash);
+    }
+    verifier.finish();
+    return { chain };
   }),
 
   keys({ seed, purpose, payload }) {
@@ -94,10 +116,33 @@ const FILES = {
     return { valid: attempt(() => read(unhex(hex), KINDS.get(kind)[part], "CHAN-REFUSE")) !== undefined };
   },
 
+  "machine-tickets": validity(({ text }) => {
+    const { encoded, tickets } = readMachineTicket(text);
+    return { hex: encoded, holons: tickets.map(({ holon }) => holon) };
+  }),
+
+  parcels: validity(({ sealed, seed }) => {
+    const { signed, card, to, envelopes } = openParcel(unhex(sealed), unhex(seed));
+    return { hex: signed, sender: card.seat.holon, to, envelopes: envelopes.length };
+  }),
+
+  receipts: validity(({ text }) => {
+    const encoded = receiptFromText(text);
+    const { requester, worker, witness, agreement, outcome, verdict, revision } = verifyReceipt(encoded);
+    return { hex: encoded, requester, worker, witness, agreement, outcome, verdict, revision };
+  }),
+
+  records: validity(({ hex }) => {
+    const { seat, keys, current } = readRecord(unhex(hex));
+    return { holon: seat.holon, keys, current };
+  }),
+
   seats: validity(({ hex }) => {
     const { holon, epoch, hash } = readSeat(unhex(hex));
     return { holon, epoch, hash };
   }),
+
+  shapes: validity(({ cddl, hex, rule }) => void read(unhex(hex), SHAPES.get(cddl), rule)),
 
   tasks({ side, offer, steps }) {
     const task = new Task(side, { hash: unhex(offer) });
@@ -107,6 +152,12 @@ const FILES = {
   tickets: validity(({ text }) => {
     const { encoded, holon } = readTicket(text);
     return { hex: encoded, holon };
+  }),
+
+  transcripts: validity(({ hex }) => {
+    const file = unhex(hex);
+    let offset = 0;
+    return verifyTranscript((length) => file.subarray(offset, (offset += length)));
   }),
 };
 

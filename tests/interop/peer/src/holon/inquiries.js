@@ -1,11 +1,9 @@
 // Answering a peer that was restored, and so asks what became of its tasks. This holon opens no inquiry.
 import { same } from "../wire/bytes.js";
 import { Breach } from "../wire/errors.js";
-import { taskId } from "../wire/schema.js";
 import { Postponement, Refusal } from "./outcomes.js";
 import { fingerprintOf, readRecall, writeRecall } from "./recall.js";
 
-const MAX_FINGERPRINTS = 256;
 /** The recalls in one answer, and the undelivered envelopes at which a `compare` has to wait. */
 const MAX_RECALLS = 64;
 
@@ -18,13 +16,9 @@ export class Inquiries {
 
   /** TASK-COMPARE. Ids and bounds are ASCII, so they compare as text just as they do as bytes. */
   onCompare(peer, { content: { after, through, tasks: theirs } }) {
-    const named = Object.keys(theirs);
-    if (named.length > MAX_FINGERPRINTS || !named.every(taskId)) {
-      throw new Refusal("malformed", `not the fingerprints of up to ${MAX_FINGERPRINTS} tasks`);
-    }
     if (peer.outbox.undelivered >= MAX_RECALLS) throw new Postponement();
     const ours = new Map(this.#holon.tasks.with(peer).map((task) => [task.id, task]));
-    const differing = [...new Set([...named, ...ours.keys()])]
+    const differing = [...new Set([...Object.keys(theirs), ...ours.keys()])]
       .filter((id) => id > after && id <= through)
       .filter((id) => !ours.has(id) || !same(theirs[id], fingerprintOf(ours.get(id))))
       .sort();

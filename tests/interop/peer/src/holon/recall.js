@@ -13,14 +13,16 @@ const ROOM = LIMITS.body - 7 * (LIMITS.header + LIMITS.seat) - 1024;
 
 const check = (condition, message) => demand(condition, "TASK-RECALL", message);
 
-/** TASK-FINGERPRINT */
-export function fingerprintOf({ state, offer, acceptance, cancel, verdicts }) {
+/** TASK-FINGERPRINT: the encoded array. */
+export function summaryOf({ state, offer, acceptance, cancel, verdicts }) {
   const hashes = [offer, acceptance, cancel].map((move) => move?.hash ?? Buffer.of());
   const opinions = [verdicts.requester, verdicts.worker].map((move) =>
     move ? `${move.fields.verdict} ${move.fields.revision}` : "",
   );
-  return sha256(encode([state, ...hashes, ...opinions])).subarray(0, 16);
+  return encode([state, ...hashes, ...opinions]);
 }
+
+export const fingerprintOf = (task) => sha256(summaryOf(task)).subarray(0, 16);
 
 /** TASK-RECALL: the `state`, `moves` and `seats` of a task. */
 export function writeRecall({ state, offer, counter, acceptance, cancel, outcome, verdicts }) {

@@ -1,12 +1,12 @@
 // Checking a history that another implementation wrote.
 import { createHash } from "node:crypto";
-import { ascii, hex, same, sha256, unhex } from "../wire/bytes.js";
-import { decodeLoosely } from "../wire/cbor.js";
+import { ascii, hex, same, sha256 } from "../wire/bytes.js";
 import { unwrap, verifies } from "../wire/cose.js";
-import { isSignedUnder, readHeader } from "../wire/envelope.js";
+import { isSignedUnder, readSoundHeader } from "../wire/envelope.js";
 import { demand } from "../wire/errors.js";
 import { readSeat } from "../wire/identity.js";
 import * as schema from "../wire/schema.js";
+import { readEvent } from "./event.js";
 
 const PRIME = 2n ** 3072n - 1103717n;
 
@@ -30,56 +30,79 @@ function numberOf({ first, last, before, after }) {
   return bigEndian(createHash("shake256", { outputLength: 384 }).update(input).digest());
 }
 
-/** Item 5. */
-export function verifyCheckpoint(seat, signed, gaps) {
-  if (!signed) return check(gaps.length === 0, "gaps with no checkpoint");
-  const product = gaps.reduce((sofar, gap) => (sofar * numberOf(gap)) % PRIME, 1n);
+const timesGap = (product, gap) => (product * numberOf(gap)) % PRIME;
+
+/** Item 5. With no checkpoint, `product` is that of no gaps. */
+function verifyProduct(seat, signed, product) {
+  if (!signed) return check(product === 1n, "gaps with no checkpoint");
   check(bigEndian(readUnder(seat, signed, "checkpoint").gaps) === product, "the checkpoint is of other gaps");
 }
 
-/** Item 4. */
-function verifyEnvelope({ seq, signed, body }, seats) {
-  if (!signed) return check(!body, `event ${seq} has a body and no header`);
-  const header = readHeader(signed);
-  check(
-    seats.some((seat) => isSignedUnder(header, seat)),
-    `the header in event ${seq} does not verify`,
-  );
-  check(!body || same(sha256(body), header.bodyHash), `event ${seq} has another body`);
-}
+export const verifyCheckpoint = (seat, signed, gaps) =>
+  verifyProduct(seat, signed, gaps.reduce(timesGap, 1n));
 
-/**
- * HIST-VERIFY. `seat` is the holon's present seat, and `seats` are the others that the events name.
- * Gives the chain hash at the start, and after each event or gap.
- */
-export function verifyHistory({ seat, seats = [], events, head, gaps = [], checkpoint }) {
-  const present = readSeat(seat);
-  const known = [present, ...seats.map(readSeat)];
-  const { seq, hash } = readUnder(present, head, "head");
-  const kept = events.map((bytes) => {
-    const event = decodeLoosely(bytes);
-    check(schema.event(event), "a malformed event");
-    verifyEnvelope(event, known);
-    return { first: event.seq, last: event.seq, bytes };
-  });
+/** HIST-VERIFY, for events and gaps that come in order. It keeps none of them. */
+export class HistoryVerifier {
+  #seat;
+  #head;
+  #checkpoint;
+  #otherSeat;
+  #reached = 0;
+  #pruned = 0;
+  #product = 1n;
+  #inGap = false;
 
-  const chain = [sha256(ascii(`holon/1 history ${present.holon}`))]; // HIST-CHAIN
-  let reached = 0;
-  for (const { first, last, bytes, before, after } of [...kept, ...gaps].sort((a, b) => a.first - b.first)) {
-    check(first === reached + 1 && last >= first, `the numbers break after ${reached}`);
-    check(bytes || same(before, chain.at(-1)), `the chain does not reach the gap at ${first}`);
-    chain.push(bytes ? sha256(chain.at(-1), sha256(bytes)) : after);
-    reached = last;
+  /** `seat` is the holon's present seat. `otherSeat` gives, by its hash, another that an event may name. */
+  constructor({ seat, head, checkpoint }, otherSeat) {
+    this.#seat = readSeat(seat);
+    this.#head = readUnder(this.#seat, head, "head");
+    this.#checkpoint = checkpoint;
+    this.#otherSeat = otherSeat;
+    /** The chain hash so far (HIST-CHAIN). */
+    this.hash = sha256(ascii(`holon/1 history ${this.#seat.holon}`));
   }
-  check(reached === seq && same(chain.at(-1), hash), "the chain does not end in the head");
-  verifyCheckpoint(present, checkpoint, gaps);
-  return { holon: present.holon, seq, chain };
-}
 
-/** A gap as JSON has it, with its hashes in hexadecimal. */
-export function gapFromJson({ first, last, before, after }) {
-  const gap = { first, last, before: unhex(before), after: unhex(after) };
-  const hashes = schema.hash(gap.before) && schema.hash(gap.after);
-  check(schema.ordinal(first) && schema.ordinal(last) && hashes, "a malformed gap");
-  return gap;
+  event(bytes) {
+    const event = readEvent(bytes);
+    this.#advance(event.seq, event.seq);
+    this.#verifyEnvelope(event);
+    this.hash = sha256(this.hash, sha256(bytes));
+    this.#inGap = false;
+  }
+
+  gap(gap) {
+    const { first, last, before, after } = gap;
+    this.#advance(first, last);
+    check(!this.#inGap, `the gap at ${first} touches another`);
+    check(same(before, this.hash), `the chain does not reach the gap at ${first}`);
+    this.hash = after;
+    this.#inGap = true;
+    this.#pruned += last - first + 1;
+    this.#product = timesGap(this.#product, gap);
+  }
+
+  /** Gives what the history proves, once all of it has been shown. */
+  finish() {
+    const { seq, hash } = this.#head;
+    check(this.#reached === seq && same(this.hash, hash), "the chain does not end in the head");
+    check(!this.#inGap, "the head's event is in a gap");
+    verifyProduct(this.#seat, this.#checkpoint, this.#product);
+    return { holon: this.#seat.holon, seq, hash, pruned: this.#pruned };
+  }
+
+  /** Item 2. */
+  #advance(first, last) {
+    check(first === this.#reached + 1 && last >= first, `the numbers break after ${this.#reached}`);
+    this.#reached = last;
+  }
+
+  /** Item 4. */
+  #verifyEnvelope({ seq, signed, body }) {
+    if (!signed) return check(!body, `event ${seq} has a body and no header`);
+    const header = readSoundHeader(signed);
+    const seat = same(header.seatHash, this.#seat.hash) ? this.#seat : this.#otherSeat(header.seatHash);
+    check(seat, `the seat of event ${seq} is missing`);
+    check(isSignedUnder(header, seat), `the header in event ${seq} does not verify`);
+    check(!body || same(sha256(body), header.bodyHash), `event ${seq} has another body`);
+  }
 }

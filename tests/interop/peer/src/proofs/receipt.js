@@ -2,7 +2,7 @@
 import { base64urlnopad } from "@scure/base";
 import { hex, same } from "../wire/bytes.js";
 import { encode } from "../wire/cbor.js";
-import { isSignedUnder, readHeader } from "../wire/envelope.js";
+import { isSignedUnder, readSoundHeader } from "../wire/envelope.js";
 import { Breach, demand } from "../wire/errors.js";
 import { readSeat } from "../wire/identity.js";
 import { KINDS } from "../wire/kinds.js";
@@ -11,26 +11,31 @@ import { read } from "../wire/shapes.js";
 
 const PREFIX = "holonreceipt1";
 const MAX_BYTES = 26624;
+const MAX_CHARACTERS = 106496;
+const ADDED_IN_TRANSIT = /[\p{White_Space}\ufeff"'>]/gu;
+const STATES = { "task.complete": "completed", "task.fail": "failed", "task.cancelled": "cancelled" };
 
 const check = (condition, message) => demand(condition, "RCPT-VERIFY", message);
 
-function bytesOf(pasted) {
-  const text = pasted.replace(/\p{White_Space}/gu, "");
-  check(text.startsWith(PREFIX), "not a receipt");
+/** RCPT-TEXT. The library refuses padding, the other alphabet and spare bits. */
+export function receiptFromText(pasted) {
+  demand(pasted.length <= MAX_CHARACTERS, "RCPT-TEXT", "too long");
+  const text = pasted.replace(ADDED_IN_TRANSIT, "");
+  demand(text.startsWith(PREFIX), "RCPT-TEXT", "not a receipt");
   try {
     return base64urlnopad.decode(text.slice(PREFIX.length));
   } catch {
-    throw new Breach("RCPT-VERIFY", "not base64url");
+    throw new Breach("RCPT-TEXT", "not base64url");
   }
 }
 
 /** RCPT-VERIFY. Gives what the receipt proves. */
-export function verifyReceipt(text) {
-  const receipt = read(bytesOf(text), schema.receipt, "RCPT-VERIFY", MAX_BYTES);
+export function verifyReceipt(encoded) {
+  const receipt = read(encoded, schema.receipt, "RCPT-VERIFY", MAX_BYTES);
   const seats = receipt.seats.map(readSeat);
   const part = (name, ...kinds) => {
     if (!receipt[name]) return undefined;
-    const header = readHeader(receipt[name]);
+    const header = readSoundHeader(receipt[name]);
     const seat = seats.find((candidate) => isSignedUnder(header, candidate));
     check(seat, `the ${name} verifies under none of the seats`);
     check(kinds.includes(header.kind), `the ${name} is of another kind`);
@@ -40,7 +45,7 @@ export function verifyReceipt(text) {
   const offer = part("offer", "task.offer");
   const acceptance = part("acceptance", "task.accept");
   const verdict = part("verdict", "task.verdict");
-  const outcome = part("outcome", "task.complete", "task.fail", "task.cancelled");
+  const outcome = part("outcome", ...Object.keys(STATES));
   const cancel = part("cancel", "task.cancel");
 
   const { from: requester, to: worker } = offer;
@@ -70,11 +75,12 @@ export function verifyReceipt(text) {
     stake,
     requester,
     worker,
+    agreement: acceptance.hash,
     witness: verdict.from,
     subject: verdict.to,
     verdict: verdict.fields.verdict,
     revision: verdict.fields.revision,
-    outcome: outcome?.kind ?? null,
+    outcome: outcome ? STATES[outcome.kind] : null,
   };
 }
 

@@ -1,7 +1,7 @@
 // The CBOR profile (WIRE-CBOR, WIRE-NUMBER, WIRE-DEPTH).
 import * as cbor2 from "cbor2";
 import { writeFloat } from "cbor2/encoder";
-import { same } from "./bytes.js";
+import { hex, same } from "./bytes.js";
 import { Breach, demand } from "./errors.js";
 
 const MAX_DEPTH = 40;
@@ -55,26 +55,31 @@ export function encode(value) {
   return cbor2.encode(toLibrary(value), { cde: true });
 }
 
-/** Decodes an item in any encoding, as an event may have (HIST-BYTES). */
-export function decodeLoosely(bytes) {
-  let value;
+/** The library's own check compares keys as they were encoded, and so misses one that is spelled in two ways. */
+function mapOf(entries) {
+  const spell = (key) => (typeof key === "string" ? key : hex(cbor2.encode(key, { cde: true })));
+  const keys = new Set(entries.map(([key]) => `${typeof key} ${spell(key)}`));
+  if (keys.size < entries.length) throw new Error("a key twice");
+  return new Map(entries);
+}
+
+/** Decodes an item in any encoding, into the library's own types. An integer is a bigint, and a map a Map. */
+export function decodeLoosely(bytes, levels, rule) {
   try {
-    value = cbor2.decode(toLibrary(bytes), {
+    return cbor2.decode(toLibrary(bytes), {
+      createObject: mapOf,
       ignoreGlobalTags: true,
-      maxDepth: 2 * MAX_DEPTH, // This only guards the stack. The exact bound is in fromLibrary.
+      maxDepth: 2 * levels, // This only guards the stack: the library counts an array twice, and a map once.
       preferBigInt: true, // Whatever is still a number was then a float.
-      preferMap: true,
-      rejectDuplicateKeys: true,
     });
   } catch (error) {
-    throw new Breach("WIRE-CBOR", error.message);
+    throw new Breach(rule, error.message);
   }
-  return fromLibrary(value, 0);
 }
 
 /** Decodes an item in the profile. Floats stay floats, so only such an item encodes back to its bytes. */
 export function decode(bytes) {
-  const value = decodeLoosely(bytes);
+  const value = fromLibrary(decodeLoosely(bytes, MAX_DEPTH, "WIRE-CBOR"), 0);
   demand(same(encode(value), bytes), "WIRE-CBOR", "not the deterministic encoding");
   return value;
 }

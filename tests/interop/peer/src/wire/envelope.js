@@ -30,6 +30,14 @@ export function readHeader(signed) {
   };
 }
 
+/** Steps 2 and 3 of WIRE-GATE. */
+export function readSoundHeader(signed) {
+  const header = readHeader(signed);
+  const needsPrev = (header.n ?? 0) >= 2;
+  demand(needsPrev === (header.prev !== undefined), "WIRE-GATE", "prev does not go with n");
+  return header;
+}
+
 export function isSignedUnder(header, seat) {
   return same(header.seatHash, seat.hash) && verifies(header.signed, PURPOSE, seat.key);
 }
@@ -54,9 +62,7 @@ export function frameOf({ signed, body, seat }) {
 export function open(frame, storedSeat) {
   demand(frame.t === "envelope", "WIRE-GATE", "not an envelope");
   const carried = frame.seat ? readSeat(frame.seat) : undefined;
-  const header = readHeader(frame.signed);
-  const needsPrev = (header.n ?? 0) >= 2;
-  demand(needsPrev === (header.prev !== undefined), "WIRE-GATE", "prev does not go with n");
+  const header = readSoundHeader(frame.signed);
   const seat = same(carried?.hash, header.seatHash) ? carried : storedSeat(header.seatHash);
   demand(seat, "WIRE-GATE", "an unknown seat");
   demand(isSignedUnder(header, seat) || broken("takes-bad-signature"), "WIRE-GATE", "a bad signature");

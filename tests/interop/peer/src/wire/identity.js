@@ -32,6 +32,7 @@ export function readCard(signed) {
     name: value.name,
     kind: value.kind,
     charter: value.charter,
+    published: value.published ?? false,
     revision: value.revision,
     seat,
     signed,

@@ -1,8 +1,7 @@
 // The shape of each kind's fields and content. A signed thing in the content is only bytes here:
 // the rule that uses it checks it.
-import { isMap } from "./cbor.js";
 import * as s from "./schema.js";
-import { bool, bytes, list, map, nullable, oneOf, text } from "./shapes.js";
+import { bool, bytes, list, map, nullable, oneOf, table, text } from "./shapes.js";
 
 const nothing = map();
 const files = nullable(s.files);
@@ -19,7 +18,18 @@ const work = map(
   { goal: text },
   { input: s.data, result_schema: s.data, follows: nullable(s.taskId), files, text },
 );
-const fingerprints = (value) => isMap(value) && Object.values(value).every(bytes);
+const fingerprints = table(s.taskId, bytes, 256);
+const state = oneOf(
+  "offered",
+  "countered",
+  "accepted",
+  "rejected",
+  "withdrawn",
+  "expired",
+  "completed",
+  "failed",
+  "cancelled",
+);
 const recalled = map({ signed: bytes }, { body: nullable(bytes) });
 
 const numbered = (fields, content) => ({ numbered: true, fields, content });
@@ -71,7 +81,7 @@ export const KINDS = new Map(
     "task.compared": numbered(nothing, map({ through: s.taskBound })),
     "task.recall": numbered(
       about,
-      map({}, { state: nullable(s.word), answer: bool, moves: list(recalled, 7), seats: list(bytes, 7) }),
+      map({}, { state: nullable(state), answer: bool, moves: list(recalled, 7), seats: list(bytes, 7) }),
     ),
   }),
 );

@@ -22,12 +22,14 @@ export const time = range(0, 253370764800000);
 export const word = pattern(/^[a-z][a-z0-9._-]{0,63}$/);
 export const holonId = (value) => text(value) && keyOf(value) !== undefined;
 export const nodeId = pattern(/^[1-9A-HJ-NP-Za-km-z]{32,128}$/);
-export const addresses = list(pattern(/^\/[!-~]{1,255}$/), 8);
+export const address = pattern(/^\/[!-~]{1,255}$/);
+export const addresses = list(address, 8);
 export const note = pattern(/^.{0,500}$/su);
+export const paragraph = pattern(/^.{0,2000}$/su);
 export const permissions = list(pattern(/^.{1,128}$/su), 64);
 export const taskBound = pattern(/^[a-z0-9~-]{0,64}$/);
 export const taskId = pattern(/^[a-z0-9][a-z0-9-]{15,63}$/);
-const name = pattern(/^(?!did:|[ /-])\P{Cc}{1,64}(?<! )$/u); // ID-NAME
+export const name = pattern(/^(?!did:|[ /-])\P{Cc}{1,64}(?<! )$/u); // ID-NAME
 export const domain = (value) => name(value) && !/[A-Z,]/.test(value); // ID-DOMAIN
 
 function isData(value, levels) {
@@ -63,12 +65,9 @@ const seatKeys = map(
   { stolen: nullable(ordinal) },
 );
 export const seat = (value) => seatKeys(value) && (value.stolen ?? 0) < value.epoch; // ID-STOLEN
-const signedSeat = embedded(sign1(seat));
+export const signedSeat = embedded(sign1(seat));
 
-const charter = map(
-  {},
-  { purpose: pattern(/^.{0,2000}$/su), domains: list(domain, 32), accountabilities: list(note, 32) },
-);
+const charter = map({}, { purpose: paragraph, domains: list(domain, 32), accountabilities: list(note, 32) });
 export const card = map(
   { name, kind: word, charter, revision: ordinal, seat: signedSeat },
   { published: bool, mailbox: nullable(map({ node: nodeId, addresses })) },
@@ -86,14 +85,15 @@ export const body = map(
 );
 
 const at = range(-Number.MAX_SAFE_INTEGER, Number.MAX_SAFE_INTEGER);
+// WIRE-GATE looks inside these byte strings.
+const carried = map({ signed: bytes }, { body: nullable(bytes), seat: nullable(bytes), at: nullable(at) });
 export const FRAMES = new Map([
   ["hello", map({ instance: sized(8), clock: count }, { addresses })],
   ["ping", map({ clock: count })],
   ["pong", map({ echo: count, clock: count, time })],
   ["find", map({ query: count }, { domain: nullable(domain) })],
   ["found", map({ query: count }, { card: nullable(signedCard) })],
-  // WIRE-GATE looks inside these byte strings.
-  ["envelope", map({ signed: bytes }, { body: nullable(bytes), seat: nullable(bytes), at: nullable(at) })],
+  ["envelope", carried],
 ]);
 /** Of a type that is not known here, nothing more can be checked. */
 export const frame = (value) => map({ t: text })(value) && (FRAMES.get(value.t)?.(value) ?? true);
@@ -103,26 +103,31 @@ export const ticket = map(
   { mailbox: nullable(map({ node: nodeId, addresses, key: sized(32) })) },
 );
 
+const part = map({ key: sized(32), name, domains: list(domain, 33), partners: list(domain, 32) });
+export const machineTicket = map({ node: nodeId, addresses, secret, parts: list(part, 16) });
+
+export const record = map(
+  { seat: signedSeat, addresses, time, expires: time },
+  { card: nullable(signedCard) },
+);
+export const parcel = map(
+  { to: holonId, card: signedCard, time, envelopes: list(carried, 1024) },
+  { synchronised: bool },
+);
+
 export const receipt = map(
   { offer: signedHeader, acceptance: signedHeader, verdict: signedHeader, seats: list(signedSeat, 5) },
   { cancel: signedHeader, outcome: signedHeader },
 );
 
-const cause = map(
-  {},
-  {
-    event: ordinal,
-    envelope: pattern(/^[0-9a-f]{64}$/),
-    holon: holonId,
-    their_event: ordinal,
-    chain: pattern(/^[0-9a-f]{16}$/),
-    depth: ordinal,
-  },
-);
-const details = (value) => isMap(value) && isData(value, Infinity);
-export const event = map(
-  { seq: ordinal, time, type: text, source: text, streams: list(text), data: details },
-  { task: taskId, cause, signed: signedHeader, body: embedded(body) },
-);
 export const head = map({ seat: hash, seq: ordinal, hash });
 export const checkpoint = map({ seat: hash, gaps: sized(384) });
+
+// The verifier looks inside these byte strings.
+const TRANSCRIPT_RECORDS = [
+  map({ t: oneOf("begin"), seat: bytes, head: bytes }, { checkpoint: nullable(bytes) }),
+  map({ t: oneOf("seat"), seat: bytes }),
+  map({ t: oneOf("event"), event: bytes }),
+  map({ t: oneOf("gap"), first: ordinal, last: ordinal, before: hash, after: hash }),
+];
+export const transcriptRecord = (value) => TRANSCRIPT_RECORDS.some((shape) => shape(value));

@@ -27,6 +27,12 @@ export function map(required = {}, optional = {}) {
     Object.entries(optional).every(([key, shape]) => value[key] === undefined || shape(value[key]));
 }
 
+/** `{0*most key => item}` */
+export function table(key, item, most = Infinity) {
+  const entries = list(([name, value]) => key(name) && item(value), most);
+  return (value) => isMap(value) && entries(Object.entries(value));
+}
+
 /** `bstr .cbor shape` */
 export function embedded(shape) {
   return (value) => bytes(value) && attempt(() => shape(decode(value))) === true;

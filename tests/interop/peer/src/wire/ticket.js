@@ -8,24 +8,37 @@ import * as schema from "./schema.js";
 import { read } from "./shapes.js";
 
 const PREFIX = "holon1";
+const MACHINE_PREFIX = "parts1";
 const ADDED_IN_TRANSIT = /[\p{White_Space}\u00ad\u200b-\u200d\u2060\ufeff\u2018\u2019\u201c\u201d"'`<>.-]/gu;
 
-function spell(encoded) {
-  return PREFIX + base32nopad.encode(Buffer.concat([encoded, sha256(encoded).subarray(0, 4)])).toLowerCase();
+function spell(prefix, encoded) {
+  return prefix + base32nopad.encode(Buffer.concat([encoded, sha256(encoded).subarray(0, 4)])).toLowerCase();
 }
 
-export const writeTicket = (ticket) => spell(encode(ticket));
+export const writeTicket = (ticket) => spell(PREFIX, encode(ticket));
 
-export function readTicket(pasted) {
+function unspell(prefix, pasted) {
   demand(pasted.length <= 8192, "CONN-TICKET-PASTE", "too long");
   const text = pasted.toLowerCase().replace(ADDED_IN_TRANSIT, "");
   let encoded;
   try {
-    encoded = base32nopad.decode(text.slice(PREFIX.length).toUpperCase()).subarray(0, -4);
+    encoded = base32nopad.decode(text.slice(prefix.length).toUpperCase()).subarray(0, -4);
   } catch {
     throw new Breach("CONN-TICKET-TEXT", "not base32");
   }
-  demand(spell(encoded) === text, "CONN-TICKET-TEXT", "a wrong prefix or checksum");
+  demand(spell(prefix, encoded) === text, "CONN-TICKET-TEXT", "a wrong prefix or checksum");
+  return encoded;
+}
+
+export function readTicket(pasted) {
+  const encoded = unspell(PREFIX, pasted);
   const { key, node, addresses, secret } = read(encoded, schema.ticket, "CONN-TICKET");
   return { holon: holonIdOf(key), node, addresses, secret, encoded };
+}
+
+/** CONN-TICKET-MACHINE: the ticket that each part stands for. */
+export function readMachineTicket(pasted) {
+  const encoded = unspell(MACHINE_PREFIX, pasted);
+  const { node, addresses, secret, parts } = read(encoded, schema.machineTicket, "CONN-TICKET-MACHINE");
+  return { tickets: parts.map(({ key }) => ({ holon: holonIdOf(key), node, addresses, secret })), encoded };
 }
