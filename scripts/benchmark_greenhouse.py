@@ -3,7 +3,7 @@
     uv run scripts/benchmark_greenhouse.py
 
 Bytes are those of whole days, lived on a mock clock by the real node on real LMDB. After the first, the store
-is aged to the default retention, as benchmark_ageing.py describes, which takes 4 GB of the temporary folder.
+is aged to the default retention, as benchmark_ageing.py describes, which takes 3 GB of the temporary folder.
 Memory is that of a real process on the real clock. It needs Linux.
 """
 
@@ -45,6 +45,7 @@ TARGET_MB = 150
 DAY_S = 86_400
 EVERY_S = 10
 KEPT = "23h"  # pruning comes hourly, so it is in full flow when the first day ends
+HURRIED_HOURS = 4
 MORE_SENSORS = 7  # beside the templates' three
 
 
@@ -155,8 +156,23 @@ async def real(folder: Path, minutes: float) -> bool:
             f" {(cpu_s(pid) - cpu_before) / minutes / 0.6:.2f} % of a core,"
             f" {(written_bytes(pid) - before) / 1e6:.1f} MB written"
         )
+        peak = max(peak, await hurried(node, around.publish, pid))
+        print(f"  and after {HURRIED_HOURS} hours' readings in a hurry: RssAnon at most {peak:.0f} MB")
         nursery.cancel_scope.cancel()
     return peak <= TARGET_MB and bool(around.house.valve.runs)
+
+
+async def hurried(node: Node, publish: Callable[[str, str], None], pid: int) -> float:
+    """The peak while the redo log, whose rows wait in memory, fills and is folded twice."""
+    peak, marks = 0.0, []
+    for _ in range(HURRIED_HOURS * 12):
+        for number in range(300):  # five minutes' worth
+            publish(f"more/{number % MORE_SENSORS}", f"{20 + math.sin(number):.2f}")
+            await trio.sleep(0.002)
+        marks.append((await node.holon("ventilation").emit("benchmark.committed")).seq)
+        peak = max(peak, memory_mb(pid, "RssAnon"))
+    assert marks[-1] - marks[0] > 290 * (len(marks) - 1), "readings were lost on the way"
+    return peak
 
 
 def main() -> None:
