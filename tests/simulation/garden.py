@@ -61,6 +61,13 @@ class Garden:
         await self.member.api.arm()
 
     async def switch(self):
+        """As a program does that keeps asking for more."""
+        for _ in range(self._world.chance.choice([1, 4])):
+            if self._world.is_stormy:
+                await self._switch_once()
+                await trio.sleep(self._world.chance.uniform(0, MAX_ON_S + 2 * REST_S))
+
+    async def _switch_once(self):
         world, chance = self._world, self._world.chance
         name = chance.choice([*self.runs, self._favourite, self._favourite])
         seconds, luck = chance.choice([1, 4, MAX_ON_S, MAX_ON_S, MAX_ON_S + 1]), chance.random()

@@ -14,7 +14,7 @@ WORK = {
     "allow": 0.6,
     "change_key": 0.4,
     "move": 0.7,
-    "switch": 6,
+    "switch": 4,
 }
 FAULTS = {
     "lose": 1,
@@ -75,7 +75,7 @@ def plan_of(seed):
         holons=holons,
         machines=chance.choice([2, holons]),
         steps=chance.randint(16, 32) * (4 if seed % LONG_EVERY == 0 else 1),
-        pace_s=chance.choice([3, 8] if "switch" in work else [0.3, 3, 8]),
+        pace_s=chance.choice([8, 20] if "switch" in work else [0.3, 3, 8]),
         latency_s=chance.choice([0.001, 0.02, 0.2]),
         flush_s=chance.choice([0, 0.01, 0.1]),
         work=work,
