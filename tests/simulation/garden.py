@@ -75,10 +75,18 @@ class Garden:
             await world.command(
                 self.member, "on", lambda holon: holon.outputs.on(name, seconds), name=name, seconds=seconds
             )
+            if "kill" in world.plan.faults and chance.random() < 0.4:
+                await self._kill_during(self.runs[name], seconds)
         elif luck < 0.9:
             await world.command(self.member, "off", lambda holon: holon.outputs.off(name), name=name)
         else:
             await world.command(self.member, "arm", lambda holon: holon.arm())
+
+    async def _kill_during(self, runs, seconds):
+        """Runs are short, so a kill at any other time seldom meets one."""
+        await trio.sleep(self._world.chance.uniform(0, seconds))
+        if self._world.is_stormy and runs and runs[-1][1] is None:
+            self.member.host.die("fault: killed during a run")
 
     async def trouble(self, seconds):
         world, broker, luck = self._world, self._world.broker, self._world.luck
