@@ -19,7 +19,8 @@ class Bug:
     function: str
     right: str
     wrong: str
-    needs: str = ""  # the work and faults without which it cannot show
+    needs: str  # the work and faults without which it cannot show
+    seed: int  # that once caught it. The quick set tries it first, to save the search
 
     @contextmanager
     def planted(self):
@@ -56,6 +57,7 @@ BUGS = (
         "for waiting in batch:",
         "for waiting in ():",
         needs="fill_disk send",
+        seed=1,
     ),
     Bug(
         "a repeated command is done twice",
@@ -64,6 +66,7 @@ BUGS = (
         "if key is None:",
         "if True:",
         needs="crash_at_commit send",
+        seed=26,
     ),
     Bug(
         "a duplicate is taken again",
@@ -72,6 +75,7 @@ BUGS = (
         "if fit is not Fit.NEXT:",
         "if fit not in (Fit.NEXT, Fit.BEHIND):",
         needs="lie",
+        seed=1,
     ),
     Bug(
         "a gap goes unreported",
@@ -80,6 +84,7 @@ BUGS = (
         "history.record(step, Entry(GAP,",
         "(step, Entry(GAP,",
         needs="restore send",
+        seed=24,
     ),
     Bug(
         "an envelope's age is not counted",
@@ -88,6 +93,7 @@ BUGS = (
         "age_ms >= lifetime_ms",
         "False",
         needs="follow send partition",
+        seed=10,
     ),
     Bug(
         "a signature is not checked",
@@ -96,6 +102,7 @@ BUGS = (
         "if not is_signed_by(",
         "if False and not is_signed_by(",
         needs="lie",
+        seed=7,
     ),
     Bug(
         "a refused offer stays open",
@@ -104,6 +111,7 @@ BUGS = (
         "record.course.offer == refused.envelope.hash",
         "False",
         needs="offer allow",
+        seed=10,
     ),
     Bug(
         "a restored holon adopts no outcome",
@@ -112,6 +120,7 @@ BUGS = (
         "return True",
         "return False",
         needs="restore offer",
+        seed=8,
     ),
     Bug(
         "a revised verdict is counted on top",
@@ -120,6 +129,7 @@ BUGS = (
         ".plus(old, -1)",
         ".plus(old.changed(balance=0), -1)",
         needs="offer",
+        seed=8,
     ),
     Bug(
         "a new seat signs the wrong head",
@@ -128,6 +138,7 @@ BUGS = (
         "last.seq, last.hash)",
         "last.seq, last.hash if step.holon.seat.epoch == 1 else bytes(32))",
         needs="change_key",
+        seed=2,
     ),
     Bug(
         "a restart forgets the day's usage",
@@ -136,6 +147,7 @@ BUGS = (
         "Usage(now, kept)",
         "Usage(now, kept and kept.changed(spans=[(each[0], each[0]) for each in kept.spans]))",
         needs="switch kill",
+        seed=112,
     ),
     Bug(
         "a renewal starts max_on afresh",
@@ -144,6 +156,7 @@ BUGS = (
         "if guard.lease else 0",
         "if False else 0",
         needs="switch",
+        seed=42,
     ),
     Bug(
         "a restart leaves a run on",
@@ -152,6 +165,7 @@ BUGS = (
         "kept = self._kept",
         "return",
         needs="switch kill",
+        seed=15,
     ),
     Bug(
         "an output needs no rest",
@@ -160,6 +174,7 @@ BUGS = (
         "resting_ms(guard)",
         "0",
         needs="switch",
+        seed=1,
     ),
     Bug(
         "an interlock is ignored",
@@ -168,6 +183,7 @@ BUGS = (
         "interlocked(station, guard)",
         "()",
         needs="switch",
+        seed=31,
     ),
     Bug(
         "what a full disk dropped is not sent again",
@@ -176,6 +192,7 @@ BUGS = (
         "flow.resumed = False",
         "pass",
         needs="fill_disk",
+        seed=1,
     ),
     Bug(
         "a false acknowledgement is believed",
@@ -184,6 +201,7 @@ BUGS = (
         "return ",
         "return True or ",
         needs="lie offer",
+        seed=7,
     ),
     Bug(
         "a move on an unknown task raises",
@@ -192,5 +210,6 @@ BUGS = (
         "if record is None:",
         "if False:",
         needs="offer",
+        seed=8,
     ),
 )
