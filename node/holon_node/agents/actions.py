@@ -7,7 +7,7 @@ from typing import Any
 from holon_node.core.steps import Scope
 from holon_node.sandbox.grammar import may_call
 
-_UNSHOWN = ("anyway", "cause", "key", "within")
+_UNSHOWN = ("anyway", "cause", "key")
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,9 @@ class TaskAction:
     def described(self, scope: Scope) -> str:
         operation = scope.runtime.features.operations[self.operation]
         shown = (
-            name if each.default is each.empty else f"{name}?"
-            for name, each in operation.parameters.parameters.items()
-            if name not in (*_UNSHOWN, *self.fixed)
+            each.name if each.default is each.empty else f"{each.name}?"
+            for each in operation.public
+            if each.name not in (*_UNSHOWN, *self.fixed)
         )
         summary = operation.summary.partition("\n")[0]
         return f"{self.name}({', '.join(shown)}): {summary}"

@@ -90,7 +90,7 @@ def _answer_in(event: Event, asked: Event, name: str) -> Answer | None:
         and event.cause
         and event.cause.event == asked.seq
     ):
-        fix = "Its owner can let this holon send messages, with `holon-node allow`."
+        fix = "Its owner can change that with `holon-node allow PEER --add message`."
         raise HolonError("refused", f"{name} did not take the message: {event.data['reason']}.", fix)
     if event.type != ("message.sent" if asked.type == RECEIVED else RECEIVED):
         return None

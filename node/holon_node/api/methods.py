@@ -34,9 +34,7 @@ class Method(Generic[P, R]):
         """Without the validators in its types, which would fill a screen of `help`."""
         whole = self.operation.parameters
         return whole.replace(
-            parameters=[
-                each.replace(annotation=_plain(each.annotation)) for each in whole.parameters.values()
-            ],
+            parameters=[each.replace(annotation=_plain(each.annotation)) for each in self.operation.public],
             return_annotation=_plain(whole.return_annotation),
         )
 

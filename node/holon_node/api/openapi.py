@@ -4,7 +4,7 @@ from importlib.metadata import version
 from typing import Any
 
 from pydantic import TypeAdapter
-from pydantic.json_schema import JsonSchemaMode
+from pydantic.json_schema import CoreModeRef, CoreRef, DefsRef, GenerateJsonSchema, JsonSchemaMode
 
 from holon_node.api.paths import path_of
 from holon_node.core.errors import Code
@@ -30,6 +30,15 @@ class Failure(Report):
     error: Error
 
 
+class _Naming(GenerateJsonSchema):
+    """Two types of one name would be called after their modules, in every generated client."""
+
+    def get_defs_ref(self, core_mode_ref: CoreModeRef) -> DefsRef:
+        ref, mode = core_mode_ref
+        renamed = ref.replace(".tasks.State:", ".TaskState:").replace(".connections.State:", ".PeerState:")
+        return super().get_defs_ref((CoreRef(renamed), mode))
+
+
 def describe_api(features: Features) -> dict[str, Any]:
     wanted: list[tuple[str, JsonSchemaMode, TypeAdapter[Any]]] = [("", "serialization", TypeAdapter(Failure))]
     for name, operation in features.operations.items():
@@ -38,7 +47,9 @@ def describe_api(features: Features) -> dict[str, Any]:
             (name, "serialization", operation.result),
         ]
     wanted += [(name, "serialization", TypeAdapter(feed.item)) for name, feed in features.feeds.items()]
-    schemas, shared = TypeAdapter.json_schemas(wanted, ref_template="#/components/schemas/{model}")
+    schemas, shared = TypeAdapter.json_schemas(
+        wanted, ref_template="#/components/schemas/{model}", schema_generator=_Naming
+    )
 
     def route(each: Signature, media_type: str, meaning: str) -> dict[str, Any]:
         done = {

@@ -184,7 +184,7 @@ def show(context: typer.Context, name: Plugin, acting: As = None, as_json: Json 
 
 def _say_plugin(plugin: Any) -> None:
     say(f"{plugin['name']} ({plugin['kind']}, {plugin['state']})", output.BOLD)
-    kept = f" ({plugin['saved_keys']:,} keys, {plugin['saved_bytes']:,} bytes)"
+    kept = f" (keys: {plugin['saved_keys']:,}; bytes: {plugin['saved_bytes']:,})"
     versions = (f"{v['sha256']}  {output.local_time(v['time'])}  {v['origin']}" for v in plugin["versions"])
     output.fields(
         [

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, create_model
+from pydantic.json_schema import SkipJsonSchema
 
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import find_holon
@@ -19,6 +20,9 @@ R = TypeVar("R")
 T = TypeVar("T")
 
 Deliver = Callable[[R], Awaitable[None]]
+
+# Annotates a keyword parameter that the node fills in. No help or description shows it, so it is not public.
+INTERNAL: Any = SkipJsonSchema()  # type: ignore[type-arg]
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,11 @@ class Signature:
         self._function = function
         whole = inspect.signature(function)
         self.parameters = whole.replace(parameters=list(whole.parameters.values())[given:])
+
+    @cached_property
+    def public(self) -> list[inspect.Parameter]:
+        every = self.parameters.parameters.values()
+        return [each for each in every if INTERNAL not in getattr(each.annotation, "__metadata__", ())]
 
     @cached_property
     def hints(self) -> dict[str, Any]:

@@ -94,7 +94,8 @@ def parse(
     except tomllib.TOMLDecodeError as error:
         raise _syntax_error(error, text, file) from None
     except ValidationError as error:
-        lines = [f"{file}{_line(text, each)}: {each.key}: {each.text}" for each in describe(error, model)]
+        problems = map(_placed, describe(error, model))
+        lines = [f"{file}{_line(text, each)}: {each.key}: {each.text}" for each in problems]
         raise HolonError("invalid", "\n".join(lines[:_SHOWN])) from None
     except (RecursionError, ValueError):
         raise HolonError(
@@ -108,6 +109,13 @@ def parse(
 def _model(sections: tuple[Section[Any], ...]) -> type[_File]:
     fields: dict[str, Any] = {each.name: (each.model, Field(default_factory=each.model)) for each in sections}
     return create_model("HolonToml", __base__=_File, **fields)
+
+
+def _placed(problem: Problem) -> Problem:
+    """Added at the end of a file, `timezone` lands in its last table, whose `timeout` is a false lead."""
+    if problem.path[-1:] == ("timezone",) and problem.text.startswith("unknown key"):
+        return Problem(problem.path, "this key belongs at the top, above every table.")
+    return problem
 
 
 def _syntax_error(error: tomllib.TOMLDecodeError, text: str, file: str) -> HolonError:

@@ -42,7 +42,7 @@ class Keys(Report):
     stolen_through: int  # seats up to this epoch are cut off
 
 
-class Exported(Report):
+class ExportedKey(Report):
     identity: str
 
 
@@ -82,7 +82,7 @@ async def change(
 
 
 @procedure("key.export", offline=True)
-async def export(call: Call, passphrase: Passphrase) -> Exported:
+async def export(call: Call, passphrase: Passphrase) -> ExportedKey:
     """The identity key under a passphrase, as text. It stays on the node until `key.remove`."""
     key, holon, sealed = await identity_key(call, None, None), call.scope().holon, io.BytesIO()
     sealer = await slowly(
@@ -91,7 +91,7 @@ async def export(call: Call, passphrase: Passphrase) -> Exported:
     sealer.write(key.seed)
     sealer.finish()
     lines = textwrap.wrap(base64.b64encode(sealed.getvalue()).decode(), 64)
-    return Exported(identity="\n".join([f"# The identity key of {holon.id}", *lines, ""]))
+    return ExportedKey(identity="\n".join([f"# The identity key of {holon.id}", *lines, ""]))
 
 
 @procedure("key.remove", offline=True)

@@ -56,7 +56,7 @@ async def functions(caller: Caller, prefix: str = "") -> list[dict[str, Any]]:
 
 
 def _described(function: Signature, effect: Effect, on_a_thing: str | None = None) -> dict[str, Any]:
-    bare = [each.replace(annotation=each.empty) for each in function.parameters.parameters.values()]
+    bare = [each.replace(annotation=each.empty) for each in function.public]
     name = on_a_thing or function.name
     signature = f"{name}{inspect.Signature(bare[1:] if on_a_thing else bare)}"
     return {"name": name, "signature": signature, "effect": effect, "doc": function.summary}

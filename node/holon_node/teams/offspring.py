@@ -7,8 +7,6 @@ from functools import partial
 from itertools import islice
 from typing import Annotated, Any
 
-from pydantic import Field
-
 from holon_node.connections import handshake, parting, peers
 from holon_node.core import residence
 from holon_node.core.config import CONFIGS
@@ -16,6 +14,7 @@ from holon_node.core.config_text import FILE_NAME
 from holon_node.core.errors import HolonError
 from holon_node.core.events import kept_event
 from holon_node.core.holons import HOLONS, NAMES, name_key
+from holon_node.core.operations import INTERNAL
 from holon_node.core.steps import NODE, Scope, Step
 from holon_node.core.tables import number_key, number_table, text_table
 from holon_node.holons import configuring, creating
@@ -42,9 +41,7 @@ _SECTIONS = ("timezone", "charter", "groups", "settings", "agent", "budget", "te
 # At their defaults, these could be looser than the owner has set them for its maker.
 _HANDED_DOWN = ("sandbox", "attachments", "workflows")
 
-Within = Annotated[
-    Sequence[str] | None, Field(description="The grants that it draws on. For code, the node fills it in")
-]
+Within = Annotated[Sequence[str] | None, INTERNAL]  # the grants that it draws on; None for the owner
 
 RETIRED = text_table("retired_holons")
 COUNTS = number_table("retired_counts")

@@ -28,7 +28,7 @@ from holon_node.templates.questions import Answer, is_yes
 Answers = Annotated[dict[str, Answer], Field(max_length=QUESTIONS)]
 
 
-class Asked(Report):
+class Wanted(Report):
     holder: str  # group:NAME or plugin:NAME
     grant: str
 
@@ -36,7 +36,7 @@ class Asked(Report):
 class Plan(Report):
     config: str
     plugins: tuple[str, ...]
-    grants: tuple[Asked, ...]
+    grants: tuple[Wanted, ...]
     partners: dict[str, Partner]  # by domain
     # Whatever else in the configuration lets somebody in or something out, as `key = value`.
     openings: tuple[str, ...]
@@ -81,7 +81,7 @@ def draft_of(template: Template, answers: Mapping[str, Any], sections: Mapping[s
         raise HolonError("invalid", f"{file} would be larger than {FILE_BYTES >> 10} KiB.", "Shorten it.")
     parsed = parse(text, file, sections, template.files)
     plugins = tuple(_packages(template, values))
-    granted = [Asked(holder=f"plugin:{each.name}", grant=grant) for each in plugins for grant in each.grants]
+    granted = [Wanted(holder=f"plugin:{each.name}", grant=grant) for each in plugins for grant in each.grants]
     made = Plan(
         config=parsed.text,
         plugins=tuple(each.name for each in plugins),
@@ -164,10 +164,10 @@ def _filled(grant: str, values: Mapping[str, Any]) -> str:
     return blanks.BLANK.sub(word, grant)
 
 
-def _of_groups(groups: Mapping[str, Any]) -> Iterator[Asked]:
+def _of_groups(groups: Mapping[str, Any]) -> Iterator[Wanted]:
     for name, group in groups.items():
         for key, prefix in {"may": "", "reads": "events:", "writes": "emit:", "serves": "serves:"}.items():
-            yield from (Asked(holder=f"group:{name}", grant=prefix + each) for each in group.get(key, ()))
+            yield from (Wanted(holder=f"group:{name}", grant=prefix + each) for each in group.get(key, ()))
 
 
 # A section that is not named here is shown, so that a new one cannot slip past the owner.

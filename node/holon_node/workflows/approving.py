@@ -20,23 +20,25 @@ from holon_protocol.tasks import Side, State
 from holon_protocol.values import Text
 
 
-class Question(Report):
+class OpenApproval(Report):
     id: str  # RUN.TRACK, or a task's id
     asker: str  # a group here, or a peer
     question: str
     time: datetime
 
 
-def _questions(scope: Scope) -> list[Question]:
+def _questions(scope: Scope) -> list[OpenApproval]:
     found = []
     for each in approvals.waiting(scope, APPROVAL):
         asker = records.find(scope, int(each.subject.partition(".")[0])).source
-        found.append(Question(id=each.subject, asker=asker, question=each.note, time=as_time(each.time_ms)))
+        found.append(
+            OpenApproval(id=each.subject, asker=asker, question=each.note, time=as_time(each.time_ms))
+        )
     for record in tasks.open_tasks(scope):
         if record.side is Side.WORKER and record.conditions.domain == APPROVAL and _is_free(record):
             task = showing.report(scope, record)
             found.append(
-                Question(id=task.id, asker=task.name, question=task.goal, time=as_time(record.offered_ms))
+                OpenApproval(id=task.id, asker=task.name, question=task.goal, time=as_time(record.offered_ms))
             )
     return sorted(found, key=lambda each: each.time)
 
@@ -47,7 +49,7 @@ def _is_free(record: tasks.Record) -> bool:
 
 
 @query("approval.list")
-def list_questions(scope: Scope) -> list[Question]:
+def list_questions(scope: Scope) -> list[OpenApproval]:
     """The questions that wait for a yes or a no, oldest first."""
     return _questions(scope)
 
@@ -58,7 +60,7 @@ def answer(
     id: Annotated[Text, Field(min_length=1, max_length=100)],
     approved: bool,
     text: Annotated[Text, Field(max_length=2000)] = "",
-) -> Question:
+) -> OpenApproval:
     """Approves or declines. `id` may be just the run's number, or the end of the task's id."""
     found = [
         each

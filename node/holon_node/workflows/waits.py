@@ -197,7 +197,7 @@ def _look_at_task(scope: Scope, wait: Wait, record: tasks.Record) -> Done | Fail
     if task.state is State.EXPIRED:
         return Failed("timeout", f"{task.name} did not answer in time.", event=event)
     if (last := seen_at(scope, event or 0)) is not None and "reason" in last.data:
-        fix = f"Its owner can run: holon-node allow {scope.holon.name} task:{APPROVAL}"
+        fix = f"Its owner can run: holon-node allow {scope.holon.name} --add task:{APPROVAL}"
         fix = fix if last.data["reason"] == "not-allowed" else "Ask another holon."
         return Failed("task", f"{task.name} could not be asked{said}. {fix}", event=event)
     return Failed("declined", f"{task.name} declined{said}", event=event)

@@ -27,6 +27,7 @@ async def test_openapi_is_valid_and_describes_every_route(client):
     features = Features(FEATURES)
     assert set(description["paths"]) == set(map(paths.path_of, [*features.operations, *features.feeds]))
     assert all(route["summary"] for path in description["paths"].values() for route in path.values())
+    assert [name for name in description["components"]["schemas"] if not name.isalnum()] == []
     assert description["components"]["schemas"]["TaskOfferArguments"]["required"] == [
         "peer",
         "goal",

@@ -83,6 +83,7 @@ def test_help_shows_each_method_by_its_name_and_with_plain_types():
     for _, name, method in METHODS:
         shown = pydoc.render_doc(method, renderer=pydoc.plaintext)
         assert f"{name}(" in shown and "Annotated" not in shown and " at 0x" not in shown
+        assert "within:" not in shown
 
 
 def test_the_manual_lists_exactly_the_methods_that_there_are():

@@ -56,6 +56,11 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, raw):
         ('[charter]\npurpos = "x"', "holon.toml:2: charter.purpos: unknown key. Did you mean purpose?"),
         ("[chartre]", "holon.toml:1: chartre: unknown key. Did you mean charter?"),
         ('[charter]\ntimezone = "UTC"', "holon.toml:2: charter.timezone: this key belongs at the top"),
+        ('[sandbox]\ntimezone = "UTC"', "holon.toml:2: sandbox.timezone: this key belongs at the top"),
+        (
+            '[[groups.a.tracks]]\ntimezone = "UTC"',
+            "holon.toml:2: groups.a.tracks[0].timezone: this key belongs at the top",
+        ),
         ('purpose = "x"', "holon.toml:1: purpose: this key belongs under [charter]"),
         (
             '\ntimezone = "Berlin"',
@@ -82,7 +87,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, raw):
         ),
         ("a = " + "[" * 5000, "nested too deeply"),
     ],
-    ids=range(16),
+    ids=range(18),
 )
 def test_an_error_gives_file_line_key_and_fix(tmp_path, text, error):
     with pytest.raises(HolonError) as caught:

@@ -247,7 +247,7 @@ async def test_a_person_who_may_not_be_asked_is_named_with_the_fix(cluster):
     a, _ = await cluster.pair("message")
     await a.apply(group("g", wait(approval="birch", question="Go?"), on="go"))
     await emit(a)
-    assert "holon-node allow alder task:approval" in (await last_run(a)).note
+    assert "holon-node allow alder --add task:approval" in (await last_run(a)).note
 
 
 @pytest.mark.parametrize("lead", [(), (code("1", "lead"),)])

@@ -32,7 +32,7 @@ class Chat(Report):
 class Inbox(Report):
     requests: tuple[listing.Request, ...]
     grants: tuple[grants.Standing, ...]
-    questions: tuple[approving.Question, ...]
+    questions: tuple[approving.OpenApproval, ...]
     notices: tuple[harm.HarmNotice, ...]
     tasks: tuple[showing.Task, ...]
     chats: tuple[Chat, ...]
