@@ -70,9 +70,7 @@ def connect(
     as_json: Json = False,
 ) -> None:
     """Connect the parts here with each other, and with those on the tickets."""
-    # A pasted ticket may have been broken into words, and none but its first can hold the digit 1.
-    first, *rest = "".join("".join(words or ()).split()).lower().split(PREFIX)
-    tickets = [PREFIX + each for each in rest] or ([first] if first else [])
+    tickets = tickets_in(words or [])
     client = Client(context)
     _confirm(_allowing(client.call("parts.plan", tickets=tickets)), "Connect them?", yes)
     pairings = client.call("parts.connect", tickets=tickets)
@@ -84,6 +82,14 @@ def connect(
     empty = "No parts are connected. `holon-node doctor` names the partners that each looks for."
     output.show(pairings, as_json, lambda _: output.table(("HOLON", "PARTNER", "MAY THERE"), rows, empty))
     _check(pairings)
+
+
+def tickets_in(words: list[str]) -> list[str]:
+    # A pasted ticket may have been broken into words, and none but its first can hold the digit 1.
+    first, *rest = "".join("".join(words).split()).lower().split(PREFIX)
+    # Before the first prefix is a quotation mark, or a ticket without its beginning, which must be refused.
+    cut = [first] if any(map(str.isalnum, first)) else []
+    return cut + [PREFIX + each for each in rest]
 
 
 def _check(pairings: Any) -> None:

@@ -125,6 +125,8 @@ def _syntax_error(error: tomllib.TOMLDecodeError, text: str, file: str) -> Holon
     line, cause = lines[number - 1].strip(), str(error)[: place.start() if place else None]
     if re.search("[\u2018\u2019\u201c\u201d\u201e]", line):
         fix = 'Use straight quotes ("), not curly ones.'
+    elif line.startswith("```"):
+        fix = "Delete the lines of backticks: they belong to the page that this was copied from."
     elif "twice" in cause or "overwrite" in cause:
         fix = "It is set twice: keep one."
     elif "\\" in line:

@@ -74,6 +74,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, raw):
         ("[tasks]\noffer_expires = 2h", "holon.toml:2: Expected newline"),
         ("[charter]\npurpose = \u201cx\u201d", "Use straight quotes"),
         ('[charter]\npurpose = "a"\npurpose = "b"', "It is set twice"),
+        ("```toml\n[charter]\n```", "Delete the lines of backticks"),
         ("[charter]\npurpose = 7", "charter.purpose: this must be text"),
         ('[charter]\ndomains = ["a", "b,c"]', "holon.toml:2: charter.domains[1]: write one domain at a time"),
         (
@@ -87,7 +88,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, raw):
         ),
         ("a = " + "[" * 5000, "nested too deeply"),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_an_error_gives_file_line_key_and_fix(tmp_path, text, error):
     with pytest.raises(HolonError) as caught:

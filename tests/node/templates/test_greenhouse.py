@@ -145,6 +145,17 @@ async def test_the_vent_has_hysteresis_and_setpoints_for_day_and_night(site):
     assert len(site.house.fan.runs) == 2 and len(await decisions(vents)) == 4
 
 
+async def test_a_vent_that_is_armed_in_the_heat_opens_at_once(site):
+    vents = await site.part("vents", "ventilation")
+    await vents.disarm()
+    site.house.air, site.house.cooling = 30, 0
+    await site.live(60)
+    assert site.house.fan.state == "OFF"
+    await vents.arm()
+    await site.live(30)
+    assert site.house.fan.state == "ON"
+
+
 async def test_the_vent_does_not_chatter(site):
     await site.part("vents", "ventilation", look_every="2m")
     for number in range(20):
