@@ -5,14 +5,31 @@ from typing import Annotated
 
 import base58
 from nacl import bindings, exceptions
-from pydantic import StringConstraints
+from pydantic import AfterValidator, StringConstraints
 
 from holon_protocol.errors import Invalid
 
 _PREFIX = "did:key:z"
 _ED25519_MULTICODEC = b"\xed\x01"
 
-HolonId = Annotated[str, StringConstraints(pattern=r"^did:key:z6Mk[1-9A-HJ-NP-Za-km-z]{44}$")]
+
+def id_of(public: bytes) -> str:
+    return _PREFIX + base58.b58encode(_ED25519_MULTICODEC + public).decode()
+
+
+_LOWEST, _HIGHEST = id_of(bytes(32)), id_of(b"\xff" * 32)
+
+
+def _check_key_type(holon: str) -> str:
+    # Base58 of one length sorts as its numbers do, so this needs no decoding.
+    if not _LOWEST <= holon <= _HIGHEST:
+        raise ValueError("not the did:key of an Ed25519 key")
+    return holon
+
+
+HolonId = Annotated[
+    str, StringConstraints(pattern=r"^did:key:z6Mk[1-9A-HJ-NP-Za-km-z]{44}$"), AfterValidator(_check_key_type)
+]
 
 
 class Key:
@@ -32,10 +49,6 @@ def is_signed_by(public: bytes, message: bytes, signature: bytes) -> bool:
     except exceptions.BadSignatureError:
         return False
     return True
-
-
-def id_of(public: bytes) -> str:
-    return _PREFIX + base58.b58encode(_ED25519_MULTICODEC + public).decode()
 
 
 @lru_cache(maxsize=1024)

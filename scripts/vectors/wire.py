@@ -186,6 +186,7 @@ def frame_cases() -> list[Case]:
         misshapen("a clock beyond 53 bits", "WIRE-NUMBER", cbor({"t": "ping", "clock": 2**53})),
         misshapen("nine addresses", "WIRE-LIMITS", cbor(changed(hello, addresses=[ADDRESS] * 9))),
         misshapen("a short instance", "LINK-HELLO", cbor(changed(hello, instance=bytes(7)))),
+        bad("an id of another key type", "ID-DID", cbor(changed(deposit, box="did:key:z6Mk" + "1" * 44))),
         misshapen("a deposit with a short tag", "MAIL-DEPOSIT", cbor(changed(deposit, tag=bytes(7)))),
         misshapen("a part with no secret", "MOVE-ASK", cbor({"t": "move.part", "key": HASH, "data": b""})),
         misshapen("a number for a domain", "FIND-ASK", cbor({"t": "find", "query": 1, "domain": 7})),

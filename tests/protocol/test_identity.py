@@ -3,9 +3,14 @@ import json
 import base58
 import pytest
 
-from holon_protocol.identity import Key, id_of, is_signed_by, key_of, node_id_of
+from holon_protocol.identity import HolonId, Key, id_of, is_signed_by, key_of, node_id_of
+from holon_protocol.values import Value
 from tests.needs import shared_file
 from tests.protocol.examples import ADA, invalid
+
+
+class Addressed(Value):
+    to: HolonId
 
 
 def test_the_did_key_vectors_give_their_ids():
@@ -32,6 +37,18 @@ def test_the_did_key_vectors_give_their_ids():
 def test_an_id_has_one_spelling_and_one_key_type(spelling):
     with invalid("malformed"):
         key_of(spelling)
+
+
+def test_a_shape_takes_exactly_the_ids_that_name_a_key():
+    lowest = int.from_bytes(b"\xed\x01" + bytes(32))
+    ends = (lowest - 1, lowest, lowest + 2**256 - 1, lowest + 2**256)
+    below, first, last, above = ("did:key:z" + base58.b58encode_int(each).decode() for each in ends)
+    for holon in (first, last):
+        assert Addressed.parse({"to": holon}).to == id_of(key_of(holon))
+    for holon in (below, above):
+        assert holon.startswith("did:key:z6Mk")
+        with invalid("malformed"):
+            Addressed.parse({"to": holon})
 
 
 def test_a_signature_holds_for_one_key_and_one_message():
