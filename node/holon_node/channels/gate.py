@@ -44,8 +44,8 @@ class Gate:
             self._holons.add(header.to)
         if envelope.sender == header.to:
             raise Invalid("misaddressed", "an envelope from a holon to itself")
-        if frame.body is None and header.expires is None:
-            raise Invalid("malformed", "only an envelope that can expire may come without its body")
+        if frame.body is None and (header.n is None or header.expires is None):
+            raise Invalid("malformed", "only a numbered envelope that can expire may come without its body")
         body = None if frame.body is None else read_body(frame.body)
         assert self._link.sighting is not None
         age_ms = self._link.sighting.age_ms(frame.at, self._link.clock_ms)

@@ -71,8 +71,6 @@ class Sorter:
             raise Invalid("stranger", "a holon that has no channel here")
         if envelope.seat.node != self._link.node or envelope.seat.rank < route.seat.rank:
             raise Invalid("replayed", "an unnumbered envelope from a node where its sender does not sit")
-        if verified.body is None:
-            raise Invalid("malformed", "an unnumbered envelope with no body")
         arrival = inbox.arrival(kind, verified)
         if scope.holon.hold is None:
             try:
@@ -127,8 +125,7 @@ class Sorter:
         envelope = verified.envelope
         if envelope.seat.node != self._link.node:
             raise Invalid("replayed", "an unnumbered envelope from a node where its sender does not sit")
-        if verified.body is None:
-            raise Invalid("malformed", "an unnumbered envelope with no body")
+        assert verified.body is not None
         kind_name = envelope.header.kind
         if kind_name == channels.SUPERSEDED:  # the seat that it shows is proof, whoever shows it
             holding.superseded(step, open_seat(SupersededContent.parse(verified.body.content).seat))

@@ -8,7 +8,7 @@ from holon_protocol import frames, limits
 from holon_protocol.encoding import encode
 from holon_protocol.identity import Key
 from tests.kit.cluster import settle
-from tests.kit.puppet import Puppet, framed, of_kind
+from tests.kit.puppet import Puppet, framed, hash_of, of_kind
 
 
 def next_message(puppet, **changes):
@@ -34,6 +34,10 @@ BAD = {
     "an unknown seat": ("stranger", lambda p: next_message(p, seat=bytes(32))),
     "a later version": ("version", lambda p: next_message(p, v=2)),
     "no body": ("malformed", lambda p: next_message(p).changed(body=None)),
+    "no body and no number": (
+        "malformed",
+        lambda p: p.unnumbered("channel.resume", {}, {}, expires=100).changed(body=None),
+    ),
     "a body that is not CBOR": ("malformed", lambda p: next_message(p, body=b"\xff")),
     "a tag in the body": ("malformed", lambda p: next_message(p, body=bytes.fromhex("d8234161"))),
     "a deep body": ("over-deep", lambda p: next_message(p, body=b"\x81" * 100_000 + b"\0")),
@@ -119,6 +123,29 @@ async def test_a_flood_ends_a_strangers_link(cluster, flood):
     await puppet.say(flood)
     await settle()
     assert not cluster.lan.wires
+
+
+async def test_a_peers_link_outlasts_every_bad_frame_but_the_last(cluster):
+    a = await cluster.holon("alder")
+    puppet = await Puppet(cluster).join(a)
+    await puppet.say(framed(b"\xff") * (link.BAD_FRAMES - 1), puppet.message("still heard"))
+    await puppet.listen()
+    assert not puppet.hung_up and await a.texts() == ["still heard"]
+    await puppet.say(framed(b"\xff"))
+    await puppet.listen()
+    assert puppet.hung_up
+
+
+async def test_the_envelopes_of_one_write_are_handled_in_order(cluster):
+    a = await cluster.holon("alder")
+    puppet = await Puppet(cluster).join(a)
+    first, second, third = map(puppet.message, ("first", "second", "early"))
+    # Handled ahead of the second, this would leave a gap in its place.
+    position = {"channel": puppet.seat.hash, "n": 2, "hash": hash_of(second.signed)}
+    await puppet.say(first, third, second, puppet.unnumbered("channel.resume", {}, position))
+    acks = of_kind(await puppet.listen(), "channel.ack")
+    assert [each.fields["n"] for each in acks if each.fields.get("resumed")] == [2]
+    assert await a.texts() == ["first", "second"] and not await a.history("channel.gap")
 
 
 async def test_a_stranger_cannot_sit_on_a_link(cluster):
