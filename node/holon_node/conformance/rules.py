@@ -33,6 +33,7 @@ CORE: dict[str, str | None] = {
     "WIRE-GATE": None,
     "LINK-STACK": None,
     "LINK-FRAME": None,
+    "LINK-ORDER": "An envelope handled out of turn looks like a postponed one. Most checks lean on it.",
     "LINK-HELLO": None,
     "LINK-GREET": None,
     "LINK-BEAT": _OPTIONAL,
