@@ -4,16 +4,21 @@ python -m scripts.public_surface > tests/public_surface.txt
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 
 import typer.main
+from pydantic import BaseModel
 
 import holon_node
 import holon_trust
 from holon_node.api.openapi import describe_api
 from holon_node.assembly.features import FEATURES
 from holon_node.cli.app import app
+from holon_node.core.errors import Code
 from holon_node.core.features import Features
+from holon_node.holons.parsing import file_model
+from holon_node.sandbox.exposed import EXPOSED
+from holon_node.templates.manifests import Manifest
 
 
 def commands(command: Any, name: str) -> Iterator[str]:
@@ -56,11 +61,35 @@ def routes() -> Iterator[str]:
             yield f"{method.upper()} {path}{query} {given} -> {got}".strip()
 
 
+def tables(file: str, model: type[BaseModel]) -> Iterator[str]:
+    """One line for each table, with its keys. `*` stands for a name of the owner's choosing."""
+    whole = model.model_json_schema()
+
+    def below(schema: Any, path: str) -> Iterator[str]:
+        if name := schema.get("$ref", "").rpartition("/")[2]:
+            schema = {} if name == "JsonValue" else whole["$defs"][name]
+        if keys := schema.get("properties"):
+            yield f"{file} [{path.removeprefix('.')}] {' '.join(keys)}"
+        inner = [(each, f"{path}.{key}") for key, each in (keys or {}).items()]
+        inner += [(each, path) for each in (*schema.get("anyOf", ()), schema.get("items"))]
+        named = (schema.get("additionalProperties"), *schema.get("patternProperties", {}).values())
+        inner += [(each, f"{path}.*") for each in named]
+        for each, place in inner:
+            if isinstance(each, dict):
+                yield from below(each, place)
+
+    return below(whole, "")
+
+
 def surface() -> Iterator[str]:
     for package in (holon_node, holon_trust):
         yield f"from {package.__name__} import {', '.join(package.__all__)}"
     yield from commands(typer.main.get_command(app), "holon-node")
     yield from routes()
+    yield f"error codes: {' '.join(get_args(Code))}"
+    yield f"operations in the sandbox: {' '.join(sorted(EXPOSED))}"
+    yield from tables("holon.toml", file_model(tuple(Features(FEATURES).sections.values())))
+    yield from tables("template.toml", Manifest)
 
 
 if __name__ == "__main__":

@@ -87,7 +87,7 @@ def parse(
 ) -> Parsed:
     """A validator has a context only here, and so can leave out its slow checks when values are read back."""
     text, files = normalise(text), files or {}
-    model = _model(tuple(sections.values()))
+    model = file_model(tuple(sections.values()))
     try:
         document = tomllib.loads(text)
         settings = model.model_validate(document, context={"files": files, "document": document})
@@ -106,7 +106,7 @@ def parse(
 
 
 @cache
-def _model(sections: tuple[Section[Any], ...]) -> type[_File]:
+def file_model(sections: tuple[Section[Any], ...]) -> type[_File]:
     fields: dict[str, Any] = {each.name: (each.model, Field(default_factory=each.model)) for each in sections}
     return create_model("HolonToml", __base__=_File, **fields)
 

@@ -302,11 +302,12 @@ async def test_ended_children_leave_the_node(parent, monkeypatch):
         ({"objective": "Go", "code": "1", "check": "1 +"}, "syntax error"),
         ({"objective": "Go", "template": "nope"}, "code-reviewer"),
         ({"objective": "Go", "code": "1", "mode": "worktree"}, "has no workspace"),
+        ({"objective": "Go", "code": "1", "mode": "shared_read_only"}, "has no workspace"),
         ({"preset": "public_named", "code": "1"}, "needs a name"),
         ({"preset": "public_named", "code": "1", "name": "x", "time": "1m"}, "no contract"),
         ({"objective": "Go", "code": "1", "name": "alder"}, "already has"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 async def test_a_mistake_names_its_cause_and_leaves_no_holon(parent, contract, words):
     with pytest.raises(HolonError, match=words):

@@ -235,7 +235,7 @@ def _read_only(ceiling: ceilings.Ceiling, allowed: Sequence[str] | None) -> ceil
 
 def _check_workspace(scope: Scope, mode: Mode, owns: Sequence[str]) -> None:
     if (ours := workspaces.of(scope)) is None:
-        if mode == "worktree" or owns:
+        if mode != "inherit" or owns:
             fix = "Its owner can set one in holon.toml: [workspace] with a path."
             raise HolonError("refused", f"{scope.holon.name} has no workspace.", fix)
         return
