@@ -4,7 +4,7 @@ A third party can check a header without learning anything that the body says.
 """
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import Field
 
@@ -13,7 +13,7 @@ from holon_protocol.encoding import decode, digest, encode
 from holon_protocol.errors import Invalid, NotAllowed
 from holon_protocol.identity import HolonId, Key
 from holon_protocol.seats import Seat
-from holon_protocol.signing import Purpose, sign, unwrap
+from holon_protocol.signing import Purpose, Unverified, sign, unwrap
 from holon_protocol.values import Hash, Ordinal, TimeMs, Trusted, Value, Word
 
 SALT_BYTES = 16
@@ -93,24 +93,46 @@ def _present(flat: Header | Body) -> dict[str, Any]:
 
 def open_envelope(signed: bytes, body: bytes | None, find_seat: Callable[[bytes], Seat | None]) -> Envelope:
     """Checks the signature over the bytes received, and the body against its hash."""
-    unverified = unwrap(signed, limits.HEADER_BYTES)
-    decoded = decode(unverified.payload)
-    # Ahead of the shape, which another version may change without being malformed.
-    if type(decoded) is dict and type(version := decoded.get("v")) is int and version != limits.VERSION:
-        raise Invalid("version", f"an envelope of version {version}")
-    header = Header.parse(decoded)
-    if (header.prev is None) != (header.n in (None, 1)):
-        raise Invalid("malformed", "`prev` belongs on exactly the envelopes numbered 2 and up")
-    seat = find_seat(header.seat)
-    if seat is None or seat.hash != header.seat:
-        raise Invalid("stranger", "an envelope from an unknown seat")
-    unverified.verify(seat.key, Purpose.ENVELOPE)
-    if body is not None:
-        if len(body) > limits.BODY_BYTES:
-            raise Invalid("oversized", f"a body of {len(body)} bytes")
-        if digest(body) != header.body:
-            raise Invalid("forged", "the body is not the one that was signed")
-    return Envelope(header, digest(unverified.payload), seat, signed, body, seat.holon)
+    unopened = Unopened.of(signed, body, find_seat)
+    unopened.check_signature()
+    return unopened.with_body_checked()
+
+
+class Unopened(Trusted, frozen=True):
+    """The three steps of `open_envelope`, for a reader that takes many envelopes through each in turn."""
+
+    unverified: Unverified
+    header: Header
+    seat: Seat
+    signed: bytes
+    body: bytes | None
+
+    @classmethod
+    def of(cls, signed: bytes, body: bytes | None, find_seat: Callable[[bytes], Seat | None]) -> Self:
+        unverified = unwrap(signed, limits.HEADER_BYTES)
+        decoded = decode(unverified.payload)
+        # Ahead of the shape, which another version may change without being malformed.
+        if type(decoded) is dict and type(version := decoded.get("v")) is int and version != limits.VERSION:
+            raise Invalid("version", f"an envelope of version {version}")
+        header = Header.parse(decoded)
+        if (header.prev is None) != (header.n in (None, 1)):
+            raise Invalid("malformed", "`prev` belongs on exactly the envelopes numbered 2 and up")
+        seat = find_seat(header.seat)
+        if seat is None or seat.hash != header.seat:
+            raise Invalid("stranger", "an envelope from an unknown seat")
+        return cls(unverified, header, seat, signed, body)
+
+    def check_signature(self) -> None:
+        self.unverified.verify(self.seat.key, Purpose.ENVELOPE)
+
+    def with_body_checked(self) -> Envelope:
+        header, body, seat = self.header, self.body, self.seat
+        if body is not None:
+            if len(body) > limits.BODY_BYTES:
+                raise Invalid("oversized", f"a body of {len(body)} bytes")
+            if digest(body) != header.body:
+                raise Invalid("forged", "the body is not the one that was signed")
+        return Envelope(header, digest(self.unverified.payload), seat, self.signed, body, seat.holon)
 
 
 def read_body(body: bytes) -> Body:

@@ -83,12 +83,18 @@ def check_splitting(stream):
     assert stream.startswith(b"".join(len(each).to_bytes(4) + each for each in found if each is not None))
 
 
-def new_gate():
+def through_the_gate(frame):
     """At a node where Ada and Ben live, and that has stored no seat."""
+
+    def refuse(error):
+        raise error
+
     view = SimpleNamespace(get=lambda table, key: (table is HOLONS and key.decode() in (ADA, BEN)) or None)
     runtime = SimpleNamespace(view=view, clock=SimpleNamespace(time_ms=lambda: TIME_MS))
-    link = SimpleNamespace(node="", ip="", addresses=(), clock_ms=0, sighting=Sighting(0, 0, 0))
-    return Gate(runtime, link)
+    sighting = Sighting(0, 0, 0)
+    link = SimpleNamespace(node="", ip="", addresses=(), clock_ms=0, sighting=sighting, refuse=refuse)
+    [verified] = Gate(runtime, link).verify_all([frame])
+    return verified
 
 
 def check_frame(data):
@@ -98,7 +104,7 @@ def check_frame(data):
     assert frames.unpack(frames.pack(frame)[4:]) == frame
     if not isinstance(frame, frames.Carried):
         return
-    verified, said = agreed(lambda: new_gate().verify(frame), lambda: reference.gate(given, (ADA, BEN)))
+    verified, said = agreed(lambda: through_the_gate(frame), lambda: reference.gate(given, (ADA, BEN)))
     envelope = verified.envelope
     assert (envelope.sender, envelope.hash) == (said["from"], said["hash"])
     assert says_the_same(envelope.header.plain(), said)

@@ -141,6 +141,7 @@ class Wire:
         self.inlet, self._outlet = trio.open_memory_channel(math.inf)
         self.other = None
         self.willing = False  # to go direct
+        self.is_wide = False
 
     async def send(self, data):
         await trio.sleep(self._lan.delay_s)
@@ -158,6 +159,9 @@ class Wire:
             return await self._outlet.receive()
         except trio.EndOfChannel:
             return b""
+
+    def widen(self):
+        self.is_wide = True
 
     def close(self):
         self.inlet.close()

@@ -52,6 +52,9 @@ class Wire:
             return math.inf
         return max(self._coming[0][0], self._lan.cut_until(self.remote_ip, self.owner.ip))
 
+    def widen(self):
+        pass
+
     async def receive(self):
         await trio.lowlevel.checkpoint_if_cancelled()
         while not self.is_closed and self._next_s() > trio.current_time():

@@ -13,8 +13,8 @@ from holon_protocol import expiry
 from holon_protocol.frames import pack_envelope
 
 # Sent and not yet acknowledged, on one channel. At least one envelope always may be.
-WINDOW_ENVELOPES = 2048
-WINDOW_BYTES = 2 * 1024 * 1024
+WINDOW_ENVELOPES = 4096
+WINDOW_BYTES = 4 * 1024 * 1024
 
 _FIRST_PATIENCE_S = 2.0
 _LONGEST_PATIENCE_S = 60.0

@@ -31,6 +31,9 @@ _QUEUE_BYTES = 16 * 1024 * 1024
 _STRANGER_QUEUE_BYTES = 1024 * 1024
 _ROOM_BYTES = 256 * 1024
 
+# Takes the frames of one read. What it starts in the nursery ends with the link.
+Handle = Callable[[Sequence[frames.Frame], trio.Nursery], Awaitable[None]]
+
 log = logging.getLogger(__name__)
 
 
@@ -137,7 +140,7 @@ class Link:
     async def run(
         self,
         hello: frames.Hello,
-        handle: Callable[[Sequence[frames.Frame]], Awaitable[None]],
+        handle: Handle,
         serve: Callable[[], Awaitable[None]],
     ) -> None:
         """Returns when the link has ended. `serve` runs beside it from the greeting on."""
@@ -148,7 +151,7 @@ class Link:
                     nursery.start_soon(self._write)
                     nursery.start_soon(self._beat)
                     nursery.start_soon(self._once_greeted, serve)
-                    await self._read(handle)
+                    await self._read(handle, nursery)
                     nursery.cancel_scope.cancel()
         except* Exception:
             log.exception("The link to %s failed", self.node)
@@ -188,7 +191,7 @@ class Link:
             self.post(frames.Ping(clock=self.clock_ms))
         self.close()
 
-    async def _read(self, handle: Callable[[Sequence[frames.Frame]], Awaitable[None]]) -> None:
+    async def _read(self, handle: Handle, nursery: trio.Nursery) -> None:
         splitter = frames.Splitter()
         while data := await self.wire.receive():
             splitter.feed(data)
@@ -200,7 +203,7 @@ class Link:
             if self.greeted.is_set():
                 self._silence.deadline = trio.current_time() + SILENCE_S
             if arrived:
-                await handle(arrived)
+                await handle(arrived, nursery)
 
     def _split(self, splitter: frames.Splitter) -> list[frames.Frame]:
         """Deals with the link's own frames, and returns the rest."""

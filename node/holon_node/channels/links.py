@@ -30,6 +30,7 @@ CHANGED = "links"
 # Fired when `Links.stranded` gains a channel.
 STRANDED = "stranded"
 
+BURST_ENVELOPES = 64  # in one read: they come faster than we store them
 _CROSSING_MS = 10_000  # two dials this close together crossed; a later one means that the first is dead
 _STAGGER_S = 0.25
 _FIRST_PUNCH_WAIT_S = 5.0
@@ -48,11 +49,22 @@ class Line:
         self.finder = Finder(runtime, link)
         self._sorter = Sorter(runtime, link, self.courier)
         self.settled = trio.Event()  # it is in use, or has ended
+        self._storing: trio.Event | None = None  # the end of the latest burst's commit
 
-    async def handle(self, arrived: Sequence[frames.Frame]) -> None:
+    async def handle(self, arrived: Sequence[frames.Frame], nursery: trio.Nursery) -> None:
         if not self.settled.is_set():
             await self.settled.wait()
-        await self._sorter.sort([frame for frame in arrived if type(frame) is frames.Carried])
+        carried = [frame for frame in arrived if type(frame) is frames.Carried]
+        # A seat must be stored before the gate can take the next read's envelopes under it.
+        if len(arrived) == len(carried) >= BURST_ENVELOPES and not any(frame.seat for frame in carried):
+            if self.link.known:
+                self.link.wire.widen()
+            self._storing = await self._sorter.sort_ahead(carried, nursery)
+            return
+        if self._storing is not None:
+            await self._storing.wait()
+            self._storing = None
+        await self._sorter.sort(carried)
         for frame in [frame for frame in arrived if type(frame) is not frames.Carried]:
             if isinstance(frame, frames.Find):
                 await self.finder.answer(frame)

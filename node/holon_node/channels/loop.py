@@ -20,5 +20,8 @@ class LoopWire:
     async def receive(self) -> bytes:
         return await self._receive.receive()
 
+    def widen(self) -> None:
+        """It has no window."""
+
     async def aclose(self) -> None:
         await trio.lowlevel.checkpoint()

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import trio
+
 from holon_node.channels import holding, inbox, outbox, replies, routes
 from holon_node.channels.courier import Courier
 from holon_node.channels.gate import Gate, Verified
@@ -21,6 +23,8 @@ from holon_protocol.envelopes import Envelope
 from holon_protocol.errors import Invalid
 from holon_protocol.frames import Carried
 from holon_protocol.seats import open_seat
+
+_TURN_ENVELOPES = 32  # verified before the other tasks get a turn
 
 log = logging.getLogger(__name__)
 
@@ -41,22 +45,50 @@ class Sorter:
 
     async def sort(self, carried: Sequence[Carried]) -> bool:
         """False if they could not be stored. They are then not acknowledged, and will come again."""
+        verified = await self._verify(carried)
+        return not verified or await self._store(partial(self._decide_all, verified))
+
+    async def sort_ahead(self, carried: Sequence[Carried], nursery: trio.Nursery) -> trio.Event:
+        """Returns before the disk has them, so that the next read is verified meanwhile.
+
+        The event is set once they are stored, or could not be. The writer keeps reads in their order.
+        """
+        verified, decided, ended = await self._verify(carried), trio.Event(), trio.Event()
+
+        def decide(transaction: Transaction) -> None:
+            decided.set()
+            self._decide_all(verified, transaction)
+
+        async def store() -> None:
+            await self._store(decide)
+            ended.set()
+
+        nursery.start_soon(store)
+        await decided.wait()
+        return ended
+
+    async def _verify(self, carried: Sequence[Carried]) -> list[Verified]:
+        """Gives those that are to be stored."""
         gate = Gate(self._runtime, self._link)
         verified = []
-        for frame in carried:
-            try:
-                each = gate.verify(frame)
-                if self._check is not None:
-                    self._check(each.envelope)
-                if not self._take_unstored(each):
-                    verified.append(each)
-            except Invalid as error:
-                self._link.refuse(error)
-        if verified:
-            try:
-                await self._runtime.writer.decide(partial(self._decide_all, verified))
-            except HolonError:
-                return False
+        for start in range(0, len(carried), _TURN_ENVELOPES):
+            if start:
+                await trio.lowlevel.checkpoint()
+            for each in gate.verify_all(carried[start : start + _TURN_ENVELOPES]):
+                try:
+                    if self._check is not None:
+                        self._check(each.envelope)
+                    if not self._take_unstored(each):
+                        verified.append(each)
+                except Invalid as error:
+                    self._link.refuse(error)
+        return verified
+
+    async def _store(self, decide: Callable[[Transaction], None]) -> bool:
+        try:
+            await self._runtime.writer.decide(decide)
+        except HolonError:
+            return False
         return True
 
     def _take_unstored(self, verified: Verified) -> bool:

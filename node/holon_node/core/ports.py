@@ -85,6 +85,9 @@ class Wire(Protocol):
     async def receive(self) -> bytes:
         """Empty once the wire has ended."""
 
+    def widen(self) -> None:
+        """Lets the other end send further ahead of what has been received, from now on."""
+
     async def aclose(self) -> None: ...
 
 

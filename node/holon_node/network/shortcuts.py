@@ -62,6 +62,11 @@ async def write_some(stream: Any, data: memoryview) -> int:
     return size
 
 
+def widen_window(stream: Any) -> None:
+    """Triples it, at the next read. We get through one window before a sender has signed its next batch."""
+    stream._pending_recv_release += 2 * yamux.DEFAULT_WINDOW_SIZE
+
+
 @cache
 def apply() -> None:
     for owner, name, shortcut in (

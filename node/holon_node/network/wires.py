@@ -23,6 +23,7 @@ class StreamWire:
         self.relay = host if host.startswith("/") else None
         self.remote_ip = "" if self.relay else host
         self.closed = trio.Event()
+        self._is_wide = False
 
     async def send(self, data: bytes) -> None:
         await write_all(self._stream, data, self.closed)
@@ -33,6 +34,11 @@ class StreamWire:
         except Exception:
             return b""
         return data
+
+    def widen(self) -> None:
+        if not self._is_wide:
+            self._is_wide = True
+            shortcuts.widen_window(self._stream)
 
     async def aclose(self) -> None:
         self.closed.set()

@@ -36,6 +36,21 @@ async def test_megabytes_pass_whole_and_the_window_does_not_grow():
         assert pair.near._stream.send_window <= DEFAULT_WINDOW_SIZE
 
 
+async def test_a_widened_window_triples_once_and_may_be_filled_unread():
+    data = os.urandom(3 * DEFAULT_WINDOW_SIZE)
+    async with linked() as pair:
+        for _ in range(2):
+            pair.far.widen()
+            await carries(pair.near, pair.far, bytes(DEFAULT_WINDOW_SIZE // 4))
+        await until(lambda: pair.near._stream.send_window > 2 * DEFAULT_WINDOW_SIZE)
+        await carries(pair.far, pair.near)  # any other update comes ahead of this
+        window = pair.near._stream.send_window
+        assert window <= len(data)
+        await pair.near.send(data[:window])
+        await until(lambda: sum(map(len, pair.far.connection.stream_buffers.values())) == window)
+        assert await read(pair.far, window) == data[:window]
+
+
 async def test_small_reads_send_no_window_updates():
     async with linked() as pair:
         before = pair.near._stream.send_window
