@@ -50,6 +50,7 @@ class Ack(Position):
 
 class AckContent(Value):
     last: bytes | None = None  # the signed header at that position
+    resume: bytes | None = None  # after a gap, the signed header of the resume that gave that position
 
 
 class SupersededContent(Value):
@@ -102,3 +103,11 @@ def read_ack(ack: Position, acknowledged: Position, sent_hash: bytes | None) -> 
 def proves_another_copy(ours: Envelope, ack: Position, receiver: str) -> bool:
     """A FOREIGN ack is only a claim. It is proof if it shows that header under our own signature."""
     return ours.header.to == receiver and ours.header.n == ack.n and ours.hash == ack.hash
+
+
+def proves_another_resume(ours: Envelope, ack: Ack, receiver: str) -> bool:
+    """So is a resume of our own from that position, which only a copy that had sent it could sign."""
+    if (ours.header.kind, ours.header.to) != (RESUME, receiver):
+        return False
+    told = Resume.parse(ours.header.fields)
+    return (told.channel, told.n, told.hash) == (ack.channel, ack.n, ack.hash)

@@ -27,6 +27,7 @@ class Cursor(Trusted, frozen=True):
     n: int = 0
     hash: bytes | None = None
     last: bytes | None = None  # the signed header there; none after a gap
+    resume: bytes | None = None  # after a gap, what moved it: the only proof if the sender forgets too
 
 
 # By the seat that the channel runs from. Nothing ever deletes one.
@@ -57,11 +58,11 @@ def is_closed(scope: Scope, earlier: Seat, present: Seat) -> bool:
     return earlier.epoch <= present.stolen or scope.get(CURSORS, present.hash) is not None
 
 
-def resume(step: Step, link: Path, sender: str, told: Resume) -> None:
-    cursor = step.get(CURSORS, told.channel) or Cursor()
+def resume(step: Step, link: Path, envelope: Envelope, told: Resume) -> None:
+    sender, cursor = envelope.sender, step.get(CURSORS, told.channel) or Cursor()
     if channels.is_gap(cursor, told):
         routes.charge(step, sender)
-        step.put(CURSORS, told.channel, Cursor(n=told.n, hash=told.hash))
+        step.put(CURSORS, told.channel, Cursor(n=told.n, hash=told.hash, resume=envelope.signed))
         text = (
             f"Envelopes {cursor.n + 1} to {told.n} from {sender} were acknowledged once and are no longer "
             "here, so this home was restored from an older copy."
@@ -74,7 +75,8 @@ def resume(step: Step, link: Path, sender: str, told: Resume) -> None:
 def acknowledgement(scope: Scope, sender: str, channel: bytes, *, resumed: bool) -> Envelope:
     cursor = scope.get(CURSORS, channel) or Cursor()
     ack = Ack(channel=channel, n=cursor.n, hash=cursor.hash, resumed=resumed)
-    return outbox.unnumbered(scope, sender, channels.ACK, AckContent(last=cursor.last), ack)
+    content = AckContent(last=cursor.last, resume=cursor.resume)
+    return outbox.unnumbered(scope, sender, channels.ACK, content, ack)
 
 
 def arrival(kind: EnvelopeKind[Any, Any], verified: Verified) -> Arrival[Any, Any]:

@@ -26,12 +26,18 @@ def acknowledged(step: Step, peer: str, ack: Ack, content: AckContent) -> int | 
                 outbox.discard_through(step, peer, place, waiting)
             return place
         case Meaning.FOREIGN:
-            ours = _our_own(step, content.last or b"")
-            if ours.seat.hash != ack.channel or not channels.proves_another_copy(ours, ack, peer):
+            if not _is_proved(step, peer, ack, content):
                 raise Invalid("forged", "an acknowledgement of an envelope that we never signed")
             reason = f"{peer} holds an envelope {ack.n} from it that this copy never sent"
             holding.hold(step, Hold(reason=reason, epoch=step.holon.seat.epoch))
     return None
+
+
+def _is_proved(step: Step, peer: str, ack: Ack, content: AckContent) -> bool:
+    if content.last is None:
+        return channels.proves_another_resume(_our_own(step, content.resume or b""), ack, peer)
+    ours = _our_own(step, content.last)
+    return ours.seat.hash == ack.channel and channels.proves_another_copy(ours, ack, peer)
 
 
 def _refused(step: Step, arrival: Arrival[Refusal, RefusalContent]) -> None:

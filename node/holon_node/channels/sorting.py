@@ -196,7 +196,7 @@ class Sorter:
             if seat is None or (seat.holon, seat.hash) != (sender, told.channel):
                 raise Invalid("forged", "a resume of another holon's channel")
             routes.remember_seat(step, seat)
-            inbox.resume(step, self._link, sender, told)
+            inbox.resume(step, self._link, verified.envelope, told)
         else:
             ack = Ack.parse(header.fields)
             place = replies.acknowledged(step, sender, ack, AckContent.parse(content))

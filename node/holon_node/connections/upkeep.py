@@ -92,6 +92,15 @@ def send_card(step: Step, entry: Entry | None = None) -> None:
             outbox.post(step, peer.id, connections.CARD, CardContent(card=step.holon.signed_card))
 
 
+def sound_channels(step: Step) -> None:
+    """Before a seat is left. Only a resume of its channels can show that this copy is an old one."""
+    for peer in peers.all_peers(step):
+        if peer.card and peer.card.profile.mailbox:
+            continue  # all that follows would wait for a round trip by mail, which can take days
+        if peer.state is State.CONNECTED and not outbox.sending(step, peer.id).undelivered:
+            outbox.post(step, peer.id, connections.CARD, CardContent(card=step.holon.signed_card))
+
+
 def send_allowed(step: Step, entry: Entry) -> None:
     """An old copy may allow other things than its peers last heard."""
     for peer in peers.all_peers(step):

@@ -13,6 +13,7 @@ from pydantic import Field
 from holon_node.channels import routes
 from holon_node.channels.links import Links
 from holon_node.channels.outbox import check_not_held
+from holon_node.connections import upkeep
 from holon_node.core import history, residence
 from holon_node.core.errors import HolonError
 from holon_node.core.events import HASH_BYTES
@@ -108,6 +109,7 @@ async def _move(call: Call, ticket: MoveTicket, identity: Key) -> Moved:
         check_not_held(step)
         if step.holon.signed_card != holon.signed_card:
             raise HolonError("refused", f"{holon.name} changed just as its move began.", "Try again.")
+        upkeep.sound_channels(step)
         departures.begin(departure, step)
 
     await call.decide(begin)

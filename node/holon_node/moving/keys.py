@@ -10,6 +10,7 @@ from pydantic import Field
 
 from holon_node.channels import seating
 from holon_node.channels.outbox import check_not_held
+from holon_node.connections import upkeep
 from holon_node.core import history
 from holon_node.core.drafts import slowly
 from holon_node.core.errors import HolonError
@@ -75,6 +76,7 @@ async def change(
 
     def decide(step: Step) -> Keys:
         check_not_held(step)
+        upkeep.sound_channels(step)
         seating.take(step, seat_here(step, key))
         return _report(step)
 

@@ -104,3 +104,38 @@ async def test_a_superseded_seat_that_says_the_same_of_us_is_not_answered(cluste
     puppet.wire = old_wire
     await puppet.say(notice, stale_resume)
     assert len(of_kind(await puppet.listen(), "channel.superseded")) == 1
+
+
+async def test_a_copy_is_held_although_its_peer_knows_what_it_forgot_only_from_a_gap(cluster):
+    a, b = await cluster.pair()
+    copies = {each: each.machine.store.contents() for each in (b, a)}
+    await a.send("birch", "forgotten by both")
+    for each, contents in copies.items():
+        await settle(60)
+        await each.machine.crash()
+        each.machine.store.restore(contents)
+        await each.machine.start()
+    await settle(60)
+    assert (await a.standing()).health == "held"
+    await a.recover()
+    await a.send("birch", "back")
+    await settle(60)
+    assert await b.texts() == ["back"]
+
+
+async def test_no_peer_can_hold_a_holon_with_its_own_resumes(cluster):
+    a = await cluster.holon("alder")
+    puppet = await Puppet(cluster).join(a)
+    await a.send("mallory", "1")
+    (sent,) = of_kind(await puppet.listen(), "message")
+    position = {"channel": sent.header["seat"], "n": 1, "hash": sent.hash}
+    await puppet.say(puppet.unnumbered("channel.ack", {}, position))
+    await a.send("mallory", "2")
+    resume = of_kind(await puppet.listen(5), "channel.resume")[-1]
+    assert resume.fields == position
+    for claimed in (position, position | {"n": 7}, position | {"hash": bytes(32)}):
+        its_own = puppet.unnumbered("channel.resume", {}, claimed)
+        for shown in (resume.frame, sent.frame, its_own):
+            await puppet.say(puppet.unnumbered("channel.ack", {"resume": shown.signed}, claimed))
+    await puppet.listen()
+    assert (await a.standing()).health == "ok"

@@ -13,7 +13,7 @@ from holon_node.core.operations import Call
 from holon_node.tasks import reconciling, records, threads
 from tests.conftest import SEED
 from tests.kit.cluster import Resident, settle
-from tests.kit.homes import back_up, restore
+from tests.kit.homes import back_up, move, restore
 
 
 async def come_back(cluster, holon, file):
@@ -126,9 +126,9 @@ async def act(chance, one, other):
         with suppress(HolonError):
             await one.task.offer(other.id, "Goal", domain="water", price=chance.randrange(2), anyway=True)
         return
-    for move in chance.sample(moves, len(moves)):
+    for make in chance.sample(moves, len(moves)):
         with suppress(HolonError):
-            await move(task)
+            await make(task)
             return
 
 
@@ -221,3 +221,25 @@ async def test_a_question_that_the_peer_loses_in_a_restore_of_its_own_is_asked_a
     await b.recover()
     await settle(100)
     assert await a.state(task) == "completed"
+
+
+@pytest.mark.parametrize("is_moving", [False, True])
+async def test_a_plain_copy_that_takes_a_new_seat_before_it_meets_its_peer_is_still_found(cluster, is_moving):
+    cluster.lan.mdns = True
+    a, b = await cluster.pair()
+    card = cluster.clone(a)
+    task = await a.task.offer("birch", "Water", domain="water")
+    await settle()
+    await a.machine.crash()
+    await b.machine.crash()
+    await card.machine.start()
+    if is_moving:
+        card = await move(card, await cluster.machine())
+    else:
+        await card.key.change()
+    await b.machine.start()
+    await settle(60)
+    assert (await card.standing()).health == "held"
+    await card.recover()
+    await settle(60)
+    assert await card.state(task) == await b.state(task) == "offered"
