@@ -13,10 +13,12 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Step
 from holon_node.core.tables import of_node, table_of
 from holon_node.core.transaction import Transaction
+from holon_node.tasks import records
 from holon_protocol.connections import State
 from holon_protocol.errors import Invalid
 from holon_protocol.frames import MoveNotice
 from holon_protocol.seats import Seat, open_seat
+from holon_protocol.tasks import Side
 
 FORWARDS = of_node(table_of("forwards", MoveNotice))  # by the peer's node, then the holon
 
@@ -26,7 +28,7 @@ def _node_key(node: str) -> bytes:
 
 
 def leave_address(step: Step, seat: Seat, addresses: Sequence[str]) -> None:
-    nodes = [route.node for _, route in step.scan(routes.ROUTES) if route.kept]
+    nodes = [route.node for _, route in list(step.scan(routes.ROUTES)) if _may_follow(step, route)]
     nodes += [
         each.card.seat.node for each in peers.all_peers(step) if each.card and each.state is State.PENDING
     ]
@@ -35,6 +37,13 @@ def leave_address(step: Step, seat: Seat, addresses: Sequence[str]) -> None:
         step.transaction.put(FORWARDS, _node_key(node) + step.id.encode(), notice)
     _follow(step.runtime, step.runtime.node, seat, addresses, step.transaction)
     step.signal(FORWARDS)
+
+
+def _may_follow(step: Step, route: routes.Route) -> bool:
+    """A former peer may still owe a result or a verdict. A blocked one is told only while a task is open."""
+    if peers.peer_or_new(step, route.peer).state is State.BLOCKED:
+        return any(records.open_count(step, route.peer, side) for side in Side)
+    return route.kept or route.seat is not None
 
 
 def withdraw(step: Step) -> None:
@@ -81,8 +90,9 @@ def _follow(
 ) -> None:
     """The seat is proof, but the addresses are only a claim, so only the node that it left is believed."""
     for route in routes.routes_at(transaction, told_by):
-        if route.peer == seat.holon and route.kept and (route.seat is None or seat.rank > route.seat.rank):
+        if route.peer == seat.holon and (seat.rank > route.seat.rank if route.seat else route.kept):
             step = Step(runtime, transaction, route.holon, NODE)
-            routes.follow_seat(step, seat)
-            routes.remember_addresses(transaction, seat.node, addresses)
-            outbox.stir(step, route.peer)
+            with suppress(Invalid):  # a former peer that has taken too many seats
+                transaction.attempt(partial(routes.follow_seat, step, seat))
+                routes.remember_addresses(transaction, seat.node, addresses)
+                outbox.stir(step, route.peer)

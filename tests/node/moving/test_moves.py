@@ -4,6 +4,7 @@ import pytest
 import trio
 
 from holon_node import HolonError
+from holon_node.channels import routes
 from holon_node.core import residence
 from holon_node.core.home import Home
 from holon_node.core.operations import Call
@@ -221,3 +222,24 @@ async def test_a_holon_that_moves_between_two_visits_to_the_mailbox_loses_no_mai
     await look_in(b, a, b, a, b, a)
     assert await b.texts() == ["from the old seat", "from the new seat"]
     assert await a.texts() == ["to the old seat"]
+
+
+@pytest.mark.parametrize("block", [False, True])
+async def test_a_former_peer_can_still_end_a_task_with_it(cluster, deal, block):
+    a, b = await cluster.pair()
+    task = await deal(a, b, None, end=None)
+    await a.disconnect("birch", block=block)
+    await settle()
+    a = await move(a, await cluster.machine())
+    await b.task.complete(task.id, "watered")
+    await settle(60)
+    assert await a.state(task) == "completed"
+
+
+async def test_a_blocked_holon_with_no_open_task_is_not_told_where_it_went(cluster):
+    a, b = await cluster.pair()
+    await a.disconnect("birch", block=True)
+    await settle()
+    await move(a, await cluster.machine())
+    assert not a.machine.store.tables["forwards"]
+    assert routes.route_to(Call(b.machine.runtime, b.id).scope(), a.id).node == a.machine.id
