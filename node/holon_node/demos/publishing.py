@@ -154,7 +154,7 @@ async def _approve(stage: Stage, cast: _Cast) -> None:
     for line in filter(None, (await cast.anna.attachment.read(draft)).splitlines()):
         await stage.tell("", f"| {line}")
     await cast.anna.approval.answer(question.id, True, "Good to go")
-    await stage.tell("anna", "approves: holon-node approve ID")
+    await stage.tell("anna", "approves: holon-node approvals yes ID")
 
 
 async def _publish(stage: Stage, cast: _Cast, request: str, *, with_model: bool) -> None:
