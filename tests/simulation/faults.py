@@ -116,8 +116,14 @@ class Faults:
     async def _go_back(self, host, put):
         members = [each for each in self._world.members if each.host is host]
         before = [await history_of(Holon(host.offline(), each.id)) for each in members]
-        host.store.full_until, host.store.fuse = 0, []
-        await put()
+        while True:
+            host.store.full_until, host.store.fuse = 0, []
+            try:
+                await put()
+                break
+            except* HolonError as failure:  # its owner makes room, and starts over
+                if any(each.code != "storage" for each in failure.exceptions):
+                    raise
         for member, old in zip(members, before, strict=True):
             new = await history_of(Holon(host.offline(), member.id))
             kept = next((n for n, pair in enumerate(zip(old, new)) if pair[0] != pair[1]), len(new))  # noqa: B905
