@@ -114,6 +114,10 @@ class Guard:
             self._return(Return(self.now_ms, True, timer_until_ms, kept.run_event))
         elif self.is_armed:
             self._return(Return(self.now_ms))
+        elif kept.was_armed_at == self._runtime.node and self.settings.gpio is not None:
+            # A restore may have forgotten a run, and no other copy can be in charge of this machine's line.
+            self._return(Return(self.now_ms))
+            self.save(at_once=False)
         if kept.is_running:
             text = f"The node stopped in the middle of a run of {self.name}, which is now being made safe."
             entry = self.teller.entry("output.interrupted", alert=True, text=text)

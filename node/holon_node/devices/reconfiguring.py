@@ -92,7 +92,12 @@ def _carry_ledgers(step: Step, before: Scope | None) -> None:
                 step, Entry("output.abandoned", {"output": name, "text": text}, (STREAM, history.ALERTS))
             )
         fresh = ledger.changed(
-            armed_at=None, is_owed=False, address=None, confirms_timer=False, manual_until_ms=None
+            armed_at=None,
+            was_armed_at=None,
+            is_owed=False,
+            address=None,
+            confirms_timer=False,
+            manual_until_ms=None,
         )
         step.put(LEDGERS, name.encode(), fresh if name in tables else None)
 
@@ -111,7 +116,8 @@ def let_go(step: Step, entry: Entry) -> None:
     armed = []
     for key, ledger in list(step.scan(LEDGERS)):
         armed += [key.decode()] if ledger.armed_at else []
-        step.put(LEDGERS, key, ledger.changed(armed_at=None, usage_is_unknown=True))
+        was_at = ledger.armed_at or ledger.was_armed_at
+        step.put(LEDGERS, key, ledger.changed(armed_at=None, was_armed_at=was_at, usage_is_unknown=True))
     if armed:
         text = f"Until `holon-node arm`, nothing will switch: {', '.join(armed)}."
         history.record(

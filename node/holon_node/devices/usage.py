@@ -31,6 +31,7 @@ class Ledger(Value):
     usage_is_unknown: bool = False
     confirms_timer: bool = False
     address: str | None = None
+    was_armed_at: str | None = None  # until a hold, which no guard has seen yet
 
 
 LEDGERS = table_of("output_ledgers", Ledger)

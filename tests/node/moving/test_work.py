@@ -1,5 +1,7 @@
 """Runs, plugins and served tasks go on after a move, and are never repeated on a guess after a restore."""
 
+from unittest.mock import patch
+
 import pytest
 import trio
 
@@ -192,3 +194,18 @@ async def test_after_recover_the_days_budget_is_not_spent_a_second_time(cluster,
     a.machine.clock.offset_ms += 86_400_000
     for _ in range(2):
         await answer_of(a)
+
+
+@pytest.mark.parametrize("new_node", [False, True])
+async def test_a_restored_node_makes_safe_a_gpio_line_that_it_had_armed_and_no_other(
+    cluster, tmp_path, new_node
+):
+    a = await cluster.holon("bed", config="[outputs.valve]\ngpio = 4\n[outputs.spare]\ngpio = 5")
+    await a.arm(["valve"])
+    file = await back_up(a, tmp_path / "backup")
+    await a.outputs.on("valve", "1m")
+    await a.machine.crash()
+    with patch("tests.kit.cluster.Hardware", return_value=a.machine.hardware):
+        a = await restore(cluster, a, file, new_node=new_node)
+    await settle()
+    assert a.machine.hardware.levels == {4: new_node}  # another node has other wires
