@@ -26,7 +26,10 @@ CONNECTIONS = Feature(
         *(upkeep.allow, upkeep.role, upkeep.rename, parting.disconnect, parting.unblock),
     ),
     envelopes=(*handshake.KINDS, *upkeep.KINDS, introductions.KIND, parting.KIND),
-    tables=(peers.PEERS, peers.NAMES, peers.ASKING, acquaintances.ACQUAINTANCES, tickets.TICKETS),
+    tables=(
+        *(peers.PEERS, peers.NAMES, peers.SHORT_IDS, peers.ASKING),
+        *(acquaintances.ACQUAINTANCES, tickets.TICKETS),
+    ),
     sections=(policy.POLICY,),
     event_families=("connection",),
     reactions={

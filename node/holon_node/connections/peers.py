@@ -67,6 +67,7 @@ class Peer(Value):
 
 PEERS = often_read(table_of("peers", Peer))
 NAMES = bytes_table("peer_names")
+SHORT_IDS = bytes_table("peer_short_ids")  # the short id, then the id
 ASKING = text_table("asking")  # the holon's id, for each peer that it is asking
 
 
@@ -95,7 +96,9 @@ def save(step: Step, peer: Peer) -> Peer:
     old = get_peer(step, peer.id)
     if old == peer:
         return peer
-    if old is not None:
+    if old is None:
+        step.put(SHORT_IDS, short_id(peer.id).encode() + key, b"")
+    else:
         step.put(NAMES, name_key(old.name) + b"\0" + key, None)
     step.put(NAMES, name_key(peer.name) + b"\0" + key, b"")
     step.put(ASKING, key, step.id if peer.asking else None)
@@ -124,7 +127,7 @@ def matching(scope: Scope, reference: str) -> list[Peer]:
     by_name = [peer_or_new(scope, key.decode()) for key, _ in scope.scan(NAMES, name_key(reference) + b"\0")]
     by_id = []
     if len(reference) >= SHORT_ID and reference.isalnum():
-        ids = (key.rpartition(b"\0")[2].decode() for key, _ in scope.scan(NAMES))
+        ids = (key.decode() for key, _ in scope.scan(SHORT_IDS, short_id(reference).encode()))
         by_id = [peer_or_new(scope, each) for each in ids if abbreviates(reference, each)]
     for candidates in (by_id, by_name):
         if connected := [peer for peer in candidates if peer.state is State.CONNECTED]:

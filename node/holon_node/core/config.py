@@ -50,9 +50,13 @@ class Section(Generic[S]):
     name: str
     model: type[S]
 
+    @cached_property
+    def _defaults(self) -> S:
+        return self.model.model_validate({})
+
     def of(self, scope: Scope) -> S:
         if (config := scope.get(CONFIGS)) is None:
-            return self.model.model_validate({})
+            return self._defaults
         if self.name not in config.validated:
             config.validated[self.name] = self.model.model_validate(config.values.get(self.name, {}))
         settings: S = config.validated[self.name]

@@ -17,6 +17,7 @@ T = TypeVar("T")
 class Transaction(View):
     def __init__(self, committed: View) -> None:
         self._committed = committed
+        self._recent = committed._recent  # noqa: SLF001
         self._written: defaultdict[Table[Any], dict[bytes, Any]] = defaultdict(dict)
         self._read: dict[tuple[Table[Any], bytes], Any] = {}
         self._undo: list[tuple[dict[bytes, Any], bytes, Any]] = []
@@ -28,7 +29,8 @@ class Transaction(View):
         if value is not UNKNOWN:
             return value
         if table.often_read:
-            return self._committed.get(table, key)
+            value = self._recent[table.name].get(key, UNKNOWN)
+            return self._committed.get(table, key) if value is UNKNOWN else value
         value = self._read.get((table, key), UNKNOWN)
         if value is UNKNOWN:
             value = self._read[table, key] = self._committed.get(table, key)

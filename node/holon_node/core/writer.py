@@ -22,7 +22,7 @@ BATCH_DECISIONS = 256
 # disk the peer can start on the first part of a burst while we decide the rest.
 BATCH_FLUSHES = 8
 # After a batch this long the other tasks get many turns, or it would not be sent until the next was decided.
-_LONG_BATCH_S = 0.02
+_LONG_BATCH_S = 0.05
 _TURNS = 64
 
 log = logging.getLogger(__name__)

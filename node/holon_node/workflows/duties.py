@@ -101,14 +101,12 @@ def _attempt(step: Step, move: Callable[[], object]) -> None:
 def check_served(scope: Scope, proposal: Proposal) -> Objection | None:
     """A holon with no groups, like a person, leaves every offer to its owner."""
     domain = proposal.domain
-    if proposal.what != "working" or domain is None or not (standings := groups.every(scope)):
+    if proposal.what != "working" or domain is None or serving.is_served(scope, domain):
         return None
     profile = scope.holon.card.profile
-    if (
-        profile.kind == "human"
-        or domain in (MEMBERSHIP, *profile.charter.domains)
-        or serving.is_served(scope, domain)
-    ):
+    if profile.kind == "human" or domain in (MEMBERSHIP, *profile.charter.domains):
+        return None
+    if not (standings := groups.every(scope)):
         return None
     if tasks.get(scope, proposal.task or "-") is not None:  # it was let in, and is now being accepted
         return None
