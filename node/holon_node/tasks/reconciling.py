@@ -40,11 +40,15 @@ _PAGE_BYTES = 4 * 1024 * 1024
 def after_recovery(step: Step, entry: Entry) -> None:
     delivered = entry.data["delivered"]
     for peer, route in list(step.scan(routes.ROUTES)):
-        has_open = any(records.open_count(step, route.peer, side) for side in Side)
-        if route.seat is not None and (route.kept or has_open):
-            earlier = step.get(INQUIRIES, peer)
-            floor = earlier.floor if earlier else tuple(delivered.get(route.peer, (0, 0)))
-            _ask(step, route.peer, _inquiry(step, floor))
+        if route.seat is None:
+            continue
+        earlier = step.get(INQUIRIES, peer)
+        inquiry = _inquiry(step, earlier.floor if earlier else tuple(delivered.get(route.peer, (0, 0))))
+        if route.kept or any(records.open_count(step, route.peer, side) for side in Side):
+            _ask(step, route.peer, inquiry)
+        else:  # a former peer may be gone for good, so it is not dialled, only asked when they meet
+            step.put(INQUIRIES, peer, inquiry.changed(is_asked=False))
+            step.signal(INQUIRIES)
     for record in list(records.open_tasks(step)):
         record = records.save(step, record.changed(inherited=True))
         if record.claim is not None:

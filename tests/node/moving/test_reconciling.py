@@ -243,3 +243,22 @@ async def test_a_plain_copy_that_takes_a_new_seat_before_it_meets_its_peer_is_st
     await card.recover()
     await settle(60)
     assert await card.state(task) == await b.state(task) == "offered"
+
+
+async def test_a_former_peer_is_not_dialled_after_a_restore_but_is_asked_when_they_meet_again(
+    cluster, deal, tmp_path
+):
+    a, b = await cluster.pair()
+    task = await deal(a, b, None)
+    await a.disconnect("birch")
+    await settle()
+    file = await back_up(a, tmp_path / "backup")
+    await b.task.rate(task.id, "bad")
+    await settle()
+    await b.key.change()  # so no gap shows
+    a = await come_back(cluster, a, file)
+    await settle(60)
+    assert (await a.standing()).undelivered == 0
+    await cluster.connect(a, b)
+    await settle(130)
+    assert [each.verdict for each in (await a.task.show(task.id)).verdicts] == ["bad"]
