@@ -88,6 +88,16 @@ class Garden:
         if self._world.is_stormy and runs and runs[-1][1] is None:
             self.member.host.die("fault: killed during a run")
 
+    def forgotten_s(self, on, off):
+        """When a restore made the node forget that run of the fan, if one did. The fan has no timer."""
+        return next((each for each in self.member.restored_s if on <= each <= (off or math.inf)), None)
+
+    async def arm_if_left_on(self):
+        """A restored holon leaves a relay alone until it is armed, since another copy may be in charge."""
+        runs = self.runs["fan"]
+        if runs and runs[-1][1] is None and self.forgotten_s(*runs[-1]):
+            await self._world.command(self.member, "arm", lambda holon: holon.arm())
+
     async def trouble(self, seconds):
         world, broker, luck = self._world, self._world.broker, self._world.luck
         if self._trouble is not None:

@@ -155,7 +155,9 @@ async def _calm(world, owners):
     if not await _until_settled(world, owners, pairs, settling.openness, tasks.convergence, nudge=reconnect):
         return
 
-    async def end_tasks(views):
+    async def end_work(views):
+        if world.garden:
+            await world.garden.arm_if_left_on()
         for member, view in views.items():
             for task in view.tasks.values():
                 if verb := tasks.way_to_end(world, task):
@@ -164,7 +166,7 @@ async def _calm(world, owners):
     for pair in permutations(world.members, 2):
         await owners.send(pair)
     checks = (tasks.convergence, tasks.all_ended, outputs.all_off)
-    if views := await _until_settled(world, owners, pairs, *checks, nudge=end_tasks):
+    if views := await _until_settled(world, owners, pairs, *checks, nudge=end_work):
         await _judge(world, views)
 
 

@@ -46,10 +46,11 @@ def _limits_passed(garden, name, runs):
     for on, off in runs:
         if _is_restored_in(garden, last_on, on):  # the day's usage went with the disk
             used_s, allowed_s = 0, MAX_PER_DAY_S
+        known_s = (name == "fan" and garden.forgotten_s(on, off)) or off
         excused_s = sum(
-            max(0, min(off, end or off) - max(on, start)) for start, end in _helpless(garden, name)
+            max(0, min(known_s, end or off) - max(on, start)) for start, end in _helpless(garden, name)
         )
-        length_s, last_on = max(0, off - on - excused_s), on
+        length_s, last_on = max(0, known_s - on - excused_s), on
         used_s, allowed_s = used_s + length_s, allowed_s + slack_s
         if length_s > MAX_ON_S + slack_s:
             yield f"ran for {off - on:.1f} s from {on:.1f}"
