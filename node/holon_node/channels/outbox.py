@@ -244,7 +244,7 @@ def _seal(
     )
     try:
         return seal(
-            scope.runtime.keys.load(seat.key),
+            scope.signing_key,
             seat,
             kind=kind,
             to=to,

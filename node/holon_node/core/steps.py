@@ -64,7 +64,9 @@ class Scope:
 
     @property
     def signing_key(self) -> Key:
-        return self.runtime.keys.load(self.holon.seat.key)
+        if (holon := self.view.get(HOLONS, self._key)) is None:  # it has just left, and its key with it
+            raise held_error(self.holon)
+        return self.runtime.keys.load(holon.seat.key)
 
     def get(self, table: Table[T], key: bytes = b"") -> T | None:
         return self.view.get(table, self.prefix + key)

@@ -4,11 +4,12 @@ import pytest
 import trio
 
 from holon_node import HolonError
-from holon_node.channels import routes
+from holon_node.channels import outbox, routes
 from holon_node.core import residence
 from holon_node.core.home import Home
 from holon_node.core.operations import Call
 from holon_node.moving import arriving
+from holon_protocol.values import Value
 from tests.kit.cluster import Cluster, Resident, settle
 from tests.kit.homes import move
 from tests.kit.ports import OF_NODE
@@ -243,3 +244,12 @@ async def test_a_blocked_holon_with_no_open_task_is_not_told_where_it_went(clust
     await move(a, await cluster.machine())
     assert not a.machine.store.tables["forwards"]
     assert routes.route_to(Call(b.machine.runtime, b.id).scope(), a.id).node == a.machine.id
+
+
+async def test_a_command_that_was_waiting_as_it_left_is_refused(cluster):
+    a, b = await cluster.pair()
+    call = Call(a.machine.runtime, a.id)
+    assert call.holon_id == a.id
+    await move(a, await cluster.machine())
+    with pytest.raises(HolonError, match="handed to another node"):
+        await call.decide(lambda step: outbox.post(step, b.id, "message", Value()))
