@@ -64,9 +64,10 @@ class Scope:
 
     @property
     def signing_key(self) -> Key:
-        if (holon := self.view.get(HOLONS, self._key)) is None:  # it has just left, and its key with it
-            raise held_error(self.holon)
-        return self.runtime.keys.load(holon.seat.key)
+        holon, keys = self.holon, self.runtime.keys
+        if holon.is_sealed and keys.find(holon.seat.key) is None:  # it has just left, and its key with it
+            raise held_error(holon)
+        return keys.load(holon.seat.key)
 
     def get(self, table: Table[T], key: bytes = b"") -> T | None:
         return self.view.get(table, self.prefix + key)
