@@ -24,7 +24,8 @@ async def run_asking(runtime: Runtime) -> None:
     while True:
         due = _ask_all(runtime, due)
         with trio.move_on_at(min(due.values(), default=math.inf)):
-            await runtime.signals.wait(peers.ASKING, links.CHANGED)
+            # The routes change when a holon arrives or its hold ends, and its link may be up already.
+            await runtime.signals.wait(peers.ASKING, links.CHANGED, routes.CHANGED)
 
 
 def _ask_all(runtime: Runtime, earlier: dict[_Attempt, float]) -> dict[_Attempt, float]:

@@ -253,3 +253,19 @@ async def test_a_command_that_was_waiting_as_it_left_is_refused(cluster):
     await move(a, await cluster.machine())
     with pytest.raises(HolonError, match="handed to another node"):
         await call.decide(lambda step: outbox.post(step, b.id, "message", Value()))
+
+
+async def test_its_open_request_is_repeated_on_a_link_that_the_new_node_has_already(cluster):
+    a, b = await cluster.pair()
+    neighbour = await cluster.holon("cedar")
+    await cluster.connect(neighbour, b)
+    await a.disconnect("birch")
+    await settle()
+    b.machine.store.full = True
+    with pytest.raises(HolonError):
+        await a.connect("birch")
+    await settle()
+    a = await move(a, neighbour.machine)
+    b.machine.store.full = False
+    await settle(8)
+    assert (await b.peer(a)).state == "pending"
