@@ -183,7 +183,10 @@ def _accept_again(step: Step, peer: Peer, card: Card, arrival: Arrival[Round, Re
         ticket = tickets.redeem(step, arrival.content.secret, card)
         if not isinstance(ticket, str):
             allowed = tuple(dict.fromkeys((*allowed, *ticket.allowed)))
-    accept(step, peer, allowed, "mutual", arrival.envelope)
+    connected = accept(step, peer, allowed, "mutual", arrival.envelope)
+    if peer.asking is not None and arrival.fields.round < peer.asked_round:
+        # Ours is the later request. Their goodbye may follow theirs, and their acceptance of ours after that.
+        peers.save(step, connected.changed(asking=peer.asking.changed(allowed=allowed)))
 
 
 def _judge(step: Step, peer: Peer, arrival: Arrival[Round, RequestContent]) -> None:

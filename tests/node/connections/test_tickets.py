@@ -173,3 +173,20 @@ async def test_a_request_that_crosses_a_withdrawn_one_leaves_both_ends_alike(clu
     cluster.nursery.start_soon(join, b, tickets[0])
     await settle(30)
     assert (await a.peer(b)).state == (await b.peer(a)).state
+
+
+async def test_a_later_request_outlasts_an_earlier_one_that_crossed_it_and_was_withdrawn(cluster):
+    a, b = await cluster.pair()
+    tickets = [(await each.invite()).ticket for each in (a, b, b)]
+    cluster.lan.delay_s = 0.5
+
+    async def join(holon, ticket):
+        with suppress(HolonError):
+            await holon.join(ticket)
+
+    for holon, ticket in zip((b, a, a), tickets, strict=True):
+        cluster.nursery.start_soon(join, holon, ticket)
+        await settle(0.05)
+    await b.disconnect("alder")
+    await settle(30)
+    assert (await a.peer(b)).state == (await b.peer(a)).state == "connected"
