@@ -142,7 +142,9 @@ class _Recruiter:
             if why := obstacle(step, peer, domain) or distrust(step, peer.id, domain):
                 reasons[peer.id] = why
             else:
-                assessed[peer.id] = rank(stored.assess(step, peer.id, domain))
+                # Of equals, a team comes last: it would only pass the work on.
+                is_team = peer.card is not None and peer.card.profile.kind == records.KIND
+                assessed[peer.id] = rank(stored.assess(step, peer.id, domain)), is_team
         told = [f"{peers.name_of(step, peer_id)}: {why}" for peer_id, why in list(reasons.items())[:10]]
         return sorted(assessed, key=lambda each: assessed[each]), told
 
