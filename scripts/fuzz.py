@@ -124,7 +124,8 @@ def main() -> None:
         from holon_protocol.errors import Invalid
         from tests.fuzzing.plants import PLANTS
         from tests.fuzzing.targets import TARGETS, Gate
-    atheris.instrument_func(Gate.verify)
+    for step in (Gate._read_header, Gate._read_body):  # noqa: SLF001
+        atheris.instrument_func(step)
 
     if arguments.plant is not None:
         if arguments.plant not in PLANTS:

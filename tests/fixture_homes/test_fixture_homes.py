@@ -69,7 +69,8 @@ def homes(cluster, folder, ending, tmp_path):
     """Copies of both, rebooted at the instant when they were written, and not yet running."""
     record = record_of(folder)
     with tarfile.open(folder / "homes.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12's Python has none
+        archive.extractall(tmp_path)
     with ExitStack() as stack:
         machines = {}
         for name, home in record["homes"].items():
