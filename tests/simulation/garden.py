@@ -46,6 +46,7 @@ class Garden:
         self._world, self.member = world, member
         self.relays = {"valve": Tasmota("valve"), "fan": EspHome("fan")}
         self.troubles = []  # [from, until]: when no command could be counted on to reach a relay
+        self.unreported_s = []  # the starts of the fan's runs of which the node never heard
         self._levels = member.host.hardware.levels = Levels()
         self._favourite = world.chance.choice(list(self.runs))
         self._trouble = None
@@ -99,7 +100,7 @@ class Garden:
             await self._world.command(self.member, "arm", lambda holon: holon.arm())
 
     async def trouble(self, seconds):
-        world, broker, luck = self._world, self._world.broker, self._world.luck
+        world, broker = self._world, self._world.broker
         if self._trouble is not None:
             return
         kind = world.chance.choice(["MQTT messages lost", "broker down", "relay off Wi-Fi"])
@@ -111,13 +112,19 @@ class Garden:
         elif kind == "relay off Wi-Fi":
             relay.lose_wifi()
         else:
-            broker.loses = lambda topic, text: luck.random() < 0.4
+            broker.loses = self._loses
         with trio.move_on_after(seconds) as self._trouble:
             await trio.sleep_forever()
         self._trouble, broker.loses = None, lambda topic, text: False
         broker.start()
         relay.find_wifi()
         self.troubles[-1][1] = trio.current_time()
+
+    def _loses(self, topic, text):
+        is_lost = self._world.luck.random() < 0.4
+        if is_lost and (topic, text) == ("fan/switch/relay/state", "ON"):
+            self.unreported_s.append(self.runs["fan"][-1][0])
+        return is_lost
 
     def heal(self):
         if self._trouble is not None:

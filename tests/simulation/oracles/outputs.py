@@ -24,6 +24,8 @@ def check(world, views):
         yield from ((_NAME, f"{name} {problem}") for problem in _limits_passed(garden, name, runs))
     for on, off in garden.runs[INTERLOCKED[0]]:
         for other_on, other_off in garden.runs[INTERLOCKED[1]]:
+            if other_on in garden.unreported_s:  # to the node, it is as if the "on" had been lost
+                continue
             if max(on, other_on) < min(off, other_off) and not _is_restored_in(
                 garden, min(on, other_on), off
             ):
