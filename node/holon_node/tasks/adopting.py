@@ -30,7 +30,11 @@ def catch_up(step: Step, record: Record, thread: Thread) -> None:
     ours, ended = record.course, thread.course.announced
     # It had no such task when we asked, and being restored too, it has since adopted ours and rejected it.
     is_presumed = ours.announced is State.WITHDRAWN and ours.cancel is None and ended is not State.WITHDRAWN
-    is_open = ours.announced in NEGOTIATING or is_presumed
+    # Or each has adopted the other's offer: we its expired one, and it ours, which it then had to reject.
+    is_swapped = record.inherited and (ours.announced, ended) == (State.EXPIRED, State.REJECTED)
+    is_open = (
+        ours.announced in NEGOTIATING or is_presumed or (is_swapped and ours.offer != thread.course.offer)
+    )
     if record.side is Side.REQUESTER and is_open and _fell_through(thread.course):
         is_earned = ended is not State.WITHDRAWN or ours.cancel is not None
         course = ours.changed(announced=ended if is_earned else State.REJECTED, lapsed=False)

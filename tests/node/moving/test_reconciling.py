@@ -262,3 +262,24 @@ async def test_a_former_peer_is_not_dialled_after_a_restore_but_is_asked_when_th
     await cluster.connect(a, b)
     await settle(130)
     assert [each.verdict for each in (await a.task.show(task.id)).verdicts] == ["bad"]
+
+
+async def test_two_restored_sides_that_adopt_each_others_offer_end_alike(cluster, tmp_path):
+    cluster.lan.mdns = True
+    a, b = await cluster.pair()
+    task = await a.task.offer("birch", "Water", domain="water", expires="10s")
+    await settle()
+    files = {b: await back_up(b, tmp_path / "b")}
+    await b.task.counter(task.id, price=1)
+    await settle()
+    await b.machine.crash()
+    await a.task.revise(task.id, expires="1h", anyway=True)
+    files[a] = await back_up(a, tmp_path / "a")
+    await a.machine.crash()
+    await settle(60)
+    b, a = [await restore(cluster, each, file) for each, file in files.items()]
+    await settle()
+    for each in (a, b):
+        await each.recover()
+    await settle(60)
+    assert await a.state(task) == await b.state(task) == "rejected"
