@@ -66,7 +66,7 @@ BUGS = (
         "if key is None:",
         "if True:",
         needs="crash_at_commit send",
-        seed=26,
+        seed=100,
     ),
     Bug(
         "a duplicate is taken again",
@@ -75,7 +75,7 @@ BUGS = (
         "if fit is not Fit.NEXT:",
         "if fit not in (Fit.NEXT, Fit.BEHIND):",
         needs="lie",
-        seed=1,
+        seed=18,
     ),
     Bug(
         "a gap goes unreported",
@@ -84,7 +84,7 @@ BUGS = (
         "history.record(step, Entry(GAP,",
         "(step, Entry(GAP,",
         needs="restore send",
-        seed=24,
+        seed=15,
     ),
     Bug(
         "an envelope's age is not counted",
@@ -102,7 +102,7 @@ BUGS = (
         "if not is_signed_by(",
         "if False and not is_signed_by(",
         needs="lie",
-        seed=7,
+        seed=1,
     ),
     Bug(
         "a refused offer stays open",
@@ -129,7 +129,7 @@ BUGS = (
         ".plus(old, -1)",
         ".plus(old.changed(balance=0), -1)",
         needs="offer",
-        seed=8,
+        seed=19,
     ),
     Bug(
         "a new seat signs the wrong head",
@@ -165,7 +165,7 @@ BUGS = (
         "kept = self._kept",
         "return",
         needs="switch kill",
-        seed=15,
+        seed=48,
     ),
     Bug(
         "an output needs no rest",
@@ -174,7 +174,7 @@ BUGS = (
         "resting_ms(guard)",
         "0",
         needs="switch",
-        seed=1,
+        seed=10,
     ),
     Bug(
         "an interlock is ignored",
@@ -183,7 +183,7 @@ BUGS = (
         "interlocked(station, guard)",
         "()",
         needs="switch",
-        seed=31,
+        seed=1,
     ),
     Bug(
         "what a full disk dropped is not sent again",
@@ -210,6 +210,6 @@ BUGS = (
         "if record is None:",
         "if False:",
         needs="offer",
-        seed=8,
+        seed=23,
     ),
 )
