@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pytest
 
+from holon_node.channels import links
 from tests.needs import REPOSITORY
 from tests.simulation.planted import BUGS
 from tests.simulation.running import simulate
@@ -34,6 +35,11 @@ def test_the_invariants_hold_through_every_kind_of_fault():
     assert not {each.seed: each.violations for each in outcomes if each.violations}
     counts = sum((each.counts for each in outcomes), Counter())
     assert not [what for what in MUST_HAPPEN if not counts[what]]
+
+
+def test_they_hold_when_every_read_counts_as_a_burst(monkeypatch):
+    monkeypatch.setattr(links, "BURST_ENVELOPES", 1)
+    assert not {seed: found for seed in SEEDS[:10] if (found := simulate(seed).violations)}
 
 
 def test_a_seed_replays_to_the_byte_in_another_process_with_other_hashes():
