@@ -142,6 +142,21 @@ def read_page(scope: Scope, wanted: Filter, after: int, limit: int = PAGE_EVENTS
     )
 
 
+def headings(scope: Scope, stream: str, after: int) -> list[tuple[int, str, str | None]]:
+    """The number, type and task of a stream's next events, at half the cost of a page of them."""
+    found, read_bytes = [], 0
+    for seq, stored in _candidates(scope, Filter(stream=stream), after):
+        try:
+            fields = cbor2.loads(stored[HASH_BYTES:])
+            found.append((seq, fields["type"], fields.get("task")))
+        except (cbor2.CBORError, TypeError, KeyError):
+            raise _damaged(seq) from None
+        read_bytes += len(stored)
+        if len(found) >= PAGE_EVENTS or read_bytes >= PAGE_BYTES:
+            break
+    return found
+
+
 def newest(scope: Scope, wanted: Filter) -> Iterator[Event]:
     events = (_read(*candidate) for candidate in _candidates(scope, wanted, 0, reverse=True))
     return filter(wanted.matches, events)
@@ -169,8 +184,8 @@ async def follow(
     """The next committed events that match, however long they take to come."""
     pruned = False
     while True:
-        if while_here and runtime.view.get(HOLONS, holon_id.encode()) is None:
-            raise HolonError("unknown", "The holon has left this node.", "Go on at its new one.")
+        if while_here:
+            check_here(runtime, holon_id)
         page = read_page(Scope(runtime, runtime.view, holon_id), wanted, after, limit)
         if page.events:
             return page.model_copy(update={"pruned": True}) if pruned else page
@@ -179,6 +194,11 @@ async def follow(
             await trio.lowlevel.checkpoint()
         else:
             await runtime.signals.wait(history.topic(holon_id))
+
+
+def check_here(runtime: Runtime, holon_id: str) -> None:
+    if runtime.view.get(HOLONS, holon_id.encode()) is None:
+        raise HolonError("unknown", "The holon has left this node.", "Go on at its new one.")
 
 
 def _candidates(
@@ -199,6 +219,10 @@ def _read(seq: int, stored: bytes) -> Event:
         event: Event = Event.__pydantic_validator__.validate_python(fields)
         return event
     except (cbor2.CBORError, ValueError, TypeError, KeyError):
-        raise HolonError(
-            "storage", f"Event {seq} is damaged.", f"Run `holon-node verify`, and read on with --after {seq}."
-        ) from None
+        raise _damaged(seq) from None
+
+
+def _damaged(seq: int) -> HolonError:
+    return HolonError(
+        "storage", f"Event {seq} is damaged.", f"Run `holon-node verify`, and read on with --after {seq}."
+    )

@@ -21,6 +21,7 @@ BATCH_DECISIONS = 256
 # A batch decides for at most this many flushes' time. A slow card thus gets long batches, and on a quick
 # disk the peer can start on the first part of a burst while we decide the rest.
 BATCH_FLUSHES = 8
+_FEW_DECISIONS = 12  # fewer are not worth a commit's own work, so they get a long batch's time more
 # After a batch this long the other tasks get many turns, or it would not be sent until the next was decided.
 _LONG_BATCH_S = 0.05
 _TURNS = 64
@@ -110,7 +111,9 @@ class Writer:
         batch: list[_Waiting] = []
         now = trio.lowlevel.current_clock().current_time
         deadline = now() + BATCH_FLUSHES * self._flush_s
-        while self._queue and len(batch) < BATCH_DECISIONS and not (batch and now() > deadline):
+        while self._queue and len(batch) < BATCH_DECISIONS:
+            if batch and now() > deadline + (_LONG_BATCH_S if len(batch) < _FEW_DECISIONS else 0):
+                break
             waiting = self._queue.popleft()
             if waiting.caller is not None:
                 batch.append(waiting)

@@ -32,7 +32,7 @@ ROOM_BYTES = 32 * 1024 * 1024
 _RECORD_BYTES = 256 * 1024  # a larger commit costs less if it is written only once
 _UNFOLDED_ROWS = 20_000  # bounds the memory, and the time that a fold takes
 _STEPPED_OVER_ROWS = 50_000  # by then, scans have lost as much time as a fold takes
-_SMALL_BYTES = 32 * 1024
+_SMALL_BYTES = 128 * 1024
 _LEISURE_S = 1.0
 
 _FOLDED: Any = object()

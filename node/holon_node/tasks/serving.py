@@ -11,7 +11,7 @@ import trio
 
 from holon_node.core import history
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.events import Filter, follow
+from holon_node.core.events import check_here, headings
 from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call, Deliver, Feed, command
 from holon_node.core.reports import TypedDomain
@@ -68,18 +68,19 @@ async def _serve(
                 record = records.find(scope := call.scope(), task_id)
                 if record.side is Side.WORKER and record.conditions.domain == domain:
                     await deliver(report(scope, record))
-            page = await follow(
-                call.runtime,
-                call.holon_id,
-                Filter(type="task.*", stream=records.STREAM),
-                cursor,
-                while_here=True,
-            )
-            cursor, news = page.cursor, [e.task for e in page.events if e.task and e.type in _NEWS]
+            cursor, news = await _news_after(call, cursor)
     finally:
         del servers.alive[key]
         servers.ended += 1
         call.runtime.signals.fire(_Servers)
+
+
+async def _news_after(call: Call, cursor: int) -> tuple[int, list[str]]:
+    while True:
+        check_here(call.runtime, call.holon_id)
+        if found := headings(call.scope(), records.STREAM, cursor):
+            return found[-1][0], [task for _, event_type, task in found if task and event_type in _NEWS]
+        await call.runtime.signals.wait(history.topic(call.holon_id))
 
 
 SERVE = Feed("task.serve", Task, _serve)
