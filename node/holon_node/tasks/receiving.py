@@ -58,9 +58,11 @@ def _moved(move: Move, step: Step, arrival: Arrival[Any, Any]) -> None:
 def _refusing(step: Step, refused: Refused[Terms, Work]) -> None:
     record = _ours_with(step, refused.fields.task, refused.peer)
     if record is None:
-        # One that is not a peer gets its refusal, but no place in our store.
-        connected = peers.peer_or_new(step, refused.peer).state is connections.State.CONNECTED
-        if not connected or refused.reason == "id-taken" or records.get(step, refused.fields.task):
+        if (
+            not _is_heard(step, refused.peer)
+            or refused.reason == "id-taken"
+            or records.get(step, refused.fields.task)
+        ):
             return
         course = Course(side=Side.WORKER, offer=refused.envelope.hash)
         record = moves.blank(step, refused.peer, course, refused.fields)
@@ -68,6 +70,15 @@ def _refusing(step: Step, refused: Refused[Terms, Work]) -> None:
             step.put(records.OFFERS, record.id.encode(), Work(goal=refused.content.goal[:500]))
     if record.side is Side.WORKER:
         _end_refused(step, record, refused)
+
+
+def _is_heard(step: Step, peer: str) -> bool:
+    """One that is not a peer gets its refusal, but no place in our store, unless we are comparing tasks.
+
+    Its answer may then cross the refusal, and we would adopt the offer as an open one.
+    """
+    connected = peers.peer_or_new(step, peer).state is connections.State.CONNECTED
+    return connected or step.get(records.INQUIRIES, peer.encode()) is not None
 
 
 def _refused(step: Step, refused: Refused[Terms, Work]) -> None:

@@ -283,3 +283,19 @@ async def test_two_restored_sides_that_adopt_each_others_offer_end_alike(cluster
         await each.recover()
     await settle(60)
     assert await a.state(task) == await b.state(task) == "rejected"
+
+
+async def test_an_offer_that_was_refused_from_a_former_peer_is_not_adopted_as_open(cluster, tmp_path):
+    cluster.lan.mdns = True
+    a, b = await cluster.pair()
+    b = await come_back(cluster, b, await back_up(b, tmp_path / "backup"))
+    b.machine.store.full = True  # so the first answer to its inquiry waits, and the offer behind that
+    await settle(10)
+    task = await a.task.offer("birch", "Water", domain="water", expires="10s")
+    await a.machine.crash()
+    b.machine.store.full = False
+    await b.disconnect("alder")
+    await settle(60)
+    await a.machine.start()
+    await settle(60)
+    assert await a.state(task) == await b.state(task) == "expired"
