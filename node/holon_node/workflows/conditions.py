@@ -16,7 +16,7 @@ SAME_AS = "same_as"
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    return isinstance(value, (int, float)) and not isinstance(value, bool)
 
 
 def _same(value: Any, wanted: Any) -> bool:
@@ -58,6 +58,8 @@ _IS: dict[str, Callable[[Any], bool]] = {
 
 def at(data: Any, path: str) -> Any:
     """`a.b.0` goes through tables and lists."""
+    if type(data) is dict and "." not in path:
+        return data.get(path, ABSENT)
     for part in path.split("."):
         if isinstance(data, dict):
             data = data.get(part, ABSENT)

@@ -17,7 +17,7 @@ from holon_node.workflows.agenda import Agenda, Desk
 from holon_node.workflows.faulting import guarded
 from holon_node.workflows.journal import RETRY_S, insist
 from holon_node.workflows.router import Listener
-from holon_node.workflows.subscriptions import Seen, Subscription, candidates
+from holon_node.workflows.subscriptions import Seen, Subscription, candidates, seen_at
 
 _PAGE = 256
 _LOOKS = 16  # in one decision
@@ -90,8 +90,10 @@ async def _follow_on(call: Call, desk: Desk) -> None:
 
 def _read_on(scope: Scope, desk: Desk) -> bool:
     """Whether there is more to read."""
-    count = 0
-    for seq, event in islice(candidates(scope, desk.seen), _PAGE):
+    count, unread = 0, history.head(scope).seq - desk.seen
+    # One look-up costs far less than a scan, and most commits bring one event.
+    news = [(desk.seen + 1, seen_at(scope, desk.seen + 1))] if unread == 1 else candidates(scope, desk.seen)
+    for seq, event in islice(news, _PAGE):
         desk.seen, count = seq, count + 1
         for listener in desk.router.wanting(event) if event else ():
             desk.fall_behind(listener, desk.seen - 1)

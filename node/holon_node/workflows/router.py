@@ -57,7 +57,7 @@ class _Shelf:
             return (event.task if by == "task" else None,)
         value = at(event.data, path)
         if by == "value":
-            return () if isinstance(value, dict | list) else (value,)
+            return () if isinstance(value, (dict, list)) else (value,)
         if not is_number(value):
             return ()
         if self.bounds is None:
