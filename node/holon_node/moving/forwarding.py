@@ -18,7 +18,6 @@ from holon_protocol.connections import State
 from holon_protocol.errors import Invalid
 from holon_protocol.frames import MoveNotice
 from holon_protocol.seats import Seat, open_seat
-from holon_protocol.tasks import Side
 
 FORWARDS = of_node(table_of("forwards", MoveNotice))  # by the peer's node, then the holon
 
@@ -42,7 +41,7 @@ def leave_address(step: Step, seat: Seat, addresses: Sequence[str]) -> None:
 def _may_follow(step: Step, route: routes.Route) -> bool:
     """A former peer may still owe a result or a verdict. A blocked one is told only while a task is open."""
     if peers.peer_or_new(step, route.peer).state is State.BLOCKED:
-        return any(records.open_count(step, route.peer, side) for side in Side)
+        return records.has_open(step, route.peer)
     return route.kept or route.seat is not None
 
 

@@ -26,7 +26,6 @@ from holon_node.tasks.records import INQUIRIES, Inquiry
 from holon_protocol import recalls
 from holon_protocol.connections import State
 from holon_protocol.recalls import FIRST, LAST, PAGE_TASKS, CompareContent, ComparedContent, RecallContent
-from holon_protocol.tasks import Side
 from holon_protocol.terms import About
 from holon_protocol.values import Value
 
@@ -44,7 +43,7 @@ def after_recovery(step: Step, entry: Entry) -> None:
             continue
         earlier = step.get(INQUIRIES, peer)
         inquiry = _inquiry(step, earlier.floor if earlier else tuple(delivered.get(route.peer, (0, 0))))
-        if route.kept or any(records.open_count(step, route.peer, side) for side in Side):
+        if route.kept or records.has_open(step, route.peer):
             _ask(step, route.peer, inquiry)
         else:  # a former peer may be gone for good, so it is not dialled, only asked when they meet
             step.put(INQUIRIES, peer, inquiry.changed(is_asked=False))

@@ -180,6 +180,10 @@ def open_count(scope: Scope, peer: str, side: Side) -> int:
     return scope.get(OPEN_COUNTS, f"{peer} {side}".encode()) or 0
 
 
+def has_open(scope: Scope, peer: str) -> bool:
+    return any(open_count(scope, peer, side) for side in Side)
+
+
 def is_in_doubt(scope: Scope, record: Record) -> bool:
     """Whether the peer may yet tell us of moves that a restore made us forget."""
     inquiry = scope.get(INQUIRIES, record.peer.encode())
