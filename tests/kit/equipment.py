@@ -3,6 +3,7 @@
 import errno
 import math
 from contextlib import asynccontextmanager
+from functools import partial
 
 import trio
 
@@ -22,22 +23,37 @@ class Session:
         if self not in self._broker.sessions:
             raise Unreachable("it hung up")
 
-    async def subscribe(self, filters):
+    async def subscribe(self, filters, refused=None):
         await self._check()
-        self.filters.update(filters)
+        allowed = [each for each in filters if not self._broker.denies_subscribing(each)]
+        for each in filters:
+            if each not in allowed:
+                why = f"the broker does not let this user subscribe to {each}"
+                self.inlet.send_nowait(partial(refused or _give_up, each, why))
+        self.filters.update(allowed)
         for topic, payload in self._broker.retained.items():
-            if any(matches(each, topic) for each in filters):
+            if any(matches(each, topic) for each in allowed):
                 self.inlet.send_nowait(Message(topic, payload, True))
 
-    async def publish(self, topic, payload, retain=False):
+    async def publish(self, topic, payload, retain=False, answered=None):
         await self._check()
-        self._broker.publish(topic, payload, retain)
+        is_denied = self._broker.denies_publishing(topic)
+        if answered:
+            why = f"the broker does not let this user publish to {topic}" if is_denied else None
+            self.inlet.send_nowait(partial(answered, why))
+        if not is_denied:
+            self._broker.publish(topic, payload, retain)
 
     async def receive(self):
-        try:
-            return await self._outlet.receive()
-        except trio.EndOfChannel:
-            raise Unreachable("it hung up") from None
+        async for arrival in self._outlet:
+            if isinstance(arrival, Message):
+                return arrival
+            arrival()
+        raise Unreachable("it hung up")
+
+
+def _give_up(topic_filter, why):
+    raise Unreachable(f"it does not let this user subscribe to {topic_filter}")
 
 
 class Broker:
@@ -46,7 +62,10 @@ class Broker:
         self.retained = {}
         self.log = []  # every message, as (time, topic, text)
         self.is_up = True
-        self.loses = lambda topic, text: False
+        self.loses = lambda topic, text: False  # on its way from the broker, which has taken it
+        # Its access rules. They bind every session, and not `publish` below.
+        self.denies_publishing = lambda topic: False
+        self.denies_subscribing = lambda topic_filter: False
 
     def publish(self, topic, payload, retain=False):
         payload = payload if isinstance(payload, bytes) else str(payload).encode()

@@ -1,5 +1,6 @@
 """The port to sensors and relays: an MQTT broker, GPIO lines and the kernel's sensor files."""
 
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -23,15 +24,23 @@ class Login:
     will: Message | None = None  # the broker publishes it if the session ends other than in good order
 
 
+Answer = Callable[[str | None], None]  # None: the broker took it. Text: why not, in words for the owner
+Refusal = Callable[[str, str], None]  # a filter, and why the broker refused it
+
+
 class Session(Protocol):
     """One connection. Nothing in it outlives it, so no command is ever delivered late.
 
     Each method raises Unreachable once the connection is broken. One task may send while another receives.
     """
 
-    async def subscribe(self, filters: list[str]) -> None: ...
+    async def subscribe(self, filters: list[str], refused: Refusal | None = None) -> None:
+        """`receive` calls `refused` for each refused filter and goes on, or without it raises Unreachable."""
 
-    async def publish(self, topic: str, payload: bytes, retain: bool = False) -> None: ...
+    async def publish(
+        self, topic: str, payload: bytes, retain: bool = False, answered: Answer | None = None
+    ) -> None:
+        """It does not wait: `receive` calls `answered` later, and never if the connection ends first."""
 
     async def receive(self) -> Message:
         """It also keeps the connection alive, so somebody must always be waiting here."""

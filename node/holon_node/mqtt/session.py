@@ -15,7 +15,7 @@ import trio
 from moat.lib import mqtt
 from moat.lib.mqtt.client_state_machine import MQTTClientStateMachine
 
-from holon_node.core.equipment import Login, Message
+from holon_node.core.equipment import Answer, Login, Message, Refusal
 from holon_node.core.ports import Unreachable
 
 CONNECT_S = 10.0
@@ -55,7 +55,8 @@ class Connection:
         self._codec = MQTTClientStateMachine(client)
         self._sending = trio.StrictFIFOLock()
         self._arrived: deque[mqtt.MQTTPacket] = deque()
-        self._subscribing: dict[int, list[str]] = {}
+        self._subscribing: dict[int, tuple[list[str], Refusal | None]] = {}
+        self._pinged: deque[Answer | None] = deque()
         self._ping_at = trio.current_time() + KEEP_ALIVE_S
         self._heard = True  # since the latest ping
 
@@ -86,19 +87,24 @@ class Connection:
         if code != "SUCCESS":
             raise Unreachable(_REFUSALS.get(code, f"it refused the connection ({code})"))
 
-    async def subscribe(self, filters: list[str]) -> None:
+    async def subscribe(self, filters: list[str], refused: Refusal | None = None) -> None:
         # Without retain_as_published the flag is set only on what the broker had kept, as the port promises.
         wanted = [
             mqtt.Subscription(each, max_qos=mqtt.QoS.AT_MOST_ONCE, retain_as_published=False)
             for each in filters
         ]
         self._check_open()
-        self._subscribing[self._codec.subscribe(wanted)] = filters
+        self._subscribing[self._codec.subscribe(wanted)] = filters, refused
         await self._flush()
 
-    async def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
+    async def publish(
+        self, topic: str, payload: bytes, retain: bool = False, answered: Answer | None = None
+    ) -> None:
         self._check_open()
         self._codec.publish(topic, payload, retain=retain and self._codec.cap_retain)
+        if answered:
+            self._pinged.append(answered)
+            self._codec.ping()
         await self._flush()
 
     async def receive(self) -> Message:
@@ -112,6 +118,8 @@ class Connection:
                     return Message(packet.topic, payload, packet.retain)
                 if isinstance(packet, mqtt.MQTTSubscribeAckPacket):
                     self._subscribed(packet)
+                if isinstance(packet, mqtt.MQTTPingResponsePacket) and (answered := self._pinged.popleft()):
+                    answered(None)
             self._check_open()
             if trio.current_time() >= self._ping_at:
                 await self._ping()
@@ -126,13 +134,16 @@ class Connection:
         if not self._heard:
             raise Unreachable("it fell silent")
         self._heard, self._ping_at = False, trio.current_time() + KEEP_ALIVE_S
+        self._pinged.append(None)
         self._codec.ping()
         await self._flush()
 
     def _subscribed(self, answer: mqtt.MQTTSubscribeAckPacket) -> None:
-        filters = self._subscribing.pop(answer.packet_id, [])
+        filters, refused = self._subscribing.pop(answer.packet_id, ([], None))
         for topic_filter, code in zip(filters, answer.reason_codes, strict=False):
-            if code >= 0x80:
+            if code >= 0x80 and refused:
+                refused(topic_filter, f"the broker does not let this user subscribe to {topic_filter}")
+            elif code >= 0x80:
                 raise Unreachable(f"it does not let this user subscribe to {topic_filter}")
 
     def _check_open(self) -> None:
