@@ -21,15 +21,21 @@ ANSWERS = {
 class Session:
     def __init__(self, house):
         self.filters = []
-        self.inlet, outlet = trio.open_memory_channel(math.inf)
-        self.receive = outlet.receive
+        self.inlet, self._outlet = trio.open_memory_channel(math.inf)
         self._house = house
 
-    async def subscribe(self, filters):
+    async def subscribe(self, filters, refused=None):
         self.filters += filters
 
-    async def publish(self, topic, payload, retain=False):
+    async def publish(self, topic, payload, retain=False, answered=None):
+        if answered:
+            self.inlet.send_nowait(answered)
         self._house.hear(topic, payload.decode())
+
+    async def receive(self):
+        while not isinstance(arrival := await self._outlet.receive(), Message):
+            arrival(None)
+        return arrival
 
 
 class Wired:
