@@ -117,6 +117,7 @@ class Hardware:
     def __init__(self):
         self.levels = {}  # high is True
         self.files = {}  # text, or an exception to raise
+        self.websockets = {}  # by URL, what connects to a test's own server
 
 
 class Pin:
@@ -131,6 +132,17 @@ class Pin:
 
     def release(self):
         self._equipment.claimed.discard(self._line)
+
+
+class WebSocket:
+    def __init__(self, equipment, connection):
+        self._equipment, self._connection = equipment, connection
+        self.receive = connection.receive
+
+    async def send(self, text):
+        if self._equipment.is_dead:
+            raise Unreachable("the process has died")
+        await self._connection.send(text)
 
 
 class Equipment:
@@ -156,6 +168,14 @@ class Equipment:
             if self.is_dead:
                 self.broker.drop(session, orderly=True)
             yield session
+
+    @asynccontextmanager
+    async def websocket(self, url, ca):
+        await trio.sleep(0.002)
+        if self.is_dead or url not in self.hardware.websockets:
+            raise Unreachable("the port is closed")
+        async with self.hardware.websockets[url](url, ca) as connection:
+            yield WebSocket(self, connection)
 
     def pin(self, chip, line, active_low, active):
         if line in self.claimed:

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractAsyncContextManager
 
-from holon_node.core.equipment import Login, Pin, Session
+from holon_node.core.equipment import Login, Pin, Session, WebSocket
 from holon_node.system.hardware import Files, Line
 
 
@@ -11,6 +11,11 @@ class RealEquipment(Files):
         from holon_node.mqtt.session import connect
 
         return connect(login)
+
+    def websocket(self, url: str, ca: str | None) -> AbstractAsyncContextManager[WebSocket]:
+        from holon_node.system.websocket import connect
+
+        return connect(url, ca)
 
     def pin(self, chip: str | None, line: int, active_low: bool, active: bool) -> Pin:
         return Line(chip, line, active_low, active)

@@ -46,6 +46,18 @@ class Session(Protocol):
         """It also keeps the connection alive, so somebody must always be waiting here."""
 
 
+class WebSocket(Protocol):
+    """One connection that carries text. As with a Session, nothing in it outlives it.
+
+    Each method raises Unreachable once the connection is broken. One task may send while another receives.
+    """
+
+    async def send(self, text: str) -> None: ...
+
+    async def receive(self) -> str:
+        """Somebody must always be waiting here, or the other side is taken to have fallen silent."""
+
+
 class Pin(Protocol):
     def set(self, active: bool) -> bool:
         """Returns what the line then reads. Raises OSError."""
@@ -56,6 +68,9 @@ class Pin(Protocol):
 class Equipment(Protocol):
     def connect(self, login: Login) -> AbstractAsyncContextManager[Session]:
         """Raises Unreachable. Only leaving the block without an exception ends it in good order."""
+
+    def websocket(self, url: str, ca: str | None) -> AbstractAsyncContextManager[WebSocket]:
+        """To a ws:// or wss:// address. `ca` is as in a Login. Raises Unreachable."""
 
     def pin(self, chip: str | None, line: int, active_low: bool, active: bool) -> Pin:
         """Takes a line as an output, already in that state. Raises OSError."""
