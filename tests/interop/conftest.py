@@ -1,8 +1,5 @@
 """The JavaScript peer was written from specs/ alone. This builds and starts it."""
 
-import fcntl
-import json
-import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -10,34 +7,17 @@ from pathlib import Path
 import pytest
 
 from tests.interop.parties import Node, Peer, join, new_node, visit
-from tests.needs import need_program
+from tests.kit.npm import install, npm
 
 PEER = Path(__file__).parent / "peer"
 
 
-def npm(*arguments: str) -> None:
-    done = subprocess.run(["npm", *arguments], cwd=PEER, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
-def is_installed(dependency: tuple[str, str]) -> bool:
-    name, version = dependency
-    manifest = PEER / "node_modules" / name / "package.json"
-    return manifest.exists() and json.loads(manifest.read_text())["version"] == version
-
-
 @pytest.fixture(scope="session")
 def bundles(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    need_program("node")
-    need_program("npm")
     folder = tmp_path_factory.mktemp("bundles")
     (folder / "package.json").write_text('{"type": "module"}')
-    # Tests may run in several processes, of which one at a time may install.
-    with (PEER / "package.json").open() as manifest:
-        fcntl.flock(manifest, fcntl.LOCK_EX)
-        if not all(map(is_installed, json.load(manifest)["dependencies"].items())):
-            npm("install", "--no-audit", "--no-fund")
-    npm("run", "build", "--", f"--outdir={folder}")
+    install(PEER)
+    npm(PEER, "run", "build", "--", f"--outdir={folder}")
     return folder
 
 

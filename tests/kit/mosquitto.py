@@ -1,17 +1,19 @@
 """A real Mosquitto on loopback, with a password, and TLS under an authority of its own."""
 
+import json
 import os
 import pwd
 import socket
 import subprocess
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import trio
 
 from holon_node.core.equipment import Login
 from holon_node.mqtt.session import connect
 from tests.end_to_end.processes import PATIENCE_S, wait_until
-from tests.needs import need_program
+from tests.needs import need, need_program
 
 USERNAME, PASSWORD = "grower", "correct horse"
 
@@ -36,17 +38,25 @@ async def until(look, what):
 
 
 class Mosquitto:
-    """`port` is open to all. `tls_port` wants the password. It can stand in for a cluster's `broker`."""
+    """`port` is open to all. `tls_port` wants the password. It can stand in for a cluster's `broker`.
 
-    def __init__(self, folder):
-        self._program = need_program("mosquitto")
+    `ruled_port` refuses to publish to the filters in `unwritable`, by an ACL file, or else to subscribe
+    to those in `unreadable`, which only the dynamic security plugin can do. `settings` are more lines
+    for that listener.
+    """
+
+    def __init__(self, folder, unwritable=(), unreadable=(), settings=""):
         self._folder = folder
         self._process = None
         self.sessions = {}
-        self.port, self.tls_port = _free_ports(2)
+        self.port, self.ruled_port, self.tls_port = _free_ports(3)
         self.ca = folder / "ca.crt"
         folder.mkdir(exist_ok=True)
         self._certify()
+        self._command = self._configure(unwritable, unreadable, settings)
+
+    def _configure(self, unwritable, unreadable, settings):
+        program, folder = need_program("mosquitto"), self._folder
         self._run(need_program("mosquitto_passwd"), "-b", "-c", "passwords", USERNAME, PASSWORD)
         (folder / "mosquitto.conf").write_text(f"""
 user {pwd.getpwuid(os.geteuid()).pw_name}
@@ -54,11 +64,36 @@ per_listener_settings true
 set_tcp_nodelay true
 listener {self.port} 127.0.0.1
 allow_anonymous true
+listener {self.ruled_port} 127.0.0.1
+allow_anonymous true
+{self._plugin(unreadable) if unreadable else self._acl(unwritable)}
+{settings}
 listener {self.tls_port} 127.0.0.1
 password_file {folder}/passwords
 certfile {folder}/broker.crt
 keyfile {folder}/broker.key
 """)
+        return [program, "-c", folder / "mosquitto.conf"]
+
+    def _acl(self, unwritable):
+        denied = "".join(f"topic deny {each}\n" for each in unwritable)
+        (self._folder / "acl").write_text(f"{denied}topic readwrite #\n")
+        return f"acl_file {self._folder}/acl"
+
+    def _plugin(self, unreadable):
+        found = [*Path("/usr/lib").glob("*/mosquitto_dynamic_security.so")]
+        need(found, "needs Mosquitto's dynamic security plugin")
+        kinds = ("publishClientSend", "publishClientReceive", "subscribe", "unsubscribe")
+        acls = [{"acltype": "subscribePattern", "topic": each, "allow": False} for each in unreadable]
+        rules = {
+            "defaultACLAccess": dict.fromkeys(kinds, True),
+            "roles": [{"rolename": "ruled", "acls": acls}],
+            "groups": [{"groupname": "all", "roles": [{"rolename": "ruled"}]}],
+            "anonymousGroup": "all",
+            "clients": [],
+        }
+        (self._folder / "rules.json").write_text(json.dumps(rules))
+        return f"plugin {found[0]}\nplugin_opt_config_file {self._folder}/rules.json"
 
     def _run(self, *command):
         subprocess.run(command, cwd=self._folder, check=True, capture_output=True)
@@ -81,9 +116,7 @@ keyfile {folder}/broker.key
 
     def start(self):
         with (self._folder / "log").open("ab") as log:
-            self._process = subprocess.Popen(
-                [self._program, "-c", self._folder / "mosquitto.conf"], stderr=log
-            )
+            self._process = subprocess.Popen(self._command, cwd=self._folder, stderr=log)
 
         def listens():
             assert self._process.poll() is None, self.log
@@ -110,7 +143,8 @@ keyfile {folder}/broker.key
 
     @asynccontextmanager
     async def connect(self, login, owner=None):
-        assert login.port in (self.port, self.tls_port), "a test may reach only its own broker"
+        ports = (self.port, self.ruled_port, self.tls_port)
+        assert login.port in ports, "a test may reach only its own broker"
         async with connect(login) as session:
             yield session
 

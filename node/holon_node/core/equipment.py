@@ -40,7 +40,11 @@ class Session(Protocol):
     async def publish(
         self, topic: str, payload: bytes, retain: bool = False, answered: Answer | None = None
     ) -> None:
-        """It does not wait: `receive` calls `answered` later, and never if the connection ends first."""
+        """It does not wait: `receive` calls `answered` later, and never if the connection ends first.
+
+        Nor is it called if the broker's verdict cannot be known, which happens only to a topic's first
+        message, sent while the broker owes as many answers as it allows.
+        """
 
     async def receive(self) -> Message:
         """It also keeps the connection alive, so somebody must always be waiting here."""

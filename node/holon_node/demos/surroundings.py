@@ -18,6 +18,7 @@ _REPORT_EVERY_S = 0.25
 _BACKLOG = 1000
 _LARGEST = 64 * 1024
 _CONNECT, _PUBLISH, _SUBSCRIBE, _PING = 1, 3, 8, 12
+_ACCEPTED = bytes([0, 0, 2, 0x24, 0])  # a CONNACK whose one property is a Maximum QoS of 0
 _ENDED = (trio.BrokenResourceError, trio.ClosedResourceError, EOFError, ValueError, LookupError)
 
 
@@ -112,7 +113,7 @@ class Surroundings:
                 filters.append(topic)
                 rest = rest[1:]
             return _packet(0x90, body[:2] + bytes(1 + len(filters) - before))
-        return {_CONNECT: _packet(0x20, bytes(3)), _PING: _packet(0xD0, b"")}.get(kind)
+        return {_CONNECT: _packet(0x20, _ACCEPTED), _PING: _packet(0xD0, b"")}.get(kind)
 
     async def _web(self, stream: trio.SocketStream) -> None:
         """A GET is for the forecast, which is of a hot day, and a POST is an alert."""
