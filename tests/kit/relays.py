@@ -111,48 +111,70 @@ class Relay:
 
 class Tasmota(Relay):
     address = "192.0.2.250"
+    ethernet = None  # its address there
 
-    def __init__(self, name):
+    def __init__(self, name, full_topic="%prefix%/%topic%/", prefixes=("cmnd", "stat", "tele")):
         super().__init__(name)
-        self.filters = [f"cmnd/{name}/#"]
-        self.will = Message(f"tele/{name}/LWT", b"Offline", True)
+        self.full_topic, self.prefixes = full_topic, prefixes
+        self.filters = [self.topic(0, "#")]
+        self.will = Message(self.topic(2, "LWT"), b"Offline", True)
         self.pulse_time = 0
+        self.state_text = ["OFF", "ON", "TOGGLE", "HOLD"]
+        self.announces = False  # SetOption19 0
+        self.answers_by_command = False  # SetOption4
+        self.sensors = {"AM2301": {"Temperature": 21.5}, "TempUnit": "C"}
+
+    def topic(self, prefix, end):
+        pattern = self.full_topic + ("/%prefix%" if prefix == 0 and "%prefix%" not in self.full_topic else "")
+        tokens = {"%prefix%": self.prefixes[prefix], "%topic%": self.name, "%hostname%": f"{self.name}-4711"}
+        for token, text in (*tokens.items(), ("//", "/")):
+            pattern = pattern.replace(token, text)
+        return f"{pattern.removesuffix('/')}/{end}"
+
+    @property
+    def word(self):
+        return self.state_text[self.is_on]
 
     @property
     def _pulse_s(self):
         return self.pulse_time / 10 if self.pulse_time <= 111 else self.pulse_time - 100
 
     def greet(self):
-        self.say(f"tele/{self.name}/LWT", "Online", retain=True)
+        self.say(self.will.topic, "Online", retain=True)
+        if self.announces:
+            described = {"hn": f"{self.name}-4711", "mac": "A4CF12001267", "state": self.state_text}
+            described |= {"t": self.name, "ft": self.full_topic, "tp": self.prefixes, "ver": 1}
+            self.say("tasmota/discovery/A4CF12001267/config", described, retain=True)
+
+    def _answer(self, command, result):
+        self.say(self.topic(1, command if self.answers_by_command else "RESULT"), result)
 
     def report(self, changed):
-        self.say(f"stat/{self.name}/RESULT", {"POWER": self.word})
-        self.say(f"stat/{self.name}/POWER", self.word)
+        self._answer("POWER", {"POWER": self.word})
+        if not self.answers_by_command:
+            self.say(self.topic(1, "POWER"), self.word)
 
     def obey(self, topic, text):
         command = topic.rpartition("/")[2].upper().removesuffix("1")
-        if command == "POWER" and text:
-            self.switch(text == "ON", self._pulse_s)
+        if command == "POWER" and text in ("ON", "OFF", "1", "0"):  # and never its StateText
+            self.switch(text in ("ON", "1"), self._pulse_s)
         elif command == "POWER":
             self.set_timer(0)  # as versions up to 9.4 at least do
             self.report(False)
         elif command == "PULSETIME":
             self.pulse_time = int(text)
             self.set_timer(self._pulse_s if self.is_on else 0)
-            self.say(f"stat/{self.name}/RESULT", {"PulseTime1": {"Set": self.pulse_time, "Remaining": 0}})
+            self._answer(command, {"PulseTime1": {"Set": self.pulse_time, "Remaining": 0}})
+        elif command == "STATETEXT":
+            self._answer(command, {f"StateText{n}": word for n, word in enumerate(self.state_text, 1)})
         elif command == "STATUS":
+            wired = {"Ethernet": {"IPAddress": self.ethernet}} if self.ethernet else {}
             answer = {
-                "5": {"StatusNET": {"IPAddress": self.address}},
-                "10": {
-                    "StatusSNS": {
-                        "Time": "2027-01-15T08:00:00",
-                        "AM2301": {"Temperature": 21.5},
-                        "TempUnit": "C",
-                    }
-                },
+                "5": {"StatusNET": {"IPAddress": self.address, **wired}},
+                "10": {"StatusSNS": {"Time": "2027-01-15T08:00:00", **self.sensors}},
                 "11": {"StatusSTS": {"POWER": self.word, "Heap": 25}},
             }
-            self.say(f"stat/{self.name}/STATUS{text}", answer[text])
+            self.say(self.topic(1, f"STATUS{text}"), answer[text])
 
 
 class Zigbee(Relay):
