@@ -8,7 +8,7 @@ import lzma
 import re
 import socket
 import tarfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 
@@ -18,6 +18,8 @@ from holon_node.api.handles import Node
 from holon_node.api.transports import Direct
 from holon_node.assembly.machine import open_node
 from holon_node.assembly.restoring import restore
+from holon_node.core.damage import LONGEST_RETRY_S, Damaged, damaged
+from holon_node.core.errors import HolonError
 from holon_node.core.home import Home
 from holon_node.store.trees import FORMAT
 from tests.fixture_homes.on_disk import DECLARED, at_rest, opened, rows_of
@@ -189,3 +191,75 @@ async def test_the_backup_restores_with_every_event(folder, tmp_path):
         await node.recover_all()
         assert (await node.holon().verify()).ok
         assert (await node.holon("garden").key.show()).epoch > 2
+
+
+class Failing:
+    """Stands before a store, and fails each read of some tables."""
+
+    def __init__(self, store):
+        self._store = store
+        self.tables = ()
+        self.failures = 0
+        self.read = set()
+
+    def __getattr__(self, name):
+        return getattr(self._store, name)
+
+    def _check(self, table):
+        self.read.add(table)
+        if table in self.tables:
+            self.failures += 1
+            assert self.failures < 20_000, f"something spins on {table}"
+            raise damaged(f"The table {table} is damaged.")
+
+    def get(self, table, key):
+        self._check(table)
+        return self._store.get(table, key)
+
+    def scan(self, table, *bounds):
+        self._check(table)
+        yield from self._store.scan(table, *bounds)
+
+
+@pytest.mark.parametrize(("folder", "ending"), [(FOLDERS[-1], "closed")])
+@pytest.mark.parametrize("at_start", [False, True])
+async def test_a_busy_node_outlives_damage_to_each_table_in_turn(cluster, homes, caplog, at_start):
+    farm, neighbour = homes["farm"], homes["neighbour"]
+    garden, tank = Resident(farm, "garden", "garden"), Resident(neighbour, "tank", "tank")
+    store = farm.store = Failing(farm.store)
+    farm.models.script("All is quiet.", forever=True)
+    for machine in homes.values():
+        await machine.start()
+    try:
+        await settle(20)
+        tables = [each for each in DECLARED.tables if each in store.read]
+        assert len(tables) > 30
+        for table in tables:
+            store.tables, store.failures = [table], 0
+            farm.runtime.view.forget()
+            if at_start:
+                await farm.restart()
+            else:
+                cluster.lan.drop_wires(farm.ip)
+            await tank.send("garden", table)
+            with suppress(HolonError):
+                await garden.emit("bed.watered")
+            await settle(6)
+            assert at_start or (await farm.node.doctor()).findings
+        store.tables = ()
+        await garden.send("tank", "It goes on")
+        await settle(2 * LONGEST_RETRY_S)
+        assert "It goes on" in await tank.texts()
+        assert [each for each in await garden.texts() if each in tables] == tables
+    finally:
+        for machine in homes.values():
+            await machine.crash()
+    # Work that meets the damage may log how it failed. Any other traceback is a bug.
+    records = caplog.get_records("call")
+    records[:] = [each for each in records if not (each.exc_info and is_damage(each.exc_info[1]))]
+
+
+def is_damage(error):
+    return (
+        error.split(Damaged)[1] is None if isinstance(error, ExceptionGroup) else isinstance(error, Damaged)
+    )

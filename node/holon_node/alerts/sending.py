@@ -10,6 +10,7 @@ from holon_node.alerts import silence
 from holon_node.alerts.posting import Alert, Post, alert_of, request_for
 from holon_node.alerts.settings import SECTION, WAYS, Way
 from holon_node.core import history
+from holon_node.core.damage import retry_on_damage
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Filter, read_page
 from holon_node.core.findings import Finding
@@ -127,8 +128,11 @@ class Sender:
 
 async def run_senders(runtime: Runtime) -> None:
     running = runtime.part(Senders).running
+    running.clear()
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(silence.watch, runtime, lambda: [each for each, _ in running], Senders)
+        nursery.start_soon(
+            retry_on_damage, silence.watch, runtime, lambda: [each for each, _ in running], Senders
+        )
         while True:
             scopes = (Scope(runtime, runtime.view, holon.id) for holon in all_holons(runtime.view))
             wanted = [(each.id, way) for each in scopes for way in WAYS if each.get(CURSORS, way.encode())]

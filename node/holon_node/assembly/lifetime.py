@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 import trio
 
+from holon_node.core.damage import retry_on_damage
 from holon_node.core.runtime import Runtime
 
 
@@ -15,7 +16,7 @@ async def running(runtime: Runtime, *chores: Callable[[], Awaitable[None]]) -> A
         nursery.start_soon(runtime.writer.run)
         if runtime.network is not None:
             for service in runtime.features.services:
-                nursery.start_soon(service, runtime)
+                nursery.start_soon(retry_on_damage, service, runtime)
             for chore in chores:
                 nursery.start_soon(chore)
         yield runtime

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-import cbor2
 import trio
 
 from holon_node.core import gaps, history
+from holon_node.core.damage import Damaged
 from holon_node.core.events import HASH_BYTES
 from holon_node.core.holons import all_holons, find_seat
 from holon_node.core.operations import Call, procedure
@@ -98,7 +98,7 @@ async def check(scope: Scope, onlooker: Onlooker) -> Checked:
 def _begin(scope: Scope, walk: Walk, onlooker: Onlooker) -> None:
     try:
         stored = history.head(scope)
-    except (cbor2.CBORError, ValueError, TypeError):
+    except Damaged:
         raise Invalid("altered", "the head is damaged") from None
     checkpoint = scope.get(gaps.CHECKPOINTS)
     walk.begin(stored.signed, checkpoint)

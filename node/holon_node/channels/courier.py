@@ -1,12 +1,14 @@
 """Carries the outboxes of all channels that share one link."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import trio
 
 from holon_node.channels import outbox, routes
 from holon_node.channels.link import Link
+from holon_node.core.damage import Damaged
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
 from holon_protocol import expiry
@@ -75,7 +77,8 @@ class Courier:
         while self._stirred and self._link.has_room:
             channel = next(iter(self._stirred))
             del self._stirred[channel]
-            self._carry(*channel)
+            with suppress(Damaged):  # the link goes on, for the other channels and for `stop-all`
+                self._carry(*channel)
         if self._stirred:
             self._link.post_next(self._carry_stirred)
 

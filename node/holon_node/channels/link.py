@@ -10,6 +10,7 @@ import trio
 
 from holon_node.channels import routes
 from holon_node.core.addresses import as_ip, dialable, read_address
+from holon_node.core.damage import Damaged
 from holon_node.core.ports import Unreachable, Wire
 from holon_node.core.runtime import Runtime
 from holon_protocol import frames, limits
@@ -73,7 +74,9 @@ class Link:
 
     @property
     def known(self) -> bool:
-        self._known = self._known or routes.is_known(self._runtime.view, self.node)
+        if not self._known:
+            with suppress(Damaged):
+                self._known = routes.is_known(self._runtime.view, self.node)
         return self._known
 
     def welcome(self) -> None:

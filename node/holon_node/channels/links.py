@@ -14,6 +14,7 @@ from holon_node.channels.link import Link
 from holon_node.channels.loop import LoopWire
 from holon_node.channels.presence import Presence
 from holon_node.channels.sorting import Sorter
+from holon_node.core.damage import Damaged
 from holon_node.core.durations import in_words
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Network, Unreachable, Wire
@@ -157,7 +158,10 @@ class Links:
 
     async def _run(self, line: Line) -> None:
         link = line.link
-        hello = frames.Hello(instance=self._instance, addresses=self.addresses(), clock=link.clock_ms)
+        addresses: tuple[str, ...] = ()
+        with suppress(Damaged):
+            addresses = self.addresses()
+        hello = frames.Hello(instance=self._instance, addresses=addresses, clock=link.clock_ms)
         try:
             await link.run(hello, line.handle, partial(self._serve, line))
         finally:
@@ -167,8 +171,9 @@ class Links:
                 del self.up[link.node]
                 self._changed(link, "lost")
                 # What was posted while it was up has not yet made anybody want that node.
-                if not all(route.kept for route in routes.routes_at(self._runtime.view, link.node)):
-                    self._runtime.signals.fire(routes.CHANGED)
+                with suppress(Damaged):
+                    if not all(route.kept for route in routes.routes_at(self._runtime.view, link.node)):
+                        self._runtime.signals.fire(routes.CHANGED)
 
     async def _serve(self, line: Line) -> None:
         link = line.link
@@ -233,13 +238,14 @@ class Links:
         self._runtime.signals.fire((CHANGED, link.node))
 
     def _stir(self, holon: str, peer: str) -> None:
-        route = routes.route_to(Scope(self._runtime, self._runtime.view, holon), peer)
-        if route is not None and route.node in self.up:
-            self.up[route.node].courier.stir(holon, peer)
-        elif route is not None:
-            self.strand(holon, peer)
-            if not route.kept:
-                self._runtime.signals.fire(routes.CHANGED)
+        with suppress(Damaged):
+            route = routes.route_to(Scope(self._runtime, self._runtime.view, holon), peer)
+            if route is not None and route.node in self.up:
+                self.up[route.node].courier.stir(holon, peer)
+            elif route is not None:
+                self.strand(holon, peer)
+                if not route.kept:
+                    self._runtime.signals.fire(routes.CHANGED)
 
 
 def _alike(one: Link, other: Link) -> bool:

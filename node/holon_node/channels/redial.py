@@ -6,6 +6,7 @@ from holon_node.channels import links, outbox, routes
 from holon_node.channels.links import Links
 from holon_node.channels.presence import Presence
 from holon_node.core.addresses import read_circuit
+from holon_node.core.damage import retry_on_damage
 from holon_node.core.ports import Unreachable
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
@@ -47,6 +48,7 @@ class Redialler:
         self._runtime.signals.fire((links.CHANGED, node))
 
     async def run(self) -> None:
+        self._keeping.clear()
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._hear_announcements)
             while True:
@@ -82,27 +84,30 @@ class Redialler:
         self.failures[node] = why
 
     async def _keep(self, node: str, scope: trio.CancelScope) -> None:
+        with scope:
+            await retry_on_damage(self._dial_whenever_lost, node)
+
+    async def _dial_whenever_lost(self, node: str) -> None:
         all_links = self._runtime.part(Links)
         wait_s = FIRST_WAIT_S
-        with scope:
-            while True:
-                tried = self.addresses(node)
-                try:
-                    await all_links.reach(node, tried)
-                except Unreachable as error:
-                    self._fail(node, str(error))
-                else:
-                    self.failures.pop(node, None)
-                    since = trio.current_time()
-                    while node in all_links.up:
-                        await self._runtime.signals.wait((links.CHANGED, node))
-                    if trio.current_time() - since > _STEADY_S:
-                        wait_s = FIRST_WAIT_S
-                if node not in all_links.up and set(self.addresses(node)) <= set(tried):
-                    # Jitter keeps two nodes from crossing their dials time after time.
-                    with trio.move_on_after(wait_s * (0.5 + self._runtime.random(1)[0] / 510)):
-                        await self._runtime.signals.wait((links.CHANGED, node))
-                wait_s = min(2 * wait_s, LONGEST_WAIT_S)
+        while True:
+            tried = self.addresses(node)
+            try:
+                await all_links.reach(node, tried)
+            except Unreachable as error:
+                self._fail(node, str(error))
+            else:
+                self.failures.pop(node, None)
+                since = trio.current_time()
+                while node in all_links.up:
+                    await self._runtime.signals.wait((links.CHANGED, node))
+                if trio.current_time() - since > _STEADY_S:
+                    wait_s = FIRST_WAIT_S
+            if node not in all_links.up and set(self.addresses(node)) <= set(tried):
+                # Jitter keeps two nodes from crossing their dials time after time.
+                with trio.move_on_after(wait_s * (0.5 + self._runtime.random(1)[0] / 510)):
+                    await self._runtime.signals.wait((links.CHANGED, node))
+            wait_s = min(2 * wait_s, LONGEST_WAIT_S)
 
 
 async def run_redial(runtime: Runtime) -> None:

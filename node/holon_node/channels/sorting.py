@@ -11,6 +11,7 @@ from holon_node.channels.courier import Courier
 from holon_node.channels.gate import Gate, Verified
 from holon_node.channels.paths import Path
 from holon_node.core import history
+from holon_node.core.damage import Damaged
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import find_seat
 from holon_node.core.kinds import Postpone
@@ -117,7 +118,7 @@ class Sorter:
                 transaction.attempt(partial(self._decide, transaction, verified))
             except Invalid as error:
                 self._link.refuse(error)
-            except Postpone:
+            except (Postpone, Damaged):
                 self._runtime.refused["postponed"] += 1
             except Exception:
                 self._runtime.refused["internal"] += 1

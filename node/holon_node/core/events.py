@@ -10,6 +10,7 @@ import cbor2
 import trio
 
 from holon_node.core import gaps, history
+from holon_node.core.damage import Damaged, log_once
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import HOLONS
 from holon_node.core.reports import Report, as_time
@@ -223,6 +224,5 @@ def _read(seq: int, stored: bytes) -> Event:
 
 
 def _damaged(seq: int) -> HolonError:
-    return HolonError(
-        "storage", f"Event {seq} is damaged.", f"Run `holon-node verify`, and read on with --after {seq}."
-    )
+    log_once(problem := f"Event {seq} is damaged.")
+    return Damaged("storage", problem, f"Run `holon-node verify`, and read on with --after {seq}.")

@@ -49,6 +49,7 @@ class Feature:
     busy: Sequence[Callable[[Scope], str | None]] = ()
     # By operation. Each is handed the sandbox's Caller and its arguments, and may refuse or change them.
     guards: Mapping[str, Callable[[Any, dict[str, Any]], None]] = field(default_factory=dict)
+    # One that meets a damaged row is started again, after a pause.
     services: Sequence[Callable[[Runtime], Awaitable[None]]] = ()
     # They run when the node stops in good order, while every service still does. Perhaps twice.
     closings: Sequence[Callable[[Runtime], Awaitable[None]]] = ()

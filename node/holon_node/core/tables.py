@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import cbor2
 import msgspec
 
+from holon_node.core.damage import damaged, log_once
 from holon_node.core.ports import Store
 from holon_node.core.recent import RecentRows
 from holon_protocol.values import Trusted, Value
@@ -93,6 +94,15 @@ def key_range(prefix: bytes, after: bytes | None) -> tuple[bytes, bytes]:
 ABSENT = of_node(bytes_table("absent"))
 
 
+def _decoded(table: Table[T], raw: bytes) -> T:
+    """The store cannot see damage inside a value."""
+    try:
+        return table.decode(raw)
+    except (cbor2.CBORError, msgspec.MsgspecError, ValueError, TypeError, OverflowError) as error:
+        log_once(problem := f"The store is damaged: a row of its table {table.name} cannot be read.")
+        raise damaged(problem) from error
+
+
 class View:
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -101,11 +111,11 @@ class View:
     def get(self, table: Table[T], key: bytes) -> T | None:
         if not table.often_read:
             raw = self._store.get(table.name, key)
-            return None if raw is None else table.decode(raw)
+            return None if raw is None else _decoded(table, raw)
         value: T | None = self._recent[table.name].get(key, UNKNOWN)
         if value is UNKNOWN:
             raw = self._store.get(table.name, key)
-            value = None if raw is None else table.decode(raw)
+            value = None if raw is None else _decoded(table, raw)
             self._recent[table.name].note(key, value, raw)
         return value
 
@@ -150,4 +160,4 @@ class View:
         self, table: Table[T], prefix: bytes, after: bytes | None, reverse: bool
     ) -> Iterator[tuple[bytes, T]]:
         for key, raw in self._store.scan(table.name, *key_range(prefix, after), reverse):
-            yield key[len(prefix) :], table.decode(raw)
+            yield key[len(prefix) :], _decoded(table, raw)

@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 import trio
 from trio.lowlevel import Abort, ParkingLot, Task, current_task, reschedule, wait_task_rescheduled
 
+from holon_node.core.damage import Damaged
 from holon_node.core.errors import HolonError
 from holon_node.core.tables import View
 from holon_node.core.transaction import Transaction
@@ -50,7 +51,7 @@ class Rider(Protocol):
     def is_waiting(self) -> bool: ...
 
     def ride(self, transaction: Transaction) -> None:
-        """It must not raise."""
+        """It must not raise, unless the store is damaged."""
 
 
 class Writer:
@@ -100,7 +101,8 @@ class Writer:
         transaction = Transaction(self._committed)
         for rider in self.riders:
             if rider.is_waiting:
-                rider.ride(transaction)
+                with suppress(Damaged):
+                    transaction.attempt(partial(rider.ride, transaction))
         batch = self._decide_batch(transaction)
         await self._commit(transaction, batch)
         for waiting in batch:

@@ -12,6 +12,7 @@ from holon_node.channels.redial import Redialler
 from holon_node.connections import peers
 from holon_node.core import approvals, history
 from holon_node.core.addresses import is_loopback, read_address
+from holon_node.core.damage import Damaged
 from holon_node.core.durations import in_words
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.events import Event, Filter, newest
@@ -60,7 +61,11 @@ async def run_checks(runtime: Runtime) -> list[tuple[Check, Finding]]:
     """Most go through every holon, so the node's other work gets a turn between two."""
     found: list[tuple[Check, Finding]] = []
     for check in runtime.features.checks:
-        found += ((check, finding) for finding in check(runtime))
+        try:
+            for finding in check(runtime):
+                found.append((check, finding))
+        except Damaged as error:
+            found.append((check, Finding(level="problem", text=error.problem, fix=error.fix)))
         await trio.lowlevel.checkpoint()
     return found
 

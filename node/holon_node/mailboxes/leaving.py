@@ -17,6 +17,7 @@ from holon_node.channels.links import Links
 from holon_node.channels.redial import Redialler
 from holon_node.connections import peers
 from holon_node.core.addresses import dialable, is_loopback, read_address
+from holon_node.core.damage import retry_on_damage
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import HOLONS, all_holons
 from holon_node.core.operations import Call
@@ -61,6 +62,7 @@ class Errands:
 
     async def run(self) -> None:
         runtime, all_links = self._runtime, self._runtime.part(Links)
+        self.open.clear()
         for holon in all_holons(runtime.view):
             for peer, _ in Scope(runtime, runtime.view, holon.id).scan(OWED):
                 all_links.strand(holon.id, peer.decode())
@@ -72,7 +74,7 @@ class Errands:
                         runtime.signals.fire((self, channel))
                     elif self._drop(*channel) is not None:
                         self.open[channel] = Errand()
-                        nursery.start_soon(self._run, *channel)
+                        nursery.start_soon(retry_on_damage, self._run, *channel)
                 await runtime.signals.wait(links.STRANDED)
 
     def _drop(self, holon_id: str, peer: str) -> Drop | None:

@@ -1,11 +1,13 @@
 """Keeps each holon's plugins, and the node's links, in step with `[mcp]`."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import trio
 
 from holon_node.core import residence
+from holon_node.core.damage import Damaged
 from holon_node.core.errors import HolonError
 from holon_node.core.features import Feature
 from holon_node.core.findings import Finding
@@ -63,7 +65,8 @@ async def _run(runtime: Runtime) -> None:
     try:
         async with trio.open_nursery() as links.nursery:
             for holon in list(all_holons(runtime.view)):
-                links.follow(holon.id)
+                with suppress(Damaged):
+                    links.follow(holon.id)
             await trio.sleep_forever()
     finally:
         links.nursery = None

@@ -73,6 +73,7 @@ class Visits:
         return self._runtime.part(Links).network.overlay()
 
     async def run(self) -> None:
+        self.applied, self.standings = NetworkSettings(), {}
         async with trio.open_nursery() as nursery:
             while True:
                 if (settings := settings_of(self._runtime.view)) != self.applied:

@@ -8,6 +8,7 @@ from typing import Any
 
 import trio
 
+from holon_node.core.damage import Damaged, retry_on_damage
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
 from holon_node.core.runtime import Runtime
@@ -34,12 +35,16 @@ class Mounts:
         try:
             async with trio.open_nursery() as self._nursery:
                 self._serving.set()
-                for holon in all_holons(self._runtime.view):
-                    self.start(holon.id)
+                await retry_on_damage(self._start_all)
                 await trio.sleep_forever()
         finally:
             for mount in self.all.values():
                 mount.replace_with(None)
+
+    async def _start_all(self) -> None:
+        for holon in all_holons(self._runtime.view):
+            with suppress(Damaged):
+                self.start(holon.id)
 
     def start(self, holon_id: str) -> None:
         if self._nursery is not None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import trio
 
+from holon_node.core.damage import Damaged, retry_on_damage
 from holon_node.core.errors import HolonError, unwrapped
 from holon_node.sandbox import grants
 from holon_node.sandbox.capabilities import timers
@@ -31,7 +32,7 @@ async def watch(mount: Mount, manifest: Manifest, scope: trio.CancelScope) -> No
                 if handler.on == "interval":
                     nursery.start_soon(_repeat, mount, handler)
                 elif handler.on == "timer":
-                    nursery.start_soon(_deliver_timers, mount, handler)
+                    nursery.start_soon(retry_on_damage, _deliver_timers, mount, handler)
 
 
 def _granted_topic(mount: Mount) -> tuple[str, str, str]:
@@ -137,6 +138,8 @@ async def pump(mount: Mount, instance: Instance, number: int, connection: Connec
             data = await _receive_while_granted(mount, connection)
         except trio.ClosedResourceError:
             return
+        except Damaged:  # a grant that cannot be read is no grant
+            data = b""
         if number not in instance.sockets.open:
             return
         if not data:

@@ -20,8 +20,9 @@ from holon_node.core.errors import HolonError
 from holon_node.core.ports import Changes
 from holon_node.store import failures, redo
 from holon_node.store.pace import Pace
+from holon_node.store.pages import Rows
 from holon_node.store.redo import RedoLog
-from holon_node.store.trees import KEY_BYTES, Rows, Still, Trees
+from holon_node.store.trees import KEY_BYTES, Still, Trees
 from holon_node.store.unfolded import Unfolded
 
 PLAIN_COMMITS = 16  # before a log is made: a short command is not worth one
@@ -72,6 +73,7 @@ class Database:
             self._log, commits = RedoLog.recover(self._folder, self._trees.mark())
         except OSError as error:
             raise failures.failed(self._folder, "opened", f"{redo.FILE}: {error.strerror}") from None
+        commits.insert(0, self._trees.stranded())
         self._tables.update(*commits)  # another version may have had more
         self._trees.include(self._tables)
         self._unfolded = Unfolded(self._tables)
@@ -160,8 +162,10 @@ class Database:
             mark = None
         else:
             mark = self._log.next_mark().encode() if wants_log else _closed(self._log)
-        await self._trees.write(self._unfolded.under(changes), None if mark == self._trees.mark() else mark)
+        rows = self._unfolded.under(changes)
+        stranded = await self._trees.write(rows, None if mark == self._trees.mark() else mark)
         self._unfolded, self._must_fold = Unfolded(self._tables), False
+        self._unfolded.add(stranded, self._trees.get)
         if self._log is None:
             self._commits_until_log -= 1
         elif wants_log:

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+from holon_node.core import damage
 from holon_node.core.errors import HolonError
 
 LOW_DISK_BYTES = 1024 * 1024
@@ -13,11 +14,7 @@ def free_bytes(folder: Path) -> int:
 
 
 def damaged(folder: Path, how: str) -> HolonError:
-    return HolonError(
-        "storage",
-        f"The store in {folder} is damaged: {how}.",
-        "Keep a copy of it, check the disk, and put the store back from a whole copy of this home.",
-    )
+    return damage.damaged(f"The store in {folder} is damaged: {how}.")
 
 
 def full(folder: Path) -> HolonError:

@@ -1,19 +1,25 @@
-"""The tables in LMDB, and the mark that ties them to a redo log."""
+"""The tables in LMDB, and the mark that ties them to a redo log. LMDB writes them, and `pages.py` reads.
+
+A row is *stranded* if LMDB would touch a damaged page to write it. It may have been acknowledged already, and
+must not stop all other writing. So such rows are stored together as one value, and tried at each write.
+"""
 
 import os
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from itertools import compress, cycle
 from pathlib import Path
 from typing import Any
 
+import cbor2
 import lmdb
 import trio
 
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Changes
-from holon_node.store import failures
+from holon_node.store import failures, pages
+from holon_node.store.pages import Pages, Rows
 from holon_node.store.truncation import is_cut_short
 
 FORMAT = 1
@@ -22,14 +28,13 @@ KEY_BYTES = 511
 _FIRST_MAP_BYTES = 16 * 1024 * 1024
 _SNAPSHOT_ROOM_BYTES = 1024 * 1024 * 1024
 _TABLES = 512
-# After the first error, LMDB refuses the whole transaction.
-_DAMAGE = (lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.BadTxnError)
-_FILES = ("data.mdb", "lock.mdb")
+_STRANDED_ROWS = 10_000
+_STRANDED_BYTES = 4 * 1024 * 1024
+_FILES = (pages.FILE, "lock.mdb")
 _FORMAT_TABLE = "format"
 _FORMAT_KEY = b"version"
 _MARK_KEY = b"redo"
-
-Rows = Iterator[tuple[bytes, bytes]]
+_STRANDED_KEY = b"stranded"
 
 
 def _densely(rows: list[tuple[bytes, bytes]], last_key: bytes) -> list[tuple[bytes, bytes]]:
@@ -46,16 +51,16 @@ def _densely(rows: list[tuple[bytes, bytes]], last_key: bytes) -> list[tuple[byt
 class Still:
     """The trees as they were when it was made."""
 
-    def __init__(self, trees: "Trees", reader: Any) -> None:
-        self._trees = trees
+    def __init__(self, reader: Any, held: Pages) -> None:
         self.reader = reader
+        self._pages = held
         self.outgrown = False
 
     def scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Rows:
         if self.outgrown:
             problem = "The store grew by more than 1 GiB while it was being copied."
             raise HolonError("storage", problem, "Try again when the node is less busy.")
-        return self._trees.scan(table, start, stop, reverse, self.reader)
+        return self._pages.scan(table, start, stop, reverse)
 
 
 class Trees:
@@ -67,18 +72,26 @@ class Trees:
         if is_new and failures.free_bytes(folder) < failures.LOW_DISK_BYTES:
             raise failures.full(folder)
         try:
-            self._environment = lmdb.open(str(folder), map_size=_FIRST_MAP_BYTES, max_dbs=_TABLES, mode=0o600)
+            self._environment = lmdb.open(
+                str(folder), map_size=_FIRST_MAP_BYTES, max_dbs=_TABLES, mode=0o600, lib_version=0
+            )
         except lmdb.Error as error:
             raise self._failure("opened", error) from None
         try:
             if is_cut_short(self._environment):
                 raise failures.damaged(folder, "its data file is cut short")
             self._tables = self._open_tables((_FORMAT_TABLE, *tables))
+            self._file = pages.open_file(folder)
         except BaseException:
             self._environment.close()
             raise
+        self._page_bytes: int = self._environment.stat()["psize"]
         # One long-lived reader, renewed after each write, so that no read sees a commit before we act on it.
-        self._reader = self._environment.begin()
+        self._reader, self._pages = self._begin()
+
+    def _begin(self) -> tuple[Any, Pages]:
+        reader = self._environment.begin()
+        return reader, Pages(self._folder, self._file, self._page_bytes, reader.id())
 
     def _open_tables(self, names: Iterable[str]) -> dict[str, Any]:
         while True:
@@ -110,91 +123,118 @@ class Trees:
                 self._tables |= self._open_tables(more)
 
     def close(self) -> None:
-        self._reader.abort()
-        self._environment.close()
+        if not self._pages.is_stale:
+            self._pages.is_stale = True
+            self._reader.abort()
+            self._environment.close()
+            os.close(self._file)
 
     def mark(self) -> bytes | None:
         return self.get(_FORMAT_TABLE, _MARK_KEY)
 
-    def get(self, table: str, key: bytes) -> bytes | None:
+    def stranded(self) -> Changes:
+        stored = self.get(_FORMAT_TABLE, _STRANDED_KEY)
         try:
-            value: bytes | None = self._reader.get(key, None, self._tables[table])
-        except _DAMAGE as error:
-            raise failures.damaged(self._folder, str(error)) from None
-        return value
+            return {} if stored is None else dict(cbor2.loads(stored))
+        except (cbor2.CBORError, TypeError, ValueError):
+            raise failures.damaged(self._folder, "the rows that it had set aside cannot be read") from None
 
-    def scan(self, table: str, start: bytes, stop: bytes, reverse: bool, reader: Any = None) -> Rows:
-        try:
-            with (reader or self._reader).cursor(self._tables[table]) as cursor:
-                if reverse:
-                    found = cursor.prev() if cursor.set_range(stop) else cursor.last()
-                else:
-                    found = cursor.set_range(start)
-                while found and start <= cursor.key() < stop:
-                    yield cursor.item()
-                    found = cursor.prev() if reverse else cursor.next()
-        except _DAMAGE as error:
-            raise failures.damaged(self._folder, str(error)) from None
+    def get(self, table: str, key: bytes) -> bytes | None:
+        return self._pages.get(self._pages.tree(table), key)
+
+    def scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Rows:
+        return self._pages.scan(table, start, stop, reverse)
 
     @contextmanager
     def still(self) -> Iterator[Still]:
+        self._pages.check_commit()
         # Growing the map ends every reader, so make room beforehand. It is only address space.
         info = self._environment.info()
-        needed = info["last_pgno"] * self._environment.stat()["psize"] + _SNAPSHOT_ROOM_BYTES
+        needed = info["last_pgno"] * self._page_bytes + _SNAPSHOT_ROOM_BYTES
         if not self._copying and info["map_size"] < needed:
             with self._renewing():
                 self._environment.set_mapsize(needed)
-        self._copying.append(still := Still(self, self._environment.begin()))
+        self._copying.append(still := Still(*self._begin()))
         try:
             yield still
         finally:
             self._copying.remove(still)
             still.reader.abort()
 
-    async def write(self, changes: Changes, mark: bytes | None) -> None:
-        """One transaction, on a worker thread. A mark of None stays as it is."""
-        while not self._settle(await trio.to_thread.run_sync(self._attempt, changes, mark)):
+    async def write(self, changes: Changes, mark: bytes | None) -> Changes:
+        """One transaction, on a worker thread. A mark of None stays as it is. Returns the stranded rows."""
+        while not self._settle(outcome := await trio.to_thread.run_sync(self._attempt, changes, mark)):
             pass
+        assert not isinstance(outcome, lmdb.Error)
+        return outcome
 
     def write_now(self, changes: Changes, mark: bytes | None) -> None:
         while not self._settle(self._attempt(changes, mark)):
             pass
 
-    def _attempt(self, changes: Changes, mark: bytes | None) -> lmdb.Error | None:
+    def _attempt(self, changes: Changes, mark: bytes | None) -> Changes | lmdb.Error:
+        """The rows that it stranded, or why it failed."""
+        self._pages.check_own_trees()
+        stranded = {name: found for name, rows in changes.items() if (found := self._unwritable(name, rows))}
+        own = self._own_rows(stranded, mark)
         try:
             with self._environment.begin(write=True) as transaction:
-                for name, rows in changes.items():
-                    table = self._tables[name]
-                    for key, value in rows.items():
-                        if value is None:
-                            transaction.delete(key, db=table)
-                    # One call for all rows: each call gives up the GIL, and must then wait to get it back.
-                    puts = sorted((key, value) for key, value in rows.items() if value is not None)
-                    cursor = transaction.cursor(table)
-                    cursor.putmulti(_densely(puts, cursor.key() if cursor.last() else b""))
-                if mark is not None:
-                    transaction.put(_MARK_KEY, mark, db=self._tables[_FORMAT_TABLE])
+                for name, rows in (*changes.items(), (_FORMAT_TABLE, own)):
+                    if name in stranded:
+                        rows = {key: value for key, value in rows.items() if key not in stranded[name]}
+                    self._write_rows(transaction, name, rows)
         except lmdb.Error as error:
             return error
-        return None
+        return stranded
 
-    def _settle(self, error: lmdb.Error | None) -> bool:
+    def _unwritable(self, table: str, rows: Mapping[bytes, bytes | None]) -> dict[bytes, bytes | None]:
+        deleted = {key for key, value in rows.items() if value is None}
+        keys = sorted(key for key in rows if 0 < len(key) <= KEY_BYTES)  # LMDB must refuse any other
+        return {key: rows[key] for key in self._pages.unwritable(table, keys, deleted)} if keys else {}
+
+    def _own_rows(self, stranded: Changes, mark: bytes | None) -> dict[bytes, bytes | None]:
+        own: dict[bytes, bytes | None] = {} if mark is None else {_MARK_KEY: mark}
+        encoded = cbor2.dumps(stranded) if stranded else None
+        if encoded != self.get(_FORMAT_TABLE, _STRANDED_KEY):
+            own[_STRANDED_KEY] = encoded
+        is_too_much = (
+            sum(map(len, stranded.values())) > _STRANDED_ROWS or len(encoded or b"") > _STRANDED_BYTES
+        )
+        if is_too_much or self._unwritable(_FORMAT_TABLE, own):
+            raise failures.damaged(self._folder, "nothing more can be stored around its bad pages")
+        return own
+
+    def _write_rows(self, transaction: Any, name: str, rows: Mapping[bytes, bytes | None]) -> None:
+        table = self._tables[name]
+        for key, value in rows.items():
+            if value is None:
+                transaction.delete(key, db=table)
+        if puts := sorted((key, value) for key, value in rows.items() if value is not None):
+            last_key = b""
+            with suppress(HolonError):  # it only serves to fill pages
+                last_key = self._pages.last_key(name)
+            # One call for all rows: each call gives up the GIL, and must then wait to get it back.
+            with transaction.cursor(table) as cursor:
+                cursor.putmulti(_densely(puts, last_key))
+
+    def _settle(self, outcome: Changes | lmdb.Error) -> bool:
         """False if the map had to grow first."""
         with self._renewing():
-            if isinstance(error, lmdb.MapFullError):
+            if isinstance(outcome, lmdb.MapFullError):
                 # Resizing invalidates readers. Ours all run on this thread, so none is active now.
                 self._grow()
-            elif error is not None:
-                raise self._failure("written", error)
-        return error is None
+            elif isinstance(outcome, lmdb.Error):
+                raise self._failure("written", outcome)
+        return not isinstance(outcome, lmdb.Error)
 
     @contextmanager
     def _renewing(self) -> Iterator[None]:
+        self._pages.is_stale = True
         self._reader.abort()
         try:
             yield
         finally:
-            self._reader = self._environment.begin()
+            self._reader, self._pages = self._begin()
 
     def _grow(self) -> None:
         for still in self._copying:

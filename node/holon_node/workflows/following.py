@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 
 import trio
 
 from holon_node.core import history
+from holon_node.core.damage import Damaged, retry_on_damage
 from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
@@ -29,17 +31,17 @@ log = logging.getLogger(__name__)
 
 
 async def run_followers(runtime: Runtime) -> None:
-    agenda = runtime.part(Agenda)
     for holon in all_holons(runtime.view):
-        stir_all(Scope(runtime, runtime.view, holon.id), anew=True)
+        with suppress(Damaged):
+            stir_all(Scope(runtime, runtime.view, holon.id), anew=True)
     async with trio.open_nursery() as nursery:
         while True:
-            for holon_id, desk in agenda.desks.items():
+            for holon_id, desk in runtime.part(Agenda).desks.items():
                 if not desk.followed:
-                    desk.followed = True
-                    call = Call(runtime, holon_id, NODE)
-                    desk.seen = history.head(call.scope()).seq
-                    nursery.start_soon(_follow, call, desk)
+                    with suppress(Damaged):
+                        scope = Scope(runtime, runtime.view, holon_id)
+                        desk.seen, desk.followed = history.head(scope).seq, True
+                        nursery.start_soon(_follow, Call(runtime, holon_id, NODE), desk)
             await runtime.signals.wait(Agenda)
 
 
@@ -66,7 +68,7 @@ async def watch_clock(runtime: Runtime) -> None:
 
 async def _follow(call: Call, desk: Desk) -> None:
     with desk.following:
-        await _follow_on(call, desk)
+        await retry_on_damage(_follow_on, call, desk)
 
 
 async def _follow_on(call: Call, desk: Desk) -> None:
@@ -83,6 +85,8 @@ async def _follow_on(call: Call, desk: Desk) -> None:
                 await trio.lowlevel.checkpoint()
             else:
                 await call.runtime.signals.wait(history.topic(scope.id), (Desk, scope.id))
+        except Damaged:
+            raise
         except Exception:
             log.exception("The groups of %s could not be followed", scope.holon.name)
             await trio.sleep(RETRY_S)
@@ -131,6 +135,8 @@ def _look(step: Step, listener: Listener, position: int) -> tuple[bool, Sequence
         return True, keeping.subscriptions(run) if run else ()
     try:
         caught_up = step.transaction.attempt(partial(taking.take, step, listener, position))
+    except Damaged:
+        caught_up = False
     except Exception:  # the other groups go on, and this one is tried again when it is next stirred
         log.exception("The group %s could not take its events", listener)
         caught_up = False

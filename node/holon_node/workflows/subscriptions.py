@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from holon_node.audit.reading import Label, Pattern
 from holon_node.connections import peers
 from holon_node.core import history
+from holon_node.core.damage import Damaged
 from holon_node.core.events import HASH_BYTES, Filter
 from holon_node.core.reports import Reference
 from holon_node.core.steps import NODE, OWNER, Scope
@@ -124,7 +125,10 @@ def wants(scope: Scope, group: str, subscriptions: Sequence[Subscription], event
 
 def seen_at(scope: Scope, seq: int) -> Seen | None:
     """None if it has been pruned or is damaged."""
-    return _decoded(seq, scope.get(history.EVENTS, number_key(seq)))
+    try:
+        return _decoded(seq, scope.get(history.EVENTS, number_key(seq)))
+    except Damaged:
+        return None
 
 
 def _decoded(seq: int, stored: bytes | None) -> Seen | None:
@@ -141,9 +145,14 @@ def candidates(
 ) -> Iterator[tuple[int, Seen | None]]:
     """Each event after `after` that might be wanted, once and in order. Use it up before the next await."""
     indexes = {Filter(each.type, each.stream, each.task).index for each in wanted}
-    if len(indexes) == 1 and (index := indexes.pop()) is not None:
-        for key, _ in scope.scan(history.INDEX, index, after=number_key(after)):
-            yield (seq := int.from_bytes(key)), seen_at(scope, seq)
-    else:
-        for key, stored in scope.scan(history.EVENTS, after=number_key(after)):
-            yield (seq := int.from_bytes(key)), _decoded(seq, stored)
+    seq = after
+    try:
+        if len(indexes) == 1 and (index := indexes.pop()) is not None:
+            for key, _ in scope.scan(history.INDEX, index, after=number_key(after)):
+                yield (seq := int.from_bytes(key)), seen_at(scope, seq)
+        else:
+            for key, stored in scope.scan(history.EVENTS, after=number_key(after)):
+                yield (seq := int.from_bytes(key)), _decoded(seq, stored)
+    except Damaged:  # one by one from here, or a bad page of old events would hold a group up for good
+        for later in range(seq + 1, history.head(scope).seq + 1):
+            yield later, seen_at(scope, later)

@@ -150,9 +150,9 @@ async def test_a_power_cut_at_any_write_leaves_whole_commits_and_every_finished_
         flushed.update(files_in(folder))
 
     def attempt(self, changes, mark, real=trees.Trees._attempt):
-        error = real(self, changes, mark)  # LMDB's own transaction is whole or absent
+        outcome = real(self, changes, mark)  # LMDB's own transaction is whole or absent
         cut()
-        return error
+        return outcome
 
     with monkeypatch.context() as patched:
         patched.setattr(redo, "_flush", flush)
@@ -366,7 +366,7 @@ async def test_a_fold_that_failed_and_yet_reached_the_disk_loses_no_later_commit
     await plant(store, 0, 1)
     with monkeypatch.context() as patched:
         real = trees.Trees._attempt
-        patched.setattr(trees.Trees, "_attempt", lambda *given: real(*given) or trees.lmdb.Error("lost"))
+        patched.setattr(trees.Trees, "_attempt", lambda *given: (real(*given), trees.lmdb.Error("lost"))[1])
         with pytest.raises(HolonError):
             await store.commit({"tanks": {b"1": bytes(100_000)}})
     await plant(store, 2, 3)

@@ -1,0 +1,45 @@
+"""A damaged part of the store fails the read that needs it. It must not end the node."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from functools import lru_cache
+from typing import TypeVarTuple
+
+import trio
+
+from holon_node.core.errors import HolonError
+
+Arguments = TypeVarTuple("Arguments")
+
+FIRST_RETRY_S = 5.0
+LONGEST_RETRY_S = 300.0
+
+log = logging.getLogger(__name__)
+
+
+class Damaged(HolonError):
+    """What was stored cannot be read. Unlike a full disk, that is unlikely to pass."""
+
+
+def damaged(problem: str) -> Damaged:
+    fix = "Keep a copy of it, check the disk, and put the store back from a whole copy of this home."
+    return Damaged("storage", problem, fix)
+
+
+@lru_cache(maxsize=1024)
+def log_once(problem: str) -> None:
+    """Where the damage is found, so that whoever goes on without the row need not say so."""
+    log.error("%s", problem)
+
+
+async def retry_on_damage(work: Callable[[*Arguments], Awaitable[object]], *arguments: *Arguments) -> None:
+    """For background work that can begin again. By then the row may be rewritten, or needed no more."""
+    wait_s = FIRST_RETRY_S
+    while True:
+        try:
+            await work(*arguments)
+            return
+        except* Damaged:
+            pass
+        await trio.sleep(wait_s)
+        wait_s = min(2 * wait_s, LONGEST_RETRY_S)
