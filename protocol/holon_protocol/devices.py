@@ -51,6 +51,9 @@ class OutputStatus(Value):
     timer: bool  # the device has taken this lease into its own timer
     fallback: bool  # a sensor that it needs has failed
     problem: Words | None = None
+    evidence: Word | None = None  # for the latest command: sent, echoed or confirmed
+    can_confirm: bool | None = None
+    presumed: bool | None = None  # no confirmation can be waited for, and nothing contradicts the command
 
 
 class Bucket(Value):
@@ -81,10 +84,20 @@ class ObservedContent(Value):
     series: Annotated[Items[Bucket], Field(max_length=POINTS)] = ()
 
 
+class Doubt(Value):
+    """Why an output is not confirmed safe."""
+
+    name: DeviceName
+    evidence: Word | None = None
+    final: bool = False  # its device cannot confirm, so no better answer will come
+    problem: Words
+
+
 class StoppedContent(Value):
     refused: Word | None = None
     safe: Annotated[Items[DeviceName], Field(max_length=OUTPUTS)] = ()
     unconfirmed: Annotated[Items[DeviceName], Field(max_length=OUTPUTS)] = ()
+    doubts: Annotated[Items[Doubt], Field(max_length=OUTPUTS)] | None = None
 
 
 SHAPES: dict[str, tuple[type[Value], type[Value]]] = {

@@ -25,6 +25,7 @@ def _remarks(status: Any) -> str:
     remarks = [
         "" if status["armed"] else "not armed",
         status["problem"],
+        "cannot confirm" if status["can_confirm"] is False else "",
         "on its fallback" if status["fallback"] and status["armed"] else "",
         f"manual for {span(status['manual_s'])}" if status["manual_s"] else status["by"],
         f"rests for {span(status['rest_s'])}" if status["rest_s"] else "",
@@ -34,12 +35,13 @@ def _remarks(status: Any) -> str:
 
 def _say_outputs(outputs: Any) -> None:
     output.table(
-        ("OUTPUT", "COMMANDED", "CONFIRMED", "LEFT", "LAST 24 H", "NOTE"),
+        ("OUTPUT", "COMMANDED", "DEVICE SAYS", "EVIDENCE", "LEFT", "LAST 24 H", "NOTE"),
         (
             (
                 each["name"],
                 _state(each["commanded"]),
                 _state(each["confirmed"]),
+                each["evidence"] or "-",
                 span(each["left_s"]) if each["left_s"] else "-",
                 span(each["used_s"]) + (f" of {span(day)}" if (day := each["max_per_day_s"]) else ""),
                 _remarks(each),
@@ -52,7 +54,7 @@ def _say_outputs(outputs: Any) -> None:
 
 @app.command(epilog=examples("outputs", "outputs --peer irrigation"))
 def outputs(context: typer.Context, peer: OfPeer = None, acting: As = None, as_json: Json = False) -> None:
-    """Show each output: what was commanded, what its device confirms, and the time left."""
+    """Show each output: what was commanded, what its device says, the evidence, and the time left."""
     client = Client(context, acting)
     found = client.call("observe", peer=peer)["outputs"] if peer else client.call("outputs.list")
     output.show(found, as_json, _say_outputs)
@@ -90,10 +92,17 @@ def switch(
     else:
         raise typer.BadParameter("give on, off, a position from 0 to 100, or auto with no --for")
     output.show(status, as_json, lambda _: _say_outputs([status]))
-    is_relay = isinstance(status["safe"], str)
-    if word == status["safe"] and is_relay and not status["settled"]:
-        why = status["problem"] or "its device does not answer"
-        raise HolonError("unreachable", f"{status['name']} has not confirmed that: {why}.", "Go and look.")
+    if status["settled"] or word == "auto":
+        return
+    if not status["problem"] and status["evidence"] and not isinstance(status["safe"], str):
+        return  # a vent is on its way
+    if not status["problem"] and status["presumed"]:
+        output.warn(
+            f"The command was {status['evidence']}. Nothing confirms that {status['name']} obeyed it."
+        )
+        return
+    why = status["problem"] or "its device does not answer"
+    raise HolonError("unreachable", f"{status['name']} has not confirmed that: {why}.", "Go and look.")
 
 
 @app.command(epilog=examples("arm", "arm valve", "arm --all"))
@@ -143,11 +152,17 @@ def stop_all(
 _MISSING = ("unconfirmed", "no-answer")
 
 
+def _doubts(outcome: Any) -> str:
+    """A peer of an earlier version gives no reasons."""
+    reasons = {each["name"]: f" ({each['problem']})" for each in outcome["doubts"]}
+    return listed([name + reasons.get(name, "") for name in outcome["unconfirmed"]], "-")
+
+
 def _say_stops(stopped: Any) -> None:
     def in_words(stop: Any) -> str:
         return {
             "safe": f"safe and disarmed: {listed(stop['safe'])}" if stop["safe"] else "has no outputs",
-            "unconfirmed": f"disarmed, but NOT CONFIRMED: {listed(stop['unconfirmed'])}",
+            "unconfirmed": f"disarmed, but NOT CONFIRMED: {_doubts(stop)}",
             "no-answer": "NO ANSWER: it may still be running",
         }.get(stop["outcome"], "not stopped: it does not allow `stop`")
 
@@ -159,7 +174,7 @@ def _say_stops(stopped: Any) -> None:
 def make_safe(context: typer.Context, timeout: Timeout = None, as_json: Json = False) -> None:
     """Make every armed output of this node safe, and leave it armed. It needs no running node."""
     safeties = Client(context).call("make_safe", timeout=timeout)
-    rows = ((each["holon"], listed(each["safe"], "-"), listed(each["unconfirmed"], "-")) for each in safeties)
+    rows = ((each["holon"], listed(each["safe"], "-"), _doubts(each)) for each in safeties)
     output.show(
         safeties, as_json, lambda _: output.table(("HOLON", "SAFE", "UNCONFIRMED"), rows, "Nothing is armed.")
     )

@@ -1,6 +1,7 @@
 """`sensors`: the readings, a scan for devices, a person's observations, and the export."""
 
 import csv
+import json
 import sys
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
@@ -103,6 +104,11 @@ def _typed(value: object) -> str:
 
 def _say_scan(scan: Any) -> None:
     """All of it is valid TOML."""
+    if scan["other_topics"]:
+        say("# These topics were heard too, with no value in them that the scan could use:", output.DIM)
+        for topic in scan["other_topics"]:
+            say(f"#   {json.dumps(topic, ensure_ascii=not topic.isprintable())}", output.DIM)
+        say()
     for find in scan["finds"]:
         value = f"{find['value']:g}" if isinstance(find["value"], float) else find["value"]
         when = "now" if find["live"] else "at some earlier time"
@@ -115,7 +121,9 @@ def _say_scan(scan: Any) -> None:
     for problem in scan["problems"]:
         output.warn(problem)
     if not scan["finds"]:
-        output.hint("Nothing was seen. A battery sensor can be silent for an hour: wake it, or try --for 5m.")
+        output.hint(
+            "No device was found. A battery sensor can be silent for an hour: wake it, or try --for 5m."
+        )
 
 
 @app.command(

@@ -1,6 +1,7 @@
 """How holon.toml refers to a secret: by name, because the file's text enters the history."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, model_validator
@@ -32,7 +33,10 @@ class Secret(Settings):
         return given
 
     def reveal(self, scope: Scope) -> str:
-        if (value := scope.runtime.keys.secrets(scope.id).get(self.secret)) is None:
+        return self.among(scope.runtime.keys.secrets(scope.id), scope.holon.name)
+
+    def among(self, secrets: Mapping[str, str], holon: str) -> str:
+        if (value := secrets.get(self.secret)) is None:
             fix = f"Set it with `holon-node secret set {self.secret}`."
-            raise HolonError("unknown", f"{scope.holon.name} has no secret called {self.secret}.", fix)
+            raise HolonError("unknown", f"{holon} has no secret called {self.secret}.", fix)
         return value

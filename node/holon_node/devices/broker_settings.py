@@ -1,16 +1,24 @@
-"""The `[mqtt]` table."""
+"""The `[mqtt]` table, and the broker as a hub."""
 
 import re
+from collections.abc import Iterator
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
 from typing import Annotated, Self
+from zlib import crc32
 
 from pydantic import AfterValidator, Field, model_validator
 
 from holon_node.core.config import Section
-from holon_node.core.equipment import Login
+from holon_node.core.equipment import Login, Message, Session
+from holon_node.core.reserved import Reserved
 from holon_node.core.secrets import Secret
-from holon_node.core.steps import Scope
+from holon_node.devices.dialects.interface import Hub, Site, Tables
 from holon_node.devices.fields import Topic, Trimmed, Whole
 from holon_node.workflows.strictness import OneOrMany, Strict
+
+# A broker's other listeners lead to the same devices: plain, TLS, and the usual one for WebSockets.
+_USUAL_PORTS = (1883, 8883, 9001)
 
 
 def _check_host(host: str) -> str:
@@ -26,6 +34,7 @@ def _check_file(path: str) -> str:
 
 
 Host = Annotated[str, Trimmed, AfterValidator(_check_host)]
+WholePath = Annotated[str, Field(max_length=1000), Trimmed, AfterValidator(_check_file)]
 Port = Annotated[Whole, Field(ge=1, le=65535)]
 
 
@@ -36,7 +45,7 @@ class BrokerSettings(Strict):
     username: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     password: Secret | None = None
     tls: bool = False
-    ca: Annotated[str, Field(max_length=1000), Trimmed, AfterValidator(_check_file)] | None = None
+    ca: WholePath | None = None
     zigbee2mqtt: Topic = "zigbee2mqtt"
     home_assistant: bool = False
     discovery_prefix: Topic = "homeassistant"
@@ -49,18 +58,47 @@ class BrokerSettings(Strict):
             raise ValueError("a password needs a `username`")
         return self
 
-    @property
-    def place(self) -> tuple[str, int]:
-        return self.host, self.port or (8883 if self.tls else 1883)
-
-    @property
-    def reach(self) -> tuple[object, ...]:
-        """All that decides whether a command arrives."""
-        return *self.place, self.username, self.password, self.tls, self.ca, self.zigbee2mqtt
-
-    def login(self, scope: Scope, client: str) -> Login:
-        password = self.password.reveal(scope) if self.password else None
-        return Login(*self.place, client, self.username, password, self.tls, self.ca)
-
 
 MQTT = Section("mqtt", BrokerSettings)
+
+
+@dataclass(frozen=True)
+class Broker(Hub):
+    name = "the broker"
+    fix = "Start it, or correct [mqtt] in holon.toml."
+    has_wills = True
+
+    host: str
+    port: int
+    username: str | None
+    password: Secret | None
+    tls: bool
+    ca: str | None
+    zigbee2mqtt: str
+    other_ports: tuple[int, ...] = field(compare=False)
+
+    @classmethod
+    def of(cls, tables: Tables) -> Self:
+        mqtt = tables.of(MQTT)
+        port = mqtt.port or (8883 if mqtt.tls else 1883)
+        login = mqtt.username, mqtt.password, mqtt.tls, mqtt.ca
+        return cls(mqtt.host, port, *login, mqtt.zigbee2mqtt, mqtt.other_ports)
+
+    @property
+    def place(self) -> str:
+        return f"{self.host}:{self.port}"
+
+    @property
+    def identity(self) -> object:
+        return self.place, self.zigbee2mqtt
+
+    def connect(self, site: Site, will: Message | None = None) -> AbstractAsyncContextManager[Session]:
+        password = site.reveal(self.password) if self.password else None
+        # A broker takes one session for each client name.
+        client = f"{site.client}-{crc32(will.topic.encode() + will.payload):08x}" if will else site.client
+        login = Login(self.host, self.port, client, self.username, password, self.tls, self.ca, will)
+        return site.equipment.connect(login)
+
+    def reserved(self, holon: str) -> Iterator[Reserved]:
+        ports = frozenset({self.port, *_USUAL_PORTS, *self.other_ports})
+        yield Reserved(self.host, ports, f"the MQTT broker of {holon}")

@@ -1,25 +1,35 @@
-"""Brings one device to the state that the guard wants, and says what it really is in."""
+"""Brings one device to the state that the guard wants, and says how much is known of that.
+
+The evidence for a command has three grades. It is *sent* once the hub has taken it, *echoed* once a bridge
+has repeated it, and *confirmed* once the device itself has said so. It is repeated until it is confirmed.
+
+Some devices can never confirm, and one that reports only changes says nothing if it is already there. After
+a few repeats that nothing contradicts, such a command is *presumed* to have worked. The guard then goes on,
+but the evidence stays what it is, and a safe command is still repeated at widening intervals.
+"""
 
 import math
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
 
-from holon_node.core.equipment import Equipment, Message, Pin
+from holon_node.core.equipment import Message, matches
 from holon_node.core.ports import Clock
-from holon_node.devices.broker import Broker
-from holon_node.devices.dialects import availability_topics, dialect_of
-from holon_node.devices.output_settings import OutputSettings
-from holon_node.devices.payloads import is_online
-from holon_protocol.devices import State
+from holon_node.devices.dialects.interface import Heard, Switch
+from holon_node.devices.hub_connection import HubConnection
+from holon_protocol.devices import WORDS, Doubt, State
+
+Evidence = Literal["sent", "echoed", "confirmed"]
 
 TOLERANCE = 3  # a vent this near its position is there
 
 _AGAIN_MS = (1000, 1000, 2000, 2000, 4000)  # and the last of these for ever
+_WIDENING_MS = (2000, 4000, 8000, 15_000, 30_000, 60_000, 60_000, 120_000, 300_000, 600_000)  # likewise
 _TIMER_TRIES = 2
 _TIMER_AGAIN_MS = 400
 _UNCONTRADICTED_TRIES = 3
 _ASK_EVERY_MS = 30_000  # during a lease
-_INSIST_EVERY_MS = 60_000
 
 
 def agree(state: State | None, wanted: State | None) -> bool:
@@ -28,22 +38,88 @@ def agree(state: State | None, wanted: State | None) -> bool:
     return state is not None and state == wanted
 
 
+def _nth(waits_ms: Sequence[int], number: int) -> int:
+    return waits_ms[min(number, len(waits_ms) - 1)]
+
+
 class Drive(ABC):
+    """The defaults suit an output on this machine, which has no hub."""
+
+    connection: HubConnection | None = None
     goal: State | None = None
     aimed_ms = 0
-    reached = False  # the device has confirmed the goal since it was set
-    state: State | None = None  # None is unknown
+    evidence: Evidence | None = None  # for the goal, since it was set
+    is_presumed = False
+    in_doubt = False  # a command was never confirmed, so `state` may be out of date
+    state: State | None = None  # the device's own last word. None is unknown
     reported_ms: int | None = None
-    stops_itself = False  # it has a timer of its own
+    refusal: str | None = None  # the hub would not take the latest command
+    fault: str | None = None  # what the device sent last cannot be understood
+    was_away = False  # the device has been out of reach since somebody last cleared this
     timer_is_set = False
     confirms_timer = False  # it once did, so from then on no lease begins without that
-    is_blind = False  # it never reports, so "reached" means only "sent"
+    has_shown_life = False  # likewise
     address: str | None = None
+
+    @property
+    def reached(self) -> bool:
+        return self.evidence == "confirmed"
+
+    @property
+    def is_done(self) -> bool:
+        """No better evidence can be waited for."""
+        return self.reached or self.is_presumed
+
+    def is_confirmed_at(self, state: State) -> bool:
+        return self.reached and self.goal == state and self.refusal is None
+
+    def doubt(self, name: str) -> Doubt:
+        problem = self.shortfall[:WORDS]
+        return Doubt(name=name, evidence=self.evidence, final=self.is_presumed, problem=problem)
+
+    @property
+    def can_confirm(self) -> bool:
+        return True
+
+    @property
+    def is_blind(self) -> bool:
+        """Nothing is ever heard of it."""
+        return False
+
+    @property
+    def may_be_silent(self) -> bool:
+        """It does not answer a command that changes nothing, and cannot be asked."""
+        return False
+
+    @property
+    def stops_itself(self) -> bool:
+        """It is known to have a timer of its own."""
+        return False
+
+    @property
+    def will(self) -> Message | None:
+        """What the hub must send if the node dies."""
+        return None
+
+    @property
+    def topics(self) -> Sequence[str]:
+        return ()
 
     @property
     @abstractmethod
     def obstacle(self) -> str | None:
-        """Why no command can arrive now."""
+        """Why no command can arrive now, or be confirmed."""
+
+    @property
+    def shortfall(self) -> str:
+        """Why the goal is not confirmed."""
+        return self.obstacle or "its device does not answer"
+
+    def doubts(self, name: str) -> Sequence[str]:
+        return ()
+
+    def advice(self) -> str:
+        return ""
 
     @abstractmethod
     def aim(self, goal: State | None, until_ms: int | None = None) -> None:
@@ -54,140 +130,183 @@ class Drive(ABC):
         """Returns when it next needs calling."""
 
     def insist(self) -> float:
-        """Repeats a safe command that only silence has confirmed. Returns when it next needs calling."""
+        """Repeats a safe command that is only presumed. Returns when it next needs calling."""
         return math.inf
 
+    def presume_without_life(self) -> bool:
+        """Lets a lease stand on an echo alone, if the device has never done better."""
+        return False
 
-class PinDrive(Drive):
-    def __init__(self, output: OutputSettings, equipment: Equipment, clock: Clock) -> None:
-        self._output = output
-        self._equipment = equipment
+    def hear(self, message: Message) -> None:  # noqa: B027
+        pass
+
+    def connection_changed(self) -> None:  # noqa: B027
+        pass
+
+    def release(self) -> None:  # noqa: B027
+        pass
+
+
+class HubDrive(Drive):
+    connection: HubConnection
+
+    def __init__(
+        self, switch: Switch, connection: HubConnection, clock: Clock, safe: State, patience_ms: int
+    ) -> None:
+        self.connection = connection
+        self._switch = switch
         self._clock = clock
-        self._pin: Pin | None = None
-        self._failure: str | None = None
-        self._again_ms = math.inf
-
-    @property
-    def obstacle(self) -> str | None:
-        return self._failure
-
-    def aim(self, goal: State | None, until_ms: int | None = None) -> None:
-        self.goal, self.reached, self._again_ms = goal, False, 0 if goal else math.inf
-        self.aimed_ms = self._clock.steady_ms()
-        self.pursue()
-
-    def pursue(self) -> float:
-        output, now_ms, active = self._output, self._clock.steady_ms(), self.goal == "on"
-        if now_ms < self._again_ms:
-            return self._again_ms
-        assert output.gpio is not None
-        try:
-            self._pin = self._pin or self._equipment.pin(output.chip, output.gpio, output.active_low, active)
-            self.state, self.reported_ms = "on" if self._pin.set(active) else "off", now_ms
-            self._failure = None
-        except OSError as error:
-            hint = "; add this user to the group gpio" if isinstance(error, PermissionError) else ""
-            self.state, self._failure = None, f"GPIO {output.gpio} cannot be set: {error.strerror}{hint}"
-            self.release()
-        self.reached = self.state == self.goal
-        self._again_ms = math.inf if self.reached else now_ms + _AGAIN_MS[0]
-        return self._again_ms
-
-    def release(self) -> None:
-        pin, self._pin = self._pin, None
-        if pin is not None:
-            with suppress(OSError):
-                pin.release()
-
-
-class MqttDrive(Drive):
-    def __init__(self, output: OutputSettings, base: str, broker: Broker, clock: Clock) -> None:
-        self._dialect = dialect = dialect_of(output, base)
-        # A vent that is where it is told to go may not answer either.
-        self._may_be_silent = dialect.reports_only_changes or output.position
-        self._patience_ms = output.patience_ms
-        self._broker = broker
-        self._clock = clock
-        self._availability = availability_topics(output, base)
+        self._safe = safe
+        self._travels = isinstance(safe, int)
+        self._patience_ms = patience_ms
         self._offline: set[str] = set()
         self._until_ms: int | None = None
-        self._tries = self._timer_tries = 0
+        self._aims = 0  # so that a late answer to an earlier command counts for nothing
+        self._tries = self._taken = self._timer_tries = self._repeats = 0
         self._timers_sent: set[bytes] = set()
-        self._in_doubt = False  # an earlier command was never confirmed, and may yet take effect
+        self._is_alive = False  # since the goal was set
+        self._carried_timer = False
+        self._rechecks_ms: list[int] = []
         self._send_ms = self._rearm_ms = self._ask_ms = self._silent_ms = self._insist_ms = math.inf
-        self.topics = [*dialect.topics, *self._availability]
-        self.stops_itself = dialect.longest_timer_s > 0
-        self.is_blind = not dialect.topics
+
+    @property
+    def topics(self) -> Sequence[str]:
+        return [*self._switch.topics, *self._switch.optional_topics, *self._switch.availability]
+
+    @property
+    def can_confirm(self) -> bool:
+        return self._switch.can_confirm
+
+    @property
+    def is_blind(self) -> bool:
+        return not self._switch.topics
+
+    @property
+    def stops_itself(self) -> bool:
+        return self._switch.longest_timer_s > 0
+
+    @property
+    def may_be_silent(self) -> bool:
+        return (self._switch.reports_only_changes or self._travels) and self._switch.query() is None
 
     @property
     def will(self) -> Message | None:
-        """What the broker must send if the node dies. Only a timer that is confirmed can stand in for it."""
-        if self.stops_itself and self.confirms_timer:
+        # Only a timer that is confirmed can stand in for it.
+        if not self.connection.hub.has_wills or (self.stops_itself and self.confirms_timer):
             return None
-        return self._dialect.command(self._dialect.output.safe_state, None)
+        return self._switch.command(self._safe, None)
 
     @property
     def obstacle(self) -> str | None:
-        return self._broker.obstacle or ("its device is offline" if self._offline else None)
+        refused = self.connection.refused_subscriptions
+        return (
+            self.connection.obstacle
+            or (self.refusal if self._until_ms is None else None)
+            or next((refused[topic] for topic in self._switch.topics if topic in refused), None)
+            or self._switch.obstacle
+            or ("its device is offline" if self._offline else None)
+        )
+
+    @property
+    def shortfall(self) -> str:
+        if why := self.refusal or self.obstacle or self.fault:
+            return why
+        if self.state is not None and not agree(self.state, self.goal):
+            return f"its device says that it is {f'at {self.state} %' if self._travels else self.state}"
+        if self.evidence is not None and not self.can_confirm:
+            return f"the command was {self.evidence}, and this device cannot confirm one"
+        if self.evidence == "echoed":
+            return "the bridge echoed the command, and the device itself does not answer"
+        if self.is_presumed:
+            return "the command was sent, and this device reports only changes"
+        return "its device does not answer"
+
+    def doubts(self, name: str) -> Sequence[str]:
+        return self._switch.doubts(name)
+
+    def advice(self) -> str:
+        return self._switch.advice()
 
     def aim(self, goal: State | None, until_ms: int | None = None) -> None:
-        self._in_doubt = not self.reached and (self._in_doubt or self._tries > 0)
-        if self.reached or goal != self.goal:  # asking again earns a silent device no more patience
+        # A safe command that went unanswered cannot have made a safe state less true.
+        is_harmless = self.goal == self._safe and agree(self.state, self._safe)
+        self.in_doubt = self.in_doubt or (not self.reached and self._tries > 0 and not is_harmless)
+        if self.is_done or goal != self.goal:  # asking again earns a silent device no more patience
             self.aimed_ms = self._clock.steady_ms()
-        self.goal, self._until_ms, self.reached, self.timer_is_set = goal, until_ms, False, False
-        self._tries, self._timer_tries, self._timers_sent, self._insist_ms = 0, 0, set(), math.inf
-        self._send_ms, self._rearm_ms, self._ask_ms = math.inf if goal is None else 0, math.inf, math.inf
+        if goal != self.goal:
+            self.refusal = None
+        self.goal, self._until_ms, self._aims = goal, until_ms, self._aims + 1
+        self.evidence, self.is_presumed, self._is_alive = None, False, False
+        self.timer_is_set, self._carried_timer, self._timers_sent = False, False, set()
+        self._tries = self._taken = self._timer_tries = self._repeats = 0
+        self._send_ms, self._rechecks_ms = math.inf if goal is None else 0, []
+        self._rearm_ms = self._insist_ms = math.inf
+        self._plan_question()
         self.pursue()
 
     def connection_changed(self) -> None:
-        self.state, self._silent_ms = None, math.inf
+        self.state, self.fault, self._silent_ms, self.was_away = None, None, math.inf, True
         self._offline.clear()
+        self._switch.reset()
         self._greet()
 
     def _greet(self) -> None:
         """Whatever happened while it was out of reach is unknown, so ask, and repeat what is unconfirmed."""
         self._ask()
-        if introduction := self._dialect.introduction():
-            self._broker.publish(introduction)
-        if self.goal is not None and (not self.reached or (self.is_blind and self._until_ms is None)):
+        for greeting in self._switch.greetings():
+            self._publish(greeting)
+        if self.goal is not None and not self.is_done:
             self._send_ms = 0
+        elif self.goal == self._safe and (self.may_be_silent or not self.can_confirm):
+            self.is_presumed, self._repeats, self._insist_ms = True, 0, 0
 
     def _ask(self) -> None:
-        if query := self._dialect.query():
+        if query := self._switch.query():
             self._publish(query)
+            self._expect_answer()
+        self._plan_question()
 
-    def _publish(self, message: Message) -> None:
-        self._broker.publish(message)
-        if not self._may_be_silent:
+    def _plan_question(self) -> None:
+        now_ms = self._clock.steady_ms()
+        self._rechecks_ms = [each for each in self._rechecks_ms if each > now_ms]
+        every_ms = self._switch.ask_every_ms or (math.inf if self._until_ms is None else _ASK_EVERY_MS)
+        self._ask_ms = min([now_ms + every_ms, *self._rechecks_ms])
+
+    def _publish(self, message: Message, *, is_command: bool = False) -> None:
+        if self.connection.is_up:
+            self.connection.publish(message, partial(self._answered, self._aims) if is_command else None)
+            self._switch.sent(message)
+
+    def _expect_answer(self) -> None:
+        if self.can_confirm and not self.may_be_silent:
             self._silent_ms = min(self._silent_ms, self._clock.steady_ms() + self._patience_ms)
 
     def pursue(self) -> float:
         now_ms = self._clock.steady_ms()
         if now_ms >= self._silent_ms:
-            self.state, self._silent_ms = None, math.inf
-        if not self._broker.is_up:
+            self.state, self._silent_ms, self.was_away = None, math.inf, True
+        if not self.connection.is_up:
             return math.inf
         if now_ms >= self._rearm_ms:
             self.aim(self.goal, self._until_ms)
+        if now_ms >= self._ask_ms:
+            self._ask()
         if now_ms >= self._send_ms:
             self._send(now_ms)
-        if now_ms >= self._ask_ms:
-            self._ask_ms = now_ms + _ASK_EVERY_MS
-            self._ask()
         return min(self._send_ms, self._rearm_ms, self._ask_ms, self._silent_ms)
 
     def _send(self, now_ms: int) -> None:
         assert self.goal is not None
-        dialect, seconds, self._send_ms = self._dialect, None, math.inf
+        switch, seconds, self._send_ms = self._switch, None, math.inf
         if self._until_ms is not None:
             if now_ms >= self._until_ms:
                 return
-            self._ask_ms = now_ms + _ASK_EVERY_MS
             if self.stops_itself:
-                seconds = min((self._until_ms - now_ms) / 1000, dialect.longest_timer_s)
-                if seconds == dialect.longest_timer_s:  # the lease is longer than the device can count
+                seconds = min((self._until_ms - now_ms) / 1000, switch.longest_timer_s)
+                if seconds == switch.longest_timer_s:  # the lease is longer than the device can count
                     self._rearm_ms = now_ms + seconds * 500
-        timer = dialect.timer(self.goal, seconds)
+        self._expect_answer()
+        timer = switch.timer(self.goal, seconds)
         if timer is not None and (not self.timer_is_set or self._tries):
             self._publish(timer)
             self._timers_sent.add(timer.payload)
@@ -196,59 +315,117 @@ class MqttDrive(Drive):
             if not self.timer_is_set and (insists or self._timer_tries <= _TIMER_TRIES):
                 self._send_ms = now_ms + _TIMER_AGAIN_MS
                 return
-        self._publish(dialect.command(self.goal, seconds))
-        if self._tries and seconds is not None and not dialect.answers_timed_commands:
-            self._ask()
-        self._send_ms = now_ms + _AGAIN_MS[min(self._tries, len(_AGAIN_MS) - 1)]
+        self._publish(switch.command(self.goal, seconds), is_command=True)
+        self._carried_timer = seconds is not None and timer is None
+        if not self.can_confirm:
+            self.state = None  # whatever it let slip before, it will not say that this has changed it
+        self._ask_ms = min(self._ask_ms, now_ms + switch.ask_after_ms)
+        self._send_ms = now_ms + _nth(_AGAIN_MS, self._tries)
         self._tries += 1
-        stands = self._may_be_silent and agree(self.state, self.goal)
-        if self.is_blind or (stands and (not self._in_doubt or self._tries >= _UNCONTRADICTED_TRIES)):
-            self._confirm()
-            if dialect.reports_only_changes and self._until_ms is None:
-                self._insist_ms = now_ms + _INSIST_EVERY_MS
 
     def insist(self) -> float:
-        """Its report of an "on" may have been lost, and then every "off" so far."""
-        if self.goal is not None and (now_ms := self._clock.steady_ms()) >= self._insist_ms:
-            self._insist_ms = now_ms + _INSIST_EVERY_MS
-            self._broker.publish(self._dialect.command(self.goal, None))
-        return self._insist_ms
+        if self.connection.is_up and (now_ms := self._clock.steady_ms()) >= self._insist_ms:
+            self._insist_ms, self._repeats = now_ms + _nth(_WIDENING_MS, self._repeats + 1), self._repeats + 1
+            if self.reached and self._repeats >= _UNCONTRADICTED_TRIES and self.refusal is None:
+                self._insist_ms = math.inf
+            self._publish(self._switch.command(self._safe, None), is_command=True)
+        return self._insist_ms if self.connection.is_up else math.inf
+
+    def _answered(self, aim: int, refusal: str | None) -> None:
+        if aim != self._aims:
+            return
+        self.refusal = refusal
+        if refusal is None:
+            self._taken += 1
+            self.evidence = self.evidence or "sent"
+            self._weigh_silence()
+        elif self.is_done and self.goal == self._safe:  # only another try can tell when that is mended
+            self._insist_ms = min(self._insist_ms, self._clock.steady_ms() + _AGAIN_MS[-1])
+
+    def _weigh_silence(self) -> None:
+        """The hub has taken the command, and the device has not confirmed it."""
+        if self.is_done or self._offline or not self._taken:
+            return
+        is_safe, stands = self.goal == self._safe, agree(self.state, self.goal)
+        if not self.can_confirm:
+            if is_safe:
+                is_enough = self._taken >= _UNCONTRADICTED_TRIES
+            else:
+                is_enough = self._is_alive or not self._switch.shows_life
+            if is_enough:
+                self._presume()
+        elif stands and not self.in_doubt and (self.may_be_silent or (self._travels and not is_safe)):
+            self._confirm()
+        elif self.may_be_silent and self._taken >= _UNCONTRADICTED_TRIES:
+            is_unheard = self.state is None and is_safe and self._switch.reports_only_changes
+            if stands or (is_unheard and self.fault is None):
+                self._presume()
+
+    def presume_without_life(self) -> bool:
+        if not self.can_confirm and self.evidence == "echoed" and not self.has_shown_life:
+            self._presume()
+            self.fault = "the bridge echoed the command, and the device itself has never been heard"
+        return self.is_presumed
+
+    def _presume(self) -> None:
+        self.is_presumed, self._send_ms = True, math.inf
+        if self.goal == self._safe:
+            self._insist_ms = self._clock.steady_ms() + _WIDENING_MS[0]
 
     def _confirm(self) -> None:
-        self.reached, self._in_doubt = True, False
-        if self._until_ms is not None and self.stops_itself and not self._timers_sent:
-            self.timer_is_set = True  # it went with the command
-        # With no answer to go by, the safe command is sent a few times.
-        if not (self.is_blind and self._until_ms is None and self._tries < _UNCONTRADICTED_TRIES):
-            self._send_ms = math.inf
+        now_ms = self._clock.steady_ms()
+        self.evidence, self.is_presumed, self.in_doubt = "confirmed", False, False
+        self.timer_is_set = self.timer_is_set or self._carried_timer
+        self._send_ms = self._insist_ms = math.inf
+        if self.goal == self._safe and (self._switch.repeats_when_confirmed or self.refusal):
+            self._repeats, self._insist_ms = 0, now_ms + _WIDENING_MS[0]
+        self._rechecks_ms = [now_ms + each for each in self._switch.recheck_after_ms]
+        self._plan_question()
 
     def hear(self, message: Message) -> None:
-        if message.topic in self._availability:
+        if any(matches(each, message.topic) for each in self._switch.availability):
             self._hear_availability(message)
             return
-        if message.retained and not self._dialect.reports_only_changes:
-            return
-        heard = self._dialect.hear(message)
+        heard = self._switch.hear(message)
         self.address = heard.address or self.address
+        if heard.ask:
+            self._ask_ms = 0
+        if not message.retained:
+            self._hear_news(heard)
+        elif self.state is None and self._switch.reports_only_changes and not self._offline:
+            self.state, self.reported_ms = heard.state, self._clock.steady_ms()
+            self._weigh_silence()
+
+    def _hear_news(self, heard: Heard) -> None:
+        if heard.fault is not None:
+            self.state, self.fault = None, heard.fault
         if heard.timer in self._timers_sent and not self.timer_is_set:
             self.timer_is_set = self.confirms_timer = True
             if not self._tries:
                 self._send_ms = 0
-        if heard.state is None or (message.retained and self._offline):
+        if self._tries and not self.reached and agree(heard.echo, self.goal):
+            self.evidence = "echoed"
+        if heard.is_alive and not self.can_confirm:
+            self._is_alive = self.has_shown_life = True
+            self.fault = heard.fault
+        if heard.state is None:
+            self._weigh_silence()
             return
-        if not message.retained:
-            self._offline.clear()
-            self._insist_ms = math.inf
+        self._offline.clear()
         self.state, self.reported_ms, self._silent_ms = heard.state, self._clock.steady_ms(), math.inf
-        if self._tries and not self.reached and agree(self.state, self.goal) and not message.retained:
+        self.fault, self.in_doubt = None, self.in_doubt and not self.is_done
+        if not agree(self.state, self.goal):
+            self._taken = 0
+        elif self._tries and not self.reached:
             self._confirm()
 
     def _hear_availability(self, message: Message) -> None:
-        online = is_online(message.payload)
+        online = self._switch.is_online(message)
         if online is False:
             self._offline.add(message.topic)
-            self.state = None
+            self.state, self._taken, self.was_away = None, 0, True
         elif online:
             self._offline.discard(message.topic)
             if not message.retained:
+                self.was_away = True
                 self._greet()

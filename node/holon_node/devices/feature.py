@@ -13,11 +13,8 @@ from holon_node.devices import (
     stations,
     switching,
 )
-from holon_node.devices.broker import LOGIN_CHANGED
-from holon_node.devices.broker_settings import MQTT
-from holon_node.devices.output_settings import OUTPUTS
+from holon_node.devices.sections import SECTIONS
 from holon_node.devices.sensor import LATEST
-from holon_node.devices.sensor_settings import SENSORS
 from holon_node.devices.series import SERIES
 from holon_node.devices.usage import LEDGERS
 
@@ -31,11 +28,12 @@ DEVICES = Feature(
     ),
     envelopes=remote.KINDS,
     tables=(LATEST, SERIES, LEDGERS),
-    sections=(MQTT, SENSORS, OUTPUTS),
+    sections=SECTIONS,
     event_families=("sensor", "output", "mqtt"),
     reactions={
         "config.changed": reconfiguring.reconfigure,
-        "secret.set": lambda step, _: step.signal(LOGIN_CHANGED),
+        "secret.set": reconfiguring.change_secret,
+        "secret.removed": reconfiguring.change_secret,
         residence.HELD: reconfiguring.let_go,
         residence.RECOVERED: reconfiguring.let_go,
         residence.LEAVING: reconfiguring.leave,

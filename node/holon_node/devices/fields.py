@@ -10,19 +10,12 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from holon_node.core.errors import quoted
 from holon_node.core.problems import Problem
 from holon_node.core.reports import tidy_lower
-from holon_node.workflows.strictness import Strict
 
 
 def _check_topic(topic: str) -> str:
     if not topic or not topic.isprintable() or re.search("[+#]", topic):
         raise ValueError("name one topic, with no + or # in it")
     return topic
-
-
-def _check_esphome(entity: str) -> str:
-    if not re.fullmatch(r".+/[^/]+", entity):
-        raise ValueError('give the node and the id, like "bed1/soil"; `holon-node sensors --scan` lists them')
-    return entity
 
 
 def _not_a_flag(given: Any) -> Any:
@@ -33,7 +26,6 @@ def _not_a_flag(given: Any) -> Any:
 
 Trimmed = BeforeValidator(lambda given: given.strip() if isinstance(given, str) else given)
 Topic = Annotated[str, Field(max_length=200), Trimmed, AfterValidator(_check_topic)]
-Entity = Annotated[Topic, AfterValidator(_check_esphome)]
 FieldPath = Annotated[str, Field(min_length=1, max_length=200), Trimmed]
 Number = Annotated[float, BeforeValidator(_not_a_flag)]
 Whole = Annotated[int, BeforeValidator(_not_a_flag)]
@@ -49,10 +41,3 @@ def name_problems(tables: Mapping[str, Any], most: int) -> Iterator[Problem]:
             yield Problem((name,), f"{quoted(name)} cannot be a name: {rule}")
         elif name == "list" or keyword.iskeyword(name):
             yield Problem((name,), f"the name {name} is reserved; choose another")
-
-
-def misplaced(table: Strict, source: str, belongs: Mapping[str, tuple[str, ...]]) -> Iterator[Problem]:
-    """A key that would be ignored is an error: its writer believes that it does something."""
-    for key, sources in belongs.items():
-        if key in table.model_fields_set and source not in sources:
-            yield Problem((key,), f"this goes only with {' or '.join(sources)}, not with {source}")

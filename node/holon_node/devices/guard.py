@@ -23,6 +23,7 @@ STREAM = "outputs"
 _PROMPT_MS = 1000  # a device is as slow to start as to stop, so an answer this quick costs nothing
 _EARLY_MS = 2000  # a device's timer that fires this near the end has ended the lease on time
 _WATCHFUL_MS = 60_000  # after a run, even if disarmed: a late "on" may still be on its way
+_INSISTENT_MS = 600_000  # for so long after it was commanded, a presumed "off" is repeated even if disarmed
 _RESTAMP_MS = 3_600_000  # with no trusted clock, a reboot forgets the time since the last stamp
 
 
@@ -68,15 +69,19 @@ class Guard:
         self.is_armed = kept.armed_at == runtime.node
         self.usage_is_unknown = kept.usage_is_unknown
         self.rest_from_ms = self._ours(kept.rest_from_ms)
-        self.manual_until_ms = self._ours(kept.manual_until_ms)
+        self.held_until_ms = self._ours(kept.manual_until_ms)  # the owner keeps code away
+        self._is_by_hand = False  # and so does the owner's lease
         self.lease: Lease | None = None
         self.returning: Return | None = None
         self.endings = 0  # a lease that was decided before the latest of these must not begin
         self.last_ending = ""
-        self.was_confirmed = False  # the lease that ended last
+        self.safe_commands = 0
+        self.last_shortfall: str | None = None  # why the lease that ended last may never have begun
         self._watchful_until_ms = -math.inf
         self._stamped_ms = now.steady_ms
+        self._was_seen_running = False
         drive.address, drive.confirms_timer = kept.address, kept.confirms_timer
+        drive.has_shown_life = kept.has_shown_life
 
     def _ours(self, ledger_ms: int | None) -> int | None:
         return None if ledger_ms is None else ledger_ms + self.usage.shift_ms
@@ -97,11 +102,30 @@ class Guard:
 
     @property
     def is_confirmed_safe(self) -> bool:
-        return self.lease is None and self.drive.reached and self.drive.goal == self.settings.safe_state
+        return self.lease is None and self.drive.is_confirmed_at(self.settings.safe_state)
+
+    @property
+    def counts_as_safe(self) -> bool:
+        """For an interlock: its device says so, or cannot, and has been told so a few times."""
+        drive, safe = self.drive, self.settings.safe_state
+        if self.lease or self.is_owed:
+            return False
+        if drive.is_blind and drive.goal is None:  # it only watches, and there is nothing to see
+            return True
+        if drive.is_presumed and drive.state is None:
+            return drive.obstacle is None
+        return agree(drive.state, safe)
 
     @property
     def manual_ms(self) -> int:
-        return 0 if self.manual_until_ms is None else max(0, self.manual_until_ms - self.now_ms)
+        ends_ms = (self.held_until_ms, self.lease.until_ms if self.lease and self._is_by_hand else None)
+        return max([0, *(each - self.now_ms for each in ends_ms if each is not None)])
+
+    def hold(self, hold_ms: int) -> None:
+        """Keeps code away for that long, through any run by hand. 0 hands it back, even during such a run."""
+        self.held_until_ms, self._is_by_hand = self.now_ms + hold_ms if hold_ms else None, False
+        self.teller.tell(self.teller.entry("output.overridden", seconds=hold_ms / 1000), source=OWNER)
+        self.save()
 
     def start(self) -> None:
         """Makes safe whatever the last process may have left on."""
@@ -111,10 +135,12 @@ class Guard:
             if timer_until_ms is None and Stamp(*kept.stamp).boot != self._runtime.clock.stamp().boot:
                 # The machine was off, for a time that says nothing of how long the device stayed on.
                 timer_until_ms = self.usage.spans[-1].end_ms
+            self.drive.in_doubt = not kept.was_seen_running
+            self._was_seen_running = kept.was_seen_running
             self._return(Return(self.now_ms, True, timer_until_ms, kept.run_event))
         elif self.is_armed:
             self._return(Return(self.now_ms))
-        elif kept.was_armed_at == self._runtime.node and self.settings.gpio is not None:
+        elif kept.was_armed_at == self._runtime.node and self.drive.connection is None:
             # A restore may have forgotten a run, and no other copy can be in charge of this machine's line.
             self._return(Return(self.now_ms))
             self.save(at_once=False)
@@ -122,11 +148,13 @@ class Guard:
             text = f"The node stopped in the middle of a run of {self.name}, which is now being made safe."
             entry = self.teller.entry("output.interrupted", alert=True, text=text)
             self.teller.tell(entry, cause=Cause(event=kept.run_event))
-            self.manual_until_ms = None
+            if self.held_until_ms is not None and self.held_until_ms <= self.usage.spans[-1].end_ms:
+                self.held_until_ms = None  # older stores have a run by hand as a hold
             self.save()
 
     def ledger(self, lease: Lease | None = None, spans: list[Span] | None = None) -> Ledger:
         """As things stand, or as they will with that lease."""
+        was_seen_running = self._was_seen_running and lease is None
         lease, owed = lease or self.lease, self.returning if self.is_owed else None
         timer_until_ms = lease.until_ms if lease and self.drive.stops_itself else None
         return Ledger(
@@ -134,13 +162,15 @@ class Guard:
             armed_at=self._runtime.node if self.is_armed else None,
             spans=tuple(tuple(span) for span in spans or self.usage.spans),
             rest_from_ms=self.rest_from_ms,
-            manual_until_ms=self.manual_until_ms,
+            manual_until_ms=self.held_until_ms,
             is_running=lease is not None,
             is_owed=owed is not None,
             timer_until_ms=owed.timer_until_ms if owed else timer_until_ms,
             run_event=lease.event if lease else owed.event if owed else None,
             usage_is_unknown=self.usage_is_unknown,
             confirms_timer=self.drive.confirms_timer,
+            has_shown_life=self.drive.has_shown_life,
+            was_seen_running=was_seen_running,
             address=self.drive.address,
         )
 
@@ -159,8 +189,7 @@ class Guard:
             self.save()
             return False
         self.lease, self.usage.spans, self.returning = lease, spans, None
-        if lease.by == OWNER:
-            self.manual_until_ms = lease.until_ms
+        self._is_by_hand, self._was_seen_running = lease.by == OWNER, False
         self.drive.aim(lease.state, lease.until_ms)
         return True
 
@@ -170,15 +199,14 @@ class Guard:
         self.last_ending = reason
         if (lease := self.lease) is None:
             return
-        now_ms, self.lease, self.was_confirmed = self.now_ms, None, self.drive.reached
-        is_timed = self.drive.stops_itself and (self.drive.timer_is_set or not self.drive.reached)
+        now_ms, self.lease = self.now_ms, None
+        self.last_shortfall = None if self.drive.is_done else self.drive.shortfall
+        is_timed = self.drive.stops_itself and (self.drive.timer_is_set or not self.drive.is_done)
         timer_until_ms = self.usage.spans[-1].end_ms if is_timed else None
         # Waking late for the end is no more charged than the device's answer is.
         ended_ms = lease.until_ms if 0 <= now_ms - lease.until_ms <= _PROMPT_MS else now_ms
         self.usage.end_at(ended_ms)
         self._return(Return(now_ms, True, timer_until_ms, lease.event))
-        if lease.by == OWNER:
-            self.manual_until_ms = None
         entry = self.teller.entry("output.off", reason=reason, seconds=(ended_ms - lease.started_ms) / 1000)
         self.teller.tell(entry, source=source, cause=cause or Cause(event=lease.event))
         self.save()
@@ -186,6 +214,7 @@ class Guard:
     def make_safe(self, reason: str, *, source: str = NODE, cause: Cause | None = None) -> None:
         """Commands the safe state, whoever switched the device on."""
         is_running = self.lease is not None
+        self.safe_commands += 1
         self.end(reason, source=source, cause=cause)
         if not is_running:
             self._return(self.returning or Return(self.now_ms))
@@ -202,7 +231,7 @@ class Guard:
     def disarm(self, reason: str, *, source: str = NODE) -> None:
         """What it switched on is made safe. It then only watches."""
         self.end(reason, source=source)
-        self.manual_until_ms = None
+        self.held_until_ms = None
         if self.is_armed:
             self.is_armed = False
             self.teller.tell(self.teller.entry("output.disarmed", reason=reason), source=source)
@@ -237,25 +266,39 @@ class Guard:
         if self.lease is None:
             self._notice_strays()
             due_ms = min(self._watch_return(), self.drive.pursue())
-            if self.is_armed:
+            if self.is_armed or self.now_ms < self.drive.aimed_ms + _INSISTENT_MS:
                 due_ms = min(due_ms, self.drive.insist())
+        self._announce_readiness()
         return min(due_ms, self._keep_time())
 
     def _watch_lease(self, lease: Lease) -> float:
-        drive, now_ms = self.drive, self.now_ms
-        if drive.reached:
+        drive, now_ms, wanted = self.drive, self.now_ms, state_in_words(lease.state)
+        if drive.is_done:
             # A vent passes through many positions. A relay that is off again has had its own reasons.
             if not self.settings.position and drive.state == self.settings.safe_state:
                 self.end("time" if lease.until_ms - now_ms <= _EARLY_MS else "device")
+            elif drive.reached and drive.may_be_silent and not self._was_seen_running:
+                self._was_seen_running = True
+                self.save()
             return lease.until_ms
-        if now_ms < (due_ms := drive.aimed_ms + self.settings.patience_ms):
+        if drive.refusal is None and now_ms < (due_ms := drive.aimed_ms + self.settings.patience_ms):
             return min(due_ms, lease.until_ms)
-        text = (
-            f"{self.name} did not confirm that it is {state_in_words(lease.state)}, so it is being made safe."
-        )
+        stands = drive.refusal is None and drive.presume_without_life()
+        outcome = "The run goes on, in case it cannot report" if stands else "It is being made safe"
+        text = f"{self.name} did not confirm that it is {wanted}: {drive.shortfall}. {outcome}."
         self.teller.warn("output.unconfirmed", text, state=lease.state, reason="lease")
-        self.end("unconfirmed")
+        if not stands:
+            self.end("unconfirmed")
         return now_ms
+
+    def _announce_readiness(self) -> None:
+        """So that a rule which was refused while the device was away can try again at once."""
+        drive = self.drive
+        if not drive.was_away or self.returning or drive.obstacle or not self.is_armed:
+            return
+        if drive.state is not None or drive.is_presumed:
+            drive.was_away = False
+            self.teller.tell(self.teller.entry("output.ready"), at_once=False)
 
     def _notice_strays(self) -> None:
         """Somebody pressed its button, or it came back from a power cut switched on."""
@@ -278,7 +321,7 @@ class Guard:
             self.usage.end_at(max(self.usage.spans[-1].end_ms, drive.reported_ms or 0))
             if returning.timer_until_ms is not None and (drive.reported_ms or 0) > returning.timer_until_ms:
                 returning.timer_until_ms = None  # so much for its timer
-        if drive.reached:
+        if drive.is_done and drive.refusal is None:
             self._arrive(returning)
         elif not returning.is_overdue:
             if now_ms < (due_ms := returning.since_ms + self.settings.patience_ms):
@@ -289,8 +332,12 @@ class Guard:
     def _arrive(self, returning: Return) -> None:
         now_ms, self.returning = self.now_ms, None
         if returning.is_overdue:
-            text = f"{self.name} has now confirmed that it is {state_in_words(self.settings.safe_state)}."
-            self.teller.tell(self.teller.entry("output.confirmed", alert=True, text=text))
+            safe, evidence = state_in_words(self.settings.safe_state), self.drive.evidence
+            if self.drive.reached:
+                event_type, text = "output.confirmed", f"{self.name} has now confirmed that it is {safe}."
+            else:
+                event_type, text = "output.sent", f"{self.name} has now been told to be {safe}, unconfirmed."
+            self.teller.tell(self.teller.entry(event_type, alert=True, text=text, evidence=evidence))
         if not returning.after_run:
             return
         end_ms = self.usage.spans[-1].end_ms
@@ -306,7 +353,7 @@ class Guard:
 
     def _raise_alarm(self, returning: Return) -> None:
         safe, waited = state_in_words(self.settings.safe_state), length(self.now_ms - returning.since_ms)
-        why = self.drive.obstacle or "its device does not answer"
+        why = self.drive.shortfall
         text = f"{self.name} has not confirmed for {waited} that it is {safe}: {why}. Go and look."
         entry = self.teller.entry("output.unconfirmed", alert=True, text=text, state=self.settings.safe_state)
         self.teller.tell(entry, cause=Cause(event=returning.event) if returning.event else None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from holon_node.channels.outbox import check_not_held
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
-from holon_node.core.steps import Step
+from holon_node.core.steps import OWNER, Step
 from holon_node.devices import limits
 from holon_node.devices.guard import Guard, Lease
 from holon_node.devices.limits import Refusal
@@ -24,13 +25,16 @@ if TYPE_CHECKING:
     from holon_node.devices.station import Station
 
 _SETTLE_S = 3.0  # for an "off" that is about to be confirmed
+_OUTAGE_S = 10.0
 _REFUSAL_EVERY_MS = 600_000  # code that asks at every reading is not recorded every time
 _ALARMING = ("max_per_day", "storage", "unreachable")
 
 
 async def lease(call: Call, station: Station, guard: Guard, state: State, length_ms: int, by: str) -> None:
-    """Returns once the device has confirmed it. A vent is not waited for, since it travels for minutes."""
+    """Returns once the device has confirmed it, or all that it can. A vent travels for minutes, unawaited."""
     try:
+        if by != OWNER:
+            await _wait_for_device(station, guard)
         await _let_settle(station, guard)
         begun = await _commit(call, station, guard, state, length_ms, by)
     except HolonError as error:
@@ -38,16 +42,25 @@ async def lease(call: Call, station: Station, guard: Guard, state: State, length
         raise
     if begun is None:
         raise Refusal("overtaken", f"{guard.name} was made safe while that was being stored.", "Ask again.")
-    endings = guard.endings
-    while guard.endings == endings and not guard.drive.reached and not guard.settings.position:
-        await station.change()
-    if guard.endings != endings and not guard.was_confirmed:
-        why = "it did not confirm" if guard.last_ending in ("unconfirmed", "time") else "it was stopped first"
+    endings, drive = guard.endings, guard.drive
+    with trio.move_on_after(_SETTLE_S if guard.settings.position else math.inf):
+        while guard.endings == endings and not (drive.evidence if guard.settings.position else drive.is_done):
+            await station.change()
+    if guard.endings != endings and guard.last_shortfall:
+        is_unconfirmed = guard.last_ending in ("unconfirmed", "time")
+        why = f"it did not confirm ({guard.last_shortfall})" if is_unconfirmed else "it was stopped first"
         problem = f"{guard.name} may never have been {state_in_words(state)}: {why}. It is being made safe."
-        fix = "See `holon-node outputs`."
-        if guard.settings.zigbee2mqtt and guard.drive.stops_itself and guard.drive.state is not None:
-            fix += ' Some firmware ignores an "on" that has a time: then give the output `timer = false`.'
-        raise HolonError("unreachable", problem, fix)
+        raise HolonError("unreachable", problem, f"See `holon-node outputs`. {drive.advice()}".strip())
+
+
+async def _wait_for_device(station: Station, guard: Guard) -> None:
+    """A rule may not be woken again for a long time, so a short outage must not make it fail."""
+    commanded = guard.safe_commands
+    with trio.move_on_after(_OUTAGE_S):
+        while guard.is_armed and guard.drive.obstacle and not station.is_closing:
+            await station.change()
+    if guard.safe_commands != commanded:
+        raise Refusal("overtaken", f"{guard.name} was made safe while its device was away.", "Ask again.")
 
 
 async def _let_settle(station: Station, guard: Guard) -> None:

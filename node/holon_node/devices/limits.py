@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from holon_node.core.errors import HolonError
 from holon_node.core.steps import OWNER
-from holon_node.devices.drives import agree
 from holon_node.devices.guard import Guard
 from holon_node.devices.wording import clipped, length, state_in_words
 from holon_protocol.devices import OutputStatus, State
@@ -47,10 +46,10 @@ def check_lease(station: Station, guard: Guard, state: State, length_ms: int, by
     if guard.is_owed:
         raise Refusal("unconfirmed", f"{name} has not confirmed the end of its last run.", "Go and look.")
     for other in interlocked(station, guard):
-        is_safe = other.drive.is_blind or agree(other.drive.state, other.settings.safe_state)
-        if other.lease or other.is_owed or not (is_safe or guard.lease):
+        if other.lease or other.is_owed or not (other.counts_as_safe or guard.lease):
             known = "is running" if other.lease else "is not known to be safe"
-            fix = f"Run `holon-node output {other.name} off` first."
+            advice = "" if other.lease else other.drive.advice()
+            fix = f"Run `holon-node output {other.name} off` first. {advice}".strip()
             raise Refusal("interlock", f"{name} is interlocked with {other.name}, which {known}.", fix)
 
 
@@ -133,5 +132,12 @@ def status_of(station: Station, guard: Guard) -> OutputStatus:
         by=clipped(lease.by if lease else None),
         timer=lease is not None and drive.timer_is_set,
         fallback=bool(failed_sensors(station, guard)),
-        problem=clipped(drive.obstacle or ("it has not confirmed its safe state" if is_overdue else None)),
+        problem=clipped(
+            drive.obstacle
+            or drive.fault
+            or (f"it has not confirmed its safe state: {drive.shortfall}" if is_overdue else None)
+        ),
+        evidence=drive.evidence,
+        can_confirm=drive.can_confirm,
+        presumed=drive.is_presumed and not drive.reached,
     )

@@ -1,37 +1,24 @@
-"""The `[outputs.NAME]` tables."""
+"""The keys of an `[outputs.NAME]` table that every dialect has."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from holon_node.core.config import Section, Settings, WrittenDuration
+from holon_node.core.config import WrittenDuration
 from holon_node.core.durations import duration_ms
 from holon_node.core.problems import Problem
-from holon_node.devices.broker_settings import Host
-from holon_node.devices.fields import Entity, FieldPath, Number, Topic, Whole, misplaced, name_problems
-from holon_node.workflows.strictness import OneOrMany, Strict, refuse, suggest
-from holon_protocol.devices import OUTPUTS as MOST
+from holon_node.devices.broker_settings import Broker, Host
+from holon_node.devices.dialects.interface import Hub, Site, Switch, Tables
+from holon_node.devices.drives import Drive, HubDrive
+from holon_node.devices.fields import Number
+from holon_node.devices.switchboard import Switchboard
+from holon_node.workflows.strictness import OneOrMany, Strict, refuse
 from holon_protocol.devices import State
 
 DAY_MS = 86_400_000
 
-_OVER_MQTT = ("zigbee2mqtt", "tasmota", "esphome", "topic")
-_PAYLOADS = ("payload_on", "payload_off", "payload_position", "state_on", "state_off")
-_BELONGS = {
-    "relay": ("tasmota",),
-    "field": ("zigbee2mqtt", "topic"),
-    "timer": ("zigbee2mqtt",),
-    "active_low": ("gpio",),
-    "chip": ("gpio",),
-    "position": _OVER_MQTT,
-    "address": _OVER_MQTT,
-    **dict.fromkeys(("state_topic", "reports", *_PAYLOADS), ("topic",)),
-}
-_WIRING = {*_OVER_MQTT, "gpio", "safe", *_BELONGS} - {"address"}
-
-Payload = Annotated[str, Field(max_length=1000)]
 Names = Annotated[tuple[str, ...], Field(max_length=32), OneOrMany]
 
 
@@ -74,23 +61,8 @@ def _read_fallback(given: Any) -> Any:
 
 
 class OutputSettings(Strict):
-    zigbee2mqtt: Topic | None = None
-    tasmota: Topic | None = None
-    esphome: Entity | None = None
-    topic: Topic | None = None
-    gpio: Annotated[Whole, Field(ge=0, le=1023)] | None = None
-    relay: Annotated[Whole, Field(ge=1, le=8)] | None = None
-    field: FieldPath | None = None
-    timer: bool = True
-    active_low: bool = False
-    chip: FieldPath | None = None
-    state_topic: Topic | None = None
-    reports: Literal["always", "changes"] = "always"
-    payload_on: Payload = "ON"
-    payload_off: Payload = "OFF"
-    payload_position: Payload = "{position}"
-    state_on: Payload = "ON"
-    state_off: Payload = "OFF"
+    """A dialect's subclass adds the keys that say which device it is, and makes its switch."""
+
     address: Host | None = None
     position: bool = False
     safe: Annotated[State, BeforeValidator(read_state)] | None = None
@@ -105,10 +77,10 @@ class OutputSettings(Strict):
 
     @model_validator(mode="after")
     def _is_sound(self) -> Self:
-        refuse([*misplaced(self, self.source, _BELONGS), *self._problems()])
+        refuse(self.problems())
         return self
 
-    def _problems(self) -> Iterator[Problem]:
+    def problems(self) -> Iterator[Problem]:
         suits = "with `position = true` give a number" if self.position else 'give "on" or "off"'
         if isinstance(self.safe_state, int) != self.position:
             yield Problem(("safe",), suits)
@@ -120,17 +92,6 @@ class OutputSettings(Strict):
             yield Problem(("fallback",), 'say which sensor it stands in for, like needs = ["air"]')
         if (self.day_ms or 0) > DAY_MS:
             yield Problem(("max_per_day",), "a day has 24 hours; for no limit, leave this out")
-        if self.position and "{position}" not in self.payload_position:
-            yield Problem(("payload_position",), "put {position} where the number goes")
-        if self.topic and self.topic == self.state_topic:
-            yield Problem(("state_topic",), "our own command would pass for the device's answer there")
-        if self.topic and not self.state_topic:
-            for key in sorted(self.model_fields_set & {"field", "reports", "state_on", "state_off"}):
-                yield Problem((key,), "this needs a `state_topic`")
-
-    @cached_property
-    def source(self) -> str:
-        return self.exactly_one(*_OVER_MQTT, "gpio")
 
     @property
     def safe_state(self) -> State:
@@ -155,46 +116,23 @@ class OutputSettings(Strict):
     @property
     def wiring(self) -> str:
         """Equal for two tables that move the same device in the same way."""
-        return self.model_copy(update={"safe": self.safe_state}).model_dump_json(include=_WIRING)
+        limits = OutputSettings.model_fields.keys() - {"safe", "position"}
+        return self.model_copy(update={"safe": self.safe_state}).model_dump_json(exclude=limits)
 
     @property
     def device(self) -> tuple[object, ...]:
         """Equal for two tables that name one relay, each of which would go around the other's limits."""
-        relay = {"tasmota": self.relay or 1, "zigbee2mqtt": self.field or "state", "topic": self.payload_off}
-        return self.source, getattr(self, self.source), self.chip, relay.get(self.source)
+        raise NotImplementedError
 
+    def hub(self, tables: Tables) -> Hub | None:
+        return Broker.of(tables)
 
-class Outputs(Settings):
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, OutputSettings] = Field(init=False)
+    def switch(self, site: Site) -> Switch:
+        raise NotImplementedError
 
-    @model_validator(mode="after")
-    def _agree(self, info: ValidationInfo) -> Self:
-        if info.context is not None:  # what is read back from the store has been through this
-            sensors = info.context["document"].get("sensors")
-            named = sensors if isinstance(sensors, dict) else {}
-            refuse([*name_problems(self.tables, MOST), *self._problems(named)])
-        return self
-
-    def _problems(self, sensors: Collection[str]) -> Iterator[Problem]:
-        devices: dict[tuple[object, ...], str] = {}
-        for name, output in self.tables.items():
-            if (first := devices.setdefault(output.device, name)) != name:
-                yield Problem(
-                    (name,), f"{first} is the same device; keep one, so that it has one set of limits"
-                )
-            others = [each for each in self.tables if each != name]
-            for key, known, what in (
-                ("interlock", others, "other outputs"),
-                ("needs", sensors, "sensors"),
-                ("only_while", sensors, "sensors"),
-            ):
-                for missing in (each for each in getattr(output, key) if each not in known):
-                    yield Problem((name, key), f"there is no {missing[:40]}. {suggest(missing, known, what)}")
-
-    @property
-    def tables(self) -> dict[str, OutputSettings]:
-        return self.__pydantic_extra__
-
-
-OUTPUTS = Section("outputs", Outputs)
+    def drive(self, board: Switchboard) -> Drive:
+        """An output on this machine has no hub and no switch, and overrides this."""
+        hub = self.hub(board.site.tables)
+        assert hub is not None
+        switch = self.switch(board.site)
+        return HubDrive(switch, board.connection(hub), board.site.clock, self.safe_state, self.patience_ms)

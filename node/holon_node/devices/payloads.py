@@ -6,14 +6,17 @@ import re
 from datetime import datetime
 from typing import Any, Literal
 
+from holon_node.core.equipment import Message
 from holon_node.core.errors import quoted
+from holon_protocol.devices import State
 
 PAYLOAD_BYTES = 64 * 1024
 
-Reason = Literal["stale", "offline", "invalid", "missing", "range", "stuck", "unreadable"]
+Reason = Literal["stale", "offline", "invalid", "missing", "range", "stuck", "unreadable", "unit"]
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _FLAGS = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
+_LIVENESS = {"online": True, "true": True, "1": True, "offline": False, "false": False, "0": False}
 
 
 class Fault(Exception):
@@ -23,6 +26,17 @@ class Fault(Exception):
         super().__init__(text)
         self.reason = reason
         self.text = text
+
+
+class Absent(Fault):
+    """The message is sound, and about other values. That does no harm to this one."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__("missing", f"sends messages with no field {path}")
+
+
+def message_of(topic: str, payload: object) -> Message:
+    return Message(topic, (json.dumps(payload) if isinstance(payload, dict) else str(payload)).encode())
 
 
 def text_of(payload: bytes) -> str:
@@ -52,7 +66,7 @@ def at(document: Any, path: str | None) -> Any:
         elif isinstance(found, list) and steps[0].isdecimal() and int(steps[0]) < len(found):
             found, steps = found[int(steps[0])], steps[1:]
         elif isinstance(document, dict | list):
-            raise Fault("missing", f"sent a message with no field {path}")
+            raise Absent(path)
         else:
             raise Fault("invalid", f"sent {quoted(str(document))}, which has no field {path}")
     return found
@@ -72,6 +86,18 @@ def number(value: Any, *, binary: bool = False) -> float:
     raise Fault("invalid", f"sent {quoted(text)}, which is not a number{hint}")
 
 
+def state_of(value: Any, *, position: bool, on: str = "ON", off: str = "OFF") -> State:
+    """An output's state. Raises Fault."""
+    if position:
+        if not 0 <= (found := round(number(value))) <= 100:
+            raise Fault("range", f"sent the position {found:g}, which is not from 0 to 100")
+        return found
+    word = str(value).strip()
+    if word.lower() not in (on.lower(), off.lower()):
+        raise Fault("invalid", f"sent {quoted(word)}, which is neither {quoted(on)} nor {quoted(off)}")
+    return "on" if word.lower() == on.lower() else "off"
+
+
 def _is_plain(value: Any) -> bool:
     return not isinstance(value, dict | list)
 
@@ -82,7 +108,7 @@ def time_ms(text: str) -> float:
 
 
 def is_online(payload: bytes) -> bool | None:
-    """All three dialects say it in a word, and newer Zigbee2MQTT inside JSON."""
+    """Most devices say it in a word, and some inside JSON."""
     said = decoded(payload)
     word = said.get("state") if isinstance(said, dict) else said
-    return {"online": True, "offline": False}.get(word.lower()) if isinstance(word, str) else None
+    return _LIVENESS.get(str(word).lower()) if _is_plain(word) else None

@@ -11,7 +11,8 @@ from holon_node.core.errors import HolonError
 from holon_node.core.operations import command, query
 from holon_node.core.reports import Duration, Report, as_time
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.devices import journal, series
+from holon_node.devices import calibration, journal, series
+from holon_node.devices.dialects.manual import ManualSensor
 from holon_node.devices.fields import Named, Number
 from holon_node.devices.payloads import Fault
 from holon_node.devices.sensor import STREAM, reading_entry
@@ -75,7 +76,7 @@ def read(scope: Scope, name: Named, max_age: Duration | None = None) -> Reading:
         )
         raise HolonError("refused", problem, "Wait for the next.")
     time = as_time(scope.time_ms - age_ms)
-    return Reading(sensor=name, value=value, unit=sensor.settings.shown_unit, age_s=age_ms / 1000, time=time)
+    return Reading(sensor=name, value=value, unit=sensor.unit, age_s=age_ms / 1000, time=time)
 
 
 @query("sensors.series")
@@ -90,18 +91,18 @@ def series_of(scope: Scope, name: Named, over: Duration = "24h") -> Series:
         Point(time=as_time(start_ms), count=count, mean=total / count, low=low, high=high)
         for start_ms, (count, total, low, high) in series.buckets(scope, name, over_ms)
     )
-    return Series(sensor=name, unit=sensor.settings.shown_unit, points=points)
+    return Series(sensor=name, unit=sensor.unit, points=points)
 
 
 @command("sensors.add")
 def add(step: Step, name: Named, value: Number, *, note: Note = "") -> Observed:
     """Records what a person has measured, as a reading of a sensor with `manual = true`."""
     station, sensor = find_sensor(step, name)
-    if not sensor.settings.manual:
+    if not isinstance(sensor.settings, ManualSensor):
         fix = "Give what you measure by hand a sensor of its own, with `manual = true`."
         raise HolonError("refused", f"{name} is read from its device.", fix)
     try:
-        value = sensor.checked(value)
+        value = calibration.value_of(sensor.settings, value, None, sensor.unit)
     except Fault as fault:
         raise HolonError(
             "invalid", f"Nothing was recorded: {name} {fault.text}.", "Check the value."
@@ -112,7 +113,7 @@ def add(step: Step, name: Named, value: Number, *, note: Note = "") -> Observed:
         station.stir()
 
     step.transaction.after_commit(adopt, adopt)
-    return Observed(seq=journal.record(step, reading_entry(name, value, sensor.settings.shown_unit, note)))
+    return Observed(seq=journal.record(step, reading_entry(name, value, sensor.unit, note)))
 
 
 @command("sensors.note")

@@ -9,17 +9,17 @@ from holon_node.core.errors import HolonError
 from holon_node.core.holons import HOLONS, all_holons
 from holon_node.core.steps import OWNER, Entry, Scope, Step
 from holon_node.devices import latch
-from holon_node.devices.broker_settings import MQTT, BrokerSettings
+from holon_node.devices.dialects.interface import Tables
 from holon_node.devices.guard import STREAM
 from holon_node.devices.journal import Journal
-from holon_node.devices.output_settings import OUTPUTS, OutputSettings
+from holon_node.devices.output_settings import OutputSettings
+from holon_node.devices.sections import OUTPUTS, SECTIONS, SENSORS, Sensors, tables_of
 from holon_node.devices.sensor import LATEST
-from holon_node.devices.sensor_settings import SENSORS, Sensors
 from holon_node.devices.stations import Stations, station_of
 from holon_node.devices.usage import LEDGERS
 from holon_node.sandbox.reserving import check_grants
 
-_TABLES = ("mqtt", "sensors", "outputs")
+_TABLES = [each.name for each in SECTIONS]
 
 
 def reconfigure(step: Step, entry: Entry) -> None:
@@ -34,7 +34,7 @@ def reconfigure(step: Step, entry: Entry) -> None:
         problem = (
             f"Only the owner may change {keys[0]}, since devices and their limits are the owner's alone."
         )
-        raise HolonError("refused", problem, "Leave [mqtt], [sensors] and [outputs] as they are.")
+        raise HolonError("refused", problem, f"Leave [{'], ['.join(_TABLES)}] as they are.")
     _check_unshared(step)
     before = _committed(step)
     _carry_ledgers(step, before)
@@ -54,17 +54,18 @@ def _then(step: Step, act: Callable[[Stations, str], None]) -> None:
     step.transaction.after_commit((act, step.id), partial(act, step.runtime.part(Stations), step.id))
 
 
-def _place(output: OutputSettings, mqtt: BrokerSettings) -> tuple[object, ...]:
-    return output.device if output.gpio is not None else (*output.device, *mqtt.place, mqtt.zigbee2mqtt)
+def _place(output: OutputSettings, tables: Tables) -> tuple[object, ...]:
+    hub = output.hub(tables)
+    return type(output), output.device, hub and hub.identity
 
 
 def _check_unshared(step: Step) -> None:
-    mqtt = MQTT.of(step)
-    ours = {_place(output, mqtt): name for name, output in OUTPUTS.of(step).tables.items()}
+    tables = tables_of(step)
+    ours = {_place(output, tables): name for name, output in OUTPUTS.of(step).tables.items()}
     for holon in all_holons(step.view) if ours else ():
         other = Scope(step.runtime, step.view, holon.id)
         for name, output in OUTPUTS.of(other).tables.items() if holon.id != step.id else ():
-            if same := ours.get(_place(output, MQTT.of(other))):
+            if same := ours.get(_place(output, tables_of(other))):
                 problem = f"outputs.{same} is the device that {holon.name} already guards as {name}."
                 raise HolonError("refused", problem, "Keep one, so that it has one set of limits.")
 
@@ -73,11 +74,11 @@ def _carry_ledgers(step: Step, before: Scope | None) -> None:
     """An output that is rewired starts disarmed, and keeps its usage."""
     if before is None:
         return
-    tables, has_moved = OUTPUTS.of(step).tables, MQTT.of(before).reach != MQTT.of(step).reach
+    tables, was, now = OUTPUTS.of(step).tables, tables_of(before), tables_of(step)
     for name, old in OUTPUTS.of(before).tables.items():
         is_rewired = name not in tables or old.wiring != tables[name].wiring
         ledger = step.get(LEDGERS, name.encode())
-        if ledger is None or not (is_rewired or (has_moved and old.gpio is None)):
+        if ledger is None or not (is_rewired or old.hub(was) != tables[name].hub(now)):
             continue
         if ledger.is_running:
             fix = (
@@ -97,6 +98,7 @@ def _carry_ledgers(step: Step, before: Scope | None) -> None:
             is_owed=False,
             address=None,
             confirms_timer=False,
+            has_shown_life=False,
             manual_until_ms=None,
         )
         step.put(LEDGERS, name.encode(), fresh if name in tables else None)
@@ -126,6 +128,11 @@ def let_go(step: Step, entry: Entry) -> None:
     if station := station_of(step):
         station.deciding = step.transaction
         step.transaction.after_commit((station, "release"), station.release)
+
+
+def change_secret(step: Step, entry: Entry) -> None:
+    if station := station_of(step):
+        step.transaction.after_commit((station, "secrets"), station.forget_secrets)
 
 
 def leave(step: Step, entry: Entry) -> None:

@@ -22,13 +22,14 @@ from holon_node.core.steps import OWNER, Scope
 from holon_node.devices import limits, series
 from holon_node.devices.output_settings import DAY_MS
 from holon_node.devices.stations import Stations, station_of
-from holon_node.devices.switching import safety_of
+from holon_node.devices.switching import Safety, safety_of
 from holon_protocol import devices
 from holon_protocol.connections import State
 from holon_protocol.devices import (
     Asking,
     Bucket,
     DeviceName,
+    Doubt,
     ObserveContent,
     ObservedContent,
     OutputStatus,
@@ -61,6 +62,7 @@ class Stop(Report):
     outcome: Literal["safe", "unconfirmed", "no-answer", "not-allowed"]
     safe: tuple[str, ...] = ()
     unconfirmed: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
 
 class Stopped(Report):
@@ -184,7 +186,9 @@ def _stopped(scope: Scope, arrival: Arrival[Asking, Value]) -> None:
             last_stops[scope.id, sender] = question
             station.stop(sender, quoted(peers.name_of(scope, sender)))
         safety = safety_of(station, list(station.guards.values()))
-        content = StoppedContent(safe=safety.safe, unconfirmed=safety.unconfirmed)
+        content = StoppedContent(
+            safe=safety.safe, unconfirmed=safety.unconfirmed, doubts=safety.doubts or None
+        )
     _send(scope, sender, devices.STOPPED, content, arrival.fields)
 
 
@@ -204,16 +208,21 @@ async def stop_all(call: Call, *, timeout: Duration = 10) -> Stopped:
         stops = []
         for station in ours:
             found = safety_of(station, list(station.guards.values()))
-            stops.append(_stop(found.holon, station.holon, call.runtime.node, found.safe, found.unconfirmed))
+            stops.append(_stop(found.holon, station.holon, call.runtime.node, found))
     stops += sorted(theirs.values(), key=lambda each: each.name)
     return Stopped(ok=all(each.outcome in ("safe", "not-allowed") for each in stops), holons=tuple(stops))
 
 
-def _stop(
-    name: str, holon: str, node: str | None, safe: tuple[str, ...], unconfirmed: tuple[str, ...]
-) -> Stop:
-    outcome: Literal["safe", "unconfirmed"] = "unconfirmed" if unconfirmed else "safe"
-    return Stop(name=name, id=holon, node=node, outcome=outcome, safe=safe, unconfirmed=unconfirmed)
+def _stop(name: str, holon: str, node: str | None, found: Safety | StoppedContent) -> Stop:
+    return Stop(
+        name=name,
+        id=holon,
+        node=node,
+        outcome="unconfirmed" if found.unconfirmed else "safe",
+        safe=found.safe,
+        unconfirmed=found.unconfirmed,
+        doubts=found.doubts or (),
+    )
 
 
 def _peers_elsewhere(runtime: Runtime) -> dict[str, tuple[Scope, Peer]]:
@@ -240,7 +249,7 @@ async def _stop_peer(scope: Scope, peer: Peer, patience_s: float, stops: dict[st
             answer = await _ask(scope, peer.id, kinds, Value(), patience_s, _is_settled)
     node = route.node if route else None
     if answer is not None and not answer.refused:
-        stops[peer.id] = _stop(peer.name, peer.id, node, answer.safe, answer.unconfirmed)
+        stops[peer.id] = _stop(peer.name, peer.id, node, answer)
     elif answer is None and is_granted:
         stops[peer.id] = Stop(name=peer.name, id=peer.id, node=node, outcome="no-answer")
     else:
@@ -248,7 +257,7 @@ async def _stop_peer(scope: Scope, peer: Peer, patience_s: float, stops: dict[st
 
 
 def _is_settled(answer: StoppedContent) -> bool:
-    return not answer.unconfirmed
+    return set(answer.unconfirmed) <= {each.name for each in answer.doubts or () if each.final}
 
 
 KINDS = (

@@ -1,19 +1,23 @@
 """One sensor: its latest value, how old that is, and whether it can be believed."""
 
 import math
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import trio
+
 from holon_node.core.durations import duration_ms
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import Message, matches
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry
 from holon_node.core.tables import table_of
-from holon_node.devices import payloads
-from holon_node.devices.dialects import availability_topics, reading_topic
+from holon_node.devices import calibration, payloads, units
+from holon_node.devices.dialects.interface import LocalReader, Reader, Sample
+from holon_node.devices.hub_connection import HubConnection
 from holon_node.devices.journal import READING, Journal
-from holon_node.devices.payloads import Fault
-from holon_node.devices.sensor_settings import OVER_MQTT, SensorSettings
+from holon_node.devices.payloads import Absent, Fault
+from holon_node.devices.sensor_settings import SensorSettings
+from holon_node.devices.switchboard import Switchboard
 from holon_node.devices.telling import Teller
 from holon_node.devices.wording import clipped, length
 from holon_protocol import expiry
@@ -24,9 +28,8 @@ from holon_protocol.values import Items, Value
 READINGS = "readings"
 STREAM = "sensors"
 
-_LARGEST = 1e18
 _GRACE_MS = 300_000
-_ONE_REPORT_MS = 2000  # a device sends each value on its own, and `last_seen` may count whole seconds
+_ASK_AGAIN_MS = 30_000  # a device that reports only changes, until it has answered
 
 
 class Latest(Value):
@@ -35,7 +38,8 @@ class Latest(Value):
     value: float | None = None
     stamp: Items[Any] | None = None
     fault: Items[str] | None = None
-    last_seen: str | None = None
+    last_seen: str | None = None  # the reader's `memory`, under the name that stores have it by
+    unit: str | None = None  # the first that its device named, which later ones are converted to
 
 
 LATEST = table_of("sensor_latest", Latest)
@@ -55,25 +59,51 @@ class Sensor:
         self._teller = Teller(runtime, holon, STREAM, {"sensor": name})
         self.name = name
         self.settings = settings
+        self.connection: HubConnection | None = None
+        self._reader = Reader()
         now = runtime.clock.stamp()
         self._latest = latest = latest or Latest()
         age_ms = None if latest.stamp is None else expiry.age_ms(Stamp(*latest.stamp), now)
-        self.read_ms = None if age_ms is None else now.steady_ms - age_ms
+        self._read_ms = None if age_ms is None else now.steady_ms - age_ms
         self._started_ms = self._changed_ms = now.steady_ms
+        self._ask_ms = math.inf
         self._raw: float | None = None
-        self._news_ms = -math.inf
-        self._offline: set[str] = set()
+        self._absent: Absent | None = None  # messages have come since its reading, without its value
+        self._online: dict[str, bool] = {}  # by availability topic
+        self._retained: Sample | None = None  # it counts once the device is known to be online
+        self._is_current = False  # no change can have been missed since its reading
+        self._is_vouched_for = False  # so its reading holds now, however long ago that came
 
-    def topics(self, base: str) -> list[str]:
-        if self.settings.source not in OVER_MQTT:
-            return []
-        # A device that sleeps between readings is "offline" most of the time.
-        liveness = [] if self.settings.sleeps else availability_topics(self.settings, base)
-        return [reading_topic(self.settings, base), *liveness]
+    def wire(self, settings: SensorSettings, board: Switchboard) -> None:
+        """Takes up a table with the same meaning. The switchboard is told afterwards."""
+        hub = settings.hub(board.site.tables)
+        connection = board.connection(hub) if hub else None
+        if settings != self.settings or connection is not self.connection or type(self._reader) is Reader:
+            self.settings, self.connection, self._reader = settings, connection, settings.reader(board.site)
+            self._reader.memory = self._latest.last_seen
+            self.connection_changed()
+
+    @property
+    def topics(self) -> Sequence[str]:
+        return [*self._reader.topics, *self._reader.optional_topics, *self._reader.availability]
+
+    @property
+    def unit(self) -> str:
+        settings = self.settings
+        if settings.unit is not None:
+            return settings.unit
+        return (
+            settings.device_unit
+            or settings.usual_unit
+            or (self._latest.unit if settings.slope == 1 else "")
+            or ""
+        )
 
     @property
     def age_ms(self) -> int | None:
-        return None if self.read_ms is None else self._runtime.clock.steady_ms() - self.read_ms
+        if self._read_ms is None:
+            return None
+        return 0 if self._is_vouched_for else self._runtime.clock.steady_ms() - self._read_ms
 
     @property
     def value(self) -> float | None:
@@ -91,109 +121,173 @@ class Sensor:
         """Why it has no value, as words that follow its name."""
         if self._latest.fault:
             return self._latest.fault[1]
+        if self._absent is not None:
+            return self._absent.text
+        if self._retained is not None:
+            return "has only a retained value, and its device is not known to be online"
         return "has sent no reading yet" if self.age_ms is None else f"is silent for {length(self.age_ms)}"
 
     def status(self) -> SensorStatus:
         value, age_ms, fault = self.value, self.age_ms, self._latest.fault
         state = "waiting" if fault is None else "stale" if fault[0] == "stale" else "fault"
+        is_explained = value is None and (fault or self._absent or self._retained)
         return SensorStatus(
             name=self.name,
             state="ok" if value is not None else state,
             value=value,
-            unit=self.settings.shown_unit,
+            unit=self.unit,
             age_s=None if age_ms is None else age_ms / 1000,
-            fault=clipped(f"{self.name} {fault[1]}" if fault else None),
+            fault=clipped(f"{self.name} {self.trouble}" if is_explained else None),
         )
 
     def tick(self, now_ms: int) -> float:
         """Returns when it next needs calling."""
+        refused = self.connection.refused_subscriptions if self.connection else {}
+        if why := next((refused[each] for each in self._reader.topics if each in refused), None):
+            self.fail(Fault("unreadable", f"cannot be heard: {why}"))
+        if now_ms >= self._ask_ms:
+            self._ask()
+        return min(self._ask_ms, self._watch_age(now_ms))
+
+    def _watch_age(self, now_ms: int) -> float:
         if (stale_ms := self.settings.stale_ms) is None or self.has_failed:
             return math.inf
-        due_ms = (self._started_ms if self.read_ms is None else self.read_ms) + stale_ms
+        if self._is_vouched_for:
+            if (stuck := self.settings.stuck_after) is None:
+                return math.inf
+            if now_ms < (due_ms := self._changed_ms + duration_ms(stuck)):
+                return due_ms
+            self.fail(Fault("stuck", f"has read exactly {self._latest.value:g} for {stuck}"))
+            return math.inf
+        due_ms = (self._started_ms if self._read_ms is None else self._read_ms) + stale_ms
         # It was we who were away, so it gets a moment to be heard before a fallback begins.
         due_ms = max(due_ms, self._started_ms + min(stale_ms, _GRACE_MS))
         if now_ms < due_ms:
             return due_ms
-        self.fail(Fault("stale", f"has sent no reading for {length(stale_ms)}"))
+        self.fail(self._absent or Fault("stale", f"has sent no reading for {length(stale_ms)}"))
         return math.inf
 
-    def hear(self, message: Message, base: str) -> None:
-        if message.topic != reading_topic(self.settings, base):
+    async def poll(self, changed: Callable[[], None]) -> None:
+        """Reads a sensor of this machine, for ever."""
+        while isinstance(reader := self._reader, LocalReader):
+            next_at = trio.current_time() + (reader.ask_every_ms or math.inf) / 1000
+            try:
+                self._take(await reader.read())
+            except Fault as fault:
+                self.fail(fault)
+            changed()
+            await trio.sleep_until(next_at)
+
+    def connection_changed(self) -> None:
+        self._online.clear()
+        self._is_current, self._retained, self._ask_ms = False, None, math.inf
+        self._reader.reset()
+        self._review()
+        self._greet()
+
+    def _greet(self) -> None:
+        if self.connection is not None and self.connection.is_up:
+            for greeting in self._reader.greetings():
+                self._publish(greeting)
+            self._ask_ms = 0
+
+    def _ask(self) -> None:
+        reader, self._ask_ms = self._reader, math.inf
+        if (query := reader.query()) is not None:
+            self._publish(query)
+            is_awaited = reader.reports_only_changes and not self._is_current
+            every_ms = reader.ask_every_ms or (_ASK_AGAIN_MS if is_awaited else math.inf)
+            self._ask_ms = self._runtime.clock.steady_ms() + every_ms
+
+    def _publish(self, message: Message) -> None:
+        if self.connection is not None and self.connection.is_up:
+            self.connection.publish(message)
+            self._reader.sent(message)
+
+    def hear(self, message: Message) -> None:
+        reader = self._reader
+        if any(matches(each, message.topic) for each in reader.availability):
             self._hear_availability(message)
             return
-        if message.retained:
-            return
-        document = payloads.decoded(message.payload)
-        if self.settings.zigbee2mqtt and isinstance(document, dict) and self._is_repeated(document):
-            return
         try:
-            self.take(
-                payloads.number(payloads.at(document, self.settings.field), binary=self.settings.binary)
-            )
+            sample = reader.hear(message)
+            if sample is not None and not message.retained:
+                self._take(sample)
+            elif sample is not None and reader.reports_only_changes and not self._is_current:
+                self._retained = sample
+        except Absent as absent:
+            self._absent = absent
         except Fault as fault:
-            self.fail(fault)
+            if not message.retained:
+                self.fail(fault)
+        self._review()
 
     def _hear_availability(self, message: Message) -> None:
-        online, fault = payloads.is_online(message.payload), self._latest.fault
-        if online is False:
-            self._offline.add(message.topic)
-            if fault is None:
-                self.fail(Fault("offline", f"is offline, says {message.topic}"))
-        elif online:
-            self._offline.discard(message.topic)
-            # A bridge that restarts must not blind the holon until each battery sensor speaks again.
-            if fault and fault[0] == "offline" and not self._offline:
-                self._keep(self._latest.changed(fault=None))
-                if self.value is not None:
-                    self._tell_recovered()
+        online, fault = self._reader.is_online(message), self._latest.fault
+        if online is None:
+            return
+        self._online[message.topic] = online
+        if not online and fault is None:
+            self.fail(Fault("offline", f"is offline, says {message.topic}"))
+        # A bridge that restarts must not blind the holon until each battery sensor speaks again.
+        elif online and fault and fault[0] == "offline" and all(self._online.values()):
+            self._keep(self._latest.changed(fault=None))
+            if self.value is not None:
+                self._tell_recovered()
+        if online and not message.retained:
+            self._greet()
+        self._review()
+
+    def _review(self) -> None:
+        """A sensor that reports only changes is believed while its device is known to be online."""
+        reader = self._reader
+        said = self._online.values()
+        is_online = reader.reports_only_changes and 0 < len(reader.availability) <= len(said) and all(said)
+        if is_online and (retained := self._retained) is not None:
+            try:
+                self._take(retained)
+            except Fault as fault:
+                self.fail(fault)
+        was_vouched_for, self._is_vouched_for = self._is_vouched_for, is_online and self._is_current
+        if was_vouched_for and not self._is_vouched_for:  # its age starts here
+            now = self._runtime.clock.stamp()
+            self._read_ms = now.steady_ms
+            self._keep(self._latest.changed(stamp=tuple(now)))
+        elif self._is_vouched_for and (self._latest.fault or [""])[0] == "stale":
+            self._keep(self._latest.changed(fault=None))
+            self._tell_recovered()
 
     def _tell_recovered(self) -> None:
         self._teller.tell(self._teller.entry("sensor.recovered"), at_once=self._teller.is_due("ok", 60_000))
 
-    def _is_repeated(self, document: dict[str, Any]) -> bool:
-        """Zigbee2MQTT sends its cache again, as when it starts. Only `last_seen` tells that from news."""
-        if document.get("last_seen") is None:
-            return False
-        earlier, seen = self._latest.last_seen, str(document["last_seen"])[:40]
-        self._latest = self._latest.changed(last_seen=seen)
-        now = self._runtime.clock.stamp()
-        if earlier is None and now.synchronised and self.settings.stale_ms:
-            with suppress(ValueError, OverflowError):
-                if now.time_ms - payloads.time_ms(seen) > self.settings.stale_ms:
-                    return True
-        if seen != earlier:
-            self._news_ms = now.steady_ms
-        return now.steady_ms - self._news_ms > _ONE_REPORT_MS
-
-    def checked(self, raw: float) -> float:
-        """The calibrated value. Raises Fault."""
-        settings = self.settings
-        if raw in settings.errors:
-            raise Fault("invalid", f"sent {raw:g}, which is its code for an error")
-        value = settings.calibrated(raw)
-        low, high = settings.range or (-_LARGEST, _LARGEST)
-        if not low <= (value := float(f"{value:.12g}")) <= high:
-            raise Fault("range", f"reads {value:g}, outside its range of {low:g} to {high:g}")
-        return value
-
-    def take(self, raw: float) -> None:
+    def _take(self, sample: Sample) -> None:
         """Raises Fault."""
-        value, now_ms = self.checked(raw), self._runtime.clock.steady_ms()
+        settings, now_ms = self.settings, self._runtime.clock.steady_ms()
+        self._absent = self._retained = None
+        raw, given = payloads.number(sample.value, binary=settings.binary), sample.unit
+        if given is not None and not (isinstance(given, str) and given.isprintable()):
+            raise Fault("unit", "names a unit that is not text")
+        if given and self._latest.unit is None and len(given) <= units.LONGEST:
+            self._latest = self._latest.changed(unit=units.usual_spelling(given))
+        value = calibration.value_of(settings, raw, given, self.unit)
+        if sample.age_ms >= (settings.stale_ms or math.inf):
+            raise Fault("stale", "has only a value that is too old")
         if raw != self._raw:
             self._raw, self._changed_ms = raw, now_ms
-        if (stuck := self.settings.stuck_after) and now_ms - self._changed_ms >= duration_ms(stuck):
+        if (stuck := settings.stuck_after) and now_ms - self._changed_ms >= duration_ms(stuck):
             raise Fault("stuck", f"has read exactly {value:g} for {stuck}")
         # Whoever has just set a sensor up is looking at the history.
-        is_first = self.read_ms is None
-        self.adopt(value)
-        self._teller.tell(reading_entry(self.name, value, self.settings.shown_unit), at_once=is_first)
+        is_first, self._is_current = self._read_ms is None, True
+        self.adopt(value, age_ms=sample.age_ms)
+        self._teller.tell(reading_entry(self.name, value, self.unit), at_once=is_first)
 
-    def adopt(self, value: float, *, at_once: bool = False) -> None:
+    def adopt(self, value: float, *, age_ms: int = 0, at_once: bool = False) -> None:
         now = self._runtime.clock.stamp()
+        now = now._replace(time_ms=now.time_ms - age_ms, steady_ms=now.steady_ms - age_ms)
         if self.has_failed:
             self._tell_recovered()
-        self._offline.clear()
-        self.read_ms = now.steady_ms
+        self._online = {topic: True for topic, online in self._online.items() if online}
+        self._read_ms = now.steady_ms
         self._keep(self._latest.changed(value=value, stamp=tuple(now), fault=None), at_once)
 
     def fail(self, fault: Fault) -> None:
@@ -209,7 +303,7 @@ class Sensor:
             )
 
     def _keep(self, latest: Latest, at_once: bool = False) -> None:
-        self._latest = latest
+        self._latest = latest = latest.changed(last_seen=self._reader.memory)
         self._runtime.part(Journal).keep(
             self._holon, LATEST, self.name.encode(), lambda: latest, at_once=at_once
         )

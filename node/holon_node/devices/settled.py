@@ -9,9 +9,8 @@ from itertools import islice, takewhile
 from holon_node.core.events import Event, Filter, newest
 from holon_node.core.steps import Scope
 from holon_node.devices.guard import Guard
-from holon_node.devices.output_settings import OUTPUTS
+from holon_node.devices.sections import OUTPUTS, SENSORS
 from holon_node.devices.sensor import LATEST
-from holon_node.devices.sensor_settings import SENSORS
 from holon_node.devices.stations import station_of
 from holon_node.devices.usage import LEDGERS
 
@@ -36,18 +35,21 @@ def _sensor_works(scope: Scope, alert: Event) -> bool:
     return name not in SENSORS.of(scope).tables or latest is None or latest.fault is None
 
 
-def _broker_is_back(scope: Scope, alert: Event) -> bool:
+def _hub_is_back(scope: Scope, alert: Event) -> bool:
     if station := station_of(scope):
-        return station.broker.is_up or not station.uses_broker
+        place = alert.data.get("broker") or alert.data["hub"]
+        return all(each.is_up for hub, each in station.board.connections.items() if hub.place == place)
     has_devices = SENSORS.of(scope).tables or OUTPUTS.of(scope).tables
-    return not has_devices or any(_since(scope, alert, "mqtt.restored"))
+    return not has_devices or any(_since(scope, alert, alert.type.replace("lost", "restored")))
 
 
 def _is_safe_again(scope: Scope, alert: Event) -> bool:
     if guard := _guard(scope, name := alert.data["output"]):
         return guard.returning is None
     return _is_removed(scope, name) or any(
-        each.data["output"] == name for each in _since(scope, alert, "output.confirmed")
+        each.data["output"] == name
+        for ending in ("output.confirmed", "output.sent")
+        for each in _since(scope, alert, ending)
     )
 
 
@@ -94,10 +96,12 @@ def _is_armed_again(scope: Scope, alert: Event) -> bool:
 SETTLED: Mapping[str, Callable[[Scope, Event], bool]] = {
     "sensor.fault": _sensor_works,
     "output.fallback": _sensor_works,
-    "mqtt.lost": _broker_is_back,
+    "mqtt.lost": _hub_is_back,
+    "sensor.hub_lost": _hub_is_back,
     "output.interrupted": _was_made_safe,
     "output.unconfirmed": _has_confirmed,
     "output.confirmed": lambda scope, alert: True,  # good news, which a phone should hear
+    "output.sent": lambda scope, alert: True,
     "output.unexpected": _has_run_since,
     "output.refused": _can_switch,
     "output.stopped": _is_armed_again,

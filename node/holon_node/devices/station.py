@@ -1,32 +1,31 @@
-"""One holon's devices at work: its sensors, its guards and its broker, and the one loop that ticks them."""
+"""One holon's devices at work: its sensors, its guards and its hubs, and the one loop that ticks them."""
 
 import math
-from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
 
 import trio
 
-from holon_node.core.equipment import Login, Message, matches
 from holon_node.core.history import ALERTS
 from holon_node.core.runtime import Runtime
+from holon_node.core.secrets import Secret
 from holon_node.core.steps import NODE, Entry, Scope
 from holon_node.core.transaction import Transaction
-from holon_node.devices import latch, limits, sysfs
-from holon_node.devices.broker import Broker, dead_mans_switch
-from holon_node.devices.broker_settings import MQTT
-from holon_node.devices.drives import Drive, MqttDrive, PinDrive
+from holon_node.devices import latch, limits
+from holon_node.devices.broker_settings import MQTT, Broker
+from holon_node.devices.dialects.interface import Hub, Site, Tables
+from holon_node.devices.discovery import Discovery
 from holon_node.devices.fallback import Fallback
 from holon_node.devices.guard import Guard
-from holon_node.devices.home_assistant import HomeAssistant
-from holon_node.devices.output_settings import OUTPUTS, OutputSettings
+from holon_node.devices.hub_connection import HubConnection
+from holon_node.devices.sections import OUTPUTS, SENSORS, tables_of
 from holon_node.devices.sensor import LATEST, STREAM, Sensor
-from holon_node.devices.sensor_settings import SENSORS
+from holon_node.devices.switchboard import Listener, Switchboard
 from holon_node.devices.telling import Teller
 from holon_node.devices.usage import LEDGERS
 
-OUTAGE_MS = 60_000  # a broker that is gone for longer is an alert
+OUTAGE_MS = 60_000  # a hub that is gone for longer is an alert
 
 # Trio's clock stands still while the machine sleeps, and a lease does not.
 _LONGEST_SLEEP_S = 60.0
@@ -34,40 +33,43 @@ _LONGEST_SLEEP_IN_A_LEASE_S = 5.0
 
 
 class Station:
+    """Only `configure` reads the store. All else works from memory, so no damage there can delay an "off"."""
+
     def __init__(self, runtime: Runtime, holon: str) -> None:
         self.runtime = runtime
         self.holon = holon
+        self.name = ""
         self._unstarted: list[Callable[[], Awaitable[None]]] = []
-        self._client = f"holon-{runtime.random(6).hex()}"  # a clone must not push this one off the broker
         self._teller = Teller(runtime, holon, STREAM, {})
+        client = f"holon-{runtime.random(6).hex()}"
+        site = Site(Tables({}), runtime.equipment, runtime.clock, self._reveal, client)
+        self.board = Switchboard(site, self.start_soon, self.stir)
         self.sensors: dict[str, Sensor] = {}
         self.guards: dict[str, Guard] = {}
-        self.mqtt = MQTT.of(self._scope())
-        self.broker = self._new_broker()
-        self.uses_broker = False
         self.is_closing = False
         self.stops = 0  # an `arm` that was decided before the latest of these must not take effect
         self.deciding: Transaction | None = None  # the batch that last decided something for its outputs
         self._fallbacks: dict[str, Fallback] = {}
-        self._switches: dict[str, Broker] = {}
+        self._wills: dict[str, HubConnection] = {}
         self._polling = trio.CancelScope()
-        self._listeners: dict[str, list[Callable[[Message], None]]] = {}
-        self._home_assistant: HomeAssistant | None = None
-        self._outage_is_told = False
+        self._discovery: Discovery | None = None
+        self._outages: set[Hub] = set()  # those that have been recorded
+        self._secrets: Mapping[str, str] = {}
 
-    def _scope(self) -> Scope:
-        return Scope(self.runtime, self.runtime.view, self.holon)
+    def _reveal(self, secret: Secret) -> str:
+        if secret.secret not in self._secrets:
+            self._secrets = self.runtime.keys.secrets(self.holon)
+        return secret.among(self._secrets, self.name)
 
-    def login(self) -> Login:
-        return self.mqtt.login(self._scope(), self._client)
-
-    def _new_broker(self) -> Broker:
-        return Broker(self.runtime, self.login, self._hear, self._connection_changed)
+    def forget_secrets(self) -> None:
+        self._secrets = {}
+        for connection in (*self.board.connections.values(), *self._wills.values()):
+            connection.retry()
 
     @property
     def is_starting(self) -> bool:
-        """The first attempt to reach the broker is still under way."""
-        return self.uses_broker and not self.broker.is_up and self.broker.failure is None
+        """The first attempt to reach a hub is still under way."""
+        return any(each.is_starting for each in self.board.connections.values())
 
     def start_soon(self, work: Callable[..., Awaitable[None]], *arguments: Any) -> None:
         self._unstarted.append(partial(work, *arguments))
@@ -82,28 +84,17 @@ class Station:
 
     def configure(self) -> None:
         """Takes up the stored configuration. Whatever it leaves as it was goes on undisturbed."""
-        scope = self._scope()
-        earlier, self.mqtt = self.mqtt, MQTT.of(scope)
-        if has_moved := earlier.reach != self.mqtt.reach:
-            self._leave_broker()
+        scope, site = Scope(self.runtime, self.runtime.view, self.holon), self.board.site
+        self.name, site.tables = scope.holon.name, tables_of(scope)
         self._configure_sensors(scope)
-        self._configure_outputs(scope, has_moved)
-        self._home_assistant = HomeAssistant(self) if self.mqtt.home_assistant else None
-        self._listeners = self._gather_listeners()
-        wants_broker = self._home_assistant or any(
-            isinstance(g.drive, MqttDrive) for g in self.guards.values()
-        )
-        if not (wants_broker or self._listeners):
-            self._leave_broker()
-        elif not self.uses_broker:
-            self.uses_broker = True
-            self.start_soon(self.broker.run)
-        self._connection_changed(only_new=True)
-
-    def _leave_broker(self) -> None:
-        for each in (self.broker, *self._switches.values()):
-            each.leave()
-        self.broker, self.uses_broker, self._switches = self._new_broker(), False, {}
+        self._configure_outputs(scope)
+        listeners: list[Listener] = [*self.sensors.values(), *(each.drive for each in self.guards.values())]
+        self._discovery = None
+        if (mqtt := site.tables.of(MQTT)).home_assistant:
+            broker, holon = self.board.connection(Broker.of(site.tables)), (self.holon, self.name)
+            self._discovery = Discovery(broker, mqtt.discovery_prefix, holon, self.sensors, self.guards)
+            listeners.append(self._discovery)
+        self.board.attach(listeners)
 
     def _configure_sensors(self, scope: Scope) -> None:
         earlier, self.sensors = self.sensors, {}
@@ -111,29 +102,35 @@ class Station:
             sensor = earlier.get(name)
             if sensor is None or sensor.settings.meaning != settings.meaning:
                 sensor = Sensor(self.runtime, self.holon, name, settings, scope.get(LATEST, name.encode()))
-            sensor.settings, self.sensors[name] = settings, sensor
+            sensor.wire(settings, self.board)
+            self.sensors[name] = sensor
         self._polling.cancel()
         self._polling = trio.CancelScope()
-        self.start_soon(
-            sysfs.poll, self.runtime.equipment, list(self.sensors.values()), self.stir, self._polling
-        )
+        self.start_soon(self._poll, list(self.sensors.values()), self._polling)
 
-    def _configure_outputs(self, scope: Scope, has_moved: bool) -> None:
-        earlier, tables = self.guards, OUTPUTS.of(scope).tables
-        self.guards = {
-            name: guard
-            for name, guard in earlier.items()
-            if name in tables
-            and guard.settings.wiring == tables[name].wiring
-            and not (has_moved and isinstance(guard.drive, MqttDrive))
-        }
+    async def _poll(self, sensors: list[Sensor], scope: trio.CancelScope) -> None:
+        with scope:
+            async with trio.open_nursery() as nursery:
+                for sensor in sensors:
+                    nursery.start_soon(sensor.poll, self.stir)
+
+    def _configure_outputs(self, scope: Scope) -> None:
+        earlier, outputs = self.guards, OUTPUTS.of(scope).tables
+
+        def is_unchanged(guard: Guard) -> bool:
+            settings, connection = outputs.get(guard.name), guard.drive.connection
+            if settings is None or settings.wiring != guard.settings.wiring:
+                return False
+            return settings.hub(self.board.site.tables) == (connection and connection.hub)
+
+        self.guards = {name: guard for name, guard in earlier.items() if is_unchanged(guard)}
         for name in earlier.keys() - self.guards.keys():
             self._dismiss(earlier[name])
         is_stopped = latch.is_set(self.runtime, self.holon)
-        for name, settings in tables.items():
+        for name, settings in outputs.items():
             if (guard := self.guards.pop(name, None)) is None:
                 kept = scope.get(LEDGERS, name.encode())
-                guard = Guard(self.runtime, self.holon, name, settings, self._drive(settings), kept)
+                guard = Guard(self.runtime, self.holon, name, settings, settings.drive(self.board), kept)
                 self._fallbacks[name] = Fallback(self, guard)
                 guard.start()
                 if scope.holon.hold is not None:
@@ -145,44 +142,9 @@ class Station:
     def _dismiss(self, guard: Guard) -> None:
         guard.dismiss()
         del self._fallbacks[guard.name]
-        if switch := self._switches.pop(guard.name, None):
-            switch.leave()
-        if isinstance(guard.drive, PinDrive):
-            guard.drive.release()
-
-    def _drive(self, output: OutputSettings) -> Drive:
-        if output.gpio is not None:
-            return PinDrive(output, self.runtime.equipment, self.runtime.clock)
-        return MqttDrive(output, self.mqtt.zigbee2mqtt, self.broker, self.runtime.clock)
-
-    def _gather_listeners(self) -> dict[str, list[Callable[[Message], None]]]:
-        listeners: dict[str, list[Callable[[Message], None]]] = defaultdict(list)
-        base = self.mqtt.zigbee2mqtt
-        for sensor in self.sensors.values():
-            for topic in sensor.topics(base):
-                listeners[topic].append(partial(sensor.hear, base=base))
-        for drive in (guard.drive for guard in self.guards.values()):
-            if isinstance(drive, MqttDrive):
-                for topic in drive.topics:
-                    listeners[topic].append(drive.hear)
-        return dict(listeners)
-
-    def _connection_changed(self, only_new: bool = False) -> None:
-        assistant = self._home_assistant
-        self.broker.subscribe([*self._listeners, *(assistant.topics if assistant else ())])
-        for drive in (guard.drive for guard in self.guards.values()):
-            if isinstance(drive, MqttDrive) and not (only_new and drive.state is not None):
-                drive.connection_changed()
-        if assistant:
-            assistant.announce()
-        self.stir()
-
-    def _hear(self, message: Message) -> None:
-        self.stir()
-        for listener in self._listeners.get(message.topic, ()):
-            listener(message)
-        if (assistant := self._home_assistant) and any(matches(t, message.topic) for t in assistant.topics):
-            assistant.hear(message)
+        if will := self._wills.pop(guard.name, None):
+            will.leave()
+        guard.drive.release()
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
@@ -206,31 +168,42 @@ class Station:
             if guard.lease and any(other.is_astray for other in limits.interlocked(self, guard)):
                 guard.end("interlock")
             due_ms += guard.tick(), self._fallbacks[name].tick()
-            self._hold_switch(guard)
-        if self._home_assistant and self.broker.is_up:
-            due_ms.append(self._home_assistant.tick(now_ms))
-        return min((*due_ms, self._watch_broker(now_ms)))
+            self._hold_will(guard)
+        if self._discovery and self._discovery.connection.is_up:
+            due_ms.append(self._discovery.tick(now_ms))
+        due_ms += (self._watch_hub(each, now_ms) for each in self.board.connections.values())
+        return min(due_ms, default=math.inf)
 
-    def _hold_switch(self, guard: Guard) -> None:
-        will = guard.drive.will if isinstance(guard.drive, MqttDrive) else None
-        if will is not None and (guard.is_armed or guard.is_owed) and not self.is_closing:
-            if guard.name not in self._switches:
-                self._switches[guard.name] = dead_mans_switch(self.runtime, self.login, guard.name, will)
-                self.start_soon(self._switches[guard.name].run)
-        elif not (guard.lease or guard.returning) and (switch := self._switches.pop(guard.name, None)):
-            switch.leave()
+    def _hold_will(self, guard: Guard) -> None:
+        """Keeps a connection open whose end, if the node dies, makes the hub send the output's "off"."""
+        will, held, connection = guard.drive.will, self._wills.get(guard.name), guard.drive.connection
+        if will and connection and (guard.is_armed or guard.is_owed) and not self.is_closing:
+            if held is not None and held.will == will:
+                return
+            self._wills[guard.name] = HubConnection(connection.hub, self.board.site, will)
+            self.start_soon(self._wills[guard.name].run)
+        elif guard.lease or guard.returning:
+            return
+        else:
+            self._wills.pop(guard.name, None)
+        if held is not None:
+            held.leave()
 
-    def _watch_broker(self, now_ms: int) -> float:
-        broker, where = self.broker, "{}:{}".format(*self.mqtt.place)
-        if broker.is_up and self._outage_is_told:
-            self._outage_is_told = False
-            self._teller.tell(self._teller.entry("mqtt.restored", broker=where))
-        if broker.is_up or self._outage_is_told or not self.uses_broker:
+    def _watch_hub(self, connection: HubConnection, now_ms: int) -> float:
+        hub = connection.hub
+        # The broker's events are older than the other hubs, and keep their names.
+        family, key = ("mqtt.", "broker") if isinstance(hub, Broker) else ("sensor.hub_", "hub")
+        where: dict[str, Any] = {key: hub.place}
+        if connection.is_up and hub in self._outages:
+            self._outages.remove(hub)
+            self._teller.tell(self._teller.entry(f"{family}restored", **where))
+        if connection.is_up or hub in self._outages:
             return math.inf
-        if now_ms < broker.down_since_ms + OUTAGE_MS:
-            return broker.down_since_ms + OUTAGE_MS
-        self._outage_is_told = True
-        self._teller.warn("mqtt.lost", f"The broker {where} is out of reach: {broker.failure}.", broker=where)
+        if now_ms < connection.down_since_ms + OUTAGE_MS:
+            return connection.down_since_ms + OUTAGE_MS
+        self._outages.add(hub)
+        text = f"{hub.name[0].upper()}{hub.name[1:]} {hub.place} is out of reach: {connection.failure}."
+        self._teller.warn(f"{family}lost", text, **where)
         return math.inf
 
     def arm(self, guards: list[Guard], stops: int) -> None:
@@ -288,11 +261,11 @@ class Station:
 
     async def leave(self) -> None:
         """In good order. An output that is still unconfirmed keeps its will, which the broker then sends."""
-        leaving = [switch for name, switch in self._switches.items() if not self.guards[name].returning]
-        for each in (leaving := [*leaving, self.broker] if self.uses_broker else leaving):
+        leaving = [will for name, will in self._wills.items() if not self.guards[name].returning]
+        leaving += self.board.connections.values()
+        for each in leaving:
             each.leave()
         for each in leaving:
             await each.ended.wait()
         for guard in self.guards.values():
-            if isinstance(guard.drive, PinDrive):
-                guard.drive.release()
+            guard.drive.release()

@@ -5,13 +5,13 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from holon_node.core.config import CONFIGS
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.holons import all_holons
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
 from holon_node.devices.guard import Guard
 from holon_node.devices.journal import Journal
+from holon_node.devices.sections import tables_of
 from holon_node.devices.sensor import Sensor
 from holon_node.devices.station import Station
 from holon_node.workflows.strictness import suggest
@@ -20,8 +20,7 @@ STOPPING_S = 5.0  # that a stopping node waits for its outputs to confirm
 
 
 def has_devices(scope: Scope) -> bool:
-    config = scope.get(CONFIGS)
-    return config is not None and any(config.values.get(key) for key in ("mqtt", "sensors", "outputs"))
+    return any(tables_of(scope).values.values())
 
 
 class Stations:

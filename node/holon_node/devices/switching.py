@@ -1,5 +1,6 @@
 """The operations on outputs."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Annotated
 
@@ -19,7 +20,7 @@ from holon_node.devices.station import Station
 from holon_node.devices.stations import STOPPING_S, Stations, find_guard, station_of
 from holon_node.devices.usage import LEDGERS
 from holon_node.devices.wording import state_in_words
-from holon_protocol.devices import OUTPUTS, OutputStatus, State
+from holon_protocol.devices import OUTPUTS, Doubt, OutputStatus, State
 
 _FIRST_ANSWER_S = 2.0
 
@@ -35,6 +36,7 @@ class Safety(Report):
     holon: str
     safe: tuple[str, ...]
     unconfirmed: tuple[str, ...]
+    doubts: tuple[Doubt, ...] = ()  # why, for each of those
 
 
 @query("outputs.list")
@@ -95,7 +97,7 @@ async def _make_safe(call: Call, station: Station, guard: Guard, hold_ms: int | 
     if call.source == OWNER:
         guard.make_safe("owner", source=OWNER)
         if hold_ms is not None:
-            _override(guard, hold_ms)
+            guard.hold(hold_ms)
     elif guard.lease is None or guard.lease.by != limits.FALLBACK or not _is_blind(station, guard):
         guard.end("code", source=call.source, cause=call.cause)
     station.stir()
@@ -107,18 +109,12 @@ def _is_blind(station: Station, guard: Guard) -> bool:
     return bool(limits.failed_sensors(station, guard))
 
 
-def _override(guard: Guard, hold_ms: int) -> None:
-    guard.manual_until_ms = guard.now_ms + hold_ms if hold_ms else None
-    guard.teller.tell(guard.teller.entry("output.overridden", seconds=hold_ms / 1000), source=OWNER)
-    guard.save()
-
-
 @procedure("outputs.auto")
 async def auto(call: Call, name: Named) -> OutputStatus:
     """Ends the owner's override, so that code may switch the output again. A lease runs on."""
     station, guard = find_guard(call.scope(), name)
     if guard.manual_ms:
-        _override(guard, 0)
+        guard.hold(0)
         station.stir()
     return limits.status_of(station, guard)
 
@@ -138,7 +134,7 @@ async def arm(call: Call, outputs: Some | None = None) -> Armed:
     unknown = [guard.name for guard in guards if guard.usage_is_unknown]
     await call.decide(partial(_store_armed, station, guards))
     await station.settle(_FIRST_ANSWER_S, even_out_of_reach=station.is_starting)
-    warnings = [text for guard in guards if (text := _doubt(guard))]
+    warnings = [text for guard in guards for text in _doubts(guard)]
     if unknown:
         text = "another copy of this holon may have run them, and its time is not counted against max_per_day"
         warnings.append(f"Today's usage of {', '.join(unknown)} is unknown: {text}.")
@@ -158,12 +154,13 @@ def _store_armed(station: Station, guards: list[Guard], step: Step) -> None:
     step.transaction.after_commit((station, "arm"), partial(station.arm, guards, station.stops))
 
 
-def _doubt(guard: Guard) -> str | None:
-    if guard.drive.obstacle:
-        return f"{guard.name} cannot be switched: {guard.drive.obstacle}."
-    if guard.drive.is_blind:
-        return f"{guard.name} has no state_topic, so nothing confirms it."
-    return f"{guard.name} has not answered yet. See `holon-node outputs`." if guard.returning else None
+def _doubts(guard: Guard) -> Iterator[str]:
+    drive = guard.drive
+    if drive.obstacle:
+        yield f"{guard.name} cannot be switched: {drive.obstacle}."
+    elif guard.returning and drive.can_confirm:
+        yield f"{guard.name} has not answered yet. See `holon-node outputs`."
+    yield from drive.doubts(guard.name)
 
 
 @procedure("disarm")
@@ -181,10 +178,12 @@ async def disarm(call: Call, outputs: Some | None = None) -> list[OutputStatus]:
 
 
 def safety_of(station: Station, guards: list[Guard]) -> Safety:
-    holon = Scope(station.runtime, station.runtime.view, station.holon).holon
-    safe = tuple(guard.name for guard in guards if guard.is_confirmed_safe)
+    doubts = tuple(guard.drive.doubt(guard.name) for guard in guards if not guard.is_confirmed_safe)
     return Safety(
-        holon=holon.name, safe=safe, unconfirmed=tuple(g.name for g in guards if g.name not in safe)
+        holon=station.name,
+        safe=tuple(guard.name for guard in guards if guard.is_confirmed_safe),
+        unconfirmed=tuple(each.name for each in doubts),
+        doubts=doubts,
     )
 
 

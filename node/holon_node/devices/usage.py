@@ -30,6 +30,8 @@ class Ledger(Value):
     run_event: int | None = None
     usage_is_unknown: bool = False
     confirms_timer: bool = False
+    has_shown_life: bool = False
+    was_seen_running: bool = False  # its device confirmed the run, so what it retains is no older
     address: str | None = None
     was_armed_at: str | None = None  # until a hold, which no guard has seen yet
 

@@ -25,13 +25,12 @@ _YES_NO = dict.fromkeys(("y", "yes", "true", "on"), True) | dict.fromkeys(("n", 
 # One comma with one or two digits behind it can only be a decimal comma. 1,000 could be either.
 _NUMBER = re.compile(r"[+-]?(\d{1,15}(\.\d*|,\d{1,2}|,\d{4,})?|\.\d+)", re.ASCII)
 
-# The keys that say which device it is and how to read it. An answer can set no limit.
-_DEVICE = "zigbee2mqtt tasmota esphome topic field"
-_DEVICE_KEYS = {
-    "sensor": f"{_DEVICE} onewire iio manual scale offset every sleeps binary",
-    "output": f"{_DEVICE} relay timer gpio active_low chip position address state_topic reports"
-    " payload_on payload_off payload_position state_on state_off",
-}
+# An answer says which device it is and how to read it, in any dialect's keys. It can set none of these.
+DEVICE_LIMITS = frozenset(
+    {"unit", "calibrate", "range", "error_values", "stale_after", "stuck_after"}
+    | {"safe", "max_on", "max_per_day", "rest", "confirm_within"}
+    | {"interlock", "only_while", "needs", "fallback"}
+)
 _NOT_TEXT = (
     "manual",
     "scale",
@@ -143,8 +142,10 @@ def _keys(question: Question, given: Any) -> dict[str, Scalar]:
     if not pairs:
         raise ValueError(f"write it like {question.example or 'KEY=VALUE KEY=VALUE'}")
     for key, value in pairs.items():
-        if key not in (allowed := question.choices or _DEVICE_KEYS[question.type].split()):
-            raise ValueError(f"{quoted(key)} cannot be set here; choose from {', '.join(allowed)}")
+        if question.choices and key not in question.choices:
+            raise ValueError(f"{quoted(key)} cannot be set here; choose from {', '.join(question.choices)}")
+        if not question.choices and (key in DEVICE_LIMITS or not re.fullmatch(r"[a-z][a-z0-9_]*", key)):
+            raise ValueError(f"{quoted(key)} cannot be set here; give the keys that `sensors --scan` shows")
         if not isinstance(value, Scalar):
             raise ValueError(f"{key} must be text, a number, true or false")
         check_text(str(value))

@@ -7,8 +7,7 @@ import tomllib
 import pytest
 
 from holon_node.api.offline import check_config
-from holon_node.devices.output_settings import OutputSettings
-from holon_node.devices.sensor_settings import SensorSettings
+from holon_node.devices.sections import OUTPUT_KINDS, SENSOR_KINDS
 from tests.kit.cluster import settle
 from tests.kit.relays import EspHome, Tasmota, Zigbee
 from tests.needs import REPOSITORY
@@ -52,12 +51,15 @@ def test_a_mistake_is_named_with_its_fix(text, error):
         check_config(text, "holon.toml")
 
 
-@pytest.mark.parametrize(("page", "model"), [("sensors", SensorSettings), ("outputs", OutputSettings)])
-def test_the_manual_has_every_key_and_its_examples_are_valid(page, model):
-    text = (REPOSITORY / f"docs/{page}.md").read_text()
-    assert [key for key in model.model_fields if f"`{key}" not in text] == []
-    for example in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
-        check_config(example, page)
+@pytest.mark.parametrize("source", sorted({*SENSOR_KINDS, *OUTPUT_KINDS}))
+def test_the_manual_has_every_key_and_its_examples_are_valid(source):
+    own = REPOSITORY / f"docs/{source.replace('_', '-')}.md"
+    for page, kinds in (("sensors", SENSOR_KINDS), ("outputs", OUTPUT_KINDS)):
+        text = (REPOSITORY / f"docs/{page}.md").read_text() + (own.read_text() if own.exists() else "")
+        keys = kinds[source].model_fields if source in kinds else ()
+        assert [key for key in keys if f"`{key}" not in text] == []
+        for example in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
+            check_config(example, page)
 
 
 async def test_only_the_owner_changes_a_limit(cluster):

@@ -106,7 +106,9 @@ async def test_tasmotas_own_timer_is_set_before_it_is_switched_on(cluster):
 
 @pytest.mark.parametrize(("kind", "hours"), [(Tasmota, 0.5), (Zigbee, 2)])
 async def test_a_lease_longer_than_the_device_can_count_is_kept_whole(cluster, monkeypatch, kind, hours):
-    monkeypatch.setattr("holon_node.devices.dialects.Tasmota.longest_timer_s", 600)  # and not 18 hours
+    monkeypatch.setattr(
+        "holon_node.devices.dialects.tasmota.TasmotaSwitch.longest_timer_s", 600
+    )  # and not 18 hours
     holon, relay = await armed(cluster, kind, 'max_on = "2d"')
     await holon.outputs.on("valve", hours * HOUR)
     await settle(hours * HOUR + 5)
@@ -393,11 +395,14 @@ async def test_a_vent_takes_a_position_and_returns_to_its_safe_one(
     assert await alerts(holon) == []
 
 
-async def test_a_relay_that_never_reports_is_told_off_several_times_and_shown_unknown(cluster):
+async def test_a_relay_that_never_reports_is_told_off_at_widening_intervals_and_shown_unknown(cluster):
     holon = await cluster.holon("bed", config='[outputs.valve]\ntopic = "relay"')
     assert "nothing confirms it" in (await holon.arm()).warnings[-1]
     await settle(10)
     cluster.broker.log.clear()
-    assert (await holon.outputs.on("valve", 60)).confirmed == "unknown"
-    await settle(120)
-    assert cluster.broker.texts("relay") == ["ON", "OFF", "OFF", "OFF"]
+    status = await holon.outputs.on("valve", 60)
+    assert (status.confirmed, status.evidence, status.settled) == ("unknown", "sent", False)
+    await settle(200)
+    (began_s, _, first), *rest = cluster.broker.log
+    assert first == "ON" and {text for _, _, text in rest} == {"OFF"}
+    assert [round(time_s - began_s) - 60 for time_s, _, _ in rest] == [0, 1, 2, 4, 8, 16, 31, 61, 121]

@@ -52,7 +52,6 @@ BAD = {
         *(f'{{"soil_moisture": "{each}"}}' for each in ("nan", "unavailable", "", "23,5", "1_0", "\u0663")),
         *("", "nan", "unavailable", '{"soil_moisture": 2', "[" * 5000, b"\xff\xfe", "12"),
     ],
-    "missing": ["{}", '{"battery": 90}', "[]"],
     "range": ['{"soil_moisture": 100.1}', '{"soil_moisture": -1}'],
 }
 
@@ -69,6 +68,20 @@ async def test_bad_input_is_a_fault_never_a_reading_and_voids_the_value_before_i
     assert set(await data(holon, "sensor.reading", "value")) == {40}
     assert len(await holon.history("sensor.fault")) == sum(map(len, BAD.values()))
     assert len(await alerts(holon)) == len(BAD)
+
+
+@pytest.mark.parametrize("other", ["{}", '{"battery": 90}', "[]"])
+async def test_a_message_about_other_values_does_no_harm_until_the_reading_is_stale(cluster, other):
+    holon = await sensing(cluster, SOIL)
+    await report(cluster, BED, other)
+    status = await holon.sensors.status("soil")
+    assert (status.state, status.fault) == ("waiting", "soil sends messages with no field soil_moisture")
+    await report(cluster, BED, {"soil_moisture": 40})
+    await report(cluster, BED, other)
+    await settle(HOUR - 1)
+    assert (await holon.sensors.read("soil")).value == 40 and await alerts(holon) == []
+    await settle(2)
+    assert await data(holon, "sensor.fault", "reason") == ["missing"]
 
 
 async def test_code_gets_a_value_only_if_it_is_young_enough(cluster):

@@ -1,0 +1,55 @@
+"""From the number that a device sent to the value of a reading: error codes, units, calibration and range."""
+
+import math
+
+from holon_node.core.errors import quoted
+from holon_node.devices import units
+from holon_node.devices.payloads import Fault
+from holon_node.devices.sensor_settings import DS18B20_ERRORS, SensorSettings
+
+_LARGEST = 1e18
+
+
+def value_of(sensor: SensorSettings, raw: float, given: str | None, wanted: str) -> float:
+    """`given` is the unit that the device names, and `wanted` the sensor's own. Raises Fault."""
+    if _is_error_code(sensor, raw, given or sensor.device_unit):
+        raise Fault("invalid", f"sent {raw:g}, which is its code for an error")
+    value = sensor.calibrated(_converted(sensor, raw, given, wanted))
+    low, high = sensor.range or (-_LARGEST, _LARGEST)
+    if not low <= (value := float(f"{value:.12g}")) <= high:
+        raise Fault("range", f"reads {value:g}, outside its range of {low:g} to {high:g}")
+    return value
+
+
+def _is_error_code(sensor: SensorSettings, raw: float, given: str | None) -> bool:
+    if sensor.error_values is not None or not sensor.is_ds18b20:
+        return raw in (sensor.error_values or ())
+    # 85 °F is a warm day, and the probe's 85 °C arrives as 185 °F.
+    to_celsius = units.conversion(given or sensor.unit or "°C", "°C") if given or sensor.slope == 1 else None
+    return round(to_celsius.of(raw) if to_celsius else raw, 2) in DS18B20_ERRORS
+
+
+def _converted(sensor: SensorSettings, raw: float, given: str | None, wanted: str) -> float:
+    is_stated = sensor.device_unit is not None
+    if is_stated and not (given and units.conversion(given, sensor.device_unit or "")):
+        given = sensor.device_unit  # the owner knows what the device fails to say
+    if not given or not wanted:
+        return raw
+    conversion = units.conversion(given, wanted)
+    if conversion is not None:
+        is_done_by_hand = not is_stated and _stands_in_for(sensor, conversion)
+        # Rounded, or 32 °F would come out a hair beside 0 °C.
+        return raw if is_done_by_hand else round(conversion.of(raw), 12) + 0.0
+    # A table that turns volts into per cent says so by its calibration. An unknown `unit` is only a label.
+    if sensor.slope != 1 or sensor.calibrate or (sensor.unit and not units.is_known(sensor.unit)):
+        return raw
+    fix = "correct `unit`" if units.is_known(given) else "say what that is with `device_unit`"
+    raise Fault("unit", f"reports in {quoted(given)}, which cannot be converted to {wanted}; {fix}")
+
+
+def _stands_in_for(sensor: SensorSettings, conversion: units.Conversion) -> bool:
+    """Whether the table's own `scale`, `offset` or `calibrate` is nearer to that conversion than to none."""
+    if conversion.factor == 1:
+        return abs(sensor.calibrated(0) - conversion.shift) < abs(sensor.calibrated(0))
+    slope = abs(sensor.slope)
+    return slope > 0 and abs(math.log(slope / conversion.factor)) < abs(math.log(slope))

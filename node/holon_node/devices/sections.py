@@ -1,0 +1,136 @@
+"""The `[sensors]` and `[outputs]` tables, in which one key of each entry chooses its dialect."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import (
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    SerializationInfo,
+    ValidationInfo,
+    create_model,
+    model_validator,
+)
+
+from holon_node.core.config import CONFIGS, Section, Settings
+from holon_node.core.problems import Problem
+from holon_node.core.steps import Scope
+from holon_node.devices.broker_settings import MQTT
+from holon_node.devices.dialects import all_dialects
+from holon_node.devices.dialects.interface import Tables
+from holon_node.devices.fields import name_problems
+from holon_node.devices.output_settings import OutputSettings
+from holon_node.devices.sensor_settings import SensorSettings
+from holon_node.workflows.strictness import Strict, refuse, suggest
+from holon_protocol import devices
+
+SENSOR_KINDS = {each.key: each.sensor for each in all_dialects() if each.sensor}
+OUTPUT_KINDS = {each.key: each.output for each in all_dialects() if each.output}
+
+
+def _entry(base: type[Strict], kinds: Mapping[str, type[Strict]]) -> Any:
+    every_key: dict[str, Any] = {
+        key: (field.annotation, None) for kind in kinds.values() for key, field in kind.model_fields.items()
+    }
+
+    def strays(given: Mapping[str, Any], source: str | None) -> Iterator[Problem]:
+        """A key that would be ignored is an error: its writer believes that it does something."""
+        for key in given:
+            owners = [name for name, kind in kinds.items() if key in kind.model_fields]
+            if not owners:
+                known = kinds[source].model_fields if source else every_key
+                yield Problem((key,), f"unknown key. {suggest(key, known, 'keys here')}")
+            elif source and source not in owners:
+                yield Problem((key,), f"this goes only with {' or '.join(owners)}, not with {source}")
+
+    def validate(given: Any, info: ValidationInfo) -> Strict:
+        if not isinstance(given, dict):
+            raise ValueError("this must be a table of keys and values")
+        sources = [key for key in kinds if key in given]
+        refuse(strays(given, sources[0] if len(sources) == 1 else None))
+        if len(sources) != 1:
+            found = f", not {' and '.join(sources)}" if sources else ""
+            raise ValueError(f"give exactly one of {', '.join(kinds)}{found}")
+        return kinds[sources[0]].model_validate(given, context=info.context)
+
+    def serialize(entry: Strict, info: SerializationInfo) -> dict[str, Any]:
+        """People read this, so the keys that name the device come first."""
+        dumped = entry.model_dump(mode=info.mode, exclude_unset=info.exclude_unset)
+        return dict(
+            sorted(dumped.items(), key=lambda each: (each[0] not in kinds, each[0] in base.model_fields))
+        )
+
+    described = create_model(base.__name__, __base__=Settings, **every_key)
+    return Annotated[
+        base, PlainValidator(validate, json_schema_input_type=described), PlainSerializer(serialize)
+    ]
+
+
+if TYPE_CHECKING:
+    AnySensor = SensorSettings
+    AnyOutput = OutputSettings
+else:
+    AnySensor, AnyOutput = _entry(SensorSettings, SENSOR_KINDS), _entry(OutputSettings, OUTPUT_KINDS)
+
+
+class Sensors(Settings):
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, AnySensor] = Field(init=False)
+
+    @model_validator(mode="after")
+    def _has_good_names(self) -> Self:
+        refuse(name_problems(self.tables, devices.SENSORS))
+        return self
+
+    @property
+    def tables(self) -> dict[str, SensorSettings]:
+        return self.__pydantic_extra__
+
+
+class Outputs(Settings):
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, AnyOutput] = Field(init=False)
+
+    @model_validator(mode="after")
+    def _agree(self, info: ValidationInfo) -> Self:
+        if info.context is not None:  # what is read back from the store has been through this
+            sensors = info.context["document"].get("sensors")
+            named = sensors if isinstance(sensors, dict) else {}
+            refuse([*name_problems(self.tables, devices.OUTPUTS), *self._problems(named)])
+        return self
+
+    def _problems(self, sensors: Collection[str]) -> Iterator[Problem]:
+        seen: dict[object, str] = {}
+        for name, output in self.tables.items():
+            if (first := seen.setdefault((type(output), output.device), name)) != name:
+                yield Problem(
+                    (name,), f"{first} is the same device; keep one, so that it has one set of limits"
+                )
+            others = [each for each in self.tables if each != name]
+            for key, known, what in (
+                ("interlock", others, "other outputs"),
+                ("needs", sensors, "sensors"),
+                ("only_while", sensors, "sensors"),
+            ):
+                for missing in (each for each in getattr(output, key) if each not in known):
+                    yield Problem((name, key), f"there is no {missing[:40]}. {suggest(missing, known, what)}")
+
+    @property
+    def tables(self) -> dict[str, OutputSettings]:
+        return self.__pydantic_extra__
+
+
+SENSORS = Section("sensors", Sensors)
+OUTPUTS = Section("outputs", Outputs)
+SECTIONS: tuple[Section[Any], ...] = (
+    *(MQTT, SENSORS, OUTPUTS),
+    *(each.section for each in all_dialects() if each.section),
+)
+
+
+def tables_of(scope: Scope) -> Tables:
+    """Those of the holon's tables that concern devices."""
+    values = config.values if (config := scope.get(CONFIGS)) else {}
+    return Tables({each.name: values[each.name] for each in SECTIONS if each.name in values})
