@@ -9,6 +9,9 @@ import cbor2
 
 from holon_protocol import limits
 from holon_protocol.errors import Invalid
+from holon_protocol.packed import Packed
+
+TEXT, ARRAY, MAP = 3, 4, 5  # major types
 
 _SCALARS = frozenset({str, bytes, int, bool, type(None)})
 _LOOSE_DEPTH = 400
@@ -47,16 +50,41 @@ def digest(data: bytes) -> bytes:
 def encode(value: object) -> bytes:
     # cbor2 sorts keys length-first, which is RFC 8949's order as long as all keys are text. Sorting
     # takes it four times as long, so the busiest maps are built in order and skip that.
-    return cbor2.dumps(value, canonical=not _is_in_order((value,)))
+    if _is_in_order((value,)):
+        return cbor2.dumps(value)
+    return cbor2.dumps(value, canonical=True, default=_splice)
+
+
+def _splice(encoder: cbor2.CBOREncoder, value: object) -> None:
+    if type(value) is not Packed:
+        raise cbor2.CBOREncodeError(f"cannot encode type {type(value).__name__}")
+    encoder.write(value.canonical)
+
+
+def encode_both(value: object) -> tuple[bytes, bytes]:
+    """As it is stored, and as `encode` writes it."""
+    stored = cbor2.dumps(value)
+    return stored, stored if _is_in_order((value,)) else cbor2.dumps(value, canonical=True)
+
+
+def head(major: int, count: int) -> bytes:
+    """What starts a text, an array or a map of that length."""
+    number = cbor2.dumps(count)
+    return bytes([major << 5 | number[0]]) + number[1:]
 
 
 def decode(data: bytes) -> Any:
+    return decode_part(data, limits.DEPTH)[0]
+
+
+def decode_part(data: bytes, levels: int) -> tuple[Any, bool]:
+    """A value that nests at most `levels` deep, and whether `cbor2.dumps` writes just these bytes for it."""
     try:
         value = cbor2.loads(
             data,
             allow_duplicate_keys=False,
             allow_indefinite=False,
-            max_depth=limits.DEPTH,
+            max_depth=levels,
             semantic_decoders=_NO_TAGS,
         )
     except (cbor2.CBORError, ValueError) as error:
@@ -69,7 +97,7 @@ def decode(data: bytes) -> Any:
     # Catches trailing bytes, unsorted keys and numbers that are longer than they need be.
     if cbor2.dumps(value, canonical=not in_order) != data:
         raise Invalid("malformed", "not in deterministic encoding")
-    return value
+    return value, in_order
 
 
 def decode_loosely(data: bytes) -> Any:
@@ -100,7 +128,7 @@ def _is_in_order(values: Any) -> bool:
             keys = tuple(value)
             if not ((keys in _ordered_keys or _are_in_order(keys)) and _is_in_order(value.values())):
                 return False
-        elif kind is not list or not _is_in_order(value):
+        elif kind is not list or (value and not _is_in_order(value)):
             return False
     return True
 

@@ -11,6 +11,8 @@ from holon_protocol.connections import Secret
 from holon_protocol.encoding import decode, encode
 from holon_protocol.errors import Invalid
 from holon_protocol.identity import HolonId
+from holon_protocol.payloads import Fields, decode_shaped
+from holon_protocol.slices import Sliced
 from holon_protocol.values import Addresses, Count, Hash, Items, NodeId, Text, TimeMs, Value, Word
 
 PROTOCOL_ID = "/holon/1.0.0"
@@ -197,7 +199,16 @@ def pack_envelope(signed: bytes, body: bytes | None, at_ms: int | None) -> bytes
 
 
 def unpack(encoded: bytes) -> Frame:
-    decoded = decode(encoded)
+    return _parse(decode(encoded))
+
+
+def unpack_in_slices(encoded: bytes) -> Sliced[Frame]:
+    """For one that is not light. No frame has many items of its own, but any may have unknown fields."""
+    known = {name: None for kind in _BY_TYPE.values() for name in ("t", *kind.model_fields)}
+    return _parse((yield from decode_shaped(encoded, Fields(known, drops_others=True))))
+
+
+def _parse(decoded: object) -> Frame:
     if not isinstance(decoded, dict) or not isinstance(decoded.get("t"), str):
         raise Invalid("malformed", "a frame must be a map with a type")
     kind = _BY_TYPE.get(decoded["t"])

@@ -9,12 +9,14 @@ from pydantic import Field
 
 from holon_protocol import limits
 from holon_protocol.cards import Card, open_card
-from holon_protocol.encoding import decode, encode
+from holon_protocol.encoding import encode
 from holon_protocol.errors import Invalid
 from holon_protocol.expiry import Stamp
 from holon_protocol.frames import Carried
 from holon_protocol.identity import HolonId, Key
+from holon_protocol.payloads import decode_shaped, fields_of
 from holon_protocol.signing import Purpose, sign, unwrap
+from holon_protocol.slices import Sliced, at_once
 from holon_protocol.values import Items, TimeMs, Value
 
 PARCEL_BYTES = limits.BODY_BYTES + 64 * 1024
@@ -68,6 +70,10 @@ def seal_parcel(parcel: Parcel, key: Key, recipient_key: bytes, random: bytes) -
 
 
 def open_parcel(sealed: bytes, key: Key) -> Parcel:
+    return at_once(open_parcel_in_slices(sealed, key))
+
+
+def open_parcel_in_slices(sealed: bytes, key: Key) -> Sliced[Parcel]:
     public = bindings.crypto_sign_ed25519_pk_to_curve25519(key.public)
     secret = bindings.crypto_sign_ed25519_sk_to_curve25519(key.seed + key.public)
     try:
@@ -75,7 +81,7 @@ def open_parcel(sealed: bytes, key: Key) -> Parcel:
     except exceptions.CryptoError:
         raise Invalid("unreadable", "a parcel that is damaged, or sealed to another key") from None
     unverified = unwrap(signed, PARCEL_BYTES)
-    payload = _Payload.parse(decode(unverified.payload))
+    payload = _Payload.parse((yield from decode_shaped(unverified.payload, fields_of(_Payload))))
     card = open_card(payload.card)
     unverified.verify(card.seat.key, Purpose.PARCEL)
     return Parcel(payload.to, card, payload.time, payload.synchronised, payload.envelopes)

@@ -10,7 +10,7 @@ from pydantic import StringConstraints
 from holon_protocol.attachments import Files
 from holon_protocol.charters import Domain
 from holon_protocol.tasks import Move
-from holon_protocol.values import Count, Data, Hash, Ordinal, Text, TimeMs, Value
+from holon_protocol.values import Content, Count, Hash, Ordinal, Payload, Text, TimeMs, Value
 
 TaskId = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9-]{15,63}$")]
 
@@ -28,15 +28,15 @@ class Terms(About):
     deadline: TimeMs | None = None  # by the clock that the header's `time` was read from
 
 
-class Work(Value):
+class Work(Content):
     """The content of an offer, and of a counter."""
 
     goal: Text
     text: Text = ""
     files: Files | None = None
-    input: Data = None
+    input: Payload = None
     follows: TaskId | None = None
-    result_schema: Data = None
+    result_schema: Payload = None
 
 
 class Acceptance(About):
@@ -56,10 +56,10 @@ class Verdict(About):
     revision: Ordinal
 
 
-class Remark(Value):
+class Remark(Content):
     """The content of every other task envelope. For `task.complete`, `data` is the result."""
 
-    data: Data = None
+    data: Payload = None
     text: Text = ""
     files: Files | None = None
 

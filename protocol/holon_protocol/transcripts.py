@@ -5,14 +5,17 @@ Both its writer and its reader go through it once, in order, and hold one record
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from holon_protocol import chain, checkpoints
+from holon_protocol.cbor_slices import from_cbor
 from holon_protocol.checkpoints import Gap
 from holon_protocol.encoding import decode, decode_loosely, encode
 from holon_protocol.envelopes import open_envelope
 from holon_protocol.errors import Invalid
+from holon_protocol.payloads import Fields, gather
 from holon_protocol.seats import Seat, open_seat
+from holon_protocol.slices import Sliced
 from holon_protocol.values import Hash, Ordinal, Value
 
 MAGIC = b"holonhis\x01"
@@ -20,6 +23,14 @@ RECORD_BYTES = 16 * 1024 * 1024
 SEATS = 1024  # that a reader remembers, beside the present one
 
 _PREFIX_BYTES = 4
+
+
+def skim(event: bytes) -> Sliced[Any]:
+    """Reads a large event in slices, and keeps none of its data. None if it must be read whole."""
+    try:
+        return (yield from gather(from_cbor(event, strict=False), Fields({"data": Fields({}, True)})))
+    except Invalid:
+        return None
 
 
 class Walk:
@@ -38,14 +49,17 @@ class Walk:
         self._signed_product = checkpoints.open_checkpoint(checkpoint, self.seat)
         self.signatures = 1 if checkpoint is None else 2
 
-    def take(self, event: bytes, stored_hash: bytes | None = None) -> None:
-        """A store that keeps the chain hash at each event can be told which one was altered."""
+    def take(self, event: bytes, stored_hash: bytes | None = None, skimmed: Any = None) -> None:
+        """A store that keeps the chain hash at each event can be told which one was altered.
+
+        `skimmed` is what `skim` gave for the event.
+        """
         if self.seq == self.head.seq:
             raise Invalid("altered", "there are events beyond the signed head")
         chain_hash = chain.extend(self.hash, event)
         if stored_hash not in (None, chain_hash):
             raise Invalid("altered", "the event does not match its hash")
-        fields = decode_loosely(event)
+        fields = skimmed or decode_loosely(event)
         if type(fields) is not dict or set(map(type, fields)) != {str} or type(fields.get("seq")) is not int:
             raise Invalid("malformed", "the event cannot be read")
         if fields["seq"] != self.seq + 1:

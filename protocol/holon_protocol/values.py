@@ -8,10 +8,12 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 
 from holon_protocol import limits
 from holon_protocol.errors import Invalid
+from holon_protocol.packed import Packed, Unfit
 
 T = TypeVar("T")
 
 _set = object.__setattr__
+_LEAST, _GREATEST = -(2**64), 2**64 - 1
 
 
 class Value(BaseModel):
@@ -46,6 +48,16 @@ class Value(BaseModel):
         return copy
 
 
+class Content(Value):
+    """The content of an envelope that has a Payload among its fields."""
+
+    def plain(self) -> dict[str, Any]:
+        if Packed not in map(type, vars(self).values()):
+            return super().plain()
+        packed = {name: value for name, value in vars(self).items() if type(value) is Packed}
+        return self.changed(**dict.fromkeys(packed, 0)).plain() | packed
+
+
 class Trusted(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """A frozen value that is made only from checked parts, where a Value or a dataclass would be too slow.
 
@@ -68,15 +80,13 @@ def check_text(text: str) -> str:
 
 def check_data(value: Any, depth: int = 0) -> Any:
     """Accepts exactly what both JSON and our CBOR can hold. Gives a copy, which its source cannot alter."""
-    if value is None:
-        return None
     if isinstance(value, str):
         check_text(value)
-    elif isinstance(value, dict | list):
+    elif isinstance(value, (dict, list)):
         if depth >= limits.DATA_DEPTH:
             raise ValueError(f"data may nest at most {limits.DATA_DEPTH} levels deep")
         if isinstance(value, list):
-            return [check_data(item, depth + 1) for item in value]
+            return [check_data(item, depth + 1) for item in value] if value else []
         for key in value:
             if not isinstance(key, str):
                 raise ValueError("the keys in data must be text")
@@ -86,17 +96,29 @@ def check_data(value: Any, depth: int = 0) -> Any:
         if not math.isfinite(value):
             raise ValueError("numbers must be finite")
     elif isinstance(value, int):
-        if not -(2**64) <= value < 2**64:
+        if not _LEAST <= value <= _GREATEST:
             raise ValueError("whole numbers must fit in 64 bits; send larger ones as text")
-    else:
-        raise ValueError(f"{type(value).__name__} is not JSON data")
+    elif type(value) is Packed:
+        return check_data(value.unpack(), depth) if depth else value.unpack()
+    elif value is not None:
+        raise ValueError(
+            value.problem if type(value) is Unfit else f"{type(value).__name__} is not JSON data"
+        )
     return value
+
+
+def check_payload(value: Any) -> Any:
+    """As `check_data`, but packed data stays packed."""
+    return value if value is None or type(value) is Packed else check_data(value)
 
 
 # CBOR arrays decode as lists, which a strict tuple would refuse.
 Items = Annotated[tuple[T, ...], Field(strict=False)]
 Text = Annotated[str, AfterValidator(check_text)]
 Data = Annotated[Any, AfterValidator(check_data)]
+# Data that a node only carries. If it is large it is a Packed, which `unpacked` opens.
+PAYLOAD = AfterValidator(check_payload)
+Payload = Annotated[Any, PAYLOAD]
 Hash = Annotated[bytes, Field(min_length=32, max_length=32)]
 Count = Annotated[int, Field(ge=0, le=limits.COUNT)]
 Ordinal = Annotated[int, Field(ge=1, le=limits.COUNT)]

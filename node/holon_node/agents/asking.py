@@ -17,6 +17,7 @@ from holon_node.core.steps import OWNER, Entry, Step
 from holon_node.messages import feature as messages
 from holon_node.workflows import groups
 from holon_node.workflows.subscriptions import seen_at
+from holon_protocol.packed import unpacked
 from holon_protocol.values import Count, Ordinal, Text
 
 Words = Annotated[Text, Field(max_length=100_000)]
@@ -94,7 +95,7 @@ def _answer_in(event: Event, asked: Event, name: str) -> Answer | None:
         raise HolonError("refused", f"{name} did not take the message: {event.data['reason']}.", fix)
     if event.type != ("message.sent" if asked.type == RECEIVED else RECEIVED):
         return None
-    marks = data if isinstance(data := event.data.get("data"), dict) else {}
+    marks = data if isinstance(data := unpacked(event.data.get("data")), dict) else {}
     # A person's reply names no question, and counts as the answer to any.
     if event.data["peer"] != asked.data["peer"] or marks.get("reply_to", asked.seq) != asked.seq:
         return None

@@ -12,6 +12,7 @@ from holon_node.core.steps import OWNER, Scope
 from holon_node.sandbox.grammar import covers, scopes
 from holon_node.workflows import records
 from holon_node.workflows.kinds import Turn
+from holon_protocol.packed import unpacked
 
 WORDS_CHARACTERS = 6000  # of a message or a goal
 DATA_CHARACTERS = 1500
@@ -130,7 +131,7 @@ def _waking(scope: Scope, turn: Turn) -> Iterator[str]:
 
 
 def addition(scope: Scope, event: Event) -> str:
-    said = {key: event.data[key] for key in ("text", "data", "files") if key in event.data}
+    said = {key: unpacked(event.data[key]) for key in ("text", "data", "files") if key in event.data}
     return f"{speaker(scope, event.source)} adds to the task: {quote(said, WORDS_CHARACTERS)}"
 
 

@@ -18,6 +18,7 @@ from holon_node.tasks import showing
 from holon_node.tasks.records import TaskReference
 from holon_node.workflows import records
 from holon_node.workflows.strictness import OneOrMany
+from holon_protocol.packed import unpacked
 from holon_protocol.tasks import OPEN, Side, State
 
 DESCRIPTION = (
@@ -76,4 +77,6 @@ def _said(scope: Scope, task: tasks.Record, after: int) -> list[Any]:
     theirs = (
         each for each in events if each.type in ("task.asked", "task.input") and each.source == task.peer
     )
-    return [{key: each.data[key] for key in ("text", "data") if key in each.data} for each in theirs][::-1]
+    return [
+        {key: unpacked(each.data[key]) for key in ("text", "data") if key in each.data} for each in theirs
+    ][::-1]

@@ -14,11 +14,12 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from holon_node.api import paths
+from holon_node.api import json_bodies, paths
 from holon_node.api.openapi import describe_api
 from holon_node.core.errors import Code, HolonError, unwrapped
 from holon_node.core.operations import Call, Feed, Operation
 from holon_node.core.runtime import Runtime
+from holon_protocol.json_slices import NotJson
 
 STATUSES: dict[Code, int] = {
     "invalid": 400,
@@ -94,12 +95,12 @@ async def _cancel_on_disconnect(receive: Receive, scope: trio.CancelScope) -> No
     scope.cancel()
 
 
-def arguments_in(request: Request, body: bytes) -> dict[str, Any]:
+async def arguments_in(request: Request, body: bytes, operation: Operation[..., Any]) -> dict[str, Any]:
     if stray := [key for key in request.query_params if key != "as"]:
         raise HolonError("invalid", f"{stray[0]} is in the query string.", "Put arguments in the JSON body.")
     try:
-        arguments = json.loads(body.strip() or b"{}")
-    except (ValueError, RecursionError) as error:
+        arguments = await json_bodies.read(body, operation.shape)
+    except (ValueError, RecursionError, NotJson) as error:
         raise HolonError("invalid", f"The body is not JSON: {error}.", "Send one JSON object.") from None
     if not isinstance(arguments, dict):
         raise HolonError(
@@ -111,10 +112,10 @@ def arguments_in(request: Request, body: bytes) -> dict[str, Any]:
 async def _operate(
     runtime: Runtime, operation: Operation[..., Any], request: Request, body: bytes, send: Send
 ) -> None:
-    result = await operation.run(Call(runtime, request.query_params.get("as")), arguments_in(request, body))
-    await Response(operation.result.dump_json(result), media_type="application/json")(
-        request.scope, request.receive, send
-    )
+    arguments = await arguments_in(request, body, operation)
+    result = await operation.run_packed(Call(runtime, request.query_params.get("as")), arguments)
+    answer = await json_bodies.write(partial(operation.result.dump_json, result))
+    await Response(answer, media_type="application/json")(request.scope, request.receive, send)
 
 
 async def _feed(runtime: Runtime, feed: Feed[..., Any], request: Request, body: bytes, send: Send) -> None:
@@ -128,14 +129,14 @@ async def _feed(runtime: Runtime, feed: Feed[..., Any], request: Request, body: 
             request.scope["streaming"] = True
             headers = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-store")]
             await send({"type": "http.response.start", "status": 200, "headers": headers})
-            text = ": open\n\n"
+            text = b": open\n\n"
         else:
-            text = (
-                "" if feed.cursor is None else f"id: {feed.cursor(item)}\n"
-            ) + f"data: {item.model_dump_json()}\n\n"
-        await send({"type": "http.response.body", "body": text.encode(), "more_body": True})
+            data = await json_bodies.write(partial(item.__pydantic_serializer__.to_json, item))
+            text = b"" if feed.cursor is None else b"id: %d\n" % feed.cursor(item)
+            text += b"data: %s\n\n" % data
+        await send({"type": "http.response.body", "body": text, "more_body": True})
 
-    await feed.run(call, arguments, deliver)
+    await feed.run_packed(call, arguments, deliver)
 
 
 def refusal(error: HolonError, status: int) -> Response:

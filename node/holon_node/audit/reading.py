@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Annotated, Any
 
 import trio
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, WrapValidator
 
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
@@ -26,8 +26,9 @@ from holon_node.core.operations import Call, Deliver, Feed, command, procedure, 
 from holon_node.core.reports import Duration, Report
 from holon_node.core.steps import Entry, Scope, Step
 from holon_protocol import limits
-from holon_protocol.encoding import encode
-from holon_protocol.values import Count, Ordinal, check_data
+from holon_protocol.encoding import MAP, encode
+from holon_protocol.packed import Packed, Unfit
+from holon_protocol.values import PAYLOAD, Count, Ordinal
 
 CAUSES = 200  # that one `why` follows
 
@@ -44,6 +45,13 @@ def _check_pattern(pattern: str) -> str:
     return pattern
 
 
+def _check_map(data: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    if type(data) is Packed:
+        return data if data.stored[0] >> 5 == MAP else check([])
+    return data if type(data) is Unfit else check(data)
+
+
+EventData = Annotated[dict[str, Any], WrapValidator(_check_map), PAYLOAD]
 Label = Annotated[str, AfterValidator(check_label)]
 Pattern = Annotated[str, AfterValidator(_check_pattern), Field(description="A type, or a prefix and `*`")]
 
@@ -101,7 +109,7 @@ FEED = Feed("events.feed", Event, _feed, cursor=lambda event: event.seq)
 def emit(
     step: Step,
     type: Label,
-    data: Annotated[dict[str, Any], AfterValidator(check_data)] | None = None,
+    data: EventData | None = None,
     *,
     streams: Annotated[Sequence[Label], Field(max_length=16)] = (),
     cause: Ordinal | None = None,

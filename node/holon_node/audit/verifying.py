@@ -8,6 +8,7 @@ from holon_node.core import gaps, history
 from holon_node.core.damage import Damaged
 from holon_node.core.events import HASH_BYTES
 from holon_node.core.holons import all_holons, find_seat
+from holon_node.core.large_data import in_slices
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Report
 from holon_node.core.steps import Scope
@@ -15,10 +16,11 @@ from holon_node.core.tables import number_key
 from holon_protocol.checkpoints import Gap
 from holon_protocol.errors import Invalid
 from holon_protocol.seats import Seat
-from holon_protocol.transcripts import Walk
+from holon_protocol.transcripts import Walk, skim
 
 _BETWEEN_PAUSES = 200
 _BYTES_BETWEEN_PAUSES = 1024 * 1024
+_LARGE_BYTES = 64 * 1024
 
 
 class Checked(Report):
@@ -85,7 +87,10 @@ async def check(scope: Scope, onlooker: Onlooker) -> Checked:
         _begin(scope, walk, onlooker)
         last = next(scope.scan(history.EVENTS, reverse=True), (b"", b""))[0]
         while walk.seq < walk.head.seq:
-            _advance(scope, walk, onlooker)
+            if (large := _advance(scope, walk, onlooker)) is not None:
+                event = large[HASH_BYTES:]
+                walk.take(event, large[:HASH_BYTES], await in_slices(skim(event)))
+                onlooker.event(event)
             await onlooker.pause()
         walk.end()
         if last != number_key(walk.head.seq):
@@ -107,7 +112,8 @@ def _begin(scope: Scope, walk: Walk, onlooker: Onlooker) -> None:
     onlooker.begin(walk.seat, stored.signed, checkpoint)
 
 
-def _advance(scope: Scope, walk: Walk, onlooker: Onlooker) -> None:
+def _advance(scope: Scope, walk: Walk, onlooker: Onlooker) -> bytes | None:
+    """It stops short of a large event, and returns that."""
     size_bytes = 0
     for count, (key, stored) in enumerate(scope.scan(history.EVENTS, after=number_key(walk.seq)), 1):
         if key != number_key(walk.seq + 1) and (gap := gaps.next_gap(scope, walk.seq)) is not None:
@@ -115,11 +121,13 @@ def _advance(scope: Scope, walk: Walk, onlooker: Onlooker) -> None:
             onlooker.gap(gap)
         if key != number_key(walk.seq + 1):
             break
+        if len(stored) > _LARGE_BYTES:
+            return stored
         walk.take(event := stored[HASH_BYTES:], stored[:HASH_BYTES])
         onlooker.event(event)
         size_bytes += len(event)
         if walk.seq == walk.head.seq or count == _BETWEEN_PAUSES or size_bytes >= _BYTES_BETWEEN_PAUSES:
-            return
+            return None
     raise Invalid("missing", "the event is missing")
 
 

@@ -11,9 +11,11 @@ import trio
 from holon_node.channels import routes
 from holon_node.core.addresses import as_ip, dialable, read_address
 from holon_node.core.damage import Damaged
+from holon_node.core.large_data import in_slices
 from holon_node.core.ports import Unreachable, Wire
 from holon_node.core.runtime import Runtime
 from holon_protocol import frames, limits
+from holon_protocol.cbor_slices import is_light
 from holon_protocol.envelopes import Envelope
 from holon_protocol.errors import Invalid
 from holon_protocol.expiry import Sighting
@@ -199,7 +201,7 @@ class Link:
         while data := await self.wire.receive():
             splitter.feed(data)
             try:
-                arrived = self._split(splitter)
+                arrived = await self._split(splitter)
             except Invalid as error:
                 self.refuse(error)
                 return
@@ -208,7 +210,7 @@ class Link:
             if arrived:
                 await handle(arrived, nursery)
 
-    def _split(self, splitter: frames.Splitter) -> list[frames.Frame]:
+    async def _split(self, splitter: frames.Splitter) -> list[frames.Frame]:
         """Deals with the link's own frames, and returns the rest."""
         arrived: list[frames.Frame] = []
         known = self.known
@@ -219,7 +221,7 @@ class Link:
             if self._stranger_frames > STRANGER_FRAMES or self._bad_frames >= BAD_FRAMES:
                 raise Invalid("flood", "too many frames")
             try:
-                frame = frames.unpack(raw)
+                frame = frames.unpack(raw) if is_light(raw) else await in_slices(frames.unpack_in_slices(raw))
                 if (type(frame) is frames.Carried and self.greeted.is_set()) or not self._is_own(frame):
                     arrived.append(frame)
             except Invalid as error:

@@ -8,6 +8,7 @@ from functools import partial
 import trio
 
 from holon_node.channels import outbox, routes
+from holon_node.channels.backlog import Backlog
 from holon_node.channels.courier import Courier
 from holon_node.channels.finding import Finder
 from holon_node.channels.link import Link
@@ -49,12 +50,16 @@ class Line:
         self.courier = Courier(runtime, link)
         self.finder = Finder(runtime, link)
         self._sorter = Sorter(runtime, link, self.courier)
+        self._backlog = Backlog(self._sorter, self._handle)
         self.settled = trio.Event()  # it is in use, or has ended
         self._storing: trio.Event | None = None  # the end of the latest burst's commit
 
     async def handle(self, arrived: Sequence[frames.Frame], nursery: trio.Nursery) -> None:
         if not self.settled.is_set():
             await self.settled.wait()
+        await self._backlog.take(arrived, nursery)
+
+    async def _handle(self, arrived: Sequence[frames.Frame], nursery: trio.Nursery) -> None:
         carried = [frame for frame in arrived if type(frame) is frames.Carried]
         # A seat must be stored before the gate can take the next read's envelopes under it.
         if len(arrived) == len(carried) >= BURST_ENVELOPES and not any(frame.seat for frame in carried):

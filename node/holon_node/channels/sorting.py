@@ -18,12 +18,14 @@ from holon_node.core.kinds import Postpone
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Cause, Entry, Scope, Step
 from holon_node.core.transaction import Transaction
-from holon_protocol import channels
+from holon_protocol import channels, limits
 from holon_protocol.channels import Ack, AckContent, Resume, ResumeContent, SupersededContent
-from holon_protocol.envelopes import Envelope
+from holon_protocol.encoding import decode
+from holon_protocol.envelopes import Envelope, Header
 from holon_protocol.errors import Invalid
 from holon_protocol.frames import Carried
 from holon_protocol.seats import open_seat
+from holon_protocol.signing import unwrap
 
 _TURN_ENVELOPES = 32  # verified before the other tasks get a turn
 
@@ -68,6 +70,15 @@ class Sorter:
         await decided.wait()
         return ended
 
+    def is_unstored(self, frame: Carried) -> bool:
+        """Whether it claims to be of a kind that is handled at the gate, and so needs nothing before it."""
+        try:
+            header = Header.parse(decode(unwrap(frame.signed, limits.HEADER_BYTES).payload))
+        except Invalid:
+            return False
+        kind = self._runtime.features.envelopes.get(header.kind)
+        return kind is not None and kind.unstored is not None and header.n is None
+
     async def _verify(self, carried: Sequence[Carried]) -> list[Verified]:
         """Gives those that are to be stored."""
         gate = Gate(self._runtime, self._link)
@@ -77,6 +88,8 @@ class Sorter:
                 await trio.lowlevel.checkpoint()
             for each in gate.verify_all(carried[start : start + _TURN_ENVELOPES]):
                 try:
+                    if each.is_heavy:
+                        each = await gate.read_in_slices(each)
                     if self._check is not None:
                         self._check(each.envelope)
                     if not self._take_unstored(each):

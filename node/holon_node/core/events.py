@@ -8,8 +8,9 @@ from typing import Any
 
 import cbor2
 import trio
+from pydantic import SerializeAsAny
 
-from holon_node.core import gaps, history
+from holon_node.core import gaps, history, spans
 from holon_node.core.damage import Damaged, log_once
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import HOLONS
@@ -17,6 +18,7 @@ from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Cause, Entry, Scope
 from holon_node.core.tables import number_key
+from holon_protocol.packed import Packed
 
 PAGE_EVENTS = 1000
 PAGE_BYTES = 4 * 1024 * 1024
@@ -31,7 +33,8 @@ class Event(Report):
     streams: tuple[str, ...]
     task: str | None = None
     cause: Cause | None = None
-    data: dict[str, Any]
+    # Inside the node, a large payload among its values is Packed, and so may all of an emitted event's be.
+    data: SerializeAsAny[dict[str, Any]]
 
 
 class Page(Report):
@@ -94,7 +97,7 @@ def kept_event(scope: Scope, seq: int) -> Event | None:
     """None if it was pruned."""
     stored = scope.get(history.EVENTS, number_key(seq))
     if stored is not None:
-        return _read(seq, stored)
+        return _read(scope, seq, stored)
     if gaps.is_pruned(scope, seq):
         return None
     last = history.head(scope).seq
@@ -110,7 +113,7 @@ def check_cause(scope: Scope, seq: int) -> int:
 def signed_header_at(scope: Scope, seq: int) -> bytes | None:
     """Of the envelope that an event sent or came in."""
     stored = scope.get(history.EVENTS, number_key(seq))
-    return None if stored is None else cbor2.loads(stored[HASH_BYTES:]).get("signed")
+    return None if stored is None else fields_in(scope, seq, stored).get("signed")
 
 
 def causes_of(scope: Scope, seq: int) -> Iterator[Event]:
@@ -129,7 +132,7 @@ def read_page(scope: Scope, wanted: Filter, after: int, limit: int = PAGE_EVENTS
     events: list[Event] = []
     read_bytes = 0
     for examined, (seq, stored) in enumerate(_candidates(scope, wanted, after), start=1):
-        event = _read(seq, stored)
+        event = _read(scope, seq, stored)
         if wanted.matches(event):
             events.append(event)
         read_bytes += len(stored)
@@ -148,7 +151,7 @@ def headings(scope: Scope, stream: str, after: int) -> list[tuple[int, str, str 
     found, read_bytes = [], 0
     for seq, stored in _candidates(scope, Filter(stream=stream), after):
         try:
-            fields = cbor2.loads(stored[HASH_BYTES:])
+            fields = fields_in(scope, seq, stored)
             found.append((seq, fields["type"], fields.get("task")))
         except (cbor2.CBORError, TypeError, KeyError):
             raise _damaged(seq) from None
@@ -159,7 +162,7 @@ def headings(scope: Scope, stream: str, after: int) -> list[tuple[int, str, str 
 
 
 def newest(scope: Scope, wanted: Filter) -> Iterator[Event]:
-    events = (_read(*candidate) for candidate in _candidates(scope, wanted, 0, reverse=True))
+    events = (_read(scope, *candidate) for candidate in _candidates(scope, wanted, 0, reverse=True))
     return filter(wanted.matches, events)
 
 
@@ -170,7 +173,7 @@ def older(scope: Scope, wanted: Filter, before: int | None) -> Iterator[Event]:
     stop = start + number_key(before or history.head(scope).seq + 1)
     for key, stored in scope.runtime.store.scan(table.name, start, stop, True):
         number = key[len(start) :]
-        yield _read(int.from_bytes(number), stored or scope.get(history.EVENTS, number) or b"")
+        yield _read(scope, int.from_bytes(number), stored or scope.get(history.EVENTS, number) or b"")
 
 
 async def follow(
@@ -213,11 +216,26 @@ def _candidates(
             yield int.from_bytes(key), scope.get(history.EVENTS, key) or b""
 
 
-def _read(seq: int, stored: bytes) -> Event:
+def fields_in(scope: Scope, seq: int, stored: bytes) -> Any:
+    """A stored event as a map, with its large data still packed. It raises what cbor2 does."""
+    if len(stored) < spans.LEAST_BYTES:
+        return cbor2.loads(stored[HASH_BYTES:])
     try:
-        fields = cbor2.loads(stored[HASH_BYTES:])
+        packed_at = scope.get(history.INDEX, history.SPANS + number_key(seq))
+    except Damaged:  # the event itself is whole
+        packed_at = None
+    return spans.load(stored[HASH_BYTES:], packed_at)
+
+
+def _read(scope: Scope, seq: int, stored: bytes) -> Event:
+    try:
+        fields = fields_in(scope, seq, stored)
         fields["time"] = as_time(fields["time"])
+        if type(data := fields["data"]) is Packed:
+            fields["data"] = {}
         event: Event = Event.__pydantic_validator__.validate_python(fields)
+        if type(data) is Packed:
+            vars(event)["data"] = data
         return event
     except (cbor2.CBORError, ValueError, TypeError, KeyError):
         raise _damaged(seq) from None

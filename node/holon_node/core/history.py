@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-import cbor2
-
+from holon_node.core import spans
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import bytes_table, number_key, often_read, tuple_table
 from holon_protocol import chain
@@ -27,6 +26,7 @@ class Head(NamedTuple):
 # Each value is the chain's hash at that event, then the event.
 EVENTS = bytes_table("events")
 INDEX = bytes_table("event_index")
+SPANS = b"p\0"  # in the index: where packed data lies in an event
 HEADS = often_read(tuple_table("heads", Head))
 
 
@@ -56,7 +56,7 @@ def record(step: Step, entry: Entry, envelope: Envelope | None = None) -> int:
     """Appends an event, with the envelope that it sent or came in, and returns its number."""
     last = head(step)
     seq = last.seq + 1
-    encoded = cbor2.dumps(_stored(step, seq, entry, envelope))
+    encoded, packed_at = spans.dump(_stored(step, seq, entry, envelope))
     chain_hash = chain.extend(last.hash, encoded)
     key = number_key(seq)
     step.put(EVENTS, key, chain_hash + encoded)
@@ -64,6 +64,8 @@ def record(step: Step, entry: Entry, envelope: Envelope | None = None) -> int:
     put, prefix = step.transaction.put, step.prefix
     for index in _indexes(entry.type, entry.streams, entry.task):
         put(INDEX, prefix + index + key, b"")
+    if packed_at is not None:
+        put(INDEX, prefix + SPANS + key, packed_at)
     step.transaction.before_commit(topic(step.id), partial(_sign_head, step))
     if ALERTS in entry.streams:
         warn = partial(log.warning, "%s: %s", step.holon.name, entry.data.get("text", entry.type))
@@ -81,6 +83,8 @@ def erase(step: Step, seq: int, event_type: str, streams: Iterable[str], task: s
     step.put(EVENTS, key, None)
     for index in _indexes(event_type, streams, task):
         step.put(INDEX, index + key, None)
+    if step.get(INDEX, SPANS + key) is not None:
+        step.put(INDEX, SPANS + key, None)
 
 
 def _indexes(event_type: str, streams: Iterable[str], task: str | None) -> list[bytes]:

@@ -11,9 +11,13 @@ from pydantic.json_schema import SkipJsonSchema
 
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import find_holon
+from holon_node.core.large_data import in_slices, packing, unpacking
 from holon_node.core.problems import describe
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import OWNER, Cause, Scope, Step
+from holon_protocol.packed import any_is_packed
+from holon_protocol.payloads import Fields, fields_of, gather, payload_weight
+from holon_protocol.slices import SLICE
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -76,6 +80,19 @@ class Signature:
         title = self.name.replace(".", " ").replace("_", " ").title().replace(" ", "") + "Arguments"
         return create_model(title, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
 
+    @cached_property
+    def shape(self) -> Fields | None:
+        """Where its arguments have payloads, if anywhere."""
+        shapes = {name: shape for name, shape in fields_of(self.arguments).shapes.items() if shape}
+        return Fields(shapes) if shapes else None
+
+    async def packed(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+        """With large payloads measured, checked and encoded in slices, ahead of the decision."""
+        if self.shape is None or payload_weight(arguments, self.shape) <= SLICE:
+            return arguments
+        packed: dict[str, Any] = await in_slices(packing(gather(dict(arguments), self.shape)))
+        return packed
+
     def check(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         try:
             return vars(self.arguments.model_validate(arguments))
@@ -105,10 +122,15 @@ class Operation(Signature, Generic[P, R]):
         return TypeAdapter(self.hints["return"])
 
     async def run(self, call: Call, arguments: Mapping[str, Any]) -> R:
-        return await self._run(call, **self.check(arguments))
+        result = await self.run_packed(call, arguments)
+        return await in_slices(unpacking(result)) if any_is_packed() else result
+
+    async def run_packed(self, call: Call, arguments: Mapping[str, Any]) -> R:
+        """Leaves large data in the result packed, for a caller that only writes it out."""
+        return await self._run(call, **self.check(await self.packed(arguments)))
 
     def within(self, step: Step, arguments: Mapping[str, Any]) -> R:
-        """Makes a command part of a decision that is under way."""
+        """Makes a command part of a decision that is under way. Large data in its result stays packed."""
         assert self.is_one_decision
         result: R = self._function(step, **self.check(arguments))
         return result
@@ -129,6 +151,12 @@ class Feed(Signature, Generic[P, R]):
         self.cursor = cursor  # gives the `after` that resumes the feed behind an item
 
     async def run(self, call: Call, arguments: Mapping[str, Any], deliver: Deliver[R | None]) -> None:
+        async def deliver_unpacked(item: R | None) -> None:
+            await deliver(await in_slices(unpacking(item)) if any_is_packed() else item)
+
+        await self.run_packed(call, arguments, deliver_unpacked)
+
+    async def run_packed(self, call: Call, arguments: Mapping[str, Any], deliver: Deliver[R | None]) -> None:
         await self._function(call, deliver, **self.check(arguments))
 
 

@@ -53,7 +53,10 @@ def view(name: str) -> Callable[[Callable[Concatenate[Visit, P], Awaitable[R]]],
 
 
 async def operate(visit: Visit, operation: Operation[..., R], arguments: Mapping[str, Any]) -> R:
-    """What a person does to a holon that is not their own is caused by an event that names them."""
+    """What a person does to a holon that is not their own is caused by an event that names them.
+
+    Large data in the result is still packed.
+    """
 
     def note(step: Step) -> int:
         data = {"author": visit.login.person, "name": visit.name, "operation": operation.name}
@@ -62,11 +65,11 @@ async def operate(visit: Visit, operation: Operation[..., R], arguments: Mapping
         return history.record(step, Entry("web.acted", data, (logins.STREAM,)))
 
     if operation.name in _SAFETY:
-        result = await operation.run(visit, arguments)
+        result = await operation.run_packed(visit, arguments)
         with suppress(HolonError):
             await visit.author.decide(note)
         return result
     if visit.holon_id != visit.login.person and operation.name not in _READS:
-        operation.check(arguments)
+        operation.check(arguments := await operation.packed(arguments))
         visit = replace(visit, cause=Cause(event=await visit.author.decide(note)))
-    return await operation.run(visit, arguments)
+    return await operation.run_packed(visit, arguments)

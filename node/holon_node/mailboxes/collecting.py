@@ -11,6 +11,7 @@ from holon_node.channels.link import Link
 from holon_node.channels.links import Links
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import HOLONS, all_holons
+from holon_node.core.large_data import in_slices
 from holon_node.core.operations import Call
 from holon_node.core.ports import Unreachable
 from holon_node.core.runtime import Runtime
@@ -21,7 +22,7 @@ from holon_node.mailboxes.boxes import PARCELS_IN_A_BOX
 from holon_node.mailboxes.unpacking import unpack
 from holon_protocol.errors import Invalid
 from holon_protocol.frames import MailAnswer, MailCollect, MailOpen, MailWaiting
-from holon_protocol.parcels import PARCEL_BYTES, Parcel, open_parcel
+from holon_protocol.parcels import PARCEL_BYTES, Parcel, open_parcel_in_slices
 
 RETRY_S = 10.0
 AGAIN_S = 3600.0  # a keeper that has lost the box does not say so
@@ -129,7 +130,7 @@ class Collector:
         if (scope := self._scope(holon)) is None:
             raise Unreachable("the holon is held")
         try:
-            parcel = open_parcel(sealed, scope.signing_key)
+            parcel = await in_slices(open_parcel_in_slices(sealed, scope.signing_key))
             if parcel.to != holon:
                 raise Invalid("misaddressed", "a parcel for another holon")
         except Invalid as error:

@@ -22,7 +22,7 @@ from holon_node.core.reports import Duration, Reference, Report
 from holon_node.core.steps import Entry, Step
 from holon_protocol.connections import State
 from holon_protocol.messages import MESSAGE, MessageContent
-from holon_protocol.values import Count, Data, Ordinal, Text, Value
+from holon_protocol.values import Count, Ordinal, Payload, Text, Value
 
 BATCH = 1000
 
@@ -33,7 +33,7 @@ class Message(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     text: Text = ""
-    data: Data = None
+    data: Payload = None
     files: FileReferences = ()
     key: OnceKey | None = None
 
@@ -56,7 +56,7 @@ def send(
     peer: Reference,
     text: Text = "",
     *,
-    data: Data = None,
+    data: Payload = None,
     files: FileReferences = (),
     expires: Duration | None = None,
     cause: Ordinal | None = None,

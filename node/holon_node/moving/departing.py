@@ -16,7 +16,7 @@ from holon_node.channels.outbox import check_not_held
 from holon_node.connections import upkeep
 from holon_node.core import history, residence
 from holon_node.core.errors import HolonError
-from holon_node.core.events import HASH_BYTES
+from holon_node.core.events import fields_in
 from holon_node.core.holons import HOLONS, SEATS
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Report
@@ -190,9 +190,9 @@ class _Seats:
         self._holons = {scope.id, *(peer.decode() for peer, _ in scope.scan(routes.ROUTES))}
 
     def note_signers(self, events: cargo.Rows) -> None:
-        for stored in events.values:
+        for key, stored in zip(events.keys, events.values, strict=True):
             with suppress(cbor2.CBORError, ValueError, TypeError):  # damage moves too, for `verify` to find
-                event = dict(cbor2.loads(stored[HASH_BYTES:]))
+                event = dict(fields_in(self._scope, int.from_bytes(key), stored))
                 self._holons.add(dict(event.get("cause", {})).get("holon") or self._scope.id)
 
     def record(self) -> cargo.Seats:

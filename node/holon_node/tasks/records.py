@@ -1,21 +1,23 @@
 """What a holon keeps about each task. Saving one also keeps its timer and its indexes right."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
 from holon_node.connections import peers
-from holon_node.core import history
+from holon_node.core import history, spans
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.core.tables import bytes_table, number_table, often_read, table_of, trusted_table
+from holon_node.core.tables import Table, bytes_table, number_table, often_read, table_of, trusted_table
 from holon_node.core.timers import move_timer
 from holon_protocol.envelopes import Envelope
 from holon_protocol.tasks import NEGOTIATING, OPEN, Course, Move, Side, State
 from holon_protocol.terms import Remark, Work
 from holon_protocol.values import Items, Trusted, Value
 from holon_trust.credit import Settlement, settle
+
+C = TypeVar("C", Work, Remark)
 
 STREAM = "tasks"
 TIMER = "task"
@@ -128,12 +130,20 @@ class Inquiry(Value):
     after: str | None = None  # the tasks up to this id have been compared
 
 
+def _content_table(name: str, model: type[C]) -> Table[C]:
+    return Table(
+        name,
+        lambda content: spans.dump_with_spans(content.plain()),
+        lambda raw: model.model_validate(spans.load_with_spans(raw)),
+    )
+
+
 INQUIRIES = table_of("task_inquiries", Inquiry)  # by peer
 TASKS = often_read(trusted_table("tasks", Record))
 # Content can take megabytes, so it stays out of the record that each move rewrites.
-OFFERS = often_read(table_of("task_offers", Work))
-COUNTERS = table_of("task_counters", Work)
-ENDINGS = often_read(table_of("task_endings", Remark))
+OFFERS = often_read(_content_table("task_offers", Work))
+COUNTERS = _content_table("task_counters", Work)
+ENDINGS = often_read(_content_table("task_endings", Remark))
 # The signed headers that a receipt is made of.
 HEADERS = bytes_table("task_headers")
 # For a task that we work on, those that we requested because of it.

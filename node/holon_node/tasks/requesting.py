@@ -20,10 +20,10 @@ from holon_node.core.steps import Step
 from holon_node.tasks import moves, records, schemas
 from holon_node.tasks.moves import Made
 from holon_node.tasks.records import Conditions, Record, TaskReference
-from holon_node.tasks.showing import Task, report
+from holon_node.tasks.showing import Task, packed_report
 from holon_protocol.tasks import Move, Side
 from holon_protocol.terms import About, Remark, Terms, Verdict, Work
-from holon_protocol.values import Count, Data, Ordinal, Text
+from holon_protocol.values import Count, Data, Ordinal, Payload, Text
 
 _FORGOTTEN_REVISIONS = 1000
 _CAUSES = 200
@@ -45,7 +45,7 @@ def offer(
     goal: Goal,
     *,
     domain: TypedDomain,
-    input: Data = None,
+    input: Payload = None,
     files: FileReferences = (),
     result_schema: Data = None,
     deadline: Duration | None = None,
@@ -94,7 +94,7 @@ def offer(
 
     request = [Move.OFFER, worker.id, goal, domain, input, result_schema, deadline, price, stake]
     request += [each.plain() for each in attached or ()]
-    return report(step, records.find(step, once(step, key, request, send)))
+    return packed_report(step, records.find(step, once(step, key, request, send)))
 
 
 @command("task.revise")
@@ -103,7 +103,7 @@ def revise(
     id: TaskReference,
     *,
     goal: Goal | None = None,
-    input: Data = None,
+    input: Payload = None,
     deadline: Duration | None = None,
     expires: Duration | None = None,
     price: Count | None = None,
@@ -123,24 +123,26 @@ def revise(
     work = changed_work(
         step, record, goal or countered.goal, countered.input if input is None else input, text
     )
-    return report(step, moves.make(step, record, Move.OFFER, terms, work, _lifetime_ms(step, expires)))
+    return packed_report(step, moves.make(step, record, Move.OFFER, terms, work, _lifetime_ms(step, expires)))
 
 
 @command("task.cancel")
 def cancel(step: Step, id: TaskReference, text: Text = "") -> Task:
     """Asks the worker to stop. It ends as withdrawn or cancelled, unless the result comes first."""
     record = records.find(step, id)
-    return report(step, moves.make(step, record, Move.CANCEL, About(task=record.id), Remark(text=text)))
+    return packed_report(
+        step, moves.make(step, record, Move.CANCEL, About(task=record.id), Remark(text=text))
+    )
 
 
 @command("task.input")
 def send_input(
-    step: Step, id: TaskReference, text: Text = "", *, data: Data = None, files: FileReferences = ()
+    step: Step, id: TaskReference, text: Text = "", *, data: Payload = None, files: FileReferences = ()
 ) -> Task:
     """Gives the worker more to go on, or answers its question."""
     record = records.find(step, id)
     remark = Remark(text=text, data=data, files=attaching.named(step, files))
-    return report(step, moves.make(step, record, Move.INPUT, About(task=record.id), remark))
+    return packed_report(step, moves.make(step, record, Move.INPUT, About(task=record.id), remark))
 
 
 @command("task.rate")
@@ -152,7 +154,7 @@ def rate(
     why: Annotated[Text, Field(max_length=moves.WHY_CHARACTERS)] = "",
 ) -> Task:
     """Signs a verdict on the other side, or revises ours. The task must have ended, or be overdue."""
-    return report(step, give_verdict(step, records.find(step, id), verdict, why))
+    return packed_report(step, give_verdict(step, records.find(step, id), verdict, why))
 
 
 def give_verdict(step: Step, record: Record, verdict: Literal["good", "bad"], why: str) -> Record:

@@ -7,6 +7,7 @@ linear time: with Python's, an innocent one can take years. The library loads wh
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from holon_node.core.errors import HolonError
+from holon_protocol.packed import unpacked
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
@@ -27,7 +28,7 @@ def check_schema(schema: Any) -> None:
 
 def mismatch(schema: Any, result: Any) -> str | None:
     try:
-        _compile(schema).validate(result)
+        _compile(unpacked(schema)).validate(unpacked(result))
     except ValueError as error:
         return _describe(error)
     return None

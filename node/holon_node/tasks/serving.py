@@ -20,7 +20,7 @@ from holon_node.core.steps import NODE, Entry, Scope, Step
 from holon_node.core.transaction import Transaction
 from holon_node.tasks import records, working
 from holon_node.tasks.records import Claim, Record, TaskReference
-from holon_node.tasks.showing import Task, report
+from holon_node.tasks.showing import Task, packed_report
 from holon_protocol.tasks import OPEN, Move, Side, State
 from holon_protocol.terms import Remark
 
@@ -67,7 +67,7 @@ async def _serve(
             for task_id in news:
                 record = records.find(scope := call.scope(), task_id)
                 if record.side is Side.WORKER and record.conditions.domain == domain:
-                    await deliver(report(scope, record))
+                    await deliver(packed_report(scope, record))
             cursor, news = await _news_after(call, cursor)
     finally:
         del servers.alive[key]
@@ -102,12 +102,12 @@ def claim(step: Step, id: TaskReference) -> Task:
     fresh = Claim(server=server.token, idempotent=server.idempotent)
     if record.claim is None or record.state is not State.ACCEPTED or record.claim.server == server.token:
         if record.state is State.OFFERED and (reason := working.reason_to_reject(step, record)):
-            return report(step, working.end(step, record, Move.REJECT, Remark(text=reason)))
+            return packed_report(step, working.end(step, record, Move.REJECT, Remark(text=reason)))
         # The policy has just been asked.
-        return report(step, working.agree(step, record.changed(claim=fresh), anyway=True))
+        return packed_report(step, working.agree(step, record.changed(claim=fresh), anyway=True))
     if not (_can_repeat(record) and server.idempotent and record.claim.attempts < ATTEMPTS):
-        return report(step, fail_cut_short(step, record))
-    return report(
+        return packed_report(step, fail_cut_short(step, record))
+    return packed_report(
         step, records.save(step, record.changed(claim=fresh.changed(attempts=record.claim.attempts + 1)))
     )
 

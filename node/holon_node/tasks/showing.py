@@ -11,14 +11,17 @@ from holon_node.attachments.records import Attached
 from holon_node.connections import peers
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
+from holon_node.core.large_data import unpacking
 from holon_node.core.operations import Call, procedure, query
 from holon_node.core.reports import Duration, Reference, Report, TypedDomain, as_time
 from holon_node.core.steps import Scope
 from holon_node.tasks import moves, records
 from holon_node.tasks.records import Conditions, Record, TaskReference
+from holon_protocol.packed import Packed, any_is_packed
+from holon_protocol.slices import at_once
 from holon_protocol.tasks import NEGOTIATING, OPEN, Side, State
 from holon_protocol.terms import Remark, Work
-from holon_protocol.values import check_data
+from holon_protocol.values import check_payload
 
 if TYPE_CHECKING:  # a caller may write the word, and validation turns it into a State
     StateName = State | str
@@ -88,6 +91,12 @@ def _time(time_ms: int | None) -> datetime | None:
 
 
 def report(scope: Scope, record: Record) -> Task:
+    task = packed_report(scope, record)
+    return at_once(unpacking(task)) if any_is_packed() else task
+
+
+def packed_report(scope: Scope, record: Record) -> Task:
+    """For an operation to return. A large input, schema or result in it is still packed."""
     key = record.id.encode()
     work = scope.get(records.OFFERS, key) or Work(goal="")
     state, verdicts = record.state, _verdicts(record)
@@ -100,9 +109,9 @@ def report(scope: Scope, record: Record) -> Task:
         name=peers.name_of(scope, record.peer),
         goal=work.goal,
         domain=record.conditions.domain,
-        input=check_data(work.input),  # a copy, since the row is shared
+        input=check_payload(work.input),  # a copy, since the row is shared
         files=attaching.shown(work.files),
-        result_schema=check_data(work.result_schema),
+        result_schema=check_payload(work.result_schema),
         follows=work.follows,
         deadline=_time(record.conditions.deadline_ms),
         expires=_time(record.expires_ms) if state in NEGOTIATING else None,
@@ -113,7 +122,7 @@ def report(scope: Scope, record: Record) -> Task:
         provisional=record.course.lapsed,
         cancelling=record.course.cancel is not None and state in OPEN,
         disputed=bool(verdicts) and record.settlement.disputed,
-        result=check_data(ending.data) if state is State.COMPLETED else None,
+        result=check_payload(ending.data) if state is State.COMPLETED else None,
         result_files=attaching.shown(ending.files),
         result_error=record.result_error,
         text=ending.text,
@@ -151,7 +160,7 @@ def _counter(scope: Scope, record: Record, terms: Conditions) -> Counter | None:
 @query("task.show")
 def show(scope: Scope, id: TaskReference) -> Task:
     """One task. Its thread is in `events`, under `task`."""
-    return report(scope, records.find(scope, id))
+    return packed_report(scope, records.find(scope, id))
 
 
 @query("task.list")
@@ -178,11 +187,16 @@ def list_tasks(
             and peer_id in (None, record.peer)
             and domain in (None, record.conditions.domain)
         ):
-            page.append(report(scope, record))
-            page_bytes += len(page[-1].model_dump_json())
+            page.append(packed_report(scope, record))
+            page_bytes += _size_bytes(page[-1])
         if len(page) >= PAGE_TASKS or page_bytes >= PAGE_BYTES or examined >= _EXAMINED:
             return TaskPage(tasks=tuple(page), cursor=record.id)
     return TaskPage(tasks=tuple(page), cursor=None)
+
+
+def _size_bytes(task: Task) -> int:
+    packed: list[Packed] = []
+    return len(task.model_dump_json(context=packed.append)) + sum(len(each.stored) for each in packed)
 
 
 @procedure("task.wait")
@@ -195,7 +209,7 @@ async def wait(
         while record.state in OPEN and record.state is not until:
             await call.runtime.signals.wait(records.topic(call.holon_id, record.id))
             record = records.find(call.scope(), record.id)
-        return report(call.scope(), record)
+        return packed_report(call.scope(), record)
     raise HolonError(
         "timeout", f"The task is still {record.state}.", "Wait again, or look at `holon-node task show`."
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cbor2
 
 from holon_node.core import history
-from holon_node.core.events import HASH_BYTES
+from holon_node.core.events import fields_in
 from holon_node.core.holons import open_known
 from holon_node.core.kinds import Origin
 from holon_node.core.steps import Scope
@@ -66,7 +66,7 @@ def _bodies(scope: Scope, task_id: str, wanted: set[bytes]) -> dict[bytes, bytes
     found = {}
     for key, _ in scope.scan(history.INDEX, history.by_task(task_id)):
         with suppress(cbor2.CBORError):
-            event = cbor2.loads((scope.get(history.EVENTS, key) or b"")[HASH_BYTES:])
+            event = fields_in(scope, int.from_bytes(key), scope.get(history.EVENTS, key) or b"")
             if event.get("signed") in wanted:
                 found[event["signed"]] = event.get("body")
     return found

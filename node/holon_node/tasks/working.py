@@ -10,10 +10,10 @@ from holon_node.core.steps import Step
 from holon_node.tasks import moves, records
 from holon_node.tasks.records import Record, TaskReference
 from holon_node.tasks.requesting import Goal, changed_terms, changed_work
-from holon_node.tasks.showing import Task, report
+from holon_node.tasks.showing import Task, packed_report
 from holon_protocol.tasks import Move, Side
 from holon_protocol.terms import About, Acceptance, Outcome, Remark
-from holon_protocol.values import Count, Data, Ordinal, Text
+from holon_protocol.values import Count, Ordinal, Payload, Text
 
 OFFER_AGAIN = "the worker was restored from a backup, and cannot tell what became of this offer"
 
@@ -59,19 +59,19 @@ def end(step: Step, record: Record, move: Move, remark: Remark) -> Record:
 
 def _say(step: Step, reference: str, move: Move, remark: Remark) -> Task:
     record = records.find(step, reference)
-    return report(step, moves.make(step, record, move, About(task=record.id), remark))
+    return packed_report(step, moves.make(step, record, move, About(task=record.id), remark))
 
 
 @command("task.accept")
 def accept(step: Step, id: TaskReference, text: Text = "", *, anyway: bool = False) -> Task:
     """Agrees to the latest offer. `anyway` overrules this holon's trust policy and credit limit."""
-    return report(step, agree(step, records.find(step, id), text, anyway=anyway))
+    return packed_report(step, agree(step, records.find(step, id), text, anyway=anyway))
 
 
 @command("task.reject")
 def reject(step: Step, id: TaskReference, text: Text = "") -> Task:
     """Turns the offer down."""
-    return report(step, end(step, records.find(step, id), Move.REJECT, Remark(text=text)))
+    return packed_report(step, end(step, records.find(step, id), Move.REJECT, Remark(text=text)))
 
 
 @command("task.counter")
@@ -80,7 +80,7 @@ def counter(
     id: TaskReference,
     *,
     goal: Goal | None = None,
-    input: Data = None,
+    input: Payload = None,
     deadline: Duration | None = None,
     price: Count | None = None,
     stake: Count | None = None,
@@ -91,12 +91,12 @@ def counter(
     moves.check(step, record, Move.COUNTER)
     terms = changed_terms(step, record.id, record.conditions, deadline, price, stake)
     work = changed_work(step, record, goal, input, text).changed(files=None)  # the requester has them
-    return report(step, moves.make(step, record, Move.COUNTER, terms, work))
+    return packed_report(step, moves.make(step, record, Move.COUNTER, terms, work))
 
 
 @command("task.progress")
 def progress(
-    step: Step, id: TaskReference, text: Text = "", *, data: Data = None, files: FileReferences = ()
+    step: Step, id: TaskReference, text: Text = "", *, data: Payload = None, files: FileReferences = ()
 ) -> Task:
     """Tells the requester how it is going."""
     return _say(step, id, Move.PROGRESS, Remark(text=text, data=data, files=attaching.named(step, files)))
@@ -104,7 +104,7 @@ def progress(
 
 @command("task.ask")
 def ask(
-    step: Step, id: TaskReference, text: Text = "", *, data: Data = None, files: FileReferences = ()
+    step: Step, id: TaskReference, text: Text = "", *, data: Payload = None, files: FileReferences = ()
 ) -> Task:
     """Asks the requester a question, which it answers with input."""
     return _say(step, id, Move.ASK, Remark(text=text, data=data, files=attaching.named(step, files)))
@@ -114,7 +114,7 @@ def ask(
 def complete(
     step: Step,
     id: TaskReference,
-    result: Data = None,
+    result: Payload = None,
     *,
     text: Text = "",
     files: FileReferences = (),
@@ -124,10 +124,10 @@ def complete(
     if cause is not None:
         step = step.because_of(check_cause(step, cause), step.source)
     remark = Remark(text=text, data=result, files=attaching.named(step, files))
-    return report(step, end(step, records.find(step, id), Move.COMPLETE, remark))
+    return packed_report(step, end(step, records.find(step, id), Move.COMPLETE, remark))
 
 
 @command("task.fail")
 def fail(step: Step, id: TaskReference, text: Text = "") -> Task:
     """Ends the task without a result, and says why."""
-    return report(step, end(step, records.find(step, id), Move.FAIL, Remark(text=text)))
+    return packed_report(step, end(step, records.find(step, id), Move.FAIL, Remark(text=text)))

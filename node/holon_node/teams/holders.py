@@ -20,6 +20,7 @@ from holon_node.teams.alarms import set_alarm
 from holon_node.teams.children import records as children
 from holon_node.teams.settings import TEAM
 from holon_protocol.errors import Invalid
+from holon_protocol.packed import Packed, unpacked
 from holon_protocol.tasks import OPEN, Side, State
 from holon_protocol.teams import MEMBERSHIP, PART_LEVELS, PARTS, Holders, Share
 
@@ -129,9 +130,9 @@ def report(step: Step, subject: str) -> None:
 def task_moved(step: Step, record: tasks.Record, entry: Entry) -> None:
     if record.side is Side.REQUESTER:
         data = entry.data.get("data")
-        if entry.type == "task.progress" and isinstance(data, dict) and "holders" in data:
+        if entry.type == "task.progress" and isinstance(data, dict | Packed) and "holders" in data:
             with suppress(Invalid):
-                step.put(REPORTS, record.id.encode(), Holders.parse(data))
+                step.put(REPORTS, record.id.encode(), Holders.parse(unpacked(data)))
         stir(step)
 
 

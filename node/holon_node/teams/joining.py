@@ -16,6 +16,7 @@ from holon_node.teams.records import MEMBERSHIPS, STREAM, Membership
 from holon_node.workflows import duties
 from holon_protocol import connections
 from holon_protocol.errors import Invalid
+from holon_protocol.packed import unpacked
 from holon_protocol.tasks import OPEN, Side, State
 from holon_protocol.teams import MEMBERSHIP, Admission, Invitation
 from holon_protocol.tickets import Ticket, read_ticket
@@ -46,7 +47,7 @@ def look(step: Step, task_id: str) -> None:
 def _invitation(scope: Scope, record: tasks.Record) -> Invitation:
     """A team is let do only what its founder may do here already, so joining confers nothing new."""
     work = scope.get(tasks.OFFERS, record.id.encode())
-    invitation = Invitation.parse(work and work.input)
+    invitation = Invitation.parse(work and unpacked(work.input))
     if not permits(peers.peer_or_new(scope, record.peer).allowed, "task", invitation.domain):
         raise Invalid("not-allowed", f"the sender does not have the permission task:{invitation.domain}")
     return invitation
@@ -87,7 +88,7 @@ def _reason_to_reject(
 
 def _ticket(scope: Scope, record: tasks.Record) -> Ticket | None:
     event = next(newest(scope, Filter(type="task.input", task=record.id)), None)
-    return None if event is None else read_ticket(Admission.parse(event.data.get("data")).ticket)
+    return None if event is None else read_ticket(Admission.parse(unpacked(event.data.get("data"))).ticket)
 
 
 def _join(step: Step, record: tasks.Record, invitation: Invitation) -> None:

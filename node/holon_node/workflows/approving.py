@@ -36,7 +36,7 @@ def _questions(scope: Scope) -> list[OpenApproval]:
         )
     for record in tasks.open_tasks(scope):
         if record.side is Side.WORKER and record.conditions.domain == APPROVAL and _is_free(record):
-            task = showing.report(scope, record)
+            task = showing.packed_report(scope, record)
             found.append(
                 OpenApproval(id=task.id, asker=task.name, question=task.goal, time=as_time(record.offered_ms))
             )

@@ -7,8 +7,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
+from holon_node.core.large_data import unpacking
 from holon_node.core.problems import Problem
 from holon_node.workflows.strictness import refuse, suggest
+from holon_protocol.packed import Packed, any_is_packed, unpacked
+from holon_protocol.slices import at_once
 from holon_protocol.values import check_data
 
 ABSENT: Any = object()
@@ -59,15 +62,24 @@ _IS: dict[str, Callable[[Any], bool]] = {
 def at(data: Any, path: str) -> Any:
     """`a.b.0` goes through tables and lists."""
     if type(data) is dict and "." not in path:
-        return data.get(path, ABSENT)
+        return _whole(data.get(path, ABSENT))
     for part in path.split("."):
+        if type(data) is Packed:
+            if not part.isdecimal() and not data.may_have_key(part):
+                return ABSENT
+            data = data.shared
         if isinstance(data, dict):
             data = data.get(part, ABSENT)
         elif isinstance(data, list) and part.isdecimal() and len(part) < 9 and int(part) < len(data):
             data = data[int(part)]
         else:
             return ABSENT
-    return data
+    return _whole(data)
+
+
+def _whole(value: Any) -> Any:
+    """A path may end at packed data, or above it, as `event` does."""
+    return at_once(unpacking(value, maps=2)) if type(value) is dict and any_is_packed() else unpacked(value)
 
 
 def _tests(wanted: Any) -> Mapping[str, Any]:

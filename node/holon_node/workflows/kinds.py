@@ -63,7 +63,7 @@ class Opening:
     run: int
     track: Track
     setting: Any
-    values: dict[str, Any]  # `event`, and the value of each track
+    values: dict[str, Any]  # `event`, and the value of each track. Read them with `conditions.at`
     after: int  # an event later than this one may end the wait
     timeout_ms: int
     group: Group

@@ -10,7 +10,7 @@ from holon_node.audit.reading import Label, Pattern
 from holon_node.connections import peers
 from holon_node.core import history
 from holon_node.core.damage import Damaged
-from holon_node.core.events import HASH_BYTES, Filter
+from holon_node.core.events import Filter, fields_in
 from holon_node.core.reports import Reference
 from holon_node.core.steps import NODE, OWNER, Scope
 from holon_node.core.tables import number_key
@@ -126,14 +126,14 @@ def wants(scope: Scope, group: str, subscriptions: Sequence[Subscription], event
 def seen_at(scope: Scope, seq: int) -> Seen | None:
     """None if it has been pruned or is damaged."""
     try:
-        return _decoded(seq, scope.get(history.EVENTS, number_key(seq)))
+        return _decoded(scope, seq, scope.get(history.EVENTS, number_key(seq)))
     except Damaged:
         return None
 
 
-def _decoded(seq: int, stored: bytes | None) -> Seen | None:
+def _decoded(scope: Scope, seq: int, stored: bytes | None) -> Seen | None:
     try:
-        raw = cbor2.loads((stored or b"")[HASH_BYTES:])
+        raw = fields_in(scope, seq, stored or b"")
         place = raw["type"], raw["source"], raw["streams"], raw.get("task")
         return Seen(seq, raw["time"], *place, raw.get("cause", {}), raw["data"])
     except (cbor2.CBORError, ValueError, TypeError, KeyError):
@@ -152,7 +152,7 @@ def candidates(
                 yield (seq := int.from_bytes(key)), seen_at(scope, seq)
         else:
             for key, stored in scope.scan(history.EVENTS, after=number_key(after)):
-                yield (seq := int.from_bytes(key)), _decoded(seq, stored)
+                yield (seq := int.from_bytes(key)), _decoded(scope, seq, stored)
     except Damaged:  # one by one from here, or a bad page of old events would hold a group up for good
         for later in range(seq + 1, history.head(scope).seq + 1):
             yield later, seen_at(scope, later)

@@ -4,6 +4,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from holon_node.core.events import event_at
+from holon_node.core.large_data import as_data, in_slices, unpacking
 from holon_node.core.reports import as_time
 from holon_node.core.steps import Scope
 from holon_node.tasks import records as tasks
@@ -18,15 +19,16 @@ def event_data(scope: Scope, seq: int) -> dict[str, Any]:
 
 
 def for_conditions(scope: Scope, run: Run) -> dict[str, Any]:
+    """Large data in it is still packed, so read it with `conditions.at`."""
     offer = {} if "offer" in run.tracks else {"offer": _offer(scope, run)}
-    return {**records.values(scope, run.id), **offer, "event": event_data(scope, run.event)}
+    return {**records.values(scope, run.id), **offer, "event": as_data(event_at(scope, run.event))}
 
 
-def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any]:
+async def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any]:
     progress = run.tracks[name]
     now = as_time(scope.time_ms).astimezone(ZoneInfo(groups.zone_of(scope)))
-    return {
-        "event": event_data(scope, run.event),
+    told = {
+        "event": as_data(event_at(scope, run.event)),
         "results": records.values(scope, run.id),
         "run": {
             "id": run.id,
@@ -41,11 +43,12 @@ def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any]
         "settings": OWN_SETTINGS.of(scope).model_dump(mode="json"),
         "failure": _failure(scope, run, group, name),
     }
+    return await in_slices(unpacking(told, maps=3))
 
 
 def _offer(scope: Scope, run: Run) -> dict[str, Any] | None:
     record = None if run.task is None else tasks.get(scope, run.task)
-    return None if record is None else showing.report(scope, record).model_dump(mode="json")
+    return None if record is None else as_data(showing.packed_report(scope, record))
 
 
 def _failure(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any] | None:

@@ -76,7 +76,7 @@ async def _work(call: Call, job: Job) -> Done | Failed | Suspended | str:
             around_once=calls.around_once,
             around_saved=recall.around_saved,
         )
-        told = variables.for_track(scope, run, group, job.track)
+        told = await variables.for_track(scope, run, group, job.track)
         memo, woken = _remembered(scope.get(records.MEMOS, records.track_key(run.id, job.track)))
         turn = Turn(
             group, track, getattr(track, kind.key), caller, told, partial(_keep, calls, recall), memo, woken

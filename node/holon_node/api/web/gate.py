@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
-from holon_node.api import paths
+from holon_node.api import json_bodies, paths
 from holon_node.api.routes import Endpoint, arguments_in, refusal
 from holon_node.api.web import files
 from holon_node.core.addresses import as_ip
@@ -106,12 +106,13 @@ class Gate:
     async def _run(
         self, visit: Visit, operation: Operation[..., Any], request: Request, body: bytes, send: Send
     ) -> None:
-        arguments = arguments_in(request, body)
+        arguments = await arguments_in(request, body, operation)
         if operation.name in self._views:
-            result = await operation.run(visit, arguments)
+            result = await operation.run_packed(visit, arguments)
         else:
             result = await visits.operate(visit, operation, arguments)
-        answer = discretion.without_tickets(visit, operation.result.dump_json(result))
+        answer = await json_bodies.write(partial(operation.result.dump_json, result))
+        answer = discretion.without_tickets(visit, answer)
         with trio.CancelScope(shield=True):  # logging out revokes the very login that is being answered
             await Response(answer, media_type="application/json")(request.scope, request.receive, send)
 

@@ -76,14 +76,14 @@ async def inbox(visit: Visit) -> Inbox:
         grants=tuple(each for each in standings if each.requested),
         questions=tuple(questions),
         notices=tuple(each for each in notices if approvals.is_waiting(scope, harm.APPROVAL, str(each.seq))),
-        tasks=tuple(showing.report(scope, each).model_copy(update=_BULKY) for each in shown),
+        tasks=tuple(showing.packed_report(scope, each).model_copy(update=_BULKY) for each in shown),
         chats=tuple(sorted(chats, key=lambda each: -each.last.seq if each.last else 0)),
     )
 
 
 @view("thread")
 async def thread(visit: Visit, id: TaskReference) -> Thread:
-    task = showing.report(scope := visit.scope(), records.find(scope, id))
+    task = showing.packed_report(scope := visit.scope(), records.find(scope, id))
     return Thread(task=task, events=tuple(islice(newest(scope, Filter(task=task.id)), LINES))[::-1])
 
 

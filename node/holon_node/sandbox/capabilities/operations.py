@@ -22,7 +22,8 @@ async def operate(
     name, exposure = called or operation.name, EXPOSED[operation.name]
     if caller.call.cause is not None:
         arguments.pop("cause", None)  # code does not get to deny what woke it
-    checked = operation.check(arguments)
+    packed = await operation.packed(arguments)
+    checked = operation.check(packed)
     if checked.get("anyway") and caller.call.source != OWNER:
         raise Denied(
             "Only the owner can overrule the trust policy and the credit limit.", "Leave out anyway."
@@ -42,7 +43,7 @@ async def operate(
 
     async def act() -> Any:
         # In here, so that a call which is replayed is not judged again by what it has itself changed.
-        guarded = dict(arguments)
+        guarded = dict(packed)
         if (guard := caller.call.runtime.features.guards.get(name)) is not None:
             guard(caller, guarded)
         result = await operation.run(caller.call, guarded)

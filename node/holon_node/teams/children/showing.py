@@ -21,6 +21,7 @@ from holon_node.tasks import showing as task_reports
 from holon_node.teams import offspring
 from holon_node.teams.children import records
 from holon_node.teams.children.records import OPEN, ChildState, Mode, Preset
+from holon_protocol.packed import unpacked
 from holon_protocol.values import Count
 
 USUAL_CHARACTERS = 4000
@@ -76,7 +77,7 @@ def question_of(scope: Scope, child: records.Child) -> str | None:
 
 
 def _words(data: dict[str, Any]) -> str:
-    return " ".join(_as_text(data[key]) for key in ("text", "data") if key in data)
+    return " ".join(_as_text(unpacked(data[key])) for key in ("text", "data") if key in data)
 
 
 def _as_text(value: Any) -> str:

@@ -1,0 +1,74 @@
+"""Runs the work on large data in slices, so that timers, and with them each timed "off", stay on time."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import trio
+from pydantic import BaseModel
+
+from holon_node.core.errors import HolonError
+from holon_protocol import payloads
+from holon_protocol.errors import NotAllowed
+from holon_protocol.packed import Packed, any_is_packed
+from holon_protocol.slices import SLICE, Sliced
+
+T = TypeVar("T")
+
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+_Path = tuple[str | int, ...]
+
+
+async def in_slices(work: Sliced[T]) -> T:
+    """Every other task gets a turn after each slice. Work of less than one slice never pauses."""
+    done = 0
+    try:
+        while True:
+            done += next(work)
+            if done >= SLICE:
+                done = 0
+                await trio.lowlevel.checkpoint()
+    except StopIteration as end:
+        result: T = end.value
+        return result
+
+
+def packing(work: Sliced[T]) -> Sliced[T]:
+    """Work that packs an operation's arguments, and tells the caller when they are too large."""
+    try:
+        return (yield from work)
+    except NotAllowed as error:
+        raise HolonError(
+            "invalid", f"That is too large to send or to record: {error}.", "Split it."
+        ) from None
+
+
+def unpacking(result: T, maps: int = 1) -> Sliced[T]:
+    """Turns what is packed in a report into plain values, in place. It looks `maps` plain maps deep."""
+    for holder, path in list(_packed_in(result, (), maps)) if any_is_packed() else ():
+        holder[path[-1]] = yield from payloads.unpack(holder[path[-1]])
+    return result
+
+
+def as_data(report: BaseModel) -> dict[str, Any]:
+    """The report as JSON would hold it, but what is packed in it stays so."""
+    data = report.model_dump(mode="json", context=lambda _: None)
+    for holder, path in _packed_in(report, (), 1) if any_is_packed() else ():
+        copy: Any = data
+        for key in path[:-1]:
+            copy = copy[key]
+        copy[path[-1]] = holder[path[-1]]
+    return data
+
+
+def _packed_in(value: Any, path: _Path, maps: int) -> Iterator[tuple[dict[Any, Any], _Path]]:
+    """Packed data lies in a report's field or among an event's data, and never inside other data."""
+    if isinstance(value, list | tuple) and value and isinstance(value[0], BaseModel):
+        for index, each in enumerate(value):
+            yield from _packed_in(each, (*path, index), maps)
+    elif (is_report := isinstance(value, BaseModel)) or (type(value) is dict and maps):
+        holder: Any = vars(value) if is_report else value
+        for key, each in holder.items():
+            if type(each) is Packed:
+                yield holder, (*path, key)
+            elif type(each) not in _SCALARS:
+                yield from _packed_in(each, (*path, key), maps if is_report else maps - 1)
