@@ -252,9 +252,9 @@ class HubDrive(Drive):
 
     def _greet(self) -> None:
         """Whatever happened while it was out of reach is unknown, so ask, and repeat what is unconfirmed."""
-        self._ask()
-        for greeting in self._switch.greetings():
+        for greeting in self._switch.greetings():  # first, as they may tell how to read its state
             self._publish(greeting)
+        self._ask()
         if self.goal is not None and not self.is_done:
             self._send_ms = 0
         elif self.goal == self._safe and (self.may_be_silent or not self.can_confirm):
@@ -387,6 +387,9 @@ class HubDrive(Drive):
             self._hear_availability(message)
             return
         heard = self._switch.hear(message)
+        if self._switch.wants_greeting():
+            self._offline.clear()
+            self._greet()
         self.address = heard.address or self.address
         if heard.ask:
             self._ask_ms = 0

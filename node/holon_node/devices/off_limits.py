@@ -25,7 +25,8 @@ def reserved(asking: Scope) -> Iterator[Reserved]:
             yield from hub.reserved(holon.name) if hub else ()
         for name, output in outputs.items():
             ledger, guard = scope.get(LEDGERS, name.encode()), station.guards.get(name) if station else None
-            for host in {output.address, ledger and ledger.address, guard and guard.drive.address}:
+            told = (output.address, ledger and ledger.address, guard and guard.drive.address)
+            for host in {host for hosts in told if hosts for host in hosts.split()}:
                 # A device gives 0.0.0.0 for an interface that is down, and a store may hold that.
-                if host and host != "0.0.0.0":
+                if host != "0.0.0.0":
                     yield Reserved(host, None, f"the device behind the output {name} of {holon.name}")

@@ -3,7 +3,9 @@
 import json
 import math
 import re
+from contextlib import suppress
 from datetime import datetime
+from ipaddress import ip_address
 from typing import Any, Literal
 
 from holon_node.core.equipment import Message
@@ -31,8 +33,8 @@ class Fault(Exception):
 class Absent(Fault):
     """The message is sound, and about other values. That does no harm to this one."""
 
-    def __init__(self, path: str) -> None:
-        super().__init__("missing", f"sends messages with no field {path}")
+    def __init__(self, path: str, text: str | None = None) -> None:
+        super().__init__("missing", text or f"sends messages with no field {path}")
 
 
 def message_of(topic: str, payload: object) -> Message:
@@ -96,6 +98,16 @@ def state_of(value: Any, *, position: bool, on: str = "ON", off: str = "OFF") ->
     if word.lower() not in (on.lower(), off.lower()):
         raise Fault("invalid", f"sent {quoted(word)}, which is neither {quoted(on)} nor {quoted(off)}")
     return "on" if word.lower() == on.lower() else "off"
+
+
+def addresses_in(document: Any, *paths: str) -> str | None:
+    """The IP addresses at those paths, for `Heard.address`. An interface that is down gives 0.0.0.0."""
+    found = []
+    for path in paths:
+        with suppress(Fault, ValueError):
+            if not (address := ip_address(str(at(document, path))[:45])).is_unspecified:
+                found.append(str(address))
+    return " ".join(found) or None
 
 
 def _is_plain(value: Any) -> bool:

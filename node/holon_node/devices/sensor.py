@@ -220,6 +220,9 @@ class Sensor:
         except Fault as fault:
             if not message.retained:
                 self.fail(fault)
+        if reader.wants_greeting():
+            self._online.clear()
+            self._greet()
         self._review()
 
     def _hear_availability(self, message: Message) -> None:

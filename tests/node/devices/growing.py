@@ -8,11 +8,13 @@ from holon_node import HolonError
 from holon_node.core.operations import Call
 from tests.kit.cluster import settle
 from tests.kit.relays import EspHome, HomeMade, Tasmota, Zigbee
+from tests.kit.shelly import Shelly
 
 HOUR = 3600
 WIRINGS = {
     Tasmota: 'tasmota = "valve1"',
     Zigbee: 'zigbee2mqtt = "valve1"',
+    Shelly: 'shelly = "valve1"',
     EspHome: 'esphome = "valve1/relay"',
     HomeMade: """topic = "valve1/do"
 payload_on = "open {seconds}"

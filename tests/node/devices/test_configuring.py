@@ -23,7 +23,7 @@ from tests.node.devices.growing import SOIL, alerts, armed, as_code, refused, re
         ('[sensors.a]\ntopic = "x"\nstale = "1h"', r":3: .*unknown key"),
         ('[sensors.a]\ntopic = "x"\nrange = [9, 1]', "lowest value first"),
         ('[sensors.a]\ntopic = "x"\nrange = [0, nan]', "finite"),
-        ('[sensors.a]\ntopic = "x"\nevery = "1m"', "only with onewire or iio"),
+        ('[sensors.a]\ntopic = "x"\nevery = "1m"', "only with .*shelly or onewire or iio, not with topic"),
         ('[sensors.a]\ntopic = "x"\ncalibrate = [[1, 0], [1, 9]]', "no raw value may come twice"),
         ('[sensors.a]\nonewire = "../../x"', "give the id"),
         ('[sensors.bed-1]\ntopic = "x"', "cannot be a name"),

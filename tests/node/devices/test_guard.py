@@ -107,7 +107,7 @@ async def test_tasmotas_own_timer_is_set_before_it_is_switched_on(cluster):
 @pytest.mark.parametrize(("kind", "hours"), [(Tasmota, 0.5), (Zigbee, 2)])
 async def test_a_lease_longer_than_the_device_can_count_is_kept_whole(cluster, monkeypatch, kind, hours):
     monkeypatch.setattr(
-        "holon_node.devices.dialects.tasmota.TasmotaSwitch.longest_timer_s", 600
+        "holon_node.devices.dialects.tasmota.outputs._Switch.longest_timer_s", 600
     )  # and not 18 hours
     holon, relay = await armed(cluster, kind, 'max_on = "2d"')
     await holon.outputs.on("valve", hours * HOUR)

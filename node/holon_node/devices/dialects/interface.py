@@ -134,6 +134,10 @@ class Translator:
         """More to ask, whenever the hub or the device has come back."""
         return ()
 
+    def wants_greeting(self) -> bool:
+        """True once, after `hear` has learned that the device is, or may be, under other topics."""
+        return False
+
     def sent(self, message: Message) -> None:
         """One of its messages has just gone to the hub."""
 
@@ -149,7 +153,7 @@ class Heard(NamedTuple):
     is_alive: bool = False  # the device has spoken, though not certainly of its state
     ask: bool = False  # now is the time for `query`
     timer: bytes | None = None  # the setting that its timer now has, as the payload of `Switch.timer`
-    address: str | None = None  # its own host
+    address: str | None = None  # its own hosts, with spaces between
     fault: str | None = None  # it cannot be understood, or reports an error. Like "its device sent 'x'"
 
 
