@@ -19,12 +19,13 @@ from tests.kit.equipment import Equipment
 DECLARED = Features(FEATURES)
 
 
-async def _inline(work, *arguments, **options):
+async def _inline(work, *arguments):
+    """Mock time would leap ahead while the work was on its thread."""
     return work(*arguments)
 
 
-class _Threadless:
-    """Mock time would leap ahead while a commit was on its thread."""
+class _Unhurried:
+    """A commit takes as much mock time as one of the test kit's."""
 
     def __init__(self, store):
         self._store = store
@@ -34,8 +35,7 @@ class _Threadless:
 
     async def commit(self, changes):
         await trio.sleep(0.001)
-        with patch("trio.to_thread.run_sync", _inline):
-            await self._store.commit(changes)
+        await self._store.commit(changes)
 
 
 class Homestead(Machine):
@@ -51,10 +51,10 @@ class Homestead(Machine):
 def opened(cluster, path, ip):
     """A machine that is not yet running."""
     home = Home(path)
-    with claim(home):
+    with claim(home), patch("holon_node.store.worker.run", _inline):
         machine = Homestead(cluster, KeyFiles(home.keys, first_use=not any(home.store.iterdir())))
         with closing(Database(home.store, DECLARED.tables)) as store:
-            machine.store, machine.ip = _Threadless(store), ip
+            machine.store, machine.ip = _Unhurried(store), ip
             machine.clock.synchronised = True
             yield machine
 

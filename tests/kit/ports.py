@@ -4,6 +4,7 @@ import ipaddress
 import math
 from collections import defaultdict
 from contextlib import nullcontext
+from functools import partial
 
 import pytest
 import trio
@@ -101,12 +102,13 @@ class Keyring:
         self._node_key = Key(seed)
         self._keys = {}
         self._secrets = {}
+        self._staged = {}  # not yet saved, so no copy has them
 
     def node_key(self):
         return self._node_key
 
     def load(self, public):
-        return self._keys[public]
+        return self._staged.get(public) or self._keys[public]
 
     def copy(self):
         copy = Keyring(self._node_key.seed)
@@ -114,19 +116,32 @@ class Keyring:
         return copy
 
     def find(self, public):
-        return self._keys.get(public)
+        return self._staged.get(public) or self._keys.get(public)
 
-    def forget(self, public):
+    async def forget(self, public):
+        await trio.lowlevel.checkpoint()
         self._keys.pop(public, None)
 
-    def save(self, key):
+    async def save(self, key):
+        await trio.lowlevel.checkpoint()
         self._keys[key.public] = key
+        self._staged.pop(key.public, None)
+
+    def stage(self, key):
+        self._staged[key.public] = key
+        return partial(self.save, key)
 
     def secrets(self, holon_id):
-        return self._secrets.get(holon_id, {})
+        return self._staged.get(holon_id) or self._secrets.get(holon_id, {})
 
-    def save_secrets(self, holon_id, secrets):
+    async def save_secrets(self, holon_id, secrets):
+        await trio.lowlevel.checkpoint()
         self._secrets[holon_id] = dict(secrets)
+        self._staged.pop(holon_id, None)
+
+    def stage_secrets(self, holon_id, secrets):
+        self._staged[holon_id] = dict(secrets)
+        return partial(self.save_secrets, holon_id, secrets)
 
 
 class Wire:

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import trio
 
@@ -18,6 +19,7 @@ from holon_node.core.home import Home
 from holon_node.core.ports import Clock, Network
 from holon_node.core.runtime import Runtime
 from holon_node.providers.sdks import Sdks
+from holon_node.store import worker
 from holon_node.store.claim import HomeInUse, claim
 from holon_node.store.database import Database
 from holon_node.store.keyfiles import KeyFiles
@@ -45,8 +47,9 @@ async def open_node(
     wanted = [typed_address(each) for each in listening.addresses] if listening else []
     async with AsyncExitStack() as stack:
         await _claim(stack, home, _WAIT_FOR_HOME_S if listening else 0)
-        keys = KeyFiles(home.keys, first_use=not any(home.store.iterdir()))
-        store = stack.enter_context(closing(Database(home.store, Features(FEATURES).tables)))
+        keys = await worker.run(partial(KeyFiles, home.keys, first_use=not any(home.store.iterdir())))
+        store = await worker.run(Database, home.store, Features(FEATURES).tables)
+        stack.push_async_callback(worker.run, store.close)
         network = await _listen(stack, home, keys.node_key(), wanted, listening.mdns) if listening else None
         runtime = Runtime(
             FEATURES,
@@ -100,5 +103,5 @@ async def _listen(
     await stack.enter_async_context(host.running())
     if [each.port for each in addresses] != earlier:
         with suppress(OSError):
-            home.ports.write_text("".join(f"{each.port}\n" for each in addresses))
+            await worker.run(home.ports.write_text, "".join(f"{each.port}\n" for each in addresses))
     return host

@@ -57,7 +57,7 @@ async def transcript(call: Call, file: FilePath) -> Transcript:
     """Writes the whole signed history, unencrypted, to `file` on the node's machine, for `verify FILE`."""
     runtime, scope = call.runtime, call.scope()
     await runtime.writer.catch_up()
-    with drafting(runtime, file, transcripts.MAGIC, "a transcript") as draft:
+    async with drafting(runtime, file, transcripts.MAGIC, "a transcript") as draft:
         async with runtime.part(gaps.Stillness).lock:
             checked = await verifying.check(scope, _Scribe(runtime, draft.file))
         if checked.problem is not None:

@@ -36,7 +36,7 @@ def take(step: Step, seat: Seat) -> None:
     for peer, _ in list(step.scan(routes.ROUTES)):
         outbox.stir(step, peer.decode())
     step.signal(routes.CHANGED)
-    step.transaction.after_commit((SEATED, holon.seat.key), partial(keys.forget, holon.seat.key))
+    step.transaction.after_store(partial(keys.forget, holon.seat.key))
     data = {"epoch": seat.epoch, "node": seat.node, "stolen": seat.stolen}
     history.record(step, Entry(SEATED, data, (STREAM,)))
 

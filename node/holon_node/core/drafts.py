@@ -1,8 +1,8 @@
 """A file that the owner asks the node to write: private, whole or absent, and never over another sort."""
 
 import os
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, BinaryIO, TypeVar
@@ -49,21 +49,31 @@ class Draft:
         sync_folder(self.target.parent)
 
 
-@contextmanager
-def drafting(runtime: Runtime, file: str, magic: bytes, what: str) -> Iterator[Draft]:
+@asynccontextmanager
+async def drafting(runtime: Runtime, file: str, magic: bytes, what: str) -> AsyncIterator[Draft]:
     """It may replace only an empty file, or one that starts with `magic`."""
     target = Path(file)
     path = target.parent / f".holon-draft-{runtime.random(4).hex()}"
-    try:
+
+    def begin() -> BinaryIO:
         _check_place(runtime, target, magic, what)
-        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as opened:
+        return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
+
+    def end() -> None:
+        with suppress(OSError):
+            path.unlink()
+        opened.close()
+
+    try:
+        opened = await slowly(runtime, begin)
+        try:
             yield Draft(opened, path, target)
+        finally:
+            with trio.CancelScope(shield=True):
+                await slowly(runtime, end)
     except OSError as error:
         problem = f"The node could not write {target}: {error.strerror}."
         raise HolonError("storage", problem, "No file was changed. Choose another place.") from None
-    finally:
-        with suppress(OSError):
-            path.unlink()
 
 
 def _check_place(runtime: Runtime, path: Path, magic: bytes, what: str) -> None:

@@ -1,6 +1,6 @@
 """What the node needs from its machine. A simulation passes in its own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -50,15 +50,21 @@ class Keyring(Protocol):
 
     def find(self, public: bytes) -> Key | None: ...
 
-    def save(self, key: Key) -> None: ...
+    async def save(self, key: Key) -> None: ...
 
-    def forget(self, public: bytes) -> None:
+    def stage(self, key: Key) -> Callable[[], Awaitable[None]]:
+        """For a decision, which cannot wait: it can be loaded at once. Give the result to `before_store`."""
+
+    async def forget(self, public: bytes) -> None:
         """Deletes the key, if it is here."""
 
     def secrets(self, holon_id: str) -> Mapping[str, str]:
         """By name. They are kept with the keys, so that none is ever in the store."""
 
-    def save_secrets(self, holon_id: str, secrets: Mapping[str, str]) -> None: ...
+    async def save_secrets(self, holon_id: str, secrets: Mapping[str, str]) -> None: ...
+
+    def stage_secrets(self, holon_id: str, secrets: Mapping[str, str]) -> Callable[[], Awaitable[None]]:
+        """Like `stage`, for a holon that the decision makes."""
 
 
 class Unreachable(Exception):

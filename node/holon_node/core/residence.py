@@ -140,8 +140,8 @@ async def purged(runtime: Runtime, holon_id: str) -> None:
 
 async def _purge_files(runtime: Runtime, remains: Remains) -> None:
     for public in (*remains.keys, key_of(remains.holon)):
-        runtime.keys.forget(public)
-    runtime.keys.save_secrets(remains.holon, {})
+        await runtime.keys.forget(public)
+    await runtime.keys.save_secrets(remains.holon, {})
     if runtime.home is not None and (folder := runtime.home.folder_of(remains.holon)).exists():
         await trio.to_thread.run_sync(partial(shutil.rmtree, folder, ignore_errors=True))
 

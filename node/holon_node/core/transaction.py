@@ -6,12 +6,14 @@ decisions on the trio thread, and writes a cursor that moved a thousand times on
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Awaitable, Callable, Hashable, Iterator
 from typing import Any, TypeVar
 
 from holon_node.core.tables import UNKNOWN, Table, View, Written, key_range
 
 T = TypeVar("T")
+
+FileWork = Callable[[], Awaitable[None]]
 
 
 class Transaction(View):
@@ -23,6 +25,8 @@ class Transaction(View):
         self._undo: list[tuple[dict[bytes, Any], bytes, Any]] = []
         self._before: dict[Hashable, Callable[[], object]] = {}
         self._after: dict[Hashable, Callable[[], object]] = {}
+        self.files_before: list[FileWork] = []
+        self.files_after: list[FileWork] = []
 
     def get(self, table: Table[T], key: bytes) -> T | None:
         value: T | None = self._written[table].get(key, UNKNOWN)
@@ -62,12 +66,21 @@ class Transaction(View):
         """Runs once for each name, and only if the batch reached the disk."""
         self._after.setdefault(name, act)
 
+    def before_store(self, save: FileWork) -> None:
+        """For a file that the commit depends on, such as a key. If it fails, the batch is not stored."""
+        self.files_before.append(save)
+
+    def after_store(self, delete: FileWork) -> None:
+        """For a file that the commit makes needless. It runs before any caller is answered."""
+        self.files_after.append(delete)
+
     def will_act(self, name: Hashable) -> bool:
         return name in self._after
 
     def attempt(self, decide: Callable[[], T]) -> T:
         """If `decide` raises, it leaves no trace."""
         puts, before, after = len(self._undo), len(self._before), len(self._after)
+        saves, deletions = len(self.files_before), len(self.files_after)
         try:
             return decide()
         except Exception:
@@ -80,6 +93,7 @@ class Transaction(View):
             for hooks, length in ((self._before, before), (self._after, after)):
                 while len(hooks) > length:
                     hooks.popitem()
+            del self.files_before[saves:], self.files_after[deletions:]
             raise
 
     def finish(self) -> tuple[Written, list[Callable[[], object]]]:

@@ -128,6 +128,8 @@ class Writer:
     async def _commit(self, transaction: Transaction, batch: list[_Waiting]) -> None:
         try:
             written, acts = transaction.finish()
+            for save in transaction.files_before:
+                await save()
             if written:
                 began = trio.current_time()
                 await self._committed.commit(written)
@@ -142,6 +144,12 @@ class Writer:
                 act()
             except Exception:
                 log.exception("An action after a commit failed")
+        for delete in transaction.files_after:
+            try:
+                with trio.CancelScope(shield=True):  # or a stop would leave an old key behind
+                    await delete()
+            except Exception:
+                log.exception("A file could not be deleted after a commit")
 
     def _fail(self, batch: list[_Waiting], error: Exception) -> None:
         if not isinstance(error, HolonError):

@@ -80,11 +80,11 @@ async def create(
     residence.check_room(runtime.view, name)
     identity, signing_key = Key(runtime.random(32)), Key(runtime.random(32))
     # Keys first: a crash then leaves two unused files, never a holon that cannot sign.
-    runtime.keys.save(identity)
-    runtime.keys.save(signing_key)
+    await runtime.keys.save(identity)
+    await runtime.keys.save(signing_key)
     holon_id = id_of(identity.public)
     if secrets:
-        runtime.keys.save_secrets(holon_id, dict(secrets))
+        await runtime.keys.save_secrets(holon_id, dict(secrets))
 
     def decide(transaction: Transaction) -> Created:
         created = _create(call, name, kind, parsed, identity, signing_key, transaction)
@@ -95,7 +95,7 @@ async def create(
         return await runtime.writer.decide(decide)
     except HolonError:
         if secrets:
-            runtime.keys.save_secrets(holon_id, {})
+            await runtime.keys.save_secrets(holon_id, {})
         raise
 
 
@@ -105,7 +105,7 @@ def create_within(step: Step, name: str, kind: str, parsed: Parsed) -> Step:
     residence.check_room(transaction, name)
     keys = Key(runtime.random(32)), Key(runtime.random(32))
     for key in keys:
-        runtime.keys.save(key)
+        transaction.before_store(runtime.keys.stage(key))
     created = _create(Call(runtime, source=step.id), name, kind, parsed, *keys, transaction)
     return Step(runtime, transaction, created.id, NODE)
 

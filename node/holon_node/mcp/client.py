@@ -2,7 +2,6 @@
 
 import logging
 import os
-import tempfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
@@ -14,6 +13,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import CONNECTION_CLOSED
 
+from holon_node.core.scratch import scratch_folder
 from holon_node.mcp.settings import Server
 from holon_node.sandbox.bridges import Failed, Offered
 
@@ -83,9 +83,7 @@ async def connect(
             )
         else:
             program, *arguments = settings.command or ()
-            folder = stack.enter_context(
-                tempfile.TemporaryDirectory(prefix="holon-mcp-", ignore_cleanup_errors=True)
-            )
+            folder = await stack.enter_async_context(scratch_folder("holon-mcp-"))
             server = StdioServerParameters(command=program, args=arguments, env=values, cwd=folder)
             transport = stdio_client(server, await stack.enter_async_context(_pipe_to(heard)))
         yield Session(await stack.enter_async_context(Client(transport, cache=None)), settings)

@@ -117,7 +117,7 @@ async def _consider(
 
     await runtime.writer.decide(drop_earlier)
     await residence.purged(runtime, card.holon)
-    runtime.keys.save(key := Key(runtime.random(32)))
+    await runtime.keys.save(key := Key(runtime.random(32)))
     await runtime.writer.decide(make_room)
     runtime.part(Dock).loading[key.public] = Copy(runtime)
     runtime.signals.fire(ARRIVALS)
@@ -143,7 +143,7 @@ async def _unload(
             whose = record.holon if isinstance(record, cargo.Secrets) else id_of(Key(record.seed).public)
             if whose != holon_id:
                 raise Invalid("forged", "a key or secrets of another holon")
-            loading.keep_key(runtime.keys, record)
+            await loading.keep_key(runtime.keys, record)
 
     def store(transaction: Transaction) -> None:
         for record in records:

@@ -1,7 +1,7 @@
 """`backup`: the whole home as of one commit, in one encrypted file."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import AsyncExitStack
 from datetime import datetime
 from functools import partial
 from itertools import chain
@@ -41,7 +41,7 @@ def saved(runtime: Runtime, holon: Holon) -> Saved:
 async def backup(call: Call, file: FilePath, passphrase: Passphrase) -> Backup:
     """Writes every holon, with its keys and secrets, to `file` on the node's machine, while the node runs."""
     runtime, time_ms = call.runtime, call.runtime.clock.time_ms()
-    with drafting(runtime, file, vault.BACKUP.magic, "a backup") as draft, ExitStack() as stack:
+    async with drafting(runtime, file, vault.BACKUP.magic, "a backup") as draft, AsyncExitStack() as stack:
         sealer = await slowly(
             runtime, partial(Sealer, draft.file, vault.BACKUP, passphrase, runtime.random(16))
         )
@@ -54,7 +54,9 @@ async def backup(call: Call, file: FilePath, passphrase: Passphrase) -> Backup:
         return Backup(file=file, size_bytes=draft.file.tell(), time=as_time(time_ms), holons=holons)
 
 
-async def _freeze(runtime: Runtime, stack: ExitStack) -> tuple[Snapshot, tuple[Saved, ...], list[Record]]:
+async def _freeze(
+    runtime: Runtime, stack: AsyncExitStack
+) -> tuple[Snapshot, tuple[Saved, ...], list[Record]]:
     """Keys are read at the instant of the snapshot, since a new seat deletes the old one's."""
     frozen: list[tuple[Snapshot, tuple[Saved, ...], list[Record]]] = []
 

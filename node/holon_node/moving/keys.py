@@ -101,7 +101,7 @@ async def remove(call: Call, identity: IdentityText, passphrase: Passphrase) -> 
     """Deletes the identity key from the node, on being shown a copy that opens."""
     key = await identity_key(call, identity, passphrase)
     await call.decide(partial(_note, "offline"))
-    call.runtime.keys.forget(key.public)
+    await call.runtime.keys.forget(key.public)
     return _report(call.scope())
 
 
@@ -110,7 +110,7 @@ async def add(call: Call, identity: IdentityText, passphrase: Passphrase) -> Key
     """Puts the identity key back on the node."""
     key = await identity_key(call, identity, passphrase)
     await call.decide(partial(_note, "online"))
-    call.runtime.keys.save(key)
+    await call.runtime.keys.save(key)
     return _report(call.scope())
 
 
@@ -159,5 +159,5 @@ def next_seat(scope: Scope, identity: Key, signing_key: bytes, node: str, *, sto
 def seat_here(step: Step, identity: Key, *, stolen: bool = False) -> Seat:
     """The key is saved first: a crash then leaves an unused file, never a holon that cannot sign."""
     signing_key = Key(step.runtime.random(32))
-    step.runtime.keys.save(signing_key)
+    step.transaction.before_store(step.runtime.keys.stage(signing_key))
     return next_seat(step, identity, signing_key.public, step.runtime.node, stolen=stolen)

@@ -43,11 +43,11 @@ def keys_of(keys: Keyring, holon_id: str) -> Iterator[Record]:
         yield Secrets(holon=holon_id, secrets=dict(secrets))
 
 
-def keep_key(keys: Keyring, record: PrivateKey | Secrets) -> None:
+async def keep_key(keys: Keyring, record: PrivateKey | Secrets) -> None:
     if isinstance(record, Secrets):
-        keys.save_secrets(record.holon, record.secrets)
+        await keys.save_secrets(record.holon, record.secrets)
     else:
-        keys.save(Key(record.seed))
+        await keys.save(Key(record.seed))
 
 
 def files_under(folder: Path) -> Iterator[Path]:

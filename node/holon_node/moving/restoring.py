@@ -69,7 +69,7 @@ async def fill(runtime: Runtime, archive: Archive, keep_piece: Callable[[FilePie
         elif isinstance(record, FilePiece):
             keep_piece(record)
         elif isinstance(record, Secrets) or (isinstance(record, PrivateKey) and not record.of_node):
-            loading.keep_key(runtime.keys, record)
+            await loading.keep_key(runtime.keys, record)
         if size >= _COMMIT_BYTES:
             await runtime.view.commit(changes)
             changes, size = {}, 0

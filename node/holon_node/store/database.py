@@ -11,15 +11,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from time import perf_counter, process_time
 from typing import Any
 
 import trio
 
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Changes
-from holon_node.store import failures, redo
-from holon_node.store.pace import Pace
+from holon_node.store import failures, redo, worker
 from holon_node.store.pages import Rows
 from holon_node.store.redo import RedoLog
 from holon_node.store.trees import KEY_BYTES, Still, Trees
@@ -33,7 +31,6 @@ ROOM_BYTES = 32 * 1024 * 1024
 _RECORD_BYTES = 256 * 1024  # a larger commit costs less if it is written only once
 _UNFOLDED_ROWS = 20_000  # bounds the memory, and the time that a fold takes
 _STEPPED_OVER_ROWS = 50_000  # by then, scans have lost as much time as a fold takes
-_SMALL_BYTES = 128 * 1024
 _LEISURE_S = 1.0
 
 _FOLDED: Any = object()
@@ -51,11 +48,12 @@ class _Snapshot:
 
 
 class Database:
+    """Opening and closing it wait for the disk, so a node does both on a worker."""
+
     def __init__(self, folder: Path, tables: Iterable[str]) -> None:
         self._folder = folder
         self._tables = set(tables)
         self._trees = Trees(folder, sorted(self._tables))
-        self._pace = Pace()
         self._latest_s = -math.inf
         self._commits_until_log = PLAIN_COMMITS
         self._must_fold = False
@@ -85,7 +83,7 @@ class Database:
             if self._log is not None:
                 with suppress(HolonError):  # the log then stays, and the next start reads it
                     self._trees.write_now(self._unfolded.under({}), _closed(self._log))
-                    self._discard_log(self._log)
+                    self._give_up(self._log).discard()
         finally:
             self._release()
 
@@ -134,17 +132,8 @@ class Database:
     async def _append(self, redo_log: RedoLog, payload: bytes, squeeze: bool) -> bool:
         if not redo_log.has_room(payload):
             return False
-
-        def append() -> None:
-            began_s, cpu_s = perf_counter(), process_time()
-            redo_log.append(payload, squeeze)
-            self._pace.note(began_s, perf_counter(), process_time() - cpu_s)
-
         try:
-            if self._pace.is_quick(perf_counter()) and len(payload) <= _SMALL_BYTES:
-                append()
-            else:
-                await trio.to_thread.run_sync(append)
+            await worker.run(redo_log.append, payload, squeeze)
         except OSError as error:
             # After a failed flush, nobody knows what the file holds. Memory has it all.
             log.warning("%s could not be written: %s.", self._folder / redo.FILE, error.strerror)
@@ -171,16 +160,16 @@ class Database:
         elif wants_log:
             self._log.turn()
         else:
-            self._discard_log(self._log)
+            await worker.run(self._give_up(self._log).discard)
 
     async def _make_log(self) -> None:
         self._commits_until_log = _RETRY_COMMITS
         with suppress(OSError):  # LMDB alone will do, or will say what is wrong
-            self._log = await trio.to_thread.run_sync(RedoLog.create, self._folder)
+            self._log = await worker.run(RedoLog.create, self._folder)
 
-    def _discard_log(self, redo_log: RedoLog) -> None:
+    def _give_up(self, redo_log: RedoLog) -> RedoLog:
         self._log, self._log_failed, self._commits_until_log = None, False, _RETRY_COMMITS
-        redo_log.discard()
+        return redo_log
 
 
 def _closed(redo_log: RedoLog) -> bytes:

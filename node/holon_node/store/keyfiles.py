@@ -1,14 +1,22 @@
 """Private keys, one file each, and each holon's secrets, readable by the owner only.
 
-They stay out of the database, where a removed value lingers in free pages.
+They stay out of the database, where a removed value lingers in free pages. Reads are direct, and changes
+are made on a worker, one at a time and in the order in which they were asked for.
 """
 
 import json
 import os
-from collections.abc import Mapping
+from collections import UserDict
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from weakref import WeakValueDictionary
+
+import trio
 
 from holon_node.core.errors import HolonError
+from holon_node.store import worker
 from holon_protocol.identity import Key, id_of
 
 
@@ -16,6 +24,10 @@ class KeyFiles:
     def __init__(self, folder: Path, *, first_use: bool, node_key: Key | None = None) -> None:
         self._folder = folder
         self._loaded: dict[bytes, Key] = {}
+        # Weak, so that what a failed decision staged goes with it.
+        self._staged_keys: WeakValueDictionary[bytes, Key] = WeakValueDictionary()
+        self._staged_secrets: WeakValueDictionary[str, Mapping[str, str]] = WeakValueDictionary()
+        self._changing = trio.StrictFIFOLock()
         node_file = folder / "node.key"
         if first_use and not node_file.exists():
             self._write(node_file, node_key or Key(os.urandom(32)))
@@ -26,6 +38,8 @@ class KeyFiles:
 
     def load(self, public: bytes) -> Key:
         if public not in self._loaded:
+            if (staged := self._staged_keys.get(public)) is not None:
+                return staged
             key = self._read(self._path(public))
             if key.public != public:
                 raise self._unusable(self._path(public), "it holds another key")
@@ -33,16 +47,33 @@ class KeyFiles:
         return self._loaded[public]
 
     def find(self, public: bytes) -> Key | None:
-        return self.load(public) if self._path(public).exists() else None
+        path = self._path(public)
+        try:
+            return self.load(public) if path.exists() else self._staged_keys.get(public)
+        except HolonError:
+            if path.exists():
+                raise
+            return None  # the worker has just deleted it
 
-    def forget(self, public: bytes) -> None:
-        self._loaded.pop(public, None)
-        self._delete(self._path(public))
+    async def forget(self, public: bytes) -> None:
+        async with self._changing:
+            try:
+                await worker.run(self._delete, self._path(public))
+            finally:
+                self._loaded.pop(public, None)
 
-    def save(self, key: Key) -> None:
-        self._write(self._path(key.public), key)
+    async def save(self, key: Key) -> None:
+        async with self._changing:
+            await worker.run(self._write, self._path(key.public), key)
+            self._staged_keys.pop(key.public, None)
+
+    def stage(self, key: Key) -> Callable[[], Awaitable[None]]:
+        self._staged_keys[key.public] = key
+        return partial(self.save, key)
 
     def secrets(self, holon_id: str) -> Mapping[str, str]:
+        if (staged := self._staged_secrets.get(holon_id)) is not None:
+            return dict(staged)
         path = self._secrets_path(holon_id)
         try:
             return dict(json.loads(path.read_bytes()))
@@ -51,11 +82,18 @@ class KeyFiles:
         except (OSError, ValueError, TypeError):
             raise self._unusable(path, "it cannot be read") from None
 
-    def save_secrets(self, holon_id: str, secrets: Mapping[str, str]) -> None:
-        if secrets:
-            self._write_text(self._secrets_path(holon_id), json.dumps(secrets))
-        else:
-            self._delete(self._secrets_path(holon_id))
+    async def save_secrets(self, holon_id: str, secrets: Mapping[str, str]) -> None:
+        path = self._secrets_path(holon_id)
+        async with self._changing:
+            if secrets:
+                await worker.run(self._write_text, path, json.dumps(dict(secrets)))
+            else:
+                await worker.run(self._delete, path)
+            self._staged_secrets.pop(holon_id, None)
+
+    def stage_secrets(self, holon_id: str, secrets: Mapping[str, str]) -> Callable[[], Awaitable[None]]:
+        self._staged_secrets[holon_id] = staged = UserDict(secrets)
+        return partial(self.save_secrets, holon_id, staged)
 
     def _delete(self, path: Path) -> None:
         try:
@@ -104,7 +142,8 @@ class KeyFiles:
             draft.replace(path)
             self._sync()
         except OSError as error:
-            draft.unlink(missing_ok=True)
+            with suppress(OSError):  # on a read-only disk, that fails too
+                draft.unlink()
             raise HolonError(
                 "storage",
                 f"A key could not be saved in {self._folder}: {error.strerror}.",

@@ -14,11 +14,10 @@ from typing import Any
 
 import cbor2
 import lmdb
-import trio
 
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Changes
-from holon_node.store import failures, pages
+from holon_node.store import failures, pages, worker
 from holon_node.store.pages import Pages, Rows
 from holon_node.store.truncation import is_cut_short
 
@@ -163,7 +162,7 @@ class Trees:
 
     async def write(self, changes: Changes, mark: bytes | None) -> Changes:
         """One transaction, on a worker thread. A mark of None stays as it is. Returns the stranded rows."""
-        while not self._settle(outcome := await trio.to_thread.run_sync(self._attempt, changes, mark)):
+        while not self._settle(outcome := await worker.run(self._attempt, changes, mark)):
             pass
         assert not isinstance(outcome, lmdb.Error)
         return outcome

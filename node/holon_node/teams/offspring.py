@@ -95,7 +95,7 @@ def beget(
         named = {each.partition("@")[0] for each in scopes(ceiling.most, "secret")}
         secrets |= {key: value for key, value in step.runtime.keys.secrets(step.id).items() if key in named}
     if secrets:
-        step.runtime.keys.save_secrets(made.id, secrets)
+        step.transaction.before_store(step.runtime.keys.stage_secrets(made.id, secrets))
     if (workspace := lent(step, made)) is not None and workspaces.of(made) is None:
         made.put(WORKSPACES, b"", workspace.changed(read_only=True, owns=()))
     handshake.adopt(step, made.holon.card, ("message",), ("message", "task"))
@@ -151,7 +151,7 @@ def retire(made: Step, why: str) -> None:
             parting.turn_away(made, peer, block=False)
     configuring.apply.within(made, {"text": '[connections]\nstrangers = "decline"\n'})
     made.put(CEILINGS, b"", Ceiling(most=()))
-    made.transaction.after_commit((RETIRED, made.id), partial(made.runtime.keys.save_secrets, made.id, {}))
+    made.transaction.after_store(partial(made.runtime.keys.save_secrets, made.id, {}))
     holon = made.holon
     name = f"{holon.name[:55]}~{peers.short_id(holon.id)}"
     made.transaction.put(NAMES, name_key(holon.name), None)

@@ -124,3 +124,30 @@ async def test_a_stored_batch_is_freed_without_the_garbage_collector(nursery, au
         assert batches[0]() is None
     finally:
         gc.enable()
+
+
+async def test_a_file_is_saved_before_its_commit_and_deleted_before_the_answer(nursery, autojump_clock):
+    store, seen = Store(), []
+    writer = Writer(View(store))
+    nursery.start_soon(writer.run)
+
+    async def look(what):
+        await trio.sleep(3)
+        seen.append((what, store.get("table", b"word")))
+
+    async def fail():
+        raise HolonError("storage", "The key could not be saved.")
+
+    def decide(word, save, transaction):
+        transaction.put(TABLE, b"word", word)
+        transaction.before_store(save)
+        transaction.after_store(lambda: look("deleted"))
+        if word == b"refused":
+            raise ValueError
+
+    with pytest.raises(HolonError, match="could not be saved"):
+        await writer.decide(lambda transaction: decide(b"lost", fail, transaction))
+    with pytest.raises(ValueError):
+        await writer.decide(lambda transaction: decide(b"refused", lambda: look("saved"), transaction))
+    await writer.decide(lambda transaction: decide(b"kept", lambda: look("saved"), transaction))
+    assert seen == [("saved", None), ("deleted", b"kept")]

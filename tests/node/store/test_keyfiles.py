@@ -4,6 +4,7 @@ import os
 import stat
 
 import pytest
+import trio
 
 from holon_node.core.errors import HolonError
 from holon_node.store.keyfiles import KeyFiles
@@ -14,7 +15,7 @@ def saved(folder):
     """A new key, and its file."""
     keys, key = KeyFiles(folder, first_use=True), Key(os.urandom(32))
     before = set(folder.iterdir())
-    keys.save(key)
+    trio.run(keys.save, key)
     (file,) = set(folder.iterdir()) - before
     return key, file
 
@@ -53,5 +54,19 @@ def test_a_key_that_cannot_be_saved_leaves_no_file(tmp_path, monkeypatch):
     keys = KeyFiles(tmp_path, first_use=True)
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(HolonError, match="Input/output error"):
-        keys.save(Key(os.urandom(32)))
+        trio.run(keys.save, Key(os.urandom(32)))
     assert [file.name for file in tmp_path.iterdir()] == ["node.key"]
+
+
+async def test_what_is_staged_can_be_read_at_once_and_goes_if_it_is_never_saved(tmp_path):
+    keys, kept, dropped = KeyFiles(tmp_path, first_use=True), Key(os.urandom(32)), os.urandom(32)
+    saves = [keys.stage(kept), keys.stage_secrets("kept", {"A": "1"})]
+    others = [keys.stage(Key(dropped)), keys.stage_secrets("dropped", {"B": "2"})]
+    assert keys.load(Key(dropped).public).seed == dropped and keys.secrets("dropped") == {"B": "2"}
+    assert [file.name for file in tmp_path.iterdir()] == ["node.key"]
+    others.clear()
+    for save in saves:
+        await save()
+    for each in (keys, KeyFiles(tmp_path, first_use=False)):
+        assert each.find(kept.public).seed == kept.seed and each.secrets("kept") == {"A": "1"}
+        assert each.find(Key(dropped).public) is None and not each.secrets("dropped")

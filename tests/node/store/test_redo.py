@@ -5,7 +5,6 @@ import math
 import os
 import random
 import stat
-import threading
 from contextlib import ExitStack, closing
 from itertools import count
 
@@ -13,9 +12,8 @@ import pytest
 import trio
 
 from holon_node.core.errors import HolonError
-from holon_node.store import database, failures, pace, redo, trees
+from holon_node.store import database, failures, redo, trees
 from holon_node.store.database import Database
-from holon_node.store.pace import Pace
 from holon_node.store.redo import BLOCK_BYTES
 
 TABLES = ("beds", "tanks")
@@ -253,12 +251,12 @@ async def test_what_waits_in_memory_and_what_scans_must_pass_are_bounded(store, 
 @pytest.mark.parametrize("is_folding", [False, True])
 async def test_no_read_sees_a_commit_before_it_returns(store, monkeypatch, is_folding):
     await plant(store, 0, 1)
-    seen = []
+    seen, token = [], trio.lowlevel.current_trio_token()
 
     def looking(real):
         def look_after(*arguments):
             result = real(*arguments)
-            seen.append(trio.from_thread.run_sync(contents, store))
+            seen.append(trio.from_thread.run_sync(contents, store, trio_token=token))
             return result
 
         return look_after
@@ -408,37 +406,3 @@ async def test_a_write_that_is_taken_in_parts_is_finished(store, folder, lay_out
     await store.commit({"beds": {b"1": b""}})
     await store.commit({"beds": {b"1": b"kale" * 1000}})
     assert read(lay_out(files_in(folder)))["beds"] == {b"1": b"kale" * 1000}
-
-
-def flushes_on_the_loop(durations_s, pause_s=0.0, busy_s=None):
-    judge, now_s, here = Pace(), 100.0, []
-    for duration_s in durations_s:
-        here.append(judge.is_quick(now_s))
-        judge.note(now_s, now_s + duration_s, duration_s if duration_s == busy_s else 0)
-        now_s += duration_s + pause_s
-    return here
-
-
-def test_only_a_disk_that_has_just_proved_quick_is_awaited_on_the_loop():
-    quick = flushes_on_the_loop([0.0002] * 100)
-    assert not any(quick[:30])
-    assert all(quick[40:])
-    assert not any(flushes_on_the_loop([0.002] * 1000))
-    assert not any(flushes_on_the_loop([0.0002] * 1000, pause_s=2 * pace.FRESH_S))
-    card = flushes_on_the_loop(([0.0005] * 99 + [0.25]) * 20)
-    assert not any(card[100:])
-
-
-def test_a_flush_that_waited_for_a_busy_process_counts_neither_way():
-    assert not any(flushes_on_the_loop([0.005] * 100, busy_s=0.005))
-    assert flushes_on_the_loop([0.005] * 100 + [0.0002] * 40, busy_s=0.005)[-1]
-
-
-@pytest.mark.parametrize("is_quick", [False, True])
-async def test_the_pace_chooses_the_thread(store, monkeypatch, is_quick):
-    await plant(store, 0)
-    threads = []
-    monkeypatch.setattr(Pace, "is_quick", lambda *_: is_quick)
-    monkeypatch.setattr(redo, "_flush", lambda _: threads.append(threading.current_thread()))
-    await plant(store, 1)
-    assert (threads[-1] is threading.current_thread()) == is_quick

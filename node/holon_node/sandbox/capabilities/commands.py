@@ -4,7 +4,6 @@ import os
 import shlex
 import signal
 import subprocess
-import tempfile
 from contextlib import suppress
 from pathlib import PurePath
 from typing import Annotated, Any
@@ -13,6 +12,7 @@ import trio
 from pydantic import Base64Bytes, Field
 
 from holon_node.core.errors import HolonError, quoted, unwrapped
+from holon_node.core.scratch import scratch_folder
 from holon_node.sandbox.callers import Caller, hashed
 from holon_node.sandbox.capabilities.declaring import capability
 from holon_node.sandbox.capabilities.files import TypedPath, locate, workspace_of
@@ -70,7 +70,7 @@ async def run(
     )
 
     async def act() -> Any:
-        with tempfile.TemporaryDirectory(prefix="holon-command-", ignore_cleanup_errors=True) as empty:
+        async with scratch_folder("holon-command-") as empty:
             status, stdout, stderr = await _execute(argv, input, environment, str(place or empty))
         out, err = (inserter.hide(each).decode(errors="replace") for each in (stdout, stderr))
         return {"status": status, "stdout": out, "stderr": err}
