@@ -143,3 +143,20 @@ async def test_from_a_scan_with_no_holon_to_an_export(tmp_path, mosquitto, nurse
             io.StringIO((await aside(node.run, "sensors", "export", "--last", "1h")).stdout)
         )
         assert (row["sensor"], row["value"], row["note"]) == ("frost", "-3.5", '\'=HYPERLINK("x"),\\n\\x1b')
+
+
+async def test_make_safe_alone_finds_a_tasmota_with_swapped_topics_and_words(tmp_path, mosquitto, nursery):
+    valve = Tasmota("valve1", "%topic%/%prefix%/")
+    valve.state_text[:2] = "ON", "OFF"
+    await mosquitto.plug(nursery, valve)
+    with Node(tmp_path / "bed") as node:
+        await aside(node.start)
+        await aside(
+            node.call, "new", name="bed", config=mosquitto.table + '[outputs.valve]\ntasmota = "valve1"'
+        )
+        await aside(node.call, "arm")
+        await aside(node.call, "outputs.on", name="valve", seconds=300)
+        node.kill()
+        valve.switch(True)  # its will may have closed it
+        (safety,) = await aside(node.json, "make-safe")
+        assert safety["safe"] == ["valve"] and not valve.is_on

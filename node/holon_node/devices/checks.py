@@ -25,11 +25,14 @@ def check_devices(runtime: Runtime) -> Iterator[Finding]:
 
 
 def _of_hubs(station: Station) -> Iterator[Finding]:
+    spare = {topic for each in station.sensors.values() for topic in each.spare_topics}
+    spare |= {topic for each in station.guards.values() for topic in each.drive.spare_topics}
     for hub, connection in station.board.connections.items():
         if not connection.is_up:
             text = f"{hub.name} {hub.place} is out of reach: {connection.failure or 'it is being dialled'}."
             yield Finding(level="problem", text=text, fix=hub.fix)
-        refusals = {*connection.refused_publishes.values(), *connection.refused_subscriptions.values()}
+        refusals = {why for topic, why in connection.refused_subscriptions.items() if topic not in spare}
+        refusals.update(connection.refused_publishes.values())
         for why in sorted(refusals)[:_REFUSALS]:
             yield Finding(level="problem", text=f"{why}.", fix=f"Have {hub.name} {hub.place} allow that.")
 

@@ -106,6 +106,10 @@ class Drive(ABC):
         return ()
 
     @property
+    def spare_topics(self) -> set[str]:
+        return set()
+
+    @property
     @abstractmethod
     def obstacle(self) -> str | None:
         """Why no command can arrive now, or be confirmed."""
@@ -172,6 +176,10 @@ class HubDrive(Drive):
     @property
     def topics(self) -> Sequence[str]:
         return [*self._switch.topics, *self._switch.optional_topics, *self._switch.availability]
+
+    @property
+    def spare_topics(self) -> set[str]:
+        return self._switch.spare_topics
 
     @property
     def can_confirm(self) -> bool:

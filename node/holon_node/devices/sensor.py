@@ -88,6 +88,10 @@ class Sensor:
         return [*self._reader.topics, *self._reader.optional_topics, *self._reader.availability]
 
     @property
+    def spare_topics(self) -> set[str]:
+        return self._reader.spare_topics
+
+    @property
     def unit(self) -> str:
         settings = self.settings
         if settings.unit is not None:

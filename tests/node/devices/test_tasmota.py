@@ -306,3 +306,21 @@ async def test_a_unit_that_cannot_be_converted_is_a_fault_and_no_reading(cluster
     await report(cluster, SENSOR, {"AM2301": {"Temperature": 41}, "TempUnit": unit})
     assert await data(holon, "sensor.fault", "reason") == ["unit"]
     assert await data(holon, "sensor.reading", "value") == []
+
+
+async def test_the_brokers_off_for_a_dead_node_goes_to_the_swapped_order_too(cluster):
+    holon = await armed(cluster, relay := Tasmota("valve1", "%topic%/%prefix%/"))
+    relay.ignores = lambda topic, text: "PulseTime" in topic
+    await holon.outputs.on("valve", 300)
+    await holon.machine.crash()
+    await settle()
+    assert len(relay.runs) == 1 and not relay.is_on
+
+
+async def test_a_broker_that_allows_only_the_devices_own_topics_is_no_problem(cluster):
+    cluster.broker.denies_subscribing = lambda each: "/valve1/" not in each
+    cluster.broker.denies_publishing = lambda topic: "/valve1/" not in topic
+    holon = await armed(cluster, relay := Tasmota("valve1"))
+    await waters(holon, relay)
+    findings = (await holon.machine.node.doctor()).findings
+    assert [each.text for each in findings if "does not let" in each.text] == []

@@ -114,6 +114,11 @@ class Translator:
         return ()
 
     @property
+    def spare_topics(self) -> set[str]:
+        """The optional ones that it does not need as well."""
+        return {*self.optional_topics} - {*self.topics, *self.availability}
+
+    @property
     def reports_only_changes(self) -> bool:
         """Then silence means that its last report holds, and so may a retained one."""
         return False
