@@ -20,6 +20,7 @@ import trio
 
 from holon_node.system.websocket import connect
 from tests.end_to_end.processes import PATIENCE_S, wait_until
+from tests.kit.mosquitto import until
 
 PROGRAM = os.environ.get("HOLON_TEST_HASS")
 opt_in = pytest.mark.skipif(not PROGRAM, reason="opt-in: set HOLON_TEST_HASS to Home Assistant's `hass`")
@@ -43,6 +44,8 @@ class HomeAssistant:
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
+        self.websocket_url = f"ws://127.0.0.1:{self.port}/api/websocket"
+        self.table = f'[home_assistant]\nurl = "{self.url}"\ntoken = {{ secret = "HASS" }}\n'
         self._http = httpx.Client(base_url=self.url, trust_env=False, timeout=PATIENCE_S)
         folder.mkdir(exist_ok=True)
         (folder / "configuration.yaml").write_text(_CONFIGURATION.format(port=self.port) + more)
@@ -51,7 +54,8 @@ class HomeAssistant:
         try:
             self.start()
             self._onboard()
-            self._add_mqtt()
+            plain = {"set_client_cert": False, "set_ca_cert": "off"}
+            self.add_integration("mqtt", broker="127.0.0.1", port=self._mosquitto.port, other_settings=plain)
         except BaseException:
             self.__exit__()
             raise
@@ -102,16 +106,14 @@ class HomeAssistant:
         # Unless somebody vouches for the address that it listens on, it drops it after five minutes.
         trio.run(self.ask, "http/config/promote")
 
-    def _add_mqtt(self):
-        flow = self._post("/api/config/config_entries/flow", json={"handler": "mqtt"})
-        broker = {"broker": "127.0.0.1", "port": self._mosquitto.port}
-        broker["other_settings"] = {"set_client_cert": False, "set_ca_cert": "off"}
-        made = self._post(f"/api/config/config_entries/flow/{flow['flow_id']}", json=broker)
+    def add_integration(self, name, **answers):
+        flow = self._post("/api/config/config_entries/flow", json={"handler": name})
+        made = self._post(f"/api/config/config_entries/flow/{flow['flow_id']}", json=answers)
         assert made["type"] == "create_entry", made["errors"]
 
     async def ask(self, command, **arguments):
         """Returns the whole answer to one command of its WebSocket API."""
-        async with connect(f"ws://127.0.0.1:{self.port}/api/websocket", None) as websocket:
+        async with connect(self.websocket_url, None) as websocket:
             await websocket.receive()
             await websocket.send(json.dumps({"type": "auth", "access_token": self.token}))
             assert json.loads(await websocket.receive())["type"] == "auth_ok"
@@ -130,8 +132,14 @@ class HomeAssistant:
         answer = self._http.get(f"/api/states/{entity}")
         return answer.json() if answer.is_success else None
 
-    def states(self):
-        return {each["entity_id"]: each for each in self._http.get("/api/states").json()}
+    async def shows(self, entity, wanted):
+        """Waits for a state, or for one that a function accepts."""
+
+        def look():
+            found = self.state(entity)
+            return found and (wanted(found["state"]) if callable(wanted) else found["state"] == wanted)
+
+        await until(look, f"Home Assistant shows {entity} as {wanted}")
 
     def set_state(self, entity, state, **attributes):
         """As an integration would, for an entity that has none behind it."""
