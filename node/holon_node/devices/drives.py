@@ -216,8 +216,12 @@ class HubDrive(Drive):
         )
 
     @property
+    def _objection(self) -> str | None:
+        return None if self.goal is None else self._switch.objection(self.goal)
+
+    @property
     def shortfall(self) -> str:
-        if why := self.refusal or self.obstacle or self.fault:
+        if why := self.refusal or self.obstacle or self.fault or self._objection:
             return why
         if self.state is not None and not agree(self.state, self.goal):
             return f"its device says that it is {f'at {self.state} %' if self._travels else self.state}"
@@ -352,7 +356,7 @@ class HubDrive(Drive):
 
     def _weigh_silence(self) -> None:
         """The hub has taken the command, and the device has not confirmed it."""
-        if self.is_done or self._offline or not self._taken:
+        if self.is_done or self._offline or not self._taken or self._objection:
             return
         is_safe, stands = self.goal == self._safe, agree(self.state, self.goal)
         if not self.can_confirm:
@@ -408,7 +412,7 @@ class HubDrive(Drive):
             self._weigh_silence()
 
     def _hear_news(self, heard: Heard) -> None:
-        if heard.fault is not None:
+        if heard.fault is not None or heard.is_moving:
             self.state, self.fault = None, heard.fault
         if heard.timer in self._timers_sent and not self.timer_is_set:
             self.timer_is_set = self.confirms_timer = True
@@ -416,6 +420,8 @@ class HubDrive(Drive):
                 self._send_ms = 0
         if self._tries and not self.reached and agree(heard.echo, self.goal):
             self.evidence = "echoed"
+        elif heard.echo is not None and self.is_presumed and self.goal == self._safe and self._objection:
+            self.evidence, self._repeats, self._insist_ms = "sent", 0, 0  # somebody else has commanded it
         if heard.is_alive and not self.can_confirm:
             self._is_alive = self.has_shown_life = True
             self.fault = heard.fault

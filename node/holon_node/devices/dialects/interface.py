@@ -156,6 +156,7 @@ class Heard(NamedTuple):
     state: State | None = None  # the device's own word. Only this confirms
     echo: State | None = None  # a bridge repeated a command, which the device may never have had
     is_alive: bool = False  # the device has spoken, though not certainly of its state
+    is_moving: bool = False  # so its last state holds no more, and nothing is wrong
     ask: bool = False  # now is the time for `query`
     timer: bytes | None = None  # the setting that its timer now has, as the payload of `Switch.timer`
     address: str | None = None  # its own hosts, with spaces between
@@ -187,6 +188,10 @@ class Switch(Translator, ABC):
     @property
     def obstacle(self) -> str | None:
         """Why it cannot be leased, like "the bridge has no device called x". It is still told to be safe."""
+        return None
+
+    def objection(self, goal: State) -> str | None:
+        """What the hub shows that speaks against that state. While there is any, nothing is presumed."""
         return None
 
     def doubts(self, name: str) -> Sequence[str]:
