@@ -18,8 +18,9 @@ Pages have no checksums. A changed byte in a key or value is not noticed here, u
 import os
 import struct
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -174,14 +175,21 @@ class Pages:
     def unwritable(self, table: str, keys: Sequence[bytes], deleted: set[bytes]) -> list[bytes]:
         """Those of the sorted keys that LMDB could not write without touching a damaged page."""
         depth, root = self.tree(table)
-        return self._unwritable(depth, [root], 0, keys, deleted) if depth else []
+        whole_page = lru_cache(maxsize=64)(self._whole_page)  # each is a neighbour of several
+        return self._unwritable(whole_page, depth, [root], 0, keys, deleted) if depth else []
 
     def _unwritable(
-        self, depth: int, row: list[int], index: int, keys: Sequence[bytes], deleted: set[bytes]
+        self,
+        whole_page: Callable[[int, int], _Page],
+        depth: int,
+        row: list[int],
+        index: int,
+        keys: Sequence[bytes],
+        deleted: set[bytes],
     ) -> list[bytes]:
         """The keys belong under the page `row[index]`. Its neighbours in the tree's level are around it."""
         try:
-            page = self._whole_page(row[index], depth)
+            page = whole_page(row[index], depth)
         except HolonError:
             return list(keys)
         found: list[bytes] = []
@@ -189,8 +197,8 @@ class Pages:
         after: list[_Page] = []
         if not deleted.isdisjoint(keys):
             try:
-                before = [self._whole_page(each, depth) for each in row[max(0, index - _NEIGHBOURS) : index]]
-                after = [self._whole_page(each, depth) for each in row[index + 1 : index + 1 + _NEIGHBOURS]]
+                before = [whole_page(each, depth) for each in row[max(0, index - _NEIGHBOURS) : index]]
+                after = [whole_page(each, depth) for each in row[index + 1 : index + 1 + _NEIGHBOURS]]
             except HolonError:
                 found, keys = [key for key in keys if key in deleted], [k for k in keys if k not in deleted]
         if depth == 1:
@@ -202,7 +210,9 @@ class Pages:
             place = page.place_of(keys[first])
             is_last = place + 1 == len(page.offsets)
             end = len(keys) if is_last else bisect_left(keys, page.key(page.offsets[place + 1]), first + 1)
-            found += self._unwritable(depth - 1, below, len(left) + place, keys[first:end], deleted)
+            found += self._unwritable(
+                whole_page, depth - 1, below, len(left) + place, keys[first:end], deleted
+            )
             first = end
         return found
 
