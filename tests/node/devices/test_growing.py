@@ -150,13 +150,13 @@ async def test_row_27_ten_sensors_every_ten_seconds_write_little(cluster, tmp_pa
     async def inline(work, *arguments):
         return work(*arguments)
 
-    with patch("trio.to_thread.run_sync", inline):
+    with patch("holon_node.store.worker.run", inline):
         for _ in range(PLAIN_COMMITS + 1):  # as in a node that has run for a while
             await database.commit({})
 
     async def also_to_lmdb(changes):
         await commit(changes)
-        with patch("trio.to_thread.run_sync", inline):
+        with patch("holon_node.store.worker.run", inline):
             await database.commit(changes)
 
     machine.store.commit = also_to_lmdb
