@@ -129,6 +129,7 @@ class Disk(Namespace):
         point.mkdir()
         self.run("mount", "-t", "tmpfs", "-o", f"size={megabytes}m,mode=700", "tmpfs", point)
         folder.symlink_to(Path(f"/proc/{self.pid}/root{point}"))
+        self._point = point
         self._filler = folder / "filler"
         self._bytes = megabytes << 20
 
@@ -136,6 +137,9 @@ class Disk(Namespace):
         with self._filler.open("ab", buffering=0) as filler:
             assert filler.write(bytes(self._bytes + 1)) <= self._bytes
             filler.truncate(filler.tell() - leave_bytes)
+
+    def make_read_only(self):
+        self.run("mount", "-o", "remount,ro", self._point)
 
     def make_room(self):
         self._filler.unlink()

@@ -80,8 +80,9 @@ async def test_row_18_killed_while_watering_it_closes_records_that_and_waters_no
         del mister.report
         assert valve.is_on and valve.pulse_time == 700
 
-        (safety,) = await aside(node.json, "make-safe")  # systemd's stop hook
-        assert safety == {"holon": "bed", "safe": ["valve", "mister"], "unconfirmed": []}
+        (safety,) = await aside(node.json, "make-safe", status=1)  # systemd's stop hook
+        # The mister has reported neither its "on" nor its "off", so what the broker retains proves nothing.
+        assert (safety["safe"], safety["unconfirmed"]) == (["valve"], ["mister"])
         assert not valve.is_on
 
         await aside(node.start)

@@ -9,7 +9,7 @@ from typing import Any
 
 import trio
 
-from holon_node.assembly import restoring
+from holon_node.assembly import last_resort, restoring
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.machine import HomeInUse, open_node
 from holon_node.audit.transcribing import verify_file
@@ -29,6 +29,7 @@ __all__ = [
     "check_config",
     "check_receipts",
     "check_transcript",
+    "make_safe_without_store",
     "preview_schedule",
     "restore_home",
     "run_offline",
@@ -48,6 +49,11 @@ def run_offline(home: Home, name: str, acting: str | None, arguments: Mapping[st
 
     with unwrapped():
         return json.loads(trio.run(run))
+
+
+def make_safe_without_store(home: Home, patience_s: float, *, stops: bool) -> list[dict[str, Any]]:
+    with unwrapped():
+        return trio.run(partial(last_resort.make_safe, home, patience_s, stops=stops))
 
 
 def restore_home(home: Home, file: Path, passphrase: Callable[[], str], *, new_node: bool) -> Any:

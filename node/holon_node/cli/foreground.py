@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import trio
 
 from holon_node.api.opening import embed
-from holon_node.cli import systemd
-from holon_node.cli.output import LogFormat
-from holon_node.core.errors import unwrapped
+from holon_node.cli import safety, systemd
+from holon_node.cli.output import LogFormat, listed
+from holon_node.core.errors import HolonError, unwrapped
 from holon_node.core.home import Home
 
 log = logging.getLogger(__name__)
@@ -20,8 +20,15 @@ def run_node(home: Home, listen: Sequence[str], *, mdns: bool, web: str | None, 
     handler.setFormatter(LogFormat())
     logging.basicConfig(handlers=[handler], level=logging.ERROR)
     logging.getLogger("holon_node").setLevel(logging.DEBUG if verbose else logging.INFO)
-    with unwrapped():
-        trio.run(_run, home, listen, mdns, web)
+    try:
+        with unwrapped():
+            trio.run(_run, home, listen, mdns, web)
+    except HolonError as error:
+        if error.code == "storage":  # the power may have gone in the middle of a run
+            for each in safety.from_file(home):
+                said = listed(each["safe"]), listed(each["unconfirmed"])
+                log.warning("Made %s safe without the store. Confirmed: %s. Not: %s.", each["holon"], *said)
+        raise
 
 
 async def _run(home: Home, listen: Sequence[str], mdns: bool, web: str | None) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import output, safety
 from holon_node.cli.client import Client
 from holon_node.cli.options import As, Json, duration, examples
 from holon_node.cli.output import listed, say
@@ -141,8 +141,10 @@ def stop_all(
 
     It concerns the whole node, whatever --as says, and exits 1 unless all have confirmed.
     """
-    stopped = Client(context).call("stop_all", timeout=timeout)
+    stopped = safety.stop_all(context, timeout)
     output.show(stopped, as_json, _say_stops)
+    for warning in stopped.get("warnings", ()):
+        output.warn(warning)
     if missing := [each["name"] for each in stopped["holons"] if each["outcome"] in _MISSING]:
         raise HolonError(
             "unreachable", f"Not confirmed: {listed(missing)}.", "Go and look, or cut the power."
@@ -154,7 +156,7 @@ _MISSING = ("unconfirmed", "no-answer")
 
 def _doubts(outcome: Any) -> str:
     """A peer of an earlier version gives no reasons."""
-    reasons = {each["name"]: f" ({each['problem']})" for each in outcome["doubts"]}
+    reasons = {each["name"]: f" ({each['problem']})" for each in outcome.get("doubts", ())}
     return listed([name + reasons.get(name, "") for name in outcome["unconfirmed"]], "-")
 
 
@@ -173,7 +175,7 @@ def _say_stops(stopped: Any) -> None:
 @app.command("make-safe", epilog=examples("make-safe"))
 def make_safe(context: typer.Context, timeout: Timeout = None, as_json: Json = False) -> None:
     """Make every armed output of this node safe, and leave it armed. It needs no running node."""
-    safeties = Client(context).call("make_safe", timeout=timeout)
+    safeties = safety.make_safe(context, timeout)
     rows = ((each["holon"], listed(each["safe"], "-"), _doubts(each)) for each in safeties)
     output.show(
         safeties, as_json, lambda _: output.table(("HOLON", "SAFE", "UNCONFIRMED"), rows, "Nothing is armed.")

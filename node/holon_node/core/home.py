@@ -49,6 +49,10 @@ class Home:
         return self.path / "ports"
 
     @property
+    def outputs(self) -> Path:
+        return self.path / "outputs"
+
+    @property
     def socket(self) -> Path:
         return self.path / "control.sock"
 

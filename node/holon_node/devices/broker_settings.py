@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Annotated, Self
-from zlib import crc32
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -94,9 +93,7 @@ class Broker(Hub):
 
     def connect(self, site: Site, will: Message | None = None) -> AbstractAsyncContextManager[Session]:
         password = site.reveal(self.password) if self.password else None
-        # A broker takes one session for each client name.
-        client = f"{site.client}-{crc32(will.topic.encode() + will.payload):08x}" if will else site.client
-        login = Login(self.host, self.port, client, self.username, password, self.tls, self.ca, will)
+        login = Login(self.host, self.port, site.client, self.username, password, self.tls, self.ca, will)
         return site.equipment.connect(login)
 
     def reserved(self, holon: str) -> Iterator[Reserved]:

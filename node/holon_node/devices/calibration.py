@@ -14,7 +14,7 @@ def value_of(sensor: SensorSettings, raw: float, given: str | None, wanted: str)
     """`given` is the unit that the device names, and `wanted` the sensor's own. Raises Fault."""
     if _is_error_code(sensor, raw, given or sensor.device_unit):
         raise Fault("invalid", f"sent {raw:g}, which is its code for an error")
-    value = sensor.calibrated(_converted(sensor, raw, given, wanted))
+    value = _calibrated(sensor, raw, given, wanted)
     low, high = sensor.range or (-_LARGEST, _LARGEST)
     if not low <= (value := float(f"{value:.12g}")) <= high:
         raise Fault("range", f"reads {value:g}, outside its range of {low:g} to {high:g}")
@@ -29,19 +29,23 @@ def _is_error_code(sensor: SensorSettings, raw: float, given: str | None) -> boo
     return round(to_celsius.of(raw) if to_celsius else raw, 2) in DS18B20_ERRORS
 
 
+def _calibrated(sensor: SensorSettings, raw: float, given: str | None, wanted: str) -> float:
+    if stated := sensor.device_unit:
+        # The calibration gives the stated unit, as a register in tenths of a degree needs.
+        named = units.conversion(given, stated) if given else None
+        value = sensor.calibrated(named.of(raw) if named else raw)
+        return onward.of(value) if (onward := units.conversion(stated, wanted)) else value
+    return sensor.calibrated(_converted(sensor, raw, given, wanted))
+
+
 def _converted(sensor: SensorSettings, raw: float, given: str | None, wanted: str) -> float:
-    is_stated = sensor.device_unit is not None
-    if is_stated and not (given and units.conversion(given, sensor.device_unit or "")):
-        given = sensor.device_unit  # the owner knows what the device fails to say
     if not given or not wanted:
         return raw
     conversion = units.conversion(given, wanted)
     if conversion is not None:
-        is_done_by_hand = not is_stated and _stands_in_for(sensor, conversion)
-        # Rounded, or 32 °F would come out a hair beside 0 °C.
-        return raw if is_done_by_hand else round(conversion.of(raw), 12) + 0.0
+        return raw if _stands_in_for(sensor, conversion) else conversion.of(raw)
     # A table that turns volts into per cent says so by its calibration. An unknown `unit` is only a label.
-    if sensor.slope != 1 or sensor.calibrate or (sensor.unit and not units.is_known(sensor.unit)):
+    if sensor.is_calibrated or (sensor.unit and not units.is_known(sensor.unit)):
         return raw
     fix = "correct `unit`" if units.is_known(given) else "say what that is with `device_unit`"
     raise Fault("unit", f"reports in {quoted(given)}, which cannot be converted to {wanted}; {fix}")

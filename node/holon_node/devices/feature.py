@@ -41,7 +41,7 @@ DEVICES = Feature(
     },
     reserved=(off_limits.reserved,),
     busy=(reconfiguring.unconfirmed,),
-    services=(stations.run_stations,),
+    services=(stations.run_stations, remote.remember_peers),
     closings=(stations.wind_down,),
     checks=(checks.check_devices,),
     settled=settled.SETTLED,

@@ -16,6 +16,7 @@ from typing import Any
 import trio
 
 from holon_node.core import history
+from holon_node.core.damage import Damaged
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Watchers
 from holon_node.core.holons import HOLONS
@@ -76,12 +77,15 @@ class Journal:
             self._shed()
             if history.ALERTS in entry.streams:
                 log.warning("Not stored yet: %s", entry.data["text"])
-        self._hurry(
-            at_once
-            or len(self._notes) >= WAITING
-            or runtime.part(Watchers).want(holon, entry)
-            or would_wake(Scope(runtime, runtime.view, holon), entry)
-        )
+        self._hurry(at_once or len(self._notes) >= WAITING or self._is_wanted(holon, entry))
+
+    def _is_wanted(self, holon: str, entry: Entry) -> bool:
+        runtime = self._runtime
+        try:
+            scope = Scope(runtime, runtime.view, holon)
+            return runtime.part(Watchers).want(holon, entry) or would_wake(scope, entry)
+        except Damaged:  # a guard is calling, which must go on
+            return True
 
     def keep(
         self, holon: str, table: Table[Any], key: bytes, row: Callable[[], Any], *, at_once: bool

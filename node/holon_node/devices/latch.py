@@ -1,38 +1,40 @@
 """An empty file that says "stopped". A full disk still has room for one, so a stop outlasts a restart."""
 
-import logging
-import os
-from contextlib import suppress
 from pathlib import Path
 
+from holon_node.core.home import Home
 from holon_node.core.runtime import Runtime
+from holon_node.devices.background_files import BackgroundFiles
 
-log = logging.getLogger(__name__)
+
+def path_in(home: Home, holon: str) -> Path:
+    return home.path / f"stopped-{holon.rpartition(':')[2]}"
 
 
 def _path(runtime: Runtime, holon: str) -> Path | None:
-    return None if runtime.home is None else runtime.home.path / f"stopped-{holon.rpartition(':')[2]}"
+    return None if runtime.home is None else path_in(runtime.home, holon)
 
 
 def is_set(runtime: Runtime, holon: str) -> bool:
-    return (path := _path(runtime, holon)) is not None and path.exists()
+    return (path := _path(runtime, holon)) is not None and runtime.part(BackgroundFiles).exists(path)
 
 
 def set_latch(runtime: Runtime, holon: str) -> None:
-    if (path := _path(runtime, holon)) is None:
-        return
-    try:
-        path.touch()
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
-    except OSError as error:
-        log.warning("The stop could not be noted in %s: %s", path, error.strerror)
+    if (path := _path(runtime, holon)) is not None:
+        runtime.part(BackgroundFiles).want(path, b"")
 
 
 def clear(runtime: Runtime, holon: str) -> None:
+    """If that fails, the next start disarms once more, which is the safe side."""
     if (path := _path(runtime, holon)) is not None:
-        with suppress(OSError):  # it then disarms once more at the next start, which is the safe side
-            path.unlink(missing_ok=True)
+        runtime.part(BackgroundFiles).want(path, None)
+
+
+async def written(runtime: Runtime, holon: str, *, flushed: bool) -> str | None:
+    """Returns the cause, if the latest change failed."""
+    path = _path(runtime, holon)
+    return None if path is None else await runtime.part(BackgroundFiles).written(path, flushed=flushed)
+
+
+def not_lasting(cause: str) -> str:
+    return f"The stop may not outlast a restart: {cause}. Mend the disk, and run `holon-node stop-all` again."

@@ -33,9 +33,14 @@ _ALARMING = ("max_per_day", "storage", "unreachable")
 async def lease(call: Call, station: Station, guard: Guard, state: State, length_ms: int, by: str) -> None:
     """Returns once the device has confirmed it, or all that it can. A vent travels for minutes, unawaited."""
     try:
+        commanded = guard.safe_commands
         if by != OWNER:
             await _wait_for_device(station, guard)
+        if guard.is_armed:
+            await station.wait_until_described()
         await _let_settle(station, guard)
+        if guard.safe_commands != commanded:
+            raise Refusal("overtaken", f"{guard.name} was made safe while that was waiting.", "Ask again.")
         begun = await _commit(call, station, guard, state, length_ms, by)
     except HolonError as error:
         _record_refusal(call, guard, error)
@@ -55,12 +60,9 @@ async def lease(call: Call, station: Station, guard: Guard, state: State, length
 
 async def _wait_for_device(station: Station, guard: Guard) -> None:
     """A rule may not be woken again for a long time, so a short outage must not make it fail."""
-    commanded = guard.safe_commands
     with trio.move_on_after(_OUTAGE_S):
         while guard.is_armed and guard.drive.obstacle and not station.is_closing:
             await station.change()
-    if guard.safe_commands != commanded:
-        raise Refusal("overtaken", f"{guard.name} was made safe while its device was away.", "Ask again.")
 
 
 async def _let_settle(station: Station, guard: Guard) -> None:

@@ -128,6 +128,8 @@ def let_go(step: Step, entry: Entry) -> None:
     if station := station_of(step):
         station.deciding = step.transaction
         step.transaction.after_commit((station, "release"), station.release)
+    else:
+        step.transaction.after_commit(Stations, step.runtime.part(Stations).describe_stored)
 
 
 def change_secret(step: Step, entry: Entry) -> None:

@@ -1,15 +1,18 @@
 """`observe` and `stop_all`: questions to peers that pass any backlog, and need no disk at either end."""
 
+import operator
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import trio
+from pydantic import Field
 
 from holon_node.channels import outbox, routes
-from holon_node.channels.links import Links
+from holon_node.channels.links import CHANGED, Links
 from holon_node.connections import peers
 from holon_node.connections.peers import Peer
+from holon_node.core.damage import Damaged
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.grants import permits
@@ -19,17 +22,16 @@ from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Duration, Reference, Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import OWNER, Scope
-from holon_node.devices import limits, series
+from holon_node.devices import latch, limits, series
 from holon_node.devices.output_settings import DAY_MS
 from holon_node.devices.stations import Stations, station_of
-from holon_node.devices.switching import Safety, safety_of
+from holon_node.devices.switching import Doubts, Safety, safety_of
 from holon_protocol import devices
 from holon_protocol.connections import State
 from holon_protocol.devices import (
     Asking,
     Bucket,
     DeviceName,
-    Doubt,
     ObserveContent,
     ObservedContent,
     OutputStatus,
@@ -41,6 +43,8 @@ from holon_protocol.values import Value
 A = TypeVar("A", bound=Value)
 
 _AGAIN_S = 0.5
+_LATCH_S = 1.0
+_ROSTER_S = 5.0
 _NOT_ALLOWED = "not-allowed"
 
 
@@ -62,18 +66,20 @@ class Stop(Report):
     outcome: Literal["safe", "unconfirmed", "no-answer", "not-allowed"]
     safe: tuple[str, ...] = ()
     unconfirmed: tuple[str, ...] = ()
-    doubts: tuple[Doubt, ...] = ()
+    doubts: Doubts = ()
 
 
 class Stopped(Report):
     ok: bool  # every holon here, and every peer that allows `stop`, has confirmed
     holons: tuple[Stop, ...]
+    warnings: Annotated[tuple[str, ...], Field(exclude_if=operator.not_)] = ()
 
 
 class _Questions:
     def __init__(self, runtime: Runtime) -> None:
         self.answers: dict[tuple[str, str, bytes], Value | None] = {}  # by kind, peer and question
         self.last_stops: dict[tuple[str, str], bytes] = {}  # by holon and peer
+        self.stoppable: dict[str, tuple[Scope, Peer]] = {}  # for when the store cannot say
 
 
 def _send(scope: Scope, peer: str, kind: str, content: Value, asking: Asking) -> None:
@@ -201,16 +207,27 @@ async def stop_all(call: Call, *, timeout: Duration = 10) -> Stopped:
         for station in ours:
             station.stop(OWNER)
         theirs: dict[str, Stop] = {}
+        warnings = []
+        try:
+            elsewhere = _peers_elsewhere(call.runtime)
+        except Damaged as error:
+            elsewhere = call.runtime.part(_Questions).stoppable
+            warnings.append(f"Only the peers in memory were asked, so one may be missing. {error.problem}")
         async with trio.open_nursery() as nursery:
-            for scope, peer in _peers_elsewhere(call.runtime).values():
+            for scope, peer in elsewhere.values():
                 nursery.start_soon(_stop_peer, scope, peer, patience_s, theirs)
             await stations.settle(patience_s)
+        with trio.move_on_after(_LATCH_S):
+            for station in ours:
+                if cause := await latch.written(call.runtime, station.holon, flushed=False):
+                    warnings.append(latch.not_lasting(cause))
         stops = []
         for station in ours:
             found = safety_of(station, list(station.guards.values()))
             stops.append(_stop(found.holon, station.holon, call.runtime.node, found))
     stops += sorted(theirs.values(), key=lambda each: each.name)
-    return Stopped(ok=all(each.outcome in ("safe", "not-allowed") for each in stops), holons=tuple(stops))
+    ok = all(each.outcome in ("safe", "not-allowed") for each in stops)
+    return Stopped(ok=ok, holons=tuple(stops), warnings=tuple(warnings))
 
 
 def _stop(name: str, holon: str, node: str | None, found: Safety | StoppedContent) -> Stop:
@@ -237,8 +254,24 @@ def _peers_elsewhere(runtime: Runtime) -> dict[str, tuple[Scope, Peer]]:
     return {peer.id: (scope, peer) for scope, peer in known}
 
 
+async def remember_peers(runtime: Runtime) -> None:
+    """Keeps in memory who may be stopped, and has the rows that a stop needs read while they can be."""
+    while True:
+        with suppress(Damaged):
+            known = _peers_elsewhere(runtime)
+            stoppable = {key: each for key, each in known.items() if permits(each[1].granted, "stop")}
+            runtime.part(_Questions).stoppable = stoppable
+            for scope, peer in known.values():
+                if permits(peer.allowed, "stop"):
+                    peers.peer_or_new(scope, peer.id)
+        await runtime.signals.wait(CHANGED, routes.CHANGED)
+        await trio.sleep(_ROSTER_S)
+
+
 async def _stop_peer(scope: Scope, peer: Peer, patience_s: float, stops: dict[str, Stop]) -> None:
-    route, is_granted = routes.route_to(scope, peer.id), permits(peer.granted, "stop")
+    route, is_granted = None, permits(peer.granted, "stop")
+    with suppress(Damaged):
+        route = routes.route_to(scope, peer.id)
     answer: StoppedContent | None = None
     if scope.runtime.network is not None and (
         is_granted or (route and route.node in scope.runtime.part(Links).up)

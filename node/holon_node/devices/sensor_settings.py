@@ -74,6 +74,10 @@ class SensorSettings(Strict):
         return self.model_dump_json(exclude=_TIMING)
 
     @property
+    def is_calibrated(self) -> bool:
+        return bool(self.calibrate or self.offset or self.scale != 1)
+
+    @property
     def slope(self) -> float:
         """By about how much `calibrated` multiplies."""
         if self.calibrate is None:

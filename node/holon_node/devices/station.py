@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Awaitable, Callable, Mapping
+from copy import copy
 from functools import partial
+from itertools import count
 from typing import Any
 
 import trio
 
+from holon_node.core.errors import HolonError
 from holon_node.core.history import ALERTS
 from holon_node.core.runtime import Runtime
 from holon_node.core.secrets import Secret
 from holon_node.core.steps import NODE, Entry, Scope
 from holon_node.core.transaction import Transaction
 from holon_node.devices import latch, limits
+from holon_node.devices.background_files import BackgroundFiles
 from holon_node.devices.broker_settings import MQTT, Broker
 from holon_node.devices.dialects.interface import Hub, Site, Tables
 from holon_node.devices.discovery import Discovery
@@ -35,7 +39,10 @@ _LONGEST_SLEEP_IN_A_LEASE_S = 5.0
 class Station:
     """Only `configure` reads the store. All else works from memory, so no damage there can delay an "off"."""
 
-    def __init__(self, runtime: Runtime, holon: str) -> None:
+    def __init__(self, runtime: Runtime, holon: str, redescribe: Callable[[], None]) -> None:
+        """`redescribe` brings the `outputs` file up to date."""
+        self.redescribe = redescribe
+        self._guarded: list[str] = []
         self.runtime = runtime
         self.holon = holon
         self.name = ""
@@ -51,6 +58,7 @@ class Station:
         self.deciding: Transaction | None = None  # the batch that last decided something for its outputs
         self._fallbacks: dict[str, Fallback] = {}
         self._wills: dict[str, HubConnection] = {}
+        self._will_numbers = count()
         self._polling = trio.CancelScope()
         self._discovery: Discovery | None = None
         self._outages: set[Hub] = set()  # those that have been recorded
@@ -95,6 +103,12 @@ class Station:
             self._discovery = Discovery(broker, mqtt.discovery_prefix, holon, self.sensors, self.guards)
             listeners.append(self._discovery)
         self.board.attach(listeners)
+        self.redescribe()
+
+    @property
+    def guarded(self) -> list[Guard]:
+        """The outputs that are ours to command."""
+        return [guard for guard in self.guards.values() if guard.is_armed or guard.is_owed]
 
     def _configure_sensors(self, scope: Scope) -> None:
         earlier, self.sensors = self.sensors, {}
@@ -169,6 +183,9 @@ class Station:
                 guard.end("interlock")
             due_ms += guard.tick(), self._fallbacks[name].tick()
             self._hold_will(guard)
+        if self._guarded != (guarded := [guard.name for guard in self.guarded]):
+            self._guarded = guarded
+            self.redescribe()
         if self._discovery and self._discovery.connection.is_up:
             due_ms.append(self._discovery.tick(now_ms))
         due_ms += (self._watch_hub(each, now_ms) for each in self.board.connections.values())
@@ -180,7 +197,9 @@ class Station:
         if will and connection and (guard.is_armed or guard.is_owed) and not self.is_closing:
             if held is not None and held.will == will:
                 return
-            self._wills[guard.name] = HubConnection(connection.hub, self.board.site, will)
+            site = copy(self.board.site)  # a broker takes one session for each client name
+            site.client += f"-{next(self._will_numbers)}-{guard.name}"
+            self._wills[guard.name] = HubConnection(connection.hub, site, will)
             self.start_soon(self._wills[guard.name].run)
         elif guard.lease or guard.returning:
             return
@@ -205,6 +224,13 @@ class Station:
         text = f"{hub.name[0].upper()}{hub.name[1:]} {hub.place} is out of reach: {connection.failure}."
         self._teller.warn(f"{family}lost", text, **where)
         return math.inf
+
+    async def wait_until_described(self) -> None:
+        """No output leaves its safe state before `make-safe` could find it without the store."""
+        if (home := self.runtime.home) is not None:
+            self.redescribe()
+            if cause := await self.runtime.part(BackgroundFiles).written(home.outputs):
+                raise HolonError("storage", f"{cause}.", "Free some space or mend the disk, and try again.")
 
     def arm(self, guards: list[Guard], stops: int) -> None:
         """Once that is on disk."""
@@ -241,10 +267,9 @@ class Station:
         self.stir()
 
     def make_safe(self, reason: str) -> None:
-        """Every output that is ours to command. They stay armed."""
-        for guard in self.guards.values():
-            if guard.is_armed or guard.is_owed:
-                guard.make_safe(reason)
+        """They stay armed."""
+        for guard in self.guarded:
+            guard.make_safe(reason)
         self.stir()
 
     async def settle(

@@ -1,19 +1,25 @@
 """Runs a station for each holon that has devices, and makes them safe however the node ends."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 import trio
 
+from holon_node.core.damage import Damaged
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.holons import all_holons
+from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
+from holon_node.devices import outputs_file
+from holon_node.devices.background_files import BackgroundFiles, flush_folder, place
 from holon_node.devices.guard import Guard
 from holon_node.devices.journal import Journal
+from holon_node.devices.outputs_file import Described
 from holon_node.devices.sections import tables_of
 from holon_node.devices.sensor import Sensor
 from holon_node.devices.station import Station
+from holon_node.devices.usage import LEDGERS
 from holon_node.workflows.strictness import suggest
 
 STOPPING_S = 5.0  # that a stopping node waits for its outputs to confirm
@@ -42,7 +48,9 @@ class Stations:
     async def working(self) -> AsyncIterator[None]:
         """Stations are shielded from the node's end, which is just when they have work to do."""
         async with trio.open_nursery() as self._nursery:
+            writing = trio.CancelScope(shield=True)
             try:
+                self._nursery.start_soon(self._run, self._runtime.part(BackgroundFiles).run, writing)
                 for holon in self.of:
                     self._start(holon)
                 yield
@@ -50,7 +58,9 @@ class Stations:
                 self._nursery = None
                 with trio.CancelScope(shield=True):
                     await self.wind_down(is_orderly=False)
-                for scope in self._scopes.values():
+                    with trio.move_on_after(STOPPING_S):
+                        await self._runtime.part(BackgroundFiles).all_written()
+                for scope in (writing, *self._scopes.values()):
                     scope.cancel()
 
     @asynccontextmanager
@@ -68,22 +78,50 @@ class Stations:
 
     def configure(self, holon: str) -> None:
         if not self._is_open:
+            self.describe_stored()
             return
         if holon not in self.of:
             if not has_devices(Scope(self._runtime, self._runtime.view, holon)):
                 return
-            self.of[holon] = Station(self._runtime, holon)
+            self.of[holon] = Station(self._runtime, holon, self._describe)
             self._start(holon)
         self.of[holon].configure()
+
+    def _describe(self) -> None:
+        if (home := self._runtime.home) is not None:
+            described = (
+                Described.of(each.holon, each.name, each.board.site.tables, (g.name for g in each.guarded))
+                for each in self.of.values()
+            )
+            self._runtime.part(BackgroundFiles).want(home.outputs, outputs_file.encode(described))
+
+    def describe_stored(self) -> None:
+        """After a command on a stopped node's home, where no guard is at work that could be kept waiting."""
+        runtime, described = self._runtime, []
+        if runtime.home is None or runtime.network is not None or not runtime.home.outputs.exists():
+            return
+        for holon in all_holons(runtime.view):
+            scope = Scope(runtime, runtime.view, holon.id)
+            guarded = (
+                key.decode()
+                for key, ledger in scope.scan(LEDGERS)
+                if ledger.armed_at == runtime.node or ledger.is_running or ledger.is_owed
+            )
+            described.append(Described.of(holon.id, holon.name, tables_of(scope), guarded))
+        try:
+            place(runtime.home.outputs, outputs_file.encode(described))
+        except OSError:  # what it says of the old wiring could switch something on
+            place(runtime.home.outputs, None)
+        flush_folder(runtime.home.path)
 
     def _start(self, holon: str) -> None:
         self._scopes[holon] = trio.CancelScope(shield=True)
         if self._nursery is not None:
-            self._nursery.start_soon(self._run, self.of[holon], self._scopes[holon])
+            self._nursery.start_soon(self._run, self.of[holon].run, self._scopes[holon])
 
-    async def _run(self, station: Station, scope: trio.CancelScope) -> None:
+    async def _run(self, work: Callable[[], Awaitable[None]], scope: trio.CancelScope) -> None:
         with scope:
-            await station.run()
+            await work()
 
     def dismiss(self, holon: str) -> None:
         """The holon is leaving this node."""
@@ -93,6 +131,7 @@ class Stations:
 
     async def _see_off(self, station: Station, scope: trio.CancelScope) -> None:
         await self._close(station, STOPPING_S, is_orderly=True)
+        self._describe()
         scope.cancel()
 
     async def settle(self, patience_s: float) -> None:
@@ -140,6 +179,20 @@ def find_guard(scope: Scope, name: str) -> tuple[Station, Guard]:
     if station is None or name not in station.guards:
         raise _unknown(scope, "output", name, list(station.guards if station else ()))
     return station, station.guards[name]
+
+
+def guard_for(call: Call, name: str) -> tuple[Station, Guard]:
+    """Like `find_guard`, but from memory where the holon is named, or the store cannot say who is meant."""
+    having = [each for each in call.runtime.part(Stations).of.values() if name in each.guards]
+    acting = call.acting and call.acting.casefold()
+    if named := [each for each in having if call.acting == each.holon or acting == each.name.casefold()]:
+        return named[0], named[0].guards[name]
+    try:
+        return find_guard(call.scope(), name)
+    except Damaged:
+        if call.acting is not None or len(having) != 1:
+            raise
+        return having[0], having[0].guards[name]
 
 
 def find_sensor(scope: Scope, name: str) -> tuple[Station, Sensor]:

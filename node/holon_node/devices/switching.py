@@ -1,5 +1,6 @@
 """The operations on outputs."""
 
+import operator
 from collections.abc import Iterator
 from functools import partial
 from typing import Annotated
@@ -13,11 +14,11 @@ from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call, procedure, query
 from holon_node.core.reports import Duration, Report
 from holon_node.core.steps import OWNER, Scope, Step
-from holon_node.devices import leasing, limits
+from holon_node.devices import latch, leasing, limits
 from holon_node.devices.fields import Named, Whole
 from holon_node.devices.guard import Guard
 from holon_node.devices.station import Station
-from holon_node.devices.stations import STOPPING_S, Stations, find_guard, station_of
+from holon_node.devices.stations import STOPPING_S, Stations, find_guard, guard_for, station_of
 from holon_node.devices.usage import LEDGERS
 from holon_node.devices.wording import state_in_words
 from holon_protocol.devices import OUTPUTS, Doubt, OutputStatus, State
@@ -25,6 +26,7 @@ from holon_protocol.devices import OUTPUTS, Doubt, OutputStatus, State
 _FIRST_ANSWER_S = 2.0
 
 Some = Annotated[list[Named], Field(max_length=OUTPUTS)]
+Doubts = Annotated[tuple[Doubt, ...], Field(exclude_if=operator.not_)]  # why each is unconfirmed
 
 
 class Armed(Report):
@@ -36,7 +38,7 @@ class Safety(Report):
     holon: str
     safe: tuple[str, ...]
     unconfirmed: tuple[str, ...]
-    doubts: tuple[Doubt, ...] = ()  # why, for each of those
+    doubts: Doubts = ()
 
 
 @query("outputs.list")
@@ -64,7 +66,7 @@ async def off(call: Call, name: Named, seconds: Duration | None = None) -> Outpu
 
     An output that is safe when on needs `seconds`, which are then its lease.
     """
-    _, guard = find_guard(call.scope(), name)
+    _, guard = guard_for(call, name)
     return await _switch(call, name, guard.settings.safe_state if guard.settings.position else "off", seconds)
 
 
@@ -77,7 +79,7 @@ async def set_position(
 
 
 async def _switch(call: Call, name: str, state: State, seconds: str | float | None) -> OutputStatus:
-    station, guard = find_guard(call.scope(), name)
+    station, guard = guard_for(call, name)
     if isinstance(state, int) != guard.settings.position:
         takes = "a position from 0 to 100" if guard.settings.position else "on or off, not a position"
         raise HolonError("invalid", f"{name} takes {takes}.")
@@ -112,7 +114,7 @@ def _is_blind(station: Station, guard: Guard) -> bool:
 @procedure("outputs.auto")
 async def auto(call: Call, name: Named) -> OutputStatus:
     """Ends the owner's override, so that code may switch the output again. A lease runs on."""
-    station, guard = find_guard(call.scope(), name)
+    station, guard = guard_for(call, name)
     if guard.manual_ms:
         guard.hold(0)
         station.stir()
@@ -135,6 +137,11 @@ async def arm(call: Call, outputs: Some | None = None) -> Armed:
     await call.decide(partial(_store_armed, station, guards))
     await station.settle(_FIRST_ANSWER_S, even_out_of_reach=station.is_starting)
     warnings = [text for guard in guards for text in _doubts(guard)]
+    await latch.written(call.runtime, station.holon, flushed=True)
+    try:
+        await station.wait_until_described()
+    except HolonError as error:
+        warnings.append(f"Nothing will switch until this is mended: {error.problem}")
     if unknown:
         text = "another copy of this holon may have run them, and its time is not counted against max_per_day"
         warnings.append(f"Today's usage of {', '.join(unknown)} is unknown: {text}.")
@@ -192,7 +199,7 @@ async def make_safe(call: Call, *, timeout: Duration = 10) -> list[Safety]:
     """Ends every run on this node and commands each armed output's safe state. They stay armed."""
     stations = call.runtime.part(Stations)
     async with stations.at_work():
-        ours = {s: [g for g in s.guards.values() if g.is_armed or g.is_owed] for s in stations.of.values()}
+        ours = {station: station.guarded for station in stations.of.values()}
         for station in ours:
             station.make_safe("make-safe")
         await stations.settle(duration_ms(timeout) / 1000)

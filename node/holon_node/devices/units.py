@@ -14,7 +14,8 @@ class Conversion(NamedTuple):
     shift: float = 0.0
 
     def of(self, value: float) -> float:
-        return value * self.factor + self.shift
+        # Rounded, or 32 °F would come out a hair beside 0 °C.
+        return round(value * self.factor + self.shift, 11) + 0.0
 
 
 _GALLON_L = 3.785411784

@@ -22,6 +22,7 @@ const SENTENCES = {
   "sensor.fault": (d) => `The sensor ${d.sensor} failed`,
   "sensor.recovered": (d) => `The sensor ${d.sensor} works again`,
   "output.on": (d) => `${capital(plain(d.output))} switched ${state(d.state)} for ${span(d.seconds)}`,
+  "output.ready": (d) => `${capital(plain(d.output))} is within reach`,
   "output.off": (d) =>
     `${capital(plain(d.output))} returned to rest${d.seconds ? ` after ${span(d.seconds)}` : ""}`,
   "message.sent": (d) => `Wrote to ${d.name}`,

@@ -66,13 +66,17 @@ function stopAll() {
     verb: "Stop everything",
     style: "danger solid",
     async submit() {
-      const { ok, holons } = await call("stop_all");
+      const { ok, holons, warnings = [] } = await call("stop_all");
       const advice = ok
         ? !holons.length && "No output is within this node's reach."
         : "Go and look at those that have not confirmed.";
       ask({
         title: ok ? "Stopped" : "Not everything has confirmed",
-        content: [advice && h("p", advice), h("ul.rows", holons.map(outcome))],
+        content: [
+          advice && h("p", advice),
+          ...warnings.map((each) => h("p.bad-text", each)),
+          h("ul.rows", holons.map(outcome)),
+        ],
       });
     },
   });

@@ -101,10 +101,12 @@ function remark(output, sinceS) {
 export function outputTile(part, output, sinceS) {
   const leftS = Math.max(0, output.left_s - sinceS);
   const isRunning = output.left_s > 0;
-  const agrees = output.commanded === output.confirmed;
+  const isNear = isVent(output) && Math.abs(output.commanded - output.confirmed) <= 3;
+  const agrees = output.settled && (isNear || output.commanded === output.confirmed);
+  const doubt = output.evidence === "echoed" ? "only echoed" : "not confirmed";
   const told =
     output.commanded != null &&
-    pill(agrees ? "Confirmed" : `Told ${words(output.commanded)}, not confirmed`, agrees ? "good" : "warn");
+    pill(agrees ? "Confirmed" : `Told ${words(output.commanded)}, ${doubt}`, agrees ? "good" : "warn");
   return h(
     ".tile.output",
     {

@@ -1,0 +1,102 @@
+"""Keeps a few small files up to date on worker threads, so that no guard ever waits for the disk."""
+
+import logging
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+
+from holon_node.core.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Wanted:
+    content: bytes | None  # None deletes it
+    is_placed: bool = False  # it outlasts the process
+    is_flushed: bool = False  # and a power cut
+    failure: str | None = None
+
+
+def place(path: Path, content: bytes | None) -> bool:
+    """Whole or not at all. False if it was so already. Raises OSError."""
+    with suppress(OSError):
+        if (path.read_bytes() if path.exists() else None) == content:
+            return False
+    if content is None:
+        path.unlink(missing_ok=True)
+    elif not content:  # a full disk still has room for an empty file
+        path.touch()
+    else:
+        draft = path.with_suffix(".new")
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    return True
+
+
+def flush_folder(path: Path) -> None:
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+class BackgroundFiles:
+    def __init__(self, runtime: Runtime) -> None:
+        self._signals = runtime.signals
+        self._wanted: dict[Path, _Wanted] = {}
+
+    def want(self, path: Path, content: bytes | None) -> None:
+        """Asking again for what has failed tries it again."""
+        earlier = self._wanted.get(path)
+        if earlier is None or earlier.content != content or earlier.failure:
+            self._wanted[path] = _Wanted(content)
+            self._signals.fire(self)
+
+    def exists(self, path: Path) -> bool:
+        return self._wanted[path].content is not None if path in self._wanted else path.exists()
+
+    async def written(self, path: Path, *, flushed: bool = True) -> str | None:
+        """Waits for what is wanted there. Returns the cause, if that failed."""
+        while (wanted := self._wanted.get(path)) and not wanted.failure:
+            if wanted.is_flushed or (wanted.is_placed and not flushed):
+                break
+            await self._signals.wait(self)
+        return wanted.failure if wanted else None
+
+    async def all_written(self) -> None:
+        for path in list(self._wanted):
+            await self.written(path)
+
+    async def run(self) -> None:
+        started: set[Path] = set()
+        async with trio.open_nursery() as nursery:
+            while True:
+                for path in self._wanted.keys() - started:
+                    started.add(path)
+                    nursery.start_soon(self._keep, path)
+                await self._signals.wait(self)
+
+    async def _keep(self, path: Path) -> None:
+        while True:
+            if (wanted := self._wanted[path]).is_flushed or wanted.failure:
+                await self._signals.wait(self)
+                continue
+            try:
+                has_changed = await trio.to_thread.run_sync(place, path, wanted.content)
+                wanted.is_placed = True
+                self._signals.fire(self)
+                if has_changed:
+                    await trio.to_thread.run_sync(flush_folder, path.parent)
+                wanted.is_flushed = True
+            except OSError as error:
+                wanted.failure = f"{path} could not be written: {error.strerror}"
+                log.warning("%s.", wanted.failure)
+            self._signals.fire(self)
