@@ -31,8 +31,9 @@ async def watering(node, broker, nursery):
     await until(is_reachable, "the valve has answered")
     await aside(node.call, "arm", outputs=["valve"])
     await aside(node.begin_log)
+    await aside(node.call, "outputs.on", name="valve", seconds=1)
+    await until(lambda: "-valve disconnected" in broker.log, "its timer, now proven, replaces its will")
     await aside(node.call, "outputs.on", name="valve", seconds=600)
-    await until(lambda: "-valve disconnected" in broker.log, "no will is left that would close it")
     lamp.switch(True)
     return valve, lamp
 

@@ -1,7 +1,7 @@
-"""Keeps a link reading while a heavy envelope is checked, which can take seconds on a small machine.
+"""Keeps a link reading while earlier frames take long: a heavy envelope is checked, or a slow card flushes.
 
-Otherwise a `stop-all` from that node would wait behind the envelope, and so would the pings that keep the
-link alive. All other frames keep their order.
+Otherwise a `stop-all` from that node would wait behind them, and so would the pings that keep the link
+alive. All other frames keep their order.
 """
 
 from collections import deque
@@ -12,10 +12,9 @@ import trio
 from holon_node.channels.courier import WINDOW_BYTES
 from holon_node.channels.sorting import Sorter
 from holon_protocol import limits
-from holon_protocol.cbor_slices import is_light
 from holon_protocol.frames import Carried, Frame
 
-_HEAVY_BYTES = limits.STRANGER_FRAME_BYTES  # so a stranger never has a backlog
+_STALL_S = 0.05  # until then the next read waits, and so gathers more for its commit
 _WAITING_BYTES = 2 * WINDOW_BYTES  # beyond this the link does stop reading
 
 Handle = Callable[[Sequence[Frame], trio.Nursery], Awaitable[None]]
@@ -30,9 +29,6 @@ class Backlog:
         self._progress = trio.Event()
 
     async def take(self, arrived: Sequence[Frame], nursery: trio.Nursery) -> None:
-        if not self._reads and not any(map(_is_heavy, arrived)):
-            await self._handle(arrived, nursery)
-            return
         rest = []
         for frame in arrived:
             if type(frame) is Carried and self._sorter.is_unstored(frame):
@@ -44,6 +40,8 @@ class Backlog:
             self._bytes += size_bytes
             if len(self._reads) == 1:
                 nursery.start_soon(self._work_off, nursery)
+                with trio.move_on_after(_STALL_S):
+                    await self._progress.wait()
         while self._bytes > _WAITING_BYTES:
             await self._progress.wait()
 
@@ -53,12 +51,6 @@ class Backlog:
             self._bytes -= self._reads.popleft()[1]
             self._progress.set()
             self._progress = trio.Event()
-
-
-def _is_heavy(frame: Frame) -> bool:
-    if type(frame) is not Carried or frame.body is None:
-        return False
-    return len(frame.body) > _HEAVY_BYTES and not is_light(frame.body)
 
 
 def _size_bytes(frame: Frame) -> int:

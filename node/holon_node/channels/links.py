@@ -57,7 +57,8 @@ class Line:
     async def handle(self, arrived: Sequence[frames.Frame], nursery: trio.Nursery) -> None:
         if not self.settled.is_set():
             await self.settled.wait()
-        await self._backlog.take(arrived, nursery)
+        # A stranger can stop nothing, and gets no room for a backlog.
+        await (self._backlog.take if self.link.known else self._handle)(arrived, nursery)
 
     async def _handle(self, arrived: Sequence[frames.Frame], nursery: trio.Nursery) -> None:
         carried = [frame for frame in arrived if type(frame) is frames.Carried]

@@ -1,8 +1,9 @@
 """Takes the envelopes of one read through the gate, and decides on them all in one transaction."""
 
 import logging
+import re
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import trio
 
@@ -46,6 +47,11 @@ class Sorter:
         self._link = link
         self._courier = courier
 
+    @cached_property
+    def _unstored_names(self) -> re.Pattern[bytes]:
+        kinds = self._runtime.features.envelopes.values()
+        return re.compile(b"|".join(re.escape(each.name.encode()) for each in kinds if each.unstored))
+
     async def sort(self, carried: Sequence[Carried]) -> bool:
         """False if they could not be stored. They are then not acknowledged, and will come again."""
         verified = await self._verify(carried)
@@ -72,6 +78,8 @@ class Sorter:
 
     def is_unstored(self, frame: Carried) -> bool:
         """Whether it claims to be of a kind that is handled at the gate, and so needs nothing before it."""
+        if not self._unstored_names.search(frame.signed):  # which spares a burst the decoding
+            return False
         try:
             header = Header.parse(decode(unwrap(frame.signed, limits.HEADER_BYTES).payload))
         except Invalid:

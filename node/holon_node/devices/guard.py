@@ -148,7 +148,7 @@ class Guard:
             text = f"The node stopped in the middle of a run of {self.name}, which is now being made safe."
             entry = self.teller.entry("output.interrupted", alert=True, text=text)
             self.teller.tell(entry, cause=Cause(event=kept.run_event))
-            if self.held_until_ms is not None and self.held_until_ms <= self.usage.spans[-1].end_ms:
+            if kept.manual_until_ms == kept.spans[-1][1]:
                 self.held_until_ms = None  # older stores have a run by hand as a hold
             self.save()
 
