@@ -118,6 +118,7 @@ class Hardware:
         self.levels = {}  # high is True
         self.files = {}  # text, or an exception to raise
         self.websockets = {}  # by URL, what connects to a test's own server
+        self.streams = {}  # by (host, port) or a serial port's path, what opens a ByteStream
 
 
 class Pin:
@@ -176,6 +177,18 @@ class Equipment:
             raise Unreachable("the port is closed")
         async with self.hardware.websockets[url](url, ca) as connection:
             yield WebSocket(self, connection)
+
+    async def tcp(self, host, port):
+        return await self._open_stream((host, port), None)
+
+    async def serial(self, port):
+        return await self._open_stream(port.path, port)
+
+    async def _open_stream(self, place, port):
+        await trio.sleep(0.002)
+        if self.is_dead or place not in self.hardware.streams:
+            raise Unreachable("nothing is there")
+        return self.hardware.streams[place](self, port)
 
     def pin(self, chip, line, active_low, active):
         if line in self.claimed:

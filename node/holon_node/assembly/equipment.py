@@ -2,7 +2,7 @@
 
 from contextlib import AbstractAsyncContextManager
 
-from holon_node.core.equipment import Login, Pin, Session, WebSocket
+from holon_node.core.equipment import ByteStream, Login, Pin, SerialPort, Session, WebSocket
 from holon_node.system.hardware import Files, Line
 
 
@@ -16,6 +16,16 @@ class RealEquipment(Files):
         from holon_node.system.websocket import connect
 
         return connect(url, ca)
+
+    async def tcp(self, host: str, port: int) -> ByteStream:
+        from holon_node.system.tcp import connect
+
+        return await connect(host, port)
+
+    async def serial(self, port: SerialPort) -> ByteStream:
+        from holon_node.system.serial_port import open_port
+
+        return await open_port(port)
 
     def pin(self, chip: str | None, line: int, active_low: bool, active: bool) -> Pin:
         return Line(chip, line, active_low, active)

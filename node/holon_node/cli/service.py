@@ -18,7 +18,7 @@ app = typer.Typer(help="Run the node at boot, under systemd.", no_args_is_help=T
 Folder = Annotated[Path, typer.Option(metavar="DIR", help="Where systemd's units lie.")]
 
 _UNITS = Path("/etc/systemd/system")
-_DEVICE_GROUPS = ("gpio",)
+_DEVICE_GROUPS = ("gpio", "dialout")
 
 
 @app.command(epilog=examples("service install", "service install --print"))

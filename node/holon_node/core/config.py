@@ -1,6 +1,7 @@
 """A holon's configuration, as features read it. A TOML file is only how a person writes it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -49,6 +50,8 @@ CONFIGS = often_read(table_of("configs", Config))
 class Section(Generic[S]):
     name: str
     model: type[S]
+    # Its keys that make the node contact somebody, where most do not. The review of a template shows them.
+    outward_keys: Callable[[S], Iterable[str]] | None = field(default=None, kw_only=True)
 
     @cached_property
     def _defaults(self) -> S:

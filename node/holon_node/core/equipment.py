@@ -1,9 +1,9 @@
-"""The port to sensors and relays: an MQTT broker, GPIO lines and the kernel's sensor files."""
+"""The port to sensors and relays: an MQTT broker, byte streams, GPIO lines and the kernel's sensor files."""
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 
 class Message(NamedTuple):
@@ -62,6 +62,28 @@ class WebSocket(Protocol):
         """Somebody must always be waiting here, or the other side is taken to have fallen silent."""
 
 
+@dataclass(frozen=True)
+class SerialPort:
+    """Always with 8 data bits."""
+
+    path: str
+    baud: int
+    parity: Literal["none", "even", "odd"]
+    stop_bits: int
+
+
+class ByteStream(Protocol):
+    """A TCP connection or a serial line. Sending and receiving raise Unreachable once it is broken."""
+
+    async def send(self, data: bytes) -> None: ...
+
+    async def receive(self) -> bytes:
+        """Waits for at least one byte. Cancelling it loses none."""
+
+    def close(self) -> None:
+        """Any task may call it. What has not left this machine yet is discarded, never delivered late."""
+
+
 class Pin(Protocol):
     def set(self, active: bool) -> bool:
         """Returns what the line then reads. Raises OSError."""
@@ -75,6 +97,12 @@ class Equipment(Protocol):
 
     def websocket(self, url: str, ca: str | None) -> AbstractAsyncContextManager[WebSocket]:
         """To a ws:// or wss:// address. `ca` is as in a Login. Raises Unreachable."""
+
+    async def tcp(self, host: str, port: int) -> ByteStream:
+        """Raises Unreachable."""
+
+    async def serial(self, port: SerialPort) -> ByteStream:
+        """Locks the port against other programs. Raises Unreachable."""
 
     def pin(self, chip: str | None, line: int, active_low: bool, active: bool) -> Pin:
         """Takes a line as an output, already in that state. Raises OSError."""

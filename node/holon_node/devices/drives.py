@@ -248,6 +248,7 @@ class HubDrive(Drive):
         if goal != self.goal:
             self.refusal = None
         self.goal, self._until_ms, self._aims = goal, until_ms, self._aims + 1
+        self._switch.lease_until_ms = until_ms
         self.evidence, self.is_presumed, self._is_alive = None, False, False
         self.timer_is_set, self._carried_timer, self._timers_sent = False, False, set()
         self._tries = self._taken = self._timer_tries = self._repeats = 0

@@ -122,7 +122,11 @@ class Outputs(Settings):
         return self.__pydantic_extra__
 
 
-SENSORS = Section("sensors", Sensors)
+def _naming_a_hub(sensors: Sensors) -> list[str]:
+    return [name for name, sensor in sensors.tables.items() if sensor.names_its_hub]
+
+
+SENSORS = Section("sensors", Sensors, outward_keys=_naming_a_hub)
 OUTPUTS = Section("outputs", Outputs)
 SECTIONS: tuple[Section[Any], ...] = (
     *(MQTT, SENSORS, OUTPUTS),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -26,6 +26,8 @@ Unit = Annotated[str, Field(max_length=units.LONGEST), Trimmed]
 
 class SensorSettings(Strict):
     """A dialect's subclass adds the keys that say which device it is, and makes its reader."""
+
+    names_its_hub: ClassVar[bool] = False  # this very table says which host or port the node contacts
 
     unit: Unit | None = None
     device_unit: Annotated[Unit, AfterValidator(units.check_known)] | None = None

@@ -87,7 +87,7 @@ def draft_of(template: Template, answers: Mapping[str, Any], sections: Mapping[s
         plugins=tuple(each.name for each in plugins),
         grants=(*_of_groups(parsed.values.get("groups", {})), *granted),
         partners=parsed.values.get("partners", {}),
-        openings=tuple(_openings(parsed.values)),
+        openings=tuple(_openings(parsed.values, sections)),
         secrets=tuple(secrets),
     )
     return Draft(made, "human" if template.manifest.human else "software", parsed, plugins, secrets)
@@ -184,9 +184,11 @@ _INWARD = (
 )
 
 
-def _openings(values: Mapping[str, Any]) -> Iterator[str]:
+def _openings(values: Mapping[str, Any], sections: Mapping[str, Section[Any]]) -> Iterator[str]:
     if values.get("charter", {}).get("publish"):
         yield "charter.publish = true"
-    for name, section in values.items():
-        if name not in _INWARD:
-            yield from (f"{name}.{key} = {blanks.literal(value)}" for key, value in section.items())
+    for name, table in values.items():
+        shown = () if name in _INWARD else table
+        if (section := sections.get(name)) and section.outward_keys:
+            shown = section.outward_keys(section.model.model_validate(table))
+        yield from (f"{name}.{key} = {blanks.literal(table[key])}" for key in shown)

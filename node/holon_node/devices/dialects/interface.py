@@ -169,6 +169,7 @@ class Switch(Translator, ABC):
     ask_after_ms = 500  # for so long it may answer a command by itself, and then it is asked
     recheck_after_ms: Sequence[int] = ()  # where a confirmation can be mistaken: when to ask again after one
     repeats_when_confirmed = False  # where even that may be: the safe command is sent a few times regardless
+    lease_until_ms: int | None = None  # the drive sets it, for a hub that queues: no command may go after it
 
     @property
     def can_confirm(self) -> bool:
