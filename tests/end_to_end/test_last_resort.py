@@ -53,7 +53,7 @@ async def test_with_a_damaged_store_every_command_and_a_failed_start_still_close
         valve, lamp = await watering(node, mosquitto, nursery)
         node.kill()
         assert PASSWORD.encode() not in (node.home / "outputs").read_bytes()
-        flip_bit(node.home / "store" / redo.FILE, 40)
+        flip_bit(node.home / "store" / redo.FILE, redo.BLOCK_BYTES + 40)
         flip_bit(node.home / "outputs", 40)
         done = await aside(node.run, "make-safe")
         assert "damaged" in done.stderr and "nothing is recorded" in done.stderr

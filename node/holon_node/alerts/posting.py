@@ -112,6 +112,14 @@ class Post:
             why = str(error)[:200] or type(error).__name__
             raise HolonError("unreachable", f"{host} is out of reach: {why}.", "Is it up?") from None
         if not 200 <= status < 300:
-            raise HolonError(
-                "refused", f"{host} answered with status {status}.", "Check the address and token."
-            )
+            raise HolonError("refused", f"{host} answered with status {status}.", _advice(status))
+
+
+def _advice(status: int) -> str:
+    if status == 429:
+        return "It takes no more messages for now: ntfy.sh allows 250 a day from one IP address. Wait."
+    if status >= 500:
+        return "The server has trouble of its own. Wait."
+    if 300 <= status < 400:
+        return "It redirects, which is not followed. Give the final address."
+    return "Check the address and token."

@@ -133,6 +133,11 @@ async def test_ntfy_gets_text_title_and_token_and_no_error_shows_the_topic(nurse
         with pytest.raises(HolonError, match="status 403") as caught:
             await bed.test_alerts()
         assert "private" not in str(caught.value)
+        for status, advice in ((429, "250 a day"), (502, "trouble of its own"), (301, "redirects")):
+            server.serve("/private", status=status)
+            with pytest.raises(HolonError, match=advice):
+                await bed.test_alerts()
+        del server.requests[1:]
         server.serve("/private")
         await alert(bed, "Zu heiß")
         with trio.fail_after(60):
