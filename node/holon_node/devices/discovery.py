@@ -10,7 +10,8 @@ from holon_node.devices.hub_connection import HubConnection
 from holon_node.devices.payloads import decoded, is_online
 from holon_node.devices.sensor import Sensor
 
-_REPEAT_MS = 60_000
+# Home Assistant takes a moment to subscribe to a new entity's topic, and misses what is sent meanwhile.
+_REPEAT_MS = (2000, 3000, 60_000)  # and the last of these for ever
 _EXPIRE_S = 180  # so that a node that has died does not go on showing its last values
 _UNKNOWN = "None"
 _CLASSES = {"°C": "temperature", "°F": "temperature", "lx": "illuminance", "hPa": "pressure", "V": "voltage"}
@@ -33,7 +34,7 @@ class Discovery:
         self._guards = guards
         self._units: list[str] = []
         self._shown: dict[str, str] = {}
-        self._repeat_ms = 0
+        self._repeat_ms = self._repeats = 0
 
     @property
     def topics(self) -> list[str]:
@@ -43,7 +44,7 @@ class Discovery:
     def connection_changed(self) -> None:
         for topic, config in self._configs().items():
             self.connection.publish(Message(topic, json.dumps(config).encode(), retained=True))
-        self._shown.clear()
+        self._repeat_ms = self._repeats = 0
         self._units = [sensor.unit for sensor in self._sensors.values()]
 
     def hear(self, message: Message) -> None:
@@ -84,7 +85,8 @@ class Discovery:
         if self._units != [sensor.unit for sensor in self._sensors.values()]:  # a device has named its own
             self.connection_changed()
         if now_ms >= self._repeat_ms:
-            self._repeat_ms = now_ms + _REPEAT_MS
+            self._repeat_ms = now_ms + _REPEAT_MS[min(self._repeats, len(_REPEAT_MS) - 1)]
+            self._repeats += 1
             self._shown.clear()
         states: dict[str, object] = {
             self._state_topic("sensors", n): s.value for n, s in self._sensors.items()

@@ -7,7 +7,7 @@ from holon_node.devices.dialects.home_assistant.hub import HomeAssistantSettings
 from holon_node.devices.dialects.home_assistant.scan import LISTED
 from tests.kit.cluster import settle
 from tests.kit.home_assistant_stand_in import TOKEN, StandIn
-from tests.node.devices.growing import HOUR, alerts, data, refused
+from tests.node.devices.growing import HOUR, SOIL, alerts, data, refused
 
 AIR = '[sensors.air]\nhome_assistant = "sensor.air"\n'
 TIMED = AIR + 'reports = "always"\nstale_after = "10m"\n'
@@ -457,6 +457,24 @@ async def test_a_node_that_was_killed_in_a_run_makes_it_safe_when_it_starts(clus
     await holon.machine.start()
     await settle()
     assert not device.is_on
+
+
+async def test_the_authority_for_https_is_the_one_in_the_table(cluster, hass):
+    authorities = []
+    hass.url, hass.table = hass.url.replace("ws:", "wss:"), hass.table.replace("http:", "https:")
+    connect, hass.connect = hass.connect, lambda url, ca: authorities.append(ca) or connect()
+    await holon_with(cluster, hass, f'ca = "/etc/home-ca.crt"\n{AIR}')
+    assert authorities == ["/etc/home-ca.crt"]
+
+
+async def test_states_follow_their_announcement_again_once_home_assistant_has_subscribed(cluster):
+    await cluster.holon("bed", config="[mqtt]\nhome_assistant = true\n" + SOIL)
+    await settle(100)
+    cluster.broker.publish("homeassistant/status", "online")
+    await settle(1)
+    cluster.broker.log.clear()
+    await settle(15)
+    assert [text for _, topic, text in cluster.broker.log if topic.endswith("sensors/soil")] == ["None"] * 2
 
 
 async def test_no_grant_may_name_home_assistant(cluster, hass):
