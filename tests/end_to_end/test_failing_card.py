@@ -26,7 +26,9 @@ def zero_pages_with(node, needle):
     """Every copy, since a page that LMDB has freed looks like one in use."""
     with (node.home / "store" / "data.mdb").open("r+b") as file:
         data = file.read()
-        places = [at for at in range(0, len(data), PAGE_BYTES) if needle in data[at : at + PAGE_BYTES]]
+        pages = {at: data[at : at + PAGE_BYTES] for at in range(0, len(data), PAGE_BYTES)}
+        # Only a page's rows count: the free space before them can hold scraps of another page.
+        places = [at for at, page in pages.items() if needle in page[int.from_bytes(page[14:16], "little") :]]
         for place in places:
             file.seek(place)
             file.write(bytes(PAGE_BYTES))
@@ -48,20 +50,21 @@ async def test_after_a_page_of_old_events_is_zeroed_only_reading_it_fails_and_ev
             await aside(node.call, "new", name=name, config=mosquitto.table + VALVE.format(name))
             await aside(node.run, "arm")
         await aside(bed.join, tank, "stop")
+        seqs = []
         for number in range(60):  # the last is too large for the log, and takes all into the data file
             data = {"note": f"needle {number}.", "more": "x" * (300_000 if number == 59 else 300)}
-            emitted = await aside(bed.call, "emit", type="bed.seen", data=data)
+            seqs.append((await aside(bed.call, "emit", type="bed.seen", data=data))["seq"])
         for node in (bed, tank):
             await aside(node.call, "outputs.on", name="valve", seconds=600)
         assert near.is_on and far.is_on
 
         zero_pages_with(bed, b"needle 30.")
-        for command in (("events", "--after", "1"), ("why", emitted["seq"] - 29), ("verify",)):
+        for command in (("events", "--after", "1"), ("why", seqs[30]), ("verify",)):
             assert "is damaged" in (await aside(bed.run, *command, status=1)).stderr
-        assert (await aside(bed.call, "events", after=emitted["seq"]))["events"]
+        assert (await aside(bed.call, "events", after=seqs[-2]))["events"]
 
         await aside(bed.call, "outputs.off", name="valve")
-        assert not near.is_on
+        await until(lambda: not near.is_on, "it is switched off")
         await aside(bed.call, "outputs.on", name="valve", seconds=1)
         await until(lambda: len(near.runs) == 2 and not near.is_on, "the lease ends")
 
