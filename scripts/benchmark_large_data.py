@@ -17,6 +17,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,11 @@ SHAPES: dict[str, Callable[[], Any]] = {
     "deep": lambda: {"rows": [json.loads("[" * 29 + "]" * 29)] * 68_000},
     "records": lambda: {"rows": [{"value": 0.5, "at": 1}] * 140_000},
 }
+GROUP = """
+[groups.count]
+on = { type = "message.received", where = { "data.kind" = "count" } }
+tracks = [{ name = "work", code = "1" }]
+"""
 
 
 async def be_a_node(home: Path, shape: str) -> None:
@@ -88,6 +94,10 @@ def measure(shape: str, sender: Node, receiver: Node) -> None:
     def deliver() -> None:
         wait_until(sender.all_delivered, 0.25)
 
+    def has_ended(runs: int) -> bool:
+        events = receiver.call("events", type="run.*", stream="runs")["events"]
+        return sum(each["type"] in ("run.completed", "run.failed") for each in events) == runs
+
     data = SHAPES[shape]()
     sender.call("join", ticket=receiver.call("invite", allow="message,task")["ticket"])
     figures_of(sender), figures_of(receiver)
@@ -109,6 +119,12 @@ def measure(shape: str, sender: Node, receiver: Node) -> None:
         sender.call("emit", type="rows.counted", data={"one": data, "two": data})
     except HolonError:
         show("refuse twice that", sender)
+    receiver.call("apply", text=GROUP)
+    for number, given in enumerate(({}, data)):  # the first starts the sandbox
+        figures_of(receiver)
+        sender.call("send", peer="receiver", data={**given, "kind": "count"})
+        wait_until(partial(has_ended, number + 1), 0.25)
+    show("receive, match and run code", receiver)
 
 
 def main() -> None:

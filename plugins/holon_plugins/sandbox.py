@@ -52,9 +52,9 @@ class Sandbox:
         usage: Usage,
         *,
         file: str = "<code>",
-        variables: Mapping[str, Any] | None = None,
+        variables: Mapping[str, Any] | str | None = None,
     ) -> Any:
-        """The value of the code's last expression. Raises Failure."""
+        """The value of the code's last expression. Raises Failure. `variables` may be JSON already."""
         request = self._request(source, file, variables or {})
         instance = await self._instance_of_python()
         job = Job(host, allowed, usage, self._lockstep)
@@ -94,10 +94,12 @@ class Sandbox:
             instance.close()
             raise
 
-    def _request(self, source: str, file: str, variables: Mapping[str, Any]) -> str:
+    def _request(self, source: str, file: str, variables: Mapping[str, Any] | str) -> str:
         if len(source.encode(errors="replace")) > limits.SOURCE_BYTES:
             raise Failure("invalid", f"The code is longer than {limits.SOURCE_BYTES >> 10} KiB. Split it up.")
-        return json.dumps({"source": source, "file": file, "offered": self._offered, "variables": variables})
+        rest = json.dumps({"source": source, "file": file, "offered": self._offered})
+        given = variables if isinstance(variables, str) else json.dumps(variables)
+        return f'{rest[:-1]}, "variables": {given}}}'
 
     async def _prepared_engine(self) -> Engine:
         if self._engine is None:

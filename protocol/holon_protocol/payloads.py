@@ -17,6 +17,8 @@ from holon_protocol.packed import Packed, Unfit
 from holon_protocol.slices import SLICE, Branch, Run, Sliced, from_value, weight
 from holon_protocol.values import PAYLOAD, Value, check_data
 
+_OUTLINED_LEVELS = 3  # a condition can look this deep into packed data, and step over what is large there
+
 
 class Fields(NamedTuple):
     """The shape of a map. Each field has a shape of its own: PAYLOAD, Fields, Each, or None for any other."""
@@ -76,7 +78,9 @@ def payload_weight(value: Any, shape: Any) -> int:
                 total += payload_weight(field, inner)
     elif type(shape) is Each and type(value) in (list, tuple):
         for item in value[:SLICE]:
-            if (total := total + payload_weight(item, shape.shape)) > SLICE:
+            size = payload_weight(item, shape.shape)
+            # Packing a batch of small payloads costs more than it saves, until they add up to many slices.
+            if (total := total + (size if size > SLICE else size // 8)) > SLICE:
                 break
     return total
 
@@ -135,10 +139,9 @@ def pack(source: Branch | list[Any] | dict[Any, Any]) -> Sliced[Packed | Unfit]:
                 return Packed(*encode_both(check_data(source)))
             check_size(size - 1)
             source = from_value(source)
-        stored, canonical = yield from _pack(source, 0, 0)
+        return (yield from _pack(source, 0, 0))
     except ValueError as error:
         return Unfit(str(error))
-    return Packed(stored, stored if canonical == stored else canonical)
 
 
 def check_size(least_bytes: int) -> None:
@@ -146,18 +149,19 @@ def check_size(least_bytes: int) -> None:
         raise NotAllowed(f"it takes at least {least_bytes:,} bytes, and {limits.BODY_BYTES:,} is the limit")
 
 
-def _pack(branch: Branch, depth: int, earlier_bytes: int) -> Sliced[tuple[bytes, bytes]]:
-    """In stored form, and in canonical form."""
+def _pack(branch: Branch, depth: int, earlier_bytes: int) -> Sliced[Packed]:
     major, count = ARRAY if branch.kind is list else MAP, 0
     check_data(branch.kind(), depth)
     check_size(earlier_bytes + branch.length)
     stored, canonical, size = bytearray(), list[bytes](), earlier_bytes
     unsorted: list[list[bytes]] = []  # the entries of a map, by runs that are each in order
+    spans = []
     for part in branch.parts:
         if isinstance(part, Branch):
             key = b"" if major == ARRAY else encode(check_data({part.key: 0}, depth))[1:-1]
             inner = yield from _pack(part, depth + 1, size)
-            entries, (plain, wire) = 1, (key + each for each in inner)
+            entries, plain, wire = 1, key + inner.stored, key + inner.canonical
+            spans.append((len(stored) + len(key), len(stored) + len(plain), inner.spans))
             sorted_run = [wire]
         else:
             values = check_data(part.values, depth)
@@ -177,7 +181,11 @@ def _pack(branch: Branch, depth: int, earlier_bytes: int) -> Sliced[tuple[bytes,
             canonical.append(wire)
         yield SLICE
     merged = yield from _merge(unsorted)
-    return head(major, count) + stored, b"".join([head(major, count), *canonical, merged])
+    first = head(major, count)
+    plain, wire = first + stored, b"".join([first, *canonical, merged])
+    kept = spans if depth < _OUTLINED_LEVELS else []
+    shifted = [(len(first) + start, len(first) + end, within) for start, end, within in kept]
+    return Packed(plain, plain if wire == plain else wire, shifted)
 
 
 def _merge(runs: list[list[bytes]]) -> Sliced[bytearray]:

@@ -11,7 +11,7 @@ from holon_protocol.cbor_slices import from_cbor
 from holon_protocol.encoding import decode, decode_loosely, encode
 from holon_protocol.errors import Invalid, NotAllowed
 from holon_protocol.json_slices import NotJson, from_json, least_items
-from holon_protocol.packed import Unfit
+from holon_protocol.packed import Packed, Unfit
 from holon_protocol.payloads import RepeatedKey, as_json, gather, pack, unpack
 from holon_protocol.slices import at_once
 from holon_protocol.values import check_data
@@ -109,6 +109,14 @@ def test_the_limits_on_depth_are_the_same(core):
             assert isinstance(at_once(pack(source)), Unfit) == is_refused
 
 
+def through_outlines(value):
+    if not isinstance(value, Packed):
+        return value
+    if isinstance(value.outline, list):
+        return list(map(through_outlines, value.outline))
+    return {key: through_outlines(each) for key, each in value.outline.items()}
+
+
 def test_packed_data_has_the_very_bytes_of_the_plain_data():
     for value in values(100):
         received = decode(encode(value))
@@ -119,6 +127,7 @@ def test_packed_data_has_the_very_bytes_of_the_plain_data():
         ]
         for source, plain in sources:
             packed = at_once(pack(source))
+            assert repr(through_outlines(packed)) == repr(plain)
             assert packed.stored == cbor2.dumps(plain)
             assert encode({"zz": 0, "a": packed}) == encode({"zz": 0, "a": plain})
             assert repr(at_once(unpack(packed))) == repr(json.loads(b"".join(as_json(packed)))) == repr(plain)

@@ -1,14 +1,11 @@
-"""Reads the JSON of a request and writes that of an answer. Large data passes in slices, and stays packed."""
+"""Reads the JSON of a request. Large data passes in slices, and is packed on the way."""
 
 import json
-import secrets
-from collections.abc import Callable
 from typing import Any
 
 from holon_node.core.large_data import in_slices, packing
 from holon_protocol import limits, payloads
 from holon_protocol.json_slices import from_json, least_items
-from holon_protocol.packed import Packed, any_is_packed
 from holon_protocol.slices import SLICE, Branch, Sliced
 from holon_protocol.values import PAYLOAD
 
@@ -35,26 +32,3 @@ def _gather(text: str, branch: Branch, shape: payloads.Fields | None) -> Sliced[
         # All of such a request goes into one envelope or event, where each item takes a byte or more.
         payloads.check_size((yield from least_items(text)) - _OTHER_ITEMS)
     return (yield from payloads.gather(branch, shape))
-
-
-async def write(dump: Callable[..., bytes]) -> bytes:
-    """`dump` is one of pydantic's, and takes a `context`."""
-    if not any_is_packed():
-        return dump()
-    mark, found = secrets.token_hex(16), list[Packed]()  # no text in the answer can have guessed it
-
-    def stand_in(packed: Packed) -> str:
-        found.append(packed)
-        return mark
-
-    return await in_slices(_spliced(dump(context=stand_in).split(f'"{mark}"'.encode()), found))
-
-
-def _spliced(around: list[bytes], found: list[Packed]) -> Sliced[bytes]:
-    whole = bytearray(around[0])
-    for packed, after in zip(found, around[1:], strict=True):
-        for piece in payloads.as_json(packed):
-            whole += piece
-            yield len(piece)
-        whole += after
-    return bytes(whole)

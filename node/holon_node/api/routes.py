@@ -17,6 +17,7 @@ from starlette.types import Receive, Scope, Send
 from holon_node.api import json_bodies, paths
 from holon_node.api.openapi import describe_api
 from holon_node.core.errors import Code, HolonError, unwrapped
+from holon_node.core.large_data import write_json
 from holon_node.core.operations import Call, Feed, Operation
 from holon_node.core.runtime import Runtime
 from holon_protocol.json_slices import NotJson
@@ -114,7 +115,7 @@ async def _operate(
 ) -> None:
     arguments = await arguments_in(request, body, operation)
     result = await operation.run_packed(Call(runtime, request.query_params.get("as")), arguments)
-    answer = await json_bodies.write(partial(operation.result.dump_json, result))
+    answer = await write_json(partial(operation.result.dump_json, result))
     await Response(answer, media_type="application/json")(request.scope, request.receive, send)
 
 
@@ -131,7 +132,7 @@ async def _feed(runtime: Runtime, feed: Feed[..., Any], request: Request, body: 
             await send({"type": "http.response.start", "status": 200, "headers": headers})
             text = b": open\n\n"
         else:
-            data = await json_bodies.write(partial(item.__pydantic_serializer__.to_json, item))
+            data = await write_json(partial(item.__pydantic_serializer__.to_json, item))
             text = b"" if feed.cursor is None else b"id: %d\n" % feed.cursor(item)
             text += b"data: %s\n\n" % data
         await send({"type": "http.response.body", "body": text, "more_body": True})

@@ -1,6 +1,7 @@
 """Runs the work on large data in slices, so that timers, and with them each timed "off", stay on time."""
 
-from collections.abc import Iterator
+import secrets
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import trio
@@ -72,3 +73,26 @@ def _packed_in(value: Any, path: _Path, maps: int) -> Iterator[tuple[dict[Any, A
                 yield holder, (*path, key)
             elif type(each) not in _SCALARS:
                 yield from _packed_in(each, (*path, key), maps if is_report else maps - 1)
+
+
+async def write_json(dump: Callable[..., bytes]) -> bytes:
+    """`dump` writes JSON. Like pydantic's, it takes a `context`, which it calls for each packed part."""
+    if not any_is_packed():
+        return dump()
+    mark, found = secrets.token_hex(16), list[Packed]()  # no text in the answer can have guessed it
+
+    def stand_in(packed: Packed) -> str:
+        found.append(packed)
+        return mark
+
+    return await in_slices(_spliced(dump(context=stand_in).split(f'"{mark}"'.encode()), found))
+
+
+def _spliced(around: list[bytes], found: list[Packed]) -> Sliced[bytes]:
+    whole = bytearray(around[0])
+    for packed, after in zip(found, around[1:], strict=True):
+        for piece in payloads.as_json(packed):
+            whole += piece
+            yield len(piece)
+        whole += after
+    return bytes(whole)

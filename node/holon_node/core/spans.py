@@ -10,12 +10,11 @@ from typing import Any
 import cbor2
 
 from holon_protocol.encoding import MAP, head
-from holon_protocol.packed import Packed
+from holon_protocol.packed import Packed, Span, load_around
 
 # A shorter row is as quickly decoded whole.
 LEAST_BYTES = 4096
 
-_STAND_IN = 65_000  # a tag that no stored row has
 _KEY = cbor2.dumps("spans")
 
 
@@ -24,19 +23,19 @@ def dump(row: dict[str, Any]) -> tuple[bytes, bytes | None]:
     try:
         return cbor2.dumps(row), None
     except cbor2.CBOREncodeError:  # which spares every other row a search for packed data
-        encoded, spans = bytearray(), list[tuple[int, int]]()
+        encoded, spans = bytearray(), list[Span]()
         _splice(row, encoded, spans)
     return bytes(encoded), None if len(encoded) < LEAST_BYTES else _listed(spans, encoded)
 
 
-def _listed(spans: list[tuple[int, int]], encoded: bytes | bytearray) -> bytes:
+def _listed(spans: list[Span], encoded: bytes | bytearray) -> bytes:
     """The checksum ties them to the row."""
     return cbor2.dumps([zlib.crc32(encoded, zlib.crc32(cbor2.dumps(spans))), spans])
 
 
-def _splice(value: Any, encoded: bytearray, spans: list[tuple[int, int]], levels: int = 2) -> None:
+def _splice(value: Any, encoded: bytearray, spans: list[Span], levels: int = 2) -> None:
     if type(value) is Packed:
-        spans.append((len(encoded), len(encoded) + len(value.stored)))
+        spans.append((len(encoded), len(encoded) + len(value.stored), value.spans))
         encoded += value.stored
     elif type(value) is dict and levels:
         encoded += head(MAP, len(value))
@@ -53,17 +52,8 @@ def load(encoded: bytes, spans: bytes | None) -> Any:
         with suppress(cbor2.CBORError, ValueError, TypeError):
             _, places = cbor2.loads(spans)
             if spans == _listed(places, encoded):
-                return _load_around(encoded, places)
+                return load_around(encoded, places)
     return cbor2.loads(encoded)
-
-
-def _load_around(encoded: bytes, places: list[list[int]]) -> Any:
-    pieces, at = [], 0
-    for start, end in places:
-        pieces += [encoded[at:start], cbor2.dumps(cbor2.CBORTag(_STAND_IN, [start, end]))]
-        at = end
-    rest = b"".join([*pieces, encoded[at:]])
-    return cbor2.loads(rest, tag_hook=lambda tag, _: Packed(encoded[slice(*tag.value)]))
 
 
 def dump_with_spans(row: dict[str, Any]) -> bytes:

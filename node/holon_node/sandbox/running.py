@@ -1,5 +1,6 @@
 """RunCode, and calling one function of a plugin."""
 
+import json
 from collections.abc import Awaitable, Mapping
 from dataclasses import replace
 from typing import Annotated, Any
@@ -8,6 +9,7 @@ import trio
 from pydantic import AfterValidator, Field
 
 from holon_node.core.errors import HolonError
+from holon_node.core.large_data import write_json
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Duration, Report
 from holon_node.core.runtime import Runtime
@@ -62,7 +64,7 @@ async def run_code(
 ) -> Outcome:
     """Runs code in a fresh instance, as `caller`. Cancelling this stops the code.
 
-    `variables` is JSON data for the code's globals, and `file` is what a traceback calls it.
+    `variables` is JSON data for the code's globals, and may be packed. `file` is what a traceback calls it.
     """
     runtime, usage, sockets = caller.call.runtime, Usage(), Sockets()
     allowed, slots = limits or limits_of(caller.call.scope()), runtime.part(_slots)
@@ -70,9 +72,10 @@ async def run_code(
         raise HolonError("refused", f"{WAITING:,} runs of code are waiting.", "Try again later.")
     host = host_for(replace(caller, sockets=sockets), runtime.part(Mounts).call)
     async with slots:
+        given = await write_json(lambda context=None: json.dumps(variables or {}, default=context).encode())
         try:
             run = runtime.part(Engine).sandbox.run(
-                source, host, allowed, usage, file=file, variables=variables
+                source, host, allowed, usage, file=file, variables=given.decode()
             )
             return await _outcome(run, usage)
         finally:

@@ -50,4 +50,6 @@ async def _work(turn: Turn) -> Done | Failed:
 
 
 def code_kind(needs: Sequence[linting.Needs]) -> TrackKind:
-    return TrackKind(key="code", setting=Source, problems=partial(_problems, needs), work=_work)
+    return TrackKind(
+        key="code", setting=Source, problems=partial(_problems, needs), work=_work, takes_packed=True
+    )

@@ -67,7 +67,7 @@ def at(data: Any, path: str) -> Any:
         if type(data) is Packed:
             if not part.isdecimal() and not data.may_have_key(part):
                 return ABSENT
-            data = data.shared
+            data = data.outline
         if isinstance(data, dict):
             data = data.get(part, ABSENT)
         elif isinstance(data, list) and part.isdecimal() and len(part) < 9 and int(part) < len(data):

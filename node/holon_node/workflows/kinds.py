@@ -77,6 +77,7 @@ class TrackKind:
     setting: Any  # that key's type
     problems: Callable[[Group, Track, Any], Iterable[str]] = lambda group, track, setting: ()
     work: Callable[[Turn], Awaitable[Done | Failed | Suspended]] | None = None
+    takes_packed: bool = False  # its work only hands the variables on, so large data can stay packed
     wait: Callable[[Step, Opening], Wait] | None = None  # a HolonError fails the track
     # A kind that waits may say itself how that ended, or None. It is asked at each event that the wait wants.
     look: Callable[[Scope, Wait], Done | Failed | None] | None = None

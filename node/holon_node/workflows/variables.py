@@ -4,7 +4,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from holon_node.core.events import event_at
-from holon_node.core.large_data import as_data, in_slices, unpacking
+from holon_node.core.large_data import as_data
 from holon_node.core.reports import as_time
 from holon_node.core.steps import Scope
 from holon_node.tasks import records as tasks
@@ -24,10 +24,11 @@ def for_conditions(scope: Scope, run: Run) -> dict[str, Any]:
     return {**records.values(scope, run.id), **offer, "event": as_data(event_at(scope, run.event))}
 
 
-async def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any]:
+def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any]:
+    """Large data in it is still packed, three maps deep at most."""
     progress = run.tracks[name]
     now = as_time(scope.time_ms).astimezone(ZoneInfo(groups.zone_of(scope)))
-    told = {
+    return {
         "event": as_data(event_at(scope, run.event)),
         "results": records.values(scope, run.id),
         "run": {
@@ -43,7 +44,6 @@ async def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str
         "settings": OWN_SETTINGS.of(scope).model_dump(mode="json"),
         "failure": _failure(scope, run, group, name),
     }
-    return await in_slices(unpacking(told, maps=3))
 
 
 def _offer(scope: Scope, run: Run) -> dict[str, Any] | None:

@@ -9,6 +9,7 @@ import trio
 from pydantic_core import from_json
 
 from holon_node.core.errors import HolonError
+from holon_node.core.large_data import in_slices, unpacking
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Step
@@ -76,7 +77,9 @@ async def _work(call: Call, job: Job) -> Done | Failed | Suspended | str:
             around_once=calls.around_once,
             around_saved=recall.around_saved,
         )
-        told = await variables.for_track(scope, run, group, job.track)
+        told = variables.for_track(scope, run, group, job.track)
+        if not kind.takes_packed:
+            await in_slices(unpacking(told, maps=3))
         memo, woken = _remembered(scope.get(records.MEMOS, records.track_key(run.id, job.track)))
         turn = Turn(
             group, track, getattr(track, kind.key), caller, told, partial(_keep, calls, recall), memo, woken

@@ -260,6 +260,16 @@ async def test_a_track_is_told_all_of_a_large_event_and_offer(cluster, short_tur
     assert (await a.task.wait(offered.id)).result == [ITEMS, ITEMS]
 
 
+async def test_a_condition_steps_over_large_data_to_what_it_tests(cluster, short_turns):
+    a, b = await cluster.pair()
+    on = {"type": "message.received", "where": {"data.bed.kind": "frost"}}
+    await b.apply(group("frost", wait(delay="1h"), on=on))
+    for kind in ("heat", "frost"):
+        await a.send("birch", data={"a": LISTS, "bed": {"a": LISTS, "kind": kind}})
+    await settle()
+    assert len(await states(b)) == 1
+
+
 async def test_a_condition_looks_inside_large_data(cluster):
     a, b = await cluster.pair()
     for name, where in (("told", {"data.kind": "frost"}), ("noted", {"kind": "frost", "rows.5": {"is": []}})):

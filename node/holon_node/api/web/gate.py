@@ -11,11 +11,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
-from holon_node.api import json_bodies, paths
+from holon_node.api import paths
 from holon_node.api.routes import Endpoint, arguments_in, refusal
 from holon_node.api.web import files
 from holon_node.core.addresses import as_ip
 from holon_node.core.errors import HolonError
+from holon_node.core.large_data import write_json
 from holon_node.core.operations import Operation
 from holon_node.core.runtime import Runtime
 from holon_node.dashboard import discretion, door, logins, roles, visits
@@ -111,7 +112,7 @@ class Gate:
             result = await operation.run_packed(visit, arguments)
         else:
             result = await visits.operate(visit, operation, arguments)
-        answer = await json_bodies.write(partial(operation.result.dump_json, result))
+        answer = await write_json(partial(operation.result.dump_json, result))
         answer = discretion.without_tickets(visit, answer)
         with trio.CancelScope(shield=True):  # logging out revokes the very login that is being answered
             await Response(answer, media_type="application/json")(request.scope, request.receive, send)
