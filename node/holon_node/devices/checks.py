@@ -43,7 +43,7 @@ def _of_sensors(station: Station) -> Iterator[Finding]:
             yield Finding(
                 level="problem" if sensor.has_failed else "warning",
                 text=f"the sensor {name} {sensor.trouble}.",
-                fix="`holon-node sensors --scan` shows what is being sent.",
+                fix=sensor.settings.fix,
             )
 
 

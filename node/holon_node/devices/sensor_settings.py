@@ -28,6 +28,7 @@ class SensorSettings(Strict):
     """A dialect's subclass adds the keys that say which device it is, and makes its reader."""
 
     names_its_hub: ClassVar[bool] = False  # this very table says which host or port the node contacts
+    fix: ClassVar[str] = "`holon-node sensors --scan` shows what is being sent."  # if it has no value
 
     unit: Unit | None = None
     device_unit: Annotated[Unit, AfterValidator(units.check_known)] | None = None

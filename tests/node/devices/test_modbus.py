@@ -91,6 +91,13 @@ async def test_a_bad_answer_is_a_fault_of_that_one_device_with_its_cause(cluster
     assert set(await data(holon, "sensor.reading", "value")) == {100}
 
 
+async def test_doctor_does_not_send_the_owner_to_a_scan_that_cannot_find_the_probe(cluster):
+    holon, _ = await wired(cluster, table("sensors", "soil", "device_id = 7\ncoil = 0"))
+    findings = (await holon.machine.node.doctor()).findings
+    (finding,) = (each for each in findings if each.level == "problem")
+    assert "device 7 does not answer" in finding.text and "data sheet" in finding.fix
+
+
 async def test_one_lost_answer_and_stray_bytes_are_no_fault(cluster):
     holon, bus = await wired(cluster, probe())
     bus.devices[2].values[0] = 101
@@ -130,7 +137,7 @@ async def test_nor_does_a_device_that_is_slow_and_loses_answers_at_random_cause_
 
 
 async def test_a_late_answer_about_another_relay_confirms_nothing(cluster):
-    holon, bus = await wired(cluster, relay() + relay("idle", "coil = 1"))
+    holon, bus = await wired(cluster, relay(keys='coil = 0\nevery = "1s"') + relay("idle", "coil = 1"))
     board = bus.devices[1]
     await holon.outputs.on("valve", "5m")
     board.stores = lambda value: None
@@ -222,6 +229,7 @@ async def behind_a_dead_probe(cluster):
     holon, bus = await wired(cluster, relay() + probe())
     bus.devices[2].is_dead = True
     await next_request(bus, 2)
+    await settle(0.1)
     return holon, bus
 
 

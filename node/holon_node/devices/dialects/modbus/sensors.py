@@ -25,6 +25,7 @@ WordOrder = Literal["abcd", "cdab", "badc", "dcba"]  # the bytes as they arrive.
 
 class ModbusSensor(PolledSettings, ModbusKeys):
     names_its_hub = True
+    fix = "Check its power and wiring, and its table against the data sheet."
 
     input_register: InputRegister | None = None
     discrete_input: DiscreteInput | None = None
