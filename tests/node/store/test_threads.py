@@ -102,9 +102,7 @@ async def test_nothing_is_flushed_on_the_trio_thread_and_no_file_changes_there(d
         monkeypatch.setattr(failures, "free_bytes", lambda _: database.ROOM_BYTES - 1)
         await bed.emit("bed.seen", {"photograph": "x" * 300_000})
         assert not (tmp_path / "old" / "store" / redo.FILE).exists()
-        # Still to be moved off that thread: a holon that leaves has its stop latch deleted there.
-        found = [where for name, where in disk.on_trio if name != "unlink" or "devices/latch.py" not in where]
-        assert not found, "\n".join(found)
+        assert not disk.on_trio, "\n".join(where for _, where in disk.on_trio)
     assert {name for name, _ in disk.on_trio} <= {"unlink"}  # the socket, once outputs are safe
     assert {"commit", "fsync", "pwrite", "replace", "unlink", "create"} <= disk.elsewhere.keys()
 
