@@ -14,7 +14,7 @@ from holon_node.system.clock import SystemClock
 
 
 async def make_safe(home: Home, patience_s: float, *, stops: bool) -> list[dict[str, Any]]:
-    """Each holon's outcome. A stop takes in the outputs that only watch, and leaves its latch if it can."""
+    """Each holon's outcome. A stop leaves its latch if it can."""
     equipment, outcomes = RealEquipment(), []
 
     def secrets(holon: str) -> Mapping[str, str]:
@@ -27,7 +27,7 @@ async def make_safe(home: Home, patience_s: float, *, stops: bool) -> list[dict[
     holons = outputs_file.read(home)
     async with trio.open_nursery() as nursery:
         for holon in holons:
-            if names := list(holon.tables["outputs"]) if stops else holon.guarded:
+            if names := holon.outputs(stops=stops):
                 nursery.start_soon(one, holon, names)
     for outcome in outcomes if stops else ():
         path = latch.path_in(home, outcome["id"])

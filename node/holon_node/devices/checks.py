@@ -15,6 +15,9 @@ _REFUSALS = 10
 
 
 def check_devices(runtime: Runtime) -> Iterator[Finding]:
+    for holon in runtime.part(Stations).unreadable.values():
+        text = f"{holon.name}: the store's rows about its outputs are damaged, so they can only be made safe."
+        yield Finding(level="problem", text=text, fix="Put the store back from a backup.")
     for station in runtime.part(Stations).of.values():
         findings = [*_of_hubs(station), *_of_sensors(station)]
         findings += [each for guard in station.guards.values() for each in _of_output(station, guard)]

@@ -23,6 +23,10 @@ class Described(NamedTuple):
     tables: dict[str, Any]  # as in holon.toml
     guarded: list[str]  # the outputs that are armed, or whose last run is not known to be over
 
+    def outputs(self, *, stops: bool) -> list[str]:
+        """Those to make safe. A stop takes in the ones that only watch."""
+        return list(self.tables["outputs"]) if stops else self.guarded
+
     @classmethod
     def of(cls, holon: str, name: str, tables: Tables, guarded: Iterable[str]) -> "Described":
         needed = {key: table for key, table in tables.values.items() if key != SENSORS.name}

@@ -24,8 +24,9 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import OWNER, Scope
 from holon_node.devices import latch, limits, series
 from holon_node.devices.output_settings import DAY_MS
+from holon_node.devices.safety import Doubts, Safety
 from holon_node.devices.stations import Stations, station_of
-from holon_node.devices.switching import Doubts, Safety, safety_of
+from holon_node.devices.switching import safety_of
 from holon_protocol import devices
 from holon_protocol.connections import State
 from holon_protocol.devices import (
@@ -184,6 +185,8 @@ def _stopped(scope: Scope, arrival: Arrival[Asking, Value]) -> None:
     sender, question, station = arrival.sender, arrival.fields.question, station_of(scope)
     if not _may(scope, sender, "stop"):
         content = StoppedContent(refused=_NOT_ALLOWED)
+    elif holon := scope.runtime.part(Stations).unreadable.get(scope.id):
+        content = StoppedContent(unconfirmed=tuple(holon.outputs(stops=True)))
     elif station is None:
         content = StoppedContent()
     else:
@@ -216,12 +219,12 @@ async def stop_all(call: Call, *, timeout: Duration = 10) -> Stopped:
         async with trio.open_nursery() as nursery:
             for scope, peer in elsewhere.values():
                 nursery.start_soon(_stop_peer, scope, peer, patience_s, theirs)
-            await stations.settle(patience_s)
+            from_file = await stations.settle(patience_s, stops=True)
         with trio.move_on_after(_LATCH_S):
             for station in ours:
                 if cause := await latch.written(call.runtime, station.holon, flushed=False):
                     warnings.append(latch.not_lasting(cause))
-        stops = []
+        stops = [_stop(found.holon, holon, call.runtime.node, found) for holon, found in from_file.items()]
         for station in ours:
             found = safety_of(station, list(station.guards.values()))
             stops.append(_stop(found.holon, station.holon, call.runtime.node, found))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from copy import copy
 from functools import partial
 from itertools import count
@@ -9,6 +10,7 @@ from typing import Any
 
 import trio
 
+from holon_node.core.damage import Damaged
 from holon_node.core.errors import HolonError
 from holon_node.core.history import ALERTS
 from holon_node.core.runtime import Runtime
@@ -115,7 +117,10 @@ class Station:
         for name, settings in SENSORS.of(scope).tables.items():
             sensor = earlier.get(name)
             if sensor is None or sensor.settings.meaning != settings.meaning:
-                sensor = Sensor(self.runtime, self.holon, name, settings, scope.get(LATEST, name.encode()))
+                latest = None
+                with suppress(Damaged):  # it then waits for its next reading
+                    latest = scope.get(LATEST, name.encode())
+                sensor = Sensor(self.runtime, self.holon, name, settings, latest)
             sensor.wire(settings, self.board)
             self.sensors[name] = sensor
         self._polling.cancel()

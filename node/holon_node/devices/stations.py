@@ -1,21 +1,22 @@
 """Runs a station for each holon that has devices, and makes them safe however the node ends."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import trio
 
-from holon_node.core.damage import Damaged
+from holon_node.core.damage import Damaged, retry_on_damage
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.devices import outputs_file
+from holon_node.devices import last_resort, latch, outputs_file
 from holon_node.devices.background_files import BackgroundFiles, flush_folder, place
 from holon_node.devices.guard import Guard
 from holon_node.devices.journal import Journal
 from holon_node.devices.outputs_file import Described
+from holon_node.devices.safety import Safety
 from holon_node.devices.sections import tables_of
 from holon_node.devices.sensor import Sensor
 from holon_node.devices.station import Station
@@ -23,6 +24,7 @@ from holon_node.devices.usage import LEDGERS
 from holon_node.workflows.strictness import suggest
 
 STOPPING_S = 5.0  # that a stopping node waits for its outputs to confirm
+_FROM_FILE_S = 600.0  # at the start, when the broker may be starting too
 
 
 def has_devices(scope: Scope) -> bool:
@@ -36,13 +38,25 @@ class Stations:
         self._scopes: dict[str, trio.CancelScope] = {}
         self._is_open = False
         self.of: dict[str, Station] = {}
+        # Holons whose configuration or ledgers are damaged. They have no station, and are only made safe.
+        self.unreadable: dict[str, Described] = {}
         if runtime.network is not None:  # here and not in the service, which a first call can overtake
             self._open_all()
 
     def _open_all(self) -> None:
-        self._is_open = True
-        for holon in all_holons(self._runtime.view):
-            self.configure(holon.id)
+        runtime, self._is_open, is_whole = self._runtime, True, False
+        with suppress(Damaged):
+            holons, is_whole = all_holons(runtime.view), True
+            for holon in holons:
+                try:
+                    list(Scope(runtime, runtime.view, holon.id).scan(LEDGERS))  # before any guard is made
+                    self.configure(holon.id)
+                except Damaged:
+                    is_whole = False
+        if not is_whole and runtime.home is not None:
+            self.unreadable = {
+                each.id: each for each in outputs_file.read(runtime.home) if each.id not in self.of
+            }
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
@@ -53,6 +67,8 @@ class Stations:
                 self._nursery.start_soon(self._run, self._runtime.part(BackgroundFiles).run, writing)
                 for holon in self.of:
                     self._start(holon)
+                for each in self.unreadable.values() if self._runtime.network else ():
+                    self._nursery.start_soon(self._make_safe_from_file, each, _FROM_FILE_S, False, {})
                 yield
             finally:
                 self._nursery = None
@@ -93,7 +109,8 @@ class Stations:
                 Described.of(each.holon, each.name, each.board.site.tables, (g.name for g in each.guarded))
                 for each in self.of.values()
             )
-            self._runtime.part(BackgroundFiles).want(home.outputs, outputs_file.encode(described))
+            others = (each for each in self.unreadable.values() if each.id not in self.of)
+            self._runtime.part(BackgroundFiles).want(home.outputs, outputs_file.encode((*described, *others)))
 
     def describe_stored(self) -> None:
         """After a command on a stopped node's home, where no guard is at work that could be kept waiting."""
@@ -134,10 +151,26 @@ class Stations:
         self._describe()
         scope.cancel()
 
-    async def settle(self, patience_s: float) -> None:
-        with trio.move_on_after(patience_s):
-            for station in list(self.of.values()):
-                await station.settle(patience_s)
+    async def settle(self, patience_s: float, *, stops: bool) -> dict[str, Safety]:
+        """Waits for what was commanded safe, and meanwhile does as much for the unreadable holons."""
+        outcomes: dict[str, Safety] = {}
+        async with trio.open_nursery() as nursery:
+            for holon in self.unreadable.values():
+                nursery.start_soon(self._make_safe_from_file, holon, patience_s, stops, outcomes)
+            with trio.move_on_after(patience_s):
+                for station in list(self.of.values()):
+                    await station.settle(patience_s)
+        return outcomes
+
+    async def _make_safe_from_file(
+        self, holon: Described, patience_s: float, stops: bool, outcomes: dict[str, Safety]
+    ) -> None:
+        runtime = self._runtime
+        if stops:
+            latch.set_latch(runtime, holon.id)
+        if names := holon.outputs(stops=stops):
+            ports = runtime.equipment, runtime.clock, runtime.keys.secrets
+            outcomes[holon.id] = await last_resort.make_safe(holon, names, *ports, patience_s)
 
     async def wind_down(self, *, patience_s: float = STOPPING_S, is_orderly: bool = True) -> None:
         """Out of order, the writer is gone already, and nothing out of reach is waited for."""
@@ -163,7 +196,7 @@ class Stations:
 
 async def run_stations(runtime: Runtime) -> None:
     async with runtime.part(Stations).working():
-        await runtime.part(Journal).run()
+        await retry_on_damage(runtime.part(Journal).run)  # the guards must not end with it
 
 
 async def wind_down(runtime: Runtime) -> None:

@@ -1,6 +1,5 @@
 """The operations on outputs."""
 
-import operator
 from collections.abc import Iterator
 from functools import partial
 from typing import Annotated
@@ -17,28 +16,21 @@ from holon_node.core.steps import OWNER, Scope, Step
 from holon_node.devices import latch, leasing, limits
 from holon_node.devices.fields import Named, Whole
 from holon_node.devices.guard import Guard
+from holon_node.devices.safety import Safety
 from holon_node.devices.station import Station
 from holon_node.devices.stations import STOPPING_S, Stations, find_guard, guard_for, station_of
 from holon_node.devices.usage import LEDGERS
 from holon_node.devices.wording import state_in_words
-from holon_protocol.devices import OUTPUTS, Doubt, OutputStatus, State
+from holon_protocol.devices import OUTPUTS, OutputStatus, State
 
 _FIRST_ANSWER_S = 2.0
 
 Some = Annotated[list[Named], Field(max_length=OUTPUTS)]
-Doubts = Annotated[tuple[Doubt, ...], Field(exclude_if=operator.not_)]  # why each is unconfirmed
 
 
 class Armed(Report):
     outputs: tuple[str, ...]
     warnings: tuple[str, ...]
-
-
-class Safety(Report):
-    holon: str
-    safe: tuple[str, ...]
-    unconfirmed: tuple[str, ...]
-    doubts: Doubts = ()
 
 
 @query("outputs.list")
@@ -202,5 +194,8 @@ async def make_safe(call: Call, *, timeout: Duration = 10) -> list[Safety]:
         ours = {station: station.guarded for station in stations.of.values()}
         for station in ours:
             station.make_safe("make-safe")
-        await stations.settle(duration_ms(timeout) / 1000)
-        return [safety_of(station, guards) for station, guards in ours.items() if guards]
+        from_file = await stations.settle(duration_ms(timeout) / 1000, stops=False)
+        return [
+            *(safety_of(station, guards) for station, guards in ours.items() if guards),
+            *from_file.values(),
+        ]
