@@ -1,5 +1,6 @@
 """Power is cut in the middle of a run, the card is then of little use, and the relay must still go off."""
 
+import os
 import signal
 
 import pytest
@@ -109,6 +110,22 @@ async def test_a_node_that_hangs_is_gone_around_and_a_change_while_stopped_reach
         await aside(node.run, "apply", tmp_path / "holon.toml")
         (holon,) = outputs_file.read(Home(node.home))
         assert (holon.tables, holon.guarded) == ({"outputs": {"valve": {"gpio": 4, "active_low": True}}}, [])
+
+
+async def test_a_node_that_cannot_read_an_outputs_ledger_still_makes_it_safe(tmp_path, mosquitto, nursery):  # noqa: F811
+    with Node(tmp_path / "bed") as node:
+        valve, lamp = await watering(node, mosquitto, nursery)
+        await aside(node.stop)
+        file, size = node.home / "store/data.mdb", os.sysconf("SC_PAGE_SIZE")
+        whole = file.read_bytes()
+        pages = (whole[start : start + size] for start in range(0, len(whole), size))
+        file.write_bytes(b"".join(bytes(size) if b"confirms_timer" in page else page for page in pages))
+        valve.switch(True)
+        await aside(node.start)
+        await until(lambda: not valve.is_on, "the start closes the valve")
+        assert "can only be made safe" in str(await aside(node.call, "doctor")) and lamp.is_on
+        assert (await aside(node.call, "stop_all"))["holons"][0]["safe"] == ["valve", "lamp"]
+        assert not lamp.is_on
 
 
 @pytest.mark.parametrize("cut", [False, True])
