@@ -122,8 +122,9 @@ const ORDERS = {
 async function obey(line) {
   const [order, name, ...words] = line.trim().split(/\s+/);
   if (order === "restart") return restart().then(() => ({}));
+  if (order === "describe") return controller.mqtt.retainedMessages["zigbee2mqtt/bridge/devices"];
   if (!Object.hasOwn(ORDERS, order))
-    throw new Error(`the orders are restart, ${Object.keys(ORDERS).join(", ")}`);
+    throw new Error(`the orders are restart, describe, ${Object.keys(ORDERS).join(", ")}`);
   if (!devices.has(name)) throw new Error(`the devices are ${[...devices.keys()].join(", ")}`);
   ORDERS[order](devices.get(name), ...words.map(valueOf));
   return devices.get(name).truth;
