@@ -6,7 +6,7 @@ another's. Left as they are, the tests that start processes and wait for them al
 
 from itertools import groupby
 
-SLOW = ("tests/browser/", "tests/end_to_end/", "tests/interop/", "tests/node/cli/")
+SLOW = ("tests/browser/", "tests/end_to_end/", "tests/interop/", "tests/node/cli/", "tests/zigbee/")
 
 
 def dealt(items, workers):

@@ -101,9 +101,12 @@ class Relay:
             nursery.start_soon(send)
             while True:
                 topic, payload, _ = await session.receive()
-                self.heard.append((topic, text := payload.decode()))
-                if not self.ignores(topic, text):
-                    self.obey(topic, text)
+                self.hear(topic, payload.decode())
+
+    def hear(self, topic, text):
+        self.heard.append((topic, text))
+        if not self.ignores(topic, text):
+            self.obey(topic, text)
 
     def greet(self):
         pass
@@ -178,26 +181,86 @@ class Tasmota(Relay):
 
 
 class Zigbee(Relay):
-    def __init__(self, name):
+    """A valve together with its bridge, which behaves as the real one in tests/zigbee/ does.
+
+    By default it is a standard device, like a Sonoff SWV: it has a timer, answers a `get` and reports
+    changes. With `tuya` it has no timer and answers no `get`, reports after every command, and its bridge
+    echoes a command that was lost. `acknowledges=False` gives a standard device such an echo too.
+    """
+
+    def __init__(self, name, *, tuya=False, optimistic=True, acknowledges=True, is_described=True):
         super().__init__(name)
         self.filters = [f"zigbee2mqtt/{name}/set", f"zigbee2mqtt/{name}/get"]
-        self.volunteers = True  # the bridge itself answers only a command that has no time in it
+        self.filters += ["zigbee2mqtt/bridge/devices"] * is_described
+        self.tuya, self.optimistic, self.is_described = tuya, optimistic, is_described
+        self.acknowledges = acknowledges and not tuya
+        self.volunteers = True
+        self.loses = lambda frame: False  # "on", "off" and "get" go to the device; "report" comes from it
+        self.cache = {}
+        self._paired = {name: self._description()}
+
+    def _description(self):
+        state = {"type": "binary", "name": "state", "property": "state", "value_on": "ON", "value_off": "OFF"}
+        switch = {"type": "switch", "features": [{**state, "access": 3 if self.tuya else 7}]}
+        return {
+            "friendly_name": self.name,
+            "model_id": "TS0601" if self.tuya else "SWV",
+            "endpoints": {"1": {"clusters": {"input": ["manuSpecificTuya" if self.tuya else "genOnOff"]}}},
+            "definition": {"exposes": [switch]},
+            "kit_optimistic": self.optimistic,  # so that the others on this broker can write bridge/info
+        }
+
+    def greet(self):
+        if self.is_described:
+            options = {
+                name: {
+                    "friendly_name": name,
+                    **({} if each.get("kit_optimistic", True) else {"optimistic": False}),
+                }
+                for name, each in self._paired.items()
+            }
+            self.say("zigbee2mqtt/bridge/info", {"config": {"devices": options}}, retain=True)
+            self.say("zigbee2mqtt/bridge/devices", json.dumps([*self._paired.values()]), retain=True)
+
+    def hear(self, topic, text):
+        """Several of these on one broker share one list, as if they had one bridge."""
+        if topic != "zigbee2mqtt/bridge/devices":
+            super().hear(topic, text)
+            return
+        listed = {each["friendly_name"]: each for each in json.loads(text)}
+        self._paired = self._paired | listed | {self.name: self._description()}
+        if listed != self._paired:
+            self.greet()
+
+    def publish(self, **values):
+        """The bridge adds the values to its cache, and publishes all of that."""
+        self.cache |= values
+        self.say(f"zigbee2mqtt/{self.name}", self.cache)
+
+    def tell(self, **values):
+        """The device reports them."""
+        if not self.loses("report"):
+            self.publish(**values, linkquality=90)
 
     def report(self, changed):
-        if self.volunteers:
-            self._publish()
-
-    def _publish(self):
-        self.say(f"zigbee2mqtt/{self.name}", {"state": self.word, "linkquality": 90})
+        if self.volunteers and (changed or self.tuya):
+            self.tell(state=self.word)
 
     def obey(self, topic, text):
         if topic.endswith("/get"):
-            self._publish()
+            if not self.tuya and not self.loses("get"):
+                self.tell(state=self.word)
             return
         order = json.loads(text)
-        self.switch(order["state"] == "ON", order.get("on_time", 0))
-        if not self.volunteers and "on_time" not in order:
-            self._publish()
+        is_timed, arrives = "on_time" in order, not self.loses(order["state"].lower())
+        if (
+            self.optimistic
+            and not is_timed
+            and (not self.acknowledges or (arrives and not self.loses("report")))
+        ):
+            self.publish(state=order["state"])
+        if arrives and not (self.tuya and is_timed):  # there the converter throws
+            self.switch(order["state"] == "ON", order.get("on_time", 0))
 
 
 class EspHome(Relay):

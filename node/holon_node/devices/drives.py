@@ -298,6 +298,8 @@ class HubDrive(Drive):
         now_ms = self._clock.steady_ms()
         if now_ms >= self._silent_ms:
             self.state, self._silent_ms, self.was_away = None, math.inf, True
+            if self._switch.recheck_after_ms:  # its last word may have been misheard, so do not rest on it
+                self._ask_ms = min(self._ask_ms, now_ms + _ASK_EVERY_MS)
         if not self.connection.is_up:
             return math.inf
         if now_ms >= self._rearm_ms:
@@ -335,6 +337,8 @@ class HubDrive(Drive):
         self._ask_ms = min(self._ask_ms, now_ms + switch.ask_after_ms)
         self._send_ms = now_ms + _nth(_AGAIN_MS, self._tries)
         self._tries += 1
+        if self.is_presumed and not self._repeats_a_presumed_lease:
+            self._send_ms = math.inf
 
     def insist(self) -> float:
         if self.connection.is_up and (now_ms := self._clock.steady_ms()) >= self._insist_ms:
@@ -342,6 +346,8 @@ class HubDrive(Drive):
             if self.reached and self._repeats >= _UNCONTRADICTED_TRIES and self.refusal is None:
                 self._insist_ms = math.inf
             self._publish(self._switch.command(self._safe, None), is_command=True)
+            if self._travels and not self.reached and not self.can_confirm:
+                self.state = None  # as in `_send`
         return self._insist_ms if self.connection.is_up else math.inf
 
     def _answered(self, aim: int, refusal: str | None) -> None:
@@ -380,15 +386,23 @@ class HubDrive(Drive):
             self.fault = "the bridge echoed the command, and the device itself has never been heard"
         return self.is_presumed
 
+    @property
+    def _repeats_a_presumed_lease(self) -> bool:
+        """A sign of life does not show that the command arrived, so it is sent a few times."""
+        is_lease = self.goal != self._safe and not self._travels
+        return is_lease and self._switch.shows_life and self._tries < _UNCONTRADICTED_TRIES
+
     def _presume(self) -> None:
-        self.is_presumed, self._send_ms = True, math.inf
+        self.is_presumed = True
+        if not self._repeats_a_presumed_lease:
+            self._send_ms = math.inf
         if self.goal == self._safe:
             self._insist_ms = self._clock.steady_ms() + _WIDENING_MS[0]
 
     def _confirm(self) -> None:
         now_ms = self._clock.steady_ms()
         self.evidence, self.is_presumed, self.in_doubt = "confirmed", False, False
-        self.timer_is_set = self.timer_is_set or self._carried_timer
+        self.timer_is_set = self.timer_is_set or (self._carried_timer and self.stops_itself)
         self._send_ms = self._insist_ms = math.inf
         if self.goal == self._safe and (self._switch.repeats_when_confirmed or self.refusal):
             self._repeats, self._insist_ms = 0, now_ms + _WIDENING_MS[0]
@@ -430,6 +444,10 @@ class HubDrive(Drive):
             self._weigh_silence()
             return
         self._offline.clear()
+        if self._travels and heard.state != self.state and not self.can_confirm:
+            # It is on its way. A repeat would be echoed, and that would hide its arrival.
+            pause_ms = self._clock.steady_ms() + _AGAIN_MS[-1]
+            self._send_ms, self._insist_ms = max(self._send_ms, pause_ms), max(self._insist_ms, pause_ms)
         self.state, self.reported_ms, self._silent_ms = heard.state, self._clock.steady_ms(), math.inf
         self.fault, self.in_doubt = None, self.in_doubt and not self.is_done
         if not agree(self.state, self.goal):

@@ -306,6 +306,9 @@ class Guard:
         is_ours = self.is_armed or now_ms < self._watchful_until_ms
         if not is_ours or self.returning is not None or state is None or agree(state, safe):
             return
+        is_travelling = self.settings.position and now_ms < self.drive.aimed_ms + self.settings.patience_ms
+        if is_travelling and self.drive.is_presumed:  # it was never said to have arrived
+            return
         self.usage.spans = self.usage.with_lease(now_ms, now_ms, renews=False)
         self._return(Return(now_ms, after_run=True, timer_until_ms=now_ms))
         text = f"{self.name} was {state_in_words(state)} with no lease, so it is being made safe."

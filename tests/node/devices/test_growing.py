@@ -103,7 +103,8 @@ async def test_a_heater_holds_a_ten_hour_frost_through_a_restart_and_a_silent_se
     assert minutes[-1] >= 115 and not relay.is_on
     assert coldest > -0.5, "unheated, it would have been near -8"
     assert await alerts(holon) == ["output.interrupted", "sensor.fault", "output.fallback"]
-    assert set(await data(holon, "output.on", "by")) == {"group:frost", "fallback"}
+    # After the restart, either group may be the first to heat.
+    assert set(await data(holon, "output.on", "by")) - {"group:frost_resumes"} == {"group:frost", "fallback"}
 
 
 async def test_a_fallback_that_stays_on_is_renewed_and_keeps_to_the_limits(cluster):

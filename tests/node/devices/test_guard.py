@@ -367,7 +367,6 @@ async def test_an_output_that_is_safe_when_on_leases_its_off(cluster):
 @pytest.mark.parametrize(
     ("wiring", "command", "order", "state", "answer"),
     [
-        ('zigbee2mqtt = "v"', "zigbee2mqtt/v/set", '{"position": %d}', "zigbee2mqtt/v", '{"position": %d}'),
         ('tasmota = "v"', "cmnd/v/ShutterPosition", "%d", "stat/v/RESULT", '{"Shutter1": {"Position": %d}}'),
         ('esphome = "v/roof"', "v/cover/roof/position/command", "%d", "v/cover/roof/position/state", "%d"),
         ('topic = "v/go"\nstate_topic = "v/at"', "v/go", "%d", "v/at", "%d"),

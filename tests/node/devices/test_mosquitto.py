@@ -85,7 +85,7 @@ async def test_row_21_off_is_sent_on_time_though_the_devices_timer_runs_far_too_
     relay.timer_factor = 1000
     await holon.outputs.on("valve", 2)
     await until(lambda: not relay.is_on, "it is closed")
-    assert relay.heard[-1] == ("zigbee2mqtt/valve1/set", '{"state": "OFF"}')
+    assert [text for topic, text in relay.heard if topic.endswith("/set")][-1] == '{"state": "OFF"}'
     assert await data(holon, "output.off", "reason") == ["time"]
 
 

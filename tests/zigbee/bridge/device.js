@@ -27,7 +27,7 @@ class Device {
     this.tell = tell;
     this.channels = new Map(); // by endpoint or datapoint
     this.runs = [];
-    this.position = 100; // as the frames count it. The standard cluster means closed by 100
+    this.position = 100; // as the frames count it, where some models mean closed by 100
     this.received = [];
     this.repeaters = [];
     this.sequence = 128;
@@ -125,10 +125,10 @@ class Device {
   obeyDatapoint({ dp, datatype, data }) {
     if (datatype === DATAPOINT.boolean) {
       this.turn(`datapoint ${dp}`, Boolean(data[0]));
-      this.reportDatapoint(dp, this.channel(`datapoint ${dp}`).run !== undefined);
+      this.reportDatapoint(dp, this.channel(`datapoint ${dp}`).run !== undefined, "dataResponse");
     } else if (datatype === DATAPOINT.number) {
       const value = Buffer.from(data).readInt32BE();
-      this.reportDatapoint(dp, value);
+      this.reportDatapoint(dp, value, "dataResponse");
       if (dp === TUYA_COVER.target) {
         this.travel(value, () => this.reportDatapoint(TUYA_COVER.position, this.position));
       }
@@ -199,11 +199,11 @@ class Device {
     this.send(endpoint, this.frame("GLOBAL", cluster, "report", [this.read(endpoint, cluster, attrId)]));
   }
 
-  reportDatapoint(dp, value) {
+  reportDatapoint(dp, value, command = "dataReport") {
     const data = Buffer.alloc(typeof value === "boolean" ? 1 : 4);
     data.writeIntBE(Number(value), 0, data.length);
     const body = { seq: this.sequence, dpValues: [{ dp, datatype: DATAPOINT[typeof value], data }] };
-    this.send(1, this.frame("SPECIFIC", "manuSpecificTuya", "dataReport", body));
+    this.send(1, this.frame("SPECIFIC", "manuSpecificTuya", command, body));
   }
 
   send(endpoint, frame) {
