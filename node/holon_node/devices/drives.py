@@ -48,6 +48,7 @@ class Drive(ABC):
     connection: HubConnection | None = None
     goal: State | None = None
     aimed_ms = 0
+    sent_ms = 0  # the latest try
     evidence: Evidence | None = None  # for the goal, since it was set
     is_presumed = False
     in_doubt = False  # a command was never confirmed, so `state` may be out of date
@@ -94,6 +95,11 @@ class Drive(ABC):
     @property
     def stops_itself(self) -> bool:
         """It is known to have a timer of its own."""
+        return False
+
+    @property
+    def was_sent_untimed(self) -> bool:
+        """The command went out with no timer in it, and none confirmed."""
         return False
 
     @property
@@ -192,6 +198,10 @@ class HubDrive(Drive):
     @property
     def stops_itself(self) -> bool:
         return self._switch.longest_timer_s > 0
+
+    @property
+    def was_sent_untimed(self) -> bool:
+        return self._tries > 0 and not (self.timer_is_set or self._carried_timer)
 
     @property
     def may_be_silent(self) -> bool:
@@ -331,7 +341,7 @@ class HubDrive(Drive):
                 self._send_ms = now_ms + _TIMER_AGAIN_MS
                 return
         self._publish(switch.command(self.goal, seconds), is_command=True)
-        self._carried_timer = seconds is not None and timer is None
+        self.sent_ms, self._carried_timer = now_ms, seconds is not None and timer is None
         if not self.can_confirm:
             self.state = None  # whatever it let slip before, it will not say that this has changed it
         self._ask_ms = min(self._ask_ms, now_ms + switch.ask_after_ms)

@@ -21,6 +21,7 @@ from holon_protocol.expiry import Stamp
 STREAM = "outputs"
 
 _PROMPT_MS = 1000  # a device is as slow to start as to stop, so an answer this quick costs nothing
+_AT_ONCE_MS = 100  # but a command that had to wait for longer, or to be repeated, is charged for
 _EARLY_MS = 2000  # a device's timer that fires this near the end has ended the lease on time
 _WATCHFUL_MS = 60_000  # after a run, even if disarmed: a late "on" may still be on its way
 _INSISTENT_MS = 600_000  # for so long after it was commanded, a presumed "off" is repeated even if disarmed
@@ -34,6 +35,12 @@ class Lease:
     until_ms: int
     by: str
     event: int = 0
+    earlier_until_ms: int = 0  # the furthest end that it had before it was renewed
+
+    @property
+    def timer_until_ms(self) -> int:
+        """A renewal that shortens the run may never reach the device's timer."""
+        return max(self.until_ms, self.earlier_until_ms)
 
 
 @dataclass
@@ -82,6 +89,7 @@ class Guard:
         self._was_seen_running = False
         drive.address, drive.confirms_timer = kept.address, kept.confirms_timer
         drive.has_shown_life = kept.has_shown_life
+        self._end_is_presumed = drive.in_doubt = kept.end_is_presumed
 
     def _ours(self, ledger_ms: int | None) -> int | None:
         return None if ledger_ms is None else ledger_ms + self.usage.shift_ms
@@ -93,6 +101,10 @@ class Guard:
     @property
     def is_owed(self) -> bool:
         return self.returning is not None and self.returning.after_run
+
+    @property
+    def _has_just_run(self) -> bool:
+        return self.rest_from_ms is not None and self.now_ms < self.rest_from_ms + _INSISTENT_MS
 
     @property
     def is_astray(self) -> bool:
@@ -132,13 +144,16 @@ class Guard:
         kept = self._kept
         if kept.is_running or kept.is_owed:
             timer_until_ms = self._ours(kept.timer_until_ms)
-            if timer_until_ms is None and Stamp(*kept.stamp).boot != self._runtime.clock.stamp().boot:
-                # The machine was off, for a time that says nothing of how long the device stayed on.
-                timer_until_ms = self.usage.spans[-1].end_ms
+            if timer_until_ms is None and self.usage.spans[-1].end_ms <= (now_ms := self.now_ms):
+                if Stamp(*kept.stamp).boot == self._runtime.clock.stamp().boot:
+                    self.usage.end_at(now_ms)
+                else:  # the time that the machine was off says nothing of how long the device stayed on
+                    self.usage.spans = self.usage.with_lease(now_ms, now_ms, renews=False)
             self.drive.in_doubt = not kept.was_seen_running
             self._was_seen_running = kept.was_seen_running
             self._return(Return(self.now_ms, True, timer_until_ms, kept.run_event))
-        elif self.is_armed:
+            self.save()
+        elif self.is_armed or (kept.end_is_presumed and self._has_just_run):
             self._return(Return(self.now_ms))
         elif kept.was_armed_at == self._runtime.node and self.drive.connection is None:
             # A restore may have forgotten a run, and no other copy can be in charge of this machine's line.
@@ -150,13 +165,12 @@ class Guard:
             self.teller.tell(entry, cause=Cause(event=kept.run_event))
             if kept.manual_until_ms == kept.spans[-1][1]:
                 self.held_until_ms = None  # older stores have a run by hand as a hold
-            self.save()
 
     def ledger(self, lease: Lease | None = None, spans: list[Span] | None = None) -> Ledger:
         """As things stand, or as they will with that lease."""
         was_seen_running = self._was_seen_running and lease is None
         lease, owed = lease or self.lease, self.returning if self.is_owed else None
-        timer_until_ms = lease.until_ms if lease and self.drive.stops_itself else None
+        timer_until_ms = lease.timer_until_ms if lease and self.drive.stops_itself else None
         return Ledger(
             stamp=tuple(self._runtime.clock.stamp()),
             armed_at=self._runtime.node if self.is_armed else None,
@@ -172,6 +186,7 @@ class Guard:
             has_shown_life=self.drive.has_shown_life,
             was_seen_running=was_seen_running,
             address=self.drive.address,
+            end_is_presumed=self._end_is_presumed,
         )
 
     def save(self, *, at_once: bool = True) -> None:
@@ -200,9 +215,10 @@ class Guard:
         if (lease := self.lease) is None:
             return
         now_ms, self.lease = self.now_ms, None
-        self.last_shortfall = None if self.drive.is_done else self.drive.shortfall
-        is_timed = self.drive.stops_itself and (self.drive.timer_is_set or not self.drive.is_done)
-        timer_until_ms = self.usage.spans[-1].end_ms if is_timed else None
+        drive = self.drive
+        self.last_shortfall = None if drive.is_done else drive.shortfall
+        is_timed = drive.timer_is_set or not (drive.is_done or drive.was_sent_untimed)
+        timer_until_ms = lease.timer_until_ms if drive.stops_itself and is_timed else None
         # Waking late for the end is no more charged than the device's answer is.
         ended_ms = lease.until_ms if 0 <= now_ms - lease.until_ms <= _PROMPT_MS else now_ms
         self.usage.end_at(ended_ms)
@@ -268,6 +284,9 @@ class Guard:
             due_ms = min(self._watch_return(), self.drive.pursue())
             if self.is_armed or self.now_ms < self.drive.aimed_ms + _INSISTENT_MS:
                 due_ms = min(due_ms, self.drive.insist())
+            if self._end_is_presumed and self.drive.reached:
+                self._end_is_presumed = False
+                self.save()
         self._announce_readiness()
         return min(due_ms, self._keep_time())
 
@@ -345,12 +364,14 @@ class Guard:
             return
         end_ms = self.usage.spans[-1].end_ms
         grace_ms = self.settings.patience_ms if self.settings.position else _PROMPT_MS
-        if end_ms > now_ms or now_ms - end_ms > grace_ms:
+        was_delayed = self.drive.sent_ms > returning.since_ms + _AT_ONCE_MS and not self.settings.position
+        if end_ms > now_ms or now_ms - end_ms > grace_ms or was_delayed:
             ran_until_ms = (
                 now_ms if returning.timer_until_ms is None else max(returning.timer_until_ms, end_ms)
             )
             self.usage.end_at(min(now_ms, ran_until_ms))
         self.rest_from_ms, self._watchful_until_ms = now_ms, now_ms + _WATCHFUL_MS
+        self._end_is_presumed = not self.drive.reached
         # At once, or a crash would charge all the time until the restart.
         self.save(at_once=returning.event is not None)
 

@@ -90,6 +90,7 @@ async def _commit(
         limits.check_lease(station, guard, state, length_ms, by)
         earlier, now_ms, endings = guard.lease, guard.now_ms, guard.endings
         new = Lease(state, earlier.started_ms if earlier else now_ms, now_ms + length_ms, by)
+        new = replace(new, earlier_until_ms=earlier.timer_until_ms) if earlier else new
         spans = guard.usage.with_lease(new.started_ms, new.until_ms, renews=earlier is not None)
         event_type = "output.renewed" if earlier and earlier.state == state else "output.on"
         entry = guard.teller.entry(event_type, state=state, seconds=length_ms / 1000, by=by)

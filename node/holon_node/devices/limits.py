@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from holon_node.core.errors import HolonError
 from holon_node.core.steps import OWNER
+from holon_node.devices.drives import agree
 from holon_node.devices.guard import Guard
 from holon_node.devices.wording import clipped, length, state_in_words
 from holon_protocol.devices import OutputStatus, State
@@ -113,12 +114,14 @@ def status_of(station: Station, guard: Guard) -> OutputStatus:
     lease, drive, settings, now_ms = guard.lease, guard.drive, guard.settings, guard.now_ms
     is_overdue = guard.returning is not None and guard.returning.is_overdue
     is_commanded = guard.is_armed or guard.returning is not None
+    # It said so before a command that it may have obeyed unheard.
+    is_outdated = drive.in_doubt and agree(drive.state, settings.safe_state)
     return OutputStatus(
         name=guard.name,
         armed=guard.is_armed,
         safe=settings.safe_state,
         commanded=lease.state if lease else settings.safe_state if is_commanded else None,
-        confirmed="unknown" if drive.state is None else drive.state,
+        confirmed="unknown" if drive.state is None or is_outdated else drive.state,
         settled=drive.reached,
         left_s=max(0, lease.until_ms - now_ms) / 1000 if lease else 0,
         running_s=(now_ms - lease.started_ms) / 1000 if lease else 0,

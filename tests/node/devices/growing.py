@@ -64,3 +64,11 @@ async def as_code(holon, operation, **arguments):
     """Calls as a group would, without the sandbox."""
     runtime = holon.machine.runtime
     return await runtime.features.operations[operation].run(Call(runtime, holon.id, "group:test"), arguments)
+
+
+async def cut_power(cluster, machine):
+    """The broker is on the same Pi, so it sends no will."""
+    cluster.broker.stop()
+    await machine.crash()
+    machine.clock.boot += b"+"
+    cluster.broker.start()

@@ -16,19 +16,12 @@ from tests.node.devices.growing import (
     alerts,
     armed,
     as_code,
+    cut_power,
     data,
     each_dialect,
     refused,
     report,
 )
-
-
-async def cut_power(cluster, machine):
-    """The broker is on the same Pi, so it sends no will."""
-    cluster.broker.stop()
-    await machine.crash()
-    machine.clock.boot += b"+"
-    cluster.broker.start()
 
 
 @each_dialect
