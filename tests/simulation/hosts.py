@@ -69,6 +69,7 @@ class Host(Machine):
         self.is_up = False
         self.lives = 0
         self.outages = []  # [from, until], on trio's clock
+        self.power_cuts_s = []
         self.repair = None  # what its owner does to it before it next starts
         self._down_s = 0
         self._calls = {}
@@ -116,6 +117,7 @@ class Host(Machine):
         for scope in (self._scope, *self._calls):
             scope.cancel()
         if power_cut:
+            self.power_cuts_s.append(trio.current_time())
             self.hardware.levels.clear()
             self.clock.reboot(b"boot %d" % self.lives)
             if luck.random() < 0.5 and self.world.is_stormy:  # it has no clock battery

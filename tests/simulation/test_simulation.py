@@ -26,6 +26,8 @@ MUST_HAPPEN = (
     *("message: received", "message: expired", "task: completed", "task: failed", "task: expired"),
     *("counter: acknowledged", "cancel: acknowledged", "rate: acknowledged", "move: acknowledged"),
     *("fault: killed during a run", "fault: MQTT messages lost", "lie: forge"),
+    *("fault: radio frames lost", "fault: dead battery", "status: echoed", "status: confirmed"),
+    *("called safe by stop-all", "called safe by make-safe", "called safe by output.confirmed"),
     *("event: channel.gap", "event: holon.held", "balances other than 0", "output runs", "on: refused"),
 )
 
