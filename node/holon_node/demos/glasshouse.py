@@ -16,6 +16,11 @@ AIR = "tasmota=air field=AM2301.Temperature"
 FAN = "zigbee2mqtt=fan"
 COMMANDS = ("cmnd/valve1/+", "zigbee2mqtt/fan/+")
 
+_FAN_STATE = {"type": "binary", "property": "state", "access": 7, "value_on": "ON", "value_off": "OFF"}
+_DEVICES = [
+    {"friendly_name": "fan", "definition": {"exposes": [{"type": "switch", "features": [_FAN_STATE]}]}}
+]
+
 
 @dataclass
 class Relay:
@@ -67,6 +72,8 @@ class Glasshouse:
             if topic.endswith("/set"):
                 order = json.loads(payload)
                 self.fan.switch(order["state"] == "ON", self._now(), order.get("on_time", 0))
+            else:  # a real bridge retains this. Here nothing is retained, and a node that connects asks
+                self._publish("zigbee2mqtt/bridge/devices", json.dumps(_DEVICES))
             self._tell(self.fan)
 
     def move_on(self) -> None:

@@ -51,7 +51,7 @@ class Radio extends EventEmitter {
       header: frame.header,
       data: frame.toBuffer(),
       endpoint,
-      linkquality: 100 + (frame.header.transactionSequenceNumber % 20),
+      linkquality: 255, // a steady one tells the node least,
       groupID: 0,
       wasBroadcast: false,
       destinationEndpoint: 1,

@@ -15,6 +15,8 @@ from holon_node.devices.payloads import Fault
 
 _SWITCH_NAMES = re.compile(r"state|switch|valve(_\d+)?|(\w+_)?valve_state")
 _WORDS = (("ON", "OFF"), ("OPEN", "CLOSE"))
+# Their converters return no echo, which no description shows. A later version may, so this confirms nothing.
+_VALVES_WITHOUT_ECHO = ("QT06_1", "QT06_2", "PSBZS A1")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Abilities:
     off: Any = "OFF"
     answers_get: bool | None = None  # None is unknown
     timer_key: str | None = None
+    speaks_for_itself: bool = False  # what looks like an echo is then a sign of life
 
 
 def abilities_of(description: Description, field: str, *, position: bool) -> Abilities | None:
@@ -45,7 +48,8 @@ def abilities_of(description: Description, field: str, *, position: bool) -> Abi
         raise Fault("invalid", f"is described with no values for on and off in its {quoted(field)}")
     timer_key = "on_time" + (f"_{value.endpoint}" if value.endpoint else "")
     has_timer = answers_get and words == _WORDS[0] and _takes_on_time(description, group, value)
-    return Abilities(*words, answers_get, timer_key if has_timer else None)
+    speaks_for_itself = description.model in _VALVES_WITHOUT_ECHO
+    return Abilities(*words, answers_get, timer_key if has_timer else None, speaks_for_itself)
 
 
 def outputs_of(description: Description) -> dict[str, bool]:

@@ -52,6 +52,7 @@ class Expose(Struct, frozen=True):
 
 class _Definition(Struct):
     exposes: list[Raw]
+    model: str | None = None
 
 
 class _Clusters(Struct, frozen=True):
@@ -71,13 +72,14 @@ class _Device(Struct):
 class Description:
     """One device. A part of it that cannot be understood does no harm to the others."""
 
-    def __init__(self, device: _Device, exposes: list[Raw]) -> None:
-        self.model_id = device.model_id
+    def __init__(self, device: _Device, definition: _Definition) -> None:
+        self.model = definition.model  # the bridge's name for it
+        self.model_id = device.model_id  # the device's own
         self.clusters = {name for each in device.endpoints.values() for name in each.clusters.input}
         # Each value by its property, after the group that it is in. One that stands alone is its own group.
         self.values: dict[str, tuple[Expose, Expose]] = {}
         self._error: Exception | None = None
-        for each in exposes[:_EXPOSES]:
+        for each in definition.exposes[:_EXPOSES]:
             try:
                 group = msgspec.json.decode(each, type=Expose)
             except _UNREADABLE as error:
@@ -163,7 +165,7 @@ class Bridge:
             except _UNREADABLE as error:
                 raise _fault(error) from None
             definition = device.definition
-            self._descriptions[name] = Description(device, definition.exposes) if definition else None
+            self._descriptions[name] = Description(device, definition) if definition else None
         return self._descriptions[name]
 
     def hear(self, message: Message) -> bool:

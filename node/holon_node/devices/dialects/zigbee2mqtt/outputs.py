@@ -217,7 +217,10 @@ class _Switch(Switch):
         except Fault as fault:
             self._witness.forget()
             return Heard(fault=f"its device {fault.text}")
-        return self._witness.hear(document, state, self._clock.steady_ms(), self._traits)
+        heard = self._witness.hear(document, state, self._clock.steady_ms(), self._traits)
+        if self._abilities.speaks_for_itself and heard.echo not in (None, self._output.safe_state):
+            return heard._replace(is_alive=True)
+        return heard
 
     def _state(self, value: object) -> State:
         on, off = str(self._abilities.on), str(self._abilities.off)
