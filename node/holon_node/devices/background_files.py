@@ -26,6 +26,7 @@ def place(path: Path, content: bytes | None) -> bool:
     with suppress(OSError):
         if (path.read_bytes() if path.exists() else None) == content:
             return False
+    path.parent.mkdir(mode=0o700, exist_ok=True)
     if content is None:
         path.unlink(missing_ok=True)
     elif not content:  # a full disk still has room for an empty file

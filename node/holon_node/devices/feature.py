@@ -34,6 +34,8 @@ DEVICES = Feature(
         "config.changed": reconfiguring.reconfigure,
         "secret.set": reconfiguring.change_secret,
         "secret.removed": reconfiguring.change_secret,
+        "connection.established": remote.remember_peer,
+        "connection.granted": remote.remember_peer,
         residence.HELD: reconfiguring.let_go,
         residence.RECOVERED: reconfiguring.let_go,
         residence.LEAVING: reconfiguring.leave,

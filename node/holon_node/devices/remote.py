@@ -9,7 +9,7 @@ import trio
 from pydantic import Field
 
 from holon_node.channels import outbox, routes
-from holon_node.channels.links import CHANGED, Links
+from holon_node.channels.links import Links
 from holon_node.connections import peers
 from holon_node.connections.peers import Peer
 from holon_node.core.damage import Damaged
@@ -21,7 +21,7 @@ from holon_node.core.kinds import Arrival, unstored_kind
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Duration, Reference, Report
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import OWNER, Scope
+from holon_node.core.steps import OWNER, Entry, Scope, Step
 from holon_node.devices import latch, limits, series
 from holon_node.devices.output_settings import DAY_MS
 from holon_node.devices.safety import Doubts, Safety
@@ -45,7 +45,6 @@ A = TypeVar("A", bound=Value)
 
 _AGAIN_S = 0.5
 _LATCH_S = 1.0
-_ROSTER_S = 5.0
 _NOT_ALLOWED = "not-allowed"
 
 
@@ -80,7 +79,7 @@ class _Questions:
     def __init__(self, runtime: Runtime) -> None:
         self.answers: dict[tuple[str, str, bytes], Value | None] = {}  # by kind, peer and question
         self.last_stops: dict[tuple[str, str], bytes] = {}  # by holon and peer
-        self.stoppable: dict[str, tuple[Scope, Peer]] = {}  # for when the store cannot say
+        self.stoppable: dict[tuple[str, str], None] = {}  # each holon, with a peer that has allowed it `stop`
 
 
 def _send(scope: Scope, peer: str, kind: str, content: Value, asking: Asking) -> None:
@@ -214,7 +213,7 @@ async def stop_all(call: Call, *, timeout: Duration = 10) -> Stopped:
         try:
             elsewhere = _peers_elsewhere(call.runtime)
         except Damaged as error:
-            elsewhere = call.runtime.part(_Questions).stoppable
+            elsewhere = _peers_in_memory(call.runtime)
             warnings.append(f"Only the peers in memory were asked, so one may be missing. {error.problem}")
         async with trio.open_nursery() as nursery:
             for scope, peer in elsewhere.values():
@@ -257,18 +256,31 @@ def _peers_elsewhere(runtime: Runtime) -> dict[str, tuple[Scope, Peer]]:
     return {peer.id: (scope, peer) for scope, peer in known}
 
 
+def _peers_in_memory(runtime: Runtime) -> dict[str, tuple[Scope, Peer]]:
+    """For when the list cannot be read. A single row is usually still among the recently used ones."""
+    found = {}
+    for holon, peer_id in runtime.part(_Questions).stoppable:
+        with suppress(HolonError):
+            peer = peers.peer_or_new(scope := Scope(runtime, runtime.view, holon), peer_id)
+            if peer.state is State.CONNECTED and runtime.view.get(HOLONS, peer_id.encode()) is None:
+                found[peer_id] = scope, peer
+    return found
+
+
+def _remember(scope: Scope, peer_id: str) -> None:
+    if permits(peers.peer_or_new(scope, peer_id).granted, "stop"):
+        scope.runtime.part(_Questions).stoppable[scope.id, peer_id] = None
+
+
+def remember_peer(step: Step, entry: Entry) -> None:
+    _remember(step, entry.data["peer"])
+
+
 async def remember_peers(runtime: Runtime) -> None:
-    """Keeps in memory who may be stopped, and has the rows that a stop needs read while they can be."""
-    while True:
-        with suppress(Damaged):
-            known = _peers_elsewhere(runtime)
-            stoppable = {key: each for key, each in known.items() if permits(each[1].granted, "stop")}
-            runtime.part(_Questions).stoppable = stoppable
-            for scope, peer in known.values():
-                if permits(peer.allowed, "stop"):
-                    peers.peer_or_new(scope, peer.id)
-        await runtime.signals.wait(CHANGED, routes.CHANGED)
-        await trio.sleep(_ROSTER_S)
+    """At the start. It also reads the rows that a stop needs, in either direction, while they can be read."""
+    for scope, peer in _peers_elsewhere(runtime).values():
+        if permits(peer.granted, "stop") or permits(peer.allowed, "stop"):
+            _remember(scope, peer.id)
 
 
 async def _stop_peer(scope: Scope, peer: Peer, patience_s: float, stops: dict[str, Stop]) -> None:
