@@ -262,13 +262,14 @@ def _peers_in_memory(runtime: Runtime) -> dict[str, tuple[Scope, Peer]]:
     for holon, peer_id in runtime.part(_Questions).stoppable:
         with suppress(HolonError):
             peer = peers.peer_or_new(scope := Scope(runtime, runtime.view, holon), peer_id)
-            if peer.state is State.CONNECTED and runtime.view.get(HOLONS, peer_id.encode()) is None:
+            if peer.state is State.CONNECTED:
                 found[peer_id] = scope, peer
     return found
 
 
 def _remember(scope: Scope, peer_id: str) -> None:
-    if permits(peers.peer_or_new(scope, peer_id).granted, "stop"):
+    is_granted = permits(peers.peer_or_new(scope, peer_id).granted, "stop")
+    if is_granted and scope.view.get(HOLONS, peer_id.encode()) is None:
         scope.runtime.part(_Questions).stoppable[scope.id, peer_id] = None
 
 
