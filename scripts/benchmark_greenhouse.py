@@ -31,9 +31,9 @@ from holon_node.assembly.lifetime import running
 from holon_node.core import gaps, history
 from holon_node.core.features import Features
 from holon_node.core.runtime import Runtime
-from holon_node.demos.glasshouse import Glasshouse
+from holon_node.demos.simulated_greenhouse import Glasshouse
 from holon_node.demos.stage import Stage
-from holon_node.demos.surroundings import Surroundings
+from holon_node.demos.stand_ins import Surroundings
 from holon_protocol.identity import node_id_of
 
 sys.path.append(str(Path(__file__).parent.parent))

@@ -9,7 +9,7 @@ from typing import Any
 import trio
 
 from holon_node import HolonError
-from holon_node.attachments.fetching import check_hashes
+from holon_node.attachments.downloads import check_hashes
 from holon_node.core.residence import purge_remains
 from holon_node.teams.feature import TEAMS
 from holon_trust.receipts import write_receipt

@@ -16,7 +16,7 @@ from holon_node.assembly.features import FEATURES
 from holon_node.cli.app import app
 from holon_node.core.errors import Code
 from holon_node.core.features import Features
-from holon_node.holons.parsing import file_model
+from holon_node.holons.config_parser import file_model
 from holon_node.sandbox.exposed import EXPOSED
 from holon_node.templates.manifests import Manifest
 

@@ -112,7 +112,7 @@ def test_the_command_line_imports_nothing_of_the_sandbox_but_its_names():
     modules = json.loads(subprocess.check_output([sys.executable, "-c", script]))
     assert {
         each for each in modules if "sandbox." in each or each.startswith(("holon_plugins", "wasmtime"))
-    } == {"holon_node.sandbox.names"}
+    } == {"holon_node.core.plugin_names"}
 
 
 def test_a_secret_is_in_one_private_file_and_nowhere_else(running):

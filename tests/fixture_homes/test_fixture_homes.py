@@ -17,7 +17,7 @@ import pytest
 from holon_node.api.handles import Node
 from holon_node.api.transports import Direct
 from holon_node.assembly.machine import open_node
-from holon_node.assembly.restoring import restore
+from holon_node.assembly.restore_home import restore
 from holon_node.core.damage import LONGEST_RETRY_S, Damaged, damaged
 from holon_node.core.errors import HolonError
 from holon_node.core.home import Home

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from holon_node.assembly.conforming import run_conformance
+from holon_node.assembly.conformance import run_conformance
 from holon_node.conformance.rules import CORE
 from tests.interop.parties import PATIENCE, Json, Peer
 

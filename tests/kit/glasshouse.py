@@ -6,13 +6,17 @@ from contextlib import asynccontextmanager
 import trio
 
 from holon_node.core.equipment import Message, matches
-from holon_node.demos import glasshouse
+from holon_node.demos import simulated_greenhouse
 
 # All that the templates have no default for.
 ANSWERS = {
-    "irrigation": {"soil": glasshouse.SOIL, "valve": glasshouse.VALVE},
-    "ventilation": {"air": glasshouse.AIR, "vent": glasshouse.FAN, "timezone": "Europe/Berlin"},
-    "water-tank": {"level": glasshouse.LEVEL},
+    "irrigation": {"soil": simulated_greenhouse.SOIL, "valve": simulated_greenhouse.VALVE},
+    "ventilation": {
+        "air": simulated_greenhouse.AIR,
+        "vent": simulated_greenhouse.FAN,
+        "timezone": "Europe/Berlin",
+    },
+    "water-tank": {"level": simulated_greenhouse.LEVEL},
     "plant-health": {},
     "greenhouse": {},
 }
@@ -40,7 +44,7 @@ class Session:
 
 class Wired:
     def __init__(self):
-        self.house = glasshouse.Glasshouse(self.publish, trio.current_time, speed=1)
+        self.house = simulated_greenhouse.Glasshouse(self.publish, trio.current_time, speed=1)
         self._sessions = []
 
     def publish(self, topic, payload):

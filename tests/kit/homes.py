@@ -3,7 +3,7 @@
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.lifetime import running
 from holon_node.core.features import Features
-from holon_node.moving import restoring, vault
+from holon_node.moving import backup_reader, encryption
 from tests.kit.cluster import Machine, Resident, settle
 from tests.kit.equipment import Equipment
 from tests.kit.ports import Keyring
@@ -26,10 +26,10 @@ async def back_up(resident, file):
 async def restore(cluster, resident, file, *, new_node=False):
     """Onto a fresh machine, which it starts."""
     with file.open("rb") as opened:
-        opener = vault.Opener(opened, vault.BACKUP, PASSPHRASE, file.name)
-        archive = restoring.Archive(opener, Features(FEATURES).tables, file.name)
+        opener = encryption.Opener(opened, encryption.BACKUP, PASSPHRASE, file.name)
+        archive = backup_reader.Archive(opener, Features(FEATURES).tables, file.name)
         machine = Machine(cluster, None if new_node else Keyring(archive.node_key.seed))
         async with running(machine.assemble(None, Equipment(cluster.broker, machine.hardware))) as runtime:
-            await restoring.fill(runtime, archive, lambda piece: None)
+            await backup_reader.fill(runtime, archive, lambda piece: None)
     await machine.start()
     return Resident(machine, resident.name, resident.id)

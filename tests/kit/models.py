@@ -10,7 +10,7 @@ import json
 import pytest
 import trio
 
-from holon_node.agents import compacting
+from holon_node.agents import compaction
 from holon_node.core.models import Message, ModelError, Reply, ToolCall, Usage
 
 USAGE = Usage(input=100, output=10)
@@ -73,7 +73,7 @@ class Script:
         return results_in(self.requests[-1])
 
     def takes(self, model, request):
-        summarising = request.system == compacting.SYSTEM
+        summarising = request.system == compaction.SYSTEM
         wanted = self.when in request.system if self.when else not summarising
         return bool(self.steps) and self.model in (None, model) and wanted
 
@@ -92,7 +92,7 @@ class ScriptedModels:
         return self.scripts[-1]
 
     def summaries(self, step):
-        return self.script(step, when=compacting.SYSTEM, forever=True)
+        return self.script(step, when=compaction.SYSTEM, forever=True)
 
     def script_for(self, model, request):
         return next((each for each in self.scripts if each.takes(model, request)), None)

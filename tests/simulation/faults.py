@@ -9,7 +9,7 @@ import trio
 from holon_node.api.handles import Holon
 from holon_node.assembly.lifetime import running
 from holon_node.core.errors import HolonError
-from holon_node.moving import restoring, vault
+from holon_node.moving import backup_reader, encryption
 from tests.kit.homes import PASSPHRASE
 from tests.kit.ports import Keyring
 from tests.simulation.hosts import Down
@@ -139,9 +139,9 @@ class Faults:
     async def _put_backup(self, host, file):
         self._world.trace.note(host.name, "fault: restored from a backup")
         with file.open("rb") as opened:
-            opener = vault.Opener(opened, vault.BACKUP, PASSPHRASE, file.name)
-            archive = restoring.Archive(opener, host.runtime.features.tables, file.name)
+            opener = encryption.Opener(opened, encryption.BACKUP, PASSPHRASE, file.name)
+            archive = backup_reader.Archive(opener, host.runtime.features.tables, file.name)
             host.store.restore({})
             host.keys = Keyring(archive.node_key.seed)
             async with running(host.assemble(None, host.equipment)) as runtime:
-                await restoring.fill(runtime, archive, lambda piece: None)
+                await backup_reader.fill(runtime, archive, lambda piece: None)

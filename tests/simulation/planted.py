@@ -62,7 +62,7 @@ BUGS = (
     Bug(
         "a repeated command is done twice",
         "delivery",
-        "holon_node.core.once:once",
+        "holon_node.core.idempotency:once",
         "if key is None:",
         "if True:",
         needs="crash_at_commit send",
@@ -107,7 +107,7 @@ BUGS = (
     Bug(
         "a refused offer stays open",
         "convergence",
-        "holon_node.tasks.receiving:_refused",
+        "holon_node.tasks.incoming:_refused",
         "record.course.offer == refused.envelope.hash",
         "False",
         needs="offer allow",
@@ -116,7 +116,7 @@ BUGS = (
     Bug(
         "a restored holon adopts no outcome",
         "convergence",
-        "holon_node.tasks.adopting:_takes_outcome",
+        "holon_node.tasks.peer_records:_takes_outcome",
         "return True",
         "return False",
         needs="restore offer",
@@ -125,7 +125,7 @@ BUGS = (
     Bug(
         "a revised verdict is counted on top",
         "credit",
-        "holon_node.reputation.accounts:post",
+        "holon_node.reputation.credit_accounts:post",
         ".plus(old, -1)",
         ".plus(old.changed(balance=0), -1)",
         needs="offer",
@@ -260,7 +260,7 @@ BUGS = (
     Bug(
         "a move on an unknown task raises",
         "no bugs",
-        "holon_node.tasks.receiving:_moved",
+        "holon_node.tasks.incoming:_moved",
         "if record is None:",
         "if False:",
         needs="offer",

@@ -14,7 +14,7 @@ from unittest.mock import patch
 import trio
 import trio.testing
 
-from holon_node.moving import vault
+from holon_node.moving import encryption
 from tests.simulation.faults import Faults
 from tests.simulation.garden import Garden
 from tests.simulation.liar import Liar
@@ -45,7 +45,7 @@ def simulate(seed, show=None):
     scheduler._r.seed(seed)
     with (
         patch.object(scheduler, "_ALLOW_DETERMINISTIC_SCHEDULING", True),
-        patch.object(vault, "MEMORY_KIB", 8),
+        patch.object(encryption, "MEMORY_KIB", 8),
         tempfile.TemporaryDirectory() as folder,
         _bugs_logged(violations, show),
     ):

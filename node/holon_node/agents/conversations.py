@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from holon_node.agents import compacting, prompts
+from holon_node.agents import compaction, prompts
 from holon_node.agents.budgets import Purse
 from holon_node.core import history
 from holon_node.core.errors import HolonError
@@ -111,7 +111,7 @@ async def recall(purse: Purse, model: str | None, question: Question) -> tuple[s
     if _is_over(lines, 1):
         cut = next(at for at in range(len(lines) + 1) if not _is_over(lines[at:], 3))
         older = _as_messages(purse.call.scope(), question, lines[:cut])
-        summary = await compacting.summarise(purse, model, summary, older)
+        summary = await compaction.summarise(purse, model, summary, older)
         await insist(purse.call, partial(fold, summary, {each.seq for each in lines[:cut]}))
         lines = lines[cut:]
     return summary, _as_messages(purse.call.scope(), question, lines)

@@ -1,12 +1,12 @@
 """What agents add to the node. Their kind of track is `track.agent_track`."""
 
 from holon_node.agents import (
-    asking,
+    ask,
     budgets,
     conversations,
-    extending,
     ledger,
     notes,
+    self_extension,
     settings,
     spending,
     sponsors,
@@ -23,9 +23,9 @@ def _run_came_to_nothing(step: Step, entry: Entry) -> None:
 
 AGENTS = Feature(
     operations=(
-        asking.ask,
-        asking.begin,
-        asking.wait,
+        ask.ask,
+        ask.begin,
+        ask.wait,
         spending.spending,
         notes.add,
         notes.remove,
@@ -40,6 +40,6 @@ AGENTS = Feature(
         **dict.fromkeys(("run.failed", "run.cancelled"), _run_came_to_nothing),
         RECOVERED: budgets.after_recovery,
     },
-    guards=extending.GUARDS,
+    guards=self_extension.GUARDS,
     checks=(spending.check_agents,),
 )

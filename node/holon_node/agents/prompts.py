@@ -9,7 +9,7 @@ from holon_node.agents.settings import AGENT, Agent
 from holon_node.connections import peers
 from holon_node.core.events import Event
 from holon_node.core.steps import OWNER, Scope
-from holon_node.sandbox.grammar import covers, scopes
+from holon_node.sandbox.grant_syntax import covers, scopes
 from holon_node.workflows import records
 from holon_node.workflows.kinds import Turn
 from holon_protocol.packed import unpacked

@@ -11,10 +11,10 @@ from holon_node.core.models import Provider
 from holon_node.core.problems import Problem
 from holon_node.core.reports import tidy_lower
 from holon_node.core.secrets import Secret
+from holon_node.core.strict_settings import Strict, refuse, suggest
 from holon_node.core.urls import ServiceUrl
 from holon_node.tasks import schemas
 from holon_node.workflows.settings import Name, check_name
-from holon_node.workflows.strictness import Strict, refuse, suggest
 from holon_protocol.values import Data, Text
 
 MODELS_EACH = 32

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from holon_node.agents import choosing, ledger
+from holon_node.agents import ledger, model_choice
 from holon_node.agents.ledger import Outcome, Spend
 from holon_node.agents.settings import BUDGET, MODELS, Limits
 from holon_node.agents.track import agent_of
@@ -130,7 +130,7 @@ def check_agents(runtime: Runtime) -> Iterator[Finding]:
 def _findings(scope: Scope, can_do_without: bool) -> Iterator[Finding]:
     name = scope.holon.name
     try:
-        keeper = choosing.choices(scope, None)[0].keeper
+        keeper = model_choice.choices(scope, None)[0].keeper
     except HolonError as error:
         if can_do_without:
             yield Finding(level="ok", text=f"{error.problem} Its groups can do without one.")
@@ -144,7 +144,7 @@ def _findings(scope: Scope, can_do_without: bool) -> Iterator[Finding]:
                 level="problem", text=f"{about} needs the package {model.provider}.", fix=extras.FIX
             )
         try:
-            choosing.Choice(called, model, scope).endpoint()
+            model_choice.Choice(called, model, scope).endpoint()
         except HolonError as error:
             yield Finding(level="problem", text=f"{about} cannot be used. {error.problem}", fix=error.fix)
         if model.key is not None and model.price is None:

@@ -4,11 +4,11 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from holon_node.agents import conversations, waiting
-from holon_node.agents.actions import TaskAction
+from holon_node.agents import conversations, task_wait
 from holon_node.agents.conversations import Question
 from holon_node.agents.prompts import as_json, clipped
-from holon_node.agents.waiting import Parked
+from holon_node.agents.task_actions import TaskAction
+from holon_node.agents.task_wait import Parked
 from holon_node.connections import peers
 from holon_node.core import history
 from holon_node.core.errors import HolonError, quoted
@@ -16,7 +16,7 @@ from holon_node.core.models import Message, Tool, ToolCall
 from holon_node.core.steps import OWNER
 from holon_node.messages import feature as messages
 from holon_node.sandbox.capabilities.operations import operate
-from holon_node.sandbox.running import run_code
+from holon_node.sandbox.code_runner import run_code
 from holon_node.workflows.kinds import Turn
 
 NAMES = ("RunCode", "SendMessage", "Task")
@@ -50,7 +50,7 @@ class Tools:
         lines = {
             name: each.described(scope) for name, each in self._actions.items() if each.is_granted(granted)
         }
-        lines.setdefault("wait", waiting.DESCRIPTION)
+        lines.setdefault("wait", task_wait.DESCRIPTION)
         about = "Negotiates and follows work. A duration is like 90s or 2h."
         # Not in the tool's own description, of which some of OpenAI's models take 1,024 characters.
         given = {"type": "object", "description": "\n".join(["Those of the action:", *lines.values()])}
@@ -127,7 +127,7 @@ class Tools:
             known = ", ".join(self.described()[2].parameters["properties"]["action"]["enum"])
             raise HolonError("unknown", f"Task has no action {quoted(name)}.", f"You have: {known}.")
         run_id = self._turn.variables["run"]["id"]
-        return _brief(await waiting.wait(self._caller, run_id, arguments, heard, timed_out=timed_out))
+        return _brief(await task_wait.wait(self._caller, run_id, arguments, heard, timed_out=timed_out))
 
     async def _act(self, action: TaskAction, arguments: dict[str, Any], timed_out: bool) -> Any:
         scope = self._caller.call.scope()

@@ -6,14 +6,14 @@ from functools import partial
 
 import trio
 
-from holon_node.agents.actions import BUILT_IN, TaskAction
+from holon_node.agents.agent_loop import Thinker, revived, stored
 from holon_node.agents.budgets import Exhausted, Purse
-from holon_node.agents.calling import NoReply, TooLong
 from holon_node.agents.conversations import RECEIVED, Question
+from holon_node.agents.model_calls import NoReply, TooLong
 from holon_node.agents.settings import Agent, WrittenAgent
-from holon_node.agents.thinking import Thinker, revived, stored
+from holon_node.agents.task_actions import BUILT_IN, TaskAction
 from holon_node.core.durations import duration_ms
-from holon_node.workflows import linting
+from holon_node.workflows import code_lint
 from holon_node.workflows.countdowns import Countdown, is_over
 from holon_node.workflows.kinds import Done, Failed, Suspended, TrackKind, Turn
 from holon_node.workflows.settings import Group, Track
@@ -40,7 +40,7 @@ def _problems(group: Group, track: Track, agent: Agent) -> Iterator[str]:
     if agent.escalate is not None and agent.escalate == agent.model:
         yield "escalate names the model that it starts with. Name a stronger one"
     if agent.check is not None:
-        yield from (f"check: {each}" for each in linting.problems(agent.check, group.grants))
+        yield from (f"check: {each}" for each in code_lint.problems(agent.check, group.grants))
 
 
 async def _work(actions: Sequence[TaskAction], turn: Turn) -> Done | Failed | Suspended:

@@ -5,31 +5,32 @@ from typing import Any
 
 import trio
 
-from holon_node.agents import asking, spending
-from holon_node.alerts import sending as alerts
-from holon_node.api import jobs, topics
+from holon_node.agents import ask as asking
+from holon_node.agents import spending
+from holon_node.alerts import senders as alerts
+from holon_node.api import command_groups, jobs
 from holon_node.api.methods import Handle, Method
-from holon_node.audit import reading, transcribing, verifying
+from holon_node.audit import operations, transcript_files, verification
 from holon_node.connections import (
-    approving,
+    answers,
+    disconnection,
     introductions,
-    joining,
-    listing,
-    parting,
+    outgoing,
+    peer_list,
+    peer_updates,
     tickets,
-    upkeep,
 )
 from holon_node.core.events import Event
 from holon_node.devices import remote, switching
 from holon_node.health import doctor, status
-from holon_node.holons import configuring, creating
+from holon_node.holons import configuration, creation
 from holon_node.messages import feature as messages
-from holon_node.moving import backup, departing, recovering
-from holon_node.reputation import accounts, assessing, choosing, vouching
+from holon_node.moving import backup, recovery, source_side
+from holon_node.reputation import assessments, candidates, credit_accounts, vouches
+from holon_node.sandbox import code_runner
 from holon_node.sandbox import grants as granting
-from holon_node.sandbox import running
-from holon_node.teams import showing as team_reports
-from holon_node.templates import exporting
+from holon_node.teams import team_reports
+from holon_node.templates import template_export
 from holon_node.workflows import story
 
 
@@ -37,39 +38,39 @@ class Holon(Handle):
     """One holon, with its owner's authority."""
 
     invite = Method(tickets.invite)
-    join = Method(joining.join)
-    connect = Method(joining.connect)
-    find = Method(choosing.find)
+    join = Method(outgoing.join)
+    connect = Method(outgoing.connect)
+    find = Method(candidates.find)
     introduce = Method(introductions.introduce)
-    peers = Method(listing.list_peers)
-    requests = Method(listing.list_requests)
-    approve = Method(approving.approve)
-    decline = Method(approving.decline)
-    allow = Method(upkeep.allow)
-    role = Method(upkeep.role)
-    rename = Method(upkeep.rename)
-    disconnect = Method(parting.disconnect)
-    unblock = Method(parting.unblock)
+    peers = Method(peer_list.list_peers)
+    requests = Method(peer_list.list_requests)
+    approve = Method(answers.approve)
+    decline = Method(answers.decline)
+    allow = Method(peer_updates.allow)
+    role = Method(peer_updates.role)
+    rename = Method(peer_updates.rename)
+    disconnect = Method(disconnection.disconnect)
+    unblock = Method(disconnection.unblock)
     send = Method(messages.send)
     send_many = Method(messages.send_many)
     send_lines = Method(messages.send_lines)
-    trust = Method(assessing.trust)
-    choose = Method(choosing.choose)
-    vouch = Method(vouching.vouch)
-    balances = Method(accounts.balances)
-    events = Method(reading.events)
-    emit = Method(reading.emit)
-    why = Method(reading.why)
+    trust = Method(assessments.trust)
+    choose = Method(candidates.choose)
+    vouch = Method(vouches.vouch)
+    balances = Method(credit_accounts.balances)
+    events = Method(operations.events)
+    emit = Method(operations.emit)
+    why = Method(operations.why)
     story = Method(story.story)
-    verify = Method(verifying.verify)
-    transcript = Method(transcribing.transcript)
-    config = Method(configuring.config)
-    apply = Method(configuring.apply)
-    export = Method(exporting.export)
+    verify = Method(verification.verify)
+    transcript = Method(transcript_files.transcript)
+    config = Method(configuration.config)
+    apply = Method(configuration.apply)
+    export = Method(template_export.export)
     test_alerts = Method(alerts.send_test)
-    recover = Method(recovering.recover)
-    move = Method(departing.move)
-    code = Method(running.code)
+    recover = Method(recovery.recover)
+    move = Method(source_side.move)
+    code = Method(code_runner.code)
     grants = Method(granting.list_grants)
     grant = Method(granting.grant)
     revoke = Method(granting.revoke)
@@ -82,68 +83,68 @@ class Holon(Handle):
     spending = Method(spending.spending)
 
     @property
-    def notes(self) -> topics.Notes:
-        return topics.Notes(self._transport, self._acting)
+    def notes(self) -> command_groups.Notes:
+        return command_groups.Notes(self._transport, self._acting)
 
     @property
-    def plugin(self) -> topics.Plugins:
-        return topics.Plugins(self._transport, self._acting)
+    def plugin(self) -> command_groups.Plugins:
+        return command_groups.Plugins(self._transport, self._acting)
 
     @property
-    def sensors(self) -> topics.Sensors:
-        return topics.Sensors(self._transport, self._acting)
+    def sensors(self) -> command_groups.Sensors:
+        return command_groups.Sensors(self._transport, self._acting)
 
     @property
-    def outputs(self) -> topics.Outputs:
-        return topics.Outputs(self._transport, self._acting)
+    def outputs(self) -> command_groups.Outputs:
+        return command_groups.Outputs(self._transport, self._acting)
 
     @property
-    def mailbox(self) -> topics.Mailbox:
-        return topics.Mailbox(self._transport, self._acting)
+    def mailbox(self) -> command_groups.Mailbox:
+        return command_groups.Mailbox(self._transport, self._acting)
 
     @property
-    def key(self) -> topics.Keys:
-        return topics.Keys(self._transport, self._acting)
+    def key(self) -> command_groups.Keys:
+        return command_groups.Keys(self._transport, self._acting)
 
     @property
-    def secret(self) -> topics.Secrets:
-        return topics.Secrets(self._transport, self._acting)
+    def secret(self) -> command_groups.Secrets:
+        return command_groups.Secrets(self._transport, self._acting)
 
     @property
-    def task(self) -> topics.Tasks:
-        return topics.Tasks(self._transport, self._acting)
+    def task(self) -> command_groups.Tasks:
+        return command_groups.Tasks(self._transport, self._acting)
 
     @property
-    def child(self) -> topics.Children:
-        return topics.Children(self._transport, self._acting)
+    def child(self) -> command_groups.Children:
+        return command_groups.Children(self._transport, self._acting)
 
     @property
-    def team(self) -> topics.Teams:
-        return topics.Teams(self._transport, self._acting)
+    def team(self) -> command_groups.Teams:
+        return command_groups.Teams(self._transport, self._acting)
 
     @property
-    def attachment(self) -> topics.Attachments:
-        return topics.Attachments(self._transport, self._acting)
+    def attachment(self) -> command_groups.Attachments:
+        return command_groups.Attachments(self._transport, self._acting)
 
     @property
-    def receipt(self) -> topics.Receipts:
-        return topics.Receipts(self._transport, self._acting)
+    def receipt(self) -> command_groups.Receipts:
+        return command_groups.Receipts(self._transport, self._acting)
 
     @property
-    def harm(self) -> topics.Harm:
-        return topics.Harm(self._transport, self._acting)
+    def harm(self) -> command_groups.Harm:
+        return command_groups.Harm(self._transport, self._acting)
 
     @property
-    def group(self) -> topics.Groups:
-        return topics.Groups(self._transport, self._acting)
+    def group(self) -> command_groups.Groups:
+        return command_groups.Groups(self._transport, self._acting)
 
     @property
-    def run(self) -> topics.Runs:
-        return topics.Runs(self._transport, self._acting)
+    def run(self) -> command_groups.Runs:
+        return command_groups.Runs(self._transport, self._acting)
 
     @property
-    def approval(self) -> topics.Approvals:
-        return topics.Approvals(self._transport, self._acting)
+    def approval(self) -> command_groups.Approvals:
+        return command_groups.Approvals(self._transport, self._acting)
 
     async def follow(
         self, *, type: str | None = None, stream: str | None = None, task: str | None = None, after: int = 0
@@ -177,36 +178,36 @@ class Holon(Handle):
 class Node(Handle):
     """A running node, embedded or attached."""
 
-    new = Method(creating.new)
+    new = Method(creation.new)
     status = Method(status.status)
     holarchy = Method(team_reports.holarchy)
     doctor = Method(doctor.doctor)
-    check = Method(configuring.check)
-    compiling = Method(running.compiling)
+    check = Method(configuration.check)
+    compiling = Method(code_runner.compiling)
     stop_all = Method(remote.stop_all)
     make_safe = Method(switching.make_safe)
     backup = Method(backup.backup)
-    recover_all = Method(recovering.recover_all)
+    recover_all = Method(recovery.recover_all)
 
     @property
-    def move(self) -> topics.Moves:
-        return topics.Moves(self._transport, None)
+    def move(self) -> command_groups.Moves:
+        return command_groups.Moves(self._transport, None)
 
     @property
-    def template(self) -> topics.Templates:
-        return topics.Templates(self._transport, None)
+    def template(self) -> command_groups.Templates:
+        return command_groups.Templates(self._transport, None)
 
     @property
-    def parts(self) -> topics.Parts:
-        return topics.Parts(self._transport, None)
+    def parts(self) -> command_groups.Parts:
+        return command_groups.Parts(self._transport, None)
 
     @property
-    def network(self) -> topics.Network:
-        return topics.Network(self._transport, None)
+    def network(self) -> command_groups.Network:
+        return command_groups.Network(self._transport, None)
 
     @property
-    def web(self) -> topics.Web:
-        return topics.Web(self._transport, None)
+    def web(self) -> command_groups.Web:
+        return command_groups.Web(self._transport, None)
 
     def holon(self, name: str | None = None) -> Holon:
         """The holon with that name or id. None means the only one."""

@@ -12,11 +12,11 @@ from pydantic_core import to_jsonable_python
 
 from holon_node.api.methods import Handle, Method
 from holon_node.api.transports import Transport
-from holon_node.audit import reading
+from holon_node.audit import operations
 from holon_node.core.errors import HolonError, unwrapped
 from holon_node.core.problems import describe
-from holon_node.tasks import serving, working
-from holon_node.tasks.showing import Task
+from holon_node.tasks import task_servers, worker_operations
+from holon_node.tasks.task_reports import Task
 from holon_protocol.tasks import OPEN, State
 
 _REASON_CHARACTERS = 2000
@@ -26,13 +26,13 @@ log = logging.getLogger(__name__)
 
 
 class _Worker(Handle):
-    claim = Method(serving.claim)
-    reject = Method(working.reject)
-    progress = Method(working.progress)
-    ask = Method(working.ask)
-    complete = Method(working.complete)
-    fail = Method(working.fail)
-    events = Method(reading.events)
+    claim = Method(task_servers.claim)
+    reject = Method(worker_operations.reject)
+    progress = Method(worker_operations.progress)
+    ask = Method(worker_operations.ask)
+    complete = Method(worker_operations.complete)
+    fail = Method(worker_operations.fail)
+    events = Method(operations.events)
 
 
 class Job:
@@ -108,7 +108,7 @@ class Server:
     def __init__(
         self, transport: Transport, acting: str | None, function: Callable[..., Any], concurrency: int
     ) -> None:
-        self._open_feed = partial(transport.feed, serving.SERVE, acting)
+        self._open_feed = partial(transport.feed, task_servers.SERVE, acting)
         self._worker = _Worker(transport, acting)
         self._function = _Function(function)
         self._slots = trio.CapacityLimiter(concurrency)

@@ -9,17 +9,18 @@ from typing import Any
 
 import trio
 
-from holon_node.assembly import last_resort, restoring
+from holon_node.assembly import last_resort
+from holon_node.assembly import restore_home as restoring
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.machine import HomeInUse, open_node
-from holon_node.audit.transcribing import verify_file
+from holon_node.audit.transcript_files import verify_file
 from holon_node.core.errors import HolonError, unwrapped
 from holon_node.core.features import Features
 from holon_node.core.home import Home
 from holon_node.core.operations import Call
-from holon_node.holons.parsing import parse
-from holon_node.reputation.portable import verify_receipts
-from holon_node.templates import manifests, planning
+from holon_node.holons.config_parser import parse
+from holon_node.reputation.receipt_files import verify_receipts
+from holon_node.templates import manifests, plans
 from holon_node.templates.questions import is_yes
 from holon_node.workflows import timetables
 
@@ -113,5 +114,5 @@ class TemplateForm:
         )
 
     def plan(self, answers: Mapping[str, Any]) -> dict[str, Any]:
-        drafted = planning.draft_of(self._template, answers, Features(FEATURES).sections)
+        drafted = plans.draft_of(self._template, answers, Features(FEATURES).sections)
         return drafted.plan.model_dump(mode="json")

@@ -3,10 +3,6 @@
 from holon_node.api.handles import Holon as Holon
 from holon_node.api.handles import Node as Node
 from holon_node.api.jobs import Job as Job
-from holon_node.api.opening import attach as attach
-from holon_node.api.opening import embed as embed
-from holon_node.connections.listing import Peer as Peer
 from holon_node.core.errors import HolonError as HolonError
 from holon_node.core.events import Event as Event
 from holon_node.messages.feature import Message as Message
-from holon_node.tasks.showing import Task as Task

@@ -1,24 +1,24 @@
 """What travelling files add to the node."""
 
-from holon_node.attachments import attaching, fetching, handling, records, serving
+from holon_node.attachments import chunk_server, downloads, operations, records, references
 from holon_node.channels.inbox import GAP
 from holon_node.core import residence
 from holon_node.core.features import Feature
 
 ATTACHMENTS = Feature(
     operations=(
-        *(handling.add, handling.upload, handling.read, handling.wait),
-        *(handling.list_files, handling.fetch, handling.remove),
+        *(operations.add, operations.upload, operations.read, operations.wait),
+        *(operations.list_files, operations.fetch, operations.remove),
     ),
-    envelopes=(serving.KIND, *fetching.KINDS),
+    envelopes=(chunk_server.KIND, *downloads.KINDS),
     tables=records.TABLES,
     sections=(records.SETTINGS,),
     event_families=("attachment",),
-    timers={attaching.TIMER: attaching.forget_if_unused},
+    timers={references.TIMER: references.forget_if_unused},
     reactions={
         residence.SETTLED: lambda step, _: step.signal(records.UNCHECKED),
-        **dict.fromkeys((residence.RECOVERED, GAP, "connection.card_changed"), fetching.ask_again),
+        **dict.fromkeys((residence.RECOVERED, GAP, "connection.card_changed"), downloads.ask_again),
     },
-    tidies=(attaching.let_go,),
-    services=(fetching.check_hashes,),
+    tidies=(references.let_go,),
+    services=(downloads.check_hashes,),
 )

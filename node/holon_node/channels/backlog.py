@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Sequence
 import trio
 
 from holon_node.channels.courier import WINDOW_BYTES
-from holon_node.channels.sorting import Sorter
+from holon_node.channels.dispatch import Sorter
 from holon_protocol import limits
 from holon_protocol.frames import Carried, Frame
 

@@ -1,6 +1,6 @@
 """What channels add to the node."""
 
-from holon_node.channels import inbox, leftovers, links, outbox, redial, replies, routes
+from holon_node.channels import acknowledgements, inbox, links, outbox, pruning, redial, routes
 from holon_node.core import residence
 from holon_node.core.features import Feature
 from holon_node.core.steps import Entry, Step
@@ -14,7 +14,7 @@ def _go_on(step: Step, entry: Entry) -> None:
 
 
 CHANNELS = Feature(
-    envelopes=(replies.REFUSAL,),
+    envelopes=(acknowledgements.REFUSAL,),
     tables=(
         *(routes.ROUTES, routes.BY_NODE, routes.ADDRESSES),
         *(outbox.SENDING, outbox.WAITING, outbox.SENT_AS, outbox.EARLIER),
@@ -23,7 +23,7 @@ CHANNELS = Feature(
     event_families=("channel", "holon"),
     reactions={residence.LEAVING: routes.unlist_all, residence.SETTLED: _go_on},
     lasting=("holon.*",),
-    needs=(leftovers.is_undelivered,),
-    tidies=(leftovers.forget_sending,),
+    needs=(pruning.is_undelivered,),
+    tidies=(pruning.forget_sending,),
     services=(links.run_links, redial.run_redial),
 )

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from holon_node.channels.paths import Path
+from holon_node.core.envelope_kinds import Origin
 from holon_node.core.holons import HOLONS, find_seat
-from holon_node.core.kinds import Origin
 from holon_node.core.large_data import in_slices
 from holon_node.core.runtime import Runtime
 from holon_protocol import channels, expiry

@@ -7,7 +7,7 @@ from holon_node.channels import outbox, routes
 from holon_node.channels.gate import Verified
 from holon_node.channels.paths import Path
 from holon_node.core import history
-from holon_node.core.kinds import Arrival, EnvelopeKind, Refuse, Refused
+from holon_node.core.envelope_kinds import Arrival, EnvelopeKind, Refuse, Refused
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import often_read, trusted_table

@@ -9,12 +9,12 @@ import trio
 
 from holon_node.channels import outbox, routes
 from holon_node.channels.backlog import Backlog
+from holon_node.channels.card_lookup import Finder
 from holon_node.channels.courier import Courier
-from holon_node.channels.finding import Finder
+from holon_node.channels.dispatch import Sorter
 from holon_node.channels.link import Link
-from holon_node.channels.loop import LoopWire
+from holon_node.channels.loopback import LoopWire
 from holon_node.channels.presence import Presence
-from holon_node.channels.sorting import Sorter
 from holon_node.core.damage import Damaged
 from holon_node.core.durations import in_words
 from holon_node.core.errors import HolonError

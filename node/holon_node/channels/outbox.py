@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from holon_node.channels import routes
 from holon_node.core import history
+from holon_node.core.envelope_kinds import Postpone
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import SEATS, held_error
-from holon_node.core.kinds import Postpone
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Scope, Step
 from holon_node.core.tables import number_key, number_table, often_read, tuple_table

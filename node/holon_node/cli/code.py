@@ -10,7 +10,7 @@ import typer
 
 from holon_node.cli import output
 from holon_node.cli.client import Client
-from holon_node.cli.compiling import progress_shown
+from holon_node.cli.compile_progress import progress_shown
 from holon_node.cli.options import As, Json, Plugin, duration, examples
 from holon_node.cli.output import say
 from holon_node.core.errors import HolonError

@@ -36,7 +36,7 @@ def conform(
 
     It uses up the ticket, and leaves a disconnected peer and some ended tasks on the target.
     """
-    from holon_node.assembly.conforming import run_conformance
+    from holon_node.assembly.conformance import run_conformance
 
     if not 100 <= (patience_ms := duration_ms(timeout)) <= 600_000:
         raise typer.BadParameter("give between 0.1s and 10m", param_hint="--timeout")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import trio
 
-from holon_node.api.opening import embed
+from holon_node.api.entry_points import embed
 from holon_node.cli import safety, systemd
 from holon_node.cli.output import LogFormat, listed
 from holon_node.core.errors import HolonError, unwrapped

@@ -10,7 +10,7 @@ from holon_node.cli.attachments import Files, upload
 from holon_node.cli.client import Client
 from holon_node.cli.lines import batches
 from holon_node.cli.options import As, Cause, Data, Json, Key, Peer, duration, examples, read_json
-from holon_node.core import series
+from holon_node.core import line_hash
 from holon_node.core.errors import HolonError
 
 app = typer.Typer()
@@ -84,7 +84,7 @@ def _send_lines(client: Client, peer: str, expires: str | None, key: str | None)
         for batch in batches(sys.stdin.fileno()):
             repeated = batch[: max(0, before["total"] - count)]
             for line in repeated:
-                running_hash = series.extend(running_hash, before["peer"], line)
+                running_hash = line_hash.extend(running_hash, before["peer"], line)
             count += len(repeated)
             if fresh := batch[len(repeated) :]:
                 _check_same(before, running_hash)

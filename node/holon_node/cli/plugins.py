@@ -12,11 +12,11 @@ from holon_node.api.paths import REQUEST_BYTES
 from holon_node.cli import output
 from holon_node.cli.client import Client
 from holon_node.cli.code import say_requests, show_outcome
-from holon_node.cli.compiling import progress_shown
+from holon_node.cli.compile_progress import progress_shown
 from holon_node.cli.options import As, Json, Plugin, examples, read_json
 from holon_node.cli.output import say
 from holon_node.core.errors import HolonError
-from holon_node.sandbox.names import plugin_name
+from holon_node.core.plugin_names import plugin_name
 
 app = typer.Typer(
     help="Add abilities while the node runs: one Python file, or WebAssembly.", no_args_is_help=True

@@ -12,9 +12,9 @@ from holon_node.cli import output
 from holon_node.cli.client import Client
 from holon_node.cli.options import As, Json, examples
 from holon_node.cli.output import say
+from holon_node.core import template_files
 from holon_node.core.config_text import config_file
 from holon_node.core.errors import HolonError, quoted
-from holon_node.templates import folders
 
 if TYPE_CHECKING:
     from holon_node.api.offline import TemplateForm
@@ -30,9 +30,9 @@ From = Annotated[str | None, typer.Option("--from", metavar="TEMPLATE|DIR", help
 
 def _source(typed: str) -> dict[str, Any]:
     """A shipped name wins over a folder, which `./NAME` still reaches."""
-    if typed in folders.shipped() or not (path := Path(typed).expanduser()).exists():
+    if typed in template_files.shipped() or not (path := Path(typed).expanduser()).exists():
         return {"template": typed, "files": None}
-    return {"template": str(config_file(path).parent), "files": folders.read_folder(path)}
+    return {"template": str(config_file(path).parent), "files": template_files.read_folder(path)}
 
 
 def template_of(typed: str | None, pairs: Sequence[str] | None) -> dict[str, Any]:
@@ -93,7 +93,7 @@ def export(
 ) -> None:
     """Write a holon's configuration and plugins as a template, without anything private."""
     exported = Client(context, acting).call("template.export")
-    folders.write_folder(folder, exported["files"])
+    template_files.write_folder(folder, exported["files"])
     done = {"folder": str(folder), "files": sorted(exported["files"]), "withheld": exported["withheld"]}
     output.show(done, as_json, lambda _: output.fields([(key, _joined(done[key])) for key in done], ""))
     output.hint("Comments, host names and code are as you wrote them, so read it before you share it.")
@@ -107,7 +107,7 @@ def create(
     context: typer.Context, name: str, typed: str, pairs: Sequence[str], *, human: bool, yes: bool
 ) -> Any:
     from holon_node.api.offline import TemplateForm
-    from holon_node.cli.compiling import progress_shown
+    from holon_node.cli.compile_progress import progress_shown
 
     source, answers = _source(typed), _answers(pairs)
     form = TemplateForm(**source)

@@ -9,9 +9,9 @@ from typing import Any
 import trio
 
 from holon_node.conformance.findings import HungUp, Silence, Untested
+from holon_node.conformance.frame_monitor import Heard
 from holon_node.conformance.links import Link, Links
 from holon_node.conformance.personas import Map
-from holon_node.conformance.watching import Heard
 
 CUE_S = 120.0
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from holon_node.conformance.findings import Check, Untested
+from holon_node.conformance.frame_monitor import Heard, Watcher
 from holon_node.conformance.personas import Draft
-from holon_node.conformance.watching import Heard, Watcher
 from holon_protocol.tasks import OPEN, TABLE, Move, Side, State
 
 MOVES = Check("TASK-TABLE", "moves_by_the_table", "As worker it makes only the moves that the table has.")

@@ -8,8 +8,8 @@ from typing import TypeVar
 import trio
 
 from holon_node.conformance.findings import HungUp, Silence, Trail
+from holon_node.conformance.frame_monitor import SIZES, Heard, Unreadable, Watcher
 from holon_node.conformance.personas import Draft, Map, encoded, framed
-from holon_node.conformance.watching import SIZES, Heard, Unreadable, Watcher
 from holon_node.core.ports import Network, Unreachable, Wire
 from holon_protocol import limits
 from holon_protocol.errors import Invalid

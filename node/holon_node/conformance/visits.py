@@ -12,10 +12,10 @@ import trio
 
 from holon_node.conformance.cues import Cues
 from holon_node.conformance.findings import Broken, HungUp, Silence, Untested, require, shown
+from holon_node.conformance.frame_monitor import Heard, hash_in
 from holon_node.conformance.ledger import Ledger
 from holon_node.conformance.links import Link, Links, Place, Said
 from holon_node.conformance.personas import ABSENT, Draft, Map, Persona, Position, Random
-from holon_node.conformance.watching import Heard, hash_in
 from holon_protocol.channels import ACK, REFUSAL, RESUME
 from holon_protocol.connections import ALLOWED, CLOSED
 from holon_protocol.tickets import Ticket

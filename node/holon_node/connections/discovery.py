@@ -3,10 +3,10 @@
 import trio
 
 from holon_node.channels import routes
+from holon_node.channels.card_lookup import matches
 from holon_node.channels.directory import Directory
-from holon_node.channels.finding import matches
 from holon_node.channels.links import Links
-from holon_node.connections import acquaintances, peers
+from holon_node.connections import known_cards, peers
 from holon_node.core.addresses import Address, Circuit, typed_route
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
@@ -34,7 +34,7 @@ class Candidate(Report):
 async def candidates(call: Call, domain: str | None, at: str | None) -> list[Candidate]:
     heard = await search(call, domain, None if at is None else typed_route(at))
     scope = call.scope()
-    cards = {each.id: each.card for _, each in scope.scan(acquaintances.ACQUAINTANCES) if each.introducer}
+    cards = {each.id: each.card for _, each in scope.scan(known_cards.ACQUAINTANCES) if each.introducer}
     known = {peer.id: peer for peer in peers.all_peers(scope)}
     cards |= {peer.id: peer.card for peer in known.values() if peer.state is State.CONNECTED and peer.card}
     cards |= heard
@@ -103,10 +103,10 @@ async def search(call: Call, domain: str | None, at: Address | Circuit | None) -
     heard.pop(call.holon_id, None)
 
     def remember(step: Step) -> None:
-        for card, addresses in list(heard.values())[: acquaintances.KEPT]:
+        for card, addresses in list(heard.values())[: known_cards.KEPT]:
             if peers.peer_or_new(step, card.holon).state is not State.CONNECTED:
-                acquaintances.remember(step, card, addresses)
-        acquaintances.trim(step)
+                known_cards.remember(step, card, addresses)
+        known_cards.trim(step)
 
     await call.decide(remember)
     return {holon: card for holon, (card, _) in heard.items()}

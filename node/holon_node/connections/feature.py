@@ -2,18 +2,18 @@
 
 from holon_node.channels.routes import OPENED_LATE
 from holon_node.connections import (
-    acquaintances,
-    approving,
-    asking,
+    answers,
+    disconnection,
     handshake,
     introductions,
-    joining,
-    listing,
-    parting,
+    known_cards,
+    outgoing,
+    peer_list,
+    peer_updates,
     peers,
-    policy,
+    request_retries,
+    settings,
     tickets,
-    upkeep,
 )
 from holon_node.core.features import Feature
 from holon_node.core.holons import CHARTER_CHANGED, MAILBOX_CHANGED
@@ -21,27 +21,33 @@ from holon_node.core.residence import RECOVERED, SEATED
 
 CONNECTIONS = Feature(
     operations=(
-        *(tickets.invite, joining.join, joining.connect, introductions.introduce),
-        *(listing.list_peers, listing.list_requests, approving.approve, approving.decline),
-        *(upkeep.allow, upkeep.role, upkeep.rename, parting.disconnect, parting.unblock),
+        *(tickets.invite, outgoing.join, outgoing.connect, introductions.introduce),
+        *(peer_list.list_peers, peer_list.list_requests, answers.approve, answers.decline),
+        *(
+            peer_updates.allow,
+            peer_updates.role,
+            peer_updates.rename,
+            disconnection.disconnect,
+            disconnection.unblock,
+        ),
     ),
-    envelopes=(*handshake.KINDS, *upkeep.KINDS, introductions.KIND, parting.KIND),
+    envelopes=(*handshake.KINDS, *peer_updates.KINDS, introductions.KIND, disconnection.KIND),
     tables=(
         *(peers.PEERS, peers.NAMES, peers.SHORT_IDS, peers.ASKING),
-        *(acquaintances.ACQUAINTANCES, tickets.TICKETS),
+        *(known_cards.ACQUAINTANCES, tickets.TICKETS),
     ),
-    sections=(policy.POLICY,),
+    sections=(settings.POLICY,),
     event_families=("connection",),
     reactions={
-        CHARTER_CHANGED: upkeep.send_card,
-        MAILBOX_CHANGED: upkeep.send_card,
-        SEATED: upkeep.send_card,
-        RECOVERED: upkeep.send_allowed,
-        OPENED_LATE: parting.opened_late,
+        CHARTER_CHANGED: peer_updates.send_card,
+        MAILBOX_CHANGED: peer_updates.send_card,
+        SEATED: peer_updates.send_card,
+        RECOVERED: peer_updates.send_allowed,
+        OPENED_LATE: disconnection.opened_late,
     },
     # What the owner expects of a peer, and allows it, is configuration.
     lasting=tuple(
         f"connection.{what}" for what in ("established", "allowed", "role_changed", "blocked", "unblocked")
     ),
-    services=(asking.run_asking,),
+    services=(request_retries.run_asking,),
 )

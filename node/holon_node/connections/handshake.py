@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from holon_node.channels import outbox, routes
 from holon_node.channels.links import send_unnumbered
-from holon_node.connections import acquaintances, peers, tickets
+from holon_node.connections import known_cards, peers, tickets
 from holon_node.connections.peers import Asking, Peer
-from holon_node.connections.policy import POLICY, Ruling
+from holon_node.connections.settings import POLICY, Ruling
 from holon_node.core import approvals
 from holon_node.core.admissions import Proposal, objection_to
+from holon_node.core.envelope_kinds import Arrival, EnvelopeKind
 from holon_node.core.errors import HolonError
-from holon_node.core.kinds import Arrival, EnvelopeKind
 from holon_node.core.steps import Scope, Step
 from holon_protocol import connections
 from holon_protocol.cards import Card, open_card
@@ -62,7 +62,7 @@ def ask(step: Step, peer: Peer, node: str, addresses: Sequence[str], asking: Ask
     routes.open_route(step, peer.id, node, None)
     routes.remember_addresses(step.transaction, node, addresses)
     approvals.settle(step, REQUEST, peer.id)
-    approvals.settle(step, acquaintances.INTRODUCTION, peer.id)
+    approvals.settle(step, known_cards.INTRODUCTION, peer.id)
     peers.record(step, peers.save(step, peer), "asked", allowed=list(asking.allowed))
     outbox.stir(step, peer.id)
     return peer
@@ -106,7 +106,7 @@ def _connect(step: Step, peer: Peer, allowed: Sequence[str], how: str, envelope:
     routes.open_route(step, peer.id, card.seat.node, card.seat)
     routes.remember_addresses(step.transaction, card.seat.node, peer.addresses)
     approvals.settle(step, REQUEST, peer.id)
-    acquaintances.forget(step, peer.id)
+    known_cards.forget(step, peer.id)
     if peer.state is not State.CONNECTED:
         peer = peer.changed(by_policy=peer.asking.by_policy if peer.asking else how == "policy")
     is_news = peer.state is not State.CONNECTED or tuple(allowed) != peer.allowed
@@ -190,7 +190,7 @@ def _accept_again(step: Step, peer: Peer, card: Card, arrival: Arrival[Round, Re
 
 
 def _judge(step: Step, peer: Peer, arrival: Arrival[Round, RequestContent]) -> None:
-    acquaintance = acquaintances.get(step, peer.id)
+    acquaintance = known_cards.get(step, peer.id)
     ruling = rule(step, peer, introduced=acquaintance is not None and acquaintance.introducer is not None)
     if ruling == "accept":
         accept(step, peer, POLICY.of(step).allow, "policy", arrival.envelope)
@@ -199,7 +199,7 @@ def _judge(step: Step, peer: Peer, arrival: Arrival[Round, RequestContent]) -> N
     elif not approvals.ask_owner(step, REQUEST, peer.id, arrival.content.note):
         decline(step, peer, peer.round, "busy")
     else:
-        approvals.settle(step, acquaintances.INTRODUCTION, peer.id)
+        approvals.settle(step, known_cards.INTRODUCTION, peer.id)
         if peer.state is not State.PENDING:
             peers.record(step, peer, "requested", note=arrival.content.note)
         peer = peers.save(step, peer.changed(state=State.PENDING))

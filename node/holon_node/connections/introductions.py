@@ -2,14 +2,14 @@
 
 from holon_node.channels import outbox, routes
 from holon_node.channels.links import Links
-from holon_node.connections import acquaintances, handshake, peers
+from holon_node.connections import handshake, known_cards, peers
 from holon_node.connections.peers import Asking, Peer
-from holon_node.connections.policy import POLICY
+from holon_node.connections.settings import POLICY
 from holon_node.core import approvals
 from holon_node.core.addresses import dialable
+from holon_node.core.envelope_kinds import Arrival, EnvelopeKind, Refuse
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.grants import permits
-from holon_node.core.kinds import Arrival, EnvelopeKind, Refuse
 from holon_node.core.operations import command
 from holon_node.core.reports import Reference, Report
 from holon_node.core.steps import Step
@@ -66,8 +66,8 @@ def _introduced(step: Step, arrival: Arrival[Value, IntroductionContent]) -> Non
     if ruling == "decline":
         raise Refuse("policy", "this holon's policy declines the introduction")
     addresses = dialable(arrival.content.addresses, told_by=arrival.origin.ip)
-    acquaintances.remember(step, card, addresses, introducer.id)
-    acquaintances.trim(step)
+    known_cards.remember(step, card, addresses, introducer.id)
+    known_cards.trim(step)
     charter = card.profile.charter.model_dump(mode="json")
     data = {"introducer": introducer.id, "note": arrival.content.note, "charter": charter}
     step = step.because_of(peers.record(step, peer, "introduced", arrival.envelope, **data))
@@ -79,7 +79,7 @@ def _introduced(step: Step, arrival: Arrival[Value, IntroductionContent]) -> Non
                 step, peer, card.seat.node, addresses, Asking(allowed=tuple(policy.allow), by_policy=True)
             )
     elif peer.state is not State.PENDING and not approvals.ask_owner(
-        step, acquaintances.INTRODUCTION, peer.id, arrival.content.note
+        step, known_cards.INTRODUCTION, peer.id, arrival.content.note
     ):
         raise Refuse("busy", "too many introductions wait for this holon's owner")
 

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from holon_node.core import history
+from holon_node.core.envelope_kinds import Postpone, Refuse
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.grants import permits
 from holon_node.core.holons import name_key
-from holon_node.core.kinds import Postpone, Refuse
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import bytes_table, often_read, table_of, text_table
 from holon_protocol.cards import Card, open_card

@@ -6,7 +6,7 @@ from typing import Any
 from holon_node.channels.outbox import check_not_held
 from holon_node.channels.presence import Presence
 from holon_node.connections.peers import STREAM
-from holon_node.connections.policy import POLICY
+from holon_node.connections.settings import POLICY
 from holon_node.core import history
 from holon_node.core.addresses import typed_route
 from holon_node.core.durations import duration_ms

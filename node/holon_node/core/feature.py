@@ -1,6 +1,6 @@
 """What the core itself stores and runs."""
 
-from holon_node.core import approvals, config, gaps, history, holons, once, residence, tables, timers
+from holon_node.core import approvals, config, gaps, history, holons, idempotency, residence, tables, timers
 from holon_node.core.features import Feature
 
 CORE = Feature(
@@ -8,7 +8,7 @@ CORE = Feature(
         *(holons.HOLONS, holons.NAMES, holons.SEATS),
         *(history.EVENTS, history.INDEX, history.HEADS),
         *(gaps.GAPS, gaps.CHECKPOINTS),
-        *(once.DONE, once.ORDER, once.COUNTS),
+        *(idempotency.DONE, idempotency.ORDER, idempotency.COUNTS),
         config.CONFIGS,
         *(timers.TIMERS, timers.PARKED),
         *(tables.ABSENT, residence.COUNT, residence.REMAINS),

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 if TYPE_CHECKING:
     from holon_node.core.admissions import Objection, Proposal
     from holon_node.core.config import Section
+    from holon_node.core.envelope_kinds import EnvelopeKind
     from holon_node.core.events import Event
     from holon_node.core.findings import Finding
-    from holon_node.core.kinds import EnvelopeKind
     from holon_node.core.operations import Feed, Operation
     from holon_node.core.pins import Expired, Pinned
     from holon_node.core.reserved import Reserved

@@ -10,7 +10,7 @@ import msgspec
 
 from holon_node.core.damage import damaged, log_once
 from holon_node.core.ports import Store
-from holon_node.core.recent import RecentRows
+from holon_node.core.row_cache import RecentRows
 from holon_protocol.values import Trusted, Value
 
 T = TypeVar("T")

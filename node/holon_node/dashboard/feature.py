@@ -4,12 +4,12 @@ from typing import Any
 
 from holon_node.core.features import Feature
 from holon_node.core.operations import Operation
-from holon_node.dashboard import door, linking, logins, surfaces
+from holon_node.dashboard import listener, logins, operations, surfaces
 from holon_node.dashboard.views import arrangement, history, inbox, network, overview, session
 
 DASHBOARD = Feature(
-    operations=(linking.link, linking.list_logins, linking.revoke),
-    tables=(logins.LOGINS, door.OPENING),
+    operations=(operations.link, operations.list_logins, operations.revoke),
+    tables=(logins.LOGINS, listener.OPENING),
     sections=(surfaces.SECTION,),
     event_families=("web", "surface"),
 )

@@ -15,8 +15,8 @@ from holon_node.core.reports import Report, TypedName
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Cause, Entry, Scope, Step
 from holon_node.dashboard.logins import Role
-from holon_node.dashboard.visits import Visit, view
-from holon_node.sandbox import records, running
+from holon_node.dashboard.page_calls import Visit, view
+from holon_node.sandbox import code_runner, records
 from holon_node.sandbox.callers import Allowance
 from holon_node.sandbox.records import PluginName
 from holon_protocol.encoding import encode
@@ -139,7 +139,7 @@ async def call(
         cause = Cause(event=await visit.author.decide(record))
     acting = Call(visit.runtime, visit.holon_id, visit.author.source, cause)
     filled = {AUTHOR: visit.name} if AUTHOR in takes else {}
-    outcome = await running.call_for_surface(acting, name, function, given | filled, declared.effect)
+    outcome = await code_runner.call_for_surface(acting, name, function, given | filled, declared.effect)
     if outcome.error is not None:
         raise HolonError("refused", outcome.error.message)
     return outcome.value

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from holon_node.api.handles import Holon
-from holon_node.demos import glasshouse
+from holon_node.demos import simulated_greenhouse
 from holon_node.demos.stage import Stage
-from holon_node.demos.surroundings import SPEED, Surroundings
+from holon_node.demos.stand_ins import SPEED, Surroundings
 
 MAX_ON_S = 5
 
@@ -24,12 +24,22 @@ def answers(port: int) -> dict[str, dict[str, Any]]:
     devices = {"port": port, "stale_after": "30s"}
     return {
         "irrigation": devices
-        | {"soil": glasshouse.SOIL, "valve": glasshouse.VALVE, "flow": SPEED * glasshouse.LITRES_A_MINUTE}
+        | {
+            "soil": simulated_greenhouse.SOIL,
+            "valve": simulated_greenhouse.VALVE,
+            "flow": SPEED * simulated_greenhouse.LITRES_A_MINUTE,
+        }
         | {"seconds": 2, "max_on": f"{MAX_ON_S}s", "max_per_day": "10m", "soak": "1s", "look_every": "1s"},
         "ventilation": devices
-        | {"air": glasshouse.AIR, "vent": glasshouse.FAN, "timezone": "UTC", "day": 26, "night": 26}
+        | {
+            "air": simulated_greenhouse.AIR,
+            "vent": simulated_greenhouse.FAN,
+            "timezone": "UTC",
+            "day": 26,
+            "night": 26,
+        }
         | {"look_every": "2s", "least_on": 2, "least_off": "2s", "lease": 30},
-        "water-tank": devices | {"level": glasshouse.LEVEL, "drawn_within": 3},
+        "water-tank": devices | {"level": simulated_greenhouse.LEVEL, "drawn_within": 3},
         "plant-health": {"wait": "3s"},
         "greenhouse": {},
     }

@@ -14,8 +14,8 @@ from typing import TypeVar
 
 import trio
 
+from holon_node.api.entry_points import attach
 from holon_node.api.handles import Holon, Node
-from holon_node.api.opening import attach
 from holon_node.core.errors import HolonError, quoted, unwrapped
 
 T = TypeVar("T")

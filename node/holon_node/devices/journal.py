@@ -25,7 +25,7 @@ from holon_node.core.steps import NODE, Cause, Entry, Scope, Step
 from holon_node.core.tables import Table
 from holon_node.core.transaction import Transaction
 from holon_node.devices.series import count_reading
-from holon_node.workflows.following import would_wake
+from holon_node.workflows.follower import would_wake
 
 READING = "sensor.reading"
 

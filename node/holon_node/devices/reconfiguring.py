@@ -17,7 +17,7 @@ from holon_node.devices.sections import OUTPUTS, SECTIONS, SENSORS, Sensors, tab
 from holon_node.devices.sensor import LATEST
 from holon_node.devices.stations import Stations, station_of
 from holon_node.devices.usage import LEDGERS
-from holon_node.sandbox.reserving import check_grants
+from holon_node.sandbox.reserved_addresses import check_grants
 
 _TABLES = [each.name for each in SECTIONS]
 

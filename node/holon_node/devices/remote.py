@@ -14,10 +14,10 @@ from holon_node.connections import peers
 from holon_node.connections.peers import Peer
 from holon_node.core.damage import Damaged
 from holon_node.core.durations import duration_ms
+from holon_node.core.envelope_kinds import Arrival, unstored_kind
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.grants import permits
 from holon_node.core.holons import HOLONS, all_holons
-from holon_node.core.kinds import Arrival, unstored_kind
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Duration, Reference, Report
 from holon_node.core.runtime import Runtime

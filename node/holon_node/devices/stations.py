@@ -11,6 +11,7 @@ from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
+from holon_node.core.strict_settings import suggest
 from holon_node.devices import last_resort, latch, outputs_file
 from holon_node.devices.background_files import BackgroundFiles, flush_folder, place
 from holon_node.devices.guard import Guard
@@ -21,7 +22,6 @@ from holon_node.devices.sections import tables_of
 from holon_node.devices.sensor import Sensor
 from holon_node.devices.station import Station
 from holon_node.devices.usage import LEDGERS
-from holon_node.workflows.strictness import suggest
 
 STOPPING_S = 5.0  # that a stopping node waits for its outputs to confirm
 _FROM_FILE_S = 600.0  # at the start, when the broker may be starting too

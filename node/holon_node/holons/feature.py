@@ -1,10 +1,10 @@
 """What creating and configuring add to the node."""
 
 from holon_node.core.features import Feature
-from holon_node.holons import configuring, creating
+from holon_node.holons import configuration, creation
 
 HOLONS = Feature(
-    operations=(creating.new, configuring.check, configuring.apply, configuring.config),
+    operations=(creation.new, configuration.check, configuration.apply, configuration.config),
     event_families=("holon", "config", "charter"),
     lasting=("holon.*", "config.*", "charter.*"),
 )

@@ -7,8 +7,8 @@ from holon_node.core.findings import Finding
 from holon_node.core.holons import all_holons
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.mailboxes.collecting import Collector
-from holon_node.mailboxes.commands import report
+from holon_node.mailboxes.operations import report
+from holon_node.mailboxes.recipient_side import Collector
 
 
 def check_mail(runtime: Runtime) -> Iterator[Finding]:

@@ -5,44 +5,51 @@ from holon_node.core.holons import MAILBOX_CHANGED
 from holon_node.core.residence import HELD, LEAVING, RECOVERED, SETTLED
 from holon_node.core.steps import Entry, Step
 from holon_node.mailboxes import (
-    asking,
     boxes,
     checks,
-    choosing,
-    collecting,
-    commands,
-    keeping,
-    leaving,
-    packing,
+    keeper_choice,
+    keeper_requests,
+    keeper_side,
+    operations,
+    parcel_contents,
+    recipient_side,
+    sender_side,
 )
 from holon_protocol.frames import MailAnswer, MailCollect, MailDeposit, MailOpen, MailWaiting
 
 
 def _parted(step: Step, entry: Entry) -> None:
-    keeping.reconsider(step, entry)
-    choosing.forget_keeper(step, entry)
+    keeper_side.reconsider(step, entry)
+    keeper_choice.forget_keeper(step, entry)
 
 
 MAILBOXES = Feature(
-    operations=(commands.use, commands.off, commands.show),
+    operations=(operations.use, operations.off, operations.show),
     frames={
-        MailOpen.type: keeping.open_box,
-        MailDeposit.type: keeping.deposit,
-        MailCollect.type: keeping.collect,
-        MailAnswer.type: asking.hear,
-        MailWaiting.type: collecting.hear_of_mail,
+        MailOpen.type: keeper_side.open_box,
+        MailDeposit.type: keeper_side.deposit,
+        MailCollect.type: keeper_side.collect,
+        MailAnswer.type: keeper_requests.hear,
+        MailWaiting.type: recipient_side.hear_of_mail,
     },
-    tables=(boxes.BOXES, boxes.LABELS, boxes.CONTENTS, boxes.NUMBERS, choosing.KEEPERS, packing.OWED),
+    tables=(
+        boxes.BOXES,
+        boxes.LABELS,
+        boxes.CONTENTS,
+        boxes.NUMBERS,
+        keeper_choice.KEEPERS,
+        parcel_contents.OWED,
+    ),
     sections=(boxes.KEEPER,),
     event_families=("mailbox",),
     reactions={
-        **dict.fromkeys((MAILBOX_CHANGED, HELD, LEAVING, RECOVERED, SETTLED), collecting.notice),
-        "connection.established": packing.note_acceptance,
-        "connection.allowed": keeping.reconsider,
+        **dict.fromkeys((MAILBOX_CHANGED, HELD, LEAVING, RECOVERED, SETTLED), recipient_side.notice),
+        "connection.established": parcel_contents.note_acceptance,
+        "connection.allowed": keeper_side.reconsider,
         "connection.closed": _parted,
         "connection.blocked": _parted,
     },
     lasting=(MAILBOX_CHANGED,),
-    services=(collecting.run_collector, leaving.run_errands, keeping.run_sweeping),
+    services=(recipient_side.run_collector, sender_side.run_errands, keeper_side.run_sweeping),
     checks=(checks.check_mail,),
 )

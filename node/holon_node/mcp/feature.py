@@ -15,10 +15,10 @@ from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Entry, Scope, Step
-from holon_node.mcp.links import Link
+from holon_node.mcp.server_connections import Link
 from holon_node.mcp.settings import SECTION
 from holon_node.sandbox import bridges
-from holon_node.sandbox.mount import State
+from holon_node.sandbox.mounted_plugin import State
 
 
 class Links:

@@ -8,12 +8,12 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from holon_node.core.config import Section, Settings, WrittenDuration
+from holon_node.core.plugin_names import plugin_name
 from holon_node.core.problems import Problem
 from holon_node.core.secrets import Secret
+from holon_node.core.strict_settings import OneOrMany, Strict, refuse
 from holon_node.core.urls import ServiceUrl
-from holon_node.sandbox.names import plugin_name
 from holon_node.sandbox.settings import at_most_an_hour
-from holon_node.workflows.strictness import OneOrMany, Strict, refuse
 from holon_protocol.encoding import digest
 
 SERVERS = 16

@@ -4,19 +4,19 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from holon_node.attachments import attaching
-from holon_node.attachments.attaching import FileReferences
+from holon_node.attachments import references
+from holon_node.attachments.references import FileReferences
 from holon_node.channels import outbox
 from holon_node.connections import peers
 from holon_node.connections.peers import Peer
-from holon_node.core import history, series
+from holon_node.core import history, line_hash
 from holon_node.core.durations import duration_ms
+from holon_node.core.envelope_kinds import Arrival, EnvelopeKind, Refused
 from holon_node.core.errors import HolonError
 from holon_node.core.events import check_cause, event_at
 from holon_node.core.features import Feature
 from holon_node.core.grants import permits
-from holon_node.core.kinds import Arrival, EnvelopeKind, Refused
-from holon_node.core.once import OnceKey, advance, once, progress
+from holon_node.core.idempotency import OnceKey, advance, once, progress
 from holon_node.core.operations import command
 from holon_node.core.reports import Duration, Reference, Report
 from holon_node.core.steps import Entry, Step
@@ -101,7 +101,7 @@ def send_lines(
     sent = _send_all(step, peer, [Message.model_construct(text=line) for line in lines], expires)
     if key is not None and lines:
         for line in lines:
-            running_hash = series.extend(running_hash, sent.peer, line)
+            running_hash = line_hash.extend(running_hash, sent.peer, line)
         advance(step, key, total + len(lines), running_hash)
     return SentLines(**dict(sent), total=total + len(lines), hash=running_hash.hex())
 
@@ -116,7 +116,7 @@ def _send_all(step: Step, reference: str, messages: list[Message], expires: str 
 
 
 def _send(step: Step, peer: Peer, message: Message, lifetime_ms: int | None) -> int:
-    files = attaching.named(step, message.files) if message.files else None
+    files = references.named(step, message.files) if message.files else None
     content = MessageContent(text=message.text, data=message.data, files=files)
     if message.key is None:
         return _post(step, peer, content, lifetime_ms)
@@ -127,21 +127,21 @@ def _send(step: Step, peer: Peer, message: Message, lifetime_ms: int | None) -> 
 def _post(step: Step, peer: Peer, content: MessageContent, lifetime_ms: int | None) -> int:
     envelope = outbox.post(step, peer.id, MESSAGE, content, lifetime_ms=lifetime_ms, recorded=True)
     seq = history.record(step, Entry("message.sent", _data(peer, content), _STREAMS), envelope)
-    attaching.sent(step, peer.id, content.files, seq)
+    references.sent(step, peer.id, content.files, seq)
     return seq
 
 
 def _data(peer: Peer, content: MessageContent) -> dict[str, Any]:
     data = {"peer": peer.id, "name": peer.name, "text": content.text}
     if content.files:
-        data |= attaching.in_event(content.files)
+        data |= references.in_event(content.files)
     return data if content.data is None else {**data, "data": content.data}
 
 
 def _received(step: Step, arrival: Arrival[Value, MessageContent]) -> None:
     peer = peers.require(step, arrival.sender, "message")
     entry = Entry("message.received", _data(peer, arrival.content), _STREAMS)
-    attaching.received(step, peer.id, arrival.content.files, history.record(step, entry, arrival.envelope))
+    references.received(step, peer.id, arrival.content.files, history.record(step, entry, arrival.envelope))
 
 
 def _refusing(step: Step, refused: Refused[Value, MessageContent]) -> None:

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import partial
 from itertools import chain
 
-from holon_node.core.drafts import FilePath, drafting, slowly
+from holon_node.core.atomic_files import FilePath, drafting, slowly
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import Holon, all_holons
 from holon_node.core.operations import Call, procedure
@@ -14,8 +14,8 @@ from holon_node.core.ports import Snapshot
 from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.transaction import Transaction
-from holon_node.moving import loading, vault
-from holon_node.moving.vault import Passphrase, Sealer
+from holon_node.moving import cargo_streams, encryption
+from holon_node.moving.encryption import Passphrase, Sealer
 from holon_protocol import cargo
 from holon_protocol.cargo import PrivateKey, Record
 
@@ -41,13 +41,16 @@ def saved(runtime: Runtime, holon: Holon) -> Saved:
 async def backup(call: Call, file: FilePath, passphrase: Passphrase) -> Backup:
     """Writes every holon, with its keys and secrets, to `file` on the node's machine, while the node runs."""
     runtime, time_ms = call.runtime, call.runtime.clock.time_ms()
-    async with drafting(runtime, file, vault.BACKUP.magic, "a backup") as draft, AsyncExitStack() as stack:
+    async with (
+        drafting(runtime, file, encryption.BACKUP.magic, "a backup") as draft,
+        AsyncExitStack() as stack,
+    ):
         sealer = await slowly(
-            runtime, partial(Sealer, draft.file, vault.BACKUP, passphrase, runtime.random(16))
+            runtime, partial(Sealer, draft.file, encryption.BACKUP, passphrase, runtime.random(16))
         )
         snapshot, holons, keys = await _freeze(runtime, stack)
         records = chain([cargo.Begin(layout=cargo.LAYOUT, time=time_ms)], keys, _contents(runtime, snapshot))
-        for chunk in loading.chunks_of(records):
+        for chunk in cargo_streams.chunks_of(records):
             await slowly(runtime, partial(sealer.write, chunk))
         await slowly(runtime, sealer.finish)
         await slowly(runtime, draft.put_in_place)
@@ -70,7 +73,7 @@ async def _freeze(
         for holon in holons:
             keys += [
                 PrivateKey(seed=runtime.keys.load(holon.seat.key).seed),
-                *loading.keys_of(runtime.keys, holon.id),
+                *cargo_streams.keys_of(runtime.keys, holon.id),
             ]
         snapshot = stack.enter_context(runtime.store.snapshot())
         frozen.append((snapshot, tuple(saved(runtime, each) for each in holons), keys))
@@ -87,7 +90,7 @@ async def _freeze(
 
 def _contents(runtime: Runtime, snapshot: Snapshot) -> Iterator[Record]:
     for table in runtime.features.tables:
-        yield from loading.rows_of(snapshot, table)
+        yield from cargo_streams.rows_of(snapshot, table)
     if (home := runtime.home) is not None:
-        yield from loading.pieces_of(loading.files_under(home.folders), home.path)
+        yield from cargo_streams.pieces_of(cargo_streams.files_under(home.folders), home.path)
     yield cargo.End()

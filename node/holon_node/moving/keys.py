@@ -8,18 +8,18 @@ from typing import Annotated
 
 from pydantic import Field
 
-from holon_node.channels import seating
+from holon_node.channels import new_seats
 from holon_node.channels.outbox import check_not_held
-from holon_node.connections import upkeep
+from holon_node.connections import peer_updates
 from holon_node.core import history
-from holon_node.core.drafts import slowly
+from holon_node.core.atomic_files import slowly
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call, procedure, query
 from holon_node.core.reports import Report
 from holon_node.core.residence import STREAM
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.moving import vault
-from holon_node.moving.vault import Passphrase
+from holon_node.moving import encryption
+from holon_node.moving.encryption import Passphrase
 from holon_protocol.identity import Key, id_of
 from holon_protocol.seats import Seat, take_seat
 from holon_protocol.values import Text
@@ -76,8 +76,8 @@ async def change(
 
     def decide(step: Step) -> Keys:
         check_not_held(step)
-        upkeep.sound_channels(step)
-        seating.take(step, seat_here(step, key))
+        peer_updates.sound_channels(step)
+        new_seats.take(step, seat_here(step, key))
         return _report(step)
 
     return await call.decide(decide)
@@ -88,7 +88,8 @@ async def export(call: Call, passphrase: Passphrase) -> ExportedKey:
     """The identity key under a passphrase, as text. It stays on the node until `key.remove`."""
     key, holon, sealed = await identity_key(call, None, None), call.scope().holon, io.BytesIO()
     sealer = await slowly(
-        call.runtime, partial(vault.Sealer, sealed, vault.IDENTITY, passphrase, call.runtime.random(16))
+        call.runtime,
+        partial(encryption.Sealer, sealed, encryption.IDENTITY, passphrase, call.runtime.random(16)),
     )
     sealer.write(key.seed)
     sealer.finish()
@@ -143,7 +144,7 @@ def _unlock(text: str, passphrase: str) -> bytes:
         sealed = base64.b64decode(digits + "=" * (-len(digits) % 4), validate=True)
     except ValueError:
         sealed = b""
-    return b"".join(vault.Opener(io.BytesIO(sealed), vault.IDENTITY, passphrase, _NAME).pieces())
+    return b"".join(encryption.Opener(io.BytesIO(sealed), encryption.IDENTITY, passphrase, _NAME).pieces())
 
 
 def next_seat(scope: Scope, identity: Key, signing_key: bytes, node: str, *, stolen: bool = False) -> Seat:

@@ -17,8 +17,8 @@ from libp2p.relay.circuit_v2.utils import read_delimited_msg, write_delimited_ms
 
 from holon_node.core.addresses import Address, Circuit
 from holon_node.core.ports import Unreachable
-from holon_node.network import looking, repairs
-from holon_node.network.dialling import Turns, connect, explained, host_of, source_for
+from holon_node.network import address_probe, repairs
+from holon_node.network.dialler import Turns, connect, explained, host_of, source_for
 from holon_node.network.streams import EXCHANGE_S, Stream, open_stream
 from holon_node.network.wires import hang_up
 from holon_protocol import looks
@@ -50,7 +50,7 @@ class Visit:
     async def look(self, port: int | None) -> Seen:
         with explained(3 * EXCHANGE_S):
             stream = await self._open(looks.PROTOCOL_ID, "it serves nobody (`network serve` is not on there)")
-            return await looking.ask(stream, port)
+            return await address_probe.ask(stream, port)
 
     async def reserve(self) -> None:
         self.reserved = True  # a caller may come through before the answer does

@@ -11,7 +11,7 @@ from libp2p.peer.id import ID
 from multiaddr import Multiaddr
 
 from holon_node.core.addresses import as_ip, dialable, is_loopback, read_address
-from holon_node.network.dialling import host_of
+from holon_node.network.dialler import host_of
 
 NODES = 512
 ADDRESSES = 3

@@ -16,7 +16,7 @@ from multiaddr import Multiaddr
 from holon_node.core.overlay import Records
 from holon_node.core.ports import Unreachable
 from holon_node.network.contacts import Contacts
-from holon_node.network.dialling import Turns, connect, explained
+from holon_node.network.dialler import Turns, connect, explained
 from holon_node.network.repairs import RepairedSwarm
 from holon_node.network.stand_in import StandIn
 from holon_node.network.streams import EXCHANGE_S, Stream, open_stream

@@ -30,7 +30,7 @@ from holon_node.core.addresses import Address, is_loopback, read_circuit
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Unreachable, Wire
 from holon_node.network import repairs, shortcuts
-from holon_node.network.dialling import connect, explained, host_of
+from holon_node.network.dialler import connect, explained, host_of
 from holon_node.network.interfaces import LOOK_AT_INTERFACES_S, expand
 from holon_node.network.mdns import Mdns
 from holon_node.network.wires import StreamWire, hang_up

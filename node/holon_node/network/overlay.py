@@ -16,11 +16,11 @@ from libp2p.relay.circuit_v2 import protocol as circuit
 from holon_node.core.addresses import Address
 from holon_node.core.overlay import Load, Offer
 from holon_node.network import dht, repairs
+from holon_node.network.address_probe import Mirror
 from holon_node.network.circuits import Circuits, Visit
-from holon_node.network.dialling import explained, host_of
+from holon_node.network.dialler import explained, host_of
+from holon_node.network.hole_punch import Punches
 from holon_node.network.interfaces import expand
-from holon_node.network.looking import Mirror
-from holon_node.network.punching import Punches
 from holon_node.network.relay import Relay
 from holon_node.network.streams import EXCHANGE_S, Stream
 from holon_protocol import looks

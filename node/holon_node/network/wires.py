@@ -6,7 +6,7 @@ import trio
 
 from holon_node.core.ports import Unreachable
 from holon_node.network import shortcuts
-from holon_node.network.dialling import host_of
+from holon_node.network.dialler import host_of
 
 _READ_BYTES = 256 * 1024
 _FIRST_LOOK_S = 0.001

@@ -10,9 +10,9 @@ from holon_node.core.durations import in_words
 from holon_node.core.findings import Finding
 from holon_node.core.holons import all_holons
 from holon_node.core.runtime import Runtime
+from holon_node.reach.named_nodes import NOT_ALLOWED, Visits
+from holon_node.reach.network_report import NetworkReport, Served, UsedNode, report
 from holon_node.reach.settings import ANYONE
-from holon_node.reach.showing import NetworkReport, Served, UsedNode, report
-from holon_node.reach.visiting import NOT_ALLOWED, Visits
 from holon_protocol.records import AHEAD_MS
 
 _NAME_A_RELAY = (

@@ -3,20 +3,28 @@
 from holon_node.core.features import Feature
 from holon_node.core.holons import CHARTER_CHANGED, MAILBOX_CHANGED
 from holon_node.core.residence import RECOVERED, SEATED, SETTLED
-from holon_node.reach import checks, following, naming, publishing, settings, showing, visiting
+from holon_node.reach import (
+    checks,
+    dht_records,
+    named_nodes,
+    network_report,
+    operations,
+    peer_lookup,
+    settings,
+)
 
 REACH = Feature(
-    operations=(showing.show, naming.use, naming.leave, naming.serve),
+    operations=(network_report.show, operations.use, operations.leave, operations.serve),
     tables=(settings.SETTINGS,),
     reactions=dict.fromkeys(
         ("holon.created", CHARTER_CHANGED, MAILBOX_CHANGED, RECOVERED, SEATED, SETTLED),
-        publishing.notice_card,
+        dht_records.notice_card,
     ),
     services=(
-        visiting.run_visits,
-        publishing.run_publisher,
-        publishing.run_introductions,
-        following.run_following,
+        named_nodes.run_visits,
+        dht_records.run_publisher,
+        dht_records.run_introductions,
+        peer_lookup.run_following,
     ),
     checks=(checks.check_reach,),
 )

@@ -4,17 +4,17 @@ from holon_node.core.features import Feature
 from holon_node.core.residence import LEAVING, RECOVERED, SETTLED
 from holon_node.core.steps import Entry, Step
 from holon_node.reputation import (
-    accounts,
-    assessing,
-    choosing,
+    assessments,
+    candidates,
+    credit_accounts,
+    evidence_exchange,
+    evidence_store,
     harm,
-    keeping,
     policy,
-    portable,
-    sharing,
-    stored,
+    receipt_files,
+    receipt_intake,
     thefts,
-    vouching,
+    vouches,
 )
 from holon_node.tasks import records
 from holon_protocol.tasks import State
@@ -24,23 +24,34 @@ def _task_changed(step: Step, entry: Entry) -> None:
     record = records.find(step, entry.task or "")
     is_rated = bool(record.our_rating or record.their_rating)
     if is_rated:
-        keeping.keep_own(step, record)
+        receipt_intake.keep_own(step, record)
     is_priced = record.conditions.price or record.conditions.stake
-    if is_rated or is_priced or step.get(accounts.POSTINGS, record.id.encode()) is not None:
-        accounts.post(step, record)
+    if is_rated or is_priced or step.get(credit_accounts.POSTINGS, record.id.encode()) is not None:
+        credit_accounts.post(step, record)
 
 
 REPUTATION = Feature(
     operations=(
-        *(assessing.trust, choosing.find, choosing.choose, vouching.vouch, accounts.balances),
-        *(portable.export, portable.verify, portable.add),
+        *(assessments.trust, candidates.find, candidates.choose, vouches.vouch, credit_accounts.balances),
+        *(receipt_files.export, receipt_files.verify, receipt_files.add),
         *(harm.trace, harm.mark, harm.list_notices, harm.forward, harm.dismiss),
     ),
-    envelopes=(*sharing.KINDS, harm.KIND),
+    envelopes=(*evidence_exchange.KINDS, harm.KIND),
     tables=(
-        *(stored.TESTIMONIES, stored.RECEIPTS, stored.PROOFS, stored.PROOFS_AGAINST),
-        *(stored.LOG, stored.COUNTS, stored.VOUCHES, sharing.SHARES, thefts.THEFTS),
-        *(accounts.ACCOUNTS, accounts.POSTINGS, accounts.DISPUTES),
+        *(
+            evidence_store.TESTIMONIES,
+            evidence_store.RECEIPTS,
+            evidence_store.PROOFS,
+            evidence_store.PROOFS_AGAINST,
+        ),
+        *(
+            evidence_store.LOG,
+            evidence_store.COUNTS,
+            evidence_store.VOUCHES,
+            evidence_exchange.SHARES,
+            thefts.THEFTS,
+        ),
+        *(credit_accounts.ACCOUNTS, credit_accounts.POSTINGS, credit_accounts.DISPUTES),
         *(harm.NOTICES, harm.SEEN),
     ),
     sections=(policy.SETTINGS,),
@@ -48,19 +59,19 @@ REPUTATION = Feature(
     reactions={
         **{f"task.{what}": _task_changed for what in (*State, "rated", "reconciled")},
         **{
-            f"connection.{what}": sharing.reconsider
+            f"connection.{what}": evidence_exchange.reconsider
             for what in ("established", "allowed", "granted", "closed", "blocked")
         },
-        "connection.card_changed": sharing.card_changed,
-        RECOVERED: sharing.start_over,
-        LEAVING: stored.forget_index,
-        SETTLED: lambda step, _: stored.note_news(step),
+        "connection.card_changed": evidence_exchange.card_changed,
+        RECOVERED: evidence_exchange.start_over,
+        LEAVING: evidence_store.forget_index,
+        SETTLED: lambda step, _: evidence_store.note_news(step),
     },
-    admissions=(policy.check_trust, accounts.check_credit),
+    admissions=(policy.check_trust, credit_accounts.check_credit),
     lasting=("evidence.*", "trust.*"),
     needs=(harm.awaits_decision,),
     settled={"harm.noticed": harm.is_decided},
     tidies=(harm.forget,),
-    services=(sharing.run_sharing,),
-    checks=(sharing.check_sharing,),
+    services=(evidence_exchange.run_sharing,),
+    checks=(evidence_exchange.check_sharing,),
 )

@@ -14,20 +14,20 @@ from pydantic import Field
 from holon_node.channels import outbox
 from holon_node.connections import peers
 from holon_node.core import approvals, gaps, history
+from holon_node.core.envelope_kinds import Arrival, EnvelopeKind, Refuse
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Event, event_at, signed_header_at
 from holon_node.core.holons import open_known
-from holon_node.core.kinds import Arrival, EnvelopeKind, Refuse
 from holon_node.core.operations import command, query
 from holon_node.core.pins import Expired
 from holon_node.core.reports import Report, as_time
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import number_key, number_table, table_of
-from holon_node.reputation import tracing
-from holon_node.reputation.keeping import STREAM
+from holon_node.reputation import cause_trace
 from holon_node.reputation.policy import SETTINGS
+from holon_node.reputation.receipt_intake import STREAM
 from holon_node.tasks import moves, records
-from holon_node.tasks.requesting import give_verdict
+from holon_node.tasks.requester_operations import give_verdict
 from holon_protocol import evidence
 from holon_protocol.encoding import digest
 from holon_protocol.evidence import Notice, NoticeContent
@@ -104,7 +104,7 @@ def _upstream(scope: Scope, lead: Event, rate: bool) -> Upstream:
 
 
 def _act(
-    step: Step, found: tracing.Trace, harm: bytes, depth: int, why: str, rate: bool
+    step: Step, found: cause_trace.Trace, harm: bytes, depth: int, why: str, rate: bool
 ) -> tuple[Upstream, ...]:
     upstream = tuple(_upstream(step, lead, rate) for lead in found.leads)
     for lead, each in zip(found.leads, upstream, strict=True):
@@ -122,7 +122,7 @@ def _act(
 @query("harm.trace", offline=True)
 def trace(scope: Scope, seq: Ordinal) -> Traced:
     """Who lies upstream of an event, and which verdicts `harm.mark` would make bad. It changes nothing."""
-    found = tracing.trace(scope, seq)
+    found = cause_trace.trace(scope, seq)
     return Traced(
         seq=None,
         upstream=tuple(_upstream(scope, each, True) for each in found.leads),
@@ -134,7 +134,7 @@ def trace(scope: Scope, seq: Ordinal) -> Traced:
 @command("harm.mark")
 def mark(step: Step, seq: Ordinal, *, why: Why = "", keep_verdicts: bool = False) -> Traced:
     """Marks an event as harmful, rates the work behind it bad, and sends each holon upstream a notice."""
-    found = tracing.trace(step, seq)
+    found = cause_trace.trace(step, seq)
     # Unguessable, so that it tells nobody which event it was, yet the same if this is repeated.
     harm = digest(b"harm" + step.signing_key.sign(b"holon/1 harm " + number_key(seq)))
     marked = history.record(
@@ -160,7 +160,7 @@ def _forward(step: Step, seq: int, why: str | None, rate: bool) -> Traced:
             f"It has passed through {evidence.HARM_DEPTH} holons, which is the limit.",
             f"To start a trace of your own, run `holon-node harm mark {notice.event}`.",
         )
-    found = tracing.trace(step, notice.event, sparing=notice.sender)
+    found = cause_trace.trace(step, notice.event, sparing=notice.sender)
     decided = _decide(step, seq, notice, "forwarded")
     text = notice.text[:1900] if why is None else why
     upstream = _act(step.because_of(decided, step.source), found, notice.harm, notice.depth + 1, text, rate)

@@ -14,7 +14,7 @@ from holon_node.core.config import Section, Settings
 from holon_node.core.errors import quoted
 from holon_node.core.reports import TypedDomain, tidy_lower
 from holon_node.core.steps import Scope
-from holon_node.reputation import stored
+from holon_node.reputation import evidence_store
 from holon_node.tasks import records
 from holon_protocol.tasks import Side
 from holon_protocol.values import Count
@@ -51,7 +51,7 @@ def is_eligible(scope: Scope, assessment: Assessment, domain: str | None) -> boo
 
 def check_trust(scope: Scope, proposal: Proposal) -> Objection | None:
     settings, peer = SETTINGS.of(scope), peers.peer_or_new(scope, proposal.peer)
-    assessment = stored.assess(scope, peer.id, proposal.domain)
+    assessment = evidence_store.assess(scope, peer.id, proposal.domain)
     threshold = settings.connections if proposal.what == "connection" else settings.threshold(proposal.domain)
     where = f"{quoted(peer.name)} in {proposal.domain or 'all domains'}"
     if threshold is None:
@@ -68,7 +68,7 @@ def check_trust(scope: Scope, proposal: Proposal) -> Objection | None:
 
 def _ration(scope: Scope, proposal: Proposal, limit: int, name: str) -> Objection | None:
     """A stranger's first chance is one task at a time. Good results, or the owner's vouch, widen it."""
-    vouches = stored.vouches_of(scope, scope.id).vouches
+    vouches = evidence_store.vouches_of(scope, scope.id).vouches
     is_vouched = any(
         each.subject == proposal.peer and each.domain in (None, proposal.domain) for each in vouches
     )

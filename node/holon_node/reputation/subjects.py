@@ -1,6 +1,6 @@
 """Whom the owner means, where that may be a holon that we have never met."""
 
-from holon_node.connections import acquaintances, peers
+from holon_node.connections import known_cards, peers
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.steps import Scope
 from holon_protocol.errors import Invalid
@@ -17,9 +17,7 @@ def find_subject(scope: Scope, reference: str) -> str:
             ) from None
         subject = reference
     else:
-        ids = [
-            each.id for each in peers.matching(scope, reference) or acquaintances.matching(scope, reference)
-        ]
+        ids = [each.id for each in peers.matching(scope, reference) or known_cards.matching(scope, reference)]
         peers.choose(reference, ids)
         if not ids:
             raise HolonError(
@@ -36,5 +34,5 @@ def find_subject(scope: Scope, reference: str) -> str:
 def label(scope: Scope, holon_id: str) -> str:
     if holon_id == scope.id:
         return scope.holon.name
-    known = peers.get_peer(scope, holon_id) or acquaintances.get(scope, holon_id)
+    known = peers.get_peer(scope, holon_id) or known_cards.get(scope, holon_id)
     return known.name if known else peers.short_id(holon_id)

@@ -6,8 +6,8 @@ from holon_node.core.findings import Finding
 from holon_node.core.holons import all_holons
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.retention.ledger import LEDGERS, SPARED, Ledger
-from holon_node.retention.rounds import Rounds
+from holon_node.retention.progress import LEDGERS, SPARED, Ledger
+from holon_node.retention.scheduler import Rounds
 
 _SLACK = 1.1  # a full history is always a little over, by its configuration if by nothing else
 _RAISE = "raise `size` under [retention]"

@@ -8,9 +8,9 @@ from holon_node.core import history
 from holon_node.core.pins import Expired, Pinned
 from holon_node.core.steps import Step
 from holon_node.core.tables import number_key
-from holon_node.retention import ages, ledger
-from holon_node.retention.cutting import Cut
-from holon_node.retention.ledger import LEDGERS, SPARED, Ledger
+from holon_node.retention import ages, progress
+from holon_node.retention.chain_cuts import Cut
+from holon_node.retention.progress import LEDGERS, SPARED, Ledger
 from holon_node.retention.rows import Row, row_at, rows_after
 from holon_node.retention.settings import rules_of
 
@@ -61,7 +61,7 @@ class _Pruning:
     def __init__(self, step: Step) -> None:
         self._step = step
         self._saved = step.get(LEDGERS)
-        current = ledger.under(rules_of(step), self._saved)
+        current = progress.under(rules_of(step), self._saved)
         self._pools = dict(current.pools)
         self._counted = current.counted
         self._lasting_bytes = current.lasting_bytes
@@ -98,7 +98,7 @@ class _Pruning:
         """Here, and not as each event is recorded, so that recording costs nothing more."""
         added = dict.fromkeys(self._pools, 0)
         for row in budget.over(rows_after(self._step, self._counted)):
-            for name in ledger.pools_of(row.streams, self._pools):
+            for name in progress.pools_of(row.streams, self._pools):
                 added[name] += len(row.stored)
             self._counted = row.seq
         for name, pool in self._pools.items():
@@ -112,7 +112,7 @@ class _Pruning:
             is_full = size_bytes is not None and pool.held_bytes > size_bytes
             if not (row.seq <= aged or is_full) or row.seq > self._limit:
                 return
-            is_member = name in ledger.pools_of(row.streams, self._pools)
+            is_member = name in progress.pools_of(row.streams, self._pools)
             held_bytes = pool.held_bytes - (len(row.stored) if is_member else 0)
             pool = self._pools[name] = pool.changed(through=row.seq, held_bytes=held_bytes)
             if is_member:
@@ -136,7 +136,7 @@ class _Pruning:
     def _judge(self, row: Row) -> bool:
         """True if the event was deleted."""
         step, features = self._step, self._step.runtime.features
-        through = min(self._pools[name].through for name in ledger.pools_of(row.streams, self._pools))
+        through = min(self._pools[name].through for name in progress.pools_of(row.streams, self._pools))
         if row.seq > through:  # another of its streams holds it, and will come to it
             self._note_spared(row, False)
             return False

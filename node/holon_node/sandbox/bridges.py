@@ -9,7 +9,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.sandbox import grants, records
-from holon_node.sandbox.mount import State
+from holon_node.sandbox.mounted_plugin import State
 from holon_node.sandbox.records import STREAMS, Installed, Version
 from holon_plugins import Effect, Failure, Function, Manifest, foreign
 

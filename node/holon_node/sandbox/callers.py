@@ -15,7 +15,7 @@ from holon_node.core.holons import HOLONS
 from holon_node.core.operations import Call
 from holon_node.core.steps import OWNER, Scope
 from holon_node.sandbox import ceilings, grants, workspaces
-from holon_node.sandbox.grammar import covers, parse_grant
+from holon_node.sandbox.grant_syntax import covers, parse_grant
 from holon_plugins import Effect
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from holon_node.core.config import CONFIGS
 from holon_node.core.errors import HolonError
 from holon_node.core.steps import OWNER, Scope, Step
 from holon_node.core.tables import table_of
-from holon_node.sandbox.grammar import PERMISSIONS, covers
+from holon_node.sandbox.grant_syntax import PERMISSIONS, covers
 from holon_protocol.values import Items, Value
 
 

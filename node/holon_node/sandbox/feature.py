@@ -5,15 +5,15 @@ from holon_node.core.features import Feature
 from holon_node.core.steps import OWNER, Entry, Step
 from holon_node.sandbox import (
     ceilings,
-    deploying,
+    code_runner,
+    deployment,
     grants,
     mounts,
+    move_reactions,
+    plugin_reports,
     records,
-    rehoming,
-    running,
     secrets,
     settings,
-    showing,
     workspaces,
 )
 from holon_node.sandbox.capabilities import saved, timers
@@ -27,8 +27,14 @@ def _reconfigure(step: Step, entry: Entry) -> None:
 
 SANDBOX = Feature(
     operations=(
-        *(running.code, running.call_plugin, running.compiling),
-        *(deploying.add, deploying.rollback, deploying.remove, showing.list_plugins, showing.show),
+        *(code_runner.code, code_runner.call_plugin, code_runner.compiling),
+        *(
+            deployment.add,
+            deployment.rollback,
+            deployment.remove,
+            plugin_reports.list_plugins,
+            plugin_reports.show,
+        ),
         *(grants.list_grants, grants.grant, grants.revoke),
         *(secrets.set_secret, secrets.list_secrets, secrets.remove_secret),
     ),
@@ -42,18 +48,18 @@ SANDBOX = Feature(
     timers={timers.KIND: timers.fire},
     reactions={
         "config.changed": _reconfigure,
-        residence.HELD: rehoming.hold,
-        residence.LEAVING: rehoming.leave,
-        residence.SETTLED: rehoming.settle,
-        residence.RECOVERED: rehoming.recover,
+        residence.HELD: move_reactions.hold,
+        residence.LEAVING: move_reactions.leave,
+        residence.SETTLED: move_reactions.settle,
+        residence.RECOVERED: move_reactions.recover,
     },
     lasting=(
         *(f"plugin.{each}" for each in ("added", "replaced", "rolled_back", "removed")),
         *("grant.given", "grant.revoked", "secret.*"),
     ),
     needs=(saved.is_cited,),
-    busy=(rehoming.busy,),
+    busy=(move_reactions.busy,),
     services=(mounts.run_mounts,),
-    settled={"plugin.failed": showing.is_changed_since},
-    checks=(showing.check_plugins,),
+    settled={"plugin.failed": plugin_reports.is_changed_since},
+    checks=(plugin_reports.check_plugins,),
 )

@@ -6,14 +6,14 @@ from datetime import datetime
 from holon_node.core import approvals, history
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.operations import command, query
+from holon_node.core.plugin_names import INSTALLER
 from holon_node.core.reports import Report, as_time
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import table_of
 from holon_node.sandbox import records
-from holon_node.sandbox.grammar import GRANTS, Grants, covers
-from holon_node.sandbox.names import INSTALLER
+from holon_node.sandbox.grant_syntax import GRANTS, Grants, covers
 from holon_node.sandbox.records import STREAMS, HolderName
-from holon_node.sandbox.reserving import check_grants
+from holon_node.sandbox.reserved_addresses import check_grants
 from holon_protocol.values import Items, Value
 
 

@@ -21,10 +21,10 @@ from holon_node.sandbox.capabilities import (
     timers,
     zones,
 )
-from holon_node.sandbox.capabilities.declaring import capability
+from holon_node.sandbox.capabilities.capability import capability
 from holon_node.sandbox.capabilities.operations import operate
 from holon_node.sandbox.exposed import EXPOSED
-from holon_node.sandbox.grammar import covers, may_call
+from holon_node.sandbox.grant_syntax import covers, may_call
 from holon_plugins import Effect, Failure, Host, Refusal, by_name, did_you_mean
 
 CallPlugin = Callable[[Caller, str, str, dict[str, Any]], Awaitable[Any]]

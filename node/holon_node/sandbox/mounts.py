@@ -13,9 +13,9 @@ from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.sandbox import bridges, records, watching
+from holon_node.sandbox import bridges, handler_triggers, records
 from holon_node.sandbox.callers import Caller
-from holon_node.sandbox.mount import Mount
+from holon_node.sandbox.mounted_plugin import Mount
 from holon_plugins import Effect, Usage
 
 
@@ -60,7 +60,9 @@ class Mounts:
     def _mounted(self, holon_id: str, name: str) -> Mount:
         assert self._nursery is not None
         if (key := (holon_id, name)) not in self.all:
-            self.all[key] = Mount(self._runtime, holon_id, name, self._nursery, self.call, watching.pump)
+            self.all[key] = Mount(
+                self._runtime, holon_id, name, self._nursery, self.call, handler_triggers.pump
+            )
         return self.all[key]
 
     def watch(self, mount: Mount) -> None:
@@ -71,7 +73,7 @@ class Mounts:
         if scope.holon.hold is not None:
             return
         if records.get(scope, mount.name) and (manifest := records.manifest_of(scope, mount.name)).handlers:
-            mount.nursery.start_soon(watching.watch, mount, manifest, mount.watching)
+            mount.nursery.start_soon(handler_triggers.watch, mount, manifest, mount.watching)
 
     def drop_if_unused(self, mount: Mount) -> None:
         if not mount.busy and records.get(mount.call.scope(), mount.name) is None:

@@ -6,13 +6,13 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from holon_node.core.errors import HolonError
+from holon_node.core.plugin_names import plugin_name
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope, Step
-from holon_node.sandbox import deploying, grants, records
+from holon_node.sandbox import deployment, grants, records
 from holon_node.sandbox.capabilities import zones
 from holon_node.sandbox.engine import Engine
 from holon_node.sandbox.mounts import Mounts
-from holon_node.sandbox.names import plugin_name
 from holon_plugins import Failure, Limits, Manifest, PluginFile, Refusal, Usage, bundled
 
 _NOTHING_SAVED = {"saved.get": [], "saved.scan": [], "saved.count": 0}
@@ -57,7 +57,7 @@ def of_file(path: str, content: bytes) -> Package:
     """Raises ValueError."""
     file = PurePosixPath(path)
     try:
-        kind = deploying.KINDS[file.suffix.lower()]
+        kind = deployment.KINDS[file.suffix.lower()]
         return Package(PluginFile(plugin_name(file.stem), kind, content))
     except KeyError:
         raise ValueError("a plugin is a .py or a .wasm file") from None
@@ -85,7 +85,7 @@ async def try_out(runtime: Runtime, package: Package) -> Tried:
     try:
         plugin = await runtime.part(Engine).sandbox.load(package.file, host, Limits(), Usage())
         plugin.close()
-        return Tried(package, deploying.with_grants_read(plugin.manifest))
+        return Tried(package, deployment.with_grants_read(plugin.manifest))
     except Failure as failure:
         problem = (
             f"The plugin {package.name} was not accepted.\n{failure.traceback.strip() or failure.message}"
@@ -96,7 +96,7 @@ async def try_out(runtime: Runtime, package: Package) -> Tried:
 def install(step: Step, tried: Tried) -> None:
     package = tried.package
     origin = ("bundled:" if package.is_bundled else "") + package.file_name
-    deploying.record(package.file, tried.manifest, origin, list(package.grants), False, step)
+    deployment.record(package.file, tried.manifest, origin, list(package.grants), False, step)
 
 
 async def start(runtime: Runtime, holon_id: str) -> None:

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from holon_node.core.errors import HolonError, quoted
+from holon_node.core.plugin_names import holder_name, plugin_name
 from holon_node.core.steps import Scope
 from holon_node.core.tables import bytes_table, table_of
-from holon_node.sandbox.names import holder_name, plugin_name
 from holon_plugins import Manifest, PluginFile, bundled, did_you_mean
 from holon_protocol.values import Items, Value
 

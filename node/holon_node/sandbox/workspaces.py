@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, model_validator
 from holon_node.core.config import Section, Settings
 from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import table_of
-from holon_node.sandbox.grammar import inner_path, whole_path
+from holon_node.sandbox.grant_syntax import inner_path, whole_path
 from holon_protocol.values import Items, Text, Value
 
 GIT = ".git"  # always protected: a hook that code wrote there would run outside the sandbox

@@ -3,32 +3,53 @@
 from holon_node.channels import inbox
 from holon_node.core import residence
 from holon_node.core.features import Feature
-from holon_node.tasks import leftovers, receiving, reconciling, records, requesting, serving, showing, working
+from holon_node.tasks import (
+    incoming,
+    pruning,
+    reconciliation,
+    records,
+    requester_operations,
+    task_reports,
+    task_servers,
+    worker_operations,
+)
 
 TASKS = Feature(
     operations=(
-        *(requesting.offer, requesting.revise, requesting.cancel, requesting.send_input, requesting.rate),
-        *(working.accept, working.reject, working.counter, working.progress, working.ask),
-        *(working.complete, working.fail, serving.claim),
-        *(showing.show, showing.list_tasks, showing.wait),
+        *(
+            requester_operations.offer,
+            requester_operations.revise,
+            requester_operations.cancel,
+            requester_operations.send_input,
+            requester_operations.rate,
+        ),
+        *(
+            worker_operations.accept,
+            worker_operations.reject,
+            worker_operations.counter,
+            worker_operations.progress,
+            worker_operations.ask,
+        ),
+        *(worker_operations.complete, worker_operations.fail, task_servers.claim),
+        *(task_reports.show, task_reports.list_tasks, task_reports.wait),
     ),
-    feeds=(serving.SERVE,),
-    envelopes=(*receiving.KINDS, *reconciling.KINDS),
+    feeds=(task_servers.SERVE,),
+    envelopes=(*incoming.KINDS, *reconciliation.KINDS),
     tables=(
         *(records.TASKS, records.OPEN_TASKS, records.OPEN_COUNTS, records.INQUIRIES),
         *(records.OFFERS, records.COUNTERS, records.ENDINGS, records.HEADERS, records.SUBTASKS),
     ),
-    sections=(requesting.SETTINGS,),
+    sections=(requester_operations.SETTINGS,),
     event_families=("task",),
-    timers={records.TIMER: receiving.time_is_up},
+    timers={records.TIMER: incoming.time_is_up},
     reactions={
-        residence.RECOVERED: reconciling.after_recovery,
-        residence.SETTLED: serving.sweep,
-        inbox.GAP: reconciling.after_gap,
+        residence.RECOVERED: reconciliation.after_recovery,
+        residence.SETTLED: task_servers.sweep,
+        inbox.GAP: reconciliation.after_gap,
     },
-    busy=(serving.busy,),
+    busy=(task_servers.busy,),
     lasting=("task.completed",),
-    needs=(leftovers.is_current,),
-    tidies=(leftovers.shrink,),
-    services=(serving.fail_abandoned, reconciling.ask_once_steady),
+    needs=(pruning.is_current,),
+    tidies=(pruning.shrink,),
+    services=(task_servers.fail_abandoned, reconciliation.ask_once_steady),
 )

@@ -3,12 +3,12 @@
 from functools import cache
 from typing import Any, Literal
 
-from holon_node.attachments import attaching
+from holon_node.attachments import references
 from holon_node.channels import outbox
 from holon_node.connections import peers
 from holon_node.core.admissions import Objection, Proposal, objection_to
+from holon_node.core.envelope_kinds import Origin, Postpone, Refuse
 from holon_node.core.errors import HolonError
-from holon_node.core.kinds import Origin, Postpone, Refuse
 from holon_node.core.reports import as_rfc3339
 from holon_node.core.steps import Scope, Step
 from holon_node.tasks import records, schemas
@@ -109,7 +109,7 @@ def apply(step: Step, before: Record, course: Course, made: Made) -> Record:
     record, event_type, data = absorb(step, before, course, made)
     record = records.log(step, record, event_type, data, made.envelope)
     if files := made.content.files:
-        carry = attaching.sent if made.origin is None else attaching.received
+        carry = references.sent if made.origin is None else references.received
         carry(step, record.peer, files, record.last_event or 0)
     return record
 
@@ -127,7 +127,7 @@ def absorb(step: Step, before: Record, course: Course, made: Made) -> tuple[Reco
     record = before.changed(course=course, overdue=before.is_overdue(step.time_ms))
     data = {key: value for key, value in vars(made.content).items() if value is not None and value != ""}
     if data.pop("files", None):
-        data |= attaching.in_event(made.content.files)
+        data |= references.in_event(made.content.files)
     data["by"] = (record.side if made.origin is None else record.side.other).value
     event_type = _TALK.get(made.move, f"task.{course.state}")
     if made.move in _TALK:

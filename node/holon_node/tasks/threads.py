@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import cbor2
 
 from holon_node.core import history
+from holon_node.core.envelope_kinds import Origin
 from holon_node.core.events import fields_in
 from holon_node.core.holons import open_known
-from holon_node.core.kinds import Origin
 from holon_node.core.steps import Scope
 from holon_node.tasks import records
 from holon_node.tasks.moves import Made

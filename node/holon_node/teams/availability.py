@@ -2,8 +2,8 @@
 
 from holon_node.channels import outbox
 from holon_node.connections import peers
+from holon_node.core.envelope_kinds import Arrival, EnvelopeKind
 from holon_node.core.grants import permits
-from holon_node.core.kinds import Arrival, EnvelopeKind
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import table_of

@@ -6,22 +6,22 @@ from typing import Annotated, Any
 import trio
 from pydantic import AfterValidator, Field
 
-from holon_node.attachments import handling
+from holon_node.attachments import operations
 from holon_node.attachments.records import Attached
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
 from holon_node.core.steps import Cause
 from holon_node.sandbox.callers import Caller
-from holon_node.sandbox.running import run_code
+from holon_node.sandbox.code_runner import run_code
 from holon_node.sandbox.workspaces import Workspace
-from holon_node.workflows import linting
+from holon_node.workflows import code_lint
 from holon_protocol.values import Items, Text, Value
 
 REASON_CHARACTERS = 1000
 
 
 def _compiles(source: str) -> str:
-    for problem in linting.problems(source, ()):
+    for problem in code_lint.problems(source, ()):
         if "needs a grant" not in problem:
             raise ValueError(problem)
     return source
@@ -62,10 +62,10 @@ async def missing_among(call: Call, files: Sequence[Attached], patience_s: float
     for file in files:
         received = -1
         try:
-            while (now := handling.progress_of(call.scope(), file)) > received:
+            while (now := operations.progress_of(call.scope(), file)) > received:
                 received = now
                 with trio.move_on_after(patience_s):
-                    await handling.whole(call, file)
+                    await operations.whole(call, file)
                     break
             else:
                 return f"its file {file.name} stopped coming"

@@ -9,33 +9,39 @@ from holon_node.teams import (
     alarms,
     availability,
     chores,
-    delegating,
-    founding,
+    created_holons,
+    delegation,
     holders,
-    joining,
-    offspring,
+    lifecycle,
+    membership,
     operations,
     parts,
     records,
-    recruiting,
+    recruitment,
     roster,
     settings,
-    showing,
+    team_reports,
     tracks,
 )
-from holon_node.teams.children import judging, spawning, steering, supervising, track
+from holon_node.teams.children import (
+    child_reports,
+    child_results,
+    creation,
+    parent_operations,
+    supervisor,
+    track,
+)
 from holon_node.teams.children import records as children
-from holon_node.teams.children import showing as child_reports
-from holon_node.teams.settled import SETTLED
+from holon_node.teams.resolved_alerts import SETTLED
 from holon_protocol.tasks import OPEN, Side, State
 
 TRACKS = (track.CHILDREN, tracks.DELEGATE, tracks.FORM)
 TASK_ACTIONS = track.ACTIONS
 
 _CHORES: dict[str, chores.Chore] = {
-    supervising.COPYING: judging.copy,
-    supervising.JUDGING: judging.judge,
-    delegating.CHECKING: delegating.check,
+    supervisor.COPYING: child_results.copy,
+    supervisor.JUDGING: child_results.judge,
+    delegation.CHECKING: delegation.check,
 }
 
 
@@ -43,10 +49,10 @@ def _task_moved(step: Step, entry: Entry) -> None:
     if (record := tasks.get(step, entry.task or "-")) is None:
         return
     if record.state not in OPEN:
-        supervising.task_ended(step, entry)
-    joining.task_moved(step, record, entry)
+        supervisor.task_ended(step, entry)
+    membership.task_moved(step, record, entry)
     if record.side is Side.REQUESTER:
-        recruiting.task_moved(step, record)
+        recruitment.task_moved(step, record)
         parts.task_moved(step, record.id)
         holders.task_moved(step, record, entry)
 
@@ -54,12 +60,12 @@ def _task_moved(step: Step, entry: Entry) -> None:
 def _run_ended(step: Step, entry: Entry) -> None:
     parts.run_ended(step, entry)
     if entry.type != "run.completed":
-        supervising.run_ended_badly(step, entry)
+        supervisor.run_ended_badly(step, entry)
 
 
 def _connection_ended(step: Step, entry: Entry) -> None:
     roster.connection_ended(step, entry)
-    joining.connection_ended(step, entry)
+    membership.connection_ended(step, entry)
 
 
 def _hold_ended(step: Step, entry: Entry) -> None:
@@ -74,15 +80,27 @@ async def _run(runtime: Runtime) -> None:
 
 TEAMS = Feature(
     operations=(
-        *(spawning.spawn, steering.send_input, steering.stop, steering.changes, steering.apply),
+        *(
+            creation.spawn,
+            parent_operations.send_input,
+            parent_operations.stop,
+            parent_operations.changes,
+            parent_operations.apply,
+        ),
         *(child_reports.status, child_reports.output, child_reports.wait, child_reports.list_children),
         *(operations.new, operations.add, operations.remove, operations.dissolve),
-        *(showing.show, showing.list_teams, showing.wait, showing.holarchy, holders.holders),
+        *(
+            team_reports.show,
+            team_reports.list_teams,
+            team_reports.wait,
+            team_reports.holarchy,
+            holders.holders,
+        ),
     ),
-    guards=dict.fromkeys(("child.spawn", "child.apply", "team.new"), offspring.draw_on_caller),
+    guards=dict.fromkeys(("child.spawn", "child.apply", "team.new"), created_holons.draw_on_caller),
     envelopes=availability.KINDS,
     tables=(
-        *(alarms.ALARMS, chores.CHORES, offspring.RETIRED, offspring.COUNTS),
+        *(alarms.ALARMS, chores.CHORES, created_holons.RETIRED, created_holons.COUNTS),
         *(availability.WORDS, holders.REPORTS, holders.NOTES),
         *(*children.TABLES, *records.TABLES, *parts.TABLES),
     ),
@@ -90,10 +108,10 @@ TEAMS = Feature(
     event_families=("child", "team"),
     timers=alarms.timers(
         {
-            children.LOOK: supervising.look,
-            records.RECRUITING: recruiting.look,
-            joining.LOOK: joining.look,
-            parts.LOOK: delegating.look,
+            children.LOOK: supervisor.look,
+            records.RECRUITING: recruitment.look,
+            membership.LOOK: membership.look,
+            parts.LOOK: delegation.look,
             holders.REPORTING: holders.report,
         }
     ),
@@ -101,13 +119,13 @@ TEAMS = Feature(
         **{f"task.{each}": _task_moved for each in (*State, "input", "progress", "overdue")},
         **{f"run.{each}": _run_ended for each in ("completed", "failed", "cancelled")},
         **{f"connection.{each}": _connection_ended for each in ("closed", "blocked", "declined")},
-        "run.interrupted": supervising.run_interrupted,
-        "connection.established": joining.connection_settled,
+        "run.interrupted": supervisor.run_interrupted,
+        "connection.established": membership.connection_settled,
         **dict.fromkeys((residence.RECOVERED, residence.SETTLED), _hold_ended),
     },
     lasting=("team.founded", "team.member_added", "team.member_removed", "team.dissolved"),
     tidies=(holders.forget,),
-    busy=(supervising.busy, founding.busy),
+    busy=(supervisor.busy, lifecycle.busy),
     services=(_run,),
     settled=SETTLED,
 )

@@ -14,8 +14,8 @@ from holon_node.core.reports import Report
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import Table, table_of, text_table
 from holon_node.tasks import records as tasks
-from holon_node.tasks import working
-from holon_node.teams import offspring, parts, records
+from holon_node.tasks import worker_operations
+from holon_node.teams import created_holons, parts, records
 from holon_node.teams.alarms import set_alarm
 from holon_node.teams.children import records as children
 from holon_node.teams.settings import TEAM
@@ -80,7 +80,7 @@ def _below(scope: Scope, record: tasks.Record, level: int) -> Iterator[tuple[Sha
         for part in parts.open_parts(scope):
             if part.whole == record.id and part.state == "seeking":
                 yield Share(level=level, role=part.role, goal=part.goal, state="seeking"), False
-    elif (made := offspring.scope_of(scope, record.peer)) is not None and made.holon.parent == scope.id:
+    elif (made := created_holons.scope_of(scope, record.peer)) is not None and made.holon.parent == scope.id:
         if (theirs := tasks.get(made, record.id)) is not None:
             yield from _below(made, theirs, level)
     elif (report := scope.get(REPORTS, record.id.encode())) is not None:
@@ -123,7 +123,7 @@ def report(step: Step, subject: str) -> None:
                 data = now.model_dump(mode="json", exclude_defaults=True)
                 with suppress(HolonError):  # a task holds only so many remarks
                     step.transaction.attempt(
-                        partial(working.progress.within, step, {"id": record.id, "data": data})
+                        partial(worker_operations.progress.within, step, {"id": record.id, "data": data})
                     )
 
 

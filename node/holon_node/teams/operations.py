@@ -14,16 +14,16 @@ from holon_node.core.errors import HolonError, quoted
 from holon_node.core.operations import command
 from holon_node.core.reports import Reference, TypedDomain, TypedName
 from holon_node.core.steps import OWNER, Step
-from holon_node.sandbox.grammar import Grants
-from holon_node.teams import founding, offspring, parts, records, recruiting, roster, showing
+from holon_node.sandbox.grant_syntax import Grants
+from holon_node.teams import created_holons, lifecycle, parts, records, recruitment, roster, team_reports
 from holon_node.teams.alarms import set_alarm
 from holon_node.teams.children import records as children
-from holon_node.teams.offspring import Within
+from holon_node.teams.created_holons import Within
 from holon_node.teams.records import RECRUITING, Blueprint, Founded
 from holon_node.teams.settings import MEMBERS, TEAM, Role, Roles, TeamSettings
 from holon_node.templates.manifests import Files
-from holon_node.templates.planning import Answers, draft
-from holon_node.workflows import duties
+from holon_node.templates.plans import Answers, draft
+from holon_node.workflows import task_duties
 from holon_node.workflows.settings import Name
 from holon_protocol.charters import Accountabilities, Purpose
 from holon_protocol.values import Count, Text
@@ -47,18 +47,18 @@ def new(
     allowed: Grants | None = None,
     recruit: bool = False,
     within: Within = None,
-) -> showing.Team:
+) -> team_reports.Team:
     """Founds a team, from a purpose and roles or from a template. It is a holon of its own, on this node.
 
     With `recruit`, this holon first finds a peer for each role, and later replaces those that fail.
     """
     _check_room(step, name)
     if is_plain := template is None and sources is None:
-        sources = {FILE_NAME: founding.plain_config(purpose, roles or {}, publish)}
+        sources = {FILE_NAME: lifecycle.plain_config(purpose, roles or {}, publish)}
     elif purpose or roles or publish:
         raise HolonError("invalid", "The template holds the charter and the roles.", "Set them there.")
     drafted = draft(step.runtime, template, sources, answers)
-    offspring.check_draft(drafted, within)
+    created_holons.check_draft(drafted, within)
     if drafted.secrets:
         raise HolonError(
             "refused", "A team is founded without secrets.", "Use `holon-node secret set` after."
@@ -69,7 +69,7 @@ def new(
     is_bounded = within is not None or allowed is not None
     blueprint = Blueprint(
         files={**drafted.parsed.files, FILE_NAME: drafted.parsed.text},
-        ceiling=offspring.ceiling_for(drafted, allowed, (), within) if is_bounded else None,
+        ceiling=created_holons.ceiling_for(drafted, allowed, (), within) if is_bounded else None,
     )
     team = Founded(
         name=name,
@@ -82,13 +82,15 @@ def new(
         time_ms=step.time_ms,
     )
     if not recruit:
-        return showing.report(step, founding.found(step, team))
+        return team_reports.report(step, lifecycle.found(step, team))
     places = [
-        founding.place_for(team, key, role) for key, role in settings.roles.items() for _ in range(role.count)
+        lifecycle.place_for(team, key, role)
+        for key, role in settings.roles.items()
+        for _ in range(role.count)
     ]
     set_alarm(step, RECRUITING, team.key)
     team = records.announce(step, team.changed(places=tuple(places)), "forming", roles=list(settings.roles))
-    return showing.report(step, team)
+    return team_reports.report(step, team)
 
 
 def _check_room(step: Step, name: str) -> None:
@@ -99,7 +101,7 @@ def _check_room(step: Step, name: str) -> None:
         raise HolonError("refused", f"{step.holon.name} is a child, with no peers to make a team of.", fix)
     if step.get(children.LINEAGE) is not None and children.limits_of(step).depth < 1:
         raise HolonError("refused", f"{step.holon.name} may found no team (depth in [children]).", fix)
-    live = founding.live(step)
+    live = lifecycle.live(step)
     if any(each.name.casefold() == name.casefold() for each in live):
         raise HolonError("refused", f"There is already a team called {quoted(name)}.", "Choose another name.")
     if len(live) >= TEAMS:
@@ -110,7 +112,7 @@ def _active(step: Step, reference: str) -> tuple[Founded, Step]:
     team = records.find(step, reference)
     if team.state != "active":
         raise HolonError("refused", f"{team.name} is {team.state}.", "`holon-node team show` says more.")
-    if (own := offspring.step_of(step, team.id)) is None:
+    if (own := created_holons.step_of(step, team.id)) is None:
         raise HolonError("refused", f"{team.name} is no longer on this node.", "Move it back to change it.")
     return team, own
 
@@ -125,7 +127,7 @@ def add(
     domain: TypedDomain | None = None,
     accountabilities: Accountabilities | None = None,
     price: Count | None = None,
-) -> showing.Team:
+) -> team_reports.Team:
     """Offers a peer a role. It is a member once it has accepted. With no peer, the best is looked for."""
     check_not_held(step)
     found, own = _active(step, team)
@@ -143,11 +145,11 @@ def add(
         raise HolonError("refused", f"A team has at most {MEMBERS} places.", "Make a team of teams.")
     chosen = None if peer is None else _chosen(step, own, found, peer, role, wanted.domain_as(role))
     if known is None:
-        founding.add_role(own, role, wanted)
-    place = founding.place_for(found, role, wanted, chosen=chosen)
+        lifecycle.add_role(own, role, wanted)
+    place = lifecycle.place_for(found, role, wanted, chosen=chosen)
     records.save(step, found.changed(places=(*found.places, place), text=""))
-    recruiting.look(step, found.name)
-    return showing.report(step, records.find(step, found.name))
+    recruitment.look(step, found.name)
+    return team_reports.report(step, records.find(step, found.name))
 
 
 def _chosen(step: Step, own: Step, team: Founded, reference: str, role: str, domain: str) -> str:
@@ -157,9 +159,9 @@ def _chosen(step: Step, own: Step, team: Founded, reference: str, role: str, dom
     holders: Sequence[str | None] = [each.id for each in records.members(own, role)]
     if peer.id in (*holders, *(each.peer for each in team.places if each.invitation.role == role)):
         raise HolonError("refused", f"{peer.name} has that role, or has been offered it.")
-    why = recruiting.obstacle(step, peer, domain)
+    why = recruitment.obstacle(step, peer, domain)
     if why is None and step.source != OWNER:  # only the owner can overrule the trust policy
-        why = recruiting.distrust(step, peer.id, domain)
+        why = recruitment.distrust(step, peer.id, domain)
     if why:
         raise HolonError("refused", f"{peer.name} cannot be offered the role: {why}.")
     return peer.id
@@ -168,13 +170,13 @@ def _chosen(step: Step, own: Step, team: Founded, reference: str, role: str, dom
 @command("team.remove")
 def remove(
     step: Step, team: Reference, peer: Reference, *, role: Name | None = None, text: Remark = ""
-) -> showing.Team:
+) -> team_reports.Team:
     """Takes a member out of one role or all, or withdraws the offer. Its parts go to other members."""
     found, own = _active(step, team)
     peer_id = peers.find_peer(step if peers.matching(step, peer) else own, peer).id
     offered = [each for each in found.places if each.peer == peer_id and role in (None, each.invitation.role)]
     for place in offered:
-        duties.cancel(step, place.task or "", text or "the offer is withdrawn")
+        task_duties.cancel(step, place.task or "", text or "the offer is withdrawn")
     if not roster.dismiss(own, peer_id, role, text or "its founder removed it") and not offered:
         fix = f"`holon-node team show {found.name}` lists its members."
         raise HolonError(
@@ -184,15 +186,15 @@ def remove(
     found = records.save(
         step, found.changed(places=tuple(each for each in found.places if each not in offered))
     )
-    return showing.report(step, found)
+    return team_reports.report(step, found)
 
 
 @command("team.dissolve")
-def dissolve(step: Step, team: Reference, text: Remark = "") -> showing.Team:
+def dissolve(step: Step, team: Reference, text: Remark = "") -> team_reports.Team:
     """Ends a team. Its open tasks fail, its members are released, and its name is free."""
     found = records.find(step, team)
     if found.state not in ("forming", "active"):
         raise HolonError("refused", f"{found.name} is {found.state} already.")
     if found.state == "active":
         _active(step, team)
-    return showing.report(step, founding.end(step, found, "dissolved", text))
+    return team_reports.report(step, lifecycle.end(step, found, "dissolved", text))

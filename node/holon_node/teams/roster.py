@@ -1,6 +1,6 @@
 """Who is in a team. These take the team's own step."""
 
-from holon_node.connections import parting, peers, upkeep
+from holon_node.connections import disconnection, peer_updates, peers
 from holon_node.core import history
 from holon_node.core.steps import Entry, Step
 from holon_node.teams import parts, records
@@ -18,7 +18,7 @@ def enrol(team: Step, peer_id: str, agreed: Invitation) -> None:
         "purpose": ", ".join(each.role for each in held),
         "domains": sorted({each.domain for each in held}),
     }
-    upkeep.role.within(team, {"peer": peer_id, "accountabilities": agreed.accountabilities, **expected})
+    peer_updates.role.within(team, {"peer": peer_id, "accountabilities": agreed.accountabilities, **expected})
     _record(team, "member_added", member, price=agreed.price)
 
 
@@ -29,7 +29,7 @@ def dismiss(team: Step, peer_id: str, role: str | None, why: str) -> bool:
         team.put(MEMBERS, records.role_key(member.id, member.role), None)
         _record(team, "member_removed", member, text=why)
     if gone and peer_id != team.holon.parent and all(each.id != peer_id for each in records.members(team)):
-        parting.turn_away(team, peers.peer_or_new(team, peer_id), block=False)
+        disconnection.turn_away(team, peers.peer_or_new(team, peer_id), block=False)
     return bool(gone)
 
 

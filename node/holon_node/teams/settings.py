@@ -6,8 +6,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.reports import TypedDomain, tidy_lower
+from holon_node.core.strict_settings import OneOrMany, Strict
 from holon_node.workflows.settings import Name
-from holon_node.workflows.strictness import OneOrMany, Strict
 from holon_protocol.charters import Accountabilities
 from holon_protocol.values import Count
 

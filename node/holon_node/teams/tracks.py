@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, TypeAdapter, ValidationError, ValidationInfo, model_validator
 
-from holon_node.attachments import attaching
+from holon_node.attachments import references
 from holon_node.core import history
 from holon_node.core.config import WrittenDuration
 from holon_node.core.durations import duration_ms
@@ -15,22 +15,21 @@ from holon_node.core.errors import HolonError
 from holon_node.core.problems import Problem
 from holon_node.core.reports import Reference, TypedName
 from holon_node.core.steps import Cause, Scope, Step
+from holon_node.core.strict_settings import Strict, refuse, suggest
 from holon_node.sandbox.ceilings import under_ceiling
-from holon_node.sandbox.grammar import covers, scopes
+from holon_node.sandbox.grant_syntax import covers, scopes
 from holon_node.tasks import records as tasks
-from holon_node.tasks import schemas
-from holon_node.tasks import showing as task_reports
-from holon_node.teams import delegating, operations, parts, records, showing
+from holon_node.tasks import schemas, task_reports
+from holon_node.teams import delegation, operations, parts, records, team_reports
 from holon_node.teams.alarms import set_alarm
 from holon_node.teams.checks import Check, CheckSource
 from holon_node.teams.parts import BRIEFS, Brief, Part
 from holon_node.teams.settings import TEAM, Roles
-from holon_node.templates.planning import Answers
-from holon_node.workflows import conditions, linting, waits
+from holon_node.templates.plans import Answers
+from holon_node.workflows import code_lint, conditions, waits
 from holon_node.workflows.kinds import Done, Failed, Opening, TrackKind
 from holon_node.workflows.records import Wait
 from holon_node.workflows.settings import Group, Name, Track
-from holon_node.workflows.strictness import Strict, refuse, suggest
 from holon_node.workflows.subscriptions import Subscription
 from holon_protocol.charters import Purpose
 from holon_protocol.values import Data, Text
@@ -86,7 +85,7 @@ def _delegate_problems(group: Group, track: Track, wanted: Delegate) -> Iterator
         yield "with no goal it passes on the task that the group serves, and this one serves none"
     if wanted.input and wanted.each:
         yield "with `each`, every item is the input of one part; leave out `input`"
-    yield from linting.problems(wanted.check or "", group.grants)
+    yield from code_lint.problems(wanted.check or "", group.grants)
     try:
         schemas.check_schema({} if wanted.result_schema is None else wanted.result_schema)
     except HolonError as error:
@@ -119,7 +118,7 @@ def _briefs(
         raise HolonError("invalid", f"{wanted.each} is not a list of up to {PARTS} items.")
     named = _value(values, wanted.files) if wanted.files else passed.files if passed else ()
     try:
-        files = TypeAdapter(attaching.FileReferences).validate_python(
+        files = TypeAdapter(references.FileReferences).validate_python(
             [named] if isinstance(named, dict) else named
         )
     except ValidationError:
@@ -136,7 +135,7 @@ def _briefs(
             if passed
             else _filled(wanted.goal or "", {**values, _ITEM: item} if wanted.each else values),
             input=item,
-            files=attaching.shown(attaching.named(step, files)),
+            files=references.shown(references.named(step, files)),
             result_schema=wanted.result_schema,
             check=check,
         )
@@ -205,7 +204,7 @@ def _gather(scope: Scope, wait: Wait) -> Done | Failed | None:
 
 def _drop(step: Step, wait: Wait) -> None:
     for part in _parts_of(step, wait):
-        delegating.drop(step, part)
+        delegation.drop(step, part)
 
 
 def _form_problems(group: Group, track: Track, wanted: Form) -> Iterator[str]:
@@ -230,7 +229,7 @@ def _form(step: Step, opening: Opening) -> Wait:
 def _formed(scope: Scope, wait: Wait) -> Done | Failed | None:
     team = records.find(scope, wait.until[0])
     if team.state == "active":
-        return Done(showing.report(scope, team).model_dump(mode="json"))
+        return Done(team_reports.report(scope, team).model_dump(mode="json"))
     return None if team.state == "forming" else Failed("team", team.text or f"{team.name} is {team.state}.")
 
 

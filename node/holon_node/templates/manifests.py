@@ -6,15 +6,15 @@ from typing import Annotated, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from holon_node.core import template_files
 from holon_node.core.config import Settings
 from holon_node.core.config_text import FILE_NAME, normalise
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.operations import Call, procedure
 from holon_node.core.problems import describe
 from holon_node.core.reports import Reference, Report
-from holon_node.sandbox.grammar import GRANTS
+from holon_node.sandbox.grant_syntax import GRANTS
 from holon_node.sandbox.records import PLUGINS_EACH, PluginName
-from holon_node.templates import folders
 from holon_node.templates.questions import Key, Question
 from holon_protocol.values import Text
 
@@ -22,7 +22,7 @@ QUESTIONS = 100
 
 Files = Annotated[
     dict[Annotated[Text, Field(max_length=255)], Text],
-    Field(max_length=folders.FILES, description="A template's files by path; a .wasm is in Base64"),
+    Field(max_length=template_files.FILES, description="A template's files by path; a .wasm is in Base64"),
 ]
 
 
@@ -70,15 +70,15 @@ class Template:
 def open_template(name: str | None, files: dict[str, str] | None) -> Template:
     """With `files`, `name` is only what errors call their folder."""
     if files is None:
-        if name not in folders.shipped():
-            fix = f"Name a folder that holds a {FILE_NAME}, or one of: {', '.join(folders.shipped())}."
+        if name not in template_files.shipped():
+            fix = f"Name a folder that holds a {FILE_NAME}, or one of: {', '.join(template_files.shipped())}."
             raise HolonError("unknown", f"No such file, folder or template: {quoted(name or '')}.", fix)
-        files = folders.read_folder(folders.shipped()[name or ""])
+        files = template_files.read_folder(template_files.shipped()[name or ""])
     if FILE_NAME not in files:
         raise HolonError("invalid", f"The template has no {FILE_NAME}.", "Pass its text in `files`.")
-    file = f"{name}/{folders.MANIFEST}" if name else folders.MANIFEST
+    file = f"{name}/{template_files.MANIFEST}" if name else template_files.MANIFEST
     try:
-        manifest = Manifest.model_validate(tomllib.loads(normalise(files.get(folders.MANIFEST, ""))))
+        manifest = Manifest.model_validate(tomllib.loads(normalise(files.get(template_files.MANIFEST, ""))))
     except ValidationError as error:
         lines = [f"{file}: {each.key}: {each.text}" for each in describe(error, Manifest)]
         raise HolonError("invalid", "\n".join(lines[:10])) from None
@@ -94,7 +94,7 @@ async def list_templates(call: Call) -> list[Described]:
 
 
 def all_shipped() -> list[Described]:
-    return [open_template(name, None).described for name in folders.shipped()]
+    return [open_template(name, None).described for name in template_files.shipped()]
 
 
 @procedure("template.show", offline=True)

@@ -11,7 +11,7 @@ import trio
 from pydantic import Field
 
 from holon_node.channels.links import Links
-from holon_node.connections import joining, peers, tickets
+from holon_node.connections import outgoing, peers, tickets
 from holon_node.connections.tickets import addresses_for
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
@@ -215,7 +215,7 @@ async def connect(call: Call, tickets: Tickets = ()) -> list[Pairing]:
         ticket = Ticket(key=pair.other.key, node=given.node, addresses=given.addresses, secret=given.secret)
         try:
             allowed = _report(runtime, pair).allowed
-            await joining.with_ticket(Call(runtime, pair.local.id, call.source), ticket, allowed)
+            await outgoing.with_ticket(Call(runtime, pair.local.id, call.source), ticket, allowed)
         except HolonError as error:
             problems[pair.local.part.key, pair.other.key] = str(error).replace(
                 "node invite", "node parts invite"

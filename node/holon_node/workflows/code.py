@@ -8,9 +8,9 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from holon_node.core.durations import duration_ms
-from holon_node.sandbox.running import run_code
+from holon_node.sandbox.code_runner import run_code
 from holon_node.sandbox.settings import LONGEST_S, limits_of
-from holon_node.workflows import linting
+from holon_node.workflows import code_lint
 from holon_node.workflows.kinds import Done, Failed, TrackKind, Turn
 from holon_node.workflows.settings import Group, Track
 from holon_protocol.values import Text
@@ -26,13 +26,13 @@ def _dedented(source: str) -> str:
 Source = Annotated[Text, AfterValidator(_dedented)]
 
 
-def _problems(needs: Sequence[linting.Needs], group: Group, track: Track, source: str) -> Iterator[str]:
+def _problems(needs: Sequence[code_lint.Needs], group: Group, track: Track, source: str) -> Iterator[str]:
     if track.timeout is not None and duration_ms(track.timeout) > LONGEST_S * 1000:
         yield "code may take at most 1h. Lower its timeout, and do the waiting in a wait_for track"
     if len(source.encode()) > SOURCE_BYTES:
         yield f"the code is longer than {SOURCE_BYTES >> 10} KiB. Split it up"
     else:
-        yield from linting.problems(source, group.grants, needs)
+        yield from code_lint.problems(source, group.grants, needs)
 
 
 async def _work(turn: Turn) -> Done | Failed:
@@ -49,7 +49,7 @@ async def _work(turn: Turn) -> Done | Failed:
     return Failed(kind, error.message, error.line, outcome.output + error.traceback)
 
 
-def code_kind(needs: Sequence[linting.Needs]) -> TrackKind:
+def code_kind(needs: Sequence[code_lint.Needs]) -> TrackKind:
     return TrackKind(
         key="code", setting=Source, problems=partial(_problems, needs), work=_work, takes_packed=True
     )

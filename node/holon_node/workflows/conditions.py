@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 
 from holon_node.core.large_data import unpacking
 from holon_node.core.problems import Problem
-from holon_node.workflows.strictness import refuse, suggest
+from holon_node.core.strict_settings import refuse, suggest
 from holon_protocol.packed import Packed, any_is_packed, unpacked
 from holon_protocol.slices import at_once
 from holon_protocol.values import check_data

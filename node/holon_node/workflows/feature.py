@@ -5,23 +5,23 @@ from collections.abc import Sequence
 from holon_node.core import residence
 from holon_node.core.features import Feature
 from holon_node.workflows import (
-    approving,
-    duties,
-    following,
+    approval_requests,
+    chain_limits,
+    follower,
     groups,
-    keeping,
-    pinning,
+    move_reactions,
+    operations,
+    pinned_events,
     records,
-    rehoming,
-    runaways,
-    showing,
-    steering,
+    run_reports,
+    run_storage,
     story,
-    working,
+    task_duties,
+    track_workers,
 )
 from holon_node.workflows.code import code_kind
+from holon_node.workflows.code_lint import Needs
 from holon_node.workflows.kinds import TrackKind
-from holon_node.workflows.linting import Needs
 from holon_node.workflows.section import groups_section
 from holon_node.workflows.settings import OWN_SETTINGS, SETTINGS
 from holon_node.workflows.waits import WAIT
@@ -31,25 +31,31 @@ def workflows(*more_kinds: TrackKind, needs: Sequence[Needs] = ()) -> Feature:
     """A function, because the kinds of track decide what a `[groups]` table may say."""
     return Feature(
         operations=(
-            *(showing.list_groups, steering.pause, steering.resume),
-            *(showing.list_runs, showing.show, steering.retry, steering.resolve, steering.cancel),
-            *(approving.list_questions, approving.answer, story.story),
+            *(run_reports.list_groups, operations.pause, operations.resume),
+            *(
+                run_reports.list_runs,
+                run_reports.show,
+                operations.retry,
+                operations.resolve,
+                operations.cancel,
+            ),
+            *(approval_requests.list_questions, approval_requests.answer, story.story),
         ),
-        tables=(*groups.TABLES, *records.TABLES, *runaways.TABLES),
+        tables=(*groups.TABLES, *records.TABLES, *chain_limits.TABLES),
         sections=(groups_section((code_kind(needs), WAIT, *more_kinds)), SETTINGS, OWN_SETTINGS),
         event_families=("run", "group", "schedule"),
-        timers={groups.TIMER: groups.time_is_up, keeping.TIMER: keeping.time_is_up},
+        timers={groups.TIMER: groups.time_is_up, run_storage.TIMER: run_storage.time_is_up},
         reactions={
             "config.changed": groups.reconfigure,
-            residence.LEAVING: rehoming.leave,
-            residence.SETTLED: rehoming.settle,
-            residence.RECOVERED: rehoming.recover,
+            residence.LEAVING: move_reactions.leave,
+            residence.SETTLED: move_reactions.settle,
+            residence.RECOVERED: move_reactions.recover,
         },
-        busy=(rehoming.busy,),
-        admissions=(duties.check_served,),
-        pins=(pinning.pins,),
-        needs=(pinning.is_awaited,),
-        services=(following.run_followers, following.watch_clock, working.run_jobs),
-        settled=dict.fromkeys(("run.waiting", "run.interrupted", "run.failed"), showing.is_settled),
-        checks=(showing.check_workflows,),
+        busy=(move_reactions.busy,),
+        admissions=(task_duties.check_served,),
+        pins=(pinned_events.pins,),
+        needs=(pinned_events.is_awaited,),
+        services=(follower.run_followers, follower.watch_clock, track_workers.run_jobs),
+        settled=dict.fromkeys(("run.waiting", "run.interrupted", "run.failed"), run_reports.is_settled),
+        checks=(run_reports.check_workflows,),
     )

@@ -8,8 +8,8 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING
 
 from holon_node.core.problems import Problem
+from holon_node.core.strict_settings import suggest
 from holon_node.workflows import conditions
-from holon_node.workflows.strictness import suggest
 
 if TYPE_CHECKING:
     from holon_node.workflows.settings import Group, Track

@@ -7,13 +7,13 @@ from holon_node.core.config import CONFIGS
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
+from holon_node.core.strict_settings import suggest
 from holon_node.core.tables import Table, bytes_table, table_of
 from holon_node.core.timers import move_timer
 from holon_node.sandbox.capabilities import saved
 from holon_node.workflows import agenda, records, section
 from holon_node.workflows.countdowns import Countdown, clock_is_set
 from holon_node.workflows.settings import Group
-from holon_node.workflows.strictness import suggest
 from holon_protocol.encoding import digest
 from holon_protocol.values import Items, Value
 

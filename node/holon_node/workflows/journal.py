@@ -18,7 +18,7 @@ from holon_node.core.operations import Call
 from holon_node.core.steps import Step
 from holon_node.sandbox import faults
 from holon_node.sandbox.callers import Act
-from holon_node.workflows import agenda, duties, records
+from holon_node.workflows import agenda, records, task_duties
 from holon_node.workflows.agenda import Job
 from holon_node.workflows.records import Memo, OnceCall, Run
 from holon_protocol.encoding import digest
@@ -156,7 +156,7 @@ class Journal:
         run = run_of(step, self._job)
         if step.holon.hold is not None:  # it goes on from here where the holon settles
             self._give_up("Its holon was held.")
-        if run is None or duties.called_off(step, run) or step.holon.hold is not None:
+        if run is None or task_duties.called_off(step, run) or step.holon.hold is not None:
             raise HolonError("refused", "The run has been stopped, or its holon is held.")
         return run
 

@@ -10,9 +10,9 @@ from holon_node.core.config import Section, Settings
 from holon_node.core.errors import quoted
 from holon_node.core.problems import Problem
 from holon_node.core.steps import Scope
+from holon_node.core.strict_settings import refuse
 from holon_node.workflows.kinds import TrackKind
 from holon_node.workflows.settings import GROUPS, TRACKS, Group, Track, check_name
-from holon_node.workflows.strictness import refuse
 
 NAME = "groups"
 

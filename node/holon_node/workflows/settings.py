@@ -7,14 +7,14 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonValue
 
-from holon_node.audit.reading import Label
+from holon_node.audit.operations import Label
 from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.errors import quoted
 from holon_node.core.reports import TypedDomain
-from holon_node.sandbox.grammar import GRANTS, Grant
+from holon_node.core.strict_settings import OneOrMany, Strict
+from holon_node.sandbox.grant_syntax import GRANTS, Grant
 from holon_node.workflows.conditions import Conditions
 from holon_node.workflows.graph import Graph
-from holon_node.workflows.strictness import OneOrMany, Strict
 from holon_node.workflows.subscriptions import Subscription
 from holon_node.workflows.timetables import Schedule
 

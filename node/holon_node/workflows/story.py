@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Literal
 
-from holon_node.audit.reading import CAUSES
+from holon_node.audit.operations import CAUSES
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Event, causes_of, event_at
@@ -12,7 +12,7 @@ from holon_node.core.operations import query
 from holon_node.core.reports import Report
 from holon_node.core.steps import Scope
 from holon_node.core.tables import number_key
-from holon_node.workflows import following, groups, records, showing
+from holon_node.workflows import follower, groups, records, run_reports
 from holon_node.workflows.groups import STRETCHES, Standing
 from holon_node.workflows.settings import DUE
 from holon_node.workflows.subscriptions import Seen, Subscription, candidates, seen_at, wants
@@ -119,8 +119,8 @@ def _reaction(scope: Scope, standing: Standing, event: Seen) -> Reaction:
         return Reaction(group=name, outcome="ignored", reason="it is about its own run")
     if not wants(scope, name, wanted, event):
         return Reaction(group=name, outcome="ignored", reason=_misses(scope, wanted, event))
-    if event.seq > max(standing.cursor, following.position_of(scope, name)):
-        state = showing.group_report(scope, standing).state
+    if event.seq > max(standing.cursor, follower.position_of(scope, name)):
+        state = run_reports.group_report(scope, standing).state
         usual = "its turn has not come" if scope.runtime.network else "the node is stopped"
         return Reaction(group=name, outcome="waiting", reason=_WAITING.get(state, usual))
     for key, stretch in scope.scan(STRETCHES, f"{name} ".encode()):

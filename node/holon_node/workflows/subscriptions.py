@@ -6,17 +6,17 @@ from typing import Annotated, Any, NamedTuple, Self
 import cbor2
 from pydantic import Field, model_validator
 
-from holon_node.audit.reading import Label, Pattern
+from holon_node.audit.operations import Label, Pattern
 from holon_node.connections import peers
 from holon_node.core import history
 from holon_node.core.damage import Damaged
 from holon_node.core.events import Filter, fields_in
 from holon_node.core.reports import Reference
 from holon_node.core.steps import NODE, OWNER, Scope
+from holon_node.core.strict_settings import Strict
 from holon_node.core.tables import number_key
 from holon_node.workflows import conditions
 from holon_node.workflows.conditions import Conditions
-from holon_node.workflows.strictness import Strict
 
 SKIPPED = "run.skipped"
 

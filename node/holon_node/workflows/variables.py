@@ -8,7 +8,7 @@ from holon_node.core.large_data import as_data
 from holon_node.core.reports import as_time
 from holon_node.core.steps import Scope
 from holon_node.tasks import records as tasks
-from holon_node.tasks import showing
+from holon_node.tasks import task_reports
 from holon_node.workflows import groups, records
 from holon_node.workflows.records import Run
 from holon_node.workflows.settings import OWN_SETTINGS, Group
@@ -48,7 +48,7 @@ def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any]
 
 def _offer(scope: Scope, run: Run) -> dict[str, Any] | None:
     record = None if run.task is None else tasks.get(scope, run.task)
-    return None if record is None else as_data(showing.packed_report(scope, record))
+    return None if record is None else as_data(task_reports.packed_report(scope, record))
 
 
 def _failure(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any] | None:

@@ -14,14 +14,14 @@ from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.reports import Reference, as_rfc3339
 from holon_node.core.steps import OWNER, Scope, Step
+from holon_node.core.strict_settings import OneOrMany, Strict
 from holon_node.tasks import records as tasks
-from holon_node.tasks import requesting, showing
-from holon_node.workflows import conditions, duties, groups
+from holon_node.tasks import requester_operations, task_reports
+from holon_node.workflows import conditions, groups, task_duties
 from holon_node.workflows.countdowns import Countdown, clock_is_set, is_over
 from holon_node.workflows.kinds import Done, Failed, Opening, TrackKind
 from holon_node.workflows.records import Wait
 from holon_node.workflows.settings import Group, Track, as_subscription
-from holon_node.workflows.strictness import OneOrMany, Strict
 from holon_node.workflows.subscriptions import Awaited, Subscription, candidates, seen_at
 from holon_node.workflows.timetables import Cron, WrittenTime, cron_times_ms, instant_ms
 from holon_node.workflows.variables import event_data
@@ -124,7 +124,7 @@ def _for_approval(step: Step, opening: Opening, person: str, question: str) -> W
     text = f"{person}'s approval: {question}"
     if person != OWNER:
         terms = {"peer": person, "goal": question, "domain": APPROVAL, "expires": opening.timeout_ms / 1000}
-        return Wait(what="approval", text=text, task=requesting.offer.within(step, terms).id)
+        return Wait(what="approval", text=text, task=requester_operations.offer.within(step, terms).id)
     if not approvals.ask_owner(step, APPROVAL, subject(opening.run, opening.track.name), question):
         raise HolonError("refused", f"{approvals.WAITING} approvals are waiting.", "Answer some of them.")
     return Wait(what="approval", text=text)
@@ -186,7 +186,7 @@ def _look_at_task(scope: Scope, wait: Wait, record: tasks.Record) -> Done | Fail
     )
     if record.state in OPEN and not is_reached:
         return wait
-    task, event = showing.report(scope, record), record.last_event
+    task, event = task_reports.report(scope, record), record.last_event
     said = f": {task.text[:500]}" if task.text else "."
     if wait.what == "task" and is_reached:
         return Done(task.model_dump(mode="json"), event=event)
@@ -211,7 +211,7 @@ def _is_yes(result: Any) -> bool:
 def abandon(step: Step, run_id: int, track: str, wait: Wait) -> None:
     """Nobody is left with a question whose answer no longer counts."""
     if wait.what == "approval" and wait.task is not None:
-        duties.cancel(step, wait.task, "the answer is no longer needed")
+        task_duties.cancel(step, wait.task, "the answer is no longer needed")
     elif wait.what == "approval":
         approvals.settle(step, APPROVAL, subject(run_id, track))
 

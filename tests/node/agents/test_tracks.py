@@ -3,7 +3,7 @@ import json
 import pytest
 import trio
 
-from holon_node.agents.actions import TaskAction
+from holon_node.agents.task_actions import TaskAction
 from holon_node.agents.track import agent_track
 from holon_node.assembly.features import FEATURES
 from holon_node.core.errors import HolonError

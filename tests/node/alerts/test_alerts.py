@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from holon_node import HolonError
-from holon_node.alerts.posting import Post
+from holon_node.alerts.delivery import Post
 from tests.kit.cluster import Cluster, settle
 from tests.kit.doctor import standing
 from tests.node.sandbox.servers import WebServer

@@ -95,9 +95,9 @@ def test_the_manual_lists_exactly_the_methods_that_there_are():
 
 
 def test_every_operation_has_a_method():
-    from holon_node.api import handles, jobs, topics
+    from holon_node.api import command_groups, handles, jobs
 
-    modules = (handles, jobs, topics)
+    modules = (handles, jobs, command_groups)
     classes = [each for module in modules for each in vars(module).values() if isinstance(each, type)]
     reached = {
         each.operation.name for cls in classes for each in vars(cls).values() if isinstance(each, Method)

@@ -9,8 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 from holon_node import HolonError
-from holon_node.audit import transcribing, verifying
-from holon_node.audit.transcribing import verify_file
+from holon_node.audit import transcript_files, verification
+from holon_node.audit.transcript_files import verify_file
 from holon_node.cli.app import app
 from holon_protocol import transcripts
 from holon_protocol.errors import Invalid
@@ -66,17 +66,17 @@ def test_a_flipped_bit_or_a_cut_is_noticed_all_through_the_file():
 
 
 async def test_a_history_that_grows_meanwhile_is_written_as_it_stood(cluster, file, monkeypatch):
-    monkeypatch.setattr(verifying, "_BETWEEN_PAUSES", 1)
+    monkeypatch.setattr(verification, "_BETWEEN_PAUSES", 1)
     a = await cluster.holon("alder")
     await a.emit("note")
-    before, pause = len(await a.history()), transcribing._Scribe.pause
+    before, pause = len(await a.history()), transcript_files._Scribe.pause
 
     async def grow(scribe):
         await a.key.change()
         await a.emit("note")
         await pause(scribe)
 
-    monkeypatch.setattr(transcribing._Scribe, "pause", grow)
+    monkeypatch.setattr(transcript_files._Scribe, "pause", grow)
     await a.transcript(str(file))
     assert len(events_in(file.read_bytes())) == before < len(await a.history())
 

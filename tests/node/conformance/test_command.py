@@ -11,7 +11,7 @@ import pytest
 import trio
 
 import holon_node
-from holon_node.assembly import conforming
+from holon_node.assembly import conformance
 from holon_node.cli.app import app
 from holon_node.conformance.checks import CHECKS
 from holon_node.core.errors import HolonError
@@ -68,7 +68,7 @@ async def test_a_failure_exits_1_and_the_targets_text_stays_text(cluster, capsys
         "content": {"detail": "\x1b]0;x\x07\nCHAN-FIT pass"},
     }
     report = await tampered(cluster, **signs(lambda frame, wire: frame.kind == "channel.refusal", **lie))
-    monkeypatch.setattr(conforming, "run_conformance", lambda *_: asdict(report))
+    monkeypatch.setattr(conformance, "run_conformance", lambda *_: asdict(report))
     assert status_of("ticket") == 1
     printed = capsys.readouterr().out
     assert "VER-UNKNOWN failed\n  sent       an envelope of the kind conform.marker\n" in printed

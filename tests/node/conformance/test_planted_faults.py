@@ -4,7 +4,7 @@ import pytest
 
 from holon_node.conformance.checks import CHECKS
 from holon_node.conformance.personas import ABSENT, Raw, encoded, signed, spoiled
-from holon_node.conformance.running import with_needs
+from holon_node.conformance.runner import with_needs
 from holon_node.core.ports import Unreachable
 from holon_protocol.identity import key_of
 from holon_protocol.signing import Purpose

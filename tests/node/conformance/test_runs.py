@@ -9,7 +9,7 @@ import trio
 from holon_node.conformance import links
 from holon_node.conformance.checks import CHECKS
 from holon_node.conformance.rules import CORE
-from holon_node.conformance.running import checks_for
+from holon_node.conformance.runner import checks_for
 from holon_node.core.errors import HolonError, unwrapped
 from holon_protocol.tickets import read_ticket, write_ticket
 from tests.kit.cluster import settle

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from holon_node.conformance.checks import CHECKS
 from holon_node.conformance.links import Place
-from holon_node.conformance.running import conform, ticket_in
+from holon_node.conformance.runner import conform, ticket_in
 from holon_node.core.errors import HolonError
 from holon_protocol.identity import Key, node_id_of
 from tests.node.conformance.tampering import Tamperer

@@ -3,7 +3,7 @@
 import pytest
 
 from holon_node import HolonError
-from holon_node.connections import acquaintances
+from holon_node.connections import known_cards
 from tests.kit.cluster import settle
 from tests.kit.puppet import Puppet, of_kind
 
@@ -100,7 +100,7 @@ async def test_find_asks_a_peers_node_and_a_named_one_without_mdns(cluster):
 
 
 async def test_found_cards_cannot_push_out_an_introduction(cluster, monkeypatch):
-    monkeypatch.setattr(acquaintances, "KEPT", 3)
+    monkeypatch.setattr(known_cards, "KEPT", 3)
     a, _, host = await triangle(cluster)
     await host.introduce("alder", "birch")
     for number in range(6):

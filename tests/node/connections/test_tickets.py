@@ -7,7 +7,7 @@ import pytest
 import trio
 
 from holon_node import HolonError
-from holon_node.connections import joining, tickets
+from holon_node.connections import outgoing, tickets
 from tests.kit.cluster import settle
 
 
@@ -121,7 +121,7 @@ async def test_a_join_that_got_no_answer_completes_by_itself(two):
         await b.join(ticket)
     a.machine.store.full = False
     await b.machine.restart()
-    await settle(joining.ANSWER_S)
+    await settle(outgoing.ANSWER_S)
     assert (await b.peer(a)).state == (await a.peer(b)).state == "connected"
 
 

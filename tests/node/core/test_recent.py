@@ -2,7 +2,7 @@ import pytest
 import trio
 
 from holon_node.core.errors import HolonError
-from holon_node.core.recent import TABLE_BYTES, RecentRows
+from holon_node.core.row_cache import TABLE_BYTES, RecentRows
 from holon_node.core.tables import Table, View, bytes_table, often_read
 from tests.kit.ports import Store
 

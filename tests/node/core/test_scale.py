@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from holon_node.dashboard import visits
+from holon_node.dashboard import page_calls
 from holon_node.dashboard.views.overview import CHECKS_STAND_S
 from holon_node.health import doctor
 from tests.kit.cluster import settle
@@ -102,7 +102,7 @@ async def test_doctor_counts_many_holons_that_are_well_and_names_the_one_that_is
 
 @pytest.mark.parametrize("shown", [OTHERS, OTHERS + 1])
 async def test_only_a_crowded_overview_checks_less_often_than_it_loads(crowded, monkeypatch, shown):
-    monkeypatch.setattr(visits, "HOLONS_SHOWN", shown)
+    monkeypatch.setattr(page_calls, "HOLONS_SHOWN", shown)
     machine = crowded[0].machine
     anna = await visitor(machine, "anna", "own")
 

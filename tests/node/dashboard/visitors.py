@@ -4,7 +4,7 @@ import httpx
 
 from holon_node.api import paths
 from holon_node.api.web.gate import Gate
-from holon_node.dashboard.door import Door
+from holon_node.dashboard.listener import Door
 
 ORIGIN = "http://127.0.0.1:7655"
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from holon_node.channels import holding
+from holon_node.channels import holds
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import Hold
 from holon_node.core.home import Home
 from holon_node.core.operations import Call
-from holon_node.mcp import links
+from holon_node.mcp import server_connections
 from holon_node.mcp.feature import Links
 from tests.kit.cluster import Cluster
 from tests.kit.models import result_of, run_code
@@ -98,7 +98,7 @@ async def test_a_program_is_a_typed_plugin_that_is_started_again_and_ends_with_i
             await change
     assert "swordfish" not in repr((await holon.export(), holon.machine.store.contents()))
     await Call(holon.machine.runtime).decide(
-        lambda step: holding.hold(step, Hold(reason="it was cloned", epoch=1))
+        lambda step: holds.hold(step, Hold(reason="it was cloned", epoch=1))
     )
     await until_gone(second)
     assert "while its holon is held" in await error(holon, "plugins.garden.pid()")
@@ -125,7 +125,7 @@ async def test_a_server_over_http_is_a_typed_plugin_too(holon, over_http):
 async def test_an_idle_server_is_stopped_and_an_agent_still_finds_its_tools_after_a_restart(
     holon, monkeypatch
 ):
-    monkeypatch.setattr(links, "IDLE_S", 0.0)
+    monkeypatch.setattr(server_connections, "IDLE_S", 0.0)
     await configure(holon, thinker(group='may = ["plugins.garden.add"]', more=STDIO))
     await until_gone(await value(holon, "plugins.garden.pid()"))
     await holon.machine.restart()

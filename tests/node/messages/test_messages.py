@@ -1,7 +1,7 @@
 import pytest
 
 from holon_node import HolonError
-from holon_node.core import once
+from holon_node.core import idempotency
 from holon_protocol import limits
 from tests.kit.cluster import settle
 
@@ -59,7 +59,7 @@ async def test_an_unknown_peer_is_named_with_the_next_step(cluster, name):
 
 
 async def test_a_key_sends_once_across_a_restart_and_only_for_the_same_message(cluster, monkeypatch):
-    monkeypatch.setattr(once, "REMEMBERED_KEYS", 3)
+    monkeypatch.setattr(idempotency, "REMEMBERED_KEYS", 3)
     a, b = await cluster.pair()
     first = await a.send("birch", "once", key="k")
     await a.machine.restart()

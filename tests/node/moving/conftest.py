@@ -1,10 +1,10 @@
 import pytest
 
-from holon_node.moving import vault
+from holon_node.moving import encryption
 from tests.node.reputation.conftest import deal  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
 def cheap_passphrases(monkeypatch):
     """The real cost is paid in tests/end_to_end."""
-    monkeypatch.setattr(vault, "MEMORY_KIB", 8)
+    monkeypatch.setattr(encryption, "MEMORY_KIB", 8)

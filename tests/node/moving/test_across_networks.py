@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from holon_node.mailboxes import collecting
+from holon_node.mailboxes import recipient_side
 from holon_protocol import frames
 from holon_protocol.attachments import CHUNK_BYTES
 from holon_protocol.identity import Key, key_of
@@ -68,7 +68,7 @@ async def test_a_large_envelope_that_moved_along_does_not_keep_the_new_seat_a_se
 
 
 async def test_a_keeper_that_never_runs_out_of_parcels_is_slowed_down(cluster, monkeypatch):
-    monkeypatch.setattr(collecting, "AT_ONCE", 10)
+    monkeypatch.setattr(recipient_side, "AT_ONCE", 10)
     post, asked = await cluster.holon("post"), []
 
     async def invent(runtime, link, frame):

@@ -7,7 +7,7 @@ import trio
 from nacl import bindings, pwhash
 
 from holon_node import HolonError
-from holon_node.moving import loading, vault
+from holon_node.moving import cargo_streams, encryption
 from holon_protocol import cargo, frames
 from holon_protocol.errors import Invalid
 from tests.kit.cluster import settle
@@ -109,7 +109,7 @@ async def test_one_recover_is_enough_whatever_seats_were_taken_after_the_backup(
 
 
 async def test_a_backup_made_under_a_stream_is_of_one_commit(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(loading, "CHUNK_BYTES", 2048)
+    monkeypatch.setattr(cargo_streams, "CHUNK_BYTES", 2048)
     a, b = await cluster.pair()
     await a.secret.set("KEY", "hunter2")
     await a.machine.holon("neighbour")
@@ -154,14 +154,14 @@ async def test_a_backup_replaces_only_a_backup_and_leaves_nothing_when_it_fails(
 
 
 def sealed(data, passphrase=PASSPHRASE):
-    sealer = vault.Sealer(file := io.BytesIO(), vault.BACKUP, passphrase, bytes(16))
+    sealer = encryption.Sealer(file := io.BytesIO(), encryption.BACKUP, passphrase, bytes(16))
     sealer.write(data)
     sealer.finish()
     return file.getvalue()
 
 
 def opened(data, passphrase=PASSPHRASE):
-    return b"".join(vault.Opener(io.BytesIO(data), vault.BACKUP, passphrase, "it").pieces())
+    return b"".join(encryption.Opener(io.BytesIO(data), encryption.BACKUP, passphrase, "it").pieces())
 
 
 def test_a_vault_that_is_cut_altered_or_extended_anywhere_is_refused():
@@ -207,7 +207,7 @@ async def test_a_backup_reads_as_the_specification_says(cluster, tmp_path):
 def test_cargo_that_cannot_be_stored_whole_is_refused(record):
     with pytest.raises(Invalid):
         list(
-            loading.Unpacker(["events"]).feed(
+            cargo_streams.Unpacker(["events"]).feed(
                 cargo.pack(cargo.Begin(layout=cargo.LAYOUT, time=0)) + cargo.pack(record)
             )
         )
@@ -216,7 +216,7 @@ def test_cargo_that_cannot_be_stored_whole_is_refused(record):
 @pytest.mark.parametrize("name", [b"..", b"/etc", b"", b"a/../.."])
 def test_a_file_cannot_leave_its_folder(tmp_path, name):
     with pytest.raises(Invalid):
-        loading.keep_piece(tmp_path / "in", cargo.FilePiece(path=(name, b"x"), data=b""))
+        cargo_streams.keep_piece(tmp_path / "in", cargo.FilePiece(path=(name, b"x"), data=b""))
     assert not list(tmp_path.iterdir())
 
 

@@ -8,7 +8,7 @@ import trio
 
 from holon_node import HolonError
 from holon_node.core.operations import Call
-from holon_node.moving import loading
+from holon_node.moving import cargo_streams
 from tests.kit.cluster import Resident, settle
 from tests.kit.homes import back_up, move, restore
 from tests.node.moving.test_moves import holons_rows, names
@@ -97,7 +97,7 @@ async def crash_in_commit(cluster, side, number, stored):
 async def test_under_a_stream_and_a_crash_in_any_commit_no_message_is_lost_or_doubled(
     cluster, monkeypatch, side, stored
 ):
-    monkeypatch.setattr(loading, "CHUNK_BYTES", 8192)
+    monkeypatch.setattr(cargo_streams, "CHUNK_BYTES", 8192)
     endings = []
     while ending := await crash_in_commit(cluster, side, len(endings) + 1, stored):
         endings.append(ending)
@@ -105,7 +105,7 @@ async def test_under_a_stream_and_a_crash_in_any_commit_no_message_is_lost_or_do
 
 
 async def test_a_link_that_keeps_breaking_costs_only_time(cluster, monkeypatch):
-    monkeypatch.setattr(loading, "CHUNK_BYTES", 512)
+    monkeypatch.setattr(cargo_streams, "CHUNK_BYTES", 512)
     a, new = await cluster.holon("alder"), await cluster.machine()
     commit, commits = new.store.commit, count()
 

@@ -8,7 +8,7 @@ from holon_node.channels import outbox, routes
 from holon_node.core import residence
 from holon_node.core.home import Home
 from holon_node.core.operations import Call
-from holon_node.moving import arriving
+from holon_node.moving import destination_side
 from holon_protocol.values import Value
 from tests.kit.cluster import Cluster, Resident, settle
 from tests.kit.homes import move
@@ -160,14 +160,14 @@ async def test_a_full_disk_on_the_new_node_calls_the_move_off_and_the_ticket_wor
 ):
     a, b = await cluster.pair()
     new = await cluster.machine()
-    ticket, unload = (await new.node.move.here()).ticket, arriving._unload
+    ticket, unload = (await new.node.move.here()).ticket, destination_side._unload
 
     async def fill_up(*arguments):
         new.store.full = True
         await unload(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(HolonError, match=r"disk is full.*alder stays here"):
-        patch.setattr(arriving, "_unload", fill_up)
+        patch.setattr(destination_side, "_unload", fill_up)
         await a.move(ticket)
     await a.send("birch", "still here")
     new.store.full = False

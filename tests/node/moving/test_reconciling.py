@@ -8,9 +8,9 @@ import pytest
 
 from holon_node import HolonError
 from holon_node.assembly.lifetime import running
-from holon_node.core.kinds import Postpone
+from holon_node.core.envelope_kinds import Postpone
 from holon_node.core.operations import Call
-from holon_node.tasks import reconciling, records, threads
+from holon_node.tasks import reconciliation, records, threads
 from tests.conftest import SEED
 from tests.kit.cluster import Resident, settle
 from tests.kit.homes import back_up, move, restore
@@ -105,8 +105,8 @@ async def test_a_worker_cannot_use_a_restore_to_accept_what_it_had_rejected(clus
     await liar.task.accept(task.id)
     await liar.task.complete(task.id, "so pay")
     lie = threads.write(Call(liar.machine.runtime, b.id).scope(), standing(liar)[task.id], answer=True)
-    monkeypatch.setattr(reconciling.threads, "fingerprint", lambda _: cluster.random.randbytes(16))
-    monkeypatch.setattr(reconciling.threads, "write", lambda *_, answer: lie.changed(answer=answer))
+    monkeypatch.setattr(reconciliation.threads, "fingerprint", lambda _: cluster.random.randbytes(16))
+    monkeypatch.setattr(reconciliation.threads, "write", lambda *_, answer: lie.changed(answer=answer))
     a = await come_back(cluster, a, file)
     await settle(60)
     assert await a.state(task) == "rejected" and not any(each.balance for each in await a.balances())
@@ -145,7 +145,7 @@ async def live_a_while(cluster, chance, a, b, moves):
 async def test_whatever_happened_around_the_backup_both_sides_end_the_same(
     cluster, tmp_path, monkeypatch, seed
 ):
-    monkeypatch.setattr(reconciling, "PAGE_TASKS", 3)
+    monkeypatch.setattr(reconciliation, "PAGE_TASKS", 3)
     chance, (a, b) = random.Random(seed), await cluster.pair()
     await live_a_while(cluster, chance, a, b, 25)
     file = await back_up(a, tmp_path / "backup")
@@ -214,7 +214,9 @@ async def test_a_question_that_the_peer_loses_in_a_restore_of_its_own_is_asked_a
     task = await deal(b, a)
     late = await back_up(b, tmp_path / "late")
     a = await come_back(cluster, a, early)
-    with patch.object(reconciling, "_page", side_effect=Postpone):  # it gets no further than the first answer
+    with patch.object(
+        reconciliation, "_page", side_effect=Postpone
+    ):  # it gets no further than the first answer
         await settle(5)
         await b.machine.crash()
     b = await restore(cluster, b, late)

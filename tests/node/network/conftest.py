@@ -1,7 +1,17 @@
 import pytest
 import trio.testing
 
-from holon_node.network import circuits, dht, host, looking, overlay, punching, relay, repairs, streams
+from holon_node.network import (
+    address_probe,
+    circuits,
+    dht,
+    hole_punch,
+    host,
+    overlay,
+    relay,
+    repairs,
+    streams,
+)
 
 # Longer than a test's patience, so that no time limit can do the work of the defence under test.
 LONG_S = 1000.0
@@ -14,8 +24,8 @@ def time_limits_that_load_cannot_reach(monkeypatch):
     monkeypatch.setattr(repairs, "STALL_S", LONG_S)
     monkeypatch.setattr(circuits, "SILENCE_S", LONG_S)
     monkeypatch.setattr(dht, "DIAL_S", LONG_S)
-    monkeypatch.setattr(looking, "DIAL_BACK_S", LONG_S)
-    for module in (circuits, dht, looking, overlay, punching, relay, streams):
+    monkeypatch.setattr(address_probe, "DIAL_BACK_S", LONG_S)
+    for module in (circuits, dht, address_probe, overlay, hole_punch, relay, streams):
         monkeypatch.setattr(module, "EXCHANGE_S", LONG_S)
 
 

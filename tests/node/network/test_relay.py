@@ -11,7 +11,7 @@ from libp2p.relay.circuit_v2.protocol import STOP_PROTOCOL_ID
 from libp2p.relay.circuit_v2.utils import write_delimited_msg
 
 from holon_node.core.ports import Unreachable
-from holon_node.network import overlay, punching, repairs
+from holon_node.network import hole_punch, overlay, repairs
 from holon_node.network.streams import open_stream
 from tests.node.network.hosts import PATIENCE_S, carries, node_of, port_of, read, until, unused_address
 from tests.node.network.overlays import circuit, hosts, reserve, serve, streams_of, visit
@@ -171,7 +171,7 @@ async def test_a_look_shows_the_listening_port_and_whether_it_can_be_dialled():
 
 
 async def test_two_ends_with_no_nat_between_them_go_direct(monkeypatch):
-    monkeypatch.setattr(punching, "PUNCH_S", 0.5)
+    monkeypatch.setattr(hole_punch, "PUNCH_S", 0.5)
     async with hosts(3) as (relay, a, b), trio.open_nursery() as nursery:
         serve(relay)
         await reserve(b, relay)

@@ -5,7 +5,7 @@ import pytest
 from holon_node.channels import routes
 from holon_node.channels.directory import Directory
 from holon_node.core.errors import HolonError
-from holon_node.reach.serving import KeptRecords
+from holon_node.reach.offered_services import KeptRecords
 from holon_protocol import limits, records
 from holon_protocol.identity import key_of
 from tests.kit.cluster import settle

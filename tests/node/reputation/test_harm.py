@@ -88,7 +88,7 @@ async def test_a_trace_of_messages_round_a_ring_stops_at_its_depth(cluster):
 
 
 async def test_a_long_thread_does_not_hide_what_led_to_its_task(cluster, deal, monkeypatch):
-    monkeypatch.setattr("holon_node.reputation.tracing.EVENTS", 10)
+    monkeypatch.setattr("holon_node.reputation.cause_trace.EVENTS", 10)
     a, b = await cluster.pair()
     c = await cluster.holon("cedar")
     await cluster.connect(a, c)

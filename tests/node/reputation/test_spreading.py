@@ -4,7 +4,7 @@ import pytest
 
 from holon_node import HolonError
 from holon_node.core.holons import HOLONS
-from holon_node.reputation import keeping
+from holon_node.reputation import receipt_intake
 from holon_protocol.encoding import decode, encode
 from holon_trust.receipts import read_receipt, write_receipt
 from tests.kit.cluster import settle
@@ -186,7 +186,7 @@ async def test_a_worker_that_signs_two_outcomes_is_shown_up(told):
 async def test_a_flood_stays_within_bounds_and_pushes_out_only_itself(
     cluster, told, deal, monkeypatch, flood
 ):
-    monkeypatch.setattr(keeping, "HEARSAY", 40)
+    monkeypatch.setattr(receipt_intake, "HEARSAY", 40)
     a, puppet, witness = told
     b, honest, dupe = (
         await cluster.holon("birch"),
@@ -267,7 +267,7 @@ async def test_acceptances_that_we_never_took_are_neither_kept_nor_passed_on(tol
 
 
 async def test_a_relayed_flood_does_not_push_out_what_the_relay_saw_for_itself(cluster, deal, monkeypatch):
-    monkeypatch.setattr(keeping, "HEARSAY", 40)
+    monkeypatch.setattr(receipt_intake, "HEARSAY", 40)
     a, b = await cluster.pair()
     c = await cluster.holon("cedar")
     await cluster.connect(a, c, "evidence")

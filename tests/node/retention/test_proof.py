@@ -3,8 +3,8 @@
 import pytest
 import trio
 
-from holon_node.audit import verifying
-from holon_node.channels.holding import hold
+from holon_node.audit import verification
+from holon_node.channels.holds import hold
 from holon_node.core.gaps import GAPS
 from holon_node.core.holons import Hold
 from holon_node.core.operations import Call
@@ -163,7 +163,7 @@ async def test_verify_is_right_while_pruning_runs(cluster, monkeypatch, damaged)
     if damaged:
         await flip_a_byte(a, key_of(a, 40))
     monkeypatch.setattr(pruning, "JUDGED_EVENTS", 5)
-    monkeypatch.setattr(verifying, "_BETWEEN_PAUSES", 2)
+    monkeypatch.setattr(verification, "_BETWEEN_PAUSES", 2)
     # Mock time stands still at a bare checkpoint, and no commit would ever land inside a walk.
     monkeypatch.setattr(trio.lowlevel, "checkpoint", lambda: trio.sleep(0.005))
     a.machine.clock.slept_ms += 8 * 86_400_000

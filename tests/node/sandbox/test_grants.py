@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from holon_node import HolonError
-from holon_node.sandbox.grammar import parse_grant
+from holon_node.sandbox.grant_syntax import parse_grant
 from tests.node.sandbox.guests import TALLY, add, data_of, error, value
 
 BELL = """

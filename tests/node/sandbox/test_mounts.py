@@ -129,7 +129,7 @@ async def test_a_watchers_events_are_held_to_their_rate(holon):
 
 
 async def test_a_busy_watcher_is_held_to_its_share_of_a_core(holon, monkeypatch):
-    monkeypatch.setattr("holon_node.sandbox.watching.Usage", lambda: Usage(cpu_s=10))
+    monkeypatch.setattr("holon_node.sandbox.handler_triggers.Usage", lambda: Usage(cpu_s=10))
     await add(holon, "busy", "@every(seconds=0.1)\ndef work(): emit('worked')", grant=["emit"])
     await settle(480)
     assert len(await holon.history("worked")) == 10

@@ -9,8 +9,8 @@ from holon_node.core.features import Features
 from holon_node.core.operations import Call
 from holon_node.core.steps import Cause
 from holon_node.sandbox.callers import Caller
+from holon_node.sandbox.code_runner import run_code
 from holon_node.sandbox.exposed import EXPOSED
-from holon_node.sandbox.running import run_code
 from tests.kit.cluster import settle
 from tests.node.sandbox.guests import TALLY, add, data_of, error, value
 

@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from holon_node import HolonError, Job
-from holon_node.tasks import serving
+from holon_node.tasks import task_servers
 from tests.kit.cluster import settle
 
 
@@ -136,7 +136,7 @@ async def test_a_task_that_keeps_crashing_its_server_fails_in_the_end(cluster):
 
     a, b = await cluster.pair()
     task = await a.task.offer("birch", "Water", domain="water")
-    for _ in range(serving.ATTEMPTS + 1):
+    for _ in range(task_servers.ATTEMPTS + 1):
         assert await a.state(task) != "failed"
         program = await start(cluster, b, never, idempotent=True)
         await settle()

@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from holon_node import HolonError
-from holon_node.tasks import receiving, records
+from holon_node.tasks import incoming, records
 from tests.kit.cluster import settle
 from tests.kit.puppet import Puppet, hash_of, of_kind
 
@@ -286,7 +286,7 @@ async def test_a_worker_cannot_cancel_its_way_out_or_skip_the_agreement(cluster)
 
 
 async def test_open_tasks_and_talk_are_bounded(cluster, monkeypatch):
-    monkeypatch.setattr(receiving, "OPEN_FOR_ONE_PEER", 1)
+    monkeypatch.setattr(incoming, "OPEN_FOR_ONE_PEER", 1)
     monkeypatch.setattr(records, "TALK_BYTES", 66 * records.REMARK_BYTES)
     a, b, task = await accepted(cluster)
     assert await states(a, b, await a.task.offer("birch", "More", domain="water")) == ("rejected", "rejected")

@@ -4,8 +4,8 @@ import pytest
 
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
-from holon_node.moving import vault
-from holon_node.teams import offspring
+from holon_node.moving import encryption
+from holon_node.teams import created_holons
 from tests.kit.cluster import Resident, settle
 from tests.kit.homes import back_up, restore
 
@@ -265,7 +265,7 @@ async def test_the_limits_that_the_owner_set_for_a_parent_hold_for_its_child(par
 async def test_children_are_recovered_with_their_parent_and_do_nothing_twice(
     cluster, parent, tmp_path, monkeypatch, everyone
 ):
-    monkeypatch.setattr(vault, "MEMORY_KIB", 8)
+    monkeypatch.setattr(encryption, "MEMORY_KIB", 8)
     await ended(parent, await parent.child.spawn("Sleep", sources=SLEEPER))
     child = await parent.child.spawn("Sleep", sources=SLEEPER)
     await settle()
@@ -283,7 +283,7 @@ async def test_children_are_recovered_with_their_parent_and_do_nothing_twice(
 
 
 async def test_ended_children_leave_the_node(parent, monkeypatch):
-    monkeypatch.setattr(offspring, "KEPT", 1)
+    monkeypatch.setattr(created_holons, "KEPT", 1)
     for _ in range(3):
         await ended(parent, await parent.child.spawn("Once", code="1", name="same"))
     await settle(5)

@@ -4,13 +4,13 @@ import os
 import pty
 import subprocess
 
-from holon_node.templates import folders
+from holon_node.core import template_files
 from tests.end_to_end.processes import Node, environment
 from tests.node.templates.test_templates import PORCH
 
 
 def test_new_asks_again_after_a_mistake_and_makes_nothing_without_a_yes(tmp_path):
-    folders.write_folder(tmp_path / "porch", PORCH)
+    template_files.write_folder(tmp_path / "porch", PORCH)
     with Node(tmp_path / "home") as node:
         keyboard, terminal = pty.openpty()
         os.write(keyboard, b"\nthe shed\n\n\nsoon\n1h\n\nn\n")

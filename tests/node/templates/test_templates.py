@@ -5,10 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from holon_node import HolonError
+from holon_node.core import template_files
 from holon_node.core.operations import Call
-from holon_node.templates import blanks, folders
-from holon_node.templates.making import make
-from holon_node.templates.planning import draft
+from holon_node.templates import blanks
+from holon_node.templates.creation import make
+from holon_node.templates.plans import draft
 from holon_node.templates.questions import Question
 from tests.kit.cluster import Resident, settle
 
@@ -177,14 +178,14 @@ def test_answers_read_as_people_type_them(type, typed, value):
 async def test_an_export_makes_the_same_holon_and_holds_no_secret(cluster, tmp_path):
     machine = await cluster.machine()
     porch = await made(machine, "porch", PORCH, ANSWERS)
-    folders.write_folder(tmp_path / "porch", (await porch.export()).files)
-    files = folders.read_folder(tmp_path / "porch")
+    template_files.write_folder(tmp_path / "porch", (await porch.export()).files)
+    files = template_files.read_folder(tmp_path / "porch")
     assert set(files) == set(PORCH) and "hunter2" not in str(files) and porch.id not in str(files)
     copy = await made(machine, "copy", files, {"secret": "other"})
     assert await copy.config() == await porch.config() and await copy.grants() == await porch.grants()
     assert machine.keys.secrets(copy.id) == {"TOKEN": "other"}
     with pytest.raises(HolonError, match="new or empty folder"):
-        folders.write_folder(tmp_path / "porch", files)
+        template_files.write_folder(tmp_path / "porch", files)
 
 
 def test_a_template_cannot_take_a_file_from_outside_its_folder(tmp_path):
@@ -192,7 +193,7 @@ def test_a_template_cannot_take_a_file_from_outside_its_folder(tmp_path):
     (folder := tmp_path / "template").mkdir()
     (folder / "holon.toml").write_text('file = "../private.py"')
     with pytest.raises(HolonError, match="lies outside"):
-        folders.read_folder(folder)
+        template_files.read_folder(folder)
 
 
 async def test_an_answer_reaches_a_tracks_file_as_a_setting_and_an_export_keeps_the_file(cluster):

@@ -142,8 +142,8 @@ async def test_row_12_pruning_spares_what_groups_and_runs_need_and_nothing_more(
 
 async def test_row_12_months_of_runs_leave_the_store_bounded(holon, monkeypatch):
     monkeypatch.setattr("holon_node.workflows.records.ENDED_RUNS", 5)
-    monkeypatch.setattr("holon_node.workflows.taking.STRETCHES_KEPT", 5)
-    monkeypatch.setattr("holon_node.workflows.runaways.CHAINS", 5)
+    monkeypatch.setattr("holon_node.workflows.group_cursor.STRETCHES_KEPT", 5)
+    monkeypatch.setattr("holon_node.workflows.chain_limits.CHAINS", 5)
     first = group("a", code("saved['n'] = 1\nemit('next')"), on="go", may="emit", rest="1m")
     await holon.apply(
         WEEK + first + group("b", code("saved['n'] = 1\nemit('x')\n1 / 0"), on="next", may="emit")

@@ -7,7 +7,7 @@ from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
 from holon_node.core.steps import Entry, Scope
-from holon_node.workflows import following, records, runaways
+from holon_node.workflows import chain_limits, follower, records
 from tests.kit.cluster import settle
 from tests.kit.groups import alerts, code, emit, group, last_run, states, values, wait
 
@@ -98,7 +98,7 @@ async def test_events_wait_in_order_while_a_group_is_busy_paused_or_down(holon):
 
 
 async def test_a_long_backlog_is_taken_whole_and_only_the_latest_runs_are_kept(holon, monkeypatch):
-    monkeypatch.setattr("holon_node.workflows.taking._EXAMINED", 7)
+    monkeypatch.setattr("holon_node.workflows.group_cursor._EXAMINED", 7)
     monkeypatch.setattr(records, "ENDED_RUNS", 10)
     await holon.apply(group("g", wait(delay="1s"), on=["go", "other"]))
     await holon.group.pause("g")
@@ -215,8 +215,10 @@ async def test_one_poisonous_event_does_not_block_its_group(holon, poison):
 
 
 async def test_an_event_that_trips_the_node_itself_is_skipped(holon, monkeypatch, caplog):
-    chain_of = runaways.chain_of
-    monkeypatch.setattr(runaways, "chain_of", lambda scope, e: chain_of(scope, e) if e.data["n"] else 1 / 0)
+    chain_of = chain_limits.chain_of
+    monkeypatch.setattr(
+        chain_limits, "chain_of", lambda scope, e: chain_of(scope, e) if e.data["n"] else 1 / 0
+    )
     await holon.apply(group("g", N, on="go"))
     await burst(holon, 2)
     await settle()
@@ -248,7 +250,7 @@ async def test_would_wake_tells_without_recording(holon):
     def would(value):
         runtime = holon.machine.runtime
         entry = Entry("soil.read", {"sensor": "soil", "value": value}, ())
-        return following.would_wake(Scope(runtime, runtime.view, holon.id), entry)
+        return follower.would_wake(Scope(runtime, runtime.view, holon.id), entry)
 
     assert not would(20)
     await holon.apply(WATER)

@@ -4,8 +4,8 @@ import pytest
 
 from holon_node.core.errors import HolonError
 from holon_node.core.features import Features
-from holon_node.holons.parsing import parse
-from holon_node.sandbox.running import run_code
+from holon_node.holons.config_parser import parse
+from holon_node.sandbox.code_runner import run_code
 from holon_node.workflows import waits
 from holon_node.workflows.feature import workflows
 from holon_node.workflows.kinds import Done, Suspended, TrackKind

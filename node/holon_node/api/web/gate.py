@@ -19,9 +19,9 @@ from holon_node.core.errors import HolonError
 from holon_node.core.large_data import write_json
 from holon_node.core.operations import Operation
 from holon_node.core.runtime import Runtime
-from holon_node.dashboard import discretion, door, logins, roles, visits
+from holon_node.dashboard import listener, logins, page_calls, redaction, roles
 from holon_node.dashboard.feature import VIEWS
-from holon_node.dashboard.visits import Visit
+from holon_node.dashboard.page_calls import Visit
 
 _NO_LOGIN = HolonError("refused", "You are not logged in.", "Run `holon-node web` on the node for a link.")
 _DEVICES = ("iPhone", "iPad", "Android", "Windows", "Macintosh", "Linux")
@@ -76,7 +76,7 @@ class Gate:
 
     def _foreign(self, request: Request) -> HolonError | None:
         """A name that is not ours may be one that another site has pointed at this machine."""
-        proxy, host = door.opening_of(self._runtime.view).url, request.headers.get("host", "").lower()
+        proxy, host = listener.opening_of(self._runtime.view).url, request.headers.get("host", "").lower()
         own = socket.gethostname().lower()
         names = {"localhost", own, f"{own.partition('.')[0]}.local", urlsplit(proxy or "").hostname} - {None}
         try:
@@ -111,9 +111,9 @@ class Gate:
         if operation.name in self._views:
             result = await operation.run_packed(visit, arguments)
         else:
-            result = await visits.operate(visit, operation, arguments)
+            result = await page_calls.operate(visit, operation, arguments)
         answer = await write_json(partial(operation.result.dump_json, result))
-        answer = discretion.without_tickets(visit, answer)
+        answer = redaction.without_tickets(visit, answer)
         with trio.CancelScope(shield=True):  # logging out revokes the very login that is being answered
             await Response(answer, media_type="application/json")(request.scope, request.receive, send)
 

@@ -18,7 +18,8 @@ from holon_node.assembly.machine import lan_addresses
 from holon_node.core.addresses import Address, is_loopback, typed_address
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.runtime import Runtime
-from holon_node.dashboard import door, logins
+from holon_node.dashboard import listener as door
+from holon_node.dashboard import logins
 
 OFF = "off"
 USUAL_PORT = 7655

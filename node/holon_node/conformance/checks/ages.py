@@ -1,9 +1,9 @@
 """Age and expiry, on both sides of a channel."""
 
-from holon_node.conformance import knocking
+from holon_node.conformance import stranger_requests
 from holon_node.conformance.findings import Untested, check, require
 from holon_node.conformance.personas import ABSENT, Draft
-from holon_node.conformance.postponing import again, left_waiting
+from holon_node.conformance.redelivery import again, left_waiting
 from holon_node.conformance.visits import MARKER, Visit
 from holon_protocol.connections import ALLOWED, REQUEST
 from holon_protocol.messages import MESSAGE
@@ -39,10 +39,10 @@ async def refuses_the_expired(visit: Visit) -> None:
 async def takes_the_fresh(visit: Visit) -> None:
     await visit.takes("a message that lasts an hour, half an hour old", _message(visit).aged(1800))
     await visit.takes("a new message that lasts an hour, dated 1970", _message(visit, 0))
-    asker = knocking.stranger(visit)
+    asker = stranger_requests.stranger(visit)
     content = {"card": asker.card(), "secret": visit.random(16)}
     request = visit.unnumbered(REQUEST, {"round": 1}, content, by=asker, time=1, expires=1)
-    await knocking.answers(visit, "a request with a lifetime of 0", asker, request)
+    await stranger_requests.answers(visit, "a request with a lifetime of 0", asker, request)
 
 
 @check(

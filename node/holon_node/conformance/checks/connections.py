@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
-from holon_node.conformance import dealing, knocking
+from holon_node.conformance import stranger_requests, task_steps
 from holon_node.conformance.findings import Broken, Untested, check, require
+from holon_node.conformance.frame_monitor import Heard
 from holon_node.conformance.personas import Draft, Persona, spoiled
 from holon_node.conformance.visits import ALLOWING, Visit
-from holon_node.conformance.watching import Heard
 from holon_protocol.cards import open_card
 from holon_protocol.connections import ALLOWED, ANSWER, CARD, CLOSED, INTRODUCTION
 from holon_protocol.messages import MESSAGE
@@ -19,8 +19,8 @@ def _needing(visit: Visit, permission: str) -> Draft:
     if permission == "message":
         return visit.numbered(MESSAGE)
     if permission == "task":
-        fields = {"task": dealing.new_task(visit).id, "domain": f"conform-{visit.random(4).hex()}"}
-        return visit.numbered(Move.OFFER.value, fields, {"goal": dealing.GOAL})
+        fields = {"task": task_steps.new_task(visit).id, "domain": f"conform-{visit.random(4).hex()}"}
+        return visit.numbered(Move.OFFER.value, fields, {"goal": task_steps.GOAL})
     return visit.numbered(INTRODUCTION, None, {"card": _own_card(visit)})  # which would have no effect
 
 
@@ -65,33 +65,39 @@ async def _turn_away(visit: Visit, guest: Persona, round: int) -> None:
     "An acceptance has its card and its highest round, and a decline the round asked and a reason.",
 )
 async def answers_in_full(visit: Visit) -> None:
-    lower = knocking.request(visit, visit.me, visit.round - 1, secret=None, allowed=ALLOWING)
-    answer = await knocking.answers(visit, "a connected peer's request, with a lower round", visit.me, lower)
+    lower = stranger_requests.request(visit, visit.me, visit.round - 1, secret=None, allowed=ALLOWING)
+    answer = await stranger_requests.answers(
+        visit, "a connected peer's request, with a lower round", visit.me, lower
+    )
     if answer.fields["outcome"] == "accepted":
         require(answer.fields["round"] == visit.round, f"{answer}, when it had taken round {visit.round}")
         card = answer.content.get("card")
         require(
             card and open_card(card).seat.hash == answer.header["seat"], "an acceptance without its own card"
         )
-    asker = knocking.stranger(visit)
-    answer = await knocking.answers(
-        visit, "a false ticket, in round 7", asker, knocking.request(visit, asker, 7)
+    asker = stranger_requests.stranger(visit)
+    answer = await stranger_requests.answers(
+        visit, "a false ticket, in round 7", asker, stranger_requests.request(visit, asker, 7)
     )
     require(answer.fields["round"] == 7 and answer.fields.get("reason"), f"{answer}")
 
 
 @check("CONN-REQUEST", "It accepts a connected peer's request again, whatever its secret.")
 async def accepts_a_repeat(visit: Visit) -> None:
-    repeat = knocking.request(visit, visit.me, visit.round, secret=visit.ticket.secret, allowed=ALLOWING)
-    answer = await knocking.answers(visit, "the first request again", visit.me, repeat)
+    repeat = stranger_requests.request(
+        visit, visit.me, visit.round, secret=visit.ticket.secret, allowed=ALLOWING
+    )
+    answer = await stranger_requests.answers(visit, "the first request again", visit.me, repeat)
     require(answer.fields["outcome"] == "accepted", f"{answer}")
 
 
 @check("CONN-TICKET", "It honours a ticket for one request only.")
 async def uses_up_a_ticket(visit: Visit) -> None:
-    guest = knocking.stranger(visit)
-    request = knocking.request(visit, guest, secret=visit.ticket.secret)
-    answer = await knocking.answers(visit, "a second holon's request with the same ticket", guest, request)
+    guest = stranger_requests.stranger(visit)
+    request = stranger_requests.request(visit, guest, secret=visit.ticket.secret)
+    answer = await stranger_requests.answers(
+        visit, "a second holon's request with the same ticket", guest, request
+    )
     if answer.fields["outcome"] == "accepted":
         await _turn_away(visit, guest, 1)
     require(answer.fields["outcome"] == "declined", f"{answer}")
@@ -99,16 +105,19 @@ async def uses_up_a_ticket(visit: Visit) -> None:
 
 @check("CONN-OWN-CARD", "It drops a request with another seat's card, or with a round above 2^32.")
 async def drops_a_borrowed_card(visit: Visit) -> None:
-    asker = knocking.stranger(visit)
-    twin = knocking.stranger(visit, identity=asker.identity, epoch=2)
+    asker = stranger_requests.stranger(visit)
+    twin = stranger_requests.stranger(visit, identity=asker.identity, epoch=2)
     for what, request in (
-        ("another holon's card", knocking.request(visit, asker, card=knocking.stranger(visit).card())),
-        ("the card of another of its seats", knocking.request(visit, asker, card=twin.card())),
-        ("the round 2^32 + 1", knocking.request(visit, asker, 2**32 + 1)),
+        (
+            "another holon's card",
+            stranger_requests.request(visit, asker, card=stranger_requests.stranger(visit).card()),
+        ),
+        ("the card of another of its seats", stranger_requests.request(visit, asker, card=twin.card())),
+        ("the round 2^32 + 1", stranger_requests.request(visit, asker, 2**32 + 1)),
     ):
-        await knocking.ignores(visit, f"a request with {what}", asker, request)
-    await knocking.answers(
-        visit, "a request with the round 2^32", asker, knocking.request(visit, asker, 2**32)
+        await stranger_requests.ignores(visit, f"a request with {what}", asker, request)
+    await stranger_requests.answers(
+        visit, "a request with the round 2^32", asker, stranger_requests.request(visit, asker, 2**32)
     )
 
 
@@ -134,7 +143,7 @@ async def takes_no_permission_from_a_peer(visit: Visit) -> None:
 async def judges_a_new_card(visit: Visit) -> None:
     for what, card in (
         ("does not verify", spoiled(visit.me.card())),
-        ("is another's", knocking.stranger(visit).card()),
+        ("is another's", stranger_requests.stranger(visit).card()),
     ):
         await visit.refuses(
             f"a connection.card that {what}", visit.numbered(CARD, None, {"card": card}), "malformed"
@@ -159,7 +168,7 @@ async def judges_an_introduction(visit: Visit) -> None:
     if "introduce" not in visit.granted:
         await _allowed(visit, list(_NEEDING))
         visit.need("introduce")
-    forged = visit.numbered(INTRODUCTION, None, {"card": spoiled(knocking.stranger(visit).card())})
+    forged = visit.numbered(INTRODUCTION, None, {"card": spoiled(stranger_requests.stranger(visit).card())})
     await visit.refuses("an introduction whose card does not verify", forged, "malformed")
     await visit.takes("an introduction to itself", _needing(visit, "introduce"))
     await visit.takes(
@@ -170,11 +179,11 @@ async def judges_an_introduction(visit: Visit) -> None:
 @check("CONN-OWNER", "When its owner declines a pending request, it says so with that round.")
 async def passes_on_a_decision(visit: Visit) -> None:
     visit.cues.need()
-    asker, link = knocking.stranger(visit), visit.link
-    request = knocking.request(visit, asker, 4, secret=None, note="A conformance test. Decline it.")
-    outcome = (await knocking.answers(visit, "a stranger's request with no ticket", asker, request)).fields[
-        "outcome"
-    ]
+    asker, link = stranger_requests.stranger(visit), visit.link
+    request = stranger_requests.request(visit, asker, 4, secret=None, note="A conformance test. Decline it.")
+    outcome = (
+        await stranger_requests.answers(visit, "a stranger's request with no ticket", asker, request)
+    ).fields["outcome"]
     if outcome == "accepted":
         await _turn_away(visit, asker, 4)
     if outcome != "pending":

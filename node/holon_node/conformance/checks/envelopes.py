@@ -1,6 +1,6 @@
 """Encoding, signatures, the gate and the limits, as a receiver applies them."""
 
-from holon_node.conformance import knocking
+from holon_node.conformance import stranger_requests
 from holon_node.conformance.findings import check
 from holon_node.conformance.personas import (
     ABSENT,
@@ -68,9 +68,9 @@ async def drops_what_is_misaddressed(visit: Visit) -> None:
     )
     await visit.drops("a header that names an unknown seat", visit.idle(seat=visit.random(32)))
     await visit.drops(
-        "an envelope to a holon that lives elsewhere", visit.idle(to=knocking.stranger(visit).id)
+        "an envelope to a holon that lives elsewhere", visit.idle(to=stranger_requests.stranger(visit).id)
     )
-    asker = knocking.stranger(visit)
+    asker = stranger_requests.stranger(visit)
     request = visit.unnumbered(
         "connection.request",
         {"round": 1},
@@ -78,7 +78,7 @@ async def drops_what_is_misaddressed(visit: Visit) -> None:
         by=asker,
         prev=visit.random(32),
     )
-    await knocking.ignores(visit, "an unnumbered envelope with `prev`", asker, request)
+    await stranger_requests.ignores(visit, "an unnumbered envelope with `prev`", asker, request)
 
 
 @check("WIRE-GATE", "It drops a signed header above 4 KiB, and a body above 2 MiB.")
@@ -98,11 +98,11 @@ async def takes_what_is_at_the_limit(visit: Visit) -> None:
     allowed = [f"conform-{number}" for number in range(limits.PERMISSIONS)]
     await visit.takes("a list of 64 permissions", visit.numbered(ALLOWED, None, {"allowed": allowed}))
     await visit.takes("the usual permissions again", visit.idle())
-    pad = padding(lambda pad: len(knocking.stranger(visit, conform=pad).seat), limits.SEAT_BYTES)
-    asker = knocking.stranger(visit, conform=pad)
+    pad = padding(lambda pad: len(stranger_requests.stranger(visit, conform=pad).seat), limits.SEAT_BYTES)
+    asker = stranger_requests.stranger(visit, conform=pad)
     card = asker.card(conform=padding(lambda pad: len(asker.card(conform=pad)), limits.CARD_BYTES))
     what = "a request with a seat of 1,024 bytes and a card of 16,384"
-    await knocking.answers(visit, what, asker, knocking.request(visit, asker, card=card))
+    await stranger_requests.answers(visit, what, asker, stranger_requests.request(visit, asker, card=card))
 
 
 @check(
@@ -165,8 +165,8 @@ async def verifies_strictly(visit: Visit) -> None:
     await visit.drops(
         "a signature with the group order added to S", draft.but(signed=draft.signed[:-32] + large)
     )
-    nobody = knocking.stranger(visit, key=_NobodysKey())
-    await knocking.ignores(visit, "a request under a signing key of small order", nobody)
+    nobody = stranger_requests.stranger(visit, key=_NobodysKey())
+    await stranger_requests.ignores(visit, "a request under a signing key of small order", nobody)
 
 
 @check("ID-KEYS", "It drops an envelope that the identity key signed.", drops_a_bad_signature)

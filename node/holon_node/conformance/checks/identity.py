@@ -3,8 +3,8 @@
 from typing import Any
 
 from holon_node.conformance.findings import check
-from holon_node.conformance.knocking import answers, ignores, request, stranger
 from holon_node.conformance.personas import padding, spoiled
+from holon_node.conformance.stranger_requests import answers, ignores, request, stranger
 from holon_node.conformance.visits import Visit
 from holon_protocol import limits
 from holon_protocol.identity import Key, id_of

@@ -2,7 +2,7 @@
 
 import trio
 
-from holon_node.conformance import knocking
+from holon_node.conformance import stranger_requests
 from holon_node.conformance.findings import Broken, check, require, shown
 from holon_node.conformance.personas import Map, framed
 from holon_node.conformance.visits import Visit
@@ -74,27 +74,27 @@ async def waits_to_be_greeted(visit: Visit) -> None:
     await visit.link.close()
     visit.link = link = await visit.links.dial(visit.here)
     link.ponging, start = False, len(visit.links.heard)
-    early = knocking.stranger(visit)
+    early = stranger_requests.stranger(visit)
     visit.trying("a pong, a hello, a pong whose `echo` is a day ahead, and a request")
     pongs = visit.links.pong(link, 0), visit.links.pong(link, 86_400_000)
-    await visit.links.ping(link, pongs[0], link.hello(), pongs[1], knocking.request(visit, early))
+    await visit.links.ping(link, pongs[0], link.hello(), pongs[1], stranger_requests.request(visit, early))
     await visit.links.pause(0.05)
     for frame in link.frames:
         require(frame["t"] in _OWN_FRAMES, f"a frame of the type {shown(frame['t'])}")
     [hello, *_] = await visit.links.until(lambda: link.of_type("hello"), "hello", link)
     link.ponging = True
-    await knocking.flush(visit, link, visit.links.pong(link, hello["clock"]))
+    await stranger_requests.flush(visit, link, visit.links.pong(link, hello["clock"]))
     await visit.resumed()
-    knocking.nothing_for(visit, early, start)
+    stranger_requests.nothing_for(visit, early, start)
 
 
 @check("LINK-ONE", "Of two links whose `instance`s differ, it keeps the new one and closes the old.")
 async def keeps_the_new_link(visit: Visit) -> None:
     old = await visit.links.greeted(visit.elsewhere, visit.random(8))
-    await knocking.flush(visit, old)
+    await stranger_requests.flush(visit, old)
     visit.trying("a second link from one node, with another `instance`")
     new = await visit.links.greeted(visit.elsewhere, visit.random(8))
-    await knocking.flush(visit, new)
+    await stranger_requests.flush(visit, new)
     await visit.links.until(lambda: old.closed, "end of the old link", new)
 
 

@@ -1,10 +1,10 @@
 """The target as a task's requester. Each of these needs a cue, for the offer."""
 
-from holon_node.conformance import dealing
+from holon_node.conformance import task_steps
 from holon_node.conformance.checks import envelopes, recalls
-from holon_node.conformance.dealing import accept, move, requested, stands
 from holon_node.conformance.findings import Untested, check
 from holon_node.conformance.personas import signed
+from holon_node.conformance.task_steps import accept, move, requested, stands
 from holon_node.conformance.visits import Visit
 from holon_protocol.channels import REFUSAL
 from holon_protocol.encoding import encode
@@ -49,7 +49,7 @@ async def applies_the_table(visit: Visit) -> None:
 @check("TASK-ADOPT", "It applies the worker's moves, even one that crossed its own cancel.", recalls.recalls)
 async def follows_the_worker(visit: Visit) -> None:
     task = await requested(visit)
-    await dealing.cued(visit, task, Move.CANCEL)
+    await task_steps.cued(visit, task, Move.CANCEL)
     agreement = await accept(visit, task)
     await stands(visit, task, State.ACCEPTED)
     (await move(visit, task, Move.COMPLETE, "a complete that crossed its cancel", agreement)).taken()

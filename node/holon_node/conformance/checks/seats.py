@@ -2,18 +2,20 @@
 
 from typing import Any
 
-from holon_node.conformance import knocking
+from holon_node.conformance import stranger_requests
 from holon_node.conformance.findings import Broken, check, require, shown
+from holon_node.conformance.frame_monitor import Heard, hash_in
 from holon_node.conformance.personas import Persona, Position
 from holon_node.conformance.visits import Visit
-from holon_node.conformance.watching import Heard, hash_in
 from holon_protocol.channels import ACK, RESUME, SUPERSEDED
 from holon_protocol.connections import CARD
 
 
 def _seat(visit: Visit, rise: int = 1, **seat: Any) -> Persona:
     """Another seat of the tester's holon."""
-    return knocking.stranger(visit, **{"identity": visit.me.identity, "epoch": visit.me.epoch + rise, **seat})
+    return stranger_requests.stranger(
+        visit, **{"identity": visit.me.identity, "epoch": visit.me.epoch + rise, **seat}
+    )
 
 
 async def _take(visit: Visit, seat: Persona) -> Persona:

@@ -1,6 +1,6 @@
 """What a receiver does with all that a later version may add."""
 
-from holon_node.conformance import knocking
+from holon_node.conformance import stranger_requests
 from holon_node.conformance.findings import check, require
 from holon_node.conformance.personas import LATER
 from holon_node.conformance.visits import ALLOWING, MARKER, Visit
@@ -15,9 +15,11 @@ async def ignores_unknown_keys(visit: Visit) -> None:
     await visit.takes("unknown keys in a frame, and in its header, fields, body and content", draft)
     visit.trying("a ping with an unknown key")
     await visit.links.ping(visit.link, conform=1)
-    asker = knocking.stranger(visit, conform=1)
-    request = knocking.request(visit, asker, card=asker.card(charter=_NEW, **_NEW))
-    await knocking.answers(visit, "a request with unknown keys in its seat, card and charter", asker, request)
+    asker = stranger_requests.stranger(visit, conform=1)
+    request = stranger_requests.request(visit, asker, card=asker.card(charter=_NEW, **_NEW))
+    await stranger_requests.answers(
+        visit, "a request with unknown keys in its seat, card and charter", asker, request
+    )
 
 
 @check("VER-KEYS", "It passes on signed bytes as they came.")
@@ -35,9 +37,9 @@ async def keeps_signed_bytes(visit: Visit) -> None:
 async def reads_null(visit: Visit) -> None:
     draft = visit.idle(expires=None, body={"cause": None, "chain": None, "depth": None}).but(seat=None)
     await visit.takes("an envelope whose `expires`, `cause`, `chain`, `depth` and `seat` are null", draft)
-    asker = knocking.stranger(visit)
-    await knocking.ignores(
-        visit, "a request whose `note` is null", asker, knocking.request(visit, asker, note=None)
+    asker = stranger_requests.stranger(visit)
+    await stranger_requests.ignores(
+        visit, "a request whose `note` is null", asker, stranger_requests.request(visit, asker, note=None)
     )
 
 
@@ -53,6 +55,6 @@ async def bears_unknown_words(visit: Visit) -> None:
     draft = visit.numbered(ALLOWED, None, {"allowed": [*ALLOWING, "Conform: anything"]})
     await visit.takes("a connection.allowed with an unknown permission", draft)
     await visit.takes("the usual permissions again", visit.idle())
-    asker = knocking.stranger(visit)
-    request = knocking.request(visit, asker, card=asker.card(kind="conform"))
-    await knocking.answers(visit, "a request whose card is of an unknown kind", asker, request)
+    asker = stranger_requests.stranger(visit)
+    request = stranger_requests.request(visit, asker, card=asker.card(kind="conform"))
+    await stranger_requests.answers(visit, "a request whose card is of an unknown kind", asker, request)

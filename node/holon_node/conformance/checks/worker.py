@@ -1,13 +1,13 @@
 """The target as a task's worker."""
 
-from holon_node.conformance import dealing
+from holon_node.conformance import task_steps
 from holon_node.conformance.checks import recalls
-from holon_node.conformance.dealing import move, offered
 from holon_node.conformance.findings import Broken, Untested, check, require, shown
+from holon_node.conformance.frame_monitor import Heard
 from holon_node.conformance.ledger import Task
 from holon_node.conformance.personas import ABSENT, Map
+from holon_node.conformance.task_steps import move, offered
 from holon_node.conformance.visits import Visit
-from holon_node.conformance.watching import Heard
 from holon_protocol.tasks import NEGOTIATING, OPEN, Move, State
 
 _LIFETIMES_MS = (300, 3000)  # the second is for a link too slow for the first
@@ -37,7 +37,7 @@ async def withdraws(visit: Visit) -> None:
 
 @check("TASK-CANCEL", "It answers a cancel at once: with `cancelled` once it has accepted.")
 async def cancels(visit: Visit) -> None:
-    await _cancelled(visit, await dealing.accepted(visit))
+    await _cancelled(visit, await task_steps.accepted(visit))
 
 
 @check("TASK-STAKE", "Its `withdrawn` names the requester's cancel.", withdraws)
@@ -50,7 +50,7 @@ async def names_the_cancel(visit: Visit) -> None:
     "TASK-OFFER", "It refuses an offer that the table lacks, and takes one for an ended task with no effect."
 )
 async def judges_a_second_offer(visit: Visit) -> None:
-    task = await dealing.offer(visit)
+    task = await task_steps.offer(visit)
     task.still(State.OFFERED)
     reply = await move(visit, task, Move.OFFER, "a second offer for a task that is `offered`")
     task.still(State.OFFERED)
@@ -67,7 +67,7 @@ async def ends_a_refused_task(visit: Visit) -> None:
     for reason, state in (("malformed", State.REJECTED), ("expired", State.EXPIRED)):
         task = await offered(visit)
         task.crossed = True
-        again = dealing.draft(visit, task, Move.OFFER, **visit.lasting(60_000))
+        again = task_steps.draft(visit, task, Move.OFFER, **visit.lasting(60_000))
         what = f"a second offer, which it refuses as `{reason}`"
         reply = await visit.send(what, again.but(body=ABSENT) if reason == "expired" else again)
         if (refusal := reply.refusal) is None or any(each.n < refusal.n for each in task.theirs.values()):
@@ -77,12 +77,14 @@ async def ends_a_refused_task(visit: Visit) -> None:
             raise Untested(f"The target did not refuse the second offer as `{reason}`.")
         for announcement in task.theirs.values():
             raise Broken(f"the refusal, and then {announcement}")
-        await dealing.stands(visit, task, state)
+        await task_steps.stands(visit, task, state)
 
 
 @check("TASK-RECEIVE", "It takes a move on an unknown or ended task, and refuses one that the table lacks.")
 async def judges_moves(visit: Visit) -> None:
-    (await move(visit, dealing.new_task(visit), Move.INPUT, "an input for a task that it never had")).taken()
+    (
+        await move(visit, task_steps.new_task(visit), Move.INPUT, "an input for a task that it never had")
+    ).taken()
     task = await offered(visit)
     for kind, fields in ((Move.INPUT, None), (Move.REJECT, None)):
         reply = await move(
@@ -115,17 +117,17 @@ async def lets_an_offer_expire(visit: Visit) -> None:
 async def takes_a_revised_offer(visit: Visit) -> None:
     visit.cues.need()
     task = await offered(visit)
-    await dealing.cued(visit, task, Move.COUNTER)
+    await task_steps.cued(visit, task, Move.COUNTER)
     task.still(State.COUNTERED)
     (await move(visit, task, Move.OFFER, "a new offer, after its counter")).taken()
-    _names(await dealing.cued(visit, task, Move.ACCEPT), "offer", task.hash_of(Move.OFFER))
+    _names(await task_steps.cued(visit, task, Move.ACCEPT), "offer", task.hash_of(Move.OFFER))
 
 
 @check("TASK-AGREE", "Its `accept` names the offer, and its `complete` names that `accept`.")
 async def names_the_agreement(visit: Visit) -> None:
-    task = await dealing.accepted(visit)
+    task = await task_steps.accepted(visit)
     _names(task.theirs[Move.ACCEPT], "offer", task.hash_of(Move.OFFER))
-    _names(await dealing.cued(visit, task, Move.COMPLETE), "acceptance", task.hash_of(Move.ACCEPT))
+    _names(await task_steps.cued(visit, task, Move.COMPLETE), "acceptance", task.hash_of(Move.ACCEPT))
 
 
 @check(
@@ -133,12 +135,14 @@ async def names_the_agreement(visit: Visit) -> None:
 )
 async def judges_verdicts(visit: Visit) -> None:
     other = verdict(visit.random(32))
-    (await move(visit, dealing.new_task(visit), Move.VERDICT, "a verdict on an unknown task", other)).taken()
+    (
+        await move(visit, task_steps.new_task(visit), Move.VERDICT, "a verdict on an unknown task", other)
+    ).taken()
     task = await offered(visit)
     (await move(visit, task, Move.VERDICT, "a verdict on a task with no `accept`", other)).refused(
         "malformed"
     )
-    await dealing.cued(visit, task, Move.ACCEPT)
+    await task_steps.cued(visit, task, Move.ACCEPT)
     (await move(visit, task, Move.VERDICT, "a verdict that names another `accept`", other)).refused(
         "malformed"
     )
@@ -148,11 +152,11 @@ async def judges_verdicts(visit: Visit) -> None:
 
 async def _rated(visit: Visit) -> tuple[Task, Heard]:
     """A task that has ended, and the target's verdict on it."""
-    task = await dealing.accepted(visit)
+    task = await task_steps.accepted(visit)
     await move(visit, task, Move.CANCEL, "a cancel")
     if task.state in OPEN:
         raise Untested("The task did not end with a cancel.")
-    return task, await dealing.cued(visit, task, Move.VERDICT)
+    return task, await task_steps.cued(visit, task, Move.VERDICT)
 
 
 @check("TASK-VERDICT", "Its verdict names the `accept`.")
@@ -175,4 +179,4 @@ async def counts_the_highest_verdict(visit: Visit) -> None:
         fields = verdict(task.hash_of(Move.ACCEPT), word, revision)
         await move(visit, task, Move.VERDICT, f"the verdict {word} {revision}", fields)
     what = "the fingerprint for `good 3`, after the verdicts bad 1, good 3, bad 3 and bad 2"
-    await dealing.agrees(visit, task, what, "good 3", f"{theirs.fields['verdict']} 1")
+    await task_steps.agrees(visit, task, what, "good 3", f"{theirs.fields['verdict']} 1")

@@ -7,8 +7,8 @@ from holon_node.core.events import Filter, newest
 from holon_node.core.reports import Report
 from holon_node.core.steps import Scope
 from holon_node.core.tables import number_key
-from holon_node.dashboard.visits import Visit, view
-from holon_node.workflows import groups, records, showing
+from holon_node.dashboard.page_calls import Visit, view
+from holon_node.workflows import groups, records, run_reports
 from holon_node.workflows.settings import Track
 
 RUNS = 200
@@ -24,7 +24,7 @@ class Lane(Report):
 
 
 class Lanes(Report):
-    group: showing.Group
+    group: run_reports.Group
     wakes: tuple[str, ...]
     tracks: tuple[Lane, ...]
 
@@ -37,7 +37,7 @@ class Clip(Report):
 
 
 class Played(Report):
-    run: showing.Run
+    run: run_reports.Run
     clips: tuple[Clip, ...]
 
 
@@ -51,7 +51,7 @@ def _lanes(scope: Scope, standing: groups.Standing) -> Lanes:
     group = groups.definition(scope, standing.definition)
     wakes = [each.type or "any event" for each in group.on] + [f"tasks in {each}" for each in group.serves]
     return Lanes(
-        group=showing.group_report(scope, standing),
+        group=run_reports.group_report(scope, standing),
         wakes=(*wakes, *(["a schedule"] if group.schedule else [])),
         tracks=tuple(Lane(name=each.name, kind=_kind(each)) for each in group.tracks),
     )
@@ -62,7 +62,7 @@ def _kind(track: Track) -> str:
     return next((key for key in own if getattr(track, key) is not None), "code")
 
 
-def _clips(scope: Scope, run: showing.Run, marks: list[tuple[str, str, datetime]]) -> list[Clip]:
+def _clips(scope: Scope, run: run_reports.Run, marks: list[tuple[str, str, datetime]]) -> list[Clip]:
     """No event marks a track's start: it is taken to be its first wait, or else the end of the one before."""
     tracks, clips, waits, since = records.find(scope, run.id).tracks, [], dict[str, datetime](), run.started
     for event_type, track, time in marks:
@@ -82,7 +82,7 @@ def _clips(scope: Scope, run: showing.Run, marks: list[tuple[str, str, datetime]
 
 @view("arrangement")
 async def arrangement(visit: Visit) -> Arrangement:
-    runs = await showing.list_runs.run(visit, {"limit": RUNS})
+    runs = await run_reports.list_runs.run(visit, {"limit": RUNS})
     scope, marks = visit.scope(), {each.id: list[tuple[str, str, datetime]]() for each in runs}
     for event in islice(newest(scope, Filter(stream=records.STREAM)), EVENTS):
         if "track" in event.data and event.data.get("run") in marks:

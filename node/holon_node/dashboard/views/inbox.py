@@ -2,18 +2,18 @@
 
 from itertools import islice
 
-from holon_node.connections import listing, peers
+from holon_node.connections import peer_list, peers
 from holon_node.core import approvals
 from holon_node.core.events import Event, Filter, newest
 from holon_node.core.reports import Reference, Report
 from holon_node.core.steps import Scope
 from holon_node.dashboard import logins
-from holon_node.dashboard.visits import Visit, view
+from holon_node.dashboard.page_calls import Visit, view
 from holon_node.reputation import harm
 from holon_node.sandbox import grants
-from holon_node.tasks import records, showing
+from holon_node.tasks import records, task_reports
 from holon_node.tasks.records import Record, TaskReference
-from holon_node.workflows import approving
+from holon_node.workflows import approval_requests
 from holon_protocol.tasks import OPEN, Side, State
 
 OPEN_TASKS = 100
@@ -25,21 +25,21 @@ _BULKY = {"input": None, "result": None, "result_schema": None}
 
 
 class Chat(Report):
-    peer: listing.Peer
+    peer: peer_list.Peer
     last: Event | None
 
 
 class Inbox(Report):
-    requests: tuple[listing.Request, ...]
+    requests: tuple[peer_list.Request, ...]
     grants: tuple[grants.Standing, ...]
-    questions: tuple[approving.OpenApproval, ...]
+    questions: tuple[approval_requests.OpenApproval, ...]
     notices: tuple[harm.HarmNotice, ...]
-    tasks: tuple[showing.Task, ...]
+    tasks: tuple[task_reports.Task, ...]
     chats: tuple[Chat, ...]
 
 
 class Thread(Report):
-    task: showing.Task
+    task: task_reports.Task
     events: tuple[Event, ...]
 
 
@@ -63,9 +63,15 @@ def _messages(scope: Scope) -> list[Event]:
 
 @view("inbox")
 async def inbox(visit: Visit) -> Inbox:
-    requests, standings = await listing.list_requests.run(visit, {}), await grants.list_grants.run(visit, {})
-    questions, notices = await approving.list_questions.run(visit, {}), await harm.list_notices.run(visit, {})
-    connected, scope = await listing.list_peers.run(visit, {}), visit.scope()
+    requests, standings = (
+        await peer_list.list_requests.run(visit, {}),
+        await grants.list_grants.run(visit, {}),
+    )
+    questions, notices = (
+        await approval_requests.list_questions.run(visit, {}),
+        await harm.list_notices.run(visit, {}),
+    )
+    connected, scope = await peer_list.list_peers.run(visit, {}), visit.scope()
     latest = (each for _, each in islice(scope.scan(records.TASKS, reverse=True), OPEN_TASKS + ENDED_TASKS))
     ended = islice((each for each in latest if each.state not in OPEN), ENDED_TASKS)
     shown = [*islice(records.open_tasks(scope), OPEN_TASKS), *ended]
@@ -76,14 +82,14 @@ async def inbox(visit: Visit) -> Inbox:
         grants=tuple(each for each in standings if each.requested),
         questions=tuple(questions),
         notices=tuple(each for each in notices if approvals.is_waiting(scope, harm.APPROVAL, str(each.seq))),
-        tasks=tuple(showing.packed_report(scope, each).model_copy(update=_BULKY) for each in shown),
+        tasks=tuple(task_reports.packed_report(scope, each).model_copy(update=_BULKY) for each in shown),
         chats=tuple(sorted(chats, key=lambda each: -each.last.seq if each.last else 0)),
     )
 
 
 @view("thread")
 async def thread(visit: Visit, id: TaskReference) -> Thread:
-    task = showing.packed_report(scope := visit.scope(), records.find(scope, id))
+    task = task_reports.packed_report(scope := visit.scope(), records.find(scope, id))
     return Thread(task=task, events=tuple(islice(newest(scope, Filter(task=task.id)), LINES))[::-1])
 
 

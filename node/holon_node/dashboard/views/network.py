@@ -1,11 +1,11 @@
 """The holarchy, and one holon's view of one peer."""
 
-from holon_node.connections import listing, peers
+from holon_node.connections import peer_list, peers
 from holon_node.core.reports import Reference, Report
 from holon_node.core.steps import Scope
-from holon_node.dashboard.visits import Visit, view
-from holon_node.reputation import assessing
-from holon_node.teams.showing import holarchy
+from holon_node.dashboard.page_calls import Visit, view
+from holon_node.reputation import assessments
+from holon_node.teams.team_reports import holarchy
 from holon_protocol.charters import Charter
 from holon_protocol.connections import State
 
@@ -33,13 +33,13 @@ class Network(Report):
 
 
 class Relationship(Report):
-    peer: listing.Peer
-    trust: tuple[assessing.Trust, ...]  # in all domains together, then in each of the peer's
+    peer: peer_list.Peer
+    trust: tuple[assessments.Trust, ...]  # in all domains together, then in each of the peer's
 
 
-def connected(scope: Scope) -> list[listing.Peer]:
+def connected(scope: Scope) -> list[peer_list.Peer]:
     found = [each for each in peers.all_peers(scope) if each.state is State.CONNECTED]
-    return [listing.report(scope, each) for each in found[:PEERS]]
+    return [peer_list.report(scope, each) for each in found[:PEERS]]
 
 
 def _answers_for(whole: Unit, part: Unit, may_there: tuple[str, ...], may_back: tuple[str, ...]) -> bool:
@@ -74,7 +74,7 @@ async def network(visit: Visit) -> Network:
 
 @view("peer")
 async def peer(visit: Visit, peer: Reference) -> Relationship:
-    found = listing.report(scope := visit.scope(), peers.find_peer(scope, peer))
+    found = peer_list.report(scope := visit.scope(), peers.find_peer(scope, peer))
     domains = (None, *(found.charter.domains[:6] if found.charter else ()))
-    trust = [await assessing.trust.run(visit, {"peer": found.id, "domain": each}) for each in domains]
+    trust = [await assessments.trust.run(visit, {"peer": found.id, "domain": each}) for each in domains]
     return Relationship(peer=found, trust=tuple(trust))

@@ -9,7 +9,7 @@ import trio
 
 from holon_node.agents import spending
 from holon_node.agents.settings import MODELS
-from holon_node.connections import listing
+from holon_node.connections import peer_list
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Event, Filter, newest
@@ -19,14 +19,14 @@ from holon_node.core.operations import Call
 from holon_node.core.reports import Reference, Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.dashboard import logins, roles, visits
-from holon_node.dashboard.discretion import told
+from holon_node.dashboard import logins, page_calls, roles
+from holon_node.dashboard.page_calls import Visit, view
+from holon_node.dashboard.redaction import told
 from holon_node.dashboard.views.network import connected
-from holon_node.dashboard.visits import Visit, view
 from holon_node.devices import readings, remote, switching
 from holon_node.devices.checks import check_devices
 from holon_node.health.doctor import Check, check_holons, check_machine, run_checks
-from holon_node.workflows.showing import check_workflows
+from holon_node.workflows.run_reports import check_workflows
 from holon_protocol.devices import DeviceName, OutputStatus, SensorStatus
 
 ALERTS = 5
@@ -81,7 +81,7 @@ async def _here(call: Call) -> Part:
     )
 
 
-async def _elsewhere(call: Call, peer: listing.Peer, parts: dict[str, Part]) -> None:
+async def _elsewhere(call: Call, peer: peer_list.Peer, parts: dict[str, Part]) -> None:
     with suppress(HolonError):
         sight = await remote.observe.run(call, {"peer": peer.id, "timeout": _ANSWER_S})
         seen = {"answers": True, "health": sight.health, "sensors": sight.sensors, "outputs": sight.outputs}
@@ -145,7 +145,7 @@ class _Checks:
         holons = all_holons(self._runtime.view, sealed_too=True)
         self.found = [each for each in await run_checks(self._runtime) if each[1].level != "ok"]
         self.people = list(filter(logins.is_person, (*holons, *all_holons(self._runtime.view))))
-        if len(holons) > visits.HOLONS_SHOWN:
+        if len(holons) > page_calls.HOLONS_SHOWN:
             self._stale_at = trio.current_time() + CHECKS_STAND_S
 
 

@@ -8,10 +8,10 @@ from holon_node.core import history
 from holon_node.core.config import CONFIGS
 from holon_node.core.reports import Report, as_time
 from holon_node.core.steps import Scope
-from holon_node.dashboard import linking, logins, surfaces
+from holon_node.dashboard import logins, operations, surfaces
 from holon_node.dashboard.logins import Role
+from holon_node.dashboard.page_calls import Visit, view
 from holon_node.dashboard.views import inbox
-from holon_node.dashboard.visits import Visit, view
 
 # Readings that wait for a commit, and other nodes, change with no event here.
 BEAT_S = 4.0
@@ -76,4 +76,4 @@ def _events(scopes: list[Scope]) -> int:
 
 @view("logout")
 async def logout(visit: Visit) -> None:
-    await linking.revoke.run(visit, {"login": visit.login.id})
+    await operations.revoke.run(visit, {"login": visit.login.id})

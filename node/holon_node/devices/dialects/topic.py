@@ -8,6 +8,7 @@ from pydantic import Field
 
 from holon_node.core.equipment import Message
 from holon_node.core.problems import Problem
+from holon_node.core.strict_settings import Strict
 from holon_node.devices.broker_settings import MQTT
 from holon_node.devices.dialects.interface import Dialect, Heard, Reader, Sample, Scanner, Site, Switch
 from holon_node.devices.fields import FieldPath, Topic
@@ -15,7 +16,6 @@ from holon_node.devices.finds import numbers_in
 from holon_node.devices.output_settings import OutputSettings
 from holon_node.devices.payloads import Absent, Fault, at, decoded, message_of, state_of, text_of
 from holon_node.devices.sensor_settings import SensorSettings
-from holon_node.workflows.strictness import Strict
 from holon_protocol.devices import State
 
 Payload = Annotated[str, Field(max_length=1000)]

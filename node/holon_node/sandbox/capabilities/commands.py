@@ -14,10 +14,10 @@ from pydantic import Base64Bytes, Field
 from holon_node.core.errors import HolonError, quoted, unwrapped
 from holon_node.core.scratch import scratch_folder
 from holon_node.sandbox.callers import Caller, hashed
-from holon_node.sandbox.capabilities.declaring import capability
+from holon_node.sandbox.capabilities.capability import capability
 from holon_node.sandbox.capabilities.files import TypedPath, locate, workspace_of
-from holon_node.sandbox.capabilities.inserting import Inserter, Parts
-from holon_node.sandbox.grammar import scopes
+from holon_node.sandbox.capabilities.secret_insertion import Inserter, Parts
+from holon_node.sandbox.grant_syntax import scopes
 
 OUTPUT_BYTES = 1024 * 1024  # of stdout, and of stderr
 

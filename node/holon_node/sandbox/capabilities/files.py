@@ -19,9 +19,9 @@ from holon_node.core.reports import as_rfc3339
 from holon_node.core.steps import Scope
 from holon_node.sandbox import ceilings
 from holon_node.sandbox.callers import Caller, Denied, hashed
-from holon_node.sandbox.capabilities.declaring import capability
+from holon_node.sandbox.capabilities.capability import capability
 from holon_node.sandbox.engine import Engine
-from holon_node.sandbox.grammar import scopes
+from holon_node.sandbox.grant_syntax import scopes
 from holon_node.sandbox.settings import cache_folder
 from holon_node.sandbox.workspaces import Workspace, objection_to_writing
 from holon_protocol.values import Count

@@ -14,10 +14,10 @@ from pydantic_core import to_json
 
 from holon_node.core.errors import HolonError, quoted
 from holon_node.sandbox.callers import Caller, hashed
-from holon_node.sandbox.capabilities.declaring import capability
-from holon_node.sandbox.capabilities.inserting import Inserter, Parts
-from holon_node.sandbox.grammar import covers, origin
-from holon_node.sandbox.reserving import check_address
+from holon_node.sandbox.capabilities.capability import capability
+from holon_node.sandbox.capabilities.secret_insertion import Inserter, Parts
+from holon_node.sandbox.grant_syntax import covers, origin
+from holon_node.sandbox.reserved_addresses import check_address
 from holon_plugins import Effect
 
 if TYPE_CHECKING:

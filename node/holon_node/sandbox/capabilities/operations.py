@@ -11,7 +11,7 @@ from holon_node.core.operations import Operation
 from holon_node.core.steps import OWNER
 from holon_node.sandbox.callers import Caller, Denied
 from holon_node.sandbox.exposed import EXPOSED
-from holon_node.sandbox.grammar import covers, scopes
+from holon_node.sandbox.grant_syntax import covers, scopes
 from holon_node.tasks import records as tasks
 
 

@@ -3,11 +3,11 @@
 from typing import Any
 
 from holon_node.core.errors import HolonError
+from holon_node.core.plugin_names import plugin_name
 from holon_node.sandbox import records
 from holon_node.sandbox.callers import Caller
-from holon_node.sandbox.capabilities.declaring import capability
-from holon_node.sandbox.grammar import covers
-from holon_node.sandbox.names import plugin_name
+from holon_node.sandbox.capabilities.capability import capability
+from holon_node.sandbox.grant_syntax import covers
 from holon_node.sandbox.records import PluginName
 from holon_plugins import Function
 

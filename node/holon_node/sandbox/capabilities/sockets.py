@@ -14,10 +14,10 @@ from pydantic import Field
 
 from holon_node.core.errors import HolonError
 from holon_node.sandbox.callers import Caller
-from holon_node.sandbox.capabilities.declaring import capability
-from holon_node.sandbox.capabilities.inserting import Inserter, Parts
-from holon_node.sandbox.grammar import endpoint, own_endpoint
-from holon_node.sandbox.reserving import check_address
+from holon_node.sandbox.capabilities.capability import capability
+from holon_node.sandbox.capabilities.secret_insertion import Inserter, Parts
+from holon_node.sandbox.grant_syntax import endpoint, own_endpoint
+from holon_node.sandbox.reserved_addresses import check_address
 
 SOCKETS = 8
 CHUNK_BYTES = 64 * 1024

@@ -11,7 +11,7 @@ from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import table_of
 from holon_node.core.timers import move_timer
 from holon_node.sandbox.callers import Caller
-from holon_node.sandbox.capabilities.declaring import capability
+from holon_node.sandbox.capabilities.capability import capability
 from holon_protocol.values import Value
 
 KIND = "plugin"

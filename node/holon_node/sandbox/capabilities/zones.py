@@ -4,7 +4,7 @@ from base64 import b64encode
 from importlib import resources
 
 from holon_node.sandbox.callers import Caller
-from holon_node.sandbox.capabilities.declaring import capability
+from holon_node.sandbox.capabilities.capability import capability
 
 
 def rules_of(name: str) -> str | None:

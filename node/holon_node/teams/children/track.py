@@ -5,15 +5,15 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from holon_node.agents.actions import TaskAction
+from holon_node.agents.task_actions import TaskAction
 from holon_node.core.errors import HolonError
 from holon_node.core.steps import Scope, Step
-from holon_node.teams.children import records, showing
+from holon_node.core.strict_settings import Strict
+from holon_node.teams.children import child_reports, records
 from holon_node.workflows import conditions, waits
 from holon_node.workflows.kinds import Done, Failed, Opening, TrackKind
 from holon_node.workflows.records import Wait
 from holon_node.workflows.settings import Group, Track
-from holon_node.workflows.strictness import Strict
 from holon_node.workflows.subscriptions import Subscription
 
 RESULT_CHARACTERS = 100_000
@@ -21,7 +21,7 @@ RESULT_CHARACTERS = 100_000
 
 class Children(Strict):
     of: Annotated[str, Field(min_length=1, max_length=200)]
-    until: showing.Until = "all"
+    until: child_reports.Until = "all"
 
 
 def _problems(group: Group, track: Track, wanted: Children) -> Iterable[str]:
@@ -49,7 +49,7 @@ def _look(scope: Scope, wait: Wait) -> Done | Failed | None:
     children = [child for each in ids if (child := records.get(scope, each))]
     if len(children) < len(ids):
         return Failed("child", f"Of its children, only the latest {records.REMEMBERED:,} are remembered.")
-    if not (found := showing.gathered(scope, children, until, RESULT_CHARACTERS)).done:
+    if not (found := child_reports.gathered(scope, children, until, RESULT_CHARACTERS)).done:
         return None
     last = max((each.last_event for each in children if each.state not in records.OPEN), default=None)
     return Done(found.model_dump(mode="json"), event=last)
@@ -67,8 +67,8 @@ CHILDREN = TrackKind(
 
 
 def _awaited_tasks(scope: Scope, arguments: dict[str, Any]) -> list[str]:
-    children = showing.chosen(scope, arguments.get("ids"))
-    left = showing.awaited(scope, children, arguments.get("until", "all"), questions=True)
+    children = child_reports.chosen(scope, arguments.get("ids"))
+    left = child_reports.awaited(scope, children, arguments.get("until", "all"), questions=True)
     return [each.task for each in left if each.task]
 
 

@@ -15,10 +15,10 @@ from holon_node.core.equipment import Message, SerialPort, Session
 from holon_node.core.problems import Problem
 from holon_node.core.reports import tidy_lower
 from holon_node.core.reserved import Reserved
+from holon_node.core.strict_settings import Strict
 from holon_node.devices.dialects.interface import Hub, Site
 from holon_node.devices.dialects.modbus.messages import Table
 from holon_node.devices.fields import Trimmed, Whole
-from holon_node.workflows.strictness import Strict
 
 _USUAL_PORT = 502
 _SERIAL_KEYS = {"baud", "parity", "stop_bits"}

@@ -1,0 +1,77 @@
+"""A template as files, on disk and in an operation's arguments. The CLI imports this, so it stays light."""
+
+import re
+from base64 import b64encode
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from holon_node.core.config_text import FILE_NAME, config_file, read_config
+from holon_node.core.errors import HolonError, quoted
+
+MANIFEST = "template.toml"
+PLUGINS = "plugins"
+FILES = 500
+TOTAL_BYTES = 6 * 1024 * 1024
+
+_SHIPPED = Path(__file__).parents[1] / "templates/shipped"
+# The blanks keep the text from being TOML yet, so its files are found by their look.
+_NAMED_FILE = re.compile(r"""\bfile["']?\s*=\s*(?:"([^"\n]+)"|'([^'\n]+)')""")
+
+
+def shipped() -> dict[str, Path]:
+    return {each.parent.name: each.parent for each in sorted(_SHIPPED.glob(f"*/{MANIFEST}"))}
+
+
+def read_folder(path: Path) -> dict[str, str]:
+    """Text by path. A compiled plugin's text is its Base64."""
+    config = config_file(path)
+    folder, files = config.parent, {FILE_NAME: read_config(config)}
+    named = {each[1] or each[2] for each in _NAMED_FILE.finditer(files[FILE_NAME])}
+    plugins = [*folder.glob(f"{PLUGINS}/*.py"), *folder.glob(f"{PLUGINS}/*.wasm")]
+    size = 0
+    for name in sorted({MANIFEST, *named, *(f"{PLUGINS}/{each.name}" for each in plugins)}):
+        try:
+            if not (file := folder / name.replace("\\", "/")).is_file():
+                continue  # validation names it, with its line
+            _check_inside(file, folder)
+            if (size := size + file.stat().st_size) > TOTAL_BYTES:
+                problem = f"The template in {folder} is larger than {TOTAL_BYTES >> 20} MiB."
+                raise HolonError("invalid", problem, "Add large plugins afterwards, with `plugin add`.")
+            files[name] = b64encode(file.read_bytes()).decode() if is_compiled(name) else _text(file)
+        except OSError as error:
+            raise HolonError("invalid", f"{folder / name}: {error.strerror}.", "Make it readable.") from None
+    return files
+
+
+def _text(file: Path) -> str:
+    return read_config(file).replace("\r\n", "\n").removeprefix("\ufeff")
+
+
+def is_compiled(name: str) -> bool:
+    return name.endswith(".wasm")
+
+
+def _check_inside(file: Path, folder: Path) -> None:
+    """Somebody else's template must not pull this machine's files into a history."""
+    if not file.resolve().is_relative_to(folder.resolve()):
+        raise HolonError("invalid", f"{file} lies outside {folder}.", "Copy it into the template.")
+
+
+def write_folder(folder: Path, files: Mapping[str, str]) -> None:
+    """It appears whole or not at all, and never in place of anything."""
+    import tempfile
+    from base64 import b64decode
+
+    for name in files:
+        if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
+            fix = "Move that track's file beside holon.toml, and apply it again."
+            raise HolonError("refused", f"{quoted(name)} would lie outside the template.", fix)
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".template-") as scratch:
+            for name, text in files.items():
+                (file := Path(scratch, "new", name)).parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(b64decode(text) if is_compiled(name) else text.encode())
+            Path(scratch, "new").rename(folder)
+    except OSError as error:
+        raise HolonError("refused", f"{folder}: {error.strerror}.", "Name a new or empty folder.") from None
