@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
 
-from holon_node.store.database import Database
+from holon_node.adapters.store.database import Database
 
 _FILLER = b"\0filler\0"
 _NUMBER_BYTES = 8  # what differs between the keys of a run

@@ -84,7 +84,7 @@ async def days(folder: Path, count: int, armed: bool, age_days: int) -> bool:
     with (
         closing(AgeingDatabase(folder, list(Features(FEATURES).tables))) as store,
         patch("trio.to_thread.run_sync", inline),
-        patch("holon_node.store.worker.run", inline),
+        patch("holon_node.adapters.store.worker.run", inline),
     ):
         ports: dict[str, Any] = {"store": store, "keys": keys, "network": network, "equipment": wired}
         async with running(
@@ -110,7 +110,7 @@ async def age(runtime: Runtime, store: AgeingDatabase, age_days: int) -> None:
 
     # A decision runs between commits, and nothing else does until it returns.
     def repeat(_: object) -> None:
-        with patch("holon_node.store.worker.run", at_once), suppress(StopIteration):
+        with patch("holon_node.adapters.store.worker.run", at_once), suppress(StopIteration):
             store.repeat_day(age_days - 1).send(None)
             raise RuntimeError("the store waited for something")
 

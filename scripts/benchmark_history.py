@@ -30,7 +30,7 @@ from holon_node.core import history
 from holon_node.core.home import Home
 from holon_node.core.operations import Call
 from holon_node.core.steps import Entry, Step
-from holon_node.retention.pruning import Review, prune
+from holon_node.upkeep.retention.pruning import Review, prune
 
 TARGET = 1.5
 BATCH = 5000

@@ -23,8 +23,8 @@ import trio
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
+from holon_node.adapters.network import dht
 from holon_node.core.addresses import typed_address
-from holon_node.network import dht
 from holon_protocol import records
 from holon_protocol.cards import Profile, issue_card
 from holon_protocol.charters import Charter
@@ -32,7 +32,7 @@ from holon_protocol.identity import Key, id_of, node_id_of
 from holon_protocol.seats import open_seat, take_seat
 from scripts.benchmark_subjects import cpu_s, memory_mb
 from tests.end_to_end.processes import Node, wait_until
-from tests.node.network.hosts import link, read, running_host
+from tests.node.adapters.network.hosts import link, read, running_host
 
 GUESTS = 100
 RELAYED_MB = 20

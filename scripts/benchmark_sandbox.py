@@ -19,7 +19,7 @@ from benchmark import Row, say_load
 from benchmark_subjects import memory_mb
 
 from holon_node import Holon, embed
-from holon_node.sandbox.settings import cache_folder
+from holon_node.automation.sandbox.settings import cache_folder
 from holon_plugins.cache import Cache
 from holon_plugins.engine.instances import Engine
 from holon_plugins.sandbox import PYTHON

@@ -21,7 +21,7 @@ import trio
 from tokenizers import Tokenizer
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from holon_node.agents.prompts import as_json
+from holon_node.automation.agents.prompts import as_json
 from holon_node.core.models import Message, Request, Tool
 from tests.kit.cluster import Cluster
 from tests.kit.models import MODEL, call, result_of, run_code

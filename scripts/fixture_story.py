@@ -9,9 +9,9 @@ from typing import Any
 import trio
 
 from holon_node import HolonError
-from holon_node.attachments.downloads import check_hashes
+from holon_node.automation.teams.feature import TEAMS
 from holon_node.core.residence import purge_remains
-from holon_node.teams.feature import TEAMS
+from holon_node.peering.attachments.downloads import check_hashes
 from holon_trust.receipts import write_receipt
 from tests.fixture_homes.on_disk import Homestead
 from tests.kit.cluster import Cluster, Machine, Resident, settle

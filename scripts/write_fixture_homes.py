@@ -21,11 +21,11 @@ from typing import Any
 import trio
 import trio.testing
 
+from holon_node.adapters.store.trees import FORMAT
 from holon_node.api.handles import Node
 from holon_node.api.transports import Direct
 from holon_node.assembly.machine import open_node
 from holon_node.core.home import Home
-from holon_node.store.trees import FORMAT
 from scripts.fixture_story import Story
 from tests.fixture_homes.on_disk import at_rest, opened, rows_of
 from tests.kit.cluster import Cluster

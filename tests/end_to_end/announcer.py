@@ -4,7 +4,7 @@ import sys
 
 from zeroconf import ServiceInfo, Zeroconf
 
-from holon_node.network.mdns import SERVICE
+from holon_node.adapters.network.mdns import SERVICE
 
 if __name__ == "__main__":
     own_ip, port, *claims = sys.argv[1:]

@@ -6,10 +6,10 @@ import sys
 
 import trio
 
+from holon_node.adapters.mqtt.session import connect
 from holon_node.core.equipment import Login
 from holon_node.demos.simulated_greenhouse import COMMANDS, Glasshouse
 from holon_node.demos.stand_ins import SPEED
-from holon_node.mqtt.session import connect
 
 
 async def main():

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import trio
 
-from holon_node.network.host import Host
+from holon_node.adapters.network.host import Host
 from holon_protocol.identity import Key
 from tests.end_to_end.processes import PATIENCE_S, wait_until
 
 
 def test_a_node_still_accepts_connections_after_1000_of_them(running, monkeypatch):
-    monkeypatch.setattr("holon_node.network.host.DIAL_S", PATIENCE_S)
+    monkeypatch.setattr("holon_node.adapters.network.host.DIAL_S", PATIENCE_S)
     tank, pump = running("tank", "pump")
     node, address = tank.call("status")["node"], tank.address()
     files = Path(f"/proc/{tank.process.pid}/fd")

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from holon_node.network.host import Host
+from holon_node.adapters.network.host import Host
 from holon_protocol.identity import Key
 from tests.end_to_end.processes import Node, environment, wait_until
 from tests.needs import REPOSITORY, need_program

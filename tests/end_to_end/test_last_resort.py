@@ -5,9 +5,9 @@ import signal
 
 import pytest
 
+from holon_node.adapters.store import redo
 from holon_node.core.home import Home
 from holon_node.devices import outputs_file
-from holon_node.store import redo
 from tests.end_to_end.namespaces import Disk
 from tests.end_to_end.processes import LOOPBACK, Node
 from tests.end_to_end.test_devices import aside, mosquitto  # noqa: F401

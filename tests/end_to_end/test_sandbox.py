@@ -9,8 +9,8 @@ import pytest
 
 from tests.end_to_end.processes import environment, wait_until
 from tests.needs import REPOSITORY, need, need_program
-from tests.node.sandbox.guests import TALLY
-from tests.node.sandbox.servers import WebServer
+from tests.node.automation.sandbox.guests import TALLY
+from tests.node.automation.sandbox.servers import WebServer
 
 
 def test_a_new_plugin_is_added_called_replaced_and_outlives_a_kill(running, tmp_path):

@@ -5,14 +5,14 @@ from unittest.mock import patch
 
 import trio
 
+from holon_node.adapters.store.claim import claim
+from holon_node.adapters.store.database import Database
+from holon_node.adapters.store.keyfiles import KeyFiles
 from holon_node.assembly.features import FEATURES
 from holon_node.core.features import Features
 from holon_node.core.home import Home
 from holon_node.core.operations import Call
 from holon_node.core.tables import key_range
-from holon_node.store.claim import claim
-from holon_node.store.database import Database
-from holon_node.store.keyfiles import KeyFiles
 from tests.kit.cluster import Machine
 from tests.kit.equipment import Equipment
 
@@ -51,7 +51,7 @@ class Homestead(Machine):
 def opened(cluster, path, ip):
     """A machine that is not yet running."""
     home = Home(path)
-    with claim(home), patch("holon_node.store.worker.run", _inline):
+    with claim(home), patch("holon_node.adapters.store.worker.run", _inline):
         machine = Homestead(cluster, KeyFiles(home.keys, first_use=not any(home.store.iterdir())))
         with closing(Database(home.store, DECLARED.tables)) as store:
             machine.store, machine.ip = _Unhurried(store), ip

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from holon_node.adapters.store.trees import FORMAT
 from holon_node.api.handles import Node
 from holon_node.api.transports import Direct
 from holon_node.assembly.machine import open_node
@@ -21,7 +22,6 @@ from holon_node.assembly.restore_home import restore
 from holon_node.core.damage import LONGEST_RETRY_S, Damaged, damaged
 from holon_node.core.errors import HolonError
 from holon_node.core.home import Home
-from holon_node.store.trees import FORMAT
 from tests.fixture_homes.on_disk import DECLARED, at_rest, opened, rows_of
 from tests.kit.cluster import Resident, settle
 from tests.kit.ports import Clock

@@ -14,8 +14,8 @@ from types import SimpleNamespace
 
 import cbor2
 
-from holon_node.channels.gate import Gate
 from holon_node.core.holons import HOLONS
+from holon_node.peering.channels.gate import Gate
 from holon_protocol import cards, encoding, frames, limits, parcels, records, tickets, transcripts
 from holon_protocol.errors import Invalid
 from holon_protocol.expiry import Sighting

@@ -18,7 +18,7 @@ import httpx
 import pytest
 import trio
 
-from holon_node.system.websocket import connect
+from holon_node.adapters.system.websocket import connect
 from tests.end_to_end.processes import PATIENCE_S, wait_until
 from tests.kit.mosquitto import until
 

@@ -3,7 +3,7 @@
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.lifetime import running
 from holon_node.core.features import Features
-from holon_node.moving import backup_reader, encryption
+from holon_node.upkeep.moving import backup_reader, encryption
 from tests.kit.cluster import Machine, Resident, settle
 from tests.kit.equipment import Equipment
 from tests.kit.ports import Keyring

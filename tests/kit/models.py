@@ -10,7 +10,7 @@ import json
 import pytest
 import trio
 
-from holon_node.agents import compaction
+from holon_node.automation.agents import compaction
 from holon_node.core.models import Message, ModelError, Reply, ToolCall, Usage
 
 USAGE = Usage(input=100, output=10)

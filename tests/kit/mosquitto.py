@@ -10,8 +10,8 @@ from pathlib import Path
 
 import trio
 
+from holon_node.adapters.mqtt.session import connect
 from holon_node.core.equipment import Login
-from holon_node.mqtt.session import connect
 from tests.end_to_end.processes import PATIENCE_S, wait_until
 from tests.needs import need, need_program
 

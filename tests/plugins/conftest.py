@@ -1,6 +1,6 @@
 import pytest
 
-from holon_node.sandbox.settings import cache_folder
+from holon_node.automation.sandbox.settings import cache_folder
 from holon_plugins import Limits, PluginFile, Sandbox, Usage
 
 

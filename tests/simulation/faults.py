@@ -9,7 +9,7 @@ import trio
 from holon_node.api.handles import Holon
 from holon_node.assembly.lifetime import running
 from holon_node.core.errors import HolonError
-from holon_node.moving import backup_reader, encryption
+from holon_node.upkeep.moving import backup_reader, encryption
 from tests.kit.homes import PASSPHRASE
 from tests.kit.ports import Keyring
 from tests.simulation.hosts import Down

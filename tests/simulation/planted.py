@@ -71,7 +71,7 @@ BUGS = (
     Bug(
         "a duplicate is taken again",
         "delivery",
-        "holon_node.channels.inbox:take",
+        "holon_node.peering.channels.inbox:take",
         "if fit is not Fit.NEXT:",
         "if fit not in (Fit.NEXT, Fit.BEHIND):",
         needs="lie",
@@ -80,7 +80,7 @@ BUGS = (
     Bug(
         "a gap goes unreported",
         "delivery",
-        "holon_node.channels.inbox:resume",
+        "holon_node.peering.channels.inbox:resume",
         "history.record(step, Entry(GAP,",
         "(step, Entry(GAP,",
         needs="restore send",
@@ -107,7 +107,7 @@ BUGS = (
     Bug(
         "a refused offer stays open",
         "convergence",
-        "holon_node.tasks.incoming:_refused",
+        "holon_node.work.tasks.incoming:_refused",
         "record.course.offer == refused.envelope.hash",
         "False",
         needs="offer allow",
@@ -116,7 +116,7 @@ BUGS = (
     Bug(
         "a restored holon adopts no outcome",
         "convergence",
-        "holon_node.tasks.peer_records:_takes_outcome",
+        "holon_node.work.tasks.peer_records:_takes_outcome",
         "return True",
         "return False",
         needs="restore offer",
@@ -125,7 +125,7 @@ BUGS = (
     Bug(
         "a revised verdict is counted on top",
         "credit",
-        "holon_node.reputation.credit_accounts:post",
+        "holon_node.work.reputation.credit_accounts:post",
         ".plus(old, -1)",
         ".plus(old.changed(balance=0), -1)",
         needs="offer",
@@ -242,7 +242,7 @@ BUGS = (
     Bug(
         "what a full disk dropped is not sent again",
         "settling",
-        "holon_node.channels.courier:Courier._lose_patience",
+        "holon_node.peering.channels.courier:Courier._lose_patience",
         "flow.resumed = False",
         "pass",
         needs="fill_disk",
@@ -260,7 +260,7 @@ BUGS = (
     Bug(
         "a move on an unknown task raises",
         "no bugs",
-        "holon_node.tasks.incoming:_moved",
+        "holon_node.work.tasks.incoming:_moved",
         "if record is None:",
         "if False:",
         needs="offer",

@@ -14,7 +14,7 @@ from unittest.mock import patch
 import trio
 import trio.testing
 
-from holon_node.moving import encryption
+from holon_node.upkeep.moving import encryption
 from tests.simulation.faults import Faults
 from tests.simulation.garden import Garden
 from tests.simulation.liar import Liar

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from holon_node.channels import links
+from holon_node.peering.channels import links
 from tests.needs import REPOSITORY
 from tests.simulation.planted import BUGS
 from tests.simulation.running import simulate

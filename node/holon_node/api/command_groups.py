@@ -1,28 +1,28 @@
 """The parts of a Holon or Node that stand for a command with subcommands, like `holon.task`."""
 
-from holon_node.agents import notes
 from holon_node.api.methods import Handle, Method
-from holon_node.attachments import operations
+from holon_node.automation.agents import notes
+from holon_node.automation.sandbox import code_runner, deployment, secrets
+from holon_node.automation.sandbox import plugin_reports as plugins
+from holon_node.automation.teams import holders, team_reports
+from holon_node.automation.teams import operations as teams
+from holon_node.automation.teams.children import child_reports as children
+from holon_node.automation.teams.children import creation
+from holon_node.automation.teams.children import parent_operations as child_steering
+from holon_node.automation.templates import creation as making
+from holon_node.automation.templates import manifests, parts, plans
+from holon_node.automation.workflows import approval_requests as questions
+from holon_node.automation.workflows import operations as steering
+from holon_node.automation.workflows import run_reports as runs
 from holon_node.dashboard import operations as linking
 from holon_node.devices import readings, scanning, switching
-from holon_node.mailboxes import operations as mail
-from holon_node.moving import destination_records, keys
-from holon_node.reach import network_report as reach
-from holon_node.reach import operations as naming
-from holon_node.reputation import harm, receipt_files
-from holon_node.sandbox import code_runner, deployment, secrets
-from holon_node.sandbox import plugin_reports as plugins
-from holon_node.tasks import requester_operations, task_reports, worker_operations
-from holon_node.teams import holders, team_reports
-from holon_node.teams import operations as teams
-from holon_node.teams.children import child_reports as children
-from holon_node.teams.children import creation
-from holon_node.teams.children import parent_operations as child_steering
-from holon_node.templates import creation as making
-from holon_node.templates import manifests, parts, plans
-from holon_node.workflows import approval_requests as questions
-from holon_node.workflows import operations as steering
-from holon_node.workflows import run_reports as runs
+from holon_node.peering.attachments import operations
+from holon_node.peering.mailboxes import operations as mail
+from holon_node.peering.reach import network_report as reach
+from holon_node.peering.reach import operations as naming
+from holon_node.upkeep.moving import destination_records, keys
+from holon_node.work.reputation import harm, receipt_files
+from holon_node.work.tasks import requester_operations, task_reports, worker_operations
 
 
 class Tasks(Handle):

@@ -5,13 +5,18 @@ from typing import Any
 
 import trio
 
-from holon_node.agents import ask as asking
-from holon_node.agents import spending
-from holon_node.alerts import senders as alerts
 from holon_node.api import command_groups, jobs
 from holon_node.api.methods import Handle, Method
-from holon_node.audit import operations, transcript_files, verification
-from holon_node.connections import (
+from holon_node.automation.agents import ask as asking
+from holon_node.automation.agents import spending
+from holon_node.automation.sandbox import code_runner
+from holon_node.automation.sandbox import grants as granting
+from holon_node.automation.teams import team_reports
+from holon_node.automation.templates import template_export
+from holon_node.automation.workflows import story
+from holon_node.core.events import Event
+from holon_node.devices import remote, switching
+from holon_node.peering.connections import (
     answers,
     disconnection,
     introductions,
@@ -20,18 +25,13 @@ from holon_node.connections import (
     peer_updates,
     tickets,
 )
-from holon_node.core.events import Event
-from holon_node.devices import remote, switching
-from holon_node.health import doctor, status
-from holon_node.holons import configuration, creation
-from holon_node.messages import feature as messages
-from holon_node.moving import backup, recovery, source_side
-from holon_node.reputation import assessments, candidates, credit_accounts, vouches
-from holon_node.sandbox import code_runner
-from holon_node.sandbox import grants as granting
-from holon_node.teams import team_reports
-from holon_node.templates import template_export
-from holon_node.workflows import story
+from holon_node.upkeep.alerts import senders as alerts
+from holon_node.upkeep.audit import operations, transcript_files, verification
+from holon_node.upkeep.health import doctor, status
+from holon_node.upkeep.holons import configuration, creation
+from holon_node.upkeep.moving import backup, recovery, source_side
+from holon_node.work.messages import feature as messages
+from holon_node.work.reputation import assessments, candidates, credit_accounts, vouches
 
 
 class Holon(Handle):

@@ -5,4 +5,3 @@ from holon_node.api.handles import Node as Node
 from holon_node.api.jobs import Job as Job
 from holon_node.core.errors import HolonError as HolonError
 from holon_node.core.events import Event as Event
-from holon_node.messages.feature import Message as Message

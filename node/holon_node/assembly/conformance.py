@@ -33,7 +33,7 @@ def run_conformance(
 
 
 async def _place(stack: AsyncExitStack) -> Place:
-    from holon_node.network.host import Host
+    from holon_node.adapters.network.host import Host
 
     key = Key(os.urandom(32))
     host = Host(key, [], mdns=False)

@@ -2,28 +2,28 @@
 
 from contextlib import AbstractAsyncContextManager
 
+from holon_node.adapters.system.hardware import Files, Line
 from holon_node.core.equipment import ByteStream, Login, Pin, SerialPort, Session, WebSocket
-from holon_node.system.hardware import Files, Line
 
 
 class RealEquipment(Files):
     def connect(self, login: Login) -> AbstractAsyncContextManager[Session]:
-        from holon_node.mqtt.session import connect
+        from holon_node.adapters.mqtt.session import connect
 
         return connect(login)
 
     def websocket(self, url: str, ca: str | None) -> AbstractAsyncContextManager[WebSocket]:
-        from holon_node.system.websocket import connect
+        from holon_node.adapters.system.websocket import connect
 
         return connect(url, ca)
 
     async def tcp(self, host: str, port: int) -> ByteStream:
-        from holon_node.system.tcp import connect
+        from holon_node.adapters.system.tcp import connect
 
         return await connect(host, port)
 
     async def serial(self, port: SerialPort) -> ByteStream:
-        from holon_node.system.serial_port import open_port
+        from holon_node.adapters.system.serial_port import open_port
 
         return await open_port(port)
 

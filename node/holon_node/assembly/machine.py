@@ -8,6 +8,12 @@ from functools import partial
 
 import trio
 
+from holon_node.adapters.providers.sdks import Sdks
+from holon_node.adapters.store import worker
+from holon_node.adapters.store.claim import HomeInUse, claim
+from holon_node.adapters.store.database import Database
+from holon_node.adapters.store.keyfiles import KeyFiles
+from holon_node.adapters.system.clock import SystemClock
 from holon_node.assembly import heap
 from holon_node.assembly.equipment import RealEquipment
 from holon_node.assembly.features import FEATURES
@@ -18,12 +24,6 @@ from holon_node.core.features import Features
 from holon_node.core.home import Home
 from holon_node.core.ports import Clock, Network
 from holon_node.core.runtime import Runtime
-from holon_node.providers.sdks import Sdks
-from holon_node.store import worker
-from holon_node.store.claim import HomeInUse, claim
-from holon_node.store.database import Database
-from holon_node.store.keyfiles import KeyFiles
-from holon_node.system.clock import SystemClock
 from holon_protocol.identity import Key
 
 __all__ = ["HomeInUse", "Listening", "lan_addresses", "open_node"]
@@ -67,7 +67,7 @@ async def open_node(
 
 def lan_addresses() -> list[str]:
     """This machine's IPv4 addresses, a home network's before those of containers and tunnels."""
-    from holon_node.network.interfaces import interfaces
+    from holon_node.adapters.network.interfaces import interfaces
 
     found = [str(each.ip) for each in interfaces() if each.version == 4 and not each.ip.is_loopback]
     return sorted(found, key=lambda ip: (not ip.startswith("192.168."), not ip.startswith("10.")))
@@ -87,8 +87,8 @@ async def _claim(stack: AsyncExitStack, home: Home, patience_s: float) -> None:
 async def _listen(
     stack: AsyncExitStack, home: Home, key: Key, wanted: Sequence[Address], mdns: bool
 ) -> Network:
-    from holon_node.network.host import Host
-    from holon_node.network.interfaces import free_port
+    from holon_node.adapters.network.host import Host
+    from holon_node.adapters.network.interfaces import free_port
 
     # Peers remember addresses, so a node that may choose its port takes the one that it had.
     earlier: list[int] = []

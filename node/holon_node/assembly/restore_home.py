@@ -7,6 +7,9 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from holon_node.adapters.store.claim import claim
+from holon_node.adapters.store.database import Database
+from holon_node.adapters.store.keyfiles import KeyFiles
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.machine import open_node
 from holon_node.core.atomic_files import sync_folder
@@ -14,11 +17,8 @@ from holon_node.core.errors import HolonError
 from holon_node.core.features import Features
 from holon_node.core.home import Home
 from holon_node.core.tables import key_range
-from holon_node.moving import cargo_streams, encryption
-from holon_node.moving.backup_reader import Archive, Restored, fill
-from holon_node.store.claim import claim
-from holon_node.store.database import Database
-from holon_node.store.keyfiles import KeyFiles
+from holon_node.upkeep.moving import cargo_streams, encryption
+from holon_node.upkeep.moving.backup_reader import Archive, Restored, fill
 from holon_protocol.errors import Invalid
 from holon_protocol.identity import Key
 

@@ -13,7 +13,7 @@ PLUGINS = "plugins"
 FILES = 500
 TOTAL_BYTES = 6 * 1024 * 1024
 
-_SHIPPED = Path(__file__).parents[1] / "templates/shipped"
+_SHIPPED = Path(__file__).parents[1] / "automation/templates/shipped"
 # The blanks keep the text from being TOML yet, so its files are found by their look.
 _NAMED_FILE = re.compile(r"""\bfile["']?\s*=\s*(?:"([^"\n]+)"|'([^'\n]+)')""")
 

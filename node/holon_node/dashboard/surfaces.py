@@ -6,6 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field
 
+from holon_node.automation.sandbox import code_runner, records
+from holon_node.automation.sandbox.callers import Allowance
+from holon_node.automation.sandbox.records import PluginName
 from holon_node.core import history
 from holon_node.core.config import Section, Settings
 from holon_node.core.errors import HolonError, quoted
@@ -16,9 +19,6 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Cause, Entry, Scope, Step
 from holon_node.dashboard.logins import Role
 from holon_node.dashboard.page_calls import Visit, view
-from holon_node.sandbox import code_runner, records
-from holon_node.sandbox.callers import Allowance
-from holon_node.sandbox.records import PluginName
 from holon_protocol.encoding import encode
 from holon_protocol.values import Data, Text
 

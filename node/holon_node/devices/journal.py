@@ -15,6 +15,7 @@ from typing import Any
 
 import trio
 
+from holon_node.automation.workflows.follower import would_wake
 from holon_node.core import history
 from holon_node.core.damage import Damaged
 from holon_node.core.errors import HolonError
@@ -25,7 +26,6 @@ from holon_node.core.steps import NODE, Cause, Entry, Scope, Step
 from holon_node.core.tables import Table
 from holon_node.core.transaction import Transaction
 from holon_node.devices.series import count_reading
-from holon_node.workflows.follower import would_wake
 
 READING = "sensor.reading"
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from holon_node.channels.outbox import check_not_held
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
@@ -19,6 +18,7 @@ from holon_node.devices.limits import Refusal
 from holon_node.devices.telling import ALERT_EVERY_MS
 from holon_node.devices.usage import LEDGERS
 from holon_node.devices.wording import state_in_words
+from holon_node.peering.channels.outbox import check_not_held
 from holon_protocol.devices import State
 
 if TYPE_CHECKING:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from holon_node.automation.sandbox.reserved_addresses import check_grants
 from holon_node.core import history
 from holon_node.core.config import CONFIGS
 from holon_node.core.errors import HolonError
@@ -17,7 +18,6 @@ from holon_node.devices.sections import OUTPUTS, SECTIONS, SENSORS, Sensors, tab
 from holon_node.devices.sensor import LATEST
 from holon_node.devices.stations import Stations, station_of
 from holon_node.devices.usage import LEDGERS
-from holon_node.sandbox.reserved_addresses import check_grants
 
 _TABLES = [each.name for each in SECTIONS]
 

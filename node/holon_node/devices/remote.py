@@ -8,10 +8,6 @@ from typing import Annotated, Any, Literal, TypeVar
 import trio
 from pydantic import Field
 
-from holon_node.channels import outbox, routes
-from holon_node.channels.links import Links
-from holon_node.connections import peers
-from holon_node.connections.peers import Peer
 from holon_node.core.damage import Damaged
 from holon_node.core.durations import duration_ms
 from holon_node.core.envelope_kinds import Arrival, unstored_kind
@@ -27,6 +23,10 @@ from holon_node.devices.output_settings import DAY_MS
 from holon_node.devices.safety import Doubts, Safety
 from holon_node.devices.stations import Stations, station_of
 from holon_node.devices.switching import safety_of
+from holon_node.peering.channels import outbox, routes
+from holon_node.peering.channels.links import Links
+from holon_node.peering.connections import peers
+from holon_node.peering.connections.peers import Peer
 from holon_protocol import devices
 from holon_protocol.connections import State
 from holon_protocol.devices import (

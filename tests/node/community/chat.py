@@ -8,7 +8,7 @@ from pathlib import Path
 import trio
 
 from tests.needs import need_program
-from tests.node.sandbox.servers import certificate, free_port
+from tests.node.automation.sandbox.servers import certificate, free_port
 
 CONFIG = """
 [Global]

@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.node.automation.sandbox.guests import data_of, error, value
 from tests.node.community.test_community import feed
-from tests.node.sandbox.guests import data_of, error, value
 
 OUTLOOK_ZONE = """BEGIN:VTIMEZONE
 TZID:(UTC+01:00) Amsterdam\\, Berlin

@@ -7,8 +7,8 @@ import pytest
 import trio
 
 from holon_plugins import bundled
+from tests.node.automation.sandbox.guests import data_of, error, recorded, value
 from tests.node.community.chat import PASSWORD, Talker
-from tests.node.sandbox.guests import data_of, error, recorded, value
 
 
 async def connect(holon, port, changes=(), **options):

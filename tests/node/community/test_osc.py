@@ -9,9 +9,9 @@ import pytest
 import trio
 
 from tests.needs import need_program
+from tests.node.automation.sandbox.guests import data_of, error, recorded, until, value
+from tests.node.automation.sandbox.servers import free_port
 from tests.node.community.test_community import made
-from tests.node.sandbox.guests import data_of, error, recorded, until, value
-from tests.node.sandbox.servers import free_port
 
 
 def datagram(port, data):

@@ -5,7 +5,7 @@ import trio
 
 from holon_node.dashboard import page_calls
 from holon_node.dashboard.views.overview import CHECKS_STAND_S
-from holon_node.health import doctor
+from holon_node.upkeep.health import doctor
 from tests.kit.cluster import settle
 from tests.node.dashboard.visitors import visitor
 

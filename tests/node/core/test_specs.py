@@ -4,9 +4,9 @@ import re
 from typing import get_args
 
 from holon_node.assembly.features import FEATURES
+from holon_node.automation.sandbox.host import CAPABILITIES
 from holon_node.core.errors import Code
 from holon_node.core.features import Features
-from holon_node.sandbox.host import CAPABILITIES
 from holon_plugins import manifests
 from holon_protocol import frames
 from holon_protocol.signing import Purpose

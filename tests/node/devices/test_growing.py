@@ -9,9 +9,9 @@ from unittest.mock import patch
 import pytest
 import trio
 
+from holon_node.adapters.store.database import PLAIN_COMMITS, Database
 from holon_node.core.events import Filter, newest
 from holon_node.core.steps import Scope
-from holon_node.store.database import PLAIN_COMMITS, Database
 from tests.kit.cluster import Machine, settle
 from tests.kit.relays import Zigbee
 from tests.needs import REPOSITORY, need, shared_file
@@ -151,13 +151,13 @@ async def test_row_27_ten_sensors_every_ten_seconds_write_little(cluster, tmp_pa
     async def inline(work, *arguments):
         return work(*arguments)
 
-    with patch("holon_node.store.worker.run", inline):
+    with patch("holon_node.adapters.store.worker.run", inline):
         for _ in range(PLAIN_COMMITS + 1):  # as in a node that has run for a while
             await database.commit({})
 
     async def also_to_lmdb(changes):
         await commit(changes)
-        with patch("holon_node.store.worker.run", inline):
+        with patch("holon_node.adapters.store.worker.run", inline):
             await database.commit(changes)
 
     machine.store.commit = also_to_lmdb

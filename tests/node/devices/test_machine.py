@@ -7,7 +7,7 @@ import types
 import pytest
 import trio
 
-from holon_node.system import hardware
+from holon_node.adapters.system import hardware
 from tests.node.devices.growing import valve
 
 

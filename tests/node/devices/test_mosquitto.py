@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from holon_node.mqtt import session
+from holon_node.adapters.mqtt import session
 from tests.kit.mosquitto import PASSWORD, USERNAME, until
 from tests.kit.relays import EspHome, Tasmota, Zigbee
 from tests.node.devices.growing import SOIL, alerts, as_code, data, each_dialect, refused, valve

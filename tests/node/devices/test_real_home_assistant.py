@@ -7,8 +7,8 @@ import pytest
 import trio
 from trio.to_thread import run_sync
 
+from holon_node.adapters.system.websocket import connect
 from holon_node.core.equipment import Login
-from holon_node.system.websocket import connect
 from tests.end_to_end.processes import Node, wait_until
 from tests.kit.cluster import Cluster
 from tests.kit.home_assistant import HomeAssistant, opt_in

@@ -9,9 +9,9 @@ import pytest
 import trio
 import trio_websocket
 
+from holon_node.adapters.system import websocket
+from holon_node.adapters.system.websocket import connect
 from holon_node.core.ports import Unreachable
-from holon_node.system import websocket
-from holon_node.system.websocket import connect
 from tests.kit.mosquitto import Mosquitto, until
 
 

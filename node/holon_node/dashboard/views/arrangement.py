@@ -3,13 +3,13 @@
 from datetime import datetime
 from itertools import islice
 
+from holon_node.automation.workflows import groups, records, run_reports
+from holon_node.automation.workflows.settings import Track
 from holon_node.core.events import Filter, newest
 from holon_node.core.reports import Report
 from holon_node.core.steps import Scope
 from holon_node.core.tables import number_key
 from holon_node.dashboard.page_calls import Visit, view
-from holon_node.workflows import groups, records, run_reports
-from holon_node.workflows.settings import Track
 
 RUNS = 200
 EVENTS = 1500

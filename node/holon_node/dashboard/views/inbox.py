@@ -2,18 +2,18 @@
 
 from itertools import islice
 
-from holon_node.connections import peer_list, peers
+from holon_node.automation.sandbox import grants
+from holon_node.automation.workflows import approval_requests
 from holon_node.core import approvals
 from holon_node.core.events import Event, Filter, newest
 from holon_node.core.reports import Reference, Report
 from holon_node.core.steps import Scope
 from holon_node.dashboard import logins
 from holon_node.dashboard.page_calls import Visit, view
-from holon_node.reputation import harm
-from holon_node.sandbox import grants
-from holon_node.tasks import records, task_reports
-from holon_node.tasks.records import Record, TaskReference
-from holon_node.workflows import approval_requests
+from holon_node.peering.connections import peer_list, peers
+from holon_node.work.reputation import harm
+from holon_node.work.tasks import records, task_reports
+from holon_node.work.tasks.records import Record, TaskReference
 from holon_protocol.tasks import OPEN, Side, State
 
 OPEN_TASKS = 100

@@ -1,11 +1,11 @@
 """The holarchy, and one holon's view of one peer."""
 
-from holon_node.connections import peer_list, peers
+from holon_node.automation.teams.team_reports import holarchy
 from holon_node.core.reports import Reference, Report
 from holon_node.core.steps import Scope
 from holon_node.dashboard.page_calls import Visit, view
-from holon_node.reputation import assessments
-from holon_node.teams.team_reports import holarchy
+from holon_node.peering.connections import peer_list, peers
+from holon_node.work.reputation import assessments
 from holon_protocol.charters import Charter
 from holon_protocol.connections import State
 

@@ -7,9 +7,9 @@ from itertools import islice
 
 import trio
 
-from holon_node.agents import spending
-from holon_node.agents.settings import MODELS
-from holon_node.connections import peer_list
+from holon_node.automation.agents import spending
+from holon_node.automation.agents.settings import MODELS
+from holon_node.automation.workflows.run_reports import check_workflows
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Event, Filter, newest
@@ -25,8 +25,8 @@ from holon_node.dashboard.redaction import told
 from holon_node.dashboard.views.network import connected
 from holon_node.devices import readings, remote, switching
 from holon_node.devices.checks import check_devices
-from holon_node.health.doctor import Check, check_holons, check_machine, run_checks
-from holon_node.workflows.run_reports import check_workflows
+from holon_node.peering.connections import peer_list
+from holon_node.upkeep.health.doctor import Check, check_holons, check_machine, run_checks
 from holon_protocol.devices import DeviceName, OutputStatus, SensorStatus
 
 ALERTS = 5

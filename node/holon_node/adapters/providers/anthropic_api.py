@@ -1,0 +1,94 @@
+"""Anthropic's Messages API."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import anthropic
+import anthropic.resources.messages  # or the SDK would import it at the first call, on the trio thread
+
+from holon_node.adapters.providers import requests
+from holon_node.core.models import Endpoint, Message, Reply, Request, Thinking, ToolCall, Usage
+
+_STOPS: dict[str, Any] = {
+    "max_tokens": "cut_off",
+    "model_context_window_exceeded": "cut_off",
+    "refusal": "declined",
+}
+# Thinking is signed together with all that came before it, which a note or a summary may have changed since.
+_STALE_THINKING = re.compile(r"`(redacted_)?thinking` block")
+
+
+async def complete(endpoint: Endpoint, request: Request) -> Reply:
+    # The results of all of one turn's calls must come in one message, and no message may be empty.
+    written = [
+        ("assistant" if each.role == "assistant" else "user", block)
+        for each in request.messages
+        for block in _blocks(each, endpoint.model)
+    ]
+    messages: list[Any] = [
+        {"role": role, "content": [block for _, block in run]}
+        for role, run in groupby(written, itemgetter(0))
+    ]
+    arguments: dict[str, Any] = {"model": endpoint.model, "system": request.system, "messages": messages}
+    if request.tools:
+        arguments["tools"] = [
+            {"name": each.name, "description": each.description, "input_schema": each.parameters}
+            for each in request.tools
+        ]
+        messages[-1]["content"][-1]["cache_control"] = {"type": "ephemeral"}  # the next turn begins the same
+    try:
+        async with anthropic.AsyncAnthropic(
+            base_url=endpoint.url.removesuffix("/v1"),
+            api_key="-",
+            max_retries=0,
+            timeout=None,
+            http_client=requests.client({"x-api-key": endpoint.key} if endpoint.key else {}),
+        ) as client:
+            return _read(await client.messages.create(max_tokens=request.max_output, **arguments), endpoint)
+    except anthropic.APIStatusError as error:
+        if _STALE_THINKING.search(error.response.text) and any(each.thinking for each in request.messages):
+            bare = tuple(each.model_copy(update={"thinking": None}) for each in request.messages)
+            return await complete(endpoint, request.model_copy(update={"messages": bare}))
+        raise requests.status_error(endpoint, error.response) from None
+    except anthropic.APIError as error:
+        raise requests.connection_error(endpoint, error) from None
+
+
+def _blocks(message: Message, model: str) -> Iterator[dict[str, Any]]:
+    if message.role == "tool":
+        result = {"tool_use_id": message.answers, "content": message.text, "is_error": message.failed}
+        yield {"type": "tool_result", **result}
+        return
+    if message.thinking is not None and message.thinking.model == model:
+        yield from message.thinking.blocks
+    if message.text.strip():
+        yield {"type": "text", "text": message.text}
+    for call in message.calls:
+        yield {"type": "tool_use", "id": call.id, "name": call.name, "input": json.loads(call.arguments)}
+
+
+def _read(answer: Any, endpoint: Endpoint) -> Reply:
+    blocks, used = answer.content, answer.usage
+    thoughts = tuple(each.to_dict() for each in blocks if each.type in ("thinking", "redacted_thinking"))
+    message = Message(
+        role="assistant",
+        text="".join(each.text for each in blocks if each.type == "text"),
+        calls=tuple(
+            ToolCall(id=each.id, name=each.name, arguments=json.dumps(each.input))
+            for each in blocks
+            if each.type == "tool_use"
+        ),
+        thinking=Thinking(model=endpoint.model, blocks=thoughts) if thoughts else None,
+    )
+    cached, written = used.cache_read_input_tokens or 0, used.cache_creation_input_tokens or 0
+    usage = Usage(
+        input=used.input_tokens + cached + written,
+        output=used.output_tokens,
+        cached=cached,
+        cache_written=written,
+    )
+    return Reply(message=message, stop=_STOPS.get(answer.stop_reason, "done"), usage=usage)

@@ -1,0 +1,250 @@
+"""The tables in LMDB, and the mark that ties them to a redo log. LMDB writes them, and `pages.py` reads.
+
+A row is *stranded* if LMDB would touch a damaged page to write it. It may have been acknowledged already, and
+must not stop all other writing. So such rows are stored together as one value, and tried at each write.
+"""
+
+import os
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import compress, cycle
+from pathlib import Path
+from typing import Any
+
+import cbor2
+import lmdb
+
+from holon_node.adapters.store import failures, pages, worker
+from holon_node.adapters.store.pages import Pages, Rows
+from holon_node.adapters.store.truncation import is_cut_short
+from holon_node.core.errors import HolonError
+from holon_node.core.ports import Changes
+
+FORMAT = 1
+KEY_BYTES = 511
+
+_FIRST_MAP_BYTES = 16 * 1024 * 1024
+_SNAPSHOT_ROOM_BYTES = 1024 * 1024 * 1024
+_TABLES = 512
+_STRANDED_ROWS = 10_000
+_STRANDED_BYTES = 4 * 1024 * 1024
+_FILES = (pages.FILE, "lock.mdb")
+_FORMAT_TABLE = "format"
+_FORMAT_KEY = b"version"
+_MARK_KEY = b"redo"
+_STRANDED_KEY = b"stranded"
+
+
+def _densely(rows: list[tuple[bytes, bytes]], last_key: bytes) -> list[tuple[bytes, bytes]]:
+    """Sorted rows, in an order that fills pages.
+
+    LMDB fills them when it appends to a table. Anywhere else, as for every holon but the last, rising keys
+    leave each half empty. So there, two rows in five come in a second pass, into the room that was left.
+    """
+    inner = rows[: bisect_left(rows, (last_key,))]
+    first, second = cycle((1, 0, 1, 0, 1)), cycle((0, 1, 0, 1, 0))
+    return [*compress(inner, first), *compress(inner, second), *rows[len(inner) :]]
+
+
+class Still:
+    """The trees as they were when it was made."""
+
+    def __init__(self, reader: Any, held: Pages) -> None:
+        self.reader = reader
+        self._pages = held
+        self.outgrown = False
+
+    def scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Rows:
+        if self.outgrown:
+            problem = "The store grew by more than 1 GiB while it was being copied."
+            raise HolonError("storage", problem, "Try again when the node is less busy.")
+        return self._pages.scan(table, start, stop, reverse)
+
+
+class Trees:
+    def __init__(self, folder: Path, tables: Iterable[str]) -> None:
+        self._folder = folder
+        self._copying: list[Still] = []
+        # Making its files without room, LMDB dies of SIGBUS or leaves half a header that never opens again.
+        is_new = not all((folder / name).exists() for name in _FILES)
+        if is_new and failures.free_bytes(folder) < failures.LOW_DISK_BYTES:
+            raise failures.full(folder)
+        try:
+            self._environment = lmdb.open(
+                str(folder), map_size=_FIRST_MAP_BYTES, max_dbs=_TABLES, mode=0o600, lib_version=0
+            )
+        except lmdb.Error as error:
+            raise self._failure("opened", error) from None
+        try:
+            if is_cut_short(self._environment):
+                raise failures.damaged(folder, "its data file is cut short")
+            self._tables = self._open_tables((_FORMAT_TABLE, *tables))
+            self._file = pages.open_file(folder)
+        except BaseException:
+            self._environment.close()
+            raise
+        self._page_bytes: int = self._environment.stat()["psize"]
+        # One long-lived reader, renewed after each write, so that no read sees a commit before we act on it.
+        self._reader, self._pages = self._begin()
+
+    def _begin(self) -> tuple[Any, Pages]:
+        reader = self._environment.begin()
+        return reader, Pages(self._folder, self._file, self._page_bytes, reader.id())
+
+    def _open_tables(self, names: Iterable[str]) -> dict[str, Any]:
+        while True:
+            try:
+                with self._environment.begin(write=True) as transaction:
+                    self._check_format(transaction)
+                    return {name: self._environment.open_db(name.encode(), transaction) for name in names}
+            except lmdb.MapFullError:
+                self._grow()
+            except lmdb.Error as error:
+                raise self._failure("opened", error) from None
+
+    def _check_format(self, transaction: Any) -> None:
+        table = self._environment.open_db(_FORMAT_TABLE.encode(), transaction)
+        found = transaction.get(_FORMAT_KEY, db=table)
+        if found is None:
+            transaction.put(_FORMAT_KEY, b"%d" % FORMAT, db=table)
+        elif found != b"%d" % FORMAT:
+            raise HolonError(
+                "storage",
+                f"The store in {self._folder} has format {found.decode(errors='replace')}, "
+                f"and this version reads format {FORMAT}.",
+                "Upgrade holon-node. Nothing was changed.",
+            )
+
+    def include(self, tables: Iterable[str]) -> None:
+        if more := [name for name in tables if name not in self._tables]:
+            with self._renewing():
+                self._tables |= self._open_tables(more)
+
+    def close(self) -> None:
+        if not self._pages.is_stale:
+            self._pages.is_stale = True
+            self._reader.abort()
+            self._environment.close()
+            os.close(self._file)
+
+    def mark(self) -> bytes | None:
+        return self.get(_FORMAT_TABLE, _MARK_KEY)
+
+    def stranded(self) -> Changes:
+        stored = self.get(_FORMAT_TABLE, _STRANDED_KEY)
+        try:
+            return {} if stored is None else dict(cbor2.loads(stored))
+        except (cbor2.CBORError, TypeError, ValueError):
+            raise failures.damaged(self._folder, "the rows that it had set aside cannot be read") from None
+
+    def get(self, table: str, key: bytes) -> bytes | None:
+        return self._pages.get(self._pages.tree(table), key)
+
+    def scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Rows:
+        return self._pages.scan(table, start, stop, reverse)
+
+    @contextmanager
+    def still(self) -> Iterator[Still]:
+        self._pages.check_commit()
+        # Growing the map ends every reader, so make room beforehand. It is only address space.
+        info = self._environment.info()
+        needed = info["last_pgno"] * self._page_bytes + _SNAPSHOT_ROOM_BYTES
+        if not self._copying and info["map_size"] < needed:
+            with self._renewing():
+                self._environment.set_mapsize(needed)
+        self._copying.append(still := Still(*self._begin()))
+        try:
+            yield still
+        finally:
+            self._copying.remove(still)
+            still.reader.abort()
+
+    async def write(self, changes: Changes, mark: bytes | None) -> Changes:
+        """One transaction, on a worker thread. A mark of None stays as it is. Returns the stranded rows."""
+        while not self._settle(outcome := await worker.run(self._attempt, changes, mark)):
+            pass
+        assert not isinstance(outcome, lmdb.Error)
+        return outcome
+
+    def write_now(self, changes: Changes, mark: bytes | None) -> None:
+        while not self._settle(self._attempt(changes, mark)):
+            pass
+
+    def _attempt(self, changes: Changes, mark: bytes | None) -> Changes | lmdb.Error:
+        """The rows that it stranded, or why it failed."""
+        self._pages.check_own_trees()
+        stranded = {name: found for name, rows in changes.items() if (found := self._unwritable(name, rows))}
+        own = self._own_rows(stranded, mark)
+        try:
+            with self._environment.begin(write=True) as transaction:
+                for name, rows in (*changes.items(), (_FORMAT_TABLE, own)):
+                    if name in stranded:
+                        rows = {key: value for key, value in rows.items() if key not in stranded[name]}
+                    self._write_rows(transaction, name, rows)
+        except lmdb.Error as error:
+            return error
+        return stranded
+
+    def _unwritable(self, table: str, rows: Mapping[bytes, bytes | None]) -> dict[bytes, bytes | None]:
+        deleted = {key for key, value in rows.items() if value is None}
+        keys = sorted(key for key in rows if 0 < len(key) <= KEY_BYTES)  # LMDB must refuse any other
+        return {key: rows[key] for key in self._pages.unwritable(table, keys, deleted)} if keys else {}
+
+    def _own_rows(self, stranded: Changes, mark: bytes | None) -> dict[bytes, bytes | None]:
+        own: dict[bytes, bytes | None] = {} if mark is None else {_MARK_KEY: mark}
+        encoded = cbor2.dumps(stranded) if stranded else None
+        if encoded != self.get(_FORMAT_TABLE, _STRANDED_KEY):
+            own[_STRANDED_KEY] = encoded
+        is_too_much = (
+            sum(map(len, stranded.values())) > _STRANDED_ROWS or len(encoded or b"") > _STRANDED_BYTES
+        )
+        if is_too_much or self._unwritable(_FORMAT_TABLE, own):
+            raise failures.damaged(self._folder, "nothing more can be stored around its bad pages")
+        return own
+
+    def _write_rows(self, transaction: Any, name: str, rows: Mapping[bytes, bytes | None]) -> None:
+        table = self._tables[name]
+        for key, value in rows.items():
+            if value is None:
+                transaction.delete(key, db=table)
+        if puts := sorted((key, value) for key, value in rows.items() if value is not None):
+            last_key = b""
+            with suppress(HolonError):  # it only serves to fill pages
+                last_key = self._pages.last_key(name)
+            # One call for all rows: each call gives up the GIL, and must then wait to get it back.
+            with transaction.cursor(table) as cursor:
+                cursor.putmulti(_densely(puts, last_key))
+
+    def _settle(self, outcome: Changes | lmdb.Error) -> bool:
+        """False if the map had to grow first."""
+        with self._renewing():
+            if isinstance(outcome, lmdb.MapFullError):
+                # Resizing invalidates readers. Ours all run on this thread, so none is active now.
+                self._grow()
+            elif isinstance(outcome, lmdb.Error):
+                raise self._failure("written", outcome)
+        return not isinstance(outcome, lmdb.Error)
+
+    @contextmanager
+    def _renewing(self) -> Iterator[None]:
+        self._pages.is_stale = True
+        self._reader.abort()
+        try:
+            yield
+        finally:
+            self._reader, self._pages = self._begin()
+
+    def _grow(self) -> None:
+        for still in self._copying:
+            still.outgrown = True
+            still.reader.abort()
+        self._environment.set_mapsize(2 * self._environment.info()["map_size"])
+
+    def _failure(self, verb: str, error: lmdb.Error) -> HolonError:
+        if isinstance(error, lmdb.DiskError):
+            return failures.full(self._folder)
+        if isinstance(error, lmdb.CorruptedError | lmdb.PageNotFoundError):
+            return failures.damaged(self._folder, str(error))
+        cause = os.strerror(error.code) if getattr(error, "code", 0) > 0 else str(error)
+        return failures.failed(self._folder, verb, cause)

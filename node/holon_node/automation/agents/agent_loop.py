@@ -1,0 +1,312 @@
+"""The loop of an agent track: ask the model, make its calls, and check its answer.
+
+The transcript is stored after every step. So a restart takes it up where it was, asks the model nothing
+twice that it has acted on, and repeats no `once` call.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from holon_node.automation.agents import (
+    bad_replies,
+    compaction,
+    conversations,
+    model_calls,
+    model_choice,
+    prompts,
+)
+from holon_node.automation.agents.budgets import STREAM, Purse
+from holon_node.automation.agents.conversations import Question
+from holon_node.automation.agents.settings import Agent
+from holon_node.automation.agents.task_actions import TaskAction
+from holon_node.automation.agents.task_wait import Parked
+from holon_node.automation.agents.tools import Tools
+from holon_node.automation.sandbox.code_runner import run_code
+from holon_node.automation.workflows.countdowns import Countdown, is_over
+from holon_node.automation.workflows.journal import insist
+from holon_node.automation.workflows.kinds import Done, Failed, Suspended, Turn
+from holon_node.automation.workflows.waits import USUAL_TIMEOUT_MS, for_any_of
+from holon_node.core import history
+from holon_node.core.durations import duration_ms
+from holon_node.core.events import Filter, read_page
+from holon_node.core.models import Message, Reply, Request, ToolCall
+from holon_node.core.steps import Entry
+from holon_node.work.tasks import schemas
+
+STUMBLES = 3  # in a row, for each model
+REJECTIONS = 3  # of its answers
+INPUTS = 5  # told at once; earlier ones are in the history
+ANSWER_CHARACTERS = 200_000
+
+_RECORDED_CHARACTERS = 2000
+_ANY_LENGTH = 10**9
+
+
+class Transcript(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    account: str
+    summary: str = ""  # of all that is no longer in `past` or `messages`
+    past: list[Message] = []  # the conversation before this run
+    messages: list[Message] = []
+    unfinished: str = ""  # the start of an answer that was cut off
+    answer: str | None = None  # it is yet to be checked
+    calls: int = 0
+    bad_replies: int = 0
+    rejections: int = 0
+    room: int = 1
+    escalated: bool = False
+    heard: dict[str, int] = {}
+    limit: dict[str, Any] | None = None  # the track's timeout, as a countdown
+    wait: dict[str, Any] | None = None  # that of the call at which it is parked
+
+    @property
+    def pending(self) -> ToolCall | None:
+        """The first call that has no result yet."""
+        for answered, message in enumerate(reversed(self.messages)):
+            if message.role != "tool":
+                return next(iter(message.calls[answered:]), None)
+        return None
+
+
+def stored(countdown: Countdown) -> dict[str, Any]:
+    return countdown.plain() | {"boot": countdown.boot.hex()}
+
+
+def revived(kept: dict[str, Any] | None) -> Countdown | None:
+    return None if kept is None else Countdown.model_validate(kept | {"boot": bytes.fromhex(kept["boot"])})
+
+
+class Thinker:
+    def __init__(self, turn: Turn, purse: Purse, actions: Sequence[TaskAction]) -> None:
+        self._turn = turn
+        self._agent: Agent = turn.setting
+        self._purse = purse
+        self._call = turn.caller.call
+        self._question = Question.in_event(turn.variables["event"]) if self._agent.reply else None
+        self._replying = self._question is not None and self._question.wants_reply
+        self._tools = Tools(turn, actions, self._question if self._replying else None)
+        offered = turn.variables["offer"]["result_schema"] if prompts.gives_result(turn) else None
+        self._schema = offered if self._agent.result_schema is None else self._agent.result_schema
+        self.transcript = Transcript.model_validate(turn.memo or {"account": ""})
+
+    @property
+    def _model(self) -> str | None:
+        return self._agent.escalate if self.transcript.escalated else self._agent.model
+
+    async def keep(self) -> None:
+        await self._turn.keep(self.transcript.model_dump(mode="json", exclude_defaults=True))
+
+    async def work(self) -> Done | Failed | Suspended:
+        transcript = self.transcript
+        if not transcript.account:
+            if self._question is not None:
+                transcript.summary, transcript.past = await conversations.recall(
+                    self._purse, self._model, self._question
+                )
+            transcript.account = prompts.account(
+                self._call.scope(), self._turn, self._schema, replying=self._replying
+            )
+        while True:
+            ending: Done | Failed | Suspended | None
+            if (call := transcript.pending) is not None:
+                ending = await self._act(call)
+            elif self._hear_input():
+                transcript.answer = ending = None  # it was given without knowing this
+            elif transcript.answer is not None:
+                ending = await self._conclude(transcript.answer)
+            else:
+                ending = await self._take(await self._ask())
+            if ending is not None:
+                return ending
+            await self.keep()
+
+    async def _record(self, what: str, **data: Any) -> None:
+        entry = Entry(
+            f"agent.{what}", {"run": self._purse.run, "track": self._turn.track.name, **data}, (STREAM,)
+        )
+        await insist(self._call, partial(history.record, entry=entry))
+
+    def _tell(self, text: str) -> None:
+        self.transcript.messages.append(Message(role="user", text=text))
+
+    def _hear_input(self) -> bool:
+        """What the requester has added to the task since the model last heard of it."""
+        if (offer := self._turn.variables["offer"]) is None or self.transcript.unfinished:
+            return False
+        scope, heard = self._call.scope(), self.transcript.heard
+        page = read_page(scope, Filter(type="task.input", task=offer["id"]), heard.get(offer["id"], 0))
+        for event in page.events[-INPUTS:]:
+            self._tell(prompts.addition(scope, event))
+            heard[offer["id"]] = event.seq
+        return bool(page.events)
+
+    # Asking.
+
+    def _request(self) -> Request:
+        transcript = self.transcript
+        summary = f"Your own summary of what came before: {prompts.quote(transcript.summary, _ANY_LENGTH)}"
+        before = [Message(role="user", text=summary)] if transcript.summary else []
+        account = Message(role="user", text=transcript.account)
+        return Request(
+            system=prompts.system(self._call.scope(), self._agent, self._turn.caller.grants()),
+            messages=_alternating([*before, *transcript.past, account, *transcript.messages]),
+            tools=self._tools.described(),
+            max_output=_ANY_LENGTH,
+        )
+
+    async def _ask(self) -> Reply:
+        choice = model_choice.choices(self._call.scope(), self._model)[0]
+        while model_calls.estimate(self._request()) > choice.model.context - choice.max_output:
+            if not await self._compact():
+                break
+        while True:
+            try:
+                return await model_calls.get_reply(
+                    self._purse, self._model, self._request(), room=self.transcript.room
+                )
+            except model_calls.TooLong:  # its context is smaller than the owner said
+                if not await self._compact():
+                    raise
+
+    async def _compact(self) -> bool:
+        """All but the latest exchange goes, or if that is all there is, that too."""
+        transcript = self.transcript
+        latest = max(
+            (at for at, each in enumerate(transcript.messages) if each.role == "assistant"), default=0
+        )
+        cut = latest if latest or transcript.past else len(transcript.messages)
+        if not (folded := [*transcript.past, *transcript.messages[:cut]]):
+            return False
+        transcript.summary = await compaction.summarise(self._purse, self._model, transcript.summary, folded)
+        transcript.past, transcript.messages = [], transcript.messages[cut:]
+        await self._record("compacted", messages=len(folded), summary=transcript.summary)
+        await self.keep()
+        return True
+
+    async def _take(self, reply: Reply) -> Failed | None:
+        transcript, message = self.transcript, reply.message
+        if reply.stop == "cut_off":
+            # Half a tool call is never made. It is asked for again with more room, and text is continued.
+            if message.calls or not message.text.strip() or message.text.lstrip().startswith("<think>"):
+                transcript.room = min(transcript.room * 2, 4)
+            else:
+                transcript.unfinished += message.text
+                transcript.messages.append(message)
+                self._tell("That was cut off. Go on from exactly where it stopped, and repeat nothing.")
+            return await self._stumble("the reply was cut off. Raise the model's max_output, or ask for less")
+        whole = message.model_copy(update={"text": transcript.unfinished + message.text})
+        transcript.unfinished = ""
+        if problem := bad_replies.problem_with(whole):
+            self._tell(
+                f"Your last reply was not used: {problem}. Make a real tool call, or give your final answer."
+            )
+            return await self._stumble(problem)
+        # Our own ids, since providers differ in which they take, and some servers give none.
+        numbered = enumerate(message.calls, start=transcript.calls + 1)
+        calls = tuple(each.model_copy(update={"id": f"call{number:05}"}) for number, each in numbered)
+        transcript.messages.append(message.model_copy(update={"calls": calls}))
+        transcript.calls, transcript.stumbles, transcript.room = transcript.calls + len(calls), 0, 1
+        if not calls:
+            transcript.answer = bad_replies.spoken(whole.text)
+        return None
+
+    async def _stumble(self, problem: str) -> Failed | None:
+        self.transcript.stumbles += 1
+        await self._record("stumbled", text=problem)
+        if self.transcript.stumbles < STUMBLES or await self._escalate(problem):
+            return None
+        return Failed("model", f"The model gave no usable reply in {STUMBLES} tries: {problem}.")
+
+    async def _escalate(self, why: str) -> bool:
+        if self._agent.escalate is None or self.transcript.escalated:
+            return False
+        self.transcript.escalated, self.transcript.stumbles = True, 0
+        await self._record("escalated", model=self._agent.escalate, text=why)
+        return True
+
+    # Acting.
+
+    async def _act(self, call: ToolCall) -> Suspended | None:
+        transcript = self.transcript
+        timed_out = is_over(self._call.scope(), revived(transcript.wait))
+        result = await self._tools.perform(call, transcript.heard, timed_out=timed_out)
+        if isinstance(result, Parked):
+            return await self._park(result)
+        transcript.messages.append(result)
+        transcript.wait = None
+        arguments, text = (
+            prompts.clipped(each, _RECORDED_CHARACTERS) for each in (call.arguments, result.text)
+        )
+        await self._record("acted", tool=call.name, arguments=arguments, result=text, failed=result.failed)
+        return None
+
+    async def _park(self, parked: Parked) -> Suspended:
+        transcript, scope = self.transcript, self._call.scope()
+        if transcript.wait is None:
+            length_ms = duration_ms(parked.timeout) if parked.timeout else USUAL_TIMEOUT_MS
+            transcript.wait = stored(Countdown.start(scope, length_ms))
+            said = next(each for each in reversed(transcript.messages) if each.role == "assistant")
+            if self._replying:
+                await self._tools.say(bad_replies.spoken(said.text) or "I am working on it.", more=True)
+        countdowns = filter(None, (revived(transcript.wait), revived(transcript.limit)))
+        left_ms = max(1, min(each.left_ms(self._call.scope()) for each in countdowns))
+        memo = transcript.model_dump(mode="json", exclude_defaults=True)
+        return Suspended(memo, for_any_of(parked.tasks, parked.after), left_ms)
+
+    # Concluding.
+
+    async def _conclude(self, answer: str) -> Done | Failed | None:
+        value, objection = self._read(answer)
+        if objection is None and self._agent.check is not None:
+            variables = self._turn.variables | {"answer": value}
+            outcome = await run_code(
+                self._turn.caller, self._agent.check, variables=variables, file="<check>"
+            )
+            if outcome.error is not None and outcome.error.kind != "exception":
+                return Failed(
+                    "check", f"Its check could not run: {outcome.error.message}", outcome.error.line
+                )
+            if outcome.value is not True:
+                said = outcome.error.message if outcome.error else outcome.value
+                objection = (
+                    prompts.clipped(said, 1000) if said and isinstance(said, str) else "it did not pass"
+                )
+        if objection is None:
+            if self._replying:
+                await self._tools.say(answer)
+            return Done(value)
+        self.transcript.answer = None
+        self.transcript.rejections += 1
+        self._tell(f"Your answer failed its check: {prompts.quote(objection)}. Correct it.")
+        await self._record("rejected", text=objection)
+        if await self._escalate(objection) or self.transcript.rejections < REJECTIONS:
+            return None
+        return Failed("check", f"Its answer failed the check {self.transcript.rejections} times: {objection}")
+
+    def _read(self, answer: str) -> tuple[Any, str | None]:
+        if len(answer) > ANSWER_CHARACTERS:
+            return None, f"it is longer than {ANSWER_CHARACTERS:,} characters"
+        if self._schema is None:
+            return answer, None
+        try:
+            value = bad_replies.data_in(answer)
+        except ValueError as error:
+            fits_as_text = isinstance(self._schema, dict) and self._schema.get("type") == "string"
+            if not fits_as_text:
+                return None, f"it is not JSON ({error})"
+            value = answer
+        return value, schemas.mismatch(self._schema, value)
+
+
+def _alternating(messages: list[Message]) -> tuple[Message, ...]:
+    """Many chat templates refuse two messages in a row from one side, or the assistant's first."""
+    merged: list[Message] = []
+    for each in messages:
+        if merged and merged[-1].role == each.role != "tool":
+            each = each.model_copy(update={"text": f"{merged.pop().text}\n\n{each.text}"})
+        merged.append(each)
+    return tuple(merged[1:] if merged[0].role == "assistant" else merged)

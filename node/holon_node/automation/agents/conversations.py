@@ -1,0 +1,149 @@
+"""What a replying track remembers of its talk with one peer, or with the owner, and how it answers."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from holon_node.automation.agents import compaction, prompts
+from holon_node.automation.agents.budgets import Purse
+from holon_node.automation.workflows import groups, records
+from holon_node.automation.workflows.journal import insist
+from holon_node.core import history
+from holon_node.core.errors import HolonError
+from holon_node.core.events import kept_event
+from holon_node.core.models import Message
+from holon_node.core.steps import OWNER, Entry, Scope, Step
+from holon_node.core.tables import table_of
+from holon_node.work.messages import feature as messages
+from holon_protocol.values import Items, Value
+
+CONVERSATIONS = 256  # that a holon keeps
+CHARACTERS = 8000  # beyond which the older lines are summarised
+LINES = 60
+LINE_CHARACTERS = 3000
+
+RECEIVED = "message.received"
+
+_APOLOGIES = {"budget": "my budget is used up", "model": "my model failed", "timeout": "it took too long"}
+
+
+class Line(Value):
+    seq: int  # the event
+    ours: bool
+    text: str
+
+
+class Conversation(Value):
+    summary: str = ""
+    lines: Items[Line] = ()
+    last: int = 0
+
+
+KEPT = table_of("conversations", Conversation)
+
+
+@dataclass(frozen=True)
+class Question:
+    seq: int
+    asker: str  # a peer's id, or the owner
+    text: str
+    marks: dict[str, Any]  # its data
+    their_seq: int | None
+
+    @classmethod
+    def in_event(cls, event: dict[str, Any]) -> "Question | None":
+        if event["type"] != RECEIVED:
+            return None
+        data = event["data"].get("data")
+        their_seq = event["seq"] if event["source"] == OWNER else (event["cause"] or {}).get("their_event")
+        marks = data if isinstance(data, dict) else {}
+        return cls(event["seq"], event["source"], event["data"]["text"], marks, their_seq)
+
+    @property
+    def wants_reply(self) -> bool:
+        """Two agents that each answered every answer would never stop."""
+        return "reply_to" not in self.marks
+
+    @property
+    def key(self) -> bytes:
+        return self.asker.encode()
+
+
+def _add(step: Step, question: Question, line: Line) -> None:
+    if (talk := step.get(KEPT, question.key)) is None:
+        kept = sorted((each.last, key) for key, each in step.scan(KEPT))
+        for _, key in kept[: max(0, len(kept) + 1 - CONVERSATIONS)]:
+            step.put(KEPT, key, None)
+        talk = Conversation()
+    if line.seq > talk.last or line.seq not in {each.seq for each in talk.lines}:
+        line = line.changed(text=prompts.clipped(line.text, LINE_CHARACTERS))
+        lines = (*talk.lines, line)[-2 * LINES :]  # even if no summary can be had
+        step.put(KEPT, question.key, talk.changed(lines=lines, last=max(talk.last, line.seq)))
+
+
+def _as_messages(scope: Scope, question: Question, lines: tuple[Line, ...]) -> list[Message]:
+    who = prompts.speaker(scope, question.asker)
+    return [
+        Message(role="assistant", text=each.text)
+        if each.ours
+        else Message(role="user", text=f"{who} said: {prompts.quote(each.text, LINE_CHARACTERS + 100)}")
+        for each in lines
+    ]
+
+
+async def recall(purse: Purse, model: str | None, question: Question) -> tuple[str, list[Message]]:
+    """Adds the question, and gives the summary and the lines that came before it."""
+
+    def hear(step: Step) -> Conversation:
+        if question.marks.get("new") is True:
+            step.put(KEPT, question.key, None)
+        _add(step, question, Line(seq=question.seq, ours=False, text=question.text))
+        return step.get(KEPT, question.key) or Conversation()
+
+    def fold(summary: str, folded: set[int], step: Step) -> None:
+        if (now := step.get(KEPT, question.key)) is not None and folded <= {each.seq for each in now.lines}:
+            lines = tuple(each for each in now.lines if each.seq not in folded)
+            step.put(KEPT, question.key, now.changed(summary=summary, lines=lines))
+
+    talk = await insist(purse.call, hear)
+    summary, lines = talk.summary, tuple(each for each in talk.lines if each.seq != question.seq)
+    if _is_over(lines, 1):
+        cut = next(at for at in range(len(lines) + 1) if not _is_over(lines[at:], 3))
+        older = _as_messages(purse.call.scope(), question, lines[:cut])
+        summary = await compaction.summarise(purse, model, summary, older)
+        await insist(purse.call, partial(fold, summary, {each.seq for each in lines[:cut]}))
+        lines = lines[cut:]
+    return summary, _as_messages(purse.call.scope(), question, lines)
+
+
+def _is_over(lines: tuple[Line, ...], part: int) -> bool:
+    return len(lines) > LINES // part or sum(len(each.text) for each in lines) > CHARACTERS // part
+
+
+def say(step: Step, question: Question, text: str, **marks: bool) -> int:
+    data = {"reply_to": question.their_seq, **marks}
+    if question.asker == OWNER:
+        told = {"peer": step.id, "name": OWNER, "text": text, "data": data}
+        seq = history.record(step, Entry("message.sent", told, ("messages",)))
+    else:
+        seq = messages.send.within(step, {"peer": question.asker, "text": text, "data": data}).seq
+    if not marks.get("failed"):
+        _add(step, question, Line(seq=seq, ours=True, text=text))
+    return seq
+
+
+def apologise(step: Step, entry: Entry) -> None:
+    """Nobody is left waiting for the reply of a run that has failed. Only the owner is told the details."""
+    if (run := records.get(step, entry.data["run"])) is None:
+        return
+    tracks = groups.definition(step, run.definition).tracks
+    replying = [each.name for each in tracks if (agent := getattr(each, "agent", None)) and agent.reply]
+    if not replying or any(run.tracks[name].state == "done" for name in replying if name in run.tracks):
+        return
+    event = kept_event(step, run.event)
+    if (question := event and Question.in_event(event.model_dump())) and question.wants_reply:
+        why = _APOLOGIES.get(entry.data.get("kind", ""), "the work failed")
+        text = entry.data["text"] if question.asker == OWNER else f"I could not answer: {why}."
+        with suppress(HolonError):
+            step.transaction.attempt(lambda: say(step, question, text, failed=True))

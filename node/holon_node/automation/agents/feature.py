@@ -1,0 +1,45 @@
+"""What agents add to the node. Their kind of track is `track.agent_track`."""
+
+from holon_node.automation.agents import (
+    ask,
+    budgets,
+    conversations,
+    ledger,
+    notes,
+    self_extension,
+    settings,
+    spending,
+    sponsors,
+)
+from holon_node.core.features import Feature
+from holon_node.core.residence import RECOVERED
+from holon_node.core.steps import Entry, Step
+
+
+def _run_came_to_nothing(step: Step, entry: Entry) -> None:
+    ledger.note_outcome(step, entry)
+    conversations.apologise(step, entry)
+
+
+AGENTS = Feature(
+    operations=(
+        ask.ask,
+        ask.begin,
+        ask.wait,
+        spending.spending,
+        notes.add,
+        notes.remove,
+        notes.list_notes,
+    ),
+    tables=(*ledger.TABLES, sponsors.SPONSORSHIPS, sponsors.TOTALS, conversations.KEPT, notes.NOTES),
+    sections=(settings.AGENT, settings.MODELS, settings.BUDGET),
+    event_families=("agent",),
+    reactions={
+        "config.changed": sponsors.reconfigured,
+        **dict.fromkeys(("run.completed", "run.retried"), ledger.note_outcome),
+        **dict.fromkeys(("run.failed", "run.cancelled"), _run_came_to_nothing),
+        RECOVERED: budgets.after_recovery,
+    },
+    guards=self_extension.GUARDS,
+    checks=(spending.check_agents,),
+)

@@ -1,0 +1,53 @@
+"""Which models a holon thinks with. They are read at every turn, so `apply` swaps one even within a run."""
+
+from dataclasses import dataclass
+
+from holon_node.automation.agents import sponsors
+from holon_node.automation.agents.settings import DEFAULT, MODELS, Model
+from holon_node.core.durations import duration_ms
+from holon_node.core.errors import HolonError
+from holon_node.core.models import Endpoint
+from holon_node.core.steps import Scope
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    model: Model
+    keeper: Scope  # the holon whose table and secrets these are
+
+    @property
+    def max_output(self) -> int:
+        return min(self.model.max_output, self.model.context // 2)
+
+    def endpoint(self) -> Endpoint:
+        model = self.model
+        key = None if model.key is None else model.key.reveal(self.keeper).strip()
+        if key is not None and not (key.isascii() and key.isprintable()):
+            raise HolonError("invalid", "Its key has a character that no key has.", "Set that secret again.")
+        return Endpoint(
+            model.provider, model.url.rstrip("/"), model.model, duration_ms(model.timeout) / 1000, key
+        )
+
+
+def keeper_of(scope: Scope) -> Scope:
+    """A sponsored holon never chooses its own models, or their prices."""
+    return [scope, *(payer for _, _, payer in sponsors.chain(scope))][-1]
+
+
+def has_model(scope: Scope) -> bool:
+    return bool(MODELS.of(keeper_of(scope)).named)
+
+
+def choices(scope: Scope, wanted: str | None) -> list[Choice]:
+    """The wanted model or else the default, and then its fallbacks in turn."""
+    keeper = keeper_of(scope)
+    if not (named := MODELS.of(keeper).named):
+        fix = "Add a [models.default] table with its url and model: holon-node edit"
+        raise HolonError("unknown", f"{keeper.holon.name} has no model.", fix)
+    name: str | None = wanted if wanted in named else DEFAULT if DEFAULT in named else next(iter(named))
+    found: dict[str, Choice] = {}
+    while name is not None and name not in found:
+        found[name] = Choice(name, named[name], keeper)
+        name = named[name].fallback
+    return list(found.values())

@@ -1,0 +1,151 @@
+"""`[agent]`, `[models]`, `[budget]`, and a track's `agent`."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+
+from holon_node.automation.workflows.settings import Name, check_name
+from holon_node.core.config import Section, Settings, WrittenDuration
+from holon_node.core.errors import HolonError, quoted
+from holon_node.core.models import Provider
+from holon_node.core.problems import Problem
+from holon_node.core.reports import tidy_lower
+from holon_node.core.secrets import Secret
+from holon_node.core.strict_settings import Strict, refuse, suggest
+from holon_node.core.urls import ServiceUrl
+from holon_node.work.tasks import schemas
+from holon_protocol.values import Data, Text
+
+MODELS_EACH = 32
+DEFAULT = "default"
+
+Words = Annotated[Text, Field(max_length=8000), AfterValidator(str.strip)]
+Money = Annotated[float, Field(ge=0, le=1e9, strict=True)]
+Amount = Annotated[int, Field(ge=0, le=10**12, strict=True)]
+
+
+class AgentSettings(Settings):
+    instructions: Words = ""
+
+
+class Price(Strict):
+    """For a million tokens."""
+
+    input: Money
+    output: Money
+    cached: Money | None = None
+
+
+class Model(Strict):
+    provider: Annotated[Provider, BeforeValidator(tidy_lower)] = "openai"
+    url: ServiceUrl
+    model: Annotated[Text, BeforeValidator(lambda name: name.strip() if isinstance(name, str) else name)]
+    key: Secret | None = None
+    fallback: Name | None = None
+    price: Price | None = None
+    context: Annotated[int, Field(ge=2048, le=10_000_000, strict=True)] = 32_000
+    max_output: Annotated[int, Field(ge=16, le=128_000, strict=True)] = 2048
+    timeout: WrittenDuration = "5m"
+
+
+class Models(Settings):
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Model] = Field(init=False)
+
+    @property
+    def named(self) -> dict[str, Model]:
+        return self.__pydantic_extra__
+
+    @model_validator(mode="before")
+    @classmethod
+    def _are_named(cls, given: Any) -> Any:
+        if isinstance(given, dict) and isinstance(given.get("url"), str):
+            raise ValueError("give the model a name: write [models.default] in place of [models]")
+        return given
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        refuse(self._problems())
+        return self
+
+    def _problems(self) -> Iterator[Problem]:
+        if len(self.named) > MODELS_EACH:
+            yield Problem((), f"a holon may have {MODELS_EACH} models; remove some")
+        if len(self.named) > 1 and DEFAULT not in self.named:
+            yield Problem((), f"call one of them {DEFAULT}, for the tracks that name none")
+        for name, model in self.named.items():
+            try:
+                check_name(name)
+            except ValueError as error:
+                yield Problem((name,), str(error))
+            if not model.model:
+                yield Problem((name, "model"), "give the name that its server knows it by")
+            if model.fallback is not None and model.fallback not in self.named:
+                yield Problem((name, "fallback"), _no_such_model(model.fallback, self.named))
+
+
+def _no_such_model(name: str, known: dict[str, Any]) -> str:
+    return f"there is no model {quoted(name)} under [models]. {suggest(name, known, 'models')}"
+
+
+class Limits(Strict):
+    """None is no limit of its own."""
+
+    turns: Amount | None = None
+    tokens: Amount | None = None
+    money: Money | None = None
+    time: WrittenDuration | None = None
+
+
+class _RunLimits(Limits):
+    turns: Amount = 30
+    tokens: Amount = 400_000
+    money: Money = 1
+    time: WrittenDuration = "15m"
+
+
+class _DayLimits(Limits):
+    turns: Amount = 1000
+    tokens: Amount = 5_000_000
+    money: Money = 5
+    time: WrittenDuration = "4h"
+
+
+class Budget(Settings):
+    run: _RunLimits = Field(default_factory=_RunLimits)
+    day: _DayLimits = Field(default_factory=_DayLimits)
+
+
+def _check_schema(schema: Any) -> Any:
+    try:
+        schemas.check_schema(schema)
+    except HolonError as error:
+        raise ValueError(str(error)) from None
+    return schema
+
+
+class Agent(Strict):
+    role: Words = ""
+    model: Name | None = None
+    escalate: Name | None = None
+    check: Annotated[Text, Field(min_length=1, max_length=65_536)] | None = None
+    result_schema: Annotated[Data, AfterValidator(_check_schema)] = None
+    reply: bool = False
+    budget: Limits = Field(default_factory=Limits)
+
+    @model_validator(mode="after")
+    def _names_known_models(self, info: ValidationInfo) -> Self:
+        # With none of its own it may be a template's, or a child's that uses its parent's.
+        known = info.context and info.context["document"].get("models")
+        if known and isinstance(known, dict):
+            named = (("model", self.model), ("escalate", self.escalate))
+            refuse(Problem((key,), _no_such_model(n, known)) for key, n in named if n and n not in known)
+        return self
+
+
+WrittenAgent = Annotated[Agent, BeforeValidator(lambda it: {"role": it} if isinstance(it, str) else it)]
+
+AGENT = Section("agent", AgentSettings)
+MODELS = Section("models", Models)
+BUDGET = Section("budget", Budget)

@@ -1,0 +1,41 @@
+"""What the Task tool can do. Each action is an operation that code can call too, under the same grant."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from holon_node.automation.sandbox.grant_syntax import may_call
+from holon_node.core.steps import Scope
+
+_UNSHOWN = ("anyway", "cause", "key")
+
+
+@dataclass(frozen=True)
+class TaskAction:
+    name: str
+    operation: str
+    fixed: Mapping[str, Any] = field(default_factory=dict)  # arguments that the action's name decides
+    # The tasks that the operation would wait for. The track is parked until there are none.
+    waits_for: Callable[[Scope, dict[str, Any]], Sequence[str]] | None = None
+
+    def is_granted(self, granted: Collection[str]) -> bool:
+        return may_call(granted, self.operation)
+
+    def described(self, scope: Scope) -> str:
+        operation = scope.runtime.features.operations[self.operation]
+        shown = (
+            each.name if each.default is each.empty else f"{each.name}?"
+            for each in operation.public
+            if each.name not in (*_UNSHOWN, *self.fixed)
+        )
+        summary = operation.summary.partition("\n")[0]
+        return f"{self.name}({', '.join(shown)}): {summary}"
+
+
+BUILT_IN = tuple(
+    TaskAction(name, f"task.{name}")
+    for name in (
+        *("offer", "revise", "cancel", "input", "rate"),
+        *("accept", "reject", "counter", "progress", "ask", "complete", "fail", "show", "list"),
+    )
+)

@@ -1,0 +1,82 @@
+"""The Task tool's `wait`. It only looks: while there is nothing to tell, the track is parked."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from holon_node.automation.sandbox.callers import Caller
+from holon_node.automation.sandbox.capabilities.operations import operate
+from holon_node.automation.workflows import records
+from holon_node.core import history
+from holon_node.core.events import Filter, newest
+from holon_node.core.operations import Signature
+from holon_node.core.reports import Duration
+from holon_node.core.steps import Scope
+from holon_node.core.strict_settings import OneOrMany
+from holon_node.work.tasks import records as tasks
+from holon_node.work.tasks import task_reports
+from holon_node.work.tasks.records import TaskReference
+from holon_protocol.packed import unpacked
+from holon_protocol.tasks import OPEN, Side, State
+
+DESCRIPTION = (
+    "wait(ids, all?, timeout?): Sleeps, at no cost, until one of these tasks (or all) has ended, or one is "
+    "countered or has a question or input for you. Use it in place of asking again and again."
+)
+
+
+@dataclass(frozen=True)
+class Parked:
+    tasks: list[str]
+    after: int  # the history had been looked at up to here
+    timeout: str | float | None
+
+
+def _wait(
+    ids: Annotated[list[TaskReference], Field(min_length=1, max_length=32), OneOrMany],
+    all: bool = False,
+    timeout: Duration | None = None,
+) -> None: ...
+
+
+_ARGUMENTS = Signature("wait", _wait, given=0)
+
+
+async def wait(
+    caller: Caller, run_id: int, arguments: dict[str, Any], heard: dict[str, int], *, timed_out: bool
+) -> Parked | dict[str, Any]:
+    """`heard` has the last event of each task that the model was told of, and is brought up to date."""
+    given = _ARGUMENTS.check({"ids" if key == "id" else key: each for key, each in arguments.items()})
+    run = records.find(caller.call.scope(), run_id)
+    ids = []
+    for reference in given["ids"]:
+        if reference not in (*run.offered, *run.duties):  # a run may always follow its own tasks
+            reference = (await operate(caller, task_reports.show, {"id": reference}))["id"]
+        ids.append(reference)
+    scope = caller.call.scope()
+    found = [tasks.find(scope, each) for each in dict.fromkeys(ids)]
+    said = {each.id: _said(scope, each, heard.get(each.id, run.event)) for each in found}
+    still_open = [each for each in found if each.state in OPEN]
+    needs_us = any(
+        said[each.id] or (each.state, each.side) == (State.COUNTERED, Side.REQUESTER) for each in still_open
+    )
+    enough = not still_open if given["all"] else len(still_open) < len(found)
+    if not (enough or needs_us or timed_out):
+        return Parked([each.id for each in still_open], history.head(scope).seq, given["timeout"])
+    heard.update({each.id: each.last_event or 0 for each in found})
+    reports = [
+        task_reports.report(scope, each).model_dump(mode="json") | {"said": said[each.id]} for each in found
+    ]
+    return {"tasks": reports, "timed_out": not (enough or needs_us)}
+
+
+def _said(scope: Scope, task: tasks.Record, after: int) -> list[Any]:
+    events = takewhile(lambda each: each.seq > after, newest(scope, Filter(task=task.id)))
+    theirs = (
+        each for each in events if each.type in ("task.asked", "task.input") and each.source == task.peer
+    )
+    return [
+        {key: unpacked(each.data[key]) for key in ("text", "data") if key in each.data} for each in theirs
+    ][::-1]

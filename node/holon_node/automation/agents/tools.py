@@ -1,0 +1,155 @@
+"""The three tools. Each acts as the group, so a model can do what the group's code could, and no more."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from holon_node.automation.agents import conversations, task_wait
+from holon_node.automation.agents.conversations import Question
+from holon_node.automation.agents.prompts import as_json, clipped
+from holon_node.automation.agents.task_actions import TaskAction
+from holon_node.automation.agents.task_wait import Parked
+from holon_node.automation.sandbox.capabilities.operations import operate
+from holon_node.automation.sandbox.code_runner import run_code
+from holon_node.automation.workflows.kinds import Turn
+from holon_node.core import history
+from holon_node.core.errors import HolonError, quoted
+from holon_node.core.models import Message, Tool, ToolCall
+from holon_node.core.steps import OWNER
+from holon_node.peering.connections import peers
+from holon_node.work.messages import feature as messages
+
+NAMES = ("RunCode", "SendMessage", "Task")
+RESULT_CHARACTERS = 8000
+
+_TEXT = {"type": "string"}
+_RUN_CODE = (
+    "Runs Python in a fresh sandbox, and returns what it prints and the value of its last expression. "
+    "help() prints the functions that you may call, plugins.list() lists the plugins, and help(plugins.NAME) "
+    "explains one. `event`, `offer` and `results` hold in full what you were woken with. Only the dict "
+    "`saved` outlasts a call. Do several steps in one program, and return only what you need to read."
+)
+# Of a task: what the model wrote itself, or has no use for.
+_UNTOLD = ("input", "result_schema", "last_event", "peer", "expires")
+
+
+def _tool(name: str, description: str, required: Sequence[str], **properties: Any) -> Tool:
+    parameters = {"type": "object", "properties": properties, "required": list(required)}
+    return Tool(name=name, description=description, parameters=parameters)
+
+
+class Tools:
+    def __init__(self, turn: Turn, actions: Sequence[TaskAction], question: Question | None) -> None:
+        self._turn = turn
+        self._caller = turn.caller
+        self._actions = {each.name: each for each in actions}
+        self._question = question
+
+    def described(self) -> tuple[Tool, ...]:
+        scope, granted = self._caller.call.scope(), self._caller.grants()
+        lines = {
+            name: each.described(scope) for name, each in self._actions.items() if each.is_granted(granted)
+        }
+        lines.setdefault("wait", task_wait.DESCRIPTION)
+        about = "Negotiates and follows work. A duration is like 90s or 2h."
+        # Not in the tool's own description, of which some of OpenAI's models take 1,024 characters.
+        given = {"type": "object", "description": "\n".join(["Those of the action:", *lines.values()])}
+        action = {"type": "string", "enum": list(lines)}
+        return (
+            _tool("RunCode", _RUN_CODE, ["code"], code=_TEXT),
+            _tool("SendMessage", "Sends a peer a message.", ["peer", "text"], peer=_TEXT, text=_TEXT),
+            _tool("Task", about, ["action"], action=action, arguments=given),
+        )
+
+    async def perform(self, call: ToolCall, heard: dict[str, int], *, timed_out: bool) -> Message | Parked:
+        arguments = json.loads(call.arguments)
+        try:
+            if call.name == "RunCode":
+                result = await self._run_code(arguments)
+            elif call.name == "SendMessage":
+                result = await self._send(arguments)
+            else:
+                result = await self._task(arguments, heard, timed_out)
+        except HolonError as error:
+            result = {"error": str(error)}
+        if isinstance(result, Parked):
+            return result
+        text = clipped(as_json(result), RESULT_CHARACTERS)
+        return Message(
+            role="tool", answers=call.id, text=text, failed=isinstance(result, dict) and "error" in result
+        )
+
+    async def _run_code(self, arguments: dict[str, Any]) -> Any:
+        if not isinstance(source := arguments.get("code"), str):
+            raise HolonError("invalid", "RunCode takes `code`, as text.")
+        outcome = await run_code(self._caller, source, variables=self._turn.variables)
+        printed = {"output": outcome.output} if outcome.output else {}
+        if outcome.error is not None:
+            return {"error": outcome.error.traceback or outcome.error.message, **printed}
+        return {"value": outcome.value, **printed}
+
+    async def _send(self, arguments: dict[str, Any]) -> Any:
+        given = messages.send.check(arguments)
+        if not self._is_asker(given["peer"]):
+            return await operate(self._caller, messages.send, arguments)
+        return {
+            "seq": await self.say(given["text"], more=True),
+            "note": "Your final answer goes to them too.",
+        }
+
+    def _is_asker(self, reference: str) -> bool:
+        if self._question is None:
+            return False
+        if self._question.asker == OWNER:
+            return reference.casefold() in (OWNER, "your owner")
+        return [each.id for each in peers.matching(self._caller.call.scope(), reference)] == [
+            self._question.asker
+        ]
+
+    async def say(self, text: str, **marks: bool) -> Any:
+        """To whoever asked. `reply = true` is the grant for that."""
+        question, call = self._question, self._caller.call
+        assert question is not None
+
+        async def act() -> int:
+            return await call.decide(lambda step: conversations.say(step, question, text, **marks))
+
+        return await self._caller.perform("send", {"text": text, **marks}, "once", act)
+
+    async def _task(self, given: dict[str, Any], heard: dict[str, int], timed_out: bool) -> Any:
+        name, inner = given.pop("action", None), given.pop("arguments", None) or {}
+        if not isinstance(name, str) or not isinstance(inner, dict):
+            raise HolonError("invalid", "Task takes `action`, as text, and `arguments`, as an object.")
+        arguments = given | inner  # many models put them beside the action
+        if (action := self._actions.get(name)) is not None:
+            return _brief(await self._act(action, arguments | dict(action.fixed), timed_out))
+        if name != "wait":
+            known = ", ".join(self.described()[2].parameters["properties"]["action"]["enum"])
+            raise HolonError("unknown", f"Task has no action {quoted(name)}.", f"You have: {known}.")
+        run_id = self._turn.variables["run"]["id"]
+        return _brief(await task_wait.wait(self._caller, run_id, arguments, heard, timed_out=timed_out))
+
+    async def _act(self, action: TaskAction, arguments: dict[str, Any], timed_out: bool) -> Any:
+        scope = self._caller.call.scope()
+        operation = scope.runtime.features.operations[action.operation]
+        if action.waits_for is not None and action.is_granted(self._caller.grants()):
+            checked = operation.check(arguments)
+            if awaited := list(action.waits_for(scope, checked)):
+                if timed_out:
+                    return {"timed_out": True, "waiting_for": awaited}
+                return Parked(awaited, history.head(scope).seq, checked.get("timeout"))
+        return await operate(self._caller, operation, arguments)
+
+
+def _brief(result: Any) -> Any:
+    """A task without its empty fields, which are most of them."""
+    if not isinstance(result, dict):
+        return result
+    if isinstance(result.get("tasks"), list):
+        return result | {"tasks": [_brief(each) for each in result["tasks"]]}
+    if "last_event" not in result:
+        return result
+    told = {key: each for key, each in result.items() if each and key not in _UNTOLD}
+    if result.get("side") == "worker" and result.get("input") is not None:
+        told["input"] = result["input"]
+    return told if result.get("result") is None else told | {"result": result["result"]}

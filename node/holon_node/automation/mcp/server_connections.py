@@ -1,0 +1,209 @@
+"""The node's tie to one server. It connects when it is needed, and lets go when it has been idle."""
+
+from functools import partial
+from typing import Any
+
+import trio
+from pydantic_core import to_json
+
+from holon_node.automation.mcp.settings import Server
+from holon_node.automation.sandbox import bridges, records
+from holon_node.automation.sandbox.bridges import Catalogue
+from holon_node.automation.sandbox.capabilities.secret_insertion import Inserter
+from holon_node.core import history
+from holon_node.core.durations import duration_ms
+from holon_node.core.errors import HolonError
+from holon_node.core.extras import import_with
+from holon_node.core.operations import Call
+from holon_node.core.secrets import Secret
+from holon_node.core.steps import Entry
+
+IDLE_S = 600.0
+FIRST_RETRY_S = 5.0
+LONGEST_RETRY_S = 600.0
+RESULT_BYTES = 4 * 1024 * 1024
+
+_STDERR_BYTES = 20_000
+
+
+class Link:
+    def __init__(self, call: Call, name: str, settings: Server) -> None:
+        self.settings = settings
+        self.life = trio.CancelScope()
+        self.problem: str | None = None
+        self.session: Any = None
+        self._call = call
+        self._name = name
+        self._timeout_s = duration_ms(settings.timeout) / 1000
+        self._catalogue = Catalogue("", ())
+        self._secrets = Inserter(settings.origin)
+        self._stderr = b""
+        self._wanted = trio.Event()
+        self._attempted = trio.Event()
+        self._broken = trio.Event()
+        self._calls: set[trio.CancelScope] = set()
+        self._waiting = 0  # for it to connect
+        self._used_at = 0.0
+        self._failures = 0
+
+    async def run(self) -> None:
+        try:
+            with self.life:
+                while True:
+                    # Until its tools are known, no code could find them in order to want it.
+                    if records.manifest_of(self._call.scope(), self._name).doc:
+                        await self._wanted.wait()
+                    elif self._failures:
+                        with trio.move_on_after(
+                            min(FIRST_RETRY_S * 2 ** min(self._failures - 1, 10), LONGEST_RETRY_S)
+                        ):
+                            await self._wanted.wait()
+                    await self._serve()
+        except HolonError:  # it was taken out of the configuration a moment ago
+            pass
+        finally:
+            self.life.cancel()
+            self._attempted.set()
+
+    async def _serve(self) -> None:
+        self._broken, self._stderr, problem = trio.Event(), b"", None
+        try:
+            client = await import_with("mcp", "holon_node.automation.mcp.client")
+            with trio.fail_after(self._timeout_s) as starting:
+                async with client.connect(self.settings, self._values(), self._heard) as session:
+                    await self._list(session)
+                    starting.deadline = float("inf")
+                    self.session, self.problem, self._failures = session, None, 0
+                    self._report_attempt()
+                    try:
+                        await self._until_idle_or_broken()
+                    finally:
+                        self.session = None
+                        for each in self._calls:
+                            each.cancel()
+        except Exception as error:  # whatever a server does must not take the node down
+            problem = self._explained(error)
+        if problem is not None:
+            self.problem, self._failures = problem, self._failures + 1
+            self._report_attempt()
+            if self._failures == 1:
+                await self._alert()
+
+    def _report_attempt(self) -> None:
+        self._attempted.set()
+        self._attempted, self._wanted, self._used_at = trio.Event(), trio.Event(), trio.current_time()
+
+    async def _until_idle_or_broken(self) -> None:
+        while not self._broken.is_set():
+            if not (self._calls or self._waiting) and trio.current_time() >= self._used_at + IDLE_S:
+                return
+            with trio.move_on_at(max(self._used_at + IDLE_S, trio.current_time() + 1)):
+                await self._broken.wait()
+
+    def _values(self) -> dict[str, str]:
+        def revealed(value: str | Secret) -> str:
+            if isinstance(value, Secret):
+                self._secrets.remember(value := value.reveal(self._call.scope()))
+            return value
+
+        values = {name: revealed(each) for name, each in (self.settings.env | self.settings.headers).items()}
+        return values | (
+            {"authorization": f"Bearer {revealed(self.settings.key)}"} if self.settings.key else {}
+        )
+
+    def _heard(self, chunk: bytes) -> None:
+        self._stderr = (self._stderr + chunk)[-_STDERR_BYTES:]
+
+    def _explained(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, trio.TooSlowError):
+            text = f"it did not list its tools within {self.settings.timeout} (its timeout)"
+        elif isinstance(error, OSError) and self.settings.command:
+            text = f"{self.settings.command[0]} cannot be run: {error.strerror}"
+        else:
+            text = str(error) or type(error).__name__
+        last = self._secrets.hide(self._stderr).decode(errors="replace").strip().rpartition("\n")[2]
+        said = f" It last wrote: {last[-300:]}" if last else ""
+        return f"{self._secrets.hide_text(text)[:500].rstrip('.')}.{said}"
+
+    async def _alert(self) -> None:
+        data = {
+            "name": self._name,
+            "kind": "mcp",
+            "text": f"The MCP server {self._name} failed: {self.problem}",
+        }
+        entry = Entry("plugin.failed", data, (*records.STREAMS, history.ALERTS))
+        try:
+            await self._call.decide(partial(history.record, entry=entry))
+        except HolonError:  # `doctor` still tells
+            return
+
+    async def _list(self, session: Any) -> None:
+        catalogue = Catalogue(self._secrets.hide_text(session.doc), await session.offered())
+        await self._call.decide(
+            partial(catalogue.store, name=self._name, fingerprint=self.settings.fingerprint)
+        )
+        self._catalogue = catalogue
+
+    async def prepare(self, function: str) -> None:
+        if self.session is not None and function not in self._catalogue and not self._calls:
+            self._drop()  # it may have gained the tool since
+        if self.session is None and not self.life.cancel_called:
+            attempted = self._attempted
+            self._wanted.set()
+            self._waiting += 1
+            try:
+                await attempted.wait()
+            finally:
+                self._waiting -= 1
+        self._used_at = trio.current_time()
+        if self.session is None:
+            problem = (
+                f"The MCP server {self._name} cannot be used: {self.problem or 'it has just been changed.'}"
+            )
+            raise HolonError("unreachable", problem, f"See [mcp.{self._name}].")
+
+    def _drop(self) -> None:
+        self.session = None
+        self._broken.set()
+
+    async def call(self, function: str, arguments: dict[str, Any]) -> Any:
+        if self.session is None:  # it was let go while the call was being recorded
+            await self.prepare(function)
+        if (session := self.session) is None or function not in self._catalogue:
+            raise HolonError("unreachable", f"The MCP server {self._name} has just gone.", "Try again.")
+        catalogue, outcome = self._catalogue, "went away"
+        with trio.CancelScope() as calling:
+            self._calls.add(calling)
+            try:
+                with trio.fail_after(self._timeout_s):
+                    structured, content = await session.call(*catalogue.as_offered(function, arguments))
+                return self._cleaned(
+                    catalogue.unwrapped(function, structured) if isinstance(structured, dict) else content
+                )
+            except bridges.Failed as failed:
+                raise bridges.Failed(self._secrets.hide_text(str(failed))[:2000]) from None
+            except ConnectionError:
+                if self.session is session:
+                    self._drop()
+            except trio.TooSlowError:
+                outcome = f"did not answer within {self.settings.timeout}"
+            finally:
+                self._calls.remove(calling)
+                self._used_at = trio.current_time()
+        problem = f"The MCP server {self._name} {outcome}, so {function} may or may not have happened."
+        raise HolonError("unreachable", problem)
+
+    def _cleaned(self, result: Any) -> Any:
+        if len(to_json(result)) > RESULT_BYTES:
+            raise bridges.Failed(f"Its result is larger than {RESULT_BYTES >> 20} MiB. Ask it for less.")
+        return _hidden(result, self._secrets)
+
+
+def _hidden(value: Any, secrets: Inserter) -> Any:
+    if isinstance(value, dict):
+        return {secrets.hide_text(key): _hidden(each, secrets) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_hidden(each, secrets) for each in value]
+    return secrets.hide_text(value) if isinstance(value, str) else value

@@ -1,0 +1,12 @@
+"""The node's one sandbox."""
+
+from holon_node.automation.sandbox.exposed import EXPOSED
+from holon_node.automation.sandbox.settings import cache_folder
+from holon_node.core.runtime import Runtime
+from holon_plugins import Sandbox
+
+
+class Engine:
+    def __init__(self, runtime: Runtime) -> None:
+        offered = {"timers", *(name.partition(".")[0] for name in EXPOSED)}
+        self.sandbox = Sandbox(cache_folder(), offered=sorted(offered), lockstep=runtime.home is None)

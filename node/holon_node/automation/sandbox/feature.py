@@ -1,0 +1,65 @@
+"""What code and plugins add to the node."""
+
+from holon_node.automation.sandbox import (
+    ceilings,
+    code_runner,
+    deployment,
+    grants,
+    mounts,
+    move_reactions,
+    plugin_reports,
+    records,
+    secrets,
+    settings,
+    workspaces,
+)
+from holon_node.automation.sandbox.capabilities import saved, timers
+from holon_node.core import residence
+from holon_node.core.features import Feature
+from holon_node.core.steps import OWNER, Entry, Step
+
+
+def _reconfigure(step: Step, entry: Entry) -> None:
+    workspaces.reconfigure(step)
+    if entry.data["author"] == OWNER:
+        ceilings.lift(step, entry.data["changes"])
+
+
+SANDBOX = Feature(
+    operations=(
+        *(code_runner.code, code_runner.call_plugin, code_runner.compiling),
+        *(
+            deployment.add,
+            deployment.rollback,
+            deployment.remove,
+            plugin_reports.list_plugins,
+            plugin_reports.show,
+        ),
+        *(grants.list_grants, grants.grant, grants.revoke),
+        *(secrets.set_secret, secrets.list_secrets, secrets.remove_secret),
+    ),
+    tables=(
+        *(records.PLUGINS, records.CONTENTS, records.MANIFESTS),
+        *(grants.HELD, saved.VALUES, saved.TOTALS, saved.CITED, timers.PENDING),
+        *(workspaces.WORKSPACES, ceilings.CEILINGS),
+    ),
+    sections=(settings.SECTION, workspaces.SECTION),
+    event_families=("plugin", "grant", "secret"),
+    timers={timers.KIND: timers.fire},
+    reactions={
+        "config.changed": _reconfigure,
+        residence.HELD: move_reactions.hold,
+        residence.LEAVING: move_reactions.leave,
+        residence.SETTLED: move_reactions.settle,
+        residence.RECOVERED: move_reactions.recover,
+    },
+    lasting=(
+        *(f"plugin.{each}" for each in ("added", "replaced", "rolled_back", "removed")),
+        *("grant.given", "grant.revoked", "secret.*"),
+    ),
+    needs=(saved.is_cited,),
+    busy=(move_reactions.busy,),
+    services=(mounts.run_mounts,),
+    settled={"plugin.failed": plugin_reports.is_changed_since},
+    checks=(plugin_reports.check_plugins,),
+)

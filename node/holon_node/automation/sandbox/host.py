@@ -1,0 +1,120 @@
+"""Answers a guest's calls: finds the function, checks the arguments, and words the error."""
+
+import inspect
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from holon_node.automation.sandbox import records
+from holon_node.automation.sandbox.callers import Caller, Denied
+from holon_node.automation.sandbox.capabilities import (
+    commands,
+    files,
+    http,
+    named,
+    plugins,
+    saved,
+    sockets,
+    timers,
+    zones,
+)
+from holon_node.automation.sandbox.capabilities.capability import capability
+from holon_node.automation.sandbox.capabilities.operations import operate
+from holon_node.automation.sandbox.exposed import EXPOSED
+from holon_node.automation.sandbox.grant_syntax import covers, may_call
+from holon_node.core.errors import HolonError
+from holon_node.core.operations import Signature
+from holon_plugins import Effect, Failure, Host, Refusal, by_name, did_you_mean
+
+CallPlugin = Callable[[Caller, str, str, dict[str, Any]], Awaitable[Any]]
+
+log = logging.getLogger(__name__)
+
+
+@capability("functions", "read")
+async def functions(caller: Caller, prefix: str = "") -> list[dict[str, Any]]:
+    """The operations and the plugin functions that this code may call."""
+    granted, operations = caller.grants(), caller.call.runtime.features.operations
+    found = [
+        _described(operations[name], each.effect)
+        for name, each in EXPOSED.items()
+        if not each.by_name and may_call(granted, name)
+    ]
+    found += [
+        _described(operations[name], each.effect, spelling)
+        for name, each in EXPOSED.items()
+        if each.by_name
+        for spelling in named.spellings(caller.call.scope(), name)
+        if covers(granted, spelling)
+    ]
+    own = (*plugins.CAPABILITIES, *(timers.CAPABILITIES if covers(granted, "timers") else ()))
+    found += [_described(each, each.effect) for each in own]
+    for plugin in [each.name for each in records.installed(caller.shelf())]:
+        found += [plugins.described(plugin, each) for each in plugins.callable_functions(caller, plugin)]
+    return [each for each in found if not prefix or f"{each['name']}.".startswith(f"{prefix}.")]
+
+
+def _described(function: Signature, effect: Effect, on_a_thing: str | None = None) -> dict[str, Any]:
+    bare = [each.replace(annotation=each.empty) for each in function.public]
+    name = on_a_thing or function.name
+    signature = f"{name}{inspect.Signature(bare[1:] if on_a_thing else bare)}"
+    return {"name": name, "signature": signature, "effect": effect, "doc": function.summary}
+
+
+CAPABILITIES = {
+    each.name: each
+    for module in (saved, timers, http, files, sockets, commands, plugins, zones)
+    for each in (*module.CAPABILITIES, functions)
+}
+
+
+def host_for(caller: Caller, call_plugin: CallPlugin) -> Host:
+    async def answer(name: str, arguments: dict[str, Any]) -> Any:
+        try:
+            try:
+                return await _dispatch(caller, call_plugin, name, arguments)
+            except Denied as denial:
+                await caller.ask_owner(denial)
+                raise Refusal("denied", str(denial)) from None
+        except HolonError as error:
+            raise Refusal(error.code, str(error)) from None
+        except Failure as failure:  # of a plugin that it called
+            where = "" if failure.line is None else f" at its line {failure.line}"
+            code = "invalid" if failure.kind == "invalid" else "plugin"
+            raise Refusal(code, f"{name} failed{where}: {failure.message}") from None
+        except Refusal:
+            raise
+        except Exception as error:
+            log.exception("%s failed for %s", name, caller.name)
+            problem = f"The node failed with {type(error).__name__}. See its log, and please report this."
+            raise Refusal("internal", problem) from None
+
+    return answer
+
+
+async def _dispatch(caller: Caller, call_plugin: CallPlugin, name: str, arguments: dict[str, Any]) -> Any:
+    if (found := CAPABILITIES.get(name)) is not None:
+        act = partial(found.answer, caller, **(checked := found.check(_named(found, arguments))))
+        if caller.around_saved is not None and found in saved.CAPABILITIES:
+            return await caller.around_saved(name, checked, act)
+        return await act()
+    if (target := named.resolve(name)) is not None:
+        operation = caller.call.runtime.features.operations[target[0]]
+        given = _named(operation, {**arguments, "*": [target[1], *arguments.get("*", ())]})
+        return await operate(caller, operation, given, called=name)
+    if name in EXPOSED:
+        operation = caller.call.runtime.features.operations[name]
+        return await operate(caller, operation, _named(operation, arguments))
+    if name.startswith("plugins."):
+        return await call_plugin(caller, *plugins.split(name), arguments)
+    near = did_you_mean(name, [*CAPABILITIES, *EXPOSED])
+    raise HolonError("unknown", f"There is no function {name}{near}.", "help() lists them.")
+
+
+def _named(function: Signature, arguments: dict[str, Any]) -> dict[str, Any]:
+    parameters = function.parameters.parameters.values()
+    try:
+        return by_name(arguments, [each.name for each in parameters if each.kind is not each.KEYWORD_ONLY])
+    except ValueError as error:
+        raise HolonError("invalid", f"{function.name}: {error}.", f"See help({function.name}).") from None

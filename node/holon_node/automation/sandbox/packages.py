@@ -1,0 +1,115 @@
+"""A plugin with its grants, apart from any holon: how one goes into a new holon, and comes out of one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+from typing import Any
+
+from holon_node.automation.sandbox import deployment, grants, records
+from holon_node.automation.sandbox.capabilities import zones
+from holon_node.automation.sandbox.engine import Engine
+from holon_node.automation.sandbox.mounts import Mounts
+from holon_node.core.errors import HolonError
+from holon_node.core.plugin_names import plugin_name
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Scope, Step
+from holon_plugins import Failure, Limits, Manifest, PluginFile, Refusal, Usage, bundled
+
+_NOTHING_SAVED = {"saved.get": [], "saved.scan": [], "saved.count": 0}
+
+
+@dataclass(frozen=True)
+class Package:
+    file: PluginFile
+    grants: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.file.name
+
+    @property
+    def file_name(self) -> str:
+        return self.name + (".py" if self.file.kind == "python" else ".wasm")
+
+    @property
+    def content(self) -> bytes:
+        return self.file.content
+
+    @property
+    def source(self) -> str:
+        return self.file.source()
+
+    @property
+    def is_bundled(self) -> bool:
+        return bundled().get(self.name) == self.file
+
+    def granted(self, given: tuple[str, ...]) -> "Package":
+        return replace(self, grants=given)
+
+
+@dataclass(frozen=True)
+class Tried:
+    package: Package
+    manifest: Manifest
+
+
+def of_file(path: str, content: bytes) -> Package:
+    """Raises ValueError."""
+    file = PurePosixPath(path)
+    try:
+        kind = deployment.KINDS[file.suffix.lower()]
+        return Package(PluginFile(plugin_name(file.stem), kind, content))
+    except KeyError:
+        raise ValueError("a plugin is a .py or a .wasm file") from None
+    except Failure as failure:
+        raise ValueError(failure.message.rstrip(".")) from None
+
+
+def of_bundled(name: str) -> Package:
+    """Raises ValueError."""
+    if name not in bundled():
+        raise ValueError(f"there is no plugins/{name}.py, and the bundled ones are {', '.join(bundled())}")
+    return Package(bundled()[name])
+
+
+async def try_out(runtime: Runtime, package: Package) -> Tried:
+    """Loads it with no authority at all. This works on a stopped node too."""
+
+    async def host(name: str, arguments: dict[str, Any]) -> Any:
+        if name == "zone":
+            return zones.rules_of(str(arguments.get("name")))
+        if name not in _NOTHING_SAVED:
+            raise Refusal("refused", f"{name} cannot be called while a plugin loads.")
+        return _NOTHING_SAVED[name]
+
+    try:
+        plugin = await runtime.part(Engine).sandbox.load(package.file, host, Limits(), Usage())
+        plugin.close()
+        return Tried(package, deployment.with_grants_read(plugin.manifest))
+    except Failure as failure:
+        problem = (
+            f"The plugin {package.name} was not accepted.\n{failure.traceback.strip() or failure.message}"
+        )
+        raise HolonError("invalid", problem, "Nothing was made.") from None
+
+
+def install(step: Step, tried: Tried) -> None:
+    package = tried.package
+    origin = ("bundled:" if package.is_bundled else "") + package.file_name
+    deployment.record(package.file, tried.manifest, origin, list(package.grants), False, step)
+
+
+async def start(runtime: Runtime, holon_id: str) -> None:
+    """Sets going the handlers of what was installed. A stopped node does that when it starts."""
+    if runtime.network is not None:
+        mounts = runtime.part(Mounts)
+        for each in list(records.installed(Scope(runtime, runtime.view, holon_id))):
+            mounts.watch(await mounts.mount(holon_id, each.name))
+
+
+def installed(scope: Scope) -> Iterator[Package]:
+    for each in records.installed(scope):
+        if not records.is_bridged(scope, each.name):
+            yield Package(
+                records.file_of(scope, each.name, each.current), grants.granted_to(scope, each.name)
+            )

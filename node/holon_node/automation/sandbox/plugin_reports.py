@@ -1,0 +1,132 @@
+"""`plugin list` and `plugin show`, and what `doctor` says of plugins."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice, takewhile
+from typing import Any
+
+from holon_node.automation.sandbox import bridges, grants, records
+from holon_node.automation.sandbox.capabilities import saved
+from holon_node.automation.sandbox.grants import Requested
+from holon_node.automation.sandbox.mounted_plugin import State
+from holon_node.automation.sandbox.mounts import Mounts
+from holon_node.automation.sandbox.records import PluginName
+from holon_node.core.events import Event, Filter, newest
+from holon_node.core.findings import Finding
+from holon_node.core.operations import query
+from holon_node.core.reports import Report, as_time
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Scope
+from holon_plugins import Effect
+
+
+class PluginFunction(Report):
+    name: str
+    signature: str
+    effect: Effect
+    doc: str
+    parameters: dict[str, Any]  # a JSON Schema
+    result: dict[str, Any]
+
+
+class PluginVersion(Report):
+    sha256: str
+    origin: str
+    time: datetime
+
+
+class Plugin(Report):
+    name: str
+    kind: str
+    sha256: str
+    doc: str
+    state: State
+    problem: str | None  # its latest failure
+    functions: tuple[PluginFunction, ...]
+    handlers: tuple[str, ...]
+    needs: tuple[str, ...]
+    granted: tuple[str, ...]
+    requested: tuple[Requested, ...]
+    persists: str
+    saved_keys: int
+    saved_bytes: int
+    versions: tuple[PluginVersion, ...]  # the one that serves is first
+    output: tuple[str, ...]  # the last lines that it printed
+
+
+def report(scope: Scope, name: str) -> Plugin:
+    installed, manifest = records.find(scope, name), records.manifest_of(scope, name)
+    mount = scope.runtime.part(Mounts).all.get((scope.id, name))
+    standing, kept = grants.standing(scope, name), saved.kept_by(scope, f"plugin:{name}")
+    state, problem = (mount.state, mount.problem) if mount else ("idle", None)
+    if (bridge := bridges.bridge_to(scope, name)) is not None:
+        state, problem = bridge.health(scope.id, name)
+    return Plugin(
+        name=name,
+        kind=installed.current.kind,
+        sha256=installed.current.sha256,
+        doc=manifest.doc,
+        state=state,
+        problem=problem,
+        functions=tuple(
+            PluginFunction(
+                name=each.name,
+                signature=each.signature,
+                effect=each.effect,
+                doc=each.doc,
+                parameters={
+                    "type": "object",
+                    "properties": {p.name: p.type.model_dump(exclude_none=True) for p in each.parameters},
+                    "required": [p.name for p in each.parameters if p.required],
+                },
+                result=each.result.model_dump(exclude_none=True),
+            )
+            for each in manifest.functions
+        ),
+        handlers=tuple(
+            f"{each.name}: {f'every {each.seconds:g} s' if each.seconds else f'on {each.on}'}"
+            for each in manifest.handlers
+        ),
+        needs=tuple(each.grant for each in manifest.needs),
+        granted=standing.granted,
+        requested=standing.requested,
+        persists=manifest.persists,
+        saved_keys=kept.keys,
+        saved_bytes=kept.size,
+        versions=tuple(
+            PluginVersion(sha256=each.sha256, origin=each.origin, time=as_time(each.time_ms))
+            for each in installed.versions
+        ),
+        output=tuple(mount.output) if mount else (),
+    )
+
+
+@query("plugin.list")
+def list_plugins(scope: Scope) -> list[Plugin]:
+    """The holon's plugins."""
+    return [report(scope, each.name) for each in list(records.installed(scope))]
+
+
+@query("plugin.show")
+def show(scope: Scope, name: PluginName) -> Plugin:
+    """A plugin's functions, grants, versions and health."""
+    return report(scope, name)
+
+
+def is_changed_since(scope: Scope, alert: Event) -> bool:
+    """Whether the version that failed is gone, or lacked a grant and has been given one."""
+    later = takewhile(lambda each: each.seq > alert.seq, newest(scope, Filter(stream=records.STREAMS[0])))
+    changes = ("plugin.replaced", "plugin.rolled_back", "plugin.removed")
+    name, was_denied = alert.data["name"], alert.data.get("kind") == "denied"
+    return any(
+        (each.type in changes and each.data["name"] == name)
+        or (was_denied and each.type == "grant.given" and each.data["holder"] == name)
+        for each in islice(later, 200)
+    )
+
+
+def check_plugins(runtime: Runtime) -> Iterator[Finding]:
+    for mount in runtime.part(Mounts).all.values():
+        if mount.failures and mount.problem:
+            text = f"The plugin {mount.name} failed {mount.problem}"
+            yield Finding(level="warning", text=text, fix=f"See `holon-node plugin show {mount.name}`.")

@@ -1,0 +1,100 @@
+"""Asks a peer whether it has room for work. An answer also shows that its holon is alive."""
+
+from holon_node.automation.teams.alarms import set_alarm
+from holon_node.automation.teams.settings import MEMBERSHIP
+from holon_node.automation.workflows import groups
+from holon_node.automation.workflows.countdowns import Countdown
+from holon_node.core.envelope_kinds import Arrival, EnvelopeKind
+from holon_node.core.grants import permits
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Scope, Step
+from holon_node.core.tables import table_of
+from holon_node.peering.channels import outbox
+from holon_node.peering.connections import peers
+from holon_node.work.tasks import records as tasks
+from holon_protocol.connections import State
+from holon_protocol.tasks import Side
+from holon_protocol.teams import ASK, TELL, Asking, Telling
+from holon_protocol.values import Items, Value
+
+_AGAIN_MS = 600_000  # a question can be lost with a restored home
+
+
+class Word(Value):
+    """The latest of one peer, about one domain. Each countdown is only there to tell an age."""
+
+    free: int | None = None
+    told: Countdown | None = None
+    unanswered: Countdown | None = None  # since the first question that it has not answered
+    asked: Countdown | None = None
+    waking: Items[Items[str]] = ()  # the alarms that wait for the answer
+
+
+WORDS = table_of("availability", Word)
+
+
+def started_ms(runtime: Runtime) -> int:
+    return runtime.clock.steady_ms()
+
+
+def _key(peer: str, domain: str) -> bytes:
+    return f"{peer} {domain}".encode()
+
+
+def word_of(scope: Scope, peer: str, domain: str) -> Word:
+    return scope.get(WORDS, _key(peer, domain)) or Word()
+
+
+def age_ms(scope: Scope, since: Countdown | None) -> float:
+    return float("inf") if since is None else -since.left_ms(scope)
+
+
+def silent_ms(scope: Scope, peer: str, domain: str) -> float:
+    """Time in which this node was down does not count against anyone."""
+    if (since := word_of(scope, peer, domain).unanswered) is None:
+        return 0
+    return min(age_ms(scope, since), scope.runtime.clock.steady_ms() - scope.runtime.part(started_ms))
+
+
+def ask(step: Step, peer: str, domain: str, waking: tuple[str, str] | None = None) -> None:
+    word, now = word_of(step, peer, domain), Countdown.start(step, 0)
+    if word.unanswered is None or age_ms(step, word.asked) > _AGAIN_MS:
+        outbox.post(step, peer, ASK, Asking(domain=domain))
+        word = word.changed(asked=now, unanswered=word.unanswered or now)
+    if waking is not None and waking not in word.waking:
+        word = word.changed(waking=(*word.waking, waking)[-64:])
+    step.put(WORDS, _key(peer, domain), word)
+
+
+def free_for(scope: Scope, domain: str) -> int:
+    for standing in groups.every(scope):
+        if standing.paused and domain in groups.definition(scope, standing.definition).serves:
+            return 0
+    held = sum(count for key, count in scope.scan(tasks.OPEN_COUNTS) if key.endswith(Side.WORKER.encode()))
+    return max(0, MEMBERSHIP.of(scope).capacity - held)
+
+
+def _asked(step: Step, arrival: Arrival[Value, Asking]) -> None:
+    peer, domain = peers.peer_or_new(step, arrival.sender), arrival.content.domain
+    may_know = peer.state is State.CONNECTED and permits(peer.allowed, "task", domain)
+    outbox.post(step, peer.id, TELL, Telling(domain=domain, free=free_for(step, domain) if may_know else 0))
+
+
+def _told(step: Step, arrival: Arrival[Value, Telling]) -> None:
+    domain = arrival.content.domain
+    if (word := word_of(step, arrival.sender, domain)).unanswered is not None:
+        step.put(
+            WORDS,
+            _key(arrival.sender, domain),
+            Word(free=arrival.content.free, told=Countdown.start(step, 0)),
+        )
+        for kind, subject in word.waking:
+            set_alarm(step, kind, subject)
+
+
+def forget(step: Step, peer: str) -> None:
+    for key, _ in list(step.scan(WORDS, _key(peer, ""))):
+        step.put(WORDS, _key(peer, "") + key, None)
+
+
+KINDS = (EnvelopeKind(ASK, Value, Asking, _asked), EnvelopeKind(TELL, Value, Telling, _told))

@@ -1,0 +1,158 @@
+"""A child's life: it waits for its turn, works within its limits, and is wound up."""
+
+from holon_node.automation.agents import sponsors
+from holon_node.automation.sandbox import workspaces
+from holon_node.automation.sandbox.workspaces import WORKSPACES
+from holon_node.automation.teams import created_holons
+from holon_node.automation.teams.alarms import set_alarm
+from holon_node.automation.teams.children import records
+from holon_node.automation.teams.children.records import LIVE, LOOK, Child, Outcome
+from holon_node.automation.teams.chores import add_chore
+from holon_node.automation.workflows import groups, operations, task_duties
+from holon_node.automation.workflows import records as runs
+from holon_node.automation.workflows.countdowns import Countdown, is_over
+from holon_node.core import history
+from holon_node.core.durations import clean_duration
+from holon_node.core.steps import Entry, Scope, Step
+from holon_node.work.tasks import records as tasks
+from holon_protocol.tasks import OPEN
+
+COPYING, JUDGING = "child.copying", "child.judging"
+
+_TURN_MS = 10_000  # for a path that a holon outside the family owns
+_GRACE_MS = 10_000  # for a child to confirm a cancel
+
+
+def admit(step: Step, made: Step, child: Child) -> Child:
+    set_alarm(step, LOOK, child.id)
+    if child.mode == "worktree":
+        add_chore(step, COPYING, child.id)
+        child = records.save(step, child.changed(text="its worktree is being made"))
+    elif (child := take_turn(step, child)).state != "waiting":
+        return child
+    for standing in groups.every(made):
+        operations.pause.within(made, {"name": standing.name})
+    return child
+
+
+def take_turn(step: Step, child: Child) -> Child:
+    if (made := created_holons.step_of(step, child.id)) is None:
+        return child
+    if child.workspace is not None:
+        if (rival := workspaces.rival_of(step, child.workspace)) is not None:
+            text = f"it waits for its turn: {rival.name} owns {', '.join(rival.owns)}"
+            return child if text == child.text else records.save(step, child.changed(text=text))
+        made.put(WORKSPACES, b"", child.workspace)
+    for standing in groups.every(made):
+        operations.resume.within(made, {"name": standing.name})
+    set_alarm(step, LOOK, child.id)
+    return records.save(step, child.changed(state="working", text=""))
+
+
+def stop(step: Step, child: Child, verdict: Outcome, text: str) -> Child:
+    if child.state not in ("waiting", "working") or child.verdict or not _is_open(step, child):
+        return child
+    task_duties.cancel(step, child.task or "", text)
+    set_alarm(step, LOOK, child.id)
+    return records.save(
+        step, child.changed(verdict=verdict, text=text, limit=Countdown.start(step, _GRACE_MS))
+    )
+
+
+def _is_open(scope: Scope, child: Child) -> bool:
+    return task_duties.state_of(scope, child.task) in OPEN
+
+
+def look(step: Step, child_id: str) -> None:
+    if (child := records.get(step, child_id)) is None or child.state not in ("waiting", "working"):
+        return
+    made = created_holons.step_of(step, child.id)
+    if made is None or not _is_open(step, child) or (child.verdict and is_over(step, child.limit)):
+        _wind_up(step, made, child)
+        return
+    assert child.limit is not None
+    next_ms = child.limit.left_ms(step)
+    if child.verdict is None and next_ms <= 0:
+        stop(step, child, "timed_out", f"it reached its time limit of {_length(child.limit.length_ms)}")
+    elif child.verdict is None and child.state == "working":
+        next_ms = min(next_ms, _watch_idling(step, made, child))
+    elif child.verdict is None and child.mode != "worktree":
+        take_turn(step, child)
+        next_ms = min(next_ms, _TURN_MS)
+    set_alarm(step, LOOK, child.id, next_ms)
+
+
+def _watch_idling(step: Step, made: Step, child: Child) -> int:
+    """Idle is: no track of it runs, it has no child at work, and its history does not grow."""
+    seen = history.head(made).seq
+    states = {runs.find(made, each).state for each in runs.open_ids(made)}
+    if "interrupted" in states:  # nobody looks after a child's runs, so none would be retried
+        stop(step, child, "failed", "a crash or a restore interrupted it, and part of its work may be done")
+    elif "running" in states or seen != child.seen or child.quiet is None or records.on_shelf(made, LIVE):
+        records.save(step, child.changed(seen=seen, quiet=Countdown.start(step, child.idle_ms)))
+    elif is_over(step, child.quiet):
+        stop(step, child, "stopped", f"it was idle for {_length(child.idle_ms)}")
+    return max(child.idle_ms // 4, 250)
+
+
+def _length(length_ms: int) -> str:
+    return clean_duration(length_ms / 1000)
+
+
+def _wind_up(step: Step, made: Step | None, child: Child) -> None:
+    """It keeps its paths until it has been judged, so that the check sees its work and nobody else's."""
+    if made is None:
+        task_duties.cancel(step, child.task or "", "it has left this node")
+        child = child.changed(verdict=child.verdict or "failed", text=child.text or "it has left this node")
+    else:
+        silence(made, "Its parent's task with it has ended.")
+    records.save(step, child.changed(state="ending"))
+    add_chore(step, JUDGING, child.id)
+
+
+def silence(made: Step, why: str) -> None:
+    for below in records.on_shelf(made, LIVE):
+        stop(made, below, "stopped", "its parent has ended")
+    created_holons.retire(made, why)
+
+
+def finish(step: Step, child: Child, outcome: Outcome, text: str) -> Child:
+    if (made := created_holons.step_of(step, child.id)) is not None:
+        spent = sponsors.spent_by(made)
+        child = child.changed(turns=spent.turns, tokens=spent.tokens)
+        sponsors.release(made)
+        made.put(WORKSPACES, b"", None)
+    created_holons.shelve(step, child.id, "child")
+    record = tasks.get(step, child.task or "-")
+    child = child.changed(state=outcome, text=text, ended_ms=step.time_ms, check=None, worktree=None)
+    child = records.log(
+        step, child.changed(last_event=(record and record.last_event) or child.last_event), "ended", text=text
+    )
+    for sibling in records.on_shelf(step, LIVE):
+        if sibling.state == "waiting" and sibling.mode != "worktree" and sibling.verdict is None:
+            take_turn(step, sibling)
+    return child
+
+
+def task_ended(step: Step, entry: Entry) -> None:
+    for child in records.on_shelf(step, LIVE):
+        if child.task == entry.task:
+            set_alarm(step, LOOK, child.id)
+        elif child.whole == entry.task:
+            stop(step, child, "stopped", "the task that it helped with has ended")
+
+
+def run_interrupted(made: Step, entry: Entry) -> None:
+    if (parent := created_holons.step_of(made, made.holon.parent)) and records.get(parent, made.id):
+        set_alarm(parent, LOOK, made.id)
+
+
+def run_ended_badly(step: Step, entry: Entry) -> None:
+    for child in records.on_shelf(step, LIVE):
+        if child.run == entry.data["run"]:
+            stop(step, child, "stopped", "the run that made it did not complete")
+
+
+def busy(scope: Scope) -> str | None:
+    live = records.on_shelf(scope, LIVE)
+    return f"its child {live[0].name} is at work, and children do not move" if live else None

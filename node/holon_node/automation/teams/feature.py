@@ -1,0 +1,131 @@
+"""What children and teams add to the node."""
+
+from holon_node.automation.teams import (
+    alarms,
+    availability,
+    chores,
+    created_holons,
+    delegation,
+    holders,
+    lifecycle,
+    membership,
+    operations,
+    parts,
+    records,
+    recruitment,
+    roster,
+    settings,
+    team_reports,
+    tracks,
+)
+from holon_node.automation.teams.children import (
+    child_reports,
+    child_results,
+    creation,
+    parent_operations,
+    supervisor,
+    track,
+)
+from holon_node.automation.teams.children import records as children
+from holon_node.automation.teams.resolved_alerts import SETTLED
+from holon_node.core import residence
+from holon_node.core.features import Feature
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Entry, Step
+from holon_node.work.tasks import records as tasks
+from holon_protocol.tasks import OPEN, Side, State
+
+TRACKS = (track.CHILDREN, tracks.DELEGATE, tracks.FORM)
+TASK_ACTIONS = track.ACTIONS
+
+_CHORES: dict[str, chores.Chore] = {
+    supervisor.COPYING: child_results.copy,
+    supervisor.JUDGING: child_results.judge,
+    delegation.CHECKING: delegation.check,
+}
+
+
+def _task_moved(step: Step, entry: Entry) -> None:
+    if (record := tasks.get(step, entry.task or "-")) is None:
+        return
+    if record.state not in OPEN:
+        supervisor.task_ended(step, entry)
+    membership.task_moved(step, record, entry)
+    if record.side is Side.REQUESTER:
+        recruitment.task_moved(step, record)
+        parts.task_moved(step, record.id)
+        holders.task_moved(step, record, entry)
+
+
+def _run_ended(step: Step, entry: Entry) -> None:
+    parts.run_ended(step, entry)
+    if entry.type != "run.completed":
+        supervisor.run_ended_badly(step, entry)
+
+
+def _connection_ended(step: Step, entry: Entry) -> None:
+    roster.connection_ended(step, entry)
+    membership.connection_ended(step, entry)
+
+
+def _hold_ended(step: Step, entry: Entry) -> None:
+    alarms.ring_all(step)
+    step.signal(chores.CHORES)
+
+
+async def _run(runtime: Runtime) -> None:
+    runtime.part(availability.started_ms)
+    await chores.run_chores(_CHORES, runtime)
+
+
+TEAMS = Feature(
+    operations=(
+        *(
+            creation.spawn,
+            parent_operations.send_input,
+            parent_operations.stop,
+            parent_operations.changes,
+            parent_operations.apply,
+        ),
+        *(child_reports.status, child_reports.output, child_reports.wait, child_reports.list_children),
+        *(operations.new, operations.add, operations.remove, operations.dissolve),
+        *(
+            team_reports.show,
+            team_reports.list_teams,
+            team_reports.wait,
+            team_reports.holarchy,
+            holders.holders,
+        ),
+    ),
+    guards=dict.fromkeys(("child.spawn", "child.apply", "team.new"), created_holons.draw_on_caller),
+    envelopes=availability.KINDS,
+    tables=(
+        *(alarms.ALARMS, chores.CHORES, created_holons.RETIRED, created_holons.COUNTS),
+        *(availability.WORDS, holders.REPORTS, holders.NOTES),
+        *(*children.TABLES, *records.TABLES, *parts.TABLES),
+    ),
+    sections=(children.SETTINGS, settings.TEAM, settings.MEMBERSHIP),
+    event_families=("child", "team"),
+    timers=alarms.timers(
+        {
+            children.LOOK: supervisor.look,
+            records.RECRUITING: recruitment.look,
+            membership.LOOK: membership.look,
+            parts.LOOK: delegation.look,
+            holders.REPORTING: holders.report,
+        }
+    ),
+    reactions={
+        **{f"task.{each}": _task_moved for each in (*State, "input", "progress", "overdue")},
+        **{f"run.{each}": _run_ended for each in ("completed", "failed", "cancelled")},
+        **{f"connection.{each}": _connection_ended for each in ("closed", "blocked", "declined")},
+        "run.interrupted": supervisor.run_interrupted,
+        "connection.established": membership.connection_settled,
+        **dict.fromkeys((residence.RECOVERED, residence.SETTLED), _hold_ended),
+    },
+    lasting=("team.founded", "team.member_added", "team.member_removed", "team.dissolved"),
+    tidies=(holders.forget,),
+    busy=(supervisor.busy, lifecycle.busy),
+    services=(_run,),
+    settled=SETTLED,
+)

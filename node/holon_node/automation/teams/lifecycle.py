@@ -1,0 +1,138 @@
+"""A team's beginning and its end. These take the founder's step."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from holon_node.automation.agents import sponsors
+from holon_node.automation.sandbox.workspaces import WORKSPACES
+from holon_node.automation.teams import created_holons, records, roster
+from holon_node.automation.teams.children import records as children
+from holon_node.automation.teams.children import supervisor
+from holon_node.automation.teams.records import KIND, STREAM, TEAMS, Founded, Place, TeamState
+from holon_node.automation.teams.settings import Role
+from holon_node.automation.templates.plans import draft
+from holon_node.automation.workflows import task_duties
+from holon_node.core import history
+from holon_node.core.config import CONFIGS
+from holon_node.core.steps import Entry, Scope, Step
+from holon_node.upkeep.holons import configuration
+from holon_protocol.teams import Invitation
+
+ENDED_KEPT = 100
+
+_PASSING_ON = """
+[groups.{name}]
+serves = {domain}
+concurrency = 8
+may = ["task.offer", "attachment.read"]
+
+[[groups.{name}.tracks]]
+name = "work"
+delegate = {{ role = "{name}" }}
+
+[[groups.{name}.tracks]]
+name = "answer"
+code = "task.complete(offer.id, results.work.result, files=results.work.files).state"
+"""
+
+
+def plain_config(purpose: str, roles: Mapping[str, Role], publish: bool) -> str:
+    text = f"[charter]\npurpose = {created_holons.toml(purpose)}\ndomains = []\npublish = {created_holons.toml(publish)}\n"
+    for name, role in roles.items():
+        text = with_role(text, name, role)
+    return text
+
+
+def with_role(text: str, name: str, role: Role) -> str:
+    """The team then takes tasks in the role's domain, and passes each to one of those members."""
+    import tomlkit
+
+    document: Any = tomlkit.parse(text)
+    domain, groups = role.domain_as(name), tomllib.loads(text).get("groups", {})
+    charter = document.setdefault("charter", {})
+    known = charter.get("domains", [])
+    is_new = domain not in (known := [known] if isinstance(known, str) else list(known))
+    charter["domains"] = [*known, domain] if is_new else known
+    written = {"domain": domain, **role.model_dump(mode="json", exclude_defaults=True)}
+    text = f"{tomlkit.dumps(document)}\n[team.roles.{name}]\n"
+    text += "".join(f"{key} = {created_holons.toml(value)}\n" for key, value in written.items())
+    return text + (
+        _PASSING_ON.format(name=name, domain=created_holons.toml(domain))
+        if is_new and name not in groups
+        else ""
+    )
+
+
+def add_role(team: Step, name: str, role: Role) -> None:
+    config = team.get(CONFIGS)
+    assert config is not None
+    configuration.apply.within(team, {"text": with_role(config.text, name, role), "files": config.files})
+
+
+def place_for(team: Founded, name: str, role: Role, **more: Any) -> Place:
+    invitation = Invitation(
+        team=team.name,
+        purpose=team.purpose,
+        role=name,
+        domain=role.domain_as(name),
+        accountabilities=tuple(role.accountabilities),
+        price=role.price,
+    )
+    return Place(invitation=invitation, most_price=role.most_price, **more)
+
+
+def found(step: Step, team: Founded) -> Founded:
+    assert team.blueprint is not None
+    drafted = draft(step.runtime, None, team.blueprint.files)
+    own = created_holons.beget(step, team.name, KIND, drafted, team.blueprint.ceiling, private=True)
+    limits = children.limits_of(step)
+    own.put(
+        children.LINEAGE,
+        b"",
+        children.Lineage(settings={**limits.model_dump(), "depth": max(0, limits.depth - 1)}),
+    )
+    sponsors.sponsor(own, payer=step.id)
+    return records.announce(step, team.changed(id=own.id, blueprint=None), "founded")
+
+
+def end(step: Step, team: Founded, state: TeamState, text: str) -> Founded:
+    for task_id in (each.task for each in team.places if each.task):
+        task_duties.cancel(
+            step, task_id, f"the team {'is dissolved' if state == 'dissolved' else 'did not come about'}"
+        )
+    if (own := created_holons.step_of(step, team.id)) is not None:
+        for inner in live(own):
+            end(own, inner, "dissolved", f"{team.name}, which founded it, is dissolved")
+        for member in records.members(own):
+            roster.dismiss(own, member.id, None, "the team is dissolved")
+        history.record(
+            own, Entry("team.dissolved", {"team": team.name, "id": team.id, "text": text}, (STREAM,))
+        )
+        supervisor.silence(own, "The team is dissolved.")
+        sponsors.release(own)
+        own.put(WORKSPACES, b"", None)
+        created_holons.shelve(step, own.id, "team")
+    team = team.changed(state=state, text=text, places=(), blueprint=None)
+    team = records.announce(step, team, state, alert=state == "failed", text=text)
+    ended = [each for each in records.founded(step) if each.state in ("failed", "dissolved")]
+    for each in sorted(ended, key=lambda each: each.last_event)[:-ENDED_KEPT]:
+        step.put(TEAMS, each.key.encode(), None)
+    return team
+
+
+def founder_of(team: Step) -> tuple[Step, Founded] | None:
+    """None unless both are on this node."""
+    founder = created_holons.step_of(team, team.holon.parent)
+    found = None if founder is None else records.by_id(founder, team.id)
+    return None if founder is None or found is None else (founder, found)
+
+
+def live(scope: Scope) -> Sequence[Founded]:
+    return [each for each in records.founded(scope) if each.state in ("forming", "active")]
+
+
+def busy(scope: Scope) -> str | None:
+    """A founder recruits for its team by reaching into it, which works only on one node."""
+    forming = [each.name for each in live(scope) if each.places]
+    return f"it is finding members for {forming[0]}" if forming else None

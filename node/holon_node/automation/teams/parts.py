@@ -1,0 +1,95 @@
+"""A part of a task, which a team has delegated. It stays one part however many members try it."""
+
+from typing import Any, Literal
+
+from holon_node.automation.teams.alarms import set_alarm
+from holon_node.automation.teams.checks import Check
+from holon_node.automation.teams.records import STREAM
+from holon_node.core import history
+from holon_node.core.steps import Cause, Entry, Scope, Step
+from holon_node.core.tables import Table, table_of, text_table
+from holon_node.peering.attachments.records import Attached
+from holon_protocol.values import Items, Value
+
+LOOK = "team.part"
+
+OPEN = ("seeking", "held", "checking")
+
+
+class Setback(Value):
+    member: str
+    name: str
+    task: str | None = None
+    why: str
+
+
+class Brief(Value):
+    """It can be large, so it stays out of the row that each change rewrites."""
+
+    goal: str
+    input: Any = None
+    files: Items[Attached] = ()
+    result_schema: Any = None
+    check: Check | None = None
+
+
+class Part(Value):
+    id: str  # RUN.NUMBER
+    role: str
+    goal: str  # its beginning
+    whole: str | None = None
+    source: str
+    cause: Cause
+    deadline_ms: int | None = None  # for each member
+    patience_ms: int | None = None
+    attempts: int
+    may_decline: bool = False
+    state: Literal["seeking", "held", "checking", "done", "failed", "dropped"] = "seeking"
+    text: str = ""
+    member: str | None = None
+    task: str | None = None
+    haggled: bool = False
+    has_recruited: bool = False
+    setbacks: Items[Setback] = ()
+    last_event: int = 0
+
+
+PARTS = table_of("team_parts", Part)
+BRIEFS = table_of("team_briefs", Brief)
+HELD = text_table("team_parts_held")  # by task
+TABLES: tuple[Table[Any], ...] = (PARTS, BRIEFS, HELD)
+
+
+def get(scope: Scope, part_id: str) -> Part | None:
+    return scope.get(PARTS, part_id.encode())
+
+
+def open_parts(scope: Scope) -> list[Part]:
+    return [each for _, each in scope.scan(PARTS) if each.state in OPEN]
+
+
+def save(step: Step, part: Part) -> Part:
+    step.put(PARTS, part.id.encode(), part)
+    return part
+
+
+def log(step: Step, part: Part, what: str, **data: Any) -> Part:
+    entry = Entry(f"team.part_{what}", {"part": part.id, "role": part.role, **data}, (STREAM,))
+    return save(step, part.changed(last_event=history.record(step, entry)))
+
+
+def stir_all(step: Step) -> None:
+    for part in open_parts(step):
+        set_alarm(step, LOOK, part.id)
+
+
+def task_moved(step: Step, task_id: str) -> None:
+    if (part_id := step.get(HELD, task_id.encode())) is not None:
+        set_alarm(step, LOOK, part_id)
+
+
+def run_ended(step: Step, entry: Entry) -> None:
+    prefix = f"{entry.data['run']}.".encode()
+    for rest, _ in list(step.scan(PARTS, prefix)):
+        step.put(PARTS, prefix + rest, None)
+        step.put(BRIEFS, prefix + rest, None)

@@ -1,0 +1,13 @@
+"""What templates add to the node."""
+
+from holon_node.automation.templates import creation, manifests, partners, parts, plans, template_export
+from holon_node.core.features import Feature
+
+TEMPLATES = Feature(
+    operations=(
+        *(manifests.list_templates, manifests.show, plans.plan, creation.new, template_export.export),
+        *(parts.offers, parts.invite, parts.plan, parts.connect),
+    ),
+    sections=(partners.SECTION,),
+    checks=(partners.check_partners,),
+)

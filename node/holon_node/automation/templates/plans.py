@@ -1,0 +1,197 @@
+"""All that a template and its answers would make and be granted, before anything is made."""
+
+import difflib
+import re
+from base64 import b64decode
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from holon_node.automation.sandbox import packages
+from holon_node.automation.sandbox.grant_syntax import parse_grant
+from holon_node.automation.sandbox.packages import Package
+from holon_node.automation.templates import blanks
+from holon_node.automation.templates.manifests import QUESTIONS, Files, PluginEntry, Template, open_template
+from holon_node.automation.templates.partners import Partner
+from holon_node.automation.templates.questions import Answer, is_yes
+from holon_node.core import template_files
+from holon_node.core.config import Section
+from holon_node.core.config_text import FILE_BYTES, FILE_NAME, normalise
+from holon_node.core.errors import HolonError, quoted
+from holon_node.core.operations import Call, procedure
+from holon_node.core.reports import Reference, Report
+from holon_node.core.runtime import Runtime
+from holon_node.upkeep.holons.config_parser import Parsed, parse
+
+Answers = Annotated[dict[str, Answer], Field(max_length=QUESTIONS)]
+
+
+class Wanted(Report):
+    holder: str  # group:NAME or plugin:NAME
+    grant: str
+
+
+class Plan(Report):
+    config: str
+    plugins: tuple[str, ...]
+    grants: tuple[Wanted, ...]
+    partners: dict[str, Partner]  # by domain
+    # Whatever else in the configuration lets somebody in or something out, as `key = value`.
+    openings: tuple[str, ...]
+    secrets: tuple[str, ...]  # their names
+
+
+@dataclass(frozen=True)
+class Draft:
+    plan: Plan
+    kind: str
+    parsed: Parsed
+    packages: tuple[Package, ...]
+    secrets: dict[str, str]
+
+
+@procedure("template.plan", offline=True)
+async def plan(
+    call: Call,
+    template: Reference | None = None,
+    *,
+    files: Files | None = None,
+    answers: Answers | None = None,
+) -> Plan:
+    """What `template.new` would make and grant. It changes nothing."""
+    return draft(call.runtime, template, files, answers).plan
+
+
+def draft(
+    runtime: Runtime,
+    template: str | None = None,
+    files: dict[str, str] | None = None,
+    answers: Mapping[str, Any] | None = None,
+) -> Draft:
+    return draft_of(open_template(template, files), answers or {}, runtime.features.sections)
+
+
+def draft_of(template: Template, answers: Mapping[str, Any], sections: Mapping[str, Section[Any]]) -> Draft:
+    values, secrets = _values(template, answers)
+    file = template.called(FILE_NAME)
+    text = blanks.fill(normalise(template.files[FILE_NAME]), file, values)
+    if len(text.encode()) > FILE_BYTES:
+        raise HolonError("invalid", f"{file} would be larger than {FILE_BYTES >> 10} KiB.", "Shorten it.")
+    parsed = parse(text, file, sections, template.files)
+    plugins = tuple(_packages(template, values))
+    granted = [Wanted(holder=f"plugin:{each.name}", grant=grant) for each in plugins for grant in each.grants]
+    made = Plan(
+        config=parsed.text,
+        plugins=tuple(each.name for each in plugins),
+        grants=(*_of_groups(parsed.values.get("groups", {})), *granted),
+        partners=parsed.values.get("partners", {}),
+        openings=tuple(_openings(parsed.values, sections)),
+        secrets=tuple(secrets),
+    )
+    return Draft(made, "human" if template.manifest.human else "software", parsed, plugins, secrets)
+
+
+def _values(template: Template, answers: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    questions = template.manifest.questions
+    problems = [_unknown(key, list(questions)) for key in answers if key not in questions]
+    values: dict[str, Any] = {}
+    secrets: dict[str, str] = {}
+    for key, question in questions.items():
+        try:
+            if question.when is None or is_yes(values.get(question.when, True)):
+                values[key] = question.answered(answers.get(key, question.default))
+            elif str(answers.get(key, "")).strip():
+                raise ValueError(f"it does nothing without {question.when}")
+            else:
+                values[key] = None
+        except ValueError as error:
+            problems.append(f"{key}: {error}.")
+        if question.type == "secret" and values.get(key) is not None:
+            secrets[name := question.secret or key.upper()] = values[key]
+            values[key] = {"secret": name}
+    if problems:
+        raise HolonError("invalid", "\n".join(problems[:20]), "Answer with --set KEY=VALUE.")
+    return values, secrets
+
+
+def _unknown(key: str, known: list[str]) -> str:
+    near = difflib.get_close_matches(key, known, 1)
+    hint = f"Did you mean {near[0]}?" if near else f"It asks: {', '.join(known) or 'nothing'}."
+    return f"{quoted(key)}: the template asks no such thing. {hint}"
+
+
+def _packages(template: Template, values: Mapping[str, Any]) -> Iterator[Package]:
+    entries = dict(template.manifest.plugins)
+    try:
+        for path, text in template.files.items():
+            if PurePosixPath(path).parent.name == template_files.PLUGINS and path.count("/") == 1:
+                content = (
+                    b64decode(text, validate=True) if template_files.is_compiled(path) else text.encode()
+                )
+                package = packages.of_file(path, content)
+                yield from _if_wanted(package, entries.pop(package.name, PluginEntry()), values)
+        for name, entry in entries.items():
+            path = f"{template_files.MANIFEST}: plugins.{name}"
+            yield from _if_wanted(packages.of_bundled(name), entry, values)
+    except ValueError as error:
+        raise HolonError("invalid", f"{template.called(path)}: {error}.") from None
+
+
+def _if_wanted(package: Package, entry: PluginEntry, values: Mapping[str, Any]) -> Iterator[Package]:
+    if entry.when is None or is_yes(values[entry.when]):
+        yield package.granted(_grants(entry, values))
+
+
+def _grants(entry: PluginEntry, values: Mapping[str, Any]) -> tuple[str, ...]:
+    """One that names an unanswered question is left out."""
+    return tuple(
+        parse_grant(_filled(each, values))
+        for each in entry.grants
+        if all(values.get(key, "") is not None for key in blanks.BLANK.findall(each))
+    )
+
+
+def _filled(grant: str, values: Mapping[str, Any]) -> str:
+    """A secret's blank is its name, and a URL that is all of an `http` grant is its origin."""
+
+    def word(blank: re.Match[str]) -> str:
+        value = values.get(blank[1], blank[0])
+        if isinstance(value, dict) and "secret" in value:
+            return str(value["secret"])
+        text = blanks.in_words(value)
+        return blanks.origin_of(text) if grant == f"http:{blank[0]}" else text
+
+    return blanks.BLANK.sub(word, grant)
+
+
+def _of_groups(groups: Mapping[str, Any]) -> Iterator[Wanted]:
+    for name, group in groups.items():
+        for key, prefix in {"may": "", "reads": "events:", "writes": "emit:", "serves": "serves:"}.items():
+            yield from (Wanted(holder=f"group:{name}", grant=prefix + each) for each in group.get(key, ()))
+
+
+# A section that is not named here is shown, so that a new one cannot slip past the owner.
+_INWARD = (
+    "timezone",
+    "charter",
+    "groups",
+    "partners",
+    "settings",
+    "sensors",
+    "sandbox",
+    "workflows",
+    "agent",
+)
+
+
+def _openings(values: Mapping[str, Any], sections: Mapping[str, Section[Any]]) -> Iterator[str]:
+    if values.get("charter", {}).get("publish"):
+        yield "charter.publish = true"
+    for name, table in values.items():
+        shown = () if name in _INWARD else table
+        if (section := sections.get(name)) and section.outward_keys:
+            shown = section.outward_keys(section.model.model_validate(table))
+        yield from (f"{name}.{key} = {blanks.literal(table[key])}" for key in shown)

@@ -1,0 +1,61 @@
+"""What workflows add to the node."""
+
+from collections.abc import Sequence
+
+from holon_node.automation.workflows import (
+    approval_requests,
+    chain_limits,
+    follower,
+    groups,
+    move_reactions,
+    operations,
+    pinned_events,
+    records,
+    run_reports,
+    run_storage,
+    story,
+    task_duties,
+    track_workers,
+)
+from holon_node.automation.workflows.code import code_kind
+from holon_node.automation.workflows.code_lint import Needs
+from holon_node.automation.workflows.kinds import TrackKind
+from holon_node.automation.workflows.section import groups_section
+from holon_node.automation.workflows.settings import OWN_SETTINGS, SETTINGS
+from holon_node.automation.workflows.waits import WAIT
+from holon_node.core import residence
+from holon_node.core.features import Feature
+
+
+def workflows(*more_kinds: TrackKind, needs: Sequence[Needs] = ()) -> Feature:
+    """A function, because the kinds of track decide what a `[groups]` table may say."""
+    return Feature(
+        operations=(
+            *(run_reports.list_groups, operations.pause, operations.resume),
+            *(
+                run_reports.list_runs,
+                run_reports.show,
+                operations.retry,
+                operations.resolve,
+                operations.cancel,
+            ),
+            *(approval_requests.list_questions, approval_requests.answer, story.story),
+        ),
+        tables=(*groups.TABLES, *records.TABLES, *chain_limits.TABLES),
+        sections=(groups_section((code_kind(needs), WAIT, *more_kinds)), SETTINGS, OWN_SETTINGS),
+        event_families=("run", "group", "schedule"),
+        timers={groups.TIMER: groups.time_is_up, run_storage.TIMER: run_storage.time_is_up},
+        reactions={
+            "config.changed": groups.reconfigure,
+            residence.LEAVING: move_reactions.leave,
+            residence.SETTLED: move_reactions.settle,
+            residence.RECOVERED: move_reactions.recover,
+        },
+        busy=(move_reactions.busy,),
+        admissions=(task_duties.check_served,),
+        pins=(pinned_events.pins,),
+        needs=(pinned_events.is_awaited,),
+        services=(follower.run_followers, follower.watch_clock, track_workers.run_jobs),
+        settled=dict.fromkeys(("run.waiting", "run.interrupted", "run.failed"), run_reports.is_settled),
+        checks=(run_reports.check_workflows,),
+    )

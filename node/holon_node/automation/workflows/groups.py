@@ -1,0 +1,172 @@
+"""What a holon keeps about each group, and how `apply` changes that."""
+
+import json
+from typing import Any
+
+from holon_node.automation.sandbox.capabilities import saved
+from holon_node.automation.workflows import agenda, records, section
+from holon_node.automation.workflows.countdowns import Countdown, clock_is_set
+from holon_node.automation.workflows.settings import Group
+from holon_node.core.config import CONFIGS
+from holon_node.core.errors import HolonError, quoted
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Entry, Scope, Step
+from holon_node.core.strict_settings import suggest
+from holon_node.core.tables import Table, bytes_table, table_of
+from holon_node.core.timers import move_timer
+from holon_protocol.encoding import digest
+from holon_protocol.values import Items, Value
+
+TIMER = "group"
+ERAS = 32
+
+_PARSED = 1024
+
+
+class Era(Value):
+    """Events up to `until` that still wait came under an earlier subscription, which must want them too."""
+
+    until: int
+    definition: bytes
+
+
+class Standing(Value):
+    name: str
+    definition: bytes
+    since: int  # the event from which its subscription has held
+    cursor: int  # every event up to this one has been run or skipped
+    eras: Items[Era] = ()
+    paused: bool = False
+    rest: Countdown | None = None
+    minute: Countdown | None = None
+    minute_runs: int = 0
+    quiet: Countdown | None = None  # the owner has just been told of a runaway
+    failing: Countdown | None = None  # or of a failed run
+    skip_to: int = 0  # the owner had it skip what waited up to this event
+    zone: str = "UTC"
+    interval: Countdown | None = None
+    calendar_ms: int | None = None  # every scheduled time up to this one has been dealt with
+    tick: int = 0  # its latest schedule.due event
+    timer_ms: int | None = None
+    skipped: int = 0
+    stretch: int | None = None  # the first event of those that it has skipped since its last run
+
+
+class Stretch(Value):
+    """Events that a group skipped one after another, for one reason."""
+
+    last: int
+    count: int
+    reason: str
+
+
+STANDINGS = table_of("groups", Standing)
+DEFINITIONS = bytes_table("group_definitions")
+STRETCHES = table_of("group_skips", Stretch)
+TABLES: tuple[Table[Any], ...] = (STANDINGS, DEFINITIONS, STRETCHES)
+
+
+def _parsed(runtime: Runtime) -> dict[bytes, Group]:
+    return {}
+
+
+def definition(scope: Scope, key: bytes) -> Group:
+    parsed = scope.runtime.part(_parsed)
+    if key not in parsed:
+        if len(parsed) >= _PARSED:
+            del parsed[next(iter(parsed))]
+        parsed[key] = section.section_in(scope).group.model_validate(
+            json.loads(scope.get(DEFINITIONS, key) or b"")
+        )
+    return parsed[key]
+
+
+def get(scope: Scope, name: str) -> Standing | None:
+    return scope.get(STANDINGS, name.encode())
+
+
+def every(scope: Scope) -> list[Standing]:
+    return [each for _, each in scope.scan(STANDINGS)]
+
+
+def find(scope: Scope, name: str) -> Standing:
+    if (standing := get(scope, name)) is None:
+        hint = suggest(name, [each.name for each in every(scope)], "groups")
+        fix = hint if hint.endswith("?") else f"{hint}."
+        raise HolonError("unknown", f"{scope.holon.name} has no group {quoted(name)}.", fix)
+    return standing
+
+
+def save(step: Step, standing: Standing) -> None:
+    if (old := get(step, standing.name)) != standing:
+        move_timer(step, TIMER, standing.name, old.timer_ms if old else None, standing.timer_ms)
+        step.put(STANDINGS, standing.name.encode(), standing)
+
+
+def time_is_up(step: Step, name: str) -> None:
+    if (standing := get(step, name)) is not None:
+        save(step, standing.changed(timer_ms=None))
+        agenda.stir(step, name)
+
+
+def zone_of(scope: Scope) -> str:
+    config = scope.get(CONFIGS)
+    return "UTC" if config is None else str(config.values.get("timezone", "UTC"))
+
+
+def reconfigure(step: Step, entry: Entry) -> None:
+    """In the transaction that records the change, so that a new group begins exactly there."""
+    config = step.get(CONFIGS)
+    assert config is not None and step.cause is not None and step.cause.event is not None
+    written = config.values.get(section.NAME, {})
+    for standing in every(step):
+        if standing.name not in written:
+            _remove(step, standing)
+    for name, values in written.items():
+        encoded = json.dumps(values, sort_keys=True).encode()
+        if step.get(DEFINITIONS, key := digest(encoded)) is None:
+            step.put(DEFINITIONS, key, encoded)
+        _define(step, name, key, step.cause.event, config.values.get("timezone", "UTC"))
+    _drop_unused_definitions(step)
+
+
+def _define(step: Step, name: str, key: bytes, seq: int, zone: str) -> None:
+    old = get(step, name)
+    new = Standing(name=name, definition=key, since=seq, cursor=seq, zone=zone)
+    if old is not None:
+        before, after = definition(step, old.definition), definition(step, key)
+        new = old.changed(definition=key, zone=zone)
+        if before.subscriptions(name) != after.subscriptions(name):
+            new = new.changed(since=seq, eras=(*old.eras, Era(until=seq, definition=old.definition)))
+        if before.schedule != after.schedule:
+            new = new.changed(interval=None, calendar_ms=None)
+        elif zone != old.zone:
+            new = new.changed(calendar_ms=None)
+    if new.calendar_ms is None and definition(step, key).schedule and clock_is_set(step):
+        new = new.changed(calendar_ms=step.time_ms)  # a time between now and the node's start is missed
+    if len(new.eras) > ERAS:
+        problem = f"What wakes {name} has changed {ERAS} times since it last caught up."
+        raise HolonError("refused", problem, "Start the node and resume the group, or rename it.")
+    if new != old:
+        save(step, new)
+        agenda.stir(step, name, anew=True)
+
+
+def _remove(step: Step, standing: Standing) -> None:
+    """Its runs go on, under the definition that they began with."""
+    move_timer(step, TIMER, standing.name, standing.timer_ms, None)
+    step.put(STANDINGS, standing.name.encode(), None)
+    records.clear(step, STRETCHES, f"{standing.name} ".encode())
+    if not records.open_count(step, standing.name):
+        saved.forget(step, f"group:{standing.name}")
+    agenda.stir(step, standing.name, anew=True)
+
+
+def _drop_unused_definitions(step: Step) -> None:
+    standings = every(step)
+    unused = {key for key, _ in step.scan(DEFINITIONS)}
+    unused -= {each.definition for each in standings}
+    unused -= {era.definition for each in standings for era in each.eras}
+    if unused:
+        for key in unused - {run.definition for _, run in step.scan(records.RUNS)}:
+            step.put(DEFINITIONS, key, None)

@@ -1,0 +1,183 @@
+"""Records each `once` call of a track, so that running the track again repeats none of them.
+
+A call that is one transaction here, such as `emit` or `send`, is recorded in that transaction and can
+never be in doubt. Any other is recorded before it begins and after it ends.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+import trio
+from pydantic_core import from_json, to_json
+
+from holon_node.automation.sandbox import faults
+from holon_node.automation.sandbox.callers import Act
+from holon_node.automation.workflows import agenda, records, task_duties
+from holon_node.automation.workflows.agenda import Job
+from holon_node.automation.workflows.records import Memo, OnceCall, Run
+from holon_node.core.errors import HolonError
+from holon_node.core.operations import Call
+from holon_node.core.steps import Step
+from holon_protocol.encoding import digest
+
+T = TypeVar("T")
+
+CALLS = 1000  # in one track
+KEPT_BYTES = 1024 * 1024  # of their results
+RETRY_S = 5.0
+
+_ARGUMENT_CHARACTERS = 500
+
+
+def run_of(step: Step, job: Job) -> Run | None:
+    """None once this attempt has been stopped."""
+    run = records.get(step, job.run)
+    progress = None if run is None else run.tracks.get(job.track)
+    return run if progress and progress.state == "running" and progress.turn == job.turn else None
+
+
+async def insist(call: Call, decide: Callable[[Step], T]) -> T:
+    """A full disk holds a run up, and does not fail it."""
+    while True:
+        try:
+            return await call.decide(decide)
+        except HolonError as error:
+            if error.code != "storage" or call.runtime.writer.failure is None:
+                raise
+        await trio.sleep(RETRY_S)
+
+
+@dataclass(frozen=True)
+class RecordingCall(Call):
+    """While `also` holds a function, that wraps each decision that is made through this."""
+
+    also: list[Callable[[Callable[[Step], Any], Step], Any]] = field(default_factory=list)
+
+    async def decide(self, decide: Callable[[Step], T]) -> T:
+        plain = Call(self.runtime, self.acting, self.source, self.cause)
+        return await (insist(plain, partial(self.also[0], decide)) if self.also else plain.decide(decide))
+
+
+def _difference(earlier: OnceCall, now: OnceCall) -> str:
+    """In words, since it may reach a phone. `runs show` has the earlier arguments."""
+    if earlier.name != now.name:
+        return f"called {now.name} in place of {earlier.name}"
+    try:
+        old, new = json.loads(earlier.arguments), json.loads(now.arguments)
+        names = sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
+    except ValueError:  # too long to be kept whole
+        names = []
+    return f"called {now.name} with a change in {' and '.join(names) or 'its arguments'}"
+
+
+class Journal:
+    def __init__(
+        self, call: RecordingCall, job: Job, stop: Callable[[], None], beside: Callable[[Step], None]
+    ) -> None:
+        self._call = call
+        self._job = job
+        self._stop = stop
+        self._beside = beside  # stores more with each entry
+        self._earlier = records.calls(call.scope(), job.run, job.track)
+        self._position = 0
+        self._kept_bytes = sum(len(each.result or b"") for each in self._earlier)
+        self.doubt: str | None = None  # why the track was stopped, and must not simply run again
+
+    async def around_once(self, name: str, arguments: dict[str, Any], act: Act) -> Any:
+        if (position := self._position) >= CALLS:
+            raise HolonError("refused", f"A track may make {CALLS:,} `once` calls.", "Use a loop of tracks.")
+        self._position += 1
+        text = json.dumps(arguments, sort_keys=True, ensure_ascii=False, default=str)
+        fingerprint = digest(f"{name} {text}".encode(errors="replace"))[:16]
+        entry = OnceCall(
+            name=name, fingerprint=fingerprint, arguments=text[:_ARGUMENT_CHARACTERS], state="begun"
+        )
+        if position < len(self._earlier):
+            return await self._replay(self._earlier[position], entry)
+        operation = self._call.runtime.features.operations.get(name)
+        is_atomic = operation is not None and operation.is_one_decision
+        if is_atomic:
+            self._call.also.append(partial(self._decide_and_record, position, entry))
+        else:
+            await insist(self._call, partial(self._begin, position, entry))
+        try:
+            try:
+                result = await act()
+            finally:
+                self._call.also.clear()
+        except faults.KNOWN as error:
+            failed = entry.changed(state="failed", result=to_json(faults.plain(error)), harmless=is_atomic)
+            await insist(self._call, partial(self._write, position, failed))
+            raise
+        except Exception:
+            self._give_up(f"The node failed during {name}, which may or may not have happened.")
+            raise
+        if not is_atomic:
+            await insist(self._call, partial(self._write, position, self._done(entry, result)))
+        return result
+
+    async def keep(self, memo: Any) -> None:
+        await insist(self._call, partial(self._start_from, Memo(data=to_json(memo))))
+        self._earlier, self._position, self._kept_bytes = [], 0, 0
+
+    def _start_from(self, memo: Memo, step: Step) -> None:
+        self._check_live(step)
+        calls = records.calls(step, self._job.run, self._job.track)
+        if calls and calls[-1].state == "begun":
+            self._give_up(f"It was stopped during {calls[-1].name}, which may or may not have happened.")
+        else:
+            records.start_journal(step, self._job.run, self._job.track, memo)
+
+    async def _replay(self, earlier: OnceCall, entry: OnceCall) -> Any:
+        if earlier.fingerprint != entry.fingerprint:
+            self._give_up(f"When it was run again, it {_difference(earlier, entry)}.")
+        elif earlier.result is None:
+            self._give_up(f"It has called {entry.name} already, and the result was not kept.")
+        elif earlier.state == "failed":
+            raise faults.revived(from_json(earlier.result))
+        else:
+            return from_json(earlier.result)
+        return await trio.sleep_forever()
+
+    def _give_up(self, doubt: str) -> None:
+        """By stopping the code, which could catch an error and carry on."""
+        self.doubt = doubt
+        self._stop()
+
+    def _done(self, entry: OnceCall, result: Any) -> OnceCall:
+        encoded = to_json(result)
+        self._kept_bytes += len(encoded)
+        return entry.changed(state="done", result=encoded if self._kept_bytes <= KEPT_BYTES else None)
+
+    def _check_live(self, step: Step) -> Run:
+        run = run_of(step, self._job)
+        if step.holon.hold is not None:  # it goes on from here where the holon settles
+            self._give_up("Its holon was held.")
+        if run is None or task_duties.called_off(step, run) or step.holon.hold is not None:
+            raise HolonError("refused", "The run has been stopped, or its holon is held.")
+        return run
+
+    def _begin(self, position: int, entry: OnceCall, step: Step) -> None:
+        self._check_live(step)
+        self._write(position, entry, step)
+
+    def _write(self, position: int, entry: OnceCall, step: Step) -> None:
+        if run_of(step, self._job) is not None:
+            records.keep_call(step, self._job.run, self._job.track, position, entry)
+            self._beside(step)
+
+    def _decide_and_record(
+        self, position: int, entry: OnceCall, decide: Callable[[Step], Any], step: Step
+    ) -> Any:
+        run = self._check_live(step)
+        result = decide(step)
+        self._write(position, self._done(entry, result), step)
+        if entry.name == "task.offer":
+            records.save(step, run.changed(offered=(*run.offered, result.id)[-CALLS:]))
+        elif entry.name == "task.accept":
+            records.save(step, run.changed(accepted=(*run.accepted, result.id)))
+            agenda.stir(step, run.id, anew=True)
+        return result

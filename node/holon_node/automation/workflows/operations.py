@@ -1,0 +1,137 @@
+"""What the owner can do to a group or a run."""
+
+from holon_node.automation.workflows import agenda, groups, records, recovery, run_reports, task_duties
+from holon_node.automation.workflows.countdowns import Countdown
+from holon_node.automation.workflows.records import OPEN, Progress, Run, RunId
+from holon_node.automation.workflows.run_progress import Course
+from holon_node.automation.workflows.settings import Name
+from holon_node.automation.workflows.subscriptions import seen_at
+from holon_node.core import history
+from holon_node.core.durations import duration_ms
+from holon_node.core.errors import HolonError
+from holon_node.core.operations import command
+from holon_node.core.steps import Entry, Step
+from holon_protocol.tasks import OPEN as OPEN_TASKS
+from holon_protocol.values import Data
+
+
+def _set_paused(step: Step, name: str, paused: bool) -> run_reports.Group:
+    if (standing := groups.find(step, name)).paused != paused:
+        groups.save(step, standing := standing.changed(paused=paused))
+        event_type = "group.paused" if paused else "group.resumed"
+        history.record(step, Entry(event_type, {"group": name}, (records.STREAM,)))
+        agenda.stir(step, name)
+    return run_reports.group_report(step, standing)
+
+
+@command("group.pause", offline=True)
+def pause(step: Step, name: Name) -> run_reports.Group:
+    """Starts no more runs. Events wait, and runs that have begun go on."""
+    return _set_paused(step, name, True)
+
+
+@command("group.resume", offline=True)
+def resume(step: Step, name: Name, *, skip: bool = False) -> run_reports.Group:
+    """Takes up the events that waited, in order, or with `skip` passes over them."""
+    if skip:
+        groups.save(step, groups.find(step, name).changed(skip_to=history.head(step).seq))
+        agenda.stir(step, name)
+    return _set_paused(step, name, False)
+
+
+def _refused(run: Run, rule: str) -> HolonError:
+    return HolonError(
+        "refused", f"Run {run.id} is {run.state}, and {rule}.", f"See `holon-node runs show {run.id}`."
+    )
+
+
+def _advanced(course: Course) -> run_reports.RunInFull:
+    course.advance()
+    return run_reports.run_report(course.step, course.run)
+
+
+@command("run.cancel")
+def cancel(step: Step, id: RunId) -> run_reports.RunInFull:
+    """Stops a run. A task that it serves fails, and those that it offered are cancelled."""
+    if (run := records.find(step, id)).state not in OPEN:
+        raise _refused(run, "so has ended already")
+    course = Course(step, run)
+    course.cancel("Its owner cancelled the run.", by=step.source)
+    return _advanced(course)
+
+
+@command("run.resolve")
+def resolve(step: Step, id: RunId, *, happened: bool, result: Data = None) -> run_reports.RunInFull:
+    """Says whether the `once` call that is in doubt happened, and with what result. The run then goes on."""
+    course = Course(step, run := records.find(step, id))
+    doubts = [name for name in course.tracks_in("interrupted") if recovery.call_in_doubt(course, name)]
+    if run.state != "interrupted" or not doubts:
+        raise _refused(run, "has no call in doubt")
+    recovery.resolve(course, doubts[0], happened, result, by=step.source)
+    if course.tracks_in("interrupted"):
+        course.change(state="waiting")  # so that the owner is told of the next one
+    return _advanced(course)
+
+
+@command("run.retry")
+def retry(step: Step, id: RunId, *, latest: bool = False, afresh: bool = False) -> run_reports.RunInFull:
+    """Runs again the tracks that did not finish. `once` calls that succeeded are not made again.
+
+    With `afresh` they are. With `latest`, the run changes to its group's present definition.
+    """
+    run = records.find(step, id)
+    _check_retry(step, run)
+    course = Course(step, _under_latest(step, run) if latest else run)
+    for name, progress in course.run.tracks.items():
+        if name in course.graph.apart or (progress.state == "skipped" and latest):
+            course.reset(name)
+        elif progress.state in ("stopped", "interrupted") or (
+            progress.state == "failed" and course.graph.tracks[name].on_failure is None
+        ):
+            _prepare(course, name, afresh)
+    timeout = course.group.timeout
+    limit = Countdown.start(step, duration_ms(timeout)) if timeout else None
+    course.change(state="queued", fault=None, ended_ms=None, grace=None, limit=limit)
+    course.log("retried", by=step.source, afresh=afresh or None, latest=latest or None)
+    return _advanced(course)
+
+
+def _check_retry(step: Step, run: Run) -> None:
+    if run.state not in ("failed", "cancelled", "interrupted"):
+        raise _refused(run, "only one that is failed, cancelled or interrupted can be retried")
+    if seen_at(step, run.event) is None:
+        raise HolonError(
+            "refused", f"Event {run.event}, which began the run, is no longer kept.", "Emit it anew."
+        )
+    if (
+        any(task_duties.state_of(step, each) not in OPEN_TASKS for each in run.duties)
+        and run.state != "interrupted"
+    ):
+        raise HolonError(
+            "refused", f"The task of run {run.id} has ended.", "Its requester can offer it again."
+        )
+
+
+def _under_latest(step: Step, run: Run) -> Run:
+    key = groups.find(step, run.group).definition
+    names = groups.definition(step, key).graph.tracks
+    if gone := [name for name, each in run.tracks.items() if name not in names and each.state != "pending"]:
+        # Under a new name its journal would be lost, and its calls repeated.
+        raise HolonError("refused", f"{run.group} no longer has the track {gone[0]}.", "Leave out --latest.")
+    return run.changed(definition=key, tracks={name: run.tracks.get(name, Progress()) for name in names})
+
+
+def _prepare(course: Course, name: str, afresh: bool) -> None:
+    step, run = course.step, course.run
+    calls = records.calls(step, run.id, name)
+    if afresh:
+        records.start_journal(step, run.id, name)
+    elif calls and calls[-1].state == "begun":
+        if run.state == "interrupted":
+            fix = f"Find out, and say so: holon-node runs resolve {run.id} happened, or not-happened."
+            raise HolonError("refused", f"{calls[-1].name} may or may not have happened.", fix)
+        course.interrupt(name, f"It was stopped during {calls[-1].name}, which may or may not have happened.")
+        return
+    elif calls and calls[-1].state == "failed":
+        records.keep_call(step, run.id, name, len(calls) - 1, None)
+    course.set(name, state="pending", fault=None, attempt=1, cut_short=0, laps=0, output="")

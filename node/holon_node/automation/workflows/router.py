@@ -1,0 +1,109 @@
+"""Finds who wants an event, in a time that does not grow with the number of those who do not.
+
+Each subscription lies on a shelf by its type and its most telling condition. One whose only conditions are
+such as `contains` cannot be shelved, and is tested against each event of its type.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+from holon_node.automation.workflows.conditions import at, is_number
+from holon_node.automation.workflows.subscriptions import Seen, Subscription
+
+Listener = str | int  # a group by its name, or a run by its id
+
+_By = Literal["task", "value", "upper", "lower", "stream", "type"]
+_BOUNDS: dict[str, _By] = {"below": "upper", "at_most": "upper", "above": "lower", "at_least": "lower"}
+_TYPES = 1024  # code may make up types without end
+
+
+class _Label(NamedTuple):
+    pattern: str
+    by: _By
+    path: str = ""
+
+
+def _places(subscription: Subscription) -> list[tuple[_Label, Hashable]]:
+    pattern = subscription.type or "*"
+    if subscription.task is not None:
+        return [(_Label(pattern, "task"), subscription.task)]
+    tests = [
+        (path, name, operand)
+        for path, wanted in subscription.where.items()
+        for name, operand in (wanted.items() if isinstance(wanted, dict) else [("is", wanted)])
+    ]
+    for path, name, operand in tests:
+        values = operand if name == "one_of" else [operand]
+        if name in ("is", "one_of") and not any(isinstance(each, dict | list) for each in values):
+            return [(_Label(pattern, "value", path), each) for each in values]
+    for path, name, operand in tests:
+        if name in _BOUNDS:
+            return [(_Label(pattern, _BOUNDS[name], path), operand)]
+    return [(_Label(pattern, "stream" if subscription.stream else "type"), subscription.stream)]
+
+
+class _Shelf:
+    def __init__(self, label: _Label) -> None:
+        self._label = label
+        self.listeners: dict[Any, dict[Listener, None]] = {}
+        self.bounds: list[float] | None = None  # sorted when next needed
+
+    def keys_for(self, event: Seen) -> Sequence[Hashable]:
+        _, by, path = self._label
+        if by == "stream":
+            return event.streams
+        if by in ("task", "type"):
+            return (event.task if by == "task" else None,)
+        value = at(event.data, path)
+        if by == "value":
+            return () if isinstance(value, (dict, list)) else (value,)
+        if not is_number(value):
+            return ()
+        if self.bounds is None:
+            self.bounds = sorted(self.listeners)
+        if by == "upper":
+            return self.bounds[bisect_left(self.bounds, value) :]
+        return self.bounds[: bisect_right(self.bounds, value)]
+
+
+class Router:
+    def __init__(self) -> None:
+        self.listeners: dict[Listener, Sequence[Subscription]] = {}
+        self._shelves: dict[_Label, _Shelf] = {}
+        self._by_type: dict[str, list[_Shelf]] = {}
+
+    def listen(self, listener: Listener, subscriptions: Sequence[Subscription]) -> None:
+        """Replaces what it listened for."""
+        for label, key in {place for each in self.listeners.pop(listener, ()) for place in _places(each)}:
+            shelf = self._shelves[label]
+            del shelf.listeners[key][listener]
+            if not shelf.listeners[key]:
+                del shelf.listeners[key]
+                shelf.bounds = None
+        for label, key in (place for each in subscriptions for place in _places(each)):
+            if label not in self._shelves:
+                self._shelves[label] = _Shelf(label)
+                self._by_type.clear()
+            self._shelves[label].listeners.setdefault(key, {})[listener] = None
+            self._shelves[label].bounds = None
+        if subscriptions:
+            self.listeners[listener] = subscriptions
+
+    def wanting(self, event: Seen) -> Iterator[Listener]:
+        for shelf in self._shelves_for(event.type):
+            for key in shelf.keys_for(event):
+                for listener in shelf.listeners.get(key, ()):
+                    if any(each.may_match(event) for each in self.listeners[listener]):
+                        yield listener
+
+    def _shelves_for(self, event_type: str) -> list[_Shelf]:
+        if (found := self._by_type.get(event_type)) is None:
+            if len(self._by_type) >= _TYPES:
+                self._by_type.clear()
+            found = self._by_type[event_type] = [
+                shelf
+                for (pattern, _, _), shelf in self._shelves.items()
+                if pattern == event_type or (pattern[-1] == "*" and event_type.startswith(pattern[:-1]))
+            ]
+        return found

@@ -1,0 +1,109 @@
+"""A run while one transaction changes it: its fields, its events, and the ways to stop it."""
+
+from typing import Any, Literal
+
+from pydantic_core import to_json
+
+from holon_node.automation.workflows import agenda, groups, records, task_duties, waits
+from holon_node.automation.workflows.agenda import Job
+from holon_node.automation.workflows.records import Fault, Progress, Run, TrackState
+from holon_node.automation.workflows.section import section_in
+from holon_node.core import history
+from holon_node.core.steps import Entry, Step
+from holon_protocol.values import check_data
+
+SETTLED = ("done", "skipped", "failed")
+
+_SHOWN_BYTES = 1024  # a larger value stays out of the history
+
+
+class Draft:
+    """Nothing here begins a track or saves the run. A `Course` does."""
+
+    def __init__(self, step: Step, run: Run) -> None:
+        self.step = step
+        self.run = run
+        self.group = groups.definition(step, run.definition)
+        self.graph = self.group.graph
+
+    def change(self, **fields: Any) -> None:
+        self.run = self.run.changed(**fields)
+
+    def set(self, name: str, **fields: Any) -> None:
+        self.change(tracks={**self.run.tracks, name: self.run.tracks[name].changed(**fields)})
+
+    def tracks_in(self, *states: TrackState) -> list[str]:
+        return [name for name, each in self.run.tracks.items() if each.state in states]
+
+    def acting(self, event: int | None = None, source: str | None = None) -> Step:
+        step = self.step
+        return Step(step.runtime, step.transaction, step.id, source or self.run.source, self.run.cause(event))
+
+    def log(
+        self, what: str, *, by: str | None = None, event: int | None = None, alert: bool = False, **data: Any
+    ) -> None:
+        """A run's events form one chain. One that an outside event led to has two causes."""
+        run, cause = self.run, None
+        if event is not None:
+            # A task's thread leads back into the run anyway, so it can be the main cause.
+            awaited = self.run.tracks.get(data.get("track", ""), Progress()).wait
+            cause = event if awaited and awaited.task in run.offered else None
+            data["also"] = event if cause is None else run.last_event
+        streams = (records.STREAM, history.ALERTS) if alert else (records.STREAM,)
+        data = {"group": run.group, "run": run.id} | {k: v for k, v in data.items() if v is not None}
+        self.change(last_event=history.record(self.acting(cause, by), Entry(f"run.{what}", data, streams)))
+        if alert and "track" in data:
+            self.set(str(data["track"]), told=self.run.last_event)
+
+    def interrupt(self, name: str, text: str) -> None:
+        self.set(name, state="interrupted", fault=Fault(kind="interrupted", message=text, track=name))
+        if name in self.graph.apart:  # nothing stands behind these to recover them
+            self.set(name, state="failed")
+        elif (recovery := self.group.recovery) and self.run.tracks[recovery].state in SETTLED:
+            self.reset(recovery)
+
+    def halt(self, name: str, text: str) -> None:
+        """Interrupts a track from outside, whatever it is doing."""
+        self.leave(name, "stopped")
+        self.interrupt(name, text)
+
+    def reset(self, name: str) -> None:
+        self.change(tracks={**self.run.tracks, name: Progress()})
+        records.start_journal(self.step, self.run.id, name)
+
+    def leave(self, name: str, state: TrackState) -> None:
+        progress = self.run.tracks[name]
+        if progress.state == "running":
+            agenda.stop(self.step, Job(self.step.id, self.run.id, name, progress.turn))
+        if progress.wait is not None:
+            waits.abandon(self.acting(), self.run.id, name, progress.wait)
+            on_leaving = section_in(self.step).kind_of(self.graph.tracks[name]).leave
+            if on_leaving is not None and progress.wait.what != "retry":
+                on_leaving(self.acting(), progress.wait)
+        self.set(name, state=state, wait=None, limit=None, told=0)
+
+    def abort(self, kind: str, text: str) -> None:
+        """Fails the run from outside its tracks. Only the group's on_failure still runs."""
+        for name in self.tracks_in("running", "waiting", "ready", "interrupted"):
+            self.leave(name, "stopped")
+        self.change(fault=self.run.fault or Fault(kind=kind, message=text), limit=None, grace=None)
+
+    def cancel(self, text: str, *, by: str | None = None, event: int | None = None) -> None:
+        self.abort("cancelled", text)
+        self.end("cancelled", by=by, event=event, text=text)
+        for task_id in self.run.offered:
+            task_duties.cancel(self.acting(), task_id, "the work that needed it was cancelled")
+
+    def end(self, state: Literal["completed", "failed", "cancelled"], **data: Any) -> None:
+        self.change(state=state, ended_ms=self.step.time_ms, limit=None, grace=None)
+        self.log(state, **data)
+        if (fault := self.run.fault) is not None:
+            for task_id in self.run.duties:
+                task_duties.give_up(self.acting(), task_id, task_duties.excuse(self.step, task_id, fault))
+
+
+def shown(value: Any) -> Any:
+    try:
+        return check_data(value, depth=1) if len(to_json(value)) <= _SHOWN_BYTES else None
+    except ValueError:  # an event that a wait ended with can nest too deeply to lie inside another
+        return None

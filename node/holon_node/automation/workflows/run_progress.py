@@ -1,0 +1,191 @@
+"""One run's way through its tracks: which begin next, and when it is over. Every change ends here."""
+
+from functools import partial
+
+from pydantic_core import to_json
+
+from holon_node.automation.workflows import (
+    agenda,
+    conditions,
+    groups,
+    records,
+    run_storage,
+    task_duties,
+    track_endings,
+    variables,
+    waits,
+)
+from holon_node.automation.workflows.agenda import Agenda, Job
+from holon_node.automation.workflows.countdowns import Countdown, is_running
+from holon_node.automation.workflows.kinds import Done, Failed, Opening, Suspended
+from holon_node.automation.workflows.records import OPEN, Fault, Memo, Progress, TrackState, Wait
+from holon_node.automation.workflows.run_drafts import SETTLED, Draft, shown
+from holon_node.automation.workflows.section import section_in
+from holon_node.core import history
+from holon_node.core.durations import duration_ms
+from holon_node.core.errors import HolonError
+
+TURNS = 10_000  # tracks that one run may begin
+GRACE_MS = 3_600_000  # for which an interrupted run keeps its requester waiting
+
+_HOUR_MS = 3_600_000
+
+
+class Course(Draft):
+    """Make changes, and then call `advance`, which does all that follows from them and saves the run."""
+
+    def suspend(self, name: str, suspended: Suspended) -> None:
+        records.start_journal(self.step, self.run.id, name, Memo(data=to_json(suspended.memo)))
+        self.set(name, output=suspended.output[-track_endings.OUTPUT_CHARACTERS :], cut_short=0)
+        self._begin_wait(name, suspended.wait, suspended.timeout_ms or waits.USUAL_TIMEOUT_MS)
+
+    def end_wait(self, name: str, ending: Done | Failed) -> None:
+        """It ends a track that waits, and wakes one that was suspended."""
+        key = records.track_key(self.run.id, name)
+        if (memo := self.step.get(records.MEMOS, key)) is None:
+            track_endings.settle(self, name, ending)
+            return
+        told = {"done" if isinstance(ending, Done) else "failed": to_json(ending)}
+        self.step.put(records.MEMOS, key, memo.changed(**told))
+        self.log("woken", event=ending.event, track=name)
+        self.leave(name, "pending")
+        self.open(name)
+
+    def advance(self) -> None:
+        if self.run.state in OPEN and (task := task_duties.called_off(self.step, self.run)):
+            self.cancel(f"Its task was {task.state}.", event=task.last_event)
+        while self.run.state in OPEN and self._open_next():
+            pass
+        if self.run.state in OPEN:
+            self._begin_ready()
+            self._take_stock()
+        self.run = run_storage.keep(self.step, self.run)
+
+    def _open_next(self) -> bool:
+        if self.run.fault is not None:
+            # Running tracks may finish: stopping one would leave its `once` call in doubt.
+            for name in self.tracks_in("waiting", "ready", "interrupted"):
+                if name != self.group.on_failure:
+                    self.leave(name, "stopped")
+            return self._open_apart(self.group.on_failure)
+        if self.tracks_in("interrupted"):
+            return self._open_apart(self.group.recovery)
+        for name in self.graph.order:
+            before = self.graph.before[name]
+            if self._state(name) == "pending" and all(self._state(each) in SETTLED for each in before):
+                if self._is_chosen(name):
+                    self.open(name)
+                else:
+                    self.set(name, state="skipped")
+                    self.step.put(records.VALUES, records.track_key(self.run.id, name), None)
+                return True
+        return False
+
+    def _state(self, name: str) -> TrackState:
+        return self.run.tracks[name].state
+
+    def _open_apart(self, name: str | None) -> bool:
+        if name is None or self._state(name) != "pending" or self.tracks_in("running"):
+            return False
+        self.open(name)
+        return True
+
+    def _is_chosen(self, name: str) -> bool:
+        when = self.graph.tracks[name].when
+        reached = self.graph.is_reached(name, {key: each.state for key, each in self.run.tracks.items()})
+        return reached and (not when or conditions.holds(when, variables.for_conditions(self.step, self.run)))
+
+    def open(self, name: str) -> None:
+        if self.run.turns >= TURNS and name != self.group.on_failure:
+            self.abort("loop", f"A run may begin {TURNS:,} tracks. Lower its loops' `times`.")
+            return
+        track = self.graph.tracks[name]
+        kind = section_in(self.step).kind_of(track)
+        self.change(turns=self.run.turns + 1)
+        self.set(name, state="ready", wait=None, turn=self.run.turns)
+        if kind.wait is None:
+            return
+        timeout_ms = duration_ms(track.timeout) if track.timeout else waits.USUAL_TIMEOUT_MS
+        # The answer to what the track before it sent may be here already.
+        heard = min(
+            filter(None, (self.run.tracks[each].heard for each in self.graph.before.get(name, ()))), default=0
+        )
+        after = max(heard, self.run.tracks[name].heard, self.run.event)
+        try:
+            values = variables.for_conditions(self.step, self.run)
+            opening = Opening(
+                self.run.id, track, getattr(track, kind.key), values, after, timeout_ms, self.group
+            )
+            wait = self.step.transaction.attempt(partial(kind.wait, self.acting(), opening))
+        except HolonError as error:
+            track_endings.fail(self, track, Failed(error.code, str(error)))
+            return
+        timed = track.timeout is not None or wait.what != "time"
+        self._begin_wait(name, wait, timeout_ms if timed else None)
+
+    def _begin_wait(self, name: str, wait: Wait, timeout_ms: int | None) -> None:
+        limit = None if timeout_ms is None else Countdown.start(self.step, timeout_ms)
+        self.set(name, state="waiting", wait=wait, limit=limit)
+        if wait.what == "approval" and wait.task is not None:
+            self.change(offered=(*self.run.offered, wait.task))
+        text = f"{self.run.group} waits for {wait.text}"
+        self.log("waiting", alert=waits.is_for_owner(wait), track=name, text=text)
+        agenda.stir(self.step, self.run.id, anew=True)
+
+    def _begin_ready(self) -> None:
+        ready, step = self.tracks_in("ready"), self.step
+        if self.run.fault is None and self.tracks_in("interrupted"):
+            ready = [name for name in ready if name == self.group.recovery]
+        holds_slot = self.run.state == "running" and step.holon.hold is None
+        if ready and (holds_slot or records.has_slot(step, self.run.group, self.group.concurrency)):
+            for name in ready:
+                life, heard = step.runtime.part(Agenda).life, self.run.tracks[name].heard
+                self.set(name, state="running", life=life, heard=heard or history.head(step).seq)
+                agenda.begin(step, Job(step.id, self.run.id, name, self.run.tracks[name].turn))
+
+    def _take_stock(self) -> None:
+        run, interrupted = self.run, self.tracks_in("interrupted")
+        counted = [self.group.recovery or ""] if interrupted else list(run.tracks)
+        states = {run.tracks[name].state for name in counted if name in run.tracks}
+        if self.tracks_in("running"):
+            self.change(state="running")
+        elif states & {"ready", "waiting"}:
+            self.change(state="queued" if "ready" in states else "waiting")
+        elif interrupted:
+            self._leave_to_a_person(run.tracks[interrupted[0]])
+        elif run.fault is None:
+            self._complete()
+        else:
+            where = f" in {run.fault.track}" if run.fault.track else ""
+            text = f"Run {run.id} of {run.group} failed{where}: {run.fault.message}"
+            self.end("failed", alert=self._is_news(run.fault), kind=run.fault.kind, text=text)
+
+    def _leave_to_a_person(self, progress: Progress) -> None:
+        if self.run.state != "interrupted" and progress.fault is not None:
+            grace = Countdown.start(self.step, GRACE_MS) if self.run.duties else None
+            self.change(state="interrupted", grace=self.run.grace or grace)
+            text = f"Run {self.run.id} of {self.run.group} is interrupted. {progress.fault.message}"
+            fix = f"See `holon-node runs show {self.run.id}`."
+            self.log("interrupted", alert=True, track=progress.fault.track, text=f"{text} {fix}")
+
+    def _complete(self) -> None:
+        value = records.values(self.step, self.run.id).get(self.run.last_done or "")
+        if (task_id := self.run.task) is not None:
+            try:
+                self.step.transaction.attempt(partial(task_duties.deliver, self.acting(), task_id, value))
+            except HolonError as error:
+                self.change(fault=Fault(kind="task", message=f"Its result could not be sent: {error}"))
+                self._open_next()
+                self._begin_ready()
+                self._take_stock()
+                return
+        self.end("completed", value=shown(value))
+
+    def _is_news(self, fault: Fault) -> bool:
+        """The owner hears of a group's failures once an hour, so that a bad day is not a thousand alerts."""
+        standing = groups.get(self.step, self.run.group)
+        if fault.kind == "declined" or (standing and is_running(self.step, standing.failing)):
+            return False
+        if standing is not None:
+            groups.save(self.step, standing.changed(failing=Countdown.start(self.step, _HOUR_MS)))
+        return True

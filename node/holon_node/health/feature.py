@@ -1,9 +1,0 @@
-"""What `status` and `doctor` add to the node."""
-
-from holon_node.core.features import Feature
-from holon_node.health import doctor, status
-
-HEALTH = Feature(
-    operations=(status.status, doctor.doctor),
-    checks=(doctor.check_machine, doctor.check_network, doctor.check_holons),
-)

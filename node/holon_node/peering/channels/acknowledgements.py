@@ -1,0 +1,75 @@
+"""What a sender makes of acknowledgements and refusals."""
+
+from holon_node.core import history
+from holon_node.core.envelope_kinds import Arrival, EnvelopeKind, Refused
+from holon_node.core.holons import Hold, open_known
+from holon_node.core.steps import Entry, Step
+from holon_node.peering.channels import holds, outbox
+from holon_protocol import channels
+from holon_protocol.channels import Ack, AckContent, Meaning, Refusal, RefusalContent
+from holon_protocol.envelopes import Envelope
+from holon_protocol.errors import Invalid
+
+
+def acknowledged(step: Step, peer: str, ack: Ack, content: AckContent) -> int | None:
+    """The place from which we may go on sending, if the ack gives one."""
+    front = outbox.front(step, peer)
+    if ack.channel != front.seat:
+        return None
+    known, place, waiting = front.acknowledged, front.base + ack.n, None
+    if ack.n and (front.last is None or place <= front.last):
+        waiting = step.get(outbox.WAITING, outbox.envelope_key(peer, place))
+    sent_hash = known.hash if ack.n == known.n else None if waiting is None else waiting.hash
+    match channels.read_ack(ack, known, sent_hash):
+        case Meaning.DELIVERED:
+            if waiting is not None:
+                outbox.discard_through(step, peer, place, waiting)
+            return place
+        case Meaning.FOREIGN:
+            if not _is_proved(step, peer, ack, content):
+                raise Invalid("forged", "an acknowledgement of an envelope that we never signed")
+            reason = f"{peer} holds an envelope {ack.n} from it that this copy never sent"
+            holds.hold(step, Hold(reason=reason, epoch=step.holon.seat.epoch))
+    return None
+
+
+def _is_proved(step: Step, peer: str, ack: Ack, content: AckContent) -> bool:
+    if content.last is None:
+        return channels.proves_another_resume(_our_own(step, content.resume or b""), ack, peer)
+    ours = _our_own(step, content.last)
+    return ours.seat.hash == ack.channel and channels.proves_another_copy(ours, ack, peer)
+
+
+def _refused(step: Step, arrival: Arrival[Refusal, RefusalContent]) -> None:
+    ours = _our_own(step, arrival.content.refused)
+    header = ours.header
+    if header.to != arrival.sender or header.n is None:
+        raise Invalid("malformed", "a refusal of an envelope that was not on this channel")
+    # An envelope is refused at most once, so a peer cannot fill our history with refusals.
+    # The row also goes when its event is pruned, which leaves nothing for the refusal to follow.
+    key = outbox.envelope_key(
+        arrival.sender, outbox.place_of(step, arrival.sender, header.seat, header.n) or 0
+    )
+    if (sent_as := step.get(outbox.SENT_AS, key)) is None:
+        return
+    step.put(outbox.SENT_AS, key, None)
+    reason, detail = arrival.fields.reason, arrival.content.detail
+    kind = step.runtime.features.envelopes.get(header.kind)
+    if kind is not None and kind.refused is not None:
+        fields = kind.fields.parse(header.fields or {})
+        kind.refused(
+            step, Refused(ours, fields, None, arrival.sender, reason, detail, sent_as, arrival.envelope)
+        )
+    else:
+        data = {"peer": arrival.sender, "kind": header.kind, "reason": reason, "detail": detail}
+        history.record(step, Entry("channel.refused", data, ("channels",), follows=sent_as), arrival.envelope)
+
+
+def _our_own(step: Step, signed: bytes) -> Envelope:
+    envelope = open_known(step.view, signed)
+    if envelope.sender != step.id:
+        raise Invalid("forged", "a header that is not ours")
+    return envelope
+
+
+REFUSAL = EnvelopeKind(channels.REFUSAL, Refusal, RefusalContent, _refused)

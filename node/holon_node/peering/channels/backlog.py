@@ -1,0 +1,60 @@
+"""Keeps a link reading while earlier frames take long: a heavy envelope is checked, or a slow card flushes.
+
+Otherwise a `stop-all` from that node would wait behind them, and so would the pings that keep the link
+alive. All other frames keep their order.
+"""
+
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+
+import trio
+
+from holon_node.peering.channels.courier import WINDOW_BYTES
+from holon_node.peering.channels.dispatch import Sorter
+from holon_protocol import limits
+from holon_protocol.frames import Carried, Frame
+
+_STALL_S = 0.05  # until then the next read waits, and so gathers more for its commit
+_WAITING_BYTES = 2 * WINDOW_BYTES  # beyond this the link does stop reading
+
+Handle = Callable[[Sequence[Frame], trio.Nursery], Awaitable[None]]
+
+
+class Backlog:
+    def __init__(self, sorter: Sorter, handle: Handle) -> None:
+        self._sorter = sorter
+        self._handle = handle
+        self._reads: deque[tuple[Sequence[Frame], int]] = deque()  # with their sizes; the first is under way
+        self._bytes = 0
+        self._progress = trio.Event()
+
+    async def take(self, arrived: Sequence[Frame], nursery: trio.Nursery) -> None:
+        rest = []
+        for frame in arrived:
+            if type(frame) is Carried and self._sorter.is_unstored(frame):
+                await self._sorter.sort([frame])
+            else:
+                rest.append(frame)
+        if rest:
+            self._reads.append((rest, size_bytes := sum(map(_size_bytes, rest))))
+            self._bytes += size_bytes
+            if len(self._reads) == 1:
+                nursery.start_soon(self._work_off, nursery)
+                with trio.move_on_after(_STALL_S):
+                    await self._progress.wait()
+        while self._bytes > _WAITING_BYTES:
+            await self._progress.wait()
+
+    async def _work_off(self, nursery: trio.Nursery) -> None:
+        while self._reads:
+            await self._handle(self._reads[0][0], nursery)
+            self._bytes -= self._reads.popleft()[1]
+            self._progress.set()
+            self._progress = trio.Event()
+
+
+def _size_bytes(frame: Frame) -> int:
+    """Frames of other kinds are rare, and count as the most that they could be."""
+    if type(frame) is not Carried:
+        return limits.FRAME_BYTES
+    return limits.SEAT_BYTES + len(frame.signed) + len(frame.body or b"") + len(frame.seat or b"")

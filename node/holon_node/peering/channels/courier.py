@@ -1,0 +1,130 @@
+"""Carries the outboxes of all channels that share one link."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import trio
+
+from holon_node.core.damage import Damaged
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Scope
+from holon_node.peering.channels import outbox, routes
+from holon_node.peering.channels.link import Link
+from holon_protocol import expiry
+from holon_protocol.frames import pack_envelope
+
+# Sent and not yet acknowledged, on one channel. At least one envelope always may be.
+WINDOW_ENVELOPES = 4096
+WINDOW_BYTES = 4 * 1024 * 1024
+
+_FIRST_PATIENCE_S = 2.0
+_LONGEST_PATIENCE_S = 60.0
+
+
+@dataclass
+class _Flow:
+    seats: tuple[bytes, bytes]  # the holon's, and the channel's
+    resumed: bool = False  # the peer has told us where it stands
+    in_flight: dict[int, int] = field(default_factory=dict)  # sizes, by place
+    sent_n: int = 0
+    patience_s: float = _FIRST_PATIENCE_S
+
+
+class Courier:
+    def __init__(self, runtime: Runtime, link: Link) -> None:
+        self._runtime = runtime
+        self._link = link
+        self._flows: dict[tuple[str, str], _Flow] = {}
+        self._stirred: dict[tuple[str, str], None] = {}
+        self._answer_due: dict[tuple[str, str], float] = {}
+        self._patience = trio.CancelScope()
+
+    def stir(self, holon: str, peer: str) -> None:
+        self._stirred[holon, peer] = None
+        self._link.post_next(self._carry_stirred)
+
+    def acknowledged(self, holon: str, peer: str, n: int, *, resumed: bool) -> None:
+        flow = self._flows.get((holon, peer))
+        if flow is None:
+            return
+        if resumed and not flow.resumed:
+            flow.resumed, flow.sent_n = True, n
+            if not flow.in_flight or n >= next(iter(flow.in_flight)):
+                flow.patience_s = _FIRST_PATIENCE_S
+            flow.in_flight.clear()
+        elif flow.resumed and flow.in_flight and n >= next(iter(flow.in_flight)):
+            flow.patience_s = _FIRST_PATIENCE_S
+            flow.in_flight = {number: size for number, size in flow.in_flight.items() if number > n}
+        else:
+            return
+        self._answer_due.pop((holon, peer), None)
+        self.stir(holon, peer)
+
+    def is_stalled(self, holon: str, peer: str) -> bool:
+        flow = self._flows.get((holon, peer))
+        return flow is not None and flow.patience_s > _FIRST_PATIENCE_S
+
+    async def run(self) -> None:
+        for route in routes.routes_at(self._runtime.view, self._link.node):
+            self.stir(route.holon, route.peer)
+        while True:
+            with trio.move_on_at(min(self._answer_due.values(), default=math.inf)) as self._patience:
+                await trio.sleep_forever()
+            self._lose_patience()
+
+    def _carry_stirred(self) -> None:
+        while self._stirred and self._link.has_room:
+            channel = next(iter(self._stirred))
+            del self._stirred[channel]
+            with suppress(Damaged):  # the link goes on, for the other channels and for `stop-all`
+                self._carry(*channel)
+        if self._stirred:
+            self._link.post_next(self._carry_stirred)
+
+    def _lose_patience(self) -> None:
+        """The peer left envelopes untaken, on a full disk say. Ask where it stands, and go on from there."""
+        for channel in [each for each, due in self._answer_due.items() if due <= trio.current_time()]:
+            flow = self._flows[channel]
+            flow.resumed = False
+            flow.patience_s = min(2 * flow.patience_s, _LONGEST_PATIENCE_S)
+            del self._answer_due[channel]
+            self.stir(*channel)
+
+    def _carry(self, holon: str, peer: str) -> None:
+        scope = Scope(self._runtime, self._runtime.view, holon)
+        route, own = routes.route_to(scope, peer), scope.holon
+        if route is None or route.node != self._link.node or route.seat is None or own.hold is not None:
+            self._flows.pop((holon, peer), None)
+            self._answer_due.pop((holon, peer), None)
+            return
+        flow, front = self._flows.get((holon, peer)), outbox.front(scope, peer)
+        if flow is None or flow.seats != (own.seat.hash, front.seat):
+            flow = self._flows[holon, peer] = _Flow((own.seat.hash, front.seat))
+            self._answer_due.pop((holon, peer), None)
+        if flow.resumed:
+            self._send_waiting(scope, peer, flow)
+        elif (holon, peer) not in self._answer_due:
+            self._link.post_unnumbered(outbox.resume(scope, peer, front))
+        if (flow.in_flight or not flow.resumed) and (holon, peer) not in self._answer_due:
+            due = self._answer_due[holon, peer] = trio.current_time() + flow.patience_s
+            if due < self._patience.deadline:
+                self._patience.deadline = due
+
+    def _send_waiting(self, scope: Scope, peer: str, flow: _Flow) -> None:
+        link, in_flight = self._link, flow.in_flight
+        now, clock_ms = self._runtime.clock.stamp(), link.clock_ms
+        in_flight_bytes = sum(in_flight.values())
+        for n, waiting in outbox.sendable_after(scope, peer, flow.sent_n):
+            if len(in_flight) >= WINDOW_ENVELOPES or in_flight_bytes >= WINDOW_BYTES:
+                return
+            if not link.has_room:
+                self._stirred[scope.id, peer] = None
+                return
+            age_ms = expiry.age_ms(expiry.Stamp._make(waiting.stamp), now)
+            body = None if expiry.has_expired(waiting.lifetime_ms, age_ms) else waiting.body
+            at_ms = None if age_ms is None else clock_ms - age_ms
+            link.post_packed(pack_envelope(waiting.signed, body, at_ms))
+            flow.sent_n = n
+            in_flight[n] = size = len(waiting.signed) + len(waiting.body)
+            in_flight_bytes += size

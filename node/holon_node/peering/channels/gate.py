@@ -1,0 +1,133 @@
+"""The one gate: it decodes, bounds and verifies each envelope before any handler sees it."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from holon_node.core.envelope_kinds import Origin
+from holon_node.core.holons import HOLONS, find_seat
+from holon_node.core.large_data import in_slices
+from holon_node.core.runtime import Runtime
+from holon_node.peering.channels.paths import Path
+from holon_protocol import channels, expiry
+from holon_protocol.cbor_slices import is_light
+from holon_protocol.channels import AckContent, ResumeContent, SupersededContent
+from holon_protocol.envelopes import Body, Envelope, Unopened, read_body
+from holon_protocol.errors import Invalid
+from holon_protocol.frames import Carried
+from holon_protocol.payloads import Fields, decode_shaped, fields_of
+from holon_protocol.seats import Seat, open_seat
+from holon_protocol.slices import SLICE, weight
+from holon_protocol.values import Trusted, Value
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_Timed = tuple[Unopened, int | None]  # with its frame's `at`
+
+# Clocks this close are taken to agree, so that both sides show the very same deadline.
+_AGREEING_MS = 2000
+# The items that one read's small bodies may hold as objects, all of which one transaction checks and stores.
+_READ_ITEMS = 16 * SLICE
+_OWN_CONTENT: dict[str, type[Value]] = {
+    channels.ACK: AckContent,
+    channels.RESUME: ResumeContent,
+    channels.SUPERSEDED: SupersededContent,
+}
+
+
+class Verified(Trusted, frozen=True):
+    envelope: Envelope
+    body: Body | None
+    expired: bool
+    origin: Origin
+    is_heavy: bool = False  # `Gate.read_in_slices` has yet to give it its body
+
+
+def _check_signature(timed: _Timed) -> _Timed:
+    timed[0].check_signature()
+    return timed
+
+
+class Gate:
+    """For one read from one link. It remembers what it looked up, which a burst needs a thousand times."""
+
+    def __init__(self, runtime: Runtime, link: Path) -> None:
+        assert link.sighting is not None
+        self._runtime = runtime
+        self._link = link
+        self._sighting, self._clock_ms, self._time_ms = link.sighting, link.clock_ms, runtime.clock.time_ms()
+        self._agreeing = Origin(link.node, link.ip, link.addresses, 0)
+        self._seats: dict[bytes, Seat | None] = {}
+        self._holons: set[str] = set()
+        self._body_bytes = self._items = 0
+
+    def verify_all(self, frames: Iterable[Carried]) -> list[Verified]:
+        """Those that pass. They take each step together: checking a signature empties the CPU's caches."""
+        unopened = self._passing(self._read_header, frames)
+        signed = self._passing(_check_signature, unopened)
+        return self._passing(self._read_body, signed)
+
+    def _passing(self, step: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        passed = []
+        for item in items:
+            try:
+                passed.append(step(item))
+            except Invalid as error:
+                self._link.refuse(error)
+        return passed
+
+    def _read_header(self, frame: Carried) -> _Timed:
+        if frame.seat is not None:
+            seat = open_seat(frame.seat)
+            self._seats[seat.hash] = seat
+        return Unopened.of(frame.signed, frame.body, self._find_seat), frame.at
+
+    def _read_body(self, timed: _Timed) -> Verified:
+        unopened, at_ms = timed
+        envelope = unopened.with_body_checked()
+        header = envelope.header
+        if header.to not in self._holons:
+            if self._runtime.view.get(HOLONS, header.to.encode()) is None:
+                raise Invalid("misaddressed", "an envelope for a holon that does not live here")
+            self._holons.add(header.to)
+        if envelope.sender == header.to:
+            raise Invalid("misaddressed", "an envelope from a holon to itself")
+        if envelope.body is None and (header.n is None or header.expires is None):
+            raise Invalid("malformed", "only a numbered envelope that can expire may come without its body")
+        body = None if envelope.body is None else self._read_if_light(envelope.body)
+        age_ms = self._sighting.age_ms(at_ms, self._clock_ms)
+        expired = envelope.body is None or expiry.has_expired(expiry.lifetime_ms(header), age_ms)
+        is_heavy = body is None and envelope.body is not None
+        return Verified(envelope, body, expired, self._origin(header.time, age_ms), is_heavy)
+
+    def _read_if_light(self, encoded: bytes) -> Body | None:
+        if not is_light(encoded):
+            return None
+        body = read_body(encoded)
+        self._body_bytes += len(encoded)
+        if self._body_bytes > _READ_ITEMS:  # until then, so few bytes cannot hold more items
+            for value in body.content.values():
+                if type(value) is dict or type(value) is list:
+                    self._items += weight(value)
+                    if self._items > _READ_ITEMS:
+                        return None
+        return body
+
+    async def read_in_slices(self, verified: Verified) -> Verified:
+        """Gives a heavy envelope its body, with the payloads in it packed. It raises Invalid."""
+        name, encoded = verified.envelope.header.kind, verified.envelope.body
+        assert encoded is not None
+        kind = self._runtime.features.envelopes.get(name)
+        content = _OWN_CONTENT.get(name, Value) if kind is None else kind.content
+        shape = Fields({**fields_of(Body).shapes, "content": fields_of(content)}, drops_others=True)
+        body = Body.parse(await in_slices(decode_shaped(encoded, shape)))
+        return verified.changed(body=body, is_heavy=False)
+
+    def _origin(self, signed_ms: int, age_ms: int | None) -> Origin:
+        shift_ms = -self._sighting.skew_ms if age_ms is None else self._time_ms - age_ms - signed_ms
+        return self._agreeing if abs(shift_ms) < _AGREEING_MS else self._agreeing.changed(shift_ms=shift_ms)
+
+    def _find_seat(self, seat_hash: bytes) -> Seat | None:
+        if seat_hash not in self._seats:
+            self._seats[seat_hash] = find_seat(self._runtime.view, seat_hash)
+        return self._seats[seat_hash]

@@ -1,0 +1,254 @@
+"""A link: the one long-lived stream to another node, with its frames, heartbeat and clocks."""
+
+import logging
+import math
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+
+import trio
+
+from holon_node.core.addresses import as_ip, dialable, read_address
+from holon_node.core.damage import Damaged
+from holon_node.core.large_data import in_slices
+from holon_node.core.ports import Unreachable, Wire
+from holon_node.core.runtime import Runtime
+from holon_node.peering.channels import routes
+from holon_protocol import frames, limits
+from holon_protocol.cbor_slices import is_light
+from holon_protocol.envelopes import Envelope
+from holon_protocol.errors import Invalid
+from holon_protocol.expiry import Sighting
+
+PING_S = 10.0
+SILENCE_S = 30.0
+GREETING_S = 10.0
+SOON_S = 0.04
+
+# What a node that hosts none of our peers may use before it must dial again.
+STRANGER_FRAMES = 1024
+STRANGER_S = 120.0
+BAD_FRAMES = 64
+
+_QUEUE_BYTES = 16 * 1024 * 1024
+_STRANGER_QUEUE_BYTES = 1024 * 1024
+_ROOM_BYTES = 256 * 1024
+
+# Takes the frames of one read. What it starts in the nursery ends with the link.
+Handle = Callable[[Sequence[frames.Frame], trio.Nursery], Awaitable[None]]
+
+log = logging.getLogger(__name__)
+
+
+@lru_cache(maxsize=256)
+def _own_addresses(advertised: tuple[str, ...], ip: str) -> tuple[str, ...]:
+    usable = dialable(advertised, told_by=ip)
+    return tuple(each for each in usable if (read := read_address(each)) and read.ip == as_ip(ip))
+
+
+class Link:
+    def __init__(self, runtime: Runtime, wire: Wire, *, dialled: bool) -> None:
+        self._runtime = runtime
+        self.wire = wire
+        self.node = wire.node
+        self.ip = wire.remote_ip
+        self.relay = wire.relay
+        self.dialled = dialled
+        self.hello: frames.Hello | None = None
+        self.sighting: Sighting | None = None
+        self.greeted = trio.Event()  # we have the peer's hello, and a reading of its clock
+        self._opened_ms = runtime.clock.steady_ms()
+        self._scope = trio.CancelScope()
+        self._silence = trio.CancelScope(deadline=trio.current_time() + GREETING_S)
+        self._queue: list[bytes] = []
+        self._queued_bytes = 0
+        self._owed: dict[Hashable, Callable[[], None]] = {}
+        self._owed_by = math.inf
+        self._fill: Callable[[], None] | None = None
+        self._resting = trio.CancelScope()
+        self._known = False
+        self._stranger_frames = 0
+        self._bad_frames = 0
+
+    @property
+    def clock_ms(self) -> int:
+        return self._runtime.clock.steady_ms() - self._opened_ms
+
+    @property
+    def known(self) -> bool:
+        if not self._known:
+            with suppress(Damaged):
+                self._known = routes.is_known(self._runtime.view, self.node)
+        return self._known
+
+    def welcome(self) -> None:
+        """Lifts the limits on a stranger's link, for a node that the owner has named in some other way."""
+        self._known = True
+
+    @property
+    def addresses(self) -> tuple[str, ...]:
+        """Those that the peer advertises on the IP that it speaks from. Any other could be a bystander's."""
+        return _own_addresses(self.hello.addresses if self.hello else (), self.ip)
+
+    def post(self, frame: frames.Frame) -> None:
+        self.post_packed(frames.pack(frame))
+
+    def post_packed(self, packed: bytes) -> None:
+        """Never waits. A peer that reads too little for the queue to stay bounded loses its link."""
+        self._queued_bytes += len(packed)
+        if self._queued_bytes > (_QUEUE_BYTES if self.known else _STRANGER_QUEUE_BYTES):
+            self.close()
+            return
+        self._queue.append(packed)
+        self._runtime.signals.fire((self, "posted"))
+
+    def post_unnumbered(self, envelope: Envelope, *, with_seat: bool = True) -> None:
+        seat = envelope.seat.signed if with_seat else None
+        self.post(frames.Carried(signed=envelope.signed, body=envelope.body, seat=seat))
+
+    def post_soon(self, name: Hashable, post: Callable[[], None]) -> None:
+        """For an acknowledgement. By waiting it covers more, and may share a write and the peer's commit."""
+        if not self._owed:
+            self._resting.deadline = self._owed_by = trio.current_time() + SOON_S
+        self._owed[name] = post
+
+    def post_next(self, fill: Callable[[], None]) -> None:
+        """Has `fill` called just before the next write, to post as much as there is room for."""
+        self._fill = fill
+        self._runtime.signals.fire((self, "posted"))
+
+    def _post_owed(self) -> None:
+        if self._owed and trio.current_time() >= self._owed_by - (SOON_S / 2 if self._queue else 0):
+            owed, self._owed, self._owed_by = self._owed, {}, math.inf
+            for post in owed.values():
+                post()
+
+    @property
+    def has_room(self) -> bool:
+        return self._queued_bytes < _ROOM_BYTES
+
+    async def wait_for_room(self) -> None:
+        while not self.has_room:
+            await self._runtime.signals.wait((self, "written"))
+
+    def refuse(self, error: Invalid) -> None:
+        self._runtime.refused[error.reason] += 1
+        log.debug("Refused a frame from %s: %s", self.node, error)
+        if error.reason in ("malformed", "forged", "oversized", "over-deep"):
+            self._bad_frames += 1
+            if self._bad_frames >= BAD_FRAMES:
+                self.close()
+
+    def close(self) -> None:
+        self._scope.cancel()
+
+    async def run(
+        self,
+        hello: frames.Hello,
+        handle: Handle,
+        serve: Callable[[], Awaitable[None]],
+    ) -> None:
+        """Returns when the link has ended. `serve` runs beside it from the greeting on."""
+        self.post(hello)
+        try:
+            with self._scope, self._silence:
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(self._write)
+                    nursery.start_soon(self._beat)
+                    nursery.start_soon(self._once_greeted, serve)
+                    await self._read(handle, nursery)
+                    nursery.cancel_scope.cancel()
+        except* Exception:
+            log.exception("The link to %s failed", self.node)
+        finally:
+            with trio.CancelScope(shield=True):
+                await self.wire.aclose()
+
+    async def _once_greeted(self, serve: Callable[[], Awaitable[None]]) -> None:
+        await self.greeted.wait()
+        await serve()
+
+    async def _write(self) -> None:
+        """The only writer, so frames never interleave, and all that waits goes out in one write."""
+        with suppress(Unreachable):
+            while True:
+                if (fill := self._fill) is not None:
+                    self._fill = None
+                    fill()
+                self._post_owed()
+                if not self._queue:
+                    await self._rest()
+                    continue
+                data = b"".join(self._queue)
+                self._queue.clear()
+                await self.wire.send(data)
+                self._queued_bytes -= len(data)
+                self._runtime.signals.fire((self, "written"))
+        self.close()
+
+    async def _rest(self) -> None:
+        with trio.move_on_at(self._owed_by) as self._resting:
+            await self._runtime.signals.wait((self, "posted"))
+
+    async def _beat(self) -> None:
+        while self.known or self.clock_ms < STRANGER_S * 1000:
+            await trio.sleep(PING_S)
+            self.post(frames.Ping(clock=self.clock_ms))
+        self.close()
+
+    async def _read(self, handle: Handle, nursery: trio.Nursery) -> None:
+        splitter = frames.Splitter()
+        while data := await self.wire.receive():
+            splitter.feed(data)
+            try:
+                arrived = await self._split(splitter)
+            except Invalid as error:
+                self.refuse(error)
+                return
+            if self.greeted.is_set():
+                self._silence.deadline = trio.current_time() + SILENCE_S
+            if arrived:
+                await handle(arrived, nursery)
+
+    async def _split(self, splitter: frames.Splitter) -> list[frames.Frame]:
+        """Deals with the link's own frames, and returns the rest."""
+        arrived: list[frames.Frame] = []
+        known = self.known
+        while (
+            raw := splitter.next(limits.FRAME_BYTES if known else limits.STRANGER_FRAME_BYTES)
+        ) is not None:
+            self._stranger_frames += not known
+            if self._stranger_frames > STRANGER_FRAMES or self._bad_frames >= BAD_FRAMES:
+                raise Invalid("flood", "too many frames")
+            try:
+                frame = frames.unpack(raw) if is_light(raw) else await in_slices(frames.unpack_in_slices(raw))
+                if (type(frame) is frames.Carried and self.greeted.is_set()) or not self._is_own(frame):
+                    arrived.append(frame)
+            except Invalid as error:
+                self.refuse(error)
+        return arrived
+
+    def _is_own(self, frame: frames.Frame) -> bool:
+        clock = self._runtime.clock
+        if isinstance(frame, frames.Hello | frames.Ping):
+            if isinstance(frame, frames.Hello) and self.hello is None:
+                self.hello = frame
+            self.post(frames.Pong(echo=frame.clock, clock=self.clock_ms, time=clock.time_ms()))
+        elif isinstance(frame, frames.Pong) and self.hello is not None and frame.echo <= self.clock_ms:
+            self._sight(Sighting.of(frame, self.clock_ms, clock.time_ms()))
+            self.greeted.set()
+        elif isinstance(frame, frames.Pong) or not self.greeted.is_set():
+            raise Invalid("malformed", "a frame out of turn")
+        else:
+            return False
+        return True
+
+    def _sight(self, sighting: Sighting) -> None:
+        """A ping that queued behind a backlog gives a loose bound, so a tighter, earlier one is kept.
+
+        That one is loosened at each ping by more than two crystals can drift apart.
+        """
+        if self.sighting is not None:
+            lead_ms = min(sighting.lead_ms, self.sighting.lead_ms + round(PING_S))
+            sighting = Sighting(lead_ms, sighting.skew_ms, sighting.round_trip_ms)
+        self.sighting = sighting

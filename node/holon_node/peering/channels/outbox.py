@@ -1,0 +1,259 @@
+"""The sending end of each channel: envelopes stay here until the peer acknowledges them.
+
+All that goes to one peer has one running count, of *places*. A new seat starts a channel at the next place,
+so an envelope's own number is its place less that channel's `base`.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from holon_node.core import history
+from holon_node.core.envelope_kinds import Postpone
+from holon_node.core.errors import HolonError
+from holon_node.core.holons import SEATS, held_error
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import NODE, Scope, Step
+from holon_node.core.tables import number_key, number_table, often_read, tuple_table
+from holon_node.peering.channels import routes
+from holon_protocol.channels import RESUME, Position, Resume, ResumeContent
+from holon_protocol.envelopes import SALT_BYTES, Body, Envelope, seal
+from holon_protocol.errors import NotAllowed
+from holon_protocol.seats import open_seat
+from holon_protocol.values import Value
+
+# For each peer. What the node owes by itself, such as refusals, may use as much again, so that two
+# full outboxes cannot wait for each other.
+ENVELOPES = 100_000
+BYTES = 256 * 1024 * 1024
+
+
+class Sending(NamedTuple):
+    n: int = 0
+    hash: bytes | None = None
+    posted_bytes: int = 0
+    acknowledged_n: int = 0
+    acknowledged_hash: bytes | None = None
+    acknowledged_bytes: int = 0
+    base: int = 0  # of the present seat's channel
+
+    @property
+    def undelivered(self) -> int:
+        return self.n - self.acknowledged_n
+
+    @property
+    def waiting_bytes(self) -> int:
+        return self.posted_bytes - self.acknowledged_bytes
+
+
+class Stretch(NamedTuple):
+    """The places of an earlier seat's channel: after `base`, up to `last`."""
+
+    base: int
+    last: int
+
+
+class Front(NamedTuple):
+    """The channel to send on now: the oldest that has anything undelivered, else the present seat's."""
+
+    seat: bytes
+    base: int
+    last: int | None
+    acknowledged: Position
+
+
+class Waiting(NamedTuple):
+    hash: bytes
+    signed: bytes
+    body: bytes
+    posted_bytes: int  # on its channel, up to and including this one
+    lifetime_ms: int | None
+    stamp: Sequence[Any]  # a Stamp
+
+
+SENDING = often_read(tuple_table("sending", Sending))
+WAITING = tuple_table("outbox", Waiting)
+EARLIER = tuple_table("earlier_channels", Stretch)  # by peer and seat
+# The event that sent each envelope, for when a refusal comes back after the acknowledgement.
+SENT_AS = number_table("sent_as")
+
+
+class Outgoing:
+    """Tells the links of each channel, as (holon, peer), that has gained an envelope."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._early: dict[tuple[str, str], None] = {}
+        self._tell: Callable[[str, str], None] | None = None
+
+    def notice(self, holon: str, peer: str) -> None:
+        if self._tell is None:
+            self._early[holon, peer] = None
+        else:
+            self._tell(holon, peer)
+
+    def report_to(self, tell: Callable[[str, str], None]) -> None:
+        self._tell = tell
+        while self._early:
+            tell(*self._early.popitem()[0])
+
+
+def sending(scope: Scope, peer: str) -> Sending:
+    return scope.get(SENDING, peer.encode()) or Sending()
+
+
+def front(scope: Scope, peer: str) -> Front:
+    channel = sending(scope, peer)
+    seat, base, last = scope.holon.seat.hash, channel.base, None
+    if (done := channel.acknowledged_n) < base:
+        earlier = scope.scan(EARLIER, peer.encode())
+        seat, (base, last) = next(row for row in earlier if row[1].base <= done < row[1].last)
+    return Front(
+        seat, base, last, Position(n=done - base, hash=channel.acknowledged_hash if done > base else None)
+    )
+
+
+def delivered(scope: Scope, peer: str) -> tuple[int, int]:
+    """The epoch and number of the last envelope that the peer is known to have."""
+    found = front(scope, peer)
+    return open_seat(scope.view.get(SEATS, found.seat) or b"").epoch, found.acknowledged.n
+
+
+def place_of(scope: Scope, peer: str, seat: bytes, n: int) -> int | None:
+    if seat == scope.holon.seat.hash:
+        return sending(scope, peer).base + n
+    stretch = scope.get(EARLIER, peer.encode() + seat)
+    return None if stretch is None or stretch.base + n > stretch.last else stretch.base + n
+
+
+def resume(scope: Scope, peer: str, front: Front) -> Envelope:
+    """A peer that was away may never have seen an earlier seat."""
+    content = ResumeContent(seat=None if front.last is None else scope.view.get(SEATS, front.seat))
+    fields = Resume(channel=front.seat, n=front.acknowledged.n, hash=front.acknowledged.hash)
+    return unnumbered(scope, peer, RESUME, content, fields)
+
+
+def waiting_after(scope: Scope, peer: str, n: int) -> Iterator[tuple[int, Waiting]]:
+    for key, waiting in scope.scan(WAITING, peer.encode(), after=number_key(n)):
+        yield int.from_bytes(key), waiting
+
+
+def sendable_after(scope: Scope, peer: str, n: int) -> Iterator[tuple[int, Waiting]]:
+    """Those of the front channel. The next one's wait until that is empty."""
+    last, waiting = front(scope, peer).last, waiting_after(scope, peer, n)
+    return waiting if last is None else takewhile(lambda each: each[0] <= last, waiting)
+
+
+def envelope_key(peer: str, n: int) -> bytes:
+    return peer.encode() + number_key(n)
+
+
+def post(
+    step: Step,
+    peer: str,
+    kind: str,
+    content: Value,
+    *,
+    fields: Value | None = None,
+    lifetime_ms: int | None = None,
+    recorded: bool = False,
+) -> Envelope:
+    """Puts an envelope on the channel to `peer`. If `recorded`, the caller's next event is what sent it."""
+    channel = sending(step, peer)
+    _check_room(step, channel)
+    n = channel.n + 1
+    seq = history.head(step).seq + 1 if recorded else None
+    envelope = _seal(step, peer, kind, content, fields, channel, lifetime_ms, seq)
+    assert envelope.body is not None
+    posted_bytes = channel.posted_bytes + len(envelope.signed) + len(envelope.body)
+    waiting = Waiting(
+        envelope.hash, envelope.signed, envelope.body, posted_bytes, lifetime_ms, list(step.stamp)
+    )
+    step.put(WAITING, key := envelope_key(peer, n), waiting)
+    step.put(SENDING, peer.encode(), Sending(n, envelope.hash, posted_bytes, *channel[3:]))
+    if seq is not None:
+        step.put(SENT_AS, key, seq)
+    stir(step, peer)
+    return envelope
+
+
+def stir(step: Step, peer: str) -> None:
+    """Has the courier look at this channel after the commit."""
+    if not step.transaction.will_act(name := (Outgoing, step.id, peer)):
+        step.transaction.after_commit(name, partial(step.runtime.part(Outgoing).notice, step.id, peer))
+
+
+def unnumbered(scope: Scope, to: str, kind: str, content: Value, fields: Value | None = None) -> Envelope:
+    return _seal(scope, to, kind, content, fields, None, None, None)
+
+
+def discard_through(step: Step, peer: str, n: int, waiting: Waiting) -> None:
+    """The peer has stored everything up to `waiting`, whose place is `n`."""
+    channel = sending(step, peer)
+    for delivered in range(channel.acknowledged_n + 1, n + 1):
+        step.put(WAITING, envelope_key(peer, delivered), None)
+    left = Sending(*channel[:3], n, waiting.hash, waiting.posted_bytes, channel.base)
+    step.put(SENDING, peer.encode(), left)
+    if n <= channel.base:  # the next channel's turn may have come
+        stir(step, peer)
+    route = routes.route_to(step, peer)
+    if not left.undelivered and route is not None and not route.kept:
+        step.signal(routes.CHANGED)
+
+
+def check_not_held(scope: Scope) -> None:
+    if scope.holon.hold is not None:
+        raise held_error(scope.holon)
+
+
+def _check_room(step: Step, channel: Sending) -> None:
+    if step.source != NODE and not step.source.startswith("did:"):  # the owner, or code of theirs
+        if (hold := step.holon.hold) is not None and hold.why != "moving":  # what a mover sends goes along
+            check_not_held(step)
+        if channel.undelivered >= ENVELOPES or channel.waiting_bytes >= BYTES:
+            raise HolonError(
+                "refused",
+                f"{channel.undelivered:,} envelopes ({channel.waiting_bytes >> 20} MiB) already wait "
+                "for this peer, which is the limit.",
+                "Bring its node back in reach; `holon-node doctor` says what is in the way.",
+            )
+    elif step.source.startswith("did:") and (
+        channel.undelivered >= 2 * ENVELOPES or channel.waiting_bytes >= 2 * BYTES
+    ):
+        raise Postpone
+
+
+def _seal(
+    scope: Scope,
+    to: str,
+    kind: str,
+    content: Value,
+    fields: Value | None,
+    after: Sending | None,
+    lifetime_ms: int | None,
+    cause: int | None,
+) -> Envelope:
+    led_by = scope.cause if cause is not None and isinstance(scope, Step) else None
+    seat = scope.holon.seat
+    body = Body(
+        salt=scope.runtime.random(SALT_BYTES),
+        cause=cause,
+        chain=bytes.fromhex(led_by.chain) if led_by and led_by.chain else None,
+        depth=led_by.depth if led_by else None,
+        content=content.plain(),
+    )
+    try:
+        return seal(
+            scope.signing_key,
+            seat,
+            kind=kind,
+            to=to,
+            time_ms=scope.time_ms,
+            body=body,
+            fields=fields,
+            n=None if after is None else after.n - after.base + 1,
+            prev=None if after is None else after.hash,
+            expires_ms=None if lifetime_ms is None else scope.time_ms + lifetime_ms,
+        )
+    except NotAllowed as error:
+        raise HolonError("invalid", f"That is too large to send: {error}.", "Send it in parts.") from None

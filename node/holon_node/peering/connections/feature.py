@@ -1,0 +1,53 @@
+"""What connections add to the node."""
+
+from holon_node.core.features import Feature
+from holon_node.core.holons import CHARTER_CHANGED, MAILBOX_CHANGED
+from holon_node.core.residence import RECOVERED, SEATED
+from holon_node.peering.channels.routes import OPENED_LATE
+from holon_node.peering.connections import (
+    answers,
+    disconnection,
+    handshake,
+    introductions,
+    known_cards,
+    outgoing,
+    peer_list,
+    peer_updates,
+    peers,
+    request_retries,
+    settings,
+    tickets,
+)
+
+CONNECTIONS = Feature(
+    operations=(
+        *(tickets.invite, outgoing.join, outgoing.connect, introductions.introduce),
+        *(peer_list.list_peers, peer_list.list_requests, answers.approve, answers.decline),
+        *(
+            peer_updates.allow,
+            peer_updates.role,
+            peer_updates.rename,
+            disconnection.disconnect,
+            disconnection.unblock,
+        ),
+    ),
+    envelopes=(*handshake.KINDS, *peer_updates.KINDS, introductions.KIND, disconnection.KIND),
+    tables=(
+        *(peers.PEERS, peers.NAMES, peers.SHORT_IDS, peers.ASKING),
+        *(known_cards.ACQUAINTANCES, tickets.TICKETS),
+    ),
+    sections=(settings.POLICY,),
+    event_families=("connection",),
+    reactions={
+        CHARTER_CHANGED: peer_updates.send_card,
+        MAILBOX_CHANGED: peer_updates.send_card,
+        SEATED: peer_updates.send_card,
+        RECOVERED: peer_updates.send_allowed,
+        OPENED_LATE: disconnection.opened_late,
+    },
+    # What the owner expects of a peer, and allows it, is configuration.
+    lasting=tuple(
+        f"connection.{what}" for what in ("established", "allowed", "role_changed", "blocked", "unblocked")
+    ),
+    services=(request_retries.run_asking,),
+)

@@ -1,0 +1,100 @@
+"""Peers and waiting requests, as the owner sees them."""
+
+from datetime import datetime
+from typing import Literal
+
+from holon_node.core import approvals
+from holon_node.core.operations import query
+from holon_node.core.reports import Report, as_time
+from holon_node.core.steps import Scope
+from holon_node.peering.channels import outbox, routes
+from holon_node.peering.channels.links import Links
+from holon_node.peering.connections import handshake, known_cards, peers
+from holon_protocol.charters import Charter
+from holon_protocol.connections import State
+
+
+class Peer(Report):
+    name: str
+    id: str
+    state: State
+    online: bool
+    kind: str | None
+    charter: Charter | None  # what it says of itself
+    role: Charter | None  # what we expect of it
+    allowed: tuple[str, ...]  # what it may do here
+    granted: tuple[str, ...]  # what we may do there
+    undelivered: int
+    by_mail: bool = False  # our request waits for its node, and goes to its mailbox meanwhile
+
+
+class Request(Report):
+    kind: Literal["connection", "introduction"]
+    name: str
+    id: str
+    charter: Charter
+    introducer: str | None
+    note: str
+    time: datetime
+
+
+def report(scope: Scope, peer: peers.Peer) -> Peer:
+    route, card = routes.route_to(scope, peer.id), peer.card
+    connected = peer.state is State.CONNECTED
+    return Peer(
+        name=peer.name,
+        id=peer.id,
+        state=peer.state,
+        online=connected and route is not None and route.node in scope.runtime.part(Links).up,
+        kind=card.profile.kind if card else None,
+        charter=card.profile.charter if card else None,
+        role=peer.role,
+        allowed=peer.allowed if connected else (),
+        granted=peer.granted if connected else (),
+        undelivered=outbox.sending(scope, peer.id).undelivered,
+        by_mail=_goes_by_mail(scope, peer, route),
+    )
+
+
+def _goes_by_mail(scope: Scope, peer: peers.Peer, route: routes.Route | None) -> bool:
+    if peer.asking is None or route is None or route.node in scope.runtime.part(Links).up:
+        return False
+    theirs = peer.asking.mailbox or (peer.card and peer.card.profile.mailbox)
+    return bool(theirs and scope.holon.card.profile.mailbox)
+
+
+@query("peers")
+def list_peers(scope: Scope, *, all: bool = False) -> list[Peer]:
+    """The connected peers. With `all`, also those that are asked, asking, disconnected or blocked."""
+    chosen = [peer for peer in peers.all_peers(scope) if all or peer.state is State.CONNECTED]
+    return [report(scope, peer) for peer in sorted(chosen, key=lambda peer: (peer.name.casefold(), peer.id))]
+
+
+@query("requests")
+def list_requests(scope: Scope) -> list[Request]:
+    """The connection requests and introductions that wait for the owner."""
+    return waiting_requests(scope)
+
+
+def waiting_requests(scope: Scope) -> list[Request]:
+    found = []
+    for approval in approvals.waiting(scope, handshake.REQUEST) + approvals.waiting(
+        scope, known_cards.INTRODUCTION
+    ):
+        acquaintance = known_cards.get(scope, approval.subject)
+        peer = peers.get_peer(scope, approval.subject)
+        card = peer.card if peer and peer.card else acquaintance.card if acquaintance else None
+        assert card is not None
+        introducer = acquaintance.introducer if acquaintance else None
+        found.append(
+            Request(
+                kind="connection" if approval.kind == handshake.REQUEST else "introduction",
+                name=peer.name if peer and peer.card else card.profile.name,
+                id=approval.subject,
+                charter=card.profile.charter,
+                introducer=introducer and peers.name_of(scope, introducer),
+                note=approval.note,
+                time=as_time(approval.time_ms),
+            )
+        )
+    return found

@@ -1,0 +1,55 @@
+"""What mailboxes add to the node."""
+
+from holon_node.core.features import Feature
+from holon_node.core.holons import MAILBOX_CHANGED
+from holon_node.core.residence import HELD, LEAVING, RECOVERED, SETTLED
+from holon_node.core.steps import Entry, Step
+from holon_node.peering.mailboxes import (
+    boxes,
+    checks,
+    keeper_choice,
+    keeper_requests,
+    keeper_side,
+    operations,
+    parcel_contents,
+    recipient_side,
+    sender_side,
+)
+from holon_protocol.frames import MailAnswer, MailCollect, MailDeposit, MailOpen, MailWaiting
+
+
+def _parted(step: Step, entry: Entry) -> None:
+    keeper_side.reconsider(step, entry)
+    keeper_choice.forget_keeper(step, entry)
+
+
+MAILBOXES = Feature(
+    operations=(operations.use, operations.off, operations.show),
+    frames={
+        MailOpen.type: keeper_side.open_box,
+        MailDeposit.type: keeper_side.deposit,
+        MailCollect.type: keeper_side.collect,
+        MailAnswer.type: keeper_requests.hear,
+        MailWaiting.type: recipient_side.hear_of_mail,
+    },
+    tables=(
+        boxes.BOXES,
+        boxes.LABELS,
+        boxes.CONTENTS,
+        boxes.NUMBERS,
+        keeper_choice.KEEPERS,
+        parcel_contents.OWED,
+    ),
+    sections=(boxes.KEEPER,),
+    event_families=("mailbox",),
+    reactions={
+        **dict.fromkeys((MAILBOX_CHANGED, HELD, LEAVING, RECOVERED, SETTLED), recipient_side.notice),
+        "connection.established": parcel_contents.note_acceptance,
+        "connection.allowed": keeper_side.reconsider,
+        "connection.closed": _parted,
+        "connection.blocked": _parted,
+    },
+    lasting=(MAILBOX_CHANGED,),
+    services=(recipient_side.run_collector, sender_side.run_errands, keeper_side.run_sweeping),
+    checks=(checks.check_mail,),
+)

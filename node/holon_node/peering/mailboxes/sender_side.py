@@ -1,0 +1,223 @@
+"""The sender's side: while a peer is out of reach, what waits for it is also left in its mailbox.
+
+A keeper promises nothing. Envelopes stay in the outbox until the peer itself acknowledges them, and are
+left again from time to time, so a lost parcel costs only a delay.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import trio
+
+from holon_node.core.addresses import dialable, is_loopback, read_address
+from holon_node.core.damage import retry_on_damage
+from holon_node.core.errors import HolonError
+from holon_node.core.holons import HOLONS, all_holons
+from holon_node.core.operations import Call
+from holon_node.core.ports import Unreachable
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import NODE, Scope, Step
+from holon_node.peering.channels import links, outbox, routes
+from holon_node.peering.channels.link import Link
+from holon_node.peering.channels.links import Links
+from holon_node.peering.channels.redial import Redialler
+from holon_node.peering.connections import peers
+from holon_node.peering.mailboxes import parcel_contents
+from holon_node.peering.mailboxes.keeper_requests import Declined, Questions
+from holon_node.peering.mailboxes.parcel_contents import OWED, Owed
+from holon_protocol.encoding import digest
+from holon_protocol.errors import Invalid
+from holon_protocol.frames import PIECE_BYTES, MailDeposit
+from holon_protocol.parcels import Parcel, seal_parcel
+from holon_protocol.seats import Seat, open_seat
+from holon_protocol.tickets import Drop
+
+FIRST_AGAIN_S = 120.0
+LONGEST_AGAIN_S = 6 * 3600.0
+FIRST_RETRY_S = 1.0
+LONGEST_RETRY_S = 300.0
+GATHER_S = 0.2  # so that a burst shares parcels
+
+
+@dataclass
+class Errand:
+    """How far one channel's mail has got."""
+
+    what: tuple[object, ...] = ()  # when this changes, the parcels that were left are no good
+    left_n: int | None = None  # None until a first parcel has replaced the earlier ones
+    announced: tuple[object, ...] = ()  # the `what` for which a parcel with no envelopes was left
+    from_n: int = 0  # what was acknowledged then
+    again_at: float = math.inf
+    again_s: float = FIRST_AGAIN_S
+    retry_s: float = FIRST_RETRY_S
+    problem: Unreachable | None = None
+
+
+class Errands:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self.open: dict[tuple[str, str], Errand] = {}
+
+    async def run(self) -> None:
+        runtime, all_links = self._runtime, self._runtime.part(Links)
+        self.open.clear()
+        for holon in all_holons(runtime.view):
+            for peer, _ in Scope(runtime, runtime.view, holon.id).scan(OWED):
+                all_links.strand(holon.id, peer.decode())
+        async with trio.open_nursery() as nursery:
+            while True:
+                stranded, all_links.stranded = all_links.stranded, {}
+                for channel in stranded:
+                    if channel in self.open:
+                        runtime.signals.fire((self, channel))
+                    elif self._drop(*channel) is not None:
+                        self.open[channel] = Errand()
+                        nursery.start_soon(retry_on_damage, self._run, *channel)
+                await runtime.signals.wait(links.STRANDED)
+
+    def _drop(self, holon_id: str, peer: str) -> Drop | None:
+        """None unless there is mail to leave, and a place to leave it."""
+        runtime = self._runtime
+        if (holon := runtime.view.get(HOLONS, holon_id.encode())) is None or holon.hold is not None:
+            return None
+        scope = Scope(runtime, runtime.view, holon_id)
+        route = routes.route_to(scope, peer)
+        if route is None or not runtime.part(Redialler).is_out_of_reach(route.node):
+            return None
+        return parcel_contents.drop_for(scope, peer) if parcel_contents.has_mail(scope, peer) else None
+
+    async def _run(self, holon: str, peer: str) -> None:
+        runtime, errand = self._runtime, self.open[holon, peer]
+        while (drop := self._drop(holon, peer)) is not None:
+            scope = Scope(runtime, runtime.view, holon)
+            known = peers.peer_or_new(scope, peer)
+            what = scope.holon.seat.hash, drop.node, drop.key, known.state, known.asked_round
+            acknowledged_n = outbox.sending(scope, peer).acknowledged_n
+            in_the_way = _is_full(errand) and acknowledged_n > errand.from_n
+            if what != errand.what or in_the_way or trio.current_time() >= errand.again_at:
+                errand.what, errand.from_n = what, acknowledged_n
+                errand.left_n, errand.again_at = None, math.inf
+            if errand.left_n is None or has_news(scope, peer, errand.left_n):
+                await self._try_to_leave(holon, peer, drop, errand)
+                continue
+            if errand.again_at == math.inf:
+                errand.again_at = trio.current_time() + errand.again_s
+                errand.again_s = min(2 * errand.again_s, LONGEST_AGAIN_S)
+            with trio.move_on_at(errand.again_at):
+                await runtime.signals.wait((self, (holon, peer)))
+            await trio.sleep(GATHER_S)
+        del self.open[holon, peer]
+
+    async def _try_to_leave(self, holon: str, peer: str, drop: Drop, errand: Errand) -> None:
+        try:
+            await self._leave(holon, peer, drop, errand)
+        except (Unreachable, Invalid, HolonError) as error:
+            errand.problem = error if isinstance(error, Unreachable) else Unreachable(str(error))
+            if errand.again_at == math.inf and errand.left_n is not None and _is_full(errand):
+                errand.again_at = (
+                    trio.current_time() + LONGEST_AGAIN_S
+                )  # packed afresh, it may take less room
+            with trio.move_on_after(errand.retry_s):
+                await self._until_up(drop.node)
+            errand.retry_s = min(2 * errand.retry_s, LONGEST_RETRY_S)
+        else:
+            errand.problem, errand.retry_s = None, FIRST_RETRY_S
+
+    async def _until_up(self, node: str) -> None:
+        """Waits for a link that is not there yet, or for ever."""
+        if node not in self._runtime.part(Links).up:
+            await self._runtime.signals.wait((links.CHANGED, node))
+            await trio.sleep(GATHER_S)
+        else:
+            await trio.sleep_forever()
+
+    async def _leave(self, holon: str, peer: str, drop: Drop, errand: Errand) -> None:
+        runtime, questions = self._runtime, self._runtime.part(Questions)
+        link = (await runtime.part(Links).reach(drop.node, self._addresses(drop))).link
+        async with questions.turn(link):
+            if self._drop(holon, peer) != drop:
+                return
+            scope = Scope(runtime, runtime.view, holon)
+            packed = parcel_contents.pack(scope, peer, errand.left_n or 0)
+            # What we can no longer date goes without its body, and must not replace a copy that has one.
+            afresh = errand.left_n is None and (_is_full(errand) or parcel_contents.can_date_all(scope, peer))
+            try:
+                await self._hand_in(link, scope, packed.parcel, drop, afresh=afresh)
+            except Declined as declined:
+                # Until the peer has heard of our seat, its keeper takes only small parcels from this node.
+                is_first = errand.left_n is None and errand.announced != errand.what
+                if declined.outcome == "full" and is_first and self._drop(holon, peer) == drop:
+                    scope = Scope(runtime, runtime.view, holon)
+                    bare = parcel_contents.pack(scope, peer, outbox.sending(scope, peer).n).parcel
+                    await self._hand_in(link, scope, bare, drop, afresh=False)
+                    errand.announced = errand.what
+                raise
+        errand.left_n = packed.through_n
+        if packed.owed.news:
+            with suppress(HolonError):
+                await Call(runtime, holon, NODE).decide(partial(_told, peer, packed.owed))
+
+    async def _hand_in(self, link: Link, scope: Scope, parcel: Parcel, drop: Drop, *, afresh: bool) -> None:
+        runtime, peer = self._runtime, parcel.to
+        sealed = seal_parcel(parcel, scope.signing_key, drop.key, runtime.random(32))
+        for offset in range(0, len(sealed), PIECE_BYTES):
+            question = partial(_deposit, scope.id, peer, sealed, offset, afresh)
+            answer = await runtime.part(Questions).ask(link, question)
+        if (
+            answer.seat is not None
+            and (seat := open_seat(answer.seat)).holon == peer
+            and seat.key != drop.key
+        ):
+            await Call(runtime, scope.id, NODE).decide(partial(_follow, seat))
+
+    def _addresses(self, drop: Drop) -> list[str]:
+        own = [
+            read.host
+            for each in self._runtime.part(Links).network.addresses()
+            if (read := read_address(each))
+        ]
+        told_by = own[0] if own and all(map(is_loopback, own)) else ""
+        return [
+            *dialable(drop.addresses, told_by=told_by),
+            *self._runtime.part(Redialler).addresses(drop.node),
+        ]
+
+
+def has_news(scope: Scope, peer: str, left_n: int) -> bool:
+    return bool(
+        parcel_contents.owed_to(scope, peer).news or next(outbox.sendable_after(scope, peer, left_n), None)
+    )
+
+
+def _is_full(errand: Errand) -> bool:
+    return isinstance(errand.problem, Declined) and errand.problem.outcome == "full"
+
+
+def _deposit(holon: str, peer: str, sealed: bytes, offset: int, afresh: bool, query: int) -> MailDeposit:
+    end = offset + PIECE_BYTES
+    return MailDeposit(
+        query=query,
+        box=peer,
+        tag=digest(holon.encode())[:8],
+        offset=offset,
+        piece=sealed[offset:end],
+        more=end < len(sealed),
+        afresh=afresh,
+    )
+
+
+def _follow(seat: Seat, step: Step) -> None:
+    """Two that both have new keys cannot open each other's parcels, so only a keeper can tell them."""
+    if (route := routes.route_to(step, seat.holon)) is not None and route.seat is not None:
+        routes.follow_seat(step, seat)
+
+
+def _told(peer: str, told: Owed, step: Step) -> None:
+    if parcel_contents.owed_to(step, peer) == told:
+        step.put(OWED, peer.encode(), told.changed(news=0))
+
+
+async def run_errands(runtime: Runtime) -> None:
+    await runtime.part(Errands).run()

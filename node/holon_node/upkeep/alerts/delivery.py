@@ -1,0 +1,125 @@
+"""Alerts as one HTTP request, and the sending of it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+import trio
+
+from holon_node.core.errors import HolonError
+from holon_node.core.events import Event
+from holon_node.core.reports import Report, as_time
+from holon_node.core.runtime import Runtime
+from holon_node.core.secrets import Secret
+from holon_node.core.steps import Scope
+from holon_node.upkeep.alerts.settings import SECTION, Way, check_url
+
+TEXT_CHARACTERS = 500
+MESSAGE_BYTES = 3500  # ntfy makes a message of over 4,096 bytes into an attachment
+ANSWER_S = 20.0
+
+_LATE_S = 300
+
+
+class Alert(Report):
+    seq: int | None  # None for what is no event
+    time: datetime
+    type: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Request:
+    url: str
+    params: dict[str, str]
+    headers: dict[str, str]
+    body: bytes
+
+
+def alert_of(event: Event) -> Alert:
+    said = event.data.get("text") or event.data.get("goal") or ""
+    if "alerts" not in event.streams or not said:  # so that a peer's words cannot pass for the node's
+        said = " ".join(
+            str(each) for each in (event.type, event.data.get("name"), said and repr(said)) if each
+        )
+    text = " ".join(str(said)[:TEXT_CHARACTERS].split())
+    return Alert(seq=event.seq, time=event.time, type=event.type, text=text)
+
+
+def request_for(scope: Scope, way: Way, alerts: Sequence[Alert]) -> Request:
+    chosen, name = SECTION.of(scope), scope.holon.name
+    address = chosen.address(way) or ""
+    try:
+        url = check_url(address.reveal(scope) if isinstance(address, Secret) else address)
+    except ValueError as error:
+        raise HolonError(
+            "invalid", f"The {way} address is no good: {error}.", "Set its secret again."
+        ) from None
+    headers = (
+        {} if chosen.token is None else {"authorization": f"Bearer {chosen.token.reveal(scope).strip()}"}
+    )
+    text = _message(alerts, as_time(scope.time_ms))
+    if way == "ntfy":
+        return Request(url, {"title": name}, headers, text.encode())
+    listed = [each.model_dump(mode="json") for each in alerts]
+    body = {"holon": name, "id": scope.id, "text": f"{name}: {text}", "alerts": listed}
+    return Request(url, {}, {**headers, "content-type": "application/json"}, json.dumps(body).encode())
+
+
+def _message(alerts: Sequence[Alert], now: datetime) -> str:
+    """The newest first, as many as fit."""
+    lines: list[str] = []
+    for each in reversed(alerts):
+        late = (now - each.time).total_seconds() > _LATE_S
+        line = each.text + (f" ({each.time:%Y-%m-%d %H:%M} UTC)" if late else "")
+        if len("\n".join([*lines, line]).encode()) > MESSAGE_BYTES:
+            lines.append(f"And {len(alerts) - len(lines)} more: see `holon-node events --stream alerts`.")
+            break
+        lines.append(line)
+    return "\n".join(lines)
+
+
+class Post:
+    """The way out. A simulation puts its own `send` in the place of this one."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._tls: Any = None
+
+    async def send(self, request: Request) -> None:
+        """Raises HolonError, which names only the host: the rest of an address is a password."""
+        import httpx
+
+        host = urlsplit(request.url).netloc
+        if self._tls is None and request.url.lower().startswith("https"):
+            self._tls = await trio.to_thread.run_sync(httpx.create_ssl_context)
+        try:
+            url = httpx.URL(request.url).copy_merge_params(request.params)
+            outgoing = httpx.Request("POST", url, headers=request.headers, content=request.body)
+            with trio.fail_after(ANSWER_S):
+                # A transport and not a client: no redirects, no proxy, and no address in the log.
+                async with httpx.AsyncHTTPTransport(verify=self._tls or False) as transport:
+                    status = (await transport.handle_async_request(outgoing)).status_code
+        except trio.TooSlowError:
+            raise HolonError("timeout", f"{host} did not answer in {ANSWER_S:g} s.", "Is it up?") from None
+        except (httpx.InvalidURL, httpx.LocalProtocolError, UnicodeError):
+            raise HolonError(
+                "invalid", "The address or the token has a stray character.", "Set it again."
+            ) from None
+        except (httpx.HTTPError, OSError) as error:
+            why = str(error)[:200] or type(error).__name__
+            raise HolonError("unreachable", f"{host} is out of reach: {why}.", "Is it up?") from None
+        if not 200 <= status < 300:
+            raise HolonError("refused", f"{host} answered with status {status}.", _advice(status))
+
+
+def _advice(status: int) -> str:
+    if status == 429:
+        return "It takes no more messages for now: ntfy.sh allows 250 a day from one IP address. Wait."
+    if status >= 500:
+        return "The server has trouble of its own. Wait."
+    if 300 <= status < 400:
+        return "It redirects, which is not followed. Give the final address."
+    return "Check the address and token."

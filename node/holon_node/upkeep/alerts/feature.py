@@ -1,0 +1,20 @@
+"""What alerts add to the node."""
+
+from holon_node.core import residence
+from holon_node.core.features import Feature
+from holon_node.upkeep.alerts import senders, settings, silent_nodes
+
+ALERTS = Feature(
+    operations=(senders.send_test,),
+    tables=(senders.CURSORS, silent_nodes.SILENT),
+    sections=(settings.SECTION,),
+    event_families=("node",),
+    reactions={
+        "config.changed": senders.reconfigure,
+        residence.LEAVING: senders.come_or_go,
+        residence.SETTLED: senders.come_or_go,
+    },
+    services=(senders.run_senders,),
+    checks=(senders.check_alerts,),
+    settled={"node.silent": silent_nodes.is_over, "node.back": lambda scope, alert: True},
+)

@@ -1,0 +1,89 @@
+"""`transcript`: a history as a file for a third party, and `verify` of such a file."""
+
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from holon_node.core import gaps
+from holon_node.core.atomic_files import FilePath, drafting, slowly
+from holon_node.core.errors import HolonError
+from holon_node.core.operations import Call, procedure
+from holon_node.core.reports import Report
+from holon_node.core.runtime import Runtime
+from holon_node.upkeep.audit import verification
+from holon_node.upkeep.audit.verification import Verification
+from holon_protocol import transcripts
+from holon_protocol.checkpoints import Gap
+from holon_protocol.errors import Invalid
+from holon_protocol.seats import Seat
+from holon_protocol.transcripts import Begin, Kept, Pruned, Reader, Signer, Signers, pack
+
+
+class Transcript(Report):
+    file: str
+    size_bytes: int
+    events: int
+    pruned: int
+
+
+class _Scribe(verification.Onlooker):
+    def __init__(self, runtime: Runtime, file: BinaryIO) -> None:
+        self._runtime = runtime
+        self._file = file
+        self._unwritten = [transcripts.MAGIC]
+
+    def begin(self, seat: Seat, head: bytes, checkpoint: bytes | None) -> None:
+        self._signers = Signers(seat)
+        self._unwritten.append(pack(Begin(seat=seat.signed, head=head, checkpoint=checkpoint)))
+
+    def signer(self, seat: Seat) -> None:
+        if self._signers.find(seat.hash) is None:
+            self._signers.add(seat)
+            self._unwritten.append(pack(Signer(seat=seat.signed)))
+
+    def event(self, event: bytes) -> None:
+        self._unwritten.append(pack(Kept(event=event)))
+
+    def gap(self, gap: Gap) -> None:
+        self._unwritten.append(pack(Pruned(**gap._asdict())))
+
+    async def pause(self) -> None:
+        await slowly(self._runtime, partial(self._file.writelines, self._unwritten))
+        self._unwritten.clear()
+
+
+@procedure("transcript", offline=True)
+async def transcript(call: Call, file: FilePath) -> Transcript:
+    """Writes the whole signed history, unencrypted, to `file` on the node's machine, for `verify FILE`."""
+    runtime, scope = call.runtime, call.scope()
+    await runtime.writer.catch_up()
+    async with drafting(runtime, file, transcripts.MAGIC, "a transcript") as draft:
+        async with runtime.part(gaps.Stillness).lock:
+            checked = await verification.check(scope, _Scribe(runtime, draft.file))
+        if checked.problem is not None:
+            problem = (
+                f"The history of {checked.name} is broken at event {checked.broken_at}: {checked.problem}."
+            )
+            raise HolonError("refused", problem, "No file was changed. `holon-node events` reads the rest.")
+        await slowly(runtime, draft.put_in_place)
+        return Transcript(
+            file=file, size_bytes=draft.file.tell(), events=checked.events, pruned=checked.pruned
+        )
+
+
+def verify_file(path: Path) -> Verification:
+    try:
+        with path.open("rb") as file:
+            reader, problem = Reader(file.read), None
+            try:
+                for _ in reader.events():
+                    pass
+            except Invalid as error:
+                problem = str(error)
+    except OSError as error:
+        fix = "Name a transcript, or check a holon of this node with --as NAME."
+        raise HolonError("invalid", f"{path} cannot be read: {error.strerror}.", fix) from None
+    except Invalid as error:
+        fix = "`holon-node transcript FILE` writes one."
+        raise HolonError("invalid", f"{path} is not a transcript: {error}.", fix) from None
+    return Verification(ok=problem is None, holons=(verification.report(path.name, reader.walk, problem),))

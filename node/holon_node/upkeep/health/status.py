@@ -1,0 +1,88 @@
+"""`status`."""
+
+from typing import Literal
+
+from holon_node.core import approvals
+from holon_node.core.holons import Holon, all_holons
+from holon_node.core.operations import Call, procedure
+from holon_node.core.reports import Report
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Scope
+from holon_node.peering.channels import outbox
+from holon_node.peering.channels.links import Links
+
+Health = Literal["ok", "held", "moving", "cannot-store"]
+
+
+class HolonStatus(Report):
+    name: str
+    id: str
+    health: Health
+    undelivered: int
+    requests: int  # that wait for the owner
+
+
+class LinkStatus(Report):
+    node: str
+    ip: str  # empty if it is relayed
+    relay: str | None
+    round_trip_ms: int
+    skew_ms: int  # its wall clock less ours
+
+
+class Status(Report):
+    node: str
+    addresses: tuple[str, ...]
+    holons: tuple[HolonStatus, ...]
+    links: tuple[LinkStatus, ...]
+    refused: dict[str, int]  # frames and envelopes since the start, by reason
+    commits: int
+
+
+@procedure("status")
+async def status(call: Call) -> Status:
+    """The node's addresses, holons and links."""
+    runtime = call.runtime
+    links = runtime.part(Links)
+    return Status(
+        node=runtime.node,
+        addresses=tuple(
+            f"{address}/p2p/{runtime.node}"
+            for address in dict.fromkeys((*links.network.addresses(), *links.addresses()))
+        ),
+        holons=tuple(
+            _of_holon(runtime, holon)
+            for holon in all_holons(runtime.view, sealed_too=True)
+            if not holon.retired
+        ),
+        links=tuple(
+            LinkStatus(
+                node=node,
+                ip=line.link.ip,
+                relay=line.link.relay,
+                round_trip_ms=seen.round_trip_ms,
+                skew_ms=seen.skew_ms,
+            )
+            for node, line in links.up.items()
+            if node != runtime.node and (seen := line.link.sighting)
+        ),
+        refused=dict(runtime.refused),
+        commits=runtime.writer.commits,
+    )
+
+
+def _of_holon(runtime: Runtime, holon: Holon) -> HolonStatus:
+    scope = Scope(runtime, runtime.view, holon.id)
+    return HolonStatus(
+        name=holon.name,
+        id=holon.id,
+        health=_health(runtime, holon),
+        undelivered=sum(channel.undelivered for _, channel in scope.scan(outbox.SENDING)),
+        requests=sum(1 for _ in scope.scan(approvals.APPROVALS)),
+    )
+
+
+def _health(runtime: Runtime, holon: Holon) -> Health:
+    if holon.hold is not None:
+        return "moving" if holon.hold.why == "moving" else "held"
+    return "cannot-store" if runtime.writer.failure else "ok"

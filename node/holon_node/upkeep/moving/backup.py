@@ -1,0 +1,96 @@
+"""`backup`: the whole home as of one commit, in one encrypted file."""
+
+from collections.abc import Iterator
+from contextlib import AsyncExitStack
+from datetime import datetime
+from functools import partial
+from itertools import chain
+
+from holon_node.core.atomic_files import FilePath, drafting, slowly
+from holon_node.core.errors import HolonError
+from holon_node.core.holons import Holon, all_holons
+from holon_node.core.operations import Call, procedure
+from holon_node.core.ports import Snapshot
+from holon_node.core.reports import Report, as_time
+from holon_node.core.runtime import Runtime
+from holon_node.core.transaction import Transaction
+from holon_node.upkeep.moving import cargo_streams, encryption
+from holon_node.upkeep.moving.encryption import Passphrase, Sealer
+from holon_protocol import cargo
+from holon_protocol.cargo import PrivateKey, Record
+
+
+class Saved(Report):
+    name: str
+    id: str
+    identity_key: bool  # false if it is kept offline, and so is not in the backup
+
+
+class Backup(Report):
+    file: str
+    size_bytes: int
+    time: datetime
+    holons: tuple[Saved, ...]
+
+
+def saved(runtime: Runtime, holon: Holon) -> Saved:
+    return Saved(name=holon.name, id=holon.id, identity_key=runtime.keys.find(holon.identity) is not None)
+
+
+@procedure("backup", offline=True)
+async def backup(call: Call, file: FilePath, passphrase: Passphrase) -> Backup:
+    """Writes every holon, with its keys and secrets, to `file` on the node's machine, while the node runs."""
+    runtime, time_ms = call.runtime, call.runtime.clock.time_ms()
+    async with (
+        drafting(runtime, file, encryption.BACKUP.magic, "a backup") as draft,
+        AsyncExitStack() as stack,
+    ):
+        sealer = await slowly(
+            runtime, partial(Sealer, draft.file, encryption.BACKUP, passphrase, runtime.random(16))
+        )
+        snapshot, holons, keys = await _freeze(runtime, stack)
+        records = chain([cargo.Begin(layout=cargo.LAYOUT, time=time_ms)], keys, _contents(runtime, snapshot))
+        for chunk in cargo_streams.chunks_of(records):
+            await slowly(runtime, partial(sealer.write, chunk))
+        await slowly(runtime, sealer.finish)
+        await slowly(runtime, draft.put_in_place)
+        return Backup(file=file, size_bytes=draft.file.tell(), time=as_time(time_ms), holons=holons)
+
+
+async def _freeze(
+    runtime: Runtime, stack: AsyncExitStack
+) -> tuple[Snapshot, tuple[Saved, ...], list[Record]]:
+    """Keys are read at the instant of the snapshot, since a new seat deletes the old one's."""
+    frozen: list[tuple[Snapshot, tuple[Saved, ...], list[Record]]] = []
+
+    is_wanted = True
+
+    def freeze(transaction: Transaction) -> None:
+        if not is_wanted:  # its caller was cancelled, and nobody would close the snapshot
+            return
+        holons = all_holons(runtime.view, sealed_too=True)
+        keys: list[Record] = [PrivateKey(seed=runtime.keys.node_key().seed, of_node=True)]
+        for holon in holons:
+            keys += [
+                PrivateKey(seed=runtime.keys.load(holon.seat.key).seed),
+                *cargo_streams.keys_of(runtime.keys, holon.id),
+            ]
+        snapshot = stack.enter_context(runtime.store.snapshot())
+        frozen.append((snapshot, tuple(saved(runtime, each) for each in holons), keys))
+
+    try:
+        await runtime.writer.decide(freeze)
+    except HolonError:  # a full disk fails the whole batch, and is when a backup is most wanted
+        if not frozen:
+            raise
+    finally:
+        is_wanted = False
+    return frozen[0]
+
+
+def _contents(runtime: Runtime, snapshot: Snapshot) -> Iterator[Record]:
+    for table in runtime.features.tables:
+        yield from cargo_streams.rows_of(snapshot, table)
+    if (home := runtime.home) is not None:
+        yield from cargo_streams.pieces_of(cargo_streams.files_under(home.folders), home.path)
+    yield cargo.End()

@@ -1,0 +1,64 @@
+"""What moves, backups and keys add to the node."""
+
+from collections.abc import Iterator
+
+from holon_node.core.features import Feature
+from holon_node.core.findings import Finding
+from holon_node.core.holons import all_holons
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Scope
+from holon_node.peering.channels.inbox import GAP
+from holon_node.upkeep.moving import (
+    backup,
+    clone_detection,
+    destination_records,
+    destination_side,
+    exchange,
+    forwarding_notices,
+    keys,
+    recovery,
+    source_records,
+    source_side,
+)
+from holon_protocol.frames import MoveAnswer, MoveNotice, MoveOff, MoveOffer, MovePart, MoveSeat, Twin
+
+
+def _check_moves(runtime: Runtime) -> Iterator[Finding]:
+    for holon in all_holons(runtime.view, sealed_too=True):
+        departure = holon.hold and source_records.of(Scope(runtime, runtime.view, holon.id))
+        if departure and departure.seat is None:
+            fix = "Wait. If the move is cut short, the holon stays here and goes on by itself."
+            yield Finding(level="warning", text=f"{holon.name} is being copied to its new node.", fix=fix)
+        elif departure:
+            why = runtime.part(source_records.Watch).failures.get(holon.id, "")
+            text = f"{holon.name} has been handed to {departure.ticket.node}, which has not confirmed. {why}"
+            yield Finding(level="problem", text=text.strip(), fix=source_side.UNCONFIRMED)
+    for _, arrival in runtime.view.scan(destination_records.ARRIVALS):
+        if arrival.has_copy:
+            text = f"{arrival.card.profile.name} is on its way here, and still belongs to its old node."
+            fix = "Keep both nodes running. `holon-node move --cancel` drops the copy."
+            yield Finding(level="warning", text=text, fix=fix)
+
+
+MOVING = Feature(
+    operations=(
+        *(source_side.move, destination_records.here, destination_records.cancel, backup.backup),
+        *(recovery.recover, recovery.recover_all),
+        *(keys.show, keys.change, keys.export, keys.remove, keys.add),
+    ),
+    frames={
+        **{each.type: destination_side.asked for each in (MoveOffer, MovePart, MoveSeat, MoveOff)},
+        MoveAnswer.type: exchange.answered,
+        MoveNotice.type: forwarding_notices.noticed,
+        Twin.type: clone_detection.told,
+    },
+    tables=(source_records.DEPARTURES, destination_records.ARRIVALS, forwarding_notices.FORWARDS),
+    reactions={GAP: clone_detection.note_gap},
+    services=(
+        source_side.see_through,
+        destination_records.drop_stalled,
+        forwarding_notices.run_forwarding,
+        clone_detection.watch_for_twins,
+    ),
+    checks=(_check_moves,),
+)

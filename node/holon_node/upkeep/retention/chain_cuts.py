@@ -1,0 +1,63 @@
+"""Takes events out of the chain, and signs for the gaps.
+
+The node must never sign damage away. So an event goes only if its links hold, and the new checkpoint
+is derived from the old one: whatever failed `verify` before a cut still fails it afterwards.
+"""
+
+from holon_node.core import gaps, history
+from holon_node.core.events import HASH_BYTES
+from holon_node.core.steps import Step
+from holon_node.core.tables import number_key
+from holon_node.upkeep.retention.rows import Row
+from holon_protocol import chain, checkpoints
+from holon_protocol.checkpoints import Gap
+
+
+class Cut:
+    """The deletions of one step. `seal` must follow them."""
+
+    def __init__(self, step: Step) -> None:
+        self._step = step
+        self._opened: set[Gap] = set()
+        self._joined: list[Gap] = []  # of earlier steps, and now part of a wider one
+
+    def plan(self, row: Row) -> tuple[Gap, list[Gap]] | None:
+        """The gap that would take this event's place, and those that it would join. None at any damage."""
+        step, seq = self._step, row.seq
+        joins = []
+        if seq == 1:
+            previous = chain.origin(step.id)
+        elif (earlier := step.get(history.EVENTS, number_key(seq - 1))) is not None:
+            previous = earlier[:HASH_BYTES]
+        elif (left := step.get(gaps.GAPS, number_key(seq - 1))) is not None and left.last == seq - 1:
+            previous, joins = left.after, [left]
+        else:
+            return None
+        own = Gap(seq, seq, previous, chain.extend(previous, row.stored[HASH_BYTES:]))
+        if own.after != row.stored[:HASH_BYTES]:
+            return None
+        start, end = joins[0] if joins else own, own
+        if step.get(history.EVENTS, number_key(seq + 1)) is None:
+            right = gaps.next_gap(step, seq)
+            if right is None or (right.first, right.before) != (seq + 1, own.after):
+                return None
+            end = right
+            joins.append(right)
+        return Gap(start.first, end.last, start.before, end.after), joins
+
+    def remove(self, row: Row, gap: Gap, joins: list[Gap]) -> None:
+        for joined in joins:
+            self._step.put(gaps.GAPS, number_key(joined.last), None)
+            if joined in self._opened:
+                self._opened.remove(joined)
+            else:
+                self._joined.append(joined)
+        self._step.put(gaps.GAPS, number_key(gap.last), gap)
+        self._opened.add(gap)
+        history.erase(self._step, row.seq, row.type, row.streams, row.task)
+
+    def seal(self) -> None:
+        """Raises Invalid if the old checkpoint does not verify, which undoes the whole step."""
+        if self._opened:
+            product = checkpoints.without_gaps(gaps.signed_product(self._step), self._joined)
+            gaps.sign_product(self._step, checkpoints.with_gaps(product, self._opened))

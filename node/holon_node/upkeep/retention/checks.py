@@ -1,0 +1,58 @@
+"""What `doctor` says about retention."""
+
+from collections.abc import Iterator
+
+from holon_node.core.findings import Finding
+from holon_node.core.holons import all_holons
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Scope
+from holon_node.upkeep.retention.progress import LEDGERS, SPARED, Ledger
+from holon_node.upkeep.retention.scheduler import Rounds
+
+_SLACK = 1.1  # a full history is always a little over, by its configuration if by nothing else
+_RAISE = "raise `size` under [retention]"
+
+
+def check_retention(runtime: Runtime) -> Iterator[Finding]:
+    for holon in all_holons(runtime.view):
+        scope = Scope(runtime, runtime.view, holon.id)
+        if failure := runtime.part(Rounds).failures.get(holon.id):
+            text = f"{holon.name}: nothing is being pruned: {failure.rstrip('.')}."
+            yield Finding(level="problem", text=text, fix="Run `holon-node verify`, and see the node's log.")
+        if (ledger := scope.get(LEDGERS)) is not None:
+            yield from _unprocessed(scope, ledger)
+            yield from _kept(scope, ledger)
+
+
+def _unprocessed(scope: Scope, ledger: Ledger) -> Iterator[Finding]:
+    cursors = [after for pin in scope.runtime.features.pins if (after := pin(scope).after) is not None]
+    if not cursors or min(cursors) >= ledger.counted:
+        return
+    for name, pool in ledger.pools.items():
+        if (size_bytes := pool.rule.size_bytes) is not None and pool.held_bytes > size_bytes * _SLACK:
+            text = (
+                f"{scope.holon.name}: {f'the stream {name}' if name else 'the history'} takes "
+                f"{_in_units(pool.held_bytes)}, over its size of {_in_units(size_bytes)}, because the events "
+                f"after {min(cursors)} are not yet processed."
+            )
+            yield Finding(level="warning", text=text, fix=f"Resume or remove what reads them, or {_RAISE}.")
+
+
+def _kept(scope: Scope, ledger: Ledger) -> Iterator[Finding]:
+    sized = [(pool.held_bytes, size) for pool in ledger.pools.values() if (size := pool.rule.size_bytes)]
+    size_bytes = sum(size for _, size in sized)
+    spared_bytes = sum(size for _, size in scope.scan(SPARED))
+    total_bytes = sum(min(each) for each in sized) + spared_bytes + ledger.lasting_bytes
+    if sized and total_bytes > size_bytes * _SLACK:
+        text = (
+            f"{scope.holon.name}: the history takes {_in_units(total_bytes)}, over its size of "
+            f"{_in_units(size_bytes)}. {_in_units(spared_bytes)} is still needed, as by open tasks and "
+            f"undelivered envelopes, and {_in_units(ledger.lasting_bytes)} is kept for good, as results "
+            "and configuration are."
+        )
+        fix = f"See `holon-node task list --open`, `status` and `harm list`, or {_RAISE}."
+        yield Finding(level="warning", text=text, fix=fix)
+
+
+def _in_units(size_bytes: int) -> str:
+    return f"{size_bytes / 2**20:,.1f} MiB" if size_bytes >= 2**20 else f"{size_bytes / 2**10:.0f} KiB"

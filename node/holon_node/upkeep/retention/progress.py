@@ -1,0 +1,37 @@
+"""How far pruning has come in one history, so that no round reads what an earlier one has settled."""
+
+from collections.abc import Iterable, Mapping
+
+from holon_node.core.tables import number_table, table_of
+from holon_node.upkeep.retention.settings import SHARED, Rule
+from holon_protocol.values import Value
+
+
+class Pool(Value):
+    """The events under one rule. It lets go of them oldest first."""
+
+    rule: Rule
+    through: int = 0  # it has let go of all up to this one
+    held_bytes: int = 0  # of those after that, as far as they are counted
+
+
+class Ledger(Value):
+    pools: dict[str, Pool]
+    counted: int = 0  # the last event whose bytes are in its pools
+    lasting_bytes: int = 0  # of events that were let go, and are kept for good
+
+
+LEDGERS = table_of("retention", Ledger)
+# The bytes of each event that was let go, but is needed for now. These are looked at again.
+SPARED = number_table("spared")
+
+
+def under(rules: Mapping[str, Rule], saved: Ledger | None) -> Ledger:
+    """New rules start afresh, since they may hold what the old ones had let go."""
+    if saved is not None and rules == {name: pool.rule for name, pool in saved.pools.items()}:
+        return saved
+    return Ledger(pools={name: Pool(rule=rule) for name, rule in rules.items()})
+
+
+def pools_of(streams: Iterable[str], pools: Mapping[str, Pool]) -> set[str]:
+    return {stream if stream in pools else SHARED for stream in streams} or {SHARED}

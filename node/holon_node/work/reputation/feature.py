@@ -1,0 +1,77 @@
+"""What reputation adds to the node."""
+
+from holon_node.core.features import Feature
+from holon_node.core.residence import LEAVING, RECOVERED, SETTLED
+from holon_node.core.steps import Entry, Step
+from holon_node.work.reputation import (
+    assessments,
+    candidates,
+    credit_accounts,
+    evidence_exchange,
+    evidence_store,
+    harm,
+    policy,
+    receipt_files,
+    receipt_intake,
+    thefts,
+    vouches,
+)
+from holon_node.work.tasks import records
+from holon_protocol.tasks import State
+
+
+def _task_changed(step: Step, entry: Entry) -> None:
+    record = records.find(step, entry.task or "")
+    is_rated = bool(record.our_rating or record.their_rating)
+    if is_rated:
+        receipt_intake.keep_own(step, record)
+    is_priced = record.conditions.price or record.conditions.stake
+    if is_rated or is_priced or step.get(credit_accounts.POSTINGS, record.id.encode()) is not None:
+        credit_accounts.post(step, record)
+
+
+REPUTATION = Feature(
+    operations=(
+        *(assessments.trust, candidates.find, candidates.choose, vouches.vouch, credit_accounts.balances),
+        *(receipt_files.export, receipt_files.verify, receipt_files.add),
+        *(harm.trace, harm.mark, harm.list_notices, harm.forward, harm.dismiss),
+    ),
+    envelopes=(*evidence_exchange.KINDS, harm.KIND),
+    tables=(
+        *(
+            evidence_store.TESTIMONIES,
+            evidence_store.RECEIPTS,
+            evidence_store.PROOFS,
+            evidence_store.PROOFS_AGAINST,
+        ),
+        *(
+            evidence_store.LOG,
+            evidence_store.COUNTS,
+            evidence_store.VOUCHES,
+            evidence_exchange.SHARES,
+            thefts.THEFTS,
+        ),
+        *(credit_accounts.ACCOUNTS, credit_accounts.POSTINGS, credit_accounts.DISPUTES),
+        *(harm.NOTICES, harm.SEEN),
+    ),
+    sections=(policy.SETTINGS,),
+    event_families=("evidence", "trust", "harm"),
+    reactions={
+        **{f"task.{what}": _task_changed for what in (*State, "rated", "reconciled")},
+        **{
+            f"connection.{what}": evidence_exchange.reconsider
+            for what in ("established", "allowed", "granted", "closed", "blocked")
+        },
+        "connection.card_changed": evidence_exchange.card_changed,
+        RECOVERED: evidence_exchange.start_over,
+        LEAVING: evidence_store.forget_index,
+        SETTLED: lambda step, _: evidence_store.note_news(step),
+    },
+    admissions=(policy.check_trust, credit_accounts.check_credit),
+    lasting=("evidence.*", "trust.*"),
+    needs=(harm.awaits_decision,),
+    settled={"harm.noticed": harm.is_decided},
+    tidies=(harm.forget,),
+    services=(evidence_exchange.run_sharing,),
+    checks=(evidence_exchange.check_sharing,),
+)

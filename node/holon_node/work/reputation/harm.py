@@ -1,0 +1,292 @@
+"""Harm traced backwards: revised verdicts, and a signed notice to each holon upstream.
+
+A notice is a claim, not a finding. Each holon that gets one decides for itself whether to pass it on.
+"""
+
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from itertools import islice
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from holon_node.core import approvals, gaps, history
+from holon_node.core.envelope_kinds import Arrival, EnvelopeKind, Refuse
+from holon_node.core.errors import HolonError
+from holon_node.core.events import Event, event_at, signed_header_at
+from holon_node.core.holons import open_known
+from holon_node.core.operations import command, query
+from holon_node.core.pins import Expired
+from holon_node.core.reports import Report, as_time
+from holon_node.core.steps import Entry, Scope, Step
+from holon_node.core.tables import number_key, number_table, table_of
+from holon_node.peering.channels import outbox
+from holon_node.peering.connections import peers
+from holon_node.work.reputation import cause_trace
+from holon_node.work.reputation.policy import SETTINGS
+from holon_node.work.reputation.receipt_intake import STREAM
+from holon_node.work.tasks import moves, records
+from holon_node.work.tasks.requester_operations import give_verdict
+from holon_protocol import evidence
+from holon_protocol.encoding import digest
+from holon_protocol.evidence import Notice, NoticeContent
+from holon_protocol.tasks import Side
+from holon_protocol.values import Ordinal, Text, Value
+
+APPROVAL = "harm"
+ABOUT_ONE_ENVELOPE = 4  # notices need no permission, so only this bounds them
+
+_LISTED = 200
+
+Why = Annotated[Text, Field(max_length=1900)]
+
+
+class Received(Value):
+    harm: bytes
+    depth: int
+    sender: str
+    event: int  # ours, which sent the envelope that it names
+    text: str
+    time_ms: int
+    state: Literal["waiting", "forwarded", "dismissed"] = "waiting"
+
+
+NOTICES = table_of("harm_notices", Received)  # by the event that records it
+# By our event and the harm, so that a trace that goes round in a circle stops.
+SEEN = number_table("harm_seen")
+
+
+class Upstream(Report):
+    name: str
+    id: str
+    event: int  # here, in which its envelope came
+    type: str
+    task: str | None
+    rated_bad: bool  # by this trace
+
+
+class Traced(Report):
+    seq: int | None  # the event that records it; None for a trace that changed nothing
+    upstream: tuple[Upstream, ...]
+    complete: bool  # False if it stopped at its limit
+    pruned: bool  # some causes are gone, so more holons may lie upstream
+
+
+class HarmNotice(Report):
+    seq: int
+    time: datetime
+    name: str
+    id: str
+    event: int
+    depth: int
+    text: str
+    state: str
+
+
+def _blames_work(scope: Scope, lead: Event) -> bool:
+    """A verdict judges work, so only a task that we requested gets one."""
+    if lead.task is None or (record := records.find(scope, lead.task)).side is not Side.REQUESTER:
+        return False
+    is_bad = record.our_rating is not None and record.our_rating.verdict == "bad"
+    return not is_bad and "rate" in moves.commands(record, scope.time_ms)
+
+
+def _upstream(scope: Scope, lead: Event, rate: bool) -> Upstream:
+    return Upstream(
+        name=peers.name_of(scope, lead.source),
+        id=lead.source,
+        event=lead.seq,
+        type=lead.type,
+        task=lead.task,
+        rated_bad=rate and _blames_work(scope, lead),
+    )
+
+
+def _act(
+    step: Step, found: cause_trace.Trace, harm: bytes, depth: int, why: str, rate: bool
+) -> tuple[Upstream, ...]:
+    upstream = tuple(_upstream(step, lead, rate) for lead in found.leads)
+    for lead, each in zip(found.leads, upstream, strict=True):
+        assert lead.cause and lead.cause.envelope
+        if each.rated_bad:
+            give_verdict(step, records.find(step, lead.task or ""), "bad", f"It led to harm. {why}".strip())
+        fields = Notice(harm=harm, envelope=bytes.fromhex(lead.cause.envelope), depth=depth)
+        content = NoticeContent(event=lead.cause.their_event, text=why)
+        envelope = outbox.post(step, each.id, evidence.NOTICE, content, fields=fields, recorded=True)
+        data = {"peer": each.id, "name": each.name, "about": lead.seq, "harm": harm.hex(), "text": why}
+        history.record(step, Entry("harm.notified", data, (STREAM,)), envelope)
+    return upstream
+
+
+@query("harm.trace", offline=True)
+def trace(scope: Scope, seq: Ordinal) -> Traced:
+    """Who lies upstream of an event, and which verdicts `harm.mark` would make bad. It changes nothing."""
+    found = cause_trace.trace(scope, seq)
+    return Traced(
+        seq=None,
+        upstream=tuple(_upstream(scope, each, True) for each in found.leads),
+        complete=found.complete,
+        pruned=found.pruned,
+    )
+
+
+@command("harm.mark")
+def mark(step: Step, seq: Ordinal, *, why: Why = "", keep_verdicts: bool = False) -> Traced:
+    """Marks an event as harmful, rates the work behind it bad, and sends each holon upstream a notice."""
+    found = cause_trace.trace(step, seq)
+    # Unguessable, so that it tells nobody which event it was, yet the same if this is repeated.
+    harm = digest(b"harm" + step.signing_key.sign(b"holon/1 harm " + number_key(seq)))
+    marked = history.record(
+        step, Entry("harm.marked", {"harm": harm.hex(), "text": why}, (STREAM,), follows=seq)
+    )
+    upstream = _act(step.because_of(marked, step.source), found, harm, 1, why, not keep_verdicts)
+    return Traced(seq=marked, upstream=upstream, complete=found.complete, pruned=found.pruned)
+
+
+@command("harm.forward")
+def forward(step: Step, seq: Ordinal, *, why: Why | None = None, keep_verdicts: bool = False) -> Traced:
+    """Passes a notice on to the holons upstream of us, as `harm.mark` would. `why` replaces its text."""
+    return _forward(step, seq, why, not keep_verdicts)
+
+
+def _forward(step: Step, seq: int, why: str | None, rate: bool) -> Traced:
+    notice = _notice(step, seq)
+    if notice.state == "forwarded":
+        raise HolonError("refused", "That notice has been passed on already.", "See `holon-node harm list`.")
+    if notice.depth >= evidence.HARM_DEPTH:
+        raise HolonError(
+            "refused",
+            f"It has passed through {evidence.HARM_DEPTH} holons, which is the limit.",
+            f"To start a trace of your own, run `holon-node harm mark {notice.event}`.",
+        )
+    found = cause_trace.trace(step, notice.event, sparing=notice.sender)
+    decided = _decide(step, seq, notice, "forwarded")
+    text = notice.text[:1900] if why is None else why
+    upstream = _act(step.because_of(decided, step.source), found, notice.harm, notice.depth + 1, text, rate)
+    return Traced(seq=decided, upstream=upstream, complete=found.complete, pruned=found.pruned)
+
+
+@command("harm.dismiss")
+def dismiss(step: Step, seq: Ordinal) -> HarmNotice:
+    """Keeps a notice on record, and passes it to nobody."""
+    if (notice := _notice(step, seq)).state == "waiting":
+        _decide(step, seq, notice, "dismissed")
+    return _report(step, seq, _notice(step, seq))
+
+
+@query("harm.list", offline=True)
+def list_notices(scope: Scope) -> list[HarmNotice]:
+    """The latest 200 notices that this holon was sent, oldest first."""
+    latest = islice(scope.scan(NOTICES, reverse=True), _LISTED)
+    return [_report(scope, int.from_bytes(key), notice) for key, notice in latest][::-1]
+
+
+def _report(scope: Scope, seq: int, notice: Received) -> HarmNotice:
+    return HarmNotice(
+        seq=seq,
+        time=as_time(notice.time_ms),
+        name=peers.name_of(scope, notice.sender),
+        id=notice.sender,
+        event=notice.event,
+        depth=notice.depth,
+        text=notice.text,
+        state=notice.state,
+    )
+
+
+def _notice(scope: Scope, seq: int) -> Received:
+    notice = scope.get(NOTICES, number_key(seq))
+    if notice is None:
+        if gaps.is_pruned(scope, seq):
+            event_at(scope, seq)  # raises, and says so
+        raise HolonError(
+            "unknown", f"Event {seq} is not a notice of harm.", "`holon-node harm list` lists them."
+        )
+    return notice
+
+
+def _decide(step: Step, seq: int, notice: Received, state: str) -> int:
+    step.put(NOTICES, number_key(seq), notice.changed(state=state))
+    approvals.settle(step, APPROVAL, str(seq))
+    return history.record(step, Entry(f"harm.{state}", {"harm": notice.harm.hex()}, (STREAM,), follows=seq))
+
+
+def _noticed(step: Step, arrival: Arrival[Notice, NoticeContent]) -> None:
+    notice, ours = arrival.fields, arrival.content.event
+    signed = None if ours is None else signed_header_at(step, ours)
+    if ours is not None and gaps.is_pruned(step, ours):
+        raise Refuse("pruned", "the event that the notice names has been pruned here")
+    named = None if signed is None else open_known(step.view, signed)
+    if named is None or (named.hash, named.sender, named.header.to) != (
+        notice.envelope,
+        step.id,
+        arrival.sender,
+    ):
+        raise Refuse("not-ours", "the notice names no envelope that this holon sent to its sender")
+    assert ours is not None
+    if step.get(SEEN, number_key(ours) + notice.harm) is not None:
+        return
+    if len(list(step.scan(SEEN, number_key(ours)))) >= ABOUT_ONE_ENVELOPE:
+        raise Refuse("busy", "too many notices name that envelope")
+    name, said = peers.name_of(step, arrival.sender), arrival.content.text
+    data = {
+        "peer": arrival.sender,
+        "name": name,
+        "harm": notice.harm.hex(),
+        "depth": notice.depth,
+        "why": said,
+        "text": f"{name} says that event {ours} ({event_at(step, ours).type}) led to harm.",
+    }
+    seq = history.record(
+        step, Entry("harm.noticed", data, (STREAM, history.ALERTS), follows=ours), arrival.envelope
+    )
+    received = Received(
+        harm=notice.harm,
+        depth=notice.depth,
+        sender=arrival.sender,
+        event=ours,
+        text=said,
+        time_ms=step.time_ms,
+    )
+    step.put(SEEN, number_key(ours) + notice.harm, seq)
+    step.put(NOTICES, number_key(seq), received)
+    _apply_policy(step.because_of(seq), seq, received)
+
+
+def _apply_policy(step: Step, seq: int, notice: Received) -> None:
+    policy = SETTINGS.of(step).forward_harm
+    if policy == "never":
+        _decide(step, seq, notice, "dismissed")
+        return
+    if policy == "always":
+        with suppress(HolonError):
+            step.transaction.attempt(partial(_forward, step, seq, None, True))
+            return
+    approvals.ask_owner(step, APPROVAL, str(seq))  # if that queue is full, `harm list` still shows it
+
+
+def awaits_decision(scope: Scope, event: Expired) -> bool:
+    """A notice that waits for the owner is kept, and so is the event that it names."""
+    if event.signed is None:
+        return False
+    naming = (seq for _, seq in scope.scan(SEEN, number_key(event.seq)))
+    notices = (scope.get(NOTICES, number_key(seq)) for seq in (event.seq, *naming))
+    return any(notice is not None and notice.state == "waiting" for notice in notices)
+
+
+def is_decided(scope: Scope, alert: Event) -> bool:
+    notice = scope.get(NOTICES, number_key(alert.seq))
+    return notice is None or notice.state != "waiting"
+
+
+def forget(step: Step, event: Expired) -> None:
+    key = number_key(event.seq)
+    if event.type == "harm.noticed":
+        step.put(NOTICES, key, None)
+    elif event.signed is not None:
+        for harm, _ in list(step.scan(SEEN, key)):
+            step.put(SEEN, key + harm, None)
+
+
+KIND = EnvelopeKind(evidence.NOTICE, Notice, NoticeContent, _noticed)

@@ -1,0 +1,79 @@
+"""The `[trust]` table, and the objections that follow from it.
+
+A threshold that the owner wrote binds every peer. Where there is none, a peer that the owner let in
+by hand is stopped only once it keeps failing, and one that a rule let in must also pass the default.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from holon_node.core.admissions import Objection, Proposal
+from holon_node.core.config import Section, Settings
+from holon_node.core.errors import quoted
+from holon_node.core.reports import TypedDomain, tidy_lower
+from holon_node.core.steps import Scope
+from holon_node.peering.connections import peers
+from holon_node.work.reputation import evidence_store
+from holon_node.work.tasks import records
+from holon_protocol.tasks import Side
+from holon_protocol.values import Count
+from holon_trust import DEFAULT_THRESHOLD, Assessment, open_task_limit, passes
+
+Threshold = Annotated[float, Field(ge=0, le=1)]
+
+
+class TrustSettings(Settings):
+    connections: Threshold = DEFAULT_THRESHOLD
+    tasks: Threshold | None = None
+    domains: Annotated[dict[TypedDomain, Threshold], Field(max_length=256, default_factory=dict)]
+    first_credit: Count = 100
+    credit_step: Count = 50
+    most_credit: Count = 10_000
+    forward_harm: Annotated[Literal["ask", "always", "never"], BeforeValidator(tidy_lower)] = "ask"
+
+    def threshold(self, domain: str | None) -> float | None:
+        return self.domains.get(domain or "", self.tasks)
+
+
+SETTINGS = Section("trust", TrustSettings)
+
+_DISTRUSTED = "this holon does not trust the sender enough for that"
+
+
+def is_eligible(scope: Scope, assessment: Assessment, domain: str | None) -> bool:
+    """For when the node chooses, and no owner has named the peer."""
+    threshold = SETTINGS.of(scope).threshold(domain)
+    if threshold is not None:
+        return passes(assessment, threshold)
+    return passes(assessment) and open_task_limit(assessment) > 0
+
+
+def check_trust(scope: Scope, proposal: Proposal) -> Objection | None:
+    settings, peer = SETTINGS.of(scope), peers.peer_or_new(scope, proposal.peer)
+    assessment = evidence_store.assess(scope, peer.id, proposal.domain)
+    threshold = settings.connections if proposal.what == "connection" else settings.threshold(proposal.domain)
+    where = f"{quoted(peer.name)} in {proposal.domain or 'all domains'}"
+    if threshold is None:
+        if open_task_limit(assessment) == 0:
+            return Objection("trust", _DISTRUSTED, f"By this holon's own verdicts, {where} keeps failing.")
+        threshold = DEFAULT_THRESHOLD if peer.by_policy else 0
+    if not passes(assessment, threshold):
+        scores = f"scores {assessment.score:.2f}, and {threshold:g} is needed"
+        return Objection("trust", _DISTRUSTED, f"{where} {scores}; `holon-node trust` says why.")
+    if proposal.what == "offering" and peer.by_policy:
+        return _ration(scope, proposal, max(1, open_task_limit(assessment)), peer.name)
+    return None
+
+
+def _ration(scope: Scope, proposal: Proposal, limit: int, name: str) -> Objection | None:
+    """A stranger's first chance is one task at a time. Good results, or the owner's vouch, widen it."""
+    vouches = evidence_store.vouches_of(scope, scope.id).vouches
+    is_vouched = any(
+        each.subject == proposal.peer and each.domain in (None, proposal.domain) for each in vouches
+    )
+    is_revision = records.get(scope, proposal.task or "") is not None
+    if is_vouched or is_revision or records.open_count(scope, proposal.peer, Side.REQUESTER) < limit:
+        return None
+    earned = f"{quoted(name)} has so far earned {limit} open {'task' if limit == 1 else 'tasks'} at a time"
+    return Objection("trust", _DISTRUSTED, f"{earned}. Rate its work, or `holon-node vouch` for it.")

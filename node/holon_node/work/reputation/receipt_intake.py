@@ -1,0 +1,205 @@
+"""Takes a verified receipt into the evidence: once, by its latest revision, and within bounds."""
+
+import logging
+from itertools import islice
+
+from holon_node.core import history
+from holon_node.core.holons import open_known
+from holon_node.core.steps import Entry, Scope, Step
+from holon_node.core.tables import number_key
+from holon_node.peering.connections import peers
+from holon_node.work.reputation import evidence_store, thefts
+from holon_node.work.reputation.evidence_store import Proof, Testimony
+from holon_node.work.tasks import records
+from holon_node.work.tasks.records import Record
+from holon_protocol.envelopes import Envelope
+from holon_protocol.errors import Invalid
+from holon_protocol.tasks import Move, Side, State
+from holon_trust import retention
+from holon_trust.receipts import Receipt, contradiction, make_receipt, open_receipt
+
+# Receipts of tasks between others, for each holon. Those of its own tasks are always kept.
+HEARSAY = 20_000
+
+STREAM = "trust"
+
+_TRIM_TO = 0.9  # so that a trim, which reads them all, is rare
+
+log = logging.getLogger(__name__)
+
+
+def key_of(agreement: bytes, witness: str) -> bytes:
+    return agreement + witness.encode()
+
+
+def keep(step: Step, receipt: Receipt, supplier: str, hops: int) -> bool:
+    """True if it told us something new."""
+    if thefts.is_by_thief(step, receipt):  # what was stored before the theft was known still counts
+        return False
+    key = key_of(receipt.agreement, receipt.witness)
+    old = step.get(evidence_store.TESTIMONIES, key)
+    if step.id in (receipt.witness, receipt.subject):
+        # One offer of ours can be "accepted" any number of times. Only the acceptance that we took counts.
+        record = records.get(step, receipt.terms.task)
+        is_agreed = record is not None and record.course.acceptance == receipt.agreement
+        if not (is_agreed or old is not None or receipt.witness == step.id):
+            return False
+        hops = 0
+    if old is not None and old.hops <= hops and step.get(evidence_store.RECEIPTS, key) == receipt.encoded:
+        return False
+    keys = [key_of(receipt.agreement, side) for side in (receipt.requester, receipt.worker)]
+    held = {
+        each.witness: each
+        for k in keys
+        if (raw := step.get(evidence_store.RECEIPTS, k)) and (each := open_receipt(raw))
+    }
+    previous = held.get(receipt.witness)
+    new = old
+    if previous is None or _improves(receipt, previous):
+        new = _testimony(receipt, supplier, hops, old)
+        step.put(evidence_store.RECEIPTS, key, receipt.encoded)
+    assert new is not None
+    new = new.changed(hops=min(hops, new.hops))
+    for other in held.values():
+        new = _prove(step, key, new, receipt, other)
+    if new == old and step.get(evidence_store.RECEIPTS, key) == (previous and previous.encoded):
+        return False
+    _file(step, key, old, new)
+    return True
+
+
+def _improves(receipt: Receipt, previous: Receipt) -> bool:
+    if receipt.revision != previous.revision:
+        return receipt.revision > previous.revision
+    return receipt.verdict == previous.verdict and previous.outcome is None and receipt.outcome is not None
+
+
+def _testimony(receipt: Receipt, supplier: str, hops: int, old: Testimony | None) -> Testimony:
+    if old is not None and old.revision == receipt.revision:
+        return old
+    return Testimony(
+        witness=receipt.witness,
+        subject=receipt.subject,
+        domain=receipt.terms.domain,
+        good=receipt.verdict == "good",
+        revision=receipt.revision,
+        time_ms=receipt.time_ms,
+        supplier=supplier,
+        hops=hops,
+        number=0,
+        contradicted=old.contradicted if old else (),
+    )
+
+
+def _prove(step: Step, key: bytes, testimony: Testimony, receipt: Receipt, other: Receipt) -> Testimony:
+    found = contradiction(receipt, other)
+    if found is None:
+        return testimony
+    if testimony.void if found.about == "verdict" else found.about in testimony.contradicted:
+        return testimony
+    is_first = not proofs_against(step, found.holon, 1)
+    proof = Proof(holon=found.holon, about=found.about, receipts=(other.encoded, receipt.encoded))
+    step.put(evidence_store.PROOFS, key + found.about.encode(), proof)
+    step.put(evidence_store.PROOFS_AGAINST, found.holon.encode() + key + found.about.encode(), b"")
+    # Only the first, and only of a peer: anyone can make up holons that contradict themselves.
+    if is_first and (peer := peers.get_peer(step, found.holon)) is not None:
+        text = (
+            f"{peer.name} signed two different {found.about}s for one task. `holon-node trust` has the proof."
+        )
+        data = {"peer": peer.id, "name": peer.name, "about": found.about, "text": text}
+        history.record(step, Entry("evidence.contradiction", data, (STREAM, history.ALERTS)))
+    contradicted = tuple(dict.fromkeys((*testimony.contradicted, found.about)))
+    # Neither verdict counts, so the result does not depend on which came first.
+    return testimony.changed(void=testimony.void or found.about == "verdict", contradicted=contradicted)
+
+
+def proofs_of(scope: Scope, key: bytes, testimony: Testimony) -> list[Proof]:
+    return [
+        proof
+        for about in testimony.contradicted
+        if (proof := scope.get(evidence_store.PROOFS, key + about.encode()))
+    ]
+
+
+def proofs_against(scope: Scope, holon_id: str, limit: int) -> list[Proof]:
+    keys = [key for key, _ in islice(scope.scan(evidence_store.PROOFS_AGAINST, holon_id.encode()), limit)]
+    return [proof for key in keys if (proof := scope.get(evidence_store.PROOFS, key))]
+
+
+def _file(step: Step, key: bytes, old: Testimony | None, new: Testimony) -> None:
+    number = _count(step, b"log", 1)
+    if old is not None:
+        step.put(evidence_store.LOG, number_key(old.number), None)
+    elif new.hops:
+        _count(step, b"hearsay", 1)
+    step.put(evidence_store.LOG, number_key(number), key)
+    evidence_store.put_testimony(step, key, new.changed(number=number))
+
+
+def spread_again(step: Step, holons: set[str]) -> None:
+    """Word of a theft must reach everybody whom these receipts led to believe that holon."""
+    for key, testimony in list(step.scan(evidence_store.TESTIMONIES)) if holons else ():
+        if testimony.subject in holons or testimony.witness in holons:
+            _file(step, key, testimony, testimony)
+
+
+def _count(step: Step, name: bytes, change: int) -> int:
+    count = (step.get(evidence_store.COUNTS, name) or 0) + change
+    step.put(evidence_store.COUNTS, name, count)
+    return count
+
+
+def trim(step: Step) -> None:
+    if (step.get(evidence_store.COUNTS, b"hearsay") or 0) <= HEARSAY:
+        return
+    hearsay = {key: each for key, each in step.scan(evidence_store.TESTIMONIES) if each.hops}
+    held = [_as_held(key, each, step.time_ms) for key, each in hearsay.items()]
+    credibility = evidence_store.index_of(step).credibility(step.time_ms)
+    for key in retention.surplus(held, credibility, int(HEARSAY * _TRIM_TO)):
+        _drop(step, key, hearsay[key])
+    kept = [each for _, each in step.scan(evidence_store.TESTIMONIES)]
+    thefts.keep_only(step, {side for each in kept for side in (each.witness, each.subject)})
+
+
+def _as_held(key: bytes, each: Testimony, now_ms: int) -> retention.Held:
+    time_ms = each.time_ms if each.time_ms <= now_ms else 0  # the future must not pass for the freshest
+    return retention.Held(
+        key,
+        each.witness,
+        each.subject,
+        each.domain,
+        time_ms,
+        each.supplier,
+        each.hops,
+        bool(each.contradicted),
+    )
+
+
+def _drop(step: Step, key: bytes, testimony: Testimony) -> None:
+    evidence_store.put_testimony(step, key, None)
+    step.put(evidence_store.RECEIPTS, key, None)
+    step.put(evidence_store.LOG, number_key(testimony.number), None)
+    _count(step, b"hearsay", -1)
+    for proof in proofs_of(step, key, testimony):
+        step.put(evidence_store.PROOFS, key + proof.about.encode(), None)
+        step.put(evidence_store.PROOFS_AGAINST, proof.holon.encode() + key + proof.about.encode(), None)
+
+
+def keep_own(step: Step, record: Record) -> None:
+    """Makes the receipts of one of our own tasks: when it is rated, and again if its outcome comes later."""
+
+    def header(part: str) -> Envelope | None:
+        signed = step.get(records.HEADERS, records.header_key(record.id, part))
+        return None if signed is None else open_known(step.view, signed)
+
+    offer, acceptance, outcome = header("offer"), header("acceptance"), header("outcome")
+    assert offer is not None and acceptance is not None
+    cancel = header("cancel") if record.state is State.CANCELLED else None
+    if outcome is not None and outcome.header.kind == Move.CANCELLED and cancel is None:
+        outcome = None  # it counts as failed here, but no third party can tell that we sent no cancel
+    for side in Side:
+        if (verdict := header(f"{side}'s verdict")) is not None:
+            try:
+                keep(step, make_receipt(offer, acceptance, verdict, outcome, cancel), step.id, 0)
+            except Invalid as error:
+                log.warning("No receipt can be made for task %s: %s", record.id, error)

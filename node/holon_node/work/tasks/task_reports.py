@@ -1,0 +1,215 @@
+"""Tasks as the owner sees them."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import trio
+from pydantic import Field
+
+from holon_node.core.durations import duration_ms
+from holon_node.core.errors import HolonError
+from holon_node.core.large_data import unpacking
+from holon_node.core.operations import Call, procedure, query
+from holon_node.core.reports import Duration, Reference, Report, TypedDomain, as_time
+from holon_node.core.steps import Scope
+from holon_node.peering.attachments import references
+from holon_node.peering.attachments.records import Attached
+from holon_node.peering.connections import peers
+from holon_node.work.tasks import moves, records
+from holon_node.work.tasks.records import Conditions, Record, TaskReference
+from holon_protocol.packed import Packed, any_is_packed
+from holon_protocol.slices import at_once
+from holon_protocol.tasks import NEGOTIATING, OPEN, Side, State
+from holon_protocol.terms import Remark, Work
+from holon_protocol.values import check_payload
+
+if TYPE_CHECKING:  # a caller may write the word, and validation turns it into a State
+    StateName = State | str
+else:
+    StateName = State
+
+PAGE_TASKS = 200
+PAGE_BYTES = 4 * 1024 * 1024
+_EXAMINED = 5000
+_NO_REMARK = Remark.model_construct()
+
+
+class Counter(Report):
+    goal: str
+    input: Any
+    deadline: datetime | None
+    price: int
+    stake: int
+    text: str
+
+
+class Verdict(Report):
+    by: Side
+    verdict: Literal["good", "bad"]
+    why: str
+    revision: int
+
+
+class Task(Report):
+    id: str
+    state: State
+    side: Side  # ours
+    peer: str
+    name: str  # the peer's
+    goal: str
+    domain: str
+    input: Any
+    files: tuple[Attached, ...]  # that came with the offer
+    result_schema: Any
+    follows: str | None
+    deadline: datetime | None
+    expires: datetime | None
+    price: int
+    stake: int
+    counter: Counter | None
+    overdue: bool
+    provisional: bool  # `expired` by our own clock only; the worker's word can still change it
+    cancelling: bool
+    disputed: bool
+    result: Any
+    result_files: tuple[Attached, ...]
+    result_error: str | None  # how the result misses the schema; only the requester checks
+    text: str  # what was said when it ended
+    verdicts: tuple[Verdict, ...]
+    can: tuple[str, ...]  # what we may do now
+    last_event: int
+    pruned: bool  # its input, schema and old events are gone. The terms, result and verdicts stay
+
+
+class TaskPage(Report):
+    tasks: tuple[Task, ...]
+    cursor: str | None  # if there are more, pass it as `after`
+
+
+def _time(time_ms: int | None) -> datetime | None:
+    return None if time_ms is None else as_time(time_ms)
+
+
+def report(scope: Scope, record: Record) -> Task:
+    task = packed_report(scope, record)
+    return at_once(unpacking(task)) if any_is_packed() else task
+
+
+def packed_report(scope: Scope, record: Record) -> Task:
+    """For an operation to return. A large input, schema or result in it is still packed."""
+    key = record.id.encode()
+    work = scope.get(records.OFFERS, key) or Work(goal="")
+    state, verdicts = record.state, _verdicts(record)
+    ending = (None if record.course.announced in OPEN else scope.get(records.ENDINGS, key)) or _NO_REMARK
+    return Task(
+        id=record.id,
+        state=state,
+        side=record.side,
+        peer=record.peer,
+        name=peers.name_of(scope, record.peer),
+        goal=work.goal,
+        domain=record.conditions.domain,
+        input=check_payload(work.input),  # a copy, since the row is shared
+        files=references.shown(work.files),
+        result_schema=check_payload(work.result_schema),
+        follows=work.follows,
+        deadline=_time(record.conditions.deadline_ms),
+        expires=_time(record.expires_ms) if state in NEGOTIATING else None,
+        price=record.conditions.price,
+        stake=record.conditions.stake,
+        counter=None if record.counter is None else _counter(scope, record, record.counter),
+        overdue=record.is_overdue(scope.time_ms),
+        provisional=record.course.lapsed,
+        cancelling=record.course.cancel is not None and state in OPEN,
+        disputed=bool(verdicts) and record.settlement.disputed,
+        result=check_payload(ending.data) if state is State.COMPLETED else None,
+        result_files=references.shown(ending.files),
+        result_error=record.result_error,
+        text=ending.text,
+        verdicts=verdicts,
+        can=moves.commands(record, scope.time_ms),
+        last_event=record.last_event or 0,
+        pruned=record.pruned,
+    )
+
+
+def _verdicts(record: Record) -> tuple[Verdict, ...]:
+    if record.our_rating is None and record.their_rating is None:
+        return ()
+    ratings = {record.side: record.our_rating, record.side.other: record.their_rating}
+    return tuple(
+        Verdict(by=side, verdict=rating.verdict, why=rating.why, revision=rating.revision)
+        for side in (Side.REQUESTER, Side.WORKER)
+        if (rating := ratings[side])
+    )
+
+
+def _counter(scope: Scope, record: Record, terms: Conditions) -> Counter | None:
+    if (work := scope.get(records.COUNTERS, record.id.encode())) is None:
+        return None
+    return Counter(
+        goal=work.goal,
+        input=work.input,
+        deadline=_time(terms.deadline_ms),
+        price=terms.price,
+        stake=terms.stake,
+        text=work.text,
+    )
+
+
+@query("task.show")
+def show(scope: Scope, id: TaskReference) -> Task:
+    """One task. Its thread is in `events`, under `task`."""
+    return packed_report(scope, records.find(scope, id))
+
+
+@query("task.list")
+def list_tasks(
+    scope: Scope,
+    *,
+    open: bool = False,
+    state: StateName | None = None,
+    peer: Reference | None = None,
+    domain: TypedDomain | None = None,
+    after: Annotated[str, Field(pattern=r"^[a-z0-9-]{1,64}$")] | None = None,
+) -> TaskPage:
+    """A page of tasks, in the order of their ids, which is oldest first."""
+    peer_id = None if peer is None else peers.find_peer(scope, peer).id
+    start = None if after is None else after.encode()
+    candidates = (
+        records.open_tasks(scope, start) if open else (r for _, r in scope.scan(records.TASKS, after=start))
+    )
+    page: list[Task] = []
+    page_bytes = 0
+    for examined, record in enumerate(candidates, start=1):
+        if (
+            state in (None, record.state)
+            and peer_id in (None, record.peer)
+            and domain in (None, record.conditions.domain)
+        ):
+            page.append(packed_report(scope, record))
+            page_bytes += _size_bytes(page[-1])
+        if len(page) >= PAGE_TASKS or page_bytes >= PAGE_BYTES or examined >= _EXAMINED:
+            return TaskPage(tasks=tuple(page), cursor=record.id)
+    return TaskPage(tasks=tuple(page), cursor=None)
+
+
+def _size_bytes(task: Task) -> int:
+    packed: list[Packed] = []
+    return len(task.model_dump_json(context=packed.append)) + sum(len(each.stored) for each in packed)
+
+
+@procedure("task.wait")
+async def wait(
+    call: Call, id: TaskReference, *, timeout: Duration | None = None, until: StateName | None = None
+) -> Task:
+    """Returns when the task has ended, or is in the state `until`."""
+    record = records.find(call.scope(), id)
+    with trio.move_on_after(float("inf") if timeout is None else duration_ms(timeout) / 1000):
+        while record.state in OPEN and record.state is not until:
+            await call.runtime.signals.wait(records.topic(call.holon_id, record.id))
+            record = records.find(call.scope(), record.id)
+        return packed_report(call.scope(), record)
+    raise HolonError(
+        "timeout", f"The task is still {record.state}.", "Wait again, or look at `holon-node task show`."
+    )

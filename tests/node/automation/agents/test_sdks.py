@@ -1,0 +1,198 @@
+"""Whole agent loops through the real openai and anthropic SDKs, against a scripted server on loopback."""
+
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from holon_node.adapters.providers.sdks import Sdks
+from holon_node.core import extras
+from holon_node.core.models import Endpoint, Message, ModelError, Request, Thinking, Usage
+from tests.kit.cluster import Cluster
+from tests.kit.model_server import HANG, ModelServer, Raw
+from tests.kit.models import reply, run_code, task
+from tests.node.automation.agents.holons import answer_of, failure_of, thinker
+
+KEY = "sk-swordfish"
+HELLO = Request(system="Be brief.", messages=(Message(role="user", text="Hello"),), tools=(), max_output=50)
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as serving:
+        yield serving
+
+
+@pytest.fixture(params=["openai", "anthropic"])
+def provider(request):
+    return request.param
+
+
+@pytest.fixture
+async def holon(nursery):
+    holon = await Cluster(nursery).holon("alder")
+    holon.machine.runtime.models = Sdks()
+    await holon.secret.set("KEY", KEY)
+    return holon
+
+
+async def complete(server, provider, timeout_s=120, url=None, key=KEY):
+    return await Sdks().complete(Endpoint(provider, url or server.url, "default", timeout_s, key), HELLO)
+
+
+async def test_a_loop_with_calls_a_rate_limit_and_cut_off_replies(holon, server, provider):
+    more = 'key = { secret = "KEY" }\nprice = { input = 1, output = 10, cached = 0.1 }'
+    await holon.apply(thinker(group='may = ["task", "child"]', models=server.table(provider, more=more)))
+    script = server.script(
+        ["Let me see.", run_code("6 * 7"), task("dance")],
+        Raw(429, {"error": {"type": "rate_limit_error", "message": "Slow down"}}, {"retry-after": "1"}),
+        reply(run_code("1 / "), stop="cut_off"),
+        reply(),
+        run_code("'é🌱'"),
+        reply("It is ", stop="cut_off"),
+        reply("42.", usage=Usage(input=1000, cached=900, output=10)),
+    )
+    assert await answer_of(holon) == "It is 42."
+    assert [each.get("value") for each in script.results] == [42, None, "é🌱"]
+    assert [each.name for each in script.requests[0].tools] == ["RunCode", "SendMessage", "Task"]
+    today = (await holon.spending()).today
+    assert (today.turns, today.tokens, today.money) == (6, 1560, 0.00129)
+    login = {"openai": ("authorization", f"Bearer {KEY}"), "anthropic": ("x-api-key", KEY)}[provider]
+    assert {each.headers[login[0]] for each in server.received} == {login[1]}
+
+
+async def test_one_provider_takes_over_the_others_transcript(holon, server, provider):
+    other = {"openai": "anthropic", "anthropic": "openai"}[provider]
+    await holon.apply(
+        thinker(models=server.table(provider, more='fallback = "b"') + server.table(other, "b"))
+    )
+    server.script(run_code("7"), reply(stop="declined"), model="default")
+    spare = server.script("Seven.", model="b")
+    assert await answer_of(holon) == "Seven." and spare.results == [{"value": 7}]
+
+
+async def test_a_key_that_the_provider_echoes_is_not_recorded(holon, server, provider):
+    await holon.apply(thinker(models=server.table(provider, more='key = { secret = "KEY" }')))
+    server.script(Raw(401, {"error": {"message": f"Incorrect API key provided: {KEY}"}}))
+    assert "401: Incorrect API key provided: [secret]. Check its key." in (await failure_of(holon))[1]
+    assert KEY not in repr(holon.machine.store.contents())
+
+
+async def test_anthropics_thinking_goes_back_unchanged_or_if_that_is_refused_not_at_all(holon, server):
+    await holon.apply(thinker(models=server.table("anthropic")))
+    block = {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}
+    said = reply(run_code("1")).message.model_copy(update={"thinking": Thinking(model="", blocks=(block,))})
+    stale = error(400, message="messages.1.content.0: Invalid `signature` in `thinking` block")
+    server.script(reply().model_copy(update={"message": said}), stale, "Done.")
+    assert await answer_of(holon) == "Done."
+    first, second = (each.body["messages"][1]["content"] for each in server.received[1:])
+    assert first == [block, *second]
+
+
+def calling(arguments, **more):
+    call = {"id": "a", "type": "function", "function": {"name": "RunCode", "arguments": arguments}, **more}
+    said = {"role": "assistant", "reasoning_content": "Hm.", "tool_calls": [call]}
+    return Raw(200, {"choices": [{"finish_reason": "tool_calls", "message": said}]})
+
+
+async def test_a_reasoning_model_behind_chat_completions_gets_what_it_insists_on(holon, server):
+    await holon.apply(thinker(models=server.table("openai")))
+    signed = {"google": {"thought_signature": "c2ln"}}
+    server.script(
+        error(400, message="To use function tools, use /v1/responses or set reasoning_effort to 'none'."),
+        error(
+            400, message="Could not finish the message because max_tokens or model output limit was reached"
+        ),
+        calling('```json\n{"code": "1"}\n```'),
+        calling('{"code": "1"}', extra_content=signed),
+        "Done.",
+    )
+    assert await answer_of(holon) == "Done."
+    bodies = [each.body for each in server.received]
+    assert [each.get("reasoning_effort") for each in bodies] == [None, *["none"] * 4]
+    assert bodies[2]["max_tokens"] == 2 * bodies[1]["max_tokens"]
+    assert (await holon.history("agent.replied"))[0].data["output"] == bodies[1]["max_tokens"]
+    said = bodies[-1]["messages"][-2]
+    assert (said["reasoning_content"], said["tool_calls"][0]["extra_content"]) == ("Hm.", signed)
+
+
+def error(status, headers=None, **fields):
+    return Raw(status, {"error": {"message": "No", **fields}}, headers or {})
+
+
+TROUBLES = [
+    (error(429, {"retry-after": "7"}), "busy", 7),
+    (error(429, {"retry-after-ms": "1500"}), "busy", 1.5),
+    (error(429, {"retry-after": "nan"}), "busy", None),
+    (error(529, type="overloaded_error"), "busy", None),
+    (Raw(502, "<html>Bad gateway</html>"), "busy", None),
+    (error(429, type="insufficient_quota", code="credit_balance_exhausted"), "refused", None),
+    (
+        error(429, type="rate_limit_error", details={"error_code": "enforced_spend_limit_reached"}),
+        "refused",
+        None,
+    ),
+    (error(404), "refused", None),
+    (Raw(307, {}, {"location": "/elsewhere"}), "refused", None),
+    (error(400, code="context_length_exceeded"), "too_long", None),
+    (error(400, message="prompt is too long: 210000 tokens > 200000 maximum"), "too_long", None),
+    (error(400, type="exceed_context_size_error"), "too_long", None),
+    (error(400, message="input length and `max_tokens` exceed context limit: 9 + 9 > 9"), "too_long", None),
+    (error(413), "too_long", None),
+    (Raw(200, "<html>A router's login page</html>"), "lost", None),
+    (Raw(200, {"choices": []}), "lost", None),
+    (Raw(200, {}, {"content-length": 999}), "lost", None),
+]
+
+
+async def test_each_error_is_told_apart_and_the_sdk_itself_never_retries(server, provider):
+    for count, (step, kind, retry_after_s) in enumerate(TROUBLES, start=1):
+        server.script(step)
+        with pytest.raises(ModelError) as raised:
+            await complete(server, provider)
+        assert (raised.value.kind, raised.value.retry_after_s) == (kind, retry_after_s), step
+        assert len(server.received) == count
+
+
+async def test_a_silent_server_times_out_and_a_closed_port_is_unreachable(server, provider):
+    server.script(HANG)
+    with pytest.raises(ModelError, match="its timeout"):
+        await complete(server, provider, timeout_s=0.2)
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        with pytest.raises(ModelError, match="Is its server running"):
+            await complete(server, provider, url=f"http://127.0.0.1:{ours.getsockname()[1]}")
+
+
+async def test_a_model_that_refuses_max_tokens_is_sent_its_newer_name(server):
+    server.script(error(400, param="max_tokens", code="unsupported_parameter"), "Hi.", "Hi.")
+    for _ in range(2):
+        await complete(server, "openai")
+    assert ["max_completion_tokens" in each.body for each in server.received] == [False, True, True]
+
+
+async def test_nothing_is_taken_from_the_environment(server, provider, monkeypatch):
+    with ModelServer() as decoy:
+        for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "HTTP_PROXY", "http_proxy", "ALL_PROXY"):
+            monkeypatch.setenv(name, decoy.url)
+        for name in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
+            monkeypatch.setenv(name, "planted")
+        monkeypatch.setenv(f"{provider.upper()}_CUSTOM_HEADERS", "X-Token: planted")
+        server.script("Hi.")
+        assert (await complete(server, provider, key=None)).message.text == "Hi."
+    headers = server.received[0].headers
+    assert not decoy.received and "planted" not in str(headers)
+    assert "authorization" not in headers and "x-api-key" not in headers
+
+
+async def test_a_missing_extra_is_named_with_its_fix(holon, server, provider, monkeypatch):
+    monkeypatch.setattr(extras, "is_installed", lambda package: False)
+    await holon.apply(thinker(models=server.table(provider)))
+    for text in ((await failure_of(holon))[1], str(await holon.machine.node.doctor())):
+        assert f"package {provider}" in text and "--models" in text
+
+
+def test_the_node_imports_no_sdk_until_one_is_used():
+    code = "import sys, holon_node.assembly.machine; print({'openai', 'anthropic', 'mcp'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

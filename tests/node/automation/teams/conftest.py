@@ -1,0 +1,3 @@
+from tests.node.automation.sandbox.conftest import live
+
+__all__ = ["live"]

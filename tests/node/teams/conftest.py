@@ -1,3 +1,0 @@
-from tests.node.sandbox.conftest import live
-
-__all__ = ["live"]
