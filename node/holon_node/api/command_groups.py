@@ -4,11 +4,10 @@ from holon_node.api.methods import Handle, Method
 from holon_node.automation.agents import notes
 from holon_node.automation.sandbox import code_runner, deployment, secrets
 from holon_node.automation.sandbox import plugin_reports as plugins
-from holon_node.automation.teams import holders, team_reports
+from holon_node.automation.teams import child_reports as children
+from holon_node.automation.teams import creation, holders, team_reports
 from holon_node.automation.teams import operations as teams
-from holon_node.automation.teams.children import child_reports as children
-from holon_node.automation.teams.children import creation
-from holon_node.automation.teams.children import parent_operations as child_steering
+from holon_node.automation.teams import parent_operations as child_steering
 from holon_node.automation.templates import creation as making
 from holon_node.automation.templates import manifests, parts, plans
 from holon_node.automation.workflows import approval_requests as questions

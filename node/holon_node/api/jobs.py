@@ -15,8 +15,7 @@ from holon_node.api.transports import Transport
 from holon_node.core.errors import HolonError, unwrapped
 from holon_node.core.problems import describe
 from holon_node.upkeep.audit import operations
-from holon_node.work.tasks import task_servers, worker_operations
-from holon_node.work.tasks.task_reports import Task
+from holon_node.work.tasks import Task, task_servers, worker_operations
 from holon_protocol.tasks import OPEN, State
 
 _REASON_CHARACTERS = 2000

@@ -13,16 +13,15 @@ from holon_node.assembly import last_resort
 from holon_node.assembly import restore_home as restoring
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.machine import HomeInUse, open_node
-from holon_node.automation.templates import manifests, plans
-from holon_node.automation.templates.questions import is_yes
+from holon_node.automation.templates import is_yes, manifests, plans
 from holon_node.automation.workflows import timetables
 from holon_node.core.errors import HolonError, unwrapped
 from holon_node.core.features import Features
 from holon_node.core.home import Home
 from holon_node.core.operations import Call
-from holon_node.upkeep.audit.transcript_files import verify_file
-from holon_node.upkeep.holons.config_parser import parse
-from holon_node.work.reputation.receipt_files import verify_receipts
+from holon_node.upkeep.audit import verify_file
+from holon_node.upkeep.holons import parse
+from holon_node.work.reputation import verify_receipts
 
 __all__ = [
     "HomeInUse",

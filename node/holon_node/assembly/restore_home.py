@@ -17,8 +17,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.features import Features
 from holon_node.core.home import Home
 from holon_node.core.tables import key_range
-from holon_node.upkeep.moving import cargo_streams, encryption
-from holon_node.upkeep.moving.backup_reader import Archive, Restored, fill
+from holon_node.upkeep.moving import Archive, Restored, cargo_streams, encryption, fill
 from holon_protocol.errors import Invalid
 from holon_protocol.identity import Key
 

@@ -17,7 +17,7 @@ from holon_node.core.steps import Step
 from holon_node.core.transaction import Transaction
 from holon_node.dashboard import listener, logins
 from holon_node.dashboard.logins import Role
-from holon_node.upkeep.holons.creation import new
+from holon_node.upkeep.holons import new
 
 LINK_MS = 7 * 86_400_000
 

@@ -6,9 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field
 
-from holon_node.automation.sandbox import code_runner, records
-from holon_node.automation.sandbox.callers import Allowance
-from holon_node.automation.sandbox.records import PluginName
+from holon_node.automation.sandbox import Allowance, PluginName, code_runner, records
 from holon_node.core import history
 from holon_node.core.config import Section, Settings
 from holon_node.core.errors import HolonError, quoted

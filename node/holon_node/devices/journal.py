@@ -15,7 +15,7 @@ from typing import Any
 
 import trio
 
-from holon_node.automation.workflows.follower import would_wake
+from holon_node.automation.workflows import would_wake
 from holon_node.core import history
 from holon_node.core.damage import Damaged
 from holon_node.core.errors import HolonError

@@ -18,7 +18,7 @@ from holon_node.devices.limits import Refusal
 from holon_node.devices.telling import ALERT_EVERY_MS
 from holon_node.devices.usage import LEDGERS
 from holon_node.devices.wording import state_in_words
-from holon_node.peering.channels.outbox import check_not_held
+from holon_node.peering.channels import check_not_held
 from holon_protocol.devices import State
 
 if TYPE_CHECKING:

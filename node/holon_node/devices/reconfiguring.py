@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from holon_node.automation.sandbox.reserved_addresses import check_grants
+from holon_node.automation.sandbox import check_grants
 from holon_node.core import history
 from holon_node.core.config import CONFIGS
 from holon_node.core.errors import HolonError

@@ -23,10 +23,8 @@ from holon_node.devices.output_settings import DAY_MS
 from holon_node.devices.safety import Doubts, Safety
 from holon_node.devices.stations import Stations, station_of
 from holon_node.devices.switching import safety_of
-from holon_node.peering.channels import outbox, routes
-from holon_node.peering.channels.links import Links
-from holon_node.peering.connections import peers
-from holon_node.peering.connections.peers import Peer
+from holon_node.peering.channels import Links, outbox, routes
+from holon_node.peering.connections import Peer, peers
 from holon_protocol import devices
 from holon_protocol.connections import State
 from holon_protocol.devices import (

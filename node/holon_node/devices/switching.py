@@ -20,7 +20,7 @@ from holon_node.devices.station import Station
 from holon_node.devices.stations import STOPPING_S, Stations, find_guard, guard_for, station_of
 from holon_node.devices.usage import LEDGERS
 from holon_node.devices.wording import state_in_words
-from holon_node.peering.channels.outbox import check_not_held
+from holon_node.peering.channels import check_not_held
 from holon_protocol.devices import OUTPUTS, OutputStatus, State
 
 _FIRST_ANSWER_S = 2.0

@@ -19,9 +19,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.large_data import write_json
 from holon_node.core.operations import Operation
 from holon_node.core.runtime import Runtime
-from holon_node.dashboard import listener, logins, page_calls, redaction, roles
-from holon_node.dashboard.feature import VIEWS
-from holon_node.dashboard.page_calls import Visit
+from holon_node.dashboard import VIEWS, Visit, listener, logins, page_calls, redaction, roles
 
 _NO_LOGIN = HolonError("refused", "You are not logged in.", "Run `holon-node web` on the node for a link.")
 _DEVICES = ("iPhone", "iPad", "Android", "Windows", "Macintosh", "Linux")

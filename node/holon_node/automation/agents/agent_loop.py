@@ -24,11 +24,18 @@ from holon_node.automation.agents.settings import Agent
 from holon_node.automation.agents.task_actions import TaskAction
 from holon_node.automation.agents.task_wait import Parked
 from holon_node.automation.agents.tools import Tools
-from holon_node.automation.sandbox.code_runner import run_code
-from holon_node.automation.workflows.countdowns import Countdown, is_over
-from holon_node.automation.workflows.journal import insist
-from holon_node.automation.workflows.kinds import Done, Failed, Suspended, Turn
-from holon_node.automation.workflows.waits import USUAL_TIMEOUT_MS, for_any_of
+from holon_node.automation.sandbox import run_code
+from holon_node.automation.workflows import (
+    USUAL_TIMEOUT_MS,
+    Countdown,
+    Done,
+    Failed,
+    Suspended,
+    Turn,
+    for_any_of,
+    insist,
+    is_over,
+)
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.events import Filter, read_page

@@ -7,8 +7,7 @@ from pydantic import Field
 
 from holon_node.automation.agents.conversations import RECEIVED
 from holon_node.automation.agents.track import agent_of
-from holon_node.automation.workflows import groups
-from holon_node.automation.workflows.subscriptions import seen_at
+from holon_node.automation.workflows import groups, seen_at
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError

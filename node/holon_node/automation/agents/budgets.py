@@ -14,8 +14,7 @@ import trio
 from holon_node.automation.agents import ledger, sponsors
 from holon_node.automation.agents.ledger import Spend
 from holon_node.automation.agents.settings import BUDGET, Limits, Model
-from holon_node.automation.workflows import records
-from holon_node.automation.workflows.journal import insist
+from holon_node.automation.workflows import insist, records
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.models import Usage

@@ -7,8 +7,7 @@ from typing import Any
 
 from holon_node.automation.agents import compaction, prompts
 from holon_node.automation.agents.budgets import Purse
-from holon_node.automation.workflows import groups, records
-from holon_node.automation.workflows.journal import insist
+from holon_node.automation.workflows import groups, insist, records
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.events import kept_event

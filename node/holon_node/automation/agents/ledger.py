@@ -5,8 +5,7 @@ from itertools import islice
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
-from holon_node.automation.workflows import groups, records
-from holon_node.automation.workflows.countdowns import Countdown, is_over
+from holon_node.automation.workflows import Countdown, groups, is_over, records
 from holon_node.core.reports import as_time
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import Table, number_key, number_table, table_of

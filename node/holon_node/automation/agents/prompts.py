@@ -6,9 +6,8 @@ from typing import Any
 
 from holon_node.automation.agents.notes import notes_of
 from holon_node.automation.agents.settings import AGENT, Agent
-from holon_node.automation.sandbox.grant_syntax import covers, scopes
-from holon_node.automation.workflows import records
-from holon_node.automation.workflows.kinds import Turn
+from holon_node.automation.sandbox import covers, scopes
+from holon_node.automation.workflows import Turn, records
 from holon_node.core.events import Event
 from holon_node.core.steps import OWNER, Scope
 from holon_node.peering.connections import peers

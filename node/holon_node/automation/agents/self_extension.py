@@ -10,23 +10,15 @@ from typing import Any
 
 from holon_node.automation.agents.settings import Agent, Limits
 from holon_node.automation.agents.track import agent_of, withheld_moves
-from holon_node.automation.sandbox import grants, records
-from holon_node.automation.sandbox.callers import Caller, Denied
-from holon_node.automation.sandbox.capabilities import saved
-from holon_node.automation.sandbox.grant_syntax import covers
-from holon_node.automation.workflows import groups
-from holon_node.automation.workflows.section import section_in
-from holon_node.automation.workflows.settings import Group
-from holon_node.automation.workflows.subscriptions import Subscription
+from holon_node.automation.sandbox import Caller, Denied, covers, grants, records, saved
+from holon_node.automation.workflows import Group, Subscription, groups, section_in
 from holon_node.core.config import CONFIGS
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.plugin_names import plugin_name
 from holon_node.core.steps import OWNER
-from holon_node.peering.connections import peers
-from holon_node.peering.connections.settings import POLICY
-from holon_node.upkeep.holons.config_parser import parse
-from holon_node.upkeep.holons.configuration import apply
+from holon_node.peering.connections import POLICY, peers
+from holon_node.upkeep.holons import apply, parse
 from holon_protocol.connections import State
 
 # The tables that can be changed at all, each with its scope of the grant `configure`.

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
-from holon_node.automation.workflows.settings import Name, check_name
+from holon_node.automation.workflows import Name, check_name
 from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.models import Provider

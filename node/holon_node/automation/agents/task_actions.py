@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from holon_node.automation.sandbox.grant_syntax import may_call
+from holon_node.automation.sandbox import may_call
 from holon_node.core.steps import Scope
 
 _UNSHOWN = ("anyway", "cause", "key")

@@ -6,8 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from holon_node.automation.sandbox.callers import Caller
-from holon_node.automation.sandbox.capabilities.operations import operate
+from holon_node.automation.sandbox import Caller, operate
 from holon_node.automation.workflows import records
 from holon_node.core import history
 from holon_node.core.events import Filter, newest
@@ -15,9 +14,8 @@ from holon_node.core.operations import Signature
 from holon_node.core.reports import Duration
 from holon_node.core.steps import Scope
 from holon_node.core.strict_settings import OneOrMany
+from holon_node.work.tasks import TaskReference, task_reports
 from holon_node.work.tasks import records as tasks
-from holon_node.work.tasks import task_reports
-from holon_node.work.tasks.records import TaskReference
 from holon_protocol.packed import unpacked
 from holon_protocol.tasks import OPEN, Side, State
 

@@ -9,9 +9,8 @@ from holon_node.automation.agents.conversations import Question
 from holon_node.automation.agents.prompts import as_json, clipped
 from holon_node.automation.agents.task_actions import TaskAction
 from holon_node.automation.agents.task_wait import Parked
-from holon_node.automation.sandbox.capabilities.operations import operate
-from holon_node.automation.sandbox.code_runner import run_code
-from holon_node.automation.workflows.kinds import Turn
+from holon_node.automation.sandbox import operate, run_code
+from holon_node.automation.workflows import Turn
 from holon_node.core import history
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.models import Message, Tool, ToolCall

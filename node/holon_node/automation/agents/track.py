@@ -12,10 +12,18 @@ from holon_node.automation.agents.conversations import RECEIVED, Question
 from holon_node.automation.agents.model_calls import NoReply, TooLong
 from holon_node.automation.agents.settings import Agent, WrittenAgent
 from holon_node.automation.agents.task_actions import BUILT_IN, TaskAction
-from holon_node.automation.workflows import code_lint
-from holon_node.automation.workflows.countdowns import Countdown, is_over
-from holon_node.automation.workflows.kinds import Done, Failed, Suspended, TrackKind, Turn
-from holon_node.automation.workflows.settings import Group, Track
+from holon_node.automation.workflows import (
+    Countdown,
+    Done,
+    Failed,
+    Group,
+    Suspended,
+    Track,
+    TrackKind,
+    Turn,
+    code_lint,
+    is_over,
+)
 from holon_node.core.durations import duration_ms
 
 

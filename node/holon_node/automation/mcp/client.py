@@ -14,7 +14,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.types import CONNECTION_CLOSED
 
 from holon_node.automation.mcp.settings import Server
-from holon_node.automation.sandbox.bridges import Failed, Offered
+from holon_node.automation.sandbox import Failed, Offered
 from holon_node.core.scratch import scratch_folder
 
 PAGES = 50

@@ -8,8 +8,7 @@ import trio
 
 from holon_node.automation.mcp.server_connections import Link
 from holon_node.automation.mcp.settings import SECTION
-from holon_node.automation.sandbox import bridges
-from holon_node.automation.sandbox.mounted_plugin import State
+from holon_node.automation.sandbox import State, bridges
 from holon_node.core import residence
 from holon_node.core.damage import Damaged
 from holon_node.core.errors import HolonError

@@ -7,9 +7,7 @@ import trio
 from pydantic_core import to_json
 
 from holon_node.automation.mcp.settings import Server
-from holon_node.automation.sandbox import bridges, records
-from holon_node.automation.sandbox.bridges import Catalogue
-from holon_node.automation.sandbox.capabilities.secret_insertion import Inserter
+from holon_node.automation.sandbox import Catalogue, Inserter, bridges, records
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from holon_node.automation.sandbox.settings import at_most_an_hour
+from holon_node.automation.sandbox import at_most_an_hour
 from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.plugin_names import plugin_name
 from holon_node.core.problems import Problem

@@ -1,1 +1,91 @@
 """RunCode and plugins: what a guest may ask of its holon, and who keeps it running."""
+
+from holon_node.automation.sandbox import (
+    bridges,
+    ceilings,
+    code_runner,
+    deployment,
+    faults,
+    grants,
+    packages,
+    plugin_reports,
+    records,
+    secrets,
+    workspaces,
+)
+from holon_node.automation.sandbox.bridges import Catalogue, Failed, Offered
+from holon_node.automation.sandbox.callers import Act, Allowance, Caller, Denied
+from holon_node.automation.sandbox.capabilities import named, saved
+from holon_node.automation.sandbox.capabilities.operations import operate
+from holon_node.automation.sandbox.capabilities.secret_insertion import Inserter
+from holon_node.automation.sandbox.ceilings import CEILINGS, Ceiling, under_ceiling
+from holon_node.automation.sandbox.code_runner import OWNERS_GRANTS, run_code
+from holon_node.automation.sandbox.engine import Engine
+from holon_node.automation.sandbox.exposed import EXPOSED
+from holon_node.automation.sandbox.feature import SANDBOX
+from holon_node.automation.sandbox.grant_syntax import (
+    GRANTS,
+    Grant,
+    Grants,
+    covers,
+    may_call,
+    parse_grant,
+    scopes,
+)
+from holon_node.automation.sandbox.mounted_plugin import State
+from holon_node.automation.sandbox.packages import Package
+from holon_node.automation.sandbox.records import PLUGINS_EACH, PluginName
+from holon_node.automation.sandbox.reserved_addresses import check_grants
+from holon_node.automation.sandbox.settings import LONGEST_S, at_most_an_hour, limits_of
+from holon_node.automation.sandbox.workspaces import WORKSPACES, InnerPaths, Workspace
+
+__all__ = [
+    "Act",
+    "Allowance",
+    "CEILINGS",
+    "Caller",
+    "Catalogue",
+    "Ceiling",
+    "Denied",
+    "EXPOSED",
+    "Engine",
+    "Failed",
+    "GRANTS",
+    "Grant",
+    "Grants",
+    "InnerPaths",
+    "Inserter",
+    "LONGEST_S",
+    "OWNERS_GRANTS",
+    "Offered",
+    "PLUGINS_EACH",
+    "Package",
+    "PluginName",
+    "SANDBOX",
+    "State",
+    "WORKSPACES",
+    "Workspace",
+    "at_most_an_hour",
+    "bridges",
+    "ceilings",
+    "check_grants",
+    "code_runner",
+    "covers",
+    "deployment",
+    "faults",
+    "grants",
+    "limits_of",
+    "may_call",
+    "named",
+    "operate",
+    "packages",
+    "parse_grant",
+    "plugin_reports",
+    "records",
+    "run_code",
+    "saved",
+    "scopes",
+    "secrets",
+    "under_ceiling",
+    "workspaces",
+]

@@ -16,7 +16,7 @@ from holon_node.core.errors import quoted
 from holon_node.core.grants import permits
 from holon_node.core.reports import tidy, tidy_lower
 from holon_node.core.secrets import check_secret_name
-from holon_node.upkeep.audit.operations import check_label
+from holon_node.upkeep.audit import check_label
 from holon_plugins import did_you_mean
 from holon_protocol.charters import check_domain
 

@@ -2,8 +2,7 @@
 
 from holon_node.automation.teams.alarms import set_alarm
 from holon_node.automation.teams.settings import MEMBERSHIP
-from holon_node.automation.workflows import groups
-from holon_node.automation.workflows.countdowns import Countdown
+from holon_node.automation.workflows import Countdown, groups
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind
 from holon_node.core.grants import permits
 from holon_node.core.runtime import Runtime

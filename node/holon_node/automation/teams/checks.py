@@ -6,15 +6,12 @@ from typing import Annotated, Any
 import trio
 from pydantic import AfterValidator, Field
 
-from holon_node.automation.sandbox.callers import Caller
-from holon_node.automation.sandbox.code_runner import run_code
-from holon_node.automation.sandbox.workspaces import Workspace
+from holon_node.automation.sandbox import Caller, Workspace, run_code
 from holon_node.automation.workflows import code_lint
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
 from holon_node.core.steps import Cause
-from holon_node.peering.attachments import operations
-from holon_node.peering.attachments.records import Attached
+from holon_node.peering.attachments import Attached, operations
 from holon_protocol.values import Items, Text, Value
 
 REASON_CHARACTERS = 1000

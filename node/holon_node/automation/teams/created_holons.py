@@ -7,15 +7,19 @@ from functools import partial
 from itertools import islice
 from typing import Annotated, Any
 
-from holon_node.automation.sandbox import ceilings, workspaces
-from holon_node.automation.sandbox.callers import Caller
-from holon_node.automation.sandbox.ceilings import CEILINGS, Ceiling
-from holon_node.automation.sandbox.grant_syntax import scopes
-from holon_node.automation.sandbox.workspaces import WORKSPACES, Workspace
-from holon_node.automation.templates.plans import Draft
+from holon_node.automation.sandbox import (
+    CEILINGS,
+    WORKSPACES,
+    Caller,
+    Ceiling,
+    Workspace,
+    ceilings,
+    scopes,
+    workspaces,
+)
+from holon_node.automation.templates import Draft
+from holon_node.automation.workflows import Course, task_duties
 from holon_node.automation.workflows import records as runs
-from holon_node.automation.workflows import task_duties
-from holon_node.automation.workflows.run_progress import Course
 from holon_node.core import residence
 from holon_node.core.config import CONFIGS
 from holon_node.core.config_text import FILE_NAME
@@ -26,8 +30,7 @@ from holon_node.core.operations import INTERNAL
 from holon_node.core.steps import NODE, Scope, Step
 from holon_node.core.tables import number_key, number_table, text_table
 from holon_node.peering.connections import disconnection, handshake, peers
-from holon_node.upkeep.holons import configuration, creation
-from holon_node.upkeep.holons.config_parser import Parsed, parse
+from holon_node.upkeep.holons import Parsed, configuration, creation, parse
 from holon_node.work.tasks import records as tasks
 from holon_protocol.connections import State
 from holon_protocol.tasks import Side

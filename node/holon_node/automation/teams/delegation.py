@@ -18,9 +18,8 @@ from holon_node.core.operations import Call
 from holon_node.core.steps import Cause, Scope, Step
 from holon_node.peering.connections import peers
 from holon_node.work.reputation import evidence_store
+from holon_node.work.tasks import Task, requester_operations, task_reports
 from holon_node.work.tasks import records as tasks
-from holon_node.work.tasks import requester_operations, task_reports
-from holon_node.work.tasks.task_reports import Task
 from holon_protocol.tasks import OPEN, State
 from holon_trust import rank
 

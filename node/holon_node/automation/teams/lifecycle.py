@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from holon_node.automation.agents import sponsors
-from holon_node.automation.sandbox.workspaces import WORKSPACES
+from holon_node.automation.sandbox import WORKSPACES
 from holon_node.automation.teams import created_holons, records, roster
 from holon_node.automation.teams.children import records as children
 from holon_node.automation.teams.children import supervisor
 from holon_node.automation.teams.records import KIND, STREAM, TEAMS, Founded, Place, TeamState
 from holon_node.automation.teams.settings import Role
-from holon_node.automation.templates.plans import draft
+from holon_node.automation.templates import draft
 from holon_node.automation.workflows import task_duties
 from holon_node.core import history
 from holon_node.core.config import CONFIGS

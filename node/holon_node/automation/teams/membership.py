@@ -10,8 +10,7 @@ from holon_node.core.events import Filter, newest
 from holon_node.core.grants import permits
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.peering.channels import routes
-from holon_node.peering.connections import disconnection, handshake, peer_updates, peers
-from holon_node.peering.connections.peers import Asking
+from holon_node.peering.connections import Asking, disconnection, handshake, peer_updates, peers
 from holon_node.work.tasks import records as tasks
 from holon_node.work.tasks import worker_operations
 from holon_protocol import connections

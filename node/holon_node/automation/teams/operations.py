@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from holon_node.automation.sandbox.grant_syntax import Grants
+from holon_node.automation.sandbox import Grants
 from holon_node.automation.teams import (
     created_holons,
     lifecycle,
@@ -20,10 +20,8 @@ from holon_node.automation.teams.children import records as children
 from holon_node.automation.teams.created_holons import Within
 from holon_node.automation.teams.records import RECRUITING, Blueprint, Founded
 from holon_node.automation.teams.settings import MEMBERS, TEAM, Role, Roles, TeamSettings
-from holon_node.automation.templates.manifests import Files
-from holon_node.automation.templates.plans import Answers, draft
-from holon_node.automation.workflows import task_duties
-from holon_node.automation.workflows.settings import Name
+from holon_node.automation.templates import Answers, Files, draft
+from holon_node.automation.workflows import Name, task_duties
 from holon_node.core import residence
 from holon_node.core.config_text import FILE_NAME
 from holon_node.core.durations import duration_ms
@@ -31,7 +29,7 @@ from holon_node.core.errors import HolonError, quoted
 from holon_node.core.operations import command
 from holon_node.core.reports import Reference, TypedDomain, TypedName
 from holon_node.core.steps import OWNER, Step
-from holon_node.peering.channels.outbox import check_not_held
+from holon_node.peering.channels import check_not_held
 from holon_node.peering.connections import peers
 from holon_protocol.charters import Accountabilities, Purpose
 from holon_protocol.values import Count, Text

@@ -8,7 +8,7 @@ from holon_node.automation.teams.records import STREAM
 from holon_node.core import history
 from holon_node.core.steps import Cause, Entry, Scope, Step
 from holon_node.core.tables import Table, table_of, text_table
-from holon_node.peering.attachments.records import Attached
+from holon_node.peering.attachments import Attached
 from holon_protocol.values import Items, Value
 
 LOOK = "team.part"

@@ -2,8 +2,8 @@
 
 from typing import Any, Literal
 
-from holon_node.automation.sandbox.ceilings import Ceiling
-from holon_node.automation.workflows.countdowns import Countdown
+from holon_node.automation.sandbox import Ceiling
+from holon_node.automation.workflows import Countdown
 from holon_node.core import history
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.holons import name_key

@@ -3,17 +3,15 @@
 from holon_node.automation.teams import availability, created_holons, lifecycle, parts, records, roster
 from holon_node.automation.teams.alarms import set_alarm
 from holon_node.automation.teams.records import RECRUITING, Founded, Place
-from holon_node.automation.workflows import task_duties
-from holon_node.automation.workflows.countdowns import Countdown, is_over
+from holon_node.automation.workflows import Countdown, is_over, task_duties
 from holon_node.core.admissions import Proposal, objection_to
 from holon_node.core.errors import HolonError
 from holon_node.core.grants import permits
 from holon_node.core.steps import Scope, Step
 from holon_node.peering.connections import peers, tickets
 from holon_node.work.reputation import evidence_store, policy
+from holon_node.work.tasks import Task, requester_operations, task_reports
 from holon_node.work.tasks import records as tasks
-from holon_node.work.tasks import requester_operations, task_reports
-from holon_node.work.tasks.task_reports import Task
 from holon_protocol import connections
 from holon_protocol.errors import Invalid
 from holon_protocol.tasks import OPEN, State

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from holon_node.automation.workflows.settings import Name
+from holon_node.automation.workflows import Name
 from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.reports import TypedDomain, tidy_lower
 from holon_node.core.strict_settings import OneOrMany, Strict

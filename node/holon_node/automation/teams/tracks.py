@@ -7,19 +7,27 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, TypeAdapter, ValidationError, ValidationInfo, model_validator
 
-from holon_node.automation.sandbox.ceilings import under_ceiling
-from holon_node.automation.sandbox.grant_syntax import covers, scopes
+from holon_node.automation.sandbox import covers, scopes, under_ceiling
 from holon_node.automation.teams import delegation, operations, parts, records, team_reports
 from holon_node.automation.teams.alarms import set_alarm
 from holon_node.automation.teams.checks import Check, CheckSource
 from holon_node.automation.teams.parts import BRIEFS, Brief, Part
 from holon_node.automation.teams.settings import TEAM, Roles
-from holon_node.automation.templates.plans import Answers
-from holon_node.automation.workflows import code_lint, conditions, waits
-from holon_node.automation.workflows.kinds import Done, Failed, Opening, TrackKind
-from holon_node.automation.workflows.records import Wait
-from holon_node.automation.workflows.settings import Group, Name, Track
-from holon_node.automation.workflows.subscriptions import Subscription
+from holon_node.automation.templates import Answers
+from holon_node.automation.workflows import (
+    Done,
+    Failed,
+    Group,
+    Name,
+    Opening,
+    Subscription,
+    Track,
+    TrackKind,
+    Wait,
+    code_lint,
+    conditions,
+    waits,
+)
 from holon_node.core import history
 from holon_node.core.config import WrittenDuration
 from holon_node.core.durations import duration_ms

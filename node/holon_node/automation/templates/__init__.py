@@ -1,1 +1,21 @@
 """Templates: making a holon from a folder and some answers, and a folder from a holon."""
+
+from holon_node.automation.templates import creation, manifests, parts, plans, template_export
+from holon_node.automation.templates.feature import TEMPLATES
+from holon_node.automation.templates.manifests import Files
+from holon_node.automation.templates.plans import Answers, Draft, draft
+from holon_node.automation.templates.questions import is_yes
+
+__all__ = [
+    "Answers",
+    "Draft",
+    "Files",
+    "TEMPLATES",
+    "creation",
+    "draft",
+    "is_yes",
+    "manifests",
+    "parts",
+    "plans",
+    "template_export",
+]

@@ -10,8 +10,7 @@ from holon_node.core import residence
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Reference, TypedName
 from holon_node.core.steps import Step
-from holon_node.upkeep.holons import creation
-from holon_node.upkeep.holons.creation import Created
+from holon_node.upkeep.holons import Created, creation
 
 
 @procedure("template.new", offline=True)

@@ -6,8 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from holon_node.automation.sandbox.grant_syntax import GRANTS
-from holon_node.automation.sandbox.records import PLUGINS_EACH, PluginName
+from holon_node.automation.sandbox import GRANTS, PLUGINS_EACH, PluginName
 from holon_node.automation.templates.questions import Key, Question
 from holon_node.core import template_files
 from holon_node.core.config import Settings

@@ -20,9 +20,8 @@ from holon_node.core.reports import Duration, Reference, Report, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope, Step
 from holon_node.core.transaction import Transaction
-from holon_node.peering.channels.links import Links
-from holon_node.peering.connections import outgoing, peers, tickets
-from holon_node.peering.connections.tickets import addresses_for
+from holon_node.peering.channels import Links
+from holon_node.peering.connections import addresses_for, outgoing, peers, tickets
 from holon_protocol.connections import SECRET_BYTES, State
 from holon_protocol.errors import Invalid
 from holon_protocol.identity import id_of, key_of

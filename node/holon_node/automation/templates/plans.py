@@ -10,9 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from holon_node.automation.sandbox import packages
-from holon_node.automation.sandbox.grant_syntax import parse_grant
-from holon_node.automation.sandbox.packages import Package
+from holon_node.automation.sandbox import Package, packages, parse_grant
 from holon_node.automation.templates import blanks
 from holon_node.automation.templates.manifests import QUESTIONS, Files, PluginEntry, Template, open_template
 from holon_node.automation.templates.partners import Partner
@@ -24,7 +22,7 @@ from holon_node.core.errors import HolonError, quoted
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Reference, Report
 from holon_node.core.runtime import Runtime
-from holon_node.upkeep.holons.config_parser import Parsed, parse
+from holon_node.upkeep.holons import Parsed, parse
 
 Answers = Annotated[dict[str, Answer], Field(max_length=QUESTIONS)]
 

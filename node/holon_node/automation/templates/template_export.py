@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from holon_node.automation.sandbox import packages
-from holon_node.automation.sandbox.grant_syntax import parse_grant
+from holon_node.automation.sandbox import packages, parse_grant
 from holon_node.automation.templates import blanks
 from holon_node.core import template_files
 from holon_node.core.config import CONFIGS

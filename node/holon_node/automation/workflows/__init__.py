@@ -1,1 +1,64 @@
 """Groups that events wake, their tracks, and the runs of those."""
+
+from holon_node.automation.workflows import (
+    approval_requests,
+    code_lint,
+    conditions,
+    groups,
+    operations,
+    records,
+    run_reports,
+    story,
+    task_duties,
+    timetables,
+    waits,
+)
+from holon_node.automation.workflows.countdowns import Countdown, is_over
+from holon_node.automation.workflows.feature import workflows
+from holon_node.automation.workflows.follower import would_wake
+from holon_node.automation.workflows.journal import insist
+from holon_node.automation.workflows.kinds import Done, Failed, Opening, Suspended, TrackKind, Turn
+from holon_node.automation.workflows.records import Wait
+from holon_node.automation.workflows.run_progress import Course
+from holon_node.automation.workflows.run_reports import check_workflows
+from holon_node.automation.workflows.section import section_in
+from holon_node.automation.workflows.settings import Group, Name, Track, check_name
+from holon_node.automation.workflows.subscriptions import Subscription, seen_at
+from holon_node.automation.workflows.waits import USUAL_TIMEOUT_MS, for_any_of
+
+__all__ = [
+    "Countdown",
+    "Course",
+    "Done",
+    "Failed",
+    "Group",
+    "Name",
+    "Opening",
+    "Subscription",
+    "Suspended",
+    "Track",
+    "TrackKind",
+    "Turn",
+    "USUAL_TIMEOUT_MS",
+    "Wait",
+    "approval_requests",
+    "check_name",
+    "check_workflows",
+    "code_lint",
+    "conditions",
+    "for_any_of",
+    "groups",
+    "insist",
+    "is_over",
+    "operations",
+    "records",
+    "run_reports",
+    "section_in",
+    "seen_at",
+    "story",
+    "task_duties",
+    "timetables",
+    "waits",
+    "workflows",
+    "would_wake",
+]

@@ -7,8 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from holon_node.automation.sandbox.code_runner import run_code
-from holon_node.automation.sandbox.settings import LONGEST_S, limits_of
+from holon_node.automation.sandbox import LONGEST_S, limits_of, run_code
 from holon_node.automation.workflows import code_lint
 from holon_node.automation.workflows.kinds import Done, Failed, TrackKind, Turn
 from holon_node.automation.workflows.settings import Group, Track

@@ -10,9 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from holon_node.automation.sandbox.capabilities import named
-from holon_node.automation.sandbox.exposed import EXPOSED
-from holon_node.automation.sandbox.grant_syntax import covers, may_call, parse_grant, scopes
+from holon_node.automation.sandbox import EXPOSED, covers, may_call, named, parse_grant, scopes
 
 # From a function's dotted name, such as outputs.valve.on, to the grants that any call of it needs.
 Needs = Callable[[str], Iterable[str]]

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from holon_node.automation.sandbox.capabilities import saved
+from holon_node.automation.sandbox import saved
 from holon_node.automation.workflows import agenda, records, section
 from holon_node.automation.workflows.countdowns import Countdown, clock_is_set
 from holon_node.automation.workflows.settings import Group

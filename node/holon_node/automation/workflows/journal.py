@@ -13,8 +13,7 @@ from typing import Any, TypeVar
 import trio
 from pydantic_core import from_json, to_json
 
-from holon_node.automation.sandbox import faults
-from holon_node.automation.sandbox.callers import Act
+from holon_node.automation.sandbox import Act, faults
 from holon_node.automation.workflows import agenda, records, task_duties
 from holon_node.automation.workflows.agenda import Job
 from holon_node.automation.workflows.records import Memo, OnceCall, Run

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from holon_node.automation.sandbox.callers import Caller
+    from holon_node.automation.sandbox import Caller
     from holon_node.automation.workflows.records import Wait
     from holon_node.automation.workflows.settings import Group, Track
     from holon_node.core.steps import Scope, Step

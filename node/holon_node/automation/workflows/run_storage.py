@@ -1,6 +1,6 @@
 """Saves a run, and with it keeps its timer, what it listens for, and its group's rest and slots right."""
 
-from holon_node.automation.sandbox.capabilities import saved
+from holon_node.automation.sandbox import saved
 from holon_node.automation.workflows import agenda, groups, records, waits
 from holon_node.automation.workflows.countdowns import Countdown, steadied
 from holon_node.automation.workflows.records import OPEN, Run

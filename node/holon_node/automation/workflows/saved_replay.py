@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from holon_node.automation.sandbox.callers import Act
+from holon_node.automation.sandbox import Act
 from holon_node.automation.workflows import records
 from holon_node.automation.workflows.agenda import Job
 from holon_node.automation.workflows.journal import RecordingCall, run_of

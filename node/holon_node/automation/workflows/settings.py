@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonValue
 
-from holon_node.automation.sandbox.grant_syntax import GRANTS, Grant
+from holon_node.automation.sandbox import GRANTS, Grant
 from holon_node.automation.workflows.conditions import Conditions
 from holon_node.automation.workflows.graph import Graph
 from holon_node.automation.workflows.subscriptions import Subscription
@@ -16,7 +16,7 @@ from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.errors import quoted
 from holon_node.core.reports import TypedDomain
 from holon_node.core.strict_settings import OneOrMany, Strict
-from holon_node.upkeep.audit.operations import Label
+from holon_node.upkeep.audit import Label
 
 GROUPS = 256
 TRACKS = 64

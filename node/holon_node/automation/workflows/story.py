@@ -15,7 +15,7 @@ from holon_node.core.operations import query
 from holon_node.core.reports import Report
 from holon_node.core.steps import Scope
 from holon_node.core.tables import number_key
-from holon_node.upkeep.audit.operations import CAUSES
+from holon_node.upkeep.audit import CAUSES
 from holon_protocol.values import Ordinal
 
 CONSEQUENCES = 200

@@ -16,7 +16,7 @@ from holon_node.core.steps import NODE, OWNER, Scope
 from holon_node.core.strict_settings import Strict
 from holon_node.core.tables import number_key
 from holon_node.peering.connections import peers
-from holon_node.upkeep.audit.operations import Label, Pattern
+from holon_node.upkeep.audit import Label, Pattern
 
 SKIPPED = "run.skipped"
 

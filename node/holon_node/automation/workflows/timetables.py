@@ -14,7 +14,7 @@ from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.reports import as_time, tidy_lower
 from holon_node.core.strict_settings import Strict
-from holon_node.upkeep.holons.config_parser import check_timezone
+from holon_node.upkeep.holons import check_timezone
 
 PREVIEWED = 1000
 

@@ -8,7 +8,7 @@ from typing import Any
 import trio
 from pydantic_core import from_json
 
-from holon_node.automation.sandbox.callers import Caller
+from holon_node.automation.sandbox import Caller
 from holon_node.automation.workflows import (
     group_cursor,
     groups,

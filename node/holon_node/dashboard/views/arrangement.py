@@ -3,8 +3,7 @@
 from datetime import datetime
 from itertools import islice
 
-from holon_node.automation.workflows import groups, records, run_reports
-from holon_node.automation.workflows.settings import Track
+from holon_node.automation.workflows import Track, groups, records, run_reports
 from holon_node.core.events import Filter, newest
 from holon_node.core.reports import Report
 from holon_node.core.steps import Scope

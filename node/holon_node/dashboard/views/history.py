@@ -10,7 +10,7 @@ from holon_node.core.events import Event, Filter, older
 from holon_node.core.reports import Report
 from holon_node.dashboard.page_calls import Visit, view
 from holon_node.dashboard.redaction import told, without_tickets
-from holon_node.upkeep.audit.operations import Label, Pattern
+from holon_node.upkeep.audit import Label, Pattern
 from holon_protocol.values import Ordinal
 
 SHOWN = 50

@@ -12,8 +12,7 @@ from holon_node.dashboard import logins
 from holon_node.dashboard.page_calls import Visit, view
 from holon_node.peering.connections import peer_list, peers
 from holon_node.work.reputation import harm
-from holon_node.work.tasks import records, task_reports
-from holon_node.work.tasks.records import Record, TaskReference
+from holon_node.work.tasks import Record, TaskReference, records, task_reports
 from holon_protocol.tasks import OPEN, Side, State
 
 OPEN_TASKS = 100

@@ -1,6 +1,6 @@
 """The holarchy, and one holon's view of one peer."""
 
-from holon_node.automation.teams.team_reports import holarchy
+from holon_node.automation.teams import holarchy
 from holon_node.core.reports import Reference, Report
 from holon_node.core.steps import Scope
 from holon_node.dashboard.page_calls import Visit, view

@@ -7,9 +7,8 @@ from itertools import islice
 
 import trio
 
-from holon_node.automation.agents import spending
-from holon_node.automation.agents.settings import MODELS
-from holon_node.automation.workflows.run_reports import check_workflows
+from holon_node.automation.agents import MODELS, spending
+from holon_node.automation.workflows import check_workflows
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Event, Filter, newest
@@ -23,10 +22,9 @@ from holon_node.dashboard import logins, page_calls, roles
 from holon_node.dashboard.page_calls import Visit, view
 from holon_node.dashboard.redaction import told
 from holon_node.dashboard.views.network import connected
-from holon_node.devices import readings, remote, switching
-from holon_node.devices.checks import check_devices
+from holon_node.devices import check_devices, readings, remote, switching
 from holon_node.peering.connections import peer_list
-from holon_node.upkeep.health.doctor import Check, check_holons, check_machine, run_checks
+from holon_node.upkeep.health import Check, check_holons, check_machine, run_checks
 from holon_protocol.devices import DeviceName, OutputStatus, SensorStatus
 
 ALERTS = 5

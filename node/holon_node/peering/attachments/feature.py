@@ -3,7 +3,7 @@
 from holon_node.core import residence
 from holon_node.core.features import Feature
 from holon_node.peering.attachments import chunk_server, downloads, operations, records, references
-from holon_node.peering.channels.inbox import GAP
+from holon_node.peering.channels import GAP
 
 ATTACHMENTS = Feature(
     operations=(

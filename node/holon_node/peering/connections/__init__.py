@@ -1,1 +1,40 @@
 """Relationships: how holons meet, what each allows the other, and how they part."""
+
+from holon_node.peering.connections import (
+    answers,
+    disconnection,
+    discovery,
+    handshake,
+    introductions,
+    known_cards,
+    outgoing,
+    peer_list,
+    peer_updates,
+    peers,
+    request_retries,
+    tickets,
+)
+from holon_node.peering.connections.feature import CONNECTIONS
+from holon_node.peering.connections.peers import Asking, Peer
+from holon_node.peering.connections.settings import POLICY
+from holon_node.peering.connections.tickets import addresses_for
+
+__all__ = [
+    "Asking",
+    "CONNECTIONS",
+    "POLICY",
+    "Peer",
+    "addresses_for",
+    "answers",
+    "disconnection",
+    "discovery",
+    "handshake",
+    "introductions",
+    "known_cards",
+    "outgoing",
+    "peer_list",
+    "peer_updates",
+    "peers",
+    "request_retries",
+    "tickets",
+]

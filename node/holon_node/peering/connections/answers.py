@@ -5,7 +5,7 @@ from holon_node.core.grants import Permissions, permits
 from holon_node.core.operations import command
 from holon_node.core.reports import Reference
 from holon_node.core.steps import OWNER, Scope, Step
-from holon_node.peering.channels.outbox import check_not_held
+from holon_node.peering.channels import check_not_held
 from holon_node.peering.connections import disconnection, handshake, known_cards, peer_list, peers
 from holon_node.peering.connections.peers import Asking, Peer
 from holon_node.peering.connections.settings import POLICY

@@ -9,10 +9,7 @@ from holon_node.core.operations import Call
 from holon_node.core.ports import Unreachable
 from holon_node.core.reports import Report
 from holon_node.core.steps import Step
-from holon_node.peering.channels import routes
-from holon_node.peering.channels.card_lookup import matches
-from holon_node.peering.channels.directory import Directory
-from holon_node.peering.channels.links import Links
+from holon_node.peering.channels import Directory, Links, matches, routes
 from holon_node.peering.connections import known_cards, peers
 from holon_protocol.cards import Card
 from holon_protocol.charters import Charter

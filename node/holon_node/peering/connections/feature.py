@@ -3,7 +3,7 @@
 from holon_node.core.features import Feature
 from holon_node.core.holons import CHARTER_CHANGED, MAILBOX_CHANGED
 from holon_node.core.residence import RECOVERED, SEATED
-from holon_node.peering.channels.routes import OPENED_LATE
+from holon_node.peering.channels import OPENED_LATE
 from holon_node.peering.connections import (
     answers,
     disconnection,

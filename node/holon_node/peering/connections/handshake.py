@@ -7,8 +7,7 @@ from holon_node.core.admissions import Proposal, objection_to
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind
 from holon_node.core.errors import HolonError
 from holon_node.core.steps import Scope, Step
-from holon_node.peering.channels import outbox, routes
-from holon_node.peering.channels.links import send_unnumbered
+from holon_node.peering.channels import outbox, routes, send_unnumbered
 from holon_node.peering.connections import known_cards, peers, tickets
 from holon_node.peering.connections.peers import Asking, Peer
 from holon_node.peering.connections.settings import POLICY, Ruling

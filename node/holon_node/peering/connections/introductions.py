@@ -8,8 +8,7 @@ from holon_node.core.grants import permits
 from holon_node.core.operations import command
 from holon_node.core.reports import Reference, Report
 from holon_node.core.steps import Step
-from holon_node.peering.channels import outbox, routes
-from holon_node.peering.channels.links import Links
+from holon_node.peering.channels import Links, outbox, routes
 from holon_node.peering.connections import handshake, known_cards, peers
 from holon_node.peering.connections.peers import Asking, Peer
 from holon_node.peering.connections.settings import POLICY

@@ -13,11 +13,7 @@ from holon_node.core.operations import Call, procedure
 from holon_node.core.ports import Unreachable
 from holon_node.core.reports import Reference
 from holon_node.core.steps import Scope, Step
-from holon_node.peering.channels import routes
-from holon_node.peering.channels.directory import Directory
-from holon_node.peering.channels.links import Links
-from holon_node.peering.channels.outbox import check_not_held
-from holon_node.peering.channels.redial import Redialler
+from holon_node.peering.channels import Directory, Links, Redialler, check_not_held, routes
 from holon_node.peering.connections import handshake, known_cards, peer_list, peers
 from holon_node.peering.connections.discovery import search
 from holon_node.peering.connections.peers import Asking

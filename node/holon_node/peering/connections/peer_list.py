@@ -7,8 +7,7 @@ from holon_node.core import approvals
 from holon_node.core.operations import query
 from holon_node.core.reports import Report, as_time
 from holon_node.core.steps import Scope
-from holon_node.peering.channels import outbox, routes
-from holon_node.peering.channels.links import Links
+from holon_node.peering.channels import Links, outbox, routes
 from holon_node.peering.connections import handshake, known_cards, peers
 from holon_protocol.charters import Charter
 from holon_protocol.connections import State

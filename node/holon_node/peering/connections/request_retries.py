@@ -6,8 +6,7 @@ import trio
 
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.peering.channels import links, outbox, routes
-from holon_node.peering.channels.link import Link
+from holon_node.peering.channels import Link, links, outbox, routes
 from holon_node.peering.connections import peers
 from holon_protocol import connections
 from holon_protocol.connections import RequestContent, Round

@@ -14,8 +14,7 @@ from holon_node.core.reports import Duration, Reference, Report, as_rfc3339, as_
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import table_of
-from holon_node.peering.channels.outbox import check_not_held
-from holon_node.peering.channels.presence import Presence
+from holon_node.peering.channels import Presence, check_not_held
 from holon_node.peering.connections.peers import STREAM
 from holon_node.peering.connections.settings import POLICY
 from holon_protocol import limits

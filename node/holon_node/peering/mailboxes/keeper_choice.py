@@ -6,8 +6,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.holons import MAILBOX_CHANGED
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import text_table
-from holon_node.peering.channels import outbox, routes
-from holon_node.peering.channels.links import Links
+from holon_node.peering.channels import Links, outbox, routes
 from holon_node.peering.connections import peers
 from holon_protocol.cards import Mailbox, issue_card
 from holon_protocol.errors import NotAllowed

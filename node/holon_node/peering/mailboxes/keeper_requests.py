@@ -7,9 +7,7 @@ import trio
 
 from holon_node.core.ports import Unreachable
 from holon_node.core.runtime import Runtime
-from holon_node.peering.channels import links
-from holon_node.peering.channels.link import Link
-from holon_node.peering.channels.links import Links
+from holon_node.peering.channels import Link, Links, links
 from holon_protocol.frames import Frame, MailAnswer
 
 ANSWER_S = 60.0

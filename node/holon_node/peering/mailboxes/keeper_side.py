@@ -17,9 +17,7 @@ from holon_node.core.sizes import size_bytes
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import View
 from holon_node.core.transaction import Transaction
-from holon_node.peering.channels import routes
-from holon_node.peering.channels.link import Link
-from holon_node.peering.channels.links import Links
+from holon_node.peering.channels import Link, Links, routes
 from holon_node.peering.connections import peers
 from holon_node.peering.mailboxes import boxes
 from holon_node.peering.mailboxes.boxes import BOXES, CONTENTS, KEEPER, LABELS, Box, Label

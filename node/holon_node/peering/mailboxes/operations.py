@@ -12,8 +12,7 @@ from holon_node.core.ports import Unreachable
 from holon_node.core.reports import Reference, Report
 from holon_node.core.sizes import size_bytes
 from holon_node.core.steps import Scope, Step
-from holon_node.peering.channels import outbox, routes
-from holon_node.peering.channels.links import Links
+from holon_node.peering.channels import Links, outbox, routes
 from holon_node.peering.connections import peers
 from holon_node.peering.mailboxes import boxes, keeper_choice, parcel_contents
 from holon_node.peering.mailboxes.keeper_requests import Questions

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from holon_node.core.holons import SEATS
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import table_of
-from holon_node.peering.channels import inbox, outbox, routes
-from holon_node.peering.channels.links import Links
+from holon_node.peering.channels import Links, inbox, outbox, routes
 from holon_node.peering.connections import handshake, peers, request_retries
 from holon_protocol import expiry, parcels
 from holon_protocol.connections import State

@@ -6,8 +6,7 @@ from functools import partial
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Scope, Step
-from holon_node.peering.channels import outbox, routes
-from holon_node.peering.channels.dispatch import Sorter
+from holon_node.peering.channels import Sorter, outbox, routes
 from holon_node.peering.connections import peers
 from holon_node.peering.mailboxes.parcel_contents import CHANNELS, OWED, owed_to
 from holon_protocol import channels, connections

@@ -13,9 +13,7 @@ from holon_node.core.operations import Call
 from holon_node.core.ports import Unreachable
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Entry, Scope, Step
-from holon_node.peering.channels import links, routes
-from holon_node.peering.channels.link import Link
-from holon_node.peering.channels.links import Links
+from holon_node.peering.channels import Link, Links, links, routes
 from holon_node.peering.mailboxes import keeper_choice
 from holon_node.peering.mailboxes.boxes import PARCELS_IN_A_BOX
 from holon_node.peering.mailboxes.keeper_requests import Questions

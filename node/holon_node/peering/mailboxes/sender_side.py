@@ -19,10 +19,7 @@ from holon_node.core.operations import Call
 from holon_node.core.ports import Unreachable
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Scope, Step
-from holon_node.peering.channels import links, outbox, routes
-from holon_node.peering.channels.link import Link
-from holon_node.peering.channels.links import Links
-from holon_node.peering.channels.redial import Redialler
+from holon_node.peering.channels import Link, Links, Redialler, links, outbox, routes
 from holon_node.peering.connections import peers
 from holon_node.peering.mailboxes import parcel_contents
 from holon_node.peering.mailboxes.keeper_requests import Declined, Questions

@@ -7,9 +7,7 @@ from holon_node.core.durations import in_words
 from holon_node.core.findings import Finding
 from holon_node.core.holons import all_holons
 from holon_node.core.runtime import Runtime
-from holon_node.peering.channels.directory import Directory
-from holon_node.peering.channels.links import Links
-from holon_node.peering.channels.presence import Presence
+from holon_node.peering.channels import Directory, Links, Presence
 from holon_node.peering.reach.named_nodes import NOT_ALLOWED, Visits
 from holon_node.peering.reach.network_report import NetworkReport, Served, UsedNode, report
 from holon_node.peering.reach.settings import ANYONE

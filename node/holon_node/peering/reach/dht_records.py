@@ -12,10 +12,7 @@ from holon_node.core.holons import HOLONS, Holon, all_holons
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Entry, Step
-from holon_node.peering.channels import holds, presence
-from holon_node.peering.channels.directory import Directory
-from holon_node.peering.channels.links import Links
-from holon_node.peering.channels.presence import Presence
+from holon_node.peering.channels import Directory, Links, Presence, holds, presence
 from holon_node.peering.reach.named_nodes import Visits
 from holon_protocol import records
 

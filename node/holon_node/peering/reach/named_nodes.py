@@ -9,11 +9,7 @@ from holon_node.core.addresses import Address, Circuit, is_loopback, read_addres
 from holon_node.core.overlay import Overlay, Visit
 from holon_node.core.ports import Unreachable
 from holon_node.core.runtime import Runtime
-from holon_node.peering.channels import presence
-from holon_node.peering.channels.directory import Directory
-from holon_node.peering.channels.links import Links
-from holon_node.peering.channels.presence import Presence
-from holon_node.peering.channels.redial import Redialler
+from holon_node.peering.channels import Directory, Links, Presence, Redialler, presence
 from holon_node.peering.reach.offered_services import offer_for
 from holon_node.peering.reach.settings import SETTINGS, Named, NetworkSettings, settings_of
 from holon_protocol.looks import Seen

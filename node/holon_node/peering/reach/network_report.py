@@ -6,9 +6,7 @@ from holon_node.core.operations import Call, procedure
 from holon_node.core.overlay import Load
 from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
-from holon_node.peering.channels.directory import Directory
-from holon_node.peering.channels.links import Links
-from holon_node.peering.channels.presence import Presence
+from holon_node.peering.channels import Directory, Links, Presence
 from holon_node.peering.reach.dht_records import Publisher
 from holon_node.peering.reach.named_nodes import Standing, Visits
 from holon_node.peering.reach.offered_services import KeptRecords

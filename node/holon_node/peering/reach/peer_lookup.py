@@ -9,9 +9,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Step
-from holon_node.peering.channels import presence, redial, routes
-from holon_node.peering.channels.directory import Directory
-from holon_node.peering.channels.redial import Redialler
+from holon_node.peering.channels import Directory, Redialler, presence, redial, routes
 from holon_protocol.errors import Invalid
 from holon_protocol.records import Record
 

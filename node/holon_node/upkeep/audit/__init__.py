@@ -1,1 +1,18 @@
 """The history, for its owner: listing it, adding to it, asking why, and proving it whole."""
+
+from holon_node.upkeep.audit import operations, transcript_files, verification
+from holon_node.upkeep.audit.feature import AUDIT
+from holon_node.upkeep.audit.operations import CAUSES, Label, Pattern, check_label
+from holon_node.upkeep.audit.transcript_files import verify_file
+
+__all__ = [
+    "AUDIT",
+    "CAUSES",
+    "Label",
+    "Pattern",
+    "check_label",
+    "operations",
+    "transcript_files",
+    "verification",
+    "verify_file",
+]

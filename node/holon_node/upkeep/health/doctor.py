@@ -18,9 +18,7 @@ from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.peering.channels import outbox, routes
-from holon_node.peering.channels.links import SKEW_MS, Links
-from holon_node.peering.channels.redial import Redialler
+from holon_node.peering.channels import SKEW_MS, Links, Redialler, outbox, routes
 from holon_node.peering.connections import peers
 
 Check = Callable[[Runtime], Iterable[Finding]]

@@ -8,8 +8,7 @@ from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.peering.channels import outbox
-from holon_node.peering.channels.links import Links
+from holon_node.peering.channels import Links, outbox
 
 Health = Literal["ok", "held", "moving", "cannot-store"]
 

@@ -1,1 +1,19 @@
 """Creating holons, and configuring them."""
+
+from holon_node.upkeep.holons import configuration, creation
+from holon_node.upkeep.holons.config_parser import Parsed, check_timezone, parse
+from holon_node.upkeep.holons.configuration import apply
+from holon_node.upkeep.holons.creation import Created, new
+from holon_node.upkeep.holons.feature import HOLONS
+
+__all__ = [
+    "Created",
+    "HOLONS",
+    "Parsed",
+    "apply",
+    "check_timezone",
+    "configuration",
+    "creation",
+    "new",
+    "parse",
+]

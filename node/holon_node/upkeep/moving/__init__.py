@@ -1,1 +1,27 @@
 """A holon outlives its machine: moves, backups, recovery and keys."""
+
+from holon_node.upkeep.moving import (
+    backup,
+    cargo_streams,
+    destination_records,
+    encryption,
+    keys,
+    recovery,
+    source_side,
+)
+from holon_node.upkeep.moving.backup_reader import Archive, Restored, fill
+from holon_node.upkeep.moving.feature import MOVING
+
+__all__ = [
+    "Archive",
+    "MOVING",
+    "Restored",
+    "backup",
+    "cargo_streams",
+    "destination_records",
+    "encryption",
+    "fill",
+    "keys",
+    "recovery",
+    "source_side",
+]

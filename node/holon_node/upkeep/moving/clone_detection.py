@@ -9,8 +9,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Entry, Step
-from holon_node.peering.channels import links, routes
-from holon_node.peering.channels.link import Link
+from holon_node.peering.channels import Link, links, routes
 from holon_node.peering.connections import peer_updates
 from holon_protocol.frames import Twin
 

@@ -15,7 +15,7 @@ from holon_node.core.reports import Duration, Reference, Report, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.tables import of_node, table_of
 from holon_node.core.transaction import Transaction
-from holon_node.peering.channels.links import Links
+from holon_node.peering.channels import Links
 from holon_node.upkeep.moving import cargo_streams
 from holon_protocol import limits
 from holon_protocol.cards import Card, open_card

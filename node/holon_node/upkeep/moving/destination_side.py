@@ -14,8 +14,7 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Step
 from holon_node.core.tables import ABSENT, PREFIX_BYTES, bytes_table
 from holon_node.core.transaction import Transaction
-from holon_node.peering.channels import holds, new_seats, routes
-from holon_node.peering.channels.link import Link
+from holon_node.peering.channels import Link, holds, new_seats, routes
 from holon_node.upkeep.moving import cargo_streams, forwarding_notices
 from holon_node.upkeep.moving.destination_records import ARRIVALS, Arrival, Copy, Dock, drop
 from holon_protocol import cargo

@@ -5,8 +5,7 @@ import trio
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Unreachable
 from holon_node.core.runtime import Runtime
-from holon_node.peering.channels import links
-from holon_node.peering.channels.link import Link
+from holon_node.peering.channels import Link, links
 from holon_protocol.frames import MoveAnswer, MoveQuestion
 from holon_protocol.tickets import MoveTicket
 

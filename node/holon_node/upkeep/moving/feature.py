@@ -7,7 +7,7 @@ from holon_node.core.findings import Finding
 from holon_node.core.holons import all_holons
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.peering.channels.inbox import GAP
+from holon_node.peering.channels import GAP
 from holon_node.upkeep.moving import (
     backup,
     clone_detection,

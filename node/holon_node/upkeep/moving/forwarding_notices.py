@@ -10,8 +10,7 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Step
 from holon_node.core.tables import of_node, table_of
 from holon_node.core.transaction import Transaction
-from holon_node.peering.channels import links, outbox, routes
-from holon_node.peering.channels.link import Link
+from holon_node.peering.channels import Link, links, outbox, routes
 from holon_node.peering.connections import peers
 from holon_node.work.tasks import records
 from holon_protocol.connections import State

@@ -15,8 +15,7 @@ from holon_node.core.operations import Call, procedure, query
 from holon_node.core.reports import Report
 from holon_node.core.residence import STREAM
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.peering.channels import new_seats
-from holon_node.peering.channels.outbox import check_not_held
+from holon_node.peering.channels import check_not_held, new_seats
 from holon_node.peering.connections import peer_updates
 from holon_node.upkeep.moving import encryption
 from holon_node.upkeep.moving.encryption import Passphrase

@@ -9,8 +9,7 @@ from holon_node.core.holons import all_holons, held_error
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Report
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.peering.channels import new_seats, outbox, routes
-from holon_node.peering.channels.new_seats import Abandoned
+from holon_node.peering.channels import Abandoned, new_seats, outbox, routes
 from holon_node.upkeep.moving import keys, source_records
 from holon_node.upkeep.moving.encryption import Passphrase
 from holon_node.upkeep.moving.keys import IdentityText

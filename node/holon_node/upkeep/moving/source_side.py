@@ -18,9 +18,7 @@ from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Scope, Step
-from holon_node.peering.channels import routes
-from holon_node.peering.channels.links import Links
-from holon_node.peering.channels.outbox import check_not_held
+from holon_node.peering.channels import Links, check_not_held, routes
 from holon_node.peering.connections import peer_updates
 from holon_node.upkeep.moving import cargo_streams, forwarding_notices, keys, source_records
 from holon_node.upkeep.moving.encryption import Passphrase

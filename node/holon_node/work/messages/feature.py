@@ -15,11 +15,9 @@ from holon_node.core.idempotency import OnceKey, advance, once, progress
 from holon_node.core.operations import command
 from holon_node.core.reports import Duration, Reference, Report
 from holon_node.core.steps import Entry, Step
-from holon_node.peering.attachments import references
-from holon_node.peering.attachments.references import FileReferences
+from holon_node.peering.attachments import FileReferences, references
 from holon_node.peering.channels import outbox
-from holon_node.peering.connections import peers
-from holon_node.peering.connections.peers import Peer
+from holon_node.peering.connections import Peer, peers
 from holon_protocol.connections import State
 from holon_protocol.messages import MESSAGE, MessageContent
 from holon_protocol.values import Count, Ordinal, Payload, Text, Value

@@ -11,7 +11,7 @@ from holon_node.core.tables import bytes_table, table_of
 from holon_node.peering.connections import peers
 from holon_node.work.reputation import evidence_store
 from holon_node.work.reputation.policy import SETTINGS
-from holon_node.work.tasks.records import Record
+from holon_node.work.tasks import Record
 from holon_protocol.tasks import OPEN, Side, State
 from holon_protocol.values import Value
 from holon_trust.credit import credit_limit

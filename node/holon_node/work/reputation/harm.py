@@ -26,8 +26,7 @@ from holon_node.peering.connections import peers
 from holon_node.work.reputation import cause_trace
 from holon_node.work.reputation.policy import SETTINGS
 from holon_node.work.reputation.receipt_intake import STREAM
-from holon_node.work.tasks import moves, records
-from holon_node.work.tasks.requester_operations import give_verdict
+from holon_node.work.tasks import give_verdict, moves, records
 from holon_protocol import evidence
 from holon_protocol.encoding import digest
 from holon_protocol.evidence import Notice, NoticeContent

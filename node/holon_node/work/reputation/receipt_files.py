@@ -12,8 +12,7 @@ from holon_node.core.operations import Call, command, procedure, query
 from holon_node.core.reports import Report, as_time
 from holon_node.core.steps import Scope, Step
 from holon_node.work.reputation import evidence_store, receipt_intake
-from holon_node.work.tasks import records
-from holon_node.work.tasks.records import TaskReference
+from holon_node.work.tasks import TaskReference, records
 from holon_protocol.errors import Invalid
 from holon_protocol.tasks import Side, State
 from holon_trust.receipts import Receipt, contradiction, open_receipt, read_receipt, write_receipt

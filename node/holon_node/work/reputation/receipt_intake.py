@@ -10,8 +10,7 @@ from holon_node.core.tables import number_key
 from holon_node.peering.connections import peers
 from holon_node.work.reputation import evidence_store, thefts
 from holon_node.work.reputation.evidence_store import Proof, Testimony
-from holon_node.work.tasks import records
-from holon_node.work.tasks.records import Record
+from holon_node.work.tasks import Record, records
 from holon_protocol.envelopes import Envelope
 from holon_protocol.errors import Invalid
 from holon_protocol.tasks import Move, Side, State

@@ -18,8 +18,7 @@ from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Entry, Scope, Step
 from holon_node.core.tables import PREFIX_BYTES
-from holon_node.peering.channels import links, outbox, routes
-from holon_node.peering.channels.link import Link
+from holon_node.peering.channels import Link, links, outbox, routes
 from holon_node.peering.connections import peers
 from holon_node.work.tasks import incoming, peer_records, records, task_servers, threads
 from holon_node.work.tasks.records import INQUIRIES, Inquiry

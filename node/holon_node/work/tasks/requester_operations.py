@@ -13,8 +13,7 @@ from holon_node.core.idempotency import OnceKey, once
 from holon_node.core.operations import command
 from holon_node.core.reports import Duration, Reference, TypedDomain, tidy_lower
 from holon_node.core.steps import Step
-from holon_node.peering.attachments import references
-from holon_node.peering.attachments.references import FileReferences
+from holon_node.peering.attachments import FileReferences, references
 from holon_node.peering.channels import outbox
 from holon_node.peering.connections import peers
 from holon_node.work.tasks import moves, records, schemas

@@ -12,8 +12,7 @@ from holon_node.core.large_data import unpacking
 from holon_node.core.operations import Call, procedure, query
 from holon_node.core.reports import Duration, Reference, Report, TypedDomain, as_time
 from holon_node.core.steps import Scope
-from holon_node.peering.attachments import references
-from holon_node.peering.attachments.records import Attached
+from holon_node.peering.attachments import Attached, references
 from holon_node.peering.connections import peers
 from holon_node.work.tasks import moves, records
 from holon_node.work.tasks.records import Conditions, Record, TaskReference

@@ -5,8 +5,7 @@ from holon_node.core.events import check_cause
 from holon_node.core.operations import command
 from holon_node.core.reports import Duration
 from holon_node.core.steps import Step
-from holon_node.peering.attachments import references
-from holon_node.peering.attachments.references import FileReferences
+from holon_node.peering.attachments import FileReferences, references
 from holon_node.work.tasks import moves, records
 from holon_node.work.tasks.records import Record, TaskReference
 from holon_node.work.tasks.requester_operations import Goal, changed_terms, changed_work

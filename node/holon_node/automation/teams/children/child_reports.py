@@ -18,7 +18,7 @@ from holon_node.core.events import Filter, kept_event, read_page
 from holon_node.core.operations import Call, procedure, query
 from holon_node.core.reports import Duration, Reference, Report, as_time
 from holon_node.core.steps import Scope
-from holon_node.peering.attachments.records import Attached
+from holon_node.peering.attachments import Attached
 from holon_node.work.tasks import records as tasks
 from holon_node.work.tasks import task_reports
 from holon_protocol.packed import unpacked

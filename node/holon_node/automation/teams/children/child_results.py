@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from holon_node.automation.sandbox.engine import Engine
+from holon_node.automation.sandbox import Engine
 from holon_node.automation.teams import checks
 from holon_node.automation.teams.children import records, supervisor, worktrees
 from holon_node.automation.teams.children.records import Child, Outcome
@@ -15,9 +15,8 @@ from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
 from holon_node.core.steps import Cause, Step
 from holon_node.peering.attachments import operations, references
+from holon_node.work.tasks import Task, task_reports
 from holon_node.work.tasks import records as tasks
-from holon_node.work.tasks import task_reports
-from holon_node.work.tasks.task_reports import Task
 from holon_protocol.tasks import State
 
 T = TypeVar("T")

@@ -5,13 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from holon_node.automation.agents import sponsors
-from holon_node.automation.agents.model_choice import has_model
-from holon_node.automation.agents.settings import Limits
-from holon_node.automation.sandbox import ceilings, workspaces
-from holon_node.automation.sandbox.code_runner import OWNERS_GRANTS
-from holon_node.automation.sandbox.grant_syntax import Grants
-from holon_node.automation.sandbox.workspaces import InnerPaths
+from holon_node.automation.agents import Limits, has_model, sponsors
+from holon_node.automation.sandbox import OWNERS_GRANTS, Grants, InnerPaths, ceilings, workspaces
 from holon_node.automation.teams import created_holons
 from holon_node.automation.teams.checks import Check, CheckSource
 from holon_node.automation.teams.children import child_reports, records, supervisor, worktrees
@@ -24,9 +19,8 @@ from holon_node.automation.teams.children.records import (
     Preset,
 )
 from holon_node.automation.teams.created_holons import Within
-from holon_node.automation.templates.manifests import Files
-from holon_node.automation.templates.plans import Answers, Draft, draft
-from holon_node.automation.workflows.countdowns import Countdown
+from holon_node.automation.templates import Answers, Draft, Files, draft
+from holon_node.automation.workflows import Countdown
 from holon_node.core import history
 from holon_node.core.config_text import FILE_NAME
 from holon_node.core.durations import clean_duration, duration_ms
@@ -34,9 +28,8 @@ from holon_node.core.errors import HolonError
 from holon_node.core.operations import command
 from holon_node.core.reports import Duration, Reference, TypedName
 from holon_node.core.steps import Scope, Step
-from holon_node.peering.attachments import references
-from holon_node.peering.attachments.references import FileReferences
-from holon_node.peering.channels.outbox import check_not_held
+from holon_node.peering.attachments import FileReferences, references
+from holon_node.peering.channels import check_not_held
 from holon_node.work.messages import feature as messages
 from holon_node.work.tasks import records as tasks
 from holon_node.work.tasks import requester_operations, schemas

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import trio
 
-from holon_node.automation.sandbox import ceilings, workspaces
-from holon_node.automation.sandbox.workspaces import InnerPaths
+from holon_node.automation.sandbox import InnerPaths, ceilings, workspaces
 from holon_node.automation.teams import created_holons
 from holon_node.automation.teams.children import child_reports, records, supervisor, worktrees
 from holon_node.automation.teams.children.child_reports import USUAL_CHARACTERS, Characters
@@ -20,9 +19,7 @@ from holon_node.core.operations import Call, command, procedure
 from holon_node.core.reports import Reference, Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import OWNER, Scope, Step
-from holon_node.peering.attachments import operations
-from holon_node.peering.attachments.records import Attached
-from holon_node.peering.attachments.references import FileReferences
+from holon_node.peering.attachments import Attached, FileReferences, operations
 from holon_node.work.tasks import requester_operations
 from holon_protocol.values import Count, Data, Text
 

@@ -5,16 +5,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from holon_node.automation.sandbox.workspaces import Workspace
+from holon_node.automation.sandbox import Workspace
 from holon_node.automation.teams.checks import Check
 from holon_node.automation.teams.children.worktrees import Change, Worktree
-from holon_node.automation.workflows.countdowns import Countdown
+from holon_node.automation.workflows import Countdown
 from holon_node.core import history
 from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import Table, number_key, table_of, text_table
-from holon_node.peering.attachments.records import Attached
+from holon_node.peering.attachments import Attached
 from holon_node.peering.connections import peers
 from holon_protocol.values import Items, Value
 

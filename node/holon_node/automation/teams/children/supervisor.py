@@ -1,16 +1,14 @@
 """A child's life: it waits for its turn, works within its limits, and is wound up."""
 
 from holon_node.automation.agents import sponsors
-from holon_node.automation.sandbox import workspaces
-from holon_node.automation.sandbox.workspaces import WORKSPACES
+from holon_node.automation.sandbox import WORKSPACES, workspaces
 from holon_node.automation.teams import created_holons
 from holon_node.automation.teams.alarms import set_alarm
 from holon_node.automation.teams.children import records
 from holon_node.automation.teams.children.records import LIVE, LOOK, Child, Outcome
 from holon_node.automation.teams.chores import add_chore
-from holon_node.automation.workflows import groups, operations, task_duties
+from holon_node.automation.workflows import Countdown, groups, is_over, operations, task_duties
 from holon_node.automation.workflows import records as runs
-from holon_node.automation.workflows.countdowns import Countdown, is_over
 from holon_node.core import history
 from holon_node.core.durations import clean_duration
 from holon_node.core.steps import Entry, Scope, Step

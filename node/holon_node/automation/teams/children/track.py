@@ -5,13 +5,20 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from holon_node.automation.agents.task_actions import TaskAction
+from holon_node.automation.agents import TaskAction
 from holon_node.automation.teams.children import child_reports, records
-from holon_node.automation.workflows import conditions, waits
-from holon_node.automation.workflows.kinds import Done, Failed, Opening, TrackKind
-from holon_node.automation.workflows.records import Wait
-from holon_node.automation.workflows.settings import Group, Track
-from holon_node.automation.workflows.subscriptions import Subscription
+from holon_node.automation.workflows import (
+    Done,
+    Failed,
+    Group,
+    Opening,
+    Subscription,
+    Track,
+    TrackKind,
+    Wait,
+    conditions,
+    waits,
+)
 from holon_node.core.errors import HolonError
 from holon_node.core.steps import Scope, Step
 from holon_node.core.strict_settings import Strict
