@@ -9,8 +9,8 @@ from holon_node.automation.agents.track import agent_track
 
 __all__ = [
     "AGENTS",
-    "Limits",
     "MODELS",
+    "Limits",
     "TaskAction",
     "agent_track",
     "ask",

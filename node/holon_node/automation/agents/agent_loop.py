@@ -62,7 +62,7 @@ class Transcript(BaseModel):
     unfinished: str = ""  # the start of an answer that was cut off
     answer: str | None = None  # it is yet to be checked
     calls: int = 0
-    bad_replies: int = 0
+    stumbles: int = 0
     rejections: int = 0
     room: int = 1
     escalated: bool = False

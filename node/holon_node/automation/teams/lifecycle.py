@@ -38,7 +38,8 @@ code = "task.complete(offer.id, results.work.result, files=results.work.files).s
 
 
 def plain_config(purpose: str, roles: Mapping[str, Role], publish: bool) -> str:
-    text = f"[charter]\npurpose = {created_holons.toml(purpose)}\ndomains = []\npublish = {created_holons.toml(publish)}\n"
+    toml = created_holons.toml
+    text = f"[charter]\npurpose = {toml(purpose)}\ndomains = []\npublish = {toml(publish)}\n"
     for name, role in roles.items():
         text = with_role(text, name, role)
     return text

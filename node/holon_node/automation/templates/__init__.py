@@ -7,10 +7,10 @@ from holon_node.automation.templates.plans import Answers, Draft, draft
 from holon_node.automation.templates.questions import is_yes
 
 __all__ = [
+    "TEMPLATES",
     "Answers",
     "Draft",
     "Files",
-    "TEMPLATES",
     "creation",
     "draft",
     "is_yes",

@@ -27,6 +27,7 @@ from holon_node.automation.workflows.subscriptions import Subscription, seen_at
 from holon_node.automation.workflows.waits import USUAL_TIMEOUT_MS, for_any_of
 
 __all__ = [
+    "USUAL_TIMEOUT_MS",
     "Countdown",
     "Course",
     "Done",
@@ -39,7 +40,6 @@ __all__ = [
     "Track",
     "TrackKind",
     "Turn",
-    "USUAL_TIMEOUT_MS",
     "Wait",
     "approval_requests",
     "check_name",

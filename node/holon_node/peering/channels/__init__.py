@@ -15,16 +15,16 @@ from holon_node.peering.channels.redial import Redialler
 from holon_node.peering.channels.routes import OPENED_LATE
 
 __all__ = [
-    "Abandoned",
     "CHANNELS",
-    "Directory",
     "GAP",
+    "OPENED_LATE",
+    "SKEW_MS",
+    "Abandoned",
+    "Directory",
     "Link",
     "Links",
-    "OPENED_LATE",
     "Presence",
     "Redialler",
-    "SKEW_MS",
     "Sorter",
     "check_not_held",
     "holds",

@@ -20,9 +20,9 @@ from holon_node.peering.connections.settings import POLICY
 from holon_node.peering.connections.tickets import addresses_for
 
 __all__ = [
-    "Asking",
     "CONNECTIONS",
     "POLICY",
+    "Asking",
     "Peer",
     "addresses_for",
     "answers",

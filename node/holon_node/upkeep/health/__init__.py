@@ -4,4 +4,4 @@ from holon_node.upkeep.health import doctor, status
 from holon_node.upkeep.health.doctor import Check, check_holons, check_machine, run_checks
 from holon_node.upkeep.health.feature import HEALTH
 
-__all__ = ["Check", "HEALTH", "check_holons", "check_machine", "doctor", "run_checks", "status"]
+__all__ = ["HEALTH", "Check", "check_holons", "check_machine", "doctor", "run_checks", "status"]

@@ -7,8 +7,8 @@ from holon_node.upkeep.holons.creation import Created, new
 from holon_node.upkeep.holons.feature import HOLONS
 
 __all__ = [
-    "Created",
     "HOLONS",
+    "Created",
     "Parsed",
     "apply",
     "check_timezone",

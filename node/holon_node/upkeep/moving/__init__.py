@@ -13,8 +13,8 @@ from holon_node.upkeep.moving.backup_reader import Archive, Restored, fill
 from holon_node.upkeep.moving.feature import MOVING
 
 __all__ = [
-    "Archive",
     "MOVING",
+    "Archive",
     "Restored",
     "backup",
     "cargo_streams",

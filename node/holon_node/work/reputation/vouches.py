@@ -17,7 +17,7 @@ class Vouched(Report):
     id: str
     domains: tuple[str | None, ...]  # None is every domain
     service: bool
-    evidence_exchange: bool  # evidence flows between us
+    sharing: bool  # evidence flows between us
 
 
 def vouched(scope: Scope, subject: str) -> Vouched:

@@ -15,8 +15,8 @@ from holon_node.work.tasks.requester_operations import give_verdict
 from holon_node.work.tasks.task_reports import Task
 
 __all__ = [
-    "Record",
     "TASKS",
+    "Record",
     "Task",
     "TaskReference",
     "give_verdict",
