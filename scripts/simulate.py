@@ -1,4 +1,4 @@
-"""Runs the real node code under seeded faults. docs/simulation.md says what is checked.
+"""Runs the real node code under seeded faults. docs/explanation/simulation.md says what is checked.
 
 uv run python -m scripts.simulate 1-1000
 uv run python -m scripts.simulate 17 --trace

@@ -6,7 +6,7 @@ from tests.needs import REPOSITORY
 
 
 def test_each_rule_and_test_that_it_cites_exists():
-    text = (REPOSITORY / "docs" / "threats.md").read_text()
+    text = (REPOSITORY / "docs/explanation/threats.md").read_text()
     specification = "".join(path.read_text() for path in (REPOSITORY / "specs").glob("*.md"))
     labels, tests = re.findall(r"\b[A-Z]+(?:-[A-Z]+)+\b", text), re.findall(r"`([\w/]+\.py)`", text)
     assert labels and tests

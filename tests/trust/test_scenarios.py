@@ -1,4 +1,4 @@
-"""One seed of the scenarios whose figures are in docs/reputation.md."""
+"""One seed of the scenarios whose figures are in docs/explanation/reputation.md."""
 
 import pytest
 from trust_market import Strategy, play

@@ -88,7 +88,9 @@ def test_help_shows_each_method_by_its_name_and_with_plain_types():
 
 def test_the_manual_lists_exactly_the_methods_that_there_are():
     rows = re.findall(
-        r"^\| `((?:node|holon)[.a-z]*)` \| (.*) \|$", (REPOSITORY / "docs/python.md").read_text(), re.M
+        r"^\| `((?:node|holon)[.a-z]*)` \| (.*) \|$",
+        (REPOSITORY / "docs/reference/python.md").read_text(),
+        re.M,
     )
     listed = {(handle, name) for handle, cell in rows for name in re.findall(r"`(\w+)`", cell)}
     assert listed == {(handle, name) for handle, name, _ in METHODS}
@@ -129,7 +131,7 @@ async def test_the_example_serves_tasks(node, home, tmp_path):
 
 def test_the_manual_shows_the_example_as_it_is():
     example = (REPOSITORY / "examples/serve.py").read_text()
-    assert example[example.index("import sys") :] in (REPOSITORY / "docs/python.md").read_text()
+    assert example[example.index("import sys") :] in (REPOSITORY / "docs/reference/python.md").read_text()
 
 
 SLEEPER = """

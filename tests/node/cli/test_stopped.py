@@ -84,7 +84,7 @@ def commands(group, prefix=""):
 
 
 def test_every_command_has_an_example_and_is_in_the_manual():
-    manual = "".join(page.read_text() for page in (REPOSITORY / "docs").glob("*.md"))
+    manual = "".join(page.read_text() for page in (REPOSITORY / "docs").rglob("*.md"))
     for name, command in commands(typer.main.get_command(app)):
         assert command.help and f"holon-node {name}" in command.epilog, name
         assert f"`{name}" in manual, name

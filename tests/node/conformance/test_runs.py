@@ -43,7 +43,7 @@ def test_the_manual_counts_the_rules_rightly():
     counted = (
         f"{len(CHECKS)} checks cover {len({each.rule for each in CHECKS})} of the core's {len(CORE)} rules"
     )
-    assert counted in " ".join((REPOSITORY / "docs" / "conformance.md").read_text().split())
+    assert counted in " ".join((REPOSITORY / "docs/reference/conformance.md").read_text().split())
 
 
 async def test_our_node_passes_every_check_and_is_left_tidy(cluster):

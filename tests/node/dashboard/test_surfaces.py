@@ -122,7 +122,7 @@ async def test_a_page_cannot_flood_the_history(cluster, monkeypatch):
 
 
 async def test_the_manuals_example_works(cluster):
-    source = (REPOSITORY / "docs/surfaces.md").read_text().split("```python\n")[1].split("```")[0]
+    source = (REPOSITORY / "docs/how-to/surfaces.md").read_text().split("```python\n")[1].split("```")[0]
     anna = await visitor(machine := await cluster.machine(), "anna", "operate")
     await machine.node.holon("anna").plugin.add("guest-book.py", source=source)
     await anna.call("view.surface_call", name="guest_book", function="sign", arguments={"text": "Hello"})

@@ -53,9 +53,9 @@ def test_a_mistake_is_named_with_its_fix(text, error):
 
 @pytest.mark.parametrize("source", sorted({*SENSOR_KINDS, *OUTPUT_KINDS}))
 def test_the_manual_has_every_key_and_its_examples_are_valid(source):
-    own = REPOSITORY / f"docs/{source.replace('_', '-')}.md"
+    own = REPOSITORY / f"docs/how-to/{source.replace('_', '-')}.md"
     for page, kinds in (("sensors", SENSOR_KINDS), ("outputs", OUTPUT_KINDS)):
-        text = (REPOSITORY / f"docs/{page}.md").read_text() + (own.read_text() if own.exists() else "")
+        text = (REPOSITORY / f"docs/how-to/{page}.md").read_text() + (own.read_text() if own.exists() else "")
         keys = kinds[source].model_fields if source in kinds else ()
         assert [key for key in keys if f"`{key}" not in text] == []
         for example in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):

@@ -185,7 +185,9 @@ async def test_code_waits_out_a_short_outage_unless_the_owner_says_off_meanwhile
 
 @pytest.mark.parametrize(("away_from_s", "away_s"), [(0, 2), (0, 100), (30, 60)])
 async def test_the_manuals_frost_recipe_heats_as_soon_as_its_relay_is_back(cluster, away_from_s, away_s):
-    examples = re.findall(r"```toml\n(.*?)```", (REPOSITORY / "docs/outputs.md").read_text(), re.DOTALL)
+    examples = re.findall(
+        r"```toml\n(.*?)```", (REPOSITORY / "docs/how-to/outputs.md").read_text(), re.DOTALL
+    )
     (recipe,) = [each for each in examples if "groups.frost" in each]
     relay, machine = await cluster.plug(Tasmota("heater")), await cluster.machine()
     probe = "w1/devices/28-0316a2793cff/w1_slave"

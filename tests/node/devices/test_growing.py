@@ -77,7 +77,9 @@ async def test_row_18_a_run_that_goes_on_after_a_crash_does_not_water_again(clus
 
 async def test_a_heater_holds_a_ten_hour_frost_through_a_restart_and_a_silent_sensor(cluster):
     """The manual's own example, in a house that would cool to -8 degrees in about two hours."""
-    config = re.findall(r"```toml\n(.*?)```", (REPOSITORY / "docs/outputs.md").read_text(), re.DOTALL)[1]
+    config = re.findall(r"```toml\n(.*?)```", (REPOSITORY / "docs/how-to/outputs.md").read_text(), re.DOTALL)[
+        1
+    ]
     relay, machine = await cluster.plug(Zigbee("heater")), await cluster.machine()
     holon = await machine.holon("house", config=config)
     await holon.arm()

@@ -109,10 +109,10 @@ def example(page, starting):
 
 
 async def test_the_manuals_plugins_work_as_written(holon, tmp_path):
-    await holon.plugin.add("tally.py", source=example("plugins.md", '"""Counts'))
+    await holon.plugin.add("tally.py", source=example("how-to/plugins.md", '"""Counts'))
     assert await value(holon, "plugins.tally.add(amount=2)") == 2
-    assert (await holon.plugin.add("log.py", source=example("grants.md", '"""Reads'))).requested
-    watcher = example("plugins.md", '"""Reports').replace("/srv/inbox", str(tmp_path))
+    assert (await holon.plugin.add("log.py", source=example("reference/grants.md", '"""Reads'))).requested
+    watcher = example("how-to/plugins.md", '"""Reports').replace("/srv/inbox", str(tmp_path))
     added = await holon.plugin.add("inbox.py", source=watcher)
     await holon.grant("inbox", [each.grant for each in added.requested])
     await settle(100)

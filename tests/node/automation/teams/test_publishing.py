@@ -59,8 +59,8 @@ def example(page, number):
 
 async def test_the_examples_in_the_manual_work(cluster):
     a, b = await cluster.pair()
-    await b.apply(example("children.md", 1))
+    await b.apply(example("how-to/children.md", 1))
     files = [await a.attachment.add("text", text) for text in ("one two", "three")]
     task = await a.task.offer("birch", "Count", domain="counting", files=files)
     assert (await a.task.wait(task.id)).result == 3
-    await a.team.new("lab", sources={"holon.toml": example("teams.md", 2)})
+    await a.team.new("lab", sources={"holon.toml": example("how-to/teams.md", 2)})

@@ -82,7 +82,9 @@ def test_only_a_certain_lack_of_a_grant_is_reported(source):
 
 
 def test_the_manuals_examples_are_valid():
-    pages = "".join((REPOSITORY / "docs" / page).read_text() for page in ("workflows.md", "runs.md"))
+    pages = "".join(
+        (REPOSITORY / "docs/reference" / page).read_text() for page in ("workflows.md", "runs.md")
+    )
     examples = re.findall(r"```toml\n(.*?)```", pages, re.DOTALL)
     assert len(examples) >= 6 and all(check_config(each, "the manual")["groups"] for each in examples)
 

@@ -137,7 +137,7 @@ async def test_holons_on_one_node_have_their_own_names_and_histories(cluster):
 
 
 def test_the_manual_shows_every_key_with_its_default():
-    shown = (REPOSITORY / "docs/configuration.md").read_text().split("```toml\n")[1].split("```")[0]
+    shown = (REPOSITORY / "docs/reference/configuration.md").read_text().split("```toml\n")[1].split("```")[0]
     sections = Features(FEATURES).sections
     values = check_config(shown, "the manual")
     for name, section in sections.items():
