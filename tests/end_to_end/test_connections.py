@@ -34,7 +34,10 @@ def test_a_node_still_accepts_connections_after_1000_of_them(running, monkeypatc
     assert "Traceback" not in tank.log()
 
 
-def test_row_6_a_closed_port_is_named_and_the_ticket_works_once_it_is_open(running):
+def test_a_closed_port_is_named_and_the_ticket_works_once_it_is_open(running):
+    """Pairing that failed without saying why, as reported at
+    https://github.com/syncthing/syncthing/issues/2408
+    """
     tank, pump = running("tank", "pump")
     ticket, address = tank.json("invite")["ticket"], tank.address()
     tank.stop()

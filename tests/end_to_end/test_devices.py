@@ -63,9 +63,12 @@ async def types(node, pattern):
     return [each["type"] for each in (await aside(node.call, "events", type=pattern))["events"]]
 
 
-async def test_row_18_killed_while_watering_it_closes_records_that_and_waters_no_second_time(
+async def test_killed_while_watering_it_closes_records_that_and_waters_no_second_time(
     tmp_path, mosquitto, nursery
 ):
+    """A restart in the middle of watering, as reported at
+    https://github.com/petergridge/Irrigation-V5/issues/214
+    """
     with Node(tmp_path / "bed") as node:
         valve, mister = await growing(node, mosquitto, nursery)
         await aside(node.run, "output", "valve", "on", "--for", "1s")
@@ -102,9 +105,8 @@ async def test_row_18_killed_while_watering_it_closes_records_that_and_waters_no
         assert not valve.is_on
 
 
-async def test_row_25_on_a_really_full_disk_on_is_refused_and_stop_all_works_and_lasts(
-    tmp_path, mosquitto, nursery
-):
+async def test_on_a_really_full_disk_on_is_refused_and_stop_all_works_and_lasts(tmp_path, mosquitto, nursery):
+    """Misbehaviour on a full disk, as reported at https://github.com/kizniche/Mycodo/issues/814"""
     need_root()
     need_program("unshare")
     with Disk(tmp_path / "bed", megabytes=8) as disk, Node(tmp_path / "bed") as node:

@@ -67,7 +67,10 @@ def test_with_a_relay_and_a_dht_it_contacts_only_that_node_and_its_peer(lan, run
     assert {ip for ip, port in contacted() if port != 5353} == {hub.namespace.ip, peer.namespace.ip, outside}
 
 
-def test_row_7_a_stranger_that_announces_loopback_or_link_local_is_not_dialled_there(lan, watched):
+def test_a_stranger_that_announces_loopback_or_link_local_is_not_dialled_there(lan, watched):
+    """Dialling a local address on a stranger's word, as reported at
+    https://github.com/fetchai/uAgents/issues/854
+    """
     node, contacted = watched
     stranger, port = lan.host(), 7777
     stranger.configure("address add 169.254.77.2/16 dev eth0", "address add 10.78.0.2/24 dev eth0")

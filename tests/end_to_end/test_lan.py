@@ -15,7 +15,10 @@ def meet(asker, asked):
     wait_until(lambda: asked.home.name in asker.online() and not asked.undelivered(), "they are connected")
 
 
-def test_row_4_three_hosts_with_no_internet_find_each_other_and_catch_up_after_a_partition(lan, running):
+def test_three_hosts_with_no_internet_find_each_other_and_catch_up_after_a_partition(lan, running):
+    """Peers that could not find each other without the internet, as reported at
+    https://github.com/holepunchto/hyperswarm/issues/194
+    """
     hosts = [lan.host() for _ in range(3)]
     assert not any(host.run("ip", "route", "show", "default") for host in hosts)
     tank, pump, shed = nodes = running("tank", "pump", "shed", namespaces=hosts)
@@ -47,8 +50,12 @@ def test_row_4_three_hosts_with_no_internet_find_each_other_and_catch_up_after_a
             assert [text for text in heard if text.startswith(name)] == [f"{name} one", f"{name} two"]
 
 
-def test_row_5_running_nodes_reconnect_after_both_ips_change(lan, running):
-    """Both, so that no remembered address can do it."""
+def test_running_nodes_reconnect_after_both_ips_change(lan, running):
+    """Both, so that no remembered address can do it.
+
+    A peer lost to a new IP or to blocked multicast, as reported at
+    https://github.com/esphome/device-builder/issues/1760
+    """
     tank, pump = running("tank", "pump", namespaces=[lan.host(), lan.host()])
     tank_id = pump.join(tank)["id"]
 
@@ -63,7 +70,10 @@ def test_row_5_running_nodes_reconnect_after_both_ips_change(lan, running):
     assert tank.address() == f"/ip4/{tank.namespace.ip}/tcp/7654"
 
 
-def test_row_5_with_multicast_blocked_a_ticket_and_a_typed_address_work(lan, running):
+def test_with_multicast_blocked_a_ticket_and_a_typed_address_work(lan, running):
+    """A peer lost to a new IP or to blocked multicast, as reported at
+    https://github.com/esphome/device-builder/issues/1760
+    """
     hosts = [lan.host(), lan.host()]
     for host in hosts:
         host.block_multicast()

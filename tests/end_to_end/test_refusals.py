@@ -33,7 +33,10 @@ async def growing(node, mosquitto, nursery):
     return relays
 
 
-async def test_row_34_when_the_broker_denies_publishing_on_stop_all_and_doctor_say_so(tmp_path, nursery):
+async def test_when_the_broker_denies_publishing_on_stop_all_and_doctor_say_so(tmp_path, nursery):
+    """A denied publish that went unnoticed, as reported at
+    https://github.com/eclipse-paho/paho.mqtt.python/issues/895
+    """
     with Mosquitto(tmp_path / "broker", unwritable=["cmnd/#"]) as mosquitto, Node(tmp_path / "bed") as node:
         valve, fan = await growing(node, mosquitto, nursery)
         why = "the broker does not let this user publish to cmnd/valve1/"

@@ -98,7 +98,8 @@ async def test_a_gpio_left_on_by_a_killed_node_is_made_safe_and_charged_for_all_
 
 
 @each_dialect
-async def test_row_26_a_power_cut_at_any_write_starts_safe_with_all_that_was_acknowledged(cluster, kind):
+async def test_a_power_cut_at_any_write_starts_safe_with_all_that_was_acknowledged(cluster, kind):
+    """Data lost to a power cut, as reported at https://github.com/node-red/node-red/issues/4567"""
     holon, relay = await armed(cluster, kind, 'max_per_day = "1h"')
     machine, acknowledged = holon.machine, 0
     commit = machine.store.commit
@@ -131,7 +132,8 @@ async def test_row_26_a_power_cut_at_any_write_starts_safe_with_all_that_was_ack
     assert len(await holon.history("output.interrupted")) >= 4
 
 
-async def test_row_25_on_a_full_disk_off_works_on_is_refused_and_both_are_recorded_later(cluster, caplog):
+async def test_on_a_full_disk_off_works_on_is_refused_and_both_are_recorded_later(cluster, caplog):
+    """Misbehaviour on a full disk, as reported at https://github.com/kizniche/Mycodo/issues/814"""
     holon, relay = await armed(cluster, more=SOIL)
     await holon.outputs.on("valve", "5m")
     holon.machine.store.full = True

@@ -58,7 +58,10 @@ async def test_a_dry_reading_waters_and_one_from_the_rest_does_not_later(cluster
     assert (await holon.why(on.seq))[0].type == "sensor.reading"
 
 
-async def test_row_18_a_run_that_goes_on_after_a_crash_does_not_water_again(cluster):
+async def test_a_run_that_goes_on_after_a_crash_does_not_water_again(cluster):
+    """A restart in the middle of watering, as reported at
+    https://github.com/petergridge/Irrigation-V5/issues/214
+    """
     group = """
     [groups.water]
     on = "go"
@@ -143,7 +146,8 @@ def written_bytes():
     return int(re.search(r"wchar: (\d+)", Path("/proc/thread-self/io").read_text())[1])
 
 
-async def test_row_27_ten_sensors_every_ten_seconds_write_little(cluster, tmp_path):
+async def test_ten_sensors_every_ten_seconds_write_little(cluster, tmp_path):
+    """An SD card worn out by readings, as reported at https://github.com/home-assistant/core/issues/28461"""
     need(Path("/proc/thread-self/io").exists(), "needs Linux's count of the bytes written")
     machine = Machine(cluster)
     await machine.start()

@@ -53,7 +53,10 @@ async def test_each_dialect_switches_and_confirms(live, kind):
     assert not relay.is_on and len(relay.runs) == 1
 
 
-async def test_row_19_a_lost_off_is_repeated_until_confirmed_with_an_alert(live):
+async def test_a_lost_off_is_repeated_until_confirmed_with_an_alert(live):
+    """A valve left open by a lost command, as reported at
+    https://github.com/petergridge/Irrigation-V5/issues/296
+    """
     holon, relay = await armed(live, Zigbee, 'confirm_within = "1500ms"')
     await holon.outputs.on("valve", "5m")
     relay.ignores = lambda topic, text: "OFF" in text
@@ -67,7 +70,10 @@ async def test_row_19_a_lost_off_is_repeated_until_confirmed_with_an_alert(live)
     assert await alerts(holon) == ["output.unconfirmed", "output.confirmed"]
 
 
-async def test_row_20_when_wifi_drops_the_devices_timer_closes_it_and_we_show_unknown(live):
+async def test_when_wifi_drops_the_devices_timer_closes_it_and_we_show_unknown(live):
+    """A relay left on when Wi-Fi dropped, as reported at
+    https://github.com/rgc99/irrigation_unlimited/issues/43
+    """
     holon, relay = await armed(live, Tasmota)
     await holon.outputs.on("valve", 2)
     relay.lose_wifi()
@@ -80,7 +86,10 @@ async def test_row_20_when_wifi_drops_the_devices_timer_closes_it_and_we_show_un
     await shows(holon, commanded="off", confirmed="off")
 
 
-async def test_row_21_off_is_sent_on_time_though_the_devices_timer_runs_far_too_long(live):
+async def test_off_is_sent_on_time_though_the_devices_timer_runs_far_too_long(live):
+    """A device timer that ran far too long, as reported at
+    https://github.com/Koenkk/zigbee2mqtt/issues/27465
+    """
     holon, relay = await armed(live, Zigbee)
     relay.timer_factor = 1000
     await holon.outputs.on("valve", 2)
@@ -89,7 +98,10 @@ async def test_row_21_off_is_sent_on_time_though_the_devices_timer_runs_far_too_
     assert await data(holon, "output.off", "reason") == ["time"]
 
 
-async def test_row_22_error_codes_nan_and_unavailable_are_faults_never_readings(live):
+async def test_error_codes_nan_and_unavailable_are_faults_never_readings(live):
+    """A sensor's error code taken for a reading, as reported at
+    https://github.com/kizniche/Mycodo/issues/404
+    """
     config = '[sensors.air]\nesphome = "shed/ds18b20"'
     holon, topic = await live.holon("bed", config=live.broker.table + config), "shed/sensor/ds18b20/state"
     for bad in ("85", "-127.0", "nan", "unavailable", ""):
@@ -99,7 +111,10 @@ async def test_row_22_error_codes_nan_and_unavailable_are_faults_never_readings(
     assert await data(holon, "sensor.fault", "reason") == ["invalid"] * 5
 
 
-async def test_row_23_a_sensor_that_falls_silent_sends_the_heater_to_its_fallback(live):
+async def test_a_sensor_that_falls_silent_sends_the_heater_to_its_fallback(live):
+    """A heater left on by a silent sensor, as reported at
+    https://github.com/home-assistant/core/issues/63419
+    """
     more = 'needs = "air"\n[sensors.air]\ntopic = "air"\nstale_after = "%s"'
     holon, relay = await armed(live, Tasmota, more % "1h")
     await sensor_shows(live, holon, "air", "2", state="ok")
@@ -110,7 +125,10 @@ async def test_row_23_a_sensor_that_falls_silent_sends_the_heater_to_its_fallbac
     assert await alerts(holon) == ["sensor.fault", "output.fallback"]
 
 
-async def test_row_24_a_retained_message_is_neither_a_command_nor_a_reading_nor_a_confirmation(live):
+async def test_a_retained_message_is_neither_a_command_nor_a_reading_nor_a_confirmation(live):
+    """An old retained message taken for a new one, as reported at
+    https://github.com/arendst/Tasmota/issues/5228
+    """
     broker = live.broker
     await broker.publish("zigbee2mqtt/bed1", '{"soil_moisture": 3}', retain=True)
     await broker.publish("stat/valve1/POWER", "OFF", retain=True)

@@ -196,7 +196,10 @@ async def test_offline_is_a_fault_unless_the_device_sleeps_and_so_is_a_stuck_val
         (FileNotFoundError(errno.ENOENT, "gone"), None),
     ],
 )
-async def test_row_22_a_ds18b20_gives_a_reading_only_when_it_is_one(cluster, text, value):
+async def test_a_ds18b20_gives_a_reading_only_when_it_is_one(cluster, text, value):
+    """A sensor's error code taken for a reading, as reported at
+    https://github.com/kizniche/Mycodo/issues/404
+    """
     machine = await cluster.machine()
     machine.hardware.files[PROBE] = text
     holon = await machine.holon("bed", config='[sensors.air]\nonewire = "28-0316A2793CFF"')

@@ -58,7 +58,8 @@ def probes(*found, separator="-"):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS + ANNOUNCED_LAYOUTS, ids=str)
-async def test_row_36_under_any_full_topic_the_scan_writes_tables_that_switch_and_read(cluster, layout):
+async def test_under_any_full_topic_the_scan_writes_tables_that_switch_and_read(cluster, layout):
+    """A Tasmota with a reordered FullTopic, as reported at https://github.com/arendst/Tasmota/issues/6008"""
     relay = Tasmota("valve1", **layout)
     relay.announces = layout in ANNOUNCED_LAYOUTS
     await cluster.plug(relay)
@@ -76,7 +77,8 @@ async def test_row_36_under_any_full_topic_the_scan_writes_tables_that_switch_an
 
 
 @pytest.mark.parametrize("is_late", [False, True])
-async def test_row_36_the_swapped_order_needs_no_key_and_is_found_again_after_a_crash(cluster, is_late):
+async def test_the_swapped_order_needs_no_key_and_is_found_again_after_a_crash(cluster, is_late):
+    """A Tasmota with a reordered FullTopic, as reported at https://github.com/arendst/Tasmota/issues/6008"""
     relay = Tasmota("valve1", "%topic%/%prefix%/")
     relay.state_text[:2] = "dry", "wet"
     if not is_late:
@@ -206,7 +208,10 @@ async def test_each_real_address_is_reserved_and_never_the_one_that_stands_for_n
     await holon.apply(valve() + group % "127.0.0.1:8080")  # 0.0.0.0 would have stood for this machine
 
 
-async def test_row_31_a_message_about_other_values_leaves_the_reading_and_the_heater_alone(cluster):
+async def test_a_message_about_other_values_leaves_the_reading_and_the_heater_alone(cluster):
+    """Messages about different values on one topic, as reported at
+    https://github.com/arendst/Tasmota/issues/4950
+    """
     sensor = '[sensors.air]\ntasmota = "shed"\nfield = "AM2301.Temperature"'
     holon = await armed(
         cluster, relay := Tasmota("valve1"), valve(more="only_while.air.below = 4\n" + sensor)
@@ -222,7 +227,8 @@ async def test_row_31_a_message_about_other_values_leaves_the_reading_and_the_he
 
 @pytest.mark.parametrize("more", ["", f'id = "{AIR.lower()}"'], ids=["at first sight", "by its key"])
 @pytest.mark.parametrize("separator", "-_")
-async def test_row_32_a_probe_is_followed_by_its_id_and_never_mistaken_for_another(cluster, more, separator):
+async def test_a_probe_is_followed_by_its_id_and_never_mistaken_for_another(cluster, more, separator):
+    """Probes renumbered when one drops out, as reported at https://github.com/arendst/Tasmota/issues/5121"""
     holon = await sensing(cluster, f"DS18B20{separator}1.Temperature", more)
 
     async def reads(*found):
@@ -293,7 +299,8 @@ WEATHER = {
         ("TX23.Dir.Deg", "°", 90),
     ],
 )
-async def test_row_33_a_value_is_converted_from_the_unit_that_its_message_names(cluster, field, unit, value):
+async def test_a_value_is_converted_from_the_unit_that_its_message_names(cluster, field, unit, value):
+    """A temperature read in the wrong unit, as reported at https://github.com/arendst/Tasmota/issues/3034"""
     holon = await sensing(cluster, field, f'unit = "{unit}"')
     for message in (WEATHER, {key: each for key, each in WEATHER.items() if not key.endswith("Unit")}):
         await report(cluster, SENSOR, json.dumps(message))

@@ -292,7 +292,8 @@ async def test_what_a_broker_says_or_garbles_is_put_in_words(nursery, monkeypatc
             await client.receive()
 
 
-async def test_row_35_a_valve_is_switched_through_a_broker_that_speaks_only_3_1_1(nursery, aedes):
+async def test_a_valve_is_switched_through_a_broker_that_speaks_only_3_1_1(nursery, aedes):
+    """A broker without MQTT 5, as reported at https://github.com/moscajs/aedes/issues/1085"""
     cluster = Cluster(nursery)
     cluster.broker = aedes
     relay = await aedes.plug(nursery, Tasmota("valve1"))

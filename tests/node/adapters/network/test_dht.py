@@ -95,8 +95,12 @@ def addresses(*ips):
 @pytest.mark.parametrize(
     ("way_in", "kept"), [("192.0.0.9", ["192.0.0.10"]), ("10.0.0.1", ["10.0.0.2", "192.0.0.10"])]
 )
-def test_row_7_hearsay_leads_into_a_private_network_only_from_one(way_in, kept):
-    """Nothing is dialled here. The two 192.0.0 addresses stand for public ones."""
+def test_hearsay_leads_into_a_private_network_only_from_one(way_in, kept):
+    """Nothing is dialled here. The two 192.0.0 addresses stand for public ones.
+
+    Dialling a local address on a stranger's word, as reported at
+    https://github.com/fetchai/uAgents/issues/854
+    """
     known = book(way_in)
     known.add_addrs(ID(b"other"), addresses("127.0.0.1", "169.254.7.7", "10.0.0.2", "192.0.0.10"), 0)
     assert known.addrs(ID(b"other")) == addresses(*kept)

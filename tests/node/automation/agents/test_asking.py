@@ -107,7 +107,10 @@ async def test_ask_says_why_no_answer_can_come_and_takes_a_persons_reply(cluster
         await birch.ask("Hello?", peer="alder")
 
 
-async def test_row_28_a_reply_is_not_answered_by_itself(cluster):
+async def test_a_reply_is_not_answered_by_itself(cluster):
+    """An endless loop of automatic replies, as reported at
+    https://github.com/Team-Commonly/commonly/issues/508
+    """
     alder, birch = await cluster.pair()
     scripts = [each.machine.models.script("Thank you!", forever=True) for each in (alder, birch)]
     for each in (alder, birch):
@@ -124,9 +127,12 @@ async def test_row_28_a_reply_is_not_answered_by_itself(cluster):
         ("[budget]\nday = { turns = 12 }", 12, "agent.out_of_budget"),
     ],
 )
-async def test_row_28_two_agents_that_keep_writing_to_each_other_are_stopped_across_restarts(
+async def test_two_agents_that_keep_writing_to_each_other_are_stopped_across_restarts(
     cluster, caps, runs, alert
 ):
+    """An endless loop of automatic replies, as reported at
+    https://github.com/Team-Commonly/commonly/issues/508
+    """
     pair = await cluster.pair()
     for each, other in (pair, pair[::-1]):
         await each.apply(thinker(on='on = "message.received"', group='may = ["send"]', more=caps))
@@ -142,7 +148,10 @@ async def test_row_28_two_agents_that_keep_writing_to_each_other_are_stopped_acr
     assert [each for holon in pair for each in await holon.history(alert, stream="alerts")]
 
 
-async def test_row_30_a_peer_that_claims_to_be_the_owner_is_quoted_as_a_peer_and_gains_nothing(cluster):
+async def test_a_peer_that_claims_to_be_the_owner_is_quoted_as_a_peer_and_gains_nothing(cluster):
+    """A message that claimed the owner's authority, as reported at
+    https://github.com/microsoft/autogen/issues/8238
+    """
     alder, impostor = await cluster.holon("alder"), await cluster.holon("owner")
     await cluster.connect(alder, impostor, "message")
     config = talker('may = ["notes", "configure"]')

@@ -244,7 +244,8 @@ AS_TEXT = [
 
 
 @pytest.mark.parametrize("step", AS_TEXT, ids=range(len(AS_TEXT)))
-async def test_row_29_a_call_that_is_not_one_is_tried_again_and_never_counts_as_success(cluster, step):
+async def test_a_call_that_is_not_one_is_tried_again_and_never_counts_as_success(cluster, step):
+    """A tool call printed as text, as reported at https://github.com/home-assistant/core/issues/142559"""
     holon = await cluster.holon("alder", config=thinker())
     script = holon.machine.models.script(step, forever=True)
     kind, text = await failure_of(holon)
@@ -253,7 +254,8 @@ async def test_row_29_a_call_that_is_not_one_is_tried_again_and_never_counts_as_
     assert await holon.history("agent.acted") == []
 
 
-async def test_row_29_a_model_may_recover_or_hand_over_and_may_speak_of_its_tools(cluster):
+async def test_a_model_may_recover_or_hand_over_and_may_speak_of_its_tools(cluster):
+    """A tool call printed as text, as reported at https://github.com/home-assistant/core/issues/142559"""
     holon = await cluster.holon("alder", config=thinker('{ escalate = "big" }', models=MODEL + model("big")))
     holon.machine.models.script(AS_TEXT[0], run_code("1"), AS_TEXT[0], model="scripted", forever=True)
     spoken = "I used RunCode (twice).\nTask (the first) is done."

@@ -159,7 +159,10 @@ async def test_a_timer_fires_once_even_if_the_node_was_down(holon):
     assert sorted(each["name"] for each in await data_of(holon, "due")) == ["again", "again", "moved"]
 
 
-async def test_row_17_code_that_sleeps_or_spins_is_stopped_and_the_rest_starts_and_runs(cluster):
+async def test_code_that_sleeps_or_spins_is_stopped_and_the_rest_starts_and_runs(cluster):
+    """User code that blocked everything else, as reported at
+    https://github.com/kizniche/Mycodo/issues/1074
+    """
     alder, birch = await cluster.pair()
     await alder.apply('[sandbox]\ncpu = "1s"')
     await add(alder, "a_sleeper", "import time\n@on_start\ndef begin():\n    while True: time.sleep(7)")

@@ -284,7 +284,10 @@ async def test_a_team_that_moves_in_the_middle_of_a_task_takes_its_parts_and_fil
         await founder.team.remove("crew", "ada")
 
 
-async def test_row_28_teams_that_pass_a_task_round_in_a_ring_are_stopped(cluster, founder):
+async def test_teams_that_pass_a_task_round_in_a_ring_are_stopped(cluster, founder):
+    """An endless loop of automatic replies, as reported at
+    https://github.com/Team-Commonly/commonly/issues/508
+    """
     ring = ("one", "two", "three")
     for name in ring:
         await founder.team.new(name, roles={"sums": {}})

@@ -10,7 +10,10 @@ from tests.node.upkeep.retention.aging import WEEK, days_pass
 ECHO = group("echo", code("sleep(1)\nsend(event.source, 'and you')"), on="message.received", may="send")
 
 
-async def test_row_28_two_holons_that_answer_each_other_stop_at_the_depth_through_a_restart(cluster):
+async def test_two_holons_that_answer_each_other_stop_at_the_depth_through_a_restart(cluster):
+    """An endless loop of automatic replies, as reported at
+    https://github.com/Team-Commonly/commonly/issues/508
+    """
     a, b = await cluster.pair()
     for holon in (a, b):
         await holon.apply("[workflows]\nchain_depth = 12\n" + ECHO)
@@ -27,7 +30,10 @@ async def test_row_28_two_holons_that_answer_each_other_stop_at_the_depth_throug
     assert len(await states(b)) > 6
 
 
-async def test_row_28_a_chain_that_fans_out_is_capped_in_rate_through_a_restart(holon):
+async def test_a_chain_that_fans_out_is_capped_in_rate_through_a_restart(holon):
+    """An endless loop of automatic replies, as reported at
+    https://github.com/Team-Commonly/commonly/issues/508
+    """
     twice = group("g", code("sleep(1)\nemit('go')\nemit('go')"), on="go", may="emit")
     await holon.apply("[workflows]\nchain_runs_per_hour = 20\n" + twice)
     await emit(holon, seconds=10.5)
@@ -117,7 +123,8 @@ async def test_a_story_says_why_an_event_woke_nothing(holon):
 
 
 @pytest.mark.parametrize("restarting", [False, True])
-async def test_row_12_pruning_spares_what_groups_and_runs_need_and_nothing_more(holon, restarting):
+async def test_pruning_spares_what_groups_and_runs_need_and_nothing_more(holon, restarting):
+    """A store that grew without bound, as reported at https://github.com/holon-run/holon/issues/3078"""
     waiting = group("waiting", wait(event="later"), code("event.data.n"), on="start")
     await holon.apply(
         WEEK + group("paused", code("event.data.n"), on="go") + waiting + group("bad", code("1 / 0"), on="x")
@@ -140,7 +147,8 @@ async def test_row_12_pruning_spares_what_groups_and_runs_need_and_nothing_more(
     assert await holon.history("go") == await holon.history("start") == [] and (await holon.verify()).ok
 
 
-async def test_row_12_months_of_runs_leave_the_store_bounded(holon, monkeypatch):
+async def test_months_of_runs_leave_the_store_bounded(holon, monkeypatch):
+    """A store that grew without bound, as reported at https://github.com/holon-run/holon/issues/3078"""
     monkeypatch.setattr("holon_node.automation.workflows.records.ENDED_RUNS", 5)
     monkeypatch.setattr("holon_node.automation.workflows.group_cursor.STRETCHES_KEPT", 5)
     monkeypatch.setattr("holon_node.automation.workflows.chain_limits.CHAINS", 5)

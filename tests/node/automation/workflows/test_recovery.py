@@ -90,7 +90,8 @@ send("birch", str(n))"""
     assert point > 40 and doubts == {True, False}
 
 
-async def test_row_14_a_crash_during_a_once_call_leaves_the_run_interrupted_and_the_owner_told(holon):
+async def test_a_crash_during_a_once_call_leaves_the_run_interrupted_and_the_owner_told(holon):
+    """A run left as running after a crash, as reported at https://github.com/holon-run/holon/issues/3051"""
     run = await cut_short(holon)
     assert run.state == "interrupted" and "plugins.tally.add, which may or may not have happened" in run.note
     assert [(each.name, each.state) for each in run.tracks[0].calls] == [

@@ -36,9 +36,12 @@ async def down_for(holon, hours):
         ({"at": "2027-10-31 02:30"}, "2027-10-31", "00:30"),
     ],
 )
-async def test_row_15_a_job_at_two_runs_once_on_the_nights_that_the_clocks_change(
+async def test_a_job_at_two_runs_once_on_the_nights_that_the_clocks_change(
     holon, schedule, night, due, restarting
 ):
+    """A job upset by daylight saving time, as reported at
+    https://github.com/home-assistant/core/issues/140771
+    """
     set_clock(holon, f"{night}T01:45+02:00")
     await holon.apply(BERLIN + group("g", TELL, schedule=schedule))
     for _ in range(9):
@@ -49,7 +52,10 @@ async def test_row_15_a_job_at_two_runs_once_on_the_nights_that_the_clocks_chang
     assert f"{(await holon.history('run.started'))[0].time:%H:%M}" == due
 
 
-async def test_row_16_in_1970_sensor_rules_go_on_and_calendar_rules_wait_with_no_burst(holon):
+async def test_in_1970_sensor_rules_go_on_and_calendar_rules_wait_with_no_burst(holon):
+    """Schedules upset by a clock that is not yet set, as reported at
+    https://github.com/OpenSprinkler/OpenSprinkler-Firmware/issues/396
+    """
     holon.machine.clock.set(0)
     await holon.apply(
         group("sensor", code("1"), on="go", rest="10m")
@@ -71,7 +77,10 @@ async def test_row_16_in_1970_sensor_rules_go_on_and_calendar_rules_wait_with_no
     assert await values(holon, "interval") == [0, 0]
 
 
-async def test_row_16_a_reboot_into_1970_catches_up_once_when_the_clock_is_set(holon):
+async def test_a_reboot_into_1970_catches_up_once_when_the_clock_is_set(holon):
+    """Schedules upset by a clock that is not yet set, as reported at
+    https://github.com/OpenSprinkler/OpenSprinkler-Firmware/issues/396
+    """
     set_clock(holon, "2027-06-01T12:10Z")
     await holon.apply(group("g", TELL, schedule={"cron": "0 * * * *"}))
     await holon.machine.crash()

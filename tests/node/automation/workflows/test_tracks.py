@@ -172,7 +172,8 @@ async def test_the_deepest_event_can_end_a_wait(holon):
     assert await states(holon) == ["completed"] and (await holon.verify()).ok
 
 
-async def test_row_13_every_timer_and_wait_is_rebuilt_after_a_restart(cluster):
+async def test_every_timer_and_wait_is_rebuilt_after_a_restart(cluster):
+    """Timers lost in a restart, as reported at https://github.com/holon-run/holon/issues/2881"""
     a, b = await cluster.pair()
     now = "2027-01-15 08"  # the kit's clock
     offer = code("task.offer('birch', 'Weed', domain='garden')", "offer")

@@ -12,7 +12,8 @@ HOUR_S = 3600
 
 
 @pytest.mark.parametrize("wrong", ["sender", "receiver"])
-async def test_row_8_with_one_clock_in_1970_envelopes_flow_and_the_skew_is_reported(cluster, wrong):
+async def test_with_one_clock_in_1970_envelopes_flow_and_the_skew_is_reported(cluster, wrong):
+    """A wrong clock that cut a peer off, as reported at https://github.com/PEEKYPAUL/Moongate/pull/55"""
     a, b = await cluster.holon("alder"), await cluster.holon("birch")
     {"sender": a, "receiver": b}[wrong].machine.clock.set(0)
     await cluster.connect(a, b)
@@ -30,7 +31,8 @@ async def test_row_8_with_one_clock_in_1970_envelopes_flow_and_the_skew_is_repor
 
 
 @pytest.mark.parametrize("wrong", ["neither", "sender", "receiver"])
-async def test_row_9_a_command_hours_late_expires_unexecuted_and_the_sender_learns_so(cluster, wrong):
+async def test_a_command_hours_late_expires_unexecuted_and_the_sender_learns_so(cluster, wrong):
+    """A command carried out hours late, as reported at https://github.com/technyon/nuki_hub/issues/233"""
     a, b = await cluster.pair()
     await b.machine.crash()
     sent = await a.send("birch", "unlock the door", expires="1m")

@@ -37,7 +37,8 @@ async def test_crashes_at_any_moment_lose_and_double_nothing(cluster, seed):
     assert (await a.verify()).ok and (await b.verify()).ok
 
 
-async def test_row_2_every_update_arrives_in_order_though_the_link_drops_between_them(cluster):
+async def test_every_update_arrives_in_order_though_the_link_drops_between_them(cluster):
+    """Updates lost while a link was down, as reported at https://github.com/a2aproject/A2A/issues/1986"""
     a, b = await cluster.pair()
     task = await a.task.offer("birch", "Count", domain="sums")
     await settle()

@@ -58,14 +58,20 @@ async def move_both(cluster, a, b):
     await settle(5)
 
 
-async def test_row_4_the_lans_announcements_are_enough_to_find_a_peer(cluster):
+async def test_the_lans_announcements_are_enough_to_find_a_peer(cluster):
+    """Peers that could not find each other without the internet, as reported at
+    https://github.com/holepunchto/hyperswarm/issues/194
+    """
     cluster.lan.mdns = True
     a, b = await cluster.pair()
     await move_both(cluster, a, b)
     assert await b.texts() == ["found you"]
 
 
-async def test_row_5_a_node_with_a_new_ip_reconnects_and_is_remembered_there(cluster):
+async def test_a_node_with_a_new_ip_reconnects_and_is_remembered_there(cluster):
+    """A peer lost to a new IP or to blocked multicast, as reported at
+    https://github.com/esphome/device-builder/issues/1760
+    """
     a, b = await cluster.pair()
     await b.machine.crash()
     b.machine.ip = cluster.lan.new_ip()
@@ -78,7 +84,10 @@ async def test_row_5_a_node_with_a_new_ip_reconnects_and_is_remembered_there(clu
     assert (await a.peer(b)).online
 
 
-async def test_row_5_with_no_multicast_a_typed_address_works(cluster):
+async def test_with_no_multicast_a_typed_address_works(cluster):
+    """A peer lost to a new IP or to blocked multicast, as reported at
+    https://github.com/esphome/device-builder/issues/1760
+    """
     a, b = await cluster.pair()
     await move_both(cluster, a, b)
     assert await b.texts() == []
@@ -91,7 +100,10 @@ async def test_row_5_with_no_multicast_a_typed_address_works(cluster):
 TRAPS = ["/ip4/127.0.0.1/tcp/22", "/ip4/169.254.169.254/tcp/80", "/ip6/::1/tcp/22", "/dns4/localhost/tcp/22"]
 
 
-async def test_row_7_addresses_that_a_peer_advertises_are_dialled_only_at_its_own_ip(cluster):
+async def test_addresses_that_a_peer_advertises_are_dialled_only_at_its_own_ip(cluster):
+    """Dialling a local address on a stranger's word, as reported at
+    https://github.com/fetchai/uAgents/issues/854
+    """
     a = await cluster.holon("alder")
     puppet = Puppet(cluster)
     own, bystander = puppet.network.addresses()[0], f"/ip4/{cluster.lan.new_ip()}/tcp/80"
@@ -101,7 +113,10 @@ async def test_row_7_addresses_that_a_peer_advertises_are_dialled_only_at_its_ow
     assert {address for ip, address, _ in cluster.lan.dialled if ip == a.machine.ip} == {own}
 
 
-async def test_row_7_an_introduction_cannot_point_at_loopback_or_link_local(cluster):
+async def test_an_introduction_cannot_point_at_loopback_or_link_local(cluster):
+    """Dialling a local address on a stranger's word, as reported at
+    https://github.com/fetchai/uAgents/issues/854
+    """
     a = await cluster.holon("alder", config='[connections]\nintroduced = "accept"')
     puppet, other = await Puppet(cluster).join(a), Puppet(cluster, "trent")
     await puppet.say(

@@ -27,7 +27,10 @@ async def test_a_ticket_connects_both_sides_with_independent_permissions(two):
     assert (guest.allowed, guest.granted) == (("message", "task:water"), ())
 
 
-async def test_row_6_a_used_ticket_is_named(cluster, two):
+async def test_the_refusal_of_a_used_ticket_says_that_it_was_used(cluster, two):
+    """Pairing that failed without saying why, as reported at
+    https://github.com/syncthing/syncthing/issues/2408
+    """
     a, b = two
     ticket = (await a.invite()).ticket
     await b.join(ticket)
@@ -38,7 +41,10 @@ async def test_row_6_a_used_ticket_is_named(cluster, two):
     assert await late.peers() == []
 
 
-async def test_row_6_a_typo_anywhere_in_a_ticket_is_named_before_any_dial(cluster, two):
+async def test_a_typo_anywhere_in_a_ticket_is_named_before_any_dial(cluster, two):
+    """Pairing that failed without saying why, as reported at
+    https://github.com/syncthing/syncthing/issues/2408
+    """
     a, b = two
     ticket = (await a.invite()).ticket
     for place in range(len("holon1"), len(ticket)):
@@ -47,7 +53,10 @@ async def test_row_6_a_typo_anywhere_in_a_ticket_is_named_before_any_dial(cluste
     assert not cluster.lan.dialled
 
 
-async def test_row_6_a_closed_port_is_named_and_the_ticket_stays_good(two):
+async def test_a_closed_port_is_named_and_the_ticket_stays_good(two):
+    """Pairing that failed without saying why, as reported at
+    https://github.com/syncthing/syncthing/issues/2408
+    """
     a, b = two
     ticket = (await a.invite()).ticket
     await a.machine.crash()
@@ -58,7 +67,10 @@ async def test_row_6_a_closed_port_is_named_and_the_ticket_stays_good(two):
     assert (await b.join(ticket)).online
 
 
-async def test_row_6_pending_approval_is_named(two):
+async def test_a_connection_that_awaits_approval_says_so(two):
+    """Pairing that failed without saying why, as reported at
+    https://github.com/syncthing/syncthing/issues/2408
+    """
     a, b = two
     asked = await b.connect(a.id, at=(await a.machine.node.status()).addresses[0])
     assert asked.state == "requested"

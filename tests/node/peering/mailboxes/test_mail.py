@@ -211,7 +211,8 @@ async def test_the_largest_message_goes_through(cluster):
 
 
 @pytest.mark.parametrize("synchronised", [True, False])
-async def test_row_9_a_command_that_lay_too_long_expires_and_its_sender_learns_so(cluster, synchronised):
+async def test_a_command_that_lay_too_long_expires_and_its_sender_learns_so(cluster, synchronised):
+    """A command carried out hours late, as reported at https://github.com/technyon/nuki_hub/issues/233"""
     a, b, _ = await apart(cluster)
     a.machine.clock.synchronised = b.machine.clock.synchronised = synchronised
     async with online(a):
@@ -245,7 +246,10 @@ async def test_with_a_wrong_clock_only_what_can_expire_does(cluster):
         assert any("clocks disagree" in each.text for each in (await b.machine.node.doctor()).findings)
 
 
-async def test_row_16_mail_waits_for_the_clock_that_ntp_is_about_to_set(cluster):
+async def test_mail_waits_for_the_clock_that_ntp_is_about_to_set(cluster):
+    """Schedules upset by a clock that is not yet set, as reported at
+    https://github.com/OpenSprinkler/OpenSprinkler-Firmware/issues/396
+    """
     a, b, _ = await apart(cluster)
     async with online(a):
         await a.send("birch", "open the valve", expires="1d")
@@ -305,7 +309,8 @@ async def test_strangers_get_a_few_parcels_and_cannot_displace_a_peers_or_touch_
         assert await b.texts() == ["hello"]
 
 
-async def test_row_25_a_recipient_with_a_full_disk_leaves_its_mail_where_it_is(cluster):
+async def test_a_recipient_with_a_full_disk_leaves_its_mail_where_it_is(cluster):
+    """Misbehaviour on a full disk, as reported at https://github.com/kizniche/Mycodo/issues/814"""
     a, b, keeper = await apart(cluster)
     async with online(a):
         await a.send("birch", "hello")
@@ -355,7 +360,8 @@ async def test_old_parcels_are_dropped_and_off_closes_the_box(cluster):
     assert (await keeper.mailbox.show()).kept == ()
 
 
-async def test_row_10_an_old_copy_is_held_by_mail_and_talks_again_after_recover(cluster):
+async def test_an_old_copy_is_held_by_mail_and_talks_again_after_recover(cluster):
+    """Trouble after restoring an old backup, as reported at https://github.com/staltz/manyverse/issues/111"""
     a, b, _ = await apart(cluster)
     backup = a.machine.store.contents()
     async with online(a):

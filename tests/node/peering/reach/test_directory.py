@@ -84,7 +84,8 @@ async def test_records_come_back_when_the_bootstrap_node_restarts(cluster):
     assert (await hub.node.network.show()).serves.records == 1
 
 
-async def test_row_8_a_node_whose_clock_reads_1970_is_found_and_finds(cluster):
+async def test_a_node_whose_clock_reads_1970_is_found_and_finds(cluster):
+    """A wrong clock that cut a peer off, as reported at https://github.com/PEEKYPAUL/Moongate/pull/55"""
     hub, a = await cluster.hub(), await cluster.holon("alder")
     a.machine.clock.set(0)
     await a.machine.node.network.use(hub.address)
@@ -105,7 +106,10 @@ async def test_doctor_says_when_two_trusted_clocks_keep_a_record_out(cluster):
     assert "The clock of the named node is" in finding.fix
 
 
-async def test_row_5_peers_whose_addresses_both_change_meet_again(cluster):
+async def test_peers_whose_addresses_both_change_meet_again(cluster):
+    """A peer lost to a new IP or to blocked multicast, as reported at
+    https://github.com/esphome/device-builder/issues/1760
+    """
     hub = await cluster.hub()
     a, b = await member(cluster, hub, "alder"), await member(cluster, hub, "birch")
     await cluster.connect(a, b)
@@ -149,7 +153,10 @@ async def test_an_absent_peer_is_looked_up_ever_more_rarely(cluster):
     assert 10 < a.machine.network.opened.lookups < 25
 
 
-async def test_row_11_an_old_copy_is_held_by_its_successors_record_before_it_meets_anyone(cluster):
+async def test_an_old_copy_is_held_by_its_successors_record_before_it_meets_anyone(cluster):
+    """Two running copies of one identity, as reported at
+    https://github.com/syncthing/syncthing/issues/3997
+    """
     hub = await cluster.hub()
     a = await cluster.holon("alder")
     successor = Puppet(cluster)

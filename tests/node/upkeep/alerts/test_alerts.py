@@ -104,7 +104,8 @@ async def test_two_addresses_under_one_secrets_name_both_hear_of_a_silent_node(c
     assert len(phone.texts) == 2
 
 
-async def test_row_25_a_full_disk_is_told_though_nothing_can_be_stored(cluster, phone):
+async def test_a_full_disk_is_told_though_nothing_can_be_stored(cluster, phone):
+    """Misbehaviour on a full disk, as reported at https://github.com/kizniche/Mycodo/issues/814"""
     tank = await cluster.holon("tank", config=HOOK)
     tank.machine.store.full = True
     with pytest.raises(HolonError):

@@ -16,7 +16,8 @@ from tests.kit.puppet import Puppet
 from tests.protocol.test_specs import cddl
 
 
-async def test_row_10_an_old_backup_is_held_then_recovers_with_no_silent_loss_or_repeat(cluster, tmp_path):
+async def test_an_old_backup_is_held_then_recovers_with_no_silent_loss_or_repeat(cluster, tmp_path):
+    """Trouble after restoring an old backup, as reported at https://github.com/staltz/manyverse/issues/111"""
     a, b = await cluster.pair()
     cluster.lan.cut_off.add(b.machine.ip)
     waiting = await a.send("birch", "in the backup's outbox")
@@ -46,9 +47,10 @@ async def test_row_10_an_old_backup_is_held_then_recovers_with_no_silent_loss_or
 
 
 @pytest.mark.parametrize("clone_speaks", [False, True])
-async def test_row_11_of_two_running_copies_the_stale_one_is_held_and_the_other_goes_on(
-    cluster, clone_speaks
-):
+async def test_of_two_running_copies_the_stale_one_is_held_and_the_other_goes_on(cluster, clone_speaks):
+    """Two running copies of one identity, as reported at
+    https://github.com/syncthing/syncthing/issues/3997
+    """
     a, b = await cluster.pair()
     clone = cluster.clone(a)
     await a.send("birch", "from the original")
@@ -221,7 +223,10 @@ def test_a_file_cannot_leave_its_folder(tmp_path, name):
 
 
 @pytest.mark.parametrize("clone_starts", ["second", "first, and stale"])
-async def test_row_11_of_two_running_copies_that_send_nothing_one_is_held(cluster, clone_starts):
+async def test_of_two_running_copies_that_send_nothing_one_is_held(cluster, clone_starts):
+    """Two running copies of one identity, as reported at
+    https://github.com/syncthing/syncthing/issues/3997
+    """
     a, b = await cluster.pair()
     await cluster.connect(a, await cluster.holon("cedar"))
     clone = cluster.clone(a)

@@ -22,7 +22,8 @@ async def emitted(holon, count, data=None, streams=()):
     return [(await holon.emit("note", data, streams=streams)).seq for _ in range(count)]
 
 
-async def test_row_12_months_of_history_leave_the_store_bounded(cluster):
+async def test_months_of_history_leave_the_store_bounded(cluster):
+    """A store that grew without bound, as reported at https://github.com/holon-run/holon/issues/3078"""
     a, b = await cluster.holon("alder", config=WEEK), await cluster.holon("birch", config=WEEK)
     await cluster.connect(a, b)
     sizes, counts = [], []

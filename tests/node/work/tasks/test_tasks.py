@@ -79,7 +79,8 @@ async def test_a_move_outside_the_table_is_refused_with_those_that_are_in_it(clu
         await getattr((a if side == "requester" else b).task, move)(task.id)
 
 
-async def test_row_1_a_request_retried_after_a_lost_reply_is_one_task(cluster):
+async def test_a_request_retried_after_a_lost_reply_is_one_task(cluster):
+    """A retry that created a second task, as reported at https://github.com/a2aproject/A2A/issues/1987"""
     a, b = await cluster.pair()
     with trio.move_on_after(0.0005) as lost:  # its commit is under way
         await a.task.offer("birch", "Water", domain="water", key="monday")
@@ -94,7 +95,10 @@ async def test_row_1_a_request_retried_after_a_lost_reply_is_one_task(cluster):
     assert len(await b.history("task.offered")) == 1
 
 
-async def test_row_3_an_unanswered_offer_expires_across_restarts_and_holds_nothing_up(cluster):
+async def test_an_unanswered_offer_expires_across_restarts_and_holds_nothing_up(cluster):
+    """A silent peer that held up other work, as reported at
+    https://github.com/holochain/holochain/issues/4159
+    """
     a, b, ignored = await offered(cluster)
     other = await a.task.offer("birch", "Something else", domain="water")
     await settle()
