@@ -9,7 +9,7 @@ from unittest.mock import patch
 import trio
 
 from holon_node.core.errors import HolonError
-from holon_node.devices.telling import Teller
+from holon_node.devices.event_writer import Teller
 from tests.kit.relays import EspHome, Tasmota, Zigbee
 from tests.simulation.hosts import Down
 

@@ -143,7 +143,7 @@ BUGS = (
     Bug(
         "a restart forgets the day's usage",
         "reports",
-        "holon_node.devices.guard:Guard.__init__",
+        "holon_node.devices.outputs.guard:Guard.__init__",
         "Usage(now, kept)",
         "Usage(now, kept and kept.changed(spans=[(each[0], each[0]) for each in kept.spans]))",
         needs="switch kill",
@@ -152,7 +152,7 @@ BUGS = (
     Bug(
         "max_per_day is ignored",
         "limits",
-        "holon_node.devices.limits:_check_limits",
+        "holon_node.devices.outputs.limits:_check_limits",
         "if settings.day_ms and",
         "if False and",
         needs="switch",
@@ -161,7 +161,7 @@ BUGS = (
     Bug(
         "a renewal starts max_on afresh",
         "limits",
-        "holon_node.devices.limits:_left_of_run_ms",
+        "holon_node.devices.outputs.limits:_left_of_run_ms",
         "if guard.lease else 0",
         "if False else 0",
         needs="switch",
@@ -170,7 +170,7 @@ BUGS = (
     Bug(
         "a restart leaves a run on",
         "limits",
-        "holon_node.devices.guard:Guard.start",
+        "holon_node.devices.outputs.guard:Guard.start",
         "kept = self._kept",
         "return",
         needs="switch kill",
@@ -179,7 +179,7 @@ BUGS = (
     Bug(
         "an output needs no rest",
         "limits",
-        "holon_node.devices.limits:_check_limits",
+        "holon_node.devices.outputs.limits:_check_limits",
         "resting_ms(guard)",
         "0",
         needs="switch",
@@ -188,7 +188,7 @@ BUGS = (
     Bug(
         "an interlock is ignored",
         "limits",
-        "holon_node.devices.limits:check_lease",
+        "holon_node.devices.outputs.limits:check_lease",
         "interlocked(station, guard)",
         "()",
         needs="switch",
@@ -197,7 +197,7 @@ BUGS = (
     Bug(
         "a presumed off is not repeated",
         "limits",
-        "holon_node.devices.drives:HubDrive._presume",
+        "holon_node.devices.outputs.drives:HubDrive._presume",
         "self._insist_ms = self._clock.steady_ms() + _WIDENING_MS[0]",
         "pass",
         needs="switch trouble_device",
@@ -206,7 +206,7 @@ BUGS = (
     Bug(
         "one echo passes an interlock",
         "limits",
-        "holon_node.devices.drives:HubDrive._weigh_silence",
+        "holon_node.devices.outputs.drives:HubDrive._weigh_silence",
         "is_enough = self._taken >= _UNCONTRADICTED_TRIES",
         "is_enough = True",
         needs="switch trouble_device",
@@ -215,7 +215,7 @@ BUGS = (
     Bug(
         "an echo counts as confirmation",
         "reports",
-        "holon_node.devices.drives:HubDrive._hear_news",
+        "holon_node.devices.outputs.drives:HubDrive._hear_news",
         'self.evidence = "echoed"',
         "self._confirm()",
         needs="switch trouble_device",
@@ -224,7 +224,7 @@ BUGS = (
     Bug(
         "a presumed off is reported safe",
         "reports",
-        "holon_node.devices.drives:Drive.is_confirmed_at",
+        "holon_node.devices.outputs.drives:Drive.is_confirmed_at",
         "self.reached",
         "self.is_done",
         needs="switch trouble_device",
@@ -233,7 +233,7 @@ BUGS = (
     Bug(
         "an overrun is not charged",
         "reports",
-        "holon_node.devices.guard:Guard._arrive",
+        "holon_node.devices.outputs.guard:Guard._arrive",
         "self.usage.end_at(min(now_ms, ran_until_ms))",
         "pass",
         needs="switch trouble_device",

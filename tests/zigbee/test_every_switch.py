@@ -1,8 +1,8 @@
 """What the node makes of a description, held against the converters of every switch in the package."""
 
 from holon_node.core.equipment import Login, Message
-from holon_node.devices.dialects.interface import Site, Tables
 from holon_node.devices.dialects.zigbee2mqtt.outputs import ZigbeeOutput
+from holon_node.devices.hubs.interface import Site, Tables
 from tests.kit.mosquitto import until
 from tests.kit.ports import Clock
 from tests.zigbee import bridges

@@ -14,7 +14,7 @@ from holon_node.automation.workflows import approval_requests as questions
 from holon_node.automation.workflows import operations as steering
 from holon_node.automation.workflows import run_reports as runs
 from holon_node.dashboard import operations as linking
-from holon_node.devices import readings, scanning, switching
+from holon_node.devices import readings, scan, switching
 from holon_node.peering.attachments import operations
 from holon_node.peering.mailboxes import operations as mail
 from holon_node.peering.reach import network_report as reach
@@ -179,7 +179,7 @@ class Sensors(Handle):
     series = Method(readings.series_of)
     add = Method(readings.add)
     note = Method(readings.note)
-    scan = Method(scanning.scan)
+    scan = Method(scan.scan)
     list = Method(readings.list_sensors)
 
 

@@ -1,17 +1,17 @@
-"""Sensors, and outputs behind a guard that no code, plugin or peer can go around."""
+"""Sensors, and outputs behind a guard.
 
-from holon_node.devices import (
-    background_files,
-    last_resort,
-    latch,
-    outputs_file,
-    readings,
-    remote,
-    scanning,
-    switching,
-)
+Each holon with devices has a *station* (`station.py`): one loop that keeps its sensors and its guards up to
+date. `sensors/` and `outputs/` hold the rules that all devices share, `dialects/` translates for each family
+of devices, and `hubs/` carries the messages.
+
+Unlike the rest of the node, a station acts first and records afterwards, through `journal.py`. That is how
+an "off" never waits for the disk, and how a reading that wakes nothing costs no commit of its own.
+"""
+
+from holon_node.devices import last_resort, outputs_file, readings, remote, scan, switching
 from holon_node.devices.checks import check_devices
 from holon_node.devices.feature import DEVICES
+from holon_node.devices.outputs import background_files, latch
 from holon_node.devices.outputs_file import Described
 
 __all__ = [
@@ -24,6 +24,6 @@ __all__ = [
     "outputs_file",
     "readings",
     "remote",
-    "scanning",
+    "scan",
     "switching",
 ]

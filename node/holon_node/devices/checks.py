@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from holon_node.core.findings import Finding
 from holon_node.core.runtime import Runtime
-from holon_node.devices import limits
 from holon_node.devices.dialects.manual import ManualSensor
-from holon_node.devices.guard import Guard
+from holon_node.devices.outputs import limits
+from holon_node.devices.outputs.guard import Guard
 from holon_node.devices.station import Station
 from holon_node.devices.stations import Stations
 from holon_node.devices.wording import state_in_words

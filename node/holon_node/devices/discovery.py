@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from holon_node.core.equipment import Message
-from holon_node.devices.guard import Guard
-from holon_node.devices.hub_connection import HubConnection
-from holon_node.devices.payloads import decoded, is_online
-from holon_node.devices.sensor import Sensor
+from holon_node.devices.hubs.connection import HubConnection
+from holon_node.devices.hubs.payloads import decoded, is_online
+from holon_node.devices.outputs.guard import Guard
+from holon_node.devices.sensors.sensor import Sensor
 
 # Home Assistant takes a moment to subscribe to a new entity's topic, and misses what is sent meanwhile.
 _REPEAT_MS = (2000, 3000, 60_000)  # and the last of these for ever

@@ -9,11 +9,11 @@ from holon_node.core.equipment import Equipment
 from holon_node.core.ports import Clock
 from holon_node.core.secrets import Secret
 from holon_node.core.signals import Signals
-from holon_node.devices.dialects.interface import Site, Tables
+from holon_node.devices.hubs.interface import Site, Tables
+from holon_node.devices.hubs.switchboard import Switchboard
+from holon_node.devices.outputs.safety import Safety
 from holon_node.devices.outputs_file import Described
-from holon_node.devices.safety import Safety
 from holon_node.devices.sections import OUTPUTS
-from holon_node.devices.switchboard import Switchboard
 
 _LEAVING_S = 2
 

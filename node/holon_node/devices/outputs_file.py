@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from holon_node.core.home import Home
-from holon_node.devices.dialects.interface import Tables
+from holon_node.devices.hubs.interface import Tables
 from holon_node.devices.sections import SENSORS
 
 _COPIES = 2

@@ -11,11 +11,12 @@ from holon_node.core.errors import HolonError
 from holon_node.core.operations import command, query
 from holon_node.core.reports import Duration, Report, as_time
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.devices import calibration, journal, series
+from holon_node.devices import journal, series
 from holon_node.devices.dialects.manual import ManualSensor
-from holon_node.devices.fields import Named, Number
-from holon_node.devices.payloads import Fault
-from holon_node.devices.sensor import STREAM, reading_entry
+from holon_node.devices.hubs.fields import Named, Number
+from holon_node.devices.hubs.payloads import Fault
+from holon_node.devices.sensors import calibration
+from holon_node.devices.sensors.sensor import STREAM, reading_entry
 from holon_node.devices.stations import find_sensor, station_of
 from holon_node.devices.wording import length
 from holon_protocol.devices import SensorStatus

@@ -18,9 +18,10 @@ from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Duration, Reference, Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import OWNER, Entry, Scope, Step
-from holon_node.devices import latch, limits, series
-from holon_node.devices.output_settings import DAY_MS
-from holon_node.devices.safety import Doubts, Safety
+from holon_node.devices import series
+from holon_node.devices.outputs import latch, limits
+from holon_node.devices.outputs.safety import Doubts, Safety
+from holon_node.devices.outputs.settings import DAY_MS
 from holon_node.devices.stations import Stations, station_of
 from holon_node.devices.switching import safety_of
 from holon_node.peering.channels import Links, outbox, routes

@@ -18,12 +18,12 @@ from holon_node.core.config import CONFIGS, Section, Settings
 from holon_node.core.problems import Problem
 from holon_node.core.steps import Scope
 from holon_node.core.strict_settings import Strict, refuse, suggest
-from holon_node.devices.broker_settings import MQTT
 from holon_node.devices.dialects import all_dialects
-from holon_node.devices.dialects.interface import Tables
-from holon_node.devices.fields import name_problems
-from holon_node.devices.output_settings import OutputSettings
-from holon_node.devices.sensor_settings import SensorSettings
+from holon_node.devices.hubs.broker import MQTT
+from holon_node.devices.hubs.fields import name_problems
+from holon_node.devices.hubs.interface import Tables
+from holon_node.devices.outputs.settings import OutputSettings
+from holon_node.devices.sensors.settings import SensorSettings
 from holon_protocol import devices
 
 SENSOR_KINDS = {each.key: each.sensor for each in all_dialects() if each.sensor}

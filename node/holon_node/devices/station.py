@@ -17,19 +17,19 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.secrets import Secret
 from holon_node.core.steps import NODE, Entry, Scope
 from holon_node.core.transaction import Transaction
-from holon_node.devices import latch, limits
-from holon_node.devices.background_files import BackgroundFiles
-from holon_node.devices.broker_settings import MQTT, Broker
-from holon_node.devices.dialects.interface import Hub, Site, Tables
 from holon_node.devices.discovery import Discovery
-from holon_node.devices.fallback import Fallback
-from holon_node.devices.guard import Guard
-from holon_node.devices.hub_connection import HubConnection
+from holon_node.devices.event_writer import Teller
+from holon_node.devices.hubs.broker import MQTT, Broker
+from holon_node.devices.hubs.connection import HubConnection
+from holon_node.devices.hubs.interface import Hub, Site, Tables
+from holon_node.devices.hubs.switchboard import Listener, Switchboard
+from holon_node.devices.outputs import latch, limits
+from holon_node.devices.outputs.background_files import BackgroundFiles
+from holon_node.devices.outputs.fallback import Fallback
+from holon_node.devices.outputs.guard import Guard
+from holon_node.devices.outputs.usage import LEDGERS
 from holon_node.devices.sections import OUTPUTS, SENSORS, tables_of
-from holon_node.devices.sensor import LATEST, STREAM, Sensor
-from holon_node.devices.switchboard import Listener, Switchboard
-from holon_node.devices.telling import Teller
-from holon_node.devices.usage import LEDGERS
+from holon_node.devices.sensors.sensor import LATEST, STREAM, Sensor
 
 OUTAGE_MS = 60_000  # a hub that is gone for longer is an alert
 

@@ -12,16 +12,17 @@ from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
 from holon_node.core.strict_settings import suggest
-from holon_node.devices import last_resort, latch, outputs_file
-from holon_node.devices.background_files import BackgroundFiles, flush_folder, place
-from holon_node.devices.guard import Guard
+from holon_node.devices import last_resort, outputs_file
 from holon_node.devices.journal import Journal
+from holon_node.devices.outputs import latch
+from holon_node.devices.outputs.background_files import BackgroundFiles, flush_folder, place
+from holon_node.devices.outputs.guard import Guard
+from holon_node.devices.outputs.safety import Safety
+from holon_node.devices.outputs.usage import LEDGERS
 from holon_node.devices.outputs_file import Described
-from holon_node.devices.safety import Safety
 from holon_node.devices.sections import tables_of
-from holon_node.devices.sensor import Sensor
+from holon_node.devices.sensors.sensor import Sensor
 from holon_node.devices.station import Station
-from holon_node.devices.usage import LEDGERS
 
 STOPPING_S = 5.0  # that a stopping node waits for its outputs to confirm
 _FROM_FILE_S = 600.0  # at the start, when the broker may be starting too

@@ -12,13 +12,13 @@ from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call, procedure, query
 from holon_node.core.reports import Duration, Report
 from holon_node.core.steps import OWNER, Scope, Step
-from holon_node.devices import latch, leasing, limits
-from holon_node.devices.fields import Named, Whole
-from holon_node.devices.guard import Guard
-from holon_node.devices.safety import Safety
+from holon_node.devices.hubs.fields import Named, Whole
+from holon_node.devices.outputs import latch, leases, limits
+from holon_node.devices.outputs.guard import Guard
+from holon_node.devices.outputs.safety import Safety
+from holon_node.devices.outputs.usage import LEDGERS
 from holon_node.devices.station import Station
 from holon_node.devices.stations import STOPPING_S, Stations, find_guard, guard_for, station_of
-from holon_node.devices.usage import LEDGERS
 from holon_node.devices.wording import state_in_words
 from holon_node.peering.channels import check_not_held
 from holon_protocol.devices import OUTPUTS, OutputStatus, State
@@ -82,7 +82,7 @@ async def _switch(call: Call, name: str, state: State, seconds: str | float | No
         fix = "Give --for 5m, or in code seconds=300."
         raise HolonError("invalid", f"Say for how long {name} is to be {state_in_words(state)}.", fix)
     else:
-        await leasing.lease(call, station, guard, state, length_ms, call.source)
+        await leases.lease(call, station, guard, state, length_ms, call.source)
     return limits.status_of(station, guard)
 
 

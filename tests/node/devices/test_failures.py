@@ -267,7 +267,7 @@ async def test_a_stop_on_a_full_disk_outlasts_a_restart(cluster, tmp_path, monke
     holon, relay = await armed(cluster)
     machine = holon.machine
     monkeypatch.setattr(
-        "holon_node.devices.latch._path", lambda runtime, holon: Home(tmp_path).path / "stopped"
+        "holon_node.devices.outputs.latch._path", lambda runtime, holon: Home(tmp_path).path / "stopped"
     )
     await holon.outputs.on("valve", "5m")
     machine.store.full = True

@@ -1,6 +1,6 @@
 """`doctor` lists an alert about a device for as long as its cause lasts."""
 
-from holon_node.devices import settled
+from holon_node.devices import resolved_alerts
 from tests.kit.cluster import settle
 from tests.kit.doctor import standing
 from tests.kit.relays import EspHome
@@ -14,7 +14,7 @@ async def test_a_failed_sensor_and_its_fallback_stand_until_it_is_back(cluster, 
         await settle(400)
         assert await standing(holon) == expected
         with monkeypatch.context() as patched:  # as with the node stopped
-            patched.setattr(settled, "station_of", lambda _: None)
+            patched.setattr(resolved_alerts, "station_of", lambda _: None)
             assert await standing(holon) == expected
 
     await report(cluster, "zigbee2mqtt/bed1", {"soil_moisture": "nan"})

@@ -2,9 +2,9 @@
 
 import pytest
 
-from holon_node.devices.calibration import value_of
 from holon_node.devices.dialects.topic import TopicSensor
-from holon_node.devices.payloads import Fault
+from holon_node.devices.hubs.payloads import Fault
+from holon_node.devices.sensors.calibration import value_of
 from tests.kit.cluster import settle
 from tests.node.devices.growing import data, report
 

@@ -1,14 +1,14 @@
 """The families of devices that a node can read and switch.
 
 A dialect is one module or folder here, with a `DIALECTS` tuple. It is found by being here, so adding one
-touches nothing else. `interface.py` says what it provides.
+touches nothing else. `dialect.py` says what it provides.
 """
 
 import pkgutil
 from functools import cache
 from importlib import import_module
 
-from holon_node.devices.dialects.interface import Dialect
+from holon_node.devices.dialects.dialect import Dialect
 
 
 @cache

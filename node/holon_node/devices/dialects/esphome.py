@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator
 
 from holon_node.core.equipment import Message
-from holon_node.devices.dialects.interface import Dialect, Heard, Reader, Sample, Scanner, Site, Switch
-from holon_node.devices.fields import Topic
-from holon_node.devices.finds import numbers_in
-from holon_node.devices.output_settings import OutputSettings
-from holon_node.devices.payloads import Fault, decoded, message_of, state_of, text_of
-from holon_node.devices.sensor_settings import SensorSettings
+from holon_node.devices.dialects.dialect import Dialect
+from holon_node.devices.hubs.fields import Topic
+from holon_node.devices.hubs.finds import numbers_in
+from holon_node.devices.hubs.interface import Heard, Reader, Sample, Scanner, Site, Switch
+from holon_node.devices.hubs.payloads import Fault, decoded, message_of, state_of, text_of
+from holon_node.devices.outputs.settings import OutputSettings
+from holon_node.devices.sensors.settings import SensorSettings
 from holon_protocol.devices import State
 
 _KINDS: dict[str, tuple[Literal["sensors", "outputs"], dict[str, Any]]] = {

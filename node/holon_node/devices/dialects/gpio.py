@@ -9,11 +9,12 @@ from pydantic import Field
 
 from holon_node.core.equipment import Pin
 from holon_node.core.problems import Problem
-from holon_node.devices.dialects.interface import Dialect, Site, Tables
-from holon_node.devices.drives import Drive
-from holon_node.devices.fields import FieldPath, Whole
-from holon_node.devices.output_settings import OutputSettings
-from holon_node.devices.switchboard import Switchboard
+from holon_node.devices.dialects.dialect import Dialect
+from holon_node.devices.hubs.fields import FieldPath, Whole
+from holon_node.devices.hubs.interface import Site, Tables
+from holon_node.devices.hubs.switchboard import Switchboard
+from holon_node.devices.outputs.drives import Drive
+from holon_node.devices.outputs.settings import OutputSettings
 from holon_protocol.devices import State
 
 _AGAIN_MS = 1000

@@ -5,8 +5,9 @@ from functools import cached_property
 
 from holon_node.core.durations import duration_ms
 from holon_node.core.problems import Problem
-from holon_node.devices.dialects.interface import Dialect, Reader, Site, Tables
-from holon_node.devices.sensor_settings import SensorSettings
+from holon_node.devices.dialects.dialect import Dialect
+from holon_node.devices.hubs.interface import Reader, Site, Tables
+from holon_node.devices.sensors.settings import SensorSettings
 
 
 class ManualSensor(SensorSettings):

@@ -11,10 +11,11 @@ from pydantic import AfterValidator
 
 from holon_node.core.equipment import Equipment
 from holon_node.core.problems import Problem
-from holon_node.devices.dialects.interface import Dialect, LocalReader, Reader, Sample, Scanner, Site, Tables
-from holon_node.devices.fields import FieldPath, Trimmed
-from holon_node.devices.payloads import Fault, number
-from holon_node.devices.sensor_settings import DS18B20_ERRORS, NEEDS_FIELD, PolledSettings
+from holon_node.devices.dialects.dialect import Dialect
+from holon_node.devices.hubs.fields import FieldPath, Trimmed
+from holon_node.devices.hubs.interface import LocalReader, Reader, Sample, Scanner, Site, Tables
+from holon_node.devices.hubs.payloads import Fault, number
+from holon_node.devices.sensors.settings import DS18B20_ERRORS, NEEDS_FIELD, PolledSettings
 
 ONE_WIRE = "w1/devices"
 IIO = "iio/devices"

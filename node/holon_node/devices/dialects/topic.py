@@ -9,13 +9,14 @@ from pydantic import Field
 from holon_node.core.equipment import Message
 from holon_node.core.problems import Problem
 from holon_node.core.strict_settings import Strict
-from holon_node.devices.broker_settings import MQTT
-from holon_node.devices.dialects.interface import Dialect, Heard, Reader, Sample, Scanner, Site, Switch
-from holon_node.devices.fields import FieldPath, Topic
-from holon_node.devices.finds import numbers_in
-from holon_node.devices.output_settings import OutputSettings
-from holon_node.devices.payloads import Absent, Fault, at, decoded, message_of, state_of, text_of
-from holon_node.devices.sensor_settings import SensorSettings
+from holon_node.devices.dialects.dialect import Dialect
+from holon_node.devices.hubs.broker import MQTT
+from holon_node.devices.hubs.fields import FieldPath, Topic
+from holon_node.devices.hubs.finds import numbers_in
+from holon_node.devices.hubs.interface import Heard, Reader, Sample, Scanner, Site, Switch
+from holon_node.devices.hubs.payloads import Absent, Fault, at, decoded, message_of, state_of, text_of
+from holon_node.devices.outputs.settings import OutputSettings
+from holon_node.devices.sensors.settings import SensorSettings
 from holon_protocol.devices import State
 
 Payload = Annotated[str, Field(max_length=1000)]

@@ -5,11 +5,11 @@
 device has gone, restores some at its start, and assumes others from its own commands.
 """
 
+from holon_node.devices.dialects.dialect import Dialect
 from holon_node.devices.dialects.home_assistant.hub import HOME_ASSISTANT
 from holon_node.devices.dialects.home_assistant.outputs import HomeAssistantOutput
 from holon_node.devices.dialects.home_assistant.scan import EntityScanner
 from holon_node.devices.dialects.home_assistant.sensors import HomeAssistantSensor
-from holon_node.devices.dialects.interface import Dialect
 
 DIALECTS = (
     Dialect("home_assistant", HomeAssistantSensor, HomeAssistantOutput, EntityScanner, HOME_ASSISTANT),

@@ -17,11 +17,11 @@ from holon_node.core.problems import Problem
 from holon_node.core.reserved import Reserved
 from holon_node.core.secrets import Secret
 from holon_node.core.strict_settings import Strict, refuse
-from holon_node.devices.broker_settings import Host, WholePath
 from holon_node.devices.dialects.home_assistant.api import Api, TokenRefused, log_in
 from holon_node.devices.dialects.home_assistant.session import EntitySession
-from holon_node.devices.dialects.interface import Hub, Site, Tables
-from holon_node.devices.fields import Trimmed
+from holon_node.devices.hubs.broker import Host, WholePath
+from holon_node.devices.hubs.fields import Trimmed
+from holon_node.devices.hubs.interface import Hub, Site, Tables
 
 USUAL_PORT = 8123
 

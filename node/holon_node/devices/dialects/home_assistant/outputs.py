@@ -19,10 +19,10 @@ from holon_node.core.problems import Problem
 from holon_node.devices.dialects.home_assistant.entities import UNKNOWN, Entity, EntityId, domain_of
 from holon_node.devices.dialects.home_assistant.hub import HomeAssistant, need_table
 from holon_node.devices.dialects.home_assistant.session import Call, Source, Status
-from holon_node.devices.dialects.interface import Heard, Hub, Site, Switch, Tables
-from holon_node.devices.drives import agree
-from holon_node.devices.output_settings import OutputSettings
-from holon_node.devices.payloads import Fault, state_of
+from holon_node.devices.hubs.interface import Heard, Hub, Site, Switch, Tables
+from holon_node.devices.hubs.payloads import Fault, state_of
+from holon_node.devices.outputs.drives import agree
+from holon_node.devices.outputs.settings import OutputSettings
 from holon_protocol.devices import State
 
 TRAVELLING_DOMAINS = ("valve", "cover")

@@ -14,8 +14,8 @@ from holon_node.devices.dialects.home_assistant.entities import Entity, domain_o
 from holon_node.devices.dialects.home_assistant.hub import HomeAssistant
 from holon_node.devices.dialects.home_assistant.outputs import DOMAINS, TRAVELLING_DOMAINS, takes_position
 from holon_node.devices.dialects.home_assistant.sensors import sample_of
-from holon_node.devices.dialects.interface import Scanner
-from holon_node.devices.payloads import Fault
+from holon_node.devices.hubs.interface import Scanner
+from holon_node.devices.hubs.payloads import Fault
 
 LISTED = 300  # which leaves room for what the other dialects find
 

@@ -10,10 +10,10 @@ from holon_node.core.equipment import Message
 from holon_node.devices.dialects.home_assistant.entities import UNKNOWN, Entity, EntityId, domain_of
 from holon_node.devices.dialects.home_assistant.hub import HomeAssistant, need_table
 from holon_node.devices.dialects.home_assistant.session import Value
-from holon_node.devices.dialects.interface import Hub, Reader, Sample, Site, Tables
-from holon_node.devices.fields import FieldPath
-from holon_node.devices.payloads import Absent, Fault, at, number
-from holon_node.devices.sensor_settings import SensorSettings
+from holon_node.devices.hubs.fields import FieldPath
+from holon_node.devices.hubs.interface import Hub, Reader, Sample, Site, Tables
+from holon_node.devices.hubs.payloads import Absent, Fault, at, number
+from holon_node.devices.sensors.settings import SensorSettings
 
 # Elsewhere a word counts only with `binary = true`, since a thermometer that says "off" does not mean 0 °C.
 BINARY_DOMAINS = {

@@ -14,12 +14,12 @@ from msgspec.structs import replace
 from holon_node.core.equipment import Answer, ByteStream, SerialPort
 from holon_node.core.ports import Unreachable
 from holon_node.core.signals import Signals
-from holon_node.devices.dialects.interface import Site
 from holon_node.devices.dialects.modbus.frames import Exchange, Reply
-from holon_node.devices.dialects.modbus.hub import Endpoint, LineHub
 from holon_node.devices.dialects.modbus.late_answers import LateAnswers
 from holon_node.devices.dialects.modbus.messages import Request, Result
 from holon_node.devices.dialects.modbus.request_queue import Client, Job, RequestQueue
+from holon_node.devices.dialects.modbus.wiring import Endpoint, Wiring
+from holon_node.devices.hubs.interface import Site
 
 _GAP_BITS = 3.5 * 11  # the silence that separates two RTU frames
 _SHORTEST_GAP_S = 0.02  # a USB adapter holds bytes back for up to 16 ms
@@ -36,7 +36,7 @@ class Line:
         self._signals = Signals()
         self._pause = trio.CancelScope()  # cancelled when there may be something to do
         self._stream: ByteStream | None = None
-        self._open_as: LineHub | None = None
+        self._open_as: Wiring | None = None
         self._redial_at = math.inf
         self._transaction = 0
         self._latest: Job | None = None
@@ -78,34 +78,34 @@ class Line:
                 await trio.sleep_forever()
             return
         if self._stream is None or self._open_as is None or self._is_redial_due:
-            await self._open(site, self._clients[0].hub)
+            await self._open(site, self._clients[0].wiring)
             return
-        stream, hub = self._stream, self._open_as
+        stream, wiring = self._stream, self._open_as
         for client in self._clients:
             client.opened()
         if not self._queue:
             with trio.CancelScope() as self._pause:
                 await self._receive(stream)  # nobody asked for it
             return
-        await self._wait_for_silence(stream, hub)
+        await self._wait_for_silence(stream, wiring)
         # Chosen only now, with no await before it is sent, so that it is the latest word.
         if (job := self._queue.next(site.clock.steady_ms())) is None:
             return
-        if job.client.hub == hub:
+        if job.client.wiring == wiring:
             await self._attempt(stream, job)
         else:  # devices on one line may differ in their baud rate
-            await self._open(site, job.client.hub)
+            await self._open(site, job.client.wiring)
 
     @property
     def _is_redial_due(self) -> bool:
         is_tcp = self._open_as is not None and isinstance(self._open_as.target, Endpoint)
         return is_tcp and trio.current_time() >= self._redial_at
 
-    async def _open(self, site: Site, hub: LineHub) -> None:
+    async def _open(self, site: Site, wiring: Wiring) -> None:
         self._close()
-        equipment, target = site.equipment, hub.target
+        equipment, target = site.equipment, wiring.target
         opening = equipment.serial(target) if isinstance(target, SerialPort) else equipment.tcp(*target)
-        self._stream, self._open_as, self._redial_at = await opening, hub, math.inf
+        self._stream, self._open_as, self._redial_at = await opening, wiring, math.inf
 
     def _close(self) -> None:
         stream, self._stream = self._stream, None
@@ -118,11 +118,13 @@ class Line:
             self._redial_at = math.inf
         return data
 
-    async def _wait_for_silence(self, stream: ByteStream, hub: LineHub) -> None:
+    async def _wait_for_silence(self, stream: ByteStream, wiring: Wiring) -> None:
         """Discards what is left of earlier answers."""
-        if not hub.is_rtu:
+        if not wiring.is_rtu:
             return
-        gap_s = max(_GAP_BITS / hub.target.baud if isinstance(hub.target, SerialPort) else 0, _SHORTEST_GAP_S)
+        gap_s = max(
+            _GAP_BITS / wiring.target.baud if isinstance(wiring.target, SerialPort) else 0, _SHORTEST_GAP_S
+        )
         latest = trio.current_time() + _LONGEST_GAP_S
         with trio.move_on_after(gap_s) as waiting:
             while True:
@@ -134,7 +136,7 @@ class Line:
         if job is not self._latest:
             self._latest, self._answers = job, 0
         self._transaction = self._transaction % 0xFFFF + 1
-        exchange = Exchange(request, is_rtu=job.client.hub.is_rtu, transaction=self._transaction)
+        exchange = Exchange(request, is_rtu=job.client.wiring.is_rtu, transaction=self._transaction)
         reply = await self._ask(stream, request, exchange)
         if reply is None or reply.is_worth_retrying:
             if not self._queue.note_loss(job):

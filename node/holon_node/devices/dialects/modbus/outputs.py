@@ -8,10 +8,10 @@ from holon_node.core.config import WrittenDuration
 from holon_node.core.durations import duration_ms
 from holon_node.core.equipment import Message
 from holon_node.core.problems import Problem
-from holon_node.devices.dialects.interface import Heard, Hub, Site, Switch, Tables
-from holon_node.devices.dialects.modbus.hub import BROADCAST, ModbusKeys, Word
 from holon_node.devices.dialects.modbus.messages import Point, Request, Table, result_of
-from holon_node.devices.output_settings import OutputSettings
+from holon_node.devices.dialects.modbus.settings import BROADCAST, ModbusKeys, Word
+from holon_node.devices.hubs.interface import Heard, Hub, Site, Switch, Tables
+from holon_node.devices.outputs.settings import OutputSettings
 from holon_protocol.devices import State
 
 _TABLES: tuple[Table, ...] = ("coil", "holding_register")

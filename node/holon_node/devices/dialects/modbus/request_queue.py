@@ -14,8 +14,8 @@ from typing import Protocol
 import trio
 
 from holon_node.core.equipment import Answer, Message
-from holon_node.devices.dialects.modbus.hub import LineHub
 from holon_node.devices.dialects.modbus.messages import Point, Request
+from holon_node.devices.dialects.modbus.wiring import Wiring
 
 _TRIES = 2  # before silence is a fault
 _DEAD_AFTER = 4  # unanswered requests in a row
@@ -26,7 +26,7 @@ class Client(Protocol):
     """One holon's session with the line."""
 
     @property
-    def hub(self) -> LineHub: ...
+    def wiring(self) -> Wiring: ...
 
     def deliver(self, arrival: Message | Callable[[], None]) -> None: ...
 

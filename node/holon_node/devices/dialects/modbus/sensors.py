@@ -10,11 +10,11 @@ from pydantic import BeforeValidator
 from holon_node.core.equipment import Message
 from holon_node.core.problems import Problem
 from holon_node.core.reports import tidy_lower
-from holon_node.devices.dialects.interface import Hub, Reader, Sample, Site, Tables
-from holon_node.devices.dialects.modbus.hub import BROADCAST, DiscreteInput, InputRegister, ModbusKeys
 from holon_node.devices.dialects.modbus.messages import Point, Request, Table, result_of
-from holon_node.devices.payloads import Fault
-from holon_node.devices.sensor_settings import PolledSettings
+from holon_node.devices.dialects.modbus.settings import BROADCAST, DiscreteInput, InputRegister, ModbusKeys
+from holon_node.devices.hubs.interface import Hub, Reader, Sample, Site, Tables
+from holon_node.devices.hubs.payloads import Fault
+from holon_node.devices.sensors.settings import PolledSettings
 
 _TABLES: tuple[Table, ...] = ("holding_register", "input_register", "coil", "discrete_input")
 _FORMATS = {"int16": ">h", "uint16": ">H", "int32": ">i", "uint32": ">I", "float32": ">f"}

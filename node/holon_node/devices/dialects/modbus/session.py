@@ -10,18 +10,18 @@ import trio
 from holon_node.core.equipment import Answer, Equipment, Message, Refusal
 from holon_node.core.ports import Unreachable
 from holon_node.core.signals import Signals
-from holon_node.devices.dialects.interface import Site
-from holon_node.devices.dialects.modbus.hub import LineHub
 from holon_node.devices.dialects.modbus.line import Line
 from holon_node.devices.dialects.modbus.messages import request_of
+from holon_node.devices.dialects.modbus.wiring import Wiring
+from holon_node.devices.hubs.interface import Site
 
 # Each node's lines, by place. They outlast their sessions, since a late answer may too.
 _LINES: WeakKeyDictionary[Equipment, dict[str, Line]] = WeakKeyDictionary()
 
 
 class LineSession:
-    def __init__(self, hub: LineHub, line: Line) -> None:
-        self.hub = hub
+    def __init__(self, wiring: Wiring, line: Line) -> None:
+        self.wiring = wiring
         self._line = line
         self._signals = Signals()
         self._arrivals: deque[Message | Callable[[], None]] = deque()
@@ -71,9 +71,9 @@ class LineSession:
 
 
 @asynccontextmanager
-async def connect(hub: LineHub, site: Site) -> AsyncIterator[LineSession]:
-    line = _LINES.setdefault(site.equipment, {}).setdefault(hub.place, Line())
-    session = LineSession(hub, line)
+async def connect(wiring: Wiring, site: Site) -> AsyncIterator[LineSession]:
+    line = _LINES.setdefault(site.equipment, {}).setdefault(wiring.place, Line())
+    session = LineSession(wiring, line)
     line.join(session)
     try:
         async with trio.open_nursery() as nursery:

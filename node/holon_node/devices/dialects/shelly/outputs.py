@@ -8,11 +8,11 @@ from pydantic import Field
 
 from holon_node.core.equipment import Message
 from holon_node.core.errors import quoted
-from holon_node.devices.dialects.interface import Heard, Site, Switch
 from holon_node.devices.dialects.shelly.rpc import COMMAND, COMPONENT_STATUS, Channel, errors_in, frame_in
-from holon_node.devices.fields import Topic, Whole
-from holon_node.devices.output_settings import OutputSettings
-from holon_node.devices.payloads import Fault, addresses_in, state_of
+from holon_node.devices.hubs.fields import Topic, Whole
+from holon_node.devices.hubs.interface import Heard, Site, Switch
+from holon_node.devices.hubs.payloads import Fault, addresses_in, state_of
+from holon_node.devices.outputs.settings import OutputSettings
 from holon_protocol.devices import State
 
 _UNACKNOWLEDGED_MS = 5000  # longer than the drive waits between two tries

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from holon_node.core.equipment import Message
 from holon_node.core.errors import quoted
-from holon_node.devices.payloads import Fault, decoded, message_of
+from holon_node.devices.hubs.payloads import Fault, decoded, message_of
 
 COMPONENT = re.compile(r"([a-z][a-z0-9_]*)(?::(\d{1,3}))?", re.ASCII)
 

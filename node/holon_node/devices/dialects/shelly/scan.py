@@ -7,11 +7,11 @@ from contextlib import suppress
 from typing import Any
 
 from holon_node.core.equipment import Message
-from holon_node.devices.dialects.interface import Scanner, Site
 from holon_node.devices.dialects.shelly.rpc import COMPONENT, Channel, frame_in
 from holon_node.devices.dialects.shelly.sensors import unit_of
-from holon_node.devices.finds import FINDS, Finds, numbers_in
-from holon_node.devices.payloads import Fault, at, decoded, number
+from holon_node.devices.hubs.finds import FINDS, Finds, numbers_in
+from holon_node.devices.hubs.interface import Scanner, Site
+from holon_node.devices.hubs.payloads import Fault, at, decoded, number
 
 _STATUS_TOPIC = re.compile(r"(.+)/status/([a-z][a-z0-9_]*:\d{1,3})", re.ASCII)
 _WORTH_READING = re.compile(r"value|x?percent|xvoltage|counts\.x?total|xfreq")  # beside those with a unit

@@ -8,11 +8,11 @@ from typing import Any
 from holon_node.core.equipment import Message
 from holon_node.core.errors import quoted
 from holon_node.core.problems import Problem
-from holon_node.devices.dialects.interface import Reader, Sample, Site
 from holon_node.devices.dialects.shelly.rpc import COMPONENT, COMPONENT_STATUS, Channel, errors_in, frame_in
-from holon_node.devices.fields import FieldPath, Topic
-from holon_node.devices.payloads import Absent, Fault, at, number
-from holon_node.devices.sensor_settings import NEEDS_FIELD, PolledSettings
+from holon_node.devices.hubs.fields import FieldPath, Topic
+from holon_node.devices.hubs.interface import Reader, Sample, Site
+from holon_node.devices.hubs.payloads import Absent, Fault, at, number
+from holon_node.devices.sensors.settings import NEEDS_FIELD, PolledSettings
 
 _UNITS = {
     r"(.*\.)?tC|.*_C": "°C",

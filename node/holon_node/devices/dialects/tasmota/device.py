@@ -5,7 +5,6 @@ from typing import Any
 
 from holon_node.core.equipment import Message, matches
 from holon_node.core.errors import quoted
-from holon_node.devices.dialects.interface import Site
 from holon_node.devices.dialects.tasmota.topics import (
     ANNOUNCEMENTS,
     PREFIXES,
@@ -15,7 +14,8 @@ from holon_node.devices.dialects.tasmota.topics import (
     Stems,
     announced,
 )
-from holon_node.devices.payloads import Fault, is_online, message_of, state_of
+from holon_node.devices.hubs.interface import Site
+from holon_node.devices.hubs.payloads import Fault, is_online, message_of, state_of
 from holon_protocol.devices import State
 
 _USUAL_WORDS = {"StateText1": "OFF", "StateText2": "ON"}

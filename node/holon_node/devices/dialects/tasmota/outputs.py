@@ -8,12 +8,21 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from holon_node.core.equipment import Message
-from holon_node.devices.dialects.interface import Heard, Site, Switch
 from holon_node.devices.dialects.tasmota.device import Device
 from holon_node.devices.dialects.tasmota.topics import PREFIXES, SWAPPED, USUAL, FullTopic, Layout, Prefixes
-from holon_node.devices.fields import Topic, Whole
-from holon_node.devices.output_settings import OutputSettings
-from holon_node.devices.payloads import Absent, Fault, addresses_in, at, decoded, number, state_of, text_of
+from holon_node.devices.hubs.fields import Topic, Whole
+from holon_node.devices.hubs.interface import Heard, Site, Switch
+from holon_node.devices.hubs.payloads import (
+    Absent,
+    Fault,
+    addresses_in,
+    at,
+    decoded,
+    number,
+    state_of,
+    text_of,
+)
+from holon_node.devices.outputs.settings import OutputSettings
 from holon_protocol.devices import State
 
 

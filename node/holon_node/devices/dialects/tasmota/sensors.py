@@ -9,12 +9,12 @@ from pydantic import Field
 from holon_node.core.equipment import Message
 from holon_node.core.errors import quoted
 from holon_node.core.problems import Problem
-from holon_node.devices.dialects.interface import Reader, Sample, Site
 from holon_node.devices.dialects.tasmota.device import Device
 from holon_node.devices.dialects.tasmota.topics import FullTopic, Prefixes
-from holon_node.devices.fields import FieldPath, Topic, Trimmed
-from holon_node.devices.payloads import Absent, Fault, at, decoded
-from holon_node.devices.sensor_settings import NEEDS_FIELD, SensorSettings
+from holon_node.devices.hubs.fields import FieldPath, Topic, Trimmed
+from holon_node.devices.hubs.interface import Reader, Sample, Site
+from holon_node.devices.hubs.payloads import Absent, Fault, at, decoded
+from holon_node.devices.sensors.settings import NEEDS_FIELD, SensorSettings
 
 ID_LENGTH = 40
 

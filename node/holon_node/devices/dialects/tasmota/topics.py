@@ -8,8 +8,8 @@ from typing import Annotated, NamedTuple
 from pydantic import AfterValidator, TypeAdapter
 
 from holon_node.core.equipment import Message
-from holon_node.devices.fields import Topic
-from holon_node.devices.payloads import decoded
+from holon_node.devices.hubs.fields import Topic
+from holon_node.devices.hubs.payloads import decoded
 
 USUAL = "%prefix%/%topic%/"
 SWAPPED = "%topic%/%prefix%/"

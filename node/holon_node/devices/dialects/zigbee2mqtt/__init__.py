@@ -1,6 +1,6 @@
 """Zigbee devices behind Zigbee2MQTT."""
 
-from holon_node.devices.dialects.interface import Dialect
+from holon_node.devices.dialects.dialect import Dialect
 from holon_node.devices.dialects.zigbee2mqtt.outputs import ZigbeeOutput
 from holon_node.devices.dialects.zigbee2mqtt.scanner import ZigbeeScanner
 from holon_node.devices.dialects.zigbee2mqtt.sensors import ZigbeeSensor

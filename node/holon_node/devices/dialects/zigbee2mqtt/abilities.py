@@ -11,7 +11,7 @@ from typing import Any
 
 from holon_node.core.errors import quoted
 from holon_node.devices.dialects.zigbee2mqtt.bridge import Description, Expose
-from holon_node.devices.payloads import Fault
+from holon_node.devices.hubs.payloads import Fault
 
 _SWITCH_NAMES = re.compile(r"state|switch|valve(_\d+)?|(\w+_)?valve_state")
 _WORDS = (("ON", "OFF"), ("OPEN", "CLOSE"))

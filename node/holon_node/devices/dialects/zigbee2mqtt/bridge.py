@@ -13,9 +13,9 @@ import msgspec
 from msgspec import Raw, Struct
 
 from holon_node.core.equipment import Message
-from holon_node.devices.broker_settings import MQTT
-from holon_node.devices.dialects.interface import Site
-from holon_node.devices.payloads import Fault
+from holon_node.devices.hubs.broker import MQTT
+from holon_node.devices.hubs.interface import Site
+from holon_node.devices.hubs.payloads import Fault
 
 DEVICES = 5000
 

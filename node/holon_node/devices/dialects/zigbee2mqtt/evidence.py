@@ -18,8 +18,8 @@ import math
 from collections import deque
 from typing import Any, NamedTuple
 
-from holon_node.devices.dialects.interface import Heard
-from holon_node.devices.drives import agree
+from holon_node.devices.hubs.interface import Heard
+from holon_node.devices.outputs.drives import agree
 from holon_protocol.devices import State
 
 _ECHO_MS = 60_000  # the bridge echoes once the radio has sent the frame, which may have had to queue

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from holon_node.core.equipment import Message
 from holon_node.core.errors import quoted
-from holon_node.devices.dialects.interface import Heard, Site, Switch
 from holon_node.devices.dialects.zigbee2mqtt.abilities import Abilities, abilities_of, outputs_of
 from holon_node.devices.dialects.zigbee2mqtt.bridge import Bridge
 from holon_node.devices.dialects.zigbee2mqtt.evidence import Traits, Witness
-from holon_node.devices.fields import FieldPath, Topic
-from holon_node.devices.output_settings import OutputSettings
-from holon_node.devices.payloads import Absent, Fault, at, decoded, message_of, state_of
+from holon_node.devices.hubs.fields import FieldPath, Topic
+from holon_node.devices.hubs.interface import Heard, Site, Switch
+from holon_node.devices.hubs.payloads import Absent, Fault, at, decoded, message_of, state_of
+from holon_node.devices.outputs.settings import OutputSettings
 from holon_protocol.devices import State
 
 _LONGEST_TIMER_S = 6553  # Zigbee counts tenths in 16 bits

@@ -6,11 +6,11 @@ from typing import Any
 
 from holon_node.core.equipment import Message
 from holon_node.core.errors import quoted
-from holon_node.devices.dialects.interface import Scanner, Site
 from holon_node.devices.dialects.zigbee2mqtt.abilities import outputs_of
 from holon_node.devices.dialects.zigbee2mqtt.bridge import Bridge, Description
-from holon_node.devices.finds import BOOKKEEPING, FINDS, Finds, numbers_in
-from holon_node.devices.payloads import Fault, decoded
+from holon_node.devices.hubs.finds import BOOKKEEPING, FINDS, Finds, numbers_in
+from holon_node.devices.hubs.interface import Scanner, Site
+from holon_node.devices.hubs.payloads import Fault, decoded
 
 _NO_STATE = re.compile(r"^bridge/|/(set|get|availability)(/|$)")
 _PROBLEMS = 10

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from holon_node.core.equipment import Message
 from holon_node.core.problems import Problem
-from holon_node.devices.dialects.interface import Reader, Sample, Site
 from holon_node.devices.dialects.zigbee2mqtt.bridge import Bridge, Expose
-from holon_node.devices.fields import FieldPath, Topic
-from holon_node.devices.payloads import Fault, at, decoded, message_of, time_ms
-from holon_node.devices.sensor_settings import NEEDS_FIELD, SensorSettings
+from holon_node.devices.hubs.fields import FieldPath, Topic
+from holon_node.devices.hubs.interface import Reader, Sample, Site
+from holon_node.devices.hubs.payloads import Fault, at, decoded, message_of, time_ms
+from holon_node.devices.sensors.settings import NEEDS_FIELD, SensorSettings
 
 _ONE_REPORT_MS = 2000  # a device sends each value on its own, and `last_seen` may count whole seconds
 _ECHO_MS = 2000

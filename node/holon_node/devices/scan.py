@@ -14,10 +14,10 @@ from holon_node.core.operations import Call, procedure
 from holon_node.core.ports import Unreachable
 from holon_node.core.reports import Duration, Report
 from holon_node.core.secrets import Secret
-from holon_node.devices.broker_settings import Broker, Host, Port
 from holon_node.devices.dialects import all_dialects
-from holon_node.devices.dialects.interface import Scanner, Site, Tables
-from holon_node.devices.finds import FINDS, Find, Finds
+from holon_node.devices.hubs.broker import Broker, Host, Port
+from holon_node.devices.hubs.finds import FINDS, Find, Finds
+from holon_node.devices.hubs.interface import Scanner, Site, Tables
 from holon_node.devices.sections import tables_of
 from holon_protocol.values import Text
 

@@ -13,8 +13,8 @@ from holon_node.core.equipment import Login, Message, Session
 from holon_node.core.reserved import Reserved
 from holon_node.core.secrets import Secret
 from holon_node.core.strict_settings import OneOrMany, Strict
-from holon_node.devices.dialects.interface import Hub, Site, Tables
-from holon_node.devices.fields import Topic, Trimmed, Whole
+from holon_node.devices.hubs.fields import Topic, Trimmed, Whole
+from holon_node.devices.hubs.interface import Hub, Site, Tables
 
 # A broker's other listeners lead to the same devices: plain, TLS, and the usual one for WebSockets.
 _USUAL_PORTS = (1883, 8883, 9001)

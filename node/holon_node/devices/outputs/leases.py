@@ -1,10 +1,7 @@
 """The only way out of the safe state: check, charge, commit, and only then switch."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import trio
 
@@ -12,17 +9,15 @@ from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
 from holon_node.core.steps import OWNER, Step
-from holon_node.devices import limits
-from holon_node.devices.guard import Guard, Lease
-from holon_node.devices.limits import Refusal
-from holon_node.devices.telling import ALERT_EVERY_MS
-from holon_node.devices.usage import LEDGERS
+from holon_node.devices.event_writer import ALERT_EVERY_MS
+from holon_node.devices.outputs import limits
+from holon_node.devices.outputs.guard import Guard, Lease
+from holon_node.devices.outputs.limits import Refusal
+from holon_node.devices.outputs.station_view import StationView
+from holon_node.devices.outputs.usage import LEDGERS
 from holon_node.devices.wording import state_in_words
 from holon_node.peering.channels import check_not_held
 from holon_protocol.devices import State
-
-if TYPE_CHECKING:
-    from holon_node.devices.station import Station
 
 _SETTLE_S = 3.0  # for an "off" that is about to be confirmed
 _OUTAGE_S = 10.0
@@ -30,7 +25,9 @@ _REFUSAL_EVERY_MS = 600_000  # code that asks at every reading is not recorded e
 _ALARMING = ("max_per_day", "storage", "unreachable")
 
 
-async def lease(call: Call, station: Station, guard: Guard, state: State, length_ms: int, by: str) -> None:
+async def lease(
+    call: Call, station: StationView, guard: Guard, state: State, length_ms: int, by: str
+) -> None:
     """Returns once the device has confirmed it, or all that it can. A vent travels for minutes, unawaited."""
     try:
         commanded = guard.safe_commands
@@ -58,14 +55,14 @@ async def lease(call: Call, station: Station, guard: Guard, state: State, length
         raise HolonError("unreachable", problem, f"See `holon-node outputs`. {drive.advice()}".strip())
 
 
-async def _wait_for_device(station: Station, guard: Guard) -> None:
+async def _wait_for_device(station: StationView, guard: Guard) -> None:
     """A rule may not be woken again for a long time, so a short outage must not make it fail."""
     with trio.move_on_after(_OUTAGE_S):
         while guard.is_armed and guard.drive.obstacle and not station.is_closing:
             await station.change()
 
 
-async def _let_settle(station: Station, guard: Guard) -> None:
+async def _let_settle(station: StationView, guard: Guard) -> None:
     others = list(limits.interlocked(station, guard))
     with trio.move_on_after(_SETTLE_S):
         while station.is_starting or any(each.returning for each in (guard, *others)):
@@ -76,7 +73,7 @@ async def _let_settle(station: Station, guard: Guard) -> None:
 
 
 async def _commit(
-    call: Call, station: Station, guard: Guard, state: State, length_ms: int, by: str
+    call: Call, station: StationView, guard: Guard, state: State, length_ms: int, by: str
 ) -> Lease | None:
     begun: list[Lease] = []
 

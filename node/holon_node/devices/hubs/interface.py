@@ -13,21 +13,16 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from holon_node.core.config import Section, Settings
 from holon_node.core.equipment import Equipment, Message, Session
 from holon_node.core.ports import Clock
 from holon_node.core.reserved import Reserved
 from holon_node.core.secrets import Secret
-from holon_node.devices.payloads import is_online
+from holon_node.devices.hubs.finds import Finds
+from holon_node.devices.hubs.payloads import is_online
 from holon_protocol.devices import State
-
-if TYPE_CHECKING:
-    from holon_node.devices.finds import Finds
-    from holon_node.devices.output_settings import OutputSettings
-    from holon_node.devices.sensor_settings import SensorSettings
 
 S = TypeVar("S", bound=Settings)
 T = TypeVar("T")
@@ -257,12 +252,3 @@ class Scanner:
 
     async def search(self) -> None:
         """Looks elsewhere than on the broker. What goes wrong is added to `finds.problems`."""
-
-
-@dataclass(frozen=True)
-class Dialect:
-    key: str  # the key of a sensor's or an output's table that chooses it
-    sensor: type[SensorSettings] | None = None
-    output: type[OutputSettings] | None = None
-    scanner: type[Scanner] | None = None
-    section: Section[Any] | None = None  # a table of its own in holon.toml

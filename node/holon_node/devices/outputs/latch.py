@@ -4,7 +4,7 @@ from pathlib import Path
 
 from holon_node.core.home import Home
 from holon_node.core.runtime import Runtime
-from holon_node.devices.background_files import BackgroundFiles
+from holon_node.devices.outputs.background_files import BackgroundFiles
 
 
 def path_in(home: Home, holon: str) -> Path:

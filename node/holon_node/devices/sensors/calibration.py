@@ -3,9 +3,9 @@
 import math
 
 from holon_node.core.errors import quoted
-from holon_node.devices import units
-from holon_node.devices.payloads import Fault
-from holon_node.devices.sensor_settings import DS18B20_ERRORS, SensorSettings
+from holon_node.devices.hubs.payloads import Fault
+from holon_node.devices.sensors import units
+from holon_node.devices.sensors.settings import DS18B20_ERRORS, SensorSettings
 
 _LARGEST = 1e18
 

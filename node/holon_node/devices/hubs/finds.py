@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from holon_node.core.reports import Report
-from holon_node.devices.payloads import Fault, number
+from holon_node.devices.hubs.payloads import Fault, number
 
 FINDS = 500
 BOOKKEEPING = re.compile(r"linkquality|last_seen|elapsed|update\..*|.*\.Id|Time", re.IGNORECASE)

@@ -1,19 +1,14 @@
 """Whether an output may leave its safe state now, and for how long. The one place that says no."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from holon_node.core.errors import HolonError
 from holon_node.core.steps import OWNER
-from holon_node.devices.drives import agree
-from holon_node.devices.guard import Guard
+from holon_node.devices.outputs.drives import agree
+from holon_node.devices.outputs.guard import Guard
+from holon_node.devices.outputs.station_view import StationView
 from holon_node.devices.wording import clipped, length, state_in_words
 from holon_protocol.devices import OutputStatus, State
-
-if TYPE_CHECKING:
-    from holon_node.devices.station import Station
 
 FALLBACK = "fallback"  # stands where a lease names who asked for it
 PAUSE_MS = 500  # between two interlocked outputs, so that a motor stands before it turns the other way
@@ -31,7 +26,7 @@ def check_override(guard: Guard, by: str) -> None:
         raise Refusal("override", problem, f"`holon-node output {guard.name} auto` ends that.")
 
 
-def check_lease(station: Station, guard: Guard, state: State, length_ms: int, by: str) -> None:
+def check_lease(station: StationView, guard: Guard, state: State, length_ms: int, by: str) -> None:
     name = guard.name
     if station.is_closing:
         raise Refusal("stopping", f"The node is stopping, so {name} stays safe.")
@@ -69,7 +64,7 @@ def _check_limits(guard: Guard, length_ms: int) -> None:
         raise Refusal("max_per_day", problem, fix)
 
 
-def sensors_object(station: Station, guard: Guard, by: str) -> Refusal | None:
+def sensors_object(station: StationView, guard: Guard, by: str) -> Refusal | None:
     """Asked before a lease, and all through it."""
     for name, bounds in guard.settings.only_while.items():
         sensor = station.sensors[name]
@@ -84,14 +79,14 @@ def sensors_object(station: Station, guard: Guard, by: str) -> Refusal | None:
     return None
 
 
-def interlocked(station: Station, guard: Guard) -> Iterator[Guard]:
+def interlocked(station: StationView, guard: Guard) -> Iterator[Guard]:
     """Either of two may name the other."""
     for other in station.guards.values():
         if other.name in guard.settings.interlock or guard.name in other.settings.interlock:
             yield other
 
 
-def failed_sensors(station: Station, guard: Guard) -> list[str]:
+def failed_sensors(station: StationView, guard: Guard) -> list[str]:
     return [name for name in guard.settings.needs if station.sensors[name].has_failed]
 
 
@@ -110,7 +105,7 @@ def available_ms(guard: Guard) -> int:
     return left_ms if day_ms is None else min(left_ms, guard.usage.allowance_ms(guard.now_ms, day_ms))
 
 
-def status_of(station: Station, guard: Guard) -> OutputStatus:
+def status_of(station: StationView, guard: Guard) -> OutputStatus:
     lease, drive, settings, now_ms = guard.lease, guard.drive, guard.settings, guard.now_ms
     is_overdue = guard.returning is not None and guard.returning.is_overdue
     is_commanded = guard.is_armed or guard.returning is not None

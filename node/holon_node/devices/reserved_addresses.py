@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from holon_node.core.reserved import Reserved
 from holon_node.core.steps import Scope
-from holon_node.devices.broker_settings import MQTT, Broker
+from holon_node.devices.hubs.broker import MQTT, Broker
+from holon_node.devices.outputs.usage import LEDGERS
 from holon_node.devices.sections import OUTPUTS, SENSORS, tables_of
 from holon_node.devices.stations import Stations, station_of
-from holon_node.devices.usage import LEDGERS
 
 
 def reserved(asking: Scope) -> Iterator[Reserved]:

@@ -9,15 +9,15 @@ from holon_node.core.config import CONFIGS
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import HOLONS, all_holons
 from holon_node.core.steps import OWNER, Entry, Scope, Step
-from holon_node.devices import latch
-from holon_node.devices.dialects.interface import Tables
-from holon_node.devices.guard import STREAM
+from holon_node.devices.hubs.interface import Tables
 from holon_node.devices.journal import Journal
-from holon_node.devices.output_settings import OutputSettings
+from holon_node.devices.outputs import latch
+from holon_node.devices.outputs.guard import STREAM
+from holon_node.devices.outputs.settings import OutputSettings
+from holon_node.devices.outputs.usage import LEDGERS
 from holon_node.devices.sections import OUTPUTS, SECTIONS, SENSORS, Sensors, tables_of
-from holon_node.devices.sensor import LATEST
+from holon_node.devices.sensors.sensor import LATEST
 from holon_node.devices.stations import Stations, station_of
-from holon_node.devices.usage import LEDGERS
 
 _TABLES = [each.name for each in SECTIONS]
 

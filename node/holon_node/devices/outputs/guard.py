@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, OWNER, Cause
-from holon_node.devices.drives import Drive, agree
+from holon_node.devices.event_writer import Teller
 from holon_node.devices.journal import Journal
-from holon_node.devices.output_settings import OutputSettings
-from holon_node.devices.telling import Teller
-from holon_node.devices.usage import LEDGERS, Ledger, Span, Usage
+from holon_node.devices.outputs.drives import Drive, agree
+from holon_node.devices.outputs.settings import OutputSettings
+from holon_node.devices.outputs.usage import LEDGERS, Ledger, Span, Usage
 from holon_node.devices.wording import length, state_in_words
 from holon_protocol.devices import State
 from holon_protocol.expiry import Stamp

@@ -12,7 +12,7 @@ from holon_node.core.equipment import Answer, Message, Session
 from holon_node.core.errors import HolonError, unwrapped
 from holon_node.core.ports import Unreachable
 from holon_node.core.signals import Signals
-from holon_node.devices.dialects.interface import Hub, Site
+from holon_node.devices.hubs.interface import Hub, Site
 
 _FIRST_WAIT_S = 0.25
 _LONGEST_WAIT_S = 5.0

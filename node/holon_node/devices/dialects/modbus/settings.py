@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
@@ -16,9 +15,10 @@ from holon_node.core.problems import Problem
 from holon_node.core.reports import tidy_lower
 from holon_node.core.reserved import Reserved
 from holon_node.core.strict_settings import Strict
-from holon_node.devices.dialects.interface import Hub, Site
 from holon_node.devices.dialects.modbus.messages import Table
-from holon_node.devices.fields import Trimmed, Whole
+from holon_node.devices.dialects.modbus.wiring import Endpoint, Wiring
+from holon_node.devices.hubs.fields import Trimmed, Whole
+from holon_node.devices.hubs.interface import Hub, Site
 
 _USUAL_PORT = 502
 _SERIAL_KEYS = {"baud", "parity", "stop_bits"}
@@ -28,11 +28,6 @@ _SHORTEST_TIMEOUT_MS, _LONGEST_TIMEOUT_MS = 100, 5000
 _HOST_AND_PORT = re.compile(r"(?:([\w.-]{1,253})|\[([0-9a-f:.]{2,45})\])(?::(\d{1,5}))?", re.ASCII)
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 _HEXADECIMAL = re.compile(r"0x([0-9a-f]{1,4})|([0-9a-f]{1,4})h")
-
-
-class Endpoint(NamedTuple):
-    host: str
-    port: int
 
 
 def _endpoint_of(text: str) -> Endpoint:
@@ -79,20 +74,9 @@ InputRegister = Annotated[int | str, BeforeValidator(partial(_read_address, 3000
 HoldingRegister = Annotated[int | str, BeforeValidator(partial(_read_address, 40001))]
 
 
-@dataclass(frozen=True)
-class LineHub(Hub):
+class LineHub(Wiring, Hub):
     name = "the Modbus line"
     fix = "Check its cable and its power, or correct `modbus` in holon.toml."
-
-    target: Endpoint | SerialPort
-    is_rtu: bool
-
-    @property
-    def place(self) -> str:
-        if isinstance(self.target, SerialPort):
-            return self.target.path
-        host, port = self.target
-        return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
     def connect(self, site: Site, will: Message | None = None) -> AbstractAsyncContextManager[Session]:
         from holon_node.devices.dialects.modbus.session import connect  # it imports pymodbus

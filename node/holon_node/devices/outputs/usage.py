@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from holon_node.core.tables import table_of
-from holon_node.devices.output_settings import DAY_MS
+from holon_node.devices.outputs.settings import DAY_MS
 from holon_protocol import expiry
 from holon_protocol.expiry import Stamp
 from holon_protocol.values import Items, Value

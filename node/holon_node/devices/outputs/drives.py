@@ -16,8 +16,8 @@ from typing import Literal
 
 from holon_node.core.equipment import Message, matches
 from holon_node.core.ports import Clock
-from holon_node.devices.dialects.interface import Heard, Switch
-from holon_node.devices.hub_connection import HubConnection
+from holon_node.devices.hubs.connection import HubConnection
+from holon_node.devices.hubs.interface import Heard, Switch
 from holon_protocol.devices import WORDS, Doubt, State
 
 Evidence = Literal["sent", "echoed", "confirmed"]

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Protocol
 
 from holon_node.core.equipment import Message, matches
-from holon_node.devices.dialects.interface import Hub, Site
-from holon_node.devices.hub_connection import HubConnection
+from holon_node.devices.hubs.connection import HubConnection
+from holon_node.devices.hubs.interface import Hub, Site
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from itertools import islice, takewhile
 
 from holon_node.core.events import Event, Filter, newest
 from holon_node.core.steps import Scope
-from holon_node.devices.guard import Guard
+from holon_node.devices.outputs.guard import Guard
+from holon_node.devices.outputs.usage import LEDGERS
 from holon_node.devices.sections import OUTPUTS, SENSORS
-from holon_node.devices.sensor import LATEST
+from holon_node.devices.sensors.sensor import LATEST
 from holon_node.devices.stations import station_of
-from holon_node.devices.usage import LEDGERS
 
 _EVENTS_READ = 200
 

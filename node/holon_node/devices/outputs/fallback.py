@@ -1,23 +1,18 @@
 """What an output does while a sensor that it needs has failed. It stays within every limit."""
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
 from holon_node.core.steps import NODE
-from holon_node.devices import leasing, limits
-from holon_node.devices.guard import Guard
-from holon_node.devices.output_settings import Cycle
+from holon_node.devices.outputs import leases, limits
+from holon_node.devices.outputs.guard import Guard
+from holon_node.devices.outputs.settings import Cycle
+from holon_node.devices.outputs.station_view import StationView
 from holon_node.devices.wording import state_in_words
 from holon_protocol.devices import State
-
-if TYPE_CHECKING:
-    from holon_node.devices.station import Station
 
 _LEASE_MS = 600_000  # of a fallback that stays on. It is renewed halfway
 _MARGIN_MS = 1000
@@ -26,7 +21,7 @@ _AGAIN_MS = 30_000  # after a refusal
 
 
 class Fallback:
-    def __init__(self, station: Station, guard: Guard) -> None:
+    def __init__(self, station: StationView, guard: Guard) -> None:
         self._station = station
         self._guard = guard
         self._is_in_force = False
@@ -76,7 +71,7 @@ class Fallback:
         length_ms = min(wanted_ms, allowed_ms) if allowed_ms >= _WORTHWHILE_MS else wanted_ms
         with suppress(HolonError):
             call = Call(station.runtime, station.holon, NODE)
-            await leasing.lease(call, station, guard, state, length_ms, limits.FALLBACK)
+            await leases.lease(call, station, guard, state, length_ms, limits.FALLBACK)
         is_whole = guard.lease is not None and length_ms == wanted_ms
         self._next_ms = guard.now_ms + (_MARGIN_MS if is_whole else _AGAIN_MS)
         station.stir()

@@ -10,11 +10,11 @@ from holon_node.core.config import WrittenDuration
 from holon_node.core.durations import duration_ms
 from holon_node.core.problems import Problem
 from holon_node.core.strict_settings import OneOrMany, Strict, refuse
-from holon_node.devices.broker_settings import Broker, Host
-from holon_node.devices.dialects.interface import Hub, Site, Switch, Tables
-from holon_node.devices.drives import Drive, HubDrive
-from holon_node.devices.fields import Number
-from holon_node.devices.switchboard import Switchboard
+from holon_node.devices.hubs.broker import Broker, Host
+from holon_node.devices.hubs.fields import Number
+from holon_node.devices.hubs.interface import Hub, Site, Switch, Tables
+from holon_node.devices.hubs.switchboard import Switchboard
+from holon_node.devices.outputs.drives import Drive, HubDrive
 from holon_protocol.devices import State
 
 DAY_MS = 86_400_000
