@@ -16,8 +16,8 @@ from typing import Any
 
 import platformdirs
 
-from holon_node.api import paths
 from holon_node.core.home import Home
+from holon_node.core.http import paths
 
 PATIENCE_S = 300.0
 

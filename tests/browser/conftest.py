@@ -8,8 +8,9 @@ import pytest
 import trio
 from playwright.sync_api import expect, sync_playwright
 
-from holon_node.api.web.server import serving_dashboard
+from holon_node.assembly.machine import lan_addresses
 from holon_node.core.home import Home
+from holon_node.dashboard.server import serving_dashboard
 from tests.end_to_end.processes import PATIENCE_S
 from tests.kit.cluster import Cluster
 from tests.needs import need_program
@@ -44,7 +45,7 @@ class Place:
 
     async def serve(self, address="127.0.0.1:0", task_status=trio.TASK_STATUS_IGNORED):
         with trio.CancelScope() as self._serving:
-            async with serving_dashboard(self.machine.runtime, address):
+            async with serving_dashboard(self.machine.runtime, address, lan_addresses):
                 task_status.started()
                 await trio.sleep_forever()
 

@@ -19,8 +19,8 @@ from pathlib import Path
 
 from holon_node.adapters.store import redo
 from holon_node.adapters.store.database import PLAIN_COMMITS
-from holon_node.api import paths
 from holon_node.core.home import Home
+from holon_node.core.http import paths
 
 PATIENCE_S = 120.0  # only a failing test waits this long
 LOOPBACK = ("--listen", "/ip4/127.0.0.1/tcp/0", "--no-mdns")

@@ -10,7 +10,7 @@ from holon_node.api.handles import Node
 from holon_node.api.transports import Direct
 from holon_node.assembly import heap
 from holon_node.assembly.lifetime import wind_down
-from holon_node.assembly.machine import Listening, open_node
+from holon_node.assembly.machine import Listening, lan_addresses, open_node
 from holon_node.core.errors import HolonError, unwrapped
 from holon_node.core.home import Home
 
@@ -28,7 +28,7 @@ async def embed(
     `web` is the dashboard's HOST:PORT, or "off". By default it opens once somebody has asked for a login.
     """
     from holon_node.api.server import serving
-    from holon_node.api.web.server import serving_dashboard
+    from holon_node.dashboard import server
 
     _check_trio()
     place = Home.at(home)
@@ -36,7 +36,7 @@ async def embed(
     with unwrapped():
         async with (
             open_node(place, listening) as runtime,
-            serving_dashboard(runtime, web),
+            server.serving_dashboard(runtime, web, lan_addresses),
             serving(runtime, place),
         ):
             with heap.collecting_seldom():

@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import CoreModeRef, CoreRef, DefsRef, GenerateJsonSchema, JsonSchemaMode
 
-from holon_node.api.paths import path_of
 from holon_node.core.errors import Code
 from holon_node.core.features import Features
+from holon_node.core.http.paths import path_of
 from holon_node.core.operations import Signature
 from holon_node.core.reports import Report
 

@@ -8,8 +8,8 @@ import httpx
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from holon_node.api import paths
 from holon_node.core.home import Home
+from holon_node.core.http import paths
 from holon_node.core.operations import Deliver, Feed, Operation
 
 R = TypeVar("R")

@@ -10,9 +10,9 @@ from typing import Any
 
 import typer
 
-from holon_node.api import paths
 from holon_node.core.errors import HolonError
 from holon_node.core.home import Home
+from holon_node.core.http import paths
 
 # Those that work on a stopped node. A test holds this equal to what the operations declare.
 OFFLINE = frozenset(

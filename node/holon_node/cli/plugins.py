@@ -8,7 +8,6 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.api.paths import REQUEST_BYTES
 from holon_node.cli import output
 from holon_node.cli.client import Client
 from holon_node.cli.code import say_requests, show_outcome
@@ -16,6 +15,7 @@ from holon_node.cli.compile_progress import progress_shown
 from holon_node.cli.options import As, Json, Plugin, examples, read_json
 from holon_node.cli.output import say
 from holon_node.core.errors import HolonError
+from holon_node.core.http.paths import REQUEST_BYTES
 from holon_node.core.plugin_names import plugin_name
 
 app = typer.Typer(

@@ -1,17 +1,7 @@
 """People in the node: their logins and roles, what their pages show, and plugins' surfaces."""
 
-from holon_node.dashboard import listener, logins, operations, page_calls, redaction, roles
-from holon_node.dashboard.feature import DASHBOARD, VIEWS
-from holon_node.dashboard.page_calls import Visit
+from holon_node.dashboard import operations
+from holon_node.dashboard.feature import DASHBOARD
 
-__all__ = [
-    "DASHBOARD",
-    "VIEWS",
-    "Visit",
-    "listener",
-    "logins",
-    "operations",
-    "page_calls",
-    "redaction",
-    "roles",
-]
+# `server` is left to its importer, since it loads Hypercorn.
+__all__ = ["DASHBOARD", "operations", "server"]

@@ -7,10 +7,10 @@ import pytest
 import trio
 from openapi_spec_validator import validate
 
-from holon_node.api import paths
 from holon_node.assembly.features import FEATURES
 from holon_node.core.features import Features
 from holon_node.core.home import Home
+from holon_node.core.http import paths
 
 
 @pytest.fixture

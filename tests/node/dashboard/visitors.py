@@ -2,8 +2,8 @@
 
 import httpx
 
-from holon_node.api import paths
-from holon_node.api.web.gate import Gate
+from holon_node.core.http import paths
+from holon_node.dashboard.gate import Gate
 from holon_node.dashboard.listener import Door
 
 ORIGIN = "http://127.0.0.1:7655"

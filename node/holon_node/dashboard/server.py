@@ -4,7 +4,7 @@ import errno
 import logging
 import socket
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -14,7 +14,6 @@ from hypercorn.config import Config
 from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 
-from holon_node.assembly.machine import lan_addresses
 from holon_node.core.addresses import Address, is_loopback, typed_address
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.runtime import Runtime
@@ -41,11 +40,13 @@ def _read_address(web: str) -> Address:
 
 
 @asynccontextmanager
-async def serving_dashboard(runtime: Runtime, web: str | None) -> AsyncIterator[None]:
+async def serving_dashboard(
+    runtime: Runtime, web: str | None, lan_addresses: Callable[[], list[str]]
+) -> AsyncIterator[None]:
     """`web` is HOST:PORT, "off", or None for what `holon-node web` last chose."""
     async with trio.open_nursery() as nursery:
         if web != OFF:
-            server = _Server(runtime, nursery, None if web is None else _read_address(web))
+            server = _Server(runtime, nursery, None if web is None else _read_address(web), lan_addresses)
             runtime.part(door.Door).server = server
             await server.resume()
         yield
@@ -53,10 +54,17 @@ async def serving_dashboard(runtime: Runtime, web: str | None) -> AsyncIterator[
 
 
 class _Server:
-    def __init__(self, runtime: Runtime, nursery: trio.Nursery, fixed: Address | None) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        nursery: trio.Nursery,
+        fixed: Address | None,
+        lan_addresses: Callable[[], list[str]],
+    ) -> None:
         self._runtime = runtime
         self._nursery = nursery
         self._fixed = fixed
+        self._lan_addresses = lan_addresses
         self._address: Address | None = None
         self._listener: trio.SocketListener | None = None
         self._accepting = trio.CancelScope()
@@ -90,7 +98,9 @@ class _Server:
     def _origins(self) -> list[str]:
         assert self._address is not None and self._address.ip is not None
         hosts = (
-            (lan_addresses() or ["127.0.0.1"]) if self._address.ip.is_unspecified else [self._address.host]
+            (self._lan_addresses() or ["127.0.0.1"])
+            if self._address.ip.is_unspecified
+            else [self._address.host]
         )
         return [f"http://{f'[{host}]' if ':' in host else host}:{self._address.port}" for host in hosts]
 
@@ -115,7 +125,7 @@ class _Server:
 
     async def _accept(self, listener: trio.SocketListener, accepting: trio.CancelScope) -> None:
         """Not Hypercorn's own loop, which takes any number of connections and lets one's error end all."""
-        from holon_node.api.web.gate import Gate
+        from holon_node.dashboard.gate import Gate
 
         config, gate = Config(), Gate(self._runtime)
         config.errorlog = logging.getLogger("hypercorn.error")

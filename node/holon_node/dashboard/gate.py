@@ -11,15 +11,16 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
-from holon_node.api import paths
-from holon_node.api.routes import Endpoint, arguments_in, refusal
-from holon_node.api.web import files
 from holon_node.core.addresses import as_ip
 from holon_node.core.errors import HolonError
+from holon_node.core.http import paths
+from holon_node.core.http.endpoint import Endpoint, arguments_in, refusal
 from holon_node.core.large_data import write_json
 from holon_node.core.operations import Operation
 from holon_node.core.runtime import Runtime
-from holon_node.dashboard import VIEWS, Visit, listener, logins, page_calls, redaction, roles
+from holon_node.dashboard import listener, logins, page_calls, page_files, redaction, roles
+from holon_node.dashboard.feature import VIEWS
+from holon_node.dashboard.page_calls import Visit
 
 _NO_LOGIN = HolonError("refused", "You are not logged in.", "Run `holon-node web` on the node for a link.")
 _DEVICES = ("iPhone", "iPad", "Android", "Windows", "Macintosh", "Linux")
@@ -37,7 +38,7 @@ class Gate:
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
                 scope["answered"] = True
-                message["headers"] = [*message["headers"], *files.headers_for(scope["path"])]
+                message["headers"] = [*message["headers"], *page_files.headers_for(scope["path"])]
             await send(message)
 
         if scope["type"] != "http":
@@ -51,8 +52,8 @@ class Gate:
         path, token = request.scope["path"], request.headers.get("authorization", "").removeprefix("Bearer ")
         if (error := self._foreign(request)) is not None:
             return _closing(refusal(error, 403))
-        if request.method in ("GET", "HEAD") and (file := files.find(path)):
-            return files.response(file, request.headers.get("if-none-match"))
+        if request.method in ("GET", "HEAD") and (file := page_files.find(path)):
+            return page_files.response(file, request.headers.get("if-none-match"))
         if (request.method, path) == ("POST", "/login"):
             return _closing(await self._log_in(token, request.headers.get("user-agent", "")))
         if (login := logins.find(self._runtime, token)) is None:

@@ -1,1 +1,0 @@
-"""The dashboard over HTTP, and in `page/` what the browser runs."""

@@ -1,0 +1,91 @@
+"""Reads a request, runs its handler until the caller goes away, and turns an error into a response."""
+
+import json
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import trio
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from holon_node.core.errors import Code, HolonError, unwrapped
+from holon_node.core.http import json_bodies, paths
+from holon_node.core.operations import Operation
+from holon_protocol.json_slices import NotJson
+
+STATUSES: dict[Code, int] = {
+    "invalid": 400,
+    "unknown": 404,
+    "ambiguous": 409,
+    "refused": 409,
+    "unreachable": 502,
+    "timeout": 504,
+    "storage": 507,
+}
+
+log = logging.getLogger(__name__)
+
+
+class Endpoint:
+    """Plain ASGI, because a wait or a feed must end when its caller goes away."""
+
+    def __init__(self, answer: Callable[[Request, bytes, Send], Awaitable[None]]) -> None:
+        self._answer = answer
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        try:
+            body = await _read_body(request)
+            with unwrapped():
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(_cancel_on_disconnect, receive, nursery.cancel_scope)
+                    await self._answer(request, body, send)
+                    nursery.cancel_scope.cancel()
+            return
+        except ClientDisconnect:
+            return
+        except HolonError as error:
+            failure = error
+        except Exception as error:
+            log.exception("%s failed", request.url.path)
+            failure = HolonError(
+                "internal", f"The node failed: {error!r}.", "See its log, and please report this."
+            )
+        if not scope.get("streaming"):
+            await refusal(failure, STATUSES.get(failure.code, 500))(scope, receive, send)
+
+
+async def _read_body(request: Request) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > paths.REQUEST_BYTES:
+            raise paths.too_large()
+    return bytes(body)
+
+
+async def _cancel_on_disconnect(receive: Receive, scope: trio.CancelScope) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    scope.cancel()
+
+
+async def arguments_in(request: Request, body: bytes, operation: Operation[..., Any]) -> dict[str, Any]:
+    if stray := [key for key in request.query_params if key != "as"]:
+        raise HolonError("invalid", f"{stray[0]} is in the query string.", "Put arguments in the JSON body.")
+    try:
+        arguments = await json_bodies.read(body, operation.shape)
+    except (ValueError, RecursionError, NotJson) as error:
+        raise HolonError("invalid", f"The body is not JSON: {error}.", "Send one JSON object.") from None
+    if not isinstance(arguments, dict):
+        raise HolonError(
+            "invalid", "The body is not a JSON object.", "Send one, with a key for each argument."
+        )
+    return arguments
+
+
+def refusal(error: HolonError, status: int) -> Response:
+    # Not JSONResponse, which cannot encode a lone surrogate that an error quotes.
+    return Response(json.dumps({"error": error.plain()}), status, media_type="application/json")
