@@ -9,8 +9,7 @@ from holon_node.adapters.store.keyfiles import KeyFiles
 from holon_node.adapters.system.clock import SystemClock
 from holon_node.assembly.equipment import RealEquipment
 from holon_node.core.home import Home
-from holon_node.devices import Described, last_resort, outputs_file
-from holon_node.devices.outputs import background_files, latch
+from holon_node.devices import Described, background_files, last_resort, latch, outputs_file
 
 
 async def make_safe(home: Home, patience_s: float, *, stops: bool) -> list[dict[str, Any]]:
