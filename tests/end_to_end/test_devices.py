@@ -105,6 +105,7 @@ async def test_killed_while_watering_it_closes_records_that_and_waters_no_second
         assert not valve.is_on
 
 
+@pytest.mark.slow
 async def test_on_a_really_full_disk_on_is_refused_and_stop_all_works_and_lasts(tmp_path, mosquitto, nursery):
     """Misbehaviour on a full disk, as reported at https://github.com/kizniche/Mycodo/issues/814"""
     need_root()

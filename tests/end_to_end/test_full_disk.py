@@ -6,6 +6,8 @@ from tests.end_to_end.namespaces import Disk
 from tests.end_to_end.processes import LOOPBACK, Node, wait_until
 from tests.needs import need_program, need_root
 
+pytestmark = pytest.mark.slow
+
 # More than the free pages that a young store can use again.
 LARGE = "x" * 500_000
 

@@ -66,6 +66,7 @@ def with_no_tools(folder, cache):
     return Installed(folder / "tank")
 
 
+@pytest.mark.slow
 def test_a_wheel_that_is_built_from_the_sdist_runs_code_and_the_demo(source, tmp_path):
     run("uv", "build", "--sdist", "--out-dir", tmp_path, folder=source)
     run("tar", "--extract", "--file", *tmp_path.glob("*.tar.gz"), folder=tmp_path)
@@ -85,6 +86,7 @@ def test_a_wheel_that_is_built_from_the_sdist_runs_code_and_the_demo(source, tmp
     play(tmp_path)
 
 
+@pytest.mark.slow
 def test_an_install_from_a_git_url_builds_the_sandbox_compiles_it_once_and_runs_the_demo(source, tmp_path):
     author = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
     run("git", "init", folder=source)

@@ -73,6 +73,7 @@ async def test_with_a_damaged_store_every_command_and_a_failed_start_still_close
         assert list(node.home.glob("stopped-*"))
 
 
+@pytest.mark.slow
 async def test_on_a_read_only_card_it_goes_off_and_a_stop_says_that_it_may_not_last(
     tmp_path,
     mosquitto,  # noqa: F811

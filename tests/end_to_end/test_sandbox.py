@@ -132,6 +132,7 @@ def test_a_secret_is_in_one_private_file_and_nowhere_else(running):
     assert not holder.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)  # npm may have to download jco
 def test_a_plugin_in_c_is_built_added_and_called(running, tmp_path):
     for program in ("clang", "wasm-ld", "npm"):

@@ -29,7 +29,7 @@ def mosquitto(tmp_path_factory):
         yield broker
 
 
-@pytest.fixture(params=["mosquitto", "aedes"])
+@pytest.fixture(params=["mosquitto", pytest.param("aedes", marks=pytest.mark.slow)])
 def either(request):
     return request.getfixturevalue(request.param)
 
