@@ -38,7 +38,7 @@ class Discovery:
 
     @property
     def topics(self) -> list[str]:
-        """Its own announcements come back too, which is how those of removed devices are found."""
+        """Includes the node's own announcements, so that those of removed devices can be withdrawn."""
         return [f"{self._prefix}/status", f"{self._prefix}/+/{self._node}/+/config"]
 
     def connection_changed(self) -> None:

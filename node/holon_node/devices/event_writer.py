@@ -7,7 +7,7 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Cause, Entry
 from holon_node.devices.journal import Journal
 
-ALERT_EVERY_MS = 3_600_000  # about one thing, so that a flapping device cannot ring a phone all night
+ALERT_EVERY_MS = 3_600_000  # for each cause, so that a flapping device cannot ring a phone all night
 
 
 class Teller:
@@ -19,7 +19,7 @@ class Teller:
         self._last_ms: dict[str, int] = {}
 
     def is_due(self, what: str, every_ms: int) -> bool:
-        """True at most once in that time."""
+        """A rate limit: True at most once in `every_ms` for each value of `what`."""
         now_ms = self._runtime.clock.steady_ms()
         if what in self._last_ms and now_ms - self._last_ms[what] < every_ms:
             return False
@@ -37,6 +37,6 @@ class Teller:
         self._runtime.part(Journal).note(self._holon, entry, at_once=at_once, source=source, cause=cause)
 
     def warn(self, event_type: str, text: str, **data: Any) -> None:
-        """An alert, unless the like was one within the hour. Then it is an event that is in no hurry."""
+        """Records an alert. A repeat within the hour is a plain event, which waits for the next commit."""
         alert = self.is_due(f"{event_type} {data.get('reason')}", ALERT_EVERY_MS)
         self.tell(self.entry(event_type, alert=alert, text=text, **data), at_once=alert)

@@ -30,8 +30,8 @@ from holon_node.devices.series import count_reading
 READING = "sensor.reading"
 
 WAIT_S = 300.0
-WAITING = 2000  # with so many, the commit comes early
-# While nothing can be stored. Few, so that they cannot crowd out the pruning that would make room.
+WAITING = 2000  # this many waiting events cause a commit before WAIT_S is over
+# How many events are kept while the store fails. More would crowd out the pruning that makes room.
 KEPT_READINGS = 100
 KEPT_OTHERS = 500
 
@@ -84,13 +84,13 @@ class Journal:
         try:
             scope = Scope(runtime, runtime.view, holon)
             return runtime.part(Watchers).want(holon, entry) or would_wake(scope, entry)
-        except Damaged:  # a guard is calling, which must go on
+        except Damaged:  # the caller is a guard, which damage must not stop
             return True
 
     def keep(
         self, holon: str, table: Table[Any], key: bytes, row: Callable[[], Any], *, at_once: bool
     ) -> None:
-        """`row` is asked at the commit, so that the row is as new as it can be."""
+        """Schedules a row to be written. `row` is called at the commit, so the newest state is stored."""
         self._rows[holon, table, key] = next(self._numbers), row
         self._hurry(at_once)
 
@@ -141,7 +141,7 @@ class Journal:
 
     @staticmethod
     def _attempt(transaction: Transaction, write: Callable[[], object]) -> None:
-        """One that fails must not take the whole batch with it, again and again."""
+        """Undoes a failing write alone. Otherwise it would fail its batch, and every retry of that."""
         try:
             with suppress(HolonError):  # the holon has left this node
                 transaction.attempt(write)

@@ -24,7 +24,7 @@ class Described(NamedTuple):
     guarded: list[str]  # the outputs that are armed, or whose last run is not known to be over
 
     def outputs(self, *, stops: bool) -> list[str]:
-        """Those to make safe. A stop takes in the ones that only watch."""
+        """The outputs to make safe. `stop-all` includes the disarmed ones."""
         return list(self.tables["outputs"]) if stops else self.guarded
 
     @classmethod

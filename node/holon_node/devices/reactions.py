@@ -114,7 +114,7 @@ def _forget_readings(step: Step, before: Sensors) -> None:
 
 
 def let_go(step: Step, entry: Entry) -> None:
-    """Another copy may have run these outputs, or may be running them now."""
+    """Disarms every output: another copy of the holon may have run them, or may be running them now."""
     armed = []
     for key, ledger in list(step.scan(LEDGERS)):
         armed += [key.decode()] if ledger.armed_at else []
@@ -147,7 +147,7 @@ def settle(step: Step, entry: Entry) -> None:
 
 
 def unconfirmed(scope: Scope) -> str | None:
-    """What a move has to wait for."""
+    """Names the outputs whose runs are not known to be over, which a move has to wait for."""
     station = station_of(scope)
     names = (
         [name for name, guard in station.guards.items() if guard.lease or guard.is_owed] if station else []

@@ -111,7 +111,7 @@ def add(step: Step, name: Named, value: Number, *, note: Note = "") -> Observed:
 
     def adopt() -> None:
         sensor.adopt(value, at_once=True)
-        station.stir()
+        station.wake()
 
     step.transaction.after_commit(adopt, adopt)
     return Observed(seq=journal.record(step, reading_entry(name, value, sensor.unit, note)))

@@ -244,7 +244,7 @@ def _stop(name: str, holon: str, node: str | None, found: Safety | StoppedConten
 
 
 def _peers_elsewhere(runtime: Runtime) -> dict[str, tuple[Scope, Peer]]:
-    """Each once, through the holon here that stands the best chance."""
+    """Each peer on another node once, with the local holon that is most likely to be obeyed."""
     known = [
         (scope, peer)
         for scope in (Scope(runtime, runtime.view, holon.id) for holon in all_holons(runtime.view))
@@ -256,7 +256,7 @@ def _peers_elsewhere(runtime: Runtime) -> dict[str, tuple[Scope, Peer]]:
 
 
 def _peers_in_memory(runtime: Runtime) -> dict[str, tuple[Scope, Peer]]:
-    """For when the list cannot be read. A single row is usually still among the recently used ones."""
+    """The peers to stop when their table is damaged. Their single rows are usually still cached."""
     found = {}
     for holon, peer_id in runtime.part(_Questions).stoppable:
         with suppress(HolonError):
@@ -277,7 +277,7 @@ def remember_peer(step: Step, entry: Entry) -> None:
 
 
 async def remember_peers(runtime: Runtime) -> None:
-    """At the start. It also reads the rows that a stop needs, in either direction, while they can be read."""
+    """Notes at the node's start whom `stop-all` must ask, and caches the rows that a stop needs."""
     for scope, peer in _peers_elsewhere(runtime).values():
         if permits(peer.granted, "stop") or permits(peer.allowed, "stop"):
             _remember(scope, peer.id)
@@ -291,7 +291,7 @@ async def _stop_peer(scope: Scope, peer: Peer, patience_s: float, stops: dict[st
     if scope.runtime.network is not None and (
         is_granted or (route and route.node in scope.runtime.part(Links).up)
     ):
-        # Even one that has not said so is asked: its permission may be waiting behind a backlog.
+        # A peer that has not allowed `stop` is asked too: its permission may be stuck behind a backlog.
         with suppress(HolonError):
             kinds = devices.STOP, devices.STOPPED
             answer = await _ask(scope, peer.id, kinds, Value(), patience_s, _is_settled)

@@ -11,7 +11,7 @@ from holon_node.devices.stations import Stations, station_of
 
 
 def reserved(asking: Scope) -> Iterator[Reserved]:
-    """Those of every holon here, since one's code could reach another's valve."""
+    """The addresses of every holon on this node, since one holon's code could reach another's valve."""
     for holon_id in {asking.id, *asking.runtime.part(Stations).of}:
         scope = Scope(asking.runtime, asking.view, holon_id)
         holon, tables = scope.holon, tables_of(scope)

@@ -35,8 +35,8 @@ def _entry(base: type[Strict], kinds: Mapping[str, type[Strict]]) -> Any:
         key: (field.annotation, None) for kind in kinds.values() for key, field in kind.model_fields.items()
     }
 
-    def strays(given: Mapping[str, Any], source: str | None) -> Iterator[Problem]:
-        """A key that would be ignored is an error: its writer believes that it does something."""
+    def foreign_keys(given: Mapping[str, Any], source: str | None) -> Iterator[Problem]:
+        """Reports keys of other dialects. Ignoring one would mislead whoever wrote it."""
         for key in given:
             owners = [name for name, kind in kinds.items() if key in kind.model_fields]
             if not owners:
@@ -49,7 +49,7 @@ def _entry(base: type[Strict], kinds: Mapping[str, type[Strict]]) -> Any:
         if not isinstance(given, dict):
             raise ValueError("this must be a table of keys and values")
         sources = [key for key in kinds if key in given]
-        refuse(strays(given, sources[0] if len(sources) == 1 else None))
+        refuse(foreign_keys(given, sources[0] if len(sources) == 1 else None))
         if len(sources) != 1:
             found = f", not {' and '.join(sources)}" if sources else ""
             raise ValueError(f"give exactly one of {', '.join(kinds)}{found}")

@@ -41,9 +41,9 @@ _LONGEST_SLEEP_IN_A_LEASE_S = 5.0
 class Station:
     """Only `configure` reads the store. All else works from memory, so no damage there can delay an "off"."""
 
-    def __init__(self, runtime: Runtime, holon: str, redescribe: Callable[[], None]) -> None:
-        """`redescribe` brings the `outputs` file up to date."""
-        self.redescribe = redescribe
+    def __init__(self, runtime: Runtime, holon: str, update_outputs_file: Callable[[], None]) -> None:
+        """`update_outputs_file` brings the `outputs` file up to date."""
+        self.update_outputs_file = update_outputs_file
         self._guarded: list[str] = []
         self.runtime = runtime
         self.holon = holon
@@ -52,18 +52,18 @@ class Station:
         self._teller = Teller(runtime, holon, STREAM, {})
         client = f"holon-{runtime.random(6).hex()}"
         site = Site(Tables({}), runtime.equipment, runtime.clock, self._reveal, client)
-        self.board = Switchboard(site, self.start_soon, self.stir)
+        self.board = Switchboard(site, self.start_soon, self.wake)
         self.sensors: dict[str, Sensor] = {}
         self.guards: dict[str, Guard] = {}
         self.is_closing = False
-        self.stops = 0  # an `arm` that was decided before the latest of these must not take effect
+        self.stops = 0  # counts the stops, so that an `arm` decided before the latest one has no effect
         self.deciding: Transaction | None = None  # the batch that last decided something for its outputs
         self._fallbacks: dict[str, Fallback] = {}
         self._wills: dict[str, HubConnection] = {}
         self._will_numbers = count()
         self._polling = trio.CancelScope()
         self._discovery: Discovery | None = None
-        self._outages: set[Hub] = set()  # those that have been recorded
+        self._outages: set[Hub] = set()  # the hubs whose outage has been recorded
         self._secrets: Mapping[str, str] = {}
 
     def _reveal(self, secret: Secret) -> str:
@@ -83,9 +83,9 @@ class Station:
 
     def start_soon(self, work: Callable[..., Awaitable[None]], *arguments: Any) -> None:
         self._unstarted.append(partial(work, *arguments))
-        self.stir()
+        self.wake()
 
-    def stir(self) -> None:
+    def wake(self) -> None:
         self.runtime.signals.fire(self)
 
     async def change(self) -> None:
@@ -93,7 +93,7 @@ class Station:
         await self.runtime.signals.wait((self, "ticked"))
 
     def configure(self) -> None:
-        """Takes up the stored configuration. Whatever it leaves as it was goes on undisturbed."""
+        """Applies the stored configuration. Sensors and outputs whose tables are unchanged keep running."""
         scope, site = Scope(self.runtime, self.runtime.view, self.holon), self.board.site
         self.name, site.tables = scope.holon.name, tables_of(scope)
         self._configure_sensors(scope)
@@ -105,11 +105,11 @@ class Station:
             self._discovery = Discovery(broker, mqtt.discovery_prefix, holon, self.sensors, self.guards)
             listeners.append(self._discovery)
         self.board.attach(listeners)
-        self.redescribe()
+        self.update_outputs_file()
 
     @property
     def guarded(self) -> list[Guard]:
-        """The outputs that are ours to command."""
+        """The outputs that this node commands: the armed ones, and those whose run is not confirmed over."""
         return [guard for guard in self.guards.values() if guard.is_armed or guard.is_owed]
 
     def _configure_sensors(self, scope: Scope) -> None:
@@ -131,7 +131,7 @@ class Station:
         with scope:
             async with trio.open_nursery() as nursery:
                 for sensor in sensors:
-                    nursery.start_soon(sensor.poll, self.stir)
+                    nursery.start_soon(sensor.poll, self.wake)
 
     def _configure_outputs(self, scope: Scope) -> None:
         earlier, outputs = self.guards, OUTPUTS.of(scope).tables
@@ -184,20 +184,20 @@ class Station:
         for name, guard in self.guards.items():
             if guard.lease and (objection := limits.sensors_object(self, guard, guard.lease.by)):
                 guard.end(objection.reason)
-            if guard.lease and any(other.is_astray for other in limits.interlocked(self, guard)):
+            if guard.lease and any(other.may_be_unsafe for other in limits.interlocked(self, guard)):
                 guard.end("interlock")
             due_ms += guard.tick(), self._fallbacks[name].tick()
             self._hold_will(guard)
         if self._guarded != (guarded := [guard.name for guard in self.guarded]):
             self._guarded = guarded
-            self.redescribe()
+            self.update_outputs_file()
         if self._discovery and self._discovery.connection.is_up:
             due_ms.append(self._discovery.tick(now_ms))
         due_ms += (self._watch_hub(each, now_ms) for each in self.board.connections.values())
         return min(due_ms, default=math.inf)
 
     def _hold_will(self, guard: Guard) -> None:
-        """Keeps a connection open whose end, if the node dies, makes the hub send the output's "off"."""
+        """Keeps a connection open whose MQTT will is the output's "off", in case the node dies."""
         will, held, connection = guard.drive.will, self._wills.get(guard.name), guard.drive.connection
         if will and connection and (guard.is_armed or guard.is_owed) and not self.is_closing:
             if held is not None and held.will == will:
@@ -233,12 +233,12 @@ class Station:
     async def wait_until_described(self) -> None:
         """No output leaves its safe state before `make-safe` could find it without the store."""
         if (home := self.runtime.home) is not None:
-            self.redescribe()
+            self.update_outputs_file()
             if cause := await self.runtime.part(BackgroundFiles).written(home.outputs):
                 raise HolonError("storage", f"{cause}.", "Free some space or mend the disk, and try again.")
 
     def arm(self, guards: list[Guard], stops: int) -> None:
-        """Once that is on disk."""
+        """Arms the outputs after that was committed, unless a `stop-all` came in between."""
         if stops != self.stops:
             for guard in guards:
                 guard.save()
@@ -247,7 +247,7 @@ class Station:
         for guard in guards:
             if not guard.is_armed:
                 guard.arm()
-        self.stir()
+        self.wake()
 
     def stop(self, source: str = NODE, by: str = "the owner") -> None:
         """Makes every output safe, whoever switched it on, and disarms it."""
@@ -256,7 +256,7 @@ class Station:
             guard.make_safe("stop-all", source=source)
             guard.disarm("stop-all", source=source)
         self.stops += 1
-        self.stir()
+        self.wake()
         if self.guards:
             latch.set_latch(self.runtime, self.holon)
         if armed:
@@ -265,22 +265,22 @@ class Station:
             self._teller.tell(entry, source=source)
 
     def release(self) -> None:
-        """The holon is held."""
+        """Gives up every output, because the holon is held for a move or after a restore."""
         self.stops += 1
         for guard in self.guards.values():
             guard.let_go()
-        self.stir()
+        self.wake()
 
     def make_safe(self, reason: str) -> None:
-        """They stay armed."""
+        """Commands the safe state of every guarded output, and leaves them armed."""
         for guard in self.guarded:
             guard.make_safe(reason)
-        self.stir()
+        self.wake()
 
     async def settle(
         self, patience_s: float, *, only: Guard | None = None, even_out_of_reach: bool = True
     ) -> None:
-        """Waits for what was commanded safe to confirm."""
+        """Waits until the outputs that were commanded safe have confirmed it, or `patience_s` is over."""
 
         def is_awaited(guard: Guard) -> bool:
             return guard.returning is not None and (even_out_of_reach or not guard.drive.obstacle)
@@ -290,7 +290,7 @@ class Station:
                 await self.change()
 
     async def leave(self) -> None:
-        """In good order. An output that is still unconfirmed keeps its will, which the broker then sends."""
+        """Disconnects from every hub. An unconfirmed output keeps its will, which the broker then sends."""
         leaving = [will for name, will in self._wills.items() if not self.guards[name].returning]
         leaving += self.board.connections.values()
         for each in leaving:

@@ -24,7 +24,7 @@ from holon_node.devices.sections import tables_of
 from holon_node.devices.sensors.sensor import Sensor
 from holon_node.devices.station import Station
 
-STOPPING_S = 5.0  # that a stopping node waits for its outputs to confirm
+STOPPING_S = 5.0  # how long a stopping node waits for its outputs to confirm
 _FROM_FILE_S = 600.0  # at the start, when the broker may be starting too
 
 
@@ -61,7 +61,7 @@ class Stations:
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
-        """Stations are shielded from the node's end, which is just when they have work to do."""
+        """Runs the stations, shielded from cancellation: they must make outputs safe as the node ends."""
         async with trio.open_nursery() as self._nursery:
             writing = trio.CancelScope(shield=True)
             try:
@@ -114,7 +114,7 @@ class Stations:
             self._runtime.part(BackgroundFiles).want(home.outputs, outputs_file.encode((*described, *others)))
 
     def describe_stored(self) -> None:
-        """After a command on a stopped node's home, where no guard is at work that could be kept waiting."""
+        """Rewrites the `outputs` file after an offline command. It may block, since no guard is running."""
         runtime, described = self._runtime, []
         if runtime.home is None or runtime.network is not None or not runtime.home.outputs.exists():
             return
@@ -142,7 +142,7 @@ class Stations:
             await work()
 
     def dismiss(self, holon: str) -> None:
-        """The holon is leaving this node."""
+        """Ends the station of a holon that is leaving this node."""
         if (station := self.of.pop(holon, None)) is not None:
             station.is_closing = True
             station.start_soon(self._see_off, station, self._scopes.pop(holon))
@@ -153,7 +153,7 @@ class Stations:
         scope.cancel()
 
     async def settle(self, patience_s: float, *, stops: bool) -> dict[str, Safety]:
-        """Waits for what was commanded safe, and meanwhile does as much for the unreadable holons."""
+        """Waits for the outputs to confirm. Those of holons with damaged rows are made safe from the file."""
         outcomes: dict[str, Safety] = {}
         async with trio.open_nursery() as nursery:
             for holon in self.unreadable.values():
@@ -174,7 +174,11 @@ class Stations:
             outcomes[holon.id] = await last_resort.make_safe(holon, names, *ports, patience_s)
 
     async def wind_down(self, *, patience_s: float = STOPPING_S, is_orderly: bool = True) -> None:
-        """Out of order, the writer is gone already, and nothing out of reach is waited for."""
+        """Makes every output safe as the node ends.
+
+        After a failure (`is_orderly` is false) the writer is gone, and unreachable devices are not waited
+        for.
+        """
         if not self._is_open:
             return
         async with trio.open_nursery() as nursery:

@@ -94,12 +94,12 @@ async def _make_safe(call: Call, station: Station, guard: Guard, hold_ms: int | 
             guard.hold(hold_ms)
     elif guard.lease is None or guard.lease.by != limits.FALLBACK or not _is_blind(station, guard):
         guard.end("code", source=call.source, cause=call.cause)
-    station.stir()
+    station.wake()
     await station.settle(min(guard.settings.patience_ms / 1000, 2 * STOPPING_S), only=guard)
 
 
 def _is_blind(station: Station, guard: Guard) -> bool:
-    """Code that has lost its sensor knows no better than the fallback."""
+    """Whether code should leave the output to its fallback, because a sensor that it needs has failed."""
     return bool(limits.failed_sensors(station, guard))
 
 
@@ -109,7 +109,7 @@ async def auto(call: Call, name: Named) -> OutputStatus:
     station, guard = guard_for(call, name)
     if guard.manual_ms:
         guard.hold(0)
-        station.stir()
+        station.wake()
     return limits.status_of(station, guard)
 
 
@@ -170,7 +170,7 @@ async def disarm(call: Call, outputs: Some | None = None) -> list[OutputStatus]:
         guard.disarm("owner", source=OWNER)
         guard.stand_back()
     station.stops += 1
-    station.stir()
+    station.wake()
     await call.decide(lambda _: None)  # fails if that could not be stored
     await station.settle(STOPPING_S)
     return [limits.status_of(station, guard) for guard in guards]

@@ -5,7 +5,7 @@ from holon_protocol.devices import WORDS, State
 
 
 def length(duration_ms: float) -> str:
-    """As it is written in holon.toml, so that it can be typed back."""
+    """A duration as holon.toml writes it, so that it can be typed back."""
     seconds = int(duration_ms // 1000) if duration_ms >= 10_000 else round(duration_ms / 1000, 1)
     return clean_duration(seconds) if seconds > 0 else "0s"
 

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class HubConnection:
-    """With a `will` it does nothing itself: if the node dies, the hub sends that message."""
+    """One session with a hub. Given a `will`, it only stays open: the hub sends that if the node dies."""
 
     def __init__(self, hub: Hub, site: Site, will: Message | None = None) -> None:
         self.hub = hub

@@ -22,7 +22,7 @@ _LIVENESS = {"online": True, "true": True, "1": True, "offline": False, "false":
 
 
 class Fault(Exception):
-    """Its text follows the sensor's name."""
+    """Why a message is no reading. Its text is shown after the sensor's name."""
 
     def __init__(self, reason: Reason, text: str) -> None:
         super().__init__(text)

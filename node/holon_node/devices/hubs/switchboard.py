@@ -45,13 +45,13 @@ class Switchboard:
         self,
         site: Site,
         start_soon: Callable[[Callable[[], Awaitable[None]]], None],
-        stir: Callable[[], None],
+        wake: Callable[[], None],
     ) -> None:
-        """`stir` is called whenever a listener may have something new to do."""
+        """`wake` is called whenever a listener may have something new to do."""
         self.site = site
         self.connections: dict[Hub, HubConnection] = {}
         self._start_soon = start_soon
-        self._stir = stir
+        self._stir = wake
         self._routes: dict[HubConnection, _Routes] = {}
         site.topics_changed = self._reroute
 

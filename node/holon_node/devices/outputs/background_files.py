@@ -16,13 +16,13 @@ log = logging.getLogger(__name__)
 @dataclass
 class _Wanted:
     content: bytes | None  # None deletes it
-    is_placed: bool = False  # it outlasts the process
-    is_flushed: bool = False  # and a power cut
+    is_placed: bool = False  # written, so it survives the end of the process
+    is_flushed: bool = False  # flushed, so it survives a power cut
     failure: str | None = None
 
 
 def place(path: Path, content: bytes | None) -> bool:
-    """Whole or not at all. False if it was so already. Raises OSError."""
+    """Writes or deletes the file atomically. Returns False if nothing had to change. Raises OSError."""
     with suppress(OSError):
         if (path.read_bytes() if path.exists() else None) == content:
             return False
@@ -55,7 +55,7 @@ class BackgroundFiles:
         self._wanted: dict[Path, _Wanted] = {}
 
     def want(self, path: Path, content: bytes | None) -> None:
-        """Asking again for what has failed tries it again."""
+        """Schedules the file to be written. Asking again after a failure retries it."""
         earlier = self._wanted.get(path)
         if earlier is None or earlier.content != content or earlier.failure:
             self._wanted[path] = _Wanted(content)
@@ -65,7 +65,7 @@ class BackgroundFiles:
         return self._wanted[path].content is not None if path in self._wanted else path.exists()
 
     async def written(self, path: Path, *, flushed: bool = True) -> str | None:
-        """Waits for what is wanted there. Returns the cause, if that failed."""
+        """Waits until the file is as scheduled. Returns the cause if it could not be written."""
         while (wanted := self._wanted.get(path)) and not wanted.failure:
             if wanted.is_flushed or (wanted.is_placed and not flushed):
                 break

@@ -24,8 +24,8 @@ Evidence = Literal["sent", "echoed", "confirmed"]
 
 TOLERANCE = 3  # a vent this near its position is there
 
-_AGAIN_MS = (1000, 1000, 2000, 2000, 4000)  # and the last of these for ever
-_WIDENING_MS = (2000, 4000, 8000, 15_000, 30_000, 60_000, 60_000, 120_000, 300_000, 600_000)  # likewise
+_AGAIN_MS = (1000, 1000, 2000, 2000, 4000)  # pauses between repeats; the last goes on for ever
+_WIDENING_MS = (2000, 4000, 8000, 15_000, 30_000, 60_000, 60_000, 120_000, 300_000, 600_000)  # once presumed
 _TIMER_TRIES = 2
 _TIMER_AGAIN_MS = 400
 _UNCONTRADICTED_TRIES = 3
@@ -58,8 +58,8 @@ class Drive(ABC):
     fault: str | None = None  # what the device sent last cannot be understood
     was_away = False  # the device has been out of reach since somebody last cleared this
     timer_is_set = False
-    confirms_timer = False  # it once did, so from then on no lease begins without that
-    has_shown_life = False  # likewise
+    confirms_timer = False  # once a device has confirmed its timer, every later lease requires that
+    has_shown_life = False  # the same, for a sign of life from a device that cannot confirm
     address: str | None = None
 
     @property
@@ -84,17 +84,17 @@ class Drive(ABC):
 
     @property
     def is_blind(self) -> bool:
-        """Nothing is ever heard of it."""
+        """The device never reports anything."""
         return False
 
     @property
     def may_be_silent(self) -> bool:
-        """It does not answer a command that changes nothing, and cannot be asked."""
+        """The device does not answer a command that changes nothing, and cannot be asked for its state."""
         return False
 
     @property
     def stops_itself(self) -> bool:
-        """It is known to have a timer of its own."""
+        """The device is known to have a timer of its own."""
         return False
 
     @property
@@ -133,11 +133,11 @@ class Drive(ABC):
 
     @abstractmethod
     def aim(self, goal: State | None, until_ms: int | None = None) -> None:
-        """Sends at once, and `pursue` repeats it until it is confirmed. With None it only watches."""
+        """Sends the command at once; `pursue` repeats it until it is confirmed. None sends nothing more."""
 
     @abstractmethod
     def pursue(self) -> float:
-        """Returns when it next needs calling."""
+        """Repeats the command or asks for the state, if that is due. Returns when it next needs calling."""
 
     def insist(self) -> float:
         """Repeats a safe command that is only presumed. Returns when it next needs calling."""
@@ -171,7 +171,7 @@ class HubDrive(Drive):
         self._patience_ms = patience_ms
         self._offline: set[str] = set()
         self._until_ms: int | None = None
-        self._aims = 0  # so that a late answer to an earlier command counts for nothing
+        self._aims = 0  # counts the commands, so that a late answer to an earlier one is ignored
         self._tries = self._taken = self._timer_tries = self._repeats = 0
         self._timers_sent: set[bytes] = set()
         self._is_alive = False  # since the goal was set
@@ -274,7 +274,7 @@ class HubDrive(Drive):
         self._greet()
 
     def _greet(self) -> None:
-        """Whatever happened while it was out of reach is unknown, so ask, and repeat what is unconfirmed."""
+        """After an outage, asks the device for its state, and repeats a command that is unconfirmed."""
         for greeting in self._switch.greetings():  # first, as they may tell how to read its state
             self._publish(greeting)
         self._ask()
@@ -343,7 +343,7 @@ class HubDrive(Drive):
         self._publish(switch.command(self.goal, seconds), is_command=True)
         self.sent_ms, self._carried_timer = now_ms, seconds is not None and timer is None
         if not self.can_confirm:
-            self.state = None  # whatever it let slip before, it will not say that this has changed it
+            self.state = None  # it cannot confirm, so its last report is now out of date
         self._ask_ms = min(self._ask_ms, now_ms + switch.ask_after_ms)
         self._send_ms = now_ms + _nth(_AGAIN_MS, self._tries)
         self._tries += 1

@@ -74,7 +74,7 @@ class Fallback:
             await leases.lease(call, station, guard, state, length_ms, limits.FALLBACK)
         is_whole = guard.lease is not None and length_ms == wanted_ms
         self._next_ms = guard.now_ms + (_MARGIN_MS if is_whole else _AGAIN_MS)
-        station.stir()
+        station.wake()
 
     def _announce(self, failed: list[str]) -> None:
         guard, cycle, state = self._guard, self._guard.settings.fallback, self._state

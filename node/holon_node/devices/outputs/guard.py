@@ -48,7 +48,7 @@ class Return:
     """The safe state has been commanded, and is not yet confirmed."""
 
     since_ms: int
-    after_run: bool = False  # then it is owed, through any restart, and the time until then may be charged
+    after_run: bool = False  # then it is repeated even after a restart, and the delay may be charged
     timer_until_ms: int | None = None
     event: int | None = None
     is_overdue: bool = False
@@ -76,11 +76,11 @@ class Guard:
         self.is_armed = kept.armed_at == runtime.node
         self.usage_is_unknown = kept.usage_is_unknown
         self.rest_from_ms = self._ours(kept.rest_from_ms)
-        self.held_until_ms = self._ours(kept.manual_until_ms)  # the owner keeps code away
-        self._is_by_hand = False  # and so does the owner's lease
+        self.held_until_ms = self._ours(kept.manual_until_ms)  # the end of the owner's override
+        self._is_by_hand = False  # the lease is the owner's, which overrides code too
         self.lease: Lease | None = None
         self.returning: Return | None = None
-        self.endings = 0  # a lease that was decided before the latest of these must not begin
+        self.endings = 0  # counts the endings, so that a lease decided before the latest one never begins
         self.last_ending = ""
         self.safe_commands = 0
         self.last_shortfall: str | None = None  # why the lease that ended last may never have begun
@@ -107,7 +107,7 @@ class Guard:
         return self.rest_from_ms is not None and self.now_ms < self.rest_from_ms + _INSISTENT_MS
 
     @property
-    def is_astray(self) -> bool:
+    def may_be_unsafe(self) -> bool:
         """It has no lease, and there is reason to think that it is not safe."""
         state = self.drive.state
         return self.is_owed or not (self.lease or state is None or agree(state, self.settings.safe_state))
@@ -134,7 +134,7 @@ class Guard:
         return max([0, *(each - self.now_ms for each in ends_ms if each is not None)])
 
     def hold(self, hold_ms: int) -> None:
-        """Keeps code away for that long, through any run by hand. 0 hands it back, even during such a run."""
+        """Sets the owner's override: code may not switch the output for that long. 0 ends it at once."""
         self.held_until_ms, self._is_by_hand = self.now_ms + hold_ms if hold_ms else None, False
         self.teller.tell(self.teller.entry("output.overridden", seconds=hold_ms / 1000), source=OWNER)
         self.save()
@@ -167,7 +167,7 @@ class Guard:
                 self.held_until_ms = None  # older stores have a run by hand as a hold
 
     def ledger(self, lease: Lease | None = None, spans: list[Span] | None = None) -> Ledger:
-        """As things stand, or as they will with that lease."""
+        """The row to store: for the present state, or for the state once `lease` has begun."""
         was_seen_running = self._was_seen_running and lease is None
         lease, owed = lease or self.lease, self.returning if self.is_owed else None
         timer_until_ms = lease.timer_until_ms if lease and self.drive.stops_itself else None
@@ -196,7 +196,7 @@ class Guard:
         )
 
     def begin(self, lease: Lease, spans: list[Span], endings: int) -> bool:
-        """Takes up a lease that is now on disk, unless the output was made safe while it got there."""
+        """Starts a lease that has been committed, unless the output was made safe during the commit."""
         if endings != self.endings or self.now_ms >= lease.until_ms:
             if self.lease is None:
                 entry = self.teller.entry("output.off", reason="overtaken", seconds=0)
@@ -245,7 +245,7 @@ class Guard:
             self.make_safe("armed")
 
     def disarm(self, reason: str, *, source: str = NODE) -> None:
-        """What it switched on is made safe. It then only watches."""
+        """Ends any lease. From then on the guard sends nothing, and only reports the state."""
         self.end(reason, source=source)
         self.held_until_ms = None
         if self.is_armed:
@@ -254,33 +254,33 @@ class Guard:
             self.save()
 
     def let_go(self) -> None:
-        """Another copy of this holon may be in charge, so only what this one switched on is its business."""
+        """Disarms, and ends only this node's own run, since another copy of the holon may be in charge."""
         self.disarm("held")
         self.usage_is_unknown, self._watchful_until_ms = True, -math.inf
         self.stand_back()
         self.save()
 
     def stand_back(self) -> None:
-        """It sends nothing more, unless a run of its own has yet to be confirmed over."""
+        """Stops sending commands, unless the end of this node's own run is still unconfirmed."""
         if not self.is_owed:
             self.returning = None
             self.drive.aim(None)
 
     def dismiss(self) -> None:
-        """Its table is gone or names another device, and its ledger has been dealt with."""
+        """Retires the guard, because its table in holon.toml is gone or names another device."""
         self.endings += 1
         self.is_armed = False
         self._runtime.part(Journal).drop(self._holon, LEDGERS, self.name.encode())
 
     def tick(self) -> float:
-        """Returns when it next needs calling."""
+        """Ends a lease that is over, and repeats what is unconfirmed. Returns when it next needs calling."""
         if self.lease is not None and self.now_ms >= self.lease.until_ms:
             self.end("time")
         due_ms = self.drive.pursue()
         if self.lease is not None:
             due_ms = min(due_ms, self._watch_lease(self.lease))
         if self.lease is None:
-            self._notice_strays()
+            self._notice_unleased_run()
             due_ms = min(self._watch_return(), self.drive.pursue())
             if self.is_armed or self.now_ms < self.drive.aimed_ms + _INSISTENT_MS:
                 due_ms = min(due_ms, self.drive.insist())
@@ -311,7 +311,7 @@ class Guard:
         return now_ms
 
     def _announce_readiness(self) -> None:
-        """So that a rule which was refused while the device was away can try again at once."""
+        """Records `output.ready`, so that a rule which was refused during an outage can try again at once."""
         drive = self.drive
         if not drive.was_away or self.returning or drive.obstacle or not self.is_armed:
             return
@@ -319,8 +319,8 @@ class Guard:
             drive.was_away = False
             self.teller.tell(self.teller.entry("output.ready"), at_once=False)
 
-    def _notice_strays(self) -> None:
-        """Somebody pressed its button, or it came back from a power cut switched on."""
+    def _notice_unleased_run(self) -> None:
+        """Handles a device that is on with no lease: somebody pressed its button, or its power returned."""
         state, safe, now_ms = self.drive.state, self.settings.safe_state, self.now_ms
         is_ours = self.is_armed or now_ms < self._watchful_until_ms
         if not is_ours or self.returning is not None or state is None or agree(state, safe):
@@ -342,7 +342,7 @@ class Guard:
         if returning.after_run and is_late and drive.state is not None and not agree(drive.state, safe):
             self.usage.end_at(max(self.usage.spans[-1].end_ms, drive.reported_ms or 0))
             if returning.timer_until_ms is not None and (drive.reported_ms or 0) > returning.timer_until_ms:
-                returning.timer_until_ms = None  # so much for its timer
+                returning.timer_until_ms = None  # it is still on, so its timer did not work
         if drive.is_done and drive.refusal is None:
             self._arrive(returning)
         elif not returning.is_overdue:

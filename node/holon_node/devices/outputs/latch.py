@@ -25,7 +25,7 @@ def set_latch(runtime: Runtime, holon: str) -> None:
 
 
 def clear(runtime: Runtime, holon: str) -> None:
-    """If that fails, the next start disarms once more, which is the safe side."""
+    """Deletes the file. If that fails, the next start disarms the outputs again, which is safe."""
     if (path := _path(runtime, holon)) is not None:
         runtime.part(BackgroundFiles).want(path, None)
 

@@ -28,7 +28,7 @@ _ALARMING = ("max_per_day", "storage", "unreachable")
 async def lease(
     call: Call, station: StationView, guard: Guard, state: State, length_ms: int, by: str
 ) -> None:
-    """Returns once the device has confirmed it, or all that it can. A vent travels for minutes, unawaited."""
+    """Starts a run, and waits for the best evidence that the device can give, but not for a vent's travel."""
     try:
         commanded = guard.safe_commands
         if by != OWNER:
@@ -99,7 +99,7 @@ async def _commit(
         def begin() -> None:
             if guard.begin(new, spans, endings):
                 begun.append(new)
-            station.stir()
+            station.wake()
 
         step.transaction.after_commit(begin, begin)
 

@@ -65,7 +65,7 @@ def _check_limits(guard: Guard, length_ms: int) -> None:
 
 
 def sensors_object(station: StationView, guard: Guard, by: str) -> Refusal | None:
-    """Asked before a lease, and all through it."""
+    """Why the sensors forbid a run, if they do. It is checked before a lease and throughout it."""
     for name, bounds in guard.settings.only_while.items():
         sensor = station.sensors[name]
         if (value := sensor.value) is None or not bounds.allow(value):
@@ -80,7 +80,7 @@ def sensors_object(station: StationView, guard: Guard, by: str) -> Refusal | Non
 
 
 def interlocked(station: StationView, guard: Guard) -> Iterator[Guard]:
-    """Either of two may name the other."""
+    """The outputs that may not run together with this one, whichever of the two tables says so."""
     for other in station.guards.values():
         if other.name in guard.settings.interlock or guard.name in other.settings.interlock:
             yield other

@@ -41,7 +41,7 @@ LEDGERS = table_of("output_ledgers", Ledger)
 
 
 class Usage:
-    """The newest span may lie in the future: a lease is charged before it begins."""
+    """The spans for which an output was on. The newest may lie ahead: a lease is charged in advance."""
 
     def __init__(self, now: Stamp, ledger: Ledger | None = None) -> None:
         self.spans: list[Span] = []
@@ -76,7 +76,7 @@ class Usage:
         return off_ms
 
     def used_ms(self, at_ms: int) -> int:
-        """In the 24 hours before that moment."""
+        """The time on in the 24 hours before that moment."""
         return _within(self.spans, at_ms - DAY_MS, at_ms)
 
     def allowance_ms(self, now_ms: int, day_ms: int) -> int:

@@ -34,7 +34,7 @@ _ASK_AGAIN_MS = 30_000  # a device that reports only changes, until it has answe
 
 
 class Latest(Value):
-    """So that a restart neither blinds the holon nor makes an old value young."""
+    """The stored last reading, so that after a restart the holon still has the value, with its true age."""
 
     value: float | None = None
     stamp: Items[Any] | None = None
@@ -76,7 +76,7 @@ class Sensor:
         self._is_vouched_for = False  # so its reading holds now, however long ago that came
 
     def wire(self, settings: SensorSettings, board: Switchboard) -> None:
-        """Takes up a table with the same meaning. The switchboard is told afterwards."""
+        """Applies a changed table whose readings mean the same. The caller then updates the switchboard."""
         hub = settings.hub(board.site.tables)
         connection = board.connection(hub) if hub else None
         if settings != self.settings or connection is not self.connection or type(self._reader) is Reader:
@@ -269,7 +269,7 @@ class Sensor:
         self._teller.tell(self._teller.entry("sensor.recovered"), at_once=self._teller.is_due("ok", 60_000))
 
     def _take(self, sample: Sample) -> None:
-        """Raises Fault."""
+        """Converts and records a sample. Raises Fault."""
         settings, now_ms = self.settings, self._runtime.clock.steady_ms()
         self._absent = self._retained = None
         raw, given = payloads.number(sample.value, binary=settings.binary), sample.unit

@@ -103,7 +103,7 @@ class SensorSettings(Strict):
 
 
 class PolledSettings(SensorSettings):
-    """Of a sensor that says nothing until it is asked."""
+    """The keys of a sensor that has to be polled."""
 
     every: WrittenDuration = "30s"
 

@@ -184,8 +184,8 @@ class _EntitySwitch(Switch):
             state = round(position) if isinstance(position, int | float) and 0 <= position <= 100 else None
         safe = self._output.safe_state
         # But one that moves when no lease has told it to is no longer safe.
-        is_astray = state is not None and not self._is_leased and not agree(state, safe)
-        return Heard(state) if is_astray else Heard(is_moving=True)
+        may_be_unsafe = state is not None and not self._is_leased and not agree(state, safe)
+        return Heard(state) if may_be_unsafe else Heard(is_moving=True)
 
     def _state_of(self, entity: Entity) -> State | None:
         """None if Home Assistant does not know it. Raises Fault, with a whole clause."""
