@@ -1,6 +1,6 @@
-"""Measures holon-node beside its peers in one run, and compares the results with our targets.
+"""Measures an idle node, `status` and one-way messages, beside uAgents, and compares them with our targets.
 
-    uv run scripts/benchmark.py
+    uv run python -m scripts.benchmarks.basics
 
 It needs Linux, iproute2, and root or `unshare -r`. To add rows, write a function that yields them
 and name it in SECTIONS.
@@ -9,68 +9,35 @@ and name it in SECTIONS.
 import argparse
 import os
 import platform
-import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
-from benchmark_subjects import Node, Peer, leave_the_network, run, running_node, wait_until
-
-T = TypeVar("T")
+from scripts.benchmarks.support.processes import (
+    Node,
+    OtherSystem,
+    leave_the_network,
+    run,
+    running_node,
+    wait_until,
+)
+from scripts.benchmarks.support.results import SETTLE_S, Row, interleaved, say_load
 
 LINE_BYTES = 200
-SETTLE_S = 35.0  # a node gives back what a burst took once it has been quiet for a while
-
-
-@dataclass(frozen=True)
-class Row:
-    what: str
-    samples: list[float]
-    unit: str
-    at_least: float | None = None
-    at_most: float | None = None
-
-    @property
-    def median(self) -> float:
-        return statistics.median(self.samples)
-
-    def __str__(self) -> str:
-        notes = []
-        if len(self.samples) > 1:
-            notes.append(f"{_figure(min(self.samples))} to {_figure(max(self.samples))}")
-        if self.at_least is not None:
-            notes.append(self._verdict("at least", self.at_least, self.median >= self.at_least))
-        if self.at_most is not None:
-            notes.append(self._verdict("at most", self.at_most, self.median <= self.at_most))
-        return f"{self.what:<44}{_figure(self.median):>8} {self.unit:<12}{'; '.join(notes)}".rstrip()
-
-    def _verdict(self, bound: str, target: float, met: bool) -> str:
-        return f"{'met' if met else 'MISSED'}: {bound} {target:g} ({self.median / target:.2f} of it)"
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
 
 
 @dataclass(frozen=True)
 class Bench:
     sender: Node
     receiver: Node
-    uagents: Peer
+    uagents: OtherSystem
     folder: Path
     rounds: int
     messages: int
     idle_s: float
-
-
-def interleaved(rounds: int, *measures: Callable[[], T]) -> list[list[T]]:
-    """Each measure's samples. They take turns, so that a change in the machine's load hits all alike."""
-    turns = [[measure() for measure in measures] for _ in range(rounds)]
-    return [list(samples) for samples in zip(*turns, strict=True)]
 
 
 def milliseconds(*command: str) -> float:
@@ -143,13 +110,9 @@ def options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def say_load() -> None:
-    print("Load average: {:.2f} {:.2f} {:.2f}".format(*os.getloadavg()), flush=True)
-
-
 def main() -> None:
     given = options()
-    uagents = Peer.install("uagents")
+    uagents = OtherSystem.install("uagents")
     leave_the_network()
     disk = run("findmnt", "--noheadings", "--output", "FSTYPE", "--target", given.folder).split()[-1]
     print(

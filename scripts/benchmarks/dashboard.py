@@ -1,6 +1,6 @@
 """Shows that the dashboard's overview takes no longer on a long history than on a short one.
 
-    uv run scripts/benchmark_dashboard.py
+    uv run python -m scripts.benchmarks.dashboard
 
 It needs 1 GB in the temporary folder.
 """
@@ -15,10 +15,10 @@ from pathlib import Path
 
 import httpx
 import trio
-from benchmark import interleaved
-from benchmark_history import compared, fill, running
 
 from holon_node import attach
+from scripts.benchmarks.history import compared, fill, running
+from scripts.benchmarks.support.results import interleaved
 
 LOADS = 30
 SENSORS = ("soil", "air", "level")

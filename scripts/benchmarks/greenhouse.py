@@ -1,9 +1,9 @@
 """What the shipped templates cost one Pi: all five on one node, with ten sensors that report every 10 s.
 
-    uv run scripts/benchmark_greenhouse.py
+    uv run python -m scripts.benchmarks.greenhouse
 
 Bytes are those of whole days, lived on a mock clock by the real node on real LMDB. After the first, the store
-is aged to the default retention, as benchmark_ageing.py describes, which takes 3 GB of the temporary folder.
+is aged to the default retention (see support/aged_store.py), which takes 3 GB of the temporary folder.
 Memory is that of a real process on the real clock. It needs Linux.
 """
 
@@ -21,8 +21,6 @@ from unittest.mock import patch
 
 import trio
 import trio.testing
-from benchmark_ageing import AgeingDatabase
-from benchmark_subjects import cpu_s, memory_mb, written_bytes
 
 from holon_node.api.handles import Node
 from holon_node.api.transports import Direct
@@ -35,8 +33,8 @@ from holon_node.demos.simulated_greenhouse import Glasshouse
 from holon_node.demos.stage import Stage
 from holon_node.demos.stand_ins import Surroundings
 from holon_protocol.identity import node_id_of
-
-sys.path.append(str(Path(__file__).parent.parent))
+from scripts.benchmarks.support.aged_store import AgeingDatabase
+from scripts.benchmarks.support.processes import cpu_s, memory_mb, written_bytes
 from tests.kit.glasshouse import ANSWERS, Wired
 from tests.kit.models import ScriptedModels
 from tests.kit.ports import Clock, Keyring, Lan

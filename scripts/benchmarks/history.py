@@ -1,6 +1,6 @@
 """Shows that a long history costs nothing to start or to page through, and what pruning it costs.
 
-    uv run scripts/benchmark_history.py
+    uv run python -m scripts.benchmarks.history
 
 It needs Linux, and 1 GB in the temporary folder.
 """
@@ -19,8 +19,6 @@ from pathlib import Path
 from typing import Any
 
 import trio
-from benchmark import Row, interleaved
-from benchmark_subjects import written_bytes
 
 from holon_node import HolonError, attach
 from holon_node.api.handles import Node
@@ -31,6 +29,8 @@ from holon_node.core.home import Home
 from holon_node.core.operations import Call
 from holon_node.core.steps import Entry, Step
 from holon_node.upkeep.retention.pruning import Review, prune
+from scripts.benchmarks.support.processes import written_bytes
+from scripts.benchmarks.support.results import Row, interleaved
 
 TARGET = 1.5
 BATCH = 5000

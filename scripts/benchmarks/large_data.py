@@ -1,12 +1,13 @@
 """How long the largest data holds a node's trio thread, and how much memory it takes, at both ends.
 
-    uv run scripts/benchmark_large_data.py [SHAPE ...]
+    uv run python -m scripts.benchmarks.large_data [SHAPE ...]
 
 Two new nodes on loopback pass each shape. For each step and node it prints the longest stall (the thread's
 own CPU time between two turns of a 10 ms timer, so other load hardly counts), the CPU time, and how far the
 process's peak memory rose. It needs Linux.
 """
 
+import argparse
 import ctypes
 import gc
 import json
@@ -22,9 +23,9 @@ from pathlib import Path
 from typing import Any
 
 import trio
-from benchmark_subjects import Node, memory_mb, wait_until
 
 from holon_node import HolonError, embed
+from scripts.benchmarks.support.processes import Node, memory_mb, wait_until
 
 SHAPES: dict[str, Callable[[], Any]] = {
     "lists": lambda: {"rows": [[]] * 1_900_000},
@@ -77,7 +78,7 @@ def figures_of(node: Node, order: str = "") -> list[float]:
 
 @contextmanager
 def started(home: Path, shape: str) -> Iterator[Node]:
-    command = [sys.executable, __file__, "--node", str(home), shape]
+    command = [sys.executable, "-m", __spec__.name, "--node", str(home), shape]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         try:
             process.stdout.readline()
@@ -131,8 +132,13 @@ def main() -> None:
     if sys.argv[1:2] == ["--node"]:
         trio.run(be_a_node, Path(sys.argv[2]), sys.argv[3])
         return
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument(
+        "shapes", nargs="*", metavar="SHAPE", help=f"of {', '.join(SHAPES)}. The default is all"
+    )
+    shapes = parser.parse_args().shapes or SHAPES
     print(f"{'shape':8} {'step':28} {'stall':>9} {'CPU':>8} {'memory':>9}")
-    for shape in sys.argv[1:] or SHAPES:
+    for shape in shapes:
         with (
             tempfile.TemporaryDirectory(prefix="holon-benchmark-") as folder,
             started(Path(folder, "sender"), shape) as sender,

@@ -1,10 +1,11 @@
 """Shows that backing up and moving a holon take memory that does not grow with its history.
 
-    uv run scripts/benchmark_moving.py
+    uv run python -m scripts.benchmarks.moving
 
 It needs Linux, and 1 GB in the temporary folder.
 """
 
+import argparse
 import os
 import subprocess
 import sys
@@ -15,8 +16,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import trio
-from benchmark_history import fill
-from benchmark_subjects import Node, memory_mb, wait_until
+
+from scripts.benchmarks.history import fill
+from scripts.benchmarks.support.processes import Node, memory_mb, wait_until
 
 SIZES = (10_000, 500_000)
 
@@ -55,6 +57,7 @@ def measure(pids: list[int], home: Path, *arguments: str | Path) -> str:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter).parse_args()
     os.environ["HOLON_PASSPHRASE"] = "only a benchmark"
     print("| events | backup's size | backup | restore | move |\n|---|---|---|---|---|")
     for events in SIZES:

@@ -1,6 +1,6 @@
 """Runs 30 real nodes from one bootstrap node, has each find a holon by its id, and measures the costs.
 
-    uv run scripts/benchmark_network.py [--nodes 30]
+    uv run python -m scripts.benchmarks.network [--nodes 30]
 
 It needs Linux, `unshare` and `ip`, and about 100 MB for each node. All of it runs in a network namespace of
 its own, which has nothing but loopback. It exits 1 if any node fails to find its holon.
@@ -21,8 +21,6 @@ from pathlib import Path
 
 import trio
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-
 from holon_node.adapters.network import dht
 from holon_node.core.addresses import typed_address
 from holon_protocol import records
@@ -30,7 +28,7 @@ from holon_protocol.cards import Profile, issue_card
 from holon_protocol.charters import Charter
 from holon_protocol.identity import Key, id_of, node_id_of
 from holon_protocol.seats import open_seat, take_seat
-from scripts.benchmark_subjects import cpu_s, memory_mb
+from scripts.benchmarks.support.processes import cpu_s, memory_mb
 from tests.end_to_end.processes import Node, wait_until
 from tests.node.adapters.network.hosts import link, read, running_host
 
@@ -205,7 +203,8 @@ def main() -> None:
         parser.error("--nodes must be at least 5")
     if not arguments.inside:
         as_root = ["--map-root-user"] if os.geteuid() else []
-        inside = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh", sys.executable, *sys.argv, "--inside"]
+        inside = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh", sys.executable, "-m", __spec__.name]
+        inside += [*sys.argv[1:], "--inside"]
         sys.exit(subprocess.run(["unshare", "--net", *as_root, *inside]).returncode)
     with tempfile.TemporaryDirectory() as folder:
         sys.exit(0 if run(Path(folder), arguments.nodes) else 1)

@@ -1,6 +1,6 @@
 """Measures RunCode and mounted plugins in one embedded node, and compares the results with our targets.
 
-    uv run scripts/benchmark_sandbox.py
+    uv run python -m scripts.benchmarks.sandbox
 
 It needs Linux. The bare instance is the same component on wasmtime alone, on the calling thread.
 """
@@ -15,14 +15,14 @@ from collections.abc import Awaitable, Callable
 
 import trio
 import wasmtime
-from benchmark import Row, say_load
-from benchmark_subjects import memory_mb
 
 from holon_node import Holon, embed
 from holon_node.automation.sandbox.settings import cache_folder
 from holon_plugins.cache import Cache
 from holon_plugins.engine.instances import Engine
 from holon_plugins.sandbox import PYTHON
+from scripts.benchmarks.support.processes import memory_mb
+from scripts.benchmarks.support.results import Row, say_load
 
 PLUGINS = 20
 SOURCE = "1 + 1"

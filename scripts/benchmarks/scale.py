@@ -1,6 +1,6 @@
 """Measures a node with 100 peers and one with 1,000 holons, each beside a node with one holon and one peer.
 
-    uv run scripts/benchmark_scale.py
+    uv run python -m scripts.benchmarks.scale
 
 Each of the 100 peers is a node of its own, over libp2p on loopback. Each of the 1,000 holons has a group, and
 is connected to one holon on another node. CPU and memory are those of the measured node's process alone.
@@ -20,10 +20,11 @@ from functools import partial
 from pathlib import Path
 
 import httpx
-from benchmark import SETTLE_S, Row, interleaved, say_load
-from benchmark_dashboard import log_in
-from benchmark_subjects import cpu_s, memory_mb, run
-from scale_programs import Program, program
+
+from scripts.benchmarks.dashboard import log_in
+from scripts.benchmarks.support.embedded import Program, program
+from scripts.benchmarks.support.processes import cpu_s, memory_mb, run
+from scripts.benchmarks.support.results import SETTLE_S, Row, interleaved, say_load
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Subject:
 
     def start(self) -> None:
         self.stack.close()
-        self.node = self.stack.enter_context(program("scale_nodes.py", "subject", self.home))
+        self.node = self.stack.enter_context(program("scale_nodes", "subject", self.home))
         self.node.hear()
 
     def populate(self, crowd: Program) -> None:
@@ -153,7 +154,7 @@ def main() -> None:
         ]
         subjects = [each for each in subjects if each.holons and each.peers]
         for each in subjects:
-            crowd = stack.enter_context(program("scale_nodes.py", "crowd", folder))
+            crowd = stack.enter_context(program("scale_nodes", "crowd", folder))
             stack.callback(each.stack.close)
             crowd.hear()
             each.populate(crowd)

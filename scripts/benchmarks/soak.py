@@ -1,6 +1,6 @@
 """Shows whether two nodes' memory grows under a steady mixed load: 5 minutes of warm-up, and then 20.
 
-    uv run scripts/benchmark_soak.py
+    uv run python -m scripts.benchmarks.soak
 
 Memory is read each second, and a minute's figure is the median. Growth is the highest minute after the
 warm-up, less the warm-up's last minute. It needs Linux, and stays on loopback. It exits with 1 if a node grew
@@ -19,14 +19,14 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-import benchmark_subjects as subjects
 import httpx
 import trio
-from benchmark import Row, say_load
-from benchmark_dashboard import log_in
-from scale_programs import on_loopback
 
 from holon_node import Holon, Node, attach
+from scripts.benchmarks.dashboard import log_in
+from scripts.benchmarks.support import processes
+from scripts.benchmarks.support.embedded import on_loopback
+from scripts.benchmarks.support.results import Row, say_load
 
 WARM_UP_MINUTES = 5
 TARGET_MB = 5.0
@@ -74,16 +74,16 @@ tracks = [{{ name = "pour", code = "offer.input" }}]
 
 
 @contextmanager
-def running(home: Path) -> Iterator[subjects.Node]:
+def running(home: Path) -> Iterator[processes.Node]:
     loopback = ("--listen", "/ip4/127.0.0.1/tcp/0", "--no-mdns")
     command = [sys.executable, "-m", "holon_node", "--home", str(home), "run", *loopback]
     with (
         home.with_suffix(".log").open("wb") as log,
-        subprocess.Popen(command, stderr=log, env=subjects.ENVIRONMENT) as process,
+        subprocess.Popen(command, stderr=log, env=processes.ENVIRONMENT) as process,
     ):
         try:
-            node = subjects.Node(home, process)
-            subjects.wait_until(node.is_ready, 0.1)
+            node = processes.Node(home, process)
+            processes.wait_until(node.is_ready, 0.1)
             yield node
         finally:
             process.kill()
@@ -167,7 +167,7 @@ async def minute_of(pids: dict[str, int]) -> dict[tuple[str, str], float]:
     while trio.current_time() < began + 60:
         for name, pid in pids.items():
             for field in ("RssAnon", "VmRSS"):
-                samples[name, field].append(subjects.memory_mb(pid, field))
+                samples[name, field].append(processes.memory_mb(pid, field))
         await trio.sleep_until(min(trio.current_time() + 1, began + 60))
     return {key: statistics.median(each) for key, each in samples.items()}
 
@@ -177,7 +177,7 @@ async def soak(folder: Path, pids: dict[str, int], minutes: int) -> bool:
         load = Load(folder, {"garden": garden, "tank": tank})
         await load.prepare()
         figures = []
-        cpu_s = {name: subjects.cpu_s(pid) for name, pid in pids.items()}
+        cpu_s = {name: processes.cpu_s(pid) for name, pid in pids.items()}
         async with trio.open_nursery() as watching:
             load.watch(watching)
             async with trio.open_nursery() as working:
@@ -200,7 +200,7 @@ async def soak(folder: Path, pids: dict[str, int], minutes: int) -> bool:
             (verified,) = (await load.holons[name].verify()).holons
             print(f"{name}: {verified.events:,} events kept, and {verified.pruned:,} pruned")
             is_well &= verified.problem is None and verified.pruned > 0
-            share = 100 * (subjects.cpu_s(pid) - cpu_s[name]) / (60 * len(figures))
+            share = 100 * (processes.cpu_s(pid) - cpu_s[name]) / (60 * len(figures))
             print(Row(f"{name}: CPU", [share], "% of a core"))
             for field, target in (("RssAnon", TARGET_MB), ("VmRSS", None)):
                 warm, *later = (each[name, field] for each in figures[WARM_UP_MINUTES - 1 :])

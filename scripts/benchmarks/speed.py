@@ -1,6 +1,6 @@
 """Messages and tasks through the Python API, beside uAgents, Mosquitto and the A2A SDK, in one run.
 
-    uv run scripts/benchmark_speed.py
+    uv run python -m scripts.benchmarks.speed
 
 It needs Linux, iproute2, mosquitto, and root or `unshare -r`.
 """
@@ -11,10 +11,9 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
-from benchmark import Row, interleaved, say_load
-from benchmark_subjects import Peer, leave_the_network, run
+from scripts.benchmarks.support.processes import OtherSystem, leave_the_network, run
+from scripts.benchmarks.support.results import Row, interleaved, say_load
 
 Rounds = list[dict[str, float]]
 
@@ -29,7 +28,7 @@ COSTED = {
 
 def our_round(disk: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory(prefix="holon-benchmark-", dir=disk) as folder:
-        return json.loads(run(sys.executable, Path(__file__).with_name("speed_pair.py"), folder))
+        return json.loads(run(sys.executable, "-m", "scripts.benchmarks.support.speed_pair", folder))
 
 
 def row(what: str, rounds: Rounds, key: str, unit: str) -> Row:
@@ -69,11 +68,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--folder", default="/var/tmp", help="for the stores: on a real disk, not a tmpfs")
     given = parser.parse_args()
-    peers = [partial(Peer.install(name).measure, f"{name}_rates.py") for name in ("uagents", "mqtt", "a2a")]
+    others = [
+        partial(OtherSystem.install(name).measure, f"{name}_rates.py") for name in ("uagents", "mqtt", "a2a")
+    ]
     leave_the_network()
     say_load()
     ours, *theirs = interleaved(
-        given.rounds, partial(our_round, given.folder), *peers[:2], partial(peers[2], given.folder)
+        given.rounds, partial(our_round, given.folder), *others[:2], partial(others[2], given.folder)
     )
     print(*comparisons(ours, *theirs), "", *costs(ours), sep="\n")
     say_load()

@@ -1,6 +1,6 @@
 """Counts the tokens that a search, filter and fetch job sends to a model: through RunCode, and call by call.
 
-    uv run --with 'tokenizers<1' scripts/benchmark_tokens.py PATH/tokenizer.json
+    uv run --with 'tokenizers<1' python -m scripts.benchmarks.tokens PATH/tokenizer.json
 
 The library is this Python's standard modules. The job: find those that mention a word, keep those above a
 size, fetch each, and say from its abstract what it is for. The model is scripted, and makes no mistake in any
@@ -11,7 +11,6 @@ call the same plugin, and are laid out as a usual harness would: with just its t
 import argparse
 import ast
 import json
-import sys
 import sysconfig
 from collections.abc import Callable
 from pathlib import Path
@@ -20,7 +19,6 @@ from typing import Any
 import trio
 from tokenizers import Tokenizer
 
-sys.path.insert(0, str(Path(__file__).parent.parent))
 from holon_node.automation.agents.prompts import as_json
 from holon_node.core.models import Message, Request, Tool
 from tests.kit.cluster import Cluster

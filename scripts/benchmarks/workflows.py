@@ -1,6 +1,6 @@
 """Measures what groups cost in one embedded node, and compares the results with our targets.
 
-    uv run scripts/benchmark_workflows.py [--folder DIR]
+    uv run python -m scripts.benchmarks.workflows [--folder DIR]
 
 The home lies in DIR, so the disk that it is on is part of each figure.
 """
@@ -14,9 +14,9 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 import trio
-from benchmark import Row, say_load
 
 from holon_node import Holon, Node, embed
+from scripts.benchmarks.support.results import Row, say_load
 
 GROUPS = 100
 SOURCE = "1 + 1"

@@ -1,6 +1,6 @@
 """Lists the names that later versions must keep.
 
-python -m scripts.public_surface > tests/public_surface.txt
+python -m scripts.compatibility.public_surface > tests/public_surface.txt
 """
 
 from collections.abc import Iterator

@@ -1,6 +1,6 @@
 """Writes tests/fixture_homes/format-N/, for the store's present format. Its keys are made for it alone.
 
-    uv run python -m scripts.write_fixture_homes
+    uv run python -m scripts.compatibility.write_fixture_homes
 
 A fixture that has been released is never written again: later versions have to open it as it is. So this
 refuses a folder that exists, unless it is given --unreleased.
@@ -26,11 +26,11 @@ from holon_node.api.handles import Node
 from holon_node.api.transports import Direct
 from holon_node.assembly.machine import open_node
 from holon_node.core.home import Home
-from scripts.fixture_story import Story
+from scripts.compatibility.fixture_story import Story
 from tests.fixture_homes.on_disk import at_rest, opened, rows_of
 from tests.kit.cluster import Cluster
 
-REPOSITORY = Path(__file__).parent.parent
+REPOSITORY = Path(__file__).parents[2]
 IPS = {"farm": "127.0.0.2", "neighbour": "127.0.0.3"}
 
 # Not `doctor`, `story` or the like, whose sentences are made anew by each version.

@@ -1,12 +1,13 @@
 """Runs every water valve that zigbee-herdsman-converters defines, and prints what each does as Markdown.
 
-    uv run python -m scripts.zigbee_valves
+    uv run python -m scripts.devices.zigbee_valves
 
 The node's own code drives the real Zigbee2MQTT on a real Mosquitto. Only the radio and the valves are
 simulated, as tests/zigbee/README.md describes, and each result is judged by the valve's physical state. It
 needs node, npm and mosquitto, and exits 1 if a valve fails or the node claims what is not so.
 """
 
+import argparse
 import logging
 import sys
 import tempfile
@@ -102,6 +103,7 @@ async def survey(broker, valves, options):
 
 
 def main():
+    argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter).parse_args()
     logging.disable(logging.WARNING)
     bridges.install()
     valves = bridges.models("valves")

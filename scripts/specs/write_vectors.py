@@ -1,4 +1,4 @@
-"""Writes specs/vectors/: `uv run python -m scripts.spec_vectors`.
+"""Writes specs/vectors/: `uv run python -m scripts.specs.write_vectors`.
 
 It does not import holon_protocol. Cases are built from the words of specs/, and each expectation is
 stated here, so that a fault in the package cannot write itself into the vectors.
@@ -7,9 +7,9 @@ stated here, so that a fault in the package cannot write itself into the vectors
 import json
 from pathlib import Path
 
-from scripts.vectors import evidence, history, identity, reach, rules, shapes, wire
+from scripts.specs.vectors import evidence, history, identity, reach, rules, shapes, wire
 
-FOLDER = Path(__file__).parent.parent / "specs" / "vectors"
+FOLDER = Path(__file__).parents[2] / "specs" / "vectors"
 
 
 def files() -> dict[str, str]:

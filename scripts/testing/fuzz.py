@@ -1,6 +1,6 @@
 """Fuzzes the parsers of strangers' bytes with atheris, against a second reading of the specification.
 
-    uv run --group fuzz python -m scripts.fuzz [TARGET]... [--seconds 120]
+    uv run --group fuzz python -m scripts.testing.fuzz [TARGET]... [--seconds 120]
 
 Each target gets that much CPU time, in turn. An input that fails is written to the current folder, and
 `--replay FILE TARGET` runs it again. `--plant` shows that a bug which no vector catches is found.
@@ -21,7 +21,7 @@ from pathlib import Path
 try:
     import atheris
 except ImportError:
-    sys.exit("This needs atheris, on x86-64 Linux: `uv run --group fuzz python -m scripts.fuzz`.")
+    sys.exit("This needs atheris, on x86-64 Linux: `uv run --group fuzz python -m scripts.testing.fuzz`.")
 
 LONGEST = 32 * 1024
 
@@ -114,7 +114,9 @@ class Campaign:
 def run_in_turn(names: list[str], arguments: argparse.Namespace) -> int:
     """libFuzzer runs once in a process."""
     options = [f"--{key}={value}" for key in ("seconds", "runs", "seed") if (value := vars(arguments)[key])]
-    statuses = [subprocess.call([sys.executable, "-m", "scripts.fuzz", name, *options]) for name in names]
+    statuses = [
+        subprocess.call([sys.executable, "-m", "scripts.testing.fuzz", name, *options]) for name in names
+    ]
     return int(any(statuses))
 
 

@@ -1,8 +1,8 @@
 """Runs the real node code under seeded faults. docs/explanation/simulation.md says what is checked.
 
-uv run python -m scripts.simulate 1-1000
-uv run python -m scripts.simulate 17 --trace
-uv run python -m scripts.simulate --planted
+uv run python -m scripts.testing.simulate 1-1000
+uv run python -m scripts.testing.simulate 17 --trace
+uv run python -m scripts.testing.simulate --planted
 """
 
 import argparse

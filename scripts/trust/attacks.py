@@ -7,9 +7,8 @@ and it knows the future, so it praises those about to be rated badly and accuses
 from collections.abc import Callable, Sequence
 from random import Random
 
-from trust_ratings import DOMAIN
-
 from holon_trust import Opinion
+from scripts.trust.ratings import DOMAIN
 
 FAKES = 1000
 HONEST_EDGES = 20

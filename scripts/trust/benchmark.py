@@ -10,9 +10,8 @@ from pathlib import Path
 from random import Random
 from statistics import median, quantiles
 
-from trust_ratings import DOMAIN, RatingsError, read_ratings
-
 from holon_trust import Evidence, Opinion
+from scripts.trust.ratings import DOMAIN, RatingsError, read_ratings
 
 OPINIONS = 35_000
 HOLONS = 6_000

@@ -12,11 +12,10 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from random import Random
 
-from trust_attacks import ATTACKS, FAKES, HONEST_EDGES
-from trust_ratings import RatingsError, read_ratings
-from trust_rules import RULES, Rule
-
 from holon_trust import Opinion
+from scripts.trust.attacks import ATTACKS, FAKES, HONEST_EDGES
+from scripts.trust.ratings import RatingsError, read_ratings
+from scripts.trust.rules import RULES, Rule
 
 CHUNKS = 20
 

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from random import Random
 from statistics import mean
 
-from trust_market import CHEATS, DAY_SECONDS, DOMAIN, HOLONS, HONEST_FAILURE_RATE, Strategy, play
-
 from holon_trust import Assessment, Evidence, Opinion, open_task_limit, passes
+from scripts.trust.market import CHEATS, DAY_SECONDS, DOMAIN, HOLONS, HONEST_FAILURE_RATE, Strategy, play
 
 MEMBERS = [f"member {number}" for number in range(200)]
 TASKS_PER_MEMBER = 10

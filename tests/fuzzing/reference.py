@@ -15,8 +15,8 @@ from cddl_verifier import Validator
 from nacl.exceptions import BadSignatureError
 from nacl.signing import VerifyKey
 
-from scripts.vectors import evidence, history, identity
-from scripts.vectors.parts import EDDSA, cbor, sha, to_be_signed
+from scripts.specs.vectors import evidence, history, identity
+from scripts.specs.vectors.parts import EDDSA, cbor, sha, to_be_signed
 from tests.needs import REPOSITORY
 
 FLOATS = {25: ">e", 26: ">f", 27: ">d"}

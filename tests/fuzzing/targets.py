@@ -21,8 +21,8 @@ from holon_protocol.errors import Invalid
 from holon_protocol.expiry import Sighting
 from holon_protocol.identity import Key
 from holon_trust import receipts
-from scripts.vectors import evidence, history, identity, parts, reach
-from scripts.vectors.parts import ADA, BEN, TIME_MS, cbor
+from scripts.specs.vectors import evidence, history, identity, parts, reach
+from scripts.specs.vectors.parts import ADA, BEN, TIME_MS, cbor
 from tests.fuzzing import reference, trees
 from tests.fuzzing.reference import Refused
 from tests.protocol.test_specs import KINDS, VECTORS

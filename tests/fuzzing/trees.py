@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 
 import cbor2
 
-from scripts.vectors.parts import ADA, BEN, EDDSA, cbor, nested, sha, sign1
+from scripts.specs.vectors.parts import ADA, BEN, EDDSA, cbor, nested, sha, sign1
 from tests.fuzzing import reference
 
 SIGNERS = [f"{name}{key}" for name in ("ada", "ben", "cat") for key in (" signs", "")]

@@ -18,7 +18,7 @@ from holon_protocol.encoding import decode, encode
 from holon_protocol.errors import Invalid
 from holon_protocol.values import Value
 from holon_trust import receipts
-from scripts.vectors import evidence, parts
+from scripts.specs.vectors import evidence, parts
 from tests.protocol.test_specs import VECTORS, cddl, shape_of, unhex
 
 NUMBERS = (True, -1, 0, 2**53, 1.0)

@@ -41,8 +41,8 @@ from holon_protocol.terms import SHAPES, About
 from holon_protocol.tickets import MoveTicket, read_machine_ticket, read_ticket
 from holon_protocol.values import Value
 from holon_trust.receipts import read_receipt
-from scripts import spec_vectors
-from scripts.vectors import parts
+from scripts.specs import write_vectors
+from scripts.specs.vectors import parts
 from tests.needs import REPOSITORY
 from tests.protocol.examples import invalid
 
@@ -231,7 +231,7 @@ READERS = {
 
 def test_the_vectors_are_what_the_script_writes():
     checked_in = {path.name: path.read_text() for path in SPECS.glob("vectors/*.json")}
-    assert checked_in == spec_vectors.files(), "run `uv run python -m scripts.spec_vectors`"
+    assert checked_in == write_vectors.files(), "run `uv run python -m scripts.specs.write_vectors`"
 
 
 @each_case(*READERS)

@@ -1,4 +1,4 @@
-"""The quick set. `python -m scripts.simulate SEED --trace` shows what a failing seed did."""
+"""The quick set. `python -m scripts.testing.simulate SEED --trace` shows what a failing seed did."""
 
 import os
 import subprocess
@@ -46,7 +46,7 @@ def test_they_hold_when_every_read_counts_as_a_burst(monkeypatch):
 
 def test_a_seed_replays_to_the_byte_in_another_process_with_other_hashes():
     seeds = [2, 3, 4, 5, 6]
-    command = [sys.executable, "-m", "scripts.simulate", "--digests", *map(str, reversed(seeds))]
+    command = [sys.executable, "-m", "scripts.testing.simulate", "--digests", *map(str, reversed(seeds))]
     other = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
     environment = {**os.environ, "PYTHONHASHSEED": other}
     there = subprocess.run(

@@ -1,13 +1,9 @@
 import os
-import sys
 from pathlib import Path
 
 import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-
-# The evaluation scripts import each other by name, as they do when run.
-sys.path.append(str(REPOSITORY / "scripts"))
 
 
 @pytest.fixture(scope="session")

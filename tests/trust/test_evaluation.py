@@ -4,12 +4,12 @@ import gzip
 from random import Random
 
 import pytest
-from trust_attacks import ATTACKS
-from trust_evaluate import auc, main, predictable, refreshed, split, trained_once
-from trust_ratings import RatingsError, read_ratings
-from trust_rules import RULES, holon
 
 from holon_trust import Opinion
+from scripts.trust.attacks import ATTACKS
+from scripts.trust.evaluate import auc, main, predictable, refreshed, split, trained_once
+from scripts.trust.ratings import RatingsError, read_ratings
+from scripts.trust.rules import RULES, holon
 
 PLAIN = "ann,bob,2.5,1700000000\nbob,zoë,-10,1700086400\n"
 EXPECTED = [Opinion("ann", "bob", "trade", 0.25, 1700000000), Opinion("bob", "zoë", "trade", -1, 1700086400)]

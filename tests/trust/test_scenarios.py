@@ -1,10 +1,10 @@
 """One seed of the scenarios whose figures are in docs/explanation/reputation.md."""
 
 import pytest
-from trust_market import Strategy, play
-from trust_scenarios import campaign, self_praise
 
 from holon_trust import Assessment, open_task_limit
+from scripts.trust.market import Strategy, play
+from scripts.trust.scenarios import campaign, self_praise
 
 
 @pytest.mark.parametrize("strategy", [Strategy(), Strategy(days_per_key=1)], ids=["one key", "new keys"])

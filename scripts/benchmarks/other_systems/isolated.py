@@ -1,4 +1,4 @@
-"""What the peers' measurements share. Each runs in an environment of its own, and prints one JSON object."""
+"""What these measurements share. Each runs in an environment of its own, and prints one JSON object."""
 
 import socket
 import subprocess
@@ -10,7 +10,7 @@ PAYLOAD = "x" * 200
 
 # Some of them call out by default.
 if [name for _, name in socket.if_nameindex()] != ["lo"]:
-    sys.exit("Run this through a benchmark in scripts/, which cuts it off from the network.")
+    sys.exit("Run this through a benchmark in scripts/benchmarks/, which cuts it off from the network.")
 
 
 def wait_for_port(port):

@@ -1,4 +1,4 @@
-"""The processes of benchmark_scale.py and benchmark_soak.py: programs that embed nodes, on loopback."""
+"""The processes of scale.py and soak.py: programs that embed nodes, on loopback."""
 
 import json
 import subprocess
@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import trio
-from benchmark_subjects import ENVIRONMENT
 
 from holon_node import Node, embed
+from scripts.benchmarks.support.processes import ENVIRONMENT
 
 
 def on_loopback(home: Path) -> AbstractAsyncContextManager[Node]:
@@ -45,9 +45,9 @@ class Program:
 
 
 @contextmanager
-def program(script: str, *arguments: object) -> Iterator[Program]:
+def program(module: str, *arguments: object) -> Iterator[Program]:
     """Leaving the block is a crash."""
-    command = [sys.executable, Path(__file__).with_name(script), *map(str, arguments)]
+    command = [sys.executable, "-m", f"{__package__}.{module}", *map(str, arguments)]
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, text=True, env=ENVIRONMENT, **pipes) as process:
         try:

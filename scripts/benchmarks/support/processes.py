@@ -1,4 +1,4 @@
-"""What benchmark.py measures: our nodes, and the peer systems. Linux only."""
+"""The processes that are measured: our nodes, and the systems that we compare them with. Linux only."""
 
 import ctypes
 import http.client
@@ -22,7 +22,7 @@ from holon_node.core.http import paths
 PATIENCE_S = 300.0
 
 # With the optional packages that make each fastest.
-_PEERS = {
+_REQUIREMENTS = {
     "uagents": ("uagents==0.26.1", "gmpy2", "uvloop", "httptools"),
     "a2a": ("a2a-sdk[http-server,sqlite]==1.4.1", "uvicorn", "uvloop", "httptools"),
     "mqtt": ("paho-mqtt==2.2.0",),
@@ -143,21 +143,26 @@ def running_node(home: Path) -> Iterator[Node]:
 
 
 @dataclass(frozen=True)
-class Peer:
-    """Another system, in an environment of its own."""
+class OtherSystem:
+    """A system to compare with, installed in an environment of its own."""
 
     python: Path
 
     @classmethod
-    def install(cls, name: str) -> "Peer":
+    def install(cls, name: str) -> "OtherSystem":
         folder = platformdirs.user_cache_path("holon-peer-bench") / name
         run("uv", "venv", "--quiet", "--allow-existing", "--no-project", "--python", sys.executable, folder)
-        run("uv", "pip", "install", "--quiet", "--no-config", "--python", folder, *_PEERS[name])
+        run("uv", "pip", "install", "--quiet", "--no-config", "--python", folder, *_REQUIREMENTS[name])
         return cls(folder / "bin" / "python")
 
     def measure(self, script: str, *arguments: object) -> dict[str, float]:
-        """Runs one of peers/ with loopback as its only interface."""
+        """Runs one of other_systems/ with loopback as its only interface."""
         isolated = ("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-")
         return json.loads(
-            run(*isolated, self.python, Path(__file__).parent / "peers" / script, *map(str, arguments))
+            run(
+                *isolated,
+                self.python,
+                Path(__file__).parents[1] / "other_systems" / script,
+                *map(str, arguments),
+            )
         )

@@ -1,4 +1,4 @@
-"""The two sides of benchmark_scale.py.
+"""The two sides of scale.py.
 
 `scale_nodes.py subject HOME` is the node that is measured. `scale_nodes.py crowd FOLDER` runs the nodes of
 its peers, each with a home, a key and a libp2p host of its own.
@@ -10,9 +10,9 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import trio
-from scale_programs import on_loopback, orders, say
 
 from holon_node import Holon, HolonError, Node
+from scripts.benchmarks.support.embedded import on_loopback, orders, say
 
 PAYLOAD = "x" * 200
 AT_ONCE = 8

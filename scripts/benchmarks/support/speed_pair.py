@@ -1,4 +1,4 @@
-"""Our side of benchmark_speed.py: two processes, each a program that embeds a node with default settings.
+"""Our side of speed.py: two processes, each a program that embeds a node with default settings.
 
 `speed_pair.py FOLDER` is the requester. It starts the worker, measures, and prints one JSON object.
 """
@@ -16,9 +16,9 @@ from functools import partial
 from pathlib import Path
 
 import trio
-from benchmark_subjects import check_cut_off, cpu_s, written_bytes
 
 from holon_node import Holon, Node, attach, embed
+from scripts.benchmarks.support.processes import check_cut_off, cpu_s, written_bytes
 
 PAYLOAD = "x" * 200
 QUESTION = "?" * 200
@@ -123,7 +123,7 @@ def main() -> None:
     if sys.argv[1] == "worker":
         return trio.run(work, Path(sys.argv[2]))
     folder = Path(sys.argv[1])
-    command = [sys.executable, __file__, "worker", str(folder / "worker")]
+    command = [sys.executable, "-m", __spec__.name, "worker", str(folder / "worker")]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as worker:
         try:
             print(json.dumps(trio.run(request, folder, worker)))

@@ -4,7 +4,7 @@ import hashlib
 
 import cbor2
 
-from scripts.vectors.parts import (
+from scripts.specs.vectors.parts import (
     ABSENT,
     ADA,
     BEN,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import cbor2
 
-from scripts.vectors.parts import (
+from scripts.specs.vectors.parts import (
     ABSENT,
     ADA,
     ADDRESS,

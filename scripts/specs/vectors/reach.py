@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from nacl.public import Box, PrivateKey
 
-from scripts.vectors.parts import (
+from scripts.specs.vectors.parts import (
     ABSENT,
     ADA,
     ADDRESS,

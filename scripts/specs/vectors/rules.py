@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from scripts.vectors.parts import (
+from scripts.specs.vectors.parts import (
     HASH,
     OTHER_HASH,
     Case,

@@ -5,8 +5,8 @@ from typing import Any
 
 import cbor2
 
-from scripts.vectors.evidence import receipt
-from scripts.vectors.parts import (
+from scripts.specs.vectors.evidence import receipt
+from scripts.specs.vectors.parts import (
     ABSENT,
     ADA,
     ADDRESS,

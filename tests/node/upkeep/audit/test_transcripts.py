@@ -14,8 +14,8 @@ from holon_node.upkeep.audit import transcript_files, verification
 from holon_node.upkeep.audit.transcript_files import verify_file
 from holon_protocol import transcripts
 from holon_protocol.errors import Invalid
-from scripts.vectors import history as vectors
-from scripts.vectors import parts
+from scripts.specs.vectors import history as vectors
+from scripts.specs.vectors import parts
 from tests.kit.cluster import settle
 from tests.node.upkeep.retention.aging import WEEK, days_pass, flipped, key_of, rows
 
