@@ -13,11 +13,11 @@ import holon_node
 import holon_trust
 from holon_node.api.openapi import describe_api
 from holon_node.assembly.features import FEATURES
-from holon_node.automation.sandbox.exposed import EXPOSED
 from holon_node.automation.templates.manifests import Manifest
 from holon_node.cli.app import app
 from holon_node.core.errors import Code
 from holon_node.core.features import Features
+from holon_node.core.operations import EXPOSED
 from holon_node.upkeep.holons.config_parser import file_model
 
 

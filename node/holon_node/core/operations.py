@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, create_model
 from pydantic.json_schema import SkipJsonSchema
@@ -23,6 +23,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
 
+Role = Literal["view", "operate", "own"]  # of a dashboard login
 Deliver = Callable[[R], Awaitable[None]]
 
 # Annotates a keyword parameter that the node fills in. No help or description shows it, so it is not public.
@@ -103,19 +104,77 @@ class Signature:
             ) from None
 
 
+@dataclass(frozen=True)
+class GrantScope:
+    """What may follow the colon in a grant for an operation, like the stream in `events:readings`."""
+
+    parse: Callable[[str], str]  # returns a scope's one spelling, or raises ValueError
+    argument: str | None = None  # the argument that holds the scope which a call needs, or a list of them
+    # Finds the needed scope where that takes a look-up. It gets the arguments and the granted scopes.
+    resolve: Callable[[Scope, dict[str, Any], list[str]], str | None] | None = None
+    # Cuts a result down to the granted scopes. With it, a call may leave the argument out.
+    narrow: Callable[[Any, list[str]], Any] | None = None
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """Lets sandboxed code call an operation, if it holds the grant."""
+
+    effect: Literal["read", "idempotent", "once"]  # tells recovery whether it may repeat a call
+    # The operation's name, if None. `configure:roles` needs that scope, and `configure:*` any scope.
+    grant: str | None = None
+    scope: GrantScope | None = None
+    by_name: bool = False  # code writes `outputs.valve.on(60)` for `outputs.on("valve", 60)`
+    agent_action: bool = False  # an agent's Task tool offers it too
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `command`, `query` and `procedure`. Each default is the one that allows least."""
+
+    on_node: bool  # its Python method is on `Node`, not on `Holon`
+    method: str  # that method's name, where it is not the operation's
+    has_method: bool  # False for what only the Python API itself calls
+    offline: bool  # it also works on a stopped node's home
+    creates_home: bool  # offline, it may be the first command, and then makes the home
+    role: Role  # the least role that may call it from the dashboard
+    # As which holons a role below `own` may call it. mine: the person's own. shared: that, and each holon
+    # that is no person's. any: all, because the operation filters its answer itself.
+    holons: Literal["mine", "shared", "any"]
+    # When the dashboard records who called it on a holon that is not theirs. "after" is for what must work
+    # on a full disk, and records every call.
+    audit: Literal["before", "after", "never"]
+    verb: str  # for that record's sentence: "anna asked to VERB"
+    code: Exposure
+
+
+# The operations that code may call, added as each is declared. Grants are validated inside pydantic models
+# and in files that are checked with no node, where no `Features` is at hand.
+EXPOSED: dict[str, Exposure] = {}
+
+
 class Operation(Signature, Generic[P, R]):
     def __init__(
         self,
         name: str,
         function: Callable[..., Any],
         run: Callable[..., Awaitable[R]],
-        offline: bool,
+        options: Options,
         is_one_decision: bool = False,
     ) -> None:
         super().__init__(name, function, given=1)
         self._run = run
-        self.offline = offline  # it also works on a stopped node's home
         self.is_one_decision = is_one_decision
+        self.on_node = options.get("on_node", False)
+        self.method = options.get("method", name) if options.get("has_method", True) else None
+        self.offline = options.get("offline", False)
+        self.creates_home = options.get("creates_home", False)
+        self.role = options.get("role", "own")
+        self.holons = options.get("holons", "mine")
+        self.audit = options.get("audit", "before")
+        self.verb = options.get("verb")
+        self.code = options.get("code")
+        if self.code is not None:
+            EXPOSED[name] = self.code
 
     @cached_property
     def result(self) -> TypeAdapter[R]:
@@ -161,7 +220,7 @@ class Feed(Signature, Generic[P, R]):
 
 
 def command(
-    name: str, *, offline: bool = False
+    name: str, **options: Unpack[Options]
 ) -> Callable[[Callable[Concatenate[Step, P], R]], Operation[P, R]]:
     """One decision inside the transaction. It returns once that is on disk."""
 
@@ -169,13 +228,13 @@ def command(
         async def run(call: Call, **arguments: Any) -> R:
             return await call.decide(lambda step: function(step, **arguments))
 
-        return Operation(name, function, run, offline, is_one_decision=True)
+        return Operation(name, function, run, options, is_one_decision=True)
 
     return declare
 
 
 def query(
-    name: str, *, offline: bool = False
+    name: str, **options: Unpack[Options]
 ) -> Callable[[Callable[Concatenate[Scope, P], R]], Operation[P, R]]:
     """Reads what has been committed."""
 
@@ -183,13 +242,13 @@ def query(
         async def run(call: Call, **arguments: Any) -> R:
             return function(call.scope(), **arguments)
 
-        return Operation(name, function, run, offline)
+        return Operation(name, function, run, options)
 
     return declare
 
 
 def procedure(
-    name: str, *, offline: bool = False
+    name: str, **options: Unpack[Options]
 ) -> Callable[[Callable[Concatenate[Call, P], Awaitable[R]]], Operation[P, R]]:
     """Waits for something, or concerns the whole node."""
-    return lambda function: Operation(name, function, function, offline)
+    return lambda function: Operation(name, function, function, options)

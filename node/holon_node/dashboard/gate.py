@@ -65,7 +65,7 @@ class Gate:
             holon = visit.scope().holon
         except HolonError:  # which would name the other holons
             return _closing(refusal(HolonError("unknown", "That holon is not on this node."), 404))
-        if (error := roles.refusal(login, operation.name, holon)) is not None:
+        if (error := roles.refusal(login, operation, holon)) is not None:
             return _closing(refusal(error, 403))
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._end_on_revocation, token, nursery.cancel_scope)

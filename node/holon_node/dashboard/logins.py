@@ -4,18 +4,17 @@ from base64 import urlsafe_b64encode
 from collections.abc import Iterator
 from functools import partial
 from hashlib import sha256
-from typing import Literal
 
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import HOLONS, Holon
+from holon_node.core.operations import Role
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import OWNER, Entry, Step
 from holon_node.core.tables import View, of_node, table_of
 from holon_node.core.transaction import Transaction
 from holon_protocol.values import Value
 
-Role = Literal["view", "operate", "own"]
 ROLES: tuple[Role, ...] = ("view", "operate", "own")  # each may do all that those before it may
 
 LOGINS_ON_A_NODE = 200  # unused links included

@@ -10,13 +10,12 @@ from pydantic import AfterValidator, Field
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.holons import HOLONS, NAMES, all_holons, name_key
-from holon_node.core.operations import Call, procedure
+from holon_node.core.operations import Call, Role, procedure
 from holon_node.core.reports import Duration, Reference, Report, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Step
 from holon_node.core.transaction import Transaction
 from holon_node.dashboard import listener, logins
-from holon_node.dashboard.logins import Role
 from holon_node.upkeep.holons import new
 
 LINK_MS = 7 * 86_400_000
@@ -42,7 +41,7 @@ class Login(Report):
     link_expires: datetime | None  # while its link is unused
 
 
-@procedure("web.link")
+@procedure("web.link", on_node=True)
 async def link(
     call: Call,
     person: Reference | None = None,
@@ -124,14 +123,14 @@ def _report(runtime: Runtime, login: logins.Login) -> Login:
     )
 
 
-@procedure("web.logins", offline=True)
+@procedure("web.logins", on_node=True, offline=True)
 async def list_logins(call: Call) -> list[Login]:
     """The dashboard's logins and unused links, oldest first."""
     found = (_report(call.runtime, each) for _, each in logins.standing(call.runtime, call.runtime.view))
     return sorted(found, key=lambda each: each.made)
 
 
-@procedure("web.revoke", offline=True)
+@procedure("web.revoke", on_node=True, offline=True)
 async def revoke(call: Call, login: Reference) -> list[Login]:
     """Ends a login by its id, or all of a person's by their name. Their open pages stop at once."""
     runtime = call.runtime

@@ -3,12 +3,12 @@
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
-from holon_node.core.operations import Call, Operation
+from holon_node.core.operations import Call, Operation, Options
 from holon_node.core.steps import Cause, Entry, Scope, Step
 from holon_node.dashboard import logins, roles
 from holon_node.dashboard.logins import Login
@@ -17,10 +17,6 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 HOLONS_SHOWN = 200
-
-# These must work on a full disk, so they are noted afterwards.
-_SAFETY = frozenset({"stop_all", "make_safe", "disarm", "outputs.off"})
-_READS = frozenset({"config", "check", "attachment.read"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,9 +43,14 @@ class Visit(Call):
         return [Scope(self.runtime, view, each.id) for each in shared[:HOLONS_SHOWN]]
 
 
-def view(name: str) -> Callable[[Callable[Concatenate[Visit, P], Awaitable[R]]], Operation[P, R]]:
-    """Like an operation, but only the dashboard's own pages call it, so it can change with them."""
-    return lambda function: Operation(f"view.{name}", function, function, offline=False)
+def view(
+    name: str, **options: Unpack[Options]
+) -> Callable[[Callable[Concatenate[Visit, P], Awaitable[R]]], Operation[P, R]]:
+    """Like an operation, but only the dashboard's own pages call it, so it can change with them.
+
+    A login with the role `view` gets views alone, and never an operation's own answer.
+    """
+    return lambda function: Operation(f"view.{name}", function, function, options)
 
 
 async def operate(visit: Visit, operation: Operation[..., R], arguments: Mapping[str, Any]) -> R:
@@ -64,12 +65,12 @@ async def operate(visit: Visit, operation: Operation[..., R], arguments: Mapping
             data["subject"] = subject[:64]
         return history.record(step, Entry("web.acted", data, (logins.STREAM,)))
 
-    if operation.name in _SAFETY:
+    if operation.audit == "after":
         result = await operation.run_packed(visit, arguments)
         with suppress(HolonError):
             await visit.author.decide(note)
         return result
-    if visit.holon_id != visit.login.person and operation.name not in _READS:
+    if visit.holon_id != visit.login.person and operation.audit == "before":
         operation.check(arguments := await operation.packed(arguments))
         visit = replace(visit, cause=Cause(event=await visit.author.decide(note)))
     return await operation.run_packed(visit, arguments)

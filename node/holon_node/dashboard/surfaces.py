@@ -11,11 +11,10 @@ from holon_node.core import history
 from holon_node.core.config import Section, Settings
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.holons import all_holons, name_key
-from holon_node.core.operations import Call
+from holon_node.core.operations import Call, Role
 from holon_node.core.reports import Report, TypedName
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Cause, Entry, Scope, Step
-from holon_node.dashboard.logins import Role
 from holon_node.dashboard.page_calls import Visit, view
 from holon_protocol.encoding import encode
 from holon_protocol.values import Data, Text
@@ -96,14 +95,14 @@ def _find(visit: Visit, name: str) -> Listed:
     return found
 
 
-@view("surface")
+@view("surface", role="view", holons="any")
 async def show(visit: Visit, name: PluginName) -> Shown:
     found, surface = _find(visit, name), records.manifest_of(visit.scope(), name).surface
     assert surface is not None
     return Shown(**dict(found), page=surface.page)
 
 
-@view("surface_call")
+@view("surface_call", role="view", holons="any")
 async def call(
     visit: Visit,
     name: PluginName,

@@ -8,7 +8,7 @@ from pydantic import Field
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
-from holon_node.core.operations import command, query
+from holon_node.core.operations import Exposure, command, query
 from holon_node.core.reports import Duration, Report, as_time
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.devices import journal, series
@@ -51,20 +51,20 @@ class Observed(Report):
     seq: int
 
 
-@query("sensors.list")
+@query("sensors.list", code=Exposure("read"))
 def list_sensors(scope: Scope) -> list[SensorStatus]:
     """Each sensor's state (ok, waiting, stale or fault), its age, and its value while it is ok."""
     station = station_of(scope)
     return [sensor.status() for sensor in station.sensors.values()] if station else []
 
 
-@query("sensors.status")
+@query("sensors.status", code=Exposure("read", "sensors", by_name=True))
 def status(scope: Scope, name: Named) -> SensorStatus:
     """Its state (ok, waiting, stale or fault), its age, and its value while it is ok."""
     return find_sensor(scope, name)[1].status()
 
 
-@query("sensors.read")
+@query("sensors.read", code=Exposure("read", "sensors", by_name=True))
 def read(scope: Scope, name: Named, max_age: Duration | None = None) -> Reading:
     """Its latest value. It fails if that is stale or older than `max_age`, or if a fault came after it."""
     _, sensor = find_sensor(scope, name)
@@ -80,7 +80,7 @@ def read(scope: Scope, name: Named, max_age: Duration | None = None) -> Reading:
     return Reading(sensor=name, value=value, unit=sensor.unit, age_s=age_ms / 1000, time=time)
 
 
-@query("sensors.series")
+@query("sensors.series", code=Exposure("read", "sensors", by_name=True))
 def series_of(scope: Scope, name: Named, over: Duration = "24h") -> Series:
     """The mean, low and high of each five minutes, for up to 7 days. The last five may be missing."""
     _, sensor = find_sensor(scope, name)

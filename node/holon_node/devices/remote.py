@@ -14,7 +14,7 @@ from holon_node.core.envelope_kinds import Arrival, unstored_kind
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.grants import permits
 from holon_node.core.holons import HOLONS, all_holons
-from holon_node.core.operations import Call, procedure
+from holon_node.core.operations import Call, Exposure, procedure
 from holon_node.core.reports import Duration, Reference, Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import OWNER, Entry, Scope, Step
@@ -125,7 +125,7 @@ def _may(scope: Scope, sender: str, permission: str) -> bool:
     return peer.state is State.CONNECTED and permits(peer.allowed, permission)
 
 
-@procedure("observe")
+@procedure("observe", code=Exposure("read"))
 async def observe(
     call: Call, peer: Reference, *, series: DeviceName | None = None, timeout: Duration = 5
 ) -> Sight:
@@ -199,7 +199,15 @@ def _stopped(scope: Scope, arrival: Arrival[Asking, Value]) -> None:
     _send(scope, sender, devices.STOPPED, content, arrival.fields)
 
 
-@procedure("stop_all", offline=True)
+@procedure(
+    "stop_all",
+    on_node=True,
+    offline=True,
+    role="operate",
+    holons="shared",
+    audit="after",
+    verb="stop everything",
+)
 async def stop_all(call: Call, *, timeout: Duration = 10) -> Stopped:
     """Makes safe and disarms every output on this node, and at each peer of its holons that allows `stop`."""
     stations, patience_s = call.runtime.part(Stations), duration_ms(timeout) / 1000

@@ -69,7 +69,7 @@ class _BrokerScan:
         return questions
 
 
-@procedure("sensors.scan", offline=True)
+@procedure("sensors.scan", offline=True, creates_home=True)
 async def scan(
     call: Call,
     *,

@@ -9,7 +9,7 @@ from pydantic import Field
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
-from holon_node.core.operations import Call, procedure, query
+from holon_node.core.operations import Call, Exposure, procedure, query
 from holon_node.core.reports import Duration, Report
 from holon_node.core.steps import OWNER, Scope, Step
 from holon_node.devices.hubs.fields import Named, Whole
@@ -33,26 +33,39 @@ class Armed(Report):
     warnings: tuple[str, ...]
 
 
-@query("outputs.list")
+@query("outputs.list", code=Exposure("read"))
 def list_outputs(scope: Scope) -> list[OutputStatus]:
     """Each output: what was commanded, what its device confirms, the time left, and what its limits allow."""
     station = station_of(scope)
     return [limits.status_of(station, guard) for guard in station.guards.values()] if station else []
 
 
-@query("outputs.status")
+@query("outputs.status", code=Exposure("read", "outputs", by_name=True))
 def status(scope: Scope, name: Named) -> OutputStatus:
     """What was commanded, what the device confirms, the time left, and what the limits allow now."""
     return limits.status_of(*find_guard(scope, name))
 
 
-@procedure("outputs.on")
+@procedure(
+    "outputs.on",
+    role="operate",
+    holons="shared",
+    verb="switch on",
+    code=Exposure("once", "outputs", by_name=True),
+)
 async def on(call: Call, name: Named, seconds: Duration | None = None) -> OutputStatus:
     """Switches on for that long, and returns once the device confirms. If it is on, this renews the lease."""
     return await _switch(call, name, "on", seconds)
 
 
-@procedure("outputs.off")
+@procedure(
+    "outputs.off",
+    role="operate",
+    holons="shared",
+    audit="after",
+    verb="switch off",
+    code=Exposure("once", "outputs", by_name=True),
+)
 async def off(call: Call, name: Named, seconds: Duration | None = None) -> OutputStatus:
     """Switches off, or moves a vent to its safe position. With `seconds`, the owner keeps code away.
 
@@ -62,7 +75,13 @@ async def off(call: Call, name: Named, seconds: Duration | None = None) -> Outpu
     return await _switch(call, name, guard.settings.safe_state if guard.settings.position else "off", seconds)
 
 
-@procedure("outputs.set")
+@procedure(
+    "outputs.set",
+    role="operate",
+    holons="shared",
+    verb="move",
+    code=Exposure("once", "outputs", by_name=True),
+)
 async def set_position(
     call: Call, name: Named, position: Annotated[Whole, Field(ge=0, le=100)], seconds: Duration | None = None
 ) -> OutputStatus:
@@ -103,7 +122,7 @@ def _is_blind(station: Station, guard: Guard) -> bool:
     return bool(limits.failed_sensors(station, guard))
 
 
-@procedure("outputs.auto")
+@procedure("outputs.auto", role="operate", holons="shared", verb="hand back")
 async def auto(call: Call, name: Named) -> OutputStatus:
     """Ends the owner's override, so that code may switch the output again. A lease runs on."""
     station, guard = guard_for(call, name)
@@ -162,7 +181,7 @@ def _doubts(guard: Guard) -> Iterator[str]:
     yield from drive.doubts(guard.name)
 
 
-@procedure("disarm")
+@procedure("disarm", audit="after")
 async def disarm(call: Call, outputs: Some | None = None) -> list[OutputStatus]:
     """Ends their runs, and has outputs only watch again. `stop_all` is the one for an emergency."""
     station, guards = _chosen(call.scope(), outputs)
@@ -186,7 +205,7 @@ def safety_of(station: Station, guards: list[Guard]) -> Safety:
     )
 
 
-@procedure("make_safe", offline=True)
+@procedure("make_safe", on_node=True, offline=True, audit="after")
 async def make_safe(call: Call, *, timeout: Duration = 10) -> list[Safety]:
     """Ends every run on this node and commands each armed output's safe state. They stay armed."""
     stations = call.runtime.part(Stations)

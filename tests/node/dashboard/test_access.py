@@ -10,7 +10,6 @@ from holon_node.core.findings import Finding
 from holon_node.core.operations import procedure
 from holon_node.dashboard import logins
 from holon_node.dashboard.feature import VIEWS
-from holon_node.dashboard.roles import RULES
 from tests.kit.cluster import settle
 from tests.node.dashboard.visitors import Visitor, link, visitor
 from tests.node.devices.growing import armed
@@ -75,7 +74,7 @@ async def test_revoking_ends_the_live_feed_and_that_login_alone(cluster):
     assert await anna.call("view.me")
 
 
-async def test_whatever_is_not_listed_is_closed_to_all_but_owners(cluster):
+async def test_whatever_declares_no_role_is_closed_to_all_but_owners(cluster):
     ran = []
 
     @procedure("added.later")
@@ -84,10 +83,12 @@ async def test_whatever_is_not_listed_is_closed_to_all_but_owners(cluster):
 
     machine = await cluster.machine()
     machine.runtime.features.operations["added.later"] = added_later
-    assert set(RULES) <= set(every_name(machine))
+    every = (*machine.runtime.features.operations.values(), *VIEWS)
+    owners_only = {each.name for each in every if each.role == "own"}
+    assert "added.later" in owners_only
     for role in ("view", "operate"):
         person = await visitor(machine, role, role)
-        for name in set(every_name(machine)) - set(RULES):
+        for name in owners_only:
             assert (await person.post(name)).status_code == 403, name
     assert not ran
     await (await visitor(machine, "anna", "own")).call("added.later")

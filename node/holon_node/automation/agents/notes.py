@@ -7,7 +7,7 @@ from holon_node.automation.agents.budgets import STREAM
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.events import causes_of
-from holon_node.core.operations import command, query
+from holon_node.core.operations import Exposure, command, query
 from holon_node.core.reports import Report, as_time, tidy
 from holon_node.core.steps import OWNER, Entry, Scope, Step
 from holon_node.core.tables import number_key, table_of
@@ -54,7 +54,7 @@ def _heard_from(step: Step) -> str:
     return "nobody"
 
 
-@command("notes.add")
+@command("notes.add", code=Exposure("idempotent"))
 def add(step: Step, text: Text) -> Note:
     """Saves a short note, which this holon's agents see in every later run."""
     if not 0 < len(text := tidy(text)) <= NOTE_CHARACTERS:
@@ -71,7 +71,7 @@ def add(step: Step, text: Text) -> Note:
     return next(each for each in notes_of(step) if each.text == text)
 
 
-@command("notes.remove")
+@command("notes.remove", code=Exposure("once"))
 def remove(step: Step, id: Ordinal) -> Note:
     """Removes a note that no longer holds."""
     if (note := next((each for each in notes_of(step) if each.id == id), None)) is None:
@@ -81,7 +81,7 @@ def remove(step: Step, id: Ordinal) -> Note:
     return note
 
 
-@query("notes.list")
+@query("notes.list", code=Exposure("read"))
 def list_notes(scope: Scope) -> list[Note]:
     """The notes, oldest first."""
     return notes_of(scope)

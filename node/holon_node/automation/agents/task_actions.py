@@ -6,6 +6,7 @@ from typing import Any
 
 from holon_node.automation.sandbox import may_call
 from holon_node.core.steps import Scope
+from holon_node.work.tasks import TASKS
 
 _UNSHOWN = ("anyway", "cause", "key")
 
@@ -33,9 +34,7 @@ class TaskAction:
 
 
 BUILT_IN = tuple(
-    TaskAction(name, f"task.{name}")
-    for name in (
-        *("offer", "revise", "cancel", "input", "rate"),
-        *("accept", "reject", "counter", "progress", "ask", "complete", "fail", "show", "list"),
-    )
+    TaskAction(each.name.removeprefix("task."), each.name)
+    for each in TASKS.operations
+    if each.code and each.code.agent_action
 )

@@ -19,9 +19,8 @@ from holon_node.automation.sandbox.capabilities import named, saved
 from holon_node.automation.sandbox.capabilities.operations import operate
 from holon_node.automation.sandbox.capabilities.secret_insertion import Inserter
 from holon_node.automation.sandbox.ceilings import CEILINGS, Ceiling, under_ceiling
-from holon_node.automation.sandbox.code_runner import OWNERS_GRANTS, run_code
+from holon_node.automation.sandbox.code_runner import run_code
 from holon_node.automation.sandbox.engine import Engine
-from holon_node.automation.sandbox.exposed import EXPOSED
 from holon_node.automation.sandbox.feature import SANDBOX
 from holon_node.automation.sandbox.grant_syntax import (
     GRANTS,
@@ -29,7 +28,9 @@ from holon_node.automation.sandbox.grant_syntax import (
     Grants,
     covers,
     may_call,
+    owners_grants,
     parse_grant,
+    required_grant,
     scopes,
 )
 from holon_node.automation.sandbox.mounted_plugin import State
@@ -41,10 +42,8 @@ from holon_node.automation.sandbox.workspaces import WORKSPACES, InnerPaths, Wor
 
 __all__ = [
     "CEILINGS",
-    "EXPOSED",
     "GRANTS",
     "LONGEST_S",
-    "OWNERS_GRANTS",
     "PLUGINS_EACH",
     "SANDBOX",
     "WORKSPACES",
@@ -78,10 +77,12 @@ __all__ = [
     "may_call",
     "named",
     "operate",
+    "owners_grants",
     "packages",
     "parse_grant",
     "plugin_reports",
     "records",
+    "required_grant",
     "run_code",
     "saved",
     "scopes",

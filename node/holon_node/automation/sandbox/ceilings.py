@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from pathlib import PurePath
 from typing import Any
 
-from holon_node.automation.sandbox.grant_syntax import PERMISSIONS, covers
+from holon_node.automation.sandbox.grant_syntax import covers, permissions
 from holon_node.core.config import CONFIGS
 from holon_node.core.errors import HolonError
 from holon_node.core.steps import OWNER, Scope, Step
@@ -35,7 +35,7 @@ def _leaves(grants: Iterable[str]) -> list[str]:
     found = []
     for grant in grants:
         permission, colon, scope = grant.partition(":")
-        below = [each for each in PERMISSIONS if each.startswith(f"{permission}.")]
+        below = [each for each in permissions() if each.startswith(f"{permission}.")]
         found += [f"{each}{colon}{scope}" for each in below or [permission]]
     return found
 

@@ -11,8 +11,7 @@ from pydantic import AfterValidator, Field
 from holon_node.automation.sandbox.callers import Caller
 from holon_node.automation.sandbox.capabilities.sockets import Sockets
 from holon_node.automation.sandbox.engine import Engine
-from holon_node.automation.sandbox.exposed import EXPOSED
-from holon_node.automation.sandbox.grant_syntax import Grants
+from holon_node.automation.sandbox.grant_syntax import Grants, owners_grants
 from holon_node.automation.sandbox.host import host_for
 from holon_node.automation.sandbox.mounts import Mounts
 from holon_node.automation.sandbox.records import PluginName
@@ -27,11 +26,6 @@ from holon_protocol.values import Data, Text
 
 RUNS = 16  # at once on one node
 WAITING = 4096
-
-# All of the holon, and nothing outside it.
-OWNERS_GRANTS = frozenset(
-    {"saved", "plugins", "workspace", *(each.permission or name for name, each in EXPOSED.items())}
-)
 
 Limit = Annotated[Duration, AfterValidator(at_most_an_hour)]
 
@@ -112,7 +106,7 @@ async def code(
 
     It may use the holon and its plugins. `may` adds grants, and with `only` it has just those.
     """
-    granted = frozenset(may or ()) | (frozenset() if only else OWNERS_GRANTS)
+    granted = frozenset(may or ()) | (frozenset() if only else owners_grants())
     return await run_code(
         _owner(call, granted), source, limits=limits_of(call.scope(), cpu=cpu, time=timeout)
     )
@@ -128,7 +122,7 @@ async def call_plugin(
     """Calls one function of a plugin. If the plugin fails, `error` says how."""
     usage, mounts = Usage(), call.runtime.part(Mounts)
     return await _outcome(
-        mounts.call(_owner(call, OWNERS_GRANTS), name, function, arguments or {}, usage), usage
+        mounts.call(_owner(call, owners_grants()), name, function, arguments or {}, usage), usage
     )
 
 
@@ -140,7 +134,7 @@ async def call_for_surface(
     return await _outcome(call.runtime.part(Mounts).call(caller, name, function, arguments, usage), usage)
 
 
-@procedure("sandbox.compiling")
+@procedure("sandbox.compiling", on_node=True, method="compiling")
 async def compiling(call: Call) -> dict[str, float]:
     """What is being compiled for this machine just now, with the seconds that it has taken so far."""
     return call.runtime.part(Engine).sandbox.cache.compiling()

@@ -24,7 +24,7 @@ from holon_node.automation.sandbox.mounts import Mounts
 from holon_node.automation.sandbox.records import STREAMS, Installed, PluginName, Version
 from holon_node.core import history
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.operations import Call, procedure
+from holon_node.core.operations import Call, Exposure, procedure
 from holon_node.core.plugin_names import INSTALLER, plugin_name
 from holon_node.core.reports import Report, tidy_lower
 from holon_node.core.steps import Entry, Step
@@ -48,7 +48,7 @@ class Removed(Report):
     saved_keys: int  # that are kept for a later plugin of this name
 
 
-@procedure("plugin.add")
+@procedure("plugin.add", code=Exposure("idempotent", "configure:plugins"))
 async def add(
     call: Call,
     file: Annotated[Text, Field(min_length=1, max_length=2048)],
@@ -116,7 +116,7 @@ async def _download(call: Call, text: str, sha256: str | None) -> bytes:
     return answer.body
 
 
-@procedure("plugin.rollback")
+@procedure("plugin.rollback", code=Exposure("once", "configure:plugins"))
 async def rollback(call: Call, name: PluginName) -> Deployed:
     """Drops the version that serves, and goes back to the one before it. `saved` stays as it is."""
 
@@ -246,7 +246,7 @@ def _keep_versions(step: Step, name: str, before: tuple[Version, ...], kept: tup
         step.put(records.CONTENTS, records.content_key(name, sha256), None)
 
 
-@procedure("plugin.remove")
+@procedure("plugin.remove", code=Exposure("once", "configure:plugins"))
 async def remove(call: Call, name: PluginName, *, forget: bool = False) -> Removed:
     """Removes a plugin with its grants and timers, once its waiting calls are done.
 

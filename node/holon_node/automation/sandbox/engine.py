@@ -1,7 +1,7 @@
 """The node's one sandbox."""
 
-from holon_node.automation.sandbox.exposed import EXPOSED
 from holon_node.automation.sandbox.settings import cache_folder
+from holon_node.core.operations import EXPOSED
 from holon_node.core.runtime import Runtime
 from holon_plugins import Sandbox
 

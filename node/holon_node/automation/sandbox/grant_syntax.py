@@ -5,20 +5,18 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Collection
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from holon_node.automation.sandbox.exposed import EXPOSED
 from holon_node.core.errors import quoted
 from holon_node.core.grants import permits
-from holon_node.core.reports import tidy, tidy_lower
+from holon_node.core.operations import EXPOSED
 from holon_node.core.secrets import check_secret_name
-from holon_node.upkeep.audit import check_label
 from holon_plugins import did_you_mean
-from holon_protocol.charters import check_domain
 
 GRANT_BYTES = 300
 GRANTS = 100  # for one holder
@@ -26,7 +24,7 @@ GRANTS = 100  # for one holder
 _CONFIGURABLE = ("plugins", "groups", "charter", "instructions", "roles", "connections")
 _PORTS = {"http": 80, "https": 443}
 _HOST = re.compile(r"[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9])?|[0-9a-f:.]{2,45}")
-_BY_NAME = re.compile(r"(plugins|sensors|outputs)(\.[a-z][a-z0-9_]*(\.[A-Za-z]\w*)?)?", re.ASCII)
+_BY_NAME = re.compile(r"([a-z]+)(\.[a-z][a-z0-9_]*(\.[A-Za-z]\w*)?)?", re.ASCII)
 
 
 def covers(granted: Collection[str], permission: str, scope: str | None = None) -> bool:
@@ -42,14 +40,25 @@ def scopes(granted: Collection[str], permission: str) -> list[str]:
     return [scope for name, _, scope in split if scope and covers((name,), permission)]
 
 
+def required_grant(operation: str) -> tuple[str, str]:
+    """The permission that an exposed operation needs, and its fixed scope or an empty string."""
+    permission, _, scope = (EXPOSED[operation].grant or operation).partition(":")
+    return permission, scope
+
+
 def may_call(granted: Collection[str], operation: str) -> bool:
     """Whether any call of an exposed operation could be allowed."""
-    exposure = EXPOSED[operation]
-    if covers(granted, permission := exposure.permission or operation):
+    permission, fixed = required_grant(operation)
+    if covers(granted, permission):
         return True
-    if exposure.scope is None:
+    if not fixed:
         return bool(scopes(granted, operation))
-    return any(exposure.scope in ("*", each) for each in scopes(granted, permission))
+    return any(fixed in ("*", each) for each in scopes(granted, permission))
+
+
+def owners_grants() -> frozenset[str]:
+    """All of the holon, and nothing outside it."""
+    return frozenset({"saved", "plugins", "workspace", *(required_grant(name)[0] for name in EXPOSED)})
 
 
 def endpoint(host: str, port: int) -> str:
@@ -124,10 +133,6 @@ def _configurable(typed: str) -> str:
 
 # Each with how its scope is read, and an example if it must have one.
 _SCOPED: dict[str, tuple[Callable[[str], str], str]] = {
-    "events": (check_label, ""),
-    "emit": (check_label, ""),
-    "send": (tidy, ""),
-    "task": (lambda typed: check_domain(tidy_lower(typed)), ""),
     "configure": (_configurable, ""),
     "http": (_origin, "http:https://example.org"),
     "files": (whole_path, "files.read:/srv/reports"),
@@ -137,11 +142,41 @@ _SCOPED: dict[str, tuple[Callable[[str], str], str]] = {
     "command": (_argv, "'command:git log *'"),
     "secret": (_secret, "secret:WEATHER_KEY@https://example.org"),
 }
-PERMISSIONS = sorted(
-    {"saved", "timers", "plugins", "files.read", "files.write", "workspace.read", "workspace.write", *_SCOPED}
-    | {each.permission or name for name, each in EXPOSED.items()}
-    | {name.partition(".")[0] for name, each in EXPOSED.items() if "." in name and not each.permission}
-)
+
+
+def permissions() -> list[str]:
+    return _permissions(len(EXPOSED))
+
+
+@cache
+def _permissions(declared: int) -> list[str]:
+    """Every call of a child's code asks for these. `declared` renews the cache when the table has grown."""
+    return sorted(
+        {
+            "saved",
+            "timers",
+            "plugins",
+            "files.read",
+            "files.write",
+            "workspace.read",
+            "workspace.write",
+            *_SCOPED,
+        }
+        | {required_grant(name)[0] for name in EXPOSED}
+        | {name.partition(".")[0] for name, each in EXPOSED.items() if not each.grant}
+    )
+
+
+def _scope_syntax(family: str) -> tuple[Callable[[str], str] | None, str]:
+    for name, exposure in EXPOSED.items():
+        if exposure.scope and name.partition(".")[0] == family:
+            return exposure.scope.parse, ""
+    return _SCOPED.get(family, (None, ""))
+
+
+def _names_a_thing(permission: str) -> bool:
+    families = {"plugins", *(each.grant for each in EXPOSED.values() if each.by_name)}
+    return (found := _BY_NAME.fullmatch(permission)) is not None and found[1] in families
 
 
 def parse_grant(typed: str) -> str:
@@ -149,11 +184,11 @@ def parse_grant(typed: str) -> str:
     permission, colon, scope = (part.strip() for part in typed.partition(":"))
     if permission in _PORTS and scope.startswith("//"):  # a bare URL can mean only one thing
         permission, scope = "http", typed.strip()
-    if permission not in PERMISSIONS and not _BY_NAME.fullmatch(permission):
-        families = ", ".join(sorted({each.partition(".")[0] for each in PERMISSIONS}))
-        near = did_you_mean(permission, PERMISSIONS)
+    if permission not in permissions() and not _names_a_thing(permission):
+        families = ", ".join(sorted({each.partition(".")[0] for each in permissions()}))
+        near = did_you_mean(permission, permissions())
         raise ValueError(f"{quoted(typed)} is not a grant{near}; they start with {families}")
-    read, example = _SCOPED.get(permission.partition(".")[0], (None, ""))
+    read, example = _scope_syntax(permission.partition(".")[0])
     try:
         if not typed.isprintable():
             raise ValueError("it has a character that cannot be shown")

@@ -21,10 +21,9 @@ from holon_node.automation.sandbox.capabilities import (
 )
 from holon_node.automation.sandbox.capabilities.capability import capability
 from holon_node.automation.sandbox.capabilities.operations import operate
-from holon_node.automation.sandbox.exposed import EXPOSED
 from holon_node.automation.sandbox.grant_syntax import covers, may_call
 from holon_node.core.errors import HolonError
-from holon_node.core.operations import Signature
+from holon_node.core.operations import EXPOSED, Signature
 from holon_plugins import Effect, Failure, Host, Refusal, by_name, did_you_mean
 
 CallPlugin = Callable[[Caller, str, str, dict[str, Any]], Awaitable[Any]]

@@ -11,14 +11,14 @@ from holon_node.automation.teams.alarms import set_alarm
 from holon_node.automation.teams.children import records as children
 from holon_node.automation.teams.settings import TEAM
 from holon_node.core.errors import HolonError
-from holon_node.core.operations import query
+from holon_node.core.operations import Exposure, query
 from holon_node.core.pins import Expired
 from holon_node.core.reports import Report
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import Table, table_of, text_table
 from holon_node.peering.connections import peers
+from holon_node.work.tasks import BY_TASK, worker_operations
 from holon_node.work.tasks import records as tasks
-from holon_node.work.tasks import worker_operations
 from holon_protocol.errors import Invalid
 from holon_protocol.packed import Packed, unpacked
 from holon_protocol.tasks import OPEN, Side, State
@@ -92,7 +92,7 @@ def _below(scope: Scope, record: tasks.Record, level: int) -> Iterator[tuple[Sha
                 yield share.changed(level=share.level + level), True
 
 
-@query("task.holders")
+@query("task.holders", code=Exposure("read", scope=BY_TASK))
 def holders(scope: Scope, id: tasks.TaskReference) -> list[Holder]:
     """Who holds a task and each of its parts now, down through teams and children."""
     record = tasks.find(scope, id)

@@ -26,7 +26,7 @@ from holon_node.core import residence
 from holon_node.core.config_text import FILE_NAME
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.operations import command
+from holon_node.core.operations import Exposure, command
 from holon_node.core.reports import Reference, TypedDomain, TypedName
 from holon_node.core.steps import OWNER, Step
 from holon_node.peering.channels import check_not_held
@@ -39,7 +39,7 @@ TEAMS = 32  # that one holon has founded, and that have not ended
 Remark = Annotated[Text, Field(max_length=500)]
 
 
-@command("team.new")
+@command("team.new", code=Exposure("once"))
 def new(
     step: Step,
     name: TypedName,
@@ -123,7 +123,7 @@ def _active(step: Step, reference: str) -> tuple[Founded, Step]:
     return team, own
 
 
-@command("team.add")
+@command("team.add", code=Exposure("once"))
 def add(
     step: Step,
     team: Reference,
@@ -173,7 +173,7 @@ def _chosen(step: Step, own: Step, team: Founded, reference: str, role: str, dom
     return peer.id
 
 
-@command("team.remove")
+@command("team.remove", code=Exposure("once"))
 def remove(
     step: Step, team: Reference, peer: Reference, *, role: Name | None = None, text: Remark = ""
 ) -> team_reports.Team:
@@ -195,7 +195,7 @@ def remove(
     return team_reports.report(step, found)
 
 
-@command("team.dissolve")
+@command("team.dissolve", code=Exposure("once"))
 def dissolve(step: Step, team: Reference, text: Remark = "") -> team_reports.Team:
     """Ends a team. Its open tasks fail, its members are released, and its name is free."""
     found = records.find(step, team)

@@ -13,7 +13,7 @@ from holon_node.automation.workflows import task_duties
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
-from holon_node.core.operations import Call, procedure, query
+from holon_node.core.operations import Call, Exposure, procedure, query
 from holon_node.core.reports import Duration, Reference, Report, as_time
 from holon_node.core.steps import Scope
 from holon_node.peering.connections import peer_list, peers
@@ -129,7 +129,7 @@ def report(scope: Scope, team: Founded) -> Team:
     )
 
 
-@query("team.show")
+@query("team.show", code=Exposure("read"))
 def show(scope: Scope, team: Reference) -> Team:
     """A team that this holon founded: its members, its empty places and its open tasks."""
     return report(scope, records.find(scope, team))
@@ -143,7 +143,7 @@ def _joined(scope: Scope) -> list[records.Membership]:
     ]
 
 
-@query("team.list")
+@query("team.list", code=Exposure("read"))
 def list_teams(scope: Scope) -> Teams:
     """The teams that this holon has founded, and its roles in any."""
     return Teams(
@@ -159,7 +159,7 @@ def list_teams(scope: Scope) -> Teams:
     )
 
 
-@procedure("team.wait")
+@procedure("team.wait", code=Exposure("read"))
 async def wait(call: Call, team: Reference, *, timeout: Duration | None = None) -> Team:
     """Returns once the founder has stopped looking: each place is filled, or was given up."""
     with trio.move_on_after(float("inf") if timeout is None else duration_ms(timeout) / 1000):
@@ -169,7 +169,7 @@ async def wait(call: Call, team: Reference, *, timeout: Duration | None = None) 
     raise HolonError("timeout", "Some places are still being filled.", "`holon-node team show` says which.")
 
 
-@procedure("holarchy")
+@procedure("holarchy", on_node=True)
 async def holarchy(call: Call) -> Holarchy:
     """Each holon of this node, and each that is a member or a team of one, with what ties them."""
     runtime, units, ties = call.runtime, {}, []

@@ -13,7 +13,7 @@ from holon_node.core.steps import Step
 from holon_node.upkeep.holons import Created, creation
 
 
-@procedure("template.new", offline=True)
+@procedure("template.new", on_node=True, offline=True, creates_home=True)
 async def new(
     call: Call,
     name: TypedName,

@@ -86,7 +86,7 @@ def open_template(name: str | None, files: dict[str, str] | None) -> Template:
     return Template(name or "", files, manifest)
 
 
-@procedure("template.list", offline=True)
+@procedure("template.list", on_node=True, offline=True)
 async def list_templates(call: Call) -> list[Described]:
     """The templates that come with the package."""
     return all_shipped()
@@ -96,7 +96,7 @@ def all_shipped() -> list[Described]:
     return [open_template(name, None).described for name in template_files.shipped()]
 
 
-@procedure("template.show", offline=True)
+@procedure("template.show", on_node=True, offline=True)
 async def show(call: Call, template: Reference | None = None, *, files: Files | None = None) -> Described:
     """What a template is for and what it asks. It is a shipped one by name, or else `files`."""
     return open_template(template, files).described

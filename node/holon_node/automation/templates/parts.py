@@ -97,7 +97,7 @@ def _parts_here(runtime: Runtime) -> list[_Local]:
     return found
 
 
-@procedure("parts.offers")
+@procedure("parts.offers", on_node=True)
 async def offers(call: Call) -> list[Offer]:
     """What a machine's ticket would let the holons of each domain do here."""
     return _offers(_parts_here(call.runtime))
@@ -111,7 +111,7 @@ def _offers(parts: Iterable[_Local]) -> list[Offer]:
     ]
 
 
-@procedure("parts.invite")
+@procedure("parts.invite", on_node=True)
 async def invite(
     call: Call,
     *,
@@ -187,7 +187,7 @@ def _report(runtime: Runtime, pair: _Pair, problem: str | None = None) -> Pairin
     )
 
 
-@procedure("parts.plan")
+@procedure("parts.plan", on_node=True)
 async def plan(call: Call, tickets: Tickets = ()) -> list[Pairing]:
     """Whom `parts.connect` would connect, and what each would be allowed here. It changes nothing."""
     return [_report(call.runtime, each) for each in _pairs(call.runtime, tickets)]
@@ -199,7 +199,7 @@ async def _dial(runtime: Runtime, ticket: MachineTicket) -> None:
         await runtime.part(Links).reach(ticket.node, ticket.addresses)
 
 
-@procedure("parts.connect")
+@procedure("parts.connect", on_node=True)
 async def connect(call: Call, tickets: Tickets = ()) -> list[Pairing]:
     """Connects the parts of this machine with each other, and with those on the tickets. Safe to repeat."""
     runtime, pairs = call.runtime, _pairs(call.runtime, tickets)

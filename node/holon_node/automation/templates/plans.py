@@ -51,7 +51,7 @@ class Draft:
     secrets: dict[str, str]
 
 
-@procedure("template.plan", offline=True)
+@procedure("template.plan", on_node=True, offline=True)
 async def plan(
     call: Call,
     template: Reference | None = None,

@@ -24,7 +24,7 @@ class Exported(Report):
     withheld: tuple[str, ...]  # what the template asks for instead of holding it
 
 
-@query("template.export", offline=True)
+@query("template.export", method="export", offline=True)
 def export(scope: Scope) -> Exported:
     """The holon as a template. Each secret and each private instruction becomes a question."""
     import tomlkit

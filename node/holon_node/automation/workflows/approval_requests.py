@@ -54,7 +54,7 @@ def list_questions(scope: Scope) -> list[OpenApproval]:
     return _questions(scope)
 
 
-@command("approval.answer")
+@command("approval.answer", role="operate")
 def answer(
     step: Step,
     id: Annotated[Text, Field(min_length=1, max_length=100)],

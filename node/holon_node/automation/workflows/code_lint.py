@@ -7,10 +7,12 @@ import ast
 import sys
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from holon_node.automation.sandbox import EXPOSED, covers, may_call, named, parse_grant, scopes
+from holon_node.automation.sandbox import covers, may_call, named, parse_grant, required_grant, scopes
+from holon_node.core.operations import EXPOSED, GrantScope
 
 # From a function's dotted name, such as outputs.valve.on, to the grants that any call of it needs.
 Needs = Callable[[str], Iterable[str]]
@@ -135,20 +137,28 @@ def _origin_grant(url: Any) -> str | None:
 
 
 def _lacking_for_operation(name: str, call: ast.Call, granted: Collection[str]) -> Iterator[str]:
-    permission = EXPOSED[name].permission or name
+    (permission, fixed), scope = required_grant(name), EXPOSED[name].scope
     if covers(granted, permission):
         return
-    if (fixed := EXPOSED[name].scope) is not None:
+    if fixed:
         yield from () if may_call(granted, name) else [f"{permission}:{fixed.replace('*', 'groups')}"]
         return
-    wanted: Any = ...
-    if name == "emit":
-        wanted = _literal(call, "streams") or None
-    elif name in ("events", "task.offer"):
-        scope = _literal(call, "stream" if name == "events" else "domain")
-        wanted = [scope.lower() if name == "task.offer" else scope] if isinstance(scope, str) else ...
-    if isinstance(wanted, list | tuple):
-        yield from (f"{permission}:{each}" for each in wanted if not covers(granted, permission, str(each)))
-    elif wanted is None or not scopes(granted, permission):
-        peer = _literal(call, "peer", 0) if name == "send" else None
-        yield f"send:{peer}" if isinstance(peer, str) else permission
+    if scope is None or scope.argument is None:
+        yield from () if scopes(granted, permission) else [permission]
+    elif scope.resolve:  # only a look-up can tell whether a granted scope means the one that is written
+        written = _literal(call, scope.argument, 0)
+        grant = f"{permission}:{written}" if isinstance(written, str) else permission
+        yield from () if scopes(granted, permission) else [grant]
+    else:
+        yield from _lacking_scopes(permission, scope, _literal(call, scope.argument), granted)
+
+
+def _lacking_scopes(permission: str, scope: GrantScope, written: Any, granted: Collection[str]) -> list[str]:
+    if isinstance(written, str):
+        with suppress(ValueError):
+            written = scope.parse(written)
+        written = [written]
+    if isinstance(written, list | tuple) and written:
+        return [f"{permission}:{each}" for each in written if not covers(granted, permission, str(each))]
+    might_do = written is ... or scope.narrow is not None
+    return [] if might_do and scopes(granted, permission) else [permission]

@@ -24,13 +24,13 @@ def _set_paused(step: Step, name: str, paused: bool) -> run_reports.Group:
     return run_reports.group_report(step, standing)
 
 
-@command("group.pause", offline=True)
+@command("group.pause", offline=True, role="operate", holons="shared", verb="pause")
 def pause(step: Step, name: Name) -> run_reports.Group:
     """Starts no more runs. Events wait, and runs that have begun go on."""
     return _set_paused(step, name, True)
 
 
-@command("group.resume", offline=True)
+@command("group.resume", offline=True, role="operate", holons="shared", verb="resume")
 def resume(step: Step, name: Name, *, skip: bool = False) -> run_reports.Group:
     """Takes up the events that waited, in order, or with `skip` passes over them."""
     if skip:

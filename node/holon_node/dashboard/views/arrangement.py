@@ -79,7 +79,7 @@ def _clips(scope: Scope, run: run_reports.Run, marks: list[tuple[str, str, datet
     return clips
 
 
-@view("arrangement")
+@view("arrangement", role="view", holons="shared")
 async def arrangement(visit: Visit) -> Arrangement:
     runs = await run_reports.list_runs.run(visit, {"limit": RUNS})
     scope, marks = visit.scope(), {each.id: list[tuple[str, str, datetime]]() for each in runs}

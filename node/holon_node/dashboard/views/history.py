@@ -27,7 +27,7 @@ class Earlier(Report):
     before: int | None  # where to look on, if there may be more
 
 
-@view("history")
+@view("history", role="view", holons="shared")
 async def history(
     visit: Visit,
     *,
@@ -58,7 +58,7 @@ def _has(visit: Visit, event: Event, words: str) -> bool:
     return all(word in text for word in words.casefold().split())
 
 
-@view("story")
+@view("story", role="view", holons="shared")
 async def story(visit: Visit, seq: Ordinal) -> stories.Story:
     whole = await stories.story.run(visit, {"seq": seq})
     # A filter's reason for passing an event over quotes the event.

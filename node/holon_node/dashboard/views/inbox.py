@@ -60,7 +60,7 @@ def _messages(scope: Scope) -> list[Event]:
     return list(islice(newest(scope, Filter(stream="messages")), MESSAGES))
 
 
-@view("inbox")
+@view("inbox", role="view")
 async def inbox(visit: Visit) -> Inbox:
     requests, standings = (
         await peer_list.list_requests.run(visit, {}),
@@ -86,13 +86,13 @@ async def inbox(visit: Visit) -> Inbox:
     )
 
 
-@view("thread")
+@view("thread", role="view")
 async def thread(visit: Visit, id: TaskReference) -> Thread:
     task = task_reports.packed_report(scope := visit.scope(), records.find(scope, id))
     return Thread(task=task, events=tuple(islice(newest(scope, Filter(task=task.id)), LINES))[::-1])
 
 
-@view("chat")
+@view("chat", role="view")
 async def chat(visit: Visit, peer: Reference) -> list[Event]:
     wanted = peers.find_peer(scope := visit.scope(), peer).id
     return [each for each in _messages(scope) if each.data.get("peer") == wanted][:LINES][::-1]

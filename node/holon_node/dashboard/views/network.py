@@ -49,7 +49,7 @@ def _answers_for(whole: Unit, part: Unit, may_there: tuple[str, ...], may_back: 
     return watches and not serves and "human" not in (whole.kind, part.kind)
 
 
-@view("network")
+@view("network", role="view", holons="any")
 async def network(visit: Visit) -> Network:
     scopes, units, ties = visit.scopes(), dict[str, Unit](), []
     declared = [each for each in (await holarchy.run(visit, {})).ties if each.relation != "founded"]
@@ -72,7 +72,7 @@ async def network(visit: Visit) -> Network:
     return Network(units=tuple(units.values()), ties=tuple(ties), parts=tuple(drawn))
 
 
-@view("peer")
+@view("peer", role="view", holons="shared")
 async def peer(visit: Visit, peer: Reference) -> Relationship:
     found = peer_list.report(scope := visit.scope(), peers.find_peer(scope, peer))
     domains = (None, *(found.charter.domains[:6] if found.charter else ()))

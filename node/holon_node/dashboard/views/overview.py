@@ -175,7 +175,7 @@ def _alerts(visit: Visit, scopes: list[Scope]) -> list[Alert]:
     return sorted(found, key=lambda each: each.event.time, reverse=True)[:ALERTS]
 
 
-@view("overview")
+@view("overview", role="view", holons="any")
 async def overview(visit: Visit) -> Overview:
     runtime, scopes, spent = visit.runtime, visit.scopes(), []
     parts = await _parts(visit, scopes)
@@ -192,7 +192,7 @@ async def overview(visit: Visit) -> Overview:
     )
 
 
-@view("chart")
+@view("chart", role="view", holons="shared")
 async def chart(visit: Visit, sensor: DeviceName, peer: Reference | None = None) -> list[tuple[float, float]]:
     """The age in seconds of each five minutes' start, and their mean, over a day."""
     if peer is not None:

@@ -6,10 +6,10 @@ import trio
 
 from holon_node.core import history
 from holon_node.core.config import CONFIGS
+from holon_node.core.operations import Role
 from holon_node.core.reports import Report, as_time
 from holon_node.core.steps import Scope
 from holon_node.dashboard import logins, operations, surfaces
-from holon_node.dashboard.logins import Role
 from holon_node.dashboard.page_calls import Visit, view
 from holon_node.dashboard.views import inbox
 
@@ -47,7 +47,7 @@ def _resident(visit: Visit, scope: Scope) -> Resident:
     )
 
 
-@view("me")
+@view("me", role="view", holons="any")
 async def me(visit: Visit) -> Me:
     scopes = visit.scopes()
     return Me(
@@ -61,7 +61,7 @@ async def me(visit: Visit) -> Me:
     )
 
 
-@view("changes")
+@view("changes", role="view", holons="any")
 async def changes(visit: Visit, seen: int | None = None) -> int:
     """Returns once there are events that the page has not `seen`, or after a beat."""
     with trio.move_on_after(BEAT_S):
@@ -74,6 +74,6 @@ def _events(scopes: list[Scope]) -> int:
     return sum(history.head(each).seq for each in scopes)
 
 
-@view("logout")
+@view("logout", role="view", holons="any")
 async def logout(visit: Visit) -> None:
     await operations.revoke.run(visit, {"login": visit.login.id})

@@ -11,7 +11,7 @@ from pydantic import Base64Bytes, Field
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.operations import Call, command, procedure, query
+from holon_node.core.operations import Call, Exposure, command, procedure, query
 from holon_node.core.reports import Duration, Report, as_time
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.peering.attachments import downloads, records, references
@@ -57,7 +57,7 @@ def progress_of(scope: Scope, file: Attached) -> int:
     return report(scope, records.find(scope, file)).received
 
 
-@command("attachment.add")
+@command("attachment.add", code=Exposure("idempotent"))
 def add(
     step: Step, name: FileName, text: Text | None = None, *, base64: Base64Bytes | None = None
 ) -> Attached:
@@ -149,7 +149,7 @@ async def wait(call: Call, file: FileReference, *, timeout: Duration | None = No
     return report(call.scope(), known.changed(name=known.called(file)))
 
 
-@procedure("attachment.read")
+@procedure("attachment.read", role="operate", audit="never", code=Exposure("read"))
 async def read(
     call: Call,
     file: FileReference,
@@ -172,7 +172,7 @@ async def read(
         raise HolonError("invalid", "The file is not UTF-8 text.", "Read it with base64=True.") from None
 
 
-@query("attachment.list")
+@query("attachment.list", code=Exposure("read"))
 def list_files(scope: Scope, *, after: records.HexHash | None = None) -> AttachmentPage:
     """A page of files, in the order of their hashes."""
     files: list[Attachment] = []
@@ -207,7 +207,7 @@ def fetch(step: Step, file: FileReference) -> Attachment:
     return report(step, known)
 
 
-@command("attachment.remove")
+@command("attachment.remove", code=Exposure("idempotent"))
 def remove(step: Step, file: FileReference) -> Attachment:
     """Deletes a file's content here. The events that name it stay, and peers can no longer fetch it."""
     removed = report(step, references.drop_content(step, records.find(step, file)))

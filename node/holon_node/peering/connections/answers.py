@@ -2,7 +2,7 @@
 
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.grants import Permissions, permits
-from holon_node.core.operations import command
+from holon_node.core.operations import Exposure, command
 from holon_node.core.reports import Reference
 from holon_node.core.steps import OWNER, Scope, Step
 from holon_node.peering.channels import check_not_held
@@ -12,7 +12,7 @@ from holon_node.peering.connections.settings import POLICY
 from holon_protocol.connections import State
 
 
-@command("approve")
+@command("approve", role="operate", code=Exposure("once"))
 def approve(step: Step, peer: Reference, *, allow: Permissions | None = None) -> peer_list.Peer:
     """Accepts a request, or takes up an introduction. `allow` is what the peer may do here."""
     check_not_held(step)
@@ -35,7 +35,7 @@ def approve(step: Step, peer: Reference, *, allow: Permissions | None = None) ->
     )
 
 
-@command("decline")
+@command("decline", role="operate", code=Exposure("once"))
 def decline(step: Step, peer: Reference, *, block: bool = False) -> peer_list.Peer:
     """Turns down a request or an introduction. With `block`, it cannot ask again."""
     return peer_list.report(step, disconnection.turn_away(step, _waiting(step, peer), block=block))

@@ -3,7 +3,7 @@
 from holon_node.core import approvals
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.operations import command
+from holon_node.core.operations import Exposure, command
 from holon_node.core.reports import Reference
 from holon_node.core.steps import Entry, Step
 from holon_node.peering.channels import routes
@@ -14,7 +14,7 @@ from holon_protocol.connections import Round, State
 from holon_protocol.values import Value
 
 
-@command("disconnect")
+@command("disconnect", role="operate", code=Exposure("once", "configure:connections"))
 def disconnect(step: Step, peer: Reference, *, block: bool = False) -> peer_list.Peer:
     """Ends a connection, or withdraws a request. With `block`, the peer cannot ask again."""
     return peer_list.report(step, turn_away(step, peers.find_peer(step, peer), block=block))

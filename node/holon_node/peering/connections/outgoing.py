@@ -9,7 +9,7 @@ from holon_node.core.addresses import Address, Circuit, typed_route
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.grants import Permissions
 from holon_node.core.holons import all_holons
-from holon_node.core.operations import Call, procedure
+from holon_node.core.operations import Call, Exposure, procedure
 from holon_node.core.ports import Unreachable
 from holon_node.core.reports import Reference
 from holon_node.core.steps import Scope, Step
@@ -70,7 +70,7 @@ async def with_ticket(call: Call, ticket: Ticket, allow: Sequence[str] | None) -
     )
 
 
-@procedure("connect")
+@procedure("connect", code=Exposure("once", "configure:connections"))
 async def connect(
     call: Call,
     peer: Reference,

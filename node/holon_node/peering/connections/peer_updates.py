@@ -7,7 +7,7 @@ from pydantic import Field
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind, Postpone
 from holon_node.core.errors import HolonError
 from holon_node.core.grants import Permissions
-from holon_node.core.operations import command
+from holon_node.core.operations import Exposure, command
 from holon_node.core.reports import Reference, TypedDomain, TypedName
 from holon_node.core.steps import Entry, Step
 from holon_node.peering.channels import outbox, routes
@@ -21,7 +21,7 @@ from holon_protocol.errors import Invalid
 from holon_protocol.values import Value
 
 
-@command("allow")
+@command("allow", role="operate")
 def allow(
     step: Step,
     peer: Reference,
@@ -54,7 +54,7 @@ def allow(
     return peer_list.report(step, found)
 
 
-@command("role")
+@command("role", role="operate", code=Exposure("idempotent", "configure:roles"))
 def role(
     step: Step,
     peer: Reference,

@@ -52,7 +52,7 @@ class NetworkReport(Report):
     copies: dict[str, int]  # of each holon's record, by its id
 
 
-@procedure("network.show", offline=True)
+@procedure("network.show", on_node=True, offline=True)
 async def show(call: Call) -> NetworkReport:
     """The relays and DHT that this node uses, what it serves, and the addresses that it gives out."""
     return report(call.runtime)

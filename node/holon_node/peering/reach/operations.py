@@ -36,7 +36,7 @@ _COPY = "Copy it whole from `holon-node network show` on that node."
 References = Annotated[list[Reference] | tuple[Reference, ...], Field(max_length=ALLOWED_NODES)]
 
 
-@procedure("network.use", offline=True)
+@procedure("network.use", on_node=True, offline=True, creates_home=True)
 async def use(call: Call, address: Reference, *, relay: bool = True, dht: bool = True) -> NetworkReport:
     """Names a node as this one's relay and its way into the DHT. It stays named if it does not answer."""
     runtime, at = call.runtime, _fixed(address)
@@ -66,7 +66,7 @@ async def use(call: Call, address: Reference, *, relay: bool = True, dht: bool =
     return report(runtime)
 
 
-@procedure("network.leave", offline=True)
+@procedure("network.leave", on_node=True, offline=True)
 async def leave(call: Call, node: Reference) -> NetworkReport:
     """Stops using a node. It is given by its address, its id or the id's last 8 characters."""
 
@@ -81,7 +81,7 @@ async def leave(call: Call, node: Reference) -> NetworkReport:
     return await _applied(call.runtime)
 
 
-@procedure("network.serve", offline=True)
+@procedure("network.serve", on_node=True, offline=True, creates_home=True)
 async def serve(
     call: Call,
     *,

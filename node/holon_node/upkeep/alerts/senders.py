@@ -147,7 +147,7 @@ async def run_senders(runtime: Runtime) -> None:
             await runtime.signals.wait(CURSORS)
 
 
-@procedure("alerts.test")
+@procedure("alerts.test", method="test_alerts")
 async def send_test(call: Call) -> list[Way]:
     """Sends a test to each address under [alerts] now, and returns which there are."""
     scope = call.scope()

@@ -2,7 +2,6 @@
 
 from holon_node.upkeep.audit import operations, transcript_files, verification
 from holon_node.upkeep.audit.feature import AUDIT
-from holon_node.upkeep.audit.operations import CAUSES, Label, Pattern, check_label
 from holon_node.upkeep.audit.transcript_files import verify_file
 
 __all__ = [
@@ -10,7 +9,6 @@ __all__ = [
     "CAUSES",
     "Label",
     "Pattern",
-    "check_label",
     "operations",
     "transcript_files",
     "verification",

@@ -22,7 +22,7 @@ from holon_node.core.events import (
     follow,
     read_page,
 )
-from holon_node.core.operations import Call, Deliver, Feed, command, procedure, query
+from holon_node.core.operations import Call, Deliver, Exposure, Feed, GrantScope, command, procedure, query
 from holon_node.core.reports import Duration, Report
 from holon_node.core.steps import Entry, Scope, Step
 from holon_protocol import limits
@@ -60,7 +60,15 @@ class Emitted(Report):
     seq: int
 
 
-@procedure("events", offline=True)
+def _within_streams(page: Page, readable: list[str]) -> Page:
+    events = tuple(each for each in page.events if not set(readable).isdisjoint(each.streams))
+    return page.model_copy(update={"events": events})
+
+
+_READ_STREAMS = GrantScope(check_label, "stream", narrow=_within_streams)
+
+
+@procedure("events", offline=True, code=Exposure("read", scope=_READ_STREAMS))
 async def events(
     call: Call,
     *,
@@ -105,7 +113,7 @@ async def _feed(
 FEED = Feed("events.feed", Event, _feed, cursor=lambda event: event.seq)
 
 
-@command("emit")
+@command("emit", code=Exposure("once", scope=GrantScope(check_label, "streams")))
 def emit(
     step: Step,
     type: Label,
@@ -129,7 +137,7 @@ def emit(
     return Emitted(seq=history.record(step, entry))
 
 
-@query("why", offline=True)
+@query("why", offline=True, code=Exposure("read", "events"))
 def why(scope: Scope, seq: Ordinal) -> list[Event]:
     """An event's chain of causes in this history, the first cause first, as far back as it is kept."""
     event_at(scope, seq)  # says so if that one was pruned itself

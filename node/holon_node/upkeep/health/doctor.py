@@ -38,7 +38,7 @@ class Diagnosis(Report):
     findings: tuple[Finding, ...]
 
 
-@procedure("doctor", offline=True)
+@procedure("doctor", on_node=True, offline=True)
 async def doctor(call: Call) -> Diagnosis:
     """What is wrong, and what to do about it."""
     findings = tuple(finding for _, finding in await run_checks(call.runtime))

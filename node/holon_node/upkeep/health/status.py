@@ -38,7 +38,7 @@ class Status(Report):
     commits: int
 
 
-@procedure("status")
+@procedure("status", on_node=True)
 async def status(call: Call) -> Status:
     """The node's addresses, holons and links."""
     runtime = call.runtime

@@ -9,7 +9,7 @@ from holon_node.core.config import CONFIGS, Config
 from holon_node.core.config_text import FILE_NAME
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import CHARTER_CHANGED
-from holon_node.core.operations import Call, command, procedure, query
+from holon_node.core.operations import Call, Exposure, command, procedure, query
 from holon_node.core.reports import Report
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.upkeep.holons.config_parser import ConfigFiles, ConfigText, Parsed, parse
@@ -73,7 +73,7 @@ def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield prefix + key, value
 
 
-@procedure("check", offline=True)
+@procedure("check", on_node=True, offline=True, audit="never")
 async def check(
     call: Call, text: ConfigText, *, file: Text = FILE_NAME, files: ConfigFiles | None = None
 ) -> Configuration:
@@ -82,7 +82,7 @@ async def check(
     return Configuration(text=parsed.text, values=parsed.values, files=parsed.files)
 
 
-@command("apply", offline=True)
+@command("apply", offline=True, verb="change the configuration", code=Exposure("once", "configure:*"))
 def apply(
     step: Step,
     text: ConfigText,
@@ -120,7 +120,7 @@ def apply(
     return applied
 
 
-@query("config", offline=True)
+@query("config", offline=True, audit="never", code=Exposure("read", "configure:*"))
 def config(scope: Scope) -> Configuration:
     """The configuration in force, as it was written and as values."""
     return _current(scope)

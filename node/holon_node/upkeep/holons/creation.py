@@ -40,7 +40,7 @@ class Created(Report):
     id: str
 
 
-@procedure("new", offline=True)
+@procedure("new", on_node=True, offline=True, creates_home=True)
 async def new(
     call: Call,
     name: TypedName,

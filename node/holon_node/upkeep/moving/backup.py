@@ -37,7 +37,7 @@ def saved(runtime: Runtime, holon: Holon) -> Saved:
     return Saved(name=holon.name, id=holon.id, identity_key=runtime.keys.find(holon.identity) is not None)
 
 
-@procedure("backup", offline=True)
+@procedure("backup", on_node=True, offline=True)
 async def backup(call: Call, file: FilePath, passphrase: Passphrase) -> Backup:
     """Writes every holon, with its keys and secrets, to `file` on the node's machine, while the node runs."""
     runtime, time_ms = call.runtime, call.runtime.clock.time_ms()

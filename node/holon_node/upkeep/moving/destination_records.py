@@ -80,7 +80,7 @@ class Dock:
         self.loading: dict[bytes, Copy] = {}  # by key
 
 
-@procedure("move.here")
+@procedure("move.here", on_node=True)
 async def here(call: Call, *, expires: Duration = "1h", at: Reference | None = None) -> Welcome:
     """Makes a ticket with which one holon can move to this node, with all its code and grants."""
     runtime = call.runtime
@@ -105,7 +105,7 @@ async def here(call: Call, *, expires: Duration = "1h", at: Reference | None = N
     return Welcome(ticket=ticket, addresses=addresses, expires=as_time(stamp.time_ms + arrival.lifetime_ms))
 
 
-@procedure("move.cancel")
+@procedure("move.cancel", on_node=True)
 async def cancel(call: Call) -> Cancelled:
     """Ends this node's open tickets, and deletes each copy that has not come to life."""
 

@@ -52,7 +52,7 @@ async def recover(
     return done
 
 
-@procedure("recover_all", offline=True)
+@procedure("recover_all", on_node=True, offline=True)
 async def recover_all(call: Call) -> Recoveries:
     """Recovers each holon that was restored or cloned, and whose identity key is here."""
     recovered, left = [], []

@@ -12,9 +12,9 @@ from holon_node.core.events import check_cause, event_at
 from holon_node.core.features import Feature
 from holon_node.core.grants import permits
 from holon_node.core.idempotency import OnceKey, advance, once, progress
-from holon_node.core.operations import command
-from holon_node.core.reports import Duration, Reference, Report
-from holon_node.core.steps import Entry, Step
+from holon_node.core.operations import Exposure, GrantScope, command
+from holon_node.core.reports import Duration, Reference, Report, tidy
+from holon_node.core.steps import Entry, Scope, Step
 from holon_node.peering.attachments import FileReferences, references
 from holon_node.peering.channels import outbox
 from holon_node.peering.connections import Peer, peers
@@ -48,7 +48,16 @@ class SentLines(Sent):
     hash: str  # under a key: tells whether a series that is sent again begins the same
 
 
-@command("send")
+def _granted_peer(scope: Scope, arguments: dict[str, Any], granted: list[str]) -> str:
+    """Compares peers by id, since a second peer may claim a granted name."""
+    if not granted:
+        return str(arguments["peer"])
+    wanted = peers.find_peer(scope, arguments["peer"]).id
+    same = (name for name in granted if [each.id for each in peers.matching(scope, name)] == [wanted])
+    return next(same, wanted)
+
+
+@command("send", role="operate", code=Exposure("once", scope=GrantScope(tidy, "peer", _granted_peer)))
 def send(
     step: Step,
     peer: Reference,

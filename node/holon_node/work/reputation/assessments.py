@@ -1,6 +1,6 @@
 """`trust`: a score, and all the reasons for it."""
 
-from holon_node.core.operations import query
+from holon_node.core.operations import Exposure, query
 from holon_node.core.reports import Reference, Report, TypedDomain
 from holon_node.core.steps import Scope
 from holon_node.work.reputation import credit_accounts, evidence_store, policy, receipt_intake, vouches
@@ -55,7 +55,7 @@ class Trust(Report):
     credit: Account
 
 
-@query("trust")
+@query("trust", code=Exposure("read"))
 def trust(scope: Scope, peer: Reference, *, domain: TypedDomain | None = None) -> Trust:
     """How far this holon trusts another, in one domain or in all, and why. It need never have met it."""
     subject = find_subject(scope, peer)

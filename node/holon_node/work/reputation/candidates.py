@@ -3,7 +3,7 @@
 from holon_node.core.admissions import Proposal, objection_to
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.grants import permits
-from holon_node.core.operations import Call, procedure, query
+from holon_node.core.operations import Call, Exposure, procedure, query
 from holon_node.core.reports import Reference, TypedDomain
 from holon_node.core.steps import Scope
 from holon_node.peering.connections import discovery, peer_list, peers
@@ -37,7 +37,7 @@ async def find(call: Call, *, domain: TypedDomain | None = None, at: Reference |
     ]
 
 
-@query("choose")
+@query("choose", code=Exposure("read"))
 def choose(scope: Scope, domain: TypedDomain) -> peer_list.Peer:
     """The most trusted peer whose charter names the domain and that may be given a task, online if any is."""
     serving = [

@@ -4,7 +4,7 @@ from itertools import islice
 
 from holon_node.core.admissions import Objection, Proposal
 from holon_node.core.errors import quoted
-from holon_node.core.operations import query
+from holon_node.core.operations import Exposure, query
 from holon_node.core.reports import Reference, Report
 from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import bytes_table, table_of
@@ -111,7 +111,7 @@ def account(scope: Scope, peer: str) -> Account:
     )
 
 
-@query("balances")
+@query("balances", code=Exposure("read"))
 def balances(scope: Scope, peer: Reference | None = None) -> list[Account]:
     """The mutual credit with one peer, or with each that a price, a stake or a dispute has touched."""
     if peer is not None:

@@ -16,7 +16,7 @@ from holon_node.core.envelope_kinds import Arrival, EnvelopeKind, Refuse
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Event, event_at, signed_header_at
 from holon_node.core.holons import open_known
-from holon_node.core.operations import command, query
+from holon_node.core.operations import Exposure, command, query
 from holon_node.core.pins import Expired
 from holon_node.core.reports import Report, as_time
 from holon_node.core.steps import Entry, Scope, Step
@@ -118,7 +118,7 @@ def _act(
     return upstream
 
 
-@query("harm.trace", offline=True)
+@query("harm.trace", offline=True, code=Exposure("read"))
 def trace(scope: Scope, seq: Ordinal) -> Traced:
     """Who lies upstream of an event, and which verdicts `harm.mark` would make bad. It changes nothing."""
     found = cause_trace.trace(scope, seq)
@@ -143,7 +143,7 @@ def mark(step: Step, seq: Ordinal, *, why: Why = "", keep_verdicts: bool = False
     return Traced(seq=marked, upstream=upstream, complete=found.complete, pruned=found.pruned)
 
 
-@command("harm.forward")
+@command("harm.forward", role="operate")
 def forward(step: Step, seq: Ordinal, *, why: Why | None = None, keep_verdicts: bool = False) -> Traced:
     """Passes a notice on to the holons upstream of us, as `harm.mark` would. `why` replaces its text."""
     return _forward(step, seq, why, not keep_verdicts)
@@ -166,7 +166,7 @@ def _forward(step: Step, seq: int, why: str | None, rate: bool) -> Traced:
     return Traced(seq=decided, upstream=upstream, complete=found.complete, pruned=found.pruned)
 
 
-@command("harm.dismiss")
+@command("harm.dismiss", role="operate")
 def dismiss(step: Step, seq: Ordinal) -> HarmNotice:
     """Keeps a notice on record, and passes it to nobody."""
     if (notice := _notice(step, seq)).state == "waiting":
@@ -174,7 +174,7 @@ def dismiss(step: Step, seq: Ordinal) -> HarmNotice:
     return _report(step, seq, _notice(step, seq))
 
 
-@query("harm.list", offline=True)
+@query("harm.list", offline=True, code=Exposure("read"))
 def list_notices(scope: Scope) -> list[HarmNotice]:
     """The latest 200 notices that this holon was sent, oldest first."""
     latest = islice(scope.scan(NOTICES, reverse=True), _LISTED)

@@ -9,12 +9,14 @@ from holon_node.work.tasks import (
     task_servers,
     worker_operations,
 )
+from holon_node.work.tasks.exposure import BY_TASK
 from holon_node.work.tasks.feature import TASKS
 from holon_node.work.tasks.records import Record, TaskReference
 from holon_node.work.tasks.requester_operations import give_verdict
 from holon_node.work.tasks.task_reports import Task
 
 __all__ = [
+    "BY_TASK",
     "TASKS",
     "Record",
     "Task",

@@ -10,13 +10,14 @@ from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.durations import duration_ms
 from holon_node.core.events import causes_of, check_cause
 from holon_node.core.idempotency import OnceKey, once
-from holon_node.core.operations import command
+from holon_node.core.operations import Exposure, command
 from holon_node.core.reports import Duration, Reference, TypedDomain, tidy_lower
 from holon_node.core.steps import Step
 from holon_node.peering.attachments import FileReferences, references
 from holon_node.peering.channels import outbox
 from holon_node.peering.connections import peers
 from holon_node.work.tasks import moves, records, schemas
+from holon_node.work.tasks.exposure import BY_DOMAIN, MOVE
 from holon_node.work.tasks.moves import Made
 from holon_node.work.tasks.records import Conditions, Record, TaskReference
 from holon_node.work.tasks.task_reports import Task, packed_report
@@ -37,7 +38,7 @@ class TaskSettings(Settings):
 SETTINGS = Section("tasks", TaskSettings)
 
 
-@command("task.offer")
+@command("task.offer", role="operate", code=Exposure("once", scope=BY_DOMAIN, agent_action=True))
 def offer(
     step: Step,
     peer: Reference,
@@ -96,7 +97,7 @@ def offer(
     return packed_report(step, records.find(step, once(step, key, request, send)))
 
 
-@command("task.revise")
+@command("task.revise", role="operate", code=MOVE)
 def revise(
     step: Step,
     id: TaskReference,
@@ -125,7 +126,7 @@ def revise(
     return packed_report(step, moves.make(step, record, Move.OFFER, terms, work, _lifetime_ms(step, expires)))
 
 
-@command("task.cancel")
+@command("task.cancel", role="operate", code=MOVE)
 def cancel(step: Step, id: TaskReference, text: Text = "") -> Task:
     """Asks the worker to stop. It ends as withdrawn or cancelled, unless the result comes first."""
     record = records.find(step, id)
@@ -134,7 +135,7 @@ def cancel(step: Step, id: TaskReference, text: Text = "") -> Task:
     )
 
 
-@command("task.input")
+@command("task.input", role="operate", code=MOVE)
 def send_input(
     step: Step, id: TaskReference, text: Text = "", *, data: Payload = None, files: FileReferences = ()
 ) -> Task:
@@ -144,7 +145,7 @@ def send_input(
     return packed_report(step, moves.make(step, record, Move.INPUT, About(task=record.id), remark))
 
 
-@command("task.rate")
+@command("task.rate", role="operate", code=MOVE)
 def rate(
     step: Step,
     id: TaskReference,

@@ -9,12 +9,13 @@ from pydantic import Field
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.large_data import unpacking
-from holon_node.core.operations import Call, procedure, query
+from holon_node.core.operations import Call, Exposure, procedure, query
 from holon_node.core.reports import Duration, Reference, Report, TypedDomain, as_time
 from holon_node.core.steps import Scope
 from holon_node.peering.attachments import Attached, references
 from holon_node.peering.connections import peers
 from holon_node.work.tasks import moves, records
+from holon_node.work.tasks.exposure import BY_TASK
 from holon_node.work.tasks.records import Conditions, Record, TaskReference
 from holon_protocol.packed import Packed, any_is_packed
 from holon_protocol.slices import at_once
@@ -156,13 +157,13 @@ def _counter(scope: Scope, record: Record, terms: Conditions) -> Counter | None:
     )
 
 
-@query("task.show")
+@query("task.show", code=Exposure("read", scope=BY_TASK, agent_action=True))
 def show(scope: Scope, id: TaskReference) -> Task:
     """One task. Its thread is in `events`, under `task`."""
     return packed_report(scope, records.find(scope, id))
 
 
-@query("task.list")
+@query("task.list", code=Exposure("read", scope=BY_TASK, agent_action=True))
 def list_tasks(
     scope: Scope,
     *,
@@ -198,7 +199,7 @@ def _size_bytes(task: Task) -> int:
     return len(task.model_dump_json(context=packed.append)) + sum(len(each.stored) for each in packed)
 
 
-@procedure("task.wait")
+@procedure("task.wait", code=Exposure("read", scope=BY_TASK))
 async def wait(
     call: Call, id: TaskReference, *, timeout: Duration | None = None, until: StateName | None = None
 ) -> Task:

@@ -90,7 +90,7 @@ def _can_repeat(record: Record) -> bool:
     return record.state is State.ACCEPTED and record.claim is not None and record.claim.idempotent
 
 
-@command("task.claim")
+@command("task.claim", has_method=False)
 def claim(step: Step, id: TaskReference) -> Task:
     """For the domain's server: accepts an offer, or takes up again an idempotent task that was cut short."""
     record = records.find(step, id)

@@ -7,6 +7,7 @@ from holon_node.core.reports import Duration
 from holon_node.core.steps import Step
 from holon_node.peering.attachments import FileReferences, references
 from holon_node.work.tasks import moves, records
+from holon_node.work.tasks.exposure import MOVE
 from holon_node.work.tasks.records import Record, TaskReference
 from holon_node.work.tasks.requester_operations import Goal, changed_terms, changed_work
 from holon_node.work.tasks.task_reports import Task, packed_report
@@ -61,19 +62,19 @@ def _say(step: Step, reference: str, move: Move, remark: Remark) -> Task:
     return packed_report(step, moves.make(step, record, move, About(task=record.id), remark))
 
 
-@command("task.accept")
+@command("task.accept", role="operate", code=MOVE)
 def accept(step: Step, id: TaskReference, text: Text = "", *, anyway: bool = False) -> Task:
     """Agrees to the latest offer. `anyway` overrules this holon's trust policy and credit limit."""
     return packed_report(step, agree(step, records.find(step, id), text, anyway=anyway))
 
 
-@command("task.reject")
+@command("task.reject", role="operate", code=MOVE)
 def reject(step: Step, id: TaskReference, text: Text = "") -> Task:
     """Turns the offer down."""
     return packed_report(step, end(step, records.find(step, id), Move.REJECT, Remark(text=text)))
 
 
-@command("task.counter")
+@command("task.counter", role="operate", code=MOVE)
 def counter(
     step: Step,
     id: TaskReference,
@@ -93,7 +94,7 @@ def counter(
     return packed_report(step, moves.make(step, record, Move.COUNTER, terms, work))
 
 
-@command("task.progress")
+@command("task.progress", role="operate", code=MOVE)
 def progress(
     step: Step, id: TaskReference, text: Text = "", *, data: Payload = None, files: FileReferences = ()
 ) -> Task:
@@ -101,7 +102,7 @@ def progress(
     return _say(step, id, Move.PROGRESS, Remark(text=text, data=data, files=references.named(step, files)))
 
 
-@command("task.ask")
+@command("task.ask", role="operate", code=MOVE)
 def ask(
     step: Step, id: TaskReference, text: Text = "", *, data: Payload = None, files: FileReferences = ()
 ) -> Task:
@@ -109,7 +110,7 @@ def ask(
     return _say(step, id, Move.ASK, Remark(text=text, data=data, files=references.named(step, files)))
 
 
-@command("task.complete")
+@command("task.complete", role="operate", code=MOVE)
 def complete(
     step: Step,
     id: TaskReference,
@@ -126,7 +127,7 @@ def complete(
     return packed_report(step, end(step, records.find(step, id), Move.COMPLETE, remark))
 
 
-@command("task.fail")
+@command("task.fail", role="operate", code=MOVE)
 def fail(step: Step, id: TaskReference, text: Text = "") -> Task:
     """Ends the task without a result, and says why."""
     return packed_report(step, end(step, records.find(step, id), Move.FAIL, Remark(text=text)))

@@ -7,9 +7,8 @@ from holon_node import HolonError
 from holon_node.assembly.features import FEATURES
 from holon_node.automation.sandbox.callers import Caller
 from holon_node.automation.sandbox.code_runner import run_code
-from holon_node.automation.sandbox.exposed import EXPOSED
 from holon_node.core.features import Features
-from holon_node.core.operations import Call
+from holon_node.core.operations import EXPOSED, Call
 from holon_node.core.steps import Cause
 from tests.kit.cluster import settle
 from tests.node.automation.sandbox.guests import TALLY, add, data_of, error, value

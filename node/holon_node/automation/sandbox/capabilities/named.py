@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from holon_node.automation.sandbox.exposed import EXPOSED
 from holon_node.core.config import CONFIGS
+from holon_node.core.operations import EXPOSED
 from holon_node.core.steps import Scope
 
 

@@ -5,14 +5,9 @@ from typing import Any
 from pydantic_core import to_json
 
 from holon_node.automation.sandbox.callers import Caller, Denied
-from holon_node.automation.sandbox.exposed import EXPOSED
-from holon_node.automation.sandbox.grant_syntax import covers, scopes
-from holon_node.core.errors import HolonError
-from holon_node.core.events import Page
-from holon_node.core.operations import Operation
+from holon_node.automation.sandbox.grant_syntax import covers, required_grant, scopes
+from holon_node.core.operations import EXPOSED, Operation
 from holon_node.core.steps import OWNER
-from holon_node.peering.connections import peers
-from holon_node.work.tasks import records as tasks
 
 
 async def operate(
@@ -31,12 +26,12 @@ async def operate(
     # Or sending one would be a way to read it. The `files` of `apply` are a table of its own texts.
     if checked.get("files") and not isinstance(checked["files"], dict):
         caller.require("attachment.read")
-    permission, granted = called or exposure.permission or name, caller.grants()
+    permission, granted = called or required_grant(name)[0], caller.grants()
     whole = covers(granted, permission)
     if called:
         caller.require(called)
     elif not whole:
-        _check_scope(caller, name, permission, checked)
+        _check_scope(caller, name, checked)
     if exposure.effect != "read":
         caller.check_may_change(name)
         caller.allowance.spend(len(to_json(arguments)))
@@ -47,44 +42,26 @@ async def operate(
         if (guard := caller.call.runtime.features.guards.get(name)) is not None:
             guard(caller, guarded)
         result = await operation.run(caller.call, guarded)
-        if isinstance(result, Page) and not whole:
-            readable = set(scopes(caller.grants(), "events"))
-            events = tuple(each for each in result.events if readable.intersection(each.streams))
-            result = result.model_copy(update={"events": events})
+        if not whole and exposure.scope and exposure.scope.narrow:
+            result = exposure.scope.narrow(result, scopes(caller.grants(), permission))
         return operation.result.dump_python(result, mode="json")
 
     return await caller.perform(name, arguments, exposure.effect, act)
 
 
-def _check_scope(caller: Caller, name: str, permission: str, given: dict[str, Any]) -> None:
-    scope, within = caller.call.scope(), scopes(caller.grants(), permission)
-    if name == "events" and given["stream"] is None and within:
-        return  # the page is filtered
-    if name == "send" and within:
-        # By id, since a second peer may claim a granted name.
-        wanted = peers.find_peer(scope, given["peer"]).id
-        if any([each.id for each in peers.matching(scope, reference)] == [wanted] for reference in within):
+def _check_scope(caller: Caller, name: str, given: dict[str, Any]) -> None:
+    (permission, fixed), scope = required_grant(name), EXPOSED[name].scope
+    within = scopes(caller.grants(), permission)
+    needed: Any = None
+    if fixed == "*" and within:
+        return
+    if fixed not in ("", "*"):
+        needed = fixed
+    elif scope and scope.resolve:
+        needed = scope.resolve(caller.call.scope(), given, within)
+    elif scope and scope.argument:
+        needed = given[scope.argument]
+        if needed is None and scope.narrow and within:
             return
-        raise caller.lacking(f"send:{wanted}")
-    needed: list[str | None] = [None]
-    if (fixed := EXPOSED[name].scope) is not None:
-        needed = [fixed] if fixed != "*" else [] if within else [None]
-    elif name == "events":
-        needed = [given["stream"]]
-    elif name == "emit":
-        needed = list(given["streams"]) or [None]
-    elif name == "send":
-        needed = [given["peer"]]
-    elif name.startswith("task."):
-        needed = [_domain(caller, given) if within else given.get("domain")]
-    for each in needed:
+    for each in [needed] if isinstance(needed, str) else needed or [None]:
         caller.require(permission, each)
-
-
-def _domain(caller: Caller, given: dict[str, Any]) -> str | None:
-    if "id" not in given:
-        return given.get("domain")
-    try:
-        return tasks.find(caller.call.scope(), given["id"]).conditions.domain
-    except HolonError:  # it would tell of tasks in other domains
-        raise HolonError("unknown", "There is no such task.", "task.list(domain=...) lists them.") from None

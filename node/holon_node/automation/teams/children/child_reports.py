@@ -15,7 +15,7 @@ from holon_node.automation.teams.children.records import OPEN, ChildState, Mode,
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.events import Filter, kept_event, read_page
-from holon_node.core.operations import Call, procedure, query
+from holon_node.core.operations import Call, Exposure, procedure, query
 from holon_node.core.reports import Duration, Reference, Report, as_time
 from holon_node.core.steps import Scope
 from holon_node.peering.attachments import Attached
@@ -115,13 +115,13 @@ def with_result(scope: Scope, child: records.Child, characters: int) -> Result:
     )
 
 
-@query("child.status")
+@query("child.status", code=Exposure("read"))
 def status(scope: Scope, id: Reference) -> Child:
     """How a child stands, without its output. `id` is its id, its name or its task."""
     return report(scope, records.find(scope, id))
 
 
-@query("child.list")
+@query("child.list", code=Exposure("read"))
 def list_children(scope: Scope, *, open: bool = False) -> list[Child]:
     """The children, oldest first. With `open`, only those that have not ended."""
     shelves = (records.LIVE, records.NAMED) if open else (records.LIVE, records.NAMED, records.ENDED)
@@ -129,7 +129,7 @@ def list_children(scope: Scope, *, open: bool = False) -> list[Child]:
     return [report(scope, each) for each in sorted(found, key=lambda each: each.number)]
 
 
-@query("child.output")
+@query("child.output", code=Exposure("read"))
 def output(
     scope: Scope,
     id: Reference,
@@ -181,7 +181,7 @@ def gathered(scope: Scope, children: Sequence[records.Child], until: str, charac
     )
 
 
-@procedure("child.wait")
+@procedure("child.wait", code=Exposure("read"))
 async def wait(
     call: Call,
     ids: Annotated[list[Reference], Field(max_length=1000)] | Reference | None = None,

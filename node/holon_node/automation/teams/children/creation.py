@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from holon_node.automation.agents import Limits, has_model, sponsors
-from holon_node.automation.sandbox import OWNERS_GRANTS, Grants, InnerPaths, ceilings, workspaces
+from holon_node.automation.sandbox import Grants, InnerPaths, ceilings, owners_grants, workspaces
 from holon_node.automation.teams import created_holons
 from holon_node.automation.teams.checks import Check, CheckSource
 from holon_node.automation.teams.children import child_reports, records, supervisor, worktrees
@@ -25,7 +25,7 @@ from holon_node.core import history
 from holon_node.core.config_text import FILE_NAME
 from holon_node.core.durations import clean_duration, duration_ms
 from holon_node.core.errors import HolonError
-from holon_node.core.operations import command
+from holon_node.core.operations import Exposure, command
 from holon_node.core.reports import Duration, Reference, TypedName
 from holon_node.core.steps import Scope, Step
 from holon_node.peering.attachments import FileReferences, references
@@ -51,7 +51,7 @@ file = "work.py"
 _WRITING = ("workspace.write", "files.write", "command")
 
 
-@command("child.spawn")
+@command("child.spawn", code=Exposure("once"))
 def spawn(
     step: Step,
     objective: Text = "",
@@ -153,7 +153,7 @@ def spawn(
     terms |= {"result_schema": _schema(result_schema, evidence), "part_of": whole, "anyway": True}
     seconds = limit.length_ms / 1000
     task = requester_operations.offer.within(step, {**terms, "deadline": seconds, "expires": seconds + 60})
-    grants = (*OWNERS_GRANTS, *child.grants) if within is None else within
+    grants = (*owners_grants(), *child.grants) if within is None else within
     child = child.changed(
         task=task.id,
         whole=whole,

@@ -15,7 +15,7 @@ from holon_node.automation.teams.children.child_results import blocking
 from holon_node.automation.teams.children.records import OPEN
 from holon_node.automation.teams.created_holons import Within
 from holon_node.core.errors import HolonError
-from holon_node.core.operations import Call, command, procedure
+from holon_node.core.operations import Call, Exposure, command, procedure
 from holon_node.core.reports import Reference, Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import OWNER, Scope, Step
@@ -51,7 +51,7 @@ def _supervised(scope: Scope, reference: str) -> records.Child:
     return child
 
 
-@command("child.input")
+@command("child.input", code=Exposure("once"))
 def send_input(
     step: Step, id: Reference, text: Text = "", *, data: Data = None, files: FileReferences = ()
 ) -> child_reports.Child:
@@ -68,7 +68,7 @@ def send_input(
     return child_reports.report(step, child)
 
 
-@command("child.stop")
+@command("child.stop", code=Exposure("once"))
 def stop(step: Step, id: Reference, text: Text = "") -> child_reports.Child:
     """Stops a child, and its children. One that owns itself is stopped only by the node's owner."""
     child, text = records.find(step, id), text[:2000] or "its parent stopped it"
@@ -108,7 +108,7 @@ async def _patch(call: Call, child: records.Child) -> bytes:
     return operations.content_of(call.scope(), blob, 0, blob.size)
 
 
-@procedure("child.changes")
+@procedure("child.changes", code=Exposure("read"))
 async def changes(
     call: Call, id: Reference, *, characters: Characters = USUAL_CHARACTERS, offset: Count = 0
 ) -> Changes:
@@ -127,7 +127,7 @@ async def changes(
     )
 
 
-@procedure("child.apply")
+@procedure("child.apply", code=Exposure("once"))
 async def apply(
     call: Call, id: Reference, *, skip: InnerPaths = (), unfinished: bool = False, within: Within = None
 ) -> list[str]:
