@@ -2,6 +2,7 @@
 
 from holon_node.upkeep.audit import operations, transcript_files, verification
 from holon_node.upkeep.audit.feature import AUDIT
+from holon_node.upkeep.audit.operations import CAUSES, Label, Pattern
 from holon_node.upkeep.audit.transcript_files import verify_file
 
 __all__ = [
