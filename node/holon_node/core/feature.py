@@ -14,5 +14,6 @@ CORE = Feature(
         *(tables.ABSENT, residence.COUNT, residence.REMAINS),
         approvals.APPROVALS,
     ),
+    events=(residence.HOLON,),
     services=(timers.run_timers, residence.purge_remains),
 )

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from holon_node.core.admissions import Objection, Proposal
     from holon_node.core.config import Section
     from holon_node.core.envelope_kinds import EnvelopeKind
+    from holon_node.core.event_types import Family
     from holon_node.core.events import Event
     from holon_node.core.findings import Finding
     from holon_node.core.operations import Feed, Operation
@@ -32,15 +33,12 @@ class Feature:
     frames: Mapping[str, Callable[[Runtime, Any, Any], Awaitable[None]]] = field(default_factory=dict)
     tables: Sequence[Table[Any]] = ()
     sections: Sequence[Section[Any]] = ()
-    # The first words of the event types that only this feature may record.
-    event_families: Sequence[str] = ()
+    events: Sequence[Family] = ()
     timers: Mapping[str, Callable[[Step, str], None]] = field(default_factory=dict)
     # By event type. They run inside the transaction that records the event.
     reactions: Mapping[str, Callable[[Step, Entry], None]] = field(default_factory=dict)
     admissions: Sequence[Callable[[Scope, Proposal], Objection | None]] = ()
     pins: Sequence[Callable[[Scope], Pinned]] = ()
-    # Event types that are never pruned. `family.*` names a whole family.
-    lasting: Sequence[str] = ()
     # Like `pins`, for what would be too many to list: each is asked about one event, and True spares it.
     needs: Sequence[Callable[[Scope, Expired], bool]] = ()
     # They run in the transaction that prunes an event, and delete what was only there for its sake.
@@ -70,10 +68,11 @@ class Features:
         self.tables = _by_name((each.name, each) for f in features for each in f.tables)
         self.sections = _by_name((each.name, each) for f in features for each in f.sections)
         self.timers = _by_name(each for f in features for each in f.timers.items())
-        self.event_families = frozenset(each for f in features for each in f.event_families)
+        families = [each for f in features for each in f.events]
+        self.event_families = {each.name: each for each in families}
+        self.event_types = _by_name((each.name, each) for family in families for each in family.types)
         self.admissions = [each for f in features for each in f.admissions]
         self.pins = [each for f in features for each in f.pins]
-        self._lasting = frozenset(each for f in features for each in f.lasting)
         self.needs = [each for f in features for each in f.needs]
         self.tidies = [each for f in features for each in f.tidies]
         self.busy = [each for f in features for each in f.busy]
@@ -89,7 +88,8 @@ class Features:
                 self.reactions[event_type].append(reaction)
 
     def is_lasting(self, event_type: str) -> bool:
-        return event_type in self._lasting or f"{event_type.partition('.')[0]}.*" in self._lasting
+        declared = self.event_types.get(event_type) or self.event_families.get(event_type.partition(".")[0])
+        return declared is not None and declared.lasting
 
 
 def _by_name(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:

@@ -13,6 +13,7 @@ import trio
 
 from holon_node.core import history, timers
 from holon_node.core.errors import HolonError, quoted
+from holon_node.core.event_types import Family
 from holon_node.core.holons import HOLONS, NAMES, Hold, Holon, name_key
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Step
@@ -21,13 +22,19 @@ from holon_node.core.transaction import Transaction
 from holon_protocol.identity import key_of
 from holon_protocol.values import Items, Value
 
-HELD = "holon.held"  # stop acting for it
-RECOVERED = "holon.recovered"  # another copy may have done anything that this one has yet to do
-LEAVING = "holon.leaving"  # its last write here: end its tasks, and drop it from memory and from indexes
-SETTLED = "holon.settled"  # it has arrived, or stays after all: do for it what a start of the node does
-SEATED = "holon.seated"  # it has taken a new seat, for whatever reason
-
 STREAM = "channels"
+
+HOLON = Family("holon", STREAM, lasting=True)
+# Features stop acting for it.
+HELD = HOLON.add("holon.held", "The holon is moving, or is a stale copy.", "why text", alert=True)
+# Another copy may have done anything that this one has yet to do.
+RECOVERED = HOLON.add("holon.recovered", "This copy took over from all others.", "epoch abandoned delivered")
+# Its last write here: features end its tasks, and drop it from memory and from indexes.
+LEAVING = HOLON.add("holon.leaving", "The holon is about to leave this node.")
+# Features do for it what a start of the node does.
+SETTLED = HOLON.add("holon.settled", "The holon has arrived, or stays after all.", "moved")
+SEATED = HOLON.add("holon.seated", "The holon took a new seat, for whatever reason.", "epoch node stolen")
+
 HOLONS_ON_A_NODE = 10_000
 
 _PURGED_AT_ONCE = 2000

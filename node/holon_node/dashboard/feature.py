@@ -4,14 +4,14 @@ from typing import Any
 
 from holon_node.core.features import Feature
 from holon_node.core.operations import Operation
-from holon_node.dashboard import listener, logins, operations, surfaces
+from holon_node.dashboard import events, listener, logins, operations, surfaces
 from holon_node.dashboard.views import arrangement, history, inbox, network, overview, session
 
 DASHBOARD = Feature(
     operations=(operations.link, operations.list_logins, operations.revoke),
     tables=(logins.LOGINS, listener.OPENING),
     sections=(surfaces.SECTION,),
-    event_families=("web", "surface"),
+    events=(events.WEB, events.SURFACE),
 )
 
 VIEWS: tuple[Operation[..., Any], ...] = (

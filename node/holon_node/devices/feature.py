@@ -4,6 +4,7 @@ from holon_node.core import residence
 from holon_node.core.features import Feature
 from holon_node.devices import (
     checks,
+    events,
     reactions,
     readings,
     remote,
@@ -29,7 +30,7 @@ DEVICES = Feature(
     envelopes=remote.KINDS,
     tables=(LATEST, SERIES, LEDGERS),
     sections=SECTIONS,
-    event_families=("sensor", "output", "mqtt"),
+    events=(events.SENSOR, events.MQTT, events.OUTPUT),
     reactions={
         "config.changed": reactions.reconfigure,
         "secret.set": reactions.change_secret,

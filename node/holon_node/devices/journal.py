@@ -25,9 +25,8 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Cause, Entry, Scope, Step
 from holon_node.core.tables import Table
 from holon_node.core.transaction import Transaction
+from holon_node.devices.events import READING
 from holon_node.devices.series import count_reading
-
-READING = "sensor.reading"
 
 WAIT_S = 300.0
 WAITING = 2000  # this many waiting events cause a commit before WAIT_S is over

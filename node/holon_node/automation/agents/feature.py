@@ -4,6 +4,7 @@ from holon_node.automation.agents import (
     ask,
     budgets,
     conversations,
+    events,
     ledger,
     notes,
     self_extension,
@@ -33,7 +34,7 @@ AGENTS = Feature(
     ),
     tables=(*ledger.TABLES, sponsors.SPONSORSHIPS, sponsors.TOTALS, conversations.KEPT, notes.NOTES),
     sections=(settings.AGENT, settings.MODELS, settings.BUDGET),
-    event_families=("agent",),
+    events=(events.AGENT,),
     reactions={
         "config.changed": sponsors.reconfigured,
         **dict.fromkeys(("run.completed", "run.retried"), ledger.note_outcome),

@@ -4,6 +4,7 @@ from holon_node.automation.sandbox import (
     ceilings,
     code_runner,
     deployment,
+    events,
     grants,
     mounts,
     move_reactions,
@@ -44,7 +45,7 @@ SANDBOX = Feature(
         *(workspaces.WORKSPACES, ceilings.CEILINGS),
     ),
     sections=(settings.SECTION, workspaces.SECTION),
-    event_families=("plugin", "grant", "secret"),
+    events=(events.PLUGIN, events.GRANT, events.SECRET),
     timers={timers.KIND: timers.fire},
     reactions={
         "config.changed": _reconfigure,
@@ -53,10 +54,6 @@ SANDBOX = Feature(
         residence.SETTLED: move_reactions.settle,
         residence.RECOVERED: move_reactions.recover,
     },
-    lasting=(
-        *(f"plugin.{each}" for each in ("added", "replaced", "rolled_back", "removed")),
-        *("grant.given", "grant.revoked", "secret.*"),
-    ),
     needs=(saved.is_cited,),
     busy=(move_reactions.busy,),
     services=(mounts.run_mounts,),

@@ -6,6 +6,7 @@ from holon_node.automation.teams import (
     chores,
     created_holons,
     delegation,
+    events,
     holders,
     lifecycle,
     membership,
@@ -105,7 +106,7 @@ TEAMS = Feature(
         *(*children.TABLES, *records.TABLES, *parts.TABLES),
     ),
     sections=(children.SETTINGS, settings.TEAM, settings.MEMBERSHIP),
-    event_families=("child", "team"),
+    events=(events.CHILD, events.TEAM),
     timers=alarms.timers(
         {
             children.LOOK: supervisor.look,
@@ -123,7 +124,6 @@ TEAMS = Feature(
         "connection.established": membership.connection_settled,
         **dict.fromkeys((residence.RECOVERED, residence.SETTLED), _hold_ended),
     },
-    lasting=("team.founded", "team.member_added", "team.member_removed", "team.dissolved"),
     tidies=(holders.forget,),
     busy=(supervisor.busy, lifecycle.busy),
     services=(_run,),

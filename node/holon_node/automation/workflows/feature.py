@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from holon_node.automation.workflows import (
     approval_requests,
     chain_limits,
+    events,
     follower,
     groups,
     move_reactions,
@@ -43,7 +44,7 @@ def workflows(*more_kinds: TrackKind, needs: Sequence[Needs] = ()) -> Feature:
         ),
         tables=(*groups.TABLES, *records.TABLES, *chain_limits.TABLES),
         sections=(groups_section((code_kind(needs), WAIT, *more_kinds)), SETTINGS, OWN_SETTINGS),
-        event_families=("run", "group", "schedule"),
+        events=(events.RUN, events.GROUP, events.SCHEDULE),
         timers={groups.TIMER: groups.time_is_up, run_storage.TIMER: run_storage.time_is_up},
         reactions={
             "config.changed": groups.reconfigure,

@@ -15,11 +15,12 @@ from holon_node.automation.workflows import (
     task_duties,
 )
 from holon_node.automation.workflows.countdowns import Countdown, is_running, steadied
+from holon_node.automation.workflows.events import SKIPPED
 from holon_node.automation.workflows.groups import STRETCHES, Standing, Stretch
 from holon_node.automation.workflows.records import OPEN_RUNS, Progress, Run
 from holon_node.automation.workflows.run_progress import Course
 from holon_node.automation.workflows.settings import Group
-from holon_node.automation.workflows.subscriptions import SKIPPED, Seen, candidates, wants
+from holon_node.automation.workflows.subscriptions import Seen, candidates, wants
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError

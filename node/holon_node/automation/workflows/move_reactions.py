@@ -5,10 +5,11 @@ from functools import partial
 from holon_node.automation.workflows import agenda, follower, groups, records
 from holon_node.automation.workflows.agenda import Agenda
 from holon_node.automation.workflows.countdowns import Countdown
+from holon_node.automation.workflows.events import SKIPPED
 from holon_node.automation.workflows.groups import Standing
 from holon_node.automation.workflows.run_progress import Course
 from holon_node.automation.workflows.stuck_runs import guarded
-from holon_node.automation.workflows.subscriptions import SKIPPED, candidates, wants
+from holon_node.automation.workflows.subscriptions import candidates, wants
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.steps import Entry, Scope, Step

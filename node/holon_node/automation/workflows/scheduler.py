@@ -3,8 +3,8 @@
 from itertools import islice, takewhile
 
 from holon_node.automation.workflows.countdowns import Countdown, clock_is_set
+from holon_node.automation.workflows.events import DUE
 from holon_node.automation.workflows.groups import Standing
-from holon_node.automation.workflows.settings import DUE
 from holon_node.automation.workflows.timetables import Schedule
 from holon_node.core import history
 from holon_node.core.durations import duration_ms

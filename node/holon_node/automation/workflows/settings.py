@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonVal
 
 from holon_node.automation.sandbox import GRANTS, Grant
 from holon_node.automation.workflows.conditions import Conditions
+from holon_node.automation.workflows.events import DUE
 from holon_node.automation.workflows.graph import Graph
 from holon_node.automation.workflows.subscriptions import Subscription
 from holon_node.automation.workflows.timetables import Schedule
@@ -20,7 +21,6 @@ from holon_node.upkeep.audit import Label
 
 GROUPS = 256
 TRACKS = 64
-DUE = "schedule.due"
 
 _WORKERS_MOVES = ("accept", "reject", "counter", "progress", "ask", "complete", "fail", "show")
 

@@ -5,8 +5,8 @@ from itertools import islice
 from typing import Literal
 
 from holon_node.automation.workflows import follower, groups, records, run_reports
+from holon_node.automation.workflows.events import DUE
 from holon_node.automation.workflows.groups import STRETCHES, Standing
-from holon_node.automation.workflows.settings import DUE
 from holon_node.automation.workflows.subscriptions import Seen, Subscription, candidates, seen_at, wants
 from holon_node.core import history
 from holon_node.core.errors import HolonError

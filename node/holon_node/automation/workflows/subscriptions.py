@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from holon_node.automation.workflows import conditions
 from holon_node.automation.workflows.conditions import Conditions
+from holon_node.automation.workflows.events import SKIPPED
 from holon_node.core import history
 from holon_node.core.damage import Damaged
 from holon_node.core.events import Filter, fields_in
@@ -17,8 +18,6 @@ from holon_node.core.strict_settings import Strict
 from holon_node.core.tables import number_key
 from holon_node.peering.connections import peers
 from holon_node.upkeep.audit import Label, Pattern
-
-SKIPPED = "run.skipped"
 
 
 class Seen(NamedTuple):

@@ -2,7 +2,7 @@
 
 from holon_node.core import residence
 from holon_node.core.features import Feature
-from holon_node.peering.attachments import chunk_server, downloads, operations, records, references
+from holon_node.peering.attachments import chunk_server, downloads, events, operations, records, references
 from holon_node.peering.channels import GAP
 
 ATTACHMENTS = Feature(
@@ -13,7 +13,7 @@ ATTACHMENTS = Feature(
     envelopes=(chunk_server.KIND, *downloads.KINDS),
     tables=records.TABLES,
     sections=(records.SETTINGS,),
-    event_families=("attachment",),
+    events=(events.ATTACHMENT,),
     timers={references.TIMER: references.forget_if_unused},
     reactions={
         residence.SETTLED: lambda step, _: step.signal(records.UNCHECKED),

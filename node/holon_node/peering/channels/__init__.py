@@ -4,15 +4,14 @@ from holon_node.peering.channels import holds, inbox, links, new_seats, outbox, 
 from holon_node.peering.channels.card_lookup import matches
 from holon_node.peering.channels.directory import Directory
 from holon_node.peering.channels.dispatch import Sorter
+from holon_node.peering.channels.events import GAP, OPENED_LATE
 from holon_node.peering.channels.feature import CHANNELS
-from holon_node.peering.channels.inbox import GAP
 from holon_node.peering.channels.link import Link
 from holon_node.peering.channels.links import SKEW_MS, Links, send_unnumbered
 from holon_node.peering.channels.new_seats import Abandoned
 from holon_node.peering.channels.outbox import check_not_held
 from holon_node.peering.channels.presence import Presence
 from holon_node.peering.channels.redial import Redialler
-from holon_node.peering.channels.routes import OPENED_LATE
 
 __all__ = [
     "CHANNELS",

@@ -17,6 +17,7 @@ from holon_node.core.steps import Cause, Entry, Scope, Step
 from holon_node.core.transaction import Transaction
 from holon_node.peering.channels import acknowledgements, holds, inbox, outbox, routes
 from holon_node.peering.channels.courier import Courier
+from holon_node.peering.channels.events import OPENED_LATE
 from holon_node.peering.channels.gate import Gate, Verified
 from holon_node.peering.channels.paths import Path
 from holon_protocol import channels, limits
@@ -187,7 +188,7 @@ class Sorter:
         route = routes.route_to(step, envelope.sender)
         if route is not None and route.seat is None and not route.kept and kind_name == channels.RESUME:
             self._follow(step, verified)
-            history.record(step, Entry(routes.OPENED_LATE, {"peer": envelope.sender}, ("channels",)))
+            history.record(step, Entry(OPENED_LATE, {"peer": envelope.sender}, ("channels",)))
         elif route is not None and route.seat is not None:
             if envelope.seat.rank < route.seat.rank:
                 self._tell_superseded(step, envelope.sender, route.seat.signed)

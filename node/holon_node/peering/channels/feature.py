@@ -3,7 +3,16 @@
 from holon_node.core import residence
 from holon_node.core.features import Feature
 from holon_node.core.steps import Entry, Step
-from holon_node.peering.channels import acknowledgements, inbox, links, outbox, pruning, redial, routes
+from holon_node.peering.channels import (
+    acknowledgements,
+    events,
+    inbox,
+    links,
+    outbox,
+    pruning,
+    redial,
+    routes,
+)
 
 
 def _go_on(step: Step, entry: Entry) -> None:
@@ -20,9 +29,8 @@ CHANNELS = Feature(
         *(outbox.SENDING, outbox.WAITING, outbox.SENT_AS, outbox.EARLIER),
         inbox.CURSORS,
     ),
-    event_families=("channel", "holon"),
+    events=(events.CHANNEL,),
     reactions={residence.LEAVING: routes.unlist_all, residence.SETTLED: _go_on},
-    lasting=("holon.*",),
     needs=(pruning.is_undelivered,),
     tidies=(pruning.forget_sending,),
     services=(links.run_links, redial.run_redial),

@@ -9,6 +9,7 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import often_read, trusted_table
 from holon_node.peering.channels import outbox, routes
+from holon_node.peering.channels.events import GAP
 from holon_node.peering.channels.gate import Verified
 from holon_node.peering.channels.paths import Path
 from holon_protocol import channels
@@ -17,8 +18,6 @@ from holon_protocol.envelopes import Envelope
 from holon_protocol.errors import Invalid
 from holon_protocol.seats import Seat
 from holon_protocol.values import Trusted, Value
-
-GAP = "channel.gap"
 
 _NO_FIELDS = Value.model_construct()
 

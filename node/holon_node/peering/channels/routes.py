@@ -17,7 +17,6 @@ from holon_protocol.values import Items, Value
 # Fired after any commit that changes which nodes we want links to, or where they are.
 CHANGED = "routes"
 # The event of a peer opening its channel on a route that we gave up before it had answered.
-OPENED_LATE = "channel.opened_late"
 
 FORMER_PEER_ROWS = 16
 

@@ -7,6 +7,7 @@ from holon_node.peering.channels import OPENED_LATE
 from holon_node.peering.connections import (
     answers,
     disconnection,
+    events,
     handshake,
     introductions,
     known_cards,
@@ -37,7 +38,7 @@ CONNECTIONS = Feature(
         *(known_cards.ACQUAINTANCES, tickets.TICKETS),
     ),
     sections=(settings.POLICY,),
-    event_families=("connection",),
+    events=(events.CONNECTION,),
     reactions={
         CHARTER_CHANGED: peer_updates.send_card,
         MAILBOX_CHANGED: peer_updates.send_card,
@@ -45,9 +46,5 @@ CONNECTIONS = Feature(
         RECOVERED: peer_updates.send_allowed,
         OPENED_LATE: disconnection.opened_late,
     },
-    # What the owner expects of a peer, and allows it, is configuration.
-    lasting=tuple(
-        f"connection.{what}" for what in ("established", "allowed", "role_changed", "blocked", "unblocked")
-    ),
     services=(request_retries.run_asking,),
 )

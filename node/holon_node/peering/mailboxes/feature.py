@@ -7,6 +7,7 @@ from holon_node.core.steps import Entry, Step
 from holon_node.peering.mailboxes import (
     boxes,
     checks,
+    events,
     keeper_choice,
     keeper_requests,
     keeper_side,
@@ -41,7 +42,7 @@ MAILBOXES = Feature(
         parcel_contents.OWED,
     ),
     sections=(boxes.KEEPER,),
-    event_families=("mailbox",),
+    events=(events.MAILBOX,),
     reactions={
         **dict.fromkeys((MAILBOX_CHANGED, HELD, LEAVING, RECOVERED, SETTLED), recipient_side.notice),
         "connection.established": parcel_contents.note_acceptance,
@@ -49,7 +50,6 @@ MAILBOXES = Feature(
         "connection.closed": _parted,
         "connection.blocked": _parted,
     },
-    lasting=(MAILBOX_CHANGED,),
     services=(recipient_side.run_collector, sender_side.run_errands, keeper_side.run_sweeping),
     checks=(checks.check_mail,),
 )

@@ -2,13 +2,13 @@
 
 from holon_node.core import residence
 from holon_node.core.features import Feature
-from holon_node.upkeep.alerts import senders, settings, silent_nodes
+from holon_node.upkeep.alerts import events, senders, settings, silent_nodes
 
 ALERTS = Feature(
     operations=(senders.send_test,),
     tables=(senders.CURSORS, silent_nodes.SILENT),
     sections=(settings.SECTION,),
-    event_families=("node",),
+    events=(events.NODE,),
     reactions={
         "config.changed": senders.reconfigure,
         residence.LEAVING: senders.come_or_go,

@@ -1,10 +1,9 @@
 """What creating and configuring add to the node."""
 
 from holon_node.core.features import Feature
-from holon_node.upkeep.holons import configuration, creation
+from holon_node.upkeep.holons import configuration, creation, events
 
 HOLONS = Feature(
     operations=(creation.new, configuration.check, configuration.apply, configuration.config),
-    event_families=("holon", "config", "charter"),
-    lasting=("holon.*", "config.*", "charter.*"),
+    events=(events.HOLON, events.CONFIG, events.CHARTER),
 )

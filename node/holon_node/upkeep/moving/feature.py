@@ -13,6 +13,7 @@ from holon_node.upkeep.moving import (
     clone_detection,
     destination_records,
     destination_side,
+    events,
     exchange,
     forwarding_notices,
     keys,
@@ -53,6 +54,7 @@ MOVING = Feature(
         Twin.type: clone_detection.told,
     },
     tables=(source_records.DEPARTURES, destination_records.ARRIVALS, forwarding_notices.FORWARDS),
+    events=(events.HOLON,),
     reactions={GAP: clone_detection.note_gap},
     services=(
         source_side.see_through,

@@ -18,6 +18,7 @@ from holon_node.core.steps import Entry, Scope, Step
 from holon_node.peering.attachments import FileReferences, references
 from holon_node.peering.channels import outbox
 from holon_node.peering.connections import Peer, peers
+from holon_node.work.messages import events
 from holon_protocol.connections import State
 from holon_protocol.messages import MESSAGE, MessageContent
 from holon_protocol.values import Count, Ordinal, Payload, Text, Value
@@ -171,5 +172,5 @@ MESSAGES = Feature(
     envelopes=(
         EnvelopeKind(MESSAGE, Value, MessageContent, _received, refusing=_refusing, refused=_refused),
     ),
-    event_families=("message",),
+    events=(events.MESSAGE,),
 )

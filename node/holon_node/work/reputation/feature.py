@@ -7,6 +7,7 @@ from holon_node.work.reputation import (
     assessments,
     candidates,
     credit_accounts,
+    events,
     evidence_exchange,
     evidence_store,
     harm,
@@ -55,7 +56,7 @@ REPUTATION = Feature(
         *(harm.NOTICES, harm.SEEN),
     ),
     sections=(policy.SETTINGS,),
-    event_families=("evidence", "trust", "harm"),
+    events=(events.TRUST, events.EVIDENCE, events.HARM),
     reactions={
         **{f"task.{what}": _task_changed for what in (*State, "rated", "reconciled")},
         **{
@@ -68,7 +69,6 @@ REPUTATION = Feature(
         SETTLED: lambda step, _: evidence_store.note_news(step),
     },
     admissions=(policy.check_trust, credit_accounts.check_credit),
-    lasting=("evidence.*", "trust.*"),
     needs=(harm.awaits_decision,),
     settled={"harm.noticed": harm.is_decided},
     tidies=(harm.forget,),

@@ -2,8 +2,9 @@
 
 from holon_node.core import residence
 from holon_node.core.features import Feature
-from holon_node.peering.channels import inbox
+from holon_node.peering.channels import GAP
 from holon_node.work.tasks import (
+    events,
     incoming,
     pruning,
     reconciliation,
@@ -40,15 +41,14 @@ TASKS = Feature(
         *(records.OFFERS, records.COUNTERS, records.ENDINGS, records.HEADERS, records.SUBTASKS),
     ),
     sections=(requester_operations.SETTINGS,),
-    event_families=("task",),
+    events=(events.TASK,),
     timers={records.TIMER: incoming.time_is_up},
     reactions={
         residence.RECOVERED: reconciliation.after_recovery,
         residence.SETTLED: task_servers.sweep,
-        inbox.GAP: reconciliation.after_gap,
+        GAP: reconciliation.after_gap,
     },
     busy=(task_servers.busy,),
-    lasting=("task.completed",),
     needs=(pruning.is_current,),
     tidies=(pruning.shrink,),
     services=(task_servers.fail_abandoned, reconciliation.ask_once_steady),

@@ -4,6 +4,7 @@ from holon_node.core import history
 from holon_node.core.steps import Step
 from holon_node.peering.channels import routes
 from holon_node.work.tasks import moves, records, threads, worker_operations
+from holon_node.work.tasks.events import RECONCILED
 from holon_node.work.tasks.moves import Made
 from holon_node.work.tasks.records import Inquiry, Record
 from holon_node.work.tasks.threads import Thread
@@ -12,8 +13,6 @@ from holon_protocol.envelopes import Envelope
 from holon_protocol.errors import Invalid
 from holon_protocol.tasks import NEGOTIATING, OPEN, Course, Move, Side, State
 from holon_protocol.terms import Remark
-
-RECONCILED = "task.reconciled"
 
 
 def catch_up(step: Step, record: Record, thread: Thread) -> None:

@@ -1,0 +1,51 @@
+"""The events that record runs, groups and schedules."""
+
+from holon_node.core.event_types import EVERY_FIELD, Family
+
+_STEP = "track also"  # `also` is the number of a second event that led to this one
+
+RUN = Family("run", "runs", "group run")
+add = RUN.add
+add("run.started", "An event started a run.", sentence="The group {group} started a run", routine=True)
+add(
+    "run.progressed",
+    "A track ended well.",
+    f"{_STEP} value",
+    "The group {group} finished its track {track}",
+    routine=True,
+)
+add(
+    "run.waiting",
+    "A track waits. It is an alert if it waits for the owner.",
+    "track text",
+    "The group {group} waited at {track}",
+    alert=True,
+    routine=True,
+)
+add("run.woken", "A suspended track goes on.", _STEP, routine=True)
+add("run.answered", "The owner approved or declined.", "track approved text", shown="approved")
+add("run.track_failed", "A track failed.", f"{_STEP} kind text")
+add("run.resumed", "A track that a restart cut short runs again.", "track")
+add("run.interrupted", "A call may have happened, and the owner must say.", "track text", alert=True)
+add("run.resolved", "The owner said whether an interrupted call happened.", "track call happened")
+add("run.retried", "The run was started again.", "afresh latest")
+add("run.completed", "The run ended well.", "value", "The group {group} completed its run", routine=True)
+add("run.failed", "The run failed.", "kind text", "A run of {group} failed", alert=True)
+add("run.cancelled", "The run was cancelled.", "text also")
+add("run.runaway", "A chain of runs reached its limit, and was cut off.", "text", alert=True)
+SKIPPED = add(
+    "run.skipped",
+    "A group began to skip events. After a recovery it is an alert.",
+    "text",
+    "The group {group} passed over events",
+    alert=True,
+    routine=True,
+)
+
+GROUP = Family("group", "runs", "group", shown=EVERY_FIELD)
+GROUP.add("group.paused", "A group was paused.")
+GROUP.add("group.resumed", "A paused group was resumed.")
+
+SCHEDULE = Family("schedule", "schedules", "group due missed", shown=EVERY_FIELD)
+DUE = SCHEDULE.add("schedule.due", "A group's scheduled time has come.", routine=True)
+SCHEDULE.add("schedule.missed", "A scheduled time passed too long ago, and was skipped.")
