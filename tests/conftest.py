@@ -8,9 +8,9 @@ import trio
 import trio.testing
 
 from holon_node.core.tables import View
-from tests.dealing import dealt
 from tests.kit.cluster import Cluster
 from tests.needs import REPOSITORY
+from tests.parallel_order import balanced
 
 SEED = int(os.environ.get("HOLON_TEST_SEED", "1"))
 # Kept between runs, so that only the first compiles the sandbox's Python.
@@ -42,7 +42,7 @@ def pytest_collection_finish():
 
 def pytest_collection_modifyitems(config, items):
     if hasattr(config, "workerinput"):
-        items[:] = dealt(items, config.workerinput["workercount"])
+        items[:] = balanced(items, config.workerinput["workercount"])
     for item in items:
         if "cluster" in item.fixturenames:
             item.add_marker(pytest.mark.trio(run=run_on_mock_time))

@@ -12,7 +12,7 @@ from collections import Counter
 
 from tests.simulation.plans import FAULTS, WORK, plan_of
 from tests.simulation.planted import BUGS
-from tests.simulation.running import simulate
+from tests.simulation.seed_run import simulate
 
 REPORT_EVERY = 100
 

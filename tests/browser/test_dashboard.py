@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from tests.end_to_end.processes import wait_until
 from tests.kit.relays import Tasmota
 from tests.node.automation.sandbox.servers import WebServer
-from tests.node.devices.growing import SOIL, report, valve
+from tests.node.devices.setups import SOIL, report, valve
 
 PHONE = {"viewport": {"width": 360, "height": 740}}
 MARKUP = "<img src=x onerror=alert(1)><b>"

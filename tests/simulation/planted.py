@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tests.simulation.plans import plan_of
-from tests.simulation.running import simulate
+from tests.simulation.seed_run import simulate
 
 
 @dataclass(frozen=True)

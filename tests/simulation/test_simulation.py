@@ -11,7 +11,7 @@ import pytest
 from holon_node.peering.channels import links
 from tests.needs import REPOSITORY
 from tests.simulation.planted import BUGS
-from tests.simulation.running import simulate
+from tests.simulation.seed_run import simulate
 
 SEEDS = range(1, 41)
 MUST_HAPPEN = (

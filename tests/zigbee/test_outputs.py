@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from tests.kit.mosquitto import until
-from tests.node.devices.growing import alerts, refused
+from tests.node.devices.setups import alerts, refused
 
 # A model of each kind that behaves differently: its field, whether it has a timer, and whether it confirms.
 SWITCHES = {

@@ -3,7 +3,7 @@
 import tomllib
 
 from tests.kit.mosquitto import until
-from tests.node.devices.growing import data
+from tests.node.devices.setups import data
 
 SETTINGS = {"availability": {"enabled": True}}
 DEVICES = {

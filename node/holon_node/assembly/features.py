@@ -6,7 +6,7 @@ from holon_node.automation.sandbox import SANDBOX
 from holon_node.automation.teams import TASK_ACTIONS, TEAMS, TRACKS
 from holon_node.automation.templates import TEMPLATES
 from holon_node.automation.workflows import workflows
-from holon_node.core.feature import CORE
+from holon_node.core.builtin_feature import CORE
 from holon_node.dashboard import DASHBOARD
 from holon_node.devices import DEVICES
 from holon_node.peering.attachments import ATTACHMENTS

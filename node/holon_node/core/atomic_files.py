@@ -19,7 +19,7 @@ T = TypeVar("T")
 FilePath = Annotated[Text, Field(max_length=4096, pattern=r"^[^\x00]+$")]
 
 
-async def slowly(runtime: Runtime, work: Callable[[], T]) -> T:
+async def in_thread(runtime: Runtime, work: Callable[[], T]) -> T:
     """Off the trio thread, except in a simulation, where a thread would make the clock jump."""
     if runtime.home is None:
         await trio.lowlevel.checkpoint()
@@ -65,12 +65,12 @@ async def drafting(runtime: Runtime, file: str, magic: bytes, what: str) -> Asyn
         opened.close()
 
     try:
-        opened = await slowly(runtime, begin)
+        opened = await in_thread(runtime, begin)
         try:
             yield Draft(opened, path, target)
         finally:
             with trio.CancelScope(shield=True):
-                await slowly(runtime, end)
+                await in_thread(runtime, end)
     except OSError as error:
         problem = f"The node could not write {target}: {error.strerror}."
         raise HolonError("storage", problem, "No file was changed. Choose another place.") from None

@@ -8,15 +8,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
-    from holon_node.core.admissions import Objection, Proposal
     from holon_node.core.config import Section
     from holon_node.core.envelope_kinds import EnvelopeKind
     from holon_node.core.event_types import Family
     from holon_node.core.events import Event
-    from holon_node.core.findings import Finding
+    from holon_node.core.hooks import Expired, Finding, Objection, Pinned, Proposal, Reserved
     from holon_node.core.operations import Feed, Operation
-    from holon_node.core.pins import Expired, Pinned
-    from holon_node.core.reserved import Reserved
     from holon_node.core.runtime import Runtime
     from holon_node.core.steps import Entry, Scope, Step
     from holon_node.core.tables import Table

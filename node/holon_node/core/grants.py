@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from holon_node.core.errors import quoted
-from holon_node.core.reports import tidy_lower
+from holon_node.core.reports import clean_lower
 from holon_protocol import limits
 from holon_protocol.charters import check_domain
 from holon_protocol.values import check_text
@@ -24,7 +24,7 @@ def _parse(typed: Any) -> Any:
     parts = [typed] if isinstance(typed, str) else typed
     if not isinstance(parts, list | tuple) or not all(isinstance(part, str) for part in parts):
         raise ValueError('write permissions like ["message", "task"]')
-    words = [word for part in parts for each in part.split(",") if (word := tidy_lower(each))]
+    words = [word for part in parts for each in part.split(",") if (word := clean_lower(each))]
     return () if words == ["none"] else tuple(dict.fromkeys(_check(word) for word in words))
 
 

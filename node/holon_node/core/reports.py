@@ -26,13 +26,13 @@ def as_rfc3339(time_ms: int | None) -> str | None:
     return None if time_ms is None else as_time(time_ms).isoformat().replace("+00:00", "Z")
 
 
-def tidy(typed: Any) -> Any:
+def clean_text(typed: Any) -> Any:
     """Two spellings that look the same become the same."""
     return " ".join(unicodedata.normalize("NFC", typed).split()) if isinstance(typed, str) else typed
 
 
-def tidy_lower(typed: Any) -> Any:
-    return tidy(typed.lower()) if isinstance(typed, str) else typed
+def clean_lower(typed: Any) -> Any:
+    return clean_text(typed.lower()) if isinstance(typed, str) else typed
 
 
 def _check_duration(duration: Any) -> Any:
@@ -45,6 +45,6 @@ def _check_duration(duration: Any) -> Any:
 Duration = Annotated[
     str | float, BeforeValidator(_check_duration), Field(description="Seconds, or text like `1h30m`")
 ]
-TypedName = Annotated[Name, BeforeValidator(tidy)]
-TypedDomain = Annotated[Domain, BeforeValidator(tidy_lower)]
-Reference = Annotated[str, Field(min_length=1, max_length=512), AfterValidator(tidy)]
+TypedName = Annotated[Name, BeforeValidator(clean_text)]
+TypedDomain = Annotated[Domain, BeforeValidator(clean_lower)]
+Reference = Annotated[str, Field(min_length=1, max_length=512), AfterValidator(clean_text)]

@@ -10,7 +10,6 @@ import msgspec
 
 from holon_node.core.damage import damaged, log_once
 from holon_node.core.ports import Store
-from holon_node.core.row_cache import RecentRows
 from holon_protocol.values import Trusted, Value
 
 T = TypeVar("T")
@@ -22,6 +21,9 @@ PREFIX_BYTES = 4
 
 UNKNOWN: Any = object()
 _AFTER_EVERY_KEY = b"\xff" * 16
+# For each table, in stored bytes. The memory is several times that.
+TABLE_BYTES = 256 * 1024
+_ROW_BYTES = 256  # what even an absent row counts as
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -106,7 +108,7 @@ def _decoded(table: Table[T], raw: bytes) -> T:
 class View:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._recent: defaultdict[str, RecentRows] = defaultdict(RecentRows)
+        self._recent: defaultdict[str, RowCache] = defaultdict(RowCache)
 
     def get(self, table: Table[T], key: bytes) -> T | None:
         if not table.often_read:
@@ -161,3 +163,17 @@ class View:
     ) -> Iterator[tuple[bytes, T]]:
         for key, raw in self._store.scan(table.name, *key_range(prefix, after), reverse):
             yield key[len(prefix) :], _decoded(table, raw)
+
+
+class RowCache(dict[bytes, Any]):
+    """One table's, as of the last commit. None stands for a row that is known to be absent."""
+
+    _noted_bytes = 0
+
+    def note(self, key: bytes, value: Any, raw: bytes | None) -> None:
+        # Starting over costs each busy row one more decoding, and spares every read the upkeep of an LRU.
+        if self._noted_bytes > TABLE_BYTES:
+            self.clear()
+            self._noted_bytes = 0
+        self[key] = value
+        self._noted_bytes += _ROW_BYTES + len(raw or b"")

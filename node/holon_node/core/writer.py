@@ -44,13 +44,13 @@ class _Waiting:
         return Abort.SUCCEEDED
 
 
-class Rider(Protocol):
+class WriteBuffer(Protocol):
     """Has writes that can wait for a commit that somebody else causes. They go first in its batch."""
 
     @property
     def is_waiting(self) -> bool: ...
 
-    def ride(self, transaction: Transaction) -> None:
+    def flush_into(self, transaction: Transaction) -> None:
         """It must not raise, unless the store is damaged."""
 
 
@@ -62,7 +62,7 @@ class Writer:
         self._queue: deque[_Waiting] = deque()
         self._idle = ParkingLot()
         self._flush_s = math.inf  # about the quickest of the recent commits
-        self.riders: list[Rider] = []
+        self.buffers: list[WriteBuffer] = []
         self.commits = 0
         self.failure: HolonError | None = None  # why the latest commit failed, if it did
 
@@ -78,8 +78,8 @@ class Writer:
         return result
 
     async def catch_up(self) -> None:
-        """Stores what riders have waiting, if the disk will take it."""
-        if any(rider.is_waiting for rider in self.riders):
+        """Stores what buffers have waiting, if the disk will take it."""
+        if any(buffer.is_waiting for buffer in self.buffers):
             with suppress(HolonError):
                 await self.decide(lambda _: None)
 
@@ -99,10 +99,10 @@ class Writer:
 
     async def _run_batch(self) -> None:
         transaction = Transaction(self._committed)
-        for rider in self.riders:
-            if rider.is_waiting:
+        for buffer in self.buffers:
+            if buffer.is_waiting:
                 with suppress(Damaged):
-                    transaction.attempt(partial(rider.ride, transaction))
+                    transaction.attempt(partial(buffer.flush_into, transaction))
         batch = self._decide_batch(transaction)
         await self._commit(transaction, batch)
         for waiting in batch:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from holon_node.core.findings import Finding
+from holon_node.core.hooks import Finding
 from holon_node.core.runtime import Runtime
 from holon_node.devices.dialects.manual import ManualSensor
 from holon_node.devices.outputs import limits

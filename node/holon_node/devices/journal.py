@@ -1,7 +1,7 @@
 """What has happened to devices and is not yet on disk.
 
 Making an output safe must not wait for the store, and a reading must not cost a commit of its own. So
-both are noted here, and ride at the front of the next commit, whoever causes it.
+both are noted here, and flush_into at the front of the next commit, whoever causes it.
 """
 
 import logging
@@ -61,7 +61,7 @@ class Journal:
         self._notes: dict[int, _Note] = {}
         self._rows: dict[tuple[str, Table[Any], bytes], tuple[int, Callable[[], Any]]] = {}
         self._due = math.inf
-        runtime.writer.riders.append(self)
+        runtime.writer.buffers.append(self)
 
     @property
     def is_waiting(self) -> bool:
@@ -109,7 +109,7 @@ class Journal:
         for number in (*readings[:-KEPT_READINGS], *others[:-KEPT_OTHERS]):
             del self._notes[number]
 
-    def ride(self, transaction: Transaction) -> None:
+    def flush_into(self, transaction: Transaction) -> None:
         runtime = self._runtime
         if runtime.writer.failure is not None:
             self._shed()

@@ -7,7 +7,7 @@ import trio
 
 from holon_node.core.equipment import Equipment
 from holon_node.core.ports import Clock
-from holon_node.core.secrets import Secret
+from holon_node.core.setting_types import Secret
 from holon_node.core.signals import Signals
 from holon_node.devices.hubs.interface import Site, Tables
 from holon_node.devices.hubs.switchboard import Switchboard

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from holon_node.core.reserved import Reserved
+from holon_node.core.hooks import Reserved
 from holon_node.core.steps import Scope
 from holon_node.devices.hubs.broker import MQTT, Broker
 from holon_node.devices.outputs.usage import LEDGERS

@@ -13,7 +13,7 @@ from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call, procedure
 from holon_node.core.ports import Unreachable
 from holon_node.core.reports import Duration, Report
-from holon_node.core.secrets import Secret
+from holon_node.core.setting_types import Secret
 from holon_node.devices.dialects import all_dialects
 from holon_node.devices.hubs.broker import Broker, Host, Port
 from holon_node.devices.hubs.finds import FINDS, Find, Finds

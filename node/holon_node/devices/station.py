@@ -14,7 +14,7 @@ from holon_node.core.damage import Damaged
 from holon_node.core.errors import HolonError
 from holon_node.core.history import ALERTS
 from holon_node.core.runtime import Runtime
-from holon_node.core.secrets import Secret
+from holon_node.core.setting_types import Secret
 from holon_node.core.steps import NODE, Entry, Scope
 from holon_node.core.transaction import Transaction
 from holon_node.devices.discovery import Discovery

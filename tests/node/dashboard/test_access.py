@@ -6,13 +6,13 @@ import pytest
 import trio
 
 from holon_node import HolonError
-from holon_node.core.findings import Finding
+from holon_node.core.hooks import Finding
 from holon_node.core.operations import procedure
 from holon_node.dashboard import logins
 from holon_node.dashboard.feature import VIEWS
 from tests.kit.cluster import settle
 from tests.node.dashboard.visitors import Visitor, link, visitor
-from tests.node.devices.growing import armed
+from tests.node.devices.setups import armed
 
 
 def every_name(machine):

@@ -5,7 +5,7 @@ import trio
 from holon_node.dashboard.views import history
 from tests.kit.cluster import settle
 from tests.node.dashboard.visitors import visitor
-from tests.node.devices.growing import SOIL, armed, report
+from tests.node.devices.setups import SOIL, armed, report
 
 
 async def test_the_overview_shows_parts_elsewhere_as_far_as_it_may_observe_them(cluster):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.kit.cluster import settle
-from tests.node.devices.growing import HOUR, alerts, armed, data, refused, report
+from tests.node.devices.setups import HOUR, alerts, armed, data, refused, report
 
 STATE, STATUS = "tank/binary_sensor/float/state", "tank/status"
 TABLES = {

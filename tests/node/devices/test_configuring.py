@@ -11,7 +11,7 @@ from holon_node.devices.sections import OUTPUT_KINDS, SENSOR_KINDS
 from tests.kit.cluster import settle
 from tests.kit.relays import EspHome, Tasmota, Zigbee
 from tests.needs import REPOSITORY
-from tests.node.devices.growing import SOIL, alerts, armed, as_code, refused, report, valve
+from tests.node.devices.setups import SOIL, alerts, armed, as_code, refused, report, valve
 
 
 @pytest.mark.parametrize(

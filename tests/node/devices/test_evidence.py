@@ -9,7 +9,7 @@ from holon_node.core.damage import damaged
 from tests.kit.cluster import settle
 from tests.kit.relays import EspHome, Relay, Tasmota
 from tests.needs import REPOSITORY
-from tests.node.devices.growing import HOUR, alerts, armed, as_code, data, refused, report
+from tests.node.devices.setups import HOUR, alerts, armed, as_code, data, refused, report
 
 VENT = '[outputs.vent]\ngpio = 4\ninterlock = "heater"\n'
 HEATER = '[outputs.heater]\ntopic = "heater/set"\n'

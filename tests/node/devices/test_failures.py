@@ -10,7 +10,7 @@ from holon_node.core.home import Home
 from tests.conftest import SEED
 from tests.kit.cluster import settle
 from tests.kit.relays import EspHome, Tasmota, Zigbee
-from tests.node.devices.growing import (
+from tests.node.devices.setups import (
     HOUR,
     SOIL,
     alerts,

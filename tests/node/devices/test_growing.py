@@ -15,7 +15,7 @@ from holon_node.core.steps import Scope
 from tests.kit.cluster import Machine, settle
 from tests.kit.relays import Zigbee
 from tests.needs import REPOSITORY, need, shared_file
-from tests.node.devices.growing import HOUR, SOIL, alerts, armed, data, report
+from tests.node.devices.setups import HOUR, SOIL, alerts, armed, data, report
 
 GROUP = """
 [groups.water]

@@ -5,7 +5,7 @@ import trio
 
 from tests.kit.cluster import settle
 from tests.kit.relays import EspHome, Tasmota, Zigbee
-from tests.node.devices.growing import (
+from tests.node.devices.setups import (
     HOUR,
     alerts,
     armed,

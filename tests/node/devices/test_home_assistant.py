@@ -7,7 +7,7 @@ from holon_node.devices.dialects.home_assistant.hub import HomeAssistantSettings
 from holon_node.devices.dialects.home_assistant.scan import LISTED
 from tests.kit.cluster import settle
 from tests.kit.home_assistant_stand_in import TOKEN, StandIn
-from tests.node.devices.growing import HOUR, SOIL, alerts, data, refused
+from tests.node.devices.setups import HOUR, SOIL, alerts, data, refused
 
 AIR = '[sensors.air]\nhome_assistant = "sensor.air"\n'
 TIMED = AIR + 'reports = "always"\nstale_after = "10m"\n'

@@ -4,7 +4,7 @@ import pytest
 
 from tests.kit.cluster import settle
 from tests.kit.relays import EspHome, Tasmota, Zigbee
-from tests.node.devices.growing import armed, cut_power, refused
+from tests.node.devices.setups import armed, cut_power, refused
 
 
 async def is_charged_in_full(holon, relay):

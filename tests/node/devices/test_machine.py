@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from holon_node.adapters.system import hardware
-from tests.node.devices.growing import valve
+from tests.node.devices.setups import valve
 
 
 async def test_sensor_files_are_read_and_a_hung_driver_is_an_error(tmp_path, monkeypatch):

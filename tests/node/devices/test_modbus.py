@@ -11,7 +11,7 @@ from holon_node.assembly.lifetime import running
 from tests.kit.cluster import settle
 from tests.kit.equipment import Equipment
 from tests.kit.modbus import Bus, Device, with_crc
-from tests.node.devices.growing import alerts, data, refused
+from tests.node.devices.setups import alerts, data, refused
 
 PORT, GATEWAY = "/dev/ttyUSB0", "192.0.2.50"
 TIMEOUT_S = 0.5

@@ -17,7 +17,7 @@ from tests.kit.cluster import Cluster
 from tests.kit.equipment import Equipment
 from tests.kit.modbus import Server
 from tests.kit.mosquitto import until
-from tests.node.devices.growing import alerts, refused
+from tests.node.devices.setups import alerts, refused
 
 COILS, INPUTS, HOLDING, INPUT_REGISTERS = 1, 2, 3, 4
 

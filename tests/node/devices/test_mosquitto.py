@@ -6,7 +6,7 @@ import trio
 from holon_node.adapters.mqtt import session
 from tests.kit.mosquitto import PASSWORD, USERNAME, until
 from tests.kit.relays import EspHome, Tasmota, Zigbee
-from tests.node.devices.growing import SOIL, alerts, as_code, data, each_dialect, refused, valve
+from tests.node.devices.setups import SOIL, alerts, as_code, data, each_dialect, refused, valve
 
 
 async def shows(holon, **wanted):

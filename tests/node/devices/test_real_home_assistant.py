@@ -15,7 +15,7 @@ from tests.kit.home_assistant import HomeAssistant, opt_in
 from tests.kit.home_assistant_stand_in import TOKEN, StandIn
 from tests.kit.mosquitto import Mosquitto, until
 from tests.kit.relays import EspHome
-from tests.node.devices.growing import alerts, refused
+from tests.node.devices.setups import alerts, refused
 from tests.zigbee import bridges
 
 pytestmark = opt_in

@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from tests.kit.cluster import settle
-from tests.node.devices.growing import HOUR, SOIL, alerts, data, refused, report
+from tests.node.devices.setups import HOUR, SOIL, alerts, data, refused, report
 
 BED = "zigbee2mqtt/bed1"
 PROBE = "w1/devices/28-0316a2793cff/w1_slave"

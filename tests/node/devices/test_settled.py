@@ -4,7 +4,7 @@ from holon_node.devices import resolved_alerts
 from tests.kit.cluster import settle
 from tests.kit.doctor import standing
 from tests.kit.relays import EspHome
-from tests.node.devices.growing import HOUR, SOIL, alerts, armed, refused, report
+from tests.node.devices.setups import HOUR, SOIL, alerts, armed, refused, report
 
 
 async def test_a_failed_sensor_and_its_fallback_stand_until_it_is_back(cluster, monkeypatch):

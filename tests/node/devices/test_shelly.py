@@ -8,7 +8,7 @@ import trio
 
 from tests.kit.cluster import settle
 from tests.kit.shelly import Shelly
-from tests.node.devices.growing import HOUR, alerts, armed, data, refused, report, valve
+from tests.node.devices.setups import HOUR, alerts, armed, data, refused, report, valve
 
 COVER = {"id": 0, "state": "closed", "current_pos": 0, "pos_control": True, "apower": 0.0}
 

@@ -4,7 +4,7 @@ import trio
 
 from tests.kit.cluster import settle
 from tests.kit.relays import Tasmota
-from tests.node.devices.growing import SOIL, alerts, armed, refused, report
+from tests.node.devices.setups import SOIL, alerts, armed, refused, report
 
 
 async def watering(cluster, allow="message,stop,observe", more=""):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.kit.cluster import settle
 from tests.kit.relays import Tasmota
-from tests.node.devices.growing import alerts, data, refused, report, valve
+from tests.node.devices.setups import alerts, data, refused, report, valve
 
 SENSOR = "tele/shed/SENSOR"
 AIR, SOIL, COMPOST = "0316A2793CFF", "0516B1A2C4EE", "0717C0FFEE01"

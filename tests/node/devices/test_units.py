@@ -6,7 +6,7 @@ from holon_node.devices.dialects.topic import TopicSensor
 from holon_node.devices.hubs.payloads import Fault
 from holon_node.devices.sensors.calibration import value_of
 from tests.kit.cluster import settle
-from tests.node.devices.growing import data, report
+from tests.node.devices.setups import data, report
 
 
 def read(raw, given, **keys):

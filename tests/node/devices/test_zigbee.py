@@ -8,7 +8,7 @@ import trio
 
 from tests.kit.cluster import settle
 from tests.kit.relays import Zigbee
-from tests.node.devices.growing import HOUR, SOIL, alerts, data, refused, report, valve
+from tests.node.devices.setups import HOUR, SOIL, alerts, data, refused, report, valve
 
 DEVICES, INFO = "zigbee2mqtt/bridge/devices", "zigbee2mqtt/bridge/info"
 KINDS = {

@@ -8,7 +8,7 @@ from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.events import causes_of
 from holon_node.core.operations import Exposure, command, query
-from holon_node.core.reports import Report, as_time, tidy
+from holon_node.core.reports import Report, as_time, clean_text
 from holon_node.core.steps import OWNER, Entry, Scope, Step
 from holon_node.core.tables import number_key, table_of
 from holon_node.peering.connections import peers
@@ -57,7 +57,7 @@ def _heard_from(step: Step) -> str:
 @command("notes.add", code=Exposure("idempotent"))
 def add(step: Step, text: Text) -> Note:
     """Saves a short note, which this holon's agents see in every later run."""
-    if not 0 < len(text := tidy(text)) <= NOTE_CHARACTERS:
+    if not 0 < len(text := clean_text(text)) <= NOTE_CHARACTERS:
         raise HolonError(
             "invalid", f"A note is text of 1 to {NOTE_CHARACTERS} characters.", "Say it briefly."
         )

@@ -10,10 +10,9 @@ from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.models import Provider
 from holon_node.core.problems import Problem
-from holon_node.core.reports import tidy_lower
-from holon_node.core.secrets import Secret
+from holon_node.core.reports import clean_lower
+from holon_node.core.setting_types import Secret, ServiceUrl
 from holon_node.core.strict_settings import Strict, refuse, suggest
-from holon_node.core.urls import ServiceUrl
 from holon_node.work.tasks import schemas
 from holon_protocol.values import Data, Text
 
@@ -38,7 +37,7 @@ class Price(Strict):
 
 
 class Model(Strict):
-    provider: Annotated[Provider, BeforeValidator(tidy_lower)] = "openai"
+    provider: Annotated[Provider, BeforeValidator(clean_lower)] = "openai"
     url: ServiceUrl
     model: Annotated[Text, BeforeValidator(lambda name: name.strip() if isinstance(name, str) else name)]
     key: Secret | None = None

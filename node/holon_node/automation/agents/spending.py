@@ -15,8 +15,8 @@ from holon_node.automation.workflows import groups
 from holon_node.core import extras
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
-from holon_node.core.findings import Finding
 from holon_node.core.holons import all_holons
+from holon_node.core.hooks import Finding
 from holon_node.core.operations import query
 from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime

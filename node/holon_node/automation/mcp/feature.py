@@ -13,8 +13,8 @@ from holon_node.core import residence
 from holon_node.core.damage import Damaged
 from holon_node.core.errors import HolonError
 from holon_node.core.features import Feature
-from holon_node.core.findings import Finding
 from holon_node.core.holons import all_holons
+from holon_node.core.hooks import Finding
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Entry, Scope, Step

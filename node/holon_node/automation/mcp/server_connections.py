@@ -13,7 +13,7 @@ from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.extras import import_with
 from holon_node.core.operations import Call
-from holon_node.core.secrets import Secret
+from holon_node.core.setting_types import Secret
 from holon_node.core.steps import Entry
 
 IDLE_S = 600.0

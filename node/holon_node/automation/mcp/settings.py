@@ -11,9 +11,8 @@ from holon_node.automation.sandbox import at_most_an_hour
 from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.plugin_names import plugin_name
 from holon_node.core.problems import Problem
-from holon_node.core.secrets import Secret
+from holon_node.core.setting_types import Secret, ServiceUrl
 from holon_node.core.strict_settings import OneOrMany, Strict, refuse
-from holon_node.core.urls import ServiceUrl
 from holon_protocol.encoding import digest
 
 SERVERS = 16

@@ -26,7 +26,7 @@ from holon_node.core import history
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.operations import Call, Exposure, procedure
 from holon_node.core.plugin_names import INSTALLER, plugin_name
-from holon_node.core.reports import Report, tidy_lower
+from holon_node.core.reports import Report, clean_lower
 from holon_node.core.steps import Entry, Step
 from holon_plugins import COMPONENT_BYTES, Failure, Manifest, PluginFile, Usage, bundled
 from holon_protocol.values import Text
@@ -35,7 +35,7 @@ DOWNLOAD_S = 120.0
 
 KINDS: dict[str, Literal["python", "wasm"]] = {".py": "python", ".wasm": "wasm"}
 
-Sha256 = Annotated[str, BeforeValidator(tidy_lower), Field(pattern=r"^[0-9a-f]{64}$")]
+Sha256 = Annotated[str, BeforeValidator(clean_lower), Field(pattern=r"^[0-9a-f]{64}$")]
 Change = Literal["added", "replaced", "rolled_back", "unchanged"]
 
 

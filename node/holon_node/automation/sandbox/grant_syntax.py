@@ -15,7 +15,7 @@ from pydantic import AfterValidator, Field
 from holon_node.core.errors import quoted
 from holon_node.core.grants import permits
 from holon_node.core.operations import EXPOSED
-from holon_node.core.secrets import check_secret_name
+from holon_node.core.setting_types import check_secret_name
 from holon_plugins import did_you_mean
 
 GRANT_BYTES = 300

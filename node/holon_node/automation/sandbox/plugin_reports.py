@@ -12,7 +12,7 @@ from holon_node.automation.sandbox.mounted_plugin import State
 from holon_node.automation.sandbox.mounts import Mounts
 from holon_node.automation.sandbox.records import PluginName
 from holon_node.core.events import Event, Filter, newest
-from holon_node.core.findings import Finding
+from holon_node.core.hooks import Finding
 from holon_node.core.operations import query
 from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime

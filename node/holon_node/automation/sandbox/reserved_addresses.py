@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import trio
 
 from holon_node.core.errors import HolonError
-from holon_node.core.reserved import Reserved
+from holon_node.core.hooks import Reserved
 from holon_node.core.steps import Scope
 
 _HERE = "this machine"

@@ -9,7 +9,7 @@ from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call, procedure, query
 from holon_node.core.runtime import Runtime
-from holon_node.core.secrets import SecretName
+from holon_node.core.setting_types import SecretName
 from holon_node.core.steps import Entry, Scope
 from holon_protocol.values import Text
 

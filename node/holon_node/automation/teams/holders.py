@@ -11,8 +11,8 @@ from holon_node.automation.teams.alarms import set_alarm
 from holon_node.automation.teams.children import records as children
 from holon_node.automation.teams.settings import TEAM
 from holon_node.core.errors import HolonError
+from holon_node.core.hooks import Expired
 from holon_node.core.operations import Exposure, query
-from holon_node.core.pins import Expired
 from holon_node.core.reports import Report
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import Table, table_of, text_table

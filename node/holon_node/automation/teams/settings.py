@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from holon_node.automation.workflows import Name
 from holon_node.core.config import Section, Settings, WrittenDuration
-from holon_node.core.reports import TypedDomain, tidy_lower
+from holon_node.core.reports import TypedDomain, clean_lower
 from holon_node.core.strict_settings import OneOrMany, Strict
 from holon_protocol.charters import Accountabilities
 from holon_protocol.values import Count
@@ -42,7 +42,7 @@ class TeamSettings(Settings):
 
 
 class MembershipSettings(Settings):
-    join: Annotated[Literal["ask", "accept", "decline"], BeforeValidator(tidy_lower)] = "ask"
+    join: Annotated[Literal["ask", "accept", "decline"], BeforeValidator(clean_lower)] = "ask"
     capacity: Annotated[int, Field(ge=0, le=1000, strict=True)] = 8
     price: Count = 0
 

@@ -6,9 +6,9 @@ from typing import Annotated, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from holon_node.core.config import Section, Settings
-from holon_node.core.findings import Finding
 from holon_node.core.grants import Permissions, permits
 from holon_node.core.holons import all_holons
+from holon_node.core.hooks import Finding
 from holon_node.core.reports import TypedDomain
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope

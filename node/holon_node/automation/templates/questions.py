@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from holon_node.core.config import Settings
 from holon_node.core.durations import clean_duration
 from holon_node.core.errors import quoted
-from holon_node.core.secrets import SecretName
+from holon_node.core.setting_types import SecretName
 from holon_protocol.values import Text, check_text
 
 ANSWER_CHARACTERS = 16_384

@@ -9,7 +9,7 @@ from holon_node.automation.workflows.agenda import Agenda
 from holon_node.automation.workflows.follower import position_of
 from holon_node.automation.workflows.groups import Standing
 from holon_node.automation.workflows.subscriptions import seen_at
-from holon_node.core.pins import Expired, Pinned
+from holon_node.core.hooks import Expired, Pinned
 from holon_node.core.steps import Scope
 
 

@@ -14,8 +14,8 @@ from holon_node.automation.workflows.records import OPEN, RunId, RunState, Track
 from holon_node.automation.workflows.settings import Name
 from holon_node.automation.workflows.subscriptions import candidates, wants
 from holon_node.core.events import Event
-from holon_node.core.findings import Finding
 from holon_node.core.holons import all_holons
+from holon_node.core.hooks import Finding
 from holon_node.core.operations import query
 from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime

@@ -9,8 +9,8 @@ from holon_node.automation.workflows import conditions, groups
 from holon_node.automation.workflows.records import Fault, Run
 from holon_node.automation.workflows.settings import Group
 from holon_node.automation.workflows.subscriptions import Seen
-from holon_node.core.admissions import Objection, Proposal
 from holon_node.core.errors import HolonError
+from holon_node.core.hooks import Objection, Proposal
 from holon_node.core.steps import Scope, Step
 from holon_node.work.tasks import records as tasks
 from holon_node.work.tasks import requester_operations, task_servers, worker_operations

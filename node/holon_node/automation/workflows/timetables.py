@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from holon_node.core.config import WrittenDuration
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.reports import as_time, tidy_lower
+from holon_node.core.reports import as_time, clean_lower
 from holon_node.core.strict_settings import Strict
 from holon_node.upkeep.holons import check_timezone
 
@@ -58,7 +58,7 @@ class Schedule(Strict):
     every: WrittenDuration | None = None
     cron: Cron | None = None
     at: WrittenTime | None = None
-    missed: Annotated[Literal["once", "skip"], BeforeValidator(tidy_lower)] = "once"
+    missed: Annotated[Literal["once", "skip"], BeforeValidator(clean_lower)] = "once"
 
     @model_validator(mode="after")
     def _is_one_schedule(self) -> Self:

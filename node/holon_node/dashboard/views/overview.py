@@ -12,8 +12,8 @@ from holon_node.automation.workflows import check_workflows
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Event, Filter, newest
-from holon_node.core.findings import Finding
 from holon_node.core.holons import HOLONS, Holon, all_holons
+from holon_node.core.hooks import Finding
 from holon_node.core.operations import Call
 from holon_node.core.reports import Reference, Report
 from holon_node.core.runtime import Runtime

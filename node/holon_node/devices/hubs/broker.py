@@ -10,8 +10,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from holon_node.core.config import Section
 from holon_node.core.equipment import Login, Message, Session
-from holon_node.core.reserved import Reserved
-from holon_node.core.secrets import Secret
+from holon_node.core.hooks import Reserved
+from holon_node.core.setting_types import Secret
 from holon_node.core.strict_settings import OneOrMany, Strict
 from holon_node.devices.hubs.fields import Topic, Trimmed, Whole
 from holon_node.devices.hubs.interface import Hub, Site, Tables

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from holon_node.core.errors import quoted
 from holon_node.core.problems import Problem
-from holon_node.core.reports import tidy_lower
+from holon_node.core.reports import clean_lower
 
 
 def _check_topic(topic: str) -> str:
@@ -29,7 +29,7 @@ Topic = Annotated[str, Field(max_length=200), Trimmed, AfterValidator(_check_top
 FieldPath = Annotated[str, Field(min_length=1, max_length=200), Trimmed]
 Number = Annotated[float, BeforeValidator(_not_a_flag)]
 Whole = Annotated[int, BeforeValidator(_not_a_flag)]
-Named = Annotated[str, Field(min_length=1, max_length=100), BeforeValidator(tidy_lower)]
+Named = Annotated[str, Field(min_length=1, max_length=100), BeforeValidator(clean_lower)]
 
 
 def name_problems(tables: Mapping[str, Any], most: int) -> Iterator[Problem]:

@@ -17,9 +17,9 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from holon_node.core.config import Section, Settings
 from holon_node.core.equipment import Equipment, Message, Session
+from holon_node.core.hooks import Reserved
 from holon_node.core.ports import Clock
-from holon_node.core.reserved import Reserved
-from holon_node.core.secrets import Secret
+from holon_node.core.setting_types import Secret
 from holon_node.devices.hubs.finds import Finds
 from holon_node.devices.hubs.payloads import is_online
 from holon_protocol.devices import State

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.pins import Expired
+from holon_node.core.hooks import Expired
 from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import number_key
 from holon_node.core.timers import move_timer

@@ -1,6 +1,6 @@
 """What channels need of old events, and what goes with them."""
 
-from holon_node.core.pins import Expired
+from holon_node.core.hooks import Expired
 from holon_node.core.steps import Scope, Step
 from holon_node.peering.channels import outbox
 from holon_protocol import limits

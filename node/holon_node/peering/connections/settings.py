@@ -6,15 +6,15 @@ from pydantic import BeforeValidator
 
 from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.grants import Permissions
-from holon_node.core.reports import TypedDomain, tidy_lower
+from holon_node.core.reports import TypedDomain, clean_lower
 from holon_protocol.cards import Card
 
 Ruling = Literal["ask", "accept", "decline"]
 
 
 class Policy(Settings):
-    strangers: Annotated[Ruling, BeforeValidator(tidy_lower)] = "ask"
-    introduced: Annotated[Ruling, BeforeValidator(tidy_lower)] = "ask"
+    strangers: Annotated[Ruling, BeforeValidator(clean_lower)] = "ask"
+    introduced: Annotated[Ruling, BeforeValidator(clean_lower)] = "ask"
     domains: tuple[TypedDomain, ...] = ()  # if any, `accept` is only for charters that name one of them
     allow: Permissions = ("message",)
     ticket_expires: WrittenDuration = "24h"

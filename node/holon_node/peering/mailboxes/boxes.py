@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from holon_node.core.config import Section, Settings, WrittenDuration
-from holon_node.core.sizes import WrittenSize
+from holon_node.core.setting_types import WrittenSize
 from holon_node.core.tables import View, bytes_table, number_key, number_table, of_node, table_of, tuple_table
 from holon_node.core.transaction import Transaction
 from holon_protocol.values import Items, Value

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from holon_node.core.errors import quoted
-from holon_node.core.findings import Finding
 from holon_node.core.holons import all_holons
+from holon_node.core.hooks import Finding
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
 from holon_node.peering.mailboxes.operations import report

@@ -13,7 +13,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.grants import permits
 from holon_node.core.holons import HOLONS
 from holon_node.core.runtime import Runtime
-from holon_node.core.sizes import size_bytes
+from holon_node.core.setting_types import size_bytes
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import View
 from holon_node.core.transaction import Transaction

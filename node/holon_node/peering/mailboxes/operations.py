@@ -10,7 +10,7 @@ from holon_node.core.grants import permits
 from holon_node.core.operations import Call, procedure, query
 from holon_node.core.ports import Unreachable
 from holon_node.core.reports import Reference, Report
-from holon_node.core.sizes import size_bytes
+from holon_node.core.setting_types import size_bytes
 from holon_node.core.steps import Scope, Step
 from holon_node.peering.channels import Links, outbox, routes
 from holon_node.peering.connections import peers

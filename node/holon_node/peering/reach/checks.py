@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from holon_node.core.addresses import read_address
 from holon_node.core.durations import in_words
-from holon_node.core.findings import Finding
 from holon_node.core.holons import all_holons
+from holon_node.core.hooks import Finding
 from holon_node.core.runtime import Runtime
 from holon_node.peering.channels import Directory, Links, Presence
 from holon_node.peering.reach.named_nodes import NOT_ALLOWED, Visits

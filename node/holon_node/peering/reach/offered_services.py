@@ -3,7 +3,7 @@
 from holon_node.core.durations import duration_ms
 from holon_node.core.overlay import Offer, RelayLimits
 from holon_node.core.runtime import Runtime
-from holon_node.core.sizes import size_bytes
+from holon_node.core.setting_types import size_bytes
 from holon_node.peering.channels import Directory, routes
 from holon_node.peering.reach.settings import ANYONE, PEERS, NetworkSettings
 from holon_protocol.records import Shelf

@@ -14,7 +14,7 @@ from holon_node.core.errors import HolonError, quoted
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Reference
 from holon_node.core.runtime import Runtime
-from holon_node.core.sizes import WrittenSize
+from holon_node.core.setting_types import WrittenSize
 from holon_node.peering.channels import presence
 from holon_node.peering.reach import settings
 from holon_node.peering.reach.named_nodes import Visits

@@ -10,8 +10,8 @@ from holon_node.core import history
 from holon_node.core.damage import retry_on_damage
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Filter, read_page
-from holon_node.core.findings import Finding
 from holon_node.core.holons import all_holons
+from holon_node.core.hooks import Finding
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import as_time
 from holon_node.core.runtime import Runtime

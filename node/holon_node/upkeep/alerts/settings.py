@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, WrapValidator
 
 from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.reports import Reference
-from holon_node.core.secrets import Secret
+from holon_node.core.setting_types import Secret
 
 Way = Literal["ntfy", "webhook"]
 WAYS: tuple[Way, ...] = ("ntfy", "webhook")

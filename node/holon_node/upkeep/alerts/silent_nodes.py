@@ -12,7 +12,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.events import Event, Filter, newest
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
-from holon_node.core.secrets import Secret
+from holon_node.core.setting_types import Secret
 from holon_node.core.steps import NODE, Entry, Scope, Step
 from holon_node.core.tables import text_table
 from holon_node.peering.channels import links, routes

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from holon_node.core import gaps
-from holon_node.core.atomic_files import FilePath, drafting, slowly
+from holon_node.core.atomic_files import FilePath, drafting, in_thread
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Report
@@ -48,7 +48,7 @@ class _Scribe(verification.Onlooker):
         self._unwritten.append(pack(Pruned(**gap._asdict())))
 
     async def pause(self) -> None:
-        await slowly(self._runtime, partial(self._file.writelines, self._unwritten))
+        await in_thread(self._runtime, partial(self._file.writelines, self._unwritten))
         self._unwritten.clear()
 
 
@@ -65,7 +65,7 @@ async def transcript(call: Call, file: FilePath) -> Transcript:
                 f"The history of {checked.name} is broken at event {checked.broken_at}: {checked.problem}."
             )
             raise HolonError("refused", problem, "No file was changed. `holon-node events` reads the rest.")
-        await slowly(runtime, draft.put_in_place)
+        await in_thread(runtime, draft.put_in_place)
         return Transcript(
             file=file, size_bytes=draft.file.tell(), events=checked.events, pruned=checked.pruned
         )

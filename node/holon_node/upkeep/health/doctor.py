@@ -12,8 +12,8 @@ from holon_node.core.damage import Damaged
 from holon_node.core.durations import in_words
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.events import Event, Filter, newest
-from holon_node.core.findings import Finding
 from holon_node.core.holons import all_holons
+from holon_node.core.hooks import Finding
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime

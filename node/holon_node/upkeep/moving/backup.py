@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import partial
 from itertools import chain
 
-from holon_node.core.atomic_files import FilePath, drafting, slowly
+from holon_node.core.atomic_files import FilePath, drafting, in_thread
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import Holon, all_holons
 from holon_node.core.operations import Call, procedure
@@ -45,15 +45,15 @@ async def backup(call: Call, file: FilePath, passphrase: Passphrase) -> Backup:
         drafting(runtime, file, encryption.BACKUP.magic, "a backup") as draft,
         AsyncExitStack() as stack,
     ):
-        sealer = await slowly(
+        sealer = await in_thread(
             runtime, partial(Sealer, draft.file, encryption.BACKUP, passphrase, runtime.random(16))
         )
         snapshot, holons, keys = await _freeze(runtime, stack)
         records = chain([cargo.Begin(layout=cargo.LAYOUT, time=time_ms)], keys, _contents(runtime, snapshot))
         for chunk in cargo_streams.chunks_of(records):
-            await slowly(runtime, partial(sealer.write, chunk))
-        await slowly(runtime, sealer.finish)
-        await slowly(runtime, draft.put_in_place)
+            await in_thread(runtime, partial(sealer.write, chunk))
+        await in_thread(runtime, sealer.finish)
+        await in_thread(runtime, draft.put_in_place)
         return Backup(file=file, size_bytes=draft.file.tell(), time=as_time(time_ms), holons=holons)
 
 

@@ -7,7 +7,7 @@ import trio
 
 from holon_node.core import residence
 from holon_node.core.addresses import is_loopback, read_address
-from holon_node.core.atomic_files import slowly
+from holon_node.core.atomic_files import in_thread
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import HOLONS, NAMES, SEATS, Hold, Holon, name_key
 from holon_node.core.runtime import Runtime
@@ -137,7 +137,9 @@ async def _unload(
     holon_id, records = arrival.card.holon, list(copy.unpacker.feed(part.data))
     for record in records:
         if isinstance(record, cargo.FilePiece) and runtime.home is not None:
-            await slowly(runtime, partial(cargo_streams.keep_piece, runtime.home.folder_of(holon_id), record))
+            await in_thread(
+                runtime, partial(cargo_streams.keep_piece, runtime.home.folder_of(holon_id), record)
+            )
         elif isinstance(record, cargo.PrivateKey | cargo.Secrets):
             whose = record.holon if isinstance(record, cargo.Secrets) else id_of(Key(record.seed).public)
             if whose != holon_id:

@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from holon_node.core import history
-from holon_node.core.atomic_files import slowly
+from holon_node.core.atomic_files import in_thread
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call, procedure, query
 from holon_node.core.reports import Report
@@ -86,7 +86,7 @@ async def change(
 async def export(call: Call, passphrase: Passphrase) -> ExportedKey:
     """The identity key under a passphrase, as text. It stays on the node until `key.remove`."""
     key, holon, sealed = await identity_key(call, None, None), call.scope().holon, io.BytesIO()
-    sealer = await slowly(
+    sealer = await in_thread(
         call.runtime,
         partial(encryption.Sealer, sealed, encryption.IDENTITY, passphrase, call.runtime.random(16)),
     )
@@ -128,7 +128,7 @@ async def identity_key(call: Call, identity: str | None, passphrase: str | None)
         return here
     if passphrase is None:
         raise HolonError("invalid", f"{_NAME} needs its passphrase.")
-    seed = await slowly(call.runtime, partial(_unlock, identity, passphrase))
+    seed = await in_thread(call.runtime, partial(_unlock, identity, passphrase))
     if len(seed) != 32 or (key := Key(seed)).public != holon.identity:
         problem = f"That is the identity key of another holon than {holon.name}."
         raise HolonError("refused", problem, "Check the file, and --as.")

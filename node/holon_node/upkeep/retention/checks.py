@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from holon_node.core.findings import Finding
 from holon_node.core.holons import all_holons
+from holon_node.core.hooks import Finding
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
 from holon_node.upkeep.retention.progress import LEDGERS, SPARED, Ledger

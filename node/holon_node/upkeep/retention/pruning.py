@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from holon_node.core import history
-from holon_node.core.pins import Expired, Pinned
+from holon_node.core.hooks import Expired, Pinned
 from holon_node.core.steps import Step
 from holon_node.core.tables import number_key
 from holon_node.upkeep.retention import ages, progress

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from holon_node.core.config import Section, Settings
 from holon_node.core.durations import clean_duration, duration_ms
 from holon_node.core.errors import quoted
-from holon_node.core.sizes import clean_size, size_bytes
+from holon_node.core.setting_types import clean_size, size_bytes
 from holon_node.core.steps import Scope
 from holon_protocol.values import Value
 

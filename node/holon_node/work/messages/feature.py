@@ -13,7 +13,7 @@ from holon_node.core.features import Feature
 from holon_node.core.grants import permits
 from holon_node.core.idempotency import OnceKey, advance, once, progress
 from holon_node.core.operations import Exposure, GrantScope, command
-from holon_node.core.reports import Duration, Reference, Report, tidy
+from holon_node.core.reports import Duration, Reference, Report, clean_text
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.peering.attachments import FileReferences, references
 from holon_node.peering.channels import outbox
@@ -58,7 +58,7 @@ def _granted_peer(scope: Scope, arguments: dict[str, Any], granted: list[str]) -
     return next(same, wanted)
 
 
-@command("send", role="operate", code=Exposure("once", scope=GrantScope(tidy, "peer", _granted_peer)))
+@command("send", role="operate", code=Exposure("once", scope=GrantScope(clean_text, "peer", _granted_peer)))
 def send(
     step: Step,
     peer: Reference,

@@ -2,8 +2,8 @@
 
 from itertools import islice
 
-from holon_node.core.admissions import Objection, Proposal
 from holon_node.core.errors import quoted
+from holon_node.core.hooks import Objection, Proposal
 from holon_node.core.operations import Exposure, query
 from holon_node.core.reports import Reference, Report
 from holon_node.core.steps import Scope, Step

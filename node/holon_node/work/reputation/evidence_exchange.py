@@ -9,9 +9,9 @@ import trio
 
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.findings import Finding
 from holon_node.core.grants import permits
 from holon_node.core.holons import HOLONS, all_holons
+from holon_node.core.hooks import Finding
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Entry, Scope, Step
 from holon_node.core.tables import View, number_key, table_of

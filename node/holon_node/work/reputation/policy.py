@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from holon_node.core.admissions import Objection, Proposal
 from holon_node.core.config import Section, Settings
 from holon_node.core.errors import quoted
-from holon_node.core.reports import TypedDomain, tidy_lower
+from holon_node.core.hooks import Objection, Proposal
+from holon_node.core.reports import TypedDomain, clean_lower
 from holon_node.core.steps import Scope
 from holon_node.peering.connections import peers
 from holon_node.work.reputation import evidence_store
@@ -30,7 +30,7 @@ class TrustSettings(Settings):
     first_credit: Count = 100
     credit_step: Count = 50
     most_credit: Count = 10_000
-    forward_harm: Annotated[Literal["ask", "always", "never"], BeforeValidator(tidy_lower)] = "ask"
+    forward_harm: Annotated[Literal["ask", "always", "never"], BeforeValidator(clean_lower)] = "ask"
 
     def threshold(self, domain: str | None) -> float | None:
         return self.domains.get(domain or "", self.tasks)

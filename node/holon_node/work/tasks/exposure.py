@@ -4,14 +4,14 @@ from typing import Any
 
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Exposure, GrantScope
-from holon_node.core.reports import tidy_lower
+from holon_node.core.reports import clean_lower
 from holon_node.core.steps import Scope
 from holon_node.work.tasks import records
 from holon_protocol.charters import check_domain
 
 
 def _parse_domain(typed: str) -> str:
-    return check_domain(tidy_lower(typed))
+    return check_domain(clean_lower(typed))
 
 
 def _domain_of_task(scope: Scope, arguments: dict[str, Any], granted: list[str]) -> str | None:

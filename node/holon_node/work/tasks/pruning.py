@@ -1,7 +1,7 @@
 """What tasks need of old events, and what is left of a task once its thread is pruned."""
 
 from holon_node.core import history
-from holon_node.core.pins import Expired
+from holon_node.core.hooks import Expired
 from holon_node.core.steps import Scope, Step
 from holon_node.work.tasks import records
 from holon_node.work.tasks.records import Record

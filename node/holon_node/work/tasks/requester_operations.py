@@ -11,7 +11,7 @@ from holon_node.core.durations import duration_ms
 from holon_node.core.events import causes_of, check_cause
 from holon_node.core.idempotency import OnceKey, once
 from holon_node.core.operations import Exposure, command
-from holon_node.core.reports import Duration, Reference, TypedDomain, tidy_lower
+from holon_node.core.reports import Duration, Reference, TypedDomain, clean_lower
 from holon_node.core.steps import Step
 from holon_node.peering.attachments import FileReferences, references
 from holon_node.peering.channels import outbox
@@ -149,7 +149,7 @@ def send_input(
 def rate(
     step: Step,
     id: TaskReference,
-    verdict: Annotated[Literal["good", "bad"], BeforeValidator(tidy_lower)],
+    verdict: Annotated[Literal["good", "bad"], BeforeValidator(clean_lower)],
     *,
     why: Annotated[Text, Field(max_length=moves.WHY_CHARACTERS)] = "",
 ) -> Task:

@@ -15,7 +15,7 @@ from tests.end_to_end.processes import PATIENCE_S
 from tests.kit.cluster import Cluster
 from tests.kit.mosquitto import PASSWORD, USERNAME, Mosquitto, until
 from tests.kit.relays import Tasmota
-from tests.node.devices.growing import valve
+from tests.node.devices.setups import valve
 
 
 def connect(port, **more):

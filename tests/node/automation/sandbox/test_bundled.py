@@ -8,7 +8,7 @@ import pytest
 from tests.kit.cluster import settle
 from tests.needs import REPOSITORY
 from tests.node.automation.sandbox.guests import data_of, error, value
-from tests.node.upkeep.retention.aging import WEEK, days_pass, numbers, rows
+from tests.node.upkeep.retention.time_skips import WEEK, days_pass, numbers, rows
 
 
 @pytest.fixture

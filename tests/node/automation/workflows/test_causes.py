@@ -5,7 +5,7 @@ import pytest
 from holon_node.core.errors import HolonError
 from tests.kit.cluster import settle
 from tests.kit.groups import alerts, code, emit, group, last_run, states, values, wait
-from tests.node.upkeep.retention.aging import WEEK, days_pass
+from tests.node.upkeep.retention.time_skips import WEEK, days_pass
 
 ECHO = group("echo", code("sleep(1)\nsend(event.source, 'and you')"), on="message.received", may="send")
 

@@ -13,7 +13,7 @@ from tests.kit.cluster import settle
 from tests.kit.homes import move as move_to
 from tests.kit.overlay import SYMMETRIC
 from tests.kit.puppet import Heard
-from tests.node.upkeep.retention.aging import days_pass
+from tests.node.upkeep.retention.time_skips import days_pass
 from tests.protocol.test_specs import KINDS, cddl
 
 TEAM_DATA = {"team": "team-invitation", "ticket": "team-admission"}

@@ -17,7 +17,7 @@ from holon_protocol.errors import Invalid
 from scripts.specs.vectors import history as vectors
 from scripts.specs.vectors import parts
 from tests.kit.cluster import settle
-from tests.node.upkeep.retention.aging import WEEK, days_pass, flipped, key_of, rows
+from tests.node.upkeep.retention.time_skips import WEEK, days_pass, flipped, key_of, rows
 
 
 def events_in(data):

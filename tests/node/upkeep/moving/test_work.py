@@ -14,7 +14,7 @@ from tests.kit.models import reply
 from tests.node.automation.agents.holons import answer_of, failure_of, thinker
 from tests.node.automation.sandbox.guests import add, data_of, value
 from tests.node.automation.teams.test_children import ended
-from tests.node.devices.growing import armed, as_code
+from tests.node.devices.setups import armed, as_code
 
 MAY = ["plugins.tally"]
 CLOCK = """

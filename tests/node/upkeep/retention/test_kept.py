@@ -4,7 +4,7 @@ import pytest
 
 from holon_node import HolonError
 from tests.kit.cluster import settle
-from tests.node.upkeep.retention.aging import WEEK, days_pass, numbers, rows
+from tests.node.upkeep.retention.time_skips import WEEK, days_pass, numbers, rows
 
 
 @pytest.fixture

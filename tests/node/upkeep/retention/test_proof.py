@@ -12,7 +12,7 @@ from holon_node.upkeep.retention import pruning
 from holon_protocol import chain
 from holon_protocol.checkpoints import Gap
 from tests.kit.cluster import settle
-from tests.node.upkeep.retention.aging import WEEK, days_pass, flipped, key_of, numbers, rows, warnings
+from tests.node.upkeep.retention.time_skips import WEEK, days_pass, flipped, key_of, numbers, rows, warnings
 
 
 async def hold_it(holon):

@@ -6,12 +6,12 @@ import pytest
 
 from holon_node import HolonError
 from holon_node.core.features import Feature
-from holon_node.core.pins import Pinned
+from holon_node.core.hooks import Pinned
 from holon_node.upkeep.retention import pruning
 from tests.kit import cluster as kit
 from tests.kit.cluster import settle
 from tests.kit.ports import START_MS
-from tests.node.upkeep.retention.aging import DAY_MS, WEEK, days_pass, numbers, rows, warnings
+from tests.node.upkeep.retention.time_skips import DAY_MS, WEEK, days_pass, numbers, rows, warnings
 
 STREAMS = WEEK + '[retention.streams]\nbrief.age = "1d"\nlong.age = "30d"\ndiary.age = "forever"\n'
 SMALL = '[retention]\nsize = "64KiB"\n'

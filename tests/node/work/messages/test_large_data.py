@@ -21,7 +21,7 @@ from tests.kit.homes import move
 from tests.kit.puppet import Puppet, framed, of_kind
 from tests.node.dashboard.visitors import visitor
 from tests.node.peering.mailboxes.test_mail import apart, online
-from tests.node.upkeep.retention.aging import WEEK, days_pass, flipped, key_of, rows
+from tests.node.upkeep.retention.time_skips import WEEK, days_pass, flipped, key_of, rows
 
 ITEMS = 10 * SLICE
 SHAPES = {

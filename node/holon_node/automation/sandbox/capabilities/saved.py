@@ -9,7 +9,7 @@ from pydantic_core import from_json, to_json
 from holon_node.automation.sandbox.callers import Caller
 from holon_node.automation.sandbox.capabilities.capability import capability
 from holon_node.core.errors import HolonError
-from holon_node.core.pins import Expired
+from holon_node.core.hooks import Expired
 from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import bytes_table, number_key, number_table, table_of
 from holon_protocol.values import Value

@@ -11,7 +11,7 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
 from holon_node.automation.sandbox.callers import Caller
 from holon_node.core.errors import HolonError
-from holon_node.core.secrets import SecretName
+from holon_node.core.setting_types import SecretName
 
 HIDDEN = b"[secret]"
 

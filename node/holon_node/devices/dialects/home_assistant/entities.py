@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 import msgspec
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from holon_node.core.reports import tidy_lower
+from holon_node.core.reports import clean_lower
 
 UNAVAILABLE, UNKNOWN = "unavailable", "unknown"
 
@@ -26,7 +26,7 @@ def _check_id(text: str) -> str:
     return text
 
 
-EntityId = Annotated[str, Field(max_length=200), BeforeValidator(tidy_lower), AfterValidator(_check_id)]
+EntityId = Annotated[str, Field(max_length=200), BeforeValidator(clean_lower), AfterValidator(_check_id)]
 
 
 def domain_of(entity_id: str) -> str:

@@ -12,10 +12,10 @@ from pydantic import AfterValidator, Field, TypeAdapter, ValidationInfo, model_v
 from holon_node.core.config import Section
 from holon_node.core.equipment import Message, Session
 from holon_node.core.errors import unwrapped
+from holon_node.core.hooks import Reserved
 from holon_node.core.ports import Unreachable
 from holon_node.core.problems import Problem
-from holon_node.core.reserved import Reserved
-from holon_node.core.secrets import Secret
+from holon_node.core.setting_types import Secret
 from holon_node.core.strict_settings import Strict, refuse
 from holon_node.devices.dialects.home_assistant.api import Api, TokenRefused, log_in
 from holon_node.devices.dialects.home_assistant.session import EntitySession

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator
 
 from holon_node.core.equipment import Message
 from holon_node.core.problems import Problem
-from holon_node.core.reports import tidy_lower
+from holon_node.core.reports import clean_lower
 from holon_node.devices.dialects.modbus.messages import Point, Request, Table, result_of
 from holon_node.devices.dialects.modbus.settings import BROADCAST, DiscreteInput, InputRegister, ModbusKeys
 from holon_node.devices.hubs.interface import Hub, Reader, Sample, Site, Tables
@@ -30,8 +30,8 @@ class ModbusSensor(PolledSettings, ModbusKeys):
     input_register: InputRegister | None = None
     discrete_input: DiscreteInput | None = None
     # Signed, or a frost of -0.1 °C would read as 6553.5.
-    type: Annotated[NumberType, BeforeValidator(tidy_lower)] = "int16"
-    word_order: Annotated[WordOrder, BeforeValidator(tidy_lower)] = "abcd"
+    type: Annotated[NumberType, BeforeValidator(clean_lower)] = "int16"
+    word_order: Annotated[WordOrder, BeforeValidator(clean_lower)] = "abcd"
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()

@@ -11,9 +11,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 from holon_node.core.config import WrittenDuration
 from holon_node.core.durations import duration_ms
 from holon_node.core.equipment import Message, SerialPort, Session
+from holon_node.core.hooks import Reserved
 from holon_node.core.problems import Problem
-from holon_node.core.reports import tidy_lower
-from holon_node.core.reserved import Reserved
+from holon_node.core.reports import clean_lower
 from holon_node.core.strict_settings import Strict
 from holon_node.devices.dialects.modbus.messages import Table
 from holon_node.devices.dialects.modbus.wiring import Endpoint, Wiring
@@ -95,9 +95,9 @@ class ModbusKeys(Strict):
     """Those that sensors and outputs share."""
 
     modbus: Annotated[str, Field(max_length=300), Trimmed, AfterValidator(_check_place)]
-    framing: Annotated[Literal["tcp", "rtu"], BeforeValidator(tidy_lower)] | None = None
+    framing: Annotated[Literal["tcp", "rtu"], BeforeValidator(clean_lower)] | None = None
     baud: Annotated[Whole, Field(ge=1200, le=921_600)] = 9600
-    parity: Annotated[Literal["none", "even", "odd"], BeforeValidator(tidy_lower)] = "none"
+    parity: Annotated[Literal["none", "even", "odd"], BeforeValidator(clean_lower)] = "none"
     stop_bits: Annotated[Whole, Field(ge=1, le=2)] = 1
     device_id: Annotated[Whole, Field(ge=0, le=255)] = 1
     answer_within: WrittenDuration | None = None

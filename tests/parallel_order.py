@@ -9,7 +9,7 @@ from itertools import groupby
 SLOW = ("tests/browser/", "tests/end_to_end/", "tests/interop/", "tests/node/cli/", "tests/zigbee/")
 
 
-def dealt(items, workers):
+def balanced(items, workers):
     """All workers but one begin with files of slow tests, and each ends with quick ones."""
     hands = [[] for _ in range(workers)]
     slow = (item for item in items if item.nodeid.startswith(SLOW))

@@ -2,8 +2,7 @@ import pytest
 import trio
 
 from holon_node.core.errors import HolonError
-from holon_node.core.row_cache import TABLE_BYTES, RecentRows
-from holon_node.core.tables import Table, View, bytes_table, often_read
+from holon_node.core.tables import TABLE_BYTES, RowCache, Table, View, bytes_table, often_read
 from tests.kit.ports import Store
 
 
@@ -54,7 +53,7 @@ async def test_plain_bytes_under_a_tables_name_are_seen(words, autojump_clock):
 
 
 def test_asking_for_rows_that_do_not_exist_takes_bounded_memory():
-    rows = RecentRows()
+    rows = RowCache()
     for number in range(TABLE_BYTES // 16):
         rows.note(b"%d" % number, None, None)
     assert len(rows) <= TABLE_BYTES // 128

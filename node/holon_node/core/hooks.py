@@ -1,0 +1,79 @@
+"""The values that cross `Feature`'s hooks, by which a lower feature consults a higher one without importing
+it.
+
+Admissions veto a connection or a task, findings feed `doctor`, pins keep events from being pruned, and
+reserved addresses are closed to code.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from holon_node.core.reports import Report
+from holon_node.core.steps import Scope
+from holon_protocol.values import Trusted
+
+
+class Proposal(Trusted, frozen=True):
+    """A connection that a peer seeks, or a task that we are about to offer, consider or accept."""
+
+    what: Literal["connection", "offering", "working"]
+    peer: str
+    task: str | None = None
+    domain: str | None = None
+    price: int = 0
+    stake: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Objection:
+    reason: str
+    to_peer: str  # it keeps our score and our witnesses to ourselves
+    to_owner: str
+
+
+def objection_to(scope: Scope, proposal: Proposal) -> Objection | None:
+    for check in scope.runtime.features.admissions:
+        if (objection := check(scope, proposal)) is not None:
+            return objection
+    return None
+
+
+class Finding(Report):
+    """What a feature's health check tells `doctor`."""
+
+    level: Literal["ok", "warning", "problem"]
+    text: str
+    fix: str = ""
+    # It tells of the past, of the inbox or of how the machine is set up, and not of a trouble just now.
+    is_aside: bool = Field(default=False, exclude=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Pinned:
+    """The events that a feature still needs, and that retention must keep."""
+
+    after: int | None = None  # every event after this one, as for a cursor
+    events: Collection[int] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Expired:
+    """An event that all of its streams have let go, as `Feature.needs` and `Feature.tidies` see it."""
+
+    seq: int
+    type: str
+    task: str | None
+    signed: bytes | None  # the header of the envelope that it sent or came in
+    through: int  # its streams have let go of every event of theirs up to this one
+
+
+@dataclass(frozen=True, slots=True)
+class Reserved:
+    """An address that no grant opens to code, because it would lead around a guard."""
+
+    host: str
+    ports: frozenset[int] | None  # None is every port
+    what: str
