@@ -37,11 +37,16 @@ class Value(BaseModel):
         return plain
 
     def changed(self, **fields: Any) -> Self:
-        """Not validated. It is `model_copy` at a third of the cost, and drops what was cached."""
+        """A copy with other values in some fields. An unknown field is a TypeError; values are not validated.
+
+        It is `model_copy` at a third of the cost, and drops what was cached.
+        """
         own, copy = vars(self), object.__new__(type(self))
         if len(own) > len(self.__pydantic_fields__):
             own = {name: own[name] for name in self.__pydantic_fields__}
-        _set(copy, "__dict__", own | fields)
+        if len(merged := own | fields) > len(own) and (unknown := fields.keys() - self.__pydantic_fields__):
+            raise TypeError(f"{type(self).__name__} has no field {min(unknown)!r}")
+        _set(copy, "__dict__", merged)
         _set(copy, "__pydantic_fields_set__", self.__pydantic_fields_set__.union(fields))
         _set(copy, "__pydantic_extra__", None)
         _set(copy, "__pydantic_private__", None)

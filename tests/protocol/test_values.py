@@ -1,7 +1,7 @@
 import pytest
 
 from holon_protocol.errors import Invalid
-from holon_protocol.values import Count, Items, Value, check_data
+from holon_protocol.values import Count, Items, Trusted, Value, check_data
 from tests.protocol.examples import invalid
 
 
@@ -36,3 +36,13 @@ def test_an_error_names_the_place_but_never_repeats_the_input():
 def test_data_is_only_what_both_json_and_the_wire_can_hold(data):
     with pytest.raises(ValueError):
         check_data(data)
+
+
+def test_a_change_to_a_field_that_does_not_exist_is_refused():
+    class Pair(Trusted, frozen=True):
+        count: int
+
+    for value in (Sample(count=1), Pair(1)):
+        assert value.changed(count=2).count == 2
+        with pytest.raises(TypeError, match="cuont"):
+            value.changed(cuont=2)
