@@ -9,8 +9,8 @@ from typing import Any
 import trio
 
 from holon_node import HolonError
-from holon_node.automation.teams.feature import TEAMS
 from holon_node.core.residence import purge_remains
+from holon_node.core.timers import run_jobs
 from holon_node.peering.attachments.downloads import check_hashes
 from holon_trust.receipts import write_receipt
 from tests.fixture_homes.on_disk import Homestead
@@ -307,7 +307,7 @@ class Story:
     async def _loose_ends(self) -> None:
         """What these services would see to at once stays undone, as when the power fails just then."""
         for machine in (self._farm, self._neighbour):
-            machine.without = (check_hashes, purge_remains, *TEAMS.services)
+            machine.without = (check_hashes, purge_remains, run_jobs)
             await machine.restart()
         await settle(10)
         bill = await self.pedlar.attachment.add("bill.txt", text="40 litres\n" * 30_000)  # two chunks

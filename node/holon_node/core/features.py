@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from holon_node.core.event_types import Family
     from holon_node.core.events import Event
     from holon_node.core.hooks import Expired, Finding, Objection, Pinned, Proposal, Reserved
-    from holon_node.core.operations import Feed, Operation
+    from holon_node.core.operations import Call, Feed, Operation
     from holon_node.core.runtime import Runtime
     from holon_node.core.steps import Entry, Scope, Step
     from holon_node.core.tables import Table
@@ -31,7 +31,11 @@ class Feature:
     tables: Sequence[Table[Any]] = ()
     sections: Sequence[Section[Any]] = ()
     events: Sequence[Family] = ()
+    # The handlers of deferred work, by kind. Each is handed the subject: see core/timers.py.
     timers: Mapping[str, Callable[[Step, str], None]] = field(default_factory=dict)
+    jobs: Mapping[str, Callable[[Call, str], Awaitable[Callable[[Step], object]]]] = field(
+        default_factory=dict
+    )
     # By event type. They run inside the transaction that records the event.
     reactions: Mapping[str, Callable[[Step, Entry], None]] = field(default_factory=dict)
     admissions: Sequence[Callable[[Scope, Proposal], Objection | None]] = ()
@@ -65,6 +69,7 @@ class Features:
         self.tables = _by_name((each.name, each) for f in features for each in f.tables)
         self.sections = _by_name((each.name, each) for f in features for each in f.sections)
         self.timers = _by_name(each for f in features for each in f.timers.items())
+        self.jobs = _by_name(each for f in features for each in f.jobs.items())
         families = [each for f in features for each in f.events]
         self.event_families = {each.name: each for each in families}
         self.event_types = _by_name((each.name, each) for family in families for each in family.types)

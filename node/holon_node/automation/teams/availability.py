@@ -1,6 +1,5 @@
 """Asks a peer whether it has room for work. An answer also shows that its holon is alive."""
 
-from holon_node.automation.teams.alarms import set_alarm
 from holon_node.automation.teams.settings import MEMBERSHIP
 from holon_node.automation.workflows import Countdown, groups
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind
@@ -8,6 +7,7 @@ from holon_node.core.grants import permits
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import table_of
+from holon_node.core.timers import defer
 from holon_node.peering.channels import outbox
 from holon_node.peering.connections import peers
 from holon_node.work.tasks import records as tasks
@@ -26,7 +26,7 @@ class Word(Value):
     told: Countdown | None = None
     unanswered: Countdown | None = None  # since the first question that it has not answered
     asked: Countdown | None = None
-    waking: Items[Items[str]] = ()  # the alarms that wait for the answer
+    waking: Items[Items[str]] = ()  # the kind and subject of each timer that the answer sets off
 
 
 WORDS = table_of("availability", Word)
@@ -88,7 +88,7 @@ def _told(step: Step, arrival: Arrival[Value, Telling]) -> None:
             Word(free=arrival.content.free, told=Countdown.start(step, 0)),
         )
         for kind, subject in word.waking:
-            set_alarm(step, kind, subject)
+            defer(step, kind, subject)
 
 
 def forget(step: Step, peer: str) -> None:

@@ -6,8 +6,6 @@ from functools import partial
 from typing import Literal
 
 from holon_node.automation.teams import availability, checks, holders, lifecycle, parts, records
-from holon_node.automation.teams.alarms import set_alarm
-from holon_node.automation.teams.chores import add_chore
 from holon_node.automation.teams.parts import BRIEFS, HELD, LOOK, Part, Setback
 from holon_node.automation.teams.records import RECRUITING, Member
 from holon_node.automation.teams.settings import TEAM, Role
@@ -16,6 +14,7 @@ from holon_node.core.durations import in_words
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
 from holon_node.core.steps import Cause, Scope, Step
+from holon_node.core.timers import add_job, defer
 from holon_node.peering.connections import peers
 from holon_node.work.reputation import evidence_store
 from holon_node.work.tasks import Task, requester_operations, task_reports
@@ -100,7 +99,7 @@ def _offer(step: Step, part: Part, member: Member) -> None:
         step, part.changed(state="held", member=member.id, task=task.id, haggled=False, has_recruited=False)
     )
     availability.ask(step, member.id, member.domain)
-    set_alarm(step, LOOK, part.id)
+    defer(step, LOOK, part.id)
 
 
 def _left_ms(scope: Scope, part: Part) -> int | None:
@@ -124,7 +123,7 @@ def _recruit(step: Step, part: Part, instead_of: str | None) -> None:
         tried = tuple((each.member, "it has failed at this") for each in part.setbacks)
         place = lifecycle.place_for(team, part.role, role, instead_of=instead_of, passed_over=tried)
         records.save(founder, team.changed(places=(*team.places, place)))
-        set_alarm(founder, RECRUITING, team.key)
+        defer(founder, RECRUITING, team.key)
 
 
 def _is_recruiting(step: Step, role: str) -> bool:
@@ -171,7 +170,7 @@ def _watch(step: Step, part: Part) -> Part:
         >= patience_ms / 4
     ):
         availability.ask(step, member.id, member.domain)
-    set_alarm(step, LOOK, part.id, max(patience_ms // 4, 100))
+    defer(step, LOOK, part.id, max(patience_ms // 4, 100))
     return part
 
 
@@ -196,7 +195,7 @@ def _received(step: Step, part: Part, task: Task) -> Part:
     if task.result_error is not None:
         return _set_back(step, part, f"its result does not fit the schema: {task.result_error}")
     if task.result_files or (brief and brief.check):
-        add_chore(step, CHECKING, part.id)
+        add_job(step, CHECKING, part.id)
         return parts.save(step, part.changed(state="checking"))
     return _judged(part.id, None, step) or part
 
@@ -221,7 +220,7 @@ def _judged(part_id: str, fault: str | None, step: Step) -> Part | None:
         return None
     step = _acting(step, part)
     if fault is not None:
-        set_alarm(step, LOOK, part.id)
+        defer(step, LOOK, part.id)
         return _set_back(step, part, fault)
     _rate(step, part, "good", "")
     return _close(step, part, "done")

@@ -1,9 +1,7 @@
 """What children and teams add to the node."""
 
 from holon_node.automation.teams import (
-    alarms,
     availability,
-    chores,
     created_holons,
     delegation,
     events,
@@ -29,7 +27,6 @@ from holon_node.automation.teams.children import (
 )
 from holon_node.automation.teams.children import records as children
 from holon_node.automation.teams.resolved_alerts import SETTLED
-from holon_node.core import residence
 from holon_node.core.features import Feature
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Step
@@ -38,12 +35,6 @@ from holon_protocol.tasks import OPEN, Side, State
 
 TRACKS = (track.CHILDREN, tracks.DELEGATE, tracks.FORM)
 TASK_ACTIONS = track.ACTIONS
-
-_CHORES: dict[str, chores.Chore] = {
-    supervisor.COPYING: child_results.copy,
-    supervisor.JUDGING: child_results.judge,
-    delegation.CHECKING: delegation.check,
-}
 
 
 def _task_moved(step: Step, entry: Entry) -> None:
@@ -69,14 +60,8 @@ def _connection_ended(step: Step, entry: Entry) -> None:
     membership.connection_ended(step, entry)
 
 
-def _hold_ended(step: Step, entry: Entry) -> None:
-    alarms.ring_all(step)
-    step.signal(chores.CHORES)
-
-
-async def _run(runtime: Runtime) -> None:
+async def _note_start(runtime: Runtime) -> None:
     runtime.part(availability.started_ms)
-    await chores.run_chores(_CHORES, runtime)
 
 
 TEAMS = Feature(
@@ -101,31 +86,33 @@ TEAMS = Feature(
     guards=dict.fromkeys(("child.spawn", "child.apply", "team.new"), created_holons.draw_on_caller),
     envelopes=availability.KINDS,
     tables=(
-        *(alarms.ALARMS, chores.CHORES, created_holons.RETIRED, created_holons.COUNTS),
+        *(created_holons.RETIRED, created_holons.COUNTS),
         *(availability.WORDS, holders.REPORTS, holders.NOTES),
         *(*children.TABLES, *records.TABLES, *parts.TABLES),
     ),
     sections=(children.SETTINGS, settings.TEAM, settings.MEMBERSHIP),
     events=(events.CHILD, events.TEAM),
-    timers=alarms.timers(
-        {
-            children.LOOK: supervisor.look,
-            records.RECRUITING: recruitment.look,
-            membership.LOOK: membership.look,
-            parts.LOOK: delegation.look,
-            holders.REPORTING: holders.report,
-        }
-    ),
+    timers={
+        children.LOOK: supervisor.look,
+        records.RECRUITING: recruitment.look,
+        membership.LOOK: membership.look,
+        parts.LOOK: delegation.look,
+        holders.REPORTING: holders.report,
+    },
+    jobs={
+        supervisor.COPYING: child_results.copy,
+        supervisor.JUDGING: child_results.judge,
+        delegation.CHECKING: delegation.check,
+    },
     reactions={
         **{f"task.{each}": _task_moved for each in (*State, "input", "progress", "overdue")},
         **{f"run.{each}": _run_ended for each in ("completed", "failed", "cancelled")},
         **{f"connection.{each}": _connection_ended for each in ("closed", "blocked", "declined")},
         "run.interrupted": supervisor.run_interrupted,
         "connection.established": membership.connection_settled,
-        **dict.fromkeys((residence.RECOVERED, residence.SETTLED), _hold_ended),
     },
     tidies=(holders.forget,),
     busy=(supervisor.busy, lifecycle.busy),
-    services=(_run,),
+    services=(_note_start,),
     settled=SETTLED,
 )

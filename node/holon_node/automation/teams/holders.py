@@ -7,7 +7,6 @@ from itertools import islice
 from typing import Any
 
 from holon_node.automation.teams import created_holons, parts, records
-from holon_node.automation.teams.alarms import set_alarm
 from holon_node.automation.teams.children import records as children
 from holon_node.automation.teams.settings import TEAM
 from holon_node.core.errors import HolonError
@@ -16,6 +15,7 @@ from holon_node.core.operations import Exposure, query
 from holon_node.core.reports import Report
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import Table, table_of, text_table
+from holon_node.core.timers import defer
 from holon_node.peering.connections import peers
 from holon_node.work.tasks import BY_TASK, worker_operations
 from holon_node.work.tasks import records as tasks
@@ -108,7 +108,7 @@ def note(step: Step, task_id: str | None, why: str) -> None:
 
 def stir(step: Step) -> None:
     if step.holon.card.profile.kind == records.KIND:
-        set_alarm(step, REPORTING, "")
+        defer(step, REPORTING, "")
 
 
 def report(step: Step, subject: str) -> None:

@@ -1,7 +1,6 @@
 """A member's side: answering the offer of a role, and then connecting with the team."""
 
 from holon_node.automation.teams import availability, records, settings
-from holon_node.automation.teams.alarms import set_alarm
 from holon_node.automation.teams.records import MEMBERSHIPS, STREAM, Membership
 from holon_node.automation.workflows import task_duties
 from holon_node.core import history
@@ -9,6 +8,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.events import Filter, newest
 from holon_node.core.grants import permits
 from holon_node.core.steps import Entry, Scope, Step
+from holon_node.core.timers import defer
 from holon_node.peering.channels import routes
 from holon_node.peering.connections import Asking, disconnection, handshake, peer_updates, peers
 from holon_node.work.tasks import records as tasks
@@ -135,19 +135,19 @@ def _withdraw(step: Step, record: tasks.Record) -> None:
 def task_moved(step: Step, record: tasks.Record, entry: Entry) -> None:
     is_news = entry.type != "task.progress" and entry.type != "task.asked"
     if record.side is Side.WORKER and record.conditions.domain == MEMBERSHIP and is_news:
-        set_alarm(step, LOOK, record.id)
+        defer(step, LOOK, record.id)
 
 
 def connection_settled(step: Step, entry: Entry) -> None:
     for each in records.memberships(step, entry.data["peer"]):
-        set_alarm(step, LOOK, each.task)
+        defer(step, LOOK, each.task)
 
 
 def connection_ended(step: Step, entry: Entry) -> None:
     availability.forget(step, entry.data["peer"])
     for each in records.memberships(step, entry.data["peer"]):
         if task_duties.state_of(step, each.task) in OPEN:
-            set_alarm(step, LOOK, each.task)
+            defer(step, LOOK, each.task)
         else:
             step.put(MEMBERSHIPS, records.role_key(each.team, each.role), None)
             data = {"team": entry.data["name"], "id": each.team, "role": each.role}

@@ -15,7 +15,6 @@ from holon_node.automation.teams import (
     roster,
     team_reports,
 )
-from holon_node.automation.teams.alarms import set_alarm
 from holon_node.automation.teams.children import records as children
 from holon_node.automation.teams.created_holons import Within
 from holon_node.automation.teams.records import RECRUITING, Blueprint, Founded
@@ -29,6 +28,7 @@ from holon_node.core.errors import HolonError, quoted
 from holon_node.core.operations import Exposure, command
 from holon_node.core.reports import Reference, TypedDomain, TypedName
 from holon_node.core.steps import OWNER, Step
+from holon_node.core.timers import defer
 from holon_node.peering.channels import check_not_held
 from holon_node.peering.connections import peers
 from holon_protocol.charters import Accountabilities, Purpose
@@ -94,7 +94,7 @@ def new(
         for key, role in settings.roles.items()
         for _ in range(role.count)
     ]
-    set_alarm(step, RECRUITING, team.key)
+    defer(step, RECRUITING, team.key)
     team = records.announce(step, team.changed(places=tuple(places)), "forming", roles=list(settings.roles))
     return team_reports.report(step, team)
 

@@ -2,12 +2,12 @@
 
 from typing import Any, Literal
 
-from holon_node.automation.teams.alarms import set_alarm
 from holon_node.automation.teams.checks import Check
 from holon_node.automation.teams.records import STREAM
 from holon_node.core import history
 from holon_node.core.steps import Cause, Entry, Scope, Step
 from holon_node.core.tables import Table, table_of, text_table
+from holon_node.core.timers import defer
 from holon_node.peering.attachments import Attached
 from holon_protocol.values import Items, Value
 
@@ -80,12 +80,12 @@ def log(step: Step, part: Part, what: str, **data: Any) -> Part:
 
 def stir_all(step: Step) -> None:
     for part in open_parts(step):
-        set_alarm(step, LOOK, part.id)
+        defer(step, LOOK, part.id)
 
 
 def task_moved(step: Step, task_id: str) -> None:
     if (part_id := step.get(HELD, task_id.encode())) is not None:
-        set_alarm(step, LOOK, part_id)
+        defer(step, LOOK, part_id)
 
 
 def run_ended(step: Step, entry: Entry) -> None:

@@ -15,7 +15,7 @@ from holon_protocol.values import Items, Value
 
 STREAM = "teams"
 KIND = "team"
-RECRUITING = "team.recruiting"  # the alarm
+RECRUITING = "team.recruiting"  # a kind of timer
 
 TeamState = Literal["forming", "active", "failed", "dissolved"]
 

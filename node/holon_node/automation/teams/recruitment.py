@@ -1,13 +1,13 @@
 """A founder fills a team's places: it asks who has room, offers the best the role, and hands it a ticket."""
 
 from holon_node.automation.teams import availability, created_holons, lifecycle, parts, records, roster
-from holon_node.automation.teams.alarms import set_alarm
 from holon_node.automation.teams.records import RECRUITING, Founded, Place
 from holon_node.automation.workflows import Countdown, is_over, task_duties
 from holon_node.core.errors import HolonError
 from holon_node.core.grants import permits
 from holon_node.core.hooks import Proposal, objection_to
 from holon_node.core.steps import Scope, Step
+from holon_node.core.timers import defer
 from holon_node.peering.connections import peers, tickets
 from holon_node.work.reputation import evidence_store, policy
 from holon_node.work.tasks import Task, requester_operations, task_reports
@@ -31,7 +31,7 @@ def look(step: Step, name: str) -> None:
 def task_moved(step: Step, record: tasks.Record) -> None:
     for team in records.founded(step) if record.conditions.domain == MEMBERSHIP else ():
         if any(each.task == record.id for each in team.places):
-            set_alarm(step, RECRUITING, team.key)
+            defer(step, RECRUITING, team.key)
 
 
 def obstacle(scope: Scope, peer: peers.Peer, domain: str) -> str | None:
@@ -76,11 +76,11 @@ class _Recruiter:
                 step.transaction.attempt(lambda: lifecycle.found(step, team))
             except HolonError as error:
                 lifecycle.end(step, team, "failed", str(error))
-            set_alarm(step, RECRUITING, team.key)
+            defer(step, RECRUITING, team.key)
         elif team.state == "forming" and not left:
             records.announce(step, team.changed(state="active"), "formed")
         for limit in (each.limit for each in left if each.limit):
-            set_alarm(step, RECRUITING, team.key, limit.left_ms(step))
+            defer(step, RECRUITING, team.key, limit.left_ms(step))
 
     def _give_up(self, place: Place, why: str) -> bool:
         """Whether that is the end of the team."""

@@ -9,7 +9,6 @@ from pydantic import Field, TypeAdapter, ValidationError, ValidationInfo, model_
 
 from holon_node.automation.sandbox import covers, scopes, under_ceiling
 from holon_node.automation.teams import delegation, operations, parts, records, team_reports
-from holon_node.automation.teams.alarms import set_alarm
 from holon_node.automation.teams.checks import Check, CheckSource
 from holon_node.automation.teams.parts import BRIEFS, Brief, Part
 from holon_node.automation.teams.settings import TEAM, Roles
@@ -36,6 +35,7 @@ from holon_node.core.problems import Problem
 from holon_node.core.reports import Reference, TypedName
 from holon_node.core.steps import Cause, Scope, Step
 from holon_node.core.strict_settings import Strict, refuse, suggest
+from holon_node.core.timers import defer
 from holon_node.peering.attachments import references
 from holon_node.work.tasks import records as tasks
 from holon_node.work.tasks import schemas, task_reports
@@ -179,7 +179,7 @@ def _delegate(step: Step, opening: Opening) -> Wait:
             may_decline=wanted.may_decline,
         )
         step.put(BRIEFS, parts.save(step, part).id.encode(), brief)
-        set_alarm(step, parts.LOOK, part.id)
+        defer(step, parts.LOOK, part.id)
         ids.append(part.id)
     wait = waits.for_event(Subscription(type="team.part_ended", where={}), opening.after)
     text = f"{len(ids)} parts, from the role {wanted.role}" if wanted.each else f"its {wanted.role}"

@@ -45,7 +45,11 @@ def workflows(*more_kinds: TrackKind, needs: Sequence[Needs] = ()) -> Feature:
         tables=(*groups.TABLES, *records.TABLES, *chain_limits.TABLES),
         sections=(groups_section((code_kind(needs), WAIT, *more_kinds)), SETTINGS, OWN_SETTINGS),
         events=(events.RUN, events.GROUP, events.SCHEDULE),
-        timers={groups.TIMER: groups.time_is_up, run_storage.TIMER: run_storage.time_is_up},
+        timers={
+            groups.TIMER: groups.time_is_up,
+            run_storage.TIMER: run_storage.time_is_up,
+            follower.RETRY: follower.retry,
+        },
         reactions={
             "config.changed": groups.reconfigure,
             residence.LEAVING: move_reactions.leave,

@@ -16,7 +16,7 @@ from holon_node.automation.workflows import (
     run_storage,
     skip_reasons,
 )
-from holon_node.automation.workflows.agenda import Agenda, Desk
+from holon_node.automation.workflows.agenda import Agenda, Desk, stir
 from holon_node.automation.workflows.journal import RETRY_S, insist
 from holon_node.automation.workflows.router import Listener
 from holon_node.automation.workflows.stuck_runs import guarded
@@ -27,6 +27,9 @@ from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Entry, Scope, Step
+from holon_node.core.timers import defer
+
+RETRY = "group.retry"  # a kind of timer
 
 _PAGE = 256
 _LOOKS = 16  # in one decision
@@ -142,13 +145,16 @@ def _look(step: Step, listener: Listener, position: int) -> tuple[bool, Sequence
         return True, run_storage.subscriptions(run) if run else ()
     try:
         caught_up = step.transaction.attempt(partial(group_cursor.take, step, listener, position))
-    except Damaged:
-        caught_up = False
-    except Exception:  # the other groups go on, and this one is tried again when it is next stirred
-        log.exception("The group %s could not take its events", listener)
+    except Exception:  # the other groups go on, and a timer retries this one and reports the failure
+        defer(step, RETRY, listener)
         caught_up = False
     standing = groups.get(step, listener)
     return caught_up, groups.definition(step, standing.definition).subscriptions(listener) if standing else ()
+
+
+def retry(step: Step, name: str) -> None:
+    group_cursor.take(step, name, position_of(step, name))
+    stir(step, name)
 
 
 def _store_cursors(desk: Desk, step: Step) -> None:

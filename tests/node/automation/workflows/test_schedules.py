@@ -4,6 +4,7 @@ from datetime import datetime
 
 import pytest
 
+from holon_node.automation.workflows import scheduler
 from holon_node.automation.workflows.timetables import instant_ms, preview
 from holon_node.core.errors import HolonError
 from tests.kit.cluster import settle
@@ -188,3 +189,19 @@ def test_a_time_on_a_day_that_was_left_out_is_the_first_instant_after_it():
 def test_a_bad_preview_names_its_fault(cron, zone, start, words):
     with pytest.raises(HolonError, match=words):
         preview(cron, zone, start, 1)
+
+
+async def test_a_schedule_goes_on_after_the_node_failed_to_look_at_its_group(cluster, monkeypatch):
+    def fail(*_):
+        raise HolonError("internal", "It is stuck.")
+
+    holon = await cluster.holon("alder")
+    await holon.apply(group("g", code("1"), schedule={"every": "1m"}))
+    await settle(30)
+    with monkeypatch.context() as patched:
+        patched.setattr(scheduler, "tick", fail)
+        await settle(40)
+        assert "group.retry g failed: It is stuck" in repr(await holon.machine.node.doctor())
+        assert not await holon.run.list()
+    await settle(60)
+    assert len(await holon.run.list()) == 2 and (await holon.machine.node.doctor()).ok

@@ -10,10 +10,10 @@ from holon_node.automation.teams import checks
 from holon_node.automation.teams.children import records, supervisor, worktrees
 from holon_node.automation.teams.children.records import Child, Outcome
 from holon_node.automation.teams.children.worktrees import Change, Worktree
-from holon_node.automation.teams.chores import drop_chore
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
 from holon_node.core.steps import Cause, Step
+from holon_node.core.timers import drop_job
 from holon_node.peering.attachments import operations, references
 from holon_node.work.tasks import Task, task_reports
 from holon_node.work.tasks import records as tasks
@@ -46,7 +46,7 @@ def _move_in(child_id: str, worktree: Worktree, step: Step) -> bool:
     child = records.find(step, child_id)
     if child.state != "waiting" or child.verdict or child.workspace is None:
         return False
-    drop_chore(step, supervisor.COPYING, child_id)  # a second copy would undo its work
+    drop_job(step, supervisor.COPYING, child_id)  # a second copy would undo its work
     workspace = child.workspace.changed(path=str(Path(worktree.path, worktree.prefix)))
     supervisor.take_turn(step, records.save(step, child.changed(worktree=worktree, workspace=workspace)))
     return True

@@ -3,15 +3,14 @@
 from holon_node.automation.agents import sponsors
 from holon_node.automation.sandbox import WORKSPACES, workspaces
 from holon_node.automation.teams import created_holons
-from holon_node.automation.teams.alarms import set_alarm
 from holon_node.automation.teams.children import records
 from holon_node.automation.teams.children.records import LIVE, LOOK, Child, Outcome
-from holon_node.automation.teams.chores import add_chore
 from holon_node.automation.workflows import Countdown, groups, is_over, operations, task_duties
 from holon_node.automation.workflows import records as runs
 from holon_node.core import history
 from holon_node.core.durations import clean_duration
 from holon_node.core.steps import Entry, Scope, Step
+from holon_node.core.timers import add_job, defer
 from holon_node.work.tasks import records as tasks
 from holon_protocol.tasks import OPEN
 
@@ -22,9 +21,9 @@ _GRACE_MS = 10_000  # for a child to confirm a cancel
 
 
 def admit(step: Step, made: Step, child: Child) -> Child:
-    set_alarm(step, LOOK, child.id)
+    defer(step, LOOK, child.id)
     if child.mode == "worktree":
-        add_chore(step, COPYING, child.id)
+        add_job(step, COPYING, child.id)
         child = records.save(step, child.changed(text="its worktree is being made"))
     elif (child := take_turn(step, child)).state != "waiting":
         return child
@@ -43,7 +42,7 @@ def take_turn(step: Step, child: Child) -> Child:
         made.put(WORKSPACES, b"", child.workspace)
     for standing in groups.every(made):
         operations.resume.within(made, {"name": standing.name})
-    set_alarm(step, LOOK, child.id)
+    defer(step, LOOK, child.id)
     return records.save(step, child.changed(state="working", text=""))
 
 
@@ -51,7 +50,7 @@ def stop(step: Step, child: Child, verdict: Outcome, text: str) -> Child:
     if child.state not in ("waiting", "working") or child.verdict or not _is_open(step, child):
         return child
     task_duties.cancel(step, child.task or "", text)
-    set_alarm(step, LOOK, child.id)
+    defer(step, LOOK, child.id)
     return records.save(
         step, child.changed(verdict=verdict, text=text, limit=Countdown.start(step, _GRACE_MS))
     )
@@ -77,7 +76,7 @@ def look(step: Step, child_id: str) -> None:
     elif child.verdict is None and child.mode != "worktree":
         take_turn(step, child)
         next_ms = min(next_ms, _TURN_MS)
-    set_alarm(step, LOOK, child.id, next_ms)
+    defer(step, LOOK, child.id, next_ms)
 
 
 def _watch_idling(step: Step, made: Step, child: Child) -> int:
@@ -105,7 +104,7 @@ def _wind_up(step: Step, made: Step | None, child: Child) -> None:
     else:
         silence(made, "Its parent's task with it has ended.")
     records.save(step, child.changed(state="ending"))
-    add_chore(step, JUDGING, child.id)
+    add_job(step, JUDGING, child.id)
 
 
 def silence(made: Step, why: str) -> None:
@@ -135,14 +134,14 @@ def finish(step: Step, child: Child, outcome: Outcome, text: str) -> Child:
 def task_ended(step: Step, entry: Entry) -> None:
     for child in records.on_shelf(step, LIVE):
         if child.task == entry.task:
-            set_alarm(step, LOOK, child.id)
+            defer(step, LOOK, child.id)
         elif child.whole == entry.task:
             stop(step, child, "stopped", "the task that it helped with has ended")
 
 
 def run_interrupted(made: Step, entry: Entry) -> None:
     if (parent := created_holons.step_of(made, made.holon.parent)) and records.get(parent, made.id):
-        set_alarm(parent, LOOK, made.id)
+        defer(parent, LOOK, made.id)
 
 
 def run_ended_badly(step: Step, entry: Entry) -> None:
