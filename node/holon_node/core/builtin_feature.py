@@ -18,4 +18,5 @@ CORE = Feature(
     reactions=dict.fromkeys((residence.RECOVERED, residence.SETTLED), timers.resume_after_hold),
     services=(timers.run_timers, timers.run_jobs, residence.purge_remains),
     checks=(timers.check_failures,),
+    settled={residence.HELD: lambda scope, alert: True},  # `doctor` reports the hold itself, while it lasts
 )

@@ -8,7 +8,7 @@ A sentence is a template that the dashboard's page fills in. `{name}` is a field
 `{seconds:span}` is one in a format of `page/sentences.js`, and `[...]` is left out if its field is empty.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 EVERY_FIELD = "*"
 
@@ -16,7 +16,7 @@ EVERY_FIELD = "*"
 @dataclass(frozen=True, kw_only=True)
 class EventType:
     name: str
-    meaning: str  # one line, for the manual
+    meaning: str = ""  # one line, for the manual
     stream: str
     fields: tuple[str, ...]  # the keys that its data may have
     lasting: bool  # it is never pruned
@@ -28,17 +28,30 @@ class EventType:
     routine: bool = False  # the History page does not count it as notable, unless it is an alert
 
 
-@dataclass(frozen=True)
 class Family:
     """Event types with the same first word, and what holds for all of them. Spaces separate field names."""
 
-    name: str
-    stream: str
-    fields: str = ""
-    shown: str = ""
-    lasting: bool = False
-    personal: bool = False
-    types: list[EventType] = field(default_factory=list)
+    def __init__(
+        self,
+        name: str,
+        stream: str,
+        fields: str = "",
+        shown: str = "",
+        *,
+        lasting: bool = False,
+        personal: bool = False,
+    ) -> None:
+        self.name = name
+        self.types: list[EventType] = []
+        # It also stands for a type that another version stored, and this one does not declare.
+        self.default = EventType(
+            name=name,
+            stream=stream,
+            fields=tuple(fields.split()),
+            shown=None if shown == EVERY_FIELD else frozenset(shown.split()),
+            lasting=lasting,
+            personal=personal,
+        )
 
     def add(
         self,
@@ -55,15 +68,15 @@ class Family:
         routine: bool = False,
     ) -> str:
         """Declares a type, and returns its name. `fields` and `shown` add to the family's."""
-        seen = frozenset(f"{self.shown} {shown}".split())
-        declared = EventType(
+        default = self.default
+        declared = replace(
+            default,
             name=name,
             meaning=meaning,
-            stream=stream or self.stream,
-            fields=tuple(f"{self.fields} {fields}".split()),
-            lasting=lasting or self.lasting,
-            shown=None if EVERY_FIELD in seen else seen,
-            personal=self.personal,
+            stream=stream or default.stream,
+            fields=(*default.fields, *fields.split()),
+            lasting=lasting or default.lasting,
+            shown=None if default.shown is None else default.shown.union(shown.split()),
             sentence=sentence,
             from_peer=from_peer,
             alert=alert,

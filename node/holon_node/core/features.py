@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 if TYPE_CHECKING:
     from holon_node.core.config import Section
     from holon_node.core.envelope_kinds import EnvelopeKind
-    from holon_node.core.event_types import Family
+    from holon_node.core.event_types import EventType, Family
     from holon_node.core.events import Event
     from holon_node.core.hooks import Expired, Finding, Objection, Pinned, Proposal, Reserved
     from holon_node.core.operations import Call, Feed, Operation
@@ -71,7 +71,7 @@ class Features:
         self.timers = _by_name(each for f in features for each in f.timers.items())
         self.jobs = _by_name(each for f in features for each in f.jobs.items())
         families = [each for f in features for each in f.events]
-        self.event_families = {each.name: each for each in families}
+        self.event_families = {each.name: each.default for each in families}
         self.event_types = _by_name((each.name, each) for family in families for each in family.types)
         self.admissions = [each for f in features for each in f.admissions]
         self.pins = [each for f in features for each in f.pins]
@@ -89,9 +89,12 @@ class Features:
             for event_type, reaction in feature.reactions.items():
                 self.reactions[event_type].append(reaction)
 
+    def declaration_of(self, event_type: str) -> EventType | None:
+        """None for a type outside the node's own families, which an owner or their code has emitted."""
+        return self.event_types.get(event_type) or self.event_families.get(event_type.partition(".")[0])
+
     def is_lasting(self, event_type: str) -> bool:
-        declared = self.event_types.get(event_type) or self.event_families.get(event_type.partition(".")[0])
-        return declared is not None and declared.lasting
+        return (declared := self.declaration_of(event_type)) is not None and declared.lasting
 
 
 def _by_name(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:

@@ -12,7 +12,7 @@ WEB.add(
     "web.acted",
     "A person called an operation on a holon that is not their own.",
     "author name operation subject",
-    "{name} asked to {operation:act}[ {subject}]",
+    "{name} asked to {operation:verb}[ {subject}]",
     shown="author operation subject",
 )
 

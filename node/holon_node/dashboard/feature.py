@@ -20,6 +20,6 @@ VIEWS: tuple[Operation[..., Any], ...] = (
     *(inbox.inbox, inbox.thread, inbox.chat),
     *(network.network, network.peer),
     arrangement.arrangement,
-    *(history.history, history.story),
+    *(history.history, history.story, history.sentences),
     *(surfaces.show, surfaces.call),
 )

@@ -112,7 +112,7 @@ class Gate:
         else:
             result = await page_calls.operate(visit, operation, arguments)
         answer = await write_json(partial(operation.result.dump_json, result))
-        answer = redaction.without_tickets(visit, answer)
+        answer = redaction.without_credentials(visit, answer)
         with trio.CancelScope(shield=True):  # logging out revokes the very login that is being answered
             await Response(answer, media_type="application/json")(request.scope, request.receive, send)
 

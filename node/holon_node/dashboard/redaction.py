@@ -1,39 +1,31 @@
-"""What is left of an event, and of any answer, for a person who does not own the node."""
+"""Removes from events, and from any answer, what only the node's owner may see."""
 
 import re
 
 from holon_node.core.events import Event
 from holon_node.dashboard.page_calls import Visit
 
-# Of the node's own families, those that are not listed keep only these.
+# Shown in every event of the node's own. Any other field is shown only if its type's declaration says so.
 _LABELS = frozenset({"name", "peer", "group", "run", "track"})
-_OPEN = {
-    **dict.fromkeys(("sensor", "output", "schedule", "group", "charter", "trust"), None),
-    "connection": frozenset({"charter", "allowed", "granted"}),
-    "task": frozenset({"side", "by", "domain", "deadline", "price", "stake", "verdict"}),  # its public terms
-    "run": frozenset({"approved"}),
-    "web": frozenset({"author", "operation", "subject"}),
-    "surface": frozenset({"author", "surface", "function"}),
-}
-_PERSONAL = ("message", "task", "harm")
+# Shown in an event that an owner or their code emitted, whose other fields may hold anything.
+_OF_EMITTED = frozenset({"text"})
 
-_TICKET = re.compile(rb"(?:holon|parts)1(?:(?:\\[nrt]|[ -])*[a-z2-7]){60,}", re.IGNORECASE)
+_TICKET = re.compile(rb"(?:holon|parts|holonmove)1(?:(?:\\[nrt]|[ -])*[a-z2-7]){60,}", re.IGNORECASE)
+_LOGIN_TOKEN = re.compile(rb"(?<=#login=)[\w-]+")
 
 
-def told(visit: Visit, event: Event) -> Event:
-    family = event.type.partition(".")[0]
-    is_theirs = visit.holon_id == visit.login.person and family in _PERSONAL
-    if visit.login.has("own") or is_theirs:
+def redacted(visit: Visit, event: Event) -> Event:
+    declared = visit.runtime.features.declaration_of(event.type)
+    is_theirs = declared is not None and declared.personal and visit.holon_id == visit.login.person
+    shown = _OF_EMITTED if declared is None else declared.shown
+    if visit.login.has("own") or is_theirs or shown is None:
         return event
-    kept: frozenset[str] | None = frozenset({"text"})  # what code records is its own affair
-    if family in visit.runtime.features.event_families:
-        kept = _OPEN.get(family, frozenset())
-    if kept is None:
-        return event
-    data = {key: value for key, value in event.data.items() if key in kept or key in _LABELS}
+    data = {key: value for key, value in event.data.items() if key in shown or key in _LABELS}
     return event.model_copy(update={"data": data})
 
 
-def without_tickets(visit: Visit, answer: bytes) -> bytes:
-    """People paste tickets into any text, and only an owner can use one."""
-    return answer if visit.login.has("own") else _TICKET.sub(b"[a ticket]", answer)
+def without_credentials(visit: Visit, answer: bytes) -> bytes:
+    """People paste tickets and login links into any text, and whoever reads one can use it."""
+    if visit.login.has("own"):
+        return answer
+    return _LOGIN_TOKEN.sub(b"[a token]", _TICKET.sub(b"[a ticket]", answer))

@@ -3,7 +3,7 @@
 const ROLES = ["view", "operate", "own"];
 const PATIENCE_MS = { view: 10_000, act: 120_000 };
 
-export const session = { me: null, skewMs: 0 };
+export const session = { me: null, sentences: null, skewMs: 0 };
 
 export class Refusal extends Error {
   constructor(status, { problem, fix }) {

@@ -9,22 +9,22 @@ from holon_node.automation.workflows import story as stories
 from holon_node.core.events import Event, Filter, older
 from holon_node.core.reports import Report
 from holon_node.dashboard.page_calls import Visit, view
-from holon_node.dashboard.redaction import told, without_tickets
+from holon_node.dashboard.redaction import redacted, without_credentials
 from holon_node.upkeep.audit import Label, Pattern
 from holon_protocol.values import Ordinal
 
 SHOWN = 50
 EXAMINED = 2000
 
-_ROUTINE = {
-    *("sensor.reading", "schedule.due", "output.renewed"),
-    *(f"run.{each}" for each in ("started", "progressed", "waiting", "woken", "completed", "skipped")),
-}
-
 
 class Earlier(Report):
     events: tuple[Event, ...]
     before: int | None  # where to look on, if there may be more
+
+
+class Sentences(Report):
+    templates: dict[str, tuple[str, str]]  # by event type: its sentence, and that for an event from a peer
+    verbs: dict[str, str]  # by operation
 
 
 @view("history", role="view", holons="shared")
@@ -41,9 +41,9 @@ async def history(
     examined, last = 0, None
     for event in islice(older(scope, wanted, before), EXAMINED):
         examined, last = examined + 1, event.seq
-        if wanted.matches(event) and (routine or event.type not in _ROUTINE or "alerts" in event.streams):
+        if wanted.matches(event) and (routine or _is_notable(visit, event)):
             # What they may not see, they may not search.
-            shown = told(visit, event)
+            shown = redacted(visit, event)
             if not words or _has(visit, shown, words):
                 found.append(shown)
         if len(found) >= SHOWN:
@@ -51,11 +51,28 @@ async def history(
     return Earlier(events=tuple(found), before=last if len(found) >= SHOWN or examined >= EXAMINED else None)
 
 
+def _is_notable(visit: Visit, event: Event) -> bool:
+    declared = visit.runtime.features.declaration_of(event.type)
+    return declared is None or not declared.routine or "alerts" in event.streams
+
+
 def _has(visit: Visit, event: Event, words: str) -> bool:
     text = (
-        without_tickets(visit, event.model_dump_json(include={"type", "data"}).encode()).decode().casefold()
+        without_credentials(visit, event.model_dump_json(include={"type", "data"}).encode())
+        .decode()
+        .casefold()
     )
     return all(word in text for word in words.casefold().split())
+
+
+@view("sentences", role="view", holons="any")
+async def sentences(visit: Visit) -> Sentences:
+    features = visit.runtime.features
+    declared = (each for each in features.event_types.values() if each.sentence)
+    return Sentences(
+        templates={each.name: (each.sentence, each.from_peer or each.sentence) for each in declared},
+        verbs={name: each.verb for name, each in features.operations.items() if each.verb},
+    )
 
 
 @view("story", role="view", holons="shared")
@@ -66,8 +83,8 @@ async def story(visit: Visit, seq: Ordinal) -> stories.Story:
         each if visit.login.has("own") else each.model_copy(update={"reason": ""}) for each in whole.groups
     )
     return stories.Story(
-        causes=tuple(told(visit, each) for each in whole.causes),
-        consequences=tuple(told(visit, each) for each in whole.consequences),
+        causes=tuple(redacted(visit, each) for each in whole.causes),
+        consequences=tuple(redacted(visit, each) for each in whole.consequences),
         searched_to=whole.searched_to,
         groups=tuple(groups),
     )

@@ -20,7 +20,7 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
 from holon_node.dashboard import logins, page_calls, roles
 from holon_node.dashboard.page_calls import Visit, view
-from holon_node.dashboard.redaction import told
+from holon_node.dashboard.redaction import redacted
 from holon_node.dashboard.views.network import connected
 from holon_node.devices import check_devices, readings, remote, switching
 from holon_node.peering.connections import peer_list
@@ -168,7 +168,7 @@ async def _problems(visit: Visit, parts: list[Part]) -> list[Finding]:
 
 def _alerts(visit: Visit, scopes: list[Scope]) -> list[Alert]:
     found = [
-        Alert(holon=scope.id, name=scope.holon.name, event=told(visit, each))
+        Alert(holon=scope.id, name=scope.holon.name, event=redacted(visit, each))
         for scope in scopes
         for each in islice(newest(scope, Filter(stream=history.ALERTS)), ALERTS)
     ]

@@ -156,7 +156,7 @@ def _standing_alerts(scope: Scope) -> Iterator[Event]:
     for alert in islice(newest(scope, Filter(stream=history.ALERTS)), _ALERTS_READ):
         is_recent = (as_time(scope.time_ms) - alert.time).days < _RECENT_DAYS
         is_settled = scope.runtime.features.settled.get(alert.type)
-        if is_recent and alert.type != "holon.held" and not (is_settled and is_settled(scope, alert)):
+        if is_recent and not (is_settled and is_settled(scope, alert)):
             yield alert
 
 
