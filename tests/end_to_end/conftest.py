@@ -4,6 +4,7 @@ import pytest
 
 from tests.end_to_end.namespaces import Lan
 from tests.end_to_end.processes import Node
+from tests.end_to_end.releases import RELEASES, installed
 from tests.needs import need_program, need_root
 
 
@@ -31,3 +32,9 @@ def lan():
         need_program(program)
     with Lan() as made:
         yield made
+
+
+@pytest.fixture(params=[pytest.param(each, id=each[:7], marks=pytest.mark.slow) for each in RELEASES])
+def release(request):
+    """The `holon-node` program of each released version in turn, for a `ReleasedNode`."""
+    return installed(request.param, request.config.cache.mkdir("releases"))

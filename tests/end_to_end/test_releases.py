@@ -1,0 +1,144 @@
+"""Today's node talks with each released version, and carries on in a home that one has left.
+
+If a change breaks one of these tests, it breaks somebody's upgrade, or their peers. Fix the change.
+"""
+
+from itertools import permutations
+
+import pytest
+
+from tests.end_to_end.processes import Node, wait_until
+from tests.end_to_end.releases import ReleasedNode
+
+pytestmark = pytest.mark.timeout(1200)  # with an empty cache, uv downloads every dependency
+
+ALLOW = ["message", "task", "observe"]
+BURST = 600  # more than one batch of `send --lines`
+CONFIG = """
+[charter]
+domains = ["water"]
+
+[sensors.level]
+manual = true
+unit = "%"
+"""
+
+
+def start(*nodes):
+    for node in nodes:
+        node.start(wait=False)
+    for node in nodes:
+        node.ready().call("new", name=node.home.name, config=CONFIG)
+
+
+def connect(guest, host):
+    guest.call("join", ticket=host.call("invite", allow=ALLOW)["ticket"], allow=ALLOW)
+    wait_until(lambda: host.home.name in guest.online() and guest.home.name in host.online(), "they connect")
+
+
+def lines(label, count=BURST):
+    return [f"{label} {number}: grüß dich" for number in range(count)]
+
+
+def send(sender, receiver, texts):
+    sender.call("send_lines", peer=receiver.home.name, lines=texts)
+
+
+def state_of(node, task):
+    return node.call("task.show", id=task)["state"]
+
+
+def agree(requester, worker):
+    terms = {"goal": "Water", "domain": "water", "input": {"litres": 40}, "deadline": "1h", "price": 2}
+    task = requester.call("task.offer", peer=worker.home.name, **terms)["id"]
+    requester.delivered()
+    worker.call("task.accept", id=task)
+    wait_until(lambda: state_of(requester, task) == "accepted", "the acceptance arrives")
+    return task
+
+
+def finish_and_rate(requester, worker, task):
+    before = requester.call("trust", peer=worker.home.name)["score"]
+    worker.call("task.complete", id=task, result={"litres": 39.5})
+    assert requester.call("task.wait", id=task, timeout="1m")["result"] == {"litres": 39.5}
+    requester.call("task.rate", id=task, verdict="good", why="On time")
+    (verdict,) = wait_until(lambda: worker.call("task.show", id=task)["verdicts"], "the verdict arrives")
+    assert (verdict["verdict"], verdict["why"]) == ("good", "On time")
+    assert requester.call("trust", peer=worker.home.name)["score"] > before
+    assert (
+        worker.call("receipt.export", id=task)["receipt"]
+        == (requester.call("receipt.export", id=task)["receipt"])
+    )
+
+
+def level_seen(observer, observed):
+    (sensor,) = observer.call("observe", peer=observed.home.name, timeout="1m")["sensors"]
+    return sensor["name"], sensor["value"], sensor["unit"]
+
+
+def check_sound(*nodes):
+    for node in nodes:
+        node.delivered()
+    for node in nodes:
+        assert node.call("verify")["ok"]
+        assert set(node.call("status")["refused"]) <= {"expired"}  # one offer is meant to lapse
+        assert "Traceback" not in node.log()
+
+
+def test_a_released_node_and_todays_exchange_messages_tasks_and_readings(release, tmp_path):
+    with ReleasedNode(tmp_path / "old", release) as old, Node(tmp_path / "new") as new:
+        start(old, new)
+        connect(old, new)
+        both_ways = list(permutations((old, new)))
+
+        for sender, receiver in both_ways:
+            send(sender, receiver, lines(sender.home.name))
+        for sender, receiver in both_ways:
+            sender.delivered()
+            assert receiver.received() == lines(sender.home.name)
+
+        for requester, worker in both_ways:
+            finish_and_rate(requester, worker, agree(requester, worker))
+
+        for level, (observer, observed) in enumerate(both_ways, 70):
+            observed.call("sensors.add", name="level", value=str(level))
+            assert level_seen(observer, observed) == ("level", level, "%")
+        check_sound(old, new)
+
+
+def test_todays_code_carries_on_in_the_home_of_a_released_node_that_was_killed(release, tmp_path):
+    with (
+        ReleasedNode(tmp_path / "bed", release) as bed,
+        Node(tmp_path / "bed") as upgraded,
+        Node(tmp_path / "tank") as tank,
+    ):
+        start(bed, tank)
+        connect(tank, bed)  # by the released version's ticket, which the other test does not use
+        ordered, taken_on = agree(bed, tank), agree(tank, bed)
+        bed.call("sensors.add", name="level", value="55")
+        send(bed, tank, lines("delivered", 20))
+        send(tank, bed, lines("delivered", 20))
+        check_sound(bed, tank)
+
+        # It dies with envelopes that wait for a peer, a timer that is pending, and commits in its redo log.
+        address = tank.address()
+        tank.stop()
+        send(bed, tank, lines("waiting"))
+        bed.begin_log()
+        history = bed.call("events", limit=50)["events"]
+        lapsing = bed.call("task.offer", peer="tank", goal="Soon", domain="water", expires="3s")["id"]
+        bed.kill()
+
+        tank.start("--listen", address, "--no-mdns")
+        send(tank, bed, lines("waiting"))
+        upgraded.start()
+        assert upgraded.call("events", limit=50)["events"] == history
+        for sender, receiver in permutations((upgraded, tank)):
+            send(sender, receiver, lines("afterwards", 20))
+            sender.delivered()
+            assert receiver.received() == lines("delivered", 20) + lines("waiting") + lines("afterwards", 20)
+        wait_until(lambda: state_of(upgraded, lapsing) == "expired", "the unanswered offer expires")
+        finish_and_rate(upgraded, tank, ordered)
+        finish_and_rate(tank, upgraded, taken_on)
+        assert level_seen(tank, upgraded) == ("level", 55, "%")
+        check_sound(upgraded, tank)
