@@ -10,12 +10,12 @@ import trio
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, create_model
 from pydantic_core import to_jsonable_python
 
-from holon_node.api.methods import Handle, Method
+from holon_node.api.binding import Method
+from holon_node.api.methods import HolonMethods
 from holon_node.api.transports import Transport
 from holon_node.core.errors import HolonError, unwrapped
 from holon_node.core.problems import describe
-from holon_node.upkeep.audit import operations
-from holon_node.work.tasks import Task, task_servers, worker_operations
+from holon_node.work.tasks import Task, task_servers
 from holon_protocol.tasks import OPEN, State
 
 _REASON_CHARACTERS = 2000
@@ -24,14 +24,8 @@ _STORE_AGAIN_S = 5.0
 log = logging.getLogger(__name__)
 
 
-class _Worker(Handle):
+class _Worker(HolonMethods):
     claim = Method(task_servers.claim)
-    reject = Method(worker_operations.reject)
-    progress = Method(worker_operations.progress)
-    ask = Method(worker_operations.ask)
-    complete = Method(worker_operations.complete)
-    fail = Method(worker_operations.fail)
-    events = Method(operations.events)
 
 
 class Job:
@@ -42,11 +36,11 @@ class Job:
         self.task = task
 
     async def progress(self, text: str, data: Any = None) -> None:
-        await self._worker.progress(self.task.id, text, data=data)
+        await self._worker.task.progress(self.task.id, text, data=data)
 
     async def ask(self, question: str) -> Any:
         """Waits for the requester's next input, and returns its data, or else its text."""
-        after = (await self._worker.ask(self.task.id, question)).last_event
+        after = (await self._worker.task.ask(self.task.id, question)).last_event
         while True:
             page = await self._worker.events(type="task.input", task=self.task.id, after=after, wait="1h")
             for event in page.events:
@@ -146,7 +140,7 @@ class Server:
         except Exception as error:  # a parameter's own validator may raise anything
             if task.state is State.OFFERED:
                 await _stored(
-                    partial(self._worker.reject, task.id, f"The input does not fit. {_in_words(error)}")
+                    partial(self._worker.task.reject, task.id, f"The input does not fit. {_in_words(error)}")
                 )
                 return
         task = await _stored(partial(self._worker.claim, task.id))
@@ -155,10 +149,10 @@ class Server:
         try:
             with unwrapped():
                 result = await self._function.call(self._function.arguments(task), Job(self._worker, task))
-            await _stored(partial(self._worker.complete, task.id, result))
+            await _stored(partial(self._worker.task.complete, task.id, result))
         except Exception as error:
             log.info("Task %s failed", task.id, exc_info=True)
-            await _stored(partial(self._worker.fail, task.id, _in_words(error)))
+            await _stored(partial(self._worker.task.fail, task.id, _in_words(error)))
 
 
 def _in_words(error: Exception) -> str:

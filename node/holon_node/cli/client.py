@@ -10,52 +10,11 @@ from typing import Any
 
 import typer
 
+from holon_node.cli.offline_operations import CREATE_A_HOME, OFFLINE
 from holon_node.core.errors import HolonError
 from holon_node.core.home import Home
 from holon_node.core.http import paths
 
-# Those that work on a stopped node. A test holds this equal to what the operations declare.
-OFFLINE = frozenset(
-    {
-        "new",
-        "check",
-        "apply",
-        "config",
-        "events",
-        "why",
-        "story",
-        "group.list",
-        "group.pause",
-        "group.resume",
-        "run.list",
-        "run.show",
-        "verify",
-        "transcript",
-        *("backup", "recover", "recover_all"),
-        *("key.show", "key.change", "key.export", "key.remove", "key.add"),
-        "doctor",
-        "web.logins",
-        "web.revoke",
-        "spending",
-        "network.show",
-        "network.use",
-        "network.leave",
-        "network.serve",
-        "receipt.export",
-        "harm.trace",
-        "harm.list",
-        "sensors.scan",
-        "make_safe",
-        "stop_all",
-        "template.list",
-        "template.show",
-        "template.plan",
-        "template.new",
-        "template.export",
-    }
-)
-
-_MAKE_A_HOME = ("new", "template.new", "sensors.scan", "network.use", "network.serve")
 _WAIT_FOR_HOME_S = 30.0
 
 
@@ -78,7 +37,7 @@ class Client:
         while (connected := self._connect()) is None:
             if operation not in OFFLINE or "wait" in arguments:
                 raise self.home.stopped()
-            if operation not in _MAKE_A_HOME and not self.home.store.is_dir():
+            if operation not in CREATE_A_HOME and not self.home.store.is_dir():
                 raise HolonError(
                     "unknown",
                     f"There is no home in {self.home.path} yet.",

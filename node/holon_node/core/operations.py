@@ -108,6 +108,7 @@ class Signature:
 class GrantScope:
     """What may follow the colon in a grant for an operation, like the stream in `events:readings`."""
 
+    noun: str  # what a scope is, for people
     parse: Callable[[str], str]  # returns a scope's one spelling, or raises ValueError
     argument: str | None = None  # the argument that holds the scope which a call needs, or a list of them
     # Finds the needed scope where that takes a look-up. It gets the arguments and the granted scopes.

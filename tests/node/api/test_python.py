@@ -1,6 +1,7 @@
 """The Python API, embedded and attached."""
 
 import asyncio
+import inspect
 import pydoc
 import re
 import subprocess
@@ -10,7 +11,8 @@ import pytest
 import trio
 
 import holon_node
-from holon_node.api.methods import Handle, Method
+from holon_node.api import jobs
+from holon_node.api.binding import Handle
 from holon_node.assembly.features import FEATURES
 from holon_node.core.features import Features
 from tests.end_to_end.processes import environment
@@ -96,15 +98,19 @@ def test_the_manual_lists_exactly_the_methods_that_there_are():
     assert listed == {(handle, name) for handle, name, _ in METHODS}
 
 
-def test_every_operation_has_a_method():
-    from holon_node.api import command_groups, handles, jobs
+async def test_every_operation_has_a_method():
+    called = []
 
-    modules = (handles, jobs, command_groups)
-    classes = [each for module in modules for each in vars(module).values() if isinstance(each, type)]
-    reached = {
-        each.operation.name for cls in classes for each in vars(cls).values() if isinstance(each, Method)
-    }
-    assert reached == set(Features(FEATURES).operations)
+    class Recorder:
+        async def call(self, operation, acting, arguments):
+            called.append(operation.name)
+
+    handles = (holon_node.Node(Recorder(), None), jobs._Worker(Recorder(), None))
+    for _, name, method in (each for handle in handles for each in methods_of(handle, "")):
+        if name != "holon":
+            parameters = inspect.signature(method).parameters.values()
+            await method(**{each.name: None for each in parameters})
+    assert sorted(called) == sorted(Features(FEATURES).operations)
     assert all(getattr(holon_node, name) for name in holon_node.__all__)
 
 

@@ -65,7 +65,7 @@ def _within_streams(page: Page, readable: list[str]) -> Page:
     return page.model_copy(update={"events": events})
 
 
-_READ_STREAMS = GrantScope(check_label, "stream", narrow=_within_streams)
+_READ_STREAMS = GrantScope("stream", check_label, "stream", narrow=_within_streams)
 
 
 @procedure("events", offline=True, code=Exposure("read", scope=_READ_STREAMS))
@@ -113,7 +113,7 @@ async def _feed(
 FEED = Feed("events.feed", Event, _feed, cursor=lambda event: event.seq)
 
 
-@command("emit", code=Exposure("once", scope=GrantScope(check_label, "streams")))
+@command("emit", code=Exposure("once", scope=GrantScope("stream", check_label, "streams")))
 def emit(
     step: Step,
     type: Label,

@@ -58,7 +58,9 @@ def _granted_peer(scope: Scope, arguments: dict[str, Any], granted: list[str]) -
     return next(same, wanted)
 
 
-@command("send", role="operate", code=Exposure("once", scope=GrantScope(clean_text, "peer", _granted_peer)))
+@command(
+    "send", role="operate", code=Exposure("once", scope=GrantScope("peer", clean_text, "peer", _granted_peer))
+)
 def send(
     step: Step,
     peer: Reference,

@@ -23,6 +23,6 @@ def _domain_of_task(scope: Scope, arguments: dict[str, Any], granted: list[str])
         raise HolonError("unknown", "There is no such task.", "task.list(domain=...) lists them.") from None
 
 
-BY_DOMAIN = GrantScope(_parse_domain, "domain")
-BY_TASK = GrantScope(_parse_domain, resolve=_domain_of_task)
+BY_DOMAIN = GrantScope("domain", _parse_domain, "domain")
+BY_TASK = GrantScope("domain", _parse_domain, resolve=_domain_of_task)
 MOVE = Exposure("once", scope=BY_TASK, agent_action=True)
