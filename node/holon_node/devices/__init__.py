@@ -8,7 +8,7 @@ Unlike the rest of the node, a station acts first and records afterwards, throug
 an "off" never waits for the disk, and how a reading that wakes nothing costs no commit of its own.
 """
 
-from holon_node.devices import last_resort, outputs_file, readings, remote, scan, switching
+from holon_node.devices import last_resort, outputs_file, readings, remote, switching
 from holon_node.devices.checks import check_devices
 from holon_node.devices.feature import DEVICES
 from holon_node.devices.outputs import background_files, latch
@@ -24,6 +24,5 @@ __all__ = [
     "outputs_file",
     "readings",
     "remote",
-    "scan",
     "switching",
 ]

@@ -1,11 +1,9 @@
 """Relationships: how holons meet, what each allows the other, and how they part."""
 
 from holon_node.peering.connections import (
-    answers,
     disconnection,
     discovery,
     handshake,
-    introductions,
     known_cards,
     outgoing,
     peer_list,
@@ -25,11 +23,9 @@ __all__ = [
     "Asking",
     "Peer",
     "addresses_for",
-    "answers",
     "disconnection",
     "discovery",
     "handshake",
-    "introductions",
     "known_cards",
     "outgoing",
     "peer_list",

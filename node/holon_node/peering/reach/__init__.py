@@ -1,6 +1,5 @@
 """Beyond one LAN: the relays and DHT that the owner names, and serving as those for others."""
 
-from holon_node.peering.reach import network_report, operations
 from holon_node.peering.reach.feature import REACH
 
-__all__ = ["REACH", "network_report", "operations"]
+__all__ = ["REACH"]
