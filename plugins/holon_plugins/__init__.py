@@ -1,6 +1,14 @@
-"""A sandbox for Python code and WebAssembly plugins. A guest can do only what its host answers.
+"""A sandbox for Python code and WebAssembly plugins. It serves `holon_node`, and is not a public API.
 
-It serves `holon_node` and is not a public API. wasmtime is loaded when the first guest runs.
+A *guest* is a WebAssembly component under wasmtime: a compiled plugin, or the bundled CPython running
+somebody's source. It has no files, network or environment. All that it can do is call its *host*, an async
+function that takes a name and JSON arguments. So this package knows nothing of holons or grants: the caller's
+host decides what is allowed.
+
+Start with `sandbox.py`, which runs code and loads plugins. `jobs.py` runs each call on a thread, within its
+limits of CPU, time and output. `manifests.py` and `shapes.py` describe and check a plugin's functions.
+`engine/` holds all use of wasmtime, which is loaded when the first guest runs. `guest/` is the code that runs
+inside the sandbox, and `bundled/` has the plugins that ship with the node.
 """
 
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""Makes a typed function of one that something else describes in JSON Schema.
+"""Builds a typed Function from a JSON Schema that comes from outside, such as an MCP tool's.
 
 What a Shape cannot say is left out, so a type here is never stricter than its schema.
 """

@@ -1,4 +1,4 @@
-"""How to talk to each kind of guest: the bundled Python, and a compiled component. All on a job's thread."""
+"""How to call each kind of guest: the bundled Python, and a compiled component. It runs on a job's thread."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One stretch of a guest's work, on a thread of its own, with its host calls carried back to trio.
+"""One call into a guest. It runs on a thread of its own, and its host calls are carried back to trio.
 
 Only text crosses to that thread. An exception never does, because one that is not an Exception, such
 as trio.Cancelled, crashes the process when it leaves a wasmtime host function.

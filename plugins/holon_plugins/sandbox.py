@@ -1,4 +1,4 @@
-"""Runs code in a fresh instance, and loads plugins into lasting ones."""
+"""Runs code in a fresh instance, and loads plugins into long-lived ones."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Reads large CBOR in slices. It only finds where entries end: `decode` still judges every run of them."""
+"""Reads large CBOR in slices. It only finds where entries end: `decode` still validates each run of them."""
 
 from collections.abc import Iterator
 from contextlib import suppress

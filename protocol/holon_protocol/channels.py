@@ -81,7 +81,7 @@ def fit(cursor: Placed, header: Header) -> Fit:
 
 
 def is_gap(cursor: Placed, resume: Resume) -> bool:
-    """The sender was told of more than we hold, so we were restored."""
+    """Whether the sender holds an acknowledgement beyond our cursor, which means that we were restored."""
     return resume.n > cursor.n and resume.hash is not None
 
 
@@ -106,7 +106,7 @@ def proves_another_copy(ours: Envelope, ack: Position, receiver: str) -> bool:
 
 
 def proves_another_resume(ours: Envelope, ack: Ack, receiver: str) -> bool:
-    """So is a resume of our own from that position, which only a copy that had sent it could sign."""
+    """Our own resume from that position is proof too: only a copy that got that far could sign it."""
     if (ours.header.kind, ours.header.to) != (RESUME, receiver):
         return False
     told = Resume.parse(ours.header.fields)

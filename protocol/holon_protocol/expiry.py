@@ -38,7 +38,7 @@ def lifetime_ms(header: Header) -> int | None:
 
 @dataclass(frozen=True, slots=True)
 class Sighting:
-    """What one ping and its pong showed of the peer's clocks."""
+    """An estimate of the peer's clocks, from one ping and its pong."""
 
     lead_ms: int  # the most by which the peer's link clock can be ahead of ours
     skew_ms: int  # the peer's wall clock less ours

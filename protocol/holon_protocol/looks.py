@@ -1,4 +1,4 @@
-"""What a node asks of one that serves it: how do I look from where you are?"""
+"""The address probe: a node asks its relay which address it is seen at, and whether it is reachable there."""
 
 from typing import Annotated
 

@@ -93,7 +93,7 @@ class Packed:
 
 
 class Unfit:
-    """Stands for large data that `check_data` refused, until validation can say so in the usual way."""
+    """Stands in for large data that `check_data` refused, so that validation reports it in the usual way."""
 
     def __init__(self, problem: str) -> None:
         self.problem = problem

@@ -1,4 +1,4 @@
-"""Makes what a node needs from a large value, in slices: packed data, Python objects or JSON."""
+"""Converts a large value, a slice at a time, into packed data, Python objects or JSON."""
 
 import heapq
 from collections.abc import Iterator, Mapping
@@ -34,7 +34,7 @@ class Each(NamedTuple):
 
 
 class RepeatedKey(Exception):
-    """JSON may give a key twice, and what has been packed cannot be taken back."""
+    """JSON gave a key twice, after its first value had already been packed."""
 
 
 _FIELDS: dict[type[BaseModel], Fields] = {}

@@ -1,4 +1,4 @@
-"""How two holons bring their tasks back into step, after one of them was restored."""
+"""The envelopes by which two holons reconcile their tasks after one of them was restored from a backup."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""A record: a holon's signed, expiring word on where it can be reached, and what a node keeps of them."""
+"""DHT records: a holon's signed, expiring statement of its addresses, and a node's store of them."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -92,7 +92,7 @@ def write_value(records: Iterable[Record]) -> bytes:
 
 
 def read_values(key: str, values: Iterable[bytes], now_ms: int) -> dict[str, Record]:
-    """Each holon's best record. Whatever is forged, stale or under the wrong key is passed over."""
+    """Each holon's best record. Whatever is forged, stale or under the wrong key is skipped."""
     signed: dict[bytes, None] = {}
     for value in dict.fromkeys(values):
         with suppress(Invalid):

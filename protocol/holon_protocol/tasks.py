@@ -80,7 +80,7 @@ TABLE: dict[Side, dict[State, dict[Move, State]]] = {
     },
 }
 
-# A worker cannot cancel its way out of a stake: without the requester's cancel, these count as worse.
+# A worker cannot escape its stake by cancelling: unless the requester cancelled, these moves lead here.
 _WITHOUT_CANCEL = {Move.WITHDRAWN: State.REJECTED, Move.CANCELLED: State.FAILED}
 _NAME_AGREEMENT = frozenset({Move.COMPLETE, Move.FAIL, Move.CANCELLED, Move.VERDICT})
 
@@ -128,7 +128,7 @@ def _moves(side: Side, state: State, cancelling: bool, overdue: bool) -> frozens
 
 
 def make(course: Course, act: Act, *, overdue: bool = False) -> Course:
-    """Our own move."""
+    """Applies our own move, or raises NotAllowed."""
     if act.move not in moves(course, overdue=overdue):
         raise NotAllowed(f"the {course.side} may not {act.move} when the task is {course.state}")
     if problem := _misnaming(course, act):
@@ -137,7 +137,7 @@ def make(course: Course, act: Act, *, overdue: bool = False) -> Course:
 
 
 def adopt(course: Course, act: Act) -> Course:
-    """The other side's move. One that only crossed ours on the way changes nothing."""
+    """Applies the other side's move. One that crossed the end of the task on its way changes nothing."""
     mover = course.side.other
     if act.move is not Move.VERDICT and act.move not in TABLE[mover].get(course.announced, ()):
         if course.announced not in OPEN and any(act.move in row for row in TABLE[mover].values()):
@@ -156,7 +156,7 @@ def owed(course: Course) -> Move | None:
 
 
 def lapse(course: Course) -> Course:
-    """The requester's offer has run out with no word. Whatever the worker announces still wins."""
+    """Marks an unanswered offer as expired at the requester. What the worker announces later still wins."""
     return course.changed(lapsed=True) if course.announced in NEGOTIATING else course
 
 
@@ -168,7 +168,7 @@ def refuse_offer(course: Course, *, expired: bool) -> Course:
 
 
 def _misnaming(course: Course, act: Act) -> str | None:
-    """Both sides ask this, so that neither makes a move that the other would refuse."""
+    """What is wrong with the hashes that a move names. Both sides check this, so they always agree."""
     if act.move is Move.ACCEPT and act.offer != course.offer:
         return "an acceptance that does not name the latest offer"
     if act.move in _NAME_AGREEMENT and (course.acceptance is None or act.acceptance != course.acceptance):

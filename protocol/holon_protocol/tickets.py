@@ -30,7 +30,7 @@ _DECORATION = re.compile(r"[\s\u00ad\u200b-\u200d\u2060\ufeff\"'`<>\u2018\u2019\
 
 
 class Drop(Mailbox):
-    """A mailbox, with the signing key to which parcels for it are sealed."""
+    """A mailbox, with the recipient's signing key, to which parcels are encrypted."""
 
     key: Hash
 

@@ -144,7 +144,7 @@ async def measure_relay(hub: Node, address: str) -> None:
         )
         cpu, sent = cpu_s(pid), loopback_bytes()
         for visit in visits:
-            await visit.look(None)
+            await visit.probe(None)
             await visit.reserve()
         cpu, sent = (cpu_s(pid) - cpu) / GUESTS, (loopback_bytes() - sent) / GUESTS
         say("one renewal", f"{cpu * 1000:.1f} ms of CPU at the relay, {sent / 1000:.1f} kB")

@@ -32,7 +32,7 @@ class Visit:
             raise Unreachable("it serves nobody")
         return self.host.offer
 
-    async def look(self, port):
+    async def probe(self, port):
         offer = await self._offer()
         allowed = offer.admits(self.guest.node)
         self.reserved = self.reserved and allowed

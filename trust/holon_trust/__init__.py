@@ -1,6 +1,13 @@
-"""Judgement: evidence, reputation and policy. Pure: no I/O, clock or random source.
+"""Reputation as a pure library, with no I/O, clock or random source. The names here are its public API.
 
-The names here are the whole public API. Every submodule is private.
+Give `Evidence` the opinions that you know of, and ask it to `assess` a subject from one viewer's standpoint.
+There is no global score, because that would need somebody whom all trust. The viewer's own verdicts count
+first. Hearsay fills what is left, weighted by each witness's *credibility*: the share of the viewer's trust
+that reaches it along chains of good opinions. Fake identities can only divide what honest ones gave them.
+
+Read `evidence.py` first. `testimony.py` merges one witness's opinions, `credibility.py` spreads the trust,
+`hearsay.py` weighs the witnesses, and `assessment.py` blends the score. `policy.py` and `credit.py` turn a
+score into decisions, and `receipts.py` verifies the signed verdicts that opinions come from.
 """
 
 from holon_trust.assessment import Assessment, Experience, Hearsay, Witness

@@ -1,4 +1,4 @@
-"""Every opinion as it was given, and which of them have happened yet."""
+"""Stores every opinion as it was given, and tracks which are not in the future at the time of a query."""
 
 import math
 from bisect import bisect_left, bisect_right, insort

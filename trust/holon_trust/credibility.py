@@ -50,7 +50,7 @@ def walk(stances: Mapping[str, Stance], viewer: str) -> Standpoint:
 
 
 def _accord(own: Stance, other: Stance | None) -> float:
-    """How well a contact's word matches the viewer's own, 0..1. A good worker can still be a liar."""
+    """How well a contact's opinions match the viewer's own, 0..1. A good worker can still be a liar."""
     if other is None:
         return 1.0
     trusted, also_trusted = own.trusted.keys(), other.trusted.keys()

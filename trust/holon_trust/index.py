@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from holon_trust.archive import Pair
 from holon_trust.opinions import Opinion
-from holon_trust.testimony import Record, fade
+from holon_trust.testimony import PairRecord, fade
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,15 +27,15 @@ class Complaints:
 
 class Index:
     def __init__(self) -> None:
-        self.about: dict[str, dict[str, Record]] = {}  # by subject, then witness
-        self.by: dict[str, dict[str, Record]] = {}  # by witness, then subject
+        self.about: dict[str, dict[str, PairRecord]] = {}  # by subject, then witness
+        self.by: dict[str, dict[str, PairRecord]] = {}  # by witness, then subject
         self.stances: dict[str, Stance] = {}
         self.complaints: dict[str, Complaints] = {}
 
     def update(self, changes: Mapping[Pair, list[Opinion]]) -> set[str]:
         """Replaces what is known of each pair, and returns the witnesses whose stance has changed."""
         for (witness, subject), opinions in changes.items():
-            record = Record(opinions) if opinions else None
+            record = PairRecord(opinions) if opinions else None
             _put(self.about, subject, witness, record)
             _put(self.by, witness, subject, record)
         before = {witness: self.stances.get(witness) for witness, _ in changes}
@@ -52,7 +52,7 @@ class Index:
             self.complaints.pop(witness, None)
 
 
-def _put(table: dict[str, dict[str, Record]], row: str, column: str, record: Record | None) -> None:
+def _put(table: dict[str, dict[str, PairRecord]], row: str, column: str, record: PairRecord | None) -> None:
     if record is not None:
         table.setdefault(row, {})[column] = record
     elif row in table:
@@ -61,7 +61,7 @@ def _put(table: dict[str, dict[str, Record]], row: str, column: str, record: Rec
             del table[row]
 
 
-def _stance(records: Mapping[str, Record]) -> Stance:
+def _stance(records: Mapping[str, PairRecord]) -> Stance:
     words = {subject: word for subject, record in records.items() if (word := record.word(None))}
     # Equals go by name, so that the order in which opinions arrived cannot decide between two paths.
     strengths = sorted(
@@ -74,7 +74,7 @@ def _stance(records: Mapping[str, Record]) -> Stance:
     )
 
 
-def _complaints(records: Iterable[Record]) -> Complaints:
+def _complaints(records: Iterable[PairRecord]) -> Complaints:
     times = [at for record in records if (at := record.latest_complaint()) is not None]
     latest = max(times, default=0.0)
     return Complaints(math.fsum(fade(latest - at, bad=True) for at in times), latest)

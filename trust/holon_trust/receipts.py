@@ -24,7 +24,7 @@ _PREFIX = "holonreceipt1"
 _OUTCOMES = {Move.COMPLETE: State.COMPLETED, Move.FAIL: State.FAILED, Move.CANCELLED: State.CANCELLED}
 
 
-class Parts(Value):
+class ReceiptParts(Value):
     """Signed headers, and the seats that signed them."""
 
     offer: bytes
@@ -78,7 +78,7 @@ def make_receipt(
 def open_receipt(encoded: bytes) -> Receipt:
     if len(encoded) > RECEIPT_BYTES:
         raise Invalid("oversized", f"a receipt may take {RECEIPT_BYTES} bytes")
-    parts = Parts.parse(decode(encoded))
+    parts = ReceiptParts.parse(decode(encoded))
     if any(getattr(parts, name) is None for name in parts.model_fields_set):
         raise Invalid("malformed", "a part that a receipt lacks must be left out, not null")
     seats = {seat.hash: seat for seat in map(open_seat, parts.seats)}
@@ -110,7 +110,9 @@ def open_receipt(encoded: bytes) -> Receipt:
     )
 
 
-def _outcome(parts: Parts, seats: dict[bytes, Seat], acceptance: Envelope, terms: Terms) -> State | None:
+def _outcome(
+    parts: ReceiptParts, seats: dict[bytes, Seat], acceptance: Envelope, terms: Terms
+) -> State | None:
     worker, requester = acceptance.sender, acceptance.header.to
     outcome = None if parts.outcome is None else _open(parts.outcome, seats, _OUTCOMES)
     state = None if outcome is None else _OUTCOMES[Move(outcome.header.kind)]

@@ -64,7 +64,7 @@ def merge(opinions: Sequence[Opinion]) -> Testimony:
     return Testimony(mean, math.sqrt(abs(mean)), latest, depth, good, bad, len(opinions))
 
 
-class Record:
+class PairRecord:
     """One witness's testimony on one subject, by domain. Asking for the domain None merges them all."""
 
     __slots__ = ("_vouch_elsewhere", "_vouches", "_work")

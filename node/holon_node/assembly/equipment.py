@@ -2,11 +2,11 @@
 
 from contextlib import AbstractAsyncContextManager
 
-from holon_node.adapters.system.hardware import Files, Line
+from holon_node.adapters.system.hardware import GpioLine, SensorFiles
 from holon_node.core.equipment import ByteStream, Login, Pin, SerialPort, Session, WebSocket
 
 
-class RealEquipment(Files):
+class RealEquipment(SensorFiles):
     def connect(self, login: Login) -> AbstractAsyncContextManager[Session]:
         from holon_node.adapters.mqtt.session import connect
 
@@ -28,4 +28,4 @@ class RealEquipment(Files):
         return await open_port(port)
 
     def pin(self, chip: str | None, line: int, active_low: bool, active: bool) -> Pin:
-        return Line(chip, line, active_low, active)
+        return GpioLine(chip, line, active_low, active)

@@ -1,4 +1,4 @@
-"""Reading TCP multiaddresses, and which of those that others advertise we will dial."""
+"""Parses TCP multiaddresses, and decides which of those that other nodes advertise are safe to dial."""
 
 import ipaddress
 import re
@@ -79,7 +79,7 @@ def read_circuit(text: str) -> Circuit | None:
 
 
 def typed_route(text: str) -> Address | Circuit:
-    """Like `typed_address`, where the way through a relay will do too."""
+    """Like `typed_address`, but it also accepts a circuit through a relay."""
     return read_circuit("".join(text.split())) or typed_address(text)
 
 
@@ -102,10 +102,11 @@ def is_loopback(host: str) -> bool:
 
 
 def dialable(advertised: Iterable[str], *, told_by: str) -> tuple[str, ...]:
-    """Drops what would turn our dial against our own machine or link, and names, which could hide either.
+    """Keeps the advertised addresses that are safe to dial.
 
-    Loopback passes only if whoever told us, by IP address, is on this machine too. A circuit is judged
-    by its relay's address.
+    It drops those that would point our dial at our own machine or link, and host names, which could hide
+    either. Loopback passes only if `told_by`, the advertiser's IP address, is on this machine too. A circuit
+    is judged by its relay's address.
     """
     kept = []
     for text in advertised:

@@ -25,7 +25,7 @@ def _key(kind: str, subject: str = "") -> bytes:
 
 
 def ask_owner(step: Step, kind: str, subject: str, note: str = "") -> bool:
-    """False if the queue is full. Asking again changes nothing."""
+    """Queues a question, and returns False if the queue is full. Asking again changes nothing."""
     if is_waiting(step, kind, subject):
         return True
     if len(list(islice(step.scan(APPROVALS, _key(kind)), WAITING))) >= WAITING:

@@ -1,9 +1,11 @@
-"""A file that the owner asks the node to write: private, whole or absent, and never over another sort."""
+"""File work that must not block the trio thread: atomic writes of the owner's files, and scratch folders."""
 
 import os
+import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, BinaryIO, TypeVar
 
@@ -20,7 +22,7 @@ FilePath = Annotated[Text, Field(max_length=4096, pattern=r"^[^\x00]+$")]
 
 
 async def in_thread(runtime: Runtime, work: Callable[[], T]) -> T:
-    """Off the trio thread, except in a simulation, where a thread would make the clock jump."""
+    """Runs blocking work on a thread. A simulation runs it inline, or its mock clock would jump."""
     if runtime.home is None:
         await trio.lowlevel.checkpoint()
         return work()
@@ -37,7 +39,7 @@ def sync_folder(folder: Path) -> None:
 
 
 @dataclass(frozen=True)
-class Draft:
+class DraftFile:
     file: BinaryIO
     path: Path
     target: Path
@@ -50,8 +52,11 @@ class Draft:
 
 
 @asynccontextmanager
-async def drafting(runtime: Runtime, file: str, magic: bytes, what: str) -> AsyncIterator[Draft]:
-    """It may replace only an empty file, or one that starts with `magic`."""
+async def drafting(runtime: Runtime, file: str, magic: bytes, what: str) -> AsyncIterator[DraftFile]:
+    """Opens a private temporary file, which `put_in_place` renames to `file`.
+
+    It may replace only an empty file, or one that starts with `magic`, so a typo cannot destroy another kind.
+    """
     target = Path(file)
     path = target.parent / f".holon-draft-{runtime.random(4).hex()}"
 
@@ -67,7 +72,7 @@ async def drafting(runtime: Runtime, file: str, magic: bytes, what: str) -> Asyn
     try:
         opened = await in_thread(runtime, begin)
         try:
-            yield Draft(opened, path, target)
+            yield DraftFile(opened, path, target)
         finally:
             with trio.CancelScope(shield=True):
                 await in_thread(runtime, end)
@@ -89,3 +94,15 @@ def _check_place(runtime: Runtime, path: Path, magic: bytes, what: str) -> None:
                 return
     if path.exists():
         raise HolonError("refused", f"{path} exists, and is not {what}.", "Name a new file.")
+
+
+@asynccontextmanager
+async def scratch_folder(prefix: str) -> AsyncIterator[str]:
+    """An empty folder for a program to start in. A thread makes and removes it, since both can block."""
+    make = partial(tempfile.TemporaryDirectory, prefix=prefix, ignore_cleanup_errors=True)
+    folder = await trio.to_thread.run_sync(make)
+    try:
+        yield folder.name
+    finally:
+        with trio.CancelScope(shield=True):
+            await trio.to_thread.run_sync(folder.cleanup)

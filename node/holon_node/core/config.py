@@ -15,7 +15,7 @@ from holon_protocol.values import Value
 
 
 class Settings(BaseModel):
-    """One table of the file. Every key has a default, and an unknown key is an error."""
+    """One table of holon.toml. Every key has a default, and an unknown key is an error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
@@ -35,11 +35,11 @@ WrittenDuration = Annotated[Duration, BeforeValidator(_with_unit), AfterValidato
 class Config(Value):
     text: str
     values: dict[str, Any]
-    files: dict[str, str]  # the text of those that it names
+    files: dict[str, str]  # the text of each file that holon.toml names
 
     @cached_property
     def validated(self) -> dict[str, Any]:
-        """The sections that have been asked for."""
+        """A cache of the sections that have been validated, by name."""
         return {}
 
 
@@ -50,7 +50,8 @@ CONFIGS = often_read(table_of("configs", Config))
 class Section(Generic[S]):
     name: str
     model: type[S]
-    # Its keys that make the node contact somebody, where most do not. The review of a template shows them.
+    # Lists the keys that make the node contact somebody, for a section in which most do not. The review of a
+    # template shows them.
     outward_keys: Callable[[S], Iterable[str]] | None = field(default=None, kw_only=True)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Reads a holon.toml as editors really save it. The CLI imports this, so it stays light."""
+"""Reads a holon.toml in any encoding that editors save. The CLI imports this, so it has no heavy imports."""
 
 import codecs
 import os
@@ -52,7 +52,7 @@ def read_config(file: Path) -> str:
 
 
 def named_files(document: dict[str, Any]) -> list[str]:
-    """Those that tracks name in place of their code. The document need not be valid."""
+    """The files that tracks name in place of their code. The document need not be valid."""
 
     def inside(holder: Any) -> list[dict[str, Any]]:
         items = holder.values() if isinstance(holder, dict) else holder if isinstance(holder, list) else ()

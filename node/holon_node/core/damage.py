@@ -28,12 +28,12 @@ def damaged(problem: str) -> Damaged:
 
 @lru_cache(maxsize=1024)
 def log_once(problem: str) -> None:
-    """Where the damage is found, so that whoever goes on without the row need not say so."""
+    """Logs damage where it is found, so that callers which go on without the row need not log it."""
     log.error("%s", problem)
 
 
 async def retry_on_damage(work: Callable[[*Arguments], Awaitable[object]], *arguments: *Arguments) -> None:
-    """For background work that can begin again. By then the row may be rewritten, or needed no more."""
+    """Restarts background work, with backoff, when it meets a damaged row. The row may be gone by then."""
     wait_s = FIRST_RETRY_S
     while True:
         try:

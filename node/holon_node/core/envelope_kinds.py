@@ -57,7 +57,7 @@ class Refused(Generic[F, C]):
 
     envelope: Envelope
     fields: F
-    content: C | None  # None where the body is not to hand
+    content: C | None  # None if the body is not available
     peer: str
     reason: str
     detail: str
@@ -84,5 +84,8 @@ class EnvelopeKind(Generic[F, C]):
 def unstored_kind(
     name: str, fields: type[F], content: type[C], receive: Callable[[Scope, Arrival[F, C]], None]
 ) -> EnvelopeKind[F, C]:
-    """Unnumbered, only between holons with a channel, and handled at the gate, so it works on a full disk."""
+    """A kind that is handled without a commit, so it works on a full disk.
+
+    It is unnumbered, and is accepted only between holons that have a channel.
+    """
     return EnvelopeKind(name, fields, content, receive, numbered=False, unstored=receive)

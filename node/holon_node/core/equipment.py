@@ -40,14 +40,14 @@ class Session(Protocol):
     async def publish(
         self, topic: str, payload: bytes, retain: bool = False, answered: Answer | None = None
     ) -> None:
-        """It does not wait: `receive` calls `answered` later, and never if the connection ends first.
+        """Returns without waiting. `receive` calls `answered` later, unless the connection ends first.
 
-        Nor is it called if the broker's verdict cannot be known, which happens only to a topic's first
-        message, sent while the broker owes as many answers as it allows.
+        `answered` is not called either if the broker's answer cannot be known. That happens only to a topic's
+        first message, when it is sent while the broker's limit of unanswered messages is reached.
         """
 
     async def receive(self) -> Message:
-        """It also keeps the connection alive, so somebody must always be waiting here."""
+        """It also sends the keep-alive pings, so some task must always be waiting in it."""
 
 
 class WebSocket(Protocol):

@@ -41,7 +41,7 @@ def quoted(text: str) -> str:
 
 @contextmanager
 def unwrapped() -> Iterator[None]:
-    """Takes off the groups that our nurseries put around a single exception, so callers can catch it."""
+    """Unwraps the groups that nurseries put around a single exception, so that callers can catch it."""
     try:
         yield
     except BaseExceptionGroup as group:

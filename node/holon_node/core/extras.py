@@ -1,4 +1,4 @@
-"""Imports what needs the extra `models`, when it is first used."""
+"""Imports the optional packages of the extra `models` on first use."""
 
 import importlib
 import importlib.util

@@ -21,19 +21,19 @@ def _decode(raw: bytes) -> Gap:
     return Gap(int.from_bytes(raw[:8]), int.from_bytes(raw[8:16]), raw[16:48], raw[48:])
 
 
-GAPS = Table("gaps", _encode, _decode)  # by `last`. Two never touch: they are joined
+GAPS = Table("gaps", _encode, _decode)  # by `last`. Adjacent gaps are joined into one
 CHECKPOINTS = bytes_table("checkpoints")
 
 
-class Stillness:
-    """Whoever holds the lock sees the gaps stand still: `verify` for its whole walk, a cut for one commit."""
+class PruningLock:
+    """Keeps the gaps from changing. `verify` holds it for its whole walk, and pruning for one commit."""
 
     def __init__(self, runtime: Runtime) -> None:
         self.lock = trio.Lock()
 
 
 def next_gap(scope: Scope, after: int) -> Gap | None:
-    """The first that ends after that event."""
+    """The first gap that ends after the event numbered `after`."""
     return next((gap for _, gap in scope.scan(GAPS, after=number_key(after))), None)
 
 
@@ -56,7 +56,7 @@ def sign_product(step: Step, product: int) -> None:
 
 
 def carry_over(step: Step, old_seat: Seat) -> None:
-    """For the step that takes a new seat. A checkpoint that did not verify is left to go on failing."""
+    """Signs the checkpoint again under a new seat. One that did not verify is left, so it keeps failing."""
     if (signed := step.get(CHECKPOINTS)) is not None:
         with suppress(Invalid):
             sign_product(step, checkpoints.open_checkpoint(signed, old_seat))

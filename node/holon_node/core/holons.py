@@ -14,12 +14,12 @@ from holon_protocol.values import Value
 
 
 class Hold(Value):
-    """Why a holon may neither send nor acknowledge: another copy of it may be speaking, or soon will."""
+    """Why a holon is *held*: it may neither send nor acknowledge, since another copy may be running."""
 
     why: Literal["copy", "restored", "moving"] = "copy"
     reason: str
-    epoch: int  # the highest that it has seen a seat of its own at
-    stolen: int = 0  # as that seat has it
+    epoch: int  # the highest epoch among its own seats that it has seen
+    stolen: int = 0  # that seat's `stolen`
     sealed: bool = False  # it is being copied away, so nothing of it may change
 
 
@@ -66,7 +66,7 @@ def find_seat(view: View, seat_hash: bytes) -> Seat | None:
 
 
 def open_known(view: View, signed: bytes) -> Envelope:
-    """A header that a seat known here has signed."""
+    """Verifies a signed header against the seats that this node has stored."""
     return open_envelope(signed, None, lambda seat_hash: find_seat(view, seat_hash))
 
 

@@ -1,4 +1,4 @@
-"""Where a node keeps its files. The CLI imports this, so it stays light."""
+"""Where a node keeps its files. The CLI imports this, so it has no heavy imports."""
 
 import os
 from collections.abc import Iterator

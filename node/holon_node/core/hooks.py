@@ -1,5 +1,4 @@
-"""The values that cross `Feature`'s hooks, by which a lower feature consults a higher one without importing
-it.
+"""The values that cross `Feature`'s hooks, by which a feature consults higher ones without importing them.
 
 Admissions veto a connection or a task, findings feed `doctor`, pins keep events from being pruned, and
 reserved addresses are closed to code.
@@ -30,7 +29,7 @@ class Proposal(Trusted, frozen=True):
 @dataclass(frozen=True, slots=True)
 class Objection:
     reason: str
-    to_peer: str  # it keeps our score and our witnesses to ourselves
+    to_peer: str  # it reveals neither our score nor our witnesses
     to_owner: str
 
 
@@ -47,7 +46,7 @@ class Finding(Report):
     level: Literal["ok", "warning", "problem"]
     text: str
     fix: str = ""
-    # It tells of the past, of the inbox or of how the machine is set up, and not of a trouble just now.
+    # True if it is about the past, the inbox or the machine's setup, and not about a present fault.
     is_aside: bool = Field(default=False, exclude=True)
 
 
@@ -61,13 +60,13 @@ class Pinned:
 
 @dataclass(frozen=True, slots=True)
 class Expired:
-    """An event that all of its streams have let go, as `Feature.needs` and `Feature.tidies` see it."""
+    """An event that is past the retention limits of all its streams, and is about to be pruned."""
 
     seq: int
     type: str
     task: str | None
     signed: bytes | None  # the header of the envelope that it sent or came in
-    through: int  # its streams have let go of every event of theirs up to this one
+    through: int  # all events of its streams up to this one are past their limits
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from holon_node.core.tables import bytes_table, number_key, number_table, table_
 from holon_protocol.encoding import digest, encode
 from holon_protocol.values import Text, Value
 
-# Counted, not timed, so that no clock can shorten it.
+# Keys are forgotten by count and not by age, so that a wrong clock cannot expire one early.
 REMEMBERED_KEYS = 100_000
 
 OnceKey = Annotated[

@@ -34,7 +34,7 @@ async def in_slices(work: Sliced[T]) -> T:
 
 
 def packing(work: Sliced[T]) -> Sliced[T]:
-    """Work that packs an operation's arguments, and tells the caller when they are too large."""
+    """Wraps the packing of an operation's arguments, so that the caller is told when they are too large."""
     try:
         return (yield from work)
     except NotAllowed as error:
@@ -51,7 +51,7 @@ def unpacking(result: T, maps: int = 1) -> Sliced[T]:
 
 
 def as_data(report: BaseModel) -> dict[str, Any]:
-    """The report as JSON would hold it, but what is packed in it stays so."""
+    """Dumps a report as JSON-compatible data, and leaves its Packed values as they are."""
     data = report.model_dump(mode="json", context=lambda _: None)
     for holder, path in _packed_in(report, (), 1) if any_is_packed() else ():
         copy: Any = data

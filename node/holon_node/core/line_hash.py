@@ -1,4 +1,4 @@
-"""The running hash of a series of lines, which the node and the CLI both compute. It stays light."""
+"""The running hash of a series of lines. The CLI computes it too, so this has no heavy imports."""
 
 import hashlib
 

@@ -1,4 +1,4 @@
-"""The port to what lies beyond direct links: relays and the DHT. A node that uses neither never opens it."""
+"""The port to the overlay network: relays and the DHT. A node that uses neither never opens it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class RelayLimits:
 
 @dataclass(frozen=True)
 class Offer:
-    """What this node does for others."""
+    """The services that this node offers to other nodes."""
 
     admits: Callable[[str], bool]  # by node id
     time_ms: Callable[[], int]
@@ -43,14 +43,14 @@ class Load:
     dht_nodes: int = 0
 
 
-class Visit(Protocol):
-    """A connection to a node that serves this one. Its questions raise Unreachable."""
+class ServerConnection(Protocol):
+    """A connection to a node that is our relay or our way into the DHT. Its requests raise Unreachable."""
 
     @property
     def address(self) -> str:
         """Where it was reached, by IP address."""
 
-    async def look(self, port: int | None) -> Seen: ...
+    async def probe(self, port: int | None) -> Seen: ...
 
     async def reserve(self) -> None:
         """Has the relay pass callers on over this connection, for the next few minutes."""
@@ -66,17 +66,17 @@ class Overlay(Protocol):
 
     def load(self) -> Load: ...
 
-    async def visit(self, node: str, address: str) -> Visit:
+    async def visit(self, node: str, address: str) -> ServerConnection:
         """Raises Unreachable."""
 
     def start_from(self, nodes: Mapping[str, str]) -> None:
-        """The ways into the DHT, as an address for each node id. With none, all others are forgotten too."""
+        """Sets the DHT's bootstrap nodes, as an address for each id. With none, it forgets all contacts."""
 
     async def introduce(self) -> None:
         """Makes this node known to those nearest its id, so that records come to it."""
 
     async def put(self, key: str, value: bytes) -> int:
-        """How many nodes took it."""
+        """Stores a value at the nodes nearest its key, and returns how many accepted it."""
 
     async def get(self, key: str) -> list[bytes]:
         """What each of the nearest nodes holds. Nothing in it has been checked."""

@@ -1,4 +1,4 @@
-"""What a plugin may be called. The CLI imports this, so it stays light."""
+"""Validates the names of plugins. The CLI imports this, so it has no heavy imports."""
 
 import keyword
 import re
@@ -20,7 +20,7 @@ def holder_name(typed: str) -> str:
 
 
 def plugin_name(typed: str) -> str:
-    """One that code can write after `plugins.`. Raises ValueError."""
+    """Normalises a name so that code can write it after `plugins.`. Raises ValueError."""
     if (name := holder_name(typed)) in _RESERVED or keyword.iskeyword(name):
         raise ValueError(f"the name {name} is reserved; choose another")
     return name

@@ -1,4 +1,4 @@
-"""What the node needs from its machine. A simulation passes in its own."""
+"""The ports to the clock, the store, the keys and the network. A simulation passes in its own."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -53,7 +53,7 @@ class Keyring(Protocol):
     async def save(self, key: Key) -> None: ...
 
     def stage(self, key: Key) -> Callable[[], Awaitable[None]]:
-        """For a decision, which cannot wait: it can be loaded at once. Give the result to `before_store`."""
+        """Makes a key loadable at once, since a decision cannot await. Pass the result to `before_store`."""
 
     async def forget(self, public: bytes) -> None:
         """Deletes the key, if it is here."""
@@ -92,7 +92,7 @@ class Wire(Protocol):
         """Empty once the wire has ended."""
 
     def widen(self) -> None:
-        """Lets the other end send further ahead of what has been received, from now on."""
+        """Enlarges the receive window, so that the other end may send further ahead."""
 
     async def aclose(self) -> None: ...
 
@@ -107,9 +107,10 @@ class Network(Protocol):
     async def accept(self) -> Wire: ...
 
     async def go_direct(self, wire: Wire) -> Wire | None:
-        """One try at a direct wire in place of a relayed one. The end that dialled waits for the other's try.
+        """Tries once to replace a relayed wire with a direct one.
 
-        None if it failed, or if the other end opened the new wire, which then comes from `accept`.
+        The end that dialled waits for the other's try. Returns None if it failed, or if the other end opened
+        the new wire, which then comes from `accept`.
         """
 
     def overlay(self) -> Overlay: ...

@@ -27,7 +27,7 @@ def as_rfc3339(time_ms: int | None) -> str | None:
 
 
 def clean_text(typed: Any) -> Any:
-    """Two spellings that look the same become the same."""
+    """Normalises Unicode and whitespace, so that two spellings that look the same are equal."""
     return " ".join(unicodedata.normalize("NFC", typed).split()) if isinstance(typed, str) else typed
 
 

@@ -45,7 +45,7 @@ log = logging.getLogger(__name__)
 
 
 class Remains(Value):
-    """What is left to delete, beside the rows under the prefix."""
+    """The files of a removed holon that are still to be deleted, besides the rows under its prefix."""
 
     holon: str
     keys: Items[bytes]
@@ -67,7 +67,7 @@ def check_room(view: View, name: str) -> None:
 
 
 def new_prefix(transaction: Transaction) -> bytes:
-    """None is used twice, so a holon that comes back never meets its own remains."""
+    """No prefix is used twice, so a holon that comes back never meets its old rows."""
     return _count(transaction, b"holons").to_bytes(PREFIX_BYTES)
 
 
@@ -140,7 +140,7 @@ async def purge_remains(runtime: Runtime) -> None:
 
 
 async def purged(runtime: Runtime, holon_id: str) -> None:
-    """Before a holon comes back: the purge would take its keys and folder along."""
+    """Waits until the holon's old data is gone. If it came back sooner, the purge would take its new keys."""
     while any(each.holon == holon_id for _, each in runtime.view.scan(REMAINS)):
         await runtime.signals.wait(Remains)
 
@@ -154,7 +154,7 @@ async def _purge_files(runtime: Runtime, remains: Remains) -> None:
 
 
 def _purge_rows(runtime: Runtime, prefix: bytes, transaction: Transaction) -> bool:
-    """Whether there may be more."""
+    """Deletes one batch of rows, and returns whether there may be more."""
     rows = (
         (table, key)
         for table in runtime.features.tables.values()

@@ -46,7 +46,7 @@ class Runtime:
         self.writer = Writer(self.view)
         self.signals = Signals()
         self.refused: Counter[str] = Counter()  # what peers sent that we would not take, by reason
-        self.removed: dict[str, Holon] = {}  # lately, for whoever still has one's id in hand
+        self.removed: dict[str, Holon] = {}  # recently removed, for callers that still hold an id
         self._parts: dict[Callable[[Runtime], Any], Any] = {}
 
     def part(self, kind: Callable[["Runtime"], T]) -> T:

@@ -10,7 +10,7 @@ class Signals:
         self._waiting: dict[Hashable, dict[Task, tuple[Hashable, ...]]] = {}
 
     async def wait(self, *topics: Hashable) -> None:
-        """Look, then wait, with no await between the two, and no change is missed."""
+        """Check your condition and then call this, with no await in between, and no change is missed."""
         task = current_task()
         for topic in topics:
             self._waiting.setdefault(topic, {})[task] = topics

@@ -1,4 +1,4 @@
-"""Errors for tables that lie inside lists and named tables, which the file's own check cannot see into."""
+"""Good errors for settings nested in lists and named tables, whose keys `problems.describe` cannot see."""
 
 import difflib
 from collections.abc import Collection, Iterable

@@ -21,7 +21,7 @@ PREFIX_BYTES = 4
 
 UNKNOWN: Any = object()
 _AFTER_EVERY_KEY = b"\xff" * 16
-# For each table, in stored bytes. The memory is several times that.
+# The row cache's limit for each table, in stored bytes. Decoded rows take several times that.
 TABLE_BYTES = 256 * 1024
 _ROW_BYTES = 256  # what even an absent row counts as
 
@@ -41,12 +41,12 @@ Written = Mapping[Table[Any], Mapping[bytes, Any]]  # None deletes
 
 
 def of_node(table: Table[T]) -> Table[T]:
-    """Its rows are backed up, and stay behind when a holon moves."""
+    """Marks a table as the node's: its rows are backed up, but stay behind when a holon moves."""
     return replace(table, of_node=True)
 
 
 def often_read(table: Table[T]) -> Table[T]:
-    """Its recent rows stay decoded. All who write or read one share it, so none may alter what is inside."""
+    """Caches the table's decoded rows. Readers and writers share them, so nobody may mutate one."""
     return replace(table, often_read=True)
 
 
@@ -58,7 +58,7 @@ def table_of(name: str, model: type[V]) -> Table[V]:
 
 
 def trusted_table(name: str, model: type[S]) -> Table[S]:
-    """Stored as a map, like a Value, but without the fields that have their defaults. So never change one."""
+    """Stored as a map without the fields that have their defaults. So a field's default must never change."""
     return Table(
         name,
         lambda value: cbor2.dumps(msgspec.to_builtins(value, builtin_types=(bytes,))),
@@ -92,12 +92,12 @@ def key_range(prefix: bytes, after: bytes | None) -> tuple[bytes, bytes]:
     return prefix if after is None else prefix + after + b"\0", prefix + _AFTER_EVERY_KEY
 
 
-# The prefixes whose rows are on their way in or out.
+# The prefixes of holons that are arriving or leaving. Scans across all holons skip their rows.
 ABSENT = of_node(bytes_table("absent"))
 
 
 def _decoded(table: Table[T], raw: bytes) -> T:
-    """The store cannot see damage inside a value."""
+    """Raises Damaged for a value that does not decode, which the store itself cannot notice."""
     try:
         return table.decode(raw)
     except (cbor2.CBORError, msgspec.MsgspecError, ValueError, TypeError, OverflowError) as error:
@@ -122,11 +122,11 @@ class View:
         return value
 
     def forget(self) -> None:
-        """Each row is then read from the store again."""
+        """Empties the row cache, so that each row is read from the store again."""
         self._recent.clear()
 
     async def commit(self, values: Written) -> None:
-        """The one way into the store, which keeps the recent rows true."""
+        """The only way into the store, so that the row cache stays correct."""
         changes: dict[str, dict[bytes, bytes | None]] = {}
         for table, rows in values.items():
             encode = table.encode
@@ -166,7 +166,7 @@ class View:
 
 
 class RowCache(dict[bytes, Any]):
-    """One table's, as of the last commit. None stands for a row that is known to be absent."""
+    """One table's decoded rows, as of the last commit. None stands for a row that is known to be absent."""
 
     _noted_bytes = 0
 

@@ -1,4 +1,4 @@
-"""A template as files, on disk and in an operation's arguments. The CLI imports this, so it stays light."""
+"""A template as files, on disk and in an operation's arguments. The CLI imports this: no heavy imports."""
 
 import re
 from base64 import b64encode
@@ -14,7 +14,7 @@ FILES = 500
 TOTAL_BYTES = 6 * 1024 * 1024
 
 _SHIPPED = Path(__file__).parents[1] / "automation/templates/shipped"
-# The blanks keep the text from being TOML yet, so its files are found by their look.
+# With its blanks unfilled the text is not yet TOML, so a regular expression finds the files it names.
 _NAMED_FILE = re.compile(r"""\bfile["']?\s*=\s*(?:"([^"\n]+)"|'([^'\n]+)')""")
 
 
@@ -58,7 +58,7 @@ def _check_inside(file: Path, folder: Path) -> None:
 
 
 def write_folder(folder: Path, files: Mapping[str, str]) -> None:
-    """It appears whole or not at all, and never in place of anything."""
+    """Writes the folder atomically, and never replaces one that has files."""
     import tempfile
     from base64 import b64decode
 

@@ -101,7 +101,8 @@ class Transaction(View):
         for finish in self._before.values():
             finish()
         acts = list(self._after.values())
-        # The hooks refer back to us, and that ring would keep the whole batch until the collector came.
+        # The hooks refer back to us, and that cycle would keep the whole batch until the next garbage
+        # collection.
         self._before.clear()
         self._after.clear()
         return {table: rows for table, rows in self._written.items() if rows}, acts

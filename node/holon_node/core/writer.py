@@ -1,4 +1,4 @@
-"""The one writer: it commits whatever is waiting as one batch, and a lone decision at once."""
+"""The only writer to the store. It commits all waiting decisions as one batch, and a lone one at once."""
 
 import logging
 import math
@@ -19,11 +19,12 @@ from holon_node.core.transaction import Transaction
 T = TypeVar("T")
 
 BATCH_DECISIONS = 256
-# A batch decides for at most this many flushes' time. A slow card thus gets long batches, and on a quick
-# disk the peer can start on the first part of a burst while we decide the rest.
+# A batch spends at most this many times the duration of a disk flush on deciding. So a slow card gets long
+# batches, and with a quick disk the peer can start on a burst while we decide the rest of it.
 BATCH_FLUSHES = 8
-_FEW_DECISIONS = 12  # fewer are not worth a commit's own work, so they get a long batch's time more
-# After a batch this long the other tasks get many turns, or it would not be sent until the next was decided.
+_FEW_DECISIONS = 12  # a smaller batch may decide for _LONG_BATCH_S longer, since each commit has a fixed cost
+# After a batch this long the writer yields _TURNS times. Otherwise the batch's envelopes would not be sent
+# until the next batch had been decided.
 _LONG_BATCH_S = 0.05
 _TURNS = 64
 
@@ -45,7 +46,7 @@ class _Waiting:
 
 
 class WriteBuffer(Protocol):
-    """Has writes that can wait for a commit that somebody else causes. They go first in its batch."""
+    """Holds writes that are not worth a commit of their own. They go first in the next batch."""
 
     @property
     def is_waiting(self) -> bool: ...
@@ -57,7 +58,7 @@ class WriteBuffer(Protocol):
 class Writer:
     def __init__(self, committed: View) -> None:
         self._committed = committed
-        # Callers wait their turn, so it is only as long as there are callers. A trio channel would cost
+        # Each caller blocks, so the queue is no longer than the number of callers. A trio channel would cost
         # each of them two more turns of the scheduler.
         self._queue: deque[_Waiting] = deque()
         self._idle = ParkingLot()
@@ -78,7 +79,7 @@ class Writer:
         return result
 
     async def catch_up(self) -> None:
-        """Stores what buffers have waiting, if the disk will take it."""
+        """Commits what the write buffers hold, unless the disk refuses it."""
         if any(buffer.is_waiting for buffer in self.buffers):
             with suppress(HolonError):
                 await self.decide(lambda _: None)

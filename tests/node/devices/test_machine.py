@@ -14,7 +14,7 @@ from tests.node.devices.setups import valve
 async def test_sensor_files_are_read_and_a_hung_driver_is_an_error(tmp_path, monkeypatch):
     (tmp_path / "name").write_text("dht11\n")
     os.mkfifo(tmp_path / "hung")
-    files = hardware.Files(tmp_path)
+    files = hardware.SensorFiles(tmp_path)
     assert (await files.listing(""), await files.read("name")) == (["hung", "name"], "dht11\n")
     monkeypatch.setattr(hardware, "_READ_S", 0.05)
     with pytest.raises(OSError, match="does not answer"):
@@ -42,12 +42,12 @@ def test_a_line_is_asked_for_at_its_level_on_the_pis_chip(monkeypatch, tmp_path)
     monkeypatch.setattr(hardware, "_DEVICES", tmp_path)
     monkeypatch.setattr(gpiod, "Chip", Chip)
     monkeypatch.setattr(gpiod, "request_lines", lambda path, consumer, config: asked.append((path, config)))
-    hardware.Line(None, 17, active_low=True, active=False)
+    hardware.GpioLine(None, 17, active_low=True, active=False)
     ((path, config),) = asked
     assert path.endswith("gpiochip4")
     assert (config[17].active_low, config[17].output_value) == (True, gpiod.line.Value.INACTIVE)
     with pytest.raises(OSError, match="set `chip` to one of gpio-brcmstb, pinctrl-rp1"):
-        hardware.Line("other", 17, active_low=False, active=False)
+        hardware.GpioLine("other", 17, active_low=False, active=False)
 
 
 async def test_code_cannot_reach_the_broker_by_another_of_its_names(live):

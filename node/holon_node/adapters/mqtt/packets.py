@@ -113,7 +113,7 @@ def _read_length(data: bytes | bytearray, start: int) -> tuple[int, int] | None:
 
 @dataclass
 class Packet:
-    """One that has arrived. Each method reads on from where the last one stopped, or raises Malformed."""
+    """A received packet. Each method reads on from where the last one stopped, or raises Malformed."""
 
     version: Version
     kind: int

@@ -7,18 +7,17 @@ expires. Version 3.1.1 can neither refuse nor expire. There everything stays at 
 a ping shows that the broker has read what came before it.
 """
 
-import socket
 import ssl
-import struct
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 import trio
 
 from holon_node.adapters.mqtt import packets
 from holon_node.adapters.mqtt.packets import FIRST_FAILURE, Kind, Malformed, Packet, Property, Version
+from holon_node.adapters.system.tcp import NOT_TLS, NoAnswer, discard_unsent, explained, tls_context
 from holon_node.core.equipment import Answer, Login, Message, Refusal
 from holon_node.core.ports import Unreachable
 
@@ -33,7 +32,6 @@ _UNSUPPORTED_VERSION = (0x01, 0x84)
 _NOT_AUTHORIZED = 0x87
 _TOO_LARGE = 0x95
 _WRONG_LOGIN = (0x04, 0x05, 0x86, _NOT_AUTHORIZED)
-_NOT_TLS = "the TLS handshake failed; is that its TLS port?"
 _REASONS = {
     0x01: "it speaks neither MQTT 5 nor 3.1.1",
     0x02: "it does not accept the client id",
@@ -61,10 +59,6 @@ class _NoGreeting(Unreachable):
     """The port is open, but no CONNACK came."""
 
 
-class _TooSlow(Unreachable):
-    pass
-
-
 class _HungUp(Exception):
     pass
 
@@ -85,27 +79,7 @@ def _why_refused(code: int, action: str) -> str | None:
     return f"the broker refused to let this user {action}: {_reason(code)}"
 
 
-@contextmanager
-def _in_words(patience_s: float) -> Iterator[None]:
-    try:
-        with trio.fail_after(patience_s):
-            yield
-    except trio.TooSlowError:
-        raise _TooSlow("it does not answer") from None
-    except (OSError, UnicodeError, trio.BrokenResourceError, trio.ClosedResourceError) as error:
-        cause: BaseException = error.__cause__ or error
-        while isinstance(cause, BaseExceptionGroup):
-            cause = cause.exceptions[0]
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            raise Unreachable(f"its certificate is not trusted ({cause.verify_message})") from None
-        if isinstance(cause, ssl.SSLError):
-            raise Unreachable(_NOT_TLS) from None
-        if isinstance(cause, ConnectionRefusedError):
-            raise Unreachable("the port is closed") from None
-        raise Unreachable(getattr(cause, "strerror", None) or "the connection broke") from None
-
-
-class Connection:
+class MqttConnection:
     def __init__(self, tcp: trio.SocketStream, stream: trio.abc.Stream, version: Version) -> None:
         self._tcp = tcp
         self._stream = stream
@@ -123,9 +97,9 @@ class Connection:
         self._heard = True  # since the latest keep-alive ping
 
     async def greet(self, login: Login) -> None:
-        patience_s = min(GREETING_S, CONNECT_S) if self._version is Version.V5 else CONNECT_S
+        timeout_s = min(GREETING_S, CONNECT_S) if self._version is Version.V5 else CONNECT_S
         try:
-            with _in_words(patience_s):
+            with explained(timeout_s):
                 try:
                     await self._stream.send_all(packets.connect(self._version, login, KEEP_ALIVE_S))
                     while (answer := self._splitter.next()) is None:
@@ -134,7 +108,7 @@ class Connection:
                 except (_HungUp, Malformed, trio.BrokenResourceError):
                     need = "a client certificate" if login.tls else "`tls = true`"
                     raise _NoGreeting(f"it did not greet in MQTT; does that port need {need}?") from None
-        except _TooSlow as error:
+        except NoAnswer as error:
             raise _NoGreeting(str(error)) from None
 
     def _greeted(self, answer: Packet) -> None:
@@ -179,7 +153,7 @@ class Connection:
     def _encoded(
         self, message: Message, packet_id: int | None, expiry_s: int | None
     ) -> tuple[bytes, str | None]:
-        """Nothing and the reason, for a message at which the broker would hang up on every other device."""
+        """The packet, or why it is not sent: the broker would hang up, and cut off every other device."""
         topic = message.topic
         if not 0 < len(topic.encode()) <= _LONGEST_TOPIC or any(each in topic for each in "+#\0"):
             return b"", f"nothing can be published to the topic {topic[:200]!r}"
@@ -218,24 +192,24 @@ class Connection:
                 while packet := self._splitter.next():
                     if packet.kind == Kind.PUBLISH:
                         return packet.message()
-                    self._settle(packet)
+                    self._handle_reply(packet)
                 if trio.current_time() >= self._ping_at:
                     await self._keep_alive()
-                with trio.move_on_at(self._ping_at), _in_words(2 * KEEP_ALIVE_S):
+                with trio.move_on_at(self._ping_at), explained(2 * KEEP_ALIVE_S):
                     await self._read()
         except Malformed:
             raise Unreachable("what it sent is not MQTT") from None
         except _HungUp:
-            raise Unreachable(f"it hung up{self._suspicion()}") from None
+            raise Unreachable(f"it hung up{self._hang_up_hint()}") from None
 
-    def _suspicion(self) -> str:
+    def _hang_up_hint(self) -> str:
         """Hanging up is the only way in which a 3.1.1 broker can say that it refuses a publish."""
         oldest = next(filter(None, self._pings), None)
         if self._can_refuse or oldest is None:
             return ""
         return f" at a publish to {oldest[0]}, which it may not allow this user"
 
-    def _settle(self, packet: Packet) -> None:
+    def _handle_reply(self, packet: Packet) -> None:
         if packet.kind == Kind.PINGRESP:
             if self._pings and (waiting := self._pings.popleft()):
                 waiting[1]()
@@ -286,43 +260,27 @@ class Connection:
         if len(self._pings) + len(self._publishing) + len(self._subscribing) > _UNANSWERED:
             raise Unreachable("it has stopped answering")
         self._is_torn = True
-        with _in_words(KEEP_ALIVE_S):
+        with explained(KEEP_ALIVE_S):
             await self._stream.send_all(data)
         self._is_torn = False
 
-    async def part(self) -> None:
+    async def disconnect(self) -> None:
         with suppress(Unreachable, OSError):
             async with self._sending:
                 await self._write(packets.DISCONNECT)
-            _linger(self._tcp, discard=False)
+            discard_unsent(self._tcp, False)
 
     def close(self) -> None:
         self._tcp.socket.close()
 
 
-def _trusting(ca: str | None) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=ca)
-    except OSError as error:
-        why = "it holds no certificate" if isinstance(error, ssl.SSLError) else error.strerror
-        raise Unreachable(f"the `ca` file {ca} cannot be used: {why}") from None
-    # Python 3.13 would refuse the home-made authorities that Mosquitto's own instructions produce.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    return context
-
-
-def _linger(tcp: trio.SocketStream, *, discard: bool) -> None:
-    tcp.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", discard, 0))
-
-
-async def _open(login: Login, context: ssl.SSLContext | None, version: Version) -> Connection:
-    with _in_words(CONNECT_S):
+async def _open(login: Login, context: ssl.SSLContext | None, version: Version) -> MqttConnection:
+    with explained(CONNECT_S):
         tcp = await trio.open_tcp_stream(login.host, login.port)
     try:
         stream: trio.abc.Stream = tcp
-        with _in_words(CONNECT_S):
-            # Or the kernel would go on trying to deliver an "on" after we have given up, or died.
-            _linger(tcp, discard=True)
+        with explained(CONNECT_S):
+            discard_unsent(tcp)
             if context:
                 stream = secured = trio.SSLStream(tcp, context, server_hostname=login.host)
                 try:
@@ -330,8 +288,8 @@ async def _open(login: Login, context: ssl.SSLContext | None, version: Version) 
                 except trio.BrokenResourceError as error:
                     if isinstance(error.__cause__, ssl.SSLError):
                         raise
-                    raise Unreachable(_NOT_TLS) from None  # it hung up on what it could not read
-        connection = Connection(tcp, stream, version)
+                    raise Unreachable(NOT_TLS) from None  # it hung up on what it could not read
+        connection = MqttConnection(tcp, stream, version)
         await connection.greet(login)
     except BaseException:
         tcp.socket.close()
@@ -339,7 +297,7 @@ async def _open(login: Login, context: ssl.SSLContext | None, version: Version) 
     return connection
 
 
-async def _negotiate(login: Login, context: ssl.SSLContext | None) -> Connection:
+async def _negotiate(login: Login, context: ssl.SSLContext | None) -> MqttConnection:
     open_in, place = partial(_open, login, context), (login.host, login.port)
     if place in _only_3_1_1:
         return await open_in(Version.V3_1_1)
@@ -350,7 +308,7 @@ async def _negotiate(login: Login, context: ssl.SSLContext | None) -> Connection
         # refusals. So version 5 is given up only if it fails again once the broker is known to be up.
         probe = await open_in(Version.V3_1_1)
         try:
-            await probe.part()
+            await probe.disconnect()
         finally:
             probe.close()
         with suppress(_NoGreeting):
@@ -363,11 +321,11 @@ async def _negotiate(login: Login, context: ssl.SSLContext | None) -> Connection
 
 
 @asynccontextmanager
-async def connect(login: Login) -> AsyncIterator[Connection]:
-    context = await trio.to_thread.run_sync(_trusting, login.ca) if login.tls else None
+async def connect(login: Login) -> AsyncIterator[MqttConnection]:
+    context = await trio.to_thread.run_sync(tls_context, login.ca) if login.tls else None
     connection = await _negotiate(login, context)
     try:
         yield connection
-        await connection.part()
+        await connection.disconnect()
     finally:
         connection.close()

@@ -1,4 +1,4 @@
-"""Both ends of `look`, by which a node learns its outside address and whether it can be dialled there."""
+"""Both ends of `look`, the probe by which a node learns its outside address and whether it is reachable."""
 
 from contextlib import suppress
 from typing import Any
@@ -29,7 +29,7 @@ async def ask(stream: Stream, port: int | None) -> Seen:
         await stream.close()
 
 
-class Mirror:
+class ProbeServer:
     def __init__(self, swarm: RepairedSwarm) -> None:
         self._swarm = swarm
         self._dialling: set[str] = set()
@@ -52,7 +52,7 @@ class Mirror:
         await _write(stream, seen)
 
     async def _dial_back(self, node: str, ip: str, port: int) -> bool | None:
-        """Only ever at the IP address that asked, so nobody can aim this at a bystander."""
+        """Dials only the IP address that asked, so that nobody can aim this at a third party."""
         if node in self._dialling or len(self._dialling) >= DIAL_BACKS:
             return None
         self._dialling.add(node)

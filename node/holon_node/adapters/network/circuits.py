@@ -16,7 +16,7 @@ from libp2p.relay.circuit_v2.protocol_buffer import StatusCode, to_proto_status
 from libp2p.relay.circuit_v2.utils import read_delimited_msg, write_delimited_msg
 
 from holon_node.adapters.network import address_probe, repairs
-from holon_node.adapters.network.dialler import Turns, connect, explained, host_of, source_for
+from holon_node.adapters.network.dialler import DialLocks, connect, explained, host_of, source_for
 from holon_node.adapters.network.streams import EXCHANGE_S, Stream, open_stream
 from holon_node.adapters.network.wires import hang_up
 from holon_node.core.addresses import Address, Circuit
@@ -34,10 +34,12 @@ _REFUSALS = {
 }
 
 
-class Visit:
-    """One connection to a node that serves others, which all who need it share."""
+class SharedConnection:
+    """One reference-counted connection to a relay or DHT node."""
 
-    def __init__(self, node: str, connection: Any, leave: Callable[["Visit"], Awaitable[None]]) -> None:
+    def __init__(
+        self, node: str, connection: Any, leave: Callable[["SharedConnection"], Awaitable[None]]
+    ) -> None:
         self._leave = leave
         self.node = node
         self.connection = connection
@@ -47,7 +49,7 @@ class Visit:
         self.reserved = False
         self.users = 0
 
-    async def look(self, port: int | None) -> Seen:
+    async def probe(self, port: int | None) -> Seen:
         with explained(3 * EXCHANGE_S):
             stream = await self._open(looks.PROTOCOL_ID, "it serves nobody (`network serve` is not on there)")
             return await address_probe.ask(stream, port)
@@ -95,34 +97,34 @@ class Circuits:
         self._swarm = swarm
         self._listening = listening
         self._nursery = nursery
-        self._visits: dict[str, Visit] = {}
-        self._turns = Turns()
+        self._visits: dict[str, SharedConnection] = {}
+        self._dial_locks = DialLocks()
 
-    def at(self, relay: str) -> Visit | None:
+    def at(self, relay: str) -> SharedConnection | None:
         visit = self._visits.get(relay)
         return None if visit is None or visit.connection.muxed_conn.event_shutting_down.is_set() else visit
 
-    async def visit(self, node: str, address: str) -> Visit:
+    async def visit(self, node: str, address: str) -> SharedConnection:
         """It stays open until each caller has given it back with `leave`."""
-        async with self._turns.at(node, address):
+        async with self._dial_locks.at(node, address):
             if (visit := self.at(node)) is None:
                 connection = await connect(self._swarm, node, address, source_for(self._listening, address))
                 if (visit := self.at(node)) is None:
-                    visit = self._visits[node] = Visit(node, connection, self.leave)
-                    self._nursery.start_soon(self._tend, visit)
+                    visit = self._visits[node] = SharedConnection(node, connection, self.leave)
+                    self._nursery.start_soon(self._watch, visit)
                 else:  # another of its addresses was quicker
                     self._nursery.start_soon(hang_up, connection.muxed_conn)
             visit.users += 1
             return visit
 
-    async def leave(self, visit: Visit) -> None:
+    async def leave(self, visit: SharedConnection) -> None:
         visit.users -= 1
         if not visit.users:
             if self._visits.get(visit.node) is visit:
                 del self._visits[visit.node]
             await hang_up(visit.connection.muxed_conn)
 
-    async def _tend(self, visit: Visit) -> None:
+    async def _watch(self, visit: SharedConnection) -> None:
         with repairs.widened(visit.connection.muxed_conn, CIRCUITS):
             await visit.ended()
         if self._visits.get(visit.node) is visit:
@@ -146,12 +148,12 @@ class Circuits:
             await stream.close()
             raise
 
-    async def _leave_after(self, visit: Visit, stream: Stream) -> None:
+    async def _leave_after(self, visit: SharedConnection, stream: Stream) -> None:
         await stream.closed.wait()
         await self.leave(visit)
 
     async def take(self, stream: Stream) -> None:
-        """Only from a relay where we reserved. libp2p's handler would let any caller pose as one."""
+        """Accepts a relayed caller, only from a relay where we reserved. libp2p would trust any sender."""
         visit = self.at(stream.node)
         if visit is None or not visit.reserved or host_of(stream.muxed_conn).startswith("/"):
             return

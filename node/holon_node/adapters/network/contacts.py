@@ -30,7 +30,7 @@ class Contacts:
         self._local_record: Any = None
 
     def name(self, nodes: Mapping[ID, str]) -> None:
-        """Whatever a node that is no longer named has told us goes with it."""
+        """Sets the bootstrap nodes. Dropping one drops all contacts, since it may have supplied them."""
         if gone := self.named.keys() - nodes.keys():
             for peer in [*gone, *self._known]:
                 self.forget(peer)
@@ -70,7 +70,7 @@ class Contacts:
         return [_parsed(each) for each in addresses]
 
     def add_addrs(self, peer: ID, addresses: list[Multiaddr], ttl: int) -> None:
-        """Hearsay. It displaces nothing, and leads into a private network only if the owner's word did."""
+        """Takes third-party addresses. They replace none, and are private only if a bootstrap node's is."""
         if peer in self._known:
             return
         ways_in = [read.ip for each in self.named.values() if (read := read_address(each)) and read.ip]

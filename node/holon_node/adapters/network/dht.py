@@ -14,9 +14,9 @@ from libp2p.records.validator import BlankValidator
 from multiaddr import Multiaddr
 
 from holon_node.adapters.network.contacts import Contacts
-from holon_node.adapters.network.dialler import Turns, connect, explained
+from holon_node.adapters.network.dialler import DialLocks, connect, explained
+from holon_node.adapters.network.minimal_host import MinimalHost
 from holon_node.adapters.network.repairs import RepairedSwarm
-from holon_node.adapters.network.stand_in import StandIn
 from holon_node.adapters.network.streams import EXCHANGE_S, Stream, open_stream
 from holon_node.adapters.network.wires import hang_up
 from holon_node.core.overlay import Records
@@ -42,11 +42,11 @@ class Dht:
         self._own: Callable[[], list[str]] = list
         self._records: Records | None = None
         self._connections: dict[ID, Any] = {}
-        self._turns = Turns()
+        self._dial_locks = DialLocks()
         self._used: Counter[ID] = Counter()
-        self._shunned: dict[ID, float] = {}
+        self._retry_at: dict[ID, float] = {}
         self._lookups = trio.Semaphore(AT_ONCE)
-        host: Any = StandIn(swarm, key_pair, self._open, self._own_addresses, self._contacts)
+        host: Any = MinimalHost(swarm, key_pair, self._open, self._own_addresses, self._contacts)
         kad: Any = KadDHT(host, DHTMode.SERVER)
         kad.validator = _Deferring()
         kad.value_store.get, kad.value_store.put_record = self._get_here, self._put_here
@@ -65,12 +65,12 @@ class Dht:
 
     def start_from(self, nodes: Mapping[str, str]) -> None:
         self._contacts.name({ID.from_base58(node): address for node, address in nodes.items()})
-        self._shunned.clear()
+        self._retry_at.clear()
 
     async def handle(self, stream: Stream) -> None:
         stream.allowance_bytes = QUESTION_BYTES
         self._contacts.heard_from(stream.muxed_conn)
-        self._shunned.pop(stream.muxed_conn.peer_id, None)
+        self._retry_at.pop(stream.muxed_conn.peer_id, None)
         with trio.move_on_after(EXCHANGE_S):
             await self._kad.handle_stream(stream)
         # It looks for a caller's addresses before it has read them, so a first visit would leave no trace.
@@ -132,9 +132,11 @@ class Dht:
             raise ValueError("the record was not taken")
 
     async def _open(self, peer: ID) -> Stream:
-        self._shunned = {each: until for each, until in self._shunned.items() if until > trio.current_time()}
+        self._retry_at = {
+            each: until for each, until in self._retry_at.items() if until > trio.current_time()
+        }
         for _ in range(2):  # a connection that we kept may have died meanwhile
-            async with self._turns.at(peer):
+            async with self._dial_locks.at(peer):
                 connection = self._connections.get(peer) or await self._connect(peer)
             self._used[peer] += 1
             with suppress(Unreachable), explained(DIAL_S):
@@ -144,16 +146,16 @@ class Dht:
             if self._connections.get(peer) is connection:
                 del self._connections[peer]
             await hang_up(connection.muxed_conn)
-        raise self._shun(peer)
+        raise self._back_off(peer)
 
-    def _shun(self, peer: ID) -> Unreachable:
+    def _back_off(self, peer: ID) -> Unreachable:
         if peer not in self._contacts.named:
-            self._shunned.setdefault(peer, trio.current_time() + SHUN_S)
+            self._retry_at.setdefault(peer, trio.current_time() + SHUN_S)
             self._contacts.forget(peer)
         return Unreachable("it does not answer")
 
     async def _connect(self, peer: ID) -> Any:
-        addresses = [] if peer in self._shunned else self._contacts.addrs(peer)
+        addresses = [] if peer in self._retry_at else self._contacts.addrs(peer)
         for address in addresses:
             with suppress(Unreachable), explained(DIAL_S / len(addresses)):
                 connection = await connect(self._swarm, str(peer), str(address))
@@ -161,7 +163,7 @@ class Dht:
                 self._connections[peer] = connection
                 self._nursery.start_soon(self._close_when_idle, peer, connection)
                 return connection
-        raise self._shun(peer)
+        raise self._back_off(peer)
 
     async def _close_when_idle(self, peer: ID, connection: Any) -> None:
         used = -1

@@ -30,8 +30,8 @@ def explained(limit_s: float) -> Iterator[None]:
         raise Unreachable(_why(error)) from None
 
 
-class Turns:
-    """Lets one task at a time dial a place, so that the others can share its connection."""
+class DialLocks:
+    """Lets one task at a time dial a node, so that the others can share its connection."""
 
     def __init__(self) -> None:
         self._locks: WeakValueDictionary[Hashable, trio.Lock] = WeakValueDictionary()
@@ -41,7 +41,7 @@ class Turns:
 
 
 def source_for(listening: Sequence[Address], address: str) -> Source | None:
-    """A listener's own port. A NAT shows the world the same port for all that leaves from there."""
+    """The listening port to dial from. A NAT maps all connections from one port to one outside port."""
     read = read_address(address)
     family = "ip6" if read and read.family.endswith("6") else "ip4"
     return next(((each.host, each.port) for each in listening if each.family == family), None)

@@ -1,4 +1,4 @@
-"""Turns a relayed connection into a direct one. libp2p's DCUtR does the talking, and we do the dialling."""
+"""Turns a relayed connection into a direct one. libp2p's DCUtR exchanges the addresses, and we dial."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,8 +14,8 @@ from multiaddr import Multiaddr
 from holon_node.adapters.network.circuits import Circuits
 from holon_node.adapters.network.dialler import connect, source_for
 from holon_node.adapters.network.interfaces import expand
+from holon_node.adapters.network.minimal_host import MinimalHost
 from holon_node.adapters.network.repairs import RepairedSwarm
-from holon_node.adapters.network.stand_in import StandIn
 from holon_node.adapters.network.streams import EXCHANGE_S, Stream, open_stream
 from holon_node.adapters.network.wires import StreamWire, hang_up
 from holon_node.core.addresses import Address, dialable, read_address, read_circuit
@@ -25,7 +25,7 @@ from holon_protocol import limits
 PUNCH_S = 4.0
 
 
-class Punches:
+class HolePuncher:
     def __init__(
         self,
         swarm: RepairedSwarm,
@@ -42,13 +42,13 @@ class Punches:
         self._willing: dict[Any, trio.MemorySendChannel[Stream]] = {}
 
     async def offer(self, stream: Stream) -> None:
-        """Unless `attempt` is waiting, nobody can make us dial by asking."""
+        """Takes a DCUtR stream only while `attempt` waits for one, so nobody can make us dial by asking."""
         if (waiting := self._willing.pop(stream.muxed_conn, None)) is not None:
             waiting.send_nowait(stream)
             await stream.closed.wait()
 
     async def attempt(self, wire: StreamWire) -> Any:
-        """The connection, if we are its dialler."""
+        """Returns the direct connection if we dialled it, and otherwise None."""
         circuit = read_circuit(wire.relay or "")
         assert circuit is not None
         stream = await self._be_asked(wire) if wire.connection.is_initiator else None
@@ -79,7 +79,7 @@ class Punches:
         outside = []
         if (visit := self._circuits.at(relay)) is not None:
             with suppress(Unreachable):
-                outside = [(await visit.look(None)).address]
+                outside = [(await visit.probe(None)).address]
         own = [each for each in outside if read_address(each)] + [
             str(each) for each in expand(self._listening)
         ]
@@ -92,13 +92,13 @@ class Punches:
             (connection,) = (c for c in self._swarm.get_connections(peer) if c.muxed_conn is wire.connection)
             return await open_stream(connection, PROTOCOL_ID)
 
-        talk = _Talk(StandIn(self._swarm, self._key_pair, open_dcutr), own)
+        exchange = _AddressExchange(MinimalHost(self._swarm, self._key_pair, open_dcutr), own)
         with trio.move_on_after(2 * EXCHANGE_S):
             if stream is None:
-                await talk.initiate_hole_punch(wire.connection.peer_id)
+                await exchange.initiate_hole_punch(wire.connection.peer_id)
             else:
-                await talk._handle_dcutr_stream(stream)
-        return talk.theirs
+                await exchange._handle_dcutr_stream(stream)
+        return exchange.theirs
 
     async def _first(self, node: str, addresses: Sequence[str], *, punch: bool = False) -> Any:
         made: list[Any] = []
@@ -127,7 +127,7 @@ class Punches:
             await trio.sleep_forever()
 
 
-class _Talk(DCUtRProtocol):
+class _AddressExchange(DCUtRProtocol):
     """One exchange of CONNECT, CONNECT and SYNC.
 
     Left to itself, the class polls every connection each 2 s, and dials whatever addresses it is sent.

@@ -28,7 +28,7 @@ from multiaddr import Multiaddr
 
 from holon_node.adapters.network import repairs, shortcuts
 from holon_node.adapters.network.dialler import connect, explained, host_of
-from holon_node.adapters.network.interfaces import LOOK_AT_INTERFACES_S, expand
+from holon_node.adapters.network.interfaces import POLL_INTERFACES_S, expand
 from holon_node.adapters.network.mdns import Mdns
 from holon_node.adapters.network.wires import StreamWire, hang_up
 from holon_node.core.addresses import Address, is_loopback, read_circuit
@@ -120,10 +120,10 @@ class Host:
             log.debug("A stream could not be reset: %r", error)
 
     async def _hang_up_on_losing_an_address(self) -> None:
-        """Its sockets report no error, so a link would be dialled again only when its heartbeat fails."""
+        """Its sockets report no error, so a link would be redialled only after a missed heartbeat."""
         now = set(self.addresses())
         while True:
-            await trio.sleep(LOOK_AT_INTERFACES_S)
+            await trio.sleep(POLL_INTERFACES_S)
             before, now = now, set(self.addresses())
             if before - now:
                 for connection in self._swarm.get_connections():

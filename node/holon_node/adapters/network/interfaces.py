@@ -16,7 +16,7 @@ from holon_node.core.errors import HolonError
 Interface = ipaddress.IPv4Interface | ipaddress.IPv6Interface
 
 # No portable event tells of a change.
-LOOK_AT_INTERFACES_S = 5.0
+POLL_INTERFACES_S = 5.0
 
 
 def interfaces() -> list[Interface]:

@@ -13,7 +13,7 @@ import trio
 from pydantic import TypeAdapter, ValidationError
 from zeroconf import Error, ServiceBrowser, ServiceInfo, ServiceStateChange, Zeroconf
 
-from holon_node.adapters.network.interfaces import LOOK_AT_INTERFACES_S, is_on_lan
+from holon_node.adapters.network.interfaces import POLL_INTERFACES_S, is_on_lan
 from holon_node.core.addresses import Address, dialable, is_loopback
 from holon_protocol.values import NodeId
 
@@ -44,7 +44,7 @@ class Mdns:
                         self._start, own, trio.lowlevel.current_trio_token()
                     )
                 while self._own() == own:  # noqa: ASYNC110 (no portable event tells of a new address)
-                    await trio.sleep(LOOK_AT_INTERFACES_S)
+                    await trio.sleep(POLL_INTERFACES_S)
             except (OSError, Error) as error:
                 log.warning("mDNS could not start, and will be tried again in a minute: %r", error)
                 await trio.sleep(60)

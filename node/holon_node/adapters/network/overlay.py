@@ -14,10 +14,10 @@ from libp2p.relay.circuit_v2 import dcutr
 from libp2p.relay.circuit_v2 import protocol as circuit
 
 from holon_node.adapters.network import dht, repairs
-from holon_node.adapters.network.address_probe import Mirror
-from holon_node.adapters.network.circuits import Circuits, Visit
+from holon_node.adapters.network.address_probe import ProbeServer
+from holon_node.adapters.network.circuits import Circuits, SharedConnection
 from holon_node.adapters.network.dialler import explained, host_of
-from holon_node.adapters.network.hole_punch import Punches
+from holon_node.adapters.network.hole_punch import HolePuncher
 from holon_node.adapters.network.interfaces import expand
 from holon_node.adapters.network.relay import Relay
 from holon_node.adapters.network.streams import EXCHANGE_S, Stream
@@ -50,11 +50,11 @@ class Libp2pOverlay:
         self._protocols = protocols
         self._offer: Offer | None = None
         self._guests: dict[Any, _Guest] = {}  # the longest quiet comes first
-        self._mirror = Mirror(swarm)
+        self._probe_server = ProbeServer(swarm)
         self._relay = Relay(swarm, key_pair)
         self._dht = dht.Dht(swarm, key_pair, nursery)
         self.circuits = Circuits(swarm, listening, nursery)
-        self.punches = Punches(swarm, key_pair, listening, self.circuits, nursery)
+        self.punches = HolePuncher(swarm, key_pair, listening, self.circuits, nursery)
         self._answer(circuit.STOP_PROTOCOL_ID, self.circuits.take)
         self._answer(dcutr.PROTOCOL_ID, self.punches.offer)
 
@@ -62,7 +62,7 @@ class Libp2pOverlay:
         before, self._offer = self._offer, offer
         relay, records = (offer.relay, offer.records) if offer else (None, None)
         for protocol, handler, offered in (
-            (looks.PROTOCOL_ID, self._look, offer),
+            (looks.PROTOCOL_ID, self._probe, offer),
             (circuit.PROTOCOL_ID, self._hop, relay),
             (dht.PROTOCOL_ID, self._kademlia, records),
         ):
@@ -84,7 +84,7 @@ class Libp2pOverlay:
         relay = self._relay
         return Load(relay.reservations(), relay.circuits, relay.relayed_bytes, self._dht.nodes)
 
-    async def visit(self, node: str, address: str) -> Visit:
+    async def visit(self, node: str, address: str) -> SharedConnection:
         with explained(EXCHANGE_S):
             return await self.circuits.visit(node, address)
 
@@ -144,8 +144,8 @@ class Libp2pOverlay:
         for muxed in passing[:-PASSING_GUESTS]:
             self._guests.pop(muxed).stay.cancel()
 
-    async def _look(self, stream: Stream, offer: Offer) -> None:
-        await self._mirror.answer(stream, offer)
+    async def _probe(self, stream: Stream, offer: Offer) -> None:
+        await self._probe_server.answer(stream, offer)
 
     async def _hop(self, stream: Stream, offer: Offer) -> None:
         await self._relay.handle(stream)

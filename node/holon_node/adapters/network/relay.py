@@ -16,7 +16,7 @@ from libp2p.relay.circuit_v2.protocol_buffer import StatusCode
 from libp2p.relay.circuit_v2.utils import read_delimited_msg
 
 from holon_node.adapters.network import repairs
-from holon_node.adapters.network.stand_in import StandIn
+from holon_node.adapters.network.minimal_host import MinimalHost
 from holon_node.adapters.network.streams import EXCHANGE_S, Stream, open_stream
 from holon_node.core.overlay import RelayLimits
 
@@ -25,7 +25,7 @@ RESERVATION_S = 300
 
 class Relay(CircuitV2Protocol):
     def __init__(self, swarm: repairs.RepairedSwarm, key_pair: KeyPair) -> None:
-        host: Any = StandIn(swarm, key_pair, self._open_stop)
+        host: Any = MinimalHost(swarm, key_pair, self._open_stop)
         super().__init__(host, allow_hop=True)
         self._admits: Callable[[str], bool] = lambda node: False
         self._most_circuits = 0

@@ -51,8 +51,8 @@ class RepairedSwarm(Swarm):
         """The original holds its slot until the swarm ends, so a host refuses its 251st caller ever."""
         caller = read_write_closer.get_remote_address()
         try:
-            with trio.move_on_after(STALL_S) as patience:
-                self._admit(caller, patience)
+            with trio.move_on_after(STALL_S) as timeout:
+                self._admit(caller, timeout)
                 muxed: Any = await self.upgrade_inbound_raw_conn(
                     RawConnection(read_write_closer, False), maddr
                 )
@@ -66,18 +66,18 @@ class RepairedSwarm(Swarm):
         """Treats a circuit, or a socket that we punched through a NAT, as a caller. Returns when it ends."""
         await self._handle_inbound_connection(stream, Multiaddr("/p2p-circuit"))
 
-    def _admit(self, caller: Any, patience: trio.CancelScope) -> None:
+    def _admit(self, caller: Any, timeout: trio.CancelScope) -> None:
         """Callers that say nothing must not use up the slots: the oldest makes way."""
-        self._unclaimed[caller] = patience
+        self._unclaimed[caller] = timeout
         if len(self._unclaimed) > UNCLAIMED:
             self._unclaimed.pop(next(iter(self._unclaimed))).cancel()
 
     def claim(self, connection: Any) -> trio.CancelScope | None:
         """Keeps an inbound connection open, until the scope that it gives ends. None after the first time."""
-        patience = self._unclaimed.pop(connection.get_remote_address(), None)
-        if patience is not None:
-            patience.deadline = math.inf
-        return patience
+        timeout = self._unclaimed.pop(connection.get_remote_address(), None)
+        if timeout is not None:
+            timeout.deadline = math.inf
+        return timeout
 
     async def notify_disconnected(self, conn: Any) -> None:
         """The original also tells the auto-connector, which keeps the id of every caller for ever."""

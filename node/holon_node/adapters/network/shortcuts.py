@@ -52,7 +52,7 @@ async def _read_ahead(self: Any, n: int | None = None) -> bytes:
 
 
 async def write_some(stream: Any, data: memoryview) -> int:
-    """One Yamux frame, on a stream that has one writer and room in its window. Gives how much went."""
+    """Writes one Yamux frame and returns its size. The stream needs one writer, and room in its window."""
     if stream.closed or stream.send_closed:
         raise trio.ClosedResourceError("the stream is closed")
     size = min(len(data), int(stream.send_window), int(_FRAME_BYTES))
@@ -63,7 +63,7 @@ async def write_some(stream: Any, data: memoryview) -> int:
 
 
 def widen_window(stream: Any) -> None:
-    """Triples it, at the next read. We get through one window before a sender has signed its next batch."""
+    """Triples the window at the next read. One window drains before a sender has signed its next batch."""
     stream._pending_recv_release += 2 * yamux.DEFAULT_WINDOW_SIZE
 
 

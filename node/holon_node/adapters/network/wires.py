@@ -9,8 +9,8 @@ from holon_node.adapters.network.dialler import host_of
 from holon_node.core.ports import Unreachable
 
 _READ_BYTES = 256 * 1024
-_FIRST_LOOK_S = 0.001
-_LONGEST_LOOK_S = 0.05
+_FIRST_POLL_S = 0.001
+_LONGEST_POLL_S = 0.05
 
 
 class StreamWire:
@@ -60,16 +60,16 @@ async def _wait_for_window(stream: Any, closed: trio.Event) -> None:
 
     It has no event for this. The link's heartbeat ends the wait if the peer is dead.
     """
-    pause_s = _FIRST_LOOK_S
+    pause_s = _FIRST_POLL_S
     while not (closed.is_set() or stream.closed):
         if stream.send_window > 0:
             return
         await trio.sleep(pause_s)
-        pause_s = min(2 * pause_s, _LONGEST_LOOK_S)
+        pause_s = min(2 * pause_s, _LONGEST_POLL_S)
     raise Unreachable("the connection has ended")
 
 
 async def hang_up(connection: Any) -> None:
-    """Closes the socket, and libp2p tidies up behind it. Its own `close` waits on the peer."""
+    """Closes the socket, and leaves libp2p to clean up. Its own `close` would wait for the peer."""
     with trio.CancelScope(shield=True):
         await connection.secured_conn.close()

@@ -1,1 +1,5 @@
-"""The adapter to language models, through the providers' own SDKs."""
+"""The Models port, on the providers' own SDKs. They are optional, and `sdks.py` imports one on first use.
+
+`openai_api.py` and `anthropic_api.py` each translate one request and its reply. They make a single attempt:
+retries and budgets belong to `automation.agents`, which must know of every call that may have cost money.
+"""

@@ -1,4 +1,4 @@
-"""Takes a home for this process alone, and keeps it private."""
+"""Locks a home for this process alone, and keeps its files private."""
 
 import fcntl
 import os

@@ -18,20 +18,20 @@ import trio
 from holon_node.adapters.store import failures, redo, worker
 from holon_node.adapters.store.pages import Rows
 from holon_node.adapters.store.redo import RedoLog
-from holon_node.adapters.store.trees import KEY_BYTES, Still, Trees
+from holon_node.adapters.store.trees import KEY_BYTES, Trees, TreeSnapshot
 from holon_node.adapters.store.unfolded import Unfolded
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Changes
 
 PLAIN_COMMITS = 16  # before a log is made: a short command is not worth one
-_RETRY_COMMITS = 1000  # after one has failed or was given up, since making it writes all of it
-# With less, there is no log: what waits in one could need more room than pruning can free.
+_RETRY_COMMITS = 1000  # after a log has failed or was given up, since making a new one writes the whole file
+# With less free disk there is no log: folding one could need more room than pruning can free.
 ROOM_BYTES = 32 * 1024 * 1024
 
 _RECORD_BYTES = 256 * 1024  # a larger commit costs less if it is written only once
 _UNFOLDED_ROWS = 20_000  # bounds the memory, and the time that a fold takes
 _STEPPED_OVER_ROWS = 50_000  # by then, scans have lost as much time as a fold takes
-_LEISURE_S = 1.0
+_IDLE_S = 1.0
 
 _FOLDED: Any = object()
 
@@ -40,11 +40,11 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class _Snapshot:
-    still: Still
+    trees: TreeSnapshot
     unfolded: Unfolded
 
     def scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Rows:
-        return self.unfolded.over(self.still.scan(table, start, stop, reverse), table, start, stop, reverse)
+        return self.unfolded.over(self.trees.scan(table, start, stop, reverse), table, start, stop, reverse)
 
 
 class Database:
@@ -71,7 +71,7 @@ class Database:
             self._log, commits = RedoLog.recover(self._folder, self._trees.mark())
         except OSError as error:
             raise failures.failed(self._folder, "opened", f"{redo.FILE}: {error.strerror}") from None
-        commits.insert(0, self._trees.stranded())
+        commits.insert(0, self._trees.set_aside())
         self._tables.update(*commits)  # another version may have had more
         self._trees.include(self._tables)
         self._unfolded = Unfolded(self._tables)
@@ -102,19 +102,19 @@ class Database:
 
     @contextmanager
     def snapshot(self) -> Iterator[_Snapshot]:
-        with self._trees.still() as still:
-            yield _Snapshot(still, self._unfolded.copy())
+        with self._trees.snapshot() as trees:
+            yield _Snapshot(trees, self._unfolded.copy())
 
     def free_bytes(self) -> int:
         return failures.free_bytes(self._folder)
 
     async def commit(self, changes: Changes) -> None:
-        # A node that commits now and then has time to spare, and perhaps a card that wears out.
-        is_at_leisure = trio.current_time() - self._latest_s > _LEISURE_S
+        # An idle node has the CPU time to compress the record, which spares its card some wear.
+        is_idle = trio.current_time() - self._latest_s > _IDLE_S
         self._latest_s = trio.current_time()
         if self._log is not None and self._may_wait(changes):
             payload = redo.encode(changes)
-            if len(payload) <= _RECORD_BYTES and await self._append(self._log, payload, is_at_leisure):
+            if len(payload) <= _RECORD_BYTES and await self._append(self._log, payload, is_idle):
                 self._unfolded.add(changes, self._trees.get)
                 return
         await self._fold(changes)
@@ -129,11 +129,11 @@ class Database:
         is_light = count <= _UNFOLDED_ROWS and self._unfolded.stepped_over <= _STEPPED_OVER_ROWS
         return is_light and not self._must_fold
 
-    async def _append(self, redo_log: RedoLog, payload: bytes, squeeze: bool) -> bool:
+    async def _append(self, redo_log: RedoLog, payload: bytes, compress: bool) -> bool:
         if not redo_log.has_room(payload):
             return False
         try:
-            await worker.run(redo_log.append, payload, squeeze)
+            await worker.run(redo_log.append, payload, compress)
         except OSError as error:
             # After a failed flush, nobody knows what the file holds. Memory has it all.
             log.warning("%s could not be written: %s.", self._folder / redo.FILE, error.strerror)
@@ -152,9 +152,9 @@ class Database:
         else:
             mark = self._log.next_mark().encode() if wants_log else _closed(self._log)
         rows = self._unfolded.under(changes)
-        stranded = await self._trees.write(rows, None if mark == self._trees.mark() else mark)
+        set_aside = await self._trees.write(rows, None if mark == self._trees.mark() else mark)
         self._unfolded, self._must_fold = Unfolded(self._tables), False
-        self._unfolded.add(stranded, self._trees.get)
+        self._unfolded.add(set_aside, self._trees.get)
         if self._log is None:
             self._commits_until_log -= 1
         elif wants_log:

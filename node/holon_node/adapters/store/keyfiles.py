@@ -16,6 +16,7 @@ from weakref import WeakValueDictionary
 import trio
 
 from holon_node.adapters.store import worker
+from holon_node.core.atomic_files import sync_folder
 from holon_node.core.errors import HolonError
 from holon_protocol.identity import Key, id_of
 
@@ -98,19 +99,12 @@ class KeyFiles:
     def _delete(self, path: Path) -> None:
         try:
             path.unlink()
-            self._sync()
+            sync_folder(self._folder)
         except FileNotFoundError:
             pass
         except OSError as error:
             problem = f"{path} could not be deleted: {error.strerror}."
             raise HolonError("storage", problem, "Fix the folder's permissions.") from None
-
-    def _sync(self) -> None:
-        folder = os.open(self._folder, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
 
     def _secrets_path(self, holon_id: str) -> Path:
         return self._folder / f"{holon_id.removeprefix('did:key:')}.secrets"
@@ -140,7 +134,7 @@ class KeyFiles:
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
-            self._sync()
+            sync_folder(self._folder)
         except OSError as error:
             with suppress(OSError):  # on a read-only disk, that fails too
                 draft.unlink()

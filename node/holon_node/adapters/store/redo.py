@@ -23,6 +23,7 @@ from typing import NamedTuple, Self
 import cbor2
 
 from holon_node.adapters.store import failures
+from holon_node.core.atomic_files import sync_folder
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Changes
 
@@ -60,7 +61,7 @@ class RedoLog:
 
     @classmethod
     def create(cls, folder: Path) -> Self:
-        """It counts for nothing until the trees hold its mark. Raises OSError."""
+        """Makes an empty log, which is ignored until the trees hold its mark. Raises OSError."""
         path, mark = folder / FILE, Mark(os.urandom(16), 0, True)
         path.unlink(missing_ok=True)
         log = cls(path, os.open(path, os.O_RDWR | os.O_CREAT, 0o600), mark, FILE_BYTES, BLOCK_BYTES)
@@ -70,7 +71,7 @@ class RedoLog:
                 first = b"" if place else _FIRST.pack(_MAGIC, mark.name, FILE_BYTES)
                 log._write(first.ljust(BLOCK_BYTES, b"\0"), place)
             _flush(log._file)
-            _flush_folder(folder)
+            sync_folder(folder)
         except OSError:
             log.discard()
             raise
@@ -104,13 +105,13 @@ class RedoLog:
         return log, commits
 
     def has_room(self, payload: bytes) -> bool:
-        """Counted as if none were squeezed, so that the file's size also bounds what waits in memory."""
+        """Counted as if none were compressed, so that the file's size also bounds what waits in memory."""
         return self._end + self._saved + _padded(len(payload)) <= self._size
 
-    def append(self, payload: bytes, squeeze: bool) -> None:
+    def append(self, payload: bytes, compress: bool) -> None:
         """After an OSError, the log must get no more."""
         (name, lap, _), whole_bytes = self.mark, _padded(len(payload))
-        if squeeze and whole_bytes > BLOCK_BYTES:
+        if compress and whole_bytes > BLOCK_BYTES:
             payload = min(payload, zlib.compress(payload, 1), key=len)
         head = _HEAD.pack(name, lap, len(payload), _checksum(name, lap, self._end, payload))
         record = (head + payload).ljust(_padded(len(payload)), b"\0")
@@ -133,7 +134,7 @@ class RedoLog:
         return self.mark._replace(lap=self.mark.lap + (self._end > BLOCK_BYTES))
 
     def turn(self) -> None:
-        """Once the trees hold `next_mark`."""
+        """Starts the next lap. Call it once the trees hold `next_mark`."""
         self.mark, self._end, self._saved = self.next_mark(), BLOCK_BYTES, 0
 
     def close(self) -> None:
@@ -180,7 +181,7 @@ def _first_block(image: bytes) -> tuple[bytes, bytes, int]:
 
 
 def _check_spent(folder: Path, image: bytes, mark: Mark) -> None:
-    """A crash can leave a log that was just closed, or one that was never begun."""
+    """Checks that a log may be deleted: a crash can leave one that was just closed, or never used."""
     magic, name, _ = _first_block(image)
     if magic == _MAGIC and name != mark.name and _record_at(image, BLOCK_BYTES, name):
         raise HolonError(
@@ -231,11 +232,3 @@ def _flush(file: int) -> None:
         os.fdatasync(file)
     else:
         fcntl.fcntl(file, _FULL_FLUSH)
-
-
-def _flush_folder(folder: Path) -> None:
-    file = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(file)
-    finally:
-        os.close(file)

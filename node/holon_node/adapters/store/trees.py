@@ -1,10 +1,12 @@
 """The tables in LMDB, and the mark that ties them to a redo log. LMDB writes them, and `pages.py` reads.
 
-A row is *stranded* if LMDB would touch a damaged page to write it. It may have been acknowledged already, and
-must not stop all other writing. So such rows are stored together as one value, and tried at each write.
+A row is *set aside* if LMDB would touch a damaged page to write it. It may have been acknowledged already,
+and must not block all other writes. So such rows are stored together as one value, and retried at each write.
 """
 
 import os
+import subprocess
+import sys
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -17,7 +19,6 @@ import lmdb
 
 from holon_node.adapters.store import failures, pages, worker
 from holon_node.adapters.store.pages import Pages, Rows
-from holon_node.adapters.store.truncation import is_cut_short
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Changes
 
@@ -27,16 +28,20 @@ KEY_BYTES = 511
 _FIRST_MAP_BYTES = 16 * 1024 * 1024
 _SNAPSHOT_ROOM_BYTES = 1024 * 1024 * 1024
 _TABLES = 512
-_STRANDED_ROWS = 10_000
-_STRANDED_BYTES = 4 * 1024 * 1024
+_SET_ASIDE_ROWS = 10_000
+_SET_ASIDE_BYTES = 4 * 1024 * 1024
 _FILES = (pages.FILE, "lock.mdb")
 _FORMAT_TABLE = "format"
 _FORMAT_KEY = b"version"
 _MARK_KEY = b"redo"
-_STRANDED_KEY = b"stranded"
+_SET_ASIDE_KEY = b"stranded"
+_READ_EVERY_PAGE = """
+import lmdb, os, sys
+lmdb.open(sys.argv[1], readonly=True, lock=False).copyfd(os.open(os.devnull, os.O_WRONLY), compact=True)
+"""
 
 
-def _densely(rows: list[tuple[bytes, bytes]], last_key: bytes) -> list[tuple[bytes, bytes]]:
+def _page_filling_order(rows: list[tuple[bytes, bytes]], last_key: bytes) -> list[tuple[bytes, bytes]]:
     """Sorted rows, in an order that fills pages.
 
     LMDB fills them when it appends to a table. Anywhere else, as for every holon but the last, rising keys
@@ -47,7 +52,7 @@ def _densely(rows: list[tuple[bytes, bytes]], last_key: bytes) -> list[tuple[byt
     return [*compress(inner, first), *compress(inner, second), *rows[len(inner) :]]
 
 
-class Still:
+class TreeSnapshot:
     """The trees as they were when it was made."""
 
     def __init__(self, reader: Any, held: Pages) -> None:
@@ -65,7 +70,7 @@ class Still:
 class Trees:
     def __init__(self, folder: Path, tables: Iterable[str]) -> None:
         self._folder = folder
-        self._copying: list[Still] = []
+        self._copying: list[TreeSnapshot] = []
         # Making its files without room, LMDB dies of SIGBUS or leaves half a header that never opens again.
         is_new = not all((folder / name).exists() for name in _FILES)
         if is_new and failures.free_bytes(folder) < failures.LOW_DISK_BYTES:
@@ -77,7 +82,7 @@ class Trees:
         except lmdb.Error as error:
             raise self._failure("opened", error) from None
         try:
-            if is_cut_short(self._environment):
+            if _is_truncated(self._environment):
                 raise failures.damaged(folder, "its data file is cut short")
             self._tables = self._open_tables((_FORMAT_TABLE, *tables))
             self._file = pages.open_file(folder)
@@ -131,8 +136,8 @@ class Trees:
     def mark(self) -> bytes | None:
         return self.get(_FORMAT_TABLE, _MARK_KEY)
 
-    def stranded(self) -> Changes:
-        stored = self.get(_FORMAT_TABLE, _STRANDED_KEY)
+    def set_aside(self) -> Changes:
+        stored = self.get(_FORMAT_TABLE, _SET_ASIDE_KEY)
         try:
             return {} if stored is None else dict(cbor2.loads(stored))
         except (cbor2.CBORError, TypeError, ValueError):
@@ -145,7 +150,7 @@ class Trees:
         return self._pages.scan(table, start, stop, reverse)
 
     @contextmanager
-    def still(self) -> Iterator[Still]:
+    def snapshot(self) -> Iterator[TreeSnapshot]:
         self._pages.check_commit()
         # Growing the map ends every reader, so make room beforehand. It is only address space.
         info = self._environment.info()
@@ -153,51 +158,51 @@ class Trees:
         if not self._copying and info["map_size"] < needed:
             with self._renewing():
                 self._environment.set_mapsize(needed)
-        self._copying.append(still := Still(*self._begin()))
+        self._copying.append(snapshot := TreeSnapshot(*self._begin()))
         try:
-            yield still
+            yield snapshot
         finally:
-            self._copying.remove(still)
-            still.reader.abort()
+            self._copying.remove(snapshot)
+            snapshot.reader.abort()
 
     async def write(self, changes: Changes, mark: bytes | None) -> Changes:
-        """One transaction, on a worker thread. A mark of None stays as it is. Returns the stranded rows."""
-        while not self._settle(outcome := await worker.run(self._attempt, changes, mark)):
+        """One transaction, on a worker thread. A mark of None is left alone. Returns the rows set aside."""
+        while not self._finish_write(outcome := await worker.run(self._attempt, changes, mark)):
             pass
         assert not isinstance(outcome, lmdb.Error)
         return outcome
 
     def write_now(self, changes: Changes, mark: bytes | None) -> None:
-        while not self._settle(self._attempt(changes, mark)):
+        while not self._finish_write(self._attempt(changes, mark)):
             pass
 
     def _attempt(self, changes: Changes, mark: bytes | None) -> Changes | lmdb.Error:
-        """The rows that it stranded, or why it failed."""
+        """Returns the rows that it set aside, or the error."""
         self._pages.check_own_trees()
-        stranded = {name: found for name, rows in changes.items() if (found := self._unwritable(name, rows))}
-        own = self._own_rows(stranded, mark)
+        set_aside = {name: found for name, rows in changes.items() if (found := self._unwritable(name, rows))}
+        own = self._own_rows(set_aside, mark)
         try:
             with self._environment.begin(write=True) as transaction:
                 for name, rows in (*changes.items(), (_FORMAT_TABLE, own)):
-                    if name in stranded:
-                        rows = {key: value for key, value in rows.items() if key not in stranded[name]}
+                    if name in set_aside:
+                        rows = {key: value for key, value in rows.items() if key not in set_aside[name]}
                     self._write_rows(transaction, name, rows)
         except lmdb.Error as error:
             return error
-        return stranded
+        return set_aside
 
     def _unwritable(self, table: str, rows: Mapping[bytes, bytes | None]) -> dict[bytes, bytes | None]:
         deleted = {key for key, value in rows.items() if value is None}
         keys = sorted(key for key in rows if 0 < len(key) <= KEY_BYTES)  # LMDB must refuse any other
         return {key: rows[key] for key in self._pages.unwritable(table, keys, deleted)} if keys else {}
 
-    def _own_rows(self, stranded: Changes, mark: bytes | None) -> dict[bytes, bytes | None]:
+    def _own_rows(self, set_aside: Changes, mark: bytes | None) -> dict[bytes, bytes | None]:
         own: dict[bytes, bytes | None] = {} if mark is None else {_MARK_KEY: mark}
-        encoded = cbor2.dumps(stranded) if stranded else None
-        if encoded != self.get(_FORMAT_TABLE, _STRANDED_KEY):
-            own[_STRANDED_KEY] = encoded
+        encoded = cbor2.dumps(set_aside) if set_aside else None
+        if encoded != self.get(_FORMAT_TABLE, _SET_ASIDE_KEY):
+            own[_SET_ASIDE_KEY] = encoded
         is_too_much = (
-            sum(map(len, stranded.values())) > _STRANDED_ROWS or len(encoded or b"") > _STRANDED_BYTES
+            sum(map(len, set_aside.values())) > _SET_ASIDE_ROWS or len(encoded or b"") > _SET_ASIDE_BYTES
         )
         if is_too_much or self._unwritable(_FORMAT_TABLE, own):
             raise failures.damaged(self._folder, "nothing more can be stored around its bad pages")
@@ -214,10 +219,10 @@ class Trees:
                 last_key = self._pages.last_key(name)
             # One call for all rows: each call gives up the GIL, and must then wait to get it back.
             with transaction.cursor(table) as cursor:
-                cursor.putmulti(_densely(puts, last_key))
+                cursor.putmulti(_page_filling_order(puts, last_key))
 
-    def _settle(self, outcome: Changes | lmdb.Error) -> bool:
-        """False if the map had to grow first."""
+    def _finish_write(self, outcome: Changes | lmdb.Error) -> bool:
+        """Renews the reader. Returns False if the map had to grow, so that the write must be repeated."""
         with self._renewing():
             if isinstance(outcome, lmdb.MapFullError):
                 # Resizing invalidates readers. Ours all run on this thread, so none is active now.
@@ -236,9 +241,9 @@ class Trees:
             self._reader, self._pages = self._begin()
 
     def _grow(self) -> None:
-        for still in self._copying:
-            still.outgrown = True
-            still.reader.abort()
+        for snapshot in self._copying:
+            snapshot.outgrown = True
+            snapshot.reader.abort()
         self._environment.set_mapsize(2 * self._environment.info()["map_size"])
 
     def _failure(self, verb: str, error: lmdb.Error) -> HolonError:
@@ -248,3 +253,15 @@ class Trees:
             return failures.damaged(self._folder, str(error))
         cause = os.strerror(error.code) if getattr(error, "code", 0) > 0 else str(error)
         return failures.failed(self._folder, verb, cause)
+
+
+def _is_truncated(environment: Any) -> bool:
+    """Whether the data file has lost its end, as after an interrupted copy. Reading there raises SIGBUS."""
+    folder = Path(environment.path())
+    pages = environment.info()["last_pgno"] + 1
+    if (folder / "data.mdb").stat().st_size >= pages * environment.stat()["psize"]:
+        return False
+    # A whole file can be short too: LMDB never writes a page that it took and freed in one transaction.
+    # Only reading tells the two apart, in a process that may die of it.
+    reading = subprocess.run([sys.executable, "-P", "-c", _READ_EVERY_PAGE, folder], capture_output=True)
+    return reading.returncode != 0

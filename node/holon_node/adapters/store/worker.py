@@ -1,4 +1,4 @@
-"""Where the store waits for the disk. The trio thread never does, since it has outputs to switch off."""
+"""Runs the store's blocking calls on a thread. The trio thread must stay free to switch outputs off."""
 
 from collections.abc import Callable
 from functools import partial

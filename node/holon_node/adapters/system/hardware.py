@@ -19,7 +19,7 @@ _PI_CHIPS = ("pinctrl-rp1", "pinctrl-bcm2711", "pinctrl-bcm2835")
 _in_thread: Callable[..., Awaitable[str]] = trio.to_thread.run_sync
 
 
-class Files:
+class SensorFiles:
     def __init__(self, root: Path = Path("/sys/bus")) -> None:
         self._root = root
         self._limiter = trio.CapacityLimiter(_THREADS)
@@ -37,7 +37,7 @@ class Files:
         return sorted(await trio.to_thread.run_sync(os.listdir, self._root / path))
 
 
-class Line:
+class GpioLine:
     def __init__(self, chip: str | None, line: int, active_low: bool, active: bool) -> None:
         try:
             import gpiod

@@ -1,55 +1,23 @@
 """One WebSocket of text messages, on trio-websocket."""
 
-import socket
-import ssl
-import struct
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, closing, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
 from typing import Any, cast
 from urllib.parse import urlsplit
 
 import trio
 import trio_websocket
 
+from holon_node.adapters.system.tcp import discard_unsent, explained, tls_context
 from holon_node.core.errors import unwrapped
 from holon_node.core.ports import Unreachable
 
 CONNECT_S = 10.0
 KEEP_ALIVE_S = 10.0
-PART_S = 1.0
+DISCONNECT_S = 1.0
 MESSAGE_CHARACTERS = 16 * 1024 * 1024
 GREETING_BYTES = 256 * 1024  # the library would keep all of an error page, however long
 _NO_WEBSOCKET = "it did not answer as a WebSocket does; check the port, and http against https"
-
-
-@contextmanager
-def _in_words(patience_s: float) -> Iterator[None]:
-    try:
-        with trio.fail_after(patience_s):
-            yield
-    except trio.TooSlowError:
-        raise Unreachable("it does not answer") from None
-    except (OSError, UnicodeError, trio.BrokenResourceError) as error:
-        cause: BaseException = error.__cause__ or error
-        while isinstance(cause, BaseExceptionGroup):
-            cause = cause.exceptions[0]
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            raise Unreachable(f"its certificate is not trusted ({cause.verify_message})") from None
-        if isinstance(cause, ssl.SSLError):
-            raise Unreachable("the TLS handshake failed; is that its TLS port?") from None
-        if isinstance(cause, ConnectionRefusedError):
-            raise Unreachable("the port is closed") from None
-        raise Unreachable(getattr(cause, "strerror", None) or "the connection broke") from None
-
-
-def _trusting(ca: str | None) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=ca)
-    except OSError as error:
-        why = "it holds no certificate" if isinstance(error, ssl.SSLError) else error.strerror
-        raise Unreachable(f"the `ca` file {ca} cannot be used: {why}") from None
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13 would refuse most home-made authorities
-    return context
 
 
 class _CountedStream(trio.abc.Stream):
@@ -80,7 +48,7 @@ class _CountedStream(trio.abc.Stream):
         await self._stream.aclose()
 
 
-class Connection:
+class WebSocketClient:
     def __init__(self, tcp: trio.SocketStream, stream: trio.abc.Stream) -> None:
         self._tcp = tcp
         self._stream = _CountedStream(stream)
@@ -115,7 +83,7 @@ class Connection:
         if self._why_over:
             raise Unreachable(self._why_over)
         try:
-            with _in_words(KEEP_ALIVE_S):
+            with explained(KEEP_ALIVE_S):
                 await self._websocket.send_message(text)
         except trio_websocket.ConnectionClosed:
             raise self._give_up("it hung up") from None
@@ -134,9 +102,9 @@ class Connection:
             raise self._give_up("it sent a message that is not text")
         return message
 
-    async def part(self) -> None:
+    async def disconnect(self) -> None:
         if not self._why_over:
-            with trio.move_on_after(PART_S):
+            with trio.move_on_after(DISCONNECT_S):
                 await self._websocket.aclose()
 
     async def _keep_alive(self) -> None:
@@ -155,24 +123,23 @@ class Connection:
 
 
 @asynccontextmanager
-async def connect(url: str, ca: str | None) -> AsyncIterator[Connection]:
+async def connect(url: str, ca: str | None) -> AsyncIterator[WebSocketClient]:
     parts = urlsplit(url)
-    context = await trio.to_thread.run_sync(_trusting, ca) if parts.scheme == "wss" else None
-    with _in_words(CONNECT_S):
+    context = await trio.to_thread.run_sync(tls_context, ca) if parts.scheme == "wss" else None
+    with explained(CONNECT_S):
         tcp = await trio.open_tcp_stream(parts.hostname or "", parts.port or (443 if context else 80))
     with closing(tcp.socket), unwrapped():
         async with trio.open_nursery() as nursery:
-            with _in_words(CONNECT_S):
-                # Or the kernel would go on trying to deliver an "on" after we have given up, or died.
-                tcp.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            with explained(CONNECT_S):
+                discard_unsent(tcp)
                 stream: trio.abc.Stream = tcp
                 if context is not None:
                     stream = secure = trio.SSLStream(
                         tcp, context, server_hostname=parts.hostname, https_compatible=True
                     )
                     await secure.do_handshake()
-                connection = Connection(tcp, stream)
+                connection = WebSocketClient(tcp, stream)
                 await nursery.start(connection.run, parts.netloc, parts.path or "/")
             yield connection
-            await connection.part()
+            await connection.disconnect()
             nursery.cancel_scope.cancel()

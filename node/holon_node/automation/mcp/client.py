@@ -15,7 +15,7 @@ from mcp.types import CONNECTION_CLOSED
 
 from holon_node.automation.mcp.settings import Server
 from holon_node.automation.sandbox import Failed, Offered
-from holon_node.core.scratch import scratch_folder
+from holon_node.core.atomic_files import scratch_folder
 
 PAGES = 50
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import trio
 
 from holon_node.core.addresses import Address, Circuit, is_loopback, read_address
-from holon_node.core.overlay import Overlay, Visit
+from holon_node.core.overlay import Overlay, ServerConnection
 from holon_node.core.ports import Unreachable
 from holon_node.core.runtime import Runtime
 from holon_node.peering.channels import Directory, Links, Presence, Redialler, presence
@@ -110,7 +110,7 @@ class Visits:
                     await standing.hurried.wait()
                 wait_s = min(2 * wait_s, LONGEST_WAIT_S)
 
-    async def _stay(self, standing: Standing, visit: Visit) -> None:
+    async def _stay(self, standing: Standing, visit: ServerConnection) -> None:
         standing.at, standing.dialled_back = read_address(visit.address), False
         dial_back_at = 0.0
         while True:
@@ -121,7 +121,7 @@ class Visits:
             if await self._ends_soon(standing, visit):
                 raise Unreachable("the connection to it ended")
 
-    async def _ends_soon(self, standing: Standing, visit: Visit) -> bool:
+    async def _ends_soon(self, standing: Standing, visit: ServerConnection) -> bool:
         async def hurried() -> None:
             await standing.hurried.wait()
             nursery.cancel_scope.cancel()
@@ -135,9 +135,9 @@ class Visits:
                 nursery.cancel_scope.cancel()
         return ended
 
-    async def _renew(self, standing: Standing, visit: Visit) -> None:
+    async def _renew(self, standing: Standing, visit: ServerConnection) -> None:
         named, was_in_dht = standing.named, standing.in_dht
-        seen = await visit.look(None)
+        seen = await visit.probe(None)
         skew_ms, problem, reserved = seen.time - self._runtime.clock.time_ms(), None, False
         if not seen.allowed:
             problem = NOT_ALLOWED
@@ -153,10 +153,10 @@ class Visits:
         self.entries += standing.in_dht and not was_in_dht
         self._result(standing, problem)
 
-    async def _be_dialled(self, standing: Standing, visit: Visit) -> None:
+    async def _be_dialled(self, standing: Standing, visit: ServerConnection) -> None:
         own = (*self.applied.serving.addresses, *self._runtime.part(Links).network.addresses())
         port = next((read.port for each in own if (read := read_address(each))), None)
-        seen = await visit.look(port)
+        seen = await visit.probe(port)
         standing.dialled_back, outside = seen.reached is not None, read_address(seen.address)
         standing.outside = str(Address.of(outside.host, port)) if seen.reached and outside and port else None
         self._tell()

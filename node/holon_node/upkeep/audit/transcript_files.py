@@ -58,7 +58,7 @@ async def transcript(call: Call, file: FilePath) -> Transcript:
     runtime, scope = call.runtime, call.scope()
     await runtime.writer.catch_up()
     async with drafting(runtime, file, transcripts.MAGIC, "a transcript") as draft:
-        async with runtime.part(gaps.Stillness).lock:
+        async with runtime.part(gaps.PruningLock).lock:
             checked = await verification.check(scope, _Scribe(runtime, draft.file))
         if checked.problem is not None:
             problem = (

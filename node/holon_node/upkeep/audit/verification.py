@@ -61,7 +61,7 @@ async def verify(call: Call) -> Verification:
     call.runtime.view.forget()  # it is what is stored that may be damaged
     holons = all_holons(call.runtime.view)
     ids = [holon.id for holon in holons] if call.acting is None and holons else [call.holon_id]
-    async with call.runtime.part(gaps.Stillness).lock:
+    async with call.runtime.part(gaps.PruningLock).lock:
         checked = [await check(Scope(call.runtime, call.runtime.view, each), Onlooker()) for each in ids]
     return Verification(ok=all(each.problem is None for each in checked), holons=tuple(checked))
 
@@ -80,7 +80,7 @@ def report(name: str, walk: Walk, problem: str | None) -> Checked:
 
 
 async def check(scope: Scope, onlooker: Onlooker) -> Checked:
-    """The caller holds the lock of `gaps.Stillness`."""
+    """The caller holds the lock of `gaps.PruningLock`."""
     walk, problem = Walk(scope.holon.seat, partial(_find_signer, scope, onlooker)), None
     try:
         # All at one instant: the history grows, and may get a new seat, while we read it.

@@ -81,7 +81,7 @@ class Rounds:
     async def _step(self, holon_id: str) -> bool:
         runtime, review = self._runtime, self._reviews.get(holon_id, Review())
         try:
-            async with runtime.part(gaps.Stillness).lock:
+            async with runtime.part(gaps.PruningLock).lock:
                 more, self._reviews[holon_id] = await runtime.writer.decide(
                     lambda transaction: prune(Step(runtime, transaction, holon_id, NODE), review)
                 )

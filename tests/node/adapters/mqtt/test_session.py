@@ -9,6 +9,7 @@ import trio
 
 from holon_node.adapters.mqtt import packets, session
 from holon_node.adapters.mqtt.packets import Kind, Version
+from holon_node.adapters.system.tcp import discard_unsent
 from holon_node.core.equipment import Login, Message
 from holon_node.core.ports import Unreachable
 from tests.end_to_end.processes import PATIENCE_S
@@ -224,7 +225,7 @@ async def turning_down(nursery, behind, way, times=None):
         versions.append(greeting[8])
         if greeting[8] == 5 and (times is None or versions.count(5) <= times):
             if way == "reset":
-                session._linger(stream, discard=True)
+                discard_unsent(stream)
             elif way != "close":
                 await stream.send_all(b"" if way == "silence" else bytes.fromhex(way))
                 await trio.sleep_forever()

@@ -74,7 +74,7 @@ async def test_renewals_and_circuits_leave_nothing_behind():
         serve(relay)
         made = await reserve(b, relay)
         for _ in range(repairs.STREAMS + 2):
-            await made.look(None)
+            await made.probe(None)
         await made.reserve()
         near, far = await circuit(a, relay, b)
         await near.aclose()
@@ -159,7 +159,7 @@ async def test_a_node_that_serves_nobody_is_no_relay_and_takes_no_circuit_from_a
         b.overlay()
         made = await visit(a, b)
         with pytest.raises(Unreachable, match="serves nobody"):
-            await made.look(None)
+            await made.probe(None)
         with pytest.raises(Unreachable, match="not a relay"):
             await made.reserve()
         stream = await open_stream(made.connection, STOP_PROTOCOL_ID)
@@ -171,11 +171,11 @@ async def test_a_look_shows_the_listening_port_and_whether_it_can_be_dialled():
     async with hosts(2) as (relay, a):
         serve(relay)
         made = await visit(a, relay)
-        seen = await made.look(port_of(a))
+        seen = await made.probe(port_of(a))
         assert (seen.address, seen.reached) == (a.addresses()[0], True)
-        assert (await made.look(unused_address().port)).reached is False
+        assert (await made.probe(unused_address().port)).reached is False
         serve(relay, admits=lambda node: False)
-        assert (await made.look(port_of(a))).reached is None
+        assert (await made.probe(port_of(a))).reached is None
 
 
 async def test_two_ends_with_no_nat_between_them_go_direct(monkeypatch):

@@ -12,7 +12,7 @@ from libp2p.network.swarm import Swarm
 from libp2p.stream_muxer.yamux.yamux import DEFAULT_WINDOW_SIZE, Yamux
 
 from holon_node.adapters.network import repairs
-from holon_node.adapters.network.interfaces import LOOK_AT_INTERFACES_S
+from holon_node.adapters.network.interfaces import POLL_INTERFACES_S
 from holon_node.core.ports import Unreachable
 from tests.node.adapters.network.hosts import (
     PATIENCE_S,
@@ -157,7 +157,7 @@ async def test_a_host_that_loses_an_address_hangs_up_on_other_machines_only(monk
         nursery.start_soon(pair.host._hang_up_on_losing_an_address)
         await trio.testing.wait_all_tasks_blocked()
         monkeypatch.setattr(pair.host, "addresses", list)
-        clock.jump(LOOK_AT_INTERFACES_S)
+        clock.jump(POLL_INTERFACES_S)
         with trio.fail_after(PATIENCE_S):
             assert await distant_near.receive() == b""
         await carries(pair.near, pair.far)

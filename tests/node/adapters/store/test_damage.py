@@ -131,12 +131,12 @@ async def test_a_commit_in_the_log_outlives_damage_to_the_page_that_it_is_bound_
         assert store.get("beds", key) == b"leek"
         overwrite(whole, number, page)
         await store.commit({"tanks": {b"2": None}})
-        assert not store._trees.stranded()
+        assert not store._trees.set_aside()
         assert dict(store.scan("beds", b"", b"z", False)) == ROWS | {key: b"leek"}
 
 
 async def test_what_is_set_aside_is_bounded(whole, monkeypatch):
-    monkeypatch.setattr(trees, "_STRANDED_ROWS", 3)
+    monkeypatch.setattr(trees, "_SET_ASIDE_ROWS", 3)
     with closing(Database(whole, TABLES)) as store:
         overwrite(whole, store._trees._pages.tree("beds").root, bytes(PAGE_BYTES))
         await store.commit({"beds": dict.fromkeys((b"1", b"2", b"3"), b"")})
@@ -183,7 +183,7 @@ async def test_the_pages_say_what_lmdb_says_and_no_sound_page_is_taken_for_damag
                 for key in chance.sample(keys, 500)
             }
             await store.commit({"beds": rows})
-            assert not store._trees.stranded()
+            assert not store._trees.set_aside()
             theirs = dict(store._trees._reader.cursor(store._trees._tables["beds"]))
             assert all(store.get("beds", key) == theirs.get(key) for key in keys)
             for start, stop in [(b"", b"\xff" * 512), *(chance.sample(keys, 2) for _ in range(5))]:

@@ -181,7 +181,7 @@ async def test_a_small_commit_writes_one_block_and_leaves_the_trees_alone(store,
     assert stat.S_IMODE((folder / redo.FILE).stat().st_mode) == 0o600
 
 
-async def test_only_a_commit_after_a_pause_is_squeezed_and_it_takes_no_less_of_the_memory(
+async def test_only_a_commit_after_a_pause_is_compressed_and_it_takes_no_less_of_the_memory(
     store, folder, lay_out, mock_clock
 ):
     def rows(key):

@@ -16,8 +16,8 @@ from holon_node.automation.sandbox.capabilities.capability import capability
 from holon_node.automation.sandbox.capabilities.files import TypedPath, locate, workspace_of
 from holon_node.automation.sandbox.capabilities.secret_insertion import Inserter, Parts
 from holon_node.automation.sandbox.grant_syntax import scopes
+from holon_node.core.atomic_files import scratch_folder
 from holon_node.core.errors import HolonError, quoted, unwrapped
-from holon_node.core.scratch import scratch_folder
 
 OUTPUT_BYTES = 1024 * 1024  # of stdout, and of stderr
 

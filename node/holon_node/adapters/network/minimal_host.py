@@ -26,7 +26,7 @@ class NoPeers:
 
 
 @dataclass
-class StandIn:
+class MinimalHost:
     swarm: RepairedSwarm
     key_pair: KeyPair
     open: Callable[[ID], Awaitable[Stream]]
