@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
-from holon_node.automation.workflows import Countdown, groups, is_over, records
+from holon_node.automation.workflows import Countdown, groups, is_over, records, states
 from holon_node.core.reports import as_time
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import Table, number_key, number_table, table_of
@@ -113,7 +113,7 @@ def open_run(step: Step, run_id: int) -> None:
         records.clear(step, RUNS, oldest)
         count -= 1
     step.put(COUNT, b"", count)
-    state = "open" if run.state in records.OPEN else run.state
+    state = "open" if run.state in states.OPEN else run.state
     step.put(OUTCOMES, key, Outcome(group=run.group, day=today(step), state=state, task=run.task))
 
 

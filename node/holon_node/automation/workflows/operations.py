@@ -2,9 +2,10 @@
 
 from holon_node.automation.workflows import agenda, groups, records, recovery, run_reports, task_duties
 from holon_node.automation.workflows.countdowns import Countdown
-from holon_node.automation.workflows.records import OPEN, Progress, Run, RunId
+from holon_node.automation.workflows.records import Progress, Run, RunId
 from holon_node.automation.workflows.run_progress import Course
 from holon_node.automation.workflows.settings import Name
+from holon_node.automation.workflows.states import RUN_TABLE, allows
 from holon_node.automation.workflows.subscriptions import seen_at
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
@@ -53,7 +54,7 @@ def _advanced(course: Course) -> run_reports.RunInFull:
 @command("run.cancel")
 def cancel(step: Step, id: RunId) -> run_reports.RunInFull:
     """Stops a run. A task that it serves fails, and those that it offered are cancelled."""
-    if (run := records.find(step, id)).state not in OPEN:
+    if not allows(RUN_TABLE, (run := records.find(step, id)).state, "cancel"):
         raise _refused(run, "so has ended already")
     course = Course(step, run)
     course.cancel("Its owner cancelled the run.", by=step.source)
@@ -69,7 +70,7 @@ def resolve(step: Step, id: RunId, *, happened: bool, result: Data = None) -> ru
         raise _refused(run, "has no call in doubt")
     recovery.resolve(course, doubts[0], happened, result, by=step.source)
     if course.tracks_in("interrupted"):
-        course.change(state="waiting")  # so that the owner is told of the next one
+        course.move_run("wait")  # so that the owner is told of the next one
     return _advanced(course)
 
 
@@ -91,13 +92,13 @@ def retry(step: Step, id: RunId, *, latest: bool = False, afresh: bool = False) 
             _prepare(course, name, afresh)
     timeout = course.group.timeout
     limit = Countdown.start(step, duration_ms(timeout)) if timeout else None
-    course.change(state="queued", fault=None, ended_ms=None, grace=None, limit=limit)
+    course.move_run("retry", fault=None, ended_ms=None, grace=None, limit=limit)
     course.log("retried", by=step.source, afresh=afresh or None, latest=latest or None)
     return _advanced(course)
 
 
 def _check_retry(step: Step, run: Run) -> None:
-    if run.state not in ("failed", "cancelled", "interrupted"):
+    if not allows(RUN_TABLE, run.state, "retry"):
         raise _refused(run, "only one that is failed, cancelled or interrupted can be retried")
     if seen_at(step, run.event) is None:
         raise HolonError(
@@ -134,4 +135,4 @@ def _prepare(course: Course, name: str, afresh: bool) -> None:
         return
     elif calls and calls[-1].state == "failed":
         records.keep_call(step, run.id, name, len(calls) - 1, None)
-    course.set(name, state="pending", fault=None, attempt=1, cut_short=0, laps=0, output="")
+    course.move(name, "retry", fault=None, attempt=1, cut_short=0, laps=0, output="")

@@ -8,6 +8,7 @@ from pydantic import Field
 from pydantic_core import from_json, to_json
 
 from holon_node.automation.workflows.countdowns import Countdown
+from holon_node.automation.workflows.states import OPEN, RunState, TrackState
 from holon_node.core.errors import HolonError
 from holon_node.core.steps import Cause, Scope, Step
 from holon_node.core.tables import Table, bytes_table, number_key, number_table, table_of
@@ -16,13 +17,6 @@ from holon_protocol.values import Items, Value
 STREAM = "runs"
 OPEN_RUNS = 1000  # of one group
 ENDED_RUNS = 1000  # that a holon keeps of those that completed, and as many of the others
-
-RunState = Literal["running", "queued", "waiting", "interrupted", "completed", "failed", "cancelled"]
-TrackState = Literal[
-    "pending", "ready", "running", "waiting", "done", "skipped", "failed", "interrupted", "stopped"
-]
-UNDER_WAY: tuple[RunState, ...] = ("running", "queued", "waiting")
-OPEN = (*UNDER_WAY, "interrupted")
 
 RunId = Annotated[int, Field(ge=1, lt=2**63, description="The number of its run.started event")]
 

@@ -46,7 +46,7 @@ def resolve(course: Course, name: str, happened: bool, result: Any, by: str | No
     settled = call.changed(state="done", result=to_json(result)) if happened else None
     records.keep_call(step, run_id, name, len(earlier), settled)
     course.log("resolved", by=by, track=name, call=call.name, happened=happened)
-    course.set(name, state="pending", fault=None)
+    course.move(name, "retry", fault=None)
     course.change(grace=None)
     if course.group.recovery and course.run.tracks[course.group.recovery].state in ("done", "failed"):
         course.reset(course.group.recovery)

@@ -1,18 +1,26 @@
 """A run while one transaction changes it: its fields, its events, and the ways to stop it."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic_core import to_json
 
 from holon_node.automation.workflows import agenda, groups, records, task_duties, waits
 from holon_node.automation.workflows.agenda import Job
-from holon_node.automation.workflows.records import Fault, Progress, Run, TrackState
+from holon_node.automation.workflows.records import Fault, Progress, Run
 from holon_node.automation.workflows.section import section_in
+from holon_node.automation.workflows.states import (
+    ACTIVE,
+    RUN_TABLE,
+    SETTLED,
+    TRACK_TABLE,
+    RunMove,
+    TrackMove,
+    TrackState,
+    after,
+)
 from holon_node.core import history
 from holon_node.core.steps import Entry, Step
 from holon_protocol.values import check_data
-
-SETTLED = ("done", "skipped", "failed")
 
 _SHOWN_BYTES = 1024  # a larger value stays out of the history
 
@@ -27,10 +35,22 @@ class Draft:
         self.graph = self.group.graph
 
     def change(self, **fields: Any) -> None:
+        assert "state" not in fields, "use move_run"
         self.run = self.run.changed(**fields)
 
     def set(self, name: str, **fields: Any) -> None:
+        assert "state" not in fields, "use move"
         self.change(tracks={**self.run.tracks, name: self.run.tracks[name].changed(**fields)})
+
+    def move_run(self, move: RunMove, **fields: Any) -> None:
+        self.run = self.run.changed(state=after(RUN_TABLE, self.run.state, move), **fields)
+
+    def move(self, name: str, move: TrackMove, **fields: Any) -> None:
+        old = self.run.tracks[name]
+        new = (Progress() if move == "reset" else old).changed(
+            state=after(TRACK_TABLE, old.state, move), **fields
+        )
+        self.change(tracks={**self.run.tracks, name: new})
 
     def tracks_in(self, *states: TrackState) -> list[str]:
         return [name for name, each in self.run.tracks.items() if each.state in states]
@@ -56,22 +76,22 @@ class Draft:
             self.set(str(data["track"]), told=self.run.last_event)
 
     def interrupt(self, name: str, text: str) -> None:
-        self.set(name, state="interrupted", fault=Fault(kind="interrupted", message=text, track=name))
+        self.move(name, "interrupt", fault=Fault(kind="interrupted", message=text, track=name))
         if name in self.graph.apart:  # nothing stands behind these to recover them
-            self.set(name, state="failed")
+            self.move(name, "fail")
         elif (recovery := self.group.recovery) and self.run.tracks[recovery].state in SETTLED:
             self.reset(recovery)
 
     def halt(self, name: str, text: str) -> None:
         """Interrupts a track from outside, whatever it is doing."""
-        self.leave(name, "stopped")
+        self.leave(name, "stop")
         self.interrupt(name, text)
 
-    def reset(self, name: str) -> None:
-        self.change(tracks={**self.run.tracks, name: Progress()})
+    def reset(self, name: str, **fields: Any) -> None:
+        self.move(name, "reset", **fields)
         records.start_journal(self.step, self.run.id, name)
 
-    def leave(self, name: str, state: TrackState) -> None:
+    def leave(self, name: str, move: TrackMove) -> None:
         progress = self.run.tracks[name]
         if progress.state == "running":
             agenda.stop(self.step, Job(self.step.id, self.run.id, name, progress.turn))
@@ -80,23 +100,23 @@ class Draft:
             on_leaving = section_in(self.step).kind_of(self.graph.tracks[name]).leave
             if on_leaving is not None and progress.wait.what != "retry":
                 on_leaving(self.acting(), progress.wait)
-        self.set(name, state=state, wait=None, limit=None, told=0)
+        self.move(name, move, wait=None, limit=None, told=0)
 
     def abort(self, kind: str, text: str) -> None:
         """Fails the run from outside its tracks. Only the group's on_failure still runs."""
-        for name in self.tracks_in("running", "waiting", "ready", "interrupted"):
-            self.leave(name, "stopped")
+        for name in self.tracks_in(*ACTIVE):
+            self.leave(name, "stop")
         self.change(fault=self.run.fault or Fault(kind=kind, message=text), limit=None, grace=None)
 
     def cancel(self, text: str, *, by: str | None = None, event: int | None = None) -> None:
         self.abort("cancelled", text)
-        self.end("cancelled", by=by, event=event, text=text)
+        self.end("cancel", by=by, event=event, text=text)
         for task_id in self.run.offered:
             task_duties.cancel(self.acting(), task_id, "the work that needed it was cancelled")
 
-    def end(self, state: Literal["completed", "failed", "cancelled"], **data: Any) -> None:
-        self.change(state=state, ended_ms=self.step.time_ms, limit=None, grace=None)
-        self.log(state, **data)
+    def end(self, move: RunMove, **data: Any) -> None:
+        self.move_run(move, ended_ms=self.step.time_ms, limit=None, grace=None)
+        self.log(self.run.state, **data)
         if (fault := self.run.fault) is not None:
             for task_id in self.run.duties:
                 task_duties.give_up(self.acting(), task_id, task_duties.excuse(self.step, task_id, fault))

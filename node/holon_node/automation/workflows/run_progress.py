@@ -18,9 +18,10 @@ from holon_node.automation.workflows import (
 from holon_node.automation.workflows.agenda import Agenda, Job
 from holon_node.automation.workflows.countdowns import Countdown, is_running
 from holon_node.automation.workflows.kinds import Done, Failed, Opening, Suspended
-from holon_node.automation.workflows.records import OPEN, Fault, Memo, Progress, TrackState, Wait
-from holon_node.automation.workflows.run_drafts import SETTLED, Draft, shown
+from holon_node.automation.workflows.records import Fault, Memo, Progress, Wait
+from holon_node.automation.workflows.run_drafts import Draft, shown
 from holon_node.automation.workflows.section import section_in
+from holon_node.automation.workflows.states import OPEN, SETTLED, TrackState
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
@@ -48,7 +49,7 @@ class Course(Draft):
         told = {"done" if isinstance(ending, Done) else "failed": to_json(ending)}
         self.step.put(records.MEMOS, key, memo.changed(**told))
         self.log("woken", event=ending.event, track=name)
-        self.leave(name, "pending")
+        self.leave(name, "wake")
         self.open(name)
 
     def advance(self) -> None:
@@ -66,7 +67,7 @@ class Course(Draft):
             # Running tracks may finish: stopping one would leave its `once` call in doubt.
             for name in self.tracks_in("waiting", "ready", "interrupted"):
                 if name != self.group.on_failure:
-                    self.leave(name, "stopped")
+                    self.leave(name, "stop")
             return self._open_apart(self.group.on_failure)
         if self.tracks_in("interrupted"):
             return self._open_apart(self.group.recovery)
@@ -76,7 +77,7 @@ class Course(Draft):
                 if self._is_chosen(name):
                     self.open(name)
                 else:
-                    self.set(name, state="skipped")
+                    self.move(name, "skip")
                     self.step.put(records.VALUES, records.track_key(self.run.id, name), None)
                 return True
         return False
@@ -102,7 +103,7 @@ class Course(Draft):
         track = self.graph.tracks[name]
         kind = section_in(self.step).kind_of(track)
         self.change(turns=self.run.turns + 1)
-        self.set(name, state="ready", wait=None, turn=self.run.turns)
+        self.move(name, "open", wait=None, turn=self.run.turns)
         if kind.wait is None:
             return
         timeout_ms = duration_ms(track.timeout) if track.timeout else waits.USUAL_TIMEOUT_MS
@@ -125,7 +126,7 @@ class Course(Draft):
 
     def _begin_wait(self, name: str, wait: Wait, timeout_ms: int | None) -> None:
         limit = None if timeout_ms is None else Countdown.start(self.step, timeout_ms)
-        self.set(name, state="waiting", wait=wait, limit=limit)
+        self.move(name, "wait", wait=wait, limit=limit)
         if wait.what == "approval" and wait.task is not None:
             self.change(offered=(*self.run.offered, wait.task))
         text = f"{self.run.group} waits for {wait.text}"
@@ -140,7 +141,7 @@ class Course(Draft):
         if ready and (holds_slot or records.has_slot(step, self.run.group, self.group.concurrency)):
             for name in ready:
                 life, heard = step.runtime.part(Agenda).life, self.run.tracks[name].heard
-                self.set(name, state="running", life=life, heard=heard or history.head(step).seq)
+                self.move(name, "start", life=life, heard=heard or history.head(step).seq)
                 agenda.begin(step, Job(step.id, self.run.id, name, self.run.tracks[name].turn))
 
     def _take_stock(self) -> None:
@@ -148,9 +149,9 @@ class Course(Draft):
         counted = [self.group.recovery or ""] if interrupted else list(run.tracks)
         states = {run.tracks[name].state for name in counted if name in run.tracks}
         if self.tracks_in("running"):
-            self.change(state="running")
+            self.move_run("work")
         elif states & {"ready", "waiting"}:
-            self.change(state="queued" if "ready" in states else "waiting")
+            self.move_run("queue" if "ready" in states else "wait")
         elif interrupted:
             self._leave_to_a_person(run.tracks[interrupted[0]])
         elif run.fault is None:
@@ -158,12 +159,12 @@ class Course(Draft):
         else:
             where = f" in {run.fault.track}" if run.fault.track else ""
             text = f"Run {run.id} of {run.group} failed{where}: {run.fault.message}"
-            self.end("failed", alert=self._is_news(run.fault), kind=run.fault.kind, text=text)
+            self.end("fail", alert=self._is_news(run.fault), kind=run.fault.kind, text=text)
 
     def _leave_to_a_person(self, progress: Progress) -> None:
         if self.run.state != "interrupted" and progress.fault is not None:
             grace = Countdown.start(self.step, GRACE_MS) if self.run.duties else None
-            self.change(state="interrupted", grace=self.run.grace or grace)
+            self.move_run("interrupt", grace=self.run.grace or grace)
             text = f"Run {self.run.id} of {self.run.group} is interrupted. {progress.fault.message}"
             fix = f"See `holon-node runs show {self.run.id}`."
             self.log("interrupted", alert=True, track=progress.fault.track, text=f"{text} {fix}")
@@ -179,7 +180,7 @@ class Course(Draft):
                 self._begin_ready()
                 self._take_stock()
                 return
-        self.end("completed", value=shown(value))
+        self.end("complete", value=shown(value))
 
     def _is_news(self, fault: Fault) -> bool:
         """The owner hears of a group's failures once an hour, so that a bad day is not a thousand alerts."""

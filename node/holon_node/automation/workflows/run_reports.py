@@ -10,8 +10,9 @@ from pydantic import Field
 from holon_node.automation.workflows import follower, group_cursor, groups, records, scheduler, skip_reasons
 from holon_node.automation.workflows.countdowns import clock_is_set
 from holon_node.automation.workflows.groups import Standing
-from holon_node.automation.workflows.records import OPEN, RunId, RunState, TrackState
+from holon_node.automation.workflows.records import RunId
 from holon_node.automation.workflows.settings import Name
+from holon_node.automation.workflows.states import OPEN, RunState, TrackState
 from holon_node.automation.workflows.subscriptions import candidates, wants
 from holon_node.core.events import Event
 from holon_node.core.holons import all_holons

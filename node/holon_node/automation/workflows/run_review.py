@@ -4,9 +4,10 @@ from holon_node.automation.workflows import agenda, records, recovery, waits
 from holon_node.automation.workflows.agenda import Agenda
 from holon_node.automation.workflows.countdowns import Countdown, is_over
 from holon_node.automation.workflows.kinds import Failed
-from holon_node.automation.workflows.records import OPEN, Wait
+from holon_node.automation.workflows.records import Wait
 from holon_node.automation.workflows.run_progress import Course
 from holon_node.automation.workflows.section import section_in
+from holon_node.automation.workflows.states import OPEN
 from holon_node.core.durations import clean_duration
 from holon_node.core.steps import Step
 
@@ -36,7 +37,7 @@ def _look_at_wait(course: Course, name: str, wait: Wait, position: int) -> None:
     found = (look(step, wait) or wait) if look and wait.what != "retry" else waits.look(step, wait, position)
     if not isinstance(found, Wait):
         if wait.what == "retry":
-            course.set(name, state="pending", wait=None)
+            course.move(name, "wake", wait=None)
         else:
             course.end_wait(name, found)
     elif found != wait:

@@ -3,7 +3,8 @@
 from holon_node.automation.sandbox import saved
 from holon_node.automation.workflows import agenda, groups, records, waits
 from holon_node.automation.workflows.countdowns import Countdown, steadied
-from holon_node.automation.workflows.records import OPEN, Run
+from holon_node.automation.workflows.records import Run
+from holon_node.automation.workflows.states import OPEN, UNDER_WAY
 from holon_node.automation.workflows.subscriptions import Subscription
 from holon_node.core.durations import duration_ms
 from holon_node.core.steps import Step
@@ -30,7 +31,7 @@ def keep(step: Step, run: Run) -> Run:
         agenda.stir(step, run.id, anew=True)
     if old is not None and old.state != run.state and run.state != "running":
         agenda.stir(step, run.group)
-    if run.state not in records.UNDER_WAY and (old is None or old.state in records.UNDER_WAY):
+    if run.state not in UNDER_WAY and (old is None or old.state in UNDER_WAY):
         _rest(step, run.group)
     if run.state not in OPEN and not (groups.get(step, run.group) or records.open_count(step, run.group)):
         saved.forget(step, run.source)  # the last run of a group that was removed

@@ -6,6 +6,7 @@ from holon_node.automation.workflows import records, task_duties
 from holon_node.automation.workflows.countdowns import is_running
 from holon_node.automation.workflows.groups import Standing
 from holon_node.automation.workflows.settings import Group
+from holon_node.automation.workflows.states import UNDER_WAY
 from holon_node.automation.workflows.subscriptions import Seen, candidates, wants
 from holon_node.core.durations import duration_ms
 from holon_node.core.steps import Scope
@@ -47,7 +48,7 @@ def is_resting(scope: Scope, standing: Standing, group: Group) -> bool:
     """
     if group.rest is None:
         return False
-    under_way = (next(records.ids_in(scope, standing.name, each), None) for each in records.UNDER_WAY)
+    under_way = (next(records.ids_in(scope, standing.name, each), None) for each in UNDER_WAY)
     return is_running(scope, standing.rest) or any(under_way)
 
 

@@ -20,6 +20,6 @@ def guarded(step: Step, run_id: int, decide: Callable[[], object]) -> None:
             log.exception("Run %s could not go on", run_id)
         course = Course(step, records.find(step, run_id))
         course.abort("internal", f"The run could not go on: {error}")
-        if course.group.on_failure is not None:
-            course.set(course.group.on_failure, state="stopped")
+        if (name := course.group.on_failure) and course.run.tracks[name].state == "pending":
+            course.move(name, "stop")
         course.advance()

@@ -5,7 +5,7 @@ from functools import partial
 from holon_node.automation.workflows import conditions, records, task_duties, variables
 from holon_node.automation.workflows.countdowns import Countdown
 from holon_node.automation.workflows.kinds import Done, Failed
-from holon_node.automation.workflows.records import Fault, Progress, Wait
+from holon_node.automation.workflows.records import Fault, Wait
 from holon_node.automation.workflows.run_drafts import Draft, shown
 from holon_node.automation.workflows.section import section_in
 from holon_node.automation.workflows.settings import Track
@@ -40,7 +40,7 @@ def _conclude(draft: Draft, track: Track, done: Done) -> Done | Failed:
     if len(run.tracks) > 1 or track.repeat or done.event:
         draft.log("progressed", event=done.event, track=name, value=shown(done.value))
     heard = run.tracks[name].heard if run.tracks[name].wait is None else done.event or draft.run.last_event
-    draft.set(name, state="done", wait=None, limit=None, fault=None, heard=heard)
+    draft.move(name, "finish", wait=None, limit=None, fault=None, heard=heard)
     if name not in draft.graph.apart:
         draft.change(last_done=name)
     if name == draft.group.judge and task_duties.state_of(draft.step, run.task) in (
@@ -48,7 +48,7 @@ def _conclude(draft: Draft, track: Track, done: Done) -> Done | Failed:
         State.REJECTED,
     ):
         for each in draft.tracks_in("pending"):
-            draft.set(each, state="skipped")
+            draft.move(each, "skip")
     return _loop(draft, track) or done
 
 
@@ -67,9 +67,7 @@ def _loop(draft: Draft, track: Track) -> Failed | None:
     for name, each in draft.run.tracks.items():
         if name in loop or (each.state == "skipped" and loop & draft.graph.ancestors[name]):
             heard = each.heard if section_in(draft.step).kind_of(draft.graph.tracks[name]).wait else 0
-            fresh = Progress(round=each.round + 1, heard=heard, laps=laps * (name == track.name))
-            draft.change(tracks={**draft.run.tracks, name: fresh})
-            records.start_journal(draft.step, draft.run.id, name)
+            draft.reset(name, round=each.round + 1, heard=heard, laps=laps * (name == track.name))
     return None
 
 
@@ -87,13 +85,13 @@ def fail(draft: Draft, track: Track, failed: Failed) -> None:
     if again or len(draft.run.tracks) > 1 or failed.event:  # else the run's own end says it all
         draft.log("track_failed", event=failed.event, track=name, kind=fault.kind, text=fault.message)
     records.clear(draft.step, records.RECALLS, records.track_key(draft.run.id, name))
-    draft.leave(name, "failed")
+    draft.leave(name, "fail")
     draft.set(name, fault=fault)
     if again and (draft.run.fault is None or name in draft.graph.apart):
         first_ms = duration_ms(track.retry_after)
         delay_ms = max(first_ms, min(first_ms << progress.attempt - 1, _LONGEST_PAUSE_MS))
         text = f"attempt {progress.attempt + 1}, after {clean_duration(delay_ms / 1000)}"
         wait = Wait(what="retry", text=text, countdown=Countdown.start(draft.step, delay_ms))
-        draft.set(name, state="waiting", wait=wait, attempt=progress.attempt + 1)
+        draft.move(name, "back_off", wait=wait, attempt=progress.attempt + 1)
     elif track.on_failure is None and name != draft.group.recovery:
         draft.change(fault=draft.run.fault or fault)
