@@ -29,7 +29,7 @@ from holon_node.assembly.lifetime import running
 from holon_node.core import gaps, history
 from holon_node.core.features import Features
 from holon_node.core.runtime import Runtime
-from holon_node.demos.simulated_greenhouse import Glasshouse
+from holon_node.demos.simulated_greenhouse import SimulatedGreenhouse
 from holon_node.demos.stage import Stage
 from holon_node.demos.stand_ins import Surroundings
 from holon_protocol.identity import node_id_of
@@ -58,7 +58,7 @@ async def set_up(node: Node, *, armed: bool, **more: Any) -> None:
         await node.holon(name).arm()
 
 
-async def live(house: Glasshouse, publish: Callable[[str, str], None], seconds: float) -> None:
+async def live(house: SimulatedGreenhouse, publish: Callable[[str, str], None], seconds: float) -> None:
     """The seven further sensors are spread over the ten seconds, as real ones would be."""
     for tick in range(round(seconds / EVERY_S)):
         house.sun = 0.4 * math.sin(2 * math.pi * tick * EVERY_S / DAY_S)

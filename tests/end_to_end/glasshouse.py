@@ -8,13 +8,13 @@ import trio
 
 from holon_node.adapters.mqtt.session import connect
 from holon_node.core.equipment import Login
-from holon_node.demos.simulated_greenhouse import COMMANDS, Glasshouse
+from holon_node.demos.simulated_greenhouse import COMMANDS, SimulatedGreenhouse
 from holon_node.demos.stand_ins import SPEED
 
 
 async def main():
     inlet, outlet = trio.open_memory_channel(math.inf)
-    house = Glasshouse(lambda *message: inlet.send_nowait(message), trio.current_time, SPEED)
+    house = SimulatedGreenhouse(lambda *message: inlet.send_nowait(message), trio.current_time, SPEED)
 
     async def speak():
         async for topic, payload in outlet:

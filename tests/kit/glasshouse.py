@@ -44,7 +44,7 @@ class Session:
 
 class Wired:
     def __init__(self):
-        self.house = simulated_greenhouse.Glasshouse(self.publish, trio.current_time, speed=1)
+        self.house = simulated_greenhouse.SimulatedGreenhouse(self.publish, trio.current_time, speed=1)
         self._sessions = []
 
     def publish(self, topic, payload):

@@ -1,6 +1,7 @@
 """Commands about the node itself."""
 
 import os
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -16,14 +17,13 @@ app = typer.Typer()
 _ANSWER_S = 10.0
 
 
-@app.command(epilog=examples("demo greenhouse", "demo --once"))
+@app.command(epilog=examples("demo greenhouse", "demo --once", "demo --stay > story.txt"))
 def demo(
     name: Annotated[
         str | None, typer.Argument(metavar="[NAME]", help="Which story: greenhouse, publishing or watering.")
     ] = None,
-    once: Annotated[
-        bool, typer.Option("--once", help="Play it through, check the outcome and exit.")
-    ] = False,
+    once: Annotated[bool, typer.Option("--once", help="Exit after the story, even at a terminal.")] = False,
+    stay: Annotated[bool, typer.Option("--stay", help="Run until Ctrl-C, even with no terminal.")] = False,
     model: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="For publishing: a model. Its key is read from HOLON_MODEL_KEY."),
@@ -31,18 +31,24 @@ def demo(
     url: Annotated[str | None, typer.Option(help="The address of that model's server.")] = None,
     provider: Annotated[str | None, typer.Option(help="Its API: openai, the default, or anthropic.")] = None,
 ) -> None:
-    """Play a story on real nodes, in a temporary folder and on loopback only."""
+    """Play a story on real nodes, in a temporary folder and on loopback only.
+
+    At a terminal the nodes then keep running until Ctrl-C. In a script the demo ends after its story.
+    """
     from holon_node.demos.stage import play
 
+    if once and stay:
+        raise typer.BadParameter("give --once or --stay, not both")
     if (model or url or provider) and not (model and url and name == "publishing"):
-        raise typer.BadParameter("--model and --url go together, and with the story publishing")
+        raise typer.BadParameter("give both --model and --url, and only for the story publishing")
     given = {
         "model": model,
         "url": url,
         "provider": provider,
         "key": model and os.environ.get("HOLON_MODEL_KEY"),
     }
-    play(name, once=once, say=say, model={key: value for key, value in given.items() if value})
+    stay = stay or (not once and sys.stdin.isatty() and sys.stdout.isatty())
+    play(name, stay=stay, say=say, model={key: value for key, value in given.items() if value})
 
 
 @app.command(epilog=examples("run", "run --listen /ip4/0.0.0.0/tcp/7700 --no-mdns"))

@@ -222,7 +222,7 @@ async def story(stage: Stage) -> None:
     await told.killed_node()
     await told.blocked_pipe()
     await told.the_whole()
-    around.house.drying, around.house.sun = 0.2, 0.3  # life goes on, for whoever stays to look
+    around.house.drying, around.house.sun = 0.2, 0.3  # the weather keeps changing while the demo stays
     stage.people = {"laptop": "anna"}
     stage.to_try = (
         "events --as bed --stream decisions --follow",

@@ -17,7 +17,7 @@ _LIBRARY = {
     "A fine mesh on the inlet keeps leaves and mosquitoes out of the water.\n",
     "beans.md": "# Beans\n\nSow beans once the last frost is over.\n",
 }
-# He accepts, and is still out measuring when his node dies.
+# Ben accepts his part, and is still working on it when his node is killed.
 _BEN = """\
 charter = { purpose = "Measure things in the field", domains = ["research"] }
 membership.join = "accept"

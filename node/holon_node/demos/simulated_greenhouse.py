@@ -43,7 +43,7 @@ class Relay:
             self.since = None
 
 
-class Glasshouse:
+class SimulatedGreenhouse:
     def __init__(self, publish: Callable[[str, str], None], now: Callable[[], float], speed: float) -> None:
         """`speed` is how many of its minutes pass in a real one. The relays' timers keep real time."""
         self._speed = speed

@@ -28,8 +28,8 @@ _PAUSE_S = 0.7
 _BOLD = "1"
 
 
-class Machine:
-    """A node process, with its own home."""
+class NodeProcess:
+    """One machine of a story: a node in a process of its own, with its own home."""
 
     def __init__(self, home: Path) -> None:
         self.home = home
@@ -57,6 +57,8 @@ class Machine:
 
 
 class Stage:
+    """What a story is given: it starts nodes, narrates, waits for events and checks what happened."""
+
     def __init__(
         self, folder: Path, stack: AsyncExitStack, say: Say, paced: bool, nursery: trio.Nursery
     ) -> None:
@@ -65,18 +67,18 @@ class Stage:
         self._stack = stack
         self._say = say
         self._paced = paced
-        self.machines: dict[str, Machine] = {}
-        self.to_try: tuple[str, ...] = ()  # a command for each machine
-        self.people: dict[str, str] = {}  # whose dashboard each machine has, if not a visitor's
+        self.machines: dict[str, NodeProcess] = {}
+        self.to_try: tuple[str, ...] = ()  # for each machine, a command to suggest at the end
+        self.people: dict[str, str] = {}  # by machine, whom its dashboard link logs in
 
-    def start(self, name: str) -> Machine:
+    def start(self, name: str) -> NodeProcess:
         if name not in self.machines:
-            self.machines[name] = Machine(self._folder / name)
+            self.machines[name] = NodeProcess(self._folder / name)
             self._stack.callback(self.machines[name].kill)
         self.machines[name].start()
         return self.machines[name]
 
-    async def node(self, machine: Machine) -> Node:
+    async def node(self, machine: NodeProcess) -> Node:
         async def attached() -> Node | None:
             machine.check_alive()
             try:
@@ -125,7 +127,7 @@ class Stage:
         await trio.sleep(_PAUSE_S if self._paced else 0)
 
 
-def play(name: str | None, *, once: bool, say: Say, model: Mapping[str, str] | None = None) -> None:
+def play(name: str | None, *, stay: bool, say: Say, model: Mapping[str, str] | None = None) -> None:
     if (name := name or STORIES[0]) not in STORIES:
         raise HolonError(
             "unknown", f"There is no demo called {quoted(name)}.", f"Choose from: {', '.join(STORIES)}."
@@ -133,11 +135,11 @@ def play(name: str | None, *, once: bool, say: Say, model: Mapping[str, str] | N
     story = importlib.import_module(f"holon_node.demos.{name}").story
     story = partial(story, model=model) if model else story
     with tempfile.TemporaryDirectory(prefix="holon-demo-") as folder, unwrapped():
-        if not trio.run(_play, story, Path(folder), once, say):
+        if not trio.run(_play, story, Path(folder), stay, say):
             raise HolonError("interrupted", "The demo was stopped before its end.")
 
 
-async def _play(story: Callable[[Stage], Awaitable[None]], folder: Path, once: bool, say: Say) -> bool:
+async def _play(story: Callable[[Stage], Awaitable[None]], folder: Path, stay: bool, say: Say) -> bool:
     def say_now(text: str, style: str | None) -> None:
         say(text, style)
         sys.stdout.flush()
@@ -150,12 +152,13 @@ async def _play(story: Callable[[Stage], Awaitable[None]], folder: Path, once: b
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
         async with trio.open_nursery() as nursery, AsyncExitStack() as stack:
             nursery.start_soon(stop_on_signal)
-            stage = Stage(folder, stack, say_now, paced=not once and sys.stdout.isatty(), nursery=nursery)
+            stage = Stage(folder, stack, say_now, paced=stay and sys.stdout.isatty(), nursery=nursery)
             await story(stage)
             await _print_links(stage, say_now)
             told = True
-            if not once:
+            if stay:
                 await _invite_to_explore(stage, say_now)
+            say_now("The demo ends here. With --stay, its nodes keep running for you to explore.", None)
             nursery.cancel_scope.cancel()
     return told
 

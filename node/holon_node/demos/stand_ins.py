@@ -10,7 +10,7 @@ from typing import Any
 import trio
 
 from holon_node.core.equipment import matches
-from holon_node.demos.simulated_greenhouse import Glasshouse
+from holon_node.demos.simulated_greenhouse import SimulatedGreenhouse
 
 SPEED = 60
 
@@ -56,7 +56,7 @@ def _text(body: bytes) -> tuple[str, bytes]:
 
 class Surroundings:
     def __init__(self, speed: float = SPEED, reporting: bool = True) -> None:
-        self.house = Glasshouse(self.publish, trio.current_time, speed)
+        self.house = SimulatedGreenhouse(self.publish, trio.current_time, speed)
         self._reporting = reporting
         self.phone: list[str] = []
         self.broker_port = self.web_port = 0

@@ -167,8 +167,9 @@ def test_a_slow_pipe_is_sent_and_followed_line_by_line(nodes):
         (["apply", "missing.toml"], 1, "No such file"),
         (["new", "x", "--from", "nowhere"], 1, "No such file"),
         (["demo", "nothing"], 1, "Choose from"),
+        (["demo", "--once", "--stay"], 2, "not both"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_mistake_gets_its_exit_status_and_its_cause(nodes, arguments, status, words):
     done = nodes[0].run(*arguments, status=status)
