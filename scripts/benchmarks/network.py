@@ -59,6 +59,8 @@ def start(stack: ExitStack, folder: Path, count: int) -> list[Node]:
 
 
 class _Quiet(Node):
+    forks = False  # a forked node shares its memory, and would look small
+
     def __exit__(self, *_: object) -> None:
         if self.process is not None and self.process.poll() is None:
             self.stop()

@@ -20,6 +20,7 @@ from pathlib import Path
 from holon_node.adapters.store import redo
 from holon_node.adapters.store.database import PLAIN_COMMITS
 from holon_node.core.home import Home
+from tests.kit.fork_server import Forked
 from holon_node.core.http import paths
 
 PATIENCE_S = 120.0  # only a failing test waits this long
@@ -45,6 +46,8 @@ def wait_until(look, what, *, limit_s=PATIENCE_S, every_s=0.05):
 class Node:
     """A home, and the process that runs in it. Leaving the `with` block kills all that it started."""
 
+    forks = sys.platform == "linux"  # without the fork server, each command starts a new Python
+
     def __init__(self, home, *, namespace=None):
         self.home = Path(home)
         self.namespace = namespace
@@ -67,14 +70,10 @@ class Node:
 
     def run(self, *arguments, stdin="", status=0):
         """Runs a command to its end. It must exit with `status`, unless that is None."""
-        done = subprocess.run(
-            self.command(*arguments),
-            input=stdin,
-            capture_output=True,
-            text=True,
-            env=environment(),
-            timeout=PATIENCE_S,
-        )
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = self.spawn(*arguments, text=True, **pipes)
+        printed = process.communicate(stdin, PATIENCE_S)
+        done = subprocess.CompletedProcess(arguments, process.returncode, *printed)
         said = f"{arguments} exited {done.returncode}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}"
         assert status in (None, done.returncode), said
         assert "Traceback" not in done.stderr, said
@@ -86,8 +85,14 @@ class Node:
     def spawn(self, *arguments, under=(), **options):
         """Starts a command and does not wait for it. `options` are Popen's."""
         command = self.command(*arguments, under=under)
-        self._started.append(subprocess.Popen(command, env=environment(), **options))
-        return self._started[-1]
+        plain = [*(self.namespace.enter if self.namespace else ()), *PROGRAM]
+        if self.forks and command[: len(plain)] == plain:
+            network_of = self.namespace and self.namespace.pid
+            process = Forked(command[len(plain) :], network_of=network_of, env=environment(), **options)
+        else:
+            process = subprocess.Popen(command, env=environment(), **options)
+        self._started.append(process)
+        return process
 
     def call(self, operation, **arguments):
         """Asks the running node on its socket, which is cheap enough to poll."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.end_to_end.processes import environment, wait_until
+from tests.end_to_end.processes import Node, environment, wait_until
 from tests.needs import REPOSITORY, need, need_program
 from tests.node.automation.sandbox.guests import TALLY
 from tests.node.automation.sandbox.servers import WebServer
@@ -90,8 +90,9 @@ def test_each_bad_input_ends_in_a_clear_error_while_the_node_answers_its_peer(ru
     assert tank.stop() == 0
 
 
-def test_a_node_with_no_code_and_no_watcher_never_loads_wasmtime(running):
+def test_a_node_with_no_code_and_no_watcher_never_loads_wasmtime(running, monkeypatch):
     need(sys.platform == "linux", "needs /proc")
+    monkeypatch.setattr(Node, "forks", False)
     (tank,) = running("tank")
 
     def loaded():
