@@ -20,8 +20,8 @@ from pathlib import Path
 from holon_node.adapters.store import redo
 from holon_node.adapters.store.database import PLAIN_COMMITS
 from holon_node.core.home import Home
-from tests.kit.fork_server import Forked
 from holon_node.core.http import paths
+from tests.kit.fork_server import Forked
 
 PATIENCE_S = 120.0  # only a failing test waits this long
 LOOPBACK = ("--listen", "/ip4/127.0.0.1/tcp/0", "--no-mdns")
