@@ -9,7 +9,7 @@ from holon_node.adapters.store.claim import claim
 from holon_node.adapters.store.database import Database
 from holon_node.adapters.store.keyfiles import KeyFiles
 from holon_node.assembly.features import FEATURES
-from holon_node.core.features import Features
+from holon_node.core.features import Features, features_of
 from holon_node.core.home import Home
 from holon_node.core.operations import Call
 from holon_node.core.tables import key_range
@@ -43,7 +43,9 @@ class Homestead(Machine):
 
     def assemble(self, network, equipment):
         runtime = super().assemble(network, equipment)
-        runtime.features.services = [each for each in runtime.features.services if each not in self.without]
+        features_of(runtime).services = [
+            each for each in features_of(runtime).services if each not in self.without
+        ]
         return runtime
 
 

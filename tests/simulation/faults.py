@@ -9,6 +9,7 @@ import trio
 from holon_node.api.handles import Holon
 from holon_node.assembly.lifetime import running
 from holon_node.core.errors import HolonError
+from holon_node.core.features import features_of
 from holon_node.upkeep.moving import backup_reader, encryption
 from tests.kit.homes import PASSPHRASE
 from tests.kit.ports import Keyring
@@ -140,7 +141,7 @@ class Faults:
         self._world.trace.note(host.name, "fault: restored from a backup")
         with file.open("rb") as opened:
             opener = encryption.Opener(opened, encryption.BACKUP, PASSPHRASE, file.name)
-            archive = backup_reader.Archive(opener, host.runtime.features.tables, file.name)
+            archive = backup_reader.Archive(opener, features_of(host.runtime).tables, file.name)
             host.store.restore({})
             host.keys = Keyring(archive.node_key.seed)
             async with running(host.assemble(None, host.equipment)) as runtime:

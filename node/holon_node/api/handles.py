@@ -7,7 +7,7 @@ import trio
 
 from holon_node.api import jobs
 from holon_node.api.methods import HolonMethods, NodeMethods
-from holon_node.core.events import Event
+from holon_node.core.steps import Event
 
 
 class Holon(HolonMethods):

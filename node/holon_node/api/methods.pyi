@@ -24,7 +24,8 @@ from holon_node.automation.templates.template_export import Exported
 from holon_node.automation.workflows.approval_requests import OpenApproval
 from holon_node.automation.workflows.run_reports import Group, Run, RunInFull
 from holon_node.automation.workflows.story import Story
-from holon_node.core.events import Event, Page
+from holon_node.core.events import Page
+from holon_node.core.steps import Event
 from holon_node.dashboard.operations import Link, Login
 from holon_node.devices.outputs.safety import Safety
 from holon_node.devices.readings import Observed, Reading, Series

@@ -12,6 +12,7 @@ from starlette.types import Send
 
 from holon_node.api.openapi import describe_api
 from holon_node.core.errors import HolonError
+from holon_node.core.features import features_of
 from holon_node.core.http import paths
 from holon_node.core.http.endpoint import Endpoint, arguments_in, refusal
 from holon_node.core.large_data import write_json
@@ -20,7 +21,7 @@ from holon_node.core.runtime import Runtime
 
 
 def application(runtime: Runtime) -> Starlette:
-    features = runtime.features
+    features = features_of(runtime)
     description = cache(partial(describe_api, features))
 
     async def openapi(request: Request) -> Response:

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 import trio
 
 from holon_node.core.damage import retry_on_damage
+from holon_node.core.features import features_of
 from holon_node.core.runtime import Runtime
 
 
@@ -15,7 +16,7 @@ async def running(runtime: Runtime, *chores: Callable[[], Awaitable[None]]) -> A
     async with trio.open_nursery() as nursery:
         nursery.start_soon(runtime.writer.run)
         if runtime.network is not None:
-            for service in runtime.features.services:
+            for service in features_of(runtime).services:
                 nursery.start_soon(retry_on_damage, service, runtime)
             for chore in chores:
                 nursery.start_soon(chore)
@@ -25,5 +26,5 @@ async def running(runtime: Runtime, *chores: Callable[[], Awaitable[None]]) -> A
 
 
 async def wind_down(runtime: Runtime) -> None:
-    for closing in runtime.features.closings if runtime.network is not None else ():
+    for closing in features_of(runtime).closings if runtime.network is not None else ():
         await closing(runtime)

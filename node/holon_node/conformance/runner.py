@@ -1,4 +1,4 @@
-"""Runs the checks against the holon of one ticket, tidies up, and adds up the report."""
+"""Runs the checks against the holon of one ticket, on_prune up, and adds up the report."""
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress

@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 import cbor2
 import trio
-from pydantic import SerializeAsAny
 
 from holon_node.core import gaps, history, spans
 from holon_node.core.damage import Damaged, log_once
@@ -16,25 +14,13 @@ from holon_node.core.errors import HolonError
 from holon_node.core.holons import HOLONS
 from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Cause, Entry, Scope
+from holon_node.core.steps import Entry, Event, Scope
 from holon_node.core.tables import number_key
 from holon_protocol.packed import Packed
 
 PAGE_EVENTS = 1000
 PAGE_BYTES = 4 * 1024 * 1024
 HASH_BYTES = 32
-
-
-class Event(Report):
-    seq: int
-    time: datetime
-    type: str
-    source: str
-    streams: tuple[str, ...]
-    task: str | None = None
-    cause: Cause | None = None
-    # Inside the node, a large payload among its values is Packed, and so may all of an emitted event's be.
-    data: SerializeAsAny[dict[str, Any]]
 
 
 class Page(Report):

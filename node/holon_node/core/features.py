@@ -1,22 +1,18 @@
-"""A feature: a frozen list of what it adds to the node. The core knows features only through this."""
-
-from __future__ import annotations
+"""A Feature lists what one folder adds to the node. The core knows features only through this."""
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-if TYPE_CHECKING:
-    from holon_node.core.config import Section
-    from holon_node.core.envelope_kinds import EnvelopeKind
-    from holon_node.core.event_types import EventType, Family
-    from holon_node.core.events import Event
-    from holon_node.core.hooks import Expired, Finding, Objection, Pinned, Proposal, Reserved
-    from holon_node.core.operations import Call, Feed, Operation
-    from holon_node.core.runtime import Runtime
-    from holon_node.core.steps import Entry, Scope, Step
-    from holon_node.core.tables import Table
+from holon_node.core.config import Section
+from holon_node.core.envelope_kinds import EnvelopeKind
+from holon_node.core.event_types import EventType, Family
+from holon_node.core.hooks import Expired, Finding, Objection, Pinned, Proposal, Reserved
+from holon_node.core.operations import Call, Feed, Operation
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Entry, Event, Scope, Step
+from holon_node.core.tables import Table
 
 T = TypeVar("T")
 
@@ -40,17 +36,17 @@ class Feature:
     reactions: Mapping[str, Callable[[Step, Entry], None]] = field(default_factory=dict)
     admissions: Sequence[Callable[[Scope, Proposal], Objection | None]] = ()
     pins: Sequence[Callable[[Scope], Pinned]] = ()
-    # Like `pins`, for what would be too many to list: each is asked about one event, and True spares it.
+    # Like `pins`, for events too many to list. Each is asked about one event, and returns True to keep it.
     needs: Sequence[Callable[[Scope, Expired], bool]] = ()
-    # They run in the transaction that prunes an event, and delete what was only there for its sake.
-    tidies: Sequence[Callable[[Step, Expired], None]] = ()
-    # What a move has to wait for, once the holon is held: words for the owner, or None.
+    # They run in the transaction that prunes an event, and delete the rows that only served that event.
+    on_prune: Sequence[Callable[[Step, Expired], None]] = ()
+    # Each says why a held holon cannot be copied to another node yet, or returns None.
     busy: Sequence[Callable[[Scope], str | None]] = ()
     # By operation. Each is handed the sandbox's Caller and its arguments, and may refuse or change them.
     guards: Mapping[str, Callable[[Any, dict[str, Any]], None]] = field(default_factory=dict)
-    # One that meets a damaged row is started again, after a pause.
+    # Background tasks that run as long as the node. One that meets a damaged row is restarted after a pause.
     services: Sequence[Callable[[Runtime], Awaitable[None]]] = ()
-    # They run when the node stops in good order, while every service still does. Perhaps twice.
+    # They run at a clean shutdown, before the services stop. Each must be safe to run twice.
     closings: Sequence[Callable[[Runtime], Awaitable[None]]] = ()
     reserved: Sequence[Callable[[Scope], Iterable[Reserved]]] = ()
     # By an alert's type: whether what it told of has been dealt with, so that `doctor` leaves it out.
@@ -59,7 +55,7 @@ class Feature:
 
 
 class Features:
-    """All that a node's features declare, by name."""
+    """All that a node's features declare, by name. `features_of` gives a running node's."""
 
     def __init__(self, features: Sequence[Feature]) -> None:
         self.operations = _by_name((each.name, each) for f in features for each in f.operations)
@@ -76,7 +72,7 @@ class Features:
         self.admissions = [each for f in features for each in f.admissions]
         self.pins = [each for f in features for each in f.pins]
         self.needs = [each for f in features for each in f.needs]
-        self.tidies = [each for f in features for each in f.tidies]
+        self.on_prune = [each for f in features for each in f.on_prune]
         self.busy = [each for f in features for each in f.busy]
         self.guards = _by_name(each for f in features for each in f.guards.items())
         self.services = [each for f in features for each in f.services]
@@ -97,9 +93,25 @@ class Features:
         return (declared := self.declaration_of(event_type)) is not None and declared.lasting
 
 
+def features_of(runtime: Runtime) -> Features:
+    """Not an attribute of Runtime, because a Feature's hooks take a Runtime and the imports would circle."""
+    return runtime.part(_index)
+
+
+def _index(runtime: Runtime) -> Features:
+    return Features(runtime.declarations)
+
+
 def _by_name(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
     found: dict[str, T] = {}
     for name, each in pairs:
         if found.setdefault(name, each) is not each:
             raise ValueError(f"two features declare {name!r}")
     return found
+
+
+def objection_to(scope: Scope, proposal: Proposal) -> Objection | None:
+    for check in features_of(scope.runtime).admissions:
+        if (objection := check(scope, proposal)) is not None:
+            return objection
+    return None

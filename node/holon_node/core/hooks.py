@@ -11,7 +11,6 @@ from typing import Literal
 from pydantic import Field
 
 from holon_node.core.reports import Report
-from holon_node.core.steps import Scope
 from holon_protocol.values import Trusted
 
 
@@ -31,13 +30,6 @@ class Objection:
     reason: str
     to_peer: str  # it reveals neither our score nor our witnesses
     to_owner: str
-
-
-def objection_to(scope: Scope, proposal: Proposal) -> Objection | None:
-    for check in scope.runtime.features.admissions:
-        if (objection := check(scope, proposal)) is not None:
-            return objection
-    return None
 
 
 class Finding(Report):

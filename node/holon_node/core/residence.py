@@ -14,6 +14,7 @@ import trio
 from holon_node.core import history, timers
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.event_types import Family
+from holon_node.core.features import features_of
 from holon_node.core.holons import HOLONS, NAMES, Hold, Holon, name_key
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Step
@@ -157,7 +158,7 @@ def _purge_rows(runtime: Runtime, prefix: bytes, transaction: Transaction) -> bo
     """Deletes one batch of rows, and returns whether there may be more."""
     rows = (
         (table, key)
-        for table in runtime.features.tables.values()
+        for table in features_of(runtime).tables.values()
         if not table.of_node
         for key, _ in runtime.store.scan(table.name, *key_range(prefix, None), False)
     )

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from holon_node.core.equipment import Equipment
-from holon_node.core.features import Feature, Features
 from holon_node.core.holons import Holon
 from holon_node.core.home import Home
 from holon_node.core.models import Models
@@ -21,7 +20,7 @@ T = TypeVar("T")
 class Runtime:
     def __init__(
         self,
-        features: Sequence[Feature],
+        features: Sequence[Any],
         *,
         store: Store,
         keys: Keyring,
@@ -32,7 +31,7 @@ class Runtime:
         equipment: Equipment,
         home: Home | None = None,
     ) -> None:
-        self.features = Features(features)
+        self.declarations = features  # each a Feature. Read them through `features.features_of`
         self.store = store
         self.keys = keys
         self.clock = clock

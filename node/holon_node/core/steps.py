@@ -1,21 +1,20 @@
 """One holon's part of the store: a Scope reads it, and a Step also changes it."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Sequence
+from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
+
+from pydantic import SerializeAsAny
 
 from holon_node.core.holons import HOLONS, Holon, held_error
 from holon_node.core.reports import Report
+from holon_node.core.runtime import Runtime
 from holon_node.core.tables import Table, View
 from holon_node.core.transaction import Transaction
 from holon_protocol.expiry import Stamp
 from holon_protocol.identity import Key
 from holon_protocol.values import Trusted
-
-if TYPE_CHECKING:
-    from holon_node.core.runtime import Runtime
 
 T = TypeVar("T")
 
@@ -42,6 +41,20 @@ class Entry(Trusted, frozen=True):
     streams: Sequence[str]
     task: str | None = None
     follows: int | None = None  # the event here that led to it, unless the step names one
+
+
+class Event(Report):
+    """One entry of a history, as it is read back."""
+
+    seq: int
+    time: datetime
+    type: str
+    source: str
+    streams: tuple[str, ...]
+    task: str | None = None
+    cause: Cause | None = None
+    # Inside the node, a large payload among its values is Packed, and so may all of an emitted event's be.
+    data: SerializeAsAny[dict[str, Any]]
 
 
 class Scope:
@@ -118,7 +131,7 @@ class Step(Scope):
     def signal(self, topic: Hashable) -> None:
         self.transaction.after_commit(topic, partial(self.runtime.signals.fire, topic))
 
-    def because_of(self, seq: int, source: str = NODE) -> Step:
+    def because_of(self, seq: int, source: str = NODE) -> "Step":
         """The step that follows from an event. It stays in this step's chain."""
         chain, depth = (self.cause.chain, self.cause.depth) if self.cause else (None, None)
         return Step(

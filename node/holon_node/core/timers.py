@@ -23,6 +23,7 @@ import trio
 
 from holon_node.core.damage import FIRST_RETRY_S, LONGEST_RETRY_S
 from holon_node.core.errors import HolonError
+from holon_node.core.features import features_of
 from holon_node.core.holons import HOLONS
 from holon_node.core.hooks import Finding
 from holon_node.core.operations import Call
@@ -207,7 +208,7 @@ def _fire(runtime: Runtime, transaction: Transaction, key: bytes, timer: Timer) 
         if step.holon.hold is not None:  # the row stays, for `resume_after_hold`
             return
         step.put(DEFERRED, name, None)
-    runtime.features.timers[timer.kind](step, timer.subject)
+    features_of(runtime).timers[timer.kind](step, timer.subject)
 
 
 async def run_jobs(runtime: Runtime) -> None:
@@ -237,7 +238,7 @@ async def _try_job(call: Call, key: bytes) -> None:
         store_result(step)
 
     try:
-        store_result = await call.runtime.features.jobs[kind](call, subject)
+        store_result = await features_of(call.runtime).jobs[kind](call, subject)
         await call.decide(finish)
         scheduler.failures.pop(key, None)
     except Exception as error:

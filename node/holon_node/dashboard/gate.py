@@ -13,6 +13,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from holon_node.core.addresses import as_ip
 from holon_node.core.errors import HolonError
+from holon_node.core.features import features_of
 from holon_node.core.http import paths
 from holon_node.core.http.endpoint import Endpoint, arguments_in, refusal
 from holon_node.core.large_data import write_json
@@ -31,7 +32,7 @@ class Gate:
         self._runtime = runtime
         self._views = {each.name for each in VIEWS}
         self._operations = {
-            paths.path_of(each.name): each for each in (*runtime.features.operations.values(), *VIEWS)
+            paths.path_of(each.name): each for each in (*features_of(runtime).operations.values(), *VIEWS)
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

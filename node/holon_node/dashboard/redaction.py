@@ -2,7 +2,8 @@
 
 import re
 
-from holon_node.core.events import Event
+from holon_node.core.features import features_of
+from holon_node.core.steps import Event
 from holon_node.dashboard.page_calls import Visit
 
 # Shown in every event of the node's own. Any other field is shown only if its type's declaration says so.
@@ -15,7 +16,7 @@ _LOGIN_TOKEN = re.compile(rb"(?<=#login=)[\w-]+")
 
 
 def redacted(visit: Visit, event: Event) -> Event:
-    declared = visit.runtime.features.declaration_of(event.type)
+    declared = features_of(visit.runtime).declaration_of(event.type)
     is_theirs = declared is not None and declared.personal and visit.holon_id == visit.login.person
     shown = _OF_EMITTED if declared is None else declared.shown
     if visit.login.has("own") or is_theirs or shown is None:

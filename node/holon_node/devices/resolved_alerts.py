@@ -6,8 +6,8 @@ A running station knows. With the node stopped, or the holon held, the stored ro
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice, takewhile
 
-from holon_node.core.events import Event, Filter, newest
-from holon_node.core.steps import Scope
+from holon_node.core.events import Filter, newest
+from holon_node.core.steps import Event, Scope
 from holon_node.devices.outputs.guard import Guard
 from holon_node.devices.outputs.usage import LEDGERS
 from holon_node.devices.sections import OUTPUTS, SENSORS

@@ -6,6 +6,7 @@ import pytest
 import trio
 
 from holon_node import HolonError
+from holon_node.core.features import features_of
 from holon_node.core.hooks import Finding
 from holon_node.core.operations import procedure
 from holon_node.dashboard import logins
@@ -16,7 +17,7 @@ from tests.node.devices.setups import armed
 
 
 def every_name(machine):
-    return [*machine.runtime.features.operations, *(each.name for each in VIEWS)]
+    return [*features_of(machine.runtime).operations, *(each.name for each in VIEWS)]
 
 
 async def test_no_login_no_data(cluster):
@@ -82,8 +83,8 @@ async def test_whatever_declares_no_role_is_closed_to_all_but_owners(cluster):
         ran.append(call.holon_id)
 
     machine = await cluster.machine()
-    machine.runtime.features.operations["added.later"] = added_later
-    every = (*machine.runtime.features.operations.values(), *VIEWS)
+    features_of(machine.runtime).operations["added.later"] = added_later
+    every = (*features_of(machine.runtime).operations.values(), *VIEWS)
     owners_only = {each.name for each in every if each.role == "own"}
     assert "added.later" in owners_only
     for role in ("view", "operate"):
@@ -98,7 +99,7 @@ async def test_whatever_declares_no_role_is_closed_to_all_but_owners(cluster):
 async def test_a_viewer_can_call_no_operation_at_all(cluster):
     machine = (await cluster.holon("bed")).machine
     viewer = await visitor(machine, "vera", "view")
-    for name in machine.runtime.features.operations:
+    for name in features_of(machine.runtime).operations:
         assert [(await viewer.post(name, each)).status_code for each in ("vera", "bed")] == [403, 403], name
 
 
@@ -106,7 +107,7 @@ async def test_a_person_speaks_only_as_themselves_unless_they_own_the_node(clust
     bed, tank = await cluster.pair()
     ben, anna = await visitor(bed.machine, "ben", "operate"), await visitor(bed.machine, "anna", "own")
     equipment = {"outputs.on", "outputs.off", "outputs.set", "outputs.auto", "group.pause", "group.resume"}
-    for name in set(bed.machine.runtime.features.operations) - {"stop_all"}:
+    for name in set(features_of(bed.machine.runtime).operations) - {"stop_all"}:
         assert (await ben.post(name, "anna")).status_code == 403, name
         assert ((await ben.post(name, "alder")).status_code == 403) == (name not in equipment), name
     for name in ("inbox", "thread", "chat", "history", "story", "peer", "arrangement", "chart"):
@@ -157,7 +158,7 @@ async def test_only_owners_see_instructions_secrets_messages_and_tickets(cluster
     await bed.emit("note.made", {"text": f"Join with {ticket}", "key": "HUSH filter"}, streams=["alerts"])
     await bed.emit("note.made", {"key": "HUSH data"})
     await bed.machine.node.holon("anna").emit("diary.kept", {"text": "HUSH diary"}, streams=["alerts"])
-    bed.machine.runtime.features.checks.append(lambda _: [Finding(level="problem", text="HUSH finding")])
+    features_of(bed.machine.runtime).checks.append(lambda _: [Finding(level="problem", text="HUSH finding")])
     await settle(5)
 
     async def all_seen_by(who):

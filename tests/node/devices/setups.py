@@ -5,6 +5,7 @@ import json
 import pytest
 
 from holon_node import HolonError
+from holon_node.core.features import features_of
 from holon_node.core.operations import Call
 from tests.kit.cluster import settle
 from tests.kit.relays import EspHome, HomeMade, Tasmota, Zigbee
@@ -63,7 +64,9 @@ def refused(match):
 async def as_code(holon, operation, **arguments):
     """Calls as a group would, without the sandbox."""
     runtime = holon.machine.runtime
-    return await runtime.features.operations[operation].run(Call(runtime, holon.id, "group:test"), arguments)
+    return (
+        await features_of(runtime).operations[operation].run(Call(runtime, holon.id, "group:test"), arguments)
+    )
 
 
 async def cut_power(cluster, machine):

@@ -11,6 +11,7 @@ import trio
 
 from holon_node.adapters.store.database import PLAIN_COMMITS, Database
 from holon_node.core.events import Filter, newest
+from holon_node.core.features import features_of
 from holon_node.core.steps import Scope
 from tests.kit.cluster import Machine, settle
 from tests.kit.relays import Zigbee
@@ -151,7 +152,7 @@ async def test_ten_sensors_every_ten_seconds_write_little(cluster, tmp_path):
     need(Path("/proc/thread-self/io").exists(), "needs Linux's count of the bytes written")
     machine = Machine(cluster)
     await machine.start()
-    database = Database(tmp_path, machine.runtime.features.tables)
+    database = Database(tmp_path, features_of(machine.runtime).tables)
     commit = machine.store.commit
 
     async def inline(work, *arguments):

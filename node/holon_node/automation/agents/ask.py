@@ -11,10 +11,10 @@ from holon_node.automation.workflows import groups, seen_at
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
-from holon_node.core.events import Event, Filter, check_cause, event_at, follow
+from holon_node.core.events import Filter, check_cause, event_at, follow
 from holon_node.core.operations import Call, command, procedure
 from holon_node.core.reports import Duration, Reference, Report
-from holon_node.core.steps import OWNER, Entry, Step
+from holon_node.core.steps import OWNER, Entry, Event, Step
 from holon_node.work.messages import feature as messages
 from holon_protocol.packed import unpacked
 from holon_protocol.values import Count, Ordinal, Text

@@ -8,8 +8,7 @@ from holon_node.automation.agents.notes import notes_of
 from holon_node.automation.agents.settings import AGENT, Agent
 from holon_node.automation.sandbox import covers, scopes
 from holon_node.automation.workflows import Turn, records
-from holon_node.core.events import Event
-from holon_node.core.steps import OWNER, Scope
+from holon_node.core.steps import OWNER, Event, Scope
 from holon_node.peering.connections import peers
 from holon_protocol.packed import unpacked
 

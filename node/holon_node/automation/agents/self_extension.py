@@ -15,6 +15,7 @@ from holon_node.automation.workflows import Group, Subscription, groups, section
 from holon_node.core.config import CONFIGS
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
+from holon_node.core.features import features_of
 from holon_node.core.plugin_names import plugin_name
 from holon_node.core.steps import OWNER
 from holon_node.peering.connections import POLICY, peers
@@ -41,7 +42,7 @@ def guard_apply(caller: Caller, arguments: dict[str, Any]) -> None:
     old = scope.get(CONFIGS)
     assert old is not None
     files = old.files | (given["files"] or {})
-    new = parse(given["text"], given["file"], scope.runtime.features.sections, files).values
+    new = parse(given["text"], given["file"], features_of(scope.runtime).sections, files).values
     for table in sorted(key for key in {*old.values, *new} if old.values.get(key) != new.get(key)):
         if table not in _TABLES:
             raise Denied(f"Only the owner can change {table}.", "Leave it as config() gives it.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from holon_node.automation.sandbox import may_call
+from holon_node.core.features import features_of
 from holon_node.core.steps import Scope
 from holon_node.work.tasks import TASKS
 
@@ -23,7 +24,7 @@ class TaskAction:
         return may_call(granted, self.operation)
 
     def described(self, scope: Scope) -> str:
-        operation = scope.runtime.features.operations[self.operation]
+        operation = features_of(scope.runtime).operations[self.operation]
         shown = (
             each.name if each.default is each.empty else f"{each.name}?"
             for each in operation.public

@@ -13,6 +13,7 @@ from holon_node.automation.sandbox import operate, run_code
 from holon_node.automation.workflows import Turn
 from holon_node.core import history
 from holon_node.core.errors import HolonError, quoted
+from holon_node.core.features import features_of
 from holon_node.core.models import Message, Tool, ToolCall
 from holon_node.core.steps import OWNER
 from holon_node.peering.connections import peers
@@ -130,7 +131,7 @@ class Tools:
 
     async def _act(self, action: TaskAction, arguments: dict[str, Any], timed_out: bool) -> Any:
         scope = self._caller.call.scope()
-        operation = scope.runtime.features.operations[action.operation]
+        operation = features_of(scope.runtime).operations[action.operation]
         if action.waits_for is not None and action.is_granted(self._caller.grants()):
             checked = operation.check(arguments)
             if awaited := list(action.waits_for(scope, checked)):

@@ -23,6 +23,7 @@ from holon_node.automation.sandbox.capabilities.capability import capability
 from holon_node.automation.sandbox.capabilities.operations import operate
 from holon_node.automation.sandbox.grant_syntax import covers, may_call
 from holon_node.core.errors import HolonError
+from holon_node.core.features import features_of
 from holon_node.core.operations import EXPOSED, Signature
 from holon_plugins import Effect, Failure, Host, Refusal, by_name, did_you_mean
 
@@ -34,7 +35,7 @@ log = logging.getLogger(__name__)
 @capability("functions", "read")
 async def functions(caller: Caller, prefix: str = "") -> list[dict[str, Any]]:
     """The operations and the plugin functions that this code may call."""
-    granted, operations = caller.grants(), caller.call.runtime.features.operations
+    granted, operations = caller.grants(), features_of(caller.call.runtime).operations
     found = [
         _described(operations[name], each.effect)
         for name, each in EXPOSED.items()
@@ -99,11 +100,11 @@ async def _dispatch(caller: Caller, call_plugin: CallPlugin, name: str, argument
             return await caller.around_saved(name, checked, act)
         return await act()
     if (target := named.resolve(name)) is not None:
-        operation = caller.call.runtime.features.operations[target[0]]
+        operation = features_of(caller.call.runtime).operations[target[0]]
         given = _named(operation, {**arguments, "*": [target[1], *arguments.get("*", ())]})
         return await operate(caller, operation, given, called=name)
     if name in EXPOSED:
-        operation = caller.call.runtime.features.operations[name]
+        operation = features_of(caller.call.runtime).operations[name]
         return await operate(caller, operation, _named(operation, arguments))
     if name.startswith("plugins."):
         return await call_plugin(caller, *plugins.split(name), arguments)

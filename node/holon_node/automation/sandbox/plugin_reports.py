@@ -11,12 +11,12 @@ from holon_node.automation.sandbox.grants import Requested
 from holon_node.automation.sandbox.mounted_plugin import State
 from holon_node.automation.sandbox.mounts import Mounts
 from holon_node.automation.sandbox.records import PluginName
-from holon_node.core.events import Event, Filter, newest
+from holon_node.core.events import Filter, newest
 from holon_node.core.hooks import Finding
 from holon_node.core.operations import query
 from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Scope
+from holon_node.core.steps import Event, Scope
 from holon_plugins import Effect
 
 

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import trio
 
 from holon_node.core.errors import HolonError
+from holon_node.core.features import features_of
 from holon_node.core.hooks import Reserved
 from holon_node.core.steps import Scope
 
@@ -17,7 +18,7 @@ _RESOLVE_S = 5.0
 
 
 def _reserved(scope: Scope, port: int) -> list[Reserved]:
-    every = (each for listed in scope.runtime.features.reserved for each in listed(scope))
+    every = (each for listed in features_of(scope.runtime).reserved for each in listed(scope))
     return [each for each in every if each.ports is None or port in each.ports]
 
 

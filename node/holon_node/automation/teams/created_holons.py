@@ -25,6 +25,7 @@ from holon_node.core.config import CONFIGS
 from holon_node.core.config_text import FILE_NAME
 from holon_node.core.errors import HolonError
 from holon_node.core.events import kept_event
+from holon_node.core.features import features_of
 from holon_node.core.holons import HOLONS, NAMES, name_key
 from holon_node.core.operations import INTERNAL
 from holon_node.core.steps import NODE, Scope, Step
@@ -115,7 +116,7 @@ def _with_limits_of(maker: Scope, parsed: Parsed) -> Parsed:
 
     written = tomllib.loads(config.text)
     text = f"{parsed.text}\n{tomlkit.dumps({each: written[each] for each in names})}"
-    return parse(text, FILE_NAME, maker.runtime.features.sections, parsed.files)
+    return parse(text, FILE_NAME, features_of(maker.runtime).sections, parsed.files)
 
 
 def lent(maker: Scope, made: Scope) -> Workspace | None:

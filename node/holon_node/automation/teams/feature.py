@@ -111,7 +111,7 @@ TEAMS = Feature(
         "run.interrupted": supervisor.run_interrupted,
         "connection.established": membership.connection_settled,
     },
-    tidies=(holders.forget,),
+    on_prune=(holders.forget,),
     busy=(supervisor.busy, lifecycle.busy),
     services=(_note_start,),
     settled=SETTLED,

@@ -4,8 +4,9 @@ from holon_node.automation.teams import availability, created_holons, lifecycle,
 from holon_node.automation.teams.records import RECRUITING, Founded, Place
 from holon_node.automation.workflows import Countdown, is_over, task_duties
 from holon_node.core.errors import HolonError
+from holon_node.core.features import objection_to
 from holon_node.core.grants import permits
-from holon_node.core.hooks import Proposal, objection_to
+from holon_node.core.hooks import Proposal
 from holon_node.core.steps import Scope, Step
 from holon_node.core.timers import defer
 from holon_node.peering.connections import peers, tickets

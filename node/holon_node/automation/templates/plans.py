@@ -19,6 +19,7 @@ from holon_node.core import template_files
 from holon_node.core.config import Section
 from holon_node.core.config_text import FILE_BYTES, FILE_NAME, normalise
 from holon_node.core.errors import HolonError, quoted
+from holon_node.core.features import features_of
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Reference, Report
 from holon_node.core.runtime import Runtime
@@ -69,7 +70,7 @@ def draft(
     files: dict[str, str] | None = None,
     answers: Mapping[str, Any] | None = None,
 ) -> Draft:
-    return draft_of(open_template(template, files), answers or {}, runtime.features.sections)
+    return draft_of(open_template(template, files), answers or {}, features_of(runtime).sections)
 
 
 def draft_of(template: Template, answers: Mapping[str, Any], sections: Mapping[str, Section[Any]]) -> Draft:

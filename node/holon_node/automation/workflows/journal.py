@@ -18,6 +18,7 @@ from holon_node.automation.workflows import agenda, records, task_duties
 from holon_node.automation.workflows.agenda import Job
 from holon_node.automation.workflows.records import Memo, OnceCall, Run
 from holon_node.core.errors import HolonError
+from holon_node.core.features import features_of
 from holon_node.core.operations import Call
 from holon_node.core.steps import Step
 from holon_protocol.encoding import digest
@@ -96,7 +97,7 @@ class Journal:
         )
         if position < len(self._earlier):
             return await self._replay(self._earlier[position], entry)
-        operation = self._call.runtime.features.operations.get(name)
+        operation = features_of(self._call.runtime).operations.get(name)
         is_atomic = operation is not None and operation.is_one_decision
         if is_atomic:
             self._call.also.append(partial(self._decide_and_record, position, entry))

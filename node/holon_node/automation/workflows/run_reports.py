@@ -14,13 +14,12 @@ from holon_node.automation.workflows.records import RunId
 from holon_node.automation.workflows.settings import Name
 from holon_node.automation.workflows.states import OPEN, RunState, TrackState
 from holon_node.automation.workflows.subscriptions import candidates, wants
-from holon_node.core.events import Event
 from holon_node.core.holons import all_holons
 from holon_node.core.hooks import Finding
 from holon_node.core.operations import query
 from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Scope
+from holon_node.core.steps import Event, Scope
 
 COUNTED = 1000  # events looked at for a group's backlog
 

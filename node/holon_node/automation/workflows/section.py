@@ -10,6 +10,7 @@ from holon_node.automation.workflows.kinds import TrackKind
 from holon_node.automation.workflows.settings import GROUPS, TRACKS, Group, Track, check_name
 from holon_node.core.config import Section, Settings
 from holon_node.core.errors import quoted
+from holon_node.core.features import features_of
 from holon_node.core.problems import Problem
 from holon_node.core.steps import Scope
 from holon_node.core.strict_settings import refuse
@@ -27,7 +28,7 @@ class GroupsSection(Section[Settings]):
 
 
 def section_in(scope: Scope) -> GroupsSection:
-    found = scope.runtime.features.sections[NAME]
+    found = features_of(scope.runtime).sections[NAME]
     assert isinstance(found, GroupsSection)
     return found
 

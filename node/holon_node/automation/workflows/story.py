@@ -10,10 +10,10 @@ from holon_node.automation.workflows.groups import STRETCHES, Standing
 from holon_node.automation.workflows.subscriptions import Seen, Subscription, candidates, seen_at, wants
 from holon_node.core import history
 from holon_node.core.errors import HolonError
-from holon_node.core.events import Event, causes_of, event_at
+from holon_node.core.events import causes_of, event_at
 from holon_node.core.operations import query
 from holon_node.core.reports import Report
-from holon_node.core.steps import Scope
+from holon_node.core.steps import Event, Scope
 from holon_node.core.tables import number_key
 from holon_node.upkeep.audit import CAUSES
 from holon_protocol.values import Ordinal

@@ -6,8 +6,10 @@ from typing import Annotated
 from pydantic import Field
 
 from holon_node.automation.workflows import story as stories
-from holon_node.core.events import Event, Filter, older
+from holon_node.core.events import Filter, older
+from holon_node.core.features import features_of
 from holon_node.core.reports import Report
+from holon_node.core.steps import Event
 from holon_node.dashboard.page_calls import Visit, view
 from holon_node.dashboard.redaction import redacted, without_credentials
 from holon_node.upkeep.audit import Label, Pattern
@@ -52,7 +54,7 @@ async def history(
 
 
 def _is_notable(visit: Visit, event: Event) -> bool:
-    declared = visit.runtime.features.declaration_of(event.type)
+    declared = features_of(visit.runtime).declaration_of(event.type)
     return declared is None or not declared.routine or "alerts" in event.streams
 
 
@@ -67,7 +69,7 @@ def _has(visit: Visit, event: Event, words: str) -> bool:
 
 @view("sentences", role="view", holons="any")
 async def sentences(visit: Visit) -> Sentences:
-    features = visit.runtime.features
+    features = features_of(visit.runtime)
     declared = (each for each in features.event_types.values() if each.sentence)
     return Sentences(
         templates={each.name: (each.sentence, each.from_peer or each.sentence) for each in declared},

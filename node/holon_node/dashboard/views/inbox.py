@@ -5,9 +5,9 @@ from itertools import islice
 from holon_node.automation.sandbox import grants
 from holon_node.automation.workflows import approval_requests
 from holon_node.core import approvals
-from holon_node.core.events import Event, Filter, newest
+from holon_node.core.events import Filter, newest
 from holon_node.core.reports import Reference, Report
-from holon_node.core.steps import Scope
+from holon_node.core.steps import Event, Scope
 from holon_node.dashboard import logins
 from holon_node.dashboard.page_calls import Visit, view
 from holon_node.peering.connections import peer_list, peers

@@ -11,13 +11,13 @@ from holon_node.automation.agents import MODELS, spending
 from holon_node.automation.workflows import check_workflows
 from holon_node.core import history
 from holon_node.core.errors import HolonError
-from holon_node.core.events import Event, Filter, newest
+from holon_node.core.events import Filter, newest
 from holon_node.core.holons import HOLONS, Holon, all_holons
 from holon_node.core.hooks import Finding
 from holon_node.core.operations import Call
 from holon_node.core.reports import Reference, Report
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Scope
+from holon_node.core.steps import Event, Scope
 from holon_node.dashboard import logins, page_calls, roles
 from holon_node.dashboard.page_calls import Visit, view
 from holon_node.dashboard.redaction import redacted

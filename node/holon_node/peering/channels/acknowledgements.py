@@ -2,6 +2,7 @@
 
 from holon_node.core import history
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind, Refused
+from holon_node.core.features import features_of
 from holon_node.core.holons import Hold, open_known
 from holon_node.core.steps import Entry, Step
 from holon_node.peering.channels import holds, outbox
@@ -54,7 +55,7 @@ def _refused(step: Step, arrival: Arrival[Refusal, RefusalContent]) -> None:
         return
     step.put(outbox.SENT_AS, key, None)
     reason, detail = arrival.fields.reason, arrival.content.detail
-    kind = step.runtime.features.envelopes.get(header.kind)
+    kind = features_of(step.runtime).envelopes.get(header.kind)
     if kind is not None and kind.refused is not None:
         fields = kind.fields.parse(header.fields or {})
         kind.refused(

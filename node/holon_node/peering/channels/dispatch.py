@@ -11,6 +11,7 @@ from holon_node.core import history
 from holon_node.core.damage import Damaged
 from holon_node.core.envelope_kinds import Postpone
 from holon_node.core.errors import HolonError
+from holon_node.core.features import features_of
 from holon_node.core.holons import find_seat
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Cause, Entry, Scope, Step
@@ -50,7 +51,7 @@ class Sorter:
 
     @cached_property
     def _unstored_names(self) -> re.Pattern[bytes]:
-        kinds = self._runtime.features.envelopes.values()
+        kinds = features_of(self._runtime).envelopes.values()
         return re.compile(b"|".join(re.escape(each.name.encode()) for each in kinds if each.unstored))
 
     async def sort(self, carried: Sequence[Carried]) -> bool:
@@ -85,7 +86,7 @@ class Sorter:
             header = Header.parse(decode(unwrap(frame.signed, limits.HEADER_BYTES).payload))
         except Invalid:
             return False
-        kind = self._runtime.features.envelopes.get(header.kind)
+        kind = features_of(self._runtime).envelopes.get(header.kind)
         return kind is not None and kind.unstored is not None and header.n is None
 
     async def _verify(self, carried: Sequence[Carried]) -> list[Verified]:
@@ -117,7 +118,7 @@ class Sorter:
     def _take_unstored(self, verified: Verified) -> bool:
         """False if it is not of such a kind."""
         envelope = verified.envelope
-        kind = self._runtime.features.envelopes.get(envelope.header.kind)
+        kind = features_of(self._runtime).envelopes.get(envelope.header.kind)
         if kind is None or kind.unstored is None or envelope.header.n is not None:
             return False
         scope = Scope(self._runtime, self._runtime.view, envelope.header.to)
@@ -200,7 +201,7 @@ class Sorter:
         if kind_name in (channels.RESUME, channels.ACK):
             self._decide_own(step, verified, verified.body.content)
             return
-        kind = self._runtime.features.envelopes.get(kind_name)
+        kind = features_of(self._runtime).envelopes.get(kind_name)
         if kind is None or kind.numbered:
             raise Invalid("unknown", "an unnumbered envelope of an unknown kind")
         kind.receive(step, inbox.arrival(kind, verified))

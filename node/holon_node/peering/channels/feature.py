@@ -32,6 +32,6 @@ CHANNELS = Feature(
     events=(events.CHANNEL,),
     reactions={residence.LEAVING: routes.unlist_all, residence.SETTLED: _go_on},
     needs=(pruning.is_undelivered,),
-    tidies=(pruning.forget_sending,),
+    on_prune=(pruning.forget_sending,),
     services=(links.run_links, redial.run_redial),
 )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from holon_node.core.envelope_kinds import Origin
+from holon_node.core.features import features_of
 from holon_node.core.holons import HOLONS, find_seat
 from holon_node.core.large_data import in_slices
 from holon_node.core.runtime import Runtime
@@ -117,7 +118,7 @@ class Gate:
         """Gives a heavy envelope its body, with the payloads in it packed. It raises Invalid."""
         name, encoded = verified.envelope.header.kind, verified.envelope.body
         assert encoded is not None
-        kind = self._runtime.features.envelopes.get(name)
+        kind = features_of(self._runtime).envelopes.get(name)
         content = _OWN_CONTENT.get(name, Value) if kind is None else kind.content
         shape = Fields({**fields_of(Body).shapes, "content": fields_of(content)}, drops_others=True)
         body = Body.parse(await in_slices(decode_shaped(encoded, shape)))

@@ -5,6 +5,7 @@ from typing import Any
 
 from holon_node.core import history
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind, Refuse, Refused
+from holon_node.core.features import features_of
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import often_read, trusted_table
@@ -42,7 +43,7 @@ def take(step: Step, link: Path, verified: Verified) -> None:
     if fit is not Fit.NEXT:
         step.runtime.refused["replayed" if fit is Fit.BEHIND else "out-of-order"] += 1
         return
-    kind = step.runtime.features.envelopes.get(header.kind)
+    kind = features_of(step.runtime).envelopes.get(header.kind)
     try:
         step.transaction.attempt(partial(_deliver, step, kind, verified))
     except Invalid as error:

@@ -10,6 +10,7 @@ import trio
 from holon_node.core.damage import Damaged
 from holon_node.core.durations import in_words
 from holon_node.core.errors import HolonError
+from holon_node.core.features import features_of
 from holon_node.core.ports import Network, Unreachable, Wire
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope, Step
@@ -77,7 +78,7 @@ class Line:
                 await self.finder.answer(frame)
             elif isinstance(frame, frames.Found):
                 self.finder.hear(frame)
-            elif handle := self._runtime.features.frames.get(frame.type):
+            elif handle := features_of(self._runtime).frames.get(frame.type):
                 await handle(self._runtime, self.link, frame)
 
 

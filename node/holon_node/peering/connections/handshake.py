@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from holon_node.core import approvals
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind
 from holon_node.core.errors import HolonError
-from holon_node.core.hooks import Proposal, objection_to
+from holon_node.core.features import objection_to
+from holon_node.core.hooks import Proposal
 from holon_node.core.steps import Scope, Step
 from holon_node.peering.channels import outbox, routes, send_unnumbered
 from holon_node.peering.connections import known_cards, peers, tickets

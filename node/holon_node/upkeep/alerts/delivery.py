@@ -10,11 +10,10 @@ from urllib.parse import urlsplit
 import trio
 
 from holon_node.core.errors import HolonError
-from holon_node.core.events import Event
 from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.setting_types import Secret
-from holon_node.core.steps import Scope
+from holon_node.core.steps import Event, Scope
 from holon_node.upkeep.alerts.settings import SECTION, Way, check_url
 
 TEXT_CHARACTERS = 500

@@ -9,11 +9,11 @@ import trio
 from holon_node.core import history
 from holon_node.core.durations import duration_ms, in_words
 from holon_node.core.errors import HolonError
-from holon_node.core.events import Event, Filter, newest
+from holon_node.core.events import Filter, newest
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.setting_types import Secret
-from holon_node.core.steps import NODE, Entry, Scope, Step
+from holon_node.core.steps import NODE, Entry, Event, Scope, Step
 from holon_node.core.tables import text_table
 from holon_node.peering.channels import links, routes
 from holon_node.peering.connections import peers

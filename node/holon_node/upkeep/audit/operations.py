@@ -12,7 +12,6 @@ from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.events import (
     PAGE_EVENTS,
-    Event,
     Filter,
     Page,
     Watchers,
@@ -22,9 +21,10 @@ from holon_node.core.events import (
     follow,
     read_page,
 )
+from holon_node.core.features import features_of
 from holon_node.core.operations import Call, Deliver, Exposure, Feed, GrantScope, command, procedure, query
 from holon_node.core.reports import Duration, Report
-from holon_node.core.steps import Entry, Scope, Step
+from holon_node.core.steps import Entry, Event, Scope, Step
 from holon_protocol import limits
 from holon_protocol.encoding import MAP, encode
 from holon_protocol.packed import Packed, Unfit
@@ -124,7 +124,7 @@ def emit(
 ) -> Emitted:
     """Records an event of the owner's own."""
     family = type.partition(".")[0]
-    if family in step.runtime.features.event_families:
+    if family in features_of(step.runtime).event_families:
         raise HolonError(
             "refused", f"Only the node records {family}.* events.", "Choose a type like note.added."
         )

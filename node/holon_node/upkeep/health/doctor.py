@@ -11,13 +11,14 @@ from holon_node.core.addresses import is_loopback, read_address
 from holon_node.core.damage import Damaged
 from holon_node.core.durations import in_words
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.events import Event, Filter, newest
+from holon_node.core.events import Filter, newest
+from holon_node.core.features import features_of
 from holon_node.core.holons import all_holons
 from holon_node.core.hooks import Finding
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Scope
+from holon_node.core.steps import Event, Scope
 from holon_node.peering.channels import SKEW_MS, Links, Redialler, outbox, routes
 from holon_node.peering.connections import peers
 
@@ -58,7 +59,7 @@ def _says_well(finding: Finding) -> bool:
 async def run_checks(runtime: Runtime) -> list[tuple[Check, Finding]]:
     """Most go through every holon, so the node's other work gets a turn between two."""
     found: list[tuple[Check, Finding]] = []
-    for check in runtime.features.checks:
+    for check in features_of(runtime).checks:
         try:
             for finding in check(runtime):
                 found.append((check, finding))
@@ -155,7 +156,7 @@ def _of_holon(scope: Scope) -> Iterator[Finding]:
 def _standing_alerts(scope: Scope) -> Iterator[Event]:
     for alert in islice(newest(scope, Filter(stream=history.ALERTS)), _ALERTS_READ):
         is_recent = (as_time(scope.time_ms) - alert.time).days < _RECENT_DAYS
-        is_settled = scope.runtime.features.settled.get(alert.type)
+        is_settled = features_of(scope.runtime).settled.get(alert.type)
         if is_recent and not (is_settled and is_settled(scope, alert)):
             yield alert
 

@@ -8,6 +8,7 @@ from holon_node.core import history
 from holon_node.core.config import CONFIGS, Config
 from holon_node.core.config_text import FILE_NAME
 from holon_node.core.errors import HolonError
+from holon_node.core.features import features_of
 from holon_node.core.holons import CHARTER_CHANGED
 from holon_node.core.operations import Call, Exposure, command, procedure, query
 from holon_node.core.reports import Report
@@ -78,7 +79,7 @@ async def check(
     call: Call, text: ConfigText, *, file: Text = FILE_NAME, files: ConfigFiles | None = None
 ) -> Configuration:
     """Validates a holon.toml, and changes nothing. `file` is what errors call it."""
-    parsed = parse(text, file, call.runtime.features.sections, files)
+    parsed = parse(text, file, features_of(call.runtime).sections, files)
     return Configuration(text=parsed.text, values=parsed.values, files=parsed.files)
 
 
@@ -99,7 +100,7 @@ def apply(
         raise HolonError(
             "refused", "The configuration was changed meanwhile.", "Compare with `holon-node config`."
         )
-    parsed = parse(text, file, step.runtime.features.sections, _current(step).files | (files or {}))
+    parsed = parse(text, file, features_of(step.runtime).sections, _current(step).files | (files or {}))
     applied = record_config(step, parsed)
     holon = step.holon
     old = holon.card

@@ -9,6 +9,7 @@ from pydantic import Field
 from holon_node.core import history, residence
 from holon_node.core.config_text import FILE_NAME
 from holon_node.core.errors import HolonError
+from holon_node.core.features import features_of
 from holon_node.core.holons import SEATS, Holon
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Report, TypedDomain, TypedName
@@ -63,7 +64,7 @@ async def new(
         raise HolonError(
             "invalid", f"{file} already holds the charter.", "Set purpose, domains and publish there."
         )
-    parsed = parse(config, file, runtime.features.sections, files)
+    parsed = parse(config, file, features_of(runtime).sections, files)
     return await create(call, name, "human" if human else "software", parsed)
 
 

@@ -8,6 +8,7 @@ from itertools import chain
 
 from holon_node.core.atomic_files import FilePath, drafting, in_thread
 from holon_node.core.errors import HolonError
+from holon_node.core.features import features_of
 from holon_node.core.holons import Holon, all_holons
 from holon_node.core.operations import Call, procedure
 from holon_node.core.ports import Snapshot
@@ -89,7 +90,7 @@ async def _freeze(
 
 
 def _contents(runtime: Runtime, snapshot: Snapshot) -> Iterator[Record]:
-    for table in runtime.features.tables:
+    for table in features_of(runtime).tables:
         yield from cargo_streams.rows_of(snapshot, table)
     if (home := runtime.home) is not None:
         yield from cargo_streams.pieces_of(cargo_streams.files_under(home.folders), home.path)

@@ -10,6 +10,7 @@ from holon_node.core import residence
 from holon_node.core.addresses import typed_route
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
+from holon_node.core.features import features_of
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Duration, Reference, Report, as_time
 from holon_node.core.runtime import Runtime
@@ -68,7 +69,7 @@ class Copy:
 
     def __init__(self, runtime: Runtime) -> None:
         self.unpacker = cargo_streams.Unpacker(
-            name for name, each in runtime.features.tables.items() if not each.of_node
+            name for name, each in features_of(runtime).tables.items() if not each.of_node
         )
         self.offset = 0
         self.heard_at = trio.current_time()

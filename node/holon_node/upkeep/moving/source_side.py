@@ -13,6 +13,7 @@ from pydantic import Field
 from holon_node.core import history, residence
 from holon_node.core.errors import HolonError
 from holon_node.core.events import fields_in
+from holon_node.core.features import features_of
 from holon_node.core.holons import HOLONS, SEATS
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Report
@@ -136,7 +137,7 @@ def _expect(answer: MoveAnswer, *outcomes: str) -> MoveAnswer:
 
 async def _seal(call: Call) -> None:
     def seal_unless_busy(step: Step) -> str | None:
-        reason = next(filter(None, (busy(step) for busy in call.runtime.features.busy)), None)
+        reason = next(filter(None, (busy(step) for busy in features_of(call.runtime).busy)), None)
         if reason is None:
             source_records.seal(step)
         return reason
@@ -163,7 +164,7 @@ def _cargo(scope: Scope) -> Iterator[cargo.Record]:
     """It is sealed, so its rows stand still without a snapshot."""
     runtime, seats = scope.runtime, _Seats(scope)
     yield cargo.Begin(layout=cargo.LAYOUT, time=scope.time_ms)
-    for table in runtime.features.tables.values():
+    for table in features_of(runtime).tables.values():
         for rows in () if table.of_node else cargo_streams.rows_of(runtime.store, table.name, scope.prefix):
             yield rows
             if table is history.EVENTS:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from holon_node.core.features import features_of
 from holon_node.core.holons import all_holons
 from holon_node.core.hooks import Finding
 from holon_node.core.runtime import Runtime
@@ -25,7 +26,7 @@ def check_retention(runtime: Runtime) -> Iterator[Finding]:
 
 
 def _unprocessed(scope: Scope, ledger: Ledger) -> Iterator[Finding]:
-    cursors = [after for pin in scope.runtime.features.pins if (after := pin(scope).after) is not None]
+    cursors = [after for pin in features_of(scope.runtime).pins if (after := pin(scope).after) is not None]
     if not cursors or min(cursors) >= ledger.counted:
         return
     for name, pool in ledger.pools.items():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from holon_node.core import history
+from holon_node.core.features import features_of
 from holon_node.core.hooks import Expired, Pinned
 from holon_node.core.steps import Step
 from holon_node.core.tables import number_key
@@ -86,7 +87,7 @@ class _Pruning:
 
     @cached_property
     def _pins(self) -> list[Pinned]:
-        return [pin(self._step) for pin in self._step.runtime.features.pins]
+        return [pin(self._step) for pin in features_of(self._step.runtime).pins]
 
     @cached_property
     def _limit(self) -> int:
@@ -135,7 +136,7 @@ class _Pruning:
 
     def _judge(self, row: Row) -> bool:
         """True if the event was deleted."""
-        step, features = self._step, self._step.runtime.features
+        step, features = self._step, features_of(self._step.runtime)
         through = min(self._pools[name].through for name in progress.pools_of(row.streams, self._pools))
         if row.seq > through:  # another of its streams holds it, and will come to it
             self._note_spared(row, False)
@@ -152,15 +153,15 @@ class _Pruning:
             return False
         self._cut.remove(row, *plan)
         self._note_spared(row, False)
-        for tidy in features.tidies:
-            tidy(step, expired)
+        for clean_up in features.on_prune:
+            clean_up(step, expired)
         return True
 
     def _is_needed(self, event: Expired) -> bool:
         return (
             event.seq > self._limit
             or any(event.seq in pin.events for pin in self._pins)
-            or any(needs(self._step, event) for needs in self._step.runtime.features.needs)
+            or any(needs(self._step, event) for needs in features_of(self._step.runtime).needs)
         )
 
     def _note_spared(self, row: Row, is_spared: bool) -> None:

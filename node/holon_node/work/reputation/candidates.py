@@ -1,8 +1,9 @@
 """`find` and `choose`: candidates for work, the most trusted first."""
 
 from holon_node.core.errors import HolonError, quoted
+from holon_node.core.features import objection_to
 from holon_node.core.grants import permits
-from holon_node.core.hooks import Proposal, objection_to
+from holon_node.core.hooks import Proposal
 from holon_node.core.operations import Call, Exposure, procedure, query
 from holon_node.core.reports import Reference, TypedDomain
 from holon_node.core.steps import Scope

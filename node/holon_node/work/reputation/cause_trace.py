@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from holon_node.core.events import Event, Filter, event_at, kept_event, newest, read_page
-from holon_node.core.steps import Scope
+from holon_node.core.events import Filter, event_at, kept_event, newest, read_page
+from holon_node.core.steps import Event, Scope
 from holon_node.work.tasks import records
 from holon_protocol.tasks import Side
 

@@ -71,7 +71,7 @@ REPUTATION = Feature(
     admissions=(policy.check_trust, credit_accounts.check_credit),
     needs=(harm.awaits_decision,),
     settled={"harm.noticed": harm.is_decided},
-    tidies=(harm.forget,),
+    on_prune=(harm.forget,),
     services=(evidence_exchange.run_sharing,),
     checks=(evidence_exchange.check_sharing,),
 )

@@ -14,12 +14,12 @@ from pydantic import Field
 from holon_node.core import approvals, gaps, history
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind, Refuse
 from holon_node.core.errors import HolonError
-from holon_node.core.events import Event, event_at, signed_header_at
+from holon_node.core.events import event_at, signed_header_at
 from holon_node.core.holons import open_known
 from holon_node.core.hooks import Expired
 from holon_node.core.operations import Exposure, command, query
 from holon_node.core.reports import Report, as_time
-from holon_node.core.steps import Entry, Scope, Step
+from holon_node.core.steps import Entry, Event, Scope, Step
 from holon_node.core.tables import number_key, number_table, table_of
 from holon_node.peering.channels import outbox
 from holon_node.peering.connections import peers

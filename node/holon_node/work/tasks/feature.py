@@ -50,6 +50,6 @@ TASKS = Feature(
     },
     busy=(task_servers.busy,),
     needs=(pruning.is_current,),
-    tidies=(pruning.shrink,),
+    on_prune=(pruning.shrink,),
     services=(task_servers.fail_abandoned, reconciliation.ask_once_steady),
 )

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind, Refuse, Refused
-from holon_node.core.hooks import objection_to
+from holon_node.core.features import objection_to
 from holon_node.core.steps import Step
 from holon_node.peering.connections import peers
 from holon_node.work.tasks import moves, records

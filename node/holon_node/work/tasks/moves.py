@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from holon_node.core.envelope_kinds import Origin, Postpone, Refuse
 from holon_node.core.errors import HolonError
-from holon_node.core.hooks import Objection, Proposal, objection_to
+from holon_node.core.features import objection_to
+from holon_node.core.hooks import Objection, Proposal
 from holon_node.core.reports import as_rfc3339
 from holon_node.core.steps import Scope, Step
 from holon_node.peering.attachments import references

@@ -3,6 +3,7 @@
 import pytest
 import trio
 
+from holon_node.core.features import features_of
 from holon_node.peering.mailboxes import recipient_side
 from holon_protocol import frames
 from holon_protocol.attachments import CHUNK_BYTES
@@ -76,7 +77,7 @@ async def test_a_keeper_that_never_runs_out_of_parcels_is_slowed_down(cluster, m
         outcome = "ok" if len(asked) < 500 else "empty"
         link.post(frames.MailAnswer(query=frame.query, outcome=outcome, id=len(asked), piece=bytes(100)))
 
-    monkeypatch.setitem(post.machine.runtime.features.frames, frames.MailCollect.type, invent)
+    monkeypatch.setitem(features_of(post.machine.runtime).frames, frames.MailCollect.type, invent)
     await client(cluster, post, "birch")
     await settle(4)
     assert 10 < len(asked) < 40

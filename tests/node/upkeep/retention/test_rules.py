@@ -5,7 +5,7 @@ import random
 import pytest
 
 from holon_node import HolonError
-from holon_node.core.features import Feature
+from holon_node.core.features import Feature, features_of
 from holon_node.core.hooks import Pinned
 from holon_node.upkeep.retention import pruning
 from tests.kit import cluster as kit
@@ -126,7 +126,7 @@ async def test_pins_hold_their_events_and_no_others_until_they_are_lifted(cluste
     a = await cluster.holon("alder", config=WEEK)
     notes = await emitted(a, 10)
     pinned = Pinned(after=notes[7], events={notes[1]})
-    a.machine.runtime.features.pins.append(lambda scope: pinned)
+    features_of(a.machine.runtime).pins.append(lambda scope: pinned)
     await days_pass(8, a)
     assert await numbers(a, "note") == [notes[1], *notes[8:]]
     pinned = Pinned(after=0)  # a reader that begins again
@@ -144,7 +144,7 @@ async def test_pins_hold_their_events_and_no_others_until_they_are_lifted(cluste
 )
 async def test_doctor_says_when_pins_keep_the_history_over_its_size(cluster, pinned, because):
     a = await cluster.holon("alder", config=SMALL)
-    pins = a.machine.runtime.features.pins
+    pins = features_of(a.machine.runtime).pins
     pins.append(lambda scope: pinned)
     await emitted(a, 200, KILOBYTE)
     await days_pass(1, a)
@@ -161,7 +161,7 @@ async def test_many_spared_events_do_not_hide_those_behind_them(cluster, monkeyp
     notes = await emitted(a, 30)
     await a.emit("last")
     needed = set(notes)
-    a.machine.runtime.features.pins.append(lambda scope: Pinned(events=needed))
+    features_of(a.machine.runtime).pins.append(lambda scope: Pinned(events=needed))
     await days_pass(8, a)
     needed.remove(notes[-1])
     for _ in range(2):

@@ -6,6 +6,7 @@ from pydantic_core import to_json
 
 from holon_node.automation.sandbox.callers import Caller, Denied
 from holon_node.automation.sandbox.grant_syntax import covers, required_grant, scopes
+from holon_node.core.features import features_of
 from holon_node.core.operations import EXPOSED, Operation
 from holon_node.core.steps import OWNER
 
@@ -39,7 +40,7 @@ async def operate(
     async def act() -> Any:
         # In here, so that a call which is replayed is not judged again by what it has itself changed.
         guarded = dict(packed)
-        if (guard := caller.call.runtime.features.guards.get(name)) is not None:
+        if (guard := features_of(caller.call.runtime).guards.get(name)) is not None:
             guard(caller, guarded)
         result = await operation.run(caller.call, guarded)
         if not whole and exposure.scope and exposure.scope.narrow:
