@@ -89,12 +89,8 @@ def test_help_shows_each_method_by_its_name_and_with_plain_types():
 
 
 def test_the_manual_lists_exactly_the_methods_that_there_are():
-    rows = re.findall(
-        r"^\| `((?:node|holon)[.a-z]*)` \| (.*) \|$",
-        (REPOSITORY / "docs/reference/python.md").read_text(),
-        re.M,
-    )
-    listed = {(handle, name) for handle, cell in rows for name in re.findall(r"`(\w+)`", cell)}
+    page = (REPOSITORY / "docs/reference/python-methods.md").read_text()
+    listed = set(re.findall(r"^### `(.+)\.(\w+)`$", page, re.M))
     assert listed == {(handle, name) for handle, name, _ in METHODS}
 
 

@@ -1,0 +1,1 @@
+"""Tools for the manual: `reference.py` writes the generated pages, and `site.py` builds the site."""
