@@ -115,6 +115,8 @@ def front(scope: Scope, peer: str) -> Front:
 
 def delivered(scope: Scope, peer: str) -> tuple[int, int]:
     """The epoch and number of the last envelope that the peer is known to have."""
+    if not sending(scope, peer).acknowledged_n:
+        return 0, 0  # not the present epoch: an earlier copy may have sent what this one never knew of
     found = front(scope, peer)
     return open_seat(scope.view.get(SEATS, found.seat) or b"").epoch, found.acknowledged.n
 

@@ -301,3 +301,19 @@ async def test_an_offer_that_was_refused_from_a_former_peer_is_not_adopted_as_op
     await a.machine.start()
     await settle(60)
     assert await a.state(task) == await b.state(task) == "expired"
+
+
+async def test_an_offer_to_a_peer_that_the_backup_never_met_comes_back_when_they_meet_again(
+    cluster, tmp_path
+):
+    a, b = await cluster.holon("alder"), await cluster.holon("birch")
+    file = await back_up(a, tmp_path / "backup")
+    await cluster.connect(a, b)
+    task = await a.task.offer("birch", "Water", domain="water")
+    await settle()
+    await b.task.counter(task.id, price=3)
+    await settle()
+    a = await come_back(cluster, a, file)
+    await cluster.connect(a, b)
+    await settle(300)
+    assert await a.state(task) == await b.state(task) == "countered"
