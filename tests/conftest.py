@@ -9,6 +9,7 @@ import trio.testing
 
 from holon_node.core.tables import View
 from tests.kit.cluster import Cluster
+from tests.kit.event_types import declared_events  # noqa: F401
 from tests.needs import REPOSITORY
 from tests.parallel_order import balanced
 
