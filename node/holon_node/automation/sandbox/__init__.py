@@ -11,7 +11,7 @@ from holon_node.automation.sandbox import (
     workspaces,
 )
 from holon_node.automation.sandbox.bridges import Catalogue, Failed, Offered
-from holon_node.automation.sandbox.callers import Act, Allowance, Caller, Denied
+from holon_node.automation.sandbox.policy import Act, Allowance, Caller, Denied
 from holon_node.automation.sandbox.capabilities import named, saved
 from holon_node.automation.sandbox.capabilities.operations import operate
 from holon_node.automation.sandbox.capabilities.secret_insertion import Inserter

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import trio
 from pydantic import AfterValidator, Field
 
-from holon_node.automation.sandbox.callers import Caller
+from holon_node.automation.sandbox.policy import Caller
 from holon_node.automation.sandbox.capabilities.sockets import Sockets
 from holon_node.automation.sandbox.engine import Engine
 from holon_node.automation.sandbox.grant_syntax import Grants, owners_grants

@@ -15,7 +15,7 @@ import trio
 from pydantic import BeforeValidator, Field
 
 from holon_node.automation.sandbox import grants, plugin_reports, records
-from holon_node.automation.sandbox.callers import Caller, Denied
+from holon_node.automation.sandbox.policy import Caller, Denied
 from holon_node.automation.sandbox.capabilities import http, saved, timers
 from holon_node.automation.sandbox.engine import Engine
 from holon_node.automation.sandbox.grant_syntax import Grants, parse_grant

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from holon_node.automation.sandbox.callers import Denied
+from holon_node.automation.sandbox.policy import Denied
 from holon_node.core.errors import HolonError
 from holon_plugins import Failure
 

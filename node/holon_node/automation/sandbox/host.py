@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from holon_node.automation.sandbox import records
-from holon_node.automation.sandbox.callers import Caller, Denied
+from holon_node.automation.sandbox.policy import Caller, Denied
 from holon_node.automation.sandbox.capabilities import (
     commands,
     files,

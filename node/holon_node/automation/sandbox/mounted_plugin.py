@@ -13,7 +13,7 @@ import outcome
 import trio
 
 from holon_node.automation.sandbox import grants, records
-from holon_node.automation.sandbox.callers import Allowance, Caller
+from holon_node.automation.sandbox.policy import Allowance, Caller
 from holon_node.automation.sandbox.capabilities.sockets import Connection, Sockets
 from holon_node.automation.sandbox.engine import Engine
 from holon_node.automation.sandbox.host import CallPlugin, host_for

@@ -9,7 +9,7 @@ from typing import Any
 import trio
 
 from holon_node.automation.sandbox import bridges, handler_triggers, records
-from holon_node.automation.sandbox.callers import Caller
+from holon_node.automation.sandbox.policy import Caller
 from holon_node.automation.sandbox.mounted_plugin import Mount
 from holon_node.core.damage import Damaged, retry_on_damage
 from holon_node.core.errors import HolonError

@@ -5,7 +5,7 @@ import trio
 
 from holon_node import HolonError
 from holon_node.assembly.features import FEATURES
-from holon_node.automation.sandbox.callers import Caller
+from holon_node.automation.sandbox.policy import Caller
 from holon_node.automation.sandbox.code_runner import run_code
 from holon_node.core.features import Features
 from holon_node.core.operations import EXPOSED, Call

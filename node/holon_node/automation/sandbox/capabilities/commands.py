@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import trio
 from pydantic import Base64Bytes, Field
 
-from holon_node.automation.sandbox.callers import Caller, hashed
+from holon_node.automation.sandbox.policy import Caller, hashed
 from holon_node.automation.sandbox.capabilities.capability import capability
 from holon_node.automation.sandbox.capabilities.files import TypedPath, locate, workspace_of
 from holon_node.automation.sandbox.capabilities.secret_insertion import Inserter, Parts

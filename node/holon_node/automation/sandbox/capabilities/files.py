@@ -15,7 +15,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Base64Bytes, Field
 
 from holon_node.automation.sandbox import ceilings
-from holon_node.automation.sandbox.callers import Caller, Denied, hashed
+from holon_node.automation.sandbox.policy import Caller, Denied, hashed
 from holon_node.automation.sandbox.capabilities.capability import capability
 from holon_node.automation.sandbox.engine import Engine
 from holon_node.automation.sandbox.grant_syntax import scopes

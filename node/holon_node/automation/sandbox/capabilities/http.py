@@ -12,7 +12,7 @@ import trio
 from pydantic import Base64Bytes, Field
 from pydantic_core import to_json
 
-from holon_node.automation.sandbox.callers import Caller, hashed
+from holon_node.automation.sandbox.policy import Caller, hashed
 from holon_node.automation.sandbox.capabilities.capability import capability
 from holon_node.automation.sandbox.capabilities.secret_insertion import Inserter, Parts
 from holon_node.automation.sandbox.grant_syntax import covers, origin

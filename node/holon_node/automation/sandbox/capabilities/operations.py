@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from holon_node.automation.sandbox.callers import Caller, Denied
+from holon_node.automation.sandbox.policy import Caller, Denied
 from holon_node.automation.sandbox.grant_syntax import covers, required_grant, scopes
 from holon_node.core.features import features_of
 from holon_node.core.operations import EXPOSED, Operation

@@ -3,7 +3,7 @@
 from typing import Any
 
 from holon_node.automation.sandbox import records
-from holon_node.automation.sandbox.callers import Caller
+from holon_node.automation.sandbox.policy import Caller
 from holon_node.automation.sandbox.capabilities.capability import capability
 from holon_node.automation.sandbox.grant_syntax import covers
 from holon_node.automation.sandbox.records import PluginName

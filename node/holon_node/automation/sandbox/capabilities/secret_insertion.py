@@ -9,7 +9,7 @@ from urllib.parse import quote, quote_plus
 
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
-from holon_node.automation.sandbox.callers import Caller
+from holon_node.automation.sandbox.policy import Caller
 from holon_node.core.errors import HolonError
 from holon_node.core.setting_types import SecretName
 

@@ -12,7 +12,7 @@ from typing import Annotated
 import trio
 from pydantic import Field
 
-from holon_node.automation.sandbox.callers import Caller
+from holon_node.automation.sandbox.policy import Caller
 from holon_node.automation.sandbox.capabilities.capability import capability
 from holon_node.automation.sandbox.capabilities.secret_insertion import Inserter, Parts
 from holon_node.automation.sandbox.grant_syntax import endpoint, own_endpoint

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from holon_node.automation.sandbox.callers import Caller
+from holon_node.automation.sandbox.policy import Caller
 from holon_node.automation.sandbox.capabilities.capability import capability
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError

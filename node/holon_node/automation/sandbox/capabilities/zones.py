@@ -3,7 +3,7 @@
 from base64 import b64encode
 from importlib import resources
 
-from holon_node.automation.sandbox.callers import Caller
+from holon_node.automation.sandbox.policy import Caller
 from holon_node.automation.sandbox.capabilities.capability import capability
 
 
