@@ -10,16 +10,19 @@ from holon_node.dashboard import VIEWS
 def permission_table() -> list[dict[str, Any]]:
     """A row for each operation and each of the dashboard's views. The owner may call them all."""
     operations = [each for feature in FEATURES for each in feature.operations]
-    return [_row(each) for each in sorted((*operations, *VIEWS), key=lambda each: each.name)]
+    guarded = {name for feature in FEATURES for name in feature.guards}
+    in_order = sorted((*operations, *VIEWS), key=lambda each: each.name)
+    return [_row(each, is_guarded=each.name in guarded) for each in in_order]
 
 
-def _row(operation: Operation[..., Any]) -> dict[str, Any]:
+def _row(operation: Operation[..., Any], *, is_guarded: bool) -> dict[str, Any]:
     return {
         "operation": operation.name,
         "role": operation.role,
         "holons": "any" if operation.role == "own" else operation.holons,
         "grant": _grant(operation),
         "effect": operation.code and operation.code.effect,
+        "guarded": is_guarded,
         "offline": operation.offline,
     }
 
@@ -31,4 +34,4 @@ def _grant(operation: Operation[..., Any]) -> str | None:
     if exposure.by_name:
         return operation.name.replace(".", ".NAME.")
     scope = f"[:{exposure.scope.noun.upper()}]" if exposure.scope else ""
-    return (exposure.grant or operation.name) + scope
+    return exposure.grant + scope

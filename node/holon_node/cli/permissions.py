@@ -15,7 +15,7 @@ def permissions(as_json: Json = False) -> None:
     """List who may call each operation: dashboard roles, sandboxed code, and the CLI on a stopped node."""
     from holon_node.api.permissions import permission_table  # loads every feature
 
-    headings = ("OPERATION", "ROLE", "HOLONS", "GRANT FOR CODE", "EFFECT", "OFFLINE")
+    headings = ("OPERATION", "ROLE", "HOLONS", "GRANT FOR CODE", "EFFECT", "GUARDED", "OFFLINE")
     output.show(permission_table(), as_json, lambda rows: output.table(headings, map(_cells, rows), ""))
 
 

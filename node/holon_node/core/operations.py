@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, get_type_hints
 
@@ -110,7 +110,8 @@ class GrantScope:
 
     noun: str  # what a scope is, for people
     parse: Callable[[str], str]  # returns a scope's one spelling, or raises ValueError
-    argument: str | None = None  # the argument that holds the scope which a call needs, or a list of them
+    argument: str | None = None  # the argument that holds the scope which a call needs
+    is_list: bool = False  # that argument lists scopes, and with none the call needs the unscoped grant
     # Finds the needed scope where that takes a look-up. It gets the arguments and the granted scopes.
     resolve: Callable[[Scope, dict[str, Any], list[str]], str | None] | None = None
     # Cuts a result down to the granted scopes. With it, a call may leave the argument out.
@@ -122,11 +123,19 @@ class Exposure:
     """Lets sandboxed code call an operation, if it holds the grant."""
 
     effect: Literal["read", "idempotent", "once"]  # tells recovery whether it may repeat a call
-    # The operation's name, if None. `configure:roles` needs that scope, and `configure:*` any scope.
-    grant: str | None = None
+    # The operation's name, if empty. `configure:roles` needs that scope, and `configure:*` any scope.
+    grant: str = ""
     scope: GrantScope | None = None
     by_name: bool = False  # code writes `outputs.valve.on(60)` for `outputs.on("valve", 60)`
     agent_action: bool = False  # an agent's Task tool offers it too
+
+    @property
+    def permission(self) -> str:
+        return self.grant.partition(":")[0]
+
+    @property
+    def fixed_scope(self) -> str:
+        return self.grant.partition(":")[2]
 
 
 class Options(TypedDict, total=False):
@@ -175,7 +184,7 @@ class Operation(Signature, Generic[P, R]):
         self.verb = options.get("verb")
         self.code = options.get("code")
         if self.code is not None:
-            EXPOSED[name] = self.code
+            EXPOSED[name] = self.code = replace(self.code, grant=self.code.grant or name)
 
     @cached_property
     def result(self) -> TypeAdapter[R]:

@@ -74,6 +74,7 @@ def test_permissions_come_as_json_too():
         "holons": "shared",
         "grant": "outputs.NAME.on",
         "effect": "once",
+        "guarded": False,
         "offline": False,
     }
     assert by_name["backup"] == {
@@ -81,6 +82,7 @@ def test_permissions_come_as_json_too():
         "holons": "any",
         "grant": None,
         "effect": None,
+        "guarded": False,
         "offline": True,
     }
     assert set(by_name) > set(Features(FEATURES).operations)

@@ -10,7 +10,7 @@ from typing import Any
 
 from holon_node.automation.agents.settings import Agent, Limits
 from holon_node.automation.agents.track import agent_of, withheld_moves
-from holon_node.automation.sandbox import Caller, Denied, covers, grants, records, saved
+from holon_node.automation.sandbox import Caller, Denied, deployment, grants, records, saved
 from holon_node.automation.workflows import Group, Subscription, groups, section_in
 from holon_node.core.config import CONFIGS
 from holon_node.core.durations import duration_ms
@@ -18,7 +18,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.features import features_of
 from holon_node.core.plugin_names import plugin_name
 from holon_node.core.steps import OWNER
-from holon_node.peering.connections import POLICY, peers
+from holon_node.peering.connections import POLICY, outgoing, peers
 from holon_node.upkeep.holons import apply, parse
 from holon_protocol.connections import State
 
@@ -28,10 +28,9 @@ _HARMLESS = ("saved", "timers")  # they reach nothing outside their holder
 
 
 def _check_holds(caller: Caller, needed: Iterable[str], whose: str) -> None:
-    held = caller.grants()
     for grant in sorted(needed):
         permission, _, scope = grant.partition(":")
-        if grant not in _HARMLESS and not covers(held, permission, scope or None):
+        if grant not in _HARMLESS and not caller.holds(permission, scope or None):
             raise Denied(
                 f"{whose} the grant {grant}, which {caller.name} lacks.", "Only the owner can do this."
             )
@@ -169,7 +168,7 @@ def guard_connection(caller: Caller, arguments: dict[str, Any]) -> None:
 
 
 GUARDS = {
-    "apply": guard_apply,
-    **dict.fromkeys(("plugin.add", "plugin.rollback", "plugin.remove"), guard_plugin),
-    "connect": guard_connection,
+    apply.name: guard_apply,
+    outgoing.connect.name: guard_connection,
+    **{each.name: guard_plugin for each in (deployment.add, deployment.rollback, deployment.remove)},
 }

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from holon_node.automation.sandbox import Caller, operate
+from holon_node.automation.sandbox import Caller, call_operation
 from holon_node.automation.workflows import records
 from holon_node.core import history
 from holon_node.core.events import Filter, newest
@@ -51,7 +51,7 @@ async def wait(
     ids = []
     for reference in given["ids"]:
         if reference not in (*run.offered, *run.duties):  # a run may always follow its own tasks
-            reference = (await operate(caller, task_reports.show, {"id": reference}))["id"]
+            reference = (await call_operation(caller, task_reports.show, {"id": reference}))["id"]
         ids.append(reference)
     scope = caller.call.scope()
     found = [tasks.find(scope, each) for each in dict.fromkeys(ids)]

@@ -9,7 +9,7 @@ from holon_node.automation.agents.conversations import Question
 from holon_node.automation.agents.prompts import as_json, clipped
 from holon_node.automation.agents.task_actions import TaskAction
 from holon_node.automation.agents.task_wait import Parked
-from holon_node.automation.sandbox import operate, run_code
+from holon_node.automation.sandbox import call_operation, run_code
 from holon_node.automation.workflows import Turn
 from holon_node.core import history
 from holon_node.core.errors import HolonError, quoted
@@ -91,7 +91,7 @@ class Tools:
     async def _send(self, arguments: dict[str, Any]) -> Any:
         given = messages.send.check(arguments)
         if not self._is_asker(given["peer"]):
-            return await operate(self._caller, messages.send, arguments)
+            return await call_operation(self._caller, messages.send, arguments)
         return {
             "seq": await self.say(given["text"], more=True),
             "note": "Your final answer goes to them too.",
@@ -138,7 +138,7 @@ class Tools:
                 if timed_out:
                     return {"timed_out": True, "waiting_for": awaited}
                 return Parked(awaited, history.head(scope).seq, checked.get("timeout"))
-        return await operate(self._caller, operation, arguments)
+        return await call_operation(self._caller, operation, arguments)
 
 
 def _brief(result: Any) -> Any:

@@ -4,6 +4,7 @@ from holon_node.automation.sandbox import (
     bridges,
     ceilings,
     code_runner,
+    deployment,
     faults,
     grants,
     packages,
@@ -11,10 +12,7 @@ from holon_node.automation.sandbox import (
     workspaces,
 )
 from holon_node.automation.sandbox.bridges import Catalogue, Failed, Offered
-from holon_node.automation.sandbox.policy import Act, Allowance, Caller, Denied
-from holon_node.automation.sandbox.capabilities import named, saved
-from holon_node.automation.sandbox.capabilities.operations import operate
-from holon_node.automation.sandbox.capabilities.secret_insertion import Inserter
+from holon_node.automation.sandbox.capabilities import saved
 from holon_node.automation.sandbox.ceilings import CEILINGS, Ceiling, under_ceiling
 from holon_node.automation.sandbox.code_runner import run_code
 from holon_node.automation.sandbox.engine import Engine
@@ -24,16 +22,24 @@ from holon_node.automation.sandbox.grant_syntax import (
     Grant,
     Grants,
     covers,
-    may_call,
-    owners_grants,
     parse_grant,
-    required_grant,
     scopes,
 )
 from holon_node.automation.sandbox.mounted_plugin import State
 from holon_node.automation.sandbox.packages import Package
+from holon_node.automation.sandbox.policy import (
+    Act,
+    Allowance,
+    Caller,
+    Denied,
+    call_operation,
+    may_call,
+    owners_grants,
+    split_by_name,
+)
 from holon_node.automation.sandbox.records import PLUGINS_EACH, PluginName
 from holon_node.automation.sandbox.reserved_addresses import check_grants
+from holon_node.automation.sandbox.secret_insertion import Inserter
 from holon_node.automation.sandbox.settings import LONGEST_S, at_most_an_hour, limits_of
 from holon_node.automation.sandbox.workspaces import WORKSPACES, InnerPaths, Workspace
 
@@ -63,24 +69,24 @@ __all__ = [
     "Workspace",
     "at_most_an_hour",
     "bridges",
+    "call_operation",
     "ceilings",
     "check_grants",
     "code_runner",
     "covers",
+    "deployment",
     "faults",
     "grants",
     "limits_of",
     "may_call",
-    "named",
-    "operate",
     "owners_grants",
     "packages",
     "parse_grant",
     "records",
-    "required_grant",
     "run_code",
     "saved",
     "scopes",
+    "split_by_name",
     "under_ceiling",
     "workspaces",
 ]

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 import trio
 from pydantic import AfterValidator, Field
 
-from holon_node.automation.sandbox.policy import Caller
-from holon_node.automation.sandbox.capabilities.sockets import Sockets
 from holon_node.automation.sandbox.engine import Engine
-from holon_node.automation.sandbox.grant_syntax import Grants, owners_grants
+from holon_node.automation.sandbox.grant_syntax import Grants
 from holon_node.automation.sandbox.host import host_for
 from holon_node.automation.sandbox.mounts import Mounts
+from holon_node.automation.sandbox.open_sockets import Sockets
+from holon_node.automation.sandbox.policy import Caller, owners_grants
 from holon_node.automation.sandbox.records import PluginName
 from holon_node.automation.sandbox.settings import at_most_an_hour, limits_of
 from holon_node.core.errors import HolonError

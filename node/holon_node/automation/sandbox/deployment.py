@@ -15,12 +15,12 @@ import trio
 from pydantic import BeforeValidator, Field
 
 from holon_node.automation.sandbox import grants, plugin_reports, records
-from holon_node.automation.sandbox.policy import Caller, Denied
 from holon_node.automation.sandbox.capabilities import http, saved, timers
 from holon_node.automation.sandbox.engine import Engine
 from holon_node.automation.sandbox.grant_syntax import Grants, parse_grant
 from holon_node.automation.sandbox.mounted_plugin import Instance, Mount
 from holon_node.automation.sandbox.mounts import Mounts
+from holon_node.automation.sandbox.policy import Caller, Denied
 from holon_node.automation.sandbox.records import STREAMS, Installed, PluginName, Version
 from holon_node.core import history
 from holon_node.core.errors import HolonError, quoted

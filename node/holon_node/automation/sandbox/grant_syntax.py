@@ -40,27 +40,6 @@ def scopes(granted: Collection[str], permission: str) -> list[str]:
     return [scope for name, _, scope in split if scope and covers((name,), permission)]
 
 
-def required_grant(operation: str) -> tuple[str, str]:
-    """The permission that an exposed operation needs, and its fixed scope or an empty string."""
-    permission, _, scope = (EXPOSED[operation].grant or operation).partition(":")
-    return permission, scope
-
-
-def may_call(granted: Collection[str], operation: str) -> bool:
-    """Whether any call of an exposed operation could be allowed."""
-    permission, fixed = required_grant(operation)
-    if covers(granted, permission):
-        return True
-    if not fixed:
-        return bool(scopes(granted, operation))
-    return any(fixed in ("*", each) for each in scopes(granted, permission))
-
-
-def owners_grants() -> frozenset[str]:
-    """All of the holon, and nothing outside it."""
-    return frozenset({"saved", "plugins", "workspace", *(required_grant(name)[0] for name in EXPOSED)})
-
-
 def endpoint(host: str, port: int) -> str:
     host = host.lower().strip("[]")
     if not _HOST.fullmatch(host) or not 0 < port < 65536:
@@ -162,8 +141,8 @@ def _permissions(declared: int) -> list[str]:
             "workspace.write",
             *_SCOPED,
         }
-        | {required_grant(name)[0] for name in EXPOSED}
-        | {name.partition(".")[0] for name, each in EXPOSED.items() if not each.grant}
+        | {each.permission for each in EXPOSED.values()}
+        | {name.partition(".")[0] for name, each in EXPOSED.items() if each.grant == name}
     )
 
 

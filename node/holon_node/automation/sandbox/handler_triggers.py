@@ -9,9 +9,9 @@ import trio
 
 from holon_node.automation.sandbox import grants
 from holon_node.automation.sandbox.capabilities import timers
-from holon_node.automation.sandbox.capabilities.sockets import Connection
 from holon_node.automation.sandbox.grant_syntax import covers
 from holon_node.automation.sandbox.mounted_plugin import Instance, Mount, backoff_s
+from holon_node.automation.sandbox.open_sockets import Connection
 from holon_node.core.damage import Damaged, retry_on_damage
 from holon_node.core.errors import HolonError, unwrapped
 from holon_plugins import Failure, Handler, Manifest, Usage

@@ -7,21 +7,18 @@ from functools import partial
 from typing import Any
 
 from holon_node.automation.sandbox import records
-from holon_node.automation.sandbox.policy import Caller, Denied
 from holon_node.automation.sandbox.capabilities import (
+    capability,
     commands,
     files,
     http,
-    named,
     plugins,
     saved,
     sockets,
     timers,
     zones,
 )
-from holon_node.automation.sandbox.capabilities.capability import capability
-from holon_node.automation.sandbox.capabilities.operations import operate
-from holon_node.automation.sandbox.grant_syntax import covers, may_call
+from holon_node.automation.sandbox.policy import Caller, Denied, call_operation, callable_names, split_by_name
 from holon_node.core.errors import HolonError
 from holon_node.core.features import features_of
 from holon_node.core.operations import EXPOSED, Signature
@@ -35,30 +32,23 @@ log = logging.getLogger(__name__)
 @capability("functions", "read")
 async def functions(caller: Caller, prefix: str = "") -> list[dict[str, Any]]:
     """The operations and the plugin functions that this code may call."""
-    granted, operations = caller.grants(), features_of(caller.call.runtime).operations
+    operations = features_of(caller.call.runtime).operations
     found = [
-        _described(operations[name], each.effect)
-        for name, each in EXPOSED.items()
-        if not each.by_name and may_call(granted, name)
+        _described(operations[name], exposure.effect, spelling)
+        for name, exposure in sorted(EXPOSED.items())
+        for spelling in callable_names(caller, name)
     ]
-    found += [
-        _described(operations[name], each.effect, spelling)
-        for name, each in EXPOSED.items()
-        if each.by_name
-        for spelling in named.spellings(caller.call.scope(), name)
-        if covers(granted, spelling)
-    ]
-    own = (*plugins.CAPABILITIES, *(timers.CAPABILITIES if covers(granted, "timers") else ()))
-    found += [_described(each, each.effect) for each in own]
+    own = (*plugins.CAPABILITIES, *(timers.CAPABILITIES if caller.holds("timers") else ()))
+    found += [_described(each, each.effect, each.name) for each in own]
     for plugin in [each.name for each in records.installed(caller.shelf())]:
         found += [plugins.described(plugin, each) for each in plugins.callable_functions(caller, plugin)]
     return [each for each in found if not prefix or f"{each['name']}.".startswith(f"{prefix}.")]
 
 
-def _described(function: Signature, effect: Effect, on_a_thing: str | None = None) -> dict[str, Any]:
+def _described(function: Signature, effect: Effect, name: str) -> dict[str, Any]:
+    """A `name` like outputs.valve.on already gives the function's first argument."""
     bare = [each.replace(annotation=each.empty) for each in function.public]
-    name = on_a_thing or function.name
-    signature = f"{name}{inspect.Signature(bare[1:] if on_a_thing else bare)}"
+    signature = f"{name}{inspect.Signature(bare if name == function.name else bare[1:])}"
     return {"name": name, "signature": signature, "effect": effect, "doc": function.summary}
 
 
@@ -99,13 +89,13 @@ async def _dispatch(caller: Caller, call_plugin: CallPlugin, name: str, argument
         if caller.around_saved is not None and found in saved.CAPABILITIES:
             return await caller.around_saved(name, checked, act)
         return await act()
-    if (target := named.resolve(name)) is not None:
+    if (target := split_by_name(name)) is not None:
         operation = features_of(caller.call.runtime).operations[target[0]]
         given = _named(operation, {**arguments, "*": [target[1], *arguments.get("*", ())]})
-        return await operate(caller, operation, given, called=name)
+        return await call_operation(caller, operation, given, called=name)
     if name in EXPOSED:
         operation = features_of(caller.call.runtime).operations[name]
-        return await operate(caller, operation, _named(operation, arguments))
+        return await call_operation(caller, operation, _named(operation, arguments))
     if name.startswith("plugins."):
         return await call_plugin(caller, *plugins.split(name), arguments)
     near = did_you_mean(name, [*CAPABILITIES, *EXPOSED])

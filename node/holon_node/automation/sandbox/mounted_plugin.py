@@ -13,10 +13,10 @@ import outcome
 import trio
 
 from holon_node.automation.sandbox import grants, records
-from holon_node.automation.sandbox.policy import Allowance, Caller
-from holon_node.automation.sandbox.capabilities.sockets import Connection, Sockets
 from holon_node.automation.sandbox.engine import Engine
 from holon_node.automation.sandbox.host import CallPlugin, host_for
+from holon_node.automation.sandbox.open_sockets import Connection, Sockets
+from holon_node.automation.sandbox.policy import CALLS_WHILE_LOADING, Allowance, Caller
 from holon_node.automation.sandbox.settings import limits_of
 from holon_node.core import history
 from holon_node.core.errors import HolonError
@@ -142,7 +142,7 @@ class Mount:
         )
 
         async def host(name: str, arguments: dict[str, Any]) -> Any:
-            if name not in ("saved.get", "saved.scan", "saved.count", "zone"):
+            if name not in CALLS_WHILE_LOADING:
                 fix = "Move it into a function, or into an @on_start handler."
                 raise Refusal("refused", f"{name} cannot be called while a plugin loads. {fix}")
             return await answer(name, arguments)

@@ -9,8 +9,8 @@ from typing import Any
 import trio
 
 from holon_node.automation.sandbox import bridges, handler_triggers, records
-from holon_node.automation.sandbox.policy import Caller
 from holon_node.automation.sandbox.mounted_plugin import Mount
+from holon_node.automation.sandbox.policy import Caller
 from holon_node.core.damage import Damaged, retry_on_damage
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
@@ -89,13 +89,7 @@ class Mounts:
     ) -> Any:
         """The plugin then acts with its own grants. Raises HolonError, or the plugin's Failure."""
         name = f"plugins.{plugin}.{function}"
-
-        def permitted_effect() -> Effect:
-            caller.require(name)
-            declared = records.manifest_of(caller.shelf(), plugin).function(function)
-            if declared.effect != "read":
-                caller.check_may_change(name)
-            return declared.effect
+        permitted_effect = partial(caller.check_plugin_call, plugin, function)
 
         async def work(mount: Mount, effect: Effect) -> Any:
             # Again, because grants and versions change while a call waits.

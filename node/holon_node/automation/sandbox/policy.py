@@ -1,29 +1,46 @@
-"""Who a guest acts as, and what it may therefore do."""
+"""Decides what sandboxed code may call. Every call of a track, an agent or a plugin is judged here.
 
-from __future__ import annotations
+A `Caller` stands for one run of code or one call into a plugin. Its calls pass these checks in order:
+
+1. Exposure. An operation can be called only if its declaration has an `Exposure`.
+2. Grants. The caller must hold the grant, for the scope that the arguments need. Grants are read again on
+   every call, so a revocation takes effect at once. In a holon that code created, they are cut down to that
+   holon's ceiling.
+3. Effect. A plugin function that declared `effect="read"` may call nothing that changes anything.
+4. Guards. A feature may register a guard for an operation, which refuses or rewrites arguments that would
+   let code gain what it does not hold.
+
+`call_operation` applies all four to an operation, and `Caller.check_plugin_call` the second and third to a
+plugin's function. A capability, such as HTTP or files, works out which grant its arguments need, since only
+it can resolve a URL or a path, and asks its `Caller`.
+"""
 
 import shlex
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import trio
+from pydantic_core import to_json
 
-from holon_node.automation.sandbox import ceilings, grants, workspaces
-from holon_node.automation.sandbox.grant_syntax import covers, parse_grant
+from holon_node.automation.sandbox import ceilings, grants, records, workspaces
+from holon_node.automation.sandbox.grant_syntax import covers, parse_grant, scopes
+from holon_node.automation.sandbox.open_sockets import Sockets
+from holon_node.core.config import CONFIGS
 from holon_node.core.errors import HolonError
+from holon_node.core.features import features_of
 from holon_node.core.holons import HOLONS
-from holon_node.core.operations import Call
+from holon_node.core.operations import EXPOSED, Call, Exposure, Operation
 from holon_node.core.steps import OWNER, Scope
 from holon_plugins import Effect
-
-if TYPE_CHECKING:
-    from holon_node.automation.sandbox.capabilities.sockets import Sockets
 
 EVENTS_AT_ONCE = 1000
 EVENTS_PER_S = 10
 EVENT_BYTES = 16 * 1024  # a larger one counts as several
+
+# All that a plugin's top level may call, so that trying a new version changes nothing.
+CALLS_WHILE_LOADING = ("saved.get", "saved.scan", "saved.count", "zone")
 
 Act = Callable[[], Awaitable[Any]]
 # Gets a function's name, its arguments, and the call itself to await. It may record the call before
@@ -82,7 +99,7 @@ class Caller:
     elsewhere: workspaces.Workspace | None = None  # in place of its holon's workspace
 
     @classmethod
-    def of_holder(cls, call: Call, holder: str, **more: Any) -> Caller:
+    def of_holder(cls, call: Call, holder: str, **more: Any) -> Self:
         return cls(
             call=call,
             name=holder,
@@ -114,9 +131,28 @@ class Caller:
     def workspace(self) -> workspaces.Workspace | None:
         return self.elsewhere or workspaces.of(self.call.scope())
 
-    def require(self, permission: str, scope: str | None = None) -> None:
-        if not covers(self.grants(), permission, scope):
-            raise self.lacking(permission if scope is None else f"{permission}:{scope}")
+    def holds(self, permission: str, scope: str | None = None) -> bool:
+        return covers(self.grants(), permission, scope)
+
+    def scopes(self, permission: str) -> list[str]:
+        return scopes(self.grants(), permission)
+
+    def require(self, permission: str, scope: str | None = None, circumstance: str = "") -> None:
+        if not self.holds(permission, scope):
+            raise self.lacking(permission if scope is None else f"{permission}:{scope}", circumstance)
+
+    def secret(self, name: str, destination: str) -> str:
+        self.require("secret", f"{name}@{destination}")
+        if (value := self.call.runtime.keys.secrets(self.call.holon_id).get(name)) is None:
+            fix = f"Its owner can set it with: holon-node secret set {name}"
+            raise HolonError("unknown", f"There is no secret called {name}.", fix)
+        return value
+
+    def secrets_for(self, destination: str) -> list[str]:
+        """The values of all the secrets that it may send there."""
+        allowed = self.scopes("secret")
+        secrets = self.call.runtime.keys.secrets(self.call.holon_id) if allowed else {}
+        return [value for name, value in secrets.items() if f"{name}@{destination}" in allowed]
 
     def lacking(self, grant: str, circumstance: str = "") -> Denied:
         try:
@@ -140,8 +176,103 @@ class Caller:
             fix = 'Declare it with effect="idempotent" or effect="once".'
             raise Denied(f'A function with effect="read" may not call {name}.', fix)
 
+    def check_plugin_call(self, plugin: str, function: str) -> Effect:
+        """Returns the effect that the plugin's function declares."""
+        self.require(name := f"plugins.{plugin}.{function}")
+        effect = records.manifest_of(self.shelf(), plugin).function(function).effect
+        if effect != "read":
+            self.check_may_change(name)
+        return effect
+
     async def perform(self, name: str, arguments: dict[str, Any], effect: Effect, act: Act) -> Any:
         """Every call that has passed its checks goes through here."""
         if effect == "once" and self.around_once is not None:
             return await self.around_once(name, arguments, act)
         return await act()
+
+
+def owners_grants() -> frozenset[str]:
+    """What the owner's own code holds by default: all of the holon, and nothing outside it."""
+    return frozenset({"saved", "plugins", "workspace", *(each.permission for each in EXPOSED.values())})
+
+
+def may_call(granted: Collection[str], operation: str) -> bool:
+    """Whether any call of an exposed operation could be allowed."""
+    exposure = EXPOSED[operation]
+    if covers(granted, exposure.permission):
+        return True
+    within = scopes(granted, exposure.permission)
+    return bool(within) if exposure.scope or exposure.fixed_scope == "*" else exposure.fixed_scope in within
+
+
+def split_by_name(function: str) -> tuple[str, str] | None:
+    """Splits `outputs.valve.on` into the operation `outputs.on` and the name `valve`, or returns None."""
+    family, *rest = function.split(".")
+    if len(rest) == 2 and (exposure := EXPOSED.get(operation := f"{family}.{rest[1]}")) and exposure.by_name:
+        return operation, rest[0]
+    return None
+
+
+def callable_names(caller: Caller, operation: str) -> Iterator[str]:
+    """The names by which the caller may call an operation: its own, or one for each sensor or output."""
+    if EXPOSED[operation].by_name:
+        family, _, action = operation.partition(".")
+        config = caller.call.scope().get(CONFIGS)
+        names = (f"{family}.{name}.{action}" for name in (config.values.get(family, ()) if config else ()))
+        yield from filter(caller.holds, names)
+    elif may_call(caller.grants(), operation):
+        yield operation
+
+
+async def call_operation(
+    caller: Caller, operation: Operation[..., Any], arguments: dict[str, Any], called: str | None = None
+) -> Any:
+    """Checks a call and makes it. `called` is what the code wrote, if it named a sensor or an output."""
+    name, exposure = called or operation.name, EXPOSED[operation.name]
+    if caller.call.cause is not None:
+        arguments.pop("cause", None)  # code does not get to deny what woke it
+    packed = await operation.packed(arguments)
+    checked = operation.check(packed)
+    if checked.get("anyway") and caller.call.source != OWNER:
+        raise Denied(
+            "Only the owner can overrule the trust policy and the credit limit.", "Leave out anyway."
+        )
+    # Otherwise sending a file would be a way to read it. The `files` of `apply` are texts, not attachments.
+    if checked.get("files") and not isinstance(checked["files"], dict):
+        caller.require("attachment.read")
+    holds_every_scope = caller.holds(called or exposure.permission)
+    if called:
+        caller.require(called)
+    elif not holds_every_scope:
+        for scope in _needed_scopes(caller, exposure, checked):
+            caller.require(exposure.permission, scope)
+    if exposure.effect != "read":
+        caller.check_may_change(name)
+        caller.allowance.spend(len(to_json(arguments)))
+
+    async def act() -> Any:
+        # The guard runs in here, so that a replayed call is not judged again by what it has itself changed.
+        guarded = dict(packed)
+        if (guard := features_of(caller.call.runtime).guards.get(operation.name)) is not None:
+            guard(caller, guarded)
+        result = await operation.run(caller.call, guarded)
+        if not holds_every_scope and exposure.scope and exposure.scope.narrow:
+            result = exposure.scope.narrow(result, caller.scopes(exposure.permission))
+        return operation.result.dump_python(result, mode="json")
+
+    return await caller.perform(name, arguments, exposure.effect, act)
+
+
+def _needed_scopes(caller: Caller, exposure: Exposure, arguments: dict[str, Any]) -> list[str | None]:
+    """None among them stands for the grant with no scope."""
+    scope, granted = exposure.scope, caller.scopes(exposure.permission)
+    if exposure.fixed_scope == "*":
+        return [] if granted else [None]
+    if scope and scope.resolve:
+        return [scope.resolve(caller.call.scope(), arguments, granted)]
+    if scope and scope.argument:
+        given = arguments[scope.argument]
+        if scope.is_list:
+            return list(given) or [None]
+        return [] if given is None and scope.narrow and granted else [given]
+    return [exposure.fixed_scope or None]

@@ -11,8 +11,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from holon_node.automation.sandbox import covers, may_call, named, parse_grant, required_grant, scopes
-from holon_node.core.operations import EXPOSED, GrantScope
+from holon_node.automation.sandbox import covers, may_call, parse_grant, scopes, split_by_name
+from holon_node.core.operations import EXPOSED
 
 # From a function's dotted name, such as outputs.valve.on, to the grants that any call of it needs.
 Needs = Callable[[str], Iterable[str]]
@@ -100,7 +100,7 @@ def _lacking(name: str, call: ast.Call, granted: Collection[str]) -> Iterator[st
     if family == "plugins":
         if name.count(".") == 2 and not covers(granted, name):
             yield name
-    elif named.resolve(name):
+    elif split_by_name(name):
         if not covers(granted, name):
             yield name.rpartition(".")[0]
     elif name in EXPOSED:
@@ -137,28 +137,19 @@ def _origin_grant(url: Any) -> str | None:
 
 
 def _lacking_for_operation(name: str, call: ast.Call, granted: Collection[str]) -> Iterator[str]:
-    (permission, fixed), scope = required_grant(name), EXPOSED[name].scope
+    exposure = EXPOSED[name]
+    permission, scope = exposure.permission, exposure.scope
     if covers(granted, permission):
         return
-    if fixed:
-        yield from () if may_call(granted, name) else [f"{permission}:{fixed.replace('*', 'groups')}"]
-        return
-    if scope is None or scope.argument is None:
-        yield from () if scopes(granted, permission) else [permission]
-    elif scope.resolve:  # only a look-up can tell whether a granted scope means the one that is written
-        written = _literal(call, scope.argument, 0)
-        grant = f"{permission}:{written}" if isinstance(written, str) else permission
-        yield from () if scopes(granted, permission) else [grant]
-    else:
-        yield from _lacking_scopes(permission, scope, _literal(call, scope.argument), granted)
-
-
-def _lacking_scopes(permission: str, scope: GrantScope, written: Any, granted: Collection[str]) -> list[str]:
-    if isinstance(written, str):
+    written = (
+        _literal(call, scope.argument, 0 if scope.resolve else None) if scope and scope.argument else ...
+    )
+    if scope and not scope.resolve and isinstance(written, str):
         with suppress(ValueError):
-            written = scope.parse(written)
-        written = [written]
-    if isinstance(written, list | tuple) and written:
-        return [f"{permission}:{each}" for each in written if not covers(granted, permission, str(each))]
-    might_do = written is ... or scope.narrow is not None
-    return [] if might_do and scopes(granted, permission) else [permission]
+            written = [scope.parse(written)]
+    if scope and scope.is_list and not written:
+        yield permission
+    elif isinstance(written, list | tuple):
+        yield from (f"{permission}:{each}" for each in written if not covers(granted, permission, str(each)))
+    elif not (may_call(granted, name) if exposure.fixed_scope else scopes(granted, permission)):
+        yield f"{permission}:{written}" if isinstance(written, str) else exposure.grant.replace("*", "groups")

@@ -113,7 +113,7 @@ async def _feed(
 FEED = Feed("events.feed", Event, _feed, cursor=lambda event: event.seq)
 
 
-@command("emit", code=Exposure("once", scope=GrantScope("stream", check_label, "streams")))
+@command("emit", code=Exposure("once", scope=GrantScope("stream", check_label, "streams", is_list=True)))
 def emit(
     step: Step,
     type: Label,

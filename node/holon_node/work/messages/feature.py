@@ -59,7 +59,9 @@ def _granted_peer(scope: Scope, arguments: dict[str, Any], granted: list[str]) -
 
 
 @command(
-    "send", role="operate", code=Exposure("once", scope=GrantScope("peer", clean_text, "peer", _granted_peer))
+    "send",
+    role="operate",
+    code=Exposure("once", scope=GrantScope("peer", clean_text, "peer", resolve=_granted_peer)),
 )
 def send(
     step: Step,

@@ -1,15 +1,20 @@
 """RunCode: the holon's own operations as functions, within the caller's grants."""
 
+import socket
+
 import pytest
 import trio
 
 from holon_node import HolonError
 from holon_node.assembly.features import FEATURES
-from holon_node.automation.sandbox.policy import Caller
 from holon_node.automation.sandbox.code_runner import run_code
+from holon_node.automation.sandbox.grant_syntax import permissions
+from holon_node.automation.sandbox.host import CAPABILITIES, host_for
+from holon_node.automation.sandbox.policy import Caller
 from holon_node.core.features import Features
 from holon_node.core.operations import EXPOSED, Call
 from holon_node.core.steps import Cause
+from holon_plugins import Refusal
 from tests.kit.cluster import settle
 from tests.node.automation.sandbox.guests import TALLY, add, data_of, error, value
 
@@ -26,8 +31,42 @@ def group(holon, granted, **more):
     )
 
 
-def test_every_exposed_name_is_an_operation():
-    assert set(EXPOSED) <= set(Features(FEATURES).operations)
+def test_every_exposed_name_and_every_guard_belongs_to_an_operation():
+    features = Features(FEATURES)
+    assert set(features.guards) <= set(EXPOSED) <= set(features.operations)
+
+
+async def test_code_with_no_grant_can_use_no_capability_that_reaches_anything(holon, tmp_path):
+    harmless = {"functions", "plugins.list", "zone"}
+    need_an_open_socket = {"socket.send", "socket.receive", "socket.close"}
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = dict(zip(("host", "port"), server.getsockname(), strict=True))
+        path = {"path": str(tmp_path / "notes")}
+        calls = {
+            **dict.fromkeys(("files.read", "files.list", "files.remove"), path),
+            **{f"saved.{name}": {} for name in ("count", "scan", "change")},
+            **dict.fromkeys(("socket.connect", "socket.listen"), address),
+            "files.write": {**path, "content": ""},
+            "saved.get": {"key": "a"},
+            "http.request": {"url": "http://{host}:{port}/".format(**address)},
+            "command.run": {"argv": ["true"]},
+            "plugins.describe": {"name": "tally"},
+            "timers.set": {"name": "a", "after": 1},
+            "timers.cancel": {"name": "a"},
+        }
+        assert calls.keys() == CAPABILITIES.keys() - harmless - need_an_open_socket
+        await holon.plugin.add("tally.py", source=TALLY)
+        host = host_for(group(holon, (), holder="tally", takes_timers=True), None)
+        for name, arguments in calls.items():
+            with pytest.raises(Refusal, match="lacks the grant"):
+                await host(name, dict(arguments))
+
+
+async def test_no_grant_lets_code_call_an_operation_that_is_not_exposed(holon):
+    host = host_for(group(holon, {*permissions(), *Features(FEATURES).operations}), None)
+    for name in Features(FEATURES).operations.keys() - EXPOSED.keys():
+        with pytest.raises(Refusal, match="There is no function"):
+            await host(name, {})
 
 
 async def test_plugins_are_listed_described_and_called_as_ordinary_functions(holon):

@@ -11,11 +11,10 @@ from typing import Annotated, Any
 import trio
 from pydantic import Base64Bytes, Field
 
-from holon_node.automation.sandbox.policy import Caller, hashed
-from holon_node.automation.sandbox.capabilities.capability import capability
+from holon_node.automation.sandbox.capabilities import capability
 from holon_node.automation.sandbox.capabilities.files import TypedPath, locate, workspace_of
-from holon_node.automation.sandbox.capabilities.secret_insertion import Inserter, Parts
-from holon_node.automation.sandbox.grant_syntax import scopes
+from holon_node.automation.sandbox.policy import Caller, hashed
+from holon_node.automation.sandbox.secret_insertion import Inserter, Parts
 from holon_node.core.atomic_files import scratch_folder
 from holon_node.core.errors import HolonError, quoted, unwrapped
 
@@ -50,7 +49,7 @@ async def run(
     env: Annotated[dict[str, Parts], Field(max_length=16)] | None = None,
     folder: TypedPath | None = None,
 ) -> Any:
-    if not any(matches(shlex.split(each), argv) for each in scopes(caller.grants(), "command")):
+    if not any(matches(shlex.split(each), argv) for each in caller.scopes("command")):
         raise caller.lacking(f"command:{shlex.join(argv)}")
     inserter = Inserter(argv[0])
     inserter.watch_for_all(caller)

@@ -15,10 +15,9 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Base64Bytes, Field
 
 from holon_node.automation.sandbox import ceilings
-from holon_node.automation.sandbox.policy import Caller, Denied, hashed
-from holon_node.automation.sandbox.capabilities.capability import capability
+from holon_node.automation.sandbox.capabilities import capability
 from holon_node.automation.sandbox.engine import Engine
-from holon_node.automation.sandbox.grant_syntax import scopes
+from holon_node.automation.sandbox.policy import Caller, Denied, hashed
 from holon_node.automation.sandbox.settings import cache_folder
 from holon_node.automation.sandbox.workspaces import Workspace, objection_to_writing
 from holon_node.core.errors import HolonError, quoted
@@ -90,7 +89,7 @@ def locate(
     caller: Caller, permission: str, typed: str, *, is_folder: bool = False, keep_link: bool = False
 ) -> Place:
     granted, workspace = caller.grants(), workspace_of(caller)
-    folders = sorted(set(map(Path, scopes(granted, permission))))
+    folders = sorted(set(map(Path, caller.scopes(permission))))
     if not typed.startswith("/") and workspace is None and len(folders) != 1:
         fix = f"Give its whole path, in a folder that is granted with {permission}:FOLDER."
         raise Denied(

@@ -12,11 +12,11 @@ import trio
 from pydantic import Base64Bytes, Field
 from pydantic_core import to_json
 
+from holon_node.automation.sandbox.capabilities import capability
+from holon_node.automation.sandbox.grant_syntax import origin
 from holon_node.automation.sandbox.policy import Caller, hashed
-from holon_node.automation.sandbox.capabilities.capability import capability
-from holon_node.automation.sandbox.capabilities.secret_insertion import Inserter, Parts
-from holon_node.automation.sandbox.grant_syntax import covers, origin
 from holon_node.automation.sandbox.reserved_addresses import check_address
+from holon_node.automation.sandbox.secret_insertion import Inserter, Parts
 from holon_node.core.errors import HolonError, quoted
 from holon_plugins import Effect
 
@@ -80,8 +80,7 @@ async def fetch(caller: Caller, outgoing: Outgoing, most_bytes: int = BODY_BYTES
         if answer.status not in (301, 302, 303, 307, 308) or "location" not in answer.headers:
             return answer
         url, there = parse_url(answer.headers["location"], outgoing.url)
-        if not covers(caller.grants(), "http", there):
-            raise caller.lacking(f"http:{there}", f"{here} redirected to {there}, and ")
+        caller.require("http", there, f"{here} redirected to {there}, and ")
         # Headers may hold a secret, which is for the first origin alone.
         outgoing = replace(outgoing, url=url, headers=outgoing.headers if there == here else ())
         if outgoing.method != "HEAD" and (

@@ -3,9 +3,8 @@
 from typing import Any
 
 from holon_node.automation.sandbox import records
+from holon_node.automation.sandbox.capabilities import capability
 from holon_node.automation.sandbox.policy import Caller
-from holon_node.automation.sandbox.capabilities.capability import capability
-from holon_node.automation.sandbox.grant_syntax import covers
 from holon_node.automation.sandbox.records import PluginName
 from holon_node.core.errors import HolonError
 from holon_node.core.plugin_names import plugin_name
@@ -13,9 +12,8 @@ from holon_plugins import Function
 
 
 def callable_functions(caller: Caller, plugin: str) -> list[Function]:
-    granted = caller.grants()
     functions = records.manifest_of(caller.shelf(), plugin).functions
-    return [each for each in functions if covers(granted, f"plugins.{plugin}.{each.name}")]
+    return [each for each in functions if caller.holds(f"plugins.{plugin}.{each.name}")]
 
 
 def described(plugin: str, function: Function) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 from pydantic_core import from_json, to_json
 
+from holon_node.automation.sandbox.capabilities import capability
 from holon_node.automation.sandbox.policy import Caller
-from holon_node.automation.sandbox.capabilities.capability import capability
 from holon_node.core.errors import HolonError
 from holon_node.core.hooks import Expired
 from holon_node.core.steps import Scope, Step

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from holon_node.automation.sandbox.capabilities import capability
 from holon_node.automation.sandbox.policy import Caller
-from holon_node.automation.sandbox.capabilities.capability import capability
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.reports import Duration

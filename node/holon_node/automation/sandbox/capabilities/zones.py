@@ -3,8 +3,8 @@
 from base64 import b64encode
 from importlib import resources
 
+from holon_node.automation.sandbox.capabilities import capability
 from holon_node.automation.sandbox.policy import Caller
-from holon_node.automation.sandbox.capabilities.capability import capability
 
 
 def rules_of(name: str) -> str | None:

@@ -4,12 +4,11 @@ import json
 import re
 from base64 import b64encode
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Protocol
 from urllib.parse import quote, quote_plus
 
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
-from holon_node.automation.sandbox.policy import Caller
 from holon_node.core.errors import HolonError
 from holon_node.core.setting_types import SecretName
 
@@ -36,6 +35,14 @@ _Part = str | _Secret | _Raw | _Encoded
 Parts = Annotated[list[_Part], Field(max_length=32)]
 
 
+class SecretSource(Protocol):
+    """The part of `policy.Caller` that gives out secrets."""
+
+    def secret(self, name: str, destination: str) -> str: ...
+
+    def secrets_for(self, destination: str) -> list[str]: ...
+
+
 class Inserter:
     """For one destination: an origin, HOST:PORT or a program."""
 
@@ -43,41 +50,30 @@ class Inserter:
         self._destination = destination
         self._spellings: list[bytes] = []
 
-    def fill(self, caller: Caller, parts: Sequence[_Part], *, in_a_line: bool = False) -> bytes:
+    def fill(self, caller: SecretSource, parts: Sequence[_Part], *, in_a_line: bool = False) -> bytes:
         """The guest cannot look into a secret, so `in_a_line` keeps one from ending the line it is in."""
         filled = b""
         for part in parts:
             if isinstance(part, _Encoded):
                 self.remember(part := b64encode(self.fill(caller, part.base64_of)).decode())
             elif isinstance(part, _Secret):
-                name, part = part.secret, self._value(caller, part.secret)
+                name, part = part.secret, caller.secret(part.secret, self._destination)
+                self.remember(part)
                 if in_a_line and re.search(r"[\r\n\0]", part):
                     fix = f"Set it again with: holon-node secret set {name}"
                     raise HolonError("invalid", f"The secret {name} holds a line break or a NUL.", fix)
             filled += part.encode() if isinstance(part, str) else part.base64
         return filled
 
-    def _value(self, caller: Caller, name: str) -> str:
-        caller.require("secret", f"{name}@{self._destination}")
-        value = caller.call.runtime.keys.secrets(caller.call.holon_id).get(name)
-        if value is None:
-            fix = f"Its owner can set it with: holon-node secret set {name}"
-            raise HolonError("unknown", f"There is no secret called {name}.", fix)
-        self.remember(value)
-        return value
-
     def remember(self, value: str) -> None:
         texts = {value, quote(value, safe=""), quote_plus(value), json.dumps(value)[1:-1]}
         spellings = {*self._spellings, b64encode(value.encode()), *map(str.encode, texts)}
         self._spellings = sorted(spellings, key=len, reverse=True)
 
-    def watch_for_all(self, caller: Caller) -> None:
+    def watch_for_all(self, caller: SecretSource) -> None:
         """A destination may show in one answer the secret that it was sent in an earlier one."""
-        granted = caller.grants()
-        if any(each.startswith("secret:") for each in granted):
-            for name, value in caller.call.runtime.keys.secrets(caller.call.holon_id).items():
-                if f"secret:{name}@{self._destination}" in granted:
-                    self.remember(value)
+        for value in caller.secrets_for(self._destination):
+            self.remember(value)
 
     def hide(self, data: bytes) -> bytes:
         """Covers a plain echo. A destination that means to leak a secret can always encode it."""
