@@ -59,7 +59,7 @@ def test_the_peer_passes_but_for_its_faults_which_fail_their_own_rules(
     honest = start_peer()
     report = conform(broken)
     assert rules(report, "fail") == list(FAULTS.values()), checks(report, "fail")
-    assert report["finished"] and all("leans on" in each["reason"] for each in checks(report, "not tested"))
+    assert report["finished"] and all("depends on" in each["reason"] for each in checks(report, "not tested"))
     spoilt = [*rules(report, "fail"), *(rule for rule in rules(report, "not tested") if CORE[rule] is None)]
     again = conform(honest, *spoilt)
     assert set(rules(again, "pass")) == set(spoilt), checks(again, "fail") + checks(again, "not tested")

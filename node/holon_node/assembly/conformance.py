@@ -8,8 +8,8 @@ from typing import Any
 
 import trio
 
-from holon_node.conformance.findings import Report
-from holon_node.conformance.links import Place
+from holon_node.conformance.links import LocalNode
+from holon_node.conformance.results import Report
 from holon_node.conformance.runner import checks_for, conform, rules_for, ticket_in
 from holon_node.core.errors import unwrapped
 from holon_protocol.identity import Key, node_id_of
@@ -22,7 +22,7 @@ def run_conformance(
 
     async def run() -> Report:
         async with AsyncExitStack() as stack:
-            places = await _place(stack), await _place(stack)
+            places = await _local_node(stack), await _local_node(stack)
             return await conform(
                 ticket, checks, places, os.urandom, tell=tell, patience_s=patience_s, asked=rules_for(only)
             )
@@ -32,10 +32,10 @@ def run_conformance(
         return asdict(trio.run(run, restrict_keyboard_interrupt_to_checkpoints=True))
 
 
-async def _place(stack: AsyncExitStack) -> Place:
+async def _local_node(stack: AsyncExitStack) -> LocalNode:
     from holon_node.adapters.network.host import Host
 
     key = Key(os.urandom(32))
     host = Host(key, [], mdns=False)
     await stack.enter_async_context(host.running())
-    return Place(node_id_of(key.public), host, os.urandom(8))
+    return LocalNode(node_id_of(key.public), host, os.urandom(8))

@@ -1,4 +1,4 @@
-"""The way in for rules under which the target must act: the tester says what to do, and watches the wire."""
+"""Cues: where the target must act first, the tester tells its owner what to do, and watches the wire."""
 
 import json
 from collections.abc import Callable
@@ -8,10 +8,10 @@ from typing import Any
 
 import trio
 
-from holon_node.conformance.findings import HungUp, Silence, Untested
 from holon_node.conformance.frame_monitor import Heard
 from holon_node.conformance.links import Link, Links
 from holon_node.conformance.personas import Map
+from holon_node.conformance.results import HungUp, Silence, Untested
 
 CUE_S = 120.0
 

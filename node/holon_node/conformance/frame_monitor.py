@@ -1,12 +1,12 @@
-"""Reads each frame that the target sends, and holds it to the rules that bind every sender."""
+"""Reads each frame that the target sends, and checks it against the rules for every sender."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from holon_node.conformance.findings import Check, Finding, Trail, shown
 from holon_node.conformance.personas import Map, Position
+from holon_node.conformance.results import Check, CheckResult, LastSent, shown
 from holon_protocol import channels, connections, frames, limits, recalls, terms
 from holon_protocol.cards import open_card
 from holon_protocol.encoding import decode, digest
@@ -39,7 +39,7 @@ NUMBERS = Check("CHAN-NUMBER", "numbers_in_order", "It numbers from 1, and each 
 SAME = Check("CHAN-KEEP", "signs_a_number_once", "It never sends two envelopes with one number.")
 LIFETIMES = Check("AGE-LIFETIME", "lets_little_expire", "Only a `message` or `task.offer` has `expires`.")
 
-WATCHES = tuple(each for each in list(globals().values()) if isinstance(each, Check))
+PASSIVE_CHECKS = tuple(each for each in list(globals().values()) if isinstance(each, Check))
 
 _UNNUMBERED: dict[str, tuple[type[Value], type[Value]]] = {
     channels.RESUME: (channels.Resume, channels.ResumeContent),
@@ -112,28 +112,29 @@ def hash_in(signed: bytes | None) -> bytes | None:
         return None
 
 
-class Watcher:
-    def __init__(self, ticket: Ticket, trail: Trail) -> None:
+class FrameMonitor:
+    def __init__(self, ticket: Ticket, last_sent: LastSent) -> None:
         self._ticket = ticket
-        self._trail = trail
+        self._last_sent = last_sent
         self._raw = b""
         self._seats: dict[bytes, Seat] = {}
         self._salts: dict[bytes, bytes] = {}
         self._chains: dict[tuple[str, bytes], list[bytes]] = {}
-        self.findings: dict[Check, Finding] = {}
+        self.results: dict[Check, CheckResult] = {}
         self.unreadable: list[Check] = []  # for each frame that was dropped, why
         self.seat: Seat | None = None
 
     def hold(self, watch: Check, holds: object, came: str) -> bool:
-        """Notes one more case. The first breach is the one that is reported."""
-        earlier = self.findings.get(watch)
+        """Records whether one frame kept a rule. The first breach is the one that is reported."""
+        earlier = self.results.get(watch)
         if not holds and (earlier is None or earlier.outcome == "pass"):
-            self.findings[watch] = self._trail.failure(watch, came, self._raw)
+            self.results[watch] = self._last_sent.failure(watch, came, self._raw)
         elif earlier is None:
-            self.findings[watch] = Finding(watch.name, watch.demand, "pass")
+            self.results[watch] = CheckResult(watch.name, watch.demand, "pass")
         return bool(holds)
 
     def insist(self, watch: Check, holds: object, came: str) -> None:
+        """Like `hold`, but a breach also drops the frame."""
         if not self.hold(watch, holds, came):
             self.unreadable.append(watch)
             raise Unreadable

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 import trio
 
-from holon_node.conformance.findings import HungUp, Silence, Trail
-from holon_node.conformance.frame_monitor import SIZES, Heard, Unreadable, Watcher
+from holon_node.conformance.frame_monitor import SIZES, FrameMonitor, Heard, Unreadable
 from holon_node.conformance.personas import Draft, Map, encoded, framed
+from holon_node.conformance.results import HungUp, LastSent, Silence
 from holon_node.core.ports import Network, Unreachable, Wire
 from holon_protocol import limits
 from holon_protocol.errors import Invalid
@@ -28,11 +28,11 @@ _REDIAL_S = 0.25
 
 
 class Flooded(Exception):
-    pass
+    """The target sent more than FRAMES or BYTES."""
 
 
 @dataclass(frozen=True)
-class Place:
+class LocalNode:
     """One of the tester's nodes. None listens, and none tells the target of an address."""
 
     node: str
@@ -41,8 +41,8 @@ class Place:
 
 
 class Link:
-    def __init__(self, place: Place, wire: Wire) -> None:
-        self.place = place
+    def __init__(self, local: LocalNode, wire: Wire) -> None:
+        self.local = local
         self.wire = wire
         self.opened_s = trio.current_time()
         self.splitter = Splitter()
@@ -51,7 +51,7 @@ class Link:
         self.reading = trio.CancelScope(shield=True)  # an interrupted run still has to tidy up
         self.closed = False
         self.ponging = True
-        self.provocations = 0  # the bad frames that it was sent
+        self.bad_frames = 0  # how many we have sent on it
 
     @property
     def clock_ms(self) -> int:
@@ -61,7 +61,7 @@ class Link:
         return [frame for frame in self.frames[start:] if frame["t"] == type]
 
     def hello(self, instance: bytes | None = None) -> Map:
-        return {"t": "hello", "instance": instance or self.place.instance, "clock": self.clock_ms}
+        return {"t": "hello", "instance": instance or self.local.instance, "clock": self.clock_ms}
 
     def pack(self, said: Said) -> bytes:
         if isinstance(said, bytes):
@@ -91,30 +91,30 @@ class Links:
         self._frames = self._bytes = 0
         self._skew_ms = 0
         self.patience_s = patience_s
-        self.trail = Trail()
-        self.watcher = Watcher(ticket, self.trail)
+        self.last_sent = LastSent()
+        self.monitor = FrameMonitor(ticket, self.last_sent)
         self.all: list[Link] = []
         self.heard: list[Heard] = []
 
     @property
     def time_ms(self) -> int:
-        """The target's own wall clock, so that nothing hangs on AGE-SHIFT, which is only a SHOULD."""
+        """The target's own wall clock, so that no check depends on AGE-SHIFT, which is only a SHOULD."""
         return min(max(0, round(trio.current_time() * 1000) + self._skew_ms), limits.TIME_MS - 10**9)
 
-    async def dial(self, place: Place) -> Link:
+    async def dial(self, local: LocalNode) -> Link:
         """Raises Unreachable if the first dial fails, and Silence if a later one does."""
-        link = Link(place, await (self._first_dial(place) if self._address is None else self._redial(place)))
+        link = Link(local, await (self._first_dial(local) if self._address is None else self._redial(local)))
         self.all.append(link)
         self._nursery.start_soon(self._pump, link)
         return link
 
-    async def _first_dial(self, place: Place) -> Wire:
+    async def _first_dial(self, local: LocalNode) -> Wire:
         wires: dict[str, Wire] = {}
         failures: dict[str, str] = {}
 
         async def dial(address: str, failed: trio.Event) -> None:
             try:
-                wires[address] = await place.network.dial(self._ticket.node, address)
+                wires[address] = await local.network.dial(self._ticket.node, address)
                 nursery.cancel_scope.cancel()
             except Unreachable as error:
                 failures[address] = str(error)
@@ -134,20 +134,20 @@ class Links:
             await spare.aclose()
         return wire
 
-    async def _redial(self, place: Place) -> Wire:
+    async def _redial(self, local: LocalNode) -> Wire:
         """It tries again, because a node may limit how fast one machine connects."""
         assert self._address is not None
         deadline = trio.current_time() + self.patience_s
         while True:
             try:
-                return await place.network.dial(self._ticket.node, self._address)
+                return await local.network.dial(self._ticket.node, self._address)
             except Unreachable as error:
                 if trio.current_time() >= deadline:
                     raise Silence(f"no further link: {error}") from None
             await trio.sleep(_REDIAL_S)
 
-    async def greeted(self, place: Place, instance: bytes | None = None) -> Link:
-        link = await self.dial(place)
+    async def greeted(self, local: LocalNode, instance: bytes | None = None) -> Link:
+        link = await self.dial(local)
         await self.say(link, link.hello(instance))
         await self.until(lambda: link.of_type("hello") and link.of_type("pong"), "hello and pong", link)
         return link
@@ -213,10 +213,10 @@ class Links:
                 if self._frames > FRAMES or self._bytes > BYTES:
                     raise Flooded
                 with suppress(Unreadable):
-                    await self._take(link, self.watcher.frame(raw))
+                    await self._take(link, self.monitor.frame(raw))
         except Invalid as error:
             with suppress(Unreadable):
-                self.watcher.insist(SIZES, False, str(error))
+                self.monitor.insist(SIZES, False, str(error))
             await link.close()
         await self._react(link, link.heard[start:])
 
@@ -227,5 +227,5 @@ class Links:
         elif frame["t"] == "pong":
             self._skew_ms = frame["time"] - round(trio.current_time() * 1000)
         elif frame["t"] == "envelope":
-            link.heard.append(self.watcher.envelope(frame))
+            link.heard.append(self.monitor.envelope(frame))
             self.heard.append(link.heard[-1])

@@ -1,4 +1,4 @@
-"""The tester's throwaway holons. They build by hand, so they can sign what no correct holon would."""
+"""The tester's throwaway holons. They encode envelopes themselves, so they can sign invalid ones."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -58,7 +58,7 @@ def signed(key: Key, purpose: str, payload: bytes) -> bytes:
 
 
 def spoiled(signed: bytes) -> bytes:
-    """With one bit of its signature's S turned, which leaves the signature well formed."""
+    """With one bit of its signature's S flipped, which leaves the signature well formed."""
     return signed[:-20] + bytes([signed[-20] ^ 1]) + signed[-19:]
 
 

@@ -1,32 +1,28 @@
-"""What a check is, how it can end, and the report that the endings add up to."""
+"""What a check is, the exceptions that end one, and the report of a run."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
-
-if TYPE_CHECKING:
-    from holon_node.conformance.visits import Visit
+from typing import Any, Literal
 
 Outcome = Literal["pass", "fail", "not tested"]
-Run = Callable[["Visit"], Awaitable[None]]
 
 SHOWN_BYTES = 2048
 
 
-class Broken(Exception):
+class RuleBroken(Exception):
     """The target broke the check's rule. The text says what came back."""
 
 
-class Silence(Broken):
-    """What the target owed did not come."""
+class Silence(RuleBroken):
+    """An answer that the rules require did not come in time."""
 
 
 class HungUp(Silence):
-    """The target ended the link instead."""
+    """The target ended the link instead of answering."""
 
 
 class Untested(Exception):
-    """The check can say nothing, through no breach by the target. The text says why."""
+    """The check could not be carried out, and the target broke no rule. The text says why."""
 
 
 @dataclass(frozen=True)
@@ -34,17 +30,14 @@ class Check:
     rule: str
     name: str
     demand: str
-    run: Run | None = None  # none for one that is held against all that the target sends
+    # It takes the Tester. A passive check has none, and is applied to every frame that the target sends.
+    run: Callable[[Any], Awaitable[None]] | None = None
     after: tuple["Check", ...] = ()  # these must have passed, so that one fault fails one rule
-    vital: bool = False  # every later check leans on it
-
-
-def check(rule: str, demand: str, *after: Check, vital: bool = False) -> Callable[[Run], Check]:
-    return lambda run: Check(rule, run.__name__, demand, run, after, vital)
+    vital: bool = False  # the run stops unless it passes
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     name: str
     demand: str
     outcome: Outcome
@@ -55,40 +48,40 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Ruling:
+class RuleResult:
     rule: str
     outcome: Outcome
     reason: str | None
-    checks: tuple[Finding, ...]
+    checks: tuple[CheckResult, ...]
 
 
 @dataclass(frozen=True)
 class Report:
     holon: str
     node: str
-    finished: bool  # false if the target left the run no way to go on
+    finished: bool  # false if the run had to stop early
     passed: int
     failed: int
     not_tested: int
-    rules: tuple[Ruling, ...]
+    rules: tuple[RuleResult, ...]
     left: tuple[str, ...]  # what the run leaves on the target
 
 
 @dataclass
-class Trail:
+class LastSent:
     """The latest thing that a check tried, which is what a failure reports as sent."""
 
     what: str = "nothing"
     frame: bytes = field(default=b"", repr=False)
 
-    def failure(self, check: Check, came: str, frame: bytes | None = None) -> Finding:
+    def failure(self, check: Check, came: str, frame: bytes | None = None) -> CheckResult:
         shown = (self.frame if frame is None else frame)[:SHOWN_BYTES].hex() or None
-        return Finding(check.name, check.demand, "fail", sent=self.what, came=came, frame=shown)
+        return CheckResult(check.name, check.demand, "fail", sent=self.what, came=came, frame=shown)
 
 
 def require(holds: object, came: str) -> None:
     if not holds:
-        raise Broken(came)
+        raise RuleBroken(came)
 
 
 def shown(value: object) -> str:

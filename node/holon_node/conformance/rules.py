@@ -1,4 +1,4 @@
-"""Every rule of the core, in the order of specs/. Beside one that has no check stands the reason."""
+"""Every rule of the core, in the order of specs/. A rule that has no check gives the reason."""
 
 _OPTIONAL = "It has only SHOULD and MAY."
 _DIALS = "The tester listens nowhere, and gives the target no address to dial."
@@ -33,7 +33,7 @@ CORE: dict[str, str | None] = {
     "WIRE-GATE": None,
     "LINK-STACK": None,
     "LINK-FRAME": None,
-    "LINK-ORDER": "An envelope handled out of turn looks like a postponed one. Most checks lean on it.",
+    "LINK-ORDER": "An envelope handled out of turn looks like a postponed one. Most checks depend on it.",
     "LINK-HELLO": None,
     "LINK-GREET": None,
     "LINK-BEAT": _OPTIONAL,

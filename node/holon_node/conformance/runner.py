@@ -1,4 +1,4 @@
-"""Runs the checks against the holon of one ticket, on_prune up, and adds up the report."""
+"""Runs the checks against the holon of one ticket, tidies up, and makes the report."""
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -9,11 +9,19 @@ import trio
 from holon_node.conformance import task_steps
 from holon_node.conformance.checks import CHECKS
 from holon_node.conformance.cues import Cues
-from holon_node.conformance.findings import Broken, Check, Finding, Report, Ruling, Silence, Untested
-from holon_node.conformance.links import BYTES, FRAMES, Flooded, Place
+from holon_node.conformance.links import BYTES, FRAMES, Flooded, LocalNode
 from holon_node.conformance.personas import NAME, Random
+from holon_node.conformance.results import (
+    Check,
+    CheckResult,
+    Report,
+    RuleBroken,
+    RuleResult,
+    Silence,
+    Untested,
+)
 from holon_node.conformance.rules import CORE
-from holon_node.conformance.visits import Visit
+from holon_node.conformance.tester import Tester
 from holon_node.core.errors import HolonError, quoted
 from holon_protocol.connections import ANSWER
 from holon_protocol.errors import Invalid
@@ -21,7 +29,7 @@ from holon_protocol.tickets import Ticket, read_ticket
 
 PATIENCE_S = 5.0
 
-_PROVOCATIONS = 24  # on one link, and so well below the 64 at which `holon-node` ends it
+_BAD_FRAMES = 24  # on one link, and so well below the 64 at which `holon-node` ends it
 
 
 def ticket_in(text: str) -> Ticket:
@@ -61,7 +69,7 @@ def with_needs(checks: Collection[Check]) -> list[Check]:
 async def conform(
     ticket: Ticket,
     checks: Sequence[Check],
-    places: tuple[Place, Place],
+    nodes: tuple[LocalNode, LocalNode],
     random: Random,
     *,
     tell: Callable[[dict[str, Any]], None] | None = None,
@@ -70,121 +78,123 @@ async def conform(
 ) -> Report:
     """The report has the rules that were `asked` about, and any other that failed."""
     async with trio.open_nursery() as nursery:
-        visit = Visit(ticket, places, random, nursery, patience_s, Cues(tell))
+        tester = Tester(ticket, nodes, random, nursery, patience_s, Cues(tell))
         finished = False
         try:
-            findings, finished = await _run_all(visit, checks)
+            results, finished = await _run_all(tester, checks)
         finally:
             with trio.CancelScope(deadline=trio.current_time() + 2 * patience_s, shield=True):
-                await _tidy(visit, is_lost=not finished)
-            for link in visit.links.all:
+                await _tidy(tester, is_lost=not finished)
+            for link in tester.links.all:
                 await link.close()
     unseen = "The target sent nothing that this applies to."
     watched = {each: _untested(each, unseen) for each in checks if each.run is None}
-    return _report(visit, findings | watched | visit.links.watcher.findings, asked, finished)
+    return _report(tester, results | watched | tester.links.monitor.results, asked, finished)
 
 
-async def _run_all(visit: Visit, checks: Sequence[Check]) -> tuple[dict[Check, Finding], bool]:
-    findings: dict[Check, Finding] = {}
+async def _run_all(tester: Tester, checks: Sequence[Check]) -> tuple[dict[Check, CheckResult], bool]:
+    results: dict[Check, CheckResult] = {}
     stopped: str | None = None
     for each in (each for each in checks if each.run is not None):
-        unmet = next((other for other in each.after if findings[other].outcome != "pass"), None)
+        unmet = next((other for other in each.after if results[other].outcome != "pass"), None)
         if stopped is not None:
-            findings[each] = _untested(each, stopped)
+            results[each] = _untested(each, stopped)
         elif unmet is not None:
-            findings[each] = _untested(
-                each, findings[unmet].reason or f"It leans on {unmet.rule}, which failed."
+            results[each] = _untested(
+                each, results[unmet].reason or f"It depends on {unmet.rule}, which failed."
             )
         else:
             try:
-                findings[each], is_lost = await _run(visit, each)
-                if each.vital and findings[each].outcome != "pass":
+                results[each], is_lost = await _run(tester, each)
+                if each.vital and results[each].outcome != "pass":
                     stopped = (
-                        findings[each].reason or f"The run cannot go on without {each.rule}, which failed."
+                        results[each].reason or f"The run cannot go on without {each.rule}, which failed."
                     )
-                elif not each.vital and not await _recover(visit, is_lost):
+                elif not each.vital and not await _recover(tester, is_lost):
                     stopped = f"The target stopped answering after the check of {each.rule}."
             except Flooded:
                 stopped = f"The target sent more than {FRAMES:,} frames or {BYTES >> 20} MiB."
-                findings[each] = _untested(each, stopped)
-    return findings, stopped is None
+                results[each] = _untested(each, stopped)
+    return results, stopped is None
 
 
-async def _run(visit: Visit, check: Check) -> tuple[Finding, bool]:
-    """Also says whether the link can no longer be trusted."""
+async def _run(tester: Tester, check: Check) -> tuple[CheckResult, bool]:
+    """Also returns whether the link must be replaced."""
     assert check.run is not None
-    unreadable = visit.links.watcher.unreadable
+    unreadable = tester.links.monitor.unreadable
     before = len(unreadable)
     try:
-        await check.run(visit)
+        await check.run(tester)
     except Untested as why:
         return _untested(check, str(why)), False
-    except Broken as came:
+    except RuleBroken as came:
         if len(unreadable) > before:
             return _untested(check, f"What the target sent broke {unreadable[before].rule}."), True
-        return visit.links.trail.failure(check, str(came)), isinstance(came, Silence)
-    return Finding(check.name, check.demand, "pass"), False
+        return tester.links.last_sent.failure(check, str(came)), isinstance(came, Silence)
+    return CheckResult(check.name, check.demand, "pass"), False
 
 
-async def _recover(visit: Visit, is_lost: bool) -> bool:
+async def _recover(tester: Tester, is_lost: bool) -> bool:
     """Leaves the next check one good link, on which both channels flow."""
-    is_stalled = not (visit.taking and visit.resuming and visit.link.ponging)
-    visit.taking = visit.resuming = True
-    for link in visit.links.all:
-        if link is not visit.link and not link.closed:
+    is_stalled = not (tester.taking and tester.resuming and tester.link.ponging)
+    tester.taking = tester.resuming = True
+    for link in tester.links.all:
+        if link is not tester.link and not link.closed:
             await link.close()
-    if is_lost or is_stalled or visit.link.closed or visit.link.provocations >= _PROVOCATIONS:
+    if is_lost or is_stalled or tester.link.closed or tester.link.bad_frames >= _BAD_FRAMES:
         try:
-            await visit.relink()
-            await visit.settle()
-        except (Broken, Untested):
+            await tester.relink()
+            await tester.settle()
+        except (RuleBroken, Untested):
             return False
     return True
 
 
-async def _tidy(visit: Visit, *, is_lost: bool) -> None:
-    with suppress(Broken, Untested, Flooded):
-        if (visit.connected or visit.ledger.open_tasks()) and await _recover(visit, is_lost):
-            for task in visit.ledger.open_tasks():
-                await task_steps.end(visit, task)
-            if visit.connected:
-                await visit.part()
-        if visit.asking is not None:
-            declined = {"round": visit.asking.fields["round"], "outcome": "declined", "reason": "declined"}
-            await visit.links.say(visit.link, visit.unnumbered(ANSWER, declined))
-        if visit.taken:
-            await visit.resumed()  # the last acknowledgement has then been read
+async def _tidy(tester: Tester, *, is_lost: bool) -> None:
+    with suppress(RuleBroken, Untested, Flooded):
+        if (tester.connected or tester.tracker.open_tasks()) and await _recover(tester, is_lost):
+            for task in tester.tracker.open_tasks():
+                await task_steps.end(tester, task)
+            if tester.connected:
+                await tester.part()
+        if tester.asking is not None:
+            declined = {"round": tester.asking.fields["round"], "outcome": "declined", "reason": "declined"}
+            await tester.links.say(tester.link, tester.unnumbered(ANSWER, declined))
+        if tester.taken:
+            await tester.resumed()  # the last acknowledgement has then been read
 
 
-def _untested(check: Check, reason: str) -> Finding:
-    return Finding(check.name, check.demand, "not tested", reason)
+def _untested(check: Check, reason: str) -> CheckResult:
+    return CheckResult(check.name, check.demand, "not tested", reason)
 
 
-def _ruling(rule: str, findings: dict[Check, Finding]) -> Ruling:
+def _rule_result(rule: str, results: dict[Check, CheckResult]) -> RuleResult:
     """A rule passes only if every one of its checks did."""
     own = [each for each in CHECKS if each.rule == rule]
-    found = tuple(findings.get(each) or _untested(each, "It was not asked for.") for each in own)
+    found = tuple(results.get(each) or _untested(each, "It was not asked for.") for each in own)
     if any(each.outcome == "fail" for each in found):
-        return Ruling(rule, "fail", None, found)
+        return RuleResult(rule, "fail", None, found)
     reason = CORE[rule] or next((each.reason for each in found if each.reason), None)
-    return Ruling(rule, "pass" if reason is None else "not tested", reason, found)
+    return RuleResult(rule, "pass" if reason is None else "not tested", reason, found)
 
 
-def _report(visit: Visit, findings: dict[Check, Finding], asked: Collection[str], finished: bool) -> Report:
-    rulings = (_ruling(rule, findings) for rule in CORE)
-    rules = tuple(each for each in rulings if each.rule in asked or each.outcome == "fail")
+def _report(
+    tester: Tester, results: dict[Check, CheckResult], asked: Collection[str], finished: bool
+) -> Report:
+    every_rule = (_rule_result(rule, results) for rule in CORE)
+    rules = tuple(each for each in every_rule if each.rule in asked or each.outcome == "fail")
     passed, failed, rest = (
         sum(each.outcome == to for each in rules) for to in ("pass", "fail", "not tested")
     )
-    ticket = visit.ticket
-    return Report(ticket.holon, ticket.node, finished, passed, failed, rest, rules, tuple(_left(visit)))
+    ticket = tester.ticket
+    return Report(ticket.holon, ticket.node, finished, passed, failed, rest, rules, tuple(_left(tester)))
 
 
-def _left(visit: Visit) -> list[str]:
-    if not any(each.to == visit.me.id for each in visit.links.heard):
+def _left(tester: Tester) -> list[str]:
+    if not any(each.to == tester.me.id for each in tester.links.heard):
         return ["perhaps a used ticket"]
-    state = "still connected" if visit.connected else "disconnected"
-    left = ["a used ticket", f"the peer '{NAME}' ({visit.me.id}), {state}, with its messages and events"]
-    if tasks := visit.ledger.tasks:
-        left.append(f"{len(tasks)} tasks, of which {len(visit.ledger.open_tasks()) or 'none'} open")
-    return left + visit.strays
+    state = "still connected" if tester.connected else "disconnected"
+    left = ["a used ticket", f"the peer '{NAME}' ({tester.me.id}), {state}, with its messages and events"]
+    if tasks := tester.tracker.tasks:
+        left.append(f"{len(tasks)} tasks, of which {len(tester.tracker.open_tasks()) or 'none'} open")
+    return left + tester.leftovers

@@ -5,63 +5,63 @@ Whether it is answered thus shows whether its seat and card were found valid.
 
 from typing import Any
 
-from holon_node.conformance.findings import Broken
 from holon_node.conformance.frame_monitor import Heard
 from holon_node.conformance.links import Link, Said
 from holon_node.conformance.personas import Draft, Persona
-from holon_node.conformance.visits import Visit
+from holon_node.conformance.results import RuleBroken
+from holon_node.conformance.tester import Tester
 from holon_protocol.connections import ANSWER, REQUEST
 
 
-def stranger(visit: Visit, **seat: Any) -> Persona:
-    return Persona(visit.random, **{"node": visit.here.node, **seat})
+def stranger(tester: Tester, **seat: Any) -> Persona:
+    return Persona(tester.random, **{"node": tester.here.node, **seat})
 
 
-def request(visit: Visit, by: Persona, round: int = 1, **content: Any) -> Draft:
-    content = {"card": by.card(), "secret": visit.random(16), **content}
-    return visit.unnumbered(REQUEST, {"round": round}, content, by=by)
+def request(tester: Tester, by: Persona, round: int = 1, **content: Any) -> Draft:
+    content = {"card": by.card(), "secret": tester.random(16), **content}
+    return tester.unnumbered(REQUEST, {"round": round}, content, by=by)
 
 
-async def answer(visit: Visit, by: Persona, *said: Said, link: Link | None = None) -> Heard:
-    link = link or visit.link
+async def answer(tester: Tester, by: Persona, *said: Said, link: Link | None = None) -> Heard:
+    link = link or tester.link
     start = len(link.heard)
-    await visit.links.say(link, *said)
+    await tester.links.say(link, *said)
 
     def found() -> Heard | None:
         return next((each for each in link.heard[start:] if each.kind == ANSWER and each.to == by.id), None)
 
-    return await visit.links.until(found, ANSWER, link)
+    return await tester.links.until(found, ANSWER, link)
 
 
-async def answers(visit: Visit, what: str, by: Persona, draft: Draft | None = None) -> Heard:
-    draft = draft or request(visit, by)
-    visit.trying(what, draft)
-    return await answer(visit, by, draft)
+async def answers(tester: Tester, what: str, by: Persona, draft: Draft | None = None) -> Heard:
+    draft = draft or request(tester, by)
+    tester.trying(what, draft)
+    return await answer(tester, by, draft)
 
 
-async def flush(visit: Visit, link: Link, *said: Said) -> None:
+async def flush(tester: Tester, link: Link, *said: Said) -> None:
     """Sends these, and returns once a request that was sent behind them has been answered."""
-    control = stranger(visit, node=link.place.node)
-    await answer(visit, control, *said, request(visit, control), link=link)
+    control = stranger(tester, node=link.local.node)
+    await answer(tester, control, *said, request(tester, control), link=link)
 
 
 async def ignores(
-    visit: Visit, what: str, by: Persona, draft: Draft | None = None, link: Link | None = None
+    tester: Tester, what: str, by: Persona, draft: Draft | None = None, link: Link | None = None
 ) -> None:
     """The proof is that two later exchanges end, with nothing for `by` on any link."""
-    draft = draft or request(visit, by)
-    visit.trying(what, draft)
-    start = len(visit.links.heard)
+    draft = draft or request(tester, by)
+    tester.trying(what, draft)
+    start = len(tester.links.heard)
 
     async def attempt() -> None:
-        await flush(visit, link or visit.link, draft)
-        await visit.resumed()
+        await flush(tester, link or tester.link, draft)
+        await tester.resumed()
 
-    await visit.provoke(attempt)
-    nothing_for(visit, by, start)
+    await tester.provoke(attempt)
+    nothing_for(tester, by, start)
 
 
-def nothing_for(visit: Visit, by: Persona, start: int) -> None:
-    for heard in visit.links.heard[start:]:
+def nothing_for(tester: Tester, by: Persona, start: int) -> None:
+    for heard in tester.links.heard[start:]:
         if heard.to.startswith(by.id[:56]):
-            raise Broken(f"{heard}, so it was not dropped")
+            raise RuleBroken(f"{heard}, so it was not dropped")

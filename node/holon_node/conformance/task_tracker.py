@@ -1,10 +1,10 @@
-"""The tasks of one run, as the tester sees them."""
+"""Follows the state of each task of a run, and checks the target's moves against the table of states."""
 
 from dataclasses import dataclass, field
 
-from holon_node.conformance.findings import Check, Untested
-from holon_node.conformance.frame_monitor import Heard, Watcher
+from holon_node.conformance.frame_monitor import FrameMonitor, Heard
 from holon_node.conformance.personas import Draft
+from holon_node.conformance.results import Check, Untested
 from holon_protocol.tasks import OPEN, TABLE, Move, Side, State
 
 MOVES = Check("TASK-TABLE", "moves_by_the_table", "As worker it makes only the moves that the table has.")
@@ -15,7 +15,7 @@ class Task:
     id: str
     side: Side  # the tester's
     state: State = State.OFFERED
-    crossed: bool = False  # an offer of ours may have passed a counter on the way, and then counts
+    crossed: bool = False  # our revised offer may have crossed their counter, and then it is the one in force
     ours: dict[str, Draft] = field(default_factory=dict)  # the latest that was taken, of each kind
     theirs: dict[str, Heard] = field(default_factory=dict)
 
@@ -29,9 +29,9 @@ class Task:
             raise Untested(f"The target moved by itself, so the task was {self.state} and not {state}.")
 
 
-class Ledger:
-    def __init__(self, watcher: Watcher) -> None:
-        self._watcher = watcher
+class TaskTracker:
+    def __init__(self, monitor: FrameMonitor) -> None:
+        self._monitor = monitor
         self.tasks: dict[str, Task] = {}
 
     def open_tasks(self) -> list[Task]:
@@ -49,5 +49,5 @@ class Ledger:
         if task.side is Side.REQUESTER and move is not Move.VERDICT:
             is_reopened = task.crossed and task.state is State.COUNTERED
             row = TABLE[Side.WORKER].get(State.OFFERED if is_reopened else task.state, {})
-            if self._watcher.hold(MOVES, move in row, f"{heard}, when the task was {task.state}"):
+            if self._monitor.hold(MOVES, move in row, f"{heard}, when the task was {task.state}"):
                 task.state = row[move]

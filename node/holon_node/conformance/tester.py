@@ -1,7 +1,8 @@
-"""The tester's stay with the target: the two channels, and the exchanges that checks are made of.
+"""The tester's side of its connection with the target, and the exchanges that checks are made of.
 
-No drop is concluded from silence. A *marker* is an envelope of a kind that nobody knows, which the target
-must refuse. Channels keep their order, so when that refusal is here, so is all that earlier envelopes caused.
+A rule often says that the target must drop something without an answer, but silence does not prove a drop.
+So the tester follows it with a *marker*: an envelope of an unknown kind, which the target must refuse.
+Channels keep their order, so once that refusal has come, so has every answer to the envelopes before it.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -11,11 +12,11 @@ from typing import Any
 import trio
 
 from holon_node.conformance.cues import Cues
-from holon_node.conformance.findings import Broken, HungUp, Silence, Untested, require, shown
 from holon_node.conformance.frame_monitor import Heard, hash_in
-from holon_node.conformance.ledger import Ledger
-from holon_node.conformance.links import Link, Links, Place, Said
+from holon_node.conformance.links import Link, Links, LocalNode, Said
 from holon_node.conformance.personas import ABSENT, Draft, Map, Persona, Position, Random
+from holon_node.conformance.results import Check, HungUp, RuleBroken, Silence, Untested, require, shown
+from holon_node.conformance.task_tracker import TaskTracker
 from holon_protocol.channels import ACK, REFUSAL, RESUME
 from holon_protocol.connections import ALLOWED, CLOSED
 from holon_protocol.tickets import Ticket
@@ -47,7 +48,7 @@ class Reply:
     def refused(self, reason: str) -> None:
         self._unless_busy()
         if self.refusal is None:
-            raise Broken(f"an acknowledgement, and no refusal as `{reason}`")
+            raise RuleBroken(f"an acknowledgement, and no refusal as `{reason}`")
         require(self.refusal.fields["reason"] == reason, f"{self.refusal}, where `{reason}` was due")
 
     def _unless_busy(self) -> None:
@@ -61,24 +62,26 @@ def refusals(heard: Sequence[Heard], draft: Draft) -> list[Heard]:
     ]
 
 
-class Visit:
+class Tester:
+    """What each check is given: the links to the target, our holon's channels, and the standard exchanges."""
+
     link: Link  # to the node where `me` sits, once the first check has dialled
 
     def __init__(
         self,
         ticket: Ticket,
-        places: tuple[Place, Place],
+        nodes: tuple[LocalNode, LocalNode],
         random: Random,
         nursery: trio.Nursery,
         patience_s: float,
         cues: Cues,
     ) -> None:
         self.ticket = ticket
-        self.here, self.elsewhere = places
+        self.here, self.elsewhere = nodes
         self.random = random
         self.cues = cues
         self.links = Links(ticket, nursery, patience_s, self._react)
-        self.ledger = Ledger(self.links.watcher)
+        self.tracker = TaskTracker(self.links.monitor)
         self.me = Persona(random, self.here.node)
         self.round = FIRST_ROUND
         self.connected = False
@@ -87,10 +90,10 @@ class Visit:
         self.taken: list[Heard] = []  # the reverse channel
         self.taking = True  # if not, its envelopes are postponed
         self.resuming = True  # if not, its resumes go unanswered
-        self.strays: list[str] = []  # what else is left on the target, in words
+        self.leftovers: list[str] = []  # what else is left on the target, in words
 
     def trying(self, what: str, said: Said = b"") -> None:
-        self.links.trail.what, self.links.trail.frame = what, self.link.pack(said)[4:]
+        self.links.last_sent.what, self.links.last_sent.frame = what, self.link.pack(said)[4:]
 
     def need(self, permission: str) -> None:
         if permission not in self.granted:
@@ -206,7 +209,9 @@ class Visit:
         self.trying(what, draft)
         if (came := await self._marked([draft, self.numbered(MARKER, behind=draft.position)])) is None:
             await self.settle()
-            raise Broken("no acknowledgement of it, though another envelope was then taken under its number")
+            raise RuleBroken(
+                "no acknowledgement of it, though another envelope was then taken under its number"
+            )
         return Reply(draft, came)
 
     async def takes(self, what: str, draft: Draft) -> None:
@@ -233,11 +238,11 @@ class Visit:
         try:
             await attempt()
         except HungUp:
-            if not self.link.provocations:
+            if not self.link.bad_frames:
                 raise
             await self.relink()
             await attempt()
-        self.link.provocations += 1
+        self.link.bad_frames += 1
 
     async def relink(self) -> None:
         await self.link.close()
@@ -253,10 +258,10 @@ class Visit:
     # The reverse channel
 
     def acknowledgement(self, *, resumed: bool = False) -> Draft:
-        assert self.links.watcher.seat is not None
+        assert self.links.monitor.seat is not None
         last = self.taken[-1] if self.taken else None
         cursor = Position(last.n, last.hash) if last else Position()
-        fields = {"channel": self.links.watcher.seat.hash, **cursor.fields, "resumed": resumed}
+        fields = {"channel": self.links.monitor.seat.hash, **cursor.fields, "resumed": resumed}
         ack = self.unnumbered(ACK, fields, {"last": last.frame["signed"]} if last else None)
         return ack if resumed else ack.but(seat=ABSENT)
 
@@ -267,7 +272,7 @@ class Visit:
                 await self.links.say(link, self.acknowledgement(resumed=True))
             elif heard.n == len(self.taken) + 1 and self.taking:
                 self.taken.append(heard)
-                self.ledger.hear(heard)
+                self.tracker.hear(heard)
                 if heard.kind == ALLOWED:
                     self.granted = heard.content.get("allowed", ())
         if len(self.taken) > start:
@@ -280,6 +285,13 @@ class Visit:
 
     async def cue(self, found: Callable[[], Heard | None], do: str, **details: Any) -> Heard:
         """Has the target's owner do something, and waits until it shows on the wire."""
-        self.links.trail.what = f"nothing: its owner was cued to {do}"
-        self.links.trail.frame = b""
+        self.links.last_sent.what = f"nothing: its owner was cued to {do}"
+        self.links.last_sent.frame = b""
         return await self.cues.give(self.links, self.link, found, do, {"peer": self.me.id, **details})
+
+
+def check(
+    rule: str, demand: str, *after: Check, vital: bool = False
+) -> Callable[[Callable[[Tester], Awaitable[None]]], Check]:
+    """Declares a function as a check of a rule. It passes by returning, and fails by raising RuleBroken."""
+    return lambda run: Check(rule, run.__name__, demand, run, after, vital)

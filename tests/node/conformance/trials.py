@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from holon_node.conformance.checks import CHECKS
-from holon_node.conformance.links import Place
+from holon_node.conformance.links import LocalNode
 from holon_node.conformance.runner import conform, ticket_in
 from holon_node.core.errors import HolonError
 from holon_protocol.identity import Key, node_id_of
@@ -38,13 +38,13 @@ async def follow(target, cue):
 
 def place(cluster):
     node = node_id_of(Key(cluster.random.randbytes(32)).public)
-    return Place(node, cluster.lan.plug(node, cluster.lan.new_ip()), cluster.random.randbytes(8))
+    return LocalNode(node, cluster.lan.plug(node, cluster.lan.new_ip()), cluster.random.randbytes(8))
 
 
 async def trial(cluster, target, checks=CHECKS, *, allow="message,task", cues=True, ticket=None, **more):
     ticket = ticket or (await target.invite(allow=allow)).ticket
     options = {
-        "places": (place(cluster), place(cluster)),
+        "nodes": (place(cluster), place(cluster)),
         "random": cluster.random.randbytes,
         "tell": (lambda cue: cluster.nursery.start_soon(follow, target, cue)) if cues else None,
     }
@@ -54,7 +54,7 @@ async def trial(cluster, target, checks=CHECKS, *, allow="message,task", cues=Tr
 async def tampered(cluster, checks=CHECKS, inward=None, outward=None, **more):
     tamperer = Tamperer(cluster, await cluster.holon("tank"), inward, outward)
     places = tamperer.between(place(cluster)), tamperer.between(place(cluster))
-    return await trial(cluster, tamperer.target, checks, places=places, random=tamperer.random, **more)
+    return await trial(cluster, tamperer.target, checks, nodes=places, random=tamperer.random, **more)
 
 
 def findings(report, outcome):

@@ -1,7 +1,6 @@
 """Encoding, signatures, the gate and the limits, as a receiver applies them."""
 
 from holon_node.conformance import stranger_requests
-from holon_node.conformance.findings import check
 from holon_node.conformance.personas import (
     ABSENT,
     EDDSA,
@@ -13,7 +12,7 @@ from holon_node.conformance.personas import (
     signed,
     spoiled,
 )
-from holon_node.conformance.visits import Visit
+from holon_node.conformance.tester import Tester, check
 from holon_protocol import limits
 from holon_protocol.connections import ALLOWED
 from holon_protocol.encoding import encode
@@ -47,136 +46,136 @@ class _NobodysKey(Key):
 
 
 @check("WIRE-GATE", "It drops an envelope whose signature does not verify.")
-async def drops_a_bad_signature(visit: Visit) -> None:
-    draft = visit.idle()
-    await visit.drops(
+async def drops_a_bad_signature(tester: Tester) -> None:
+    draft = tester.idle()
+    await tester.drops(
         "an envelope with one bit of its signature turned", draft.but(signed=spoiled(draft.signed))
     )
 
 
 @check("WIRE-GATE", "It drops an envelope whose body is not the one that was signed, or is wrongly absent.")
-async def drops_a_false_body(visit: Visit) -> None:
-    await visit.drops("an envelope with another's body", visit.idle().but(body=visit.idle().frame["body"]))
-    await visit.drops("an envelope with neither body nor `expires`", visit.idle().but(body=ABSENT))
-    await visit.drops("a body whose salt has 15 bytes", visit.idle(body={"salt": visit.random(15)}))
+async def drops_a_false_body(tester: Tester) -> None:
+    await tester.drops("an envelope with another's body", tester.idle().but(body=tester.idle().frame["body"]))
+    await tester.drops("an envelope with neither body nor `expires`", tester.idle().but(body=ABSENT))
+    await tester.drops("a body whose salt has 15 bytes", tester.idle(body={"salt": tester.random(15)}))
 
 
 @check("WIRE-GATE", "It drops an envelope that is not from a valid seat to a holon that lives there.")
-async def drops_what_is_misaddressed(visit: Visit) -> None:
-    await visit.drops(
-        "an envelope beside a seat that does not verify", visit.idle().but(seat=spoiled(visit.me.seat))
+async def drops_what_is_misaddressed(tester: Tester) -> None:
+    await tester.drops(
+        "an envelope beside a seat that does not verify", tester.idle().but(seat=spoiled(tester.me.seat))
     )
-    await visit.drops("a header that names an unknown seat", visit.idle(seat=visit.random(32)))
-    await visit.drops(
-        "an envelope to a holon that lives elsewhere", visit.idle(to=stranger_requests.stranger(visit).id)
+    await tester.drops("a header that names an unknown seat", tester.idle(seat=tester.random(32)))
+    await tester.drops(
+        "an envelope to a holon that lives elsewhere", tester.idle(to=stranger_requests.stranger(tester).id)
     )
-    asker = stranger_requests.stranger(visit)
-    request = visit.unnumbered(
+    asker = stranger_requests.stranger(tester)
+    request = tester.unnumbered(
         "connection.request",
         {"round": 1},
-        {"card": asker.card(), "secret": visit.random(16)},
+        {"card": asker.card(), "secret": tester.random(16)},
         by=asker,
-        prev=visit.random(32),
+        prev=tester.random(32),
     )
-    await stranger_requests.ignores(visit, "an unnumbered envelope with `prev`", asker, request)
+    await stranger_requests.ignores(tester, "an unnumbered envelope with `prev`", asker, request)
 
 
 @check("WIRE-GATE", "It drops a signed header above 4 KiB, and a body above 2 MiB.")
-async def drops_what_is_too_large(visit: Visit) -> None:
-    pad = padding(lambda pad: len(visit.idle(conform=pad).signed), limits.HEADER_BYTES + 1)
-    await visit.drops("a signed header of 4,097 bytes", visit.idle(conform=pad))
-    pad = padding(lambda pad: len(visit.idle(body={LATER: pad}).frame["body"]), limits.BODY_BYTES + 1)
-    await visit.drops("a body of 2,097,153 bytes", visit.idle(body={LATER: pad}))
+async def drops_what_is_too_large(tester: Tester) -> None:
+    pad = padding(lambda pad: len(tester.idle(conform=pad).signed), limits.HEADER_BYTES + 1)
+    await tester.drops("a signed header of 4,097 bytes", tester.idle(conform=pad))
+    pad = padding(lambda pad: len(tester.idle(body={LATER: pad}).frame["body"]), limits.BODY_BYTES + 1)
+    await tester.drops("a body of 2,097,153 bytes", tester.idle(body={LATER: pad}))
 
 
 @check("WIRE-LIMITS", "It takes a header, body, seat, card and list that are exactly at their limits.")
-async def takes_what_is_at_the_limit(visit: Visit) -> None:
-    pad = padding(lambda pad: len(visit.idle(conform=pad).signed), limits.HEADER_BYTES)
-    await visit.takes("a signed header of 4,096 bytes", visit.idle(conform=pad))
-    pad = padding(lambda pad: len(visit.idle(body={LATER: pad}).frame["body"]), limits.BODY_BYTES)
-    await visit.takes("a body of 2,097,152 bytes", visit.idle(body={LATER: pad}))
+async def takes_what_is_at_the_limit(tester: Tester) -> None:
+    pad = padding(lambda pad: len(tester.idle(conform=pad).signed), limits.HEADER_BYTES)
+    await tester.takes("a signed header of 4,096 bytes", tester.idle(conform=pad))
+    pad = padding(lambda pad: len(tester.idle(body={LATER: pad}).frame["body"]), limits.BODY_BYTES)
+    await tester.takes("a body of 2,097,152 bytes", tester.idle(body={LATER: pad}))
     allowed = [f"conform-{number}" for number in range(limits.PERMISSIONS)]
-    await visit.takes("a list of 64 permissions", visit.numbered(ALLOWED, None, {"allowed": allowed}))
-    await visit.takes("the usual permissions again", visit.idle())
-    pad = padding(lambda pad: len(stranger_requests.stranger(visit, conform=pad).seat), limits.SEAT_BYTES)
-    asker = stranger_requests.stranger(visit, conform=pad)
+    await tester.takes("a list of 64 permissions", tester.numbered(ALLOWED, None, {"allowed": allowed}))
+    await tester.takes("the usual permissions again", tester.idle())
+    pad = padding(lambda pad: len(stranger_requests.stranger(tester, conform=pad).seat), limits.SEAT_BYTES)
+    asker = stranger_requests.stranger(tester, conform=pad)
     card = asker.card(conform=padding(lambda pad: len(asker.card(conform=pad)), limits.CARD_BYTES))
     what = "a request with a seat of 1,024 bytes and a card of 16,384"
-    await stranger_requests.answers(visit, what, asker, stranger_requests.request(visit, asker, card=card))
+    await stranger_requests.answers(tester, what, asker, stranger_requests.request(tester, asker, card=card))
 
 
 @check(
     "WIRE-CBOR", "It treats CBOR outside the profile as malformed, even under a key that it does not know."
 )
-async def drops_loose_cbor(visit: Visit) -> None:
+async def drops_loose_cbor(tester: Tester) -> None:
     for what, cbor in _OUTSIDE_THE_PROFILE.items():
-        await visit.drops(f"a body that holds {what}", visit.idle(body={LATER: Raw(bytes.fromhex(cbor))}))
+        await tester.drops(f"a body that holds {what}", tester.idle(body={LATER: Raw(bytes.fromhex(cbor))}))
     long = Raw(bytes.fromhex("1801"))
-    await visit.drops("a header with an integer that is longer than it need be", visit.idle(conform=long))
-    await visit.drops(
-        "a frame with an integer that is longer than it need be", visit.idle().but(conform=long)
+    await tester.drops("a header with an integer that is longer than it need be", tester.idle(conform=long))
+    await tester.drops(
+        "a frame with an integer that is longer than it need be", tester.idle().but(conform=long)
     )
-    draft = visit.idle()
-    await visit.drops("a signed header with a byte after its end", draft.but(signed=draft.signed + b"\0"))
+    draft = tester.idle()
+    await tester.drops("a signed header with a byte after its end", draft.but(signed=draft.signed + b"\0"))
 
 
 @check("WIRE-NUMBER", "It takes every integer and `1.0`, and tells a float from an integer.")
-async def tells_numbers_apart(visit: Visit) -> None:
+async def tells_numbers_apart(tester: Tester) -> None:
     numbers = [1.0, 100000.0, 1.1, 2**64 - 1, -(2**64)]
-    await visit.takes(f"a body that holds {numbers}", visit.idle(body={LATER: numbers}))
-    await visit.drops("a header whose `n` is a float", visit.idle(n=float(visit.me.position.n + 1)))
+    await tester.takes(f"a body that holds {numbers}", tester.idle(body={LATER: numbers}))
+    await tester.drops("a header whose `n` is a float", tester.idle(n=float(tester.me.position.n + 1)))
 
 
 @check("WIRE-DEPTH", "It takes an item inside 40 arrays and maps, and drops one inside 41.")
-async def bounds_depth(visit: Visit) -> None:
-    await visit.takes("a body with an item inside 40 arrays and maps", visit.idle(body={LATER: nested(39)}))
-    await visit.drops("a body with an item inside 41 arrays and maps", visit.idle(body={LATER: nested(40)}))
+async def bounds_depth(tester: Tester) -> None:
+    await tester.takes("a body with an item inside 40 arrays and maps", tester.idle(body={LATER: nested(39)}))
+    await tester.drops("a body with an item inside 41 arrays and maps", tester.idle(body={LATER: nested(40)}))
 
 
 @check(
     "WIRE-COSE", "It drops any COSE_Sign1 but the untagged one with the three fixed bytes and an empty map."
 )
-async def drops_other_cose(visit: Visit) -> None:
-    draft = visit.idle()
-    await visit.drops("a tagged COSE_Sign1", draft.but(signed=b"\xd2" + draft.signed))
-    draft = visit.idle()
+async def drops_other_cose(tester: Tester) -> None:
+    draft = tester.idle()
+    await tester.drops("a tagged COSE_Sign1", draft.but(signed=b"\xd2" + draft.signed))
+    draft = tester.idle()
     cose = encode([EDDSA, {LATER: 1}, draft.payload, draft.signed[-64:]])
-    await visit.drops("a COSE_Sign1 with an unprotected key", draft.but(signed=cose))
-    draft, protected = visit.idle(), bytes.fromhex("a20127044100")
+    await tester.drops("a COSE_Sign1 with an unprotected key", draft.but(signed=cose))
+    draft, protected = tester.idle(), bytes.fromhex("a20127044100")
     cose = encode(
-        [protected, {}, draft.payload, signature(visit.me.key, "envelope", draft.payload, protected)]
+        [protected, {}, draft.payload, signature(tester.me.key, "envelope", draft.payload, protected)]
     )
-    await visit.drops("a COSE_Sign1 whose protected header has a key id", draft.but(signed=cose))
+    await tester.drops("a COSE_Sign1 whose protected header has a key id", draft.but(signed=cose))
 
 
 @check("WIRE-PURPOSE", "It drops a header that was signed for another purpose.", drops_a_bad_signature)
-async def drops_another_purpose(visit: Visit) -> None:
-    draft = visit.idle()
-    as_card = draft.but(signed=signed(visit.me.key, "card", draft.payload))
-    await visit.drops("a header that was signed as `holon/1 card`", as_card)
+async def drops_another_purpose(tester: Tester) -> None:
+    draft = tester.idle()
+    as_card = draft.but(signed=signed(tester.me.key, "card", draft.payload))
+    await tester.drops("a header that was signed as `holon/1 card`", as_card)
 
 
 @check(
     "WIRE-VERIFY", "It rejects an S beyond the group order, and a key of small order.", drops_a_bad_signature
 )
-async def verifies_strictly(visit: Visit) -> None:
-    draft = visit.idle()
+async def verifies_strictly(tester: Tester) -> None:
+    draft = tester.idle()
     large = (int.from_bytes(draft.signed[-32:], "little") + _GROUP_ORDER).to_bytes(32, "little")
-    await visit.drops(
+    await tester.drops(
         "a signature with the group order added to S", draft.but(signed=draft.signed[:-32] + large)
     )
-    nobody = stranger_requests.stranger(visit, key=_NobodysKey())
-    await stranger_requests.ignores(visit, "a request under a signing key of small order", nobody)
+    nobody = stranger_requests.stranger(tester, key=_NobodysKey())
+    await stranger_requests.ignores(tester, "a request under a signing key of small order", nobody)
 
 
 @check("ID-KEYS", "It drops an envelope that the identity key signed.", drops_a_bad_signature)
-async def drops_the_identity_keys_envelope(visit: Visit) -> None:
-    draft = visit.idle()
-    forged = draft.but(signed=signed(visit.me.identity, "envelope", draft.payload))
-    await visit.drops("a header that the identity key signed", forged)
+async def drops_the_identity_keys_envelope(tester: Tester) -> None:
+    draft = tester.idle()
+    forged = draft.but(signed=signed(tester.me.identity, "envelope", draft.payload))
+    await tester.drops("a header that the identity key signed", forged)
 
 
 @check("WIRE-CHAIN", "It refuses no envelope for its `depth`.")
-async def takes_any_depth(visit: Visit) -> None:
-    chained = visit.idle(body={"chain": visit.random(8), "depth": limits.COUNT})
-    await visit.takes("a body whose `depth` is 2^53 - 1", chained)
+async def takes_any_depth(tester: Tester) -> None:
+    chained = tester.idle(body={"chain": tester.random(8), "depth": limits.COUNT})
+    await tester.takes("a body whose `depth` is 2^53 - 1", chained)

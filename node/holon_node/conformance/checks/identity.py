@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from holon_node.conformance.findings import check
 from holon_node.conformance.personas import padding, spoiled
 from holon_node.conformance.stranger_requests import answers, ignores, request, stranger
-from holon_node.conformance.visits import Visit
+from holon_node.conformance.tester import Tester, check
 from holon_protocol import limits
 from holon_protocol.identity import Key, id_of
 
@@ -13,62 +12,64 @@ _BAD_NAMES = ("", "n" * 65, "a\x7fb", "a\x85b", " a", "a ", "did:a", "/a", "-a")
 _BAD_DOMAINS = ("Water", "a,b", "-a")
 
 
-async def _ignores_card(visit: Visit, what: str, **card: Any) -> None:
-    asker = stranger(visit)
+async def _ignores_card(tester: Tester, what: str, **card: Any) -> None:
+    asker = stranger(tester)
     await ignores(
-        visit, f"a request whose card has {what}", asker, request(visit, asker, card=asker.card(**card))
+        tester, f"a request whose card has {what}", asker, request(tester, asker, card=asker.card(**card))
     )
 
 
-async def _answers_card(visit: Visit, what: str, **card: Any) -> None:
-    asker = stranger(visit)
+async def _answers_card(tester: Tester, what: str, **card: Any) -> None:
+    asker = stranger(tester)
     await answers(
-        visit, f"a request whose card has {what}", asker, request(visit, asker, card=asker.card(**card))
+        tester, f"a request whose card has {what}", asker, request(tester, asker, card=asker.card(**card))
     )
 
 
 @check("ID-DID", "It treats any other spelling of an id as malformed.")
-async def drops_a_misspelt_id(visit: Visit) -> None:
-    identity = Key(visit.random(32))
-    asker = stranger(visit, identity=identity, holon=id_of(identity.public) + "#key")
-    await ignores(visit, "a request whose seat's `holon` ends in #key", asker)
+async def drops_a_misspelt_id(tester: Tester) -> None:
+    identity = Key(tester.random(32))
+    asker = stranger(tester, identity=identity, holon=id_of(identity.public) + "#key")
+    await ignores(tester, "a request whose seat's `holon` ends in #key", asker)
 
 
 @check("ID-SEAT", "It uses no seat that fails to verify, or that is above 1,024 bytes.")
-async def drops_an_invalid_seat(visit: Visit) -> None:
-    await ignores(visit, "a request whose seat another key signed", stranger(visit, holon=stranger(visit).id))
-    pad = padding(lambda pad: len(stranger(visit, conform=pad).seat), limits.SEAT_BYTES + 1)
-    await ignores(visit, "a request with a seat of 1,025 bytes", stranger(visit, conform=pad))
+async def drops_an_invalid_seat(tester: Tester) -> None:
+    await ignores(
+        tester, "a request whose seat another key signed", stranger(tester, holon=stranger(tester).id)
+    )
+    pad = padding(lambda pad: len(stranger(tester, conform=pad).seat), limits.SEAT_BYTES + 1)
+    await ignores(tester, "a request with a seat of 1,025 bytes", stranger(tester, conform=pad))
 
 
 @check("ID-STOLEN", "A seat is malformed unless its `stolen` is below its `epoch`.")
-async def drops_a_seat_that_marks_itself(visit: Visit) -> None:
+async def drops_a_seat_that_marks_itself(tester: Tester) -> None:
     await answers(
-        visit, "a request whose seat has epoch 2 and `stolen` 1", stranger(visit, epoch=2, stolen=1)
+        tester, "a request whose seat has epoch 2 and `stolen` 1", stranger(tester, epoch=2, stolen=1)
     )
     await ignores(
-        visit, "a request whose seat has epoch 2 and `stolen` 2", stranger(visit, epoch=2, stolen=2)
+        tester, "a request whose seat has epoch 2 and `stolen` 2", stranger(tester, epoch=2, stolen=2)
     )
 
 
 @check("ID-CARD", "It uses no card that fails to verify, or that is above 16 KiB.")
-async def drops_an_invalid_card(visit: Visit) -> None:
-    asker = stranger(visit)
-    forged = request(visit, asker, card=spoiled(asker.card()))
-    await ignores(visit, "a request whose card does not verify", asker, forged)
+async def drops_an_invalid_card(tester: Tester) -> None:
+    asker = stranger(tester)
+    forged = request(tester, asker, card=spoiled(asker.card()))
+    await ignores(tester, "a request whose card does not verify", asker, forged)
     pad = padding(lambda pad: len(asker.card(conform=pad)), limits.CARD_BYTES + 1)
-    await _ignores_card(visit, "16,385 bytes", conform=pad)
+    await _ignores_card(tester, "16,385 bytes", conform=pad)
 
 
 @check("ID-NAME", "It counts a name in code points, and treats one that breaks the rule as malformed.")
-async def judges_names(visit: Visit) -> None:
-    await _answers_card(visit, "a name of 64 characters beyond U+FFFF", name="\U0001f331" * 64)
+async def judges_names(tester: Tester) -> None:
+    await _answers_card(tester, "a name of 64 characters beyond U+FFFF", name="\U0001f331" * 64)
     for name in _BAD_NAMES:
-        await _ignores_card(visit, f"the name {name!a}", name=name)
+        await _ignores_card(tester, f"the name {name!a}", name=name)
 
 
 @check("ID-DOMAIN", "It treats a domain with a comma, a capital from A to Z or a bad name as malformed.")
-async def judges_domains(visit: Visit) -> None:
-    await _answers_card(visit, "a domain with a space and U+00C9", charter={"domains": ["\xc9au douce"]})
+async def judges_domains(tester: Tester) -> None:
+    await _answers_card(tester, "a domain with a space and U+00C9", charter={"domains": ["\xc9au douce"]})
     for domain in _BAD_DOMAINS:
-        await _ignores_card(visit, f"the domain {domain!a}", charter={"domains": [domain]})
+        await _ignores_card(tester, f"the domain {domain!a}", charter={"domains": [domain]})
