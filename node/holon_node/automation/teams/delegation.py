@@ -5,7 +5,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Literal
 
-from holon_node.automation.teams import availability, checks, holders, lifecycle, parts, records
+from holon_node.automation.teams import availability, holders, lifecycle, parts, records
+from holon_node.automation.teams.children import checks
 from holon_node.automation.teams.parts import BRIEFS, HELD, LOOK, Part, Setback
 from holon_node.automation.teams.records import RECRUITING, Member
 from holon_node.automation.teams.settings import TEAM, Role

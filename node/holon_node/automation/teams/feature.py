@@ -2,7 +2,6 @@
 
 from holon_node.automation.teams import (
     availability,
-    created_holons,
     delegation,
     events,
     holders,
@@ -20,6 +19,7 @@ from holon_node.automation.teams import (
 from holon_node.automation.teams.children import (
     child_reports,
     child_results,
+    created_holons,
     creation,
     parent_operations,
     supervisor,

@@ -6,7 +6,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from holon_node.automation.teams import created_holons, parts, records
+from holon_node.automation.teams import parts, records
+from holon_node.automation.teams.children import created_holons
 from holon_node.automation.teams.children import records as children
 from holon_node.automation.teams.settings import TEAM
 from holon_node.core.errors import HolonError

@@ -6,9 +6,9 @@ from typing import Any
 
 from holon_node.automation.agents import sponsors
 from holon_node.automation.sandbox import WORKSPACES
-from holon_node.automation.teams import created_holons, records, roster
+from holon_node.automation.teams import records, roster
+from holon_node.automation.teams.children import created_holons, supervisor
 from holon_node.automation.teams.children import records as children
-from holon_node.automation.teams.children import supervisor
 from holon_node.automation.teams.records import KIND, STREAM, TEAMS, Founded, Place, TeamState
 from holon_node.automation.teams.settings import Role
 from holon_node.automation.templates import draft

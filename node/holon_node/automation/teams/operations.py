@@ -6,17 +6,10 @@ from typing import Annotated
 from pydantic import Field
 
 from holon_node.automation.sandbox import Grants
-from holon_node.automation.teams import (
-    created_holons,
-    lifecycle,
-    parts,
-    records,
-    recruitment,
-    roster,
-    team_reports,
-)
+from holon_node.automation.teams import lifecycle, parts, records, recruitment, roster, team_reports
+from holon_node.automation.teams.children import created_holons
 from holon_node.automation.teams.children import records as children
-from holon_node.automation.teams.created_holons import Within
+from holon_node.automation.teams.children.created_holons import Within
 from holon_node.automation.teams.records import RECRUITING, Blueprint, Founded
 from holon_node.automation.teams.settings import MEMBERS, TEAM, Role, Roles, TeamSettings
 from holon_node.automation.templates import Answers, Files, draft

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from holon_node.automation.teams.checks import Check
+from holon_node.automation.teams.children.checks import Check
 from holon_node.automation.teams.records import STREAM
 from holon_node.core import history
 from holon_node.core.steps import Cause, Entry, Scope, Step

@@ -1,6 +1,7 @@
 """A founder fills a team's places: it asks who has room, offers the best the role, and hands it a ticket."""
 
-from holon_node.automation.teams import availability, created_holons, lifecycle, parts, records, roster
+from holon_node.automation.teams import availability, lifecycle, parts, records, roster
+from holon_node.automation.teams.children import created_holons
 from holon_node.automation.teams.records import RECRUITING, Founded, Place
 from holon_node.automation.workflows import Countdown, is_over, task_duties
 from holon_node.core.errors import HolonError

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
-from holon_node.automation.teams import created_holons, records
+from holon_node.automation.teams import records
+from holon_node.automation.teams.children import created_holons
 from holon_node.core.reports import as_time
 from holon_node.core.steps import Event, Scope
 from holon_node.work.tasks import records as tasks

@@ -5,7 +5,8 @@ from typing import Literal
 
 import trio
 
-from holon_node.automation.teams import availability, created_holons, parts, records
+from holon_node.automation.teams import availability, parts, records
+from holon_node.automation.teams.children import created_holons
 from holon_node.automation.teams.children import records as children
 from holon_node.automation.teams.records import Founded, TeamState
 from holon_node.automation.teams.settings import TEAM

@@ -9,7 +9,7 @@ from pydantic import Field, TypeAdapter, ValidationError, ValidationInfo, model_
 
 from holon_node.automation.sandbox import covers, scopes, under_ceiling
 from holon_node.automation.teams import delegation, operations, parts, records, team_reports
-from holon_node.automation.teams.checks import Check, CheckSource
+from holon_node.automation.teams.children.checks import Check, CheckSource
 from holon_node.automation.teams.parts import BRIEFS, Brief, Part
 from holon_node.automation.teams.settings import TEAM, Roles
 from holon_node.automation.templates import Answers

@@ -18,13 +18,13 @@ from holon_node.automation.workflows.countdowns import Countdown, is_over
 from holon_node.automation.workflows.feature import workflows
 from holon_node.automation.workflows.follower import would_wake
 from holon_node.automation.workflows.journal import insist
-from holon_node.automation.workflows.kinds import Done, Failed, Opening, Suspended, TrackKind, Turn
 from holon_node.automation.workflows.records import Wait
-from holon_node.automation.workflows.run_progress import Course
+from holon_node.automation.workflows.run_driver import Course
 from holon_node.automation.workflows.run_reports import check_workflows
 from holon_node.automation.workflows.section import section_in
 from holon_node.automation.workflows.settings import Group, Name, Track, check_name
 from holon_node.automation.workflows.subscriptions import Subscription, seen_at
+from holon_node.automation.workflows.track_kinds import Done, Failed, Opening, Suspended, TrackKind, Turn
 from holon_node.automation.workflows.waits import USUAL_TIMEOUT_MS, for_any_of
 
 __all__ = [

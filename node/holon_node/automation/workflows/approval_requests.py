@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import Field
 
 from holon_node.automation.workflows import records
-from holon_node.automation.workflows.kinds import Done, Failed
-from holon_node.automation.workflows.run_progress import Course
+from holon_node.automation.workflows.run_driver import Course
+from holon_node.automation.workflows.track_kinds import Done, Failed
 from holon_node.automation.workflows.waits import APPROVAL
 from holon_node.core import approvals
 from holon_node.core.errors import HolonError, quoted

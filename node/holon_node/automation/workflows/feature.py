@@ -18,11 +18,11 @@ from holon_node.automation.workflows import (
     task_duties,
     track_workers,
 )
-from holon_node.automation.workflows.code import code_kind
 from holon_node.automation.workflows.code_lint import Needs
-from holon_node.automation.workflows.kinds import TrackKind
+from holon_node.automation.workflows.code_track import code_kind
 from holon_node.automation.workflows.section import groups_section
 from holon_node.automation.workflows.settings import OWN_SETTINGS, SETTINGS
+from holon_node.automation.workflows.track_kinds import TrackKind
 from holon_node.automation.workflows.waits import WAIT
 from holon_node.core import residence
 from holon_node.core.features import Feature

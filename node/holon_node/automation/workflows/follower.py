@@ -16,7 +16,7 @@ from holon_node.automation.workflows import (
     run_storage,
     skip_reasons,
 )
-from holon_node.automation.workflows.agenda import Agenda, Desk, stir
+from holon_node.automation.workflows.dispatcher import Agenda, Desk, stir
 from holon_node.automation.workflows.journal import RETRY_S, insist
 from holon_node.automation.workflows.router import Listener
 from holon_node.automation.workflows.stuck_runs import guarded

@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Literal
 
 from holon_node.automation.workflows import (
-    agenda,
     chain_limits,
+    dispatcher,
     groups,
     records,
     scheduler,
@@ -18,7 +18,7 @@ from holon_node.automation.workflows.countdowns import Countdown, is_running, st
 from holon_node.automation.workflows.events import SKIPPED
 from holon_node.automation.workflows.groups import STRETCHES, Standing, Stretch
 from holon_node.automation.workflows.records import OPEN_RUNS, Progress, Run
-from holon_node.automation.workflows.run_progress import Course
+from holon_node.automation.workflows.run_driver import Course
 from holon_node.automation.workflows.settings import Group
 from holon_node.automation.workflows.subscriptions import Seen, candidates, wants
 from holon_node.core import history
@@ -113,13 +113,13 @@ class _Taker:
                 self._change(cursor=seq)
         if era is not None:
             self._change(cursor=end, eras=standing.eras[1:])
-            agenda.stir(step, self._name)
+            dispatcher.stir(step, self._name)
         return era is None
 
     def _stop_before(self, seq: int, *, again: bool) -> bool:
         self._change(cursor=seq - 1)
         if again:
-            agenda.stir(self._step, self._name)
+            dispatcher.stir(self._step, self._name)
         return False
 
     def _take_one(self, event: Seen) -> _Outcome:

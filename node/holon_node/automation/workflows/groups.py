@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from holon_node.automation.sandbox import saved
-from holon_node.automation.workflows import agenda, records, section
+from holon_node.automation.workflows import dispatcher, records, section
 from holon_node.automation.workflows.countdowns import Countdown, clock_is_set
 from holon_node.automation.workflows.settings import Group
 from holon_node.core.config import CONFIGS
@@ -106,7 +106,7 @@ def save(step: Step, standing: Standing) -> None:
 def time_is_up(step: Step, name: str) -> None:
     if (standing := get(step, name)) is not None:
         save(step, standing.changed(timer_ms=None))
-        agenda.stir(step, name)
+        dispatcher.stir(step, name)
 
 
 def zone_of(scope: Scope) -> str:
@@ -149,7 +149,7 @@ def _define(step: Step, name: str, key: bytes, seq: int, zone: str) -> None:
         raise HolonError("refused", problem, "Start the node and resume the group, or rename it.")
     if new != old:
         save(step, new)
-        agenda.stir(step, name, anew=True)
+        dispatcher.stir(step, name, anew=True)
 
 
 def _remove(step: Step, standing: Standing) -> None:
@@ -159,7 +159,7 @@ def _remove(step: Step, standing: Standing) -> None:
     records.clear(step, STRETCHES, f"{standing.name} ".encode())
     if not records.open_count(step, standing.name):
         saved.forget(step, f"group:{standing.name}")
-    agenda.stir(step, standing.name, anew=True)
+    dispatcher.stir(step, standing.name, anew=True)
 
 
 def _drop_unused_definitions(step: Step) -> None:

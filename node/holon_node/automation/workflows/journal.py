@@ -14,8 +14,8 @@ import trio
 from pydantic_core import from_json, to_json
 
 from holon_node.automation.sandbox import Act, faults
-from holon_node.automation.workflows import agenda, records, task_duties
-from holon_node.automation.workflows.agenda import Job
+from holon_node.automation.workflows import dispatcher, records, task_duties
+from holon_node.automation.workflows.dispatcher import Job
 from holon_node.automation.workflows.records import Memo, OnceCall, Run
 from holon_node.core.errors import HolonError
 from holon_node.core.features import features_of
@@ -179,5 +179,5 @@ class Journal:
             records.save(step, run.changed(offered=(*run.offered, result.id)[-CALLS:]))
         elif entry.name == "task.accept":
             records.save(step, run.changed(accepted=(*run.accepted, result.id)))
-            agenda.stir(step, run.id, anew=True)
+            dispatcher.stir(step, run.id, anew=True)
         return result

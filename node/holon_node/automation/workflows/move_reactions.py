@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from holon_node.automation.workflows import agenda, follower, groups, records
-from holon_node.automation.workflows.agenda import Agenda
+from holon_node.automation.workflows import dispatcher, follower, groups, records
 from holon_node.automation.workflows.countdowns import Countdown
+from holon_node.automation.workflows.dispatcher import Agenda
 from holon_node.automation.workflows.events import SKIPPED
 from holon_node.automation.workflows.groups import Standing
-from holon_node.automation.workflows.run_progress import Course
+from holon_node.automation.workflows.run_driver import Course
 from holon_node.automation.workflows.stuck_runs import guarded
 from holon_node.automation.workflows.subscriptions import candidates, wants
 from holon_node.core import history
@@ -71,4 +71,4 @@ def _skip_to_now(step: Step, standing: Standing) -> None:
         "rest": rest,
     }
     groups.save(step, groups.find(step, name).changed(**fresh))
-    agenda.stir(step, name, anew=True)
+    dispatcher.stir(step, name, anew=True)

@@ -1,9 +1,9 @@
 """What the owner can do to a group or a run."""
 
-from holon_node.automation.workflows import agenda, groups, records, recovery, run_reports, task_duties
+from holon_node.automation.workflows import dispatcher, groups, records, recovery, run_reports, task_duties
 from holon_node.automation.workflows.countdowns import Countdown
 from holon_node.automation.workflows.records import Progress, Run, RunId
-from holon_node.automation.workflows.run_progress import Course
+from holon_node.automation.workflows.run_driver import Course
 from holon_node.automation.workflows.settings import Name
 from holon_node.automation.workflows.states import RUN_TABLE, allows
 from holon_node.automation.workflows.subscriptions import seen_at
@@ -21,7 +21,7 @@ def _set_paused(step: Step, name: str, paused: bool) -> run_reports.Group:
         groups.save(step, standing := standing.changed(paused=paused))
         event_type = "group.paused" if paused else "group.resumed"
         history.record(step, Entry(event_type, {"group": name}, (records.STREAM,)))
-        agenda.stir(step, name)
+        dispatcher.stir(step, name)
     return run_reports.group_report(step, standing)
 
 
@@ -36,7 +36,7 @@ def resume(step: Step, name: Name, *, skip: bool = False) -> run_reports.Group:
     """Takes up the events that waited, in order, or with `skip` passes over them."""
     if skip:
         groups.save(step, groups.find(step, name).changed(skip_to=history.head(step).seq))
-        agenda.stir(step, name)
+        dispatcher.stir(step, name)
     return _set_paused(step, name, False)
 
 

@@ -5,7 +5,7 @@ history. Until the follower has looked at a group or a wait, all after its curso
 """
 
 from holon_node.automation.workflows import groups, records
-from holon_node.automation.workflows.agenda import Agenda
+from holon_node.automation.workflows.dispatcher import Agenda
 from holon_node.automation.workflows.follower import position_of
 from holon_node.automation.workflows.groups import Standing
 from holon_node.automation.workflows.subscriptions import seen_at

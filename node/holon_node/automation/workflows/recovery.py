@@ -5,7 +5,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from holon_node.automation.workflows import records
-from holon_node.automation.workflows.run_progress import Course
+from holon_node.automation.workflows.run_driver import Course
 from holon_node.core.tables import number_key
 
 CUT_SHORT = 5  # so that a track that brings the node down cannot do so for ever

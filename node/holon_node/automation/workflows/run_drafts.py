@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from holon_node.automation.workflows import agenda, groups, records, task_duties, waits
-from holon_node.automation.workflows.agenda import Job
+from holon_node.automation.workflows import dispatcher, groups, records, task_duties, waits
+from holon_node.automation.workflows.dispatcher import Job
 from holon_node.automation.workflows.records import Fault, Progress, Run
 from holon_node.automation.workflows.section import section_in
 from holon_node.automation.workflows.states import (
@@ -94,7 +94,7 @@ class Draft:
     def leave(self, name: str, move: TrackMove) -> None:
         progress = self.run.tracks[name]
         if progress.state == "running":
-            agenda.stop(self.step, Job(self.step.id, self.run.id, name, progress.turn))
+            dispatcher.stop(self.step, Job(self.step.id, self.run.id, name, progress.turn))
         if progress.wait is not None:
             waits.abandon(self.acting(), self.run.id, name, progress.wait)
             on_leaving = section_in(self.step).kind_of(self.graph.tracks[name]).leave

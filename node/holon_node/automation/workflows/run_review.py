@@ -1,13 +1,13 @@
 """Looks at one open run: what it waits for, its time limits, and whether the node stopped under it."""
 
-from holon_node.automation.workflows import agenda, records, recovery, waits
-from holon_node.automation.workflows.agenda import Agenda
+from holon_node.automation.workflows import dispatcher, records, recovery, waits
 from holon_node.automation.workflows.countdowns import Countdown, is_over
-from holon_node.automation.workflows.kinds import Failed
+from holon_node.automation.workflows.dispatcher import Agenda
 from holon_node.automation.workflows.records import Wait
-from holon_node.automation.workflows.run_progress import Course
+from holon_node.automation.workflows.run_driver import Course
 from holon_node.automation.workflows.section import section_in
 from holon_node.automation.workflows.states import OPEN
+from holon_node.automation.workflows.track_kinds import Failed
 from holon_node.core.durations import clean_duration
 from holon_node.core.steps import Step
 
@@ -42,7 +42,7 @@ def _look_at_wait(course: Course, name: str, wait: Wait, position: int) -> None:
             course.end_wait(name, found)
     elif found != wait:
         course.set(name, wait=found)
-        agenda.stir(step, course.run.id, anew=True)
+        dispatcher.stir(step, course.run.id, anew=True)
     elif limit is not None and is_over(step, limit):
         course.end_wait(name, Failed("timeout", f"It waited {_length(limit)} in vain for {wait.text}"))
 

@@ -1,7 +1,7 @@
 """Saves a run, and with it keeps its timer, what it listens for, and its group's rest and slots right."""
 
 from holon_node.automation.sandbox import saved
-from holon_node.automation.workflows import agenda, groups, records, waits
+from holon_node.automation.workflows import dispatcher, groups, records, waits
 from holon_node.automation.workflows.countdowns import Countdown, steadied
 from holon_node.automation.workflows.records import Run
 from holon_node.automation.workflows.states import OPEN, UNDER_WAY
@@ -28,9 +28,9 @@ def keep(step: Step, run: Run) -> Run:
     move_timer(step, TIMER, str(run.id), old_ms, due_ms)
     records.save(step, run := run.changed(timer_ms=due_ms))
     if subscriptions(run) != (subscriptions(old) if old else []):
-        agenda.stir(step, run.id, anew=True)
+        dispatcher.stir(step, run.id, anew=True)
     if old is not None and old.state != run.state and run.state != "running":
-        agenda.stir(step, run.group)
+        dispatcher.stir(step, run.group)
     if run.state not in UNDER_WAY and (old is None or old.state in UNDER_WAY):
         _rest(step, run.group)
     if run.state not in OPEN and not (groups.get(step, run.group) or records.open_count(step, run.group)):
@@ -55,4 +55,4 @@ def _next_due_ms(step: Step, run: Run) -> int | None:
 def time_is_up(step: Step, run_id: str) -> None:
     if (run := records.get(step, int(run_id))) is not None:
         records.save(step, run.changed(timer_ms=None))
-        agenda.stir(step, run.id)
+        dispatcher.stir(step, run.id)

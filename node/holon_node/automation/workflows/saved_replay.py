@@ -12,7 +12,7 @@ from pydantic_core import from_json, to_json
 
 from holon_node.automation.sandbox import Act
 from holon_node.automation.workflows import records
-from holon_node.automation.workflows.agenda import Job
+from holon_node.automation.workflows.dispatcher import Job
 from holon_node.automation.workflows.journal import RecordingCall, run_of
 from holon_node.automation.workflows.records import RECALLS, TOO_MUCH, Recalled
 from holon_node.core.steps import Step

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, ValidationInfo, create_model, model_validator
 
-from holon_node.automation.workflows.kinds import TrackKind
 from holon_node.automation.workflows.settings import GROUPS, TRACKS, Group, Track, check_name
+from holon_node.automation.workflows.track_kinds import TrackKind
 from holon_node.core.config import Section, Settings
 from holon_node.core.errors import quoted
 from holon_node.core.features import features_of

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from holon_node.automation.workflows import records
-from holon_node.automation.workflows.run_progress import Course
+from holon_node.automation.workflows.run_driver import Course
 from holon_node.core.errors import HolonError
 from holon_node.core.steps import Step
 

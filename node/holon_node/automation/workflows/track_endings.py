@@ -4,11 +4,11 @@ from functools import partial
 
 from holon_node.automation.workflows import conditions, records, task_duties, variables
 from holon_node.automation.workflows.countdowns import Countdown
-from holon_node.automation.workflows.kinds import Done, Failed
 from holon_node.automation.workflows.records import Fault, Wait
 from holon_node.automation.workflows.run_drafts import Draft, shown
 from holon_node.automation.workflows.section import section_in
 from holon_node.automation.workflows.settings import Track
+from holon_node.automation.workflows.track_kinds import Done, Failed
 from holon_node.core.durations import clean_duration, duration_ms
 from holon_node.core.errors import HolonError
 from holon_protocol.tasks import State

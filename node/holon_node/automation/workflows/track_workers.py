@@ -18,13 +18,13 @@ from holon_node.automation.workflows import (
     track_endings,
     variables,
 )
-from holon_node.automation.workflows.agenda import Agenda, Job
+from holon_node.automation.workflows.dispatcher import Agenda, Job
 from holon_node.automation.workflows.journal import Journal, RecordingCall
-from holon_node.automation.workflows.kinds import Done, Failed, Suspended, Turn
-from holon_node.automation.workflows.run_progress import Course
+from holon_node.automation.workflows.run_driver import Course
 from holon_node.automation.workflows.saved_replay import Recall
 from holon_node.automation.workflows.section import section_in
 from holon_node.automation.workflows.stuck_runs import guarded
+from holon_node.automation.workflows.track_kinds import Done, Failed, Suspended, Turn
 from holon_node.core.errors import HolonError
 from holon_node.core.large_data import in_slices, unpacking
 from holon_node.core.operations import Call

@@ -10,11 +10,11 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from holon_node.automation.workflows import conditions, groups, task_duties
 from holon_node.automation.workflows.countdowns import Countdown, clock_is_set, is_over
-from holon_node.automation.workflows.kinds import Done, Failed, Opening, TrackKind
 from holon_node.automation.workflows.records import Wait
 from holon_node.automation.workflows.settings import Group, Track, as_subscription
 from holon_node.automation.workflows.subscriptions import Awaited, Subscription, candidates, seen_at
 from holon_node.automation.workflows.timetables import Cron, WrittenTime, cron_times_ms, instant_ms
+from holon_node.automation.workflows.track_kinds import Done, Failed, Opening, TrackKind
 from holon_node.automation.workflows.variables import event_data
 from holon_node.core import approvals, history
 from holon_node.core.config import WrittenDuration

@@ -2,7 +2,7 @@
 
 import pytest
 
-from holon_node.automation.teams import created_holons
+from holon_node.automation.teams.children import created_holons
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
 from holon_node.upkeep.moving import encryption

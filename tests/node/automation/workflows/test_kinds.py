@@ -5,7 +5,7 @@ import pytest
 from holon_node.automation.sandbox.code_runner import run_code
 from holon_node.automation.workflows import waits
 from holon_node.automation.workflows.feature import workflows
-from holon_node.automation.workflows.kinds import Done, Suspended, TrackKind
+from holon_node.automation.workflows.track_kinds import Done, Suspended, TrackKind
 from holon_node.core.errors import HolonError
 from holon_node.core.features import Features
 from holon_node.upkeep.holons.config_parser import parse

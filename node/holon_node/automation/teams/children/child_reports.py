@@ -9,8 +9,7 @@ import trio
 from pydantic import Field
 
 from holon_node.automation.agents import sponsors
-from holon_node.automation.teams import created_holons
-from holon_node.automation.teams.children import records
+from holon_node.automation.teams.children import created_holons, records
 from holon_node.automation.teams.children.records import OPEN, ChildState, Mode, Preset
 from holon_node.core import history
 from holon_node.core.durations import duration_ms

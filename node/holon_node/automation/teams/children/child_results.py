@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from holon_node.automation.sandbox import Engine
-from holon_node.automation.teams import checks
-from holon_node.automation.teams.children import records, supervisor, worktrees
+from holon_node.automation.teams.children import checks, records, supervisor, worktrees
 from holon_node.automation.teams.children.records import Child, Outcome
 from holon_node.automation.teams.children.worktrees import Change, Worktree
 from holon_node.core.errors import HolonError

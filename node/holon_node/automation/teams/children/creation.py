@@ -7,9 +7,9 @@ from pydantic import Field
 
 from holon_node.automation.agents import Limits, has_model, sponsors
 from holon_node.automation.sandbox import Grants, InnerPaths, ceilings, owners_grants, workspaces
-from holon_node.automation.teams import created_holons
-from holon_node.automation.teams.checks import Check, CheckSource
-from holon_node.automation.teams.children import child_reports, records, supervisor, worktrees
+from holon_node.automation.teams.children import child_reports, created_holons, records, supervisor, worktrees
+from holon_node.automation.teams.children.checks import Check, CheckSource
+from holon_node.automation.teams.children.created_holons import Within
 from holon_node.automation.teams.children.records import (
     LINEAGE,
     Child,
@@ -18,7 +18,6 @@ from holon_node.automation.teams.children.records import (
     Mode,
     Preset,
 )
-from holon_node.automation.teams.created_holons import Within
 from holon_node.automation.templates import Answers, Draft, Files, draft
 from holon_node.automation.workflows import Countdown
 from holon_node.core import history

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from holon_node.automation.sandbox import Workspace
-from holon_node.automation.teams.checks import Check
+from holon_node.automation.teams.children.checks import Check
 from holon_node.automation.teams.children.worktrees import Change, Worktree
 from holon_node.automation.workflows import Countdown
 from holon_node.core import history

@@ -2,8 +2,7 @@
 
 from holon_node.automation.agents import sponsors
 from holon_node.automation.sandbox import WORKSPACES, workspaces
-from holon_node.automation.teams import created_holons
-from holon_node.automation.teams.children import records
+from holon_node.automation.teams.children import created_holons, records
 from holon_node.automation.teams.children.records import LIVE, LOOK, Child, Outcome
 from holon_node.automation.workflows import Countdown, groups, is_over, operations, task_duties
 from holon_node.automation.workflows import records as runs

@@ -9,8 +9,8 @@ from pydantic import AfterValidator
 
 from holon_node.automation.sandbox import LONGEST_S, limits_of, run_code
 from holon_node.automation.workflows import code_lint
-from holon_node.automation.workflows.kinds import Done, Failed, TrackKind, Turn
 from holon_node.automation.workflows.settings import Group, Track
+from holon_node.automation.workflows.track_kinds import Done, Failed, TrackKind, Turn
 from holon_node.core.durations import duration_ms
 from holon_protocol.values import Text
 

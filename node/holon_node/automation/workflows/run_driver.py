@@ -5,8 +5,8 @@ from functools import partial
 from pydantic_core import to_json
 
 from holon_node.automation.workflows import (
-    agenda,
     conditions,
+    dispatcher,
     groups,
     records,
     run_storage,
@@ -15,13 +15,13 @@ from holon_node.automation.workflows import (
     variables,
     waits,
 )
-from holon_node.automation.workflows.agenda import Agenda, Job
 from holon_node.automation.workflows.countdowns import Countdown, is_running
-from holon_node.automation.workflows.kinds import Done, Failed, Opening, Suspended
+from holon_node.automation.workflows.dispatcher import Agenda, Job
 from holon_node.automation.workflows.records import Fault, Memo, Progress, Wait
 from holon_node.automation.workflows.run_drafts import Draft, shown
 from holon_node.automation.workflows.section import section_in
 from holon_node.automation.workflows.states import OPEN, SETTLED, TrackState
+from holon_node.automation.workflows.track_kinds import Done, Failed, Opening, Suspended
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
@@ -131,7 +131,7 @@ class Course(Draft):
             self.change(offered=(*self.run.offered, wait.task))
         text = f"{self.run.group} waits for {wait.text}"
         self.log("waiting", alert=waits.is_for_owner(wait), track=name, text=text)
-        agenda.stir(self.step, self.run.id, anew=True)
+        dispatcher.stir(self.step, self.run.id, anew=True)
 
     def _begin_ready(self) -> None:
         ready, step = self.tracks_in("ready"), self.step
@@ -142,7 +142,7 @@ class Course(Draft):
             for name in ready:
                 life, heard = step.runtime.part(Agenda).life, self.run.tracks[name].heard
                 self.move(name, "start", life=life, heard=heard or history.head(step).seq)
-                agenda.begin(step, Job(step.id, self.run.id, name, self.run.tracks[name].turn))
+                dispatcher.begin(step, Job(step.id, self.run.id, name, self.run.tracks[name].turn))
 
     def _take_stock(self) -> None:
         run, interrupted = self.run, self.tracks_in("interrupted")
