@@ -17,11 +17,11 @@ from holon_node.automation.teams.children.parent_operations import Changes
 from holon_node.automation.teams.holders import Holder
 from holon_node.automation.teams.settings import Role
 from holon_node.automation.teams.team_reports import Holarchy, Team, Teams
+from holon_node.automation.templates.export import Exported
 from holon_node.automation.templates.manifests import Described
-from holon_node.automation.templates.parts import MachineInvitation, Offer, Pairing
+from holon_node.automation.templates.partners import MachineInvitation, Offer, Pairing
 from holon_node.automation.templates.plans import Plan
-from holon_node.automation.templates.template_export import Exported
-from holon_node.automation.workflows.approval_requests import OpenApproval
+from holon_node.automation.workflows.operations import OpenApproval
 from holon_node.automation.workflows.run_reports import Group, Run, RunInFull
 from holon_node.automation.workflows.story import Story
 from holon_node.core.events import Page

@@ -11,14 +11,12 @@ from holon_node.automation.teams import (
     parts,
     records,
     recruitment,
-    roster,
     settings,
     team_reports,
     tracks,
 )
 from holon_node.automation.teams.children import (
     child_reports,
-    child_results,
     created_holons,
     creation,
     parent_operations,
@@ -26,7 +24,7 @@ from holon_node.automation.teams.children import (
     track,
 )
 from holon_node.automation.teams.children import records as children
-from holon_node.automation.teams.resolved_alerts import SETTLED
+from holon_node.automation.teams.team_reports import SETTLED
 from holon_node.core.features import Feature
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Step
@@ -56,7 +54,7 @@ def _run_ended(step: Step, entry: Entry) -> None:
 
 
 def _connection_ended(step: Step, entry: Entry) -> None:
-    roster.connection_ended(step, entry)
+    lifecycle.connection_ended(step, entry)
     membership.connection_ended(step, entry)
 
 
@@ -100,8 +98,8 @@ TEAMS = Feature(
         holders.REPORTING: holders.report,
     },
     jobs={
-        supervisor.COPYING: child_results.copy,
-        supervisor.JUDGING: child_results.judge,
+        supervisor.COPYING: supervisor.copy,
+        supervisor.JUDGING: supervisor.judge,
         delegation.CHECKING: delegation.check,
     },
     reactions={

@@ -1,4 +1,7 @@
-"""A team's beginning and its end. These take the founder's step."""
+"""A team's beginning, its changes of members, and its end.
+
+A parameter called `step` is the founder's. A Step called `team` or `own` is the team's.
+"""
 
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -6,16 +9,26 @@ from typing import Any
 
 from holon_node.automation.agents import sponsors
 from holon_node.automation.sandbox import WORKSPACES
-from holon_node.automation.teams import records, roster
+from holon_node.automation.teams import parts, records
 from holon_node.automation.teams.children import created_holons, supervisor
 from holon_node.automation.teams.children import records as children
-from holon_node.automation.teams.records import KIND, STREAM, TEAMS, Founded, Place, TeamState
+from holon_node.automation.teams.records import (
+    KIND,
+    MEMBERS,
+    STREAM,
+    TEAMS,
+    Founded,
+    Member,
+    Place,
+    TeamState,
+)
 from holon_node.automation.teams.settings import Role
 from holon_node.automation.templates import draft
 from holon_node.automation.workflows import task_duties
 from holon_node.core import history
 from holon_node.core.config import CONFIGS
 from holon_node.core.steps import Entry, Scope, Step
+from holon_node.peering.connections import disconnection, peer_updates, peers
 from holon_node.upkeep.holons import configuration
 from holon_protocol.teams import Invitation
 
@@ -106,7 +119,7 @@ def end(step: Step, team: Founded, state: TeamState, text: str) -> Founded:
         for inner in live(own):
             end(own, inner, "dissolved", f"{team.name}, which founded it, is dissolved")
         for member in records.members(own):
-            roster.dismiss(own, member.id, None, "the team is dissolved")
+            dismiss(own, member.id, None, "the team is dissolved")
         history.record(
             own, Entry("team.dissolved", {"team": team.name, "id": team.id, "text": text}, (STREAM,))
         )
@@ -137,3 +150,38 @@ def busy(scope: Scope) -> str | None:
     """A founder recruits for its team by reaching into it, which works only on one node."""
     forming = [each.name for each in live(scope) if each.places]
     return f"it is finding members for {forming[0]}" if forming else None
+
+
+def enrol(team: Step, peer_id: str, agreed: Invitation) -> None:
+    member = Member(
+        id=peer_id, role=agreed.role, domain=agreed.domain, price=agreed.price, time_ms=team.time_ms
+    )
+    team.put(MEMBERS, records.role_key(peer_id, agreed.role), member)
+    held = [each for each in records.members(team) if each.id == peer_id]
+    expected = {
+        "purpose": ", ".join(each.role for each in held),
+        "domains": sorted({each.domain for each in held}),
+    }
+    peer_updates.role.within(team, {"peer": peer_id, "accountabilities": agreed.accountabilities, **expected})
+    _record(team, "member_added", member, price=agreed.price)
+
+
+def dismiss(team: Step, peer_id: str, role: str | None, why: str) -> bool:
+    """False if it had no such role. With its last role the connection ends, unless it is the founder's."""
+    gone = [each for each in records.members(team, role) if each.id == peer_id]
+    for member in gone:
+        team.put(MEMBERS, records.role_key(member.id, member.role), None)
+        _record(team, "member_removed", member, text=why)
+    if gone and peer_id != team.holon.parent and all(each.id != peer_id for each in records.members(team)):
+        disconnection.turn_away(team, peers.peer_or_new(team, peer_id), block=False)
+    return bool(gone)
+
+
+def connection_ended(team: Step, entry: Entry) -> None:
+    dismiss(team, entry.data["peer"], None, "the connection ended")
+
+
+def _record(team: Step, what: str, member: Member, **more: object) -> None:
+    data = {"peer": member.id, "name": peers.name_of(team, member.id), "role": member.role, **more}
+    history.record(team, Entry(f"team.{what}", data, (STREAM,)))
+    parts.stir_all(team)

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from holon_node.automation.sandbox import Grants
-from holon_node.automation.teams import lifecycle, parts, records, recruitment, roster, team_reports
+from holon_node.automation.teams import lifecycle, parts, records, recruitment, team_reports
 from holon_node.automation.teams.children import created_holons
 from holon_node.automation.teams.children import records as children
 from holon_node.automation.teams.children.created_holons import Within
@@ -176,7 +176,7 @@ def remove(
     offered = [each for each in found.places if each.peer == peer_id and role in (None, each.invitation.role)]
     for place in offered:
         task_duties.cancel(step, place.task or "", text or "the offer is withdrawn")
-    if not roster.dismiss(own, peer_id, role, text or "its founder removed it") and not offered:
+    if not lifecycle.dismiss(own, peer_id, role, text or "its founder removed it") and not offered:
         fix = f"`holon-node team show {found.name}` lists its members."
         raise HolonError(
             "unknown", f"{quoted(peer)} is not {f'a {role}' if role else 'a member'} of {found.name}.", fix

@@ -1,6 +1,6 @@
 """A founder fills a team's places: it asks who has room, offers the best the role, and hands it a ticket."""
 
-from holon_node.automation.teams import availability, lifecycle, parts, records, roster
+from holon_node.automation.teams import availability, lifecycle, parts, records
 from holon_node.automation.teams.children import created_holons
 from holon_node.automation.teams.records import RECRUITING, Founded, Place
 from holon_node.automation.workflows import Countdown, is_over, task_duties
@@ -227,10 +227,10 @@ class _Recruiter:
         if own is None or peers.peer_or_new(own, task.peer).state is not connections.State.CONNECTED:
             return self._pass_over(place, "it did not connect with the team")
         price = task.input.get("price") if isinstance(task.input, dict) else None
-        roster.enrol(
+        lifecycle.enrol(
             own, task.peer, place.invitation.changed(price=max(0, price) if type(price) is int else 0)
         )
         if place.instead_of is not None:
-            roster.dismiss(own, place.instead_of, place.invitation.role, f"it was replaced by {task.name}")
+            lifecycle.dismiss(own, place.instead_of, place.invitation.role, f"it was replaced by {task.name}")
         self._team = self._team.changed(text="")
         return None

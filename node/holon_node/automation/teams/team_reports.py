@@ -1,5 +1,6 @@
-"""Teams as their founder and their members see them, and the holarchy of a whole node."""
+"""Teams as their founder and members see them, the node's holarchy, and which alerts are resolved."""
 
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Literal
 
@@ -16,7 +17,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call, Exposure, procedure, query
 from holon_node.core.reports import Duration, Reference, Report, as_time
-from holon_node.core.steps import Scope
+from holon_node.core.steps import Event, Scope
 from holon_node.peering.connections import peer_list, peers
 from holon_node.work.reputation import evidence_store
 from holon_node.work.tasks import records as tasks
@@ -196,3 +197,28 @@ async def holarchy(call: Call) -> Holarchy:
         ]
         ties += [each for each in found if each.part in units]
     return Holarchy(units=tuple(units.values()), ties=tuple(dict.fromkeys(ties)))
+
+
+def _is_answered(scope: Scope, alert: Event) -> bool:
+    offer = tasks.get(scope, alert.data["offer"])
+    return offer is None or offer.state is not State.OFFERED
+
+
+def _is_filled(scope: Scope, alert: Event) -> bool:
+    team = records.get(scope, alert.data["team"])
+    is_active = team is not None and (team.id, team.state) == (alert.data["id"], "active")
+    if not is_active or (own := created_holons.scope_of(scope, alert.data["id"])) is None:
+        return True
+    return any(as_time(each.time_ms) > alert.time for each in records.members(own, alert.data["role"]))
+
+
+def _is_tried_again(scope: Scope, alert: Event) -> bool:
+    team = records.get(scope, alert.data["team"])
+    return team is None or team.last_event != alert.seq
+
+
+SETTLED: Mapping[str, Callable[[Scope, Event], bool]] = {
+    "team.invited": _is_answered,
+    "team.unfilled": _is_filled,
+    "team.failed": _is_tried_again,
+}

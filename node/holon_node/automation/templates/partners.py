@@ -1,21 +1,51 @@
-"""The `[partners]` table: whom a holon works with, by domain, and what each may do here."""
+"""The `[partners]` table: whom a holon works with, by domain, and what each may do here.
 
-from collections.abc import Iterable, Iterator
+A *part* of a machine is a holon that has this table, or a person's. The `parts` operations connect all of
+them at once, each with the permissions that its table declares.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
 from typing import Annotated, Self
 
+import trio
 from pydantic import ConfigDict, Field, model_validator
 
 from holon_node.core.config import Section, Settings
+from holon_node.core.durations import duration_ms
+from holon_node.core.errors import HolonError
 from holon_node.core.grants import Permissions, permits
 from holon_node.core.holons import all_holons
 from holon_node.core.hooks import Finding
-from holon_node.core.reports import TypedDomain
+from holon_node.core.operations import Call, procedure
+from holon_node.core.ports import Unreachable
+from holon_node.core.reports import Duration, Reference, Report, TypedDomain, as_time
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Scope
-from holon_node.peering.connections import peers
-from holon_protocol.connections import State
-from holon_protocol.tickets import domains_of
+from holon_node.core.steps import Scope, Step
+from holon_node.core.transaction import Transaction
+from holon_node.peering.channels import Links
+from holon_node.peering.connections import addresses_for, outgoing, peers, tickets
+from holon_protocol.connections import SECRET_BYTES, State
+from holon_protocol.errors import Invalid
+from holon_protocol.identity import id_of, key_of
+from holon_protocol.tickets import (
+    ANYONE,
+    PARTS,
+    PEOPLE,
+    MachineTicket,
+    Part,
+    Ticket,
+    allowed_by,
+    domains_of,
+    read_machine_ticket,
+    write_machine_ticket,
+)
 from holon_protocol.values import Text
+
+Tickets = Annotated[Sequence[str], Field(max_length=16)]
 
 
 class Partner(Settings):
@@ -39,7 +69,7 @@ class Partners(Settings):
 SECTION = Section("partners", Partners)
 
 
-def partners_of(scope: Scope) -> dict[str, Partner]:
+def _partners_of(scope: Scope) -> dict[str, Partner]:
     return SECTION.of(scope).__pydantic_extra__
 
 
@@ -47,7 +77,7 @@ def check_partners(runtime: Runtime) -> Iterator[Finding]:
     for holon in all_holons(runtime.view):
         scope = Scope(runtime, runtime.view, holon.id)
         absent: list[str] = []
-        for domain, partner in partners_of(scope).items():
+        for domain, partner in _partners_of(scope).items():
             yield from _findings(scope, domain, partner, absent)
         if absent:
             yield Finding(level="ok", text=f"{holon.name} does without partners in {', '.join(absent)}.")
@@ -80,3 +110,195 @@ _CONNECT = "Run `holon-node parts connect`."
 
 def _lacking(granted: tuple[str, ...], wanted: Iterable[str]) -> str:
     return ",".join(each for each in wanted if not permits(granted, *each.split(":", 1)))
+
+
+class Offer(Report):
+    holon: str
+    domain: str  # `people` is any person's holon, and `*` any holon
+    allowed: tuple[str, ...]
+
+
+class MachineInvitation(Report):
+    ticket: str
+    offers: tuple[Offer, ...]
+    machines: int
+    expires: datetime
+
+
+class Pairing(Report):
+    holon: str
+    partner: str
+    allowed: tuple[str, ...]  # what the partner may do at the holon
+    connected: bool
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class _Local:
+    part: Part
+    gives: dict[str, tuple[str, ...]]  # by domain
+
+    @property
+    def id(self) -> str:
+        return id_of(self.part.key)
+
+
+@dataclass(frozen=True)
+class _Pair:
+    local: _Local
+    other: Part
+    ticket: MachineTicket | None  # None for a part of this machine
+
+
+def _parts_here(runtime: Runtime) -> list[_Local]:
+    """A holon takes part if it has `[partners]`, or is a person's."""
+    found = []
+    for holon in all_holons(runtime.view):
+        domains = domains_of(holon.card.profile)
+        partners = _partners_of(Scope(runtime, runtime.view, holon.id))
+        gives = {domain: tuple(each.allow) for domain, each in partners.items()}
+        if PEOPLE in domains and not partners:
+            gives = {ANYONE: ("message",)}
+        if gives and holon.hold is None:
+            part = Part(key=key_of(holon.id), name=holon.name, domains=domains, partners=tuple(partners))
+            found.append(_Local(part, gives))
+    if not found:
+        fix = "Make a part with `holon-node new NAME --from TEMPLATE`, or yourself with `new NAME --human`."
+        raise HolonError("refused", "No holon here names any [partners].", fix)
+    return found
+
+
+@procedure("parts.offers", on_node=True)
+async def offers(call: Call) -> list[Offer]:
+    """What a machine's ticket would let the holons of each domain do here."""
+    return _offers(_parts_here(call.runtime))
+
+
+def _offers(parts: Iterable[_Local]) -> list[Offer]:
+    return [
+        Offer(holon=each.part.name, domain=domain, allowed=allowed)
+        for each in parts
+        for domain, allowed in each.gives.items()
+    ]
+
+
+@procedure("parts.invite", on_node=True)
+async def invite(
+    call: Call,
+    *,
+    machines: Annotated[int, Field(ge=1, le=64)] = 4,
+    expires: Duration = "1h",
+    at: Reference | None = None,
+) -> MachineInvitation:
+    """Makes one ticket for all the parts here, which each of up to `machines` other machines can use."""
+    runtime, parts, lifetime_ms = call.runtime, _parts_here(call.runtime), duration_ms(expires)
+    if len(parts) > PARTS:
+        fix = "Connect them one by one, with `holon-node invite`."
+        raise HolonError("refused", f"A ticket holds {PARTS} parts, and this machine has {len(parts)}.", fix)
+    ticket = MachineTicket(
+        node=runtime.node,
+        addresses=addresses_for(runtime, at),
+        secret=await _issue(call, parts, machines, lifetime_ms),
+        parts=tuple(each.part for each in parts),
+    )
+    return MachineInvitation(
+        ticket=write_machine_ticket(ticket),
+        offers=tuple(_offers(parts)),
+        machines=machines,
+        expires=as_time(runtime.clock.time_ms() + lifetime_ms),
+    )
+
+
+async def _issue(call: Call, parts: Iterable[_Local], machines: int, lifetime_ms: int) -> bytes:
+    secret = call.runtime.random(SECRET_BYTES)
+
+    def decide(transaction: Transaction) -> None:
+        for each in parts:
+            step = Step(call.runtime, transaction, each.id, call.source)
+            tickets.issue(step, secret, lifetime_ms, by_domain=each.gives, machines=machines)
+
+    await call.runtime.writer.decide(decide)
+    return secret
+
+
+def _pairs(runtime: Runtime, typed: Sequence[str]) -> list[_Pair]:
+    """Each pair in which one names a domain of the other. Those on this machine come both ways round."""
+    here = _parts_here(runtime)
+    others: dict[bytes, tuple[Part, MachineTicket | None]] = {
+        each.part.key: (each.part, None) for each in here
+    }
+    for text in typed:
+        try:
+            ticket = read_machine_ticket(text)
+        except Invalid as error:
+            fix = "Copy it again, whole, from `holon-node parts invite`."
+            raise HolonError("invalid", f"That is not a machine's ticket: {error}.", fix) from None
+        if ticket.node != runtime.node:
+            others |= {each.key: (each, ticket) for each in ticket.parts}
+    return [
+        _Pair(local, other, ticket)
+        for local in here
+        for other, ticket in others.values()
+        if other.key != local.part.key
+        and ({*local.part.partners} & {*other.domains} or {*other.partners} & {*local.part.domains})
+    ]
+
+
+def _report(runtime: Runtime, pair: _Pair, problem: str | None = None) -> Pairing:
+    """What its owner has allowed a peer already, it keeps."""
+    peer = peers.peer_or_new(Scope(runtime, runtime.view, pair.local.id), id_of(pair.other.key))
+    had = peer.allowed if peer.state is State.CONNECTED else ()
+    allowed = tuple(dict.fromkeys((*had, *allowed_by(pair.local.gives, pair.other.domains))))
+    return Pairing(
+        holon=pair.local.part.name,
+        partner=pair.other.name,
+        allowed=allowed,
+        connected=peer.state is State.CONNECTED and allowed == had,
+        problem=problem,
+    )
+
+
+@procedure("parts.plan", on_node=True)
+async def plan(call: Call, tickets: Tickets = ()) -> list[Pairing]:
+    """Whom `parts.connect` would connect, and what each would be allowed here. It changes nothing."""
+    return [_report(call.runtime, each) for each in _pairs(call.runtime, tickets)]
+
+
+async def _dial(runtime: Runtime, ticket: MachineTicket) -> None:
+    """Once for a machine, or each pair would make a handshake of its own. A pair reports any failure."""
+    with suppress(Unreachable):
+        await runtime.part(Links).reach(ticket.node, ticket.addresses)
+
+
+@procedure("parts.connect", on_node=True)
+async def connect(call: Call, tickets: Tickets = ()) -> list[Pairing]:
+    """Connects the parts of this machine with each other, and with those on the tickets. Safe to repeat."""
+    runtime, pairs = call.runtime, _pairs(call.runtime, tickets)
+    lacking = [each for each in pairs if each.ticket is None and not _report(runtime, each).connected]
+    inviting = {each.id: each for each in _parts_here(runtime) if any(p.other == each.part for p in lacking)}
+    secret = await _issue(call, inviting.values(), 1, 60_000)
+    own = MachineTicket.model_construct(node=runtime.node, addresses=(), secret=secret)
+    problems: dict[tuple[bytes, bytes], str] = {}
+
+    async def join(pair: _Pair) -> None:
+        given = pair.ticket or own
+        ticket = Ticket(key=pair.other.key, node=given.node, addresses=given.addresses, secret=given.secret)
+        try:
+            allowed = _report(runtime, pair).allowed
+            await outgoing.with_ticket(Call(runtime, pair.local.id, call.source), ticket, allowed)
+        except HolonError as error:
+            problems[pair.local.part.key, pair.other.key] = str(error).replace(
+                "node invite", "node parts invite"
+            )
+
+    for pair in lacking:
+        if not _report(runtime, pair).connected:  # the other way round may have seen to it
+            await join(pair)
+    async with trio.open_nursery() as nursery:
+        for ticket in {each.ticket.node: each.ticket for each in pairs if each.ticket}.values():
+            nursery.start_soon(_dial, runtime, ticket)
+    async with trio.open_nursery() as nursery:
+        for pair in pairs:
+            if pair.ticket is not None:
+                nursery.start_soon(partial(join, pair))
+    return [_report(runtime, each, problems.get((each.local.part.key, each.other.key))) for each in pairs]

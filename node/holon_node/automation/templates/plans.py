@@ -1,10 +1,10 @@
-"""All that a template and its answers would make and be granted, before anything is made."""
+"""Works out all that a template and its answers would make and be granted, and then makes that holon."""
 
 import difflib
 import re
 from base64 import b64decode
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
@@ -15,15 +15,16 @@ from holon_node.automation.templates import blanks
 from holon_node.automation.templates.manifests import QUESTIONS, Files, PluginEntry, Template, open_template
 from holon_node.automation.templates.partners import Partner
 from holon_node.automation.templates.questions import Answer, is_yes
-from holon_node.core import template_files
+from holon_node.core import residence, template_files
 from holon_node.core.config import Section
 from holon_node.core.config_text import FILE_BYTES, FILE_NAME, normalise
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.features import features_of
 from holon_node.core.operations import Call, procedure
-from holon_node.core.reports import Reference, Report
+from holon_node.core.reports import Reference, Report, TypedName
 from holon_node.core.runtime import Runtime
-from holon_node.upkeep.holons import Parsed, parse
+from holon_node.core.steps import Step
+from holon_node.upkeep.holons import Created, Parsed, creation, parse
 
 Answers = Annotated[dict[str, Answer], Field(max_length=QUESTIONS)]
 
@@ -194,3 +195,35 @@ def _openings(values: Mapping[str, Any], sections: Mapping[str, Section[Any]]) -
         if (section := sections.get(name)) and section.outward_keys:
             shown = section.outward_keys(section.model.model_validate(table))
         yield from (f"{name}.{key} = {blanks.literal(table[key])}" for key in shown)
+
+
+@procedure("template.new", on_node=True, offline=True, creates_home=True)
+async def new(
+    call: Call,
+    name: TypedName,
+    template: Reference | None = None,
+    *,
+    files: Files | None = None,
+    answers: Answers | None = None,
+    human: bool = False,
+) -> Created:
+    """Creates a holon from a template, and gives it the grants that `template.plan` shows."""
+    drafted = draft(call.runtime, template, files, answers)
+    return await make(call, name, replace(drafted, kind="human") if human else drafted)
+
+
+async def make(
+    call: Call, name: str, drafted: Draft, then: Callable[[Step], object] = lambda step: None
+) -> Created:
+    """`then` gets the new holon's step in the same transaction. If it raises, nothing is made."""
+    residence.check_room(call.runtime.view, name)  # before a compile that can take a minute
+    tried = [await packages.try_out(call.runtime, each) for each in drafted.packages]
+
+    def furnish(step: Step) -> None:
+        for each in tried:
+            packages.install(step, each)
+        then(step)
+
+    created = await creation.create(call, name, drafted.kind, drafted.parsed, furnish, drafted.secrets)
+    await packages.start(call.runtime, created.id)
+    return created

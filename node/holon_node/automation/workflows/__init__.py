@@ -1,7 +1,6 @@
 """Groups that events wake, their tracks, and the runs of those."""
 
 from holon_node.automation.workflows import (
-    approval_requests,
     code_lint,
     conditions,
     groups,
@@ -21,10 +20,17 @@ from holon_node.automation.workflows.journal import insist
 from holon_node.automation.workflows.records import Wait
 from holon_node.automation.workflows.run_driver import Course
 from holon_node.automation.workflows.run_reports import check_workflows
-from holon_node.automation.workflows.section import section_in
 from holon_node.automation.workflows.settings import Group, Name, Track, check_name
 from holon_node.automation.workflows.subscriptions import Subscription, seen_at
-from holon_node.automation.workflows.track_kinds import Done, Failed, Opening, Suspended, TrackKind, Turn
+from holon_node.automation.workflows.track_kinds import (
+    Done,
+    Failed,
+    Opening,
+    Suspended,
+    TrackKind,
+    Turn,
+    section_in,
+)
 from holon_node.automation.workflows.waits import USUAL_TIMEOUT_MS, for_any_of
 
 __all__ = [
@@ -42,7 +48,6 @@ __all__ = [
     "TrackKind",
     "Turn",
     "Wait",
-    "approval_requests",
     "check_name",
     "check_workflows",
     "code_lint",

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from holon_node.automation.workflows import (
-    approval_requests,
     chain_limits,
     events,
     follower,
@@ -12,17 +11,16 @@ from holon_node.automation.workflows import (
     operations,
     pinned_events,
     records,
+    run_driver,
     run_reports,
-    run_storage,
     story,
     task_duties,
     track_workers,
 )
 from holon_node.automation.workflows.code_lint import Needs
 from holon_node.automation.workflows.code_track import code_kind
-from holon_node.automation.workflows.section import groups_section
 from holon_node.automation.workflows.settings import OWN_SETTINGS, SETTINGS
-from holon_node.automation.workflows.track_kinds import TrackKind
+from holon_node.automation.workflows.track_kinds import TrackKind, groups_section
 from holon_node.automation.workflows.waits import WAIT
 from holon_node.core import residence
 from holon_node.core.features import Feature
@@ -40,14 +38,14 @@ def workflows(*more_kinds: TrackKind, needs: Sequence[Needs] = ()) -> Feature:
                 operations.resolve,
                 operations.cancel,
             ),
-            *(approval_requests.list_questions, approval_requests.answer, story.story),
+            *(operations.list_questions, operations.answer, story.story),
         ),
         tables=(*groups.TABLES, *records.TABLES, *chain_limits.TABLES),
         sections=(groups_section((code_kind(needs), WAIT, *more_kinds)), SETTINGS, OWN_SETTINGS),
         events=(events.RUN, events.GROUP, events.SCHEDULE),
         timers={
             groups.TIMER: groups.time_is_up,
-            run_storage.TIMER: run_storage.time_is_up,
+            run_driver.TIMER: run_driver.time_is_up,
             follower.RETRY: follower.retry,
         },
         reactions={

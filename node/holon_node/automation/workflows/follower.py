@@ -1,4 +1,8 @@
-"""The follower: one task for each holon that has groups reads each new event once, for all who listen."""
+"""Follows each holon's history, and evaluates the groups and runs that a new event may concern.
+
+One task for each holon reads each event once, for all of its listeners. Evaluating is safe to repeat, since
+it starts from the stored rows, so a timer, an event and a restart all lead to the same code.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -9,20 +13,26 @@ from itertools import islice
 import trio
 
 from holon_node.automation.workflows import (
+    dispatcher,
     group_cursor,
     groups,
     records,
-    run_review,
-    run_storage,
-    skip_reasons,
+    recovery,
+    run_driver,
+    waits,
 )
+from holon_node.automation.workflows.countdowns import Countdown, is_over
 from holon_node.automation.workflows.dispatcher import Agenda, Desk, stir
 from holon_node.automation.workflows.journal import RETRY_S, insist
+from holon_node.automation.workflows.records import Wait
 from holon_node.automation.workflows.router import Listener
-from holon_node.automation.workflows.stuck_runs import guarded
+from holon_node.automation.workflows.run_driver import Course, guarded
+from holon_node.automation.workflows.states import OPEN
 from holon_node.automation.workflows.subscriptions import Seen, Subscription, candidates, seen_at
+from holon_node.automation.workflows.track_kinds import Failed, section_in
 from holon_node.core import history
 from holon_node.core.damage import Damaged, retry_on_damage
+from holon_node.core.durations import clean_duration
 from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
@@ -140,9 +150,9 @@ async def _look_at_due(call: Call, desk: Desk) -> None:
 def _look(step: Step, listener: Listener, position: int) -> tuple[bool, Sequence[Subscription]]:
     """Whether it has caught up, and what it listens for from here on."""
     if isinstance(listener, int):
-        guarded(step, listener, partial(run_review.attend, step, listener, position))
+        guarded(step, listener, partial(_evaluate_run, step, listener, position))
         run = records.get(step, listener)
-        return True, run_storage.subscriptions(run) if run else ()
+        return True, run_driver.subscriptions(run) if run else ()
     try:
         caught_up = step.transaction.attempt(partial(group_cursor.take, step, listener, position))
     except Exception:  # the other groups go on, and a timer retries this one and reports the failure
@@ -176,10 +186,50 @@ def would_wake(scope: Scope, entry: Entry, source: str = NODE) -> bool:
 def _is_awake(scope: Scope, name: str) -> bool:
     if (standing := groups.get(scope, name)) is None or standing.paused:
         return False
-    return not skip_reasons.is_resting(scope, standing, groups.definition(scope, standing.definition))
+    return not group_cursor.is_resting(scope, standing, groups.definition(scope, standing.definition))
 
 
 def position_of(scope: Scope, listener: Listener) -> int:
     """It wants no event between its stored cursor and this one."""
     desk = scope.runtime.part(Agenda).desks.get(scope.id)
     return desk.position(listener) if desk and listener in desk.router.listeners else 0
+
+
+def _evaluate_run(step: Step, run_id: int, position: int) -> None:
+    """Checks what it waits for, its time limits, and whether the node stopped under it."""
+    run = records.get(step, run_id)
+    if run is None or run.state not in OPEN:
+        return
+    course = Course(step, run)
+    for name, progress in run.tracks.items():
+        if progress.state == "running" and progress.life != step.runtime.part(Agenda).life:
+            recovery.after_restart(course, name)
+        elif progress.wait is not None and course.run.tracks[name] is progress:
+            _look_at_wait(course, name, progress.wait, position)
+    if run.limit is not None and is_over(step, run.limit):
+        course.abort("timeout", f"The run reached its time limit of {_length(run.limit)}.")
+    elif run.grace is not None and is_over(step, run.grace):
+        course.abort(
+            "interrupted", f"The work was interrupted, and not taken up within {_length(run.grace)}."
+        )
+    course.advance()
+
+
+def _look_at_wait(course: Course, name: str, wait: Wait, position: int) -> None:
+    step, limit = course.step, course.run.tracks[name].limit
+    look = section_in(step).kind_of(course.graph.tracks[name]).look
+    found = (look(step, wait) or wait) if look and wait.what != "retry" else waits.look(step, wait, position)
+    if not isinstance(found, Wait):
+        if wait.what == "retry":
+            course.move(name, "wake", wait=None)
+        else:
+            course.end_wait(name, found)
+    elif found != wait:
+        course.set(name, wait=found)
+        dispatcher.stir(step, course.run.id, anew=True)
+    elif limit is not None and is_over(step, limit):
+        course.end_wait(name, Failed("timeout", f"It waited {_length(limit)} in vain for {wait.text}"))
+
+
+def _length(countdown: Countdown) -> str:
+    return clean_duration(countdown.length_ms / 1000)

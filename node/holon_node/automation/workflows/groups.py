@@ -4,9 +4,10 @@ import json
 from typing import Any
 
 from holon_node.automation.sandbox import saved
-from holon_node.automation.workflows import dispatcher, records, section
+from holon_node.automation.workflows import dispatcher, records
 from holon_node.automation.workflows.countdowns import Countdown, clock_is_set
 from holon_node.automation.workflows.settings import Group
+from holon_node.automation.workflows.track_kinds import NAME, section_in
 from holon_node.core.config import CONFIGS
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.runtime import Runtime
@@ -75,9 +76,7 @@ def definition(scope: Scope, key: bytes) -> Group:
     if key not in parsed:
         if len(parsed) >= _PARSED:
             del parsed[next(iter(parsed))]
-        parsed[key] = section.section_in(scope).group.model_validate(
-            json.loads(scope.get(DEFINITIONS, key) or b"")
-        )
+        parsed[key] = section_in(scope).group.model_validate(json.loads(scope.get(DEFINITIONS, key) or b""))
     return parsed[key]
 
 
@@ -118,7 +117,7 @@ def reconfigure(step: Step, entry: Entry) -> None:
     """In the transaction that records the change, so that a new group begins exactly there."""
     config = step.get(CONFIGS)
     assert config is not None and step.cause is not None and step.cause.event is not None
-    written = config.values.get(section.NAME, {})
+    written = config.values.get(NAME, {})
     for standing in every(step):
         if standing.name not in written:
             _remove(step, standing)

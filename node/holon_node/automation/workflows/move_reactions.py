@@ -7,8 +7,7 @@ from holon_node.automation.workflows.countdowns import Countdown
 from holon_node.automation.workflows.dispatcher import Agenda
 from holon_node.automation.workflows.events import SKIPPED
 from holon_node.automation.workflows.groups import Standing
-from holon_node.automation.workflows.run_driver import Course
-from holon_node.automation.workflows.stuck_runs import guarded
+from holon_node.automation.workflows.run_driver import Course, guarded
 from holon_node.automation.workflows.subscriptions import candidates, wants
 from holon_node.core import history
 from holon_node.core.durations import duration_ms

@@ -1,35 +1,46 @@
-"""One run's way through its tracks: which begin next, and when it is over. Every change ends here."""
+"""Drives one run through its tracks: which begin next, and when it is over. Every change to a run ends here.
 
+Saving a run also updates its timer, its subscriptions, and its group's rest and slots.
+"""
+
+import logging
+from collections.abc import Callable
 from functools import partial
 
 from pydantic_core import to_json
 
+from holon_node.automation.sandbox import saved
 from holon_node.automation.workflows import (
     conditions,
     dispatcher,
     groups,
     records,
-    run_storage,
+    run_drafts,
     task_duties,
-    track_endings,
     variables,
     waits,
 )
-from holon_node.automation.workflows.countdowns import Countdown, is_running
+from holon_node.automation.workflows.countdowns import Countdown, is_running, steadied
 from holon_node.automation.workflows.dispatcher import Agenda, Job
-from holon_node.automation.workflows.records import Fault, Memo, Progress, Wait
+from holon_node.automation.workflows.records import Fault, Memo, Progress, Run, Wait
 from holon_node.automation.workflows.run_drafts import Draft, shown
-from holon_node.automation.workflows.section import section_in
-from holon_node.automation.workflows.states import OPEN, SETTLED, TrackState
-from holon_node.automation.workflows.track_kinds import Done, Failed, Opening, Suspended
+from holon_node.automation.workflows.states import OPEN, SETTLED, UNDER_WAY, TrackState
+from holon_node.automation.workflows.subscriptions import Subscription
+from holon_node.automation.workflows.track_kinds import Done, Failed, Opening, Suspended, section_in
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
+from holon_node.core.steps import Step
+from holon_node.core.timers import move_timer
 
 TURNS = 10_000  # tracks that one run may begin
 GRACE_MS = 3_600_000  # for which an interrupted run keeps its requester waiting
 
 _HOUR_MS = 3_600_000
+
+TIMER = "run"
+
+log = logging.getLogger(__name__)
 
 
 class Course(Draft):
@@ -37,14 +48,14 @@ class Course(Draft):
 
     def suspend(self, name: str, suspended: Suspended) -> None:
         records.start_journal(self.step, self.run.id, name, Memo(data=to_json(suspended.memo)))
-        self.set(name, output=suspended.output[-track_endings.OUTPUT_CHARACTERS :], cut_short=0)
+        self.set(name, output=suspended.output[-run_drafts.OUTPUT_CHARACTERS :], cut_short=0)
         self._begin_wait(name, suspended.wait, suspended.timeout_ms or waits.USUAL_TIMEOUT_MS)
 
     def end_wait(self, name: str, ending: Done | Failed) -> None:
         """It ends a track that waits, and wakes one that was suspended."""
         key = records.track_key(self.run.id, name)
         if (memo := self.step.get(records.MEMOS, key)) is None:
-            track_endings.settle(self, name, ending)
+            run_drafts.settle(self, name, ending)
             return
         told = {"done" if isinstance(ending, Done) else "failed": to_json(ending)}
         self.step.put(records.MEMOS, key, memo.changed(**told))
@@ -60,7 +71,7 @@ class Course(Draft):
         if self.run.state in OPEN:
             self._begin_ready()
             self._take_stock()
-        self.run = run_storage.keep(self.step, self.run)
+        self.run = save_run(self.step, self.run)
 
     def _open_next(self) -> bool:
         if self.run.fault is not None:
@@ -119,7 +130,7 @@ class Course(Draft):
             )
             wait = self.step.transaction.attempt(partial(kind.wait, self.acting(), opening))
         except HolonError as error:
-            track_endings.fail(self, track, Failed(error.code, str(error)))
+            run_drafts.fail(self, track, Failed(error.code, str(error)))
             return
         timed = track.timeout is not None or wait.what != "time"
         self._begin_wait(name, wait, timeout_ms if timed else None)
@@ -190,3 +201,62 @@ class Course(Draft):
         if standing is not None:
             groups.save(self.step, standing.changed(failing=Countdown.start(self.step, _HOUR_MS)))
         return True
+
+
+def subscriptions(run: Run) -> list[Subscription]:
+    if run.state not in OPEN:
+        return []
+    awaited = (waits.subscription(each.wait) for each in run.tracks.values() if each.wait)
+    tasks = [*run.duties, *(task for each in run.tracks.values() if each.wait for task in each.wait.tasks)]
+    return [*filter(None, awaited), *(Subscription(task=each, where={}) for each in tasks)]
+
+
+def save_run(step: Step, run: Run) -> Run:
+    old = records.get(step, run.id)
+    old_ms = old.timer_ms if old else None
+    due_ms = steadied(old_ms, _next_due_ms(step, run) if run.state in OPEN else None)
+    move_timer(step, TIMER, str(run.id), old_ms, due_ms)
+    records.save(step, run := run.changed(timer_ms=due_ms))
+    if subscriptions(run) != (subscriptions(old) if old else []):
+        dispatcher.stir(step, run.id, anew=True)
+    if old is not None and old.state != run.state and run.state != "running":
+        dispatcher.stir(step, run.group)
+    if run.state not in UNDER_WAY and (old is None or old.state in UNDER_WAY):
+        _rest(step, run.group)
+    if run.state not in OPEN and not (groups.get(step, run.group) or records.open_count(step, run.group)):
+        saved.forget(step, run.source)  # the last run of a group that was removed
+    return run
+
+
+def _rest(step: Step, name: str) -> None:
+    standing = groups.get(step, name)
+    if standing is not None and (rest := groups.definition(step, standing.definition).rest):
+        groups.save(step, standing.changed(rest=Countdown.start(step, duration_ms(rest))))
+
+
+def _next_due_ms(step: Step, run: Run) -> int | None:
+    waiting = [each.wait for each in run.tracks.values() if each.wait]
+    countdowns = [run.limit, run.grace, *(each.limit for each in run.tracks.values())]
+    countdowns += [each.countdown for each in waiting]
+    times = [each.due_ms(step) for each in countdowns if each]
+    return min([*times, *(each.at_ms for each in waiting if each.at_ms)], default=None)
+
+
+def time_is_up(step: Step, run_id: str) -> None:
+    if (run := records.get(step, int(run_id))) is not None:
+        records.save(step, run.changed(timer_ms=None))
+        dispatcher.stir(step, run.id)
+
+
+def guarded(step: Step, run_id: int, decide: Callable[[], object]) -> None:
+    """If `decide` raises, it is undone and the run fails."""
+    try:
+        step.transaction.attempt(decide)
+    except Exception as error:
+        if not isinstance(error, HolonError):
+            log.exception("Run %s could not go on", run_id)
+        course = Course(step, records.find(step, run_id))
+        course.abort("internal", f"The run could not go on: {error}")
+        if (name := course.group.on_failure) and course.run.tracks[name].state == "pending":
+            course.move(name, "stop")
+        course.advance()

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from holon_node.automation.workflows import follower, group_cursor, groups, records, scheduler, skip_reasons
+from holon_node.automation.workflows import follower, group_cursor, groups, records, scheduler
 from holon_node.automation.workflows.countdowns import clock_is_set
 from holon_node.automation.workflows.groups import Standing
 from holon_node.automation.workflows.records import RunId
@@ -76,7 +76,7 @@ def group_report(scope: Scope, standing: Standing) -> Group:
     wanted = group.subscriptions(name)
     later = islice(candidates(scope, cursor, wanted), COUNTED)
     obstacle = group_cursor.held_up_by(scope, standing, group)
-    calm = "resting" if skip_reasons.is_resting(scope, standing, group) else "idle"
+    calm = "resting" if group_cursor.is_resting(scope, standing, group) else "idle"
     next_ms = scheduler.next_ms(scope, standing, group.schedule)
     return Group.model_validate(
         {

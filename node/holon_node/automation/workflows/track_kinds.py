@@ -1,16 +1,26 @@
-"""What a kind of track is. A feature above adds one by passing it to `workflows()` in the assembly."""
+"""What a kind of track is, and the `[groups]` table that a set of kinds makes.
 
-from __future__ import annotations
+A feature above adds a kind by passing it to `workflows()` in the assembly. Every problem that `check`
+reports in `[groups]` is found from `groups_section`.
+"""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any, Self
 
-if TYPE_CHECKING:
-    from holon_node.automation.sandbox import Caller
-    from holon_node.automation.workflows.records import Wait
-    from holon_node.automation.workflows.settings import Group, Track
-    from holon_node.core.steps import Scope, Step
+from pydantic import ConfigDict, Field, ValidationInfo, create_model, model_validator
+
+from holon_node.automation.sandbox import Caller
+from holon_node.automation.workflows.records import Wait
+from holon_node.automation.workflows.settings import GROUPS, TRACKS, Group, Track, check_name
+from holon_node.core.config import Section, Settings
+from holon_node.core.errors import quoted
+from holon_node.core.features import features_of
+from holon_node.core.problems import Problem
+from holon_node.core.steps import Scope, Step
+from holon_node.core.strict_settings import refuse
+
+NAME = "groups"
 
 
 @dataclass(frozen=True)
@@ -82,3 +92,111 @@ class TrackKind:
     # A kind that waits may say itself how that ended, or None. It is asked at each event that the wait wants.
     look: Callable[[Scope, Wait], Done | Failed | None] | None = None
     leave: Callable[[Step, Wait], None] | None = None  # the wait failed, or is no longer needed
+
+
+@dataclass(frozen=True)
+class GroupsSection(Section[Settings]):
+    group: type[Group]
+    kinds: tuple[TrackKind, ...]
+
+    def kind_of(self, track: Track) -> TrackKind:
+        return next(each for each in self.kinds if getattr(track, each.key) is not None)
+
+
+def section_in(scope: Scope) -> GroupsSection:
+    found = features_of(scope.runtime).sections[NAME]
+    assert isinstance(found, GroupsSection)
+    return found
+
+
+def groups_section(kinds: Sequence[TrackKind]) -> GroupsSection:
+    class AnyTrack(Track):
+        @model_validator(mode="before")
+        @classmethod
+        def _with_file(cls, given: Any, info: ValidationInfo) -> Any:
+            return given if info.context is None else _filled(given, info.context["files"])
+
+        @model_validator(mode="after")
+        def _is_of_one_kind(self) -> Self:
+            self.exactly_one(*(each.key for each in kinds))
+            return self
+
+    class AnyGroup(Group):
+        @model_validator(mode="before")
+        @classmethod
+        def _lists_its_tracks(cls, given: Any) -> Any:
+            if isinstance(given, dict) and not isinstance(given.get("tracks"), list):
+                refuse(
+                    [
+                        Problem(
+                            ("tracks",),
+                            "put each track under its own [[groups.NAME.tracks]], in double brackets",
+                        )
+                    ]
+                )
+            return given
+
+        @model_validator(mode="after")
+        def _is_sound(self, info: ValidationInfo) -> Self:
+            if info.context is not None:  # what is read back from the store has been through this
+                refuse([*_problems(self), *(self.graph.problems() or _track_problems(self, kinds))])
+            return self
+
+    keys: dict[str, Any] = {each.key: (each.setting | None, None) for each in kinds}
+    track: Any = create_model("Track", __base__=AnyTrack, **keys)
+    tracks = Annotated[tuple[track, ...], Field(max_length=TRACKS)]
+    group: Any = create_model("Group", __base__=AnyGroup, tracks=(tracks, ...))
+
+    class Groups(Settings):
+        model_config = ConfigDict(extra="allow")
+        __pydantic_extra__: dict[str, group] = Field(init=False)
+
+        @model_validator(mode="after")
+        def _agree(self) -> Self:
+            refuse(_problems_between(self.__pydantic_extra__))
+            return self
+
+    return GroupsSection(NAME, Groups, group, tuple(kinds))
+
+
+def _filled(track: Any, files: dict[str, str]) -> Any:
+    """The text of a track's file becomes its code, so that the stored values are whole."""
+    if not isinstance(track, dict) or not isinstance(file := track.get("file"), str):
+        return track
+    if "code" in track:
+        refuse([Problem(("file",), "give code or file, not both")])
+    if file not in files:
+        fix = "Put it in the folder of holon.toml, or below it; through the API, pass its text in `files`"
+        refuse([Problem(("file",), f"there is no file {quoted(file)}. {fix}")])
+    return {**track, "code": files[file]}
+
+
+def _problems(group: Group) -> Iterator[Problem]:
+    if not (group.on or group.schedule or group.serves):
+        yield Problem((), 'nothing would wake this group. Give it `on = "TYPE"`, `schedule` or `serves`')
+    if group.judge and not group.serves:
+        yield Problem(("judge",), "only a group that `serves` a domain has offers to judge")
+    if any(each.references() for each in group.on):
+        yield Problem(("on",), "same_as is only for the event of a wait")
+
+
+def _track_problems(group: Group, kinds: Sequence[TrackKind]) -> Iterator[Problem]:
+    for index, track in enumerate(group.tracks):
+        for kind in kinds:
+            if (setting := getattr(track, kind.key)) is not None:
+                place = ("tracks", index, "file" if track.file else kind.key)
+                yield from (Problem(place, text) for text in kind.problems(group, track, setting))
+
+
+def _problems_between(groups: dict[str, Group]) -> Iterator[Problem]:
+    if len(groups) > GROUPS:
+        yield Problem((), f"a holon may have {GROUPS} groups; move some to another holon")
+    servers: dict[str, str] = {}
+    for name, group in groups.items():
+        try:
+            check_name(name)
+        except ValueError as error:
+            yield Problem((name,), str(error))
+        for domain in group.serves:
+            if servers.setdefault(domain, name) != name:
+                yield Problem((name, "serves"), f"{servers[domain]} serves {domain} already; keep one")

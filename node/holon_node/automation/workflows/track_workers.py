@@ -15,16 +15,13 @@ from holon_node.automation.workflows import (
     journal,
     records,
     recovery,
-    track_endings,
+    run_drafts,
     variables,
 )
 from holon_node.automation.workflows.dispatcher import Agenda, Job
-from holon_node.automation.workflows.journal import Journal, RecordingCall
-from holon_node.automation.workflows.run_driver import Course
-from holon_node.automation.workflows.saved_replay import Recall
-from holon_node.automation.workflows.section import section_in
-from holon_node.automation.workflows.stuck_runs import guarded
-from holon_node.automation.workflows.track_kinds import Done, Failed, Suspended, Turn
+from holon_node.automation.workflows.journal import Journal, Recall, RecordingCall
+from holon_node.automation.workflows.run_driver import Course, guarded
+from holon_node.automation.workflows.track_kinds import Done, Failed, Suspended, Turn, section_in
 from holon_node.core.errors import HolonError
 from holon_node.core.large_data import in_slices, unpacking
 from holon_node.core.operations import Call
@@ -138,7 +135,7 @@ def _settle(step: Step, job: Job, ending: Done | Failed | Suspended | str) -> No
     elif isinstance(ending, Suspended):
         course.suspend(job.track, ending)
     else:
-        track_endings.settle(course, job.track, ending)
+        run_drafts.settle(course, job.track, ending)
         if job.track == course.group.recovery and isinstance(ending, Done):
             recovery.follow_recovery(course, ending.value)
     course.advance()

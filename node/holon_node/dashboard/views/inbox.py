@@ -3,7 +3,7 @@
 from itertools import islice
 
 from holon_node.automation.sandbox import grants
-from holon_node.automation.workflows import approval_requests
+from holon_node.automation.workflows import operations
 from holon_node.core import approvals
 from holon_node.core.events import Filter, newest
 from holon_node.core.reports import Reference, Report
@@ -31,7 +31,7 @@ class Chat(Report):
 class Inbox(Report):
     requests: tuple[peer_list.Request, ...]
     grants: tuple[grants.Standing, ...]
-    questions: tuple[approval_requests.OpenApproval, ...]
+    questions: tuple[operations.OpenApproval, ...]
     notices: tuple[harm.HarmNotice, ...]
     tasks: tuple[task_reports.Task, ...]
     chats: tuple[Chat, ...]
@@ -67,7 +67,7 @@ async def inbox(visit: Visit) -> Inbox:
         await grants.list_grants.run(visit, {}),
     )
     questions, notices = (
-        await approval_requests.list_questions.run(visit, {}),
+        await operations.list_questions.run(visit, {}),
         await harm.list_notices.run(visit, {}),
     )
     connected, scope = await peer_list.list_peers.run(visit, {}), visit.scope()

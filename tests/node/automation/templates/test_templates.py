@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from holon_node import HolonError
 from holon_node.automation.templates import blanks
-from holon_node.automation.templates.creation import make
-from holon_node.automation.templates.plans import draft
+from holon_node.automation.templates.plans import draft, make
 from holon_node.automation.templates.questions import Question
 from holon_node.core import template_files
 from holon_node.core.operations import Call

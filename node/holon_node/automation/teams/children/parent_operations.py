@@ -10,9 +10,9 @@ import trio
 from holon_node.automation.sandbox import InnerPaths, ceilings, workspaces
 from holon_node.automation.teams.children import child_reports, created_holons, records, supervisor, worktrees
 from holon_node.automation.teams.children.child_reports import USUAL_CHARACTERS, Characters
-from holon_node.automation.teams.children.child_results import blocking
 from holon_node.automation.teams.children.created_holons import Within
 from holon_node.automation.teams.children.records import OPEN
+from holon_node.automation.teams.children.supervisor import blocking
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call, Exposure, command, procedure
 from holon_node.core.reports import Reference, Report
