@@ -30,6 +30,7 @@ from holon_node.devices.dialects import all_dialects
 from holon_node.devices.outputs.settings import OutputSettings
 from holon_node.devices.sensors.settings import SensorSettings
 from holon_node.upkeep.holons.config_parser import file_model
+from scripts.generate import spell
 from scripts.manual.schemas import Schema, in_code, in_words, table, values_of
 
 FOLDER = Path(__file__).parents[2] / "docs/reference"
@@ -175,37 +176,20 @@ def _methods(prefix: str, handle: Any) -> Iterator[str]:
 
 
 def _signature(name: str, method: Callable[..., Any]) -> str:
-    signature = inspect.signature(method)
-    parts = [
-        _short(annotated) + equals + default
-        for annotated, equals, default in (
-            str(each).partition(" = ") for each in signature.parameters.values()
-        )
-    ]
-    kinds = [each.kind for each in signature.parameters.values()]
-    if inspect.Parameter.KEYWORD_ONLY in kinds and inspect.Parameter.VAR_POSITIONAL not in kinds:
-        parts.insert(kinds.index(inspect.Parameter.KEYWORD_ONLY), "*")
+    signature, parts = inspect.signature(method, eval_str=True), []
+    for each in signature.parameters.values():
+        if each.kind is each.KEYWORD_ONLY and "*" not in parts:
+            parts.append("*")
+        default = "" if each.default is each.empty else f" = {each.default!r}"
+        parts.append(f"{each.name}: {_type(each.annotation)}{default}")
     start = f"{'await ' if inspect.iscoroutinefunction(method) else ''}{name}("
-    end = f") -> {_short(inspect.formatannotation(signature.return_annotation))}"
+    end = f") -> {_type(signature.return_annotation)}"
     line = start + ", ".join(parts) + end
     return line if len(line) <= 90 else "\n".join([start, *(f"    {each}," for each in parts), end])
 
 
-def _short(annotated: str) -> str:
-    """Without module names, and with `Union` and `Optional` written as `|`, as on every Python version."""
-    text = re.sub(r"\b(?:[a-z_]\w*\.)+(?=[A-Za-z_])", "", annotated).replace("NoneType", "None")
-    while found := re.search(r"\b(Union|Optional)\[", text):
-        options, depth, start = [], 0, found.end()
-        for place in range(start, len(text)):
-            depth += (text[place] == "[") - (text[place] == "]")
-            if depth < 0 or (depth == 0 and text[place] == ","):
-                options.append(text[start:place].strip())
-                start = place + 1
-            if depth < 0:
-                break
-        options += ["None"] if found[1] == "Optional" else []
-        text = text[: found.start()] + " | ".join(options) + text[start:]
-    return text
+def _type(hint: Any) -> str:
+    return re.sub(r"<[\w.]+:(\w+)>", r"\1", spell(hint))
 
 
 def results() -> Iterator[str]:

@@ -34,10 +34,13 @@ def in_words(schema: Schema, named: Callable[[str], str]) -> str:
         return named(name)
     if schema.get("description") == _DURATION:
         return "duration"
+    # Sorted, since the order in a union depends on which equal one Python saw first.
     if choices := schema.get("enum") or ([schema["const"]] if "const" in schema else ()):
-        return " or ".join(f'`"{each}"`' if isinstance(each, str) else f"`{each}`" for each in choices)
+        return " or ".join(
+            sorted(f'`"{each}"`' if isinstance(each, str) else f"`{each}`" for each in choices)
+        )
     if options := schema.get("anyOf") or schema.get("oneOf"):
-        return " or ".join(dict.fromkeys(filter(None, (in_words(each, named) for each in options))))
+        return " or ".join(sorted({in_words(each, named) for each in options} - {""}))
     kind = schema.get("type")
     if kind == "null":
         return ""
