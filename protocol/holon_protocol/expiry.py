@@ -28,6 +28,11 @@ def age_ms(then: Stamp, now: Stamp) -> int | None:
     return None
 
 
+def best_age_ms(then: Stamp, now: Stamp) -> int:
+    """Falls back on the wall clock, for a ticket, which should survive a reboot."""
+    return abs(now.time_ms - then.time_ms) if (age := age_ms(then, now)) is None else age
+
+
 def has_expired(lifetime_ms: int | None, age_ms: int | None) -> bool:
     return lifetime_ms is not None and (age_ms is None or age_ms >= lifetime_ms)
 

@@ -27,7 +27,7 @@ async def restore(cluster, resident, file, *, new_node=False):
     """Onto a fresh machine, which it starts."""
     with file.open("rb") as opened:
         opener = encryption.Opener(opened, encryption.BACKUP, PASSPHRASE, file.name)
-        archive = backup_reader.Archive(opener, Features(FEATURES).tables, file.name)
+        archive = backup_reader.BackupFile(opener, Features(FEATURES).tables, file.name)
         machine = Machine(cluster, None if new_node else Keyring(archive.node_key.seed))
         async with running(machine.assemble(None, Equipment(cluster.broker, machine.hardware))) as runtime:
             await backup_reader.fill(runtime, archive, lambda piece: None)

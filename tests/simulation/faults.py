@@ -141,7 +141,7 @@ class Faults:
         self._world.trace.note(host.name, "fault: restored from a backup")
         with file.open("rb") as opened:
             opener = encryption.Opener(opened, encryption.BACKUP, PASSPHRASE, file.name)
-            archive = backup_reader.Archive(opener, features_of(host.runtime).tables, file.name)
+            archive = backup_reader.BackupFile(opener, features_of(host.runtime).tables, file.name)
             host.store.restore({})
             host.keys = Keyring(archive.node_key.seed)
             async with running(host.assemble(None, host.equipment)) as runtime:

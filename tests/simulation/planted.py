@@ -242,7 +242,7 @@ BUGS = (
     Bug(
         "what a full disk dropped is not sent again",
         "settling",
-        "holon_node.peering.channels.courier:Courier._lose_patience",
+        "holon_node.peering.channels.courier:Courier._time_out",
         "flow.resumed = False",
         "pass",
         needs="fill_disk",

@@ -17,7 +17,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.features import Features
 from holon_node.core.home import Home
 from holon_node.core.tables import key_range
-from holon_node.upkeep.moving import Archive, Restored, cargo_streams, encryption, fill
+from holon_node.upkeep.moving import BackupFile, Restored, cargo_streams, encryption, fill
 from holon_protocol.errors import Invalid
 from holon_protocol.identity import Key
 
@@ -33,7 +33,7 @@ async def restore(home: Home, file: Path, passphrase: Callable[[], str], *, new_
     try:
         with file.open("rb") as opened:
             opener = encryption.Opener(opened, encryption.BACKUP, passphrase(), str(file))
-            archive = Archive(opener, Features(FEATURES).tables, str(file))
+            archive = BackupFile(opener, Features(FEATURES).tables, str(file))
             with claim(home):
                 _check_empty(home)
                 try:
@@ -66,7 +66,7 @@ def _check_empty(home: Home) -> None:
         raise HolonError("refused", f"The home {home.path} is in use.", _FIX)
 
 
-async def _build(draft: Home, archive: Archive, node_key: Key) -> Restored:
+async def _build(draft: Home, archive: BackupFile, node_key: Key) -> Restored:
     with claim(draft):
         KeyFiles(draft.keys, first_use=True, node_key=node_key)
     async with open_node(draft, None) as runtime:

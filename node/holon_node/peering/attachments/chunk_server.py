@@ -3,7 +3,7 @@
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind
 from holon_node.core.steps import Step
 from holon_node.peering.attachments import records
-from holon_node.peering.attachments.records import SHARES, Known, Share
+from holon_node.peering.attachments.records import SHARES, KnownFile, Share
 from holon_node.peering.channels import outbox
 from holon_node.peering.connections import peers
 from holon_protocol.attachments import CHUNK, GONE, WANT, Chunk, Named, Want, chunk_count
@@ -14,7 +14,7 @@ COPIES = 4  # that a peer may fetch each time a file is sent to it
 PARKED = 64
 
 
-def share(step: Step, known: Known, peer: str) -> None:
+def share(step: Step, known: KnownFile, peer: str) -> None:
     key = f"{known.hash}{peer}".encode()
     before = step.get(SHARES, key) or Share(chunks=0)
     step.put(SHARES, key, before.changed(chunks=COPIES * chunk_count(known.size)))

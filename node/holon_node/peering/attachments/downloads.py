@@ -25,7 +25,7 @@ from holon_node.peering.attachments.records import (
     STREAM,
     UNCHECKED,
     Blob,
-    Known,
+    KnownFile,
     Share,
 )
 from holon_node.peering.channels import outbox
@@ -40,7 +40,7 @@ CHUNKS_AT_ONCE = 4  # of each
 _RETRY_S = 5.0
 
 
-def begin(step: Step, known: Known, size: int, source: str) -> None:
+def begin(step: Step, known: KnownFile, size: int, source: str) -> None:
     if source in known.coming or (known.whole is not None and _knows_of(step, known.whole, source)):
         return
     if problem := records.lack_of_room(step, size, source):
@@ -127,14 +127,14 @@ def give_up(step: Step, blob: Blob, problem: str) -> None:
     ask_on(step, blob.source)
 
 
-def _failed(step: Step, known: Known, source: str, problem: str) -> None:
+def _failed(step: Step, known: KnownFile, source: str, problem: str) -> None:
     records.save(step, known.changed(problem=problem))
     if source != OURS:
         _record(step, "failed", known, source, text=f"The file was not taken in: {problem}.")
     chunk_server.answer_parked(step, known.hash)
 
 
-def _record(step: Step, what: str, known: Known, peer: str, **more: str) -> None:
+def _record(step: Step, what: str, known: KnownFile, peer: str, **more: str) -> None:
     file = {"name": known.name, "size": known.size, "hash": known.hash}
     data = {"peer": peer, "name": peers.name_of(step, peer), "files": [file], **more}
     history.record(step, Entry(f"attachment.{what}", data, (STREAM,), follows=known.event))

@@ -19,6 +19,6 @@ ATTACHMENTS = Feature(
         residence.SETTLED: lambda step, _: step.signal(records.UNCHECKED),
         **dict.fromkeys((residence.RECOVERED, GAP, "connection.card_changed"), downloads.ask_again),
     },
-    on_prune=(references.let_go,),
+    on_prune=(references.release_files,),
     services=(downloads.check_hashes,),
 )

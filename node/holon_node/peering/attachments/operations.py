@@ -15,7 +15,15 @@ from holon_node.core.operations import Call, Exposure, command, procedure, query
 from holon_node.core.reports import Duration, Report, as_time
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.peering.attachments import downloads, records, references
-from holon_node.peering.attachments.records import COMING, OURS, STREAM, Attached, Blob, FileReference, Known
+from holon_node.peering.attachments.records import (
+    COMING,
+    OURS,
+    STREAM,
+    Attached,
+    Blob,
+    FileReference,
+    KnownFile,
+)
 from holon_node.peering.connections import peers
 from holon_protocol.attachments import CHUNK_BYTES, FileName
 from holon_protocol.values import Count, Text
@@ -39,7 +47,7 @@ class AttachmentPage(Report):
     limit_bytes: int
 
 
-def report(scope: Scope, known: Known) -> Attachment:
+def report(scope: Scope, known: KnownFile) -> Attachment:
     blobs = [known.whole, *(records.coming(scope, known, source) for source in known.coming)]
     return Attachment(
         name=known.name,
@@ -94,7 +102,7 @@ def upload(step: Step, file: Attached, offset: Count = 0, base64: Base64Bytes = 
     return _uploaded(step, file)
 
 
-def _open_upload(step: Step, file: Attached) -> Known:
+def _open_upload(step: Step, file: Attached) -> KnownFile:
     known = references.keep_for_now(step, references.note(step, file))
     if (earlier := records.coming(step, known, OURS)) is not None and earlier.size != file.size:
         downloads.give_up(step, earlier, "it does not have the size that was stated")
@@ -102,7 +110,7 @@ def _open_upload(step: Step, file: Attached) -> Known:
     return _standing(step, file)
 
 
-def _standing(step: Step, file: Attached) -> Known:
+def _standing(step: Step, file: Attached) -> KnownFile:
     known = records.find(step, file)
     if known.whole is None and OURS not in known.coming:
         fix = "`holon-node attachment list` shows what is here, and `attachment remove` makes room."

@@ -67,7 +67,7 @@ class Blob(Value):
         return f"{self.source} ".encode() + number_key(self.number)
 
 
-class Known(Value):
+class KnownFile(Value):
     hash: str
     name: str  # the latest that it went by
     earlier_names: Items[str] = ()
@@ -94,7 +94,7 @@ class Share(Value):
     parked: Items[int] = ()  # what it asked for while the file was on its way here
 
 
-KNOWN = table_of("attachments", Known)
+KNOWN = table_of("attachments", KnownFile)
 CHUNKS = bytes_table("attachment_chunks")
 COMING = table_of("attachments_coming", Blob)
 UNCHECKED = bytes_table("attachments_unchecked")  # the holon's id, by a full blob's key
@@ -110,17 +110,17 @@ def topic(holon_id: str, file_hash: str) -> tuple[str, str, str]:
     return "attachment", holon_id, file_hash
 
 
-def get(scope: Scope, file_hash: str) -> Known | None:
+def get(scope: Scope, file_hash: str) -> KnownFile | None:
     return scope.get(KNOWN, file_hash.encode())
 
 
-def save(step: Step, known: Known) -> Known:
+def save(step: Step, known: KnownFile) -> KnownFile:
     step.put(KNOWN, known.hash.encode(), known)
     step.signal(topic(step.id, known.hash))
     return known
 
 
-def find(scope: Scope, reference: Attached | str) -> Known:
+def find(scope: Scope, reference: Attached | str) -> KnownFile:
     """By its hash, the start of that, or its name."""
     typed = reference if isinstance(reference, str) else reference.hash
     found = []
@@ -139,7 +139,7 @@ def find(scope: Scope, reference: Attached | str) -> Known:
     )
 
 
-def coming(scope: Scope, known: Known | None, source: str) -> Blob | None:
+def coming(scope: Scope, known: KnownFile | None, source: str) -> Blob | None:
     number = None if known is None else known.coming.get(source)
     return None if number is None else scope.get(COMING, f"{source} ".encode() + number_key(number))
 

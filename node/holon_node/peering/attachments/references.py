@@ -11,7 +11,7 @@ from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import number_key
 from holon_node.core.timers import move_timer
 from holon_node.peering.attachments import chunk_server, downloads, records
-from holon_node.peering.attachments.records import KNOWN, SHARES, USES, Attached, FileReference, Known
+from holon_node.peering.attachments.records import KNOWN, SHARES, USES, Attached, FileReference, KnownFile
 from holon_node.peering.connections import peers
 from holon_protocol.attachments import FILES, File
 from holon_protocol.connections import State
@@ -36,7 +36,7 @@ def named(scope: Scope, references: Sequence[Attached | str]) -> tuple[File, ...
     return tuple(dict.fromkeys(files)) or None
 
 
-def missing(known: Known) -> HolonError:
+def missing(known: KnownFile) -> HolonError:
     again = f"`holon-node attachment fetch {known.hash[:12]}` asks its sender again."
     problem = f"{quoted(known.name)} is not here: {known.problem}."
     return HolonError("refused", problem, again if known.sender else "Add it again.")
@@ -62,14 +62,14 @@ def received(step: Step, peer: str, files: Sequence[File] | None, seq: int) -> N
             downloads.begin(step.because_of(seq, step.source), known, file.size, peer)
 
 
-def note(step: Step, file: Attached) -> Known:
-    new = Known(hash=file.hash, name=file.name, size=file.size, time_ms=step.time_ms, coming={})
+def note(step: Step, file: Attached) -> KnownFile:
+    new = KnownFile(hash=file.hash, name=file.name, size=file.size, time_ms=step.time_ms, coming={})
     known = records.get(step, file.hash) or new.changed(problem="nobody was asked for it")
     earlier = [each for each in (known.name, *known.earlier_names) if each != file.name]
     return known.changed(name=file.name, earlier_names=tuple(earlier[: records.EARLIER_NAMES]))
 
 
-def use(step: Step, file: Attached, seq: int) -> Known:
+def use(step: Step, file: Attached, seq: int) -> KnownFile:
     """Keeps the file for as long as that event."""
     known, name = note(step, file), file.hash.encode()
     step.put(USES, b"f" + name + number_key(seq), b"")
@@ -78,7 +78,7 @@ def use(step: Step, file: Attached, seq: int) -> Known:
     return records.save(step, known.changed(lapse_ms=None, event=seq))
 
 
-def keep_for_now(step: Step, known: Known) -> Known:
+def keep_for_now(step: Step, known: KnownFile) -> KnownFile:
     """For a file that was added, and that nothing has been sent with yet."""
     lapse_ms = None if _is_used(step, known.hash) else step.time_ms + UNUSED_MS
     move_timer(step, TIMER, known.hash, known.lapse_ms, lapse_ms)
@@ -89,7 +89,7 @@ def _is_used(scope: Scope, file_hash: str) -> bool:
     return next(scope.scan(USES, b"f" + file_hash.encode()), None) is not None
 
 
-def drop_content(step: Step, known: Known) -> Known:
+def drop_content(step: Step, known: KnownFile) -> KnownFile:
     blobs = [known.whole, *(records.coming(step, known, source) for source in known.coming)]
     for blob in filter(None, blobs):
         records.release(step, blob)
@@ -109,7 +109,7 @@ def forget_if_unused(step: Step, file_hash: str) -> None:
     step.put(KNOWN, file_hash.encode(), None)
 
 
-def let_go(step: Step, event: Expired) -> None:
+def release_files(step: Step, event: Expired) -> None:
     prefix = b"e" + number_key(event.seq)
     for name, _ in list(step.scan(USES, prefix)):
         step.put(USES, prefix + name, None)

@@ -1,9 +1,19 @@
 """Carries envelopes between holons: exactly once, in order, through any crash."""
 
-from holon_node.peering.channels import holds, inbox, links, new_seats, outbox, presence, redial, routes
+from holon_node.peering.channels import (
+    holds,
+    inbox,
+    links,
+    new_seats,
+    outbox,
+    presence,
+    queries,
+    redial,
+    routes,
+)
 from holon_node.peering.channels.card_lookup import matches
 from holon_node.peering.channels.directory import Directory
-from holon_node.peering.channels.dispatch import Sorter
+from holon_node.peering.channels.dispatch import Dispatcher
 from holon_node.peering.channels.events import GAP, OPENED_LATE
 from holon_node.peering.channels.feature import CHANNELS
 from holon_node.peering.channels.link import Link
@@ -20,11 +30,11 @@ __all__ = [
     "SKEW_MS",
     "Abandoned",
     "Directory",
+    "Dispatcher",
     "Link",
     "Links",
     "Presence",
     "Redialler",
-    "Sorter",
     "check_not_held",
     "holds",
     "inbox",
@@ -33,6 +43,7 @@ __all__ = [
     "new_seats",
     "outbox",
     "presence",
+    "queries",
     "redial",
     "routes",
     "send_unnumbered",

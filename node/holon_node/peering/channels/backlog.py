@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Sequence
 import trio
 
 from holon_node.peering.channels.courier import WINDOW_BYTES
-from holon_node.peering.channels.dispatch import Sorter
+from holon_node.peering.channels.dispatch import Dispatcher
 from holon_protocol import limits
 from holon_protocol.frames import Carried, Frame
 
@@ -21,8 +21,8 @@ Handle = Callable[[Sequence[Frame], trio.Nursery], Awaitable[None]]
 
 
 class Backlog:
-    def __init__(self, sorter: Sorter, handle: Handle) -> None:
-        self._sorter = sorter
+    def __init__(self, dispatcher: Dispatcher, handle: Handle) -> None:
+        self._dispatcher = dispatcher
         self._handle = handle
         self._reads: deque[tuple[Sequence[Frame], int]] = deque()  # with their sizes; the first is under way
         self._bytes = 0
@@ -31,8 +31,8 @@ class Backlog:
     async def take(self, arrived: Sequence[Frame], nursery: trio.Nursery) -> None:
         rest = []
         for frame in arrived:
-            if type(frame) is Carried and self._sorter.is_unstored(frame):
-                await self._sorter.sort([frame])
+            if type(frame) is Carried and self._dispatcher.is_unstored(frame):
+                await self._dispatcher.dispatch([frame])
             else:
                 rest.append(frame)
         if rest:

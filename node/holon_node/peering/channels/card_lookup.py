@@ -26,7 +26,7 @@ class _Question:
     answered: trio.Event = field(default_factory=trio.Event)
 
 
-class Finder:
+class CardLookup:
     def __init__(self, runtime: Runtime, link: Link) -> None:
         self._runtime = runtime
         self._link = link

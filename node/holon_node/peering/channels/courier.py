@@ -18,8 +18,8 @@ from holon_protocol.frames import pack_envelope
 WINDOW_ENVELOPES = 4096
 WINDOW_BYTES = 4 * 1024 * 1024
 
-_FIRST_PATIENCE_S = 2.0
-_LONGEST_PATIENCE_S = 60.0
+_FIRST_TIMEOUT_S = 2.0
+_LONGEST_TIMEOUT_S = 60.0
 
 
 @dataclass
@@ -28,7 +28,7 @@ class _Flow:
     resumed: bool = False  # the peer has told us where it stands
     in_flight: dict[int, int] = field(default_factory=dict)  # sizes, by place
     sent_n: int = 0
-    patience_s: float = _FIRST_PATIENCE_S
+    timeout_s: float = _FIRST_TIMEOUT_S
 
 
 class Courier:
@@ -36,13 +36,13 @@ class Courier:
         self._runtime = runtime
         self._link = link
         self._flows: dict[tuple[str, str], _Flow] = {}
-        self._stirred: dict[tuple[str, str], None] = {}
+        self._woken: dict[tuple[str, str], None] = {}
         self._answer_due: dict[tuple[str, str], float] = {}
-        self._patience = trio.CancelScope()
+        self._sleep = trio.CancelScope()
 
-    def stir(self, holon: str, peer: str) -> None:
-        self._stirred[holon, peer] = None
-        self._link.post_next(self._carry_stirred)
+    def wake(self, holon: str, peer: str) -> None:
+        self._woken[holon, peer] = None
+        self._link.post_next(self._carry_woken)
 
     def acknowledged(self, holon: str, peer: str, n: int, *, resumed: bool) -> None:
         flow = self._flows.get((holon, peer))
@@ -51,45 +51,45 @@ class Courier:
         if resumed and not flow.resumed:
             flow.resumed, flow.sent_n = True, n
             if not flow.in_flight or n >= next(iter(flow.in_flight)):
-                flow.patience_s = _FIRST_PATIENCE_S
+                flow.timeout_s = _FIRST_TIMEOUT_S
             flow.in_flight.clear()
         elif flow.resumed and flow.in_flight and n >= next(iter(flow.in_flight)):
-            flow.patience_s = _FIRST_PATIENCE_S
+            flow.timeout_s = _FIRST_TIMEOUT_S
             flow.in_flight = {number: size for number, size in flow.in_flight.items() if number > n}
         else:
             return
         self._answer_due.pop((holon, peer), None)
-        self.stir(holon, peer)
+        self.wake(holon, peer)
 
     def is_stalled(self, holon: str, peer: str) -> bool:
         flow = self._flows.get((holon, peer))
-        return flow is not None and flow.patience_s > _FIRST_PATIENCE_S
+        return flow is not None and flow.timeout_s > _FIRST_TIMEOUT_S
 
     async def run(self) -> None:
         for route in routes.routes_at(self._runtime.view, self._link.node):
-            self.stir(route.holon, route.peer)
+            self.wake(route.holon, route.peer)
         while True:
-            with trio.move_on_at(min(self._answer_due.values(), default=math.inf)) as self._patience:
+            with trio.move_on_at(min(self._answer_due.values(), default=math.inf)) as self._sleep:
                 await trio.sleep_forever()
-            self._lose_patience()
+            self._time_out()
 
-    def _carry_stirred(self) -> None:
-        while self._stirred and self._link.has_room:
-            channel = next(iter(self._stirred))
-            del self._stirred[channel]
+    def _carry_woken(self) -> None:
+        while self._woken and self._link.has_room:
+            channel = next(iter(self._woken))
+            del self._woken[channel]
             with suppress(Damaged):  # the link goes on, for the other channels and for `stop-all`
                 self._carry(*channel)
-        if self._stirred:
-            self._link.post_next(self._carry_stirred)
+        if self._woken:
+            self._link.post_next(self._carry_woken)
 
-    def _lose_patience(self) -> None:
+    def _time_out(self) -> None:
         """The peer left envelopes untaken, on a full disk say. Ask where it stands, and go on from there."""
         for channel in [each for each, due in self._answer_due.items() if due <= trio.current_time()]:
             flow = self._flows[channel]
             flow.resumed = False
-            flow.patience_s = min(2 * flow.patience_s, _LONGEST_PATIENCE_S)
+            flow.timeout_s = min(2 * flow.timeout_s, _LONGEST_TIMEOUT_S)
             del self._answer_due[channel]
-            self.stir(*channel)
+            self.wake(*channel)
 
     def _carry(self, holon: str, peer: str) -> None:
         scope = Scope(self._runtime, self._runtime.view, holon)
@@ -107,9 +107,9 @@ class Courier:
         elif (holon, peer) not in self._answer_due:
             self._link.post_unnumbered(outbox.resume(scope, peer, front))
         if (flow.in_flight or not flow.resumed) and (holon, peer) not in self._answer_due:
-            due = self._answer_due[holon, peer] = trio.current_time() + flow.patience_s
-            if due < self._patience.deadline:
-                self._patience.deadline = due
+            due = self._answer_due[holon, peer] = trio.current_time() + flow.timeout_s
+            if due < self._sleep.deadline:
+                self._sleep.deadline = due
 
     def _send_waiting(self, scope: Scope, peer: str, flow: _Flow) -> None:
         link, in_flight = self._link, flow.in_flight
@@ -119,7 +119,7 @@ class Courier:
             if len(in_flight) >= WINDOW_ENVELOPES or in_flight_bytes >= WINDOW_BYTES:
                 return
             if not link.has_room:
-                self._stirred[scope.id, peer] = None
+                self._woken[scope.id, peer] = None
                 return
             age_ms = expiry.age_ms(expiry.Stamp._make(waiting.stamp), now)
             body = None if expiry.has_expired(waiting.lifetime_ms, age_ms) else waiting.body

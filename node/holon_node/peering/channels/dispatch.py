@@ -19,8 +19,7 @@ from holon_node.core.transaction import Transaction
 from holon_node.peering.channels import acknowledgements, holds, inbox, outbox, routes
 from holon_node.peering.channels.courier import Courier
 from holon_node.peering.channels.events import OPENED_LATE
-from holon_node.peering.channels.gate import Gate, Verified
-from holon_node.peering.channels.paths import Path
+from holon_node.peering.channels.gate import Carrier, Gate, VerifiedEnvelope
 from holon_protocol import channels, limits
 from holon_protocol.channels import Ack, AckContent, Resume, ResumeContent, SupersededContent
 from holon_protocol.encoding import decode
@@ -35,11 +34,11 @@ _TURN_ENVELOPES = 32  # verified before the other tasks get a turn
 log = logging.getLogger(__name__)
 
 
-class Sorter:
+class Dispatcher:
     def __init__(
         self,
         runtime: Runtime,
-        link: Path,
+        link: Carrier,
         courier: Courier | None,
         check: Callable[[Envelope], None] | None = None,
     ) -> None:
@@ -54,12 +53,12 @@ class Sorter:
         kinds = features_of(self._runtime).envelopes.values()
         return re.compile(b"|".join(re.escape(each.name.encode()) for each in kinds if each.unstored))
 
-    async def sort(self, carried: Sequence[Carried]) -> bool:
+    async def dispatch(self, carried: Sequence[Carried]) -> bool:
         """False if they could not be stored. They are then not acknowledged, and will come again."""
         verified = await self._verify(carried)
         return not verified or await self._store(partial(self._decide_all, verified))
 
-    async def sort_ahead(self, carried: Sequence[Carried], nursery: trio.Nursery) -> trio.Event:
+    async def dispatch_ahead(self, carried: Sequence[Carried], nursery: trio.Nursery) -> trio.Event:
         """Returns before the disk has them, so that the next read is verified meanwhile.
 
         The event is set once they are stored, or could not be. The writer keeps reads in their order.
@@ -89,7 +88,7 @@ class Sorter:
         kind = features_of(self._runtime).envelopes.get(header.kind)
         return kind is not None and kind.unstored is not None and header.n is None
 
-    async def _verify(self, carried: Sequence[Carried]) -> list[Verified]:
+    async def _verify(self, carried: Sequence[Carried]) -> list[VerifiedEnvelope]:
         """Gives those that are to be stored."""
         gate = Gate(self._runtime, self._link)
         verified = []
@@ -115,7 +114,7 @@ class Sorter:
             return False
         return True
 
-    def _take_unstored(self, verified: Verified) -> bool:
+    def _take_unstored(self, verified: VerifiedEnvelope) -> bool:
         """False if it is not of such a kind."""
         envelope = verified.envelope
         kind = features_of(self._runtime).envelopes.get(envelope.header.kind)
@@ -135,7 +134,7 @@ class Sorter:
                 log.exception("Could not handle %s from %s", kind.name, envelope.sender)
         return True
 
-    def _decide_all(self, batch: Sequence[Verified], transaction: Transaction) -> None:
+    def _decide_all(self, batch: Sequence[VerifiedEnvelope], transaction: Transaction) -> None:
         for verified in batch:
             try:
                 transaction.attempt(partial(self._decide, transaction, verified))
@@ -149,7 +148,7 @@ class Sorter:
                     "Could not handle %s from %s", verified.envelope.header.kind, verified.envelope.sender
                 )
 
-    def _decide(self, transaction: Transaction, verified: Verified) -> None:
+    def _decide(self, transaction: Transaction, verified: VerifiedEnvelope) -> None:
         envelope = verified.envelope
         body = verified.body
         cause = Cause(
@@ -177,7 +176,7 @@ class Sorter:
         routes.remember_seat(step, envelope.seat)
         inbox.take(step, self._link, verified)
 
-    def _decide_unnumbered(self, step: Step, verified: Verified) -> None:
+    def _decide_unnumbered(self, step: Step, verified: VerifiedEnvelope) -> None:
         envelope = verified.envelope
         if envelope.seat.node != self._link.node:
             raise Invalid("replayed", "an unnumbered envelope from a node where its sender does not sit")
@@ -206,12 +205,12 @@ class Sorter:
             raise Invalid("unknown", "an unnumbered envelope of an unknown kind")
         kind.receive(step, inbox.arrival(kind, verified))
 
-    def _follow(self, step: Step, verified: Verified) -> None:
+    def _follow(self, step: Step, verified: VerifiedEnvelope) -> None:
         routes.follow_seat(step, verified.envelope.seat)
         routes.remember_addresses(step.transaction, self._link.node, verified.origin.addresses)
-        outbox.stir(step, verified.envelope.sender)
+        outbox.wake_courier(step, verified.envelope.sender)
 
-    def _decide_own(self, step: Step, verified: Verified, content: object) -> None:
+    def _decide_own(self, step: Step, verified: VerifiedEnvelope, content: object) -> None:
         header, sender = verified.envelope.header, verified.envelope.sender
         if header.kind == channels.RESUME:
             told = Resume.parse(header.fields)

@@ -9,7 +9,6 @@ from holon_node.peering.channels import (
     inbox,
     links,
     outbox,
-    pruning,
     redial,
     routes,
 )
@@ -17,9 +16,9 @@ from holon_node.peering.channels import (
 
 def _go_on(step: Step, entry: Entry) -> None:
     """The couriers dropped its channels while it was held, though the links may have lasted."""
-    routes.list_all(step, entry)
+    routes.set_listed(step, True)
     for _, route in list(step.scan(routes.ROUTES)):
-        outbox.stir(step, route.peer)
+        outbox.wake_courier(step, route.peer)
 
 
 CHANNELS = Feature(
@@ -30,8 +29,8 @@ CHANNELS = Feature(
         inbox.CURSORS,
     ),
     events=(events.CHANNEL,),
-    reactions={residence.LEAVING: routes.unlist_all, residence.SETTLED: _go_on},
-    needs=(pruning.is_undelivered,),
-    on_prune=(pruning.forget_sending,),
+    reactions={residence.LEAVING: lambda step, _: routes.set_listed(step, False), residence.SETTLED: _go_on},
+    needs=(outbox.is_undelivered,),
+    on_prune=(outbox.forget_sending,),
     services=(links.run_links, redial.run_redial),
 )

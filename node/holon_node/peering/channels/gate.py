@@ -1,19 +1,19 @@
 """The one gate: it decodes, bounds and verifies each envelope before any handler sees it."""
 
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterable
+from typing import Protocol, TypeVar
 
 from holon_node.core.envelope_kinds import Origin
 from holon_node.core.features import features_of
 from holon_node.core.holons import HOLONS, find_seat
 from holon_node.core.large_data import in_slices
 from holon_node.core.runtime import Runtime
-from holon_node.peering.channels.paths import Path
 from holon_protocol import channels, expiry
 from holon_protocol.cbor_slices import is_light
 from holon_protocol.channels import AckContent, ResumeContent, SupersededContent
 from holon_protocol.envelopes import Body, Envelope, Unopened, read_body
 from holon_protocol.errors import Invalid
+from holon_protocol.expiry import Sighting
 from holon_protocol.frames import Carried
 from holon_protocol.payloads import Fields, decode_shaped, fields_of
 from holon_protocol.seats import Seat, open_seat
@@ -36,7 +36,27 @@ _OWN_CONTENT: dict[str, type[Value]] = {
 }
 
 
-class Verified(Trusted, frozen=True):
+class Carrier(Hashable, Protocol):
+    """What brought the envelopes, as the gate and the inbox see it: a link, or a parcel from a mailbox."""
+
+    node: str
+    ip: str
+    sighting: Sighting | None
+
+    @property
+    def addresses(self) -> tuple[str, ...]: ...
+
+    @property
+    def clock_ms(self) -> int: ...
+
+    def refuse(self, error: Invalid) -> None: ...
+
+    def post_unnumbered(self, envelope: Envelope, *, with_seat: bool = True) -> None: ...
+
+    def post_soon(self, name: Hashable, post: Callable[[], None]) -> None: ...
+
+
+class VerifiedEnvelope(Trusted, frozen=True):
     envelope: Envelope
     body: Body | None
     expired: bool
@@ -52,7 +72,7 @@ def _check_signature(timed: _Timed) -> _Timed:
 class Gate:
     """For one read from one link. It remembers what it looked up, which a burst needs a thousand times."""
 
-    def __init__(self, runtime: Runtime, link: Path) -> None:
+    def __init__(self, runtime: Runtime, link: Carrier) -> None:
         assert link.sighting is not None
         self._runtime = runtime
         self._link = link
@@ -62,7 +82,7 @@ class Gate:
         self._holons: set[str] = set()
         self._body_bytes = self._items = 0
 
-    def verify_all(self, frames: Iterable[Carried]) -> list[Verified]:
+    def verify_all(self, frames: Iterable[Carried]) -> list[VerifiedEnvelope]:
         """Those that pass. They take each step together: checking a signature empties the CPU's caches."""
         unopened = self._passing(self._read_header, frames)
         signed = self._passing(_check_signature, unopened)
@@ -83,7 +103,7 @@ class Gate:
             self._seats[seat.hash] = seat
         return Unopened.of(frame.signed, frame.body, self._find_seat), frame.at
 
-    def _read_body(self, timed: _Timed) -> Verified:
+    def _read_body(self, timed: _Timed) -> VerifiedEnvelope:
         unopened, at_ms = timed
         envelope = unopened.with_body_checked()
         header = envelope.header
@@ -99,7 +119,7 @@ class Gate:
         age_ms = self._sighting.age_ms(at_ms, self._clock_ms)
         expired = envelope.body is None or expiry.has_expired(expiry.lifetime_ms(header), age_ms)
         is_heavy = body is None and envelope.body is not None
-        return Verified(envelope, body, expired, self._origin(header.time, age_ms), is_heavy)
+        return VerifiedEnvelope(envelope, body, expired, self._origin(header.time, age_ms), is_heavy)
 
     def _read_if_light(self, encoded: bytes) -> Body | None:
         if not is_light(encoded):
@@ -114,7 +134,7 @@ class Gate:
                         return None
         return body
 
-    async def read_in_slices(self, verified: Verified) -> Verified:
+    async def read_in_slices(self, verified: VerifiedEnvelope) -> VerifiedEnvelope:
         """Gives a heavy envelope its body, with the payloads in it packed. It raises Invalid."""
         name, encoded = verified.envelope.header.kind, verified.envelope.body
         assert encoded is not None

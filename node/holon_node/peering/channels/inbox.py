@@ -11,8 +11,7 @@ from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import often_read, trusted_table
 from holon_node.peering.channels import outbox, routes
 from holon_node.peering.channels.events import GAP
-from holon_node.peering.channels.gate import Verified
-from holon_node.peering.channels.paths import Path
+from holon_node.peering.channels.gate import Carrier, VerifiedEnvelope
 from holon_protocol import channels
 from holon_protocol.channels import Ack, AckContent, Fit, Refusal, RefusalContent, Resume
 from holon_protocol.envelopes import Envelope
@@ -34,7 +33,7 @@ class Cursor(Trusted, frozen=True):
 CURSORS = often_read(trusted_table("cursors", Cursor))
 
 
-def take(step: Step, link: Path, verified: Verified) -> None:
+def take(step: Step, link: Carrier, verified: VerifiedEnvelope) -> None:
     envelope = verified.envelope
     header = envelope.header
     assert header.n is not None
@@ -58,7 +57,7 @@ def is_closed(scope: Scope, earlier: Seat, present: Seat) -> bool:
     return earlier.epoch <= present.stolen or scope.get(CURSORS, present.hash) is not None
 
 
-def resume(step: Step, link: Path, envelope: Envelope, told: Resume) -> None:
+def resume(step: Step, link: Carrier, envelope: Envelope, told: Resume) -> None:
     sender, cursor = envelope.sender, step.get(CURSORS, told.channel) or Cursor()
     if channels.is_gap(cursor, told):
         routes.charge(step, sender)
@@ -79,13 +78,13 @@ def acknowledgement(scope: Scope, sender: str, channel: bytes, *, resumed: bool)
     return outbox.unnumbered(scope, sender, channels.ACK, content, ack)
 
 
-def arrival(kind: EnvelopeKind[Any, Any], verified: Verified) -> Arrival[Any, Any]:
+def arrival(kind: EnvelopeKind[Any, Any], verified: VerifiedEnvelope) -> Arrival[Any, Any]:
     fields = _NO_FIELDS if kind.fields is Value else kind.fields.parse(verified.envelope.header.fields or {})
     content = kind.content.parse({} if verified.body is None else verified.body.content)
     return Arrival(verified.envelope, fields, content, verified.origin)
 
 
-def _deliver(step: Step, kind: EnvelopeKind[Any, Any] | None, verified: Verified) -> None:
+def _deliver(step: Step, kind: EnvelopeKind[Any, Any] | None, verified: VerifiedEnvelope) -> None:
     if kind is None or not kind.numbered:
         raise Refuse("unknown-kind", f"this node does not know the kind {verified.envelope.header.kind}")
     if verified.expired and kind.name != channels.REFUSAL:
@@ -94,7 +93,7 @@ def _deliver(step: Step, kind: EnvelopeKind[Any, Any] | None, verified: Verified
 
 
 def _refuse(
-    step: Step, kind: EnvelopeKind[Any, Any] | None, verified: Verified, reason: str, detail: str
+    step: Step, kind: EnvelopeKind[Any, Any] | None, verified: VerifiedEnvelope, reason: str, detail: str
 ) -> None:
     envelope = verified.envelope
     step.runtime.refused[reason] += 1
@@ -115,7 +114,7 @@ def _refuse(
     kind.refusing(step, Refused(envelope, fields, body, envelope.sender, reason, detail))
 
 
-def _acknowledge(step: Step, link: Path, sender: str, channel: bytes, *, resumed: bool) -> None:
+def _acknowledge(step: Step, link: Carrier, sender: str, channel: bytes, *, resumed: bool) -> None:
     """A cumulative acknowledgement, made from what is stored by the time that it goes."""
     name = (channels.ACK, link, step.id, channel, resumed)
     if not step.transaction.will_act(name):
@@ -124,7 +123,7 @@ def _acknowledge(step: Step, link: Path, sender: str, channel: bytes, *, resumed
 
 
 def _send_acknowledgement(
-    runtime: Runtime, holon_id: str, link: Path, sender: str, channel: bytes, resumed: bool
+    runtime: Runtime, holon_id: str, link: Carrier, sender: str, channel: bytes, resumed: bool
 ) -> None:
     scope = Scope(runtime, runtime.view, holon_id)
     if scope.holon.hold is None:

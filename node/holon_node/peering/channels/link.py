@@ -127,10 +127,6 @@ class Link:
     def has_room(self) -> bool:
         return self._queued_bytes < _ROOM_BYTES
 
-    async def wait_for_room(self) -> None:
-        while not self.has_room:
-            await self._runtime.signals.wait((self, "written"))
-
     def refuse(self, error: Invalid) -> None:
         self._runtime.refused[error.reason] += 1
         log.debug("Refused a frame from %s: %s", self.node, error)
@@ -183,7 +179,6 @@ class Link:
                 self._queue.clear()
                 await self.wire.send(data)
                 self._queued_bytes -= len(data)
-                self._runtime.signals.fire((self, "written"))
         self.close()
 
     async def _rest(self) -> None:
@@ -252,3 +247,27 @@ class Link:
             lead_ms = min(sighting.lead_ms, self.sighting.lead_ms + round(PING_S))
             sighting = Sighting(lead_ms, sighting.skew_ms, sighting.round_trip_ms)
         self.sighting = sighting
+
+
+class LoopWire:
+    """The wire from this node to itself, so that two holons here exchange the same frames as any others."""
+
+    remote_ip = "127.0.0.1"
+    relay = None
+
+    def __init__(self, node: str) -> None:
+        self.node = node
+        # The couriers' windows bound what is in here.
+        self._send, self._receive = trio.open_memory_channel[bytes](math.inf)
+
+    async def send(self, data: bytes) -> None:
+        await self._send.send(data)
+
+    async def receive(self) -> bytes:
+        return await self._receive.receive()
+
+    def widen(self) -> None:
+        """It has no window."""
+
+    async def aclose(self) -> None:
+        await trio.lowlevel.checkpoint()

@@ -14,13 +14,13 @@ from holon_node.core.features import features_of
 from holon_node.core.ports import Network, Unreachable, Wire
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope, Step
+from holon_node.core.tables import View
 from holon_node.peering.channels import outbox, routes
 from holon_node.peering.channels.backlog import Backlog
-from holon_node.peering.channels.card_lookup import Finder
+from holon_node.peering.channels.card_lookup import CardLookup
 from holon_node.peering.channels.courier import Courier
-from holon_node.peering.channels.dispatch import Sorter
-from holon_node.peering.channels.link import Link
-from holon_node.peering.channels.loopback import LoopWire
+from holon_node.peering.channels.dispatch import Dispatcher
+from holon_node.peering.channels.link import Link, LoopWire
 from holon_node.peering.channels.presence import Presence
 from holon_protocol import frames, limits
 from holon_protocol.envelopes import Envelope
@@ -30,8 +30,8 @@ SKEW_MS = 60_000  # clocks further apart than this are reported
 
 # Fired when a link comes up or ends.
 CHANGED = "links"
-# Fired when `Links.stranded` gains a channel.
-STRANDED = "stranded"
+# Fired when `Links.unlinked` gains a channel.
+UNLINKED = "unlinked"
 
 BURST_ENVELOPES = 64  # in one read: they come faster than we store them
 _CROSSING_MS = 10_000  # two dials this close together crossed; a later one means that the first is dead
@@ -42,16 +42,16 @@ _LONGEST_PUNCH_WAIT_S = 900.0
 log = logging.getLogger(__name__)
 
 
-class Line:
+class LiveLink:
     """A link with the three that work on it."""
 
     def __init__(self, runtime: Runtime, link: Link) -> None:
         self._runtime = runtime
         self.link = link
         self.courier = Courier(runtime, link)
-        self.finder = Finder(runtime, link)
-        self._sorter = Sorter(runtime, link, self.courier)
-        self._backlog = Backlog(self._sorter, self._handle)
+        self.card_lookup = CardLookup(runtime, link)
+        self._dispatcher = Dispatcher(runtime, link, self.courier)
+        self._backlog = Backlog(self._dispatcher, self._handle)
         self.settled = trio.Event()  # it is in use, or has ended
         self._storing: trio.Event | None = None  # the end of the latest burst's commit
 
@@ -67,17 +67,17 @@ class Line:
         if len(arrived) == len(carried) >= BURST_ENVELOPES and not any(frame.seat for frame in carried):
             if self.link.known:
                 self.link.wire.widen()
-            self._storing = await self._sorter.sort_ahead(carried, nursery)
+            self._storing = await self._dispatcher.dispatch_ahead(carried, nursery)
             return
         if self._storing is not None:
             await self._storing.wait()
             self._storing = None
-        await self._sorter.sort(carried)
+        await self._dispatcher.dispatch(carried)
         for frame in [frame for frame in arrived if type(frame) is not frames.Carried]:
             if isinstance(frame, frames.Find):
-                await self.finder.answer(frame)
+                await self.card_lookup.answer(frame)
             elif isinstance(frame, frames.Found):
-                self.finder.hear(frame)
+                self.card_lookup.hear(frame)
             elif handle := features_of(self._runtime).frames.get(frame.type):
                 await handle(self._runtime, self.link, frame)
 
@@ -88,9 +88,9 @@ class Links:
         self._instance = runtime.random(8)
         self._running: dict[Link, None] = {}
         self._started = trio.Event()
-        self.up: dict[str, Line] = {}
+        self.up: dict[str, LiveLink] = {}
         # The channels, as (holon, peer), that may have something to carry and have no link for it.
-        self.stranded: dict[tuple[str, str], None] = {}
+        self.unlinked: dict[tuple[str, str], None] = {}
 
     @property
     def network(self) -> Network:
@@ -101,18 +101,23 @@ class Links:
         """What this node tells others to dial."""
         return self._runtime.part(Presence).addresses()
 
-    def strand(self, holon: str, peer: str) -> None:
-        self.stranded[holon, peer] = None
-        self._runtime.signals.fire(STRANDED)
+    def addresses_of(self, view: View, node: str) -> tuple[str, ...]:
+        """To pass on. What a node advertises reaches further than what we dial, which may be loopback."""
+        hello = self.up[node].link.hello if node in self.up else None
+        return (*routes.addresses_of(view, node)[:4], *(hello.addresses if hello else ()))
+
+    def note_unlinked(self, holon: str, peer: str) -> None:
+        self.unlinked[holon, peer] = None
+        self._runtime.signals.fire(UNLINKED)
 
     async def run(self) -> None:
         async with trio.open_nursery() as self._nursery:
             self._started.set()
-            self._runtime.part(outbox.Outgoing).report_to(self._stir)
+            self._runtime.part(outbox.CourierWaker).report_to(self._wake_courier)
             while True:
                 self._start(await self.network.accept(), dialled=False)
 
-    async def reach(self, node: str, addresses: Sequence[str]) -> Line:
+    async def reach(self, node: str, addresses: Sequence[str]) -> LiveLink:
         """The link to `node`, dialled if need be. Raises Unreachable, with what each address did."""
         await self._started.wait()
         if node in self.up:
@@ -148,8 +153,8 @@ class Links:
                 with trio.move_on_after(_STAGGER_S):
                     await failed.wait()
 
-    def _start(self, wire: Wire, *, dialled: bool) -> Line:
-        line = Line(self._runtime, Link(self._runtime, wire, dialled=dialled))
+    def _start(self, wire: Wire, *, dialled: bool) -> LiveLink:
+        line = LiveLink(self._runtime, Link(self._runtime, wire, dialled=dialled))
         self._running[line.link] = None
         self._make_room(line.link)
         self._nursery.start_soon(self._run, line)
@@ -163,7 +168,7 @@ class Links:
             del self._running[link]
             link.close()
 
-    async def _run(self, line: Line) -> None:
+    async def _run(self, line: LiveLink) -> None:
         link = line.link
         addresses: tuple[str, ...] = ()
         with suppress(Damaged):
@@ -182,7 +187,7 @@ class Links:
                     if not all(route.kept for route in routes.routes_at(self._runtime.view, link.node)):
                         self._runtime.signals.fire(routes.CHANGED)
 
-    async def _serve(self, line: Line) -> None:
+    async def _serve(self, line: LiveLink) -> None:
         link = line.link
         old = self.up.get(link.node)
         if old is not None and self._crossed(old.link, link) and _alike(old.link, link):
@@ -244,13 +249,13 @@ class Links:
         self._runtime.signals.fire(CHANGED)
         self._runtime.signals.fire((CHANGED, link.node))
 
-    def _stir(self, holon: str, peer: str) -> None:
+    def _wake_courier(self, holon: str, peer: str) -> None:
         with suppress(Damaged):
             route = routes.route_to(Scope(self._runtime, self._runtime.view, holon), peer)
             if route is not None and route.node in self.up:
-                self.up[route.node].courier.stir(holon, peer)
+                self.up[route.node].courier.wake(holon, peer)
             elif route is not None:
-                self.strand(holon, peer)
+                self.note_unlinked(holon, peer)
                 if not route.kept:
                     self._runtime.signals.fire(routes.CHANGED)
 

@@ -9,7 +9,7 @@ from holon_node.core.residence import SEATED, STREAM
 from holon_node.core.steps import Entry, Step
 from holon_node.core.tables import Table
 from holon_node.peering.channels import outbox, routes
-from holon_node.peering.channels.outbox import EARLIER, SENDING, SENT_AS, WAITING, Stretch
+from holon_node.peering.channels.outbox import EARLIER, SENDING, SENT_AS, WAITING, PlaceRange
 from holon_protocol.cards import issue_card
 from holon_protocol.seats import Seat
 
@@ -31,10 +31,10 @@ def take(step: Step, seat: Seat) -> None:
     gaps.carry_over(step, holon.seat)
     for peer, channel in list(step.scan(SENDING)):
         if channel.n > channel.base:
-            step.put(EARLIER, peer + holon.seat.hash, Stretch(channel.base, channel.n))
+            step.put(EARLIER, peer + holon.seat.hash, PlaceRange(channel.base, channel.n))
             step.put(SENDING, peer, channel._replace(base=channel.n, hash=None))
     for peer, _ in list(step.scan(routes.ROUTES)):
-        outbox.stir(step, peer.decode())
+        outbox.wake_courier(step, peer.decode())
     step.signal(routes.CHANGED)
     step.transaction.after_store(partial(keys.forget, holon.seat.key))
     data = {"epoch": seat.epoch, "node": seat.node, "stolen": seat.stolen}

@@ -13,14 +13,18 @@ from holon_node.core import history
 from holon_node.core.envelope_kinds import Postpone
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import SEATS, held_error
+from holon_node.core.hooks import Expired
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Scope, Step
 from holon_node.core.tables import number_key, number_table, often_read, tuple_table
 from holon_node.peering.channels import routes
+from holon_protocol import limits
 from holon_protocol.channels import RESUME, Position, Resume, ResumeContent
+from holon_protocol.encoding import decode
 from holon_protocol.envelopes import SALT_BYTES, Body, Envelope, seal
 from holon_protocol.errors import NotAllowed
 from holon_protocol.seats import open_seat
+from holon_protocol.signing import unwrap
 from holon_protocol.values import Value
 
 # For each peer. What the node owes by itself, such as refusals, may use as much again, so that two
@@ -47,7 +51,7 @@ class Sending(NamedTuple):
         return self.posted_bytes - self.acknowledged_bytes
 
 
-class Stretch(NamedTuple):
+class PlaceRange(NamedTuple):
     """The places of an earlier seat's channel: after `base`, up to `last`."""
 
     base: int
@@ -74,12 +78,12 @@ class Waiting(NamedTuple):
 
 SENDING = often_read(tuple_table("sending", Sending))
 WAITING = tuple_table("outbox", Waiting)
-EARLIER = tuple_table("earlier_channels", Stretch)  # by peer and seat
+EARLIER = tuple_table("earlier_channels", PlaceRange)  # by peer and seat
 # The event that sent each envelope, for when a refusal comes back after the acknowledgement.
 SENT_AS = number_table("sent_as")
 
 
-class Outgoing:
+class CourierWaker:
     """Tells the links of each channel, as (holon, peer), that has gained an envelope."""
 
     def __init__(self, runtime: Runtime) -> None:
@@ -175,14 +179,14 @@ def post(
     step.put(SENDING, peer.encode(), Sending(n, envelope.hash, posted_bytes, *channel[3:]))
     if seq is not None:
         step.put(SENT_AS, key, seq)
-    stir(step, peer)
+    wake_courier(step, peer)
     return envelope
 
 
-def stir(step: Step, peer: str) -> None:
+def wake_courier(step: Step, peer: str) -> None:
     """Has the courier look at this channel after the commit."""
-    if not step.transaction.will_act(name := (Outgoing, step.id, peer)):
-        step.transaction.after_commit(name, partial(step.runtime.part(Outgoing).notice, step.id, peer))
+    if not step.transaction.will_act(name := (CourierWaker, step.id, peer)):
+        step.transaction.after_commit(name, partial(step.runtime.part(CourierWaker).notice, step.id, peer))
 
 
 def unnumbered(scope: Scope, to: str, kind: str, content: Value, fields: Value | None = None) -> Envelope:
@@ -197,7 +201,7 @@ def discard_through(step: Step, peer: str, n: int, waiting: Waiting) -> None:
     left = Sending(*channel[:3], n, waiting.hash, waiting.posted_bytes, channel.base)
     step.put(SENDING, peer.encode(), left)
     if n <= channel.base:  # the next channel's turn may have come
-        stir(step, peer)
+        wake_courier(step, peer)
     route = routes.route_to(step, peer)
     if not left.undelivered and route is not None and not route.kept:
         step.signal(routes.CHANGED)
@@ -259,3 +263,24 @@ def _seal(
         )
     except NotAllowed as error:
         raise HolonError("invalid", f"That is too large to send: {error}.", "Send it in parts.") from None
+
+
+def is_undelivered(scope: Scope, event: Expired) -> bool:
+    key = _sent_under(scope, event)
+    return key is not None and scope.get(WAITING, key) is not None
+
+
+def forget_sending(step: Step, event: Expired) -> None:
+    if (key := _sent_under(step, event)) is not None:
+        step.put(SENT_AS, key, None)
+
+
+def _sent_under(scope: Scope, event: Expired) -> bytes | None:
+    """The key of the envelope that this event sent."""
+    if event.signed is None:
+        return None
+    header = decode(unwrap(event.signed, limits.HEADER_BYTES).payload)
+    if header["to"] == scope.id or header.get("n") is None:
+        return None
+    key = envelope_key(header["to"], place_of(scope, header["to"], header["seat"], header["n"]) or 0)
+    return key if scope.get(SENT_AS, key) == event.seq else None

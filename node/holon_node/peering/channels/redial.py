@@ -79,7 +79,7 @@ class Redialler:
     def _fail(self, node: str, why: str) -> None:
         if node not in self.failures:
             for route in routes.routes_at(self._runtime.view, node):
-                self._runtime.part(Links).strand(route.holon, route.peer)
+                self._runtime.part(Links).note_unlinked(route.holon, route.peer)
             self._runtime.signals.fire(FAILED)
         self.failures[node] = why
 

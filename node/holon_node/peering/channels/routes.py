@@ -6,7 +6,7 @@ A holon has no route to a stranger, so a stranger gets no channel.
 from collections.abc import Iterator, Sequence
 
 from holon_node.core.holons import SEATS
-from holon_node.core.steps import Entry, Scope, Step
+from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import View, bytes_table, of_node, often_read, table_of
 from holon_node.core.transaction import Transaction
 from holon_protocol import limits
@@ -34,13 +34,13 @@ class Route(Value):
         return None if self.signed_seat is None else open_seat(self.signed_seat)
 
 
-class Whereabouts(Value):
+class KnownAddresses(Value):
     addresses: Items[str]
 
 
 ROUTES = often_read(table_of("routes", Route))
 BY_NODE = of_node(bytes_table("routes_by_node"))
-ADDRESSES = of_node(table_of("addresses", Whereabouts))
+ADDRESSES = of_node(table_of("addresses", KnownAddresses))
 
 
 def route_to(scope: Scope, peer: str) -> Route | None:
@@ -53,7 +53,7 @@ def routes_at(view: View, node: str) -> list[Route]:
 
 def each_at(view: View, node: str) -> Iterator[Route]:
     """Use it up, or drop it, before the next await."""
-    return (route for key, _ in view.scan(BY_NODE, _node_key(node)) if (route := view.get(ROUTES, key)))
+    return (route for key, _ in view.scan(BY_NODE, node_key(node)) if (route := view.get(ROUTES, key)))
 
 
 def nodes(view: View) -> Iterator[str]:
@@ -66,7 +66,7 @@ def nodes(view: View) -> Iterator[str]:
 
 
 def is_known(view: View, node: str) -> bool:
-    return any(True for _ in view.scan(BY_NODE, _node_key(node)))
+    return any(True for _ in view.scan(BY_NODE, node_key(node)))
 
 
 def open_route(step: Step, peer: str, node: str, seat: Seat | None) -> None:
@@ -111,28 +111,21 @@ def _save(step: Step, old: Route | None, route: Route) -> None:
         return
     key = step.prefix + route.peer.encode()
     if old is not None:
-        step.transaction.put(BY_NODE, _node_key(old.node) + key, None)
-    step.transaction.put(BY_NODE, _node_key(route.node) + key, b"")
+        step.transaction.put(BY_NODE, node_key(old.node) + key, None)
+    step.transaction.put(BY_NODE, node_key(route.node) + key, b"")
     step.transaction.put(ROUTES, key, route)
     step.signal(CHANGED)
 
 
-def list_all(step: Step, entry: Entry) -> None:
-    _index_all(step, b"")
-
-
-def unlist_all(step: Step, entry: Entry) -> None:
-    _index_all(step, None)
-
-
-def _index_all(step: Step, value: bytes | None) -> None:
+def set_listed(step: Step, is_listed: bool) -> None:
+    """Adds a holon's routes to the node's index when it arrives, and removes them when it leaves."""
     for peer, route in list(step.scan(ROUTES)):
-        step.transaction.put(BY_NODE, _node_key(route.node) + step.prefix + peer, value)
+        step.transaction.put(BY_NODE, node_key(route.node) + step.prefix + peer, b"" if is_listed else None)
     step.signal(CHANGED)
 
 
 def addresses_of(view: View, node: str) -> tuple[str, ...]:
-    known = view.get(ADDRESSES, _node_key(node))
+    known = view.get(ADDRESSES, node_key(node))
     return () if known is None else known.addresses
 
 
@@ -141,8 +134,8 @@ def remember_addresses(transaction: Transaction, node: str, addresses: Sequence[
     known = addresses_of(transaction, node)
     merged = tuple(dict.fromkeys([*addresses, *known]))[: limits.ADDRESSES]
     if merged != known:
-        transaction.put(ADDRESSES, _node_key(node), Whereabouts(addresses=merged))
+        transaction.put(ADDRESSES, node_key(node), KnownAddresses(addresses=merged))
 
 
-def _node_key(node: str) -> bytes:
+def node_key(node: str) -> bytes:
     return node.encode() + b"\0"

@@ -81,7 +81,7 @@ async def search(call: Call, domain: str | None, at: Address | Circuit | None) -
                 line = await links.reach(node, nodes[node])
             except Unreachable:
                 return
-            for card in await line.finder.ask(domain):
+            for card in await line.card_lookup.ask(domain):
                 heard[card.holon] = card, tuple(nodes[node]) or line.link.addresses
 
     async def ask_all() -> None:

@@ -64,7 +64,7 @@ def ask(step: Step, peer: Peer, node: str, addresses: Sequence[str], asking: Ask
     approvals.settle(step, REQUEST, peer.id)
     approvals.settle(step, known_cards.INTRODUCTION, peer.id)
     peers.record(step, peers.save(step, peer), "asked", allowed=list(asking.allowed))
-    outbox.stir(step, peer.id)
+    outbox.wake_courier(step, peer.id)
     return peer
 
 
@@ -121,7 +121,7 @@ def _connect(step: Step, peer: Peer, allowed: Sequence[str], how: str, envelope:
     if is_news:
         charter = card.profile.charter.model_dump(mode="json")
         peers.record(step, peer, "established", envelope, how=how, allowed=list(allowed), charter=charter)
-    outbox.stir(step, peer.id)
+    outbox.wake_courier(step, peer.id)
     return peer
 
 

@@ -46,12 +46,7 @@ def introduce(step: Step, first: Reference, second: Reference, *, note: Note = "
 def _addresses(step: Step, peer: Peer) -> tuple[str, ...]:
     links, route = step.runtime.part(Links), routes.route_to(step, peer.id)
     assert route is not None
-    # What a node says of itself reaches further than the address that we know it by, which may be loopback.
-    line = links.up.get(route.node)
-    advertised = line.link.hello.addresses if line and line.link.hello else ()
-    return tuple(dict.fromkeys((*routes.addresses_of(step.view, route.node)[:4], *advertised)))[
-        : limits.ADDRESSES
-    ]
+    return tuple(dict.fromkeys(links.addresses_of(step.view, route.node)))[: limits.ADDRESSES]
 
 
 def _introduced(step: Step, arrival: Arrival[Value, IntroductionContent]) -> None:

@@ -20,7 +20,6 @@ from holon_node.peering.connections.peers import Asking
 from holon_protocol.cards import Card
 from holon_protocol.connections import Note, State
 from holon_protocol.errors import Invalid
-from holon_protocol.identity import key_of
 from holon_protocol.seats import Seat
 from holon_protocol.tickets import Ticket, read_ticket
 
@@ -88,7 +87,7 @@ async def connect(
     directory = call.runtime.part(Directory)
     in_dht = directory.named or directory.joined
     if in_dht and address is None and (target is not None or peer.startswith("did:")):
-        target = await _locate(call, _holon_id(peer) if target is None else target.id, target)
+        target = await _locate(call, peers.check_id(peer) if target is None else target.id, target)
     if target is None:
         raise HolonError(
             "unknown",
@@ -118,16 +117,6 @@ async def _locate(call: Call, holon: str, known: _Target | None) -> _Target:
             "show this one in it too. Otherwise, ask for a ticket.",
         )
     return known
-
-
-def _holon_id(reference: str) -> str:
-    try:
-        key_of(reference)
-    except Invalid:
-        raise HolonError(
-            "invalid", f"{quoted(reference)} is not a holon's id.", "Copy it again, whole."
-        ) from None
-    return reference
 
 
 def _allowed(call: Call, target: _Target, allow: Sequence[str] | None) -> tuple[str, ...]:
@@ -161,7 +150,7 @@ def _look_up(scope: Scope, reference: str, at: Address | Circuit | None) -> _Tar
     for card, addresses in cards.values():
         return _Target(card.holon, card.seat.node, [*named, *addresses], card)
     if reference.startswith("did:") and at is not None and at.node is not None:
-        return _Target(_holon_id(reference), at.node, named)
+        return _Target(peers.check_id(reference), at.node, named)
     return None
 
 

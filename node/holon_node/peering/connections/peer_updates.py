@@ -92,7 +92,7 @@ def send_card(step: Step, entry: Entry | None = None) -> None:
             outbox.post(step, peer.id, connections.CARD, CardContent(card=step.holon.signed_card))
 
 
-def sound_channels(step: Step) -> None:
+def probe_channels(step: Step) -> None:
     """Before a seat is left. Only a resume of its channels can show that this copy is an old one."""
     for peer in peers.all_peers(step):
         if peer.card and peer.card.profile.mailbox:

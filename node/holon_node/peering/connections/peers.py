@@ -16,6 +16,8 @@ from holon_protocol.cards import Card, open_card
 from holon_protocol.charters import Charter
 from holon_protocol.connections import State
 from holon_protocol.envelopes import Envelope
+from holon_protocol.errors import Invalid
+from holon_protocol.identity import key_of
 from holon_protocol.tickets import Drop
 from holon_protocol.values import Items, Value
 
@@ -179,3 +181,13 @@ def require(scope: Scope, sender: str, permission: str, within: str | None = Non
         needed = permission if within is None else f"{permission}:{within}"
         raise Refuse("not-allowed", f"the sender does not have the permission {needed}")
     return peer
+
+
+def check_id(reference: str) -> str:
+    try:
+        key_of(reference)
+    except Invalid:
+        raise HolonError(
+            "invalid", f"{quoted(reference)} is not a holon's id.", "Copy it again, whole."
+        ) from None
+    return reference

@@ -21,7 +21,7 @@ from holon_protocol import limits
 from holon_protocol.cards import Card
 from holon_protocol.connections import SECRET_BYTES
 from holon_protocol.encoding import digest
-from holon_protocol.expiry import Stamp, age_ms
+from holon_protocol.expiry import Stamp, best_age_ms
 from holon_protocol.identity import key_of
 from holon_protocol.tickets import Drop, Ticket, allowed_by, domains_of, write_ticket
 from holon_protocol.values import Items, Value
@@ -116,11 +116,8 @@ def redeem(step: Step, secret: bytes, guest: Card) -> Issued | str:
 def _problem(scope: Scope, issued: Issued) -> str | None:
     if issued.used_by is not None:
         return "ticket-used"
-    stamp = Stamp(*issued.stamp)
-    age = age_ms(stamp, scope.runtime.clock.stamp())
-    if age is None:
-        age = abs(scope.time_ms - stamp.time_ms)
-    return "ticket-expired" if age >= issued.lifetime_ms else None
+    is_expired = best_age_ms(Stamp(*issued.stamp), scope.runtime.clock.stamp()) >= issued.lifetime_ms
+    return "ticket-expired" if is_expired else None
 
 
 def _make_room(step: Step) -> None:

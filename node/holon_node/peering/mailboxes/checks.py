@@ -26,7 +26,7 @@ def _of_holon(scope: Scope) -> Iterator[Finding]:
         text = f"its mailbox at {quoted(own.name)} cannot be emptied: {why}."
         fix = "Run `holon-node doctor` there, or name another peer with `holon-node mailbox use`."
         yield Finding(level="warning", text=text, fix=fix)
-    if (latest := scope.runtime.part(Collector).rounds.get(scope.id)) and latest.undated:
+    if (latest := scope.runtime.part(Collector).collections.get(scope.id)) and latest.undated:
         text = (
             "mail came whose age the clocks disagree on, so any offer or expiring message in it has expired."
         )

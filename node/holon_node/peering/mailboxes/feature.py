@@ -4,16 +4,16 @@ from holon_node.core.features import Feature
 from holon_node.core.holons import MAILBOX_CHANGED
 from holon_node.core.residence import HELD, LEAVING, RECOVERED, SETTLED
 from holon_node.core.steps import Entry, Step
+from holon_node.peering.channels import queries
 from holon_node.peering.mailboxes import (
-    boxes,
     checks,
     events,
     keeper_choice,
-    keeper_requests,
     keeper_side,
     operations,
     parcel_contents,
     recipient_side,
+    records,
     sender_side,
 )
 from holon_protocol.frames import MailAnswer, MailCollect, MailDeposit, MailOpen, MailWaiting
@@ -30,18 +30,18 @@ MAILBOXES = Feature(
         MailOpen.type: keeper_side.open_box,
         MailDeposit.type: keeper_side.deposit,
         MailCollect.type: keeper_side.collect,
-        MailAnswer.type: keeper_requests.hear,
+        MailAnswer.type: queries.answered,
         MailWaiting.type: recipient_side.hear_of_mail,
     },
     tables=(
-        boxes.BOXES,
-        boxes.LABELS,
-        boxes.CONTENTS,
-        boxes.NUMBERS,
+        records.BOXES,
+        records.LABELS,
+        records.CONTENTS,
+        records.NUMBERS,
         keeper_choice.KEEPERS,
         parcel_contents.OWED,
     ),
-    sections=(boxes.KEEPER,),
+    sections=(records.KEEPER,),
     events=(events.MAILBOX,),
     reactions={
         **dict.fromkeys((MAILBOX_CHANGED, HELD, LEAVING, RECOVERED, SETTLED), recipient_side.notice),
@@ -50,6 +50,6 @@ MAILBOXES = Feature(
         "connection.closed": _parted,
         "connection.blocked": _parted,
     },
-    services=(recipient_side.run_collector, sender_side.run_errands, keeper_side.run_sweeping),
+    services=(recipient_side.run_collector, sender_side.run_depositor, keeper_side.run_sweeping),
     checks=(checks.check_mail,),
 )

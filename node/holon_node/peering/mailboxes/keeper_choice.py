@@ -56,6 +56,5 @@ def _mailbox_at(scope: Scope, keeper: str) -> Mailbox:
     route = routes.route_to(scope, keeper)
     assert route is not None
     line = scope.runtime.part(Links).up.get(route.node)
-    advertised = line.link.hello.addresses if line and line.link.hello else ()
-    known = (*routes.addresses_of(scope.view, route.node)[:4], *advertised)
+    known = scope.runtime.part(Links).addresses_of(scope.view, route.node)
     return Mailbox(node=route.node, addresses=dialable(known, told_by=line.link.ip if line else ""))

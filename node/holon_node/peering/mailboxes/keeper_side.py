@@ -19,8 +19,8 @@ from holon_node.core.tables import View
 from holon_node.core.transaction import Transaction
 from holon_node.peering.channels import Link, Links, routes
 from holon_node.peering.connections import peers
-from holon_node.peering.mailboxes import boxes
-from holon_node.peering.mailboxes.boxes import BOXES, CONTENTS, KEEPER, LABELS, Box, Label
+from holon_node.peering.mailboxes import records
+from holon_node.peering.mailboxes.records import BOXES, CONTENTS, KEEPER, LABELS, Box, Label
 from holon_protocol.connections import State
 from holon_protocol.expiry import Stamp, age_ms
 from holon_protocol.frames import PIECE_BYTES, MailAnswer, MailCollect, MailDeposit, MailOpen, MailWaiting
@@ -60,7 +60,7 @@ async def open_box(runtime: Runtime, link: Link, frame: MailOpen) -> None:
             return "not-allowed"
         box = Box(keeper=frame.keeper, senders=frame.senders)
         if frame.close:
-            boxes.remove(transaction, frame.box)
+            records.remove(transaction, frame.box)
         elif transaction.get(BOXES, frame.box.encode()) != box:
             transaction.put(BOXES, frame.box.encode(), box)
             transaction.after_commit(BOXES, partial(runtime.signals.fire, BOXES))
@@ -76,12 +76,12 @@ async def collect(runtime: Runtime, link: Link, frame: MailCollect) -> None:
         if _node_of(_keeper(runtime, transaction, box.keeper, frame.box), frame.box) != link.node:
             return "not-allowed"
         numbers = (int.from_bytes(key) for key, _ in transaction.scan(LABELS, frame.box.encode()))
-        boxes.drop(transaction, frame.box, list(takewhile(lambda number: number <= frame.done, numbers)))
+        records.drop(transaction, frame.box, list(takewhile(lambda number: number <= frame.done, numbers)))
         first = next(transaction.scan(LABELS, frame.box.encode()), None)
         if first is None or frame.id not in (None, int.from_bytes(first[0])):
             return "empty" if frame.id is None else "gone"
         number, end = int.from_bytes(first[0]), frame.offset + PIECE_BYTES
-        sealed = transaction.get(CONTENTS, boxes.parcel_key(frame.box, number)) or b""
+        sealed = transaction.get(CONTENTS, records.parcel_key(frame.box, number)) or b""
         return MailAnswer(
             query=frame.query,
             outcome="ok",
@@ -128,7 +128,7 @@ def _store(
     if box is None or keeper is None:
         return "no-box"
     quota_bytes, senders = size_bytes(KEEPER.of(keeper).quota), set(box.senders)
-    held = boxes.labels(transaction, frame.box)
+    held = records.labels(transaction, frame.box)
     label = Label(node, frame.tag, len(sealed), list(runtime.clock.stamp()))
     gone = [number for number, each in held.items() if frame.afresh and each[:2] == label[:2]]
     kept = {number: held[number] for number in sorted(held.keys() - set(gone))}
@@ -136,13 +136,13 @@ def _store(
         # No one node gets more than half, and strangers' parcels never count against a peer's.
         listed = [each for each in (*kept.values(), label) if each.node in senders]
         own = [each for each in listed if each.node == node]
-        if not (boxes.fit(listed, quota_bytes) and boxes.fit(own, quota_bytes, 2)):
+        if not (records.fit(listed, quota_bytes) and records.fit(own, quota_bytes, 2)):
             return "full"
     else:
         strangers = [number for number, each in kept.items() if each.node not in senders]
-        gone += strangers[: 1 - boxes.STRANGERS_PARCELS]
-    boxes.drop(transaction, frame.box, gone)
-    key = boxes.parcel_key(frame.box, boxes.next_number(transaction, frame.box))
+        gone += strangers[: 1 - records.STRANGERS_PARCELS]
+    records.drop(transaction, frame.box, gone)
+    key = records.parcel_key(frame.box, records.next_number(transaction, frame.box))
     transaction.put(LABELS, key, label)
     transaction.put(CONTENTS, key, sealed)
     transaction.after_commit(
@@ -162,7 +162,7 @@ def reconsider(step: Step, entry: Entry) -> None:
     holon = entry.data["peer"]
     box = step.view.get(BOXES, holon.encode())
     if box is not None and box.keeper == step.id and not _keeper(step.runtime, step.view, step.id, holon):
-        boxes.remove(step.transaction, holon)
+        records.remove(step.transaction, holon)
 
 
 async def run_sweeping(runtime: Runtime) -> None:
@@ -180,8 +180,10 @@ def _sweep(runtime: Runtime, holon: str, transaction: Transaction) -> None:
     if (box := transaction.get(BOXES, holon.encode())) is None:
         return
     if (keeper := _keeper(runtime, transaction, box.keeper, holon)) is None:
-        boxes.remove(transaction, holon)
+        records.remove(transaction, holon)
         return
     oldest_ms = keeper.time_ms - duration_ms(KEEPER.of(keeper).keep)
-    held = boxes.labels(transaction, holon)
-    boxes.drop(transaction, holon, [n for n, each in held.items() if Stamp(*each.stamp).time_ms < oldest_ms])
+    held = records.labels(transaction, holon)
+    records.drop(
+        transaction, holon, [n for n, each in held.items() if Stamp(*each.stamp).time_ms < oldest_ms]
+    )

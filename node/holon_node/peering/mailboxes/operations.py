@@ -14,11 +14,11 @@ from holon_node.core.setting_types import size_bytes
 from holon_node.core.steps import Scope, Step
 from holon_node.peering.channels import Links, outbox, routes
 from holon_node.peering.connections import peers
-from holon_node.peering.mailboxes import boxes, keeper_choice, parcel_contents
-from holon_node.peering.mailboxes.keeper_requests import Questions
+from holon_node.peering.mailboxes import keeper_choice, parcel_contents, records
+from holon_node.peering.mailboxes.keeper_requests import ask_keeper
 from holon_node.peering.mailboxes.keeper_side import PERMISSION
-from holon_node.peering.mailboxes.recipient_side import Collector, Round
-from holon_node.peering.mailboxes.sender_side import Errands, has_news
+from holon_node.peering.mailboxes.recipient_side import Collection, Collector
+from holon_node.peering.mailboxes.sender_side import Depositor, has_news
 from holon_protocol.frames import MailOpen
 
 ANSWER_S = 5.0
@@ -80,7 +80,7 @@ async def use(call: Call, peer: Reference) -> Mailboxes:
         await _close(call, before)
     with trio.move_on_after(ANSWER_S):
         while (own := _own(call.scope())) and own.state == "opening":
-            await call.runtime.signals.wait(Round)
+            await call.runtime.signals.wait(Collection)
     return report(call.scope())
 
 
@@ -97,7 +97,8 @@ async def _close(call: Call, keeper: str | None) -> None:
     route = None if keeper is None else routes.route_to(call.scope(), keeper)
     if route and (line := call.runtime.part(Links).up.get(route.node)):
         with trio.move_on_after(ANSWER_S), suppress(Unreachable):
-            await call.runtime.part(Questions).ask(
+            await ask_keeper(
+                call.runtime,
                 line.link,
                 lambda query: MailOpen(query=query, box=call.holon_id, keeper=route.peer, close=True),
             )
@@ -110,10 +111,10 @@ def show(scope: Scope) -> Mailboxes:
 
 
 def report(scope: Scope) -> Mailboxes:
-    quota_bytes = size_bytes(boxes.KEEPER.of(scope).quota)
+    quota_bytes = size_bytes(records.KEEPER.of(scope).quota)
     kept = []
-    for holon in [key.decode() for key, box in scope.view.scan(boxes.BOXES) if box.keeper == scope.id]:
-        sizes = [each.size_bytes for each in boxes.labels(scope.view, holon).values()]
+    for holon in [key.decode() for key, box in scope.view.scan(records.BOXES) if box.keeper == scope.id]:
+        sizes = [each.size_bytes for each in records.labels(scope.view, holon).values()]
         name = peers.name_of(scope, holon)
         kept.append(
             KeptBox(peer=holon, name=name, parcels=len(sizes), size_bytes=sum(sizes), quota_bytes=quota_bytes)
@@ -126,8 +127,8 @@ def _own(scope: Scope) -> OwnMailbox | None:
     keeper = keeper_choice.keeper_of(scope)
     if keeper is None or (route := routes.route_to(scope, keeper)) is None:
         return None
-    own = scope.runtime.part(Collector).rounds.get(scope.id)
-    own = own if own and own.keeper == keeper else Round(keeper)
+    own = scope.runtime.part(Collector).collections.get(scope.id)
+    own = own if own and own.keeper == keeper else Collection(keeper)
     line = scope.runtime.part(Links).up.get(route.node)
     is_open = line is not None and own.opened is not None and own.opened[0] is line.link
     return OwnMailbox(
@@ -147,8 +148,8 @@ def _own(scope: Scope) -> OwnMailbox | None:
 def _outgoing(scope: Scope, route: routes.Route) -> Outgoing | None:
     if route.node in scope.runtime.part(Links).up or not parcel_contents.has_mail(scope, route.peer):
         return None
-    errand = scope.runtime.part(Errands).open.get((scope.id, route.peer))
-    left_n, problem = (errand.left_n, errand.problem) if errand else (None, None)
+    deposit = scope.runtime.part(Depositor).open.get((scope.id, route.peer))
+    left_n, problem = (deposit.left_n, deposit.problem) if deposit else (None, None)
     named, usable = parcel_contents.named_drop(scope, route.peer), parcel_contents.drop_for(scope, route.peer)
     if (named is None and (usable is None or problem)) or (named and named.node == scope.runtime.node):
         return None

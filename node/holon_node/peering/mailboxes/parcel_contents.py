@@ -31,7 +31,7 @@ OWED = table_of("mail_owed", Owed)
 
 
 @dataclass(frozen=True)
-class Packed:
+class PackedParcel:
     parcel: Parcel
     through_n: int
     owed: Owed
@@ -87,7 +87,7 @@ def can_date_all(scope: Scope, peer: str) -> bool:
     )
 
 
-def pack(scope: Scope, peer_id: str, after_n: int) -> Packed:
+def pack(scope: Scope, peer_id: str, after_n: int) -> PackedParcel:
     """Each parcel says where both channels stand, so any one can replace all that came before."""
     peer, route, owed = (
         peers.peer_or_new(scope, peer_id),
@@ -106,7 +106,9 @@ def pack(scope: Scope, peer_id: str, after_n: int) -> Packed:
             unnumbered.append(inbox.acknowledgement(scope, peer_id, channel, resumed=False))
         after_n, numbered = _waiting(scope, peer_id, after_n, now)
     envelopes = (*map(_carried, unnumbered), *numbered)
-    return Packed(Parcel(peer_id, scope.holon.card, now.time_ms, now.synchronised, envelopes), after_n, owed)
+    return PackedParcel(
+        Parcel(peer_id, scope.holon.card, now.time_ms, now.synchronised, envelopes), after_n, owed
+    )
 
 
 def _waiting(scope: Scope, peer: str, after_n: int, now: expiry.Stamp) -> tuple[int, list[Carried]]:

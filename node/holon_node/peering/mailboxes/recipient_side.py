@@ -15,9 +15,9 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Entry, Scope, Step
 from holon_node.peering.channels import Link, Links, links, routes
 from holon_node.peering.mailboxes import keeper_choice
-from holon_node.peering.mailboxes.boxes import PARCELS_IN_A_BOX
-from holon_node.peering.mailboxes.keeper_requests import Questions
+from holon_node.peering.mailboxes.keeper_requests import ask_keeper
 from holon_node.peering.mailboxes.parcel_intake import unpack
+from holon_node.peering.mailboxes.records import PARCELS_IN_A_BOX
 from holon_protocol.errors import Invalid
 from holon_protocol.frames import MailAnswer, MailCollect, MailOpen, MailWaiting
 from holon_protocol.parcels import PARCEL_BYTES, Parcel, open_parcel_in_slices
@@ -31,7 +31,7 @@ PARCEL_S = 0.2
 
 
 @dataclass
-class Round:
+class Collection:
     keeper: str
     scope: trio.CancelScope = field(default_factory=trio.CancelScope)
     opened: tuple[Link, tuple[str, ...]] | None = None
@@ -45,7 +45,7 @@ class Collector:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._noticed: dict[str, None] = {}
-        self.rounds: dict[str, Round] = {}
+        self.collections: dict[str, Collection] = {}
 
     def notice(self, holon: str) -> None:
         self._noticed[holon] = None
@@ -58,18 +58,18 @@ class Collector:
             while True:
                 noticed, self._noticed = self._noticed, {}
                 for holon in noticed:
-                    if (old := self.rounds.pop(holon, None)) is not None:
+                    if (old := self.collections.pop(holon, None)) is not None:
                         old.scope.cancel()
                     if (scope := self._scope(holon)) and (keeper := keeper_choice.keeper_of(scope)):
-                        self.rounds[holon] = Round(keeper)
-                        nursery.start_soon(self._keep, holon, self.rounds[holon])
+                        self.collections[holon] = Collection(keeper)
+                        nursery.start_soon(self._keep, holon, self.collections[holon])
                 await self._runtime.signals.wait(self)
 
     def _scope(self, holon_id: str) -> Scope | None:
         holon = self._runtime.view.get(HOLONS, holon_id.encode())
         return None if holon is None or holon.hold else Scope(self._runtime, self._runtime.view, holon_id)
 
-    async def _keep(self, holon: str, own: Round) -> None:
+    async def _keep(self, holon: str, own: Collection) -> None:
         runtime = self._runtime
         with own.scope:
             while (scope := self._scope(holon)) and (route := routes.route_to(scope, own.keeper)):
@@ -87,22 +87,24 @@ class Collector:
                     await self._empty(holon, own, line.link)
                 except (Unreachable, HolonError) as error:
                     own.problem, own.opened = str(error), None
-                    runtime.signals.fire(Round)
+                    runtime.signals.fire(Collection)
                     # If another link has taken its place, as when two dials cross, that signal is past.
                     is_replaced = runtime.part(Links).up.get(route.node) not in (None, line)
                     with trio.move_on_after(0 if is_replaced else RETRY_S):
                         await runtime.signals.wait((links.CHANGED, route.node))
 
-    async def _open(self, holon: str, own: Round, link: Link, senders: tuple[str, ...]) -> None:
+    async def _open(self, holon: str, own: Collection, link: Link, senders: tuple[str, ...]) -> None:
         if own.opened != (link, senders):
-            await self._runtime.part(Questions).ask(
-                link, lambda query: MailOpen(query=query, box=holon, keeper=own.keeper, senders=senders)
+            await ask_keeper(
+                self._runtime,
+                link,
+                lambda query: MailOpen(query=query, box=holon, keeper=own.keeper, senders=senders),
             )
             own.opened, own.problem = (link, senders), None
-            self._runtime.signals.fire(Round)
+            self._runtime.signals.fire(Collection)
             await Call(self._runtime, holon, NODE).decide(keeper_choice.follow_keeper)
 
-    async def _empty(self, holon: str, own: Round, link: Link) -> None:
+    async def _empty(self, holon: str, own: Collection, link: Link) -> None:
         """The keeper drops a parcel only when the next question says that all it caused is stored."""
         done, own.waiting = 0, False
         while (first := await self._ask(link, box=holon, done=done)).outcome == "ok":
@@ -119,11 +121,15 @@ class Collector:
             await trio.sleep_until(own.next_at)
 
     async def _ask(self, link: Link, **fields: object) -> MailAnswer:
-        return await self._runtime.part(Questions).ask(
-            link, lambda query: MailCollect.model_validate({"query": query, **fields}), "empty", "gone"
+        return await ask_keeper(
+            self._runtime,
+            link,
+            lambda query: MailCollect.model_validate({"query": query, **fields}),
+            "empty",
+            "gone",
         )
 
-    async def _take(self, holon: str, own: Round, sealed: bytes, held_ms: int | None) -> None:
+    async def _take(self, holon: str, own: Collection, sealed: bytes, held_ms: int | None) -> None:
         runtime = self._runtime
         if (scope := self._scope(holon)) is None:
             raise Unreachable("the holon is held")
@@ -153,7 +159,7 @@ class Collector:
 
 async def hear_of_mail(runtime: Runtime, link: Link, frame: MailWaiting) -> None:
     collector = runtime.part(Collector)
-    if (own := collector.rounds.get(frame.box)) and own.opened and own.opened[0] is link:
+    if (own := collector.collections.get(frame.box)) and own.opened and own.opened[0] is link:
         own.waiting = True
         runtime.signals.fire((collector, frame.box))
 

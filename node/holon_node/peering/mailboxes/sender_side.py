@@ -8,6 +8,7 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import trio
 
@@ -22,7 +23,7 @@ from holon_node.core.steps import NODE, Scope, Step
 from holon_node.peering.channels import Link, Links, Redialler, links, outbox, routes
 from holon_node.peering.connections import peers
 from holon_node.peering.mailboxes import parcel_contents
-from holon_node.peering.mailboxes.keeper_requests import Declined, Questions
+from holon_node.peering.mailboxes.keeper_requests import Declined, ask_keeper
 from holon_node.peering.mailboxes.parcel_contents import OWED, Owed
 from holon_protocol.encoding import digest
 from holon_protocol.errors import Invalid
@@ -39,7 +40,7 @@ GATHER_S = 0.2  # so that a burst shares parcels
 
 
 @dataclass
-class Errand:
+class Deposit:
     """How far one channel's mail has got."""
 
     what: tuple[object, ...] = ()  # when this changes, the parcels that were left are no good
@@ -52,27 +53,29 @@ class Errand:
     problem: Unreachable | None = None
 
 
-class Errands:
+class Depositor:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self.open: dict[tuple[str, str], Errand] = {}
+        self.open: dict[tuple[str, str], Deposit] = {}
+        # The pieces of two parcels must not mix on one link.
+        self._locks: WeakKeyDictionary[Link, trio.Lock] = WeakKeyDictionary()
 
     async def run(self) -> None:
         runtime, all_links = self._runtime, self._runtime.part(Links)
         self.open.clear()
         for holon in all_holons(runtime.view):
             for peer, _ in Scope(runtime, runtime.view, holon.id).scan(OWED):
-                all_links.strand(holon.id, peer.decode())
+                all_links.note_unlinked(holon.id, peer.decode())
         async with trio.open_nursery() as nursery:
             while True:
-                stranded, all_links.stranded = all_links.stranded, {}
-                for channel in stranded:
+                unlinked, all_links.unlinked = all_links.unlinked, {}
+                for channel in unlinked:
                     if channel in self.open:
                         runtime.signals.fire((self, channel))
                     elif self._drop(*channel) is not None:
-                        self.open[channel] = Errand()
+                        self.open[channel] = Deposit()
                         nursery.start_soon(retry_on_damage, self._run, *channel)
-                await runtime.signals.wait(links.STRANDED)
+                await runtime.signals.wait(links.UNLINKED)
 
     def _drop(self, holon_id: str, peer: str) -> Drop | None:
         """None unless there is mail to leave, and a place to leave it."""
@@ -86,41 +89,41 @@ class Errands:
         return parcel_contents.drop_for(scope, peer) if parcel_contents.has_mail(scope, peer) else None
 
     async def _run(self, holon: str, peer: str) -> None:
-        runtime, errand = self._runtime, self.open[holon, peer]
+        runtime, deposit = self._runtime, self.open[holon, peer]
         while (drop := self._drop(holon, peer)) is not None:
             scope = Scope(runtime, runtime.view, holon)
             known = peers.peer_or_new(scope, peer)
             what = scope.holon.seat.hash, drop.node, drop.key, known.state, known.asked_round
             acknowledged_n = outbox.sending(scope, peer).acknowledged_n
-            in_the_way = _is_full(errand) and acknowledged_n > errand.from_n
-            if what != errand.what or in_the_way or trio.current_time() >= errand.again_at:
-                errand.what, errand.from_n = what, acknowledged_n
-                errand.left_n, errand.again_at = None, math.inf
-            if errand.left_n is None or has_news(scope, peer, errand.left_n):
-                await self._try_to_leave(holon, peer, drop, errand)
+            in_the_way = _is_full(deposit) and acknowledged_n > deposit.from_n
+            if what != deposit.what or in_the_way or trio.current_time() >= deposit.again_at:
+                deposit.what, deposit.from_n = what, acknowledged_n
+                deposit.left_n, deposit.again_at = None, math.inf
+            if deposit.left_n is None or has_news(scope, peer, deposit.left_n):
+                await self._try_to_leave(holon, peer, drop, deposit)
                 continue
-            if errand.again_at == math.inf:
-                errand.again_at = trio.current_time() + errand.again_s
-                errand.again_s = min(2 * errand.again_s, LONGEST_AGAIN_S)
-            with trio.move_on_at(errand.again_at):
+            if deposit.again_at == math.inf:
+                deposit.again_at = trio.current_time() + deposit.again_s
+                deposit.again_s = min(2 * deposit.again_s, LONGEST_AGAIN_S)
+            with trio.move_on_at(deposit.again_at):
                 await runtime.signals.wait((self, (holon, peer)))
             await trio.sleep(GATHER_S)
         del self.open[holon, peer]
 
-    async def _try_to_leave(self, holon: str, peer: str, drop: Drop, errand: Errand) -> None:
+    async def _try_to_leave(self, holon: str, peer: str, drop: Drop, deposit: Deposit) -> None:
         try:
-            await self._leave(holon, peer, drop, errand)
+            await self._leave(holon, peer, drop, deposit)
         except (Unreachable, Invalid, HolonError) as error:
-            errand.problem = error if isinstance(error, Unreachable) else Unreachable(str(error))
-            if errand.again_at == math.inf and errand.left_n is not None and _is_full(errand):
-                errand.again_at = (
+            deposit.problem = error if isinstance(error, Unreachable) else Unreachable(str(error))
+            if deposit.again_at == math.inf and deposit.left_n is not None and _is_full(deposit):
+                deposit.again_at = (
                     trio.current_time() + LONGEST_AGAIN_S
                 )  # packed afresh, it may take less room
-            with trio.move_on_after(errand.retry_s):
+            with trio.move_on_after(deposit.retry_s):
                 await self._until_up(drop.node)
-            errand.retry_s = min(2 * errand.retry_s, LONGEST_RETRY_S)
+            deposit.retry_s = min(2 * deposit.retry_s, LONGEST_RETRY_S)
         else:
-            errand.problem, errand.retry_s = None, FIRST_RETRY_S
+            deposit.problem, deposit.retry_s = None, FIRST_RETRY_S
 
     async def _until_up(self, node: str) -> None:
         """Waits for a link that is not there yet, or for ever."""
@@ -130,28 +133,30 @@ class Errands:
         else:
             await trio.sleep_forever()
 
-    async def _leave(self, holon: str, peer: str, drop: Drop, errand: Errand) -> None:
-        runtime, questions = self._runtime, self._runtime.part(Questions)
+    async def _leave(self, holon: str, peer: str, drop: Drop, deposit: Deposit) -> None:
+        runtime = self._runtime
         link = (await runtime.part(Links).reach(drop.node, self._addresses(drop))).link
-        async with questions.turn(link):
+        async with self._locks.setdefault(link, trio.Lock()):
             if self._drop(holon, peer) != drop:
                 return
             scope = Scope(runtime, runtime.view, holon)
-            packed = parcel_contents.pack(scope, peer, errand.left_n or 0)
+            packed = parcel_contents.pack(scope, peer, deposit.left_n or 0)
             # What we can no longer date goes without its body, and must not replace a copy that has one.
-            afresh = errand.left_n is None and (_is_full(errand) or parcel_contents.can_date_all(scope, peer))
+            afresh = deposit.left_n is None and (
+                _is_full(deposit) or parcel_contents.can_date_all(scope, peer)
+            )
             try:
                 await self._hand_in(link, scope, packed.parcel, drop, afresh=afresh)
             except Declined as declined:
                 # Until the peer has heard of our seat, its keeper takes only small parcels from this node.
-                is_first = errand.left_n is None and errand.announced != errand.what
+                is_first = deposit.left_n is None and deposit.announced != deposit.what
                 if declined.outcome == "full" and is_first and self._drop(holon, peer) == drop:
                     scope = Scope(runtime, runtime.view, holon)
                     bare = parcel_contents.pack(scope, peer, outbox.sending(scope, peer).n).parcel
                     await self._hand_in(link, scope, bare, drop, afresh=False)
-                    errand.announced = errand.what
+                    deposit.announced = deposit.what
                 raise
-        errand.left_n = packed.through_n
+        deposit.left_n = packed.through_n
         if packed.owed.news:
             with suppress(HolonError):
                 await Call(runtime, holon, NODE).decide(partial(_told, peer, packed.owed))
@@ -161,7 +166,7 @@ class Errands:
         sealed = seal_parcel(parcel, scope.signing_key, drop.key, runtime.random(32))
         for offset in range(0, len(sealed), PIECE_BYTES):
             question = partial(_deposit, scope.id, peer, sealed, offset, afresh)
-            answer = await runtime.part(Questions).ask(link, question)
+            answer = await ask_keeper(runtime, link, question)
         if (
             answer.seat is not None
             and (seat := open_seat(answer.seat)).holon == peer
@@ -188,8 +193,8 @@ def has_news(scope: Scope, peer: str, left_n: int) -> bool:
     )
 
 
-def _is_full(errand: Errand) -> bool:
-    return isinstance(errand.problem, Declined) and errand.problem.outcome == "full"
+def _is_full(deposit: Deposit) -> bool:
+    return isinstance(deposit.problem, Declined) and deposit.problem.outcome == "full"
 
 
 def _deposit(holon: str, peer: str, sealed: bytes, offset: int, afresh: bool, query: int) -> MailDeposit:
@@ -216,5 +221,5 @@ def _told(peer: str, told: Owed, step: Step) -> None:
         step.put(OWED, peer.encode(), told.changed(news=0))
 
 
-async def run_errands(runtime: Runtime) -> None:
-    await runtime.part(Errands).run()
+async def run_depositor(runtime: Runtime) -> None:
+    await runtime.part(Depositor).run()

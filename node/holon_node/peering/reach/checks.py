@@ -8,7 +8,7 @@ from holon_node.core.holons import all_holons
 from holon_node.core.hooks import Finding
 from holon_node.core.runtime import Runtime
 from holon_node.peering.channels import Directory, Links, Presence
-from holon_node.peering.reach.named_nodes import NOT_ALLOWED, Visits
+from holon_node.peering.reach.named_nodes import NOT_ALLOWED, NamedNodes
 from holon_node.peering.reach.network_report import NetworkReport, Served, UsedNode, report
 from holon_node.peering.reach.settings import ANYONE
 from holon_protocol.records import AHEAD_MS
@@ -116,7 +116,7 @@ def _of_dht(runtime: Runtime, network: NetworkReport) -> Iterator[Finding]:
         yield Finding(level="ok", text=text)
         return
     own_ms = runtime.part(Directory).time_ms() - runtime.clock.time_ms()
-    skews = (each.skew_ms - own_ms for each in runtime.part(Visits).standings.values() if each.in_dht)
+    skews = (each.skew_ms - own_ms for each in runtime.part(NamedNodes).nodes.values() if each.in_dht)
     skew_ms = max(skews, key=abs, default=0)
     fix = "See whether the nodes in `holon-node network show` are running."
     if abs(skew_ms) > AHEAD_MS:

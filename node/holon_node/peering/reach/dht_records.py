@@ -13,7 +13,7 @@ from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Entry, Step
 from holon_node.peering.channels import Directory, Links, Presence, holds, presence
-from holon_node.peering.reach.named_nodes import Visits
+from holon_node.peering.reach.named_nodes import NamedNodes
 from holon_protocol import records
 
 AGAIN_S = 1800.0
@@ -65,7 +65,7 @@ class Publisher:
         return dialable(runtime.part(Presence).addresses(), told_by=runtime.part(Directory).way_in)
 
     def _what(self, holon: Holon, addresses: tuple[str, ...]) -> tuple[object, ...]:
-        return holon.signed_card, addresses, self._runtime.part(Visits).entries
+        return holon.signed_card, addresses, self._runtime.part(NamedNodes).entries
 
     async def _publish(self, holon_id: str) -> None:
         runtime, last = self._runtime, self.published.get(holon_id)
@@ -116,11 +116,11 @@ async def run_publisher(runtime: Runtime) -> None:
 
 async def run_introductions(runtime: Runtime) -> None:
     """A node that keeps records must be known to its neighbours, even if it has no holon to publish."""
-    visits, entries, due = runtime.part(Visits), 0, math.inf
+    named_nodes, entries, due = runtime.part(NamedNodes), 0, math.inf
     while True:
-        if visits.applied.serving.dht and (visits.entries != entries or trio.current_time() >= due):
-            entries, due = visits.entries, trio.current_time() + AGAIN_S
+        if named_nodes.applied.serving.dht and (named_nodes.entries != entries or trio.current_time() >= due):
+            entries, due = named_nodes.entries, trio.current_time() + AGAIN_S
             await runtime.part(Links).network.overlay().introduce()
             continue
-        with trio.move_on_at(due if visits.applied.serving.dht else math.inf):
+        with trio.move_on_at(due if named_nodes.applied.serving.dht else math.inf):
             await runtime.signals.wait(presence.CHANGED)

@@ -21,7 +21,7 @@ REACH = Feature(
         dht_records.notice_card,
     ),
     services=(
-        named_nodes.run_visits,
+        named_nodes.run_named_nodes,
         dht_records.run_publisher,
         dht_records.run_introductions,
         peer_lookup.run_following,

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Standing:
+class NamedNodeState:
     """How this node stands with one that was named."""
 
     named: Named
@@ -56,11 +56,11 @@ class Standing:
         return [each for each in dict.fromkeys(circuits) if len(each) <= _ADDRESS_CHARACTERS]
 
 
-class Visits:
+class NamedNodes:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self.applied = NetworkSettings()
-        self.standings: dict[str, Standing] = {}
+        self.nodes: dict[str, NamedNodeState] = {}
         self.ways_in: dict[str, str] = {}
         self.entries = 0  # how often a way into the DHT has come up, perhaps with empty hands
 
@@ -69,7 +69,7 @@ class Visits:
         return self._runtime.part(Links).network.overlay()
 
     async def run(self) -> None:
-        self.applied, self.standings = NetworkSettings(), {}
+        self.applied, self.nodes = NetworkSettings(), {}
         async with trio.open_nursery() as nursery:
             while True:
                 if (settings := settings_of(self._runtime.view)) != self.applied:
@@ -80,16 +80,16 @@ class Visits:
         self.entries += settings.serving.dht and not self.applied.serving.dht
         self.applied = settings
         self._overlay.serve(offer_for(self._runtime, settings))
-        for node, standing in list(self.standings.items()):
+        for node, standing in list(self.nodes.items()):
             if standing.named not in settings.named:
-                self.standings.pop(node).scope.cancel()
+                self.nodes.pop(node).scope.cancel()
         for named in settings.named:
-            if named.node not in self.standings:
-                self.standings[named.node] = Standing(named)
-                nursery.start_soon(self._keep, self.standings[named.node])
+            if named.node not in self.nodes:
+                self.nodes[named.node] = NamedNodeState(named)
+                nursery.start_soon(self._keep, self.nodes[named.node])
         self._tell()
 
-    async def _keep(self, standing: Standing) -> None:
+    async def _keep(self, standing: NamedNodeState) -> None:
         named, wait_s = standing.named, FIRST_WAIT_S
         with standing.scope:
             while True:
@@ -110,7 +110,7 @@ class Visits:
                     await standing.hurried.wait()
                 wait_s = min(2 * wait_s, LONGEST_WAIT_S)
 
-    async def _stay(self, standing: Standing, visit: ServerConnection) -> None:
+    async def _stay(self, standing: NamedNodeState, visit: ServerConnection) -> None:
         standing.at, standing.dialled_back = read_address(visit.address), False
         dial_back_at = 0.0
         while True:
@@ -121,7 +121,7 @@ class Visits:
             if await self._ends_soon(standing, visit):
                 raise Unreachable("the connection to it ended")
 
-    async def _ends_soon(self, standing: Standing, visit: ServerConnection) -> bool:
+    async def _ends_soon(self, standing: NamedNodeState, visit: ServerConnection) -> bool:
         async def hurried() -> None:
             await standing.hurried.wait()
             nursery.cancel_scope.cancel()
@@ -135,7 +135,7 @@ class Visits:
                 nursery.cancel_scope.cancel()
         return ended
 
-    async def _renew(self, standing: Standing, visit: ServerConnection) -> None:
+    async def _renew(self, standing: NamedNodeState, visit: ServerConnection) -> None:
         named, was_in_dht = standing.named, standing.in_dht
         seen = await visit.probe(None)
         skew_ms, problem, reserved = seen.time - self._runtime.clock.time_ms(), None, False
@@ -153,7 +153,7 @@ class Visits:
         self.entries += standing.in_dht and not was_in_dht
         self._result(standing, problem)
 
-    async def _be_dialled(self, standing: Standing, visit: ServerConnection) -> None:
+    async def _be_dialled(self, standing: NamedNodeState, visit: ServerConnection) -> None:
         own = (*self.applied.serving.addresses, *self._runtime.part(Links).network.addresses())
         port = next((read.port for each in own if (read := read_address(each))), None)
         seen = await visit.probe(port)
@@ -161,7 +161,7 @@ class Visits:
         standing.outside = str(Address.of(outside.host, port)) if seen.reached and outside and port else None
         self._tell()
 
-    def _result(self, standing: Standing, problem: str | None) -> None:
+    def _result(self, standing: NamedNodeState, problem: str | None) -> None:
         if problem != standing.problem or not standing.tries:
             log.info("%s: %s", standing.named.address, problem or "it serves this node")
         standing.problem = problem
@@ -170,15 +170,15 @@ class Visits:
         self._tell()
 
     def _tell(self) -> None:
-        """Passes the standings on to those below, which know nothing of named nodes."""
-        runtime, standings = self._runtime, self.standings.values()
+        """Passes the nodes on to those below, which know nothing of named nodes."""
+        runtime, nodes = self._runtime, self.nodes.values()
         here, directory = runtime.part(Presence), runtime.part(Directory)
-        confirmed = (each.outside for each in standings if each.outside)
+        confirmed = (each.outside for each in nodes if each.outside)
         here.outside = tuple(dict.fromkeys((*self.applied.serving.addresses, *confirmed)))
-        before, here.circuits = here.circuits, tuple(c for each in standings for c in each.circuits)
+        before, here.circuits = here.circuits, tuple(c for each in nodes for c in each.circuits)
         if not set(here.circuits) <= set(before):
             runtime.part(Redialler).hurry_all()
-        entered = [each for each in standings if each.in_dht]
+        entered = [each for each in nodes if each.in_dht]
         # One that is down for now stays a way in, so that what it told us is not forgotten.
         ways_in = {node: at for node, at in self.ways_in.items() if self._is_for_dht(node)}
         ways_in |= {each.named.node: str(each.at) for each in entered}
@@ -189,7 +189,7 @@ class Visits:
         own = runtime.part(Links).network.addresses()
         hosts = [read.host for each in ways_in.values() or own if (read := read_address(each))]
         directory.way_in = hosts[0] if hosts and all(map(is_loopback, hosts)) else ""
-        directory.named = any(each.named.dht for each in standings)
+        directory.named = any(each.named.dht for each in nodes)
         # One that keeps records goes by its own clock, or two that use each other would drift together.
         if self.applied.serving.dht:
             directory.skew_ms = 0
@@ -198,8 +198,8 @@ class Visits:
         runtime.signals.fire(presence.CHANGED)
 
     def _is_for_dht(self, node: str) -> bool:
-        return node in self.standings and self.standings[node].named.dht
+        return node in self.nodes and self.nodes[node].named.dht
 
 
-async def run_visits(runtime: Runtime) -> None:
-    await runtime.part(Visits).run()
+async def run_named_nodes(runtime: Runtime) -> None:
+    await runtime.part(NamedNodes).run()

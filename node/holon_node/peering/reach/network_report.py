@@ -8,7 +8,7 @@ from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
 from holon_node.peering.channels import Directory, Links, Presence
 from holon_node.peering.reach.dht_records import Publisher
-from holon_node.peering.reach.named_nodes import Standing, Visits
+from holon_node.peering.reach.named_nodes import NamedNodes, NamedNodeState
 from holon_node.peering.reach.offered_services import KeptRecords
 from holon_node.peering.reach.settings import Named, Serving, settings_of
 
@@ -63,19 +63,19 @@ def report(runtime: Runtime) -> NetworkReport:
     serving = settings.serving
     in_use = running and bool(settings.named or serving.relay or serving.dht)
     load = runtime.part(Links).network.overlay().load() if in_use else Load()
-    standings = runtime.part(Visits).standings
+    nodes = runtime.part(NamedNodes).nodes
     return NetworkReport(
         node=runtime.node,
         running=running,
         addresses=runtime.part(Presence).addresses() if running else (),
-        uses=tuple(_used(each, standings.get(each.node), running) for each in settings.named),
+        uses=tuple(_used(each, nodes.get(each.node), running) for each in settings.named),
         serves=_served(runtime, serving, load) if serving.relay or serving.dht else None,
         dht_nodes=load.dht_nodes if runtime.part(Directory).joined else None,
         copies={holon: each.copies for holon, each in runtime.part(Publisher).published.items()},
     )
 
 
-def _used(named: Named, standing: Standing | None, running: bool) -> UsedNode:
+def _used(named: Named, standing: NamedNodeState | None, running: bool) -> UsedNode:
     if standing is None or not standing.tries:
         return UsedNode(**named.plain(), state="trying" if running else "stopped")
     return UsedNode(

@@ -17,7 +17,7 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.setting_types import WrittenSize
 from holon_node.peering.channels import presence
 from holon_node.peering.reach import settings
-from holon_node.peering.reach.named_nodes import Visits
+from holon_node.peering.reach.named_nodes import NamedNodes
 from holon_node.peering.reach.network_report import NetworkReport, report
 from holon_node.peering.reach.settings import (
     ALLOWED_NODES,
@@ -57,7 +57,7 @@ async def use(call: Call, address: Reference, *, relay: bool = True, dht: bool =
 
     await settings.change(runtime, add)
     await _applied(runtime)
-    if (standing := runtime.part(Visits).standings.get(named.node)) is not None:
+    if (standing := runtime.part(NamedNodes).nodes.get(named.node)) is not None:
         tries = standing.tries
         standing.hurried.set()
         with trio.move_on_after(ANSWER_S):
@@ -134,7 +134,9 @@ async def serve(
 
 
 async def _applied(runtime: Runtime) -> NetworkReport:
-    while runtime.network is not None and runtime.part(Visits).applied != settings.settings_of(runtime.view):
+    while runtime.network is not None and runtime.part(NamedNodes).applied != settings.settings_of(
+        runtime.view
+    ):
         await runtime.signals.wait(presence.CHANGED)
     return report(runtime)
 

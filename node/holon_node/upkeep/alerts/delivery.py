@@ -31,7 +31,7 @@ class Alert(Report):
 
 
 @dataclass(frozen=True)
-class Request:
+class HttpRequest:
     url: str
     params: dict[str, str]
     headers: dict[str, str]
@@ -48,7 +48,7 @@ def alert_of(event: Event) -> Alert:
     return Alert(seq=event.seq, time=event.time, type=event.type, text=text)
 
 
-def request_for(scope: Scope, way: Way, alerts: Sequence[Alert]) -> Request:
+def request_for(scope: Scope, way: Way, alerts: Sequence[Alert]) -> HttpRequest:
     chosen, name = SECTION.of(scope), scope.holon.name
     address = chosen.address(way) or ""
     try:
@@ -62,10 +62,10 @@ def request_for(scope: Scope, way: Way, alerts: Sequence[Alert]) -> Request:
     )
     text = _message(alerts, as_time(scope.time_ms))
     if way == "ntfy":
-        return Request(url, {"title": name}, headers, text.encode())
+        return HttpRequest(url, {"title": name}, headers, text.encode())
     listed = [each.model_dump(mode="json") for each in alerts]
     body = {"holon": name, "id": scope.id, "text": f"{name}: {text}", "alerts": listed}
-    return Request(url, {}, {**headers, "content-type": "application/json"}, json.dumps(body).encode())
+    return HttpRequest(url, {}, {**headers, "content-type": "application/json"}, json.dumps(body).encode())
 
 
 def _message(alerts: Sequence[Alert], now: datetime) -> str:
@@ -87,7 +87,7 @@ class Post:
     def __init__(self, runtime: Runtime) -> None:
         self._tls: Any = None
 
-    async def send(self, request: Request) -> None:
+    async def send(self, request: HttpRequest) -> None:
         """Raises HolonError, which names only the host: the rest of an address is a password."""
         import httpx
 
@@ -96,7 +96,7 @@ class Post:
             self._tls = await trio.to_thread.run_sync(httpx.create_ssl_context)
         try:
             url = httpx.URL(request.url).copy_merge_params(request.params)
-            outgoing = httpx.Request("POST", url, headers=request.headers, content=request.body)
+            outgoing = httpx.HttpRequest("POST", url, headers=request.headers, content=request.body)
             with trio.fail_after(ANSWER_S):
                 # A transport and not a client: no redirects, no proxy, and no address in the log.
                 async with httpx.AsyncHTTPTransport(verify=self._tls or False) as transport:

@@ -28,7 +28,7 @@ LONGEST_RETRY_S = 300.0
 DISK_AGAIN_S = 6 * 3600.0
 
 _GATHER_S = 1.0  # what goes wrong together arrives together
-_LOOK_AT_DISK_S = 60.0
+_POLL_DISK_S = 60.0
 
 CURSORS = number_table("alert_cursors")  # by way
 
@@ -86,7 +86,7 @@ class Sender:
         alerts, cursor, more = self._waiting()
         if not alerts:
             self._cursor = cursor
-            with trio.move_on_after(0 if more else _LOOK_AT_DISK_S):
+            with trio.move_on_after(0 if more else _POLL_DISK_S):
                 await runtime.signals.wait(history.topic(self._call.holon_id))
             return
         burst_s = (MESSAGES_AT_ONCE - 1) * THEN_EVERY_S

@@ -26,7 +26,7 @@ class Transcript(Report):
     pruned: int
 
 
-class _Scribe(verification.Onlooker):
+class _TranscriptWriter(verification.Observer):
     def __init__(self, runtime: Runtime, file: BinaryIO) -> None:
         self._runtime = runtime
         self._file = file
@@ -59,7 +59,7 @@ async def transcript(call: Call, file: FilePath) -> Transcript:
     await runtime.writer.catch_up()
     async with drafting(runtime, file, transcripts.MAGIC, "a transcript") as draft:
         async with runtime.part(gaps.PruningLock).lock:
-            checked = await verification.check(scope, _Scribe(runtime, draft.file))
+            checked = await verification.check(scope, _TranscriptWriter(runtime, draft.file))
         if checked.problem is not None:
             problem = (
                 f"The history of {checked.name} is broken at event {checked.broken_at}: {checked.problem}."

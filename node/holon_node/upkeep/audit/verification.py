@@ -39,7 +39,7 @@ class Verification(Report):
     holons: tuple[Checked, ...]
 
 
-class Onlooker:
+class Observer:
     """Is shown each part of a history once that has passed, in order."""
 
     def begin(self, seat: Seat, head: bytes, checkpoint: bytes | None) -> None: ...
@@ -62,7 +62,7 @@ async def verify(call: Call) -> Verification:
     holons = all_holons(call.runtime.view)
     ids = [holon.id for holon in holons] if call.acting is None and holons else [call.holon_id]
     async with call.runtime.part(gaps.PruningLock).lock:
-        checked = [await check(Scope(call.runtime, call.runtime.view, each), Onlooker()) for each in ids]
+        checked = [await check(Scope(call.runtime, call.runtime.view, each), Observer()) for each in ids]
     return Verification(ok=all(each.problem is None for each in checked), holons=tuple(checked))
 
 
@@ -79,19 +79,19 @@ def report(name: str, walk: Walk, problem: str | None) -> Checked:
     )
 
 
-async def check(scope: Scope, onlooker: Onlooker) -> Checked:
+async def check(scope: Scope, observer: Observer) -> Checked:
     """The caller holds the lock of `gaps.PruningLock`."""
-    walk, problem = Walk(scope.holon.seat, partial(_find_signer, scope, onlooker)), None
+    walk, problem = Walk(scope.holon.seat, partial(_find_signer, scope, observer)), None
     try:
         # All at one instant: the history grows, and may get a new seat, while we read it.
-        _begin(scope, walk, onlooker)
+        _begin(scope, walk, observer)
         last = next(scope.scan(history.EVENTS, reverse=True), (b"", b""))[0]
         while walk.seq < walk.head.seq:
-            if (large := _advance(scope, walk, onlooker)) is not None:
+            if (large := _advance(scope, walk, observer)) is not None:
                 event = large[HASH_BYTES:]
                 walk.take(event, large[:HASH_BYTES], await in_slices(skim(event)))
-                onlooker.event(event)
-            await onlooker.pause()
+                observer.event(event)
+            await observer.pause()
         walk.end()
         if last != number_key(walk.head.seq):
             raise Invalid("altered", "there are events beyond the signed head")
@@ -100,7 +100,7 @@ async def check(scope: Scope, onlooker: Onlooker) -> Checked:
     return report(scope.holon.name, walk, problem)
 
 
-def _begin(scope: Scope, walk: Walk, onlooker: Onlooker) -> None:
+def _begin(scope: Scope, walk: Walk, observer: Observer) -> None:
     try:
         stored = history.head(scope)
     except Damaged:
@@ -109,29 +109,29 @@ def _begin(scope: Scope, walk: Walk, onlooker: Onlooker) -> None:
     walk.begin(stored.signed, checkpoint)
     if (walk.head.seq, walk.head.hash) != (stored.seq, stored.hash):
         raise Invalid("altered", "the head is not the one that was signed")
-    onlooker.begin(walk.seat, stored.signed, checkpoint)
+    observer.begin(walk.seat, stored.signed, checkpoint)
 
 
-def _advance(scope: Scope, walk: Walk, onlooker: Onlooker) -> bytes | None:
+def _advance(scope: Scope, walk: Walk, observer: Observer) -> bytes | None:
     """It stops short of a large event, and returns that."""
     size_bytes = 0
     for count, (key, stored) in enumerate(scope.scan(history.EVENTS, after=number_key(walk.seq)), 1):
         if key != number_key(walk.seq + 1) and (gap := gaps.next_gap(scope, walk.seq)) is not None:
             walk.cross(gap)
-            onlooker.gap(gap)
+            observer.gap(gap)
         if key != number_key(walk.seq + 1):
             break
         if len(stored) > _LARGE_BYTES:
             return stored
         walk.take(event := stored[HASH_BYTES:], stored[:HASH_BYTES])
-        onlooker.event(event)
+        observer.event(event)
         size_bytes += len(event)
         if walk.seq == walk.head.seq or count == _BETWEEN_PAUSES or size_bytes >= _BYTES_BETWEEN_PAUSES:
             return None
     raise Invalid("missing", "the event is missing")
 
 
-def _find_signer(scope: Scope, onlooker: Onlooker, seat_hash: bytes) -> Seat | None:
+def _find_signer(scope: Scope, observer: Observer, seat_hash: bytes) -> Seat | None:
     if (seat := find_seat(scope.view, seat_hash)) is not None:
-        onlooker.signer(seat)
+        observer.signer(seat)
     return seat

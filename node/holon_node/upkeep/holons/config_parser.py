@@ -47,14 +47,13 @@ def check_timezone(name: str) -> str:
     raise ValueError(f"{quoted(name)} is not a time zone. {hint}")
 
 
-def _one_or_many(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+_OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
 class CharterSettings(Settings):
     purpose: Purpose = ""
-    domains: Annotated[tuple[TypedDomain, ...], Field(max_length=32), BeforeValidator(_one_or_many)] = ()
-    accountabilities: Annotated[Accountabilities, BeforeValidator(_one_or_many)] = ()
+    domains: Annotated[tuple[TypedDomain, ...], Field(max_length=32), _OneOrMany] = ()
+    accountabilities: Annotated[Accountabilities, _OneOrMany] = ()
     publish: bool = False
 
     @property

@@ -1,7 +1,7 @@
 """A holon outlives its machine: moves, backups, recovery and keys."""
 
 from holon_node.upkeep.moving import cargo_streams, encryption
-from holon_node.upkeep.moving.backup_reader import Archive, Restored, fill
+from holon_node.upkeep.moving.backup_reader import BackupFile, Restored, fill
 from holon_node.upkeep.moving.feature import MOVING
 
-__all__ = ["MOVING", "Archive", "Restored", "cargo_streams", "encryption", "fill"]
+__all__ = ["MOVING", "BackupFile", "Restored", "cargo_streams", "encryption", "fill"]

@@ -29,7 +29,7 @@ class Restored(Report):
     holons: tuple[Saved, ...]
 
 
-class Archive:
+class BackupFile:
     """A backup that has been read to its end and found whole."""
 
     def __init__(self, opener: Opener, tables: Iterable[str], name: str) -> None:
@@ -58,7 +58,7 @@ class Archive:
         )
 
 
-async def fill(runtime: Runtime, archive: Archive, keep_piece: Callable[[FilePiece], None]) -> Restored:
+async def fill(runtime: Runtime, archive: BackupFile, keep_piece: Callable[[FilePiece], None]) -> Restored:
     """For a runtime with no network, on a store that nobody else sees until this returns."""
     changes: dict[Table[bytes], dict[bytes, bytes]] = {}
     size = 0

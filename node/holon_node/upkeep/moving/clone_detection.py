@@ -28,7 +28,7 @@ class _Seen:
     returns: int = 0
 
 
-class _Voices:
+class _Throttle:
     def __init__(self, runtime: Runtime) -> None:
         self.stale: set[str] = set()  # holons that have lacked envelopes since the node started
         self.silent_until: dict[str, float] = {}
@@ -55,21 +55,21 @@ async def watch_for_twins(runtime: Runtime) -> None:
 
 
 def note_gap(step: Step, entry: Entry) -> None:
-    stale = step.runtime.part(_Voices).stale
-    step.transaction.after_commit((_Voices, step.id), lambda: stale.add(step.id))
+    stale = step.runtime.part(_Throttle).stale
+    step.transaction.after_commit((_Throttle, step.id), lambda: stale.add(step.id))
 
 
 async def told(runtime: Runtime, link: Link, frame: Twin) -> None:
     """Whichever copy sends first goes on, so a stale one lets the other have its turn."""
-    voices, now = runtime.part(_Voices), trio.current_time()
+    throttle, now = runtime.part(_Throttle), trio.current_time()
     for holon in [route.holon for route in routes.routes_at(runtime.view, link.node) if route.kept]:
-        if now < voices.silent_until.get(holon, now):
+        if now < throttle.silent_until.get(holon, now):
             continue
-        if holon in voices.stale:
-            voices.stale.remove(holon)
-            voices.silent_until[holon] = now + DEFER_S
+        if holon in throttle.stale:
+            throttle.stale.remove(holon)
+            throttle.silent_until[holon] = now + DEFER_S
             continue
-        voices.silent_until[holon] = now + QUIET_S
+        throttle.silent_until[holon] = now + QUIET_S
         with suppress(HolonError):
             await Call(runtime, holon, NODE).decide(_speak)
 

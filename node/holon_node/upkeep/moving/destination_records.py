@@ -28,10 +28,10 @@ from holon_protocol.values import Items, Value
 KEPT = 1000
 IDLE_S = 600.0  # a copy that is not yet whole is dropped after this long without a part
 
-_LOOK_S = 60.0
+_POLL_S = 60.0
 
 
-class Arrival(Value):
+class IncomingMove(Value):
     """A ticket, and what has come on it."""
 
     stamp: Items[Any]  # a Stamp
@@ -50,7 +50,7 @@ class Arrival(Value):
         return self.state in ("loading", "staged")
 
 
-ARRIVALS = of_node(table_of("arrivals", Arrival))  # by the hash of the secret
+ARRIVALS = of_node(table_of("arrivals", IncomingMove))  # by the hash of the secret
 
 
 class Welcome(Report):
@@ -75,7 +75,7 @@ class Copy:
         self.heard_at = trio.current_time()
 
 
-class Dock:
+class Loader:
     def __init__(self, runtime: Runtime) -> None:
         self.lock = trio.Lock()  # a question may come again on a new link while the first is being answered
         self.loading: dict[bytes, Copy] = {}  # by key
@@ -86,7 +86,7 @@ async def here(call: Call, *, expires: Duration = "1h", at: Reference | None = N
     """Makes a ticket with which one holon can move to this node, with all its code and grants."""
     runtime = call.runtime
     secret, stamp = runtime.random(SECRET_BYTES), runtime.clock.stamp()
-    arrival = Arrival(stamp=tuple(stamp), lifetime_ms=duration_ms(expires))
+    arrival = IncomingMove(stamp=tuple(stamp), lifetime_ms=duration_ms(expires))
     named = [] if at is None else [str(typed_route(at))]
     addresses = (*named, *runtime.part(Links).addresses())[: limits.ADDRESSES]
 
@@ -122,7 +122,7 @@ async def cancel(call: Call) -> Cancelled:
             tickets=len(found), dropped=tuple(e.card.profile.name for _, e in found if e.has_copy)
         )
 
-    async with call.runtime.part(Dock).lock:
+    async with call.runtime.part(Loader).lock:
         return await call.runtime.writer.decide(decide)
 
 
@@ -138,24 +138,24 @@ def drop(runtime: Runtime, ticket: bytes, transaction: Transaction, **changes: A
         return
     if arrival.has_copy:
         residence.discard(runtime, transaction, arrival.prefix, arrival.card.holon, arrival.key)
-        runtime.part(Dock).loading.pop(arrival.key, None)
+        runtime.part(Loader).loading.pop(arrival.key, None)
     transaction.put(ARRIVALS, ticket, arrival.changed(state="open", **changes))
 
 
 async def drop_stalled(runtime: Runtime) -> None:
     """A whole copy is never dropped here: the old node may have handed over the seat."""
-    dock = runtime.part(Dock)
+    loader = runtime.part(Loader)
 
     def sweep(transaction: Transaction) -> None:
         for key, each in list(transaction.scan(ARRIVALS)):
-            copy = dock.loading.get(each.key)
+            copy = loader.loading.get(each.key)
             if each.state == "loading" and (copy is None or trio.current_time() - copy.heard_at > IDLE_S):
                 drop(runtime, key, transaction)
 
     while True:
         while not any(each.state == "loading" for _, each in runtime.view.scan(ARRIVALS)):
             await runtime.signals.wait(ARRIVALS)
-        async with dock.lock:
+        async with loader.lock:
             with suppress(HolonError):
                 await runtime.writer.decide(sweep)
-        await trio.sleep(_LOOK_S)
+        await trio.sleep(_POLL_S)

@@ -16,12 +16,12 @@ from holon_node.core.tables import ABSENT, PREFIX_BYTES, bytes_table
 from holon_node.core.transaction import Transaction
 from holon_node.peering.channels import Link, holds, new_seats, routes
 from holon_node.upkeep.moving import cargo_streams, forwarding_notices
-from holon_node.upkeep.moving.destination_records import ARRIVALS, Arrival, Copy, Dock, drop
+from holon_node.upkeep.moving.destination_records import ARRIVALS, Copy, IncomingMove, Loader, drop
 from holon_protocol import cargo
 from holon_protocol.cards import open_card
 from holon_protocol.encoding import digest
 from holon_protocol.errors import Invalid
-from holon_protocol.expiry import Stamp, age_ms
+from holon_protocol.expiry import Stamp, best_age_ms
 from holon_protocol.frames import MoveAnswer, MoveOff, MoveOffer, MovePart, MoveQuestion, MoveSeat
 from holon_protocol.identity import Key, id_of
 from holon_protocol.seats import Seat, open_seat
@@ -37,7 +37,7 @@ async def asked(runtime: Runtime, link: Link, question: MoveQuestion) -> None:
     ticket = digest(question.secret)
     answer = MoveAnswer(outcome="ticket-unknown")
     if runtime.view.get(ARRIVALS, ticket) is not None:
-        async with runtime.part(Dock).lock:
+        async with runtime.part(Loader).lock:
             try:
                 answer = await _answer(runtime, link, ticket, question)
             except HolonError as error:
@@ -66,14 +66,14 @@ async def _answer(runtime: Runtime, link: Link, ticket: bytes, question: MoveQue
     link.welcome()
     if isinstance(question, MovePart) and arrival.state == "staged":
         return MoveAnswer(outcome="staged")
-    if isinstance(question, MovePart) and (copy := runtime.part(Dock).loading.pop(arrival.key, None)):
+    if isinstance(question, MovePart) and (copy := runtime.part(Loader).loading.pop(arrival.key, None)):
         await _unload(runtime, link, ticket, arrival, copy, question)
         if copy.unpacker.ended:
             return MoveAnswer(outcome="staged")
-        runtime.part(Dock).loading[arrival.key] = copy  # not before: a part that fails spoils it
+        runtime.part(Loader).loading[arrival.key] = copy  # not before: a part that fails spoils it
         return MoveAnswer(outcome="more")
     if isinstance(question, MoveSeat) and arrival.state == "staged":
-        await runtime.writer.decide(partial(_bring_to_life, runtime, link, ticket, arrival, question.seat))
+        await runtime.writer.decide(partial(_activate, runtime, link, ticket, arrival, question.seat))
         log.info("%s has moved here", arrival.card.profile.name)
         return MoveAnswer(outcome="arrived")
     await runtime.writer.decide(partial(drop, runtime, ticket))
@@ -87,13 +87,12 @@ def _give_way(runtime: Runtime, seat: Seat, transaction: Transaction) -> None:
 
 
 async def _consider(
-    runtime: Runtime, link: Link, ticket: bytes, arrival: Arrival, offer: MoveOffer
+    runtime: Runtime, link: Link, ticket: bytes, arrival: IncomingMove, offer: MoveOffer
 ) -> MoveAnswer:
     card, stamp, now = open_card(offer.card), Stamp(*arrival.stamp), runtime.clock.stamp()
     if arrival.state == "arrived" or (arrival.signed_card and arrival.card.holon != card.holon):
         return MoveAnswer(outcome="ticket-used")
-    age = age_ms(stamp, now)
-    if (abs(now.time_ms - stamp.time_ms) if age is None else age) >= arrival.lifetime_ms:
+    if best_age_ms(stamp, now) >= arrival.lifetime_ms:
         return MoveAnswer(outcome="ticket-expired")
     if card.seat.node != link.node:
         raise HolonError("refused", "the holon's seat names another node than the one that sends it.")
@@ -118,14 +117,14 @@ async def _consider(
     await residence.purged(runtime, card.holon)
     await runtime.keys.save(key := Key(runtime.random(32)))
     await runtime.writer.decide(make_room)
-    runtime.part(Dock).loading[key.public] = Copy(runtime)
+    runtime.part(Loader).loading[key.public] = Copy(runtime)
     runtime.signals.fire(ARRIVALS)
     link.welcome()
     return MoveAnswer(outcome="ready", key=key.public)
 
 
 async def _unload(
-    runtime: Runtime, link: Link, ticket: bytes, arrival: Arrival, copy: Copy, part: MovePart
+    runtime: Runtime, link: Link, ticket: bytes, arrival: IncomingMove, copy: Copy, part: MovePart
 ) -> None:
     copy.heard_at = trio.current_time()
     if part.offset < copy.offset:
@@ -177,8 +176,13 @@ def _is_on_loopback(address: str) -> bool:
     return read is None or is_loopback(read.host) or read.host == "localhost"
 
 
-def _bring_to_life(
-    runtime: Runtime, link: Link, ticket: bytes, arrival: Arrival, signed: bytes, transaction: Transaction
+def _activate(
+    runtime: Runtime,
+    link: Link,
+    ticket: bytes,
+    arrival: IncomingMove,
+    signed: bytes,
+    transaction: Transaction,
 ) -> None:
     card, seat = arrival.card, open_seat(signed)
     if (seat.holon, seat.key, seat.node) != (

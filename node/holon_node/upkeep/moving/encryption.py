@@ -30,13 +30,13 @@ Passphrase = Annotated[Text, Field(min_length=1, max_length=1024)]
 
 
 @dataclass(frozen=True)
-class Kind:
+class FileKind:
     magic: bytes
     words: str
 
 
-BACKUP = Kind(b"holonbak", "a backup")
-IDENTITY = Kind(b"holonkey", "an identity key")
+BACKUP = FileKind(b"holonbak", "a backup")
+IDENTITY = FileKind(b"holonkey", "an identity key")
 
 
 def _derive(passphrase: str, salt: bytes, passes: int, memory_kib: int) -> bytes:
@@ -52,7 +52,7 @@ def _derive(passphrase: str, salt: bytes, passes: int, memory_kib: int) -> bytes
 
 
 class Sealer:
-    def __init__(self, file: BinaryIO, kind: Kind, passphrase: str, salt: bytes) -> None:
+    def __init__(self, file: BinaryIO, kind: FileKind, passphrase: str, salt: bytes) -> None:
         self._file = file
         self._state = bindings.crypto_secretstream_xchacha20poly1305_state()
         key = _derive(passphrase, salt, PASSES, MEMORY_KIB)
@@ -76,7 +76,7 @@ class Sealer:
 class Opener:
     """`name` is what errors call the file."""
 
-    def __init__(self, file: BinaryIO, kind: Kind, passphrase: str, name: str) -> None:
+    def __init__(self, file: BinaryIO, kind: FileKind, passphrase: str, name: str) -> None:
         self._file, self._name = file, name
         self._header = file.read(_HEADER.size)
         if not self._header or not kind.magic.startswith(self._header[: len(kind.magic)]):

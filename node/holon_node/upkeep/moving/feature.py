@@ -7,14 +7,13 @@ from holon_node.core.holons import all_holons
 from holon_node.core.hooks import Finding
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.peering.channels import GAP
+from holon_node.peering.channels import GAP, queries
 from holon_node.upkeep.moving import (
     backup,
     clone_detection,
     destination_records,
     destination_side,
     events,
-    exchange,
     forwarding_notices,
     keys,
     recovery,
@@ -31,7 +30,7 @@ def _check_moves(runtime: Runtime) -> Iterator[Finding]:
             fix = "Wait. If the move is cut short, the holon stays here and goes on by itself."
             yield Finding(level="warning", text=f"{holon.name} is being copied to its new node.", fix=fix)
         elif departure:
-            why = runtime.part(source_records.Watch).failures.get(holon.id, "")
+            why = runtime.part(source_records.MovesInProgress).failures.get(holon.id, "")
             text = f"{holon.name} has been handed to {departure.ticket.node}, which has not confirmed. {why}"
             yield Finding(level="problem", text=text.strip(), fix=source_side.UNCONFIRMED)
     for _, arrival in runtime.view.scan(destination_records.ARRIVALS):
@@ -49,7 +48,7 @@ MOVING = Feature(
     ),
     frames={
         **{each.type: destination_side.asked for each in (MoveOffer, MovePart, MoveSeat, MoveOff)},
-        MoveAnswer.type: exchange.answered,
+        MoveAnswer.type: queries.answered,
         MoveNotice.type: forwarding_notices.noticed,
         Twin.type: clone_detection.told,
     },
@@ -57,7 +56,7 @@ MOVING = Feature(
     events=(events.HOLON,),
     reactions={GAP: clone_detection.note_gap},
     services=(
-        source_side.see_through,
+        source_side.finish_open_moves,
         destination_records.drop_stalled,
         forwarding_notices.run_forwarding,
         clone_detection.watch_for_twins,

@@ -21,10 +21,6 @@ from holon_protocol.seats import Seat, open_seat
 FORWARDS = of_node(table_of("forwards", MoveNotice))  # by the peer's node, then the holon
 
 
-def _node_key(node: str) -> bytes:
-    return node.encode() + b"\0"
-
-
 def leave_address(step: Step, seat: Seat, addresses: Sequence[str]) -> None:
     nodes = [route.node for _, route in list(step.scan(routes.ROUTES)) if _may_follow(step, route)]
     nodes += [
@@ -32,7 +28,7 @@ def leave_address(step: Step, seat: Seat, addresses: Sequence[str]) -> None:
     ]
     notice = MoveNotice(seat=seat.signed, addresses=tuple(addresses))
     for node in set(nodes) - {step.runtime.node}:
-        step.transaction.put(FORWARDS, _node_key(node) + step.id.encode(), notice)
+        step.transaction.put(FORWARDS, routes.node_key(node) + step.id.encode(), notice)
     _follow(step.runtime, step.runtime.node, seat, addresses, step.transaction)
     step.signal(FORWARDS)
 
@@ -61,7 +57,7 @@ async def run_forwarding(runtime: Runtime) -> None:
         due = [
             (line.link, e)
             for node, line in up.items()
-            for _, e in runtime.view.scan(FORWARDS, _node_key(node))
+            for _, e in runtime.view.scan(FORWARDS, routes.node_key(node))
         ]
         for link, notice in due:
             if (link, notice) not in told:
@@ -93,4 +89,4 @@ def _follow(
             with suppress(Invalid):  # a former peer that has taken too many seats
                 transaction.attempt(partial(routes.follow_seat, step, seat))
                 routes.remember_addresses(transaction, seat.node, addresses)
-                outbox.stir(step, route.peer)
+                outbox.wake_courier(step, route.peer)

@@ -75,7 +75,7 @@ async def change(
 
     def decide(step: Step) -> Keys:
         check_not_held(step)
-        peer_updates.sound_channels(step)
+        peer_updates.probe_channels(step)
         new_seats.take(step, seat_here(step, key))
         return _report(step)
 

@@ -22,14 +22,14 @@ class Departure(Value):
 DEPARTURES = of_node(table_of("departures", Departure))  # by `key`
 
 
-class Watch:
+class MovesInProgress:
     def __init__(self, runtime: Runtime) -> None:
         self.in_hand: set[str] = set()  # holons whose `move` command has not returned
         self.failures: dict[str, str] = {}  # by holon, why its move could not be finished
 
 
 def is_in_hand(scope: Scope) -> bool:
-    return scope.id in scope.runtime.part(Watch).in_hand
+    return scope.id in scope.runtime.part(MovesInProgress).in_hand
 
 
 def of(scope: Scope) -> Departure | None:

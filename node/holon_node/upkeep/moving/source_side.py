@@ -22,10 +22,10 @@ from holon_node.core.steps import NODE, Scope, Step
 from holon_node.peering.channels import Links, check_not_held, routes
 from holon_node.peering.connections import peer_updates
 from holon_node.upkeep.moving import cargo_streams, forwarding_notices, keys, source_records
+from holon_node.upkeep.moving.destination_requests import ask
 from holon_node.upkeep.moving.encryption import Passphrase
-from holon_node.upkeep.moving.exchange import ask
 from holon_node.upkeep.moving.keys import IdentityText
-from holon_node.upkeep.moving.source_records import DEPARTURES, Departure, Watch
+from holon_node.upkeep.moving.source_records import DEPARTURES, Departure, MovesInProgress
 from holon_protocol import cargo, limits
 from holon_protocol.errors import Invalid
 from holon_protocol.frames import MoveAnswer, MoveOff, MoveOffer, MovePart, MoveSeat
@@ -36,9 +36,9 @@ from holon_protocol.tickets import MoveTicket, read_move_ticket
 BUSY_S = 30.0
 PATIENCE_S = 20.0
 
-_LOOK_S = 0.1
+_POLL_S = 0.1
 _LONGEST_WAIT_S = 30.0
-_TELLING_OFF_S = 86_400.0
+_CANCEL_NOTICE_S = 86_400.0
 _NEW_TICKET = "Run `holon-node move --here` on the new node for another."
 _REFUSALS = {
     "ticket-unknown": ("The new node does not know this ticket.", _NEW_TICKET),
@@ -67,7 +67,7 @@ async def move(
     passphrase: Passphrase | None = None,
 ) -> Moved:
     """Gives this holon, with its keys and secrets, to the node that made the ticket with `move.here`."""
-    scope, watch = call.scope(), call.runtime.part(Watch)
+    scope, watch = call.scope(), call.runtime.part(MovesInProgress)
     target = _read(call.runtime, ticket)
     check_not_held(scope)
     if (holon := scope.holon).retired or (holon.parent is not None and holon.card.profile.kind != "team"):
@@ -108,7 +108,7 @@ async def _move(call: Call, ticket: MoveTicket, identity: Key) -> Moved:
         check_not_held(step)
         if step.holon.signed_card != holon.signed_card:
             raise HolonError("refused", f"{holon.name} changed just as its move began.", "Try again.")
-        peer_updates.sound_channels(step)
+        peer_updates.probe_channels(step)
         source_records.begin(departure, step)
 
     await call.decide(begin)
@@ -118,7 +118,7 @@ async def _move(call: Call, ticket: MoveTicket, identity: Key) -> Moved:
         seat = keys.next_seat(call.scope(), identity, key, ticket.node)
         departure = await call.decide(partial(source_records.hand_over, seat))
     except HolonError as error:
-        with suppress(HolonError):  # else `see_through` does it, once the disk has room
+        with suppress(HolonError):  # else `finish_open_moves` does it, once the disk has room
             await call.decide(partial(source_records.call_off, key))
         raise HolonError(error.code, error.problem, f"{holon.name} stays here. {error.fix}") from None
     await _finish(runtime, departure, PATIENCE_S)
@@ -146,7 +146,7 @@ async def _seal(call: Call) -> None:
     while (reason := await call.decide(seal_unless_busy)) is not None:
         if trio.current_time() >= deadline:
             raise HolonError("refused", f"It cannot move now: {reason}.", "Try again when that has ended.")
-        await trio.sleep(_LOOK_S)
+        await trio.sleep(_POLL_S)
 
 
 async def _copy(scope: Scope, departure: Departure) -> int:
@@ -211,7 +211,7 @@ async def _finish(runtime: Runtime, departure: Departure, patience_s: float) -> 
             log.info("%s has moved to %s", name, ticket.node)
             return
     except HolonError as error:
-        runtime.part(Watch).failures[departure.holon] = error.problem
+        runtime.part(MovesInProgress).failures[departure.holon] = error.problem
         problem = f"{name} has been handed over, and its arrival is not confirmed. {error.problem}"
         raise HolonError(error.code, problem, UNCONFIRMED) from None
     await call.decide(partial(source_records.call_off, departure.key))
@@ -232,24 +232,24 @@ def _forget(departure: Departure, step: Step) -> None:
         residence.remove(step)
 
 
-async def see_through(runtime: Runtime) -> None:
+async def finish_open_moves(runtime: Runtime) -> None:
     """Ends each move that a crash, a lost link or a Ctrl-C left open."""
-    watch, tended = runtime.part(Watch), set[bytes]()
+    watch, tended = runtime.part(MovesInProgress), set[bytes]()
     async with trio.open_nursery() as nursery:
         while True:
             left = {key for key, each in runtime.view.scan(DEPARTURES) if each.holon not in watch.in_hand}
             for key in sorted(left - tended):
-                nursery.start_soon(_tend, runtime, key)
+                nursery.start_soon(_retry_until_done, runtime, key)
             tended = {key for key in tended | left if runtime.view.get(DEPARTURES, key)}
             await runtime.signals.wait(DEPARTURES)
 
 
-async def _tend(runtime: Runtime, key: bytes) -> None:
+async def _retry_until_done(runtime: Runtime, key: bytes) -> None:
     wait_s, since = 0.5, trio.current_time()
     while (departure := runtime.view.get(DEPARTURES, key)) is not None:
         try:
             if departure.off:
-                if trio.current_time() - since < _TELLING_OFF_S:
+                if trio.current_time() - since < _CANCEL_NOTICE_S:
                     holon = runtime.view.get(HOLONS, departure.holon.encode())
                     seat = None if holon is None else holon.signed_seat
                     off = MoveOff(secret=departure.ticket.secret, key=key, seat=seat)

@@ -4,13 +4,56 @@ The node must never sign damage away. So an event goes only if its links hold, a
 is derived from the old one: whatever failed `verify` before a cut still fails it afterwards.
 """
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import cbor2
+
 from holon_node.core import gaps, history
-from holon_node.core.events import HASH_BYTES
-from holon_node.core.steps import Step
+from holon_node.core.events import HASH_BYTES, fields_in
+from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import number_key
-from holon_node.upkeep.retention.rows import Row
+from holon_node.upkeep.retention.settings import SHARED
 from holon_protocol import chain, checkpoints
 from holon_protocol.checkpoints import Gap
+
+
+class StoredEvent(NamedTuple):
+    """An event as pruning reads it. A damaged one has only `seq` and `stored`, and never stops the rest."""
+
+    seq: int
+    stored: bytes
+    type: str = ""
+    streams: tuple[str, ...] = ()
+    task: str | None = None
+    signed: bytes | None = None
+
+
+def row_at(scope: Scope, seq: int) -> StoredEvent | None:
+    stored = scope.get(history.EVENTS, number_key(seq))
+    return None if stored is None else _read(scope, seq, stored)
+
+
+def rows_after(scope: Scope, seq: int, pool: str = SHARED) -> Iterator[StoredEvent]:
+    """SHARED has no index, so it gives every event."""
+    if pool == SHARED:
+        for key, stored in scope.scan(history.EVENTS, after=number_key(seq)):
+            yield _read(scope, int.from_bytes(key), stored)
+    else:
+        for key, _ in scope.scan(history.INDEX, history.by_stream(pool), after=number_key(seq)):
+            if (row := row_at(scope, int.from_bytes(key))) is not None:
+                yield row
+
+
+def _read(scope: Scope, seq: int, stored: bytes) -> StoredEvent:
+    try:
+        fields = fields_in(scope, seq, stored)
+        streams = tuple(map(str, fields["streams"]))
+        return StoredEvent(
+            seq, stored, str(fields["type"]), streams, fields.get("task"), fields.get("signed")
+        )
+    except (cbor2.CBORError, ValueError, TypeError, KeyError):
+        return StoredEvent(seq, stored)
 
 
 class Cut:
@@ -21,7 +64,7 @@ class Cut:
         self._opened: set[Gap] = set()
         self._joined: list[Gap] = []  # of earlier steps, and now part of a wider one
 
-    def plan(self, row: Row) -> tuple[Gap, list[Gap]] | None:
+    def plan(self, row: StoredEvent) -> tuple[Gap, list[Gap]] | None:
         """The gap that would take this event's place, and those that it would join. None at any damage."""
         step, seq = self._step, row.seq
         joins = []
@@ -45,7 +88,7 @@ class Cut:
             joins.append(right)
         return Gap(start.first, end.last, start.before, end.after), joins
 
-    def remove(self, row: Row, gap: Gap, joins: list[Gap]) -> None:
+    def remove(self, row: StoredEvent, gap: Gap, joins: list[Gap]) -> None:
         for joined in joins:
             self._step.put(gaps.GAPS, number_key(joined.last), None)
             if joined in self._opened:

@@ -7,8 +7,8 @@ from holon_node.core.holons import all_holons
 from holon_node.core.hooks import Finding
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.upkeep.retention.progress import LEDGERS, SPARED, Ledger
-from holon_node.upkeep.retention.scheduler import Rounds
+from holon_node.upkeep.retention.records import PROGRESS, SPARED, Progress
+from holon_node.upkeep.retention.scheduler import PruningScheduler
 
 _SLACK = 1.1  # a full history is always a little over, by its configuration if by nothing else
 _RAISE = "raise `size` under [retention]"
@@ -17,19 +17,19 @@ _RAISE = "raise `size` under [retention]"
 def check_retention(runtime: Runtime) -> Iterator[Finding]:
     for holon in all_holons(runtime.view):
         scope = Scope(runtime, runtime.view, holon.id)
-        if failure := runtime.part(Rounds).failures.get(holon.id):
+        if failure := runtime.part(PruningScheduler).failures.get(holon.id):
             text = f"{holon.name}: nothing is being pruned: {failure.rstrip('.')}."
             yield Finding(level="problem", text=text, fix="Run `holon-node verify`, and see the node's log.")
-        if (ledger := scope.get(LEDGERS)) is not None:
-            yield from _unprocessed(scope, ledger)
-            yield from _kept(scope, ledger)
+        if (progress := scope.get(PROGRESS)) is not None:
+            yield from _unprocessed(scope, progress)
+            yield from _kept(scope, progress)
 
 
-def _unprocessed(scope: Scope, ledger: Ledger) -> Iterator[Finding]:
+def _unprocessed(scope: Scope, progress: Progress) -> Iterator[Finding]:
     cursors = [after for pin in features_of(scope.runtime).pins if (after := pin(scope).after) is not None]
-    if not cursors or min(cursors) >= ledger.counted:
+    if not cursors or min(cursors) >= progress.counted:
         return
-    for name, pool in ledger.pools.items():
+    for name, pool in progress.pools.items():
         if (size_bytes := pool.rule.size_bytes) is not None and pool.held_bytes > size_bytes * _SLACK:
             text = (
                 f"{scope.holon.name}: {f'the stream {name}' if name else 'the history'} takes "
@@ -39,16 +39,16 @@ def _unprocessed(scope: Scope, ledger: Ledger) -> Iterator[Finding]:
             yield Finding(level="warning", text=text, fix=f"Resume or remove what reads them, or {_RAISE}.")
 
 
-def _kept(scope: Scope, ledger: Ledger) -> Iterator[Finding]:
-    sized = [(pool.held_bytes, size) for pool in ledger.pools.values() if (size := pool.rule.size_bytes)]
+def _kept(scope: Scope, progress: Progress) -> Iterator[Finding]:
+    sized = [(pool.held_bytes, size) for pool in progress.pools.values() if (size := pool.rule.size_bytes)]
     size_bytes = sum(size for _, size in sized)
     spared_bytes = sum(size for _, size in scope.scan(SPARED))
-    total_bytes = sum(min(each) for each in sized) + spared_bytes + ledger.lasting_bytes
+    total_bytes = sum(min(each) for each in sized) + spared_bytes + progress.lasting_bytes
     if sized and total_bytes > size_bytes * _SLACK:
         text = (
             f"{scope.holon.name}: the history takes {_in_units(total_bytes)}, over its size of "
             f"{_in_units(size_bytes)}. {_in_units(spared_bytes)} is still needed, as by open tasks and "
-            f"undelivered envelopes, and {_in_units(ledger.lasting_bytes)} is kept for good, as results "
+            f"undelivered envelopes, and {_in_units(progress.lasting_bytes)} is kept for good, as results "
             "and configuration are."
         )
         fix = f"See `holon-node task list --open`, `status` and `harm list`, or {_RAISE}."

@@ -9,10 +9,9 @@ from holon_node.core.features import features_of
 from holon_node.core.hooks import Expired, Pinned
 from holon_node.core.steps import Step
 from holon_node.core.tables import number_key
-from holon_node.upkeep.retention import ages, progress
-from holon_node.upkeep.retention.chain_cuts import Cut
-from holon_node.upkeep.retention.progress import LEDGERS, SPARED, Ledger
-from holon_node.upkeep.retention.rows import Row, row_at, rows_after
+from holon_node.upkeep.retention import ages, records
+from holon_node.upkeep.retention.chain_cuts import Cut, StoredEvent, row_at, rows_after
+from holon_node.upkeep.retention.records import PROGRESS, SPARED, Progress
 from holon_node.upkeep.retention.settings import rules_of
 
 # In one step. They bound how long the node's other work waits.
@@ -41,7 +40,7 @@ class _Budget:
     def is_spent(self) -> bool:
         return self._events <= 0 or self._bytes <= 0
 
-    def over(self, rows: Iterable[Row]) -> Iterator[Row]:
+    def over(self, rows: Iterable[StoredEvent]) -> Iterator[StoredEvent]:
         """A row is charged when the next is asked for, so one that ends a loop is free."""
         for row in rows:
             if self.is_spent:
@@ -61,8 +60,8 @@ def prune(step: Step, review: Review) -> tuple[bool, Review]:
 class _Pruning:
     def __init__(self, step: Step) -> None:
         self._step = step
-        self._saved = step.get(LEDGERS)
-        current = progress.under(rules_of(step), self._saved)
+        self._saved = step.get(PROGRESS)
+        current = records.under(rules_of(step), self._saved)
         self._pools = dict(current.pools)
         self._counted = current.counted
         self._lasting_bytes = current.lasting_bytes
@@ -73,16 +72,16 @@ class _Pruning:
         counting, judging = _Budget(COUNTED_EVENTS), _Budget(JUDGED_EVENTS)
         self._count(counting)
         for name in self._pools:
-            self._let_go(name, uptime_ms, judging)
+            self._expire(name, uptime_ms, judging)
         more = counting.is_spent or judging.is_spent
         if not more:
             more, review = self._review(review, judging)
         self._cut.seal()
         longest_ms = max(pool.rule.age_ms or 0 for pool in self._pools.values())
         ages.forget_marks(step, uptime_ms - longest_ms)
-        now = Ledger(pools=self._pools, counted=self._counted, lasting_bytes=self._lasting_bytes)
+        now = Progress(pools=self._pools, counted=self._counted, lasting_bytes=self._lasting_bytes)
         if now != self._saved:
-            step.put(LEDGERS, b"", now)
+            step.put(PROGRESS, b"", now)
         return more, review
 
     @cached_property
@@ -99,13 +98,13 @@ class _Pruning:
         """Here, and not as each event is recorded, so that recording costs nothing more."""
         added = dict.fromkeys(self._pools, 0)
         for row in budget.over(rows_after(self._step, self._counted)):
-            for name in progress.pools_of(row.streams, self._pools):
+            for name in records.pools_of(row.streams, self._pools):
                 added[name] += len(row.stored)
             self._counted = row.seq
         for name, pool in self._pools.items():
             self._pools[name] = pool.changed(held_bytes=pool.held_bytes + added[name])
 
-    def _let_go(self, name: str, uptime_ms: int, budget: _Budget) -> None:
+    def _expire(self, name: str, uptime_ms: int, budget: _Budget) -> None:
         pool = self._pools[name]
         age_ms, size_bytes = pool.rule.age_ms, pool.rule.size_bytes
         aged = 0 if age_ms is None else ages.last_event_by(self._step, uptime_ms - age_ms)
@@ -113,7 +112,7 @@ class _Pruning:
             is_full = size_bytes is not None and pool.held_bytes > size_bytes
             if not (row.seq <= aged or is_full) or row.seq > self._limit:
                 return
-            is_member = name in progress.pools_of(row.streams, self._pools)
+            is_member = name in records.pools_of(row.streams, self._pools)
             held_bytes = pool.held_bytes - (len(row.stored) if is_member else 0)
             pool = self._pools[name] = pool.changed(through=row.seq, held_bytes=held_bytes)
             if is_member:
@@ -129,15 +128,15 @@ class _Pruning:
         fruitless = 0 if freed else review.fruitless + 1
         return fruitless < _FRUITLESS_STEPS, Review(after, fruitless % _FRUITLESS_STEPS)
 
-    def _spared_after(self, seq: int) -> Iterator[Row]:
+    def _spared_after(self, seq: int) -> Iterator[StoredEvent]:
         for key, _ in self._step.scan(SPARED, after=number_key(seq)):
             if (row := row_at(self._step, int.from_bytes(key))) is not None:
                 yield row
 
-    def _judge(self, row: Row) -> bool:
+    def _judge(self, row: StoredEvent) -> bool:
         """True if the event was deleted."""
         step, features = self._step, features_of(self._step.runtime)
-        through = min(self._pools[name].through for name in progress.pools_of(row.streams, self._pools))
+        through = min(self._pools[name].through for name in records.pools_of(row.streams, self._pools))
         if row.seq > through:  # another of its streams holds it, and will come to it
             self._note_spared(row, False)
             return False
@@ -164,7 +163,7 @@ class _Pruning:
             or any(needs(self._step, event) for needs in features_of(self._step.runtime).needs)
         )
 
-    def _note_spared(self, row: Row, is_spared: bool) -> None:
+    def _note_spared(self, row: StoredEvent, is_spared: bool) -> None:
         key = number_key(row.seq)
         if is_spared != (self._step.get(SPARED, key) is not None):
             self._step.put(SPARED, key, len(row.stored) if is_spared else None)

@@ -11,13 +11,13 @@ from holon_node.core.holons import all_holons
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Scope, Step
 from holon_node.core.tables import key_range, number_key
-from holon_node.upkeep.retention.progress import LEDGERS
 from holon_node.upkeep.retention.pruning import COUNTED_EVENTS, Review, prune
+from holon_node.upkeep.retention.records import PROGRESS
 from holon_node.upkeep.retention.settings import rules_of
 from holon_protocol.errors import Invalid
 
 _ROUND_MS = 3_600_000
-_LOOK_S = 60.0
+_POLL_S = 60.0
 _PAUSE_S = 0.01  # between steps, so that other decisions get commits to themselves
 # A history does not wait for the hour once it has grown by this much, or this part of its smallest size.
 _EARLY_BYTES = 16 * 1024 * 1024
@@ -26,7 +26,7 @@ _EARLY_SHARE = 16
 log = logging.getLogger(__name__)
 
 
-class Rounds:
+class PruningScheduler:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._due: deque[str] = deque()
@@ -45,14 +45,14 @@ class Rounds:
                 commits = runtime.writer.commits
                 await self._enlist(everyone=is_round)
             # In turns, and for a while only, so that one flooded history does not keep the others waiting.
-            until = trio.current_time() + _LOOK_S
+            until = trio.current_time() + _POLL_S
             while self._due and trio.current_time() < until:
                 holon_id = self._due.popleft()
                 if await self._step(holon_id):
                     self._due.append(holon_id)
                 await trio.sleep(_PAUSE_S)
             if not self._due:
-                await trio.sleep(_LOOK_S)
+                await trio.sleep(_POLL_S)
                 self._due.extend(self._unstored)
                 self._unstored.clear()
 
@@ -102,8 +102,8 @@ class Rounds:
 
 
 def _has_grown(scope: Scope) -> bool:
-    ledger = scope.get(LEDGERS)
-    counted = 0 if ledger is None else ledger.counted
+    progress = scope.get(PROGRESS)
+    counted = 0 if progress is None else progress.counted
     if not 0 < (uncounted := history.head(scope).seq - counted) < COUNTED_EVENTS:
         return uncounted > 0
     sizes = [rule.size_bytes for rule in rules_of(scope).values() if rule.size_bytes is not None]
@@ -114,5 +114,5 @@ def _has_grown(scope: Scope) -> bool:
     return False
 
 
-async def run_rounds(runtime: Runtime) -> None:
-    await runtime.part(Rounds).run()
+async def run_pruning(runtime: Runtime) -> None:
+    await runtime.part(PruningScheduler).run()

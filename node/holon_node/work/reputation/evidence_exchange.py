@@ -34,7 +34,7 @@ _PAUSE_S = 0.1  # gathers a burst into one envelope, and caps a flood at 640 rec
 _EXAMINED = 1000
 
 
-class Share(Value):
+class SharingCursor(Value):
     """How far we have got with one peer."""
 
     holon: str
@@ -43,7 +43,7 @@ class Share(Value):
     vouches_revision: int = 0
 
 
-SHARES = table_of("evidence_shares", Share)
+SHARES = table_of("evidence_shares", SharingCursor)
 
 
 def is_sharing(peer: Peer) -> bool:
@@ -61,7 +61,7 @@ def reconsider(step: Step, entry: Entry) -> None:
         thefts.follow(step, peer.id)
     share = step.get(SHARES, peer.id.encode())
     if is_sharing(peer) and (share is None or entry.type == "connection.established"):
-        step.put(SHARES, peer.id.encode(), Share(holon=step.id, peer=peer.id))
+        step.put(SHARES, peer.id.encode(), SharingCursor(holon=step.id, peer=peer.id))
         evidence_store.note_news(step)
     elif share is not None and not is_sharing(peer):
         step.put(SHARES, peer.id.encode(), None)
@@ -71,15 +71,15 @@ def reconsider(step: Step, entry: Entry) -> None:
 def start_over(step: Step, entry: Entry) -> None:
     """`recover` has dropped what was undelivered."""
     for key, share in list(step.scan(SHARES)):
-        step.put(SHARES, key, Share(holon=share.holon, peer=share.peer))
+        step.put(SHARES, key, SharingCursor(holon=share.holon, peer=share.peer))
     evidence_store.note_news(step)
 
 
 async def run_sharing(runtime: Runtime) -> None:
     while True:
-        newsy = runtime.part(evidence_store.Newsy)
-        for holon_id in [each for each in newsy if not any(_lagging(runtime, runtime.view, each))]:
-            del newsy[holon_id]
+        with_news = runtime.part(evidence_store.HolonsWithNews)
+        for holon_id in [each for each in with_news if not any(_lagging(runtime, runtime.view, each))]:
+            del with_news[holon_id]
         if not any(_behind(runtime, runtime.view)):
             await runtime.signals.wait(evidence_store.CHANGED, links.CHANGED)
             continue
@@ -89,7 +89,7 @@ async def run_sharing(runtime: Runtime) -> None:
         await trio.sleep(_PAUSE_S if runtime.writer.commits > commits else 10 * _PAUSE_S)
 
 
-def _lagging(runtime: Runtime, view: View, holon_id: str) -> Iterator[Share]:
+def _lagging(runtime: Runtime, view: View, holon_id: str) -> Iterator[SharingCursor]:
     if (holon := view.get(HOLONS, holon_id.encode())) is not None and not holon.is_sealed:
         scope = Scope(runtime, view, holon_id)
         latest = (
@@ -99,9 +99,9 @@ def _lagging(runtime: Runtime, view: View, holon_id: str) -> Iterator[Share]:
         yield from (each for _, each in scope.scan(SHARES) if (each.number, each.vouches_revision) != latest)
 
 
-def _behind(runtime: Runtime, view: View) -> Iterator[Share]:
+def _behind(runtime: Runtime, view: View) -> Iterator[SharingCursor]:
     """Those that lag, and can be told now."""
-    for holon_id in runtime.part(evidence_store.Newsy):
+    for holon_id in runtime.part(evidence_store.HolonsWithNews):
         for share in list(_lagging(runtime, view, holon_id)):
             scope = Scope(runtime, view, holon_id)
             route = routes.route_to(scope, share.peer)
@@ -116,7 +116,7 @@ def _send_all(runtime: Runtime, transaction: Transaction) -> None:
             step.put(SHARES, share.peer.encode(), _send(step, share))
 
 
-def _send(step: Step, share: Share) -> Share:
+def _send(step: Step, share: SharingCursor) -> SharingCursor:
     vouches = evidence_store.vouches_of(step, step.id)
     if vouches.revision != share.vouches_revision:
         outbox.post(step, share.peer, evidence.VOUCHES, VouchesContent(vouches=vouches.vouches))

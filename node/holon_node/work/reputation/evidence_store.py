@@ -25,7 +25,7 @@ class Proof(Value):
     receipts: Items[bytes]
 
 
-class Testimony(Value):
+class StoredVerdict(Value):
     """One witness's latest verdict on one agreement."""
 
     witness: str
@@ -52,7 +52,7 @@ class Vouches(Value):
 
 
 # These three by the agreement's hash and then the witness; a proof also by what it is about.
-TESTIMONIES = table_of("testimonies", Testimony)
+TESTIMONIES = table_of("testimonies", StoredVerdict)
 RECEIPTS = bytes_table("receipts")
 PROOFS = table_of("proofs", Proof)
 # The same keys in the order in which they last changed, which is the order in which they spread.
@@ -66,7 +66,7 @@ VOUCHES = table_of("vouches", Vouches)
 CHANGED = "evidence"
 
 
-class Newsy(dict[str, None]):
+class HolonsWithNews(dict[str, None]):
     """The holons that may have something to share. At a start, any may."""
 
     def __init__(self, runtime: Runtime) -> None:
@@ -74,7 +74,9 @@ class Newsy(dict[str, None]):
 
 
 def note_news(step: Step) -> None:
-    step.transaction.after_commit((Newsy, step.id), partial(step.runtime.part(Newsy).setdefault, step.id))
+    step.transaction.after_commit(
+        (HolonsWithNews, step.id), partial(step.runtime.part(HolonsWithNews).setdefault, step.id)
+    )
     step.signal(CHANGED)
 
 
@@ -89,7 +91,7 @@ def _vouch_opinions(scope: Scope) -> Iterator[Opinion]:
             yield Opinion(witness, each.subject, each.domain, 1.0, each.time / 1000, name, vouch=True)
 
 
-class Index:
+class EvidenceIndex:
     """One holon's evidence as of the last commit."""
 
     def __init__(self, scope: Scope) -> None:
@@ -103,7 +105,7 @@ class Index:
             self.note(key, testimony)
         self.reread_vouches(scope)
 
-    def note(self, key: bytes, testimony: Testimony | None) -> None:
+    def note(self, key: bytes, testimony: StoredVerdict | None) -> None:
         self._assessed.clear()
         if testimony is None or testimony.void:
             self._evidence.remove(key[32:].decode(), key[:32].hex())
@@ -140,17 +142,17 @@ class Index:
         return max(time_ms / 1000, self._latest_own if time_ms < _CLOCK_UNSET_BEFORE_MS else 0)
 
 
-class _Indexes(dict[str, Index]):
+class _Indexes(dict[str, EvidenceIndex]):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__()
 
 
-def index_of(scope: Scope) -> Index:
+def index_of(scope: Scope) -> EvidenceIndex:
     """Built when first asked for."""
     runtime = scope.runtime
     indexes = runtime.part(_Indexes)
     if scope.id not in indexes:
-        indexes[scope.id] = Index(Scope(runtime, runtime.view, scope.id))
+        indexes[scope.id] = EvidenceIndex(Scope(runtime, runtime.view, scope.id))
     return indexes[scope.id]
 
 
@@ -164,21 +166,21 @@ def assess(scope: Scope, subject: str, domain: str | None) -> Assessment:
     return index_of(scope).assess(subject, domain, scope.time_ms)
 
 
-def put_testimony(step: Step, key: bytes, testimony: Testimony | None) -> None:
+def put_testimony(step: Step, key: bytes, testimony: StoredVerdict | None) -> None:
     step.put(TESTIMONIES, key, testimony)
     _after_commit(step, key, lambda index, scope: index.note(key, scope.get(TESTIMONIES, key)))
 
 
 def put_vouches(step: Step, holon_id: str, vouches: Vouches | None) -> None:
     step.put(VOUCHES, holon_id.encode(), vouches)
-    _after_commit(step, b"", Index.reread_vouches)
+    _after_commit(step, b"", EvidenceIndex.reread_vouches)
 
 
-def _after_commit(step: Step, name: bytes, update: Callable[[Index, Scope], None]) -> None:
+def _after_commit(step: Step, name: bytes, update: Callable[[EvidenceIndex, Scope], None]) -> None:
     step.transaction.after_commit((CHANGED, step.id, name), partial(_update, step.runtime, step.id, update))
     note_news(step)
 
 
-def _update(runtime: Runtime, holon_id: str, update: Callable[[Index, Scope], None]) -> None:
+def _update(runtime: Runtime, holon_id: str, update: Callable[[EvidenceIndex, Scope], None]) -> None:
     if (index := runtime.part(_Indexes).get(holon_id)) is not None:
         update(index, Scope(runtime, runtime.view, holon_id))

@@ -62,11 +62,11 @@ def check_trust(scope: Scope, proposal: Proposal) -> Objection | None:
         scores = f"scores {assessment.score:.2f}, and {threshold:g} is needed"
         return Objection("trust", _DISTRUSTED, f"{where} {scores}; `holon-node trust` says why.")
     if proposal.what == "offering" and peer.by_policy:
-        return _ration(scope, proposal, max(1, open_task_limit(assessment)), peer.name)
+        return _limit_open_tasks(scope, proposal, max(1, open_task_limit(assessment)), peer.name)
     return None
 
 
-def _ration(scope: Scope, proposal: Proposal, limit: int, name: str) -> Objection | None:
+def _limit_open_tasks(scope: Scope, proposal: Proposal, limit: int, name: str) -> Objection | None:
     """A stranger's first chance is one task at a time. Good results, or the owner's vouch, widen it."""
     vouches = evidence_store.vouches_of(scope, scope.id).vouches
     is_vouched = any(

@@ -1,17 +1,16 @@
 """Takes a verified receipt into the evidence: once, by its latest revision, and within bounds."""
 
 import logging
+from functools import partial
 from itertools import islice
 
 from holon_node.core import history
-from holon_node.core.holons import open_known
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import number_key
 from holon_node.peering.connections import peers
 from holon_node.work.reputation import evidence_store, thefts
-from holon_node.work.reputation.evidence_store import Proof, Testimony
+from holon_node.work.reputation.evidence_store import Proof, StoredVerdict
 from holon_node.work.tasks import Record, records
-from holon_protocol.envelopes import Envelope
 from holon_protocol.errors import Invalid
 from holon_protocol.tasks import Move, Side, State
 from holon_trust import retention
@@ -73,10 +72,10 @@ def _improves(receipt: Receipt, previous: Receipt) -> bool:
     return receipt.verdict == previous.verdict and previous.outcome is None and receipt.outcome is not None
 
 
-def _testimony(receipt: Receipt, supplier: str, hops: int, old: Testimony | None) -> Testimony:
+def _testimony(receipt: Receipt, supplier: str, hops: int, old: StoredVerdict | None) -> StoredVerdict:
     if old is not None and old.revision == receipt.revision:
         return old
-    return Testimony(
+    return StoredVerdict(
         witness=receipt.witness,
         subject=receipt.subject,
         domain=receipt.terms.domain,
@@ -90,7 +89,9 @@ def _testimony(receipt: Receipt, supplier: str, hops: int, old: Testimony | None
     )
 
 
-def _prove(step: Step, key: bytes, testimony: Testimony, receipt: Receipt, other: Receipt) -> Testimony:
+def _prove(
+    step: Step, key: bytes, testimony: StoredVerdict, receipt: Receipt, other: Receipt
+) -> StoredVerdict:
     found = contradiction(receipt, other)
     if found is None:
         return testimony
@@ -112,7 +113,7 @@ def _prove(step: Step, key: bytes, testimony: Testimony, receipt: Receipt, other
     return testimony.changed(void=testimony.void or found.about == "verdict", contradicted=contradicted)
 
 
-def proofs_of(scope: Scope, key: bytes, testimony: Testimony) -> list[Proof]:
+def proofs_of(scope: Scope, key: bytes, testimony: StoredVerdict) -> list[Proof]:
     return [
         proof
         for about in testimony.contradicted
@@ -125,7 +126,7 @@ def proofs_against(scope: Scope, holon_id: str, limit: int) -> list[Proof]:
     return [proof for key in keys if (proof := scope.get(evidence_store.PROOFS, key))]
 
 
-def _file(step: Step, key: bytes, old: Testimony | None, new: Testimony) -> None:
+def _file(step: Step, key: bytes, old: StoredVerdict | None, new: StoredVerdict) -> None:
     number = _count(step, b"log", 1)
     if old is not None:
         step.put(evidence_store.LOG, number_key(old.number), None)
@@ -160,7 +161,7 @@ def trim(step: Step) -> None:
     thefts.keep_only(step, {side for each in kept for side in (each.witness, each.subject)})
 
 
-def _as_held(key: bytes, each: Testimony, now_ms: int) -> retention.Held:
+def _as_held(key: bytes, each: StoredVerdict, now_ms: int) -> retention.Held:
     time_ms = each.time_ms if each.time_ms <= now_ms else 0  # the future must not pass for the freshest
     return retention.Held(
         key,
@@ -174,7 +175,7 @@ def _as_held(key: bytes, each: Testimony, now_ms: int) -> retention.Held:
     )
 
 
-def _drop(step: Step, key: bytes, testimony: Testimony) -> None:
+def _drop(step: Step, key: bytes, testimony: StoredVerdict) -> None:
     evidence_store.put_testimony(step, key, None)
     step.put(evidence_store.RECEIPTS, key, None)
     step.put(evidence_store.LOG, number_key(testimony.number), None)
@@ -187,9 +188,7 @@ def _drop(step: Step, key: bytes, testimony: Testimony) -> None:
 def keep_own(step: Step, record: Record) -> None:
     """Makes the receipts of one of our own tasks: when it is rated, and again if its outcome comes later."""
 
-    def header(part: str) -> Envelope | None:
-        signed = step.get(records.HEADERS, records.header_key(record.id, part))
-        return None if signed is None else open_known(step.view, signed)
+    header = partial(records.header, step, record)
 
     offer, acceptance, outcome = header("offer"), header("acceptance"), header("outcome")
     assert offer is not None and acceptance is not None

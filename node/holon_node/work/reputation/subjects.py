@@ -3,19 +3,11 @@
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.steps import Scope
 from holon_node.peering.connections import known_cards, peers
-from holon_protocol.errors import Invalid
-from holon_protocol.identity import key_of
 
 
 def find_subject(scope: Scope, reference: str) -> str:
     if reference.startswith("did:"):
-        try:
-            key_of(reference)
-        except Invalid:
-            raise HolonError(
-                "invalid", f"{quoted(reference)} is not a holon's id.", "Copy it again, whole."
-            ) from None
-        subject = reference
+        subject = peers.check_id(reference)
     else:
         ids = [each.id for each in peers.matching(scope, reference) or known_cards.matching(scope, reference)]
         peers.choose(reference, ids)

@@ -8,7 +8,7 @@ from holon_node.core.features import objection_to
 from holon_node.core.steps import Step
 from holon_node.peering.connections import peers
 from holon_node.work.tasks import moves, records
-from holon_node.work.tasks.moves import Made
+from holon_node.work.tasks.moves import SignedMove
 from holon_node.work.tasks.records import Record
 from holon_protocol import connections, tasks
 from holon_protocol.tasks import NEGOTIATING, Course, Move, Side, State
@@ -24,7 +24,7 @@ def _ours_with(step: Step, task_id: str, peer: str) -> Record | None:
 
 
 def _offered(step: Step, arrival: Arrival[Terms, Work]) -> None:
-    made = Made(Move.OFFER, arrival.fields, arrival.content, arrival.envelope, arrival.origin)
+    made = SignedMove(Move.OFFER, arrival.fields, arrival.content, arrival.envelope, arrival.origin)
     record = records.get(step, arrival.fields.task)
     if record is not None and (record.peer != arrival.sender or record.side is Side.REQUESTER):
         raise Refuse("id-taken", "another task has that id")
@@ -48,7 +48,7 @@ def _moved(move: Move, step: Step, arrival: Arrival[Any, Any]) -> None:
     if record is None:
         step.runtime.refused["unknown-task"] += 1
         return
-    made = Made(move, arrival.fields, arrival.content, arrival.envelope, arrival.origin)
+    made = SignedMove(move, arrival.fields, arrival.content, arrival.envelope, arrival.origin)
     course = tasks.adopt(record.course, made.act)
     if record.course.announced not in tasks.OPEN and move not in (Move.VERDICT, Move.INPUT):
         return  # it crossed the end of the task. Late input is still worth keeping

@@ -33,7 +33,7 @@ _WITH_TERMS = (Move.OFFER, Move.COUNTER)
 _COMMANDS = {Move.OFFER: "revise", Move.VERDICT: "rate", Move.EXPIRED: None}
 
 
-class Made(Trusted, frozen=True):
+class SignedMove(Trusted, frozen=True):
     """A move that is signed. `origin` is None for our own."""
 
     move: Move
@@ -89,12 +89,12 @@ def make(
     envelope = outbox.post(
         step, record.peer, move, content, fields=fields, lifetime_ms=lifetime_ms, recorded=True
     )
-    made = Made(move, fields, content, envelope)
+    made = SignedMove(move, fields, content, envelope)
     course = tasks.make(record.course, made.act, overdue=record.is_late(step.time_ms))
     return apply(step, record, course, made)
 
 
-def begin(step: Step, peer: str, side: Side, made: Made) -> Record:
+def begin(step: Step, peer: str, side: Side, made: SignedMove) -> Record:
     """A task starts with its first offer."""
     course = Course(side=side, offer=made.envelope.hash)
     return apply(step, blank(step, peer, course, made.fields), course, made)
@@ -106,7 +106,7 @@ def blank(step: Step, peer: str, course: Course, terms: About) -> Record:
     return Record(id=terms.task, peer=peer, course=course, conditions=conditions, offered_ms=step.time_ms)
 
 
-def apply(step: Step, before: Record, course: Course, made: Made) -> Record:
+def apply(step: Step, before: Record, course: Course, made: SignedMove) -> Record:
     record, event_type, data = absorb(step, before, course, made)
     record = records.log(step, record, event_type, data, made.envelope)
     if files := made.content.files:
@@ -123,7 +123,9 @@ def announce_owed(step: Step, record: Record) -> Record:
     return make(step.because_of(record.last_event), record, owed, ending, Remark())
 
 
-def absorb(step: Step, before: Record, course: Course, made: Made) -> tuple[Record, str, dict[str, Any]]:
+def absorb(
+    step: Step, before: Record, course: Course, made: SignedMove
+) -> tuple[Record, str, dict[str, Any]]:
     """All but saving the record, and the event that tells of the move."""
     record = before.changed(course=course, overdue=before.is_overdue(step.time_ms))
     data = {key: value for key, value in vars(made.content).items() if value is not None and value != ""}
@@ -176,7 +178,7 @@ def proposal(side: Side, peer: str, task_id: str, terms: Terms | Conditions) -> 
     return Proposal(what, peer, task_id, terms.domain, terms.price, terms.stake)
 
 
-def _new_terms(step: Step, record: Record, made: Made) -> tuple[Record, dict[str, Any]]:
+def _new_terms(step: Step, record: Record, made: SignedMove) -> tuple[Record, dict[str, Any]]:
     terms, work, key = made.fields, made.content, record.id.encode()
     assert isinstance(terms, Terms) and isinstance(work, Work)
     deadline_ms = made.our_time_ms(terms.deadline)
@@ -201,7 +203,7 @@ def _new_terms(step: Step, record: Record, made: Made) -> tuple[Record, dict[str
     ), data
 
 
-def _ended(step: Step, record: Record, made: Made) -> Record:
+def _ended(step: Step, record: Record, made: SignedMove) -> Record:
     assert isinstance(made.content, Remark)
     key = record.id.encode()
     step.put(records.ENDINGS, key, made.content)
@@ -213,7 +215,7 @@ def _ended(step: Step, record: Record, made: Made) -> Record:
     return record
 
 
-def _rated(step: Step, record: Record, made: Made) -> Record:
+def _rated(step: Step, record: Record, made: SignedMove) -> Record:
     assert isinstance(made.fields, Verdict)
     why = made.content.text[:WHY_CHARACTERS]
     rating = Rating(verdict=made.fields.verdict, revision=made.fields.revision, why=why, time_ms=step.time_ms)
@@ -224,7 +226,7 @@ def _rated(step: Step, record: Record, made: Made) -> Record:
     return record
 
 
-def _charge(record: Record, made: Made) -> Record:
+def _charge(record: Record, made: SignedMove) -> Record:
     cost = max(len(made.envelope.body or b""), records.REMARK_BYTES)
     if made.origin is not None:
         if record.their_talk_bytes + cost > records.TALK_BYTES:

@@ -3,11 +3,11 @@
 from holon_node.core import history
 from holon_node.core.steps import Step
 from holon_node.peering.channels import routes
-from holon_node.work.tasks import moves, records, threads, worker_operations
+from holon_node.work.tasks import moves, recalled_tasks, records, worker_operations
 from holon_node.work.tasks.events import RECONCILED
-from holon_node.work.tasks.moves import Made
+from holon_node.work.tasks.moves import SignedMove
+from holon_node.work.tasks.recalled_tasks import RecalledTask
 from holon_node.work.tasks.records import Inquiry, Record
-from holon_node.work.tasks.threads import Thread
 from holon_protocol import tasks
 from holon_protocol.envelopes import Envelope
 from holon_protocol.errors import Invalid
@@ -15,7 +15,7 @@ from holon_protocol.tasks import NEGOTIATING, OPEN, Course, Move, Side, State
 from holon_protocol.terms import Remark
 
 
-def catch_up(step: Step, record: Record, thread: Thread) -> None:
+def catch_up(step: Step, record: Record, thread: RecalledTask) -> None:
     """For the side that lost nothing: the sender's moves that never came, as if they came now."""
     for part, made in thread.made.items():
         if made.origin is None or part == "offer" or not _is_news(record, thread, part):
@@ -40,9 +40,9 @@ def catch_up(step: Step, record: Record, thread: Thread) -> None:
         records.log(step, record.changed(course=course), f"task.{course.state}", {"by": Side.WORKER.value})
 
 
-def _is_news(record: Record, thread: Thread, part: str) -> bool:
+def _is_news(record: Record, thread: RecalledTask, part: str) -> bool:
     if part.endswith("verdict"):
-        return threads.revision(thread.made[part]) > (
+        return recalled_tasks.revision(thread.made[part]) > (
             record.their_rating.revision if record.their_rating else 0
         )
     if part == "counter":
@@ -55,7 +55,12 @@ def _fell_through(course: Course) -> bool:
 
 
 def give_way(
-    step: Step, inquiry: Inquiry, record: Record | None, thread: Thread | None, peer: str, state: State | None
+    step: Step,
+    inquiry: Inquiry,
+    record: Record | None,
+    thread: RecalledTask | None,
+    peer: str,
+    state: State | None,
 ) -> Record | None:
     """For the restored side. One event tells of it, so nothing that followed the first time follows again."""
     if thread is None:
@@ -72,7 +77,7 @@ def give_way(
         record = _start_over(step, record, thread, peer)
     if record.course.offer == thread.course.offer:
         record = _extend(step, inquiry, record, thread)
-    if before is None or threads.fingerprint(before) != threads.fingerprint(record):
+    if before is None or recalled_tasks.fingerprint(before) != recalled_tasks.fingerprint(record):
         record = _tell(step, before, record)
     record = moves.announce_owed(step, record)
     if is_lost and record.side is Side.WORKER and record.course.announced in NEGOTIATING:
@@ -85,12 +90,12 @@ def _is_above(inquiry: Inquiry, ours: Envelope | None) -> bool:
     return ours is not None and (ours.seat.epoch, ours.header.n or 0) > tuple(inquiry.floor)
 
 
-def _yields(step: Step, inquiry: Inquiry, record: Record, thread: Thread) -> bool:
+def _yields(step: Step, inquiry: Inquiry, record: Record, thread: RecalledTask) -> bool:
     """Whether our record took a turn that the other side's did not."""
     ours, theirs = record.course, thread.course
     if ours.acceptance is not None:
         is_ours_lost = ours.side is Side.WORKER and _is_above(
-            inquiry, threads.header(step, record, "acceptance")
+            inquiry, records.header(step, record, "acceptance")
         )
         can_still_come = theirs.announced is State.OFFERED and theirs.offer == ours.offer
         return is_ours_lost and theirs.acceptance != ours.acceptance and not can_still_come
@@ -98,7 +103,7 @@ def _yields(step: Step, inquiry: Inquiry, record: Record, thread: Thread) -> boo
         return theirs.acceptance is not None or theirs.offer != ours.offer or _fell_through(theirs)
     if ours.announced not in OPEN and (record.last_event or 0) <= inquiry.seq:
         return False  # the worker had ended it before the backup
-    offer = threads.header(step, record, "offer")
+    offer = records.header(step, record, "offer")
     if theirs.offer == ours.offer or offer is None:
         return theirs.acceptance is not None or _fell_through(theirs)
     if theirs.announced in NEGOTIATING and offer.seat.epoch >= inquiry.epoch:
@@ -106,7 +111,7 @@ def _yields(step: Step, inquiry: Inquiry, record: Record, thread: Thread) -> boo
     return _is_above(inquiry, offer) or _is_above(inquiry, thread.made["offer"].envelope)
 
 
-def _start_over(step: Step, old: Record | None, thread: Thread, peer: str) -> Record:
+def _start_over(step: Step, old: Record | None, thread: RecalledTask, peer: str) -> Record:
     """Back to the other side's offer. A cancel of ours still stands."""
     offer = thread.made["offer"]
     course = Course(side=thread.course.side, offer=offer.envelope.hash)
@@ -114,22 +119,16 @@ def _start_over(step: Step, old: Record | None, thread: Thread, peer: str) -> Re
     if old is not None:
         course = course.changed(cancel=old.course.cancel)
         record = record.changed(course=course, last_event=old.last_event)
-        for part in set(threads.PARTS) - {"cancel"}:
+        for part in set(recalled_tasks.PARTS) - {"cancel"}:
             step.put(records.HEADERS, records.header_key(old.id, part), None)
         step.put(records.ENDINGS, old.id.encode(), None)
         step.put(records.COUNTERS, old.id.encode(), None)
         if offer.envelope.body is None and old.course.offer == course.offer:
-            offer = Made(
-                offer.move,
-                offer.fields,
-                step.get(records.OFFERS, old.id.encode()) or offer.content,
-                offer.envelope,
-                offer.origin,
-            )
+            offer = offer.changed(content=step.get(records.OFFERS, old.id.encode()) or offer.content)
     return _absorb(step, record, course, offer)
 
 
-def _extend(step: Step, inquiry: Inquiry, record: Record, thread: Thread) -> Record:
+def _extend(step: Step, inquiry: Inquiry, record: Record, thread: RecalledTask) -> Record:
     theirs = thread.course
     for part, made in thread.made.items():
         ours = record.course
@@ -146,8 +145,8 @@ def _extend(step: Step, inquiry: Inquiry, record: Record, thread: Thread) -> Rec
             record = _absorb(step, record, ours.changed(announced=theirs.announced), made)
         elif part.endswith("verdict") and is_agreed:
             held = record.our_rating if made.origin is None else record.their_rating
-            if threads.revision(made) > (held.revision if held else 0) or (
-                made.origin is None and held and threads.revision(made) == held.revision
+            if recalled_tasks.revision(made) > (held.revision if held else 0) or (
+                made.origin is None and held and recalled_tasks.revision(made) == held.revision
             ):
                 record = _absorb(step, record, ours, made)
     if record.course.announced in NEGOTIATING and _fell_through(theirs):
@@ -158,10 +157,10 @@ def _extend(step: Step, inquiry: Inquiry, record: Record, thread: Thread) -> Rec
 def _takes_outcome(step: Step, inquiry: Inquiry, record: Record) -> bool:
     if record.course.announced in OPEN:
         return True
-    return record.side is Side.WORKER and _is_above(inquiry, threads.header(step, record, "outcome"))
+    return record.side is Side.WORKER and _is_above(inquiry, records.header(step, record, "outcome"))
 
 
-def _absorb(step: Step, record: Record, course: Course, made: Made) -> Record:
+def _absorb(step: Step, record: Record, course: Course, made: SignedMove) -> Record:
     routes.remember_seat(step, made.envelope.seat)
     return moves.absorb(step, record, course, made)[0]
 

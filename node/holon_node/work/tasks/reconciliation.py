@@ -20,7 +20,7 @@ from holon_node.core.steps import NODE, Entry, Scope, Step
 from holon_node.core.tables import PREFIX_BYTES
 from holon_node.peering.channels import Link, links, outbox, routes
 from holon_node.peering.connections import peers
-from holon_node.work.tasks import incoming, peer_records, records, task_servers, threads
+from holon_node.work.tasks import incoming, peer_records, recalled_tasks, records, task_servers
 from holon_node.work.tasks.records import INQUIRIES, Inquiry
 from holon_protocol import recalls
 from holon_protocol.connections import State
@@ -123,9 +123,11 @@ def _compare(step: Step, arrival: Arrival[Value, CompareContent]) -> None:
     through, before = min(through, asked.through), outbox.sending(step, peer).posted_bytes
     for task_id in sorted(each for each in {*ours, *asked.tasks} if asked.after < each <= through):
         record = ours.get(task_id)
-        if record is None or threads.fingerprint(record) != asked.tasks.get(task_id):
+        if record is None or recalled_tasks.fingerprint(record) != asked.tasks.get(task_id):
             content = (
-                RecallContent(answer=True) if record is None else threads.write(step, record, answer=True)
+                RecallContent(answer=True)
+                if record is None
+                else recalled_tasks.write(step, record, answer=True)
             )
             outbox.post(step, peer, recalls.RECALL, content, fields=About(task=task_id))
         if outbox.sending(step, peer).posted_bytes - before >= _PAGE_BYTES:
@@ -151,7 +153,7 @@ def _compared(step: Step, arrival: Arrival[Value, ComparedContent]) -> None:
 def _ask_on(step: Step, peer: str, inquiry: Inquiry, after: str) -> None:
     step.put(INQUIRIES, peer.encode(), inquiry.changed(is_asked=True, after=after))
     ours, through = _page(step, peer, after)
-    tasks = {task_id: threads.fingerprint(record) for task_id, record in ours.items()}
+    tasks = {task_id: recalled_tasks.fingerprint(record) for task_id, record in ours.items()}
     outbox.post(step, peer, recalls.COMPARE, CompareContent(after=after, through=through, tasks=tasks))
 
 
@@ -164,7 +166,7 @@ def _unanswered(step: Step, refused: Refused[Value, CompareContent]) -> None:
 
 def _recalled(step: Step, arrival: Arrival[About, RecallContent]) -> None:
     peer, task_id = arrival.sender, arrival.fields.task
-    thread = threads.read(step.id, peer, task_id, arrival.content, arrival.origin)
+    thread = recalled_tasks.read(step.id, peer, task_id, arrival.content, arrival.origin)
     record, inquiry = records.get(step, task_id), step.get(INQUIRIES, peer.encode())
     if record is not None and (record.peer != peer or (thread and thread.course.side is not record.side)):
         return
@@ -176,7 +178,11 @@ def _recalled(step: Step, arrival: Arrival[About, RecallContent]) -> None:
         record = peer_records.give_way(ours, inquiry, record, thread, peer, arrival.content.state)
         if record is not None and thread is not None:
             outbox.post(
-                step, peer, recalls.RECALL, threads.write(step, record, answer=False), fields=arrival.fields
+                step,
+                peer,
+                recalls.RECALL,
+                recalled_tasks.write(step, record, answer=False),
+                fields=arrival.fields,
             )
 
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from holon_node.core import history, spans
 from holon_node.core.errors import HolonError, quoted
+from holon_node.core.holons import open_known
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import Table, bytes_table, number_table, often_read, table_of, trusted_table
 from holon_node.core.timers import move_timer
@@ -248,3 +249,8 @@ def log(
     saved = save(step, record.changed(last_event=history.head(step).seq + 1))
     history.record(step, event, envelope)
     return saved
+
+
+def header(scope: Scope, record: Record, part: str) -> Envelope | None:
+    signed = scope.get(HEADERS, header_key(record.id, part))
+    return None if signed is None else open_known(scope.view, signed)

@@ -18,7 +18,7 @@ from holon_node.peering.channels import outbox
 from holon_node.peering.connections import peers
 from holon_node.work.tasks import moves, records, schemas
 from holon_node.work.tasks.exposure import BY_DOMAIN, MOVE
-from holon_node.work.tasks.moves import Made
+from holon_node.work.tasks.moves import SignedMove
 from holon_node.work.tasks.records import Conditions, Record, TaskReference
 from holon_node.work.tasks.task_reports import Task, packed_report
 from holon_protocol.tasks import Move, Side
@@ -90,7 +90,7 @@ def offer(
         envelope = outbox.post(
             step, worker.id, Move.OFFER, work, fields=terms, lifetime_ms=lifetime_ms, recorded=True
         )
-        return moves.begin(step, worker.id, Side.REQUESTER, Made(Move.OFFER, terms, work, envelope)).id
+        return moves.begin(step, worker.id, Side.REQUESTER, SignedMove(Move.OFFER, terms, work, envelope)).id
 
     request = [Move.OFFER, worker.id, goal, domain, input, result_schema, deadline, price, stake]
     request += [each.plain() for each in attached or ()]

@@ -7,7 +7,7 @@ import pytest
 
 from holon_node.core.errors import HolonError
 from holon_node.core.steps import Scope
-from holon_node.peering.mailboxes import boxes
+from holon_node.peering.mailboxes import records
 from holon_protocol import frames
 from holon_protocol.parcels import Parcel, seal_parcel
 from holon_protocol.tickets import read_ticket
@@ -291,7 +291,7 @@ async def test_strangers_get_a_few_parcels_and_cannot_displace_a_peers_or_touch_
     async with online(a):
         await a.send("birch", "hello")
     stranger = await Puppet(cluster).dial(keeper)
-    for query in range(2 * boxes.STRANGERS_PARCELS):
+    for query in range(2 * records.STRANGERS_PARCELS):
         await stranger.say(frames.MailDeposit(query=query, box=b.id, tag=bytes(8), piece=b"junk"))
     await stranger.listen()
     await stranger.say(frames.MailCollect(query=1, box=b.id, done=1000))
@@ -304,7 +304,7 @@ async def test_strangers_get_a_few_parcels_and_cannot_displace_a_peers_or_touch_
         "full",
         "no-box",
     ]
-    assert len(held_by(keeper)) == boxes.STRANGERS_PARCELS + 1
+    assert len(held_by(keeper)) == records.STRANGERS_PARCELS + 1
     async with online(b):
         assert await b.texts() == ["hello"]
 

@@ -10,7 +10,7 @@ from holon_node import HolonError
 from holon_node.assembly.lifetime import running
 from holon_node.core.envelope_kinds import Postpone
 from holon_node.core.operations import Call
-from holon_node.work.tasks import reconciliation, records, threads
+from holon_node.work.tasks import recalled_tasks, reconciliation, records
 from tests.conftest import SEED
 from tests.kit.cluster import Resident, settle
 from tests.kit.homes import back_up, move, restore
@@ -104,7 +104,7 @@ async def test_a_worker_cannot_use_a_restore_to_accept_what_it_had_rejected(clus
     await liar.machine.start()
     await liar.task.accept(task.id)
     await liar.task.complete(task.id, "so pay")
-    lie = threads.write(Call(liar.machine.runtime, b.id).scope(), standing(liar)[task.id], answer=True)
+    lie = recalled_tasks.write(Call(liar.machine.runtime, b.id).scope(), standing(liar)[task.id], answer=True)
     monkeypatch.setattr(reconciliation.threads, "fingerprint", lambda _: cluster.random.randbytes(16))
     monkeypatch.setattr(reconciliation.threads, "write", lambda *_, answer: lie.changed(answer=answer))
     a = await come_back(cluster, a, file)

@@ -15,22 +15,22 @@ class Pool(Value):
     held_bytes: int = 0  # of those after that, as far as they are counted
 
 
-class Ledger(Value):
+class Progress(Value):
     pools: dict[str, Pool]
     counted: int = 0  # the last event whose bytes are in its pools
     lasting_bytes: int = 0  # of events that were let go, and are kept for good
 
 
-LEDGERS = table_of("retention", Ledger)
+PROGRESS = table_of("retention", Progress)
 # The bytes of each event that was let go, but is needed for now. These are looked at again.
 SPARED = number_table("spared")
 
 
-def under(rules: Mapping[str, Rule], saved: Ledger | None) -> Ledger:
+def under(rules: Mapping[str, Rule], saved: Progress | None) -> Progress:
     """New rules start afresh, since they may hold what the old ones had let go."""
     if saved is not None and rules == {name: pool.rule for name, pool in saved.pools.items()}:
         return saved
-    return Ledger(pools={name: Pool(rule=rule) for name, rule in rules.items()})
+    return Progress(pools={name: Pool(rule=rule) for name, rule in rules.items()})
 
 
 def pools_of(streams: Iterable[str], pools: Mapping[str, Pool]) -> set[str]:

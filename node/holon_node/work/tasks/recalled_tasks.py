@@ -8,10 +8,9 @@ import cbor2
 from holon_node.core import history
 from holon_node.core.envelope_kinds import Origin
 from holon_node.core.events import fields_in
-from holon_node.core.holons import open_known
 from holon_node.core.steps import Scope
 from holon_node.work.tasks import records
-from holon_node.work.tasks.moves import Made
+from holon_node.work.tasks.moves import SignedMove
 from holon_node.work.tasks.records import Record
 from holon_protocol import limits, recalls, tasks
 from holon_protocol.envelopes import Envelope, open_envelope, read_body
@@ -30,11 +29,11 @@ _ENDS_NEGOTIATION = (State.REJECTED, State.WITHDRAWN, State.EXPIRED)
 
 
 @dataclass(frozen=True)
-class Thread:
+class RecalledTask:
     """The other side's record. Each move has verified, and together they follow the table."""
 
     course: Course  # as our side would have it
-    made: dict[str, Made]
+    made: dict[str, SignedMove]
 
 
 def fingerprint(record: Record) -> bytes:
@@ -43,14 +42,9 @@ def fingerprint(record: Record) -> bytes:
     return recalls.fingerprint(record.course, *said)
 
 
-def header(scope: Scope, record: Record, part: str) -> Envelope | None:
-    signed = scope.get(records.HEADERS, records.header_key(record.id, part))
-    return None if signed is None else open_known(scope.view, signed)
-
-
 def write(scope: Scope, record: Record, *, answer: bool) -> RecallContent:
     parts = [each for each in PARTS if each != "counter" or record.course.announced is State.COUNTERED]
-    headers = [found for each in parts if (found := header(scope, record, each))]
+    headers = [found for each in parts if (found := records.header(scope, record, each))]
     bodies = _bodies(scope, record.id, {each.signed for each in headers})
     moves, left_bytes = [], _BODIES_BYTES
     for each in reversed(headers):  # a result is worth more than the input that led to it
@@ -72,14 +66,14 @@ def _bodies(scope: Scope, task_id: str, wanted: set[bytes]) -> dict[bytes, bytes
     return found
 
 
-def read(own: str, peer: str, task_id: str, content: RecallContent, origin: Origin) -> Thread | None:
+def read(own: str, peer: str, task_id: str, content: RecallContent, origin: Origin) -> RecalledTask | None:
     """None if the other side has no offer to show."""
     seats = {seat.hash: seat for seat in map(open_seat, content.seats)}
     envelopes = [open_envelope(each.signed, each.body, seats.get) for each in content.moves]
     if not envelopes:
         return None
     side = Side.REQUESTER if envelopes[0].sender == own else Side.WORKER
-    course, made = Course(side=side, offer=envelopes[0].hash), dict[str, Made]()
+    course, made = Course(side=side, offer=envelopes[0].hash), dict[str, SignedMove]()
     for envelope in envelopes:
         move = _open(envelope, None if envelope.sender == own else origin)
         mover = side if envelope.sender == own else side.other
@@ -94,23 +88,23 @@ def read(own: str, peer: str, task_id: str, content: RecallContent, origin: Orig
         course = course.changed(announced=content.state)  # these have no header that lasts
     if course.announced is not content.state or ("outcome" in made and not _is_agreed_end(course)):
         raise Invalid("task", "recalled moves that do not lead to the recalled state")
-    return Thread(course, made)
+    return RecalledTask(course, made)
 
 
 def _is_agreed_end(course: Course) -> bool:
     return course.acceptance is not None and course.announced not in OPEN
 
 
-def _open(envelope: Envelope, origin: Origin | None) -> Made:
+def _open(envelope: Envelope, origin: Origin | None) -> SignedMove:
     if envelope.header.kind not in SHAPES or envelope.header.n is None:
         raise Invalid("task", "a recalled envelope that is not a move")
     move = Move(envelope.header.kind)
     fields, shape = SHAPES[move]
     lost = Work(goal=_LOST) if shape is Work else Remark(text=_LOST)
     content = lost if envelope.body is None else shape.parse(read_body(envelope.body).content)
-    return Made(move, fields.parse(envelope.header.fields or {}), content, envelope, origin)
+    return SignedMove(move, fields.parse(envelope.header.fields or {}), content, envelope, origin)
 
 
-def revision(made: Made) -> int:
+def revision(made: SignedMove) -> int:
     assert isinstance(made.fields, Verdict)
     return made.fields.revision
