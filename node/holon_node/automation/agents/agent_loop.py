@@ -22,7 +22,7 @@ from holon_node.automation.agents.budgets import STREAM, Purse
 from holon_node.automation.agents.conversations import Question
 from holon_node.automation.agents.settings import Agent
 from holon_node.automation.agents.task_actions import TaskAction
-from holon_node.automation.agents.task_wait import Parked
+from holon_node.automation.agents.task_tool import Parked
 from holon_node.automation.agents.tools import Tools
 from holon_node.automation.sandbox import run_code
 from holon_node.automation.workflows import (

@@ -5,9 +5,9 @@ from holon_node.automation.agents import (
     budgets,
     conversations,
     events,
+    guards,
     ledger,
     notes,
-    self_extension,
     settings,
     spending,
     sponsors,
@@ -41,6 +41,6 @@ AGENTS = Feature(
         **dict.fromkeys(("run.failed", "run.cancelled"), _run_came_to_nothing),
         RECOVERED: budgets.after_recovery,
     },
-    guards=self_extension.GUARDS,
+    guards=guards.GUARDS,
     checks=(spending.check_agents,),
 )

@@ -4,11 +4,11 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from holon_node.automation.agents import conversations, task_wait
+from holon_node.automation.agents import conversations, task_tool
 from holon_node.automation.agents.conversations import Question
 from holon_node.automation.agents.prompts import as_json, clipped
 from holon_node.automation.agents.task_actions import TaskAction
-from holon_node.automation.agents.task_wait import Parked
+from holon_node.automation.agents.task_tool import Parked
 from holon_node.automation.sandbox import call_operation, run_code
 from holon_node.automation.workflows import Turn
 from holon_node.core import history
@@ -50,7 +50,7 @@ class Tools:
         lines = {
             name: each.described(scope) for name, each in self._actions.items() if each.is_granted(granted)
         }
-        lines.setdefault("wait", task_wait.DESCRIPTION)
+        lines.setdefault("wait", task_tool.DESCRIPTION)
         about = "Negotiates and follows work. A duration is like 90s or 2h."
         # Not in the tool's own description, of which some of OpenAI's models take 1,024 characters.
         given = {"type": "object", "description": "\n".join(["Those of the action:", *lines.values()])}
@@ -127,7 +127,7 @@ class Tools:
             known = ", ".join(self.described()[2].parameters["properties"]["action"]["enum"])
             raise HolonError("unknown", f"Task has no action {quoted(name)}.", f"You have: {known}.")
         run_id = self._turn.variables["run"]["id"]
-        return _brief(await task_wait.wait(self._caller, run_id, arguments, heard, timed_out=timed_out))
+        return _brief(await task_tool.wait(self._caller, run_id, arguments, heard, timed_out=timed_out))
 
     async def _act(self, action: TaskAction, arguments: dict[str, Any], timed_out: bool) -> Any:
         scope = self._caller.call.scope()

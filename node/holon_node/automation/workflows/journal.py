@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import trio
 from pydantic_core import from_json, to_json
 
-from holon_node.automation.sandbox import Act, faults
+from holon_node.automation.sandbox import Act, call_errors
 from holon_node.automation.workflows import dispatcher, records, task_duties
 from holon_node.automation.workflows.dispatcher import Job
 from holon_node.automation.workflows.records import RECALLS, TOO_MUCH, Memo, OnceCall, Recalled, Run
@@ -114,8 +114,10 @@ class Journal:
                 result = await act()
             finally:
                 self._call.also.clear()
-        except faults.KNOWN as error:
-            failed = entry.changed(state="failed", result=to_json(faults.plain(error)), harmless=is_atomic)
+        except call_errors.KNOWN as error:
+            failed = entry.changed(
+                state="failed", result=to_json(call_errors.plain(error)), harmless=is_atomic
+            )
             await insist(self._call, partial(self._write, position, failed))
             raise
         except Exception:
@@ -143,7 +145,7 @@ class Journal:
         elif earlier.result is None:
             self._give_up(f"It has called {entry.name} already, and the result was not kept.")
         elif earlier.state == "failed":
-            raise faults.revived(from_json(earlier.result))
+            raise call_errors.revived(from_json(earlier.result))
         else:
             return from_json(earlier.result)
         return await trio.sleep_forever()
