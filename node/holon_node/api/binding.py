@@ -1,4 +1,4 @@
-"""Turns operations into methods with the operations' own signatures. It knows no feature and no transport."""
+"""Turns operations into methods with the operations' own signatures. It imports no feature."""
 
 from collections.abc import Callable, Coroutine, Iterable
 from functools import cached_property

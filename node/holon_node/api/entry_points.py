@@ -39,7 +39,7 @@ async def embed(
             server.serving_dashboard(runtime, web, lan_addresses),
             serving(runtime, place),
         ):
-            with heap.collecting_seldom():
+            with heap.relaxed_gc():
                 yield Node(Direct(runtime), None)
             await wind_down(runtime)  # outputs go safe first: the server can take seconds to end
 

@@ -160,7 +160,7 @@ def _in_words(error: Exception) -> str:
 
 
 async def _stored(move: Callable[[], Any]) -> Task:
-    """Outlasts a full disk, or the task would stay open with nobody at work on it."""
+    """Retries while the disk is full, or the task would stay open with nobody at work on it."""
     while True:
         try:
             task: Task = await move()

@@ -1,4 +1,4 @@
-"""Runs one operation on a stopped node's home."""
+"""What the CLI does with no running node: operations on a stopped node's home, and checks that need none."""
 
 import json
 import time
@@ -10,9 +10,9 @@ from typing import Any
 import trio
 
 from holon_node.assembly import last_resort
-from holon_node.assembly import restore_home as restoring
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.machine import HomeInUse, open_node
+from holon_node.assembly.restore_home import restore
 from holon_node.automation.templates import is_yes, manifests, plans
 from holon_node.automation.workflows import timetables
 from holon_node.core.errors import HolonError, unwrapped
@@ -58,27 +58,23 @@ def make_safe_without_store(home: Home, patience_s: float, *, stops: bool) -> li
 
 def restore_home(home: Home, file: Path, passphrase: Callable[[], str], *, new_node: bool) -> Any:
     with unwrapped():
-        restored = trio.run(partial(restoring.restore, home, file, passphrase, new_node=new_node))
+        restored = trio.run(partial(restore, home, file, passphrase, new_node=new_node))
     return restored.model_dump(mode="json")
 
 
 def check_config(text: str, file: str, files: dict[str, str] | None = None) -> dict[str, Any]:
-    """Needs no home at all."""
     return parse(text, file, Features(FEATURES).sections, files).values
 
 
 def preview_schedule(cron: str, zone: str, start: str, count: int) -> list[str]:
-    """Nor does this."""
     return timetables.preview(cron, zone, start, count)
 
 
 def check_receipts(texts: Sequence[str]) -> dict[str, Any]:
-    """Nor does this."""
     return verify_receipts(texts, time.time_ns() // 1_000_000).model_dump(mode="json")
 
 
 def check_transcript(file: Path) -> dict[str, Any]:
-    """Nor does this."""
     return verify_file(file).model_dump(mode="json")
 
 

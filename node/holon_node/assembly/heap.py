@@ -1,4 +1,4 @@
-"""Looks after the process's memory while a node runs in it."""
+"""Tunes the garbage collector, and returns freed memory to the system, while a node runs."""
 
 import ctypes
 import gc
@@ -9,13 +9,13 @@ from contextlib import contextmanager
 import trio
 
 _YOUNG_OBJECTS = 20_000  # about what one batch keeps alive, all of which its commit frees anyway
-_LOOK_S = 15.0
+_CHECK_EVERY_S = 15.0
 _BURST_CPU_S = 2.0
 _QUIET_SHARE = 0.1
 
 
 @contextmanager
-def collecting_seldom() -> Iterator[None]:
+def relaxed_gc() -> Iterator[None]:
     """With Python's own settings the collector takes a tenth of a busy node's time."""
     thresholds, frozen = gc.get_threshold(), gc.get_freeze_count()
     gc.freeze()  # what the imports made never dies, so the collector need not walk it again and again
@@ -29,15 +29,15 @@ def collecting_seldom() -> Iterator[None]:
             gc.unfreeze()
 
 
-async def give_back_after_bursts() -> None:
-    """glibc keeps what a burst has freed, unless it is asked. A node that is never quiet has to ask too."""
+async def trim_after_bursts() -> None:
+    """glibc keeps freed memory until `malloc_trim`. A quiet node also collects garbage before it trims."""
     trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
     trimmed_s = time.process_time()
     while trim is not None:
-        looked_s = time.process_time()
-        await trio.sleep(_LOOK_S)
+        checked_s = time.process_time()
+        await trio.sleep(_CHECK_EVERY_S)
         used_s = time.process_time()
-        if used_s - trimmed_s > _BURST_CPU_S and used_s - looked_s < _QUIET_SHARE * _LOOK_S:
+        if used_s - trimmed_s > _BURST_CPU_S and used_s - checked_s < _QUIET_SHARE * _CHECK_EVERY_S:
             gc.collect()
             trim(0)
             trimmed_s = used_s

@@ -11,15 +11,17 @@ from holon_node.core.runtime import Runtime
 
 
 @asynccontextmanager
-async def running(runtime: Runtime, *chores: Callable[[], Awaitable[None]]) -> AsyncIterator[Runtime]:
+async def running(
+    runtime: Runtime, *background_tasks: Callable[[], Awaitable[None]]
+) -> AsyncIterator[Runtime]:
     """With no network only the writer runs, so a command on a stopped node sets nothing else off."""
     async with trio.open_nursery() as nursery:
         nursery.start_soon(runtime.writer.run)
         if runtime.network is not None:
             for service in features_of(runtime).services:
                 nursery.start_soon(retry_on_damage, service, runtime)
-            for chore in chores:
-                nursery.start_soon(chore)
+            for task in background_tasks:
+                nursery.start_soon(task)
         yield runtime
         await wind_down(runtime)
         nursery.cancel_scope.cancel()

@@ -62,7 +62,7 @@ async def open_node(
             equipment=equipment or RealEquipment(),
             home=home,
         )
-        yield await stack.enter_async_context(running(runtime, heap.give_back_after_bursts))
+        yield await stack.enter_async_context(running(runtime, heap.trim_after_bursts))
 
 
 def lan_addresses() -> list[str]:

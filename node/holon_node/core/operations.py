@@ -1,4 +1,9 @@
-"""An operation is a typed function, declared once. The HTTP routes and the Python API derive from it."""
+"""An operation is something that a node can be asked to do: a typed function, declared once in its feature.
+
+`command`, `query` and `procedure` declare one, and their `Options` say who may call it. Its HTTP route, its
+Python method, its function in the sandbox and its dashboard role all derive from that declaration. With no
+options only the owner can call it, on a running node.
+"""
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field
 
-from holon_node.automation.sandbox import Allowance, PluginName, code_runner, records
+from holon_node.automation.sandbox import PluginName, RateLimit, code_runner, records
 from holon_node.core import history
 from holon_node.core.config import Section, Settings
 from holon_node.core.errors import HolonError, quoted
@@ -57,9 +57,9 @@ class Shown(Listed):
     page: str
 
 
-def _allowances(runtime: Runtime) -> defaultdict[str, Allowance]:
+def _allowances(runtime: Runtime) -> defaultdict[str, RateLimit]:
     """By login. A page can act with no click, and must not fill the history."""
-    return defaultdict(partial(Allowance, ACTIONS_AT_ONCE, ACTIONS_PER_S))
+    return defaultdict(partial(RateLimit, ACTIONS_AT_ONCE, ACTIONS_PER_S))
 
 
 def _listed(visit: Visit, scope: Scope, plugin: records.Installed) -> Listed | None:

@@ -15,5 +15,5 @@ async def test_a_node_that_works_gives_memory_back_even_if_it_is_never_quiet(
     monkeypatch.setattr(heap, "ctypes", SimpleNamespace(CDLL=lambda _: libc))
     monkeypatch.setattr(heap, "time", SimpleNamespace(process_time=lambda: share * trio.current_time()))
     with trio.move_on_after(60):
-        await heap.give_back_after_bursts()
+        await heap.trim_after_bursts()
     assert bool(trims) == gives_back

@@ -1,10 +1,23 @@
-"""Tracks in which a language model decides, within its group's grants and its holon's budget."""
+"""Agents: workflow tracks in which a language model decides what to do.
+
+`track.py` registers the kind of track, and `agent_loop.py` runs it: ask the model, make the tool calls in its
+reply, and repeat until it gives an answer that passes the track's check. The model has three tools
+(`tools.py`): run code, send a message, and work with tasks. All three go through the sandbox's policy with
+the grants of the track's group, so a model can do no more than the group's code could, whatever it is told.
+`guards.py` extends that to code that reconfigures its own holon.
+
+Every call of a model is paid for in advance, against the budgets of the track, the run and the day
+(`budgets.py`), and recorded in `ledger.py`. A child holon spends its parent's budget (`sponsors.py`).
+
+Between runs an agent remembers only its recent conversation with each peer (`conversations.py`), a few notes
+(`notes.py`), and what its code saves.
+"""
 
 from holon_node.automation.agents import spending, sponsors
 from holon_node.automation.agents.feature import AGENTS
 from holon_node.automation.agents.model_choice import has_model
 from holon_node.automation.agents.settings import MODELS, Limits
-from holon_node.automation.agents.task_actions import TaskAction
+from holon_node.automation.agents.task_tool import TaskAction
 from holon_node.automation.agents.track import agent_track
 
 __all__ = ["AGENTS", "MODELS", "Limits", "TaskAction", "agent_track", "has_model", "spending", "sponsors"]

@@ -1,7 +1,7 @@
-"""The loop of an agent track: ask the model, make its calls, and check its answer.
+"""The loop of an agent track: ask the model, make its tool calls, and check its answer.
 
-The transcript is stored after every step. So a restart takes it up where it was, asks the model nothing
-twice that it has acted on, and repeats no `once` call.
+The transcript is stored after every step. After a restart the loop goes on where it was, so it neither asks
+again for a reply that it has acted on nor repeats a `once` call.
 """
 
 from collections.abc import Sequence
@@ -18,11 +18,10 @@ from holon_node.automation.agents import (
     model_choice,
     prompts,
 )
-from holon_node.automation.agents.budgets import STREAM, Purse
+from holon_node.automation.agents.budgets import STREAM, TrackBudget
 from holon_node.automation.agents.conversations import Question
 from holon_node.automation.agents.settings import Agent
-from holon_node.automation.agents.task_actions import TaskAction
-from holon_node.automation.agents.task_tool import Parked
+from holon_node.automation.agents.task_tool import Parked, TaskAction
 from holon_node.automation.agents.tools import Tools
 from holon_node.automation.sandbox import run_code
 from holon_node.automation.workflows import (
@@ -43,9 +42,9 @@ from holon_node.core.models import Message, Reply, Request, ToolCall
 from holon_node.core.steps import Entry
 from holon_node.work.tasks import schemas
 
-STUMBLES = 3  # in a row, for each model
-REJECTIONS = 3  # of its answers
-INPUTS = 5  # told at once; earlier ones are in the history
+UNUSABLE_REPLIES = 3  # in a row from one model, before the track escalates or fails
+REJECTIONS = 3  # answers that fail the check, before the track fails
+INPUTS = 5  # of the requester's, passed to the model at once. Earlier ones are in the history
 ANSWER_CHARACTERS = 200_000
 
 _RECORDED_CHARACTERS = 2000
@@ -55,20 +54,20 @@ _ANY_LENGTH = 10**9
 class Transcript(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
-    account: str
+    account: str  # the first message: why the agent was triggered, and what becomes of its answer
     summary: str = ""  # of all that is no longer in `past` or `messages`
     past: list[Message] = []  # the conversation before this run
     messages: list[Message] = []
     unfinished: str = ""  # the start of an answer that was cut off
     answer: str | None = None  # it is yet to be checked
     calls: int = 0
-    stumbles: int = 0
+    stumbles: int = 0  # unusable replies in a row
     rejections: int = 0
-    room: int = 1
+    room: int = 1  # multiplies the model's max_output, after a reply was cut off
     escalated: bool = False
-    heard: dict[str, int] = {}
+    heard: dict[str, int] = {}  # by task: the last of its events that the model has seen
     limit: dict[str, Any] | None = None  # the track's timeout, as a countdown
-    wait: dict[str, Any] | None = None  # that of the call at which it is parked
+    wait: dict[str, Any] | None = None  # the timeout of the tool call at which it is parked
 
     @property
     def pending(self) -> ToolCall | None:
@@ -79,19 +78,19 @@ class Transcript(BaseModel):
         return None
 
 
-def stored(countdown: Countdown) -> dict[str, Any]:
+def countdown_to_json(countdown: Countdown) -> dict[str, Any]:
     return countdown.plain() | {"boot": countdown.boot.hex()}
 
 
-def revived(kept: dict[str, Any] | None) -> Countdown | None:
+def countdown_from_json(kept: dict[str, Any] | None) -> Countdown | None:
     return None if kept is None else Countdown.model_validate(kept | {"boot": bytes.fromhex(kept["boot"])})
 
 
-class Thinker:
-    def __init__(self, turn: Turn, purse: Purse, actions: Sequence[TaskAction]) -> None:
+class AgentLoop:
+    def __init__(self, turn: Turn, budget: TrackBudget, actions: Sequence[TaskAction]) -> None:
         self._turn = turn
         self._agent: Agent = turn.setting
-        self._purse = purse
+        self._budget = budget
         self._call = turn.caller.call
         self._question = Question.in_event(turn.variables["event"]) if self._agent.reply else None
         self._replying = self._question is not None and self._question.wants_reply
@@ -112,7 +111,7 @@ class Thinker:
         if not transcript.account:
             if self._question is not None:
                 transcript.summary, transcript.past = await conversations.recall(
-                    self._purse, self._model, self._question
+                    self._budget, self._model, self._question
                 )
             transcript.account = prompts.account(
                 self._call.scope(), self._turn, self._schema, replying=self._replying
@@ -121,27 +120,27 @@ class Thinker:
             ending: Done | Failed | Suspended | None
             if (call := transcript.pending) is not None:
                 ending = await self._act(call)
-            elif self._hear_input():
-                transcript.answer = ending = None  # it was given without knowing this
+            elif self._add_new_input():
+                transcript.answer = ending = None  # the model answered before it saw this input
             elif transcript.answer is not None:
                 ending = await self._conclude(transcript.answer)
             else:
-                ending = await self._take(await self._ask())
+                ending = await self._accept_reply(await self._ask())
             if ending is not None:
                 return ending
             await self.keep()
 
     async def _record(self, what: str, **data: Any) -> None:
         entry = Entry(
-            f"agent.{what}", {"run": self._purse.run, "track": self._turn.track.name, **data}, (STREAM,)
+            f"agent.{what}", {"run": self._budget.run, "track": self._turn.track.name, **data}, (STREAM,)
         )
         await insist(self._call, partial(history.record, entry=entry))
 
     def _tell(self, text: str) -> None:
         self.transcript.messages.append(Message(role="user", text=text))
 
-    def _hear_input(self) -> bool:
-        """What the requester has added to the task since the model last heard of it."""
+    def _add_new_input(self) -> bool:
+        """Passes on what the requester has added to the task, and returns whether there was any."""
         if (offer := self._turn.variables["offer"]) is None or self.transcript.unfinished:
             return False
         scope, heard = self._call.scope(), self.transcript.heard
@@ -173,14 +172,14 @@ class Thinker:
         while True:
             try:
                 return await model_calls.get_reply(
-                    self._purse, self._model, self._request(), room=self.transcript.room
+                    self._budget, self._model, self._request(), room=self.transcript.room
                 )
             except model_calls.TooLong:  # its context is smaller than the owner said
                 if not await self._compact():
                     raise
 
     async def _compact(self) -> bool:
-        """All but the latest exchange goes, or if that is all there is, that too."""
+        """Summarises all but the latest exchange, or that too if it is all there is. False if empty."""
         transcript = self.transcript
         latest = max(
             (at for at, each in enumerate(transcript.messages) if each.role == "assistant"), default=0
@@ -188,13 +187,13 @@ class Thinker:
         cut = latest if latest or transcript.past else len(transcript.messages)
         if not (folded := [*transcript.past, *transcript.messages[:cut]]):
             return False
-        transcript.summary = await compaction.summarise(self._purse, self._model, transcript.summary, folded)
+        transcript.summary = await compaction.summarise(self._budget, self._model, transcript.summary, folded)
         transcript.past, transcript.messages = [], transcript.messages[cut:]
         await self._record("compacted", messages=len(folded), summary=transcript.summary)
         await self.keep()
         return True
 
-    async def _take(self, reply: Reply) -> Failed | None:
+    async def _accept_reply(self, reply: Reply) -> Failed | None:
         transcript, message = self.transcript, reply.message
         if reply.stop == "cut_off":
             # Half a tool call is never made. It is asked for again with more room, and text is continued.
@@ -204,29 +203,31 @@ class Thinker:
                 transcript.unfinished += message.text
                 transcript.messages.append(message)
                 self._tell("That was cut off. Go on from exactly where it stopped, and repeat nothing.")
-            return await self._stumble("the reply was cut off. Raise the model's max_output, or ask for less")
+            return await self._count_unusable(
+                "the reply was cut off. Raise the model's max_output, or ask for less"
+            )
         whole = message.model_copy(update={"text": transcript.unfinished + message.text})
         transcript.unfinished = ""
         if problem := bad_replies.problem_with(whole):
             self._tell(
                 f"Your last reply was not used: {problem}. Make a real tool call, or give your final answer."
             )
-            return await self._stumble(problem)
+            return await self._count_unusable(problem)
         # Our own ids, since providers differ in which they take, and some servers give none.
         numbered = enumerate(message.calls, start=transcript.calls + 1)
         calls = tuple(each.model_copy(update={"id": f"call{number:05}"}) for number, each in numbered)
         transcript.messages.append(message.model_copy(update={"calls": calls}))
         transcript.calls, transcript.stumbles, transcript.room = transcript.calls + len(calls), 0, 1
         if not calls:
-            transcript.answer = bad_replies.spoken(whole.text)
+            transcript.answer = bad_replies.without_reasoning(whole.text)
         return None
 
-    async def _stumble(self, problem: str) -> Failed | None:
+    async def _count_unusable(self, problem: str) -> Failed | None:
         self.transcript.stumbles += 1
         await self._record("stumbled", text=problem)
-        if self.transcript.stumbles < STUMBLES or await self._escalate(problem):
+        if self.transcript.stumbles < UNUSABLE_REPLIES or await self._escalate(problem):
             return None
-        return Failed("model", f"The model gave no usable reply in {STUMBLES} tries: {problem}.")
+        return Failed("model", f"The model gave no usable reply in {UNUSABLE_REPLIES} tries: {problem}.")
 
     async def _escalate(self, why: str) -> bool:
         if self._agent.escalate is None or self.transcript.escalated:
@@ -239,7 +240,7 @@ class Thinker:
 
     async def _act(self, call: ToolCall) -> Suspended | None:
         transcript = self.transcript
-        timed_out = is_over(self._call.scope(), revived(transcript.wait))
+        timed_out = is_over(self._call.scope(), countdown_from_json(transcript.wait))
         result = await self._tools.perform(call, transcript.heard, timed_out=timed_out)
         if isinstance(result, Parked):
             return await self._park(result)
@@ -255,11 +256,15 @@ class Thinker:
         transcript, scope = self.transcript, self._call.scope()
         if transcript.wait is None:
             length_ms = duration_ms(parked.timeout) if parked.timeout else USUAL_TIMEOUT_MS
-            transcript.wait = stored(Countdown.start(scope, length_ms))
+            transcript.wait = countdown_to_json(Countdown.start(scope, length_ms))
             said = next(each for each in reversed(transcript.messages) if each.role == "assistant")
             if self._replying:
-                await self._tools.say(bad_replies.spoken(said.text) or "I am working on it.", more=True)
-        countdowns = filter(None, (revived(transcript.wait), revived(transcript.limit)))
+                await self._tools.say(
+                    bad_replies.without_reasoning(said.text) or "I am working on it.", more=True
+                )
+        countdowns = filter(
+            None, (countdown_from_json(transcript.wait), countdown_from_json(transcript.limit))
+        )
         left_ms = max(1, min(each.left_ms(self._call.scope()) for each in countdowns))
         memo = transcript.model_dump(mode="json", exclude_defaults=True)
         return Suspended(memo, for_any_of(parked.tasks, parked.after), left_ms)

@@ -25,14 +25,14 @@ _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL)
 
 
-def spoken(text: str) -> str:
+def without_reasoning(text: str) -> str:
     """Some local models put their reasoning first. It may quote the private instructions."""
     return _THINKING.sub("", text).strip()
 
 
 def problem_with(message: Message) -> str | None:
     if not message.calls:
-        if not (text := spoken(message.text)) or text.startswith("<think>"):
+        if not (text := without_reasoning(message.text)) or text.startswith("<think>"):
             return "the reply was empty"
         return (
             "a tool call or its result was written as text, so nothing was done"

@@ -37,6 +37,8 @@ class Exhausted(Exception):
 
 @dataclass(frozen=True)
 class Meter:
+    """One budget, with the row that counts what has been spent of it."""
+
     scope: Scope
     table: Table[Spend]
     key: bytes
@@ -65,7 +67,7 @@ class Meter:
 
 
 @dataclass(frozen=True)
-class Hold:
+class Reservation:
     meters: tuple[Meter, ...]
     spend: Spend
 
@@ -106,15 +108,18 @@ def _holons_meters(scope: Scope, run_id: int | None, tracks: Mapping[str, Limits
 
 
 def after_recovery(step: Step, entry: Entry) -> None:
-    """Only as much as was allowed then, so that an owner who raises the budget gets the difference."""
+    """Counts the rest of today's budget as spent, since another copy of the holon may have spent it.
+
+    The amount is fixed now, so an owner who raises the budget gets the difference.
+    """
     left = Meter(step, ledger.DAYS, ledger.today(step).encode(), BUDGET.of(step).day).left()
     rest = {what: int(max(0, amount)) for what, amount in left.items()}
     spend = Spend(turns=rest["turns"], input=rest["tokens"], micros=rest["money"], time_ms=rest["time"])
     ledger.presume_spent(step, spend)
 
 
-class Purse:
-    """What one track of one run spends from. The time since it was made counts as working time."""
+class TrackBudget:
+    """Charges one track of one run to every budget that applies. Its lifetime counts as working time."""
 
     def __init__(self, call: Call, run: int, track: str, limits: Limits) -> None:
         self.call = call
@@ -145,14 +150,14 @@ class Purse:
                 ledger.open_run(_as(step, meter.scope.id), int.from_bytes(meter.key[:8]))
         return meters
 
-    async def reserve(self, model: Model, input_tokens: int, max_output: int) -> Hold:
+    async def reserve(self, model: Model, input_tokens: int, max_output: int) -> Reservation:
         """Its `spend.output` is as much of `max_output` as can be paid for. Raises Exhausted."""
         written = input_tokens if model.provider == "anthropic" else 0
 
         def worst(output: int) -> Spend:
             return cost_of(model, Usage(input=input_tokens, output=output, cache_written=written))
 
-        def decide(step: Step) -> Hold | Exhausted:
+        def decide(step: Step) -> Reservation | Exhausted:
             meters, output = self._open(step), max_output
             for meter in meters:
                 for what, most in _affordable_output(meter, model, worst(0)).items():
@@ -165,19 +170,19 @@ class Purse:
                 )
             for meter in meters:
                 meter.charge(step, worst(output))
-            return Hold(tuple(meters), worst(output))
+            return Reservation(tuple(meters), worst(output))
 
         if isinstance(held := await insist(self.call, decide), Exhausted):
             raise held
         return held
 
-    async def settle(self, hold: Hold, actual: Spend, entry: Entry) -> None:
-        """The meters are those that it was held in, even if the day has changed since."""
+    async def settle(self, reservation: Reservation, actual: Spend, entry: Entry) -> None:
+        """Replaces a reservation with the real cost, in the same meters even if the day has changed."""
         actual = actual.changed(time_ms=self._unbilled_ms())
 
         def decide(step: Step) -> None:
-            for meter in hold.meters:
-                meter.charge(step, hold.spend, -1)
+            for meter in reservation.meters:
+                meter.charge(step, reservation.spend, -1)
                 meter.charge(step, actual)
             history.record(step, entry)
 
@@ -195,7 +200,7 @@ class Purse:
         return math.ceil((self._billed_until - since) * 1000)
 
     async def report(self, exhausted: Exhausted) -> None:
-        """A spent day stops every agent, so its owner is told: once."""
+        """An exhausted daily budget stops every agent, so the owner gets one alert about it."""
 
         def decide(step: Step) -> None:
             if ledger.is_first_warning(own := _as(step, exhausted.meter.scope.id)):

@@ -1,9 +1,9 @@
-"""Puts a summary in the place of what was said earlier."""
+"""Replaces the earlier part of a transcript with a summary, so that it fits the model's context."""
 
 from collections.abc import Sequence
 
 from holon_node.automation.agents import model_calls, model_choice
-from holon_node.automation.agents.budgets import Purse
+from holon_node.automation.agents.budgets import TrackBudget
 from holon_node.automation.agents.prompts import clipped, quote
 from holon_node.core.models import Message, Request
 
@@ -18,8 +18,8 @@ SYSTEM = (
 _SUMMARY_TOKENS = 600
 
 
-async def summarise(purse: Purse, model: str | None, earlier: str, messages: Sequence[Message]) -> str:
-    context = model_choice.choices(purse.call.scope(), model)[0].model.context
+async def summarise(budget: TrackBudget, model: str | None, earlier: str, messages: Sequence[Message]) -> str:
+    context = model_choice.choices(budget.call.scope(), model)[0].model.context
     share = max(context // max(len(messages), 1), 80)  # a character for each token leaves room to spare
     lines = [f"summary so far: {earlier}"] if earlier else []
     for each in messages:
@@ -29,7 +29,7 @@ async def summarise(purse: Purse, model: str | None, earlier: str, messages: Seq
     asked = (Message(role="user", text=record),)
     try:
         reply = await model_calls.get_reply(
-            purse, model, Request(system=SYSTEM, messages=asked, tools=(), max_output=_SUMMARY_TOKENS)
+            budget, model, Request(system=SYSTEM, messages=asked, tools=(), max_output=_SUMMARY_TOKENS)
         )
         summary = reply.message.text.strip()
     except model_calls.TooLong:

@@ -1,4 +1,4 @@
-"""What a replying track remembers of its talk with one peer, or with the owner, and how it answers."""
+"""What a replying track remembers of its conversation with a peer or the owner, and how it replies."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from holon_node.automation.agents import compaction, prompts
-from holon_node.automation.agents.budgets import Purse
+from holon_node.automation.agents.budgets import TrackBudget
 from holon_node.automation.workflows import groups, insist, records
 from holon_node.core import history
 from holon_node.core.errors import HolonError
@@ -24,7 +24,11 @@ LINE_CHARACTERS = 3000
 
 RECEIVED = "message.received"
 
-_APOLOGIES = {"budget": "my budget is used up", "model": "my model failed", "timeout": "it took too long"}
+_FAILURE_REASONS = {
+    "budget": "my budget is used up",
+    "model": "my model failed",
+    "timeout": "it took too long",
+}
 
 
 class Line(Value):
@@ -39,7 +43,7 @@ class Conversation(Value):
     last: int = 0
 
 
-KEPT = table_of("conversations", Conversation)
+BY_ASKER = table_of("conversations", Conversation)
 
 
 @dataclass(frozen=True)
@@ -70,15 +74,15 @@ class Question:
 
 
 def _add(step: Step, question: Question, line: Line) -> None:
-    if (talk := step.get(KEPT, question.key)) is None:
-        kept = sorted((each.last, key) for key, each in step.scan(KEPT))
+    if (talk := step.get(BY_ASKER, question.key)) is None:
+        kept = sorted((each.last, key) for key, each in step.scan(BY_ASKER))
         for _, key in kept[: max(0, len(kept) + 1 - CONVERSATIONS)]:
-            step.put(KEPT, key, None)
+            step.put(BY_ASKER, key, None)
         talk = Conversation()
     if line.seq > talk.last or line.seq not in {each.seq for each in talk.lines}:
         line = line.changed(text=prompts.clipped(line.text, LINE_CHARACTERS))
         lines = (*talk.lines, line)[-2 * LINES :]  # even if no summary can be had
-        step.put(KEPT, question.key, talk.changed(lines=lines, last=max(talk.last, line.seq)))
+        step.put(BY_ASKER, question.key, talk.changed(lines=lines, last=max(talk.last, line.seq)))
 
 
 def _as_messages(scope: Scope, question: Question, lines: tuple[Line, ...]) -> list[Message]:
@@ -91,29 +95,31 @@ def _as_messages(scope: Scope, question: Question, lines: tuple[Line, ...]) -> l
     ]
 
 
-async def recall(purse: Purse, model: str | None, question: Question) -> tuple[str, list[Message]]:
+async def recall(budget: TrackBudget, model: str | None, question: Question) -> tuple[str, list[Message]]:
     """Adds the question, and gives the summary and the lines that came before it."""
 
     def hear(step: Step) -> Conversation:
         if question.marks.get("new") is True:
-            step.put(KEPT, question.key, None)
+            step.put(BY_ASKER, question.key, None)
         _add(step, question, Line(seq=question.seq, ours=False, text=question.text))
-        return step.get(KEPT, question.key) or Conversation()
+        return step.get(BY_ASKER, question.key) or Conversation()
 
     def fold(summary: str, folded: set[int], step: Step) -> None:
-        if (now := step.get(KEPT, question.key)) is not None and folded <= {each.seq for each in now.lines}:
+        if (now := step.get(BY_ASKER, question.key)) is not None and folded <= {
+            each.seq for each in now.lines
+        }:
             lines = tuple(each for each in now.lines if each.seq not in folded)
-            step.put(KEPT, question.key, now.changed(summary=summary, lines=lines))
+            step.put(BY_ASKER, question.key, now.changed(summary=summary, lines=lines))
 
-    talk = await insist(purse.call, hear)
+    talk = await insist(budget.call, hear)
     summary, lines = talk.summary, tuple(each for each in talk.lines if each.seq != question.seq)
     if _is_over(lines, 1):
         cut = next(at for at in range(len(lines) + 1) if not _is_over(lines[at:], 3))
-        older = _as_messages(purse.call.scope(), question, lines[:cut])
-        summary = await compaction.summarise(purse, model, summary, older)
-        await insist(purse.call, partial(fold, summary, {each.seq for each in lines[:cut]}))
+        older = _as_messages(budget.call.scope(), question, lines[:cut])
+        summary = await compaction.summarise(budget, model, summary, older)
+        await insist(budget.call, partial(fold, summary, {each.seq for each in lines[:cut]}))
         lines = lines[cut:]
-    return summary, _as_messages(purse.call.scope(), question, lines)
+    return summary, _as_messages(budget.call.scope(), question, lines)
 
 
 def _is_over(lines: tuple[Line, ...], part: int) -> bool:
@@ -132,7 +138,7 @@ def say(step: Step, question: Question, text: str, **marks: bool) -> int:
     return seq
 
 
-def apologise(step: Step, entry: Entry) -> None:
+def reply_with_failure(step: Step, entry: Entry) -> None:
     """Nobody is left waiting for the reply of a run that has failed. Only the owner is told the details."""
     if (run := records.get(step, entry.data["run"])) is None:
         return
@@ -142,7 +148,7 @@ def apologise(step: Step, entry: Entry) -> None:
         return
     event = kept_event(step, run.event)
     if (question := event and Question.in_event(event.model_dump())) and question.wants_reply:
-        why = _APOLOGIES.get(entry.data.get("kind", ""), "the work failed")
+        why = _FAILURE_REASONS.get(entry.data.get("kind", ""), "the work failed")
         text = entry.data["text"] if question.asker == OWNER else f"I could not answer: {why}."
         with suppress(HolonError):
             step.transaction.attempt(lambda: say(step, question, text, failed=True))

@@ -17,9 +17,9 @@ from holon_node.core.residence import RECOVERED
 from holon_node.core.steps import Entry, Step
 
 
-def _run_came_to_nothing(step: Step, entry: Entry) -> None:
+def _on_unfinished_run(step: Step, entry: Entry) -> None:
     ledger.note_outcome(step, entry)
-    conversations.apologise(step, entry)
+    conversations.reply_with_failure(step, entry)
 
 
 AGENTS = Feature(
@@ -32,13 +32,13 @@ AGENTS = Feature(
         notes.remove,
         notes.list_notes,
     ),
-    tables=(*ledger.TABLES, sponsors.SPONSORSHIPS, sponsors.TOTALS, conversations.KEPT, notes.NOTES),
+    tables=(*ledger.TABLES, sponsors.SPONSORSHIPS, sponsors.TOTALS, conversations.BY_ASKER, notes.NOTES),
     sections=(settings.AGENT, settings.MODELS, settings.BUDGET),
     events=(events.AGENT,),
     reactions={
         "config.changed": sponsors.reconfigured,
         **dict.fromkeys(("run.completed", "run.retried"), ledger.note_outcome),
-        **dict.fromkeys(("run.failed", "run.cancelled"), _run_came_to_nothing),
+        **dict.fromkeys(("run.failed", "run.cancelled"), _on_unfinished_run),
         RECOVERED: budgets.after_recovery,
     },
     guards=guards.GUARDS,

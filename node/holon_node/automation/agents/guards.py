@@ -1,7 +1,7 @@
-"""What code may change about its own holon. It calls the owner's operations, behind these guards.
+"""The guards on the operations with which code changes its own holon: `apply`, `connect` and the plugins'.
 
-The rule is that it can hand on only what it holds: whatever it adds, or gains control of, may do no more
-than it may itself.
+The rule is that code can pass on only what it holds: whatever it adds, or gains control of, may do no more
+than it may itself. The sandbox's policy runs a guard just before its operation.
 """
 
 from collections.abc import Iterable, Iterator
@@ -53,7 +53,7 @@ def guard_apply(caller: Caller, arguments: dict[str, Any]) -> None:
     for name in sorted(name for name in {*before, *after} if before.get(name) != after.get(name)):
         was, now = (model.model_validate(each[name]) if name in each else None for each in (before, after))
         _check_group(caller, name, was, now)
-    # What was checked is the change from this text, so that is the only one that it may replace.
+    # The check was against this text, so `apply` must fail if the configuration has changed meanwhile.
     arguments["replacing"] = given["replacing"] or old.text
 
 
@@ -87,7 +87,7 @@ def _powers(group: Group, own: Group | None, whose: str) -> Iterator[str]:
 
 
 def _implied(group: Group) -> Iterator[tuple[Any, str | None]]:
-    """None for a kind of track whose reach is not known here."""
+    """Each setting with the grant that it amounts to, or with None for an unknown kind of track."""
 
     def reading(wanted: Subscription) -> tuple[Any, str]:  # a group sees whatever wakes it
         return wanted, "events" if wanted.stream is None else f"events:{wanted.stream}"
@@ -147,7 +147,7 @@ def guard_plugin(caller: Caller, arguments: dict[str, Any]) -> None:
         raise Denied("Only the owner can erase what a plugin has saved.", "Leave out forget.")
     scope = caller.call.scope()
     _check_holds(caller, grants.granted_to(scope, name), f"The plugin {name} has")
-    if records.get(scope, name) or saved.kept_by(scope, f"plugin:{name}").keys:
+    if records.get(scope, name) or saved.totals_of(scope, f"plugin:{name}").keys:
         caller.require(f"plugins.{name}")
 
 

@@ -39,8 +39,8 @@ class _Today(Value):
     presumed: Spend | None = None  # what another copy may have spent, beside what this one knows of
 
 
-class Outcome(Value):
-    """Of a run that has used a model."""
+class RunOutcome(Value):
+    """How a run that used a model has ended."""
 
     group: str
     day: str
@@ -52,7 +52,7 @@ TODAY = table_of("spending_today", _Today)
 DAYS = table_of("spent_by_day", Spend)
 MODELS = table_of("spent_by_model", Spend)  # by day and name
 RUNS = table_of("spent_by_run", Spend)  # a run's total, and behind it each track's
-OUTCOMES = table_of("spent_on", Outcome)
+OUTCOMES = table_of("spent_on", RunOutcome)
 COUNT = number_table("spent_runs")
 TABLES: tuple[Table[Any], ...] = (TODAY, DAYS, MODELS, RUNS, OUTCOMES, COUNT)
 
@@ -90,7 +90,7 @@ def presumed_today(scope: Scope) -> Spend | None:
 
 
 def is_first_warning(step: Step) -> bool:
-    """Today's."""
+    """Notes that the owner has been warned today, and returns whether this is the first time."""
     open_day(step)
     current = step.get(TODAY)
     assert current is not None
@@ -114,7 +114,7 @@ def open_run(step: Step, run_id: int) -> None:
         count -= 1
     step.put(COUNT, b"", count)
     state = "open" if run.state in states.OPEN else run.state
-    step.put(OUTCOMES, key, Outcome(group=run.group, day=today(step), state=state, task=run.task))
+    step.put(OUTCOMES, key, RunOutcome(group=run.group, day=today(step), state=state, task=run.task))
 
 
 def note_outcome(step: Step, entry: Entry) -> None:

@@ -1,4 +1,4 @@
-"""Gets one reply from a model: paid for, tried again as its provider asks, or else from a fallback."""
+"""Gets one reply from a model: reserves its cost, retries with backoff, and falls back to other models."""
 
 import json
 import math
@@ -7,7 +7,7 @@ from typing import Any
 import trio
 
 from holon_node.automation.agents import model_choice
-from holon_node.automation.agents.budgets import STREAM, Exhausted, Purse, cost_of
+from holon_node.automation.agents.budgets import STREAM, Exhausted, TrackBudget, cost_of
 from holon_node.automation.agents.ledger import Spend
 from holon_node.automation.agents.model_choice import Choice
 from holon_node.core.errors import HolonError
@@ -18,8 +18,8 @@ from holon_node.core.steps import Entry
 ATTEMPTS = 4
 FIRST_BACKOFF_S = 1.0
 LONGEST_WAIT_S = 60.0  # a provider that asks for more is passed over
-LONGEST_REST_S = 3600.0
-REST_S = 30.0  # for which a model that kept failing is passed over, if there is a fallback
+LONGEST_COOLDOWN_S = 3600.0
+COOLDOWN_S = 30.0  # for which a model that kept failing is passed over, if there is a fallback
 BYTES_PER_TOKEN = 3  # English has about four. Too high an estimate only reserves too much
 
 _RECORDED_CHARACTERS = 2000
@@ -37,7 +37,7 @@ def estimate(part: Request | Message) -> int:
     return math.ceil(len(part.model_dump_json(exclude_defaults=True).encode()) / BYTES_PER_TOKEN)
 
 
-class _Rests:
+class _Cooldowns:
     """Shared by all runs, so that each does not have to learn of a rate limit or an outage for itself."""
 
     def __init__(self, runtime: Runtime) -> None:
@@ -45,21 +45,24 @@ class _Rests:
         self.failing_until: dict[Endpoint, float] = {}
 
     @staticmethod
-    def left_s(rests: dict[Endpoint, float], endpoint: Endpoint) -> float:
-        for over in [each for each, until in rests.items() if until <= trio.current_time()]:
-            del rests[over]
-        return rests[endpoint] - trio.current_time() if endpoint in rests else 0
+    def left_s(cooldowns: dict[Endpoint, float], endpoint: Endpoint) -> float:
+        for over in [each for each, until in cooldowns.items() if until <= trio.current_time()]:
+            del cooldowns[over]
+        return cooldowns[endpoint] - trio.current_time() if endpoint in cooldowns else 0
 
 
-async def get_reply(purse: Purse, wanted: str | None, request: Request, *, room: int = 1) -> Reply:
-    """`request.max_output` is a ceiling, and `room` multiplies each model's own. Raises one of the three."""
-    choices = model_choice.choices(purse.call.scope(), wanted)
+async def get_reply(budget: TrackBudget, wanted: str | None, request: Request, *, room: int = 1) -> Reply:
+    """`request.max_output` is a ceiling, and `room` multiplies each model's own.
+
+    Raises Exhausted, TooLong or NoReply.
+    """
+    choices = model_choice.choices(budget.call.scope(), wanted)
     troubles, exhausted = [], None
     for choice in choices:
         max_output = min(request.max_output, choice.max_output * room, choice.model.context // 2)
         try:
             sized = request.model_copy(update={"max_output": max_output})
-            reply = await _from_one(purse, choice, sized, is_last=choice is choices[-1])
+            reply = await _from_one(budget, choice, sized, is_last=choice is choices[-1])
         except Exhausted as error:  # a cheaper one may still be affordable
             exhausted = exhausted or error
         except (ModelError, HolonError) as error:
@@ -73,44 +76,46 @@ async def get_reply(purse: Purse, wanted: str | None, request: Request, *, room:
     raise exhausted or NoReply(" ".join(troubles))
 
 
-async def _from_one(purse: Purse, choice: Choice, request: Request, *, is_last: bool) -> Reply:
-    runtime, endpoint = purse.call.runtime, choice.endpoint()
-    rests = runtime.part(_Rests)
-    if not is_last and rests.left_s(rests.failing_until, endpoint):
+async def _from_one(budget: TrackBudget, choice: Choice, request: Request, *, is_last: bool) -> Reply:
+    runtime, endpoint = budget.call.runtime, choice.endpoint()
+    cooldowns = runtime.part(_Cooldowns)
+    if not is_last and cooldowns.left_s(cooldowns.failing_until, endpoint):
         raise ModelError("busy", "It kept failing a moment ago.")
     attempt = 0
     while True:
-        if (wait_s := rests.left_s(rests.asked_until, endpoint)) > LONGEST_WAIT_S:
+        if (wait_s := cooldowns.left_s(cooldowns.asked_until, endpoint)) > LONGEST_WAIT_S:
             raise ModelError("busy", f"Its provider has asked for a pause of {wait_s:,.0f} s more.")
         await trio.sleep(wait_s)
         try:
-            return await _attempt(purse, choice, endpoint, request)
+            return await _attempt(budget, choice, endpoint, request)
         except ModelError as error:
             if error.kind in ("refused", "too_long"):
                 raise
             if error.retry_after_s is not None:
-                rests.asked_until[endpoint] = trio.current_time() + min(error.retry_after_s, LONGEST_REST_S)
-            attempt += 2 if error.kind == "lost" else 1  # those are slow, and may be charged for
+                cooldowns.asked_until[endpoint] = trio.current_time() + min(
+                    error.retry_after_s, LONGEST_COOLDOWN_S
+                )
+            attempt += 2 if error.kind == "lost" else 1  # a lost reply is slow, and may be charged for
             if attempt >= ATTEMPTS or (error.retry_after_s or 0) > LONGEST_WAIT_S:
-                rests.failing_until[endpoint] = trio.current_time() + REST_S
+                cooldowns.failing_until[endpoint] = trio.current_time() + COOLDOWN_S
                 raise
         await trio.sleep(FIRST_BACKOFF_S * 2 ** (attempt - 1) * (1 + runtime.random(1)[0] / 1024))
 
 
-async def _attempt(purse: Purse, choice: Choice, endpoint: Endpoint, request: Request) -> Reply:
-    hold = await purse.reserve(choice.model, estimate(request), request.max_output)
-    data: dict[str, Any] = {"run": purse.run, "model": choice.name}
+async def _attempt(budget: TrackBudget, choice: Choice, endpoint: Endpoint, request: Request) -> Reply:
+    reservation = await budget.reserve(choice.model, estimate(request), request.max_output)
+    data: dict[str, Any] = {"run": budget.run, "model": choice.name}
     try:
-        paid_for = request.model_copy(update={"max_output": hold.spend.output})
-        reply = await purse.call.runtime.models.complete(endpoint, paid_for)
+        paid_for = request.model_copy(update={"max_output": reservation.spend.output})
+        reply = await budget.call.runtime.models.complete(endpoint, paid_for)
     except ModelError as error:
         data |= {"kind": error.kind, "text": str(error)}
-        spend = hold.spend if error.kind == "lost" else Spend()
-        await purse.settle(hold, spend, Entry("agent.unanswered", data, (STREAM,)))
+        spend = reservation.spend if error.kind == "lost" else Spend()
+        await budget.settle(reservation, spend, Entry("agent.unanswered", data, (STREAM,)))
         raise
     reply = reply.model_copy(update={"message": _well_formed(reply.message)})
-    guessed = hold.spend.output if reply.stop == "cut_off" else estimate(reply.message)
-    spend = cost_of(choice.model, reply.usage or Usage(input=hold.spend.input, output=guessed))
+    guessed = reservation.spend.output if reply.stop == "cut_off" else estimate(reply.message)
+    spend = cost_of(choice.model, reply.usage or Usage(input=reservation.spend.input, output=guessed))
     data |= {
         "input": spend.input,
         "output": spend.output,
@@ -119,7 +124,7 @@ async def _attempt(purse: Purse, choice: Choice, endpoint: Endpoint, request: Re
         "text": reply.message.text[:_RECORDED_CHARACTERS],
         "calls": [each.name for each in reply.message.calls[:32]],
     }
-    await purse.settle(hold, spend, Entry("agent.replied", data, (STREAM,)))
+    await budget.settle(reservation, spend, Entry("agent.replied", data, (STREAM,)))
     return reply
 
 

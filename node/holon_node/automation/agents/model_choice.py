@@ -1,4 +1,4 @@
-"""Which models a holon thinks with. They are read at every turn, so `apply` swaps one even within a run."""
+"""Which models a holon uses. They are read at every turn, so `apply` swaps one even within a run."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from holon_node.core.steps import Scope
 class Choice:
     name: str
     model: Model
-    keeper: Scope  # the holon whose table and secrets these are
+    source: Scope  # the holon whose [models] and secrets these are
 
     @property
     def max_output(self) -> int:
@@ -22,7 +22,7 @@ class Choice:
 
     def endpoint(self) -> Endpoint:
         model = self.model
-        key = None if model.key is None else model.key.reveal(self.keeper).strip()
+        key = None if model.key is None else model.key.reveal(self.source).strip()
         if key is not None and not (key.isascii() and key.isprintable()):
             raise HolonError("invalid", "Its key has a character that no key has.", "Set that secret again.")
         return Endpoint(
@@ -30,24 +30,24 @@ class Choice:
         )
 
 
-def keeper_of(scope: Scope) -> Scope:
+def model_source(scope: Scope) -> Scope:
     """A sponsored holon never chooses its own models, or their prices."""
     return [scope, *(payer for _, _, payer in sponsors.chain(scope))][-1]
 
 
 def has_model(scope: Scope) -> bool:
-    return bool(MODELS.of(keeper_of(scope)).named)
+    return bool(MODELS.of(model_source(scope)).named)
 
 
 def choices(scope: Scope, wanted: str | None) -> list[Choice]:
     """The wanted model or else the default, and then its fallbacks in turn."""
-    keeper = keeper_of(scope)
-    if not (named := MODELS.of(keeper).named):
+    source = model_source(scope)
+    if not (named := MODELS.of(source).named):
         fix = "Add a [models.default] table with its url and model: holon-node edit"
-        raise HolonError("unknown", f"{keeper.holon.name} has no model.", fix)
+        raise HolonError("unknown", f"{source.holon.name} has no model.", fix)
     name: str | None = wanted if wanted in named else DEFAULT if DEFAULT in named else next(iter(named))
     found: dict[str, Choice] = {}
     while name is not None and name not in found:
-        found[name] = Choice(name, named[name], keeper)
+        found[name] = Choice(name, named[name], source)
         name = named[name].fallback
     return list(found.values())

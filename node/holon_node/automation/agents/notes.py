@@ -1,4 +1,4 @@
-"""Notes: the little that every later run should know, such as a correction. They are part of the prompt."""
+"""Notes: short facts that every later run should know, such as a correction. They go into the prompt."""
 
 from datetime import datetime
 from itertools import islice
@@ -20,13 +20,13 @@ NOTE_CHARACTERS = 300
 _CAUSES = 200
 
 
-class _Kept(Value):
+class _StoredNote(Value):
     text: str
     heard_from: str
     time_ms: int
 
 
-NOTES = table_of("notes", _Kept)
+NOTES = table_of("notes", _StoredNote)
 
 
 class Note(Report):
@@ -67,7 +67,7 @@ def add(step: Step, text: Text) -> Note:
             raise HolonError("refused", f"A holon keeps {NOTES_EACH} notes.", "Remove one first.")
         heard_from = _heard_from(step)
         seq = history.record(step, Entry("agent.noted", {"text": text, "heard_from": heard_from}, (STREAM,)))
-        step.put(NOTES, number_key(seq), _Kept(text=text, heard_from=heard_from, time_ms=step.time_ms))
+        step.put(NOTES, number_key(seq), _StoredNote(text=text, heard_from=heard_from, time_ms=step.time_ms))
     return next(each for each in notes_of(step) if each.text == text)
 
 

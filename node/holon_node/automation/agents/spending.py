@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import Field
 
 from holon_node.automation.agents import ledger, model_choice
-from holon_node.automation.agents.ledger import Outcome, Spend
+from holon_node.automation.agents.ledger import RunOutcome, Spend
 from holon_node.automation.agents.settings import BUDGET, MODELS, Limits
 from holon_node.automation.agents.track import agent_of
 from holon_node.automation.workflows import groups
@@ -73,7 +73,7 @@ def _allowed(limits: Limits) -> Cost:
     return Cost.model_validate(limits.model_dump() | {"seconds": duration_ms(limits.time or 0) / 1000})
 
 
-def _is_useful(scope: Scope, outcome: Outcome) -> bool:
+def _is_useful(scope: Scope, outcome: RunOutcome) -> bool:
     if outcome.task is None or (task := tasks.get(scope, outcome.task)) is None:
         return outcome.state == "completed"
     return task.state is State.COMPLETED and not (task.their_rating and task.their_rating.verdict == "bad")
@@ -130,14 +130,14 @@ def check_agents(runtime: Runtime) -> Iterator[Finding]:
 def _findings(scope: Scope, can_do_without: bool) -> Iterator[Finding]:
     name = scope.holon.name
     try:
-        keeper = model_choice.choices(scope, None)[0].keeper
+        source = model_choice.choices(scope, None)[0].source
     except HolonError as error:
         if can_do_without:
             yield Finding(level="ok", text=f"{error.problem} Its groups can do without one.")
         else:
             yield Finding(level="problem", text=f"{error.problem} Its agent tracks will fail.", fix=error.fix)
         return
-    for called, model in MODELS.of(scope).named.items() if keeper.id == scope.id else ():
+    for called, model in MODELS.of(scope).named.items() if source.id == scope.id else ():
         about = f"{name}'s model {called}"
         if not extras.is_installed(model.provider):
             yield Finding(

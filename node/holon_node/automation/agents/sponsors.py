@@ -1,4 +1,4 @@
-"""A holon may think at the expense of another on the same node, with that one's models."""
+"""A holon may use the models and the budget of another on the same node, as a child uses its parent's."""
 
 from collections.abc import Iterator
 
@@ -13,10 +13,10 @@ from holon_protocol.values import Items, Value
 
 class Sponsorship(Value):
     payer: str
-    run: int | None = None  # the payer's, whose budget this also comes out of
-    tracks: Items[str] = ()  # and those of these tracks of that run
+    run: int | None = None  # the payer's run, whose budget is charged too
+    tracks: Items[str] = ()  # the tracks of that run whose budgets are charged too
     track_limits: Items[str] = ()
-    limits: str  # JSON, like those
+    limits: str  # JSON, as each of track_limits is
 
 
 SPONSORSHIPS = table_of("sponsorships", Sponsorship)
@@ -56,7 +56,7 @@ def release(step: Step) -> None:
 
 
 def spent_by(scope: Scope) -> Spend:
-    """With all that those spent whom it sponsors in turn."""
+    """What a sponsored holon has spent, including the holons that it sponsors in turn."""
     return scope.get(TOTALS) or Spend()
 
 

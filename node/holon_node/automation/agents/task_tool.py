@@ -1,25 +1,62 @@
-"""The Task tool's `wait`. It only looks: while there is nothing to tell, the track is parked."""
+"""The actions of an agent's Task tool.
 
-from dataclasses import dataclass
+Each is an operation that code can call too, under the same grant. The exception is `wait`, which never
+blocks: while there is nothing to report it returns `Parked`, and the track is suspended.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from holon_node.automation.sandbox import Caller, call_operation
+from holon_node.automation.sandbox import Caller, call_operation, may_call
 from holon_node.automation.workflows import records
 from holon_node.core import history
 from holon_node.core.events import Filter, newest
+from holon_node.core.features import features_of
 from holon_node.core.operations import Signature
 from holon_node.core.reports import Duration
 from holon_node.core.steps import Scope
 from holon_node.core.strict_settings import OneOrMany
-from holon_node.work.tasks import TaskReference, task_reports
+from holon_node.work.tasks import TASKS, TaskReference, task_reports
 from holon_node.work.tasks import records as tasks
 from holon_protocol.packed import unpacked
 from holon_protocol.tasks import OPEN, Side, State
 
-DESCRIPTION = (
+_HIDDEN_ARGUMENTS = ("anyway", "cause", "key")
+
+
+@dataclass(frozen=True)
+class TaskAction:
+    name: str
+    operation: str
+    fixed: Mapping[str, Any] = field(default_factory=dict)  # arguments that the action's name decides
+    # The tasks that the operation would wait for. The track is parked until there are none.
+    waits_for: Callable[[Scope, dict[str, Any]], Sequence[str]] | None = None
+
+    def is_granted(self, granted: Collection[str]) -> bool:
+        return may_call(granted, self.operation)
+
+    def described(self, scope: Scope) -> str:
+        operation = features_of(scope.runtime).operations[self.operation]
+        shown = (
+            each.name if each.default is each.empty else f"{each.name}?"
+            for each in operation.public
+            if each.name not in (*_HIDDEN_ARGUMENTS, *self.fixed)
+        )
+        summary = operation.summary.partition("\n")[0]
+        return f"{self.name}({', '.join(shown)}): {summary}"
+
+
+BUILT_IN = tuple(
+    TaskAction(each.name.removeprefix("task."), each.name)
+    for each in TASKS.operations
+    if each.code and each.code.agent_action
+)
+
+WAIT_DESCRIPTION = (
     "wait(ids, all?, timeout?): Sleeps, at no cost, until one of these tasks (or all) has ended, or one is "
     "countered or has a question or input for you. Use it in place of asking again and again."
 )

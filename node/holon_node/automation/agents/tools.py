@@ -7,8 +7,7 @@ from typing import Any
 from holon_node.automation.agents import conversations, task_tool
 from holon_node.automation.agents.conversations import Question
 from holon_node.automation.agents.prompts import as_json, clipped
-from holon_node.automation.agents.task_actions import TaskAction
-from holon_node.automation.agents.task_tool import Parked
+from holon_node.automation.agents.task_tool import Parked, TaskAction
 from holon_node.automation.sandbox import call_operation, run_code
 from holon_node.automation.workflows import Turn
 from holon_node.core import history
@@ -29,8 +28,8 @@ _RUN_CODE = (
     "explains one. `event`, `offer` and `results` hold in full what you were woken with. Only the dict "
     "`saved` outlasts a call. Do several steps in one program, and return only what you need to read."
 )
-# Of a task: what the model wrote itself, or has no use for.
-_UNTOLD = ("input", "result_schema", "last_event", "peer", "expires")
+# The fields of a task that the model wrote itself, or has no use for.
+_OMITTED_FIELDS = ("input", "result_schema", "last_event", "peer", "expires")
 
 
 def _tool(name: str, description: str, required: Sequence[str], **properties: Any) -> Tool:
@@ -50,7 +49,7 @@ class Tools:
         lines = {
             name: each.described(scope) for name, each in self._actions.items() if each.is_granted(granted)
         }
-        lines.setdefault("wait", task_tool.DESCRIPTION)
+        lines.setdefault("wait", task_tool.WAIT_DESCRIPTION)
         about = "Negotiates and follows work. A duration is like 90s or 2h."
         # Not in the tool's own description, of which some of OpenAI's models take 1,024 characters.
         given = {"type": "object", "description": "\n".join(["Those of the action:", *lines.values()])}
@@ -107,7 +106,7 @@ class Tools:
         ]
 
     async def say(self, text: str, **marks: bool) -> Any:
-        """To whoever asked. `reply = true` is the grant for that."""
+        """Replies to whoever asked. That needs no grant beyond the track's `reply = true`."""
         question, call = self._question, self._caller.call
         assert question is not None
 
@@ -149,7 +148,7 @@ def _brief(result: Any) -> Any:
         return result | {"tasks": [_brief(each) for each in result["tasks"]]}
     if "last_event" not in result:
         return result
-    told = {key: each for key, each in result.items() if each and key not in _UNTOLD}
+    told = {key: each for key, each in result.items() if each and key not in _OMITTED_FIELDS}
     if result.get("side") == "worker" and result.get("input") is not None:
         told["input"] = result["input"]
     return told if result.get("result") is None else told | {"result": result["result"]}

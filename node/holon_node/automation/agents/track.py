@@ -6,12 +6,12 @@ from functools import partial
 
 import trio
 
-from holon_node.automation.agents.agent_loop import Thinker, revived, stored
-from holon_node.automation.agents.budgets import Exhausted, Purse
+from holon_node.automation.agents.agent_loop import AgentLoop, countdown_from_json, countdown_to_json
+from holon_node.automation.agents.budgets import Exhausted, TrackBudget
 from holon_node.automation.agents.conversations import RECEIVED, Question
 from holon_node.automation.agents.model_calls import NoReply, TooLong
 from holon_node.automation.agents.settings import Agent, WrittenAgent
-from holon_node.automation.agents.task_actions import BUILT_IN, TaskAction
+from holon_node.automation.agents.task_tool import BUILT_IN, TaskAction
 from holon_node.automation.workflows import (
     Countdown,
     Done,
@@ -38,7 +38,7 @@ def agent_of(track: Track) -> Agent | None:
 
 
 def withheld_moves(domains: Sequence[str]) -> list[str]:
-    """Of those that `serves` grants. A model that completed the task itself would skip its check."""
+    """The grants of `serves` that an agent does not get: completing a task itself would skip its check."""
     return [f"task.complete:{domain}" for domain in domains]
 
 
@@ -57,38 +57,38 @@ async def _work(actions: Sequence[TaskAction], turn: Turn) -> Done | Failed | Su
         return Done()  # another agent's "working on it" or "I failed" is not worth a model's time
     granted, withheld = turn.caller.granted, set(withheld_moves(turn.group.serves))
     turn = replace(turn, caller=replace(turn.caller, granted=lambda scope: set(granted(scope)) - withheld))
-    purse = Purse(turn.caller.call, turn.variables["run"]["id"], turn.track.name, turn.setting.budget)
-    thinker = Thinker(turn, purse, actions)
+    budget = TrackBudget(turn.caller.call, turn.variables["run"]["id"], turn.track.name, turn.setting.budget)
+    loop = AgentLoop(turn, budget, actions)
     try:
-        ending = await _in_time(turn, purse, thinker)
+        ending = await _within_time_limits(turn, budget, loop)
     except Exhausted as error:
-        await purse.report(error)
+        await budget.report(error)
         ending = Failed("budget", str(error))
     except (NoReply, TooLong) as error:
         ending = Failed("model", str(error))
-    await purse.close()
+    await budget.close()
     return ending
 
 
-async def _in_time(turn: Turn, purse: Purse, thinker: Thinker) -> Done | Failed | Suspended:
-    scope, transcript, meter = turn.caller.call.scope(), thinker.transcript, purse.tightest_on_time()
+async def _within_time_limits(turn: Turn, budget: TrackBudget, loop: AgentLoop) -> Done | Failed | Suspended:
+    scope, transcript, meter = turn.caller.call.scope(), loop.transcript, budget.tightest_on_time()
     timed_out = Failed("timeout", f"It reached its time limit of {turn.track.timeout}.")
-    if is_over(scope, revived(transcript.limit)):
+    if is_over(scope, countdown_from_json(transcript.limit)):
         transcript.limit = None  # a retry has its time afresh
         if turn.woken is not None:
-            await thinker.keep()
+            await loop.keep()
             return timed_out
     if turn.track.timeout is not None and transcript.limit is None:
-        transcript.limit = stored(Countdown.start(scope, duration_ms(turn.track.timeout)))
-    limit = revived(transcript.limit)
+        transcript.limit = countdown_to_json(Countdown.start(scope, duration_ms(turn.track.timeout)))
+    limit = countdown_from_json(transcript.limit)
     budget_ms = meter.left()["time"]
     timeout_ms = float("inf") if limit is None else limit.left_ms(scope)
     with trio.move_on_after(max(0, min(budget_ms, timeout_ms)) / 1000):
         await trio.lowlevel.checkpoint()
-        ending = await thinker.work()
+        ending = await loop.work()
         if isinstance(ending, Failed):  # a retry goes on from here, with its tries afresh
             transcript.stumbles = transcript.rejections = 0
-            await thinker.keep()
+            await loop.keep()
         return ending
     if budget_ms < timeout_ms:
         raise Exhausted(meter, "time")

@@ -14,7 +14,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.types import CONNECTION_CLOSED
 
 from holon_node.automation.mcp.settings import Server
-from holon_node.automation.sandbox import Failed, Offered
+from holon_node.automation.sandbox import Failed, ServerFunction
 from holon_node.core.atomic_files import scratch_folder
 
 PAGES = 50
@@ -34,7 +34,7 @@ class Session:
     def doc(self) -> str:
         return self._client.instructions or "An MCP server."
 
-    async def offered(self) -> list[Offered]:
+    async def offered(self) -> list[ServerFunction]:
         tools, cursor = [], None
         for _ in range(PAGES):
             page = await self._client.list_tools(cursor=cursor)
@@ -42,14 +42,14 @@ class Session:
             if not (cursor := page.next_cursor):
                 break
         return [
-            Offered(
+            ServerFunction(
                 each.name, each.description or "", self._effect(each), each.input_schema, each.output_schema
             )
             for each in tools
         ]
 
     def _effect(self, tool: Any) -> Any:
-        """Hints are the server's own word, and recovery would repeat a call on the strength of them."""
+        """A server's hints count only if the owner trusts them, since recovery would repeat calls on them."""
         if (hints := tool.annotations) is None or not self._settings.trust_hints:
             return "once"
         return "read" if hints.read_only_hint else "idempotent" if hints.idempotent_hint else "once"
@@ -71,9 +71,9 @@ class Session:
 
 @asynccontextmanager
 async def connect(
-    settings: Server, values: dict[str, str], heard: Callable[[bytes], None]
+    settings: Server, values: dict[str, str], on_stderr: Callable[[bytes], None]
 ) -> AsyncIterator[Session]:
-    """`values` are its environment or its headers. `heard` gets what a program writes to stderr."""
+    """`values` are its environment or its headers. `on_stderr` gets what a program writes to stderr."""
     async with AsyncExitStack() as stack:
         if settings.url is not None:
             timeout = httpx2.Timeout(None, connect=30)
@@ -85,17 +85,17 @@ async def connect(
             program, *arguments = settings.command or ()
             folder = await stack.enter_async_context(scratch_folder("holon-mcp-"))
             server = StdioServerParameters(command=program, args=arguments, env=values, cwd=folder)
-            transport = stdio_client(server, await stack.enter_async_context(_pipe_to(heard)))
+            transport = stdio_client(server, await stack.enter_async_context(_pipe_to(on_stderr)))
         yield Session(await stack.enter_async_context(Client(transport, cache=None)), settings)
 
 
 @asynccontextmanager
-async def _pipe_to(heard: Callable[[bytes], None]) -> AsyncIterator[Any]:
+async def _pipe_to(on_stderr: Callable[[bytes], None]) -> AsyncIterator[Any]:
     reading, writing = os.pipe()
 
     async def listen() -> None:
         async for chunk in stream:
-            heard(chunk)
+            on_stderr(chunk)
 
     async with trio.lowlevel.FdStream(reading) as stream, trio.open_nursery() as nursery:
         nursery.start_soon(listen)
@@ -105,4 +105,4 @@ async def _pipe_to(heard: Callable[[bytes], None]) -> AsyncIterator[Any]:
             finally:
                 nursery.cancel_scope.cancel()
                 with suppress(BlockingIOError):  # its last words, which say why it ended
-                    heard(os.read(reading, 65_536))
+                    on_stderr(os.read(reading, 65_536))

@@ -1,4 +1,4 @@
-"""The node's tie to one server. It connects when it is needed, and lets go when it has been idle."""
+"""The node's connections to MCP servers. Each connects when it is needed, and disconnects when idle."""
 
 from functools import partial
 from typing import Any
@@ -6,15 +6,16 @@ from typing import Any
 import trio
 from pydantic_core import to_json
 
-from holon_node.automation.mcp.settings import Server
-from holon_node.automation.sandbox import Catalogue, Inserter, bridges, records
+from holon_node.automation.mcp.settings import SECTION, Server
+from holon_node.automation.sandbox import Catalogue, SecretInserter, State, bridges, records
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.extras import import_with
 from holon_node.core.operations import Call
+from holon_node.core.runtime import Runtime
 from holon_node.core.setting_types import Secret
-from holon_node.core.steps import Entry
+from holon_node.core.steps import NODE, Entry, Scope
 
 IDLE_S = 600.0
 FIRST_RETRY_S = 5.0
@@ -24,17 +25,17 @@ RESULT_BYTES = 4 * 1024 * 1024
 _STDERR_BYTES = 20_000
 
 
-class Link:
+class ServerConnection:
     def __init__(self, call: Call, name: str, settings: Server) -> None:
         self.settings = settings
-        self.life = trio.CancelScope()
+        self.cancel_scope = trio.CancelScope()
         self.problem: str | None = None
         self.session: Any = None
         self._call = call
         self._name = name
         self._timeout_s = duration_ms(settings.timeout) / 1000
         self._catalogue = Catalogue("", ())
-        self._secrets = Inserter(settings.origin)
+        self._secrets = SecretInserter(settings.origin)
         self._stderr = b""
         self._wanted = trio.Event()
         self._attempted = trio.Event()
@@ -46,9 +47,9 @@ class Link:
 
     async def run(self) -> None:
         try:
-            with self.life:
+            with self.cancel_scope:
                 while True:
-                    # Until its tools are known, no code could find them in order to want it.
+                    # Until its tools are listed no code can call one, so the first connection is not lazy.
                     if records.manifest_of(self._call.scope(), self._name).doc:
                         await self._wanted.wait()
                     elif self._failures:
@@ -60,7 +61,7 @@ class Link:
         except HolonError:  # it was taken out of the configuration a moment ago
             pass
         finally:
-            self.life.cancel()
+            self.cancel_scope.cancel()
             self._attempted.set()
 
     async def _serve(self) -> None:
@@ -68,7 +69,7 @@ class Link:
         try:
             client = await import_with("mcp", "holon_node.automation.mcp.client")
             with trio.fail_after(self._timeout_s) as starting:
-                async with client.connect(self.settings, self._values(), self._heard) as session:
+                async with client.connect(self.settings, self._values(), self._keep_stderr) as session:
                     await self._list(session)
                     starting.deadline = float("inf")
                     self.session, self.problem, self._failures = session, None, 0
@@ -109,7 +110,7 @@ class Link:
             {"authorization": f"Bearer {revealed(self.settings.key)}"} if self.settings.key else {}
         )
 
-    def _heard(self, chunk: bytes) -> None:
+    def _keep_stderr(self, chunk: bytes) -> None:
         self._stderr = (self._stderr + chunk)[-_STDERR_BYTES:]
 
     def _explained(self, error: BaseException) -> str:
@@ -134,7 +135,7 @@ class Link:
         entry = Entry("plugin.failed", data, (*records.STREAMS, history.ALERTS))
         try:
             await self._call.decide(partial(history.record, entry=entry))
-        except HolonError:  # `doctor` still tells
+        except HolonError:  # `doctor` still reports it
             return
 
     async def _list(self, session: Any) -> None:
@@ -147,7 +148,7 @@ class Link:
     async def prepare(self, function: str) -> None:
         if self.session is not None and function not in self._catalogue and not self._calls:
             self._drop()  # it may have gained the tool since
-        if self.session is None and not self.life.cancel_called:
+        if self.session is None and not self.cancel_scope.cancel_called:
             attempted = self._attempted
             self._wanted.set()
             self._waiting += 1
@@ -167,7 +168,7 @@ class Link:
         self._broken.set()
 
     async def call(self, function: str, arguments: dict[str, Any]) -> Any:
-        if self.session is None:  # it was let go while the call was being recorded
+        if self.session is None:  # it disconnected while the call was being recorded
             await self.prepare(function)
         if (session := self.session) is None or function not in self._catalogue:
             raise HolonError("unreachable", f"The MCP server {self._name} has just gone.", "Try again.")
@@ -199,7 +200,51 @@ class Link:
         return _hidden(result, self._secrets)
 
 
-def _hidden(value: Any, secrets: Inserter) -> Any:
+class ServerConnections:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self.all: dict[tuple[str, str], ServerConnection] = {}
+        self.nursery: trio.Nursery | None = None
+
+    def reconcile(self, holon_id: str, *, leaving: bool = False) -> None:
+        """Makes the connections match `[mcp]`. A held holon has none: another copy may be at work."""
+        if self.nursery is None:
+            return
+        scope = None if leaving else Scope(self._runtime, self._runtime.view, holon_id)
+        wanted = (
+            SECTION.of(scope).named if scope and scope.holon.hold is None and bridges.installed(scope) else {}
+        )
+        for key, connection in list(self.all.items()):
+            if key[0] == holon_id and wanted.get(key[1]) != connection.settings:
+                self.all.pop(key).cancel_scope.cancel()
+        for name, settings in wanted.items():
+            if (holon_id, name) not in self.all:
+                connection = self.all[holon_id, name] = ServerConnection(
+                    Call(self._runtime, holon_id, NODE), name, settings
+                )
+                self.nursery.start_soon(connection.run)
+
+    def _connection(self, holon_id: str, name: str) -> ServerConnection:
+        if (connection := self.all.get((holon_id, name))) is None:
+            raise HolonError("refused", f"The MCP server {name} is not used while its holon is held.")
+        return connection
+
+    async def prepare(self, holon_id: str, name: str, function: str) -> None:
+        await self._connection(holon_id, name).prepare(function)
+
+    async def call(self, holon_id: str, name: str, function: str, arguments: dict[str, Any]) -> Any:
+        return await self._connection(holon_id, name).call(function, arguments)
+
+    def health(self, holon_id: str, name: str) -> tuple[State, str | None]:
+        if (connection := self.all.get((holon_id, name))) is None:
+            return "idle", None
+        return (
+            "running" if connection.session else "restarting" if connection.problem else "idle",
+            connection.problem,
+        )
+
+
+def _hidden(value: Any, secrets: SecretInserter) -> Any:
     if isinstance(value, dict):
         return {secrets.hide_text(key): _hidden(each, secrets) for key, each in value.items()}
     if isinstance(value, list):

@@ -47,9 +47,8 @@ class Server(Strict):
         elif self.key or self.headers:
             raise ValueError("key and headers go with url; a command takes env")
         for name, value in (self.env | self.headers).items():
-            if isinstance(value, str) and _CREDENTIAL.fullmatch(
-                name
-            ):  # it would enter the history and exports
+            # A credential in the file would enter the history and exports.
+            if isinstance(value, str) and _CREDENTIAL.fullmatch(name):
                 fix = f'run `holon-node secret set {name}`, and write {{ secret = "{name}" }}'
                 raise ValueError(f"keep {name} out of the file: {fix}")
         return self

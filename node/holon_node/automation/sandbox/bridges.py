@@ -1,4 +1,4 @@
-"""Plugins that are not guests. A feature above serves them, and code finds and calls them like any other."""
+"""Plugins that run outside the sandbox, as MCP servers do. Code finds and calls them like any other."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ FUNCTIONS = 100
 
 
 @dataclass(frozen=True)
-class Offered:
+class ServerFunction:
     """A function as its own server describes it."""
 
     name: str
@@ -60,8 +60,8 @@ async def call(bridge: Bridge, scope: Scope, name: str, function: str, arguments
 class Catalogue:
     """A server's functions, under names that Python can write."""
 
-    def __init__(self, doc: str, offered: Sequence[Offered]) -> None:
-        self._originals: dict[str, tuple[Offered, dict[str, str]]] = {}
+    def __init__(self, doc: str, offered: Sequence[ServerFunction]) -> None:
+        self._originals: dict[str, tuple[ServerFunction, dict[str, str]]] = {}
         functions: list[Function] = []
         for each in offered[:FUNCTIONS]:
             name = foreign.identifier(each.name, self._originals)

@@ -1,4 +1,7 @@
-"""The most that any code of a holon may do, whatever its groups say. One that code made has such a limit."""
+"""A ceiling is the most that any code of a holon may do, whatever its groups are granted.
+
+A holon that code created has one, so that code cannot gain a permission by creating a holon that has it.
+"""
 
 from collections.abc import Collection, Iterable
 from pathlib import PurePath
@@ -13,8 +16,8 @@ from holon_protocol.values import Items, Value
 
 
 class Ceiling(Value):
-    most: Items[str]
-    given: Items[str] = ()  # to each of its groups, beside their own
+    most: Items[str]  # the grants that its code may hold
+    given: Items[str] = ()  # grants that each of its groups gets, beside their own
     plugins_of: str | None = None  # the holon whose plugins it calls, having none itself
 
 
@@ -22,6 +25,7 @@ CEILINGS = table_of("ceilings", Ceiling)
 
 
 def includes(wide: str, narrow: str) -> bool:
+    """Whether the first grant allows all that the second does."""
     (family, _, outer), (permission, _, inner) = wide.partition(":"), narrow.partition(":")
     if not covers((family,), permission):
         return False
@@ -41,6 +45,7 @@ def _leaves(grants: Iterable[str]) -> list[str]:
 
 
 def common(some: Collection[str], others: Collection[str]) -> list[str]:
+    """The intersection of two sets of grants."""
     first, second = _leaves(some), _leaves(others)
     both = [each for each in first if any(includes(wide, each) for wide in others)]
     both += [each for each in second if any(includes(wide, each) for wide in some)]
@@ -48,6 +53,7 @@ def common(some: Collection[str], others: Collection[str]) -> list[str]:
 
 
 def beyond(wanted: Collection[str], held: Collection[str]) -> list[str]:
+    """The wanted grants that those held do not include."""
     return [
         each for each in wanted if not all(any(includes(w, leaf) for w in held) for leaf in _leaves([each]))
     ]
@@ -68,9 +74,9 @@ def under_ceiling(scope: Scope, source: str, granted: Collection[str]) -> Collec
 
 
 def lift(step: Step, changes: Iterable[dict[str, Any]]) -> None:
-    """Once the owner has applied a configuration, its grants are the owner's word.
+    """Removes the ceiling when the owner applies a configuration, since its grants are then the owner's.
 
-    So none that was withheld may be left in it, where an edit of something else would grant it unseen.
+    It refuses one that still lists a withheld grant, or an unrelated edit would give that grant unnoticed.
     """
     if (ceiling := step.get(CEILINGS)) is None or (config := step.get(CONFIGS)) is None:
         return

@@ -1,4 +1,4 @@
-"""RunCode, and calling one function of a plugin."""
+"""Runs a piece of code in a fresh instance, or calls one function of a plugin, and reports the outcome."""
 
 import json
 from collections.abc import Awaitable, Mapping
@@ -89,7 +89,9 @@ async def _outcome(work: Awaitable[Any], usage: Usage) -> Outcome:
 
 def _owner(call: Call, granted: frozenset[str]) -> Caller:
     how = "Run it with --may {grant}"
-    return Caller(call=call, name="this code", keeper="owner", granted=lambda _: granted, how_to_grant=how)
+    return Caller(
+        call=call, name="this code", saved_namespace="owner", granted=lambda _: granted, how_to_grant=how
+    )
 
 
 @procedure("code")

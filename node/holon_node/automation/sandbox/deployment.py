@@ -82,7 +82,7 @@ async def add(
         name = name or plugin_name(path.stem)
     except ValueError as error:
         raise HolonError("invalid", f"{error}.", "Rename the file, or give --name.") from None
-    with _explained(call, name):
+    with _explaining_failure(call, name):
         plugin_file = PluginFile(name, KINDS[path.suffix.lower()], content)
     if sha256 not in (None, plugin_file.sha256):
         problem = f"{path.name} has the SHA-256 {plugin_file.sha256}, and not the one that was given."
@@ -140,7 +140,7 @@ async def _deploy(
     back: bool = False,
 ) -> Deployed:
     records.check_is_guest(call.scope(), name)
-    with _explained(call, name):  # before its turn, so that no call waits for a compile
+    with _explaining_failure(call, name):  # before its turn, so that no call waits for a compile
         await call.runtime.part(Engine).sandbox.prepare(choose()[0])
     mounts = call.runtime.part(Mounts)
     mount = await mounts.mount(call.holon_id, name)
@@ -149,7 +149,7 @@ async def _deploy(
         (file, origin), usage = choose(), Usage()
         instance = await mount.load(file, usage)
         try:
-            manifest = with_grants_read(instance.plugin.manifest)
+            manifest = with_parsed_grants(instance.plugin.manifest)
             started = await _try_start(mount, instance, usage)
             change = await call.decide(partial(record, file, manifest, origin, given, back))
         except BaseException:
@@ -163,7 +163,7 @@ async def _deploy(
         return Deployed(**dict(plugin_reports.report(call.scope(), name)), change=change)
 
     try:
-        with _explained(call, name):
+        with _explaining_failure(call, name):
             return await mount.in_turn(swap, bounded=False)
     finally:
         mounts.drop_if_unused(mount)
@@ -187,7 +187,7 @@ async def _try_start(mount: Mount, instance: Instance, usage: Usage) -> bool:
     return True
 
 
-def with_grants_read(manifest: Manifest) -> Manifest:
+def with_parsed_grants(manifest: Manifest) -> Manifest:
     try:
         needs = tuple(each.model_copy(update={"grant": parse_grant(each.grant)}) for each in manifest.needs)
     except ValueError as error:
@@ -196,7 +196,7 @@ def with_grants_read(manifest: Manifest) -> Manifest:
 
 
 @contextmanager
-def _explained(call: Call, name: str) -> Iterator[None]:
+def _explaining_failure(call: Call, name: str) -> Iterator[None]:
     try:
         yield
     except Failure as failure:
@@ -252,11 +252,11 @@ async def remove(call: Call, name: PluginName, *, forget: bool = False) -> Remov
 
     What it saved is kept for a later plugin of the same name, unless `forget` says otherwise.
     """
-    keeper = f"plugin:{name}"
+    namespace = f"plugin:{name}"
 
     def decide(step: Step) -> Removed:
         records.check_is_guest(step, name)
-        if not (forget and saved.kept_by(step, keeper).keys) or records.get(step, name):
+        if not (forget and saved.totals_of(step, namespace).keys) or records.get(step, name):
             installed = records.find(step, name)
             _keep_versions(step, name, installed.versions, ())
             step.put(records.MANIFESTS, name.encode(), None)
@@ -265,8 +265,8 @@ async def remove(call: Call, name: PluginName, *, forget: bool = False) -> Remov
             data = {"name": name, "sha256": installed.current.sha256, "forgotten": forget}
             history.record(step, Entry("plugin.removed", data, STREAMS))
         if forget:
-            saved.forget(step, keeper)
-        return Removed(name=name, saved_keys=saved.kept_by(step, keeper).keys)
+            saved.forget(step, namespace)
+        return Removed(name=name, saved_keys=saved.totals_of(step, namespace).keys)
 
     mounts = call.runtime.part(Mounts)
     mount = await mounts.mount(call.holon_id, name)

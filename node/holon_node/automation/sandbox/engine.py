@@ -1,4 +1,4 @@
-"""The node's one sandbox."""
+"""The WebAssembly sandbox that all of a node's holons share."""
 
 from holon_node.automation.sandbox.settings import cache_folder
 from holon_node.core.operations import EXPOSED

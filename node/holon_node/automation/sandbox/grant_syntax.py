@@ -1,4 +1,4 @@
-"""How a grant to code is written, `PERMISSION` or `PERMISSION:SCOPE`, and its one spelling."""
+"""How a grant to code is written, `PERMISSION` or `PERMISSION:SCOPE`, and what it covers."""
 
 import ipaddress
 import os
@@ -35,7 +35,7 @@ def covers(granted: Collection[str], permission: str, scope: str | None = None) 
 
 
 def scopes(granted: Collection[str], permission: str) -> list[str]:
-    """Those that the permission, or one above it, is granted for."""
+    """The scopes for which the permission, or one above it, is granted."""
     split = (each.partition(":") for each in granted)
     return [scope for name, _, scope in split if scope and covers((name,), permission)]
 
@@ -48,7 +48,7 @@ def endpoint(host: str, port: int) -> str:
 
 
 def own_endpoint(host: str, port: int) -> str:
-    """A name could come to mean a wider address than the one that was granted."""
+    """An address to listen on. A host name is refused, since it could later resolve to a wider address."""
     try:
         address = ipaddress.ip_address(host.strip("[]"))
     except ValueError:
@@ -110,7 +110,7 @@ def _configurable(typed: str) -> str:
     return typed
 
 
-# Each with how its scope is read, and an example if it must have one.
+# By permission: its scope's parser, and an example if the scope is required. Operations declare their own.
 _SCOPED: dict[str, tuple[Callable[[str], str], str]] = {
     "configure": (_configurable, ""),
     "http": (_origin, "http:https://example.org"),
@@ -159,7 +159,7 @@ def _names_a_thing(permission: str) -> bool:
 
 
 def parse_grant(typed: str) -> str:
-    """Raises ValueError."""
+    """Returns the grant's canonical spelling, or raises ValueError."""
     permission, colon, scope = (part.strip() for part in typed.partition(":"))
     if permission in _PORTS and scope.startswith("//"):  # a bare URL can mean only one thing
         permission, scope = "http", typed.strip()

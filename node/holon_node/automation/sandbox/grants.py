@@ -17,12 +17,12 @@ from holon_node.core.tables import table_of
 from holon_protocol.values import Items, Value
 
 
-class _Held(Value):
+class _Grants(Value):
     granted: Items[str] = ()
-    declined: Items[str] = ()  # so that a no is not asked about again
+    declined: Items[str] = ()  # so that the owner is not asked for these again
 
 
-HELD = table_of("sandbox_grants", _Held)
+HELD = table_of("sandbox_grants", _Grants)
 
 
 class Requested(Report):
@@ -37,12 +37,12 @@ class Standing(Report):
     requested: tuple[Requested, ...]
 
 
-def _held(scope: Scope, holder: str) -> _Held:
-    return scope.get(HELD, holder.encode()) or _Held()
+def _grants_of(scope: Scope, holder: str) -> _Grants:
+    return scope.get(HELD, holder.encode()) or _Grants()
 
 
 def _kind(holder: str) -> str:
-    """One for each holder, so that a plugin that asks for too much crowds out no other."""
+    """Each holder has its own kind of request, so that one plugin's requests cannot crowd out others."""
     return f"grant:{holder}"
 
 
@@ -51,7 +51,7 @@ def topic(holon_id: str, holder: str) -> tuple[str, str, str]:
 
 
 def granted_to(scope: Scope, holder: str) -> tuple[str, ...]:
-    return _held(scope, holder).granted
+    return _grants_of(scope, holder).granted
 
 
 def standing(scope: Scope, holder: str) -> Standing:
@@ -66,11 +66,11 @@ def _included(granted: Collection[str], grant: str) -> bool:
 
 
 def is_declined(scope: Scope, holder: str, grant: str) -> bool:
-    return grant in _held(scope, holder).declined
+    return grant in _grants_of(scope, holder).declined
 
 
 def is_new_request(scope: Scope, holder: str, grant: str) -> bool:
-    held = _held(scope, holder)
+    held = _grants_of(scope, holder)
     answered = grant in held.declined or _included(held.granted, grant)
     return not answered and not approvals.is_waiting(scope, _kind(holder), grant)
 
@@ -82,7 +82,7 @@ def request(step: Step, holder: str, grant: str, why: str = "") -> None:
 
 
 def give(step: Step, holder: str, grants: Iterable[str], *, unless_declined: bool = False) -> None:
-    held = _held(step, holder)
+    held = _grants_of(step, holder)
     skipped = held.granted + (held.declined if unless_declined else ())
     new = tuple(each for each in dict.fromkeys(grants) if each not in skipped)
     if not new:
@@ -91,10 +91,10 @@ def give(step: Step, holder: str, grants: Iterable[str], *, unless_declined: boo
     if len(granted := held.granted + new) > GRANTS:
         raise HolonError("refused", f"{holder} may hold {GRANTS} grants.", "Revoke some first.")
     declined = tuple(each for each in held.declined if each not in new)
-    _change(step, holder, _Held(granted=granted, declined=declined), "grant.given", new)
+    _change(step, holder, _Grants(granted=granted, declined=declined), "grant.given", new)
 
 
-def _change(step: Step, holder: str, held: _Held, event_type: str, grants: Collection[str]) -> None:
+def _change(step: Step, holder: str, held: _Grants, event_type: str, grants: Collection[str]) -> None:
     step.put(HELD, holder.encode(), held)
     for each in approvals.waiting(step, _kind(holder)):
         if each.subject in grants or _included(held.granted, each.subject):
@@ -137,7 +137,7 @@ def grant(step: Step, plugin: HolderName, grants: Grants) -> Standing:
 @command("revoke")
 def revoke(step: Step, plugin: HolderName, grants: Grants) -> Standing:
     """Takes grants away, or declines requests. The plugin does not ask for these again."""
-    before, held = _known(step, plugin), _held(step, plugin)
+    before, held = _known(step, plugin), _grants_of(step, plugin)
     kept = tuple(each for each in held.granted if each not in grants)
     for each in grants:
         if wider := [other for other in kept if _included((other,), each)]:
@@ -147,5 +147,5 @@ def revoke(step: Step, plugin: HolderName, grants: Grants) -> Standing:
             fix = f"`holon-node grants {plugin}` lists what it has."
             raise HolonError("unknown", f"{plugin} neither has nor asks for {quoted(each)}.", fix)
     declined = tuple(dict.fromkeys((*held.declined, *grants)))[-GRANTS:]
-    _change(step, plugin, _Held(granted=kept, declined=declined), "grant.revoked", grants)
+    _change(step, plugin, _Grants(granted=kept, declined=declined), "grant.revoked", grants)
     return standing(step, plugin)

@@ -16,7 +16,7 @@ from holon_node.core.damage import Damaged, retry_on_damage
 from holon_node.core.errors import HolonError, unwrapped
 from holon_plugins import Failure, Handler, Manifest, Usage
 
-# Of a core, for all of one plugin's handlers together. They may run ahead of it by BURST_S of waiting.
+# The share of one CPU core that a plugin's handlers may use together. A pause under BURST_S is put off.
 SHARE = 0.2
 BURST_S = 1.0
 
@@ -120,7 +120,7 @@ async def _deliver_timers(mount: Mount, handler: Handler) -> None:
             await call.runtime.signals.wait(timers.topic(call.holon_id, mount.name), _granted_topic(mount))
             continue
         done = partial(timers.handled, plugin=mount.name, timer=due)
-        # A timer whose handler failed is spent too, or it would block those behind it.
+        # A timer whose handler failed is removed too, or it would block those behind it.
         if (went_well := await _wake(mount, handler, {"name": due.name}, failures)) is not None:
             failures = 0 if went_well else failures + 1
             try:
@@ -129,7 +129,7 @@ async def _deliver_timers(mount: Mount, handler: Handler) -> None:
                 await trio.sleep(_RETRY_S)
 
 
-async def pump(mount: Mount, instance: Instance, number: int, connection: Connection) -> None:
+async def deliver_data(mount: Mount, instance: Instance, number: int, connection: Connection) -> None:
     """Reads only as fast as the handler takes it, so a fast sender fills no queue here."""
     handler = instance.plugin.manifest.handler("data")
     assert handler is not None

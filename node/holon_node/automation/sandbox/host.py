@@ -1,4 +1,4 @@
-"""Answers a guest's calls: finds the function, checks the arguments, and words the error."""
+"""Answers a guest's calls: finds the function, checks the arguments, and turns errors into refusals."""
 
 import inspect
 import logging
@@ -40,7 +40,7 @@ async def functions(caller: Caller, prefix: str = "") -> list[dict[str, Any]]:
     ]
     own = (*plugins.CAPABILITIES, *(timers.CAPABILITIES if caller.holds("timers") else ()))
     found += [_described(each, each.effect, each.name) for each in own]
-    for plugin in [each.name for each in records.installed(caller.shelf())]:
+    for plugin in [each.name for each in records.installed(caller.plugin_scope())]:
         found += [plugins.described(plugin, each) for each in plugins.callable_functions(caller, plugin)]
     return [each for each in found if not prefix or f"{each['name']}.".startswith(f"{prefix}.")]
 

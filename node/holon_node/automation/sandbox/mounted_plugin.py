@@ -16,7 +16,7 @@ from holon_node.automation.sandbox import grants, records
 from holon_node.automation.sandbox.engine import Engine
 from holon_node.automation.sandbox.host import CallPlugin, host_for
 from holon_node.automation.sandbox.open_sockets import Connection, Sockets
-from holon_node.automation.sandbox.policy import CALLS_WHILE_LOADING, Allowance, Caller
+from holon_node.automation.sandbox.policy import CALLS_WHILE_LOADING, Caller, RateLimit
 from holon_node.automation.sandbox.settings import limits_of
 from holon_node.core import history
 from holon_node.core.errors import HolonError
@@ -30,8 +30,8 @@ T = TypeVar("T")
 WAITING = 4096  # calls, for one plugin
 FIRST_BACKOFF_S = 0.5
 LONGEST_BACKOFF_S = 300.0
-CALLS_WAIT_S = 5.0  # for a restart; if it is further off, they are refused
-STEADY_S = 60.0  # an instance that lived this long starts the back-off afresh
+CALLS_WAIT_S = 5.0  # how long calls wait for a restart. If it is further off, they are refused
+HEALTHY_AFTER_S = 60.0  # an instance that lived this long starts the back-off afresh
 OUTPUT_LINES = 50
 
 State = Literal["idle", "running", "restarting"]
@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 
 
 def backoff_s(failures: int) -> float:
-    """The first failure is forgiven at once."""
+    """After its first failure a plugin restarts at once."""
     return 0.0 if failures < 2 else min(FIRST_BACKOFF_S * 2.0 ** min(failures - 2, 20), LONGEST_BACKOFF_S)
 
 
@@ -65,7 +65,7 @@ class Mount:
         name: str,
         nursery: trio.Nursery,
         call_plugin: CallPlugin,
-        pump: Callable[[Mount, Instance, int, Connection], Awaitable[None]],
+        deliver_data: Callable[[Mount, Instance, int, Connection], Awaitable[None]],
     ) -> None:
         self.name = name
         self.call = Call(runtime, holon_id, f"plugin:{name}")
@@ -73,16 +73,15 @@ class Mount:
         self.instance: Instance | None = None
         self.failures = 0  # in a row
         self.restart_at = 0.0
-        self.rested_at = 0.0  # when its handlers will have made up for the CPU that they used
+        self.rested_at = 0.0  # until when its handlers pause, to stay within their share of the CPU
         self.problem: str | None = None
         self.output: deque[str] = deque(maxlen=OUTPUT_LINES)
         self.watching = trio.CancelScope()
         self._call_plugin = call_plugin
-        self._pump = pump
-        self._allowance = Allowance()
-        self._reports = Allowance(
-            at_once=20, per_s=1 / 600
-        )  # a plugin that flaps is never failing "in a row"
+        self._deliver_data = deliver_data
+        self._rate_limit = RateLimit()
+        # A plugin that fails every other time is never failing "in a row", so its reports need a limit too.
+        self._reports = RateLimit(at_once=20, per_s=1 / 600)
         self._turn = trio.Semaphore(1)  # first come, first served
         self._in_line = 0
 
@@ -95,7 +94,10 @@ class Mount:
         return self._in_line > 0
 
     async def in_turn(self, work: Callable[[], Awaitable[T]], *, bounded: bool = True) -> T:
-        """Work that has begun is finished even if its caller goes away: the instance is not the caller's."""
+        """Runs `work` after all that was queued before it.
+
+        Once begun, it finishes even if its caller is cancelled, since other callers share the instance.
+        """
         if bounded and self._in_line >= WAITING:
             raise HolonError("refused", f"{WAITING:,} calls are waiting for {self.name}.", "Try again later.")
         results: list[outcome.Outcome[T]] = []
@@ -131,7 +133,7 @@ class Mount:
             raise HolonError("interrupted", f"The node stopped while {self.name} was working.")
         return results[0].unwrap()
 
-    # What follows is called only in turn.
+    # The methods below are called only through `in_turn`.
 
     async def load(self, file: PluginFile, usage: Usage) -> Instance:
         """A file's top level may only read `saved`, so trying a new version changes nothing."""
@@ -151,7 +153,7 @@ class Mount:
         instance = Instance(await sandbox.load(file, host, limits_of(self.call.scope()), usage))
         instance.sockets.replaces = lambda: self.instance.sockets if self.instance else None
         if instance.plugin.manifest.handler("data"):
-            instance.sockets.watch = partial(self.nursery.start_soon, self._pump, self, instance)
+            instance.sockets.watch = partial(self.nursery.start_soon, self._deliver_data, self, instance)
         return instance
 
     async def begin(self, instance: Instance, usage: Usage) -> None:
@@ -209,7 +211,7 @@ class Mount:
 
     async def end(self, failure: Failure, during: str) -> None:
         assert self.instance is not None
-        if trio.current_time() - self.instance.since >= STEADY_S:
+        if trio.current_time() - self.instance.since >= HEALTHY_AFTER_S:
             self.failures = 0
         self.instance.close()
         self.instance = None
@@ -239,10 +241,10 @@ class Mount:
         self.output.extend(line[:500] for line in usage.output.splitlines()[-OUTPUT_LINES:])
 
     def _caller(self, effect: Effect, **more: Any) -> Caller:
-        return Caller.of_holder(self.call, self.name, effect=effect, allowance=self._allowance, **more)
+        return Caller.of_holder(self.call, self.name, effect=effect, rate_limit=self._rate_limit, **more)
 
     def _host(self, instance: Instance, effect: Effect, by: Caller | None = None) -> Host:
-        """Of its caller, a plugin takes the cause and nothing else."""
+        """A plugin acts with its own grants. From its caller it takes only the causing event."""
         takes_timers = instance.plugin.manifest.handler("timer") is not None
         caller = self._caller(effect, sockets=instance.sockets, takes_timers=takes_timers)
         if by is not None and by.call.cause is not None:

@@ -1,4 +1,4 @@
-"""All of a node's mounted plugins, and the one way to call one."""
+"""All of a node's mounted plugins: the one way to call one, and what happens to them when a holon moves."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,13 +9,15 @@ from typing import Any
 import trio
 
 from holon_node.automation.sandbox import bridges, handler_triggers, records
+from holon_node.automation.sandbox.capabilities import timers
 from holon_node.automation.sandbox.mounted_plugin import Mount
 from holon_node.automation.sandbox.policy import Caller
+from holon_node.core import history
 from holon_node.core.damage import Damaged, retry_on_damage
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Scope
+from holon_node.core.steps import Entry, Scope, Step
 from holon_plugins import Effect, Usage
 
 
@@ -52,7 +54,7 @@ class Mounts:
                 self.watch(self._mounted(holon_id, each.name))
 
     async def mount(self, holon_id: str, name: str) -> Mount:
-        """Costs nothing until it is called or watched."""
+        """Returns the plugin's mount, which loads no instance until it is called or watched."""
         if self._nursery is None:
             await self._serving.wait()
         return self._mounted(holon_id, name)
@@ -61,12 +63,12 @@ class Mounts:
         assert self._nursery is not None
         if (key := (holon_id, name)) not in self.all:
             self.all[key] = Mount(
-                self._runtime, holon_id, name, self._nursery, self.call, handler_triggers.pump
+                self._runtime, holon_id, name, self._nursery, self.call, handler_triggers.deliver_data
             )
         return self.all[key]
 
     def watch(self, mount: Mount) -> None:
-        """Ends the watching of an earlier version, and begins that of the stored one."""
+        """Stops triggering the handlers of an earlier version, and starts on those of the stored one."""
         mount.watching.cancel()
         mount.watching = trio.CancelScope()
         scope = mount.call.scope()
@@ -100,15 +102,14 @@ class Mounts:
             return await mount.invoke(function, arguments, by, usage or Usage())
 
         async def act(effect: Effect) -> Any:
-            mount = await self.mount(caller.shelf().id, plugin)
+            mount = await self.mount(caller.plugin_scope().id, plugin)
             with self._waiting(caller, mount):
                 return await mount.in_turn(partial(work, mount, effect))
 
         if (bridge := bridges.bridge_to(caller.call.scope(), plugin)) is not None:
             caller.require(name)
-            await bridge.prepare(
-                caller.call.holon_id, plugin, function
-            )  # first, so that this is never in doubt
+            # Before the call is journalled, so that a failure to connect never leaves it in doubt.
+            await bridge.prepare(caller.call.holon_id, plugin, function)
             bridged = partial(bridges.call, bridge, caller.call.scope(), plugin, function, arguments)
             return await caller.perform(name, arguments, permitted_effect(), bridged)
         while True:
@@ -138,3 +139,52 @@ class Mounts:
 
 async def run_mounts(runtime: Runtime) -> None:
     await runtime.part(Mounts).run()
+
+
+def _mounts_of(runtime: Runtime, holon_id: str) -> list[Mount]:
+    return [mount for (holon, _), mount in runtime.part(Mounts).all.items() if holon == holon_id]
+
+
+def busy(scope: Scope) -> str | None:
+    return next(
+        (f"the plugin {m.name} is working" for m in _mounts_of(scope.runtime, scope.id) if m.busy), None
+    )
+
+
+def hold(step: Step, entry: Entry) -> None:
+    """A held holon's plugins are stopped. They start again on the node where it settles or recovers."""
+    step.transaction.after_commit((hold, step.id), partial(_stop, step.runtime, step.id, forget=False))
+
+
+def leave(step: Step, entry: Entry) -> None:
+    step.transaction.after_commit((leave, step.id), partial(_stop, step.runtime, step.id, forget=True))
+
+
+def _stop(runtime: Runtime, holon_id: str, *, forget: bool) -> None:
+    for mount in _mounts_of(runtime, holon_id):
+        mount.watching.cancel()
+        mount.nursery.start_soon(_unload, mount)
+        if forget:
+            del runtime.part(Mounts).all[holon_id, mount.name]
+
+
+async def _unload(mount: Mount) -> None:
+    async def unload() -> None:
+        mount.replace_with(None)
+        mount.call.runtime.signals.fire(mount)
+
+    with suppress(HolonError):
+        await mount.in_turn(unload, bounded=False)
+
+
+def settle(step: Step, entry: Entry) -> None:
+    step.transaction.after_commit((settle, step.id), partial(step.runtime.part(Mounts).start, step.id))
+
+
+def recover(step: Step, entry: Entry) -> None:
+    for plugin in list(records.installed(step)):
+        if names := timers.drop_due(step, plugin.name):
+            text = f"The plugin {plugin.name} skips timers that may have fired before: {', '.join(names)}."
+            data = {"name": plugin.name, "timers": names, "text": text}
+            history.record(step, Entry("plugin.timers_skipped", data, (*records.STREAMS, history.ALERTS)))
+    settle(step, entry)

@@ -8,7 +8,7 @@ from itertools import count
 
 import trio
 
-from holon_node.automation.sandbox.secret_insertion import Inserter
+from holon_node.automation.sandbox.secret_insertion import SecretInserter
 from holon_node.core.errors import HolonError
 
 SOCKETS = 8
@@ -25,9 +25,9 @@ class Connection:
         self.socket = opened
         self.watched = watched
         self.permission = permission
-        self.inserter = Inserter(where)
+        self.inserter = SecretInserter(where)
         self._tls: trio.abc.Stream | None = None
-        self._held = b""
+        self._grants_of = b""
 
     async def secure(self, host: str, context: ssl.SSLContext) -> None:
         # Few servers say goodbye in TLS before they hang up, which `https_compatible` forgives.
@@ -50,15 +50,15 @@ class Connection:
         while True:
             with _as_os_error():
                 chunk = await (self._tls.receive_some if self._tls else self.socket.recv)(CHUNK_BYTES)
-            data = self.inserter.hide(self._held + chunk)
+            data = self.inserter.hide(self._grants_of + chunk)
             if self.socket.type == system.SOCK_DGRAM:
                 cut = len(data)
             elif chunk:
                 cut = len(data) - self.inserter.unfinished(data)
             else:
-                self._held = b""
+                self._grants_of = b""
                 return data
-            self._held = data[cut:]
+            self._grants_of = data[cut:]
             if cut:
                 return data[:cut]
 
@@ -73,13 +73,13 @@ def _as_os_error() -> Iterator[None]:
 
 
 class Sockets:
-    """One instance's. `watch` is how a mounted plugin is told of a socket whose data it wants."""
+    """One instance's sockets. `watch` is called with each whose data goes to the plugin's handler."""
 
     def __init__(self, watch: Callable[[int, Connection], None] | None = None) -> None:
         self.watch = watch
         self.open: dict[int, Connection] = {}
         self.numbers = count(1)
-        # Those of the version that this one is about to replace, which still holds its ports.
+        # The sockets of the version that this one is about to replace, which still holds its ports.
         self.replaces: Callable[[], Sockets | None] = lambda: None
 
     def check_room(self, watch: bool) -> None:

@@ -1,4 +1,4 @@
-"""A plugin with its grants, apart from any holon: how one goes into a new holon, and comes out of one."""
+"""A plugin's file with its grants, apart from any holon, as a template installs or exports it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -48,7 +48,7 @@ class Package:
 
 
 @dataclass(frozen=True)
-class Tried:
+class CheckedPackage:
     package: Package
     manifest: Manifest
 
@@ -72,7 +72,7 @@ def of_bundled(name: str) -> Package:
     return Package(bundled()[name])
 
 
-async def try_out(runtime: Runtime, package: Package) -> Tried:
+async def try_out(runtime: Runtime, package: Package) -> CheckedPackage:
     """Loads it with no authority at all. This works on a stopped node too."""
 
     async def host(name: str, arguments: dict[str, Any]) -> Any:
@@ -85,7 +85,7 @@ async def try_out(runtime: Runtime, package: Package) -> Tried:
     try:
         plugin = await runtime.part(Engine).sandbox.load(package.file, host, Limits(), Usage())
         plugin.close()
-        return Tried(package, deployment.with_grants_read(plugin.manifest))
+        return CheckedPackage(package, deployment.with_parsed_grants(plugin.manifest))
     except Failure as failure:
         problem = (
             f"The plugin {package.name} was not accepted.\n{failure.traceback.strip() or failure.message}"
@@ -93,14 +93,14 @@ async def try_out(runtime: Runtime, package: Package) -> Tried:
         raise HolonError("invalid", problem, "Nothing was made.") from None
 
 
-def install(step: Step, tried: Tried) -> None:
+def install(step: Step, tried: CheckedPackage) -> None:
     package = tried.package
     origin = ("bundled:" if package.is_bundled else "") + package.file_name
     deployment.record(package.file, tried.manifest, origin, list(package.grants), False, step)
 
 
 async def start(runtime: Runtime, holon_id: str) -> None:
-    """Sets going the handlers of what was installed. A stopped node does that when it starts."""
+    """Starts the handlers of the installed plugins. A stopped node does that when it starts."""
     if runtime.network is not None:
         mounts = runtime.part(Mounts)
         for each in list(records.installed(Scope(runtime, runtime.view, holon_id))):

@@ -57,7 +57,7 @@ class Plugin(Report):
 def report(scope: Scope, name: str) -> Plugin:
     installed, manifest = records.find(scope, name), records.manifest_of(scope, name)
     mount = scope.runtime.part(Mounts).all.get((scope.id, name))
-    standing, kept = grants.standing(scope, name), saved.kept_by(scope, f"plugin:{name}")
+    standing, kept = grants.standing(scope, name), saved.totals_of(scope, f"plugin:{name}")
     state, problem = (mount.state, mount.problem) if mount else ("idle", None)
     if (bridge := bridges.bridge_to(scope, name)) is not None:
         state, problem = bridge.health(scope.id, name)

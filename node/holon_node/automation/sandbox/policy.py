@@ -49,19 +49,19 @@ AroundOnce = Callable[[str, dict[str, Any], Act], Awaitable[Any]]
 
 
 def hashed(**contents: bytes) -> dict[str, str]:
-    """For a call's record, so that one with other content is never taken for it. Content can be private."""
+    """For a call's record, which must tell two contents apart without storing what may be private."""
     return {name: f"sha256:{sha256(each).hexdigest()[:16]}" for name, each in contents.items() if each}
 
 
 class Denied(HolonError):
-    """`wanted` is the grant that would allow it, if there is one."""
+    """The caller may not make a call. `wanted` is the grant that would allow it, if there is one."""
 
     def __init__(self, problem: str, fix: str = "", *, wanted: str | None = None) -> None:
         super().__init__("refused", problem, fix)
         self.wanted = wanted
 
 
-class Allowance:
+class RateLimit:
     """A token bucket for the events that one run, or one plugin, may record."""
 
     def __init__(self, at_once: int = EVENTS_AT_ONCE, per_s: float = EVENTS_PER_S) -> None:
@@ -86,24 +86,24 @@ class Caller:
 
     call: Call  # its holon, and the source and cause of what it records
     name: str  # what errors call it
-    keeper: str  # whose `saved` it sees
-    granted: Callable[[Scope], Collection[str]]  # asked again on every call
+    saved_namespace: str  # whose `saved` values it sees
+    granted: Callable[[Scope], Collection[str]]  # returns its grants, and is asked on every call
     how_to_grant: str  # the next step after a denial, with {grant} in it
     holder: str | None = None  # a plugin's name; a denial then leaves a request for the owner
-    effect: Effect = "once"  # the most that it has declared
+    effect: Effect = "once"  # the strongest effect that it declared
     around_once: AroundOnce | None = None
     around_saved: AroundOnce | None = None  # the same, for each read and change of `saved`
-    takes_timers: bool = False  # it has a handler for them
-    allowance: Allowance = field(default_factory=Allowance)
+    takes_timers: bool = False  # it is a plugin with a timer handler
+    rate_limit: RateLimit = field(default_factory=RateLimit)
     sockets: Sockets | None = None
-    elsewhere: workspaces.Workspace | None = None  # in place of its holon's workspace
+    other_workspace: workspaces.Workspace | None = None  # in place of its holon's workspace
 
     @classmethod
     def of_holder(cls, call: Call, holder: str, **more: Any) -> Self:
         return cls(
             call=call,
             name=holder,
-            keeper=f"plugin:{holder}",
+            saved_namespace=f"plugin:{holder}",
             granted=lambda scope: grants.granted_to(scope, holder),
             how_to_grant=f"Its owner can allow it with: holon-node grant {holder} {{grant}}",
             holder=holder,
@@ -112,10 +112,10 @@ class Caller:
 
     def grants(self) -> Collection[str]:
         scope = self.call.scope()
-        source = self.call.source if self.holder is None else self.keeper
+        source = self.call.source if self.holder is None else self.saved_namespace
         return ceilings.under_ceiling(scope, source, self.granted(scope))
 
-    def shelf(self) -> Scope:
+    def plugin_scope(self) -> Scope:
         """The holon whose plugins it calls: its own, or for a child its parent."""
         scope = self.call.scope()
         lender = (ceiling := scope.get(ceilings.CEILINGS)) and ceiling.plugins_of
@@ -129,7 +129,7 @@ class Caller:
 
     @property
     def workspace(self) -> workspaces.Workspace | None:
-        return self.elsewhere or workspaces.of(self.call.scope())
+        return self.other_workspace or workspaces.of(self.call.scope())
 
     def holds(self, permission: str, scope: str | None = None) -> bool:
         return covers(self.grants(), permission, scope)
@@ -171,7 +171,7 @@ class Caller:
             await self.call.decide(lambda step: grants.request(step, holder, grant))
 
     def check_may_change(self, name: str) -> None:
-        """Recovery repeats a `read` without asking, so the host enforces it where it can tell."""
+        """Recovery repeats a `read` call freely, so a function that claims to be one is held to it."""
         if self.effect == "read":
             fix = 'Declare it with effect="idempotent" or effect="once".'
             raise Denied(f'A function with effect="read" may not call {name}.', fix)
@@ -179,13 +179,13 @@ class Caller:
     def check_plugin_call(self, plugin: str, function: str) -> Effect:
         """Returns the effect that the plugin's function declares."""
         self.require(name := f"plugins.{plugin}.{function}")
-        effect = records.manifest_of(self.shelf(), plugin).function(function).effect
+        effect = records.manifest_of(self.plugin_scope(), plugin).function(function).effect
         if effect != "read":
             self.check_may_change(name)
         return effect
 
     async def perform(self, name: str, arguments: dict[str, Any], effect: Effect, act: Act) -> Any:
-        """Every call that has passed its checks goes through here."""
+        """Makes a call that has passed its checks, through the journal if its effect is `once`."""
         if effect == "once" and self.around_once is not None:
             return await self.around_once(name, arguments, act)
         return await act()
@@ -230,7 +230,7 @@ async def call_operation(
     """Checks a call and makes it. `called` is what the code wrote, if it named a sensor or an output."""
     name, exposure = called or operation.name, EXPOSED[operation.name]
     if caller.call.cause is not None:
-        arguments.pop("cause", None)  # code does not get to deny what woke it
+        arguments.pop("cause", None)  # code may not replace the event that triggered it
     packed = await operation.packed(arguments)
     checked = operation.check(packed)
     if checked.get("anyway") and caller.call.source != OWNER:
@@ -248,7 +248,7 @@ async def call_operation(
             caller.require(exposure.permission, scope)
     if exposure.effect != "read":
         caller.check_may_change(name)
-        caller.allowance.spend(len(to_json(arguments)))
+        caller.rate_limit.spend(len(to_json(arguments)))
 
     async def act() -> Any:
         # The guard runs in here, so that a replayed call is not judged again by what it has itself changed.

@@ -1,4 +1,8 @@
-"""Keeps socket and HTTP grants away from reserved addresses: by name when given, and by address when used."""
+"""Keeps socket and HTTP grants away from addresses that a feature has reserved, such as the MQTT broker.
+
+Code that reached one could switch an output without its limits. A grant is checked by name when it is given,
+and by address when it is used.
+"""
 
 import ipaddress
 import socket
@@ -22,7 +26,7 @@ def _reserved(scope: Scope, port: int) -> list[Reserved]:
     return [each for each in every if each.ports is None or port in each.ports]
 
 
-def _spelled(host: str) -> str:
+def _canonical(host: str) -> str:
     host = host.lower().strip("[]").rstrip(".")
     with suppress(ValueError):
         address = ipaddress.ip_address(host)
@@ -42,7 +46,7 @@ def check_grants(scope: Scope, grants: Iterable[str]) -> None:
         if permission in ("socket", "http"):
             url = urlsplit(where if permission == "http" else f"//{where}")
             for each in _reserved(scope, url.port or (443 if url.scheme == "https" else 80)):
-                if _spelled(each.host) == _spelled(url.hostname or ""):
+                if _canonical(each.host) == _canonical(url.hostname or ""):
                     raise _refusal(where, each)
 
 
@@ -56,12 +60,12 @@ async def check_address(scope: Scope, host: str, port: int) -> None:
 
 
 async def _addresses(host: str) -> set[str]:
-    found = {_spelled(host)}
+    found = {_canonical(host)}
     with suppress(OSError, UnicodeError), trio.move_on_after(_RESOLVE_S):
         for family, _, _, _, address in await trio.socket.getaddrinfo(
             host.strip("[]"), 0, type=socket.SOCK_DGRAM
         ):
-            found.add(_spelled(str(address[0])))
+            found.add(_canonical(str(address[0])))
             # Only an address of this machine can be bound to.
             with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
                 probe.bind(address)

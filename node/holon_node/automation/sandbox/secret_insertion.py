@@ -31,7 +31,7 @@ class _Encoded(BaseModel):
 
 
 _Part = str | _Secret | _Raw | _Encoded
-# Structure and not a placeholder in the text, so that no text from outside can name a secret.
+# A secret is a part of its own, and not a placeholder in the text, so that outside text cannot name one.
 Parts = Annotated[list[_Part], Field(max_length=32)]
 
 
@@ -43,8 +43,8 @@ class SecretSource(Protocol):
     def secrets_for(self, destination: str) -> list[str]: ...
 
 
-class Inserter:
-    """For one destination: an origin, HOST:PORT or a program."""
+class SecretInserter:
+    """Inserts and redacts the secrets of one destination: an origin, HOST:PORT or a program."""
 
     def __init__(self, destination: str) -> None:
         self._destination = destination

@@ -49,7 +49,7 @@ class Workspace(Value):
     protected: Items[str] = ()
     owns: Items[str] = ()  # if any, it changes only these, and no other holon here does
     read_only: bool = False
-    lenders: Items[str] = ()  # its parent, and so on up. What they own, they have let it have
+    lenders: Items[str] = ()  # its parent, grandparent and so on. It may write to what they own
 
     @property
     def root(self) -> Path:
@@ -121,7 +121,7 @@ def rival_of(scope: Scope, wanted: Workspace) -> Workspace | None:
 
 
 def objection_to_writing(scope: Scope, ours: Workspace | None, path: Path) -> str | None:
-    """`path` has no link left in it. The rules hold whichever grant it is reached by."""
+    """Why the path may not be changed, under any grant, or None. Its symbolic links are already resolved."""
     if ours is not None and _within(path, ours.root):
         if ours.read_only:
             return f"{ours.name} may only read its workspace"

@@ -76,7 +76,7 @@ async def _work(call: Call, job: Job) -> Done | Failed | Suspended | str:
         caller = Caller(
             call=recording,
             name=f"the group {run.group}",
-            keeper=run.source,
+            saved_namespace=run.source,
             granted=lambda _: group.grants,
             how_to_grant=f"Add {{grant}} to its `may`, apply, then: {retry}",
             around_once=calls.around_once,

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from holon_node.assembly.features import FEATURES
-from holon_node.automation.agents.task_actions import TaskAction
+from holon_node.automation.agents.task_tool import TaskAction
 from holon_node.automation.agents.track import agent_track
 from holon_node.automation.workflows.feature import workflows
 from holon_node.core.errors import HolonError

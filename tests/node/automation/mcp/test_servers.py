@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from holon_node.automation.mcp import server_connections
-from holon_node.automation.mcp.feature import Links
+from holon_node.automation.mcp.server_connections import ServerConnections
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import Hold
 from holon_node.core.home import Home
@@ -115,7 +115,7 @@ async def test_a_server_over_http_is_a_typed_plugin_too(holon, over_http):
     await configure(holon, over_http + 'tools = ["hang", "add"]')
     assert await value(holon, "plugins.garden.add([4])") == 4
     assert [each.name for each in (await holon.plugin.show("garden")).functions] == ["add", "hang"]
-    holon.machine.runtime.part(Links).all[holon.id, "garden"]._timeout_s = 0.1
+    holon.machine.runtime.part(ServerConnections).all[holon.id, "garden"]._timeout_s = 0.1
     assert "did not answer within" in await error(holon, "plugins.garden.hang()")
     await configure(holon, over_http)
     assert "may or may not have happened" in await error(holon, "plugins.garden.crash()")

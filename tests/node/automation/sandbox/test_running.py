@@ -24,7 +24,7 @@ def group(holon, granted, **more):
     return Caller(
         call=call,
         name="water",
-        keeper="group:water",
+        saved_namespace="group:water",
         granted=lambda _: granted,
         how_to_grant="{grant}",
         **more,

@@ -14,14 +14,14 @@ from pydantic import Base64Bytes, Field
 from holon_node.automation.sandbox.capabilities import capability
 from holon_node.automation.sandbox.capabilities.files import TypedPath, locate, workspace_of
 from holon_node.automation.sandbox.policy import Caller, hashed
-from holon_node.automation.sandbox.secret_insertion import Inserter, Parts
+from holon_node.automation.sandbox.secret_insertion import Parts, SecretInserter
 from holon_node.core.atomic_files import scratch_folder
 from holon_node.core.errors import HolonError, quoted, unwrapped
 
 OUTPUT_BYTES = 1024 * 1024  # of stdout, and of stderr
 
 _INHERITED = ("PATH", "HOME", "LANG", "TZ")
-# Or files that code wrote could pass for a bare repository, whose configuration names programs to run.
+# Otherwise git could take files that code wrote for a bare repository, whose config names programs to run.
 _FOR_GIT = {
     "GIT_CONFIG_COUNT": "1",
     "GIT_CONFIG_KEY_0": "safe.bareRepository",
@@ -51,7 +51,7 @@ async def run(
 ) -> Any:
     if not any(matches(shlex.split(each), argv) for each in caller.scopes("command")):
         raise caller.lacking(f"command:{shlex.join(argv)}")
-    inserter = Inserter(argv[0])
+    inserter = SecretInserter(argv[0])
     inserter.watch_for_all(caller)
     environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     for name, parts in (env or {}).items():

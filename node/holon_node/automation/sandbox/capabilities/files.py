@@ -35,7 +35,7 @@ ENTRIES = 10_000
 TypedPath = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 
 # Non-blocking, or opening a named pipe would wait for ever.
-_CAREFULLY = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
+_SAFE_OPEN = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,14 @@ class Place:
     def parent(self, *, make: bool = False) -> Iterator[tuple[int, str]]:
         """Walks down one name at a time, so a link that was put in since the check fails to open."""
         *folders, name = self.path.relative_to(self.root).parts or (".",)
-        folder = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY | _CAREFULLY)
+        folder = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY | _SAFE_OPEN)
         try:
             for each in folders:
                 if make:
                     with suppress(FileExistsError):
                         os.mkdir(each, dir_fd=folder)
                 folder, above = (
-                    os.open(each, os.O_RDONLY | os.O_DIRECTORY | _CAREFULLY, dir_fd=folder),
+                    os.open(each, os.O_RDONLY | os.O_DIRECTORY | _SAFE_OPEN, dir_fd=folder),
                     folder,
                 )
                 os.close(above)
@@ -65,7 +65,7 @@ class Place:
     @contextmanager
     def opened(self, flags: int) -> Iterator[int]:
         with self.parent(make=bool(flags & os.O_CREAT)) as (folder, name):
-            descriptor = os.open(name, flags | _CAREFULLY, 0o666, dir_fd=folder)
+            descriptor = os.open(name, flags | _SAFE_OPEN, 0o666, dir_fd=folder)
         try:
             if not flags & os.O_DIRECTORY and not stat.S_ISREG(os.fstat(descriptor).st_mode):
                 raise OSError(0, "It is not a plain file")

@@ -16,7 +16,7 @@ from holon_node.automation.sandbox.capabilities import capability
 from holon_node.automation.sandbox.grant_syntax import origin
 from holon_node.automation.sandbox.policy import Caller, hashed
 from holon_node.automation.sandbox.reserved_addresses import check_address
-from holon_node.automation.sandbox.secret_insertion import Inserter, Parts
+from holon_node.automation.sandbox.secret_insertion import Parts, SecretInserter
 from holon_node.core.errors import HolonError, quoted
 from holon_plugins import Effect
 
@@ -153,7 +153,7 @@ async def request(
         caller.check_may_change(f"HTTP {method}")
     if ours := sorted(_OURS.intersection(map(str.lower, headers or ()))):
         raise HolonError("invalid", f"The host sets the header {ours[0]}.", "Leave it out.")
-    inserter = Inserter(where)
+    inserter = SecretInserter(where)
     inserter.watch_for_all(caller)
     if params:
         query = {name: inserter.fill(caller, each).decode(errors="replace") for name, each in params.items()}

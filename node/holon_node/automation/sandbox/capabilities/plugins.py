@@ -12,7 +12,7 @@ from holon_plugins import Function
 
 
 def callable_functions(caller: Caller, plugin: str) -> list[Function]:
-    functions = records.manifest_of(caller.shelf(), plugin).functions
+    functions = records.manifest_of(caller.plugin_scope(), plugin).functions
     return [each for each in functions if caller.holds(f"plugins.{plugin}.{each.name}")]
 
 
@@ -25,7 +25,7 @@ def described(plugin: str, function: Function) -> dict[str, Any]:
 @capability("plugins.list", "read")
 async def list_plugins(caller: Caller) -> list[dict[str, Any]]:
     """The plugins that this code may call, each with its first line of documentation."""
-    scope = caller.shelf()
+    scope = caller.plugin_scope()
     return [
         {
             "name": each.name,
@@ -42,7 +42,7 @@ async def describe(caller: Caller, name: PluginName) -> dict[str, Any]:
     """A plugin's documentation, and the signature and effect of each function that this code may call."""
     if not (functions := callable_functions(caller, name)):
         caller.require(f"plugins.{name}")
-    manifest = records.manifest_of(caller.shelf(), name)
+    manifest = records.manifest_of(caller.plugin_scope(), name)
     return {"name": name, "doc": manifest.doc, "functions": [described(name, each) for each in functions]}
 
 

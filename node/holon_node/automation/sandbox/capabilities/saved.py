@@ -1,4 +1,4 @@
-"""`saved`: durable values, apart for each plugin and each other keeper."""
+"""`saved`: durable values, in a separate namespace for each plugin, each group and the owner."""
 
 import re
 from typing import Annotated, Any
@@ -24,14 +24,14 @@ CITATIONS = 5000  # so that `saved` cannot switch retention off
 _CITATION = re.compile(rb"event:([1-9][0-9]{0,17})(/|\Z)")
 
 
-class Kept(Value):
+class Totals(Value):
     keys: int = 0
     size: int = 0
     citations: int = 0
 
 
 VALUES = bytes_table("saved")
-TOTALS = table_of("saved_totals", Kept)
+TOTALS = table_of("saved_totals", Totals)
 CITED = number_table("saved_citations")  # by event: how many keys name it
 
 
@@ -44,19 +44,19 @@ def _check_key(key: str) -> str:
 Key = Annotated[str, AfterValidator(_check_key)]
 
 
-def _key(keeper: str, key: str = "") -> bytes:
-    return f"{keeper}\0{key}".encode()
+def _key(namespace: str, key: str = "") -> bytes:
+    return f"{namespace}\0{key}".encode()
 
 
-def kept_by(scope: Scope, keeper: str) -> Kept:
-    return scope.get(TOTALS, keeper.encode()) or Kept()
+def totals_of(scope: Scope, namespace: str) -> Totals:
+    return scope.get(TOTALS, namespace.encode()) or Totals()
 
 
-def forget(step: Step, keeper: str) -> None:
-    for key in [key for key, _ in step.scan(VALUES, _key(keeper))]:
-        step.put(VALUES, _key(keeper) + key, None)
+def forget(step: Step, namespace: str) -> None:
+    for key in [key for key, _ in step.scan(VALUES, _key(namespace))]:
+        step.put(VALUES, _key(namespace) + key, None)
         _cite(step, key, -1)
-    step.put(TOTALS, keeper.encode(), None)
+    step.put(TOTALS, namespace.encode(), None)
 
 
 def _cite(step: Step, key: bytes, change: int) -> int:
@@ -76,14 +76,14 @@ def is_cited(scope: Scope, event: Expired) -> bool:
 async def get(caller: Caller, key: Key) -> list[Any]:
     """A list that holds the value, or is empty."""
     caller.require("saved")
-    stored = caller.call.scope().get(VALUES, _key(caller.keeper, key))
+    stored = caller.call.scope().get(VALUES, _key(caller.saved_namespace, key))
     return [] if stored is None else [from_json(stored)]
 
 
 @capability("saved.count", "read")
 async def count(caller: Caller) -> int:
     caller.require("saved")
-    return kept_by(caller.call.scope(), caller.keeper).keys
+    return totals_of(caller.call.scope(), caller.saved_namespace).keys
 
 
 @capability("saved.scan", "read")
@@ -92,7 +92,7 @@ async def scan(caller: Caller, prefix: Key = "", after: Key | None = None) -> li
     caller.require("saved")
     page, size = [], 0
     start = None if after is None else after.removeprefix(prefix).encode()
-    for key, stored in caller.call.scope().scan(VALUES, _key(caller.keeper, prefix), after=start):
+    for key, stored in caller.call.scope().scan(VALUES, _key(caller.saved_namespace, prefix), after=start):
         page.append((prefix + key.decode(), from_json(stored)))
         size += len(stored)
         if len(page) >= KEYS_AT_ONCE or size >= VALUE_BYTES:
@@ -112,14 +112,14 @@ async def change(
     changes = dict.fromkeys(remove or ()) | {key: to_json(each) for key, each in (values or {}).items()}
     if any(len(each or b"") > VALUE_BYTES for each in changes.values()):
         raise HolonError("invalid", f"A saved value may take {VALUE_BYTES >> 20} MiB.", "Use several keys.")
-    await caller.call.decide(lambda step: _write(step, caller.keeper, changes))
+    await caller.call.decide(lambda step: _write(step, caller.saved_namespace, changes))
 
 
-def _write(step: Step, keeper: str, changes: dict[str, bytes | None]) -> None:
-    before = kept_by(step, keeper)
+def _write(step: Step, namespace: str, changes: dict[str, bytes | None]) -> None:
+    before = totals_of(step, namespace)
     keys, size, citations = before.keys, before.size, before.citations
     for name, new in changes.items():
-        old = step.get(VALUES, key := _key(keeper, name))
+        old = step.get(VALUES, key := _key(namespace, name))
         if old != new:  # a watcher that saves what it saved before must not wear the disk
             step.put(VALUES, key, new)
             keys += (added := (new is not None) - (old is not None))
@@ -131,8 +131,8 @@ def _write(step: Step, keeper: str, changes: dict[str, bytes | None]) -> None:
     if citations > CITATIONS:
         problem = f"saved may have {CITATIONS:,} keys that name an event."
         raise HolonError("refused", problem, "Delete some of those that start with event:.")
-    if (after := Kept(keys=keys, size=size, citations=citations)) != before:
-        step.put(TOTALS, keeper.encode(), after)
+    if (after := Totals(keys=keys, size=size, citations=citations)) != before:
+        step.put(TOTALS, namespace.encode(), after)
 
 
 CAPABILITIES = (get, count, scan, change)

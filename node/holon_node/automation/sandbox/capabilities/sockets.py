@@ -36,7 +36,7 @@ def _connection(caller: Caller, number: int) -> Connection:
 
 
 @contextmanager
-def _reaching(where: str, patience_s: float) -> Iterator[None]:
+def _explaining_errors(where: str, patience_s: float) -> Iterator[None]:
     try:
         with trio.fail_after(patience_s):
             yield
@@ -71,7 +71,7 @@ async def _dial(host: str, port: int, udp: bool) -> trio.socket.SocketType:
 
 
 @lru_cache(maxsize=4)
-def _trusting(ca: str | None) -> ssl.SSLContext:
+def _tls_context(ca: str | None) -> ssl.SSLContext:
     if ca is None:
         import httpx
 
@@ -108,8 +108,8 @@ async def connect(
         raise HolonError("invalid", "tls is for TCP, and ca is for tls.", "Leave one out.")
     await check_address(caller.call.scope(), host, port)
     _sockets(caller).check_room(watch)
-    context = await trio.to_thread.run_sync(_trusting, ca) if tls else None
-    with _reaching(where, CONNECT_S):
+    context = await trio.to_thread.run_sync(_tls_context, ca) if tls else None
+    with _explaining_errors(where, CONNECT_S):
         connection = Connection(where, await _dial(host.strip("[]"), port, udp), watch)
         try:
             if context is not None:
@@ -148,7 +148,7 @@ async def send(caller: Caller, socket: int, data: Parts) -> None:
     filled = connection.inserter.fill(caller, data, in_a_line=True)
 
     async def act() -> None:
-        with _reaching(connection.where, CONNECT_S):
+        with _explaining_errors(connection.where, CONNECT_S):
             await connection.send(filled)
 
     await caller.perform("socket.send", {"to": connection.where}, "once", act)
@@ -159,7 +159,7 @@ async def receive(caller: Caller, socket: int, timeout: Annotated[float, Field(g
     connection = _connection(caller, socket)
     if connection.watched:
         raise HolonError("refused", "What arrives on a watched socket goes to the @on_data handler.")
-    with _reaching(connection.where, timeout):
+    with _explaining_errors(connection.where, timeout):
         return b64encode(await connection.receive()).decode()
 
 

@@ -40,10 +40,10 @@ async def fault_in(
     caller = Caller(
         call=Call(call.runtime, call.holon_id, check.source, cause),
         name="the check",
-        keeper=check.source,
+        saved_namespace=check.source,
         granted=lambda _: check.grants,
         how_to_grant="Give {grant} to the code that asked for the work.",
-        elsewhere=workspace,
+        other_workspace=workspace,
     )
     outcome = await run_code(caller, check.code, variables=variables, file="<check>")
     if outcome.error is not None:
