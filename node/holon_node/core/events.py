@@ -1,4 +1,4 @@
-"""Reads a holon's history. A follower is anything that reads it from a cursor, with `follow`."""
+"""Reads a holon's history: one event, its causes, a filtered page, or new events as they are committed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,7 +53,7 @@ class Filter:
 
 
 class Watchers:
-    """Who is following a history from outside just now. What they want is not kept waiting for a commit."""
+    """The filters of clients that follow a history now. Events that they match are committed at once."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._filters: list[tuple[str, Filter]] = []
@@ -97,7 +97,7 @@ def check_cause(scope: Scope, seq: int) -> int:
 
 
 def signed_header_at(scope: Scope, seq: int) -> bytes | None:
-    """Of the envelope that an event sent or came in."""
+    """The signed header of the envelope that an event sent or came in, if any."""
     stored = scope.get(history.EVENTS, number_key(seq))
     return None if stored is None else fields_in(scope, seq, stored).get("signed")
 
@@ -153,7 +153,7 @@ def newest(scope: Scope, wanted: Filter) -> Iterator[Event]:
 
 
 def older(scope: Scope, wanted: Filter, before: int | None) -> Iterator[Event]:
-    """Newest first, all that may match. Its reader matches them, and so can bound its work."""
+    """Candidates before an event, newest first. The caller filters them, so that it can bound its work."""
     table, prefix = (history.EVENTS, b"") if wanted.index is None else (history.INDEX, wanted.index)
     start = scope.prefix + prefix
     stop = start + number_key(before or history.head(scope).seq + 1)
@@ -208,7 +208,7 @@ def fields_in(scope: Scope, seq: int, stored: bytes) -> Any:
         return cbor2.loads(stored[HASH_BYTES:])
     try:
         packed_at = scope.get(history.INDEX, history.SPANS + number_key(seq))
-    except Damaged:  # the event itself is whole
+    except Damaged:  # only the index is damaged, and the event can be read without it
         packed_at = None
     return spans.load(stored[HASH_BYTES:], packed_at)
 

@@ -26,7 +26,7 @@ class Feature:
     frames: Mapping[str, Callable[[Runtime, Any, Any], Awaitable[None]]] = field(default_factory=dict)
     tables: Sequence[Table[Any]] = ()
     sections: Sequence[Section[Any]] = ()
-    events: Sequence[Family] = ()
+    events: Sequence[Family] = ()  # from the feature's events.py
     # The handlers of deferred work, by kind. Each is handed the subject: see core/timers.py.
     timers: Mapping[str, Callable[[Step, str], None]] = field(default_factory=dict)
     jobs: Mapping[str, Callable[[Call, str], Awaitable[Callable[[Step], object]]]] = field(
@@ -49,7 +49,7 @@ class Feature:
     # They run at a clean shutdown, before the services stop. Each must be safe to run twice.
     closings: Sequence[Callable[[Runtime], Awaitable[None]]] = ()
     reserved: Sequence[Callable[[Scope], Iterable[Reserved]]] = ()
-    # By an alert's type: whether what it told of has been dealt with, so that `doctor` leaves it out.
+    # By an alert's type: whether its cause has been dealt with, so that `doctor` no longer lists it.
     settled: Mapping[str, Callable[[Scope, Event], bool]] = field(default_factory=dict)
     checks: Sequence[Callable[[Runtime], Iterable[Finding]]] = ()
 

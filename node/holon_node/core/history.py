@@ -12,7 +12,7 @@ from holon_node.core.tables import bytes_table, number_key, often_read, tuple_ta
 from holon_protocol import chain
 from holon_protocol.envelopes import Envelope
 
-# Events on this stream need the owner's eye. Their `data.text` goes to the log and to `doctor`.
+# Events on this stream need the owner's attention. Their `data.text` goes to the log and to `doctor`.
 ALERTS = "alerts"
 
 log = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ def record(step: Step, entry: Entry, envelope: Envelope | None = None) -> int:
 
 
 def erase(step: Step, seq: int, event_type: str, streams: Iterable[str], task: str | None) -> None:
-    """Takes out all that `record` stored for an event. Only retention may, which signs for the gap."""
+    """Deletes all that `record` stored for an event. Only retention calls it, and then signs the gap."""
     key = number_key(seq)
     step.put(EVENTS, key, None)
     for index in _indexes(event_type, streams, task):
@@ -121,7 +121,7 @@ def _stored(step: Step, seq: int, entry: Entry, envelope: Envelope | None) -> di
 
 
 def _sign_head(step: Step) -> None:
-    """Once for each batch: the head's signature covers all that came before it."""
+    """Runs once for each commit, since the head's signature covers all that came before it."""
     last = head(step)
     signed = chain.sign_head(step.signing_key, step.holon.seat, last.seq, last.hash)
     step.put(HEADS, b"", Head(last.seq, last.hash, signed))

@@ -29,12 +29,12 @@ class Cause(Report):
     envelope: str | None = None  # the hash of its header
     holon: str | None = None  # who sent it
     their_event: int | None = None  # the event in the sender's history
-    chain: str | None = None  # names the runs that one first run led to, here and in other holons
-    depth: int | None = None  # how many of those lie behind this event
+    chain: str | None = None  # identifies all the runs that one first run led to, here and in other holons
+    depth: int | None = None  # how many runs of that chain led up to this event
 
 
 class Entry(Trusted, frozen=True):
-    """An event before it has its number."""
+    """An event that is yet to be recorded. `history.record` adds its number, time, source and cause."""
 
     type: str
     data: dict[str, Any]
@@ -53,12 +53,14 @@ class Event(Report):
     streams: tuple[str, ...]
     task: str | None = None
     cause: Cause | None = None
-    # Inside the node, a large payload among its values is Packed, and so may all of an emitted event's be.
+    # Inside the node, a large value may still be Packed (encoded), and so may an emitted event's whole data.
     data: SerializeAsAny[dict[str, Any]]
 
 
 class Scope:
-    __slots__ = ("_at_first", "_key", "id", "prefix", "runtime", "time_ms", "view")
+    """Reads one holon's rows: it puts the holon's prefix before every key."""
+
+    __slots__ = ("_holon_at_start", "_key", "id", "prefix", "runtime", "time_ms", "view")
 
     def __init__(self, runtime: Runtime, view: View, holon_id: str) -> None:
         self.runtime = runtime
@@ -66,7 +68,7 @@ class Scope:
         self.id = holon_id
         self.time_ms = runtime.clock.time_ms()
         self._key = key = holon_id.encode()
-        self._at_first = holon = view.get(HOLONS, key) or self.holon
+        self._holon_at_start = holon = view.get(HOLONS, key) or self.holon
         self.prefix = holon.prefix
 
     @property
@@ -78,7 +80,7 @@ class Scope:
     @property
     def signing_key(self) -> Key:
         holon, keys = self.holon, self.runtime.keys
-        if holon.is_sealed and keys.find(holon.seat.key) is None:  # it has just left, and its key with it
+        if holon.is_sealed and keys.find(holon.seat.key) is None:  # it has just moved, with its key
             raise held_error(holon)
         return keys.load(holon.seat.key)
 
@@ -92,7 +94,7 @@ class Scope:
 
 
 class Step(Scope):
-    """`source` is who acts: the owner, the node itself, or a peer by its id."""
+    """A Scope inside a transaction. `source` is who acts: the owner, the node, or a peer by its id."""
 
     __slots__ = ("_is_sealed", "_stamp", "cause", "source", "transaction")
 
@@ -108,7 +110,7 @@ class Step(Scope):
         self.transaction = transaction
         self.source = source
         self.cause = cause
-        self._is_sealed = (hold := self._at_first.hold) is not None and hold.sealed
+        self._is_sealed = (hold := self._holon_at_start.hold) is not None and hold.sealed
         self._stamp: Stamp | None = None
 
     @property
@@ -120,19 +122,19 @@ class Step(Scope):
     def put(self, table: Table[T], key: bytes, value: T | None) -> None:
         """None deletes."""
         if self._is_sealed:
-            raise held_error(self._at_first)
+            raise held_error(self._holon_at_start)
         self.transaction.put(table, self.prefix + key, value)
 
     def save_holon(self, holon: Holon) -> None:
         if self._is_sealed:
-            raise held_error(self._at_first)
+            raise held_error(self._holon_at_start)
         self.transaction.put(HOLONS, self._key, holon)
 
     def signal(self, topic: Hashable) -> None:
         self.transaction.after_commit(topic, partial(self.runtime.signals.fire, topic))
 
     def because_of(self, seq: int, source: str = NODE) -> "Step":
-        """The step that follows from an event. It stays in this step's chain."""
+        """A step in the same transaction whose cause is the event `seq`. It keeps this step's chain."""
         chain, depth = (self.cause.chain, self.cause.depth) if self.cause else (None, None)
         return Step(
             self.runtime, self.transaction, self.id, source, Cause(event=seq, chain=chain, depth=depth)

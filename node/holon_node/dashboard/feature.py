@@ -9,7 +9,7 @@ from holon_node.dashboard.views import arrangement, history, inbox, network, ove
 
 DASHBOARD = Feature(
     operations=(operations.link, operations.list_logins, operations.revoke),
-    tables=(logins.LOGINS, listener.OPENING),
+    tables=(logins.LOGINS, listener.SETTINGS),
     sections=(surfaces.SECTION,),
     events=(events.WEB, events.SURFACE),
 )
@@ -21,5 +21,5 @@ VIEWS: tuple[Operation[..., Any], ...] = (
     *(network.network, network.peer),
     arrangement.arrangement,
     *(history.history, history.story, history.sentences),
-    *(surfaces.show, surfaces.call),
+    *(surfaces.show, surfaces.call_function),
 )

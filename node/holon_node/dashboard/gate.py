@@ -21,7 +21,7 @@ from holon_node.core.operations import Operation
 from holon_node.core.runtime import Runtime
 from holon_node.dashboard import listener, logins, page_calls, page_files, redaction, roles
 from holon_node.dashboard.feature import VIEWS
-from holon_node.dashboard.page_calls import Visit
+from holon_node.dashboard.page_calls import PageCall
 
 _NO_LOGIN = HolonError("refused", "You are not logged in.", "Run `holon-node web` on the node for a link.")
 _DEVICES = ("iPhone", "iPad", "Android", "Windows", "Macintosh", "Linux")
@@ -51,7 +51,7 @@ class Gate:
 
     async def _answer(self, request: Request, send: Send) -> Response | None:
         path, token = request.scope["path"], request.headers.get("authorization", "").removeprefix("Bearer ")
-        if (error := self._foreign(request)) is not None:
+        if (error := self._check_origin(request)) is not None:
             return _closing(refusal(error, 403))
         if request.method in ("GET", "HEAD") and (file := page_files.find(path)):
             return page_files.response(file, request.headers.get("if-none-match"))
@@ -61,22 +61,22 @@ class Gate:
             return _closing(refusal(_NO_LOGIN, 401))
         if request.method != "POST" or (operation := self._operations.get(path)) is None:
             return _closing(refusal(HolonError("unknown", "There is no such page or operation."), 404))
-        visit = Visit(self._runtime, request.query_params.get("as") or login.person, login=login)
+        call = PageCall(self._runtime, request.query_params.get("as") or login.person, login=login)
         try:
-            holon = visit.scope().holon
-        except HolonError:  # which would name the other holons
+            holon = call.scope().holon
+        except HolonError:  # its own text would name the other holons
             return _closing(refusal(HolonError("unknown", "That holon is not on this node."), 404))
         if (error := roles.refusal(login, operation, holon)) is not None:
             return _closing(refusal(error, 403))
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._end_on_revocation, token, nursery.cancel_scope)
-            await Endpoint(partial(self._run, visit, operation))(request.scope, request.receive, send)
+            await Endpoint(partial(self._run, call, operation))(request.scope, request.receive, send)
             nursery.cancel_scope.cancel()
         return None if request.scope.get("answered") else _closing(refusal(_NO_LOGIN, 401))
 
-    def _foreign(self, request: Request) -> HolonError | None:
-        """A name that is not ours may be one that another site has pointed at this machine."""
-        proxy, host = listener.opening_of(self._runtime.view).url, request.headers.get("host", "").lower()
+    def _check_origin(self, request: Request) -> HolonError | None:
+        """Refuses an unknown Host, against DNS rebinding, and a request from another site's page."""
+        proxy, host = listener.settings_of(self._runtime.view).url, request.headers.get("host", "").lower()
         own = socket.gethostname().lower()
         names = {"localhost", own, f"{own.partition('.')[0]}.local", urlsplit(proxy or "").hostname} - {None}
         try:
@@ -105,20 +105,20 @@ class Gate:
         scope.cancel()
 
     async def _run(
-        self, visit: Visit, operation: Operation[..., Any], request: Request, body: bytes, send: Send
+        self, call: PageCall, operation: Operation[..., Any], request: Request, body: bytes, send: Send
     ) -> None:
         arguments = await arguments_in(request, body, operation)
         if operation.name in self._views:
-            result = await operation.run_packed(visit, arguments)
+            result = await operation.run_packed(call, arguments)
         else:
-            result = await page_calls.operate(visit, operation, arguments)
+            result = await page_calls.operate(call, operation, arguments)
         answer = await write_json(partial(operation.result.dump_json, result))
-        answer = redaction.without_credentials(visit, answer)
+        answer = redaction.without_credentials(call, answer)
         with trio.CancelScope(shield=True):  # logging out revokes the very login that is being answered
             await Response(answer, media_type="application/json")(request.scope, request.receive, send)
 
 
 def _closing(response: Response) -> Response:
-    """Its request's body was never read, and nobody without a login gets to keep a connection."""
+    """Closes the connection: the request's body is unread, and only a login may keep a connection open."""
     response.headers["connection"] = "close"
     return response

@@ -1,4 +1,4 @@
-"""Where the dashboard listens: what the owner has chosen, and the server that follows it."""
+"""Where the dashboard listens: the owner's settings, and the interface of the server that applies them."""
 
 from typing import Protocol
 from urllib.parse import urlsplit
@@ -9,21 +9,21 @@ from holon_node.core.tables import View, of_node, table_of
 from holon_protocol.values import Value
 
 
-class Opening(Value):
+class ListenerSettings(Value):
     lan: bool = False
-    port: int | None = None  # a browser keeps its login by port, so the node keeps the one that it had
-    url: str | None = None  # of a proxy in front
+    port: int | None = None  # a browser stores its login by port, so the node reuses the last one
+    url: str | None = None  # of a reverse proxy
 
 
-OPENING = of_node(table_of("web_opening", Opening))
+SETTINGS = of_node(table_of("web_opening", ListenerSettings))
 
 
-def opening_of(view: View) -> Opening:
-    return view.get(OPENING, b"node") or Opening()
+def settings_of(view: View) -> ListenerSettings:
+    return view.get(SETTINGS, b"node") or ListenerSettings()
 
 
 def check_url(typed: str) -> str:
-    """An origin, as a browser would write it. Empty stays empty."""
+    """Returns the URL as a browser would write its origin. An empty URL stays empty."""
     url = urlsplit(typed.strip().lower())
     if not typed.strip():
         return ""
@@ -35,16 +35,18 @@ def check_url(typed: str) -> str:
 
 
 class Server(Protocol):
-    async def open(self, opening: Opening) -> tuple[int, list[str]]:
+    async def open(self, settings: ListenerSettings) -> tuple[int, list[str]]:
         """Listens as chosen. Returns the port, and the origins that lead to it, the best first."""
 
 
-class Door:
+class ServerSlot:
+    """Holds the running server, so that the operations need not import it, and with it Hypercorn."""
+
     def __init__(self, runtime: Runtime) -> None:
         self.server: Server | None = None
 
 
 def server_of(runtime: Runtime) -> Server:
-    if (server := runtime.part(Door).server) is None:
+    if (server := runtime.part(ServerSlot).server) is None:
         raise HolonError("refused", "This node runs with --web off.", "Start it again without that.")
     return server

@@ -24,7 +24,7 @@ _TOKEN_BYTES = 24
 
 
 class Login(Value):
-    id: str  # names it in lists and events, and opens nothing
+    id: str  # names it in lists and events, and is not a secret
     person: str
     role: Role
     made_ms: int
@@ -34,7 +34,7 @@ class Login(Value):
     def has(self, role: Role) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
 
-    def has_lapsed(self, time_ms: int) -> bool:
+    def has_expired(self, time_ms: int) -> bool:
         """A clock that is set back does not lengthen a link's life."""
         return self.link_expires_ms is not None and not self.made_ms <= time_ms < self.link_expires_ms
 
@@ -54,23 +54,23 @@ def _key(token: str) -> bytes:
     return sha256(token.encode(errors="replace")).digest()
 
 
-def _keep(runtime: Runtime, transaction: Transaction, login: Login) -> str:
+def _store(runtime: Runtime, transaction: Transaction, login: Login) -> str:
     token = urlsafe_b64encode(runtime.random(_TOKEN_BYTES)).decode()
     transaction.put(LOGINS, _key(token), login)
     return token
 
 
-def standing(runtime: Runtime, view: View) -> Iterator[tuple[bytes, Login]]:
+def active(runtime: Runtime, view: View) -> Iterator[tuple[bytes, Login]]:
     now_ms = runtime.clock.time_ms()
     return (
         (key, each)
         for key, each in view.scan(LOGINS)
-        if person_of(view, each) and not each.has_lapsed(now_ms)
+        if person_of(view, each) and not each.has_expired(now_ms)
     )
 
 
 def issue(step: Step, role: Role, lifetime_ms: int) -> tuple[str, Login]:
-    kept = dict(standing(step.runtime, step.view))
+    kept = dict(active(step.runtime, step.view))
     if len(kept) >= LOGINS_ON_A_NODE:
         fix = "End some with `holon-node web revoke`."
         raise HolonError("refused", f"A node keeps at most {LOGINS_ON_A_NODE} logins and links.", fix)
@@ -84,7 +84,7 @@ def issue(step: Step, role: Role, lifetime_ms: int) -> tuple[str, Login]:
         link_expires_ms=step.time_ms + lifetime_ms,
     )
     _record(step.runtime, step.transaction, login, "invited")
-    return _keep(step.runtime, step.transaction, login), login
+    return _store(step.runtime, step.transaction, login), login
 
 
 async def redeem(runtime: Runtime, token: str, device: str) -> str:
@@ -96,7 +96,7 @@ async def redeem(runtime: Runtime, token: str, device: str) -> str:
         if (
             link is None
             or not is_link
-            or link.has_lapsed(runtime.clock.time_ms())
+            or link.has_expired(runtime.clock.time_ms())
             or not person_of(view, link)
         ):
             fix = "Run `holon-node web` on the node for a new one."
@@ -107,9 +107,9 @@ async def redeem(runtime: Runtime, token: str, device: str) -> str:
         login = unused(transaction).changed(link_expires_ms=None, device=device)
         transaction.put(LOGINS, _key(token), None)
         _record(runtime, transaction, login, "logged_in")
-        return _keep(runtime, transaction, login)
+        return _store(runtime, transaction, login)
 
-    unused(runtime.view)  # a stranger does not get to queue for the writer
+    unused(runtime.view)  # checked first, so that a bad token never waits in the writer's queue
     return await runtime.writer.decide(decide)
 
 

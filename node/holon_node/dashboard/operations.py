@@ -53,21 +53,21 @@ async def link(
 ) -> Link:
     """Makes a one-time login link for a person, whose holon is made if need be.
 
-    `lan` opens the dashboard to the network, and `url` names a proxy in front of it. Both last.
+    `lan` opens the dashboard to the network, and `url` names a proxy in front of it. Both are remembered.
     """
     runtime, lifetime_ms = call.runtime, duration_ms(expires)
     if not 0 < lifetime_ms <= LINK_MS:
         raise HolonError("invalid", "A link lasts for up to 7 days.", "The login that it gives lasts.")
-    server, before = listener.server_of(runtime), listener.opening_of(runtime.view)
+    server, before = listener.server_of(runtime), listener.settings_of(runtime.view)
     name, holon_id = _person(runtime, person, role)
     is_new = holon_id is None
-    opening = before.changed(
+    settings = before.changed(
         lan=before.lan if lan is None else lan, url=before.url if url is None else url or None
     )
-    port, origins = await server.open(opening)
+    port, origins = await server.open(settings)
 
     def decide(step: Step) -> tuple[str, logins.Login]:
-        step.transaction.put(listener.OPENING, b"node", opening.changed(port=port))
+        step.transaction.put(listener.SETTINGS, b"node", settings.changed(port=port))
         return logins.issue(step, role, lifetime_ms)
 
     try:
@@ -85,12 +85,12 @@ async def link(
         is_new_person=is_new,
         role=role,
         expires=as_time(login.made_ms + lifetime_ms),
-        lan=opening.lan,
+        lan=settings.lan,
     )
 
 
 def _person(runtime: Runtime, reference: str | None, role: Role) -> tuple[str, str | None]:
-    """The name, and the id if the holon exists."""
+    """The person's name, and their holon's id if it exists."""
     if reference is None:
         people = [each for each in all_holons(runtime.view) if logins.is_person(each)]
         if len(people) > 1 or role != "own":  # a guest must not land in the owner's inbox by default
@@ -126,7 +126,7 @@ def _report(runtime: Runtime, login: logins.Login) -> Login:
 @procedure("web.logins", on_node=True, offline=True)
 async def list_logins(call: Call) -> list[Login]:
     """The dashboard's logins and unused links, oldest first."""
-    found = (_report(call.runtime, each) for _, each in logins.standing(call.runtime, call.runtime.view))
+    found = (_report(call.runtime, each) for _, each in logins.active(call.runtime, call.runtime.view))
     return sorted(found, key=lambda each: each.made)
 
 
@@ -137,7 +137,7 @@ async def revoke(call: Call, login: Reference) -> list[Login]:
 
     def decide(transaction: Transaction) -> list[Login]:
         person = transaction.get(NAMES, name_key(login)[:400])
-        every = list(logins.standing(runtime, transaction))
+        every = list(logins.active(runtime, transaction))
         found = [
             (key, each) for key, each in every if login in (each.id, each.person) or each.person == person
         ]

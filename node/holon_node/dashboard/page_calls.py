@@ -1,4 +1,4 @@
-"""A call that a person makes from a page."""
+"""Calls that a logged-in person makes from the page: to a view, or to an operation."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -20,7 +20,7 @@ HOLONS_SHOWN = 200
 
 
 @dataclass(frozen=True, kw_only=True)
-class Visit(Call):
+class PageCall(Call):
     login: Login
 
     @property
@@ -30,11 +30,11 @@ class Visit(Call):
 
     @property
     def author(self) -> Call:
-        """For the events that say what this person did."""
+        """A Call whose source is this person, for the events that record what they did."""
         return Call(self.runtime, self.holon_id, f"person:{self.name}")
 
     def scopes(self) -> list[Scope]:
-        """Of the holons that this person may look at."""
+        """The holons that this person may look at, their own first."""
         view = self.runtime.view
         shared = [
             each for each in all_holons(view) if not each.retired and roles.is_shared_with(self.login, each)
@@ -45,7 +45,7 @@ class Visit(Call):
 
 def view(
     name: str, **options: Unpack[Options]
-) -> Callable[[Callable[Concatenate[Visit, P], Awaitable[R]]], Operation[P, R]]:
+) -> Callable[[Callable[Concatenate[PageCall, P], Awaitable[R]]], Operation[P, R]]:
     """Like an operation, but only the dashboard's own pages call it, so it can change with them.
 
     A login with the role `view` gets views alone, and never an operation's own answer.
@@ -53,24 +53,24 @@ def view(
     return lambda function: Operation(f"view.{name}", function, function, options)
 
 
-async def operate(visit: Visit, operation: Operation[..., R], arguments: Mapping[str, Any]) -> R:
-    """What a person does to a holon that is not their own is caused by an event that names them.
+async def operate(call: PageCall, operation: Operation[..., R], arguments: Mapping[str, Any]) -> R:
+    """Runs an operation. On a holon that is not the person's own, its cause is an event that names them.
 
     Large data in the result is still packed.
     """
 
     def note(step: Step) -> int:
-        data = {"author": visit.login.person, "name": visit.name, "operation": operation.name}
+        data = {"author": call.login.person, "name": call.name, "operation": operation.name}
         if isinstance(subject := arguments.get("name"), str):  # the other arguments may be secret
             data["subject"] = subject[:64]
         return history.record(step, Entry("web.acted", data, (logins.STREAM,)))
 
     if operation.audit == "after":
-        result = await operation.run_packed(visit, arguments)
+        result = await operation.run_packed(call, arguments)
         with suppress(HolonError):
-            await visit.author.decide(note)
+            await call.author.decide(note)
         return result
-    if visit.holon_id != visit.login.person and operation.audit == "before":
+    if call.holon_id != call.login.person and operation.audit == "before":
         operation.check(arguments := await operation.packed(arguments))
-        visit = replace(visit, cause=Cause(event=await visit.author.decide(note)))
-    return await operation.run_packed(visit, arguments)
+        call = replace(call, cause=Cause(event=await call.author.decide(note)))
+    return await operation.run_packed(call, arguments)

@@ -47,7 +47,7 @@ def _files() -> dict[str, Path]:
 
 
 def find(path: str) -> Path | None:
-    """From a list, so that no request names a file."""
+    """Looks the path up in a fixed list, so that a request can never name another file."""
     return _files().get(path)
 
 

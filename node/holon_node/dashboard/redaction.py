@@ -4,7 +4,7 @@ import re
 
 from holon_node.core.features import features_of
 from holon_node.core.steps import Event
-from holon_node.dashboard.page_calls import Visit
+from holon_node.dashboard.page_calls import PageCall
 
 # Shown in every event of the node's own. Any other field is shown only if its type's declaration says so.
 _LABELS = frozenset({"name", "peer", "group", "run", "track"})
@@ -15,18 +15,18 @@ _TICKET = re.compile(rb"(?:holon|parts|holonmove)1(?:(?:\\[nrt]|[ -])*[a-z2-7]){
 _LOGIN_TOKEN = re.compile(rb"(?<=#login=)[\w-]+")
 
 
-def redacted(visit: Visit, event: Event) -> Event:
-    declared = features_of(visit.runtime).declaration_of(event.type)
-    is_theirs = declared is not None and declared.personal and visit.holon_id == visit.login.person
+def redacted(call: PageCall, event: Event) -> Event:
+    declared = features_of(call.runtime).declaration_of(event.type)
+    is_theirs = declared is not None and declared.personal and call.holon_id == call.login.person
     shown = _OF_EMITTED if declared is None else declared.shown
-    if visit.login.has("own") or is_theirs or shown is None:
+    if call.login.has("own") or is_theirs or shown is None:
         return event
     data = {key: value for key, value in event.data.items() if key in shown or key in _LABELS}
     return event.model_copy(update={"data": data})
 
 
-def without_credentials(visit: Visit, answer: bytes) -> bytes:
+def without_credentials(call: PageCall, answer: bytes) -> bytes:
     """People paste tickets and login links into any text, and whoever reads one can use it."""
-    if visit.login.has("own"):
+    if call.login.has("own"):
         return answer
     return _LOGIN_TOKEN.sub(b"[a token]", _TICKET.sub(b"[a ticket]", answer))

@@ -1,4 +1,4 @@
-"""The dashboard's socket. Until somebody has asked for a login, there is none."""
+"""The dashboard's HTTP server. It listens only once somebody has asked for a login link."""
 
 import errno
 import logging
@@ -17,8 +17,8 @@ from hypercorn.trio.worker_context import WorkerContext
 from holon_node.core.addresses import Address, is_loopback, typed_address
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.runtime import Runtime
-from holon_node.dashboard import listener as door
 from holon_node.dashboard import logins
+from holon_node.dashboard.listener import ListenerSettings, ServerSlot, settings_of
 
 OFF = "off"
 USUAL_PORT = 7655
@@ -47,7 +47,7 @@ async def serving_dashboard(
     async with trio.open_nursery() as nursery:
         if web != OFF:
             server = _Server(runtime, nursery, None if web is None else _read_address(web), lan_addresses)
-            runtime.part(door.Door).server = server
+            runtime.part(ServerSlot).server = server
             await server.resume()
         yield
         nursery.cancel_scope.cancel()
@@ -71,20 +71,20 @@ class _Server:
         self._connections: Counter[str] = Counter()
 
     async def resume(self) -> None:
-        opening = door.opening_of(self._runtime.view)
+        settings = settings_of(self._runtime.view)
         if self._fixed is not None:
-            await self.open(opening.changed(lan=False))
-        elif any(logins.standing(self._runtime, self._runtime.view)):
+            await self.open(settings.changed(lan=False))
+        elif any(logins.active(self._runtime, self._runtime.view)):
             try:
-                await self.open(opening)
-            except HolonError as error:  # the node has work to do without it
+                await self.open(settings)
+            except HolonError as error:  # the node runs on without its dashboard
                 log.warning("%s", error)
 
-    async def open(self, opening: door.Opening) -> tuple[int, list[str]]:
+    async def open(self, settings: ListenerSettings) -> tuple[int, list[str]]:
         if self._fixed is None:
-            host = "0.0.0.0" if opening.lan else "127.0.0.1"
-            ports = [self._address.port if self._address else opening.port or USUAL_PORT, 0]
-        elif opening.lan and is_loopback(self._fixed.host):
+            host = "0.0.0.0" if settings.lan else "127.0.0.1"
+            ports = [self._address.port if self._address else settings.port or USUAL_PORT, 0]
+        elif settings.lan and is_loopback(self._fixed.host):
             fix = "Start it without --web, or give --no-lan."
             raise HolonError("refused", f"This node runs with --web {self._fixed.host}, on loopback.", fix)
         else:
@@ -93,7 +93,7 @@ class _Server:
             self._listen(host, ports)
             log.info("The dashboard is at %s", self._origins()[0])
         assert self._address is not None
-        return self._address.port, [opening.url] if opening.url else self._origins()
+        return self._address.port, [settings.url] if settings.url else self._origins()
 
     def _origins(self) -> list[str]:
         assert self._address is not None and self._address.ip is not None
@@ -124,7 +124,7 @@ class _Server:
         self._nursery.start_soon(self._accept, self._listener, self._accepting)
 
     async def _accept(self, listener: trio.SocketListener, accepting: trio.CancelScope) -> None:
-        """Not Hypercorn's own loop, which takes any number of connections and lets one's error end all."""
+        """Replaces Hypercorn's loop, which has no connection limit and lets one error end them all."""
         from holon_node.dashboard.gate import Gate
 
         config, gate = Config(), Gate(self._runtime)
@@ -134,13 +134,13 @@ class _Server:
             async with trio.open_nursery() as nursery:
                 while True:
                     try:
-                        nursery.start_soon(self._converse, gate, config, await listener.accept())
+                        nursery.start_soon(self._serve_connection, gate, config, await listener.accept())
                     except trio.ClosedResourceError:
                         return
                     except OSError:  # out of descriptors or memory, for now
                         await trio.sleep(0.5)
 
-    async def _converse(self, gate: Any, config: Config, stream: Any) -> None:
+    async def _serve_connection(self, gate: Any, config: Config, stream: Any) -> None:
         with stream.socket, suppress(OSError):
             ip, open_now = stream.socket.getpeername()[0], self._connections
             if open_now.total() >= CONNECTIONS or open_now[ip] >= CONNECTIONS_FROM_ONE_ADDRESS:

@@ -1,4 +1,4 @@
-"""A plugin's page: who may see it and act on it, and the calls that it makes."""
+"""Surfaces, which are plugins' own pages: who may see and use one, and the calls that it makes."""
 
 from collections import defaultdict
 from functools import partial
@@ -15,7 +15,7 @@ from holon_node.core.operations import Call, Role
 from holon_node.core.reports import Report, TypedName
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Cause, Entry, Scope, Step
-from holon_node.dashboard.page_calls import Visit, view
+from holon_node.dashboard.page_calls import PageCall, view
 from holon_protocol.encoding import encode
 from holon_protocol.values import Data, Text
 
@@ -31,7 +31,7 @@ People = Annotated[tuple[TypedName, ...], Field(max_length=100)]
 class Audience(Settings):
     see: Role = "own"
     act: Role = "own"
-    people: People = ()  # who may do both, as far as their role can act at all
+    people: People = ()  # they may see it, and act on it unless their role is `view`
 
 
 class Audiences(Settings):
@@ -44,7 +44,7 @@ class Audiences(Settings):
 SECTION = Section("surfaces", Audiences)
 
 
-class Listed(Report):
+class Surface(Report):
     holon: str
     holon_name: str
     name: str
@@ -53,24 +53,24 @@ class Listed(Report):
     may_act: bool
 
 
-class Shown(Listed):
+class SurfacePage(Surface):
     page: str
 
 
-def _allowances(runtime: Runtime) -> defaultdict[str, RateLimit]:
-    """By login. A page can act with no click, and must not fill the history."""
+def _rate_limits(runtime: Runtime) -> defaultdict[str, RateLimit]:
+    """One for each login, since a surface can act without a click and could fill the history."""
     return defaultdict(partial(RateLimit, ACTIONS_AT_ONCE, ACTIONS_PER_S))
 
 
-def _listed(visit: Visit, scope: Scope, plugin: records.Installed) -> Listed | None:
+def _visible(call: PageCall, scope: Scope, plugin: records.Installed) -> Surface | None:
     if (surface := records.manifest_of(scope, plugin.name).surface) is None:
         return None
-    login, audience = visit.login, SECTION.of(scope).__pydantic_extra__.get(plugin.name, Audience())
-    is_named = scope.id == login.person or name_key(visit.name) in map(name_key, audience.people)
+    login, audience = call.login, SECTION.of(scope).__pydantic_extra__.get(plugin.name, Audience())
+    is_named = scope.id == login.person or name_key(call.name) in map(name_key, audience.people)
     may_act = login.has("operate") and (is_named or login.has(audience.act))
     if not (is_named or login.has(audience.see) or login.has(audience.act)):
         return None
-    return Listed(
+    return Surface(
         holon=scope.id,
         holon_name=scope.holon.name,
         name=plugin.name,
@@ -80,37 +80,37 @@ def _listed(visit: Visit, scope: Scope, plugin: records.Installed) -> Listed | N
     )
 
 
-def open_to(visit: Visit) -> list[Listed]:
-    runtime = visit.runtime
+def visible_to(call: PageCall) -> list[Surface]:
+    runtime = call.runtime
     scopes = (Scope(runtime, runtime.view, each.id) for each in all_holons(runtime.view))
-    found = (_listed(visit, scope, each) for scope in scopes for each in records.installed(scope))
+    found = (_visible(call, scope, each) for scope in scopes for each in records.installed(scope))
     return [each for each in found if each is not None]
 
 
-def _find(visit: Visit, name: str) -> Listed:
-    plugin = records.get(scope := visit.scope(), name)
-    if plugin is None or (found := _listed(visit, scope, plugin)) is None:
+def _find(call: PageCall, name: str) -> Surface:
+    plugin = records.get(scope := call.scope(), name)
+    if plugin is None or (found := _visible(call, scope, plugin)) is None:
         fix = "Its owner says who may see it, under [surfaces] in holon.toml."
         raise HolonError("unknown", f"There is no surface called {quoted(name)} for you here.", fix)
     return found
 
 
 @view("surface", role="view", holons="any")
-async def show(visit: Visit, name: PluginName) -> Shown:
-    found, surface = _find(visit, name), records.manifest_of(visit.scope(), name).surface
+async def show(call: PageCall, name: PluginName) -> SurfacePage:
+    found, surface = _find(call, name), records.manifest_of(call.scope(), name).surface
     assert surface is not None
-    return Shown(**dict(found), page=surface.page)
+    return SurfacePage(**dict(found), page=surface.page)
 
 
 @view("surface_call", role="view", holons="any")
-async def call(
-    visit: Visit,
+async def call_function(
+    call: PageCall,
     name: PluginName,
     function: Annotated[Text, Field(max_length=64)],
     arguments: dict[Text, Data] | None = None,
 ) -> Any:
     """The plugin works with its own grants. The person's login lends it nothing."""
-    found, manifest = _find(visit, name), records.manifest_of(visit.scope(), name)
+    found, manifest = _find(call, name), records.manifest_of(call.scope(), name)
     assert manifest.surface is not None
     if function not in manifest.surface.functions:
         raise HolonError("unknown", f"{found.title} has no action called {quoted(function)}.")
@@ -123,7 +123,7 @@ async def call(
 
     def record(step: Step) -> int:
         data = {"surface": name, "function": function, "arguments": given}
-        author = {"author": visit.login.person, "name": visit.name}
+        author = {"author": call.login.person, "name": call.name}
         return history.record(step, Entry("surface.acted", data | author, (STREAM,)))
 
     cause = None
@@ -132,10 +132,10 @@ async def call(
             raise HolonError(
                 "refused", f"You may look at {found.title}, but not act on it.", "Ask the owner."
             )
-        visit.runtime.part(_allowances)[visit.login.id].spend(size_bytes)
-        cause = Cause(event=await visit.author.decide(record))
-    acting = Call(visit.runtime, visit.holon_id, visit.author.source, cause)
-    filled = {AUTHOR: visit.name} if AUTHOR in takes else {}
+        call.runtime.part(_rate_limits)[call.login.id].spend(size_bytes)
+        cause = Cause(event=await call.author.decide(record))
+    acting = Call(call.runtime, call.holon_id, call.author.source, cause)
+    filled = {AUTHOR: call.name} if AUTHOR in takes else {}
     outcome = await code_runner.call_for_surface(acting, name, function, given | filled, declared.effect)
     if outcome.error is not None:
         raise HolonError("refused", outcome.error.message)

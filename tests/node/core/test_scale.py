@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from holon_node.dashboard import page_calls
-from holon_node.dashboard.views.overview import CHECKS_STAND_S
+from holon_node.dashboard.views.overview import CHECKS_CACHED_S
 from holon_node.upkeep.health import doctor
 from tests.kit.cluster import settle
 from tests.node.dashboard.visitors import visitor
@@ -112,5 +112,5 @@ async def test_only_a_crowded_overview_checks_less_often_than_it_loads(crowded, 
     assert not await has_problems()
     machine.runtime.refused["internal"] += 1
     assert await has_problems() == (shown > OTHERS)
-    await settle(CHECKS_STAND_S)
+    await settle(CHECKS_CACHED_S)
     assert await has_problems()

@@ -4,19 +4,19 @@ import httpx
 
 from holon_node.core.http import paths
 from holon_node.dashboard.gate import Gate
-from holon_node.dashboard.listener import Door
+from holon_node.dashboard.listener import ServerSlot
 
 ORIGIN = "http://127.0.0.1:7655"
 
 
 class _NoSocket:
-    async def open(self, opening):
-        return 7655, [opening.url or ORIGIN]
+    async def open(self, settings):
+        return 7655, [settings.url or ORIGIN]
 
 
 async def link(machine, person, **options):
     """The token of a new link."""
-    machine.runtime.part(Door).server = _NoSocket()
+    machine.runtime.part(ServerSlot).server = _NoSocket()
     return (await machine.node.web.link(person, **options)).url.partition("#login=")[2]
 
 

@@ -2,7 +2,7 @@
 
 const SVG = new Set(["svg", "path", "circle", "line"]);
 const EVENTS = ["click", "submit", "change", "input", "keydown", "pointermove", "pointerleave"];
-// These would turn around the words that follow somebody's text.
+// These bidirectional controls in somebody's text would reverse the words that follow it.
 const OVERRIDES = /[\u202a-\u202e\u2066-\u2069]/g;
 
 /** h("a.button.quiet", { href, onclick }, children...). The attributes may be left out. */
@@ -62,7 +62,7 @@ function update(old, fresh) {
     if (old.data !== fresh.data) old.data = fresh.data;
     return old;
   }
-  if (old.hasAttribute("data-own")) return old; // it looks after itself
+  if (old.hasAttribute("data-own")) return old; // this element updates its own content
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (name === "open" || name === "aria-busy" || value === old.getAttribute(name)) continue;

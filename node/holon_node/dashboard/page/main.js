@@ -17,7 +17,7 @@ import { capital } from "./words.js";
 // Each has load(route), and render(loaded, route, secondsSinceLoading).
 const PAGES = new Map(Object.entries({ overview, inbox, network, arrangement, history, surface }));
 const PAUSE_MS = 800; // between two loads, however busy the node is
-const UNSEEN_MS = 60_000; // a tab in the background only keeps its title true
+const HIDDEN_MS = 60_000; // a tab in the background only updates its title
 const RETRY_MS = 2000;
 
 const app = document.getElementById("app");
@@ -27,11 +27,11 @@ const secondsSince = (ms) => (Date.now() - ms) / 1000;
 let shown = null; // the latest load: { where, loaded or error, at }
 let begun = 0;
 let isLost = false;
-let farewell = null; // what stands in for everything while there is no login
+let loggedOut = null; // the title and text that replace the page while there is no login
 let waiting = null;
 
 function render() {
-  if (farewell) return draw(app, welcome(...farewell));
+  if (loggedOut) return draw(app, welcome(...loggedOut));
   if (!session.me)
     return draw(
       app,
@@ -51,11 +51,11 @@ function render() {
   document.title = `${count ? `(${count}) ` : ""}${capital(where.page)} · holon`;
 }
 
-function endsTheVisit(error) {
+function noteIfCutOff(error) {
   isLost = error.isLost;
   if (error.status === 401) {
     const title = localStorage.login ? "This login has ended" : "Log in with a link";
-    farewell ??= [
+    loggedOut ??= [
       title,
       "Run `holon-node web` on the node, and open the link that it prints. For a phone, add `--lan` and scan the code.",
     ];
@@ -77,7 +77,7 @@ async function load() {
     result = { loaded: await PAGES.get(where.page).load(where) };
     isLost = false;
   } catch (error) {
-    if (!endsTheVisit(error)) result = { error };
+    if (!noteIfCutOff(error)) result = { error };
   }
   if (result && turn > (shown?.turn ?? 0)) shown = { ...result, where, turn, at: Date.now() };
   render();
@@ -85,9 +85,9 @@ async function load() {
 
 async function follow() {
   let seen = null;
-  while (!farewell) {
+  while (!loggedOut) {
     if (document.hidden && shown) {
-      await new Promise((resolve) => setTimeout((document.onvisibilitychange = resolve), UNSEEN_MS));
+      await new Promise((resolve) => setTimeout((document.onvisibilitychange = resolve), HIDDEN_MS));
       seen = null;
     }
     try {
@@ -95,7 +95,7 @@ async function follow() {
       await load();
     } catch (error) {
       seen = null;
-      endsTheVisit(error);
+      noteIfCutOff(error);
       render();
     }
     await sleep(isLost ? RETRY_MS : PAUSE_MS);
@@ -109,7 +109,7 @@ async function start() {
     window.history.replaceState(null, "", "/#/overview");
     await logIn(link).catch((error) => {
       if (localStorage.login) toast(`${error.message} You are logged in as before.`);
-      else farewell = [error.message, error.fix];
+      else loggedOut = [error.message, error.fix];
     });
   }
   addEventListener("hashchange", async () => {

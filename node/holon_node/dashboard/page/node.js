@@ -1,4 +1,4 @@
-// Talking to the node. The login is no cookie: a cookie would go to every port of the machine.
+// Talking to the node. The login is not kept in a cookie, which would go to every port of the machine.
 
 const ROLES = ["view", "operate", "own"];
 const PATIENCE_MS = { view: 10_000, act: 120_000 };

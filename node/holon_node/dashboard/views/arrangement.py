@@ -8,7 +8,7 @@ from holon_node.core.events import Filter, newest
 from holon_node.core.reports import Report
 from holon_node.core.steps import Scope
 from holon_node.core.tables import number_key
-from holon_node.dashboard.page_calls import Visit, view
+from holon_node.dashboard.page_calls import PageCall, view
 
 RUNS = 200
 EVENTS = 1500
@@ -22,7 +22,7 @@ class Lane(Report):
     kind: str
 
 
-class Lanes(Report):
+class GroupLanes(Report):
     group: run_reports.Group
     wakes: tuple[str, ...]
     tracks: tuple[Lane, ...]
@@ -35,21 +35,21 @@ class Clip(Report):
     ended: datetime | None
 
 
-class Played(Report):
+class RunClips(Report):
     run: run_reports.Run
     clips: tuple[Clip, ...]
 
 
 class Arrangement(Report):
-    groups: tuple[Lanes, ...]
-    runs: tuple[Played, ...]
+    groups: tuple[GroupLanes, ...]
+    runs: tuple[RunClips, ...]
     is_cut: bool  # there are earlier runs
 
 
-def _lanes(scope: Scope, standing: groups.Standing) -> Lanes:
+def _lanes(scope: Scope, standing: groups.Standing) -> GroupLanes:
     group = groups.definition(scope, standing.definition)
     wakes = [each.type or "any event" for each in group.on] + [f"tasks in {each}" for each in group.serves]
-    return Lanes(
+    return GroupLanes(
         group=run_reports.group_report(scope, standing),
         wakes=(*wakes, *(["a schedule"] if group.schedule else [])),
         tracks=tuple(Lane(name=each.name, kind=_kind(each)) for each in group.tracks),
@@ -80,19 +80,19 @@ def _clips(scope: Scope, run: run_reports.Run, marks: list[tuple[str, str, datet
 
 
 @view("arrangement", role="view", holons="shared")
-async def arrangement(visit: Visit) -> Arrangement:
-    runs = await run_reports.list_runs.run(visit, {"limit": RUNS})
-    scope, marks = visit.scope(), {each.id: list[tuple[str, str, datetime]]() for each in runs}
+async def arrangement(call: PageCall) -> Arrangement:
+    runs = await run_reports.list_runs.run(call, {"limit": RUNS})
+    scope, marks = call.scope(), {each.id: list[tuple[str, str, datetime]]() for each in runs}
     for event in islice(newest(scope, Filter(stream=records.STREAM)), EVENTS):
         if "track" in event.data and event.data.get("run") in marks:
             marks[event.data["run"]].insert(0, (event.type, event.data["track"], event.time))
     # An error may quote anything that its code had in hand.
-    hidden = {} if visit.login.has("own") else {"note": ""}
+    hidden = {} if call.login.has("own") else {"note": ""}
     lanes = [_lanes(scope, each) for each in groups.every(scope)]
     return Arrangement(
         groups=tuple(lanes),
         runs=tuple(
-            Played(run=each.model_copy(update=hidden), clips=tuple(_clips(scope, each, marks[each.id])))
+            RunClips(run=each.model_copy(update=hidden), clips=tuple(_clips(scope, each, marks[each.id])))
             for each in runs
             if scope.get(records.RUNS, number_key(each.id))
         ),

@@ -9,7 +9,7 @@ from holon_node.core.events import Filter, newest
 from holon_node.core.reports import Reference, Report
 from holon_node.core.steps import Event, Scope
 from holon_node.dashboard import logins
-from holon_node.dashboard.page_calls import Visit, view
+from holon_node.dashboard.page_calls import PageCall, view
 from holon_node.peering.connections import peer_list, peers
 from holon_node.work.reputation import harm
 from holon_node.work.tasks import Record, TaskReference, records, task_reports
@@ -17,7 +17,7 @@ from holon_protocol.tasks import OPEN, Side, State
 
 OPEN_TASKS = 100
 ENDED_TASKS = 20
-MESSAGES = 500  # that are looked at, with all peers together
+MESSAGES = 500  # the newest that are searched, over all peers
 LINES = 100
 
 _BULKY = {"input": None, "result": None, "result_schema": None}
@@ -47,7 +47,7 @@ def _is_our_move(record: Record) -> bool:
 
 
 def count_waiting(scope: Scope) -> int:
-    """Software answers its own offers."""
+    """Approvals, and for a person also the offers to answer. Other holons answer offers by themselves."""
     tasks = islice(records.open_tasks(scope), OPEN_TASKS) if logins.is_person(scope.holon) else ()
     return sum(1 for _ in scope.scan(approvals.APPROVALS)) + sum(map(_is_our_move, tasks))
 
@@ -61,16 +61,16 @@ def _messages(scope: Scope) -> list[Event]:
 
 
 @view("inbox", role="view")
-async def inbox(visit: Visit) -> Inbox:
+async def inbox(call: PageCall) -> Inbox:
     requests, standings = (
-        await peer_list.list_requests.run(visit, {}),
-        await grants.list_grants.run(visit, {}),
+        await peer_list.list_requests.run(call, {}),
+        await grants.list_grants.run(call, {}),
     )
     questions, notices = (
-        await operations.list_questions.run(visit, {}),
-        await harm.list_notices.run(visit, {}),
+        await operations.list_questions.run(call, {}),
+        await harm.list_notices.run(call, {}),
     )
-    connected, scope = await peer_list.list_peers.run(visit, {}), visit.scope()
+    connected, scope = await peer_list.list_peers.run(call, {}), call.scope()
     latest = (each for _, each in islice(scope.scan(records.TASKS, reverse=True), OPEN_TASKS + ENDED_TASKS))
     ended = islice((each for each in latest if each.state not in OPEN), ENDED_TASKS)
     shown = [*islice(records.open_tasks(scope), OPEN_TASKS), *ended]
@@ -87,12 +87,12 @@ async def inbox(visit: Visit) -> Inbox:
 
 
 @view("thread", role="view")
-async def thread(visit: Visit, id: TaskReference) -> Thread:
-    task = task_reports.packed_report(scope := visit.scope(), records.find(scope, id))
+async def thread(call: PageCall, id: TaskReference) -> Thread:
+    task = task_reports.packed_report(scope := call.scope(), records.find(scope, id))
     return Thread(task=task, events=tuple(islice(newest(scope, Filter(task=task.id)), LINES))[::-1])
 
 
 @view("chat", role="view")
-async def chat(visit: Visit, peer: Reference) -> list[Event]:
-    wanted = peers.find_peer(scope := visit.scope(), peer).id
+async def chat(call: PageCall, peer: Reference) -> list[Event]:
+    wanted = peers.find_peer(scope := call.scope(), peer).id
     return [each for each in _messages(scope) if each.data.get("peer") == wanted][:LINES][::-1]

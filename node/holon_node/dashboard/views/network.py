@@ -3,7 +3,7 @@
 from holon_node.automation.teams import holarchy
 from holon_node.core.reports import Reference, Report
 from holon_node.core.steps import Scope
-from holon_node.dashboard.page_calls import Visit, view
+from holon_node.dashboard.page_calls import PageCall, view
 from holon_node.peering.connections import peer_list, peers
 from holon_node.work.reputation import assessments
 from holon_protocol.charters import Charter
@@ -43,16 +43,16 @@ def connected(scope: Scope) -> list[peer_list.Peer]:
 
 
 def _answers_for(whole: Unit, part: Unit, may_there: tuple[str, ...], may_back: tuple[str, ...]) -> bool:
-    """Software that may observe a holon, or ask for its report, and owes it no work in return."""
+    """Infers a whole: software that may observe a holon or ask for its report, and does not serve it."""
     watches = not {"observe", "task:report"}.isdisjoint(may_there)
     serves = any(each == "observe" or each.startswith("task") for each in may_back)
     return watches and not serves and "human" not in (whole.kind, part.kind)
 
 
 @view("network", role="view", holons="any")
-async def network(visit: Visit) -> Network:
-    scopes, units, ties = visit.scopes(), dict[str, Unit](), []
-    declared = [each for each in (await holarchy.run(visit, {})).ties if each.relation != "founded"]
+async def network(call: PageCall) -> Network:
+    scopes, units, ties = call.scopes(), dict[str, Unit](), []
+    declared = [each for each in (await holarchy.run(call, {})).ties if each.relation != "founded"]
     parts = [(each.whole, each.part) for each in declared]
     for scope in scopes:
         name, profile = scope.holon.name, scope.holon.card.profile
@@ -73,8 +73,8 @@ async def network(visit: Visit) -> Network:
 
 
 @view("peer", role="view", holons="shared")
-async def peer(visit: Visit, peer: Reference) -> Relationship:
-    found = peer_list.report(scope := visit.scope(), peers.find_peer(scope, peer))
+async def peer(call: PageCall, peer: Reference) -> Relationship:
+    found = peer_list.report(scope := call.scope(), peers.find_peer(scope, peer))
     domains = (None, *(found.charter.domains[:6] if found.charter else ()))
-    trust = [await assessments.trust.run(visit, {"peer": found.id, "domain": each}) for each in domains]
+    trust = [await assessments.trust.run(call, {"peer": found.id, "domain": each}) for each in domains]
     return Relationship(peer=found, trust=tuple(trust))

@@ -1,4 +1,4 @@
-"""How everything is doing now. It reads state and rings of buckets, so a long history costs it nothing."""
+"""How everything is doing now. It reads current state only, so a long history does not slow it."""
 
 import math
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from holon_node.core.reports import Reference, Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Event, Scope
 from holon_node.dashboard import logins, page_calls, roles
-from holon_node.dashboard.page_calls import Visit, view
+from holon_node.dashboard.page_calls import PageCall, view
 from holon_node.dashboard.redaction import redacted
 from holon_node.dashboard.views.network import connected
 from holon_node.devices import check_devices, readings, remote, switching
@@ -29,10 +29,10 @@ from holon_protocol.devices import DeviceName, OutputStatus, SensorStatus
 
 ALERTS = 5
 OBSERVED = 50
-CHECKS_STAND_S = 30.0
-_ANSWER_S = 2.0
-# Any other may quote what code or a server said.
-_OPEN_CHECKS = (check_devices, check_holons, check_machine, check_workflows)
+CHECKS_CACHED_S = 30.0
+_TIMEOUT_S = 2.0
+# Their findings are shown to every role. Other checks may quote what code or a server said.
+_PUBLIC_CHECKS = (check_devices, check_holons, check_machine, check_workflows)
 _FOR_AN_OWNER = "Something needs an owner's attention."
 
 
@@ -68,7 +68,7 @@ class Overview(Report):
     spent: tuple[Spent, ...]
 
 
-async def _here(call: Call) -> Part:
+async def _local_part(call: Call) -> Part:
     holon = call.scope().holon
     return Part(
         id=holon.id,
@@ -79,18 +79,18 @@ async def _here(call: Call) -> Part:
     )
 
 
-async def _elsewhere(call: Call, peer: peer_list.Peer, parts: dict[str, Part]) -> None:
+async def _observe_part(call: Call, peer: peer_list.Peer, parts: dict[str, Part]) -> None:
     with suppress(HolonError):
-        sight = await remote.observe.run(call, {"peer": peer.id, "timeout": _ANSWER_S})
+        sight = await remote.observe.run(call, {"peer": peer.id, "timeout": _TIMEOUT_S})
         seen = {"answers": True, "health": sight.health, "sensors": sight.sensors, "outputs": sight.outputs}
         parts[peer.id] = parts[peer.id].model_copy(update=seen)
 
 
-async def _parts(visit: Visit, scopes: list[Scope]) -> list[Part]:
-    runtime = visit.runtime
-    parts = {s.id: await _here(Call(runtime, s.id)) for s in scopes if not logins.is_person(s.holon)}
+async def _parts(call: PageCall, scopes: list[Scope]) -> list[Part]:
+    runtime = call.runtime
+    parts = {s.id: await _local_part(Call(runtime, s.id)) for s in scopes if not logins.is_person(s.holon)}
     for scope in (each for each in scopes if logins.is_person(each.holon)):
-        if (part := await _here(Call(runtime, scope.id))).sensors or part.outputs:
+        if (part := await _local_part(Call(runtime, scope.id))).sensors or part.outputs:
             parts[scope.id] = part
     observable = {
         peer.id: (scope, peer)
@@ -105,12 +105,12 @@ async def _parts(visit: Visit, scopes: list[Scope]) -> list[Part]:
                 id=peer.id, name=peer.name, purpose=purpose, seen_by=scope.id, answers=False
             )
             if peer.online:
-                nursery.start_soon(_elsewhere, Call(runtime, scope.id), peer, parts)
+                nursery.start_soon(_observe_part, Call(runtime, scope.id), peer, parts)
     return list(parts.values())
 
 
-def _troubles(part: Part) -> Iterator[tuple[bool, str]]:
-    """Of a part on another node, whose `doctor` cannot be asked. True is grave."""
+def _remote_problems(part: Part) -> Iterator[tuple[bool, str]]:
+    """Whether each is grave, and its text, for a part on another node, whose `doctor` cannot be asked."""
     if not part.answers:
         yield True, "it does not answer"
     elif part.health != "ok":
@@ -128,47 +128,49 @@ def _troubles(part: Part) -> Iterator[tuple[bool, str]]:
             yield False, f"{output.name} is not armed, so nothing switches it"
 
 
-class _Checks:
-    """An open page loads after each event. With more holons than it shows, checks would then take a core."""
+class _CheckCache:
+    """Caches `doctor`'s findings on a large node, where running them after each event would take a core."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._stale_at = -math.inf
         self.found: list[tuple[Check, Finding]] = []
-        self.people: list[Holon] = []  # as of then, so that what is private stays so when its holon leaves
+        self.people: list[
+            Holon
+        ] = []  # kept with the findings, so that those of a person who left stay private
 
-    async def renew(self) -> None:
+    async def refresh(self) -> None:
         if trio.current_time() < self._stale_at:
             return
         holons = all_holons(self._runtime.view, sealed_too=True)
         self.found = [each for each in await run_checks(self._runtime) if each[1].level != "ok"]
         self.people = list(filter(logins.is_person, (*holons, *all_holons(self._runtime.view))))
         if len(holons) > page_calls.HOLONS_SHOWN:
-            self._stale_at = trio.current_time() + CHECKS_STAND_S
+            self._stale_at = trio.current_time() + CHECKS_CACHED_S
 
 
-async def _problems(visit: Visit, parts: list[Part]) -> list[Finding]:
-    await (checks := visit.runtime.part(_Checks)).renew()
-    private = tuple(f"{each.name}:" for each in checks.people if not roles.is_shared_with(visit.login, each))
+async def _problems(call: PageCall, parts: list[Part]) -> list[Finding]:
+    await (checks := call.runtime.part(_CheckCache)).refresh()
+    private = tuple(f"{each.name}:" for each in checks.people if not roles.is_shared_with(call.login, each))
     found = []
     for check, each in checks.found:
         if each.is_aside or each.text.startswith(private):
             continue
-        if not visit.login.has("own"):
-            each = Finding(level=each.level, text=each.text if check in _OPEN_CHECKS else _FOR_AN_OWNER)
+        if not call.login.has("own"):
+            each = Finding(level=each.level, text=each.text if check in _PUBLIC_CHECKS else _FOR_AN_OWNER)
         found.append(each)
     for part in (each for each in parts if each.seen_by):
         fix = "" if part.answers else "Look at its machine: is it on, and on the network?"
-        for is_grave, text in _troubles(part):
+        for is_grave, text in _remote_problems(part):
             found.append(
                 Finding(level="problem" if is_grave else "warning", text=f"{part.name}: {text}.", fix=fix)
             )
     return sorted(dict.fromkeys(found), key=lambda each: each.level != "problem")
 
 
-def _alerts(visit: Visit, scopes: list[Scope]) -> list[Alert]:
+def _alerts(call: PageCall, scopes: list[Scope]) -> list[Alert]:
     found = [
-        Alert(holon=scope.id, name=scope.holon.name, event=redacted(visit, each))
+        Alert(holon=scope.id, name=scope.holon.name, event=redacted(call, each))
         for scope in scopes
         for each in islice(newest(scope, Filter(stream=history.ALERTS)), ALERTS)
     ]
@@ -176,16 +178,16 @@ def _alerts(visit: Visit, scopes: list[Scope]) -> list[Alert]:
 
 
 @view("overview", role="view", holons="any")
-async def overview(visit: Visit) -> Overview:
-    runtime, scopes, spent = visit.runtime, visit.scopes(), []
-    parts = await _parts(visit, scopes)
+async def overview(call: PageCall) -> Overview:
+    runtime, scopes, spent = call.runtime, call.scopes(), []
+    parts = await _parts(call, scopes)
     for scope in (each for each in scopes if MODELS.of(each).named):
         cost = await spending.spending.run(Call(runtime, scope.id), {"days": 1})
         spent.append(Spent(name=scope.holon.name, today=cost.total, budget=cost.day_budget))
     return Overview(
-        problems=tuple(await _problems(visit, parts)),
+        problems=tuple(await _problems(call, parts)),
         parts=tuple(parts),
-        alerts=tuple(_alerts(visit, scopes)),
+        alerts=tuple(_alerts(call, scopes)),
         free_bytes=runtime.store.free_bytes(),
         clock_is_synchronised=runtime.clock.stamp().synchronised,
         spent=tuple(spent),
@@ -193,13 +195,15 @@ async def overview(visit: Visit) -> Overview:
 
 
 @view("chart", role="view", holons="shared")
-async def chart(visit: Visit, sensor: DeviceName, peer: Reference | None = None) -> list[tuple[float, float]]:
+async def chart(
+    call: PageCall, sensor: DeviceName, peer: Reference | None = None
+) -> list[tuple[float, float]]:
     """The age in seconds of each five minutes' start, and their mean, over a day."""
     if peer is not None:
-        sight = await remote.observe.run(visit, {"peer": peer, "series": sensor, "timeout": _ANSWER_S})
+        sight = await remote.observe.run(call, {"peer": peer, "series": sensor, "timeout": _TIMEOUT_S})
         return [(each.age_s, each.mean) for each in sight.series]
     points, now_s = (
-        (await readings.series_of.run(visit, {"name": sensor})).points,
-        visit.scope().time_ms / 1000,
+        (await readings.series_of.run(call, {"name": sensor})).points,
+        call.scope().time_ms / 1000,
     )
     return [(now_s - each.time.timestamp(), each.mean) for each in points]

@@ -1,4 +1,4 @@
-"""Who is logged in, and when to look again."""
+"""Who is logged in, and the long poll that tells the page when to load again."""
 
 from datetime import datetime
 
@@ -10,14 +10,14 @@ from holon_node.core.operations import Role
 from holon_node.core.reports import Report, as_time
 from holon_node.core.steps import Scope
 from holon_node.dashboard import logins, operations, surfaces
-from holon_node.dashboard.page_calls import Visit, view
+from holon_node.dashboard.page_calls import PageCall, view
 from holon_node.dashboard.views import inbox
 
-# Readings that wait for a commit, and other nodes, change with no event here.
-BEAT_S = 4.0
+# The poll also ends after this long, since uncommitted readings and other nodes change with no event here.
+POLL_S = 4.0
 
 
-class Resident(Report):
+class HolonSummary(Report):
     id: str
     name: str
     is_person: bool
@@ -30,15 +30,15 @@ class Me(Report):
     name: str
     role: Role
     time: datetime
-    holons: tuple[Resident, ...]
-    surfaces: tuple[surfaces.Listed, ...]
+    holons: tuple[HolonSummary, ...]
+    surfaces: tuple[surfaces.Surface, ...]
     last_message: int
 
 
-def _resident(visit: Visit, scope: Scope) -> Resident:
+def _summary(call: PageCall, scope: Scope) -> HolonSummary:
     config, is_person = scope.get(CONFIGS), logins.is_person(scope.holon)
-    is_theirs = scope.id == visit.login.person or (visit.login.has("own") and not is_person)
-    return Resident(
+    is_theirs = scope.id == call.login.person or (call.login.has("own") and not is_person)
+    return HolonSummary(
         id=scope.id,
         name=scope.holon.name,
         is_person=is_person,
@@ -48,32 +48,32 @@ def _resident(visit: Visit, scope: Scope) -> Resident:
 
 
 @view("me", role="view", holons="any")
-async def me(visit: Visit) -> Me:
-    scopes = visit.scopes()
+async def me(call: PageCall) -> Me:
+    scopes = call.scopes()
     return Me(
-        id=visit.login.person,
-        name=visit.name,
-        role=visit.login.role,
-        time=as_time(visit.runtime.clock.time_ms()),
-        holons=tuple(_resident(visit, each) for each in scopes),
-        surfaces=tuple(surfaces.open_to(visit)),
+        id=call.login.person,
+        name=call.name,
+        role=call.login.role,
+        time=as_time(call.runtime.clock.time_ms()),
+        holons=tuple(_summary(call, each) for each in scopes),
+        surfaces=tuple(surfaces.visible_to(call)),
         last_message=inbox.last_message(scopes[0]),
     )
 
 
 @view("changes", role="view", holons="any")
-async def changes(visit: Visit, seen: int | None = None) -> int:
-    """Returns once there are events that the page has not `seen`, or after a beat."""
-    with trio.move_on_after(BEAT_S):
-        while _events(scopes := visit.scopes()) == seen:
-            await visit.runtime.signals.wait(*(history.topic(each.id) for each in scopes))
-    return _events(visit.scopes())
+async def changes(call: PageCall, seen: int | None = None) -> int:
+    """Returns once there are events that the page has not `seen`, or after POLL_S."""
+    with trio.move_on_after(POLL_S):
+        while _count_events(scopes := call.scopes()) == seen:
+            await call.runtime.signals.wait(*(history.topic(each.id) for each in scopes))
+    return _count_events(call.scopes())
 
 
-def _events(scopes: list[Scope]) -> int:
+def _count_events(scopes: list[Scope]) -> int:
     return sum(history.head(each).seq for each in scopes)
 
 
 @view("logout", role="view", holons="any")
-async def logout(visit: Visit) -> None:
-    await operations.revoke.run(visit, {"login": visit.login.id})
+async def logout(call: PageCall) -> None:
+    await operations.revoke.run(call, {"login": call.login.id})

@@ -158,7 +158,7 @@ function groupLanes(as, { group, wakes, tracks }, place, played, at) {
   );
 }
 
-/** The shortest that holds the last few runs. */
+/** The shortest period that holds the last few runs. */
 function fitting(runs) {
   const ageS = runs.length ? (now() - Date.parse(runs.slice(-4)[0].run.started)) / 1000 : 3600;
   return WINDOWS_S.find((each) => each >= ageS) ?? WINDOWS_S.at(-1);

@@ -59,7 +59,7 @@ export function render(surface) {
     src: "/frame.html",
     sandbox: "allow-scripts allow-forms",
   });
-  // Once: whatever it loads after that is not the plugin's page.
+  // Only on the first load: whatever the frame loads after that is not the plugin's page.
   frame.addEventListener("load", () => attach(frame, surface), { once: true });
   if (link && link.theme !== theme()) link.port.postMessage({ theme: (link.theme = theme()) });
   const maker = `A page from the plugin ${surface.name} of ${surface.holon_name}.`;
