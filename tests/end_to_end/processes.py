@@ -70,14 +70,17 @@ class Node:
 
     def run(self, *arguments, stdin="", status=0):
         """Runs a command to its end. It must exit with `status`, unless that is None."""
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        process = self.spawn(*arguments, text=True, **pipes)
-        printed = process.communicate(stdin, PATIENCE_S)
-        done = subprocess.CompletedProcess(arguments, process.returncode, *printed)
+        done = self.complete(*arguments, stdin=stdin)
         said = f"{arguments} exited {done.returncode}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}"
         assert status in (None, done.returncode), said
         assert "Traceback" not in done.stderr, said
         return done
+
+    def complete(self, *arguments, stdin):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = self.spawn(*arguments, text=True, **pipes)
+        printed = process.communicate(stdin, PATIENCE_S)
+        return subprocess.CompletedProcess(arguments, process.returncode, *printed)
 
     def json(self, *arguments, **options):
         return json.loads(self.run(*arguments, "--json", **options).stdout)

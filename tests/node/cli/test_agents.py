@@ -1,12 +1,12 @@
 """A new user's first agent: a real node, the real SDK, and a scripted server."""
 
-from tests.end_to_end.processes import Node
+from tests.kit.cli import InProcessCli
 from tests.kit.model_server import ModelServer, Raw
 from tests.kit.models import all_of, run_code
 
 
 def test_from_the_template_to_an_answer_a_note_and_the_bill(tmp_path):
-    with ModelServer() as server, Node(tmp_path / "home") as node:
+    with ModelServer() as server, InProcessCli(tmp_path / "home") as node:
         answers = [f"url={server.url}", "model=small", "price=input=3 output=15"]
         node.run(
             "new", "helper", "--from", "assistant", *(word for each in answers for word in ("--set", each))

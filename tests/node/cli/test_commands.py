@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from tests.end_to_end.processes import Node, environment, wait_until
+from tests.end_to_end.processes import environment, wait_until
+from tests.kit.cli import InProcessCli
 
 NASTY = "\x1b[2J\x1b]0;owned\x07\x9b31m\r\u202eevil\nforged line"
 
@@ -15,7 +16,7 @@ NASTY = "\x1b[2J\x1b]0;owned\x07\x9b31m\r\u202eevil\nforged line"
 @pytest.fixture(scope="module")
 def nodes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cli")
-    with Node(folder / "bed") as bed, Node(folder / "tank") as tank:
+    with InProcessCli(folder / "bed") as bed, InProcessCli(folder / "tank") as tank:
         bed.run("new", "bed", "--purpose", NASTY, "--domain", "irrigation")
         tank.run("new", "tank", "--domain", "water", "--publish")
         for node in (bed, tank):

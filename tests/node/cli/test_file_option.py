@@ -2,7 +2,8 @@
 
 import random
 
-from tests.end_to_end.processes import Node, wait_until
+from tests.end_to_end.processes import wait_until
+from tests.kit.cli import InProcessCli
 
 PLUGIN = '''from holon import function
 
@@ -18,7 +19,7 @@ def test_a_large_draft_and_a_plugin_change_hands(tmp_path):
     draft.write_bytes(random.Random(1).randbytes(9_000_000))
     plugin.write_text(PLUGIN)
     saved.mkdir()
-    with Node(tmp_path / "a") as a, Node(tmp_path / "b") as b:
+    with InProcessCli(tmp_path / "a") as a, InProcessCli(tmp_path / "b") as b:
         for node in (a, b):
             node.start(wait=False)
         a.ready().call("new", name="alder")

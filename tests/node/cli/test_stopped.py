@@ -10,13 +10,13 @@ from holon_node.assembly.features import FEATURES
 from holon_node.cli.app import app, app_for
 from holon_node.cli.client import OFFLINE
 from holon_node.core.features import Features
-from tests.end_to_end.processes import Node, environment
+from tests.kit.cli import InProcessCli
 from tests.needs import REPOSITORY
 
 
 @pytest.fixture
 def node(tmp_path):
-    with Node(tmp_path / "home") as stopped:
+    with InProcessCli(tmp_path / "home") as stopped:
         stopped.run("new", "alder", "--purpose", "Grow")
         yield stopped
 
@@ -44,7 +44,7 @@ def test_a_command_that_needs_the_node_says_how_to_start_it(node):
 
 
 def test_no_mistake_creates_a_home(tmp_path):
-    with Node(tmp_path / "typo") as node:
+    with InProcessCli(tmp_path / "typo") as node:
         assert "holon-node new NAME" in node.run("events", status=1).stderr
         node.run("new", "a\tb\x1b", status=1)
         assert not node.home.exists()
@@ -55,12 +55,11 @@ def test_commands_at_the_same_moment_take_turns(node):
     assert len(node.json("verify")["holons"]) == 5
 
 
-def test_edit_applies_a_good_change_and_keeps_a_bad_one(node, tmp_path):
+def test_edit_applies_a_good_change_and_keeps_a_bad_one(node, tmp_path, monkeypatch):
     def edit(script):
-        env = environment(VISUAL=f"sed -i.old {script}", TMPDIR=str(tmp_path))
-        return subprocess.run(
-            node.command("edit"), env=env, capture_output=True, text=True, stdin=subprocess.DEVNULL
-        )
+        monkeypatch.setenv("VISUAL", f"sed -i.old {script}")
+        monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+        return node.run("edit", status=None)
 
     assert edit("s/Grow/Bloom/").returncode == 0
     failed = edit("s/purpose/porpoise/")
