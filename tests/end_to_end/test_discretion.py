@@ -22,7 +22,7 @@ def watched(lan, tmp_path):
     """A node with default settings, and a function that gives each (ip, port) that it has aimed at."""
     trace = tmp_path / "trace"
     calls = "trace=connect,sendto,sendmsg,sendmmsg"
-    strace = (need_program("strace"), "-D", "-f", "-qq", "-s0", "-e", calls, "-o", str(trace))
+    strace = (need_program("strace"), "-Dfqq", "--seccomp-bpf", "-s0", "-e", calls, "-o", str(trace))
     with Node(tmp_path / "watched", namespace=lan.host()) as node:
         node.namespace.configure("address add 169.254.77.1/16 dev eth0")
         node.start(under=strace).run("new", "watched")

@@ -3,13 +3,14 @@
 import json
 import re
 import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+
+from tests.end_to_end import processes
 
 PATIENCE = 60  # Seconds. Only a failing test waits this long.
 
@@ -28,8 +29,13 @@ def matches(value: Any, pattern: Any) -> bool:
 class Lines:
     """A process, and the lines that it has printed so far."""
 
-    def __init__(self, command: list[str], parse: Callable[[str], Any] = json.loads) -> None:
-        self.process = subprocess.Popen(
+    def __init__(
+        self,
+        command: list[str],
+        parse: Callable[[str], Any] = json.loads,
+        start: Callable[..., subprocess.Popen[str]] = subprocess.Popen,
+    ) -> None:
+        self.process = start(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8"
         )
         self.lines: list[Any] = []
@@ -112,16 +118,10 @@ class Node:
 
     def __init__(self, home: Path) -> None:
         self.home = home
-        self._command = [sys.executable, "-m", "holon_node", "--home", str(home)]
+        self._program = processes.Node(home)
 
     def ask(self, *arguments: str) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(
-            [*self._command, *arguments, "--json"],
-            capture_output=True,
-            text=True,
-            timeout=PATIENCE,
-            check=False,
-        )
+        return self._program.run(*arguments, "--json", status=None)
 
     def do(self, *arguments: str) -> Any:
         done = self.ask(*arguments)
@@ -134,13 +134,16 @@ class Node:
     @contextmanager
     def running(self, address: str = "/ip4/127.0.0.1/tcp/0") -> Iterator[None]:
         with ExitStack() as stack:
-            log = Lines([*self._command, "run", "--listen", address, "--no-mdns"], logged_address)
+            log = Lines(["run", "--listen", address, "--no-mdns"], logged_address, self._start)
             stack.callback(log.close)
             log.wait(ready=True)
             self.address, self.node = next(line["address"] for line in log.lines if line["address"])
-            self.events = Lines([*self._command, "events", "--follow", "--json"])
+            self.events = Lines(["events", "--follow", "--json"], start=self._start)
             stack.callback(self.events.close)
             yield
+
+    def _start(self, arguments: list[str], **options: Any) -> subprocess.Popen[str]:
+        return self._program.spawn(*arguments, **options)
 
 
 @contextmanager
