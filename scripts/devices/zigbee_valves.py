@@ -18,6 +18,7 @@ from typing import NamedTuple
 import trio
 
 from holon_node import HolonError
+from tests.kit import npm
 from tests.kit.cluster import Cluster
 from tests.kit.mosquitto import Mosquitto
 from tests.zigbee import bridges
@@ -105,7 +106,7 @@ async def survey(broker, valves, options):
 def main():
     argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter).parse_args()
     logging.disable(logging.WARNING)
-    bridges.install()
+    npm.install(bridges.FOLDER)
     valves = bridges.models("valves")
     with tempfile.TemporaryDirectory() as folder, Mosquitto(Path(folder) / "mosquitto") as broker:
         usual = trio.run(survey, broker, valves, "")

@@ -1,6 +1,5 @@
 """Starts bridge/, which is the real Zigbee2MQTT over a simulated radio, and gives it orders."""
 
-import fcntl
 import json
 import subprocess
 import tempfile
@@ -9,27 +8,8 @@ from pathlib import Path
 FOLDER = Path(__file__).parent / "bridge"
 
 
-def _is_installed(name, version):
-    manifest = FOLDER / "node_modules" / name / "package.json"
-    return manifest.exists() and json.loads(manifest.read_text())["version"] == version
-
-
-def _run(*command):
-    done = subprocess.run(command, cwd=FOLDER, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def install():
-    # Tests may run in several processes, of which one at a time may install.
-    with (FOLDER / "package.json").open() as manifest:
-        fcntl.flock(manifest, fcntl.LOCK_EX)
-        if not all(_is_installed(*each) for each in json.load(manifest)["dependencies"].items()):
-            _run("npm", "install", "--no-audit", "--no-fund")
-
-
 def models(kind):
-    return json.loads(_run("node", "main.js", "--list", kind))
+    return json.loads(subprocess.check_output(["node", "main.js", "--list", kind], cwd=FOLDER))
 
 
 class Bridge:

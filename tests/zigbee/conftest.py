@@ -1,16 +1,14 @@
 import pytest
 
+from tests.kit import npm
 from tests.kit.cluster import Cluster
 from tests.kit.mosquitto import Mosquitto
-from tests.needs import need_program
 from tests.zigbee import bridges
 
 
 @pytest.fixture(scope="session")
 def installed():
-    need_program("node")
-    need_program("npm")
-    bridges.install()
+    npm.install(bridges.FOLDER)
 
 
 @pytest.fixture(scope="module")
