@@ -11,7 +11,6 @@ from holon_node.core.tables import View
 from tests.kit.cluster import Cluster
 from tests.kit.event_types import declared_events  # noqa: F401
 from tests.needs import REPOSITORY
-from tests.parallel_order import balanced
 
 SEED = int(os.environ.get("HOLON_TEST_SEED", "1"))
 # Kept between runs, so that only the first compiles the sandbox's Python.
@@ -26,24 +25,12 @@ def run_on_mock_time(test, *, clock, instruments):
         return trio.run(test, clock=trio.testing.MockClock(autojump_threshold=0), instruments=instruments)
 
 
-def pytest_xdist_auto_num_workers(config):
-    """The whole suite runs in parallel, with workers to spare since many tests wait. A part runs alone."""
-    return min((os.cpu_count() or 1) + 2, 6) if config.args_source is config.ArgsSource.TESTPATHS else 0
-
-
-def pytest_configure(config):
-    if hasattr(config, "workerinput"):
-        os.nice(19)  # the sandbox's compiler makes way for all else, and busy workers would starve it
-
-
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks all that the suite has imported
     gc.set_threshold(20_000)
 
 
-def pytest_collection_modifyitems(config, items):
-    if hasattr(config, "workerinput"):
-        items[:] = balanced(items, config.workerinput["workercount"])
+def pytest_collection_modifyitems(items):
     for item in items:
         if "cluster" in item.fixturenames:
             item.add_marker(pytest.mark.trio(run=run_on_mock_time))
