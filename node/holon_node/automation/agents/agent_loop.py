@@ -31,8 +31,8 @@ from holon_node.automation.workflows import (
     Failed,
     Suspended,
     Turn,
+    decide_with_retry,
     for_any_of,
-    insist,
     is_over,
 )
 from holon_node.core import history
@@ -134,7 +134,7 @@ class AgentLoop:
         entry = Entry(
             f"agent.{what}", {"run": self._budget.run, "track": self._turn.track.name, **data}, (STREAM,)
         )
-        await insist(self._call, partial(history.record, entry=entry))
+        await decide_with_retry(self._call, partial(history.record, entry=entry))
 
     def _tell(self, text: str) -> None:
         self.transcript.messages.append(Message(role="user", text=text))

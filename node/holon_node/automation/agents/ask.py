@@ -7,7 +7,7 @@ from pydantic import Field
 
 from holon_node.automation.agents.conversations import RECEIVED
 from holon_node.automation.agents.track import agent_of
-from holon_node.automation.workflows import groups, seen_at
+from holon_node.automation.workflows import groups, raw_event_at
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
@@ -48,7 +48,7 @@ def begin(step: Step, text: Words, *, peer: Reference | None = None, new: bool =
 
 
 def _check_answered(step: Step, seq: int) -> None:
-    event = seen_at(step, seq)
+    event = raw_event_at(step, seq)
     assert event is not None
     paused = None
     for standing in groups.every(step):

@@ -14,7 +14,7 @@ import trio
 from holon_node.automation.agents import ledger, sponsors
 from holon_node.automation.agents.ledger import Spend
 from holon_node.automation.agents.settings import BUDGET, Limits, Model
-from holon_node.automation.workflows import insist, records
+from holon_node.automation.workflows import decide_with_retry, records
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.models import Usage
@@ -172,7 +172,7 @@ class TrackBudget:
                 meter.charge(step, worst(output))
             return Reservation(tuple(meters), worst(output))
 
-        if isinstance(held := await insist(self.call, decide), Exhausted):
+        if isinstance(held := await decide_with_retry(self.call, decide), Exhausted):
             raise held
         return held
 
@@ -186,14 +186,14 @@ class TrackBudget:
                 meter.charge(step, actual)
             history.record(step, entry)
 
-        await insist(self.call, decide)
+        await decide_with_retry(self.call, decide)
 
     async def close(self) -> None:
         def decide(spend: Spend, step: Step) -> None:
             for meter in self._open(step):
                 meter.charge(step, spend)
 
-        await insist(self.call, partial(decide, Spend(time_ms=self._unbilled_ms())))
+        await decide_with_retry(self.call, partial(decide, Spend(time_ms=self._unbilled_ms())))
 
     def _unbilled_ms(self) -> int:
         since, self._billed_until = self._billed_until, trio.current_time()
@@ -208,7 +208,7 @@ class TrackBudget:
                 history.record(own, Entry("agent.out_of_budget", data, (STREAM, history.ALERTS)))
 
         if exhausted.meter.table is ledger.DAYS:
-            await insist(self.call, decide)
+            await decide_with_retry(self.call, decide)
 
 
 def _affordable_output(meter: Meter, model: Model, for_input: Spend) -> dict[str, float]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from holon_node.automation.agents import compaction, prompts
 from holon_node.automation.agents.budgets import TrackBudget
-from holon_node.automation.workflows import groups, insist, records
+from holon_node.automation.workflows import decide_with_retry, groups, records
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.events import kept_event
@@ -111,13 +111,13 @@ async def recall(budget: TrackBudget, model: str | None, question: Question) -> 
             lines = tuple(each for each in now.lines if each.seq not in folded)
             step.put(BY_ASKER, question.key, now.changed(summary=summary, lines=lines))
 
-    talk = await insist(budget.call, hear)
+    talk = await decide_with_retry(budget.call, hear)
     summary, lines = talk.summary, tuple(each for each in talk.lines if each.seq != question.seq)
     if _is_over(lines, 1):
         cut = next(at for at in range(len(lines) + 1) if not _is_over(lines[at:], 3))
         older = _as_messages(budget.call.scope(), question, lines[:cut])
         summary = await compaction.summarise(budget, model, summary, older)
-        await insist(budget.call, partial(fold, summary, {each.seq for each in lines[:cut]}))
+        await decide_with_retry(budget.call, partial(fold, summary, {each.seq for each in lines[:cut]}))
         lines = lines[cut:]
     return summary, _as_messages(budget.call.scope(), question, lines)
 

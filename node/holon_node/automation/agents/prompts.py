@@ -102,7 +102,7 @@ def account(scope: Scope, turn: Turn, schema: Any, *, replying: bool) -> str:
 
 
 def gives_result(turn: Turn) -> bool:
-    main = [name for name in turn.group.graph.order if name not in turn.group.graph.apart]
+    main = [name for name in turn.group.graph.order if name not in turn.group.graph.handlers]
     return turn.variables["offer"] is not None and turn.track.name == main[-1] != turn.group.judge
 
 

@@ -19,7 +19,7 @@ from holon_protocol.values import Items, Value
 _AGAIN_MS = 600_000  # a question can be lost with a restored home
 
 
-class Word(Value):
+class Availability(Value):
     """The latest of one peer, about one domain. Each countdown is only there to tell an age."""
 
     free: int | None = None
@@ -29,7 +29,7 @@ class Word(Value):
     waking: Items[Items[str]] = ()  # the kind and subject of each timer that the answer sets off
 
 
-WORDS = table_of("availability", Word)
+LATEST = table_of("availability", Availability)
 
 
 def started_ms(runtime: Runtime) -> int:
@@ -40,8 +40,8 @@ def _key(peer: str, domain: str) -> bytes:
     return f"{peer} {domain}".encode()
 
 
-def word_of(scope: Scope, peer: str, domain: str) -> Word:
-    return scope.get(WORDS, _key(peer, domain)) or Word()
+def of(scope: Scope, peer: str, domain: str) -> Availability:
+    return scope.get(LATEST, _key(peer, domain)) or Availability()
 
 
 def age_ms(scope: Scope, since: Countdown | None) -> float:
@@ -50,24 +50,24 @@ def age_ms(scope: Scope, since: Countdown | None) -> float:
 
 def silent_ms(scope: Scope, peer: str, domain: str) -> float:
     """Time in which this node was down does not count against anyone."""
-    if (since := word_of(scope, peer, domain).unanswered) is None:
+    if (since := of(scope, peer, domain).unanswered) is None:
         return 0
     return min(age_ms(scope, since), scope.runtime.clock.steady_ms() - scope.runtime.part(started_ms))
 
 
 def ask(step: Step, peer: str, domain: str, waking: tuple[str, str] | None = None) -> None:
-    word, now = word_of(step, peer, domain), Countdown.start(step, 0)
-    if word.unanswered is None or age_ms(step, word.asked) > _AGAIN_MS:
+    known, now = of(step, peer, domain), Countdown.start(step, 0)
+    if known.unanswered is None or age_ms(step, known.asked) > _AGAIN_MS:
         outbox.post(step, peer, ASK, Asking(domain=domain))
-        word = word.changed(asked=now, unanswered=word.unanswered or now)
-    if waking is not None and waking not in word.waking:
-        word = word.changed(waking=(*word.waking, waking)[-64:])
-    step.put(WORDS, _key(peer, domain), word)
+        known = known.changed(asked=now, unanswered=known.unanswered or now)
+    if waking is not None and waking not in known.waking:
+        known = known.changed(waking=(*known.waking, waking)[-64:])
+    step.put(LATEST, _key(peer, domain), known)
 
 
 def free_for(scope: Scope, domain: str) -> int:
-    for standing in groups.every(scope):
-        if standing.paused and domain in groups.definition(scope, standing.definition).serves:
+    for row in groups.every(scope):
+        if row.paused and domain in groups.definition(scope, row.definition).serves:
             return 0
     held = sum(count for key, count in scope.scan(tasks.OPEN_COUNTS) if key.endswith(Side.WORKER.encode()))
     return max(0, MEMBERSHIP.of(scope).capacity - held)
@@ -81,19 +81,19 @@ def _asked(step: Step, arrival: Arrival[Value, Asking]) -> None:
 
 def _told(step: Step, arrival: Arrival[Value, Telling]) -> None:
     domain = arrival.content.domain
-    if (word := word_of(step, arrival.sender, domain)).unanswered is not None:
+    if (known := of(step, arrival.sender, domain)).unanswered is not None:
         step.put(
-            WORDS,
+            LATEST,
             _key(arrival.sender, domain),
-            Word(free=arrival.content.free, told=Countdown.start(step, 0)),
+            Availability(free=arrival.content.free, told=Countdown.start(step, 0)),
         )
-        for kind, subject in word.waking:
+        for kind, subject in known.waking:
             defer(step, kind, subject)
 
 
 def forget(step: Step, peer: str) -> None:
-    for key, _ in list(step.scan(WORDS, _key(peer, ""))):
-        step.put(WORDS, _key(peer, "") + key, None)
+    for key, _ in list(step.scan(LATEST, _key(peer, ""))):
+        step.put(LATEST, _key(peer, "") + key, None)
 
 
 KINDS = (EnvelopeKind(ASK, Value, Asking, _asked), EnvelopeKind(TELL, Value, Telling, _told))

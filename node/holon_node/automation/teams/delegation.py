@@ -7,7 +7,7 @@ from typing import Literal
 
 from holon_node.automation.teams import availability, holders, lifecycle, parts, records
 from holon_node.automation.teams.children import checks
-from holon_node.automation.teams.parts import BRIEFS, HELD, LOOK, Part, Setback
+from holon_node.automation.teams.parts import BRIEFS, HELD, TIMER, Part, Setback
 from holon_node.automation.teams.records import RECRUITING, Member
 from holon_node.automation.teams.settings import TEAM, Role
 from holon_node.automation.workflows import task_duties
@@ -29,7 +29,7 @@ USUAL_PATIENCE_MS = 120_000
 _FILES_S = 120.0
 
 
-def look(step: Step, part_id: str) -> None:
+def evaluate(step: Step, part_id: str) -> None:
     if (part := parts.get(step, part_id)) is None:
         return
     if part.state == "held":
@@ -60,7 +60,7 @@ def _is_silent(scope: Scope, part: Part, member: Member) -> bool:
 
 def _seek(step: Step, part: Part) -> None:
     def order(member: Member) -> tuple[object, ...]:
-        is_full = availability.word_of(step, member.id, member.domain).free == 0
+        is_full = availability.of(step, member.id, member.domain).free == 0
         return is_full, load.count(member.id), rank(evidence_store.assess(step, member.id, member.domain))
 
     load = [each.member for each in parts.open_parts(step) if each.state == "held"]
@@ -73,7 +73,7 @@ def _seek(step: Step, part: Part) -> None:
             try:
                 step.transaction.attempt(partial(_offer, step, part, member))
             except HolonError as error:
-                part = _set_back(step, part.changed(member=member.id), error.problem.rstrip("."))
+                part = _take_back(step, part.changed(member=member.id), error.problem.rstrip("."))
             else:
                 return
     if len(part.setbacks) >= part.attempts or not _awaits_a_member(step, part, silent):
@@ -100,7 +100,7 @@ def _offer(step: Step, part: Part, member: Member) -> None:
         step, part.changed(state="held", member=member.id, task=task.id, haggled=False, has_recruited=False)
     )
     availability.ask(step, member.id, member.domain)
-    defer(step, LOOK, part.id)
+    defer(step, TIMER, part.id)
 
 
 def _left_ms(scope: Scope, part: Part) -> int | None:
@@ -139,7 +139,7 @@ def _awaits_a_member(step: Step, part: Part, silent: list[Member]) -> bool:
         failed = [each.id for each in silent] + [e.member for e in part.setbacks if e.member in members]
         _recruit(step, part, next(iter(failed), None))
     parts.save(step, part.changed(has_recruited=True))
-    holders.stir(step)
+    holders.report_soon(step)
     return _is_recruiting(step, part.role)
 
 
@@ -152,30 +152,27 @@ def _watch(step: Step, part: Part) -> Part:
         return _close(step, part, "done")
     if task.state not in OPEN:
         said = f": {task.text[:200].rstrip('.')}" if task.text else ""
-        return _set_back(
+        return _take_back(
             step, part, f"the task {'failed' if task.state is State.FAILED else f'was {task.state}'}{said}"
         )
     if member is None:
-        return _set_back(step, part, "it left the team")
+        return _take_back(step, part, "it left the team")
     if task.overdue:
-        return _set_back(step, part, "it missed its deadline")
+        return _take_back(step, part, "it missed its deadline")
     if task.state is State.COUNTERED:
-        return _haggle(step, part, task, member)
+        return _answer_counter(step, part, task, member)
     if (patience_ms := _patience_ms(step, part, member)) is None:
         return part
     if _is_silent(step, part, member):
         _recruit(step, part, member.id)  # even if another member can take this part, the team is one short
-        return _set_back(step, part, f"it did not answer for {in_words(patience_ms)}")
-    if (
-        availability.age_ms(step, availability.word_of(step, member.id, member.domain).told)
-        >= patience_ms / 4
-    ):
+        return _take_back(step, part, f"it did not answer for {in_words(patience_ms)}")
+    if availability.age_ms(step, availability.of(step, member.id, member.domain).told) >= patience_ms / 4:
         availability.ask(step, member.id, member.domain)
-    defer(step, LOOK, part.id, max(patience_ms // 4, 100))
+    defer(step, TIMER, part.id, max(patience_ms // 4, 100))
     return part
 
 
-def _haggle(step: Step, part: Part, task: Task, member: Member) -> Part:
+def _answer_counter(step: Step, part: Part, task: Task, member: Member) -> Part:
     """The price was agreed with the role. A later deadline is taken once, if the team's own allows it."""
     counter, left_ms = task.counter, _left_ms(step, part)
     assert counter is not None
@@ -183,18 +180,18 @@ def _haggle(step: Step, part: Part, task: Task, member: Member) -> Part:
     is_too_late = left_ms is not None and (due_ms is None or due_ms > step.time_ms + left_ms)
     is_same = (counter.goal, counter.input) == (task.goal, task.input) and counter.price <= member.price
     if part.haggled or is_too_late or not is_same:
-        return _set_back(step, part, "it asked for other terms")
+        return _take_back(step, part, "it asked for other terms")
     try:
         step.transaction.attempt(partial(requester_operations.revise.within, step, {"id": task.id}))
     except HolonError as error:
-        return _set_back(step, part, error.problem.rstrip("."))
+        return _take_back(step, part, error.problem.rstrip("."))
     return parts.save(step, part.changed(haggled=True))
 
 
 def _received(step: Step, part: Part, task: Task) -> Part:
     brief = step.get(BRIEFS, part.id.encode())
     if task.result_error is not None:
-        return _set_back(step, part, f"its result does not fit the schema: {task.result_error}")
+        return _take_back(step, part, f"its result does not fit the schema: {task.result_error}")
     if task.result_files or (brief and brief.check):
         add_job(step, CHECKING, part.id)
         return parts.save(step, part.changed(state="checking"))
@@ -207,12 +204,12 @@ async def check(call: Call, part_id: str) -> Callable[[Step], object]:
     if part is None or brief is None or part.state != "checking":
         return lambda step: None
     task = task_reports.report(scope, tasks.find(scope, part.task or ""))
-    fault = await checks.missing_among(call, task.result_files, _FILES_S)
+    fault = await checks.wait_for_files(call, task.result_files, _FILES_S)
     if fault is None and brief.check is not None:
         files = [each.model_dump() for each in task.result_files]
         variables = {"result": task.result, "result_files": files, "input": brief.input}
         cause: Cause = part.cause.model_copy(update={"event": task.last_event})
-        fault = await checks.fault_in(call, brief.check, cause, variables)
+        fault = await checks.run_check(call, brief.check, cause, variables)
     return partial(_judged, part_id, fault)
 
 
@@ -221,8 +218,8 @@ def _judged(part_id: str, fault: str | None, step: Step) -> Part | None:
         return None
     step = _acting(step, part)
     if fault is not None:
-        defer(step, LOOK, part.id)
-        return _set_back(step, part, fault)
+        defer(step, TIMER, part.id)
+        return _take_back(step, part, fault)
     _rate(step, part, "good", "")
     return _close(step, part, "done")
 
@@ -236,29 +233,29 @@ def _rate(step: Step, part: Part, verdict: Literal["good", "bad"], why: str) -> 
             )
 
 
-def _set_back(step: Step, part: Part, why: str) -> Part:
+def _take_back(step: Step, part: Part, why: str) -> Part:
     assert part.member is not None
     _rate(step, part, "bad", why)
-    _let_go(step, part, why)
+    _cancel_task(step, part, why)
     setback = Setback(member=part.member, name=peers.name_of(step, part.member), task=part.task, why=why)
     part = part.changed(state="seeking", member=None, task=None, setbacks=(*part.setbacks, setback))
     holders.note(step, setback.task, why)
     return parts.log(step, part, "returned", peer=setback.member, name=setback.name, text=why)
 
 
-def _let_go(step: Step, part: Part, why: str) -> None:
+def _cancel_task(step: Step, part: Part, why: str) -> None:
     if part.task is not None:
         task_duties.cancel(step, part.task, why)
         step.put(HELD, part.task.encode(), None)
 
 
 def _close(step: Step, part: Part, state: Literal["done", "failed"]) -> Part:
-    _let_go(step, part, "")
-    holders.stir(step)
+    _cancel_task(step, part, "")
+    holders.report_soon(step)
     return parts.log(step, part.changed(state=state), "ended", state=state, text=part.text)
 
 
 def drop(step: Step, part: Part) -> None:
     if part.state in parts.OPEN:
-        _let_go(step, part, "the work that needed it has ended")
+        _cancel_task(step, part, "the work that needed it has ended")
         parts.save(step, part.changed(state="dropped"))

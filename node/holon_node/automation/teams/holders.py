@@ -104,10 +104,10 @@ def holders(scope: Scope, id: tasks.TaskReference) -> list[Holder]:
 def note(step: Step, task_id: str | None, why: str) -> None:
     if task_id is not None:
         step.put(NOTES, task_id.encode(), why[:200])
-    stir(step)
+    report_soon(step)
 
 
-def stir(step: Step) -> None:
+def report_soon(step: Step) -> None:
     if step.holon.card.profile.kind == records.KIND:
         defer(step, REPORTING, "")
 
@@ -134,7 +134,7 @@ def task_moved(step: Step, record: tasks.Record, entry: Entry) -> None:
         if entry.type == "task.progress" and isinstance(data, dict | Packed) and "holders" in data:
             with suppress(Invalid):
                 step.put(REPORTS, record.id.encode(), Holders.parse(unpacked(data)))
-        stir(step)
+        report_soon(step)
 
 
 def forget(step: Step, event: Expired) -> None:

@@ -99,7 +99,7 @@ def place_for(team: Founded, name: str, role: Role, **more: Any) -> Place:
 def found(step: Step, team: Founded) -> Founded:
     assert team.blueprint is not None
     drafted = draft(step.runtime, None, team.blueprint.files)
-    own = created_holons.beget(step, team.name, KIND, drafted, team.blueprint.ceiling, private=True)
+    own = created_holons.create(step, team.name, KIND, drafted, team.blueprint.ceiling, private=True)
     limits = children.limits_of(step)
     own.put(
         children.LINEAGE,
@@ -123,10 +123,10 @@ def end(step: Step, team: Founded, state: TeamState, text: str) -> Founded:
         history.record(
             own, Entry("team.dissolved", {"team": team.name, "id": team.id, "text": text}, (STREAM,))
         )
-        supervisor.silence(own, "The team is dissolved.")
+        supervisor.shut_down(own, "The team is dissolved.")
         sponsors.release(own)
         own.put(WORKSPACES, b"", None)
-        created_holons.shelve(step, own.id, "team")
+        created_holons.remember_retired(step, own.id, "team")
     team = team.changed(state=state, text=text, places=(), blueprint=None)
     team = records.announce(step, team, state, alert=state == "failed", text=text)
     ended = [each for each in records.founded(step) if each.state in ("failed", "dissolved")]
@@ -184,4 +184,4 @@ def connection_ended(team: Step, entry: Entry) -> None:
 def _record(team: Step, what: str, member: Member, **more: object) -> None:
     data = {"peer": member.id, "name": peers.name_of(team, member.id), "role": member.role, **more}
     history.record(team, Entry(f"team.{what}", data, (STREAM,)))
-    parts.stir_all(team)
+    parts.reevaluate_all(team)

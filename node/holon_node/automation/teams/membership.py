@@ -20,10 +20,10 @@ from holon_protocol.tasks import OPEN, Side, State
 from holon_protocol.teams import MEMBERSHIP, Admission, Invitation
 from holon_protocol.tickets import Ticket, read_ticket
 
-LOOK = "team.joining"
+TIMER = "team.joining"
 
 
-def look(step: Step, task_id: str) -> None:
+def evaluate(step: Step, task_id: str) -> None:
     if (record := tasks.get(step, task_id)) is None:
         return
     step = step.because_of(record.last_event or 0)
@@ -135,19 +135,19 @@ def _withdraw(step: Step, record: tasks.Record) -> None:
 def task_moved(step: Step, record: tasks.Record, entry: Entry) -> None:
     is_news = entry.type != "task.progress" and entry.type != "task.asked"
     if record.side is Side.WORKER and record.conditions.domain == MEMBERSHIP and is_news:
-        defer(step, LOOK, record.id)
+        defer(step, TIMER, record.id)
 
 
 def connection_settled(step: Step, entry: Entry) -> None:
     for each in records.memberships(step, entry.data["peer"]):
-        defer(step, LOOK, each.task)
+        defer(step, TIMER, each.task)
 
 
 def connection_ended(step: Step, entry: Entry) -> None:
     availability.forget(step, entry.data["peer"])
     for each in records.memberships(step, entry.data["peer"]):
         if task_duties.state_of(step, each.task) in OPEN:
-            defer(step, LOOK, each.task)
+            defer(step, TIMER, each.task)
         else:
             step.put(MEMBERSHIPS, records.role_key(each.team, each.role), None)
             data = {"team": entry.data["name"], "id": each.team, "role": each.role}

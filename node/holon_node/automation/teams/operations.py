@@ -147,7 +147,7 @@ def add(
         lifecycle.add_role(own, role, wanted)
     place = lifecycle.place_for(found, role, wanted, chosen=chosen)
     records.save(step, found.changed(places=(*found.places, place), text=""))
-    recruitment.look(step, found.name)
+    recruitment.evaluate(step, found.name)
     return team_reports.report(step, records.find(step, found.name))
 
 
@@ -181,7 +181,7 @@ def remove(
         raise HolonError(
             "unknown", f"{quoted(peer)} is not {f'a {role}' if role else 'a member'} of {found.name}.", fix
         )
-    parts.stir_all(own)
+    parts.reevaluate_all(own)
     found = records.save(
         step, found.changed(places=tuple(each for each in found.places if each not in offered))
     )

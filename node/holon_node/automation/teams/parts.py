@@ -11,7 +11,7 @@ from holon_node.core.timers import defer
 from holon_node.peering.attachments import Attached
 from holon_protocol.values import Items, Value
 
-LOOK = "team.part"
+TIMER = "team.part"
 
 OPEN = ("seeking", "held", "checking")
 
@@ -78,14 +78,14 @@ def log(step: Step, part: Part, what: str, **data: Any) -> Part:
     return save(step, part.changed(last_event=history.record(step, entry)))
 
 
-def stir_all(step: Step) -> None:
+def reevaluate_all(step: Step) -> None:
     for part in open_parts(step):
-        defer(step, LOOK, part.id)
+        defer(step, TIMER, part.id)
 
 
 def task_moved(step: Step, task_id: str) -> None:
     if (part_id := step.get(HELD, task_id.encode())) is not None:
-        defer(step, LOOK, part_id)
+        defer(step, TIMER, part_id)
 
 
 def run_ended(step: Step, entry: Entry) -> None:

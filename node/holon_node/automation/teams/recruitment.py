@@ -25,7 +25,7 @@ ASKING_MS = 10_000
 BY_HAND_S = 7 * 86_400
 
 
-def look(step: Step, name: str) -> None:
+def evaluate(step: Step, name: str) -> None:
     if (team := records.get(step, name)) is not None and team.places:
         _Recruiter(step.because_of(team.last_event), team).run()
 
@@ -94,7 +94,7 @@ class _Recruiter:
         data = {"role": place.invitation.role, "text": text}
         self._team = records.announce(step, team.changed(text=text), "unfilled", alert=True, **data)
         if (own := created_holons.step_of(step, team.id)) is not None:
-            parts.stir_all(own)
+            parts.reevaluate_all(own)
         return False
 
     def _advance(self, place: Place) -> Place | None:
@@ -107,7 +107,7 @@ class _Recruiter:
         if task.state not in OPEN:
             return self._pass_over(place, task.text[:200] or f"the offer was {task.state}")
         if task.state is State.COUNTERED:
-            return self._haggle(place, task)
+            return self._answer_counter(place, task)
         if task.state is State.OFFERED:
             return place
         if place.state == "joining":
@@ -161,13 +161,13 @@ class _Recruiter:
             return place.changed(state="asking", limit=Countdown.start(step, ASKING_MS))
         passed_over = list(place.passed_over)
         for each in candidates:
-            word = availability.word_of(step, each, domain)
-            if word.unanswered is None and word.free:
+            known = availability.of(step, each, domain)
+            if known.unanswered is None and known.free:
                 return self._offer(place.changed(passed_over=tuple(passed_over)), each)
-            if word.unanswered is not None and not is_over(step, place.limit):
+            if known.unanswered is not None and not is_over(step, place.limit):
                 return place  # a more trusted one is worth the wait
             passed_over.append(
-                (each, "it has no room for work" if word.unanswered is None else "it did not answer")
+                (each, "it has no room for work" if known.unanswered is None else "it did not answer")
             )
         return self._seek(place.changed(state="seeking", passed_over=tuple(passed_over)))
 
@@ -190,7 +190,7 @@ class _Recruiter:
     def _patience_s(self, place: Place) -> float:
         return BY_HAND_S if place.chosen else self._team.answer_within_ms / 1000
 
-    def _haggle(self, place: Place, task: Task) -> Place:
+    def _answer_counter(self, place: Place, task: Task) -> Place:
         """Only the price is open. A person may well name it as the counter's own."""
         assert task.counter is not None
         try:

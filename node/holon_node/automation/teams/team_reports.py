@@ -98,7 +98,7 @@ def _member(own: Scope, member: records.Member, held: list[parts.Part]) -> Membe
     return Member(
         **peer.model_dump(include={"id", "name", "kind", "online"}),
         **member.model_dump(include={"role", "domain", "price"}),
-        free=availability.word_of(own, member.id, member.domain).free,
+        free=availability.of(own, member.id, member.domain).free,
         parts=sum(each.member == member.id and each.role == member.role for each in held),
         score=evidence_store.assess(own, member.id, member.domain).score,
         since=as_time(member.time_ms),
@@ -190,10 +190,10 @@ async def holarchy(call: Call) -> Holarchy:
             units[peer_id] = Unit(**peer.model_dump(include={"id", "name", "kind", "online"}), local=False)
         found += [Tie(whole=scope.id, part=e.id, relation="founded") for e in records.founded(scope) if e.id]
         found += [
-            Tie(whole=scope.id, part=e.id, relation="child") for e in children.on_shelf(scope, children.LIVE)
+            Tie(whole=scope.id, part=e.id, relation="child") for e in children.listed(scope, children.LIVE)
         ]
         found += [
-            Tie(whole=scope.id, part=e.id, relation="named") for e in children.on_shelf(scope, children.NAMED)
+            Tie(whole=scope.id, part=e.id, relation="named") for e in children.listed(scope, children.NAMED)
         ]
         ties += [each for each in found if each.part in units]
     return Holarchy(units=tuple(units.values()), ties=tuple(dict.fromkeys(ties)))

@@ -179,7 +179,7 @@ def _delegate(step: Step, opening: Opening) -> Wait:
             may_decline=wanted.may_decline,
         )
         step.put(BRIEFS, parts.save(step, part).id.encode(), brief)
-        defer(step, parts.LOOK, part.id)
+        defer(step, parts.TIMER, part.id)
         ids.append(part.id)
     wait = waits.for_event(Subscription(type="team.part_ended", where={}), opening.after)
     text = f"{len(ids)} parts, from the role {wanted.role}" if wanted.each else f"its {wanted.role}"
@@ -242,6 +242,6 @@ def _formed(scope: Scope, wait: Wait) -> Done | Failed | None:
 
 
 DELEGATE = TrackKind(
-    key="delegate", setting=Delegate, problems=_delegate_problems, wait=_delegate, look=_gather, leave=_drop
+    key="delegate", setting=Delegate, problems=_delegate_problems, wait=_delegate, poll=_gather, leave=_drop
 )
-FORM = TrackKind(key="form", setting=Form, problems=_form_problems, wait=_form, look=_formed)
+FORM = TrackKind(key="form", setting=Form, problems=_form_problems, wait=_form, poll=_formed)

@@ -16,12 +16,12 @@ from holon_node.automation.workflows import (
 from holon_node.automation.workflows.countdowns import Countdown, is_over
 from holon_node.automation.workflows.feature import workflows
 from holon_node.automation.workflows.follower import would_wake
-from holon_node.automation.workflows.journal import insist
+from holon_node.automation.workflows.journal import decide_with_retry
 from holon_node.automation.workflows.records import Wait
-from holon_node.automation.workflows.run_driver import Course
+from holon_node.automation.workflows.run_driver import RunDriver
 from holon_node.automation.workflows.run_reports import check_workflows
 from holon_node.automation.workflows.settings import Group, Name, Track, check_name
-from holon_node.automation.workflows.subscriptions import Subscription, seen_at
+from holon_node.automation.workflows.subscriptions import Subscription, raw_event_at
 from holon_node.automation.workflows.track_kinds import (
     Done,
     Failed,
@@ -36,12 +36,12 @@ from holon_node.automation.workflows.waits import USUAL_TIMEOUT_MS, for_any_of
 __all__ = [
     "USUAL_TIMEOUT_MS",
     "Countdown",
-    "Course",
     "Done",
     "Failed",
     "Group",
     "Name",
     "Opening",
+    "RunDriver",
     "Subscription",
     "Suspended",
     "Track",
@@ -52,15 +52,15 @@ __all__ = [
     "check_workflows",
     "code_lint",
     "conditions",
+    "decide_with_retry",
     "for_any_of",
     "groups",
-    "insist",
     "is_over",
     "operations",
+    "raw_event_at",
     "records",
     "run_reports",
     "section_in",
-    "seen_at",
     "states",
     "story",
     "task_duties",

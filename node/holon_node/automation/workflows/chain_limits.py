@@ -4,10 +4,10 @@ from itertools import islice
 from typing import Any
 
 from holon_node.automation.workflows.countdowns import Countdown, is_running
-from holon_node.automation.workflows.groups import Standing
+from holon_node.automation.workflows.groups import GroupRow
 from holon_node.automation.workflows.records import STREAM
 from holon_node.automation.workflows.settings import SETTINGS
-from holon_node.automation.workflows.subscriptions import Seen, seen_at
+from holon_node.automation.workflows.subscriptions import RawEvent, raw_event_at
 from holon_node.core import history
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import Table, bytes_table, number_key, number_table, table_of
@@ -30,18 +30,18 @@ COUNTS = number_table("chain_counts")
 TABLES: tuple[Table[Any], ...] = (SPENT, ORDER, COUNTS)
 
 
-def chain_of(scope: Scope, event: Seen) -> tuple[str | None, int]:
+def chain_of(scope: Scope, event: RawEvent) -> tuple[str | None, int]:
     """The chain and its depth. Our own history tells, too, where a peer's answer does not say."""
-    kin = [event]
-    while len(kin) < _LOOKED_BACK and "chain" not in kin[-1].cause and "event" in kin[-1].cause:
-        if (earlier := seen_at(scope, kin[-1].cause["event"])) is None:
+    related = [event]
+    while len(related) < _LOOKED_BACK and "chain" not in related[-1].cause and "event" in related[-1].cause:
+        if (earlier := raw_event_at(scope, related[-1].cause["event"])) is None:
             break
-        kin.append(earlier)
+        related.append(earlier)
     if event.task is not None:
         first = islice(scope.scan(history.INDEX, history.by_task(event.task)), 1)
-        kin += filter(None, [seen_at(scope, int.from_bytes(key)) for key, _ in first])
+        related += filter(None, [raw_event_at(scope, int.from_bytes(key)) for key, _ in first])
     # The alert begins a chain of its own, or no group could pass it on to a person.
-    deepest = {} if event.type == "run.runaway" else max((e.cause for e in kin), key=_depth)
+    deepest = {} if event.type == "run.runaway" else max((e.cause for e in related), key=_depth)
     return deepest.get("chain"), _depth(deepest)
 
 
@@ -75,10 +75,10 @@ def _make_room(step: Step, key: bytes) -> None:
     step.put(COUNTS, b"", count + 1)
 
 
-def tell_owner(step: Step, standing: Standing, seq: int, text: str) -> Standing:
+def tell_owner(step: Step, row: GroupRow, seq: int, text: str) -> GroupRow:
     """At most once an hour for a group, so that the alerts cannot run away themselves."""
-    if is_running(step, standing.quiet):
-        return standing
-    data = {"group": standing.name, "text": text}
+    if is_running(step, row.quiet):
+        return row
+    data = {"group": row.name, "text": text}
     history.record(step, Entry("run.runaway", data, (STREAM, history.ALERTS), follows=seq))
-    return standing.changed(quiet=Countdown.start(step, _HOUR_MS))
+    return row.changed(quiet=Countdown.start(step, _HOUR_MS))

@@ -37,7 +37,7 @@ class Countdown(Value):
         return scope.time_ms + max(self.left_ms(scope), 0)
 
 
-def steadied(old_ms: int | None, due_ms: int | None) -> int | None:
+def without_jitter(old_ms: int | None, due_ms: int | None) -> int | None:
     """Two clocks never agree to the millisecond, and that is not worth a commit."""
     return old_ms if old_ms is not None and due_ms is not None and abs(old_ms - due_ms) <= 5 else due_ms
 

@@ -44,8 +44,8 @@ def workflows(*more_kinds: TrackKind, needs: Sequence[Needs] = ()) -> Feature:
         sections=(groups_section((code_kind(needs), WAIT, *more_kinds)), SETTINGS, OWN_SETTINGS),
         events=(events.RUN, events.GROUP, events.SCHEDULE),
         timers={
-            groups.TIMER: groups.time_is_up,
-            run_driver.TIMER: run_driver.time_is_up,
+            groups.TIMER: groups.on_timer,
+            run_driver.TIMER: run_driver.on_timer,
             follower.RETRY: follower.retry,
         },
         reactions={
@@ -58,7 +58,7 @@ def workflows(*more_kinds: TrackKind, needs: Sequence[Needs] = ()) -> Feature:
         admissions=(task_duties.check_served,),
         pins=(pinned_events.pins,),
         needs=(pinned_events.is_awaited,),
-        services=(follower.run_followers, follower.watch_clock, track_workers.run_jobs),
+        services=(follower.run_followers, follower.watch_clock, track_workers.run_executions),
         settled=dict.fromkeys(("run.waiting", "run.interrupted", "run.failed"), run_reports.is_settled),
         checks=(run_reports.check_workflows,),
     )

@@ -22,13 +22,13 @@ from holon_node.automation.workflows import (
     waits,
 )
 from holon_node.automation.workflows.countdowns import Countdown, is_over
-from holon_node.automation.workflows.dispatcher import Agenda, Desk, stir
-from holon_node.automation.workflows.journal import RETRY_S, insist
+from holon_node.automation.workflows.dispatcher import Dispatcher, Reader, reevaluate
+from holon_node.automation.workflows.journal import RETRY_S, decide_with_retry
 from holon_node.automation.workflows.records import Wait
 from holon_node.automation.workflows.router import Listener
-from holon_node.automation.workflows.run_driver import Course, guarded
+from holon_node.automation.workflows.run_driver import RunDriver, guarded
 from holon_node.automation.workflows.states import OPEN
-from holon_node.automation.workflows.subscriptions import Seen, Subscription, candidates, seen_at
+from holon_node.automation.workflows.subscriptions import RawEvent, Subscription, candidates, raw_event_at
 from holon_node.automation.workflows.track_kinds import Failed, section_in
 from holon_node.core import history
 from holon_node.core.damage import Damaged, retry_on_damage
@@ -42,7 +42,7 @@ from holon_node.core.timers import defer
 RETRY = "group.retry"  # a kind of timer
 
 _PAGE = 256
-_LOOKS = 16  # in one decision
+_EVALUATIONS = 16  # in one decision
 _CURSOR_LAG = 2000  # an idle group's cursor is stored this seldom, since reading again is harmless
 _CLOCK_CHECK_S = 30.0
 _CLOCK_JUMP_MS = 2000
@@ -53,58 +53,58 @@ log = logging.getLogger(__name__)
 async def run_followers(runtime: Runtime) -> None:
     for holon in all_holons(runtime.view):
         with suppress(Damaged):
-            stir_all(Scope(runtime, runtime.view, holon.id), anew=True)
+            reevaluate_all(Scope(runtime, runtime.view, holon.id), anew=True)
     async with trio.open_nursery() as nursery:
         while True:
-            for holon_id, desk in runtime.part(Agenda).desks.items():
-                if not desk.followed:
+            for holon_id, reader in runtime.part(Dispatcher).readers.items():
+                if not reader.followed:
                     with suppress(Damaged):
                         scope = Scope(runtime, runtime.view, holon_id)
-                        desk.seen, desk.followed = history.head(scope).seq, True
-                        nursery.start_soon(_follow, Call(runtime, holon_id, NODE), desk)
-            await runtime.signals.wait(Agenda)
+                        reader.seen, reader.followed = history.head(scope).seq, True
+                        nursery.start_soon(_follow, Call(runtime, holon_id, NODE), reader)
+            await runtime.signals.wait(Dispatcher)
 
 
-def stir_all(scope: Scope, *, anew: bool) -> None:
+def reevaluate_all(scope: Scope, *, anew: bool) -> None:
     listeners: list[Listener] = [*records.open_ids(scope), *(each.name for each in groups.every(scope))]
     for listener in listeners:
-        scope.runtime.part(Agenda).stir(scope.id, listener, anew)
+        scope.runtime.part(Dispatcher).reevaluate(scope.id, listener, anew)
 
 
 async def watch_clock(runtime: Runtime) -> None:
     """Timers go by the wall clock, so when that jumps each is worked out again."""
-    clock, desks = runtime.clock, runtime.part(Agenda).desks
+    clock, readers = runtime.clock, runtime.part(Dispatcher).readers
     offset_ms = clock.time_ms() - clock.steady_ms()
     while True:
-        if desks:
+        if readers:
             await trio.sleep(_CLOCK_CHECK_S)
         else:
-            await runtime.signals.wait(Agenda)
+            await runtime.signals.wait(Dispatcher)
         if abs((now_ms := clock.time_ms() - clock.steady_ms()) - offset_ms) > _CLOCK_JUMP_MS:
             offset_ms = now_ms
-            for holon_id in list(desks):
-                stir_all(Scope(runtime, runtime.view, holon_id), anew=False)
+            for holon_id in list(readers):
+                reevaluate_all(Scope(runtime, runtime.view, holon_id), anew=False)
 
 
-async def _follow(call: Call, desk: Desk) -> None:
-    with desk.following:
-        await retry_on_damage(_follow_on, call, desk)
+async def _follow(call: Call, reader: Reader) -> None:
+    with reader.following:
+        await retry_on_damage(_follow_events, call, reader)
 
 
-async def _follow_on(call: Call, desk: Desk) -> None:
-    stored, scope = desk.seen, call.scope()
+async def _follow_events(call: Call, reader: Reader) -> None:
+    stored, scope = reader.seen, call.scope()
     while True:
         try:
-            more = _read_on(scope, desk)
-            if desk.due and scope.holon.hold is None:
-                await _look_at_due(call, desk)
-            elif desk.seen - stored >= _CURSOR_LAG and scope.holon.hold is None:
-                stored = desk.seen
-                await insist(call, partial(_store_cursors, desk))
+            more = _read_new_events(scope, reader)
+            if reader.due and scope.holon.hold is None:
+                await _evaluate_due(call, reader)
+            elif reader.seen - stored >= _CURSOR_LAG and scope.holon.hold is None:
+                stored = reader.seen
+                await decide_with_retry(call, partial(_store_cursors, reader))
             elif more:
                 await trio.lowlevel.checkpoint()
             else:
-                await call.runtime.signals.wait(history.topic(scope.id), (Desk, scope.id))
+                await call.runtime.signals.wait(history.topic(scope.id), (Reader, scope.id))
         except Damaged:
             raise
         except Exception:
@@ -112,42 +112,50 @@ async def _follow_on(call: Call, desk: Desk) -> None:
             await trio.sleep(RETRY_S)
 
 
-def _read_on(scope: Scope, desk: Desk) -> bool:
+def _read_new_events(scope: Scope, reader: Reader) -> bool:
     """Whether there is more to read."""
-    count, unread = 0, history.head(scope).seq - desk.seen
+    count, unread = 0, history.head(scope).seq - reader.seen
     # One look-up costs far less than a scan, and most commits bring one event.
-    news = [(desk.seen + 1, seen_at(scope, desk.seen + 1))] if unread == 1 else candidates(scope, desk.seen)
+    news = (
+        [(reader.seen + 1, raw_event_at(scope, reader.seen + 1))]
+        if unread == 1
+        else candidates(scope, reader.seen)
+    )
     for seq, event in islice(news, _PAGE):
-        desk.seen, count = seq, count + 1
-        for listener in desk.router.wanting(event) if event else ():
-            desk.fall_behind(listener, desk.seen - 1)
-            desk.due[listener] = None
+        reader.seen, count = seq, count + 1
+        for listener in reader.router.wanting(event) if event else ():
+            reader.fall_behind(listener, reader.seen - 1)
+            reader.due[listener] = None
     return count == _PAGE
 
 
-async def _look_at_due(call: Call, desk: Desk) -> None:
-    for listener in list(islice(desk.due, _LOOKS)):
-        del desk.due[listener]
-        desk.looking[listener] = desk.behind.pop(listener, desk.seen)
+async def _evaluate_due(call: Call, reader: Reader) -> None:
+    for listener in list(islice(reader.due, _EVALUATIONS)):
+        del reader.due[listener]
+        reader.evaluating[listener] = reader.behind.pop(listener, reader.seen)
     found: dict[Listener, tuple[bool, Sequence[Subscription]]] = {}
 
-    def look(step: Step) -> dict[Listener, tuple[bool, Sequence[Subscription]]]:
-        return {} if step.holon.hold else {each: _look(step, each, at) for each, at in desk.looking.items()}
+    def evaluate(step: Step) -> dict[Listener, tuple[bool, Sequence[Subscription]]]:
+        return (
+            {}
+            if step.holon.hold
+            else {each: _evaluate(step, each, at) for each, at in reader.evaluating.items()}
+        )
 
     try:
-        found = await insist(call, look)
+        found = await decide_with_retry(call, evaluate)
     finally:
-        for listener, position in desk.looking.items():
+        for listener, position in reader.evaluating.items():
             if listener in found:
-                desk.router.listen(listener, found[listener][1])
+                reader.router.listen(listener, found[listener][1])
             else:
-                desk.due[listener] = None
+                reader.due[listener] = None
             if listener not in found or not found[listener][0]:
-                desk.fall_behind(listener, position)
-        desk.looking.clear()
+                reader.fall_behind(listener, position)
+        reader.evaluating.clear()
 
 
-def _look(step: Step, listener: Listener, position: int) -> tuple[bool, Sequence[Subscription]]:
+def _evaluate(step: Step, listener: Listener, position: int) -> tuple[bool, Sequence[Subscription]]:
     """Whether it has caught up, and what it listens for from here on."""
     if isinstance(listener, int):
         guarded(step, listener, partial(_evaluate_run, step, listener, position))
@@ -158,41 +166,41 @@ def _look(step: Step, listener: Listener, position: int) -> tuple[bool, Sequence
     except Exception:  # the other groups go on, and a timer retries this one and reports the failure
         defer(step, RETRY, listener)
         caught_up = False
-    standing = groups.get(step, listener)
-    return caught_up, groups.definition(step, standing.definition).subscriptions(listener) if standing else ()
+    row = groups.get(step, listener)
+    return caught_up, groups.definition(step, row.definition).subscriptions(listener) if row else ()
 
 
 def retry(step: Step, name: str) -> None:
     group_cursor.take(step, name, position_of(step, name))
-    stir(step, name)
+    reevaluate(step, name)
 
 
-def _store_cursors(desk: Desk, step: Step) -> None:
-    for standing in groups.every(step):
-        if not standing.eras:
-            groups.save(step, standing.changed(cursor=max(standing.cursor, desk.position(standing.name))))
+def _store_cursors(reader: Reader, step: Step) -> None:
+    for row in groups.every(step):
+        if not row.eras:
+            groups.save(step, row.changed(cursor=max(row.cursor, reader.position(row.name))))
 
 
 def would_wake(scope: Scope, entry: Entry, source: str = NODE) -> bool:
     """Whether recording it now could start a run or end a wait. It says yes while it cannot yet tell."""
-    if (desk := scope.runtime.part(Agenda).desks.get(scope.id)) is None:
+    if (reader := scope.runtime.part(Dispatcher).readers.get(scope.id)) is None:
         return False
-    if any(each not in desk.router.listeners for each in (*desk.due, *desk.looking)):
+    if any(each not in reader.router.listeners for each in (*reader.due, *reader.evaluating)):
         return True
-    event = Seen(0, scope.time_ms, entry.type, source, entry.streams, entry.task, {}, entry.data)
-    return any(isinstance(each, int) or _is_awake(scope, each) for each in desk.router.wanting(event))
+    event = RawEvent(0, scope.time_ms, entry.type, source, entry.streams, entry.task, {}, entry.data)
+    return any(isinstance(each, int) or _is_awake(scope, each) for each in reader.router.wanting(event))
 
 
 def _is_awake(scope: Scope, name: str) -> bool:
-    if (standing := groups.get(scope, name)) is None or standing.paused:
+    if (row := groups.get(scope, name)) is None or row.paused:
         return False
-    return not group_cursor.is_resting(scope, standing, groups.definition(scope, standing.definition))
+    return not group_cursor.is_resting(scope, row, groups.definition(scope, row.definition))
 
 
 def position_of(scope: Scope, listener: Listener) -> int:
     """It wants no event between its stored cursor and this one."""
-    desk = scope.runtime.part(Agenda).desks.get(scope.id)
-    return desk.position(listener) if desk and listener in desk.router.listeners else 0
+    reader = scope.runtime.part(Dispatcher).readers.get(scope.id)
+    return reader.position(listener) if reader and listener in reader.router.listeners else 0
 
 
 def _evaluate_run(step: Step, run_id: int, position: int) -> None:
@@ -200,35 +208,35 @@ def _evaluate_run(step: Step, run_id: int, position: int) -> None:
     run = records.get(step, run_id)
     if run is None or run.state not in OPEN:
         return
-    course = Course(step, run)
+    driver = RunDriver(step, run)
     for name, progress in run.tracks.items():
-        if progress.state == "running" and progress.life != step.runtime.part(Agenda).life:
-            recovery.after_restart(course, name)
-        elif progress.wait is not None and course.run.tracks[name] is progress:
-            _look_at_wait(course, name, progress.wait, position)
+        if progress.state == "running" and progress.life != step.runtime.part(Dispatcher).life:
+            recovery.after_restart(driver, name)
+        elif progress.wait is not None and driver.run.tracks[name] is progress:
+            _poll_wait(driver, name, progress.wait, position)
     if run.limit is not None and is_over(step, run.limit):
-        course.abort("timeout", f"The run reached its time limit of {_length(run.limit)}.")
+        driver.abort("timeout", f"The run reached its time limit of {_length(run.limit)}.")
     elif run.grace is not None and is_over(step, run.grace):
-        course.abort(
+        driver.abort(
             "interrupted", f"The work was interrupted, and not taken up within {_length(run.grace)}."
         )
-    course.advance()
+    driver.advance()
 
 
-def _look_at_wait(course: Course, name: str, wait: Wait, position: int) -> None:
-    step, limit = course.step, course.run.tracks[name].limit
-    look = section_in(step).kind_of(course.graph.tracks[name]).look
-    found = (look(step, wait) or wait) if look and wait.what != "retry" else waits.look(step, wait, position)
+def _poll_wait(driver: RunDriver, name: str, wait: Wait, position: int) -> None:
+    step, limit = driver.step, driver.run.tracks[name].limit
+    poll = section_in(step).kind_of(driver.graph.tracks[name]).poll
+    found = (poll(step, wait) or wait) if poll and wait.what != "retry" else waits.poll(step, wait, position)
     if not isinstance(found, Wait):
         if wait.what == "retry":
-            course.move(name, "wake", wait=None)
+            driver.move(name, "wake", wait=None)
         else:
-            course.end_wait(name, found)
+            driver.end_wait(name, found)
     elif found != wait:
-        course.set(name, wait=found)
-        dispatcher.stir(step, course.run.id, anew=True)
+        driver.set(name, wait=found)
+        dispatcher.reevaluate(step, driver.run.id, anew=True)
     elif limit is not None and is_over(step, limit):
-        course.end_wait(name, Failed("timeout", f"It waited {_length(limit)} in vain for {wait.text}"))
+        driver.end_wait(name, Failed("timeout", f"It waited {_length(limit)} in vain for {wait.text}"))
 
 
 def _length(countdown: Countdown) -> str:

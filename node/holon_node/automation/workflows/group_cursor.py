@@ -6,14 +6,14 @@ from itertools import islice
 from typing import Literal
 
 from holon_node.automation.workflows import chain_limits, dispatcher, groups, records, scheduler, task_duties
-from holon_node.automation.workflows.countdowns import Countdown, is_running, steadied
+from holon_node.automation.workflows.countdowns import Countdown, is_running, without_jitter
 from holon_node.automation.workflows.events import SKIPPED
-from holon_node.automation.workflows.groups import STRETCHES, Standing, Stretch
+from holon_node.automation.workflows.groups import STRETCHES, GroupRow, Stretch
 from holon_node.automation.workflows.records import OPEN_RUNS, Progress, Run
-from holon_node.automation.workflows.run_driver import Course
+from holon_node.automation.workflows.run_driver import RunDriver
 from holon_node.automation.workflows.settings import Group
 from holon_node.automation.workflows.states import UNDER_WAY
-from holon_node.automation.workflows.subscriptions import Seen, candidates, wants
+from holon_node.automation.workflows.subscriptions import RawEvent, candidates, wants
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
@@ -40,87 +40,88 @@ _CLOCK_SLACK_MS = 60_000
 def take(step: Step, name: str, position: int) -> bool:
     """Whether it has caught up. It wants no event between its cursor and `position`."""
     _resume_queued(step, name)
-    if (standing := groups.get(step, name)) is None:
+    if (row := groups.get(step, name)) is None:
         return True
-    taker = _Taker(step, standing)
-    caught_up = taker.take(position)
-    taker.keep_time()
+    cursor = _Cursor(step, row)
+    caught_up = cursor.take(position)
+    cursor.update_timer()
     return caught_up
 
 
 def _resume_queued(step: Step, name: str) -> None:
     for run_id in list(islice(records.ids_in(step, name, "queued"), _STARTED)):
-        course = Course(step, records.find(step, run_id))
-        course.advance()
-        if course.run.state == "queued":
+        driver = RunDriver(step, records.find(step, run_id))
+        driver.advance()
+        if driver.run.state == "queued":
             return
 
 
-def held_up_by(scope: Scope, standing: Standing, group: Group) -> Literal["busy", "full", "rate"] | None:
-    if not records.has_slot(scope, standing.name, group.concurrency):
+def held_up_by(scope: Scope, row: GroupRow, group: Group) -> Literal["busy", "full", "rate"] | None:
+    if not records.has_slot(scope, row.name, group.concurrency):
         return "busy"
-    if records.open_count(scope, standing.name) >= OPEN_RUNS:
+    if records.open_count(scope, row.name) >= OPEN_RUNS:
         return "full"
-    return "rate" if _is_at_rate(scope, standing, group) else None
+    return "rate" if _is_at_rate(scope, row, group) else None
 
 
-def _is_at_rate(scope: Scope, standing: Standing, group: Group) -> bool:
-    return standing.minute_runs >= group.runs_per_minute and is_running(scope, standing.minute)
+def _is_at_rate(scope: Scope, row: GroupRow, group: Group) -> bool:
+    return row.minute_runs >= group.runs_per_minute and is_running(scope, row.minute)
 
 
-class _Taker:
-    def __init__(self, step: Step, standing: Standing) -> None:
+class _Cursor:
+    def __init__(self, step: Step, row: GroupRow) -> None:
         self._step = step
-        self._name = standing.name
-        self._group = groups.definition(step, standing.definition)
+        self._name = row.name
+        self._group = groups.definition(step, row.definition)
 
     @property
-    def _standing(self) -> Standing:
+    def _standing(self) -> GroupRow:
         """Read anew each time, since a run that ends at once changes it too."""
         return groups.find(self._step, self._name)
 
     def _change(self, **fields: object) -> None:
         groups.save(self._step, self._standing.changed(**fields))
 
-    def keep_time(self) -> None:
+    def update_timer(self) -> None:
         step, schedule = self._step, self._group.schedule
         before = self._standing
-        standing = scheduler.tick(step, before, schedule) if schedule else before
-        times = [None if scheduler.is_held_up(standing) else scheduler.next_ms(step, standing, schedule)]
-        if standing.minute is not None and _is_at_rate(step, standing, self._group):
-            times.append(standing.minute.due_ms(step))
+        row = scheduler.tick(step, before, schedule) if schedule else before
+        times = [None if scheduler.is_held_up(row) else scheduler.next_ms(step, row, schedule)]
+        if row.minute is not None and _is_at_rate(step, row, self._group):
+            times.append(row.minute.due_ms(step))
         groups.save(
-            step, standing.changed(timer_ms=steadied(before.timer_ms, min(filter(None, times), default=None)))
+            step,
+            row.changed(timer_ms=without_jitter(before.timer_ms, min(filter(None, times), default=None))),
         )
 
     def take(self, position: int) -> bool:
-        step, standing, started = self._step, self._standing, 0
-        era = standing.eras[0] if standing.eras else None
-        key, end = (era.definition, era.until) if era else (standing.definition, history.head(step).seq)
+        step, row, started = self._step, self._standing, 0
+        era = row.eras[0] if row.eras else None
+        key, end = (era.definition, era.until) if era else (row.definition, history.head(step).seq)
         wanted = groups.definition(step, key).subscriptions(self._name)
-        after = standing.cursor if era else max(standing.cursor, position)
+        after = row.cursor if era else max(row.cursor, position)
         for examined, (seq, event) in enumerate(candidates(step, after, wanted)):
             if seq > end:
                 break
             if examined >= _EXAMINED or started >= _STARTED:
                 return self._stop_before(seq, again=True)
             if event is not None and wants(step, self._name, wanted, event):
-                if standing.paused or (outcome := self._take_one(event)) == "waits":
+                if row.paused or (outcome := self._take_one(event)) == "waits":
                     return self._stop_before(seq, again=False)
                 started += outcome == "started"
                 self._change(cursor=seq)
         if era is not None:
-            self._change(cursor=end, eras=standing.eras[1:])
-            dispatcher.stir(step, self._name)
+            self._change(cursor=end, eras=row.eras[1:])
+            dispatcher.reevaluate(step, self._name)
         return era is None
 
     def _stop_before(self, seq: int, *, again: bool) -> bool:
         self._change(cursor=seq - 1)
         if again:
-            dispatcher.stir(self._step, self._name)
+            dispatcher.reevaluate(self._step, self._name)
         return False
 
-    def _take_one(self, event: Seen) -> _Outcome:
+    def _take_one(self, event: RawEvent) -> _Outcome:
         """No event can hold up those behind it, whatever it does to the node's own code."""
         try:
             return self._step.transaction.attempt(partial(self._handle, event))
@@ -129,10 +130,10 @@ class _Taker:
             self._skip(event, f"the node failed on it with {type(error).__name__}; see its log")
             return "skipped"
 
-    def _handle(self, event: Seen) -> _Outcome:
-        step, standing = self._step, self._standing
-        reason = reason_to_skip(step, standing, self._group, event)
-        if reason is None and (obstacle := held_up_by(step, standing, self._group)):
+    def _handle(self, event: RawEvent) -> _Outcome:
+        step, row = self._step, self._standing
+        reason = reason_to_skip(step, row, self._group, event)
+        if reason is None and (obstacle := held_up_by(step, row, self._group)):
             self._report(obstacle, event)
             return "waits"
         chain, depth = chain_limits.chain_of(step, event) if reason is None else (None, 0)
@@ -140,14 +141,14 @@ class _Taker:
             text = (
                 f"{self._name} did not run for event {event.seq}: {reason}. Look for a loop, or raise that."
             )
-            groups.save(step, chain_limits.tell_owner(step, standing, event.seq, text))
+            groups.save(step, chain_limits.tell_owner(step, row, event.seq, text))
         if reason is None:
             self._start(event, chain, depth)
             return "started"
         self._skip(event, reason)
         return "skipped"
 
-    def _report(self, obstacle: str, event: Seen) -> None:
+    def _report(self, obstacle: str, event: RawEvent) -> None:
         limits = {
             "rate": f"has had {self._group.runs_per_minute:,} runs in a minute (runs_per_minute)",
             "full": f"has {OPEN_RUNS:,} open runs",
@@ -156,10 +157,10 @@ class _Taker:
             text = f"{self._name} {limits[obstacle]}, so its events now wait. Look for a loop."
             groups.save(self._step, chain_limits.tell_owner(self._step, self._standing, event.seq, text))
 
-    def _skip(self, event: Seen, reason: str) -> None:
+    def _skip(self, event: RawEvent, reason: str) -> None:
         """One event tells of a whole stretch, or a resting group would double what a sensor writes."""
-        step, standing, prefix = self._step, self._standing, f"{self._name} ".encode()
-        first = standing.stretch or event.seq
+        step, row, prefix = self._step, self._standing, f"{self._name} ".encode()
+        first = row.stretch or event.seq
         stretch = step.get(STRETCHES, prefix + number_key(first))
         if stretch is None or stretch.reason != reason:
             first, stretch = event.seq, Stretch(last=event.seq, count=0, reason=reason)
@@ -170,26 +171,26 @@ class _Taker:
         step.put(
             STRETCHES, prefix + number_key(first), stretch.changed(last=event.seq, count=stretch.count + 1)
         )
-        self._change(stretch=first, skipped=standing.skipped + 1)
+        self._change(stretch=first, skipped=row.skipped + 1)
         if (
             event.task
             and task_duties.is_offer_for(self._group, event)
-            and task_duties.still_stands(step, event)
+            and task_duties.is_still_offered(step, event)
         ):
             task_duties.give_up(
                 step.because_of(event.seq), event.task, f"the offer was not taken up: {reason}"
             )
 
-    def _start(self, event: Seen, chain: str | None, depth: int) -> None:
-        step, standing, group = self._step, self._standing, self._group
-        if is_running(step, standing.minute):
-            self._change(stretch=None, minute_runs=standing.minute_runs + 1)
+    def _start(self, event: RawEvent, chain: str | None, depth: int) -> None:
+        step, row, group = self._step, self._standing, self._group
+        if is_running(step, row.minute):
+            self._change(stretch=None, minute_runs=row.minute_runs + 1)
         else:
             self._change(stretch=None, minute_runs=1, minute=Countdown.start(step, _MINUTE_MS))
         run = Run(
             id=history.head(step).seq + 1,
             group=self._name,
-            definition=standing.definition,
+            definition=row.definition,
             event=event.seq,
             chain=chain or step.runtime.random(CHAIN_BYTES).hex(),
             depth=depth + 1,
@@ -199,63 +200,63 @@ class _Taker:
             task=event.task if task_duties.is_offer_for(group, event) else None,
             limit=Countdown.start(step, duration_ms(group.timeout)) if group.timeout else None,
         )
-        course = Course(step, run)
-        course.log("started")
+        driver = RunDriver(step, run)
+        driver.log("started")
         if run.task is not None and group.judge is None:
             try:
-                step.transaction.attempt(lambda: task_duties.accept(course.acting(), run.task or ""))
+                step.transaction.attempt(lambda: task_duties.accept(driver.acting(), run.task or ""))
             except HolonError as error:
                 # The reason can name our score of the peer, which is not the peer's to know.
-                task_duties.give_up(course.acting(), run.task, "this holon cannot take the offer now")
-                course.abort("task", f"The offer could not be accepted: {error}")
-        course.advance()
+                task_duties.give_up(driver.acting(), run.task, "this holon cannot take the offer now")
+                driver.abort("task", f"The offer could not be accepted: {error}")
+        driver.advance()
 
 
-def reason_to_skip(scope: Scope, standing: Standing, group: Group, event: Seen) -> str | None:
-    if event.seq <= standing.skip_to:
+def reason_to_skip(scope: Scope, row: GroupRow, group: Group, event: RawEvent) -> str | None:
+    if event.seq <= row.skip_to:
         return "its owner had it skip what waited"
     # Not under the old definition, whose code and grants the owner has taken away.
-    if standing.eras and not wants(scope, standing.name, group.subscriptions(standing.name), event):
+    if row.eras and not wants(scope, row.name, group.subscriptions(row.name), event):
         return "its subscription was changed before it got there"
-    if task_duties.is_offer_for(group, event) and not task_duties.still_stands(scope, event):
+    if task_duties.is_offer_for(group, event) and not task_duties.is_still_offered(scope, event):
         return "the offer no longer stood"
-    if is_resting(scope, standing, group) or _came_during_rest(scope, standing, group, event):
+    if is_resting(scope, row, group) or _came_during_rest(scope, row, group, event):
         return f"the group was resting for {group.rest} (rest)"
     if group.max_age is not None:
         age_ms = scope.time_ms - event.time_ms
         # An event from the future was recorded by a clock that has since been lost: its age is unknown.
         if age_ms > duration_ms(group.max_age) or age_ms < -_CLOCK_SLACK_MS:
             return f"it was older than {group.max_age} (max_age)"
-    return "a newer event came (newest_only)" if _is_superseded(scope, standing, group, event) else None
+    return "a newer event came (newest_only)" if _is_superseded(scope, row, group, event) else None
 
 
-def _came_during_rest(scope: Scope, standing: Standing, group: Group, event: Seen) -> bool:
+def _came_during_rest(scope: Scope, row: GroupRow, group: Group, event: RawEvent) -> bool:
     """A reading that a resting group would skip waits for a commit, which may come after the rest."""
-    if event.type != READING or group.rest is None or standing.rest is None:
+    if event.type != READING or group.rest is None or row.rest is None:
         return False
-    return standing.rest.left_ms(scope) + scope.time_ms - event.time_ms > 0
+    return row.rest.left_ms(scope) + scope.time_ms - event.time_ms > 0
 
 
-def is_resting(scope: Scope, standing: Standing, group: Group) -> bool:
+def is_resting(scope: Scope, row: GroupRow, group: Group) -> bool:
     """A rest is between runs, so it also covers a run's own time. An interrupted run begins a rest like one
     that has ended, or a greenhouse would stay dry until somebody came to resolve it.
     """
     if group.rest is None:
         return False
-    under_way = (next(records.ids_in(scope, standing.name, each), None) for each in UNDER_WAY)
-    return is_running(scope, standing.rest) or any(under_way)
+    under_way = (next(records.ids_in(scope, row.name, each), None) for each in UNDER_WAY)
+    return is_running(scope, row.rest) or any(under_way)
 
 
-def _series(group: Group, event: Seen) -> str | None:
+def _series(group: Group, event: RawEvent) -> str | None:
     """Of the waiting events in one series, only the newest runs."""
     if event.type == READING and group.newest_only is not False:
         return f"sensor {event.data.get('sensor')}"
     return "all" if group.newest_only else None
 
 
-def _is_superseded(scope: Scope, standing: Standing, group: Group, event: Seen) -> bool:
+def _is_superseded(scope: Scope, row: GroupRow, group: Group, event: RawEvent) -> bool:
     if (series := _series(group, event)) is None:
         return False
-    wanted = group.subscriptions(standing.name)
+    wanted = group.subscriptions(row.name)
     later = islice(candidates(scope, event.seq, wanted), _LOOKED_AHEAD)
-    return any(e and _series(group, e) == series and wants(scope, standing.name, wanted, e) for _, e in later)
+    return any(e and _series(group, e) == series and wants(scope, row.name, wanted, e) for _, e in later)

@@ -31,7 +31,7 @@ class Era(Value):
     definition: bytes
 
 
-class Standing(Value):
+class GroupRow(Value):
     name: str
     definition: bytes
     since: int  # the event from which its subscription has held
@@ -61,10 +61,10 @@ class Stretch(Value):
     reason: str
 
 
-STANDINGS = table_of("groups", Standing)
+ROWS = table_of("groups", GroupRow)
 DEFINITIONS = bytes_table("group_definitions")
 STRETCHES = table_of("group_skips", Stretch)
-TABLES: tuple[Table[Any], ...] = (STANDINGS, DEFINITIONS, STRETCHES)
+TABLES: tuple[Table[Any], ...] = (ROWS, DEFINITIONS, STRETCHES)
 
 
 def _parsed(runtime: Runtime) -> dict[bytes, Group]:
@@ -80,32 +80,32 @@ def definition(scope: Scope, key: bytes) -> Group:
     return parsed[key]
 
 
-def get(scope: Scope, name: str) -> Standing | None:
-    return scope.get(STANDINGS, name.encode())
+def get(scope: Scope, name: str) -> GroupRow | None:
+    return scope.get(ROWS, name.encode())
 
 
-def every(scope: Scope) -> list[Standing]:
-    return [each for _, each in scope.scan(STANDINGS)]
+def every(scope: Scope) -> list[GroupRow]:
+    return [each for _, each in scope.scan(ROWS)]
 
 
-def find(scope: Scope, name: str) -> Standing:
-    if (standing := get(scope, name)) is None:
+def find(scope: Scope, name: str) -> GroupRow:
+    if (row := get(scope, name)) is None:
         hint = suggest(name, [each.name for each in every(scope)], "groups")
         fix = hint if hint.endswith("?") else f"{hint}."
         raise HolonError("unknown", f"{scope.holon.name} has no group {quoted(name)}.", fix)
-    return standing
+    return row
 
 
-def save(step: Step, standing: Standing) -> None:
-    if (old := get(step, standing.name)) != standing:
-        move_timer(step, TIMER, standing.name, old.timer_ms if old else None, standing.timer_ms)
-        step.put(STANDINGS, standing.name.encode(), standing)
+def save(step: Step, row: GroupRow) -> None:
+    if (old := get(step, row.name)) != row:
+        move_timer(step, TIMER, row.name, old.timer_ms if old else None, row.timer_ms)
+        step.put(ROWS, row.name.encode(), row)
 
 
-def time_is_up(step: Step, name: str) -> None:
-    if (standing := get(step, name)) is not None:
-        save(step, standing.changed(timer_ms=None))
-        dispatcher.stir(step, name)
+def on_timer(step: Step, name: str) -> None:
+    if (row := get(step, name)) is not None:
+        save(step, row.changed(timer_ms=None))
+        dispatcher.reevaluate(step, name)
 
 
 def zone_of(scope: Scope) -> str:
@@ -118,9 +118,9 @@ def reconfigure(step: Step, entry: Entry) -> None:
     config = step.get(CONFIGS)
     assert config is not None and step.cause is not None and step.cause.event is not None
     written = config.values.get(NAME, {})
-    for standing in every(step):
-        if standing.name not in written:
-            _remove(step, standing)
+    for row in every(step):
+        if row.name not in written:
+            _remove(step, row)
     for name, values in written.items():
         encoded = json.dumps(values, sort_keys=True).encode()
         if step.get(DEFINITIONS, key := digest(encoded)) is None:
@@ -131,7 +131,7 @@ def reconfigure(step: Step, entry: Entry) -> None:
 
 def _define(step: Step, name: str, key: bytes, seq: int, zone: str) -> None:
     old = get(step, name)
-    new = Standing(name=name, definition=key, since=seq, cursor=seq, zone=zone)
+    new = GroupRow(name=name, definition=key, since=seq, cursor=seq, zone=zone)
     if old is not None:
         before, after = definition(step, old.definition), definition(step, key)
         new = old.changed(definition=key, zone=zone)
@@ -148,24 +148,24 @@ def _define(step: Step, name: str, key: bytes, seq: int, zone: str) -> None:
         raise HolonError("refused", problem, "Start the node and resume the group, or rename it.")
     if new != old:
         save(step, new)
-        dispatcher.stir(step, name, anew=True)
+        dispatcher.reevaluate(step, name, anew=True)
 
 
-def _remove(step: Step, standing: Standing) -> None:
+def _remove(step: Step, row: GroupRow) -> None:
     """Its runs go on, under the definition that they began with."""
-    move_timer(step, TIMER, standing.name, standing.timer_ms, None)
-    step.put(STANDINGS, standing.name.encode(), None)
-    records.clear(step, STRETCHES, f"{standing.name} ".encode())
-    if not records.open_count(step, standing.name):
-        saved.forget(step, f"group:{standing.name}")
-    dispatcher.stir(step, standing.name, anew=True)
+    move_timer(step, TIMER, row.name, row.timer_ms, None)
+    step.put(ROWS, row.name.encode(), None)
+    records.clear(step, STRETCHES, f"{row.name} ".encode())
+    if not records.open_count(step, row.name):
+        saved.forget(step, f"group:{row.name}")
+    dispatcher.reevaluate(step, row.name, anew=True)
 
 
 def _drop_unused_definitions(step: Step) -> None:
-    standings = every(step)
+    rows = every(step)
     unused = {key for key, _ in step.scan(DEFINITIONS)}
-    unused -= {each.definition for each in standings}
-    unused -= {era.definition for each in standings for era in each.eras}
+    unused -= {each.definition for each in rows}
+    unused -= {era.definition for each in rows for era in each.eras}
     if unused:
         for key in unused - {run.definition for _, run in step.scan(records.RUNS)}:
             step.put(DEFINITIONS, key, None)

@@ -16,8 +16,8 @@ from pydantic_core import from_json, to_json
 
 from holon_node.automation.sandbox import Act, call_errors
 from holon_node.automation.workflows import dispatcher, records, task_duties
-from holon_node.automation.workflows.dispatcher import Job
-from holon_node.automation.workflows.records import RECALLS, TOO_MUCH, Memo, OnceCall, Recalled, Run
+from holon_node.automation.workflows.dispatcher import Execution
+from holon_node.automation.workflows.records import OVERFLOW, SAVED_ACCESSES, Memo, OnceCall, Run, SavedAccess
 from holon_node.core.errors import HolonError
 from holon_node.core.features import features_of
 from holon_node.core.operations import Call
@@ -38,14 +38,14 @@ SAVED_BYTES = 4 * 1024 * 1024  # of the reads and changes of `saved` that one tr
 _ENTRY_BYTES = 256
 
 
-def run_of(step: Step, job: Job) -> Run | None:
+def run_of(step: Step, execution: Execution) -> Run | None:
     """None once this attempt has been stopped."""
-    run = records.get(step, job.run)
-    progress = None if run is None else run.tracks.get(job.track)
-    return run if progress and progress.state == "running" and progress.turn == job.turn else None
+    run = records.get(step, execution.run)
+    progress = None if run is None else run.tracks.get(execution.track)
+    return run if progress and progress.state == "running" and progress.turn == execution.turn else None
 
 
-async def insist(call: Call, decide: Callable[[Step], T]) -> T:
+async def decide_with_retry(call: Call, decide: Callable[[Step], T]) -> T:
     """A full disk holds a run up, and does not fail it."""
     while True:
         try:
@@ -64,7 +64,9 @@ class RecordingCall(Call):
 
     async def decide(self, decide: Callable[[Step], T]) -> T:
         plain = Call(self.runtime, self.acting, self.source, self.cause)
-        return await (insist(plain, partial(self.also[0], decide)) if self.also else plain.decide(decide))
+        return await (
+            decide_with_retry(plain, partial(self.also[0], decide)) if self.also else plain.decide(decide)
+        )
 
 
 def _difference(earlier: OnceCall, now: OnceCall) -> str:
@@ -81,13 +83,17 @@ def _difference(earlier: OnceCall, now: OnceCall) -> str:
 
 class Journal:
     def __init__(
-        self, call: RecordingCall, job: Job, stop: Callable[[], None], beside: Callable[[Step], None]
+        self,
+        call: RecordingCall,
+        execution: Execution,
+        stop: Callable[[], None],
+        also_store: Callable[[Step], None],
     ) -> None:
         self._call = call
-        self._job = job
+        self._job = execution
         self._stop = stop
-        self._beside = beside  # stores more with each entry
-        self._earlier = records.calls(call.scope(), job.run, job.track)
+        self._also_store = also_store  # stores more with each entry
+        self._earlier = records.calls(call.scope(), execution.run, execution.track)
         self._position = 0
         self._kept_bytes = sum(len(each.result or b"") for each in self._earlier)
         self.doubt: str | None = None  # why the track was stopped, and must not simply run again
@@ -108,7 +114,7 @@ class Journal:
         if is_atomic:
             self._call.also.append(partial(self._decide_and_record, position, entry))
         else:
-            await insist(self._call, partial(self._begin, position, entry))
+            await decide_with_retry(self._call, partial(self._begin, position, entry))
         try:
             try:
                 result = await act()
@@ -118,17 +124,17 @@ class Journal:
             failed = entry.changed(
                 state="failed", result=to_json(call_errors.plain(error)), harmless=is_atomic
             )
-            await insist(self._call, partial(self._write, position, failed))
+            await decide_with_retry(self._call, partial(self._write, position, failed))
             raise
         except Exception:
             self._give_up(f"The node failed during {name}, which may or may not have happened.")
             raise
         if not is_atomic:
-            await insist(self._call, partial(self._write, position, self._done(entry, result)))
+            await decide_with_retry(self._call, partial(self._write, position, self._done(entry, result)))
         return result
 
     async def keep(self, memo: Any) -> None:
-        await insist(self._call, partial(self._start_from, Memo(data=to_json(memo))))
+        await decide_with_retry(self._call, partial(self._start_from, Memo(data=to_json(memo))))
         self._earlier, self._position, self._kept_bytes = [], 0, 0
 
     def _start_from(self, memo: Memo, step: Step) -> None:
@@ -164,7 +170,7 @@ class Journal:
         run = run_of(step, self._job)
         if step.holon.hold is not None:  # it goes on from here where the holon settles
             self._give_up("Its holon was held.")
-        if run is None or task_duties.called_off(step, run) or step.holon.hold is not None:
+        if run is None or task_duties.cancelled_duty(step, run) or step.holon.hold is not None:
             raise HolonError("refused", "The run has been stopped, or its holon is held.")
         return run
 
@@ -175,7 +181,7 @@ class Journal:
     def _write(self, position: int, entry: OnceCall, step: Step) -> None:
         if run_of(step, self._job) is not None:
             records.keep_call(step, self._job.run, self._job.track, position, entry)
-            self._beside(step)
+            self._also_store(step)
 
     def _decide_and_record(
         self, position: int, entry: OnceCall, decide: Callable[[Step], Any], step: Step
@@ -187,29 +193,29 @@ class Journal:
             records.save(step, run.changed(offered=(*run.offered, result.id)[-CALLS:]))
         elif entry.name == "task.accept":
             records.save(step, run.changed(accepted=(*run.accepted, result.id)))
-            dispatcher.stir(step, run.id, anew=True)
+            dispatcher.reevaluate(step, run.id, anew=True)
         return result
 
 
-class Recall:
+class SavedReplay:
     """Lets a track that was cut short see `saved` as it did the first time, and not change it twice.
 
     Without this, `saved["count"] += 1` would count again after a crash. Other reads are made afresh, since a
     sensor's value from before the crash must not open a valve after it.
     """
 
-    def __init__(self, call: RecordingCall, job: Job) -> None:
+    def __init__(self, call: RecordingCall, execution: Execution) -> None:
         self._call = call
-        self._job = job
-        self._prefix = records.track_key(job.run, job.track)
+        self._job = execution
+        self._prefix = records.track_key(execution.run, execution.track)
         self.begin()
 
     def begin(self) -> None:
         """From what is stored."""
         self._earlier: defaultdict[bytes, deque[bytes]] = defaultdict(deque)
-        self._unstored: dict[int, Recalled] = {}  # a read matters only once something follows from it
+        self._unstored: dict[int, SavedAccess] = {}  # a read matters only once something follows from it
         self._count = self._size = 0
-        for key, row in self._call.scope().scan(RECALLS, self._prefix):
+        for key, row in self._call.scope().scan(SAVED_ACCESSES, self._prefix):
             self._earlier[row.fingerprint].append(row.result)
             self._count = int.from_bytes(key)
             self._size += _ENTRY_BYTES + len(row.result)
@@ -237,7 +243,7 @@ class Recall:
         self._count += 1
         self._size += _ENTRY_BYTES + len(result)
         place = self._count if self._size <= SAVED_BYTES else 0
-        self._unstored[place] = Recalled(fingerprint=fingerprint, result=result) if place else TOO_MUCH
+        self._unstored[place] = SavedAccess(fingerprint=fingerprint, result=result) if place else OVERFLOW
         return place
 
     def _change_and_store(self, change: Callable[[Step], Any], step: Step) -> None:
@@ -247,5 +253,5 @@ class Recall:
 
     def store(self, step: Step) -> None:
         for place, row in self._unstored.items():
-            step.put(RECALLS, self._prefix + number_key(place), row)
+            step.put(SAVED_ACCESSES, self._prefix + number_key(place), row)
         step.transaction.after_commit(self, self._unstored.clear)

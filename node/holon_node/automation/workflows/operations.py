@@ -8,10 +8,10 @@ from pydantic import Field
 from holon_node.automation.workflows import dispatcher, groups, records, recovery, run_reports, task_duties
 from holon_node.automation.workflows.countdowns import Countdown
 from holon_node.automation.workflows.records import Progress, Run, RunId
-from holon_node.automation.workflows.run_driver import Course
+from holon_node.automation.workflows.run_driver import RunDriver
 from holon_node.automation.workflows.settings import Name
 from holon_node.automation.workflows.states import RUN_TABLE, allows
-from holon_node.automation.workflows.subscriptions import seen_at
+from holon_node.automation.workflows.subscriptions import raw_event_at
 from holon_node.automation.workflows.track_kinds import Done, Failed
 from holon_node.automation.workflows.waits import APPROVAL
 from holon_node.core import approvals, history
@@ -28,12 +28,12 @@ from holon_protocol.values import Data, Text
 
 
 def _set_paused(step: Step, name: str, paused: bool) -> run_reports.Group:
-    if (standing := groups.find(step, name)).paused != paused:
-        groups.save(step, standing := standing.changed(paused=paused))
+    if (row := groups.find(step, name)).paused != paused:
+        groups.save(step, row := row.changed(paused=paused))
         event_type = "group.paused" if paused else "group.resumed"
         history.record(step, Entry(event_type, {"group": name}, (records.STREAM,)))
-        dispatcher.stir(step, name)
-    return run_reports.group_report(step, standing)
+        dispatcher.reevaluate(step, name)
+    return run_reports.group_report(step, row)
 
 
 @command("group.pause", offline=True, role="operate", holons="shared", verb="pause")
@@ -47,7 +47,7 @@ def resume(step: Step, name: Name, *, skip: bool = False) -> run_reports.Group:
     """Takes up the events that waited, in order, or with `skip` passes over them."""
     if skip:
         groups.save(step, groups.find(step, name).changed(skip_to=history.head(step).seq))
-        dispatcher.stir(step, name)
+        dispatcher.reevaluate(step, name)
     return _set_paused(step, name, False)
 
 
@@ -57,9 +57,9 @@ def _refused(run: Run, rule: str) -> HolonError:
     )
 
 
-def _advanced(course: Course) -> run_reports.RunInFull:
-    course.advance()
-    return run_reports.run_report(course.step, course.run)
+def _advanced(driver: RunDriver) -> run_reports.RunInFull:
+    driver.advance()
+    return run_reports.run_report(driver.step, driver.run)
 
 
 @command("run.cancel")
@@ -67,22 +67,22 @@ def cancel(step: Step, id: RunId) -> run_reports.RunInFull:
     """Stops a run. A task that it serves fails, and those that it offered are cancelled."""
     if not allows(RUN_TABLE, (run := records.find(step, id)).state, "cancel"):
         raise _refused(run, "so has ended already")
-    course = Course(step, run)
-    course.cancel("Its owner cancelled the run.", by=step.source)
-    return _advanced(course)
+    driver = RunDriver(step, run)
+    driver.cancel("Its owner cancelled the run.", by=step.source)
+    return _advanced(driver)
 
 
 @command("run.resolve")
 def resolve(step: Step, id: RunId, *, happened: bool, result: Data = None) -> run_reports.RunInFull:
     """Says whether the `once` call that is in doubt happened, and with what result. The run then goes on."""
-    course = Course(step, run := records.find(step, id))
-    doubts = [name for name in course.tracks_in("interrupted") if recovery.call_in_doubt(course, name)]
+    driver = RunDriver(step, run := records.find(step, id))
+    doubts = [name for name in driver.tracks_in("interrupted") if recovery.call_in_doubt(driver, name)]
     if run.state != "interrupted" or not doubts:
         raise _refused(run, "has no call in doubt")
-    recovery.resolve(course, doubts[0], happened, result, by=step.source)
-    if course.tracks_in("interrupted"):
-        course.move_run("wait")  # so that the owner is told of the next one
-    return _advanced(course)
+    recovery.resolve(driver, doubts[0], happened, result, by=step.source)
+    if driver.tracks_in("interrupted"):
+        driver.move_run("wait")  # so that the owner is told of the next one
+    return _advanced(driver)
 
 
 @command("run.retry")
@@ -93,25 +93,25 @@ def retry(step: Step, id: RunId, *, latest: bool = False, afresh: bool = False) 
     """
     run = records.find(step, id)
     _check_retry(step, run)
-    course = Course(step, _under_latest(step, run) if latest else run)
-    for name, progress in course.run.tracks.items():
-        if name in course.graph.apart or (progress.state == "skipped" and latest):
-            course.reset(name)
+    driver = RunDriver(step, _under_latest(step, run) if latest else run)
+    for name, progress in driver.run.tracks.items():
+        if name in driver.graph.handlers or (progress.state == "skipped" and latest):
+            driver.reset(name)
         elif progress.state in ("stopped", "interrupted") or (
-            progress.state == "failed" and course.graph.tracks[name].on_failure is None
+            progress.state == "failed" and driver.graph.tracks[name].on_failure is None
         ):
-            _prepare(course, name, afresh)
-    timeout = course.group.timeout
+            _prepare(driver, name, afresh)
+    timeout = driver.group.timeout
     limit = Countdown.start(step, duration_ms(timeout)) if timeout else None
-    course.move_run("retry", fault=None, ended_ms=None, grace=None, limit=limit)
-    course.log("retried", by=step.source, afresh=afresh or None, latest=latest or None)
-    return _advanced(course)
+    driver.move_run("retry", fault=None, ended_ms=None, grace=None, limit=limit)
+    driver.log("retried", by=step.source, afresh=afresh or None, latest=latest or None)
+    return _advanced(driver)
 
 
 def _check_retry(step: Step, run: Run) -> None:
     if not allows(RUN_TABLE, run.state, "retry"):
         raise _refused(run, "only one that is failed, cancelled or interrupted can be retried")
-    if seen_at(step, run.event) is None:
+    if raw_event_at(step, run.event) is None:
         raise HolonError(
             "refused", f"Event {run.event}, which began the run, is no longer kept.", "Emit it anew."
         )
@@ -133,8 +133,8 @@ def _under_latest(step: Step, run: Run) -> Run:
     return run.changed(definition=key, tracks={name: run.tracks.get(name, Progress()) for name in names})
 
 
-def _prepare(course: Course, name: str, afresh: bool) -> None:
-    step, run = course.step, course.run
+def _prepare(driver: RunDriver, name: str, afresh: bool) -> None:
+    step, run = driver.step, driver.run
     calls = records.calls(step, run.id, name)
     if afresh:
         records.start_journal(step, run.id, name)
@@ -142,11 +142,11 @@ def _prepare(course: Course, name: str, afresh: bool) -> None:
         if run.state == "interrupted":
             fix = f"Find out, and say so: holon-node runs resolve {run.id} happened, or not-happened."
             raise HolonError("refused", f"{calls[-1].name} may or may not have happened.", fix)
-        course.interrupt(name, f"It was stopped during {calls[-1].name}, which may or may not have happened.")
+        driver.interrupt(name, f"It was stopped during {calls[-1].name}, which may or may not have happened.")
         return
     elif calls and calls[-1].state == "failed":
         records.keep_call(step, run.id, name, len(calls) - 1, None)
-    course.move(name, "retry", fault=None, attempt=1, cut_short=0, laps=0, output="")
+    driver.move(name, "retry", fault=None, attempt=1, cut_short=0, laps=0, output="")
 
 
 class OpenApproval(Report):
@@ -202,12 +202,12 @@ def answer(
         raise HolonError("ambiguous" if found else "unknown", problem, "`holon-node approvals` lists them.")
     run_id, _, track = found[0].id.partition(".")
     if track:
-        course = Course(step, records.find(step, int(run_id)))
+        driver = RunDriver(step, records.find(step, int(run_id)))
         approvals.settle(step, APPROVAL, found[0].id)
-        course.log("answered", by=step.source, track=track, approved=approved, text=text or None)
+        driver.log("answered", by=step.source, track=track, approved=approved, text=text or None)
         declined = Failed("declined", f"The owner declined{f': {text}' if text else '.'}")
-        course.end_wait(track, Done({"by": OWNER, "text": text}) if approved else declined)
-        course.advance()
+        driver.end_wait(track, Done({"by": OWNER, "text": text}) if approved else declined)
+        driver.advance()
     else:
         _answer_peer(step, tasks.find(step, found[0].id), approved, text)
     return found[0]

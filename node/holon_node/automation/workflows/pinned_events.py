@@ -5,10 +5,10 @@ history. Until the follower has looked at a group or a wait, all after its curso
 """
 
 from holon_node.automation.workflows import groups, records
-from holon_node.automation.workflows.dispatcher import Agenda
+from holon_node.automation.workflows.dispatcher import Dispatcher
 from holon_node.automation.workflows.follower import position_of
-from holon_node.automation.workflows.groups import Standing
-from holon_node.automation.workflows.subscriptions import seen_at
+from holon_node.automation.workflows.groups import GroupRow
+from holon_node.automation.workflows.subscriptions import raw_event_at
 from holon_node.core.hooks import Expired, Pinned
 from holon_node.core.steps import Scope
 
@@ -25,17 +25,17 @@ def pins(scope: Scope) -> Pinned:
     return Pinned(after=min(cursors, default=None), events=events)
 
 
-def _is_routed(scope: Scope, standing: Standing) -> bool:
-    desk = scope.runtime.part(Agenda).desks.get(scope.id)
-    wanted = groups.definition(scope, standing.definition).subscriptions(standing.name)
-    return desk is not None and not standing.eras and desk.router.listeners.get(standing.name) == wanted
+def _is_routed(scope: Scope, row: GroupRow) -> bool:
+    reader = scope.runtime.part(Dispatcher).readers.get(scope.id)
+    wanted = groups.definition(scope, row.definition).subscriptions(row.name)
+    return reader is not None and not row.eras and reader.router.listeners.get(row.name) == wanted
 
 
 def is_awaited(scope: Scope, expired: Expired) -> bool:
-    desk = scope.runtime.part(Agenda).desks.get(scope.id)
-    if desk is None or not (desk.behind or desk.looking or expired.seq > desk.seen):
+    reader = scope.runtime.part(Dispatcher).readers.get(scope.id)
+    if reader is None or not (reader.behind or reader.evaluating or expired.seq > reader.seen):
         return False
-    event = seen_at(scope, expired.seq)
-    names = (each for each in (desk.router.wanting(event) if event else ()) if isinstance(each, str))
-    standings = filter(None, (groups.get(scope, each) for each in names))
-    return any(expired.seq > max(each.cursor, desk.position(each.name)) for each in standings)
+    event = raw_event_at(scope, expired.seq)
+    names = (each for each in (reader.router.wanting(event) if event else ()) if isinstance(each, str))
+    rows = filter(None, (groups.get(scope, each) for each in names))
+    return any(expired.seq > max(each.cursor, reader.position(each.name)) for each in rows)

@@ -103,14 +103,14 @@ class OnceCall(Value):
     harmless: bool = False  # it failed, and is known to have done nothing
 
 
-class Recalled(Value):
+class SavedAccess(Value):
     """One read or change of `saved` by a track."""
 
     fingerprint: bytes
     result: bytes  # JSON
 
 
-TOO_MUCH = Recalled(fingerprint=b"", result=b"")  # first in place, once there are more than can be kept
+OVERFLOW = SavedAccess(fingerprint=b"", result=b"")  # first in place, once there are more than can be kept
 
 
 class Memo(Value):
@@ -124,12 +124,12 @@ class Memo(Value):
 RUNS = table_of("runs", Run)
 VALUES = bytes_table("run_values")
 CALLS = table_of("run_calls", OnceCall)
-RECALLS = table_of("run_recalls", Recalled)
+SAVED_ACCESSES = table_of("run_recalls", SavedAccess)
 MEMOS = table_of("run_memos", Memo)
 OPEN_INDEX = bytes_table("open_runs")  # by group, state and id
 ENDED_INDEX = bytes_table("ended_runs")  # by whether it completed, and its last event
 COUNTS = number_table("run_counts")
-TABLES: tuple[Table[Any], ...] = (RUNS, VALUES, CALLS, RECALLS, MEMOS, OPEN_INDEX, ENDED_INDEX, COUNTS)
+TABLES: tuple[Table[Any], ...] = (RUNS, VALUES, CALLS, SAVED_ACCESSES, MEMOS, OPEN_INDEX, ENDED_INDEX, COUNTS)
 
 
 def get(scope: Scope, run_id: int) -> Run | None:
@@ -167,7 +167,7 @@ def start_journal(step: Step, run_id: int, track: str, memo: Memo | None = None)
     """Forgets the track's calls, so that it makes them anew."""
     key = track_key(run_id, track)
     clear(step, CALLS, key)
-    clear(step, RECALLS, key)
+    clear(step, SAVED_ACCESSES, key)
     if memo is not None or step.get(MEMOS, key) is not None:
         step.put(MEMOS, key, memo)
 
@@ -199,8 +199,8 @@ def _listing(run: Run) -> tuple[Table[bytes], bytes, bytes]:
     """Its index, its key there, and what it counts towards."""
     if run.state in OPEN:
         return OPEN_INDEX, f"{run.group} {run.state} ".encode() + number_key(run.id), run.group.encode()
-    shelf = b"+" if run.state == "completed" else b"-"
-    return ENDED_INDEX, shelf + number_key(run.last_event), shelf
+    bucket = b"+" if run.state == "completed" else b"-"
+    return ENDED_INDEX, bucket + number_key(run.last_event), bucket
 
 
 def _list(step: Step, run: Run, change: int) -> int:
@@ -224,5 +224,5 @@ def save(step: Step, run: Run) -> None:
         _, oldest = next(step.scan(ENDED_INDEX, _listing(run)[2]))
         _list(step, find(step, int.from_bytes(oldest)), -1)
         step.put(RUNS, oldest, None)
-        for table in (VALUES, CALLS, RECALLS, MEMOS):
+        for table in (VALUES, CALLS, SAVED_ACCESSES, MEMOS):
             clear(step, table, oldest)

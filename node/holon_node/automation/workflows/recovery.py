@@ -5,7 +5,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from holon_node.automation.workflows import records
-from holon_node.automation.workflows.run_driver import Course
+from holon_node.automation.workflows.run_driver import RunDriver
 from holon_node.core.tables import number_key
 
 CUT_SHORT = 5  # so that a track that brings the node down cannot do so for ever
@@ -17,50 +17,50 @@ _PLAIN_RESULTS = {
 }
 
 
-def call_in_doubt(course: Course, name: str) -> str | None:
-    calls = records.calls(course.step, course.run.id, name)
+def call_in_doubt(driver: RunDriver, name: str) -> str | None:
+    calls = records.calls(driver.step, driver.run.id, name)
     return calls[-1].name if calls and calls[-1].state == "begun" else None
 
 
-def after_restart(course: Course, name: str) -> None:
-    count = course.run.tracks[name].cut_short + 1
-    course.set(name, cut_short=count)
-    first = records.track_key(course.run.id, name) + number_key(0)
-    if call := call_in_doubt(course, name):
-        course.interrupt(name, f"The node stopped during {call}, which may or may not have happened.")
-    elif course.step.get(records.RECALLS, first) == records.TOO_MUCH:
-        course.interrupt(name, "The node stopped after it had used more of `saved` than can be recalled.")
+def after_restart(driver: RunDriver, name: str) -> None:
+    count = driver.run.tracks[name].cut_short + 1
+    driver.set(name, cut_short=count)
+    first = records.track_key(driver.run.id, name) + number_key(0)
+    if call := call_in_doubt(driver, name):
+        driver.interrupt(name, f"The node stopped during {call}, which may or may not have happened.")
+    elif driver.step.get(records.SAVED_ACCESSES, first) == records.OVERFLOW:
+        driver.interrupt(name, "The node stopped after it had used more of `saved` than can be recalled.")
     elif count >= CUT_SHORT:
-        course.interrupt(name, f"The node has stopped {count} times while {name} was running.")
+        driver.interrupt(name, f"The node has stopped {count} times while {name} was running.")
     else:
-        course.log("resumed", track=name)
-        course.open(name)
+        driver.log("resumed", track=name)
+        driver.open(name)
 
 
-def resolve(course: Course, name: str, happened: bool, result: Any, by: str | None = None) -> None:
+def resolve(driver: RunDriver, name: str, happened: bool, result: Any, by: str | None = None) -> None:
     """Writes into the journal what became of the call in doubt, and lets the track go on from there."""
-    step, run_id = course.step, course.run.id
+    step, run_id = driver.step, driver.run.id
     *earlier, call = records.calls(step, run_id, name)
     if (plain := _PLAIN_RESULTS.get(call.name)) and isinstance(result, dict | None):
         result = {**plain, **(result or {})}
     settled = call.changed(state="done", result=to_json(result)) if happened else None
     records.keep_call(step, run_id, name, len(earlier), settled)
-    course.log("resolved", by=by, track=name, call=call.name, happened=happened)
-    course.move(name, "retry", fault=None)
-    course.change(grace=None)
-    if course.group.recovery and course.run.tracks[course.group.recovery].state in ("done", "failed"):
-        course.reset(course.group.recovery)
+    driver.log("resolved", by=by, track=name, call=call.name, happened=happened)
+    driver.move(name, "retry", fault=None)
+    driver.change(grace=None)
+    if driver.group.recovery and driver.run.tracks[driver.group.recovery].state in ("done", "failed"):
+        driver.reset(driver.group.recovery)
 
 
-def follow_recovery(course: Course, ruling: Any) -> None:
+def apply_ruling(driver: RunDriver, ruling: Any) -> None:
     """The recovery track's value. Whatever it does not settle is left to a person."""
-    if not (interrupted := course.tracks_in("interrupted")):
+    if not (interrupted := driver.tracks_in("interrupted")):
         return
     name = interrupted[0]
     if ruling == "fail":
-        fault = course.run.tracks[name].fault
-        course.abort("interrupted", fault.message if fault else "")
+        fault = driver.run.tracks[name].fault
+        driver.abort("interrupted", fault.message if fault else "")
     elif (
-        isinstance(ruling, dict) and isinstance(ruling.get("happened"), bool) and call_in_doubt(course, name)
+        isinstance(ruling, dict) and isinstance(ruling.get("happened"), bool) and call_in_doubt(driver, name)
     ):
-        resolve(course, name, ruling["happened"], ruling.get("result"))
+        resolve(driver, name, ruling["happened"], ruling.get("result"))

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from holon_node.automation.workflows.conditions import at, is_number
-from holon_node.automation.workflows.subscriptions import Seen, Subscription
+from holon_node.automation.workflows.subscriptions import RawEvent, Subscription
 
 Listener = str | int  # a group by its name, or a run by its id
 
@@ -43,13 +43,13 @@ def _places(subscription: Subscription) -> list[tuple[_Label, Hashable]]:
     return [(_Label(pattern, "stream" if subscription.stream else "type"), subscription.stream)]
 
 
-class _Shelf:
+class _Bucket:
     def __init__(self, label: _Label) -> None:
         self._label = label
         self.listeners: dict[Any, dict[Listener, None]] = {}
         self.bounds: list[float] | None = None  # sorted when next needed
 
-    def keys_for(self, event: Seen) -> Sequence[Hashable]:
+    def keys_for(self, event: RawEvent) -> Sequence[Hashable]:
         _, by, path = self._label
         if by == "stream":
             return event.streams
@@ -70,40 +70,40 @@ class _Shelf:
 class Router:
     def __init__(self) -> None:
         self.listeners: dict[Listener, Sequence[Subscription]] = {}
-        self._shelves: dict[_Label, _Shelf] = {}
-        self._by_type: dict[str, list[_Shelf]] = {}
+        self._buckets: dict[_Label, _Bucket] = {}
+        self._by_type: dict[str, list[_Bucket]] = {}
 
     def listen(self, listener: Listener, subscriptions: Sequence[Subscription]) -> None:
         """Replaces what it listened for."""
         for label, key in {place for each in self.listeners.pop(listener, ()) for place in _places(each)}:
-            shelf = self._shelves[label]
-            del shelf.listeners[key][listener]
-            if not shelf.listeners[key]:
-                del shelf.listeners[key]
-                shelf.bounds = None
+            bucket = self._buckets[label]
+            del bucket.listeners[key][listener]
+            if not bucket.listeners[key]:
+                del bucket.listeners[key]
+                bucket.bounds = None
         for label, key in (place for each in subscriptions for place in _places(each)):
-            if label not in self._shelves:
-                self._shelves[label] = _Shelf(label)
+            if label not in self._buckets:
+                self._buckets[label] = _Bucket(label)
                 self._by_type.clear()
-            self._shelves[label].listeners.setdefault(key, {})[listener] = None
-            self._shelves[label].bounds = None
+            self._buckets[label].listeners.setdefault(key, {})[listener] = None
+            self._buckets[label].bounds = None
         if subscriptions:
             self.listeners[listener] = subscriptions
 
-    def wanting(self, event: Seen) -> Iterator[Listener]:
-        for shelf in self._shelves_for(event.type):
-            for key in shelf.keys_for(event):
-                for listener in shelf.listeners.get(key, ()):
+    def wanting(self, event: RawEvent) -> Iterator[Listener]:
+        for bucket in self._buckets_for(event.type):
+            for key in bucket.keys_for(event):
+                for listener in bucket.listeners.get(key, ()):
                     if any(each.may_match(event) for each in self.listeners[listener]):
                         yield listener
 
-    def _shelves_for(self, event_type: str) -> list[_Shelf]:
+    def _buckets_for(self, event_type: str) -> list[_Bucket]:
         if (found := self._by_type.get(event_type)) is None:
             if len(self._by_type) >= _TYPES:
                 self._by_type.clear()
             found = self._by_type[event_type] = [
-                shelf
-                for (pattern, _, _), shelf in self._shelves.items()
+                bucket
+                for (pattern, _, _), bucket in self._buckets.items()
                 if pattern == event_type or (pattern[-1] == "*" and event_type.startswith(pattern[:-1]))
             ]
         return found

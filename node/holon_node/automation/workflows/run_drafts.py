@@ -18,7 +18,7 @@ from holon_node.automation.workflows import (
     waits,
 )
 from holon_node.automation.workflows.countdowns import Countdown
-from holon_node.automation.workflows.dispatcher import Job
+from holon_node.automation.workflows.dispatcher import Execution
 from holon_node.automation.workflows.records import Fault, Progress, Run, Wait
 from holon_node.automation.workflows.settings import Track
 from holon_node.automation.workflows.states import (
@@ -46,7 +46,7 @@ OUTPUT_CHARACTERS = 2000
 _LONGEST_PAUSE_MS = 3_600_000
 
 
-class Draft:
+class RunDraft:
     """Nothing here begins a track or saves the run. A `Course` does."""
 
     def __init__(self, step: Step, run: Run) -> None:
@@ -98,7 +98,7 @@ class Draft:
 
     def interrupt(self, name: str, text: str) -> None:
         self.move(name, "interrupt", fault=Fault(kind="interrupted", message=text, track=name))
-        if name in self.graph.apart:  # nothing stands behind these to recover them
+        if name in self.graph.handlers:  # nothing stands behind these to recover them
             self.move(name, "fail")
         elif (recovery := self.group.recovery) and self.run.tracks[recovery].state in SETTLED:
             self.reset(recovery)
@@ -115,7 +115,7 @@ class Draft:
     def leave(self, name: str, move: TrackMove) -> None:
         progress = self.run.tracks[name]
         if progress.state == "running":
-            dispatcher.stop(self.step, Job(self.step.id, self.run.id, name, progress.turn))
+            dispatcher.stop(self.step, Execution(self.step.id, self.run.id, name, progress.turn))
         if progress.wait is not None:
             waits.abandon(self.acting(), self.run.id, name, progress.wait)
             on_leaving = section_in(self.step).kind_of(self.graph.tracks[name]).leave
@@ -140,7 +140,9 @@ class Draft:
         self.log(self.run.state, **data)
         if (fault := self.run.fault) is not None:
             for task_id in self.run.duties:
-                task_duties.give_up(self.acting(), task_id, task_duties.excuse(self.step, task_id, fault))
+                task_duties.give_up(
+                    self.acting(), task_id, task_duties.public_reason(self.step, task_id, fault)
+                )
 
 
 def shown(value: Any) -> Any:
@@ -150,7 +152,7 @@ def shown(value: Any) -> Any:
         return None
 
 
-def settle(draft: Draft, name: str, ending: Done | Failed) -> None:
+def settle(draft: RunDraft, name: str, ending: Done | Failed) -> None:
     draft.set(name, output=ending.output[-OUTPUT_CHARACTERS:])
     if isinstance(ending, Done):
         ending = _conclude(draft, draft.graph.tracks[name], ending)
@@ -158,12 +160,12 @@ def settle(draft: Draft, name: str, ending: Done | Failed) -> None:
         fail(draft, draft.graph.tracks[name], ending)
 
 
-def _conclude(draft: Draft, track: Track, done: Done) -> Done | Failed:
+def _conclude(draft: RunDraft, track: Track, done: Done) -> Done | Failed:
     name, run = track.name, draft.run
     if name == draft.group.judge and run.task is not None:
         try:
             draft.step.transaction.attempt(
-                partial(task_duties.follow_judge, draft.acting(), run.task, done.value)
+                partial(task_duties.apply_ruling, draft.acting(), run.task, done.value)
             )
         except HolonError as error:
             return Failed("judge", str(error), output=done.output)
@@ -173,7 +175,7 @@ def _conclude(draft: Draft, track: Track, done: Done) -> Done | Failed:
         draft.log("progressed", event=done.event, track=name, value=shown(done.value))
     heard = run.tracks[name].heard if run.tracks[name].wait is None else done.event or draft.run.last_event
     draft.move(name, "finish", wait=None, limit=None, fault=None, heard=heard)
-    if name not in draft.graph.apart:
+    if name not in draft.graph.handlers:
         draft.change(last_done=name)
     if name == draft.group.judge and task_duties.state_of(draft.step, run.task) in (
         State.COUNTERED,
@@ -184,7 +186,7 @@ def _conclude(draft: Draft, track: Track, done: Done) -> Done | Failed:
     return _loop(draft, track) or done
 
 
-def _loop(draft: Draft, track: Track) -> Failed | None:
+def _loop(draft: RunDraft, track: Track) -> Failed | None:
     if (repeat := track.repeat) is None:
         return None
     laps = draft.run.tracks[track.name].laps + 1
@@ -203,7 +205,7 @@ def _loop(draft: Draft, track: Track) -> Failed | None:
     return None
 
 
-def fail(draft: Draft, track: Track, failed: Failed) -> None:
+def fail(draft: RunDraft, track: Track, failed: Failed) -> None:
     name, progress = track.name, draft.run.tracks[track.name]
     fault = Fault(kind=failed.kind, message=failed.message[:2000], track=name, line=failed.line)
     again = progress.attempt <= track.retries and failed.kind not in ("loop", "declined", "stopped")
@@ -216,10 +218,10 @@ def fail(draft: Draft, track: Track, failed: Failed) -> None:
             fault = fault.changed(message=f"{fault.message} {note}")
     if again or len(draft.run.tracks) > 1 or failed.event:  # else the run's own end says it all
         draft.log("track_failed", event=failed.event, track=name, kind=fault.kind, text=fault.message)
-    records.clear(draft.step, records.RECALLS, records.track_key(draft.run.id, name))
+    records.clear(draft.step, records.SAVED_ACCESSES, records.track_key(draft.run.id, name))
     draft.leave(name, "fail")
     draft.set(name, fault=fault)
-    if again and (draft.run.fault is None or name in draft.graph.apart):
+    if again and (draft.run.fault is None or name in draft.graph.handlers):
         first_ms = duration_ms(track.retry_after)
         delay_ms = max(first_ms, min(first_ms << progress.attempt - 1, _LONGEST_PAUSE_MS))
         text = f"attempt {progress.attempt + 1}, after {clean_duration(delay_ms / 1000)}"

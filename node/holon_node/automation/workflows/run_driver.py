@@ -20,10 +20,10 @@ from holon_node.automation.workflows import (
     variables,
     waits,
 )
-from holon_node.automation.workflows.countdowns import Countdown, is_running, steadied
-from holon_node.automation.workflows.dispatcher import Agenda, Job
+from holon_node.automation.workflows.countdowns import Countdown, is_running, without_jitter
+from holon_node.automation.workflows.dispatcher import Dispatcher, Execution
 from holon_node.automation.workflows.records import Fault, Memo, Progress, Run, Wait
-from holon_node.automation.workflows.run_drafts import Draft, shown
+from holon_node.automation.workflows.run_drafts import RunDraft, shown
 from holon_node.automation.workflows.states import OPEN, SETTLED, UNDER_WAY, TrackState
 from holon_node.automation.workflows.subscriptions import Subscription
 from holon_node.automation.workflows.track_kinds import Done, Failed, Opening, Suspended, section_in
@@ -43,7 +43,7 @@ TIMER = "run"
 log = logging.getLogger(__name__)
 
 
-class Course(Draft):
+class RunDriver(RunDraft):
     """Make changes, and then call `advance`, which does all that follows from them and saves the run."""
 
     def suspend(self, name: str, suspended: Suspended) -> None:
@@ -64,13 +64,13 @@ class Course(Draft):
         self.open(name)
 
     def advance(self) -> None:
-        if self.run.state in OPEN and (task := task_duties.called_off(self.step, self.run)):
+        if self.run.state in OPEN and (task := task_duties.cancelled_duty(self.step, self.run)):
             self.cancel(f"Its task was {task.state}.", event=task.last_event)
         while self.run.state in OPEN and self._open_next():
             pass
         if self.run.state in OPEN:
             self._begin_ready()
-            self._take_stock()
+            self._update_state()
         self.run = save_run(self.step, self.run)
 
     def _open_next(self) -> bool:
@@ -79,9 +79,9 @@ class Course(Draft):
             for name in self.tracks_in("waiting", "ready", "interrupted"):
                 if name != self.group.on_failure:
                     self.leave(name, "stop")
-            return self._open_apart(self.group.on_failure)
+            return self._open_handler(self.group.on_failure)
         if self.tracks_in("interrupted"):
-            return self._open_apart(self.group.recovery)
+            return self._open_handler(self.group.recovery)
         for name in self.graph.order:
             before = self.graph.before[name]
             if self._state(name) == "pending" and all(self._state(each) in SETTLED for each in before):
@@ -96,7 +96,7 @@ class Course(Draft):
     def _state(self, name: str) -> TrackState:
         return self.run.tracks[name].state
 
-    def _open_apart(self, name: str | None) -> bool:
+    def _open_handler(self, name: str | None) -> bool:
         if name is None or self._state(name) != "pending" or self.tracks_in("running"):
             return False
         self.open(name)
@@ -142,7 +142,7 @@ class Course(Draft):
             self.change(offered=(*self.run.offered, wait.task))
         text = f"{self.run.group} waits for {wait.text}"
         self.log("waiting", alert=waits.is_for_owner(wait), track=name, text=text)
-        dispatcher.stir(self.step, self.run.id, anew=True)
+        dispatcher.reevaluate(self.step, self.run.id, anew=True)
 
     def _begin_ready(self) -> None:
         ready, step = self.tracks_in("ready"), self.step
@@ -151,11 +151,11 @@ class Course(Draft):
         holds_slot = self.run.state == "running" and step.holon.hold is None
         if ready and (holds_slot or records.has_slot(step, self.run.group, self.group.concurrency)):
             for name in ready:
-                life, heard = step.runtime.part(Agenda).life, self.run.tracks[name].heard
+                life, heard = step.runtime.part(Dispatcher).life, self.run.tracks[name].heard
                 self.move(name, "start", life=life, heard=heard or history.head(step).seq)
-                dispatcher.begin(step, Job(step.id, self.run.id, name, self.run.tracks[name].turn))
+                dispatcher.begin(step, Execution(step.id, self.run.id, name, self.run.tracks[name].turn))
 
-    def _take_stock(self) -> None:
+    def _update_state(self) -> None:
         run, interrupted = self.run, self.tracks_in("interrupted")
         counted = [self.group.recovery or ""] if interrupted else list(run.tracks)
         states = {run.tracks[name].state for name in counted if name in run.tracks}
@@ -164,15 +164,15 @@ class Course(Draft):
         elif states & {"ready", "waiting"}:
             self.move_run("queue" if "ready" in states else "wait")
         elif interrupted:
-            self._leave_to_a_person(run.tracks[interrupted[0]])
+            self._interrupt_run(run.tracks[interrupted[0]])
         elif run.fault is None:
             self._complete()
         else:
             where = f" in {run.fault.track}" if run.fault.track else ""
             text = f"Run {run.id} of {run.group} failed{where}: {run.fault.message}"
-            self.end("fail", alert=self._is_news(run.fault), kind=run.fault.kind, text=text)
+            self.end("fail", alert=self._should_alert(run.fault), kind=run.fault.kind, text=text)
 
-    def _leave_to_a_person(self, progress: Progress) -> None:
+    def _interrupt_run(self, progress: Progress) -> None:
         if self.run.state != "interrupted" and progress.fault is not None:
             grace = Countdown.start(self.step, GRACE_MS) if self.run.duties else None
             self.move_run("interrupt", grace=self.run.grace or grace)
@@ -189,17 +189,17 @@ class Course(Draft):
                 self.change(fault=Fault(kind="task", message=f"Its result could not be sent: {error}"))
                 self._open_next()
                 self._begin_ready()
-                self._take_stock()
+                self._update_state()
                 return
         self.end("complete", value=shown(value))
 
-    def _is_news(self, fault: Fault) -> bool:
+    def _should_alert(self, fault: Fault) -> bool:
         """The owner hears of a group's failures once an hour, so that a bad day is not a thousand alerts."""
-        standing = groups.get(self.step, self.run.group)
-        if fault.kind == "declined" or (standing and is_running(self.step, standing.failing)):
+        row = groups.get(self.step, self.run.group)
+        if fault.kind == "declined" or (row and is_running(self.step, row.failing)):
             return False
-        if standing is not None:
-            groups.save(self.step, standing.changed(failing=Countdown.start(self.step, _HOUR_MS)))
+        if row is not None:
+            groups.save(self.step, row.changed(failing=Countdown.start(self.step, _HOUR_MS)))
         return True
 
 
@@ -214,13 +214,13 @@ def subscriptions(run: Run) -> list[Subscription]:
 def save_run(step: Step, run: Run) -> Run:
     old = records.get(step, run.id)
     old_ms = old.timer_ms if old else None
-    due_ms = steadied(old_ms, _next_due_ms(step, run) if run.state in OPEN else None)
+    due_ms = without_jitter(old_ms, _next_due_ms(step, run) if run.state in OPEN else None)
     move_timer(step, TIMER, str(run.id), old_ms, due_ms)
     records.save(step, run := run.changed(timer_ms=due_ms))
     if subscriptions(run) != (subscriptions(old) if old else []):
-        dispatcher.stir(step, run.id, anew=True)
+        dispatcher.reevaluate(step, run.id, anew=True)
     if old is not None and old.state != run.state and run.state != "running":
-        dispatcher.stir(step, run.group)
+        dispatcher.reevaluate(step, run.group)
     if run.state not in UNDER_WAY and (old is None or old.state in UNDER_WAY):
         _rest(step, run.group)
     if run.state not in OPEN and not (groups.get(step, run.group) or records.open_count(step, run.group)):
@@ -229,9 +229,9 @@ def save_run(step: Step, run: Run) -> Run:
 
 
 def _rest(step: Step, name: str) -> None:
-    standing = groups.get(step, name)
-    if standing is not None and (rest := groups.definition(step, standing.definition).rest):
-        groups.save(step, standing.changed(rest=Countdown.start(step, duration_ms(rest))))
+    row = groups.get(step, name)
+    if row is not None and (rest := groups.definition(step, row.definition).rest):
+        groups.save(step, row.changed(rest=Countdown.start(step, duration_ms(rest))))
 
 
 def _next_due_ms(step: Step, run: Run) -> int | None:
@@ -242,10 +242,10 @@ def _next_due_ms(step: Step, run: Run) -> int | None:
     return min([*times, *(each.at_ms for each in waiting if each.at_ms)], default=None)
 
 
-def time_is_up(step: Step, run_id: str) -> None:
+def on_timer(step: Step, run_id: str) -> None:
     if (run := records.get(step, int(run_id))) is not None:
         records.save(step, run.changed(timer_ms=None))
-        dispatcher.stir(step, run.id)
+        dispatcher.reevaluate(step, run.id)
 
 
 def guarded(step: Step, run_id: int, decide: Callable[[], object]) -> None:
@@ -255,8 +255,8 @@ def guarded(step: Step, run_id: int, decide: Callable[[], object]) -> None:
     except Exception as error:
         if not isinstance(error, HolonError):
             log.exception("Run %s could not go on", run_id)
-        course = Course(step, records.find(step, run_id))
-        course.abort("internal", f"The run could not go on: {error}")
-        if (name := course.group.on_failure) and course.run.tracks[name].state == "pending":
-            course.move(name, "stop")
-        course.advance()
+        driver = RunDriver(step, records.find(step, run_id))
+        driver.abort("internal", f"The run could not go on: {error}")
+        if (name := driver.group.on_failure) and driver.run.tracks[name].state == "pending":
+            driver.move(name, "stop")
+        driver.advance()

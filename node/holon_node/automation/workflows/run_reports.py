@@ -9,7 +9,7 @@ from pydantic import Field
 
 from holon_node.automation.workflows import follower, group_cursor, groups, records, scheduler
 from holon_node.automation.workflows.countdowns import clock_is_set
-from holon_node.automation.workflows.groups import Standing
+from holon_node.automation.workflows.groups import GroupRow
 from holon_node.automation.workflows.records import RunId
 from holon_node.automation.workflows.settings import Name
 from holon_node.automation.workflows.states import OPEN, RunState, TrackState
@@ -70,22 +70,22 @@ class RunInFull(Run):
     tracks: tuple[Track, ...]
 
 
-def group_report(scope: Scope, standing: Standing) -> Group:
-    group, name = groups.definition(scope, standing.definition), standing.name
-    cursor = max(standing.cursor, 0 if standing.eras else follower.position_of(scope, name))
+def group_report(scope: Scope, row: GroupRow) -> Group:
+    group, name = groups.definition(scope, row.definition), row.name
+    cursor = max(row.cursor, 0 if row.eras else follower.position_of(scope, name))
     wanted = group.subscriptions(name)
     later = islice(candidates(scope, cursor, wanted), COUNTED)
-    obstacle = group_cursor.held_up_by(scope, standing, group)
-    calm = "resting" if group_cursor.is_resting(scope, standing, group) else "idle"
-    next_ms = scheduler.next_ms(scope, standing, group.schedule)
+    obstacle = group_cursor.held_up_by(scope, row, group)
+    calm = "resting" if group_cursor.is_resting(scope, row, group) else "idle"
+    next_ms = scheduler.next_ms(scope, row, group.schedule)
     return Group.model_validate(
         {
             "name": name,
-            "state": "paused" if standing.paused else "limited" if obstacle == "rate" else obstacle or calm,
+            "state": "paused" if row.paused else "limited" if obstacle == "rate" else obstacle or calm,
             "cursor": cursor,
             "backlog": sum(1 for _, each in later if each and wants(scope, name, wanted, each)),
             "open_runs": records.open_count(scope, name),
-            "skipped": standing.skipped,
+            "skipped": row.skipped,
             "next_time": None if next_ms is None else as_time(next_ms),
             "grants": sorted(group.grants),
         }
@@ -107,7 +107,7 @@ def _summary(scope: Scope, run: records.Run) -> dict[str, Any]:
 
 
 def run_report(scope: Scope, run: records.Run) -> RunInFull:
-    values, standing = records.values(scope, run.id), groups.get(scope, run.group)
+    values, row = records.values(scope, run.id), groups.get(scope, run.group)
     tracks = (
         Track(
             name=name,
@@ -125,7 +125,7 @@ def run_report(scope: Scope, run: records.Run) -> RunInFull:
         )
         for name, each in run.tracks.items()
     )
-    outdated = standing is None or standing.definition != run.definition
+    outdated = row is None or row.definition != run.definition
     return RunInFull(**_summary(scope, run), outdated=outdated, tracks=tuple(tracks))
 
 
@@ -179,13 +179,11 @@ def check_workflows(runtime: Runtime) -> Iterator[Finding]:
         if count := sum(b" interrupted " in key for key, _ in scope.scan(records.OPEN_INDEX)):
             text = f"{holon.name}: interrupted runs that wait for you: {count}."
             yield Finding(level="warning", text=text, fix="See `holon-node runs --state interrupted`.")
-        for standing in groups.every(scope):
-            schedule = groups.definition(scope, standing.definition).schedule
-            if standing.paused:
-                text = f"{holon.name}: {standing.name} is paused, and its events pile up."
-                yield Finding(
-                    level="warning", text=text, fix=f"Run `holon-node groups resume {standing.name}`."
-                )
+        for row in groups.every(scope):
+            schedule = groups.definition(scope, row.definition).schedule
+            if row.paused:
+                text = f"{holon.name}: {row.name} is paused, and its events pile up."
+                yield Finding(level="warning", text=text, fix=f"Run `holon-node groups resume {row.name}`.")
             elif schedule and schedule.every is None and not clock_is_set(scope):
-                text = f"{holon.name}: the schedule of {standing.name} waits for the clock to be set."
+                text = f"{holon.name}: the schedule of {row.name} waits for the clock to be set."
                 yield Finding(level="warning", text=text, fix="Set the clock, or let it reach a time server.")

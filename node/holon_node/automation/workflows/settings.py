@@ -137,7 +137,7 @@ class Graph:
         self._group = group
         self.tracks = {each.name: each for each in group.tracks}
         # They run for the whole group's sake, and stand outside the graph.
-        self.apart = {name for name in (group.on_failure, group.recovery) if name}
+        self.handlers = {name for name in (group.on_failure, group.recovery) if name}
         self.catches: dict[str, list[str]] = {}
         for track in group.tracks:
             if track.on_failure:
@@ -148,7 +148,7 @@ class Graph:
         for track in group.tracks:
             if track.name in self.catches:
                 self.before[track.name] = tuple(self.catches[track.name])
-            elif track.name not in self.apart:
+            elif track.name not in self.handlers:
                 usual = tuple(self._named(track.when or ())) or previous
                 if track.when and track.after is None and not self._named(track.when) and previous:
                     usual = self._beside(track, self.tracks[previous[0]])
@@ -170,8 +170,10 @@ class Graph:
         if name in self.catches:
             return bool(failed)
         # Paths may join again, but a failure is passed only by way of its own failure path.
-        mended = all(self.tracks[each].on_failure in self.ancestors[name] for each in failed)
-        return mended and (name in self.first or not before or any(states[each] == "done" for each in before))
+        handled = all(self.tracks[each].on_failure in self.ancestors[name] for each in failed)
+        return handled and (
+            name in self.first or not before or any(states[each] == "done" for each in before)
+        )
 
     def _named(self, paths: Iterable[str]) -> list[str]:
         """`look.moisture` names the track `look`. A path may also start at the event, or at the offer."""
@@ -184,7 +186,7 @@ class Graph:
 
     @cached_property
     def ancestors(self) -> dict[str, set[str]]:
-        found: dict[str, set[str]] = {name: set(self.before) for name in self.apart}
+        found: dict[str, set[str]] = {name: set(self.before) for name in self.handlers}
         for name in self.order:
             found[name] = {each for parent in self.before[name] for each in (parent, *found[parent])}
         return found
@@ -235,10 +237,10 @@ class Graph:
                 for name in filter(None, names):
                     if name not in self.tracks:
                         yield Problem(place, self._unknown(name))
-                    elif name in self.apart:
+                    elif name in self.handlers:
                         yield Problem(place, f"{name} is the group's on_failure or recovery; name another")
                 if getattr(track, key) is not None and (
-                    track.name in self.apart or (key == "after" and track.name in self.catches)
+                    track.name in self.handlers or (key == "after" and track.name in self.catches)
                 ):
                     yield Problem(place, f"{track.name} runs when something goes wrong, so leave {key} out")
 
@@ -246,10 +248,10 @@ class Graph:
         try:
             TopologicalSorter(self.before).prepare()
         except CycleError as error:
-            ring = error.args[1]
+            cycle = error.args[1]
             fix = "Change `after`; for a loop, use `repeat`"
-            place = ("tracks", list(self.tracks).index(ring[0]), "after")
-            yield Problem(place, f"these tracks form a cycle: {' > '.join(ring)}. {fix}")
+            place = ("tracks", list(self.tracks).index(cycle[0]), "after")
+            yield Problem(place, f"these tracks form a cycle: {' > '.join(cycle)}. {fix}")
 
     def _misplaced(self) -> Iterator[Problem]:
         judge = self._group.judge
@@ -264,7 +266,7 @@ class Graph:
                 yield Problem(("tracks", index, "repeat"), text)
             if judge and judge != track.name and not self._in_line(judge, track.name):
                 yield Problem(("tracks", index), f"it would run beside the judge. Put it after {judge}")
-        if judge in self.apart:
+        if judge in self.handlers:
             yield Problem(("judge",), f"{judge} is the group's on_failure or recovery; name another")
 
     def _in_line(self, one: str, other: str) -> bool:

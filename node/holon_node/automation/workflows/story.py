@@ -6,8 +6,14 @@ from typing import Literal
 
 from holon_node.automation.workflows import follower, groups, records, run_reports
 from holon_node.automation.workflows.events import DUE
-from holon_node.automation.workflows.groups import STRETCHES, Standing
-from holon_node.automation.workflows.subscriptions import Seen, Subscription, candidates, seen_at, wants
+from holon_node.automation.workflows.groups import STRETCHES, GroupRow
+from holon_node.automation.workflows.subscriptions import (
+    RawEvent,
+    Subscription,
+    candidates,
+    raw_event_at,
+    wants,
+)
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.events import causes_of, event_at
@@ -52,7 +58,7 @@ def story(scope: Scope, seq: Ordinal) -> Story:
     except HolonError as error:
         if error.code == "storage":
             raise
-    event = seen_at(scope, seq)
+    event = raw_event_at(scope, seq)
     assert event is not None  # it has just been read
     found, searched_to = _consequences(scope, event)
     started = (each for each in found if each.type == "run.started" and each.cause["event"] == seq)
@@ -64,8 +70,8 @@ def story(scope: Scope, seq: Ordinal) -> Story:
         later = (each for _, each in scope.scan(records.RUNS, after=number_key(searched_to)))
         for run in (each for each in islice(later, SEARCHED) if each.event == seq):
             reactions[run.group] = Reaction(group=run.group, outcome="ran", reason="", run=run.id)
-    for standing in groups.every(scope):
-        reactions.setdefault(standing.name, _reaction(scope, standing, event))
+    for row in groups.every(scope):
+        reactions.setdefault(row.name, _reaction(scope, row, event))
     return Story(
         causes=tuple(reversed(causes)),
         consequences=tuple(event_at(scope, each.seq) for each in found),
@@ -74,8 +80,8 @@ def story(scope: Scope, seq: Ordinal) -> Story:
     )
 
 
-def _consequences(scope: Scope, first: Seen) -> tuple[list[Seen], int | None]:
-    found: list[Seen] = []
+def _consequences(scope: Scope, first: RawEvent) -> tuple[list[RawEvent], int | None]:
+    found: list[RawEvent] = []
     known, sent = {first.seq}, _sent(first)
     last = first.seq
     for last, event in islice(candidates(scope, first.seq), SEARCHED):
@@ -93,12 +99,12 @@ def _consequences(scope: Scope, first: Seen) -> tuple[list[Seen], int | None]:
     return found, last if last < history.head(scope).seq else None
 
 
-def _sent(event: Seen) -> set[tuple[object, object]]:
+def _sent(event: RawEvent) -> set[tuple[object, object]]:
     is_sending = event.type in ("message.sent", "task.offered") and "chain" in event.cause
     return {(event.data["peer"], event.cause["chain"])} if is_sending else set()
 
 
-def _misses(scope: Scope, wanted: Sequence[Subscription], event: Seen) -> str:
+def _misses(scope: Scope, wanted: Sequence[Subscription], event: RawEvent) -> str:
     """Of the subscriptions that came closest."""
     if event.type == DUE and not any(each.type != DUE and each.takes_type(DUE) for each in wanted):
         return "this time is another group's"
@@ -108,19 +114,19 @@ def _misses(scope: Scope, wanted: Sequence[Subscription], event: Seen) -> str:
     return f"it takes only the type {' or '.join(types)}" if types else "only its schedule wakes it"
 
 
-def _reaction(scope: Scope, standing: Standing, event: Seen) -> Reaction:
-    name = standing.name
-    era = next((each for each in standing.eras if standing.cursor < event.seq <= each.until), None)
-    wanted = groups.definition(scope, (era or standing).definition).subscriptions(name)
-    if era is None and event.seq <= standing.since:
-        reason = f"its subscription dates from event {standing.since}"
+def _reaction(scope: Scope, row: GroupRow, event: RawEvent) -> Reaction:
+    name = row.name
+    era = next((each for each in row.eras if row.cursor < event.seq <= each.until), None)
+    wanted = groups.definition(scope, (era or row).definition).subscriptions(name)
+    if era is None and event.seq <= row.since:
+        reason = f"its subscription dates from event {row.since}"
         return Reaction(group=name, outcome="ignored", reason=reason)
     if event.type.startswith("run.") and event.data.get("group") == name:
         return Reaction(group=name, outcome="ignored", reason="it is about its own run")
     if not wants(scope, name, wanted, event):
         return Reaction(group=name, outcome="ignored", reason=_misses(scope, wanted, event))
-    if event.seq > max(standing.cursor, follower.position_of(scope, name)):
-        state = run_reports.group_report(scope, standing).state
+    if event.seq > max(row.cursor, follower.position_of(scope, name)):
+        state = run_reports.group_report(scope, row).state
         usual = "its turn has not come" if scope.runtime.network else "the node is stopped"
         return Reaction(group=name, outcome="waiting", reason=_WAITING.get(state, usual))
     for key, stretch in scope.scan(STRETCHES, f"{name} ".encode()):

@@ -20,7 +20,7 @@ from holon_node.peering.connections import peers
 from holon_node.upkeep.audit import Label, Pattern
 
 
-class Seen(NamedTuple):
+class RawEvent(NamedTuple):
     """An event, decoded no further than matching needs."""
 
     seq: int
@@ -54,14 +54,14 @@ class Subscription(Strict):
         """The values of a run that it names."""
         return conditions.references(self.where)
 
-    def may_match(self, event: Seen) -> bool:
+    def may_match(self, event: RawEvent) -> bool:
         """All but the source, which can need the store."""
         return self._wrong_place(event) is None and conditions.holds(self.where, event.data)
 
-    def matches(self, scope: Scope, event: Seen) -> bool:
+    def matches(self, scope: Scope, event: RawEvent) -> bool:
         return self.may_match(event) and self._is_source(scope, event.source)
 
-    def miss(self, scope: Scope, event: Seen) -> str | None:
+    def miss(self, scope: Scope, event: RawEvent) -> str | None:
         if place := self._wrong_place(event):
             return f"it takes only the {place} {getattr(self, place)}" if place != "run" else _ABOUT_RUNS
         if not self._is_source(scope, event.source):
@@ -72,7 +72,7 @@ class Subscription(Strict):
         wanted = self.type or "*"
         return event_type.startswith(wanted[:-1]) if wanted[-1] == "*" else event_type == wanted
 
-    def _wrong_place(self, event: Seen) -> str | None:
+    def _wrong_place(self, event: RawEvent) -> str | None:
         if not self.takes_type(event.type):
             return "type"
         if self.stream is not None and self.stream not in event.streams:
@@ -117,12 +117,12 @@ class Awaited(Subscription):
 _ABOUT_RUNS = "events about runs must be asked for by type or stream, and run.skipped wakes nothing"
 
 
-def wants(scope: Scope, group: str, subscriptions: Sequence[Subscription], event: Seen) -> bool:
+def wants(scope: Scope, group: str, subscriptions: Sequence[Subscription], event: RawEvent) -> bool:
     is_own = event.type.startswith("run.") and event.data.get("group") == group
     return not is_own and any(each.matches(scope, event) for each in subscriptions)
 
 
-def seen_at(scope: Scope, seq: int) -> Seen | None:
+def raw_event_at(scope: Scope, seq: int) -> RawEvent | None:
     """None if it has been pruned or is damaged."""
     try:
         return _decoded(scope, seq, scope.get(history.EVENTS, number_key(seq)))
@@ -130,28 +130,28 @@ def seen_at(scope: Scope, seq: int) -> Seen | None:
         return None
 
 
-def _decoded(scope: Scope, seq: int, stored: bytes | None) -> Seen | None:
+def _decoded(scope: Scope, seq: int, stored: bytes | None) -> RawEvent | None:
     try:
         raw = fields_in(scope, seq, stored or b"")
         place = raw["type"], raw["source"], raw["streams"], raw.get("task")
-        return Seen(seq, raw["time"], *place, raw.get("cause", {}), raw["data"])
+        return RawEvent(seq, raw["time"], *place, raw.get("cause", {}), raw["data"])
     except (cbor2.CBORError, ValueError, TypeError, KeyError):
         return None
 
 
 def candidates(
     scope: Scope, after: int, wanted: Sequence[Subscription] = ()
-) -> Iterator[tuple[int, Seen | None]]:
+) -> Iterator[tuple[int, RawEvent | None]]:
     """Each event after `after` that might be wanted, once and in order. Use it up before the next await."""
     indexes = {Filter(each.type, each.stream, each.task).index for each in wanted}
     seq = after
     try:
         if len(indexes) == 1 and (index := indexes.pop()) is not None:
             for key, _ in scope.scan(history.INDEX, index, after=number_key(after)):
-                yield (seq := int.from_bytes(key)), seen_at(scope, seq)
+                yield (seq := int.from_bytes(key)), raw_event_at(scope, seq)
         else:
             for key, stored in scope.scan(history.EVENTS, after=number_key(after)):
                 yield (seq := int.from_bytes(key)), _decoded(scope, seq, stored)
     except Damaged:  # one by one from here, or a bad page of old events would hold a group up for good
         for later in range(seq + 1, history.head(scope).seq + 1):
-            yield later, seen_at(scope, later)
+            yield later, raw_event_at(scope, later)

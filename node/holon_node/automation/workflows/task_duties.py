@@ -8,7 +8,7 @@ from typing import Any
 from holon_node.automation.workflows import conditions, groups
 from holon_node.automation.workflows.records import Fault, Run
 from holon_node.automation.workflows.settings import Group
-from holon_node.automation.workflows.subscriptions import Seen
+from holon_node.automation.workflows.subscriptions import RawEvent
 from holon_node.core.errors import HolonError
 from holon_node.core.hooks import Objection, Proposal
 from holon_node.core.steps import Scope, Step
@@ -17,8 +17,8 @@ from holon_node.work.tasks import requester_operations, task_servers, worker_ope
 from holon_protocol.tasks import OPEN, Side, State
 from holon_protocol.teams import MEMBERSHIP
 
-_CALLED_OFF = (State.CANCELLED, State.WITHDRAWN, State.EXPIRED)
-_EXCUSES = {
+_CANCELLED = (State.CANCELLED, State.WITHDRAWN, State.EXPIRED)
+_PUBLIC_REASONS = {
     "team": "the team had no member who could do it",
     "cancelled": "the worker's owner cancelled the work",
     "declined": "an approval that the work needed was declined",
@@ -27,7 +27,7 @@ _EXCUSES = {
 }
 
 
-def is_offer_for(group: Group, event: Seen) -> bool:
+def is_offer_for(group: Group, event: RawEvent) -> bool:
     data = event.data
     return event.type == "task.offered" and data["side"] == Side.WORKER and data["domain"] in group.serves
 
@@ -37,21 +37,21 @@ def state_of(scope: Scope, task_id: str | None) -> State | None:
     return None if record is None else record.state
 
 
-def still_stands(scope: Scope, offer: Seen) -> bool:
+def is_still_offered(scope: Scope, offer: RawEvent) -> bool:
     record = tasks.get(scope, offer.task or "-")
     return record is not None and record.state is State.OFFERED and record.last_event == offer.seq
 
 
-def called_off(scope: Scope, run: Run) -> tasks.Record | None:
+def cancelled_duty(scope: Scope, run: Run) -> tasks.Record | None:
     found = (tasks.get(scope, each) for each in run.duties)
-    return next((each for each in found if each and each.state in _CALLED_OFF), None)
+    return next((each for each in found if each and each.state in _CANCELLED), None)
 
 
 def accept(step: Step, task_id: str) -> None:
     worker_operations.accept.within(step, {"id": task_id})
 
 
-def follow_judge(step: Step, task_id: str, ruling: Any) -> None:
+def apply_ruling(step: Step, task_id: str, ruling: Any) -> None:
     """The judge's value is the answer, unless its code has answered already."""
     if state_of(step, task_id) is not State.OFFERED:
         return
@@ -72,13 +72,13 @@ def deliver(step: Step, task_id: str, result: Any) -> None:
     give_up(step, task_id, "no track of this holon's took the offer")
 
 
-def excuse(scope: Scope, task_id: str, fault: Fault) -> str:
+def public_reason(scope: Scope, task_id: str, fault: Fault) -> str:
     """For the requester. What the code raised is meant for it, and our grants, files and peers are not."""
     if (record := tasks.get(scope, task_id)) is not None and record.peer == scope.holon.parent:
         return fault.message  # it made this holon, and answers for it
     if fault.kind == "exception" and not fault.message.startswith("holon."):
         return fault.message
-    return _EXCUSES.get(fault.kind, f"the work failed ({fault.kind})")
+    return _PUBLIC_REASONS.get(fault.kind, f"the work failed ({fault.kind})")
 
 
 def give_up(step: Step, task_id: str, text: str) -> None:
@@ -106,11 +106,11 @@ def check_served(scope: Scope, proposal: Proposal) -> Objection | None:
     profile = scope.holon.card.profile
     if profile.kind == "human" or domain in (MEMBERSHIP, *profile.charter.domains):
         return None
-    if not (standings := groups.every(scope)):
+    if not (rows := groups.every(scope)):
         return None
     if tasks.get(scope, proposal.task or "-") is not None:  # it was let in, and is now being accepted
         return None
-    if any(_takes_offers(groups.definition(scope, each.definition), domain) for each in standings):
+    if any(_takes_offers(groups.definition(scope, each.definition), domain) for each in rows):
         return None
     text = f"this holon does not serve the domain {domain}"
     return Objection("not-served", text, text)

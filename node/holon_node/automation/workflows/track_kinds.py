@@ -90,7 +90,7 @@ class TrackKind:
     takes_packed: bool = False  # its work only hands the variables on, so large data can stay packed
     wait: Callable[[Step, Opening], Wait] | None = None  # a HolonError fails the track
     # A kind that waits may say itself how that ended, or None. It is asked at each event that the wait wants.
-    look: Callable[[Scope, Wait], Done | Failed | None] | None = None
+    poll: Callable[[Scope, Wait], Done | Failed | None] | None = None
     leave: Callable[[Step, Wait], None] | None = None  # the wait failed, or is no longer needed
 
 
@@ -137,7 +137,7 @@ def groups_section(kinds: Sequence[TrackKind]) -> GroupsSection:
             return given
 
         @model_validator(mode="after")
-        def _is_sound(self, info: ValidationInfo) -> Self:
+        def _has_no_problems(self, info: ValidationInfo) -> Self:
             if info.context is not None:  # what is read back from the store has been through this
                 refuse([*_problems(self), *(self.graph.problems() or _track_problems(self, kinds))])
             return self

@@ -18,9 +18,9 @@ from holon_node.automation.workflows import (
     run_drafts,
     variables,
 )
-from holon_node.automation.workflows.dispatcher import Agenda, Job
-from holon_node.automation.workflows.journal import Journal, Recall, RecordingCall
-from holon_node.automation.workflows.run_driver import Course, guarded
+from holon_node.automation.workflows.dispatcher import Dispatcher, Execution
+from holon_node.automation.workflows.journal import Journal, RecordingCall, SavedReplay
+from holon_node.automation.workflows.run_driver import RunDriver, guarded
 from holon_node.automation.workflows.track_kinds import Done, Failed, Suspended, Turn, section_in
 from holon_node.core.errors import HolonError
 from holon_node.core.large_data import in_slices, unpacking
@@ -32,46 +32,46 @@ from holon_protocol.values import check_data
 log = logging.getLogger(__name__)
 
 
-async def run_jobs(runtime: Runtime) -> None:
-    agenda = runtime.part(Agenda)
+async def run_executions(runtime: Runtime) -> None:
+    dispatcher = runtime.part(Dispatcher)
     async with trio.open_nursery() as nursery:
         while True:
-            fresh, agenda.fresh = agenda.fresh, []
-            for job in fresh:
-                nursery.start_soon(_carry_out, runtime, job)
-            await runtime.signals.wait(Job)
+            fresh, dispatcher.fresh = dispatcher.fresh, []
+            for execution in fresh:
+                nursery.start_soon(_execute, runtime, execution)
+            await runtime.signals.wait(Execution)
 
 
-async def _carry_out(runtime: Runtime, job: Job) -> None:
-    jobs, call = runtime.part(Agenda).jobs, Call(runtime, job.holon, NODE)
+async def _execute(runtime: Runtime, execution: Execution) -> None:
+    executions, call = runtime.part(Dispatcher).executions, Call(runtime, execution.holon, NODE)
     try:
-        with jobs[job]:
+        with executions[execution]:
             try:
-                ending = await _work(call, job)
+                ending = await _work(call, execution)
             except HolonError as error:
                 ending = Failed(error.code, str(error))
             except Exception as error:
-                log.exception("The track %s of run %s failed", job.track, job.run)
+                log.exception("The track %s of run %s failed", execution.track, execution.run)
                 ending = Failed("internal", f"The node failed with {type(error).__name__}. See its log.")
-            await journal.insist(call, partial(_end, job, ending))
+            await journal.decide_with_retry(call, partial(_end, execution, ending))
     except Exception:  # the next start finds the track cut short
-        log.exception("The end of the track %s of run %s could not be stored", job.track, job.run)
+        log.exception("The end of the track %s of run %s could not be stored", execution.track, execution.run)
     finally:
-        del jobs[job]
+        del executions[execution]
 
 
-async def _work(call: Call, job: Job) -> Done | Failed | Suspended | str:
+async def _work(call: Call, execution: Execution) -> Done | Failed | Suspended | str:
     """Text says why the track is in doubt."""
     scope = call.scope()
-    run = records.find(scope, job.run)
+    run = records.find(scope, execution.run)
     group = groups.definition(scope, run.definition)
-    track = group.graph.tracks[job.track]
+    track = group.graph.tracks[execution.track]
     kind = section_in(scope).kind_of(track)
     assert kind.work is not None
     with trio.CancelScope() as attempt:
-        recording = RecordingCall(call.runtime, job.holon, run.source, run.cause())
-        recall = Recall(recording, job)
-        calls = Journal(recording, job, attempt.cancel, recall.store)
+        recording = RecordingCall(call.runtime, execution.holon, run.source, run.cause())
+        replay = SavedReplay(recording, execution)
+        calls = Journal(recording, execution, attempt.cancel, replay.store)
         retry = f"holon-node runs retry {run.id} --latest"
         caller = Caller(
             call=recording,
@@ -80,25 +80,25 @@ async def _work(call: Call, job: Job) -> Done | Failed | Suspended | str:
             granted=lambda _: group.grants,
             how_to_grant=f"Add {{grant}} to its `may`, apply, then: {retry}",
             around_once=calls.around_once,
-            around_saved=recall.around_saved,
+            around_saved=replay.around_saved,
         )
-        told = variables.for_track(scope, run, group, job.track)
+        told = variables.for_track(scope, run, group, execution.track)
         if not kind.takes_packed:
             await in_slices(unpacking(told, maps=3))
-        memo, woken = _remembered(scope.get(records.MEMOS, records.track_key(run.id, job.track)))
+        memo, woken = _decoded_memo(scope.get(records.MEMOS, records.track_key(run.id, execution.track)))
         turn = Turn(
-            group, track, getattr(track, kind.key), caller, told, partial(_keep, calls, recall), memo, woken
+            group, track, getattr(track, kind.key), caller, told, partial(_keep, calls, replay), memo, woken
         )
         ending = await kind.work(turn)
     return calls.doubt or _checked(ending)
 
 
-async def _keep(calls: Journal, recall: Recall, memo: Any) -> None:
+async def _keep(calls: Journal, replay: SavedReplay, memo: Any) -> None:
     await calls.keep(memo)
-    recall.begin()
+    replay.begin()
 
 
-def _remembered(memo: records.Memo | None) -> tuple[Any, Done | Failed | None]:
+def _decoded_memo(memo: records.Memo | None) -> tuple[Any, Done | Failed | None]:
     if memo is None:
         return None, None
     if memo.failed is not None:
@@ -114,28 +114,30 @@ def _checked(ending: Done | Failed | Suspended) -> Done | Failed | Suspended:
     return ending
 
 
-def _end(job: Job, ending: Done | Failed | Suspended | str, step: Step) -> None:
+def _end(execution: Execution, ending: Done | Failed | Suspended | str, step: Step) -> None:
     """A group with a backlog starts its next run in the same commit, which halves what it writes."""
-    guarded(step, job.run, partial(_settle, step, job, ending))
-    run, desk = records.get(step, job.run), step.runtime.part(Agenda).desks.get(job.holon)
-    if run and desk and run.group in desk.behind and step.holon.hold is None:
+    guarded(step, execution.run, partial(_settle, step, execution, ending))
+    run, reader = records.get(step, execution.run), step.runtime.part(Dispatcher).readers.get(execution.holon)
+    if run and reader and run.group in reader.behind and step.holon.hold is None:
         with suppress(Exception):  # the follower looks next, and reports it
-            step.transaction.attempt(partial(group_cursor.take, step, run.group, desk.position(run.group)))
+            step.transaction.attempt(partial(group_cursor.take, step, run.group, reader.position(run.group)))
 
 
-def _settle(step: Step, job: Job, ending: Done | Failed | Suspended | str) -> None:
-    if (run := journal.run_of(step, job)) is None or step.holon.hold is not None:
+def _settle(step: Step, execution: Execution, ending: Done | Failed | Suspended | str) -> None:
+    if (run := journal.run_of(step, execution)) is None or step.holon.hold is not None:
         return  # a held holon's track counts as cut short
-    course = Course(step, run)
+    driver = RunDriver(step, run)
     if isinstance(ending, str):
-        course.interrupt(job.track, ending)
-    elif call := recovery.call_in_doubt(course, job.track):
+        driver.interrupt(execution.track, ending)
+    elif call := recovery.call_in_doubt(driver, execution.track):
         cause = ending.message if isinstance(ending, Failed) else "It ended."
-        course.interrupt(job.track, f"{cause} That was during {call}, which may or may not have happened.")
+        driver.interrupt(
+            execution.track, f"{cause} That was during {call}, which may or may not have happened."
+        )
     elif isinstance(ending, Suspended):
-        course.suspend(job.track, ending)
+        driver.suspend(execution.track, ending)
     else:
-        run_drafts.settle(course, job.track, ending)
-        if job.track == course.group.recovery and isinstance(ending, Done):
-            recovery.follow_recovery(course, ending.value)
-    course.advance()
+        run_drafts.settle(driver, execution.track, ending)
+        if execution.track == driver.group.recovery and isinstance(ending, Done):
+            recovery.apply_ruling(driver, ending.value)
+    driver.advance()

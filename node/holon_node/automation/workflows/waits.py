@@ -12,7 +12,7 @@ from holon_node.automation.workflows import conditions, groups, task_duties
 from holon_node.automation.workflows.countdowns import Countdown, clock_is_set, is_over
 from holon_node.automation.workflows.records import Wait
 from holon_node.automation.workflows.settings import Group, Track, as_subscription
-from holon_node.automation.workflows.subscriptions import Awaited, Subscription, candidates, seen_at
+from holon_node.automation.workflows.subscriptions import Awaited, Subscription, candidates, raw_event_at
 from holon_node.automation.workflows.timetables import Cron, WrittenTime, cron_times_ms, instant_ms
 from holon_node.automation.workflows.track_kinds import Done, Failed, Opening, TrackKind
 from holon_node.automation.workflows.variables import event_data
@@ -152,10 +152,10 @@ def subscription(wait: Wait) -> Subscription | None:
     return None if wait.event is None else Subscription.model_construct(**wait.event)
 
 
-def look(scope: Scope, wait: Wait, position: int) -> Done | Failed | Wait:
+def poll(scope: Scope, wait: Wait, position: int) -> Done | Failed | Wait:
     """How it ended, or the wait as it goes on. No event up to `position` is one that it wants."""
     if wait.task is not None:
-        return _look_at_task(scope, wait, tasks.find(scope, wait.task))
+        return _poll_task(scope, wait, tasks.find(scope, wait.task))
     if wait.tasks:
         latest = max(_latest_about(scope, each) for each in wait.tasks)
         return Done(event=latest) if latest > wait.after else wait
@@ -179,7 +179,7 @@ def _latest_about(scope: Scope, task_id: str) -> int:
     return int.from_bytes(key)
 
 
-def _look_at_task(scope: Scope, wait: Wait, record: tasks.Record) -> Done | Failed | Wait:
+def _poll_task(scope: Scope, wait: Wait, record: tasks.Record) -> Done | Failed | Wait:
     # A quick worker may be past accepting by the time that we look.
     is_reached = record.state in wait.until or (
         State.ACCEPTED in wait.until and bool(record.course.acceptance)
@@ -196,7 +196,7 @@ def _look_at_task(scope: Scope, wait: Wait, record: tasks.Record) -> Done | Fail
         return Done({"by": task.name, "text": task.text}, event=event)
     if task.state is State.EXPIRED:
         return Failed("timeout", f"{task.name} did not answer in time.", event=event)
-    if (last := seen_at(scope, event or 0)) is not None and "reason" in last.data:
+    if (last := raw_event_at(scope, event or 0)) is not None and "reason" in last.data:
         fix = f"Its owner can run: holon-node allow {scope.holon.name} --add task:{APPROVAL}"
         fix = fix if last.data["reason"] == "not-allowed" else "Ask another holon."
         return Failed("task", f"{task.name} could not be asked{said}. {fix}", event=event)

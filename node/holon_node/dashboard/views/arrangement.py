@@ -46,7 +46,7 @@ class Arrangement(Report):
     is_cut: bool  # there are earlier runs
 
 
-def _lanes(scope: Scope, standing: groups.Standing) -> GroupLanes:
+def _lanes(scope: Scope, standing: groups.GroupRow) -> GroupLanes:
     group = groups.definition(scope, standing.definition)
     wakes = [each.type or "any event" for each in group.on] + [f"tasks in {each}" for each in group.serves]
     return GroupLanes(

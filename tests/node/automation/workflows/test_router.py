@@ -1,7 +1,7 @@
 import random
 
 from holon_node.automation.workflows.router import Router
-from holon_node.automation.workflows.subscriptions import Seen, Subscription
+from holon_node.automation.workflows.subscriptions import RawEvent, Subscription
 
 VALUES = [0, 1, 1.0, 2.5, 3, True, False, "1", "a"]
 
@@ -36,7 +36,7 @@ def test_the_router_finds_just_those_that_a_test_of_each_would():
             path: chance.choice([*VALUES, [1], None]) for path in chance.sample("xy", chance.randrange(3))
         }
         place = chance.choice(["a", "a.b", "b"]), "owner", chance.sample("st", 1), chance.choice([None, "t"])
-        event = Seen(1, 0, *place, {}, data)
+        event = RawEvent(1, 0, *place, {}, data)
         wanting = {
             name for name, wanted in listening.items() if any(each.may_match(event) for each in wanted)
         }

@@ -33,7 +33,7 @@ class Check(Value):
     grants: Items[str]
 
 
-async def fault_in(
+async def run_check(
     call: Call, check: Check, cause: Cause, variables: dict[str, Any], workspace: Workspace | None = None
 ) -> str | None:
     """Only True passes, so that a check that forgets to answer lets nothing through."""
@@ -54,7 +54,7 @@ async def fault_in(
     return f"the check failed: {said}"[:REASON_CHARACTERS]
 
 
-async def missing_among(call: Call, files: Sequence[Attached], patience_s: float) -> str | None:
+async def wait_for_files(call: Call, files: Sequence[Attached], patience_s: float) -> str | None:
     """Waits for a result's files, for as long as they keep coming."""
     for file in files:
         received = -1

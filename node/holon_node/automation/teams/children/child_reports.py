@@ -124,7 +124,7 @@ def status(scope: Scope, id: Reference) -> Child:
 def list_children(scope: Scope, *, open: bool = False) -> list[Child]:
     """The children, oldest first. With `open`, only those that have not ended."""
     shelves = (records.LIVE, records.NAMED) if open else (records.LIVE, records.NAMED, records.ENDED)
-    found = [child for shelf in shelves for child in records.on_shelf(scope, shelf)]
+    found = [child for index in shelves for child in records.listed(scope, index)]
     return [report(scope, each) for each in sorted(found, key=lambda each: each.number)]
 
 
@@ -156,7 +156,7 @@ def output(
 
 def chosen(scope: Scope, ids: Sequence[str] | str | None) -> list[records.Child]:
     if ids is None:
-        return records.on_shelf(scope, records.LIVE)
+        return records.listed(scope, records.LIVE)
     return [records.find(scope, each) for each in ([ids] if isinstance(ids, str) else ids)]
 
 

@@ -18,7 +18,7 @@ from holon_node.automation.sandbox import (
     workspaces,
 )
 from holon_node.automation.templates import Draft
-from holon_node.automation.workflows import Course, task_duties
+from holon_node.automation.workflows import RunDriver, task_duties
 from holon_node.automation.workflows import records as runs
 from holon_node.core import residence
 from holon_node.core.config import CONFIGS
@@ -51,7 +51,7 @@ RETIRED = text_table("retired_holons")
 COUNTS = number_table("retired_counts")
 
 
-def draw_on_caller(caller: Caller, arguments: dict[str, Any]) -> None:
+def pass_callers_grants(caller: Caller, arguments: dict[str, Any]) -> None:
     arguments["within"] = sorted(caller.grants())
 
 
@@ -85,7 +85,7 @@ def outward(ceiling: Ceiling) -> list[str]:
     return ceilings.beyond(ceiling.most, INWARD)
 
 
-def beget(
+def create(
     step: Step, name: str, kind: str, drafted: Draft, ceiling: Ceiling | None, *, private: bool
 ) -> Step:
     """Makes it, connected with its maker, which may give it tasks. It may only send messages back."""
@@ -100,7 +100,7 @@ def beget(
         secrets |= {key: value for key, value in step.runtime.keys.secrets(step.id).items() if key in named}
     if secrets:
         step.transaction.before_store(step.runtime.keys.stage_secrets(made.id, secrets))
-    if (workspace := lent(step, made)) is not None and workspaces.of(made) is None:
+    if (workspace := lent_workspace(step, made)) is not None and workspaces.of(made) is None:
         made.put(WORKSPACES, b"", workspace.changed(read_only=True, owns=()))
     handshake.adopt(step, made.holon.card, ("message",), ("message", "task"))
     handshake.adopt(made, step.holon.card, ("message", "task"), ("message",))
@@ -119,7 +119,7 @@ def _with_limits_of(maker: Scope, parsed: Parsed) -> Parsed:
     return parse(text, FILE_NAME, features_of(maker.runtime).sections, parsed.files)
 
 
-def lent(maker: Scope, made: Scope) -> Workspace | None:
+def lent_workspace(maker: Scope, made: Scope) -> Workspace | None:
     ours = workspaces.of(maker)
     return ours and ours.changed(holon=made.id, name=made.holon.name, lenders=(*ours.lenders, maker.id))
 
@@ -147,9 +147,9 @@ def retire(made: Step, why: str) -> None:
     for record in list(tasks.open_tasks(made)):
         (task_duties.give_up if record.side is Side.WORKER else task_duties.cancel)(made, record.id, why)
     for run_id in runs.open_ids(made):
-        course = Course(made, runs.find(made, run_id))
-        course.cancel(why)
-        course.advance()
+        driver = RunDriver(made, runs.find(made, run_id))
+        driver.cancel(why)
+        driver.advance()
     for peer in peers.all_peers(made):
         if peer.state in (State.CONNECTED, State.REQUESTED, State.PENDING):
             disconnection.turn_away(made, peer, block=False)
@@ -162,12 +162,12 @@ def retire(made: Step, why: str) -> None:
     residence.enter(made.transaction, holon.changed(name=name, retired=True))
 
 
-def shelve(maker: Step, holon_id: str, shelf: str) -> None:
-    count = (maker.get(COUNTS, shelf.encode()) or 0) + 1
-    maker.put(COUNTS, shelf.encode(), count)
-    maker.put(RETIRED, shelf.encode() + number_key(count), holon_id)
-    for key, oldest in list(islice(maker.scan(RETIRED, shelf.encode(), reverse=True), KEPT, None)):
-        maker.put(RETIRED, shelf.encode() + key, None)
+def remember_retired(maker: Step, holon_id: str, index: str) -> None:
+    count = (maker.get(COUNTS, index.encode()) or 0) + 1
+    maker.put(COUNTS, index.encode(), count)
+    maker.put(RETIRED, index.encode() + number_key(count), holon_id)
+    for key, oldest in list(islice(maker.scan(RETIRED, index.encode(), reverse=True), KEPT, None)):
+        maker.put(RETIRED, index.encode() + key, None)
         if (gone := step_of(maker, oldest)) is not None:
             _remove(gone)
 

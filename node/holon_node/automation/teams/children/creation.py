@@ -108,7 +108,7 @@ def spawn(
     label = "child" if sources is not None or code is not None else template or USUAL_TEMPLATE
 
     name = name or f"{label}-{step.runtime.random(3).hex()}"
-    made = created_holons.beget(step, name, "software", drafted, ceiling, private=is_private)
+    made = created_holons.create(step, name, "software", drafted, ceiling, private=is_private)
     made.put(LINEAGE, b"", Lineage(settings={**limits.model_dump(), "depth": limits.depth - 1}, limit=limit))
     sponsors.sponsor(made, payer=step.id, run=run.id if run else None, limits=budget)
     child = Child(
@@ -130,7 +130,7 @@ def spawn(
             step, records.log(step, child, "spawned", preset=preset, grants=child.grants)
         )
 
-    workspace = created_holons.lent(step, made)
+    workspace = created_holons.lent_workspace(step, made)
     if workspace is not None:
         owned = (owns or workspace.owns or (".",)) if writes else ()
         workspace = workspace.changed(owns=tuple(owned), read_only=workspace.read_only or not writes)
@@ -174,14 +174,14 @@ def _check_room(scope: Scope, limits: ChildrenSettings, preset: Preset) -> None:
         raise HolonError(
             "refused", f"{name} may have no children (depth in [children]).", "Do the work itself."
         )
-    if preset == "private_child" and len(records.on_shelf(scope, records.LIVE)) >= limits.fan_out:
+    if preset == "private_child" and len(records.listed(scope, records.LIVE)) >= limits.fan_out:
         problem = f"{name} has {limits.fan_out} children at work, which is its limit (fan_out in [children])."
         raise HolonError("refused", problem, "Wait for one, or stop one.")
     if preset == "public_named" and scope.holon.parent is not None:
         raise HolonError(
             "refused", f"{name} may end, so it cannot make a holon that lasts.", "Ask its parent."
         )
-    if preset == "public_named" and len(records.on_shelf(scope, records.NAMED)) >= limits.named:
+    if preset == "public_named" and len(records.listed(scope, records.NAMED)) >= limits.named:
         problem = f"{name} has made {limits.named} named holons, which is its limit (named in [children])."
         raise HolonError("refused", problem, "Its owner can end one with `holon-node child stop`.")
 

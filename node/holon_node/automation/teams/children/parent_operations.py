@@ -73,7 +73,7 @@ def stop(step: Step, id: Reference, text: Text = "") -> child_reports.Child:
     child, text = records.find(step, id), text[:2000] or "its parent stopped it"
     if child.state == "independent" and step.source == OWNER:
         if (made := created_holons.step_of(step, child.id)) is not None:
-            supervisor.silence(made, "Its node's owner stopped it.")
+            supervisor.shut_down(made, "Its node's owner stopped it.")
         return child_reports.report(step, supervisor.finish(step, child, "stopped", text))
     return child_reports.report(step, supervisor.stop(step, _supervised(step, id), "stopped", text))
 

@@ -19,7 +19,7 @@ from holon_node.peering.connections import peers
 from holon_protocol.values import Items, Value
 
 STREAM = "children"
-LOOK = "child"
+TIMER = "child"
 REMEMBERED = 1000  # of those that have ended
 
 Preset = Literal["private_child", "public_named"]
@@ -99,8 +99,8 @@ def get(scope: Scope, child_id: str) -> Child | None:
     return scope.get(CHILDREN, child_id.encode(errors="replace")[:200])
 
 
-def on_shelf(scope: Scope, shelf: bytes) -> list[Child]:
-    ids = [child_id for _, child_id in scope.scan(ORDER, shelf)]
+def listed(scope: Scope, index: bytes) -> list[Child]:
+    ids = [child_id for _, child_id in scope.scan(ORDER, index)]
     return [child for each in ids if (child := get(scope, each))]
 
 

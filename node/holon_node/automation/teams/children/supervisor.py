@@ -11,7 +11,7 @@ from typing import TypeVar
 from holon_node.automation.agents import sponsors
 from holon_node.automation.sandbox import WORKSPACES, Engine, workspaces
 from holon_node.automation.teams.children import checks, created_holons, records, worktrees
-from holon_node.automation.teams.children.records import LIVE, LOOK, Child, Outcome
+from holon_node.automation.teams.children.records import LIVE, TIMER, Child, Outcome
 from holon_node.automation.teams.children.worktrees import Change, Worktree
 from holon_node.automation.workflows import Countdown, groups, is_over, operations, task_duties
 from holon_node.automation.workflows import records as runs
@@ -38,14 +38,14 @@ _FILES_S = 60.0
 
 
 def admit(step: Step, made: Step, child: Child) -> Child:
-    defer(step, LOOK, child.id)
+    defer(step, TIMER, child.id)
     if child.mode == "worktree":
         add_job(step, COPYING, child.id)
         child = records.save(step, child.changed(text="its worktree is being made"))
     elif (child := take_turn(step, child)).state != "waiting":
         return child
-    for standing in groups.every(made):
-        operations.pause.within(made, {"name": standing.name})
+    for row in groups.every(made):
+        operations.pause.within(made, {"name": row.name})
     return child
 
 
@@ -57,9 +57,9 @@ def take_turn(step: Step, child: Child) -> Child:
             text = f"it waits for its turn: {rival.name} owns {', '.join(rival.owns)}"
             return child if text == child.text else records.save(step, child.changed(text=text))
         made.put(WORKSPACES, b"", child.workspace)
-    for standing in groups.every(made):
-        operations.resume.within(made, {"name": standing.name})
-    defer(step, LOOK, child.id)
+    for row in groups.every(made):
+        operations.resume.within(made, {"name": row.name})
+    defer(step, TIMER, child.id)
     return records.save(step, child.changed(state="working", text=""))
 
 
@@ -67,7 +67,7 @@ def stop(step: Step, child: Child, verdict: Outcome, text: str) -> Child:
     if child.state not in ("waiting", "working") or child.verdict or not _is_open(step, child):
         return child
     task_duties.cancel(step, child.task or "", text)
-    defer(step, LOOK, child.id)
+    defer(step, TIMER, child.id)
     return records.save(
         step, child.changed(verdict=verdict, text=text, limit=Countdown.start(step, _GRACE_MS))
     )
@@ -77,12 +77,12 @@ def _is_open(scope: Scope, child: Child) -> bool:
     return task_duties.state_of(scope, child.task) in OPEN
 
 
-def look(step: Step, child_id: str) -> None:
+def evaluate(step: Step, child_id: str) -> None:
     if (child := records.get(step, child_id)) is None or child.state not in ("waiting", "working"):
         return
     made = created_holons.step_of(step, child.id)
     if made is None or not _is_open(step, child) or (child.verdict and is_over(step, child.limit)):
-        _wind_up(step, made, child)
+        _begin_ending(step, made, child)
         return
     assert child.limit is not None
     next_ms = child.limit.left_ms(step)
@@ -93,7 +93,7 @@ def look(step: Step, child_id: str) -> None:
     elif child.verdict is None and child.mode != "worktree":
         take_turn(step, child)
         next_ms = min(next_ms, _TURN_MS)
-    defer(step, LOOK, child.id, next_ms)
+    defer(step, TIMER, child.id, next_ms)
 
 
 def _watch_idling(step: Step, made: Step, child: Child) -> int:
@@ -102,7 +102,7 @@ def _watch_idling(step: Step, made: Step, child: Child) -> int:
     states = {runs.find(made, each).state for each in runs.open_ids(made)}
     if "interrupted" in states:  # nobody looks after a child's runs, so none would be retried
         stop(step, child, "failed", "a crash or a restore interrupted it, and part of its work may be done")
-    elif "running" in states or seen != child.seen or child.quiet is None or records.on_shelf(made, LIVE):
+    elif "running" in states or seen != child.seen or child.quiet is None or records.listed(made, LIVE):
         records.save(step, child.changed(seen=seen, quiet=Countdown.start(step, child.idle_ms)))
     elif is_over(step, child.quiet):
         stop(step, child, "stopped", f"it was idle for {_length(child.idle_ms)}")
@@ -113,19 +113,19 @@ def _length(length_ms: int) -> str:
     return clean_duration(length_ms / 1000)
 
 
-def _wind_up(step: Step, made: Step | None, child: Child) -> None:
+def _begin_ending(step: Step, made: Step | None, child: Child) -> None:
     """It keeps its paths until it has been judged, so that the check sees its work and nobody else's."""
     if made is None:
         task_duties.cancel(step, child.task or "", "it has left this node")
         child = child.changed(verdict=child.verdict or "failed", text=child.text or "it has left this node")
     else:
-        silence(made, "Its parent's task with it has ended.")
+        shut_down(made, "Its parent's task with it has ended.")
     records.save(step, child.changed(state="ending"))
     add_job(step, JUDGING, child.id)
 
 
-def silence(made: Step, why: str) -> None:
-    for below in records.on_shelf(made, LIVE):
+def shut_down(made: Step, why: str) -> None:
+    for below in records.listed(made, LIVE):
         stop(made, below, "stopped", "its parent has ended")
     created_holons.retire(made, why)
 
@@ -136,39 +136,39 @@ def finish(step: Step, child: Child, outcome: Outcome, text: str) -> Child:
         child = child.changed(turns=spent.turns, tokens=spent.tokens)
         sponsors.release(made)
         made.put(WORKSPACES, b"", None)
-    created_holons.shelve(step, child.id, "child")
+    created_holons.remember_retired(step, child.id, "child")
     record = tasks.get(step, child.task or "-")
     child = child.changed(state=outcome, text=text, ended_ms=step.time_ms, check=None, worktree=None)
     child = records.log(
         step, child.changed(last_event=(record and record.last_event) or child.last_event), "ended", text=text
     )
-    for sibling in records.on_shelf(step, LIVE):
+    for sibling in records.listed(step, LIVE):
         if sibling.state == "waiting" and sibling.mode != "worktree" and sibling.verdict is None:
             take_turn(step, sibling)
     return child
 
 
 def task_ended(step: Step, entry: Entry) -> None:
-    for child in records.on_shelf(step, LIVE):
+    for child in records.listed(step, LIVE):
         if child.task == entry.task:
-            defer(step, LOOK, child.id)
+            defer(step, TIMER, child.id)
         elif child.whole == entry.task:
             stop(step, child, "stopped", "the task that it helped with has ended")
 
 
 def run_interrupted(made: Step, entry: Entry) -> None:
     if (parent := created_holons.step_of(made, made.holon.parent)) and records.get(parent, made.id):
-        defer(parent, LOOK, made.id)
+        defer(parent, TIMER, made.id)
 
 
 def run_ended_badly(step: Step, entry: Entry) -> None:
-    for child in records.on_shelf(step, LIVE):
+    for child in records.listed(step, LIVE):
         if child.run == entry.data["run"]:
             stop(step, child, "stopped", "the run that made it did not complete")
 
 
 def busy(scope: Scope) -> str | None:
-    live = records.on_shelf(scope, LIVE)
+    live = records.listed(scope, LIVE)
     return f"its child {live[0].name} is at work, and children do not move" if live else None
 
 
@@ -176,7 +176,7 @@ async def blocking(call: Call, work: Callable[[], T]) -> T:
     return await call.runtime.part(Engine).sandbox.cache.offload(work)
 
 
-async def copy(call: Call, child_id: str) -> Callable[[Step], object]:
+async def make_worktree(call: Call, child_id: str) -> Callable[[Step], object]:
     child = records.find(call.scope(), child_id)
     assert child.workspace is not None
     try:
@@ -184,12 +184,12 @@ async def copy(call: Call, child_id: str) -> Callable[[Step], object]:
     except HolonError as error:
         text = f"its worktree could not be made. {error}"
         return lambda step: stop(step, records.find(step, child_id), "failed", text)
-    if not await call.decide(partial(_move_in, child_id, worktree)):
+    if not await call.decide(partial(_adopt_worktree, child_id, worktree)):
         await blocking(call, partial(worktrees.remove, worktree))
     return lambda step: None
 
 
-def _move_in(child_id: str, worktree: Worktree, step: Step) -> bool:
+def _adopt_worktree(child_id: str, worktree: Worktree, step: Step) -> bool:
     """False if it was stopped meanwhile."""
     child = records.find(step, child_id)
     if child.state != "waiting" or child.verdict or child.workspace is None:
@@ -240,7 +240,7 @@ async def _outcome(call: Call, child: Child) -> tuple[Outcome, str]:
         endings: dict[State, Outcome] = {State.EXPIRED: "timed_out", State.CANCELLED: "stopped"}
         endings[State.WITHDRAWN] = "stopped"
         return endings.get(task.state, "failed"), task.text[:2000] or f"its task was {task.state}"
-    if lost := await checks.missing_among(call, task.result_files, _FILES_S):
+    if lost := await checks.wait_for_files(call, task.result_files, _FILES_S):
         return "failed", lost
     if lacking := _lacking_evidence(child, task):
         return "no_evidence", lacking
@@ -253,7 +253,7 @@ async def _outcome(call: Call, child: Child) -> tuple[Outcome, str]:
             "changes": [each.model_dump() for each in child.changes or ()],
         }
         workspace = child.workspace and child.workspace.changed(read_only=True)
-        if fault := await checks.fault_in(
+        if fault := await checks.run_check(
             call, child.check, Cause(event=task.last_event), variables, workspace
         ):
             return "failed", fault

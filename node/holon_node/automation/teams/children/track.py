@@ -51,7 +51,7 @@ def _open(step: Step, opening: Opening) -> Wait:
     return wait.changed(text=text, until=(wanted.until, *(each.id for each in children)))
 
 
-def _look(scope: Scope, wait: Wait) -> Done | Failed | None:
+def _poll(scope: Scope, wait: Wait) -> Done | Failed | None:
     until, *ids = wait.until
     children = [child for each in ids if (child := records.get(scope, each))]
     if len(children) < len(ids):
@@ -69,7 +69,7 @@ CHILDREN = TrackKind(
     ],
     problems=_problems,
     wait=_open,
-    look=_look,
+    poll=_poll,
 )
 
 

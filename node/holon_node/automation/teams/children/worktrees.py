@@ -16,7 +16,7 @@ PATCH_BYTES = 16 * 1024 * 1024
 GIT_S = 600
 
 _PLAIN = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "commit.gpgSign=false")
-_NOBODY = ("-c", "user.name=holon-node", "-c", "user.email=holon-node@invalid")
+_AUTHOR = ("-c", "user.name=holon-node", "-c", "user.email=holon-node@invalid")
 _DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
 
 
@@ -43,7 +43,7 @@ def _run(folder: str | Path, *arguments: str, given: bytes, **variables: str) ->
     environment = {key: value for key, value in os.environ.items() if not key.startswith("GIT_")}
     try:
         done = subprocess.run(
-            ["git", *_PLAIN, *_NOBODY, *arguments],
+            ["git", *_PLAIN, *_AUTHOR, *arguments],
             cwd=folder,
             env={**environment, "LC_ALL": "C", **variables},
             input=given,
@@ -73,7 +73,7 @@ def _unfiltered(folder: str | Path, **variables: str) -> dict[str, str]:
     return variables | {"GIT_CONFIG_COUNT": str(len(blanked))}
 
 
-def _said(folder: str | Path, *arguments: str, **variables: str) -> str:
+def _git_text(folder: str | Path, *arguments: str, **variables: str) -> str:
     return os.fsdecode(_git(folder, *arguments, given=b"", **variables)).removesuffix("\n")
 
 
@@ -93,22 +93,26 @@ def _snapshot(top: str, git: str) -> str:
         if (theirs := Path(git) / "index").exists():
             shutil.copy2(theirs, index)
         variables = {"GIT_INDEX_FILE": str(index), "GIT_DIR": git, "GIT_WORK_TREE": top}
-        _said(top, "add", "--all", **variables)
-        return _said(top, "write-tree", **variables)
+        _git_text(top, "add", "--all", **variables)
+        return _git_text(top, "write-tree", **variables)
 
 
 def create(workspace: Path, name: str) -> Worktree:
     top, prefix = place_in_repository(workspace)
-    git, common = (_said(top, "rev-parse", option) for option in ("--absolute-git-dir", "--git-common-dir"))
+    git, common = (
+        _git_text(top, "rev-parse", option) for option in ("--absolute-git-dir", "--git-common-dir")
+    )
     repository = Path(top, common).resolve()
     path = repository / FOLDER / name
-    head = _said(top, "rev-list", "--ignore-missing", "--max-count=1", "HEAD", "--")
+    head = _git_text(top, "rev-list", "--ignore-missing", "--max-count=1", "HEAD", "--")
     parents = ("-p", head) if head else ()
-    base = _said(top, "commit-tree", _snapshot(top, git), *parents, "-m", "The workspace, as a child got it")
+    base = _git_text(
+        top, "commit-tree", _snapshot(top, git), *parents, "-m", "The workspace, as a child got it"
+    )
     shutil.rmtree(path, ignore_errors=True)  # what a crash left
-    _said(top, "worktree", "add", "--force", "--force", "--detach", str(path), base)
+    _git_text(top, "worktree", "add", "--force", "--force", "--detach", str(path), base)
     (path / prefix).mkdir(parents=True, exist_ok=True)
-    own_git = _said(path, "rev-parse", "--absolute-git-dir")
+    own_git = _git_text(path, "rev-parse", "--absolute-git-dir")
     return Worktree(path=str(path), repository=str(repository), own_git=own_git, prefix=prefix, base=base)
 
 
@@ -116,7 +120,7 @@ def changes(worktree: Worktree) -> tuple[tuple[Change, ...], bytes]:
     """What differs from its start, within the workspace, and that as a patch."""
     trees = worktree.base, _snapshot(worktree.path, worktree.own_git)
     within = (f"--relative={worktree.prefix}",) if worktree.prefix else ()
-    counted = _said(worktree.repository, *_DIFF, *within, "--numstat", "-z", *trees)
+    counted = _git_text(worktree.repository, *_DIFF, *within, "--numstat", "-z", *trees)
     patch = _git(worktree.repository, *_DIFF, *within, "--patch", "--binary", *trees)
     if len(patch) > PATCH_BYTES:
         raise HolonError("refused", f"Its changes take more than {PATCH_BYTES >> 20} MiB.")
