@@ -20,13 +20,13 @@ def main() -> None:
     # Imports make a great many objects that never die, and looking at them would slow each start and exit.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
-    from holon_node.cli import output
+    from holon_node.cli import console
     from holon_node.cli.app import app_for
 
-    output.prepare()
+    console.prepare()
     words = _with_home_first(sys.argv[1:])
     try:
         app_for(words)(words, prog_name="holon-node")
     except HolonError as error:
-        output.complain(error)
+        console.complain(error)
         sys.exit(1)

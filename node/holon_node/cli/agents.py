@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.cli.options import As, Json, Peer, duration, examples
-from holon_node.core.durations import clean_duration, duration_ms
+from holon_node.core.durations import duration_ms
 
 app = typer.Typer()
 
@@ -47,13 +47,13 @@ def ask(
         answer = client.call("ask_wait", question=question, after=answer["seq"], timeout=left_s)
         if answer["more"]:
             for line in answer["text"].splitlines():
-                output.hint(line)
-    output.show(answer, as_json, _say_lines)
+                console.hint(line)
+    console.show(answer, as_json, _say_lines)
 
 
 def _say_lines(answer: Any) -> None:
     for line in answer["text"].splitlines():
-        output.say(line.expandtabs(4))
+        console.say(line.expandtabs(4))
 
 
 @app.command(epilog=examples("notes", "notes --add 'Give amounts in litres'", "notes --remove 41"))
@@ -73,9 +73,9 @@ def notes(
 
     def in_words(kept: Any) -> None:
         rows = ((each["id"], each["heard_from"], each["text"]) for each in kept)
-        output.table(("ID", "HEARD FROM", "NOTE"), rows, "There are no notes.")
+        console.table(("ID", "HEARD FROM", "NOTE"), rows, "There are no notes.")
 
-    output.show(client.call("notes.list"), as_json, in_words)
+    console.show(client.call("notes.list"), as_json, in_words)
 
 
 @app.command(epilog=examples("spending", "spending --days 7 --json"))
@@ -86,8 +86,8 @@ def spending(
     as_json: Json = False,
 ) -> None:
     """Show what models have cost, against the budget, and what each useful outcome cost."""
-    output.show(
-        Client(context, acting).call("spending", days=days), as_json, lambda it: _tell_spending(it, days)
+    console.show(
+        Client(context, acting).call("spending", days=days), as_json, lambda it: _say_spending(it, days)
     )
 
 
@@ -95,26 +95,22 @@ _AMOUNTS = ("TURNS", "TOKENS", "MONEY", "TIME")
 
 
 def _amounts(cost: Any) -> tuple[str, ...]:
-    seconds = round(cost["seconds"])
     turns = f"{cost['turns']:,.1f}".removesuffix(".0")
-    return (
-        turns,
-        f"{cost['tokens']:,.0f}",
-        f"{cost['money']:,.4f}",
-        str(clean_duration(seconds)) if seconds else "0s",
-    )
+    return turns, f"{cost['tokens']:,.0f}", f"{cost['money']:,.4f}", console.span(cost["seconds"])
 
 
-def _tell_spending(spent: Any, days: int) -> None:
+def _say_spending(spent: Any, days: int) -> None:
     totals = {"today": "today", "budget for a day": "day_budget", "budget for a run": "run_budget"}
     totals[f"last {days} days" if days > 1 else "last day"] = "total"
-    output.table(("", *_AMOUNTS), ((label, *_amounts(spent[key])) for label, key in totals.items()), "")
+    console.table(("", *_AMOUNTS), ((label, *_amounts(spent[key])) for label, key in totals.items()), "")
     if spent["models"]:
-        output.say()
-        output.table(("MODEL", *_AMOUNTS), ((each["model"], *_amounts(each)) for each in spent["models"]), "")
+        console.say()
+        console.table(
+            ("MODEL", *_AMOUNTS), ((each["model"], *_amounts(each)) for each in spent["models"]), ""
+        )
     if spent["groups"]:
-        output.say()
-        output.say("For each useful outcome, with the cost of the other runs shared among them:")
+        console.say()
+        console.say("For each useful outcome, with the cost of the other runs shared among them:")
         rows = (
             (
                 each["group"],
@@ -124,4 +120,4 @@ def _tell_spending(spent: Any, days: int) -> None:
             )
             for each in spent["groups"]
         )
-        output.table(("GROUP", "RUNS", "USEFUL", *_AMOUNTS), rows, "")
+        console.table(("GROUP", "RUNS", "USEFUL", *_AMOUNTS), rows, "")

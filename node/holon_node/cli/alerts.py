@@ -2,7 +2,7 @@
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.cli.options import As, Json, examples
 
@@ -15,4 +15,4 @@ app = typer.Typer(
 def test(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
     """Send a test alert now, and say whether it was taken."""
     ways = Client(context, acting).call("alerts.test")
-    output.show(ways, as_json, lambda _: output.say(f"Sent by {' and '.join(ways)}."))
+    console.show(ways, as_json, f"Sent by {' and '.join(ways)}.")

@@ -26,7 +26,6 @@ from holon_node.cli import (
     node,
     outputs,
     parts,
-    permissions,
     plugins,
     receipts,
     reputation,
@@ -112,7 +111,6 @@ for _panel, _module in {
     for _command in _module.app.registered_commands:
         _command.rich_help_panel = _panel
     app.add_typer(_module.app)
-app.add_typer(permissions.app)
 app.add_typer(tasks.app, name="task", rich_help_panel="Work")
 app.add_typer(children.app, name="child", rich_help_panel="Work")
 app.add_typer(teams.app, name="team", rich_help_panel="Work")

@@ -7,14 +7,13 @@ import sys
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.cli.options import As, Json, duration, examples
-from holon_node.cli.output import say
 from holon_node.core.errors import HolonError, quoted
 
 _PART_BYTES = 4 * 1024 * 1024
@@ -61,18 +60,18 @@ def list_files(context: typer.Context, acting: As = None, as_json: Json = False)
     """List the files, oldest first."""
     pages = list(Client(context, acting).pages("attachment.list"))
     files = sorted((file for page in pages for file in page["files"]), key=lambda file: file["time"])
-    output.show(files, as_json, _say_files)
+    console.show(files, as_json, _say_files)
     if files and not as_json:
-        used, limit = (output.size(pages[-1][key]) for key in ("used_bytes", "limit_bytes"))
-        output.hint(f"They take {used} of {limit}.")
+        used, limit = (console.size(pages[-1][key]) for key in ("used_bytes", "limit_bytes"))
+        console.hint(f"They take {used} of {limit}.")
 
 
 def _say_files(files: Any) -> None:
     rows = (
-        (each["hash"][:12], each["name"], output.size(each["size"]), each["sender"] or "", _state(each))
+        (each["hash"][:12], each["name"], console.size(each["size"]), each["sender"] or "", _state(each))
         for each in files
     )
-    output.table(("HASH", "NAME", "SIZE", "FROM", "STATE"), rows, "No files.")
+    console.table(("HASH", "NAME", "SIZE", "FROM", "STATE"), rows, "No files.")
 
 
 def _state(file: Any) -> str:
@@ -97,7 +96,7 @@ def save(
     if str(to) == "-":
         if as_json or sys.stdout.isatty():
             raise typer.BadParameter("a file can hold anything, so --to - is for a pipe, without --json")
-        _write(sys.stdout.buffer, _parts(client, found))
+        sys.stdout.buffer.writelines(_parts(client, found))
         return
     path = to.expanduser() / found["name"] if to.expanduser().is_dir() else to.expanduser()
     if os.path.lexists(path) and not force:
@@ -105,15 +104,13 @@ def save(
     draft = path.with_name(f".{found['hash'][:16]}.{os.getpid()}.part")
     try:
         with draft.open("xb") as opened:
-            _write(opened, _parts(client, found))
+            opened.writelines(_parts(client, found))
         draft.replace(path)
     except OSError as error:
         raise HolonError("refused", f"{quoted(str(path))}: {error.strerror}.", "Check --to.") from None
     finally:
         draft.unlink(missing_ok=True)
-    output.show(
-        {**found, "path": str(path)}, as_json, lambda _: say(f"Saved {path}, {output.size(found['size'])}.")
-    )
+    console.show({**found, "path": str(path)}, as_json, f"Saved {path}, {console.size(found['size'])}.")
 
 
 def _parts(client: Client, file: Any) -> Iterator[bytes]:
@@ -128,20 +125,15 @@ def _parts(client: Client, file: Any) -> Iterator[bytes]:
         raise HolonError("storage", "The stored file is damaged.", "Remove it, and then fetch it again.")
 
 
-def _write(into: BinaryIO, parts: Iterator[bytes]) -> None:
-    for part in parts:
-        into.write(part)
-
-
 @app.command(epilog=examples("attachment fetch draft.md"))
 def fetch(context: typer.Context, file: File, acting: As = None, as_json: Json = False) -> None:
     """Ask its sender again for a file that is missing."""
     found = Client(context, acting).call("attachment.fetch", file=file)
-    output.show(found, as_json, lambda _: say(f"{found['name']} is {_state(found)}."))
+    console.show(found, as_json, f"{found['name']} is {_state(found)}.")
 
 
 @app.command(epilog=examples("attachment remove draft.md"))
 def remove(context: typer.Context, file: File, acting: As = None, as_json: Json = False) -> None:
     """Delete a file's content here."""
     found = Client(context, acting).call("attachment.remove", file=file)
-    output.show(found, as_json, lambda _: say(f"Removed {found['name']}."))
+    console.show(found, as_json, f"Removed {found['name']}.")

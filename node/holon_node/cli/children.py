@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output, wording
+from holon_node.cli import console, wording
 from holon_node.cli.attachments import Files, upload
 from holon_node.cli.client import Client
-from holon_node.cli.options import As, Data, Json, duration, examples, read_json
-from holon_node.cli.output import brief, say
+from holon_node.cli.console import brief, say
+from holon_node.cli.options import As, Data, Json, Text, duration, examples, read_json
 from holon_node.cli.templates import Answers, From, template_of
 from holon_node.core.config_text import read_config
 from holon_node.core.errors import HolonError
@@ -27,7 +27,6 @@ app = typer.Typer(
 )
 
 Id = Annotated[str, typer.Argument(metavar="CHILD", help="Its name, its id or its task.")]
-Text = Annotated[str | None, typer.Argument(metavar="[TEXT]")]
 Characters = Annotated[int, typer.Option(min=1, max=_MOST, metavar="N", help="The most to print.")]
 Offset = Annotated[int, typer.Option(min=0, metavar="N", help="Where in a long text to begin.")]
 
@@ -99,7 +98,7 @@ def spawn(
         idle=idle,
         part_of=part_of,
     )
-    output.show(child, as_json, _say_child)
+    console.show(child, as_json, _say_child)
 
 
 def _python(file: Path | None) -> str | None:
@@ -114,7 +113,7 @@ def _changed(child: Any) -> str:
 
 
 def _say_state(child: Any) -> None:
-    say(f"{child['name']} {_state(child)}", output.BOLD)
+    say(f"{child['name']} {_state(child)}", console.BOLD)
 
 
 def _state(child: Any) -> str:
@@ -127,15 +126,15 @@ def _state(child: Any) -> str:
 def _say_child(child: Any) -> None:
     _say_state(child)
     changed = f"{_changed(child)}{', applied' if child['applied'] else ''}"
-    output.fields(
+    console.fields(
         [
             ("id", child["id"]),
             ("task", child["task"]),
             ("objective", child["objective"]),
             ("it asks", child["question"]),
-            ("grants", output.listed(child["grants"], "none beyond itself")),
+            ("grants", console.listed(child["grants"], "none beyond itself")),
             ("mode", child["task"] and child["mode"]),
-            ("owns", output.listed(child["owns"], "")),
+            ("owns", console.listed(child["owns"], "")),
             ("changed", changed if child["changed"] else None),
             ("spent", f"{child['turns']:,} turns, {child['tokens']:,} tokens" if child["turns"] else None),
         ]
@@ -145,7 +144,7 @@ def _say_child(child: Any) -> None:
 @app.command(epilog=examples("child status reviewer"))
 def status(context: typer.Context, child: Id, acting: As = None, as_json: Json = False) -> None:
     """Say how a child stands."""
-    output.show(Client(context, acting).call("child.status", id=child), as_json, _say_child)
+    console.show(Client(context, acting).call("child.status", id=child), as_json, _say_child)
 
 
 @app.command("list", epilog=examples("child list --open"))
@@ -162,9 +161,9 @@ def list_children(
             (each["name"], each["state"], brief(each["objective"], 40), brief(each["text"]))
             for each in children
         )
-        output.table(("NAME", "STATE", "OBJECTIVE", "NOTE"), rows, "No children.")
+        console.table(("NAME", "STATE", "OBJECTIVE", "NOTE"), rows, "No children.")
 
-    output.show(Client(context, acting).call("child.list", open=only_open), as_json, in_words)
+    console.show(Client(context, acting).call("child.list", open=only_open), as_json, in_words)
 
 
 def _say_result(child: Any) -> None:
@@ -174,7 +173,7 @@ def _say_result(child: Any) -> None:
         result = child.get("excerpt", f"It is long: holon-node child output {child['name']}")
     remarks = [("said", each) for each in child.get("remarks", ())]
     changed = f"{_changed(child)}: holon-node child changes {child['name']}" if child["changed"] else ""
-    output.fields(
+    console.fields(
         [*remarks, ("result", result), ("files", wording.files(child["files"])), ("changed", changed)]
     )
 
@@ -193,13 +192,13 @@ def show_output(
     found = Client(context, acting).call(
         "child.output", id=child, characters=characters, offset=offset, after=after
     )
-    output.show(found, as_json, _say_result)
+    console.show(found, as_json, _say_result)
     _hint_rest(offset + characters, found["length"], as_json)
 
 
 def _hint_rest(end: int, length: int, as_json: bool) -> None:
     if end < length and not as_json:
-        output.hint(f"There are {length - end:,} more characters: add --offset {end}.")
+        console.hint(f"There are {length - end:,} more characters: add --offset {end}.")
 
 
 @app.command("input", epilog=examples("child input reviewer 'Leave out the tests'"))
@@ -219,7 +218,7 @@ def send_input(
     told = client.call(
         "child.input", id=child, text=text, data=read_json(data, "--data"), files=upload(client, files)
     )
-    output.show(told, as_json, lambda _: say(f"Stored for {told['name']}."))
+    console.show(told, as_json, f"Stored for {told['name']}.")
 
 
 @app.command(epilog=examples("child stop reviewer 'No longer needed'"))
@@ -230,7 +229,7 @@ def stop(
     client = Client(context, acting)
     stopped = client.call("child.stop", id=child, text=text)["id"]
     client.call("child.wait", ids=[stopped], timeout="15s")
-    output.show(client.call("child.status", id=stopped), as_json, _say_state)
+    console.show(client.call("child.status", id=stopped), as_json, _say_state)
 
 
 @app.command(epilog=examples("child wait", "child wait reviewer tester --any --timeout 10m"))
@@ -249,7 +248,7 @@ def wait(
             _say_result(each)
         for each in found["open"]:
             _say_state(each)
-            output.fields([("it asks", each["question"])])
+            console.fields([("it asks", each["question"])])
         if not found["ended"] and not found["open"]:
             say("No child is at work. `holon-node child list` has those that have ended.")
 
@@ -257,7 +256,7 @@ def wait(
     found = Client(context, acting).call(
         "child.wait", ids=children or None, until=until, timeout=timeout, questions=True
     )
-    output.show(found, as_json, in_words)
+    console.show(found, as_json, in_words)
     raise typer.Exit(
         0 if found["done"] and all(each["state"] == "completed" for each in found["ended"]) else 1
     )
@@ -283,12 +282,12 @@ def changes(
             )
             for e in found["files"]
         )
-        output.table(("PATH", "LINES", "CANNOT BE APPLIED"), rows, "It changed nothing.")
+        console.table(("PATH", "LINES", "CANNOT BE APPLIED"), rows, "It changed nothing.")
         for line in ("", *found["diff"].removesuffix("\n").split("\n")) if found["diff"] else ():
-            say(line.expandtabs(4), {"+": output.GREEN, "-": output.RED}.get(line[:1]))
+            say(line.expandtabs(4), {"+": console.GREEN, "-": console.RED}.get(line[:1]))
 
     found = Client(context, acting).call("child.changes", id=child, characters=characters, offset=offset)
-    output.show(found, as_json, in_words)
+    console.show(found, as_json, in_words)
     _hint_rest(offset + characters, found["length"], as_json)
 
 
@@ -303,4 +302,4 @@ def apply(
 ) -> None:
     """Apply a child's changes to the workspace, all or none. Nothing is committed."""
     paths = Client(context, acting).call("child.apply", id=child, skip=skip, unfinished=unfinished)
-    output.show(paths, as_json, lambda _: say(f"Changed {output.listed(paths)}."))
+    console.show(paths, as_json, f"Changed {console.listed(paths)}.")

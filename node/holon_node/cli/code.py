@@ -4,16 +4,15 @@ import json
 import shlex
 import sys
 from collections.abc import Iterable
-from typing import Annotated, Any, TextIO
+from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.cli.compile_progress import progress_shown
+from holon_node.cli.console import say
 from holon_node.cli.options import As, Json, Plugin, duration, examples
-from holon_node.cli.output import say
-from holon_node.core.errors import HolonError
 
 app = typer.Typer()
 
@@ -45,7 +44,7 @@ def code(
 ) -> None:
     """Run Python in a fresh sandbox, and print its last expression. It can use the holon and its plugins."""
     if source == "-":
-        source = read_stdin(_STDIN_BYTES, "The code")
+        source = console.read_stdin(_STDIN_BYTES, "The code")
     with progress_shown(context):
         outcome = Client(context, acting).call(
             "code", source=source, may=may, only=only, cpu=cpu, timeout=timeout
@@ -53,40 +52,24 @@ def code(
     show_outcome(outcome, as_json)
 
 
-def read_stdin(most_bytes: int, what: str) -> str:
-    if len(raw := sys.stdin.buffer.read(most_bytes + 1)) > most_bytes:
-        raise HolonError(
-            "invalid", f"{what} is longer than {most_bytes >> 10:,} KiB.", "Is it the right file?"
-        )
-    try:
-        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise HolonError("invalid", f"{what} is not UTF-8 text.", "Save it as UTF-8.") from None
-
-
 def show_outcome(outcome: Any, as_json: bool) -> None:
-    output.show(outcome, as_json, _say_outcome)
+    console.show(outcome, as_json, _say_outcome)
     if (error := outcome["error"]) is not None:
         sys.stdout.flush()
-        _say_lines(error["traceback"] or f"Error: {error['message']}", to=sys.stderr)
+        console.say_lines(error["traceback"] or f"Error: {error['message']}", to=sys.stderr)
         if error["traceback"] and error["kind"] == "memory":
-            _say_lines(f"Error: {error['message']}", to=sys.stderr)
+            console.say_lines(f"Error: {error['message']}", to=sys.stderr)
         raise typer.Exit(1)
 
 
 def _say_outcome(outcome: Any) -> None:
-    _say_lines(outcome["output"])
+    console.say_lines(outcome["output"])
     if outcome["truncated"]:
-        output.warn(f"only the first {len(outcome['output']):,} characters of its output are kept.")
+        console.warn(f"only the first {len(outcome['output']):,} characters of its output are kept.")
     if (value := outcome["value"]) is not None:
-        text = output.as_text(value)
+        text = console.as_text(value)
         wide = len(text) > 100 and not isinstance(value, str)
-        _say_lines(json.dumps(value, ensure_ascii=False, indent=2) if wide else text)
-
-
-def _say_lines(text: str, to: TextIO | None = None) -> None:
-    for line in text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else ():
-        say(line.expandtabs(), to=to)
+        console.say_lines(json.dumps(value, ensure_ascii=False, indent=2) if wide else text)
 
 
 @app.command(epilog=examples("grants", "grants weather"))
@@ -97,7 +80,7 @@ def grants(
     as_json: Json = False,
 ) -> None:
     """List what each plugin has been granted, and what it has asked for."""
-    output.show(Client(context, acting).call("grants", plugin=plugin), as_json, _say_standings)
+    console.show(Client(context, acting).call("grants", plugin=plugin), as_json, _say_standings)
 
 
 @app.command(
@@ -139,15 +122,15 @@ def _change(
         raise typer.BadParameter("name a GRANT, or give --requested")
     asked = client.call("grants", plugin=plugin)[0]["requested"] if requested else []
     chosen = [*(grants or ()), *(each["grant"] for each in asked)]
-    output.show(
+    console.show(
         client.call(operation, plugin=plugin, grants=chosen), as_json, lambda it: _say_standings([it])
     )
 
 
 def _say_standings(standings: Any) -> None:
     for each in standings:
-        say(each["name"], output.BOLD)
-        output.fields([("granted", "\n".join(each["granted"]) or "nothing")])
+        say(each["name"], console.BOLD)
+        console.fields([("granted", "\n".join(each["granted"]) or "nothing")])
         say_requests(each["name"], each["requested"])
     if not standings:
         say("There are no plugins. `holon-node plugin new NAME` starts one.")
@@ -155,5 +138,5 @@ def _say_standings(standings: Any) -> None:
 
 def say_requests(plugin: str, requested: Iterable[Any]) -> None:
     for each in requested:
-        say(f"  It asks for {each['grant']}{each['why'] and ': '}{each['why']}", output.YELLOW)
-        say(f"    holon-node grant {plugin} {shlex.quote(each['grant'])}", output.DIM)
+        say(f"  It asks for {each['grant']}{each['why'] and ': '}{each['why']}", console.YELLOW)
+        say(f"    holon-node grant {plugin} {shlex.quote(each['grant'])}", console.DIM)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.core.errors import HolonError
 
@@ -35,9 +35,9 @@ def _watch(client: Client, finished: threading.Event) -> None:
             for label, seconds in list(client.call("sandbox.compiling").items())[:1]:
                 line = f"Compiling {label} for this machine, which happens once: {seconds:.0f} s so far."
                 if live:
-                    print(f"\r{output.clean(line)}", end="", file=sys.stderr, flush=True)
+                    print(f"\r{console.clean(line)}", end="", file=sys.stderr, flush=True)
                 elif said_at_s is None or seconds - said_at_s >= _PLAIN_LINE_EVERY_S:
-                    output.hint(line)
+                    console.hint(line)
                 else:
                     continue
                 said_at_s = seconds

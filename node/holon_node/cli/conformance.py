@@ -6,14 +6,14 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
+from holon_node.cli.console import say
 from holon_node.cli.options import Json, duration, examples
-from holon_node.cli.output import say
 from holon_node.core.durations import duration_ms
 
 app = typer.Typer()
 
-_STYLES = {"pass": output.GREEN, "fail": output.RED, "not tested": output.DIM}
+_STYLES = {"pass": console.GREEN, "fail": console.RED, "not tested": console.DIM}
 
 
 @app.command(
@@ -42,7 +42,7 @@ def conform(
         raise typer.BadParameter("give between 0.1s and 10m", param_hint="--timeout")
     tell = (_print_cue if as_json else _say_cue) if cues else None
     report = run_conformance(" ".join(ticket), only or (), tell, patience_ms / 1000)
-    output.show(report, as_json, _say_report)
+    console.show(report, as_json, _say_report)
     if report["failed"] or not report["finished"]:
         raise typer.Exit(1)
 
@@ -52,7 +52,7 @@ def _print_cue(cue: dict[str, Any]) -> None:
 
 
 def _say_cue(cue: dict[str, Any]) -> None:
-    say(f"On the target: {cue['text']}", output.BOLD, to=sys.stderr)
+    say(f"On the target: {cue['text']}", console.BOLD, to=sys.stderr)
 
 
 def _say_report(report: Any) -> None:
@@ -65,12 +65,12 @@ def _say_report(report: Any) -> None:
     for each in report["rules"]:
         for found in (found for found in each["checks"] if found["outcome"] == "fail"):
             say()
-            say(f"{each['rule']} failed", output.RED)
+            say(f"{each['rule']} failed", console.RED)
             rows = {"sent": found["sent"], "the rule": found["demand"], "came back": found["came"]}
-            output.fields((label, output.clean(text)) for label, text in rows.items())
+            console.fields((label, console.clean(text)) for label, text in rows.items())
     say()
     counts = f"{report['passed']} passed, {report['failed']} failed, {report['not_tested']} not tested."
-    say(f"Rules: {counts}" + ("" if report["finished"] else " The run was cut short."), output.BOLD)
+    say(f"Rules: {counts}" + ("" if report["finished"] else " The run was cut short."), console.BOLD)
     say("Left on the target:")
     for left in report["left"]:
         say(f"  {left}")

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output, parts
+from holon_node.cli import console, parts
 from holon_node.cli.client import Client
 from holon_node.cli.code import say_requests
+from holon_node.cli.console import brief, listed, say, short
 from holon_node.cli.options import Allow, As, At, Json, Peer, Requester, duration, examples
-from holon_node.cli.output import brief, listed, say, short
 
 app = typer.Typer()
 
@@ -20,7 +20,7 @@ Block = Annotated[bool, typer.Option("--block", help="It may not ask again.")]
 def _say_standing(peer: Any) -> None:
     name = peer["name"]
     if peer["state"] == "connected":
-        say(f"Connected with {name}: {peer['id']}", output.GREEN)
+        say(f"Connected with {name}: {peer['id']}", console.GREEN)
         _say_permissions(peer)
     elif peer["by_mail"]:
         say(f"{name} is away, so the request goes to its mailbox. `holon-node mailbox show` follows it.")
@@ -31,7 +31,7 @@ def _say_standing(peer: Any) -> None:
 
 
 def _say_permissions(peer: Any) -> None:
-    output.fields([("it may here", listed(peer["allowed"])), ("we may there", listed(peer["granted"]))])
+    console.fields([("it may here", listed(peer["allowed"])), ("we may there", listed(peer["granted"]))])
 
 
 def _say_charter(title: str, charter: Any) -> None:
@@ -40,7 +40,9 @@ def _say_charter(title: str, charter: Any) -> None:
         return
     say(f"{title}:")
     duties = (("accountable for", each) for each in charter["accountabilities"])
-    output.fields([("purpose", charter["purpose"]), ("domains", listed(charter["domains"], "none")), *duties])
+    console.fields(
+        [("purpose", charter["purpose"]), ("domains", listed(charter["domains"], "none")), *duties]
+    )
 
 
 @app.command(epilog=examples("invite", "invite --allow message,task:water --expires 1h"))
@@ -54,11 +56,11 @@ def invite(
 ) -> None:
     """Print a one-time ticket for another holon to join with."""
     invitation = Client(context, acting).call("invite", allow=allow, expires=expires, at=at)
-    output.show(invitation, as_json, lambda _: say(invitation["ticket"]))
+    console.show(invitation, as_json, invitation["ticket"])
     if not as_json:
-        until = output.local_time(invitation["expires"])
-        output.hint(f"It works once, until {until}, and allows: {listed(invitation['allowed'])}.")
-        output.hint("On the other machine, run: holon-node join TICKET")
+        until = console.local_time(invitation["expires"])
+        console.hint(f"It works once, until {until}, and allows: {listed(invitation['allowed'])}.")
+        console.hint("On the other machine, run: holon-node join TICKET")
 
 
 @app.command(epilog=examples("join holon1urrw...", "join holon1urrw... --allow message,task"))
@@ -78,7 +80,7 @@ def join(
             raise typer.BadParameter("a machine's ticket is for every part here, as their [partners] declare")
         parts.connect(context, [text], as_json=as_json)
         return
-    output.show(Client(context, acting).call("join", ticket=text, allow=allow), as_json, _say_standing)
+    console.show(Client(context, acting).call("join", ticket=text, allow=allow), as_json, _say_standing)
 
 
 @app.command(epilog=examples("connect tank", "connect tank --at 192.168.1.20:7654"))
@@ -93,7 +95,7 @@ def connect(
 ) -> None:
     """Ask a holon to connect, or with --at say where a peer is now."""
     asked = Client(context, acting).call("connect", peer=peer, at=at, allow=allow, note=note)
-    output.show(asked, as_json, _say_standing)
+    console.show(asked, as_json, _say_standing)
 
 
 @app.command(epilog=examples("find --domain water"))
@@ -105,11 +107,11 @@ def find(
     as_json: Json = False,
 ) -> None:
     """List holons that publish their card, the most trusted first. Only --domain searches the DHT."""
-    output.show(Client(context, acting).call("find", domain=domain, at=at), as_json, _say_found)
+    console.show(Client(context, acting).call("find", domain=domain, at=at), as_json, _say_found)
 
 
 def _say_found(found: Any) -> None:
-    output.table(
+    console.table(
         ("NAME", "ID", "TRUST", "CONNECTED", "DOMAINS", "PURPOSE"),
         (
             (
@@ -139,9 +141,7 @@ def introduce(
 ) -> None:
     """Pass two peers each other's signed cards."""
     done = Client(context, acting).call("introduce", first=first, second=second, note=note)
-    output.show(
-        done, as_json, lambda _: say(f"Introduced {first} and {second}. Each now decides for itself.")
-    )
+    console.show(done, as_json, f"Introduced {first} and {second}. Each now decides for itself.")
 
 
 @app.command(epilog=examples("peers", "peers --all --json"))
@@ -152,11 +152,11 @@ def peers(
     as_json: Json = False,
 ) -> None:
     """List the peers, and what each side may do."""
-    output.show(Client(context, acting).call("peers", all=everyone), as_json, _say_peers)
+    console.show(Client(context, acting).call("peers", all=everyone), as_json, _say_peers)
 
 
 def _say_peers(peers: Any) -> None:
-    output.table(
+    console.table(
         ("NAME", "ID", "STATE", "IT MAY HERE", "WE MAY THERE", "PURPOSE"),
         (
             (
@@ -180,17 +180,17 @@ def requests(context: typer.Context, acting: As = None, as_json: Json = False) -
     waiting = client.call("requests")
     plugins = [] if as_json else [each for each in client.call("grants") if each["requested"]]
     for each in plugins:
-        say(f"The plugin {each['name']}:", output.BOLD)
+        say(f"The plugin {each['name']}:", console.BOLD)
         say_requests(each["name"], each["requested"])
     if waiting or not plugins:
-        output.show(waiting, as_json, _say_requests)
+        console.show(waiting, as_json, _say_requests)
 
 
 def _say_requests(requests: Any) -> None:
     for each in requests:
         what = "asks to connect" if each["kind"] == "connection" else "was introduced"
         _say_charter(f"{each['name']} {what}", each["charter"])
-        output.fields([("id", each["id"]), ("introduced by", each["introducer"]), ("note", each["note"])])
+        console.fields([("id", each["id"]), ("introduced by", each["introducer"]), ("note", each["note"])])
         say()
     say("Answer with `holon-node approve PEER` or `decline PEER`." if requests else "Nothing is waiting.")
 
@@ -200,7 +200,7 @@ def approve(
     context: typer.Context, peer: Requester, allow: Allow = None, acting: As = None, as_json: Json = False
 ) -> None:
     """Accept a request, or take up an introduction."""
-    output.show(Client(context, acting).call("approve", peer=peer, allow=allow), as_json, _say_standing)
+    console.show(Client(context, acting).call("approve", peer=peer, allow=allow), as_json, _say_standing)
 
 
 @app.command(epilog=examples("decline tank", "decline spammer --block"))
@@ -209,7 +209,7 @@ def decline(
 ) -> None:
     """Turn down a request or an introduction."""
     declined = Client(context, acting).call("decline", peer=peer, block=block)
-    output.show(declined, as_json, lambda _: say(f"{'Blocked' if block else 'Declined'} {declined['name']}."))
+    console.show(declined, as_json, f"{'Blocked' if block else 'Declined'} {declined['name']}.")
 
 
 @app.command(epilog=examples("allow tank message,task", "allow tank --add task:water", "allow tank none"))
@@ -228,7 +228,7 @@ def allow(
     changed = Client(context, acting).call(
         "allow", peer=peer, permissions=permissions or None, add=add, remove=remove
     )
-    output.show(changed, as_json, _say_permissions)
+    console.show(changed, as_json, _say_permissions)
 
 
 @app.command(epilog=examples("role tank", "role tank --purpose 'Supply the beds' --domain water"))
@@ -248,7 +248,7 @@ def role(
     changed = Client(context, acting).call(
         "role", peer=peer, purpose=purpose, domains=domain, accountabilities=accountability, clear=clear
     )
-    output.show(changed, as_json, _say_charters)
+    console.show(changed, as_json, _say_charters)
 
 
 def _say_charters(peer: Any) -> None:
@@ -266,7 +266,7 @@ def rename(
 ) -> None:
     """Change your own label for a peer."""
     renamed = Client(context, acting).call("rename", peer=peer, name=name)
-    output.show(renamed, as_json, lambda _: say(f"{renamed['id']} is now called {renamed['name']}."))
+    console.show(renamed, as_json, f"{renamed['id']} is now called {renamed['name']}.")
 
 
 @app.command(epilog=examples("disconnect tank", "disconnect tank --block"))
@@ -274,7 +274,7 @@ def disconnect(
     context: typer.Context, peer: Peer, block: Block = False, acting: As = None, as_json: Json = False
 ) -> None:
     """End a connection, or withdraw a request. Open tasks can still be finished."""
-    output.show(Client(context, acting).call("disconnect", peer=peer, block=block), as_json, _say_standing)
+    console.show(Client(context, acting).call("disconnect", peer=peer, block=block), as_json, _say_standing)
 
 
 @app.command(epilog=examples("block spammer"))
@@ -286,4 +286,4 @@ def block(context: typer.Context, peer: Peer, acting: As = None, as_json: Json =
 @app.command(epilog=examples("unblock tank"))
 def unblock(context: typer.Context, peer: Peer, acting: As = None, as_json: Json = False) -> None:
     """Let a blocked holon ask to connect again."""
-    output.show(Client(context, acting).call("unblock", peer=peer), as_json, _say_standing)
+    console.show(Client(context, acting).call("unblock", peer=peer), as_json, _say_standing)

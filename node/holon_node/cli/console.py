@@ -1,4 +1,4 @@
-"""Everything that the CLI prints passes through here, so that nobody's text can drive the terminal."""
+"""Reading and printing. All that the CLI prints passes through here, which escapes control characters."""
 
 import getpass
 import io
@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import Any, TextIO
 
+from holon_node.core.durations import clean_duration
 from holon_node.core.errors import HolonError
 
 BOLD, DIM, RED, GREEN, YELLOW = "1", "2", "31", "32", "33"
@@ -27,7 +28,7 @@ def prepare() -> None:
 
 
 def clean(text: str) -> str:
-    """One harmless line, with whatever a terminal would obey written out as an escape."""
+    """One line, with control characters escaped, so that a peer's text cannot drive the terminal."""
     if text.isprintable():
         return text
     return "".join(
@@ -46,8 +47,13 @@ def say(text: str = "", style: str | None = None, *, to: TextIO | None = None) -
     print(line, file=stream)
 
 
+def say_lines(text: str, to: TextIO | None = None) -> None:
+    for line in text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else ():
+        say(line.expandtabs(), to=to)
+
+
 def hint(text: str) -> None:
-    """On stderr, so that what a script captures stays bare."""
+    """On stderr, so that a script which captures stdout gets only the result."""
     sys.stdout.flush()
     say(text, DIM, to=sys.stderr)
 
@@ -73,12 +79,34 @@ def ask_hidden(prompt: str) -> str:
         raise HolonError("invalid", "What was typed is not valid text.", fix) from None
 
 
+def decoded(raw: bytes, errors: str = "replace") -> str:
+    """UTF-8, or UTF-16 with a byte order mark, which is what PowerShell redirects to a file."""
+    return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors)
+
+
+def read_stdin(most_bytes: int, what: str) -> str:
+    if len(raw := sys.stdin.buffer.read(most_bytes + 1)) > most_bytes:
+        raise HolonError(
+            "invalid", f"{what} is longer than {most_bytes >> 10:,} KiB.", "Is it the right file?"
+        )
+    try:
+        return decoded(raw, "strict")
+    except UnicodeDecodeError:
+        raise HolonError("invalid", f"{what} is not UTF-8 text.", "Save it as UTF-8.") from None
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value))  # ASCII only, so C1 controls and bidi overrides are escaped too
 
 
-def show(value: Any, as_json: bool, in_words: Callable[[Any], object]) -> None:
-    (print_json if as_json else in_words)(value)
+def show(value: Any, as_json: bool, in_words: str | Callable[[Any], object]) -> None:
+    """Prints a result as JSON, or else `in_words`, which is one line or a function that prints."""
+    if as_json:
+        print_json(value)
+    elif isinstance(in_words, str):
+        say(in_words)
+    else:
+        in_words(value)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
@@ -121,6 +149,10 @@ def size(count_bytes: int) -> str:
         if count_bytes >> shift:
             return f"{count_bytes / (1 << shift):.1f} {unit}"
     return f"{count_bytes} B"
+
+
+def span(seconds: float) -> str:
+    return clean_duration(round(seconds)) if round(seconds) else "0s"
 
 
 def local_time(rfc3339: str | None) -> str | None:

@@ -8,7 +8,7 @@ import trio
 
 from holon_node.api.entry_points import embed
 from holon_node.cli import safety, systemd
-from holon_node.cli.output import LogFormat, listed
+from holon_node.cli.console import LogFormat, listed
 from holon_node.core.errors import HolonError, unwrapped
 from holon_node.core.home import Home
 

@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.console import brief, say
 from holon_node.cli.options import As, Json, examples
-from holon_node.cli.output import brief, say
 
 app = typer.Typer(
     help="Trace harm back through its causes, across tasks and holons.",
@@ -24,7 +24,7 @@ def _say_traced(traced: Any) -> None:
     done = traced["seq"] is not None
     if done:
         say(f"Recorded as event {traced['seq']}.")
-    output.table(
+    console.table(
         (
             "NOTIFIED" if done else "UPSTREAM",
             "EVENT",
@@ -47,15 +47,15 @@ def _say_traced(traced: Any) -> None:
         else "No other holon lies upstream: the causes begin here.",
     )
     if traced["pruned"]:
-        output.warn("Some of the causes were pruned, so more holons may lie upstream.")
+        console.warn("Some of the causes were pruned, so more holons may lie upstream.")
     if not traced["complete"]:
-        output.warn("The trace stopped at its limit. To go further back, mark the earliest event above.")
+        console.warn("The trace stopped at its limit. To go further back, mark the earliest event above.")
 
 
 @app.command(epilog=examples("harm trace 42"))
 def trace(context: typer.Context, seq: Seq, acting: As = None, as_json: Json = False) -> None:
     """Show what `harm mark` would do, and change nothing."""
-    output.show(Client(context, acting).call("harm.trace", seq=seq), as_json, _say_traced)
+    console.show(Client(context, acting).call("harm.trace", seq=seq), as_json, _say_traced)
 
 
 @app.command(epilog=examples("harm mark 42 --why 'The bed flooded'"))
@@ -68,7 +68,7 @@ def mark(
     as_json: Json = False,
 ) -> None:
     """Mark an event as harmful: rate the work behind it bad, and notify each holon upstream."""
-    output.show(
+    console.show(
         Client(context, acting).call("harm.mark", seq=seq, why=why, keep_verdicts=keep), as_json, _say_traced
     )
 
@@ -76,11 +76,11 @@ def mark(
 @app.command("list", epilog=examples("harm list"))
 def list_notices(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
     """List the notices of harm that this holon was sent."""
-    output.show(Client(context, acting).call("harm.list"), as_json, _say_notices)
+    console.show(Client(context, acting).call("harm.list"), as_json, _say_notices)
 
 
 def _say_notices(notices: Any) -> None:
-    output.table(
+    console.table(
         ("SEQ", "FROM", "ABOUT EVENT", "STATE", "WHY"),
         (
             (each["seq"], each["name"], each["event"], each["state"], brief(each["text"], 100))
@@ -89,7 +89,9 @@ def _say_notices(notices: Any) -> None:
         "No notices.",
     )
     if any(each["state"] == "waiting" for each in notices):
-        output.hint("Look with `holon-node harm trace EVENT`, then `harm forward SEQ` or `harm dismiss SEQ`.")
+        console.hint(
+            "Look with `holon-node harm trace EVENT`, then `harm forward SEQ` or `harm dismiss SEQ`."
+        )
 
 
 @app.command(epilog=examples("harm forward 57"))
@@ -103,11 +105,11 @@ def forward(
 ) -> None:
     """Pass a notice on to the holons upstream of this one, and rate their work bad."""
     forwarded = Client(context, acting).call("harm.forward", seq=seq, why=why, keep_verdicts=keep)
-    output.show(forwarded, as_json, _say_traced)
+    console.show(forwarded, as_json, _say_traced)
 
 
 @app.command(epilog=examples("harm dismiss 57"))
 def dismiss(context: typer.Context, seq: Seq, acting: As = None, as_json: Json = False) -> None:
     """Keep a notice on record, and pass it to nobody."""
     notice = Client(context, acting).call("harm.dismiss", seq=seq)
-    output.show(notice, as_json, lambda _: say(f"The notice is {notice['state']}."))
+    console.show(notice, as_json, f"The notice is {notice['state']}.")

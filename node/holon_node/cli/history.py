@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output, wording
+from holon_node.cli import console, wording
 from holon_node.cli.client import Client
+from holon_node.cli.console import say
 from holon_node.cli.options import As, Cause, Json, examples, read_json
-from holon_node.cli.output import say
 from holon_node.core.errors import HolonError
 
 app = typer.Typer()
@@ -40,15 +40,15 @@ def events(
             ) from None
         if page["pruned"] and not told:
             told = True
-            output.hint("Some events in this range were pruned.")
+            console.hint("Some events in this range were pruned.")
         for event in page["events"]:
-            output.show(event, as_json, wording.say_event)
+            console.show(event, as_json, wording.say_event)
         sys.stdout.flush()
         after = page["cursor"]
         printed = printed or bool(page["events"])
         if not follow and not page["more"]:
             if event_type and not printed and not as_json:
-                output.hint("No event matches. A type is exact, unless it ends in *, as in 'task.*'.")
+                console.hint("No event matches. A type is exact, unless it ends in *, as in 'task.*'.")
             return
 
 
@@ -65,7 +65,7 @@ def emit(
     """Record an event as the owner."""
     given = read_json(data, "JSON")
     emitted = Client(context, acting).call("emit", type=event_type, data=given, streams=stream, cause=cause)
-    output.show(emitted, as_json, lambda _: say(f"Recorded as event {emitted['seq']}."))
+    console.show(emitted, as_json, f"Recorded as event {emitted['seq']}.")
 
 
 @app.command(epilog=examples("why 42"))
@@ -77,39 +77,39 @@ def why(
 ) -> None:
     """Print what led to an event, what came of it, and why each group did or did not run for it."""
     client = Client(context, acting)
-    output.show(client.call("story", seq=seq), as_json, lambda story: _say_story(client, story))
+    console.show(client.call("story", seq=seq), as_json, lambda story: _say_story(client, story))
 
 
 def _say_story(client: Client, story: Any) -> None:
     _say_chain(client, story["causes"])
     if story["consequences"]:
-        say(f"{'':>5}  it led to:", output.DIM)
+        say(f"{'':>5}  it led to:", console.DIM)
     for event in story["consequences"]:
         wording.say_event(event)
     if story["searched_to"]:
-        say(f"More may have followed after event {story['searched_to']}.", output.DIM)
+        say(f"More may have followed after event {story['searched_to']}.", console.DIM)
     if story["groups"]:
         say()
         rows = (
             (each["group"], each["outcome"], each["reason"] or f"holon-node runs show {each['run']}")
             for each in story["groups"]
         )
-        output.table(("GROUP", "OUTCOME", "DETAIL"), rows, "")
+        console.table(("GROUP", "OUTCOME", "DETAIL"), rows, "")
 
 
 def _say_chain(client: Client, chain: Any) -> None:
     if earlier := (chain[0]["cause"] or {}).get("event"):
         if client.call("events", after=earlier - 1, limit=1)["pruned"]:
-            say(f"The chain goes back to event {earlier}, which was pruned.", output.DIM)
+            say(f"The chain goes back to event {earlier}, which was pruned.", console.DIM)
         else:
-            say(f"The chain goes further back: holon-node why {earlier}", output.DIM)
+            say(f"The chain goes further back: holon-node why {earlier}", console.DIM)
     for event in chain:
         cause = event["cause"] or {}
         if cause.get("envelope"):
             there = f", event {cause['their_event']} there" if cause["their_event"] else ""
-            say(f"{'':>5}  envelope {cause['envelope'][:12]} from {cause['holon']}{there}:", output.DIM)
+            say(f"{'':>5}  envelope {cause['envelope'][:12]} from {cause['holon']}{there}:", console.DIM)
         elif not cause:
-            say(f"{'':>5}  the {event['source'].replace(':', ' ')} began it:", output.DIM)
+            say(f"{'':>5}  the {event['source'].replace(':', ' ')} began it:", console.DIM)
         wording.say_event(event)
 
 
@@ -122,12 +122,12 @@ def transcript(
 ) -> None:
     """Write the whole signed history to a file that anybody can verify."""
     written = Client(context, acting).call("transcript", file=str(file.expanduser().absolute()))
-    output.show(written, as_json, _say_transcript)
+    console.show(written, as_json, _say_transcript)
 
 
 def _say_transcript(written: Any) -> None:
-    say(f"Wrote {written['events']:,} events ({output.size(written['size_bytes'])}) to {written['file']}.")
-    output.hint("It is not encrypted: whoever gets it can read every message and task.")
+    say(f"Wrote {written['events']:,} events ({console.size(written['size_bytes'])}) to {written['file']}.")
+    console.hint("It is not encrypted: whoever gets it can read every message and task.")
 
 
 @app.command(epilog=examples("verify", "verify tank.transcript"))
@@ -148,7 +148,7 @@ def verify(
         from holon_node.api.offline import check_transcript
 
         verification = check_transcript(file.expanduser())
-    output.show(verification, as_json, lambda _: _say_verification(verification, file))
+    console.show(verification, as_json, lambda _: _say_verification(verification, file))
     raise typer.Exit(0 if verification["ok"] else 1)
 
 
@@ -161,7 +161,7 @@ def _say_verification(verification: Any, file: Path | None) -> None:
             if file is not None:
                 say(f"  It is the history of {each['id']}, signed at epoch {each['epoch']}.")
         else:
-            say(f"{each['name']}: broken at event {each['broken_at']}: {each['problem']}.", output.RED)
+            say(f"{each['name']}: broken at event {each['broken_at']}: {each['problem']}.", console.RED)
     if verification["ok"]:
         return
     if file is None:

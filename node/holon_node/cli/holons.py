@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output, templates
+from holon_node.cli import console, templates
 from holon_node.cli.client import Client
+from holon_node.cli.console import say
 from holon_node.cli.options import As, Json, examples
-from holon_node.cli.output import say
 from holon_node.core.config_text import FILE_NAME, config_file, read_config, read_files
 from holon_node.core.errors import HolonError, quoted
 
@@ -57,7 +57,7 @@ def new(
         )
     else:
         created = templates.create(context, name, source, answers or (), human=human, yes=yes)
-    output.show(created, as_json, lambda _: say(f"Created {created['name']}: {created['id']}"))
+    console.show(created, as_json, f"Created {created['name']}: {created['id']}")
 
 
 @app.command(epilog=examples("check holon.toml"))
@@ -68,7 +68,7 @@ def check(path: ConfigPath, acting: As = None, as_json: Json = False) -> None:
     file = config_file(path)
     text = _read_whole(file)
     values = check_config(text, str(file), read_files(file.parent, text))
-    output.show({"ok": True, "values": values}, as_json, lambda _: say(f"{file} is valid."))
+    console.show({"ok": True, "values": values}, as_json, f"{file} is valid.")
 
 
 @app.command(epilog=examples("apply holon.toml", "apply ./tank --as tank"))
@@ -79,7 +79,7 @@ def apply(context: typer.Context, path: ConfigPath, acting: As = None, as_json: 
     applied = Client(context, acting).call(
         "apply", text=text, file=str(file), files=read_files(file.parent, text)
     )
-    output.show(applied, as_json, _say_applied)
+    console.show(applied, as_json, _say_applied)
 
 
 def _read_whole(file: Path) -> str:
@@ -97,27 +97,26 @@ def _say_applied(applied: Any) -> None:
     say(f"Applied, as event {applied['seq']}.")
     for change in applied["changes"]:
         old, new = (
-            "(not set)" if each is None else output.as_text(each) for each in (change["old"], change["new"])
+            "(not set)" if each is None else console.as_text(each) for each in (change["old"], change["new"])
         )
         same = next((n for n, (a, b) in enumerate(zip_longest(old, new)) if a != b), 0)
         if same > 40:  # show where a track's code differs
             old, new = (f"...{each[same - 20 :]}" for each in (old, new))
-        old, new = output.brief(old), output.brief(new)
+        old, new = console.brief(old), console.brief(new)
         say(f"  {change['key']}: {old} -> {new}")
 
 
 @app.command(epilog=examples("config > holon.toml"))
 def config(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
     """Print the configuration in force."""
-    output.show(Client(context, acting).call("config"), as_json, _say_config)
+    console.show(Client(context, acting).call("config"), as_json, _say_config)
 
 
 def _say_config(config: Any) -> None:
-    if not sys.stdout.isatty():  # a file, which must apply again just as it is
+    if sys.stdout.isatty():
+        console.say_lines(config["text"])
+    else:  # unescaped, so that the file can be applied again as it is
         sys.stdout.buffer.write(config["text"].encode())
-        return
-    for line in config["text"].removesuffix("\n").split("\n"):
-        say(line.expandtabs())
 
 
 @app.command(epilog=examples("edit", "edit --as tank"))
@@ -135,18 +134,18 @@ def edit(context: typer.Context, acting: As = None, as_json: Json = False) -> No
             applied = client.call("apply", text=_read_whole(file), file=str(file), replacing=before)
             break
         except HolonError as error:
-            output.complain(error)
+            console.complain(error)
             if (
                 error.code != "invalid"
                 or not sys.stdin.isatty()
                 or not typer.confirm("Edit it again?", True, err=True)
             ):
-                output.hint(f"Nothing was applied. Your version is kept: holon-node apply {file}")
+                console.hint(f"Nothing was applied. Your version is kept: holon-node apply {file}")
                 raise typer.Exit(1) from None
     import shutil
 
     shutil.rmtree(file.parent)
-    output.show(applied, as_json, _say_applied)
+    console.show(applied, as_json, _say_applied)
 
 
 def _run_editor(file: Path) -> None:

@@ -6,11 +6,11 @@ from typing import Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.console import say
 from holon_node.cli.moving import File, Identity, identity_in, passphrase
 from holon_node.cli.options import As, Json, examples
-from holon_node.cli.output import say
 from holon_node.core.errors import HolonError
 
 app = typer.Typer(help="Change the signing key, and keep the identity key offline.", no_args_is_help=True)
@@ -19,15 +19,15 @@ app = typer.Typer(help="Change the signing key, and keep the identity key offlin
 @app.command(epilog=examples("key show"))
 def show(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
     """Show the present seat, and where the identity key is."""
-    output.show(Client(context, acting).call("key.show"), as_json, _say_keys)
+    console.show(Client(context, acting).call("key.show"), as_json, _say_keys)
 
 
 def _say_keys(keys: Any) -> None:
-    say(keys["name"], output.BOLD)
+    say(keys["name"], console.BOLD)
     identity = "on this node, so a thief could not be cut off" if keys["identity_here"] else "offline"
     cut_off = f"seats up to epoch {keys['stolen_through']}" if keys["stolen_through"] else None
     seat = [("epoch", keys["epoch"]), ("signing key", keys["signing_key"]), ("node", keys["node"])]
-    output.fields([("id", keys["id"]), *seat, ("identity key", identity), ("cut off", cut_off)])
+    console.fields([("id", keys["id"]), *seat, ("identity key", identity), ("cut off", cut_off)])
 
 
 @app.command(epilog=examples("key change", "key change --identity /media/usb/tank.identity"))
@@ -35,7 +35,7 @@ def change(
     context: typer.Context, identity: Identity = None, acting: As = None, as_json: Json = False
 ) -> None:
     """Take a new signing key. The id stays, and so does all that was signed."""
-    output.show(Client(context, acting).call("key.change", **identity_in(identity)), as_json, _say_keys)
+    console.show(Client(context, acting).call("key.change", **identity_in(identity)), as_json, _say_keys)
 
 
 @app.command(epilog=examples("key offline /media/usb/tank.identity"))
@@ -50,11 +50,11 @@ def offline(context: typer.Context, file: File, acting: As = None, as_json: Json
         )
     typed = passphrase(new=True)
     written = _write(file, client.call("key.export", passphrase=typed)["identity"])
-    output.show(client.call("key.remove", identity=written, passphrase=typed), as_json, _say_keys)
-    output.hint(
+    console.show(client.call("key.remove", identity=written, passphrase=typed), as_json, _say_keys)
+    console.hint(
         f"Keep {file} off this machine, and keep a copy. Without it the holon can never move or recover."
     )
-    output.hint("Backups made before now still hold the identity key.")
+    console.hint("Backups made before now still hold the identity key.")
 
 
 def _write(file: Path, text: str) -> str:
@@ -78,4 +78,4 @@ def _write(file: Path, text: str) -> str:
 @app.command(epilog=examples("key online /media/usb/tank.identity"))
 def online(context: typer.Context, file: File, acting: As = None, as_json: Json = False) -> None:
     """Put the identity key back on this node."""
-    output.show(Client(context, acting).call("key.add", **identity_in(file)), as_json, _say_keys)
+    console.show(Client(context, acting).call("key.add", **identity_in(file)), as_json, _say_keys)

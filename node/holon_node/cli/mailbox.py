@@ -4,10 +4,10 @@ from typing import Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.console import say
 from holon_node.cli.options import As, Json, Peer, examples
-from holon_node.cli.output import say
 
 app = typer.Typer(help="Have an always-on peer hold envelopes while a holon is away.", no_args_is_help=True)
 
@@ -15,19 +15,19 @@ app = typer.Typer(help="Have an always-on peer hold envelopes while a holon is a
 @app.command(epilog=examples("mailbox use hub"))
 def use(context: typer.Context, peer: Peer, acting: As = None, as_json: Json = False) -> None:
     """Name the peer that holds this holon's mail. It must allow `mailbox`, and cannot read any of it."""
-    output.show(Client(context, acting).call("mailbox.use", peer=peer), as_json, _say_mail)
+    console.show(Client(context, acting).call("mailbox.use", peer=peer), as_json, _say_mail)
 
 
 @app.command(epilog=examples("mailbox off"))
 def off(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
     """Stop using a mailbox. Senders still have whatever lies in it."""
-    output.show(Client(context, acting).call("mailbox.off"), as_json, _say_mail)
+    console.show(Client(context, acting).call("mailbox.off"), as_json, _say_mail)
 
 
 @app.command(epilog=examples("mailbox show"))
 def show(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
     """Show this holon's mailbox, what it has left for peers that are away, and the boxes that it keeps."""
-    output.show(Client(context, acting).call("mailbox.show"), as_json, _say_mail)
+    console.show(Client(context, acting).call("mailbox.show"), as_json, _say_mail)
 
 
 def _say_mail(mail: Any) -> None:
@@ -38,8 +38,8 @@ def _say_mail(mail: Any) -> None:
     if outgoing := mail["outgoing"]:
         say()
         rows = ((e["name"], e["undelivered"], e["left"], e["problem"] or e["state"]) for e in outgoing)
-        output.table(("AWAY", "UNDELIVERED", "IN ITS MAILBOX", "STATE"), rows, "")
+        console.table(("AWAY", "UNDELIVERED", "IN ITS MAILBOX", "STATE"), rows, "")
     if kept := mail["kept"]:
         say()
         boxes = ((e["name"], e["parcels"], f"{e['size_bytes']:,}", f"{e['quota_bytes']:,}") for e in kept)
-        output.table(("KEPT FOR", "PARCELS", "BYTES", "QUOTA"), boxes, "")
+        console.table(("KEPT FOR", "PARCELS", "BYTES", "QUOTA"), boxes, "")

@@ -1,19 +1,27 @@
-"""`send`."""
+"""`send`: one message, or each line of stdin as a message."""
 
+import codecs
+import os
+import select
 import sys
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.attachments import Files, upload
 from holon_node.cli.client import Client
-from holon_node.cli.lines import batches
 from holon_node.cli.options import As, Cause, Data, Json, Key, Peer, duration, examples, read_json
 from holon_node.core import line_hash
 from holon_node.core.errors import HolonError
 
 app = typer.Typer()
+
+BATCH_LINES = 500
+BATCH_CHARACTERS = 256 * 1024
+LINE_CHARACTERS = 2 * 1024 * 1024
+_READ_BYTES = 1024 * 1024
 
 
 @app.command(
@@ -62,9 +70,9 @@ def send(
             cause=cause,
         )
         words = f"Stored for {peer}, as event {sent['seq']}."
-    output.show(sent, as_json, lambda _: output.say(words))
+    console.show(sent, as_json, words)
     if not sent["permitted"]:
-        output.warn(f"{peer} does not allow this holon to send messages, so expect a message.refused event.")
+        console.warn(f"{peer} does not allow this holon to send messages, so expect a message.refused event.")
 
 
 class _OtherLines(Exception):
@@ -81,7 +89,7 @@ def _send_lines(client: Client, peer: str, expires: str | None, key: str | None)
     sent = before = client.call("send_lines", peer=peer, lines=[], key=key)
     count, running_hash = 0, b""
     try:
-        for batch in batches(sys.stdin.fileno()):
+        for batch in _batches(sys.stdin.fileno()):
             repeated = batch[: max(0, before["total"] - count)]
             for line in repeated:
                 running_hash = line_hash.extend(running_hash, before["peer"], line)
@@ -102,3 +110,65 @@ def _send_lines(client: Client, peer: str, expires: str | None, key: str | None)
         )
         raise HolonError(error.code, f"{error.problem}\n{stored}", error.fix) from None
     return {**sent, "count": count - before["total"], "total": count}
+
+
+def _batches(descriptor: int) -> Iterator[list[str]]:
+    """Batches as many lines as have come, so that a line from a slow pipe is sent at once.
+
+    Every line before a bad one is yielded first, so that the count of those sent is exact.
+    """
+    batch: list[str] = []
+    characters = 0
+    try:
+        for line in _lines(descriptor):
+            size = 0 if line is None else len(line)
+            if batch and (line is None or len(batch) >= BATCH_LINES or characters + size > BATCH_CHARACTERS):
+                yield batch
+                batch, characters = [], 0
+            if line is not None:
+                batch.append(line)
+                characters += size
+    except HolonError:
+        if batch:
+            yield batch
+        raise
+    if batch:
+        yield batch
+
+
+def _lines(descriptor: int) -> Iterator[str | None]:
+    """None means that the next line has not come yet."""
+    data = os.read(descriptor, _READ_BYTES)
+    # PowerShell redirects as UTF-16.
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    decoder = codecs.getincrementaldecoder("utf-16" if utf16 else "utf-8-sig")("surrogateescape")
+    rest, number = "", 0
+    while True:
+        try:
+            *lines, rest = (rest + decoder.decode(data, final=not data)).split("\n")
+        except UnicodeError:
+            raise _bad_line(number + 1, "is not valid UTF-16") from None
+        if rest and (not data or len(rest) > LINE_CHARACTERS):
+            lines.append(rest)
+        for line in lines:
+            number += 1
+            yield _checked(line.removesuffix("\r"), number)
+        if not data:
+            return
+        if not select.select([descriptor], [], [], 0)[0]:
+            yield None
+        data = os.read(descriptor, _READ_BYTES)
+
+
+def _checked(line: str, number: int) -> str:
+    if len(line) > LINE_CHARACTERS:
+        raise _bad_line(number, f"is longer than {LINE_CHARACTERS >> 20} MiB")
+    try:
+        line.encode()
+    except UnicodeEncodeError:
+        raise _bad_line(number, "is not UTF-8 text") from None
+    return line
+
+
+def _bad_line(number: int, problem: str) -> HolonError:
+    return HolonError("invalid", f"Line {number} {problem}.", "Mend it, and send from that line on.")

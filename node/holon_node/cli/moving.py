@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client, home_of
+from holon_node.cli.console import say
 from holon_node.cli.options import As, At, Json, duration, examples
-from holon_node.cli.output import say
 from holon_node.core.errors import HolonError
 
 app = typer.Typer()
@@ -32,13 +32,13 @@ def passphrase(*, new: bool = False) -> str:
             raise HolonError(
                 "invalid", "This needs a passphrase.", "Set HOLON_PASSPHRASE, or use a terminal."
             )
-        typed = output.ask_hidden("Passphrase: ")
-        if new and typed and output.ask_hidden("Again: ") != typed:
+        typed = console.ask_hidden("Passphrase: ")
+        if new and typed and console.ask_hidden("Again: ") != typed:
             raise HolonError("invalid", "The two passphrases differ.", "Nothing was written. Try again.")
     if not (typed := typed.rstrip("\r\n")):
         raise HolonError("invalid", "The passphrase is empty.", "Use four or more random words.")
     if new and len(typed) < _SHORT:
-        output.warn("a passphrase this short can be guessed by whoever gets the file.")
+        console.warn("a passphrase this short can be guessed by whoever gets the file.")
     return typed
 
 
@@ -50,8 +50,7 @@ def identity_in(file: Path | None) -> dict[str, str]:
             raw = opened.read(_IDENTITY_BYTES)
     except OSError as error:
         raise HolonError("invalid", f"{file} cannot be read: {error.strerror}.", "Check its name.") from None
-    encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"
-    return {"identity": raw.decode(encoding, errors="replace"), "passphrase": passphrase()}
+    return {"identity": console.decoded(raw), "passphrase": passphrase()}
 
 
 @app.command(epilog=examples("move --here", "move holonmove1... --as tank", "move --cancel"))
@@ -80,22 +79,22 @@ def move(
         raise typer.BadParameter("--expires and --at go with --here, and --identity with a ticket.")
     client = Client(context, acting)
     if here:
-        output.show(client.call("move.here", expires=expires, at=at), as_json, _say_ticket)
+        console.show(client.call("move.here", expires=expires, at=at), as_json, _say_ticket)
     elif cancel:
-        output.show(client.call("move.cancel"), as_json, _say_cancelled)
+        console.show(client.call("move.cancel"), as_json, _say_cancelled)
     else:
         if sys.stderr.isatty():
-            output.hint("Moving. Ctrl-C is safe: `holon-node doctor` then says how it stands.")
-        output.show(
+            console.hint("Moving. Ctrl-C is safe: `holon-node doctor` then says how it stands.")
+        console.show(
             client.call("move", ticket=" ".join(ticket or ()), **identity_in(identity)), as_json, _say_moved
         )
 
 
 def _say_ticket(welcome: Any) -> None:
     say(welcome["ticket"])
-    output.hint("On the old node, run: holon-node move TICKET")
-    output.hint(
-        f"Until {output.local_time(welcome['expires'])}, whoever has it can run code on this machine."
+    console.hint("On the old node, run: holon-node move TICKET")
+    console.hint(
+        f"Until {console.local_time(welcome['expires'])}, whoever has it can run code on this machine."
     )
 
 
@@ -104,8 +103,8 @@ def _say_cancelled(cancelled: Any) -> None:
 
 
 def _say_moved(moved: Any) -> None:
-    say(f"Moved {moved['name']} ({output.size(moved['size_bytes'])}) to {moved['node']}.")
-    output.hint("Its peers will follow. Any outputs are disarmed there, until `holon-node arm`.")
+    say(f"Moved {moved['name']} ({console.size(moved['size_bytes'])}) to {moved['node']}.")
+    console.hint("Its peers will follow. Any outputs are disarmed there, until `holon-node arm`.")
 
 
 @app.command(epilog=examples("backup /media/usb/home.backup"))
@@ -113,19 +112,19 @@ def backup(context: typer.Context, file: File, as_json: Json = False) -> None:
     """Write the whole home to one encrypted file, whether or not the node is running."""
     client = Client(context)
     made = client.call("backup", file=str(file.expanduser().absolute()), passphrase=passphrase(new=True))
-    output.show(made, as_json, _say_backup)
+    console.show(made, as_json, _say_backup)
 
 
 def _say_backup(made: Any) -> None:
-    names = output.brief(output.listed((each["name"] for each in made["holons"]), "no holon"), 200)
-    say(f"Backed up {names} to {made['file']} ({output.size(made['size_bytes'])}).")
+    names = console.brief(console.listed((each["name"] for each in made["holons"]), "no holon"), 200)
+    say(f"Backed up {names} to {made['file']} ({console.size(made['size_bytes'])}).")
     _say_missing_keys(made["holons"])
 
 
 def _say_missing_keys(holons: Any) -> None:
     for each in holons:
         if not each["identity_key"]:
-            output.hint(
+            console.hint(
                 f"The identity key of {each['name']} is offline: `recover` will need --identity FILE."
             )
 
@@ -144,12 +143,12 @@ def restore(
 
     logging.disable(logging.WARNING)  # each holon's alert would say what the answer does
     restored = offline.restore_home(home_of(context), file.expanduser(), passphrase, new_node=new_node)
-    output.show(restored, as_json, _say_restored)
+    console.show(restored, as_json, _say_restored)
 
 
 def _say_restored(restored: Any) -> None:
-    names = output.brief(output.listed((each["name"] for each in restored["holons"]), "no holon"), 200)
-    say(f"Restored {names}, as of {output.local_time(restored['time'])}.")
+    names = console.brief(console.listed((each["name"] for each in restored["holons"]), "no holon"), 200)
+    say(f"Restored {names}, as of {console.local_time(restored['time'])}.")
     if count := len(restored["holons"]):
         say(f"Now held. Stop every other copy, then run `holon-node recover{' --all' * (count > 1)}`.")
     _say_missing_keys(restored["holons"])
@@ -169,12 +168,12 @@ def recover(
     """Give a held holon a new seat. First stop every other copy of its home."""
     client = Client(context, acting)
     if not everyone:
-        output.show(client.call("recover", stolen=stolen, **identity_in(identity)), as_json, _say_recovery)
+        console.show(client.call("recover", stolen=stolen, **identity_in(identity)), as_json, _say_recovery)
         return
     if stolen or identity or acting:
         raise typer.BadParameter("--stolen, --identity and --as are for one holon. Leave out --all.")
     result = client.call("recover_all")
-    output.show(result, as_json, _say_recoveries)
+    console.show(result, as_json, _say_recoveries)
     raise typer.Exit(1 if result["left"] else 0)
 
 
@@ -182,7 +181,7 @@ def _say_recoveries(result: Any) -> None:
     for each in result["recovered"]:
         _say_recovery(each)
     for each in result["left"]:
-        output.warn(each)
+        console.warn(each)
     if not result["recovered"] and not result["left"]:
         say("No holon is held.")
 
@@ -190,10 +189,10 @@ def _say_recoveries(result: Any) -> None:
 def _say_recovery(recovery: Any) -> None:
     say(f"Recovered {recovery['name']}, with a seat in epoch {recovery['epoch']}. Its peers will follow.")
     for each in recovery["abandoned"]:
-        events = output.brief(output.listed(map(str, each["events"]), "none"), 200)
+        events = console.brief(console.listed(map(str, each["events"]), "none"), 200)
         say(f"  {each['envelopes']} undelivered to {each['peer']} will not be sent. Their events: {events}")
-    output.hint(
+    console.hint(
         "`holon-node doctor` lists what was interrupted or skipped. Outputs stay disarmed until `arm`."
     )
     for each in recovery["warnings"]:
-        output.warn(each)
+        console.warn(each)

@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.console import listed, say
 from holon_node.cli.options import Json, duration, examples
-from holon_node.cli.output import listed, say
 
 app = typer.Typer(help="Reach beyond the LAN: use or be a relay and a DHT node.", no_args_is_help=True)
 
@@ -23,7 +23,7 @@ def _nodes(help: str) -> Any:
 @app.command(epilog=examples("network show", "network show --json"))
 def show(context: typer.Context, as_json: Json = False) -> None:
     """Show the nodes that this one uses, what it serves, and the addresses that it gives out."""
-    output.show(Client(context).call("network.show"), as_json, _say_network)
+    console.show(Client(context).call("network.show"), as_json, _say_network)
 
 
 @app.command(epilog=examples("network use /ip4/203.0.113.7/tcp/7654/p2p/12D3KooW..."))
@@ -36,9 +36,9 @@ def use(
 ) -> None:
     """Use a node as a relay, and as the way into its DHT."""
     network = Client(context).call("network.use", address=address, relay=not no_relay, dht=not no_dht)
-    output.show(network, as_json, _say_network)
+    console.show(network, as_json, _say_network)
     if any(each["problem"] for each in network["uses"]):
-        output.hint("This node goes on trying. `holon-node doctor` says what to do.")
+        console.hint("This node goes on trying. `holon-node doctor` says what to do.")
 
 
 @app.command(epilog=examples("network leave 203.0.113.7:7654"))
@@ -48,7 +48,7 @@ def leave(
     as_json: Json = False,
 ) -> None:
     """Stop using a node."""
-    output.show(Client(context).call("network.leave", node=node), as_json, _say_network)
+    console.show(Client(context).call("network.leave", node=node), as_json, _say_network)
 
 
 @app.command(
@@ -93,16 +93,16 @@ def serve(
         circuit_time=circuit_time,
         circuit_size=circuit_size,
     )
-    output.show(network, as_json, _say_network)
+    console.show(network, as_json, _say_network)
     if not as_json and network["serves"]:
         address = next(iter(network["serves"]["addresses"]), "ADDRESS")
-        output.hint(f"On each node that is allowed, run: holon-node network use {address}")
+        console.hint(f"On each node that is allowed, run: holon-node network use {address}")
 
 
 def _say_network(network: Any) -> None:
     say(f"Node {network['node']}{'' if network['running'] else ', which is stopped'}")
     dht = network["dht_nodes"]
-    output.fields(
+    console.fields(
         [
             *(("address", each) for each in network["addresses"]),
             (
@@ -112,9 +112,9 @@ def _say_network(network: Any) -> None:
         ]
     )
     for used in network["uses"]:
-        say(f"Uses {used['address']}/p2p/{used['node']}", output.YELLOW if used["problem"] else None)
+        say(f"Uses {used['address']}/p2p/{used['node']}", console.YELLOW if used["problem"] else None)
         direct = {True: "yes", False: "no", None: ""}[used["can_dial_us"]]
-        output.fields(
+        console.fields(
             [
                 ("state", used["problem"] or used["state"]),
                 ("for", _roles(used["reserved"], used["in_dht"]) if used["state"] == "ok" else ""),
@@ -143,7 +143,7 @@ def _say_served(served: Any) -> None:
         ("each up to", f"{served['circuit_time']} and {served['circuit_size']}"),
         ("relayed", f"{served['relayed_bytes']:,} bytes"),
     ]
-    output.fields(
+    console.fields(
         [
             *(("at", each) for each in served["addresses"]),
             *(("allows", each) for each in served["allow"] or ["nobody"]),

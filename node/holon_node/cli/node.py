@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client, home_of
+from holon_node.cli.console import say
 from holon_node.cli.options import Json, examples
-from holon_node.cli.output import say
 from holon_node.core.durations import in_words
 
 app = typer.Typer()
@@ -80,21 +80,21 @@ def run(
 @app.command(epilog=examples("status", "status --json"))
 def status(context: typer.Context, as_json: Json = False) -> None:
     """Show addresses, holons and links. Exits 1 unless the node is running and ready."""
-    output.show(Client(context, timeout_s=_ANSWER_S).call("status"), as_json, _say_status)
+    console.show(Client(context, timeout_s=_ANSWER_S).call("status"), as_json, _say_status)
 
 
 def _say_status(status: Any) -> None:
-    say("The node is running.", output.GREEN)
+    say("The node is running.", console.GREEN)
     refused = (f"{count} {reason}" for reason, count in sorted(status["refused"].items()))
-    output.fields(
+    console.fields(
         [
             *(("address", each) for each in status["addresses"]),
             *(("link", _link(each)) for each in status["links"]),
-            ("refused", output.listed(refused, "")),
+            ("refused", console.listed(refused, "")),
         ]
     )
     say()
-    output.table(
+    console.table(
         ("HOLON", "HEALTH", "UNDELIVERED", "REQUESTS", "ID"),
         ((h["name"], h["health"], h["undelivered"], h["requests"], h["id"]) for h in status["holons"]),
         "There is no holon yet. Create one with `holon-node new NAME`.",
@@ -116,13 +116,26 @@ def _link(link: Any) -> str:
 def doctor(context: typer.Context, as_json: Json = False) -> None:
     """Say what is wrong and what to do about it. Exits 1 if there is a problem."""
     diagnosis = Client(context, timeout_s=_ANSWER_S).call("doctor")
-    output.show(diagnosis, as_json, _say_findings)
+    console.show(diagnosis, as_json, _say_findings)
     raise typer.Exit(0 if diagnosis["ok"] else 1)
 
 
 def _say_findings(diagnosis: Any) -> None:
     for finding in diagnosis["findings"]:
-        style = {"ok": None, "warning": output.YELLOW, "problem": output.RED}[finding["level"]]
+        style = {"ok": None, "warning": console.YELLOW, "problem": console.RED}[finding["level"]]
         say(f"{finding['level']:<8} {finding['text']}", style)
         if finding["fix"]:
             say(f"{'':<8} {finding['fix']}")
+
+
+@app.command(epilog=examples("permissions", "permissions --json"))
+def permissions(as_json: Json = False) -> None:
+    """List who may call each operation: dashboard roles, sandboxed code, and the CLI on a stopped node."""
+    from holon_node.api.permissions import permission_table  # loads every feature
+
+    headings = ("OPERATION", "ROLE", "HOLONS", "GRANT FOR CODE", "EFFECT", "GUARDED", "OFFLINE")
+    console.show(permission_table(), as_json, lambda rows: console.table(headings, map(_cells, rows), ""))
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    return ["yes" if value is True else value or "-" for value in row.values()]

@@ -94,6 +94,8 @@ Allow = Annotated[
     ),
 ]
 At = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A multiaddress, or HOST:PORT.")]
+Text = Annotated[str | None, typer.Argument(metavar="[TEXT]")]
+Reason = Annotated[str | None, typer.Option("--text", metavar="TEXT", help="A reason, for the other side.")]
 Data = Annotated[str | None, typer.Option(metavar="JSON", help="Structured data, or @FILE.")]
 Key = Annotated[str | None, typer.Option(help="Makes the command safe to repeat: the same key does it once.")]
 Cause = Annotated[int | None, typer.Option(metavar="SEQ", help="The event that led to this.")]

@@ -4,11 +4,11 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output, safety
+from holon_node.cli import console, safety
 from holon_node.cli.client import Client
+from holon_node.cli.console import listed, span
 from holon_node.cli.options import As, Json, duration, examples
-from holon_node.cli.output import listed, say
-from holon_node.cli.sensors import OfPeer, span
+from holon_node.cli.sensors import OfPeer
 from holon_node.core.errors import HolonError
 
 app = typer.Typer()
@@ -34,7 +34,7 @@ def _remarks(status: Any) -> str:
 
 
 def _say_outputs(outputs: Any) -> None:
-    output.table(
+    console.table(
         ("OUTPUT", "COMMANDED", "DEVICE SAYS", "EVIDENCE", "LEFT", "LAST 24 H", "NOTE"),
         (
             (
@@ -57,7 +57,7 @@ def outputs(context: typer.Context, peer: OfPeer = None, acting: As = None, as_j
     """Show each output: what was commanded, what its device says, the evidence, and the time left."""
     client = Client(context, acting)
     found = client.call("observe", peer=peer)["outputs"] if peer else client.call("outputs.list")
-    output.show(found, as_json, _say_outputs)
+    console.show(found, as_json, _say_outputs)
 
 
 @app.command(
@@ -91,13 +91,13 @@ def switch(
         status = client.call("outputs.set", name=name, position=int(position[:9]), seconds=seconds)
     else:
         raise typer.BadParameter("give on, off, a position from 0 to 100, or auto with no --for")
-    output.show(status, as_json, lambda _: _say_outputs([status]))
+    console.show(status, as_json, lambda _: _say_outputs([status]))
     if status["settled"] or word == "auto":
         return
     if not status["problem"] and status["evidence"] and not isinstance(status["safe"], str):
         return  # a vent is on its way
     if not status["problem"] and status["presumed"]:
-        output.warn(
+        console.warn(
             f"The command was {status['evidence']}. Nothing confirms that {status['name']} obeyed it."
         )
         return
@@ -122,15 +122,15 @@ def arm(
         holons = [each for each in ids if Client(context, each).call("outputs.list")]
     answers = [Client(context, holon).call("arm", outputs=names or None) for holon in holons]
     armed = {key: [each for answer in answers for each in answer[key]] for key in ("outputs", "warnings")}
-    output.show(armed, as_json, lambda _: say(f"Armed: {listed(armed['outputs'])}."))
+    console.show(armed, as_json, f"Armed: {listed(armed['outputs'])}.")
     for warning in armed["warnings"]:
-        output.warn(warning)
+        console.warn(warning)
 
 
 @app.command(epilog=examples("disarm", "disarm heater"))
 def disarm(context: typer.Context, names: Some = None, acting: As = None, as_json: Json = False) -> None:
     """End their runs, and have outputs only watch again."""
-    output.show(Client(context, acting).call("disarm", outputs=names or None), as_json, _say_outputs)
+    console.show(Client(context, acting).call("disarm", outputs=names or None), as_json, _say_outputs)
 
 
 @app.command("stop-all", epilog=examples("stop-all"))
@@ -142,9 +142,9 @@ def stop_all(
     It concerns the whole node, whatever --as says, and exits 1 unless all have confirmed.
     """
     stopped = safety.stop_all(context, timeout)
-    output.show(stopped, as_json, _say_stops)
+    console.show(stopped, as_json, _say_stops)
     for warning in stopped.get("warnings", ()):
-        output.warn(warning)
+        console.warn(warning)
     if missing := [each["name"] for each in stopped["holons"] if each["outcome"] in _MISSING]:
         raise HolonError(
             "unreachable", f"Not confirmed: {listed(missing)}.", "Go and look, or cut the power."
@@ -168,8 +168,8 @@ def _say_stops(stopped: Any) -> None:
             "no-answer": "NO ANSWER: it may still be running",
         }.get(stop["outcome"], "not stopped: it does not allow `stop`")
 
-    rows = ((each["name"], output.short(each["node"] or ""), in_words(each)) for each in stopped["holons"])
-    output.table(("HOLON", "NODE", "OUTCOME"), rows, "There are no outputs here, and no peers.")
+    rows = ((each["name"], console.short(each["node"] or ""), in_words(each)) for each in stopped["holons"])
+    console.table(("HOLON", "NODE", "OUTCOME"), rows, "There are no outputs here, and no peers.")
 
 
 @app.command("make-safe", epilog=examples("make-safe"))
@@ -177,8 +177,10 @@ def make_safe(context: typer.Context, timeout: Timeout = None, as_json: Json = F
     """Make every armed output of this node safe, and leave it armed. It needs no running node."""
     safeties = safety.make_safe(context, timeout)
     rows = ((each["holon"], listed(each["safe"], "-"), _doubts(each)) for each in safeties)
-    output.show(
-        safeties, as_json, lambda _: output.table(("HOLON", "SAFE", "UNCONFIRMED"), rows, "Nothing is armed.")
+    console.show(
+        safeties,
+        as_json,
+        lambda _: console.table(("HOLON", "SAFE", "UNCONFIRMED"), rows, "Nothing is armed."),
     )
     if missing := [name for each in safeties for name in each["unconfirmed"]]:
         raise HolonError("unreachable", f"Not confirmed: {listed(missing)}.", "Go and look.")

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.console import say
 from holon_node.cli.options import At, Json, duration, examples
-from holon_node.cli.output import say
 from holon_node.core.errors import HolonError
 
 app = typer.Typer(
@@ -30,7 +30,7 @@ def _confirm(lines: list[str], question: str, yes: bool) -> None:
 
 def _allowing(pairings: Any) -> list[str]:
     return [
-        f"{each['holon']} connects with {each['partner']}, and allows it {output.listed(each['allowed'])}."
+        f"{each['holon']} connects with {each['partner']}, and allows it {console.listed(each['allowed'])}."
         for each in pairings
         if not each["connected"]
     ]
@@ -49,15 +49,15 @@ def invite(
     client = Client(context)
     offers = [
         f"With the ticket, {each['holon']} allows {_WHO.get(each['domain'], 'a holon in ' + each['domain'])}"
-        f" {output.listed(each['allowed'])}."
+        f" {console.listed(each['allowed'])}."
         for each in client.call("parts.offers")
     ]
     _confirm([*_allowing(client.call("parts.plan")), *offers], "Go on?", yes)
     _check(client.call("parts.connect"))
     invitation = client.call("parts.invite", machines=machines, expires=expires, at=at)
-    output.show(invitation, as_json, lambda _: say(invitation["ticket"]))
-    until = output.local_time(invitation["expires"])
-    output.hint(f"On each other machine, until {until}: holon-node parts connect TICKET")
+    console.show(invitation, as_json, invitation["ticket"])
+    until = console.local_time(invitation["expires"])
+    console.hint(f"On each other machine, until {until}: holon-node parts connect TICKET")
 
 
 @app.command(epilog=examples("parts connect", "parts connect TICKET TICKET"))
@@ -75,12 +75,12 @@ def connect(
     _confirm(_allowing(client.call("parts.plan", tickets=tickets)), "Connect them?", yes)
     pairings = client.call("parts.connect", tickets=tickets)
     rows = (
-        (each["holon"], each["partner"], output.listed(each["allowed"]))
+        (each["holon"], each["partner"], console.listed(each["allowed"]))
         for each in pairings
         if each["connected"]
     )
     empty = "No parts are connected. `holon-node doctor` names the partners that each looks for."
-    output.show(pairings, as_json, lambda _: output.table(("HOLON", "PARTNER", "MAY THERE"), rows, empty))
+    console.show(pairings, as_json, lambda _: console.table(("HOLON", "PARTNER", "MAY THERE"), rows, empty))
     _check(pairings)
 
 
@@ -98,5 +98,5 @@ def _check(pairings: Any) -> None:
         if each["problem"]:
             failed.setdefault(each["problem"], []).append(f"{each['holon']} with {each['partner']}")
     if failed:
-        lines = (f"{output.listed(pairs)}: {problem}" for problem, pairs in failed.items())
+        lines = (f"{console.listed(pairs)}: {problem}" for problem, pairs in failed.items())
         raise HolonError("refused", "\n".join(lines), "It is safe to run this again.")

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.cli.code import say_requests, show_outcome
 from holon_node.cli.compile_progress import progress_shown
+from holon_node.cli.console import say
 from holon_node.cli.options import As, Json, Plugin, examples, read_json
-from holon_node.cli.output import say
 from holon_node.core.errors import HolonError
 from holon_node.core.http.paths import REQUEST_BYTES
 from holon_node.core.plugin_names import plugin_name
@@ -63,9 +63,9 @@ def new(
         raise HolonError("invalid", f"{error}.") from None
     except OSError as error:
         raise HolonError("refused", f"{file}: {error.strerror}.", "Choose another name or folder.") from None
-    output.show({"name": name, "file": str(file)}, as_json, lambda _: say(f"Wrote {file}."))
-    output.hint(f"Next: holon-node plugin add {shlex.quote(str(file))}")
-    output.hint(f"""Then: holon-node code 'plugins.{name}.greet("Ada")'""")
+    console.show({"name": name, "file": str(file)}, as_json, f"Wrote {file}.")
+    console.hint(f"Next: holon-node plugin add {shlex.quote(str(file))}")
+    console.hint(f"""Then: holon-node code 'plugins.{name}.greet("Ada")'""")
 
 
 @app.command(
@@ -91,7 +91,7 @@ def add(
     given = {"file": file} if "://" in file or re.fullmatch(r"\w+", file) else _read(Path(file).expanduser())
     with progress_shown(context):
         added = Client(context, acting).call("plugin.add", **given, name=name, sha256=sha256, grant=grant)
-    output.show(added, as_json, _say_deployed)
+    console.show(added, as_json, _say_deployed)
 
 
 def _read(path: Path) -> dict[str, str]:
@@ -108,7 +108,7 @@ def _read(path: Path) -> dict[str, str]:
 def _say_deployed(plugin: Any) -> None:
     say(f"{_CHANGES[plugin['change']]} {plugin['name']} (SHA-256 {plugin['sha256'][:12]}).")
     for each in plugin["functions"]:
-        say(f"  plugins.{plugin['name']}.{output.brief(each['signature'], 100)}")
+        say(f"  plugins.{plugin['name']}.{console.brief(each['signature'], 100)}")
     say_requests(plugin["name"], plugin["requested"])
 
 
@@ -117,7 +117,7 @@ def rollback(context: typer.Context, name: Plugin, acting: As = None, as_json: J
     """Go back to the version before, while the plugin runs."""
     with progress_shown(context):
         restored = Client(context, acting).call("plugin.rollback", name=name)
-    output.show(restored, as_json, _say_deployed)
+    console.show(restored, as_json, _say_deployed)
 
 
 @app.command(epilog=examples("plugin remove tally", "plugin remove tally --forget"))
@@ -130,9 +130,9 @@ def remove(
 ) -> None:
     """Remove a plugin, with its grants and timers."""
     removed = Client(context, acting).call("plugin.remove", name=name, forget=forget)
-    output.show(removed, as_json, lambda _: say(f"Removed {removed['name']}."))
+    console.show(removed, as_json, f"Removed {removed['name']}.")
     if removed["saved_keys"]:
-        output.hint(
+        console.hint(
             "What it saved is kept for a plugin of that name. The same command with --forget deletes it."
         )
 
@@ -156,11 +156,11 @@ def call(
 @app.command("list", epilog=examples("plugin list"))
 def list_plugins(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
     """List the plugins."""
-    output.show(Client(context, acting).call("plugin.list"), as_json, _say_plugins)
+    console.show(Client(context, acting).call("plugin.list"), as_json, _say_plugins)
 
 
 def _say_plugins(plugins: Any) -> None:
-    output.table(
+    console.table(
         ("NAME", "STATE", "SHA-256", "ASKS", "ABOUT"),
         (
             (
@@ -168,7 +168,7 @@ def _say_plugins(plugins: Any) -> None:
                 p["state"],
                 p["sha256"][:12],
                 len(p["requested"]),
-                output.brief(p["doc"].split("\n")[0]),
+                console.brief(p["doc"].split("\n")[0]),
             )
             for p in plugins
         ),
@@ -179,14 +179,14 @@ def _say_plugins(plugins: Any) -> None:
 @app.command(epilog=examples("plugin show tally"))
 def show(context: typer.Context, name: Plugin, acting: As = None, as_json: Json = False) -> None:
     """Show a plugin's functions, grants, versions and health."""
-    output.show(Client(context, acting).call("plugin.show", name=name), as_json, _say_plugin)
+    console.show(Client(context, acting).call("plugin.show", name=name), as_json, _say_plugin)
 
 
 def _say_plugin(plugin: Any) -> None:
-    say(f"{plugin['name']} ({plugin['kind']}, {plugin['state']})", output.BOLD)
+    say(f"{plugin['name']} ({plugin['kind']}, {plugin['state']})", console.BOLD)
     kept = f" (keys: {plugin['saved_keys']:,}; bytes: {plugin['saved_bytes']:,})"
-    versions = (f"{v['sha256']}  {output.local_time(v['time'])}  {v['origin']}" for v in plugin["versions"])
-    output.fields(
+    versions = (f"{v['sha256']}  {console.local_time(v['time'])}  {v['origin']}" for v in plugin["versions"])
+    console.fields(
         [
             ("about", plugin["doc"]),
             ("failed", plugin["problem"]),
@@ -200,5 +200,5 @@ def _say_plugin(plugin: Any) -> None:
     say_requests(plugin["name"], plugin["requested"])
     for each in plugin["functions"]:
         say()
-        say(f"  {each['signature']}", output.BOLD)
-        output.fields([("effect", each["effect"]), ("about", each["doc"])], indent="    ")
+        say(f"  {each['signature']}", console.BOLD)
+        console.fields([("effect", each["effect"]), ("about", each["doc"])], indent="    ")

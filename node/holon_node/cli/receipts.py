@@ -1,16 +1,15 @@
 """The `receipt` commands."""
 
-import codecs
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.console import local_time, say
 from holon_node.cli.options import As, Json, TaskId, examples
-from holon_node.cli.output import local_time, say
 from holon_node.core.errors import HolonError, quoted
 
 app = typer.Typer(
@@ -31,9 +30,7 @@ def _text(given: str) -> str:
             raw = file.read(_FILE_BYTES)
     except OSError as error:
         raise HolonError("invalid", f"{quoted(given)}: {error.strerror}.", f"Give {_WHERE.lower()}") from None
-    return raw.decode(
-        "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8", "replace"
-    )
+    return console.decoded(raw)
 
 
 @app.command(epilog=examples("receipt export ID > tank.receipt", "receipt export ID --by worker"))
@@ -46,7 +43,7 @@ def export(
 ) -> None:
     """Print the receipt of a rated task."""
     statement = Client(context, acting).call("receipt.export", id=task, by=by)
-    output.show(statement, as_json, lambda _: say(statement["receipt"]))
+    console.show(statement, as_json, statement["receipt"])
 
 
 @app.command(epilog=examples("receipt verify tank.receipt", "receipt verify first.receipt second.receipt"))
@@ -56,20 +53,20 @@ def verify(
     """Check receipts, with no node, home or network. Exits 1 if one is false."""
     from holon_node.api.offline import check_receipts
 
-    output.show(check_receipts([_text(each) for each in receipts]), as_json, _say_verified)
+    console.show(check_receipts([_text(each) for each in receipts]), as_json, _say_verified)
 
 
 def _say_verified(verified: Any) -> None:
     for statement in verified["receipts"]:
-        say("The receipt verifies.", output.GREEN)
+        say("The receipt verifies.", console.GREEN)
         _say_statement(statement)
     for each in verified["contradictions"]:
-        say(f"Together they prove that {each}.", output.RED)
+        say(f"Together they prove that {each}.", console.RED)
 
 
 def _say_statement(shown: Any) -> None:
     by = "requester" if shown["witness"] == shown["requester"] else "worker"
-    output.fields(
+    console.fields(
         [
             *(
                 (key, shown[key] or None)
@@ -84,7 +81,7 @@ def _say_statement(shown: Any) -> None:
         ]
     )
     if shown["future"]:
-        output.warn("Its verdict is dated in the future, so it has no weight.")
+        console.warn("Its verdict is dated in the future, so it has no weight.")
 
 
 @app.command(epilog=examples("receipt add tank.receipt"))
@@ -96,4 +93,4 @@ def add(
 ) -> None:
     """Take a receipt into this holon's evidence. It weighs what its witness does here."""
     added = Client(context, acting).call("receipt.add", receipt=_text(receipt))
-    output.show(added, as_json, lambda _: say("Added." if added["new"] else "It holds nothing new."))
+    console.show(added, as_json, "Added." if added["new"] else "It holds nothing new.")

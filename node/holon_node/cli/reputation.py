@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.console import listed, say
 from holon_node.cli.options import As, Json, Peer, examples
-from holon_node.cli.output import listed, say
 
 app = typer.Typer()
 
@@ -19,16 +19,16 @@ def trust(
     context: typer.Context, peer: Peer, domain: Domain = None, acting: As = None, as_json: Json = False
 ) -> None:
     """Say how far this holon trusts another, and why. By id, it need never have met it."""
-    output.show(Client(context, acting).call("trust", peer=peer, domain=domain), as_json, _say_trust)
+    console.show(Client(context, acting).call("trust", peer=peer, domain=domain), as_json, _say_trust)
 
 
 def _say_trust(trust: Any) -> None:
     own, hearsay, credit = trust["own"], trust["hearsay"], trust["credit"]
     where = f"{trust['name']} in {trust['domain'] or 'all domains'}"
-    say(f"{where}: score {trust['score']:.2f}, confidence {trust['confidence']:.2f}", output.BOLD)
+    say(f"{where}: score {trust['score']:.2f}, confidence {trust['confidence']:.2f}", console.BOLD)
     verdicts = "1 verdict" if own["verdicts"] == 1 else f"{own['verdicts']} verdicts"
     experience = f"{verdicts}, weighing {own['good']:.1f} good and {own['bad']:.1f} bad"
-    output.fields(
+    console.fields(
         [
             ("own experience", f"{_part(own)}: {experience}" if own["verdicts"] else "none"),
             ("hearsay", _part(hearsay) if hearsay["count"] else "none from a credible witness"),
@@ -47,7 +47,7 @@ def _say_trust(trust: Any) -> None:
     )
     if hearsay["witnesses"]:
         say()
-        output.table(
+        console.table(
             ("WITNESS", "SAYS", "WEIGHT", "BY WAY OF"),
             (
                 (each["name"], f"{each['value']:+.2f}", f"{each['weight']:.0%}", " > ".join(each["path"]))
@@ -78,9 +78,9 @@ def choose(
 ) -> None:
     """Print the id of the most trusted peer that works in a domain. Exits 1 if none is trusted enough."""
     chosen = Client(context, acting).call("choose", domain=domain)
-    output.show(chosen, as_json, lambda _: say(chosen["id"]))
+    console.show(chosen, as_json, chosen["id"])
     if not as_json:
-        output.hint(f"That is {chosen['name']}.")
+        console.hint(f"That is {chosen['name']}.")
 
 
 @app.command(epilog=examples("vouch tank --domain water", "vouch guild --service", "vouch tank --withdraw"))
@@ -104,9 +104,9 @@ def vouch(
         if vouched["domains"]
         else f"no longer vouch for {vouched['name']}"
     )
-    output.show(vouched, as_json, lambda _: say(f"You {words}."))
+    console.show(vouched, as_json, f"You {words}.")
     if vouched["service"] and not vouched["sharing"]:
-        output.warn(
+        console.warn(
             "Nothing comes from it until both owners have run `holon-node allow PEER --add evidence`."
         )
 
@@ -119,11 +119,11 @@ def balance(
     as_json: Json = False,
 ) -> None:
     """Show the mutual credit with each peer, its limit, and any disputes."""
-    output.show(Client(context, acting).call("balances", peer=peer), as_json, _say_balances)
+    console.show(Client(context, acting).call("balances", peer=peer), as_json, _say_balances)
 
 
 def _say_balances(accounts: Any) -> None:
-    output.table(
+    console.table(
         ("PEER", "BALANCE", "IN OPEN TASKS", "DISPUTED", "LIMIT", "FREE"),
         (
             (
@@ -140,4 +140,4 @@ def _say_balances(accounts: Any) -> None:
     )
     for each in accounts:
         if each["disputes"]:
-            say(f"In dispute with {each['name']}: {listed(each['disputes'])}", output.YELLOW)
+            say(f"In dispute with {each['name']}: {listed(each['disputes'])}", console.YELLOW)

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.console import brief, local_time, say
 from holon_node.cli.options import As, Json, examples, inherited, read_json
-from holon_node.cli.output import brief, local_time, say
 
 app = typer.Typer(
     epilog=examples("runs", "runs --state interrupted", "runs show 57", "runs resolve 57 not-happened")
@@ -27,7 +27,7 @@ Limit = Annotated[
 _CALL_STATES = {"begun": "in doubt", "done": "done", "failed": "failed"}
 
 
-class Finding(StrEnum):
+class Resolution(StrEnum):
     HAPPENED = "happened"
     NOT_HAPPENED = "not-happened"
 
@@ -61,13 +61,13 @@ def list_runs(
     acting, as_json = inherited(context, acting, as_json)
     limit = limit or (10_000 if as_json else 50)
     found = Client(context, acting).call("run.list", group=group, state=state, open=only_open, limit=limit)
-    output.show(found, as_json, _say_runs)
+    console.show(found, as_json, _say_runs)
     if len(found) == limit:
-        output.hint(f"These are the latest {limit:,}. See more with --limit, or fewer with --open.")
+        console.hint(f"These are the latest {limit:,}. See more with --limit, or fewer with --open.")
 
 
 def _say_runs(found: Any) -> None:
-    output.table(
+    console.table(
         ("RUN", "GROUP", "STATE", "STARTED", "EVENT", "NOTE"),
         (
             (
@@ -86,12 +86,12 @@ def _say_runs(found: Any) -> None:
 
 def _act(context: typer.Context, acting: str | None, as_json: bool, operation: str, **arguments: Any) -> None:
     acting, as_json = inherited(context, acting, as_json)
-    output.show(Client(context, acting).call(operation, **arguments), as_json, _say_run)
+    console.show(Client(context, acting).call(operation, **arguments), as_json, _say_run)
 
 
 def _say_run(run: Any) -> None:
-    say(f"Run {run['id']} of {run['group']} is {run['state']}.", output.BOLD)
-    output.fields(
+    say(f"Run {run['id']} of {run['group']} is {run['state']}.", console.BOLD)
+    console.fields(
         [
             ("woken by", f"event {run['event']}"),
             ("task", run["task"]),
@@ -103,15 +103,15 @@ def _say_run(run: Any) -> None:
     )
     for track in run["tracks"]:
         counts = [f", {key} {track[key]}" for key in ("round", "attempt") if track[key] > 1]
-        say(f"{track['name']}: {track['state']}{''.join(counts)}", output.BOLD)
+        say(f"{track['name']}: {track['state']}{''.join(counts)}", console.BOLD)
         value = None if track["value"] is None else brief(track["value"], 2000)
         rows = [("waits for", track["waiting_for"]), ("value", value), ("error", track["error"])]
         for call in track["calls"]:
             state = "under way" if (track["state"], call["state"]) == ("running", "begun") else None
             rows.append((state or _CALL_STATES[call["state"]], f"{call['name']} {call['arguments']}"))
-        output.fields([*rows, ("output", track["output"].rstrip())])
+        console.fields([*rows, ("output", track["output"].rstrip())])
     if step := _next_step(run):
-        output.hint(step)
+        console.hint(step)
 
 
 def _next_step(run: Any) -> str | None:
@@ -148,7 +148,7 @@ def retry(
 def resolve(
     context: typer.Context,
     run: RunId,
-    finding: Annotated[Finding, typer.Argument(metavar="happened|not-happened")],
+    finding: Annotated[Resolution, typer.Argument(metavar="happened|not-happened")],
     result: Annotated[
         str | None, typer.Option(metavar="JSON", help="What the call gave, if it happened.")
     ] = None,
@@ -156,7 +156,7 @@ def resolve(
     as_json: Json = False,
 ) -> None:
     """Say whether the `once` call that is in doubt happened. The run then goes on."""
-    happened = finding is Finding.HAPPENED
+    happened = finding is Resolution.HAPPENED
     _act(
         context,
         acting,

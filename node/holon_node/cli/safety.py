@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
@@ -42,7 +42,7 @@ def _call(context: typer.Context, operation: str, timeout: str | None) -> tuple[
             raise
         cause = error.problem if isinstance(error, HolonError) else f"The store failed: {error!r}."
     missed = "no peer was stopped, and nothing is recorded" if stops else "nothing is recorded"
-    output.warn(f"{cause} The outputs were switched without it, so {missed}.")
+    console.warn(f"{cause} The outputs were switched without it, so {missed}.")
     return None, found
 
 

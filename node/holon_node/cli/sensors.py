@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.console import say, span
 from holon_node.cli.options import As, Json, duration, examples
-from holon_node.cli.output import say
-from holon_node.core.durations import clean_duration, duration_ms
+from holon_node.core.durations import duration_ms
 
 app = typer.Typer(
     epilog=examples("sensors", "sensors --scan", "sensors --scan --for 2m", "sensors --peer irrigation")
@@ -21,10 +21,6 @@ app = typer.Typer(
 OfPeer = Annotated[
     str | None, typer.Option("--peer", metavar="PEER", help="Those of a peer that allows `observe`.")
 ]
-
-
-def span(seconds: float) -> str:
-    return clean_duration(round(seconds)) if round(seconds) else "0s"
 
 
 @app.callback(invoke_without_command=True)
@@ -60,11 +56,11 @@ def sensors(
             "password": username and _password(),
             "tls": tls,
         }
-        output.hint(f"Listening for {listen or '5s'}...")
-        output.show(client.call("sensors.scan", listen=listen, **login), as_json, _say_scan)
+        console.hint(f"Listening for {listen or '5s'}...")
+        console.show(client.call("sensors.scan", listen=listen, **login), as_json, _say_scan)
     else:
         found = client.call("observe", peer=peer)["sensors"] if peer else client.call("sensors.list")
-        output.show(found, as_json, _say_sensors)
+        console.show(found, as_json, _say_sensors)
 
 
 def _place(broker: str) -> dict[str, Any]:
@@ -75,12 +71,12 @@ def _place(broker: str) -> dict[str, Any]:
 
 
 def _password() -> str | None:
-    typed = output.ask_hidden("Password: ") if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
+    typed = console.ask_hidden("Password: ") if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
     return typed or None
 
 
 def _say_sensors(found: Any) -> None:
-    output.table(
+    console.table(
         ("SENSOR", "VALUE", "AGE", "STATE"),
         (
             (
@@ -105,23 +101,23 @@ def _typed(value: object) -> str:
 def _say_scan(scan: Any) -> None:
     """All of it is valid TOML."""
     if scan["other_topics"]:
-        say("# These topics were heard too, with no value in them that the scan could use:", output.DIM)
+        say("# These topics were heard too, with no value in them that the scan could use:", console.DIM)
         for topic in scan["other_topics"]:
-            say(f"#   {json.dumps(topic, ensure_ascii=not topic.isprintable())}", output.DIM)
+            say(f"#   {json.dumps(topic, ensure_ascii=not topic.isprintable())}", console.DIM)
         say()
     for find in scan["finds"]:
         value = f"{find['value']:g}" if isinstance(find["value"], float) else find["value"]
         when = "now" if find["live"] else "at some earlier time"
-        say("# no value yet" if value is None else f"# {value} {when}", output.DIM)
+        say("# no value yet" if value is None else f"# {value} {when}", console.DIM)
         keys = (f"{key}={_typed(each)}" for key, each in find["keys"].items() if key != "unit")
-        say(f"# when a template asks: {' '.join(keys)}", output.DIM)
+        say(f"# when a template asks: {' '.join(keys)}", console.DIM)
         for line in find["toml"].split("\n"):
             say(line)
         say()
     for problem in scan["problems"]:
-        output.warn(problem)
+        console.warn(problem)
     if not scan["finds"]:
-        output.hint(
+        console.hint(
             "No device was found. A battery sensor can be silent for an hour: wake it, or try --for 5m."
         )
 
@@ -140,7 +136,7 @@ def add(
 ) -> None:
     """Record what you have measured by hand."""
     added = Client(context, acting).call("sensors.add", name=name, value=str(value), note=note)
-    output.show(added, as_json, lambda _: say(f"Recorded as event {added['seq']}."))
+    console.show(added, as_json, f"Recorded as event {added['seq']}.")
 
 
 @app.command(epilog=examples("sensors note 'Aphids on bed 2'"))
@@ -152,7 +148,7 @@ def note(
 ) -> None:
     """Record what you have seen, in words."""
     noted = Client(context, acting).call("sensors.note", text=text)
-    output.show(noted, as_json, lambda _: say(f"Recorded as event {noted['seq']}."))
+    console.show(noted, as_json, f"Recorded as event {noted['seq']}.")
 
 
 @app.command(epilog=examples("sensors export > readings.csv", "sensors export soil air --last 7d"))
@@ -177,17 +173,17 @@ def export(
             if (wanted and data["sensor"] not in wanted) or (since and time < since):
                 continue
             if as_json:
-                output.print_json({"time": event["time"], **data})
+                console.print_json({"time": event["time"], **data})
             else:
                 texts = (_inert(data.get(key, "")) for key in columns[3:])
                 writer.writerow((f"{time:%Y-%m-%dT%H:%M:%SZ}", data["sensor"], data["value"], *texts))
     if unknown := sorted(wanted - seen):
-        output.warn(
-            f"There are no readings of {output.listed(unknown)}. There are of {output.listed(sorted(seen))}."
+        console.warn(
+            f"There are no readings of {console.listed(unknown)}, only of {console.listed(sorted(seen))}."
         )
 
 
 def _inert(text: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
-    text = output.clean(text)
+    text = console.clean(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -7,10 +7,9 @@ from typing import Annotated
 
 import typer
 
-from holon_node.cli import output, systemd
+from holon_node.cli import console, systemd
 from holon_node.cli.client import Client
 from holon_node.cli.options import Json, examples
-from holon_node.cli.output import say
 from holon_node.core.errors import HolonError
 
 app = typer.Typer(help="Run the node at boot, under systemd.", no_args_is_help=True)
@@ -51,7 +50,7 @@ def install(
     )
     done = {"file": str(folder / systemd.UNIT), "unit": text}
     if only_print:
-        output.show(done, as_json, lambda _: sys.stdout.write(text))
+        console.show(done, as_json, lambda _: sys.stdout.write(text))
         return
     _check_systemd()
     if client.is_running() and not _succeeds("systemctl", "is-active", "--quiet", systemd.UNIT):
@@ -60,8 +59,8 @@ def install(
     _as_root("systemctl", "daemon-reload")
     _as_root("systemctl", "enable", "--quiet", systemd.UNIT)
     _as_root("systemctl", "restart", systemd.UNIT)
-    output.show(done, as_json, lambda _: say("The node is running, and starts at each boot."))
-    output.hint("Its log: journalctl -u holon-node -f")
+    console.show(done, as_json, "The node is running, and starts at each boot.")
+    console.hint("Its log: journalctl -u holon-node -f")
 
 
 @app.command(epilog=examples("service remove"))
@@ -73,9 +72,7 @@ def remove(folder: Folder = _UNITS, as_json: Json = False) -> None:
     _as_root("systemctl", "disable", "--quiet", "--now", systemd.UNIT)
     _as_root("rm", "--", str(file))
     _as_root("systemctl", "daemon-reload")
-    output.show(
-        {"file": str(file)}, as_json, lambda _: say("The node is stopped, and no longer starts at boot.")
-    )
+    console.show({"file": str(file)}, as_json, "The node is stopped, and no longer starts at boot.")
 
 
 def _check_systemd() -> None:

@@ -4,11 +4,24 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output, wording
+from holon_node.cli import console, wording
 from holon_node.cli.attachments import Files, upload
 from holon_node.cli.client import Client
-from holon_node.cli.options import As, Cause, Data, Json, Key, Peer, TaskId, duration, examples, read_json
-from holon_node.cli.output import brief, say
+from holon_node.cli.console import brief, say
+from holon_node.cli.options import (
+    As,
+    Cause,
+    Data,
+    Json,
+    Key,
+    Peer,
+    Reason,
+    TaskId,
+    Text,
+    duration,
+    examples,
+    read_json,
+)
 
 app = typer.Typer(
     help="Offer, negotiate, do and rate work.",
@@ -23,8 +36,6 @@ app = typer.Typer(
     no_args_is_help=True,
 )
 
-Text = Annotated[str | None, typer.Argument(metavar="[TEXT]")]
-Remark = Annotated[str | None, typer.Option("--text", metavar="TEXT", help="Why.")]
 Goal = Annotated[str | None, typer.Option(metavar="TEXT", help="Another goal.")]
 Deadline = Annotated[str | None, duration("When the result is due, from now.")]
 Expires = Annotated[str | None, duration("How long the worker has to agree. By default 24h.")]
@@ -90,9 +101,9 @@ def offer(
         key=key,
         cause=cause,
     )
-    output.show(task, as_json, _say_state)
+    console.show(task, as_json, _say_state)
     if not as_json and not (trust := client.call("trust", peer=task["peer"], domain=domain))["eligible"]:
-        output.warn(f"{task['name']} scores only {trust['score']:.2f} there; `holon-node trust` says why.")
+        console.warn(f"{task['name']} scores only {trust['score']:.2f} there; `holon-node trust` says why.")
 
 
 @app.command(epilog=examples("task counter ID --deadline 1h --text 'The pump is busy until then'"))
@@ -104,7 +115,7 @@ def counter(
     given: Input = None,
     price: Price = None,
     stake: Stake = None,
-    text: Remark = None,
+    text: Reason = None,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
@@ -116,7 +127,7 @@ def counter(
         "price": price,
         "stake": stake,
     }
-    output.show(
+    console.show(
         Client(context, acting).call("task.counter", id=task, text=text, **terms), as_json, _say_state
     )
 
@@ -131,7 +142,7 @@ def revise(
     given: Input = None,
     price: Price = None,
     stake: Stake = None,
-    text: Remark = None,
+    text: Reason = None,
     anyway: Anyway = False,
     acting: As = None,
     as_json: Json = False,
@@ -147,7 +158,7 @@ def revise(
     revised = Client(context, acting).call(
         "task.revise", id=task, expires=expires, text=text, anyway=anyway, **terms
     )
-    output.show(revised, as_json, _say_state)
+    console.show(revised, as_json, _say_state)
 
 
 def _add_plain(name: str, help: str, example: str) -> None:
@@ -155,7 +166,7 @@ def _add_plain(name: str, help: str, example: str) -> None:
     def plain(
         context: typer.Context, task: TaskId, text: Text = None, acting: As = None, as_json: Json = False
     ) -> None:
-        output.show(Client(context, acting).call(f"task.{name}", id=task, text=text), as_json, _say_state)
+        console.show(Client(context, acting).call(f"task.{name}", id=task, text=text), as_json, _say_state)
 
 
 def _add_remark(name: str, help: str, example: str) -> None:
@@ -175,7 +186,7 @@ def _add_remark(name: str, help: str, example: str) -> None:
         said = client.call(
             f"task.{name}", id=task, text=text, data=read_json(data, "--data"), files=upload(client, files)
         )
-        output.show(said, as_json, lambda _: say(f"Stored for {said['name']}, in task {said['id']}."))
+        console.show(said, as_json, f"Stored for {said['name']}, in task {said['id']}.")
 
 
 @app.command(epilog=examples("task accept ID"))
@@ -188,7 +199,7 @@ def accept(
     as_json: Json = False,
 ) -> None:
     """As the worker, agree to the latest offer."""
-    output.show(
+    console.show(
         Client(context, acting).call("task.accept", id=task, text=text, anyway=anyway), as_json, _say_state
     )
 
@@ -220,7 +231,7 @@ def complete(
     ending = {"result": text} if result is None else {"result": read_json(result, "--result"), "text": text}
     client = Client(context, acting)
     completed = client.call("task.complete", id=task, cause=cause, files=upload(client, files), **ending)
-    output.show(completed, as_json, _say_state)
+    console.show(completed, as_json, _say_state)
 
 
 @app.command(epilog=examples("task rate ID good", "task rate ID bad --why 'Only half arrived'"))
@@ -236,9 +247,7 @@ def rate(
     if verdict.lower() not in ("good", "bad"):
         raise typer.BadParameter("the verdict is good or bad")
     rated = Client(context, acting).call("task.rate", id=task, verdict=verdict, why=why)
-    output.show(
-        rated, as_json, lambda _: say(f"Rated {rated['name']} {verdict.lower()} for task {rated['id']}.")
-    )
+    console.show(rated, as_json, f"Rated {rated['name']} {verdict.lower()} for task {rated['id']}.")
 
 
 @app.command(epilog=examples("task show ID"))
@@ -248,7 +257,7 @@ def show(context: typer.Context, task: TaskId, acting: As = None, as_json: Json 
     shown = client.call("task.show", id=task)
     events = (event for page in client.pages("events", task=shown["id"]) for event in page["events"])
     shown["thread"] = [event for event in events if event["seq"] <= shown["last_event"]]
-    output.show(shown, as_json, wording.say_task)
+    console.show(shown, as_json, wording.say_task)
 
 
 @app.command("list", epilog=examples("task list --open", "task list --peer tank --state failed"))
@@ -263,11 +272,11 @@ def list_tasks(
 ) -> None:
     """List tasks, oldest first."""
     pages = Client(context, acting).pages("task.list", open=only_open, state=state, peer=peer, domain=domain)
-    output.show([task for page in pages for task in page["tasks"]], as_json, _say_tasks)
+    console.show([task for page in pages for task in page["tasks"]], as_json, _say_tasks)
 
 
 def _say_tasks(tasks: Any) -> None:
-    output.table(
+    console.table(
         ("ID", "STATE", "WITH", "DOMAIN", "GOAL"),
         (
             (
@@ -293,7 +302,28 @@ def wait(
 ) -> None:
     """Wait until a task ends. Exits 0 only if it completed."""
     ended = Client(context, acting).call("task.wait", id=task, timeout=timeout)
-    output.show(ended, as_json, wording.say_task)
+    console.show(ended, as_json, wording.say_task)
     if ended["result_error"]:
-        output.warn(f"The result does not fit the schema: {ended['result_error']}")
+        console.warn(f"The result does not fit the schema: {ended['result_error']}")
     raise typer.Exit(0 if ended["state"] == "completed" else 1)
+
+
+@app.command(epilog=examples("task holders ID"))
+def holders(context: typer.Context, task: TaskId, acting: As = None, as_json: Json = False) -> None:
+    """Print who holds a task and each of its parts now, down through teams and children."""
+    console.show(Client(context, acting).call("task.holders", id=task), as_json, say_holders)
+
+
+def say_holders(found: Any) -> None:
+    rows = (
+        (
+            "  " * each["level"] + (each["name"] or "(nobody)"),
+            each["role"],
+            each["state"],
+            console.short(each["task"] or ""),
+            brief(each["goal"], 40),
+            brief(each["note"]),
+        )
+        for each in found
+    )
+    console.table(("HOLDER", "ROLE", "STATE", "TASK", "PART", "NOTE"), rows, "")

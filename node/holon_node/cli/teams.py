@@ -1,13 +1,13 @@
-"""The `team` commands, and `task holders`."""
+"""The `team` commands."""
 
 from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output, tasks
+from holon_node.cli import console, tasks
 from holon_node.cli.client import Client
-from holon_node.cli.options import As, Json, Peer, TaskId, duration, examples
-from holon_node.cli.output import brief, say
+from holon_node.cli.console import say
+from holon_node.cli.options import As, Json, Peer, Reason, duration, examples
 from holon_node.cli.templates import Answers, From, template_of
 from holon_node.core.errors import HolonError
 
@@ -23,7 +23,6 @@ app = typer.Typer(
 )
 
 Team = Annotated[str, typer.Argument(metavar="TEAM", help="Its name or its id.")]
-Why = Annotated[str | None, typer.Option("--text", metavar="TEXT", help="Why.")]
 Wait = Annotated[str, duration("How long to wait for the answers. The founder goes on after that.")]
 
 
@@ -67,7 +66,7 @@ def new(
     )
     _settled(client, team, wait, as_json)
     if not recruit and not as_json:
-        output.hint(f"Next: holon-node team add {team['name']} PEER --role ROLE")
+        console.hint(f"Next: holon-node team add {team['name']} PEER --role ROLE")
 
 
 def _settled(client: Client, team: Any, wait: str, as_json: bool) -> None:
@@ -79,7 +78,7 @@ def _settled(client: Client, team: Any, wait: str, as_json: bool) -> None:
         team = client.call("team.show", team=team["name"])
     if team["text"]:
         raise HolonError("refused", team["text"], "`holon-node peers` and `find --domain` show who there is.")
-    output.show(team, as_json, _say_team)
+    console.show(team, as_json, _say_team)
 
 
 @app.command(
@@ -115,12 +114,12 @@ def remove(
     team: Team,
     peer: Peer,
     role: Annotated[str | None, typer.Option(help="Only from this role.")] = None,
-    text: Why = None,
+    text: Reason = None,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
     """Take a member out. Its parts go to the others."""
-    output.show(
+    console.show(
         Client(context, acting).call("team.remove", team=team, peer=peer, role=role, text=text),
         as_json,
         _say_team,
@@ -132,13 +131,13 @@ def show(context: typer.Context, team: Team, acting: As = None, as_json: Json = 
     """Print a team's members, and who holds which part of each of its open tasks."""
     found = Client(context, acting).call("team.show", team=team)
     held = [Client(context, found["id"]).call("task.holders", id=each) for each in found["tasks"]]
-    output.show({**found, "holders": held}, as_json, _say_team)
+    console.show({**found, "holders": held}, as_json, _say_team)
 
 
 def _say_team(team: Any) -> None:
-    say(f"The team {team['name']} is {team['state']}.", output.BOLD)
-    domains = output.listed(team["domains"], "")
-    output.fields(
+    say(f"The team {team['name']} is {team['state']}.", console.BOLD)
+    domains = console.listed(team["domains"], "")
+    console.fields(
         [("id", team["id"]), ("purpose", team["purpose"]), ("domains", domains), ("note", team["text"])]
     )
     rows = [
@@ -154,14 +153,14 @@ def _say_team(team: Any) -> None:
         for e in team["members"]
     ]
     for each in team["vacancies"]:
-        state = f"{each['state']} (task {output.short(each['task'])})" if each["task"] else each["state"]
+        state = f"{each['state']} (task {console.short(each['task'])})" if each["task"] else each["state"]
         rows.append((each["role"], each["name"] or "", "", state, "", "", ""))
     if rows:
         say()
-        output.table(("ROLE", "MEMBER", "KIND", "STATE", "PARTS", "TRUST", "PRICE"), rows, "")
+        console.table(("ROLE", "MEMBER", "KIND", "STATE", "PARTS", "TRUST", "PRICE"), rows, "")
     for each in team.get("holders", ()):
         say()
-        _say_holders(each)
+        tasks.say_holders(each)
 
 
 @app.command("list", epilog=examples("team list"))
@@ -170,39 +169,18 @@ def list_teams(context: typer.Context, acting: As = None, as_json: Json = False)
 
     def in_words(teams: Any) -> None:
         rows = [
-            (e["name"], "founder", e["state"], output.listed((m["name"] for m in e["members"]), ""))
+            (e["name"], "founder", e["state"], console.listed((m["name"] for m in e["members"]), ""))
             for e in teams["founded"]
         ]
         rows += [(e["name"], e["role"], f"founded by {e['founder']}", "") for e in teams["member_of"]]
-        output.table(("TEAM", "OUR ROLE", "STATE", "MEMBERS"), rows, "No teams.")
+        console.table(("TEAM", "OUR ROLE", "STATE", "MEMBERS"), rows, "No teams.")
 
-    output.show(Client(context, acting).call("team.list"), as_json, in_words)
+    console.show(Client(context, acting).call("team.list"), as_json, in_words)
 
 
 @app.command(epilog=examples("team dissolve desk"))
 def dissolve(
-    context: typer.Context, team: Team, text: Why = None, acting: As = None, as_json: Json = False
+    context: typer.Context, team: Team, text: Reason = None, acting: As = None, as_json: Json = False
 ) -> None:
     """End a team. Its open tasks fail, and its members are released."""
-    output.show(Client(context, acting).call("team.dissolve", team=team, text=text), as_json, _say_team)
-
-
-@tasks.app.command(epilog=examples("task holders ID"))
-def holders(context: typer.Context, task: TaskId, acting: As = None, as_json: Json = False) -> None:
-    """Print who holds a task and each of its parts now, down through teams and children."""
-    output.show(Client(context, acting).call("task.holders", id=task), as_json, _say_holders)
-
-
-def _say_holders(found: Any) -> None:
-    rows = (
-        (
-            "  " * each["level"] + (each["name"] or "(nobody)"),
-            each["role"],
-            each["state"],
-            output.short(each["task"] or ""),
-            brief(each["goal"], 40),
-            brief(each["note"]),
-        )
-        for each in found
-    )
-    output.table(("HOLDER", "ROLE", "STATE", "TASK", "PART", "NOTE"), rows, "")
+    console.show(Client(context, acting).call("team.dissolve", team=team, text=text), as_json, _say_team)

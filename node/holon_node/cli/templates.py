@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.console import say
 from holon_node.cli.options import As, Json, examples
-from holon_node.cli.output import say
 from holon_node.core import template_files
 from holon_node.core.config_text import config_file
 from holon_node.core.errors import HolonError, quoted
@@ -52,7 +52,7 @@ def list_templates(as_json: Json = False) -> None:
 
     found = shipped_templates()
     rows = ((each["name"], each["summary"]) for each in found)
-    output.show(found, as_json, lambda _: output.table(("TEMPLATE", "FOR"), rows, "There are none."))
+    console.show(found, as_json, lambda _: console.table(("TEMPLATE", "FOR"), rows, "There are none."))
 
 
 @app.command(epilog=examples("template show irrigation", "template show ./my-template"))
@@ -60,7 +60,7 @@ def show(template: Annotated[str, typer.Argument(metavar="TEMPLATE|DIR")], as_js
     """Show what a template asks."""
     from holon_node.api.offline import TemplateForm
 
-    output.show(TemplateForm(**_source(template)).described, as_json, _say_questions)
+    console.show(TemplateForm(**_source(template)).described, as_json, _say_questions)
 
 
 def _say_questions(described: Any) -> None:
@@ -69,17 +69,17 @@ def _say_questions(described: Any) -> None:
         (key, _default(each) or ("" if each["optional"] or each["when"] else "(needed)"), _prompt(each))
         for key, each in described["questions"].items()
     )
-    output.table(("KEY", "DEFAULT", "QUESTION"), rows, "It asks nothing.")
+    console.table(("KEY", "DEFAULT", "QUESTION"), rows, "It asks nothing.")
 
 
 def _default(question: Any) -> str:
     if isinstance(default := question["default"], bool):
         return "yes" if default else "no"
-    return "" if default is None else output.as_text(default)
+    return "" if default is None else console.as_text(default)
 
 
 def _prompt(question: Any) -> str:
-    choices = "" if question["type"] == "keys" else output.listed(question["choices"], "")
+    choices = "" if question["type"] == "keys" else console.listed(question["choices"], "")
     like = f"like {question['example']}" if question["example"] else choices
     return f"{question['ask']} ({like})" if like else str(question["ask"])
 
@@ -95,12 +95,12 @@ def export(
     exported = Client(context, acting).call("template.export")
     template_files.write_folder(folder, exported["files"])
     done = {"folder": str(folder), "files": sorted(exported["files"]), "withheld": exported["withheld"]}
-    output.show(done, as_json, lambda _: output.fields([(key, _joined(done[key])) for key in done], ""))
-    output.hint("Comments, host names and code are as you wrote them, so read it before you share it.")
+    console.show(done, as_json, lambda _: console.fields([(key, _joined(done[key])) for key in done], ""))
+    console.hint("Comments, host names and code are as you wrote them, so read it before you share it.")
 
 
 def _joined(value: str | list[str]) -> str:
-    return value if isinstance(value, str) else output.listed(value, "")
+    return value if isinstance(value, str) else console.listed(value, "")
 
 
 def create(
@@ -119,7 +119,7 @@ def create(
     if _say_plan(name, plan) and asking and not typer.confirm("Create it?", True, err=True):
         raise HolonError("refused", "Nothing was made.")
     if plan["plugins"] and not client.is_running():
-        output.hint("The first plugin on a machine compiles the sandbox, which can take a minute or two.")
+        console.hint("The first plugin on a machine compiles the sandbox, which can take a minute or two.")
     with progress_shown(context):
         return client.call("template.new", name=name, answers=answers, human=human, **source)
 
@@ -146,14 +146,14 @@ def _interview(form: "TemplateForm", given: dict[str, Any]) -> dict[str, Any]:
                     form.read(key, answer := _ask(question, earlier.get(key)))
                     answers[key] = answer
                 except HolonError as error:
-                    output.complain(error)
+                    console.complain(error)
         try:
             form.plan(answers)
             return answers
         except HolonError as error:
             if answers == given:
                 raise
-            output.complain(error)
+            console.complain(error)
             if not typer.confirm("Go through your answers again?", True, err=True):
                 raise HolonError("refused", "Nothing was made.") from None
             earlier = answers
@@ -171,9 +171,9 @@ def _ask(question: Any, earlier: Any) -> Any:
     shown = _default({"default": usual}) or ("none" if question["optional"] else "")
     if question["type"] == "secret":
         told = "as before" if usual else f"{shown}; typing is hidden".lstrip("; ")
-        typed = output.ask_hidden(output.clean(f"{_prompt(question)} [{told}]: "))
+        typed = console.ask_hidden(console.clean(f"{_prompt(question)} [{told}]: "))
     else:
-        prompt = output.clean(_prompt(question) + (f" [{shown}]" if shown else ""))
+        prompt = console.clean(_prompt(question) + (f" [{shown}]" if shown else ""))
         typed = typer.prompt(prompt, default="", show_default=False, err=True).strip()
     return typed or ("" if usual is None else usual)
 
@@ -181,11 +181,11 @@ def _ask(question: Any, earlier: Any) -> Any:
 def _say_plan(name: str, plan: Any) -> bool:
     """Whether it asks for anything."""
     rows = [
-        (f"{holder.replace(':', ' ')} may", output.listed(each["grant"] for each in grants))
+        (f"{holder.replace(':', ' ')} may", console.listed(each["grant"] for each in grants))
         for holder, grants in groupby(plan["grants"], lambda each: each["holder"])
     ]
     rows += [
-        (f"a partner in {domain} may", output.listed(each["allow"]))
+        (f"a partner in {domain} may", console.listed(each["allow"]))
         for domain, each in plan["partners"].items()
         if each["allow"]
     ]

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.console import local_time, say
 from holon_node.cli.options import Json, duration, examples
-from holon_node.cli.output import local_time, say
 
 app = typer.Typer()
 
@@ -46,25 +46,25 @@ def link(
     """Print a one-time login link to the dashboard, and its QR code."""
     if context.invoked_subcommand is None:
         made = Client(context).call("web.link", person=person, role=role, lan=lan, url=url, expires=expires)
-        output.show(made, as_json, _say_link)
+        console.show(made, as_json, _say_link)
 
 
 def _say_link(made: Any) -> None:
     for line in qr_lines(made["url"]):
         say(line, _WHITE_ON_BLACK)
-    say(made["url"], output.BOLD)
+    say(made["url"], console.BOLD)
     for other in made["also"]:
         say(f"or {other}")
     until = local_time(made["expires"])
-    output.hint(
+    console.hint(
         f"It logs one browser in as {made['person']}, with the role {made['role']}. Use it by {until}."
     )
     if made["is_new_person"]:
-        output.hint(f"{made['person']} is a new holon. On a node with several, commands take --as HOLON.")
+        console.hint(f"{made['person']} is a new holon. On a node with several, commands take --as HOLON.")
     if made["url"].startswith("http://127."):
-        output.hint("Only this machine can open it. For a phone, run `holon-node web --lan`.")
+        console.hint("Only this machine can open it. For a phone, run `holon-node web --lan`.")
     elif made["url"].startswith("http:"):
-        output.warn("This is plain HTTP: whoever can read this network's traffic can take the login.")
+        console.warn("This is plain HTTP: whoever can read this network's traffic can take the login.")
 
 
 def qr_lines(text: str) -> Iterator[str]:
@@ -81,7 +81,7 @@ def _say_logins(logins: Any) -> None:
         until = local_time(login["link_expires"])
         return f"an unused link, until {until}" if until else login["device"] or "a browser"
 
-    output.table(
+    console.table(
         ("LOGIN", "PERSON", "ROLE", "MADE", "ON"),
         (
             (each["id"], each["person"], each["role"], local_time(each["made"]), state(each))
@@ -94,7 +94,7 @@ def _say_logins(logins: Any) -> None:
 @app.command(epilog=examples("web logins"))
 def logins(context: typer.Context, as_json: Json = False) -> None:
     """List the logins, and the links that are not used yet."""
-    output.show(Client(context).call("web.logins"), as_json, _say_logins)
+    console.show(Client(context).call("web.logins"), as_json, _say_logins)
 
 
 @app.command(epilog=examples("web revoke 3fa9c210", "web revoke ben"))
@@ -105,4 +105,4 @@ def revoke(
 ) -> None:
     """End a login. Its open pages stop at once."""
     ended = Client(context).call("web.revoke", login=login)
-    output.show(ended, as_json, lambda _: say(f"Revoked {output.listed(each['id'] for each in ended)}."))
+    console.show(ended, as_json, f"Revoked {console.listed(each['id'] for each in ended)}.")

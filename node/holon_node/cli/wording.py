@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from holon_node.cli import output
-from holon_node.cli.output import as_text, brief, local_time, say
+from holon_node.cli import console
+from holon_node.cli.console import as_text, brief, local_time, say
 
 _OMITTED = ("peer", "name", "side", "by", "charter")
 _LEADING = ("goal", "verdict", "result", "text")
@@ -19,8 +19,8 @@ def other_side(task: Any) -> str:
 
 
 def say_task(task: Any) -> None:
-    say(f"Task {task['id']}, {other_side(task)}, is {task_state(task)}.", output.BOLD)
-    output.fields(
+    say(f"Task {task['id']}, {other_side(task)}, is {task_state(task)}.", console.BOLD)
+    console.fields(
         [
             ("domain", task["domain"]),
             *_terms(task),
@@ -37,11 +37,11 @@ def say_task(task: Any) -> None:
                 (f"{each['by']}'s verdict", f"{each['verdict']} {each['why']}".strip())
                 for each in task["verdicts"]
             ),
-            ("you can", output.listed(task["can"], "")),
+            ("you can", console.listed(task["can"], "")),
         ]
     )
     if task["pruned"]:
-        say("Its input and its older events were pruned.", output.DIM)
+        say("Its input and its older events were pruned.", console.DIM)
     if "thread" in task:
         say()
         for event in task["thread"]:
@@ -50,7 +50,7 @@ def say_task(task: Any) -> None:
 
 def files(attached: Any) -> str:
     return ", ".join(
-        f"{each['name']} ({output.size(each['size'])}, {each['hash'][:12]})" for each in attached
+        f"{each['name']} ({console.size(each['size'])}, {each['hash'][:12]})" for each in attached
     )
 
 
@@ -88,7 +88,7 @@ def say_event(event: Any, length: int = 200) -> None:
     elif event["type"].startswith("run.") and "text" in data and event["type"] != "run.answered":
         data = {key: data[key] for key in ("text", "track") if key in data}  # the text names the rest
     elif event["type"] == "config.changed":
-        data = {"keys": output.listed(change["key"] for change in data["changes"])}
+        data = {"keys": console.listed(change["key"] for change in data["changes"])}
     parts += [brief(data[key], length) for key in _LEADING if data.get(key) not in (None, "")]
     parts += [
         f"{key}={local_time(value) if key == 'deadline' and event['task'] else brief(as_text(value), length)}"

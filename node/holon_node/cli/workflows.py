@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import output
+from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.console import local_time, say
 from holon_node.cli.options import As, Group, Json, examples, inherited
-from holon_node.cli.output import local_time, say
 
 app = typer.Typer()
 groups = typer.Typer(epilog=examples("groups", "groups pause water", "groups resume water"))
@@ -24,12 +24,12 @@ Remark = Annotated[str, typer.Argument(metavar="[TEXT]", help="The run can read 
 def list_groups(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
     """List the groups, or pause or resume one."""
     if context.invoked_subcommand is None:
-        output.show(Client(context, acting).call("group.list"), as_json, _say_groups)
+        console.show(Client(context, acting).call("group.list"), as_json, _say_groups)
 
 
 def _say_groups(found: Any) -> None:
     columns = ("name", "state", "backlog", "open_runs", "skipped")
-    output.table(
+    console.table(
         ("GROUP", "STATE", "BACKLOG", "OPEN RUNS", "SKIPPED", "NEXT TIME"),
         ((*(each[key] for key in columns), local_time(each["next_time"]) or "-") for each in found),
         "There are no groups. Add a [groups.NAME] table with `holon-node edit`.",
@@ -41,7 +41,7 @@ def pause(context: typer.Context, name: Group, acting: As = None, as_json: Json 
     """Start no more runs. Events wait, and runs that have begun go on."""
     acting, as_json = inherited(context, acting, as_json)
     group = Client(context, acting).call("group.pause", name=name)
-    output.show(group, as_json, lambda _: say(f"{name} is paused. Its events wait until you resume it."))
+    console.show(group, as_json, f"{name} is paused. Its events wait until you resume it.")
 
 
 @groups.command(epilog=examples("groups resume water", "groups resume water --skip"))
@@ -56,22 +56,22 @@ def resume(
     acting, as_json = inherited(context, acting, as_json)
     group = Client(context, acting).call("group.resume", name=name, skip=skip)
     text = f"{name} is resumed. Events that it will {'skip' if skip else 'take up'}: {group['backlog']}."
-    output.show(group, as_json, lambda _: say(text))
+    console.show(group, as_json, text)
 
 
 @approvals.callback(invoke_without_command=True)
 def list_approvals(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
     """List the questions that runs have put to you, or answer one."""
     if context.invoked_subcommand is None:
-        output.show(Client(context, acting).call("approval.list"), as_json, _say_questions)
+        console.show(Client(context, acting).call("approval.list"), as_json, _say_questions)
 
 
 def _say_questions(questions: Any) -> None:
     for each in questions:
-        say(f"{each['id']}, from {each['asker']} at {local_time(each['time'])}", output.BOLD)
-        output.fields([("asks", each["question"])])
+        say(f"{each['id']}, from {each['asker']} at {local_time(each['time'])}", console.BOLD)
+        console.fields([("asks", each["question"])])
     if questions:
-        output.hint("Answer with: holon-node approvals yes ID, or holon-node approvals no ID")
+        console.hint("Answer with: holon-node approvals yes ID, or holon-node approvals no ID")
     else:
         say("No question is waiting.")
 
@@ -80,7 +80,7 @@ def _answer(context: typer.Context, acting: str | None, as_json: bool, **argumen
     acting, as_json = inherited(context, acting, as_json)
     question = Client(context, acting).call("approval.answer", **arguments)
     word = "Approved" if arguments["approved"] else "Declined"
-    output.show(question, as_json, lambda _: say(f"{word}: {output.brief(question['question'], 200)}"))
+    console.show(question, as_json, f"{word}: {console.brief(question['question'], 200)}")
 
 
 @approvals.command(epilog=examples("approvals yes 57.ask"))
@@ -116,7 +116,7 @@ def schedule(
     from holon_node.api.offline import preview_schedule
 
     times = preview_schedule(cron, timezone, start or datetime.now(UTC).isoformat(), count)
-    output.show(times, as_json, _say_times)
+    console.show(times, as_json, _say_times)
 
 
 def _say_times(times: Any) -> None:
