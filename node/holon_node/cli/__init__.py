@@ -1,4 +1,20 @@
-"""The command line. It talks to the node's socket, and imports the node only to run it or to work offline."""
+"""The `holon-node` command.
+
+Each module holds one family of commands, such as `tasks` for `holon-node task ...`, and `app` gathers them.
+A command turns its arguments into the call of an operation (`client`), and prints the result either as JSON
+or for a person (`console`). The rules belong to the operation, so the CLI, the Python API and HTTP agree.
+Commands are written by hand and not generated, because good flags and sentences differ for each. `options`
+has the parameters that they share.
+
+Most commands only send one request to the running node's socket, so their time is nearly all start-up. That
+is why `app` builds only the command that was named, and why trio, pydantic and the node itself are imported
+inside the few functions that need them: to run the node (`foreground`), or to work on a stopped node's home.
+A test holds this.
+
+Much of what is printed was written by peers. All of it passes through `console`, which escapes whatever a
+terminal would obey. Results go to stdout, and hints, warnings and errors to stderr. The exit status is 1 for
+a failure, and 2 for a mistake in the command line.
+"""
 
 import atexit
 import gc

@@ -24,13 +24,13 @@ app = typer.Typer()
 def ask(
     context: typer.Context,
     peer: Peer,
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="- reads it from stdin.")],
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The question, or - for stdin.")],
     new: Annotated[bool, typer.Option("--new", help="Begin a new conversation.")] = False,
     timeout: Annotated[str, duration("How long to wait for the answer.")] = "5m",
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Ask a holon something, and print its answer. With no --as, you ask one on this node as its owner."""
+    """Ask a holon a question, and print its answer. Without --as, you ask a local holon as its owner."""
     if text == "-":
         text = sys.stdin.buffer.read(1 << 20).decode("utf-8-sig", errors="replace")
     here = [] if acting else Client(context).call("status")["holons"]
@@ -60,7 +60,7 @@ def _say_lines(answer: Any) -> None:
 def notes(
     context: typer.Context,
     add: Annotated[str | None, typer.Option(metavar="TEXT", help="Save a note.")] = None,
-    remove: Annotated[int | None, typer.Option(metavar="ID", help="Remove one.")] = None,
+    remove: Annotated[int | None, typer.Option(metavar="ID", help="Remove a note.")] = None,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
@@ -85,7 +85,7 @@ def spending(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Show what models have cost, against the budget, and what each useful outcome cost."""
+    """Show spending on language models: against the budget, by model, and per useful outcome."""
     console.show(
         Client(context, acting).call("spending", days=days), as_json, lambda it: _say_spending(it, days)
     )

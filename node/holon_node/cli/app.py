@@ -1,4 +1,4 @@
-"""Gathers the commands."""
+"""The root command, which gathers each module's commands under the headings of `--help`."""
 
 from copy import copy
 from pathlib import Path
@@ -69,7 +69,7 @@ def _choose_home(
     home: Annotated[
         Path | None,
         typer.Option(
-            metavar="DIR", help="The node's folder. Else HOLON_HOME, else the platform's data directory."
+            metavar="DIR", help="The node's folder. By default HOLON_HOME, or the user's data directory."
         ),
     ] = None,
     version: Annotated[

@@ -19,33 +19,35 @@ from holon_node.core.errors import HolonError, quoted
 _PART_BYTES = 4 * 1024 * 1024
 
 app = typer.Typer(
-    help="Save and look after the files that came or went with messages and tasks.",
+    help="List, save and remove the files attached to messages and tasks.",
     epilog=examples("send anna 'The draft' --file draft.md", "attachment list", "attachment save draft.md"),
     no_args_is_help=True,
 )
 
 Files = Annotated[
-    list[Path] | None, typer.Option("--file", metavar="PATH", help="A file to send with it. Repeat for more.")
+    list[Path] | None, typer.Option("--file", metavar="PATH", help="A file to attach. Repeat for more.")
 ]
-File = Annotated[str, typer.Argument(metavar="FILE", help="Its name, its hash, or the start of that.")]
+File = Annotated[str, typer.Argument(metavar="FILE", help="Its name, its hash, or a prefix of its hash.")]
 
 
 def upload(client: Client, paths: list[Path] | None) -> list[Any] | None:
-    """Hands each file to the node. One that it has in part is taken up where it broke off."""
+    """Uploads each file to the node. An interrupted upload is resumed."""
     return [_upload(client, path.expanduser()) for path in paths] if paths else None
 
 
 def _upload(client: Client, path: Path) -> dict[str, Any]:
     try:
         if not stat.S_ISREG(path.stat().st_mode):
-            raise HolonError("invalid", f"{quoted(str(path))} is not a plain file.", "Pack a folder first.")
+            raise HolonError("invalid", f"{quoted(str(path))} is not a plain file.", "Zip a folder first.")
         with path.open("rb") as opened:
             digest = hashlib.file_digest(opened, "sha256").hexdigest()
             file: dict[str, Any] = {"name": path.name, "size": opened.tell(), "hash": digest}
             offset = client.call("attachment.upload", file=file)
             while offset < file["size"]:
                 if not (part := os.pread(opened.fileno(), min(_PART_BYTES, file["size"] - offset), offset)):
-                    raise HolonError("refused", f"{quoted(str(path))} changed meanwhile.", "Try again.")
+                    raise HolonError(
+                        "refused", f"{quoted(str(path))} changed while it was read.", "Try again."
+                    )
                 offset = client.call(
                     "attachment.upload", file=file, offset=offset, base64=b64encode(part).decode()
                 )
@@ -85,17 +87,17 @@ def save(
     context: typer.Context,
     file: File,
     to: Annotated[Path, typer.Option(metavar="PATH", help="A file, a folder, or - for stdout.")] = Path(),
-    force: Annotated[bool, typer.Option("--force", help="Replace a file that is there.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Overwrite an existing file.")] = False,
     timeout: Annotated[str | None, duration("How long to wait for a file that is on its way.")] = None,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Write a file out. It waits for one that is still on its way."""
+    """Save an attached file to disk. If it is still being transferred, wait for it."""
     client = Client(context, acting)
     found = client.call("attachment.wait", file=file, timeout=timeout)
     if str(to) == "-":
         if as_json or sys.stdout.isatty():
-            raise typer.BadParameter("a file can hold anything, so --to - is for a pipe, without --json")
+            raise typer.BadParameter("--to - writes raw bytes, so it needs a pipe and no --json")
         sys.stdout.buffer.writelines(_parts(client, found))
         return
     path = to.expanduser() / found["name"] if to.expanduser().is_dir() else to.expanduser()
@@ -127,13 +129,13 @@ def _parts(client: Client, file: Any) -> Iterator[bytes]:
 
 @app.command(epilog=examples("attachment fetch draft.md"))
 def fetch(context: typer.Context, file: File, acting: As = None, as_json: Json = False) -> None:
-    """Ask its sender again for a file that is missing."""
+    """Ask the sender of a missing file to send it again."""
     found = Client(context, acting).call("attachment.fetch", file=file)
     console.show(found, as_json, f"{found['name']} is {_state(found)}.")
 
 
 @app.command(epilog=examples("attachment remove draft.md"))
 def remove(context: typer.Context, file: File, acting: As = None, as_json: Json = False) -> None:
-    """Delete a file's content here."""
+    """Delete an attached file's content from this node."""
     found = Client(context, acting).call("attachment.remove", file=file)
     console.show(found, as_json, f"Removed {found['name']}.")

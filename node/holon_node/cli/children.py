@@ -17,7 +17,7 @@ from holon_node.core.errors import HolonError
 _MOST = 1_000_000
 
 app = typer.Typer(
-    help="Give part of a job to a supervised holon, with some of this one's grants.",
+    help="Delegate work to a child: a new, supervised holon with some of this one's grants.",
     epilog=examples(
         "child spawn 'Review src/' --from code-reviewer --mode shared_read_only",
         "child wait",
@@ -27,8 +27,8 @@ app = typer.Typer(
 )
 
 Id = Annotated[str, typer.Argument(metavar="CHILD", help="Its name, its id or its task.")]
-Characters = Annotated[int, typer.Option(min=1, max=_MOST, metavar="N", help="The most to print.")]
-Offset = Annotated[int, typer.Option(min=0, metavar="N", help="Where in a long text to begin.")]
+Characters = Annotated[int, typer.Option(min=1, max=_MOST, metavar="N", help="Print at most this many.")]
+Offset = Annotated[int, typer.Option(min=0, metavar="N", help="The character at which to start.")]
 
 
 def _many(metavar: str, help: str) -> Any:
@@ -48,32 +48,39 @@ def spawn(
     objective: Annotated[str | None, typer.Argument(metavar="[OBJECTIVE]")] = None,
     template: From = None,
     answers: Answers = None,
-    code: Annotated[Path | None, typer.Option(metavar="FILE", help="Python, in place of a template.")] = None,
-    named: Annotated[bool, typer.Option("--named", help="It owns itself, and is not supervised.")] = False,
-    name: Annotated[str | None, typer.Option(help="Its name.")] = None,
-    background: Annotated[str | None, typer.Option("--context", help="What it should know.")] = None,
+    code: Annotated[Path | None, typer.Option(metavar="FILE", help="Python to run, not a template.")] = None,
+    named: Annotated[bool, typer.Option("--named", help="Make it independent, not supervised.")] = False,
+    name: Annotated[str | None, typer.Option(help="The child's name.")] = None,
+    background: Annotated[
+        str | None, typer.Option("--context", help="Background that it should know.")
+    ] = None,
     files: Files = None,
-    allow: Annotated[list[str] | None, _many("GRANT", "A grant, in place of its template's.")] = None,
+    allow: Annotated[list[str] | None, _many("GRANT", "A grant, replacing the template's.")] = None,
     forbid: Annotated[list[str] | None, _many("GRANT", "A grant that it does not get.")] = None,
     result_schema: Annotated[
         str | None, typer.Option(metavar="JSON", help="A JSON Schema, or @FILE.")
     ] = None,
-    evidence: Annotated[list[str] | None, _many("NAME", "A key or file that its result must have.")] = None,
-    stop_when: Annotated[str | None, typer.Option(metavar="TEXT", help="When it is to stop.")] = None,
-    check: Annotated[Path | None, typer.Option(metavar="FILE", help="Python that must give True.")] = None,
-    mode: Annotated[str | None, typer.Option(help="inherit, shared_read_only or worktree.")] = None,
-    owns: Annotated[list[str] | None, _many("PATH", "A path that it alone may change.")] = None,
-    turns: Annotated[int | None, typer.Option(min=1, metavar="N", help="Of a model, in all.")] = None,
-    tokens: Annotated[int | None, typer.Option(min=1, metavar="N", help="Of a model, in all.")] = None,
+    evidence: Annotated[list[str] | None, _many("NAME", "A key or file required in the result.")] = None,
+    stop_when: Annotated[str | None, typer.Option(metavar="TEXT", help="When to stop, in words.")] = None,
+    check: Annotated[Path | None, typer.Option(metavar="FILE", help="Python that checks the result.")] = None,
+    mode: Annotated[
+        str | None, typer.Option(help="Workspace: inherit, shared_read_only or worktree.")
+    ] = None,
+    owns: Annotated[list[str] | None, _many("PATH", "A path that only this child may change.")] = None,
+    turns: Annotated[int | None, typer.Option(min=1, metavar="N", help="Its budget of model turns.")] = None,
+    tokens: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Its budget of model tokens.")
+    ] = None,
     time: Annotated[str | None, duration("Its time limit.")] = None,
     idle: Annotated[str | None, duration("Stop it when it has done nothing for this long.")] = None,
     part_of: Annotated[
-        str | None, typer.Option(metavar="ID", help="The task of ours that it helps with.")
+        str | None,
+        typer.Option(metavar="ID", help="A task of this holon's that the child's work is part of."),
     ] = None,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Make a child, and set it to work."""
+    """Create a child, and start it on an objective."""
     client = Client(context, acting)
     child = client.call(
         "child.spawn",
@@ -118,7 +125,7 @@ def _say_state(child: Any) -> None:
 
 def _state(child: Any) -> str:
     words = {"completed": "has completed", "failed": "has failed", "timed_out": "has timed out"}
-    words |= {"no_evidence": "gave no evidence", "stopped": "was stopped", "independent": "owns itself"}
+    words |= {"no_evidence": "gave no evidence", "stopped": "was stopped", "independent": "is independent"}
     said = f": {child['text'].rstrip('.')}." if child["text"] else "."
     return words.get(child["state"], f"is {child['state']}") + said
 
@@ -143,7 +150,7 @@ def _say_child(child: Any) -> None:
 
 @app.command(epilog=examples("child status reviewer"))
 def status(context: typer.Context, child: Id, acting: As = None, as_json: Json = False) -> None:
-    """Say how a child stands."""
+    """Show a child's state, grants and spending."""
     console.show(Client(context, acting).call("child.status", id=child), as_json, _say_child)
 
 
@@ -184,7 +191,7 @@ def show_output(
     child: Id,
     characters: Characters = 4000,
     offset: Offset = 0,
-    after: Annotated[int, typer.Option(min=0, metavar="SEQ", help="Only remarks after this event.")] = 0,
+    after: Annotated[int, typer.Option(min=0, metavar="SEQ", help="Only output after this event.")] = 0,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
@@ -211,7 +218,7 @@ def send_input(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Give a child more to go on, or answer its question."""
+    """Send a child more information, or answer its question."""
     if text is None and data is None and not files:
         raise typer.BadParameter("give TEXT, --data or --file")
     client = Client(context, acting)
@@ -241,7 +248,7 @@ def wait(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Wait for children, by default all that are at work. Exits 0 only if those that ended completed."""
+    """Wait for children, by default all that are working. Exits 0 only if each that ended has completed."""
 
     def in_words(found: Any) -> None:
         for each in found["ended"]:

@@ -1,4 +1,4 @@
-"""Calls an operation: on the running node, or where that is allowed, on a stopped node's home."""
+"""Calls an operation on the running node's socket, or, if it works offline, on a stopped node's home."""
 
 import http.client
 import json

@@ -1,4 +1,4 @@
-"""`code`, and the grants that plugins hold."""
+"""`code`, and `grants`, `grant` and `revoke`."""
 
 import json
 import shlex
@@ -16,10 +16,10 @@ from holon_node.cli.options import As, Json, Plugin, duration, examples
 
 app = typer.Typer()
 
-_STDIN_BYTES = 1024 * 1024  # more than the node takes, so that it is the node that names the limit
+_STDIN_BYTES = 1024 * 1024  # above the node's limit, so that the node's own error states that limit
 
 Grants = Annotated[list[str] | None, typer.Argument(metavar="[GRANT]...")]
-AllRequested = Annotated[bool, typer.Option("--requested", help="All that it has asked for.")]
+AllRequested = Annotated[bool, typer.Option("--requested", help="Every grant that the plugin has asked for.")]
 
 
 @app.command(
@@ -34,7 +34,7 @@ def code(
     context: typer.Context,
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="Python, or - for stdin.")],
     may: Annotated[
-        list[str] | None, typer.Option(metavar="GRANT", help="A further grant; repeatable.")
+        list[str] | None, typer.Option(metavar="GRANT", help="An extra grant. Repeat for more.")
     ] = None,
     only: Annotated[bool, typer.Option("--only", help="Give it no grants but those of --may.")] = False,
     cpu: Annotated[str | None, duration("Its CPU limit.")] = None,
@@ -80,7 +80,7 @@ def grants(
     as_json: Json = False,
 ) -> None:
     """List what each plugin has been granted, and what it has asked for."""
-    console.show(Client(context, acting).call("grants", plugin=plugin), as_json, _say_standings)
+    console.show(Client(context, acting).call("grants", plugin=plugin), as_json, _say_grants)
 
 
 @app.command(
@@ -122,17 +122,15 @@ def _change(
         raise typer.BadParameter("name a GRANT, or give --requested")
     asked = client.call("grants", plugin=plugin)[0]["requested"] if requested else []
     chosen = [*(grants or ()), *(each["grant"] for each in asked)]
-    console.show(
-        client.call(operation, plugin=plugin, grants=chosen), as_json, lambda it: _say_standings([it])
-    )
+    console.show(client.call(operation, plugin=plugin, grants=chosen), as_json, lambda it: _say_grants([it]))
 
 
-def _say_standings(standings: Any) -> None:
-    for each in standings:
+def _say_grants(plugins: Any) -> None:
+    for each in plugins:
         say(each["name"], console.BOLD)
         console.fields([("granted", "\n".join(each["granted"]) or "nothing")])
         say_requests(each["name"], each["requested"])
-    if not standings:
+    if not plugins:
         say("There are no plugins. `holon-node plugin new NAME` starts one.")
 
 

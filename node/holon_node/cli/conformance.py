@@ -21,13 +21,13 @@ _STYLES = {"pass": console.GREEN, "fail": console.RED, "not tested": console.DIM
 )
 def conform(
     ticket: Annotated[
-        list[str], typer.Argument(metavar="TICKET", help="An unused one, that allows message and task.")
+        list[str], typer.Argument(metavar="TICKET", help="An unused ticket that allows message,task.")
     ],
     cues: Annotated[
-        bool, typer.Option("--cues", help="Also test what the target must do: print each step, and wait.")
+        bool, typer.Option("--cues", help="Also test the target's own moves. You are prompted for each.")
     ] = False,
     only: Annotated[
-        list[str] | None, typer.Option(metavar="RULE", help="A label such as CHAN-FIT, or its first word.")
+        list[str] | None, typer.Option(metavar="RULE", help="A rule such as CHAN-FIT, or a family: CHAN.")
     ] = None,
     timeout: Annotated[str, duration("How long to wait for each answer.")] = "5s",
     as_json: Json = False,

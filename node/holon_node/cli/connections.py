@@ -14,16 +14,16 @@ from holon_node.cli.options import Allow, As, At, Json, Peer, Requester, duratio
 app = typer.Typer()
 
 Note = Annotated[str | None, typer.Option(metavar="TEXT", help="A few words for the other owner.")]
-Block = Annotated[bool, typer.Option("--block", help="It may not ask again.")]
+Block = Annotated[bool, typer.Option("--block", help="Also decline its future requests.")]
 
 
-def _say_standing(peer: Any) -> None:
+def _say_connection(peer: Any) -> None:
     name = peer["name"]
     if peer["state"] == "connected":
         say(f"Connected with {name}: {peer['id']}", console.GREEN)
         _say_permissions(peer)
     elif peer["by_mail"]:
-        say(f"{name} is away, so the request goes to its mailbox. `holon-node mailbox show` follows it.")
+        say(f"{name} is away, so the request goes to its mailbox. See `holon-node mailbox show`.")
     elif peer["state"] == "requested":
         say(f"Asked {name} to connect. Approval is pending: its owner must run `holon-node approve`.")
     else:
@@ -77,10 +77,10 @@ def join(
     text = sys.stdin.buffer.read(65536).decode(errors="replace") if ticket == ["-"] else " ".join(ticket)
     if text.strip().lower().startswith(parts.PREFIX):
         if allow or acting:
-            raise typer.BadParameter("a machine's ticket is for every part here, as their [partners] declare")
+            raise typer.BadParameter("a `parts` ticket connects the whole node: leave out --allow and --as")
         parts.connect(context, [text], as_json=as_json)
         return
-    console.show(Client(context, acting).call("join", ticket=text, allow=allow), as_json, _say_standing)
+    console.show(Client(context, acting).call("join", ticket=text, allow=allow), as_json, _say_connection)
 
 
 @app.command(epilog=examples("connect tank", "connect tank --at 192.168.1.20:7654"))
@@ -93,15 +93,15 @@ def connect(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Ask a holon to connect, or with --at say where a peer is now."""
+    """Ask a holon to connect. For an existing peer, --at updates its address."""
     asked = Client(context, acting).call("connect", peer=peer, at=at, allow=allow, note=note)
-    console.show(asked, as_json, _say_standing)
+    console.show(asked, as_json, _say_connection)
 
 
 @app.command(epilog=examples("find --domain water"))
 def find(
     context: typer.Context,
-    domain: Annotated[str | None, typer.Option(help="Only charters that name it.")] = None,
+    domain: Annotated[str | None, typer.Option(help="Only holons that work in this domain.")] = None,
     at: At = None,
     acting: As = None,
     as_json: Json = False,
@@ -139,7 +139,7 @@ def introduce(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Pass two peers each other's signed cards."""
+    """Introduce two peers to each other. Each then decides whether to connect."""
     done = Client(context, acting).call("introduce", first=first, second=second, note=note)
     console.show(done, as_json, f"Introduced {first} and {second}. Each now decides for itself.")
 
@@ -199,15 +199,15 @@ def _say_requests(requests: Any) -> None:
 def approve(
     context: typer.Context, peer: Requester, allow: Allow = None, acting: As = None, as_json: Json = False
 ) -> None:
-    """Accept a request, or take up an introduction."""
-    console.show(Client(context, acting).call("approve", peer=peer, allow=allow), as_json, _say_standing)
+    """Accept a connection request or an introduction."""
+    console.show(Client(context, acting).call("approve", peer=peer, allow=allow), as_json, _say_connection)
 
 
 @app.command(epilog=examples("decline tank", "decline spammer --block"))
 def decline(
     context: typer.Context, peer: Requester, block: Block = False, acting: As = None, as_json: Json = False
 ) -> None:
-    """Turn down a request or an introduction."""
+    """Decline a connection request or an introduction."""
     declined = Client(context, acting).call("decline", peer=peer, block=block)
     console.show(declined, as_json, f"{'Blocked' if block else 'Declined'} {declined['name']}.")
 
@@ -217,14 +217,17 @@ def allow(
     context: typer.Context,
     peer: Peer,
     permissions: Annotated[
-        list[str] | None, typer.Argument(metavar="[PERMISSIONS]", help="Replaces them.")
+        list[str] | None, typer.Argument(metavar="[PERMISSIONS]", help="The new, complete list.")
     ] = None,
-    add: Annotated[list[str] | None, typer.Option(metavar="PERMISSIONS", help="Keeps the others.")] = None,
-    remove: Annotated[list[str] | None, typer.Option(metavar="PERMISSIONS", help="Keeps the others.")] = None,
+    add: Annotated[list[str] | None, typer.Option(metavar="PERMISSIONS", help="Allow these too.")] = None,
+    remove: Annotated[list[str] | None, typer.Option(metavar="PERMISSIONS", help="Withdraw these.")] = None,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Show or set what a peer may do here: message, task, task:DOMAIN, introduce, evidence, observe, stop."""
+    """Show or set what a peer may do with this holon.
+
+    The permissions are message, task, task:DOMAIN, introduce, evidence, observe, stop and mailbox.
+    """
     changed = Client(context, acting).call(
         "allow", peer=peer, permissions=permissions or None, add=add, remove=remove
     )
@@ -236,15 +239,15 @@ def role(
     context: typer.Context,
     peer: Peer,
     purpose: Annotated[str | None, typer.Option(metavar="TEXT", help="What you rely on it for.")] = None,
-    domain: Annotated[list[str] | None, typer.Option(help="Repeat for several.")] = None,
+    domain: Annotated[list[str] | None, typer.Option(help="A kind of work. Repeat for more.")] = None,
     accountability: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="Repeat for several.")
+        list[str] | None, typer.Option(metavar="TEXT", help="A duty that you count on. Repeat for more.")
     ] = None,
     clear: Annotated[bool, typer.Option("--clear", help="Remove the role charter.")] = False,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Show or set what you expect of a peer, beside what it says of itself."""
+    """Show or set a peer's role charter: what you expect of it. Its own charter is shown too."""
     changed = Client(context, acting).call(
         "role", peer=peer, purpose=purpose, domains=domain, accountabilities=accountability, clear=clear
     )
@@ -274,7 +277,7 @@ def disconnect(
     context: typer.Context, peer: Peer, block: Block = False, acting: As = None, as_json: Json = False
 ) -> None:
     """End a connection, or withdraw a request. Open tasks can still be finished."""
-    console.show(Client(context, acting).call("disconnect", peer=peer, block=block), as_json, _say_standing)
+    console.show(Client(context, acting).call("disconnect", peer=peer, block=block), as_json, _say_connection)
 
 
 @app.command(epilog=examples("block spammer"))
@@ -286,4 +289,4 @@ def block(context: typer.Context, peer: Peer, acting: As = None, as_json: Json =
 @app.command(epilog=examples("unblock tank"))
 def unblock(context: typer.Context, peer: Peer, acting: As = None, as_json: Json = False) -> None:
     """Let a blocked holon ask to connect again."""
-    console.show(Client(context, acting).call("unblock", peer=peer), as_json, _say_standing)
+    console.show(Client(context, acting).call("unblock", peer=peer), as_json, _say_connection)

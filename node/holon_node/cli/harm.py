@@ -16,8 +16,8 @@ app = typer.Typer(
 )
 
 Seq = Annotated[int, typer.Argument(min=1, metavar="SEQ", help="An event's number.")]
-Why = Annotated[str | None, typer.Option(metavar="TEXT", help="Each holon upstream reads it.")]
-Keep = Annotated[bool, typer.Option("--keep-verdicts", help="Send the notices, and rate nothing bad.")]
+Why = Annotated[str | None, typer.Option(metavar="TEXT", help="A reason, sent to each holon notified.")]
+Keep = Annotated[bool, typer.Option("--keep-verdicts", help="Only notify: rate no task as bad.")]
 
 
 def _say_traced(traced: Any) -> None:
@@ -42,12 +42,12 @@ def _say_traced(traced: Any) -> None:
             )
             for each in traced["upstream"]
         ),
-        "No other holon lies upstream in what is kept."
+        "No other holon is among the causes that have not been pruned."
         if traced["pruned"]
-        else "No other holon lies upstream: the causes begin here.",
+        else "No other holon is among its causes.",
     )
     if traced["pruned"]:
-        console.warn("Some of the causes were pruned, so more holons may lie upstream.")
+        console.warn("Some of the causes were pruned, so more holons may have been involved.")
     if not traced["complete"]:
         console.warn("The trace stopped at its limit. To go further back, mark the earliest event above.")
 
@@ -67,7 +67,7 @@ def mark(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Mark an event as harmful: rate the work behind it bad, and notify each holon upstream."""
+    """Mark an event as harmful. The tasks that led to it are rated bad, and their holons notified."""
     console.show(
         Client(context, acting).call("harm.mark", seq=seq, why=why, keep_verdicts=keep), as_json, _say_traced
     )
@@ -103,13 +103,13 @@ def forward(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Pass a notice on to the holons upstream of this one, and rate their work bad."""
+    """Forward a notice to the holons whose work led to the event, and rate that work bad."""
     forwarded = Client(context, acting).call("harm.forward", seq=seq, why=why, keep_verdicts=keep)
     console.show(forwarded, as_json, _say_traced)
 
 
 @app.command(epilog=examples("harm dismiss 57"))
 def dismiss(context: typer.Context, seq: Seq, acting: As = None, as_json: Json = False) -> None:
-    """Keep a notice on record, and pass it to nobody."""
+    """Close a notice without forwarding it. It stays in the history."""
     notice = Client(context, acting).call("harm.dismiss", seq=seq)
     console.show(notice, as_json, f"The notice is {notice['state']}.")

@@ -20,8 +20,8 @@ def events(
     context: typer.Context,
     event_type: Annotated[str | None, typer.Option("--type", help="A type, or a prefix and *.")] = None,
     stream: Annotated[str | None, typer.Option(help="Only those in this stream.")] = None,
-    after: Annotated[int, typer.Option(min=0, metavar="SEQ", help="Only those after this one.")] = 0,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing new events.")] = False,
+    after: Annotated[int, typer.Option(min=0, metavar="SEQ", help="Only those after this event.")] = 0,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing new events.")] = False,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
@@ -57,12 +57,12 @@ def emit(
     context: typer.Context,
     event_type: Annotated[str, typer.Argument(metavar="TYPE")],
     data: Annotated[str | None, typer.Argument(metavar="[JSON]", help="An object, or @FILE.")] = None,
-    stream: Annotated[list[str] | None, typer.Option(help="Repeat for several.")] = None,
+    stream: Annotated[list[str] | None, typer.Option(help="A stream to put it in. Repeat for more.")] = None,
     cause: Cause = None,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Record an event as the owner."""
+    """Add an event of your own to the history. Groups can react to it."""
     given = read_json(data, "JSON")
     emitted = Client(context, acting).call("emit", type=event_type, data=given, streams=stream, cause=cause)
     console.show(emitted, as_json, f"Recorded as event {emitted['seq']}.")
@@ -75,7 +75,7 @@ def why(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Print what led to an event, what came of it, and why each group did or did not run for it."""
+    """Print what led to an event, what it led to, and why each group did or did not run for it."""
     client = Client(context, acting)
     console.show(client.call("story", seq=seq), as_json, lambda story: _say_story(client, story))
 
@@ -139,7 +139,7 @@ def verify(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Check the hash chain and signatures of each history, or of a transcript. Exits 1 at a break."""
+    """Check the hash chain and signatures of each history, or of a transcript. Exits 1 if one fails."""
     if file is None:
         verification = Client(context, acting).call("verify")
     elif acting is not None:

@@ -1,4 +1,4 @@
-"""Commands that create, configure and recover a holon."""
+"""Commands that create and configure a holon."""
 
 import os
 import sys
@@ -31,19 +31,19 @@ def new(
     context: typer.Context,
     name: Annotated[str, typer.Argument(metavar="NAME")],
     purpose: Annotated[str | None, typer.Option(metavar="TEXT", help="What it is for.")] = None,
-    domain: Annotated[list[str] | None, typer.Option(help="What it works in. Repeat for several.")] = None,
-    human: Annotated[bool, typer.Option("--human", help="It stands for a person.")] = False,
-    publish: Annotated[bool, typer.Option("--publish", help="Let `find` show its card to anyone.")] = False,
+    domain: Annotated[list[str] | None, typer.Option(help="A kind of work. Repeat for more.")] = None,
+    human: Annotated[bool, typer.Option("--human", help="It represents a person.")] = False,
+    publish: Annotated[bool, typer.Option("--publish", help="Let anyone `find` it.")] = False,
     source: Annotated[
-        str | None, typer.Option("--from", metavar="TEMPLATE|DIR", help="`template list` names them.")
+        str | None, typer.Option("--from", metavar="TEMPLATE|DIR", help="A template. See `template list`.")
     ] = None,
     answers: templates.Answers = None,
     yes: Annotated[
-        bool, typer.Option("--yes", "-y", help="Take the template's defaults and grants.")
+        bool, typer.Option("--yes", "-y", help="Accept the template's defaults and grants.")
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Create a holon, and the home if need be."""
+    """Create a holon: a participant with its own keys, configuration and history."""
     if source is None:
         if answers:
             raise typer.BadParameter("it answers a template's question, so give --from", param_hint="--set")
@@ -53,7 +53,7 @@ def new(
         )
     elif purpose or domain or publish:
         raise HolonError(
-            "invalid", f"{source} already holds the charter.", "Change it with `holon-node edit`."
+            "invalid", f"The template {source} sets the charter.", "Change it with `holon-node edit`."
         )
     else:
         created = templates.create(context, name, source, answers or (), human=human, yes=yes)
@@ -73,7 +73,7 @@ def check(path: ConfigPath, acting: As = None, as_json: Json = False) -> None:
 
 @app.command(epilog=examples("apply holon.toml", "apply ./tank --as tank"))
 def apply(context: typer.Context, path: ConfigPath, acting: As = None, as_json: Json = False) -> None:
-    """Validate a configuration and put it in force. A changed charter reaches the peers."""
+    """Validate a configuration and apply it. Peers are told if the charter changed."""
     file = config_file(path)
     text = _read_whole(file)
     applied = Client(context, acting).call(
@@ -108,7 +108,7 @@ def _say_applied(applied: Any) -> None:
 
 @app.command(epilog=examples("config > holon.toml"))
 def config(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
-    """Print the configuration in force."""
+    """Print the holon's current configuration."""
     console.show(Client(context, acting).call("config"), as_json, _say_config)
 
 

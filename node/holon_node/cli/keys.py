@@ -18,13 +18,13 @@ app = typer.Typer(help="Change the signing key, and keep the identity key offlin
 
 @app.command(epilog=examples("key show"))
 def show(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
-    """Show the present seat, and where the identity key is."""
+    """Show the holon's id, signing key and node, and whether its identity key is offline."""
     console.show(Client(context, acting).call("key.show"), as_json, _say_keys)
 
 
 def _say_keys(keys: Any) -> None:
     say(keys["name"], console.BOLD)
-    identity = "on this node, so a thief could not be cut off" if keys["identity_here"] else "offline"
+    identity = "on this node, so it would be stolen with it" if keys["identity_here"] else "offline"
     cut_off = f"seats up to epoch {keys['stolen_through']}" if keys["stolen_through"] else None
     seat = [("epoch", keys["epoch"]), ("signing key", keys["signing_key"]), ("node", keys["node"])]
     console.fields([("id", keys["id"]), *seat, ("identity key", identity), ("cut off", cut_off)])
@@ -34,7 +34,7 @@ def _say_keys(keys: Any) -> None:
 def change(
     context: typer.Context, identity: Identity = None, acting: As = None, as_json: Json = False
 ) -> None:
-    """Take a new signing key. The id stays, and so does all that was signed."""
+    """Rotate the signing key. The holon keeps its id, and earlier signatures stay valid."""
     console.show(Client(context, acting).call("key.change", **identity_in(identity)), as_json, _say_keys)
 
 
@@ -58,7 +58,7 @@ def offline(context: typer.Context, file: File, acting: As = None, as_json: Json
 
 
 def _write(file: Path, text: str) -> str:
-    """Returns what reads back, once that is on the disk."""
+    """Flushes the file to disk, and returns what can be read back from it."""
     try:
         with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as opened:
             opened.write(text)

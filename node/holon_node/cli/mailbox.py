@@ -9,24 +9,24 @@ from holon_node.cli.client import Client
 from holon_node.cli.console import say
 from holon_node.cli.options import As, Json, Peer, examples
 
-app = typer.Typer(help="Have an always-on peer hold envelopes while a holon is away.", no_args_is_help=True)
+app = typer.Typer(help="Have an always-on peer hold mail while a holon is offline.", no_args_is_help=True)
 
 
 @app.command(epilog=examples("mailbox use hub"))
 def use(context: typer.Context, peer: Peer, acting: As = None, as_json: Json = False) -> None:
-    """Name the peer that holds this holon's mail. It must allow `mailbox`, and cannot read any of it."""
+    """Choose the peer that holds this holon's mail. It must allow `mailbox`, and cannot read the mail."""
     console.show(Client(context, acting).call("mailbox.use", peer=peer), as_json, _say_mail)
 
 
 @app.command(epilog=examples("mailbox off"))
 def off(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
-    """Stop using a mailbox. Senders still have whatever lies in it."""
+    """Stop using a mailbox. Nothing is lost: senders keep their own copies."""
     console.show(Client(context, acting).call("mailbox.off"), as_json, _say_mail)
 
 
 @app.command(epilog=examples("mailbox show"))
 def show(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
-    """Show this holon's mailbox, what it has left for peers that are away, and the boxes that it keeps."""
+    """Show this holon's mailbox, its mail for offline peers, and the mailboxes that it keeps."""
     console.show(Client(context, acting).call("mailbox.show"), as_json, _say_mail)
 
 

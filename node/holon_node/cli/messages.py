@@ -36,7 +36,7 @@ def send(
     context: typer.Context,
     peer: Peer,
     text: Annotated[str | None, typer.Argument(metavar="[TEXT]")] = None,
-    lines: Annotated[bool, typer.Option("--lines", help="Send each line of stdin.")] = False,
+    lines: Annotated[bool, typer.Option("--lines", help="Send each line of stdin as a message.")] = False,
     data: Data = None,
     files: Files = None,
     expires: Annotated[str | None, duration("Drop it if it has not arrived by then.")] = None,
@@ -45,7 +45,7 @@ def send(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Send a message. It returns once that is stored here, and the node delivers it exactly once."""
+    """Send a message. The command returns once it is stored, and the node then delivers it exactly once."""
     if lines == (text is not None or data is not None or bool(files)) or (lines and cause is not None):
         raise typer.BadParameter(
             "give TEXT, --data or --file, or else --lines with none of those and no --cause"
@@ -85,7 +85,7 @@ def _check_same(before: Any, running_hash: bytes) -> None:
 
 
 def _send_lines(client: Client, peer: str, expires: str | None, key: str | None) -> Any:
-    # With no lines yet, so that a wrong peer is reported before a slow pipe speaks.
+    # With no lines yet, so that a wrong peer is reported without waiting for a slow pipe.
     sent = before = client.call("send_lines", peer=peer, lines=[], key=key)
     count, running_hash = 0, b""
     try:
@@ -171,4 +171,4 @@ def _checked(line: str, number: int) -> str:
 
 
 def _bad_line(number: int, problem: str) -> HolonError:
-    return HolonError("invalid", f"Line {number} {problem}.", "Mend it, and send from that line on.")
+    return HolonError("invalid", f"Line {number} {problem}.", "Correct it, and send from that line on.")

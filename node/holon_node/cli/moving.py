@@ -1,4 +1,4 @@
-"""`move`, `backup`, `restore`, `recover` and `key`. A passphrase is in no argument, so in no process list."""
+"""`move`, `backup`, `restore` and `recover`. A passphrase is never an argument, which `ps` would show."""
 
 import logging
 import os
@@ -64,9 +64,9 @@ def move(
         bool, typer.Option("--here", help="On the new node: print a ticket for one holon.")
     ] = False,
     cancel: Annotated[
-        bool, typer.Option("--cancel", help="On the new node: end its tickets, and drop unfinished copies.")
+        bool, typer.Option("--cancel", help="On the new node: revoke tickets, and drop partial copies.")
     ] = False,
-    expires: Annotated[str | None, duration("For how long the ticket holds. By default 1h.")] = None,
+    expires: Annotated[str | None, duration("How long the ticket is valid. By default 1h.")] = None,
     at: At = None,
     identity: Identity = None,
     acting: As = None,
@@ -84,7 +84,7 @@ def move(
         console.show(client.call("move.cancel"), as_json, _say_cancelled)
     else:
         if sys.stderr.isatty():
-            console.hint("Moving. Ctrl-C is safe: `holon-node doctor` then says how it stands.")
+            console.hint("Moving. Ctrl-C is safe: `holon-node doctor` then shows how far it got.")
         console.show(
             client.call("move", ticket=" ".join(ticket or ()), **identity_in(identity)), as_json, _say_moved
         )
@@ -138,10 +138,10 @@ def restore(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Make a new home from a backup. Its holons are held until `recover`."""
+    """Create a new home from a backup. Its holons are held (inactive) until you run `recover`."""
     from holon_node.api import offline
 
-    logging.disable(logging.WARNING)  # each holon's alert would say what the answer does
+    logging.disable(logging.WARNING)  # each holon's alert would only repeat what we print below
     restored = offline.restore_home(home_of(context), file.expanduser(), passphrase, new_node=new_node)
     console.show(restored, as_json, _say_restored)
 
@@ -158,14 +158,12 @@ def _say_restored(restored: Any) -> None:
 def recover(
     context: typer.Context,
     everyone: Annotated[bool, typer.Option("--all", help="Every holon that is held.")] = False,
-    stolen: Annotated[
-        bool, typer.Option("--stolen", help="Also cut off whoever has its earlier keys.")
-    ] = False,
+    stolen: Annotated[bool, typer.Option("--stolen", help="Also revoke its earlier signing keys.")] = False,
     identity: Identity = None,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Give a held holon a new seat. First stop every other copy of its home."""
+    """Reactivate a holon that is held after a restore or as a copy. First stop every other copy of it."""
     client = Client(context, acting)
     if not everyone:
         console.show(client.call("recover", stolen=stolen, **identity_in(identity)), as_json, _say_recovery)

@@ -30,24 +30,24 @@ def show(context: typer.Context, as_json: Json = False) -> None:
 def use(
     context: typer.Context,
     address: Annotated[str, typer.Argument(metavar="ADDRESS", help="As `network serve` printed it there.")],
-    no_relay: Annotated[bool, typer.Option("--no-relay", help="Take no place at its relay.")] = False,
+    no_relay: Annotated[bool, typer.Option("--no-relay", help="Do not use its relay.")] = False,
     no_dht: Annotated[bool, typer.Option("--no-dht", help="Do not join its DHT.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Use a node as a relay, and as the way into its DHT."""
+    """Use another node as a relay, and join its DHT, in which holons are looked up."""
     network = Client(context).call("network.use", address=address, relay=not no_relay, dht=not no_dht)
     console.show(network, as_json, _say_network)
     if any(each["problem"] for each in network["uses"]):
-        console.hint("This node goes on trying. `holon-node doctor` says what to do.")
+        console.hint("This node will keep trying. `holon-node doctor` says what to do.")
 
 
 @app.command(epilog=examples("network leave 203.0.113.7:7654"))
 def leave(
     context: typer.Context,
-    node: Annotated[str, typer.Argument(metavar="NODE", help="Its address, its id or the id's end.")],
+    node: Annotated[str, typer.Argument(metavar="NODE", help="Its address, its id or a suffix of that.")],
     as_json: Json = False,
 ) -> None:
-    """Stop using a node."""
+    """Stop using a node's relay and DHT."""
     console.show(Client(context).call("network.leave", node=node), as_json, _say_network)
 
 
@@ -61,25 +61,25 @@ def leave(
 def serve(
     context: typer.Context,
     allow: Annotated[
-        list[str] | None, _nodes("Add to the allow-list: a node's id, `peers` (on it at first) or `anyone`.")
+        list[str] | None, _nodes("Add to the allow-list: a node's id, `peers` (the default) or `anyone`.")
     ] = None,
-    deny: Annotated[list[str] | None, _nodes("Take it off the allow-list.")] = None,
+    deny: Annotated[list[str] | None, _nodes("Remove from the allow-list.")] = None,
     at: Annotated[
-        list[str] | None, typer.Option(metavar="ADDRESS", help="Where the outside reaches it, or `none`.")
+        list[str] | None, typer.Option(metavar="ADDRESS", help="This node's public address, or `none`.")
     ] = None,
-    relay: Annotated[bool | None, typer.Option("--relay/--no-relay", help="Pass callers on.")] = None,
-    dht: Annotated[bool | None, typer.Option("--dht/--no-dht", help="Keep records.")] = None,
-    reservations: Annotated[int | None, _count("Nodes with a place here. At first 128.")] = None,
-    circuits: Annotated[int | None, _count("Circuits at once. At first 256.")] = None,
-    circuits_per_node: Annotated[int | None, _count("Circuits to one node. At first 32.")] = None,
-    circuit_time: Annotated[str | None, duration("How long a circuit lasts. At first 1h.")] = None,
+    relay: Annotated[bool | None, typer.Option("--relay/--no-relay", help="Forward traffic.")] = None,
+    dht: Annotated[bool | None, typer.Option("--dht/--no-dht", help="Store DHT records.")] = None,
+    reservations: Annotated[int | None, _count("Most nodes to relay for. Default 128.")] = None,
+    circuits: Annotated[int | None, _count("Most relayed connections. Default 256.")] = None,
+    circuits_per_node: Annotated[int | None, _count("Most of those to one node. Default 32.")] = None,
+    circuit_time: Annotated[str | None, duration("Time limit of each. Default 1h.")] = None,
     circuit_size: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="What a circuit carries. At first 1GiB.")
+        str | None, typer.Option(metavar="SIZE", help="Data limit of each relayed connection. Default 1GiB.")
     ] = None,
     off: Annotated[bool, typer.Option("--off", help="Stop serving. The list and limits are kept.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Serve other nodes as a relay and a DHT node. What is not given stays as it was."""
+    """Serve other nodes as a relay and a DHT node. Options that you leave out keep their values."""
     network = Client(context).call(
         "network.serve",
         relay=False if off else relay,

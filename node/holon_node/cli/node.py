@@ -31,7 +31,7 @@ def demo(
     url: Annotated[str | None, typer.Option(help="The address of that model's server.")] = None,
     provider: Annotated[str | None, typer.Option(help="Its API: openai, the default, or anthropic.")] = None,
 ) -> None:
-    """Play a story on real nodes, in a temporary folder and on loopback only.
+    """Run a narrated demo on real nodes, in a temporary folder and on loopback only.
 
     At a terminal the nodes then keep running until Ctrl-C. In a script the demo ends after its story.
     """
@@ -60,13 +60,11 @@ def run(
             metavar="MULTIADDR", help="Where to listen. By default every IPv4 interface, on port 7654."
         ),
     ] = None,
-    no_mdns: Annotated[
-        bool, typer.Option("--no-mdns", help="Neither announce nor listen on the LAN.")
-    ] = False,
+    no_mdns: Annotated[bool, typer.Option("--no-mdns", help="Turn off discovery on the LAN (mDNS).")] = False,
     web: Annotated[
         str | None,
         typer.Option(
-            metavar="HOST:PORT|off", help="Where the dashboard listens. By default, where `web` says."
+            metavar="HOST:PORT|off", help="Where the dashboard listens. By default, as `web` last set it."
         ),
     ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Also log each refused frame.")] = False,

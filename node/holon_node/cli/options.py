@@ -76,26 +76,31 @@ _tasks = _completer("task.list", lambda page: (each["id"] for each in page["task
 As = Annotated[
     str | None,
     typer.Option(
-        "--as", metavar="HOLON", autocompletion=_holons, help="The acting holon, if there are several."
+        "--as",
+        metavar="HOLON",
+        autocompletion=_holons,
+        help="Which holon to act as, if this node has several.",
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Peer = Annotated[str, typer.Argument(metavar="PEER", autocompletion=_peers, help="A name or an id.")]
-Requester = Annotated[str, typer.Argument(metavar="PEER", autocompletion=_requests, help="A name or an id.")]
-TaskId = Annotated[str, typer.Argument(metavar="ID", autocompletion=_tasks, help="A task's id, or its end.")]
+Peer = Annotated[str, typer.Argument(metavar="PEER", autocompletion=_peers, help="Its name or id.")]
+Requester = Annotated[str, typer.Argument(metavar="PEER", autocompletion=_requests, help="Its name or id.")]
+TaskId = Annotated[
+    str, typer.Argument(metavar="ID", autocompletion=_tasks, help="A task's id, or its suffix.")
+]
 Group = Annotated[str, typer.Argument(metavar="GROUP", autocompletion=_groups)]
 Plugin = Annotated[str, typer.Argument(metavar="PLUGIN", autocompletion=_plugins)]
 Allow = Annotated[
     list[str] | None,
     typer.Option(
         metavar="PERMISSIONS",
-        help="What the peer may do here: message (the default), task, task:DOMAIN, introduce, evidence, "
-        "observe, stop, mailbox, or none.",
+        help="What the peer may do with this holon: message (the default), task, task:DOMAIN, introduce, "
+        "evidence, observe, stop, mailbox, or none.",
     ),
 ]
 At = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A multiaddress, or HOST:PORT.")]
 Text = Annotated[str | None, typer.Argument(metavar="[TEXT]")]
 Reason = Annotated[str | None, typer.Option("--text", metavar="TEXT", help="A reason, for the other side.")]
 Data = Annotated[str | None, typer.Option(metavar="JSON", help="Structured data, or @FILE.")]
-Key = Annotated[str | None, typer.Option(help="Makes the command safe to repeat: the same key does it once.")]
-Cause = Annotated[int | None, typer.Option(metavar="SEQ", help="The event that led to this.")]
+Key = Annotated[str | None, typer.Option(help="An idempotency key: a repeat with the same key does nothing.")]
+Cause = Annotated[int | None, typer.Option(metavar="SEQ", help="The number of the event that caused this.")]

@@ -54,7 +54,7 @@ def _say_outputs(outputs: Any) -> None:
 
 @app.command(epilog=examples("outputs", "outputs --peer irrigation"))
 def outputs(context: typer.Context, peer: OfPeer = None, acting: As = None, as_json: Json = False) -> None:
-    """Show each output: what was commanded, what its device says, the evidence, and the time left."""
+    """Show each output: what was commanded, what its device reports, how sure that is, and the time left."""
     client = Client(context, acting)
     found = client.call("observe", peer=peer)["outputs"] if peer else client.call("outputs.list")
     console.show(found, as_json, _say_outputs)
@@ -72,9 +72,7 @@ def outputs(context: typer.Context, peer: OfPeer = None, acting: As = None, as_j
 def switch(
     context: typer.Context,
     name: Annotated[str, typer.Argument(metavar="NAME")],
-    state: Annotated[
-        str, typer.Argument(metavar="on|off|auto|POSITION", help="`auto` hands it back to code early.")
-    ],
+    state: Annotated[str, typer.Argument(metavar="on|off|auto|POSITION", help="`auto` ends manual control.")],
     seconds: Annotated[
         str | None, duration("For how long. Until then, code cannot switch it.", "--for")
     ] = None,
@@ -109,11 +107,11 @@ def switch(
 def arm(
     context: typer.Context,
     names: Some = None,
-    every: Annotated[bool, typer.Option("--all", help="Those of every holon on this node.")] = False,
+    every: Annotated[bool, typer.Option("--all", help="Arm the outputs of every holon.")] = False,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Let outputs switch. Until then they only watch. It lasts through restarts."""
+    """Allow outputs to be switched, which they cannot be until then. This lasts through restarts."""
     if every and (names or acting):
         raise typer.BadParameter("--all takes neither outputs nor --as")
     holons = [acting]
@@ -129,7 +127,7 @@ def arm(
 
 @app.command(epilog=examples("disarm", "disarm heater"))
 def disarm(context: typer.Context, names: Some = None, acting: As = None, as_json: Json = False) -> None:
-    """End their runs, and have outputs only watch again."""
+    """Put outputs in their safe state, and let nothing switch them until they are armed again."""
     console.show(Client(context, acting).call("disarm", outputs=names or None), as_json, _say_outputs)
 
 
@@ -137,9 +135,9 @@ def disarm(context: typer.Context, names: Some = None, acting: As = None, as_jso
 def stop_all(
     context: typer.Context, timeout: Timeout = None, acting: As = None, as_json: Json = False
 ) -> None:
-    """Make safe and disarm every output, here and at each peer that allows `stop`.
+    """Emergency stop: make every output safe and disarm it, here and at each peer that allows `stop`.
 
-    It concerns the whole node, whatever --as says, and exits 1 unless all have confirmed.
+    It applies to the whole node, whatever --as says, and exits 1 unless all have confirmed.
     """
     stopped = safety.stop_all(context, timeout)
     console.show(stopped, as_json, _say_stops)
@@ -174,7 +172,7 @@ def _say_stops(stopped: Any) -> None:
 
 @app.command("make-safe", epilog=examples("make-safe"))
 def make_safe(context: typer.Context, timeout: Timeout = None, as_json: Json = False) -> None:
-    """Make every armed output of this node safe, and leave it armed. It needs no running node."""
+    """Put every armed output in its safe state, and leave it armed. It needs no running node."""
     safeties = safety.make_safe(context, timeout)
     rows = ((each["holon"], listed(each["safe"], "-"), _doubts(each)) for each in safeties)
     console.show(

@@ -12,7 +12,7 @@ from holon_node.cli.options import At, Json, duration, examples
 from holon_node.core.errors import HolonError
 
 app = typer.Typer(
-    help="Connect all of a machine's holons, as their [partners] declare.", no_args_is_help=True
+    help="Connect all the holons of this node with the partners that they declare.", no_args_is_help=True
 )
 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
@@ -45,7 +45,7 @@ def invite(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Connect the parts here, and print one ticket for all of them."""
+    """Connect this node's holons with each other, and print one ticket for all of them."""
     client = Client(context)
     offers = [
         f"With the ticket, {each['holon']} allows {_WHO.get(each['domain'], 'a holon in ' + each['domain'])}"
@@ -69,7 +69,7 @@ def connect(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Connect the parts here with each other, and with those on the tickets."""
+    """Connect this node's holons with each other, and with those that the tickets name."""
     tickets = tickets_in(words or [])
     client = Client(context)
     _confirm(_allowing(client.call("parts.plan", tickets=tickets)), "Connect them?", yes)

@@ -81,9 +81,11 @@ def add(
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A .py or .wasm file, a URL, memory or fetcher.")
     ],
-    name: Annotated[str | None, typer.Option(help="In place of the file's stem.")] = None,
-    sha256: Annotated[str | None, typer.Option(metavar="HASH", help="What the content must hash to.")] = None,
-    grant: Annotated[list[str] | None, typer.Option("--grant", metavar="GRANT", help="Repeatable.")] = None,
+    name: Annotated[str | None, typer.Option(help="By default, the file's name.")] = None,
+    sha256: Annotated[str | None, typer.Option(metavar="HASH", help="The file's expected SHA-256.")] = None,
+    grant: Annotated[
+        list[str] | None, typer.Option("--grant", metavar="GRANT", help="Grant it this. Repeat for more.")
+    ] = None,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
@@ -101,7 +103,7 @@ def _read(path: Path) -> dict[str, str]:
             content = opened.read(most_bytes)
     except OSError as error:
         raise HolonError("invalid", f"{path}: {error.strerror}.", "Name a .py or a .wasm file.") from None
-    # Cut short, it is still over the node's limit, which the node then names.
+    # A file that was cut short here is still over the node's limit, so the node reports that.
     return {"file": path.name, "base64": b64encode(content).decode()}
 
 
@@ -114,7 +116,7 @@ def _say_deployed(plugin: Any) -> None:
 
 @app.command(epilog=examples("plugin rollback tally"))
 def rollback(context: typer.Context, name: Plugin, acting: As = None, as_json: Json = False) -> None:
-    """Go back to the version before, while the plugin runs."""
+    """Go back to the plugin's previous version, without a restart."""
     with progress_shown(context):
         restored = Client(context, acting).call("plugin.rollback", name=name)
     console.show(restored, as_json, _say_deployed)

@@ -13,7 +13,7 @@ from holon_node.cli.options import As, Json, TaskId, examples
 from holon_node.core.errors import HolonError, quoted
 
 app = typer.Typer(
-    help="Signed proof of a verdict and its agreement, which shows nothing of the work.",
+    help="Receipts: signed proof that a task was agreed and rated, without its content.",
     epilog=examples("receipt export ID > tank.receipt", "receipt verify tank.receipt"),
     no_args_is_help=True,
 )
@@ -50,7 +50,7 @@ def export(
 def verify(
     receipts: Annotated[list[str], typer.Argument(metavar="RECEIPT...", help=_WHERE)], as_json: Json = False
 ) -> None:
-    """Check receipts, with no node, home or network. Exits 1 if one is false."""
+    """Check receipts, with no node, home or network. Exits 1 if one is invalid."""
     from holon_node.api.offline import check_receipts
 
     console.show(check_receipts([_text(each) for each in receipts]), as_json, _say_verified)
@@ -91,6 +91,6 @@ def add(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Take a receipt into this holon's evidence. It weighs what its witness does here."""
+    """Add a receipt to this holon's evidence. It counts as far as its signer is trusted."""
     added = Client(context, acting).call("receipt.add", receipt=_text(receipt))
     console.show(added, as_json, "Added." if added["new"] else "It holds nothing new.")

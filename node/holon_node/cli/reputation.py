@@ -18,7 +18,7 @@ Domain = Annotated[str | None, typer.Option(help="By default, every domain.")]
 def trust(
     context: typer.Context, peer: Peer, domain: Domain = None, acting: As = None, as_json: Json = False
 ) -> None:
-    """Say how far this holon trusts another, and why. By id, it need never have met it."""
+    """Show how far this holon trusts another, and why. Give an id for one that it has never met."""
     console.show(Client(context, acting).call("trust", peer=peer, domain=domain), as_json, _say_trust)
 
 
@@ -88,12 +88,12 @@ def vouch(
     context: typer.Context,
     peer: Peer,
     domain: Domain = None,
-    service: Annotated[bool, typer.Option("--service", help="Count its own vouches too.")] = False,
+    service: Annotated[bool, typer.Option("--service", help="Also count those it vouches for.")] = False,
     withdraw: Annotated[bool, typer.Option("--withdraw", help="Take the vouch back.")] = False,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Give your word for a holon, which makes it one more credible witness."""
+    """Declare that you trust a holon, with no task behind it. Its opinions of others then count too."""
     vouched = Client(context, acting).call(
         "vouch", peer=peer, domain=domain, service=service, withdraw=withdraw
     )

@@ -42,7 +42,7 @@ def runs(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """List the runs of groups, or show, retry, resolve or cancel one."""
+    """List the runs of groups (workflows), or show, retry, resolve or cancel one."""
     if context.invoked_subcommand is None:
         list_runs(context, group, state, only_open, limit, acting, as_json)
 
@@ -80,7 +80,7 @@ def _say_runs(found: Any) -> None:
             )
             for each in found
         ),
-        "No run matches. `holon-node why SEQ` says why an event woke nothing.",
+        "No run matches. `holon-node why SEQ` says why an event started no run.",
     )
 
 
@@ -127,7 +127,7 @@ def _next_step(run: Any) -> str | None:
 
 @app.command(epilog=examples("runs show 57"))
 def show(context: typer.Context, run: RunId, acting: As = None, as_json: Json = False) -> None:
-    """Print a run, with each track's state, value, output and `once` calls."""
+    """Print a run: each track's state, value, output and `once` calls (those with side effects)."""
     _act(context, acting, as_json, "run.show", id=run)
 
 
@@ -136,7 +136,7 @@ def retry(
     context: typer.Context,
     run: RunId,
     latest: Annotated[bool, typer.Option("--latest", help="Use the group's present definition.")] = False,
-    afresh: Annotated[bool, typer.Option("--afresh", help="Make those tracks' `once` calls again.")] = False,
+    afresh: Annotated[bool, typer.Option("--afresh", help="Repeat their `once` calls too.")] = False,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
@@ -150,12 +150,12 @@ def resolve(
     run: RunId,
     finding: Annotated[Resolution, typer.Argument(metavar="happened|not-happened")],
     result: Annotated[
-        str | None, typer.Option(metavar="JSON", help="What the call gave, if it happened.")
+        str | None, typer.Option(metavar="JSON", help="The call's result, if it happened.")
     ] = None,
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Say whether the `once` call that is in doubt happened. The run then goes on."""
+    """Say whether a `once` call that was interrupted took effect. The run then continues."""
     happened = finding is Resolution.HAPPENED
     _act(
         context,
@@ -170,5 +170,5 @@ def resolve(
 
 @app.command(epilog=examples("runs cancel 57"))
 def cancel(context: typer.Context, run: RunId, acting: As = None, as_json: Json = False) -> None:
-    """Stop a run. A task that it serves fails, and those that it offered are cancelled."""
+    """Stop a run. The task that it was working on fails, and tasks that it offered are cancelled."""
     _act(context, acting, as_json, "run.cancel", id=run)

@@ -14,30 +14,30 @@ from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.home import Home
 
-_PATIENCE_S = 10.0
-_FROZEN_S = 5.0  # more than its patience, after which a running node is taken to hang
-_AGAIN_S = 3.0  # for the second round, since the devices have had their time
+_TIMEOUT_S = 10.0
+_FROZEN_S = 5.0  # a running node that overruns its timeout by this much is taken to hang
+_SECOND_TRY_S = 3.0  # shorter, since the devices already had the full timeout on the first
 
 
-def from_file(home: Home, patience_s: float = _PATIENCE_S, *, stops: bool = False) -> list[Any]:
+def from_file(home: Home, timeout_s: float = _TIMEOUT_S, *, stops: bool = False) -> list[Any]:
     if not home.outputs.exists():
         return []
     from holon_node.api import offline
 
-    return offline.make_safe_without_store(home, patience_s, stops=stops)
+    return offline.make_safe_without_store(home, timeout_s, stops=stops)
 
 
 def _call(context: typer.Context, operation: str, timeout: str | None) -> tuple[Any, list[Any]]:
     """The operation's result, or None if it failed, and the outcomes that came from the file."""
-    patience_s, stops = duration_ms(timeout) / 1000 if timeout else _PATIENCE_S, operation == "stop_all"
-    client = Client(context, timeout_s=patience_s + _FROZEN_S)
+    timeout_s, stops = duration_ms(timeout) / 1000 if timeout else _TIMEOUT_S, operation == "stop_all"
+    client = Client(context, timeout_s=timeout_s + _FROZEN_S)
     is_running = client.is_running()
-    found = [] if is_running else from_file(client.home, patience_s, stops=stops)
+    found = [] if is_running else from_file(client.home, timeout_s, stops=stops)
     try:
-        return client.call(operation, timeout=min(patience_s, _AGAIN_S) if found else timeout), found
+        return client.call(operation, timeout=min(timeout_s, _SECOND_TRY_S) if found else timeout), found
     except Exception as error:  # a damaged row can raise anything
         if is_running:
-            found = from_file(client.home, patience_s, stops=stops)
+            found = from_file(client.home, timeout_s, stops=stops)
         if not found:
             raise
         cause = error.problem if isinstance(error, HolonError) else f"The store failed: {error!r}."

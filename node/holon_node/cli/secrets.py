@@ -1,4 +1,4 @@
-"""`secret`. A value comes from a prompt or stdin, so it is in no shell history and no process list."""
+"""`secret`. A value comes from a prompt or stdin, so neither the shell's history nor `ps` shows it."""
 
 import sys
 from typing import Annotated
@@ -38,5 +38,5 @@ def list_secrets(context: typer.Context, acting: As = None, as_json: Json = Fals
 
 @app.command(epilog=examples("secret remove WEATHER_KEY"))
 def remove(context: typer.Context, name: Name, acting: As = None, as_json: Json = False) -> None:
-    """Forget a secret."""
+    """Delete a secret."""
     console.show(Client(context, acting).call("secret.remove", name=name), as_json, f"Removed {name}.")

@@ -19,7 +19,7 @@ app = typer.Typer(
 )
 
 OfPeer = Annotated[
-    str | None, typer.Option("--peer", metavar="PEER", help="Those of a peer that allows `observe`.")
+    str | None, typer.Option("--peer", metavar="PEER", help="Show a peer's instead. It must allow `observe`.")
 ]
 
 
@@ -27,14 +27,15 @@ OfPeer = Annotated[
 def sensors(
     context: typer.Context,
     scan: Annotated[
-        bool, typer.Option("--scan", help="List the devices in sight, with lines to paste into holon.toml.")
+        bool, typer.Option("--scan", help="Discover devices, and print lines to paste into holon.toml.")
     ] = False,
     listen: Annotated[str | None, duration("How long to scan. By default 5s.", "--for")] = None,
     broker: Annotated[
-        str | None, typer.Option(metavar="HOST[:PORT]", help="Scan this one, not that of holon.toml.")
+        str | None, typer.Option(metavar="HOST[:PORT]", help="An MQTT broker other than holon.toml's.")
     ] = None,
     username: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Its password comes from a prompt or stdin.")
+        str | None,
+        typer.Option(metavar="NAME", help="For the broker. The password is read from a prompt or stdin."),
     ] = None,
     tls: Annotated[bool, typer.Option("--tls", help="Reach that broker by TLS.")] = False,
     peer: OfPeer = None,
@@ -87,12 +88,12 @@ def _say_sensors(found: Any) -> None:
             )
             for each in found
         ),
-        "There are no sensors. `holon-node sensors --scan` lists those in sight, with lines to paste.",
+        "There are no sensors. `holon-node sensors --scan` discovers devices, and prints lines to paste.",
     )
 
 
 def _typed(value: object) -> str:
-    """As a template's question reads it, which is not as a shell does."""
+    """Quoted as the answer to a template's question, whose rules differ from a shell's."""
     word = str(value).lower() if isinstance(value, bool) else str(value)
     quote = "'" if '"' in word else '"'
     return word if all(each.isalnum() or each in "._-/:+" for each in word) else quote + word + quote
@@ -155,7 +156,7 @@ def note(
 def export(
     context: typer.Context,
     names: Annotated[list[str] | None, typer.Argument(metavar="[SENSOR]...", help="By default, all.")] = None,
-    last: Annotated[str | None, duration("Only those of the last so long.")] = None,
+    last: Annotated[str | None, duration("How far back to go.")] = None,
     acting: As = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:

@@ -14,7 +14,7 @@ from holon_node.core.errors import HolonError
 
 app = typer.Typer(help="Run the node at boot, under systemd.", no_args_is_help=True)
 
-Folder = Annotated[Path, typer.Option(metavar="DIR", help="Where systemd's units lie.")]
+Folder = Annotated[Path, typer.Option(metavar="DIR", help="The folder of systemd's units.")]
 
 _UNITS = Path("/etc/systemd/system")
 _DEVICE_GROUPS = ("gpio", "dialout")
@@ -29,7 +29,7 @@ def install(
     folder: Folder = _UNITS,
     as_json: Json = False,
 ) -> None:
-    """Start the node now and at each boot, as you, with a watchdog. It asks sudo for what needs root."""
+    """Start the node now and at each boot, as your user, with a watchdog. It calls sudo itself."""
     import grp
     import pwd
 
@@ -65,7 +65,7 @@ def install(
 
 @app.command(epilog=examples("service remove"))
 def remove(folder: Folder = _UNITS, as_json: Json = False) -> None:
-    """Stop the node and take its unit away. The home stays."""
+    """Stop the node and delete its systemd unit. Its data is kept."""
     if not (file := folder / systemd.UNIT).exists():
         raise HolonError("unknown", f"There is no {file}.", "`holon-node service install` writes it.")
     _check_systemd()

@@ -36,7 +36,7 @@ app = typer.Typer(
     no_args_is_help=True,
 )
 
-Goal = Annotated[str | None, typer.Option(metavar="TEXT", help="Another goal.")]
+Goal = Annotated[str | None, typer.Option(metavar="TEXT", help="A different goal.")]
 Deadline = Annotated[str | None, duration("When the result is due, from now.")]
 Expires = Annotated[str | None, duration("How long the worker has to agree. By default 24h.")]
 Input = Annotated[str | None, typer.Option("--input", metavar="JSON", help="What to work on, or @FILE.")]
@@ -73,7 +73,7 @@ def offer(
     stake: Stake = None,
     follows: Annotated[str | None, typer.Option(metavar="ID", help="The task that this follows up.")] = None,
     part_of: Annotated[
-        str | None, typer.Option(metavar="ID", help="The task of ours that this helps with.")
+        str | None, typer.Option(metavar="ID", help="A task of this holon's that this is part of.")
     ] = None,
     anyway: Anyway = False,
     key: Key = None,
@@ -147,7 +147,7 @@ def revise(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """As the requester, offer again: on the countered terms, but for those given here."""
+    """As the requester, offer again, with the worker's suggested terms and any changes given here."""
     terms = {
         "deadline": deadline,
         "goal": goal,
@@ -243,7 +243,7 @@ def rate(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Sign a verdict on the other side, or revise yours."""
+    """Rate the other side of a task as good or bad, or change your rating."""
     if verdict.lower() not in ("good", "bad"):
         raise typer.BadParameter("the verdict is good or bad")
     rated = Client(context, acting).call("task.rate", id=task, verdict=verdict, why=why)
@@ -310,7 +310,7 @@ def wait(
 
 @app.command(epilog=examples("task holders ID"))
 def holders(context: typer.Context, task: TaskId, acting: As = None, as_json: Json = False) -> None:
-    """Print who holds a task and each of its parts now, down through teams and children."""
+    """Show who is working on a task and on each of its parts, through teams and children."""
     console.show(Client(context, acting).call("task.holders", id=task), as_json, say_holders)
 
 

@@ -12,7 +12,7 @@ from holon_node.cli.templates import Answers, From, template_of
 from holon_node.core.errors import HolonError
 
 app = typer.Typer(
-    help="Found a holon whose work its members do.",
+    help="Create and manage teams: holons that delegate their work to members.",
     epilog=examples(
         "team new desk --purpose 'Edit what we publish'",
         "team add desk anna --role editing",
@@ -23,7 +23,7 @@ app = typer.Typer(
 )
 
 Team = Annotated[str, typer.Argument(metavar="TEAM", help="Its name or its id.")]
-Wait = Annotated[str, duration("How long to wait for the answers. The founder goes on after that.")]
+Wait = Annotated[str, duration("How long to wait for answers. Recruiting continues afterwards.")]
 
 
 def _roles(typed: list[str] | None) -> dict[str, Any] | None:
@@ -47,7 +47,7 @@ def new(
     name: Annotated[str, typer.Argument(metavar="NAME")],
     purpose: Annotated[str | None, typer.Option(metavar="TEXT", help="What it is for.")] = None,
     role: Annotated[
-        list[str] | None, typer.Option(metavar="ROLE[=DOMAIN]", help="One place. Repeat for more.")
+        list[str] | None, typer.Option(metavar="ROLE[=DOMAIN]", help="A role to fill. Repeat for more.")
     ] = None,
     recruit: Annotated[
         bool, typer.Option("--recruit", help="Find members among the peers, and replace those that fail.")
@@ -59,7 +59,7 @@ def new(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Found a team. It is a holon of its own on this node, which --as its name reaches."""
+    """Create a team. It is a new holon on this node, so other commands take `--as NAME`."""
     client, chosen = Client(context, acting), template_of(template, answers)
     team = client.call(
         "team.new", name=name, purpose=purpose, roles=_roles(role), recruit=recruit, publish=publish, **chosen
@@ -89,15 +89,13 @@ def add(
     team: Team,
     role: Annotated[str, typer.Option(help="Its role.")],
     peer: Annotated[
-        str | None, typer.Argument(metavar="[PEER]", help="With none, the best is looked for.")
+        str | None, typer.Argument(metavar="[PEER]", help="By default, the best candidate.")
     ] = None,
-    domain: Annotated[
-        str | None, typer.Option(help="Of the tasks that it gets. By default the role.")
-    ] = None,
+    domain: Annotated[str | None, typer.Option(help="The kind of work it gets. By default the role.")] = None,
     accountability: Annotated[
         list[str] | None, typer.Option(metavar="TEXT", help="What is expected.")
     ] = None,
-    price: Annotated[int | None, typer.Option(min=0, metavar="N", help="For each task.")] = None,
+    price: Annotated[int | None, typer.Option(min=0, metavar="N", help="Its pay for each task.")] = None,
     wait: Wait = "3s",
     acting: As = None,
     as_json: Json = False,
@@ -118,7 +116,7 @@ def remove(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Take a member out. Its parts go to the others."""
+    """Remove a member. Its open work is reassigned to the others."""
     console.show(
         Client(context, acting).call("team.remove", team=team, peer=peer, role=role, text=text),
         as_json,

@@ -57,7 +57,7 @@ def list_templates(as_json: Json = False) -> None:
 
 @app.command(epilog=examples("template show irrigation", "template show ./my-template"))
 def show(template: Annotated[str, typer.Argument(metavar="TEMPLATE|DIR")], as_json: Json = False) -> None:
-    """Show what a template asks."""
+    """Show a template's questions and their defaults."""
     from holon_node.api.offline import TemplateForm
 
     console.show(TemplateForm(**_source(template)).described, as_json, _say_questions)
@@ -136,7 +136,7 @@ def _check_free(context: typer.Context, name: str) -> None:
 
 
 def _interview(form: "TemplateForm", given: dict[str, Any]) -> dict[str, Any]:
-    """Answers that are wrong only together are asked for again, with what was typed as the defaults."""
+    """If the answers conflict, all are asked for again, with what was typed as the defaults."""
     earlier: dict[str, Any] = {}
     while True:
         answers = dict(given)

@@ -29,18 +29,18 @@ def link(
     context: typer.Context,
     person: Annotated[
         str | None,
-        typer.Option("--as", metavar="PERSON", help="Whose login. Their holon is made if need be."),
+        typer.Option("--as", metavar="PERSON", help="Whom to log in. Their holon is created if needed."),
     ] = None,
     role: Annotated[Role, typer.Option(help="What the login may do.")] = Role.own,
     lan: Annotated[
         bool | None,
-        typer.Option("--lan/--no-lan", help="Open the dashboard to the network, or close it. It lasts."),
+        typer.Option("--lan/--no-lan", help="Open the dashboard to the LAN, or close it, from now on."),
     ] = None,
     url: Annotated[
         str | None,
-        typer.Option("--url", metavar="URL", help="The address of a proxy in front. '' forgets it."),
+        typer.Option("--url", metavar="URL", help="The URL of a reverse proxy. '' removes it."),
     ] = None,
-    expires: Annotated[str, duration("How long the link can be used. The login lasts.")] = "15m",
+    expires: Annotated[str, duration("How long the link is valid. The login outlives it.")] = "15m",
     as_json: Json = False,
 ) -> None:
     """Print a one-time login link to the dashboard, and its QR code."""

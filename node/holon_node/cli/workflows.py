@@ -22,7 +22,7 @@ Remark = Annotated[str, typer.Argument(metavar="[TEXT]", help="The run can read 
 
 @groups.callback(invoke_without_command=True)
 def list_groups(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
-    """List the groups, or pause or resume one."""
+    """List the groups (workflows), or pause or resume one."""
     if context.invoked_subcommand is None:
         console.show(Client(context, acting).call("group.list"), as_json, _say_groups)
 
@@ -38,7 +38,7 @@ def _say_groups(found: Any) -> None:
 
 @groups.command(epilog=examples("groups pause water"))
 def pause(context: typer.Context, name: Group, acting: As = None, as_json: Json = False) -> None:
-    """Start no more runs. Events wait, and runs that have begun go on."""
+    """Start no new runs of a group. Its events queue up, and runs that have begun continue."""
     acting, as_json = inherited(context, acting, as_json)
     group = Client(context, acting).call("group.pause", name=name)
     console.show(group, as_json, f"{name} is paused. Its events wait until you resume it.")
@@ -52,7 +52,7 @@ def resume(
     acting: As = None,
     as_json: Json = False,
 ) -> None:
-    """Take up the events that waited, in order."""
+    """Resume a paused group, and handle its queued events in order."""
     acting, as_json = inherited(context, acting, as_json)
     group = Client(context, acting).call("group.resume", name=name, skip=skip)
     text = f"{name} is resumed. Events that it will {'skip' if skip else 'take up'}: {group['backlog']}."
@@ -61,7 +61,7 @@ def resume(
 
 @approvals.callback(invoke_without_command=True)
 def list_approvals(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
-    """List the questions that runs have put to you, or answer one."""
+    """List the approvals that runs are waiting for, or answer one."""
     if context.invoked_subcommand is None:
         console.show(Client(context, acting).call("approval.list"), as_json, _say_questions)
 
@@ -87,7 +87,7 @@ def _answer(context: typer.Context, acting: str | None, as_json: bool, **argumen
 def yes(
     context: typer.Context, id: QuestionId, text: Remark = "", acting: As = None, as_json: Json = False
 ) -> None:
-    """Approve. The run goes on."""
+    """Approve, so that the run continues."""
     _answer(context, acting, as_json, id=id, approved=True, text=text)
 
 
@@ -107,9 +107,11 @@ def schedule(
     timezone: Annotated[str, typer.Option(metavar="TZ", help="Such as Europe/Berlin.")] = "UTC",
     start: Annotated[
         str | None,
-        typer.Option("--from", metavar="TIME", help="In that zone, unless it has an offset. Else now."),
+        typer.Option(
+            "--from", metavar="TIME", help="By default now. In --timezone, unless it has an offset."
+        ),
     ] = None,
-    count: Annotated[int, typer.Option(min=1, max=1000)] = 5,
+    count: Annotated[int, typer.Option(min=1, max=1000, help="How many times to print.")] = 5,
     as_json: Json = False,
 ) -> None:
     """Print the next times of a cron expression. It needs no node."""

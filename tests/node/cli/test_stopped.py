@@ -1,5 +1,6 @@
 """The CLI when no node is running."""
 
+import re
 import subprocess
 import sys
 
@@ -87,6 +88,15 @@ def test_every_command_has_an_example_and_is_in_the_manual():
     for name, command in commands(typer.main.get_command(app)):
         assert command.help and f"holon-node {name}" in command.epilog, name
         assert f"`{name}" in manual, name
+
+
+def test_no_help_text_has_a_word_in_square_brackets_which_would_vanish_as_markup():
+    def texts(command):
+        yield from (command.help, command.epilog, *(each.help for each in command.params))
+        for each in getattr(command, "commands", {}).values():
+            yield from texts(each)
+
+    assert not [text for text in texts(typer.main.get_command(app)) if re.search(r"\[[a-z]", text or "")]
 
 
 def test_only_the_command_that_is_named_is_built():
