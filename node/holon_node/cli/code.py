@@ -24,7 +24,7 @@ AllRequested = Annotated[bool, typer.Option("--requested", help="Every grant tha
 
 @app.command(
     epilog=examples(
-        "code '[peer.name for peer in peers()]'",
+        "code 'sorted(peer.name for peer in peers())'",
         "code 'plugins.tally.add(amount=2)'",
         "code 'help()'",
         "code - --may files.read:/srv/reports < summary.py",
