@@ -72,7 +72,7 @@ def examples():
         ("parcel", parcels._Payload, payload("parcels", "one envelope")),
         ("ticket", tickets.Ticket, named("tickets", "with a mailbox")),
         ("machine-ticket", tickets.MachineTicket, named("machine-tickets", "two parts")),
-        ("receipt", receipts.Parts, decode(evidence.receipt(cancel=evidence.CANCEL))),
+        ("receipt", receipts.ReceiptParts, decode(evidence.receipt(cancel=evidence.CANCEL))),
         ("transcript-begin", transcripts.Begin, {"t": "begin", **begin}),
         ("transcript-gap", transcripts.Pruned, {"t": "gap", **gap}),
     ]

@@ -34,30 +34,25 @@ from holon_node.devices.scan import Scan
 from holon_node.devices.switching import Armed
 from holon_node.peering.attachments.operations import Attachment, AttachmentPage
 from holon_node.peering.attachments.records import Attached
-from holon_node.peering.connections.introductions import Introduced
+from holon_node.peering.connections.operations import Introduced, Invitation
 from holon_node.peering.connections.peer_list import Peer, Request
-from holon_node.peering.connections.tickets import Invitation
 from holon_node.peering.mailboxes.operations import Mailboxes
 from holon_node.peering.reach.network_report import NetworkReport
-from holon_node.upkeep.audit.operations import Emitted
-from holon_node.upkeep.audit.transcript_files import Transcript
+from holon_node.upkeep.audit.operations import Emitted, Transcript
 from holon_node.upkeep.audit.verification import Verification
-from holon_node.upkeep.health.doctor import Diagnosis
-from holon_node.upkeep.health.status import Status
-from holon_node.upkeep.holons.configuration import Applied, Configuration
+from holon_node.upkeep.health.operations import Diagnosis, Status
+from holon_node.upkeep.holons.configuration import Applied
 from holon_node.upkeep.holons.creation import Created
-from holon_node.upkeep.moving.backup import Backup
-from holon_node.upkeep.moving.destination_records import Cancelled, Welcome
-from holon_node.upkeep.moving.keys import ExportedKey, Keys
-from holon_node.upkeep.moving.recovery import Recoveries, Recovery
+from holon_node.upkeep.holons.operations import Configuration
+from holon_node.upkeep.moving.operations import Backup, Cancelled, ExportedKey, Keys, Recoveries, Welcome
+from holon_node.upkeep.moving.recovery import Recovery
 from holon_node.upkeep.moving.source_side import Moved
-from holon_node.work.messages.feature import Message, Sent, SentLines
-from holon_node.work.reputation.assessments import Trust
-from holon_node.work.reputation.candidates import Ranked
+from holon_node.work.messages.operations import Message, Sent, SentLines
 from holon_node.work.reputation.credit_accounts import Account
 from holon_node.work.reputation.harm import HarmNotice, Traced
-from holon_node.work.reputation.receipt_files import Added, Statement, Verified
-from holon_node.work.reputation.vouches import Vouched
+from holon_node.work.reputation.operations import Added, Ranked
+from holon_node.work.reputation.receipt_files import Statement, Verified
+from holon_node.work.reputation.trust_reports import Trust, Vouched
 from holon_node.work.tasks.task_reports import Task, TaskPage
 from holon_protocol.devices import OutputStatus, SensorStatus
 from holon_protocol.tasks import Side, State

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any, TypeVar
 
 from holon_node.core.config import Section
@@ -91,6 +92,11 @@ class Features:
 
     def is_lasting(self, event_type: str) -> bool:
         return (declared := self.declaration_of(event_type)) is not None and declared.lasting
+
+
+def operations_in(*modules: ModuleType) -> list[Operation[..., Any]]:
+    """Every operation that the modules declare, so that a new one needs no entry in its Feature."""
+    return [each for module in modules for each in vars(module).values() if isinstance(each, Operation)]
 
 
 def features_of(runtime: Runtime) -> Features:

@@ -5,7 +5,7 @@ import trio
 
 from holon_node.dashboard import page_calls
 from holon_node.dashboard.views.overview import CHECKS_CACHED_S
-from holon_node.upkeep.health import doctor
+from holon_node.upkeep.health import operations
 from tests.kit.cluster import settle
 from tests.node.dashboard.visitors import visitor
 
@@ -91,7 +91,7 @@ async def test_retention_looks_only_into_the_histories_that_have_moved(crowded):
 
 
 async def test_doctor_counts_many_holons_that_are_well_and_names_the_one_that_is_not(crowded, monkeypatch):
-    monkeypatch.setattr(doctor, "_WELL_BY_NAME", OTHERS - 2)
+    monkeypatch.setattr(operations, "_WELL_BY_NAME", OTHERS - 2)
     await crowded[3].connect("holon4")
     findings = (await crowded[0].machine.node.doctor()).findings
     assert [each.text for each in findings if "holon" in each.text] == [

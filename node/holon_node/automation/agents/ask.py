@@ -15,7 +15,7 @@ from holon_node.core.events import Filter, check_cause, event_at, follow
 from holon_node.core.operations import Call, command, procedure
 from holon_node.core.reports import Duration, Reference, Report
 from holon_node.core.steps import OWNER, Entry, Event, Step
-from holon_node.work.messages import feature as messages
+from holon_node.work.messages import operations as messages
 from holon_protocol.packed import unpacked
 from holon_protocol.values import Count, Ordinal, Text
 

@@ -14,7 +14,7 @@ from holon_node.core.events import kept_event
 from holon_node.core.models import Message
 from holon_node.core.steps import OWNER, Entry, Scope, Step
 from holon_node.core.tables import table_of
-from holon_node.work.messages import feature as messages
+from holon_node.work.messages import operations as messages
 from holon_protocol.values import Items, Value
 
 CONVERSATIONS = 256  # that a holon keeps

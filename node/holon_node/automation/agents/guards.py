@@ -18,7 +18,8 @@ from holon_node.core.errors import HolonError
 from holon_node.core.features import features_of
 from holon_node.core.plugin_names import plugin_name
 from holon_node.core.steps import OWNER
-from holon_node.peering.connections import POLICY, outgoing, peers
+from holon_node.peering.connections import POLICY, peers
+from holon_node.peering.connections import operations as connection_operations
 from holon_node.upkeep.holons import apply, parse
 from holon_protocol.connections import State
 
@@ -169,6 +170,6 @@ def guard_connection(caller: Caller, arguments: dict[str, Any]) -> None:
 
 GUARDS = {
     apply.name: guard_apply,
-    outgoing.connect.name: guard_connection,
+    connection_operations.connect.name: guard_connection,
     **{each.name: guard_plugin for each in (deployment.add, deployment.rollback, deployment.remove)},
 }

@@ -16,7 +16,7 @@ from holon_node.core.features import features_of
 from holon_node.core.models import Message, Tool, ToolCall
 from holon_node.core.steps import OWNER
 from holon_node.peering.connections import peers
-from holon_node.work.messages import feature as messages
+from holon_node.work.messages import operations as messages
 
 NAMES = ("RunCode", "SendMessage", "Task")
 RESULT_CHARACTERS = 8000

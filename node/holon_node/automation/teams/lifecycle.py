@@ -28,8 +28,9 @@ from holon_node.automation.workflows import task_duties
 from holon_node.core import history
 from holon_node.core.config import CONFIGS
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.peering.connections import disconnection, peer_updates, peers
-from holon_node.upkeep.holons import configuration
+from holon_node.peering.connections import disconnection, peers
+from holon_node.peering.connections import operations as connection_operations
+from holon_node.upkeep.holons import operations as holon_operations
 from holon_protocol.teams import Invitation
 
 ENDED_KEPT = 100
@@ -81,7 +82,7 @@ def with_role(text: str, name: str, role: Role) -> str:
 def add_role(team: Step, name: str, role: Role) -> None:
     config = team.get(CONFIGS)
     assert config is not None
-    configuration.apply.within(team, {"text": with_role(config.text, name, role), "files": config.files})
+    holon_operations.apply.within(team, {"text": with_role(config.text, name, role), "files": config.files})
 
 
 def place_for(team: Founded, name: str, role: Role, **more: Any) -> Place:
@@ -162,7 +163,9 @@ def enrol(team: Step, peer_id: str, agreed: Invitation) -> None:
         "purpose": ", ".join(each.role for each in held),
         "domains": sorted({each.domain for each in held}),
     }
-    peer_updates.role.within(team, {"peer": peer_id, "accountabilities": agreed.accountabilities, **expected})
+    connection_operations.role.within(
+        team, {"peer": peer_id, "accountabilities": agreed.accountabilities, **expected}
+    )
     _record(team, "member_added", member, price=agreed.price)
 
 

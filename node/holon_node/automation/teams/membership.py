@@ -10,7 +10,8 @@ from holon_node.core.grants import permits
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.timers import defer
 from holon_node.peering.channels import routes
-from holon_node.peering.connections import Asking, disconnection, handshake, peer_updates, peers
+from holon_node.peering.connections import Asking, disconnection, handshake, peers
+from holon_node.peering.connections import operations as connection_operations
 from holon_node.work.tasks import records as tasks
 from holon_node.work.tasks import worker_operations
 from holon_protocol import connections
@@ -112,7 +113,7 @@ def _join(step: Step, record: tasks.Record, invitation: Invitation) -> None:
     if team.state is connections.State.CONNECTED:
         if team.card is None or team.card.profile.kind != records.KIND:
             raise Invalid("malformed", "the ticket is not of a team")
-        peer_updates.allow.within(step, {"peer": team.id, "add": [needed]})
+        connection_operations.allow.within(step, {"peer": team.id, "add": [needed]})
         worker_operations.complete.within(step, {"id": record.id, "result": {"joined": team.id}})
         history.record(step, Entry("team.joined", {"team": team.name, "id": team.id, **terms}, (STREAM,)))
     elif team.state is connections.State.BLOCKED or (has_asked and team.asking is None):

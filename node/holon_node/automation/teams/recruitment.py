@@ -10,7 +10,8 @@ from holon_node.core.grants import permits
 from holon_node.core.hooks import Proposal
 from holon_node.core.steps import Scope, Step
 from holon_node.core.timers import defer
-from holon_node.peering.connections import peers, tickets
+from holon_node.peering.connections import operations as connection_operations
+from holon_node.peering.connections import peers
 from holon_node.work.reputation import evidence_store, policy
 from holon_node.work.tasks import Task, requester_operations, task_reports
 from holon_node.work.tasks import records as tasks
@@ -216,7 +217,9 @@ class _Recruiter:
         step = self._step
         if (own := created_holons.step_of(step, self._team.id)) is None:
             return place.changed(state="agreed")
-        ticket = tickets.invite.within(own, {"allow": ["message"], "expires": self._patience_s(place)}).ticket
+        ticket = connection_operations.invite.within(
+            own, {"allow": ["message"], "expires": self._patience_s(place)}
+        ).ticket
         requester_operations.send_input.within(step, {"id": place.task, "data": {"ticket": ticket}})
         return place.changed(
             state="joining", limit=Countdown.start(step, round(self._patience_s(place) * 1000))

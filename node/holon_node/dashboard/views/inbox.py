@@ -10,8 +10,10 @@ from holon_node.core.reports import Reference, Report
 from holon_node.core.steps import Event, Scope
 from holon_node.dashboard import logins
 from holon_node.dashboard.page_calls import PageCall, view
+from holon_node.peering.connections import operations as connection_operations
 from holon_node.peering.connections import peer_list, peers
 from holon_node.work.reputation import harm
+from holon_node.work.reputation import operations as reputation_operations
 from holon_node.work.tasks import Record, TaskReference, records, task_reports
 from holon_protocol.tasks import OPEN, Side, State
 
@@ -63,14 +65,14 @@ def _messages(scope: Scope) -> list[Event]:
 @view("inbox", role="view")
 async def inbox(call: PageCall) -> Inbox:
     requests, standings = (
-        await peer_list.list_requests.run(call, {}),
+        await connection_operations.list_requests.run(call, {}),
         await grants.list_grants.run(call, {}),
     )
     questions, notices = (
         await operations.list_questions.run(call, {}),
-        await harm.list_notices.run(call, {}),
+        await reputation_operations.list_notices.run(call, {}),
     )
-    connected, scope = await peer_list.list_peers.run(call, {}), call.scope()
+    connected, scope = await connection_operations.list_peers.run(call, {}), call.scope()
     latest = (each for _, each in islice(scope.scan(records.TASKS, reverse=True), OPEN_TASKS + ENDED_TASKS))
     ended = islice((each for each in latest if each.state not in OPEN), ENDED_TASKS)
     shown = [*islice(records.open_tasks(scope), OPEN_TASKS), *ended]

@@ -5,7 +5,8 @@ from holon_node.core.reports import Reference, Report
 from holon_node.core.steps import Scope
 from holon_node.dashboard.page_calls import PageCall, view
 from holon_node.peering.connections import peer_list, peers
-from holon_node.work.reputation import assessments
+from holon_node.work.reputation import operations as reputation_operations
+from holon_node.work.reputation import trust_reports
 from holon_protocol.charters import Charter
 from holon_protocol.connections import State
 
@@ -34,7 +35,7 @@ class Network(Report):
 
 class Relationship(Report):
     peer: peer_list.Peer
-    trust: tuple[assessments.Trust, ...]  # in all domains together, then in each of the peer's
+    trust: tuple[trust_reports.Trust, ...]  # in all domains together, then in each of the peer's
 
 
 def connected(scope: Scope) -> list[peer_list.Peer]:
@@ -76,5 +77,7 @@ async def network(call: PageCall) -> Network:
 async def peer(call: PageCall, peer: Reference) -> Relationship:
     found = peer_list.report(scope := call.scope(), peers.find_peer(scope, peer))
     domains = (None, *(found.charter.domains[:6] if found.charter else ()))
-    trust = [await assessments.trust.run(call, {"peer": found.id, "domain": each}) for each in domains]
+    trust = [
+        await reputation_operations.trust.run(call, {"peer": found.id, "domain": each}) for each in domains
+    ]
     return Relationship(peer=found, trust=tuple(trust))

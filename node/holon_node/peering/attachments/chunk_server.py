@@ -25,7 +25,7 @@ def _wanted(step: Step, arrival: Arrival[Value, Want]) -> None:
 
 
 def _answer(step: Step, peer: str, file_hash: str, index: int) -> None:
-    """One answer for every kind of no, so that nobody learns what else is here."""
+    """Every refusal gets the same answer, so that nobody learns which other files are here."""
     key, raw = f"{file_hash}{peer}".encode(), bytes.fromhex(file_hash)
     known, shared = records.get(step, file_hash), step.get(SHARES, key)
     if known is None or shared is None or peers.peer_or_new(step, peer).state is State.BLOCKED:
@@ -42,7 +42,7 @@ def _answer(step: Step, peer: str, file_hash: str, index: int) -> None:
 
 
 def answer_parked(step: Step, file_hash: str) -> None:
-    """The file has come, or never will."""
+    """Answers the requests that waited for a file, now that it has arrived or failed."""
     for peer, shared in records.shares(step, file_hash):
         if shared.parked:
             step.put(SHARES, f"{file_hash}{peer}".encode(), shared.changed(parked=()))

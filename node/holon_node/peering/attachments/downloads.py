@@ -52,7 +52,7 @@ def begin(step: Step, known: KnownFile, size: int, source: str) -> None:
 
 
 def _knows_of(step: Step, whole: Blob, source: str) -> bool:
-    """Any other peer is asked for the file all the same, or our silence would tell it that we have it."""
+    """Whether the peer knows that we have it. Any other is still asked, or our silence would tell it."""
     return source in (OURS, whole.source) or step.get(SHARES, f"{whole.hash}{source}".encode()) is not None
 
 
@@ -85,7 +85,7 @@ def ask_on(step: Step, source: str) -> None:
 
 
 def ask_again(step: Step, entry: Entry) -> None:
-    """A restore at either end loses requests or chunks. Of the other end's, only its new card tells."""
+    """Repeats open requests, which a restore at either end can lose. A peer's restore shows as a new card."""
     peer = entry.data.get("peer")
     for _, blob in list(step.scan(COMING, b"" if peer is None else f"{peer} ".encode())):
         if blob.asked > blob.got:

@@ -14,7 +14,7 @@ from holon_node.core.errors import HolonError, quoted
 from holon_node.core.operations import Call, Exposure, command, procedure, query
 from holon_node.core.reports import Duration, Report, as_time
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.peering.attachments import downloads, records, references
+from holon_node.peering.attachments import downloads, records, references, settings
 from holon_node.peering.attachments.records import (
     COMING,
     OURS,
@@ -192,7 +192,7 @@ def list_files(scope: Scope, *, after: records.HexHash | None = None) -> Attachm
         files=tuple(files),
         cursor=files[-1].hash if len(files) == PAGE_FILES else None,
         used_bytes=records.used_bytes(scope),
-        limit_bytes=records.SETTINGS.of(scope).total_mib << 20,
+        limit_bytes=settings.SETTINGS.of(scope).total_mib << 20,
     )
 
 

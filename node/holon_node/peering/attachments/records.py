@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from holon_node.core.config import Section, Settings
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.reports import Report
 from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import Table, bytes_table, number_key, number_table, table_of
+from holon_node.peering.attachments.settings import SETTINGS
 from holon_protocol.attachments import File, FileName, chunk_count
 from holon_protocol.values import Count, Items, Value
 
@@ -20,17 +20,7 @@ SPARE_BYTES = 256 * 1024 * 1024  # of the disk, which the history needs more
 SHORT_HASH = 8
 EARLIER_NAMES = 8
 
-Mebibytes = Annotated[int, Field(ge=0, le=1024 * 1024, strict=True)]
 HexHash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$", description="SHA-256, in hex")]
-
-
-class AttachmentSettings(Settings):
-    largest_mib: Annotated[int, Field(ge=0, le=4096, strict=True)] = 256
-    from_one_peer_mib: Mebibytes = 512
-    total_mib: Mebibytes = 1024
-
-
-SETTINGS = Section("attachments", AttachmentSettings)
 
 
 class Attached(Report):

@@ -1,4 +1,4 @@
-"""How messages and tasks name files, and how a file goes with the last event that names it."""
+"""How messages and tasks name files, and how a file is deleted with the last event that names it."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -79,7 +79,7 @@ def use(step: Step, file: Attached, seq: int) -> KnownFile:
 
 
 def keep_for_now(step: Step, known: KnownFile) -> KnownFile:
-    """For a file that was added, and that nothing has been sent with yet."""
+    """Keeps a newly added file for a day, even though no event names it yet."""
     lapse_ms = None if _is_used(step, known.hash) else step.time_ms + UNUSED_MS
     move_timer(step, TIMER, known.hash, known.lapse_ms, lapse_ms)
     return records.save(step, known.changed(lapse_ms=lapse_ms))

@@ -1,4 +1,4 @@
-"""What a sender makes of acknowledgements and refusals."""
+"""The sender's handling of acknowledgements and refusals."""
 
 from holon_node.core import history
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind, Refused
@@ -13,7 +13,7 @@ from holon_protocol.errors import Invalid
 
 
 def acknowledged(step: Step, peer: str, ack: Ack, content: AckContent) -> int | None:
-    """The place from which we may go on sending, if the ack gives one."""
+    """Applies an acknowledgement, and returns the place from which sending may go on, if it gives one."""
     front = outbox.front(step, peer)
     if ack.channel != front.seat:
         return None

@@ -1,4 +1,4 @@
-"""Carries the outboxes of all channels that share one link."""
+"""Sends the outboxes of all channels that share one link, within a window, and resumes after a timeout."""
 
 import math
 from contextlib import suppress
@@ -83,7 +83,7 @@ class Courier:
             self._link.post_next(self._carry_woken)
 
     def _time_out(self) -> None:
-        """The peer left envelopes untaken, on a full disk say. Ask where it stands, and go on from there."""
+        """No acknowledgement came, as with a full disk. Asks for the peer's cursor, to resend from it."""
         for channel in [each for each, due in self._answer_due.items() if due <= trio.current_time()]:
             flow = self._flows[channel]
             flow.resumed = False

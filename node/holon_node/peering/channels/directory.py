@@ -17,13 +17,13 @@ LOOKUP_S = 30.0
 class Directory:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self.named = False  # the owner has named a way in
+        self.named = False  # the owner has named a bootstrap node
         self.joined = False
-        self.way_in = ""  # the IP address of the node that it is entered by
+        self.way_in = ""  # the IP address of the bootstrap node
         self.skew_ms = 0  # that node's wall clock less ours
 
     def time_ms(self) -> int:
-        """Records expire by the wall clock, so a machine with no NTP borrows that of its way in."""
+        """Records expire by the wall clock, so a machine with no NTP uses its bootstrap node's clock."""
         clock = self._runtime.clock
         time_ms = clock.time_ms() + (0 if clock.stamp().synchronised else self.skew_ms)
         return min(max(time_ms, 0), limits.TIME_MS - 2 * records.LIFETIME_MS)

@@ -42,7 +42,7 @@ class Dispatcher:
         courier: Courier | None,
         check: Callable[[Envelope], None] | None = None,
     ) -> None:
-        """Mail has no courier, and a further `check` that raises Invalid."""
+        """For a parcel there is no courier, and an extra `check` that raises Invalid."""
         self._check = check
         self._runtime = runtime
         self._link = link
@@ -89,7 +89,7 @@ class Dispatcher:
         return kind is not None and kind.unstored is not None and header.n is None
 
     async def _verify(self, carried: Sequence[Carried]) -> list[VerifiedEnvelope]:
-        """Gives those that are to be stored."""
+        """Returns the envelopes that need a commit. Unstored kinds are handled here."""
         gate = Gate(self._runtime, self._link)
         verified = []
         for start in range(0, len(carried), _TURN_ENVELOPES):
@@ -115,7 +115,7 @@ class Dispatcher:
         return True
 
     def _take_unstored(self, verified: VerifiedEnvelope) -> bool:
-        """False if it is not of such a kind."""
+        """Handles an envelope whose kind needs no commit. Returns False for any other."""
         envelope = verified.envelope
         kind = features_of(self._runtime).envelopes.get(envelope.header.kind)
         if kind is None or kind.unstored is None or envelope.header.n is not None:

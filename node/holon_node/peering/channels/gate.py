@@ -1,4 +1,4 @@
-"""The one gate: it decodes, bounds and verifies each envelope before any handler sees it."""
+"""Decodes, bounds and verifies each envelope before any handler sees it."""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import Protocol, TypeVar
@@ -70,7 +70,7 @@ def _check_signature(timed: _Timed) -> _Timed:
 
 
 class Gate:
-    """For one read from one link. It remembers what it looked up, which a burst needs a thousand times."""
+    """Serves one read from one link. It caches seats and holons, which a burst looks up a thousand times."""
 
     def __init__(self, runtime: Runtime, link: Carrier) -> None:
         assert link.sighting is not None
@@ -83,7 +83,7 @@ class Gate:
         self._body_bytes = self._items = 0
 
     def verify_all(self, frames: Iterable[Carried]) -> list[VerifiedEnvelope]:
-        """Those that pass. They take each step together: checking a signature empties the CPU's caches."""
+        """Returns those that pass. It goes stage by stage, as a signature check empties the CPU's caches."""
         unopened = self._passing(self._read_header, frames)
         signed = self._passing(_check_signature, unopened)
         return self._passing(self._read_body, signed)

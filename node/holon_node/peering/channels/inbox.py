@@ -53,7 +53,7 @@ def take(step: Step, link: Carrier, verified: VerifiedEnvelope) -> None:
 
 
 def is_closed(scope: Scope, earlier: Seat, present: Seat) -> bool:
-    """A sender empties its channels in order, so what comes later on an earlier one is a thief's."""
+    """A sender empties its channels in order, so a late envelope on an earlier one is a thief's."""
     return earlier.epoch <= present.stolen or scope.get(CURSORS, present.hash) is not None
 
 

@@ -87,7 +87,7 @@ class Link:
 
     @property
     def addresses(self) -> tuple[str, ...]:
-        """Those that the peer advertises on the IP that it speaks from. Any other could be a bystander's."""
+        """What the peer advertises on the IP that it speaks from. Any other could be a third party's."""
         return _own_addresses(self.hello.addresses if self.hello else (), self.ip)
 
     def post(self, frame: frames.Frame) -> None:
@@ -107,7 +107,7 @@ class Link:
         self.post(frames.Carried(signed=envelope.signed, body=envelope.body, seat=seat))
 
     def post_soon(self, name: Hashable, post: Callable[[], None]) -> None:
-        """For an acknowledgement. By waiting it covers more, and may share a write and the peer's commit."""
+        """Delays an acknowledgement briefly, so that it covers more envelopes and may share a write."""
         if not self._owed:
             self._resting.deadline = self._owed_by = trio.current_time() + SOON_S
         self._owed[name] = post

@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 
 
 class LiveLink:
-    """A link with the three that work on it."""
+    """A link, with the courier, the dispatcher and the card lookup that work on it."""
 
     def __init__(self, runtime: Runtime, link: Link) -> None:
         self._runtime = runtime
@@ -89,7 +89,7 @@ class Links:
         self._running: dict[Link, None] = {}
         self._started = trio.Event()
         self.up: dict[str, LiveLink] = {}
-        # The channels, as (holon, peer), that may have something to carry and have no link for it.
+        # The channels, as (holon, peer), that may have something to send and have no link. Mailboxes read it.
         self.unlinked: dict[tuple[str, str], None] = {}
 
     @property
@@ -161,7 +161,7 @@ class Links:
         return line
 
     def _make_room(self, new: Link) -> None:
-        """The oldest makes way, so that nobody can shut others out by sitting on links."""
+        """Closes the oldest of too many links, so that nobody can shut others out by holding links open."""
         twins = [link for link in self._running if link.node == new.node and not link.greeted.is_set()]
         strangers = [link for link in self._running if not link.dialled and not link.known]
         for link in {*twins[: -limits.ADDRESSES], *strangers[:-STRANGER_LINKS]}:
@@ -182,7 +182,8 @@ class Links:
             if self.up.get(link.node) is line:
                 del self.up[link.node]
                 self._changed(link, "lost")
-                # What was posted while it was up has not yet made anybody want that node.
+                # Envelopes that were posted while it was up have not yet told the redialler to want that
+                # node.
                 with suppress(Damaged):
                     if not all(route.kept for route in routes.routes_at(self._runtime.view, link.node)):
                         self._runtime.signals.fire(routes.CHANGED)
@@ -221,7 +222,7 @@ class Links:
         while True:
             if (wire := await self.network.go_direct(link.wire)) is not None:
                 await self._start(wire, dialled=True).settled.wait()
-            # The end that was called sets the pace, and the other only keeps it from hurrying.
+            # The end that was called sets the pace. The dialler only sleeps so that it cannot be hurried.
             await trio.sleep(_FIRST_PUNCH_WAIT_S / 2 if link.dialled else wait_s)
             wait_s = min(3 * wait_s, _LONGEST_PUNCH_WAIT_S)
 
@@ -231,7 +232,7 @@ class Links:
         return old.hello.instance == new.hello.instance and old.clock_ms <= _CROSSING_MS
 
     def _keeps_old(self, old: Link, new: Link) -> bool:
-        """Both ends come to the same answer: of two dials that crossed, that by the lower node id stays."""
+        """Chooses as the other end will. Of two dials that crossed, the one by the lower node id stays."""
         if not self._crossed(old, new):
             return False
         if not _alike(old, new):

@@ -184,7 +184,7 @@ def post(
 
 
 def wake_courier(step: Step, peer: str) -> None:
-    """Has the courier look at this channel after the commit."""
+    """Has the courier check this channel for envelopes to send, after the commit."""
     if not step.transaction.will_act(name := (CourierWaker, step.id, peer)):
         step.transaction.after_commit(name, partial(step.runtime.part(CourierWaker).notice, step.id, peer))
 

@@ -13,7 +13,7 @@ class Presence:
         self.circuits: tuple[str, ...] = ()  # at the relays where it holds a place
 
     def addresses(self, *first: str) -> tuple[str, ...]:
-        """In the order to try them. A machine with many interfaces loses some of those, never its relays."""
+        """In the order to try them. If there are too many, interfaces are dropped and relays are kept."""
         assert self._runtime.network is not None
         circuits = self.circuits[: limits.ADDRESSES // 2]
         direct = tuple(dict.fromkeys((*first, *self.outside, *self._runtime.network.addresses())))

@@ -36,7 +36,7 @@ class Redialler:
         return [*announced.get(node, ()), *routes.addresses_of(self._runtime.view, node), *circuits.values()]
 
     def is_out_of_reach(self, node: str) -> bool:
-        """It has no link, and is not about to have one."""
+        """Whether the node has no link, and no first dial of it is in progress."""
         dialling = node in self._keeping and node not in self.failures
         return node not in self._runtime.part(Links).up and node != self._runtime.node and not dialling
 
@@ -63,7 +63,7 @@ class Redialler:
                 await self._runtime.signals.wait(routes.CHANGED)
 
     def _wanted(self) -> dict[str, None]:
-        """One route is reason enough, so the thousand others to the same node are not read."""
+        """The nodes to keep a link to. It stops at the first route to each node that needs one."""
         view = self._runtime.view
         return {node: None for node in routes.nodes(view) if any(map(self._asks, routes.each_at(view, node)))}
 

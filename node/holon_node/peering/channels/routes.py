@@ -57,7 +57,7 @@ def each_at(view: View, node: str) -> Iterator[Route]:
 
 
 def nodes(view: View) -> Iterator[str]:
-    """Each that a route leads to. It leaps over the other routes to the same one."""
+    """Each node that a route leads to, once. It seeks past the other routes to the same node."""
     after = None
     while row := next(view.scan(BY_NODE, after=after), None):
         node = row[0].partition(b"\0")[0]
@@ -92,7 +92,7 @@ def remember_seat(step: Step, seat: Seat) -> None:
 
 
 def charge(step: Step, peer: str) -> None:
-    """A former peer keeps its channel, but may add only so many seats and gaps to our store."""
+    """Counts a row against a former peer, which may add only so many seats and gaps to our store."""
     route = route_to(step, peer)
     if route is not None and not route.kept:
         if route.charged >= FORMER_PEER_ROWS:

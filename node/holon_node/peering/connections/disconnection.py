@@ -2,36 +2,13 @@
 
 from holon_node.core import approvals
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind
-from holon_node.core.errors import HolonError, quoted
-from holon_node.core.operations import Exposure, command
-from holon_node.core.reports import Reference
 from holon_node.core.steps import Entry, Step
 from holon_node.peering.channels import routes
-from holon_node.peering.connections import handshake, known_cards, peer_list, peers
+from holon_node.peering.connections import handshake, known_cards, peers
 from holon_node.peering.connections.peers import Peer
 from holon_protocol import connections
 from holon_protocol.connections import Round, State
 from holon_protocol.values import Value
-
-
-@command("disconnect", role="operate", code=Exposure("once", "configure:connections"))
-def disconnect(step: Step, peer: Reference, *, block: bool = False) -> peer_list.Peer:
-    """Ends a connection, or withdraws a request. With `block`, the peer cannot ask again."""
-    return peer_list.report(step, turn_away(step, peers.find_peer(step, peer), block=block))
-
-
-@command("unblock")
-def unblock(step: Step, peer: Reference) -> peer_list.Peer:
-    """Lets a blocked holon ask to connect again."""
-    blocked = [each for each in peers.matching(step, peer) if each.state is State.BLOCKED]
-    peers.choose(peer, [each.id for each in blocked])
-    if not blocked:
-        raise HolonError(
-            "unknown", f"No blocked holon is called {quoted(peer)}.", "`holon-node peers --all` lists them."
-        )
-    freed = peers.save(step, blocked[0].changed(state=State.DISCONNECTED))
-    peers.record(step, freed, "unblocked")
-    return peer_list.report(step, freed)
 
 
 def turn_away(step: Step, peer: Peer, *, block: bool) -> Peer:

@@ -1,18 +1,16 @@
 """What connections add to the node."""
 
-from holon_node.core.features import Feature
+from holon_node.core.features import Feature, operations_in
 from holon_node.core.holons import CHARTER_CHANGED, MAILBOX_CHANGED
 from holon_node.core.residence import RECOVERED, SEATED
 from holon_node.peering.channels import OPENED_LATE
 from holon_node.peering.connections import (
-    answers,
     disconnection,
     events,
     handshake,
     introductions,
     known_cards,
-    outgoing,
-    peer_list,
+    operations,
     peer_updates,
     peers,
     request_retries,
@@ -21,17 +19,7 @@ from holon_node.peering.connections import (
 )
 
 CONNECTIONS = Feature(
-    operations=(
-        *(tickets.invite, outgoing.join, outgoing.connect, introductions.introduce),
-        *(peer_list.list_peers, peer_list.list_requests, answers.approve, answers.decline),
-        *(
-            peer_updates.allow,
-            peer_updates.role,
-            peer_updates.rename,
-            disconnection.disconnect,
-            disconnection.unblock,
-        ),
-    ),
+    operations=operations_in(operations),
     envelopes=(*handshake.KINDS, *peer_updates.KINDS, introductions.KIND, disconnection.KIND),
     tables=(
         *(peers.PEERS, peers.NAMES, peers.SHORT_IDS, peers.ASKING),

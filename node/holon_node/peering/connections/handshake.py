@@ -47,7 +47,7 @@ def check_room(scope: Scope, peer: Peer) -> None:
 
 
 def rule(scope: Scope, peer: Peer, *, introduced: bool) -> Ruling:
-    """One that the owner has turned away is not let back in by a rule for newcomers."""
+    """Accept, decline or ask the owner. The policy never lets back in a holon that the owner turned away."""
     assert peer.card is not None
     if objection_to(scope, Proposal("connection", peer.id)) is not None:
         return "decline"
@@ -56,7 +56,7 @@ def rule(scope: Scope, peer: Peer, *, introduced: bool) -> Ruling:
 
 
 def ask(step: Step, peer: Peer, node: str, addresses: Sequence[str], asking: Asking) -> Peer:
-    """Starts a new round. `asking.py` sends the request, and repeats it until it is answered."""
+    """Starts a new round. `request_retries.py` sends the request, and repeats it until it is answered."""
     state = State.CONNECTED if peer.state is State.CONNECTED else State.REQUESTED
     peer = peer.changed(state=state, asking=asking, asked_round=peer.latest_round + 1, declined=None)
     routes.open_route(step, peer.id, node, None)
@@ -126,7 +126,7 @@ def _connect(step: Step, peer: Peer, allowed: Sequence[str], how: str, envelope:
 
 
 def _may_hear_otherwise(scope: Scope, peer: Peer, allowed: tuple[str, ...]) -> bool:
-    """A request or an answer can be lost, or overtake an older list that is still on the channel."""
+    """Whether the peer may end up with a wrong list of permissions: handshakes can be lost or overtake."""
     is_unstated = peer.asking is not None and peer.asking.allowed != allowed
     return peer.state is State.CONNECTED or is_unstated or outbox.sending(scope, peer.id).undelivered > 0
 

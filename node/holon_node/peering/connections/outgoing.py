@@ -1,27 +1,23 @@
-"""The owner's ways to start a connection: `join` with a ticket, and `connect` with a card or an address."""
+"""Finds the holon that `join` or `connect` means, sends it a request, and waits for the answer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import trio
 
-from holon_node.core.addresses import Address, Circuit, typed_route
+from holon_node.core.addresses import Address, Circuit
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.grants import Permissions
 from holon_node.core.holons import all_holons
-from holon_node.core.operations import Call, Exposure, procedure
+from holon_node.core.operations import Call
 from holon_node.core.ports import Unreachable
-from holon_node.core.reports import Reference
 from holon_node.core.steps import Scope, Step
 from holon_node.peering.channels import Directory, Links, Redialler, check_not_held, routes
 from holon_node.peering.connections import handshake, known_cards, peer_list, peers
-from holon_node.peering.connections.discovery import search
 from holon_node.peering.connections.peers import Asking
 from holon_protocol.cards import Card
-from holon_protocol.connections import Note, State
-from holon_protocol.errors import Invalid
+from holon_protocol.connections import State
 from holon_protocol.seats import Seat
-from holon_protocol.tickets import Ticket, read_ticket
+from holon_protocol.tickets import Ticket
 
 ANSWER_S = 15.0
 
@@ -44,61 +40,16 @@ class _Target:
     seat: Seat | None = None  # from the DHT
 
 
-@procedure("join")
-async def join(call: Call, ticket: str, *, allow: Permissions | None = None) -> peer_list.Peer:
-    """Connects with the holon that made the ticket. `allow` is what the inviter may do here."""
-    try:
-        read = read_ticket(ticket)
-    except Invalid as error:
-        raise HolonError(
-            "invalid", f"That is not a valid ticket: {error}.", "Copy it again, whole."
-        ) from None
-    if read.holon == call.holon_id:
-        raise HolonError(
-            "refused", "That is this holon's own ticket.", "Join on the other machine, or --as another holon."
-        )
-    return await with_ticket(call, read, allow)
-
-
 async def with_ticket(call: Call, ticket: Ticket, allow: Sequence[str] | None) -> peer_list.Peer:
     target = _Target(ticket.holon, ticket.node, ticket.addresses)
-    return await _request(
+    return await request(
         call,
         target,
-        Asking(allowed=_allowed(call, target, allow), secret=ticket.secret, mailbox=ticket.mailbox),
+        Asking(allowed=permissions_for(call, target, allow), secret=ticket.secret, mailbox=ticket.mailbox),
     )
 
 
-@procedure("connect", code=Exposure("once", "configure:connections"))
-async def connect(
-    call: Call,
-    peer: Reference,
-    *,
-    at: Reference | None = None,
-    allow: Permissions | None = None,
-    note: Note = "",
-) -> peer_list.Peer:
-    """Asks a holon to connect, or with `at` says where a peer is now. `requested` means approval is due."""
-    address = None if at is None else typed_route(at)
-    target = _look_up(call.scope(), peer, address)
-    if target is None and not peer.startswith("did:"):
-        await search(call, None, address)
-        target = _look_up(call.scope(), peer, address)
-    directory = call.runtime.part(Directory)
-    in_dht = directory.named or directory.joined
-    if in_dht and address is None and (target is not None or peer.startswith("did:")):
-        target = await _locate(call, peers.check_id(peer) if target is None else target.id, target)
-    if target is None:
-        raise HolonError(
-            "unknown",
-            f"No holon called {quoted(peer)} was introduced to us or publishes its card in reach.",
-            "Use a ticket, or give its id and --at with a whole address from its `holon-node status`. "
-            "An id alone is enough after `holon-node network use`.",
-        )
-    return await _request(call, target, Asking(allowed=_allowed(call, target, allow), note=note))
-
-
-async def _locate(call: Call, holon: str, known: _Target | None) -> _Target:
+async def locate(call: Call, holon: str, known: _Target | None) -> _Target:
     """The DHT has the last word, unless its record is under a lower seat than the one that we know."""
     if known is not None and (known.node in call.runtime.part(Links).up or known.node == call.runtime.node):
         return known
@@ -119,8 +70,8 @@ async def _locate(call: Call, holon: str, known: _Target | None) -> _Target:
     return known
 
 
-def _allowed(call: Call, target: _Target, allow: Sequence[str] | None) -> tuple[str, ...]:
-    """With no word from the owner, a peer keeps what it has, and a new one may send messages."""
+def permissions_for(call: Call, target: _Target, allow: Sequence[str] | None) -> tuple[str, ...]:
+    """Unless the owner says otherwise, a peer keeps its permissions, and a new one may send messages."""
     known = peers.peer_or_new(call.scope(), target.id)
     return (
         tuple(allow)
@@ -131,7 +82,7 @@ def _allowed(call: Call, target: _Target, allow: Sequence[str] | None) -> tuple[
     )
 
 
-def _look_up(scope: Scope, reference: str, at: Address | Circuit | None) -> _Target | None:
+def look_up(scope: Scope, reference: str, at: Address | Circuit | None) -> _Target | None:
     named = [] if at is None else [str(at)]
     if found := [peer for peer in peers.matching(scope, reference) if peer.card]:
         peers.choose(reference, [peer.id for peer in found])
@@ -154,7 +105,7 @@ def _look_up(scope: Scope, reference: str, at: Address | Circuit | None) -> _Tar
     return None
 
 
-async def _request(call: Call, target: _Target, asking: Asking) -> peer_list.Peer:
+async def request(call: Call, target: _Target, asking: Asking) -> peer_list.Peer:
     runtime = call.runtime
     _check(call.scope(), target)
     by_mail = False

@@ -4,7 +4,6 @@ from datetime import datetime
 from typing import Literal
 
 from holon_node.core import approvals
-from holon_node.core.operations import Exposure, query
 from holon_node.core.reports import Report, as_time
 from holon_node.core.steps import Scope
 from holon_node.peering.channels import Links, outbox, routes
@@ -60,19 +59,6 @@ def _goes_by_mail(scope: Scope, peer: peers.Peer, route: routes.Route | None) ->
         return False
     theirs = peer.asking.mailbox or (peer.card and peer.card.profile.mailbox)
     return bool(theirs and scope.holon.card.profile.mailbox)
-
-
-@query("peers", code=Exposure("read"))
-def list_peers(scope: Scope, *, all: bool = False) -> list[Peer]:
-    """The connected peers. With `all`, also those that are asked, asking, disconnected or blocked."""
-    chosen = [peer for peer in peers.all_peers(scope) if all or peer.state is State.CONNECTED]
-    return [report(scope, peer) for peer in sorted(chosen, key=lambda peer: (peer.name.casefold(), peer.id))]
-
-
-@query("requests", code=Exposure("read"))
-def list_requests(scope: Scope) -> list[Request]:
-    """The connection requests and introductions that wait for the owner."""
-    return waiting_requests(scope)
 
 
 def waiting_requests(scope: Scope) -> list[Request]:

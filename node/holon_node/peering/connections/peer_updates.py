@@ -1,89 +1,15 @@
-"""What changes while a connection lasts: permissions, roles, labels and cards."""
-
-from typing import Annotated
-
-from pydantic import Field
+"""Tells peers of our new card or permissions, and takes in theirs."""
 
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind, Postpone
-from holon_node.core.errors import HolonError
-from holon_node.core.grants import Permissions
-from holon_node.core.operations import Exposure, command
-from holon_node.core.reports import Reference, TypedDomain, TypedName
 from holon_node.core.steps import Entry, Step
 from holon_node.peering.channels import outbox, routes
-from holon_node.peering.connections import peer_list, peers
+from holon_node.peering.connections import peers
 from holon_node.peering.connections.peers import Peer
-from holon_protocol import connections, limits
+from holon_protocol import connections
 from holon_protocol.cards import open_card
-from holon_protocol.charters import Accountabilities, Charter, Purpose
 from holon_protocol.connections import AllowedContent, CardContent, State
 from holon_protocol.errors import Invalid
 from holon_protocol.values import Value
-
-
-@command("allow", role="operate")
-def allow(
-    step: Step,
-    peer: Reference,
-    permissions: Permissions | None = None,
-    *,
-    add: Permissions = (),
-    remove: Permissions = (),
-) -> peer_list.Peer:
-    """Sets what a peer may do here, or adds to it and removes from it."""
-    found = peers.connected_peer(step, peer)
-    kept = found.allowed if permissions is None else permissions
-    # Removing `task` also removes each `task:DOMAIN`.
-    allowed = tuple(
-        each for each in dict.fromkeys((*kept, *add)) if not {each, each.split(":")[0]} & {*remove}
-    )
-    if "task" in allowed and any(each.startswith("task:") for each in remove):
-        raise HolonError(
-            "refused", "`task` covers every domain.", "Remove `task`, and add task:DOMAIN for each to keep."
-        )
-    if len(allowed) > limits.PERMISSIONS:
-        raise HolonError(
-            "invalid", f"A peer can have {limits.PERMISSIONS} permissions.", "Remove some first."
-        )
-    if allowed != found.allowed:
-        found = peers.save(step, found.changed(allowed=allowed))
-        envelope = outbox.post(
-            step, found.id, connections.ALLOWED, AllowedContent(allowed=allowed), recorded=True
-        )
-        peers.record(step, found, "allowed", envelope, allowed=list(allowed))
-    return peer_list.report(step, found)
-
-
-@command("role", role="operate", code=Exposure("idempotent", "configure:roles"))
-def role(
-    step: Step,
-    peer: Reference,
-    *,
-    purpose: Purpose | None = None,
-    domains: Annotated[list[TypedDomain], Field(max_length=32)] | None = None,
-    accountabilities: Accountabilities | None = None,
-    clear: bool = False,
-) -> peer_list.Peer:
-    """Sets what this holon expects of a peer. It is never sent, and confers no permission."""
-    found = peers.find_peer(step, peer)
-    given = {"purpose": purpose, "domains": domains, "accountabilities": accountabilities}
-    given = {key: value for key, value in given.items() if value is not None}
-    charter = None if clear else found.role
-    if given:
-        charter = Charter.model_validate({**(charter or Charter()).plain(), **given})
-    if charter != found.role:
-        found = peers.save(step, found.changed(role=charter))
-        peers.record(step, found, "role_changed", role=charter and charter.model_dump(mode="json"))
-    return peer_list.report(step, found)
-
-
-@command("rename")
-def rename(step: Step, peer: Reference, name: TypedName) -> peer_list.Peer:
-    """Changes this holon's own label for a peer."""
-    found = peers.find_peer(step, peer)
-    renamed = peers.save(step, found.changed(name=name))
-    peers.record(step, renamed, "renamed", was=found.name)
-    return peer_list.report(step, renamed)
 
 
 def send_card(step: Step, entry: Entry | None = None) -> None:
@@ -93,7 +19,7 @@ def send_card(step: Step, entry: Entry | None = None) -> None:
 
 
 def probe_channels(step: Step) -> None:
-    """Before a seat is left. Only a resume of its channels can show that this copy is an old one."""
+    """Sends on each idle channel before a seat is left. Only that can reveal this copy as a stale one."""
     for peer in peers.all_peers(step):
         if peer.card and peer.card.profile.mailbox:
             continue  # all that follows would wait for a round trip by mail, which can take days

@@ -171,7 +171,7 @@ def connected_peer(scope: Scope, reference: str) -> Peer:
 
 
 def require(scope: Scope, sender: str, permission: str, within: str | None = None) -> Peer:
-    """The sender of an envelope, if it may do that here."""
+    """The permission check: returns the sender of an envelope, or raises Refuse or Postpone."""
     peer = peer_or_new(scope, sender)
     if peer.state is State.REQUESTED:  # their acceptance is still on its way
         raise Postpone

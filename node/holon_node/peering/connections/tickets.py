@@ -1,29 +1,22 @@
-"""The invitations that a holon has issued."""
+"""The tickets that a holon has issued: storing, redeeming and expiring them."""
 
-from datetime import datetime
 from typing import Any
 
 from holon_node.core import history
 from holon_node.core.addresses import typed_route
-from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
-from holon_node.core.grants import Permissions
 from holon_node.core.holons import all_holons
-from holon_node.core.operations import command
-from holon_node.core.reports import Duration, Reference, Report, as_rfc3339, as_time
+from holon_node.core.reports import as_rfc3339
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import table_of
 from holon_node.peering.channels import Presence, check_not_held
 from holon_node.peering.connections.peers import STREAM
-from holon_node.peering.connections.settings import POLICY
 from holon_protocol import limits
 from holon_protocol.cards import Card
-from holon_protocol.connections import SECRET_BYTES
 from holon_protocol.encoding import digest
 from holon_protocol.expiry import Stamp, best_age_ms
-from holon_protocol.identity import key_of
-from holon_protocol.tickets import Drop, Ticket, allowed_by, domains_of, write_ticket
+from holon_protocol.tickets import allowed_by, domains_of
 from holon_protocol.values import Items, Value
 
 KEPT = 1000
@@ -42,39 +35,6 @@ class Issued(Value):
 
 # By the hash of the secret: the secret itself is stored nowhere.
 TICKETS = table_of("tickets", Issued)
-
-
-class Invitation(Report):
-    ticket: str
-    allowed: tuple[str, ...]
-    addresses: tuple[str, ...]
-    expires: datetime
-
-
-@command("invite")
-def invite(
-    step: Step,
-    *,
-    allow: Permissions = ("message",),
-    expires: Duration | None = None,
-    at: Reference | None = None,
-) -> Invitation:
-    """Makes a one-time ticket. `allow` is what the guest may do here, and `at` an address to try first."""
-    lifetime_ms = duration_ms(expires or POLICY.of(step).ticket_expires)
-    secret = step.runtime.random(SECRET_BYTES)
-    issue(step, secret, lifetime_ms, allowed=tuple(allow))
-    expires_ms = step.time_ms + lifetime_ms
-    addresses, mailbox = addresses_for(step.runtime, at), step.holon.card.profile.mailbox
-    ticket = Ticket(
-        key=key_of(step.id),
-        node=step.runtime.node,
-        addresses=addresses,
-        secret=secret,
-        mailbox=None if mailbox is None else Drop(**mailbox.plain(), key=step.holon.seat.key),
-    )
-    return Invitation(
-        ticket=write_ticket(ticket), allowed=tuple(allow), addresses=addresses, expires=as_time(expires_ms)
-    )
 
 
 def addresses_for(runtime: Runtime, at: str | None) -> tuple[str, ...]:

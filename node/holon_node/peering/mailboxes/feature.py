@@ -1,6 +1,6 @@
 """What mailboxes add to the node."""
 
-from holon_node.core.features import Feature
+from holon_node.core.features import Feature, operations_in
 from holon_node.core.holons import MAILBOX_CHANGED
 from holon_node.core.residence import HELD, LEAVING, RECOVERED, SETTLED
 from holon_node.core.steps import Entry, Step
@@ -15,6 +15,7 @@ from holon_node.peering.mailboxes import (
     recipient_side,
     records,
     sender_side,
+    settings,
 )
 from holon_protocol.frames import MailAnswer, MailCollect, MailDeposit, MailOpen, MailWaiting
 
@@ -25,7 +26,7 @@ def _parted(step: Step, entry: Entry) -> None:
 
 
 MAILBOXES = Feature(
-    operations=(operations.use, operations.off, operations.show),
+    operations=operations_in(operations),
     frames={
         MailOpen.type: keeper_side.open_box,
         MailDeposit.type: keeper_side.deposit,
@@ -41,7 +42,7 @@ MAILBOXES = Feature(
         keeper_choice.KEEPERS,
         parcel_contents.OWED,
     ),
-    sections=(records.KEEPER,),
+    sections=(settings.KEEPER,),
     events=(events.MAILBOX,),
     reactions={
         **dict.fromkeys((MAILBOX_CHANGED, HELD, LEAVING, RECOVERED, SETTLED), recipient_side.notice),

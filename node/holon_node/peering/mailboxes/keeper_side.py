@@ -20,7 +20,8 @@ from holon_node.core.transaction import Transaction
 from holon_node.peering.channels import Link, Links, routes
 from holon_node.peering.connections import peers
 from holon_node.peering.mailboxes import records
-from holon_node.peering.mailboxes.records import BOXES, CONTENTS, KEEPER, LABELS, Box, Label
+from holon_node.peering.mailboxes.records import BOXES, CONTENTS, LABELS, Box, Label
+from holon_node.peering.mailboxes.settings import KEEPER
 from holon_protocol.connections import State
 from holon_protocol.expiry import Stamp, age_ms
 from holon_protocol.frames import PIECE_BYTES, MailAnswer, MailCollect, MailDeposit, MailOpen, MailWaiting
@@ -158,7 +159,7 @@ def _nudge(runtime: Runtime, node: str | None, box: str) -> None:
 
 
 def reconsider(step: Step, entry: Entry) -> None:
-    """A box goes with its permission."""
+    """Removes a peer's box when the peer loses the permission for it."""
     holon = entry.data["peer"]
     box = step.view.get(BOXES, holon.encode())
     if box is not None and box.keeper == step.id and not _keeper(step.runtime, step.view, step.id, holon):
@@ -176,7 +177,7 @@ async def run_sweeping(runtime: Runtime) -> None:
 
 
 def _sweep(runtime: Runtime, holon: str, transaction: Transaction) -> None:
-    """Nothing is lost by it: a sender keeps each envelope until its recipient acknowledges it."""
+    """Drops old parcels. Nothing is lost: a sender keeps each envelope until it is acknowledged."""
     if (box := transaction.get(BOXES, holon.encode())) is None:
         return
     if (keeper := _keeper(runtime, transaction, box.keeper, holon)) is None:

@@ -14,7 +14,7 @@ from holon_node.core.setting_types import size_bytes
 from holon_node.core.steps import Scope, Step
 from holon_node.peering.channels import Links, outbox, routes
 from holon_node.peering.connections import peers
-from holon_node.peering.mailboxes import keeper_choice, parcel_contents, records
+from holon_node.peering.mailboxes import keeper_choice, parcel_contents, records, settings
 from holon_node.peering.mailboxes.keeper_requests import ask_keeper
 from holon_node.peering.mailboxes.keeper_side import PERMISSION
 from holon_node.peering.mailboxes.recipient_side import Collection, Collector
@@ -111,7 +111,7 @@ def show(scope: Scope) -> Mailboxes:
 
 
 def report(scope: Scope) -> Mailboxes:
-    quota_bytes = size_bytes(records.KEEPER.of(scope).quota)
+    quota_bytes = size_bytes(settings.KEEPER.of(scope).quota)
     kept = []
     for holon in [key.decode() for key, box in scope.view.scan(records.BOXES) if box.keeper == scope.id]:
         sizes = [each.size_bytes for each in records.labels(scope.view, holon).values()]

@@ -64,7 +64,7 @@ def named_drop(scope: Scope, peer_id: str) -> Drop | None:
 
 
 def drop_for(scope: Scope, peer: str) -> Drop | None:
-    """A peer cannot make this node contact a stranger, unless our owner uses mailboxes too."""
+    """The mailbox to use. A peer cannot make this node contact a stranger, unless we use mailboxes too."""
     own, named, route = (
         scope.holon.card.profile.mailbox,
         named_drop(scope, peer),

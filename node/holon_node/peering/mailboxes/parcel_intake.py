@@ -49,7 +49,7 @@ class _Mail:
         """The next parcel that goes back is made from what is stored by then."""
 
     def post_soon(self, name: Hashable, post: Callable[[], None]) -> None:
-        """Likewise."""
+        """Does nothing either, for the same reason."""
 
 
 async def unpack(runtime: Runtime, parcel: Parcel, age_ms: int | None) -> bool:

@@ -146,7 +146,7 @@ class Collector:
             raise Unreachable("this node cannot store its mail")
 
     async def _age_ms(self, parcel: Parcel, held_ms: int | None) -> int | None:
-        """A Pi reaches its keeper sooner than its time server, and would let every offer expire."""
+        """Waits for NTP. A Pi reaches its keeper before its time server, and would expire every offer."""
         clock = self._runtime.clock
         fetched_ms = clock.steady_ms()
         while True:

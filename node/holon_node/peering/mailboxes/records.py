@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from holon_node.core.config import Section, Settings, WrittenDuration
-from holon_node.core.setting_types import WrittenSize
 from holon_node.core.tables import View, bytes_table, number_key, number_table, of_node, table_of, tuple_table
 from holon_node.core.transaction import Transaction
 from holon_protocol.values import Items, Value
@@ -12,14 +10,6 @@ from holon_protocol.values import Items, Value
 PARCELS_IN_A_BOX = 4096
 STRANGERS_PARCELS = 32
 LEAST_BYTES = 1024  # that a parcel counts for
-
-
-class KeeperSettings(Settings):
-    quota: WrittenSize = "64MiB"
-    keep: WrittenDuration = "30d"
-
-
-KEEPER = Section("mailbox", KeeperSettings)
 
 
 class Box(Value):

@@ -41,7 +41,7 @@ GATHER_S = 0.2  # so that a burst shares parcels
 
 @dataclass
 class Deposit:
-    """How far one channel's mail has got."""
+    """The progress of leaving one channel's envelopes in a mailbox."""
 
     what: tuple[object, ...] = ()  # when this changes, the parcels that were left are no good
     left_n: int | None = None  # None until a first parcel has replaced the earlier ones
@@ -211,7 +211,7 @@ def _deposit(holon: str, peer: str, sealed: bytes, offset: int, afresh: bool, qu
 
 
 def _follow(seat: Seat, step: Step) -> None:
-    """Two that both have new keys cannot open each other's parcels, so only a keeper can tell them."""
+    """Takes the peer's new seat from its keeper. Two holons that both changed keys cannot tell each other."""
     if (route := routes.route_to(step, seat.holon)) is not None and route.seat is not None:
         routes.follow_seat(step, seat)
 

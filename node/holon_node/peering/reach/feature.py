@@ -1,20 +1,19 @@
 """What relays and the DHT add to the node."""
 
-from holon_node.core.features import Feature
+from holon_node.core.features import Feature, operations_in
 from holon_node.core.holons import CHARTER_CHANGED, MAILBOX_CHANGED
 from holon_node.core.residence import RECOVERED, SEATED, SETTLED
 from holon_node.peering.reach import (
     checks,
     dht_records,
     named_nodes,
-    network_report,
     operations,
     peer_lookup,
     settings,
 )
 
 REACH = Feature(
-    operations=(network_report.show, operations.use, operations.leave, operations.serve),
+    operations=operations_in(operations),
     tables=(settings.SETTINGS,),
     reactions=dict.fromkeys(
         ("holon.created", CHARTER_CHANGED, MAILBOX_CHANGED, RECOVERED, SEATED, SETTLED),

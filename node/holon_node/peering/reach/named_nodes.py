@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class NamedNodeState:
-    """How this node stands with one that was named."""
+    """The state of our connection to one named node."""
 
     named: Named
     scope: trio.CancelScope = field(default_factory=trio.CancelScope)
@@ -48,7 +48,7 @@ class NamedNodeState:
 
     @property
     def circuits(self) -> list[str]:
-        """By the owner's word for it, by its own, and by the IP address, which alone others may pass on."""
+        """Our addresses through this relay: by the owner's name for it, by its own, and by its IP address."""
         if not self.reserved or self.seen is None:
             return []
         places = (*map(read_address, (self.named.address, *self.seen.addresses[:1])), self.at)
@@ -62,7 +62,7 @@ class NamedNodes:
         self.applied = NetworkSettings()
         self.nodes: dict[str, NamedNodeState] = {}
         self.ways_in: dict[str, str] = {}
-        self.entries = 0  # how often a way into the DHT has come up, perhaps with empty hands
+        self.entries = 0  # how often a bootstrap node has come up, perhaps having lost its records
 
     @property
     def _overlay(self) -> Overlay:
@@ -170,7 +170,7 @@ class NamedNodes:
         self._tell()
 
     def _tell(self) -> None:
-        """Passes the nodes on to those below, which know nothing of named nodes."""
+        """Passes the results down to `channels`, which knows nothing of named nodes."""
         runtime, nodes = self._runtime, self.nodes.values()
         here, directory = runtime.part(Presence), runtime.part(Directory)
         confirmed = (each.outside for each in nodes if each.outside)

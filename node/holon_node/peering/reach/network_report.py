@@ -1,8 +1,7 @@
-"""`network show`: the settings, and how they are working out."""
+"""The report of `network show`: the settings, and how they are working out."""
 
 from typing import Literal
 
-from holon_node.core.operations import Call, procedure
 from holon_node.core.overlay import Load
 from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
@@ -50,12 +49,6 @@ class NetworkReport(Report):
     serves: Served | None
     dht_nodes: int | None  # in the routing table; None outside any DHT
     copies: dict[str, int]  # of each holon's record, by its id
-
-
-@procedure("network.show", on_node=True, offline=True)
-async def show(call: Call) -> NetworkReport:
-    """The relays and DHT that this node uses, what it serves, and the addresses that it gives out."""
-    return report(call.runtime)
 
 
 def report(runtime: Runtime) -> NetworkReport:

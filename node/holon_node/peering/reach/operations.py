@@ -16,7 +16,7 @@ from holon_node.core.reports import Reference
 from holon_node.core.runtime import Runtime
 from holon_node.core.setting_types import WrittenSize
 from holon_node.peering.channels import presence
-from holon_node.peering.reach import settings
+from holon_node.peering.reach import network_report, settings
 from holon_node.peering.reach.named_nodes import NamedNodes
 from holon_node.peering.reach.network_report import NetworkReport, report
 from holon_node.peering.reach.settings import (
@@ -176,3 +176,9 @@ def _node_id(text: str) -> str:
         kind = "a holon's id, and not a node's" if text.startswith("did:") else "not a node's id"
         raise HolonError("invalid", f"{quoted(text)} is {kind}.", _COPY)
     return text
+
+
+@procedure("network.show", on_node=True, offline=True)
+async def show(call: Call) -> NetworkReport:
+    """The relays and DHT that this node uses, what it serves, and the addresses that it gives out."""
+    return network_report.report(call.runtime)

@@ -1,4 +1,10 @@
-"""Tells the owner what needs their eye, by ntfy or a webhook."""
+"""Tells the owner what needs their attention, by ntfy or a webhook.
+
+Any feature raises an alert by recording an event in the stream `alerts`. `senders.py` follows that stream
+from a stored cursor, so each alert is sent at least once, even across a crash, and it batches and rate-limits
+them. `delivery.py` makes the HTTP request. A node that has died cannot say so, and so its peers do
+(`silent_nodes.py`).
+"""
 
 from holon_node.upkeep.alerts.feature import ALERTS
 

@@ -82,7 +82,7 @@ def _message(alerts: Sequence[Alert], now: datetime) -> str:
 
 
 class Post:
-    """The way out. A simulation puts its own `send` in the place of this one."""
+    """Sends HTTP requests. A simulation replaces its `send`."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._tls: Any = None

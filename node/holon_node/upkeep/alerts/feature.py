@@ -1,11 +1,11 @@
 """What alerts add to the node."""
 
 from holon_node.core import residence
-from holon_node.core.features import Feature
-from holon_node.upkeep.alerts import events, senders, settings, silent_nodes
+from holon_node.core.features import Feature, operations_in
+from holon_node.upkeep.alerts import events, operations, senders, settings, silent_nodes
 
 ALERTS = Feature(
-    operations=(senders.send_test,),
+    operations=operations_in(operations),
     tables=(senders.CURSORS, silent_nodes.SILENT),
     sections=(settings.SECTION,),
     events=(events.NODE,),

@@ -1,15 +1,9 @@
 """What reading the history adds to the node."""
 
-from holon_node.core.features import Feature
-from holon_node.upkeep.audit import operations, transcript_files, verification
+from holon_node.core.features import Feature, operations_in
+from holon_node.upkeep.audit import operations
 
 AUDIT = Feature(
-    operations=(
-        operations.events,
-        operations.emit,
-        operations.why,
-        verification.verify,
-        transcript_files.transcript,
-    ),
+    operations=operations_in(operations),
     feeds=(operations.FEED,),
 )

@@ -1,4 +1,4 @@
-"""`events`, its feed, `emit` and `why`."""
+"""`events`, its feed, `emit`, `why`, `verify` and `transcript`."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import trio
 from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, WrapValidator
 
-from holon_node.core import history
+from holon_node.core import gaps, history
+from holon_node.core.atomic_files import FilePath, drafting, in_thread
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.events import (
@@ -22,10 +23,14 @@ from holon_node.core.events import (
     read_page,
 )
 from holon_node.core.features import features_of
+from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call, Deliver, Exposure, Feed, GrantScope, command, procedure, query
 from holon_node.core.reports import Duration, Report
 from holon_node.core.steps import Entry, Event, Scope, Step
-from holon_protocol import limits
+from holon_node.upkeep.audit import verification
+from holon_node.upkeep.audit.transcript_files import TranscriptWriter
+from holon_node.upkeep.audit.verification import Observer, Verification
+from holon_protocol import limits, transcripts
 from holon_protocol.encoding import MAP, encode
 from holon_protocol.packed import Packed, Unfit
 from holon_protocol.values import PAYLOAD, Count, Ordinal
@@ -142,3 +147,42 @@ def why(scope: Scope, seq: Ordinal) -> list[Event]:
     """An event's chain of causes in this history, the first cause first, as far back as it is kept."""
     event_at(scope, seq)  # says so if that one was pruned itself
     return list(islice(causes_of(scope, seq), CAUSES))[::-1]
+
+
+@procedure("verify", offline=True)
+async def verify(call: Call) -> Verification:
+    """Checks the acting holon's history, or every holon's if none is named."""
+    call.runtime.view.forget()  # it is what is stored that may be damaged
+    holons = all_holons(call.runtime.view)
+    ids = [holon.id for holon in holons] if call.acting is None and holons else [call.holon_id]
+    async with call.runtime.part(gaps.PruningLock).lock:
+        checked = [
+            await verification.check(Scope(call.runtime, call.runtime.view, each), Observer()) for each in ids
+        ]
+    return Verification(ok=all(each.problem is None for each in checked), holons=tuple(checked))
+
+
+class Transcript(Report):
+    file: str
+    size_bytes: int
+    events: int
+    pruned: int
+
+
+@procedure("transcript", offline=True)
+async def transcript(call: Call, file: FilePath) -> Transcript:
+    """Writes the whole signed history, unencrypted, to `file` on the node's machine, for `verify FILE`."""
+    runtime, scope = call.runtime, call.scope()
+    await runtime.writer.catch_up()
+    async with drafting(runtime, file, transcripts.MAGIC, "a transcript") as draft:
+        async with runtime.part(gaps.PruningLock).lock:
+            checked = await verification.check(scope, TranscriptWriter(runtime, draft.file))
+        if checked.problem is not None:
+            problem = (
+                f"The history of {checked.name} is broken at event {checked.broken_at}: {checked.problem}."
+            )
+            raise HolonError("refused", problem, "No file was changed. `holon-node events` reads the rest.")
+        await in_thread(runtime, draft.put_in_place)
+        return Transcript(
+            file=file, size_bytes=draft.file.tell(), events=checked.events, pruned=checked.pruned
+        )

@@ -4,11 +4,8 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from holon_node.core import gaps
-from holon_node.core.atomic_files import FilePath, drafting, in_thread
+from holon_node.core.atomic_files import in_thread
 from holon_node.core.errors import HolonError
-from holon_node.core.operations import Call, procedure
-from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
 from holon_node.upkeep.audit import verification
 from holon_node.upkeep.audit.verification import Verification
@@ -19,14 +16,7 @@ from holon_protocol.seats import Seat
 from holon_protocol.transcripts import Begin, Kept, Pruned, Reader, Signer, Signers, pack
 
 
-class Transcript(Report):
-    file: str
-    size_bytes: int
-    events: int
-    pruned: int
-
-
-class _TranscriptWriter(verification.Observer):
+class TranscriptWriter(verification.Observer):
     def __init__(self, runtime: Runtime, file: BinaryIO) -> None:
         self._runtime = runtime
         self._file = file
@@ -50,25 +40,6 @@ class _TranscriptWriter(verification.Observer):
     async def pause(self) -> None:
         await in_thread(self._runtime, partial(self._file.writelines, self._unwritten))
         self._unwritten.clear()
-
-
-@procedure("transcript", offline=True)
-async def transcript(call: Call, file: FilePath) -> Transcript:
-    """Writes the whole signed history, unencrypted, to `file` on the node's machine, for `verify FILE`."""
-    runtime, scope = call.runtime, call.scope()
-    await runtime.writer.catch_up()
-    async with drafting(runtime, file, transcripts.MAGIC, "a transcript") as draft:
-        async with runtime.part(gaps.PruningLock).lock:
-            checked = await verification.check(scope, _TranscriptWriter(runtime, draft.file))
-        if checked.problem is not None:
-            problem = (
-                f"The history of {checked.name} is broken at event {checked.broken_at}: {checked.problem}."
-            )
-            raise HolonError("refused", problem, "No file was changed. `holon-node events` reads the rest.")
-        await in_thread(runtime, draft.put_in_place)
-        return Transcript(
-            file=file, size_bytes=draft.file.tell(), events=checked.events, pruned=checked.pruned
-        )
 
 
 def verify_file(path: Path) -> Verification:

@@ -7,9 +7,8 @@ import trio
 from holon_node.core import gaps, history
 from holon_node.core.damage import Damaged
 from holon_node.core.events import HASH_BYTES
-from holon_node.core.holons import all_holons, find_seat
+from holon_node.core.holons import find_seat
 from holon_node.core.large_data import in_slices
-from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Report
 from holon_node.core.steps import Scope
 from holon_node.core.tables import number_key
@@ -40,12 +39,12 @@ class Verification(Report):
 
 
 class Observer:
-    """Is shown each part of a history once that has passed, in order."""
+    """Is shown each part of a history, in order, once that part has verified."""
 
     def begin(self, seat: Seat, head: bytes, checkpoint: bytes | None) -> None: ...
 
     def signer(self, seat: Seat) -> None:
-        """That of the next event."""
+        """The seat that signed the next event's envelope."""
 
     def event(self, event: bytes) -> None: ...
 
@@ -53,17 +52,6 @@ class Observer:
 
     async def pause(self) -> None:
         await trio.lowlevel.checkpoint()
-
-
-@procedure("verify", offline=True)
-async def verify(call: Call) -> Verification:
-    """Checks the acting holon's history, or every holon's if none is named."""
-    call.runtime.view.forget()  # it is what is stored that may be damaged
-    holons = all_holons(call.runtime.view)
-    ids = [holon.id for holon in holons] if call.acting is None and holons else [call.holon_id]
-    async with call.runtime.part(gaps.PruningLock).lock:
-        checked = [await check(Scope(call.runtime, call.runtime.view, each), Observer()) for each in ids]
-    return Verification(ok=all(each.problem is None for each in checked), holons=tuple(checked))
 
 
 def report(name: str, walk: Walk, problem: str | None) -> Checked:
@@ -113,7 +101,7 @@ def _begin(scope: Scope, walk: Walk, observer: Observer) -> None:
 
 
 def _advance(scope: Scope, walk: Walk, observer: Observer) -> bytes | None:
-    """It stops short of a large event, and returns that."""
+    """Verifies one batch of events. It stops at a large one and returns that, to be read in slices."""
     size_bytes = 0
     for count, (key, stored) in enumerate(scope.scan(history.EVENTS, after=number_key(walk.seq)), 1):
         if key != number_key(walk.seq + 1) and (gap := gaps.next_gap(scope, walk.seq)) is not None:

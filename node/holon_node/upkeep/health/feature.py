@@ -1,9 +1,9 @@
 """What `status` and `doctor` add to the node."""
 
-from holon_node.core.features import Feature
-from holon_node.upkeep.health import doctor, status
+from holon_node.core.features import Feature, operations_in
+from holon_node.upkeep.health import checks, operations
 
 HEALTH = Feature(
-    operations=(status.status, doctor.doctor),
-    checks=(doctor.check_machine, doctor.check_network, doctor.check_holons),
+    operations=operations_in(operations),
+    checks=(checks.check_machine, checks.check_network, checks.check_holons),
 )

@@ -111,7 +111,7 @@ def file_model(sections: tuple[Section[Any], ...]) -> type[_File]:
 
 
 def _placed(problem: Problem) -> Problem:
-    """Added at the end of a file, `timezone` lands in its last table, whose `timeout` is a false lead."""
+    """A `timezone` at the end of a file falls into its last table. Says so, and suggests no `timeout`."""
     if problem.path[-1:] == ("timezone",) and problem.text.startswith("unknown key"):
         return Problem(problem.path, "this key belongs at the top, above every table.")
     return problem

@@ -1,71 +1,23 @@
-"""`new`: a holon's keys, first seat, card and configuration."""
+"""Makes a holon's keys, first seat, card and configuration."""
 
-import json
-from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated
-
-from pydantic import Field
+from collections.abc import Callable, Mapping
 
 from holon_node.core import history, residence
-from holon_node.core.config_text import FILE_NAME
 from holon_node.core.errors import HolonError
-from holon_node.core.features import features_of
 from holon_node.core.holons import SEATS, Holon
-from holon_node.core.operations import Call, procedure
-from holon_node.core.reports import Report, TypedDomain, TypedName
+from holon_node.core.operations import Call
+from holon_node.core.reports import Report
 from holon_node.core.steps import NODE, Entry, Step
 from holon_node.core.transaction import Transaction
-from holon_node.upkeep.holons.config_parser import ConfigFiles, ConfigText, Parsed, parse
+from holon_node.upkeep.holons.config_parser import Parsed
 from holon_node.upkeep.holons.configuration import STREAM, card_for, record_config
-from holon_protocol.charters import Purpose
 from holon_protocol.identity import Key, id_of
 from holon_protocol.seats import take_seat
-from holon_protocol.values import Text
-
-_STARTER = """\
-[charter]
-purpose = {purpose}
-domains = [{domains}]
-accountabilities = []
-publish = {publish}  # true lets anyone who can reach this node find the charter
-
-[connections]
-strangers = "ask"  # or "accept", or "decline"
-introduced = "ask"
-allow = ["message"]  # what a peer that is let in may do here
-"""
 
 
 class Created(Report):
     name: str
     id: str
-
-
-@procedure("new", on_node=True, offline=True, creates_home=True)
-async def new(
-    call: Call,
-    name: TypedName,
-    *,
-    purpose: Purpose = "",
-    domains: Annotated[Sequence[TypedDomain], Field(max_length=32)] = (),
-    human: bool = False,
-    publish: bool = False,
-    config: ConfigText | None = None,
-    file: Text = FILE_NAME,
-    files: ConfigFiles | None = None,
-) -> Created:
-    """Creates a holon, from a purpose and domains or from the text of a holon.toml."""
-    runtime = call.runtime
-    if config is None:
-        config = _STARTER.format(
-            purpose=_toml(purpose), domains=", ".join(map(_toml, domains)), publish=json.dumps(publish)
-        )
-    elif purpose or domains or publish:
-        raise HolonError(
-            "invalid", f"{file} already holds the charter.", "Set purpose, domains and publish there."
-        )
-    parsed = parse(config, file, features_of(runtime).sections, files)
-    return await create(call, name, "human" if human else "software", parsed)
 
 
 async def create(
@@ -133,8 +85,3 @@ def _create(
     )
     record_config(step.because_of(seq, call.source), parsed)
     return Created(name=name, id=holon.id)
-
-
-def _toml(text: str) -> str:
-    """JSON's escapes are TOML's too, but JSON leaves DEL bare."""
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

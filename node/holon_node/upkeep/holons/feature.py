@@ -1,9 +1,9 @@
 """What creating and configuring add to the node."""
 
-from holon_node.core.features import Feature
-from holon_node.upkeep.holons import configuration, creation, events
+from holon_node.core.features import Feature, operations_in
+from holon_node.upkeep.holons import events, operations
 
 HOLONS = Feature(
-    operations=(creation.new, configuration.check, configuration.apply, configuration.config),
+    operations=operations_in(operations),
     events=(events.HOLON, events.CONFIG, events.CHARTER),
 )

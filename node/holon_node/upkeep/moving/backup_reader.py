@@ -14,7 +14,7 @@ from holon_node.core.tables import Table, bytes_table
 from holon_node.core.transaction import Transaction
 from holon_node.peering.channels import holds
 from holon_node.upkeep.moving import cargo_streams, destination_records, source_records
-from holon_node.upkeep.moving.backup import Saved, saved
+from holon_node.upkeep.moving.backup_writer import Saved, saved
 from holon_node.upkeep.moving.encryption import Opener
 from holon_protocol.cargo import FilePiece, PrivateKey, Record, Rows, Secrets
 from holon_protocol.errors import Invalid

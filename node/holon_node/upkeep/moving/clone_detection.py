@@ -1,4 +1,4 @@
-"""Two running copies of one home that send nothing leave no proof. A peer sees both, and has one speak."""
+"""Detects two running copies of a home. Idle ones leave no proof, so a peer that sees both has one send."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -60,7 +60,7 @@ def note_gap(step: Step, entry: Entry) -> None:
 
 
 async def told(runtime: Runtime, link: Link, frame: Twin) -> None:
-    """Whichever copy sends first goes on, so a stale one lets the other have its turn."""
+    """Sends on each channel, unless this copy looks stale: the copy that sends first is the survivor."""
     throttle, now = runtime.part(_Throttle), trio.current_time()
     for holon in [route.holon for route in routes.routes_at(runtime.view, link.node) if route.kept]:
         if now < throttle.silent_until.get(holon, now):

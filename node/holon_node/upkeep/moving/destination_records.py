@@ -1,28 +1,18 @@
 """What the new node keeps about a move: its tickets, and the copies that have come on them."""
 
 from contextlib import suppress
-from datetime import datetime
 from typing import Any, Literal
 
 import trio
 
 from holon_node.core import residence
-from holon_node.core.addresses import typed_route
-from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.features import features_of
-from holon_node.core.operations import Call, procedure
-from holon_node.core.reports import Duration, Reference, Report, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.tables import of_node, table_of
 from holon_node.core.transaction import Transaction
-from holon_node.peering.channels import Links
 from holon_node.upkeep.moving import cargo_streams
-from holon_protocol import limits
 from holon_protocol.cards import Card, open_card
-from holon_protocol.connections import SECRET_BYTES
-from holon_protocol.encoding import digest
-from holon_protocol.tickets import MoveTicket, write_move_ticket
 from holon_protocol.values import Items, Value
 
 KEPT = 1000
@@ -53,17 +43,6 @@ class IncomingMove(Value):
 ARRIVALS = of_node(table_of("arrivals", IncomingMove))  # by the hash of the secret
 
 
-class Welcome(Report):
-    ticket: str
-    addresses: tuple[str, ...]
-    expires: datetime
-
-
-class Cancelled(Report):
-    tickets: int
-    dropped: tuple[str, ...]  # the holons whose unfinished copies were deleted
-
-
 class Copy:
     """A copy while it loads. It is only memory, so a restart drops the copy."""
 
@@ -79,51 +58,6 @@ class Loader:
     def __init__(self, runtime: Runtime) -> None:
         self.lock = trio.Lock()  # a question may come again on a new link while the first is being answered
         self.loading: dict[bytes, Copy] = {}  # by key
-
-
-@procedure("move.here", on_node=True)
-async def here(call: Call, *, expires: Duration = "1h", at: Reference | None = None) -> Welcome:
-    """Makes a ticket with which one holon can move to this node, with all its code and grants."""
-    runtime = call.runtime
-    secret, stamp = runtime.random(SECRET_BYTES), runtime.clock.stamp()
-    arrival = IncomingMove(stamp=tuple(stamp), lifetime_ms=duration_ms(expires))
-    named = [] if at is None else [str(typed_route(at))]
-    addresses = (*named, *runtime.part(Links).addresses())[: limits.ADDRESSES]
-
-    def issue(transaction: Transaction) -> None:
-        kept = list(transaction.scan(ARRIVALS))
-        if len(kept) >= KEPT:
-            spare = [(each.state == "arrived", each.stamp[0], key) for key, each in kept if not each.has_copy]
-            if not spare:
-                raise HolonError(
-                    "refused", f"{KEPT:,} moves are unfinished.", "Run `holon-node move --cancel`."
-                )
-            transaction.put(ARRIVALS, min(spare)[-1], None)
-        transaction.put(ARRIVALS, digest(secret), arrival)
-
-    await runtime.writer.decide(issue)
-    ticket = write_move_ticket(MoveTicket(node=runtime.node, addresses=addresses, secret=secret))
-    return Welcome(ticket=ticket, addresses=addresses, expires=as_time(stamp.time_ms + arrival.lifetime_ms))
-
-
-@procedure("move.cancel", on_node=True)
-async def cancel(call: Call) -> Cancelled:
-    """Ends this node's open tickets, and deletes each copy that has not come to life."""
-
-    def decide(transaction: Transaction) -> Cancelled:
-        found = [
-            (key, each)
-            for key, each in transaction.scan(ARRIVALS)
-            if each.state != "arrived" and each.lifetime_ms
-        ]
-        for key, _ in found:
-            drop(call.runtime, key, transaction, lifetime_ms=0)
-        return Cancelled(
-            tickets=len(found), dropped=tuple(e.card.profile.name for _, e in found if e.has_copy)
-        )
-
-    async with call.runtime.part(Loader).lock:
-        return await call.runtime.writer.decide(decide)
 
 
 def forget_all(runtime: Runtime, transaction: Transaction) -> None:

@@ -81,7 +81,7 @@ async def _answer(runtime: Runtime, link: Link, ticket: bytes, question: MoveQue
 
 
 def _give_way(runtime: Runtime, seat: Seat, transaction: Transaction) -> None:
-    """Its owner took this node for lost, and recovered it at the old one."""
+    """Holds the holon here, because its owner took this node for lost and recovered it at the old one."""
     if transaction.get(HOLONS, seat.holon.encode()) is not None:
         holds.superseded(Step(runtime, transaction, seat.holon, NODE), seat)
 

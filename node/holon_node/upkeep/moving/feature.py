@@ -2,21 +2,19 @@
 
 from collections.abc import Iterator
 
-from holon_node.core.features import Feature
+from holon_node.core.features import Feature, operations_in
 from holon_node.core.holons import all_holons
 from holon_node.core.hooks import Finding
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
 from holon_node.peering.channels import GAP, queries
 from holon_node.upkeep.moving import (
-    backup,
     clone_detection,
     destination_records,
     destination_side,
     events,
     forwarding_notices,
-    keys,
-    recovery,
+    operations,
     source_records,
     source_side,
 )
@@ -41,11 +39,7 @@ def _check_moves(runtime: Runtime) -> Iterator[Finding]:
 
 
 MOVING = Feature(
-    operations=(
-        *(source_side.move, destination_records.here, destination_records.cancel, backup.backup),
-        *(recovery.recover, recovery.recover_all),
-        *(keys.show, keys.change, keys.export, keys.remove, keys.add),
-    ),
+    operations=operations_in(operations),
     frames={
         **{each.type: destination_side.asked for each in (MoveOffer, MovePart, MoveSeat, MoveOff)},
         MoveAnswer.type: queries.answered,

@@ -68,7 +68,7 @@ def give_up(step: Step) -> None:
 
 
 def call_off(key: bytes, step: Step) -> None:
-    """Only while the new node cannot have the holon: before the seat, or on its word that it never will."""
+    """Cancels a move. It is safe only before the seat is handed over, or if the new node dropped its copy."""
     if (departure := of(step)) is None or departure.key != key:
         return
     give_up(step)

@@ -4,18 +4,16 @@ import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Annotated
 
 import cbor2
 import trio
-from pydantic import Field
 
 from holon_node.core import history, residence
 from holon_node.core.errors import HolonError
 from holon_node.core.events import fields_in
 from holon_node.core.features import features_of
 from holon_node.core.holons import HOLONS, SEATS
-from holon_node.core.operations import Call, procedure
+from holon_node.core.operations import Call
 from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Scope, Step
@@ -23,15 +21,12 @@ from holon_node.peering.channels import Links, check_not_held, routes
 from holon_node.peering.connections import peer_updates
 from holon_node.upkeep.moving import cargo_streams, forwarding_notices, keys, source_records
 from holon_node.upkeep.moving.destination_requests import ask
-from holon_node.upkeep.moving.encryption import Passphrase
-from holon_node.upkeep.moving.keys import IdentityText
 from holon_node.upkeep.moving.source_records import DEPARTURES, Departure, MovesInProgress
 from holon_protocol import cargo, limits
-from holon_protocol.errors import Invalid
 from holon_protocol.frames import MoveAnswer, MoveOff, MoveOffer, MovePart, MoveSeat
 from holon_protocol.identity import Key
 from holon_protocol.seats import open_seat
-from holon_protocol.tickets import MoveTicket, read_move_ticket
+from holon_protocol.tickets import MoveTicket
 
 BUSY_S = 30.0
 PATIENCE_S = 20.0
@@ -58,47 +53,7 @@ class Moved(Report):
     size_bytes: int
 
 
-@procedure("move")
-async def move(
-    call: Call,
-    ticket: Annotated[str, Field(max_length=16384)],
-    *,
-    identity: IdentityText | None = None,
-    passphrase: Passphrase | None = None,
-) -> Moved:
-    """Gives this holon, with its keys and secrets, to the node that made the ticket with `move.here`."""
-    scope, watch = call.scope(), call.runtime.part(MovesInProgress)
-    target = _read(call.runtime, ticket)
-    check_not_held(scope)
-    if (holon := scope.holon).retired or (holon.parent is not None and holon.card.profile.kind != "team"):
-        problem = f"{holon.name} is a private child, or has ended, and those do not move."
-        raise HolonError("refused", problem, "Move its parent once it has no child at work.")
-    if scope.id in watch.in_hand:
-        raise HolonError("refused", f"{scope.holon.name} is moving already.", "Wait for that to end.")
-    watch.in_hand.add(scope.id)
-    try:
-        return await _move(call, target, await keys.identity_key(call, identity, passphrase))
-    finally:
-        watch.in_hand.remove(scope.id)
-        call.runtime.signals.fire(DEPARTURES)
-
-
-def _read(runtime: Runtime, text: str) -> MoveTicket:
-    try:
-        ticket = read_move_ticket(text)
-    except Invalid as error:
-        fix = "Copy the whole of what `holon-node move --here` printed on the new node."
-        raise HolonError("invalid", f"That is not a ticket for a move: {error}.", fix) from None
-    if ticket.node == runtime.node:
-        raise HolonError(
-            "refused",
-            "This node made that ticket.",
-            "Run `move --here` on the new node, and `move` on the old.",
-        )
-    return ticket
-
-
-async def _move(call: Call, ticket: MoveTicket, identity: Key) -> Moved:
+async def move_holon(call: Call, ticket: MoveTicket, identity: Key) -> Moved:
     runtime, holon = call.runtime, call.scope().holon
     offer = MoveOffer(secret=ticket.secret, card=holon.signed_card, layout=cargo.LAYOUT)
     key = _expect(await ask(runtime, ticket, offer, 0), "ready").key or bytes(32)

@@ -1,7 +1,7 @@
-"""Takes events out of the chain, and signs for the gaps.
+"""Deletes events from the hash chain, and signs for the gaps.
 
-The node must never sign damage away. So an event goes only if its links hold, and the new checkpoint
-is derived from the old one: whatever failed `verify` before a cut still fails it afterwards.
+The node must never hide damage with its signature. So an event is deleted only if its links verify, and the
+new checkpoint is derived from the old one: whatever failed `verify` before a cut still fails it afterwards.
 """
 
 from collections.abc import Iterator

@@ -25,7 +25,7 @@ _FRUITLESS_STEPS = 5
 
 @dataclass(frozen=True)
 class Review:
-    """How far the second look at spared events has come. After a restart it begins again."""
+    """How far the recheck of spared events has come. After a restart it begins again."""
 
     after: int = 0
     fruitless: int = 0

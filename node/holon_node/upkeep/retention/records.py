@@ -1,4 +1,4 @@
-"""How far pruning has come in one history, so that no round reads what an earlier one has settled."""
+"""How far pruning has come in one history, so that no round reads what an earlier one has dealt with."""
 
 from collections.abc import Iterable, Mapping
 
@@ -8,26 +8,26 @@ from holon_protocol.values import Value
 
 
 class Pool(Value):
-    """The events under one rule. It lets go of them oldest first."""
+    """The events under one rule. They expire oldest first."""
 
     rule: Rule
-    through: int = 0  # it has let go of all up to this one
+    through: int = 0  # all up to this one have expired
     held_bytes: int = 0  # of those after that, as far as they are counted
 
 
 class Progress(Value):
     pools: dict[str, Pool]
     counted: int = 0  # the last event whose bytes are in its pools
-    lasting_bytes: int = 0  # of events that were let go, and are kept for good
+    lasting_bytes: int = 0  # of events that have expired, but whose type is kept for good
 
 
 PROGRESS = table_of("retention", Progress)
-# The bytes of each event that was let go, but is needed for now. These are looked at again.
+# The size of each event that has expired but is still needed. Later rounds check these again.
 SPARED = number_table("spared")
 
 
 def under(rules: Mapping[str, Rule], saved: Progress | None) -> Progress:
-    """New rules start afresh, since they may hold what the old ones had let go."""
+    """The progress under these rules. New rules start afresh: they may keep what the old ones expired."""
     if saved is not None and rules == {name: pool.rule for name, pool in saved.pools.items()}:
         return saved
     return Progress(pools={name: Pool(rule=rule) for name, rule in rules.items()})

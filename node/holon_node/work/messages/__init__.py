@@ -1,6 +1,12 @@
-"""Messages: text and structured data from one holon to another."""
+"""Messages: text, structured data and files from one holon to another, with no reply owed.
 
-from holon_node.work.messages import feature
-from holon_node.work.messages.feature import MESSAGES, Message
+Sending puts an envelope in the outbox and records `message.sent` in one commit, and the channel does the
+rest. So a send succeeds while the peer is offline, and a refusal or an expiry comes later, as an event.
+`operations.py` sends, and `feature.py` receives.
+"""
 
-__all__ = ["MESSAGES", "Message", "feature"]
+from holon_node.work.messages import operations
+from holon_node.work.messages.feature import MESSAGES
+from holon_node.work.messages.operations import Message
+
+__all__ = ["MESSAGES", "Message", "operations"]

@@ -1,7 +1,17 @@
-"""Reputation: turns signed verdicts into evidence, and answers whom to trust."""
+"""Reputation: turns signed verdicts into evidence, and answers whom to trust.
 
-from holon_node.work.reputation import assessments, evidence_store, harm, policy
+When a task is rated, its signed headers make a *receipt* that anybody can verify. A holon stores its own
+receipts and those that its peers pass on. The pure library `holon_trust` computes scores from them. This
+package is the storage, the gossip and the enforcement around that library.
+
+`receipt_intake.py` stores receipts, `evidence_store.py` keeps the library's index in step, and
+`evidence_exchange.py` spreads them. `policy.py` and `credit_accounts.py` veto connections and tasks through
+the `admissions` hook, so those features need not know of reputation. `harm.py` follows a bad outcome back to
+the peers whose work led to it.
+"""
+
+from holon_node.work.reputation import evidence_store, harm, operations, policy, trust_reports
 from holon_node.work.reputation.feature import REPUTATION
 from holon_node.work.reputation.receipt_files import verify_receipts
 
-__all__ = ["REPUTATION", "assessments", "evidence_store", "harm", "policy", "verify_receipts"]
+__all__ = ["REPUTATION", "evidence_store", "harm", "operations", "policy", "trust_reports", "verify_receipts"]

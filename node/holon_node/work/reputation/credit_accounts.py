@@ -4,13 +4,12 @@ from itertools import islice
 
 from holon_node.core.errors import quoted
 from holon_node.core.hooks import Objection, Proposal
-from holon_node.core.operations import Exposure, query
-from holon_node.core.reports import Reference, Report
+from holon_node.core.reports import Report
 from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import bytes_table, table_of
 from holon_node.peering.connections import peers
 from holon_node.work.reputation import evidence_store
-from holon_node.work.reputation.policy import SETTINGS
+from holon_node.work.reputation.settings import SETTINGS
 from holon_node.work.tasks import Record
 from holon_protocol.tasks import OPEN, Side, State
 from holon_protocol.values import Value
@@ -109,11 +108,3 @@ def account(scope: Scope, peer: str) -> Account:
         available=max(0, limit - sums.exposure),
         disputes=tuple(key.decode() for key, _ in islice(scope.scan(DISPUTES, peer.encode()), _LISTED)),
     )
-
-
-@query("balances", code=Exposure("read"))
-def balances(scope: Scope, peer: Reference | None = None) -> list[Account]:
-    """The mutual credit with one peer, or with each that a price, a stake or a dispute has touched."""
-    if peer is not None:
-        return [account(scope, peers.find_peer(scope, peer).id)]
-    return [account(scope, key.decode()) for key, _ in list(scope.scan(ACCOUNTS))]

@@ -35,7 +35,7 @@ _EXAMINED = 1000
 
 
 class SharingCursor(Value):
-    """How far we have got with one peer."""
+    """How much of our evidence one peer has been sent."""
 
     holon: str
     peer: str
@@ -100,7 +100,7 @@ def _lagging(runtime: Runtime, view: View, holon_id: str) -> Iterator[SharingCur
 
 
 def _behind(runtime: Runtime, view: View) -> Iterator[SharingCursor]:
-    """Those that lag, and can be told now."""
+    """The peers that lack some of our evidence, and that have a link now."""
     for holon_id in runtime.part(evidence_store.HolonsWithNews):
         for share in list(_lagging(runtime, view, holon_id)):
             scope = Scope(runtime, view, holon_id)

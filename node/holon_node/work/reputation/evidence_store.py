@@ -138,7 +138,7 @@ class EvidenceIndex:
         return dict(self._evidence.credibility(viewer=self._viewer, now=self._now(time_ms)))
 
     def _now(self, time_ms: int) -> float:
-        """A Pi that wakes in 1970 must not take all that it knows for the future, and so forget it."""
+        """A Pi may boot in 1970. It must not then ignore all its evidence as lying in the future."""
         return max(time_ms / 1000, self._latest_own if time_ms < _CLOCK_UNSET_BEFORE_MS else 0)
 
 

@@ -1,21 +1,19 @@
 """What reputation adds to the node."""
 
-from holon_node.core.features import Feature
+from holon_node.core.features import Feature, operations_in
 from holon_node.core.residence import LEAVING, RECOVERED, SETTLED
 from holon_node.core.steps import Entry, Step
 from holon_node.work.reputation import (
-    assessments,
-    candidates,
     credit_accounts,
     events,
     evidence_exchange,
     evidence_store,
     harm,
+    operations,
     policy,
-    receipt_files,
     receipt_intake,
+    settings,
     thefts,
-    vouches,
 )
 from holon_node.work.tasks import records
 from holon_protocol.tasks import State
@@ -32,11 +30,7 @@ def _task_changed(step: Step, entry: Entry) -> None:
 
 
 REPUTATION = Feature(
-    operations=(
-        *(assessments.trust, candidates.find, candidates.choose, vouches.vouch, credit_accounts.balances),
-        *(receipt_files.export, receipt_files.verify, receipt_files.add),
-        *(harm.trace, harm.mark, harm.list_notices, harm.forward, harm.dismiss),
-    ),
+    operations=operations_in(operations),
     envelopes=(*evidence_exchange.KINDS, harm.KIND),
     tables=(
         *(
@@ -55,7 +49,7 @@ REPUTATION = Feature(
         *(credit_accounts.ACCOUNTS, credit_accounts.POSTINGS, credit_accounts.DISPUTES),
         *(harm.NOTICES, harm.SEEN),
     ),
-    sections=(policy.SETTINGS,),
+    sections=(settings.SETTINGS,),
     events=(events.TRUST, events.EVIDENCE, events.HARM),
     reactions={
         **{f"task.{what}": _task_changed for what in (*State, "rated", "reconciled")},

@@ -6,7 +6,6 @@ A notice is a claim, not a finding. Each holon that gets one decides for itself 
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from itertools import islice
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -17,26 +16,23 @@ from holon_node.core.errors import HolonError
 from holon_node.core.events import event_at, signed_header_at
 from holon_node.core.holons import open_known
 from holon_node.core.hooks import Expired
-from holon_node.core.operations import Exposure, command, query
-from holon_node.core.reports import Report, as_time
+from holon_node.core.reports import Report
 from holon_node.core.steps import Entry, Event, Scope, Step
 from holon_node.core.tables import number_key, number_table, table_of
 from holon_node.peering.channels import outbox
 from holon_node.peering.connections import peers
 from holon_node.work.reputation import cause_trace
-from holon_node.work.reputation.policy import SETTINGS
 from holon_node.work.reputation.receipt_intake import STREAM
+from holon_node.work.reputation.settings import SETTINGS
 from holon_node.work.tasks import give_verdict, moves, records
 from holon_protocol import evidence
-from holon_protocol.encoding import digest
 from holon_protocol.evidence import Notice, NoticeContent
 from holon_protocol.tasks import Side
-from holon_protocol.values import Ordinal, Text, Value
+from holon_protocol.values import Text, Value
 
 APPROVAL = "harm"
 ABOUT_ONE_ENVELOPE = 4  # notices need no permission, so only this bounds them
 
-_LISTED = 200
 
 Why = Annotated[Text, Field(max_length=1900)]
 
@@ -91,7 +87,7 @@ def _blames_work(scope: Scope, lead: Event) -> bool:
     return not is_bad and "rate" in moves.commands(record, scope.time_ms)
 
 
-def _upstream(scope: Scope, lead: Event, rate: bool) -> Upstream:
+def upstream_of(scope: Scope, lead: Event, rate: bool) -> Upstream:
     return Upstream(
         name=peers.name_of(scope, lead.source),
         id=lead.source,
@@ -102,10 +98,10 @@ def _upstream(scope: Scope, lead: Event, rate: bool) -> Upstream:
     )
 
 
-def _act(
+def notify_upstream(
     step: Step, found: cause_trace.Trace, harm: bytes, depth: int, why: str, rate: bool
 ) -> tuple[Upstream, ...]:
-    upstream = tuple(_upstream(step, lead, rate) for lead in found.leads)
+    upstream = tuple(upstream_of(step, lead, rate) for lead in found.leads)
     for lead, each in zip(found.leads, upstream, strict=True):
         assert lead.cause and lead.cause.envelope
         if each.rated_bad:
@@ -118,39 +114,8 @@ def _act(
     return upstream
 
 
-@query("harm.trace", offline=True, code=Exposure("read"))
-def trace(scope: Scope, seq: Ordinal) -> Traced:
-    """Who lies upstream of an event, and which verdicts `harm.mark` would make bad. It changes nothing."""
-    found = cause_trace.trace(scope, seq)
-    return Traced(
-        seq=None,
-        upstream=tuple(_upstream(scope, each, True) for each in found.leads),
-        complete=found.complete,
-        pruned=found.pruned,
-    )
-
-
-@command("harm.mark")
-def mark(step: Step, seq: Ordinal, *, why: Why = "", keep_verdicts: bool = False) -> Traced:
-    """Marks an event as harmful, rates the work behind it bad, and sends each holon upstream a notice."""
-    found = cause_trace.trace(step, seq)
-    # Unguessable, so that it tells nobody which event it was, yet the same if this is repeated.
-    harm = digest(b"harm" + step.signing_key.sign(b"holon/1 harm " + number_key(seq)))
-    marked = history.record(
-        step, Entry("harm.marked", {"harm": harm.hex(), "text": why}, (STREAM,), follows=seq)
-    )
-    upstream = _act(step.because_of(marked, step.source), found, harm, 1, why, not keep_verdicts)
-    return Traced(seq=marked, upstream=upstream, complete=found.complete, pruned=found.pruned)
-
-
-@command("harm.forward", role="operate")
-def forward(step: Step, seq: Ordinal, *, why: Why | None = None, keep_verdicts: bool = False) -> Traced:
-    """Passes a notice on to the holons upstream of us, as `harm.mark` would. `why` replaces its text."""
-    return _forward(step, seq, why, not keep_verdicts)
-
-
-def _forward(step: Step, seq: int, why: str | None, rate: bool) -> Traced:
-    notice = _notice(step, seq)
+def forward_notice(step: Step, seq: int, why: str | None, rate: bool) -> Traced:
+    notice = find_notice(step, seq)
     if notice.state == "forwarded":
         raise HolonError("refused", "That notice has been passed on already.", "See `holon-node harm list`.")
     if notice.depth >= evidence.HARM_DEPTH:
@@ -160,41 +125,15 @@ def _forward(step: Step, seq: int, why: str | None, rate: bool) -> Traced:
             f"To start a trace of your own, run `holon-node harm mark {notice.event}`.",
         )
     found = cause_trace.trace(step, notice.event, sparing=notice.sender)
-    decided = _decide(step, seq, notice, "forwarded")
+    decided = decide_notice(step, seq, notice, "forwarded")
     text = notice.text[:1900] if why is None else why
-    upstream = _act(step.because_of(decided, step.source), found, notice.harm, notice.depth + 1, text, rate)
+    upstream = notify_upstream(
+        step.because_of(decided, step.source), found, notice.harm, notice.depth + 1, text, rate
+    )
     return Traced(seq=decided, upstream=upstream, complete=found.complete, pruned=found.pruned)
 
 
-@command("harm.dismiss", role="operate")
-def dismiss(step: Step, seq: Ordinal) -> HarmNotice:
-    """Keeps a notice on record, and passes it to nobody."""
-    if (notice := _notice(step, seq)).state == "waiting":
-        _decide(step, seq, notice, "dismissed")
-    return _report(step, seq, _notice(step, seq))
-
-
-@query("harm.list", offline=True, code=Exposure("read"))
-def list_notices(scope: Scope) -> list[HarmNotice]:
-    """The latest 200 notices that this holon was sent, oldest first."""
-    latest = islice(scope.scan(NOTICES, reverse=True), _LISTED)
-    return [_report(scope, int.from_bytes(key), notice) for key, notice in latest][::-1]
-
-
-def _report(scope: Scope, seq: int, notice: Received) -> HarmNotice:
-    return HarmNotice(
-        seq=seq,
-        time=as_time(notice.time_ms),
-        name=peers.name_of(scope, notice.sender),
-        id=notice.sender,
-        event=notice.event,
-        depth=notice.depth,
-        text=notice.text,
-        state=notice.state,
-    )
-
-
-def _notice(scope: Scope, seq: int) -> Received:
+def find_notice(scope: Scope, seq: int) -> Received:
     notice = scope.get(NOTICES, number_key(seq))
     if notice is None:
         if gaps.is_pruned(scope, seq):
@@ -205,7 +144,7 @@ def _notice(scope: Scope, seq: int) -> Received:
     return notice
 
 
-def _decide(step: Step, seq: int, notice: Received, state: str) -> int:
+def decide_notice(step: Step, seq: int, notice: Received, state: str) -> int:
     step.put(NOTICES, number_key(seq), notice.changed(state=state))
     approvals.settle(step, APPROVAL, str(seq))
     return history.record(step, Entry(f"harm.{state}", {"harm": notice.harm.hex()}, (STREAM,), follows=seq))
@@ -256,11 +195,11 @@ def _noticed(step: Step, arrival: Arrival[Notice, NoticeContent]) -> None:
 def _apply_policy(step: Step, seq: int, notice: Received) -> None:
     policy = SETTINGS.of(step).forward_harm
     if policy == "never":
-        _decide(step, seq, notice, "dismissed")
+        decide_notice(step, seq, notice, "dismissed")
         return
     if policy == "always":
         with suppress(HolonError):
-            step.transaction.attempt(partial(_forward, step, seq, None, True))
+            step.transaction.attempt(partial(forward_notice, step, seq, None, True))
             return
     approvals.ask_owner(step, APPROVAL, str(seq))  # if that queue is full, `harm list` still shows it
 

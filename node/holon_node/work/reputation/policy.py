@@ -4,39 +4,15 @@ A threshold that the owner wrote binds every peer. Where there is none, a peer t
 by hand is stopped only once it keeps failing, and one that a rule let in must also pass the default.
 """
 
-from typing import Annotated, Literal
-
-from pydantic import BeforeValidator, Field
-
-from holon_node.core.config import Section, Settings
 from holon_node.core.errors import quoted
 from holon_node.core.hooks import Objection, Proposal
-from holon_node.core.reports import TypedDomain, clean_lower
 from holon_node.core.steps import Scope
 from holon_node.peering.connections import peers
 from holon_node.work.reputation import evidence_store
+from holon_node.work.reputation.settings import SETTINGS
 from holon_node.work.tasks import records
 from holon_protocol.tasks import Side
-from holon_protocol.values import Count
 from holon_trust import DEFAULT_THRESHOLD, Assessment, open_task_limit, passes
-
-Threshold = Annotated[float, Field(ge=0, le=1)]
-
-
-class TrustSettings(Settings):
-    connections: Threshold = DEFAULT_THRESHOLD
-    tasks: Threshold | None = None
-    domains: Annotated[dict[TypedDomain, Threshold], Field(max_length=256, default_factory=dict)]
-    first_credit: Count = 100
-    credit_step: Count = 50
-    most_credit: Count = 10_000
-    forward_harm: Annotated[Literal["ask", "always", "never"], BeforeValidator(clean_lower)] = "ask"
-
-    def threshold(self, domain: str | None) -> float | None:
-        return self.domains.get(domain or "", self.tasks)
-
-
-SETTINGS = Section("trust", TrustSettings)
 
 _DISTRUSTED = "this holon does not trust the sender enough for that"
 

@@ -31,7 +31,7 @@ def key_of(agreement: bytes, witness: str) -> bytes:
 
 
 def keep(step: Step, receipt: Receipt, supplier: str, hops: int) -> bool:
-    """True if it told us something new."""
+    """Stores a receipt, and returns whether it told us anything new."""
     if thefts.is_by_thief(step, receipt):  # what was stored before the theft was known still counts
         return False
     key = key_of(receipt.agreement, receipt.witness)

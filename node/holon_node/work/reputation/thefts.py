@@ -1,4 +1,4 @@
-"""Which holons have said that earlier seats of theirs are stolen. Such a seat spreads with the receipts."""
+"""Tracks the holons that have marked earlier seats as stolen. The mark spreads with their receipts."""
 
 from collections.abc import Iterable
 

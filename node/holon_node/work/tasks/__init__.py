@@ -1,4 +1,15 @@
-"""Tasks: negotiated work between a requester and a worker, by the table in `holon_protocol.tasks`."""
+"""Tasks: negotiated work between a requester and a worker.
+
+Each side keeps its own record, and changes it only by a *move*: a signed envelope such as an offer, an
+acceptance or a result. Both check each move against the table in `holon_protocol.tasks`, so they reach the
+same state without ever waiting for each other. The moves' signed headers are kept, because receipts are made
+of them.
+
+Read `records.py`, and then `moves.py`, which applies our moves and the peer's alike. Ours start in
+`requester_operations.py` and `worker_operations.py`, and the peer's in `incoming.py`. `task_servers.py` lets
+a program serve a domain. `reconciliation.py`, `recalled_tasks.py` and `peer_records.py` matter only after a
+restore from a backup.
+"""
 
 from holon_node.work.tasks import (
     moves,

@@ -1,7 +1,7 @@
 """What tasks add to the node."""
 
 from holon_node.core import residence
-from holon_node.core.features import Feature
+from holon_node.core.features import Feature, operations_in
 from holon_node.peering.channels import GAP
 from holon_node.work.tasks import (
     events,
@@ -10,37 +10,21 @@ from holon_node.work.tasks import (
     reconciliation,
     records,
     requester_operations,
+    settings,
     task_reports,
     task_servers,
     worker_operations,
 )
 
 TASKS = Feature(
-    operations=(
-        *(
-            requester_operations.offer,
-            requester_operations.revise,
-            requester_operations.cancel,
-            requester_operations.send_input,
-            requester_operations.rate,
-        ),
-        *(
-            worker_operations.accept,
-            worker_operations.reject,
-            worker_operations.counter,
-            worker_operations.progress,
-            worker_operations.ask,
-        ),
-        *(worker_operations.complete, worker_operations.fail, task_servers.claim),
-        *(task_reports.show, task_reports.list_tasks, task_reports.wait),
-    ),
+    operations=operations_in(requester_operations, worker_operations, task_servers, task_reports),
     feeds=(task_servers.SERVE,),
     envelopes=(*incoming.KINDS, *reconciliation.KINDS),
     tables=(
         *(records.TASKS, records.OPEN_TASKS, records.OPEN_COUNTS, records.INQUIRIES),
         *(records.OFFERS, records.COUNTERS, records.ENDINGS, records.HEADERS, records.SUBTASKS),
     ),
-    sections=(requester_operations.SETTINGS,),
+    sections=(settings.SETTINGS,),
     events=(events.TASK,),
     timers={records.TIMER: incoming.time_is_up},
     reactions={

@@ -1,4 +1,4 @@
-"""Applies one move to a task. Our own moves and the peer's take this same road."""
+"""Applies one move to a task. Our own moves and the peer's go through the same code."""
 
 from functools import cache
 from typing import Any, Literal
@@ -126,7 +126,7 @@ def announce_owed(step: Step, record: Record) -> Record:
 def absorb(
     step: Step, before: Record, course: Course, made: SignedMove
 ) -> tuple[Record, str, dict[str, Any]]:
-    """All but saving the record, and the event that tells of the move."""
+    """Works out the new record and its event, and stores the move's content. The caller saves and records."""
     record = before.changed(course=course, overdue=before.is_overdue(step.time_ms))
     data = {key: value for key, value in vars(made.content).items() if value is not None and value != ""}
     if data.pop("files", None):
@@ -154,7 +154,7 @@ def absorb(
 
 
 def admit(step: Step, proposal: Proposal, *, anyway: bool) -> None:
-    """For our own offer or acceptance, where the owner has the last word."""
+    """Checks the trust policy for our own offer or acceptance. The owner can overrule it with `anyway`."""
     if not anyway and (objection := objection_now(step, proposal)) is not None:
         raise HolonError("refused", objection.to_owner, "To go ahead all the same, give --anyway.")
 

@@ -16,7 +16,7 @@ from holon_protocol.terms import Remark
 
 
 def catch_up(step: Step, record: Record, thread: RecalledTask) -> None:
-    """For the side that lost nothing: the sender's moves that never came, as if they came now."""
+    """On the side that was not restored: applies the peer's moves that never arrived, as if they came now."""
     for part, made in thread.made.items():
         if made.origin is None or part == "offer" or not _is_news(record, thread, part):
             continue
@@ -62,7 +62,7 @@ def give_way(
     peer: str,
     state: State | None,
 ) -> Record | None:
-    """For the restored side. One event tells of it, so nothing that followed the first time follows again."""
+    """On the restored side: adopts the peer's record in one event, so that no reaction runs a second time."""
     if thread is None:
         return record and _never_arrived(step, record, state)
     before, is_lost = record, False
@@ -86,12 +86,12 @@ def give_way(
 
 
 def _is_above(inquiry: Inquiry, ours: Envelope | None) -> bool:
-    """Whether it is not known to have been delivered before the backup was made."""
+    """Whether our envelope is beyond those known to have been delivered before the backup was made."""
     return ours is not None and (ours.seat.epoch, ours.header.n or 0) > tuple(inquiry.floor)
 
 
 def _yields(step: Step, inquiry: Inquiry, record: Record, thread: RecalledTask) -> bool:
-    """Whether our record took a turn that the other side's did not."""
+    """Whether our record diverged from the other side's, and must be replaced by it."""
     ours, theirs = record.course, thread.course
     if ours.acceptance is not None:
         is_ours_lost = ours.side is Side.WORKER and _is_above(

@@ -1,4 +1,4 @@
-"""What tasks need of old events, and what is left of a task once its thread is pruned."""
+"""Which events of a task must be kept, and what remains of the task once they are pruned."""
 
 from holon_node.core import history
 from holon_node.core.hooks import Expired
@@ -10,7 +10,7 @@ from holon_protocol.terms import Work
 
 
 def is_current(scope: Scope, event: Expired) -> bool:
-    """A thread stays whole until the worker has ended the task, and its last event is old too."""
+    """A task's events are kept until the worker has ended it, and its last event has expired too."""
     record = None if event.task is None else records.get(scope, event.task)
     if record is None:
         return False

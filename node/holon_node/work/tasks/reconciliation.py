@@ -64,7 +64,7 @@ def after_gap(step: Step, entry: Entry) -> None:
 
 
 async def ask_once_steady(runtime: Runtime) -> None:
-    """Two copies that both run keep ending each other's link. Whichever spoke would get the other held."""
+    """Asks only on a link that lasts. Two running copies break each other's, and neither may speak yet."""
     while True:
         wait_ms = math.inf
         for holon, peer, link in _unasked(runtime):

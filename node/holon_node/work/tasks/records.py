@@ -96,7 +96,7 @@ class Record(Trusted, frozen=True, kw_only=True):
         )
 
     def is_late(self, time_ms: int) -> bool:
-        """It may be rated before it ends. With no deadline, only an unanswered cancel shows that."""
+        """Whether it may be rated early: it is overdue, or has no deadline and an unanswered cancel."""
         return self.is_overdue(time_ms) or (
             self.conditions.deadline_ms is None and self.course.cancel is not None
         )
@@ -202,7 +202,7 @@ def is_in_doubt(scope: Scope, record: Record) -> bool:
 
 
 def part_of(move: Move, by: Side) -> str | None:
-    """Under which its header is kept."""
+    """The name under which a move's signed header is stored, or None if it is not kept."""
     return f"{by}'s verdict" if move is Move.VERDICT else _PARTS.get(move)
 
 

@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.durations import duration_ms
 from holon_node.core.events import causes_of, check_cause
 from holon_node.core.idempotency import OnceKey, once
@@ -20,6 +19,7 @@ from holon_node.work.tasks import moves, records, schemas
 from holon_node.work.tasks.exposure import BY_DOMAIN, MOVE
 from holon_node.work.tasks.moves import SignedMove
 from holon_node.work.tasks.records import Conditions, Record, TaskReference
+from holon_node.work.tasks.settings import SETTINGS
 from holon_node.work.tasks.task_reports import Task, packed_report
 from holon_protocol.tasks import Move, Side
 from holon_protocol.terms import About, Remark, Terms, Verdict, Work
@@ -29,13 +29,6 @@ _FORGOTTEN_REVISIONS = 1000
 _CAUSES = 200
 
 Goal = Annotated[Text, Field(min_length=1)]
-
-
-class TaskSettings(Settings):
-    offer_expires: WrittenDuration = "24h"
-
-
-SETTINGS = Section("tasks", TaskSettings)
 
 
 @command("task.offer", role="operate", code=Exposure("once", scope=BY_DOMAIN, agent_action=True))

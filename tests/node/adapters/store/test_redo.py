@@ -98,7 +98,7 @@ def planted(*numbers):
 async def test_reads_and_snapshots_agree_with_a_dict_through_folds_and_restarts(seed, lay_out, monkeypatch):
     monkeypatch.setattr(redo, "FILE_BYTES", 64 * BLOCK_BYTES)
     monkeypatch.setattr(database, "_RECORD_BYTES", 6 * BLOCK_BYTES)
-    monkeypatch.setattr(database, "_LEISURE_S", -1 if seed % 2 else math.inf)
+    monkeypatch.setattr(database, "_IDLE_S", -1 if seed % 2 else math.inf)
     chance, model, files = random.Random(seed), {table: {} for table in TABLES}, {}
 
     def check(reader, expected):
@@ -127,7 +127,7 @@ async def test_reads_and_snapshots_agree_with_a_dict_through_folds_and_restarts(
 async def test_a_power_cut_at_any_write_leaves_whole_commits_and_every_finished_one(
     seed, folder, lay_out, monkeypatch
 ):
-    monkeypatch.setattr(database, "_LEISURE_S", -1 if seed % 2 else math.inf)
+    monkeypatch.setattr(database, "_IDLE_S", -1 if seed % 2 else math.inf)
     chance, images = random.Random(seed), []
     models = [{table: {} for table in TABLES}]  # the last finished commit, then the one under way
     flushed = {}  # what of the log is sure to be on disk

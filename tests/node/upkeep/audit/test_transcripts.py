@@ -69,14 +69,14 @@ async def test_a_history_that_grows_meanwhile_is_written_as_it_stood(cluster, fi
     monkeypatch.setattr(verification, "_BETWEEN_PAUSES", 1)
     a = await cluster.holon("alder")
     await a.emit("note")
-    before, pause = len(await a.history()), transcript_files._TranscriptWriter.pause
+    before, pause = len(await a.history()), transcript_files.TranscriptWriter.pause
 
     async def grow(scribe):
         await a.key.change()
         await a.emit("note")
         await pause(scribe)
 
-    monkeypatch.setattr(transcript_files._TranscriptWriter, "pause", grow)
+    monkeypatch.setattr(transcript_files.TranscriptWriter, "pause", grow)
     await a.transcript(str(file))
     assert len(events_in(file.read_bytes())) == before < len(await a.history())
 

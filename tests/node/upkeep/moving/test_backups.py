@@ -121,7 +121,7 @@ async def test_a_backup_made_under_a_stream_is_of_one_commit(cluster, tmp_path, 
         await settle()
         return work()
 
-    monkeypatch.setattr("holon_node.upkeep.moving.backup.in_thread", slowly)
+    monkeypatch.setattr("holon_node.upkeep.moving.operations.in_thread", slowly)
     file = await back_up(a, tmp_path / "backup")
     copy = await restore(cluster, a, file)
     assert (await copy.verify()).ok and 0 < len(await copy.texts()) < len(await a.texts()) - 3

@@ -31,7 +31,8 @@ from holon_node.core.operations import INTERNAL
 from holon_node.core.steps import NODE, Scope, Step
 from holon_node.core.tables import number_key, number_table, text_table
 from holon_node.peering.connections import disconnection, handshake, peers
-from holon_node.upkeep.holons import Parsed, configuration, creation, parse
+from holon_node.upkeep.holons import Parsed, creation, parse
+from holon_node.upkeep.holons import operations as holon_operations
 from holon_node.work.tasks import records as tasks
 from holon_protocol.connections import State
 from holon_protocol.tasks import Side
@@ -153,7 +154,7 @@ def retire(made: Step, why: str) -> None:
     for peer in peers.all_peers(made):
         if peer.state in (State.CONNECTED, State.REQUESTED, State.PENDING):
             disconnection.turn_away(made, peer, block=False)
-    configuration.apply.within(made, {"text": '[connections]\nstrangers = "decline"\n'})
+    holon_operations.apply.within(made, {"text": '[connections]\nstrangers = "decline"\n'})
     made.put(CEILINGS, b"", Ceiling(most=()))
     made.transaction.after_store(partial(made.runtime.keys.save_secrets, made.id, {}))
     holon = made.holon

@@ -29,7 +29,7 @@ from holon_node.core.reports import Duration, Reference, TypedName
 from holon_node.core.steps import Scope, Step
 from holon_node.peering.attachments import FileReferences, references
 from holon_node.peering.channels import check_not_held
-from holon_node.work.messages import feature as messages
+from holon_node.work.messages import operations as messages
 from holon_node.work.tasks import records as tasks
 from holon_node.work.tasks import requester_operations, schemas
 from holon_protocol.values import Data, Ordinal, Text

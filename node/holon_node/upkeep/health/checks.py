@@ -1,4 +1,4 @@
-"""`doctor`: runs every feature's checks. Those of the machine, the holons and their peers are here."""
+"""Runs every feature's checks for `doctor`. Those of the machine, the holons and their peers are here."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -15,8 +15,7 @@ from holon_node.core.events import Filter, newest
 from holon_node.core.features import features_of
 from holon_node.core.holons import all_holons
 from holon_node.core.hooks import Finding
-from holon_node.core.operations import Call, procedure
-from holon_node.core.reports import Report, as_time
+from holon_node.core.reports import as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Event, Scope
 from holon_node.peering.channels import SKEW_MS, Links, Redialler, outbox, routes
@@ -24,7 +23,6 @@ from holon_node.peering.connections import peers
 
 Check = Callable[[Runtime], Iterable[Finding]]
 
-_WELL_BY_NAME = 20
 _LOW_DISK_BYTES = 100 * 1024 * 1024
 _EARLIEST_YEAR = 2026
 _RECENT_DAYS = 7
@@ -32,28 +30,6 @@ _ALERTS_SHOWN = 5
 _ALERTS_READ = 200
 _LISTED_BY = {"approval": "approvals", "grant": "grants", "harm": "harm list"}
 _SET_CLOCK = "Set it, or turn on NTP with `timedatectl set-ntp true`. Envelopes flow either way."
-
-
-class Diagnosis(Report):
-    ok: bool
-    findings: tuple[Finding, ...]
-
-
-@procedure("doctor", on_node=True, offline=True)
-async def doctor(call: Call) -> Diagnosis:
-    """What is wrong, and what to do about it."""
-    findings = tuple(finding for _, finding in await run_checks(call.runtime))
-    # Each check knows only its own part, and no holon is well while another part has a problem with it.
-    unwell = {f"{each.text.partition(': ')[0]} is well." for each in findings if each.level == "problem"}
-    findings = tuple(each for each in findings if each.text not in unwell)
-    if len(well := set(filter(_says_well, findings))) > _WELL_BY_NAME:  # or they would bury the rest
-        summary = Finding(level="ok", text=f"{len(well):,} holons are well.")
-        findings = (summary, *(each for each in findings if each not in well))
-    return Diagnosis(ok=all(each.level != "problem" for each in findings), findings=findings)
-
-
-def _says_well(finding: Finding) -> bool:
-    return finding.level == "ok" and finding.text.endswith(" is well.")
 
 
 async def run_checks(runtime: Runtime) -> list[tuple[Check, Finding]]:

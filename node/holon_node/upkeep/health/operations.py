@@ -1,16 +1,19 @@
-"""`status`."""
+"""`status` and `doctor`."""
 
 from typing import Literal
 
 from holon_node.core import approvals
 from holon_node.core.holons import Holon, all_holons
+from holon_node.core.hooks import Finding
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
 from holon_node.peering.channels import Links, outbox
+from holon_node.upkeep.health import checks
 
 Health = Literal["ok", "held", "moving", "cannot-store"]
+_WELL_BY_NAME = 20
 
 
 class HolonStatus(Report):
@@ -85,3 +88,25 @@ def _health(runtime: Runtime, holon: Holon) -> Health:
     if holon.hold is not None:
         return "moving" if holon.hold.why == "moving" else "held"
     return "cannot-store" if runtime.writer.failure else "ok"
+
+
+class Diagnosis(Report):
+    ok: bool
+    findings: tuple[Finding, ...]
+
+
+@procedure("doctor", on_node=True, offline=True)
+async def doctor(call: Call) -> Diagnosis:
+    """What is wrong, and what to do about it."""
+    findings = tuple(finding for _, finding in await checks.run_checks(call.runtime))
+    # Each check knows only its own part, and no holon is well while another part has a problem with it.
+    unwell = {f"{each.text.partition(': ')[0]} is well." for each in findings if each.level == "problem"}
+    findings = tuple(each for each in findings if each.text not in unwell)
+    if len(well := set(filter(_says_well, findings))) > _WELL_BY_NAME:  # or they would bury the rest
+        summary = Finding(level="ok", text=f"{len(well):,} holons are well.")
+        findings = (summary, *(each for each in findings if each not in well))
+    return Diagnosis(ok=all(each.level != "problem" for each in findings), findings=findings)
+
+
+def _says_well(finding: Finding) -> bool:
+    return finding.level == "ok" and finding.text.endswith(" is well.")

@@ -1,22 +1,16 @@
-"""`backup`: the whole home as of one commit, in one encrypted file."""
+"""Collects what a backup holds: the whole home as of one commit."""
 
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
-from datetime import datetime
-from functools import partial
-from itertools import chain
 
-from holon_node.core.atomic_files import FilePath, drafting, in_thread
 from holon_node.core.errors import HolonError
 from holon_node.core.features import features_of
 from holon_node.core.holons import Holon, all_holons
-from holon_node.core.operations import Call, procedure
 from holon_node.core.ports import Snapshot
-from holon_node.core.reports import Report, as_time
+from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.transaction import Transaction
-from holon_node.upkeep.moving import cargo_streams, encryption
-from holon_node.upkeep.moving.encryption import Passphrase, Sealer
+from holon_node.upkeep.moving import cargo_streams
 from holon_protocol import cargo
 from holon_protocol.cargo import PrivateKey, Record
 
@@ -27,38 +21,11 @@ class Saved(Report):
     identity_key: bool  # false if it is kept offline, and so is not in the backup
 
 
-class Backup(Report):
-    file: str
-    size_bytes: int
-    time: datetime
-    holons: tuple[Saved, ...]
-
-
 def saved(runtime: Runtime, holon: Holon) -> Saved:
     return Saved(name=holon.name, id=holon.id, identity_key=runtime.keys.find(holon.identity) is not None)
 
 
-@procedure("backup", on_node=True, offline=True)
-async def backup(call: Call, file: FilePath, passphrase: Passphrase) -> Backup:
-    """Writes every holon, with its keys and secrets, to `file` on the node's machine, while the node runs."""
-    runtime, time_ms = call.runtime, call.runtime.clock.time_ms()
-    async with (
-        drafting(runtime, file, encryption.BACKUP.magic, "a backup") as draft,
-        AsyncExitStack() as stack,
-    ):
-        sealer = await in_thread(
-            runtime, partial(Sealer, draft.file, encryption.BACKUP, passphrase, runtime.random(16))
-        )
-        snapshot, holons, keys = await _freeze(runtime, stack)
-        records = chain([cargo.Begin(layout=cargo.LAYOUT, time=time_ms)], keys, _contents(runtime, snapshot))
-        for chunk in cargo_streams.chunks_of(records):
-            await in_thread(runtime, partial(sealer.write, chunk))
-        await in_thread(runtime, sealer.finish)
-        await in_thread(runtime, draft.put_in_place)
-        return Backup(file=file, size_bytes=draft.file.tell(), time=as_time(time_ms), holons=holons)
-
-
-async def _freeze(
+async def take_snapshot(
     runtime: Runtime, stack: AsyncExitStack
 ) -> tuple[Snapshot, tuple[Saved, ...], list[Record]]:
     """Keys are read at the instant of the snapshot, since a new seat deletes the old one's."""
@@ -89,7 +56,7 @@ async def _freeze(
     return frozen[0]
 
 
-def _contents(runtime: Runtime, snapshot: Snapshot) -> Iterator[Record]:
+def contents(runtime: Runtime, snapshot: Snapshot) -> Iterator[Record]:
     for table in features_of(runtime).tables:
         yield from cargo_streams.rows_of(snapshot, table)
     if (home := runtime.home) is not None:

@@ -1,0 +1,134 @@
+"""`new`, `check`, `apply` and `config`."""
+
+import json
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from holon_node.core import history
+from holon_node.core.config import CONFIGS
+from holon_node.core.config_text import FILE_NAME
+from holon_node.core.errors import HolonError
+from holon_node.core.features import features_of
+from holon_node.core.holons import CHARTER_CHANGED
+from holon_node.core.operations import Call, Exposure, command, procedure, query
+from holon_node.core.reports import Report, TypedDomain, TypedName
+from holon_node.core.steps import Entry, Scope, Step
+from holon_node.upkeep.holons import configuration, creation
+from holon_node.upkeep.holons.config_parser import ConfigFiles, ConfigText, parse
+from holon_node.upkeep.holons.configuration import STREAM, Applied
+from holon_node.upkeep.holons.creation import Created
+from holon_protocol.charters import Purpose
+from holon_protocol.values import Text
+
+_STARTER = """\
+[charter]
+purpose = {purpose}
+domains = [{domains}]
+accountabilities = []
+publish = {publish}  # true lets anyone who can reach this node find the charter
+
+[connections]
+strangers = "ask"  # or "accept", or "decline"
+introduced = "ask"
+allow = ["message"]  # what a peer that is let in may do here
+"""
+
+
+@procedure("new", on_node=True, offline=True, creates_home=True)
+async def new(
+    call: Call,
+    name: TypedName,
+    *,
+    purpose: Purpose = "",
+    domains: Annotated[Sequence[TypedDomain], Field(max_length=32)] = (),
+    human: bool = False,
+    publish: bool = False,
+    config: ConfigText | None = None,
+    file: Text = FILE_NAME,
+    files: ConfigFiles | None = None,
+) -> Created:
+    """Creates a holon, from a purpose and domains or from the text of a holon.toml."""
+    runtime = call.runtime
+    if config is None:
+        config = _STARTER.format(
+            purpose=_toml(purpose), domains=", ".join(map(_toml, domains)), publish=json.dumps(publish)
+        )
+    elif purpose or domains or publish:
+        raise HolonError(
+            "invalid", f"{file} already holds the charter.", "Set purpose, domains and publish there."
+        )
+    parsed = parse(config, file, features_of(runtime).sections, files)
+    return await creation.create(call, name, "human" if human else "software", parsed)
+
+
+def _toml(text: str) -> str:
+    """JSON's escapes are TOML's too, but JSON leaves DEL bare."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+class Configuration(Report):
+    text: str
+    values: dict[str, Any]
+    files: dict[str, str]
+
+
+@procedure("check", on_node=True, offline=True, audit="never")
+async def check(
+    call: Call, text: ConfigText, *, file: Text = FILE_NAME, files: ConfigFiles | None = None
+) -> Configuration:
+    """Validates a holon.toml, and changes nothing. `file` is what errors call it."""
+    parsed = parse(text, file, features_of(call.runtime).sections, files)
+    return Configuration(text=parsed.text, values=parsed.values, files=parsed.files)
+
+
+@command("apply", offline=True, verb="change the configuration", code=Exposure("once", "configure:*"))
+def apply(
+    step: Step,
+    text: ConfigText,
+    *,
+    file: Text = FILE_NAME,
+    files: ConfigFiles | None = None,
+    replacing: ConfigText | None = None,
+) -> Applied:
+    """Replaces the configuration. With `replacing`, only if that is still its text.
+
+    A file that it names and `files` lacks stays as it was last applied.
+    """
+    if replacing is not None and replacing != _current(step).text:
+        raise HolonError(
+            "refused", "The configuration was changed meanwhile.", "Compare with `holon-node config`."
+        )
+    parsed = parse(text, file, features_of(step.runtime).sections, _current(step).files | (files or {}))
+    applied = configuration.record_config(step, parsed)
+    holon = step.holon
+    old = holon.card
+    card = configuration.card_for(
+        step.signing_key,
+        holon.seat,
+        holon.name,
+        old.profile.kind,
+        parsed,
+        old.revision + 1,
+        old.profile.mailbox,
+    )
+    if applied.seq is not None and card.profile != old.profile:
+        step.save_holon(holon.changed(signed_card=card.signed))
+        charter = card.profile.charter.model_dump(mode="json")
+        data = {"charter": charter, "published": card.profile.published, "revision": card.revision}
+        history.record(step, Entry(CHARTER_CHANGED, data, (STREAM,), follows=applied.seq))
+    return applied
+
+
+@query("config", offline=True, audit="never", code=Exposure("read", "configure:*"))
+def config(scope: Scope) -> Configuration:
+    """The configuration in force, as it was written and as values."""
+    return _current(scope)
+
+
+def _current(scope: Scope) -> Configuration:
+    stored = scope.get(CONFIGS)
+    assert stored is not None
+    return Configuration(text=stored.text, values=deepcopy(stored.values), files=stored.files)
