@@ -1,4 +1,4 @@
-"""Rewrites the checked-in files that derive from the declarations of operations.
+"""Rewrites the checked-in files that derive from the declarations of operations, and the manual's reference.
 
 python -m scripts.generate
 """
@@ -120,3 +120,4 @@ if __name__ == "__main__":
     for source in sources().items():
         write(*source)
     write("tests/permissions.txt", run_module("holon_node", "permissions"))
+    run_module("scripts.manual.reference")

@@ -8,10 +8,11 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
+from holon_node.api.permissions import permission_table
 from holon_node.assembly.features import FEATURES
 from holon_node.cli.app import app
 from holon_node.core.features import Features
-from holon_node.core.operations import EXPOSED, command
+from holon_node.core.operations import EXPOSED, Operation, command
 from scripts import generate
 from tests.needs import REPOSITORY
 
@@ -94,3 +95,9 @@ def test_an_operation_that_declares_nothing_is_for_the_owner_of_a_running_node()
 
     assert (added.role, added.code, added.offline) == ("own", None, False)
     assert added.name not in EXPOSED
+
+
+def test_every_declared_operation_is_listed_by_its_feature():
+    modules = [each for name, each in sys.modules.items() if name.startswith("holon_node.")]
+    declared = {each.name for module in modules for each in vars(module).values() if type(each) is Operation}
+    assert declared == {row["operation"] for row in permission_table()}
