@@ -16,6 +16,7 @@ import tempfile
 import tomllib
 from pathlib import Path
 
+from tests.end_to_end.bytecode import lend_bytecode
 from tests.end_to_end.processes import Node, environment
 from tests.needs import REPOSITORY, need, need_program
 
@@ -82,3 +83,4 @@ def _install(source, folder):
     variables = {name: value for name, value in variables.items() if name not in _IGNORED}
     done = subprocess.run([source / "install.sh"], cwd=source, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, f"install.sh failed:\n{done.stdout}{done.stderr}"
+    lend_bytecode(folder / "tools")

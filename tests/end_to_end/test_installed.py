@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from tests.end_to_end.bytecode import lend_bytecode
 from tests.end_to_end.processes import Node, environment
 from tests.needs import REPOSITORY, need, need_program
 
@@ -48,6 +49,7 @@ def install(requirement, source):
         UV_TOOL_DIR=str(folder / "tools"),
         UV_TOOL_BIN_DIR=str(folder / "bin"),
     )
+    lend_bytecode(folder / "tools")
     shutil.rmtree(source)
 
 
