@@ -20,7 +20,7 @@ import trio
 from tokenizers import Tokenizer
 
 from holon_node.automation.agents.prompts import as_json
-from holon_node.core.models import Message, Request, Tool
+from holon_node.core.models import ChatMessage, ModelRequest, Tool
 from tests.kit.cluster import Cluster
 from tests.kit.models import MODEL, call, result_of, run_code
 
@@ -67,13 +67,13 @@ def modules() -> list[dict[str, Any]]:
     return found
 
 
-def text_of(request: Request) -> str:
+def text_of(request: ModelRequest) -> str:
     calls = (f"{call.name} {call.arguments}" for each in request.messages for call in each.calls)
     tools = (as_json(each.model_dump()) for each in request.tools)
     return "\n".join([request.system, *tools, *(each.text for each in request.messages), *calls])
 
 
-async def through_run_code(holon: Any, limit: int, lines: int) -> tuple[list[Request], Any]:
+async def through_run_code(holon: Any, limit: int, lines: int) -> tuple[list[ModelRequest], Any]:
     program = PROGRAM.format(word=WORD, limit=limit, lines=lines)
     script = holon.machine.models.script(run_code("help(plugins)"), run_code(program), "An answer.")
     question = (
@@ -85,8 +85,8 @@ async def through_run_code(holon: Any, limit: int, lines: int) -> tuple[list[Req
 
 
 async def call_by_call(
-    holon: Any, first: Request, limit: int, lines: int, batched: bool
-) -> tuple[list[Request], Any]:
+    holon: Any, first: ModelRequest, limit: int, lines: int, batched: bool
+) -> tuple[list[ModelRequest], Any]:
     functions = (await holon.plugin.show("library")).functions[:2]
     tools = tuple(
         Tool(name=each.name, description=each.doc, parameters=each.parameters) for each in functions
@@ -95,8 +95,8 @@ async def call_by_call(
 
     async def turn(function: str, each_call: list[dict[str, Any]]) -> list[Any]:
         values = [(await holon.plugin.call("library", function, each)).value for each in each_call]
-        said = Message(role="assistant", calls=tuple(call(function, **each) for each in each_call))
-        results = (Message(role="tool", text=as_json(each)) for each in values)
+        said = ChatMessage(role="assistant", calls=tuple(call(function, **each) for each in each_call))
+        results = (ChatMessage(role="tool", text=as_json(each)) for each in values)
         requests.append(
             requests[-1].model_copy(update={"messages": (*requests[-1].messages, said, *results)})
         )

@@ -7,7 +7,7 @@ import sys
 import trio
 
 from holon_node.adapters.mqtt.session import connect
-from holon_node.core.equipment import Login
+from holon_node.core.equipment import MqttLogin
 from holon_node.demos.simulated_greenhouse import COMMANDS, SimulatedGreenhouse
 from holon_node.demos.stand_ins import SPEED
 
@@ -30,7 +30,7 @@ async def main():
             house.report()
             await trio.sleep(0.25)
 
-    async with connect(Login("127.0.0.1", 1883, "devices")) as session, trio.open_nursery() as nursery:
+    async with connect(MqttLogin("127.0.0.1", 1883, "devices")) as session, trio.open_nursery() as nursery:
         await session.subscribe(list(COMMANDS))
         for each in (speak, listen, report):
             nursery.start_soon(each)

@@ -7,7 +7,7 @@ from functools import partial
 
 import trio
 
-from holon_node.core.equipment import Message, matches
+from holon_node.core.equipment import MqttMessage, matches
 from holon_node.core.ports import Unreachable
 
 
@@ -33,7 +33,7 @@ class Session:
         self.filters.update(allowed)
         for topic, payload in self._broker.retained.items():
             if any(matches(each, topic) for each in allowed):
-                self.inlet.send_nowait(Message(topic, payload, True))
+                self.inlet.send_nowait(MqttMessage(topic, payload, True))
 
     async def publish(self, topic, payload, retain=False, answered=None):
         await self._check()
@@ -46,7 +46,7 @@ class Session:
 
     async def receive(self):
         async for arrival in self._outlet:
-            if isinstance(arrival, Message):
+            if isinstance(arrival, MqttMessage):
                 return arrival
             arrival()
         raise Unreachable("it hung up")
@@ -78,7 +78,7 @@ class Broker:
             self.retained.pop(topic, None)
         for session in self.sessions:
             if topic in session.filters or any(matches(each, topic) for each in session.filters):
-                session.inlet.send_nowait(Message(topic, payload))
+                session.inlet.send_nowait(MqttMessage(topic, payload))
 
     def texts(self, topic):
         return [text for _, each, text in self.log if each == topic]

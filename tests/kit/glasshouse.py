@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from holon_node.core.equipment import Message, matches
+from holon_node.core.equipment import MqttMessage, matches
 from holon_node.demos import simulated_greenhouse
 
 # All that the templates have no default for.
@@ -37,7 +37,7 @@ class Session:
         self._house.hear(topic, payload.decode())
 
     async def receive(self):
-        while not isinstance(arrival := await self._outlet.receive(), Message):
+        while not isinstance(arrival := await self._outlet.receive(), MqttMessage):
             arrival(None)
         return arrival
 
@@ -50,7 +50,7 @@ class Wired:
     def publish(self, topic, payload):
         for session in self._sessions:
             if any(matches(each, topic) for each in session.filters):
-                session.inlet.send_nowait(Message(topic, payload.encode()))
+                session.inlet.send_nowait(MqttMessage(topic, payload.encode()))
 
     @asynccontextmanager
     async def connect(self, login):

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from holon_node.core.models import Message, Request, Tool, ToolCall
+from holon_node.core.models import ChatMessage, ModelRequest, Tool, ToolCall
 from tests.kit.models import ScriptedModels, as_reply
 
 HANG = object()  # a step: no answer comes
@@ -27,7 +27,7 @@ def _from_openai(body):
     system, *rest = body["messages"]
     assert system["role"] == "system"
     messages = [
-        Message(
+        ChatMessage(
             role=each["role"],
             text=each["content"],
             answers=each.get("tool_call_id"),
@@ -38,7 +38,7 @@ def _from_openai(body):
     tools = [Tool(**each["function"]) for each in body.get("tools", ())]
     assert all(len(each.description) <= 1024 for each in tools), "a description is too long"
     most = body.get("max_tokens") or body["max_completion_tokens"]
-    return Request(system=system["content"], messages=messages, tools=tools, max_output=most)
+    return ModelRequest(system=system["content"], messages=messages, tools=tools, max_output=most)
 
 
 def _from_anthropic(body):
@@ -54,7 +54,7 @@ def _from_anthropic(body):
                     "text": block["content"],
                     "failed": block["is_error"],
                 }
-                messages.append(Message(role="tool", **answer))
+                messages.append(ChatMessage(role="tool", **answer))
             elif block["type"] == "tool_use":
                 assert re.fullmatch(r"[\w-]+", block["id"]) and isinstance(block["input"], dict)
                 calls.append(
@@ -62,12 +62,12 @@ def _from_anthropic(body):
                 )
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         if text or calls:
-            messages.append(Message(role=each["role"], text=text, calls=calls))
+            messages.append(ChatMessage(role=each["role"], text=text, calls=calls))
     tools = [
         Tool(name=each["name"], description=each["description"], parameters=each["input_schema"])
         for each in body.get("tools", ())
     ]
-    return Request(system=body["system"], messages=messages, tools=tools, max_output=body["max_tokens"])
+    return ModelRequest(system=body["system"], messages=messages, tools=tools, max_output=body["max_tokens"])
 
 
 def _check_calls_are_answered(messages):

@@ -11,9 +11,9 @@ import pytest
 import trio
 
 from holon_node.automation.agents import compaction
-from holon_node.core.models import Message, ModelError, Reply, ToolCall, Usage
+from holon_node.core.models import ChatMessage, ModelError, ModelReply, TokenUsage, ToolCall
 
-USAGE = Usage(input=100, output=10)
+USAGE = TokenUsage(input=100, output=10)
 
 
 def model(name, called=None, more=""):
@@ -43,7 +43,7 @@ def task(action, /, **arguments):
 def reply(*parts, stop="done", usage=USAGE):
     text = "".join(each for each in parts if isinstance(each, str))
     calls = tuple(each for each in parts if isinstance(each, ToolCall))
-    return Reply(message=Message(role="assistant", text=text, calls=calls), stop=stop, usage=usage)
+    return ModelReply(message=ChatMessage(role="assistant", text=text, calls=calls), stop=stop, usage=usage)
 
 
 def results_in(request):
@@ -113,4 +113,4 @@ class ScriptedModels:
 
 
 def as_reply(step):
-    return step if isinstance(step, Reply) else reply(*step) if isinstance(step, list) else reply(step)
+    return step if isinstance(step, ModelReply) else reply(*step) if isinstance(step, list) else reply(step)

@@ -11,7 +11,7 @@ from pathlib import Path
 import trio
 
 from holon_node.adapters.mqtt.session import connect
-from holon_node.core.equipment import Login
+from holon_node.core.equipment import MqttLogin
 from tests.end_to_end.processes import PATIENCE_S, wait_until
 from tests.needs import need, need_program
 
@@ -153,7 +153,7 @@ keyfile {folder}/broker.key
 
     async def publish(self, topic, text, retain=False):
         """Returns once the broker has it."""
-        async with self.connect(Login(client=f"test-{os.urandom(4).hex()}", **self.login)) as session:
+        async with self.connect(MqttLogin(client=f"test-{os.urandom(4).hex()}", **self.login)) as session:
             await session.subscribe([topic])
             await session.publish(topic, text.encode(), retain)
             while (await session.receive()).retained:

@@ -8,7 +8,7 @@ import math
 
 import trio
 
-from holon_node.core.equipment import Login, Message
+from holon_node.core.equipment import MqttLogin, MqttMessage
 from holon_node.core.ports import Unreachable
 
 
@@ -73,7 +73,7 @@ class Relay:
             while True:
                 with trio.CancelScope() as self._connection:
                     try:
-                        async with connect(Login(client=self.name, will=self.will, **login)) as session:
+                        async with connect(MqttLogin(client=self.name, will=self.will, **login)) as session:
                             await session.subscribe(self.filters)
                             self.is_connected, wait_s = True, 0.05
                             self.greet()
@@ -120,7 +120,7 @@ class Tasmota(Relay):
         super().__init__(name)
         self.full_topic, self.prefixes = full_topic, prefixes
         self.filters = [self.topic(0, "#")]
-        self.will = Message(self.topic(2, "LWT"), b"Offline", True)
+        self.will = MqttMessage(self.topic(2, "LWT"), b"Offline", True)
         self.pulse_time = 0
         self.state_text = ["OFF", "ON", "TOGGLE", "HOLD"]
         self.announces = False  # SetOption19 0
@@ -269,7 +269,7 @@ class EspHome(Relay):
     def __init__(self, name):
         super().__init__(name)
         self.filters = [f"{name}/switch/relay/command"]
-        self.will = Message(f"{name}/status", b"offline", True)
+        self.will = MqttMessage(f"{name}/status", b"offline", True)
 
     def greet(self):
         self.say(f"{self.name}/status", "online", retain=True)

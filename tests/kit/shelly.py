@@ -4,7 +4,7 @@ import json
 
 import trio
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from tests.kit.relays import Relay
 
 _NOT_FOUND, _FAILED_PRECONDITION, _NO_HANDLER = -105, -109, 404
@@ -20,7 +20,7 @@ class Shelly(Relay):
     def __init__(self, name, channel=0, **components):
         super().__init__(name)
         self.filters = [f"{name}/rpc"]
-        self.will = Message(f"{name}/online", b"false", True)
+        self.will = MqttMessage(f"{name}/online", b"false", True)
         self.notifies = True  # rpc_ntf
         self.errors = []  # while it has any, it refuses to switch on
         self.components = {

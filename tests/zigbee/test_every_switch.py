@@ -1,6 +1,6 @@
 """What the node makes of a description, held against the converters of every switch in the package."""
 
-from holon_node.core.equipment import Login, Message
+from holon_node.core.equipment import MqttLogin, MqttMessage
 from holon_node.devices.dialects.zigbee2mqtt.outputs import ZigbeeOutput
 from holon_node.devices.hubs.interface import Site, Tables
 from tests.kit.mosquitto import until
@@ -20,12 +20,14 @@ async def test_each_switch_takes_the_on_time_and_the_get_that_the_node_sends_it(
     }
     devices = {name: each["model"] for name, each in models.items()}
     with bridges.Bridge(mosquitto.port, devices, advanced={"log_level": "error"}) as bridge:
-        described = Message("zigbee2mqtt/bridge/devices", bridge.order("describe")["payload"].encode(), True)
+        described = MqttMessage(
+            "zigbee2mqtt/bridge/devices", bridge.order("describe")["payload"].encode(), True
+        )
         for switch in switches.values():
             switch.hear(described)
         timed = {name for name, switch in switches.items() if switch.longest_timer_s}
         asked = {name for name, switch in switches.items() if switch.can_confirm}
-        async with mosquitto.connect(Login(client="test", **mosquitto.login)) as session:
+        async with mosquitto.connect(MqttLogin(client="test", **mosquitto.login)) as session:
             await session.subscribe([LOG])
             for name, switch in switches.items():
                 for message in [switch.command("on", 600)] * (name in timed) + [switch.query()] * (
@@ -46,5 +48,5 @@ async def test_each_switch_takes_the_on_time_and_the_get_that_the_node_sends_it(
     assert not [each for each in errors if "on_time" in each and "failed" in each]
     for name in mistaken:
         for error in errors:
-            switches[name].hear(Message(LOG, error.encode()))
+            switches[name].hear(MqttMessage(LOG, error.encode()))
     assert not [devices[name] for name in mistaken if switches[name].longest_timer_s]

@@ -3,11 +3,11 @@
 from contextlib import AbstractAsyncContextManager
 
 from holon_node.adapters.system.hardware import GpioLine, SensorFiles
-from holon_node.core.equipment import ByteStream, Login, Pin, SerialPort, Session, WebSocket
+from holon_node.core.equipment import ByteStream, MqttLogin, MqttSession, Pin, SerialPort, WebSocket
 
 
 class RealEquipment(SensorFiles):
-    def connect(self, login: Login) -> AbstractAsyncContextManager[Session]:
+    def connect(self, login: MqttLogin) -> AbstractAsyncContextManager[MqttSession]:
         from holon_node.adapters.mqtt.session import connect
 
         return connect(login)

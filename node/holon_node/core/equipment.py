@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
 
-class Message(NamedTuple):
+class MqttMessage(NamedTuple):
     topic: str
     payload: bytes
     retained: bool = False  # the broker kept it from some earlier time, and nothing says how long ago
 
 
 @dataclass(frozen=True)
-class Login:
+class MqttLogin:
     host: str
     port: int
     client: str
@@ -21,14 +21,14 @@ class Login:
     password: str | None = field(default=None, repr=False)
     tls: bool = False
     ca: str | None = None  # a file; the system's authorities, if None
-    will: Message | None = None  # the broker publishes it if the session ends other than in good order
+    will: MqttMessage | None = None  # the broker publishes it if the session ends other than in good order
 
 
 Answer = Callable[[str | None], None]  # None: the broker took it. Text: why not, in words for the owner
 Refusal = Callable[[str, str], None]  # a filter, and why the broker refused it
 
 
-class Session(Protocol):
+class MqttSession(Protocol):
     """One connection. Nothing in it outlives it, so no command is ever delivered late.
 
     Each method raises Unreachable once the connection is broken. One task may send while another receives.
@@ -46,12 +46,12 @@ class Session(Protocol):
         first message, when it is sent while the broker's limit of unanswered messages is reached.
         """
 
-    async def receive(self) -> Message:
+    async def receive(self) -> MqttMessage:
         """It also sends the keep-alive pings, so some task must always be waiting in it."""
 
 
 class WebSocket(Protocol):
-    """One connection that carries text. As with a Session, nothing in it outlives it.
+    """One connection that carries text. As with an MqttSession, nothing in it outlives it.
 
     Each method raises Unreachable once the connection is broken. One task may send while another receives.
     """
@@ -92,11 +92,11 @@ class Pin(Protocol):
 
 
 class Equipment(Protocol):
-    def connect(self, login: Login) -> AbstractAsyncContextManager[Session]:
+    def connect(self, login: MqttLogin) -> AbstractAsyncContextManager[MqttSession]:
         """Raises Unreachable. Only leaving the block without an exception ends it in good order."""
 
     def websocket(self, url: str, ca: str | None) -> AbstractAsyncContextManager[WebSocket]:
-        """To a ws:// or wss:// address. `ca` is as in a Login. Raises Unreachable."""
+        """To a ws:// or wss:// address. `ca` is as in an MqttLogin. Raises Unreachable."""
 
     async def tcp(self, host: str, port: int) -> ByteStream:
         """Raises Unreachable."""

@@ -9,7 +9,7 @@ Provider = Literal["openai", "anthropic"]
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class ModelEndpoint:
     provider: Provider
     url: str
     model: str
@@ -36,7 +36,7 @@ class Thinking(Report):
     blocks: tuple[dict[str, Any], ...]
 
 
-class Message(Report):
+class ChatMessage(Report):
     role: Literal["user", "assistant", "tool"]
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
@@ -45,24 +45,24 @@ class Message(Report):
     thinking: Thinking | None = None
 
 
-class Request(Report):
+class ModelRequest(Report):
     system: str
-    messages: tuple[Message, ...]
+    messages: tuple[ChatMessage, ...]
     tools: tuple[Tool, ...]
     max_output: int
 
 
-class Usage(Report):
+class TokenUsage(Report):
     input: int  # all of it, with the two parts below
     output: int
     cached: int = 0  # read from the provider's cache
     cache_written: int = 0
 
 
-class Reply(Report):
-    message: Message
+class ModelReply(Report):
+    message: ChatMessage
     stop: Literal["done", "cut_off", "declined"] = "done"
-    usage: Usage | None = None
+    usage: TokenUsage | None = None
 
 
 Trouble = Literal[
@@ -82,5 +82,5 @@ class ModelError(Exception):
 
 
 class Models(Protocol):
-    async def complete(self, endpoint: Endpoint, request: Request) -> Reply:
+    async def complete(self, endpoint: ModelEndpoint, request: ModelRequest) -> ModelReply:
         """One attempt, within the endpoint's time limit. Raises ModelError."""

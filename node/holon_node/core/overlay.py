@@ -25,7 +25,7 @@ class RelayLimits:
 
 
 @dataclass(frozen=True)
-class Offer:
+class ServiceOffer:
     """The services that this node offers to other nodes."""
 
     admits: Callable[[str], bool]  # by node id
@@ -43,7 +43,7 @@ class Load:
     dht_nodes: int = 0
 
 
-class ServerConnection(Protocol):
+class OverlayConnection(Protocol):
     """A connection to a node that is our relay or our way into the DHT. Its requests raise Unreachable."""
 
     @property
@@ -61,12 +61,12 @@ class ServerConnection(Protocol):
 
 
 class Overlay(Protocol):
-    def serve(self, offer: Offer | None) -> None:
+    def serve(self, offer: ServiceOffer | None) -> None:
         """Replaces the earlier offer, and ends what the new one does not admit."""
 
     def load(self) -> Load: ...
 
-    async def visit(self, node: str, address: str) -> ServerConnection:
+    async def visit(self, node: str, address: str) -> OverlayConnection:
         """Raises Unreachable."""
 
     def start_from(self, nodes: Mapping[str, str]) -> None:

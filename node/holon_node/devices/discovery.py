@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.devices.hubs.connection import HubConnection
 from holon_node.devices.hubs.payloads import decoded, is_online
 from holon_node.devices.outputs.guard import Guard
@@ -43,16 +43,16 @@ class Discovery:
 
     def connection_changed(self) -> None:
         for topic, config in self._configs().items():
-            self.connection.publish(Message(topic, json.dumps(config).encode(), retained=True))
+            self.connection.publish(MqttMessage(topic, json.dumps(config).encode(), retained=True))
         self._repeat_ms = self._repeats = 0
         self._units = [sensor.unit for sensor in self._sensors.values()]
 
-    def hear(self, message: Message) -> None:
+    def hear(self, message: MqttMessage) -> None:
         if message.topic == self.topics[0]:
             if is_online(message.payload) and not message.retained:
                 self.connection_changed()
         elif isinstance(decoded(message.payload), dict) and message.topic not in self._configs():
-            self.connection.publish(Message(message.topic, b"", retained=True))
+            self.connection.publish(MqttMessage(message.topic, b"", retained=True))
 
     def _state_topic(self, family: str, name: str) -> str:
         return f"holon/{self._node}/{family}/{name}"
@@ -95,7 +95,7 @@ class Discovery:
         for topic, state in states.items():
             if self._shown.get(topic) != (text := _UNKNOWN if state is None else str(state)):
                 self._shown[topic] = text
-                self.connection.publish(Message(topic, text.encode()))
+                self.connection.publish(MqttMessage(topic, text.encode()))
         return self._repeat_ms
 
 

@@ -7,7 +7,7 @@ import trio
 from pydantic import Field
 
 from holon_node.core.durations import duration_ms
-from holon_node.core.equipment import Message, Session
+from holon_node.core.equipment import MqttMessage, MqttSession
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call, procedure
@@ -39,11 +39,11 @@ class _BrokerScan:
     def __init__(self, scanners: list[Scanner], finds: Finds) -> None:
         self._scanners = sorted(scanners, key=lambda each: each.is_last_resort)
         self._finds = finds
-        self._asked: set[Message] = set()
+        self._asked: set[MqttMessage] = set()
         self._useful: set[str] = set()
         self.others: set[str] = set()
 
-    async def listen(self, session: Session, listen_s: float) -> None:
+    async def listen(self, session: MqttSession, listen_s: float) -> None:
         await session.subscribe(["#"])
         with trio.move_on_after(listen_s):
             while True:
@@ -52,10 +52,10 @@ class _BrokerScan:
                         self._asked.add(question)
                         await session.publish(question.topic, question.payload)
 
-    def _look(self, message: Message) -> list[Message]:
+    def _look(self, message: MqttMessage) -> list[MqttMessage]:
         if message in self._asked:
             return []
-        questions: list[Message] = []
+        questions: list[MqttMessage] = []
         sightings = self._finds.sightings
         for scanner in self._scanners:
             if scanner.look(message, questions.append):

@@ -219,6 +219,6 @@ async def test_a_broker_that_falls_silent_is_given_up(nursery, monkeypatch, gree
     )
     with pytest.raises(session.Unreachable, match="fell silent" if greets else "does not answer"):
         async with session.connect(
-            session.Login("127.0.0.1", listener.socket.getsockname()[1], "x")
+            session.MqttLogin("127.0.0.1", listener.socket.getsockname()[1], "x")
         ) as opened:
             await opened.receive()

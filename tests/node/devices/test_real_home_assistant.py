@@ -8,7 +8,7 @@ import trio
 from trio.to_thread import run_sync
 
 from holon_node.adapters.system.websocket import connect
-from holon_node.core.equipment import Login
+from holon_node.core.equipment import MqttLogin
 from tests.end_to_end.processes import Node, wait_until
 from tests.kit.cluster import Cluster
 from tests.kit.home_assistant import HomeAssistant, opt_in
@@ -270,7 +270,7 @@ async def test_a_valve_is_confirmed_only_when_it_has_stopped_travelling(live, ha
 
 async def test_a_cover_goes_to_its_position_and_back_with_no_alert(live, hass):
     async def travel(task_status):
-        async with live.broker.connect(Login(client="vent", **live.broker.login)) as session:
+        async with live.broker.connect(MqttLogin(client="vent", **live.broker.login)) as session:
             await session.subscribe(["vent/set"])
             await session.publish("vent/at", b"0", True)
             await session.publish("vent/state", b"closed", True)

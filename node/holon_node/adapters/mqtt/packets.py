@@ -7,7 +7,7 @@ over a large packet without holding it.
 from dataclasses import dataclass
 from enum import IntEnum
 
-from holon_node.core.equipment import Login, Message
+from holon_node.core.equipment import MqttLogin, MqttMessage
 
 PACKET_BYTES = 4 * 1024 * 1024  # larger ones are dropped; Zigbee2MQTT's device list can be megabytes
 PING = b"\xc0\x00"
@@ -67,7 +67,7 @@ def _properties(version: Version, key: Property | None = None, value: int | None
     return b"\0" if key is None or value is None else bytes([5, key]) + value.to_bytes(4)
 
 
-def connect(version: Version, login: Login, keep_alive_s: int) -> bytes:
+def connect(version: Version, login: MqttLogin, keep_alive_s: int) -> bytes:
     flags, payload = 0x02, _string(login.client)  # a clean session
     if login.will:
         flags |= 0x04
@@ -88,7 +88,7 @@ def subscribe(version: Version, packet_id: int, filters: list[str]) -> bytes:
     return _packet(0x82, packet_id.to_bytes(2), _properties(version), *(_string(f) + b"\0" for f in filters))
 
 
-def publish(version: Version, message: Message, packet_id: int | None, expiry_s: int | None) -> bytes:
+def publish(version: Version, message: MqttMessage, packet_id: int | None, expiry_s: int | None) -> bytes:
     """At QoS 1 if it has an id, and otherwise at QoS 0."""
     return _packet(
         0x30 | (0x02 if packet_id else 0) | message.retained,
@@ -160,12 +160,12 @@ class Packet:
                     properties._string()
         return found
 
-    def message(self) -> Message:
+    def message(self) -> MqttMessage:
         topic = self._string().decode(errors="replace")
         if self.flags & 0x06:  # above the QoS that we asked for, so it has an id
             self.number(2)
         self._property_bytes()
-        return Message(topic, self.body[self._at :], bool(self.flags & 0x01))
+        return MqttMessage(topic, self.body[self._at :], bool(self.flags & 0x01))
 
 
 class Splitter:

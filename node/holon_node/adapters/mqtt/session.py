@@ -18,7 +18,7 @@ import trio
 from holon_node.adapters.mqtt import packets
 from holon_node.adapters.mqtt.packets import FIRST_FAILURE, Kind, Malformed, Packet, Property, Version
 from holon_node.adapters.system.tcp import NOT_TLS, NoAnswer, discard_unsent, explained, tls_context
-from holon_node.core.equipment import Answer, Login, Message, Refusal
+from holon_node.core.equipment import Answer, MqttLogin, MqttMessage, Refusal
 from holon_node.core.ports import Unreachable
 
 CONNECT_S = 10.0
@@ -96,7 +96,7 @@ class MqttConnection:
         self._ping_at = 0.0
         self._heard = True  # since the latest keep-alive ping
 
-    async def greet(self, login: Login) -> None:
+    async def greet(self, login: MqttLogin) -> None:
         timeout_s = min(GREETING_S, CONNECT_S) if self._version is Version.V5 else CONNECT_S
         try:
             with explained(timeout_s):
@@ -137,7 +137,7 @@ class MqttConnection:
     async def publish(
         self, topic: str, payload: bytes, retain: bool = False, answered: Answer | None = None
     ) -> None:
-        message = Message(topic, payload, retain and self._limits.get(Property.RETAIN_AVAILABLE) != 0)
+        message = MqttMessage(topic, payload, retain and self._limits.get(Property.RETAIN_AVAILABLE) != 0)
         expiry_s = EXPIRY_S if answered and not retain else None
         async with self._sending:
             packet_id = self._free_id() if answered and self._has_slot_for(topic) else None
@@ -151,7 +151,7 @@ class MqttConnection:
             await self._write(data)
 
     def _encoded(
-        self, message: Message, packet_id: int | None, expiry_s: int | None
+        self, message: MqttMessage, packet_id: int | None, expiry_s: int | None
     ) -> tuple[bytes, str | None]:
         """The packet, or why it is not sent: the broker would hang up, and cut off every other device."""
         topic = message.topic
@@ -185,7 +185,7 @@ class MqttConnection:
             if self._packet_id not in self._publishing and self._packet_id not in self._subscribing:
                 return self._packet_id
 
-    async def receive(self) -> Message:
+    async def receive(self) -> MqttMessage:
         await trio.lowlevel.checkpoint()
         try:
             while True:
@@ -274,7 +274,7 @@ class MqttConnection:
         self._tcp.socket.close()
 
 
-async def _open(login: Login, context: ssl.SSLContext | None, version: Version) -> MqttConnection:
+async def _open(login: MqttLogin, context: ssl.SSLContext | None, version: Version) -> MqttConnection:
     with explained(CONNECT_S):
         tcp = await trio.open_tcp_stream(login.host, login.port)
     try:
@@ -297,7 +297,7 @@ async def _open(login: Login, context: ssl.SSLContext | None, version: Version) 
     return connection
 
 
-async def _negotiate(login: Login, context: ssl.SSLContext | None) -> MqttConnection:
+async def _negotiate(login: MqttLogin, context: ssl.SSLContext | None) -> MqttConnection:
     open_in, place = partial(_open, login, context), (login.host, login.port)
     if place in _only_3_1_1:
         return await open_in(Version.V3_1_1)
@@ -321,7 +321,7 @@ async def _negotiate(login: Login, context: ssl.SSLContext | None) -> MqttConnec
 
 
 @asynccontextmanager
-async def connect(login: Login) -> AsyncIterator[MqttConnection]:
+async def connect(login: MqttLogin) -> AsyncIterator[MqttConnection]:
     context = await trio.to_thread.run_sync(tls_context, login.ca) if login.tls else None
     connection = await _negotiate(login, context)
     try:

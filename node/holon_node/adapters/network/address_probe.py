@@ -11,7 +11,7 @@ from holon_node.adapters.network.repairs import RepairedSwarm
 from holon_node.adapters.network.streams import EXCHANGE_S, Stream
 from holon_node.adapters.network.wires import hang_up
 from holon_node.core.addresses import Address
-from holon_node.core.overlay import Offer
+from holon_node.core.overlay import ServiceOffer
 from holon_node.core.ports import Unreachable
 from holon_protocol.encoding import decode, encode
 from holon_protocol.looks import MESSAGE_BYTES, Look, Seen
@@ -34,7 +34,7 @@ class ProbeServer:
         self._swarm = swarm
         self._dialling: set[str] = set()
 
-    async def answer(self, stream: Stream, offer: Offer) -> None:
+    async def answer(self, stream: Stream, offer: ServiceOffer) -> None:
         with trio.fail_after(EXCHANGE_S):
             look = Look.parse(await _read(stream))
         ip, port = stream.get_remote_address() or ("", 0)

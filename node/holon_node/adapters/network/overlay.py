@@ -22,7 +22,7 @@ from holon_node.adapters.network.interfaces import expand
 from holon_node.adapters.network.relay import Relay
 from holon_node.adapters.network.streams import EXCHANGE_S, Stream
 from holon_node.core.addresses import Address
-from holon_node.core.overlay import Load, Offer
+from holon_node.core.overlay import Load, ServiceOffer
 from holon_protocol import looks
 
 QUIET_S = 90.0  # a caller that asks for nothing this long is dropped
@@ -48,7 +48,7 @@ class Libp2pOverlay:
         self._swarm = swarm
         self._listening = listening
         self._protocols = protocols
-        self._offer: Offer | None = None
+        self._offer: ServiceOffer | None = None
         self._guests: dict[Any, _Guest] = {}  # the longest quiet comes first
         self._probe_server = ProbeServer(swarm)
         self._relay = Relay(swarm, key_pair)
@@ -58,7 +58,7 @@ class Libp2pOverlay:
         self._answer(circuit.STOP_PROTOCOL_ID, self.circuits.take)
         self._answer(dcutr.PROTOCOL_ID, self.punches.offer)
 
-    def serve(self, offer: Offer | None) -> None:
+    def serve(self, offer: ServiceOffer | None) -> None:
         before, self._offer = self._offer, offer
         relay, records = (offer.relay, offer.records) if offer else (None, None)
         for protocol, handler, offered in (
@@ -113,7 +113,9 @@ class Libp2pOverlay:
 
         self._protocols.add_handler(TProtocol(protocol), serve)
 
-    async def _as_guest(self, handle: Callable[[Stream, Offer], Awaitable[None]], stream: Stream) -> None:
+    async def _as_guest(
+        self, handle: Callable[[Stream, ServiceOffer], Awaitable[None]], stream: Stream
+    ) -> None:
         muxed = stream.muxed_conn
         if self._offer is None or host_of(muxed).startswith("/"):  # no relaying through relays
             return
@@ -144,12 +146,12 @@ class Libp2pOverlay:
         for muxed in passing[:-PASSING_GUESTS]:
             self._guests.pop(muxed).stay.cancel()
 
-    async def _probe(self, stream: Stream, offer: Offer) -> None:
+    async def _probe(self, stream: Stream, offer: ServiceOffer) -> None:
         await self._probe_server.answer(stream, offer)
 
-    async def _hop(self, stream: Stream, offer: Offer) -> None:
+    async def _hop(self, stream: Stream, offer: ServiceOffer) -> None:
         await self._relay.handle(stream)
 
-    async def _kademlia(self, stream: Stream, offer: Offer) -> None:
+    async def _kademlia(self, stream: Stream, offer: ServiceOffer) -> None:
         if offer.admits(stream.node):
             await self._dht.handle(stream)

@@ -11,7 +11,15 @@ import anthropic
 import anthropic.resources.messages  # or the SDK would import it at the first call, on the trio thread
 
 from holon_node.adapters.providers import requests
-from holon_node.core.models import Endpoint, Message, Reply, Request, Thinking, ToolCall, Usage
+from holon_node.core.models import (
+    ChatMessage,
+    ModelEndpoint,
+    ModelReply,
+    ModelRequest,
+    Thinking,
+    TokenUsage,
+    ToolCall,
+)
 
 _STOPS: dict[str, Any] = {
     "max_tokens": "cut_off",
@@ -22,7 +30,7 @@ _STOPS: dict[str, Any] = {
 _STALE_THINKING = re.compile(r"`(redacted_)?thinking` block")
 
 
-async def complete(endpoint: Endpoint, request: Request) -> Reply:
+async def complete(endpoint: ModelEndpoint, request: ModelRequest) -> ModelReply:
     # The results of all of one turn's calls must come in one message, and no message may be empty.
     written = [
         ("assistant" if each.role == "assistant" else "user", block)
@@ -58,7 +66,7 @@ async def complete(endpoint: Endpoint, request: Request) -> Reply:
         raise requests.connection_error(endpoint, error) from None
 
 
-def _blocks(message: Message, model: str) -> Iterator[dict[str, Any]]:
+def _blocks(message: ChatMessage, model: str) -> Iterator[dict[str, Any]]:
     if message.role == "tool":
         result = {"tool_use_id": message.answers, "content": message.text, "is_error": message.failed}
         yield {"type": "tool_result", **result}
@@ -71,10 +79,10 @@ def _blocks(message: Message, model: str) -> Iterator[dict[str, Any]]:
         yield {"type": "tool_use", "id": call.id, "name": call.name, "input": json.loads(call.arguments)}
 
 
-def _read(answer: Any, endpoint: Endpoint) -> Reply:
+def _read(answer: Any, endpoint: ModelEndpoint) -> ModelReply:
     blocks, used = answer.content, answer.usage
     thoughts = tuple(each.to_dict() for each in blocks if each.type in ("thinking", "redacted_thinking"))
-    message = Message(
+    message = ChatMessage(
         role="assistant",
         text="".join(each.text for each in blocks if each.type == "text"),
         calls=tuple(
@@ -85,10 +93,10 @@ def _read(answer: Any, endpoint: Endpoint) -> Reply:
         thinking=Thinking(model=endpoint.model, blocks=thoughts) if thoughts else None,
     )
     cached, written = used.cache_read_input_tokens or 0, used.cache_creation_input_tokens or 0
-    usage = Usage(
+    usage = TokenUsage(
         input=used.input_tokens + cached + written,
         output=used.output_tokens,
         cached=cached,
         cache_written=written,
     )
-    return Reply(message=message, stop=_STOPS.get(answer.stop_reason, "done"), usage=usage)
+    return ModelReply(message=message, stop=_STOPS.get(answer.stop_reason, "done"), usage=usage)

@@ -7,7 +7,15 @@ import openai
 import openai.resources.chat  # or the SDK would import it at the first call, on the trio thread
 
 from holon_node.adapters.providers import requests
-from holon_node.core.models import Endpoint, Message, Reply, Request, Thinking, ToolCall, Usage
+from holon_node.core.models import (
+    ChatMessage,
+    ModelEndpoint,
+    ModelReply,
+    ModelRequest,
+    Thinking,
+    TokenUsage,
+    ToolCall,
+)
 
 _STOPS: dict[str, Any] = {"length": "cut_off", "content_filter": "declined"}
 
@@ -20,7 +28,7 @@ _wants_new_name: set[tuple[str, str]] = set()
 _wants_no_effort: set[tuple[str, str]] = set()
 
 
-async def complete(endpoint: Endpoint, request: Request) -> Reply:
+async def complete(endpoint: ModelEndpoint, request: ModelRequest) -> ModelReply:
     which = (endpoint.url, endpoint.model)
     messages = [_written(each, endpoint) for each in request.messages]
     arguments: dict[str, Any] = {
@@ -51,17 +59,17 @@ async def complete(endpoint: Endpoint, request: Request) -> Reply:
             _wants_no_effort.add(which)
             return await complete(endpoint, request)
         if "model output limit was reached" in said:  # it spent all of the reply on reasoning
-            return Reply(message=Message(role="assistant"), stop="cut_off")
+            return ModelReply(message=ChatMessage(role="assistant"), stop="cut_off")
         raise requests.status_error(endpoint, error.response) from None
     except openai.APIError as error:
         raise requests.connection_error(endpoint, error) from None
 
 
-def _thinker(endpoint: Endpoint) -> str:
+def _thinker(endpoint: ModelEndpoint) -> str:
     return f"{endpoint.url} {endpoint.model}"
 
 
-def _written(message: Message, endpoint: Endpoint) -> dict[str, Any]:
+def _written(message: ChatMessage, endpoint: ModelEndpoint) -> dict[str, Any]:
     written: dict[str, Any] = {"role": message.role, "content": message.text}
     if message.answers is not None:
         written["tool_call_id"] = message.answers
@@ -76,7 +84,7 @@ def _written(message: Message, endpoint: Endpoint) -> dict[str, Any]:
     return written
 
 
-def _read(completion: Any, endpoint: Endpoint) -> Reply:
+def _read(completion: Any, endpoint: ModelEndpoint) -> ModelReply:
     choice = completion.choices[0]
     said = choice.message
     calls = tuple(
@@ -89,8 +97,8 @@ def _read(completion: Any, endpoint: Endpoint) -> Reply:
     )
     thinking = Thinking(model=_thinker(endpoint), blocks=blocks) if calls and any(blocks) else None
     text = said.content or said.refusal or ""
-    return Reply(
-        message=Message(role="assistant", text=text, calls=calls, thinking=thinking),
+    return ModelReply(
+        message=ChatMessage(role="assistant", text=text, calls=calls, thinking=thinking),
         stop="declined" if said.refusal else _STOPS.get(choice.finish_reason, "done"),
         usage=_usage(completion.usage),
     )
@@ -101,8 +109,8 @@ def _as_text(arguments: Any) -> str:
     return arguments if isinstance(arguments, str) else json.dumps(arguments or {})
 
 
-def _usage(usage: Any) -> Usage | None:
+def _usage(usage: Any) -> TokenUsage | None:
     if usage is None or not usage.prompt_tokens:
         return None
     cached = usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens
-    return Usage(input=usage.prompt_tokens, output=usage.completion_tokens or 0, cached=cached or 0)
+    return TokenUsage(input=usage.prompt_tokens, output=usage.completion_tokens or 0, cached=cached or 0)

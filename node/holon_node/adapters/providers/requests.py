@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx2
 
-from holon_node.core.models import Endpoint, ModelError
+from holon_node.core.models import ModelEndpoint, ModelError
 
 # Loading the certificates is slow, so it happens once, on the thread that imports this.
 _TLS = httpx2.create_ssl_context()
@@ -43,13 +43,13 @@ def client(login: dict[str, str]) -> httpx2.AsyncClient:
     )
 
 
-def connection_error(endpoint: Endpoint, error: Exception) -> ModelError:
+def connection_error(endpoint: ModelEndpoint, error: Exception) -> ModelError:
     if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
         return ModelError("unreachable", f"{endpoint.url} cannot be reached. Is its server running?")
     return ModelError("lost", f"The connection to {endpoint.url} broke before the answer was whole.")
 
 
-def status_error(endpoint: Endpoint, response: httpx2.Response) -> ModelError:
+def status_error(endpoint: ModelEndpoint, response: httpx2.Response) -> ModelError:
     status, body = response.status_code, response.text[:10_000]
     said = _explanation(response)
     if endpoint.key:

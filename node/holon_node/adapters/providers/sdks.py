@@ -4,11 +4,11 @@ import trio
 
 from holon_node.core.errors import HolonError
 from holon_node.core.extras import import_with
-from holon_node.core.models import Endpoint, ModelError, Reply, Request
+from holon_node.core.models import ModelEndpoint, ModelError, ModelReply, ModelRequest
 
 
 class Sdks:
-    async def complete(self, endpoint: Endpoint, request: Request) -> Reply:
+    async def complete(self, endpoint: ModelEndpoint, request: ModelRequest) -> ModelReply:
         try:
             dialect = await import_with(
                 endpoint.provider, f"holon_node.adapters.providers.{endpoint.provider}_api"
@@ -18,7 +18,7 @@ class Sdks:
         # The SDKs' own limit is on each read, so a server that trickles would never meet it.
         with trio.move_on_after(endpoint.timeout_s):
             try:
-                reply: Reply = await dialect.complete(endpoint, request)
+                reply: ModelReply = await dialect.complete(endpoint, request)
             except (AttributeError, LookupError, TypeError, ValueError):  # the SDKs do not check a reply
                 problem = f"{endpoint.url} did not answer as {endpoint.provider}'s API does. Check its url."
                 raise ModelError("lost", problem) from None

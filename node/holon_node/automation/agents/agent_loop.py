@@ -38,7 +38,7 @@ from holon_node.automation.workflows import (
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.events import Filter, read_page
-from holon_node.core.models import Message, Reply, Request, ToolCall
+from holon_node.core.models import ChatMessage, ModelReply, ModelRequest, ToolCall
 from holon_node.core.steps import Entry
 from holon_node.work.tasks import schemas
 
@@ -56,8 +56,8 @@ class Transcript(BaseModel):
 
     account: str  # the first message: why the agent was triggered, and what becomes of its answer
     summary: str = ""  # of all that is no longer in `past` or `messages`
-    past: list[Message] = []  # the conversation before this run
-    messages: list[Message] = []
+    past: list[ChatMessage] = []  # the conversation before this run
+    messages: list[ChatMessage] = []
     unfinished: str = ""  # the start of an answer that was cut off
     answer: str | None = None  # it is yet to be checked
     calls: int = 0
@@ -137,7 +137,7 @@ class AgentLoop:
         await decide_with_retry(self._call, partial(history.record, entry=entry))
 
     def _tell(self, text: str) -> None:
-        self.transcript.messages.append(Message(role="user", text=text))
+        self.transcript.messages.append(ChatMessage(role="user", text=text))
 
     def _add_new_input(self) -> bool:
         """Passes on what the requester has added to the task, and returns whether there was any."""
@@ -152,19 +152,19 @@ class AgentLoop:
 
     # Asking.
 
-    def _request(self) -> Request:
+    def _request(self) -> ModelRequest:
         transcript = self.transcript
         summary = f"Your own summary of what came before: {prompts.quote(transcript.summary, _ANY_LENGTH)}"
-        before = [Message(role="user", text=summary)] if transcript.summary else []
-        account = Message(role="user", text=transcript.account)
-        return Request(
+        before = [ChatMessage(role="user", text=summary)] if transcript.summary else []
+        account = ChatMessage(role="user", text=transcript.account)
+        return ModelRequest(
             system=prompts.system(self._call.scope(), self._agent, self._turn.caller.grants()),
             messages=_alternating([*before, *transcript.past, account, *transcript.messages]),
             tools=self._tools.described(),
             max_output=_ANY_LENGTH,
         )
 
-    async def _ask(self) -> Reply:
+    async def _ask(self) -> ModelReply:
         choice = model_choice.choices(self._call.scope(), self._model)[0]
         while model_calls.estimate(self._request()) > choice.model.context - choice.max_output:
             if not await self._compact():
@@ -193,7 +193,7 @@ class AgentLoop:
         await self.keep()
         return True
 
-    async def _accept_reply(self, reply: Reply) -> Failed | None:
+    async def _accept_reply(self, reply: ModelReply) -> Failed | None:
         transcript, message = self.transcript, reply.message
         if reply.stop == "cut_off":
             # Half a tool call is never made. It is asked for again with more room, and text is continued.
@@ -314,9 +314,9 @@ class AgentLoop:
         return value, schemas.mismatch(self._schema, value)
 
 
-def _alternating(messages: list[Message]) -> tuple[Message, ...]:
+def _alternating(messages: list[ChatMessage]) -> tuple[ChatMessage, ...]:
     """Many chat templates refuse two messages in a row from one side, or the assistant's first."""
-    merged: list[Message] = []
+    merged: list[ChatMessage] = []
     for each in messages:
         if merged and merged[-1].role == each.role != "tool":
             each = each.model_copy(update={"text": f"{merged.pop().text}\n\n{each.text}"})

@@ -6,7 +6,7 @@ from typing import Any
 
 from holon_node.automation.agents.tools import NAMES
 from holon_node.core.errors import quoted
-from holon_node.core.models import Message
+from holon_node.core.models import ChatMessage
 from holon_protocol.values import check_data
 
 CALLS_AT_ONCE = 16
@@ -30,7 +30,7 @@ def without_reasoning(text: str) -> str:
     return _THINKING.sub("", text).strip()
 
 
-def problem_with(message: Message) -> str | None:
+def problem_with(message: ChatMessage) -> str | None:
     if not message.calls:
         if not (text := without_reasoning(message.text)) or text.startswith("<think>"):
             return "the reply was empty"

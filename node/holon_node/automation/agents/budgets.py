@@ -17,7 +17,7 @@ from holon_node.automation.agents.settings import BUDGET, Limits, Model
 from holon_node.automation.workflows import decide_with_retry, records
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
-from holon_node.core.models import Usage
+from holon_node.core.models import TokenUsage
 from holon_node.core.operations import Call
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import Table, number_key
@@ -76,7 +76,7 @@ def _as(step: Step, holon_id: str) -> Step:
     return Step(step.runtime, step.transaction, holon_id, step.source)
 
 
-def cost_of(model: Model, usage: Usage) -> Spend:
+def cost_of(model: Model, usage: TokenUsage) -> Spend:
     micros = 0.0
     if (price := model.price) is not None:
         cached = min(max(usage.cached, 0), usage.input)
@@ -155,7 +155,7 @@ class TrackBudget:
         written = input_tokens if model.provider == "anthropic" else 0
 
         def worst(output: int) -> Spend:
-            return cost_of(model, Usage(input=input_tokens, output=output, cache_written=written))
+            return cost_of(model, TokenUsage(input=input_tokens, output=output, cache_written=written))
 
         def decide(step: Step) -> Reservation | Exhausted:
             meters, output = self._open(step), max_output

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from holon_node.automation.agents import model_calls, model_choice
 from holon_node.automation.agents.budgets import TrackBudget
 from holon_node.automation.agents.prompts import clipped, quote
-from holon_node.core.models import Message, Request
+from holon_node.core.models import ChatMessage, ModelRequest
 
 SUMMARY_CHARACTERS = 2000
 
@@ -18,7 +18,9 @@ SYSTEM = (
 _SUMMARY_TOKENS = 600
 
 
-async def summarise(budget: TrackBudget, model: str | None, earlier: str, messages: Sequence[Message]) -> str:
+async def summarise(
+    budget: TrackBudget, model: str | None, earlier: str, messages: Sequence[ChatMessage]
+) -> str:
     context = model_choice.choices(budget.call.scope(), model)[0].model.context
     share = max(context // max(len(messages), 1), 80)  # a character for each token leaves room to spare
     lines = [f"summary so far: {earlier}"] if earlier else []
@@ -26,10 +28,10 @@ async def summarise(budget: TrackBudget, model: str | None, earlier: str, messag
         calls = "".join(f" {call.name} {call.arguments}" for call in each.calls)
         lines.append(f"{each.role}: {quote(each.text + calls, share)}")
     record = clipped("\n".join(lines), context + SUMMARY_CHARACTERS)
-    asked = (Message(role="user", text=record),)
+    asked = (ChatMessage(role="user", text=record),)
     try:
         reply = await model_calls.get_reply(
-            budget, model, Request(system=SYSTEM, messages=asked, tools=(), max_output=_SUMMARY_TOKENS)
+            budget, model, ModelRequest(system=SYSTEM, messages=asked, tools=(), max_output=_SUMMARY_TOKENS)
         )
         summary = reply.message.text.strip()
     except model_calls.TooLong:

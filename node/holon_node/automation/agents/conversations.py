@@ -11,7 +11,7 @@ from holon_node.automation.workflows import decide_with_retry, groups, records
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.events import kept_event
-from holon_node.core.models import Message
+from holon_node.core.models import ChatMessage
 from holon_node.core.steps import OWNER, Entry, Scope, Step
 from holon_node.core.tables import table_of
 from holon_node.work.messages import operations as messages
@@ -85,17 +85,17 @@ def _add(step: Step, question: Question, line: Line) -> None:
         step.put(BY_ASKER, question.key, talk.changed(lines=lines, last=max(talk.last, line.seq)))
 
 
-def _as_messages(scope: Scope, question: Question, lines: tuple[Line, ...]) -> list[Message]:
+def _as_messages(scope: Scope, question: Question, lines: tuple[Line, ...]) -> list[ChatMessage]:
     who = prompts.speaker(scope, question.asker)
     return [
-        Message(role="assistant", text=each.text)
+        ChatMessage(role="assistant", text=each.text)
         if each.ours
-        else Message(role="user", text=f"{who} said: {prompts.quote(each.text, LINE_CHARACTERS + 100)}")
+        else ChatMessage(role="user", text=f"{who} said: {prompts.quote(each.text, LINE_CHARACTERS + 100)}")
         for each in lines
     ]
 
 
-async def recall(budget: TrackBudget, model: str | None, question: Question) -> tuple[str, list[Message]]:
+async def recall(budget: TrackBudget, model: str | None, question: Question) -> tuple[str, list[ChatMessage]]:
     """Adds the question, and gives the summary and the lines that came before it."""
 
     def hear(step: Step) -> Conversation:

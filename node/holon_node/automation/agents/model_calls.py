@@ -11,7 +11,14 @@ from holon_node.automation.agents.budgets import STREAM, Exhausted, TrackBudget,
 from holon_node.automation.agents.ledger import Spend
 from holon_node.automation.agents.model_choice import Choice
 from holon_node.core.errors import HolonError
-from holon_node.core.models import Endpoint, Message, ModelError, Reply, Request, Usage
+from holon_node.core.models import (
+    ChatMessage,
+    ModelEndpoint,
+    ModelError,
+    ModelReply,
+    ModelRequest,
+    TokenUsage,
+)
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry
 
@@ -33,7 +40,7 @@ class NoReply(Exception):
     pass
 
 
-def estimate(part: Request | Message) -> int:
+def estimate(part: ModelRequest | ChatMessage) -> int:
     return math.ceil(len(part.model_dump_json(exclude_defaults=True).encode()) / BYTES_PER_TOKEN)
 
 
@@ -41,17 +48,19 @@ class _Cooldowns:
     """Shared by all runs, so that each does not have to learn of a rate limit or an outage for itself."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self.asked_until: dict[Endpoint, float] = {}
-        self.failing_until: dict[Endpoint, float] = {}
+        self.asked_until: dict[ModelEndpoint, float] = {}
+        self.failing_until: dict[ModelEndpoint, float] = {}
 
     @staticmethod
-    def left_s(cooldowns: dict[Endpoint, float], endpoint: Endpoint) -> float:
+    def left_s(cooldowns: dict[ModelEndpoint, float], endpoint: ModelEndpoint) -> float:
         for over in [each for each, until in cooldowns.items() if until <= trio.current_time()]:
             del cooldowns[over]
         return cooldowns[endpoint] - trio.current_time() if endpoint in cooldowns else 0
 
 
-async def get_reply(budget: TrackBudget, wanted: str | None, request: Request, *, room: int = 1) -> Reply:
+async def get_reply(
+    budget: TrackBudget, wanted: str | None, request: ModelRequest, *, room: int = 1
+) -> ModelReply:
     """`request.max_output` is a ceiling, and `room` multiplies each model's own.
 
     Raises Exhausted, TooLong or NoReply.
@@ -76,7 +85,9 @@ async def get_reply(budget: TrackBudget, wanted: str | None, request: Request, *
     raise exhausted or NoReply(" ".join(troubles))
 
 
-async def _from_one(budget: TrackBudget, choice: Choice, request: Request, *, is_last: bool) -> Reply:
+async def _from_one(
+    budget: TrackBudget, choice: Choice, request: ModelRequest, *, is_last: bool
+) -> ModelReply:
     runtime, endpoint = budget.call.runtime, choice.endpoint()
     cooldowns = runtime.part(_Cooldowns)
     if not is_last and cooldowns.left_s(cooldowns.failing_until, endpoint):
@@ -102,7 +113,9 @@ async def _from_one(budget: TrackBudget, choice: Choice, request: Request, *, is
         await trio.sleep(FIRST_BACKOFF_S * 2 ** (attempt - 1) * (1 + runtime.random(1)[0] / 1024))
 
 
-async def _attempt(budget: TrackBudget, choice: Choice, endpoint: Endpoint, request: Request) -> Reply:
+async def _attempt(
+    budget: TrackBudget, choice: Choice, endpoint: ModelEndpoint, request: ModelRequest
+) -> ModelReply:
     reservation = await budget.reserve(choice.model, estimate(request), request.max_output)
     data: dict[str, Any] = {"run": budget.run, "model": choice.name}
     try:
@@ -115,7 +128,7 @@ async def _attempt(budget: TrackBudget, choice: Choice, endpoint: Endpoint, requ
         raise
     reply = reply.model_copy(update={"message": _well_formed(reply.message)})
     guessed = reservation.spend.output if reply.stop == "cut_off" else estimate(reply.message)
-    spend = cost_of(choice.model, reply.usage or Usage(input=reservation.spend.input, output=guessed))
+    spend = cost_of(choice.model, reply.usage or TokenUsage(input=reservation.spend.input, output=guessed))
     data |= {
         "input": spend.input,
         "output": spend.output,
@@ -128,7 +141,7 @@ async def _attempt(budget: TrackBudget, choice: Choice, endpoint: Endpoint, requ
     return reply
 
 
-def _well_formed(message: Message) -> Message:
+def _well_formed(message: ChatMessage) -> ChatMessage:
     """JSON can carry half of a surrogate pair, which no store or peer can."""
     text = json.dumps(message.model_dump(), ensure_ascii=False)
-    return Message.model_validate_json(text.encode(errors="replace"))
+    return ChatMessage.model_validate_json(text.encode(errors="replace"))

@@ -6,7 +6,7 @@ from holon_node.automation.agents import sponsors
 from holon_node.automation.agents.settings import DEFAULT, MODELS, Model
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
-from holon_node.core.models import Endpoint
+from holon_node.core.models import ModelEndpoint
 from holon_node.core.steps import Scope
 
 
@@ -20,12 +20,12 @@ class Choice:
     def max_output(self) -> int:
         return min(self.model.max_output, self.model.context // 2)
 
-    def endpoint(self) -> Endpoint:
+    def endpoint(self) -> ModelEndpoint:
         model = self.model
         key = None if model.key is None else model.key.reveal(self.source).strip()
         if key is not None and not (key.isascii() and key.isprintable()):
             raise HolonError("invalid", "Its key has a character that no key has.", "Set that secret again.")
-        return Endpoint(
+        return ModelEndpoint(
             model.provider, model.url.rstrip("/"), model.model, duration_ms(model.timeout) / 1000, key
         )
 

@@ -13,7 +13,7 @@ from holon_node.automation.workflows import Turn
 from holon_node.core import history
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.features import features_of
-from holon_node.core.models import Message, Tool, ToolCall
+from holon_node.core.models import ChatMessage, Tool, ToolCall
 from holon_node.core.steps import OWNER
 from holon_node.peering.connections import peers
 from holon_node.work.messages import operations as messages
@@ -60,7 +60,9 @@ class Tools:
             _tool("Task", about, ["action"], action=action, arguments=given),
         )
 
-    async def perform(self, call: ToolCall, heard: dict[str, int], *, timed_out: bool) -> Message | Parked:
+    async def perform(
+        self, call: ToolCall, heard: dict[str, int], *, timed_out: bool
+    ) -> ChatMessage | Parked:
         arguments = json.loads(call.arguments)
         try:
             if call.name == "RunCode":
@@ -74,7 +76,7 @@ class Tools:
         if isinstance(result, Parked):
             return result
         text = clipped(as_json(result), RESULT_CHARACTERS)
-        return Message(
+        return ChatMessage(
             role="tool", answers=call.id, text=text, failed=isinstance(result, dict) and "error" in result
         )
 

@@ -37,7 +37,7 @@ def task_moved(step: Step, record: tasks.Record) -> None:
             defer(step, RECRUITING, team.key)
 
 
-def obstacle(scope: Scope, peer: peers.Peer, domain: str) -> str | None:
+def obstacle(scope: Scope, peer: peers.PeerRecord, domain: str) -> str | None:
     lacking = [f"task:{each}" for each in (MEMBERSHIP, domain) if not permits(peer.granted, "task", each)]
     if lacking:
         return f"its owner has yet to run `holon-node allow {scope.holon.name} --add {','.join(lacking)}`"

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.devices.dialects.dialect import Dialect
 from holon_node.devices.hubs.fields import Topic
 from holon_node.devices.hubs.finds import numbers_in
@@ -72,7 +72,7 @@ class _Reader(Reader):
     def reports_only_changes(self) -> bool:
         return self._sensor.reports == "changes" if self._sensor.reports else self._sensor.binary
 
-    def hear(self, message: Message) -> Sample:
+    def hear(self, message: MqttMessage) -> Sample:
         return Sample(decoded(message.payload))
 
 
@@ -94,10 +94,10 @@ class _Switch(Switch):
     def reports_only_changes(self) -> bool:
         return True
 
-    def command(self, state: State, seconds: float | None) -> Message:
+    def command(self, state: State, seconds: float | None) -> MqttMessage:
         return message_of(f"{self._stem}/command", str(state).upper())
 
-    def hear(self, message: Message) -> Heard:
+    def hear(self, message: MqttMessage) -> Heard:
         try:
             return Heard(state_of(text_of(message.payload), position=self._position))
         except Fault as fault:
@@ -105,7 +105,7 @@ class _Switch(Switch):
 
 
 class _Scanner(Scanner):
-    def look(self, message: Message, ask: Callable[[Message], None]) -> bool:
+    def look(self, message: MqttMessage, ask: Callable[[MqttMessage], None]) -> bool:
         found = _STATE_TOPIC.fullmatch(message.topic)
         if found is None or (found[2] == "cover") != bool(found[4]):
             return False

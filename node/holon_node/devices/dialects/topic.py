@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.core.problems import Problem
 from holon_node.core.strict_settings import Strict
 from holon_node.devices.dialects.dialect import Dialect
@@ -31,7 +31,7 @@ class _Keys(Strict):
     payload_get: Payload = ""
 
     @property
-    def query(self) -> Message | None:
+    def query(self) -> MqttMessage | None:
         return message_of(self.get_topic, self.payload_get) if self.get_topic else None
 
     @property
@@ -102,10 +102,10 @@ class _Reader(Reader):
     def reports_only_changes(self) -> bool:
         return self._sensor.reports == "changes"
 
-    def query(self) -> Message | None:
+    def query(self) -> MqttMessage | None:
         return self._sensor.query
 
-    def hear(self, message: Message) -> Sample:
+    def hear(self, message: MqttMessage) -> Sample:
         return Sample(at(decoded(message.payload), self._sensor.field))
 
 
@@ -144,7 +144,7 @@ class _Switch(Switch):
             return ""
         return 'If it reports only changes, give it `reports = "changes"`, and a `get_topic` if it has one.'
 
-    def command(self, state: State, seconds: float | None) -> Message:
+    def command(self, state: State, seconds: float | None) -> MqttMessage:
         output = self._output
         payload = {"on": output.payload_on, "off": output.payload_off}.get(
             str(state), output.payload_position
@@ -152,10 +152,10 @@ class _Switch(Switch):
         filled = payload.replace("{seconds}", str(math.ceil(seconds or 0))).replace("{position}", str(state))
         return message_of(output.topic, filled)
 
-    def query(self) -> Message | None:
+    def query(self) -> MqttMessage | None:
         return self._output.query
 
-    def hear(self, message: Message) -> Heard:
+    def hear(self, message: MqttMessage) -> Heard:
         output = self._output
         try:
             said = at(decoded(message.payload), output.field) if output.field else text_of(message.payload)
@@ -169,7 +169,7 @@ class _Switch(Switch):
 class _Scanner(Scanner):
     is_last_resort = True
 
-    def look(self, message: Message, ask: Callable[[Message], None]) -> bool:
+    def look(self, message: MqttMessage, ask: Callable[[MqttMessage], None]) -> bool:
         topic = message.topic
         # These only describe other topics, or are a holon's own.
         if topic.startswith(("holon/", f"{self.site.tables.of(MQTT).discovery_prefix}/")):

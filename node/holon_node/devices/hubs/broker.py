@@ -9,7 +9,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from holon_node.core.config import Section
-from holon_node.core.equipment import Login, Message, Session
+from holon_node.core.equipment import MqttLogin, MqttMessage, MqttSession
 from holon_node.core.hooks import Reserved
 from holon_node.core.setting_types import Secret
 from holon_node.core.strict_settings import OneOrMany, Strict
@@ -91,9 +91,11 @@ class Broker(Hub):
     def identity(self) -> object:
         return self.place, self.zigbee2mqtt
 
-    def connect(self, site: Site, will: Message | None = None) -> AbstractAsyncContextManager[Session]:
+    def connect(
+        self, site: Site, will: MqttMessage | None = None
+    ) -> AbstractAsyncContextManager[MqttSession]:
         password = site.reveal(self.password) if self.password else None
-        login = Login(self.host, self.port, site.client, self.username, password, self.tls, self.ca, will)
+        login = MqttLogin(self.host, self.port, site.client, self.username, password, self.tls, self.ca, will)
         return site.equipment.connect(login)
 
     def reserved(self, holon: str) -> Iterator[Reserved]:

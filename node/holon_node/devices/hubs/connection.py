@@ -8,7 +8,7 @@ from functools import partial
 
 import trio
 
-from holon_node.core.equipment import Answer, Message, Session
+from holon_node.core.equipment import Answer, MqttMessage, MqttSession
 from holon_node.core.errors import HolonError, unwrapped
 from holon_node.core.ports import Unreachable
 from holon_node.core.signals import Signals
@@ -24,15 +24,15 @@ log = logging.getLogger(__name__)
 class HubConnection:
     """One session with a hub. Given a `will`, it only stays open: the hub sends that if the node dies."""
 
-    def __init__(self, hub: Hub, site: Site, will: Message | None = None) -> None:
+    def __init__(self, hub: Hub, site: Site, will: MqttMessage | None = None) -> None:
         self.hub = hub
         self.will = will
         self._site = site
         self._signals = Signals()
-        self._unsent: deque[Callable[[Session], Awaitable[None]]] = deque()
+        self._unsent: deque[Callable[[MqttSession], Awaitable[None]]] = deque()
         self._leaving = False
         self._scope = trio.CancelScope()
-        self.on_message: Callable[[Message], None] = lambda message: None
+        self.on_message: Callable[[MqttMessage], None] = lambda message: None
         self.on_change: Callable[[], None] = lambda: None  # it has come up, or gone down
         self.on_answer: Callable[[], None] = lambda: None
         self.ended = trio.Event()
@@ -62,7 +62,7 @@ class HubConnection:
         if topics:
             self._post(lambda session: session.subscribe(topics, refused))
 
-    def publish(self, message: Message, answered: Answer | None = None) -> None:
+    def publish(self, message: MqttMessage, answered: Answer | None = None) -> None:
         def note(refusal: str | None) -> None:
             if refusal is None:
                 self.refused_publishes.pop(message.topic, None)
@@ -75,7 +75,7 @@ class HubConnection:
         # A message that asks for an answer also expires, and a retained one is meant to stay.
         self._post(lambda session: session.publish(*message, None if message.retained else note))
 
-    def _post(self, send: Callable[[Session], Awaitable[None]]) -> None:
+    def _post(self, send: Callable[[MqttSession], Awaitable[None]]) -> None:
         if self.is_up and len(self._unsent) < _UNSENT:
             self._unsent.append(send)
             self._signals.fire("send")
@@ -141,10 +141,10 @@ class HubConnection:
             if failures:
                 raise failures[0]
 
-    async def _send(self, session: Session) -> None:
+    async def _send(self, session: MqttSession) -> None:
         while self._unsent or not self._leaving:
             await (self._unsent.popleft()(session) if self._unsent else self._signals.wait("send"))
 
-    async def _receive(self, session: Session) -> None:
+    async def _receive(self, session: MqttSession) -> None:
         while True:
             self.on_message(await session.receive())

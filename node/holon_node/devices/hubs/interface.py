@@ -16,7 +16,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from holon_node.core.config import Section, Settings
-from holon_node.core.equipment import Equipment, Message, Session
+from holon_node.core.equipment import Equipment, MqttMessage, MqttSession
 from holon_node.core.hooks import Reserved
 from holon_node.core.ports import Clock
 from holon_node.core.setting_types import Secret
@@ -82,7 +82,9 @@ class Hub(ABC):
         return self.place
 
     @abstractmethod
-    def connect(self, site: Site, will: Message | None = None) -> AbstractAsyncContextManager[Session]:
+    def connect(
+        self, site: Site, will: MqttMessage | None = None
+    ) -> AbstractAsyncContextManager[MqttSession]:
         """Raises Unreachable, or HolonError for a missing secret. It is called again until it works."""
 
     @abstractmethod
@@ -123,14 +125,14 @@ class Translator:
         """For a device that must be polled with `query`."""
         return None
 
-    def is_online(self, message: Message) -> bool | None:
+    def is_online(self, message: MqttMessage) -> bool | None:
         return is_online(message.payload)
 
-    def query(self) -> Message | None:
+    def query(self) -> MqttMessage | None:
         """Asks the device for its state, if it can be asked."""
         return None
 
-    def greetings(self) -> Sequence[Message]:
+    def greetings(self) -> Sequence[MqttMessage]:
         """More to ask, whenever the hub or the device has come back."""
         return ()
 
@@ -138,7 +140,7 @@ class Translator:
         """True once, after `hear` has learned that the device is, or may be, under other topics."""
         return False
 
-    def sent(self, message: Message) -> None:
+    def sent(self, message: MqttMessage) -> None:
         """One of its messages has just gone to the hub."""
 
     def reset(self) -> None:
@@ -198,16 +200,16 @@ class Switch(Translator, ABC):
         """What to try in its table, if the device does not confirm a command."""
         return ""
 
-    def timer(self, state: State, seconds: float | None) -> Message | None:
+    def timer(self, state: State, seconds: float | None) -> MqttMessage | None:
         """What must arrive before the command, if the command cannot carry the time itself."""
         return None
 
     @abstractmethod
-    def command(self, state: State, seconds: float | None) -> Message:
+    def command(self, state: State, seconds: float | None) -> MqttMessage:
         """`seconds` is for the device's own timer."""
 
     @abstractmethod
-    def hear(self, message: Message) -> Heard:
+    def hear(self, message: MqttMessage) -> Heard:
         """Retained messages come here too. The state in one counts only if it reports only changes."""
 
 
@@ -224,7 +226,7 @@ class Reader(Translator):
 
     memory: str | None = None  # outlasts restarts, until the sensor's table changes its meaning
 
-    def hear(self, message: Message) -> Sample | None:
+    def hear(self, message: MqttMessage) -> Sample | None:
         """None if the message says nothing of this value. Raises Fault. Retained messages come here too."""
         return None
 
@@ -246,7 +248,7 @@ class Scanner:
         self.site = site
         self.finds = finds
 
-    def look(self, message: Message, ask: Callable[[Message], None]) -> bool:
+    def look(self, message: MqttMessage, ask: Callable[[MqttMessage], None]) -> bool:
         """Each message on the broker. True claims it. What it asks must change nothing."""
         return False
 

@@ -8,7 +8,7 @@ from datetime import datetime
 from ipaddress import ip_address
 from typing import Any, Literal
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.core.errors import quoted
 from holon_protocol.devices import State
 
@@ -37,8 +37,8 @@ class Absent(Fault):
         super().__init__("missing", text or f"sends messages with no field {path}")
 
 
-def message_of(topic: str, payload: object) -> Message:
-    return Message(topic, (json.dumps(payload) if isinstance(payload, dict) else str(payload)).encode())
+def message_of(topic: str, payload: object) -> MqttMessage:
+    return MqttMessage(topic, (json.dumps(payload) if isinstance(payload, dict) else str(payload)).encode())
 
 
 def text_of(payload: bytes) -> str:

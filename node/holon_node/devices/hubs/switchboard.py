@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import Protocol
 
-from holon_node.core.equipment import Message, matches
+from holon_node.core.equipment import MqttMessage, matches
 from holon_node.devices.hubs.connection import HubConnection
 from holon_node.devices.hubs.interface import Hub, Site
 
@@ -20,7 +20,7 @@ class Listener(Protocol):
     @property
     def topics(self) -> Sequence[str]: ...
 
-    def hear(self, message: Message) -> None: ...
+    def hear(self, message: MqttMessage) -> None: ...
 
     def connection_changed(self) -> None:
         """It has come up or gone down, or the listener is new to it."""
@@ -93,7 +93,7 @@ class Switchboard:
                 listener.connection_changed()
         self._stir()
 
-    def _hear(self, connection: HubConnection, message: Message) -> None:
+    def _hear(self, connection: HubConnection, message: MqttMessage) -> None:
         self._stir()
         routes = self._routes.get(connection)
         for listener in routes.wanting(message.topic) if routes else ():

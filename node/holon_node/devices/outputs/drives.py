@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
-from holon_node.core.equipment import Message, matches
+from holon_node.core.equipment import MqttMessage, matches
 from holon_node.core.ports import Clock
 from holon_node.devices.hubs.connection import HubConnection
 from holon_node.devices.hubs.interface import Heard, Switch
@@ -103,7 +103,7 @@ class Drive(ABC):
         return False
 
     @property
-    def will(self) -> Message | None:
+    def will(self) -> MqttMessage | None:
         """What the hub must send if the node dies."""
         return None
 
@@ -147,7 +147,7 @@ class Drive(ABC):
         """Lets a lease stand on an echo alone, if the device has never done better."""
         return False
 
-    def hear(self, message: Message) -> None:  # noqa: B027
+    def hear(self, message: MqttMessage) -> None:  # noqa: B027
         pass
 
     def connection_changed(self) -> None:  # noqa: B027
@@ -208,7 +208,7 @@ class HubDrive(Drive):
         return (self._switch.reports_only_changes or self._travels) and self._switch.query() is None
 
     @property
-    def will(self) -> Message | None:
+    def will(self) -> MqttMessage | None:
         # Only a timer that is confirmed can stand in for it.
         if not self.connection.hub.has_wills or (self.stops_itself and self.confirms_timer):
             return None
@@ -295,7 +295,7 @@ class HubDrive(Drive):
         every_ms = self._switch.ask_every_ms or (math.inf if self._until_ms is None else _ASK_EVERY_MS)
         self._ask_ms = min([now_ms + every_ms, *self._rechecks_ms])
 
-    def _publish(self, message: Message, *, is_command: bool = False) -> None:
+    def _publish(self, message: MqttMessage, *, is_command: bool = False) -> None:
         if self.connection.is_up:
             self.connection.publish(message, partial(self._answered, self._aims) if is_command else None)
             self._switch.sent(message)
@@ -419,7 +419,7 @@ class HubDrive(Drive):
         self._rechecks_ms = [now_ms + each for each in self._switch.recheck_after_ms]
         self._plan_question()
 
-    def hear(self, message: Message) -> None:
+    def hear(self, message: MqttMessage) -> None:
         if any(matches(each, message.topic) for each in self._switch.availability):
             self._hear_availability(message)
             return
@@ -465,7 +465,7 @@ class HubDrive(Drive):
         elif self._tries and not self.reached:
             self._confirm()
 
-    def _hear_availability(self, message: Message) -> None:
+    def _hear_availability(self, message: MqttMessage) -> None:
         online = self._switch.is_online(message)
         if online is False:
             self._offline.add(message.topic)

@@ -7,7 +7,7 @@ from typing import Any
 import trio
 
 from holon_node.core.durations import duration_ms
-from holon_node.core.equipment import Message, matches
+from holon_node.core.equipment import MqttMessage, matches
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry
 from holon_node.core.tables import table_of
@@ -205,12 +205,12 @@ class Sensor:
             every_ms = reader.ask_every_ms or (_ASK_AGAIN_MS if is_awaited else math.inf)
             self._ask_ms = self._runtime.clock.steady_ms() + every_ms
 
-    def _publish(self, message: Message) -> None:
+    def _publish(self, message: MqttMessage) -> None:
         if self.connection is not None and self.connection.is_up:
             self.connection.publish(message)
             self._reader.sent(message)
 
-    def hear(self, message: Message) -> None:
+    def hear(self, message: MqttMessage) -> None:
         reader = self._reader
         if any(matches(each, message.topic) for each in reader.availability):
             self._hear_availability(message)
@@ -231,7 +231,7 @@ class Sensor:
             self._greet()
         self._review()
 
-    def _hear_availability(self, message: Message) -> None:
+    def _hear_availability(self, message: MqttMessage) -> None:
         online, fault = self._reader.is_online(message), self._latest.fault
         if online is None:
             return

@@ -27,7 +27,7 @@ from holon_node.peering.channels import (
 )
 from holon_node.peering.channels.card_lookup import matches
 from holon_node.peering.channels.directory import Directory
-from holon_node.peering.channels.dispatch import Dispatcher
+from holon_node.peering.channels.dispatch import EnvelopeDispatcher
 from holon_node.peering.channels.events import GAP, OPENED_LATE
 from holon_node.peering.channels.feature import CHANNELS
 from holon_node.peering.channels.link import Link
@@ -44,7 +44,7 @@ __all__ = [
     "SKEW_MS",
     "Abandoned",
     "Directory",
-    "Dispatcher",
+    "EnvelopeDispatcher",
     "Link",
     "Links",
     "Presence",

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Sequence
 import trio
 
 from holon_node.peering.channels.courier import WINDOW_BYTES
-from holon_node.peering.channels.dispatch import Dispatcher
+from holon_node.peering.channels.dispatch import EnvelopeDispatcher
 from holon_protocol import limits
 from holon_protocol.frames import Carried, Frame
 
@@ -21,7 +21,7 @@ Handle = Callable[[Sequence[Frame], trio.Nursery], Awaitable[None]]
 
 
 class Backlog:
-    def __init__(self, dispatcher: Dispatcher, handle: Handle) -> None:
+    def __init__(self, dispatcher: EnvelopeDispatcher, handle: Handle) -> None:
         self._dispatcher = dispatcher
         self._handle = handle
         self._reads: deque[tuple[Sequence[Frame], int]] = deque()  # with their sizes; the first is under way

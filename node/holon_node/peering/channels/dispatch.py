@@ -34,7 +34,7 @@ _TURN_ENVELOPES = 32  # verified before the other tasks get a turn
 log = logging.getLogger(__name__)
 
 
-class Dispatcher:
+class EnvelopeDispatcher:
     def __init__(
         self,
         runtime: Runtime,

@@ -3,15 +3,7 @@
 from holon_node.core import residence
 from holon_node.core.features import Feature
 from holon_node.core.steps import Entry, Step
-from holon_node.peering.channels import (
-    acknowledgements,
-    events,
-    inbox,
-    links,
-    outbox,
-    redial,
-    routes,
-)
+from holon_node.peering.channels import acknowledgements, events, inbox, links, outbox, redial, routes
 
 
 def _go_on(step: Step, entry: Entry) -> None:

@@ -19,7 +19,7 @@ from holon_node.peering.channels import outbox, routes
 from holon_node.peering.channels.backlog import Backlog
 from holon_node.peering.channels.card_lookup import CardLookup
 from holon_node.peering.channels.courier import Courier
-from holon_node.peering.channels.dispatch import Dispatcher
+from holon_node.peering.channels.dispatch import EnvelopeDispatcher
 from holon_node.peering.channels.link import Link, LoopWire
 from holon_node.peering.channels.presence import Presence
 from holon_protocol import frames, limits
@@ -50,7 +50,7 @@ class LiveLink:
         self.link = link
         self.courier = Courier(runtime, link)
         self.card_lookup = CardLookup(runtime, link)
-        self._dispatcher = Dispatcher(runtime, link, self.courier)
+        self._dispatcher = EnvelopeDispatcher(runtime, link, self.courier)
         self._backlog = Backlog(self._dispatcher, self._handle)
         self.settled = trio.Event()  # it is in use, or has ended
         self._storing: trio.Event | None = None  # the end of the latest burst's commit

@@ -25,7 +25,7 @@ from holon_node.peering.connections import (
     tickets,
 )
 from holon_node.peering.connections.feature import CONNECTIONS
-from holon_node.peering.connections.peers import Asking, Peer
+from holon_node.peering.connections.peers import Asking, PeerRecord
 from holon_node.peering.connections.settings import POLICY
 from holon_node.peering.connections.tickets import addresses_for
 
@@ -33,7 +33,7 @@ __all__ = [
     "CONNECTIONS",
     "POLICY",
     "Asking",
-    "Peer",
+    "PeerRecord",
     "addresses_for",
     "disconnection",
     "discovery",

@@ -5,13 +5,13 @@ from holon_node.core.envelope_kinds import Arrival, EnvelopeKind
 from holon_node.core.steps import Entry, Step
 from holon_node.peering.channels import routes
 from holon_node.peering.connections import handshake, known_cards, peers
-from holon_node.peering.connections.peers import Peer
+from holon_node.peering.connections.peers import PeerRecord
 from holon_protocol import connections
 from holon_protocol.connections import Round, State
 from holon_protocol.values import Value
 
 
-def turn_away(step: Step, peer: Peer, *, block: bool) -> Peer:
+def turn_away(step: Step, peer: PeerRecord, *, block: bool) -> PeerRecord:
     was = peer.state
     state = State.BLOCKED if block or was is State.BLOCKED else State.DISCONNECTED
     introduced = approvals.is_waiting(step, known_cards.INTRODUCTION, peer.id)

@@ -10,7 +10,7 @@ from holon_node.core.hooks import Proposal
 from holon_node.core.steps import Scope, Step
 from holon_node.peering.channels import outbox, routes, send_unnumbered
 from holon_node.peering.connections import known_cards, peers, tickets
-from holon_node.peering.connections.peers import Asking, Peer
+from holon_node.peering.connections.peers import Asking, PeerRecord
 from holon_node.peering.connections.settings import POLICY, Ruling
 from holon_protocol import connections
 from holon_protocol.cards import Card, open_card
@@ -37,7 +37,7 @@ def has_room(scope: Scope) -> bool:
     return sum(route.kept for _, route in scope.scan(routes.ROUTES)) < CONNECTIONS
 
 
-def check_room(scope: Scope, peer: Peer) -> None:
+def check_room(scope: Scope, peer: PeerRecord) -> None:
     if peer.state not in (State.CONNECTED, State.REQUESTED) and not has_room(scope):
         raise HolonError(
             "refused",
@@ -46,7 +46,7 @@ def check_room(scope: Scope, peer: Peer) -> None:
         )
 
 
-def rule(scope: Scope, peer: Peer, *, introduced: bool) -> Ruling:
+def rule(scope: Scope, peer: PeerRecord, *, introduced: bool) -> Ruling:
     """Accept, decline or ask the owner. The policy never lets back in a holon that the owner turned away."""
     assert peer.card is not None
     if objection_to(scope, Proposal("connection", peer.id)) is not None:
@@ -55,7 +55,7 @@ def rule(scope: Scope, peer: Peer, *, introduced: bool) -> Ruling:
     return "ask" if ruling == "accept" and peer.turned_away else ruling
 
 
-def ask(step: Step, peer: Peer, node: str, addresses: Sequence[str], asking: Asking) -> Peer:
+def ask(step: Step, peer: PeerRecord, node: str, addresses: Sequence[str], asking: Asking) -> PeerRecord:
     """Starts a new round. `request_retries.py` sends the request, and repeats it until it is answered."""
     state = State.CONNECTED if peer.state is State.CONNECTED else State.REQUESTED
     peer = peer.changed(state=state, asking=asking, asked_round=peer.latest_round + 1, declined=None)
@@ -69,8 +69,8 @@ def ask(step: Step, peer: Peer, node: str, addresses: Sequence[str], asking: Ask
 
 
 def accept(
-    step: Step, peer: Peer, allowed: Sequence[str], how: str, envelope: Envelope | None = None
-) -> Peer:
+    step: Step, peer: PeerRecord, allowed: Sequence[str], how: str, envelope: Envelope | None = None
+) -> PeerRecord:
     """Accepts their request, and tells them."""
     peer = _connect(step, peer, allowed, how, envelope)
     assert peer.card is not None
@@ -78,7 +78,7 @@ def accept(
     return peer
 
 
-def acceptance(scope: Scope, peer: Peer) -> Envelope:
+def acceptance(scope: Scope, peer: PeerRecord) -> Envelope:
     content = AnswerContent(card=scope.holon.signed_card, allowed=peer.allowed)
     answer = Answer(round=peer.round, outcome="accepted")
     return outbox.unnumbered(scope, peer.id, connections.ANSWER, content, answer)
@@ -91,16 +91,18 @@ def adopt(step: Step, card: Card, allowed: Sequence[str], granted: Sequence[str]
     _connect(step, peer.changed(round=peer.latest_round + 1, granted=tuple(granted)), allowed, "making", None)
 
 
-def decline(step: Step, peer: Peer, their_round: int, reason: str) -> None:
+def decline(step: Step, peer: PeerRecord, their_round: int, reason: str) -> None:
     latest = peer.round if peer.round > their_round and peer.state is not State.BLOCKED else None
     _answer(step, peer, Answer(round=their_round, outcome="declined", reason=reason, latest=latest))
 
 
-def say_goodbye(step: Step, peer: Peer) -> None:
+def say_goodbye(step: Step, peer: PeerRecord) -> None:
     outbox.post(step, peer.id, connections.CLOSED, Value(), fields=Round(round=peer.latest_round))
 
 
-def _connect(step: Step, peer: Peer, allowed: Sequence[str], how: str, envelope: Envelope | None) -> Peer:
+def _connect(
+    step: Step, peer: PeerRecord, allowed: Sequence[str], how: str, envelope: Envelope | None
+) -> PeerRecord:
     card = peer.card
     assert card is not None
     routes.open_route(step, peer.id, card.seat.node, card.seat)
@@ -125,13 +127,13 @@ def _connect(step: Step, peer: Peer, allowed: Sequence[str], how: str, envelope:
     return peer
 
 
-def _may_hear_otherwise(scope: Scope, peer: Peer, allowed: tuple[str, ...]) -> bool:
+def _may_hear_otherwise(scope: Scope, peer: PeerRecord, allowed: tuple[str, ...]) -> bool:
     """Whether the peer may end up with a wrong list of permissions: handshakes can be lost or overtake."""
     is_unstated = peer.asking is not None and peer.asking.allowed != allowed
     return peer.state is State.CONNECTED or is_unstated or outbox.sending(scope, peer.id).undelivered > 0
 
 
-def _answer(step: Step, peer: Peer, answer: Answer) -> None:
+def _answer(step: Step, peer: PeerRecord, answer: Answer) -> None:
     assert peer.card is not None
     envelope = outbox.unnumbered(step, peer.id, connections.ANSWER, AnswerContent(), answer)
     send_unnumbered(step, peer.card.seat.node, envelope)
@@ -176,7 +178,7 @@ def _requested(step: Step, arrival: Arrival[Round, RequestContent]) -> None:
         _judge(step, peer, arrival)
 
 
-def _accept_again(step: Step, peer: Peer, card: Card, arrival: Arrival[Round, RequestContent]) -> None:
+def _accept_again(step: Step, peer: PeerRecord, card: Card, arrival: Arrival[Round, RequestContent]) -> None:
     """It is connected already, or our requests crossed. A fresh ticket adds to what it may do."""
     allowed = peer.allowed if peer.asking is None else peer.asking.allowed
     if arrival.content.secret is not None:
@@ -189,7 +191,7 @@ def _accept_again(step: Step, peer: Peer, card: Card, arrival: Arrival[Round, Re
         peers.save(step, connected.changed(asking=peer.asking.changed(allowed=allowed)))
 
 
-def _judge(step: Step, peer: Peer, arrival: Arrival[Round, RequestContent]) -> None:
+def _judge(step: Step, peer: PeerRecord, arrival: Arrival[Round, RequestContent]) -> None:
     acquaintance = known_cards.get(step, peer.id)
     ruling = rule(step, peer, introduced=acquaintance is not None and acquaintance.introducer is not None)
     if ruling == "accept":
@@ -228,7 +230,7 @@ def _answered(step: Step, arrival: Arrival[Answer, AnswerContent]) -> None:
         peers.record(step, peers.save(step, peer), "declined", reason=reason)
 
 
-def _accepted(step: Step, peer: Peer, arrival: Arrival[Answer, AnswerContent]) -> None:
+def _accepted(step: Step, peer: PeerRecord, arrival: Arrival[Answer, AnswerContent]) -> None:
     their_round = arrival.fields.round
     if not peer.asked_round <= their_round <= _ROUNDS:
         return

@@ -23,17 +23,11 @@ from holon_node.peering.connections import (
     tickets,
 )
 from holon_node.peering.connections.discovery import search
-from holon_node.peering.connections.peers import Asking, Peer
+from holon_node.peering.connections.peers import Asking, PeerRecord
 from holon_node.peering.connections.settings import POLICY
 from holon_protocol import connections, limits
 from holon_protocol.charters import Accountabilities, Charter, Purpose
-from holon_protocol.connections import (
-    SECRET_BYTES,
-    AllowedContent,
-    IntroductionContent,
-    Note,
-    State,
-)
+from holon_protocol.connections import SECRET_BYTES, AllowedContent, IntroductionContent, Note, State
 from holon_protocol.errors import Invalid
 from holon_protocol.identity import key_of
 from holon_protocol.tickets import Drop, Ticket, read_ticket, write_ticket
@@ -73,7 +67,7 @@ def _beyond_policy(scope: Scope, allowed: tuple[str, ...]) -> str | None:
     return next((each for each in allowed if not permits(usual, *each.split(":", 1))), None)
 
 
-def _waiting(scope: Scope, reference: str) -> Peer:
+def _waiting(scope: Scope, reference: str) -> PeerRecord:
     requests = peer_list.waiting_requests(scope)
     ids = [each.id for each in requests if peers.abbreviates(reference, each.id)]
     ids = ids or [each.id for each in requests if each.name.casefold() == reference.casefold()]
@@ -191,7 +185,7 @@ def introduce(step: Step, first: Reference, second: Reference, *, note: Note = "
     return Introduced(first=pair[0].id, second=pair[1].id)
 
 
-def _addresses_of(step: Step, peer: Peer) -> tuple[str, ...]:
+def _addresses_of(step: Step, peer: PeerRecord) -> tuple[str, ...]:
     links, route = step.runtime.part(Links), routes.route_to(step, peer.id)
     assert route is not None
     return tuple(dict.fromkeys(links.addresses_of(step.view, route.node)))[: limits.ADDRESSES]

@@ -138,7 +138,7 @@ async def request(call: Call, target: _Target, asking: Asking) -> peer_list.Peer
     return await _answer(call, target.id)
 
 
-def _check(scope: Scope, target: _Target) -> peers.Peer:
+def _check(scope: Scope, target: _Target) -> peers.PeerRecord:
     check_not_held(scope)
     peer = peers.peer_or_new(scope, target.id)
     if target.id == scope.id:

@@ -36,7 +36,7 @@ class Request(Report):
     time: datetime
 
 
-def report(scope: Scope, peer: peers.Peer) -> Peer:
+def report(scope: Scope, peer: peers.PeerRecord) -> Peer:
     route, card = routes.route_to(scope, peer.id), peer.card
     connected = peer.state is State.CONNECTED
     return Peer(
@@ -54,7 +54,7 @@ def report(scope: Scope, peer: peers.Peer) -> Peer:
     )
 
 
-def _goes_by_mail(scope: Scope, peer: peers.Peer, route: routes.Route | None) -> bool:
+def _goes_by_mail(scope: Scope, peer: peers.PeerRecord, route: routes.Route | None) -> bool:
     if peer.asking is None or route is None or route.node in scope.runtime.part(Links).up:
         return False
     theirs = peer.asking.mailbox or (peer.card and peer.card.profile.mailbox)

@@ -4,7 +4,7 @@ from holon_node.core.envelope_kinds import Arrival, EnvelopeKind, Postpone
 from holon_node.core.steps import Entry, Step
 from holon_node.peering.channels import outbox, routes
 from holon_node.peering.connections import peers
-from holon_node.peering.connections.peers import Peer
+from holon_node.peering.connections.peers import PeerRecord
 from holon_protocol import connections
 from holon_protocol.cards import open_card
 from holon_protocol.connections import AllowedContent, CardContent, State
@@ -34,7 +34,7 @@ def send_allowed(step: Step, entry: Entry) -> None:
             outbox.post(step, peer.id, connections.ALLOWED, AllowedContent(allowed=peer.allowed))
 
 
-def _still_connected(step: Step, sender: str) -> Peer | None:
+def _still_connected(step: Step, sender: str) -> PeerRecord | None:
     peer = peers.peer_or_new(step, sender)
     if peer.state is State.REQUESTED:
         raise Postpone

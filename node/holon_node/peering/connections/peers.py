@@ -36,7 +36,7 @@ class Asking(Value):
     mailbox: Drop | None = None  # from their ticket
 
 
-class Peer(Value):
+class PeerRecord(Value):
     id: str
     name: str  # our own label
     state: Annotated[State, Field(strict=False)] = State.DISCONNECTED
@@ -60,14 +60,14 @@ class Peer(Value):
     def latest_round(self) -> int:
         return max(self.round, self.asked_round)
 
-    def with_card(self, card: Card) -> "Peer":
+    def with_card(self, card: Card) -> "PeerRecord":
         """The label stays when a card changes its name, so that no peer can slip into another's place."""
         if self.card is None:
             return self.changed(signed_card=card.signed, name=card.profile.name)
         return self.changed(signed_card=card.signed) if card.supersedes(self.card) else self
 
 
-PEERS = often_read(table_of("peers", Peer))
+PEERS = often_read(table_of("peers", PeerRecord))
 NAMES = bytes_table("peer_names")
 SHORT_IDS = bytes_table("peer_short_ids")  # the short id, then the id
 ASKING = text_table("asking")  # the holon's id, for each peer that it is asking
@@ -77,23 +77,23 @@ def short_id(holon_id: str) -> str:
     return holon_id[-SHORT_ID:]
 
 
-def get_peer(scope: Scope, peer_id: str) -> Peer | None:
+def get_peer(scope: Scope, peer_id: str) -> PeerRecord | None:
     return scope.get(PEERS, peer_id.encode())
 
 
-def peer_or_new(scope: Scope, peer_id: str) -> Peer:
-    return get_peer(scope, peer_id) or Peer(id=peer_id, name=short_id(peer_id))
+def peer_or_new(scope: Scope, peer_id: str) -> PeerRecord:
+    return get_peer(scope, peer_id) or PeerRecord(id=peer_id, name=short_id(peer_id))
 
 
 def name_of(scope: Scope, peer_id: str) -> str:
     return peer_or_new(scope, peer_id).name
 
 
-def all_peers(scope: Scope) -> list[Peer]:
+def all_peers(scope: Scope) -> list[PeerRecord]:
     return [peer for _, peer in scope.scan(PEERS)]
 
 
-def save(step: Step, peer: Peer) -> Peer:
+def save(step: Step, peer: PeerRecord) -> PeerRecord:
     key = peer.id.encode()
     old = get_peer(step, peer.id)
     if old == peer:
@@ -111,7 +111,7 @@ def save(step: Step, peer: Peer) -> Peer:
     return peer
 
 
-def record(step: Step, peer: Peer, what: str, envelope: Envelope | None = None, **data: Any) -> int:
+def record(step: Step, peer: PeerRecord, what: str, envelope: Envelope | None = None, **data: Any) -> int:
     entry = Entry(f"connection.{what}", {"peer": peer.id, "name": peer.name, **data}, (STREAM,))
     return history.record(step, entry, envelope)
 
@@ -120,7 +120,7 @@ def abbreviates(reference: str, holon_id: str) -> bool:
     return len(reference) >= SHORT_ID and holon_id.endswith(reference)
 
 
-def matching(scope: Scope, reference: str) -> list[Peer]:
+def matching(scope: Scope, reference: str) -> list[PeerRecord]:
     """An id wins over a name that imitates it, and a connected peer over a stranger that took its name."""
     if len(name_key(reference)) > 400:
         return []
@@ -146,7 +146,7 @@ def choose(reference: str, ids: Sequence[str]) -> None:
         )
 
 
-def find_peer(scope: Scope, reference: str) -> Peer:
+def find_peer(scope: Scope, reference: str) -> PeerRecord:
     found = matching(scope, reference)
     choose(reference, [peer.id for peer in found])
     if not found:
@@ -158,7 +158,7 @@ def find_peer(scope: Scope, reference: str) -> Peer:
     return found[0]
 
 
-def connected_peer(scope: Scope, reference: str) -> Peer:
+def connected_peer(scope: Scope, reference: str) -> PeerRecord:
     peer = find_peer(scope, reference)
     if peer.state is State.CONNECTED:
         return peer
@@ -170,7 +170,7 @@ def connected_peer(scope: Scope, reference: str) -> Peer:
     raise HolonError("refused", f"{quoted(peer.name)} is not connected.", fix)
 
 
-def require(scope: Scope, sender: str, permission: str, within: str | None = None) -> Peer:
+def require(scope: Scope, sender: str, permission: str, within: str | None = None) -> PeerRecord:
     """The permission check: returns the sender of an envelope, or raises Refuse or Postpone."""
     peer = peer_or_new(scope, sender)
     if peer.state is State.REQUESTED:  # their acceptance is still on its way

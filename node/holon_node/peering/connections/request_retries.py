@@ -44,7 +44,7 @@ def _ask_all(runtime: Runtime, earlier: dict[_Attempt, float]) -> dict[_Attempt,
     return due
 
 
-def request_to(scope: Scope, peer: peers.Peer) -> Envelope:
+def request_to(scope: Scope, peer: peers.PeerRecord) -> Envelope:
     asking = peer.asking
     assert asking is not None
     content = RequestContent(

@@ -6,7 +6,7 @@ from functools import partial
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Scope, Step
-from holon_node.peering.channels import Dispatcher, outbox, routes
+from holon_node.peering.channels import EnvelopeDispatcher, outbox, routes
 from holon_node.peering.connections import peers
 from holon_node.peering.mailboxes.parcel_contents import CHANNELS, OWED, owed_to
 from holon_protocol import channels, connections
@@ -60,7 +60,7 @@ async def unpack(runtime: Runtime, parcel: Parcel, age_ms: int | None) -> bool:
         return True
     mail = _Mail(runtime, parcel, age_ms or 0)
     envelopes = [each.changed(at=None) if age_ms is None else each for each in parcel.envelopes]
-    if not await Dispatcher(runtime, mail, None, mail.check).dispatch(envelopes):
+    if not await EnvelopeDispatcher(runtime, mail, None, mail.check).dispatch(envelopes):
         return False
     await Call(runtime, parcel.to, NODE).decide(partial(_note_what_is_owed, parcel.card.holon, mail.headers))
     return True

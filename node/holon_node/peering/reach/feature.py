@@ -3,14 +3,7 @@
 from holon_node.core.features import Feature, operations_in
 from holon_node.core.holons import CHARTER_CHANGED, MAILBOX_CHANGED
 from holon_node.core.residence import RECOVERED, SEATED, SETTLED
-from holon_node.peering.reach import (
-    checks,
-    dht_records,
-    named_nodes,
-    operations,
-    peer_lookup,
-    settings,
-)
+from holon_node.peering.reach import checks, dht_records, named_nodes, operations, peer_lookup, settings
 
 REACH = Feature(
     operations=operations_in(operations),

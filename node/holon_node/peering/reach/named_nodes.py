@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import trio
 
 from holon_node.core.addresses import Address, Circuit, is_loopback, read_address
-from holon_node.core.overlay import Overlay, ServerConnection
+from holon_node.core.overlay import Overlay, OverlayConnection
 from holon_node.core.ports import Unreachable
 from holon_node.core.runtime import Runtime
 from holon_node.peering.channels import Directory, Links, Presence, Redialler, presence
@@ -110,7 +110,7 @@ class NamedNodes:
                     await standing.hurried.wait()
                 wait_s = min(2 * wait_s, LONGEST_WAIT_S)
 
-    async def _stay(self, standing: NamedNodeState, visit: ServerConnection) -> None:
+    async def _stay(self, standing: NamedNodeState, visit: OverlayConnection) -> None:
         standing.at, standing.dialled_back = read_address(visit.address), False
         dial_back_at = 0.0
         while True:
@@ -121,7 +121,7 @@ class NamedNodes:
             if await self._ends_soon(standing, visit):
                 raise Unreachable("the connection to it ended")
 
-    async def _ends_soon(self, standing: NamedNodeState, visit: ServerConnection) -> bool:
+    async def _ends_soon(self, standing: NamedNodeState, visit: OverlayConnection) -> bool:
         async def hurried() -> None:
             await standing.hurried.wait()
             nursery.cancel_scope.cancel()
@@ -135,7 +135,7 @@ class NamedNodes:
                 nursery.cancel_scope.cancel()
         return ended
 
-    async def _renew(self, standing: NamedNodeState, visit: ServerConnection) -> None:
+    async def _renew(self, standing: NamedNodeState, visit: OverlayConnection) -> None:
         named, was_in_dht = standing.named, standing.in_dht
         seen = await visit.probe(None)
         skew_ms, problem, reserved = seen.time - self._runtime.clock.time_ms(), None, False
@@ -153,7 +153,7 @@ class NamedNodes:
         self.entries += standing.in_dht and not was_in_dht
         self._result(standing, problem)
 
-    async def _be_dialled(self, standing: NamedNodeState, visit: ServerConnection) -> None:
+    async def _be_dialled(self, standing: NamedNodeState, visit: OverlayConnection) -> None:
         own = (*self.applied.serving.addresses, *self._runtime.part(Links).network.addresses())
         port = next((read.port for each in own if (read := read_address(each))), None)
         seen = await visit.probe(port)

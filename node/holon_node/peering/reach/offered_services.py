@@ -1,7 +1,7 @@
 """Turns the settings into what this node offers others."""
 
 from holon_node.core.durations import duration_ms
-from holon_node.core.overlay import Offer, RelayLimits
+from holon_node.core.overlay import RelayLimits, ServiceOffer
 from holon_node.core.runtime import Runtime
 from holon_node.core.setting_types import size_bytes
 from holon_node.peering.channels import Directory, routes
@@ -23,7 +23,7 @@ class KeptRecords:
         return self.shelf.get(key, self._time_ms())
 
 
-def offer_for(runtime: Runtime, settings: NetworkSettings) -> Offer | None:
+def offer_for(runtime: Runtime, settings: NetworkSettings) -> ServiceOffer | None:
     serving = settings.serving
     if not (serving.relay or serving.dht):
         return None
@@ -43,7 +43,7 @@ def offer_for(runtime: Runtime, settings: NetworkSettings) -> Offer | None:
         circuit_s=duration_ms(serving.circuit_time) // 1000,
         circuit_bytes=size_bytes(serving.circuit_size),
     )
-    return Offer(
+    return ServiceOffer(
         admits=admits,
         time_ms=runtime.part(Directory).time_ms,
         addresses=serving.addresses,

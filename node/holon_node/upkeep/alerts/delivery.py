@@ -23,7 +23,7 @@ ANSWER_S = 20.0
 _LATE_S = 300
 
 
-class Alert(Report):
+class Notification(Report):
     seq: int | None  # None for what is no event
     time: datetime
     type: str
@@ -38,17 +38,17 @@ class HttpRequest:
     body: bytes
 
 
-def alert_of(event: Event) -> Alert:
+def alert_of(event: Event) -> Notification:
     said = event.data.get("text") or event.data.get("goal") or ""
     if "alerts" not in event.streams or not said:  # so that a peer's words cannot pass for the node's
         said = " ".join(
             str(each) for each in (event.type, event.data.get("name"), said and repr(said)) if each
         )
     text = " ".join(str(said)[:TEXT_CHARACTERS].split())
-    return Alert(seq=event.seq, time=event.time, type=event.type, text=text)
+    return Notification(seq=event.seq, time=event.time, type=event.type, text=text)
 
 
-def request_for(scope: Scope, way: Way, alerts: Sequence[Alert]) -> HttpRequest:
+def request_for(scope: Scope, way: Way, alerts: Sequence[Notification]) -> HttpRequest:
     chosen, name = SECTION.of(scope), scope.holon.name
     address = chosen.address(way) or ""
     try:
@@ -68,7 +68,7 @@ def request_for(scope: Scope, way: Way, alerts: Sequence[Alert]) -> HttpRequest:
     return HttpRequest(url, {}, {**headers, "content-type": "application/json"}, json.dumps(body).encode())
 
 
-def _message(alerts: Sequence[Alert], now: datetime) -> str:
+def _message(alerts: Sequence[Notification], now: datetime) -> str:
     """The newest first, as many as fit."""
     lines: list[str] = []
     for each in reversed(alerts):
@@ -96,7 +96,7 @@ class Post:
             self._tls = await trio.to_thread.run_sync(httpx.create_ssl_context)
         try:
             url = httpx.URL(request.url).copy_merge_params(request.params)
-            outgoing = httpx.HttpRequest("POST", url, headers=request.headers, content=request.body)
+            outgoing = httpx.Request("POST", url, headers=request.headers, content=request.body)
             with trio.fail_after(ANSWER_S):
                 # A transport and not a client: no redirects, no proxy, and no address in the log.
                 async with httpx.AsyncHTTPTransport(verify=self._tls or False) as transport:

@@ -3,7 +3,7 @@
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import as_time
-from holon_node.upkeep.alerts.delivery import Alert, Post, request_for
+from holon_node.upkeep.alerts.delivery import Notification, Post, request_for
 from holon_node.upkeep.alerts.settings import SECTION, Way
 
 
@@ -14,7 +14,7 @@ async def send_test(call: Call) -> list[Way]:
     if not (ways := SECTION.of(scope).ways):
         fix = 'Run `holon-node edit`, and under [alerts] write ntfy = "https://HOST/TOPIC" or a webhook.'
         raise HolonError("refused", f"{scope.holon.name} has nowhere to send alerts.", fix)
-    alert = Alert(
+    alert = Notification(
         seq=None, time=as_time(scope.time_ms), type="alerts.test", text="This is a test. Alerts work."
     )
     for way in ways:

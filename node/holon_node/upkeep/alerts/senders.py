@@ -18,7 +18,7 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Entry, Scope, Step
 from holon_node.core.tables import number_table
 from holon_node.upkeep.alerts import silent_nodes
-from holon_node.upkeep.alerts.delivery import Alert, Post, alert_of, request_for
+from holon_node.upkeep.alerts.delivery import Notification, Post, alert_of, request_for
 from holon_node.upkeep.alerts.settings import SECTION, WAYS, Way
 
 IN_A_MESSAGE = 100
@@ -106,7 +106,7 @@ class Sender:
         if step.get(CURSORS, self._way.encode()) is not None:
             step.put(CURSORS, self._way.encode(), self._cursor)
 
-    def _waiting(self) -> tuple[list[Alert], int, bool]:
+    def _waiting(self) -> tuple[list[Notification], int, bool]:
         scope = self._call.scope()
         filters = [Filter(stream=history.ALERTS), *map(Filter, SECTION.of(scope).also)]
         pages = [read_page(scope, each, self._cursor, IN_A_MESSAGE) for each in filters]
@@ -122,7 +122,7 @@ class Sender:
             failure := scope.runtime.writer.failure
         ) and trio.current_time() > self._disk_told_at + DISK_AGAIN_S:
             text = f"Nothing can be stored, so nothing will be switched on. {failure}"
-            alerts.append(Alert(seq=None, time=as_time(scope.time_ms), type="store.failed", text=text))
+            alerts.append(Notification(seq=None, time=as_time(scope.time_ms), type="store.failed", text=text))
         return alerts, cursor, any(page.more for page in pages)
 
 

@@ -7,7 +7,7 @@ from holon_node.core.holons import all_holons
 from holon_node.core.hooks import Finding
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.upkeep.retention.records import PROGRESS, SPARED, Progress
+from holon_node.upkeep.retention.records import PROGRESS, SPARED, PruningProgress
 from holon_node.upkeep.retention.scheduler import PruningScheduler
 
 _SLACK = 1.1  # a full history is always a little over, by its configuration if by nothing else
@@ -25,7 +25,7 @@ def check_retention(runtime: Runtime) -> Iterator[Finding]:
             yield from _kept(scope, progress)
 
 
-def _unprocessed(scope: Scope, progress: Progress) -> Iterator[Finding]:
+def _unprocessed(scope: Scope, progress: PruningProgress) -> Iterator[Finding]:
     cursors = [after for pin in features_of(scope.runtime).pins if (after := pin(scope).after) is not None]
     if not cursors or min(cursors) >= progress.counted:
         return
@@ -39,7 +39,7 @@ def _unprocessed(scope: Scope, progress: Progress) -> Iterator[Finding]:
             yield Finding(level="warning", text=text, fix=f"Resume or remove what reads them, or {_RAISE}.")
 
 
-def _kept(scope: Scope, progress: Progress) -> Iterator[Finding]:
+def _kept(scope: Scope, progress: PruningProgress) -> Iterator[Finding]:
     sized = [(pool.held_bytes, size) for pool in progress.pools.values() if (size := pool.rule.size_bytes)]
     size_bytes = sum(size for _, size in sized)
     spared_bytes = sum(size for _, size in scope.scan(SPARED))

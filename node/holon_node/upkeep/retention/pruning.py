@@ -11,7 +11,7 @@ from holon_node.core.steps import Step
 from holon_node.core.tables import number_key
 from holon_node.upkeep.retention import ages, records
 from holon_node.upkeep.retention.chain_cuts import Cut, StoredEvent, row_at, rows_after
-from holon_node.upkeep.retention.records import PROGRESS, SPARED, Progress
+from holon_node.upkeep.retention.records import PROGRESS, SPARED, PruningProgress
 from holon_node.upkeep.retention.settings import rules_of
 
 # In one step. They bound how long the node's other work waits.
@@ -79,7 +79,7 @@ class _Pruning:
         self._cut.seal()
         longest_ms = max(pool.rule.age_ms or 0 for pool in self._pools.values())
         ages.forget_marks(step, uptime_ms - longest_ms)
-        now = Progress(pools=self._pools, counted=self._counted, lasting_bytes=self._lasting_bytes)
+        now = PruningProgress(pools=self._pools, counted=self._counted, lasting_bytes=self._lasting_bytes)
         if now != self._saved:
             step.put(PROGRESS, b"", now)
         return more, review

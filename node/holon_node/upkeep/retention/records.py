@@ -15,22 +15,22 @@ class Pool(Value):
     held_bytes: int = 0  # of those after that, as far as they are counted
 
 
-class Progress(Value):
+class PruningProgress(Value):
     pools: dict[str, Pool]
     counted: int = 0  # the last event whose bytes are in its pools
     lasting_bytes: int = 0  # of events that have expired, but whose type is kept for good
 
 
-PROGRESS = table_of("retention", Progress)
+PROGRESS = table_of("retention", PruningProgress)
 # The size of each event that has expired but is still needed. Later rounds check these again.
 SPARED = number_table("spared")
 
 
-def under(rules: Mapping[str, Rule], saved: Progress | None) -> Progress:
+def under(rules: Mapping[str, Rule], saved: PruningProgress | None) -> PruningProgress:
     """The progress under these rules. New rules start afresh: they may keep what the old ones expired."""
     if saved is not None and rules == {name: pool.rule for name, pool in saved.pools.items()}:
         return saved
-    return Progress(pools={name: Pool(rule=rule) for name, rule in rules.items()})
+    return PruningProgress(pools={name: Pool(rule=rule) for name, rule in rules.items()})
 
 
 def pools_of(streams: Iterable[str], pools: Mapping[str, Pool]) -> set[str]:

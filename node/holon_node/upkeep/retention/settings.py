@@ -47,7 +47,7 @@ def _clean_size(size: object) -> str:
     return clean_size(size, otherwise=f', or "{UNLIMITED}"')
 
 
-def _check_streams(streams: dict[str, "Limits"]) -> dict[str, "Limits"]:
+def _check_streams(streams: dict[str, "AgeAndSize"]) -> dict[str, "AgeAndSize"]:
     for name in streams:
         # A pattern would match nothing, and its owner would believe those streams safe.
         if not re.fullmatch(r"[\w.:/-]{1,64}", name):
@@ -55,13 +55,13 @@ def _check_streams(streams: dict[str, "Limits"]) -> dict[str, "Limits"]:
     return streams
 
 
-class Limits(Settings):
+class AgeAndSize(Settings):
     age: Annotated[str, BeforeValidator(_clean_age)] = "90d"
     size: Annotated[str, BeforeValidator(_clean_size)] = "1GiB"
 
 
-class RetentionSettings(Limits):
-    streams: Annotated[dict[str, Limits], AfterValidator(_check_streams)] = Field({}, max_length=_STREAMS)
+class RetentionSettings(AgeAndSize):
+    streams: Annotated[dict[str, AgeAndSize], AfterValidator(_check_streams)] = Field({}, max_length=_STREAMS)
 
 
 SETTINGS = Section("retention", RetentionSettings)
@@ -77,11 +77,11 @@ class Rule(Value):
 def rules_of(scope: Scope) -> dict[str, Rule]:
     """By pool: SHARED, and each stream that has a table of its own."""
     settings = SETTINGS.of(scope)
-    shared = _rule(settings, _rule_of(Limits().age, Limits().size))
+    shared = _rule(settings, _rule_of(AgeAndSize().age, AgeAndSize().size))
     return {SHARED: shared, **{name: _rule(each, shared) for name, each in settings.streams.items()}}
 
 
-def _rule(limits: Limits, otherwise: Rule) -> Rule:
+def _rule(limits: AgeAndSize, otherwise: Rule) -> Rule:
     written, own = limits.model_fields_set, _rule_of(limits.age, limits.size)
     age_ms = own.age_ms if "age" in written else otherwise.age_ms
     if "size" in written:

@@ -16,26 +16,26 @@ from holon_protocol.values import Value
 from holon_trust.credit import credit_limit
 
 
-class Totals(Value):
+class Credit(Value):
     balance: int = 0  # what the peer owes us
     at_risk: int = 0  # what open tasks may yet add to that
     at_issue: int = 0
     disputes: int = 0
 
-    def plus(self, other: "Totals", sign: int) -> "Totals":
-        return Totals(**{name: value + sign * getattr(other, name) for name, value in self})
+    def plus(self, other: "Credit", sign: int) -> "Credit":
+        return Credit(**{name: value + sign * getattr(other, name) for name, value in self})
 
     @property
     def exposure(self) -> int:
         return self.balance + self.at_risk + self.at_issue
 
 
-ACCOUNTS = table_of("accounts", Totals)
+ACCOUNTS = table_of("accounts", Credit)
 # What each task adds to its account, so that a revised verdict can take that out again.
-POSTINGS = table_of("postings", Totals)
+POSTINGS = table_of("postings", Credit)
 DISPUTES = bytes_table("disputes")
 
-_NOTHING = Totals()
+_NOTHING = Credit()
 _LISTED = 100
 
 
@@ -50,13 +50,13 @@ class Account(Report):
     disputes: tuple[str, ...]  # the tasks, up to 100
 
 
-def _posting(record: Record) -> Totals:
+def _posting(record: Record) -> Credit:
     settlement, terms = record.settlement, record.conditions
     if record.side is Side.WORKER:
         balance, at_risk = settlement.to_worker, terms.price if record.state is State.ACCEPTED else 0
     else:  # an offer binds us from the moment that it is sent
         balance, at_risk = -settlement.to_worker, terms.stake if record.course.announced in OPEN else 0
-    return Totals(
+    return Credit(
         balance=balance,
         at_risk=0 if settlement.disputed else at_risk,
         at_issue=settlement.at_issue,

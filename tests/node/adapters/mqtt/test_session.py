@@ -10,7 +10,7 @@ import trio
 from holon_node.adapters.mqtt import packets, session
 from holon_node.adapters.mqtt.packets import Kind, Version
 from holon_node.adapters.system.tcp import discard_unsent
-from holon_node.core.equipment import Login, Message
+from holon_node.core.equipment import MqttLogin, MqttMessage
 from holon_node.core.ports import Unreachable
 from tests.end_to_end.processes import PATIENCE_S
 from tests.kit.cluster import Cluster
@@ -20,7 +20,7 @@ from tests.node.devices.setups import valve
 
 
 def connect(port, **more):
-    return session.connect(Login("127.0.0.1", port, f"test-{os.urandom(4).hex()}", **more))
+    return session.connect(MqttLogin("127.0.0.1", port, f"test-{os.urandom(4).hex()}", **more))
 
 
 async def heard(client):
@@ -56,11 +56,11 @@ async def test_a_message_is_taken_and_arrives_once_and_only_a_kept_one_is_marked
         await sender.publish("once/kept", b"old", retain=True)
         await heard(sender)
         await device.subscribe(["once/#"])
-        assert await device.receive() == Message("once/kept", b"old", True)
+        assert await device.receive() == MqttMessage("once/kept", b"old", True)
         assert await answers(sender, "once/é") == {"once/é": None}
         await sender.publish("once/kept", b"\xff" * 200, retain=True)
-        assert await device.receive() == Message("once/é", b"ON")
-        assert await device.receive() == Message("once/kept", b"\xff" * 200)
+        assert await device.receive() == MqttMessage("once/é", b"ON")
+        assert await device.receive() == MqttMessage("once/kept", b"\xff" * 200)
         assert await heard(device) == []
 
 
@@ -68,12 +68,12 @@ async def test_the_will_is_published_only_if_the_session_ends_badly(either):
     async with connect(either.port) as device:
         await device.subscribe(["will"])
         await heard(device)
-        async with connect(either.port, will=Message("will", b"parted")):
+        async with connect(either.port, will=MqttMessage("will", b"parted")):
             pass
         with suppress(ZeroDivisionError):
-            async with connect(either.port, will=Message("will", b"died")):
+            async with connect(either.port, will=MqttMessage("will", b"died")):
                 raise ZeroDivisionError
-        assert await device.receive() == Message("will", b"died")
+        assert await device.receive() == MqttMessage("will", b"died")
         assert await heard(device) == []
 
 
@@ -135,7 +135,7 @@ async def test_a_denied_subscription_costs_only_that_filter(aedes, tmp_path):
                 await client.subscribe(["private/air", "air"], lambda *each, to=refusals: to.append(each))
                 await heard(client)
                 await client.publish("air", b"5")
-                assert await client.receive() == Message("air", b"5")
+                assert await client.receive() == MqttMessage("air", b"5")
                 why = "does not let this user subscribe to private/air"
                 assert refusals == [("private/air", f"the broker {why}")]
                 await client.subscribe(["private/air"])
@@ -169,7 +169,7 @@ async def test_no_publish_waits_for_a_slot_and_none_is_called_taken_on_a_guess(m
 @asynccontextmanager
 async def persistent_device(port, name):
     """A 3.1.1 client, as ESPHome and Shelly are, that keeps its session and acknowledges nothing."""
-    greeting = bytearray(packets.connect(Version.V3_1_1, Login("", 0, name), 60))
+    greeting = bytearray(packets.connect(Version.V3_1_1, MqttLogin("", 0, name), 60))
     greeting[9] = 0  # no clean session
     at_qos_1 = packets.subscribe(Version.V3_1_1, 1, [name])[:-1] + b"\1"
     splitter = packets.Splitter(Version.V3_1_1)
@@ -193,7 +193,7 @@ async def test_a_device_that_comes_back_later_is_given_neither_a_queued_nor_an_u
     async def send(client, topic):
         await answers(client, topic)
         # One that differs only in having no expiry shows that the broker does keep and repeat these.
-        await client._write(packets.publish(Version.V5, Message(topic, b"control"), 999, None))
+        await client._write(packets.publish(Version.V5, MqttMessage(topic, b"control"), 999, None))
         await heard(client)
 
     async with connect(mosquitto.port) as client:

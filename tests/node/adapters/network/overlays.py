@@ -3,7 +3,7 @@
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
-from holon_node.core.overlay import Offer, RelayLimits
+from holon_node.core.overlay import RelayLimits, ServiceOffer
 from tests.node.adapters.network.hosts import link, node_of, running_host
 
 LIMITS = RelayLimits(reservations=8, circuits=64, circuits_per_node=64, circuit_s=3600, circuit_bytes=2**30)
@@ -19,7 +19,7 @@ class Records(dict):
 
 
 def serve(host, *, admits=lambda node: True, records=None, **limits):
-    host.overlay().serve(Offer(admits, lambda: 0, (), replace(LIMITS, **limits), records))
+    host.overlay().serve(ServiceOffer(admits, lambda: 0, (), replace(LIMITS, **limits), records))
 
 
 @asynccontextmanager

@@ -5,7 +5,7 @@ import trio
 
 from holon_node.automation.agents import ledger, sponsors
 from holon_node.automation.agents.settings import Limits
-from holon_node.core.models import ModelError, Usage
+from holon_node.core.models import ModelError, TokenUsage
 from holon_node.core.operations import Call
 from tests.kit.cluster import settle
 from tests.kit.models import MODEL, model, reply, run_code
@@ -21,7 +21,7 @@ def busy(retry_after_s=None):
 
 def greedy(request):
     """Takes all that it is allowed."""
-    used = Usage(input=len(request.model_dump_json()) // 5, output=request.max_output)
+    used = TokenUsage(input=len(request.model_dump_json()) // 5, output=request.max_output)
     return reply(run_code("sleep(20)"), usage=used)
 
 
@@ -164,7 +164,7 @@ async def test_a_retry_after_an_outage_goes_on_and_does_not_act_again(cluster):
 async def test_the_cost_of_a_useful_outcome_includes_the_failures_and_the_badly_rated(cluster):
     alder, birch = await cluster.pair()
     await alder.apply(thinker(on='serves = "soil"', models=PRICED))
-    good = reply("Dry.", usage=Usage(input=1000, cached=500, output=100))  # 1500 + 150 + 1500 millionths
+    good = reply("Dry.", usage=TokenUsage(input=1000, cached=500, output=100))  # 1500 + 150 + 1500 millionths
     alder.machine.models.script(good, good, good, reply(stop="declined", usage=good.usage))
     tasks = [
         await birch.task.wait((await birch.task.offer("alder", "?", domain="soil")).id) for _ in range(4)

@@ -8,14 +8,16 @@ import pytest
 
 from holon_node.adapters.providers.sdks import Sdks
 from holon_node.core import extras
-from holon_node.core.models import Endpoint, Message, ModelError, Request, Thinking, Usage
+from holon_node.core.models import ChatMessage, ModelEndpoint, ModelError, ModelRequest, Thinking, TokenUsage
 from tests.kit.cluster import Cluster
 from tests.kit.model_server import HANG, ModelServer, Raw
 from tests.kit.models import reply, run_code, task
 from tests.node.automation.agents.holons import answer_of, failure_of, thinker
 
 KEY = "sk-swordfish"
-HELLO = Request(system="Be brief.", messages=(Message(role="user", text="Hello"),), tools=(), max_output=50)
+HELLO = ModelRequest(
+    system="Be brief.", messages=(ChatMessage(role="user", text="Hello"),), tools=(), max_output=50
+)
 
 
 @pytest.fixture
@@ -38,7 +40,7 @@ async def holon(nursery):
 
 
 async def complete(server, provider, timeout_s=120, url=None, key=KEY):
-    return await Sdks().complete(Endpoint(provider, url or server.url, "default", timeout_s, key), HELLO)
+    return await Sdks().complete(ModelEndpoint(provider, url or server.url, "default", timeout_s, key), HELLO)
 
 
 async def test_a_loop_with_calls_a_rate_limit_and_cut_off_replies(holon, server, provider):
@@ -51,7 +53,7 @@ async def test_a_loop_with_calls_a_rate_limit_and_cut_off_replies(holon, server,
         reply(),
         run_code("'é🌱'"),
         reply("It is ", stop="cut_off"),
-        reply("42.", usage=Usage(input=1000, cached=900, output=10)),
+        reply("42.", usage=TokenUsage(input=1000, cached=900, output=10)),
     )
     assert await answer_of(holon) == "It is 42."
     assert [each.get("value") for each in script.results] == [42, None, "é🌱"]

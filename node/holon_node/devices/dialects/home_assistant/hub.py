@@ -10,7 +10,7 @@ import trio
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationInfo, model_validator
 
 from holon_node.core.config import Section
-from holon_node.core.equipment import Message, Session
+from holon_node.core.equipment import MqttMessage, MqttSession
 from holon_node.core.errors import unwrapped
 from holon_node.core.hooks import Reserved
 from holon_node.core.ports import Unreachable
@@ -119,7 +119,7 @@ class HomeAssistant(Hub):
             yield Api(websocket)
 
     @asynccontextmanager
-    async def connect(self, site: Site, will: Message | None = None) -> AsyncIterator[Session]:
+    async def connect(self, site: Site, will: MqttMessage | None = None) -> AsyncIterator[MqttSession]:
         with unwrapped():
             async with self.api(site) as api, trio.open_nursery() as nursery:
                 yield EntitySession(api, nursery)

@@ -14,7 +14,7 @@ import msgspec
 from pydantic import ValidationInfo, model_validator
 
 from holon_node.core.durations import duration_ms
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.core.problems import Problem
 from holon_node.devices.dialects.home_assistant.entities import UNKNOWN, Entity, EntityId, domain_of
 from holon_node.devices.dialects.home_assistant.hub import HomeAssistant, need_table
@@ -144,19 +144,19 @@ class _EntitySwitch(Switch):
     def reset(self) -> None:
         self._entity = None
 
-    def sent(self, message: Message) -> None:
+    def sent(self, message: MqttMessage) -> None:
         self._is_leased = message != self.command(self._output.safe_state, None)
 
-    def command(self, state: State, seconds: float | None) -> Message:
+    def command(self, state: State, seconds: float | None) -> MqttMessage:
         if self._domain not in TRAVELLING_DOMAINS:
             call = Call(f"turn_{state}")
         elif isinstance(state, int) and (self._takes_position is not False or state not in (0, 100)):
             call = Call(f"set_{self._domain}_position", {"position": state})
         else:
             call = Call(f"{'close' if state in ('off', 0) else 'open'}_{self._domain}")
-        return Message(f"{self._id}/call", msgspec.json.encode(call))
+        return MqttMessage(f"{self._id}/call", msgspec.json.encode(call))
 
-    def hear(self, message: Message) -> Heard:
+    def hear(self, message: MqttMessage) -> Heard:
         status = msgspec.json.decode(message.payload, type=Status)
         before, self._entity = self._entity, status.entity
         if status.source is None or not status.entity.is_available:

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import msgspec
 from pydantic import ValidationInfo, model_validator
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.devices.dialects.home_assistant.entities import UNKNOWN, Entity, EntityId, domain_of
 from holon_node.devices.dialects.home_assistant.hub import HomeAssistant, need_table
 from holon_node.devices.dialects.home_assistant.session import Value
@@ -112,7 +112,7 @@ class _ChangeReader(_EntityReader):
     def reset(self) -> None:
         self._given = None
 
-    def hear(self, message: Message) -> Sample | None:
+    def hear(self, message: MqttMessage) -> Sample | None:
         sample = self._read(msgspec.json.decode(message.payload, type=Value).entity)
         if sample == self._given and not self._has_failed:  # some other attribute has changed
             return None
@@ -127,10 +127,10 @@ class _TimedReader(_EntityReader):
     def ask_every_ms(self) -> int:
         return max(1000, min(_ASK_EVERY_MS, (self._sensor.stale_ms or 0) // 3))
 
-    def query(self) -> Message:
-        return Message(f"{self._sensor.home_assistant}/age", b"")
+    def query(self) -> MqttMessage:
+        return MqttMessage(f"{self._sensor.home_assistant}/age", b"")
 
-    def hear(self, message: Message) -> Sample | None:
+    def hear(self, message: MqttMessage) -> Sample | None:
         heard = msgspec.json.decode(message.payload, type=Value)
         sample, reported_s = self._read(heard.entity), heard.reported_s
         if heard.now_s is None or heard.now_s < reported_s - _SAME_S:

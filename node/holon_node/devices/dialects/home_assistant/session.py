@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 import trio
 
-from holon_node.core.equipment import Answer, Message, Refusal
+from holon_node.core.equipment import Answer, MqttMessage, Refusal
 from holon_node.core.errors import quoted
 from holon_node.core.ports import Unreachable
 from holon_node.devices.dialects.home_assistant.api import Api, Reply, parsed
@@ -63,7 +63,7 @@ class EntitySession:
     def __init__(self, api: Api, nursery: trio.Nursery) -> None:
         self._api = api
         self._nursery = nursery
-        self._inlet, self._outlet = trio.open_memory_channel[Message | Callable[[], None]](_UNREAD)
+        self._inlet, self._outlet = trio.open_memory_channel[MqttMessage | Callable[[], None]](_UNREAD)
         self._failure = "it hung up"
         self._topics: set[str] = set()
         self._subscription = 0  # the newest that has begun
@@ -94,9 +94,9 @@ class EntitySession:
         service = {"domain": domain_of(entity_id), "service": call.service, "service_data": call.data}
         await self._api.send({"type": "call_service", **service, "target": {"entity_id": entity_id}}, tell)
 
-    async def receive(self) -> Message:
+    async def receive(self) -> MqttMessage:
         async for arrival in self._outlet:
-            if isinstance(arrival, Message):
+            if isinstance(arrival, MqttMessage):
                 return arrival
             arrival()
         raise Unreachable(self._failure)
@@ -161,7 +161,7 @@ class EntitySession:
 
     async def _put(self, topic: str, payload: bytes, *, retained: bool = False) -> None:
         if topic in self._topics:
-            await self._inlet.send(Message(topic, payload, retained))
+            await self._inlet.send(MqttMessage(topic, payload, retained))
 
     async def _find_source(self, entity_id: str) -> None:
         source = await self._registered(entity_id)

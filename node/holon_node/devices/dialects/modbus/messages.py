@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 
 Table = Literal["coil", "discrete_input", "holding_register", "input_register"]
 
@@ -33,8 +33,8 @@ class Request(msgspec.Struct, frozen=True):
     def is_write(self) -> bool:
         return self.value is not None
 
-    def message(self) -> Message:
-        return Message(f"{self.topic}/{'set' if self.is_write else 'get'}", msgspec.json.encode(self))
+    def message(self) -> MqttMessage:
+        return MqttMessage(f"{self.topic}/{'set' if self.is_write else 'get'}", msgspec.json.encode(self))
 
 
 class Result(msgspec.Struct, frozen=True):
@@ -42,13 +42,13 @@ class Result(msgspec.Struct, frozen=True):
     echo: int | None = None  # the value of a write, as the device repeated it
     fault: str | None = None  # like "device 3 does not answer"
 
-    def message(self, topic: str) -> Message:
-        return Message(topic, msgspec.json.encode(self))
+    def message(self, topic: str) -> MqttMessage:
+        return MqttMessage(topic, msgspec.json.encode(self))
 
 
 def request_of(payload: bytes) -> Request:
     return msgspec.json.decode(payload, type=Request)
 
 
-def result_of(message: Message) -> Result:
+def result_of(message: MqttMessage) -> Result:
     return msgspec.json.decode(message.payload, type=Result)

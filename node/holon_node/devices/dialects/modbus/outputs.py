@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from holon_node.core.config import WrittenDuration
 from holon_node.core.durations import duration_ms
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.core.problems import Problem
 from holon_node.devices.dialects.modbus.messages import Point, Request, Table, result_of
 from holon_node.devices.dialects.modbus.settings import BROADCAST, ModbusKeys, Word
@@ -99,15 +99,15 @@ class ModbusSwitch(Switch):
         keys = "`coil`" if self._output.coil is not None else "`holding_register` and its values"
         return f"Check `device_id` and {keys} against the board's data sheet."
 
-    def query(self) -> Message:
+    def query(self) -> MqttMessage:
         return self._read.message()
 
-    def command(self, state: State, seconds: float | None) -> Message:
+    def command(self, state: State, seconds: float | None) -> MqttMessage:
         value = self._output.write_on if state == "on" else self._output.write_off
         until_ms = None if state == self._output.safe_state else self.lease_until_ms
         return replace(self._read, value=value, until_ms=until_ms).message()
 
-    def hear(self, message: Message) -> Heard:
+    def hear(self, message: MqttMessage) -> Heard:
         result = result_of(message)
         if result.echo is not None:
             return Heard(echo=self._output.written.get(result.echo))

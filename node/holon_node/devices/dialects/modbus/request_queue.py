@@ -13,7 +13,7 @@ from typing import Protocol
 
 import trio
 
-from holon_node.core.equipment import Answer, Message
+from holon_node.core.equipment import Answer, MqttMessage
 from holon_node.devices.dialects.modbus.messages import Point, Request
 from holon_node.devices.dialects.modbus.wiring import Wiring
 
@@ -28,7 +28,7 @@ class Client(Protocol):
     @property
     def wiring(self) -> Wiring: ...
 
-    def deliver(self, arrival: Message | Callable[[], None]) -> None: ...
+    def deliver(self, arrival: MqttMessage | Callable[[], None]) -> None: ...
 
     def opened(self) -> None: ...
 

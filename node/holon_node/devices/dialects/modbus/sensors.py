@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.core.problems import Problem
 from holon_node.core.reports import clean_lower
 from holon_node.devices.dialects.modbus.messages import Point, Request, Table, result_of
@@ -72,10 +72,10 @@ class ModbusReader(Reader):
     def ask_every_ms(self) -> int:
         return self._sensor.every_ms
 
-    def query(self) -> Message:
+    def query(self) -> MqttMessage:
         return self._request.message()
 
-    def hear(self, message: Message) -> Sample:
+    def hear(self, message: MqttMessage) -> Sample:
         result, sensor = result_of(message), self._sensor
         if result.fault is not None:
             raise Fault("unreadable", f"cannot be read: {result.fault}")

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import trio
 
-from holon_node.core.equipment import Answer, Equipment, Message, Refusal
+from holon_node.core.equipment import Answer, Equipment, MqttMessage, Refusal
 from holon_node.core.ports import Unreachable
 from holon_node.core.signals import Signals
 from holon_node.devices.dialects.modbus.line import Line
@@ -24,7 +24,7 @@ class LineSession:
         self.wiring = wiring
         self._line = line
         self._signals = Signals()
-        self._arrivals: deque[Message | Callable[[], None]] = deque()
+        self._arrivals: deque[MqttMessage | Callable[[], None]] = deque()
         self._is_open = False
         self._failure: str | None = None
 
@@ -37,7 +37,7 @@ class LineSession:
         self._failure = why
         self._signals.fire(self)
 
-    def deliver(self, arrival: Message | Callable[[], None]) -> None:
+    def deliver(self, arrival: MqttMessage | Callable[[], None]) -> None:
         self._arrivals.append(arrival)
         self._signals.fire(self)
 
@@ -60,10 +60,10 @@ class LineSession:
         self._check()
         self._line.submit(self, request_of(payload), answered)
 
-    async def receive(self) -> Message:
+    async def receive(self) -> MqttMessage:
         while True:
             while self._arrivals:
-                if isinstance(arrival := self._arrivals.popleft(), Message):
+                if isinstance(arrival := self._arrivals.popleft(), MqttMessage):
                     return arrival
                 arrival()
             self._check()

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from holon_node.core.config import WrittenDuration
 from holon_node.core.durations import duration_ms
-from holon_node.core.equipment import Message, SerialPort, Session
+from holon_node.core.equipment import MqttMessage, MqttSession, SerialPort
 from holon_node.core.hooks import Reserved
 from holon_node.core.problems import Problem
 from holon_node.core.reports import clean_lower
@@ -78,7 +78,9 @@ class LineHub(Wiring, Hub):
     name = "the Modbus line"
     fix = "Check its cable and its power, or correct `modbus` in holon.toml."
 
-    def connect(self, site: Site, will: Message | None = None) -> AbstractAsyncContextManager[Session]:
+    def connect(
+        self, site: Site, will: MqttMessage | None = None
+    ) -> AbstractAsyncContextManager[MqttSession]:
         from holon_node.devices.dialects.modbus.session import connect  # it imports pymodbus
 
         return connect(self, site)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.core.errors import quoted
 from holon_node.devices.dialects.shelly.rpc import COMMAND, COMPONENT_STATUS, Channel, errors_in, frame_in
 from holon_node.devices.hubs.fields import Topic, Whole
@@ -38,7 +38,7 @@ class _Switch(Switch):
         self._clock = site.clock
         self._safe = output.safe_state
         self._timed_id = COMMAND  # each timed command has its own, by which its answer is known
-        self._timed: Message | None = None
+        self._timed: MqttMessage | None = None
         self._unacknowledged_until_ms = -math.inf
         self._refusal: str | None = None
         self._errors: list[str] = []
@@ -61,7 +61,7 @@ class _Switch(Switch):
             return f"The Shelly reports {quoted(', '.join(self._errors))}."
         return f"The Shelly {self._refusal}." if self._refusal else ""
 
-    def command(self, state: State, seconds: float | None) -> Message:
+    def command(self, state: State, seconds: float | None) -> MqttMessage:
         if isinstance(state, int):
             if state in (0, 100):  # these two work even if it has lost its calibration
                 return self._channel.call(COMMAND, "Open" if state else "Close")
@@ -74,25 +74,25 @@ class _Switch(Switch):
         )
         return self._timed
 
-    def sent(self, message: Message) -> None:
+    def sent(self, message: MqttMessage) -> None:
         if message == self._timed:
             self._unacknowledged_until_ms = self._clock.steady_ms() + _UNACKNOWLEDGED_MS
         elif not self._is_cover and message == self.command(self._safe, None):
             self._unacknowledged_until_ms = -math.inf
 
-    def query(self) -> Message:
+    def query(self) -> MqttMessage:
         return self._channel.call(COMPONENT_STATUS, "GetStatus")
 
-    def greetings(self) -> Sequence[Message]:
+    def greetings(self) -> Sequence[MqttMessage]:
         return [self._channel.device_status()]  # for its addresses
 
-    def hear(self, message: Message) -> Heard:
+    def hear(self, message: MqttMessage) -> Heard:
         try:
             return Heard() if message.retained else self._hear(message)
         except Fault as fault:
             return Heard(fault=f"its device {fault.text}")
 
-    def _hear(self, message: Message) -> Heard:
+    def _hear(self, message: MqttMessage) -> Heard:
         frame = frame_in(message, self._channel.component)
         if isinstance(frame.id, int) and frame.id >= COMMAND:
             self._refusal = frame.error

@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.core.errors import quoted
 from holon_node.devices.hubs.payloads import Fault, decoded, message_of
 
@@ -25,7 +25,7 @@ class Frame(NamedTuple):
     is_whole: bool = False  # so a value that it lacks does not exist
 
 
-def frame_in(message: Message, component: str = "") -> Frame:
+def frame_in(message: MqttMessage, component: str = "") -> Frame:
     """`component` is the one that an answer to COMPONENT_STATUS is about. Raises Fault."""
     said = decoded(message.payload)
     if not isinstance(said, dict):
@@ -60,12 +60,12 @@ class Channel:
         self._topic = f"{prefix}/rpc"
         self.answers, self.notifications = f"{self._source}/rpc", f"{prefix}/events/rpc"
 
-    def device_status(self) -> Message:
+    def device_status(self) -> MqttMessage:
         return message_of(
             self._topic, {"id": DEVICE_STATUS, "src": self._source, "method": "Shelly.GetStatus"}
         )
 
-    def call(self, request: int, method: str, **parameters: object) -> Message:
+    def call(self, request: int, method: str, **parameters: object) -> MqttMessage:
         """A method of the component."""
         kind, _, number = self.component.partition(":")
         frame = {

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.devices.dialects.shelly.rpc import COMPONENT, Channel, frame_in
 from holon_node.devices.dialects.shelly.sensors import unit_of
 from holon_node.devices.hubs.finds import FINDS, Finds, numbers_in
@@ -23,7 +23,7 @@ class ShellyScanner(Scanner):
         super().__init__(site, finds)
         self._sleepers: dict[str, dict[str, Any]] = {}
 
-    def look(self, message: Message, ask: Callable[[Message], None]) -> bool:
+    def look(self, message: MqttMessage, ask: Callable[[MqttMessage], None]) -> bool:
         topic, live = message.topic, not message.retained
         if topic.endswith("/online") and message.payload == b"true":
             ask(Channel(topic.removesuffix("/online"), self.site.client).device_status())

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.core.errors import quoted
 from holon_node.core.problems import Problem
 from holon_node.devices.dialects.shelly.rpc import COMPONENT, COMPONENT_STATUS, Channel, errors_in, frame_in
@@ -83,10 +83,10 @@ class _Reader(Reader):
     def ask_every_ms(self) -> int:
         return self._sensor.every_ms
 
-    def query(self) -> Message | None:
+    def query(self) -> MqttMessage | None:
         return None if self._sensor.sleeps else self._channel.call(COMPONENT_STATUS, "GetStatus")
 
-    def hear(self, message: Message) -> Sample | None:
+    def hear(self, message: MqttMessage) -> Sample | None:
         frame = frame_in(message, self._channel.component)
         if frame.error:
             raise Fault("unreadable", frame.error)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from holon_node.core.equipment import Message, matches
+from holon_node.core.equipment import MqttMessage, matches
 from holon_node.core.errors import quoted
 from holon_node.devices.dialects.tasmota.topics import (
     ANNOUNCEMENTS,
@@ -65,16 +65,16 @@ class Device:
             return None
         return f"a Tasmota of that name uses other topics; if it is this one, add {other.more_keys}"
 
-    def order(self, command: str, payload: object = "") -> Message:
+    def order(self, command: str, payload: object = "") -> MqttMessage:
         return message_of(f"{self.stems.command}{command}", payload)
 
-    def probes(self) -> Sequence[Message]:
+    def probes(self) -> Sequence[MqttMessage]:
         """The question for a device that may be this one in the swapped order. It changes nothing."""
         if self._is_settled or self.stems != self._first or not self._is_swapped_online:
             return []
         return [message_of(f"{self._swapped.stems.command}STATUS", 5)] if self._swapped else []
 
-    def is_own(self, message: Message) -> bool:
+    def is_own(self, message: MqttMessage) -> bool:
         """Every message comes here first, for what it shows of where the device is."""
         if matches(ANNOUNCEMENTS, message.topic):
             layout = announced(message)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.devices.dialects.tasmota.device import Device
 from holon_node.devices.dialects.tasmota.topics import PREFIXES, SWAPPED, USUAL, FullTopic, Layout, Prefixes
 from holon_node.devices.hubs.fields import Topic, Whole
@@ -69,7 +69,7 @@ class _Switch(Switch):
     def availability(self) -> Sequence[str]:
         return [self._device.will_topic]
 
-    def is_online(self, message: Message) -> bool | None:
+    def is_online(self, message: MqttMessage) -> bool | None:
         self._device.is_own(message)
         return super().is_online(message)
 
@@ -84,10 +84,10 @@ class _Switch(Switch):
     def longest_timer_s(self) -> float:
         return 64_800 if self._output.safe_state == "off" else 0
 
-    def _order(self, word: str, payload: object) -> Message:
+    def _order(self, word: str, payload: object) -> MqttMessage:
         return self._device.order(f"{word}{self._output.relay or ''}", payload)
 
-    def timer(self, state: State, seconds: float | None) -> Message | None:
+    def timer(self, state: State, seconds: float | None) -> MqttMessage | None:
         if state != "on":
             return None
         if seconds is None:  # the device keeps an earlier PulseTime for ever, and would switch off by it
@@ -96,25 +96,25 @@ class _Switch(Switch):
         tenths = max(1, math.ceil(seconds * 10))
         return self._order("PulseTime", tenths if tenths <= 111 else math.ceil(seconds) + 100)
 
-    def command(self, state: State, seconds: float | None) -> Message:
+    def command(self, state: State, seconds: float | None) -> MqttMessage:
         if isinstance(state, int):
             return self._order("ShutterPosition", state)
         return self._order("POWER", state.upper())  # StateText changes only what the device says
 
-    def query(self) -> Message:
+    def query(self) -> MqttMessage:
         if self._lacks_words:
             return self._device.order("StateText")
         # Never an empty POWER: in many versions that cancels the running PulseTime, and the relay stays on.
         return self._device.order("STATUS", 10 if self._output.position else 11)
 
-    def sent(self, message: Message) -> None:
+    def sent(self, message: MqttMessage) -> None:
         self._lacks_words = self._lacks_words and message != self._device.order("StateText")
 
-    def greetings(self) -> Sequence[Message]:
+    def greetings(self) -> Sequence[MqttMessage]:
         words = [] if self._output.position else [self._device.order("StateText")]
         return [*words, self._device.order("STATUS", 5), *self._device.probes()]  # 5 is for its address
 
-    def hear(self, message: Message) -> Heard:
+    def hear(self, message: MqttMessage) -> Heard:
         if not self._device.is_own(message):
             return Heard()
         said = decoded(message.payload)
@@ -132,7 +132,7 @@ class _Switch(Switch):
         address = addresses_in(said, "StatusNET.IPAddress", "StatusNET.Ethernet.IPAddress")
         return Heard(state, timer=timer, address=address)
 
-    def _state_in(self, message: Message, said: Any) -> State | None:
+    def _state_in(self, message: MqttMessage, said: Any) -> State | None:
         """Raises Fault."""
         if not isinstance(said, dict):
             bare = [f"SHUTTER{self._relay}"] if self._output.position else self._powers

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from holon_node.core.equipment import Message, matches
+from holon_node.core.equipment import MqttMessage, matches
 from holon_node.devices.dialects.tasmota.sensors import ids_in, unit_of
 from holon_node.devices.dialects.tasmota.topics import ANNOUNCEMENTS, Layout, announced
 from holon_node.devices.hubs.finds import FINDS, Finds, numbers_in
@@ -33,7 +33,7 @@ class TasmotaScanner(Scanner):
         super().__init__(site, finds)
         self._announced: dict[str, Layout] = {}  # by stem, for devices with prefixes of their own or none
 
-    def look(self, message: Message, ask: Callable[[Message], None]) -> bool:
+    def look(self, message: MqttMessage, ask: Callable[[MqttMessage], None]) -> bool:
         stem, _, end = message.topic.rpartition("/")
         if matches(ANNOUNCEMENTS, message.topic) and (layout := announced(message)):
             stems = layout.stems
@@ -54,7 +54,7 @@ class TasmotaScanner(Scanner):
             self._add_relays(layout, status, not message.retained)
         return True
 
-    def _ask_for_reports(self, layout: Layout, ask: Callable[[Message], None]) -> None:
+    def _ask_for_reports(self, layout: Layout, ask: Callable[[MqttMessage], None]) -> None:
         """It reports only every five minutes, unless it is asked. These two change nothing."""
         for status in (10, 11):
             ask(message_of(f"{layout.stems.command}STATUS", status))

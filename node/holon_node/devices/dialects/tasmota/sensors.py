@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.core.errors import quoted
 from holon_node.core.problems import Problem
 from holon_node.devices.dialects.tasmota.device import Device
@@ -75,18 +75,18 @@ class _Reader(Reader):
     def availability(self) -> Sequence[str]:
         return [] if self._sensor.sleeps else [self._device.will_topic]
 
-    def is_online(self, message: Message) -> bool | None:
+    def is_online(self, message: MqttMessage) -> bool | None:
         self._device.is_own(message)
         return super().is_online(message)
 
     def wants_greeting(self) -> bool:
         return self._device.wants_greeting()
 
-    def greetings(self) -> Sequence[Message]:
+    def greetings(self) -> Sequence[MqttMessage]:
         words = [self._device.order("StateText")] if self._sensor.binary else []
         return [*words, *self._device.probes()]
 
-    def hear(self, message: Message) -> Sample | None:
+    def hear(self, message: MqttMessage) -> Sample | None:
         is_own = self._device.is_own(message)
         if why := self._device.misplacement:
             raise Absent(self._field, f"is not heard: {why}")

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, TypeAdapter
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.devices.hubs.fields import Topic
 from holon_node.devices.hubs.payloads import decoded
 
@@ -73,7 +73,7 @@ _DEFAULTS = (USUAL, PREFIXES)
 _CHECKED = TypeAdapter(tuple[Topic, FullTopic, Prefixes])
 
 
-def announced(message: Message) -> Layout | None:
+def announced(message: MqttMessage) -> Layout | None:
     """What a device's discovery message says, if that can be used."""
     said = decoded(message.payload)
     with suppress(TypeError, KeyError, AttributeError, ValueError):

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.devices.hubs.broker import MQTT
 from holon_node.devices.hubs.interface import Site
 from holon_node.devices.hubs.payloads import Fault
@@ -168,7 +168,7 @@ class Bridge:
             self._descriptions[name] = Description(device, definition) if definition else None
         return self._descriptions[name]
 
-    def hear(self, message: Message) -> bool:
+    def hear(self, message: MqttMessage) -> bool:
         """Returns whether the message was one of the bridge's own."""
         if message.topic not in self.topics:
             return False

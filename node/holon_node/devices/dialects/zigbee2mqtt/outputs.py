@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.core.errors import quoted
 from holon_node.devices.dialects.zigbee2mqtt.abilities import Abilities, abilities_of, outputs_of
 from holon_node.devices.dialects.zigbee2mqtt.bridge import Bridge
@@ -43,7 +43,7 @@ class _Switch(Switch):
         self._topic = f"{self._bridge.base}/{self._name}"
         self._field = output.field or ("position" if output.position else "state")
         self._witness = Witness(self._field, output.safe_state)
-        self._ours: deque[Message] = deque(maxlen=50)  # the broker hands these back to us
+        self._ours: deque[MqttMessage] = deque(maxlen=50)  # the broker hands these back to us
         self._abilities = Abilities()
         self._timer_was_refused = False
         self._fault: str | None = None
@@ -151,19 +151,19 @@ class _Switch(Switch):
             return 'Some firmware ignores an "on" that has a time: then give the output `timer = false`.'
         return "" if self.can_confirm or self._output.position else self._against_echoes
 
-    def command(self, state: State, seconds: float | None) -> Message:
+    def command(self, state: State, seconds: float | None) -> MqttMessage:
         abilities = self._abilities
         payload = {self._field: {"on": abilities.on, "off": abilities.off}.get(str(state), state)}
         if seconds is not None and abilities.timer_key:
             payload[abilities.timer_key] = math.ceil(seconds)
         return message_of(f"{self._topic}/set", payload)
 
-    def query(self) -> Message | None:
+    def query(self) -> MqttMessage | None:
         if self._abilities.answers_get is False:
             return None
         return message_of(f"{self._topic}/get", {self._field: ""})
 
-    def sent(self, message: Message) -> None:
+    def sent(self, message: MqttMessage) -> None:
         self._ours.append(message)
         if message.topic == f"{self._topic}/get":
             self._witness.asked(self._clock.steady_ms())
@@ -178,13 +178,13 @@ class _Switch(Switch):
         self._ours.clear()
         self._witness.forget()
 
-    def is_online(self, message: Message) -> bool | None:
+    def is_online(self, message: MqttMessage) -> bool | None:
         online = super().is_online(message)
         if online and message.topic == self._bridge.state_topic and not message.retained:
             self._witness.bridge_started(self._clock.steady_ms())
         return online
 
-    def hear(self, message: Message) -> Heard:
+    def hear(self, message: MqttMessage) -> Heard:
         if self._bridge.hear(message):
             earlier = self._abilities
             self._learn()
@@ -204,7 +204,7 @@ class _Switch(Switch):
             self._witness.another_commanded(self._clock.steady_ms())
         return Heard()
 
-    def _hear_state(self, message: Message) -> Heard:
+    def _hear_state(self, message: MqttMessage) -> Heard:
         document, state = decoded(message.payload), None
         try:
             if not isinstance(document, dict):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.core.errors import quoted
 from holon_node.devices.dialects.zigbee2mqtt.abilities import outputs_of
 from holon_node.devices.dialects.zigbee2mqtt.bridge import Bridge, Description
@@ -22,7 +22,7 @@ class ZigbeeScanner(Scanner):
         self._bridge = Bridge.of(site)
         self._unreadable: set[str] = set()
 
-    def look(self, message: Message, ask: Callable[[Message], None]) -> bool:
+    def look(self, message: MqttMessage, ask: Callable[[MqttMessage], None]) -> bool:
         if (name := message.topic.removeprefix(f"{self._bridge.base}/")) == message.topic:
             return False
         if name == "bridge/devices":

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
-from holon_node.core.equipment import Message
+from holon_node.core.equipment import MqttMessage
 from holon_node.core.problems import Problem
 from holon_node.devices.dialects.zigbee2mqtt.bridge import Bridge, Expose
 from holon_node.devices.hubs.fields import FieldPath, Topic
@@ -68,19 +68,19 @@ class _Reader(Reader):
         # The bridge calls a battery device online for 25 hours of silence, so the owner's own limit wins.
         return sensor.binary and sensor.stale_after is None
 
-    def query(self) -> Message | None:
+    def query(self) -> MqttMessage | None:
         with suppress(Fault):
             if self.reports_only_changes and (expose := self._expose()) and expose.is_gettable():
                 return message_of(f"{self._topic}/get", {expose.property: ""})
         return None
 
-    def is_online(self, message: Message) -> bool | None:
+    def is_online(self, message: MqttMessage) -> bool | None:
         online = super().is_online(message)
         if online and message.topic == self._bridge.state_topic and not message.retained:
             self._replay_until_ms = self._clock.steady_ms() + _REPLAY_MS
         return online
 
-    def hear(self, message: Message) -> Sample | None:
+    def hear(self, message: MqttMessage) -> Sample | None:
         if self._bridge.hear(message):
             self._expose()  # so that a description that cannot be understood is a fault at once
             return None
