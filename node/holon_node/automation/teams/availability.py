@@ -20,7 +20,7 @@ _AGAIN_MS = 600_000  # a question can be lost with a restored home
 
 
 class Availability(Value):
-    """The latest of one peer, about one domain. Each countdown is only there to tell an age."""
+    """A peer's latest answer about one domain. Its countdowns have no length, and only measure an age."""
 
     free: int | None = None
     told: Countdown | None = None

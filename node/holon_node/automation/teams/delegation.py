@@ -1,4 +1,4 @@
-"""Sees a part through: gives it to a member, watches that, checks the result, and replaces one that fails."""
+"""Offers a part to a member, watches its task, checks the result, and replaces a member that fails."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -39,7 +39,7 @@ def evaluate(step: Step, part_id: str) -> None:
 
 
 def _acting(step: Step, part: Part) -> Step:
-    """As the group that delegated, and in its run's chain of causes."""
+    """A step whose source is the group that delegated, in its run's chain of causes."""
     record = tasks.get(step, part.task or "-")
     event = (record and record.last_event) or part.last_event or part.cause.event
     return Step(
@@ -48,7 +48,7 @@ def _acting(step: Step, part: Part) -> Step:
 
 
 def _patience_ms(scope: Scope, part: Part, member: Member) -> int | None:
-    """People close their laptops, so only a deadline or a patience that was asked for hurries them."""
+    """How long a member may be silent. People close their laptops, so they have no limit by default."""
     card = peers.peer_or_new(scope, member.id).card
     return part.patience_ms or (None if card and card.profile.kind == "human" else USUAL_PATIENCE_MS)
 
@@ -133,7 +133,7 @@ def _is_recruiting(step: Step, role: str) -> bool:
 
 
 def _awaits_a_member(step: Step, part: Part, silent: list[Member]) -> bool:
-    """Each setback is worth one search."""
+    """Whether the founder is looking for another member. It is asked to once after each offer."""
     if not _is_recruiting(step, part.role) and not part.has_recruited:
         members = [each.id for each in records.members(step, part.role)]
         failed = [each.id for each in silent] + [e.member for e in part.setbacks if e.member in members]
@@ -148,7 +148,7 @@ def _watch(step: Step, part: Part) -> Part:
     member = next((each for each in records.members(step, part.role) if each.id == part.member), None)
     if task.state is State.COMPLETED:
         return _received(step, part, task)
-    if task.state is State.REJECTED and part.may_decline:  # asking on would be shopping for a yes
+    if task.state is State.REJECTED and part.may_decline:  # a no is an answer, so no other member is asked
         return _close(step, part, "done")
     if task.state not in OPEN:
         said = f": {task.text[:200].rstrip('.')}" if task.text else ""
@@ -225,7 +225,7 @@ def _judged(part_id: str, fault: str | None, step: Step) -> Part | None:
 
 
 def _rate(step: Step, part: Part, verdict: Literal["good", "bad"], why: str) -> None:
-    """Where the task allows no verdict, as when it was never accepted, there is none."""
+    """Does nothing if the task cannot be rated, as when it was never accepted."""
     if (record := tasks.get(step, part.task or "-")) is not None:
         with suppress(HolonError):
             step.transaction.attempt(

@@ -59,27 +59,18 @@ def _connection_ended(step: Step, entry: Entry) -> None:
 
 
 async def _note_start(runtime: Runtime) -> None:
+    """Fixes the time from which a member's silence counts."""
     runtime.part(availability.started_ms)
 
 
 TEAMS = Feature(
     operations=(
-        *(
-            creation.spawn,
-            parent_operations.send_input,
-            parent_operations.stop,
-            parent_operations.changes,
-            parent_operations.apply,
-        ),
+        *(creation.spawn, parent_operations.send_input, parent_operations.stop),
+        *(parent_operations.changes, parent_operations.apply),
         *(child_reports.status, child_reports.output, child_reports.wait, child_reports.list_children),
         *(operations.new, operations.add, operations.remove, operations.dissolve),
-        *(
-            team_reports.show,
-            team_reports.list_teams,
-            team_reports.wait,
-            team_reports.holarchy,
-            holders.holders,
-        ),
+        *(team_reports.show, team_reports.list_teams, team_reports.wait, team_reports.holarchy),
+        holders.holders,
     ),
     guards=dict.fromkeys(("child.spawn", "child.apply", "team.new"), created_holons.pass_callers_grants),
     envelopes=availability.KINDS,

@@ -23,7 +23,7 @@ from holon_node.automation.teams.records import (
     TeamState,
 )
 from holon_node.automation.teams.settings import Role
-from holon_node.automation.templates import draft
+from holon_node.automation.templates import draft, toml_value
 from holon_node.automation.workflows import task_duties
 from holon_node.core import history
 from holon_node.core.config import CONFIGS
@@ -52,8 +52,7 @@ code = "task.complete(offer.id, results.work.result, files=results.work.files).s
 
 
 def plain_config(purpose: str, roles: Mapping[str, Role], publish: bool) -> str:
-    toml = created_holons.toml
-    text = f"[charter]\npurpose = {toml(purpose)}\ndomains = []\npublish = {toml(publish)}\n"
+    text = f"[charter]\npurpose = {toml_value(purpose)}\ndomains = []\npublish = {toml_value(publish)}\n"
     for name, role in roles.items():
         text = with_role(text, name, role)
     return text
@@ -71,11 +70,9 @@ def with_role(text: str, name: str, role: Role) -> str:
     charter["domains"] = [*known, domain] if is_new else known
     written = {"domain": domain, **role.model_dump(mode="json", exclude_defaults=True)}
     text = f"{tomlkit.dumps(document)}\n[team.roles.{name}]\n"
-    text += "".join(f"{key} = {created_holons.toml(value)}\n" for key, value in written.items())
+    text += "".join(f"{key} = {toml_value(value)}\n" for key, value in written.items())
     return text + (
-        _PASSING_ON.format(name=name, domain=created_holons.toml(domain))
-        if is_new and name not in groups
-        else ""
+        _PASSING_ON.format(name=name, domain=toml_value(domain)) if is_new and name not in groups else ""
     )
 
 

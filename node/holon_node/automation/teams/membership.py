@@ -45,7 +45,7 @@ def evaluate(step: Step, task_id: str) -> None:
 
 
 def _invitation(scope: Scope, record: tasks.Record) -> Invitation:
-    """A team is let do only what its founder may do here already, so joining confers nothing new."""
+    """A team gets only permissions that its founder has here already, so joining confers nothing new."""
     work = scope.get(tasks.OFFERS, record.id.encode())
     invitation = Invitation.parse(work and unpacked(work.input))
     if not permits(peers.peer_or_new(scope, record.peer).allowed, "task", invitation.domain):
@@ -125,7 +125,7 @@ def _join(step: Step, record: tasks.Record, invitation: Invitation) -> None:
 
 
 def _withdraw(step: Step, record: tasks.Record) -> None:
-    """The joining was called off half-way."""
+    """Undoes a half-finished joining, if its task ended without completing."""
     for each in records.memberships(step):
         if each.task == record.id and record.state is not State.COMPLETED:
             step.put(MEMBERSHIPS, records.role_key(each.team, each.role), None)

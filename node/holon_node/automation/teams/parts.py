@@ -17,6 +17,8 @@ OPEN = ("seeking", "held", "checking")
 
 
 class Setback(Value):
+    """A member's failed attempt at a part."""
+
     member: str
     name: str
     task: str | None = None
@@ -24,7 +26,7 @@ class Setback(Value):
 
 
 class Brief(Value):
-    """It can be large, so it stays out of the row that each change rewrites."""
+    """A part's goal and input. It can be large, so it is kept out of the row that each change rewrites."""
 
     goal: str
     input: Any = None

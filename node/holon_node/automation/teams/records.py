@@ -43,6 +43,8 @@ class Blueprint(Value):
 
 
 class Founded(Value):
+    """A team, as its founder knows it."""
+
     name: str
     id: str | None = None  # None until its roles are agreed
     purpose: str
@@ -116,7 +118,7 @@ def topic(holon_id: str) -> tuple[str, str]:
 
 
 def announce(step: Step, team: Founded, what: str, *, alert: bool = False, **data: Any) -> Founded:
-    """In the founder's history."""
+    """Records team.WHAT in the founder's history, and saves the team."""
     streams = (STREAM, history.ALERTS) if alert else (STREAM,)
     entry = Entry(
         f"team.{what}", {"team": team.name, "id": team.id, **data}, streams, follows=team.last_event or None

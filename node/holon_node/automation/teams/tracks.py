@@ -1,9 +1,7 @@
-"""Two kinds of track that wait and hold nothing: `delegate`, for a team, and `form`, for a founder."""
+"""Two kinds of waiting track: `delegate`, which a team uses, and `form`, which founds a team."""
 
-import json
-import re
 from collections.abc import Collection, Iterator
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field, TypeAdapter, ValidationError, ValidationInfo, model_validator
 
@@ -44,7 +42,6 @@ from holon_protocol.values import Data, Text
 
 PARTS = 64  # of one track
 
-_BLANK = re.compile(r"\{([A-Za-z][\w.-]*)\}")
 _ITEM = "item"
 
 ValuePath = Annotated[str, Field(min_length=1, max_length=200)]
@@ -81,12 +78,10 @@ class Form(Strict):
 
 
 def _delegate_problems(group: Group, track: Track, wanted: Delegate) -> Iterator[str]:
-    blanks = [
-        each for each in _BLANK.findall(wanted.goal or "") if not wanted.each or each.split(".")[0] != _ITEM
-    ]
-    yield from group.graph.unreadable(
-        track, [*blanks, *filter(None, (wanted.input, wanted.each, wanted.files))]
-    )
+    blanks = conditions.BLANK.findall(wanted.goal or "")
+    paths = [each for each in blanks if not wanted.each or each.split(".")[0] != _ITEM]
+    paths += filter(None, (wanted.input, wanted.each, wanted.files))
+    yield from group.graph.unreadable(track, paths)
     if not (covers(group.grants, "task.offer") or scopes(group.grants, "task.offer")):
         yield 'delegating offers tasks. Add "task.offer" to the group\'s `may`'
     if wanted.goal is None and not group.serves:
@@ -100,31 +95,17 @@ def _delegate_problems(group: Group, track: Track, wanted: Delegate) -> Iterator
         yield error.problem
 
 
-def _value(values: dict[str, Any], path: str) -> Any:
-    if (value := conditions.at(values, path)) is conditions.ABSENT:
-        raise HolonError("invalid", f"{path} has no value.", "Look at what the tracks before it gave.")
-    return value
-
-
-def _filled(goal: str, values: dict[str, Any]) -> str:
-    def fill(blank: re.Match[str]) -> str:
-        value = _value(values, blank[1])
-        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-    return _BLANK.sub(fill, goal)
-
-
 def _briefs(
     step: Step, opening: Opening, whole: task_reports.Task | None, granted: Collection[str]
 ) -> list[Brief]:
-    """With no goal of its own, a part has all that it does not set from the task that the group serves."""
+    """A track with no goal passes on the task that the group serves, with its input and files."""
     wanted: Delegate = opening.setting
     values, passed = opening.values, whole if wanted.goal is None else None
-    given = _value(values, wanted.input) if wanted.input else passed and passed.input
-    items = _value(values, wanted.each) if wanted.each else [given]
+    given = conditions.value_at(values, wanted.input) if wanted.input else passed and passed.input
+    items = conditions.value_at(values, wanted.each) if wanted.each else [given]
     if not isinstance(items, list) or len(items) > PARTS:
         raise HolonError("invalid", f"{wanted.each} is not a list of up to {PARTS} items.")
-    named = _value(values, wanted.files) if wanted.files else passed.files if passed else ()
+    named = conditions.value_at(values, wanted.files) if wanted.files else passed.files if passed else ()
     try:
         files = TypeAdapter(references.FileReferences).validate_python(
             [named] if isinstance(named, dict) else named
@@ -141,7 +122,7 @@ def _briefs(
         Brief(
             goal=passed.goal
             if passed
-            else _filled(wanted.goal or "", {**values, _ITEM: item} if wanted.each else values),
+            else conditions.filled(wanted.goal or "", {**values, _ITEM: item} if wanted.each else values),
             input=item,
             files=references.shown(references.named(step, files)),
             result_schema=wanted.result_schema,
@@ -223,7 +204,7 @@ def _form_problems(group: Group, track: Track, wanted: Form) -> Iterator[str]:
 
 
 def _form(step: Step, opening: Opening) -> Wait:
-    """A team of that name that is there already serves again, with the trust that it has built up."""
+    """An existing team of that name is used again, with the trust that it has built up."""
     wanted: Form = opening.setting
     granted = under_ceiling(step, step.source, opening.group.grants)
     if not covers(granted, "team.new"):

@@ -1,9 +1,20 @@
-"""Templates: making a holon from a folder and some answers, and a folder from a holon."""
+"""Templates: creating a holon from a folder and some answers, and exporting a holon as such a folder.
+
+A template is a holon.toml with `{{ blanks }}`, a template.toml that asks a question for each (`manifests.py`,
+`questions.py`), and any code and plugins. Those in `shipped/` come with the package.
+
+`plans.py` first works out everything that the holon would be granted, so that the owner can review it, and
+then creates the holon in one transaction. A template may come from a stranger and an answer from a model, so
+`blanks.py` lets an answer become only a value, never TOML or code. `export.py` goes the other way, and turns
+secrets and private text into questions. `partners.py` connects the holons of one installation with each
+other.
+"""
 
 from holon_node.automation.templates import manifests, plans
+from holon_node.automation.templates.blanks import toml_value
 from holon_node.automation.templates.feature import TEMPLATES
 from holon_node.automation.templates.manifests import Files
 from holon_node.automation.templates.plans import Answers, Draft, draft
 from holon_node.automation.templates.questions import is_yes
 
-__all__ = ["TEMPLATES", "Answers", "Draft", "Files", "draft", "is_yes", "manifests", "plans"]
+__all__ = ["TEMPLATES", "Answers", "Draft", "Files", "draft", "is_yes", "manifests", "plans", "toml_value"]

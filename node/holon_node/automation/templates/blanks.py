@@ -20,23 +20,27 @@ _MARKER = "\u2026answer\u2026"
 _RUN = ("code", "file", "check")
 
 
-def literal(value: Any) -> str:
+def toml_value(value: Any) -> str:
     if isinstance(value, dict):
         return f"{{ {', '.join(_assignments(value))} }}"
     if isinstance(value, list):
-        return f"[{', '.join(map(literal, value))}]"
+        return f"[{', '.join(map(toml_value, value))}]"
     # JSON's escapes are TOML's too, but JSON leaves DEL bare.
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _assignments(table: dict[str, Any]) -> Iterator[str]:
     for key, value in table.items():
-        yield f"{key if re.fullmatch(r'[A-Za-z0-9_-]+', key) else literal(key)} = {literal(value)}"
+        yield f"{key if re.fullmatch(r'[A-Za-z0-9_-]+', key) else toml_value(key)} = {toml_value(value)}"
 
 
 def in_words(value: Any) -> str:
     return (
-        value if isinstance(value, str) else ", ".join(value) if isinstance(value, list) else literal(value)
+        value
+        if isinstance(value, str)
+        else ", ".join(value)
+        if isinstance(value, list)
+        else toml_value(value)
     )
 
 
@@ -67,7 +71,7 @@ def _substituted(text: str, file: str, values: Mapping[str, Any]) -> str:
     def inside(blank: re.Match[str]) -> str:
         if blank[1] not in values:
             return blank[0]
-        return "" if values[blank[1]] is None else literal(in_words(values[blank[1]]))[1:-1]
+        return "" if values[blank[1]] is None else toml_value(in_words(values[blank[1]]))[1:-1]
 
     def token(found: re.Match[str]) -> str:
         if found["basic"]:
@@ -80,7 +84,7 @@ def _substituted(text: str, file: str, values: Mapping[str, Any]) -> str:
             raise HolonError("invalid", problem, f"Add [questions.{key}] to template.toml.")
         if isinstance(value := values[key], dict) and not before[-1].strip():
             return "\n".join(_assignments(value))
-        return _GONE if value is None else literal(value)
+        return _GONE if value is None else toml_value(value)
 
     return "".join(line for line in re.split("(?<=\n)", _TOKEN.sub(token, text)) if _GONE not in line)
 

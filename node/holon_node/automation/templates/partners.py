@@ -80,7 +80,7 @@ def check_partners(runtime: Runtime) -> Iterator[Finding]:
         for domain, partner in _partners_of(scope).items():
             yield from _findings(scope, domain, partner, absent)
         if absent:
-            yield Finding(level="ok", text=f"{holon.name} does without partners in {', '.join(absent)}.")
+            yield Finding(level="ok", text=f"{holon.name} has no optional partner in {', '.join(absent)}.")
 
 
 def _findings(scope: Scope, domain: str, partner: Partner, absent: list[str]) -> Iterator[Finding]:
@@ -245,7 +245,7 @@ def _pairs(runtime: Runtime, typed: Sequence[str]) -> list[_Pair]:
 
 
 def _report(runtime: Runtime, pair: _Pair, problem: str | None = None) -> Pairing:
-    """What its owner has allowed a peer already, it keeps."""
+    """A connected peer keeps the permissions that it has."""
     peer = peers.peer_or_new(Scope(runtime, runtime.view, pair.local.id), id_of(pair.other.key))
     had = peer.allowed if peer.state is State.CONNECTED else ()
     allowed = tuple(dict.fromkeys((*had, *allowed_by(pair.local.gives, pair.other.domains))))
@@ -265,7 +265,7 @@ async def plan(call: Call, tickets: Tickets = ()) -> list[Pairing]:
 
 
 async def _dial(runtime: Runtime, ticket: MachineTicket) -> None:
-    """Once for a machine, or each pair would make a handshake of its own. A pair reports any failure."""
+    """Dials a machine once, so that its pairs share one link. Each pair reports its own failure."""
     with suppress(Unreachable):
         await runtime.part(Links).reach(ticket.node, ticket.addresses)
 

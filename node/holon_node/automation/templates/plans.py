@@ -194,7 +194,7 @@ def _openings(values: Mapping[str, Any], sections: Mapping[str, Section[Any]]) -
         shown = () if name in _INWARD else table
         if (section := sections.get(name)) and section.outward_keys:
             shown = section.outward_keys(section.model.model_validate(table))
-        yield from (f"{name}.{key} = {blanks.literal(table[key])}" for key in shown)
+        yield from (f"{name}.{key} = {blanks.toml_value(table[key])}" for key in shown)
 
 
 @procedure("template.new", on_node=True, offline=True, creates_home=True)

@@ -1,4 +1,4 @@
-"""Caps on chains of cause. A chain is the runs that one first run led to, here and in other holons."""
+"""Limits on chains of runs, which stop a loop. A chain is all that one run led to, here and at peers."""
 
 from itertools import islice
 from typing import Any
@@ -31,7 +31,7 @@ TABLES: tuple[Table[Any], ...] = (SPENT, ORDER, COUNTS)
 
 
 def chain_of(scope: Scope, event: RawEvent) -> tuple[str | None, int]:
-    """The chain and its depth. Our own history tells, too, where a peer's answer does not say."""
+    """The event's chain and depth. If a peer's answer names none, its causes here and its task may."""
     related = [event]
     while len(related) < _LOOKED_BACK and "chain" not in related[-1].cause and "event" in related[-1].cause:
         if (earlier := raw_event_at(scope, related[-1].cause["event"])) is None:

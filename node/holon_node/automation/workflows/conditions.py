@@ -1,12 +1,14 @@
-"""The one way to test data, for `where`, `when` and `until`. It runs no code and cannot fail."""
+"""Paths into data, and the tests of `where`, `when` and `until`. A test runs no code and cannot fail."""
 
 import json
 import operator
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
+from holon_node.core.errors import HolonError
 from holon_node.core.large_data import unpacking
 from holon_node.core.problems import Problem
 from holon_node.core.strict_settings import refuse, suggest
@@ -16,6 +18,7 @@ from holon_protocol.values import check_data
 
 ABSENT: Any = object()
 SAME_AS = "same_as"
+BLANK = re.compile(r"\{([A-Za-z][\w.-]*)\}")  # a path inside a text, like {look.moisture}
 
 
 def is_number(value: Any) -> bool:
@@ -75,6 +78,21 @@ def at(data: Any, path: str) -> Any:
         else:
             return ABSENT
     return _whole(data)
+
+
+def value_at(data: Any, path: str) -> Any:
+    """As `at`, for a value that a track cannot do without."""
+    if (value := at(data, path)) is ABSENT:
+        raise HolonError("invalid", f"{path} has no value.", "Look at what the tracks before it gave.")
+    return value
+
+
+def filled(text: str, data: Any) -> str:
+    def fill(blank: re.Match[str]) -> str:
+        value = value_at(data, blank[1])
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    return BLANK.sub(fill, text)
 
 
 def _whole(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from holon_node.core.durations import clean_duration
 from holon_node.core.steps import Scope
 from holon_protocol.values import Value
 
@@ -24,6 +25,10 @@ class Countdown(Value):
         now = scope.runtime.clock.stamp()
         return cls(length_ms=length_ms, time_ms=now.time_ms, steady_ms=now.steady_ms, boot=now.boot)
 
+    @property
+    def length(self) -> str:
+        return clean_duration(self.length_ms / 1000)
+
     def left_ms(self, scope: Scope) -> int:
         """Negative once it is over."""
         now = scope.runtime.clock.stamp()
@@ -38,7 +43,7 @@ class Countdown(Value):
 
 
 def without_jitter(old_ms: int | None, due_ms: int | None) -> int | None:
-    """Two clocks never agree to the millisecond, and that is not worth a commit."""
+    """Keeps the old due time if the new one differs only by clock jitter, which saves a commit."""
     return old_ms if old_ms is not None and due_ms is not None and abs(old_ms - due_ms) <= 5 else due_ms
 
 

@@ -1,4 +1,7 @@
-"""What the node has yet to look at or begin. It is only memory: each start rebuilds it from the store."""
+"""In memory: the groups and runs that are due to be evaluated, and the tracks that are being executed.
+
+None of it is stored. Each start of the node evaluates every group and open run, which rebuilds it.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -13,12 +16,15 @@ from holon_node.core.steps import Step
 
 @dataclass
 class Reader:
-    """One holon's. A listener that is not `behind` wants nothing between its cursor and `seen`."""
+    """How far the follower has read one holon's history, and which listeners have yet to catch up.
 
-    seen: int = 0
+    A listener that is not `behind` subscribes to no event between its stored cursor and `seen`.
+    """
+
+    seen: int = 0  # the last event that was read
     router: Router = field(default_factory=Router)
     due: dict[Listener, None] = field(default_factory=dict)
-    behind: dict[Listener, int] = field(default_factory=dict)  # it wants nothing up to that event
+    behind: dict[Listener, int] = field(default_factory=dict)  # with the last event that it can ignore
     evaluating: dict[Listener, int] = field(default_factory=dict)
     followed: bool = False
     following: trio.CancelScope = field(default_factory=trio.CancelScope)
@@ -32,6 +38,8 @@ class Reader:
 
 @dataclass(frozen=True)
 class Execution:
+    """Identifies one turn of a working track."""
+
     holon: str
     run: int
     track: str
@@ -47,7 +55,7 @@ class Dispatcher:
 
     @cached_property
     def life(self) -> bytes:
-        """Tells a track that is running from one that was when the node stopped."""
+        """Identifies this start of the node. A running track with another value was cut short."""
         return self._runtime.random(8)
 
     def reevaluate(self, holon_id: str, listener: Listener, anew: bool) -> None:
@@ -77,16 +85,14 @@ class Dispatcher:
 
 
 def reevaluate(step: Step, listener: Listener, *, anew: bool = False) -> None:
-    """Has it looked at after the commit. `anew` if what it listens for has changed."""
+    """Has the follower evaluate it after the commit. Pass `anew` if its subscriptions have changed."""
     act = partial(step.runtime.part(Dispatcher).reevaluate, step.id, listener, anew)
     step.transaction.after_commit((Dispatcher, step.id, listener, anew), act)
 
 
 def begin(step: Step, execution: Execution) -> None:
-    step.transaction.after_commit(
-        (execution, "begin"), partial(step.runtime.part(Dispatcher).begin, execution)
-    )
+    step.transaction.after_commit((begin, execution), partial(step.runtime.part(Dispatcher).begin, execution))
 
 
 def stop(step: Step, execution: Execution) -> None:
-    step.transaction.after_commit((execution, "stop"), partial(step.runtime.part(Dispatcher).stop, execution))
+    step.transaction.after_commit((stop, execution), partial(step.runtime.part(Dispatcher).stop, execution))

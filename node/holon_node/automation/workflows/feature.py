@@ -31,13 +31,8 @@ def workflows(*more_kinds: TrackKind, needs: Sequence[Needs] = ()) -> Feature:
     return Feature(
         operations=(
             *(run_reports.list_groups, operations.pause, operations.resume),
-            *(
-                run_reports.list_runs,
-                run_reports.show,
-                operations.retry,
-                operations.resolve,
-                operations.cancel,
-            ),
+            *(run_reports.list_runs, run_reports.show),
+            *(operations.retry, operations.resolve, operations.cancel),
             *(operations.list_questions, operations.answer, story.story),
         ),
         tables=(*groups.TABLES, *records.TABLES, *chain_limits.TABLES),

@@ -21,7 +21,7 @@ from holon_node.automation.workflows import (
     run_driver,
     waits,
 )
-from holon_node.automation.workflows.countdowns import Countdown, is_over
+from holon_node.automation.workflows.countdowns import is_over
 from holon_node.automation.workflows.dispatcher import Dispatcher, Reader, reevaluate
 from holon_node.automation.workflows.journal import RETRY_S, decide_with_retry
 from holon_node.automation.workflows.records import Wait
@@ -32,7 +32,6 @@ from holon_node.automation.workflows.subscriptions import RawEvent, Subscription
 from holon_node.automation.workflows.track_kinds import Failed, section_in
 from holon_node.core import history
 from holon_node.core.damage import Damaged, retry_on_damage
-from holon_node.core.durations import clean_duration
 from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
@@ -72,7 +71,7 @@ def reevaluate_all(scope: Scope, *, anew: bool) -> None:
 
 
 async def watch_clock(runtime: Runtime) -> None:
-    """Timers go by the wall clock, so when that jumps each is worked out again."""
+    """Timers use the wall clock. When it jumps, every group and run works out its due time again."""
     clock, readers = runtime.clock, runtime.part(Dispatcher).readers
     offset_ms = clock.time_ms() - clock.steady_ms()
     while True:
@@ -171,6 +170,7 @@ def _evaluate(step: Step, listener: Listener, position: int) -> tuple[bool, Sequ
 
 
 def retry(step: Step, name: str) -> None:
+    """Runs inside a timer, so that a failure gets the timers' backoff and reaches `doctor`."""
     group_cursor.take(step, name, position_of(step, name))
     reevaluate(step, name)
 
@@ -198,7 +198,7 @@ def _is_awake(scope: Scope, name: str) -> bool:
 
 
 def position_of(scope: Scope, listener: Listener) -> int:
-    """It wants no event between its stored cursor and this one."""
+    """The listener subscribes to no event between its stored cursor and this one."""
     reader = scope.runtime.part(Dispatcher).readers.get(scope.id)
     return reader.position(listener) if reader and listener in reader.router.listeners else 0
 
@@ -215,11 +215,9 @@ def _evaluate_run(step: Step, run_id: int, position: int) -> None:
         elif progress.wait is not None and driver.run.tracks[name] is progress:
             _poll_wait(driver, name, progress.wait, position)
     if run.limit is not None and is_over(step, run.limit):
-        driver.abort("timeout", f"The run reached its time limit of {_length(run.limit)}.")
+        driver.abort("timeout", f"The run reached its time limit of {run.limit.length}.")
     elif run.grace is not None and is_over(step, run.grace):
-        driver.abort(
-            "interrupted", f"The work was interrupted, and not taken up within {_length(run.grace)}."
-        )
+        driver.abort("interrupted", f"The work was interrupted, and not taken up within {run.grace.length}.")
     driver.advance()
 
 
@@ -236,8 +234,6 @@ def _poll_wait(driver: RunDriver, name: str, wait: Wait, position: int) -> None:
         driver.set(name, wait=found)
         dispatcher.reevaluate(step, driver.run.id, anew=True)
     elif limit is not None and is_over(step, limit):
-        driver.end_wait(name, Failed("timeout", f"It waited {_length(limit)} in vain for {wait.text}"))
-
-
-def _length(countdown: Countdown) -> str:
-    return clean_duration(countdown.length_ms / 1000)
+        driver.end_wait(
+            name, Failed("timeout", f"It timed out after {limit.length} of waiting for {wait.text}")
+        )

@@ -38,7 +38,7 @@ _CLOCK_SLACK_MS = 60_000
 
 
 def take(step: Step, name: str, position: int) -> bool:
-    """Whether it has caught up. It wants no event between its cursor and `position`."""
+    """Handles the group's waiting events, ignoring those up to `position`. True if it has caught up."""
     _resume_queued(step, name)
     if (row := groups.get(step, name)) is None:
         return True
@@ -76,7 +76,7 @@ class _Cursor:
 
     @property
     def _standing(self) -> GroupRow:
-        """Read anew each time, since a run that ends at once changes it too."""
+        """Read again each time, since a run that ends at once changes it too."""
         return groups.find(self._step, self._name)
 
     def _change(self, **fields: object) -> None:
@@ -122,7 +122,7 @@ class _Cursor:
         return False
 
     def _take_one(self, event: RawEvent) -> _Outcome:
-        """No event can hold up those behind it, whatever it does to the node's own code."""
+        """An event that makes the node's own code raise is skipped, so that it cannot block later ones."""
         try:
             return self._step.transaction.attempt(partial(self._handle, event))
         except Exception as error:
@@ -158,7 +158,7 @@ class _Cursor:
             groups.save(self._step, chain_limits.tell_owner(self._step, self._standing, event.seq, text))
 
     def _skip(self, event: RawEvent, reason: str) -> None:
-        """One event tells of a whole stretch, or a resting group would double what a sensor writes."""
+        """Records one event for a stretch of skips, or a resting group would double a sensor's writes."""
         step, row, prefix = self._step, self._standing, f"{self._name} ".encode()
         first = row.stretch or event.seq
         stretch = step.get(STRETCHES, prefix + number_key(first))

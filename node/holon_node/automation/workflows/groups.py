@@ -25,13 +25,15 @@ _PARSED = 1024
 
 
 class Era(Value):
-    """Events up to `until` that still wait came under an earlier subscription, which must want them too."""
+    """An earlier subscription. An unhandled event up to `until` must match it, and the present one too."""
 
     until: int
     definition: bytes
 
 
 class GroupRow(Value):
+    """A group's stored state. `definition` is the digest of its table in holon.toml."""
+
     name: str
     definition: bytes
     since: int  # the event from which its subscription has held
@@ -41,8 +43,8 @@ class GroupRow(Value):
     rest: Countdown | None = None
     minute: Countdown | None = None
     minute_runs: int = 0
-    quiet: Countdown | None = None  # the owner has just been told of a runaway
-    failing: Countdown | None = None  # or of a failed run
+    quiet: Countdown | None = None  # no further alert of a runaway chain until this is over
+    failing: Countdown | None = None  # the same for failed runs
     skip_to: int = 0  # the owner had it skip what waited up to this event
     zone: str = "UTC"
     interval: Countdown | None = None

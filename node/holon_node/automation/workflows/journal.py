@@ -39,14 +39,14 @@ _ENTRY_BYTES = 256
 
 
 def run_of(step: Step, execution: Execution) -> Run | None:
-    """None once this attempt has been stopped."""
+    """None once this execution has been stopped."""
     run = records.get(step, execution.run)
     progress = None if run is None else run.tracks.get(execution.track)
     return run if progress and progress.state == "running" and progress.turn == execution.turn else None
 
 
 async def decide_with_retry(call: Call, decide: Callable[[Step], T]) -> T:
-    """A full disk holds a run up, and does not fail it."""
+    """Retries while the store cannot commit, so that a full disk delays a run and does not fail it."""
     while True:
         try:
             return await call.decide(decide)
@@ -58,7 +58,7 @@ async def decide_with_retry(call: Call, decide: Callable[[Step], T]) -> T:
 
 @dataclass(frozen=True)
 class RecordingCall(Call):
-    """While `also` holds a function, that wraps each decision that is made through this."""
+    """While `also` holds a function, it wraps each decision, to record the call in the same transaction."""
 
     also: list[Callable[[Callable[[Step], Any], Step], Any]] = field(default_factory=list)
 
@@ -70,7 +70,7 @@ class RecordingCall(Call):
 
 
 def _difference(earlier: OnceCall, now: OnceCall) -> str:
-    """In words, since it may reach a phone. `runs show` has the earlier arguments."""
+    """Names the arguments without their values, since it goes into an alert. `runs show` has those."""
     if earlier.name != now.name:
         return f"called {now.name} in place of {earlier.name}"
     try:
@@ -90,9 +90,9 @@ class Journal:
         also_store: Callable[[Step], None],
     ) -> None:
         self._call = call
-        self._job = execution
+        self._execution = execution
         self._stop = stop
-        self._also_store = also_store  # stores more with each entry
+        self._also_store = also_store  # writes the pending reads of `saved` with each entry
         self._earlier = records.calls(call.scope(), execution.run, execution.track)
         self._position = 0
         self._kept_bytes = sum(len(each.result or b"") for each in self._earlier)
@@ -139,11 +139,10 @@ class Journal:
 
     def _start_from(self, memo: Memo, step: Step) -> None:
         self._check_live(step)
-        calls = records.calls(step, self._job.run, self._job.track)
-        if calls and calls[-1].state == "begun":
-            self._give_up(f"It was stopped during {calls[-1].name}, which may or may not have happened.")
+        if call := records.call_in_doubt(step, self._execution.run, self._execution.track):
+            self._give_up(f"It was stopped during {call}, which may or may not have happened.")
         else:
-            records.start_journal(step, self._job.run, self._job.track, memo)
+            records.start_journal(step, self._execution.run, self._execution.track, memo)
 
     async def _replay(self, earlier: OnceCall, entry: OnceCall) -> Any:
         if earlier.fingerprint != entry.fingerprint:
@@ -157,7 +156,7 @@ class Journal:
         return await trio.sleep_forever()
 
     def _give_up(self, doubt: str) -> None:
-        """By stopping the code, which could catch an error and carry on."""
+        """Cancels the code. It could catch an exception and carry on."""
         self.doubt = doubt
         self._stop()
 
@@ -167,7 +166,7 @@ class Journal:
         return entry.changed(state="done", result=encoded if self._kept_bytes <= KEPT_BYTES else None)
 
     def _check_live(self, step: Step) -> Run:
-        run = run_of(step, self._job)
+        run = run_of(step, self._execution)
         if step.holon.hold is not None:  # it goes on from here where the holon settles
             self._give_up("Its holon was held.")
         if run is None or task_duties.cancelled_duty(step, run) or step.holon.hold is not None:
@@ -179,8 +178,8 @@ class Journal:
         self._write(position, entry, step)
 
     def _write(self, position: int, entry: OnceCall, step: Step) -> None:
-        if run_of(step, self._job) is not None:
-            records.keep_call(step, self._job.run, self._job.track, position, entry)
+        if run_of(step, self._execution) is not None:
+            records.keep_call(step, self._execution.run, self._execution.track, position, entry)
             self._also_store(step)
 
     def _decide_and_record(
@@ -206,12 +205,12 @@ class SavedReplay:
 
     def __init__(self, call: RecordingCall, execution: Execution) -> None:
         self._call = call
-        self._job = execution
+        self._execution = execution
         self._prefix = records.track_key(execution.run, execution.track)
         self.begin()
 
     def begin(self) -> None:
-        """From what is stored."""
+        """Loads the accesses that an earlier execution stored."""
         self._earlier: defaultdict[bytes, deque[bytes]] = defaultdict(deque)
         self._unstored: dict[int, SavedAccess] = {}  # a read matters only once something follows from it
         self._count = self._size = 0
@@ -222,7 +221,7 @@ class SavedReplay:
 
     async def around_saved(self, name: str, arguments: dict[str, Any], act: Act) -> Any:
         is_change = name == "saved.change"
-        # A change goes by its keys alone, since its values may hold the time.
+        # A change is matched by its keys alone, since its values may hold the time.
         about = [sorted(arguments["values"] or ()), arguments["remove"]] if is_change else arguments
         fingerprint = digest(to_json([name, about]))[:16]
         if self._earlier.get(fingerprint):
@@ -248,7 +247,7 @@ class SavedReplay:
 
     def _change_and_store(self, change: Callable[[Step], Any], step: Step) -> None:
         change(step)
-        if run_of(step, self._job) is not None:
+        if run_of(step, self._execution) is not None:
             self.store(step)
 
     def store(self, step: Step) -> None:

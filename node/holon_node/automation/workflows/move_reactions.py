@@ -19,9 +19,10 @@ _MAY_HAVE_RUN = "Its holon was recovered, and an earlier copy may have gone on f
 def busy(scope: Scope) -> str | None:
     """A call that is cut short stays in doubt, so a move lets it end."""
     for execution in scope.runtime.part(Dispatcher).executions:
-        calls = records.calls(scope, execution.run, execution.track) if execution.holon == scope.id else []
-        if calls and calls[-1].state == "begun":
-            return f"run {execution.run} is in the middle of {calls[-1].name}"
+        if execution.holon == scope.id and (
+            call := records.call_in_doubt(scope, execution.run, execution.track)
+        ):
+            return f"run {execution.run} is in the middle of {call}"
     return None
 
 
@@ -62,12 +63,6 @@ def _skip_to_now(step: Step, row: GroupRow) -> None:
         text = f"{name} skips event {first.seq} and all until now: an earlier copy may have run for them"
         history.record(step, Entry(SKIPPED, {"group": name, "text": text}, (records.STREAM, history.ALERTS)))
     rest = Countdown.start(step, duration_ms(group.rest)) if group.rest else None  # it may just have run
-    fresh = {
-        "cursor": history.head(step).seq,
-        "eras": (),
-        "interval": None,
-        "calendar_ms": None,
-        "rest": rest,
-    }
-    groups.save(step, groups.find(step, name).changed(**fresh))
+    row = groups.find(step, name).changed(cursor=history.head(step).seq, eras=(), rest=rest)
+    groups.save(step, row.changed(interval=None, calendar_ms=None))
     dispatcher.reevaluate(step, name, anew=True)

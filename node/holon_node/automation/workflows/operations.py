@@ -76,7 +76,7 @@ def cancel(step: Step, id: RunId) -> run_reports.RunInFull:
 def resolve(step: Step, id: RunId, *, happened: bool, result: Data = None) -> run_reports.RunInFull:
     """Says whether the `once` call that is in doubt happened, and with what result. The run then goes on."""
     driver = RunDriver(step, run := records.find(step, id))
-    doubts = [name for name in driver.tracks_in("interrupted") if recovery.call_in_doubt(driver, name)]
+    doubts = [name for name in driver.tracks_in("interrupted") if driver.call_in_doubt(name)]
     if run.state != "interrupted" or not doubts:
         raise _refused(run, "has no call in doubt")
     recovery.resolve(driver, doubts[0], happened, result, by=step.source)
@@ -113,7 +113,7 @@ def _check_retry(step: Step, run: Run) -> None:
         raise _refused(run, "only one that is failed, cancelled or interrupted can be retried")
     if raw_event_at(step, run.event) is None:
         raise HolonError(
-            "refused", f"Event {run.event}, which began the run, is no longer kept.", "Emit it anew."
+            "refused", f"Event {run.event}, which began the run, is no longer kept.", "Emit it again."
         )
     if (
         any(task_duties.state_of(step, each) not in OPEN_TASKS for each in run.duties)
@@ -164,7 +164,7 @@ def _questions(scope: Scope) -> list[OpenApproval]:
             OpenApproval(id=each.subject, asker=asker, question=each.note, time=as_time(each.time_ms))
         )
     for record in tasks.open_tasks(scope):
-        if record.side is Side.WORKER and record.conditions.domain == APPROVAL and _is_free(record):
+        if record.side is Side.WORKER and record.conditions.domain == APPROVAL and _has_no_terms(record):
             task = task_reports.packed_report(scope, record)
             found.append(
                 OpenApproval(id=task.id, asker=task.name, question=task.goal, time=as_time(record.offered_ms))
@@ -172,7 +172,7 @@ def _questions(scope: Scope) -> list[OpenApproval]:
     return sorted(found, key=lambda each: each.time)
 
 
-def _is_free(record: tasks.Record) -> bool:
+def _has_no_terms(record: tasks.Record) -> bool:
     """A yes must not agree to terms that the question does not show."""
     return record.state is not State.COUNTERED and not (record.conditions.price or record.conditions.stake)
 

@@ -1,4 +1,4 @@
-"""What a holon keeps about each run."""
+"""The rows that a holon keeps about each run, and their indexes."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -16,7 +16,7 @@ from holon_protocol.values import Items, Value
 
 STREAM = "runs"
 OPEN_RUNS = 1000  # of one group
-ENDED_RUNS = 1000  # that a holon keeps of those that completed, and as many of the others
+ENDED_RUNS = 1000  # a holon keeps this many completed runs, and as many failed or cancelled ones
 
 RunId = Annotated[int, Field(ge=1, lt=2**63, description="The number of its run.started event")]
 
@@ -41,17 +41,17 @@ class Wait(Value):
 
 
 class Progress(Value):
-    """Of one track."""
+    """Where one track of a run stands."""
 
     state: TrackState = "pending"
     attempt: int = 1
     round: int = 1
     laps: int = 0  # of the loop that it closes
-    cut_short: int = 0
-    turn: int = 0  # tells its present attempt from any that was stopped
-    life: bytes = b""  # the start of the node under which it is running
+    cut_short: int = 0  # how often the node stopped while it ran
+    turn: int = 0  # identifies its present execution, so that a stopped one cannot store a result
+    life: bytes = b""  # `Dispatcher.life` when it began to run
     heard: int = 0  # a wait that follows it takes events after this one
-    told: int = 0  # its latest alert
+    told: int = 0  # the event of its latest alert
     wait: Wait | None = None
     limit: Countdown | None = None
     fault: Fault | None = None
@@ -86,6 +86,7 @@ class Run(Value):
 
     @property
     def duties(self) -> tuple[str, ...]:
+        """The tasks that it works on."""
         return tuple(dict.fromkeys(filter(None, (self.task, *self.accepted))))
 
     def cause(self, event: int | None = None) -> Cause:
@@ -110,11 +111,11 @@ class SavedAccess(Value):
     result: bytes  # JSON
 
 
-OVERFLOW = SavedAccess(fingerprint=b"", result=b"")  # first in place, once there are more than can be kept
+OVERFLOW = SavedAccess(fingerprint=b"", result=b"")  # stored at position 0 once there are too many
 
 
 class Memo(Value):
-    """How far a track has come. Its journal goes on from here."""
+    """A track's checkpoint. Its journal holds only the calls since then."""
 
     data: bytes  # JSON
     done: bytes | None = None  # how its wait ended, as JSON
@@ -159,6 +160,12 @@ def calls(scope: Scope, run_id: int, track: str) -> list[OnceCall]:
     return [each for _, each in scope.scan(CALLS, track_key(run_id, track))]
 
 
+def call_in_doubt(scope: Scope, run_id: int, track: str) -> str | None:
+    """The name of a `once` call that has begun, and whose outcome is not recorded."""
+    made = calls(scope, run_id, track)
+    return made[-1].name if made and made[-1].state == "begun" else None
+
+
 def keep_call(step: Step, run_id: int, track: str, position: int, call: OnceCall | None) -> None:
     step.put(CALLS, track_key(run_id, track) + number_key(position), call)
 
@@ -190,7 +197,7 @@ def open_count(scope: Scope, group: str) -> int:
 
 
 def has_slot(scope: Scope, group: str, concurrency: int) -> bool:
-    """A held holon has none: another copy of it may be doing the same work."""
+    """A held holon has no slots, since another copy of it may be doing the same work."""
     busy = sum(1 for _ in islice(ids_in(scope, group, "running"), concurrency))
     return busy < concurrency and scope.holon.hold is None
 

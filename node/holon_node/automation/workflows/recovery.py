@@ -1,4 +1,4 @@
-"""Decides whether a track that was cut short may run again. Nothing here guesses."""
+"""Decides whether a track that a restart cut short may run again, and resolves calls that are in doubt."""
 
 from typing import Any
 
@@ -10,26 +10,21 @@ from holon_node.core.tables import number_key
 
 CUT_SHORT = 5  # so that a track that brings the node down cannot do so for ever
 
-# What a call that happened gives if nobody says, where code could not go on from None.
+# The result of a resolved call if the owner gives none. Code could not go on from None with these.
 _PLAIN_RESULTS = {
     "command.run": {"status": 0, "stdout": "", "stderr": ""},
     "http.request": {"url": "", "status": 200, "headers": {}, "body": ""},
 }
 
 
-def call_in_doubt(driver: RunDriver, name: str) -> str | None:
-    calls = records.calls(driver.step, driver.run.id, name)
-    return calls[-1].name if calls and calls[-1].state == "begun" else None
-
-
 def after_restart(driver: RunDriver, name: str) -> None:
     count = driver.run.tracks[name].cut_short + 1
     driver.set(name, cut_short=count)
     first = records.track_key(driver.run.id, name) + number_key(0)
-    if call := call_in_doubt(driver, name):
+    if call := driver.call_in_doubt(name):
         driver.interrupt(name, f"The node stopped during {call}, which may or may not have happened.")
     elif driver.step.get(records.SAVED_ACCESSES, first) == records.OVERFLOW:
-        driver.interrupt(name, "The node stopped after it had used more of `saved` than can be recalled.")
+        driver.interrupt(name, "The node stopped after it had used more of `saved` than can be replayed.")
     elif count >= CUT_SHORT:
         driver.interrupt(name, f"The node has stopped {count} times while {name} was running.")
     else:
@@ -53,14 +48,12 @@ def resolve(driver: RunDriver, name: str, happened: bool, result: Any, by: str |
 
 
 def apply_ruling(driver: RunDriver, ruling: Any) -> None:
-    """The recovery track's value. Whatever it does not settle is left to a person."""
+    """Acts on the recovery track's value. What that leaves open is for the owner to resolve."""
     if not (interrupted := driver.tracks_in("interrupted")):
         return
     name = interrupted[0]
     if ruling == "fail":
         fault = driver.run.tracks[name].fault
         driver.abort("interrupted", fault.message if fault else "")
-    elif (
-        isinstance(ruling, dict) and isinstance(ruling.get("happened"), bool) and call_in_doubt(driver, name)
-    ):
+    elif isinstance(ruling, dict) and isinstance(ruling.get("happened"), bool) and driver.call_in_doubt(name):
         resolve(driver, name, ruling["happened"], ruling.get("result"))

@@ -1,7 +1,7 @@
 """Finds who wants an event, in a time that does not grow with the number of those who do not.
 
-Each subscription lies on a shelf by its type and its most telling condition. One whose only conditions are
-such as `contains` cannot be shelved, and is tested against each event of its type.
+Each subscription is indexed in a bucket, by its type and its most selective condition. One that has only
+conditions such as `contains` cannot be indexed by them, and is tested against each event of its type.
 """
 
 from bisect import bisect_left, bisect_right

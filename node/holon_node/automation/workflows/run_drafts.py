@@ -47,7 +47,7 @@ _LONGEST_PAUSE_MS = 3_600_000
 
 
 class RunDraft:
-    """Nothing here begins a track or saves the run. A `Course` does."""
+    """Changes a run in memory. Its subclass `RunDriver` also begins tracks, and saves the run."""
 
     def __init__(self, step: Step, run: Run) -> None:
         self.step = step
@@ -76,14 +76,18 @@ class RunDraft:
     def tracks_in(self, *states: TrackState) -> list[str]:
         return [name for name, each in self.run.tracks.items() if each.state in states]
 
+    def call_in_doubt(self, name: str) -> str | None:
+        return records.call_in_doubt(self.step, self.run.id, name)
+
     def acting(self, event: int | None = None, source: str | None = None) -> Step:
+        """A step whose events have the group as their source, and the run as their cause."""
         step = self.step
         return Step(step.runtime, step.transaction, step.id, source or self.run.source, self.run.cause(event))
 
     def log(
         self, what: str, *, by: str | None = None, event: int | None = None, alert: bool = False, **data: Any
     ) -> None:
-        """A run's events form one chain. One that an outside event led to has two causes."""
+        """Records run.WHAT, caused by the run's previous event. An outside `event` is a second cause."""
         run, cause = self.run, None
         if event is not None:
             # A task's thread leads back into the run anyway, so it can be the main cause.
@@ -98,7 +102,7 @@ class RunDraft:
 
     def interrupt(self, name: str, text: str) -> None:
         self.move(name, "interrupt", fault=Fault(kind="interrupted", message=text, track=name))
-        if name in self.graph.handlers:  # nothing stands behind these to recover them
+        if name in self.graph.handlers:  # no track could recover the recovery or on_failure track
             self.move(name, "fail")
         elif (recovery := self.group.recovery) and self.run.tracks[recovery].state in SETTLED:
             self.reset(recovery)
@@ -113,6 +117,7 @@ class RunDraft:
         records.start_journal(self.step, self.run.id, name)
 
     def leave(self, name: str, move: TrackMove) -> None:
+        """Makes the move, and cancels the execution or the wait that the track was in."""
         progress = self.run.tracks[name]
         if progress.state == "running":
             dispatcher.stop(self.step, Execution(self.step.id, self.run.id, name, progress.turn))
@@ -146,6 +151,7 @@ class RunDraft:
 
 
 def shown(value: Any) -> Any:
+    """The value as an event may hold it, or None if it is too large."""
     try:
         return check_data(value, depth=1) if len(to_json(value)) <= _SHOWN_BYTES else None
     except ValueError:  # an event that a wait ended with can nest too deeply to lie inside another

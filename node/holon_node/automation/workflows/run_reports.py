@@ -97,7 +97,7 @@ def _summary(scope: Scope, run: records.Run) -> dict[str, Any]:
     notes = [f"for {each.wait.text}" for each in tracks if each.wait]
     notes = [each.fault.message for each in tracks if each.fault and each.state == "interrupted"] or notes
     if run.state == "running" and scope.runtime.network is None:
-        notes = ["the node stopped under it; the next start resumes or interrupts it"]
+        notes = ["the node stopped while it ran; the next start resumes or interrupts it"]
     return {
         **{key: getattr(run, key) for key in ("id", "group", "state", "event", "task", "depth")},
         "started": as_time(run.started_ms),

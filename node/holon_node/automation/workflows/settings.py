@@ -136,7 +136,7 @@ class Graph:
     def __init__(self, group: Group) -> None:
         self._group = group
         self.tracks = {each.name: each for each in group.tracks}
-        # They run for the whole group's sake, and stand outside the graph.
+        # The group's on_failure and recovery tracks, which are outside the order.
         self.handlers = {name for name in (group.on_failure, group.recovery) if name}
         self.catches: dict[str, list[str]] = {}
         for track in group.tracks:
@@ -164,7 +164,7 @@ class Graph:
         return (*self.before[above.name], above.name)
 
     def is_reached(self, name: str, states: Mapping[str, str]) -> bool:
-        """Once all that it follows have settled."""
+        """Whether the track is to run, once all the tracks before it have settled."""
         before = self.before[name]
         failed = [each for each in before if states[each] == "failed"]
         if name in self.catches:
@@ -199,7 +199,7 @@ class Graph:
         }
 
     def problems(self) -> list[Problem]:
-        """Each stage relies on the one before it."""
+        """Stops at the first stage that finds any, since the later ones assume that it found none."""
         return list(self._misnamed()) or list(self._cycle()) or list(self._misplaced())
 
     def unreadable(self, track: Track, paths: Iterable[str], *, own: bool = False) -> Iterator[str]:

@@ -105,7 +105,7 @@ def _sent(event: RawEvent) -> set[tuple[object, object]]:
 
 
 def _misses(scope: Scope, wanted: Sequence[Subscription], event: RawEvent) -> str:
-    """Of the subscriptions that came closest."""
+    """Why the event does not match, for the subscriptions that came closest."""
     if event.type == DUE and not any(each.type != DUE and each.takes_type(DUE) for each in wanted):
         return "this time is another group's"
     if near := [each for each in wanted if each.takes_type(event.type)]:

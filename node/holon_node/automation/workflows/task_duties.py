@@ -1,4 +1,4 @@
-"""What a run owes to the tasks that it works on, and which offers a holon turns away."""
+"""Accepts, completes and fails the tasks that a run works on, and refuses offers that no group serves."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -73,7 +73,7 @@ def deliver(step: Step, task_id: str, result: Any) -> None:
 
 
 def public_reason(scope: Scope, task_id: str, fault: Fault) -> str:
-    """For the requester. What the code raised is meant for it, and our grants, files and peers are not."""
+    """What the requester is told: the code's own exception, but nothing of our grants, files or peers."""
     if (record := tasks.get(scope, task_id)) is not None and record.peer == scope.holon.parent:
         return fault.message  # it made this holon, and answers for it
     if fault.kind == "exception" and not fault.message.startswith("holon."):

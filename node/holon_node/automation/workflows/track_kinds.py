@@ -51,7 +51,7 @@ class Suspended:
 
 @dataclass(frozen=True)
 class Turn:
-    """One attempt at a track, or at what is left of it."""
+    """What a working track is handed for one execution."""
 
     group: Group
     track: Track
@@ -68,7 +68,7 @@ class Turn:
 
 @dataclass(frozen=True)
 class Opening:
-    """A track that is about to wait."""
+    """What a waiting track is handed when its wait begins."""
 
     run: int
     track: Track

@@ -1,4 +1,4 @@
-"""Carries out the tracks that work, each in a task of its own, and stores how they ended."""
+"""Executes each working track in a trio task of its own, and stores how it ended."""
 
 import logging
 from contextlib import suppress
@@ -61,7 +61,7 @@ async def _execute(runtime: Runtime, execution: Execution) -> None:
 
 
 async def _work(call: Call, execution: Execution) -> Done | Failed | Suspended | str:
-    """Text says why the track is in doubt."""
+    """A str means that the track is interrupted, and says why."""
     scope = call.scope()
     run = records.find(scope, execution.run)
     group = groups.definition(scope, run.definition)
@@ -119,7 +119,7 @@ def _end(execution: Execution, ending: Done | Failed | Suspended | str, step: St
     guarded(step, execution.run, partial(_settle, step, execution, ending))
     run, reader = records.get(step, execution.run), step.runtime.part(Dispatcher).readers.get(execution.holon)
     if run and reader and run.group in reader.behind and step.holon.hold is None:
-        with suppress(Exception):  # the follower looks next, and reports it
+        with suppress(Exception):  # the follower evaluates the group next, and reports it
             step.transaction.attempt(partial(group_cursor.take, step, run.group, reader.position(run.group)))
 
 
@@ -129,7 +129,7 @@ def _settle(step: Step, execution: Execution, ending: Done | Failed | Suspended 
     driver = RunDriver(step, run)
     if isinstance(ending, str):
         driver.interrupt(execution.track, ending)
-    elif call := recovery.call_in_doubt(driver, execution.track):
+    elif call := driver.call_in_doubt(execution.track):
         cause = ending.message if isinstance(ending, Failed) else "It ended."
         driver.interrupt(
             execution.track, f"{cause} That was during {call}, which may or may not have happened."

@@ -1,4 +1,4 @@
-"""What a track is told about its run."""
+"""The variables that a track's code and conditions see."""
 
 from typing import Any
 from zoneinfo import ZoneInfo

@@ -1,7 +1,5 @@
 """The wait track: for a task, an event, a time, or a person's approval. A wait is a row and nothing more."""
 
-import json
-import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Annotated, Any, Self
@@ -33,7 +31,6 @@ USUAL_TIMEOUT_MS = 30 * 86_400_000
 QUESTION_CHARACTERS = 2000
 
 _EXAMINED = 1000
-_BLANK = re.compile(r"\{([A-Za-z][\w.-]*)\}")
 
 
 class WaitFor(Strict):
@@ -57,7 +54,7 @@ class WaitFor(Strict):
 
 
 def _problems(group: Group, track: Track, wanted: WaitFor) -> Iterator[str]:
-    paths = [*filter(None, [wanted.task]), *_BLANK.findall(wanted.question or "")]
+    paths = [*filter(None, [wanted.task]), *conditions.BLANK.findall(wanted.question or "")]
     paths += wanted.event.references() if wanted.event else []
     yield from group.graph.unreadable(track, paths)
 
@@ -135,14 +132,11 @@ def subject(run_id: int, track: str) -> str:
 
 
 def _filled(question: str, values: dict[str, Any]) -> str:
-    def fill(blank: re.Match[str]) -> str:
-        if (value := conditions.at(values, blank[1])) is conditions.ABSENT:
-            raise HolonError("invalid", f"The question names {blank[1]}, which has no value.")
-        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
     # Cutting it short could hide from the person a part of what they approve.
-    if len(text := _BLANK.sub(fill, question)) > QUESTION_CHARACTERS:
-        raise HolonError("invalid", f"The question has over {QUESTION_CHARACTERS:,} characters.", "Say less.")
+    if len(text := conditions.filled(question, values)) > QUESTION_CHARACTERS:
+        raise HolonError(
+            "invalid", f"The question has over {QUESTION_CHARACTERS:,} characters.", "Shorten it."
+        )
     return text
 
 
@@ -180,7 +174,7 @@ def _latest_about(scope: Scope, task_id: str) -> int:
 
 
 def _poll_task(scope: Scope, wait: Wait, record: tasks.Record) -> Done | Failed | Wait:
-    # A quick worker may be past accepting by the time that we look.
+    # A quick worker may be past accepting by the time that we poll.
     is_reached = record.state in wait.until or (
         State.ACCEPTED in wait.until and bool(record.course.acceptance)
     )

@@ -1,4 +1,4 @@
-"""A result is a claim. Whoever asked for it runs code of their own on it before it counts."""
+"""Checks a result before it counts: waits for its files, and runs the requester's own code on it."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any

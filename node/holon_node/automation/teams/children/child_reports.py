@@ -163,7 +163,7 @@ def chosen(scope: Scope, ids: Sequence[str] | str | None) -> list[records.Child]
 def awaited(
     scope: Scope, children: Sequence[records.Child], until: str, questions: bool
 ) -> list[records.Child]:
-    """Those that a wait still waits for. None if it is over."""
+    """The children that a wait still waits for. Empty if the wait is over."""
     left = [each for each in children if each.state in OPEN]
     if (until == "any" and len(left) < len(children)) or (
         questions and any(question_of(scope, e) for e in left)

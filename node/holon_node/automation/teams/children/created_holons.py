@@ -1,6 +1,5 @@
-"""A holon that another one makes: what its configuration may say, what it may do, and how it ends."""
+"""Creates and retires a child or a team, and bounds its configuration and grants by its creator's."""
 
-import json
 import tomllib
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -37,11 +36,11 @@ from holon_node.work.tasks import records as tasks
 from holon_protocol.connections import State
 from holon_protocol.tasks import Side
 
-KEPT = 16  # of a holon's ended children, and of its dissolved teams, whose own histories stay
+KEPT = 16  # a holon keeps the histories of this many ended children, and of as many dissolved teams
 
 # These reach only the new holon's own state and peers, so its maker gives nothing away with them.
 INWARD = ("saved", "timers", "events", "emit", "send", "peers", "task", "attachment", "trust", "choose")
-# Any other table could open a door that its maker's grants do not.
+# The tables that code may configure. Any other could give access that its maker's grants do not.
 _SECTIONS = ("timezone", "charter", "groups", "settings", "agent", "budget", "team", "membership")
 # At their defaults, these could be looser than the owner has set them for its maker.
 _HANDED_DOWN = ("sandbox", "attachments", "workflows")
@@ -89,7 +88,7 @@ def outward(ceiling: Ceiling) -> list[str]:
 def create(
     step: Step, name: str, kind: str, drafted: Draft, ceiling: Ceiling | None, *, private: bool
 ) -> Step:
-    """Makes it, connected with its maker, which may give it tasks. It may only send messages back."""
+    """Creates the holon, connected with its maker. The maker may offer it tasks, but not the reverse."""
     made = creation.create_within(step, name, kind, _with_limits_of(step, drafted.parsed))
     if private:
         made.save_holon(made.holon.changed(parent=step.id))
@@ -144,7 +143,7 @@ def run_behind(step: Step) -> runs.Run | None:
 
 
 def retire(made: Step, why: str) -> None:
-    """It does nothing more and its name is free. Its history stays until KEPT later ones have ended."""
+    """Stops the holon for good and frees its name. Its history stays until KEPT later ones have ended."""
     for record in list(tasks.open_tasks(made)):
         (task_duties.give_up if record.side is Side.WORKER else task_duties.cancel)(made, record.id, why)
     for run_id in runs.open_ids(made):
@@ -178,8 +177,3 @@ def _remove(step: Step) -> None:
         if (gone := step_of(step, below)) is not None:
             _remove(gone)
     residence.remove(step)
-
-
-def toml(value: str | int | Sequence[str]) -> str:
-    """JSON's escapes are TOML's too, but JSON leaves DEL bare."""
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

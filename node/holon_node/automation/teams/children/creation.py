@@ -18,7 +18,7 @@ from holon_node.automation.teams.children.records import (
     Mode,
     Preset,
 )
-from holon_node.automation.templates import Answers, Draft, Files, draft
+from holon_node.automation.templates import Answers, Draft, Files, draft, toml_value
 from holon_node.automation.workflows import Countdown
 from holon_node.core import history
 from holon_node.core.config_text import FILE_NAME
@@ -172,14 +172,14 @@ def _check_room(scope: Scope, limits: ChildrenSettings, preset: Preset) -> None:
     name = scope.holon.name
     if limits.depth < 1:
         raise HolonError(
-            "refused", f"{name} may have no children (depth in [children]).", "Do the work itself."
+            "refused", f"{name} may have no children (depth in [children]).", "Have it do the work itself."
         )
     if preset == "private_child" and len(records.listed(scope, records.LIVE)) >= limits.fan_out:
         problem = f"{name} has {limits.fan_out} children at work, which is its limit (fan_out in [children])."
         raise HolonError("refused", problem, "Wait for one, or stop one.")
     if preset == "public_named" and scope.holon.parent is not None:
         raise HolonError(
-            "refused", f"{name} may end, so it cannot make a holon that lasts.", "Ask its parent."
+            "refused", f"{name} is a child or a team, so it cannot make a permanent holon.", "Ask its parent."
         )
     if preset == "public_named" and len(records.listed(scope, records.NAMED)) >= limits.named:
         problem = f"{name} has made {limits.named} named holons, which is its limit (named in [children])."
@@ -208,14 +208,14 @@ def _draft(
         return draft(step.runtime, template or (None if sources else USUAL_TEMPLATE), sources, answers)
     if template or sources or answers:
         raise HolonError("invalid", "A child comes from a template or from code.", "Give only one.")
-    config = _OF_CODE.format(may=created_holons.toml([*created_holons.INWARD, *(allowed or ())]))
+    config = _OF_CODE.format(may=toml_value([*created_holons.INWARD, *(allowed or ())]))
     return draft(step.runtime, None, {FILE_NAME: config, "work.py": code})
 
 
 def _check_model(scope: Scope, drafted: Draft) -> None:
     tracks = [each for group in drafted.parsed.values.get("groups", {}).values() for each in group["tracks"]]
     if any("agent" in each and "when" not in each for each in tracks) and not has_model(scope):
-        problem = f"That template thinks with its parent's model, and {scope.holon.name} has none."
+        problem = f"That template uses its parent's model, and {scope.holon.name} has none."
         raise HolonError("refused", problem, "Add [models.default] with `holon-node edit`, or give it code.")
 
 
@@ -268,7 +268,7 @@ def _time_limit(scope: Scope, limits: ChildrenSettings, wanted: str | float | No
 
 
 def _schema(given: Any, evidence: Sequence[str]) -> Any:
-    """A model answers in JSON only under a schema. None is required here, so a lack counts as no evidence."""
+    """A model answers in JSON only under a schema. No key is required, so a missing one is no_evidence."""
     if given is not None or not evidence:
         return given
     return {"properties": {"summary": {"type": "string"}} | {each: {} for each in evidence}}

@@ -87,7 +87,7 @@ ORDER = text_table("child_order")  # by whether it has ended, and its number
 LINEAGE = table_of("lineages", Lineage)
 TABLES: tuple[Table[Any], ...] = (CHILDREN, ORDER, LINEAGE)
 
-LIVE, NAMED, ENDED = b"l", b"n", b"e"
+LIVE, NAMED, ENDED = b"l", b"n", b"e"  # the three indexes in ORDER
 
 
 def limits_of(scope: Scope) -> ChildrenSettings:
@@ -140,7 +140,7 @@ def save(step: Step, child: Child) -> Child:
 
 
 def log(step: Step, child: Child, what: str, **data: Any) -> Child:
-    """In the thread of its task, so that whoever waits for that hears of it."""
+    """Records the event under the child's task, so that it wakes whoever waits for that task."""
     about = {"child": child.id, "name": child.name, "state": child.state, **data}
     follows = None if what == "spawned" else child.last_event
     child = save(step, child.changed(last_event=history.head(step).seq + 1))

@@ -16,7 +16,6 @@ from holon_node.automation.teams.children.worktrees import Change, Worktree
 from holon_node.automation.workflows import Countdown, groups, is_over, operations, task_duties
 from holon_node.automation.workflows import records as runs
 from holon_node.core import history
-from holon_node.core.durations import clean_duration
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
 from holon_node.core.steps import Cause, Entry, Scope, Step
@@ -29,7 +28,7 @@ from holon_protocol.tasks import OPEN, State
 
 COPYING, JUDGING = "child.copying", "child.judging"
 
-_TURN_MS = 10_000  # for a path that a holon outside the family owns
+_TURN_MS = 10_000  # between tries for a path that an unrelated holon owns, whose release sets off no timer
 _GRACE_MS = 10_000  # for a child to confirm a cancel
 
 T = TypeVar("T")
@@ -38,6 +37,7 @@ _FILES_S = 60.0
 
 
 def admit(step: Step, made: Step, child: Child) -> Child:
+    """Starts the child, or pauses its groups until its workspace is ready. `made` is its own step."""
     defer(step, TIMER, child.id)
     if child.mode == "worktree":
         add_job(step, COPYING, child.id)
@@ -87,7 +87,7 @@ def evaluate(step: Step, child_id: str) -> None:
     assert child.limit is not None
     next_ms = child.limit.left_ms(step)
     if child.verdict is None and next_ms <= 0:
-        stop(step, child, "timed_out", f"it reached its time limit of {_length(child.limit.length_ms)}")
+        stop(step, child, "timed_out", f"it reached its time limit of {child.limit.length}")
     elif child.verdict is None and child.state == "working":
         next_ms = min(next_ms, _watch_idling(step, made, child))
     elif child.verdict is None and child.mode != "worktree":
@@ -97,20 +97,16 @@ def evaluate(step: Step, child_id: str) -> None:
 
 
 def _watch_idling(step: Step, made: Step, child: Child) -> int:
-    """Idle is: no track of it runs, it has no child at work, and its history does not grow."""
+    """A child is idle while none of its tracks runs, it has no live child, and its history does not grow."""
     seen = history.head(made).seq
     states = {runs.find(made, each).state for each in runs.open_ids(made)}
-    if "interrupted" in states:  # nobody looks after a child's runs, so none would be retried
+    if "interrupted" in states:  # no owner watches a child's runs, so nobody would retry it
         stop(step, child, "failed", "a crash or a restore interrupted it, and part of its work may be done")
     elif "running" in states or seen != child.seen or child.quiet is None or records.listed(made, LIVE):
         records.save(step, child.changed(seen=seen, quiet=Countdown.start(step, child.idle_ms)))
     elif is_over(step, child.quiet):
-        stop(step, child, "stopped", f"it was idle for {_length(child.idle_ms)}")
+        stop(step, child, "stopped", f"it was idle for {child.quiet.length}")
     return max(child.idle_ms // 4, 250)
-
-
-def _length(length_ms: int) -> str:
-    return clean_duration(length_ms / 1000)
 
 
 def _begin_ending(step: Step, made: Step | None, child: Child) -> None:

@@ -1,4 +1,4 @@
-"""Waiting for children with nothing held: the `children` track, and the agent's Task actions."""
+"""Two ways to wait for children without holding a slot: the `children` track, and an agent's actions."""
 
 from collections.abc import Iterable
 from typing import Annotated, Any
