@@ -178,7 +178,7 @@ sleep(10)"""
 
 
 async def test_a_track_that_changed_too_much_of_saved_to_recall_is_not_run_again(holon, monkeypatch):
-    monkeypatch.setattr("holon_node.automation.workflows.journal.KEPT_BYTES", 500)
+    monkeypatch.setattr("holon_node.automation.workflows.journal.SAVED_BYTES", 500)
     await holon.apply(
         group("g", code("for _ in range(9):\n    saved['n'] = saved.get('n', 0) + 1\nsleep(9)"), on="go")
     )
