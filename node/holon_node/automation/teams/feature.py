@@ -25,7 +25,7 @@ from holon_node.automation.teams.children import (
 )
 from holon_node.automation.teams.children import records as children
 from holon_node.automation.teams.team_reports import SETTLED
-from holon_node.core.features import Feature
+from holon_node.core.features import Feature, operations_in
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Step
 from holon_node.work.tasks import records as tasks
@@ -64,14 +64,7 @@ async def _note_start(runtime: Runtime) -> None:
 
 
 TEAMS = Feature(
-    operations=(
-        *(creation.spawn, parent_operations.send_input, parent_operations.stop),
-        *(parent_operations.changes, parent_operations.apply),
-        *(child_reports.status, child_reports.output, child_reports.wait, child_reports.list_children),
-        *(operations.new, operations.add, operations.remove, operations.dissolve),
-        *(team_reports.show, team_reports.list_teams, team_reports.wait, team_reports.holarchy),
-        holders.holders,
-    ),
+    operations=operations_in(creation, parent_operations, child_reports, operations, team_reports, holders),
     guards=dict.fromkeys(("child.spawn", "child.apply", "team.new"), created_holons.pass_callers_grants),
     envelopes=availability.KINDS,
     tables=(

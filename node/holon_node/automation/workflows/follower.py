@@ -22,7 +22,7 @@ from holon_node.automation.workflows import (
     waits,
 )
 from holon_node.automation.workflows.countdowns import is_over
-from holon_node.automation.workflows.dispatcher import Dispatcher, Reader, reevaluate
+from holon_node.automation.workflows.dispatcher import Dispatcher, Reader
 from holon_node.automation.workflows.journal import RETRY_S, decide_with_retry
 from holon_node.automation.workflows.records import Wait
 from holon_node.automation.workflows.router import Listener
@@ -113,13 +113,10 @@ async def _follow_events(call: Call, reader: Reader) -> None:
 
 def _read_new_events(scope: Scope, reader: Reader) -> bool:
     """Whether there is more to read."""
-    count, unread = 0, history.head(scope).seq - reader.seen
+    count, seen = 0, reader.seen
+    is_single = history.head(scope).seq == seen + 1
     # One look-up costs far less than a scan, and most commits bring one event.
-    news = (
-        [(reader.seen + 1, raw_event_at(scope, reader.seen + 1))]
-        if unread == 1
-        else candidates(scope, reader.seen)
-    )
+    news = [(seen + 1, raw_event_at(scope, seen + 1))] if is_single else candidates(scope, seen)
     for seq, event in islice(news, _PAGE):
         reader.seen, count = seq, count + 1
         for listener in reader.router.wanting(event) if event else ():
@@ -135,11 +132,9 @@ async def _evaluate_due(call: Call, reader: Reader) -> None:
     found: dict[Listener, tuple[bool, Sequence[Subscription]]] = {}
 
     def evaluate(step: Step) -> dict[Listener, tuple[bool, Sequence[Subscription]]]:
-        return (
-            {}
-            if step.holon.hold
-            else {each: _evaluate(step, each, at) for each, at in reader.evaluating.items()}
-        )
+        if step.holon.hold:
+            return {}
+        return {each: _evaluate(step, each, at) for each, at in reader.evaluating.items()}
 
     try:
         found = await decide_with_retry(call, evaluate)
@@ -172,7 +167,7 @@ def _evaluate(step: Step, listener: Listener, position: int) -> tuple[bool, Sequ
 def retry(step: Step, name: str) -> None:
     """Runs inside a timer, so that a failure gets the timers' backoff and reaches `doctor`."""
     group_cursor.take(step, name, position_of(step, name))
-    reevaluate(step, name)
+    dispatcher.reevaluate(step, name)
 
 
 def _store_cursors(reader: Reader, step: Step) -> None:
@@ -204,7 +199,7 @@ def position_of(scope: Scope, listener: Listener) -> int:
 
 
 def _evaluate_run(step: Step, run_id: int, position: int) -> None:
-    """Checks what it waits for, its time limits, and whether the node stopped under it."""
+    """Checks what it waits for, its time limits, and whether the node stopped while it ran."""
     run = records.get(step, run_id)
     if run is None or run.state not in OPEN:
         return
@@ -234,6 +229,4 @@ def _poll_wait(driver: RunDriver, name: str, wait: Wait, position: int) -> None:
         driver.set(name, wait=found)
         dispatcher.reevaluate(step, driver.run.id, anew=True)
     elif limit is not None and is_over(step, limit):
-        driver.end_wait(
-            name, Failed("timeout", f"It timed out after {limit.length} of waiting for {wait.text}")
-        )
+        driver.end_wait(name, Failed("timeout", f"It timed out after waiting {limit.length} for {wait.text}"))

@@ -29,12 +29,10 @@ T = TypeVar("T")
 
 CALLS = 1000  # in one track
 KEPT_BYTES = 1024 * 1024  # of their results
+SAVED_BYTES = 4 * 1024 * 1024  # of the reads and changes of `saved` that one track records
 RETRY_S = 5.0
 
 _ARGUMENT_CHARACTERS = 500
-
-SAVED_BYTES = 4 * 1024 * 1024  # of the reads and changes of `saved` that one track records
-
 _ENTRY_BYTES = 256
 
 
