@@ -19,7 +19,7 @@ _TYPES = ("string", "integer", "number", "boolean", "null", "array", "object")
 
 
 def identifier(name: str, taken: Collection[str]) -> str:
-    """One that Python code can write."""
+    """Turns a name into a Python identifier that is not yet taken."""
     word = re.sub(r"\W", "_", name, flags=re.ASCII).lstrip("_")[:56]
     word = f"{word}_" if keyword.iskeyword(word) else word if word[:1].isalpha() else f"x{word}"
     spellings = (word if number == 1 else f"{word}_{number}" for number in range(1, len(taken) + 2))
@@ -29,7 +29,7 @@ def identifier(name: str, taken: Collection[str]) -> str:
 def function_of(
     name: str, doc: str, effect: Effect, takes: Any, gives: Any
 ) -> tuple[Function, dict[str, str]]:
-    """With each parameter's own name, by the one that code writes."""
+    """Also returns each parameter's original name, by the identifier that code writes."""
     properties, required = _part(takes, "properties", dict), _part(takes, "required", list)
     names: dict[str, str] = {}
     parameters, lines = [], [doc.strip()[:2500]]

@@ -62,7 +62,7 @@ def _splice(encoder: cbor2.CBOREncoder, value: object) -> None:
 
 
 def encode_both(value: object) -> tuple[bytes, bytes]:
-    """As it is stored, and as `encode` writes it."""
+    """The stored encoding, with keys in their given order, and the deterministic one."""
     stored = cbor2.dumps(value)
     return stored, stored if _is_in_order((value,)) else cbor2.dumps(value, canonical=True)
 

@@ -20,7 +20,7 @@ class Stamp(NamedTuple):
 
 
 def age_ms(then: Stamp, now: Stamp) -> int | None:
-    """None when nothing bounds it, as after a reboot on a machine with no clock battery."""
+    """The time between two stamps. None if unknown, as after a reboot with no clock battery."""
     if then.boot == now.boot:
         return now.steady_ms - then.steady_ms
     if then.synchronised and now.synchronised and now.time_ms >= then.time_ms:

@@ -203,7 +203,7 @@ def unpack(encoded: bytes) -> Frame:
 
 
 def unpack_in_slices(encoded: bytes) -> Sliced[Frame]:
-    """For one that is not light. No frame has many items of its own, but any may have unknown fields."""
+    """Like `unpack`, for a large frame. Only its unknown fields can be large, and they are skipped."""
     known = {name: None for kind in _BY_TYPE.values() for name in ("t", *kind.model_fields)}
     return _parse((yield from decode_shaped(encoded, Fields(known, drops_others=True))))
 

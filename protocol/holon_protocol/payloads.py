@@ -68,7 +68,7 @@ def _shape_of(hint: Any) -> Any:
 
 
 def payload_weight(value: Any, shape: Any) -> int:
-    """Of all the lists and maps that are payloads in a value. Counting stops soon after a slice."""
+    """The weight of all list and map payloads in a value. Counting stops soon after a slice."""
     if shape is PAYLOAD:
         return weight(value) if isinstance(value, (list, dict)) else 0
     total = 0

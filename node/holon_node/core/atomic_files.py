@@ -87,7 +87,9 @@ def _check_place(runtime: Runtime, path: Path, magic: bytes, what: str) -> None:
     if (home := runtime.home) is not None:
         for folder in (home.store, home.keys, home.folders, home.lock):
             if path.resolve().is_relative_to(folder.resolve()):
-                raise HolonError("invalid", f"{folder} is the node's own.", "Choose another disk.")
+                raise HolonError(
+                    "invalid", f"The node keeps its own files in {folder}.", "Choose another disk."
+                )
     if path.is_file():
         with path.open("rb") as earlier:
             if earlier.read(len(magic)) in (b"", magic):

@@ -1,19 +1,10 @@
 """What the core itself stores and runs."""
 
 from holon_node.core import approvals, config, gaps, history, holons, idempotency, residence, tables, timers
-from holon_node.core.features import Feature
+from holon_node.core.features import Feature, tables_in
 
 CORE = Feature(
-    tables=(
-        *(holons.HOLONS, holons.NAMES, holons.SEATS),
-        *(history.EVENTS, history.INDEX, history.HEADS),
-        *(gaps.GAPS, gaps.CHECKPOINTS),
-        *(idempotency.DONE, idempotency.ORDER, idempotency.COUNTS),
-        config.CONFIGS,
-        *(timers.TIMERS, timers.PARKED, timers.DEFERRED, timers.JOBS),
-        *(tables.ABSENT, residence.COUNT, residence.REMAINS),
-        approvals.APPROVALS,
-    ),
+    tables=tables_in(holons, history, gaps, idempotency, config, timers, tables, residence, approvals),
     events=(residence.HOLON,),
     reactions=dict.fromkeys((residence.RECOVERED, residence.SETTLED), timers.resume_after_hold),
     services=(timers.run_timers, timers.run_jobs, residence.purge_remains),

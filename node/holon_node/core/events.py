@@ -80,7 +80,7 @@ def event_at(scope: Scope, seq: int) -> Event:
 
 
 def kept_event(scope: Scope, seq: int) -> Event | None:
-    """None if it was pruned."""
+    """The event with that number, or None if it was pruned."""
     stored = scope.get(history.EVENTS, number_key(seq))
     if stored is not None:
         return _read(scope, seq, stored)

@@ -16,7 +16,7 @@ def is_installed(package: str) -> bool:
 
 
 async def import_with(package: str, module: str) -> Any:
-    """On a thread, because an SDK takes seconds to import and the node must not stall."""
+    """Imports on a thread, because an SDK takes seconds to import and the node must not stall."""
     if not is_installed(package):
         raise HolonError("refused", f"This needs the Python package {package}, which is not installed.", FIX)
     return await trio.to_thread.run_sync(importlib.import_module, module)

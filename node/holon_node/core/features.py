@@ -99,6 +99,11 @@ def operations_in(*modules: ModuleType) -> list[Operation[..., Any]]:
     return [each for module in modules for each in vars(module).values() if isinstance(each, Operation)]
 
 
+def tables_in(*modules: ModuleType) -> list[Table[Any]]:
+    """Every table that the modules declare or import."""
+    return [each for module in modules for each in vars(module).values() if isinstance(each, Table)]
+
+
 def features_of(runtime: Runtime) -> Features:
     """Not an attribute of Runtime, because a Feature's hooks take a Runtime and the imports would circle."""
     return runtime.part(_index)

@@ -83,7 +83,7 @@ def held_error(holon: Holon) -> HolonError:
     assert holon.hold is not None
     fix = "Stop every other copy of this home, then run `holon-node recover`."
     if holon.hold.why == "moving":
-        fix = "`holon-node doctor` says how the move stands."
+        fix = "`holon-node doctor` shows how far the move has come."
     return HolonError("refused", f"{holon.name} is held: {holon.hold.reason}.", fix)
 
 

@@ -37,7 +37,7 @@ class Home:
         return self.path / "holons"
 
     def folder_of(self, holon_id: str) -> Path:
-        """For a holon's own files. They move with it, and are backed up and deleted with it."""
+        """The folder of a holon's own files. They move with it, and are backed up and deleted with it."""
         return self.folders / holon_id.removeprefix("did:key:")
 
     @property

@@ -59,7 +59,7 @@ class Keyring(Protocol):
         """Deletes the key, if it is here."""
 
     def secrets(self, holon_id: str) -> Mapping[str, str]:
-        """By name. They are kept with the keys, so that none is ever in the store."""
+        """A holon's secrets, by name. They are kept with the keys, so that none is ever in the store."""
 
     async def save_secrets(self, holon_id: str, secrets: Mapping[str, str]) -> None: ...
 
@@ -68,7 +68,7 @@ class Keyring(Protocol):
 
 
 class Unreachable(Exception):
-    """Its text says why, in words for the owner."""
+    """A connection failed or broke. The text says why, in words for the owner."""
 
 
 class Wire(Protocol):

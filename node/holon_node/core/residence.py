@@ -79,7 +79,7 @@ def enter(transaction: Transaction, holon: Holon) -> None:
 
 
 def seal(step: Step, hold: Hold) -> None:
-    """After this step nothing under its prefix changes, and the node's services no longer see it."""
+    """Freezes a holon for copying: its rows no longer change, and the node's services no longer see it."""
     step.save_holon(step.holon.changed(hold=hold))
     history.record(step, Entry(LEAVING, {}, (STREAM,)))
     timers.park(step)

@@ -47,7 +47,7 @@ def _splice(value: Any, encoded: bytearray, spans: list[Span], levels: int = 2) 
 
 
 def load(encoded: bytes, spans: bytes | None) -> Any:
-    """With what lies in the spans still packed. If they or the row are damaged, it is decoded whole."""
+    """Decodes a row, and leaves its spans packed. If they or the row are damaged, it is decoded whole."""
     if spans is not None:
         with suppress(cbor2.CBORError, ValueError, TypeError):
             _, places = cbor2.loads(spans)

@@ -67,11 +67,11 @@ class Transaction(View):
         self._after.setdefault(name, act)
 
     def before_store(self, save: FileWork) -> None:
-        """For a file that the commit depends on, such as a key. If it fails, the batch is not stored."""
+        """Saves a file that the commit depends on, such as a key. If that fails, the batch is not stored."""
         self.files_before.append(save)
 
     def after_store(self, delete: FileWork) -> None:
-        """For a file that the commit makes needless. It runs before any caller is answered."""
+        """Deletes a file that the commit makes needless, before any caller is answered."""
         self.files_after.append(delete)
 
     def will_act(self, name: Hashable) -> bool:

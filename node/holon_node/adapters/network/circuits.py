@@ -30,7 +30,7 @@ SILENCE_S = 9.0
 _REFUSALS = {
     StatusCode.PERMISSION_DENIED: "the relay does not allow this node",
     StatusCode.RESOURCE_LIMIT_EXCEEDED: "the relay is at its limit",
-    StatusCode.NO_RESERVATION: "that node is not at the relay (it is off, or has lost its place there)",
+    StatusCode.NO_RESERVATION: "that node is not at the relay (it is off, or has lost its reservation)",
 }
 
 
@@ -105,7 +105,7 @@ class Circuits:
         return None if visit is None or visit.connection.muxed_conn.event_shutting_down.is_set() else visit
 
     async def visit(self, node: str, address: str) -> SharedConnection:
-        """It stays open until each caller has given it back with `leave`."""
+        """Opens or shares a connection to a node. It stays open until each caller has called `leave`."""
         async with self._dial_locks.at(node, address):
             if (visit := self.at(node)) is None:
                 connection = await connect(self._swarm, node, address, source_for(self._listening, address))

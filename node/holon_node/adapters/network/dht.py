@@ -89,7 +89,7 @@ class Dht:
         return len(taken) + (self._records is not None and self._records.put(key, value))
 
     async def get(self, key: str) -> list[bytes]:
-        """Its `get_value` answers from its own cache for a day, and so would never see a holon move."""
+        """libp2p's `get_value` answers from its cache for a day, and so would never see a holon move."""
         found = await self._ask_nearest(
             key, lambda peer: self._kad.value_store._get_from_peer(peer, key.encode())
         )
@@ -117,7 +117,7 @@ class Dht:
         return nearest
 
     def _own_addresses(self) -> list[Multiaddr]:
-        """With none, a node that only asks stays out of others' routing tables."""
+        """A node that only queries advertises none, which keeps it out of others' routing tables."""
         return [] if self._records is None else [Multiaddr(each) for each in self._own()]
 
     def _drop(self, peer: ID) -> None:

@@ -37,7 +37,7 @@ def claim(home: Home) -> Iterator[None]:
 
 
 def _make_private(home: Home) -> None:
-    """On every start, because copying a home, over a USB stick say, loosens its modes."""
+    """Runs on every start, because copying a home, over a USB stick say, loosens its modes."""
     try:
         for folder in (home.keys, home.store):
             folder.mkdir(mode=0o700, exist_ok=True)

@@ -66,7 +66,7 @@ class Database:
             raise
 
     def _recover(self) -> None:
-        """It writes nothing, so a node starts on a full disk."""
+        """Loads the redo log into memory. It writes nothing, so a node can start on a full disk."""
         try:
             self._log, commits = RedoLog.recover(self._folder, self._trees.mark())
         except OSError as error:

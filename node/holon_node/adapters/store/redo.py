@@ -82,7 +82,7 @@ class RedoLog:
         """The log that the trees wait for, if any, and its commits in order. Raises OSError."""
         path = folder / FILE
         if stored_mark is not None and len(stored_mark) != _MARK.size:
-            raise failures.damaged(folder, f"what it knows of {FILE} cannot be read")
+            raise failures.damaged(folder, f"its record of {FILE} cannot be read")
         mark = Mark(*_MARK.unpack(stored_mark)) if stored_mark else Mark(b"", 0, False)
         if not path.exists():
             if mark.is_open:
@@ -109,7 +109,7 @@ class RedoLog:
         return self._end + self._saved + _padded(len(payload)) <= self._size
 
     def append(self, payload: bytes, compress: bool) -> None:
-        """After an OSError, the log must get no more."""
+        """Writes and flushes one record. After an OSError, nothing more may be appended."""
         (name, lap, _), whole_bytes = self.mark, _padded(len(payload))
         if compress and whole_bytes > BLOCK_BYTES:
             payload = min(payload, zlib.compress(payload, 1), key=len)
@@ -168,7 +168,7 @@ def _checksum(name: bytes, lap: int, place: int, payload: bytes) -> int:
 
 
 def _record_at(image: bytes, place: int, name: bytes) -> tuple[int, bytes] | None:
-    """Its lap and payload, if it is whole."""
+    """The lap and payload of the record at that offset, or None unless its checksum holds."""
     if place + _HEAD.size > len(image) or not image.startswith(name, place):
         return None
     _, lap, length, checksum = _HEAD.unpack_from(image, place)

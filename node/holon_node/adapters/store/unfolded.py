@@ -54,7 +54,7 @@ class Unfolded:
                 del keys[bisect_left(keys, key)]
 
     def under(self, changes: Changes) -> Changes:
-        """All that a fold must write."""
+        """The waiting rows with `changes` on top, which is all that a fold must write."""
         merged = {name: rows for name, rows in self.rows.items() if rows}
         return merged | {name: {**merged.get(name, {}), **rows} for name, rows in changes.items()}
 

@@ -75,7 +75,7 @@ def tls_context(ca: str | None) -> ssl.SSLContext:
 
 
 def discard_unsent(stream: trio.SocketStream, discard: bool = True) -> None:
-    """On closing. Otherwise the kernel would go on trying to deliver an "on" after we gave up, or died."""
+    """Makes closing drop unsent data, or the kernel could deliver an "on" after we gave up, or died."""
     stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", discard, 0))
 
 

@@ -1,7 +1,7 @@
 """What travelling files add to the node."""
 
 from holon_node.core import residence
-from holon_node.core.features import Feature, operations_in
+from holon_node.core.features import Feature, operations_in, tables_in
 from holon_node.peering.attachments import (
     chunk_server,
     downloads,
@@ -16,7 +16,7 @@ from holon_node.peering.channels import GAP
 ATTACHMENTS = Feature(
     operations=operations_in(operations),
     envelopes=(chunk_server.KIND, *downloads.KINDS),
-    tables=records.TABLES,
+    tables=tables_in(records),
     sections=(settings.SETTINGS,),
     events=(events.ATTACHMENT,),
     timers={references.TIMER: references.forget_if_unused},

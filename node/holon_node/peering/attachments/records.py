@@ -1,14 +1,14 @@
 """What a holon keeps of each file. The chunks are rows of the store, so they commit with their cursor."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.reports import Report
 from holon_node.core.steps import Scope, Step
-from holon_node.core.tables import Table, bytes_table, number_key, number_table, table_of
+from holon_node.core.tables import bytes_table, number_key, number_table, table_of
 from holon_node.peering.attachments.settings import SETTINGS
 from holon_protocol.attachments import File, FileName, chunk_count
 from holon_protocol.values import Count, Items, Value
@@ -91,7 +91,6 @@ UNCHECKED = bytes_table("attachments_unchecked")  # the holon's id, by a full bl
 SHARES = table_of("attachment_shares", Share)
 USES = bytes_table("attachment_uses")  # each event that names a file, both ways round
 COUNTS = number_table("attachment_counts")
-TABLES: tuple[Table[Any], ...] = (KNOWN, CHUNKS, COMING, UNCHECKED, SHARES, USES, COUNTS)
 
 _TOTAL, _BLOBS = b"total", b"blobs"
 
@@ -111,7 +110,7 @@ def save(step: Step, known: KnownFile) -> KnownFile:
 
 
 def find(scope: Scope, reference: Attached | str) -> KnownFile:
-    """By its hash, the start of that, or its name."""
+    """Finds a file by its hash, the start of its hash, or its name."""
     typed = reference if isinstance(reference, str) else reference.hash
     found = []
     if SHORT_HASH <= len(typed) <= 64 and typed.isascii():

@@ -25,7 +25,7 @@ FileReferences = Annotated[
 
 
 def named(scope: Scope, references: Sequence[Attached | str]) -> tuple[File, ...] | None:
-    """For an envelope. A file that is still on its way here can already be passed on."""
+    """The files as an envelope names them. One that is still arriving here can already be passed on."""
     files = []
     for reference in references:
         known = records.find(scope, reference)

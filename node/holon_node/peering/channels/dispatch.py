@@ -54,7 +54,7 @@ class EnvelopeDispatcher:
         return re.compile(b"|".join(re.escape(each.name.encode()) for each in kinds if each.unstored))
 
     async def dispatch(self, carried: Sequence[Carried]) -> bool:
-        """False if they could not be stored. They are then not acknowledged, and will come again."""
+        """Verifies and stores envelopes. On False they are not acknowledged, and so will come again."""
         verified = await self._verify(carried)
         return not verified or await self._store(partial(self._decide_all, verified))
 

@@ -1,7 +1,7 @@
 """What channels add to the node."""
 
 from holon_node.core import residence
-from holon_node.core.features import Feature
+from holon_node.core.features import Feature, tables_in
 from holon_node.core.steps import Entry, Step
 from holon_node.peering.channels import acknowledgements, events, inbox, links, outbox, redial, routes
 
@@ -15,11 +15,7 @@ def _go_on(step: Step, entry: Entry) -> None:
 
 CHANNELS = Feature(
     envelopes=(acknowledgements.REFUSAL,),
-    tables=(
-        *(routes.ROUTES, routes.BY_NODE, routes.ADDRESSES),
-        *(outbox.SENDING, outbox.WAITING, outbox.SENT_AS, outbox.EARLIER),
-        inbox.CURSORS,
-    ),
+    tables=tables_in(routes, outbox, inbox),
     events=(events.CHANNEL,),
     reactions={residence.LEAVING: lambda step, _: routes.set_listed(step, False), residence.SETTLED: _go_on},
     needs=(outbox.is_undelivered,),

@@ -215,7 +215,7 @@ class Links:
             await line.courier.run()
 
     async def _go_direct(self, link: Link) -> None:
-        """Not for a stranger, which could have us dial wherever it likes."""
+        """Retries hole punching with backoff. Not for a stranger, which could have us dial anywhere."""
         while not link.known:
             await self._runtime.signals.wait(routes.CHANGED)
         wait_s = _FIRST_PUNCH_WAIT_S
@@ -270,7 +270,7 @@ async def run_links(runtime: Runtime) -> None:
 
 
 def send_unnumbered(step: Step, node: str, envelope: Envelope) -> None:
-    """After the commit, and only if the link is up. Whoever needs an answer asks again."""
+    """Sends after the commit, if the link is up. It is not retried: whoever needs an answer asks again."""
 
     def send() -> None:
         if line := step.runtime.part(Links).up.get(node):

@@ -145,7 +145,7 @@ def waiting_after(scope: Scope, peer: str, n: int) -> Iterator[tuple[int, Waitin
 
 
 def sendable_after(scope: Scope, peer: str, n: int) -> Iterator[tuple[int, Waiting]]:
-    """Those of the front channel. The next one's wait until that is empty."""
+    """The waiting envelopes of the oldest channel. A later seat's channel waits until that is empty."""
     last, waiting = front(scope, peer).last, waiting_after(scope, peer, n)
     return waiting if last is None else takewhile(lambda each: each[0] <= last, waiting)
 

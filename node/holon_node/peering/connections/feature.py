@@ -1,6 +1,6 @@
 """What connections add to the node."""
 
-from holon_node.core.features import Feature, operations_in
+from holon_node.core.features import Feature, operations_in, tables_in
 from holon_node.core.holons import CHARTER_CHANGED, MAILBOX_CHANGED
 from holon_node.core.residence import RECOVERED, SEATED
 from holon_node.peering.channels import OPENED_LATE
@@ -21,10 +21,7 @@ from holon_node.peering.connections import (
 CONNECTIONS = Feature(
     operations=operations_in(operations),
     envelopes=(*handshake.KINDS, *peer_updates.KINDS, introductions.KIND, disconnection.KIND),
-    tables=(
-        *(peers.PEERS, peers.NAMES, peers.SHORT_IDS, peers.ASKING),
-        *(known_cards.ACQUAINTANCES, tickets.TICKETS),
-    ),
+    tables=tables_in(peers, known_cards, tickets),
     sections=(settings.POLICY,),
     events=(events.CONNECTION,),
     reactions={

@@ -149,7 +149,7 @@ def _senders_card(signed: bytes | None, envelope: Envelope) -> Card:
 def _requested(step: Step, arrival: Arrival[Round, RequestContent]) -> None:
     request, their_round = arrival.content, arrival.fields.round
     if their_round > _ROUNDS:
-        raise Invalid("malformed", "a round beyond all reason")
+        raise Invalid("malformed", "a round that is far too high")
     card = _senders_card(request.card, arrival.envelope)
     known = peers.peer_or_new(step, arrival.sender).with_card(card)
     handling = connections.handle_request(known.state, known.round, their_round)
@@ -179,7 +179,7 @@ def _requested(step: Step, arrival: Arrival[Round, RequestContent]) -> None:
 
 
 def _accept_again(step: Step, peer: PeerRecord, card: Card, arrival: Arrival[Round, RequestContent]) -> None:
-    """It is connected already, or our requests crossed. A fresh ticket adds to what it may do."""
+    """Accepts a peer that is connected, or whose request crossed ours. A ticket adds permissions."""
     allowed = peer.allowed if peer.asking is None else peer.asking.allowed
     if arrival.content.secret is not None:
         ticket = tickets.redeem(step, arrival.content.secret, card)

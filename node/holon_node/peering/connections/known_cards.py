@@ -53,7 +53,7 @@ def remember(step: Step, card: Card, addresses: tuple[str, ...], introducer: str
 
 
 def trim(step: Step) -> None:
-    """Those that we merely found go first, so that a flood of published cards cannot undo an introduction."""
+    """Drops the oldest cards, found ones first, so that a flood of them cannot undo an introduction."""
     everyone = sorted(
         (each for _, each in step.scan(ACQUAINTANCES)),
         key=lambda each: (each.introducer is not None, each.time_ms),

@@ -23,7 +23,7 @@ def _of_holon(scope: Scope) -> Iterator[Finding]:
         yield Finding(level="ok", text=f"while it is away, {quoted(own.name)} holds its mail.")
     elif own:
         why = own.problem or "that node is out of reach"
-        text = f"its mailbox at {quoted(own.name)} cannot be emptied: {why}."
+        text = f"its mail at {quoted(own.name)} cannot be collected: {why}."
         fix = "Run `holon-node doctor` there, or name another peer with `holon-node mailbox use`."
         yield Finding(level="warning", text=text, fix=fix)
     if (latest := scope.runtime.part(Collector).collections.get(scope.id)) and latest.undated:

@@ -1,6 +1,6 @@
 """What mailboxes add to the node."""
 
-from holon_node.core.features import Feature, operations_in
+from holon_node.core.features import Feature, operations_in, tables_in
 from holon_node.core.holons import MAILBOX_CHANGED
 from holon_node.core.residence import HELD, LEAVING, RECOVERED, SETTLED
 from holon_node.core.steps import Entry, Step
@@ -34,14 +34,7 @@ MAILBOXES = Feature(
         MailAnswer.type: queries.answered,
         MailWaiting.type: recipient_side.hear_of_mail,
     },
-    tables=(
-        records.BOXES,
-        records.LABELS,
-        records.CONTENTS,
-        records.NUMBERS,
-        keeper_choice.KEEPERS,
-        parcel_contents.OWED,
-    ),
+    tables=tables_in(records, keeper_choice, parcel_contents),
     sections=(settings.KEEPER,),
     events=(events.MAILBOX,),
     reactions={

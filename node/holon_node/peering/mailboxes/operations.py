@@ -156,7 +156,7 @@ def _outgoing(scope: Scope, route: routes.Route) -> Outgoing | None:
     channel = outbox.sending(scope, route.peer)
     left = max(0, (left_n or 0) - channel.acknowledged_n)
     done = left_n is not None and not has_news(scope, route.peer, left_n)
-    why = "its mailbox is on a node that this one has no leave to contact" if usable is None else problem
+    why = "its mailbox is on a node that this one is not allowed to contact" if usable is None else problem
     return Outgoing(
         peer=route.peer,
         name=peers.name_of(scope, route.peer),

@@ -53,7 +53,7 @@ class _Mail:
 
 
 async def unpack(runtime: Runtime, parcel: Parcel, age_ms: int | None) -> bool:
-    """False if nothing could be stored, so that the parcel should stay where it is."""
+    """Stores a parcel's envelopes. Returns False if that failed, so that the keeper keeps the parcel."""
     route = routes.route_to(Scope(runtime, runtime.view, parcel.to), parcel.card.holon)
     if route is not None and route.seat is not None and parcel.card.seat.rank < route.seat.rank:
         runtime.refused["superseded"] += 1  # no link vouches for it, and an old key may have been found

@@ -78,7 +78,7 @@ class Depositor:
                 await runtime.signals.wait(links.UNLINKED)
 
     def _drop(self, holon_id: str, peer: str) -> Drop | None:
-        """None unless there is mail to leave, and a place to leave it."""
+        """The mailbox to leave mail in, or None if there is no mail or no mailbox."""
         runtime = self._runtime
         if (holon := runtime.view.get(HOLONS, holon_id.encode())) is None or holon.hold is not None:
             return None

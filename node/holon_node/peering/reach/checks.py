@@ -57,10 +57,10 @@ def _verdict(network: NetworkReport, port: int, public: list[str]) -> Finding:
     if any(each.state == "trying" for each in network.uses):
         return Finding(level="ok", text="Finding out whether other networks can reach this node.")
     if network.uses:
-        otherwise = "put right what follows." if any(each.problem for each in network.uses) else _NAME_A_RELAY
+        otherwise = "fix the problems below." if any(each.problem for each in network.uses) else _NAME_A_RELAY
         return Finding(
             level="warning",
-            text=f"No route to this node from other networks is known, and it has a place at no relay.{why}",
+            text=f"No route to this node from other networks is known, and it has no relay reservation.{why}",
             fix=f"Forward {forward}, or {otherwise}",
         )
     if public:

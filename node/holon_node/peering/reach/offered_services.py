@@ -10,7 +10,7 @@ from holon_protocol.records import Shelf
 
 
 class KeptRecords:
-    """In memory only: their holons publish them again when they see this node come back."""
+    """Others' DHT records, in memory only: their holons publish them again when this node comes back."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._time_ms = runtime.part(Directory).time_ms

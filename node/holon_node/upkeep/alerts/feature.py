@@ -1,12 +1,12 @@
 """What alerts add to the node."""
 
 from holon_node.core import residence
-from holon_node.core.features import Feature, operations_in
+from holon_node.core.features import Feature, operations_in, tables_in
 from holon_node.upkeep.alerts import events, operations, senders, settings, silent_nodes
 
 ALERTS = Feature(
     operations=operations_in(operations),
-    tables=(senders.CURSORS, silent_nodes.SILENT),
+    tables=tables_in(senders, silent_nodes),
     sections=(settings.SECTION,),
     events=(events.NODE,),
     reactions={

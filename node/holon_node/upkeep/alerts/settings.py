@@ -14,7 +14,7 @@ WAYS: tuple[Way, ...] = ("ntfy", "webhook")
 
 
 def check_url(typed: str) -> str:
-    """Its errors never quote it, since it may be a secret."""
+    """Its errors never quote the address, which may be a secret."""
     url = urlsplit(typed := typed.strip())
     if url.scheme not in ("http", "https") or not url.hostname or len(typed.split()) > 1 or url.port == 0:
         raise ValueError("give the whole address, like https://HOST/TOPIC")

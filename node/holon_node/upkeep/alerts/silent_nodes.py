@@ -42,7 +42,7 @@ def _watched(scope: Scope) -> dict[str, list[str]]:
 
 
 def _address(scope: Scope, way: Way) -> str | None:
-    """Each holon has its own secrets, so two of one name may lead to different phones."""
+    """Resolves a secret address, since two holons' secrets of one name may lead to different phones."""
     if not isinstance(address := SECTION.of(scope).address(way), Secret):
         return address
     try:

@@ -53,7 +53,7 @@ async def create(
 
 
 def create_within(step: Step, name: str, kind: str, parsed: Parsed) -> Step:
-    """For a holon that another makes as part of a decision of its own. It returns the new one's step."""
+    """Creates a holon inside another holon's decision, and returns the new one's step."""
     runtime, transaction = step.runtime, step.transaction
     residence.check_room(transaction, name)
     keys = Key(runtime.random(32)), Key(runtime.random(32))

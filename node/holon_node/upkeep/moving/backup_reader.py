@@ -59,7 +59,7 @@ class BackupFile:
 
 
 async def fill(runtime: Runtime, archive: BackupFile, keep_piece: Callable[[FilePiece], None]) -> Restored:
-    """For a runtime with no network, on a store that nobody else sees until this returns."""
+    """Loads a backup. The runtime has no network, and nobody else sees its store until this returns."""
     changes: dict[Table[bytes], dict[bytes, bytes]] = {}
     size = 0
     for record in archive.records():

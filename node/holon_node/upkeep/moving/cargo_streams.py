@@ -21,7 +21,7 @@ _ROW_OVERHEAD_BYTES = 64  # so that a record of tiny rows stays quick to handle
 
 
 def rows_of(store: Snapshot, table: str, prefix: bytes = b"") -> Iterator[Rows]:
-    """Without the prefix. No scan stays open between two records, so the caller may await."""
+    """A table's rows in chunks, without the prefix. No scan stays open, so the caller may await."""
     after: bytes | None = None
     while True:
         keys, values, size = [], [], 0

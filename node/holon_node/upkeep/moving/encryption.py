@@ -92,7 +92,7 @@ class Opener:
         self._key = _derive(passphrase, salt, passes, memory_kib)
 
     def pieces(self) -> Iterator[bytes]:
-        """From the start, each time. Each is authentic, but only the end shows that none is missing."""
+        """Decrypts from the start. Each piece is authentic, but only the end shows that none is missing."""
         self._file.seek(_HEADER.size + _CHECK_BYTES)
         state = bindings.crypto_secretstream_xchacha20poly1305_state()
         bindings.crypto_secretstream_xchacha20poly1305_init_pull(state, self._opening, self._key)

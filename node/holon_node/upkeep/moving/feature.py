@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from holon_node.core.features import Feature, operations_in
+from holon_node.core.features import Feature, operations_in, tables_in
 from holon_node.core.holons import all_holons
 from holon_node.core.hooks import Finding
 from holon_node.core.runtime import Runtime
@@ -46,7 +46,7 @@ MOVING = Feature(
         MoveNotice.type: forwarding_notices.noticed,
         Twin.type: clone_detection.told,
     },
-    tables=(source_records.DEPARTURES, destination_records.ARRIVALS, forwarding_notices.FORWARDS),
+    tables=tables_in(source_records, destination_records, forwarding_notices),
     events=(events.HOLON,),
     reactions={GAP: clone_detection.note_gap},
     services=(

@@ -47,7 +47,7 @@ def withdraw(step: Step) -> None:
 
 
 async def run_forwarding(runtime: Runtime) -> None:
-    """On every link, since a peer that comes back from a backup needs telling again."""
+    """Sends the notices on every new link, since a peer that was restored needs telling again."""
     told: set[tuple[Link, MoveNotice]] = set()
     while True:
         if next(runtime.view.scan(FORWARDS), None) is None:

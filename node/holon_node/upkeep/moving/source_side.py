@@ -85,7 +85,7 @@ def _expect(answer: MoveAnswer, *outcomes: str) -> MoveAnswer:
         return answer
     refusal = (
         f"The new node refused: {answer.detail or answer.outcome}",
-        "Put that right there, and try again.",
+        "Fix that on the new node, and try again.",
     )
     raise HolonError("refused", *_REFUSALS.get(answer.outcome, refusal))
 
@@ -116,7 +116,7 @@ async def _copy(scope: Scope, departure: Departure) -> int:
 
 
 def _cargo(scope: Scope) -> Iterator[cargo.Record]:
-    """It is sealed, so its rows stand still without a snapshot."""
+    """All that the holon owns. It is sealed, so its rows cannot change, and no snapshot is needed."""
     runtime, seats = scope.runtime, _Seats(scope)
     yield cargo.Begin(layout=cargo.LAYOUT, time=scope.time_ms)
     for table in features_of(runtime).tables.values():

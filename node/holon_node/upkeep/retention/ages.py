@@ -60,7 +60,7 @@ def last_event_by(scope: Scope, uptime_ms: int) -> int:
 
 
 def forget_marks(step: Step, before_ms: int) -> None:
-    """Of the marks up to then, the latest says all that any rule will ask."""
+    """Deletes the marks before that uptime, except the latest, which is the only one still needed."""
     oldest = islice(step.scan(MARKS), _FORGOTTEN_AT_ONCE)
     for key in [key for key, _ in oldest if int.from_bytes(key) <= before_ms][:-1]:
         step.put(MARKS, key, None)

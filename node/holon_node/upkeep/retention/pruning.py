@@ -95,7 +95,7 @@ class _Pruning:
         return min(self._counted, history.head(self._step).seq - 1, *cursors)
 
     def _count(self, budget: _Budget) -> None:
-        """Here, and not as each event is recorded, so that recording costs nothing more."""
+        """Adds new events' sizes to their pools. Doing it here keeps the recording of events cheap."""
         added = dict.fromkeys(self._pools, 0)
         for row in budget.over(rows_after(self._step, self._counted)):
             for name in records.pools_of(row.streams, self._pools):
@@ -134,7 +134,7 @@ class _Pruning:
                 yield row
 
     def _judge(self, row: StoredEvent) -> bool:
-        """True if the event was deleted."""
+        """Deletes an expired event unless it must be kept, and returns whether it did."""
         step, features = self._step, features_of(self._step.runtime)
         through = min(self._pools[name].through for name in records.pools_of(row.streams, self._pools))
         if row.seq > through:  # another of its streams holds it, and will come to it

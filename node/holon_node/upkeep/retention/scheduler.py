@@ -68,7 +68,7 @@ class PruningScheduler:
             await trio.lowlevel.checkpoint()
 
     def _read_heads(self) -> dict[bytes, int]:
-        """Not decoded, so that a damaged one stops nothing here."""
+        """A hash of each history's head. They are not decoded, so that a damaged one stops nothing."""
         rows = self._runtime.store.scan(history.HEADS.name, *key_range(b"", None), False)
         return {prefix: hash(head) for prefix, head in rows}
 

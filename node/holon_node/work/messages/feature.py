@@ -21,7 +21,7 @@ def _received(step: Step, arrival: Arrival[Value, MessageContent]) -> None:
 
 
 def _refusing(step: Step, refused: Refused[Value, MessageContent]) -> None:
-    """Only for a peer, and without the text: what we would not take must not fill our history."""
+    """Records a refusal only for a peer, and without the text, so that it cannot fill our history."""
     peer = peers.peer_or_new(step, refused.peer)
     if peer.state is State.CONNECTED:
         data = {"peer": peer.id, "name": peer.name, "reason": refused.reason}

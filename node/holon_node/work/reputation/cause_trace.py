@@ -50,7 +50,7 @@ def trace(scope: Scope, seq: int, *, sparing: str | None = None) -> Trace:
 
 
 def _behind_task(scope: Scope, event: Event) -> list[int]:
-    """For work that we did: what we had from its subtasks by then."""
+    """For a task that we worked on: the latest delivery from each of its subtasks before this event."""
     assert event.task is not None
     if records.find(scope, event.task).side is not Side.WORKER:
         return []

@@ -55,7 +55,7 @@ def is_sharing(peer: PeerRecord) -> bool:
 
 
 def reconsider(step: Step, entry: Entry) -> None:
-    """Each time that sharing starts it starts from the beginning, which makes up for anything refused."""
+    """Starts or stops sharing with a peer. A start resends everything, in case some was refused."""
     peer = peers.peer_or_new(step, entry.data["peer"])
     if entry.type == "connection.established":
         thefts.follow(step, peer.id)

@@ -1,6 +1,6 @@
 """What reputation adds to the node."""
 
-from holon_node.core.features import Feature, operations_in
+from holon_node.core.features import Feature, operations_in, tables_in
 from holon_node.core.residence import LEAVING, RECOVERED, SETTLED
 from holon_node.core.steps import Entry, Step
 from holon_node.work.reputation import (
@@ -32,23 +32,7 @@ def _task_changed(step: Step, entry: Entry) -> None:
 REPUTATION = Feature(
     operations=operations_in(operations),
     envelopes=(*evidence_exchange.KINDS, harm.KIND),
-    tables=(
-        *(
-            evidence_store.TESTIMONIES,
-            evidence_store.RECEIPTS,
-            evidence_store.PROOFS,
-            evidence_store.PROOFS_AGAINST,
-        ),
-        *(
-            evidence_store.LOG,
-            evidence_store.COUNTS,
-            evidence_store.VOUCHES,
-            evidence_exchange.SHARES,
-            thefts.THEFTS,
-        ),
-        *(credit_accounts.ACCOUNTS, credit_accounts.POSTINGS, credit_accounts.DISPUTES),
-        *(harm.NOTICES, harm.SEEN),
-    ),
+    tables=tables_in(evidence_store, evidence_exchange, thefts, credit_accounts, harm),
     sections=(settings.SETTINGS,),
     events=(events.TRUST, events.EVIDENCE, events.HARM),
     reactions={

@@ -18,7 +18,7 @@ _DISTRUSTED = "this holon does not trust the sender enough for that"
 
 
 def is_eligible(scope: Scope, assessment: Assessment, domain: str | None) -> bool:
-    """For when the node chooses, and no owner has named the peer."""
+    """Whether the node may pick this peer by itself, where the owner has named none."""
     threshold = SETTINGS.of(scope).threshold(domain)
     if threshold is not None:
         return passes(assessment, threshold)

@@ -1,7 +1,7 @@
 """What tasks add to the node."""
 
 from holon_node.core import residence
-from holon_node.core.features import Feature, operations_in
+from holon_node.core.features import Feature, operations_in, tables_in
 from holon_node.peering.channels import GAP
 from holon_node.work.tasks import (
     events,
@@ -20,10 +20,7 @@ TASKS = Feature(
     operations=operations_in(requester_operations, worker_operations, task_servers, task_reports),
     feeds=(task_servers.SERVE,),
     envelopes=(*incoming.KINDS, *reconciliation.KINDS),
-    tables=(
-        *(records.TASKS, records.OPEN_TASKS, records.OPEN_COUNTS, records.INQUIRIES),
-        *(records.OFFERS, records.COUNTERS, records.ENDINGS, records.HEADERS, records.SUBTASKS),
-    ),
+    tables=tables_in(records),
     sections=(settings.SETTINGS,),
     events=(events.TASK,),
     timers={records.TIMER: incoming.time_is_up},

@@ -237,7 +237,7 @@ def _charge(record: Record, made: SignedMove) -> Record:
     if record.our_talk_bytes + cost > records.TALK_BYTES - reserve:
         raise HolonError(
             "refused",
-            f"This side has said all that one task holds: {records.TALK_BYTES >> 20} MiB, or "
+            f"This side has reached the limit for one task: {records.TALK_BYTES >> 20} MiB, or "
             f"{records.TALK_BYTES // records.REMARK_BYTES:,} remarks.",
             "End the task, or go on in messages.",
         )

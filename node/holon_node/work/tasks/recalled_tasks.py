@@ -67,7 +67,7 @@ def _bodies(scope: Scope, task_id: str, wanted: set[bytes]) -> dict[bytes, bytes
 
 
 def read(own: str, peer: str, task_id: str, content: RecallContent, origin: Origin) -> RecalledTask | None:
-    """None if the other side has no offer to show."""
+    """Verifies the other side's record of a task. Returns None if it has no offer to show."""
     seats = {seat.hash: seat for seat in map(open_seat, content.seats)}
     envelopes = [open_envelope(each.signed, each.body, seats.get) for each in content.moves]
     if not envelopes:

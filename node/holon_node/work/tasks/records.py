@@ -211,7 +211,7 @@ def header_key(task_id: str, part: str) -> bytes:
 
 
 def subtasks(scope: Scope, task_id: str) -> list[Record]:
-    """Without those that came to no agreement and have been pruned."""
+    """The tasks that we requested for this one, except those that were never agreed and are pruned."""
     keys = [key for key, _ in scope.scan(SUBTASKS, f"{task_id} ".encode())]
     return [record for key in keys if (record := scope.get(TASKS, key))]
 

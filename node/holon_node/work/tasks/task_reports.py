@@ -96,7 +96,7 @@ def report(scope: Scope, record: Record) -> Task:
 
 
 def packed_report(scope: Scope, record: Record) -> Task:
-    """For an operation to return. A large input, schema or result in it is still packed."""
+    """The report for an operation to return. A large input, schema or result in it is still packed."""
     key = record.id.encode()
     work = scope.get(records.OFFERS, key) or Work(goal="")
     state, verdicts = record.state, _verdicts(record)

@@ -118,7 +118,7 @@ def fail_cut_short(step: Step, record: Record) -> Record:
 
 
 async def fail_abandoned(runtime: Runtime) -> None:
-    """At the start, for servers that died with the node, and then whenever one ends."""
+    """Fails the tasks of servers that have died: once at the start, and then whenever one ends."""
     servers = runtime.part(_Servers)
     while True:
         ended = servers.ended

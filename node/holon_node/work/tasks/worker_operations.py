@@ -40,7 +40,7 @@ def agree(step: Step, record: Record, text: str = "", *, anyway: bool = False) -
 
 
 def reason_to_reject(step: Step, record: Record) -> str | None:
-    """For a program that accepts with nobody watching. The words are for the requester."""
+    """Why an unattended program must not accept this offer, in words for the requester, or None."""
     if record.inherited:
         return OFFER_AGAIN
     if (deadline_ms := record.conditions.deadline_ms) is not None and step.time_ms >= deadline_ms:

@@ -332,7 +332,7 @@ async def test_a_peer_cannot_make_a_node_that_uses_no_mailbox_contact_its_keeper
     assert {address for ip, address, _ in cluster.lan.dialled if ip == a.machine.ip} <= {
         f"/ip4/{b.machine.ip}/tcp/7654"
     }
-    assert "no leave to contact" in (await a.mailbox.show()).outgoing[0].problem
+    assert "not allowed to contact" in (await a.mailbox.show()).outgoing[0].problem
 
 
 async def test_a_box_needs_permission_and_goes_with_it(cluster):
