@@ -17,7 +17,7 @@ TOP_FOLDERS = ("docs/", "examples/", "node/", "protocol/", "scripts/", "specs/",
 @pytest.mark.parametrize("page", reference.PAGES)
 def test_a_generated_page_is_up_to_date(page):
     is_current = (reference.FOLDER / page).read_text() == reference.current(page)
-    assert is_current, "run: uv run python -m scripts.manual.reference"
+    assert is_current, "run: uv run python -m scripts.generate"
 
 
 def test_the_contents_list_every_page_once():
@@ -62,6 +62,15 @@ def test_the_architecture_page_names_every_package_of_the_node():
     node = REPOSITORY / "node/holon_node"
     packages = [each.parent for each in (*node.glob("*/__init__.py"), *node.glob("*/*/__init__.py"))]
     assert [each.name for each in packages if f"{each.name}/" not in text] == []
+
+
+def test_each_file_in_the_map_of_behaviours_is_in_the_folder_beside_it():
+    text = (REPOSITORY / "docs/explanation/architecture.md").read_text().partition("## Where to find")[2]
+    rows = re.findall(r"^\| `(\S+/)` \| (.*)", text, re.MULTILINE)
+    named = [folder + name for folder, cell in rows for name in re.findall(r"`([\w/]+(?:\.py|/))`", cell)]
+    roots = [REPOSITORY / each for each in ("node/holon_node", "protocol", "trust", "plugins")]
+    assert len(named) > 100
+    assert [path for path in named if not any((root / path).exists() for root in roots)] == []
 
 
 def test_the_site_nests_lists_as_a_git_host_does():
