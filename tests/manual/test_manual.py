@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from holon_node.core.equipment import MqttMessage
 from scripts.manual import reference, site
 from tests.needs import REPOSITORY
 
@@ -71,6 +72,17 @@ def test_each_file_in_the_map_of_behaviours_is_in_the_folder_beside_it():
     roots = [REPOSITORY / each for each in ("node/holon_node", "protocol", "trust", "plugins")]
     assert len(named) > 100
     assert [path for path in named if not any((root / path).exists() for root in roots)] == []
+
+
+def test_the_example_dialect_reads_a_value():
+    example = re.search(
+        r'```python\n("""Acme.*?)```', (REPOSITORY / "CONTRIBUTING.md").read_text(), re.DOTALL
+    )
+    module = {"__name__": "acme"}
+    exec(example[1], module)
+    (dialect,) = module["DIALECTS"]
+    reader = dialect.sensor(acme="bed1").reader(None)
+    assert reader.hear(MqttMessage(reader.topics[0], b"31.5")).value == 31.5
 
 
 def test_the_site_nests_lists_as_a_git_host_does():
