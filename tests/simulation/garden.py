@@ -9,7 +9,7 @@ from unittest.mock import patch
 import trio
 
 from holon_node.core.errors import HolonError
-from holon_node.devices.event_writer import Teller
+from holon_node.devices.journal import Recorder
 from tests.kit.relays import EspHome, Tasmota, Zigbee
 from tests.simulation.hosts import Down
 
@@ -120,14 +120,14 @@ class Garden:
 
     async def _overhear(self, task_status):
         """An event's own time is on a clock that jumps, so it is taken down as it is told."""
-        tell = Teller.tell
+        note = Recorder.note
 
-        def overheard(teller, entry, **options):
+        def overheard(recorder, entry, **options):
             if entry.type == "output.confirmed":
                 self._note_safe([entry.data["output"]], entry.type)
-            tell(teller, entry, **options)
+            note(recorder, entry, **options)
 
-        with patch.object(Teller, "tell", overheard):
+        with patch.object(Recorder, "note", overheard):
             task_status.started()
             await trio.sleep_forever()
 
@@ -150,7 +150,7 @@ class Garden:
         while True:
             await trio.sleep(self._luck.uniform(0, longest_s))
             battery -= self._luck.random() < 0.5
-            self._drip.tell(battery=battery)
+            self._drip.note(battery=battery)
 
     async def switch(self):
         """As a program does that keeps asking for more."""

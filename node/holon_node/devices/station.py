@@ -18,11 +18,11 @@ from holon_node.core.setting_types import Secret
 from holon_node.core.steps import NODE, Entry, Scope
 from holon_node.core.transaction import Transaction
 from holon_node.devices.discovery import Discovery
-from holon_node.devices.event_writer import Teller
 from holon_node.devices.hubs.broker import MQTT, Broker
 from holon_node.devices.hubs.connection import HubConnection
 from holon_node.devices.hubs.interface import Hub, Site, Tables
 from holon_node.devices.hubs.switchboard import Listener, Switchboard
+from holon_node.devices.journal import Recorder
 from holon_node.devices.outputs import latch, limits
 from holon_node.devices.outputs.background_files import BackgroundFiles
 from holon_node.devices.outputs.fallback import Fallback
@@ -49,7 +49,7 @@ class Station:
         self.holon = holon
         self.name = ""
         self._unstarted: list[Callable[[], Awaitable[None]]] = []
-        self._teller = Teller(runtime, holon, STREAM, {})
+        self._recorder = Recorder(runtime, holon, STREAM, {})
         client = f"holon-{runtime.random(6).hex()}"
         site = Site(Tables({}), runtime.equipment, runtime.clock, self._reveal, client)
         self.board = Switchboard(site, self.start_soon, self.wake)
@@ -220,14 +220,14 @@ class Station:
         where: dict[str, Any] = {key: hub.place}
         if connection.is_up and hub in self._outages:
             self._outages.remove(hub)
-            self._teller.tell(self._teller.entry(f"{family}restored", **where))
+            self._recorder.note(self._recorder.entry(f"{family}restored", **where))
         if connection.is_up or hub in self._outages:
             return math.inf
         if now_ms < connection.down_since_ms + OUTAGE_MS:
             return connection.down_since_ms + OUTAGE_MS
         self._outages.add(hub)
         text = f"{hub.name[0].upper()}{hub.name[1:]} {hub.place} is out of reach: {connection.failure}."
-        self._teller.warn(f"{family}lost", text, **where)
+        self._recorder.warn(f"{family}lost", text, **where)
         return math.inf
 
     async def wait_until_described(self) -> None:
@@ -262,7 +262,7 @@ class Station:
         if armed:
             text = f"Stopped by {by}. Until `holon-node arm`, nothing will switch: {', '.join(armed)}."
             entry = Entry("output.stopped", {"outputs": armed, "text": text}, ("outputs", ALERTS))
-            self._teller.tell(entry, source=source)
+            self._recorder.note(entry, source=source)
 
     def release(self) -> None:
         """Gives up every output, because the holon is held for a move or after a restore."""

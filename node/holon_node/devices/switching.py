@@ -166,7 +166,7 @@ def _store_armed(station: Station, guards: list[Guard], step: Step) -> None:
     station.deciding = step.transaction
     for guard in guards:
         if not guard.is_armed:
-            history.record(step, guard.teller.entry("output.armed"))
+            history.record(step, guard.recorder.entry("output.armed"))
             ledger = guard.ledger().changed(armed_at=step.runtime.node, usage_is_unknown=False)
             step.put(LEDGERS, guard.name.encode(), ledger)
     step.transaction.after_commit((station, "arm"), partial(station.arm, guards, station.stops))

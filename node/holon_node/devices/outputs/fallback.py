@@ -80,10 +80,10 @@ class Fallback:
         guard, cycle, state = self._guard, self._guard.settings.fallback, self._state
         if not failed:
             if guard.is_armed:
-                guard.teller.tell(guard.teller.entry("output.resumed"), at_once=False)
+                guard.recorder.note(guard.recorder.entry("output.resumed"), at_once=False)
             return
         doing = f"stays {state_in_words(guard.settings.safe_state if state is None else state)}"
         if isinstance(cycle, Cycle):
             doing = f"runs for {cycle.on} in every {cycle.every}"
         text = f"The sensor {failed[0]} has failed, so {guard.name} {doing} until it is back."
-        guard.teller.warn("output.fallback", text, sensor=failed[0])
+        guard.recorder.warn("output.fallback", text, sensor=failed[0])

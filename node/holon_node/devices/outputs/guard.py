@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, OWNER, Cause
-from holon_node.devices.event_writer import Teller
-from holon_node.devices.journal import Journal
+from holon_node.devices.journal import Journal, Recorder
 from holon_node.devices.outputs.drives import Drive, agree
 from holon_node.devices.outputs.settings import OutputSettings
 from holon_node.devices.outputs.usage import LEDGERS, Ledger, Span, Usage
@@ -69,7 +68,7 @@ class Guard:
         self.name = name
         self.settings = settings
         self.drive = drive
-        self.teller = Teller(runtime, holon, STREAM, {"output": name})
+        self.recorder = Recorder(runtime, holon, STREAM, {"output": name})
         now = runtime.clock.stamp()
         self.usage = Usage(now, kept)
         self._kept = kept = kept or Ledger(stamp=tuple(now))
@@ -136,7 +135,7 @@ class Guard:
     def hold(self, hold_ms: int) -> None:
         """Sets the owner's override: code may not switch the output for that long. 0 ends it at once."""
         self.held_until_ms, self._is_by_hand = self.now_ms + hold_ms if hold_ms else None, False
-        self.teller.tell(self.teller.entry("output.overridden", seconds=hold_ms / 1000), source=OWNER)
+        self.recorder.note(self.recorder.entry("output.overridden", seconds=hold_ms / 1000), source=OWNER)
         self.save()
 
     def start(self) -> None:
@@ -161,8 +160,8 @@ class Guard:
             self.save(at_once=False)
         if kept.is_running:
             text = f"The node stopped in the middle of a run of {self.name}, which is now being made safe."
-            entry = self.teller.entry("output.interrupted", alert=True, text=text)
-            self.teller.tell(entry, cause=Cause(event=kept.run_event))
+            entry = self.recorder.entry("output.interrupted", alert=True, text=text)
+            self.recorder.note(entry, cause=Cause(event=kept.run_event))
             if kept.manual_until_ms == kept.spans[-1][1]:
                 self.held_until_ms = None  # older stores have a run by hand as a hold
 
@@ -199,8 +198,8 @@ class Guard:
         """Starts a lease that has been committed, unless the output was made safe during the commit."""
         if endings != self.endings or self.now_ms >= lease.until_ms:
             if self.lease is None:
-                entry = self.teller.entry("output.off", reason="overtaken", seconds=0)
-                self.teller.tell(entry, cause=Cause(event=lease.event))
+                entry = self.recorder.entry("output.off", reason="overtaken", seconds=0)
+                self.recorder.note(entry, cause=Cause(event=lease.event))
             self.save()
             return False
         self.lease, self.usage.spans, self.returning = lease, spans, None
@@ -223,8 +222,8 @@ class Guard:
         ended_ms = lease.until_ms if 0 <= now_ms - lease.until_ms <= _PROMPT_MS else now_ms
         self.usage.end_at(ended_ms)
         self._return(Return(now_ms, True, timer_until_ms, lease.event))
-        entry = self.teller.entry("output.off", reason=reason, seconds=(ended_ms - lease.started_ms) / 1000)
-        self.teller.tell(entry, source=source, cause=cause or Cause(event=lease.event))
+        entry = self.recorder.entry("output.off", reason=reason, seconds=(ended_ms - lease.started_ms) / 1000)
+        self.recorder.note(entry, source=source, cause=cause or Cause(event=lease.event))
         self.save()
 
     def make_safe(self, reason: str, *, source: str = NODE, cause: Cause | None = None) -> None:
@@ -250,7 +249,7 @@ class Guard:
         self.held_until_ms = None
         if self.is_armed:
             self.is_armed = False
-            self.teller.tell(self.teller.entry("output.disarmed", reason=reason), source=source)
+            self.recorder.note(self.recorder.entry("output.disarmed", reason=reason), source=source)
             self.save()
 
     def let_go(self) -> None:
@@ -305,7 +304,7 @@ class Guard:
         stands = drive.refusal is None and drive.presume_without_life()
         outcome = "The run goes on, in case it cannot report" if stands else "It is being made safe"
         text = f"{self.name} did not confirm that it is {wanted}: {drive.shortfall}. {outcome}."
-        self.teller.warn("output.unconfirmed", text, state=lease.state, reason="lease")
+        self.recorder.warn("output.unconfirmed", text, state=lease.state, reason="lease")
         if not stands:
             self.end("unconfirmed")
         return now_ms
@@ -317,7 +316,7 @@ class Guard:
             return
         if drive.state is not None or drive.is_presumed:
             drive.was_away = False
-            self.teller.tell(self.teller.entry("output.ready"), at_once=False)
+            self.recorder.note(self.recorder.entry("output.ready"), at_once=False)
 
     def _notice_unleased_run(self) -> None:
         """Handles a device that is on with no lease: somebody pressed its button, or its power returned."""
@@ -331,7 +330,7 @@ class Guard:
         self.usage.spans = self.usage.with_lease(now_ms, now_ms, renews=False)
         self._return(Return(now_ms, after_run=True, timer_until_ms=now_ms))
         text = f"{self.name} was {state_in_words(state)} with no lease, so it is being made safe."
-        self.teller.warn("output.unexpected", text, state=state)
+        self.recorder.warn("output.unexpected", text, state=state)
         self.save(at_once=False)
 
     def _watch_return(self) -> float:
@@ -359,7 +358,7 @@ class Guard:
                 event_type, text = "output.confirmed", f"{self.name} has now confirmed that it is {safe}."
             else:
                 event_type, text = "output.sent", f"{self.name} has now been told to be {safe}, unconfirmed."
-            self.teller.tell(self.teller.entry(event_type, alert=True, text=text, evidence=evidence))
+            self.recorder.note(self.recorder.entry(event_type, alert=True, text=text, evidence=evidence))
         if not returning.after_run:
             return
         end_ms = self.usage.spans[-1].end_ms
@@ -379,8 +378,10 @@ class Guard:
         safe, waited = state_in_words(self.settings.safe_state), length(self.now_ms - returning.since_ms)
         why = self.drive.shortfall
         text = f"{self.name} has not confirmed for {waited} that it is {safe}: {why}. Go and look."
-        entry = self.teller.entry("output.unconfirmed", alert=True, text=text, state=self.settings.safe_state)
-        self.teller.tell(entry, cause=Cause(event=returning.event) if returning.event else None)
+        entry = self.recorder.entry(
+            "output.unconfirmed", alert=True, text=text, state=self.settings.safe_state
+        )
+        self.recorder.note(entry, cause=Cause(event=returning.event) if returning.event else None)
         returning.is_overdue = True
 
     def _keep_time(self) -> float:

@@ -9,7 +9,7 @@ from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
 from holon_node.core.steps import OWNER, Step
-from holon_node.devices.event_writer import ALERT_EVERY_MS
+from holon_node.devices.journal import ALERT_EVERY_MS
 from holon_node.devices.outputs import limits
 from holon_node.devices.outputs.guard import Guard, Lease
 from holon_node.devices.outputs.limits import Refusal
@@ -90,7 +90,7 @@ async def _commit(
         new = replace(new, earlier_until_ms=earlier.timer_until_ms) if earlier else new
         spans = guard.usage.with_lease(new.started_ms, new.until_ms, renews=earlier is not None)
         event_type = "output.renewed" if earlier and earlier.state == state else "output.on"
-        entry = guard.teller.entry(event_type, state=state, seconds=length_ms / 1000, by=by)
+        entry = guard.recorder.entry(event_type, state=state, seconds=length_ms / 1000, by=by)
         new = replace(new, event=history.record(step, entry))
         step.put(LEDGERS, guard.name.encode(), guard.ledger(new, spans))
         station.deciding = step.transaction
@@ -117,9 +117,9 @@ class _Busy(Exception):
 
 def _record_refusal(call: Call, guard: Guard, error: HolonError) -> None:
     reason = error.reason if isinstance(error, Refusal) else "storage" if error.code == "storage" else "held"
-    teller = guard.teller
-    if teller.is_due(f"refused {reason}", _REFUSAL_EVERY_MS):
+    recorder = guard.recorder
+    if recorder.is_due(f"refused {reason}", _REFUSAL_EVERY_MS):
         text = f"{guard.name} was not switched. {error.problem}" if reason == "storage" else error.problem
-        alert = reason in _ALARMING and teller.is_due(f"alert {reason}", ALERT_EVERY_MS)
-        entry = teller.entry("output.refused", alert=alert, reason=reason, text=text)
-        teller.tell(entry, source=call.source, cause=call.cause)
+        alert = reason in _ALARMING and recorder.is_due(f"alert {reason}", ALERT_EVERY_MS)
+        entry = recorder.entry("output.refused", alert=alert, reason=reason, text=text)
+        recorder.note(entry, source=call.source, cause=call.cause)

@@ -11,14 +11,13 @@ from holon_node.core.equipment import MqttMessage, matches
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry
 from holon_node.core.tables import table_of
-from holon_node.devices.event_writer import Teller
 from holon_node.devices.events import READING
 from holon_node.devices.hubs import payloads
 from holon_node.devices.hubs.connection import HubConnection
 from holon_node.devices.hubs.interface import LocalReader, Reader, Sample
 from holon_node.devices.hubs.payloads import Absent, Fault
 from holon_node.devices.hubs.switchboard import Switchboard
-from holon_node.devices.journal import Journal
+from holon_node.devices.journal import Journal, Recorder
 from holon_node.devices.sensors import calibration, units
 from holon_node.devices.sensors.settings import SensorSettings
 from holon_node.devices.wording import clipped, length
@@ -58,7 +57,7 @@ class Sensor:
     ) -> None:
         self._runtime = runtime
         self._holon = holon
-        self._teller = Teller(runtime, holon, STREAM, {"sensor": name})
+        self._recorder = Recorder(runtime, holon, STREAM, {"sensor": name})
         self.name = name
         self.settings = settings
         self.connection: HubConnection | None = None
@@ -267,7 +266,9 @@ class Sensor:
             self._tell_recovered()
 
     def _tell_recovered(self) -> None:
-        self._teller.tell(self._teller.entry("sensor.recovered"), at_once=self._teller.is_due("ok", 60_000))
+        self._recorder.note(
+            self._recorder.entry("sensor.recovered"), at_once=self._recorder.is_due("ok", 60_000)
+        )
 
     def _take(self, sample: Sample) -> None:
         """Converts and records a sample. Raises Fault."""
@@ -288,7 +289,7 @@ class Sensor:
         # Whoever has just set a sensor up is looking at the history.
         is_first, self._is_current = self._read_ms is None, True
         self.adopt(value, age_ms=sample.age_ms)
-        self._teller.tell(reading_entry(self.name, value, self.unit), at_once=is_first)
+        self._recorder.note(reading_entry(self.name, value, self.unit), at_once=is_first)
 
     def adopt(self, value: float, *, age_ms: int = 0, at_once: bool = False) -> None:
         now = self._runtime.clock.stamp()
@@ -305,10 +306,10 @@ class Sensor:
         self._keep(self._latest.changed(fault=(fault.reason, fault.text)))
         text = f"The sensor {self.name} {fault.text}."
         if earlier is None:
-            self._teller.warn("sensor.fault", text, reason=fault.reason)
+            self._recorder.warn("sensor.fault", text, reason=fault.reason)
         else:
-            self._teller.tell(
-                self._teller.entry("sensor.fault", text=text, reason=fault.reason), at_once=False
+            self._recorder.note(
+                self._recorder.entry("sensor.fault", text=text, reason=fault.reason), at_once=False
             )
 
     def _keep(self, latest: Latest, at_once: bool = False) -> None:
