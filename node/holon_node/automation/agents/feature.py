@@ -12,7 +12,7 @@ from holon_node.automation.agents import (
     spending,
     sponsors,
 )
-from holon_node.core.features import Feature
+from holon_node.core.features import Feature, operations_in
 from holon_node.core.residence import RECOVERED
 from holon_node.core.steps import Entry, Step
 
@@ -23,15 +23,7 @@ def _on_unfinished_run(step: Step, entry: Entry) -> None:
 
 
 AGENTS = Feature(
-    operations=(
-        ask.ask,
-        ask.begin,
-        ask.wait,
-        spending.spending,
-        notes.add,
-        notes.remove,
-        notes.list_notes,
-    ),
+    operations=operations_in(ask, spending, notes),
     tables=(*ledger.TABLES, sponsors.SPONSORSHIPS, sponsors.TOTALS, conversations.BY_ASKER, notes.NOTES),
     sections=(settings.AGENT, settings.MODELS, settings.BUDGET),
     events=(events.AGENT,),

@@ -15,7 +15,7 @@ from holon_node.automation.sandbox import (
 )
 from holon_node.automation.sandbox.capabilities import saved, timers
 from holon_node.core import residence
-from holon_node.core.features import Feature
+from holon_node.core.features import Feature, operations_in
 from holon_node.core.steps import OWNER, Entry, Step
 
 
@@ -26,18 +26,7 @@ def _reconfigure(step: Step, entry: Entry) -> None:
 
 
 SANDBOX = Feature(
-    operations=(
-        *(code_runner.code, code_runner.call_plugin, code_runner.compiling),
-        *(
-            deployment.add,
-            deployment.rollback,
-            deployment.remove,
-            plugin_reports.list_plugins,
-            plugin_reports.show,
-        ),
-        *(grants.list_grants, grants.grant, grants.revoke),
-        *(secrets.set_secret, secrets.list_secrets, secrets.remove_secret),
-    ),
+    operations=operations_in(code_runner, deployment, plugin_reports, grants, secrets),
     tables=(
         *(records.PLUGINS, records.CONTENTS, records.MANIFESTS),
         *(grants.HELD, saved.VALUES, saved.TOTALS, saved.CITED, timers.PENDING),
