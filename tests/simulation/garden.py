@@ -150,7 +150,7 @@ class Garden:
         while True:
             await trio.sleep(self._luck.uniform(0, longest_s))
             battery -= self._luck.random() < 0.5
-            self._drip.note(battery=battery)
+            self._drip.tell(battery=battery)
 
     async def switch(self):
         """As a program does that keeps asking for more."""
