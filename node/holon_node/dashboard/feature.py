@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from holon_node.core.features import Feature
+from holon_node.core.features import Feature, operations_in
 from holon_node.core.operations import Operation
 from holon_node.dashboard import events, listener, logins, operations, surfaces
 from holon_node.dashboard.views import arrangement, history, inbox, network, overview, session
 
 DASHBOARD = Feature(
-    operations=(operations.link, operations.list_logins, operations.revoke),
+    operations=operations_in(operations),
     tables=(logins.LOGINS, listener.SETTINGS),
     sections=(surfaces.SECTION,),
     events=(events.WEB, events.SURFACE),

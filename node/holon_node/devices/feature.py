@@ -1,7 +1,7 @@
 """What devices add to the node."""
 
 from holon_node.core import residence
-from holon_node.core.features import Feature
+from holon_node.core.features import Feature, operations_in
 from holon_node.devices import (
     checks,
     events,
@@ -20,13 +20,7 @@ from holon_node.devices.sensors.sensor import LATEST
 from holon_node.devices.series import SERIES
 
 DEVICES = Feature(
-    operations=(
-        *(readings.list_sensors, readings.status, readings.read, readings.series_of),
-        *(readings.add, readings.note, scan.scan),
-        *(switching.list_outputs, switching.status, switching.on, switching.off, switching.set_position),
-        *(switching.auto, switching.arm, switching.disarm, switching.make_safe),
-        *(remote.observe, remote.stop_all),
-    ),
+    operations=operations_in(readings, scan, switching, remote),
     envelopes=remote.KINDS,
     tables=(LATEST, SERIES, LEDGERS),
     sections=SECTIONS,
