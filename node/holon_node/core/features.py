@@ -96,7 +96,8 @@ class Features:
 
 def operations_in(*modules: ModuleType) -> list[Operation[..., Any]]:
     """Every operation that the modules declare, so that a new one needs no entry in its Feature."""
-    return [each for module in modules for each in vars(module).values() if isinstance(each, Operation)]
+    found = ((module, each) for module in modules for each in vars(module).values())
+    return [each for module, each in found if isinstance(each, Operation) and each.module == module.__name__]
 
 
 def tables_in(*modules: ModuleType) -> list[Table[Any]]:

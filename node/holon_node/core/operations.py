@@ -64,6 +64,7 @@ class Signature:
     def __init__(self, name: str, function: Callable[..., Any], given: int) -> None:
         self.name = name
         self.summary = inspect.getdoc(function) or ""
+        self.module = function.__module__
         self._function = function
         whole = inspect.signature(function)
         self.parameters = whole.replace(parameters=list(whole.parameters.values())[given:])
