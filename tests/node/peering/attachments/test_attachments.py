@@ -8,6 +8,7 @@ import pytest
 import trio
 
 from holon_node.core.errors import HolonError
+from holon_node.core.features import tables_in
 from holon_node.peering.attachments import records
 from holon_protocol.attachments import CHUNK_BYTES
 from tests.kit.cluster import settle
@@ -234,7 +235,7 @@ async def test_a_file_goes_with_the_last_event_that_names_it_or_unsent_after_a_d
         a.machine.clock.slept_ms += 2 * 3_600_000
         await settle(70)
     left = a.machine.store.contents()
-    assert [table.name for table in records.TABLES if table.name in left] == [records.COUNTS.name]
+    assert [table.name for table in tables_in(records) if table.name in left] == [records.COUNTS.name]
     assert (await a.attachment.list()).used_bytes == 0
 
 

@@ -296,7 +296,7 @@ async def test_open_tasks_and_talk_are_bounded(cluster, monkeypatch):
     assert await states(a, b, await a.task.offer("birch", "More", domain="water")) == ("rejected", "rejected")
     await b.task.progress(task.id, "1")
     await b.task.progress(task.id, "2")
-    with pytest.raises(HolonError, match="all that one task holds"):
+    with pytest.raises(HolonError, match="the limit for one task"):
         await b.task.progress(task.id, "3")
     await b.task.complete(task.id)
     await b.task.rate(task.id, "good")
