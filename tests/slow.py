@@ -1,6 +1,7 @@
 """Which tests are slow, and the option `--slow`, which runs them too.
 
-A test is slow if it installs something, makes namespaces, or drives a browser or another implementation.
+A test is slow if it installs something, makes namespaces, drives a browser or another implementation, or
+takes more than about five seconds of CPU.
 """
 
 import pytest

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import pytest
 import trio
 
 from holon_node.adapters.network.host import Host
@@ -10,6 +11,7 @@ from holon_protocol.identity import Key
 from tests.end_to_end.processes import PATIENCE_S, wait_until
 
 
+@pytest.mark.slow
 def test_a_node_still_accepts_connections_after_1000_of_them(running, monkeypatch):
     monkeypatch.setattr("holon_node.adapters.network.host.DIAL_S", PATIENCE_S)
     tank, pump = running("tank", "pump")

@@ -3,6 +3,8 @@
 import signal
 import subprocess
 
+import pytest
+
 from tests.end_to_end.processes import PATIENCE_S, wait_until
 
 LINES = [f"reading {number}" for number in range(5000)]
@@ -13,6 +15,7 @@ def text_of(lines):
     return "".join(f"{line}\n" for line in lines)
 
 
+@pytest.mark.slow
 def test_5000_messages_arrive_once_and_in_order_while_both_ends_are_killed(running):
     sender, receiver = running("sender", "receiver")
     sender.join(receiver)

@@ -21,6 +21,7 @@ def test_with_no_terminal_the_demo_ends_after_its_story(tmp_path):
     assert "7. Every history checks out" in told and "--stay" in told and STAYING not in told
 
 
+@pytest.mark.slow
 def test_with_stay_its_nodes_answer_until_ctrl_c_which_removes_them(tmp_path):
     with Node(tmp_path / "unused") as node:
         demo = node.spawn("demo", "--stay", stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)

@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from pathlib import Path
 
+import pytest
+
 from holon_node.demos.greenhouse import answers
 from tests.end_to_end.processes import Node, environment, wait_until
 from tests.needs import need_program
@@ -117,6 +119,7 @@ def test_no_limit_is_passed_through_a_partition_and_a_sigkill(lan, tmp_path):
         assert pi.json("verify")["ok"] and shed.json("verify")["ok"]
 
 
+@pytest.mark.slow
 def test_the_greenhouse_demo_plays_through(tmp_path):
     with Node(tmp_path / "unused") as node:
         told = node.run("demo", "greenhouse", "--once").stdout

@@ -1,9 +1,12 @@
 """`demo publishing`: a team of teams in three processes, one of which is killed."""
 
+import pytest
+
 from tests.end_to_end.processes import Node
 from tests.kit.model_server import ModelServer
 
 
+@pytest.mark.slow
 def test_a_team_of_teams_on_three_nodes_finishes_although_one_member_is_killed(tmp_path):
     with Node(tmp_path / "home") as node:
         told = node.run("demo", "publishing", "--once").stdout
@@ -13,6 +16,7 @@ def test_a_team_of_teams_on_three_nodes_finishes_although_one_member_is_killed(t
     assert "Editor's desk" in told and told.count("/#login=") == 2
 
 
+@pytest.mark.slow
 def test_the_demo_uses_a_model_that_it_is_given(tmp_path):
     with Node(tmp_path / "home") as node, ModelServer() as server:
         server.script("A litre a millimetre.", when="The search found", forever=True)

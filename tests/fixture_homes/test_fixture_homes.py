@@ -221,6 +221,7 @@ class Failing:
         yield from self._store.scan(table, *bounds)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("folder", "ending"), [(FOLDERS[-1], "closed")])
 @pytest.mark.parametrize("at_start", [False, True])
 async def test_a_busy_node_outlives_damage_to_each_table_in_turn(cluster, homes, caplog, at_start):

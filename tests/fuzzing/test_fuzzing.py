@@ -38,6 +38,7 @@ def test_a_planted_bug_that_no_vector_shows_is_found(monkeypatch):
             is_accepted(target, target.mutate(chance.choice(valid), chance))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="atheris has no wheel")
 def test_a_short_seeded_run_finds_nothing(tmp_path):
     need(find_spec("atheris"), "needs atheris: uv sync --group fuzz")

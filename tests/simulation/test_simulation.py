@@ -32,6 +32,7 @@ MUST_HAPPEN = (
 )
 
 
+@pytest.mark.slow
 def test_the_invariants_hold_through_every_kind_of_fault():
     outcomes = [simulate(seed) for seed in SEEDS]
     assert not {each.seed: each.violations for each in outcomes if each.violations}

@@ -106,10 +106,12 @@ def real(bitcoin_otc):
     return past, ratings, trained_once(holon, past, ratings)
 
 
+@pytest.mark.slow
 def test_the_rule_predicts_real_ratings(real):
     assert real[2] >= 0.76
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("attack", ATTACKS)
 def test_a_thousand_fakes_cost_little_accuracy(real, attack):
     past, ratings, unattacked = real

@@ -20,6 +20,7 @@ def sha256(source):
     return hashlib.sha256(source.encode()).hexdigest()
 
 
+@pytest.mark.slow
 async def test_a_plugin_is_replaced_under_a_thousand_concurrent_calls_and_none_is_lost(live):
     await live.plugin.add("tally.py", source=version(1))
     answers, midway = [], trio.Event()

@@ -48,6 +48,7 @@ async def killed_at(holon, point):
     return reached.is_set()
 
 
+@pytest.mark.slow
 async def test_killed_at_every_point_of_a_run_no_call_happens_twice_and_no_event_is_skipped(cluster):
     machine = await cluster.machine()
     holon, peer = await machine.holon("alder"), await machine.holon("birch")

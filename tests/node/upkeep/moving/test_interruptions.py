@@ -92,6 +92,7 @@ async def crash_in_commit(cluster, side, number, stored):
     return crashed and ("stayed" if a.machine is old else "moved")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stored", [False, True])
 @pytest.mark.parametrize("side", ["old", "new"])
 async def test_under_a_stream_and_a_crash_in_any_commit_no_message_is_lost_or_doubled(

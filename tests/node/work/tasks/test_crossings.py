@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+import pytest
 import trio
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -60,6 +61,7 @@ async def play(steps):
         nursery.cancel_scope.cancel()
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=150, database=None)
 @given(st.booleans(), st.lists(st.sampled_from(STEPS), min_size=3, max_size=14))
 def test_both_sides_end_in_the_same_state(offer_arrives, steps):
