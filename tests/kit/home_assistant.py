@@ -5,7 +5,7 @@ Opt-in: HOLON_TEST_HASS names its program, `hass`, in a virtual environment of i
     uv venv --python 3.14 ~/hass
     uv pip install --python ~/hass homeassistant==2026.12.3 paho-mqtt==2.1.0
     uv pip install --python ~/hass ifaddr==0.2.0 aiohasupervisor==0.11.0
-    HOLON_TEST_HASS=~/hass/bin/hass uv run pytest tests/node/devices/test_real_home_assistant.py
+    HOLON_TEST_HASS=~/hass/bin/hass uv run pytest tests/node/devices/dialects/test_real_home_assistant.py
 """
 
 import json

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.node.automation.sandbox.guests import data_of, error, value
-from tests.node.community.test_community import feed
+from tests.node.automation.templates.community.test_community import feed
 
 OUTLOOK_ZONE = """BEGIN:VTIMEZONE
 TZID:(UTC+01:00) Amsterdam\\, Berlin

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.node.automation.sandbox.conftest import holon, live, web
-from tests.node.community.chat import Ngircd
+from tests.node.automation.templates.community.chat import Ngircd
 
 __all__ = ["holon", "live", "web"]
 

@@ -8,7 +8,7 @@ import trio
 
 from holon_plugins import bundled
 from tests.node.automation.sandbox.guests import data_of, error, recorded, value
-from tests.node.community.chat import PASSWORD, Talker
+from tests.node.automation.templates.community.chat import PASSWORD, Talker
 
 
 async def connect(holon, port, changes=(), **options):

@@ -9,7 +9,7 @@ from holon_plugins import bundled
 from tests.kit.cluster import Resident
 from tests.kit.models import all_of, run_code
 from tests.node.automation.sandbox.guests import data_of, recorded, value
-from tests.node.community.chat import PASSWORD
+from tests.node.automation.templates.community.chat import PASSWORD
 
 
 def feed(status="CONFIRMED"):

@@ -11,7 +11,7 @@ import trio
 from tests.needs import need_program
 from tests.node.automation.sandbox.guests import data_of, error, recorded, until, value
 from tests.node.automation.sandbox.servers import free_port
-from tests.node.community.test_community import made
+from tests.node.automation.templates.community.test_community import made
 
 
 def datagram(port, data):
