@@ -13,7 +13,7 @@ from holon_node.devices import Described, background_files, last_resort, latch, 
 
 
 async def make_safe(home: Home, patience_s: float, *, stops: bool) -> list[dict[str, Any]]:
-    """Each holon's outcome. A stop leaves its latch if it can."""
+    """Returns each holon's outcome. `stops` is for `stop-all`, which also leaves a file that disarms them."""
     equipment, outcomes = RealEquipment(), []
 
     def secrets(holon: str) -> Mapping[str, str]:

@@ -1,4 +1,7 @@
-"""The running hash of a series of lines. The CLI computes it too, so this has no heavy imports."""
+"""The running hash by which `send --lines --key` knows that its input begins as it did the last time.
+
+The CLI computes it too, so this module has no heavy imports.
+"""
 
 import hashlib
 

@@ -1,7 +1,8 @@
 """How a holon comes to live on this node, and how it leaves.
 
 A move is a crash on one node and a start on another, for one holon. Features follow it by reacting to
-the events below. All that a holon owns lies under its prefix, in its keys and secrets, or in its folder.
+the events below. All that a holon owns is in its rows (whose keys start with a prefix made from its id), its
+keys and secrets, and its folder.
 """
 
 import logging
@@ -23,16 +24,16 @@ from holon_node.core.transaction import Transaction
 from holon_protocol.identity import key_of
 from holon_protocol.values import Items, Value
 
-STREAM = "channels"
+STREAM = "channels"  # users filter by it, so these events stay in the stream of the seats that they change
 
 HOLON = Family("holon", STREAM, lasting=True)
-# Features stop acting for it.
+# On this event, features stop acting for the holon.
 HELD = HOLON.add("holon.held", "The holon is moving, or is a stale copy.", "why text", alert=True)
-# Another copy may have done anything that this one has yet to do.
+# On this one they skip or interrupt pending work, since another copy may have done it already.
 RECOVERED = HOLON.add("holon.recovered", "This copy took over from all others.", "epoch abandoned delivered")
-# Its last write here: features end its tasks, and drop it from memory and from indexes.
+# The holon's last write on this node: features cancel its trio tasks, and drop it from memory and indexes.
 LEAVING = HOLON.add("holon.leaving", "The holon is about to leave this node.")
-# Features do for it what a start of the node does.
+# Features load the holon and resume its work, as they do when the node starts.
 SETTLED = HOLON.add("holon.settled", "The holon has arrived, or stays after all.", "moved")
 SEATED = HOLON.add("holon.seated", "The holon took a new seat, for whatever reason.", "epoch node stolen")
 

@@ -22,7 +22,7 @@ STREAM = "outputs"
 _PROMPT_MS = 1000  # a device is as slow to start as to stop, so an answer this quick costs nothing
 _AT_ONCE_MS = 100  # but a command that had to wait for longer, or to be repeated, is charged for
 _EARLY_MS = 2000  # a device's timer that fires this near the end has ended the lease on time
-_WATCHFUL_MS = 60_000  # after a run, even if disarmed: a late "on" may still be on its way
+_WATCHFUL_MS = 60_000  # for so long after a run, a late "on" is switched off again, even if disarmed
 _INSISTENT_MS = 600_000  # for so long after it was commanded, a presumed "off" is repeated even if disarmed
 _RESTAMP_MS = 3_600_000  # with no trusted clock, a reboot forgets the time since the last stamp
 
@@ -99,6 +99,7 @@ class Guard:
 
     @property
     def is_owed(self) -> bool:
+        """A run has ended, and the device has yet to confirm that it is off."""
         return self.returning is not None and self.returning.after_run
 
     @property

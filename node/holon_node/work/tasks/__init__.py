@@ -7,8 +7,8 @@ of them.
 
 Read `records.py`, and then `moves.py`, which applies our moves and the peer's alike. Ours start in
 `requester_operations.py` and `worker_operations.py`, and the peer's in `incoming.py`. `task_servers.py` lets
-a program serve a domain. `reconciliation.py`, `recalled_tasks.py` and `peer_records.py` matter only after a
-restore from a backup.
+a Python program take every offer in a domain. `reconciliation.py`, `recalled_tasks.py` and `peer_records.py`
+matter only after a restore from a backup.
 """
 
 from holon_node.work.tasks import (
