@@ -1,5 +1,7 @@
 """What the node makes of a description, held against the converters of every switch in the package."""
 
+import trio
+
 from holon_node.core.equipment import MqttLogin, MqttMessage
 from holon_node.devices.dialects.zigbee2mqtt.outputs import ZigbeeOutput
 from holon_node.devices.hubs.interface import Site, Tables
@@ -27,8 +29,15 @@ async def test_each_switch_takes_the_on_time_and_the_get_that_the_node_sends_it(
             switch.hear(described)
         timed = {name for name, switch in switches.items() if switch.longest_timer_s}
         asked = {name for name, switch in switches.items() if switch.can_confirm}
-        async with mosquitto.connect(MqttLogin(client="test", **mosquitto.login)) as session:
+        login = MqttLogin(client="test", **mosquitto.login)
+        async with mosquitto.connect(login) as session, trio.open_nursery() as nursery:
+
+            async def hear_errors():
+                while not errors or "the end" not in errors[-1]:
+                    errors.append((await session.receive()).payload.decode())
+
             await session.subscribe([LOG])
+            nursery.start_soon(hear_errors)  # all along, since a session pings only while it receives
             for name, switch in switches.items():
                 for message in [switch.command("on", 600)] * (name in timed) + [switch.query()] * (
                     name in asked
@@ -38,10 +47,10 @@ async def test_each_switch_takes_the_on_time_and_the_get_that_the_node_sends_it(
             def has_reached_all():
                 return all(bridge.order("show", name)["received"] for name in asked)
 
-            await until(has_reached_all, "each device that can be asked has had a frame")
+            await until(
+                lambda: trio.to_thread.run_sync(has_reached_all), "each device that was asked has had a frame"
+            )
             await session.publish("zigbee2mqtt/the end/get", b"{}")
-            while not errors or "the end" not in errors[-1]:
-                errors.append((await session.receive()).payload.decode())
         mistaken = {name for name in timed if "onWithTimedOff" not in bridge.order("show", name)["received"]}
     assert len(timed) > 750 and len(asked) > 800 and len(mistaken) < 10
     assert not [each for each in errors if "No converter available for 'get'" in each]
