@@ -108,12 +108,13 @@ def test_a_node_with_no_code_and_no_watcher_never_loads_wasmtime(running, monkey
     assert not loaded()
 
 
-def test_the_command_line_imports_nothing_of_the_sandbox_but_its_names():
+def test_the_command_line_imports_nothing_of_the_sandbox():
     script = "import json, sys, holon_node.cli.app; print(json.dumps(list(sys.modules)))"
     modules = json.loads(subprocess.check_output([sys.executable, "-c", script]))
-    assert {
-        each for each in modules if "sandbox." in each or each.startswith(("holon_plugins", "wasmtime"))
-    } == {"holon_node.core.plugin_names"}
+    assert "holon_node.cli.plugins" in modules
+    assert not [
+        each for each in modules if "sandbox" in each or each.startswith(("holon_plugins", "wasmtime"))
+    ]
 
 
 def test_a_secret_is_in_one_private_file_and_nowhere_else(running):
