@@ -157,15 +157,8 @@ def resolve(
 ) -> None:
     """Say whether a `once` call that was interrupted took effect. The run then continues."""
     happened = finding is Resolution.HAPPENED
-    _act(
-        context,
-        acting,
-        as_json,
-        "run.resolve",
-        id=run,
-        happened=happened,
-        result=read_json(result, "--result"),
-    )
+    given = read_json(result, "--result")
+    _act(context, acting, as_json, "run.resolve", id=run, happened=happened, result=given)
 
 
 @app.command(epilog=examples("runs cancel 57"))

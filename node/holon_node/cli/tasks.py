@@ -47,6 +47,13 @@ Price = Annotated[
 Stake = Annotated[int | None, typer.Option(min=0, metavar="N", help="What the worker forfeits if it fails.")]
 
 
+def _terms(
+    deadline: str | None, goal: str | None, given: str | None, price: int | None, stake: int | None
+) -> dict[str, Any]:
+    parsed = read_json(given, "--input")
+    return {"deadline": deadline, "goal": goal, "input": parsed, "price": price, "stake": stake}
+
+
 def _say_state(task: Any) -> None:
     say(f"Task {task['id']} is {wording.task_state(task)}.")
 
@@ -120,16 +127,9 @@ def counter(
     as_json: Json = False,
 ) -> None:
     """As the worker, suggest other terms."""
-    terms = {
-        "deadline": deadline,
-        "goal": goal,
-        "input": read_json(given, "--input"),
-        "price": price,
-        "stake": stake,
-    }
-    console.show(
-        Client(context, acting).call("task.counter", id=task, text=text, **terms), as_json, _say_state
-    )
+    terms = _terms(deadline, goal, given, price, stake)
+    countered = Client(context, acting).call("task.counter", id=task, text=text, **terms)
+    console.show(countered, as_json, _say_state)
 
 
 @app.command(epilog=examples("task revise ID", "task revise ID --deadline 30m"))
@@ -148,13 +148,7 @@ def revise(
     as_json: Json = False,
 ) -> None:
     """As the requester, offer again, with the worker's suggested terms and any changes given here."""
-    terms = {
-        "deadline": deadline,
-        "goal": goal,
-        "input": read_json(given, "--input"),
-        "price": price,
-        "stake": stake,
-    }
+    terms = _terms(deadline, goal, given, price, stake)
     revised = Client(context, acting).call(
         "task.revise", id=task, expires=expires, text=text, anyway=anyway, **terms
     )
@@ -199,9 +193,8 @@ def accept(
     as_json: Json = False,
 ) -> None:
     """As the worker, agree to the latest offer."""
-    console.show(
-        Client(context, acting).call("task.accept", id=task, text=text, anyway=anyway), as_json, _say_state
-    )
+    accepted = Client(context, acting).call("task.accept", id=task, text=text, anyway=anyway)
+    console.show(accepted, as_json, _say_state)
 
 
 _add_plain("reject", "As the worker, turn the offer down.", "'The tank is empty'")

@@ -117,11 +117,8 @@ def remove(
     as_json: Json = False,
 ) -> None:
     """Remove a member. Its open work is reassigned to the others."""
-    console.show(
-        Client(context, acting).call("team.remove", team=team, peer=peer, role=role, text=text),
-        as_json,
-        _say_team,
-    )
+    remaining = Client(context, acting).call("team.remove", team=team, peer=peer, role=role, text=text)
+    console.show(remaining, as_json, _say_team)
 
 
 @app.command(epilog=examples("team show desk"))

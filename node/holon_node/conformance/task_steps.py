@@ -98,11 +98,8 @@ async def requested(tester: Tester, **terms: Any) -> Task:
     """A task that the target has offered."""
     tester.cues.need()
     start = len(tester.taken)
-
-    def found() -> Heard | None:
-        return next((each for each in tester.taken[start:] if each.kind == Move.OFFER), None)
-
-    return tester.tracker.tasks[(await tester.cue(found, "offer", **terms)).fields["task"]]
+    heard = await tester.cue(lambda: tester.first_taken(Move.OFFER, start), "offer", **terms)
+    return tester.tracker.tasks[heard.fields["task"]]
 
 
 async def accept(tester: Tester, task: Task) -> Map:
@@ -130,10 +127,7 @@ async def compare(tester: Tester, task: Task, what: str, fingerprint: bytes | No
 
 
 async def _compared(tester: Tester, start: int) -> Heard:
-    def found() -> Heard | None:
-        return next((each for each in tester.taken[start:] if each.kind == COMPARED), None)
-
-    return await tester.links.until(found, COMPARED, tester.link)
+    return await tester.links.until(lambda: tester.first_taken(COMPARED, start), COMPARED, tester.link)
 
 
 async def stands(tester: Tester, task: Task, state: State | None) -> None:

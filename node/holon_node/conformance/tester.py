@@ -283,6 +283,9 @@ class Tester:
         heard = (link or self.link).heard[start:]
         return next((each for each in heard if each.kind == kind and each.to == self.me.id), None)
 
+    def first_taken(self, kind: str, start: int) -> Heard | None:
+        return next((each for each in self.taken[start:] if each.kind == kind), None)
+
     async def cue(self, found: Callable[[], Heard | None], do: str, **details: Any) -> Heard:
         """Has the target's owner do something, and waits until it shows on the wire."""
         self.links.last_sent.what = f"nothing: its owner was cued to {do}"

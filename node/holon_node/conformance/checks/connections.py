@@ -46,7 +46,7 @@ async def _allowed(tester: Tester, allow: list[str]) -> Heard:
     tester.cues.need()
     start = len(tester.taken)
     return await tester.cue(
-        lambda: next((each for each in tester.taken[start:] if each.kind == ALLOWED), None),
+        lambda: tester.first_taken(ALLOWED, start),
         "allow",
         allow=allow,
     )

@@ -161,8 +161,6 @@ async def reads_answers(tester: Tester) -> None:
 )
 async def says_goodbye(tester: Tester) -> None:
     start = len(tester.taken)
-    closed = await tester.cue(
-        lambda: next((each for each in tester.taken[start:] if each.kind == CLOSED), None), "disconnect"
-    )
+    closed = await tester.cue(lambda: tester.first_taken(CLOSED, start), "disconnect")
     tester.connected = False
     require(closed.fields["round"] == tester.round, f"{closed}, when the highest was {tester.round}")
