@@ -1,7 +1,6 @@
 """Other code imports a feature only through its `__init__`, which exports nothing that nobody imports."""
 
 import ast
-from importlib import import_module
 
 from tests.needs import REPOSITORY
 
@@ -29,6 +28,14 @@ def names_imported_from_other_features():
                         yield name
 
 
+def names_exported():
+    """`import x as x` is how a module tells type checkers that it exports x."""
+    for feature in FEATURES:
+        path = SOURCE.joinpath(*feature.split("."), "__init__.py")
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.alias) and node.asname == node.name:
+                yield f"{feature}.{node.name}"
+
+
 def test_features_export_exactly_what_other_code_imports():
-    exported = {f"{each}.{name}" for each in FEATURES for name in import_module(each).__all__}
-    assert set(names_imported_from_other_features()) == exported
+    assert set(names_imported_from_other_features()) == set(names_exported())

@@ -14,7 +14,10 @@ Text only ever becomes a text node, because much of it was written by peers. A p
 surface, runs in a sandboxed frame and can call only its own plugin (`surfaces.py`).
 """
 
-from holon_node.dashboard.feature import DASHBOARD, VIEWS
+from typing import TYPE_CHECKING
 
-# `server` is left to its importer, since it loads Hypercorn.
-__all__ = ["DASHBOARD", "VIEWS", "server"]
+from holon_node.dashboard.feature import DASHBOARD as DASHBOARD
+from holon_node.dashboard.feature import VIEWS as VIEWS
+
+if TYPE_CHECKING:  # it loads Hypercorn, so it is imported only when it is needed
+    from holon_node.dashboard import server as server

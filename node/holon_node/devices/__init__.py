@@ -8,21 +8,13 @@ Unlike the rest of the node, a station acts first and records afterwards, throug
 an "off" never waits for the disk, and how a reading that wakes nothing costs no commit of its own.
 """
 
-from holon_node.devices import last_resort, outputs_file, readings, remote, switching
-from holon_node.devices.checks import check_devices
-from holon_node.devices.feature import DEVICES
-from holon_node.devices.outputs import background_files, latch
-from holon_node.devices.outputs_file import Described
-
-__all__ = [
-    "DEVICES",
-    "Described",
-    "background_files",
-    "check_devices",
-    "last_resort",
-    "latch",
-    "outputs_file",
-    "readings",
-    "remote",
-    "switching",
-]
+from holon_node.devices import last_resort as last_resort
+from holon_node.devices import outputs_file as outputs_file
+from holon_node.devices import readings as readings
+from holon_node.devices import remote as remote
+from holon_node.devices import switching as switching
+from holon_node.devices.checks import check_devices as check_devices
+from holon_node.devices.feature import DEVICES as DEVICES
+from holon_node.devices.outputs import background_files as background_files
+from holon_node.devices.outputs import latch as latch
+from holon_node.devices.outputs_file import Described as Described

@@ -13,11 +13,11 @@ Between runs an agent remembers only its recent conversation with each peer (`co
 (`notes.py`), and what its code saves.
 """
 
-from holon_node.automation.agents import spending, sponsors
-from holon_node.automation.agents.feature import AGENTS
-from holon_node.automation.agents.model_choice import has_model
-from holon_node.automation.agents.settings import MODELS, Limits
-from holon_node.automation.agents.task_tool import TaskAction
-from holon_node.automation.agents.track import agent_track
-
-__all__ = ["AGENTS", "MODELS", "Limits", "TaskAction", "agent_track", "has_model", "spending", "sponsors"]
+from holon_node.automation.agents import spending as spending
+from holon_node.automation.agents import sponsors as sponsors
+from holon_node.automation.agents.feature import AGENTS as AGENTS
+from holon_node.automation.agents.model_choice import has_model as has_model
+from holon_node.automation.agents.settings import MODELS as MODELS
+from holon_node.automation.agents.settings import Limits as Limits
+from holon_node.automation.agents.task_tool import TaskAction as TaskAction
+from holon_node.automation.agents.track import agent_track as agent_track

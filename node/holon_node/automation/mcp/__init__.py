@@ -9,6 +9,4 @@ A server runs outside the sandbox, as a program of the node's user or at a URL, 
 that imports the MCP SDK, which is an optional dependency.
 """
 
-from holon_node.automation.mcp.feature import MCP
-
-__all__ = ["MCP"]
+from holon_node.automation.mcp.feature import MCP as MCP

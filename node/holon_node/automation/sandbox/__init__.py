@@ -15,93 +15,48 @@ Every function has an effect: `read`, `idempotent` or `once`. A workflow journal
 track which runs again after a crash does not repeat them.
 """
 
-from holon_node.automation.sandbox import (
-    bridges,
-    call_errors,
-    ceilings,
-    code_runner,
-    deployment,
-    grants,
-    packages,
-    records,
-    workspaces,
-)
-from holon_node.automation.sandbox.bridges import Catalogue, Failed, ServerFunction
-from holon_node.automation.sandbox.capabilities import saved
-from holon_node.automation.sandbox.ceilings import CEILINGS, Ceiling, under_ceiling
-from holon_node.automation.sandbox.code_runner import run_code
-from holon_node.automation.sandbox.engine import Engine
-from holon_node.automation.sandbox.feature import SANDBOX
-from holon_node.automation.sandbox.grant_syntax import (
-    GRANTS,
-    Grant,
-    Grants,
-    covers,
-    parse_grant,
-    scopes,
-)
-from holon_node.automation.sandbox.mounted_plugin import State
-from holon_node.automation.sandbox.packages import Package
-from holon_node.automation.sandbox.policy import (
-    Act,
-    Caller,
-    Denied,
-    RateLimit,
-    call_operation,
-    may_call,
-    owners_grants,
-    split_by_name,
-)
-from holon_node.automation.sandbox.records import PLUGINS_EACH, PluginName
-from holon_node.automation.sandbox.reserved_addresses import check_grants
-from holon_node.automation.sandbox.secret_insertion import SecretInserter
-from holon_node.automation.sandbox.settings import LONGEST_S, at_most_an_hour, limits_of
-from holon_node.automation.sandbox.workspaces import WORKSPACES, InnerPaths, Workspace
-
-__all__ = [
-    "CEILINGS",
-    "GRANTS",
-    "LONGEST_S",
-    "PLUGINS_EACH",
-    "SANDBOX",
-    "WORKSPACES",
-    "Act",
-    "Caller",
-    "Catalogue",
-    "Ceiling",
-    "Denied",
-    "Engine",
-    "Failed",
-    "Grant",
-    "Grants",
-    "InnerPaths",
-    "Package",
-    "PluginName",
-    "RateLimit",
-    "SecretInserter",
-    "ServerFunction",
-    "State",
-    "Workspace",
-    "at_most_an_hour",
-    "bridges",
-    "call_errors",
-    "call_operation",
-    "ceilings",
-    "check_grants",
-    "code_runner",
-    "covers",
-    "deployment",
-    "grants",
-    "limits_of",
-    "may_call",
-    "owners_grants",
-    "packages",
-    "parse_grant",
-    "records",
-    "run_code",
-    "saved",
-    "scopes",
-    "split_by_name",
-    "under_ceiling",
-    "workspaces",
-]
+from holon_node.automation.sandbox import bridges as bridges
+from holon_node.automation.sandbox import call_errors as call_errors
+from holon_node.automation.sandbox import ceilings as ceilings
+from holon_node.automation.sandbox import code_runner as code_runner
+from holon_node.automation.sandbox import deployment as deployment
+from holon_node.automation.sandbox import grants as grants
+from holon_node.automation.sandbox import packages as packages
+from holon_node.automation.sandbox import records as records
+from holon_node.automation.sandbox import workspaces as workspaces
+from holon_node.automation.sandbox.bridges import Catalogue as Catalogue
+from holon_node.automation.sandbox.bridges import Failed as Failed
+from holon_node.automation.sandbox.bridges import ServerFunction as ServerFunction
+from holon_node.automation.sandbox.capabilities import saved as saved
+from holon_node.automation.sandbox.ceilings import CEILINGS as CEILINGS
+from holon_node.automation.sandbox.ceilings import Ceiling as Ceiling
+from holon_node.automation.sandbox.ceilings import under_ceiling as under_ceiling
+from holon_node.automation.sandbox.code_runner import run_code as run_code
+from holon_node.automation.sandbox.engine import Engine as Engine
+from holon_node.automation.sandbox.feature import SANDBOX as SANDBOX
+from holon_node.automation.sandbox.grant_syntax import GRANTS as GRANTS
+from holon_node.automation.sandbox.grant_syntax import Grant as Grant
+from holon_node.automation.sandbox.grant_syntax import Grants as Grants
+from holon_node.automation.sandbox.grant_syntax import covers as covers
+from holon_node.automation.sandbox.grant_syntax import parse_grant as parse_grant
+from holon_node.automation.sandbox.grant_syntax import scopes as scopes
+from holon_node.automation.sandbox.mounted_plugin import State as State
+from holon_node.automation.sandbox.packages import Package as Package
+from holon_node.automation.sandbox.policy import Act as Act
+from holon_node.automation.sandbox.policy import Caller as Caller
+from holon_node.automation.sandbox.policy import Denied as Denied
+from holon_node.automation.sandbox.policy import RateLimit as RateLimit
+from holon_node.automation.sandbox.policy import call_operation as call_operation
+from holon_node.automation.sandbox.policy import may_call as may_call
+from holon_node.automation.sandbox.policy import owners_grants as owners_grants
+from holon_node.automation.sandbox.policy import split_by_name as split_by_name
+from holon_node.automation.sandbox.records import PLUGINS_EACH as PLUGINS_EACH
+from holon_node.automation.sandbox.records import PluginName as PluginName
+from holon_node.automation.sandbox.reserved_addresses import check_grants as check_grants
+from holon_node.automation.sandbox.secret_insertion import SecretInserter as SecretInserter
+from holon_node.automation.sandbox.settings import LONGEST_S as LONGEST_S
+from holon_node.automation.sandbox.settings import at_most_an_hour as at_most_an_hour
+from holon_node.automation.sandbox.settings import limits_of as limits_of
+from holon_node.automation.sandbox.workspaces import WORKSPACES as WORKSPACES
+from holon_node.automation.sandbox.workspaces import InnerPaths as InnerPaths
+from holon_node.automation.sandbox.workspaces import Workspace as Workspace

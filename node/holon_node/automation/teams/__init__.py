@@ -15,7 +15,7 @@ A founder or parent changes the holon that it created inside its own transaction
 node.
 """
 
-from holon_node.automation.teams.feature import TASK_ACTIONS, TEAMS, TRACKS
-from holon_node.automation.teams.team_reports import holarchy
-
-__all__ = ["TASK_ACTIONS", "TEAMS", "TRACKS", "holarchy"]
+from holon_node.automation.teams.feature import TASK_ACTIONS as TASK_ACTIONS
+from holon_node.automation.teams.feature import TEAMS as TEAMS
+from holon_node.automation.teams.feature import TRACKS as TRACKS
+from holon_node.automation.teams.team_reports import holarchy as holarchy

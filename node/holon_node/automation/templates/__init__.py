@@ -10,11 +10,12 @@ secrets and private text into questions. `partners.py` connects the holons of on
 other.
 """
 
-from holon_node.automation.templates import manifests, plans
-from holon_node.automation.templates.blanks import toml_value
-from holon_node.automation.templates.feature import TEMPLATES
-from holon_node.automation.templates.manifests import Files
-from holon_node.automation.templates.plans import Answers, Draft, draft
-from holon_node.automation.templates.questions import is_yes
-
-__all__ = ["TEMPLATES", "Answers", "Draft", "Files", "draft", "is_yes", "manifests", "plans", "toml_value"]
+from holon_node.automation.templates import manifests as manifests
+from holon_node.automation.templates import plans as plans
+from holon_node.automation.templates.blanks import toml_value as toml_value
+from holon_node.automation.templates.feature import TEMPLATES as TEMPLATES
+from holon_node.automation.templates.manifests import Files as Files
+from holon_node.automation.templates.plans import Answers as Answers
+from holon_node.automation.templates.plans import Draft as Draft
+from holon_node.automation.templates.plans import draft as draft
+from holon_node.automation.templates.questions import is_yes as is_yes

@@ -21,72 +21,37 @@ group's recovery track or the owner must say whether the call happened.
 Agents and teams add their own kinds of track: see `track_kinds.py`.
 """
 
-from holon_node.automation.workflows import (
-    code_lint,
-    conditions,
-    groups,
-    operations,
-    records,
-    run_reports,
-    states,
-    story,
-    task_duties,
-    timetables,
-    waits,
-)
-from holon_node.automation.workflows.countdowns import Countdown, is_over
-from holon_node.automation.workflows.feature import workflows
-from holon_node.automation.workflows.follower import would_wake
-from holon_node.automation.workflows.journal import decide_with_retry
-from holon_node.automation.workflows.records import Wait
-from holon_node.automation.workflows.run_driver import RunDriver
-from holon_node.automation.workflows.run_reports import check_workflows
-from holon_node.automation.workflows.settings import Group, Name, Track, check_name
-from holon_node.automation.workflows.subscriptions import Subscription, raw_event_at
-from holon_node.automation.workflows.track_kinds import (
-    Done,
-    Failed,
-    Opening,
-    Suspended,
-    TrackKind,
-    Turn,
-    section_in,
-)
-from holon_node.automation.workflows.waits import USUAL_TIMEOUT_MS, for_any_of
-
-__all__ = [
-    "USUAL_TIMEOUT_MS",
-    "Countdown",
-    "Done",
-    "Failed",
-    "Group",
-    "Name",
-    "Opening",
-    "RunDriver",
-    "Subscription",
-    "Suspended",
-    "Track",
-    "TrackKind",
-    "Turn",
-    "Wait",
-    "check_name",
-    "check_workflows",
-    "code_lint",
-    "conditions",
-    "decide_with_retry",
-    "for_any_of",
-    "groups",
-    "is_over",
-    "operations",
-    "raw_event_at",
-    "records",
-    "run_reports",
-    "section_in",
-    "states",
-    "story",
-    "task_duties",
-    "timetables",
-    "waits",
-    "workflows",
-    "would_wake",
-]
+from holon_node.automation.workflows import code_lint as code_lint
+from holon_node.automation.workflows import conditions as conditions
+from holon_node.automation.workflows import groups as groups
+from holon_node.automation.workflows import operations as operations
+from holon_node.automation.workflows import records as records
+from holon_node.automation.workflows import run_reports as run_reports
+from holon_node.automation.workflows import states as states
+from holon_node.automation.workflows import story as story
+from holon_node.automation.workflows import task_duties as task_duties
+from holon_node.automation.workflows import timetables as timetables
+from holon_node.automation.workflows import waits as waits
+from holon_node.automation.workflows.countdowns import Countdown as Countdown
+from holon_node.automation.workflows.countdowns import is_over as is_over
+from holon_node.automation.workflows.feature import workflows as workflows
+from holon_node.automation.workflows.follower import would_wake as would_wake
+from holon_node.automation.workflows.journal import decide_with_retry as decide_with_retry
+from holon_node.automation.workflows.records import Wait as Wait
+from holon_node.automation.workflows.run_driver import RunDriver as RunDriver
+from holon_node.automation.workflows.run_reports import check_workflows as check_workflows
+from holon_node.automation.workflows.settings import Group as Group
+from holon_node.automation.workflows.settings import Name as Name
+from holon_node.automation.workflows.settings import Track as Track
+from holon_node.automation.workflows.settings import check_name as check_name
+from holon_node.automation.workflows.subscriptions import Subscription as Subscription
+from holon_node.automation.workflows.subscriptions import raw_event_at as raw_event_at
+from holon_node.automation.workflows.track_kinds import Done as Done
+from holon_node.automation.workflows.track_kinds import Failed as Failed
+from holon_node.automation.workflows.track_kinds import Opening as Opening
+from holon_node.automation.workflows.track_kinds import Suspended as Suspended
+from holon_node.automation.workflows.track_kinds import TrackKind as TrackKind
+from holon_node.automation.workflows.track_kinds import Turn as Turn
+from holon_node.automation.workflows.track_kinds import section_in as section_in
+from holon_node.automation.workflows.waits import USUAL_TIMEOUT_MS as USUAL_TIMEOUT_MS
+from holon_node.automation.workflows.waits import for_any_of as for_any_of

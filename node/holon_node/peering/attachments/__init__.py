@@ -9,9 +9,8 @@ Messages and tasks call `references.py`. `downloads.py` is the receiving side, `
 side, and `records.py` the tables and quotas.
 """
 
-from holon_node.peering.attachments import operations, references
-from holon_node.peering.attachments.feature import ATTACHMENTS
-from holon_node.peering.attachments.records import Attached
-from holon_node.peering.attachments.references import FileReferences
-
-__all__ = ["ATTACHMENTS", "Attached", "FileReferences", "operations", "references"]
+from holon_node.peering.attachments import operations as operations
+from holon_node.peering.attachments import references as references
+from holon_node.peering.attachments.feature import ATTACHMENTS as ATTACHMENTS
+from holon_node.peering.attachments.records import Attached as Attached
+from holon_node.peering.attachments.references import FileReferences as FileReferences

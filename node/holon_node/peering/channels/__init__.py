@@ -14,51 +14,26 @@ An acknowledgement of an envelope that we never sent proves that another copy of
 `holds` then stops this one. The rules are in `holon_protocol.channels`.
 """
 
-from holon_node.peering.channels import (
-    holds,
-    inbox,
-    links,
-    new_seats,
-    outbox,
-    presence,
-    queries,
-    redial,
-    routes,
-)
-from holon_node.peering.channels.card_lookup import matches
-from holon_node.peering.channels.directory import Directory
-from holon_node.peering.channels.dispatch import EnvelopeDispatcher
-from holon_node.peering.channels.events import GAP, OPENED_LATE
-from holon_node.peering.channels.feature import CHANNELS
-from holon_node.peering.channels.link import Link
-from holon_node.peering.channels.links import SKEW_MS, Links, send_unnumbered
-from holon_node.peering.channels.new_seats import Abandoned
-from holon_node.peering.channels.outbox import check_not_held
-from holon_node.peering.channels.presence import Presence
-from holon_node.peering.channels.redial import Redialler
-
-__all__ = [
-    "CHANNELS",
-    "GAP",
-    "OPENED_LATE",
-    "SKEW_MS",
-    "Abandoned",
-    "Directory",
-    "EnvelopeDispatcher",
-    "Link",
-    "Links",
-    "Presence",
-    "Redialler",
-    "check_not_held",
-    "holds",
-    "inbox",
-    "links",
-    "matches",
-    "new_seats",
-    "outbox",
-    "presence",
-    "queries",
-    "redial",
-    "routes",
-    "send_unnumbered",
-]
+from holon_node.peering.channels import holds as holds
+from holon_node.peering.channels import inbox as inbox
+from holon_node.peering.channels import links as links
+from holon_node.peering.channels import new_seats as new_seats
+from holon_node.peering.channels import outbox as outbox
+from holon_node.peering.channels import presence as presence
+from holon_node.peering.channels import queries as queries
+from holon_node.peering.channels import redial as redial
+from holon_node.peering.channels import routes as routes
+from holon_node.peering.channels.card_lookup import matches as matches
+from holon_node.peering.channels.directory import Directory as Directory
+from holon_node.peering.channels.dispatch import EnvelopeDispatcher as EnvelopeDispatcher
+from holon_node.peering.channels.events import GAP as GAP
+from holon_node.peering.channels.events import OPENED_LATE as OPENED_LATE
+from holon_node.peering.channels.feature import CHANNELS as CHANNELS
+from holon_node.peering.channels.link import Link as Link
+from holon_node.peering.channels.links import SKEW_MS as SKEW_MS
+from holon_node.peering.channels.links import Links as Links
+from holon_node.peering.channels.links import send_unnumbered as send_unnumbered
+from holon_node.peering.channels.new_seats import Abandoned as Abandoned
+from holon_node.peering.channels.outbox import check_not_held as check_not_held
+from holon_node.peering.channels.presence import Presence as Presence
+from holon_node.peering.channels.redial import Redialler as Redialler

@@ -11,39 +11,19 @@ call for every envelope. `handshake.py` is the way from stranger to peer, by the
 two ways to be expected.
 """
 
-from holon_node.peering.connections import (
-    disconnection,
-    discovery,
-    handshake,
-    known_cards,
-    operations,
-    outgoing,
-    peer_list,
-    peer_updates,
-    peers,
-    request_retries,
-    tickets,
-)
-from holon_node.peering.connections.feature import CONNECTIONS
-from holon_node.peering.connections.peers import Asking, PeerRecord
-from holon_node.peering.connections.settings import POLICY
-from holon_node.peering.connections.tickets import addresses_for
-
-__all__ = [
-    "CONNECTIONS",
-    "POLICY",
-    "Asking",
-    "PeerRecord",
-    "addresses_for",
-    "disconnection",
-    "discovery",
-    "handshake",
-    "known_cards",
-    "operations",
-    "outgoing",
-    "peer_list",
-    "peer_updates",
-    "peers",
-    "request_retries",
-    "tickets",
-]
+from holon_node.peering.connections import disconnection as disconnection
+from holon_node.peering.connections import discovery as discovery
+from holon_node.peering.connections import handshake as handshake
+from holon_node.peering.connections import known_cards as known_cards
+from holon_node.peering.connections import operations as operations
+from holon_node.peering.connections import outgoing as outgoing
+from holon_node.peering.connections import peer_list as peer_list
+from holon_node.peering.connections import peer_updates as peer_updates
+from holon_node.peering.connections import peers as peers
+from holon_node.peering.connections import request_retries as request_retries
+from holon_node.peering.connections import tickets as tickets
+from holon_node.peering.connections.feature import CONNECTIONS as CONNECTIONS
+from holon_node.peering.connections.peers import Asking as Asking
+from holon_node.peering.connections.peers import PeerRecord as PeerRecord
+from holon_node.peering.connections.settings import POLICY as POLICY
+from holon_node.peering.connections.tickets import addresses_for as addresses_for

@@ -10,6 +10,4 @@ The three roles are `sender_side.py`, `keeper_side.py` and `recipient_side.py`. 
 parcel, and `parcel_intake.py` takes its envelopes through the same gate as a link's.
 """
 
-from holon_node.peering.mailboxes.feature import MAILBOXES
-
-__all__ = ["MAILBOXES"]
+from holon_node.peering.mailboxes.feature import MAILBOXES as MAILBOXES

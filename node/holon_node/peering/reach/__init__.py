@@ -9,6 +9,4 @@ when its node stops answering. `offered_services.py` is the serving side. The li
 Overlay port.
 """
 
-from holon_node.peering.reach.feature import REACH
-
-__all__ = ["REACH"]
+from holon_node.peering.reach.feature import REACH as REACH

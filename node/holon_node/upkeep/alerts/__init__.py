@@ -6,6 +6,4 @@ them. `delivery.py` makes the HTTP request. A node that has died cannot say so, 
 (`silent_nodes.py`).
 """
 
-from holon_node.upkeep.alerts.feature import ALERTS
-
-__all__ = ["ALERTS"]
+from holon_node.upkeep.alerts.feature import ALERTS as ALERTS

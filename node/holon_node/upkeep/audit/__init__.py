@@ -5,8 +5,8 @@ every link and signature. `transcript_files.py` writes the same walk to a file, 
 with no node. The rules are in `holon_protocol.transcripts`.
 """
 
-from holon_node.upkeep.audit.feature import AUDIT
-from holon_node.upkeep.audit.operations import CAUSES, Label, Pattern
-from holon_node.upkeep.audit.transcript_files import verify_file
-
-__all__ = ["AUDIT", "CAUSES", "Label", "Pattern", "verify_file"]
+from holon_node.upkeep.audit.feature import AUDIT as AUDIT
+from holon_node.upkeep.audit.operations import CAUSES as CAUSES
+from holon_node.upkeep.audit.operations import Label as Label
+from holon_node.upkeep.audit.operations import Pattern as Pattern
+from holon_node.upkeep.audit.transcript_files import verify_file as verify_file

@@ -5,7 +5,8 @@ that say what is wrong and how to fix it. `checks.py` runs them, and has those o
 their peers.
 """
 
-from holon_node.upkeep.health.checks import Check, check_holons, check_machine, run_checks
-from holon_node.upkeep.health.feature import HEALTH
-
-__all__ = ["HEALTH", "Check", "check_holons", "check_machine", "run_checks"]
+from holon_node.upkeep.health.checks import Check as Check
+from holon_node.upkeep.health.checks import check_holons as check_holons
+from holon_node.upkeep.health.checks import check_machine as check_machine
+from holon_node.upkeep.health.checks import run_checks as run_checks
+from holon_node.upkeep.health.feature import HEALTH as HEALTH

@@ -6,10 +6,12 @@ that it reads, and `config_parser.py` validates the whole file against them befo
 commit. `creation.py` makes a new holon's keys, seat and card.
 """
 
-from holon_node.upkeep.holons import creation, operations
-from holon_node.upkeep.holons.config_parser import Parsed, check_timezone, parse
-from holon_node.upkeep.holons.creation import Created
-from holon_node.upkeep.holons.feature import HOLONS
-from holon_node.upkeep.holons.operations import apply, new
-
-__all__ = ["HOLONS", "Created", "Parsed", "apply", "check_timezone", "creation", "new", "operations", "parse"]
+from holon_node.upkeep.holons import creation as creation
+from holon_node.upkeep.holons import operations as operations
+from holon_node.upkeep.holons.config_parser import Parsed as Parsed
+from holon_node.upkeep.holons.config_parser import check_timezone as check_timezone
+from holon_node.upkeep.holons.config_parser import parse as parse
+from holon_node.upkeep.holons.creation import Created as Created
+from holon_node.upkeep.holons.feature import HOLONS as HOLONS
+from holon_node.upkeep.holons.operations import apply as apply
+from holon_node.upkeep.holons.operations import new as new

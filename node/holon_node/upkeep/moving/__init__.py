@@ -11,8 +11,9 @@ A backup is the same cargo for a whole node, encrypted (`backup_writer.py`, `bac
 holons are held until their owner runs `recover` (`recovery.py`), which takes a new seat.
 """
 
-from holon_node.upkeep.moving import cargo_streams, encryption
-from holon_node.upkeep.moving.backup_reader import BackupFile, Restored, fill
-from holon_node.upkeep.moving.feature import MOVING
-
-__all__ = ["MOVING", "BackupFile", "Restored", "cargo_streams", "encryption", "fill"]
+from holon_node.upkeep.moving import cargo_streams as cargo_streams
+from holon_node.upkeep.moving import encryption as encryption
+from holon_node.upkeep.moving.backup_reader import BackupFile as BackupFile
+from holon_node.upkeep.moving.backup_reader import Restored as Restored
+from holon_node.upkeep.moving.backup_reader import fill as fill
+from holon_node.upkeep.moving.feature import MOVING as MOVING

@@ -9,6 +9,4 @@ still notices any other missing event.
 delete fresh events.
 """
 
-from holon_node.upkeep.retention.feature import RETENTION
-
-__all__ = ["RETENTION"]
+from holon_node.upkeep.retention.feature import RETENTION as RETENTION

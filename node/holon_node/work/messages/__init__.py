@@ -5,8 +5,6 @@ rest. So a send succeeds while the peer is offline, and a refusal or an expiry c
 `operations.py` sends, and `feature.py` receives.
 """
 
-from holon_node.work.messages import operations
-from holon_node.work.messages.feature import MESSAGES
-from holon_node.work.messages.operations import Message
-
-__all__ = ["MESSAGES", "Message", "operations"]
+from holon_node.work.messages import operations as operations
+from holon_node.work.messages.feature import MESSAGES as MESSAGES
+from holon_node.work.messages.operations import Message as Message

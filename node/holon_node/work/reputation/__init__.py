@@ -10,8 +10,10 @@ the `admissions` hook, so those features need not know of reputation. `harm.py` 
 the peers whose work led to it.
 """
 
-from holon_node.work.reputation import evidence_store, harm, operations, policy, trust_reports
-from holon_node.work.reputation.feature import REPUTATION
-from holon_node.work.reputation.receipt_files import verify_receipts
-
-__all__ = ["REPUTATION", "evidence_store", "harm", "operations", "policy", "trust_reports", "verify_receipts"]
+from holon_node.work.reputation import evidence_store as evidence_store
+from holon_node.work.reputation import harm as harm
+from holon_node.work.reputation import operations as operations
+from holon_node.work.reputation import policy as policy
+from holon_node.work.reputation import trust_reports as trust_reports
+from holon_node.work.reputation.feature import REPUTATION as REPUTATION
+from holon_node.work.reputation.receipt_files import verify_receipts as verify_receipts

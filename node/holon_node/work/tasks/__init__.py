@@ -11,33 +11,16 @@ a Python program take every offer in a domain. `reconciliation.py`, `recalled_ta
 matter only after a restore from a backup.
 """
 
-from holon_node.work.tasks import (
-    moves,
-    records,
-    requester_operations,
-    schemas,
-    task_reports,
-    task_servers,
-    worker_operations,
-)
-from holon_node.work.tasks.exposure import BY_TASK
-from holon_node.work.tasks.feature import TASKS
-from holon_node.work.tasks.records import Record, TaskReference
-from holon_node.work.tasks.requester_operations import give_verdict
-from holon_node.work.tasks.task_reports import Task
-
-__all__ = [
-    "BY_TASK",
-    "TASKS",
-    "Record",
-    "Task",
-    "TaskReference",
-    "give_verdict",
-    "moves",
-    "records",
-    "requester_operations",
-    "schemas",
-    "task_reports",
-    "task_servers",
-    "worker_operations",
-]
+from holon_node.work.tasks import moves as moves
+from holon_node.work.tasks import records as records
+from holon_node.work.tasks import requester_operations as requester_operations
+from holon_node.work.tasks import schemas as schemas
+from holon_node.work.tasks import task_reports as task_reports
+from holon_node.work.tasks import task_servers as task_servers
+from holon_node.work.tasks import worker_operations as worker_operations
+from holon_node.work.tasks.exposure import BY_TASK as BY_TASK
+from holon_node.work.tasks.feature import TASKS as TASKS
+from holon_node.work.tasks.records import Record as Record
+from holon_node.work.tasks.records import TaskReference as TaskReference
+from holon_node.work.tasks.requester_operations import give_verdict as give_verdict
+from holon_node.work.tasks.task_reports import Task as Task
