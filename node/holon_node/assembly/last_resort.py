@@ -8,6 +8,7 @@ import trio
 from holon_node.adapters.store.keyfiles import KeyFiles
 from holon_node.adapters.system.clock import SystemClock
 from holon_node.assembly.equipment import RealEquipment
+from holon_node.core.atomic_files import sync_folder
 from holon_node.core.home import Home
 from holon_node.devices import Described, background_files, last_resort, latch, outputs_file
 
@@ -32,7 +33,7 @@ async def make_safe(home: Home, patience_s: float, *, stops: bool) -> list[dict[
         path = latch.path_in(home, outcome["id"])
         try:
             await trio.to_thread.run_sync(background_files.place, path, b"")
-            await trio.to_thread.run_sync(background_files.flush_folder, home.path)
+            await trio.to_thread.run_sync(sync_folder, home.path)
         except OSError as error:
             outcome["warning"] = latch.not_lasting(f"{path} could not be written: {error.strerror}")
     return sorted(outcomes, key=lambda each: each["holon"])

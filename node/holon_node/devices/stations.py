@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager, suppress
 
 import trio
 
+from holon_node.core.atomic_files import sync_folder
 from holon_node.core.damage import Damaged, retry_on_damage
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.holons import all_holons
@@ -15,7 +16,7 @@ from holon_node.core.strict_settings import suggest
 from holon_node.devices import last_resort, outputs_file
 from holon_node.devices.journal import Journal
 from holon_node.devices.outputs import latch
-from holon_node.devices.outputs.background_files import BackgroundFiles, flush_folder, place
+from holon_node.devices.outputs.background_files import BackgroundFiles, place
 from holon_node.devices.outputs.guard import Guard
 from holon_node.devices.outputs.safety import Safety
 from holon_node.devices.outputs.usage import LEDGERS
@@ -130,7 +131,7 @@ class Stations:
             place(runtime.home.outputs, outputs_file.encode(described))
         except OSError:  # what it says of the old wiring could switch something on
             place(runtime.home.outputs, None)
-        flush_folder(runtime.home.path)
+        sync_folder(runtime.home.path)
 
     def _start(self, holon: str) -> None:
         self._scopes[holon] = trio.CancelScope(shield=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import trio
 
+from holon_node.core.atomic_files import sync_folder
 from holon_node.core.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -39,14 +40,6 @@ def place(path: Path, content: bytes | None) -> bool:
             os.fsync(file.fileno())
         draft.replace(path)
     return True
-
-
-def flush_folder(path: Path) -> None:
-    folder = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
 
 
 class BackgroundFiles:
@@ -95,7 +88,7 @@ class BackgroundFiles:
                 wanted.is_placed = True
                 self._signals.fire(self)
                 if has_changed:
-                    await trio.to_thread.run_sync(flush_folder, path.parent)
+                    await trio.to_thread.run_sync(sync_folder, path.parent)
                 wanted.is_flushed = True
             except OSError as error:
                 wanted.failure = f"{path} could not be written: {error.strerror}"
