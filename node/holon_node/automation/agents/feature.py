@@ -12,7 +12,7 @@ from holon_node.automation.agents import (
     spending,
     sponsors,
 )
-from holon_node.core.features import Feature, operations_in
+from holon_node.core.features import Feature, operations_in, tables_in
 from holon_node.core.residence import RECOVERED
 from holon_node.core.steps import Entry, Step
 
@@ -24,7 +24,7 @@ def _on_unfinished_run(step: Step, entry: Entry) -> None:
 
 AGENTS = Feature(
     operations=operations_in(ask, spending, notes),
-    tables=(*ledger.TABLES, sponsors.SPONSORSHIPS, sponsors.TOTALS, conversations.BY_ASKER, notes.NOTES),
+    tables=tables_in(ledger, sponsors, conversations, notes),
     sections=(settings.AGENT, settings.MODELS, settings.BUDGET),
     events=(events.AGENT,),
     reactions={

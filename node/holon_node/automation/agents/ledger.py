@@ -2,13 +2,13 @@
 
 from datetime import date
 from itertools import islice
-from typing import Any, Self
+from typing import Self
 from zoneinfo import ZoneInfo
 
 from holon_node.automation.workflows import Countdown, groups, is_over, records, states
 from holon_node.core.reports import as_time
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.core.tables import Table, number_key, number_table, table_of
+from holon_node.core.tables import number_key, number_table, table_of
 from holon_protocol.values import Value
 
 DAYS_KEPT = 400
@@ -54,7 +54,6 @@ MODELS = table_of("spent_by_model", Spend)  # by day and name
 RUNS = table_of("spent_by_run", Spend)  # a run's total, and behind it each track's
 OUTCOMES = table_of("spent_on", RunOutcome)
 COUNT = number_table("spent_runs")
-TABLES: tuple[Table[Any], ...] = (TODAY, DAYS, MODELS, RUNS, OUTCOMES, COUNT)
 
 
 def today(scope: Scope) -> str:
@@ -68,20 +67,18 @@ def today(scope: Scope) -> str:
     )
 
 
-def open_day(step: Step) -> None:
+def open_day(step: Step) -> _Today:
     if (last := step.get(TODAY)) is not None and last.day == today(step):
-        return
-    step.put(TODAY, b"", _Today(day=today(step), length=Countdown.start(step, _DAY_MS)))
+        return last
+    step.put(TODAY, b"", current := _Today(day=today(step), length=Countdown.start(step, _DAY_MS)))
     for old, _ in list(islice(step.scan(DAYS, reverse=True), DAYS_KEPT, None)):
         step.put(DAYS, old, None)
         records.clear(step, MODELS, old)
+    return current
 
 
 def presume_spent(step: Step, spend: Spend) -> None:
-    open_day(step)
-    current = step.get(TODAY)
-    assert current is not None
-    step.put(TODAY, b"", current.changed(presumed=spend))
+    step.put(TODAY, b"", open_day(step).changed(presumed=spend))
 
 
 def presumed_today(scope: Scope) -> Spend | None:
@@ -91,9 +88,7 @@ def presumed_today(scope: Scope) -> Spend | None:
 
 def is_first_warning(step: Step) -> bool:
     """Notes that the owner has been warned today, and returns whether this is the first time."""
-    open_day(step)
-    current = step.get(TODAY)
-    assert current is not None
+    current = open_day(step)
     step.put(TODAY, b"", current.changed(warned=True))
     return not current.warned
 

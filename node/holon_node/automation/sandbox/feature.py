@@ -15,7 +15,7 @@ from holon_node.automation.sandbox import (
 )
 from holon_node.automation.sandbox.capabilities import saved, timers
 from holon_node.core import residence
-from holon_node.core.features import Feature, operations_in
+from holon_node.core.features import Feature, operations_in, tables_in
 from holon_node.core.steps import OWNER, Entry, Step
 
 
@@ -27,11 +27,7 @@ def _reconfigure(step: Step, entry: Entry) -> None:
 
 SANDBOX = Feature(
     operations=operations_in(code_runner, deployment, plugin_reports, grants, secrets),
-    tables=(
-        *(records.PLUGINS, records.CONTENTS, records.MANIFESTS),
-        *(grants.HELD, saved.VALUES, saved.TOTALS, saved.CITED, timers.PENDING),
-        *(workspaces.WORKSPACES, ceilings.CEILINGS),
-    ),
+    tables=tables_in(records, grants, saved, timers, workspaces, ceilings),
     sections=(settings.SECTION, workspaces.SECTION),
     events=(events.PLUGIN, events.GRANT, events.SECRET),
     timers={timers.KIND: timers.fire},

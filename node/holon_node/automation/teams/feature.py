@@ -25,7 +25,7 @@ from holon_node.automation.teams.children import (
 )
 from holon_node.automation.teams.children import records as children
 from holon_node.automation.teams.team_reports import SETTLED
-from holon_node.core.features import Feature, operations_in
+from holon_node.core.features import Feature, operations_in, tables_in
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Step
 from holon_node.work.tasks import records as tasks
@@ -67,11 +67,7 @@ TEAMS = Feature(
     operations=operations_in(creation, parent_operations, child_reports, operations, team_reports, holders),
     guards=dict.fromkeys(("child.spawn", "child.apply", "team.new"), created_holons.pass_callers_grants),
     envelopes=availability.KINDS,
-    tables=(
-        *(created_holons.RETIRED, created_holons.COUNTS),
-        *(availability.LATEST, holders.REPORTS, holders.NOTES),
-        *(*children.TABLES, *records.TABLES, *parts.TABLES),
-    ),
+    tables=tables_in(created_holons, availability, holders, children, records, parts),
     sections=(children.SETTINGS, settings.TEAM, settings.MEMBERSHIP),
     events=(events.CHILD, events.TEAM),
     timers={

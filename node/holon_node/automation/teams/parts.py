@@ -6,7 +6,7 @@ from holon_node.automation.teams.children.checks import Check
 from holon_node.automation.teams.records import STREAM
 from holon_node.core import history
 from holon_node.core.steps import Cause, Entry, Scope, Step
-from holon_node.core.tables import Table, table_of, text_table
+from holon_node.core.tables import table_of, text_table
 from holon_node.core.timers import defer
 from holon_node.peering.attachments import Attached
 from holon_protocol.values import Items, Value
@@ -59,7 +59,6 @@ class Part(Value):
 PARTS = table_of("team_parts", Part)
 BRIEFS = table_of("team_briefs", Brief)
 HELD = text_table("team_parts_held")  # by task
-TABLES: tuple[Table[Any], ...] = (PARTS, BRIEFS, HELD)
 
 
 def get(scope: Scope, part_id: str) -> Part | None:

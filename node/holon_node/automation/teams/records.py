@@ -8,7 +8,7 @@ from holon_node.core import history
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.holons import name_key
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.core.tables import Table, table_of
+from holon_node.core.tables import table_of
 from holon_node.peering.connections import peers
 from holon_protocol.teams import Invitation
 from holon_protocol.values import Items, Value
@@ -83,7 +83,6 @@ class Membership(Value):
 TEAMS = table_of("teams", Founded)
 MEMBERS = table_of("team_members", Member)
 MEMBERSHIPS = table_of("team_memberships", Membership)
-TABLES: tuple[Table[Any], ...] = (TEAMS, MEMBERS, MEMBERSHIPS)
 
 
 def get(scope: Scope, name: str) -> Founded | None:

@@ -10,7 +10,7 @@ from holon_node.automation.workflows.settings import SETTINGS
 from holon_node.automation.workflows.subscriptions import RawEvent, raw_event_at
 from holon_node.core import history
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.core.tables import Table, bytes_table, number_key, number_table, table_of
+from holon_node.core.tables import bytes_table, number_key, number_table, table_of
 from holon_protocol.values import Value
 
 CHAINS = 4096  # whose runs a holon counts
@@ -27,7 +27,6 @@ class _Spent(Value):
 SPENT = table_of("chains", _Spent)
 ORDER = bytes_table("chain_order")
 COUNTS = number_table("chain_counts")
-TABLES: tuple[Table[Any], ...] = (SPENT, ORDER, COUNTS)
 
 
 def chain_of(scope: Scope, event: RawEvent) -> tuple[str | None, int]:

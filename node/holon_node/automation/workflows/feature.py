@@ -23,14 +23,14 @@ from holon_node.automation.workflows.settings import OWN_SETTINGS, SETTINGS
 from holon_node.automation.workflows.track_kinds import TrackKind, groups_section
 from holon_node.automation.workflows.waits import WAIT
 from holon_node.core import residence
-from holon_node.core.features import Feature, operations_in
+from holon_node.core.features import Feature, operations_in, tables_in
 
 
 def workflows(*more_kinds: TrackKind, needs: Sequence[Needs] = ()) -> Feature:
     """A function, because the kinds of track decide what a `[groups]` table may say."""
     return Feature(
         operations=operations_in(run_reports, operations, story),
-        tables=(*groups.TABLES, *records.TABLES, *chain_limits.TABLES),
+        tables=tables_in(groups, records, chain_limits),
         sections=(groups_section((code_kind(needs), WAIT, *more_kinds)), SETTINGS, OWN_SETTINGS),
         events=(events.RUN, events.GROUP, events.SCHEDULE),
         timers={

@@ -1,7 +1,6 @@
 """What a holon keeps about each group, and how `apply` changes that."""
 
 import json
-from typing import Any
 
 from holon_node.automation.sandbox import saved
 from holon_node.automation.workflows import dispatcher, records
@@ -13,7 +12,7 @@ from holon_node.core.errors import HolonError, quoted
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.strict_settings import suggest
-from holon_node.core.tables import Table, bytes_table, table_of
+from holon_node.core.tables import bytes_table, table_of
 from holon_node.core.timers import move_timer
 from holon_protocol.encoding import digest
 from holon_protocol.values import Items, Value
@@ -66,7 +65,6 @@ class Stretch(Value):
 ROWS = table_of("groups", GroupRow)
 DEFINITIONS = bytes_table("group_definitions")
 STRETCHES = table_of("group_skips", Stretch)
-TABLES: tuple[Table[Any], ...] = (ROWS, DEFINITIONS, STRETCHES)
 
 
 def _parsed(runtime: Runtime) -> dict[bytes, Group]:

@@ -130,7 +130,6 @@ MEMOS = table_of("run_memos", Memo)
 OPEN_INDEX = bytes_table("open_runs")  # by group, state and id
 ENDED_INDEX = bytes_table("ended_runs")  # by whether it completed, and its last event
 COUNTS = number_table("run_counts")
-TABLES: tuple[Table[Any], ...] = (RUNS, VALUES, CALLS, SAVED_ACCESSES, MEMOS, OPEN_INDEX, ENDED_INDEX, COUNTS)
 
 
 def get(scope: Scope, run_id: int) -> Run | None:

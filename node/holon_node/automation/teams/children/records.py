@@ -13,7 +13,7 @@ from holon_node.core import history
 from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.core.tables import Table, number_key, table_of, text_table
+from holon_node.core.tables import number_key, table_of, text_table
 from holon_node.peering.attachments import Attached
 from holon_node.peering.connections import peers
 from holon_protocol.values import Items, Value
@@ -85,7 +85,6 @@ class Child(Value):
 CHILDREN = table_of("children", Child)
 ORDER = text_table("child_order")  # by whether it has ended, and its number
 LINEAGE = table_of("lineages", Lineage)
-TABLES: tuple[Table[Any], ...] = (CHILDREN, ORDER, LINEAGE)
 
 LIVE, NAMED, ENDED = b"l", b"n", b"e"  # the three indexes in ORDER
 
