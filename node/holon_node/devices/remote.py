@@ -25,7 +25,7 @@ from holon_node.devices.outputs.settings import DAY_MS
 from holon_node.devices.stations import Stations, station_of
 from holon_node.devices.switching import safety_of
 from holon_node.peering.channels import Links, outbox, routes
-from holon_node.peering.connections import PeerRecord, peers
+from holon_node.peering.connections import peers
 from holon_protocol import devices
 from holon_protocol.connections import State
 from holon_protocol.devices import (
@@ -251,7 +251,7 @@ def _stop(name: str, holon: str, node: str | None, found: Safety | StoppedConten
     )
 
 
-def _peers_elsewhere(runtime: Runtime) -> dict[str, tuple[Scope, PeerRecord]]:
+def _peers_elsewhere(runtime: Runtime) -> dict[str, tuple[Scope, peers.PeerRecord]]:
     """Each peer on another node once, with the local holon that is most likely to be obeyed."""
     known = [
         (scope, peer)
@@ -263,7 +263,7 @@ def _peers_elsewhere(runtime: Runtime) -> dict[str, tuple[Scope, PeerRecord]]:
     return {peer.id: (scope, peer) for scope, peer in known}
 
 
-def _peers_in_memory(runtime: Runtime) -> dict[str, tuple[Scope, PeerRecord]]:
+def _peers_in_memory(runtime: Runtime) -> dict[str, tuple[Scope, peers.PeerRecord]]:
     """The peers to stop when their table is damaged. Their single rows are usually still cached."""
     found = {}
     for holon, peer_id in runtime.part(_Questions).stoppable:
@@ -291,7 +291,7 @@ async def remember_peers(runtime: Runtime) -> None:
             _remember(scope, peer.id)
 
 
-async def _stop_peer(scope: Scope, peer: PeerRecord, patience_s: float, stops: dict[str, Stop]) -> None:
+async def _stop_peer(scope: Scope, peer: peers.PeerRecord, patience_s: float, stops: dict[str, Stop]) -> None:
     route, is_granted = None, permits(peer.granted, "stop")
     with suppress(Damaged):
         route = routes.route_to(scope, peer.id)

@@ -25,15 +25,14 @@ from holon_node.automation.agents.task_tool import Parked, TaskAction
 from holon_node.automation.agents.tools import Tools
 from holon_node.automation.sandbox import run_code
 from holon_node.automation.workflows import (
-    USUAL_TIMEOUT_MS,
     Countdown,
     Done,
     Failed,
     Suspended,
     Turn,
     decide_with_retry,
-    for_any_of,
     is_over,
+    waits,
 )
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
@@ -255,7 +254,7 @@ class AgentLoop:
     async def _park(self, parked: Parked) -> Suspended:
         transcript, scope = self.transcript, self._call.scope()
         if transcript.wait is None:
-            length_ms = duration_ms(parked.timeout) if parked.timeout else USUAL_TIMEOUT_MS
+            length_ms = duration_ms(parked.timeout) if parked.timeout else waits.USUAL_TIMEOUT_MS
             transcript.wait = countdown_to_json(Countdown.start(scope, length_ms))
             said = next(each for each in reversed(transcript.messages) if each.role == "assistant")
             if self._replying:
@@ -267,7 +266,7 @@ class AgentLoop:
         )
         left_ms = max(1, min(each.left_ms(self._call.scope()) for each in countdowns))
         memo = transcript.model_dump(mode="json", exclude_defaults=True)
-        return Suspended(memo, for_any_of(parked.tasks, parked.after), left_ms)
+        return Suspended(memo, waits.for_any_of(parked.tasks, parked.after), left_ms)
 
     # Concluding.
 

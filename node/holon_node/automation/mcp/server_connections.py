@@ -7,7 +7,7 @@ import trio
 from pydantic_core import to_json
 
 from holon_node.automation.mcp.settings import SECTION, Server
-from holon_node.automation.sandbox import Catalogue, SecretInserter, State, bridges, records
+from holon_node.automation.sandbox import SecretInserter, State, bridges, records
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
@@ -34,7 +34,7 @@ class ServerConnection:
         self._call = call
         self._name = name
         self._timeout_s = duration_ms(settings.timeout) / 1000
-        self._catalogue = Catalogue("", ())
+        self._catalogue = bridges.Catalogue("", ())
         self._secrets = SecretInserter(settings.origin)
         self._stderr = b""
         self._wanted = trio.Event()
@@ -139,7 +139,7 @@ class ServerConnection:
             return
 
     async def _list(self, session: Any) -> None:
-        catalogue = Catalogue(self._secrets.hide_text(session.doc), await session.offered())
+        catalogue = bridges.Catalogue(self._secrets.hide_text(session.doc), await session.offered())
         await self._call.decide(
             partial(catalogue.store, name=self._name, fingerprint=self.settings.fingerprint)
         )

@@ -24,13 +24,10 @@ from holon_node.automation.sandbox import grants as grants
 from holon_node.automation.sandbox import packages as packages
 from holon_node.automation.sandbox import records as records
 from holon_node.automation.sandbox import workspaces as workspaces
-from holon_node.automation.sandbox.bridges import Catalogue as Catalogue
 from holon_node.automation.sandbox.bridges import Failed as Failed
 from holon_node.automation.sandbox.bridges import ServerFunction as ServerFunction
 from holon_node.automation.sandbox.capabilities import saved as saved
-from holon_node.automation.sandbox.ceilings import CEILINGS as CEILINGS
 from holon_node.automation.sandbox.ceilings import Ceiling as Ceiling
-from holon_node.automation.sandbox.ceilings import under_ceiling as under_ceiling
 from holon_node.automation.sandbox.code_runner import run_code as run_code
 from holon_node.automation.sandbox.engine import Engine as Engine
 from holon_node.automation.sandbox.feature import SANDBOX as SANDBOX
@@ -57,6 +54,5 @@ from holon_node.automation.sandbox.secret_insertion import SecretInserter as Sec
 from holon_node.automation.sandbox.settings import LONGEST_S as LONGEST_S
 from holon_node.automation.sandbox.settings import at_most_an_hour as at_most_an_hour
 from holon_node.automation.sandbox.settings import limits_of as limits_of
-from holon_node.automation.sandbox.workspaces import WORKSPACES as WORKSPACES
 from holon_node.automation.sandbox.workspaces import InnerPaths as InnerPaths
 from holon_node.automation.sandbox.workspaces import Workspace as Workspace

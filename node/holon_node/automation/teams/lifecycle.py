@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from holon_node.automation.agents import sponsors
-from holon_node.automation.sandbox import WORKSPACES
+from holon_node.automation.sandbox import workspaces
 from holon_node.automation.teams import parts, records
 from holon_node.automation.teams.children import created_holons, supervisor
 from holon_node.automation.teams.children import records as children
@@ -23,7 +23,7 @@ from holon_node.automation.teams.records import (
     TeamState,
 )
 from holon_node.automation.teams.settings import Role
-from holon_node.automation.templates import draft, toml_value
+from holon_node.automation.templates import plans, toml_value
 from holon_node.automation.workflows import task_duties
 from holon_node.core import history
 from holon_node.core.config import CONFIGS
@@ -96,7 +96,7 @@ def place_for(team: Founded, name: str, role: Role, **more: Any) -> Place:
 
 def found(step: Step, team: Founded) -> Founded:
     assert team.blueprint is not None
-    drafted = draft(step.runtime, None, team.blueprint.files)
+    drafted = plans.draft(step.runtime, None, team.blueprint.files)
     own = created_holons.create(step, team.name, KIND, drafted, team.blueprint.ceiling, private=True)
     limits = children.limits_of(step)
     own.put(
@@ -123,7 +123,7 @@ def end(step: Step, team: Founded, state: TeamState, text: str) -> Founded:
         )
         supervisor.shut_down(own, "The team is dissolved.")
         sponsors.release(own)
-        own.put(WORKSPACES, b"", None)
+        own.put(workspaces.WORKSPACES, b"", None)
         created_holons.remember_retired(step, own.id, "team")
     team = team.changed(state=state, text=text, places=(), blueprint=None)
     team = records.announce(step, team, state, alert=state == "failed", text=text)

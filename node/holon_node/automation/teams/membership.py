@@ -10,7 +10,7 @@ from holon_node.core.grants import permits
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.timers import defer
 from holon_node.peering.channels import routes
-from holon_node.peering.connections import Asking, disconnection, handshake, peers
+from holon_node.peering.connections import disconnection, handshake, peers
 from holon_node.peering.connections import operations as connection_operations
 from holon_node.work.tasks import records as tasks
 from holon_node.work.tasks import worker_operations
@@ -121,7 +121,7 @@ def _join(step: Step, record: tasks.Record, invitation: Invitation) -> None:
     elif not has_asked:
         handshake.check_room(step, team)
         # The permission follows once its card has shown that it is a team.
-        handshake.ask(step, team, ticket.node, (), Asking(allowed=(), secret=ticket.secret))
+        handshake.ask(step, team, ticket.node, (), peers.Asking(allowed=(), secret=ticket.secret))
 
 
 def _withdraw(step: Step, record: tasks.Record) -> None:

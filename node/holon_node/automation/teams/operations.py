@@ -12,7 +12,7 @@ from holon_node.automation.teams.children import records as children
 from holon_node.automation.teams.children.created_holons import Within
 from holon_node.automation.teams.records import RECRUITING, Blueprint, Founded
 from holon_node.automation.teams.settings import MEMBERS, TEAM, Role, Roles, TeamSettings
-from holon_node.automation.templates import Answers, Files, draft
+from holon_node.automation.templates import Answers, Files, plans
 from holon_node.automation.workflows import Name, task_duties
 from holon_node.core import residence
 from holon_node.core.config_text import FILE_NAME
@@ -56,7 +56,7 @@ def new(
         sources = {FILE_NAME: lifecycle.plain_config(purpose, roles or {}, publish)}
     elif purpose or roles or publish:
         raise HolonError("invalid", "The template holds the charter and the roles.", "Set them there.")
-    drafted = draft(step.runtime, template, sources, answers)
+    drafted = plans.draft(step.runtime, template, sources, answers)
     created_holons.check_draft(drafted, within)
     if drafted.secrets:
         raise HolonError(

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, TypeAdapter, ValidationError, ValidationInfo, model_validator
 
-from holon_node.automation.sandbox import covers, scopes, under_ceiling
+from holon_node.automation.sandbox import ceilings, covers, scopes
 from holon_node.automation.teams import delegation, operations, parts, records, team_reports
 from holon_node.automation.teams.children.checks import Check, CheckSource
 from holon_node.automation.teams.parts import BRIEFS, Brief, Part
@@ -134,7 +134,7 @@ def _briefs(
 
 def _delegate(step: Step, opening: Opening) -> Wait:
     wanted: Delegate = opening.setting
-    event, granted = opening.values["event"], under_ceiling(step, step.source, opening.group.grants)
+    event, granted = opening.values["event"], ceilings.under_ceiling(step, step.source, opening.group.grants)
     if (role := TEAM.of(step).roles.get(wanted.role)) is None:
         raise HolonError("invalid", f"There is no role {wanted.role}.", f"Add [team.roles.{wanted.role}].")
     if not covers(granted, "task.offer", domain := role.domain_as(wanted.role)):
@@ -206,7 +206,7 @@ def _form_problems(group: Group, track: Track, wanted: Form) -> Iterator[str]:
 def _form(step: Step, opening: Opening) -> Wait:
     """An existing team of that name is used again, with the trust that it has built up."""
     wanted: Form = opening.setting
-    granted = under_ceiling(step, step.source, opening.group.grants)
+    granted = ceilings.under_ceiling(step, step.source, opening.group.grants)
     if not covers(granted, "team.new"):
         raise HolonError("refused", "This holon was not passed the grant team.new.")
     if (team := records.get(step, wanted.name)) is None or team.state in ("failed", "dissolved"):

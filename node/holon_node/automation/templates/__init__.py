@@ -16,6 +16,4 @@ from holon_node.automation.templates.blanks import toml_value as toml_value
 from holon_node.automation.templates.feature import TEMPLATES as TEMPLATES
 from holon_node.automation.templates.manifests import Files as Files
 from holon_node.automation.templates.plans import Answers as Answers
-from holon_node.automation.templates.plans import Draft as Draft
-from holon_node.automation.templates.plans import draft as draft
 from holon_node.automation.templates.questions import is_yes as is_yes

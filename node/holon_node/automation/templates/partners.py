@@ -27,7 +27,7 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope, Step
 from holon_node.core.transaction import Transaction
 from holon_node.peering.channels import Links
-from holon_node.peering.connections import addresses_for, outgoing, peers, tickets
+from holon_node.peering.connections import outgoing, peers, tickets
 from holon_protocol.connections import SECRET_BYTES, State
 from holon_protocol.errors import Invalid
 from holon_protocol.identity import id_of, key_of
@@ -197,7 +197,7 @@ async def invite(
         raise HolonError("refused", f"A ticket holds {PARTS} parts, and this machine has {len(parts)}.", fix)
     ticket = MachineTicket(
         node=runtime.node,
-        addresses=addresses_for(runtime, at),
+        addresses=tickets.addresses_for(runtime, at),
         secret=await _issue(call, parts, machines, lifetime_ms),
         parts=tuple(each.part for each in parts),
     )

@@ -24,7 +24,7 @@ from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Reference, Report, TypedName
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Step
-from holon_node.upkeep.holons import Created, Parsed, creation, parse
+from holon_node.upkeep.holons import Parsed, creation, parse
 
 Answers = Annotated[dict[str, Answer], Field(max_length=QUESTIONS)]
 
@@ -206,7 +206,7 @@ async def new(
     files: Files | None = None,
     answers: Answers | None = None,
     human: bool = False,
-) -> Created:
+) -> creation.Created:
     """Creates a holon from a template, and gives it the grants that `template.plan` shows."""
     drafted = draft(call.runtime, template, files, answers)
     return await make(call, name, replace(drafted, kind="human") if human else drafted)
@@ -214,7 +214,7 @@ async def new(
 
 async def make(
     call: Call, name: str, drafted: Draft, then: Callable[[Step], object] = lambda step: None
-) -> Created:
+) -> creation.Created:
     """`then` gets the new holon's step in the same transaction. If it raises, nothing is made."""
     residence.check_room(call.runtime.view, name)  # before a compile that can take a minute
     tried = [await packages.try_out(call.runtime, each) for each in drafted.packages]

@@ -39,7 +39,6 @@ from holon_node.automation.workflows.follower import would_wake as would_wake
 from holon_node.automation.workflows.journal import decide_with_retry as decide_with_retry
 from holon_node.automation.workflows.records import Wait as Wait
 from holon_node.automation.workflows.run_driver import RunDriver as RunDriver
-from holon_node.automation.workflows.run_reports import check_workflows as check_workflows
 from holon_node.automation.workflows.settings import Group as Group
 from holon_node.automation.workflows.settings import Name as Name
 from holon_node.automation.workflows.settings import Track as Track
@@ -53,5 +52,3 @@ from holon_node.automation.workflows.track_kinds import Suspended as Suspended
 from holon_node.automation.workflows.track_kinds import TrackKind as TrackKind
 from holon_node.automation.workflows.track_kinds import Turn as Turn
 from holon_node.automation.workflows.track_kinds import section_in as section_in
-from holon_node.automation.workflows.waits import USUAL_TIMEOUT_MS as USUAL_TIMEOUT_MS
-from holon_node.automation.workflows.waits import for_any_of as for_any_of

@@ -8,7 +8,7 @@ from itertools import islice
 import trio
 
 from holon_node.automation.agents import MODELS, spending
-from holon_node.automation.workflows import check_workflows
+from holon_node.automation.workflows import run_reports
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Filter, newest
@@ -32,7 +32,7 @@ OBSERVED = 50
 CHECKS_CACHED_S = 30.0
 _TIMEOUT_S = 2.0
 # Their findings are shown to every role. Other checks may quote what code or a server said.
-_PUBLIC_CHECKS = (check_devices, check_holons, check_machine, check_workflows)
+_PUBLIC_CHECKS = (check_devices, check_holons, check_machine, run_reports.check_workflows)
 _FOR_AN_OWNER = "Something needs an owner's attention."
 
 

@@ -30,10 +30,7 @@ from holon_node.peering.channels.events import GAP as GAP
 from holon_node.peering.channels.events import OPENED_LATE as OPENED_LATE
 from holon_node.peering.channels.feature import CHANNELS as CHANNELS
 from holon_node.peering.channels.link import Link as Link
-from holon_node.peering.channels.links import SKEW_MS as SKEW_MS
 from holon_node.peering.channels.links import Links as Links
-from holon_node.peering.channels.links import send_unnumbered as send_unnumbered
-from holon_node.peering.channels.new_seats import Abandoned as Abandoned
 from holon_node.peering.channels.outbox import check_not_held as check_not_held
 from holon_node.peering.channels.presence import Presence as Presence
 from holon_node.peering.channels.redial import Redialler as Redialler

@@ -23,7 +23,4 @@ from holon_node.peering.connections import peers as peers
 from holon_node.peering.connections import request_retries as request_retries
 from holon_node.peering.connections import tickets as tickets
 from holon_node.peering.connections.feature import CONNECTIONS as CONNECTIONS
-from holon_node.peering.connections.peers import Asking as Asking
-from holon_node.peering.connections.peers import PeerRecord as PeerRecord
 from holon_node.peering.connections.settings import POLICY as POLICY
-from holon_node.peering.connections.tickets import addresses_for as addresses_for

@@ -8,7 +8,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.features import objection_to
 from holon_node.core.hooks import Proposal
 from holon_node.core.steps import Scope, Step
-from holon_node.peering.channels import outbox, routes, send_unnumbered
+from holon_node.peering.channels import links, outbox, routes
 from holon_node.peering.connections import known_cards, peers, tickets
 from holon_node.peering.connections.peers import Asking, PeerRecord
 from holon_node.peering.connections.settings import POLICY, Ruling
@@ -74,7 +74,7 @@ def accept(
     """Accepts their request, and tells them."""
     peer = _connect(step, peer, allowed, how, envelope)
     assert peer.card is not None
-    send_unnumbered(step, peer.card.seat.node, acceptance(step, peer))
+    links.send_unnumbered(step, peer.card.seat.node, acceptance(step, peer))
     return peer
 
 
@@ -136,7 +136,7 @@ def _may_hear_otherwise(scope: Scope, peer: PeerRecord, allowed: tuple[str, ...]
 def _answer(step: Step, peer: PeerRecord, answer: Answer) -> None:
     assert peer.card is not None
     envelope = outbox.unnumbered(step, peer.id, connections.ANSWER, AnswerContent(), answer)
-    send_unnumbered(step, peer.card.seat.node, envelope)
+    links.send_unnumbered(step, peer.card.seat.node, envelope)
 
 
 def _senders_card(signed: bytes | None, envelope: Envelope) -> Card:

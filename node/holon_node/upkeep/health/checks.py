@@ -18,7 +18,7 @@ from holon_node.core.hooks import Finding
 from holon_node.core.reports import as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Event, Scope
-from holon_node.peering.channels import SKEW_MS, Links, Redialler, outbox, routes
+from holon_node.peering.channels import Links, Redialler, links, outbox, routes
 from holon_node.peering.connections import peers
 
 Check = Callable[[Runtime], Iterable[Finding]]
@@ -152,7 +152,7 @@ def _of_peers(scope: Scope) -> Iterator[Finding]:
                 text=f"{name} is out of reach, with {undelivered} undelivered. {why}.",
                 fix=fix,
             )
-        elif line and line.link.sighting and abs(skew_ms := line.link.sighting.skew_ms) > SKEW_MS:
+        elif line and line.link.sighting and abs(skew_ms := line.link.sighting.skew_ms) > links.SKEW_MS:
             text = (
                 f"the clock of {name} is {in_words(skew_ms)} {'ahead of' if skew_ms > 0 else 'behind'} ours."
             )

@@ -5,7 +5,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.holons import held_error
 from holon_node.core.reports import Report
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.peering.channels import Abandoned, new_seats, outbox, routes
+from holon_node.peering.channels import new_seats, outbox, routes
 from holon_node.upkeep.moving import keys, source_records
 from holon_protocol.identity import Key
 
@@ -15,7 +15,7 @@ _LISTED = 1000  # in the event, for each peer
 class Recovery(Report):
     name: str
     epoch: int
-    abandoned: tuple[Abandoned, ...]
+    abandoned: tuple[new_seats.Abandoned, ...]
     warnings: tuple[str, ...] = ()
 
 

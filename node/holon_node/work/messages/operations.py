@@ -15,7 +15,7 @@ from holon_node.core.reports import Duration, Reference, Report, clean_text
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.peering.attachments import FileReferences, references
 from holon_node.peering.channels import outbox
-from holon_node.peering.connections import PeerRecord, peers
+from holon_node.peering.connections import peers
 from holon_protocol.messages import MESSAGE, MessageContent
 from holon_protocol.values import Count, Ordinal, Payload, Text
 
@@ -123,7 +123,7 @@ def _send_all(step: Step, reference: str, messages: list[Message], expires: str 
     return Sent(seq=seq, count=len(messages), peer=peer.id, permitted=permits(peer.granted, "message"))
 
 
-def _send(step: Step, peer: PeerRecord, message: Message, lifetime_ms: int | None) -> int:
+def _send(step: Step, peer: peers.PeerRecord, message: Message, lifetime_ms: int | None) -> int:
     files = references.named(step, message.files) if message.files else None
     content = MessageContent(text=message.text, data=message.data, files=files)
     if message.key is None:
@@ -132,14 +132,14 @@ def _send(step: Step, peer: PeerRecord, message: Message, lifetime_ms: int | Non
     return int(once(step, message.key, request, lambda: str(_post(step, peer, content, lifetime_ms))))
 
 
-def _post(step: Step, peer: PeerRecord, content: MessageContent, lifetime_ms: int | None) -> int:
+def _post(step: Step, peer: peers.PeerRecord, content: MessageContent, lifetime_ms: int | None) -> int:
     envelope = outbox.post(step, peer.id, MESSAGE, content, lifetime_ms=lifetime_ms, recorded=True)
     seq = history.record(step, Entry("message.sent", event_data(peer, content), STREAMS), envelope)
     references.sent(step, peer.id, content.files, seq)
     return seq
 
 
-def event_data(peer: PeerRecord, content: MessageContent) -> dict[str, Any]:
+def event_data(peer: peers.PeerRecord, content: MessageContent) -> dict[str, Any]:
     data = {"peer": peer.id, "name": peer.name, "text": content.text}
     if content.files:
         data |= references.in_event(content.files)

@@ -17,7 +17,7 @@ from holon_node.core.steps import NODE, Entry, Scope, Step
 from holon_node.core.tables import View, number_key, table_of
 from holon_node.core.transaction import Transaction
 from holon_node.peering.channels import links, outbox, routes
-from holon_node.peering.connections import PeerRecord, peers
+from holon_node.peering.connections import peers
 from holon_node.work.reputation import evidence_store, receipt_intake, thefts
 from holon_protocol import evidence
 from holon_protocol.connections import State
@@ -46,7 +46,7 @@ class SharingCursor(Value):
 SHARES = table_of("evidence_shares", SharingCursor)
 
 
-def is_sharing(peer: PeerRecord) -> bool:
+def is_sharing(peer: peers.PeerRecord) -> bool:
     return (
         peer.state is State.CONNECTED
         and permits(peer.allowed, "evidence")

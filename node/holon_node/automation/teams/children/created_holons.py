@@ -6,17 +6,8 @@ from functools import partial
 from itertools import islice
 from typing import Annotated, Any
 
-from holon_node.automation.sandbox import (
-    CEILINGS,
-    WORKSPACES,
-    Caller,
-    Ceiling,
-    Workspace,
-    ceilings,
-    scopes,
-    workspaces,
-)
-from holon_node.automation.templates import Draft
+from holon_node.automation.sandbox import Caller, Ceiling, Workspace, ceilings, scopes, workspaces
+from holon_node.automation.templates import plans
 from holon_node.automation.workflows import RunDriver, task_duties
 from holon_node.automation.workflows import records as runs
 from holon_node.core import residence
@@ -55,7 +46,7 @@ def pass_callers_grants(caller: Caller, arguments: dict[str, Any]) -> None:
     arguments["within"] = sorted(caller.grants())
 
 
-def check_draft(drafted: Draft, within: Collection[str] | None) -> None:
+def check_draft(drafted: plans.Draft, within: Collection[str] | None) -> None:
     if drafted.packages:
         fix = 'It calls its maker\'s: add the plugin there, and allow it, like "plugins.fetcher".'
         raise HolonError("refused", "A child or a team brings no plugins of its own.", fix)
@@ -68,7 +59,10 @@ def check_draft(drafted: Draft, within: Collection[str] | None) -> None:
 
 
 def ceiling_for(
-    drafted: Draft, allowed: Sequence[str] | None, forbidden: Sequence[str], within: Collection[str] | None
+    drafted: plans.Draft,
+    allowed: Sequence[str] | None,
+    forbidden: Sequence[str],
+    within: Collection[str] | None,
 ) -> Ceiling:
     """With nothing `allowed` by name, it gets what its template asks for and its maker has."""
     asked = [each.grant for each in drafted.plan.grants if not each.grant.startswith("serves:")]
@@ -86,7 +80,7 @@ def outward(ceiling: Ceiling) -> list[str]:
 
 
 def create(
-    step: Step, name: str, kind: str, drafted: Draft, ceiling: Ceiling | None, *, private: bool
+    step: Step, name: str, kind: str, drafted: plans.Draft, ceiling: Ceiling | None, *, private: bool
 ) -> Step:
     """Creates the holon, connected with its maker. The maker may offer it tasks, but not the reverse."""
     made = creation.create_within(step, name, kind, _with_limits_of(step, drafted.parsed))
@@ -94,14 +88,14 @@ def create(
         made.save_holon(made.holon.changed(parent=step.id))
     secrets = dict(drafted.secrets)
     if ceiling is not None:
-        above = step.get(CEILINGS)
-        made.put(CEILINGS, b"", ceiling.changed(plugins_of=(above and above.plugins_of) or step.id))
+        above = step.get(ceilings.CEILINGS)
+        made.put(ceilings.CEILINGS, b"", ceiling.changed(plugins_of=(above and above.plugins_of) or step.id))
         named = {each.partition("@")[0] for each in scopes(ceiling.most, "secret")}
         secrets |= {key: value for key, value in step.runtime.keys.secrets(step.id).items() if key in named}
     if secrets:
         step.transaction.before_store(step.runtime.keys.stage_secrets(made.id, secrets))
     if (workspace := lent_workspace(step, made)) is not None and workspaces.of(made) is None:
-        made.put(WORKSPACES, b"", workspace.changed(read_only=True, owns=()))
+        made.put(workspaces.WORKSPACES, b"", workspace.changed(read_only=True, owns=()))
     handshake.adopt(step, made.holon.card, ("message",), ("message", "task"))
     handshake.adopt(made, step.holon.card, ("message", "task"), ("message",))
     return made
@@ -154,7 +148,7 @@ def retire(made: Step, why: str) -> None:
         if peer.state in (State.CONNECTED, State.REQUESTED, State.PENDING):
             disconnection.turn_away(made, peer, block=False)
     holon_operations.apply.within(made, {"text": '[connections]\nstrangers = "decline"\n'})
-    made.put(CEILINGS, b"", Ceiling(most=()))
+    made.put(ceilings.CEILINGS, b"", Ceiling(most=()))
     made.transaction.after_store(partial(made.runtime.keys.save_secrets, made.id, {}))
     holon = made.holon
     name = f"{holon.name[:55]}~{peers.short_id(holon.id)}"

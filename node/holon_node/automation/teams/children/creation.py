@@ -18,7 +18,7 @@ from holon_node.automation.teams.children.records import (
     Mode,
     Preset,
 )
-from holon_node.automation.templates import Answers, Draft, Files, draft, toml_value
+from holon_node.automation.templates import Answers, Files, plans, toml_value
 from holon_node.automation.workflows import Countdown
 from holon_node.core import history
 from holon_node.core.config_text import FILE_NAME
@@ -203,23 +203,23 @@ def _draft(
     sources: dict[str, str] | None,
     code: str | None,
     allowed: Sequence[str] | None,
-) -> Draft:
+) -> plans.Draft:
     if code is None:
-        return draft(step.runtime, template or (None if sources else USUAL_TEMPLATE), sources, answers)
+        return plans.draft(step.runtime, template or (None if sources else USUAL_TEMPLATE), sources, answers)
     if template or sources or answers:
         raise HolonError("invalid", "A child comes from a template or from code.", "Give only one.")
     config = _OF_CODE.format(may=toml_value([*created_holons.INWARD, *(allowed or ())]))
-    return draft(step.runtime, None, {FILE_NAME: config, "work.py": code})
+    return plans.draft(step.runtime, None, {FILE_NAME: config, "work.py": code})
 
 
-def _check_model(scope: Scope, drafted: Draft) -> None:
+def _check_model(scope: Scope, drafted: plans.Draft) -> None:
     tracks = [each for group in drafted.parsed.values.get("groups", {}).values() for each in group["tracks"]]
     if any("agent" in each and "when" not in each for each in tracks) and not has_model(scope):
         problem = f"That template uses its parent's model, and {scope.holon.name} has none."
         raise HolonError("refused", problem, "Add [models.default] with `holon-node edit`, or give it code.")
 
 
-def _domain(drafted: Draft) -> str:
+def _domain(drafted: plans.Draft) -> str:
     for each in drafted.plan.grants:
         if each.grant.startswith("serves:"):
             return each.grant.removeprefix("serves:")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from holon_node.automation.agents import sponsors
-from holon_node.automation.sandbox import WORKSPACES, Engine, workspaces
+from holon_node.automation.sandbox import Engine, workspaces
 from holon_node.automation.teams.children import checks, created_holons, records, worktrees
 from holon_node.automation.teams.children.records import LIVE, TIMER, Child, Outcome
 from holon_node.automation.teams.children.worktrees import Change, Worktree
@@ -56,7 +56,7 @@ def take_turn(step: Step, child: Child) -> Child:
         if (rival := workspaces.rival_of(step, child.workspace)) is not None:
             text = f"it waits for its turn: {rival.name} owns {', '.join(rival.owns)}"
             return child if text == child.text else records.save(step, child.changed(text=text))
-        made.put(WORKSPACES, b"", child.workspace)
+        made.put(workspaces.WORKSPACES, b"", child.workspace)
     for row in groups.every(made):
         operations.resume.within(made, {"name": row.name})
     defer(step, TIMER, child.id)
@@ -131,7 +131,7 @@ def finish(step: Step, child: Child, outcome: Outcome, text: str) -> Child:
         spent = sponsors.spent_by(made)
         child = child.changed(turns=spent.turns, tokens=spent.tokens)
         sponsors.release(made)
-        made.put(WORKSPACES, b"", None)
+        made.put(workspaces.WORKSPACES, b"", None)
     created_holons.remember_retired(step, child.id, "child")
     record = tasks.get(step, child.task or "-")
     child = child.changed(state=outcome, text=text, ended_ms=step.time_ms, check=None, worktree=None)
