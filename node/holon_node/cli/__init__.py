@@ -4,7 +4,7 @@ Each module holds one family of commands, such as `tasks` for `holon-node task .
 A command turns its arguments into the call of an operation (`client`), and prints the result either as JSON
 or for a person (`console`). The rules belong to the operation, so the CLI, the Python API and HTTP agree.
 Commands are written by hand and not generated, because good flags and sentences differ for each. `options`
-has the parameters that they share.
+has the parameters that they share, and `commands` hands each its client, with `--as` and `--json` applied.
 
 Most commands only send one request to the running node's socket, so their time is nearly all start-up. That
 is why `app` builds only the command that was named, and why trio, pydantic and the node itself are imported

@@ -8,10 +8,11 @@ import typer
 
 from holon_node.cli import console
 from holon_node.cli.client import Client
-from holon_node.cli.options import As, Json, Peer, duration, examples
+from holon_node.cli.commands import Commands
+from holon_node.cli.options import Peer, duration, examples
 from holon_node.core.durations import duration_ms
 
-app = typer.Typer()
+app = Commands()
 
 
 @app.command(
@@ -22,23 +23,21 @@ app = typer.Typer()
     )
 )
 def ask(
-    context: typer.Context,
+    client: Client,
     peer: Peer,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="The question, or - for stdin.")],
     new: Annotated[bool, typer.Option("--new", help="Begin a new conversation.")] = False,
     timeout: Annotated[str, duration("How long to wait for the answer.")] = "5m",
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Ask a holon a question, and print its answer. Without --as, you ask a local holon as its owner."""
     if text == "-":
         text = sys.stdin.buffer.read(1 << 20).decode("utf-8-sig", errors="replace")
-    here = [] if acting else Client(context).call("status")["holons"]
+    here = [] if client.acting else client.call("status")["holons"]
     own = next(
         (each["id"] for each in here if peer == each["id"] or peer.casefold() == each["name"].casefold()),
         None,
     )
-    client = Client(context, own or acting)
+    client.acting = own or client.acting
     question = client.call("ask_begin", text=text, peer=None if own else peer, new=new)["question"]
     deadline = time.monotonic() + duration_ms(timeout) / 1000
     answer = {"more": True, "seq": question}
@@ -48,7 +47,7 @@ def ask(
         if answer["more"]:
             for line in answer["text"].splitlines():
                 console.hint(line)
-    console.show(answer, as_json, _say_lines)
+    client.show(answer, _say_lines)
 
 
 def _say_lines(answer: Any) -> None:
@@ -58,14 +57,11 @@ def _say_lines(answer: Any) -> None:
 
 @app.command(epilog=examples("notes", "notes --add 'Give amounts in litres'", "notes --remove 41"))
 def notes(
-    context: typer.Context,
+    client: Client,
     add: Annotated[str | None, typer.Option(metavar="TEXT", help="Save a note.")] = None,
     remove: Annotated[int | None, typer.Option(metavar="ID", help="Remove a note.")] = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """List or change the notes that this holon's agents see in every run."""
-    client = Client(context, acting)
     if remove is not None:
         client.call("notes.remove", id=remove)
     if add is not None:
@@ -75,20 +71,15 @@ def notes(
         rows = ((each["id"], each["heard_from"], each["text"]) for each in kept)
         console.table(("ID", "HEARD FROM", "NOTE"), rows, "There are no notes.")
 
-    console.show(client.call("notes.list"), as_json, in_words)
+    client.show(client.call("notes.list"), in_words)
 
 
 @app.command(epilog=examples("spending", "spending --days 7 --json"))
 def spending(
-    context: typer.Context,
-    days: Annotated[int, typer.Option(min=1, max=400, help="How far back to look.")] = 30,
-    acting: As = None,
-    as_json: Json = False,
+    client: Client, days: Annotated[int, typer.Option(min=1, max=400, help="How far back to look.")] = 30
 ) -> None:
     """Show spending on language models: against the budget, by model, and per useful outcome."""
-    console.show(
-        Client(context, acting).call("spending", days=days), as_json, lambda it: _say_spending(it, days)
-    )
+    client.show(client.call("spending", days=days), lambda it: _say_spending(it, days))
 
 
 _AMOUNTS = ("TURNS", "TOKENS", "MONEY", "TIME")

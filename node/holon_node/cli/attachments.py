@@ -13,12 +13,13 @@ import typer
 
 from holon_node.cli import console
 from holon_node.cli.client import Client
-from holon_node.cli.options import As, Json, duration, examples
+from holon_node.cli.commands import Commands
+from holon_node.cli.options import duration, examples
 from holon_node.core.errors import HolonError, quoted
 
 _PART_BYTES = 4 * 1024 * 1024
 
-app = typer.Typer(
+app = Commands(
     help="List, save and remove the files attached to messages and tasks.",
     epilog=examples("send anna 'The draft' --file draft.md", "attachment list", "attachment save draft.md"),
     no_args_is_help=True,
@@ -58,12 +59,12 @@ def _upload(client: Client, path: Path) -> dict[str, Any]:
 
 
 @app.command("list", epilog=examples("attachment list"))
-def list_files(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+def list_files(client: Client) -> None:
     """List the files, oldest first."""
-    pages = list(Client(context, acting).pages("attachment.list"))
+    pages = list(client.pages("attachment.list"))
     files = sorted((file for page in pages for file in page["files"]), key=lambda file: file["time"])
-    console.show(files, as_json, _say_files)
-    if files and not as_json:
+    client.show(files, _say_files)
+    if files and not client.as_json:
         used, limit = (console.size(pages[-1][key]) for key in ("used_bytes", "limit_bytes"))
         console.hint(f"They take {used} of {limit}.")
 
@@ -84,19 +85,16 @@ def _state(file: Any) -> str:
 
 @app.command(epilog=examples("attachment save draft.md", "attachment save 9f86d081 --to - | less"))
 def save(
-    context: typer.Context,
+    client: Client,
     file: File,
     to: Annotated[Path, typer.Option(metavar="PATH", help="A file, a folder, or - for stdout.")] = Path(),
     force: Annotated[bool, typer.Option("--force", help="Overwrite an existing file.")] = False,
     timeout: Annotated[str | None, duration("How long to wait for a file that is on its way.")] = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Save an attached file to disk. If it is still being transferred, wait for it."""
-    client = Client(context, acting)
     found = client.call("attachment.wait", file=file, timeout=timeout)
     if str(to) == "-":
-        if as_json or sys.stdout.isatty():
+        if client.as_json or sys.stdout.isatty():
             raise typer.BadParameter("--to - writes raw bytes, so it needs a pipe and no --json")
         sys.stdout.buffer.writelines(_parts(client, found))
         return
@@ -112,7 +110,7 @@ def save(
         raise HolonError("refused", f"{quoted(str(path))}: {error.strerror}.", "Check --to.") from None
     finally:
         draft.unlink(missing_ok=True)
-    console.show({**found, "path": str(path)}, as_json, f"Saved {path}, {console.size(found['size'])}.")
+    client.show({**found, "path": str(path)}, f"Saved {path}, {console.size(found['size'])}.")
 
 
 def _parts(client: Client, file: Any) -> Iterator[bytes]:
@@ -128,14 +126,14 @@ def _parts(client: Client, file: Any) -> Iterator[bytes]:
 
 
 @app.command(epilog=examples("attachment fetch draft.md"))
-def fetch(context: typer.Context, file: File, acting: As = None, as_json: Json = False) -> None:
+def fetch(client: Client, file: File) -> None:
     """Ask the sender of a missing file to send it again."""
-    found = Client(context, acting).call("attachment.fetch", file=file)
-    console.show(found, as_json, f"{found['name']} is {_state(found)}.")
+    found = client.call("attachment.fetch", file=file)
+    client.show(found, f"{found['name']} is {_state(found)}.")
 
 
 @app.command(epilog=examples("attachment remove draft.md"))
-def remove(context: typer.Context, file: File, acting: As = None, as_json: Json = False) -> None:
+def remove(client: Client, file: File) -> None:
     """Delete an attached file's content from this node."""
-    found = Client(context, acting).call("attachment.remove", file=file)
-    console.show(found, as_json, f"Removed {found['name']}.")
+    found = client.call("attachment.remove", file=file)
+    client.show(found, f"Removed {found['name']}.")

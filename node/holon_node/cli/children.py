@@ -8,15 +8,16 @@ import typer
 from holon_node.cli import console, wording
 from holon_node.cli.attachments import Files, upload
 from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands
 from holon_node.cli.console import brief, say
-from holon_node.cli.options import As, Data, Json, Text, duration, examples, read_json
+from holon_node.cli.options import Data, Text, duration, examples, read_json
 from holon_node.cli.templates import Answers, From, template_of
 from holon_node.core.config_text import read_config
 from holon_node.core.errors import HolonError
 
 _MOST = 1_000_000
 
-app = typer.Typer(
+app = Commands(
     help="Delegate work to a child: a new, supervised holon with some of this one's grants.",
     epilog=examples(
         "child spawn 'Review src/' --from code-reviewer --mode shared_read_only",
@@ -44,7 +45,7 @@ def _many(metavar: str, help: str) -> Any:
     )
 )
 def spawn(
-    context: typer.Context,
+    client: Client,
     objective: Annotated[str | None, typer.Argument(metavar="[OBJECTIVE]")] = None,
     template: From = None,
     answers: Answers = None,
@@ -77,11 +78,8 @@ def spawn(
         str | None,
         typer.Option(metavar="ID", help="A task of this holon's that the child's work is part of."),
     ] = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Create a child, and start it on an objective."""
-    client = Client(context, acting)
     child = client.call(
         "child.spawn",
         objective=objective,
@@ -105,7 +103,7 @@ def spawn(
         idle=idle,
         part_of=part_of,
     )
-    console.show(child, as_json, _say_child)
+    client.show(child, _say_child)
 
 
 def _python(file: Path | None) -> str | None:
@@ -149,17 +147,15 @@ def _say_child(child: Any) -> None:
 
 
 @app.command(epilog=examples("child status reviewer"))
-def status(context: typer.Context, child: Id, acting: As = None, as_json: Json = False) -> None:
+def status(client: Client, child: Id) -> None:
     """Show a child's state, grants and spending."""
-    console.show(Client(context, acting).call("child.status", id=child), as_json, _say_child)
+    client.show(client.call("child.status", id=child), _say_child)
 
 
 @app.command("list", epilog=examples("child list --open"))
 def list_children(
-    context: typer.Context,
+    client: Client,
     only_open: Annotated[bool, typer.Option("--open", help="Only those that have not ended.")] = False,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """List the children, oldest first."""
 
@@ -170,7 +166,7 @@ def list_children(
         )
         console.table(("NAME", "STATE", "OBJECTIVE", "NOTE"), rows, "No children.")
 
-    console.show(Client(context, acting).call("child.list", open=only_open), as_json, in_words)
+    client.show(client.call("child.list", open=only_open), in_words)
 
 
 def _say_result(child: Any) -> None:
@@ -187,66 +183,48 @@ def _say_result(child: Any) -> None:
 
 @app.command("output", epilog=examples("child output reviewer --characters 20000"))
 def show_output(
-    context: typer.Context,
+    client: Client,
     child: Id,
     characters: Characters = 4000,
     offset: Offset = 0,
     after: Annotated[int, typer.Option(min=0, metavar="SEQ", help="Only output after this event.")] = 0,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Print what a child has said, and its result."""
-    found = Client(context, acting).call(
-        "child.output", id=child, characters=characters, offset=offset, after=after
-    )
-    console.show(found, as_json, _say_result)
-    _hint_rest(offset + characters, found["length"], as_json)
+    found = client.call("child.output", id=child, characters=characters, offset=offset, after=after)
+    client.show(found, _say_result)
+    _hint_rest(client, offset + characters, found["length"])
 
 
-def _hint_rest(end: int, length: int, as_json: bool) -> None:
-    if end < length and not as_json:
+def _hint_rest(client: Client, end: int, length: int) -> None:
+    if end < length and not client.as_json:
         console.hint(f"There are {length - end:,} more characters: add --offset {end}.")
 
 
 @app.command("input", epilog=examples("child input reviewer 'Leave out the tests'"))
-def send_input(
-    context: typer.Context,
-    child: Id,
-    text: Text = None,
-    data: Data = None,
-    files: Files = None,
-    acting: As = None,
-    as_json: Json = False,
-) -> None:
+def send_input(client: Client, child: Id, text: Text = None, data: Data = None, files: Files = None) -> None:
     """Send a child more information, or answer its question."""
     if text is None and data is None and not files:
         raise typer.BadParameter("give TEXT, --data or --file")
-    client = Client(context, acting)
     told = client.call(
         "child.input", id=child, text=text, data=read_json(data, "--data"), files=upload(client, files)
     )
-    console.show(told, as_json, f"Stored for {told['name']}.")
+    client.show(told, f"Stored for {told['name']}.")
 
 
 @app.command(epilog=examples("child stop reviewer 'No longer needed'"))
-def stop(
-    context: typer.Context, child: Id, text: Text = None, acting: As = None, as_json: Json = False
-) -> None:
+def stop(client: Client, child: Id, text: Text = None) -> None:
     """Stop a child, and its children."""
-    client = Client(context, acting)
     stopped = client.call("child.stop", id=child, text=text)["id"]
     client.call("child.wait", ids=[stopped], timeout="15s")
-    console.show(client.call("child.status", id=stopped), as_json, _say_state)
+    client.show(client.call("child.status", id=stopped), _say_state)
 
 
 @app.command(epilog=examples("child wait", "child wait reviewer tester --any --timeout 10m"))
 def wait(
-    context: typer.Context,
+    client: Client,
     children: Annotated[list[str] | None, typer.Argument(metavar="[CHILD]...")] = None,
     first: Annotated[bool, typer.Option("--any", help="Return when one has ended.")] = False,
     timeout: Annotated[str | None, duration("Give up after this long.")] = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Wait for children, by default all that are working. Exits 0 only if each that ended has completed."""
 
@@ -260,24 +238,15 @@ def wait(
             say("No child is at work. `holon-node child list` has those that have ended.")
 
     until = "any" if first else "all"
-    found = Client(context, acting).call(
-        "child.wait", ids=children or None, until=until, timeout=timeout, questions=True
-    )
-    console.show(found, as_json, in_words)
+    found = client.call("child.wait", ids=children or None, until=until, timeout=timeout, questions=True)
+    client.show(found, in_words)
     raise typer.Exit(
         0 if found["done"] and all(each["state"] == "completed" for each in found["ended"]) else 1
     )
 
 
 @app.command(epilog=examples("child changes tester"))
-def changes(
-    context: typer.Context,
-    child: Id,
-    characters: Characters = 100_000,
-    offset: Offset = 0,
-    acting: As = None,
-    as_json: Json = False,
-) -> None:
+def changes(client: Client, child: Id, characters: Characters = 100_000, offset: Offset = 0) -> None:
     """Print what a child changed in its worktree."""
 
     def in_words(found: Any) -> None:
@@ -293,20 +262,18 @@ def changes(
         for line in ("", *found["diff"].removesuffix("\n").split("\n")) if found["diff"] else ():
             say(line.expandtabs(4), {"+": console.GREEN, "-": console.RED}.get(line[:1]))
 
-    found = Client(context, acting).call("child.changes", id=child, characters=characters, offset=offset)
-    console.show(found, as_json, in_words)
-    _hint_rest(offset + characters, found["length"], as_json)
+    found = client.call("child.changes", id=child, characters=characters, offset=offset)
+    client.show(found, in_words)
+    _hint_rest(client, offset + characters, found["length"])
 
 
 @app.command(epilog=examples("child apply tester", "child apply tester --skip uv.lock"))
 def apply(
-    context: typer.Context,
+    client: Client,
     child: Id,
     skip: Annotated[list[str] | None, _many("PATH", "A path to leave out.")] = None,
     unfinished: Annotated[bool, typer.Option("--unfinished", help="Even if it did not complete.")] = False,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Apply a child's changes to the workspace, all or none. Nothing is committed."""
-    paths = Client(context, acting).call("child.apply", id=child, skip=skip, unfinished=unfinished)
-    console.show(paths, as_json, f"Changed {console.listed(paths)}.")
+    paths = client.call("child.apply", id=child, skip=skip, unfinished=unfinished)
+    client.show(paths, f"Changed {console.listed(paths)}.")

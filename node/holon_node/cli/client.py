@@ -4,12 +4,13 @@ import http.client
 import json
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
 import typer
 
+from holon_node.cli import console
 from holon_node.cli.offline_operations import CREATE_A_HOME, OFFLINE
 from holon_node.core.errors import HolonError
 from holon_node.core.home import Home
@@ -23,11 +24,14 @@ def home_of(context: typer.Context) -> Home:
 
 
 class Client:
+    """Calls operations as the holon that `--as` names, and prints results in the way that `--json` asks."""
+
     def __init__(
-        self, context: typer.Context, acting: str | None = None, timeout_s: float | None = None
+        self, home: Home, acting: str | None = None, as_json: bool = False, timeout_s: float | None = None
     ) -> None:
-        self.home = home_of(context)
-        self._acting = acting
+        self.home = home
+        self.acting = acting
+        self.as_json = as_json
         self._timeout_s = timeout_s
 
     def call(self, operation: str, /, **given: Any) -> Any:
@@ -46,13 +50,16 @@ class Client:
             from holon_node.api import offline
 
             try:
-                return offline.run_offline(self.home, operation, self._acting, arguments)
+                return offline.run_offline(self.home, operation, self.acting, arguments)
             except offline.HomeInUse:  # the node is starting, or another command has the home for a moment
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.05)
         with connected:
             return self._post(connected, operation, arguments)
+
+    def show(self, result: Any, in_words: str | Callable[[Any], object]) -> None:
+        console.show(result, self.as_json, in_words)
 
     def is_running(self) -> bool:
         if (connected := self._connect()) is not None:
@@ -87,7 +94,7 @@ class Client:
             connection.sock = connected
             try:
                 connection.request(
-                    "POST", paths.target(operation, self._acting), paths.request_body(arguments)
+                    "POST", paths.target(operation, self.acting), paths.request_body(arguments)
                 )
                 response = connection.getresponse()
                 body = response.read()

@@ -10,11 +10,12 @@ import typer
 
 from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands
 from holon_node.cli.compile_progress import progress_shown
 from holon_node.cli.console import say
-from holon_node.cli.options import As, Json, Plugin, duration, examples
+from holon_node.cli.options import Plugin, duration, examples
 
-app = typer.Typer()
+app = Commands()
 
 _STDIN_BYTES = 1024 * 1024  # above the node's limit, so that the node's own error states that limit
 
@@ -31,7 +32,7 @@ AllRequested = Annotated[bool, typer.Option("--requested", help="Every grant tha
     )
 )
 def code(
-    context: typer.Context,
+    client: Client,
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="Python, or - for stdin.")],
     may: Annotated[
         list[str] | None, typer.Option(metavar="GRANT", help="An extra grant. Repeat for more.")
@@ -39,21 +40,17 @@ def code(
     only: Annotated[bool, typer.Option("--only", help="Give it no grants but those of --may.")] = False,
     cpu: Annotated[str | None, duration("Its CPU limit.")] = None,
     timeout: Annotated[str | None, duration("Its time limit.")] = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Run Python in a fresh sandbox, and print its last expression. It can use the holon and its plugins."""
     if source == "-":
         source = console.read_stdin(_STDIN_BYTES, "The code")
-    with progress_shown(context):
-        outcome = Client(context, acting).call(
-            "code", source=source, may=may, only=only, cpu=cpu, timeout=timeout
-        )
-    show_outcome(outcome, as_json)
+    with progress_shown(client.home):
+        outcome = client.call("code", source=source, may=may, only=only, cpu=cpu, timeout=timeout)
+    show_outcome(client, outcome)
 
 
-def show_outcome(outcome: Any, as_json: bool) -> None:
-    console.show(outcome, as_json, _say_outcome)
+def show_outcome(client: Client, outcome: Any) -> None:
+    client.show(outcome, _say_outcome)
     if (error := outcome["error"]) is not None:
         sys.stdout.flush()
         console.say_lines(error["traceback"] or f"Error: {error['message']}", to=sys.stderr)
@@ -73,14 +70,9 @@ def _say_outcome(outcome: Any) -> None:
 
 
 @app.command(epilog=examples("grants", "grants weather"))
-def grants(
-    context: typer.Context,
-    plugin: Annotated[str | None, typer.Argument(metavar="[PLUGIN]")] = None,
-    acting: As = None,
-    as_json: Json = False,
-) -> None:
+def grants(client: Client, plugin: Annotated[str | None, typer.Argument(metavar="[PLUGIN]")] = None) -> None:
     """List what each plugin has been granted, and what it has asked for."""
-    console.show(Client(context, acting).call("grants", plugin=plugin), as_json, _say_grants)
+    client.show(client.call("grants", plugin=plugin), _say_grants)
 
 
 @app.command(
@@ -90,39 +82,23 @@ def grants(
         "grant history 'command:git log *' files.read:/srv/project",
     )
 )
-def grant(
-    context: typer.Context,
-    plugin: Plugin,
-    grants: Grants = None,
-    requested: AllRequested = False,
-    acting: As = None,
-    as_json: Json = False,
-) -> None:
+def grant(client: Client, plugin: Plugin, grants: Grants = None, requested: AllRequested = False) -> None:
     """Let a plugin do more: events, emit, send, task, plugins, http, files, socket, command, secret..."""
-    _change(Client(context, acting), "grant", plugin, grants, requested, as_json)
+    _change(client, "grant", plugin, grants, requested)
 
 
 @app.command(epilog=examples("revoke weather http:https://api.open-meteo.com", "revoke weather --requested"))
-def revoke(
-    context: typer.Context,
-    plugin: Plugin,
-    grants: Grants = None,
-    requested: AllRequested = False,
-    acting: As = None,
-    as_json: Json = False,
-) -> None:
+def revoke(client: Client, plugin: Plugin, grants: Grants = None, requested: AllRequested = False) -> None:
     """Take grants from a plugin, or decline what it has asked for. It takes effect at once."""
-    _change(Client(context, acting), "revoke", plugin, grants, requested, as_json)
+    _change(client, "revoke", plugin, grants, requested)
 
 
-def _change(
-    client: Client, operation: str, plugin: str, grants: list[str] | None, requested: bool, as_json: bool
-) -> None:
+def _change(client: Client, operation: str, plugin: str, grants: list[str] | None, requested: bool) -> None:
     if not grants and not requested:
         raise typer.BadParameter("name a GRANT, or give --requested")
     asked = client.call("grants", plugin=plugin)[0]["requested"] if requested else []
     chosen = [*(grants or ()), *(each["grant"] for each in asked)]
-    console.show(client.call(operation, plugin=plugin, grants=chosen), as_json, lambda it: _say_grants([it]))
+    client.show(client.call(operation, plugin=plugin, grants=chosen), lambda it: _say_grants([it]))
 
 
 def _say_grants(plugins: Any) -> None:

@@ -5,20 +5,19 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-import typer
-
 from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.core.errors import HolonError
+from holon_node.core.home import Home
 
 _LOOK_EVERY_S = 0.5
 _PLAIN_LINE_EVERY_S = 3
 
 
 @contextmanager
-def progress_shown(context: typer.Context) -> Iterator[None]:
+def progress_shown(home: Home) -> Iterator[None]:
     finished = threading.Event()
-    watcher = threading.Thread(target=_watch, args=(Client(context, timeout_s=5), finished), daemon=True)
+    watcher = threading.Thread(target=_watch, args=(Client(home, timeout_s=5), finished), daemon=True)
     watcher.start()
     try:
         yield

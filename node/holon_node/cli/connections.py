@@ -8,10 +8,11 @@ import typer
 from holon_node.cli import console, parts
 from holon_node.cli.client import Client
 from holon_node.cli.code import say_requests
+from holon_node.cli.commands import Commands
 from holon_node.cli.console import brief, listed, say, short
-from holon_node.cli.options import Allow, As, At, Json, Peer, Requester, duration, examples
+from holon_node.cli.options import Allow, At, Peer, Requester, duration, examples
 
-app = typer.Typer()
+app = Commands()
 
 Note = Annotated[str | None, typer.Option(metavar="TEXT", help="A few words for the other owner.")]
 Block = Annotated[bool, typer.Option("--block", help="Also decline its future requests.")]
@@ -47,17 +48,15 @@ def _say_charter(title: str, charter: Any) -> None:
 
 @app.command(epilog=examples("invite", "invite --allow message,task:water --expires 1h"))
 def invite(
-    context: typer.Context,
+    client: Client,
     allow: Allow = None,
     expires: Annotated[str | None, duration("How long the ticket is good for. By default 24h.")] = None,
     at: At = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Print a one-time ticket for another holon to join with."""
-    invitation = Client(context, acting).call("invite", allow=allow, expires=expires, at=at)
-    console.show(invitation, as_json, invitation["ticket"])
-    if not as_json:
+    invitation = client.call("invite", allow=allow, expires=expires, at=at)
+    client.show(invitation, invitation["ticket"])
+    if not client.as_json:
         until = console.local_time(invitation["expires"])
         console.hint(f"It works once, until {until}, and allows: {listed(invitation['allowed'])}.")
         console.hint("On the other machine, run: holon-node join TICKET")
@@ -65,49 +64,36 @@ def invite(
 
 @app.command(epilog=examples("join holon1urrw...", "join holon1urrw... --allow message,task"))
 def join(
-    context: typer.Context,
+    client: Client,
     ticket: Annotated[
         list[str], typer.Argument(metavar="TICKET", help="From `invite`; - reads it from stdin.")
     ],
     allow: Allow = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Connect with the holon that made a ticket."""
     text = sys.stdin.buffer.read(65536).decode(errors="replace") if ticket == ["-"] else " ".join(ticket)
     if text.strip().lower().startswith(parts.PREFIX):
-        if allow or acting:
+        if allow or client.acting:
             raise typer.BadParameter("a `parts` ticket connects the whole node: leave out --allow and --as")
-        parts.connect(context, [text], as_json=as_json)
+        parts.connect(client, [text])
         return
-    console.show(Client(context, acting).call("join", ticket=text, allow=allow), as_json, _say_connection)
+    client.show(client.call("join", ticket=text, allow=allow), _say_connection)
 
 
 @app.command(epilog=examples("connect tank", "connect tank --at 192.168.1.20:7654"))
-def connect(
-    context: typer.Context,
-    peer: Peer,
-    at: At = None,
-    allow: Allow = None,
-    note: Note = None,
-    acting: As = None,
-    as_json: Json = False,
-) -> None:
+def connect(client: Client, peer: Peer, at: At = None, allow: Allow = None, note: Note = None) -> None:
     """Ask a holon to connect. For an existing peer, --at updates its address."""
-    asked = Client(context, acting).call("connect", peer=peer, at=at, allow=allow, note=note)
-    console.show(asked, as_json, _say_connection)
+    client.show(client.call("connect", peer=peer, at=at, allow=allow, note=note), _say_connection)
 
 
 @app.command(epilog=examples("find --domain water"))
 def find(
-    context: typer.Context,
+    client: Client,
     domain: Annotated[str | None, typer.Option(help="Only holons that work in this domain.")] = None,
     at: At = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """List holons that publish their card, the most trusted first. Only --domain searches the DHT."""
-    console.show(Client(context, acting).call("find", domain=domain, at=at), as_json, _say_found)
+    client.show(client.call("find", domain=domain, at=at), _say_found)
 
 
 def _say_found(found: Any) -> None:
@@ -131,28 +117,19 @@ def _say_found(found: Any) -> None:
 
 
 @app.command(epilog=examples("introduce irrigation tank --note 'The tank has water to spare'"))
-def introduce(
-    context: typer.Context,
-    first: Peer,
-    second: Peer,
-    note: Note = None,
-    acting: As = None,
-    as_json: Json = False,
-) -> None:
+def introduce(client: Client, first: Peer, second: Peer, note: Note = None) -> None:
     """Introduce two peers to each other. Each then decides whether to connect."""
-    done = Client(context, acting).call("introduce", first=first, second=second, note=note)
-    console.show(done, as_json, f"Introduced {first} and {second}. Each now decides for itself.")
+    done = client.call("introduce", first=first, second=second, note=note)
+    client.show(done, f"Introduced {first} and {second}. Each now decides for itself.")
 
 
 @app.command(epilog=examples("peers", "peers --all --json"))
 def peers(
-    context: typer.Context,
+    client: Client,
     everyone: Annotated[bool, typer.Option("--all", help="Also those that are not connected.")] = False,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """List the peers, and what each side may do."""
-    console.show(Client(context, acting).call("peers", all=everyone), as_json, _say_peers)
+    client.show(client.call("peers", all=everyone), _say_peers)
 
 
 def _say_peers(peers: Any) -> None:
@@ -174,16 +151,15 @@ def _say_peers(peers: Any) -> None:
 
 
 @app.command(epilog=examples("requests"))
-def requests(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+def requests(client: Client) -> None:
     """List the connection requests, introductions and plugins that wait for you."""
-    client = Client(context, acting)
     waiting = client.call("requests")
-    plugins = [] if as_json else [each for each in client.call("grants") if each["requested"]]
+    plugins = [] if client.as_json else [each for each in client.call("grants") if each["requested"]]
     for each in plugins:
         say(f"The plugin {each['name']}:", console.BOLD)
         say_requests(each["name"], each["requested"])
     if waiting or not plugins:
-        console.show(waiting, as_json, _say_requests)
+        client.show(waiting, _say_requests)
 
 
 def _say_requests(requests: Any) -> None:
@@ -196,47 +172,39 @@ def _say_requests(requests: Any) -> None:
 
 
 @app.command(epilog=examples("approve tank", "approve tank --allow message,task"))
-def approve(
-    context: typer.Context, peer: Requester, allow: Allow = None, acting: As = None, as_json: Json = False
-) -> None:
+def approve(client: Client, peer: Requester, allow: Allow = None) -> None:
     """Accept a connection request or an introduction."""
-    console.show(Client(context, acting).call("approve", peer=peer, allow=allow), as_json, _say_connection)
+    client.show(client.call("approve", peer=peer, allow=allow), _say_connection)
 
 
 @app.command(epilog=examples("decline tank", "decline spammer --block"))
-def decline(
-    context: typer.Context, peer: Requester, block: Block = False, acting: As = None, as_json: Json = False
-) -> None:
+def decline(client: Client, peer: Requester, block: Block = False) -> None:
     """Decline a connection request or an introduction."""
-    declined = Client(context, acting).call("decline", peer=peer, block=block)
-    console.show(declined, as_json, f"{'Blocked' if block else 'Declined'} {declined['name']}.")
+    declined = client.call("decline", peer=peer, block=block)
+    client.show(declined, f"{'Blocked' if block else 'Declined'} {declined['name']}.")
 
 
 @app.command(epilog=examples("allow tank message,task", "allow tank --add task:water", "allow tank none"))
 def allow(
-    context: typer.Context,
+    client: Client,
     peer: Peer,
     permissions: Annotated[
         list[str] | None, typer.Argument(metavar="[PERMISSIONS]", help="The new, complete list.")
     ] = None,
     add: Annotated[list[str] | None, typer.Option(metavar="PERMISSIONS", help="Allow these too.")] = None,
     remove: Annotated[list[str] | None, typer.Option(metavar="PERMISSIONS", help="Withdraw these.")] = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Show or set what a peer may do with this holon.
 
     The permissions are message, task, task:DOMAIN, introduce, evidence, observe, stop and mailbox.
     """
-    changed = Client(context, acting).call(
-        "allow", peer=peer, permissions=permissions or None, add=add, remove=remove
-    )
-    console.show(changed, as_json, _say_permissions)
+    changed = client.call("allow", peer=peer, permissions=permissions or None, add=add, remove=remove)
+    client.show(changed, _say_permissions)
 
 
 @app.command(epilog=examples("role tank", "role tank --purpose 'Supply the beds' --domain water"))
 def role(
-    context: typer.Context,
+    client: Client,
     peer: Peer,
     purpose: Annotated[str | None, typer.Option(metavar="TEXT", help="What you rely on it for.")] = None,
     domain: Annotated[list[str] | None, typer.Option(help="A kind of work. Repeat for more.")] = None,
@@ -244,14 +212,12 @@ def role(
         list[str] | None, typer.Option(metavar="TEXT", help="A duty that you count on. Repeat for more.")
     ] = None,
     clear: Annotated[bool, typer.Option("--clear", help="Remove the role charter.")] = False,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Show or set a peer's role charter: what you expect of it. Its own charter is shown too."""
-    changed = Client(context, acting).call(
+    changed = client.call(
         "role", peer=peer, purpose=purpose, domains=domain, accountabilities=accountability, clear=clear
     )
-    console.show(changed, as_json, _say_charters)
+    client.show(changed, _say_charters)
 
 
 def _say_charters(peer: Any) -> None:
@@ -260,33 +226,25 @@ def _say_charters(peer: Any) -> None:
 
 
 @app.command(epilog=examples("rename tank north-tank"))
-def rename(
-    context: typer.Context,
-    peer: Peer,
-    name: Annotated[str, typer.Argument(metavar="NAME")],
-    acting: As = None,
-    as_json: Json = False,
-) -> None:
+def rename(client: Client, peer: Peer, name: Annotated[str, typer.Argument(metavar="NAME")]) -> None:
     """Change your own label for a peer."""
-    renamed = Client(context, acting).call("rename", peer=peer, name=name)
-    console.show(renamed, as_json, f"{renamed['id']} is now called {renamed['name']}.")
+    renamed = client.call("rename", peer=peer, name=name)
+    client.show(renamed, f"{renamed['id']} is now called {renamed['name']}.")
 
 
 @app.command(epilog=examples("disconnect tank", "disconnect tank --block"))
-def disconnect(
-    context: typer.Context, peer: Peer, block: Block = False, acting: As = None, as_json: Json = False
-) -> None:
+def disconnect(client: Client, peer: Peer, block: Block = False) -> None:
     """End a connection, or withdraw a request. Open tasks can still be finished."""
-    console.show(Client(context, acting).call("disconnect", peer=peer, block=block), as_json, _say_connection)
+    client.show(client.call("disconnect", peer=peer, block=block), _say_connection)
 
 
 @app.command(epilog=examples("block spammer"))
-def block(context: typer.Context, peer: Peer, acting: As = None, as_json: Json = False) -> None:
+def block(client: Client, peer: Peer) -> None:
     """Disconnect a peer, and decline whatever it asks from now on."""
-    disconnect(context, peer, True, acting, as_json)
+    disconnect(client, peer, block=True)
 
 
 @app.command(epilog=examples("unblock tank"))
-def unblock(context: typer.Context, peer: Peer, acting: As = None, as_json: Json = False) -> None:
+def unblock(client: Client, peer: Peer) -> None:
     """Let a blocked holon ask to connect again."""
-    console.show(Client(context, acting).call("unblock", peer=peer), as_json, _say_connection)
+    client.show(client.call("unblock", peer=peer), _say_connection)

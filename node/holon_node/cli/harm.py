@@ -6,10 +6,11 @@ import typer
 
 from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands
 from holon_node.cli.console import brief, say
-from holon_node.cli.options import As, Json, examples
+from holon_node.cli.options import examples
 
-app = typer.Typer(
+app = Commands(
     help="Trace harm back through its causes, across tasks and holons.",
     epilog=examples("harm trace 42", "harm mark 42 --why 'The bed flooded'", "harm list", "harm forward 57"),
     no_args_is_help=True,
@@ -53,30 +54,21 @@ def _say_traced(traced: Any) -> None:
 
 
 @app.command(epilog=examples("harm trace 42"))
-def trace(context: typer.Context, seq: Seq, acting: As = None, as_json: Json = False) -> None:
+def trace(client: Client, seq: Seq) -> None:
     """Show what `harm mark` would do, and change nothing."""
-    console.show(Client(context, acting).call("harm.trace", seq=seq), as_json, _say_traced)
+    client.show(client.call("harm.trace", seq=seq), _say_traced)
 
 
 @app.command(epilog=examples("harm mark 42 --why 'The bed flooded'"))
-def mark(
-    context: typer.Context,
-    seq: Seq,
-    why: Why = None,
-    keep: Keep = False,
-    acting: As = None,
-    as_json: Json = False,
-) -> None:
+def mark(client: Client, seq: Seq, why: Why = None, keep: Keep = False) -> None:
     """Mark an event as harmful. The tasks that led to it are rated bad, and their holons notified."""
-    console.show(
-        Client(context, acting).call("harm.mark", seq=seq, why=why, keep_verdicts=keep), as_json, _say_traced
-    )
+    client.show(client.call("harm.mark", seq=seq, why=why, keep_verdicts=keep), _say_traced)
 
 
 @app.command("list", epilog=examples("harm list"))
-def list_notices(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+def list_notices(client: Client) -> None:
     """List the notices of harm that this holon was sent."""
-    console.show(Client(context, acting).call("harm.list"), as_json, _say_notices)
+    client.show(client.call("harm.list"), _say_notices)
 
 
 def _say_notices(notices: Any) -> None:
@@ -95,21 +87,13 @@ def _say_notices(notices: Any) -> None:
 
 
 @app.command(epilog=examples("harm forward 57"))
-def forward(
-    context: typer.Context,
-    seq: Seq,
-    why: Why = None,
-    keep: Keep = False,
-    acting: As = None,
-    as_json: Json = False,
-) -> None:
+def forward(client: Client, seq: Seq, why: Why = None, keep: Keep = False) -> None:
     """Forward a notice to the holons whose work led to the event, and rate that work bad."""
-    forwarded = Client(context, acting).call("harm.forward", seq=seq, why=why, keep_verdicts=keep)
-    console.show(forwarded, as_json, _say_traced)
+    client.show(client.call("harm.forward", seq=seq, why=why, keep_verdicts=keep), _say_traced)
 
 
 @app.command(epilog=examples("harm dismiss 57"))
-def dismiss(context: typer.Context, seq: Seq, acting: As = None, as_json: Json = False) -> None:
+def dismiss(client: Client, seq: Seq) -> None:
     """Close a notice without forwarding it. It stays in the history."""
-    notice = Client(context, acting).call("harm.dismiss", seq=seq)
-    console.show(notice, as_json, f"The notice is {notice['state']}.")
+    notice = client.call("harm.dismiss", seq=seq)
+    client.show(notice, f"The notice is {notice['state']}.")

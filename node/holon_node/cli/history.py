@@ -8,25 +8,24 @@ import typer
 
 from holon_node.cli import console, wording
 from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands
 from holon_node.cli.console import say
-from holon_node.cli.options import As, Cause, Json, examples, read_json
+from holon_node.cli.options import Cause, examples, read_json
 from holon_node.core.errors import HolonError
 
-app = typer.Typer()
+app = Commands()
 
 
 @app.command(epilog=examples("events", "events --type 'task.*' --follow", "events --after 120 --json"))
 def events(
-    context: typer.Context,
+    client: Client,
     event_type: Annotated[str | None, typer.Option("--type", help="A type, or a prefix and *.")] = None,
     stream: Annotated[str | None, typer.Option(help="Only those in this stream.")] = None,
     after: Annotated[int, typer.Option(min=0, metavar="SEQ", help="Only those after this event.")] = 0,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing new events.")] = False,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Print the matching history, oldest first. With --json, one event a line."""
-    client, printed, told = Client(context, acting), False, False
+    printed, told = False, False
     while True:
         try:
             page = client.call(
@@ -42,42 +41,34 @@ def events(
             told = True
             console.hint("Some events in this range were pruned.")
         for event in page["events"]:
-            console.show(event, as_json, wording.say_event)
+            client.show(event, wording.say_event)
         sys.stdout.flush()
         after = page["cursor"]
         printed = printed or bool(page["events"])
         if not follow and not page["more"]:
-            if event_type and not printed and not as_json:
+            if event_type and not printed and not client.as_json:
                 console.hint("No event matches. A type is exact, unless it ends in *, as in 'task.*'.")
             return
 
 
 @app.command(epilog=examples("""emit bed.weeded '{"bed": 1}' --stream garden"""))
 def emit(
-    context: typer.Context,
+    client: Client,
     event_type: Annotated[str, typer.Argument(metavar="TYPE")],
     data: Annotated[str | None, typer.Argument(metavar="[JSON]", help="An object, or @FILE.")] = None,
     stream: Annotated[list[str] | None, typer.Option(help="A stream to put it in. Repeat for more.")] = None,
     cause: Cause = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Add an event of your own to the history. Groups can react to it."""
     given = read_json(data, "JSON")
-    emitted = Client(context, acting).call("emit", type=event_type, data=given, streams=stream, cause=cause)
-    console.show(emitted, as_json, f"Recorded as event {emitted['seq']}.")
+    emitted = client.call("emit", type=event_type, data=given, streams=stream, cause=cause)
+    client.show(emitted, f"Recorded as event {emitted['seq']}.")
 
 
 @app.command(epilog=examples("why 42"))
-def why(
-    context: typer.Context,
-    seq: Annotated[int, typer.Argument(min=1, metavar="SEQ")],
-    acting: As = None,
-    as_json: Json = False,
-) -> None:
+def why(client: Client, seq: Annotated[int, typer.Argument(min=1, metavar="SEQ")]) -> None:
     """Print what led to an event, what it led to, and why each group did or did not run for it."""
-    client = Client(context, acting)
-    console.show(client.call("story", seq=seq), as_json, lambda story: _say_story(client, story))
+    client.show(client.call("story", seq=seq), lambda story: _say_story(client, story))
 
 
 def _say_story(client: Client, story: Any) -> None:
@@ -114,15 +105,9 @@ def _say_chain(client: Client, chain: Any) -> None:
 
 
 @app.command(epilog=examples("transcript tank.transcript", "verify tank.transcript"))
-def transcript(
-    context: typer.Context,
-    file: Annotated[Path, typer.Argument(metavar="FILE")],
-    acting: As = None,
-    as_json: Json = False,
-) -> None:
+def transcript(client: Client, file: Annotated[Path, typer.Argument(metavar="FILE")]) -> None:
     """Write the whole signed history to a file that anybody can verify."""
-    written = Client(context, acting).call("transcript", file=str(file.expanduser().absolute()))
-    console.show(written, as_json, _say_transcript)
+    client.show(client.call("transcript", file=str(file.expanduser().absolute())), _say_transcript)
 
 
 def _say_transcript(written: Any) -> None:
@@ -132,23 +117,21 @@ def _say_transcript(written: Any) -> None:
 
 @app.command(epilog=examples("verify", "verify tank.transcript"))
 def verify(
-    context: typer.Context,
+    client: Client,
     file: Annotated[
         Path | None, typer.Argument(metavar="[FILE]", help="A transcript. Checking one needs no home.")
     ] = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Check the hash chain and signatures of each history, or of a transcript. Exits 1 if one fails."""
     if file is None:
-        verification = Client(context, acting).call("verify")
-    elif acting is not None:
+        verification = client.call("verify")
+    elif client.acting is not None:
         raise typer.BadParameter("a transcript says whose it is, so leave out --as.")
     else:
         from holon_node.api.offline import check_transcript
 
         verification = check_transcript(file.expanduser())
-    console.show(verification, as_json, lambda _: _say_verification(verification, file))
+    client.show(verification, lambda _: _say_verification(verification, file))
     raise typer.Exit(0 if verification["ok"] else 1)
 
 

@@ -10,12 +10,13 @@ import typer
 
 from holon_node.cli import console, templates
 from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands, NodeClient
 from holon_node.cli.console import say
 from holon_node.cli.options import As, Json, examples
 from holon_node.core.config_text import FILE_NAME, config_file, read_config, read_files
 from holon_node.core.errors import HolonError, quoted
 
-app = typer.Typer()
+app = Commands()
 
 ConfigPath = Annotated[Path, typer.Argument(metavar="PATH", help="A holon.toml, or its folder.")]
 
@@ -28,7 +29,7 @@ ConfigPath = Annotated[Path, typer.Argument(metavar="PATH", help="A holon.toml, 
     )
 )
 def new(
-    context: typer.Context,
+    client: NodeClient,
     name: Annotated[str, typer.Argument(metavar="NAME")],
     purpose: Annotated[str | None, typer.Option(metavar="TEXT", help="What it is for.")] = None,
     domain: Annotated[list[str] | None, typer.Option(help="A kind of work. Repeat for more.")] = None,
@@ -41,14 +42,13 @@ def new(
     yes: Annotated[
         bool, typer.Option("--yes", "-y", help="Accept the template's defaults and grants.")
     ] = False,
-    as_json: Json = False,
 ) -> None:
     """Create a holon: a participant with its own keys, configuration and history."""
     if source is None:
         if answers:
             raise typer.BadParameter("it answers a template's question, so give --from", param_hint="--set")
         domains = [each for given in domain or () for each in given.split(",") if each.strip()]
-        created = Client(context).call(
+        created = client.call(
             "new", name=name, purpose=purpose, domains=domains, human=human, publish=publish
         )
     elif purpose or domain or publish:
@@ -56,8 +56,8 @@ def new(
             "invalid", f"The template {source} sets the charter.", "Change it with `holon-node edit`."
         )
     else:
-        created = templates.create(context, name, source, answers or (), human=human, yes=yes)
-    console.show(created, as_json, f"Created {created['name']}: {created['id']}")
+        created = templates.create(client.home, name, source, answers or (), human=human, yes=yes)
+    client.show(created, f"Created {created['name']}: {created['id']}")
 
 
 @app.command(epilog=examples("check holon.toml"))
@@ -72,14 +72,12 @@ def check(path: ConfigPath, acting: As = None, as_json: Json = False) -> None:
 
 
 @app.command(epilog=examples("apply holon.toml", "apply ./tank --as tank"))
-def apply(context: typer.Context, path: ConfigPath, acting: As = None, as_json: Json = False) -> None:
+def apply(client: Client, path: ConfigPath) -> None:
     """Validate a configuration and apply it. Peers are told if the charter changed."""
     file = config_file(path)
     text = _read_whole(file)
-    applied = Client(context, acting).call(
-        "apply", text=text, file=str(file), files=read_files(file.parent, text)
-    )
-    console.show(applied, as_json, _say_applied)
+    applied = client.call("apply", text=text, file=str(file), files=read_files(file.parent, text))
+    client.show(applied, _say_applied)
 
 
 def _read_whole(file: Path) -> str:
@@ -107,9 +105,9 @@ def _say_applied(applied: Any) -> None:
 
 
 @app.command(epilog=examples("config > holon.toml"))
-def config(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+def config(client: Client) -> None:
     """Print the holon's current configuration."""
-    console.show(Client(context, acting).call("config"), as_json, _say_config)
+    client.show(client.call("config"), _say_config)
 
 
 def _say_config(config: Any) -> None:
@@ -120,11 +118,10 @@ def _say_config(config: Any) -> None:
 
 
 @app.command(epilog=examples("edit", "edit --as tank"))
-def edit(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+def edit(client: Client) -> None:
     """Change the configuration in VISUAL or EDITOR, and apply it."""
     import tempfile
 
-    client = Client(context, acting)
     before = client.call("config")["text"]
     file = Path(tempfile.mkdtemp(prefix="holon-edit-")) / FILE_NAME
     file.write_text(before, encoding="utf-8")
@@ -145,7 +142,7 @@ def edit(context: typer.Context, acting: As = None, as_json: Json = False) -> No
     import shutil
 
     shutil.rmtree(file.parent)
-    console.show(applied, as_json, _say_applied)
+    client.show(applied, _say_applied)
 
 
 def _run_editor(file: Path) -> None:

@@ -4,22 +4,21 @@ import os
 from pathlib import Path
 from typing import Any
 
-import typer
-
 from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands
 from holon_node.cli.console import say
 from holon_node.cli.moving import File, Identity, identity_in, passphrase
-from holon_node.cli.options import As, Json, examples
+from holon_node.cli.options import examples
 from holon_node.core.errors import HolonError
 
-app = typer.Typer(help="Change the signing key, and keep the identity key offline.", no_args_is_help=True)
+app = Commands(help="Change the signing key, and keep the identity key offline.", no_args_is_help=True)
 
 
 @app.command(epilog=examples("key show"))
-def show(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+def show(client: Client) -> None:
     """Show the holon's id, signing key and node, and whether its identity key is offline."""
-    console.show(Client(context, acting).call("key.show"), as_json, _say_keys)
+    client.show(client.call("key.show"), _say_keys)
 
 
 def _say_keys(keys: Any) -> None:
@@ -31,17 +30,15 @@ def _say_keys(keys: Any) -> None:
 
 
 @app.command(epilog=examples("key change", "key change --identity /media/usb/tank.identity"))
-def change(
-    context: typer.Context, identity: Identity = None, acting: As = None, as_json: Json = False
-) -> None:
+def change(client: Client, identity: Identity = None) -> None:
     """Rotate the signing key. The holon keeps its id, and earlier signatures stay valid."""
-    console.show(Client(context, acting).call("key.change", **identity_in(identity)), as_json, _say_keys)
+    client.show(client.call("key.change", **identity_in(identity)), _say_keys)
 
 
 @app.command(epilog=examples("key offline /media/usb/tank.identity"))
-def offline(context: typer.Context, file: File, acting: As = None, as_json: Json = False) -> None:
+def offline(client: Client, file: File) -> None:
     """Write the identity key to FILE, under a passphrase, and delete it from this node."""
-    client, file = Client(context, acting), file.expanduser()
+    file = file.expanduser()
     if file.resolve().is_relative_to(client.home.path.resolve()):
         raise HolonError("invalid", f"{file} would be stolen with the home.", "Write it to another disk.")
     if not client.call("key.show")["identity_here"]:
@@ -50,7 +47,7 @@ def offline(context: typer.Context, file: File, acting: As = None, as_json: Json
         )
     typed = passphrase(new=True)
     written = _write(file, client.call("key.export", passphrase=typed)["identity"])
-    console.show(client.call("key.remove", identity=written, passphrase=typed), as_json, _say_keys)
+    client.show(client.call("key.remove", identity=written, passphrase=typed), _say_keys)
     console.hint(
         f"Keep {file} off this machine, and keep a copy. Without it the holon can never move or recover."
     )
@@ -76,6 +73,6 @@ def _write(file: Path, text: str) -> str:
 
 
 @app.command(epilog=examples("key online /media/usb/tank.identity"))
-def online(context: typer.Context, file: File, acting: As = None, as_json: Json = False) -> None:
+def online(client: Client, file: File) -> None:
     """Put the identity key back on this node."""
-    console.show(Client(context, acting).call("key.add", **identity_in(file)), as_json, _say_keys)
+    client.show(client.call("key.add", **identity_in(file)), _say_keys)

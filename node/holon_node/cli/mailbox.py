@@ -2,32 +2,31 @@
 
 from typing import Any
 
-import typer
-
 from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands
 from holon_node.cli.console import say
-from holon_node.cli.options import As, Json, Peer, examples
+from holon_node.cli.options import Peer, examples
 
-app = typer.Typer(help="Have an always-on peer hold mail while a holon is offline.", no_args_is_help=True)
+app = Commands(help="Have an always-on peer hold mail while a holon is offline.", no_args_is_help=True)
 
 
 @app.command(epilog=examples("mailbox use hub"))
-def use(context: typer.Context, peer: Peer, acting: As = None, as_json: Json = False) -> None:
+def use(client: Client, peer: Peer) -> None:
     """Choose the peer that holds this holon's mail. It must allow `mailbox`, and cannot read the mail."""
-    console.show(Client(context, acting).call("mailbox.use", peer=peer), as_json, _say_mail)
+    client.show(client.call("mailbox.use", peer=peer), _say_mail)
 
 
 @app.command(epilog=examples("mailbox off"))
-def off(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+def off(client: Client) -> None:
     """Stop using a mailbox. Nothing is lost: senders keep their own copies."""
-    console.show(Client(context, acting).call("mailbox.off"), as_json, _say_mail)
+    client.show(client.call("mailbox.off"), _say_mail)
 
 
 @app.command(epilog=examples("mailbox show"))
-def show(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+def show(client: Client) -> None:
     """Show this holon's mailbox, its mail for offline peers, and the mailboxes that it keeps."""
-    console.show(Client(context, acting).call("mailbox.show"), as_json, _say_mail)
+    client.show(client.call("mailbox.show"), _say_mail)
 
 
 def _say_mail(mail: Any) -> None:

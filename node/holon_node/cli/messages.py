@@ -12,11 +12,12 @@ import typer
 from holon_node.cli import console
 from holon_node.cli.attachments import Files, upload
 from holon_node.cli.client import Client
-from holon_node.cli.options import As, Cause, Data, Json, Key, Peer, duration, examples, read_json
+from holon_node.cli.commands import Commands
+from holon_node.cli.options import Cause, Data, Key, Peer, duration, examples, read_json
 from holon_node.core import line_hash
 from holon_node.core.errors import HolonError
 
-app = typer.Typer()
+app = Commands()
 
 BATCH_LINES = 500
 BATCH_CHARACTERS = 256 * 1024
@@ -33,7 +34,7 @@ _READ_BYTES = 1024 * 1024
     )
 )
 def send(
-    context: typer.Context,
+    client: Client,
     peer: Peer,
     text: Annotated[str | None, typer.Argument(metavar="[TEXT]")] = None,
     lines: Annotated[bool, typer.Option("--lines", help="Send each line of stdin as a message.")] = False,
@@ -42,15 +43,12 @@ def send(
     expires: Annotated[str | None, duration("Drop it if it has not arrived by then.")] = None,
     key: Key = None,
     cause: Cause = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Send a message. The command returns once it is stored, and the node then delivers it exactly once."""
     if lines == (text is not None or data is not None or bool(files)) or (lines and cause is not None):
         raise typer.BadParameter(
             "give TEXT, --data or --file, or else --lines with none of those and no --cause"
         )
-    client = Client(context, acting)
     if lines:
         sent = _send_lines(client, peer, expires, key)
         earlier = sent["total"] - sent["count"]
@@ -70,7 +68,7 @@ def send(
             cause=cause,
         )
         words = f"Stored for {peer}, as event {sent['seq']}."
-    console.show(sent, as_json, words)
+    client.show(sent, words)
     if not sent["permitted"]:
         console.warn(f"{peer} does not allow this holon to send messages, so expect a message.refused event.")
 

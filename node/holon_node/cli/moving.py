@@ -9,12 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from holon_node.cli import console
-from holon_node.cli.client import Client, home_of
+from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands, NodeClient
 from holon_node.cli.console import say
-from holon_node.cli.options import As, At, Json, duration, examples
+from holon_node.cli.options import At, duration, examples
 from holon_node.core.errors import HolonError
 
-app = typer.Typer()
+app = Commands()
 
 File = Annotated[Path, typer.Argument(metavar="FILE")]
 Identity = Annotated[
@@ -55,7 +56,7 @@ def identity_in(file: Path | None) -> dict[str, str]:
 
 @app.command(epilog=examples("move --here", "move holonmove1... --as tank", "move --cancel"))
 def move(
-    context: typer.Context,
+    client: Client,
     ticket: Annotated[
         list[str] | None,
         typer.Argument(metavar="[TICKET]", help="What `move --here` printed on the new node."),
@@ -69,25 +70,20 @@ def move(
     expires: Annotated[str | None, duration("How long the ticket is valid. By default 1h.")] = None,
     at: At = None,
     identity: Identity = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Move a holon to another node: `move --here` there, then `move TICKET` here."""
     if bool(ticket) + here + cancel != 1:
         raise typer.BadParameter("run `move --here` on the new node, then `move TICKET` on the old one.")
     if (not here and (expires or at)) or (not ticket and identity):
         raise typer.BadParameter("--expires and --at go with --here, and --identity with a ticket.")
-    client = Client(context, acting)
     if here:
-        console.show(client.call("move.here", expires=expires, at=at), as_json, _say_ticket)
+        client.show(client.call("move.here", expires=expires, at=at), _say_ticket)
     elif cancel:
-        console.show(client.call("move.cancel"), as_json, _say_cancelled)
+        client.show(client.call("move.cancel"), _say_cancelled)
     else:
         if sys.stderr.isatty():
             console.hint("Moving. Ctrl-C is safe: `holon-node doctor` then shows how far it got.")
-        console.show(
-            client.call("move", ticket=" ".join(ticket or ()), **identity_in(identity)), as_json, _say_moved
-        )
+        client.show(client.call("move", ticket=" ".join(ticket or ()), **identity_in(identity)), _say_moved)
 
 
 def _say_ticket(welcome: Any) -> None:
@@ -108,11 +104,10 @@ def _say_moved(moved: Any) -> None:
 
 
 @app.command(epilog=examples("backup /media/usb/home.backup"))
-def backup(context: typer.Context, file: File, as_json: Json = False) -> None:
+def backup(client: NodeClient, file: File) -> None:
     """Write the whole home to one encrypted file, whether or not the node is running."""
-    client = Client(context)
     made = client.call("backup", file=str(file.expanduser().absolute()), passphrase=passphrase(new=True))
-    console.show(made, as_json, _say_backup)
+    client.show(made, _say_backup)
 
 
 def _say_backup(made: Any) -> None:
@@ -131,19 +126,18 @@ def _say_missing_keys(holons: Any) -> None:
 
 @app.command(epilog=examples("restore /media/usb/home.backup", "restore home.backup --new-node"))
 def restore(
-    context: typer.Context,
+    client: NodeClient,
     file: File,
     new_node: Annotated[
         bool, typer.Option("--new-node", help="Give the node a new id. Do so if the old machine was stolen.")
     ] = False,
-    as_json: Json = False,
 ) -> None:
     """Create a new home from a backup. Its holons are held (inactive) until you run `recover`."""
     from holon_node.api import offline
 
     logging.disable(logging.WARNING)  # each holon's alert would only repeat what we print below
-    restored = offline.restore_home(home_of(context), file.expanduser(), passphrase, new_node=new_node)
-    console.show(restored, as_json, _say_restored)
+    restored = offline.restore_home(client.home, file.expanduser(), passphrase, new_node=new_node)
+    client.show(restored, _say_restored)
 
 
 def _say_restored(restored: Any) -> None:
@@ -156,22 +150,19 @@ def _say_restored(restored: Any) -> None:
 
 @app.command(epilog=examples("recover", "recover --all", "recover --stolen --identity tank.identity"))
 def recover(
-    context: typer.Context,
+    client: Client,
     everyone: Annotated[bool, typer.Option("--all", help="Every holon that is held.")] = False,
     stolen: Annotated[bool, typer.Option("--stolen", help="Also revoke its earlier signing keys.")] = False,
     identity: Identity = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Reactivate a holon that is held after a restore or as a copy. First stop every other copy of it."""
-    client = Client(context, acting)
     if not everyone:
-        console.show(client.call("recover", stolen=stolen, **identity_in(identity)), as_json, _say_recovery)
+        client.show(client.call("recover", stolen=stolen, **identity_in(identity)), _say_recovery)
         return
-    if stolen or identity or acting:
+    if stolen or identity or client.acting:
         raise typer.BadParameter("--stolen, --identity and --as are for one holon. Leave out --all.")
     result = client.call("recover_all")
-    console.show(result, as_json, _say_recoveries)
+    client.show(result, _say_recoveries)
     raise typer.Exit(1 if result["left"] else 0)
 
 

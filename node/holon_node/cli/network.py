@@ -5,11 +5,11 @@ from typing import Annotated, Any
 import typer
 
 from holon_node.cli import console
-from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands, NodeClient
 from holon_node.cli.console import listed, say
-from holon_node.cli.options import Json, duration, examples
+from holon_node.cli.options import duration, examples
 
-app = typer.Typer(help="Reach beyond the LAN: use or be a relay and a DHT node.", no_args_is_help=True)
+app = Commands(help="Reach beyond the LAN: use or be a relay and a DHT node.", no_args_is_help=True)
 
 
 def _count(help: str) -> Any:
@@ -21,34 +21,32 @@ def _nodes(help: str) -> Any:
 
 
 @app.command(epilog=examples("network show", "network show --json"))
-def show(context: typer.Context, as_json: Json = False) -> None:
+def show(client: NodeClient) -> None:
     """Show the nodes that this one uses, what it serves, and the addresses that it gives out."""
-    console.show(Client(context).call("network.show"), as_json, _say_network)
+    client.show(client.call("network.show"), _say_network)
 
 
 @app.command(epilog=examples("network use /ip4/203.0.113.7/tcp/7654/p2p/12D3KooW..."))
 def use(
-    context: typer.Context,
+    client: NodeClient,
     address: Annotated[str, typer.Argument(metavar="ADDRESS", help="As `network serve` printed it there.")],
     no_relay: Annotated[bool, typer.Option("--no-relay", help="Do not use its relay.")] = False,
     no_dht: Annotated[bool, typer.Option("--no-dht", help="Do not join its DHT.")] = False,
-    as_json: Json = False,
 ) -> None:
     """Use another node as a relay, and join its DHT, in which holons are looked up."""
-    network = Client(context).call("network.use", address=address, relay=not no_relay, dht=not no_dht)
-    console.show(network, as_json, _say_network)
+    network = client.call("network.use", address=address, relay=not no_relay, dht=not no_dht)
+    client.show(network, _say_network)
     if any(each["problem"] for each in network["uses"]):
         console.hint("This node will keep trying. `holon-node doctor` says what to do.")
 
 
 @app.command(epilog=examples("network leave 203.0.113.7:7654"))
 def leave(
-    context: typer.Context,
+    client: NodeClient,
     node: Annotated[str, typer.Argument(metavar="NODE", help="Its address, its id or a suffix of that.")],
-    as_json: Json = False,
 ) -> None:
     """Stop using a node's relay and DHT."""
-    console.show(Client(context).call("network.leave", node=node), as_json, _say_network)
+    client.show(client.call("network.leave", node=node), _say_network)
 
 
 @app.command(
@@ -59,7 +57,7 @@ def leave(
     )
 )
 def serve(
-    context: typer.Context,
+    client: NodeClient,
     allow: Annotated[
         list[str] | None, _nodes("Add to the allow-list: a node's id, `peers` (the default) or `anyone`.")
     ] = None,
@@ -77,10 +75,9 @@ def serve(
         str | None, typer.Option(metavar="SIZE", help="Data limit of each relayed connection. Default 1GiB.")
     ] = None,
     off: Annotated[bool, typer.Option("--off", help="Stop serving. The list and limits are kept.")] = False,
-    as_json: Json = False,
 ) -> None:
     """Serve other nodes as a relay and a DHT node. Options that you leave out keep their values."""
-    network = Client(context).call(
+    network = client.call(
         "network.serve",
         relay=False if off else relay,
         dht=False if off else dht,
@@ -93,8 +90,8 @@ def serve(
         circuit_time=circuit_time,
         circuit_size=circuit_size,
     )
-    console.show(network, as_json, _say_network)
-    if not as_json and network["serves"]:
+    client.show(network, _say_network)
+    if not client.as_json and network["serves"]:
         address = next(iter(network["serves"]["addresses"]), "ADDRESS")
         console.hint(f"On each node that is allowed, run: holon-node network use {address}")
 

@@ -8,11 +8,12 @@ import typer
 
 from holon_node.cli import console
 from holon_node.cli.client import Client, home_of
+from holon_node.cli.commands import Commands, NodeClient
 from holon_node.cli.console import say
 from holon_node.cli.options import Json, examples
 from holon_node.core.durations import in_words
 
-app = typer.Typer()
+app = Commands()
 
 _ANSWER_S = 10.0
 
@@ -76,9 +77,9 @@ def run(
 
 
 @app.command(epilog=examples("status", "status --json"))
-def status(context: typer.Context, as_json: Json = False) -> None:
+def status(client: NodeClient) -> None:
     """Show addresses, holons and links. Exits 1 unless the node is running and ready."""
-    console.show(Client(context, timeout_s=_ANSWER_S).call("status"), as_json, _say_status)
+    client.show(Client(client.home, timeout_s=_ANSWER_S).call("status"), _say_status)
 
 
 def _say_status(status: Any) -> None:
@@ -111,10 +112,10 @@ def _link(link: Any) -> str:
 
 
 @app.command(epilog=examples("doctor"))
-def doctor(context: typer.Context, as_json: Json = False) -> None:
+def doctor(client: NodeClient) -> None:
     """Say what is wrong and what to do about it. Exits 1 if there is a problem."""
-    diagnosis = Client(context, timeout_s=_ANSWER_S).call("doctor")
-    console.show(diagnosis, as_json, _say_findings)
+    diagnosis = Client(client.home, timeout_s=_ANSWER_S).call("doctor")
+    client.show(diagnosis, _say_findings)
     raise typer.Exit(0 if diagnosis["ok"] else 1)
 
 

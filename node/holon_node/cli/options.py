@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli.client import Client
+from holon_node.cli.client import Client, home_of
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 
@@ -21,9 +21,8 @@ def _completer(
 ) -> Callable[..., list[str]]:
     def complete(context: typer.Context, incomplete: str) -> list[str]:
         try:
-            found = words(
-                Client(context, context.params.get("acting"), timeout_s=1).call(operation, **arguments)
-            )
+            client = Client(home_of(context), context.params.get("acting"), timeout_s=1)
+            found = words(client.call(operation, **arguments))
         except HolonError:
             return []
         # A peer chooses its own name, and a shell would expand anything but a plain word.
@@ -43,12 +42,6 @@ def _check_duration(text: str) -> str:
 
 def duration(help: str, *names: str) -> Any:
     return typer.Option(*names, metavar="DURATION", parser=_check_duration, help=help)
-
-
-def inherited(context: typer.Context, acting: str | None, as_json: bool) -> tuple[str | None, bool]:
-    """`runs` takes --as and --json itself, so they may stand on either side of `show`."""
-    above = context.parent.params if context.parent else {}
-    return acting or above.get("acting"), as_json or bool(above.get("as_json"))
 
 
 def read_json(text: str | None, name: str) -> Any:

@@ -6,12 +6,13 @@ import typer
 
 from holon_node.cli import console, safety
 from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands, NodeClient
 from holon_node.cli.console import listed, span
-from holon_node.cli.options import As, Json, duration, examples
+from holon_node.cli.options import duration, examples
 from holon_node.cli.sensors import OfPeer
 from holon_node.core.errors import HolonError
 
-app = typer.Typer()
+app = Commands()
 
 Some = Annotated[list[str] | None, typer.Argument(metavar="[OUTPUT]...", help="By default, all.")]
 Timeout = Annotated[str | None, duration("How long to wait for confirmations. By default 10s.")]
@@ -53,11 +54,10 @@ def _say_outputs(outputs: Any) -> None:
 
 
 @app.command(epilog=examples("outputs", "outputs --peer irrigation"))
-def outputs(context: typer.Context, peer: OfPeer = None, acting: As = None, as_json: Json = False) -> None:
+def outputs(client: Client, peer: OfPeer = None) -> None:
     """Show each output: what was commanded, what its device reports, how sure that is, and the time left."""
-    client = Client(context, acting)
     found = client.call("observe", peer=peer)["outputs"] if peer else client.call("outputs.list")
-    console.show(found, as_json, _say_outputs)
+    client.show(found, _say_outputs)
 
 
 @app.command(
@@ -70,17 +70,15 @@ def outputs(context: typer.Context, peer: OfPeer = None, acting: As = None, as_j
     ),
 )
 def switch(
-    context: typer.Context,
+    client: Client,
     name: Annotated[str, typer.Argument(metavar="NAME")],
     state: Annotated[str, typer.Argument(metavar="on|off|auto|POSITION", help="`auto` ends manual control.")],
     seconds: Annotated[
         str | None, duration("For how long. Until then, code cannot switch it.", "--for")
     ] = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Switch an output by hand, within its limits."""
-    client, word = Client(context, acting), state.strip().lower()
+    word = state.strip().lower()
     if word in ("on", "off"):
         status = client.call(f"outputs.{word}", name=name, seconds=seconds)
     elif word == "auto" and seconds is None:
@@ -89,7 +87,7 @@ def switch(
         status = client.call("outputs.set", name=name, position=int(position[:9]), seconds=seconds)
     else:
         raise typer.BadParameter("give on, off, a position from 0 to 100, or auto with no --for")
-    console.show(status, as_json, lambda _: _say_outputs([status]))
+    client.show(status, lambda _: _say_outputs([status]))
     if status["settled"] or word == "auto":
         return
     if not status["problem"] and status["evidence"] and not isinstance(status["safe"], str):
@@ -105,42 +103,38 @@ def switch(
 
 @app.command(epilog=examples("arm", "arm valve", "arm --all"))
 def arm(
-    context: typer.Context,
+    client: Client,
     names: Some = None,
     every: Annotated[bool, typer.Option("--all", help="Arm the outputs of every holon.")] = False,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Allow outputs to be switched, which they cannot be until then. This lasts through restarts."""
-    if every and (names or acting):
+    if every and (names or client.acting):
         raise typer.BadParameter("--all takes neither outputs nor --as")
-    holons = [acting]
+    holons = [client.acting]
     if every:
-        ids = [holon["id"] for holon in Client(context).call("status")["holons"]]
-        holons = [each for each in ids if Client(context, each).call("outputs.list")]
-    answers = [Client(context, holon).call("arm", outputs=names or None) for holon in holons]
+        ids = [holon["id"] for holon in client.call("status")["holons"]]
+        holons = [each for each in ids if Client(client.home, each).call("outputs.list")]
+    answers = [Client(client.home, holon).call("arm", outputs=names or None) for holon in holons]
     armed = {key: [each for answer in answers for each in answer[key]] for key in ("outputs", "warnings")}
-    console.show(armed, as_json, f"Armed: {listed(armed['outputs'])}.")
+    client.show(armed, f"Armed: {listed(armed['outputs'])}.")
     for warning in armed["warnings"]:
         console.warn(warning)
 
 
 @app.command(epilog=examples("disarm", "disarm heater"))
-def disarm(context: typer.Context, names: Some = None, acting: As = None, as_json: Json = False) -> None:
+def disarm(client: Client, names: Some = None) -> None:
     """Put outputs in their safe state, and let nothing switch them until they are armed again."""
-    console.show(Client(context, acting).call("disarm", outputs=names or None), as_json, _say_outputs)
+    client.show(client.call("disarm", outputs=names or None), _say_outputs)
 
 
 @app.command("stop-all", epilog=examples("stop-all"))
-def stop_all(
-    context: typer.Context, timeout: Timeout = None, acting: As = None, as_json: Json = False
-) -> None:
+def stop_all(client: Client, timeout: Timeout = None) -> None:
     """Emergency stop: make every output safe and disarm it, here and at each peer that allows `stop`.
 
     It applies to the whole node, whatever --as says, and exits 1 unless all have confirmed.
     """
-    stopped = safety.stop_all(context, timeout)
-    console.show(stopped, as_json, _say_stops)
+    stopped = safety.stop_all(client.home, timeout)
+    client.show(stopped, _say_stops)
     for warning in stopped.get("warnings", ()):
         console.warn(warning)
     if missing := [each["name"] for each in stopped["holons"] if each["outcome"] in _MISSING]:
@@ -171,14 +165,12 @@ def _say_stops(stopped: Any) -> None:
 
 
 @app.command("make-safe", epilog=examples("make-safe"))
-def make_safe(context: typer.Context, timeout: Timeout = None, as_json: Json = False) -> None:
+def make_safe(client: NodeClient, timeout: Timeout = None) -> None:
     """Put every armed output in its safe state, and leave it armed. It needs no running node."""
-    safeties = safety.make_safe(context, timeout)
+    safeties = safety.make_safe(client.home, timeout)
     rows = ((each["holon"], listed(each["safe"], "-"), _doubts(each)) for each in safeties)
-    console.show(
-        safeties,
-        as_json,
-        lambda _: console.table(("HOLON", "SAFE", "UNCONFIRMED"), rows, "Nothing is armed."),
+    client.show(
+        safeties, lambda _: console.table(("HOLON", "SAFE", "UNCONFIRMED"), rows, "Nothing is armed.")
     )
     if missing := [name for each in safeties for name in each["unconfirmed"]]:
         raise HolonError("unreachable", f"Not confirmed: {listed(missing)}.", "Go and look.")

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from holon_node.cli import console
-from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands, NodeClient
 from holon_node.cli.console import say
-from holon_node.cli.options import At, Json, duration, examples
+from holon_node.cli.options import At, duration, examples
 from holon_node.core.errors import HolonError
 
-app = typer.Typer(
+app = Commands(
     help="Connect all the holons of this node with the partners that they declare.", no_args_is_help=True
 )
 
@@ -38,15 +38,13 @@ def _allowing(pairings: Any) -> list[str]:
 
 @app.command(epilog=examples("parts invite", "parts invite --machines 1 --expires 10m"))
 def invite(
-    context: typer.Context,
+    client: NodeClient,
     machines: Annotated[int, typer.Option(help="How many other machines may use the ticket.")] = 4,
     expires: Annotated[str, duration("How long the ticket lasts.")] = "1h",
     at: At = None,
     yes: Yes = False,
-    as_json: Json = False,
 ) -> None:
     """Connect this node's holons with each other, and print one ticket for all of them."""
-    client = Client(context)
     offers = [
         f"With the ticket, {each['holon']} allows {_WHO.get(each['domain'], 'a holon in ' + each['domain'])}"
         f" {console.listed(each['allowed'])}."
@@ -55,23 +53,21 @@ def invite(
     _confirm([*_allowing(client.call("parts.plan")), *offers], "Go on?", yes)
     _check(client.call("parts.connect"))
     invitation = client.call("parts.invite", machines=machines, expires=expires, at=at)
-    console.show(invitation, as_json, invitation["ticket"])
+    client.show(invitation, invitation["ticket"])
     until = console.local_time(invitation["expires"])
     console.hint(f"On each other machine, until {until}: holon-node parts connect TICKET")
 
 
 @app.command(epilog=examples("parts connect", "parts connect TICKET TICKET"))
 def connect(
-    context: typer.Context,
+    client: NodeClient,
     words: Annotated[
         list[str] | None, typer.Argument(metavar="[TICKET]...", help="From `parts invite` on other machines.")
     ] = None,
     yes: Yes = False,
-    as_json: Json = False,
 ) -> None:
     """Connect this node's holons with each other, and with those that the tickets name."""
     tickets = tickets_in(words or [])
-    client = Client(context)
     _confirm(_allowing(client.call("parts.plan", tickets=tickets)), "Connect them?", yes)
     pairings = client.call("parts.connect", tickets=tickets)
     rows = (
@@ -80,7 +76,7 @@ def connect(
         if each["connected"]
     )
     empty = "No parts are connected. `holon-node doctor` names the partners that each looks for."
-    console.show(pairings, as_json, lambda _: console.table(("HOLON", "PARTNER", "MAY THERE"), rows, empty))
+    client.show(pairings, lambda _: console.table(("HOLON", "PARTNER", "MAY THERE"), rows, empty))
     _check(pairings)
 
 

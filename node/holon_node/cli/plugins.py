@@ -11,6 +11,7 @@ import typer
 from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.cli.code import say_requests, show_outcome
+from holon_node.cli.commands import Commands
 from holon_node.cli.compile_progress import progress_shown
 from holon_node.cli.console import say
 from holon_node.cli.options import As, Json, Plugin, examples, read_json
@@ -18,7 +19,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.http.paths import REQUEST_BYTES
 from holon_node.core.plugin_names import plugin_name
 
-app = typer.Typer(
+app = Commands(
     help="Add abilities while the node runs: one Python file, or WebAssembly.", no_args_is_help=True
 )
 
@@ -77,7 +78,7 @@ def new(
     )
 )
 def add(
-    context: typer.Context,
+    client: Client,
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A .py or .wasm file, a URL, memory or fetcher.")
     ],
@@ -86,14 +87,12 @@ def add(
     grant: Annotated[
         list[str] | None, typer.Option("--grant", metavar="GRANT", help="Grant it this. Repeat for more.")
     ] = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Add a plugin, or replace it while it runs. A version that does not load changes nothing."""
     given = {"file": file} if "://" in file or re.fullmatch(r"\w+", file) else _read(Path(file).expanduser())
-    with progress_shown(context):
-        added = Client(context, acting).call("plugin.add", **given, name=name, sha256=sha256, grant=grant)
-    console.show(added, as_json, _say_deployed)
+    with progress_shown(client.home):
+        added = client.call("plugin.add", **given, name=name, sha256=sha256, grant=grant)
+    client.show(added, _say_deployed)
 
 
 def _read(path: Path) -> dict[str, str]:
@@ -115,24 +114,22 @@ def _say_deployed(plugin: Any) -> None:
 
 
 @app.command(epilog=examples("plugin rollback tally"))
-def rollback(context: typer.Context, name: Plugin, acting: As = None, as_json: Json = False) -> None:
+def rollback(client: Client, name: Plugin) -> None:
     """Go back to the plugin's previous version, without a restart."""
-    with progress_shown(context):
-        restored = Client(context, acting).call("plugin.rollback", name=name)
-    console.show(restored, as_json, _say_deployed)
+    with progress_shown(client.home):
+        restored = client.call("plugin.rollback", name=name)
+    client.show(restored, _say_deployed)
 
 
 @app.command(epilog=examples("plugin remove tally", "plugin remove tally --forget"))
 def remove(
-    context: typer.Context,
+    client: Client,
     name: Plugin,
     forget: Annotated[bool, typer.Option("--forget", help="Also delete what it saved.")] = False,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Remove a plugin, with its grants and timers."""
-    removed = Client(context, acting).call("plugin.remove", name=name, forget=forget)
-    console.show(removed, as_json, f"Removed {removed['name']}.")
+    removed = client.call("plugin.remove", name=name, forget=forget)
+    client.show(removed, f"Removed {removed['name']}.")
     if removed["saved_keys"]:
         console.hint(
             "What it saved is kept for a plugin of that name. The same command with --forget deletes it."
@@ -141,24 +138,22 @@ def remove(
 
 @app.command(epilog=examples("""plugin call tally add '{"amount": 2}'"""))
 def call(
-    context: typer.Context,
+    client: Client,
     name: Plugin,
     function: Annotated[str, typer.Argument(metavar="FUNCTION")],
     arguments: Annotated[str | None, typer.Argument(metavar="[JSON]", help="An object, or @FILE.")] = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Call one function, and see what it prints and where it fails."""
     given = read_json(arguments, "JSON")
-    with progress_shown(context):
-        outcome = Client(context, acting).call("plugin.call", name=name, function=function, arguments=given)
-    show_outcome(outcome, as_json)
+    with progress_shown(client.home):
+        outcome = client.call("plugin.call", name=name, function=function, arguments=given)
+    show_outcome(client, outcome)
 
 
 @app.command("list", epilog=examples("plugin list"))
-def list_plugins(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+def list_plugins(client: Client) -> None:
     """List the plugins."""
-    console.show(Client(context, acting).call("plugin.list"), as_json, _say_plugins)
+    client.show(client.call("plugin.list"), _say_plugins)
 
 
 def _say_plugins(plugins: Any) -> None:
@@ -179,9 +174,9 @@ def _say_plugins(plugins: Any) -> None:
 
 
 @app.command(epilog=examples("plugin show tally"))
-def show(context: typer.Context, name: Plugin, acting: As = None, as_json: Json = False) -> None:
+def show(client: Client, name: Plugin) -> None:
     """Show a plugin's functions, grants, versions and health."""
-    console.show(Client(context, acting).call("plugin.show", name=name), as_json, _say_plugin)
+    client.show(client.call("plugin.show", name=name), _say_plugin)
 
 
 def _say_plugin(plugin: Any) -> None:

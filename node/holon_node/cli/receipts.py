@@ -8,11 +8,12 @@ import typer
 
 from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands
 from holon_node.cli.console import local_time, say
-from holon_node.cli.options import As, Json, TaskId, examples
+from holon_node.cli.options import Json, TaskId, examples
 from holon_node.core.errors import HolonError, quoted
 
-app = typer.Typer(
+app = Commands(
     help="Receipts: signed proof that a task was agreed and rated, without its content.",
     epilog=examples("receipt export ID > tank.receipt", "receipt verify tank.receipt"),
     no_args_is_help=True,
@@ -35,15 +36,13 @@ def _text(given: str) -> str:
 
 @app.command(epilog=examples("receipt export ID > tank.receipt", "receipt export ID --by worker"))
 def export(
-    context: typer.Context,
+    client: Client,
     task: TaskId,
     by: Annotated[str | None, typer.Option(metavar="requester|worker", help="Whose verdict.")] = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Print the receipt of a rated task."""
-    statement = Client(context, acting).call("receipt.export", id=task, by=by)
-    console.show(statement, as_json, statement["receipt"])
+    statement = client.call("receipt.export", id=task, by=by)
+    client.show(statement, statement["receipt"])
 
 
 @app.command(epilog=examples("receipt verify tank.receipt", "receipt verify first.receipt second.receipt"))
@@ -85,12 +84,7 @@ def _say_statement(shown: Any) -> None:
 
 
 @app.command(epilog=examples("receipt add tank.receipt"))
-def add(
-    context: typer.Context,
-    receipt: Annotated[str, typer.Argument(metavar="RECEIPT", help=_WHERE)],
-    acting: As = None,
-    as_json: Json = False,
-) -> None:
+def add(client: Client, receipt: Annotated[str, typer.Argument(metavar="RECEIPT", help=_WHERE)]) -> None:
     """Add a receipt to this holon's evidence. It counts as far as its signer is trusted."""
-    added = Client(context, acting).call("receipt.add", receipt=_text(receipt))
-    console.show(added, as_json, "Added." if added["new"] else "It holds nothing new.")
+    added = client.call("receipt.add", receipt=_text(receipt))
+    client.show(added, "Added." if added["new"] else "It holds nothing new.")

@@ -6,20 +6,19 @@ import typer
 
 from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands
 from holon_node.cli.console import listed, say
-from holon_node.cli.options import As, Json, Peer, examples
+from holon_node.cli.options import Peer, examples
 
-app = typer.Typer()
+app = Commands()
 
 Domain = Annotated[str | None, typer.Option(help="By default, every domain.")]
 
 
 @app.command(epilog=examples("trust tank", "trust did:key:z6Mk... --domain water"))
-def trust(
-    context: typer.Context, peer: Peer, domain: Domain = None, acting: As = None, as_json: Json = False
-) -> None:
+def trust(client: Client, peer: Peer, domain: Domain = None) -> None:
     """Show how far this holon trusts another, and why. Give an id for one that it has never met."""
-    console.show(Client(context, acting).call("trust", peer=peer, domain=domain), as_json, _say_trust)
+    client.show(client.call("trust", peer=peer, domain=domain), _say_trust)
 
 
 def _say_trust(trust: Any) -> None:
@@ -70,33 +69,24 @@ def _owing(balance: int) -> str:
         "choose --domain water", """task offer "$(holon-node choose --domain water)" Water --domain water"""
     )
 )
-def choose(
-    context: typer.Context,
-    domain: Annotated[str, typer.Option(help="The kind of work.")],
-    acting: As = None,
-    as_json: Json = False,
-) -> None:
+def choose(client: Client, domain: Annotated[str, typer.Option(help="The kind of work.")]) -> None:
     """Print the id of the most trusted peer that works in a domain. Exits 1 if none is trusted enough."""
-    chosen = Client(context, acting).call("choose", domain=domain)
-    console.show(chosen, as_json, chosen["id"])
-    if not as_json:
+    chosen = client.call("choose", domain=domain)
+    client.show(chosen, chosen["id"])
+    if not client.as_json:
         console.hint(f"That is {chosen['name']}.")
 
 
 @app.command(epilog=examples("vouch tank --domain water", "vouch guild --service", "vouch tank --withdraw"))
 def vouch(
-    context: typer.Context,
+    client: Client,
     peer: Peer,
     domain: Domain = None,
     service: Annotated[bool, typer.Option("--service", help="Also count those it vouches for.")] = False,
     withdraw: Annotated[bool, typer.Option("--withdraw", help="Take the vouch back.")] = False,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Declare that you trust a holon, with no task behind it. Its opinions of others then count too."""
-    vouched = Client(context, acting).call(
-        "vouch", peer=peer, domain=domain, service=service, withdraw=withdraw
-    )
+    vouched = client.call("vouch", peer=peer, domain=domain, service=service, withdraw=withdraw)
     domains = listed(each or "every domain" for each in vouched["domains"])
     role = ", and count it as a reputation service" if vouched["service"] else ""
     words = (
@@ -104,7 +94,7 @@ def vouch(
         if vouched["domains"]
         else f"no longer vouch for {vouched['name']}"
     )
-    console.show(vouched, as_json, f"You {words}.")
+    client.show(vouched, f"You {words}.")
     if vouched["service"] and not vouched["sharing"]:
         console.warn(
             "Nothing comes from it until both owners have run `holon-node allow PEER --add evidence`."
@@ -112,14 +102,9 @@ def vouch(
 
 
 @app.command(epilog=examples("balance", "balance tank"))
-def balance(
-    context: typer.Context,
-    peer: Annotated[str | None, typer.Argument(metavar="[PEER]")] = None,
-    acting: As = None,
-    as_json: Json = False,
-) -> None:
+def balance(client: Client, peer: Annotated[str | None, typer.Argument(metavar="[PEER]")] = None) -> None:
     """Show the mutual credit with each peer, its limit, and any disputes."""
-    console.show(Client(context, acting).call("balances", peer=peer), as_json, _say_balances)
+    client.show(client.call("balances", peer=peer), _say_balances)
 
 
 def _say_balances(accounts: Any) -> None:

@@ -7,10 +7,11 @@ import typer
 
 from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands
 from holon_node.cli.console import brief, local_time, say
-from holon_node.cli.options import As, Json, examples, inherited, read_json
+from holon_node.cli.options import examples, read_json
 
-app = typer.Typer(
+app = Commands(
     epilog=examples("runs", "runs --state interrupted", "runs show 57", "runs resolve 57 not-happened")
 )
 
@@ -34,34 +35,26 @@ class Resolution(StrEnum):
 
 @app.callback(invoke_without_command=True)
 def runs(
+    client: Client,
     context: typer.Context,
     group: Group = None,
     state: State = None,
     only_open: Open = False,
     limit: Limit = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """List the runs of groups (workflows), or show, retry, resolve or cancel one."""
     if context.invoked_subcommand is None:
-        list_runs(context, group, state, only_open, limit, acting, as_json)
+        list_runs(client, group, state, only_open, limit)
 
 
 @app.command("list", epilog=examples("runs list --group water --open"))
 def list_runs(
-    context: typer.Context,
-    group: Group = None,
-    state: State = None,
-    only_open: Open = False,
-    limit: Limit = None,
-    acting: As = None,
-    as_json: Json = False,
+    client: Client, group: Group = None, state: State = None, only_open: Open = False, limit: Limit = None
 ) -> None:
     """List the latest runs, oldest first."""
-    acting, as_json = inherited(context, acting, as_json)
-    limit = limit or (10_000 if as_json else 50)
-    found = Client(context, acting).call("run.list", group=group, state=state, open=only_open, limit=limit)
-    console.show(found, as_json, _say_runs)
+    limit = limit or (10_000 if client.as_json else 50)
+    found = client.call("run.list", group=group, state=state, open=only_open, limit=limit)
+    client.show(found, _say_runs)
     if len(found) == limit:
         console.hint(f"These are the latest {limit:,}. See more with --limit, or fewer with --open.")
 
@@ -82,11 +75,6 @@ def _say_runs(found: Any) -> None:
         ),
         "No run matches. `holon-node why SEQ` says why an event started no run.",
     )
-
-
-def _act(context: typer.Context, acting: str | None, as_json: bool, operation: str, **arguments: Any) -> None:
-    acting, as_json = inherited(context, acting, as_json)
-    console.show(Client(context, acting).call(operation, **arguments), as_json, _say_run)
 
 
 def _say_run(run: Any) -> None:
@@ -126,42 +114,38 @@ def _next_step(run: Any) -> str | None:
 
 
 @app.command(epilog=examples("runs show 57"))
-def show(context: typer.Context, run: RunId, acting: As = None, as_json: Json = False) -> None:
+def show(client: Client, run: RunId) -> None:
     """Print a run: each track's state, value, output and `once` calls (those with side effects)."""
-    _act(context, acting, as_json, "run.show", id=run)
+    client.show(client.call("run.show", id=run), _say_run)
 
 
 @app.command(epilog=examples("runs retry 57", "runs retry 57 --latest"))
 def retry(
-    context: typer.Context,
+    client: Client,
     run: RunId,
     latest: Annotated[bool, typer.Option("--latest", help="Use the group's present definition.")] = False,
     afresh: Annotated[bool, typer.Option("--afresh", help="Repeat their `once` calls too.")] = False,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Run again the tracks that did not finish. `once` calls that succeeded are not repeated."""
-    _act(context, acting, as_json, "run.retry", id=run, latest=latest, afresh=afresh)
+    client.show(client.call("run.retry", id=run, latest=latest, afresh=afresh), _say_run)
 
 
 @app.command(epilog=examples("runs resolve 57 not-happened", "runs resolve 57 happened --result 3"))
 def resolve(
-    context: typer.Context,
+    client: Client,
     run: RunId,
     finding: Annotated[Resolution, typer.Argument(metavar="happened|not-happened")],
     result: Annotated[
         str | None, typer.Option(metavar="JSON", help="The call's result, if it happened.")
     ] = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Say whether a `once` call that was interrupted took effect. The run then continues."""
     happened = finding is Resolution.HAPPENED
     given = read_json(result, "--result")
-    _act(context, acting, as_json, "run.resolve", id=run, happened=happened, result=given)
+    client.show(client.call("run.resolve", id=run, happened=happened, result=given), _say_run)
 
 
 @app.command(epilog=examples("runs cancel 57"))
-def cancel(context: typer.Context, run: RunId, acting: As = None, as_json: Json = False) -> None:
+def cancel(client: Client, run: RunId) -> None:
     """Stop a run. The task that it was working on fails, and tasks that it offered are cancelled."""
-    _act(context, acting, as_json, "run.cancel", id=run)
+    client.show(client.call("run.cancel", id=run), _say_run)

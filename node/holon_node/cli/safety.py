@@ -6,8 +6,6 @@ only then is the store opened, to record that. If it cannot be, the first outcom
 
 from typing import Any
 
-import typer
-
 from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.core.durations import duration_ms
@@ -27,17 +25,17 @@ def from_file(home: Home, timeout_s: float = _TIMEOUT_S, *, stops: bool = False)
     return offline.make_safe_without_store(home, timeout_s, stops=stops)
 
 
-def _call(context: typer.Context, operation: str, timeout: str | None) -> tuple[Any, list[Any]]:
+def _call(home: Home, operation: str, timeout: str | None) -> tuple[Any, list[Any]]:
     """The operation's result, or None if it failed, and the outcomes that came from the file."""
     timeout_s, stops = duration_ms(timeout) / 1000 if timeout else _TIMEOUT_S, operation == "stop_all"
-    client = Client(context, timeout_s=timeout_s + _FROZEN_S)
+    client = Client(home, timeout_s=timeout_s + _FROZEN_S)
     is_running = client.is_running()
-    found = [] if is_running else from_file(client.home, timeout_s, stops=stops)
+    found = [] if is_running else from_file(home, timeout_s, stops=stops)
     try:
         return client.call(operation, timeout=min(timeout_s, _SECOND_TRY_S) if found else timeout), found
     except Exception as error:  # a damaged row can raise anything
         if is_running:
-            found = from_file(client.home, timeout_s, stops=stops)
+            found = from_file(home, timeout_s, stops=stops)
         if not found:
             raise
         cause = error.problem if isinstance(error, HolonError) else f"The store failed: {error!r}."
@@ -46,16 +44,16 @@ def _call(context: typer.Context, operation: str, timeout: str | None) -> tuple[
     return None, found
 
 
-def make_safe(context: typer.Context, timeout: str | None) -> list[Any]:
-    result, found = _call(context, "make_safe", timeout)
+def make_safe(home: Home, timeout: str | None) -> list[Any]:
+    result, found = _call(home, "make_safe", timeout)
     # A store that has been emptied opens, and knows of nothing.
     known = {each["holon"] for each in result or ()}
     others = [each for each in found if each["holon"] not in known]
     return [*(result or ()), *({key: each[key] for key in each if key != "id"} for each in others)]
 
 
-def stop_all(context: typer.Context, timeout: str | None) -> Any:
-    result, found = _call(context, "stop_all", timeout)
+def stop_all(home: Home, timeout: str | None) -> Any:
+    result, found = _call(home, "stop_all", timeout)
     stopped = result or {"ok": True, "holons": []}
     known = {each["id"] for each in stopped["holons"]}
     for each in (each for each in found if each["id"] not in known):

@@ -9,12 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from holon_node.cli import console
-from holon_node.cli.client import Client
+from holon_node.cli.client import Client, home_of
+from holon_node.cli.commands import Commands
 from holon_node.cli.console import say, span
-from holon_node.cli.options import As, Json, duration, examples
+from holon_node.cli.options import As, duration, examples
 from holon_node.core.durations import duration_ms
 
-app = typer.Typer(
+app = Commands(
     epilog=examples("sensors", "sensors --scan", "sensors --scan --for 2m", "sensors --peer irrigation")
 )
 
@@ -25,6 +26,7 @@ OfPeer = Annotated[
 
 @app.callback(invoke_without_command=True)
 def sensors(
+    client: Client,
     context: typer.Context,
     scan: Annotated[
         bool, typer.Option("--scan", help="Discover devices, and print lines to paste into holon.toml.")
@@ -39,17 +41,14 @@ def sensors(
     ] = None,
     tls: Annotated[bool, typer.Option("--tls", help="Reach that broker by TLS.")] = False,
     peer: OfPeer = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Show each sensor's latest value and its age."""
     if context.invoked_subcommand is not None:
-        if scan or listen or peer or acting or as_json:
+        if scan or listen or peer or client.acting or client.as_json:
             raise typer.BadParameter(f"options go after `{context.invoked_subcommand}`")
         return
     if (scan and peer) or ((listen or broker or username or tls) and not scan):
         raise typer.BadParameter("--for, --broker, --username and --tls go with --scan, and --peer does not")
-    client = Client(context, acting)
     if scan:
         login = {
             **_place(broker or ""),
@@ -58,10 +57,10 @@ def sensors(
             "tls": tls,
         }
         console.hint(f"Listening for {listen or '5s'}...")
-        console.show(client.call("sensors.scan", listen=listen, **login), as_json, _say_scan)
+        client.show(client.call("sensors.scan", listen=listen, **login), _say_scan)
     else:
         found = client.call("observe", peer=peer)["sensors"] if peer else client.call("sensors.list")
-        console.show(found, as_json, _say_sensors)
+        client.show(found, _say_sensors)
 
 
 def _place(broker: str) -> dict[str, Any]:
@@ -128,28 +127,21 @@ def _say_scan(scan: Any) -> None:
     context_settings={"ignore_unknown_options": True},
 )
 def add(
-    context: typer.Context,
+    client: Client,
     name: Annotated[str, typer.Argument(metavar="SENSOR", help="One with `manual = true`.")],
     value: Annotated[float, typer.Argument(metavar="VALUE")],
     note: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Record what you have measured by hand."""
-    added = Client(context, acting).call("sensors.add", name=name, value=str(value), note=note)
-    console.show(added, as_json, f"Recorded as event {added['seq']}.")
+    added = client.call("sensors.add", name=name, value=str(value), note=note)
+    client.show(added, f"Recorded as event {added['seq']}.")
 
 
 @app.command(epilog=examples("sensors note 'Aphids on bed 2'"))
-def note(
-    context: typer.Context,
-    text: Annotated[str, typer.Argument(metavar="TEXT")],
-    acting: As = None,
-    as_json: Json = False,
-) -> None:
+def note(client: Client, text: Annotated[str, typer.Argument(metavar="TEXT")]) -> None:
     """Record what you have seen, in words."""
-    noted = Client(context, acting).call("sensors.note", text=text)
-    console.show(noted, as_json, f"Recorded as event {noted['seq']}.")
+    noted = client.call("sensors.note", text=text)
+    client.show(noted, f"Recorded as event {noted['seq']}.")
 
 
 @app.command(epilog=examples("sensors export > readings.csv", "sensors export soil air --last 7d"))
@@ -165,7 +157,7 @@ def export(
     wanted, seen = {name.strip().lower() for name in names or ()}, set()
     columns = ("time", "sensor", "value", "unit", "note")
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    for number, page in enumerate(Client(context, acting).pages("events", type="sensor.reading")):
+    for number, page in enumerate(Client(home_of(context), acting).pages("events", type="sensor.reading")):
         if not number and not as_json:
             writer.writerow(columns)
         for event in page["events"]:

@@ -8,11 +8,11 @@ from typing import Annotated
 import typer
 
 from holon_node.cli import console, systemd
-from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands, NodeClient
 from holon_node.cli.options import Json, examples
 from holon_node.core.errors import HolonError
 
-app = typer.Typer(help="Run the node at boot, under systemd.", no_args_is_help=True)
+app = Commands(help="Run the node at boot, under systemd.", no_args_is_help=True)
 
 Folder = Annotated[Path, typer.Option(metavar="DIR", help="The folder of systemd's units.")]
 
@@ -22,12 +22,11 @@ _DEVICE_GROUPS = ("gpio", "dialout")
 
 @app.command(epilog=examples("service install", "service install --print"))
 def install(
-    context: typer.Context,
+    client: NodeClient,
     listen: Annotated[list[str] | None, typer.Option(metavar="MULTIADDR", help="As for `run`.")] = None,
     no_mdns: Annotated[bool, typer.Option("--no-mdns", help="As for `run`.")] = False,
     only_print: Annotated[bool, typer.Option("--print", help="Print the unit, and install nothing.")] = False,
     folder: Folder = _UNITS,
-    as_json: Json = False,
 ) -> None:
     """Start the node now and at each boot, as your user, with a watchdog. It calls sudo itself."""
     import grp
@@ -38,7 +37,7 @@ def install(
     if os.geteuid() == 0 and os.environ.get("SUDO_USER", "root") != "root":
         fix = "Run it without sudo: it asks for your password itself."
         raise HolonError("refused", "Under sudo, the node would run as root, in another home.", fix)
-    client, cache = Client(context), os.environ.get("HOLON_CACHE")
+    cache = os.environ.get("HOLON_CACHE")
     options = [word for each in listen or () for word in ("--listen", str(typed_address(each)))]
     text = systemd.unit_text(
         python=sys.executable,
@@ -50,7 +49,7 @@ def install(
     )
     done = {"file": str(folder / systemd.UNIT), "unit": text}
     if only_print:
-        console.show(done, as_json, lambda _: sys.stdout.write(text))
+        client.show(done, lambda _: sys.stdout.write(text))
         return
     _check_systemd()
     if client.is_running() and not _succeeds("systemctl", "is-active", "--quiet", systemd.UNIT):
@@ -59,7 +58,7 @@ def install(
     _as_root("systemctl", "daemon-reload")
     _as_root("systemctl", "enable", "--quiet", systemd.UNIT)
     _as_root("systemctl", "restart", systemd.UNIT)
-    console.show(done, as_json, "The node is running, and starts at each boot.")
+    client.show(done, "The node is running, and starts at each boot.")
     console.hint("Its log: journalctl -u holon-node -f")
 
 

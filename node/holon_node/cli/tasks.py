@@ -7,12 +7,11 @@ import typer
 from holon_node.cli import console, wording
 from holon_node.cli.attachments import Files, upload
 from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands
 from holon_node.cli.console import brief, say
 from holon_node.cli.options import (
-    As,
     Cause,
     Data,
-    Json,
     Key,
     Peer,
     Reason,
@@ -23,7 +22,7 @@ from holon_node.cli.options import (
     read_json,
 )
 
-app = typer.Typer(
+app = Commands(
     help="Offer, negotiate, do and rate work.",
     epilog=examples(
         "task offer tank 'Water for bed 1' --domain water --deadline 10m",
@@ -65,7 +64,7 @@ def _say_state(task: Any) -> None:
     )
 )
 def offer(
-    context: typer.Context,
+    client: Client,
     peer: Peer,
     goal: Annotated[str, typer.Argument(metavar="GOAL")],
     domain: Annotated[str, typer.Option(help="The kind of work.")],
@@ -85,11 +84,8 @@ def offer(
     anyway: Anyway = False,
     key: Key = None,
     cause: Cause = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Offer a peer work."""
-    client = Client(context, acting)
     task = client.call(
         "task.offer",
         peer=peer,
@@ -108,14 +104,16 @@ def offer(
         key=key,
         cause=cause,
     )
-    console.show(task, as_json, _say_state)
-    if not as_json and not (trust := client.call("trust", peer=task["peer"], domain=domain))["eligible"]:
+    client.show(task, _say_state)
+    if client.as_json:
+        return
+    if not (trust := client.call("trust", peer=task["peer"], domain=domain))["eligible"]:
         console.warn(f"{task['name']} scores only {trust['score']:.2f} there; `holon-node trust` says why.")
 
 
 @app.command(epilog=examples("task counter ID --deadline 1h --text 'The pump is busy until then'"))
 def counter(
-    context: typer.Context,
+    client: Client,
     task: TaskId,
     deadline: Deadline = None,
     goal: Goal = None,
@@ -123,18 +121,15 @@ def counter(
     price: Price = None,
     stake: Stake = None,
     text: Reason = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """As the worker, suggest other terms."""
     terms = _terms(deadline, goal, given, price, stake)
-    countered = Client(context, acting).call("task.counter", id=task, text=text, **terms)
-    console.show(countered, as_json, _say_state)
+    client.show(client.call("task.counter", id=task, text=text, **terms), _say_state)
 
 
 @app.command(epilog=examples("task revise ID", "task revise ID --deadline 30m"))
 def revise(
-    context: typer.Context,
+    client: Client,
     task: TaskId,
     deadline: Deadline = None,
     expires: Expires = None,
@@ -144,57 +139,36 @@ def revise(
     stake: Stake = None,
     text: Reason = None,
     anyway: Anyway = False,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """As the requester, offer again, with the worker's suggested terms and any changes given here."""
     terms = _terms(deadline, goal, given, price, stake)
-    revised = Client(context, acting).call(
-        "task.revise", id=task, expires=expires, text=text, anyway=anyway, **terms
-    )
-    console.show(revised, as_json, _say_state)
+    revised = client.call("task.revise", id=task, expires=expires, text=text, anyway=anyway, **terms)
+    client.show(revised, _say_state)
 
 
 def _add_plain(name: str, help: str, example: str) -> None:
     @app.command(name, help=help, epilog=examples(f"task {name} ID {example}"))
-    def plain(
-        context: typer.Context, task: TaskId, text: Text = None, acting: As = None, as_json: Json = False
-    ) -> None:
-        console.show(Client(context, acting).call(f"task.{name}", id=task, text=text), as_json, _say_state)
+    def plain(client: Client, task: TaskId, text: Text = None) -> None:
+        client.show(client.call(f"task.{name}", id=task, text=text), _say_state)
 
 
 def _add_remark(name: str, help: str, example: str) -> None:
     @app.command(name, help=help, epilog=examples(f"task {name} ID {example}"))
     def remark(
-        context: typer.Context,
-        task: TaskId,
-        text: Text = None,
-        data: Data = None,
-        files: Files = None,
-        acting: As = None,
-        as_json: Json = False,
+        client: Client, task: TaskId, text: Text = None, data: Data = None, files: Files = None
     ) -> None:
         if text is None and data is None and not files:
             raise typer.BadParameter("give TEXT, --data or --file")
-        client = Client(context, acting)
         said = client.call(
             f"task.{name}", id=task, text=text, data=read_json(data, "--data"), files=upload(client, files)
         )
-        console.show(said, as_json, f"Stored for {said['name']}, in task {said['id']}.")
+        client.show(said, f"Stored for {said['name']}, in task {said['id']}.")
 
 
 @app.command(epilog=examples("task accept ID"))
-def accept(
-    context: typer.Context,
-    task: TaskId,
-    text: Text = None,
-    anyway: Anyway = False,
-    acting: As = None,
-    as_json: Json = False,
-) -> None:
+def accept(client: Client, task: TaskId, text: Text = None, anyway: Anyway = False) -> None:
     """As the worker, agree to the latest offer."""
-    accepted = Client(context, acting).call("task.accept", id=task, text=text, anyway=anyway)
-    console.show(accepted, as_json, _say_state)
+    client.show(client.call("task.accept", id=task, text=text, anyway=anyway), _say_state)
 
 
 _add_plain("reject", "As the worker, turn the offer down.", "'The tank is empty'")
@@ -209,7 +183,7 @@ _add_plain("fail", "As the worker, give up, and say why.", "'The pump broke'")
     epilog=examples("task complete ID 'Delivered'", """task complete ID --result '{"litres": 40}'""")
 )
 def complete(
-    context: typer.Context,
+    client: Client,
     task: TaskId,
     text: Text = None,
     result: Annotated[
@@ -217,55 +191,47 @@ def complete(
     ] = None,
     files: Files = None,
     cause: Cause = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """As the worker, hand over the result."""
     ending = {"result": text} if result is None else {"result": read_json(result, "--result"), "text": text}
-    client = Client(context, acting)
     completed = client.call("task.complete", id=task, cause=cause, files=upload(client, files), **ending)
-    console.show(completed, as_json, _say_state)
+    client.show(completed, _say_state)
 
 
 @app.command(epilog=examples("task rate ID good", "task rate ID bad --why 'Only half arrived'"))
 def rate(
-    context: typer.Context,
+    client: Client,
     task: TaskId,
     verdict: Annotated[str, typer.Argument(metavar="good|bad")],
     why: Annotated[str | None, typer.Option(metavar="TEXT", help="Only the other side reads it.")] = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Rate the other side of a task as good or bad, or change your rating."""
     if verdict.lower() not in ("good", "bad"):
         raise typer.BadParameter("the verdict is good or bad")
-    rated = Client(context, acting).call("task.rate", id=task, verdict=verdict, why=why)
-    console.show(rated, as_json, f"Rated {rated['name']} {verdict.lower()} for task {rated['id']}.")
+    rated = client.call("task.rate", id=task, verdict=verdict, why=why)
+    client.show(rated, f"Rated {rated['name']} {verdict.lower()} for task {rated['id']}.")
 
 
 @app.command(epilog=examples("task show ID"))
-def show(context: typer.Context, task: TaskId, acting: As = None, as_json: Json = False) -> None:
+def show(client: Client, task: TaskId) -> None:
     """Print a task and its whole thread."""
-    client = Client(context, acting)
     shown = client.call("task.show", id=task)
     events = (event for page in client.pages("events", task=shown["id"]) for event in page["events"])
     shown["thread"] = [event for event in events if event["seq"] <= shown["last_event"]]
-    console.show(shown, as_json, wording.say_task)
+    client.show(shown, wording.say_task)
 
 
 @app.command("list", epilog=examples("task list --open", "task list --peer tank --state failed"))
 def list_tasks(
-    context: typer.Context,
+    client: Client,
     only_open: Annotated[bool, typer.Option("--open", help="Only those that have not ended.")] = False,
     state: Annotated[str | None, typer.Option(help="Only those in this state.")] = None,
     peer: Annotated[str | None, typer.Option(help="Only those with this peer.")] = None,
     domain: Annotated[str | None, typer.Option(help="Only those in this domain.")] = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """List tasks, oldest first."""
-    pages = Client(context, acting).pages("task.list", open=only_open, state=state, peer=peer, domain=domain)
-    console.show([task for page in pages for task in page["tasks"]], as_json, _say_tasks)
+    pages = client.pages("task.list", open=only_open, state=state, peer=peer, domain=domain)
+    client.show([task for page in pages for task in page["tasks"]], _say_tasks)
 
 
 def _say_tasks(tasks: Any) -> None:
@@ -287,24 +253,20 @@ def _say_tasks(tasks: Any) -> None:
 
 @app.command(epilog=examples("task wait ID --timeout 10m"))
 def wait(
-    context: typer.Context,
-    task: TaskId,
-    timeout: Annotated[str | None, duration("Give up after this long.")] = None,
-    acting: As = None,
-    as_json: Json = False,
+    client: Client, task: TaskId, timeout: Annotated[str | None, duration("Give up after this long.")] = None
 ) -> None:
     """Wait until a task ends. Exits 0 only if it completed."""
-    ended = Client(context, acting).call("task.wait", id=task, timeout=timeout)
-    console.show(ended, as_json, wording.say_task)
+    ended = client.call("task.wait", id=task, timeout=timeout)
+    client.show(ended, wording.say_task)
     if ended["result_error"]:
         console.warn(f"The result does not fit the schema: {ended['result_error']}")
     raise typer.Exit(0 if ended["state"] == "completed" else 1)
 
 
 @app.command(epilog=examples("task holders ID"))
-def holders(context: typer.Context, task: TaskId, acting: As = None, as_json: Json = False) -> None:
+def holders(client: Client, task: TaskId) -> None:
     """Show who is working on a task and on each of its parts, through teams and children."""
-    console.show(Client(context, acting).call("task.holders", id=task), as_json, say_holders)
+    client.show(client.call("task.holders", id=task), say_holders)
 
 
 def say_holders(found: Any) -> None:

@@ -6,12 +6,13 @@ import typer
 
 from holon_node.cli import console, tasks
 from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands
 from holon_node.cli.console import say
-from holon_node.cli.options import As, Json, Peer, Reason, duration, examples
+from holon_node.cli.options import Peer, Reason, duration, examples
 from holon_node.cli.templates import Answers, From, template_of
 from holon_node.core.errors import HolonError
 
-app = typer.Typer(
+app = Commands(
     help="Create and manage teams: holons that delegate their work to members.",
     epilog=examples(
         "team new desk --purpose 'Edit what we publish'",
@@ -43,7 +44,7 @@ def _roles(typed: list[str] | None) -> dict[str, Any] | None:
     )
 )
 def new(
-    context: typer.Context,
+    client: Client,
     name: Annotated[str, typer.Argument(metavar="NAME")],
     purpose: Annotated[str | None, typer.Option(metavar="TEXT", help="What it is for.")] = None,
     role: Annotated[
@@ -56,20 +57,18 @@ def new(
     template: From = None,
     answers: Answers = None,
     wait: Wait = "30s",
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Create a team. It is a new holon on this node, so other commands take `--as NAME`."""
-    client, chosen = Client(context, acting), template_of(template, answers)
+    chosen = template_of(template, answers)
     team = client.call(
         "team.new", name=name, purpose=purpose, roles=_roles(role), recruit=recruit, publish=publish, **chosen
     )
-    _settled(client, team, wait, as_json)
-    if not recruit and not as_json:
+    _settled(client, team, wait)
+    if not recruit and not client.as_json:
         console.hint(f"Next: holon-node team add {team['name']} PEER --role ROLE")
 
 
-def _settled(client: Client, team: Any, wait: str, as_json: bool) -> None:
+def _settled(client: Client, team: Any, wait: str) -> None:
     try:
         team = client.call("team.wait", team=team["name"], timeout=wait)
     except HolonError as error:
@@ -78,14 +77,14 @@ def _settled(client: Client, team: Any, wait: str, as_json: bool) -> None:
         team = client.call("team.show", team=team["name"])
     if team["text"]:
         raise HolonError("refused", team["text"], "`holon-node peers` and `find --domain` show who there is.")
-    console.show(team, as_json, _say_team)
+    client.show(team, _say_team)
 
 
 @app.command(
     epilog=examples("team add desk anna --role editor --domain editing", "team add lab --role research")
 )
 def add(
-    context: typer.Context,
+    client: Client,
     team: Team,
     role: Annotated[str, typer.Option(help="Its role.")],
     peer: Annotated[
@@ -97,36 +96,30 @@ def add(
     ] = None,
     price: Annotated[int | None, typer.Option(min=0, metavar="N", help="Its pay for each task.")] = None,
     wait: Wait = "3s",
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Offer a peer a role. It is a member once it has accepted."""
-    client = Client(context, acting)
     terms = {"role": role, "domain": domain, "accountabilities": accountability, "price": price}
-    _settled(client, client.call("team.add", team=team, peer=peer, **terms), wait, as_json)
+    _settled(client, client.call("team.add", team=team, peer=peer, **terms), wait)
 
 
 @app.command(epilog=examples("team remove desk anna"))
 def remove(
-    context: typer.Context,
+    client: Client,
     team: Team,
     peer: Peer,
     role: Annotated[str | None, typer.Option(help="Only from this role.")] = None,
     text: Reason = None,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Remove a member. Its open work is reassigned to the others."""
-    remaining = Client(context, acting).call("team.remove", team=team, peer=peer, role=role, text=text)
-    console.show(remaining, as_json, _say_team)
+    client.show(client.call("team.remove", team=team, peer=peer, role=role, text=text), _say_team)
 
 
 @app.command(epilog=examples("team show desk"))
-def show(context: typer.Context, team: Team, acting: As = None, as_json: Json = False) -> None:
+def show(client: Client, team: Team) -> None:
     """Print a team's members, and who holds which part of each of its open tasks."""
-    found = Client(context, acting).call("team.show", team=team)
-    held = [Client(context, found["id"]).call("task.holders", id=each) for each in found["tasks"]]
-    console.show({**found, "holders": held}, as_json, _say_team)
+    found = client.call("team.show", team=team)
+    held = [Client(client.home, found["id"]).call("task.holders", id=each) for each in found["tasks"]]
+    client.show({**found, "holders": held}, _say_team)
 
 
 def _say_team(team: Any) -> None:
@@ -159,7 +152,7 @@ def _say_team(team: Any) -> None:
 
 
 @app.command("list", epilog=examples("team list"))
-def list_teams(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+def list_teams(client: Client) -> None:
     """List the teams that this holon has founded, and its roles in any."""
 
     def in_words(teams: Any) -> None:
@@ -170,12 +163,10 @@ def list_teams(context: typer.Context, acting: As = None, as_json: Json = False)
         rows += [(e["name"], e["role"], f"founded by {e['founder']}", "") for e in teams["member_of"]]
         console.table(("TEAM", "OUR ROLE", "STATE", "MEMBERS"), rows, "No teams.")
 
-    console.show(Client(context, acting).call("team.list"), as_json, in_words)
+    client.show(client.call("team.list"), in_words)
 
 
 @app.command(epilog=examples("team dissolve desk"))
-def dissolve(
-    context: typer.Context, team: Team, text: Reason = None, acting: As = None, as_json: Json = False
-) -> None:
+def dissolve(client: Client, team: Team, text: Reason = None) -> None:
     """End a team. Its open tasks fail, and its members are released."""
-    console.show(Client(context, acting).call("team.dissolve", team=team, text=text), as_json, _say_team)
+    client.show(client.call("team.dissolve", team=team, text=text), _say_team)

@@ -10,16 +10,18 @@ import typer
 
 from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands
 from holon_node.cli.console import say
-from holon_node.cli.options import As, Json, examples
+from holon_node.cli.options import Json, examples
 from holon_node.core import template_files
 from holon_node.core.config_text import config_file
 from holon_node.core.errors import HolonError, quoted
+from holon_node.core.home import Home
 
 if TYPE_CHECKING:
     from holon_node.api.offline import TemplateForm
 
-app = typer.Typer(help="List, read and share the templates that `new --from` takes.", no_args_is_help=True)
+app = Commands(help="List, read and share the templates that `new --from` takes.", no_args_is_help=True)
 
 Answers = Annotated[
     list[str] | None,
@@ -86,16 +88,13 @@ def _prompt(question: Any) -> str:
 
 @app.command(epilog=examples("template export ./my-bed --as bed"))
 def export(
-    context: typer.Context,
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
-    acting: As = None,
-    as_json: Json = False,
+    client: Client, folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]
 ) -> None:
     """Write a holon's configuration and plugins as a template, without anything private."""
-    exported = Client(context, acting).call("template.export")
+    exported = client.call("template.export")
     template_files.write_folder(folder, exported["files"])
     done = {"folder": str(folder), "files": sorted(exported["files"]), "withheld": exported["withheld"]}
-    console.show(done, as_json, lambda _: console.fields([(key, _joined(done[key])) for key in done], ""))
+    client.show(done, lambda _: console.fields([(key, _joined(done[key])) for key in done], ""))
     console.hint("Comments, host names and code are as you wrote them, so read it before you share it.")
 
 
@@ -103,31 +102,29 @@ def _joined(value: str | list[str]) -> str:
     return value if isinstance(value, str) else console.listed(value, "")
 
 
-def create(
-    context: typer.Context, name: str, typed: str, pairs: Sequence[str], *, human: bool, yes: bool
-) -> Any:
+def create(home: Home, name: str, typed: str, pairs: Sequence[str], *, human: bool, yes: bool) -> Any:
     from holon_node.api.offline import TemplateForm
     from holon_node.cli.compile_progress import progress_shown
 
     source, answers = _source(typed), _answers(pairs)
     form = TemplateForm(**source)
-    asking, client = sys.stdin.isatty() and not yes, Client(context)
+    asking, client = sys.stdin.isatty() and not yes, Client(home)
     if asking:
-        _check_free(context, name)
+        _check_free(home, name)
         answers = _interview(form, answers)
     plan = form.plan(answers)
     if _say_plan(name, plan) and asking and not typer.confirm("Create it?", True, err=True):
         raise HolonError("refused", "Nothing was made.")
     if plan["plugins"] and not client.is_running():
         console.hint("The first plugin on a machine compiles the sandbox, which can take a minute or two.")
-    with progress_shown(context):
+    with progress_shown(home):
         return client.call("template.new", name=name, answers=answers, human=human, **source)
 
 
-def _check_free(context: typer.Context, name: str) -> None:
+def _check_free(home: Home, name: str) -> None:
     """Before the questions, so that nobody answers them all in vain."""
     try:
-        Client(context, name).call("config")
+        Client(home, name).call("config")
     except HolonError:
         return
     raise HolonError(

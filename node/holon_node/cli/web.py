@@ -7,11 +7,11 @@ from typing import Annotated, Any
 import typer
 
 from holon_node.cli import console
-from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands, NodeClient
 from holon_node.cli.console import local_time, say
-from holon_node.cli.options import Json, duration, examples
+from holon_node.cli.options import duration, examples
 
-app = typer.Typer()
+app = Commands()
 
 _WHITE_ON_BLACK = "97;40"  # a code is dark on light, whatever the terminal's own colours
 
@@ -26,6 +26,7 @@ class Role(StrEnum):
     invoke_without_command=True, epilog=examples("web", "web --lan", "web --as ben --role view --expires 1d")
 )
 def link(
+    client: NodeClient,
     context: typer.Context,
     person: Annotated[
         str | None,
@@ -41,12 +42,11 @@ def link(
         typer.Option("--url", metavar="URL", help="The URL of a reverse proxy. '' removes it."),
     ] = None,
     expires: Annotated[str, duration("How long the link is valid. The login outlives it.")] = "15m",
-    as_json: Json = False,
 ) -> None:
     """Print a one-time login link to the dashboard, and its QR code."""
     if context.invoked_subcommand is None:
-        made = Client(context).call("web.link", person=person, role=role, lan=lan, url=url, expires=expires)
-        console.show(made, as_json, _say_link)
+        made = client.call("web.link", person=person, role=role, lan=lan, url=url, expires=expires)
+        client.show(made, _say_link)
 
 
 def _say_link(made: Any) -> None:
@@ -92,17 +92,16 @@ def _say_logins(logins: Any) -> None:
 
 
 @app.command(epilog=examples("web logins"))
-def logins(context: typer.Context, as_json: Json = False) -> None:
+def logins(client: NodeClient) -> None:
     """List the logins, and the links that are not used yet."""
-    console.show(Client(context).call("web.logins"), as_json, _say_logins)
+    client.show(client.call("web.logins"), _say_logins)
 
 
 @app.command(epilog=examples("web revoke 3fa9c210", "web revoke ben"))
 def revoke(
-    context: typer.Context,
+    client: NodeClient,
     login: Annotated[str, typer.Argument(metavar="LOGIN|PERSON", help="One login, or all of a person's.")],
-    as_json: Json = False,
 ) -> None:
     """End a login. Its open pages stop at once."""
-    ended = Client(context).call("web.revoke", login=login)
-    console.show(ended, as_json, f"Revoked {console.listed(each['id'] for each in ended)}.")
+    ended = client.call("web.revoke", login=login)
+    client.show(ended, f"Revoked {console.listed(each['id'] for each in ended)}.")

@@ -7,12 +7,13 @@ import typer
 
 from holon_node.cli import console
 from holon_node.cli.client import Client
+from holon_node.cli.commands import Commands
 from holon_node.cli.console import local_time, say
-from holon_node.cli.options import As, Group, Json, examples, inherited
+from holon_node.cli.options import Group, Json, examples
 
-app = typer.Typer()
-groups = typer.Typer(epilog=examples("groups", "groups pause water", "groups resume water"))
-approvals = typer.Typer(
+app = Commands()
+groups = Commands(epilog=examples("groups", "groups pause water", "groups resume water"))
+approvals = Commands(
     epilog=examples("approvals", "approvals yes 57.ask", "approvals no 57.ask 'Not in this heat'")
 )
 
@@ -21,10 +22,10 @@ Remark = Annotated[str, typer.Argument(metavar="[TEXT]", help="The run can read 
 
 
 @groups.callback(invoke_without_command=True)
-def list_groups(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+def list_groups(client: Client, context: typer.Context) -> None:
     """List the groups (workflows), or pause or resume one."""
     if context.invoked_subcommand is None:
-        console.show(Client(context, acting).call("group.list"), as_json, _say_groups)
+        client.show(client.call("group.list"), _say_groups)
 
 
 def _say_groups(found: Any) -> None:
@@ -37,33 +38,29 @@ def _say_groups(found: Any) -> None:
 
 
 @groups.command(epilog=examples("groups pause water"))
-def pause(context: typer.Context, name: Group, acting: As = None, as_json: Json = False) -> None:
+def pause(client: Client, name: Group) -> None:
     """Start no new runs of a group. Its events queue up, and runs that have begun continue."""
-    acting, as_json = inherited(context, acting, as_json)
-    group = Client(context, acting).call("group.pause", name=name)
-    console.show(group, as_json, f"{name} is paused. Its events wait until you resume it.")
+    group = client.call("group.pause", name=name)
+    client.show(group, f"{name} is paused. Its events wait until you resume it.")
 
 
 @groups.command(epilog=examples("groups resume water", "groups resume water --skip"))
 def resume(
-    context: typer.Context,
+    client: Client,
     name: Group,
     skip: Annotated[bool, typer.Option("--skip", help="Skip the events that waited.")] = False,
-    acting: As = None,
-    as_json: Json = False,
 ) -> None:
     """Resume a paused group, and handle its queued events in order."""
-    acting, as_json = inherited(context, acting, as_json)
-    group = Client(context, acting).call("group.resume", name=name, skip=skip)
+    group = client.call("group.resume", name=name, skip=skip)
     text = f"{name} is resumed. Events that it will {'skip' if skip else 'take up'}: {group['backlog']}."
-    console.show(group, as_json, text)
+    client.show(group, text)
 
 
 @approvals.callback(invoke_without_command=True)
-def list_approvals(context: typer.Context, acting: As = None, as_json: Json = False) -> None:
+def list_approvals(client: Client, context: typer.Context) -> None:
     """List the approvals that runs are waiting for, or answer one."""
     if context.invoked_subcommand is None:
-        console.show(Client(context, acting).call("approval.list"), as_json, _say_questions)
+        client.show(client.call("approval.list"), _say_questions)
 
 
 def _say_questions(questions: Any) -> None:
@@ -76,27 +73,22 @@ def _say_questions(questions: Any) -> None:
         say("No question is waiting.")
 
 
-def _answer(context: typer.Context, acting: str | None, as_json: bool, **arguments: Any) -> None:
-    acting, as_json = inherited(context, acting, as_json)
-    question = Client(context, acting).call("approval.answer", **arguments)
+def _answer(client: Client, **arguments: Any) -> None:
+    question = client.call("approval.answer", **arguments)
     word = "Approved" if arguments["approved"] else "Declined"
-    console.show(question, as_json, f"{word}: {console.brief(question['question'], 200)}")
+    client.show(question, f"{word}: {console.brief(question['question'], 200)}")
 
 
 @approvals.command(epilog=examples("approvals yes 57.ask"))
-def yes(
-    context: typer.Context, id: QuestionId, text: Remark = "", acting: As = None, as_json: Json = False
-) -> None:
+def yes(client: Client, id: QuestionId, text: Remark = "") -> None:
     """Approve, so that the run continues."""
-    _answer(context, acting, as_json, id=id, approved=True, text=text)
+    _answer(client, id=id, approved=True, text=text)
 
 
 @approvals.command(epilog=examples("approvals no 57.ask 'Not in this heat'"))
-def no(
-    context: typer.Context, id: QuestionId, text: Remark = "", acting: As = None, as_json: Json = False
-) -> None:
+def no(client: Client, id: QuestionId, text: Remark = "") -> None:
     """Decline. The track fails, and its failure path runs."""
-    _answer(context, acting, as_json, id=id, approved=False, text=text)
+    _answer(client, id=id, approved=False, text=text)
 
 
 @app.command(epilog=examples("schedule '30 6 * * mon-fri' --timezone Europe/Berlin --count 3"))
