@@ -31,6 +31,7 @@ sys.dont_write_bytecode = False
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_xdist_auto_num_workers(config):
     """A part of the suite runs without workers, unless `-n` asks for some."""
     spare = 3 if config.getoption("slow") else 2
