@@ -1,12 +1,18 @@
 """Which tests are slow, and the option `--slow`, which runs them too.
 
 A test is slow if it installs something, makes namespaces, drives a browser or another implementation, or
-takes more than about five seconds of CPU.
+takes more than about two seconds of CPU.
 """
 
 import pytest
 
-FOLDERS = ("tests/browser/", "tests/interop/", "tests/zigbee/")
+PATHS = (
+    "tests/browser/",
+    "tests/interop/",
+    "tests/zigbee/",
+    "tests/node/automation/agents/test_sdks.py",
+    "tests/node/automation/mcp/test_servers.py",
+)
 FIXTURES = {"lan", "aedes"}  # network namespaces, and a broker that npm installs
 
 
@@ -19,7 +25,7 @@ def pytest_configure(config):
 
 
 def pytest_itemcollected(item):
-    if item.nodeid.startswith(FOLDERS) or FIXTURES.intersection(item.fixturenames):
+    if item.nodeid.startswith(PATHS) or FIXTURES.intersection(item.fixturenames):
         item.add_marker("slow")
 
 

@@ -15,6 +15,7 @@ from tests.end_to_end.processes import PATIENCE_S, Node
 STAYING = "Ctrl-C stops them"
 
 
+@pytest.mark.slow
 def test_with_no_terminal_the_demo_ends_after_its_story(tmp_path):
     with Node(tmp_path / "unused") as node:
         told = node.run("demo").stdout

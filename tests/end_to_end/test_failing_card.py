@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from tests.end_to_end.processes import Node
 from tests.end_to_end.test_devices import aside, mosquitto  # noqa: F401
 from tests.kit.mosquitto import until
@@ -35,6 +37,7 @@ def zero_pages_with(node, needle):
     assert places
 
 
+@pytest.mark.slow
 async def test_after_a_page_of_old_events_is_zeroed_only_reading_it_fails_and_every_off_works(
     tmp_path,
     mosquitto,  # noqa: F811

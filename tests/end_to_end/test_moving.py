@@ -19,6 +19,7 @@ def files_in(folder):
     }
 
 
+@pytest.mark.slow
 def test_a_holon_moves_under_a_stream_of_messages_with_none_lost_or_doubled(running, tmp_path):
     with Node(tmp_path / "new") as new:
         new.start(wait=False)
@@ -45,6 +46,7 @@ def test_a_holon_moves_under_a_stream_of_messages_with_none_lost_or_doubled(runn
         assert not [each for each in (tank, pump, new) if "Traceback" in each.log()]
 
 
+@pytest.mark.slow
 def test_a_stolen_card_is_replaced_from_a_backup_and_bad_input_changes_nothing(
     running, tmp_path, monkeypatch
 ):

@@ -51,6 +51,7 @@ def test_a_failure_exits_1_with_the_users_lines_and_harmless_output(running):
     assert 'File "<code>", line 2' in done.stderr
 
 
+@pytest.mark.slow
 def test_each_bad_input_ends_in_a_clear_error_while_the_node_answers_its_peer(running, tmp_path):
     tank, pump = running("tank", "pump")
     pump.join(tank)
@@ -90,6 +91,7 @@ def test_each_bad_input_ends_in_a_clear_error_while_the_node_answers_its_peer(ru
     assert tank.stop() == 0
 
 
+@pytest.mark.slow
 def test_a_node_with_no_code_and_no_watcher_never_loads_wasmtime(running, monkeypatch):
     need(sys.platform == "linux", "needs /proc")
     monkeypatch.setattr(Node, "forks", False)

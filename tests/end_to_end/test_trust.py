@@ -57,6 +57,7 @@ def test_c_avoids_b_on_the_evidence_of_a_never_having_met_b(trio_of_nodes, tmp_p
         assert not outsider.home.exists()
 
 
+@pytest.mark.slow
 def test_harm_is_traced_over_three_holons(trio_of_nodes):
     a, b, c = trio_of_nodes
     whole = agree(c, a)

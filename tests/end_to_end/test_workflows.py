@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.end_to_end.processes import Node, wait_until
 from tests.kit.groups import code, group, wait
 
@@ -48,6 +50,7 @@ def test_a_run_from_its_file_through_an_approval_and_a_sigkill_to_its_story(tmp_
         assert "\\x1b[2J" in shown and not set("\x1b\x9b\u202e") & set(shown)
 
 
+@pytest.mark.slow
 def test_sigkills_in_a_backlog_repeat_no_write_and_skip_no_event(tmp_path):
     (folder := tmp_path / "out").mkdir()
     (log := folder / "log").touch()

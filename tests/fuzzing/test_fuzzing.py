@@ -28,6 +28,7 @@ def test_each_parser_agrees_with_the_reference_on_the_corpus(name):
     assert {is_accepted(TARGETS[name], seed) for seed in TARGETS[name].seeds} == {True, False}
 
 
+@pytest.mark.slow
 def test_a_planted_bug_that_no_vector_shows_is_found(monkeypatch):
     name, plant = PLANTS["infinite-floats"]
     plant(monkeypatch.setattr)

@@ -45,6 +45,7 @@ def test_they_hold_when_every_read_counts_as_a_burst(monkeypatch):
     assert not {seed: found for seed in SEEDS[:10] if (found := simulate(seed).violations)}
 
 
+@pytest.mark.slow
 def test_a_seed_replays_to_the_byte_in_another_process_with_other_hashes():
     seeds = [2, 3, 4, 5, 6]
     command = [sys.executable, "-m", "scripts.testing.simulate", "--digests", *map(str, reversed(seeds))]
@@ -58,6 +59,7 @@ def test_a_seed_replays_to_the_byte_in_another_process_with_other_hashes():
     assert len(set(here.values())) == len(seeds)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.name)
 def test_a_planted_bug_is_caught(bug):
     assert bug.first_caught([bug.seed, *range(1, 1000)])

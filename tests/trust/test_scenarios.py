@@ -7,6 +7,7 @@ from scripts.trust.market import Strategy, play
 from scripts.trust.scenarios import campaign, self_praise
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", [Strategy(), Strategy(days_per_key=1)], ids=["one key", "new keys"])
 def test_late_tasks_go_to_honest_workers_though_three_in_ten_cheat(strategy):
     outcome = play(strategy, seed=0)

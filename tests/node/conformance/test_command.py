@@ -40,6 +40,7 @@ class Owner(io.StringIO):
         return len(text)
 
 
+@pytest.mark.slow
 @pytest.mark.trio
 async def test_our_node_passes_every_check_over_libp2p(capsys, monkeypatch, tmp_path):
     monkeypatch.setenv("HOLON_HOME", str(tmp_path / "none"))

@@ -79,6 +79,7 @@ async def test_a_run_that_goes_on_after_a_crash_does_not_water_again(cluster):
     assert await alerts(holon) == ["output.interrupted"]
 
 
+@pytest.mark.slow
 async def test_a_heater_holds_a_ten_hour_frost_through_a_restart_and_a_silent_sensor(cluster):
     """The manual's own example, in a house that would cool to -8 degrees in about two hours."""
     config = re.findall(r"```toml\n(.*?)```", (REPOSITORY / "docs/how-to/outputs.md").read_text(), re.DOTALL)[
@@ -123,6 +124,7 @@ async def test_a_fallback_that_stays_on_is_renewed_and_keeps_to_the_limits(clust
     assert (await alerts(holon))[:3] == ["sensor.fault", "output.fallback", "output.refused"]
 
 
+@pytest.mark.slow
 async def test_a_real_season_goes_through_the_sensor_path_and_its_gaps_become_faults(cluster):
     with shared_file("data/tomato-slabs-2019.csv").open() as file:
         cells = [row["WC_slab1"] for row in csv.DictReader(file)]

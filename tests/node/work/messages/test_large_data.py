@@ -165,6 +165,7 @@ async def test_too_many_items_are_refused_before_any_is_encoded(cluster, short_t
     short_turns.most = 1
 
 
+@pytest.mark.slow
 async def test_many_small_messages_in_one_read_are_not_all_decoded_in_one_turn(cluster, monkeypatch):
     puppet = await Puppet(cluster).join(b := await cluster.holon("birch"))
     said = [puppet.numbered("message", {"data": [[]] * (SLICE - 100)}) for _ in range(100)]

@@ -36,6 +36,7 @@ async def unpaced(bot):
     await recorded(bot, "irc.joined", 2)
 
 
+@pytest.mark.slow
 async def test_it_welcomes_remembers_announces_and_answers_across_restarts(live, ngircd, web):
     anna = await ngircd.person("anna")
     bot = await community(live, ngircd, calendar=web.serve("/private-1234/a.ics", feed()))
