@@ -34,7 +34,6 @@ async def verdicts(holon):
     return [each.verdict for task in (await holon.task.list()).tasks for each in task.verdicts]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("link", ["part_of", "offer", "result"])
 async def test_harm_is_traced_over_three_holons(cluster, deal, link):
     grower, irrigation, forecaster, bystander, flood = await flooded(cluster, deal, link=link)
