@@ -43,8 +43,9 @@ def test_a_planted_bug_that_no_vector_shows_is_found(monkeypatch):
 @pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="atheris has no wheel")
 def test_a_short_seeded_run_finds_nothing(tmp_path):
     need(find_spec("atheris"), "needs atheris: uv sync --group fuzz")
-    command = [sys.executable, "-m", "scripts.testing.fuzz", "frame", "ticket", "receipt"]
-    command += ["--together", "--runs", "600"]
+    # libFuzzer limits its peak memory, and Linux counts ours as a child's. A shell's child starts afresh.
+    command = ["sh", "-c", '"$@"; exit', "-", sys.executable, "-m", "scripts.testing.fuzz"]
+    command += ["frame", "ticket", "receipt", "--together", "--runs", "600"]
     environment = os.environ | {"PYTHONPATH": str(REPOSITORY), "PYTHONHASHSEED": "1"}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
     assert done.returncode == 0 and "600 inputs" in done.stdout, done.stdout + done.stderr[-3000:]
