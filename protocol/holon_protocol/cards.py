@@ -10,6 +10,7 @@ from holon_protocol.errors import NotAllowed
 from holon_protocol.identity import Key
 from holon_protocol.seats import Seat, open_seat
 from holon_protocol.signing import Purpose, sign, unwrap
+from holon_protocol.skills import Outline, SkillSummary
 from holon_protocol.values import Addresses, NodeId, Ordinal, Value, Word
 
 
@@ -28,6 +29,11 @@ class Profile(Value):
     charter: Charter
     published: bool = False
     mailbox: Mailbox | None = None
+    skills: Outline | None = None
+
+    @property
+    def skill_summaries(self) -> tuple[SkillSummary, ...]:
+        return self.skills.summaries if self.skills else ()
 
 
 class _Payload(Profile):

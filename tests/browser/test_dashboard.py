@@ -241,3 +241,29 @@ def test_a_surface_reaches_neither_the_login_nor_the_network(place):
         with page.expect_console_message(lambda message: "frame-src" in message.text):
             frame.evaluate("address => { location = address }", f"{outside.origin}/itself")
         assert outside.requests == []
+
+
+def test_a_peers_skill_shapes_the_offer_form(place):
+    page, tank = place.log_in("anna", "operate", **PHONE), place(place.cluster.holon, "tank")
+    properties = {
+        "litres": {"type": "integer", "maximum": 100, "description": MARKUP},
+        "slowly": {"anyOf": [{"type": "boolean"}, {"type": "null"}]},
+        "beds": {"type": "array"},
+        "note": {"type": "string"},
+    }
+    place(tank.skill.set, "water", MARKUP, input_schema={"properties": properties, "required": ["litres"]})
+    connect(place, tank)
+    wait_until(lambda: place(place.machine.node.holon("anna").skill.list, "tank"), "the skill arrives")
+    visit(page, "Inbox")
+    press(page, "Offer a task…")
+    expect(page.locator("dialog blockquote")).to_have_text(MARKUP)
+    page.get_by_label("What is to be done").fill("Water")
+    page.get_by_label("litres").fill("400")
+    page.get_by_label("Yes").check()
+    page.get_by_label("beds").fill("[1, 2]")
+    press(page, "Offer")
+    expect(page.locator("dialog").get_by_role("alert")).to_contain_text("$.litres")
+    page.get_by_label("litres").fill("40")
+    submit(page, "Offer")
+    (task,) = wait_until(lambda: place(tank.task.list).tasks, "the offer arrives")
+    assert (task.domain, task.input) == ("water", {"litres": 40, "slowly": True, "beds": [1, 2]})

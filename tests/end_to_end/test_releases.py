@@ -142,3 +142,21 @@ def test_todays_code_carries_on_in_the_home_of_a_released_node_that_was_killed(r
         finish_and_rate(tank, upgraded, taken_on)
         assert level_seen(tank, upgraded) == ("level", 55, "%")
         check_sound(upgraded, tank)
+
+
+def test_a_released_node_passes_over_skills_and_learns_them_once_upgraded(release, tmp_path):
+    with ReleasedNode(tmp_path / "bed", release) as old, Node(tmp_path / "tank") as tank:
+        start(old, tank)
+        tank.call("skill.set", domain="water", description="At first")
+        connect(old, tank)
+        tank.call("skill.set", domain="water", description="Waters", input_schema={"required": ["litres"]})
+        finish_and_rate(old, tank, agree(old, tank))
+        finish_and_rate(tank, old, agree(tank, old))
+        tank.delivered()
+        assert old.events("connection.card_changed") and not tank.call("skill.list", peer="bed")
+        assert not old.call("status")["refused"]
+        old.stop()
+        with Node(old.home) as upgraded:
+            upgraded.start()
+            (skill,) = wait_until(lambda: upgraded.call("skill.list", peer="tank"), "the skill arrives")
+            assert skill["description"] == "Waters"

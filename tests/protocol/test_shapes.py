@@ -63,7 +63,7 @@ def examples():
     gap = {"first": 1, "last": 2, "before": parts.HASH, "after": parts.HASH}
     yield from [
         ("seat", seats._Payload, payload("seats", "earlier seats marked as stolen")),
-        ("card", cards._Payload, payload("cards", "with a mailbox")),
+        ("card", cards._Payload, payload("cards", "with a mailbox") | payload("cards", "with skills")),
         ("header", envelopes.Header, parts.HEADER | {"prev": parts.HASH, "expires": 1, "fields": {}}),
         ("body", envelopes.Body, parts.BODY | {"cause": 1, "chain": bytes(8), "depth": 1}),
         ("head", chain.Head, decode(head[2])),

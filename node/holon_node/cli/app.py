@@ -33,6 +33,7 @@ from holon_node.cli import (
     secrets,
     sensors,
     service,
+    skills,
     tasks,
     teams,
     templates,
@@ -112,6 +113,7 @@ for _panel, _module in {
         _command.rich_help_panel = _panel
     app.add_typer(_module.app)
 app.add_typer(tasks.app, name="task", rich_help_panel="Work")
+app.add_typer(skills.app, name="skill", rich_help_panel="Work")
 app.add_typer(children.app, name="child", rich_help_panel="Work")
 app.add_typer(teams.app, name="team", rich_help_panel="Work")
 app.add_typer(attachments.app, name="attachment", rich_help_panel="Work")

@@ -107,13 +107,29 @@ def _say_found(found: Any) -> None:
                 if each["confidence"]
                 else "unknown",
                 "yes" if each["connected"] else "no",
-                brief(listed(each["charter"]["domains"], "")),
+                brief(listed(dict.fromkeys([*each["charter"]["domains"], *_skill_domains(each)]), "")),
                 brief(each["charter"]["purpose"]),
             )
             for each in found
         ),
         "None found. A holon is listed only if it has `publish = true` under [charter].",
     )
+    _say_skills(found)
+
+
+def _skill_domains(holon: Any) -> list[str]:
+    return [each["domain"] for each in holon.get("skills", ())]
+
+
+def _say_skills(holons: Any) -> None:
+    rows = [
+        (holon["name"], each["domain"], each["summary"])
+        for holon in holons
+        for each in holon.get("skills", ())
+    ]
+    if rows:
+        say()
+        console.table(("NAME", "SKILL", "IT SAYS"), rows, "")
 
 
 @app.command(epilog=examples("introduce irrigation tank --note 'The tank has water to spare'"))
@@ -148,6 +164,7 @@ def _say_peers(peers: Any) -> None:
         ),
         "No peers yet. Run `holon-node invite` here and `holon-node join` on the other machine.",
     )
+    _say_skills(peers)
 
 
 @app.command(epilog=examples("requests"))

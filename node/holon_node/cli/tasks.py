@@ -39,7 +39,9 @@ Goal = Annotated[str | None, typer.Option(metavar="TEXT", help="A different goal
 Deadline = Annotated[str | None, duration("When the result is due, from now.")]
 Expires = Annotated[str | None, duration("How long the worker has to agree. By default 24h.")]
 Input = Annotated[str | None, typer.Option("--input", metavar="JSON", help="What to work on, or @FILE.")]
-Anyway = Annotated[bool, typer.Option("--anyway", help="Overrule the trust policy and credit limit.")]
+Anyway = Annotated[
+    bool, typer.Option("--anyway", help="Overrule the trust policy, credit limit and input check.")
+]
 Price = Annotated[
     int | None, typer.Option(min=0, metavar="N", help="What the requester pays for the result.")
 ]

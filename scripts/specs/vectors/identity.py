@@ -99,10 +99,12 @@ def card_cases() -> list[Case]:
         return sign1("ada signs", "card", changed(CARD, **changes))
 
     read = {"holon": ADA, "revision": 1}
+    outline = {"hash": HASH, "summaries": [{"domain": "irrigation", "summary": "Waters one bed."}]}
     cases = [
         good("a card", "ID-CARD", SIGNED_CARD, **read),
         good("published, with an empty charter", "VER-ABSENT", card(charter={}, published=True), **read),
         good("with a mailbox", "MAIL-NAME", card(mailbox=MAILBOX, published=True), **read),
+        good("with skills", "SKILL-OUTLINE", card(skills=outline), **read),
         good("an unknown kind of holon", "VER-UNKNOWN", card(kind="orchestra"), **read),
         good("64 characters outside the basic plane", "ID-NAME", card(name="\U0001f331" * 64), **read),
         bad("signed by the identity key", "ID-KEYS", sign1("ada", "card", CARD), "forged"),

@@ -224,6 +224,9 @@ def kind_cases() -> Iterator[Case]:
     relayed = {"receipt": receipt(), "hops": 2, "seats": [SIGNED_SEAT]}
     vouch = {"subject": ADA, "domain": "irrigation", "time": TIME_MS}
     recalled = {"moves": [{"signed": SIGNED_HEADER, "body": cbor(BODY)}], "seats": [SIGNED_SEAT]}
+    schemas = {"input_schema": {"required": ["bed"], "default": None}, "result_schema": {"type": "number"}}
+    skill = {"domain": "irrigation", "description": "Waters one bed."} | schemas
+    many = [{"domain": f"d{number}", "description": ""} for number in range(33)]
     kinds: dict[str, tuple[str, Map, Map]] = {
         "channel.resume": ("CHAN-RESUME", position, {"seat": SIGNED_SEAT}),
         "channel.ack": ("CHAN-ACK", position | {"resumed": True}, {"last": SIGNED_HEADER}),
@@ -249,6 +252,8 @@ def kind_cases() -> Iterator[Case]:
         "devices.stopped": ("DEV-STOP", question, {"safe": ["valve"], "unconfirmed": ["heater"]}),
         "availability.ask": ("TEAM-ASK", {}, {"domain": "water"}),
         "availability.tell": ("TEAM-ASK", {}, {"domain": "water", "free": 3}),
+        "skills.ask": ("SKILL-ASK", {}, {}),
+        "skills.tell": ("SKILL-TELL", {}, {"skills": [skill]}),
         "task.offer": ("TASK-TABLE", terms, work),
         "task.counter": ("TASK-COUNTER", terms, work),
         "task.accept": ("TASK-AGREE", about | {"offer": HASH}, remark),
@@ -291,6 +296,16 @@ def kind_cases() -> Iterator[Case]:
         (misshapen, "task.compared", "content", "a capital", {"through": "Z"}),
         (misshapen, "evidence.receipts", "content", "no hop", {"receipts": [relayed | {"hops": 0}]}),
         (misshapen, "evidence.vouches", "content", "a name", {"vouches": [vouch | {"subject": "Ada"}]}),
+        (good, "skills.tell", "content", "no schemas", {"skills": many[:1]}),
+        (misshapen, "skills.tell", "content", "33 skills", {"skills": many}),
+        (
+            misshapen,
+            "skills.tell",
+            "content",
+            "text for a schema",
+            {"skills": [skill | {"input_schema": ""}]},
+        ),
+        (bad, "skills.tell", "content", "one domain twice", {"skills": [skill, skill]}),
         (misshapen, "harm.notice", "fields", "depth 0", {"depth": 0}),
         (misshapen, "devices.stop", "fields", "a short question", {"question": bytes(15)}),
         (bad, "message", "content", "a path for a file's name", {"files": [file | {"name": "../x"}]}),

@@ -95,6 +95,7 @@ class AgentLoop:
         self._replying = self._question is not None and self._question.wants_reply
         self._tools = Tools(turn, actions, self._question if self._replying else None)
         offered = turn.variables["offer"]["result_schema"] if prompts.gives_result(turn) else None
+        offered = prompts.promised_schema(turn.caller.call.scope(), turn) or offered
         self._schema = offered if self._agent.result_schema is None else self._agent.result_schema
         self.transcript = Transcript.model_validate(turn.memo or {"account": ""})
 

@@ -220,6 +220,8 @@ def reason_to_skip(scope: Scope, row: GroupRow, group: Group, event: RawEvent) -
         return "its subscription was changed before it got there"
     if task_duties.is_offer_for(group, event) and not task_duties.is_still_offered(scope, event):
         return "the offer no longer stood"
+    if task_duties.is_offer_for(group, event) and (unfit := task_duties.unfit_input(scope, event)):
+        return unfit
     if is_resting(scope, row, group) or _came_during_rest(scope, row, group, event):
         return f"the group was resting for {group.rest} (rest)"
     if group.max_age is not None:

@@ -14,7 +14,9 @@ from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.strict_settings import suggest
 from holon_node.core.tables import bytes_table, table_of
 from holon_node.core.timers import move_timer
+from holon_node.work.tasks import skills
 from holon_protocol.encoding import digest
+from holon_protocol.skills import Skill
 from holon_protocol.values import Items, Value
 
 TIMER = "group"
@@ -127,6 +129,9 @@ def reconfigure(step: Step, entry: Entry) -> None:
             step.put(DEFINITIONS, key, encoded)
         _define(step, name, key, step.cause.event, config.values.get("timezone", "UTC"))
     _drop_unused_definitions(step)
+    defined = (definition(step, row.definition) for row in every(step))
+    supplied = [Skill(domain=domain, **dict(g.skill)) for g in defined if g.skill for domain in g.serves]
+    skills.publish_for_groups(step, list({each.domain: each for each in supplied}.values()))
 
 
 def _define(step: Step, name: str, key: bytes, seq: int, zone: str) -> None:

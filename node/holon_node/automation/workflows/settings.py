@@ -1,5 +1,6 @@
 """A group and its tracks as holon.toml gives them, their order, and the `[workflows]` table."""
 
+import json
 import keyword
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,11 +17,14 @@ from holon_node.automation.workflows.events import DUE
 from holon_node.automation.workflows.subscriptions import Subscription
 from holon_node.automation.workflows.timetables import Schedule
 from holon_node.core.config import Section, Settings, WrittenDuration
-from holon_node.core.errors import quoted
+from holon_node.core.errors import HolonError, quoted
 from holon_node.core.problems import Problem
 from holon_node.core.reports import TypedDomain
 from holon_node.core.strict_settings import OneOrMany, Strict, suggest
 from holon_node.upkeep.audit import Label
+from holon_node.work.tasks import schemas
+from holon_protocol.charters import Purpose
+from holon_protocol.skills import check_schema_size
 
 GROUPS = 256
 TRACKS = 64
@@ -70,10 +74,36 @@ class Track(Strict):
     file: Annotated[str, Field(min_length=1, max_length=255)] | None = None
 
 
+def _read_schema(given: Any) -> Any:
+    """A schema is a TOML table, or JSON in a string, which is how other tools hand one over."""
+    try:
+        schema = check_schema_size(json.loads(given) if isinstance(given, str) else given)
+        schemas.check_schema(schema, "skill's")
+    except json.JSONDecodeError as error:
+        raise ValueError(f"this is not JSON ({error}); write a table, or JSON in a string") from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    except HolonError as error:
+        raise ValueError(str(error)) from None
+    return schema
+
+
+WrittenSchema = Annotated[dict[str, Any], BeforeValidator(_read_schema)]
+
+
+class GroupSkill(Strict):
+    """What peers are told about each domain that the group serves."""
+
+    description: Purpose = ""
+    input_schema: WrittenSchema | None = None
+    result_schema: WrittenSchema | None = None
+
+
 class Group(Strict):
     on: Annotated[tuple[Wanted, ...], Field(max_length=16), OneOrMany] = ()
     schedule: Schedule | None = None
     serves: Annotated[tuple[TypedDomain, ...], Field(max_length=32), OneOrMany] = ()
+    skill: GroupSkill | None = None
     newest_only: bool | None = None  # if not set, only readings give way to newer ones
     max_age: WrittenDuration | None = None
     rest: WrittenDuration | None = None

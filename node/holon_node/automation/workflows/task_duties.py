@@ -13,7 +13,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.hooks import Objection, Proposal
 from holon_node.core.steps import Scope, Step
 from holon_node.work.tasks import records as tasks
-from holon_node.work.tasks import requester_operations, task_servers, worker_operations
+from holon_node.work.tasks import requester_operations, skills, task_servers, worker_operations
 from holon_protocol.tasks import OPEN, Side, State
 from holon_protocol.teams import MEMBERSHIP
 
@@ -40,6 +40,11 @@ def state_of(scope: Scope, task_id: str | None) -> State | None:
 def is_still_offered(scope: Scope, offer: RawEvent) -> bool:
     record = tasks.get(scope, offer.task or "-")
     return record is not None and record.state is State.OFFERED and record.last_event == offer.seq
+
+
+def unfit_input(scope: Scope, offer: RawEvent) -> str | None:
+    record = tasks.get(scope, offer.task or "-")
+    return None if record is None else skills.unfit_offer(scope, record)
 
 
 def cancelled_duty(scope: Scope, run: Run) -> tasks.Record | None:
@@ -106,7 +111,7 @@ def check_served(scope: Scope, proposal: Proposal) -> Objection | None:
     profile = scope.holon.card.profile
     if profile.kind == "human" or domain in (MEMBERSHIP, *profile.charter.domains):
         return None
-    if not (rows := groups.every(scope)):
+    if not (rows := groups.every(scope)) or skills.own_skill(scope, domain) is not None:
         return None
     if tasks.get(scope, proposal.task or "-") is not None:  # it was let in, and is now being accepted
         return None

@@ -176,6 +176,8 @@ def _problems(group: Group) -> Iterator[Problem]:
         yield Problem((), 'nothing would wake this group. Give it `on = "TYPE"`, `schedule` or `serves`')
     if group.judge and not group.serves:
         yield Problem(("judge",), "only a group that `serves` a domain has offers to judge")
+    if group.skill and not group.serves:
+        yield Problem(("skill",), "only a group that `serves` a domain has a skill")
     if any(each.references() for each in group.on):
         yield Problem(("on",), "same_as is only for the event of a wait")
 

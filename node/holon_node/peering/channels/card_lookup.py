@@ -16,7 +16,9 @@ QUESTIONS_PER_SECOND = 10
 
 
 def matches(card: Card, domain: str | None) -> bool:
-    return card.profile.published and (domain is None or domain in card.profile.charter.domains)
+    profile = card.profile
+    domains = (None, *profile.charter.domains, *(each.domain for each in profile.skill_summaries))
+    return profile.published and domain in domains
 
 
 @dataclass

@@ -14,6 +14,7 @@ from holon_node.peering.connections import known_cards, peers
 from holon_protocol.cards import Card
 from holon_protocol.charters import Charter
 from holon_protocol.connections import State
+from holon_protocol.skills import SkillSummary
 
 SEARCH_S = 3.0
 NODES_AT_ONCE = 32
@@ -26,6 +27,7 @@ class Candidate(Report):
     charter: Charter
     connected: bool
     online: bool  # its node answered this search, or has a current record in the DHT
+    skills: tuple[SkillSummary, ...] = ()
 
 
 async def candidates(call: Call, domain: str | None, at: str | None) -> list[Candidate]:
@@ -43,6 +45,7 @@ async def candidates(call: Call, domain: str | None, at: str | None) -> list[Can
             charter=card.profile.charter,
             connected=holon in known and known[holon].state is State.CONNECTED,
             online=holon in heard,
+            skills=card.profile.skill_summaries,
         )
         for holon, card in cards.items()
         if matches(card, domain) and not (holon in known and known[holon].state is State.BLOCKED)

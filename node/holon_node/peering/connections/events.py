@@ -13,6 +13,7 @@ add("connection.declined", "A request to connect, or an introduction, was declin
 add("connection.closed", "Either side ended the connection.")
 add("connection.granted", "The peer changed what it allows this holon.", "granted")
 add("connection.card_changed", "The peer sent a newer card.", "charter revision epoch")
+add("connection.skills_learned", "The peer told its skills.", "domains", routine=True)
 add("connection.renamed", "The peer was given another name here.", "was")
 # What the owner expects of a peer, and allows it, is configuration, so these are never pruned.
 add("connection.established", "Both agreed.", "how allowed charter", "Connected with {name}", lasting=True)

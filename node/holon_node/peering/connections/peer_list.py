@@ -10,6 +10,7 @@ from holon_node.peering.channels import Links, outbox, routes
 from holon_node.peering.connections import handshake, known_cards, peers
 from holon_protocol.charters import Charter
 from holon_protocol.connections import State
+from holon_protocol.skills import SkillSummary
 
 
 class Peer(Report):
@@ -24,6 +25,7 @@ class Peer(Report):
     granted: tuple[str, ...]  # what we may do there
     undelivered: int
     by_mail: bool = False  # our request waits for its node, and goes to its mailbox meanwhile
+    skills: tuple[SkillSummary, ...] = ()  # `skill.list` has them in full
 
 
 class Request(Report):
@@ -51,6 +53,7 @@ def report(scope: Scope, peer: peers.PeerRecord) -> Peer:
         granted=peer.granted if connected else (),
         undelivered=outbox.sending(scope, peer.id).undelivered,
         by_mail=_goes_by_mail(scope, peer, route),
+        skills=card.profile.skill_summaries if card else (),
     )
 
 

@@ -8,7 +8,7 @@ from holon_node.core.config import CONFIGS, Config
 from holon_node.core.reports import Report
 from holon_node.core.steps import Entry, Step
 from holon_node.upkeep.holons.config_parser import Parsed
-from holon_protocol.cards import Card, Mailbox, Profile, issue_card
+from holon_protocol.cards import Card, Profile, issue_card
 from holon_protocol.identity import Key
 from holon_protocol.seats import Seat
 
@@ -27,12 +27,12 @@ class Applied(Report):
 
 
 def card_for(
-    key: Key, seat: Seat, name: str, kind: str, parsed: Parsed, revision: int, mailbox: Mailbox | None = None
+    key: Key, seat: Seat, name: str, kind: str, parsed: Parsed, revision: int, old: Profile | None = None
 ) -> Card:
     charter = parsed.charter
-    profile = Profile(
-        name=name, kind=kind, charter=charter.charter, published=charter.publish, mailbox=mailbox
-    )
+    profile = Profile(name=name, kind=kind, charter=charter.charter, published=charter.publish)
+    if old is not None:
+        profile = profile.changed(mailbox=old.mailbox, skills=old.skills)
     return issue_card(key, seat, profile, revision)
 
 

@@ -10,4 +10,4 @@ CONFIG = Family("config", "config", "author changes text", lasting=True)
 CONFIG.add("config.changed", "A configuration was applied.", sentence="The configuration was changed")
 
 CHARTER = Family("charter", "config", shown=EVERY_FIELD, lasting=True)
-CHARTER.add(CHARTER_CHANGED, "The holon's public card changed.", "charter published revision")
+CHARTER.add(CHARTER_CHANGED, "The holon's public card changed.", "charter published revision skills")

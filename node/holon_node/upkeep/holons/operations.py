@@ -21,6 +21,7 @@ from holon_node.upkeep.holons.config_parser import ConfigFiles, ConfigText, pars
 from holon_node.upkeep.holons.configuration import STREAM, Applied
 from holon_node.upkeep.holons.creation import Created
 from holon_protocol.charters import Purpose
+from holon_protocol.errors import NotAllowed
 from holon_protocol.values import Text
 
 _STARTER = """\
@@ -105,15 +106,13 @@ def apply(
     applied = configuration.record_config(step, parsed)
     holon = step.holon
     old = holon.card
-    card = configuration.card_for(
-        step.signing_key,
-        holon.seat,
-        holon.name,
-        old.profile.kind,
-        parsed,
-        old.revision + 1,
-        old.profile.mailbox,
-    )
+    try:
+        card = configuration.card_for(
+            step.signing_key, holon.seat, holon.name, old.profile.kind, parsed, old.revision + 1, old.profile
+        )
+    except NotAllowed as error:
+        fix = "Shorten the charter, or remove a skill."
+        raise HolonError("refused", f"There is no room for the charter: {error}.", fix) from None
     if applied.seq is not None and card.profile != old.profile:
         step.save_holon(holon.changed(signed_card=card.signed))
         charter = card.profile.charter.model_dump(mode="json")

@@ -80,11 +80,12 @@ async def find(call: Call, *, domain: TypedDomain | None = None, at: Reference |
 
 @query("choose", code=Exposure("read"))
 def choose(scope: Scope, domain: TypedDomain) -> peer_list.Peer:
-    """The most trusted peer whose charter names the domain and that may be given a task, online if any is."""
+    """The most trusted peer that works in the domain and may be given a task, online if any is."""
     serving = [
         peer
         for peer in (peer_list.report(scope, each) for each in peers.all_peers(scope))
-        if peer.charter and domain in peer.charter.domains and permits(peer.granted, "task", domain)
+        if domain in (*(peer.charter.domains if peer.charter else ()), *(each.domain for each in peer.skills))
+        and permits(peer.granted, "task", domain)
     ]
     assessed = {peer.id: evidence_store.assess(scope, peer.id, domain) for peer in serving}
     eligible = [

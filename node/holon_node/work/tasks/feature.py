@@ -11,26 +11,32 @@ from holon_node.work.tasks import (
     records,
     requester_operations,
     settings,
+    skill_operations,
+    skills,
     task_reports,
     task_servers,
     worker_operations,
 )
 
 TASKS = Feature(
-    operations=operations_in(requester_operations, worker_operations, task_servers, task_reports),
+    operations=operations_in(
+        requester_operations, worker_operations, task_servers, task_reports, skill_operations
+    ),
     feeds=(task_servers.SERVE,),
-    envelopes=(*incoming.KINDS, *reconciliation.KINDS),
-    tables=tables_in(records),
+    envelopes=(*incoming.KINDS, *reconciliation.KINDS, *skills.KINDS),
+    tables=tables_in(records, skills),
     sections=(settings.SETTINGS,),
     events=(events.TASK,),
     timers={records.TIMER: incoming.time_is_up},
     reactions={
         residence.RECOVERED: reconciliation.after_recovery,
         residence.SETTLED: task_servers.sweep,
+        "connection.established": skills.notice_card,
+        "connection.card_changed": skills.notice_card,
         GAP: reconciliation.after_gap,
     },
     busy=(task_servers.busy,),
     needs=(pruning.is_current,),
     on_prune=(pruning.shrink,),
-    services=(task_servers.fail_abandoned, reconciliation.ask_once_steady),
+    services=(task_servers.fail_abandoned, reconciliation.ask_once_steady, skills.catch_up_at_start),
 )

@@ -15,7 +15,7 @@ from holon_node.core.steps import Step
 from holon_node.peering.attachments import FileReferences, references
 from holon_node.peering.channels import outbox
 from holon_node.peering.connections import peers
-from holon_node.work.tasks import moves, records, schemas
+from holon_node.work.tasks import moves, records, schemas, skills
 from holon_node.work.tasks.exposure import BY_DOMAIN, MOVE
 from holon_node.work.tasks.moves import SignedMove
 from holon_node.work.tasks.records import Conditions, Record, TaskReference
@@ -53,7 +53,8 @@ def offer(
 ) -> Task:
     """Offers a peer work. `deadline` is for the result and `expires` for the agreement, both from now.
 
-    `part_of` is a task of ours that this one helps with. `anyway` overrules the trust policy.
+    `part_of` is a task of ours that this one helps with. `anyway` overrules the trust policy, and sends an
+    input that does not fit the peer's skill.
     """
     worker = peers.connected_peer(step, peer)
     if result_schema is not None:
@@ -67,6 +68,8 @@ def offer(
     attached = references.named(step, files)
 
     def send() -> str:
+        if not anyway:
+            skills.check_input(step, worker.id, domain, input)
         conditions = Conditions(domain=domain, price=price, stake=stake)
         terms = changed_terms(step, _new_id(step), conditions, deadline, None, None)
         moves.admit(step, moves.proposal(Side.REQUESTER, worker.id, terms.task, terms), anyway=anyway)
@@ -116,6 +119,8 @@ def revise(
     work = changed_work(
         step, record, goal or countered.goal, countered.input if input is None else input, text
     )
+    if not anyway:
+        skills.check_input(step, record.peer, record.conditions.domain, work.input)
     return packed_report(step, moves.make(step, record, Move.OFFER, terms, work, _lifetime_ms(step, expires)))
 
 

@@ -1,4 +1,4 @@
-"""Checks a result against the JSON Schema that its requester gave.
+"""Checks a task's input or result against a JSON Schema.
 
 The check runs inside the writer, on text that a peer chose. So patterns go to an engine that takes
 linear time: with Python's, an innocent one can take years. The library loads when first needed.
@@ -7,21 +7,23 @@ linear time: with Python's, an innocent one can take years. The library loads wh
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from holon_node.core.errors import HolonError
-from holon_protocol.packed import unpacked
+from holon_node.work.tasks import schema_cost
+from holon_protocol.packed import Packed, unpacked
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
 
 _LONGEST = 300
+_CHECKED_BYTES = 256 * 1024
 
 
-def check_schema(schema: Any) -> None:
+def check_schema(schema: Any, of: str = "result") -> None:
     try:
         _compile(schema)
     except ValueError as error:
         raise HolonError(
             "invalid",
-            f"The result schema is not valid at {_describe(error)}.",
+            f"The {of} schema is not valid at {_describe(error)}.",
             'Write JSON Schema, like {"type": "object"}, with no look-around or back-reference in a pattern.',
         ) from None
 
@@ -32,6 +34,48 @@ def mismatch(schema: Any, result: Any) -> str | None:
     except ValueError as error:
         return _describe(error)
     return None
+
+
+def own_input_mismatch(schema: Any, input: Any) -> str | None:
+    wrong = [mismatch(schema, each) for each in _readings(schema, input)]
+    return wrong[-1] if all(wrong) else None
+
+
+def _readings(schema: dict[str, Any], input: Any) -> list[Any]:
+    """No input stands for an empty object, or for null, though not where null would slip past `required`."""
+    if input is None:
+        return [{}] if "required" in schema else [None, {}]
+    return [unpacked(input)]
+
+
+def input_mismatch(schema: dict[str, Any] | None, input: Any) -> str | None:
+    """For a schema that a peer wrote. If it is broken, or could take long, it finds nothing wrong."""
+    if schema is None or (isinstance(input, Packed) and len(input.stored) > _CHECKED_BYTES):
+        return None
+    readings = _readings(schema, input)
+    if not all(schema_cost.is_quick(schema, each) for each in readings):
+        return None
+    from jsonschema_rs import RegexOptions, ValidationError, validator_for
+
+    try:
+        patterns = RegexOptions(size_limit=schema_cost.PATTERN_BYTES)
+        validator = validator_for(
+            schema, retriever=_fetch_nothing, pattern_options=patterns, validate_formats=False
+        )
+    except ValueError:
+        return None
+    try:
+        if not any(map(validator.is_valid, readings)):
+            validator.validate(readings[-1])
+    except ValidationError as error:
+        return _describe(_innermost(error))
+    return None
+
+
+def _innermost(error: Any) -> Any:
+    """Of the alternatives that a value missed, the one that got furthest into it has the useful path."""
+    missed = [_innermost(each) for branch in getattr(error.kind, "context", ()) for each in branch]
+    return max([error, *missed], key=lambda each: len(each.instance_path))
 
 
 def _compile(schema: Any) -> "Validator":

@@ -6,7 +6,7 @@ from holon_node.core.operations import command
 from holon_node.core.reports import Duration
 from holon_node.core.steps import Step
 from holon_node.peering.attachments import FileReferences, references
-from holon_node.work.tasks import moves, records
+from holon_node.work.tasks import moves, records, skills
 from holon_node.work.tasks.exposure import MOVE
 from holon_node.work.tasks.records import Record, TaskReference
 from holon_node.work.tasks.requester_operations import Goal, changed_terms, changed_work
@@ -48,7 +48,7 @@ def reason_to_reject(step: Step, record: Record) -> str | None:
     objection = moves.objection_now(
         step, moves.proposal(Side.WORKER, record.peer, record.id, record.conditions)
     )
-    return None if objection is None else objection.to_peer
+    return skills.unfit_offer(step, record) if objection is None else objection.to_peer
 
 
 def end(step: Step, record: Record, move: Move, remark: Remark) -> Record:
@@ -124,7 +124,10 @@ def complete(
     if cause is not None:
         step = step.because_of(check_cause(step, cause), step.source)
     remark = Remark(text=text, data=result, files=references.named(step, files))
-    return packed_report(step, end(step, records.find(step, id), Move.COMPLETE, remark))
+    record = records.find(step, id)
+    if record.side is Side.WORKER:
+        skills.check_result(step, record.conditions.domain, result)
+    return packed_report(step, end(step, record, Move.COMPLETE, remark))
 
 
 @command("task.fail", role="operate", code=MOVE)

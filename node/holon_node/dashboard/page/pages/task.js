@@ -1,13 +1,14 @@
 // One task: its terms, its thread, and the moves that are open to us.
 
 import { ask, choice, field, toast } from "../dialogs.js";
-import { h } from "../dom.js";
+import { draw, h } from "../dom.js";
 import { call, maySpeakAs } from "../node.js";
 import { go } from "../route.js";
 import { headline, said } from "../sentences.js";
 import { back, button, data, facts, heading, pill, section } from "../widgets.js";
 import { capital, moment } from "../words.js";
 import { files } from "./files.js";
+import { inputFrom, skillFields } from "./skill.js";
 
 const TONES = { accepted: "water", completed: "good", failed: "bad" };
 
@@ -39,40 +40,63 @@ const terms = ({ goal, deadline, price, stake }) => ({
   ...(deadline && { deadline }),
 });
 
-export function offer(as, peers) {
+export async function offer(as, peers) {
   const willing = peers.filter((peer) => peer.granted.some((each) => each.split(":")[0] === "task"));
   if (!willing.length)
     return toast("None of your peers lets you offer it tasks. Their owners can allow that.");
+  const skills = (await call("skill.list", as, { of_peers: true })).filter((each) => each.may_offer);
+  const domainsOf = (id) => skills.filter((each) => each.peer === id).map((each) => each.domain);
+  const skillFor = (id, domain) =>
+    skills.find((each) => each.peer === id && each.domain === domain.trim().toLowerCase());
   const usual = (peer) =>
-    peer.granted.find((each) => each.startsWith("task:"))?.slice(5) ?? peer.charter?.domains[0] ?? "general";
-  const onchange = ({ target }) =>
-    (target.form.elements.domain.value = usual(willing.find((each) => each.id === target.value)));
+    domainsOf(peer.id)[0] ??
+    peer.granted.find((each) => each.startsWith("task:"))?.slice(5) ??
+    peer.charter?.domains[0] ??
+    "general";
+  const [known, details] = [h("datalist", { id: "skill-domains" }), h("div")];
+  const showSkill = (id, domain) => {
+    draw(
+      known,
+      domainsOf(id).map((value) => h("option", { value })),
+    );
+    draw(details, skillFields(skillFor(id, domain)));
+  };
+  const oninput = ({ target }) => {
+    const { peer, domain } = target.form.elements;
+    if (target !== domain) domain.value = usual(willing.find((each) => each.id === peer.value));
+    showSkill(peer.value, domain.value);
+  };
+  showSkill(willing[0].id, usual(willing[0]));
   const key = crypto.getRandomValues(new Uint32Array(2)).join("-"); // so that trying again offers it once
   ask({
     title: "Offer a task",
     content: [
       h(
         "div",
-        { onchange },
+        { oninput },
         choice(
           "peer",
           "To whom?",
           willing.map((each) => [each.id, each.name]),
           willing[0].id,
         ),
+        field("domain", "Kind of work", {
+          value: usual(willing[0]),
+          required: true,
+          list: known.id,
+          hint: "Trust is earned for each kind apart.",
+        }),
+        known,
       ),
+      details,
       termFields({}),
-      field("domain", "Kind of work", {
-        value: usual(willing[0]),
-        required: true,
-        hint: "Trust is earned for each kind apart.",
-      }),
     ],
     verb: "Offer",
     async submit(given) {
       const task = await call("task.offer", as, {
         peer: given.peer,
         domain: given.domain,
+        input: inputFrom(skillFor(given.peer, given.domain), given),
         key,
         ...terms(given),
       });

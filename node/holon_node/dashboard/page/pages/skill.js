@@ -1,0 +1,85 @@
+// The part of an offer's form that a peer's skill decides: its description, and a field for each input.
+
+import { choice, field } from "../dialogs.js";
+import { h } from "../dom.js";
+
+const FIELDS = 24;
+const CHOICES = 12;
+
+// A peer wrote the schema, so any part of it may have any type. The node checks the input against it.
+const isObject = (value) => value?.constructor === Object;
+const text = (value) => (typeof value === "string" ? value : undefined);
+
+/** What a property comes to, through a local reference or an alternative of null. */
+function resolved(property, root, depth = 0) {
+  if (!isObject(property) || depth > 4) return {};
+  const alternatives = Array.isArray(property.anyOf) && property.anyOf.filter((each) => each?.type !== "null");
+  const inner = text(property.$ref)?.startsWith("#/$defs/")
+    ? root.$defs?.[property.$ref.slice(8)]
+    : alternatives?.length === 1 && alternatives[0];
+  return inner ? { ...resolved(inner, root, depth + 1), ...property } : property;
+}
+
+/** The inputs, the required ones first. Null if the schema is not a short list of named values. */
+function inputsOf(schema) {
+  if (!isObject(schema?.properties) || Object.keys(schema.properties).length > FIELDS) return null;
+  const required = Array.isArray(schema.required) ? schema.required.filter(text).slice(0, FIELDS) : [];
+  return [...new Set([...required, ...Object.keys(schema.properties)])].map((name, place) => {
+    const shape = resolved(schema.properties[name], schema);
+    const options = shape.type === "boolean" ? [true, false] : shape.enum;
+    return {
+      name,
+      shape,
+      id: `input ${place}`,
+      required: required.includes(name),
+      options: Array.isArray(options) && options.length <= CHOICES && options,
+    };
+  });
+}
+
+const inWords = (value) =>
+  typeof value === "boolean" ? (value ? "Yes" : "No") : (text(value) ?? JSON.stringify(value));
+
+function inputField({ id, name, shape, required, options }) {
+  const label = `${text(shape.title) ?? name}${required ? "" : " (optional)"}`;
+  if (options) {
+    const listed = options.map((each) => [JSON.stringify(each), inWords(each)]);
+    return choice(id, label, listed, JSON.stringify(shape.default));
+  }
+  const placeholder = shape.default == null ? undefined : inWords(shape.default);
+  const common = { required, placeholder, hint: text(shape.description) };
+  if (shape.type === "string") return field(id, label, common);
+  if (shape.type === "integer" || shape.type === "number")
+    return field(id, label, { ...common, type: "number", step: shape.type === "integer" ? 1 : "any" });
+  return field(id, `${label}, as JSON`, { ...common, lines: 2 });
+}
+
+export function skillFields(skill) {
+  if (!skill) return null;
+  const inputs = inputsOf(skill.input_schema);
+  const hint = skill.input_schema && `It must fit ${JSON.stringify(skill.input_schema).slice(0, 500)}`;
+  return h(
+    "div",
+    { "data-key": `${skill.peer} ${skill.domain}` },
+    skill.description && h(".field", h("span", `${skill.name} says`), h("blockquote.said", skill.description)),
+    inputs ? inputs.map(inputField) : field("input", "Input, as JSON (optional)", { lines: 2, hint }),
+  );
+}
+
+function parsed(name, typed) {
+  try {
+    return JSON.parse(typed);
+  } catch {
+    throw new Error(`${name} is not JSON. Write it like {"litres": 40}, [1, 2] or "text".`);
+  }
+}
+
+export function inputFrom(skill, given) {
+  const inputs = inputsOf(skill?.input_schema);
+  if (!inputs) return given.input?.trim() ? parsed("The input", given.input) : null;
+  const value = ({ id, name, shape, options }) => {
+    if (!options && shape.type === "string") return given[id];
+    return !options && ["integer", "number"].includes(shape.type) ? Number(given[id]) : parsed(name, given[id]);
+  };
+  return Object.fromEntries(inputs.filter(({ id }) => given[id]).map((each) => [each.name, value(each)]));
+}
