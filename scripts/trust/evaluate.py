@@ -92,8 +92,7 @@ def report(past: list[Opinion], future: list[Opinion], newcomers: bool, attack_s
         print(f"{name:<22}" + "".join(f"{figure:>14.3f}" for figure in figures), flush=True)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("ratings", type=Path, help="a CSV file of rater, target, rating, time")
     parser.add_argument(
         "--window",
@@ -106,18 +105,32 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--scale", nargs=2, type=float, metavar=("WORST", "BEST"), help="for ratings not centred on 0"
     )
-    parser.add_argument("--time-format", metavar="FORMAT", help="a strptime format, for ambiguous dates")
-    parser.add_argument("--newcomers", action="store_true", help="also predict ratings by and of the unseen")
-    parser.add_argument("--attacks", action="store_true", help="also add crowds of fakes")
-    parser.add_argument("--seed", type=int, default=1, help="for the attacks (default: 1)")
-    options = parser.parse_args(argv)
+    parser.add_argument(
+        "--time-format",
+        metavar="FORMAT",
+        help="for ambiguous times: a strptime format, `seconds`, or a spreadsheet's `days`",
+    )
+
+
+def read_window(
+    parser: argparse.ArgumentParser, options: argparse.Namespace
+) -> tuple[list[Opinion], list[Opinion]]:
     if not 0 < options.window[0] < options.window[1] <= 100:
         parser.error("--window needs 0 < START < END <= 100")
     if options.scale and not 0 < options.scale[1] - options.scale[0] < float("inf"):
         parser.error("--scale needs finite numbers, with WORST below BEST")
+    return split(read_ratings(options.ratings, options.scale, options.time_format), *options.window)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_reading_options(parser)
+    parser.add_argument("--newcomers", action="store_true", help="also predict ratings by and of the unseen")
+    parser.add_argument("--attacks", action="store_true", help="also add crowds of fakes")
+    parser.add_argument("--seed", type=int, default=1, help="for the attacks (default: 1)")
+    options = parser.parse_args(argv)
     try:
-        ratings = read_ratings(options.ratings, options.scale, options.time_format)
-        report(*split(ratings, *options.window), options.newcomers, options.seed if options.attacks else None)
+        report(*read_window(parser, options), options.newcomers, options.seed if options.attacks else None)
     except RatingsError as error:
         print(f"{options.ratings}: {error}", file=sys.stderr)
         return 1

@@ -36,6 +36,16 @@ UNAMBIGUOUS_TIME_FORMATS = [
     )
     for clock in ("", " %H:%M", " %H:%M:%S")
 ]
+MAX_TITLE_ROWS = 20
+
+# Spreadsheets count days from 30 December 1899.
+SPREADSHEET_DAY_OF_1970 = 25_569
+SPREADSHEET_DAY_OF_2100 = 73_051
+EARLIEST_UNIX_SECONDS = 1e8  # 1973
+DAY_SECONDS = 86_400
+
+_DATE = re.compile(r"\d{1,4}[-/. ]\w+[-/. ]\d{1,4}|\w+ \d{1,2}, \d{4}")
+_NO_VALUE = re.compile(r"n/?a|nan|null|none|[-?]+|#.+[!?A]", re.IGNORECASE)
 
 
 class RatingsError(Exception):
@@ -56,16 +66,17 @@ def read_ratings(
     By default 0 is neutral, and the largest rating in either direction is the end of the scale.
     """
     columns, rows = _find_table(_split(_read_text(path)))
-    ratings = [_parse(row, columns, time_format) for row in rows]
+    table = [_cells(row, columns) for row in rows]
+    time_format = time_format or _guess_time_format([cells[3] for cells in table])
+    ratings = [_parse(row.line, cells, time_format) for row, cells in zip(rows, table, strict=True)]
     values = [rating for _, _, rating, _ in ratings]
     worst, best = scale or _symmetric_scale(values)
     for row, value in zip(rows, values, strict=True):
         if not worst <= value <= best:
             raise RatingsError(f"line {row.line}: the rating {value:g} is outside --scale {worst:g} {best:g}")
     middle = (worst + best) / 2
-    unit = _seconds_per_unit([time for *_, time in ratings])
     opinions = [
-        Opinion(rater, target, DOMAIN, max(-1, min(1, (rating - middle) / (best - middle))), time * unit)
+        Opinion(rater, target, DOMAIN, max(-1, min(1, (rating - middle) / (best - middle))), time)
         for rater, target, rating, time in ratings
     ]
     return sorted(opinions, key=lambda opinion: opinion.at)
@@ -100,7 +111,7 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
     try:
         for fields in reader:
             cells = [unicodedata.normalize("NFKC", field).strip().strip("\ufeff\x1a") for field in fields]
-            is_comment = bool(cells) and cells[0].startswith(("#", "%", "```")) and not _has_number(cells[1:])
+            is_comment = bool(cells) and cells[0].startswith(("#", "%", "```")) and not _has_value(cells[2:])
             if any(cells) and not is_comment:
                 yield Row(reader.line_num, cells)
     except csv.Error as error:
@@ -109,24 +120,41 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
 
 def _find_table(rows: list[Row]) -> tuple[list[int], list[Row]]:
     """Skips any title and header. Returns the places of the four columns, and the rows of data."""
-    start = next((n for n, row in enumerate(rows) if _looks_like_rating(row, 4)), None)
-    if start is None:
+    columns, start = _find_start(rows)
+    above = [row.cells for row in rows[:start]]
+    data = [row for row in rows[start:] if row.cells not in above]
+    if not data:
         raise RatingsError("found no ratings; each line needs a rater, a target, a rating and a time")
-    above, data = rows[:start], rows[start:]
-    data = [row for row in data if all(row.cells != header.cells for header in above)]
-    if above and _looks_like_rating(above[-1], 3):
-        raise RatingsError(f"line {above[-1].line}: expected a rater, a target, a rating and a time")
-    for header in reversed(above):
-        if columns := _named_columns(header):
-            return columns, data
-    used = sorted({place for row in data for place, cell in enumerate(row.cells) if cell})
-    if len(used) != 4:
-        raise RatingsError(f"found {len(used)} columns; name four of them rater, target, rating and time")
-    return used, data
+    columns = columns or sorted({place for row in data for place, cell in enumerate(row.cells) if cell})
+    if len(columns) != 4:
+        raise RatingsError(f"found {len(columns)} columns; name four of them rater, target, rating and time")
+    return columns, data
 
 
-def _looks_like_rating(row: Row, filled_cells: int) -> bool:
-    return sum(map(bool, row.cells)) >= filled_cells and _has_number(row.cells)
+def _find_start(rows: list[Row]) -> tuple[list[int] | None, int]:
+    """The columns if a header names them, and the first row of data, however bad that row is."""
+    for place, row in enumerate(rows[:MAX_TITLE_ROWS]):
+        if (columns := _named_columns(row)) and not _has_value(row.cells):
+            return columns, place + 1
+    whole = next(
+        (n for n, row in enumerate(rows) if len(_filled(row)) >= 4 and _has_value(row.cells)), len(rows)
+    )
+    names = {name for row in rows[whole:] for name in _filled(row)[:2]}
+    for place, row in enumerate(rows[:whole]):
+        cells = _filled(row)
+        has_gap = any(_NO_VALUE.fullmatch(cell) for cell in cells)
+        if cells[0] in names or (len(cells) >= 3 and (has_gap or _has_value(cells))):
+            return None, place
+    return None, whole
+
+
+def _filled(row: Row) -> list[str]:
+    return [cell for cell in row.cells if cell]
+
+
+def _has_value(cells: list[str]) -> bool:
+    """Whether any cell is a number or a date, as none in a header is."""
+    return any(_number(cell) is not None or _DATE.match(cell) for cell in cells)
 
 
 def _named_columns(header: Row) -> list[int] | None:
@@ -138,24 +166,26 @@ def _named_columns(header: Row) -> list[int] | None:
     return columns if len(set(columns)) == 4 else None
 
 
-def _parse(row: Row, columns: list[int], time_format: str | None) -> tuple[str, str, float, float]:
+def _cells(row: Row, columns: list[int]) -> list[str]:
     cells = [row.cells[place] if place < len(row.cells) else "" for place in columns]
     for name, cell in zip(COLUMN_NAMES, cells, strict=True):
         if not cell:
             raise RatingsError(f"line {row.line}: the {name} is missing; fill it in or delete the line")
+    return cells
+
+
+def _parse(line: int, cells: list[str], time_format: str) -> tuple[str, str, float, float]:
     rater, target, rating_text, time_text = cells
     if (rating := _number(rating_text)) is None:
-        raise RatingsError(f"line {row.line}: the rating {rating_text!r} is not a number")
+        raise RatingsError(
+            f"line {line}: the rating {rating_text!r} is not a number; mend or delete the line"
+        )
     if (time := _time(time_text, time_format)) is None:
         raise RatingsError(
-            f"line {row.line}: cannot tell the time from {time_text!r}; use Unix seconds or ISO 8601, "
+            f"line {line}: cannot tell the time from {time_text!r}; use Unix seconds or ISO 8601, "
             "or give a format, such as --time-format '%d/%m/%Y %H:%M'"
         )
     return rater, target, rating, time
-
-
-def _has_number(cells: list[str]) -> bool:
-    return any(_number(cell) is not None for cell in cells)
 
 
 def _number(text: str) -> float | None:
@@ -170,10 +200,23 @@ def _number(text: str) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def _time(text: str, time_format: str | None) -> float | None:
-    if time_format is None and (number := _number(text)) is not None:
-        return number
-    for each in [time_format] if time_format else [None, *UNAMBIGUOUS_TIME_FORMATS]:
+def _time(text: str, time_format: str) -> float | None:
+    """Unix seconds. `time_format` is for strptime, or says what a bare number counts."""
+    if time_format not in ("seconds", "days"):
+        return _date(text, [time_format])
+    number = _number(text)
+    if number is None:
+        return _date(text, [None, *UNAMBIGUOUS_TIME_FORMATS])
+    if time_format == "days" and number < EARLIEST_UNIX_SECONDS:
+        return (number - SPREADSHEET_DAY_OF_1970) * DAY_SECONDS if _is_spreadsheet_day(number) else None
+    # As seconds, a time above 1e11 would be after the year 5000, so it is in milliseconds or finer.
+    while number > 1e11:
+        number /= 1000
+    return number
+
+
+def _date(text: str, formats: list[str | None]) -> float | None:
+    for each in formats:
         try:
             moment = datetime.strptime(text, each) if each else datetime.fromisoformat(text)
         except ValueError:
@@ -182,12 +225,20 @@ def _time(text: str, time_format: str | None) -> float | None:
     return None
 
 
-def _seconds_per_unit(times: list[float]) -> float:
-    """As seconds, a time above 1e11 would be after the year 5000, so it is in milliseconds or finer."""
-    unit = 1.0
-    while min(times) * unit > 1e11:
-        unit /= 1000
-    return unit
+def _guess_time_format(texts: list[str]) -> str:
+    """What the column's bare numbers are. Nine in ten decide, so that a stray one is reported, not obeyed."""
+    for pattern, time_format in ((r"\d{8}", "%Y%m%d"), (r"\d{14}", "%Y%m%d%H%M%S")):
+        compact = [text for text in texts if re.fullmatch(pattern, text) and text.startswith(("19", "20"))]
+        if len(compact) >= 0.9 * len(texts):
+            return time_format
+    small = [
+        number for number in map(_number, texts) if number is not None and number < EARLIEST_UNIX_SECONDS
+    ]
+    return "days" if sum(map(_is_spreadsheet_day, small)) >= 0.9 * len(small) else "seconds"
+
+
+def _is_spreadsheet_day(number: float) -> bool:
+    return SPREADSHEET_DAY_OF_1970 <= number < SPREADSHEET_DAY_OF_2100
 
 
 def _symmetric_scale(ratings: list[float]) -> tuple[float, float]:

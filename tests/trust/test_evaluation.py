@@ -53,7 +53,13 @@ def test_ratings_read_alike_however_they_were_saved(save, content):
         (PLAIN + "a,b,good,1", "line 3: the rating 'good' is not a number"),
         (PLAIN + "a,b,nan,1", "line 3: the rating 'nan'"),
         (PLAIN + "a,b,1", "line 3: the time is missing"),
-        ("a,b,1\n" + PLAIN, "line 1: expected a rater"),
+        ("a,b,1\n" + PLAIN, "line 1: the time is missing"),
+        ("ann,bob,n/a,2023-11-14\n" + PLAIN, "line 1: the rating 'n/a' is not a number"),
+        ("cy,di,good,14 Nov 2023\n" + PLAIN, "line 1: the rating 'good'"),
+        ("cy,di,#N/A,#N/A\n" + PLAIN, "line 1: the rating '#N/A'"),
+        ("ann,bob,,\n" + PLAIN, "line 1: the rating is missing"),
+        ("rater,target,rating,time\ncy,di,good,today\n" + PLAIN, "line 2: the rating 'good'"),
+        ("a,b,-1,0\n" + "a,b,1,45244\n" * 20, "line 1: cannot tell the time from '0'"),
         (PLAIN + "a,b,1,01/02/2024", "line 3: .* --time-format"),
         ("a,b,1,2,3", "found 5 columns"),
         ("a,b,1,1\na,c,5,2", "--scale 1 5"),
@@ -62,6 +68,19 @@ def test_ratings_read_alike_however_they_were_saved(save, content):
 def test_a_file_that_cannot_be_read_says_where_and_why(save, content, message):
     with pytest.raises(RatingsError, match=message):
         read_ratings(save(content))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("45244", "45245"), ("45244,0", "2023-11-15"), ("45244", "1700006400"), ("20231114", "20231115")],
+)
+def test_a_spreadsheets_dates_are_read_as_days(save, first, second):
+    opinions = read_ratings(save(f"a;b;1;{first}\na;c;-1;{second}"))
+    assert [opinion.at for opinion in opinions] == [1_699_920_000, 1_700_006_400]
+
+
+def test_numbers_that_look_like_days_can_be_declared_seconds(save):
+    assert read_ratings(save("a,b,-1,45244"), time_format="seconds")[0].at == 45_244
 
 
 def test_a_scale_and_a_time_format_settle_what_is_ambiguous(save):
