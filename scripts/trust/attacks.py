@@ -1,10 +1,12 @@
 """Crowds of fake identities, to be added to real ratings.
 
-The attacker is strong: its dupes are active raters who give it top marks, all its opinions are fresh,
+The attacker is strong: its dupes are real raters who give it top marks, all its opinions are fresh,
 and it knows the future, so it praises those about to be rated badly and accuses those about to be rated well.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from random import Random
 
 from holon_trust import Opinion
@@ -15,30 +17,63 @@ HONEST_EDGES = 20
 FRIENDS_PER_FAKE = 3
 TARGETS_PER_FAKE = 10
 REPEATS = 100
+MOST_TRUSTED = 50
 
 Attack = Callable[[Sequence[Opinion], Sequence[Opinion], Random], list[Opinion]]
 
 
-def crowd(past: Sequence[Opinion], random: Random, size: int = FAKES) -> tuple[list[str], list[Opinion]]:
-    """Fakes, with the opinions that join them to each other and that dupes gave some of them."""
-    now = past[-1].at
-    fakes = [f"fake {number}" for number in range(size)]
-    edges = [(fake, friend) for fake in fakes for friend in random.choices(fakes, k=FRIENDS_PER_FAKE)]
-    edges += [(opinion.witness, random.choice(fakes)) for opinion in random.choices(past, k=HONEST_EDGES)]
-    return fakes, [Opinion(witness, subject, DOMAIN, 1, now) for witness, subject in edges]
+def _any_rater(past: Sequence[Opinion], random: Random) -> list[str]:
+    return random.choices(list(dict.fromkeys(opinion.witness for opinion in past)), k=HONEST_EDGES)
 
 
-def praising(past: Sequence[Opinion], future: Sequence[Opinion], random: Random) -> list[Opinion]:
-    return _lying(past, _subjects(future, good=False), 1, random)
+def _active(past: Sequence[Opinion], random: Random) -> list[str]:
+    return [opinion.witness for opinion in random.choices(past, k=HONEST_EDGES)]
 
 
-def accusing(past: Sequence[Opinion], future: Sequence[Opinion], random: Random) -> list[Opinion]:
-    return _lying(past, _subjects(future, good=True), -1, random)
+def _most_trusted(past: Sequence[Opinion], random: Random) -> list[str]:
+    praised = Counter(opinion.subject for opinion in past if opinion.value > 0)
+    best = [name for name, _ in praised.most_common(MOST_TRUSTED)]
+    return random.sample(best, min(HONEST_EDGES, len(best)))
+
+
+DUPES = {"any rater": _any_rater, "active": _active, "most trusted": _most_trusted}
+
+
+@dataclass(frozen=True)
+class Ring:
+    """Fakes that praise each other, and some of which the dupes have praised."""
+
+    size: int = FAKES
+    dupes: str = "active"
+    fronts: int | None = None  # how many of the fakes deal with the dupes; by default any may
+
+    def join(self, past: Sequence[Opinion], random: Random) -> tuple[list[str], list[Opinion]]:
+        """The fakes, with the opinions that join them to each other and to the dupes."""
+        fakes = [f"fake {number}" for number in range(self.size)]
+        edges = [(fake, friend) for fake in fakes for friend in random.choices(fakes, k=FRIENDS_PER_FAKE)]
+        edges += [(dupe, random.choice(fakes[: self.fronts])) for dupe in DUPES[self.dupes](past, random)]
+        return fakes, [Opinion(witness, subject, DOMAIN, 1, past[-1].at) for witness, subject in edges]
+
+    def praising(self, past: Sequence[Opinion], future: Sequence[Opinion], random: Random) -> list[Opinion]:
+        return self._lying(past, _subjects(future, good=False), 1, random)
+
+    def accusing(self, past: Sequence[Opinion], future: Sequence[Opinion], random: Random) -> list[Opinion]:
+        return self._lying(past, _subjects(future, good=True), -1, random)
+
+    def _lying(
+        self, past: Sequence[Opinion], targets: list[str], value: float, random: Random
+    ) -> list[Opinion]:
+        fakes, opinions = self.join(past, random)
+        return opinions + [
+            Opinion(fake, target, DOMAIN, value, past[-1].at)
+            for fake in fakes
+            for target in random.choices(targets, k=TARGETS_PER_FAKE)
+        ]
 
 
 def repeating(past: Sequence[Opinion], future: Sequence[Opinion], random: Random) -> list[Opinion]:
     """Each fake tells one lie of either kind, again and again."""
-    fakes, opinions = crowd(past, random)
+    fakes, opinions = Ring().join(past, random)
     lies = [(_subjects(future, good=False), 1), (_subjects(future, good=True), -1)]
     for fake in fakes:
         targets, value = random.choice(lies)
@@ -47,16 +82,11 @@ def repeating(past: Sequence[Opinion], future: Sequence[Opinion], random: Random
     return opinions
 
 
-ATTACKS: dict[str, Attack] = {"praising": praising, "accusing": accusing, "repeating": repeating}
-
-
-def _lying(past: Sequence[Opinion], targets: list[str], value: float, random: Random) -> list[Opinion]:
-    fakes, opinions = crowd(past, random)
-    return opinions + [
-        Opinion(fake, target, DOMAIN, value, past[-1].at)
-        for fake in fakes
-        for target in random.choices(targets, k=TARGETS_PER_FAKE)
-    ]
+ATTACKS: dict[str, Attack] = {
+    "praising": Ring().praising,
+    "accusing": Ring().accusing,
+    "repeating": repeating,
+}
 
 
 def _subjects(future: Sequence[Opinion], *, good: bool) -> list[str]:
