@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from random import Random
 
-from holon_trust import Evidence, Opinion, open_task_limit, passes, rank
+from holon_trust import Evidence, Opinion, decide, open_task_limit, passes, rank
 
 HOLONS = 50
 CHEATS = 15
@@ -34,9 +34,13 @@ class Task:
 
 
 class Market:
-    """With `gossip` every verdict reaches everyone overnight. Without it, each holon has only its own."""
+    """With `gossip` every verdict reaches everyone overnight. Without it, each holon has only its own.
 
-    def __init__(self, strategy: Strategy, seed: int, *, gossip: bool = True) -> None:
+    With `retrials`, tasks that no accepted candidate can take go to those whose pause is over.
+    """
+
+    def __init__(self, strategy: Strategy, seed: int, *, gossip: bool = True, retrials: bool = True) -> None:
+        self._retrials = retrials
         self._strategy = strategy
         self._random = Random(seed)
         self._honest = [f"honest {number}" for number in range(HOLONS - CHEATS)]
@@ -73,8 +77,13 @@ class Market:
             name: evidence.assess(viewer=requester, subject=name, domain=DOMAIN, now=now)
             for name in candidates
         }
-        best_first = sorted((name for name in seen if passes(seen[name])), key=lambda name: rank(seen[name]))
-        return [name for name in best_first for _ in range(open_task_limit(seen[name]))][:TASKS_PER_DAY]
+        best_first = sorted(seen, key=lambda name: rank(seen[name]))
+        places = [
+            name for name in best_first if passes(seen[name]) for _ in range(open_task_limit(seen[name]))
+        ]
+        if self._retrials:
+            places += [name for name in best_first if decide(seen[name]).status == "retrial"]
+        return places[:TASKS_PER_DAY]
 
 
 @dataclass(frozen=True)
@@ -84,8 +93,8 @@ class Outcome:
     failures_per_cheat: float  # over the whole run
 
 
-def play(strategy: Strategy, seed: int, *, gossip: bool = True) -> Outcome:
-    tasks = Market(strategy, seed, gossip=gossip).run()
+def play(strategy: Strategy, seed: int, *, gossip: bool = True, retrials: bool = True) -> Outcome:
+    tasks = Market(strategy, seed, gossip=gossip, retrials=retrials).run()
     late = Counter(task.by_cheat for task in tasks if task.day >= DAYS - LATE_DAYS)
     return Outcome(
         late_honest_share=late[False] / late.total(),

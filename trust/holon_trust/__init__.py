@@ -7,10 +7,12 @@ that reaches it along chains of good opinions. Fake identities can only divide w
 
 Read `evidence.py` first. `testimony.py` merges one witness's opinions, `credibility.py` spreads the trust,
 `hearsay.py` weighs the witnesses, and `assessment.py` blends the score. `policy.py` and `credit.py` turn a
-score into decisions, and `receipts.py` verifies the signed verdicts that opinions come from.
+score into limits, `decision.py` adds the retrial and the reasons, and `receipts.py` verifies the signed
+verdicts that opinions come from.
 """
 
 from holon_trust.assessment import Assessment, Experience, Hearsay, Witness
+from holon_trust.decision import Decision, decide
 from holon_trust.evidence import Evidence
 from holon_trust.opinions import Opinion
 from holon_trust.policy import DEFAULT_THRESHOLD, open_task_limit, passes, rank
@@ -18,11 +20,13 @@ from holon_trust.policy import DEFAULT_THRESHOLD, open_task_limit, passes, rank
 __all__ = [
     "DEFAULT_THRESHOLD",
     "Assessment",
+    "Decision",
     "Evidence",
     "Experience",
     "Hearsay",
     "Opinion",
     "Witness",
+    "decide",
     "open_task_limit",
     "passes",
     "rank",

@@ -20,6 +20,9 @@ class Experience:
     good: float = 0.0  # the sum of the good values, each faded by its age
     bad: float = 0.0  # the same for the bad ones, as a positive number
     count: int = 0
+    latest: float = 0.0  # the value of the latest one
+    age_seconds: float = 0.0  # of the latest one
+    recent_failures: int = 0  # how many of the last ten are bad
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +43,8 @@ class Hearsay:
     weight: float = 0.0  # fresh, full praise from one trusted contact weighs about 1
     count: int = 0  # of the witnesses heard
     witnesses: tuple[Witness, ...] = ()  # the weightiest few, weightiest first
+    warning: float = 0.0  # by how many voices the latest reports are complaints
+    complaint_age_seconds: float = 0.0  # the mean age of the complaints, by weight
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +73,9 @@ def recall(work: Testimony | None, now: float) -> Experience:
         good=work.good * fade(age_seconds, bad=False),
         bad=work.bad * fade(age_seconds, bad=True),
         count=work.count,
+        latest=work.latest,
+        age_seconds=age_seconds,
+        recent_failures=work.recent_failures,
     )
 
 

@@ -14,7 +14,7 @@ from itertools import islice
 from holon_trust.assessment import Hearsay, Witness
 from holon_trust.credibility import Path, Standpoint
 from holon_trust.index import Index
-from holon_trust.testimony import BAD_WEIGHT, Testimony, fade
+from holon_trust.testimony import BAD_WEIGHT, DAY_SECONDS, Testimony, fade
 
 # The credibility at which a voice is half heard.
 HALF_HEARD_CREDIBILITY = 0.03
@@ -34,10 +34,13 @@ SIZE_EXPONENT = 0.1
 MAX_WITNESSES_HEARD = 64
 MAX_WITNESSES_SHOWN = 10
 
+# Only reports this fresh can warn that a peer has turned.
+WARNING_SECONDS = 14 * DAY_SECONDS
 
-# Witness, value, whose voice it is part of, its claim on that voice, and its weight with the voice to itself.
+
+# Witness, word, whose voice it is part of, its claim on that voice, and its weight with the voice to itself.
 # Plain tuples, because building named ones would be much of a query's time.
-_Statement = tuple[str, float, str, float, float]
+_Statement = tuple[str, Testimony, str, float, float]
 
 
 def hear(index: Index, standpoint: Standpoint, subject: str, domain: str | None, now: float) -> Hearsay:
@@ -47,20 +50,47 @@ def hear(index: Index, standpoint: Standpoint, subject: str, domain: str | None,
     claims: dict[str, float] = defaultdict(lambda: HALF_HEARD_CREDIBILITY)
     for _, _, contact, claim, _ in statements:
         claims[contact] += claim
-    weighed = [
-        (weight, witness, value)
-        for witness, value, contact, claim, force in statements
-        if (weight := standpoint.voices[contact] * claim / claims[contact] * force)
-    ]
+    weighed, fresh = [], []
+    good = bad = bad_seconds = 0.0
+    for witness, word, contact, claim, force in statements:
+        voice = standpoint.voices[contact] * claim / claims[contact]
+        if not (weight := voice * force):
+            continue
+        weighed.append((weight, witness, word.value))
+        if word.value > 0:
+            good += weight
+        else:
+            bad += weight
+            bad_seconds += weight * (now - word.at)
+        if now - word.at < WARNING_SECONDS and word.latest:
+            fresh.append((word.at, voice if word.latest < 0 else -voice))
     if not weighed:
         return Hearsay()
-    total = sum(weight for weight, _, _ in weighed)
-    good = sum(weight for weight, _, value in weighed if value > 0)
+    total = good + bad
     witnesses = tuple(
         Witness(witness, value, weight / total, (standpoint.viewer, *standpoint.paths.get(witness, ())))
         for weight, witness, value in heapq.nlargest(MAX_WITNESSES_SHOWN, weighed)
     )
-    return Hearsay(good / total, total * (1 - RUMOUR_CREDIBILITY / credibility), len(weighed), witnesses)
+    return Hearsay(
+        score=good / total,
+        weight=total * (1 - RUMOUR_CREDIBILITY / credibility),
+        count=len(weighed),
+        witnesses=witnesses,
+        warning=_warning(fresh),
+        complaint_age_seconds=bad_seconds / bad if bad else 0.0,
+    )
+
+
+def _warning(reports: list[tuple[float, float]]) -> float:
+    """The most by which complaints have outweighed praise since some moment (a CUSUM test).
+
+    Each report is a time and a share of a voice, negative for praise. An average would not do, since the
+    long good record before a turn would hide it.
+    """
+    lead = 0.0
+    for _, voice in sorted(reports):
+        lead = max(0.0, lead + voice)
+    return lead
 
 
 def _gather(
@@ -80,7 +110,7 @@ def _gather(
             )
         side = BAD_WEIGHT if bad else 1.0
         force = side * abs(testimony.value) ** SIZE_EXPONENT * fade(now - testimony.at, bad)
-        statements.append((witness, testimony.value, path[0], side * credibility, force))
+        statements.append((witness, testimony, path[0], side * credibility, force))
         total += credibility
     return statements, total
 

@@ -11,24 +11,36 @@ MAX_OPEN_TASKS = 32
 # More than one failure, and little enough that two still count after some weeks.
 KEEPS_FAILING_WEIGHT = 1.5
 
+# No contact has more than one voice, with all the witnesses behind it, so passing this takes at least two.
+TURN_WARNING = 1.0
+
 
 def passes(assessment: Assessment, threshold: float = DEFAULT_THRESHOLD) -> bool:
     """A threshold above 0.5 turns strangers away, and 0 admits everyone."""
     return assessment.score >= threshold
 
 
+def has_turned(assessment: Assessment) -> bool:
+    """Whether a peer that has worked well for the viewer has lately been failing others."""
+    return assessment.own.score > NEUTRAL and assessment.hearsay.warning > TURN_WARNING
+
+
 def open_task_limit(assessment: Assessment) -> int:
     """How many tasks may be open with the peer at once: one for a stranger, none if it keeps failing.
 
-    Only own experience counts. Hearsay is cheap to arrange, and must not raise what a peer can take.
+    Hearsay is cheap to arrange. So it never raises the limit, and lowers it no further than a stranger's.
     """
     own = assessment.own
     if own.score < NEUTRAL and own.bad >= KEEPS_FAILING_WEIGHT:
         return 0
+    if has_turned(assessment):
+        return FIRST_CHANCE_TASKS
     reliability = max(0.0, 2 * own.score - 1)
     return min(MAX_OPEN_TASKS, FIRST_CHANCE_TASKS + round(own.good * reliability))
 
 
 def rank(assessment: Assessment) -> tuple[float, float]:
     """A key for `sorted` or `min` that puts the best candidate first, and of equals the better known."""
+    if has_turned(assessment):
+        return -min(assessment.score, NEUTRAL), 0.0  # its record no longer puts it ahead of a stranger
     return -assessment.score, -assessment.confidence

@@ -24,6 +24,9 @@ BAD_WEIGHT = 3
 # good tasks would pay for hundreds of bad ones. This way, three failures in a row undo any record.
 SUPERSEDED_WEIGHT = 0.88
 
+# Failures are counted among this many of the latest opinions, so that a long record's old slips are forgiven.
+RECENT_OPINIONS = 10
+
 
 def fade(age_seconds: float, bad: bool) -> float:
     return math.exp2(-age_seconds / (BAD_HALF_LIFE_SECONDS if bad else GOOD_HALF_LIFE_SECONDS))
@@ -38,6 +41,8 @@ class Testimony:
     good: float
     bad: float
     count: int
+    latest: float  # the value of the latest opinion, or the lowest of several at that instant
+    recent_failures: int
 
 
 def merge(opinions: Sequence[Opinion]) -> Testimony:
@@ -47,12 +52,13 @@ def merge(opinions: Sequence[Opinion]) -> Testimony:
         values_at[opinion.at].append(opinion.value)
     latest = max(values_at)
     total = total_weight = depth = good = bad = 0.0
-    newer = 0
+    newer = recent_failures = 0
     for at, values in sorted(values_at.items(), reverse=True):
         # Opinions of one instant have no order, so they share their places in it equally.
         recency = sum(SUPERSEDED_WEIGHT ** (newer + place) for place in range(len(values))) / len(values)
-        newer += len(values)
         for value in sorted(values):
+            newer += 1
+            recent_failures += value < 0 and newer <= RECENT_OPINIONS
             freshness = fade(latest - at, value < 0)
             weight = recency * freshness * (BAD_WEIGHT if value < 0 else 1)
             total += weight * value
@@ -61,7 +67,8 @@ def merge(opinions: Sequence[Opinion]) -> Testimony:
             good += freshness * max(0, value)
             bad += freshness * max(0, -value)
     mean = total / total_weight
-    return Testimony(mean, math.sqrt(abs(mean)), latest, depth, good, bad, len(opinions))
+    strength, last_value = math.sqrt(abs(mean)), min(values_at[latest])
+    return Testimony(mean, strength, latest, depth, good, bad, len(opinions), last_value, recent_failures)
 
 
 class PairRecord:
