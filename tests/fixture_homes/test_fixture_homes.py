@@ -29,7 +29,13 @@ from tests.node.dashboard.visitors import Visitor
 
 FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
 # Tables that were added after the latest fixture was released. The next format's fixture has to fill them.
-NEWER_TABLES = {"skills", "peer_skills", "skills_told"}
+NEWER_TABLES = {
+    "peer_skills",
+    "silent_outsiders",
+    "skills",
+    "skills_told",
+    "stand_ins",
+}
 
 each_format = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 each_ending = pytest.mark.parametrize("ending", ["closed", "killed"])

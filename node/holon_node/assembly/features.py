@@ -20,6 +20,7 @@ from holon_node.upkeep.health import HEALTH
 from holon_node.upkeep.holons import HOLONS
 from holon_node.upkeep.moving import MOVING
 from holon_node.upkeep.retention import RETENTION
+from holon_node.upkeep.stand_ins import STAND_INS
 from holon_node.work.messages import MESSAGES
 from holon_node.work.reputation import REPUTATION
 from holon_node.work.tasks import TASKS
@@ -28,6 +29,7 @@ FEATURES = (
     CORE,
     HOLONS,
     CHANNELS,
+    STAND_INS,  # first, so that a holon that has moved sends its new card to no stand-in that is gone
     CONNECTIONS,
     ATTACHMENTS,
     MESSAGES,

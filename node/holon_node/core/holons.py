@@ -32,6 +32,12 @@ class Holon(Value):
     hold: Hold | None = None
     parent: str | None = None  # the holon that made it, as a private child or a team
     retired: bool = False  # a child that has ended or a team that was dissolved, kept for its history
+    stands_in: bool = False  # the node runs it in place of an outside party that deals with its parent
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether the owner sees it among the node's holons."""
+        return not (self.retired or self.stands_in)
 
     @property
     def is_sealed(self) -> bool:
@@ -94,16 +100,17 @@ def find_holon(view: View, reference: str | None) -> str:
             return reference
         if (holon := view.get(NAMES, key)) is not None:
             return holon
-    some = [holon for _, holon in islice(view.scan(NAMES), 11)]
+    named = (view.get(HOLONS, holon.encode()) for _, holon in view.scan(NAMES))
+    some = list(islice((holon for holon in named if holon and not holon.stands_in), 11))
     if not some:
         raise HolonError("unknown", "This node has no holon yet.", "Create one with `holon-node new NAME`.")
     if reference is None and len(some) == 1:
-        return some[0]
+        return some[0].id
     if reference is None:  # what a holon makes for itself must not break its owner's commands
         own = list(islice((holon.id for _, holon in view.scan(HOLONS) if holon.parent is None), 2))
         if len(own) == 1:
             return own[0]
-    names = [found.name for holon in some[:10] if (found := view.get(HOLONS, holon.encode()))]
+    names = [holon.name for holon in some[:10]]
     choose = f"Choose with --as: {', '.join(names)}{', ...' if len(some) > 10 else ''}."
     if reference is None:
         raise HolonError("ambiguous", "This node has several holons.", choose)

@@ -37,7 +37,7 @@ class PageCall(Call):
         """The holons that this person may look at, their own first."""
         view = self.runtime.view
         shared = [
-            each for each in all_holons(view) if not each.retired and roles.is_shared_with(self.login, each)
+            each for each in all_holons(view) if each.is_listed and roles.is_shared_with(self.login, each)
         ]
         shared.sort(key=lambda each: each.id != self.login.person)
         return [Scope(self.runtime, view, each.id) for each in shared[:HOLONS_SHOWN]]

@@ -175,7 +175,7 @@ async def wait(call: Call, team: Reference, *, timeout: Duration | None = None) 
 async def holarchy(call: Call) -> Holarchy:
     """Each holon of this node, and each that is a member or a team of one, with what ties them."""
     runtime, units, ties = call.runtime, {}, []
-    local = [each for each in all_holons(runtime.view) if not each.retired]
+    local = [each for each in all_holons(runtime.view) if each.is_listed]
     for holon in local:
         units[holon.id] = Unit(
             id=holon.id, name=holon.name, kind=holon.card.profile.kind, local=True, online=True

@@ -87,7 +87,9 @@ def _findings(scope: Scope, domain: str, partner: Partner, absent: list[str]) ->
     name, why = scope.holon.name, f" ({partner.why})" if partner.why else ""
     connected = (each for each in peers.all_peers(scope) if each.state is State.CONNECTED)
     found = [each for each in connected if each.card and domain in domains_of(each.card.profile)]
-    here = (each for each in all_holons(scope.view) if domain in domains_of(each.card.profile))
+    here = (
+        each for each in all_holons(scope.view) if each.is_listed and domain in domains_of(each.card.profile)
+    )
     if not found and (near := next((each for each in here if each.id != scope.id), None)):
         text = f"{name} is not connected with {near.name}, its partner in {domain}{why}."
         yield Finding(level="problem" if partner.needed else "warning", text=text, fix=_CONNECT)

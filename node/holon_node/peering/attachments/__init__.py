@@ -10,6 +10,7 @@ side, and `records.py` the tables and quotas.
 """
 
 from holon_node.peering.attachments import operations as operations
+from holon_node.peering.attachments import records as records
 from holon_node.peering.attachments import references as references
 from holon_node.peering.attachments.feature import ATTACHMENTS as ATTACHMENTS
 from holon_node.peering.attachments.records import Attached as Attached

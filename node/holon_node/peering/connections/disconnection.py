@@ -32,6 +32,13 @@ def turn_away(step: Step, peer: PeerRecord, *, block: bool) -> PeerRecord:
     return peer
 
 
+def close_silently(step: Step, peer_id: str) -> None:
+    """Ends a connection with no goodbye, since the other side is closed in the same step, or is gone."""
+    if (peer := peers.peer_or_new(step, peer_id)).state in (State.CONNECTED, State.REQUESTED):
+        routes.release_route(step, peer_id)
+        peers.record(step, peers.save(step, peer.changed(state=State.DISCONNECTED, asking=None)), "closed")
+
+
 def opened_late(step: Step, entry: Entry) -> None:
     handshake.say_goodbye(step, peers.peer_or_new(step, entry.data["peer"]))
 

@@ -109,6 +109,7 @@ def _connect(
     routes.remember_addresses(step.transaction, card.seat.node, peer.addresses)
     approvals.settle(step, REQUEST, peer.id)
     known_cards.forget(step, peer.id)
+    peer = peer.changed(outside=peers.is_outside(step, peer.id))
     if peer.state is not State.CONNECTED:
         peer = peer.changed(by_policy=peer.asking.by_policy if peer.asking else how == "policy")
     is_news = peer.state is not State.CONNECTED or tuple(allowed) != peer.allowed

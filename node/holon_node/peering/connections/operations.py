@@ -171,6 +171,9 @@ def introduce(step: Step, first: Reference, second: Reference, *, note: Note = "
     pair = peers.connected_peer(step, first), peers.connected_peer(step, second)
     if pair[0].id == pair[1].id:
         raise HolonError("invalid", "That is the same peer twice.", "Name two different peers.")
+    if outside := next((each for each in pair if each.outside), None):
+        problem = f"{quoted(outside.name)} is an outside peer, which only this holon can reach."
+        raise HolonError("refused", problem, "Another holon can add it for itself.")
     for to, other in (pair, pair[::-1]):
         if not permits(to.granted, "introduce"):
             raise HolonError(

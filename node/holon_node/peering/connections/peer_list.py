@@ -41,11 +41,12 @@ class Request(Report):
 def report(scope: Scope, peer: peers.PeerRecord) -> Peer:
     route, card = routes.route_to(scope, peer.id), peer.card
     connected = peer.state is State.CONNECTED
+    is_linked = connected and route is not None and route.node in scope.runtime.part(Links).up
     return Peer(
         name=peer.name,
         id=peer.id,
         state=peer.state,
-        online=connected and route is not None and route.node in scope.runtime.part(Links).up,
+        online=is_linked and peers.why_silent(scope, peer) is None,
         kind=card.profile.kind if card else None,
         charter=card.profile.charter if card else None,
         role=peer.role,

@@ -21,6 +21,8 @@ def send_card(step: Step, entry: Entry | None = None) -> None:
 def probe_channels(step: Step) -> None:
     """Sends on each idle channel before a seat is left. Only that can reveal this copy as a stale one."""
     for peer in peers.all_peers(step):
+        if peer.outside:
+            continue  # a stand-in is copied with its host, so it could reveal nothing
         if peer.card and peer.card.profile.mailbox:
             continue  # all that follows would wait for a round trip by mail, which can take days
         if peer.state is State.CONNECTED and not outbox.sending(step, peer.id).undelivered:

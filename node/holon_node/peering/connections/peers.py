@@ -9,7 +9,7 @@ from holon_node.core import history
 from holon_node.core.envelope_kinds import Postpone, Refuse
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.grants import permits
-from holon_node.core.holons import name_key
+from holon_node.core.holons import HOLONS, name_key
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import bytes_table, often_read, table_of, text_table
 from holon_protocol.cards import Card, open_card
@@ -51,6 +51,7 @@ class PeerRecord(Value):
     role: Charter | None = None
     allowed: Items[str] = ()  # what they may do here
     granted: Items[str] = ()  # what they last said that we may do there
+    outside: bool = False  # it is a stand-in for an outside party. We found that here: no card can claim it
 
     @property
     def card(self) -> Card | None:
@@ -71,6 +72,7 @@ PEERS = often_read(table_of("peers", PeerRecord))
 NAMES = bytes_table("peer_names")
 SHORT_IDS = bytes_table("peer_short_ids")  # the short id, then the id
 ASKING = text_table("asking")  # the holon's id, for each peer that it is asking
+SILENT = text_table("silent_outsiders")  # a stand-in's one row: why its outside party does not answer
 
 
 def short_id(holon_id: str) -> str:
@@ -87,6 +89,19 @@ def peer_or_new(scope: Scope, peer_id: str) -> PeerRecord:
 
 def name_of(scope: Scope, peer_id: str) -> str:
     return peer_or_new(scope, peer_id).name
+
+
+def is_outside(scope: Scope, holon_id: str) -> bool:
+    """Whether that holon is, or was, a stand-in. Its signatures are our own, and convince nobody else."""
+    if (here := scope.view.get(HOLONS, holon_id.encode())) is not None:
+        return here.stands_in
+    return (peer := get_peer(scope, holon_id)) is not None and peer.outside
+
+
+def why_silent(scope: Scope, peer: PeerRecord) -> str | None:
+    """What went wrong with the latest request to an outside peer."""
+    is_here = peer.outside and scope.view.get(HOLONS, peer.id.encode()) is not None
+    return Scope(scope.runtime, scope.view, peer.id).get(SILENT) if is_here else None
 
 
 def all_peers(scope: Scope) -> list[PeerRecord]:

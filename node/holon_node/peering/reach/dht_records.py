@@ -49,7 +49,8 @@ class Publisher:
 
     def _due(self) -> list[str]:
         joined = self._runtime.part(Directory).joined
-        holons = [each for each in all_holons(self._runtime.view) if each.hold is None] if joined else []
+        here = all_holons(self._runtime.view) if joined else []
+        holons = [each for each in here if each.hold is None and not each.stands_in]
         self.published = {each.id: self.published[each.id] for each in holons if each.id in self.published}
         addresses = self._addresses() if holons else ()
         return [

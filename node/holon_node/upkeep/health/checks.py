@@ -91,7 +91,7 @@ def check_network(runtime: Runtime) -> Iterator[Finding]:
 
 
 def check_holons(runtime: Runtime) -> Iterator[Finding]:
-    holons = [each for each in all_holons(runtime.view, sealed_too=True) if not each.retired]
+    holons = [each for each in all_holons(runtime.view, sealed_too=True) if each.is_listed]
     if not holons:
         yield Finding(
             level="warning", text="There is no holon yet.", fix="Create one with `holon-node new NAME`."

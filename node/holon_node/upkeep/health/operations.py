@@ -55,7 +55,7 @@ async def status(call: Call) -> Status:
         holons=tuple(
             _of_holon(runtime, holon)
             for holon in all_holons(runtime.view, sealed_too=True)
-            if not holon.retired
+            if holon.is_listed
         ),
         links=tuple(
             LinkStatus(

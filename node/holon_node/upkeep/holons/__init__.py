@@ -6,6 +6,7 @@ that it reads, and `config_parser.py` validates the whole file against them befo
 commit. `creation.py` makes a new holon's keys, seat and card.
 """
 
+from holon_node.upkeep.holons import configuration as configuration
 from holon_node.upkeep.holons import creation as creation
 from holon_node.upkeep.holons import operations as operations
 from holon_node.upkeep.holons.config_parser import Parsed as Parsed

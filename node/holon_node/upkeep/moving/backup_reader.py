@@ -75,7 +75,7 @@ async def fill(runtime: Runtime, archive: BackupFile, keep_piece: Callable[[File
             changes, size = {}, 0
     await runtime.view.commit(changes)
     await runtime.writer.decide(partial(_hold_all, runtime, archive.time_ms))
-    holons = tuple(saved(runtime, each) for each in all_holons(runtime.view))
+    holons = tuple(saved(runtime, each) for each in all_holons(runtime.view) if not each.stands_in)
     return Restored(time=as_time(archive.time_ms), node=runtime.node, holons=holons)
 
 

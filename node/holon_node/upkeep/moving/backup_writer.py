@@ -44,7 +44,7 @@ async def take_snapshot(
                 *cargo_streams.keys_of(runtime.keys, holon.id),
             ]
         snapshot = stack.enter_context(runtime.store.snapshot())
-        frozen.append((snapshot, tuple(saved(runtime, each) for each in holons), keys))
+        frozen.append((snapshot, tuple(saved(runtime, each) for each in holons if not each.stands_in), keys))
 
     try:
         await runtime.writer.decide(freeze)

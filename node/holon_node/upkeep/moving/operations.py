@@ -208,7 +208,8 @@ async def recover_all(call: Call) -> Recoveries:
     """Recovers each holon that was restored or cloned, and whose identity key is here."""
     recovered, left = [], []
     for holon in all_holons(call.runtime.view):
-        if (own := Call(call.runtime, holon.id, call.source)).scope().holon.hold is not None:
+        own = Call(call.runtime, holon.id, call.source)
+        if own.scope().holon.hold is not None and not holon.stands_in:  # those follow their host
             try:
                 recovered.append(await recover.run(own, {}))
             except HolonError as error:

@@ -22,6 +22,7 @@ from holon_node.peering.connections import peer_updates
 from holon_node.upkeep.moving import cargo_streams, forwarding_notices, keys, source_records
 from holon_node.upkeep.moving.destination_requests import ask
 from holon_node.upkeep.moving.source_records import DEPARTURES, Departure, MovesInProgress
+from holon_node.upkeep.stand_ins import lifecycle as stand_ins
 from holon_protocol import cargo, limits
 from holon_protocol.frames import MoveAnswer, MoveOff, MoveOffer, MovePart, MoveSeat
 from holon_protocol.identity import Key
@@ -184,6 +185,7 @@ def _forget(departure: Departure, step: Step) -> None:
     if source_records.of(step) == departure and departure.seat is not None:  # or its owner has recovered it
         forwarding_notices.leave_address(step, open_seat(departure.seat), departure.ticket.addresses)
         step.transaction.put(DEPARTURES, departure.key, None)
+        stand_ins.delete_all(step)
         residence.remove(step)
 
 
