@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from holon_node.api.public import *  # noqa: F403
 
 __all__ = [  # noqa: F405
+    "BlockingHolon",
+    "BlockingNode",
     "Event",
     "Holon",
     "HolonError",
@@ -18,6 +20,7 @@ __all__ = [  # noqa: F405
     "Peer",
     "Task",
     "attach",
+    "attach_sync",
     "embed",
 ]
 

@@ -22,8 +22,8 @@ from unittest.mock import patch
 import trio
 import trio.testing
 
+from holon_node.api.direct import Direct
 from holon_node.api.handles import Node
-from holon_node.api.transports import Direct
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.lifetime import running
 from holon_node.core import gaps, history

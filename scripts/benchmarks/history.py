@@ -21,8 +21,8 @@ from typing import Any
 import trio
 
 from holon_node import HolonError, attach
+from holon_node.api.direct import Direct
 from holon_node.api.handles import Node
-from holon_node.api.transports import Direct
 from holon_node.assembly.machine import open_node
 from holon_node.core import history
 from holon_node.core.home import Home

@@ -22,8 +22,8 @@ import trio
 import trio.testing
 
 from holon_node.adapters.store.trees import FORMAT
+from holon_node.api.direct import Direct
 from holon_node.api.handles import Node
-from holon_node.api.transports import Direct
 from holon_node.assembly.machine import open_node
 from holon_node.core.home import Home
 from scripts.compatibility.fixture_story import Story

@@ -30,7 +30,7 @@ from holon_node.devices.dialects import all_dialects
 from holon_node.devices.outputs.settings import OutputSettings
 from holon_node.devices.sensors.settings import SensorSettings
 from holon_node.upkeep.holons.config_parser import file_model
-from scripts.generate import spell
+from scripts.client_sources import spell
 from scripts.manual.schemas import Schema, in_code, in_words, table, values_of
 
 FOLDER = Path(__file__).parents[2] / "docs/reference"

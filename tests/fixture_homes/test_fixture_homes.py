@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 
 from holon_node.adapters.store.trees import FORMAT
+from holon_node.api.direct import Direct
 from holon_node.api.handles import Node
-from holon_node.api.transports import Direct
 from holon_node.assembly.machine import open_node
 from holon_node.assembly.restore_home import restore
 from holon_node.core.damage import LONGEST_RETRY_S, Damaged, damaged

@@ -4,8 +4,8 @@ import random
 
 import trio
 
+from holon_node.api.direct import Direct
 from holon_node.api.handles import Holon, Node
-from holon_node.api.transports import Direct
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.lifetime import running
 from holon_node.core.runtime import Runtime

@@ -2,7 +2,7 @@
 
 import trio
 
-from holon_node.api.transports import Direct
+from holon_node.api.direct import Direct
 from holon_node.assembly.lifetime import running
 from tests.kit import ports
 from tests.kit.cluster import Machine

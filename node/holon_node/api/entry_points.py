@@ -1,17 +1,16 @@
-"""The two ways into the Python API."""
+"""The ways into the Python API."""
 
 import os
+import re
+import sys
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 
-import trio
-
-from holon_node.api.handles import Node
-from holon_node.api.transports import Direct
-from holon_node.assembly import heap
-from holon_node.assembly.lifetime import wind_down
-from holon_node.assembly.machine import Listening, lan_addresses, open_node
-from holon_node.core.errors import HolonError, unwrapped
+from holon_node.api.handles import BlockingNode, Node
+from holon_node.api.node_addresses import Url, address_of
+from holon_node.api.result_adapters import Converting
+from holon_node.api.socket_transport import OverSocket
+from holon_node.core.errors import HolonError
 from holon_node.core.home import Home
 
 
@@ -23,50 +22,61 @@ async def embed(
     mdns: bool = True,
     web: str | None = None,
 ) -> AsyncIterator[Node]:
-    """Runs a node inside this trio program, as `holon-node run` would. The CLI can reach it meanwhile.
+    """Runs a node inside this asyncio or trio program, as `holon-node run` would. The CLI can reach it.
 
     `web` is the dashboard's HOST:PORT, or "off". By default it opens once somebody has asked for a login.
     """
-    from holon_node.api.server import serving
-    from holon_node.dashboard import server
+    place, addresses = Home.at(home), [listen] if isinstance(listen, str) else listen
+    if "trio" in sys.modules and sys.modules["trio"].lowlevel.in_trio_task():
+        from holon_node.api.direct import Direct
+        from holon_node.api.hosting import hosted
 
-    _check_trio()
-    place = Home.at(home)
-    listening = Listening([listen] if isinstance(listen, str) else listen, mdns)
-    with unwrapped():
-        async with (
-            open_node(place, listening) as runtime,
-            server.serving_dashboard(runtime, web, lan_addresses),
-            serving(runtime, place),
-        ):
-            with heap.relaxed_gc():
-                yield Node(Direct(runtime), None)
-            await wind_down(runtime)  # outputs go safe first: the server can take seconds to end
+        async with hosted(place, addresses, mdns, web) as runtime:
+            yield Node(Converting(Direct(runtime)), None)
+    else:
+        from holon_node.api.node_thread import hosted_in_thread
+
+        async with hosted_in_thread(place, addresses, mdns, web), _connected(place.path, None) as transport:
+            yield Node(transport, None)
 
 
 @asynccontextmanager
-async def attach(home: str | os.PathLike[str] | None = None) -> AsyncIterator[Node]:
-    """Reaches the node that is running in `home`."""
-    from holon_node.api.socket_transport import OverSocket  # a node itself has no use for httpx
+async def attach(
+    home: str | os.PathLike[str] | None = None, *, token: str | None = None
+) -> AsyncIterator[Node]:
+    """Reaches the node that is running in `home`, from asyncio or trio.
 
-    _check_trio()
-    place = Home.at(home)
-    if not place.socket.exists():
-        raise place.stopped()
-    with place.socket_address() as address:
-        transport = OverSocket(place, address)
-        try:
-            node = Node(transport, None)
-            await node.status()
-            yield node
-        finally:
-            with trio.CancelScope(shield=True):
-                await transport.aclose()
+    With a `token` the program has only that token's grants, and `home` may be the node's URL.
+    """
+    async with _connected(home, token) as transport:
+        yield Node(transport, None)
 
 
-def _check_trio() -> None:
+def attach_sync(home: str | os.PathLike[str] | None = None, *, token: str | None = None) -> BlockingNode:
+    """As `attach`, but each method blocks. It works in any thread, also where an event loop is running.
+
+    Use it in a `with` block, or keep it, as in a notebook, until you call `close` or the program ends.
+    """
+    from anyio.from_thread import start_blocking_portal
+
+    with ExitStack() as stack:
+        portal = stack.enter_context(start_blocking_portal())
+        stack.callback(portal.call, portal.stop, True)  # ends what other threads still wait for
+        transport = stack.enter_context(portal.wrap_async_context_manager(_connected(home, token)))
+        return BlockingNode(transport, portal, stack.pop_all().close)
+
+
+@asynccontextmanager
+async def _connected(home: str | os.PathLike[str] | None, token: str | None) -> AsyncIterator[OverSocket]:
+    address = address_of(home)
+    fix = "`holon-node token new NAME --may GRANT` makes one."
+    if token is None and isinstance(address, Url):
+        raise HolonError("invalid", "A node's URL needs a token.", fix)
+    if token is not None and not re.fullmatch(r"[!-~]{1,1000}", token := token.strip()):
+        raise HolonError("invalid", "That is not a token.", fix)
+    transport = OverSocket(address, token)
     try:
-        trio.lowlevel.current_task()
-    except RuntimeError:
-        fix = "Start the program with `trio.run`. From asyncio, use the HTTP API on the node's socket."
-        raise HolonError("invalid", "The Python API works only under trio.", fix) from None
+        await transport.call_for_json("status" if token is None else "token.self", None, {})
+        yield transport
+    finally:
+        await transport.aclose()

@@ -6,16 +6,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import trio
+import anyio
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, create_model
 from pydantic_core import to_jsonable_python
 
-from holon_node.api.binding import Method
+from holon_node.api.binding import Async, call_by_name
 from holon_node.api.methods import HolonMethods
+from holon_node.api.results import Task
 from holon_node.api.transports import Transport
 from holon_node.core.errors import HolonError, unwrapped
 from holon_node.core.problems import describe
-from holon_node.work.tasks import Task, task_servers
 from holon_protocol.tasks import OPEN, State
 
 _REASON_CHARACTERS = 2000
@@ -24,8 +24,9 @@ _STORE_AGAIN_S = 5.0
 log = logging.getLogger(__name__)
 
 
-class _Worker(HolonMethods):
-    claim = Method(task_servers.claim)
+class _Worker(HolonMethods[Async]):
+    async def claim(self, id: str) -> Any:
+        return await call_by_name(self, "task.claim", id=id)
 
 
 class Job:
@@ -90,7 +91,7 @@ class _Function:
         else:
             # A thread cannot be stopped. It keeps its slot until it returns, or calls `check_cancelled`.
             # In a list, or trio would refuse the coroutine that a lambda or a callable object returns.
-            (result,) = await trio.to_thread.run_sync(lambda: [call()])
+            (result,) = await anyio.to_thread.run_sync(lambda: [call()])
             if inspect.isawaitable(result):
                 result = await result
         # NaN is kept, to be refused, where the default would turn it into null.
@@ -101,11 +102,11 @@ class Server:
     def __init__(
         self, transport: Transport, acting: str | None, function: Callable[..., Any], concurrency: int
     ) -> None:
-        self._open_feed = partial(transport.feed, task_servers.SERVE, acting)
+        self._open_feed = partial(transport.feed, "task.serve", acting)
         self._worker = _Worker(transport, acting)
         self._function = _Function(function)
-        self._slots = trio.CapacityLimiter(concurrency)
-        self._running: dict[str, trio.CancelScope] = {}
+        self._slots = anyio.CapacityLimiter(concurrency)
+        self._running: dict[str, anyio.CancelScope] = {}
 
     async def run(self, domain: str, idempotent: bool, task_status: Any) -> None:
         async def hear(task: Task | None) -> None:
@@ -114,11 +115,11 @@ class Server:
             elif task.state not in OPEN and task.id in self._running:
                 self._running[task.id].cancel()
             elif task.state in (State.OFFERED, State.ACCEPTED) and task.id not in self._running:
-                self._running[task.id] = trio.CancelScope()
+                self._running[task.id] = anyio.CancelScope()
                 nursery.start_soon(self._handle, task)
 
         with unwrapped():
-            async with trio.open_nursery() as nursery:
+            async with anyio.create_task_group() as nursery:
                 await self._open_feed({"domain": domain, "idempotent": idempotent}, hear)
 
     async def _handle(self, task: Task) -> None:
@@ -167,6 +168,6 @@ async def _stored(move: Callable[[], Any]) -> Task:
         except HolonError as error:
             if error.code != "storage":
                 raise
-            await trio.sleep(_STORE_AGAIN_S)
+            await anyio.sleep(_STORE_AGAIN_S)
         else:
             return task

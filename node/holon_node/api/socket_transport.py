@@ -1,66 +1,165 @@
-"""How the Python API reaches a node that runs in another process."""
+"""How the Python API reaches a node in another process or thread: HTTP, under asyncio or trio.
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+It drives h11 itself, because importing httpx would double the time that a program takes to start.
+"""
+
+import select
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
-import httpx
-from pydantic import TypeAdapter
-from pydantic_core import to_jsonable_python
+import anyio
+import h11
+from anyio.abc import ByteStream, SocketAttribute
 
-from holon_node.core.home import Home
+from holon_node.api import result_adapters
+from holon_node.api.node_addresses import Address
+from holon_node.api.results import PAYLOADS
+from holon_node.api.transports import Deliver
+from holon_node.core.errors import HolonError
 from holon_node.core.http import paths
-from holon_node.core.operations import Deliver, Feed, Operation
+from holon_protocol.values import check_data
 
-R = TypeVar("R")
+T = TypeVar("T")
+
+_IDLE_CONNECTIONS = 8
+_IDLE_S = 4.0  # less than any server's own limit, so that it never closes one under a request
+_BROKEN = (OSError, anyio.BrokenResourceError, anyio.EndOfStream, h11.ProtocolError)
+
+
+class _Connection:
+    def __init__(self, stream: ByteStream) -> None:
+        self.stream = stream
+        self.http = h11.Connection(h11.CLIENT)
+        self.used_at = anyio.current_time()
+
+    def is_reusable(self) -> bool:
+        """An idle socket becomes readable when the node closes it."""
+        watch = select.poll()
+        watch.register(self.stream.extra(SocketAttribute.raw_socket), select.POLLIN)
+        return anyio.current_time() - self.used_at < _IDLE_S and not watch.poll(0)
+
+    async def request(self, head: h11.Request, body: bytes) -> int:
+        """Returns the response's status."""
+        events = (head, h11.Data(body), h11.EndOfMessage())
+        await self.stream.send(b"".join(self.http.send(each) or b"" for each in events))
+        while not isinstance(response := await self._next_event(), h11.Response):
+            pass
+        return response.status_code
+
+    async def receive(self) -> bytes:
+        """More of the response's body, or nothing at its end."""
+        event = await self._next_event()
+        return event.data if isinstance(event, h11.Data) else b""
+
+    async def read(self) -> bytes:
+        body = bytearray()
+        while chunk := await self.receive():
+            body += chunk
+        return bytes(body)
+
+    async def _next_event(self) -> object:
+        while (event := self.http.next_event()) is h11.NEED_DATA:
+            self.http.receive_data(await self.stream.receive(1 << 18))
+        return event
 
 
 class OverSocket:
-    def __init__(self, home: Home, address: str) -> None:
-        self._home = home
-        # Waits and feeds each hold a connection, so a cap would make later calls hang.
-        limits = httpx.Limits(max_connections=None, max_keepalive_connections=8)
-        transport = httpx.AsyncHTTPTransport(uds=address, limits=limits, verify=False, trust_env=False)
-        self._client = httpx.AsyncClient(
-            transport=transport, base_url="http://node", timeout=None, trust_env=False
-        )
+    """It connects when it is called, so it can be made before the node starts, and outlasts a restart."""
+
+    def __init__(self, address: Address, token: str | None = None) -> None:
+        self._address = address
+        self._headers = [("host", address.host), ("content-type", "application/json")]
+        if token is not None:
+            self._headers.append(("authorization", f"Bearer {token}"))
+        self._idle: list[_Connection] = []
+        self._is_closed = False
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        self._is_closed = True
+        while self._idle:
+            await anyio.aclose_forcefully(self._idle.pop().stream)
 
-    async def call(self, operation: Operation[..., R], acting: str | None, arguments: Mapping[str, Any]) -> R:
-        # Checked here too, or JSON would quietly turn what the node refuses into something else.
-        checked = operation.check(arguments)
-        body = paths.request_body(to_jsonable_python({key: checked[key] for key in arguments}))
-        with self._translated():
-            response = await self._client.post(paths.target(operation.name, acting), content=body)
-        if response.is_error:
-            raise paths.error_in(response.content)
-        return operation.result.validate_json(response.content)
+    async def call(self, operation: str, acting: str | None, arguments: Mapping[str, Any]) -> Any:
+        answer = await self.call_for_json(operation, acting, arguments)
+        return result_adapters.of(operation).validate_json(answer)
+
+    async def call_for_json(self, operation: str, acting: str | None, arguments: Mapping[str, Any]) -> bytes:
+        body = paths.request_body(_as_json(operation, arguments))
+        async with self._exchange("POST", paths.target(operation, acting), body) as connection:
+            return await _unbroken(connection.read())
 
     async def feed(
-        self, feed: Feed[..., R], acting: str | None, arguments: Mapping[str, Any], deliver: Deliver[R | None]
+        self, feed: str, acting: str | None, arguments: Mapping[str, Any], deliver: Deliver
     ) -> None:
-        item = TypeAdapter(feed.item)
-        with self._translated():
-            async with self._client.stream("GET", paths.target(feed.name, acting, **arguments)) as response:
-                if response.is_error:
-                    raise paths.error_in(await response.aread())
-                await deliver(None)
-                unread = b""
-                # Not aiter_lines, which also breaks at the Unicode line separators that JSON leaves bare.
-                async for chunk in response.aiter_bytes():
-                    *lines, unread = (unread + chunk).split(b"\n")
+        item = result_adapters.of(feed)
+        async with self._exchange("GET", paths.target(feed, acting, **arguments), b"") as connection:
+            await deliver(None)
+            unread = bytearray()
+            while chunk := await _unbroken(connection.receive()):
+                unread += chunk
+                if b"\n" in chunk:
+                    *lines, unread = unread.split(b"\n")
                     for line in lines:
                         if line.startswith(b"data: "):
                             await deliver(item.validate_json(line.removeprefix(b"data: ")))
         raise paths.interrupted()
 
-    @contextmanager
-    def _translated(self) -> Iterator[None]:
+    @asynccontextmanager
+    async def _exchange(self, verb: str, target: str, body: bytes) -> AsyncIterator[_Connection]:
+        """Each wait and feed holds a connection of its own. Closing it tells the node to stop waiting."""
+        headers = [*self._headers, ("content-length", str(len(body)))]
+        head = h11.Request(method=verb, target=self._address.prefix + target, headers=headers)
+        connection = await self._connection()
         try:
-            yield
-        except httpx.ConnectError:
-            raise self._home.stopped() from None
-        except httpx.TransportError:
-            raise paths.interrupted() from None
+            if await _unbroken(connection.request(head, body)) != 200:
+                raise paths.error_in(await _unbroken(connection.read()))
+            yield connection
+        finally:
+            is_whole = connection.http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}
+            if is_whole and not self._is_closed and len(self._idle) < _IDLE_CONNECTIONS:
+                connection.http.start_next_cycle()
+                connection.used_at = anyio.current_time()
+                self._idle.append(connection)
+            else:
+                await anyio.aclose_forcefully(connection.stream)
+
+    async def _connection(self) -> _Connection:
+        if self._is_closed:
+            raise RuntimeError("this handle was used after the end of its `with` block")
+        while self._idle:
+            if (connection := self._idle.pop()).is_reusable():
+                return connection
+            await anyio.aclose_forcefully(connection.stream)
+        return _Connection(await self._address.connect())
+
+
+async def _unbroken(work: Awaitable[T]) -> T:
+    try:
+        return await work
+    except _BROKEN:
+        raise paths.interrupted() from None
+
+
+def _as_json(operation: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Refuses what JSON would quietly turn into something else, in the words that the node uses."""
+    plain = {}
+    for key, value in arguments.items():
+        try:
+            plain[key] = check_data(value) if key in PAYLOADS.get(operation, ()) else _plain(value)
+        except (ValueError, RecursionError) as error:
+            raise HolonError("invalid", f"{key}: {error}.") from None
+    return plain
+
+
+def _plain(value: Any) -> Any:
+    """Takes what the node's validation would: any collection for a list, and bytes for text."""
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="surrogateescape")  # the node refuses what was not UTF-8
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Mapping):  # such as a message, whose `data` is a payload
+        return {key: check_data(each) if key == "data" else _plain(each) for key, each in value.items()}
+    if isinstance(value, Iterable):
+        return [_plain(each) for each in value]
+    return check_data(value)

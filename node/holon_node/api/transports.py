@@ -1,32 +1,15 @@
-"""How the Python API reaches a node, and the direct way to an embedded one."""
+"""How the Python API reaches a node. Operations and feeds go by name, so that a client imports no feature."""
 
-from collections.abc import Mapping
-from typing import Any, Protocol, TypeVar
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Protocol
 
-from holon_node.core.operations import Call, Deliver, Feed, Operation
-from holon_node.core.runtime import Runtime
-
-R = TypeVar("R")
+Deliver = Callable[[Any], Awaitable[None]]
 
 
 class Transport(Protocol):
-    async def call(
-        self, operation: Operation[..., R], acting: str | None, arguments: Mapping[str, Any]
-    ) -> R: ...
+    async def call(self, operation: str, acting: str | None, arguments: Mapping[str, Any]) -> Any: ...
 
     async def feed(
-        self, feed: Feed[..., R], acting: str | None, arguments: Mapping[str, Any], deliver: Deliver[R | None]
-    ) -> None: ...
-
-
-class Direct:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-
-    async def call(self, operation: Operation[..., R], acting: str | None, arguments: Mapping[str, Any]) -> R:
-        return await operation.run(Call(self._runtime, acting), arguments)
-
-    async def feed(
-        self, feed: Feed[..., R], acting: str | None, arguments: Mapping[str, Any], deliver: Deliver[R | None]
+        self, feed: str, acting: str | None, arguments: Mapping[str, Any], deliver: Deliver
     ) -> None:
-        await feed.run(Call(self._runtime, acting), arguments, deliver)
+        """Delivers None once the feed has opened, and then its items, until it is cancelled or raises."""

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import trio
 
-from holon_node.api.entry_points import embed
+from holon_node.api.direct import Direct
+from holon_node.api.hosting import hosted
 from holon_node.cli import safety, systemd
 from holon_node.cli.console import LogFormat, listed
 from holon_node.core.errors import HolonError, unwrapped
@@ -33,8 +34,8 @@ def run_node(home: Home, listen: Sequence[str], *, mdns: bool, web: str | None, 
 
 async def _run(home: Home, listen: Sequence[str], mdns: bool, web: str | None) -> None:
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-        async with embed(home.path, listen=listen, mdns=mdns, web=web) as node:
-            status = await node.status()
+        async with hosted(home, listen, mdns, web) as runtime:
+            status = await Direct(runtime).call("status", None, {})
             log.info("Home: %s", home.path)
             for address in status.addresses:
                 log.info("Listening on %s", address)

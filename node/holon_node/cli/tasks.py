@@ -1,5 +1,6 @@
 """The `task` commands."""
 
+import time
 from typing import Annotated, Any
 
 import typer
@@ -21,6 +22,7 @@ from holon_node.cli.options import (
     examples,
     read_json,
 )
+from holon_node.core.durations import duration_ms
 
 app = Commands(
     help="Offer, negotiate, do and rate work.",
@@ -46,6 +48,14 @@ Price = Annotated[
     int | None, typer.Option(min=0, metavar="N", help="What the requester pays for the result.")
 ]
 Stake = Annotated[int | None, typer.Option(min=0, metavar="N", help="What the worker forfeits if it fails.")]
+
+_MOVES = {
+    "task.accepted": "accepted",
+    "task.countered": "suggests other terms",
+    "task.progress": "reports",
+    "task.asked": "asks",
+    "task.input": "adds",
+}
 
 
 def _terms(
@@ -255,14 +265,58 @@ def _say_tasks(tasks: Any) -> None:
 
 @app.command(epilog=examples("task wait ID --timeout 10m"))
 def wait(
-    client: Client, task: TaskId, timeout: Annotated[str | None, duration("Give up after this long.")] = None
+    client: Client,
+    task: TaskId,
+    timeout: Annotated[str | None, duration("Give up after this long.")] = None,
+    turn: Annotated[
+        bool, typer.Option("--turn", help="Also stop when it is your turn: at a question or a counter.")
+    ] = False,
 ) -> None:
-    """Wait until a task ends. Exits 0 only if it completed."""
-    ended = client.call("task.wait", id=task, timeout=timeout)
+    """Wait until a task ends, and show its progress meanwhile. Exits 0 only if it completed."""
+    if client.as_json:
+        ended = client.call("task.wait", id=task, timeout=timeout, turn=turn or None)
+    else:
+        ended = _watch(client, task, timeout, turn)
     client.show(ended, wording.say_task)
     if ended["result_error"]:
         console.warn(f"The result does not fit the schema: {ended['result_error']}")
     raise typer.Exit(0 if ended["state"] == "completed" else 1)
+
+
+def _watch(client: Client, reference: str, timeout: str | None, turn: bool) -> Any:
+    """As `task.wait`. Meanwhile it prints the other side's moves on stderr, from its latest progress on."""
+    began = time.monotonic()
+    task = client.call("task.wait", id=reference, timeout=timeout, after=0)
+    if task["turn"] is None:
+        return task
+    after = (
+        min([task["last_event"], *(task[key]["seq"] for key in ("progress", "question") if task[key])]) - 1
+    )
+    while True:
+        for page in client.pages("events", task=task["id"], after=after):
+            for event in page["events"]:
+                if event["seq"] <= task["last_event"] and event["source"] == task["peer"]:
+                    _say_move(event, task)
+        after = task["last_event"]
+        if task["turn"] is None or (turn and task["turn"] == task["side"]):
+            return task
+        left_s = None if timeout is None else duration_ms(timeout) / 1000 - (time.monotonic() - began)
+        if left_s is not None and left_s < 0.001:  # or steady progress would keep it waiting for ever
+            return client.call("task.wait", id=task["id"], timeout=0.001)
+        task = client.call("task.wait", id=task["id"], timeout=left_s, after=after)
+
+
+def _say_move(event: Any, task: Any) -> None:
+    if (verb := _MOVES.get(event["type"])) is None:
+        return
+    said = wording.remark(event["data"])
+    console.hint(f"{task['name']} {verb}{f': {said}' if said else '.'}")
+    if task["question"] and task["question"]["seq"] == event["seq"]:
+        console.hint(f"Answer with `holon-node task input {console.short(task['id'])} TEXT`.")
+    elif task["state"] == "countered" and event["type"] == "task.countered":
+        console.hint(
+            f"`holon-node task show {console.short(task['id'])}` has them, and `task revise` agrees."
+        )
 
 
 @app.command(epilog=examples("task holders ID"))

@@ -29,6 +29,7 @@ def say_task(task: Any) -> None:
             ("follows", task["follows"]),
             ("expires", local_time(task["expires"])),
             *_countered(task),
+            *((key, remark(task[key])) for key in ("progress", "question") if task["turn"] and task[key]),
             ("result", task["result"]),
             ("result files", files(task["result_files"])),
             ("schema check", task["result_error"]),
@@ -46,6 +47,12 @@ def say_task(task: Any) -> None:
         say()
         for event in task["thread"]:
             say_event(event, length=2000)
+
+
+def remark(said: Any) -> str:
+    """A question, a report of progress or an answer, on one line."""
+    parts = (said.get("text"), said.get("data"), files(said.get("files", ())))
+    return " ".join(brief(each, 2000) for each in parts if each not in (None, ""))
 
 
 def files(attached: Any) -> str:

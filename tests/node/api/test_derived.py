@@ -1,14 +1,17 @@
-"""What derives from the declarations of operations: the typed stub and the table of permissions."""
+"""What derives from the declarations of operations: the Python client and the table of permissions."""
 
 import json
 import re
 import subprocess
 import sys
+from functools import partial
 
 import pytest
+from pydantic import TypeAdapter
 from typer.testing import CliRunner
 
 from holon_node.api.permissions import permission_table
+from holon_node.api.results import RETURNS
 from holon_node.assembly.features import FEATURES
 from holon_node.cli.app import app
 from holon_node.core.features import Features
@@ -19,6 +22,7 @@ from tests.needs import REPOSITORY
 REGENERATE = "Run `uv run python -m scripts.generate`, and review what changes."
 
 PROGRAM = """\
+from pathlib import Path
 from typing import assert_type
 
 import holon_node
@@ -43,6 +47,21 @@ async def main() -> None:
         await holon.task.ofer()  # attr-defined
         await node.send("tank", "hello")  # attr-defined
         print(task.sate)  # attr-defined
+        await holon.send("tank", files=[Path("a.png"), ("b.png", b""), *task.files, "c.png"])
+        await holon.send("tank", files=[b""])  # list-item
+        assert_type(await holon.attachment.save(task.files[0], "."), Path)
+        holon.peers()  # unused-coroutine
+
+
+def script() -> None:
+    with holon_node.attach_sync() as node:
+        holon = node.holon("bed")
+        assert_type(holon.task.offer("tank", "Water", domain="water"), Task)
+        assert_type(holon.attachment.read_bytes("a.png"), bytes)
+        assert_type(next(holon.task.follow("1")), Event)
+        holon.serve("water", print, reconnect=True)
+        holon.task.offer("tank", "Water")  # call-arg
+        holon.follow(after="3")  # arg-type
 """
 
 
@@ -60,6 +79,39 @@ def test_a_program_has_precise_types_and_its_wrong_calls_are_rejected(tmp_path):
     lines = enumerate(PROGRAM.splitlines(), 1)
     expected = [(number, line.partition("  # ")[2]) for number, line in lines if "  # " in line]
     assert [(int(number), "too-many" if many else code) for number, many, code in found] == expected, report
+
+
+def shape(schema, definitions, seen=()):
+    """A schema's types, fields and defaults, without its names and constraints."""
+    if name := schema.get("$ref", "").rpartition("/")[2]:
+        return "itself" if name in seen else shape(definitions[name], definitions, (*seen, name))
+    below = partial(shape, definitions=definitions, seen=seen)
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        return sorted({json.dumps(below(each)) for each in options})
+    inner = [
+        *schema.get("prefixItems", ()),
+        schema.get("items"),
+        *schema.get("patternProperties", {}).values(),
+    ]
+    inner.append(schema.get("additionalProperties"))
+    return [
+        schema.get("type"),
+        sorted(schema.get("enum", ())),
+        [
+            (key, each.get("default") or None, below(each))
+            for key, each in schema.get("properties", {}).items()
+        ],
+        [below(each) for each in inner if each and isinstance(each, dict)],
+    ]
+
+
+def test_the_clients_results_have_the_shapes_of_the_nodes():
+    def of(hint):
+        schema = TypeAdapter(hint).json_schema(mode="serialization")
+        return shape(schema, schema.get("$defs"))
+
+    for name, operation in Features(FEATURES).operations.items():
+        assert of(RETURNS[name]) == of(operation.hints["return"]), name
 
 
 def test_no_permission_changes_unseen():

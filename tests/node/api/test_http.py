@@ -62,7 +62,7 @@ async def test_the_feed_resumes_where_it_was_left_and_then_goes_live(client, nod
 
 
 async def test_a_caller_that_goes_away_leaves_no_waiter_behind(client, node):
-    waiting = node._transport._runtime.signals._waiting
+    waiting = node._transport._direct._runtime.signals._waiting
     before = set(waiting)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(lambda: client.post("/v1/events", json={"after": 99, "wait": "1h"}))

@@ -1,6 +1,5 @@
 """The Python API, embedded and attached."""
 
-import asyncio
 import inspect
 import pydoc
 import re
@@ -11,7 +10,6 @@ import pytest
 import trio
 
 import holon_node
-from holon_node.api import jobs
 from holon_node.api.binding import Handle
 from holon_node.assembly.features import FEATURES
 from holon_node.core.features import Features
@@ -56,17 +54,6 @@ async def test_attaching_to_a_stopped_node_says_how_to_start_it(home):
             pass
 
 
-@pytest.mark.parametrize("opening", [holon_node.attach, holon_node.embed])
-def test_under_asyncio_it_says_that_it_needs_trio(opening, home):
-    async def main():
-        async with opening(home):
-            pass
-
-    with pytest.raises(holon_node.HolonError, match="only under trio"):
-        asyncio.run(main())
-    assert not home.exists()
-
-
 def methods_of(handle, prefix):
     for name in (each for each in dir(handle) if not each.startswith("_")):
         found = getattr(handle, name)
@@ -95,18 +82,18 @@ def test_the_manual_lists_exactly_the_methods_that_there_are():
 
 
 async def test_every_operation_has_a_method():
-    called = []
+    called, by_hand = [], {".serve", ".attachment.add", ".attachment.read_bytes", ".attachment.save"}
 
     class Recorder:
         async def call(self, operation, acting, arguments):
-            called.append(operation.name)
+            called.append(operation)
 
-    handles = (holon_node.Node(Recorder(), None), jobs._Worker(Recorder(), None))
-    for _, name, method in (each for handle in handles for each in methods_of(handle, "")):
-        if name != "holon":
-            parameters = inspect.signature(method).parameters.values()
-            await method(**{each.name: None for each in parameters})
-    assert sorted(called) == sorted(Features(FEATURES).operations)
+    for handle in (holon_node.Node(Recorder(), None), holon_node.Holon(Recorder(), None)):
+        for group, name, method in methods_of(handle, ""):
+            if inspect.iscoroutinefunction(method) and f"{group}.{name}" not in by_hand:
+                await method(**dict.fromkeys(inspect.signature(method).parameters))
+    operations = Features(FEATURES).operations
+    assert sorted(called) == sorted(name for name, each in operations.items() if each.method)
     assert all(getattr(holon_node, name) for name in holon_node.__all__)
 
 

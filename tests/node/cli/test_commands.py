@@ -61,6 +61,30 @@ def test_a_task_by_hand_from_offer_to_trust(nodes):
     assert len(bed.json("task", "show", task)["thread"]) == 7
 
 
+def test_wait_shows_progress_and_questions_as_they_come(nodes):
+    bed, tank = nodes
+    task = bed.json("task", "offer", "tank", "Water", "--domain", "watching")["id"]
+    reaches(tank, task, "offered")
+    tank.call("task.accept", id=task)
+    tank.call("task.progress", id=task, text="Old news")
+    tank.call("task.progress", id=task, text="Half\x1b[2J")
+    tank.call("task.ask", id=task, text="Which bed?")
+    assert bed.json("task", "wait", task, "--turn", status=1)["question"]["text"] == "Which bed?"
+    assert "Which bed?" in bed.run("task", "wait", task, "--turn", status=1).stdout
+    assert "still accepted" in bed.run("task", "wait", task, "--timeout", "10ms", status=1).stderr
+
+    waiting = bed.spawn("task", "wait", task, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    assert [waiting.stderr.readline() for _ in range(3)] == [
+        "tank reports: Half\\x1b[2J\n",
+        "tank asks: Which bed?\n",
+        f"Answer with `holon-node task input {task[-8:]} TEXT`.\n",
+    ]
+    tank.call("task.progress", id=task, data={"share": 0.9})
+    assert waiting.stderr.readline() == 'tank reports: {"share": 0.9}\n'
+    tank.call("task.complete", id=task, result="Done")
+    assert "Done" in waiting.communicate()[0] and waiting.returncode == 0
+
+
 def test_wait_exits_1_for_any_other_end(nodes):
     bed, tank = nodes
     task = bed.json("task", "offer", "tank", "Flood it", "--domain", "floods")["id"]

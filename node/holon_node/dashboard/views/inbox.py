@@ -22,7 +22,7 @@ ENDED_TASKS = 20
 MESSAGES = 500  # the newest that are searched, over all peers
 LINES = 100
 
-_BULKY = {"input": None, "result": None, "result_schema": None}
+_BULKY = {"input": None, "result": None, "result_schema": None, "question": None, "progress": None}
 
 
 class Chat(Report):

@@ -1,12 +1,12 @@
 """The `attachment` operations: putting a file in, reading it, and making room."""
 
 import hashlib
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from datetime import datetime
 from typing import Annotated, Literal
 
 import trio
-from pydantic import Base64Bytes, Field
+from pydantic import Base64Bytes, Field, PlainValidator
 
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
@@ -30,6 +30,20 @@ from holon_protocol.values import Count, Text
 
 PART_BYTES = 4 * 1024 * 1024  # in one call
 PAGE_FILES = 1000
+
+
+def _decode(given: object) -> bytes:
+    """Takes either alphabet, with line breaks or without padding. Python's default skips other bytes."""
+    try:
+        if isinstance(given, str | bytes | bytearray):
+            encoded = b"".join((given.encode() if isinstance(given, str) else given).split())
+            return b64decode(encoded + b"=" * (-len(encoded) % 4), b"-_", validate=True)
+    except ValueError:
+        pass
+    raise ValueError("this is not base64. In Python, give the bytes themselves: add(name, content)")
+
+
+Base64 = Annotated[bytes, PlainValidator(_decode, json_schema_input_type=Base64Bytes)]
 
 
 class Attachment(Attached):
@@ -65,10 +79,9 @@ def progress_of(scope: Scope, file: Attached) -> int:
     return report(scope, records.find(scope, file)).received
 
 
-@command("attachment.add", code=Exposure("idempotent"))
-def add(
-    step: Step, name: FileName, text: Text | None = None, *, base64: Base64Bytes | None = None
-) -> Attached:
+# Its Python method also takes paths, bytes and streams, so it is written by hand.
+@command("attachment.add", has_method=False, code=Exposure("idempotent"))
+def add(step: Step, name: FileName, text: Text | None = None, *, base64: Base64 | None = None) -> Attached:
     """Keeps text, or bytes in base64, as a file. Pass what it returns in `files=[...]` within a day."""
     if (text is None) == (base64 is None):
         raise HolonError("invalid", "A file needs its content.", "Give text or base64, and not both.")
@@ -88,7 +101,7 @@ def keep(step: Step, name: str, content: bytes) -> Attached:
 
 
 @command("attachment.upload")
-def upload(step: Step, file: Attached, offset: Count = 0, base64: Base64Bytes = b"") -> int:
+def upload(step: Step, file: Attached, offset: Count = 0, base64: Base64 = b"") -> int:
     """Takes the next part of a large file, in multiples of 256 KiB, and says how many bytes are here.
 
     With no content it only says that, so an upload that broke off can go on.

@@ -78,6 +78,8 @@ class Record(Trusted, frozen=True, kw_only=True):
     their_talk_bytes: int = 0
     claim: Claim | None = None
     last_event: int | None = None
+    question_event: int | None = None  # the worker's latest question, until the requester sends input
+    progress_event: int | None = None
     pruned: bool = False
     inherited: bool = False  # its offer came to an earlier copy of this holon, which may have acted on it
 
@@ -246,7 +248,12 @@ def log(
     """Saves the task and then records the event, so that what reacts to the event sees the new state."""
     about = {"peer": record.peer, "name": peers.name_of(step, record.peer), "side": record.side.value}
     event = Entry(event_type, {**about, **data}, (STREAM, *streams), record.id, record.last_event)
-    saved = save(step, record.changed(last_event=history.head(step).seq + 1))
+    seq = history.head(step).seq + 1
+    if event_type == "task.progress":
+        record = record.changed(progress_event=seq)
+    elif event_type in ("task.asked", "task.input"):
+        record = record.changed(question_event=seq if event_type == "task.asked" else None)
+    saved = save(step, record.changed(last_event=seq))
     history.record(step, event, envelope)
     return saved
 

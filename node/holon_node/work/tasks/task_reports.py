@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import trio
 from pydantic import Field
 
+from holon_node.core.damage import Damaged
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
+from holon_node.core.events import kept_event
 from holon_node.core.large_data import unpacking
 from holon_node.core.operations import Call, Exposure, procedure, query
 from holon_node.core.reports import Duration, Reference, Report, TypedDomain, as_time
@@ -21,7 +23,7 @@ from holon_protocol.packed import Packed, any_is_packed
 from holon_protocol.slices import at_once
 from holon_protocol.tasks import NEGOTIATING, OPEN, Side, State
 from holon_protocol.terms import Remark, Work
-from holon_protocol.values import check_payload
+from holon_protocol.values import Count, check_payload
 
 if TYPE_CHECKING:  # a caller may write the word, and validation turns it into a State
     StateName = State | str
@@ -50,6 +52,15 @@ class Verdict(Report):
     revision: int
 
 
+class TaskUpdate(Report):
+    """A worker's question, or its report of progress."""
+
+    text: str
+    data: Any
+    files: tuple[Attached, ...]
+    seq: int  # of its event
+
+
 class Task(Report):
     id: str
     state: State
@@ -67,6 +78,9 @@ class Task(Report):
     price: int
     stake: int
     counter: Counter | None
+    question: TaskUpdate | None  # the one that waits for the requester's input
+    progress: TaskUpdate | None  # the latest
+    turn: Side | None  # who has to act next, until it has ended
     overdue: bool
     provisional: bool  # `expired` by our own clock only; the worker's word can still change it
     cancelling: bool
@@ -118,6 +132,9 @@ def packed_report(scope: Scope, record: Record) -> Task:
         price=record.conditions.price,
         stake=record.conditions.stake,
         counter=None if record.counter is None else _counter(scope, record, record.counter),
+        question=_update(scope, record.question_event) if state is State.ACCEPTED else None,
+        progress=_update(scope, record.progress_event),
+        turn=_turn(record),
         overdue=record.is_overdue(scope.time_ms),
         provisional=record.course.lapsed,
         cancelling=record.course.cancel is not None and state in OPEN,
@@ -131,6 +148,23 @@ def packed_report(scope: Scope, record: Record) -> Task:
         last_event=record.last_event or 0,
         pruned=record.pruned,
     )
+
+
+def _update(scope: Scope, seq: int | None) -> TaskUpdate | None:
+    try:
+        if seq is None or (event := kept_event(scope, seq)) is None:
+            return None
+    except Damaged:  # every move returns a report, and must not fail for the sake of an earlier remark
+        return None
+    said = event.data.get
+    return TaskUpdate(text=said("text", ""), data=said("data"), files=said("files", ()), seq=seq)
+
+
+def _turn(record: Record) -> Side | None:
+    if record.state not in OPEN:
+        return None
+    awaits_answer = record.state is State.COUNTERED or record.question_event is not None
+    return Side.REQUESTER if awaits_answer and record.course.cancel is None else Side.WORKER
 
 
 def _verdicts(record: Record) -> tuple[Verdict, ...]:
@@ -201,12 +235,31 @@ def _size_bytes(task: Task) -> int:
 
 @procedure("task.wait", code=Exposure("read", scope=BY_TASK))
 async def wait(
-    call: Call, id: TaskReference, *, timeout: Duration | None = None, until: StateName | None = None
+    call: Call,
+    id: TaskReference,
+    *,
+    timeout: Duration | None = None,
+    until: StateName | None = None,
+    turn: bool = False,
+    after: Count | None = None,
 ) -> Task:
-    """Returns when the task has ended, or is in the state `until`."""
+    """Returns when the task has ended, or is in the state `until`.
+
+    With `turn` it also returns when it is this holon's turn: for a requester, at a question or a counter.
+    With `after`, a task's `last_event`, it also returns when anything has happened since.
+    """
+
+    def is_due(record: Record) -> bool:
+        return (
+            record.state not in OPEN
+            or record.state is until
+            or (turn and _turn(record) is record.side)
+            or (after is not None and (record.last_event or 0) > after)
+        )
+
     record = records.find(call.scope(), id)
     with trio.move_on_after(float("inf") if timeout is None else duration_ms(timeout) / 1000):
-        while record.state in OPEN and record.state is not until:
+        while not is_due(record):
             await call.runtime.signals.wait(records.topic(call.holon_id, record.id))
             record = records.find(call.scope(), record.id)
         return packed_report(call.scope(), record)
