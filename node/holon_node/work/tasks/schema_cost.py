@@ -13,16 +13,17 @@ from urllib.parse import unquote
 
 import msgspec
 
-STEPS = 20_000
+STEPS = 10_000
 PATTERNS = 32
 PATTERN_BYTES = 256 * 1024  # compiled
 
-_BYTES_PER_STEP = 1024
+_BYTES_PER_STEP = 256
 _STATES_PER_STEP = 200  # of a pattern, each tried on one character
 _NESTING = 100
 _IN_PLACE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 _BY_NAME = ("properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions")
 _FOR_ITEMS = ("items", "prefixItems", "additionalItems", "contains")
+_LISTINGS = ("enum", "const", "not", "required", "dependentRequired", "dependencies")
 _UNFOLLOWED = ("$dynamicRef", "$recursiveRef", "unevaluatedProperties", "unevaluatedItems")
 
 
@@ -78,7 +79,10 @@ class _Walk:
         self._patterns.update(_patterns(schema))
         if len(within) > _NESTING or len(self._patterns) > PATTERNS or schema.keys() & _UNFOLLOWED:
             raise _TooCostly
-        self._spend(sum(_states(each) for each in _patterns(schema)) / 10)
+        for pattern in _patterns(schema):
+            if re.search(r"\(\?[^:<P]", pattern):  # flags: folding the case of a wide class is very slow
+                raise _TooCostly
+            self._spend(_states(pattern) / 10 + len(pattern) + 100 * pattern.lower().count(r"\p"))
         inner = [*_schemas(schema, *_IN_PLACE, *_FOR_ITEMS, "additionalProperties", "propertyNames")]
         inner += _named(schema, *_BY_NAME)
         if "$ref" in schema and isinstance(target := self._target(schema["$ref"]), dict):
@@ -95,7 +99,7 @@ class _Walk:
         self._spend(1 + _size(value) / _BYTES_PER_STEP)
         if not isinstance(schema, dict):
             return
-        self._spend(_size([schema.get(key) for key in ("enum", "const", "not", "required")]) / 100)
+        self._spend(sum(_size(schema[key]) for key in schema.keys() & _LISTINGS) / 100)
         self._spend(50 * ("multipleOf" in schema))  # it may be worked out in fractions of any length
         if schema.get("uniqueItems") and isinstance(value, list):
             self._spend(len(value) * _size(value) / _BYTES_PER_STEP)

@@ -40,7 +40,7 @@ def _report(scope: Scope, skill: wire.Skill, peer: peers.PeerRecord | None = Non
     )
 
 
-@query("skill.list", role="view", code=Exposure("read", agent_action=True))
+@query("skill.list", role="operate", code=Exposure("read", agent_action=True))
 def list_skills(scope: Scope, peer: Reference | None = None, *, of_peers: bool = False) -> list[Skill]:
     """What a peer takes and gives in each domain. With no peer it is this holon's own, or all its peers'."""
     if peer is not None:

@@ -177,6 +177,7 @@ COSTLY = {
     ),
     "unevaluated": (nested(lambda inner: {"allOf": [inner], "unevaluatedItems": False}, 14, {}), [1]),
     "a pattern with many states": ({"pattern": "(a{0,60}){0,60}b"}, "a" * 100_000),
+    "a pattern that is slow to compile": ({"pattern": "(?i)" + r"[\x{0}-\x{10FFFF}]" * 300}, "a"),
     "many copies in errors": ({"anyOf": [{"type": "null"}] * 1000}, ["x" * 100_000]),
     "a changed base": ({"items": {"$id": "urn:x", "$ref": "#"}}, [1]),
 }
@@ -192,8 +193,8 @@ def test_an_ordinary_schema_is_run_on_a_large_or_recursive_input():
     tree = {"type": "object", "properties": {"id": {"pattern": "^[a-z]{1,8}$"}, "in": {"$ref": "#"}}}
     deep = nested(lambda inner: {"id": "a", "in": inner}, 20, {"id": "A"})
     assert schemas.input_mismatch(tree, deep).startswith("$" + ".in" * 20 + ".id: ")
-    many = {"beds": [{"litres": 1}] * 2000 + [{"litres": None}]}
-    assert schemas.input_mismatch(BEDS, many).startswith("$.beds[2000].litres: ")
+    many = {"beds": [{"litres": 1}] * 1000 + [{"litres": None}]}
+    assert schemas.input_mismatch(BEDS, many).startswith("$.beds[1000].litres: ")
 
 
 def test_a_peers_schema_fetches_nothing_and_a_broken_one_stops_nothing(tmp_path):
