@@ -8,7 +8,7 @@ from inspect import Signature, signature
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, get_args, overload
 
 from holon_node.api import uploads
-from holon_node.api.client_types import Record
+from holon_node.api.client_types import Record, is_collection
 from holon_node.api.transports import Transport
 
 if TYPE_CHECKING:
@@ -150,10 +150,11 @@ async def _as_fields(handle: Handle[Async], key: str, value: Any) -> Any:
     """The node has classes of its own, so a record goes as its fields. A new file is uploaded first."""
     if key == "files":
         value = await uploads.references(partial(call_by_name, handle), value)
-    if isinstance(value, list | tuple):
-        return [await _as_fields(handle, "", each) for each in value]
     if isinstance(value, Record):
-        value = {name: each for name, each in vars(value).items() if name in value.model_fields_set}
+        given = value.model_fields_set
+        value = {name: each for name, each in vars(value).items() if name in given}
+    elif is_collection(value):
+        return [await _as_fields(handle, "", each) for each in value]
     if isinstance(value, dict):
         return {
             name: await _as_fields(handle, name, each)

@@ -1,7 +1,7 @@
 """The hand-written types that the generated `results.py` and `methods.py` build on."""
 
 import os
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import AsyncIterable, Iterable, Mapping
 from typing import IO, TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict
@@ -11,6 +11,13 @@ from typing_extensions import TypeAliasType
 class Record(BaseModel):
     # Fields that it does not know are ignored, so that a client works with a newer node.
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+def is_collection(value: object) -> bool:
+    """Whether the node's validation would take it for a list."""
+    return isinstance(value, Iterable) and not isinstance(
+        value, str | bytes | bytearray | Mapping | BaseModel
+    )
 
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from holon_node.api import uploads
 from holon_node.api.binding import Async, Handle, call_by_name
 from holon_node.api.client_types import Content
 from holon_node.api.results import Attached
-from holon_node.api.uploads import PART_BYTES, os_errors
+from holon_node.api.uploads import PART_BYTES, on_disk
 from holon_node.core.errors import HolonError, quoted
 
 
@@ -72,16 +72,15 @@ async def save(
 ) -> Path:
     """Writes a file to a path, or into a folder under its own name. It appears there whole or not at all."""
     found = await _arrived(handle, file, timeout)
-    with os_errors(to):
+    async with on_disk(to) as stack:
         path = await to_thread.run_sync(_destination, to, found.name, overwrite)
         draft = path.with_name(f".{secrets.token_hex(8)}.part")
-        try:
-            with await to_thread.run_sync(lambda: draft.open("xb")) as opened:
-                async for part in _parts(handle, found):
-                    await to_thread.run_sync(opened.write, part)
-            await to_thread.run_sync(draft.replace, path)
-        finally:
-            draft.unlink(missing_ok=True)
+        stack.callback(draft.unlink, missing_ok=True)
+        opened = stack.enter_context(await to_thread.run_sync(lambda: draft.open("xb")))
+        async for part in _parts(handle, found):
+            await to_thread.run_sync(opened.write, part)
+        await to_thread.run_sync(opened.close)
+        await to_thread.run_sync(draft.replace, path)
     return path
 
 

@@ -1,11 +1,15 @@
 """Where a client finds a node: at its home's socket, or at the URL on which it listens."""
 
 import os
+import socket
 import ssl
+import sys
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import anyio
-from anyio.abc import ByteStream
+from anyio.abc import ByteStream, SocketAttribute, UNIXSocketStream
+from anyio.streams.tls import TLSStream
 
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.home import Home
@@ -23,8 +27,7 @@ class HomeSocket:
     async def connect(self) -> ByteStream:
         while True:
             try:
-                with self._home.socket_address() as address:
-                    return await anyio.connect_unix(address)
+                return await UNIXSocketStream.from_socket(self._connected())
             except BlockingIOError:  # a burst of calls has filled the socket's backlog
                 await anyio.sleep(0.01)
             except PermissionError:
@@ -34,6 +37,15 @@ class HomeSocket:
                 ) from None
             except OSError:
                 raise self._home.stopped() from None
+
+    def _connected(self) -> socket.socket:
+        """Not `connect_unix`, which under trio returns an unconnected socket if the backlog is full."""
+        with ExitStack() as stack, self._home.socket_address() as address:
+            connection = stack.enter_context(socket.socket(socket.AF_UNIX))
+            connection.setblocking(False)
+            connection.connect(address)
+            stack.pop_all()
+        return connection
 
 
 class Url:
@@ -53,16 +65,31 @@ class Url:
     async def connect(self) -> ByteStream:
         try:
             with anyio.fail_after(_CONNECT_S):
-                if self._is_tls:
-                    return await anyio.connect_tcp(
-                        self._name, self._port, tls=True, tls_standard_compatible=False
-                    )
-                return await anyio.connect_tcp(self._name, self._port)
+                stream = await anyio.connect_tcp(self._name, self._port)
+                _keep_alive(stream.extra(SocketAttribute.raw_socket))
+                if not self._is_tls:
+                    return stream
+                try:
+                    return await TLSStream.wrap(stream, hostname=self._name, standard_compatible=False)
+                except BaseException:
+                    await anyio.aclose_forcefully(stream)
+                    raise
         except ssl.SSLError as error:
             raise HolonError("refused", f"TLS to {self.host} failed: {error}.", "Check the URL.") from None
         except (OSError, anyio.BrokenResourceError, anyio.EndOfStream):
             fix = "Start the node, and see `holon-node listen` on its machine."
             raise HolonError("stopped", f"No node answers at {self.host}.", fix) from None
+
+
+def _keep_alive(connection: socket.socket) -> None:
+    """Without probes, a wait would never end if the node's machine lost its power."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    if sys.platform == "darwin":
+        idle = socket.TCP_KEEPALIVE
+    else:
+        idle = socket.TCP_KEEPIDLE
+    for option, value in ((idle, 30), (socket.TCP_KEEPINTVL, 10), (socket.TCP_KEEPCNT, 3)):
+        connection.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
 Address = HomeSocket | Url

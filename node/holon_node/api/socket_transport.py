@@ -4,8 +4,11 @@ It drives h11 itself, because importing httpx would double the time that a progr
 """
 
 import select
-from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Mapping
+from contextlib import asynccontextmanager, suppress
+from datetime import datetime
+from decimal import Decimal
+from numbers import Integral, Real
 from typing import Any, TypeVar
 
 import anyio
@@ -13,6 +16,7 @@ import h11
 from anyio.abc import ByteStream, SocketAttribute
 
 from holon_node.api import result_adapters
+from holon_node.api.client_types import is_collection
 from holon_node.api.node_addresses import Address
 from holon_node.api.results import PAYLOADS
 from holon_node.api.transports import Deliver
@@ -24,6 +28,7 @@ T = TypeVar("T")
 
 _IDLE_CONNECTIONS = 8
 _IDLE_S = 4.0  # less than any server's own limit, so that it never closes one under a request
+_FROM_A_PROXY = (502, 503, 504)  # if the body is not a node's
 _BROKEN = (OSError, anyio.BrokenResourceError, anyio.EndOfStream, h11.ProtocolError)
 
 
@@ -42,7 +47,8 @@ class _Connection:
     async def request(self, head: h11.Request, body: bytes) -> int:
         """Returns the response's status."""
         events = (head, h11.Data(body), h11.EndOfMessage())
-        await self.stream.send(b"".join(self.http.send(each) or b"" for each in events))
+        with suppress(anyio.BrokenResourceError):  # a node may refuse a request before it has read all of it
+            await self.stream.send(b"".join(self.http.send(each) or b"" for each in events))
         while not isinstance(response := await self._next_event(), h11.Response):
             pass
         return response.status_code
@@ -50,7 +56,7 @@ class _Connection:
     async def receive(self) -> bytes:
         """More of the response's body, or nothing at its end."""
         event = await self._next_event()
-        return event.data if isinstance(event, h11.Data) else b""
+        return bytes(event.data) if isinstance(event, h11.Data) else b""
 
     async def read(self) -> bytes:
         body = bytearray()
@@ -112,8 +118,9 @@ class OverSocket:
         head = h11.Request(method=verb, target=self._address.prefix + target, headers=headers)
         connection = await self._connection()
         try:
-            if await _unbroken(connection.request(head, body)) != 200:
-                raise paths.error_in(await _unbroken(connection.read()))
+            if (status := await _unbroken(connection.request(head, body))) != 200:
+                error = paths.error_in(await _unbroken(connection.read()))
+                raise paths.interrupted() if error.code == "internal" and status in _FROM_A_PROXY else error
             yield connection
         finally:
             is_whole = connection.http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}
@@ -160,6 +167,12 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, Mapping):  # such as a message, whose `data` is a payload
         return {key: check_data(each) if key == "data" else _plain(each) for key, each in value.items()}
-    if isinstance(value, Iterable):
+    if isinstance(value, Integral):  # such as numpy's
+        return int(value)
+    if isinstance(value, Real | Decimal):
+        return float(value)
+    if isinstance(value, datetime):  # in a result that is passed back, such as a listed file
+        return value.isoformat()
+    if is_collection(value):
         return [_plain(each) for each in value]
     return check_data(value)

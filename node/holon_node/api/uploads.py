@@ -6,15 +6,15 @@ import io
 import os
 import stat
 from base64 import b64encode
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
-from anyio import to_thread
+from anyio import CancelScope, to_thread
 
-from holon_node.api.client_types import Content
+from holon_node.api.client_types import Content, is_collection
 from holon_node.api.results import Attached
 from holon_node.core.errors import HolonError, quoted
 
@@ -29,7 +29,7 @@ async def references(call: Call, files: Any) -> Any:
     """A `files` argument, in which each new file has been uploaded and replaced by its reference."""
     if isinstance(files, os.PathLike) or hasattr(files, "read"):
         raise HolonError("invalid", "files: this must be a list.", "Put the file in brackets.")
-    if not isinstance(files, list | tuple):
+    if not is_collection(files):
         return files
     return [await _reference(call, each) for each in files]
 
@@ -54,7 +54,7 @@ async def add(call: Call, name: str, content: Content) -> Attached:
     if isinstance(content, bytes | bytearray) and len(content) <= PART_BYTES:
         added: Attached = await call("attachment.add", name=name, base64=b64encode(content).decode())
         return added
-    with os_errors(content if isinstance(content, os.PathLike) else name), ExitStack() as stack:
+    async with on_disk(content if isinstance(content, os.PathLike) else name) as stack:
         opened = await _seekable(content, stack)
         start = opened.tell()
         size, digest = await to_thread.run_sync(_measure, opened)
@@ -71,10 +71,16 @@ async def add(call: Call, name: str, content: Content) -> Attached:
     return Attached(name=name, size=size, hash=digest)
 
 
-@contextmanager
-def os_errors(place: str | os.PathLike[str]) -> Iterator[None]:
+@asynccontextmanager
+async def on_disk(place: str | os.PathLike[str]) -> AsyncIterator[ExitStack]:
+    """Turns an OSError into a HolonError. The stack closes in a thread, as a node may share this loop."""
+    stack = ExitStack()
     try:
-        yield
+        try:
+            yield stack
+        finally:
+            with CancelScope(shield=True):
+                await to_thread.run_sync(stack.close)
     except OSError as error:
         problem = f"{quoted(os.fspath(place))}: {error.strerror or error}."
         raise HolonError("invalid", problem, "Check the path.") from error
@@ -111,7 +117,7 @@ async def _chunks(stream: Any) -> AsyncIterator[Any]:
     elif isinstance(stream, AsyncIterable):
         async for chunk in stream:
             yield chunk
-    elif isinstance(stream, Iterable) and not isinstance(stream, Mapping | str):
+    elif is_collection(stream):
         chunks, end = iter(stream), object()
         while (chunk := await to_thread.run_sync(next, chunks, end)) is not end:
             yield chunk

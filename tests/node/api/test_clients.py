@@ -14,6 +14,7 @@ import sys
 import threading
 import tracemalloc
 from contextlib import ExitStack, asynccontextmanager
+from decimal import Decimal
 from functools import partial
 
 import anyio
@@ -129,9 +130,11 @@ async def test_results_are_the_public_classes(requester, worker, folder):
     assert heard == [("a\u2028b", {"n": 1.5}), ("c", None)]
     assert [type(each) for each in await requester.peers()] == [holon_node.Peer]
     large = {"rows": [[number] for number in range(20_000)]}
-    task = await requester.task.offer("worker", "Water", domain="water", deadline=90, input=large)
+    task = await requester.task.offer(
+        "worker", "Water", domain="water", deadline=90, input=large, price=Decimal(2)
+    )
     assert type(task) is holon_node.Task and task == await requester.task.show(task.id)
-    assert (task.state, task.input, task.model_dump()["files"]) == ("offered", large, ())
+    assert (task.state, task.input, task.price, task.model_dump()["files"]) == ("offered", large, 2, ())
     with pytest.raises(ValueError, match="frozen"):
         task.goal = "Drain"
 
@@ -196,7 +199,16 @@ async def test_a_png_goes_in_and_out_in_every_form(requester, worker, folder):
     }
     assert await requester.attachment.read(await add("a.txt", "Größe")) == "Größe"
 
-    await requester.send_many("worker", [holon_node.Message(files=[path])])
+    listed = (await requester.attachment.list()).files
+    batch = (holon_node.Message(files=each) for each in ([path], listed))
+    assert (await requester.send_many("worker", batch)).count == 2
+    await requester.send("worker", files=folder.glob("*.png"))
+    sent = (await requester.events(type="message.sent")).events
+    assert [sorted(file["name"] for file in each.data["files"]) for each in sent] == [
+        ["a.png"],
+        ["a.png", "a.txt"],
+        ["a.png"],
+    ]
     files = [added[0], ("b.png", PNG[::-1]), ("empty", io.BytesIO())]
     task = await arrived(worker, await requester.task.offer("worker", "Look", domain="art", files=files))
     assert [await worker.attachment.read_bytes(each) for each in task.files] == [PNG, PNG[::-1], b""]
@@ -208,6 +220,7 @@ async def test_a_png_goes_in_and_out_in_every_form(requester, worker, folder):
     assert sorted(each.name for each in folder.iterdir()) == ["a.png", "b.png"]
 
 
+@pytest.mark.slow
 @in_each_way
 async def test_a_file_of_several_parts_passes_as_a_stream(requester, worker, folder):
     content = random.Random(1).randbytes(uploads.PART_BYTES + 1000)
@@ -273,6 +286,7 @@ async def test_async_and_plain_functions_are_served(requester, worker, folder):
         group.cancel_scope.cancel()
 
 
+@pytest.mark.slow
 @in_each_way
 async def test_a_burst_of_calls_and_a_cancelled_wait_disturb_nothing(requester, worker, folder):
     with anyio.move_on_after(0.01):
