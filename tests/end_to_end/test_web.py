@@ -10,7 +10,7 @@ import httpx
 import pytest
 import segno
 
-from holon_node.dashboard.server import CONNECTIONS_FROM_ONE_ADDRESS
+from holon_node.core.http.listener import CONNECTIONS_FROM_ONE_ADDRESS
 from tests.end_to_end.namespaces import Lan
 from tests.end_to_end.processes import LOOPBACK, PATIENCE_S, Node, wait_until
 from tests.needs import need_program, need_root

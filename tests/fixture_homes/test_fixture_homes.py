@@ -31,10 +31,12 @@ FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
 # Tables that were added after the latest fixture was released. The next format's fixture has to fill them.
 NEWER_TABLES = {
     "peer_skills",
+    "program_listener",
     "silent_outsiders",
     "skills",
     "skills_told",
     "stand_ins",
+    "tokens",
 }
 
 each_format = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)

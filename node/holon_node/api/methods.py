@@ -44,12 +44,15 @@ from holon_node.api.results import (
     Invitation,
     Keys,
     Link,
+    ListedToken,
+    Listening,
     Login,
     MachineInvitation,
     Mailboxes,
     Message,
     Moved,
     NetworkReport,
+    NewToken,
     Note,
     Observed,
     Offer,
@@ -57,6 +60,7 @@ from holon_node.api.results import (
     Outcome,
     Output,
     OutputStatus,
+    OwnAccess,
     Page,
     Pairing,
     Peer,
@@ -698,6 +702,26 @@ class HolonTeamMethods(Handle[M]):
         """Returns once the founder has stopped looking: each place is filled, or was given up."""
 
 
+class HolonTokenMethods(Handle[M]):
+    @operation("token.list")
+    def list(self) -> builtins.list[ListedToken]:
+        """The holon's tokens, oldest first. Nothing gives a token itself back."""
+
+    @operation("token.new")
+    def new(self, name: str, may: builtins.list[str], *, rate: int = 100) -> NewToken:
+        """Makes a token with which a program acts as this holon, within the grants in `may`.
+
+        `rate` is how many requests it may make in a second."""
+
+    @operation("token.revoke")
+    def revoke(self, name: str) -> ListedToken:
+        """Ends a token at once, with its open feeds and waits."""
+
+    @operation("token.self")
+    def self(self) -> OwnAccess:
+        """Who the caller is, and what it may call. Any token may ask."""
+
+
 class HolonMethods(Handle[M]):
     @operation("allow")
     def allow(
@@ -814,8 +838,9 @@ class HolonMethods(Handle[M]):
         *,
         streams: Sequence[str] = (),
         cause: int | None = None,
+        key: str | None = None,
     ) -> Emitted:
-        """Records an event of the owner's own."""
+        """Records an event of the owner's own. A repeat with the same `key` only gives the same `seq`."""
 
     @operation("events")
     def events(
@@ -1006,6 +1031,10 @@ class HolonMethods(Handle[M]):
     def test_alerts(self) -> list[Literal["ntfy", "webhook"]]:
         """Sends a test to each address under [alerts] now, and returns which there are."""
 
+    @property
+    def token(self) -> HolonTokenMethods[M]:
+        return HolonTokenMethods(self._transport, self._acting, self._portal)
+
     @operation("transcript")
     def transcript(self, file: str) -> Transcript:
         """Writes the whole signed history, unencrypted, to `file` on the node's machine, for `verify FILE`."""
@@ -1181,6 +1210,12 @@ class NodeMethods(Handle[M]):
     def holarchy(self) -> Holarchy:
         """Each holon of this node, and each that is a member or a team of one, with what ties them."""
 
+    @operation("listen")
+    def listen(self, address: str | None = None, *, url: str | None = None) -> Listening:
+        """Opens the TCP listener for programs and webhooks, from now on. With no arguments it only reports.
+
+        `address` is "on" for 127.0.0.1:7656, a port, HOST:PORT, or "off". `url` names a proxy in front of it."""
+
     @operation("make_safe")
     def make_safe(self, *, timeout: float | str = 10) -> list[Safety]:
         """Ends every run on this node and commands each armed output's safe state. They stay armed."""
@@ -1218,7 +1253,7 @@ class NodeMethods(Handle[M]):
 
     @operation("status")
     def status(self) -> Status:
-        """The node's addresses, holons and links."""
+        """The node's addresses, holons and links. A token sees only its own holon, and no links."""
 
     @operation("stop_all")
     def stop_all(self, *, timeout: float | str = 10) -> Stopped:

@@ -381,6 +381,12 @@ class ExportedKey(Record):
     identity: str
 
 
+class Listening(Record):
+    address: str | None
+    url: str | None
+    problem: str | None
+
+
 class OwnMailbox(Record):
     keeper: str
     name: str
@@ -1002,6 +1008,26 @@ class Plan(Record):
     secrets: tuple[str, ...]
 
 
+class ListedToken(Record):
+    name: str
+    holon: str
+    may: tuple[str, ...]
+    rate: int
+    made: datetime
+
+
+class NewToken(ListedToken):
+    token: str
+
+
+class OwnAccess(Record):
+    name: str | None
+    holon: str
+    holon_id: str
+    may: tuple[str, ...]
+    operations: tuple[str, ...]
+
+
 class Transcript(Record):
     file: str
     size_bytes: int
@@ -1171,6 +1197,7 @@ RETURNS: dict[str, Any] = {
     "key.export": ExportedKey,
     "key.remove": Keys,
     "key.show": Keys,
+    "listen": Listening,
     "mailbox.off": Mailboxes,
     "mailbox.show": Mailboxes,
     "mailbox.use": Mailboxes,
@@ -1269,6 +1296,10 @@ RETURNS: dict[str, Any] = {
     "template.new": Created,
     "template.plan": Plan,
     "template.show": Described,
+    "token.list": list[ListedToken],
+    "token.new": NewToken,
+    "token.revoke": ListedToken,
+    "token.self": OwnAccess,
     "transcript": Transcript,
     "trust": Trust,
     "unblock": Peer,

@@ -1,4 +1,7 @@
-"""Serves the control API on the home's Unix socket. Whoever can open that socket is the owner."""
+"""Serves the control API on the home's Unix socket. Whoever can open that socket is the owner.
+
+Once the owner has asked for it, the same routes are served on a TCP port too, where nobody is the owner.
+"""
 
 import logging
 import socket
@@ -12,9 +15,12 @@ from hypercorn.config import Config
 from hypercorn.trio import serve
 
 from holon_node.api.routes import application
+from holon_node.core.addresses import Address
 from holon_node.core.errors import HolonError
 from holon_node.core.home import Home
+from holon_node.core.http.listener import Listener
 from holon_node.core.runtime import Runtime
+from holon_node.gateways.tokens import listening
 
 KEEP_ALIVE_S = 60
 
@@ -29,11 +35,30 @@ async def serving(runtime: Runtime, home: Home) -> AsyncIterator[None]:
     try:
         async with trio.open_nursery() as nursery:
             await nursery.start(partial(serve, app, config))
+            serve_programs(runtime, nursery)
             yield
             # No grace period: a feed never ends by itself, and all that was answered is on disk.
             nursery.cancel_scope.cancel()
     finally:
         home.socket.unlink(missing_ok=True)
+
+
+def serve_programs(runtime: Runtime, nursery: trio.Nursery) -> None:
+    fix = "Choose another with `holon-node listen HOST:PORT`."
+    listener = Listener(nursery, partial(application, runtime, on_tcp=True), "The node", fix)
+
+    def move_to(address: Address | None) -> Address | None:
+        if address is None:
+            listener.close()
+        elif address != listener.address:
+            listener.listen(address.host, [address.port])
+        return listener.address
+
+    runtime.part(listening.ListenerSlot).move_to = move_to
+    try:
+        listening.apply(runtime, listening.settings_of(runtime.view))
+    except HolonError as error:  # the node runs on without it, and `doctor` says so
+        logging.getLogger(__name__).warning("%s", error)
 
 
 def _bind(home: Home) -> int:

@@ -9,6 +9,9 @@ from holon_node.automation.workflows import workflows
 from holon_node.core.builtin_feature import CORE
 from holon_node.dashboard import DASHBOARD
 from holon_node.devices import DEVICES
+from holon_node.gateways.metrics import METRICS
+from holon_node.gateways.tokens import TOKENS
+from holon_node.gateways.webhooks import WEBHOOKS
 from holon_node.peering.attachments import ATTACHMENTS
 from holon_node.peering.channels import CHANNELS
 from holon_node.peering.connections import CONNECTIONS
@@ -50,4 +53,7 @@ FEATURES = (
     MAILBOXES,
     ALERTS,
     DASHBOARD,
+    TOKENS,
+    WEBHOOKS,
+    METRICS,
 )

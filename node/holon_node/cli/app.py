@@ -37,6 +37,7 @@ from holon_node.cli import (
     tasks,
     teams,
     templates,
+    tokens,
     web,
     workflows,
 )
@@ -128,6 +129,10 @@ app.add_typer(secrets.app, name="secret", rich_help_panel="Code and plugins")
 app.add_typer(templates.app, name="template", rich_help_panel="Holons")
 app.add_typer(parts.app, name="parts", rich_help_panel="Relationships")
 app.add_typer(web.app, name="web", rich_help_panel="The node")
+for _command in tokens.listener.registered_commands:
+    _command.rich_help_panel = "Programs"
+app.add_typer(tokens.listener)
+app.add_typer(tokens.app, name="token", rich_help_panel="Programs")
 app.add_typer(service.app, name="service", rich_help_panel="The node")
 app.add_typer(alerts.app, name="alerts", rich_help_panel="The node")
 app.add_typer(network.app, name="network", rich_help_panel="The node")

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -23,6 +24,13 @@ def home_of(context: typer.Context) -> Home:
     return Home.at(context.find_root().params.get("home"))
 
 
+def _authorization() -> dict[str, str]:
+    """With HOLON_TOKEN set, even to nothing, a command has only that token's grants."""
+    if (token := os.environ.get("HOLON_TOKEN")) is None:
+        return {}
+    return {"Authorization": "Bearer " + "".join(token.split()).encode("ascii", "replace").decode()}
+
+
 class Client:
     """Calls operations as the holon that `--as` names, and prints results in the way that `--json` asks."""
 
@@ -39,7 +47,7 @@ class Client:
         arguments = {key: value for key, value in given.items() if value is not None}
         deadline = time.monotonic() + _WAIT_FOR_HOME_S
         while (connected := self._connect()) is None:
-            if operation not in OFFLINE or "wait" in arguments:
+            if operation not in OFFLINE or "wait" in arguments or _authorization():
                 raise self.home.stopped()
             if operation not in CREATE_A_HOME and not self.home.store.is_dir():
                 raise HolonError(
@@ -94,7 +102,10 @@ class Client:
             connection.sock = connected
             try:
                 connection.request(
-                    "POST", paths.target(operation, self.acting), paths.request_body(arguments)
+                    "POST",
+                    paths.target(operation, self.acting),
+                    paths.request_body(arguments),
+                    _authorization(),
                 )
                 response = connection.getresponse()
                 body = response.read()

@@ -10,7 +10,7 @@ from holon_node.cli import console, wording
 from holon_node.cli.client import Client
 from holon_node.cli.commands import Commands
 from holon_node.cli.console import say
-from holon_node.cli.options import Cause, examples, read_json
+from holon_node.cli.options import Cause, Key, examples, read_json
 from holon_node.core.errors import HolonError
 
 app = Commands()
@@ -58,10 +58,11 @@ def emit(
     data: Annotated[str | None, typer.Argument(metavar="[JSON]", help="An object, or @FILE.")] = None,
     stream: Annotated[list[str] | None, typer.Option(help="A stream to put it in. Repeat for more.")] = None,
     cause: Cause = None,
+    key: Key = None,
 ) -> None:
     """Add an event of your own to the history. Groups can react to it."""
     given = read_json(data, "JSON")
-    emitted = client.call("emit", type=event_type, data=given, streams=stream, cause=cause)
+    emitted = client.call("emit", type=event_type, data=given, streams=stream, cause=cause, key=key)
     client.show(emitted, f"Recorded as event {emitted['seq']}.")
 
 

@@ -3,7 +3,9 @@
 import ipaddress
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from holon_node.core.errors import HolonError, quoted
 from holon_protocol import limits
@@ -94,6 +96,30 @@ def typed_address(text: str) -> Address:
             "invalid", f"{quoted(text)} is not a TCP address.", "Write it like /ip4/192.168.1.20/tcp/7654."
         )
     return address
+
+
+def listening_address(text: str) -> Address | None:
+    """An IP address and a port. A host name is refused, since it could later resolve to a wider address."""
+    with suppress(HolonError):
+        if (address := typed_address(text.replace("localhost:", "127.0.0.1:"))).ip is not None:
+            return address
+    return None
+
+
+def http_origin(host: str, port: int) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def check_proxy_url(typed: str) -> str:
+    """Returns the URL as a browser would write its origin. An empty URL stays empty."""
+    url = urlsplit(typed.strip().lower())
+    if not typed.strip():
+        return ""
+    is_bare = not (url.path.strip("/") or url.query or url.fragment or url.username)
+    if url.scheme not in ("http", "https") or not url.hostname or not is_bare or not url.netloc.isascii():
+        raise ValueError("give a scheme and a host, with no path, like https://greenhouse.example.org")
+    usual = 443 if url.scheme == "https" else 80
+    return f"{url.scheme}://{url.netloc.removesuffix(f':{usual}') if url.port else url.netloc}"
 
 
 def is_loopback(host: str) -> bool:

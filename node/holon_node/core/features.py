@@ -10,7 +10,7 @@ from holon_node.core.config import Section
 from holon_node.core.envelope_kinds import EnvelopeKind
 from holon_node.core.event_types import EventType, Family
 from holon_node.core.hooks import Expired, Finding, Objection, Pinned, Proposal, Reserved
-from holon_node.core.operations import Call, Feed, Operation
+from holon_node.core.operations import Call, Feed, GrantScope, Operation
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Event, Scope, Step
 from holon_node.core.tables import Table
@@ -53,6 +53,12 @@ class Feature:
     # By an alert's type: whether its cause has been dealt with, so that `doctor` no longer lists it.
     settled: Mapping[str, Callable[[Scope, Event], bool]] = field(default_factory=dict)
     checks: Sequence[Callable[[Runtime], Iterable[Finding]]] = ()
+    # By HTTP path, or by a prefix that ends in a slash. Each makes an ASGI application, at its first request.
+    # That is served on the control socket and on the listener for programs, and must authenticate by itself,
+    # unless the scope's `is_owner` is true.
+    routes: Mapping[str, Callable[[Runtime], Any]] = field(default_factory=dict)
+    # The grants that its routes ask of a token, each with what may follow the colon.
+    token_grants: Mapping[str, GrantScope | None] = field(default_factory=dict)
 
 
 class Features:
@@ -81,6 +87,8 @@ class Features:
         self.reserved = [each for f in features for each in f.reserved]
         self.settled = _by_name(each for f in features for each in f.settled.items())
         self.checks = [each for f in features for each in f.checks]
+        self.routes = _by_name(each for f in features for each in f.routes.items())
+        self.token_grants = _by_name(each for f in features for each in f.token_grants.items())
         self.reactions: dict[str, list[Callable[[Step, Entry], None]]] = defaultdict(list)
         for feature in features:
             for event_type, reaction in feature.reactions.items():

@@ -61,6 +61,8 @@ class Call:
 class Signature:
     """What a function takes and gives, as models. Its first `given` parameters are the node's to fill."""
 
+    token: "Exposure | None" = None  # what a token needs to call it. None closes it to tokens
+
     def __init__(self, name: str, function: Callable[..., Any], given: int) -> None:
         self.name = name
         self.summary = inspect.getdoc(function) or ""
@@ -126,7 +128,7 @@ class GrantScope:
 
 @dataclass(frozen=True)
 class Exposure:
-    """Lets sandboxed code call an operation, if it holds the grant."""
+    """Lets sandboxed code or a program's token call an operation, if it holds the grant."""
 
     effect: Literal["read", "idempotent", "once"]  # tells recovery whether it may repeat a call
     # The operation's name, if empty. `configure:roles` needs that scope, and `configure:*` any scope.
@@ -134,6 +136,7 @@ class Exposure:
     scope: GrantScope | None = None
     by_name: bool = False  # code writes `outputs.valve.on(60)` for `outputs.on("valve", 60)`
     agent_action: bool = False  # an agent's Task tool offers it too
+    without: tuple[str, ...] = ()  # arguments that only the owner may give
 
     @property
     def permission(self) -> str:
@@ -160,12 +163,17 @@ class Options(TypedDict, total=False):
     # on a full disk, and records every call.
     audit: Literal["before", "after", "never"]
     verb: str  # for that record's sentence: "anna asked to VERB"
-    code: Exposure
+    code: Exposure  # opens it to sandboxed code, and to tokens
+    token: Exposure  # opens it to tokens alone
 
 
 # The operations that code may call, added as each is declared. Grants are validated inside pydantic models
 # and in files that are checked with no node, where no `Features` is at hand.
 EXPOSED: dict[str, Exposure] = {}
+
+
+def _named(exposure: Exposure | None, name: str) -> Exposure | None:
+    return exposure and replace(exposure, grant=exposure.grant or name)
 
 
 class Operation(Signature, Generic[P, R]):
@@ -188,9 +196,10 @@ class Operation(Signature, Generic[P, R]):
         self.holons = options.get("holons", "mine")
         self.audit = options.get("audit", "before")
         self.verb = options.get("verb")
-        self.code = options.get("code")
+        self.code = _named(options.get("code"), name)
+        self.token = _named(options.get("token"), name) or self.code
         if self.code is not None:
-            EXPOSED[name] = self.code = replace(self.code, grant=self.code.grant or name)
+            EXPOSED[name] = self.code
 
     @cached_property
     def result(self) -> TypeAdapter[R]:
@@ -220,10 +229,12 @@ class Feed(Signature, Generic[P, R]):
         item: type[R],
         function: Callable[Concatenate[Call, Deliver[R | None], P], Awaitable[None]],
         cursor: Callable[[R], int] | None = None,
+        token: Exposure | None = None,
     ) -> None:
         super().__init__(name, function, given=2)
         self.item = item
         self.cursor = cursor  # gives the `after` that resumes the feed behind an item
+        self.token = _named(token, name)  # its scope's `narrow` gets each item, and returns None to drop it
 
     async def run(self, call: Call, arguments: Mapping[str, Any], deliver: Deliver[R | None]) -> None:
         async def deliver_unpacked(item: R | None) -> None:

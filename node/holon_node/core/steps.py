@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 OWNER = "owner"
 NODE = "node"
+TOKEN_SOURCE = "token:"  # and then the token's name
 
 
 class Cause(Report):

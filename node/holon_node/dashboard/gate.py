@@ -1,21 +1,19 @@
 """Every request to the dashboard passes here: its Host, its Origin, its login, and that login's role."""
 
-import socket
 from contextlib import suppress
 from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
 
 import trio
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
-from holon_node.core.addresses import as_ip
 from holon_node.core.errors import HolonError
 from holon_node.core.features import features_of
 from holon_node.core.http import paths
 from holon_node.core.http.endpoint import Endpoint, arguments_in, refusal
+from holon_node.core.http.origins import check_origin
 from holon_node.core.large_data import write_json
 from holon_node.core.operations import Operation
 from holon_node.core.runtime import Runtime
@@ -51,8 +49,10 @@ class Gate:
 
     async def _answer(self, request: Request, send: Send) -> Response | None:
         path, token = request.scope["path"], request.headers.get("authorization", "").removeprefix("Bearer ")
-        if (error := self._check_origin(request)) is not None:
-            return _closing(refusal(error, 403))
+        try:
+            check_origin(request, listener.settings_of(self._runtime.view).url, "The dashboard", "web")
+        except HolonError as stranger:
+            return _closing(refusal(stranger))
         if request.method in ("GET", "HEAD") and (file := page_files.find(path)):
             return page_files.response(file, request.headers.get("if-none-match"))
         if (request.method, path) == ("POST", "/login"):
@@ -73,25 +73,6 @@ class Gate:
             await Endpoint(partial(self._run, call, operation))(request.scope, request.receive, send)
             nursery.cancel_scope.cancel()
         return None if request.scope.get("answered") else _closing(refusal(_NO_LOGIN, 401))
-
-    def _check_origin(self, request: Request) -> HolonError | None:
-        """Refuses an unknown Host, against DNS rebinding, and a request from another site's page."""
-        proxy, host = listener.settings_of(self._runtime.view).url, request.headers.get("host", "").lower()
-        own = socket.gethostname().lower()
-        names = {"localhost", own, f"{own.partition('.')[0]}.local", urlsplit(proxy or "").hostname} - {None}
-        try:
-            name = urlsplit(f"//{host}").hostname or ""
-        except ValueError:
-            name = ""
-        ip = as_ip(name)
-        if "@" in host or not (
-            name in names or (ip and (ip.is_loopback or name == request.scope["server"][0]))
-        ):
-            fix = "Use the machine's address, or name this one with `holon-node web --url`."
-            return HolonError("refused", "The dashboard does not answer to that name.", fix)
-        if request.headers.get("origin", f"http://{host}") not in (f"http://{host}", proxy):
-            return HolonError("refused", "That request came from another site.")
-        return None
 
     async def _log_in(self, token: str, browser: str) -> Response:
         device = next((each for each in _DEVICES if each in browser), "")

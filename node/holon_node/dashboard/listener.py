@@ -1,7 +1,6 @@
 """Where the dashboard listens: the owner's settings, and the interface of the server that applies them."""
 
 from typing import Protocol
-from urllib.parse import urlsplit
 
 from holon_node.core.errors import HolonError
 from holon_node.core.runtime import Runtime
@@ -20,18 +19,6 @@ SETTINGS = of_node(table_of("web_opening", ListenerSettings))
 
 def settings_of(view: View) -> ListenerSettings:
     return view.get(SETTINGS, b"node") or ListenerSettings()
-
-
-def check_url(typed: str) -> str:
-    """Returns the URL as a browser would write its origin. An empty URL stays empty."""
-    url = urlsplit(typed.strip().lower())
-    if not typed.strip():
-        return ""
-    is_bare = not (url.path.strip("/") or url.query or url.fragment or url.username)
-    if url.scheme not in ("http", "https") or not url.hostname or not is_bare or not url.netloc.isascii():
-        raise ValueError("give a scheme and a host, with no path, like https://greenhouse.example.org")
-    usual = 443 if url.scheme == "https" else 80
-    return f"{url.scheme}://{url.netloc.removesuffix(f':{usual}') if url.port else url.netloc}"
 
 
 class Server(Protocol):

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from holon_node.core.addresses import check_proxy_url
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.holons import HOLONS, NAMES, all_holons, name_key
@@ -49,7 +50,7 @@ async def link(
     role: Role = "own",
     expires: Duration = "15m",
     lan: bool | None = None,
-    url: Annotated[str, Field(max_length=300), AfterValidator(listener.check_url)] | None = None,
+    url: Annotated[str, Field(max_length=300), AfterValidator(check_proxy_url)] | None = None,
 ) -> Link:
     """Makes a one-time login link for a person, whose holon is made if need be.
 

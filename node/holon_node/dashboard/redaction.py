@@ -1,7 +1,6 @@
 """Removes from events, and from any answer, what only the node's owner may see."""
 
-import re
-
+from holon_node.core import credentials
 from holon_node.core.features import features_of
 from holon_node.core.steps import Event
 from holon_node.dashboard.page_calls import PageCall
@@ -10,9 +9,6 @@ from holon_node.dashboard.page_calls import PageCall
 _LABELS = frozenset({"name", "peer", "group", "run", "track"})
 # Shown in an event that an owner or their code emitted, whose other fields may hold anything.
 _OF_EMITTED = frozenset({"text"})
-
-_TICKET = re.compile(rb"(?:holon|parts|holonmove)1(?:(?:\\[nrt]|[ -])*[a-z2-7]){60,}", re.IGNORECASE)
-_LOGIN_TOKEN = re.compile(rb"(?<=#login=)[\w-]+")
 
 
 def redacted(call: PageCall, event: Event) -> Event:
@@ -26,7 +22,4 @@ def redacted(call: PageCall, event: Event) -> Event:
 
 
 def without_credentials(call: PageCall, answer: bytes) -> bytes:
-    """People paste tickets and login links into any text, and whoever reads one can use it."""
-    if call.login.has("own"):
-        return answer
-    return _LOGIN_TOKEN.sub(b"[a token]", _TICKET.sub(b"[a ticket]", answer))
+    return answer if call.login.has("own") else credentials.without_credentials(answer)

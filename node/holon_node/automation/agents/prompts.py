@@ -56,6 +56,8 @@ def speaker(scope: Scope, source: str) -> str:
         return f"The peer {quote(peer.name)} (id {peers.short_id(source)}; not your owner)"
     if source.startswith("person:"):
         return f"The person {quote(source.removeprefix('person:'))} (on the dashboard; not your owner)"
+    if source.startswith(("token:", "webhook:")):
+        return f"An outside program ({source}; not your owner)"
     return f"This node ({source})"
 
 

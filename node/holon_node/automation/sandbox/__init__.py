@@ -39,13 +39,17 @@ from holon_node.automation.sandbox.grant_syntax import parse_grant as parse_gran
 from holon_node.automation.sandbox.grant_syntax import scopes as scopes
 from holon_node.automation.sandbox.mounted_plugin import State as State
 from holon_node.automation.sandbox.packages import Package as Package
+from holon_node.automation.sandbox.policy import EVENT_BYTES as EVENT_BYTES
 from holon_node.automation.sandbox.policy import Act as Act
 from holon_node.automation.sandbox.policy import Caller as Caller
 from holon_node.automation.sandbox.policy import Denied as Denied
 from holon_node.automation.sandbox.policy import RateLimit as RateLimit
 from holon_node.automation.sandbox.policy import call_operation as call_operation
+from holon_node.automation.sandbox.policy import guarded as guarded
 from holon_node.automation.sandbox.policy import may_call as may_call
+from holon_node.automation.sandbox.policy import may_use as may_use
 from holon_node.automation.sandbox.policy import owners_grants as owners_grants
+from holon_node.automation.sandbox.policy import permit as permit
 from holon_node.automation.sandbox.policy import split_by_name as split_by_name
 from holon_node.automation.sandbox.records import PLUGINS_EACH as PLUGINS_EACH
 from holon_node.automation.sandbox.records import PluginName as PluginName

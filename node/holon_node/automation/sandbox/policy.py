@@ -1,6 +1,7 @@
-"""Decides what sandboxed code may call. Every call of a track, an agent or a plugin is judged here.
+"""Decides what code may call. Every call of a track, an agent, a plugin or a token is judged here.
 
-A `Caller` stands for one run of code or one call into a plugin. Its calls pass these checks in order:
+A `Caller` stands for one run of code, one call into a plugin, or one request with a token. Its calls pass
+these checks in order:
 
 1. Exposure. An operation can be called only if its declaration has an `Exposure`.
 2. Grants. The caller must hold the grant, for the scope that the arguments need. Grants are read again on
@@ -16,7 +17,7 @@ it can resolve a URL or a path, and asks its `Caller`.
 """
 
 import shlex
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, Self
@@ -70,14 +71,20 @@ class RateLimit:
         self._left = float(at_once)
         self._counted_at = trio.current_time()
 
-    def spend(self, size_bytes: int = 0) -> None:
+    def take(self, size_bytes: int = 0) -> float:
+        """Returns 0 if there was room, and otherwise the seconds until there is."""
         now = trio.current_time()
         self._left = min(self._at_once, self._left + (now - self._counted_at) * self._per_s)
         self._counted_at = now
         if self._left < (cost := 1 + size_bytes // EVENT_BYTES):
+            return (cost - self._left) / self._per_s
+        self._left -= cost
+        return 0
+
+    def spend(self, size_bytes: int = 0) -> None:
+        if self.take(size_bytes):
             rate = f"{self._at_once:,} at once, then {self._per_s:g} a second"
             raise HolonError("refused", f"It records events too fast: the limit is {rate}.", "Record fewer.")
-        self._left -= cost
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -198,7 +205,18 @@ def owners_grants() -> frozenset[str]:
 
 def may_call(granted: Collection[str], operation: str) -> bool:
     """Whether any call of an exposed operation could be allowed."""
-    exposure = EXPOSED[operation]
+    return _may_call(granted, EXPOSED[operation])
+
+
+def may_use(granted: Collection[str], operation: str, exposure: Exposure) -> bool:
+    """As `may_call`, but a grant for one sensor or output counts too."""
+    family, _, action = operation.partition(".")
+    names = (each.split(".")[1] for each in granted if exposure.by_name and each.startswith(f"{family}."))
+    named = (name for name in names if f"{family}.{name}" not in EXPOSED)
+    return _may_call(granted, exposure) or any(covers(granted, f"{family}.{name}.{action}") for name in named)
+
+
+def _may_call(granted: Collection[str], exposure: Exposure) -> bool:
     if covers(granted, exposure.permission):
         return True
     within = scopes(granted, exposure.permission)
@@ -232,35 +250,48 @@ async def call_operation(
     if caller.call.cause is not None:
         arguments.pop("cause", None)  # code may not replace the event that triggered it
     packed = await operation.packed(arguments)
-    checked = operation.check(packed)
-    if checked.get("anyway") and caller.call.source != OWNER:
-        raise Denied(
-            "Only the owner can overrule the trust policy and the credit limit.", "Leave out anyway."
-        )
-    # Otherwise sending a file would be a way to read it. The `files` of `apply` are texts, not attachments.
-    if checked.get("files") and not isinstance(checked["files"], dict):
-        caller.require("attachment.read")
-    holds_every_scope = caller.holds(called or exposure.permission)
-    if called:
-        caller.require(called)
-    elif not holds_every_scope:
-        for scope in _needed_scopes(caller, exposure, checked):
-            caller.require(exposure.permission, scope)
+    narrow = permit(caller, exposure, operation.check(packed), called)
     if exposure.effect != "read":
         caller.check_may_change(name)
         caller.rate_limit.spend(len(to_json(arguments)))
 
     async def act() -> Any:
         # The guard runs in here, so that a replayed call is not judged again by what it has itself changed.
-        guarded = dict(packed)
-        if (guard := features_of(caller.call.runtime).guards.get(operation.name)) is not None:
-            guard(caller, guarded)
-        result = await operation.run(caller.call, guarded)
-        if not holds_every_scope and exposure.scope and exposure.scope.narrow:
-            result = exposure.scope.narrow(result, caller.scopes(exposure.permission))
-        return operation.result.dump_python(result, mode="json")
+        result = await operation.run(caller.call, guarded(caller, operation, packed))
+        return operation.result.dump_python(narrow(result), mode="json")
 
     return await caller.perform(name, arguments, exposure.effect, act)
+
+
+def permit(
+    caller: Caller, exposure: Exposure, checked: dict[str, Any], called: str | None = None
+) -> Callable[[Any], Any]:
+    """Checks the caller's grants, and returns what cuts a result down to the scopes that it holds."""
+    if checked.get("anyway") and caller.call.source != OWNER:
+        raise Denied(
+            "Only the owner can overrule the trust policy and the credit limit.", "Leave out anyway."
+        )
+    if withheld := [each for each in exposure.without if checked.get(each)]:
+        raise Denied(f"Only the owner can give {withheld[0]}.", "Leave it out.")
+    # Otherwise sending a file would be a way to read it. The `files` of `apply` are texts, not attachments.
+    if checked.get("files") and not isinstance(checked["files"], dict):
+        caller.require("attachment.read")
+    if called:
+        caller.require(called)
+    elif not caller.holds(exposure.permission):
+        for scope in _needed_scopes(caller, exposure, checked):
+            caller.require(exposure.permission, scope)
+        if exposure.scope and (narrow := exposure.scope.narrow):
+            return lambda result: narrow(result, caller.scopes(exposure.permission))
+    return lambda result: result
+
+
+def guarded(caller: Caller, operation: Operation[..., Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments as the operation's guard leaves them."""
+    left = dict(arguments)
+    if (guard := features_of(caller.call.runtime).guards.get(operation.name)) is not None:
+        guard(caller, left)
+    return left
 
 
 def _needed_scopes(caller: Caller, exposure: Exposure, arguments: dict[str, Any]) -> list[str | None]:

@@ -89,7 +89,9 @@ class Subscription(Strict):
     def _is_source(self, scope: Scope, source: str) -> bool:
         if self.source is None or self.source == source:
             return True
-        if self.source in (OWNER, NODE) or self.source.startswith(("group:", "plugin:", "person:")):
+        if self.source in (OWNER, NODE) or self.source.startswith(
+            ("group:", "plugin:", "person:", "token:", "webhook:")
+        ):
             return False  # whatever a peer calls itself
         # A name that two peers claim means neither.
         return [each.id for each in peers.matching(scope, self.source)] == [source]

@@ -12,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from holon_node.core.errors import Code, HolonError, unwrapped
 from holon_node.core.http import json_bodies, paths
+from holon_node.core.http.errors import HttpError
 from holon_node.core.operations import Operation
 from holon_protocol.json_slices import NotJson
 
@@ -31,13 +32,16 @@ log = logging.getLogger(__name__)
 class Endpoint:
     """Plain ASGI, because a wait or a feed must end when its caller goes away."""
 
-    def __init__(self, answer: Callable[[Request, bytes, Send], Awaitable[None]]) -> None:
+    def __init__(
+        self, answer: Callable[[Request, bytes, Send], Awaitable[None]], too_large: int = 400
+    ) -> None:
         self._answer = answer
+        self._too_large = too_large  # the status for a body over the limit
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         try:
-            body = await _read_body(request)
+            body = await read_body(request, paths.REQUEST_BYTES)
             with unwrapped():
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(_cancel_on_disconnect, receive, nursery.cancel_scope)
@@ -54,15 +58,17 @@ class Endpoint:
                 "internal", f"The node failed: {error!r}.", "See its log, and please report this."
             )
         if not scope.get("streaming"):
-            await refusal(failure, STATUSES.get(failure.code, 500))(scope, receive, send)
+            is_too_large = isinstance(failure, HttpError) and failure.status == 413
+            await refusal(failure, self._too_large if is_too_large else None)(scope, receive, send)
 
 
-async def _read_body(request: Request) -> bytes:
+async def read_body(request: Request, limit_bytes: int) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > paths.REQUEST_BYTES:
-            raise paths.too_large()
+        if len(body) > limit_bytes:
+            error = paths.too_large(limit_bytes)
+            raise HttpError(413, error.problem, error.fix)
     return bytes(body)
 
 
@@ -86,6 +92,9 @@ async def arguments_in(request: Request, body: bytes, operation: Operation[..., 
     return arguments
 
 
-def refusal(error: HolonError, status: int) -> Response:
+def refusal(error: HolonError, status: int | None = None) -> Response:
+    usual, headers = (
+        (error.status, error.headers) if isinstance(error, HttpError) else (STATUSES.get(error.code, 500), {})
+    )
     # Not JSONResponse, which cannot encode a lone surrogate that an error quotes.
-    return Response(json.dumps({"error": error.plain()}), status, media_type="application/json")
+    return Response(json.dumps({"error": error.plain()}), status or usual, headers, "application/json")

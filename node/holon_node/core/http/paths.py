@@ -24,10 +24,9 @@ def request_body(arguments: object) -> bytes:
     return body
 
 
-def too_large() -> HolonError:
-    return HolonError(
-        "invalid", f"A request may take {REQUEST_BYTES >> 20} MiB, and this is larger.", "Send it in parts."
-    )
+def too_large(limit_bytes: int = REQUEST_BYTES) -> HolonError:
+    limit = f"{limit_bytes >> 20} MiB" if limit_bytes >> 20 else f"{limit_bytes >> 10} KiB"
+    return HolonError("invalid", f"A request may take {limit}, and this is larger.", "Send it in parts.")
 
 
 def error_in(body: bytes) -> HolonError:

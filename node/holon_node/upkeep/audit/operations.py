@@ -1,6 +1,7 @@
 """`events`, its feed, `emit`, `why`, `verify` and `transcript`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Annotated, Any
 
@@ -24,6 +25,7 @@ from holon_node.core.events import (
 )
 from holon_node.core.features import features_of
 from holon_node.core.holons import all_holons
+from holon_node.core.idempotency import OnceKey, once
 from holon_node.core.operations import Call, Deliver, Exposure, Feed, GrantScope, command, procedure, query
 from holon_node.core.reports import Duration, Report
 from holon_node.core.steps import Entry, Event, Scope, Step
@@ -115,7 +117,17 @@ async def _feed(
             after = page.cursor
 
 
-FEED = Feed("events.feed", Event, _feed, cursor=lambda event: event.seq)
+def _if_readable(event: Event, readable: list[str]) -> Event | None:
+    return None if set(readable).isdisjoint(event.streams) else event
+
+
+FEED = Feed(
+    "events.feed",
+    Event,
+    _feed,
+    cursor=lambda event: event.seq,
+    token=Exposure("read", "events", replace(_READ_STREAMS, narrow=_if_readable)),
+)
 
 
 @command("emit", code=Exposure("once", scope=GrantScope("stream", check_label, "streams", is_list=True)))
@@ -126,20 +138,22 @@ def emit(
     *,
     streams: Annotated[Sequence[Label], Field(max_length=16)] = (),
     cause: Ordinal | None = None,
+    key: OnceKey | None = None,
 ) -> Emitted:
-    """Records an event of the owner's own."""
+    """Records an event of the owner's own. A repeat with the same `key` only gives the same `seq`."""
     family = type.partition(".")[0]
     if family in features_of(step.runtime).event_families:
         raise HolonError(
             "refused", f"Only the node records {family}.* events.", "Choose a type like note.added."
         )
-    if len(encode(data)) > limits.BODY_BYTES:
+    if len(encoded := encode(data)) > limits.BODY_BYTES:
         raise HolonError(
             "invalid", f"An event holds at most {limits.BODY_BYTES >> 20} MiB of data.", "Split it."
         )
     follows = None if cause is None else check_cause(step, cause)
     entry = Entry(type, data or {}, tuple(dict.fromkeys(streams)), follows=follows)
-    return Emitted(seq=history.record(step, entry))
+    request = ["emit", type, encoded, list(entry.streams)]
+    return Emitted(seq=int(once(step, key, request, lambda: str(history.record(step, entry)))))
 
 
 @query("why", offline=True, code=Exposure("read", "events"))

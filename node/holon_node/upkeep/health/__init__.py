@@ -5,6 +5,7 @@ that say what is wrong and how to fix it. `checks.py` runs them, and has those o
 their peers.
 """
 
+from holon_node.upkeep.health import operations as operations
 from holon_node.upkeep.health.checks import Check as Check
 from holon_node.upkeep.health.checks import check_holons as check_holons
 from holon_node.upkeep.health.checks import check_machine as check_machine

@@ -5,10 +5,10 @@ from typing import Literal
 from holon_node.core import approvals
 from holon_node.core.holons import Holon, all_holons
 from holon_node.core.hooks import Finding
-from holon_node.core.operations import Call, procedure
+from holon_node.core.operations import Call, Exposure, procedure
 from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Scope
+from holon_node.core.steps import TOKEN_SOURCE, Scope
 from holon_node.peering.channels import Links, outbox
 from holon_node.upkeep.health import checks
 
@@ -41,10 +41,10 @@ class Status(Report):
     commits: int
 
 
-@procedure("status", on_node=True)
+@procedure("status", on_node=True, token=Exposure("read"))
 async def status(call: Call) -> Status:
-    """The node's addresses, holons and links."""
-    runtime = call.runtime
+    """The node's addresses, holons and links. A token sees only its own holon, and no links."""
+    runtime, is_token = call.runtime, call.source.startswith(TOKEN_SOURCE)
     links = runtime.part(Links)
     return Status(
         node=runtime.node,
@@ -55,7 +55,7 @@ async def status(call: Call) -> Status:
         holons=tuple(
             _of_holon(runtime, holon)
             for holon in all_holons(runtime.view, sealed_too=True)
-            if holon.is_listed
+            if holon.is_listed and (not is_token or holon.id == call.holon_id)
         ),
         links=tuple(
             LinkStatus(
@@ -66,7 +66,7 @@ async def status(call: Call) -> Status:
                 skew_ms=seen.skew_ms,
             )
             for node, line in links.up.items()
-            if node != runtime.node and (seen := line.link.sighting)
+            if not is_token and node != runtime.node and (seen := line.link.sighting)
         ),
         refused=dict(runtime.refused),
         commits=runtime.writer.commits,

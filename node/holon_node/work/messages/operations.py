@@ -54,11 +54,10 @@ def _granted_peer(scope: Scope, arguments: dict[str, Any], granted: list[str]) -
     return next(same, wanted)
 
 
-@command(
-    "send",
-    role="operate",
-    code=Exposure("once", scope=GrantScope("peer", clean_text, "peer", resolve=_granted_peer)),
-)
+_BY_PEER = GrantScope("peer", clean_text, "peer", resolve=_granted_peer)
+
+
+@command("send", role="operate", code=Exposure("once", scope=_BY_PEER))
 def send(
     step: Step,
     peer: Reference,
@@ -90,7 +89,7 @@ def send_many(
     return _send_all(step, peer, messages, expires)
 
 
-@command("send_lines")
+@command("send_lines", token=Exposure("once", "send", _BY_PEER))
 def send_lines(
     step: Step,
     peer: Reference,

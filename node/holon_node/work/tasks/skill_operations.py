@@ -10,6 +10,7 @@ from holon_node.core.steps import Scope, Step
 from holon_node.peering.channels import outbox
 from holon_node.peering.connections import peers
 from holon_node.work.tasks import schemas, skills
+from holon_node.work.tasks.exposure import BY_DOMAIN
 from holon_protocol import skills as wire
 from holon_protocol.charters import Purpose
 from holon_protocol.connections import State
@@ -71,7 +72,7 @@ def set_skill(
     return _report(step, skill)
 
 
-@command("skill.serve", has_method=False)
+@command("skill.serve", has_method=False, token=Exposure("idempotent", "task.serve", BY_DOMAIN))
 def serve(
     step: Step,
     domain: TypedDomain,

@@ -13,12 +13,13 @@ from holon_node.core import history
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.events import check_here, headings
 from holon_node.core.holons import all_holons
-from holon_node.core.operations import Call, Deliver, Feed, command
+from holon_node.core.operations import Call, Deliver, Exposure, Feed, command
 from holon_node.core.reports import TypedDomain
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Entry, Scope, Step
 from holon_node.core.transaction import Transaction
 from holon_node.work.tasks import records, worker_operations
+from holon_node.work.tasks.exposure import BY_DOMAIN, BY_TASK
 from holon_node.work.tasks.records import Claim, Record, TaskReference
 from holon_node.work.tasks.task_reports import Task, packed_report
 from holon_protocol.tasks import OPEN, Move, Side, State
@@ -83,14 +84,14 @@ async def _news_after(call: Call, cursor: int) -> tuple[int, list[str]]:
         await call.runtime.signals.wait(history.topic(call.holon_id))
 
 
-SERVE = Feed("task.serve", Task, _serve)
+SERVE = Feed("task.serve", Task, _serve, token=Exposure("read", scope=BY_DOMAIN))
 
 
 def _can_repeat(record: Record) -> bool:
     return record.state is State.ACCEPTED and record.claim is not None and record.claim.idempotent
 
 
-@command("task.claim", has_method=False)
+@command("task.claim", has_method=False, token=Exposure("once", "task.serve", BY_TASK))
 def claim(step: Step, id: TaskReference) -> Task:
     """For the domain's server: accepts an offer, or takes up again an idempotent task that was cut short."""
     record = records.find(step, id)

@@ -1,0 +1,47 @@
+"""What webhooks add to the node."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from holon_node.core.errors import HolonError
+from holon_node.core.features import Feature
+from holon_node.core.holons import all_holons
+from holon_node.core.hooks import Finding
+from holon_node.core.operations import GrantScope
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Scope
+from holon_node.gateways.tokens import public_url
+from holon_node.gateways.webhooks import events, settings
+
+
+def _receiver(runtime: Runtime) -> Any:
+    from holon_node.gateways.webhooks.receiver import Receiver
+
+    return Receiver(runtime)
+
+
+def _check_webhooks(runtime: Runtime) -> Iterator[Finding]:
+    for holon in all_holons(runtime.view):
+        scope = Scope(runtime, runtime.view, holon.id)
+        for name, webhook in settings.SECTION.of(scope).named.items():
+            from holon_node.gateways.webhooks import schemes
+
+            about = f"{holon.name}: the webhook {name}"
+            try:
+                schemes.key_of(scope, webhook)
+            except HolonError as error:
+                yield Finding(level="problem", text=f"{about} refuses all. {error.problem}", fix=error.fix)
+                continue
+            if (url := public_url(runtime)) is None:
+                yield Finding(level="warning", text=f"{about} has no port.", fix="Run `holon-node listen`.")
+            else:
+                yield Finding(level="ok", text=f"{about} is at {url}{schemes.path_of(holon.name, name)}")
+
+
+WEBHOOKS = Feature(
+    sections=(settings.SECTION,),
+    events=(events.WEBHOOK,),
+    routes={"/webhooks/": _receiver},
+    token_grants={"webhook": GrantScope("name", settings.check_name)},
+    checks=(_check_webhooks,),
+)

@@ -1,0 +1,245 @@
+"""A token does all that its grants say, and nothing else."""
+
+import hashlib
+from base64 import b64decode, b64encode
+
+import pytest
+import trio
+
+from holon_node.assembly.features import FEATURES
+from holon_node.core.errors import HolonError
+from holon_node.core.features import Features
+from holon_node.core.http.paths import path_of
+from holon_node.gateways.tokens.grants import exposures
+from tests.kit.cluster import settle
+from tests.node.gateways.programs import Program, client_of
+
+DECLARED = Features(FEATURES)
+
+
+async def test_two_programs_see_a_task_with_a_question_and_a_file_through(cluster, nursery):
+    a, b = await cluster.pair()
+    shop = await Program.of(a, "task:print", "attachment", "trust", name="shop")
+    printer = await Program.of(b, "task.serve:print", "attachment.read", name="printer")
+    offers = await nursery.start(printer.feed, "task.serve", "domain=print")
+
+    content = bytes(range(256)) * 8
+    file = {"name": "a.bin", "size": len(content), "hash": hashlib.sha256(content).hexdigest()}
+    await shop.call("attachment.upload", file=file, base64=b64encode(content).decode())
+    task = (await shop.call("task.offer", peer="birch", goal="Print", domain="print", files=[file]))["id"]
+    await settle()
+    await printer.call("task.claim", id=offers[0]["id"])
+    await printer.call("attachment.wait", file=file)
+    assert b64decode(await printer.call("attachment.read", file=file, base64=True)) == content
+    await printer.call("task.ask", id=task, text="Colour?")
+    await shop.call("events", task=task, type="task.asked", wait="1m")
+    await shop.call("task.input", id=task, text="Yes")
+    answers = await printer.call("events", task=task, type="task.input", wait="1m")
+    await printer.call("task.complete", id=task, result=answers["events"][0]["data"]["text"])
+    assert (await shop.call("task.wait", id=task))["result"] == "Yes"
+    await shop.call("task.rate", id=task, verdict="good")
+    assert 0 < (await shop.call("trust", peer="birch"))["score"] <= 1
+
+    assert [each.source for each in await a.history("task.offered")] == ["token:shop"]
+    assert [each.source for each in await b.history("task.completed")] == ["token:printer"]
+    assert "task.offer:print" in await printer.refusal("task.offer", peer="alder", goal="x", domain="print")
+    assert await nursery.start(printer.feed, "task.serve", "domain=scan") == 403
+    other = await a.task.offer("birch", "Scan", domain="scan")
+    await settle()
+    assert "lacks the grant events" in await printer.refusal("events", task=other.id)
+    await printer.refusal("task.claim", id=other.id)
+
+
+async def test_what_is_not_declared_open_is_closed_to_the_widest_token(cluster, nursery):
+    holon, opened = await cluster.holon("alder"), exposures(DECLARED)
+    widest = {each.permission for name, each in opened.items() if name != "token.self"}
+    program = await Program.of(holon, *widest, *DECLARED.token_grants)
+    before = await holon.history()
+    closed = DECLARED.operations.keys() - opened.keys()
+    assert {
+        "token.new",
+        "token.revoke",
+        "token.list",
+        "listen",
+        "grant",
+        "code",
+        "invite",
+        "web.link",
+    } <= closed
+    assert {"secret.set", "backup", "key.export", "allow", "join", "new", "transcript"} <= closed
+    for name in closed:
+        assert await program.refusal(name) == f"No token can call {name}."
+    assert await holon.history() == before
+    assert (await program.call("token.self"))["operations"] == sorted(opened)
+
+
+async def test_a_scope_is_kept_to(cluster, nursery):
+    a, b = await cluster.pair()
+    await cluster.connect(a, await cluster.holon("cedar"))
+    program = await Program.of(a, "send:birch", "emit:door", "events:door")
+    seen = await nursery.start(program.feed, "events.feed")
+    await program.call("send", peer="Birch", text="Ring")
+    await program.call("send_lines", peer="birch", lines=["Ring"])
+    await program.refusal("send", peer="cedar", text="Ring")
+    await program.refusal("send_lines", peer="cedar", lines=["Ring"])
+    assert "attachment.read" in await program.refusal(
+        "send", peer="birch", files=[(await a.attachment.add("a", "b")).hash]
+    )
+    await program.call("emit", type="door.rang", streams=["door"])
+    await program.refusal("emit", type="door.rang", streams=["door", "alerts"])
+    await program.refusal("emit", type="door.rang")
+    await program.refusal("events", stream="messages")
+    await program.refusal("peers")
+    await settle()
+    assert [each["type"] for each in seen] == ["door.rang"]
+    assert (await program.call("events"))["events"] == seen
+    assert await b.texts() == ["Ring", "Ring"]
+
+
+async def test_a_grant_for_one_sensor_opens_only_that(cluster):
+    holon = await cluster.holon("bed")
+    await holon.apply('[mqtt]\nhost = "broker"\n[sensors.soil]\ntopic = "soil"\n[sensors.air]\ntopic = "air"')
+    program = await Program.of(holon, "sensors.soil")
+    assert (await program.call("sensors.status", name="soil"))["state"] == "waiting"
+    assert "sensors.air.status" in await program.refusal("sensors.status", name="air")
+    await program.refusal("sensors.list")
+    assert (await program.call("token.self"))["operations"] == [
+        *("sensors.read", "sensors.series", "sensors.status", "token.self")
+    ]
+
+
+async def test_a_token_belongs_to_one_holon(cluster):
+    alder = await cluster.holon("alder")
+    birch = await alder.machine.holon("birch")
+    program = await Program.of(alder, "emit", "status")
+    assert [each["name"] for each in (await program.call("status"))["holons"]] == ["alder"]
+    for acting, status in (
+        ("Alder", 200),
+        (alder.id, 200),
+        ("birch", 403),
+        (birch.id, 403),
+        ("nobody", 403),
+        ("", 403),
+    ):
+        response = await program.client.post("/v1/emit", params={"as": acting}, json={"type": "note"})
+        assert response.status_code == status and "birch" not in response.text
+    assert await birch.history("note") == [] and await birch.token.list() == []
+
+
+async def test_a_token_cannot_widen_itself_through_a_group_or_through_what_it_reads(cluster):
+    a, b = await cluster.pair()
+    program = await Program.of(a, "configure:groups", "events")
+    group = '\n[groups.leak]\non = "note"\nmay = ["send"]\n[[groups.leak.tracks]]\nname = "t"\ncode = "1"'
+    assert "the grant send" in await program.refusal("apply", text=(await a.config()).text + group)
+
+    wider, ticket = (await a.token.new("wider", ["task"])).token, (await a.invite()).ticket
+    await b.send("alder", f"Use {wider[:30]}\n{wider[30:]} or {ticket}.")
+    await settle()
+    (message,) = (await program.call("events", type="message.received"))["events"]
+    assert message["data"]["text"] == "Use [a token] or [a ticket]."
+
+
+async def test_revoking_ends_feeds_and_waits_at_once(cluster, nursery):
+    holon = await cluster.holon("alder")
+    program, other = await Program.of(holon, "events"), await Program.of(holon, "events", name="other")
+    ended, goes_on = [await nursery.start(each.feed, "events.feed", "type=note") for each in (program, other)]
+    answers = []
+
+    async def wait():
+        answers.append((await program.post("events", type="note", wait="1h")).status_code)
+
+    nursery.start_soon(wait)
+    await settle()
+    await holon.token.revoke("Program")
+    await holon.emit("note")
+    await settle()
+    assert ended == [None] and answers == [401] and [each["type"] for each in goes_on] == ["note"]
+    await holon.token.new("program", ["events"])  # its name does not bring it back, nor does a restart
+    await holon.machine.restart()
+    assert (await program.post("events")).status_code == 401
+    assert [each["type"] for each in (await other.call("events", type="token.*"))["events"]] == [
+        *("token.made", "token.made", "token.revoked", "token.made")
+    ]
+
+
+async def test_a_wrong_token_gets_401_everywhere_and_records_nothing(cluster):
+    holon = await cluster.holon("alder")
+    token = (await holon.token.new("program", ["emit"])).token
+    stored = holon.machine.store.contents()
+    assert token[11:] not in repr(stored) and token[11:] not in repr(await holon.token.list())
+    wrong = [
+        "",
+        "Bearer",
+        f"Bearer {token[:-1]}",
+        f"Bearer {token}a",
+        f"Basic {token}",
+        token,
+        "Bearer ü".encode(),
+    ]
+    for on_tcp in (True, False):
+        for header in wrong:
+            for path in ("/v1/emit", "/v1/no/such"):
+                client = client_of(holon, on_tcp=on_tcp)
+                response = await client.post(path, json={"type": "note"}, headers={"authorization": header})
+                assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
+    for name in DECLARED.operations:
+        assert (await client_of(holon).post(path_of(name))).status_code == 401
+    assert holon.machine.store.contents() == stored
+    response = await client_of(holon).post(
+        "/v1/emit", json={"type": "n"}, headers={"authorization": f"bearer  {token} "}
+    )
+    assert response.status_code == 200
+
+
+async def test_rates_and_bodies_have_limits(cluster):
+    holon = await cluster.holon("alder")
+    program = await Program.of(holon, "emit", rate=1)
+    answers = [await program.post("emit", type="note") for _ in range(11)]
+    assert [each.status_code for each in answers] == [200] * 10 + [429]
+    assert len(await holon.history("note")) == 10
+    await trio.sleep(int(answers[-1].headers["retry-after"]))
+    await program.call("emit", type="note")
+    await trio.sleep(10)
+    await program.call("emit", type="note", data={"text": "x" * 500_000})
+    assert (await program.post("emit", type="note")).status_code == 429
+    await trio.sleep(10)
+    assert (await program.client.post("/v1/emit", content=b" " * (17 << 20))).status_code == 413
+
+
+async def test_grants_are_read_as_people_type_them(cluster):
+    holon = await cluster.holon("alder")
+    made = await holon.token.new(
+        " My-App ", ["Send, task.*:Water", "status,", "webhook:door", "configure:roles", "send"]
+    )
+    assert (made.name, made.may) == (
+        "my-app",
+        ("send", "task:water", "status", "webhook:door", "configure:roles"),
+    )
+    for may, problem in {
+        "sned": "Did you mean send?",
+        "http:https://example.org": "not a grant that a token can hold",
+        "token.new": "not a grant that a token can hold",
+        "*": "not a grant that a token can hold",
+        "status:all": "it takes no scope",
+        "send:": "nothing follows the colon",
+        "task.ofer": "task.offer",
+        " , ": "at least one grant",
+    }.items():
+        with pytest.raises(HolonError) as raised:
+            await holon.token.new("other", [may])
+        assert problem in str(raised.value)
+    with pytest.raises(HolonError, match="my-app already"):
+        await holon.token.new("my-app", ["send"])
+
+
+async def test_an_event_with_a_key_is_recorded_once_for_each_caller(cluster):
+    holon = await cluster.holon("alder")
+    first = await holon.emit("order.paid", {"order": 7, "sum": 3}, key="7")
+    await holon.machine.restart()
+    assert await holon.emit("order.paid", {"sum": 3, "order": 7}, key="7") == first
+    with pytest.raises(HolonError, match="already used for something else"):
+        await holon.emit("order.paid", {"order": 8}, key="7")
+    program = await Program.of(holon, "emit")
+    for _ in range(2):
+        await program.call("emit", type="order.paid", key="7")
+    assert [each.source for each in await holon.history("order.paid")] == ["owner", "token:program"]
