@@ -60,6 +60,7 @@ from holon_node.api.results import (
     Outcome,
     Output,
     OutputStatus,
+    OutsideAgent,
     OwnAccess,
     Page,
     Pairing,
@@ -102,6 +103,35 @@ from holon_node.api.results import (
     Welcome,
 )
 from holon_protocol.tasks import Side, State
+
+
+class HolonA2AMethods(Handle[M]):
+    @operation("a2a.add")
+    def add(
+        self,
+        address: str,
+        *,
+        name: str | None = None,
+        secret: str | None = None,
+        domains: Sequence[str] = (),
+        also: Sequence[str] = (),
+    ) -> OutsideAgent:
+        """Makes the A2A agent at that URL a peer that takes tasks. For a known URL, it replaces the options.
+
+        `secret` names the secret that it wants as a login, and `domains` adds to those of its skills.
+        `also` are other origins that its card, its redirects and its files may lead to."""
+
+    @operation("a2a.list")
+    def list(self) -> builtins.list[OutsideAgent]:
+        """The A2A agents that were added as peers."""
+
+    @operation("a2a.refresh")
+    def refresh(self, peer: str) -> OutsideAgent:
+        """Reads an agent's card again, and takes over its charter and skills."""
+
+    @operation("a2a.remove")
+    def remove(self, peer: str) -> OutsideAgent:
+        """Disconnects an agent, and ends its open tasks. If it is added again, it has its old reputation."""
 
 
 class HolonApprovalMethods(Handle[M]):
@@ -723,6 +753,10 @@ class HolonTokenMethods(Handle[M]):
 
 
 class HolonMethods(Handle[M]):
+    @property
+    def a2a(self) -> HolonA2AMethods[M]:
+        return HolonA2AMethods(self._transport, self._acting, self._portal)
+
     @operation("allow")
     def allow(
         self,

@@ -17,6 +17,19 @@ from holon_protocol.tasks import State as TasksState
 from holon_protocol.values import Data
 
 
+class OutsideAgent(Record):
+    name: str
+    id: str
+    address: str
+    connected: bool
+    purpose: str
+    domains: tuple[str, ...]
+    streaming: bool
+    secret: str | None
+    also: tuple[str, ...]
+    problem: str | None
+
+
 class Charter(Record):
     purpose: str = ""
     domains: tuple[str, ...] = ()
@@ -1138,6 +1151,10 @@ class Role(Record, extra="forbid"):
 
 # What each operation returns, and each feed delivers.
 RETURNS: dict[str, Any] = {
+    "a2a.add": OutsideAgent,
+    "a2a.list": list[OutsideAgent],
+    "a2a.refresh": OutsideAgent,
+    "a2a.remove": OutsideAgent,
     "alerts.test": list[Literal["ntfy", "webhook"]],
     "allow": Peer,
     "apply": Applied,

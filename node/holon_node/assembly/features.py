@@ -1,5 +1,6 @@
 """Every feature. A new one adds its line here."""
 
+from holon_node.automation.a2a_peers import A2A_PEERS
 from holon_node.automation.agents import AGENTS, agent_track
 from holon_node.automation.mcp import MCP
 from holon_node.automation.sandbox import SANDBOX
@@ -42,6 +43,7 @@ FEATURES = (
     workflows(agent_track(*TASK_ACTIONS), *TRACKS),
     AGENTS,
     MCP,
+    A2A_PEERS,
     TEAMS,
     TEMPLATES,
     DEVICES,

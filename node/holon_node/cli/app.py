@@ -8,6 +8,7 @@ import typer
 from typer.main import get_command_name
 
 from holon_node.cli import (
+    a2a_peers,
     agents,
     alerts,
     attachments,
@@ -127,6 +128,7 @@ app.add_typer(harm.app, name="harm", rich_help_panel="Trust")
 app.add_typer(plugins.app, name="plugin", rich_help_panel="Code and plugins")
 app.add_typer(secrets.app, name="secret", rich_help_panel="Code and plugins")
 app.add_typer(templates.app, name="template", rich_help_panel="Holons")
+app.add_typer(a2a_peers.app, name="a2a", rich_help_panel="Relationships")
 app.add_typer(parts.app, name="parts", rich_help_panel="Relationships")
 app.add_typer(web.app, name="web", rich_help_panel="The node")
 for _command in tokens.listener.registered_commands:

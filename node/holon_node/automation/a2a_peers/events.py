@@ -1,0 +1,24 @@
+"""The events about outside A2A agents. Their tasks record the same events as any peer's."""
+
+from holon_node.core.event_types import Family
+
+STREAM = "connections"
+
+A2A = Family("a2a", STREAM, "peer name", "peer name")
+ADDED = A2A.add(
+    "a2a.added",
+    "An A2A agent was added as a peer, or its card was read again.",
+    "address secret also",
+    "Read the card of the A2A agent {name}",
+    lasting=True,
+)
+REMOVED = A2A.add(
+    "a2a.removed", "An A2A agent was removed.", "", "Removed the A2A agent {name}", lasting=True
+)
+CANCEL_UNCONFIRMED = A2A.add(
+    "a2a.cancel_unconfirmed",
+    "A task has ended here, and its A2A agent did not confirm that it stopped.",
+    "task text",
+    "{name} did not confirm that it stopped a task",
+    alert=True,
+)
