@@ -33,6 +33,8 @@ async def read(runtime: Runtime, host_id: str, choices: Choices) -> Agent:
     site = http.Site(runtime, host_id, choices, choices.address, Login())
     with trio.move_on_after(CARD_S):
         url, raw = await _fetch(site, httpx.URL(choices.address))
+        # By where its card is, so that one agent is one peer, whichever of its URLs was typed.
+        choices = choices.changed(address=http.typed_address(str(url)))
         return _agent(site, choices, url, _parse(url, raw))
     raise HolonError("timeout", f"{site.origin} gave no card in {CARD_S:g} s.", "Is the agent running?")
 

@@ -39,7 +39,7 @@ def typed_address(typed: str) -> str:
     text = typed.strip().strip("<>\"'")
     try:
         if "://" not in text:
-            text = f"{'http' if _is_loopback(httpx.URL(f'//{text}').host) else 'https'}://{text}"
+            text = f"{'http' if _means_this_machine(httpx.URL(f'//{text}').host) else 'https'}://{text}"
         url = _checked(httpx.URL(text))
     except (httpx.InvalidURL, ValueError) as error:
         fix = "Write it like https://agents.example.org/translator."
@@ -48,9 +48,10 @@ def typed_address(typed: str) -> str:
     return f"{origin_of(url)}{path}{'?' * bool(url.query)}{url.query.decode()}"
 
 
-def _is_loopback(host: str) -> bool:
+def _means_this_machine(host: str) -> bool:
     with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
+        address = ipaddress.ip_address(host)
+        return address.is_loopback or address.is_unspecified
     return host == "localhost"
 
 
@@ -94,6 +95,10 @@ class Site:
             raise AgentError(
                 "refused", f"{what} leads to {self.quote(text)}, which is no usable URL."
             ) from None
+        home = httpx.URL(self.origin)
+        is_itself = (url.scheme, url.port) == (home.scheme, home.port) and _means_this_machine(url.host)
+        if is_itself and origin_of(url) not in self._named:  # a server often gives the address that it binds
+            url = url.copy_with(netloc=home.netloc)
         if (origin := origin_of(url)) not in self._named:
             raise AgentError(
                 "refused",

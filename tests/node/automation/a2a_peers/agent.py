@@ -41,7 +41,15 @@ class Agent(AgentExecutor):
             "capabilities": {"streaming": streaming},
             "defaultInputModes": ["text/plain", "application/json"],
             "defaultOutputModes": ["text/plain"],
-            "skills": [{"id": "Sums", "name": "Sums", "description": "Doubles", "examples": ["double 2"]}],
+            "skills": [
+                {
+                    "id": "Sums",
+                    "name": "Sums",
+                    "description": "Doubles",
+                    "tags": ["sums"],
+                    "examples": ["double 2"],
+                }
+            ],
         }
         if key:
             card["securitySchemes"] = {"k": {"apiKeySecurityScheme": {"location": "header", "name": "X-Key"}}}

@@ -132,6 +132,50 @@ async def test_nothing_leads_to_an_address_that_the_owner_did_not_name(holon, we
     ]
 
 
+async def test_a_card_that_names_its_own_machine_means_the_host_that_was_typed(holon, web):
+    web.serve(CARD_PATH, card(f"http://localhost:{web.server_port}/rpc"))
+    web.serve("/rpc", result(message={"parts": [{"text": "Hello"}]}))
+    await holon.a2a.add(web.origin)
+    assert (await outcome(holon, "water")).result == "Hello"
+    assert web.requests[-1].headers["host"] == f"127.0.0.1:{web.server_port}"
+
+
+async def test_a_request_has_the_login_tenant_and_form_of_input_that_the_card_asks_for(holon, web):
+    await holon.secret.set("KEY", "me:pw")
+    web.serve("/api/north/message:send", b'{"message": {"parts": [{"text": "Hello"}]}}')
+    interface = {"url": "/api/", "protocolBinding": "HTTP+JSON", "protocolVersion": "1.0", "tenant": "north"}
+    for scheme, expected in (
+        ({"httpAuthSecurityScheme": {"scheme": "Basic"}}, "authorization: Basic bWU6cHc="),
+        ({"oauth2SecurityScheme": {}}, "authorization: Bearer me:pw"),
+        ({"apiKeySecurityScheme": {"location": "cookie", "name": "k"}}, "cookie: k=me:pw"),
+        ({"apiKeySecurityScheme": {"location": "query", "name": "k"}}, ":send?k=me%3Apw"),
+    ):
+        more = {"securitySchemes": {"a": scheme}, "defaultInputModes": ["text/plain"]}
+        web.serve(CARD_PATH, card("", supportedInterfaces=[interface], **more))
+        await holon.a2a.add(web.origin, secret="KEY")
+        assert (await outcome(holon, "water", input={"bed": "é"})).result == "Hello"
+        request = web.requests[-1]
+        assert expected in f"{request.path} {request.headers}" and request.headers["a2a-version"] == "1.0"
+        assert json.loads(request.body)["message"]["parts"] == [{"text": 'water\n\n{"bed": "é"}'}]
+
+
+async def test_offers_wait_their_turn_and_one_that_the_agent_sits_on_is_accepted(holon, web, monkeypatch):
+    monkeypatch.setattr(task_relay, "AT_ONCE", 1)
+    monkeypatch.setattr(task_relay, "ACCEPT_AFTER_MS", 300)
+    queued, stopped = ({"id": "1", "status": status(each)} for each in ("SUBMITTED", "CANCELED"))
+    answers = {
+        "SendMessage": result(task=queued),
+        "GetTask": result(**queued),
+        "CancelTask": result(**stopped),
+    }
+    await scripted(holon, web, **{method: (200, {}, body) for method, body in answers.items()})
+    first, second = await offer(holon, "one"), await offer(holon, "two")
+    await until(lambda: said(holon, first, "accepted"))
+    assert (await holon.state(second), methods(web).count("SendMessage")) == ("offered", 1)
+    await holon.task.cancel(first.id)
+    await until(lambda: said(holon, second, "accepted"))
+
+
 async def test_an_answer_that_cannot_be_used_ends_the_task_with_the_cause(holon, web, monkeypatch):
     monkeypatch.setattr(task_relay, "SEARCH_WAITS_S", (0,))
     error = json.dumps({"error": {"code": -32005, "message": "No\ntext"}}).encode()

@@ -179,7 +179,7 @@ async def test_removal_stops_its_work_and_it_returns_with_its_reputation(holon, 
     await until(lambda: agent.cancelled)
     assert (await holon.task.wait(task.id)).state == "failed"
     assert not await holon.peers() and not await holon.a2a.list()
-    await holon.a2a.add(f"{agent.origin}/.well-known/agent-card.json")
+    await holon.a2a.add(f"{agent.origin}/a2a")
     assert (await holon.trust("garden-helper", domain="sums")).score == pytest.approx(score, abs=0.01)
     assert score > 0.5
 
