@@ -13,6 +13,8 @@ from holon_node.api.socket_transport import OverSocket
 from holon_node.core.errors import HolonError
 from holon_node.core.home import Home
 
+_MAKE_ONE = "`holon-node token new NAME --may GRANT` makes one."
+
 
 @asynccontextmanager
 async def embed(
@@ -46,9 +48,9 @@ async def attach(
 ) -> AsyncIterator[Node]:
     """Reaches the node that is running in `home`, from asyncio or trio.
 
-    With a `token` the program has only that token's grants, and `home` may be the node's URL.
+    With a `token`, or HOLON_TOKEN, the program has only that token's grants, and `home` may be a URL.
     """
-    async with _connected(home, token) as transport:
+    async with _connected(home, _token(token)) as transport:
         yield Node(transport, None)
 
 
@@ -62,18 +64,23 @@ def attach_sync(home: str | os.PathLike[str] | None = None, *, token: str | None
     with ExitStack() as stack:
         portal = stack.enter_context(start_blocking_portal())
         stack.callback(portal.call, portal.stop, True)  # ends what other threads still wait for
-        transport = stack.enter_context(portal.wrap_async_context_manager(_connected(home, token)))
+        transport = stack.enter_context(portal.wrap_async_context_manager(_connected(home, _token(token))))
         return BlockingNode(transport, portal, stack.pop_all().close)
+
+
+def _token(given: str | None) -> str | None:
+    """An empty one is an error, or a secret that failed to load would leave the owner's rights."""
+    token = os.environ.get("HOLON_TOKEN") if given is None else given
+    if token is not None and not re.fullmatch(r"[!-~]{1,1000}", token := "".join(token.split())):
+        raise HolonError("invalid", "That is not a token.", _MAKE_ONE)
+    return token
 
 
 @asynccontextmanager
 async def _connected(home: str | os.PathLike[str] | None, token: str | None) -> AsyncIterator[OverSocket]:
     address = address_of(home)
-    fix = "`holon-node token new NAME --may GRANT` makes one."
     if token is None and isinstance(address, Url):
-        raise HolonError("invalid", "A node's URL needs a token.", fix)
-    if token is not None and not re.fullmatch(r"[!-~]{1,1000}", token := token.strip()):
-        raise HolonError("invalid", "That is not a token.", fix)
+        raise HolonError("invalid", "A node's URL needs a token.", _MAKE_ONE)
     transport = OverSocket(address, token)
     try:
         await transport.call_for_json("status" if token is None else "token.self", None, {})

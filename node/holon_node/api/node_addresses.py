@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import anyio
-from anyio.abc import ByteStream, SocketAttribute, UNIXSocketStream
+from anyio.abc import ByteStream, SocketAttribute, SocketStream
 from anyio.streams.tls import TLSStream
 
 from holon_node.core.errors import HolonError, quoted
@@ -27,7 +27,8 @@ class HomeSocket:
     async def connect(self) -> ByteStream:
         while True:
             try:
-                return await UNIXSocketStream.from_socket(self._connected())
+                # Under asyncio, anyio's UNIXSocketStream logs an error if a cancel and data arrive together.
+                return await SocketStream.from_socket(self._connected())
             except BlockingIOError:  # a burst of calls has filled the socket's backlog
                 await anyio.sleep(0.01)
             except PermissionError:

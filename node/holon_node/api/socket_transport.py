@@ -40,18 +40,20 @@ class _Connection:
 
     def is_reusable(self) -> bool:
         """An idle socket becomes readable when the node closes it."""
+        descriptor = self.stream.extra(SocketAttribute.raw_socket).fileno()
+        if descriptor < 0 or anyio.current_time() - self.used_at > _IDLE_S:
+            return False
         watch = select.poll()
-        watch.register(self.stream.extra(SocketAttribute.raw_socket), select.POLLIN)
-        return anyio.current_time() - self.used_at < _IDLE_S and not watch.poll(0)
+        watch.register(descriptor, select.POLLIN)
+        return not watch.poll(0)
 
-    async def request(self, head: h11.Request, body: bytes) -> int:
-        """Returns the response's status."""
+    async def request(self, head: h11.Request, body: bytes) -> h11.Response:
         events = (head, h11.Data(body), h11.EndOfMessage())
         with suppress(anyio.BrokenResourceError):  # a node may refuse a request before it has read all of it
             await self.stream.send(b"".join(self.http.send(each) or b"" for each in events))
         while not isinstance(response := await self._next_event(), h11.Response):
             pass
-        return response.status_code
+        return response
 
     async def receive(self) -> bytes:
         """More of the response's body, or nothing at its end."""
@@ -116,11 +118,23 @@ class OverSocket:
         """Each wait and feed holds a connection of its own. Closing it tells the node to stop waiting."""
         headers = [*self._headers, ("content-length", str(len(body)))]
         head = h11.Request(method=verb, target=self._address.prefix + target, headers=headers)
-        connection = await self._connection()
-        try:
-            if (status := await _unbroken(connection.request(head, body))) != 200:
+        while True:
+            async with self._connection() as connection:
+                if (response := await _unbroken(connection.request(head, body))).status_code == 200:
+                    yield connection
+                    return
                 error = paths.error_in(await _unbroken(connection.read()))
-                raise paths.interrupted() if error.code == "internal" and status in _FROM_A_PROXY else error
+            if response.status_code != 429:
+                is_proxys = error.code == "internal" and response.status_code in _FROM_A_PROXY
+                raise paths.interrupted() if is_proxys else error
+            # A token is over its rate, and nothing was done.
+            seconds = dict(response.headers).get(b"retry-after", b"")
+            await anyio.sleep(min(max(int(seconds), 1), 60) if seconds.isdigit() else 1)
+
+    @asynccontextmanager
+    async def _connection(self) -> AsyncIterator[_Connection]:
+        connection = await self._idle_or_new()
+        try:
             yield connection
         finally:
             is_whole = connection.http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}
@@ -131,7 +145,7 @@ class OverSocket:
             else:
                 await anyio.aclose_forcefully(connection.stream)
 
-    async def _connection(self) -> _Connection:
+    async def _idle_or_new(self) -> _Connection:
         if self._is_closed:
             raise RuntimeError("this handle was used after the end of its `with` block")
         while self._idle:

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager
 from decimal import Decimal
 from functools import partial
@@ -389,6 +390,60 @@ def test_the_blocking_client_works_inside_a_running_loop(process, loop):
     assert anyio.run(cell, backend=loop) == f"cell-{loop}"
 
 
+def test_a_cancel_that_meets_its_answer_logs_no_error(process, caplog):
+    async def main():
+        async with holon_node.attach(process.home) as node:
+            holon = node.holon((await node.new("hasty")).name)
+            call = asyncio.ensure_future(holon.peers())
+            process.process.send_signal(signal.SIGSTOP)
+            try:
+                for _ in range(50):  # by then it waits for the answer
+                    await asyncio.sleep(0)
+            finally:
+                process.process.send_signal(signal.SIGCONT)
+            for _ in range(3):  # the answer comes while the loop stands still
+                process.call("status")
+            asyncio.get_running_loop().call_soon(call.cancel)
+            await asyncio.wait([call])
+            assert call.cancelled()
+
+    asyncio.run(main())
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("by_url", [False, True])
+def test_with_a_token_a_program_has_only_its_grants(process, by_url, monkeypatch):
+    with holon_node.attach_sync(process.home) as owner, ExitStack() as stack:
+        mine, peer = (owner.holon(owner.new(f"{name}-{by_url}").name) for name in ("crm", "shop"))
+        worker = peer.join(mine.invite(allow="task").ticket).name
+        token = mine.token.new("crm", ["task.serve:art", "task.wait:art", "attachment", "peers"]).token
+        place = owner.listen("127.0.0.1:0").url if by_url else process.home
+        stack.callback(owner.listen, "off")
+        with pytest.raises(HolonError, match="token") as caught:
+            holon_node.attach_sync(place, token=token[:-2])
+        assert caught.value.code == "refused"
+        monkeypatch.setenv("HOLON_TOKEN", f" {token}\n")
+        pool = stack.enter_context(ThreadPoolExecutor())
+        program = stack.enter_context(holon_node.attach_sync(place)).holon()
+        assert program.attachment.read_bytes(program.attachment.add("a.png", io.BytesIO(PNG))) == PNG
+        with pytest.raises(HolonError, match="send"):
+            program.send(program.peers()[0].id, "hello")
+
+        serving = pool.submit(program.serve, "art", lambda: "drawn", reconnect=True)
+        task = peer.task.offer(worker, "Draw", domain="art")
+        assert peer.task.wait(task.id, timeout=PATIENCE_S).result == "drawn"
+        assert [each.type for each in program.task.follow(task.id)][-1] == "task.completed"
+        mine.token.revoke("crm")
+        assert serving.exception(PATIENCE_S).code == "refused"
+
+
+def test_a_program_over_its_rate_is_slowed_and_not_failed(process):
+    with holon_node.attach_sync(process.home) as owner:
+        token = owner.holon(owner.new("busy").name).token.new("busy", ["peers"], rate=1).token
+    with holon_node.attach_sync(process.home, token=token) as node:
+        assert [node.holon().peers() for _ in range(11)] == [[]] * 11
+
+
 def test_attaching_in_vain_leaves_no_thread_behind(tmp_path):
     before = set(threading.enumerate())
     for place, token, problem in [
@@ -396,7 +451,7 @@ def test_attaching_in_vain_leaves_no_thread_behind(tmp_path):
         ("http://127.0.0.1:7656", None, "needs a token"),
         ("ftp://127.0.0.1", "token", "is not a node's URL"),
         ("http://127.0.0.1:port", "token", "is not a node's URL"),
-        (tmp_path, "two\nlines", "not a token"),
+        (tmp_path, "\u201ctoken\u201d", "not a token"),
         (tmp_path, "", "not a token"),
     ]:
         with pytest.raises(HolonError, match=problem):

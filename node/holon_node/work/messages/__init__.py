@@ -7,4 +7,3 @@ rest. So a send succeeds while the peer is offline, and a refusal or an expiry c
 
 from holon_node.work.messages import operations as operations
 from holon_node.work.messages.feature import MESSAGES as MESSAGES
-from holon_node.work.messages.operations import Message as Message
