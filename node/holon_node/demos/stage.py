@@ -1,6 +1,7 @@
 """Starts and stops a demo's nodes, and tells its story."""
 
 import importlib
+import os
 import shlex
 import signal
 import subprocess
@@ -132,6 +133,7 @@ def play(name: str | None, *, stay: bool, say: Say, model: Mapping[str, str] | N
         raise HolonError(
             "unknown", f"There is no demo called {quoted(name)}.", f"Choose from: {', '.join(STORIES)}."
         )
+    os.environ.pop("HOLON_TOKEN", None)  # it is for another node than the demo's
     story = importlib.import_module(f"holon_node.demos.{name}").story
     story = partial(story, model=model) if model else story
     with tempfile.TemporaryDirectory(prefix="holon-demo-") as folder, unwrapped():
