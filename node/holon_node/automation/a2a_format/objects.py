@@ -66,8 +66,11 @@ def _from_base64(value: object) -> object:
     """ProtoJSON allows both alphabets, with or without padding."""
     if not isinstance(value, str):
         return value
-    bare = value.rstrip("=").replace("-", "+").replace("_", "/")
-    return base64.b64decode(bare + "=" * (-len(bare) % 4), validate=True)
+    padded = value.replace("-", "+").replace("_", "/") + "=" * (-len(value) % 4)
+    # In pieces, since each call holds the GIL.
+    return b"".join(
+        base64.b64decode(padded[at : at + 2**20], validate=True) for at in range(0, len(padded), 2**20)
+    )
 
 
 Raw = Annotated[

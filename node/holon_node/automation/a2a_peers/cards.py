@@ -17,6 +17,7 @@ from holon_protocol.charters import Charter
 from holon_protocol.teams import MEMBERSHIP
 
 CARD_BYTES = 1024 * 1024
+CARD_VALUES = 20_000
 CARD_S = 20.0
 DOMAINS = 32
 TEXT_CHARACTERS = 2000  # of a purpose, and of a skill's description
@@ -35,7 +36,7 @@ async def read(runtime: Runtime, host_id: str, choices: Choices) -> Agent:
         url, raw = await _fetch(site, httpx.URL(choices.address))
         # By where its card is, so that one agent is one peer, whichever of its URLs was typed.
         choices = choices.changed(address=http.typed_address(str(url)))
-        return _agent(site, choices, url, _parse(url, raw))
+        return await trio.to_thread.run_sync(lambda: _agent(site, choices, url, _parse(url, raw)))
     raise HolonError("timeout", f"{site.origin} gave no card in {CARD_S:g} s.", "Is the agent running?")
 
 
@@ -53,6 +54,7 @@ async def _fetch(site: http.Site, address: httpx.URL) -> tuple[httpx.URL, bytes]
 
 
 def _parse(url: httpx.URL, raw: bytes) -> a2a.AgentCard:
+    http.count_values(raw, CARD_VALUES)
     try:
         given = from_json(raw.removeprefix(b"\xef\xbb\xbf"))
         card = a2a.AgentCard.model_validate(given)

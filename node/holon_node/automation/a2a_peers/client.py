@@ -21,6 +21,8 @@ ANSWER_S = 60.0  # also the silence after which a stream is given up, and the ta
 FIRST_ANSWER_S = 600.0  # to a message, since some agents do all their work before they answer
 PAGE_TASKS = 50
 
+_AT_ONCE_BYTES = 16 * 1024  # a larger answer is parsed on a thread, so that the node does not stall
+
 _REST = {
     "SendMessage": ("POST", "/message:send"),
     "SendStreamingMessage": ("POST", "/message:stream"),
@@ -84,11 +86,17 @@ class Client:
         verb, url, body = self._encode(method, params)
         accept = "text/event-stream" if method in _STREAMING else "application/json, application/a2a+json"
         headers = {"a2a-version": a2a.VERSION, "accept": accept, "content-type": "application/json"}
-        is_answered = False
+        is_answered, room = False, http.ANSWER_VALUES
+
+        def decode(raw: bytes, status: int) -> T:
+            nonlocal room
+            room -= http.count_values(raw, room)
+            return self._decode(raw, status, model)
 
         async def answered(raw: bytes, status: int = 200) -> None:
             nonlocal is_answered
-            answer = self._decode(raw, status, model)
+            is_large = len(raw) > _AT_ONCE_BYTES
+            answer = await trio.to_thread.run_sync(decode, raw, status) if is_large else decode(raw, status)
             is_answered, limit.deadline = True, float("inf")
             await deliver(answer)
             limit.deadline = trio.current_time() + ANSWER_S

@@ -18,8 +18,11 @@ from holon_node.core.errors import HolonError, quoted
 from holon_node.core.runtime import Runtime
 
 ANSWER_BYTES = 24 * 1024 * 1024  # also of a whole stream
+ANSWER_VALUES = 200_000  # of JSON. Three bytes of it can take hundreds once parsed
 CONNECT_S = 10.0
 REDIRECTS = 3
+
+_JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?')
 
 UNUSABLE = "UNUSABLE"  # the reason for an answer that is too large, or is not A2A
 
@@ -206,6 +209,15 @@ def too_large(most_bytes: int) -> AgentError:
 
 def not_a2a(what: str) -> AgentError:
     return AgentError("unknown", f"The agent's answer is not A2A 1.0: {quoted(what)[1:-1]}.", reason=UNUSABLE)
+
+
+def count_values(raw: bytes, most: int) -> int:
+    """How many values that JSON has at most, without parsing it. Raises if it has more than `most`."""
+    if (count := sum(map(raw.count, b",[{"))) > most:
+        count = sum(map(_JSON_STRING.sub(b"", raw).count, b",[{"))
+    if count > most:
+        raise AgentError("unknown", "The agent's answer has too many JSON values.", reason=UNUSABLE)
+    return count
 
 
 async def read_body(response: httpx.Response, most_bytes: int = ANSWER_BYTES) -> bytes:

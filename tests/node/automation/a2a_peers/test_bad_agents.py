@@ -70,7 +70,8 @@ async def test_a_bad_card_is_refused_with_its_cause_and_leaves_nothing(holon, we
         await holon.a2a.add(web.origin)
     for body, problem in (
         (b"Welcome", "not JSON"),
-        (b"[" * 100_000, "not JSON"),
+        (b"[" * 10_000, "not JSON"),
+        (card("/", skills=[{}] * 20_000), "too many JSON values"),
         (b'{"name": 3}', "name: Input should be"),
         (b" " * (cards.CARD_BYTES + 1), "larger than 1 MiB"),
         (b'{"name": "old", "url": "/", "protocolVersion": "0.3.0"}', "before 1.0"),
@@ -188,6 +189,8 @@ async def test_an_answer_that_cannot_be_used_ends_the_task_with_the_cause(holon,
         ((200, {}, b" " * (http.ANSWER_BYTES + 1)), "failed", "larger than 24 MiB"),
         ((200, {}, result(message={"parts": [{"raw": "AA"}] * 33})), "failed", "more than 32 files"),
         ((200, {}, result(message={"parts": [{"data": deep}]})), "failed", "nest at most"),
+        ((200, {}, result(message={"parts": [{}] * 200_000})), "failed", "too many JSON values"),
+        ((200, {}, result(message={"parts": [{"text": '",' * 250_000}]})), "completed", ""),
         ((504, {}, b""), "failed", "not sent again"),
     ):
         web.requests.clear()
