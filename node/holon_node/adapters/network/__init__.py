@@ -8,5 +8,9 @@ Relays, hole punching and the DHT are loaded only once the owner uses one. `over
 `circuits.py` uses relays, `relay.py` serves as one, and `dht.py` is Kademlia.
 
 `repairs.py` and `shortcuts.py` patch libp2p's private methods, for its defects and for speed. Read them
-before changing the pinned version.
+and `deferred_imports.py` before changing the pinned version.
 """
+
+from holon_node.adapters.network.deferred_imports import import_libp2p
+
+import_libp2p()
