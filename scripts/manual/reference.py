@@ -250,12 +250,14 @@ def operations() -> Iterator[str]:
             f"[`{method}`](python-methods.md#{method.replace('.', '')})" if each.method else "",
             f"`{each.role}`",
             f"`{permissions[each.name]['grant']}` ({each.code.effect})" if each.code else "",
+            f"`{permissions[each.name]['token']}`" if each.token else "",
             "yes" if each.offline else "",
         )
 
     every = sorted(Features(FEATURES).operations.items())
     yield table(
-        ("operation", "Python", "role", "grant for code", "offline"), (row(each) for _, each in every)
+        ("operation", "Python", "role", "grant for code", "grant for a token", "offline"),
+        (row(each) for _, each in every),
     )
 
 

@@ -1238,7 +1238,7 @@ class NodeMethods(Handle[M]):
 
     @operation("doctor")
     def doctor(self) -> Diagnosis:
-        """What is wrong, and what to do about it."""
+        """What is wrong, and what to do about it. A token learns only of its own holon and of the machine."""
 
     @operation("holarchy")
     def holarchy(self) -> Holarchy:

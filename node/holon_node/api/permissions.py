@@ -3,7 +3,7 @@
 from typing import Any
 
 from holon_node.assembly.features import FEATURES
-from holon_node.core.operations import Operation
+from holon_node.core.operations import Exposure, Operation
 from holon_node.dashboard import VIEWS
 
 
@@ -20,18 +20,19 @@ def _row(operation: Operation[..., Any], *, is_guarded: bool) -> dict[str, Any]:
         "operation": operation.name,
         "role": operation.role,
         "holons": "any" if operation.role == "own" else operation.holons,
-        "grant": _grant(operation),
+        "grant": _grant(operation.name, operation.code),
         "effect": operation.code and operation.code.effect,
         "guarded": is_guarded,
         "offline": operation.offline,
+        "token": _grant(operation.name, operation.token),
     }
 
 
-def _grant(operation: Operation[..., Any]) -> str | None:
-    """The narrowest grant that lets code call it, with a placeholder in capitals for what varies."""
-    if (exposure := operation.code) is None:
+def _grant(operation: str, exposure: Exposure | None) -> str | None:
+    """The narrowest grant that opens it, with a placeholder in capitals for what varies."""
+    if exposure is None:
         return None
     if exposure.by_name:
-        return operation.name.replace(".", ".NAME.")
+        return operation.replace(".", ".NAME.")
     scope = f"[:{exposure.scope.noun.upper()}]" if exposure.scope else ""
     return exposure.grant + scope

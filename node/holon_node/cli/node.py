@@ -129,10 +129,19 @@ def _say_findings(diagnosis: Any) -> None:
 
 @app.command(epilog=examples("permissions", "permissions --json"))
 def permissions(as_json: Json = False) -> None:
-    """List who may call each operation: dashboard roles, sandboxed code, and the CLI on a stopped node."""
+    """List who may call each operation: dashboard roles, code, tokens, and the CLI on a stopped node."""
     from holon_node.api.permissions import permission_table  # loads every feature
 
-    headings = ("OPERATION", "ROLE", "HOLONS", "GRANT FOR CODE", "EFFECT", "GUARDED", "OFFLINE")
+    headings = (
+        "OPERATION",
+        "ROLE",
+        "HOLONS",
+        "GRANT FOR CODE",
+        "EFFECT",
+        "GUARDED",
+        "OFFLINE",
+        "GRANT FOR A TOKEN",
+    )
     console.show(permission_table(), as_json, lambda rows: console.table(headings, map(_cells, rows), ""))
 
 

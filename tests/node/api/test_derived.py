@@ -129,6 +129,7 @@ def test_permissions_come_as_json_too():
         "effect": "once",
         "guarded": False,
         "offline": False,
+        "token": "outputs.NAME.on",
     }
     assert by_name["backup"] == {
         "role": "own",
@@ -137,6 +138,7 @@ def test_permissions_come_as_json_too():
         "effect": None,
         "guarded": False,
         "offline": True,
+        "token": None,
     }
     assert set(by_name) > set(Features(FEATURES).operations)
 
@@ -145,7 +147,7 @@ def test_an_operation_that_declares_nothing_is_for_the_owner_of_a_running_node()
     @command("added.later")
     def added(step) -> None: ...
 
-    assert (added.role, added.code, added.offline) == ("own", None, False)
+    assert (added.role, added.code, added.token, added.offline) == ("own", None, None, False)
     assert added.name not in EXPOSED
 
 

@@ -111,8 +111,12 @@ async def test_a_grant_for_one_sensor_opens_only_that(cluster):
 async def test_a_token_belongs_to_one_holon(cluster):
     alder = await cluster.holon("alder")
     birch = await alder.machine.holon("birch")
-    program = await Program.of(alder, "emit", "status")
+    program = await Program.of(alder, "emit", "status", "doctor")
     assert [each["name"] for each in (await program.call("status"))["holons"]] == ["alder"]
+    await birch.apply('[webhooks.door]\nscheme = "bearer"')
+    assert "birch: " in repr(await alder.machine.node.doctor())
+    diagnosis = repr(await program.call("doctor"))
+    assert "alder is well" in diagnosis and "birch" not in diagnosis
     for acting, status in (
         ("Alder", 200),
         (alder.id, 200),

@@ -21,7 +21,7 @@ from holon_node.core.holons import find_holon
 from holon_node.core.http import json_bodies
 from holon_node.core.http.endpoint import read_body
 from holon_node.core.http.errors import HttpError, too_fast
-from holon_node.core.operations import Call, command
+from holon_node.core.operations import Call, Signature
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Step
 from holon_node.core.tables import number_key
@@ -103,7 +103,7 @@ async def _store(call: Call, name: str, webhook: Webhook, headers: Headers, body
         "within_ms": None if delivery else duration_ms(webhook.same_body_within),
         "labels": {"name": name, "event": _label(event), "delivery": _label(delivery)},
     }
-    record = partial(_record.run_packed, call)
+    record = partial(_check_and_record, call)
     if content is not None:
         try:
             return await record({**arguments, "field": "body", "content": content})
@@ -136,7 +136,6 @@ def _form(body: bytes) -> dict[str, str]:
     return form
 
 
-@command("webhook.record")
 def _record(
     step: Step,
     type: str,
@@ -146,10 +145,17 @@ def _record(
     field: str,
     content: Payload,
 ) -> dict[str, Any]:
-    """No feature lists it. It is an operation so that large data is checked and encoded in slices."""
     seq, first = idempotency.progress(step, key)
     if seq and (within_ms is None or abs(step.time_ms - int.from_bytes(first)) < within_ms):
         return {"seq": seq, "repeat": True}
     seq = history.record(step, Entry(type, {**labels, field: content}, (events.STREAM,)))
     idempotency.advance(step, key, seq, number_key(step.time_ms))
     return {"seq": seq, "repeat": False}
+
+
+_RECORD = Signature("webhook", _record, given=1)
+
+
+async def _check_and_record(call: Call, arguments: dict[str, Any]) -> dict[str, Any]:
+    """As for an operation, large data is checked and encoded in slices, ahead of the decision."""
+    return await call.decide(partial(_record, **_RECORD.check(await _RECORD.packed(arguments))))

@@ -95,10 +95,16 @@ class Diagnosis(Report):
     findings: tuple[Finding, ...]
 
 
-@procedure("doctor", on_node=True, offline=True)
+@procedure("doctor", on_node=True, offline=True, token=Exposure("read"))
 async def doctor(call: Call) -> Diagnosis:
-    """What is wrong, and what to do about it."""
-    findings = tuple(finding for _, finding in await checks.run_checks(call.runtime))
+    """What is wrong, and what to do about it. A token learns only of its own holon and of the machine."""
+    checked = await checks.run_checks(call.runtime)
+    if call.source.startswith(TOKEN_SOURCE):
+        name = call.scope().holon.name
+        checked = [
+            (check, each) for check, each in checked if check is checks.check_machine or _is_about(name, each)
+        ]
+    findings = tuple(finding for _, finding in checked)
     # Each check knows only its own part, and no holon is well while another part has a problem with it.
     unwell = {f"{each.text.partition(': ')[0]} is well." for each in findings if each.level == "problem"}
     findings = tuple(each for each in findings if each.text not in unwell)
@@ -106,6 +112,10 @@ async def doctor(call: Call) -> Diagnosis:
         summary = Finding(level="ok", text=f"{len(well):,} holons are well.")
         findings = (summary, *(each for each in findings if each not in well))
     return Diagnosis(ok=all(each.level != "problem" for each in findings), findings=findings)
+
+
+def _is_about(name: str, finding: Finding) -> bool:
+    return finding.text.startswith(f"{name}: ") or finding.text == f"{name} is well."
 
 
 def _says_well(finding: Finding) -> bool:
