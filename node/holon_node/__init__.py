@@ -19,6 +19,7 @@ __all__ = [  # noqa: F405
     "Node",
     "Peer",
     "Task",
+    "TaskFile",
     "attach",
     "attach_sync",
     "embed",

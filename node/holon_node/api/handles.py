@@ -21,6 +21,10 @@ async def serve(
     *,
     idempotent: bool = False,
     concurrency: int = 32,
+    judge: Callable[..., Any] | None = None,
+    description: str | None = None,
+    input_schema: dict[str, Any] | None = None,
+    result_schema: dict[str, Any] | None = None,
     reconnect: bool = False,
     task_status: Any = None,
 ) -> None:
@@ -29,8 +33,19 @@ async def serve(
     Returning completes the task, raising fails it, and the requester's cancel cancels the call.
     If this program or the node dies meanwhile the task fails, unless `idempotent` says that the
     function is safe to call again. With `reconnect` it waits for a node that has stopped, and serves on.
+
+    `judge` sees each offer, and returns True to accept, a reason to reject, or other terms like
+    {"price": 5}. Peers are told the function's docstring and types, unless the other keywords replace them.
     """
-    server = jobs.Server(*parts_of(handle), function, concurrency)
+    server = jobs.Server(
+        *parts_of(handle),
+        function,
+        concurrency,
+        judge=judge,
+        description=description,
+        input_schema=input_schema,
+        result_schema=result_schema,
+    )
     await following.outlasting(partial(server.run, domain, idempotent, _StartedOnce(task_status)), reconnect)
 
 

@@ -1,132 +1,304 @@
-"""Serves a domain's tasks with an ordinary typed function."""
+"""Serves a domain's tasks with an ordinary typed function. `served_function.py` reads its signature."""
 
 import inspect
 import logging
-from collections.abc import Callable
+import tempfile
+import threading
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import aclosing, closing
 from functools import partial
-from typing import Any
+from math import inf
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import anyio
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, create_model
-from pydantic_core import to_jsonable_python
 
+from holon_node.api import files
 from holon_node.api.binding import Async, call_by_name
 from holon_node.api.methods import HolonMethods
 from holon_node.api.results import Task
+from holon_node.api.served_function import ServedFunction, paths_in, split_files
 from holon_node.api.transports import Transport
 from holon_node.core.errors import HolonError, unwrapped
-from holon_node.core.problems import describe
+from holon_protocol.attachments import NAME_BYTES
 from holon_protocol.tasks import OPEN, State
+
+T = TypeVar("T")
 
 _REASON_CHARACTERS = 2000
 _STORE_AGAIN_S = 5.0
+_NOTICE_S = 2.0  # in which the feed reports that the node has gone
 
 log = logging.getLogger(__name__)
 
+_Worker = HolonMethods[Async]
 
-class _Worker(HolonMethods[Async]):
-    async def claim(self, id: str) -> Any:
-        return await call_by_name(self, "task.claim", id=id)
+
+class Failure(Exception):
+    """Fails the task with these words, and no exception's name before them."""
 
 
 class Job:
-    """A served function is given this, for any parameter of this type."""
+    """A served function is given this, for any parameter of this type.
+
+    An async function awaits its methods. In a plain function they block.
+    """
 
     def __init__(self, worker: _Worker, task: Task) -> None:
         self._worker = worker
+        self._thread = threading.get_ident()
+        self._loop = anyio.lowlevel.current_token()
+        self._from_threads: set[anyio.CancelScope] = set()
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._making_folder = threading.Lock()
+        self._attached: list[Any] = []
         self.task = task
+        self.cancelled = False  # for a plain function to poll, since nothing can interrupt it
 
-    async def progress(self, text: str, data: Any = None) -> None:
-        await self._worker.task.progress(self.task.id, text, data=data)
+    @property
+    def folder(self) -> Path:
+        """A folder of this task's own, which is deleted once the result has been stored."""
+        with self._making_folder:
+            if self._folder is None:
+                self._folder = tempfile.TemporaryDirectory(prefix="holon-task-", ignore_cleanup_errors=True)
+        return Path(self._folder.name)
 
-    async def ask(self, question: str) -> Any:
+    def progress(self, text: str = "", data: Any = None, *, files: Sequence[Any] = ()) -> Any:
+        """Tells the requester how it is going."""
+        return self._call(partial(self._progress, text, data, files))
+
+    def ask(self, question: str) -> Any:
         """Waits for the requester's next input, and returns its data, or else its text."""
+        return self._call(partial(self._ask, question))
+
+    def files(self) -> Any:
+        """Waits for the task's files, saves them in `folder / "in"`, and returns their paths."""
+        return self._call(self._files)
+
+    def attach(self, file: Any, content: Any = None) -> Any:
+        """Adds a file to the result: a Path or an open file, or a name and its content."""
+        return self._call(partial(self._attach, file, content))
+
+    async def _progress(self, text: str, data: Any, sent: Sequence[Any]) -> None:
+        await self._worker.task.progress(self.task.id, text, data=data, files=sent)
+
+    async def _ask(self, question: str) -> Any:
         after = (await self._worker.task.ask(self.task.id, question)).last_event
         while True:
             page = await self._worker.events(type="task.input", task=self.task.id, after=after, wait="1h")
             for event in page.events:
                 return event.data.get("data", event.data.get("text", ""))
 
+    async def _files(self) -> list[Path]:
+        (folder := self.folder / "in").mkdir(exist_ok=True)
+        return [
+            await files.save(self._worker, file, folder / name, overwrite=True)
+            for file, name in zip(self.task.files, _local_names(self.task), strict=True)
+        ]
 
-class _Function:
-    """The function's signature, as the shape of a task's input and of its result."""
+    async def _attach(self, file: Any, content: Any) -> None:
+        self._attached.append(await files.add(self._worker, file, content))
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-        signature = inspect.signature(function, eval_str=True)
-        parameters = signature.parameters.values()
-        hints = {each.name: each.annotation for each in parameters if each.annotation is not each.empty}
-        if any(each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY) for each in parameters):
-            raise TypeError("a served function takes named parameters only: no *args, **kwargs or /")
-        self._job_names = [each.name for each in parameters if hints.get(each.name) is Job]
-        # What a partial has bound is the program's own choice, and no peer's input may override it.
-        fixed = {*self._job_names, *getattr(function, "keywords", ())}
-        # Aliased, so that a parameter may have a name that pydantic keeps for itself.
-        fields: dict[str, Any] = {
-            f"p_{each.name}": (
-                hints.get(each.name, Any),
-                Field(... if each.default is each.empty else each.default, alias=each.name),
-            )
-            for each in parameters
-            if each.name not in fixed
-        }
-        self._input = create_model("Input", __config__=ConfigDict(extra="forbid"), **fields)
-        returns = signature.return_annotation
-        self._result: TypeAdapter[Any] = TypeAdapter(Any if returns is signature.empty else returns)
-
-    def arguments(self, task: Task) -> dict[str, Any]:
-        """Raises ValueError if the input does not fit."""
+    def _call(self, method: Callable[[], Awaitable[Any]]) -> Any:
+        if threading.get_ident() == self._thread:
+            return method()
+        blocking = partial(anyio.from_thread.run, self._unless_cancelled, method, token=self._loop)
         try:
-            checked = self._input.model_validate({} if task.input is None else task.input)
-        except ValidationError as error:
-            raise ValueError(
-                " ".join(f"{p.key}: {p.text}" for p in describe(error, self._input)[:5])
-            ) from None
-        return {name.removeprefix("p_"): value for name, value in checked}
-
-    async def call(self, arguments: dict[str, Any], job: Job) -> Any:
-        call = partial(self._function, **arguments, **dict.fromkeys(self._job_names, job))
-        if inspect.iscoroutinefunction(self._function):
-            result = await call()
+            anyio.lowlevel.current_token()
+        except RuntimeError:
+            pass
         else:
-            # A thread cannot be stopped. It keeps its slot until it returns, or calls `check_cancelled`.
+            return anyio.to_thread.run_sync(blocking)  # the function runs a loop of its own
+        return blocking()
+
+    async def _unless_cancelled(self, method: Callable[[], Awaitable[Any]]) -> Any:
+        if not self.cancelled:
+            with anyio.CancelScope() as scope:
+                self._from_threads.add(scope)
+                try:
+                    return await method()
+                finally:
+                    self._from_threads.discard(scope)
+        raise HolonError("refused", "The task has ended, or is no longer served.")
+
+    async def _watch_for_cancel(self) -> None:
+        try:
+            await anyio.sleep_forever()
+        finally:
+            self.cancelled = True
+            for scope in self._from_threads:
+                scope.cancel()
+
+
+def _local_names(task: Task) -> list[str]:
+    """A name has no slash, by the protocol. But two may be the same, or differ only in case."""
+    names: dict[str, str] = {}
+    for file in task.files:
+        name, number = file.name, 1
+        while name.casefold() in names:
+            number += 1
+            name = f"{number}-{file.name.encode()[4 - NAME_BYTES :].decode(errors='ignore')}"
+        names[name.casefold()] = name
+    return list(names.values())
+
+
+class _Sendable(NamedTuple):
+    value: Any
+    files: list[Any]
+
+
+class _Call:
+    """One call of the served function, for one task."""
+
+    def __init__(self, worker: _Worker, task: Task, served: ServedFunction) -> None:
+        self._worker = worker
+        self._served = served
+        self._job = Job(worker, task)
+        self._peer_named_a_path = False
+
+    async def complete(self) -> None:
+        job = self._job
+        try:
+            result, sent = await self._watched()
+            sent = [*job._attached, *sent]  # noqa: SLF001
+            await _stored(partial(self._worker.task.complete, job.task.id, result, files=sent))
+        finally:
+            if (folder := job._folder) is not None:  # noqa: SLF001
+                with anyio.CancelScope(shield=True):
+                    await anyio.to_thread.run_sync(folder.cleanup)
+
+    async def _watched(self) -> _Sendable:
+        async with anyio.create_task_group() as watcher:
+            watcher.start_soon(self._job._watch_for_cancel)  # noqa: SLF001
+            try:
+                return await self._outcome(await self._arguments())
+            except* Exception as errors:  # in one group with a cancellation, they would end the server
+                failure = errors
+            finally:
+                watcher.cancel_scope.cancel()
+        with unwrapped():
+            raise failure
+
+    async def _arguments(self) -> dict[str, Any]:
+        served, task = self._served, self._job.task
+        arguments = served.arguments(task.input, _local_names(task))
+        saved = await self._job.files() if served.takes_files() and task.files else []
+        arguments = served.with_files(arguments, saved)
+        given = [value for name, value in arguments.items() if name in (task.input or ())]
+        self._peer_named_a_path = not set(paths_in(given)) <= set(saved)
+        return arguments | dict.fromkeys(served.job_names, self._job)
+
+    async def _outcome(self, arguments: dict[str, Any]) -> _Sendable:
+        call = partial(self._served.function, **arguments)
+        if inspect.iscoroutinefunction(call) or inspect.isasyncgenfunction(call):
+            result = call()
+        else:
+            # A thread cannot be stopped. It keeps its slot until it returns, or next uses its job.
             # In a list, or trio would refuse the coroutine that a lambda or a callable object returns.
-            (result,) = await anyio.to_thread.run_sync(lambda: [call()])
-            if inspect.isawaitable(result):
-                result = await result
-        # NaN is kept, to be refused, where the default would turn it into null.
-        return to_jsonable_python(self._result.validate_python(result), inf_nan_mode="constants")
+            unlimited = anyio.CapacityLimiter(inf)  # `concurrency` is the limit
+            (result,) = await anyio.to_thread.run_sync(lambda: [self._in_thread(call)], limiter=unlimited)
+        if inspect.isawaitable(result):
+            result = await result
+        elif isinstance(result, AsyncGenerator):
+            result = await self._follow(result)
+        if isinstance(result, _Sendable):
+            return result
+        return await self._split(self._served.checked_result(result))
+
+    def _in_thread(self, call: Callable[[], Any]) -> Any:
+        steps = call()
+        if not inspect.isgeneratorfunction(self._served.body):  # a generator that it returns is a list
+            return steps
+        last = None
+        with closing(steps):
+            while True:
+                try:
+                    step = next(steps)
+                except StopIteration as stop:
+                    return last if stop.value is None else stop.value
+                last = self._job._call(partial(self._report, step))  # noqa: SLF001
+
+    async def _follow(self, steps: AsyncGenerator[Any, None]) -> Any:
+        last = None
+        async with aclosing(steps):
+            async for step in steps:
+                last = await self._report(step)
+        return last
+
+    async def _report(self, step: Any) -> _Sendable:
+        """Nothing tells the last value from the others until later, so it is progress too."""
+        value, sent = await self._split(step)
+        if isinstance(value, str):
+            await self._job.progress(value, files=sent)
+        elif value is not None:
+            await self._job.progress(data=value, files=sent)
+        return _Sendable(value, sent)
+
+    async def _split(self, value: Any) -> _Sendable:
+        plain, found = split_files(value, self._may_send)
+        return _Sendable(plain, [await files.add(self._worker, *each) for each in found])
+
+    def _may_send(self, path: Path) -> bool:
+        """Otherwise a function that hands back the path that it was given would hand over any file."""
+        return not self._peer_named_a_path or path.resolve().is_relative_to(self._job.folder.resolve())
 
 
 class Server:
     def __init__(
-        self, transport: Transport, acting: str | None, function: Callable[..., Any], concurrency: int
+        self,
+        transport: Transport,
+        acting: str | None,
+        function: Callable[..., Any],
+        concurrency: int,
+        *,
+        judge: Callable[[Task], Any] | None = None,
+        description: str | None = None,
+        input_schema: dict[str, Any] | None = None,
+        result_schema: dict[str, Any] | None = None,
     ) -> None:
         self._open_feed = partial(transport.feed, "task.serve", acting)
         self._worker = _Worker(transport, acting)
-        self._function = _Function(function)
+        self._served = served = ServedFunction(function, Job, has_own_schema=input_schema is not None)
+        self._judge = judge
+        self._skill = {
+            "description": served.description() if description is None else description,
+            "input_schema": served.input_schema() if input_schema is None else input_schema or None,
+            "result_schema": served.result_schema() if result_schema is None else result_schema or None,
+            "derived": input_schema in (None, {}) and result_schema in (None, {}),
+        }
         self._slots = anyio.CapacityLimiter(concurrency)
         self._running: dict[str, anyio.CancelScope] = {}
+        self._revised: dict[str, Task] = {}  # while the offer before it was still being handled
 
     async def run(self, domain: str, idempotent: bool, task_status: Any) -> None:
         async def hear(task: Task | None) -> None:
             if task is None:
+                await _stored(
+                    partial(call_by_name, self._worker, "skill.serve", domain=domain, **self._skill)
+                )
                 task_status.started()
-            elif task.state not in OPEN and task.id in self._running:
+            elif task.id not in self._running:
+                if task.state in (State.OFFERED, State.ACCEPTED):
+                    self._running[task.id] = anyio.CancelScope()
+                    handlers.start_soon(self._handle, task)
+            elif task.state not in OPEN:
                 self._running[task.id].cancel()
-            elif task.state in (State.OFFERED, State.ACCEPTED) and task.id not in self._running:
-                self._running[task.id] = anyio.CancelScope()
-                nursery.start_soon(self._handle, task)
+            elif task.state is State.OFFERED:
+                self._revised[task.id] = task
 
+        self._running.clear()  # under asyncio, a handler that is cancelled before it starts never runs
         with unwrapped():
-            async with anyio.create_task_group() as nursery:
+            async with anyio.create_task_group() as handlers:
                 await self._open_feed({"domain": domain, "idempotent": idempotent}, hear)
 
     async def _handle(self, task: Task) -> None:
         try:
             with self._running[task.id]:
-                async with self._slots:
-                    await self._work(task)
+                while True:
+                    left = await self._work(task)
+                    task = max(left, self._revised.pop(task.id, left), key=lambda each: each.last_event)
+                    if task.state is not State.OFFERED:
+                        break
         except HolonError as error:
             # It ended meanwhile, or the node has gone, which the feed reports.
             log.log(
@@ -134,40 +306,76 @@ class Server:
             )
         finally:
             del self._running[task.id]
+            self._revised.pop(task.id, None)
 
-    async def _work(self, task: Task) -> None:
+    async def _work(self, task: Task) -> Task:
+        """Returns the task as it was once this had answered the offer."""
+        if task.state is State.OFFERED and (answered := await self._object(task)) is not None:
+            return answered
+        async with self._slots:
+            task = await _stored(partial(self._claim, task))
+            if task.state is not State.ACCEPTED:
+                return task
+            try:
+                await _Call(self._worker, task, self._served).complete()
+            except Exception as error:
+                log.info("Task %s failed", task.id, exc_info=True)
+                if isinstance(error, HolonError) and error.code in ("stopped", "interrupted"):
+                    await anyio.sleep(
+                        _NOTICE_S
+                    )  # if it was our own node, the task's fate is for it to decide
+                await _stored(partial(self._worker.task.fail, task.id, _in_words(error)))
+        return task
+
+    async def _claim(self, offer: Task) -> Task:
+        task: Task = await call_by_name(self._worker, "task.claim", id=offer.id, seen=offer.last_event)
+        return task
+
+    async def _object(self, task: Task) -> Task | None:
+        """Rejects or counters the offer, or returns None if it may be accepted."""
+
+        def reject(text: str) -> Awaitable[Task]:
+            return _stored(partial(self._worker.task.reject, task.id, text))
+
         try:
-            self._function.arguments(task)
+            self._served.arguments(task.input, _local_names(task))
         except Exception as error:  # a parameter's own validator may raise anything
-            if task.state is State.OFFERED:
-                await _stored(
-                    partial(self._worker.task.reject, task.id, f"The input does not fit. {_in_words(error)}")
-                )
-                return
-        task = await _stored(partial(self._worker.claim, task.id))
-        if task.state is not State.ACCEPTED:
-            return
+            return await reject(f"The input does not fit. {_in_words(error)}")
         try:
-            with unwrapped():
-                result = await self._function.call(self._function.arguments(task), Job(self._worker, task))
-            await _stored(partial(self._worker.task.complete, task.id, result))
+            ruling = await self._ruling(task)
+            if isinstance(ruling, dict):
+                return await _stored(partial(self._worker.task.counter, task.id, **ruling))
+            if ruling is False or isinstance(ruling, str):
+                return await reject(ruling or "")
+            if ruling is not None and ruling is not True:
+                raise TypeError("a judge returns True or None, False or a reason, or a dict of other terms")
         except Exception as error:
-            log.info("Task %s failed", task.id, exc_info=True)
-            await _stored(partial(self._worker.task.fail, task.id, _in_words(error)))
+            if isinstance(error, HolonError) and error.code in ("stopped", "interrupted"):
+                await anyio.sleep(_NOTICE_S)
+            log.warning("The judge of task %s failed", task.id, exc_info=True)
+            return await reject("the worker could not judge the offer")
+        return None
+
+    async def _ruling(self, task: Task) -> Any:
+        if (judge := self._judge) is None:
+            return None
+        if inspect.iscoroutinefunction(judge):
+            return await judge(task)
+        (ruling,) = await anyio.to_thread.run_sync(lambda: [judge(task)])
+        return await ruling if inspect.isawaitable(ruling) else ruling
 
 
 def _in_words(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"[:_REASON_CHARACTERS].encode(errors="replace").decode()
+    text = str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}"
+    return text[:_REASON_CHARACTERS].encode(errors="replace").decode()
 
 
-async def _stored(move: Callable[[], Any]) -> Task:
+async def _stored(change: Callable[[], Awaitable[T]]) -> T:
     """Retries while the disk is full, or the task would stay open with nobody at work on it."""
     while True:
         try:
-            task: Task = await move()
+            return await change()
         except HolonError as error:
             if error.code != "storage":
                 raise
-            await anyio.sleep(_STORE_AGAIN_S)
-        else:
-            return task
+        await anyio.sleep(_STORE_AGAIN_S)

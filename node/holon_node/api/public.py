@@ -12,4 +12,5 @@ from holon_node.api.results import Event as Event
 from holon_node.api.results import Message as Message
 from holon_node.api.results import Peer as Peer
 from holon_node.api.results import Task as Task
+from holon_node.api.served_function import TaskFile as TaskFile
 from holon_node.core.errors import HolonError as HolonError

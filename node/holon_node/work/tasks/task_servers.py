@@ -24,6 +24,7 @@ from holon_node.work.tasks.records import Claim, Record, TaskReference
 from holon_node.work.tasks.task_reports import Task, packed_report
 from holon_protocol.tasks import OPEN, Move, Side, State
 from holon_protocol.terms import Remark
+from holon_protocol.values import Count
 
 ATTEMPTS = 5  # so that a task that crashes its server cannot do so for ever
 
@@ -92,9 +93,14 @@ def _can_repeat(record: Record) -> bool:
 
 
 @command("task.claim", has_method=False, token=Exposure("once", "task.serve", BY_TASK))
-def claim(step: Step, id: TaskReference) -> Task:
-    """For the domain's server: accepts an offer, or takes up again an idempotent task that was cut short."""
+def claim(step: Step, id: TaskReference, *, seen: Count | None = None) -> Task:
+    """For the domain's server: accepts an offer, or takes up again an idempotent task that was cut short.
+
+    `seen` is the `last_event` of the offer that the server has judged. A later offer is only returned.
+    """
     record = records.find(step, id)
+    if record.state is State.OFFERED and seen not in (None, record.last_event or 0):
+        return packed_report(step, record)
     server = step.runtime.part(_Servers).of(step, record)
     if server is None:
         raise HolonError(

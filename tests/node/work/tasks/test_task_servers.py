@@ -35,8 +35,8 @@ async def start(cluster, holon, function, **options):
     return scope
 
 
-async def outcome(requester, input=None):
-    task = await requester.task.offer("birch", "Water", domain="water", input=input)
+async def outcome(requester, input=None, **options):
+    task = await requester.task.offer("birch", "Water", domain="water", input=input, **options)
     return await requester.task.wait(task.id, timeout=60)
 
 
@@ -49,7 +49,7 @@ async def test_returning_completes_raising_fails_and_an_unfit_input_is_rejected(
     assert (await a.task.wait(early.id)).result == {"litres": 10}
     failed = await outcome(a, {"bed": 13})
     assert (failed.state, failed.text) == ("failed", "LookupError: there is no bed 13")
-    rejected = await outcome(a, {"bed": "north", "liters": 3})
+    rejected = await outcome(a, {"bed": "north", "liters": 3}, anyway=True)
     assert rejected.state == "rejected"
     assert "bed: Input should be a valid integer" in rejected.text and "Did you mean litres?" in rejected.text
     assert await a.state(elsewhere) == "offered"
@@ -166,7 +166,7 @@ async def test_a_domain_has_one_server(cluster):
 async def test_a_peer_cannot_override_what_a_partial_has_bound(cluster):
     a, b = await cluster.pair()
     await start(cluster, b, partial(water, litres=1))
-    assert (await outcome(a, {"bed": 1, "litres": 900})).state == "rejected"
+    assert (await outcome(a, {"bed": 1, "litres": 900}, anyway=True)).state == "rejected"
     assert (await outcome(a, {"bed": 1})).result == {"litres": 1}
 
 
