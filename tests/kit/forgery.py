@@ -1,5 +1,6 @@
 """Receipts between made-up holons, and headers that a real one would never sign."""
 
+from holon_node.core.holons import HOLONS
 from holon_protocol.envelopes import Body, seal
 from holon_protocol.identity import Key, node_id_of
 from holon_protocol.seats import take_seat
@@ -21,6 +22,11 @@ class Signer:
     def sign(self, kind, to, fields, time_ms=START_MS):
         body = Body(salt=bytes(16), content={})
         return seal(self.key, self.seat, kind=kind, to=to.id, time_ms=time_ms, body=body, fields=fields, n=1)
+
+
+def signer_of(resident):
+    holon = resident.machine.runtime.view.get(HOLONS, resident.id.encode())
+    return Signer(resident.machine.keys.load(holon.seat.key), holon.seat)
 
 
 class Agreement:

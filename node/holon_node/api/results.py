@@ -1083,6 +1083,12 @@ class Trust(Record):
     score: float
     confidence: float
     eligible: bool
+    status: Literal["accepted", "avoided", "narrowed", "paused", "refused", "retrial"]
+    open_tasks: int | None
+    retrial: datetime | None
+    reason: str
+    remedy: str
+    domains: tuple[str, ...]
     vouched: bool
     own: Own
     hearsay: Hearsay

@@ -7,7 +7,7 @@ import typer
 from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.cli.commands import Commands
-from holon_node.cli.console import listed, say
+from holon_node.cli.console import listed, local_time, say
 from holon_node.cli.options import Peer, examples
 
 app = Commands()
@@ -18,7 +18,27 @@ Domain = Annotated[str | None, typer.Option(help="By default, every domain.")]
 @app.command(epilog=examples("trust tank", "trust did:key:z6Mk... --domain water"))
 def trust(client: Client, peer: Peer, domain: Domain = None) -> None:
     """Show how far this holon trusts another, and why. Give an id for one that it has never met."""
-    client.show(client.call("trust", peer=peer, domain=domain), _say_trust)
+    shown = client.call("trust", peer=peer, domain=domain)
+    client.show(shown, _say_trust)
+    if domain is None and shown["domains"] and not client.as_json:
+        rows = [client.call("trust", peer=shown["id"], domain=each) for each in shown["domains"]]
+        say()
+        console.table(
+            ("DOMAIN", "SCORE", "WORK"),
+            ((each["domain"], f"{each['score']:.2f}", _work(each)) for each in rows),
+            "",
+        )
+        console.hint("Work is given for each domain apart. Add --domain to see what would change it.")
+
+
+def _work(trust: Any) -> str:
+    if trust["status"] == "avoided":
+        return "avoided: only when you name it"
+    if trust["open_tasks"] == 0:
+        return f"{trust['status']}: none" + (
+            f" until {local_time(trust['retrial'])}" if trust["retrial"] else ""
+        )
+    return f"{trust['status']}" + (f": {trust['open_tasks']} at a time" if trust["open_tasks"] else "")
 
 
 def _say_trust(trust: Any) -> None:
@@ -41,7 +61,9 @@ def _say_trust(trust: Any) -> None:
                 f"{_owing(credit['balance'])}; {credit['available']} free of {credit['limit']}",
             ),
             ("disputes", listed(credit["disputes"], "")),
-            ("fit for work", "yes" if trust["eligible"] else "no: `choose` avoids it"),
+            ("work", _work(trust) if trust["domain"] else None),
+            ("why", trust["reason"]),
+            ("what next", trust["remedy"] if trust["domain"] else None),
         ]
     )
     if hearsay["witnesses"]:

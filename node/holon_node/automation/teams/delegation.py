@@ -13,20 +13,21 @@ from holon_node.automation.teams.settings import TEAM, Role
 from holon_node.automation.workflows import task_duties
 from holon_node.core.durations import in_words
 from holon_node.core.errors import HolonError
+from holon_node.core.hooks import Proposal
 from holon_node.core.operations import Call
 from holon_node.core.steps import Cause, Scope, Step
 from holon_node.core.timers import add_job, defer
 from holon_node.peering.connections import peers
-from holon_node.work.reputation import evidence_store
+from holon_node.work.reputation import policy
 from holon_node.work.tasks import Task, requester_operations, task_reports
 from holon_node.work.tasks import records as tasks
 from holon_protocol.tasks import OPEN, State
-from holon_trust import rank
 
 CHECKING = "team.checking"
 USUAL_PATIENCE_MS = 120_000
 
 _FILES_S = 120.0
+_BUSY_MS = 5000
 
 
 def evaluate(step: Step, part_id: str) -> None:
@@ -58,17 +59,25 @@ def _is_silent(scope: Scope, part: Part, member: Member) -> bool:
     return patience_ms is not None and availability.silent_ms(scope, member.id, member.domain) >= patience_ms
 
 
+def _is_at_its_limit(scope: Scope, member: Member) -> bool:
+    """Whether trust lets it hold no more tasks for now. That is no failure, so a part waits for it."""
+    standing = policy.standing_of(scope, member.id, member.domain)
+    return policy.is_full(scope, standing, Proposal("offering", member.id, domain=member.domain))
+
+
 def _seek(step: Step, part: Part) -> None:
     def order(member: Member) -> tuple[object, ...]:
         is_full = availability.of(step, member.id, member.domain).free == 0
-        return is_full, load.count(member.id), rank(evidence_store.assess(step, member.id, member.domain))
+        standing = policy.standing_of(step, member.id, member.domain)
+        return is_full, standing.status not in ("accepted", "narrowed"), load.count(member.id), standing.order
 
     load = [each.member for each in parts.open_parts(step) if each.state == "held"]
     untried = [e for e in records.members(step, part.role) if all(e.id != s.member for s in part.setbacks)]
     silent = [each for each in untried if _is_silent(step, part, each)]
     for member in silent:
         availability.ask(step, member.id, member.domain)
-    for member in sorted((each for each in untried if each not in silent), key=order):
+    busy = [each for each in untried if each.id in load and _is_at_its_limit(step, each)]
+    for member in sorted((each for each in untried if each not in silent + busy), key=order):
         if len(part.setbacks) < part.attempts:
             try:
                 step.transaction.attempt(partial(_offer, step, part, member))
@@ -76,7 +85,10 @@ def _seek(step: Step, part: Part) -> None:
                 part = _take_back(step, part.changed(member=member.id), error.problem.rstrip("."))
             else:
                 return
-    if len(part.setbacks) >= part.attempts or not _awaits_a_member(step, part, silent):
+    if busy and len(part.setbacks) < part.attempts:
+        parts.save(step, part)
+        defer(step, TIMER, part.id, _BUSY_MS)
+    elif len(part.setbacks) >= part.attempts or not _awaits_a_member(step, part, silent):
         reasons = [f"{each.name}: {each.why}" for each in part.setbacks]
         reasons += [f"{peers.name_of(step, each.id)}: it does not answer" for each in silent]
         text = f"No {part.role} could do it. {'; '.join(reasons) or 'The team has none'}."

@@ -5,21 +5,18 @@ from holon_node.automation.teams.children import created_holons
 from holon_node.automation.teams.records import RECRUITING, Founded, Place
 from holon_node.automation.workflows import Countdown, is_over, task_duties
 from holon_node.core.errors import HolonError
-from holon_node.core.features import objection_to
 from holon_node.core.grants import permits
-from holon_node.core.hooks import Proposal
 from holon_node.core.steps import Scope, Step
 from holon_node.core.timers import defer
 from holon_node.peering.connections import operations as connection_operations
 from holon_node.peering.connections import peers
-from holon_node.work.reputation import evidence_store, policy
+from holon_node.work.reputation import policy
 from holon_node.work.tasks import Task, requester_operations, task_reports
 from holon_node.work.tasks import records as tasks
 from holon_protocol import connections
 from holon_protocol.errors import Invalid
 from holon_protocol.tasks import OPEN, State
 from holon_protocol.teams import MEMBERSHIP, Invitation
-from holon_trust import rank
 
 ASKED = 16  # candidates at a time, the most trusted first
 ASKING_MS = 10_000
@@ -45,12 +42,9 @@ def obstacle(scope: Scope, peer: peers.PeerRecord, domain: str) -> str | None:
 
 
 def distrust(step: Step, peer_id: str, domain: str) -> str | None:
-    assessment = evidence_store.assess(step, peer_id, domain)
-    if not policy.is_eligible(step, assessment, domain) or objection_to(
-        step, Proposal("offering", peer_id, domain=domain)
-    ):
-        return f"it is not trusted enough ({assessment.score:.2f})"
-    return None
+    if policy.obstacle_to_picking(step, peer_id, domain) is None:
+        return None
+    return f"it is not trusted enough ({policy.standing_of(step, peer_id, domain).assessment.score:.2f})"
 
 
 class _Unfilled(Exception):
@@ -145,7 +139,7 @@ class _Recruiter:
             else:
                 # Of equals, a team comes last: it would only pass the work on.
                 is_team = peer.card is not None and peer.card.profile.kind == records.KIND
-                assessed[peer.id] = rank(evidence_store.assess(step, peer.id, domain)), is_team
+                assessed[peer.id] = policy.standing_of(step, peer.id, domain).order, is_team
         told = [f"{peers.name_of(step, peer_id)}: {why}" for peer_id, why in list(reasons.items())[:10]]
         return sorted(assessed, key=lambda each: assessed[each]), told
 

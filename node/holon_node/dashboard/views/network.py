@@ -35,7 +35,9 @@ class Network(Report):
 
 class Relationship(Report):
     peer: peer_list.Peer
-    trust: tuple[trust_reports.Trust, ...]  # in all domains together, then in each of the peer's
+    trust: tuple[
+        trust_reports.Trust, ...
+    ]  # in all domains together, then in each that it claims or is rated in
 
 
 def connected(scope: Scope) -> list[peer_list.Peer]:
@@ -76,8 +78,9 @@ async def network(call: PageCall) -> Network:
 @view("peer", role="view", holons="shared")
 async def peer(call: PageCall, peer: Reference) -> Relationship:
     found = peer_list.report(scope := call.scope(), peers.find_peer(scope, peer))
-    domains = (None, *(found.charter.domains[:6] if found.charter else ()))
+    overall = await reputation_operations.trust.run(call, {"peer": found.id})
+    domains = dict.fromkeys((*overall.domains, *(found.charter.domains[:6] if found.charter else ())))
     trust = [
         await reputation_operations.trust.run(call, {"peer": found.id, "domain": each}) for each in domains
     ]
-    return Relationship(peer=found, trust=tuple(trust))
+    return Relationship(peer=found, trust=(overall, *trust))

@@ -49,6 +49,7 @@ SHARES = table_of("evidence_shares", SharingCursor)
 def is_sharing(peer: peers.PeerRecord) -> bool:
     return (
         peer.state is State.CONNECTED
+        and not peer.outside
         and permits(peer.allowed, "evidence")
         and permits(peer.granted, "evidence")
     )
@@ -136,6 +137,8 @@ def _send(step: Step, share: SharingCursor) -> SharingCursor:
 def _relayed(scope: Scope, key: bytes, to: str) -> list[Relayed]:
     testimony, receipt = scope.get(evidence_store.TESTIMONIES, key), scope.get(evidence_store.RECEIPTS, key)
     assert testimony is not None and receipt is not None
+    if any(peers.is_outside(scope, side) for side in (testimony.witness, testimony.subject)):
+        return []
     proofs = receipt_intake.proofs_of(scope, key, testimony)
     # What a witness says of a holon also goes to that holon, which may have been told otherwise.
     has_it = to in (testimony.supplier, testimony.witness) or (to == testimony.subject and not testimony.hops)
@@ -180,7 +183,8 @@ def _vouches_came(step: Step, arrival: Arrival[Value, VouchesContent]) -> None:
 def check_sharing(runtime: Runtime) -> Iterator[Finding]:
     for holon in all_holons(runtime.view):
         for peer in peers.all_peers(Scope(runtime, runtime.view, holon.id)):
-            if peer.state is State.CONNECTED and permits(peer.allowed, "evidence") and not is_sharing(peer):
+            is_willing = peer.state is State.CONNECTED and permits(peer.allowed, "evidence")
+            if is_willing and not peer.outside and not is_sharing(peer):
                 yield Finding(
                     level="warning",
                     text=f"{holon.name}: {quoted(peer.name)} has not allowed evidence, so none is shared.",

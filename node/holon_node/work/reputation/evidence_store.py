@@ -1,6 +1,6 @@
 """The evidence that a holon holds, on disk and as the library's index."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 from holon_node.core.holons import all_holons
@@ -99,6 +99,8 @@ class EvidenceIndex:
         self._latest_own = 0.0
         self._vouches: list[Opinion] = []
         self._evidence = Evidence()
+        self._about: dict[str, dict[bytes, Opinion]] = {}  # the verdicts, by subject and key
+        self._subjects: dict[bytes, str] = {}
         self._assessed: dict[tuple[str, str | None], Assessment] = {}
         self._assessed_ms = 0
         for key, testimony in scope.scan(TESTIMONIES):
@@ -107,10 +109,16 @@ class EvidenceIndex:
 
     def note(self, key: bytes, testimony: StoredVerdict | None) -> None:
         self._assessed.clear()
-        if testimony is None or testimony.void:
-            self._evidence.remove(key[32:].decode(), key[:32].hex())
-        else:
-            self._add(testimony.opinion(key))
+        if (subject := self._subjects.pop(key, None)) is not None:
+            old = self._about[subject].pop(key)
+            self._evidence.remove(old.witness, old.id or "")
+            if not self._about[subject]:
+                del self._about[subject]
+        if testimony is not None and not testimony.void:
+            opinion = testimony.opinion(key)
+            self._subjects[key] = opinion.subject
+            self._about.setdefault(opinion.subject, {})[key] = opinion
+            self._add(opinion)
 
     def reread_vouches(self, scope: Scope) -> None:
         self._assessed.clear()
@@ -134,8 +142,21 @@ class EvidenceIndex:
             )
         return self._assessed[subject, domain]
 
-    def credibility(self, time_ms: int) -> dict[str, float]:
-        return dict(self._evidence.credibility(viewer=self._viewer, now=self._now(time_ms)))
+    def credibility(self, time_ms: int) -> Mapping[str, float]:
+        return self._evidence.credibility(viewer=self._viewer, now=self._now(time_ms))
+
+    def verdicts_on(self, subject: str) -> Mapping[bytes, Opinion]:
+        return self._about.get(subject, {})
+
+    def counted(self, subject: str, time_ms: int) -> list[tuple[bytes, Opinion]]:
+        """The verdicts on a subject by this holon and by credible witnesses, the latest first."""
+        credible, now = self.credibility(time_ms), self._now(time_ms)
+        found = [
+            (key, each)
+            for key, each in self.verdicts_on(subject).items()
+            if each.at <= now and (each.witness == self._viewer or credible.get(each.witness))
+        ]
+        return sorted(found, key=lambda pair: -pair[1].at)
 
     def _now(self, time_ms: int) -> float:
         """A Pi may boot in 1970. It must not then ignore all its evidence as lying in the future."""

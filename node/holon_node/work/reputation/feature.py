@@ -12,15 +12,20 @@ from holon_node.work.reputation import (
     operations,
     policy,
     receipt_intake,
+    retrials,
     settings,
     thefts,
 )
 from holon_node.work.tasks import records
-from holon_protocol.tasks import State
+from holon_protocol.tasks import Side, State
+
+_OUR_COMMITMENTS = (("task.offered", Side.REQUESTER), ("task.accepted", Side.WORKER))
 
 
 def _task_changed(step: Step, entry: Entry) -> None:
     record = records.find(step, entry.task or "")
+    if (entry.type, record.side) in _OUR_COMMITMENTS:
+        policy.note_retrial(step, record)
     is_rated = bool(record.our_rating or record.their_rating)
     if is_rated:
         receipt_intake.keep_own(step, record)
@@ -32,7 +37,7 @@ def _task_changed(step: Step, entry: Entry) -> None:
 REPUTATION = Feature(
     operations=operations_in(operations),
     envelopes=(*evidence_exchange.KINDS, harm.KIND),
-    tables=tables_in(evidence_store, evidence_exchange, thefts, credit_accounts, harm),
+    tables=tables_in(evidence_store, evidence_exchange, thefts, credit_accounts, harm, retrials),
     sections=(settings.SETTINGS,),
     events=(events.TRUST, events.EVIDENCE, events.HARM),
     reactions={

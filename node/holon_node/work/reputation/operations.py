@@ -1,5 +1,6 @@
 """The operations on trust, vouches, credit, receipts and harm."""
 
+import math
 from collections.abc import Sequence
 from itertools import islice
 from typing import Annotated
@@ -8,9 +9,7 @@ from pydantic import Field
 
 from holon_node.core import history
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.features import objection_to
 from holon_node.core.grants import permits
-from holon_node.core.hooks import Proposal
 from holon_node.core.operations import Call, Exposure, command, procedure, query
 from holon_node.core.reports import Reference, Report, TypedDomain, as_time
 from holon_node.core.steps import Entry, Scope, Step
@@ -45,10 +44,10 @@ from holon_protocol.encoding import digest
 from holon_protocol.evidence import VOUCHED, Vouch
 from holon_protocol.tasks import Side
 from holon_protocol.values import Ordinal
-from holon_trust import rank
 from holon_trust.receipts import open_receipt, write_receipt
 
 _PROOFS = 5
+_DOMAINS = 16
 _LISTED = 200
 
 
@@ -63,18 +62,13 @@ async def find(call: Call, *, domain: TypedDomain | None = None, at: Reference |
     """Holons that publish a card, in `domain` if given, the most trusted first. `at` adds a node to ask."""
     found = await discovery.candidates(call, domain, at)
     scope = call.scope()
-    assessed = sorted(
-        ((each, evidence_store.assess(scope, each.id, domain)) for each in found),
-        key=lambda pair: rank(pair[1]),
-    )
+    standings = {each.id: policy.standing_of(scope, each.id, domain) for each in found}
     return [
         Ranked(
-            **dict(each),
-            score=of.score,
-            confidence=of.confidence,
-            eligible=policy.is_eligible(scope, of, domain),
+            **dict(each), score=of.assessment.score, confidence=of.assessment.confidence, eligible=of.eligible
         )
-        for each, of in assessed
+        for each in sorted(found, key=lambda each: standings[each.id].order)
+        if (of := standings[each.id])
     ]
 
 
@@ -87,18 +81,15 @@ def choose(scope: Scope, domain: TypedDomain) -> peer_list.Peer:
         if domain in (*(peer.charter.domains if peer.charter else ()), *(each.domain for each in peer.skills))
         and permits(peer.granted, "task", domain)
     ]
-    assessed = {peer.id: evidence_store.assess(scope, peer.id, domain) for peer in serving}
-    eligible = [
-        peer
-        for peer in serving
-        if policy.is_eligible(scope, assessed[peer.id], domain)
-        and objection_to(scope, Proposal("offering", peer.id, domain=domain)) is None
-    ]
-    if eligible:
-        return min(eligible, key=lambda peer: (not peer.online, rank(assessed[peer.id])))
+    standings = {peer.id: policy.standing_of(scope, peer.id, domain) for peer in serving}
+    obstacles = {peer.id: policy.obstacle_to_picking(scope, peer.id, domain) for peer in serving}
+    if eligible := [peer for peer in serving if obstacles[peer.id] is None]:
+        return min(eligible, key=lambda peer: (not peer.online, standings[peer.id].order))
     if serving:
+        best = min(serving, key=lambda peer: standings[peer.id].order)
         problem = f"None of the peers that work in {quoted(domain)} is trusted with another task."
-        raise HolonError("refused", problem, "`holon-node trust PEER` says why, and `find` looks for others.")
+        fix = "`holon-node trust PEER` says more, and `find` looks for others."
+        raise HolonError("refused", f"{problem} {obstacles[best.id]}", fix)
     problem = f"No peer names {quoted(domain)} in its charter and takes tasks from this holon."
     raise HolonError("unknown", problem, "`holon-node find --domain` looks for one.")
 
@@ -107,8 +98,10 @@ def choose(scope: Scope, domain: TypedDomain) -> peer_list.Peer:
 def trust(scope: Scope, peer: Reference, *, domain: TypedDomain | None = None) -> Trust:
     """How far this holon trusts another, in one domain or in all, and why. It need never have met it."""
     subject = find_subject(scope, peer)
-    found = evidence_store.assess(scope, subject, domain)
-    own, hearsay = found.own, found.hearsay
+    standing = policy.standing_of(scope, subject, domain)
+    found = standing.assessment
+    own, hearsay, wait = found.own, found.hearsay, standing.wait_seconds
+    counted = evidence_store.index_of(scope).counted(subject, scope.time_ms)
     witnesses = tuple(
         Witness(
             name=label(scope, each.id),
@@ -125,7 +118,13 @@ def trust(scope: Scope, peer: Reference, *, domain: TypedDomain | None = None) -
         domain=domain,
         score=found.score,
         confidence=found.confidence,
-        eligible=policy.is_eligible(scope, found, domain),
+        eligible=standing.eligible,
+        status=standing.status,
+        open_tasks=standing.open_tasks,
+        retrial=None if wait is None else as_time(scope.time_ms + math.ceil(wait * 1000)),
+        reason=standing.reason,
+        remedy=standing.remedy,
+        domains=tuple(dict.fromkeys(each.domain for _, each in counted if each.domain))[:_DOMAINS],
         vouched=any(
             domain is None or each in (None, domain) for each in trust_reports.vouched(scope, subject).domains
         ),
@@ -197,6 +196,11 @@ async def verify(
 def export(scope: Scope, id: TaskReference, *, by: Side | None = None) -> Statement:
     """The receipt of a rated task: of the requester's verdict if there is one, unless `by` says whose."""
     record = records.find(scope, id)
+    if peers.is_outside(scope, record.peer):
+        problem = (
+            "The other side is an outside program, for which this node signs, so a receipt proves nothing."
+        )
+        raise HolonError("refused", problem, "The verdict still counts for this holon.")
     for side in [by] if by else Side:
         key = receipt_intake.key_of(
             record.course.acceptance or b"", scope.id if side is record.side else record.peer

@@ -1,11 +1,14 @@
 """What the owner is shown of trust and vouches, and finding the holon that a name means."""
 
+from datetime import datetime
+
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.reports import Report
 from holon_node.core.steps import Scope
 from holon_node.peering.connections import known_cards, peers
 from holon_node.work.reputation import evidence_exchange, evidence_store
 from holon_node.work.reputation.credit_accounts import Account
+from holon_node.work.reputation.policy import Status
 
 
 class Own(Report):
@@ -45,6 +48,12 @@ class Trust(Report):
     score: float
     confidence: float
     eligible: bool  # `choose` may pick it
+    status: Status
+    open_tasks: int | None  # how many the policy lets it hold at once; None is any number
+    retrial: datetime | None  # when its pause ends
+    reason: str  # why the score is what it is
+    remedy: str  # what would change it
+    domains: tuple[str, ...]  # those in which this holon or a credible witness has rated it, latest first
     vouched: bool
     own: Own
     hearsay: Hearsay

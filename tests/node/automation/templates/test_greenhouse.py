@@ -109,6 +109,25 @@ async def test_a_bed_whose_tank_is_silent_gets_half_and_the_late_offer_is_not_gr
     assert not await tank.history("task.completed")
 
 
+async def test_one_blocked_pipe_does_not_shut_out_the_only_tank(site):
+    tank = await site.part("tank", "water-tank")
+    health = await site.part("health", "plant-health", wait="5m")
+    bed = await site.part("bed", "irrigation", soak="6m", look_every="1m")
+    site.house.soil, site.house.pipe_is_clear = 20, False
+    await site.live(1500, every_s=60)
+    assert (await bed.trust("tank", domain="water")).status == "paused"
+    assert "without asking tank" in (await decisions(bed))[-1] and site.watered()[:3] == [180, 180, 90]
+    site.house.soil, site.house.pipe_is_clear = 50, True
+    await site.live(600, every_s=60)
+    for part in (tank, health, bed):
+        part.machine.clock.set(part.machine.clock.time_ms() + 7 * 86_400_000)
+    for _ in range(2):
+        site.house.soil = 25
+        await site.live(720, every_s=60)
+        assert "12 litres from tank" in (await decisions(bed))[-1]
+    assert (await bed.choose("water")).id == tank.id
+
+
 async def test_water_that_does_no_good_costs_trust_and_never_passes_the_days_limit(site):
     await site.part("tank", "water-tank")
     health = await site.part("health", "plant-health", wait="5m")

@@ -42,7 +42,16 @@ function editPermissions(as, peer) {
   });
 }
 
-function reasons({ own, hearsay, vouched, eligible, contradictions }) {
+const STATUSES = {
+  accepted: "It gets work.",
+  narrowed: "It gets less work at once.",
+  retrial: "It is on retrial.",
+  avoided: "It is not picked automatically.",
+  paused: "It gets no work for now.",
+  refused: "It gets no work.",
+};
+
+function reasons({ domain, status, reason, remedy, own, hearsay, vouched, contradictions }) {
   const witness = ({ name, value, path }) =>
     `${name} speaks ${value >= 0 ? "well" : "badly"} of it${path.length > 2 ? `, known through ${path.slice(1, -1).join(", ")}` : ""}.`;
   const leaning =
@@ -52,6 +61,8 @@ function reasons({ own, hearsay, vouched, eligible, contradictions }) {
         ? "all bad"
         : `weighing ${number(own.good)} good to ${number(own.bad)} bad`;
   return [
+    // Work is given for each domain apart, so the overall score decides nothing about it.
+    domain ? `${STATUSES[status]} ${reason} ${remedy}` : reason,
     own.verdicts
       ? `First-hand: ${count(own.verdicts, "verdict")}, ${leaning}. That makes ${percent(own.share)} of the score.`
       : "No work of it has been rated yet.",
@@ -60,7 +71,6 @@ function reasons({ own, hearsay, vouched, eligible, contradictions }) {
     ...hearsay.witnesses.slice(0, 5).map(witness),
     vouched && "It is vouched for as a witness.",
     contradictions.length > 0 && `It has signed ${count(contradictions.length, "contradiction")}.`,
-    !eligible && "The trust policy gives it no work.",
   ].filter(Boolean);
 }
 
@@ -78,7 +88,7 @@ function trustRow(trust) {
           : "Not known yet",
       ),
     ),
-    isKnown && meter(trust.score, `Trust ${percent(trust.score)}`, trust.score < 0.4 && "bad"),
+    isKnown && meter(trust.score, `Trust ${percent(trust.score)}`, !trust.eligible && "bad"),
     h(
       "ul.duties.soft",
       reasons(trust).map((each) => h("li", each)),
@@ -91,7 +101,7 @@ export function relationship(as, name, { peer, trust: [overall, ...byDomain] }) 
     h("section.card.padded", h(".tile-top", h("h3.eyebrow", title), maySpeakAs(as) && tool), content);
   const listed = (names) =>
     h("span.pills", names.length ? names.map((each) => pill(permission(each))) : "Nothing");
-  const known = byDomain.filter((each) => each.own.verdicts + each.hearsay.count > 0);
+  const known = byDomain.filter((each) => each.own.verdicts + each.hearsay.count > 0 || !each.eligible);
   const trusts =
     known.length === 1 && percent(known[0].score) === percent(overall.score) ? known : [overall, ...known];
   const { balance, limit } = overall.credit;

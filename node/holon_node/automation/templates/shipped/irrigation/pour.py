@@ -7,6 +7,12 @@ def granted():
     wanted, answer = results.weigh.litres, results.get("answer")
     if results.ask.get("mains"):
         return wanted, None, "from the mains"
+    if tank := results.ask.get("paused"):
+        return (
+            wanted * settings.unanswered_share,
+            None,
+            f"without asking {tank}, which is not trusted for now",
+        )
     if answer and answer.state == "completed":
         return min(wanted, answer.result.litres), answer.id, f"from {answer.name}"
     if answer and answer.state == "rejected":
