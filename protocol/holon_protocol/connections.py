@@ -10,6 +10,7 @@ from typing import Annotated
 from pydantic import Field, StringConstraints
 
 from holon_protocol import limits
+from holon_protocol.evidence import References
 from holon_protocol.values import Addresses, Items, Ordinal, Text, Value, Word
 
 REQUEST = "connection.request"
@@ -46,6 +47,7 @@ class RequestContent(Value):
     allowed: Permissions = ()  # what the recipient will be allowed to do at the sender
     secret: Secret | None = None
     note: Note = ""
+    references: References | None = None
 
 
 class Answer(Value):
@@ -58,6 +60,7 @@ class Answer(Value):
 class AnswerContent(Value):
     card: bytes | None = None
     allowed: Permissions = ()
+    references: References | None = None
 
 
 class CardContent(Value):

@@ -6,10 +6,12 @@ from pydantic import Field
 
 from holon_protocol.charters import Domain
 from holon_protocol.identity import HolonId
+from holon_protocol.terms import TaskId
 from holon_protocol.values import Hash, Items, Ordinal, Text, TimeMs, Value
 
 RECEIPTS = "evidence.receipts"
 VOUCHES = "evidence.vouches"
+ANSWER = "evidence.answer"
 NOTICE = "harm.notice"
 
 # Five headers and five seats at their limits, so that no side can pad its way out of a receipt.
@@ -18,6 +20,24 @@ BATCH = 64
 HOPS = 4  # as far as credibility reaches
 VOUCHED = 1000
 HARM_DEPTH = 8
+ANSWER_CHARACTERS = 500  # in any script, these fit in a signed header
+# With a card at its limit, these still fit in a stranger's frame.
+REFERENCES = 8
+REFERENCE_BYTES = 4096
+
+# Receipts that a holon shows about itself.
+References = Annotated[
+    Items[Annotated[bytes, Field(max_length=REFERENCE_BYTES)]], Field(max_length=REFERENCES)
+]
+
+
+class VerdictAnswer(Value):
+    """What a verdict's subject says to it. It is all in the header, so that anyone can verify it."""
+
+    task: TaskId
+    acceptance: Hash
+    revision: Ordinal  # of the verdict
+    text: Annotated[Text, Field(min_length=1, max_length=ANSWER_CHARACTERS)]
 
 
 class Relayed(Value):

@@ -10,6 +10,7 @@ from holon_protocol.charters import Domain
 from holon_protocol.connections import Secret
 from holon_protocol.encoding import decode, encode
 from holon_protocol.errors import Invalid
+from holon_protocol.evidence import References
 from holon_protocol.identity import HolonId
 from holon_protocol.payloads import Fields, decode_shaped
 from holon_protocol.slices import Sliced
@@ -68,6 +69,7 @@ class Found(Frame):
     type = "found"
     query: Count
     card: bytes | None = None
+    references: References | None = None
 
 
 Piece = Annotated[bytes, Field(max_length=PIECE_BYTES)]

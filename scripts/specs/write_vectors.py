@@ -29,6 +29,8 @@ def files() -> dict[str, str]:
         "tasks": rules.task_cases(),
         "fingerprints": rules.fingerprint_cases(),
         "receipts": evidence.receipt_cases(),
+        "answers": evidence.answer_cases(),
+        "references": evidence.reference_cases(),
         "records": reach.record_cases(),
         "parcels": reach.parcel_cases(),
         "history": history.history_cases(),

@@ -34,6 +34,7 @@ NEWER_TABLES = {
     "a2a_tasks",
     "peer_skills",
     "program_listener",
+    "references",
     "retrials",
     "silent_outsiders",
     "skills",

@@ -41,7 +41,7 @@ from holon_protocol.signing import Purpose, sign, to_be_signed, unwrap
 from holon_protocol.terms import SHAPES, About
 from holon_protocol.tickets import MoveTicket, read_machine_ticket, read_ticket
 from holon_protocol.values import Value
-from holon_trust.receipts import read_receipt
+from holon_trust.receipts import open_receipt, read_receipt
 from scripts.specs import write_vectors
 from scripts.specs.vectors import parts
 from tests.needs import REPOSITORY
@@ -72,6 +72,7 @@ KINDS = {
     recalls.COMPARED: (Value, recalls.ComparedContent),
     recalls.RECALL: (About, recalls.RecallContent),
     evidence.RECEIPTS: (Value, evidence.ReceiptsContent),
+    evidence.ANSWER: (evidence.VerdictAnswer, Value),
     evidence.VOUCHES: (Value, evidence.VouchesContent),
     evidence.NOTICE: (evidence.Notice, evidence.NoticeContent),
     **SHAPES,
@@ -169,6 +170,22 @@ def read_receipt_text(case):
     }
 
 
+def read_answer(case):
+    answer = open_receipt(unhex(case["hex"])).answer
+    return {"answer": answer and answer.text}
+
+
+def read_references(case):
+    shape = {
+        "connection-request-content": connections.RequestContent,
+        "connection-answer-content": connections.AnswerContent,
+        "found": frames.Found,
+    }[case["cddl"]]
+    given = decode(unhex(case["hex"]))
+    assert list(shape.parse(given).references) == given["references"]
+    return {}
+
+
 def read_record(case):
     record = open_record(unhex(case["hex"]))
     first, last = case["current"]
@@ -224,6 +241,8 @@ READERS = {
     "machine-tickets": read_machine_ticket_text,
     "shapes": read_kind,
     "receipts": read_receipt_text,
+    "answers": read_answer,
+    "references": read_references,
     "records": read_record,
     "parcels": read_parcel,
     "transcripts": read_transcript,

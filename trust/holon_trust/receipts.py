@@ -1,20 +1,22 @@
 """A receipt: a verdict with the agreement that its subject signed. Anyone can verify one offline.
 
-It holds headers only, so it shows who, when, the domain, price and stake, and nothing of the work.
+It holds headers only, so it shows who, when, the domain, price and stake, and nothing of the work. It may
+also carry the subject's signed answer to the verdict.
 """
 
 import base64
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from holon_protocol.encoding import decode, encode
 from holon_protocol.envelopes import Envelope, open_envelope
 from holon_protocol.errors import Invalid
-from holon_protocol.evidence import RECEIPT_BYTES
+from holon_protocol.evidence import ANSWER, RECEIPT_BYTES, VerdictAnswer
 from holon_protocol.seats import Seat, open_seat
 from holon_protocol.tasks import Move, State
 from holon_protocol.terms import About, Acceptance, Outcome, Terms, Verdict
@@ -35,6 +37,20 @@ class ReceiptParts(Value):
     seats: Annotated[Items[bytes], Field(max_length=5)]
 
 
+class _AnswerParts(Value):
+    signed: bytes
+    seat: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """The words of a verdict's subject. They are nobody else's, and have no weight."""
+
+    text: str
+    signed: bytes
+    seat: Seat
+
+
 @dataclass(frozen=True, slots=True)
 class Receipt:
     """Only `open_receipt` makes one, so holding a Receipt means that it verified."""
@@ -50,6 +66,7 @@ class Receipt:
     verdict: Literal["good", "bad"]
     revision: int
     time_ms: int
+    answer: Answer | None = None
 
     @property
     def subject(self) -> str:
@@ -78,7 +95,8 @@ def make_receipt(
 def open_receipt(encoded: bytes) -> Receipt:
     if len(encoded) > RECEIPT_BYTES:
         raise Invalid("oversized", f"a receipt may take {RECEIPT_BYTES} bytes")
-    parts = ReceiptParts.parse(decode(encoded))
+    decoded: Any = decode(encoded)
+    parts = ReceiptParts.parse(decoded)
     if any(getattr(parts, name) is None for name in parts.model_fields_set):
         raise Invalid("malformed", "a part that a receipt lacks must be left out, not null")
     seats = {seat.hash: seat for seat in map(open_seat, parts.seats)}
@@ -95,7 +113,7 @@ def open_receipt(encoded: bytes) -> Receipt:
     said = Verdict.parse(verdict.header.fields)
     if said.acceptance != acceptance.hash:
         raise Invalid("evidence", "the verdict is on another agreement")
-    return Receipt(
+    receipt = Receipt(
         encoded=encoded,
         requester=requester,
         worker=worker,
@@ -108,6 +126,35 @@ def open_receipt(encoded: bytes) -> Receipt:
         revision=said.revision,
         time_ms=verdict.header.time,
     )
+    if "answer" in decoded:
+        with suppress(Invalid):  # anyone could add a false one, so it must not void the verdict
+            return replace(receipt, answer=_open_answer(_AnswerParts.parse(decoded["answer"]), receipt))
+    return receipt
+
+
+def with_answer(receipt: Receipt, signed: bytes, signed_seat: bytes) -> Receipt:
+    """The receipt with that `evidence.answer` header in it. It is unchanged if that would be too large."""
+    parts: Any = decode(receipt.encoded)
+    encoded = encode({**parts, "answer": {"signed": signed, "seat": signed_seat}})
+    answer = _open_answer(_AnswerParts(signed=signed, seat=signed_seat), receipt)
+    return receipt if len(encoded) > RECEIPT_BYTES else replace(receipt, encoded=encoded, answer=answer)
+
+
+def _open_answer(parts: _AnswerParts, receipt: Receipt) -> Answer:
+    seat = open_seat(parts.seat)
+    header = open_envelope(parts.signed, None, {seat.hash: seat}.get).header
+    said = VerdictAnswer.parse(header.fields)
+    expected = (
+        ANSWER,
+        receipt.subject,
+        receipt.witness,
+        receipt.terms.task,
+        receipt.agreement,
+        receipt.revision,
+    )
+    if (header.kind, seat.holon, header.to, said.task, said.acceptance, said.revision) != expected:
+        raise Invalid("evidence", "it is not the subject's answer to this verdict")
+    return Answer(said.text, parts.signed, seat)
 
 
 def _outcome(

@@ -71,6 +71,7 @@ from holon_node.api.results import (
     Reading,
     Recoveries,
     Recovery,
+    References,
     Removed,
     Request,
     Role,
@@ -421,6 +422,10 @@ class HolonReceiptMethods(Handle[M]):
     def export(self, id: str, *, by: Side | None = None) -> Statement:
         """The receipt of a rated task: of the requester's verdict if there is one, unless `by` says whose."""
 
+    @operation("receipt.references")
+    def references(self, *, domain: str | None = None) -> References:
+        """The receipts that this holon shows about itself, or would show if its configuration let it."""
+
     @operation("receipt.verify")
     def verify(self, receipts: Sequence[str]) -> Verified:
         """Checks receipts' signatures, says what they show, and whether any two contradict each other."""
@@ -538,6 +543,10 @@ class HolonTaskMethods(Handle[M]):
     @operation("task.accept")
     def accept(self, id: str, text: str = "", *, anyway: bool = False) -> Task:
         """Agrees to the latest offer. `anyway` overrules this holon's trust policy and credit limit."""
+
+    @operation("task.answer_verdict")
+    def answer_verdict(self, id: str, text: str) -> Task:
+        """Answers the other side's verdict. Whoever holds the receipt can read that. It changes no score."""
 
     @operation("task.ask")
     def ask(

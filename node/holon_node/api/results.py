@@ -620,11 +620,17 @@ class Statement(Record):
     revision: int
     time: datetime
     future: bool
+    answer: str = ""
 
 
 class Added(Record):
     new: bool
     statement: Statement
+
+
+class References(Record):
+    shown_to: str
+    receipts: tuple[Statement, ...]
 
 
 class Verified(Record):
@@ -870,6 +876,7 @@ class Verdict(Record):
     verdict: Literal["bad", "good"]
     why: str
     revision: int
+    answer: str = ""
 
 
 class Task(Record):
@@ -1076,6 +1083,14 @@ class Contradiction(Record):
     receipts: tuple[str, ...]
 
 
+class Answered(Record):
+    witness: str
+    domain: str
+    verdict: str
+    time: datetime
+    answer: str
+
+
 class Trust(Record):
     name: str
     id: str
@@ -1093,6 +1108,8 @@ class Trust(Record):
     own: Own
     hearsay: Hearsay
     contradictions: tuple[Contradiction, ...]
+    answers: tuple[Answered, ...]
+    references: int
     credit: Account
 
 
@@ -1256,6 +1273,7 @@ RETURNS: dict[str, Any] = {
     "plugin.show": Plugin,
     "receipt.add": Added,
     "receipt.export": Statement,
+    "receipt.references": References,
     "receipt.verify": Verified,
     "recover": Recovery,
     "recover_all": Recoveries,
@@ -1291,6 +1309,7 @@ RETURNS: dict[str, Any] = {
     "stop_all": Stopped,
     "story": Story,
     "task.accept": Task,
+    "task.answer_verdict": Task,
     "task.ask": Task,
     "task.cancel": Task,
     "task.claim": Task,

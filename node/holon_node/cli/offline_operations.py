@@ -28,6 +28,7 @@ OFFLINE = {
     "network.use",
     "new",
     "receipt.export",
+    "receipt.references",
     "recover",
     "recover_all",
     "run.list",

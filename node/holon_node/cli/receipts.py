@@ -20,6 +20,11 @@ app = Commands(
 )
 
 _FILE_BYTES = 256 * 1024
+_AUDIENCES = {
+    "nobody": "nobody",
+    "connections": "the holons that this one asks to connect, or accepts",
+    "everyone": "whoever connects with this holon, or finds its published card",
+}
 _WHERE = "A file, the receipt itself, or - for stdin."
 
 
@@ -77,6 +82,7 @@ def _say_statement(shown: Any) -> None:
                 "verdict",
                 f"{shown['verdict']}, by the {by}, revision {shown['revision']}, {local_time(shown['time'])}",
             ),
+            ("its subject answers", console.brief(shown["answer"], 600) if shown["answer"] else None),
         ]
     )
     if shown["future"]:
@@ -88,3 +94,20 @@ def add(client: Client, receipt: Annotated[str, typer.Argument(metavar="RECEIPT"
     """Add a receipt to this holon's evidence. It counts as far as its signer is trusted."""
     added = client.call("receipt.add", receipt=_text(receipt))
     client.show(added, "Added." if added["new"] else "It holds nothing new.")
+
+
+@app.command(epilog=examples("receipt references", "receipt references --domain water"))
+def references(
+    client: Client, domain: Annotated[str | None, typer.Option(help="As for a search in this domain.")] = None
+) -> None:
+    """List the receipts that this holon can show to strangers as its references."""
+    client.show(client.call("receipt.references", domain=domain), _say_references)
+
+
+def _say_references(shown: Any) -> None:
+    console.table(
+        ("RATED GOOD BY", "DOMAIN", "PRICE", "WHEN"),
+        ((e["witness"], e["domain"], e["price"], local_time(e["time"])) for e in shown["receipts"]),
+        "No other holon's latest verdict on this one is good, so it has no references yet.",
+    )
+    console.hint(f"They are shown to {_AUDIENCES[shown['shown_to']]}. `references` under [trust] sets that.")

@@ -51,6 +51,7 @@ def _say_trust(trust: Any) -> None:
         [
             ("own experience", f"{_part(own)}: {experience}" if own["verdicts"] else "none"),
             ("hearsay", _part(hearsay) if hearsay["count"] else "none from a credible witness"),
+            ("references", f"{trust['references']} shown by itself" if trust["references"] else None),
             ("vouched for", "yes" if trust["vouched"] else None),
             *(
                 ("contradicts itself", f"two {each['about']}s; --json has the proof")
@@ -76,6 +77,10 @@ def _say_trust(trust: Any) -> None:
             ),
             "",
         )
+    for each in trust["answers"]:
+        say()
+        say(f"{each['witness']} rated it {each['verdict']} in {each['domain']}, {local_time(each['time'])}.")
+        say(f"  {trust['name']} answers: {console.brief(each['answer'], 600)}")
 
 
 def _part(part: Any) -> str:

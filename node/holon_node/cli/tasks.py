@@ -224,6 +224,17 @@ def rate(
     client.show(rated, f"Rated {rated['name']} {verdict.lower()} for task {rated['id']}.")
 
 
+@app.command(
+    "answer-verdict", epilog=examples('task answer-verdict ID "The pipe was blocked, and is clear now"')
+)
+def answer_verdict(
+    client: Client, task: TaskId, text: Annotated[str, typer.Argument(help="Up to 500 characters.")]
+) -> None:
+    """Answer the other side's verdict on you, once. Whoever holds the receipt can read the answer."""
+    answered = client.call("task.answer_verdict", id=task, text=text)
+    client.show(answered, f"Answered the verdict of {answered['name']} on task {answered['id']}.")
+
+
 @app.command(epilog=examples("task show ID"))
 def show(client: Client, task: TaskId) -> None:
     """Print a task and its whole thread."""

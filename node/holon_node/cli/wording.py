@@ -34,10 +34,7 @@ def say_task(task: Any) -> None:
             ("result files", files(task["result_files"])),
             ("schema check", task["result_error"]),
             ("ended with", task["text"]),
-            *(
-                (f"{each['by']}'s verdict", f"{each['verdict']} {each['why']}".strip())
-                for each in task["verdicts"]
-            ),
+            *(row for each in task["verdicts"] for row in _verdict(each)),
             ("you can", console.listed(task["can"], "")),
         ]
     )
@@ -59,6 +56,14 @@ def files(attached: Any) -> str:
     return ", ".join(
         f"{each['name']} ({console.size(each['size'])}, {each['hash'][:12]})" for each in attached
     )
+
+
+def _verdict(verdict: Any) -> list[tuple[str, object]]:
+    subject = "worker" if verdict["by"] == "requester" else "requester"
+    return [
+        (f"{verdict['by']}'s verdict", f"{verdict['verdict']} {verdict['why']}".strip()),
+        (f"{subject}'s answer", brief(verdict["answer"], 600) if verdict.get("answer") else None),
+    ]
 
 
 def _terms(terms: Any) -> list[tuple[str, object]]:

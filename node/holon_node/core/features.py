@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from holon_node.core.config import Section
 from holon_node.core.envelope_kinds import EnvelopeKind
 from holon_node.core.event_types import EventType, Family
-from holon_node.core.hooks import Expired, Finding, Objection, Pinned, Proposal, Reserved
+from holon_node.core.hooks import Audience, Expired, Finding, Objection, Pinned, Proposal, Reserved
 from holon_node.core.operations import Call, Feed, GrantScope, Operation
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Event, Scope, Step
@@ -36,6 +36,9 @@ class Feature:
     # By event type. They run inside the transaction that records the event.
     reactions: Mapping[str, Callable[[Step, Entry], None]] = field(default_factory=dict)
     admissions: Sequence[Callable[[Scope, Proposal], Objection | None]] = ()
+    # The receipts that a holon shows with its card, and what to do with those that another holon shows.
+    references: Sequence[Callable[[Scope, Audience], Sequence[bytes]]] = ()
+    on_references: Sequence[Callable[[Step, str, Sequence[bytes]], None]] = ()
     pins: Sequence[Callable[[Scope], Pinned]] = ()
     # Like `pins`, for events too many to list. Each is asked about one event, and returns True to keep it.
     needs: Sequence[Callable[[Scope, Expired], bool]] = ()
@@ -77,6 +80,8 @@ class Features:
         self.event_families = {each.name: each.default for each in families}
         self.event_types = _by_name((each.name, each) for family in families for each in family.types)
         self.admissions = [each for f in features for each in f.admissions]
+        self.references = [each for f in features for each in f.references]
+        self.on_references = [each for f in features for each in f.on_references]
         self.pins = [each for f in features for each in f.pins]
         self.needs = [each for f in features for each in f.needs]
         self.on_prune = [each for f in features for each in f.on_prune]
@@ -135,3 +140,13 @@ def objection_to(scope: Scope, proposal: Proposal) -> Objection | None:
         if (objection := check(scope, proposal)) is not None:
             return objection
     return None
+
+
+def references_for(scope: Scope, audience: Audience) -> tuple[bytes, ...] | None:
+    hooks = features_of(scope.runtime).references
+    return tuple(each for hook in hooks for each in hook(scope, audience)) or None
+
+
+def take_references(step: Step, subject: str, shown: Sequence[bytes] | None) -> None:
+    for hook in features_of(step.runtime).on_references if shown else ():
+        hook(step, subject, shown or ())

@@ -32,6 +32,14 @@ class Objection:
     to_owner: str
 
 
+@dataclass(frozen=True, slots=True)
+class Audience:
+    """Who is about to be shown a holon's card, and with it any references."""
+
+    holon: str | None  # None for whoever searches
+    domain: str | None = None
+
+
 class Finding(Report):
     """What a feature's health check tells `doctor`."""
 

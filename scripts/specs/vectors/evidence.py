@@ -14,6 +14,7 @@ from scripts.specs.vectors.parts import (
     HEADER,
     SEAT,
     SIGNED_BEN_SEAT,
+    SIGNED_CARD,
     SIGNED_SEAT,
     TASK,
     Case,
@@ -146,4 +147,53 @@ def receipt_cases() -> list[Case]:
         mistyped("in the other base64", text.replace("-", "+")),
         mistyped("a spare bit set", text[:-1] + chr(ord(text[-1]) + 1)),
         mistyped("another version", text.replace("receipt1", "receipt2", 1)),
+    ]
+
+
+def answer(signer: str = "ben", to: str = ADA, kind: str = "evidence.answer", **changes: object) -> Case:
+    fields = {"task": TASK, "acceptance": AGREEMENT, "revision": 1, "text": "The pipe was blocked"} | changes
+    header = changed(HEADER, seat=sha(cbor(SEATS[signer])), to=to, kind=kind, fields=fields)
+    signed = sign1(f"{signer} signs", "envelope", header)
+    return {"signed": signed, "seat": sign1(signer, "seat", SEATS[signer])}
+
+
+def answer_cases() -> list[Case]:
+    def carrying(name: str, carried: object, text: str | None = None) -> Case:
+        return good(name, "ANSWER-CARRY", receipt(answer=carried), answer=text)
+
+    forged = sign1("ada signs", "envelope", cbor2.loads(answer()["signed"])[2])
+    cases = [
+        carrying("answered", answer(), "The pipe was blocked"),
+        carrying("500 characters of four bytes", answer(text="\U0001f331" * 500), "\U0001f331" * 500),
+        carrying("501 characters", answer(text="x" * 501)),
+        carrying("forged", answer() | {"signed": forged}),
+        carrying("by a third", answer("cat")),
+        carrying("by the witness", answer("ada", BEN)),
+        carrying("to a third", answer(to=CAT)),
+        carrying("to another revision", answer(revision=2)),
+        carrying("to another agreement", answer(acceptance=HASH)),
+        carrying("of another kind", answer(kind="task.progress")),
+        carrying("bare text", "The pipe was blocked"),
+        misshapen("an answer with no verdict", "RCPT-VERIFY", receipt(answer=answer(), verdict=ABSENT)),
+    ]
+    return against("receipt", cases)
+
+
+def reference_cases() -> list[Case]:
+    places: dict[str, Case] = {
+        "connection-request-content": {"card": SIGNED_CARD},
+        "connection-answer-content": {"card": SIGNED_CARD},
+        "found": {"t": "found", "query": 2, "card": SIGNED_CARD},
+    }
+    kinds: list[tuple[Callable[..., Case], str, str, list[bytes]]] = [
+        (good, "one", "REF-SHOW", [receipt()]),
+        (good, "one that is no receipt", "REF-TAKE", [b"noise"]),
+        (misshapen, "nine", "REF-SHOW", [b""] * 9),
+        (misshapen, "one of 4,097 bytes", "REF-SHOW", [bytes(4097)]),
+    ]
+    return [
+        case
+        for place, rest in places.items()
+        for make, name, rule, shown in kinds
+        for case in against(place, [make(f"{place}: {name}", rule, cbor(rest | {"references": shown}))])
     ]

@@ -271,6 +271,7 @@ def kind_cases() -> Iterator[Case]:
         "task.recall": ("TASK-RECALL", about, recalled | {"state": "offered", "answer": True}),
         "evidence.receipts": ("EVID-SHARE", {}, {"receipts": [relayed]}),
         "evidence.vouches": ("EVID-VOUCH", {}, {"vouches": [vouch]}),
+        "evidence.answer": ("ANSWER-SEND", agreed | {"revision": 1, "text": "The pipe was blocked"}, {}),
         "harm.notice": (
             "HARM-NOTICE",
             {"harm": HASH, "envelope": OTHER_HASH, "depth": 1},
@@ -306,6 +307,8 @@ def kind_cases() -> Iterator[Case]:
             {"skills": [skill | {"input_schema": ""}]},
         ),
         (bad, "skills.tell", "content", "one domain twice", {"skills": [skill, skill]}),
+        (misshapen, "evidence.answer", "fields", "no words", {"text": ""}),
+        (misshapen, "evidence.answer", "fields", "501 characters", {"text": "x" * 501}),
         (misshapen, "harm.notice", "fields", "depth 0", {"depth": 0}),
         (misshapen, "devices.stop", "fields", "a short question", {"question": bytes(15)}),
         (bad, "message", "content", "a path for a file's name", {"files": [file | {"name": "../x"}]}),

@@ -24,6 +24,7 @@ from holon_node.peering.channels import queries as queries
 from holon_node.peering.channels import redial as redial
 from holon_node.peering.channels import routes as routes
 from holon_node.peering.channels.card_lookup import matches as matches
+from holon_node.peering.channels.card_lookup import shown_here as shown_here
 from holon_node.peering.channels.directory import Directory as Directory
 from holon_node.peering.channels.dispatch import EnvelopeDispatcher as EnvelopeDispatcher
 from holon_node.peering.channels.events import GAP as GAP

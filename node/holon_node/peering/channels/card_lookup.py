@@ -4,8 +4,11 @@ from dataclasses import dataclass, field
 
 import trio
 
+from holon_node.core.features import references_for
 from holon_node.core.holons import all_holons
+from holon_node.core.hooks import Audience
 from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Scope
 from holon_node.peering.channels.link import Link
 from holon_protocol.cards import Card, open_card
 from holon_protocol.errors import Invalid
@@ -21,10 +24,17 @@ def matches(card: Card, domain: str | None) -> bool:
     return profile.published and domain in domains
 
 
+Shown = tuple[Card, tuple[bytes, ...] | None]  # with its holon's references
+
+
+def shown_here(runtime: Runtime, card: Card, domain: str | None) -> Shown:
+    return card, references_for(Scope(runtime, runtime.view, card.holon), Audience(None, domain))
+
+
 @dataclass
 class _Question:
     domain: str | None
-    cards: list[Card] = field(default_factory=list)
+    cards: list[Shown] = field(default_factory=list)
     answered: trio.Event = field(default_factory=trio.Event)
 
 
@@ -35,7 +45,7 @@ class CardLookup:
         self._questions: dict[int, _Question] = {}
         self._asked = 0
 
-    async def ask(self, domain: str | None) -> list[Card]:
+    async def ask(self, domain: str | None) -> list[Shown]:
         self._asked = number = self._asked + 1
         question = self._questions[number] = _Question(domain)
         try:
@@ -50,7 +60,8 @@ class CardLookup:
             h.card for h in all_holons(self._runtime.view) if not h.hold and matches(h.card, find.domain)
         ]
         for card in cards[:CARDS]:
-            self._link.post(Found(query=find.query, card=card.signed))
+            _, references = shown_here(self._runtime, card, find.domain)
+            self._link.post(Found(query=find.query, card=card.signed, references=references))
         self._link.post(Found(query=find.query))
         await trio.sleep(1 / QUESTIONS_PER_SECOND)
 
@@ -67,4 +78,4 @@ class CardLookup:
             self._link.refuse(error)
             return
         if card.seat.node == self._link.node and matches(card, question.domain):
-            question.cards.append(card)
+            question.cards.append((card, found.references))

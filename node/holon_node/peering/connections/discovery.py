@@ -1,15 +1,18 @@
 """The cards that holons chose to publish, on this node, on linked nodes, on the LAN and in the DHT."""
 
+from functools import partial
+
 import trio
 
 from holon_node.core.addresses import Address, Circuit, typed_route
 from holon_node.core.errors import HolonError
+from holon_node.core.features import take_references
 from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call
 from holon_node.core.ports import Unreachable
 from holon_node.core.reports import Report
 from holon_node.core.steps import Step
-from holon_node.peering.channels import Directory, Links, matches, routes
+from holon_node.peering.channels import Directory, Links, matches, routes, shown_here
 from holon_node.peering.connections import known_cards, peers
 from holon_protocol.cards import Card
 from holon_protocol.charters import Charter
@@ -60,6 +63,7 @@ async def search(call: Call, domain: str | None, at: Address | Circuit | None) -
     heard: dict[str, tuple[Card, tuple[str, ...]]] = {
         holon.id: (holon.card, ()) for holon in all_holons(runtime.view) if matches(holon.card, domain)
     }
+    references = {holon: shown_here(runtime, card, domain)[1] for holon, (card, _) in heard.items()}
     nodes = {node: () for node, line in links.up.items() if line.link.known} | dict(
         links.network.announced() or {}
     )
@@ -84,7 +88,8 @@ async def search(call: Call, domain: str | None, at: Address | Circuit | None) -
                 line = await links.reach(node, nodes[node])
             except Unreachable:
                 return
-            for card in await line.card_lookup.ask(domain):
+            for card, shown in await line.card_lookup.ask(domain):
+                references[card.holon] = shown
                 heard[card.holon] = card, tuple(nodes[node]) or line.link.addresses
 
     async def ask_all() -> None:
@@ -109,4 +114,7 @@ async def search(call: Call, domain: str | None, at: Address | Circuit | None) -
         known_cards.trim(step)
 
     await call.decide(remember)
+    # Each in a decision of its own, since verifying one holon's takes some milliseconds.
+    for holon in [each for each in heard if references.get(each)][: known_cards.KEPT]:
+        await call.decide(partial(take_references, subject=holon, shown=references[holon]))
     return {holon: card for holon, (card, _) in heard.items()}

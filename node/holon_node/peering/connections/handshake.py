@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from holon_node.core import approvals
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind
 from holon_node.core.errors import HolonError
-from holon_node.core.features import objection_to
-from holon_node.core.hooks import Proposal
+from holon_node.core.features import objection_to, references_for, take_references
+from holon_node.core.hooks import Audience, Proposal
 from holon_node.core.steps import Scope, Step
 from holon_node.peering.channels import links, outbox, routes
 from holon_node.peering.connections import known_cards, peers, tickets
@@ -79,7 +79,8 @@ def accept(
 
 
 def acceptance(scope: Scope, peer: PeerRecord) -> Envelope:
-    content = AnswerContent(card=scope.holon.signed_card, allowed=peer.allowed)
+    references = references_for(scope, Audience(peer.id))
+    content = AnswerContent(card=scope.holon.signed_card, allowed=peer.allowed, references=references)
     answer = Answer(round=peer.round, outcome="accepted")
     return outbox.unnumbered(scope, peer.id, connections.ANSWER, content, answer)
 
@@ -157,6 +158,8 @@ def _requested(step: Step, arrival: Arrival[Round, RequestContent]) -> None:
     peer = known.changed(
         round=max(known.round, their_round), granted=request.allowed, addresses=arrival.origin.addresses
     )
+    if handling is not Handling.DECLINE and their_round > known.round:  # not again with each repeat
+        take_references(step, peer.id, request.references)
     if handling is Handling.DECLINE:
         decline(step, known, their_round, "declined")
     elif handling is Handling.ACCEPT:
@@ -240,6 +243,7 @@ def _accepted(step: Step, peer: PeerRecord, arrival: Arrival[Answer, AnswerConte
         round=max(peer.round, their_round), granted=arrival.content.allowed
     )
     if peer.asking is not None:
+        take_references(step, peer.id, arrival.content.references)
         how = "request" if peer.asking.secret is None else "ticket"
         _connect(
             step,

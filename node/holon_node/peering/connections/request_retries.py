@@ -4,6 +4,8 @@ import math
 
 import trio
 
+from holon_node.core.features import references_for
+from holon_node.core.hooks import Audience
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
 from holon_node.peering.channels import Link, links, outbox, routes
@@ -48,6 +50,10 @@ def request_to(scope: Scope, peer: peers.PeerRecord) -> Envelope:
     asking = peer.asking
     assert asking is not None
     content = RequestContent(
-        card=scope.holon.signed_card, allowed=asking.allowed, secret=asking.secret, note=asking.note
+        card=scope.holon.signed_card,
+        allowed=asking.allowed,
+        secret=asking.secret,
+        note=asking.note,
+        references=references_for(scope, Audience(peer.id)),
     )
     return outbox.unnumbered(scope, peer.id, connections.REQUEST, content, Round(round=peer.asked_round))

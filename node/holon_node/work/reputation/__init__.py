@@ -5,9 +5,9 @@ receipts and those that its peers pass on. The pure library `holon_trust` comput
 package is the storage, the gossip and the enforcement around that library.
 
 `receipt_intake.py` stores receipts, `evidence_store.py` keeps the library's index in step, and
-`evidence_exchange.py` spreads them. `policy.py` and `credit_accounts.py` veto connections and tasks through
-the `admissions` hook, so those features need not know of reputation. `harm.py` follows a bad outcome back to
-the peers whose work led to it.
+`evidence_exchange.py` spreads them. `references.py` and `answers.py` let a holon speak for itself.
+`policy.py` and `credit_accounts.py` veto connections and tasks through the `admissions` hook, so those
+features need not know of reputation. `harm.py` follows a bad outcome back to the peers whose work led to it.
 """
 
 from holon_node.work.reputation import evidence_store as evidence_store

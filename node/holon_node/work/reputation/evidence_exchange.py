@@ -18,7 +18,7 @@ from holon_node.core.tables import View, number_key, table_of
 from holon_node.core.transaction import Transaction
 from holon_node.peering.channels import links, outbox, routes
 from holon_node.peering.connections import peers
-from holon_node.work.reputation import evidence_store, receipt_intake, thefts
+from holon_node.work.reputation import evidence_store, receipt_intake, thefts, trimming
 from holon_protocol import evidence
 from holon_protocol.connections import State
 from holon_protocol.errors import Invalid
@@ -152,6 +152,7 @@ def _relayed(scope: Scope, key: bytes, to: str) -> list[Relayed]:
 
 def _receipts_came(step: Step, arrival: Arrival[Value, ReceiptsContent]) -> None:
     peers.require(step, arrival.sender, "evidence")
+    trimming.check_room(step)
     robbed: set[str] = set()
     for relayed in arrival.content.receipts:
         try:
@@ -167,7 +168,7 @@ def _receipts_came(step: Step, arrival: Arrival[Value, ReceiptsContent]) -> None
                     step, (e for e in seats if e.holon in (receipt.witness, receipt.subject))
                 )
     receipt_intake.spread_again(step, robbed)
-    receipt_intake.trim(step)
+    trimming.trim_if_full(step)
 
 
 def card_changed(step: Step, entry: Entry) -> None:

@@ -4,6 +4,7 @@ from holon_node.core.features import Feature, operations_in, tables_in
 from holon_node.core.residence import LEAVING, RECOVERED, SETTLED
 from holon_node.core.steps import Entry, Step
 from holon_node.work.reputation import (
+    answers,
     credit_accounts,
     events,
     evidence_exchange,
@@ -12,9 +13,11 @@ from holon_node.work.reputation import (
     operations,
     policy,
     receipt_intake,
+    references,
     retrials,
     settings,
     thefts,
+    trimming,
 )
 from holon_node.work.tasks import records
 from holon_protocol.tasks import Side, State
@@ -36,7 +39,7 @@ def _task_changed(step: Step, entry: Entry) -> None:
 
 REPUTATION = Feature(
     operations=operations_in(operations),
-    envelopes=(*evidence_exchange.KINDS, harm.KIND),
+    envelopes=(*evidence_exchange.KINDS, answers.KIND, harm.KIND),
     tables=tables_in(evidence_store, evidence_exchange, thefts, credit_accounts, harm, retrials),
     sections=(settings.SETTINGS,),
     events=(events.TRUST, events.EVIDENCE, events.HARM),
@@ -52,9 +55,12 @@ REPUTATION = Feature(
         SETTLED: lambda step, _: evidence_store.note_news(step),
     },
     admissions=(policy.check_trust, credit_accounts.check_credit),
+    references=(references.to_show,),
+    on_references=(references.take,),
+    jobs={trimming.JOB: trimming.trim},
     needs=(harm.awaits_decision,),
     settled={"harm.noticed": harm.is_decided},
     on_prune=(harm.forget,),
-    services=(evidence_exchange.run_sharing,),
+    services=(evidence_exchange.run_sharing, evidence_store.load_indexes),
     checks=(evidence_exchange.check_sharing,),
 )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from holon_node.core import history
 from holon_node.core.errors import HolonError, quoted
@@ -16,6 +16,7 @@ from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import number_key
 from holon_node.peering.connections import discovery, peer_list, peers
 from holon_node.work.reputation import (
+    answers,
     cause_trace,
     credit_accounts,
     evidence_store,
@@ -23,13 +24,17 @@ from holon_node.work.reputation import (
     policy,
     receipt_files,
     receipt_intake,
+    references,
+    trimming,
     trust_reports,
 )
 from holon_node.work.reputation.credit_accounts import ACCOUNTS, Account
 from holon_node.work.reputation.harm import NOTICES, HarmNotice, Received, Traced, Why
 from holon_node.work.reputation.receipt_files import Statement, Verified
 from holon_node.work.reputation.receipt_intake import STREAM
+from holon_node.work.reputation.settings import SETTINGS
 from holon_node.work.reputation.trust_reports import (
+    Answered,
     Contradiction,
     Hearsay,
     Own,
@@ -39,15 +44,16 @@ from holon_node.work.reputation.trust_reports import (
     find_subject,
     label,
 )
-from holon_node.work.tasks import TaskReference, records
+from holon_node.work.tasks import Task, TaskReference, records, task_reports
 from holon_protocol.encoding import digest
-from holon_protocol.evidence import VOUCHED, Vouch
+from holon_protocol.evidence import ANSWER_CHARACTERS, VOUCHED, Vouch
 from holon_protocol.tasks import Side
-from holon_protocol.values import Ordinal
+from holon_protocol.values import Ordinal, check_text
 from holon_trust.receipts import open_receipt, write_receipt
 
 _PROOFS = 5
 _DOMAINS = 16
+_ANSWERS = 5
 _LISTED = 200
 
 
@@ -57,10 +63,11 @@ class Ranked(discovery.Candidate):
     eligible: bool
 
 
-@procedure("find")
+@procedure("find", token=Exposure("read", without=("at",)))
 async def find(call: Call, *, domain: TypedDomain | None = None, at: Reference | None = None) -> list[Ranked]:
     """Holons that publish a card, in `domain` if given, the most trusted first. `at` adds a node to ask."""
     found = await discovery.candidates(call, domain, at)
+    await evidence_store.loaded_index(call.scope())
     scope = call.scope()
     standings = {each.id: policy.standing_of(scope, each.id, domain) for each in found}
     return [
@@ -101,7 +108,20 @@ def trust(scope: Scope, peer: Reference, *, domain: TypedDomain | None = None) -
     standing = policy.standing_of(scope, subject, domain)
     found = standing.assessment
     own, hearsay, wait = found.own, found.hearsay, standing.wait_seconds
-    counted = evidence_store.index_of(scope).counted(subject, scope.time_ms)
+    index = evidence_store.index_of(scope)
+    counted = index.counted(subject, scope.time_ms)
+    here = [(key, each) for key, each in counted if domain in (None, each.domain)]
+    answered = (
+        Answered(
+            witness=label(scope, each.witness),
+            domain=each.domain or "",
+            verdict="good" if each.value > 0 else "bad",
+            time=as_time(round(each.at * 1000)),
+            answer=text,
+        )
+        for key, each in here
+        if key in index.answered and (text := answers.text_of(scope, key))
+    )
     witnesses = tuple(
         Witness(
             name=label(scope, each.id),
@@ -136,8 +156,28 @@ def trust(scope: Scope, peer: Reference, *, domain: TypedDomain | None = None) -
             Contradiction(about=proof.about, receipts=tuple(map(write_receipt, proof.receipts)))
             for proof in receipt_intake.proofs_against(scope, subject, _PROOFS)
         ),
+        answers=tuple(islice(answered, _ANSWERS)),
+        references=len(evidence_store.references_of(scope, subject).keys() & dict(here)),
         credit=credit_accounts.account(scope, subject),
     )
+
+
+def _stripped(typed: object) -> object:
+    return typed.strip() if isinstance(typed, str) else typed
+
+
+AnswerText = Annotated[
+    str,
+    Field(min_length=1, max_length=ANSWER_CHARACTERS),
+    BeforeValidator(_stripped),
+    AfterValidator(check_text),
+]
+
+
+@command("task.answer_verdict", role="operate")
+def answer_verdict(step: Step, id: TaskReference, text: AnswerText) -> Task:
+    """Answers the other side's verdict. Whoever holds the receipt can read that. It changes no score."""
+    return task_reports.packed_report(step, answers.give(step, records.find(step, id), text))
 
 
 @command("vouch")
@@ -214,12 +254,27 @@ def export(scope: Scope, id: TaskReference, *, by: Side | None = None) -> Statem
     )
 
 
+class References(Report):
+    shown_to: str  # the setting `references` under [trust]
+    receipts: tuple[Statement, ...]
+
+
+@query("receipt.references", offline=True)
+def list_references(scope: Scope, *, domain: TypedDomain | None = None) -> References:
+    """The receipts that this holon shows about itself, or would show if its configuration let it."""
+    receipts = map(open_receipt, references.candidates(scope, domain))
+    return References(
+        shown_to=SETTINGS.of(scope).references,
+        receipts=tuple(receipt_files.statement_of(each, scope.time_ms) for each in receipts),
+    )
+
+
 @command("receipt.add")
 def add(step: Step, receipt: str) -> Added:
     """Takes a receipt into the evidence. It weighs what its witness does here, which may be nothing."""
     read = receipt_files.parse_receipt(receipt)
     is_new = receipt_intake.keep(step, read, step.id, 1)
-    receipt_intake.trim(step)
+    trimming.trim_if_full(step)
     return Added(new=is_new, statement=receipt_files.statement_of(read, step.time_ms))
 
 

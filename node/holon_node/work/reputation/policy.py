@@ -151,5 +151,5 @@ def check_trust(scope: Scope, proposal: Proposal) -> Objection | None:
 
 def _check_connection(scope: Scope, peer_id: str) -> Objection | None:
     """A holon that is due a retrial may connect, or it could never have one."""
-    decision = _decide(evidence_store.assess(scope, peer_id, None), SETTINGS.of(scope).connections)
+    decision = _decide(evidence_store.assess_newcomer(scope, peer_id), SETTINGS.of(scope).connections)
     return None if decision.open_tasks else Objection("trust", _DISTRUSTED, decision.reason)

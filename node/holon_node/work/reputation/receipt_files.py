@@ -31,6 +31,7 @@ class Statement(Report):
     revision: int
     time: datetime
     future: bool  # by this machine's clock, so it has no weight yet
+    answer: str = ""  # the subject's own words on the verdict
 
 
 class Verified(Report):
@@ -56,6 +57,7 @@ def statement_of(receipt: Receipt, now_ms: int) -> Statement:
         revision=receipt.revision,
         time=as_time(receipt.time_ms),
         future=receipt.time_ms > now_ms + _CLOCK_SLACK_MS,
+        answer=receipt.answer.text if receipt.answer else "",
     )
 
 

@@ -13,15 +13,13 @@ from holon_node.work.reputation.evidence_store import Proof, StoredVerdict
 from holon_node.work.tasks import Record, records
 from holon_protocol.errors import Invalid
 from holon_protocol.tasks import Move, Side, State
-from holon_trust import retention
-from holon_trust.receipts import Receipt, contradiction, make_receipt, open_receipt
+from holon_trust.receipts import Receipt, contradiction, make_receipt, open_receipt, with_answer
 
 # Receipts of tasks between others, for each holon. Those of its own tasks are always kept.
 HEARSAY = 20_000
+REFERENCES = 1000  # in a quota of their own, so that they never take the place of other evidence
 
 STREAM = "trust"
-
-_TRIM_TO = 0.9  # so that a trim, which reads them all, is rare
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +28,7 @@ def key_of(agreement: bytes, witness: str) -> bytes:
     return agreement + witness.encode()
 
 
-def keep(step: Step, receipt: Receipt, supplier: str, hops: int) -> bool:
+def keep(step: Step, receipt: Receipt, supplier: str, hops: int, *, as_reference: bool = False) -> bool:
     """Stores a receipt, and returns whether it told us anything new."""
     if thefts.is_by_thief(step, receipt):  # what was stored before the theft was known still counts
         return False
@@ -43,7 +41,9 @@ def keep(step: Step, receipt: Receipt, supplier: str, hops: int) -> bool:
         if not (is_agreed or old is not None or receipt.witness == step.id):
             return False
         hops = 0
-    if old is not None and old.hops <= hops and step.get(evidence_store.RECEIPTS, key) == receipt.encoded:
+    is_reference = as_reference and hops > 0 and (old is None or old.reference)
+    is_no_nearer = old is not None and old.hops <= hops and old.reference == is_reference
+    if is_no_nearer and step.get(evidence_store.RECEIPTS, key) == receipt.encoded:
         return False
     keys = [key_of(receipt.agreement, side) for side in (receipt.requester, receipt.worker)]
     held = {
@@ -52,12 +52,13 @@ def keep(step: Step, receipt: Receipt, supplier: str, hops: int) -> bool:
         if (raw := step.get(evidence_store.RECEIPTS, k)) and (each := open_receipt(raw))
     }
     previous = held.get(receipt.witness)
+    best = receipt if previous is None else _merged(receipt, previous)
     new = old
-    if previous is None or _improves(receipt, previous):
-        new = _testimony(receipt, supplier, hops, old)
-        step.put(evidence_store.RECEIPTS, key, receipt.encoded)
+    if best is not previous:
+        new = _testimony(best, supplier, hops, old)
+        step.put(evidence_store.RECEIPTS, key, best.encoded)
     assert new is not None
-    new = new.changed(hops=min(hops, new.hops))
+    new = new.changed(hops=min(hops, new.hops), reference=is_reference, answered=best.answer is not None)
     for other in held.values():
         new = _prove(step, key, new, receipt, other)
     if new == old and step.get(evidence_store.RECEIPTS, key) == (previous and previous.encoded):
@@ -66,10 +67,17 @@ def keep(step: Step, receipt: Receipt, supplier: str, hops: int) -> bool:
     return True
 
 
-def _improves(receipt: Receipt, previous: Receipt) -> bool:
+def _merged(receipt: Receipt, previous: Receipt) -> Receipt:
+    """The latest revision, with the outcome and the answer that either has of it."""
     if receipt.revision != previous.revision:
-        return receipt.revision > previous.revision
-    return receipt.verdict == previous.verdict and previous.outcome is None and receipt.outcome is not None
+        return receipt if receipt.revision > previous.revision else previous
+    if receipt.verdict != previous.verdict:
+        return previous
+    best = receipt if previous.outcome is None and receipt.outcome is not None else previous
+    answer = previous.answer or receipt.answer
+    if answer is None or answer == best.answer:
+        return best
+    return with_answer(best, answer.signed, answer.seat.signed)
 
 
 def _testimony(receipt: Receipt, supplier: str, hops: int, old: StoredVerdict | None) -> StoredVerdict:
@@ -130,8 +138,10 @@ def _file(step: Step, key: bytes, old: StoredVerdict | None, new: StoredVerdict)
     number = _count(step, b"log", 1)
     if old is not None:
         step.put(evidence_store.LOG, number_key(old.number), None)
-    elif new.hops:
-        _count(step, b"hearsay", 1)
+    if old is None or old.quota != new.quota:
+        if old is not None:
+            _account_for(step, key, old, -1)
+        _account_for(step, key, new, 1)
     step.put(evidence_store.LOG, number_key(number), key)
     evidence_store.put_testimony(step, key, new.changed(number=number))
 
@@ -149,37 +159,18 @@ def _count(step: Step, name: bytes, change: int) -> int:
     return count
 
 
-def trim(step: Step) -> None:
-    if (step.get(evidence_store.COUNTS, b"hearsay") or 0) <= HEARSAY:
-        return
-    hearsay = {key: each for key, each in step.scan(evidence_store.TESTIMONIES) if each.hops}
-    held = [_as_held(key, each, step.time_ms) for key, each in hearsay.items()]
-    credibility = evidence_store.index_of(step).credibility(step.time_ms)
-    for key in retention.surplus(held, credibility, int(HEARSAY * _TRIM_TO)):
-        _drop(step, key, hearsay[key])
-    kept = [each for _, each in step.scan(evidence_store.TESTIMONIES)]
-    thefts.keep_only(step, {side for each in kept for side in (each.witness, each.subject)})
+def _account_for(step: Step, key: bytes, testimony: StoredVerdict, change: int) -> None:
+    if testimony.quota is not None:
+        _count(step, testimony.quota, change)
+    if testimony.reference:
+        step.put(evidence_store.REFERENCES, testimony.subject.encode() + key, b"" if change > 0 else None)
 
 
-def _as_held(key: bytes, each: StoredVerdict, now_ms: int) -> retention.Held:
-    time_ms = each.time_ms if each.time_ms <= now_ms else 0  # the future must not pass for the freshest
-    return retention.Held(
-        key,
-        each.witness,
-        each.subject,
-        each.domain,
-        time_ms,
-        each.supplier,
-        each.hops,
-        bool(each.contradicted),
-    )
-
-
-def _drop(step: Step, key: bytes, testimony: StoredVerdict) -> None:
+def drop(step: Step, key: bytes, testimony: StoredVerdict) -> None:
     evidence_store.put_testimony(step, key, None)
     step.put(evidence_store.RECEIPTS, key, None)
     step.put(evidence_store.LOG, number_key(testimony.number), None)
-    _count(step, b"hearsay", -1)
+    _account_for(step, key, testimony, -1)
     for proof in proofs_of(step, key, testimony):
         step.put(evidence_store.PROOFS, key + proof.about.encode(), None)
         step.put(evidence_store.PROOFS_AGAINST, proof.holon.encode() + key + proof.about.encode(), None)

@@ -16,6 +16,9 @@ class TrustSettings(Settings):
     connections: Threshold = DEFAULT_THRESHOLD
     tasks: Threshold | None = None
     domains: Annotated[dict[TypedDomain, Threshold], Field(max_length=256, default_factory=dict)]
+    references: Annotated[Literal["nobody", "connections", "everyone"], BeforeValidator(clean_lower)] = (
+        "nobody"
+    )
     first_credit: Count = 100
     credit_step: Count = 50
     most_credit: Count = 10_000

@@ -44,6 +44,6 @@ def follow(step: Step, holon_id: str) -> None:
         routes.follow_seat(step, open_seat(signed))
 
 
-def keep_only(step: Step, holons: set[str]) -> None:
-    for key in [key for key, _ in step.scan(THEFTS) if key.decode() not in holons]:
-        step.put(THEFTS, key, None)
+def forget(step: Step, holons: Iterable[str]) -> None:
+    for holon_id in holons:
+        step.put(THEFTS, holon_id.encode(), None)

@@ -41,6 +41,16 @@ class Contradiction(Report):
     receipts: tuple[str, ...]
 
 
+class Answered(Report):
+    """A verdict, and what its subject says to it."""
+
+    witness: str  # its name
+    domain: str
+    verdict: str
+    time: datetime
+    answer: str
+
+
 class Trust(Report):
     name: str
     id: str
@@ -58,6 +68,8 @@ class Trust(Report):
     own: Own
     hearsay: Hearsay
     contradictions: tuple[Contradiction, ...]
+    answers: tuple[Answered, ...]  # to the latest verdicts that count; they change no score
+    references: int  # how many of the verdicts that count only it has shown us
     credit: Account
 
 

@@ -86,6 +86,13 @@ add(
     "Gave {name} a {verdict} verdict",
     from_peer="{name} gave a {verdict} verdict",
 )
+add(
+    "task.verdict_answered",
+    "One side answered the verdict on it.",
+    "by text revision",
+    "Answered the verdict of {name}",
+    from_peer="{name} answered the verdict",
+)
 add("task.cancelled", "The worker confirmed that an accepted task is cancelled.", _REMARK)
 add("task.withdrawn", "The offer was cancelled before it was accepted.", f"{_REMARK} reason")
 add("task.expired", "The offer was not accepted in time.", f"{_REMARK} reason provisional")

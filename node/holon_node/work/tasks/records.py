@@ -52,6 +52,7 @@ class Rating(Trusted, frozen=True, kw_only=True):
     revision: int
     why: str
     time_ms: int
+    answer: str = ""  # by the side that it is about
 
 
 class Claim(Trusted, frozen=True, kw_only=True):

@@ -50,6 +50,7 @@ class Verdict(Report):
     verdict: Literal["good", "bad"]
     why: str
     revision: int
+    answer: str = ""  # the words of the side that it is about
 
 
 class TaskUpdate(Report):
@@ -172,7 +173,9 @@ def _verdicts(record: Record) -> tuple[Verdict, ...]:
         return ()
     ratings = {record.side: record.our_rating, record.side.other: record.their_rating}
     return tuple(
-        Verdict(by=side, verdict=rating.verdict, why=rating.why, revision=rating.revision)
+        Verdict(
+            by=side, verdict=rating.verdict, why=rating.why, revision=rating.revision, answer=rating.answer
+        )
         for side in (Side.REQUESTER, Side.WORKER)
         if (rating := ratings[side])
     )

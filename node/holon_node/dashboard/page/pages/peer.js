@@ -51,7 +51,7 @@ const STATUSES = {
   refused: "It gets no work.",
 };
 
-function reasons({ domain, status, reason, remedy, own, hearsay, vouched, contradictions }) {
+function reasons({ domain, status, reason, remedy, own, hearsay, vouched, contradictions, answers, references }) {
   const witness = ({ name, value, path }) =>
     `${name} speaks ${value >= 0 ? "well" : "badly"} of it${path.length > 2 ? `, known through ${path.slice(1, -1).join(", ")}` : ""}.`;
   const leaning =
@@ -69,6 +69,10 @@ function reasons({ domain, status, reason, remedy, own, hearsay, vouched, contra
     hearsay.count > 0 &&
       `Hearsay: ${count(hearsay.count, "opinion")}, which make ${percent(hearsay.share)} of the score.`,
     ...hearsay.witnesses.slice(0, 5).map(witness),
+    references > 0 && `It has itself shown ${count(references, "reference")}.`,
+    ...answers.map(
+      (each) => `${each.witness} rated it ${each.verdict} in ${each.domain}. Its own answer: “${each.answer}”`,
+    ),
     vouched && "It is vouched for as a witness.",
     contradictions.length > 0 && `It has signed ${count(contradictions.length, "contradiction")}.`,
   ].filter(Boolean);

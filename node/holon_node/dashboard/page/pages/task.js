@@ -158,7 +158,11 @@ function moves(as, task) {
     ["fail", "Give up…", noted("fail", "Give up", "Why?", true)],
     ["cancel", "Cancel task…", noted("cancel", "Cancel task", "Why? (optional)")],
   ];
-  return all.filter(([move]) => task.can.includes(move)).map(([, ...rest]) => button(...rest));
+  const tools = all.filter(([move]) => task.can.includes(move)).map(([, ...rest]) => button(...rest));
+  const label = "Your answer, which whoever holds the receipt can read";
+  if (task.verdicts.some((each) => each.by !== task.side && !each.answer))
+    tools.push(button("Answer the verdict…", noted("answer_verdict", "Answer", label, true)));
+  return tools;
 }
 
 const conditions = ({ deadline, price, stake, input }) => [
@@ -196,6 +200,10 @@ export function thread(as, { task, events }, isQuestion) {
             ["Result", data(task.result)],
             ["Result's files", files(as, task.result_files)],
             ["Not as asked", task.result_error],
+            ...task.verdicts.flatMap(({ by, verdict, why, answer }) => [
+              [`The ${by}'s verdict`, why ? `${capital(verdict)}: ${why}` : capital(verdict)],
+              [`The ${by === "worker" ? "requester" : "worker"}'s answer`, answer],
+            ]),
           ]),
           counter &&
             task.state === "countered" &&
