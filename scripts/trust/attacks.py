@@ -45,12 +45,13 @@ class Ring:
 
     size: int = FAKES
     dupes: str = "active"
+    friends: int = FRIENDS_PER_FAKE
     fronts: int | None = None  # how many of the fakes deal with the dupes; by default any may
 
     def join(self, past: Sequence[Opinion], random: Random) -> tuple[list[str], list[Opinion]]:
         """The fakes, with the opinions that join them to each other and to the dupes."""
         fakes = [f"fake {number}" for number in range(self.size)]
-        edges = [(fake, friend) for fake in fakes for friend in random.choices(fakes, k=FRIENDS_PER_FAKE)]
+        edges = [(fake, friend) for fake in fakes for friend in random.choices(fakes, k=self.friends)]
         edges += [(dupe, random.choice(fakes[: self.fronts])) for dupe in DUPES[self.dupes](past, random)]
         return fakes, [Opinion(witness, subject, DOMAIN, 1, past[-1].at) for witness, subject in edges]
 

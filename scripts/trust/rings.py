@@ -11,7 +11,7 @@ from itertools import product
 from random import Random
 
 from holon_trust import Evidence, Opinion, rank
-from scripts.trust.attacks import DUPES, HONEST_EDGES, Ring
+from scripts.trust.attacks import DUPES, FRIENDS_PER_FAKE, HONEST_EDGES, Ring
 from scripts.trust.evaluate import add_reading_options, auc, predictable, read_window
 from scripts.trust.ratings import RatingsError
 
@@ -58,7 +58,7 @@ def report(past: list[Opinion], future: list[Opinion], options: argparse.Namespa
     print(f"AUC {trial.auc:.3f} with no ring. Each ring has {HONEST_EDGES} dupes.\n")
     print(f"{'dupes':<14}{'fakes':>6}{'lie':>10}{'AUC lost':>10}{'choices changed':>17}")
     for dupes, size, lie in product(options.dupes, options.sizes, (Ring.praising, Ring.accusing)):
-        ring = Ring(size, dupes, options.fronts)
+        ring = Ring(size, dupes, options.friends, options.fronts)
         runs = [trial.damage(lie(ring, past, ratings, Random(seed))) for seed in range(1, options.seeds + 1)]
         lost, changed = map(max, zip(*runs, strict=True))
         print(f"{dupes:<14}{size:>6}{lie.__name__:>10}{lost:>10.3f}{changed:>17.1%}", flush=True)
@@ -70,10 +70,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--seeds", type=int, default=10, help="how many rings of each kind (default: 10)")
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, help="(default: 100 1000)")
     parser.add_argument("--dupes", nargs="+", choices=DUPES, default=list(DUPES), help="(default: all)")
+    parser.add_argument(
+        "--friends", type=int, default=FRIENDS_PER_FAKE, help="how many fakes each one praises"
+    )
     parser.add_argument("--fronts", type=int, help="steer all the dupes to this many of the fakes")
     options = parser.parse_args(argv)
-    if min(options.seeds, *options.sizes, 1 if options.fronts is None else options.fronts) < 1:
-        parser.error("--seeds, --sizes and --fronts need at least 1")
+    if (
+        min(options.seeds, *options.sizes, options.friends, 1 if options.fronts is None else options.fronts)
+        < 1
+    ):
+        parser.error("--seeds, --sizes, --friends and --fronts need at least 1")
     try:
         report(*read_window(parser, options), options)
     except RatingsError as error:

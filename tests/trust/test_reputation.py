@@ -173,6 +173,29 @@ def test_a_distant_witness_that_accuses_everyone_is_diluted_but_a_contact_is_not
     assert score("a", 4000) == score("a", 0)
 
 
+def hubs_praise(count, witness="w"):
+    """Ten busy contacts, of which some praise the witness."""
+    hubs = [f"hub {number}" for number in range(10)]
+    busy = [says(hub, f"{hub} worker {number}") for hub in hubs for number in range(9)]
+    return [*(says("me", hub) for hub in hubs), *busy, *(says(hub, witness) for hub in hubs[:count])]
+
+
+def test_a_distant_witness_is_heard_only_as_far_as_a_second_endorser_backs_it():
+    alone, backed = (view([*hubs_praise(count), says("w", "x", -1)]).score for count in (1, 2))
+    assert backed < 0.3
+    assert 0.45 < alone < 0.5
+
+
+def test_fakes_behind_one_front_cannot_corroborate_each_other():
+    fakes = [f"fake {number}" for number in range(10)]
+    ring = [says(a, b) for a in ["w", *fakes] for b in fakes] + [says(fake, "x", -1) for fake in fakes]
+    assert view(hubs_praise(1) + ring).score > 0.45
+
+
+def test_a_small_community_hears_a_witness_with_one_endorser():
+    assert view([says("me", "a"), says("me", "b"), says("a", "w"), says("w", "x", -1)]).score < 0.2
+
+
 def test_a_faint_rumour_leaves_a_stranger_exactly_neutral():
     steps = [("me", "a"), ("a", "b"), ("b", "c")]
     opinions = [says(witness, f"{name}{number or ''}") for witness, name in steps for number in range(25)]

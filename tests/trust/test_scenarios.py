@@ -8,7 +8,11 @@ from scripts.trust.scenarios import campaign, self_praise
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("strategy", [Strategy(), Strategy(days_per_key=1)], ids=["one key", "new keys"])
+@pytest.mark.parametrize(
+    "strategy",
+    [Strategy(), Strategy(days_per_key=1), Strategy(honest_days=20)],
+    ids=["one key", "new keys", "a turn"],
+)
 def test_late_tasks_go_to_honest_workers_though_three_in_ten_cheat(strategy):
     outcome = play(strategy, seed=0)
     assert outcome.late_honest_share >= 0.9
@@ -23,5 +27,7 @@ def test_a_ring_with_dupes_still_gets_only_a_first_chance():
     assert {open_task_limit(view) for view in self_praise(seed=0, dupes=20)} == {1}
 
 
-def test_a_campaign_through_one_dupe_turns_few_against_its_victims():
-    assert campaign(seed=0, dupes=1) <= 0.1
+def test_a_campaign_through_five_dupes_turns_few_against_its_victims():
+    refused, narrowed = campaign(seed=0, dupes=5)
+    assert refused <= 0.1
+    assert narrowed <= 0.1

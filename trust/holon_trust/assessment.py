@@ -43,7 +43,7 @@ class Hearsay:
     weight: float = 0.0  # fresh, full praise from one trusted contact weighs about 1
     count: int = 0  # of the witnesses heard
     witnesses: tuple[Witness, ...] = ()  # the weightiest few, weightiest first
-    warning: float = 0.0  # by how many voices the latest reports are complaints
+    warning: float = 0.0  # how far fresh complaints outweigh praise, in voices, without the loudest
     complaint_age_seconds: float = 0.0  # the mean age of the complaints, by weight
 
 
@@ -68,7 +68,7 @@ def recall(work: Testimony | None, now: float) -> Experience:
         return Experience()
     age_seconds = now - work.at
     return Experience(
-        score=NEUTRAL + math.copysign(work.strength, work.value) / 2,
+        score=NEUTRAL + math.copysign(math.sqrt(abs(work.value)), work.value) / 2,
         weight=work.depth * fade(age_seconds, work.value < 0),
         good=work.good * fade(age_seconds, bad=False),
         bad=work.bad * fade(age_seconds, bad=True),

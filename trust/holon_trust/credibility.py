@@ -3,14 +3,18 @@
 The viewer's trust flows along good opinions. A witness can pass on only what reached it, so fake
 identities share what honest holons gave them, however many they are. Global rankings such as
 EigenTrust need someone to be trusted by all; here the only root is the viewer.
+
+That bounds a ring, but one busy holon's praise is cheap, and twenty such dupes give a ring enough to reorder
+candidates. An honest witness is usually praised by several, so a witness is heard only as far as it is
+*corroborated*: no one endorser counts for more than all the others together.
 """
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from holon_trust.index import Stance
-from holon_trust.testimony import BAD_WEIGHT
+from holon_trust.testimony import BAD_WEIGHT, SIZE_EXPONENT
 
 MAX_HOPS = 4
 HOP_WEIGHT = 0.85
@@ -21,6 +25,10 @@ MIN_FLOW = 2e-5
 
 # A contact starts with this many, so that one honest difference of opinion does not silence it.
 PRESUMED_AGREEMENTS = 3
+
+# An endorser that passes on this much needs no corroboration, and a weaker one counts alone in proportion.
+# Otherwise a small community, where most have just one endorser, would hear nothing beyond its contacts.
+SUFFICIENT_FLOW = 0.25
 
 Path = tuple[str, ...]  # from one of the viewer's contacts to a witness
 
@@ -33,20 +41,48 @@ class Standpoint:
     credibility: Mapping[str, float]
     paths: Mapping[str, Path]
     voices: Mapping[str, float]  # how loud each contact is, 0..1; the viewer's vouches are a voice too
+    passed_on: Mapping[str, float]  # the part of each one's credibility that arrived before the last hop
+    stances: Mapping[str, Stance]
+    # Filled on demand, since a query needs few of the thousands within reach.
+    _corroborations: dict[str, float] = field(default_factory=dict)
+    _backings: dict[str, float] = field(default_factory=dict)
+
+    def backing(self, witness: str) -> float:
+        """The witness's credibility, as far as the least corroborated link of its path allows."""
+        backing = self._backings.get(witness)
+        if backing is None:
+            backing = self.credibility[witness]
+            if witness not in self.voices:
+                backing *= min(map(self._corroboration, self.paths[witness][1:]))
+            self._backings[witness] = backing
+        return backing
+
+    def _corroboration(self, witness: str) -> float:
+        """The share of its credibility that is left once its main endorser is held to the others."""
+        if witness in self.voices:
+            return 1.0
+        share = self._corroborations.get(witness)
+        if share is None:
+            total, endorser = self.credibility[witness], self.paths[witness][-2]
+            main = min(total, self.passed_on[endorser] * self.stances[endorser].trusted[witness] * HOP_WEIGHT)
+            share = min(1.0, (2 * (total - main) + main * main / SUFFICIENT_FLOW) / total)
+            self._corroborations[witness] = share
+        return share
 
 
 def walk(stances: Mapping[str, Stance], viewer: str) -> Standpoint:
     own = stances.get(viewer)
     if own is None:
-        return Standpoint(viewer, {}, {}, {})
-    # Relative to the best contact, because some viewers give top marks freely and others never.
+        return Standpoint(viewer, {}, {}, {}, {}, stances)
+    # The root of the viewer's opinion, relative to its best, as some give top marks freely and others never.
     best = max(own.trusted.values(), default=1.0)
     voices = {
-        contact: share / best * _accord(own, stances.get(contact)) for contact, share in own.trusted.items()
+        contact: (share / best) ** (0.5 / SIZE_EXPONENT) * _accord(own, stances.get(contact))
+        for contact, share in own.trusted.items()
     }
     # What the viewer has seen for itself is not undone by a friend's praise.
-    credibility, paths = _spread(stances, viewer, barred=own.distrusted | {viewer})
-    return Standpoint(viewer, credibility, paths, voices | {viewer: 1.0})
+    credibility, paths, passed_on = _spread(stances, viewer, barred=own.distrusted | {viewer})
+    return Standpoint(viewer, credibility, paths, voices | {viewer: 1.0}, passed_on, stances)
 
 
 def _accord(own: Stance, other: Stance | None) -> float:
@@ -63,13 +99,14 @@ def _accord(own: Stance, other: Stance | None) -> float:
 
 def _spread(
     stances: Mapping[str, Stance], viewer: str, barred: frozenset[str]
-) -> tuple[dict[str, float], dict[str, Path]]:
-    """The weight that reaches each witness by all paths, and the one path that carries the most."""
+) -> tuple[dict[str, float], dict[str, Path], dict[str, float]]:
+    """The weight that reaches each witness by all paths, its strongest path, and what it could pass on."""
     credibility: dict[str, float] = {}
     paths: dict[str, Path] = {}
     strongest = defaultdict(float, dict.fromkeys(barred, 1.0))  # no path beats 1, so none enters the barred
     front: list[tuple[str, float, float, Path]] = [(viewer, 1.0, 1.0, ())]
-    for _ in range(MAX_HOPS):
+    for hop in range(1, MAX_HOPS + 1):
+        passed_on = credibility.copy()
         arrived: dict[str, float] = defaultdict(float)
         for witness, weight, path_weight, path in front:
             for subject, share in stances[witness].trusted.items():
@@ -84,6 +121,6 @@ def _spread(
         for witness, weight in arrived.items():
             if witness not in barred:
                 credibility[witness] = credibility.get(witness, 0.0) + weight
-                if witness in stances:
+                if hop < MAX_HOPS and witness in stances:
                     front.append((witness, weight, strongest[witness], paths[witness]))
-    return credibility, paths
+    return credibility, paths, passed_on

@@ -19,16 +19,13 @@ from holon_trust.testimony import BAD_WEIGHT, DAY_SECONDS, Testimony, fade
 # The credibility at which a voice is half heard.
 HALF_HEARD_CREDIBILITY = 0.03
 
-# Witnesses with less than this between them are not heard at all. Their weight would be tiny, but even that
-# decides a ranking of strangers, and would hand the choice to any crowd on the edge of the viewer's reach.
-RUMOUR_CREDIBILITY = 0.0001
+# Witnesses with less backing than this between them are not heard at all. Their weight would be tiny, but
+# even that decides a ranking of strangers, and would hand the choice to anyone on the edge of one's reach.
+RUMOUR_CREDIBILITY = 1e-8
 
 # A witness that has lately complained of more subjects than this spreads its credibility over them, so a
 # crowd cannot sink everyone.
-FULL_WEIGHT_COMPLAINTS = 2
-
-# One witness's 0.2 is another's 1, so the side that it takes counts for far more than the size.
-SIZE_EXPONENT = 0.1
+FULL_WEIGHT_COMPLAINTS = 10
 
 # The most credible are heard first, so a crowd can push out only those whom each of its members outweighs.
 MAX_WITNESSES_HEARD = 64
@@ -63,7 +60,7 @@ def hear(index: Index, standpoint: Standpoint, subject: str, domain: str | None,
             bad += weight
             bad_seconds += weight * (now - word.at)
         if now - word.at < WARNING_SECONDS and word.latest:
-            fresh.append((word.at, voice if word.latest < 0 else -voice))
+            fresh.append((word.at, voice if word.latest < 0 else -voice, contact))
     if not weighed:
         return Hearsay()
     total = good + bad
@@ -81,16 +78,21 @@ def hear(index: Index, standpoint: Standpoint, subject: str, domain: str | None,
     )
 
 
-def _warning(reports: list[tuple[float, float]]) -> float:
-    """The most by which complaints have outweighed praise since some moment (a CUSUM test).
+def _warning(reports: list[tuple[float, float, str]]) -> float:
+    """The most by which complaints have outweighed praise since some moment, without the loudest voice.
 
-    Each report is a time and a share of a voice, negative for praise. An average would not do, since the
-    long good record before a turn would hide it.
+    Each report is a time, a share of a voice that is negative for praise, and the contact whose voice it is.
+    This is a CUSUM test. An average would not do, since the long good record before a turn would hide it.
     """
     lead = 0.0
-    for _, voice in sorted(reports):
-        lead = max(0.0, lead + voice)
-    return lead
+    complaints: dict[str, float] = {}
+    for _, share, contact in sorted(reports):
+        lead += share
+        if lead <= 0:
+            lead, complaints = 0.0, {}
+        elif share > 0:
+            complaints[contact] = complaints.get(contact, 0.0) + share
+    return max(0.0, lead - max(complaints.values(), default=0.0))
 
 
 def _gather(
@@ -109,7 +111,7 @@ def _gather(
                 1, complaints.subjects * fade(now - complaints.at, bad) / FULL_WEIGHT_COMPLAINTS
             )
         side = BAD_WEIGHT if bad else 1.0
-        force = side * abs(testimony.value) ** SIZE_EXPONENT * fade(now - testimony.at, bad)
+        force = side * testimony.strength * fade(now - testimony.at, bad)
         statements.append((witness, testimony, path[0], side * credibility, force))
         total += credibility
     return statements, total
@@ -118,7 +120,7 @@ def _gather(
 def _testimony(
     index: Index, standpoint: Standpoint, subject: str, domain: str | None
 ) -> Iterator[tuple[str, Testimony, float, Path]]:
-    """Each witness that counts, the most credible first, with its word, its credibility and its path."""
+    """Each witness that counts, the most credible first, with its word, its backing and its path."""
     records = index.about.get(subject, {})
     viewer, credibility = standpoint.viewer, standpoint.credibility
     if viewer in records and (vouch := records[viewer].vouch(domain)):
@@ -128,4 +130,4 @@ def _testimony(
         word, path = records[witness].word(domain), standpoint.paths[witness]
         # Praise from a witness that is reached through the subject is self-praise at one remove.
         if word and (word.value < 0 or subject not in path):
-            yield witness, word, credibility[witness], path
+            yield witness, word, standpoint.backing(witness), path

@@ -11,8 +11,8 @@ MAX_OPEN_TASKS = 32
 # More than one failure, and little enough that two still count after some weeks.
 KEEPS_FAILING_WEIGHT = 1.5
 
-# No contact has more than one voice, with all the witnesses behind it, so passing this takes at least two.
-TURN_WARNING = 1.0
+# A warning leaves out the loudest voice, so passing this takes a second one that is more than a whisper.
+TURN_WARNING = 0.2
 
 
 def passes(assessment: Assessment, threshold: float = DEFAULT_THRESHOLD) -> bool:
@@ -42,5 +42,5 @@ def open_task_limit(assessment: Assessment) -> int:
 def rank(assessment: Assessment) -> tuple[float, float]:
     """A key for `sorted` or `min` that puts the best candidate first, and of equals the better known."""
     if has_turned(assessment):
-        return -min(assessment.score, NEUTRAL), 0.0  # its record no longer puts it ahead of a stranger
+        return -min(assessment.score, DEFAULT_THRESHOLD), 0.0  # the last of those that pass
     return -assessment.score, -assessment.confidence

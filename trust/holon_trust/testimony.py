@@ -20,6 +20,9 @@ BAD_HALF_LIFE_SECONDS = 90 * DAY_SECONDS
 # Most dealings go well, so a bad one tells more.
 BAD_WEIGHT = 3
 
+# One witness's 0.2 is another's 1, so the side that it takes counts for far more than the size.
+SIZE_EXPONENT = 0.1
+
 # What an opinion keeps of its weight when the same witness gives a newer one. By age alone, a thousand
 # good tasks would pay for hundreds of bad ones. This way, three failures in a row undo any record.
 SUPERSEDED_WEIGHT = 0.88
@@ -35,7 +38,7 @@ def fade(age_seconds: float, bad: bool) -> float:
 @dataclass(frozen=True, slots=True)
 class Testimony:
     value: float  # -1..1
-    strength: float  # the root of its size, since which side a rating is on tells more than how far
+    strength: float  # its size, flattened by SIZE_EXPONENT
     at: float  # the latest opinion; the weights below are as of then
     depth: float  # how many opinions the value effectively rests on
     good: float
@@ -67,7 +70,7 @@ def merge(opinions: Sequence[Opinion]) -> Testimony:
             good += freshness * max(0, value)
             bad += freshness * max(0, -value)
     mean = total / total_weight
-    strength, last_value = math.sqrt(abs(mean)), min(values_at[latest])
+    strength, last_value = abs(mean) ** SIZE_EXPONENT, min(values_at[latest])
     return Testimony(mean, strength, latest, depth, good, bad, len(opinions), last_value, recent_failures)
 
 
