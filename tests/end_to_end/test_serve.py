@@ -63,8 +63,8 @@ class Workshop(Node):
     def obeyed(self, python, goal="Go", **terms):
         return self.wait(self.offer("obey", goal, input={"do": python}, **terms))
 
-    def lingering(self, domain, **terms):
-        task = self.offer(domain, **terms)
+    def lingering(self, domain):
+        task = self.offer(domain)
         processes = [int(each) for each in wait_until(lambda: self.progress(task), "it runs")[0].split()]
         return task, processes
 
@@ -187,9 +187,12 @@ def test_a_cancel_and_the_servers_end_each_end_the_whole_process_group(shop, by)
 @pytest.mark.slow
 def test_a_deadline_ends_even_a_command_that_ignores_sigterm(shop):
     shop.serve("late", "--", "sh", "-c", f"trap '' TERM; {LINGERING}")
-    task, processes = shop.lingering("late", deadline="10s")
-    assert "deadline passed" in shop.wait(task)["text"]
-    wait_for_the_end_of(processes)
+    for seconds in (1, 4, 16, 64):  # on a busy machine, it may pass before the command has begun
+        task = shop.wait(shop.offer("late", deadline=seconds))
+        if said := shop.progress(task["id"]):
+            break
+    assert "deadline passed" in task["text"]
+    wait_for_the_end_of([int(each) for each in said[0].split()])
 
 
 @pytest.mark.slow

@@ -24,11 +24,17 @@ _TEXT_BYTES = 1024 * 1024
 _ANYTHING: TypeAdapter[Any] = TypeAdapter(Any)
 
 
-class _Untitled(GenerateJsonSchema):
+class _Published(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False  # it would only repeat the name
+
+    def default_schema(self, schema: Any) -> dict[str, Any]:
+        """Text, or anything that may hold some, could be a key or a path that is not for peers."""
+        if isinstance(schema.get("default"), int | float):
+            return super().default_schema(schema)
+        return self.generate_inner(schema["schema"])
 
 
 class ServedFunction:
@@ -146,7 +152,7 @@ def _result_type(body: Callable[..., Any], signature: inspect.Signature) -> Type
 def _schema(shape: TypeAdapter[Any], mode: Literal["validation", "serialization"]) -> dict[str, Any] | None:
     """None if JSON Schema cannot say it, or it is too large to publish. The function serves all the same."""
     try:
-        return check_schema_size(shape.json_schema(mode=mode, schema_generator=_Untitled)) or None
+        return check_schema_size(shape.json_schema(mode=mode, schema_generator=_Published)) or None
     except (PydanticUserError, ValueError):
         return None
 

@@ -40,7 +40,7 @@ _DRAIN_S = 1.0
 _PRIVATE = ("HOLON_TOKEN", "HOLON_PASSPHRASE")
 _COLOURS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 # Its stdin closes when this process dies, even by SIGKILL.
-_WATCHDOG = ("/bin/sh", "-c", 'read -r _; kill -s KILL -- "-$0"')
+_WATCHDOG = ("/bin/sh", "-c", 'read -r _; kill -s KILL -- "-$0"; rm -rf -- "$1"')
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ class _ProcessGroup:
                     argv, env=environment, cwd=folder, start_new_session=True, **pipes
                 )
                 self._watchdog = await trio.lowlevel.open_process(
-                    [*_WATCHDOG, str(self._process.pid)],
+                    [*_WATCHDOG, str(self._process.pid), folder],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,

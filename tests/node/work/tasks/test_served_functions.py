@@ -47,14 +47,15 @@ class Bed(BaseModel):
 
 
 async def test_the_signature_and_docstring_are_the_skill(serving):
-    async def water(beds: list[Bed], photo: TaskFile, job: Job, note: str = "") -> float:
+    async def water(beds: list[Bed], photo: TaskFile, job: Job, key: str = "secret", rate: int = 2) -> float:
         """Waters beds."""
 
     a, _ = await serving(water)
     (skill,) = await a.skill.list("birch")
     assert (skill.description, skill.result_schema) == ("Waters beds.", {"type": "number"})
     assert skill.input_schema["required"] == ["beds"]
-    assert skill.input_schema["properties"].keys() == {"beds", "photo", "note"}
+    assert skill.input_schema["properties"].keys() == {"beds", "photo", "key", "rate"}
+    assert "secret" not in str(skill) and skill.input_schema["properties"]["rate"]["default"] == 2
     with pytest.raises(HolonError, match=r"\$\.beds\[0\]\.litres"):
         await offer(a, input={"beds": [{"litres": "lots"}]})
     assert "photo: attach a file" in (await ended(a, input={"beds": []})).text

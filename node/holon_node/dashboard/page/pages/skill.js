@@ -13,7 +13,8 @@ const text = (value) => (typeof value === "string" ? value : undefined);
 /** What a property comes to, through a local reference or an alternative of null. */
 function resolved(property, root, depth = 0) {
   if (!isObject(property) || depth > 4) return {};
-  const alternatives = Array.isArray(property.anyOf) && property.anyOf.filter((each) => each?.type !== "null");
+  const alternatives =
+    Array.isArray(property.anyOf) && property.anyOf.filter((each) => each?.type !== "null");
   const inner = text(property.$ref)?.startsWith("#/$defs/")
     ? root.$defs?.[property.$ref.slice(8)]
     : alternatives?.length === 1 && alternatives[0];
@@ -61,7 +62,8 @@ export function skillFields(skill) {
   return h(
     "div",
     { "data-key": `${skill.peer} ${skill.domain}` },
-    skill.description && h(".field", h("span", `${skill.name} says`), h("blockquote.said", skill.description)),
+    skill.description &&
+      h(".field", h("span", `${skill.name} says`), h("blockquote.said", skill.description)),
     inputs ? inputs.map(inputField) : field("input", "Input, as JSON (optional)", { lines: 2, hint }),
   );
 }
@@ -79,7 +81,9 @@ export function inputFrom(skill, given) {
   if (!inputs) return given.input?.trim() ? parsed("The input", given.input) : null;
   const value = ({ id, name, shape, options }) => {
     if (!options && shape.type === "string") return given[id];
-    return !options && ["integer", "number"].includes(shape.type) ? Number(given[id]) : parsed(name, given[id]);
+    return !options && ["integer", "number"].includes(shape.type)
+      ? Number(given[id])
+      : parsed(name, given[id]);
   };
   return Object.fromEntries(inputs.filter(({ id }) => given[id]).map((each) => [each.name, value(each)]));
 }
