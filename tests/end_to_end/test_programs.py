@@ -2,6 +2,8 @@
 
 import json
 import socket
+import subprocess
+import sys
 from contextlib import ExitStack
 from datetime import UTC, datetime
 
@@ -10,7 +12,9 @@ import pytest
 from standardwebhooks import Webhook
 
 from holon_node.core.http.listener import CONNECTIONS_FROM_ONE_ADDRESS
-from tests.end_to_end.processes import PATIENCE_S, Node
+from tests.end_to_end.processes import PATIENCE_S, Node, environment
+
+pytestmark = pytest.mark.slow
 
 SECRET = "whsec_c2VjcmV0IG9mIHRoZSBzaG9w"
 
@@ -82,3 +86,22 @@ def test_the_listener_opens_when_asked_and_lets_in_only_tokens_and_signatures(tm
                 stranger.post("/v1/status")
         assert pi.stop() == 0 and token not in pi.log() and "Traceback" not in pi.log()
         assert not any(token.encode() in each.read_bytes() for each in pi.home.rglob("*") if each.is_file())
+
+
+def test_a_node_whose_port_is_taken_runs_and_says_so(tmp_path):
+    with Node(tmp_path / "pi") as pi, socket.create_server(("127.0.0.1", 0)) as taken:
+        pi.run("new", "pi")
+        assert "will listen" in pi.run("listen", f"localhost:{taken.getsockname()[1]}").stdout
+        pi.start()
+        assert "the port is in use" in pi.run("doctor", status=1).stdout
+        taken.close()
+        with client_of(pi.json("listen")["url"]) as stranger:
+            assert stranger.get("/metrics").status_code == 401
+        assert "the port is in use" not in repr(pi.call("doctor"))
+
+
+def test_a_gateways_server_is_not_imported_with_the_node():
+    script = "import sys, holon_node.api.hosting; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], env=environment(), text=True).split()
+    assert "holon_node.gateways.webhooks" in loaded
+    assert not {"holon_node.gateways.webhooks.receiver", "holon_node.gateways.metrics.exporter"} & set(loaded)

@@ -29,7 +29,9 @@ def new(
     may: Annotated[
         list[str], typer.Option(metavar="GRANT...", help="What it may do, like send or task:water.")
     ],
-    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more: Annotated[
+        list[str] | None, typer.Argument(metavar="GRANT...", help="More grants, after the first of --may.")
+    ] = None,
     rate: Annotated[int | None, typer.Option(min=1, help="Requests a second. By default 100.")] = None,
 ) -> None:
     """Make a token, and print it. It is shown only this once."""

@@ -178,16 +178,17 @@ async def test_only_owners_see_instructions_secrets_messages_and_tickets(cluster
         assert (await person.call("view.history", "alder", words=words))["events"] == []
 
 
-async def test_only_owners_see_a_move_ticket_or_a_login_link_that_was_pasted(cluster):
+async def test_only_owners_see_a_move_ticket_a_token_or_a_login_link_that_was_pasted(cluster):
     bed = await cluster.holon("bed")
     ticket, token = (await bed.machine.node.move.here()).ticket, await link(bed.machine, "anna")
-    await bed.emit("note.made", {"text": (text := f"Use {ticket}, or /#login={token}.")})
+    programs = (await bed.token.new("app", ["send"])).token
+    await bed.emit("note.made", {"text": (text := f"Use {ticket}, {programs} or /#login={token}.")})
 
     async def newest_text(name, role):
         page = await (await visitor(bed.machine, name, role)).call("view.history", "bed")
         return page["events"][0]["data"]["text"]
 
-    assert await newest_text("vera", "view") == "Use [a ticket], or /#login=[a token]."
+    assert await newest_text("vera", "view") == "Use [a ticket], [a token] or /#login=[a token]."
     assert await newest_text("anna", "own") == text
 
 

@@ -76,7 +76,7 @@ async def test_what_is_not_declared_open_is_closed_to_the_widest_token(cluster, 
 async def test_a_scope_is_kept_to(cluster, nursery):
     a, b = await cluster.pair()
     await cluster.connect(a, await cluster.holon("cedar"))
-    program = await Program.of(a, "send:birch", "emit:door", "events:door")
+    program = await Program.of(a, "send:birch", "emit:door", "events:door", "find")
     seen = await nursery.start(program.feed, "events.feed")
     await program.call("send", peer="Birch", text="Ring")
     await program.call("send_lines", peer="birch", lines=["Ring"])
@@ -90,6 +90,11 @@ async def test_a_scope_is_kept_to(cluster, nursery):
     await program.refusal("emit", type="door.rang")
     await program.refusal("events", stream="messages")
     await program.refusal("peers")
+    await program.call("find", domain="water")
+    assert (
+        await program.refusal("find", domain="water", at=f"{b.machine.ip}:7654")
+        == "Only the owner can give at."
+    )
     await settle()
     assert [each["type"] for each in seen] == ["door.rang"]
     assert (await program.call("events"))["events"] == seen

@@ -54,6 +54,10 @@ def _unauthorized(problem: str) -> HttpError:
     return HttpError(401, problem, fix, {"www-authenticate": "Bearer"})
 
 
+def revoked() -> HttpError:
+    return _unauthorized("The token was revoked.")
+
+
 def authenticate(runtime: Runtime, authorization: str | None) -> Token:
     """The token in an Authorization header. The request counts against its rate."""
     scheme, _, secret = (authorization or "").strip().partition(" ")
@@ -81,7 +85,7 @@ async def until_revoked(runtime: Runtime, token: Token) -> AsyncIterator[None]:
                 yield
             nursery.cancel_scope.cancel()
     if block.cancelled_caught:
-        raise _unauthorized("The token was revoked.")
+        raise revoked()
 
 
 def caller_for(runtime: Runtime, token: Token, acting: str | None = None) -> Caller:

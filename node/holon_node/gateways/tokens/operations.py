@@ -116,7 +116,8 @@ async def own_access(call: Call) -> OwnAccess:
     scope, features = call.scope(), features_of(call.runtime)
     token, names = None, [*features.operations, *features.feeds]
     if call.source.startswith(TOKEN_SOURCE):
-        token = records.of_holon(scope)[call.source.removeprefix(TOKEN_SOURCE)]
+        if (token := records.of_holon(scope).get(call.source.removeprefix(TOKEN_SOURCE))) is None:
+            raise access.revoked()
         held = access.caller_for(call.runtime, token).grants()
         names = [name for name, each in grants.exposures(features).items() if may_use(held, name, each)]
     return OwnAccess(
