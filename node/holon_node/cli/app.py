@@ -21,6 +21,7 @@ from holon_node.cli import (
     holons,
     keys,
     mailbox,
+    mcp_server,
     messages,
     moving,
     network,
@@ -133,9 +134,10 @@ app.add_typer(templates.app, name="template", rich_help_panel="Holons")
 app.add_typer(a2a_peers.app, name="a2a", rich_help_panel="Relationships")
 app.add_typer(parts.app, name="parts", rich_help_panel="Relationships")
 app.add_typer(web.app, name="web", rich_help_panel="The node")
-for _command in tokens.listener.registered_commands:
+for _command in (*tokens.listener.registered_commands, *mcp_server.app.registered_commands):
     _command.rich_help_panel = "Programs"
 app.add_typer(tokens.listener)
+app.add_typer(mcp_server.app)
 app.add_typer(tokens.app, name="token", rich_help_panel="Programs")
 app.add_typer(service.app, name="service", rich_help_panel="The node")
 app.add_typer(alerts.app, name="alerts", rich_help_panel="The node")
