@@ -11,6 +11,7 @@ PATHS = (
     "tests/interop/",
     "tests/zigbee/",
     "tests/end_to_end/test_a2a_peers.py",
+    "tests/end_to_end/test_a2a_server.py",
     "tests/node/automation/a2a_peers/test_with_the_sdk.py",
     "tests/node/automation/agents/test_sdks.py",
     "tests/node/automation/mcp/test_servers.py",

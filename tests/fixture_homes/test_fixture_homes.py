@@ -30,6 +30,7 @@ from tests.node.dashboard.visitors import Visitor
 FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
 # Tables that were added after the latest fixture was released. The next format's fixture has to fill them.
 NEWER_TABLES = {
+    "a2a_ids",
     "a2a_agents",
     "a2a_tasks",
     "peer_skills",

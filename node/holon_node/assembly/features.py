@@ -10,6 +10,7 @@ from holon_node.automation.workflows import workflows
 from holon_node.core.builtin_feature import CORE
 from holon_node.dashboard import DASHBOARD
 from holon_node.devices import DEVICES
+from holon_node.gateways.a2a_server import A2A_SERVER
 from holon_node.gateways.metrics import METRICS
 from holon_node.gateways.tokens import TOKENS
 from holon_node.gateways.webhooks import WEBHOOKS
@@ -58,4 +59,5 @@ FEATURES = (
     TOKENS,
     WEBHOOKS,
     METRICS,
+    A2A_SERVER,
 )

@@ -27,5 +27,6 @@ from holon_node.automation.a2a_format.objects import TaskStatus as TaskStatus
 from holon_node.automation.a2a_format.objects import Update as Update
 from holon_node.automation.a2a_format.parts import Contents as Contents
 from holon_node.automation.a2a_format.parts import File as File
+from holon_node.automation.a2a_format.parts import media_type_of as media_type_of
 from holon_node.automation.a2a_format.parts import read_parts as read_parts
 from holon_node.automation.a2a_format.parts import write_parts as write_parts

@@ -50,9 +50,13 @@ def write_parts(text: str, data: Any, files: Iterable[File] = ()) -> list[Part]:
     if data is not None:
         parts.append(Part(data=data, media_type="application/json"))
     for file in files:
-        media_type = file.media_type or _MEDIA_TYPES.guess_type(file.name)[0] or "application/octet-stream"
+        media_type = file.media_type or media_type_of(file.name)
         parts.append(Part(raw=file.content, filename=file.name, media_type=media_type))
     return parts or [Part(text="")]
+
+
+def media_type_of(name: str) -> str:
+    return _MEDIA_TYPES.guess_type(name)[0] or "application/octet-stream"
 
 
 def _with_whole_numbers(value: Any, depth: int = 0) -> Any:

@@ -9,4 +9,5 @@ request within its limits and to the addresses that the owner named.
 Only the declarations are imported with the node. The rest is loaded when an agent is first used.
 """
 
+from holon_node.automation.a2a_peers import events as events
 from holon_node.automation.a2a_peers.feature import A2A_PEERS as A2A_PEERS

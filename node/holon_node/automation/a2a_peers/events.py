@@ -1,8 +1,9 @@
-"""The events about outside A2A agents. Their tasks record the same events as any peer's."""
+"""The events about outside A2A agents and callers. Their tasks record the same events as any peer's."""
 
 from holon_node.core.event_types import Family
 
 STREAM = "connections"
+CALLS = "a2a"
 
 A2A = Family("a2a", STREAM, "peer name", "peer name")
 ADDED = A2A.add(
@@ -21,4 +22,12 @@ CANCEL_UNCONFIRMED = A2A.add(
     "task text",
     "{name} did not confirm that it stopped a task",
     alert=True,
+)
+RECEIVED = A2A.add(
+    "a2a.received",
+    "An A2A caller sent a message, which starts a task or adds to one.",
+    "message_id context_id",
+    "{name} sent an A2A message",
+    stream=CALLS,
+    routine=True,
 )

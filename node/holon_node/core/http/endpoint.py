@@ -33,15 +33,19 @@ class Endpoint:
     """Plain ASGI, because a wait or a feed must end when its caller goes away."""
 
     def __init__(
-        self, answer: Callable[[Request, bytes, Send], Awaitable[None]], too_large: int = 400
+        self,
+        answer: Callable[[Request, bytes, Send], Awaitable[None]],
+        too_large: int = 400,
+        limit_bytes: int = paths.REQUEST_BYTES,
     ) -> None:
         self._answer = answer
         self._too_large = too_large  # the status for a body over the limit
+        self._limit_bytes = limit_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         try:
-            body = await read_body(request, paths.REQUEST_BYTES)
+            body = await read_body(request, self._limit_bytes)
             with unwrapped():
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(_cancel_on_disconnect, receive, nursery.cancel_scope)

@@ -11,9 +11,12 @@ it records has the source `token:NAME`. No operation that makes tokens or gives 
 from holon_node.gateways.tokens import listening as listening
 from holon_node.gateways.tokens.access import authenticate as authenticate
 from holon_node.gateways.tokens.access import caller_for as caller_for
+from holon_node.gateways.tokens.access import charge as charge
 from holon_node.gateways.tokens.access import run_feed as run_feed
 from holon_node.gateways.tokens.access import run_operation as run_operation
 from holon_node.gateways.tokens.access import until_revoked as until_revoked
+from holon_node.gateways.tokens.events import REVOKED as REVOKED
 from holon_node.gateways.tokens.feature import TOKENS as TOKENS
 from holon_node.gateways.tokens.listening import public_url as public_url
 from holon_node.gateways.tokens.records import Token as Token
+from holon_node.gateways.tokens.records import of_holon as of_holon
