@@ -9,7 +9,9 @@ from holon_node.upkeep.stand_ins import lifecycle as stand_ins
 from holon_protocol.charters import Charter
 from tests.kit.cluster import Resident, settle
 from tests.kit.homes import back_up, move, restore
-from tests.node.upkeep.moving.conftest import cheap_passphrases  # noqa: F401
+from tests.node.upkeep.moving.conftest import cheap_passphrases, deal
+
+__all__ = ["cheap_passphrases", "deal"]
 
 
 def as_host(host):
@@ -140,3 +142,17 @@ async def test_its_copy_of_a_file_goes_a_day_after_the_task(host):
     states = {each.name: each.state for each in (await guest.attachment.list()).files}
     assert states == {"done.txt": "missing", "open.txt": "here"}
     assert await host.attachment.read("done.txt") == "one"
+
+
+async def test_a_verdict_on_it_counts_at_home_and_never_travels(cluster, host, deal):
+    guest, birch, cedar = await stand_in(host), await cluster.holon("birch"), await cluster.holon("cedar")
+    await cluster.connect(host, birch, "task,evidence")
+    await cluster.connect(host, cedar, "task")
+    task = await deal(host, guest)
+    await deal(host, cedar)
+    await settle(3600)
+    assert (await host.trust("guest", domain="water")).score > 0.5
+    heard = repr(birch.machine.store.contents())
+    assert cedar.id in heard and guest.id not in heard
+    with pytest.raises(HolonError, match="outside"):
+        await host.receipt.export(task.id)
