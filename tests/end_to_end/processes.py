@@ -97,14 +97,15 @@ class Node:
         self._started.append(process)
         return process
 
-    def call(self, operation, **arguments):
+    def call(self, operation, acting=None, /, **arguments):
         """Asks the running node on its socket, which is cheap enough to poll."""
         with socket.socket(socket.AF_UNIX) as control, closing(http.client.HTTPConnection("node")) as client:
             control.settimeout(PATIENCE_S)
             with Home(self.home).socket_address() as address:
                 control.connect(address)
             client.sock = control
-            client.request("POST", paths.path_of(operation), json.dumps(arguments))
+            query = f"?as={acting}" if acting else ""
+            client.request("POST", paths.path_of(operation) + query, json.dumps(arguments))
             response = client.getresponse()
             body = response.read()
         assert response.status == 200, body

@@ -3,6 +3,7 @@
 If a change breaks one of these tests, it breaks somebody's upgrade, or their peers. Fix the change.
 """
 
+from functools import partial
 from itertools import permutations
 
 import pytest
@@ -160,3 +161,52 @@ def test_a_released_node_passes_over_skills_and_learns_them_once_upgraded(releas
             upgraded.start()
             (skill,) = wait_until(lambda: upgraded.call("skill.list", peer="tank"), "the skill arrives")
             assert skill["description"] == "Waters"
+
+
+def test_a_released_node_passes_over_answers_and_references_and_relays_an_answer(release, tmp_path):
+    showing = CONFIG.replace("[charter]", '[trust]\nreferences = "everyone"\n[charter]\npublish = true')
+    with ReleasedNode(tmp_path / "old", release) as old, Node(tmp_path / "new") as new:
+        start(old, new)
+        worker = new.call("new", name="worker", config=showing)["id"]
+        for name in ("rater", "far"):
+            new.call("new", name=name)
+
+        def call(holon, operation, **arguments):
+            return new.call(operation, holon, **arguments)
+
+        def join_old(holon, allow):
+            call(holon, "join", ticket=old.call("invite", allow=[allow])["ticket"], allow=[allow])
+
+        def invitation():
+            return call("worker", "invite", allow=["task"])["ticket"]
+
+        def answered(request, text):
+            task = request("task.offer", peer="worker", goal="Water", domain="water")["id"]
+            wait_until(lambda: call("worker", "task.list", open=True)["tasks"], "the offer arrives")
+            call("worker", "task.accept", id=task)
+            call("worker", "task.complete", id=task, result="Done")
+            request("task.wait", id=task, timeout="1m")
+            request("task.rate", id=task, verdict="good")
+            wait_until(lambda: call("worker", "task.show", id=task)["verdicts"], "the verdict arrives")
+            call("worker", "task.answer_verdict", id=task, text=text)
+            return call("worker", "receipt.export", id=task)
+
+        call("rater", "join", ticket=invitation(), allow=["task"])
+        receipt = answered(partial(call, "rater"), "Thank you")
+        assert len(call("worker", "receipt.references")["receipts"]) == 1
+
+        # They come with the card, with a request and with an acceptance.
+        found = old.call("find", domain="water", at=new.call("status")["addresses"][0])
+        assert worker in [each["id"] for each in found]
+        join_old("worker", "task")
+        old.call("join", ticket=invitation(), allow=["task"])
+
+        assert old.call("receipt.add", receipt=receipt["receipt"])["new"]
+        call("far", "vouch", peer=receipt["witness"])
+        join_old("far", "evidence")
+        (shown,) = wait_until(lambda: call("far", "trust", peer=worker)["answers"], "the old node relays it")
+        assert shown["answer"] == "Thank you" and old.call("status")["refused"] == {}
+
+        assert answered(old.call, "Gladly")["answer"] == "Gladly"
+        wait_until(lambda: old.call("status")["refused"] == {"unknown-kind": 1}, "it refuses the answer")
+        assert "Traceback" not in old.log() + new.log()

@@ -28,7 +28,8 @@ def trust(client: Client, peer: Peer, domain: Domain = None) -> None:
             ((each["domain"], f"{each['score']:.2f}", _work(each)) for each in rows),
             "",
         )
-        console.hint("Work is given for each domain apart. Add --domain to see what would change it.")
+        for each in (each for each in rows if each["status"] != "accepted"):
+            say(f"In {each['domain']}: {each['reason']} {each['remedy']}")
 
 
 def _work(trust: Any) -> str:
@@ -64,7 +65,7 @@ def _say_trust(trust: Any) -> None:
             ("disputes", listed(credit["disputes"], "")),
             ("work", _work(trust) if trust["domain"] else None),
             ("why", trust["reason"]),
-            ("what next", trust["remedy"] if trust["domain"] else None),
+            ("what next", trust["remedy"]),
         ]
     )
     if hearsay["witnesses"]:

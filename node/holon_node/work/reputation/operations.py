@@ -54,6 +54,7 @@ from holon_trust.receipts import open_receipt, write_receipt
 _PROOFS = 5
 _DOMAINS = 16
 _ANSWERS = 5
+_FOR_EACH_DOMAIN = "Verdicts in any domain change this score, but work is given for each domain apart."
 _LISTED = 200
 
 
@@ -143,7 +144,7 @@ def trust(scope: Scope, peer: Reference, *, domain: TypedDomain | None = None) -
         open_tasks=standing.open_tasks,
         retrial=None if wait is None else as_time(scope.time_ms + math.ceil(wait * 1000)),
         reason=standing.reason,
-        remedy=standing.remedy,
+        remedy=standing.remedy if domain else _FOR_EACH_DOMAIN,
         domains=tuple(dict.fromkeys(each.domain for _, each in counted if each.domain))[:_DOMAINS],
         vouched=any(
             domain is None or each in (None, domain) for each in trust_reports.vouched(scope, subject).domains

@@ -3,8 +3,10 @@
 import pytest
 
 from holon_node.core.errors import HolonError
+from holon_trust.receipts import write_receipt
 from tests.kit.cluster import Resident, settle
 from tests.kit.doctor import standing
+from tests.kit.forgery import Agreement, Signer, signer_of
 from tests.kit.homes import move
 
 DISTRUST = "[trust]\ndomains = { sums = 0.99 }"
@@ -378,3 +380,21 @@ async def test_a_mistake_names_its_cause(cluster, founder):
         with pytest.raises(HolonError, match=words):
             await mistake()
     assert "The team has none" in (await result(founder, "crew", [1])).text
+
+
+async def test_parts_wait_for_a_member_that_trust_holds_to_one_task(cluster, founder):
+    member = await hire(cluster, founder, "alder")
+    team = await form(founder, sources=doublers(1))
+    crew = Resident(founder.machine, "crew", team.id)
+    assert (await result(founder, "crew", [1])).result == [2]
+    for number in range(8):
+        witness = Signer.numbered(10 + number)
+        await crew.vouch(witness.id)
+        complaint = Agreement(witness, signer_of(member), domain="sums").receipt(
+            time_ms=founder.machine.clock.time_ms()
+        )
+        await crew.receipt.add(write_receipt(complaint.encoded))
+    assert (await crew.trust("alder", domain="sums")).status == "narrowed"
+    assert (await result(founder, "crew", [1, 2, 3])).result == [2, 4, 6]
+    moves = [each.type for each in await member.history() if each.type in ("task.offered", "task.completed")]
+    assert moves[-6:] == ["task.offered", "task.completed"] * 3
