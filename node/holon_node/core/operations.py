@@ -17,6 +17,7 @@ from pydantic.json_schema import SkipJsonSchema
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import find_holon
 from holon_node.core.large_data import in_slices, packing, unpacking
+from holon_node.core.loading import Loading
 from holon_node.core.problems import describe
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import OWNER, Cause, Scope, Step
@@ -155,6 +156,7 @@ class Options(TypedDict, total=False):
     has_method: bool  # False for what only the Python API itself calls
     offline: bool  # it also works on a stopped node's home
     creates_home: bool  # offline, it may be the first command, and then makes the home
+    after_loading: bool  # it consults trust, so just after a start it waits until the evidence is loaded
     role: Role  # the least role that may call it from the dashboard
     # As which holons a role below `own` may call it. mine: the person's own. shared: that, and each holon
     # that is no person's. any: all, because the operation filters its answer itself.
@@ -192,6 +194,7 @@ class Operation(Signature, Generic[P, R]):
         self.method = options.get("method", name) if options.get("has_method", True) else None
         self.offline = options.get("offline", False)
         self.creates_home = options.get("creates_home", False)
+        self._after_loading = options.get("after_loading", False)
         self.role = options.get("role", "own")
         self.holons = options.get("holons", "mine")
         self.audit = options.get("audit", "before")
@@ -211,6 +214,8 @@ class Operation(Signature, Generic[P, R]):
 
     async def run_packed(self, call: Call, arguments: Mapping[str, Any]) -> R:
         """Leaves large data in the result packed, for a caller that only writes it out."""
+        if self._after_loading:
+            await call.runtime.part(Loading).wait_for(call.holon_id)
         return await self._run(call, **self.check(await self.packed(arguments)))
 
     def within(self, step: Step, arguments: Mapping[str, Any]) -> R:

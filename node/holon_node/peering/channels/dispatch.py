@@ -13,6 +13,7 @@ from holon_node.core.envelope_kinds import Postpone
 from holon_node.core.errors import HolonError
 from holon_node.core.features import features_of
 from holon_node.core.holons import find_seat
+from holon_node.core.loading import Loading
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Cause, Entry, Scope, Step
 from holon_node.core.transaction import Transaction
@@ -105,6 +106,9 @@ class EnvelopeDispatcher:
                         verified.append(each)
                 except Invalid as error:
                     self._link.refuse(error)
+        loading = self._runtime.part(Loading)
+        for each in verified if loading else ():
+            await loading.wait_for(each.envelope.header.to)
         return verified
 
     async def _store(self, decide: Callable[[Transaction], None]) -> bool:

@@ -7,6 +7,7 @@ from itertools import chain, islice
 import trio
 
 from holon_node.core.holons import all_holons
+from holon_node.core.loading import Loading
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import bytes_table, number_table, table_of
@@ -276,10 +277,20 @@ async def loaded_index(scope: Scope) -> EvidenceIndex:
 
 async def load_indexes(runtime: Runtime) -> None:
     """At a start, loads each store that would take more than a moment."""
-    for holon in list(all_holons(runtime.view)):
-        scope = Scope(runtime, runtime.view, holon.id)
-        if not holon.is_sealed and (scope.get(COUNTS, b"log") or 0) > _PAGE:
+    loading = runtime.part(Loading)
+    scopes = [
+        Scope(runtime, runtime.view, each.id) for each in all_holons(runtime.view) if not each.is_sealed
+    ]
+    large = [scope for scope in scopes if (scope.get(COUNTS, b"log") or 0) > _PAGE]
+    try:
+        for scope in large:
+            loading.begin(scope.id)
+        for scope in large:
             await loaded_index(scope)
+            loading.end(scope.id)
+    finally:
+        for scope in large:
+            loading.end(scope.id)
 
 
 def forget_index(step: Step, entry: Entry) -> None:

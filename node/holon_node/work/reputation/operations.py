@@ -80,7 +80,7 @@ async def find(call: Call, *, domain: TypedDomain | None = None, at: Reference |
     ]
 
 
-@query("choose", code=Exposure("read"))
+@query("choose", after_loading=True, code=Exposure("read"))
 def choose(scope: Scope, domain: TypedDomain) -> peer_list.Peer:
     """The most trusted peer that works in the domain and may be given a task, online if any is."""
     serving = [
@@ -102,7 +102,7 @@ def choose(scope: Scope, domain: TypedDomain) -> peer_list.Peer:
     raise HolonError("unknown", problem, "`holon-node find --domain` looks for one.")
 
 
-@query("trust", code=Exposure("read"))
+@query("trust", after_loading=True, code=Exposure("read"))
 def trust(scope: Scope, peer: Reference, *, domain: TypedDomain | None = None) -> Trust:
     """How far this holon trusts another, in one domain or in all, and why. It need never have met it."""
     subject = find_subject(scope, peer)
@@ -212,7 +212,7 @@ def vouch(
     return trust_reports.vouched(step, subject)
 
 
-@query("balances", code=Exposure("read"))
+@query("balances", after_loading=True, code=Exposure("read"))
 def balances(scope: Scope, peer: Reference | None = None) -> list[Account]:
     """The mutual credit with one peer, or with each that a price, a stake or a dispute has touched."""
     if peer is not None:
@@ -260,7 +260,7 @@ class References(Report):
     receipts: tuple[Statement, ...]
 
 
-@query("receipt.references", offline=True)
+@query("receipt.references", after_loading=True, offline=True)
 def list_references(scope: Scope, *, domain: TypedDomain | None = None) -> References:
     """The receipts that this holon shows about itself, or would show if its configuration let it."""
     receipts = map(open_receipt, references.candidates(scope, domain))

@@ -31,7 +31,12 @@ _CAUSES = 200
 Goal = Annotated[Text, Field(min_length=1)]
 
 
-@command("task.offer", role="operate", code=Exposure("once", scope=BY_DOMAIN, agent_action=True))
+@command(
+    "task.offer",
+    after_loading=True,
+    role="operate",
+    code=Exposure("once", scope=BY_DOMAIN, agent_action=True),
+)
 def offer(
     step: Step,
     peer: Reference,
@@ -93,7 +98,7 @@ def offer(
     return packed_report(step, records.find(step, once(step, key, request, send)))
 
 
-@command("task.revise", role="operate", code=MOVE)
+@command("task.revise", after_loading=True, role="operate", code=MOVE)
 def revise(
     step: Step,
     id: TaskReference,

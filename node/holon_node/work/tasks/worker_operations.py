@@ -62,7 +62,7 @@ def _say(step: Step, reference: str, move: Move, remark: Remark) -> Task:
     return packed_report(step, moves.make(step, record, move, About(task=record.id), remark))
 
 
-@command("task.accept", role="operate", code=MOVE)
+@command("task.accept", after_loading=True, role="operate", code=MOVE)
 def accept(step: Step, id: TaskReference, text: Text = "", *, anyway: bool = False) -> Task:
     """Agrees to the latest offer. `anyway` overrules this holon's trust policy and credit limit."""
     return packed_report(step, agree(step, records.find(step, id), text, anyway=anyway))

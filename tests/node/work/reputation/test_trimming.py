@@ -1,6 +1,7 @@
 """A store is loaded and trimmed in slices, and whatever happens between two of them is respected."""
 
 import pytest
+import trio
 
 from holon_node.core.operations import Call
 from holon_node.core.steps import Entry
@@ -36,15 +37,29 @@ async def test_a_verdict_that_is_revised_while_the_index_loads_counts_as_revised
     assert all([(await a.trust(each.id)).score > 0.5 for each in SUBJECTS])
 
 
-async def test_a_start_loads_a_large_store_before_anybody_asks(cluster, monkeypatch):
+async def test_what_needs_the_evidence_waits_for_the_load_after_a_start_and_the_rest_does_not(
+    cluster, monkeypatch
+):
     monkeypatch.setattr(evidence_store, "_PAGE", 2)
-    a = await cluster.holon("alder")
+    a, b = await cluster.pair()
     await a.vouch(WITNESS.id)
     await add(a, "bad")
+    load, slow_disk = evidence_store.loaded_index, trio.Event()
+
+    async def load_later(scope):
+        await slow_disk.wait()
+        return await load(scope)
+
+    monkeypatch.setattr(evidence_store, "loaded_index", load_later)
     await a.machine.restart()
+    task = await b.task.offer("alder", "Water", domain="water")
+    with trio.move_on_after(3) as asking:
+        await a.trust(SUBJECTS[0].id)
+    assert asking.cancelled_caught and not (await a.task.list()).tasks
+    slow_disk.set()
     await settle()
     assert not list(evidence_store._begun(Call(a.machine.runtime, a.id).scope()).loading)
-    assert all([(await a.trust(each.id)).score < 0.5 for each in SUBJECTS])
+    assert (await a.trust(SUBJECTS[0].id)).score < 0.5 and await a.state(task) == "offered"
 
 
 async def test_a_flood_waits_for_a_trim_that_a_crash_has_not_lost(cluster, monkeypatch):
