@@ -108,3 +108,26 @@ def test_the_sdk_gets_its_result_although_the_node_is_killed(running, tmp_path):
     assert (tmp_path / "bed.png").read_bytes() == picture
     assert [each["data"]["text"] for each in node.events("task.input")] == ["3 litres"]
     node.run("verify")
+
+
+def test_a_blocking_call_that_is_repeated_after_a_kill_gets_a_programs_result(running, tmp_path):
+    (node,) = running("tank")
+    url, token = serve(node)
+    begun, may_end = tmp_path / "begun", tmp_path / "may_end"
+    script = f'touch {begun}; until [ -e {may_end} ]; do sleep 0.1; done; echo "$HOLON_GOAL" | tr a-z A-Z'
+    node.spawn("serve", "general", "--idempotent", "--timeout", "2m", "--", "sh", "-c", script)
+
+    async def story():
+        async with connected(url, token, streaming=False) as client:
+            call = asyncio.ensure_future(anext(client.send_message(request("only", Part(text="water")))))
+            await asyncio.to_thread(wait_until, begun.exists, "the program has begun")
+            node.kill()
+            may_end.touch()
+            with pytest.raises(A2AClientError):
+                await call
+            node.start()
+            return (await anext(client.send_message(request("only", Part(text="water"))))).task
+
+    task = asyncio.run(story())
+    assert task.artifacts[0].parts[0].text == "WATER"
+    assert [each["id"] for each in node.call("task.list")["tasks"]] == [task.id]

@@ -105,3 +105,5 @@ def test_a_gateways_server_is_not_imported_with_the_node():
     loaded = subprocess.check_output([sys.executable, "-c", script], env=environment(), text=True).split()
     assert "holon_node.gateways.webhooks" in loaded
     assert not {"holon_node.gateways.webhooks.receiver", "holon_node.gateways.metrics.exporter"} & set(loaded)
+    of_a2a = {each.rpartition(".")[2] for each in loaded if ".gateways.a2a_server" in each}
+    assert of_a2a == {"a2a_server", "feature", "records"}

@@ -13,10 +13,12 @@ from holon_node.core.steps import Scope, Step
 from holon_node.gateways.a2a_server import records
 from holon_node.gateways.a2a_server.rpc import RpcError
 from holon_node.gateways.tokens import Token, of_holon, public_url
+from holon_node.peering.connections import peers
 from holon_node.upkeep.stand_ins import lifecycle as stand_ins
 from holon_node.work.tasks import Record
 from holon_node.work.tasks import records as tasks
 from holon_protocol.charters import Charter
+from holon_protocol.connections import State
 
 T = TypeVar("T")
 
@@ -44,6 +46,12 @@ class Caller:
     @property
     def permissions(self) -> list[str]:
         return permissions_in(self.token.may)
+
+    @property
+    def is_turned_away(self) -> bool:
+        """Whether the owner has disconnected or blocked it, as they can any peer."""
+        holon_id = stand_ins.find(host := self.host(), self.key)
+        return holon_id is not None and peers.peer_or_new(host, holon_id).state is not State.CONNECTED
 
     def host(self) -> Scope:
         return Scope(self.runtime, self.runtime.view, self.token.holon)

@@ -54,6 +54,8 @@ class Application:
             )
         if not _is_called(host := caller.host(), path["holon"]):
             raise HttpError(403, "This token is for another agent.", f"That one is at {url_of(host)}.")
+        if caller.is_turned_away:
+            raise HttpError(403, "The agent's owner has disconnected this caller.", "Ask for a new token.")
         _require_method(request, "GET" if path["hash"] else "POST")
         answer = partial(_file, int(path["seq"]), path["hash"]) if path["hash"] else _rpc
         await Endpoint(partial(answer, caller), too_large=413, limit_bytes=REQUEST_BYTES)(

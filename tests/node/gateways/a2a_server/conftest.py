@@ -1,10 +1,9 @@
 import json
 from itertools import count
 
-import httpx
 import pytest
 
-from holon_node.api.routes import application
+from tests.node.gateways.programs import client_of
 
 _ids = count(1)
 
@@ -23,10 +22,8 @@ class Client:
         self.headers = {"authorization": f"Bearer {token}", "a2a-version": "1.0"}
 
     async def http(self, method, url=None, **options):
-        transport = httpx.ASGITransport(application(self.holon.machine.runtime))
-        async with httpx.AsyncClient(
-            transport=transport, base_url="http://node", headers=self.headers
-        ) as client:
+        async with client_of(self.holon) as client:
+            client.headers.update(self.headers)
             return await client.request(method, url or f"/a2a/{self.holon.name}", **options)
 
     async def call(self, method, **params):

@@ -155,3 +155,16 @@ async def test_revoking_a_token_ends_its_waits(served, method):
             nursery.start_soon(revoke)
             assert "error" in (await crm.http("POST", json=request)).text
     assert (await crm.http("POST", json=request)).status_code == 401
+
+
+@pytest.mark.parametrize("block", [False, True])
+async def test_a_caller_that_the_owner_turned_away_cannot_come_back(served, block):
+    holon, crm = await served()
+    await crm.send("Water")
+    await settle()
+    await holon.disconnect("crm", block=block)
+    await settle()
+    assert (await crm.http("POST", json={"jsonrpc": "2.0", "id": 1, **sending()})).status_code == 403
+    await holon.token.revoke("crm")
+    _, again = await served(holon=holon)
+    await again.send("Water")

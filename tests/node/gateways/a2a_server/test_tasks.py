@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from holon_node.gateways.a2a_server import methods, records, task_views
-from tests.kit.cluster import settle
+from tests.kit.cluster import Resident, settle
 
 
 def state(item):
@@ -98,6 +98,27 @@ async def test_a_group_does_a_callers_task(served):
     )
     task = (await crm.call("SendMessage", message=crm.message("pour")))["task"]
     assert (state(task), task["artifacts"][0]["parts"]) == ("COMPLETED", [{"text": "POUR"}])
+
+
+async def test_a_team_passes_a_callers_task_to_a_person(cluster, served):
+    founder, anna = await cluster.holon("founder"), await cluster.holon("anna", human=True)
+    await cluster.connect(founder, anna)
+    made = await founder.team.new("desk", purpose="Edit")
+    (vacancy,) = (await founder.team.add("desk", "anna", role="editing")).vacancies
+    await settle()
+    await anna.task.accept(vacancy.task)
+    await founder.team.wait("desk")
+    _, crm = await served(holon=Resident(founder.machine, "desk", made.id))
+
+    async def edit():
+        await settle(5)
+        (part,) = (await anna.task.list(open=True)).tasks
+        await anna.task.accept(part.id)
+        await anna.task.complete(part.id, (await anna.attachment.read(part.files[0])).replace("eh", "he"))
+
+    message = crm.message("Fix it", {"raw": b64encode(b"Teh").decode(), "filename": "draft.md"})
+    task = (await beside(crm.call("SendMessage", message=message), edit))["task"]
+    assert task["artifacts"][0]["parts"] == [{"text": "The"}]
 
 
 async def test_a_subscriber_misses_nothing_across_a_crash(served):
