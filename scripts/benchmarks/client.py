@@ -14,13 +14,18 @@ from pathlib import Path
 from scripts.benchmarks.support.processes import leave_the_network, run, running_node
 from scripts.benchmarks.support.results import Row, interleaved, say_load
 
-TIMED = "import sys, time; start = time.perf_counter(); {}; print(time.perf_counter() - start)"
+TIMED = """
+import sys, time
+wall, cpu = time.perf_counter(), time.process_time()
+{}
+print(time.perf_counter() - wall, time.process_time() - cpu)
+"""
 IMPORT = "from holon_node import *"
 
 
-def seconds(program: str, home: Path) -> float:
-    """In a new interpreter, without the time that the interpreter itself takes to start."""
-    return float(run(sys.executable, "-c", TIMED.format(program), home))
+def seconds(program: str, home: Path) -> list[float]:
+    """Wall and CPU time in a new interpreter, without the time that the interpreter itself takes to start."""
+    return [float(each) for each in run(sys.executable, "-c", TIMED.format(program), home).split()]
 
 
 def main() -> None:
@@ -34,13 +39,14 @@ def main() -> None:
         measures = [partial(seconds, each, node.home) for each in programs]
         interleaved(1, *measures)  # writes the bytecode
         libp2p, imported, used = interleaved(rounds, *measures)
-
-    def ratios(samples: list[float]) -> list[float]:
-        return [ours / theirs for ours, theirs in zip(samples, libp2p, strict=True)]
-
-    print(Row("import libp2p", [1000 * each for each in libp2p], "ms"))
-    print(Row("importing every public name", ratios(imported), "times that", at_most=0.333))
-    print(Row("that, attaching, and a first call", ratios(used), "times that"))
+    for index, clock in enumerate(("wall", "CPU")):
+        imports, uses = (
+            [ours[index] / theirs[index] for ours, theirs in zip(samples, libp2p, strict=True)]
+            for samples in (imported, used)
+        )
+        print(Row(f"{clock}: import libp2p", [1000 * each[index] for each in libp2p], "ms"))
+        print(Row(f"{clock}: importing every public name", imports, "times that", at_most=0.333))
+        print(Row(f"{clock}: that, attaching, and a first call", uses, "times that"))
 
 
 if __name__ == "__main__":
