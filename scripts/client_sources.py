@@ -77,8 +77,9 @@ class _Client:
         namesakes = Counter(each.__name__ for each in self.copied)
         self.names = {
             spell(each): each.__name__
-            if namesakes[each.__name__] == 1 or each.__module__ in _KEEP_THEIR_NAMES
-            else "".join(each.__module__.split(".")[-2:]).title().replace("_", "") + each.__name__
+            if (namesakes[each.__name__] == 1 and not issubclass(each, Enum))
+            or each.__module__ in _KEEP_THEIR_NAMES
+            else "".join(each.__module__.split(".")[1:][-2:]).title().replace("_", "") + each.__name__
             for each in self.copied
         }
         assert len(set(self.names.values())) == len(self.names), "two classes would have one name"
@@ -91,7 +92,7 @@ class _Client:
                 for inner in (*_bases(each), *(field.annotation for field in each.model_fields.values())):
                     self._collect(inner, pending | {each})
                 self.copied[each] = None
-            elif issubclass(each, Enum) and not each.__module__.startswith("holon_protocol."):
+            elif issubclass(each, Enum) and each.__module__ != "holon_protocol.tasks":  # it is light
                 self.copied[each] = None
 
     def classes(self) -> Iterator[str]:
