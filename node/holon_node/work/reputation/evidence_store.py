@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 import trio
 
-from holon_node.core.holons import all_holons
+from holon_node.core.holons import HOLONS, all_holons
 from holon_node.core.loading import Loading
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
@@ -248,6 +248,8 @@ def _begun(scope: Scope) -> EvidenceIndex:
     runtime = scope.runtime
     indexes = runtime.part(_Indexes)
     if scope.id not in indexes:
+        if runtime.view.get(HOLONS, scope.id.encode()) is None:  # it was made in this very batch
+            return EvidenceIndex(scope)
         indexes[scope.id] = EvidenceIndex(Scope(runtime, runtime.view, scope.id))
     return indexes[scope.id]
 

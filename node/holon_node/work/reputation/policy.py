@@ -96,6 +96,8 @@ def _is_vouched(scope: Scope, peer_id: str, domain: str | None) -> bool:
 
 def note_retrial(step: Step, record: Record) -> None:
     """Called when this holon has made an offer, or accepted one."""
+    if step.holon.stands_in:  # the outside program decides for itself
+        return
     if standing_of(step, record.peer, record.conditions.domain).status == "retrial":
         retrials.note(step, record)
 

@@ -4,8 +4,10 @@ import pytest
 
 from holon_node import HolonError
 from holon_node.core.operations import Call
+from holon_node.core.steps import Step
 from holon_node.peering.connections import peers
 from holon_node.upkeep.stand_ins import lifecycle as stand_ins
+from holon_node.work.tasks import requester_operations
 from holon_protocol.charters import Charter
 from tests.kit.cluster import Resident, settle
 from tests.kit.homes import back_up, move, restore
@@ -156,3 +158,14 @@ async def test_a_verdict_on_it_counts_at_home_and_never_travels(cluster, host, d
     assert cedar.id in heard and guest.id not in heard
     with pytest.raises(HolonError, match="outside"):
         await host.receipt.export(task.id)
+
+
+async def test_it_can_offer_a_task_in_the_decision_that_creates_it(host):
+    def create_and_offer(step):
+        made = stand_ins.create(step, "key", "guest", Charter(), may=["task"], takes=["task"])
+        its_own = Step(step.runtime, step.transaction, made.id, step.source)
+        return requester_operations.offer.within(its_own, {"peer": host.id, "goal": "Add", "domain": "sums"})
+
+    task = await as_host(host).decide(create_and_offer)
+    await settle()
+    assert await host.state(task) == "offered"

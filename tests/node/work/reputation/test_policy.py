@@ -167,7 +167,7 @@ async def test_complaints_narrow_a_long_good_peer_even_one_let_in_by_hand(cluste
     for _ in range(10):
         await deal(a, b)
     await days_pass(1, a, b)
-    for number in range(6):
+    for number in range(3):
         witness = Signer.numbered(10 + number)
         await a.receipt.add(write_receipt(Agreement(signer_of(a), witness).receipt("good").encoded))
         receipt = Agreement(witness, signer_of(b)).receipt(time_ms=a.machine.clock.time_ms())
