@@ -84,6 +84,15 @@ def test_a_person_negotiates_completes_and_rates_a_task(place):
     submit(page, "Rate")
     done = wait_until(lambda: (seen := place(tank.task.show, task.id)).verdicts and seen, "it is rated")
     assert (done.name, done.result, done.verdicts[0].verdict) == ("anna", "Two buckets of leaves", "good")
+    place(tank.task.rate, task.id, "bad", why="The roof was left")
+    press(page, "Answer the verdict…")
+    page.get_by_label("Your answer").fill("We agreed on the gutter")
+    submit(page, "Answer")
+    expect(page.locator(".facts").first).to_contain_text("We agreed on the gutter")
+    place(tank.task.answer_verdict, task.id, MARKUP)
+    visit(page, "Network")
+    expect(page.locator(".trust")).to_contain_text("It gets work. This holon's one verdict on it is good")
+    expect(page.locator(".trust")).to_contain_text(f"Its own answer: “{MARKUP}”")
 
 
 def test_a_person_waters_a_bed_follows_its_cause_and_stops_everything(place):
