@@ -58,9 +58,8 @@ class Application:
             raise HttpError(403, "The agent's owner has disconnected this caller.", "Ask for a new token.")
         _require_method(request, "GET" if path["hash"] else "POST")
         answer = partial(_file, int(path["seq"]), path["hash"]) if path["hash"] else _rpc
-        await Endpoint(partial(answer, caller), too_large=413, limit_bytes=REQUEST_BYTES)(
-            scope, receive, send
-        )
+        endpoint = Endpoint(partial(answer, caller), too_large=413, limit_bytes=REQUEST_BYTES)
+        await endpoint(scope, receive, send)
 
     def _card(self, request: Request, name: str | None) -> Response:
         _require_method(request, "GET")

@@ -46,7 +46,7 @@ _CALLERS = ("task.offered", "task.input")
 
 
 class TaskView:
-    """One task as it stands now. Make a new view after each wait."""
+    """One task as it stands now. Its status stays that of the moment when it was made."""
 
     def __init__(self, host: Scope, stand_in: Scope, record: Record) -> None:
         self._host = host
