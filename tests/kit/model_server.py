@@ -143,6 +143,12 @@ class _Handler(BaseHTTPRequestHandler):
             answer = self._answer()
         except (AssertionError, KeyError) as error:
             answer = Raw(400, {"error": {"type": "invalid_request_error", "message": repr(error)}})
+        self._send(answer)
+
+    def do_GET(self):
+        self._send(self.server.pages.get(self.path, Raw(404, "404 page not found")))
+
+    def _send(self, answer):
         if answer is HANG:
             self.server.closing.wait()
             return
@@ -184,6 +190,7 @@ class ModelServer(ThreadingHTTPServer):
         self.models = ScriptedModels()
         self.script = self.models.script
         self.received = []
+        self.pages = {}  # by path: the answer to a GET
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 

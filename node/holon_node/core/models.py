@@ -15,6 +15,16 @@ class ModelEndpoint:
     model: str
     timeout_s: float
     key: str | None = field(repr=False)
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    secret_headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    temperature: float | None = None
+    top_p: float | None = None
+    reasoning_effort: str | None = None
+    extra_body: dict[str, Any] = field(default_factory=dict, hash=False)
+
+    @property
+    def secrets(self) -> list[str]:
+        return [each for each in (self.key, *dict(self.secret_headers).values()) if each]
 
 
 class Tool(Report):
@@ -63,6 +73,8 @@ class ModelReply(Report):
     message: ChatMessage
     stop: Literal["done", "cut_off", "declined"] = "done"
     usage: TokenUsage | None = None
+    reasoning: str = ""  # what the server set apart from the message's text
+    context: int | None = None  # its real size, from a server that silently cuts a longer request
 
 
 Trouble = Literal[
@@ -75,10 +87,13 @@ Trouble = Literal[
 
 
 class ModelError(Exception):
-    def __init__(self, kind: Trouble, text: str, retry_after_s: float | None = None) -> None:
+    def __init__(
+        self, kind: Trouble, text: str, retry_after_s: float | None = None, *, context: int | None = None
+    ) -> None:
         super().__init__(text)
         self.kind = kind
         self.retry_after_s = retry_after_s
+        self.context = context  # its real size, if a `too_long` error states it
 
 
 class Models(Protocol):

@@ -8,16 +8,15 @@ from operator import itemgetter
 from typing import Any
 
 import anthropic
-import anthropic.resources.messages  # or the SDK would import it at the first call, on the trio thread
+import httpx2
 
-from holon_node.adapters.providers import requests
+from holon_node.adapters.providers import errors, requests, usage
 from holon_node.core.models import (
     ChatMessage,
     ModelEndpoint,
     ModelReply,
     ModelRequest,
     Thinking,
-    TokenUsage,
     ToolCall,
 )
 
@@ -41,7 +40,13 @@ async def complete(endpoint: ModelEndpoint, request: ModelRequest) -> ModelReply
         {"role": role, "content": [block for _, block in run]}
         for role, run in groupby(written, itemgetter(0))
     ]
-    arguments: dict[str, Any] = {"model": endpoint.model, "system": request.system, "messages": messages}
+    arguments: dict[str, Any] = {
+        **requests.settings(endpoint, output_config={"effort": endpoint.reasoning_effort}),
+        "model": endpoint.model,
+        "system": request.system,
+        "messages": messages,
+        "max_tokens": request.max_output,
+    }
     if request.tools:
         arguments["tools"] = [
             {"name": each.name, "description": each.description, "input_schema": each.parameters}
@@ -54,16 +59,16 @@ async def complete(endpoint: ModelEndpoint, request: ModelRequest) -> ModelReply
             api_key="-",
             max_retries=0,
             timeout=None,
-            http_client=requests.client({"x-api-key": endpoint.key} if endpoint.key else {}),
+            http_client=requests.client(endpoint, {"x-api-key": endpoint.key} if endpoint.key else {}),
         ) as client:
-            return _read(await client.messages.create(max_tokens=request.max_output, **arguments), endpoint)
+            return _read(await client.post("/v1/messages", body=arguments, cast_to=httpx2.Response), endpoint)
     except anthropic.APIStatusError as error:
         if _STALE_THINKING.search(error.response.text) and any(each.thinking for each in request.messages):
             bare = tuple(each.model_copy(update={"thinking": None}) for each in request.messages)
             return await complete(endpoint, request.model_copy(update={"messages": bare}))
-        raise requests.status_error(endpoint, error.response) from None
+        raise errors.status_error(endpoint, error.response) from None
     except anthropic.APIError as error:
-        raise requests.connection_error(endpoint, error) from None
+        raise errors.connection_error(endpoint, error) from None
 
 
 def _blocks(message: ChatMessage, model: str) -> Iterator[dict[str, Any]]:
@@ -79,24 +84,24 @@ def _blocks(message: ChatMessage, model: str) -> Iterator[dict[str, Any]]:
         yield {"type": "tool_use", "id": call.id, "name": call.name, "input": json.loads(call.arguments)}
 
 
-def _read(answer: Any, endpoint: ModelEndpoint) -> ModelReply:
-    blocks, used = answer.content, answer.usage
-    thoughts = tuple(each.to_dict() for each in blocks if each.type in ("thinking", "redacted_thinking"))
+def _read(response: httpx2.Response, endpoint: ModelEndpoint) -> ModelReply:
+    answer = response.json()
+    if "content" not in answer:
+        raise errors.error_within(endpoint, response, answer)
+    content = answer["content"] or []
+    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    thoughts = tuple(each for each in blocks if each["type"] in ("thinking", "redacted_thinking"))
     message = ChatMessage(
         role="assistant",
-        text="".join(each.text for each in blocks if each.type == "text"),
+        text="".join(each["text"] for each in blocks if each["type"] == "text"),
         calls=tuple(
-            ToolCall(id=each.id, name=each.name, arguments=json.dumps(each.input))
+            ToolCall(
+                id=each.get("id") or "", name=each["name"], arguments=json.dumps(each.get("input") or {})
+            )
             for each in blocks
-            if each.type == "tool_use"
+            if each["type"] == "tool_use"
         ),
         thinking=Thinking(model=endpoint.model, blocks=thoughts) if thoughts else None,
     )
-    cached, written = used.cache_read_input_tokens or 0, used.cache_creation_input_tokens or 0
-    usage = TokenUsage(
-        input=used.input_tokens + cached + written,
-        output=used.output_tokens,
-        cached=cached,
-        cache_written=written,
-    )
-    return ModelReply(message=message, stop=_STOPS.get(answer.stop_reason, "done"), usage=usage)
+    stop = _STOPS.get(answer.get("stop_reason"), "done")
+    return ModelReply(message=message, stop=stop, usage=usage.from_anthropic(answer.get("usage")))

@@ -3,21 +3,27 @@
 import json
 from typing import Any
 
+import httpx2
 import openai
-import openai.resources.chat  # or the SDK would import it at the first call, on the trio thread
 
-from holon_node.adapters.providers import requests
+from holon_node.adapters.providers import errors, ollama, requests, usage
 from holon_node.core.models import (
     ChatMessage,
     ModelEndpoint,
     ModelReply,
     ModelRequest,
     Thinking,
-    TokenUsage,
     ToolCall,
 )
 
-_STOPS: dict[str, Any] = {"length": "cut_off", "content_filter": "declined"}
+_STOPS: dict[str, Any] = {
+    "length": "cut_off",
+    "max_tokens": "cut_off",
+    "model_length": "cut_off",  # Mistral
+    "content_filter": "declined",
+}
+# The text so far comes with these, and is not an answer. They are OpenRouter's, DeepSeek's and vLLM's.
+_BROKEN_OFF = ("error", "insufficient_system_resource", "abort")
 
 # Reasoning that a server adds to a message or to a call, and refuses the call's result without.
 _ECHOED = ("reasoning_content", "reasoning_details", "extra_content")
@@ -26,12 +32,17 @@ _ECHOED = ("reasoning_content", "reasoning_details", "extra_content")
 _wants_new_name: set[tuple[str, str]] = set()
 # Some of those take tools on this API only with their reasoning switched off, and say so.
 _wants_no_effort: set[tuple[str, str]] = set()
+# Mistral's models refuse a user's message that directly follows a tool's result.
+_wants_turns: set[tuple[str, str]] = set()
 
 
 async def complete(endpoint: ModelEndpoint, request: ModelRequest) -> ModelReply:
     which = (endpoint.url, endpoint.model)
     messages = [_written(each, endpoint) for each in request.messages]
+    if which in _wants_turns:
+        messages = _taking_turns(messages)
     arguments: dict[str, Any] = {
+        **requests.settings(endpoint, reasoning_effort=endpoint.reasoning_effort),
         "model": endpoint.model,
         "messages": [{"role": "system", "content": request.system}, *messages],
         "max_completion_tokens" if which in _wants_new_name else "max_tokens": request.max_output,
@@ -39,17 +50,19 @@ async def complete(endpoint: ModelEndpoint, request: ModelRequest) -> ModelReply
     if request.tools:
         arguments["tools"] = [{"type": "function", "function": each.model_dump()} for each in request.tools]
         if which in _wants_no_effort:
-            arguments["reasoning_effort"] = "none"
+            arguments.setdefault("reasoning_effort", "none")
     login = {"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
+    http = requests.client(endpoint, login)
     try:
         async with openai.AsyncOpenAI(
-            base_url=endpoint.url,
-            api_key="-",
-            max_retries=0,
-            timeout=None,
-            http_client=requests.client(login),
+            base_url=endpoint.url, api_key="-", max_retries=0, timeout=None, http_client=http
         ) as client:
-            return _read(await client.chat.completions.create(**arguments), endpoint)
+            response = await client.post("/chat/completions", body=arguments, cast_to=httpx2.Response)
+            completion = response.json()
+            reply = _read(completion, response, endpoint)
+            if completion.get("system_fingerprint") == ollama.FINGERPRINT:
+                return reply.model_copy(update={"context": await ollama.context_of(endpoint, http)})
+            return reply
     except openai.APIStatusError as error:
         if "max_tokens" in arguments and (error.code, error.param) == ("unsupported_parameter", "max_tokens"):
             _wants_new_name.add(which)
@@ -58,11 +71,14 @@ async def complete(endpoint: ModelEndpoint, request: ModelRequest) -> ModelReply
         if "reasoning_effort" not in arguments and request.tools and "reasoning_effort to 'none'" in said:
             _wants_no_effort.add(which)
             return await complete(endpoint, request)
+        if which not in _wants_turns and "role 'user' after role 'tool'" in said:
+            _wants_turns.add(which)
+            return await complete(endpoint, request)
         if "model output limit was reached" in said:  # it spent all of the reply on reasoning
             return ModelReply(message=ChatMessage(role="assistant"), stop="cut_off")
-        raise requests.status_error(endpoint, error.response) from None
+        raise errors.status_error(endpoint, error.response) from None
     except openai.APIError as error:
-        raise requests.connection_error(endpoint, error) from None
+        raise errors.connection_error(endpoint, error) from None
 
 
 def _thinker(endpoint: ModelEndpoint) -> str:
@@ -84,33 +100,57 @@ def _written(message: ChatMessage, endpoint: ModelEndpoint) -> dict[str, Any]:
     return written
 
 
-def _read(completion: Any, endpoint: ModelEndpoint) -> ModelReply:
-    choice = completion.choices[0]
-    said = choice.message
-    calls = tuple(
-        ToolCall(id=each.id or "", name=each.function.name, arguments=_as_text(each.function.arguments))
-        for each in said.tool_calls or ()
-    )
+def _taking_turns(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    spaced: list[dict[str, Any]] = []
+    for each in messages:
+        if spaced and (spaced[-1]["role"], each["role"]) == ("tool", "user"):
+            spaced.append({"role": "assistant", "content": "I have the result."})
+        spaced.append(each)
+    return spaced
+
+
+def _read(completion: Any, response: httpx2.Response, endpoint: ModelEndpoint) -> ModelReply:
+    if "choices" not in completion or not completion["choices"] or completion.get("error"):
+        raise errors.error_within(endpoint, response, completion)
+    choice = completion["choices"][0]
+    finish = (choice.get("finish_reason") or "").partition(":")[0].lower()  # Gemini adds ": REASON"
+    if choice.get("error") or finish in _BROKEN_OFF:
+        error = choice.get("error") or f"the reply was broken off ({finish})"
+        raise errors.error_within(endpoint, response, {"error": error})
+    said = choice.get("message") or {}
+    older = [{"function": said["function_call"]}] if said.get("function_call") else []
+    written = said.get("tool_calls") or older
+    calls = tuple(map(_call, written))
     blocks = tuple(
-        {key: value for key in _ECHOED if (value := getattr(each, key, None)) is not None}
-        for each in (said, *(said.tool_calls or ()))
+        {key: each[key] for key in _ECHOED if each.get(key) is not None} for each in (said, *written)
     )
     thinking = Thinking(model=_thinker(endpoint), blocks=blocks) if calls and any(blocks) else None
-    text = said.content or said.refusal or ""
+    content = said.get("content")
+    refusal = said.get("refusal") or _text_of(content, "refusal")
+    apart = said.get("reasoning_content") or said.get("reasoning") or _text_of(content, "thinking")
+    text = content if isinstance(content, str) else _text_of(content, "text")
     return ModelReply(
-        message=ChatMessage(role="assistant", text=text, calls=calls, thinking=thinking),
-        stop="declined" if said.refusal else _STOPS.get(choice.finish_reason, "done"),
-        usage=_usage(completion.usage),
+        message=ChatMessage(role="assistant", text=refusal or text, calls=calls, thinking=thinking),
+        stop="declined" if refusal else _STOPS.get(finish, "done"),
+        usage=usage.from_openai(completion.get("usage")),
+        reasoning=apart if isinstance(apart, str) else "",
     )
 
 
-def _as_text(arguments: Any) -> str:
-    """Some servers send the object in place of its JSON."""
-    return arguments if isinstance(arguments, str) else json.dumps(arguments or {})
+def _text_of(content: Any, kind: str) -> str:
+    """Joins the parts of one kind, where content comes in parts. Mistral's thinking has parts of its own."""
+    found = []
+    for each in [content] if isinstance(content, dict) else content if isinstance(content, list) else ():
+        part = {"text": each} if isinstance(each, str) else each
+        its_kind = "thinking" if part.get("thought") else part.get("type", "text").removeprefix("output_")
+        if its_kind == kind:
+            inner = part.get(kind) or part.get("text")
+            found.append(inner if isinstance(inner, str) else _text_of(inner, "text"))
+    return "".join(found)
 
 
-def _usage(usage: Any) -> TokenUsage | None:
-    if usage is None or not usage.prompt_tokens:
-        return None
-    cached = usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens
-    return TokenUsage(input=usage.prompt_tokens, output=usage.completion_tokens or 0, cached=cached or 0)
+def _call(written: dict[str, Any]) -> ToolCall:
+    function = written.get("function") or {}
+    arguments = function.get("arguments")  # some servers send the object in place of its JSON
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
+    return ToolCall(id=str(written.get("id") or ""), name=function.get("name") or "", arguments=text)

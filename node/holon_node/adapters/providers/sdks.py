@@ -19,7 +19,7 @@ class Sdks:
         with trio.move_on_after(endpoint.timeout_s):
             try:
                 reply: ModelReply = await dialect.complete(endpoint, request)
-            except (AttributeError, LookupError, TypeError, ValueError):  # the SDKs do not check a reply
+            except (AttributeError, LookupError, RecursionError, TypeError, ValueError):  # an unknown shape
                 problem = f"{endpoint.url} did not answer as {endpoint.provider}'s API does. Check its url."
                 raise ModelError("lost", problem) from None
             return reply

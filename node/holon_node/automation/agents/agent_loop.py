@@ -4,6 +4,8 @@ The transcript is stored after every step. After a restart the loop goes on wher
 again for a reply that it has acted on nor repeats a `once` call.
 """
 
+import hashlib
+import json
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -17,6 +19,7 @@ from holon_node.automation.agents import (
     model_calls,
     model_choice,
     prompts,
+    reasoning,
 )
 from holon_node.automation.agents.budgets import STREAM, TrackBudget
 from holon_node.automation.agents.conversations import Question
@@ -43,6 +46,8 @@ from holon_node.work.tasks import schemas
 
 UNUSABLE_REPLIES = 3  # in a row from one model, before the track escalates or fails
 REJECTIONS = 3  # answers that fail the check, before the track fails
+SAME_FAILURES = 3  # of one call with no success in between, before the track escalates or fails
+SAME_FAILURES_IN_ALL = 6  # more, since a model may rightly try again after each thing that it mends
 INPUTS = 5  # of the requester's, passed to the model at once. Earlier ones are in the history
 ANSWER_CHARACTERS = 200_000
 
@@ -62,6 +67,8 @@ class Transcript(BaseModel):
     calls: int = 0
     stumbles: int = 0  # unusable replies in a row
     rejections: int = 0
+    failures: dict[str, int] = {}  # by the fingerprint of a call: how often it has failed
+    recent_failures: dict[str, int] = {}  # the same, since any call last succeeded
     room: int = 1  # multiplies the model's max_output, after a reply was cut off
     escalated: bool = False
     heard: dict[str, int] = {}  # by task: the last of its events that the model has seen
@@ -165,17 +172,19 @@ class AgentLoop:
         )
 
     async def _ask(self) -> ModelReply:
-        choice = model_choice.choices(self._call.scope(), self._model)[0]
-        while model_calls.estimate(self._request()) > choice.model.context - choice.max_output:
-            if not await self._compact():
-                break
         while True:
+            choice = model_choice.choices(self._call.scope(), self._model)[0]
+            assumed = choice.context
+            while model_calls.estimate(self._request()) > choice.context - choice.max_output:
+                if not await self._compact():
+                    break
             try:
                 return await model_calls.get_reply(
                     self._budget, self._model, self._request(), room=self.transcript.room
                 )
             except model_calls.TooLong:  # its context is smaller than the owner said
-                if not await self._compact():
+                # With the real size known, asking for a shorter reply may be enough.
+                if choice.context >= assumed and not await self._compact():
                     raise
 
     async def _compact(self) -> bool:
@@ -194,19 +203,23 @@ class AgentLoop:
         return True
 
     async def _accept_reply(self, reply: ModelReply) -> Failed | None:
-        transcript, message = self.transcript, reply.message
+        transcript = self.transcript
+        message = reply.message.model_copy(
+            update={"calls": tuple(map(bad_replies.repaired, reply.message.calls))}
+        )
+        text = reasoning.continued(transcript.unfinished, message.text)
         if reply.stop == "cut_off":
             # Half a tool call is never made. It is asked for again with more room, and text is continued.
-            if message.calls or not message.text.strip() or message.text.lstrip().startswith("<think>"):
+            if message.calls or not reasoning.answer_in(message.text):
                 transcript.room = min(transcript.room * 2, 4)
             else:
-                transcript.unfinished += message.text
+                transcript.unfinished = text
                 transcript.messages.append(message)
                 self._tell("That was cut off. Go on from exactly where it stopped, and repeat nothing.")
             return await self._count_unusable(
                 "the reply was cut off. Raise the model's max_output, or ask for less"
             )
-        whole = message.model_copy(update={"text": transcript.unfinished + message.text})
+        whole = message.model_copy(update={"text": text})
         transcript.unfinished = ""
         if problem := bad_replies.problem_with(whole):
             self._tell(
@@ -219,7 +232,7 @@ class AgentLoop:
         transcript.messages.append(message.model_copy(update={"calls": calls}))
         transcript.calls, transcript.stumbles, transcript.room = transcript.calls + len(calls), 0, 1
         if not calls:
-            transcript.answer = bad_replies.without_reasoning(whole.text)
+            transcript.answer = reasoning.answer_in(text)
         return None
 
     async def _count_unusable(self, problem: str) -> Failed | None:
@@ -238,10 +251,13 @@ class AgentLoop:
 
     # Acting.
 
-    async def _act(self, call: ToolCall) -> Suspended | None:
+    async def _act(self, call: ToolCall) -> Failed | Suspended | None:
         transcript = self.transcript
         timed_out = is_over(self._call.scope(), countdown_from_json(transcript.wait))
-        result = await self._tools.perform(call, transcript.heard, timed_out=timed_out)
+        failed_before = _fingerprint(call) in transcript.failures
+        result = await self._tools.perform(
+            call, transcript.heard, timed_out=timed_out, failed_before=failed_before
+        )
         if isinstance(result, Parked):
             return await self._park(result)
         transcript.messages.append(result)
@@ -250,7 +266,26 @@ class AgentLoop:
             prompts.clipped(each, _RECORDED_CHARACTERS) for each in (call.arguments, result.text)
         )
         await self._record("acted", tool=call.name, arguments=arguments, result=text, failed=result.failed)
-        return None
+        return await self._count_failure(call, result)
+
+    async def _count_failure(self, call: ToolCall, result: ChatMessage) -> Failed | None:
+        """Stops a model that keeps making the same failing call, which would otherwise spend its budget."""
+        transcript, same = self.transcript, _fingerprint(call)
+        if not result.failed:
+            transcript.failures.pop(same, None)
+            transcript.recent_failures.clear()
+            return None
+        said = next(each for each in reversed(transcript.messages) if each.role == "assistant")
+        if any(_fingerprint(each) == same for each in said.calls[: said.calls.index(call)]):
+            return None  # it made both before it saw the first fail
+        for counts in (transcript.failures, transcript.recent_failures):
+            counts[same] = counts.get(same, 0) + 1
+        times = transcript.failures[same]
+        if times < SAME_FAILURES_IN_ALL and transcript.recent_failures[same] < SAME_FAILURES:
+            return None
+        transcript.failures, transcript.recent_failures = {}, {}  # for the next model, or a retry
+        problem = f"the same call of {call.name} failed {times} times: {prompts.clipped(result.text, 600)}"
+        return None if await self._escalate(problem) else Failed("model", f"The model is stuck: {problem}")
 
     async def _park(self, parked: Parked) -> Suspended:
         transcript, scope = self.transcript, self._call.scope()
@@ -259,9 +294,7 @@ class AgentLoop:
             transcript.wait = countdown_to_json(Countdown.start(scope, length_ms))
             said = next(each for each in reversed(transcript.messages) if each.role == "assistant")
             if self._replying:
-                await self._tools.say(
-                    bad_replies.without_reasoning(said.text) or "I am working on it.", more=True
-                )
+                await self._tools.say(reasoning.answer_in(said.text) or "I am working on it.", more=True)
         countdowns = filter(
             None, (countdown_from_json(transcript.wait), countdown_from_json(transcript.limit))
         )
@@ -312,6 +345,11 @@ class AgentLoop:
                 return None, f"it is not JSON ({error})"
             value = answer
         return value, schemas.mismatch(self._schema, value)
+
+
+def _fingerprint(call: ToolCall) -> str:
+    written = json.dumps([call.name, json.loads(call.arguments)], sort_keys=True)
+    return hashlib.sha256(written.encode()).hexdigest()[:16]
 
 
 def _alternating(messages: list[ChatMessage]) -> tuple[ChatMessage, ...]:

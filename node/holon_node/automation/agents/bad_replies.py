@@ -4,9 +4,11 @@ import json
 import re
 from typing import Any
 
+from holon_node.automation.agents import reasoning
+from holon_node.automation.agents.json_text import decoded
 from holon_node.automation.agents.tools import NAMES
 from holon_node.core.errors import quoted
-from holon_node.core.models import ChatMessage
+from holon_node.core.models import ChatMessage, ToolCall
 from holon_protocol.values import check_data
 
 CALLS_AT_ONCE = 16
@@ -21,18 +23,21 @@ _CALL_AS_TEXT = re.compile(
     rf"""|^[ \t`\[]{{0,8}}(?:functions\.)?(?:(?:RunCode|SendMessage)\s?[({{]|Task\(\s*(?:action|[{{"']))""",
     re.MULTILINE,
 )
-_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL)
 
 
-def without_reasoning(text: str) -> str:
-    """Some local models put their reasoning first. It may quote the private instructions."""
-    return _THINKING.sub("", text).strip()
+def repaired(call: ToolCall) -> ToolCall:
+    """Mends what has only one meaning: arguments that are encoded twice or absent, and a decorated name."""
+    name = call.name.partition("<|")[0].strip().removeprefix("functions.")  # as gpt-oss writes it
+    arguments = call.arguments.strip() or "{}"
+    if arguments.startswith('"') and isinstance(inner := decoded(arguments), dict):
+        arguments = json.dumps(inner)
+    return call.model_copy(update={"name": name, "arguments": arguments})
 
 
 def problem_with(message: ChatMessage) -> str | None:
     if not message.calls:
-        if not (text := without_reasoning(message.text)) or text.startswith("<think>"):
+        if not (text := reasoning.answer_in(message.text)):
             return "the reply was empty"
         return (
             "a tool call or its result was written as text, so nothing was done"

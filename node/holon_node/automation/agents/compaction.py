@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from holon_node.automation.agents import model_calls, model_choice
+from holon_node.automation.agents import model_calls, model_choice, reasoning
 from holon_node.automation.agents.budgets import TrackBudget
 from holon_node.automation.agents.prompts import clipped, quote
 from holon_node.core.models import ChatMessage, ModelRequest
@@ -21,7 +21,7 @@ _SUMMARY_TOKENS = 600
 async def summarise(
     budget: TrackBudget, model: str | None, earlier: str, messages: Sequence[ChatMessage]
 ) -> str:
-    context = model_choice.choices(budget.call.scope(), model)[0].model.context
+    context = model_choice.choices(budget.call.scope(), model)[0].context
     share = max(context // max(len(messages), 1), 80)  # a character for each token leaves room to spare
     lines = [f"summary so far: {earlier}"] if earlier else []
     for each in messages:
@@ -33,7 +33,7 @@ async def summarise(
         reply = await model_calls.get_reply(
             budget, model, ModelRequest(system=SYSTEM, messages=asked, tools=(), max_output=_SUMMARY_TOKENS)
         )
-        summary = reply.message.text.strip()
+        summary = reasoning.answer_in(reply.message.text)
     except model_calls.TooLong:
         summary = ""
     return clipped(summary or record, SUMMARY_CHARACTERS)

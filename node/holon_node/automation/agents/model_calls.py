@@ -6,10 +6,11 @@ from typing import Any
 
 import trio
 
-from holon_node.automation.agents import model_choice
+from holon_node.automation.agents import model_choice, reasoning
 from holon_node.automation.agents.budgets import STREAM, Exhausted, TrackBudget, cost_of
 from holon_node.automation.agents.ledger import Spend
 from holon_node.automation.agents.model_choice import Choice
+from holon_node.automation.agents.prompts import quote
 from holon_node.core.errors import HolonError
 from holon_node.core.models import (
     ChatMessage,
@@ -68,7 +69,7 @@ async def get_reply(
     choices = model_choice.choices(budget.call.scope(), wanted)
     troubles, exhausted = [], None
     for choice in choices:
-        max_output = min(request.max_output, choice.max_output * room, choice.model.context // 2)
+        max_output = min(request.max_output, choice.max_output * room, choice.context // 2)
         try:
             sized = request.model_copy(update={"max_output": max_output})
             reply = await _from_one(budget, choice, sized, is_last=choice is choices[-1])
@@ -81,7 +82,10 @@ async def get_reply(
         else:
             if reply.stop != "declined":
                 return reply
-            troubles.append(f"The model {choice.name} declined to answer.")
+            said = reasoning.answer_in(reply.message.text)
+            troubles.append(
+                f"The model {choice.name} declined to answer{f': {quote(said, 300)}' if said else ''}."
+            )
     raise exhausted or NoReply(" ".join(troubles))
 
 
@@ -122,12 +126,14 @@ async def _attempt(
         paid_for = request.model_copy(update={"max_output": reservation.spend.output})
         reply = await budget.call.runtime.models.complete(endpoint, paid_for)
     except ModelError as error:
+        choice.remember_context(error.context)
         data |= {"kind": error.kind, "text": str(error)}
         spend = reservation.spend if error.kind == "lost" else Spend()
         await budget.settle(reservation, spend, Entry("agent.unanswered", data, (STREAM,)))
         raise
     reply = reply.model_copy(update={"message": _well_formed(reply.message)})
-    guessed = reservation.spend.output if reply.stop == "cut_off" else estimate(reply.message)
+    apart = 0 if reply.message.thinking else len(reply.reasoning.encode(errors="replace")) // BYTES_PER_TOKEN
+    guessed = reservation.spend.output if reply.stop == "cut_off" else estimate(reply.message) + apart
     spend = cost_of(choice.model, reply.usage or TokenUsage(input=reservation.spend.input, output=guessed))
     data |= {
         "input": spend.input,
@@ -138,6 +144,14 @@ async def _attempt(
         "calls": [each.name for each in reply.message.calls[:32]],
     }
     await budget.settle(reservation, spend, Entry("agent.replied", data, (STREAM,)))
+    choice.remember_context(reply.context)
+    if reply.context is not None and max(estimate(request), spend.input + 1) > reply.context:
+        enough = max(choice.model.context, 2 * reply.context)
+        raise ModelError(
+            "too_long",
+            f"Its server has a context of {reply.context:,} tokens, and silently cuts what does not fit. "
+            f"Give it more: OLLAMA_CONTEXT_LENGTH={enough} ollama serve",
+        )
     return reply
 
 

@@ -1,5 +1,6 @@
 """`[agent]`, `[models]`, `[budget]`, and a track's `agent`."""
 
+import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
@@ -22,6 +23,15 @@ DEFAULT = "default"
 Words = Annotated[Text, Field(max_length=8000), AfterValidator(str.strip)]
 Money = Annotated[float, Field(ge=0, le=1e9, strict=True)]
 Amount = Annotated[int, Field(ge=0, le=10**12, strict=True)]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,99}$")]
+HeaderValue = Annotated[str, Field(max_length=4000), AfterValidator(str.strip)]
+
+_CREDENTIAL = re.compile(
+    r"(.*[_-])?(key|apikey|token|secret|password|auth|authorization|cookie)", re.IGNORECASE
+)
+_OUR_HEADERS = ("host", "content-length", "content-type", "transfer-encoding", "connection")
+# The budget and the reading of a reply rest on these.
+_OUR_FIELDS = ("model", "messages", "system", "tools", "stream", "n", "max_tokens", "max_completion_tokens")
 
 
 class AgentSettings(Settings):
@@ -46,6 +56,36 @@ class Model(Strict):
     context: Annotated[int, Field(ge=2048, le=10_000_000, strict=True)] = 32_000
     max_output: Annotated[int, Field(ge=16, le=128_000, strict=True)] = 2048
     timeout: WrittenDuration = "5m"
+    temperature: Annotated[float, Field(ge=0, le=2, strict=True)] | None = None
+    top_p: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
+    # Not a fixed list, since each provider has its own levels and adds to them.
+    reasoning_effort: (
+        Annotated[str, Field(min_length=1, max_length=32), BeforeValidator(clean_lower)] | None
+    ) = None
+    headers: Annotated[dict[HeaderName, HeaderValue | Secret], Field(max_length=16)] = Field(
+        default_factory=dict
+    )
+    extra_body: Annotated[dict[str, Data], Field(max_length=32)] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _can_be_sent(self) -> Self:
+        refuse(self._problems())
+        return self
+
+    def _problems(self) -> Iterator[Problem]:
+        for name, value in self.headers.items():
+            if name.lower() in _OUR_HEADERS:
+                yield Problem(("headers", name), "the node sets this header itself; remove it")
+            elif isinstance(value, str) and (
+                _CREDENTIAL.fullmatch(name) or value.lower().startswith("bearer ")
+            ):
+                fix = 'run `holon-node secret set NAME`, and write { secret = "NAME" }'
+                yield Problem(("headers", name), f"keep it out of the file: {fix}")
+            elif isinstance(value, str) and not (value.isascii() and value.isprintable()):
+                yield Problem(("headers", name), "write it in ASCII, on one line")
+        for name in self.extra_body:
+            if name in _OUR_FIELDS:
+                yield Problem(("extra_body", name), "the node sets this field itself; remove it")
 
 
 class Models(Settings):

@@ -20,6 +20,7 @@ from holon_node.core.hooks import Finding
 from holon_node.core.operations import query
 from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
+from holon_node.core.setting_types import Secret
 from holon_node.core.steps import Scope
 from holon_node.work.tasks import records as tasks
 from holon_protocol.tasks import State
@@ -147,7 +148,8 @@ def _findings(scope: Scope, can_do_without: bool) -> Iterator[Finding]:
             model_choice.Choice(called, model, scope).endpoint()
         except HolonError as error:
             yield Finding(level="problem", text=f"{about} cannot be used. {error.problem}", fix=error.fix)
-        if model.key is not None and model.price is None:
+        has_login = model.key is not None or any(isinstance(each, Secret) for each in model.headers.values())
+        if has_login and model.price is None:
             fix = "If it costs money, give it price = { input = ..., output = ... }, for a million tokens."
             yield Finding(
                 level="warning", text=f"{about} has no price, so no money budget holds it.", fix=fix

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from holon_node.automation.agents.json_text import decoded_for
 from holon_node.automation.sandbox import Caller, call_operation, may_call
 from holon_node.automation.workflows import records
 from holon_node.core import history
@@ -83,7 +84,8 @@ async def wait(
     caller: Caller, run_id: int, arguments: dict[str, Any], heard: dict[str, int], *, timed_out: bool
 ) -> Parked | dict[str, Any]:
     """`heard` has the last event of each task that the model was told of, and is brought up to date."""
-    given = _ARGUMENTS.check({"ids" if key == "id" else key: each for key, each in arguments.items()})
+    named = {"ids" if key == "id" else key: each for key, each in arguments.items()}
+    given = _ARGUMENTS.check(decoded_for(_ARGUMENTS, named))
     run = records.find(caller.call.scope(), run_id)
     ids = []
     for reference in given["ids"]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from holon_node.automation.agents import conversations, task_tool
 from holon_node.automation.agents.conversations import Question
+from holon_node.automation.agents.json_text import decoded, decoded_for
 from holon_node.automation.agents.prompts import as_json, clipped
 from holon_node.automation.agents.task_tool import Parked, TaskAction
 from holon_node.automation.sandbox import call_operation, run_code
@@ -61,7 +62,7 @@ class Tools:
         )
 
     async def perform(
-        self, call: ToolCall, heard: dict[str, int], *, timed_out: bool
+        self, call: ToolCall, heard: dict[str, int], *, timed_out: bool, failed_before: bool
     ) -> ChatMessage | Parked:
         arguments = json.loads(call.arguments)
         try:
@@ -75,9 +76,11 @@ class Tools:
             result = {"error": str(error)}
         if isinstance(result, Parked):
             return result
-        text = clipped(as_json(result), RESULT_CHARACTERS)
+        failed = isinstance(result, dict) and "error" in result
+        if failed and failed_before:
+            result |= {"note": "This same call failed before. Change it, or say why you cannot go on."}
         return ChatMessage(
-            role="tool", answers=call.id, text=text, failed=isinstance(result, dict) and "error" in result
+            role="tool", answers=call.id, text=clipped(as_json(result), RESULT_CHARACTERS), failed=failed
         )
 
     async def _run_code(self, arguments: dict[str, Any]) -> Any:
@@ -118,7 +121,7 @@ class Tools:
         return await self._caller.perform("send", {"text": text, **marks}, "once", act)
 
     async def _task(self, given: dict[str, Any], heard: dict[str, int], timed_out: bool) -> Any:
-        name, inner = given.pop("action", None), given.pop("arguments", None) or {}
+        name, inner = given.pop("action", None), decoded(given.pop("arguments", None)) or {}
         if not isinstance(name, str) or not isinstance(inner, dict):
             raise HolonError("invalid", "Task takes `action`, as text, and `arguments`, as an object.")
         arguments = given | inner  # many models put them beside the action
@@ -133,6 +136,7 @@ class Tools:
     async def _act(self, action: TaskAction, arguments: dict[str, Any], timed_out: bool) -> Any:
         scope = self._caller.call.scope()
         operation = features_of(scope.runtime).operations[action.operation]
+        arguments = decoded_for(operation, arguments)
         if action.waits_for is not None and action.is_granted(self._caller.grants()):
             checked = operation.check(arguments)
             if awaited := list(action.waits_for(scope, checked)):

@@ -1,8 +1,12 @@
 """Whole agent loops through the real openai and anthropic SDKs, against a scripted server on loopback."""
 
+import json
+import re
 import socket
 import subprocess
 import sys
+from pathlib import Path
+from typing import get_args
 
 import pytest
 
@@ -11,7 +15,7 @@ from holon_node.core import extras
 from holon_node.core.models import ChatMessage, ModelEndpoint, ModelError, ModelRequest, Thinking, TokenUsage
 from tests.kit.cluster import Cluster
 from tests.kit.model_server import HANG, ModelServer, Raw
-from tests.kit.models import reply, run_code, task
+from tests.kit.models import all_of, reply, run_code, task
 from tests.node.automation.agents.holons import answer_of, failure_of, thinker
 
 KEY = "sk-swordfish"
@@ -127,6 +131,7 @@ TROUBLES = [
     (error(429, {"retry-after": "7"}), "busy", 7),
     (error(429, {"retry-after-ms": "1500"}), "busy", 1.5),
     (error(429, {"retry-after": "nan"}), "busy", None),
+    (error(429, details=[{"retryDelay": "34s"}]), "busy", 34),
     (error(529, type="overloaded_error"), "busy", None),
     (Raw(502, "<html>Bad gateway</html>"), "busy", None),
     (error(429, type="insufficient_quota", code="credit_balance_exhausted"), "refused", None),
@@ -172,6 +177,185 @@ async def test_a_model_that_refuses_max_tokens_is_sent_its_newer_name(server):
     for _ in range(2):
         await complete(server, "openai")
     assert ["max_completion_tokens" in each.body for each in server.received] == [False, True, True]
+
+
+def saying(content, finish="stop", usage=None, **more):
+    choice = {"finish_reason": finish, "message": {"role": "assistant", "content": content}}
+    return Raw(200, {"choices": [choice], "usage": usage, **more})
+
+
+def text_part(text):
+    return {"type": "text", "text": text}
+
+
+async def test_content_in_parts_gives_its_text_and_none_of_its_thinking(server):
+    """https://github.com/vercel/ai/issues/8012"""
+    for content in (
+        [{"type": "thinking", "thinking": [text_part("private")]}, text_part("It is "), text_part("dry.")],
+        [{"type": "thinking", "thinking": "private"}, {"type": "output_text", "text": "It is dry."}],
+        [{"type": "reasoning", "text": "private"}, "It is dry.", {"type": "reference", "reference_ids": [1]}],
+        [{"text": "private", "thought": True}, {"text": "It is dry."}],
+        text_part("It is dry."),
+    ):
+        server.script(saying(content))
+        assert (await complete(server, "openai")).message.text == "It is dry.", content
+
+
+async def test_each_spelling_of_an_unfinished_reply_is_known(server):
+    for step, stop in (
+        (saying("It is", "model_length"), "cut_off"),
+        (saying([{"type": "refusal", "refusal": "No."}]), "declined"),
+        (Raw(200, {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]}), "declined"),
+    ):
+        server.script(step)
+        assert (await complete(server, "openai")).stop == stop
+    failed = {"message": {"content": "It is"}, "error": {"code": 502, "message": "Upstream went away"}}
+    for step, said in (
+        (saying("It is", "insufficient_system_resource"), "insufficient_system_resource"),
+        (Raw(200, {"choices": [failed]}), "502: Upstream went away"),
+    ):
+        server.script(step)
+        with pytest.raises(ModelError, match=said) as raised:
+            await complete(server, "openai")
+        assert raised.value.kind == "lost"
+
+
+WORDS = "The moon is full"
+WRAPPED = [
+    (400, {"object": "error", "message": WORDS}, "refused"),
+    (400, [{"error": {"code": 400, "message": WORDS}}], "refused"),
+    (400, {"code": "Client specified an invalid argument", "error": WORDS}, "refused"),
+    (400, {"error": {"message": json.dumps({"error": {"message": WORDS}})}}, "refused"),
+    (400, {"error": {"metadata": {"raw": json.dumps({"message": WORDS})}}}, "refused"),
+    (400, {"errors": [{"message": WORDS}]}, "refused"),
+    (400, {"error": {"message": WORDS, "code": "tool_use_failed"}}, "lost"),
+    (401, {"detail": WORDS}, "refused"),
+    (422, {"message": {"detail": [{"loc": ["body", "seed"], "msg": WORDS}]}}, "refused"),
+    (400, {"unheard_of": WORDS}, "refused"),
+    (500, f"{WORDS}\n", "busy"),
+    (503, f"<html><title>{WORDS}</title><body>...</body></html>", "busy"),
+    (200, {"error": {"code": 429, "message": WORDS}}, "busy"),
+    (200, {"error": {"code": 402, "message": WORDS}}, "refused"),
+    (200, {"type": "error", "error": {"message": f"\x1b\ud800{WORDS}"}}, "lost"),
+    (200, {"choices": None, "base_resp": {"status_code": 1008, "status_msg": WORDS}}, "lost"),
+]
+
+
+async def test_an_error_in_any_wrapping_is_given_in_the_providers_own_words(server, provider):
+    """https://github.com/vercel/ai/issues/8012"""
+    for status, body, kind in WRAPPED:
+        server.script(Raw(status, body))
+        with pytest.raises(ModelError) as raised:
+            await complete(server, provider)
+        said = str(raised.value)
+        assert WORDS in said and said.isprintable() and raised.value.kind == kind, body
+        assert "<" not in said and ("{" not in said or "unheard_of" in body)
+
+
+async def test_the_context_size_that_an_error_states_is_read(server):
+    for message in (
+        "This model's maximum context length is 4096 tokens. However, you requested 5000 tokens",
+        "prompt is too long: 5000 tokens > 4096 maximum",
+        "request (5000 tokens) exceeds the available context size (4096 tokens), try increasing it",
+        "This model's maximum prompt length is 4096 but the request contains 5000 tokens.",
+        "Prompt contains 5000 tokens, too large for model with 4096 maximum context length",
+        "The input token count (5000) exceeds the maximum number of tokens allowed (4096).",
+    ):
+        server.script(error(400, message=message))
+        with pytest.raises(ModelError) as raised:
+            await complete(server, "openai")
+        assert (raised.value.kind, raised.value.context) == ("too_long", 4096), message
+
+
+async def test_reasoning_is_charged_once_however_it_is_counted(holon, server):
+    """https://github.com/UKGovernmentBEIS/inspect_ai/issues/5528"""
+    await holon.apply(thinker(models=server.table(more="price = { input = 1, output = 10 }")))
+    details = {"completion_tokens_details": {"reasoning_tokens": 950}}
+    for usage in (
+        {"prompt_tokens": 100, "completion_tokens": 50, "total_tokens": 1100},
+        {"prompt_tokens": 100, "completion_tokens": 50, "total_tokens": 1100, **details},
+        {"prompt_tokens": 100, "completion_tokens": 1000, "total_tokens": 1100, **details},
+        {"prompt_tokens": 100, "completion_tokens": 50, **details},
+        {"prompt_tokens": "100", "completion_tokens": None, "total_tokens": 1100.0},
+        {"input_tokens": 100, "output_tokens": 1000},
+    ):
+        server.script(saying("Dry.", usage=usage))
+        await answer_of(holon)
+        charged = (await holon.history("agent.replied"))[-1].data
+        assert (charged["input"], charged["output"], charged["money"]) == (100, 1000, 0.0101), usage
+    server.script(saying([{"type": "thinking", "thinking": "Hm." * 1000}, text_part("Dry.")]))
+    await answer_of(holon)
+    assert (await holon.history("agent.replied"))[-1].data["output"] > 1000  # uncounted, so estimated
+
+
+def from_ollama(server, context, *steps):
+    loaded = [
+        {"name": "other:8b", "context_length": 99},
+        {"name": "default:latest", "context_length": context},
+    ]
+    server.pages["/api/ps"] = Raw(200, {"models": loaded})
+    return server.script(*(saying(each, system_fingerprint="fp_ollama") for each in steps))
+
+
+async def test_a_reply_to_a_prompt_that_ollama_has_cut_is_never_used(holon, server):
+    """Its default context is 4,096 tokens, and it cuts silently: https://github.com/ollama/ollama/issues/3839"""
+    await holon.apply(thinker(models=server.table()))
+    server.script(run_code("'a ' * 3500"), run_code("'b ' * 3500"))
+    server.models.summaries("<think>private</think>I made two texts.")
+    script = from_ollama(server, 4096, "A guess.", "An answer.")
+    assert await answer_of(holon) == "An answer."
+    assert "I made two texts" in all_of(script.requests[1]) and "private" not in all_of(script.requests[1])
+
+    words = "word " * 1500
+    await holon.apply(thinker(f'"{words}"', models=server.table(), more=f'[agent]\ninstructions = "{words}"'))
+    from_ollama(server, 4096, "A guess.")
+    said = (await failure_of(holon))[1]
+    assert "4,096 tokens" in said and "OLLAMA_CONTEXT_LENGTH=32000" in said
+    from_ollama(server, 32000, "An answer.")
+    assert await answer_of(holon) == "An answer."
+
+
+async def test_a_server_that_wants_the_sides_to_take_turns_gets_that(holon, server):
+    """https://github.com/mistralai/mistral-common/issues/169"""
+    await holon.apply(thinker(models=server.table()))
+    refusal = Raw(400, {"object": "error", "message": "Unexpected role 'user' after role 'tool'"})
+    script = server.script(run_code("1"), reply(), refusal, "Done.")
+    assert await answer_of(holon) == "Done."
+    assert [each.role for each in script.requests[-1].messages[-3:]] == ["tool", "assistant", "user"]
+
+
+SETTINGS = """
+temperature = 0
+top_p = 0.9
+reasoning_effort = " Low"
+headers = { X-Title = "Garden", Authorization = { secret = "GATE" } }
+extra_body = { top_k = 20, chat_template_kwargs = { enable_thinking = false } }
+key = { secret = "KEY" }
+"""
+
+
+async def test_a_models_settings_are_sent_and_its_secret_headers_are_never_recorded(holon, server, provider):
+    await holon.secret.set("GATE", "Bearer open-sesame")
+    await holon.apply(thinker(models=server.table(provider, more=SETTINGS)))
+    server.script(error(403, message="open-sesame has expired"))
+    assert "[secret] has expired" in (await failure_of(holon))[1]
+    assert "open-sesame" not in repr(holon.machine.store.contents())
+    (sent,) = server.received
+    assert (sent.headers["x-title"], sent.headers.get_all("authorization")) == (
+        "Garden",
+        ["Bearer open-sesame"],
+    )
+    effort = {"openai": {"reasoning_effort": "low"}, "anthropic": {"output_config": {"effort": "low"}}}
+    wanted = {"temperature": 0, "top_p": 0.9, "top_k": 20, "chat_template_kwargs": {"enable_thinking": False}}
+    assert sent.body.items() >= (wanted | effort[provider]).items()
+
+
+def test_the_manual_names_only_anthropic_models_that_the_sdk_lists():
+    from anthropic.types import Model
+
+    manual = (Path(__file__).parents[4] / "docs/how-to/models.md").read_text()
+    named = set(re.findall(r"claude-[\w-]+", manual))
+    assert named and named <= set(get_args(get_args(Model)[0]))
 
 
 async def test_nothing_is_taken_from_the_environment(server, provider, monkeypatch):
