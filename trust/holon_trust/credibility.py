@@ -11,7 +11,7 @@ candidates. An honest witness is usually praised by several, so a witness is hea
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from holon_trust.index import Stance
 from holon_trust.testimony import BAD_WEIGHT, SIZE_EXPONENT
@@ -34,6 +34,13 @@ Path = tuple[str, ...]  # from one of the viewer's contacts to a witness
 
 
 @dataclass(frozen=True, slots=True)
+class _Flows:
+    credibility: dict[str, float]  # the weight that reaches each witness by all paths
+    paths: dict[str, Path]  # the one path that carries the most
+    passed_on: dict[str, float]  # the part of that weight that arrived before the last hop
+
+
+@dataclass(frozen=True, slots=True)
 class Standpoint:
     """The witnesses that one viewer can reach. Its contacts are those of whom it thinks well itself."""
 
@@ -41,39 +48,44 @@ class Standpoint:
     credibility: Mapping[str, float]
     paths: Mapping[str, Path]
     voices: Mapping[str, float]  # how loud each contact is, 0..1; the viewer's vouches are a voice too
-    passed_on: Mapping[str, float]  # the part of each one's credibility that arrived before the last hop
-    stances: Mapping[str, Stance]
-    # Filled on demand, since a query needs few of the thousands within reach.
-    _corroborations: dict[str, float] = field(default_factory=dict)
-    _backings: dict[str, float] = field(default_factory=dict)
+    backings: Mapping[str, float]  # how far each witness is heard: its credibility, once corroborated
 
-    def backing(self, witness: str) -> float:
-        """The witness's credibility, as far as the least corroborated link of its path allows."""
-        backing = self._backings.get(witness)
-        if backing is None:
-            backing = self.credibility[witness]
-            if witness not in self.voices:
-                backing *= min(map(self._corroboration, self.paths[witness][1:]))
-            self._backings[witness] = backing
+
+class _Backings(dict[str, float]):
+    """Each witness's credibility, as far as the least corroborated link of its path allows.
+
+    It is filled on demand, since a query needs few of the thousands within reach.
+    """
+
+    def __init__(self, stances: Mapping[str, Stance], viewer: str, flows: _Flows) -> None:
+        self._stances, self._flows = stances, flows
+        self._corroborations = dict.fromkeys(stances[viewer].trusted, 1.0)
+        self.update({contact: flows.credibility.get(contact, 0.0) for contact in stances[viewer].trusted})
+        self[viewer] = 1.0
+
+    def __missing__(self, witness: str) -> float:
+        least = 1.0
+        for link in self._flows.paths[witness]:
+            share = self._corroborations.get(link)
+            if share is None:
+                share = self._corroborations[link] = self._corroboration(link)
+            if share < least:
+                least = share
+        backing = self[witness] = self._flows.credibility[witness] * least
         return backing
 
     def _corroboration(self, witness: str) -> float:
-        """The share of its credibility that is left once its main endorser is held to the others."""
-        if witness in self.voices:
-            return 1.0
-        share = self._corroborations.get(witness)
-        if share is None:
-            total, endorser = self.credibility[witness], self.paths[witness][-2]
-            main = min(total, self.passed_on[endorser] * self.stances[endorser].trusted[witness] * HOP_WEIGHT)
-            share = min(1.0, (2 * (total - main) + main * main / SUFFICIENT_FLOW) / total)
-            self._corroborations[witness] = share
-        return share
+        """The share of its credibility that is left once its main endorser counts only as the rest do."""
+        total, endorser = self._flows.credibility[witness], self._flows.paths[witness][-2]
+        sent = self._flows.passed_on[endorser] * self._stances[endorser].trusted[witness] * HOP_WEIGHT
+        main = min(total, sent)
+        return (2 * (total - main) + main * main / SUFFICIENT_FLOW) / total
 
 
 def walk(stances: Mapping[str, Stance], viewer: str) -> Standpoint:
     own = stances.get(viewer)
     if own is None:
-        return Standpoint(viewer, {}, {}, {}, {}, stances)
+        return Standpoint(viewer, {}, {}, {}, {})
     # The root of the viewer's opinion, relative to its best, as some give top marks freely and others never.
     best = max(own.trusted.values(), default=1.0)
     voices = {
@@ -81,8 +93,9 @@ def walk(stances: Mapping[str, Stance], viewer: str) -> Standpoint:
         for contact, share in own.trusted.items()
     }
     # What the viewer has seen for itself is not undone by a friend's praise.
-    credibility, paths, passed_on = _spread(stances, viewer, barred=own.distrusted | {viewer})
-    return Standpoint(viewer, credibility, paths, voices | {viewer: 1.0}, passed_on, stances)
+    flows = _spread(stances, viewer, barred=own.distrusted | {viewer})
+    backings = _Backings(stances, viewer, flows)
+    return Standpoint(viewer, flows.credibility, flows.paths, voices | {viewer: 1.0}, backings)
 
 
 def _accord(own: Stance, other: Stance | None) -> float:
@@ -97,10 +110,7 @@ def _accord(own: Stance, other: Stance | None) -> float:
     return (agreed / (agreed + BAD_WEIGHT * disputed)) ** 2
 
 
-def _spread(
-    stances: Mapping[str, Stance], viewer: str, barred: frozenset[str]
-) -> tuple[dict[str, float], dict[str, Path], dict[str, float]]:
-    """The weight that reaches each witness by all paths, its strongest path, and what it could pass on."""
+def _spread(stances: Mapping[str, Stance], viewer: str, barred: frozenset[str]) -> _Flows:
     credibility: dict[str, float] = {}
     paths: dict[str, Path] = {}
     strongest = defaultdict(float, dict.fromkeys(barred, 1.0))  # no path beats 1, so none enters the barred
@@ -123,4 +133,4 @@ def _spread(
                 credibility[witness] = credibility.get(witness, 0.0) + weight
                 if hop < MAX_HOPS and witness in stances:
                     front.append((witness, weight, strongest[witness], paths[witness]))
-    return credibility, paths, passed_on
+    return _Flows(credibility, paths, passed_on)

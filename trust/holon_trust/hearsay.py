@@ -6,13 +6,8 @@ louder than one contact, so neither a close witness nor a crowd behind it can dr
 Capping each witness instead would reward an attacker for splitting into many.
 """
 
-import heapq
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import islice
-
 from holon_trust.assessment import Hearsay, Witness
-from holon_trust.credibility import Path, Standpoint
+from holon_trust.credibility import Standpoint
 from holon_trust.index import Index
 from holon_trust.testimony import BAD_WEIGHT, DAY_SECONDS, Testimony, fade
 
@@ -21,7 +16,7 @@ HALF_HEARD_CREDIBILITY = 0.03
 
 # Witnesses with less backing than this between them are not heard at all. Their weight would be tiny, but
 # even that decides a ranking of strangers, and would hand the choice to anyone on the edge of one's reach.
-RUMOUR_CREDIBILITY = 1e-8
+RUMOUR_BACKING = 1e-8
 
 # A witness that has lately complained of more subjects than this spreads its credibility over them, so a
 # crowd cannot sink everyone.
@@ -41,12 +36,12 @@ _Statement = tuple[str, Testimony, str, float, float]
 
 
 def hear(index: Index, standpoint: Standpoint, subject: str, domain: str | None, now: float) -> Hearsay:
-    statements, credibility = _gather(index, standpoint, subject, domain, now)
-    if credibility <= RUMOUR_CREDIBILITY:
+    statements, backing = _gather(index, standpoint, subject, domain, now)
+    if backing <= RUMOUR_BACKING:
         return Hearsay()
-    claims: dict[str, float] = defaultdict(lambda: HALF_HEARD_CREDIBILITY)
+    claims: dict[str, float] = {}
     for _, _, contact, claim, _ in statements:
-        claims[contact] += claim
+        claims[contact] = claims.get(contact, HALF_HEARD_CREDIBILITY) + claim
     weighed, fresh = [], []
     good = bad = bad_seconds = 0.0
     for witness, word, contact, claim, force in statements:
@@ -66,11 +61,11 @@ def hear(index: Index, standpoint: Standpoint, subject: str, domain: str | None,
     total = good + bad
     witnesses = tuple(
         Witness(witness, value, weight / total, (standpoint.viewer, *standpoint.paths.get(witness, ())))
-        for weight, witness, value in heapq.nlargest(MAX_WITNESSES_SHOWN, weighed)
+        for weight, witness, value in sorted(weighed, reverse=True)[:MAX_WITNESSES_SHOWN]
     )
     return Hearsay(
         score=good / total,
-        weight=total * (1 - RUMOUR_CREDIBILITY / credibility),
+        weight=total * (1 - RUMOUR_BACKING / backing),
         count=len(weighed),
         witnesses=witnesses,
         warning=_warning(fresh),
@@ -98,36 +93,32 @@ def _warning(reports: list[tuple[float, float, str]]) -> float:
 def _gather(
     index: Index, standpoint: Standpoint, subject: str, domain: str | None, now: float
 ) -> tuple[list[_Statement], float]:
-    """What is said of the subject, and the credibility behind it all."""
-    statements = []
-    total = 0.0
-    heard = islice(_testimony(index, standpoint, subject, domain), MAX_WITNESSES_HEARD)
-    for witness, testimony, credibility, path in heard:
-        bad = testimony.value < 0
-        # A contact is held to one voice anyway, and a reputation service must be free to warn of thousands.
-        if bad and witness not in standpoint.voices:
-            complaints = index.complaints[witness]
-            credibility /= max(
-                1, complaints.subjects * fade(now - complaints.at, bad) / FULL_WEIGHT_COMPLAINTS
-            )
-        side = BAD_WEIGHT if bad else 1.0
-        force = side * testimony.strength * fade(now - testimony.at, bad)
-        statements.append((witness, testimony, path[0], side * credibility, force))
-        total += credibility
-    return statements, total
-
-
-def _testimony(
-    index: Index, standpoint: Standpoint, subject: str, domain: str | None
-) -> Iterator[tuple[str, Testimony, float, Path]]:
-    """Each witness that counts, the most credible first, with its word, its backing and its path."""
+    """What is said of the subject, by the most credible first, and the backing behind it all."""
     records = index.about.get(subject, {})
-    viewer, credibility = standpoint.viewer, standpoint.credibility
-    if viewer in records and (vouch := records[viewer].vouch(domain)):
-        yield viewer, vouch, 1.0, (viewer,)
-    by_name = sorted(records.keys() & credibility.keys())
-    for witness in sorted(by_name, key=credibility.__getitem__, reverse=True):
-        word, path = records[witness].word(domain), standpoint.paths[witness]
+    viewer, paths, backings = standpoint.viewer, standpoint.paths, standpoint.backings
+    witnesses = sorted(records.keys() & standpoint.credibility.keys())
+    witnesses.sort(key=standpoint.credibility.__getitem__, reverse=True)
+    statements: list[_Statement] = []
+    total = 0.0
+    for witness in [viewer, *witnesses] if viewer in records else witnesses:
+        word = records[witness].vouch(domain) if witness == viewer else records[witness].word(domain)
+        path = paths.get(witness) or (viewer,)
         # Praise from a witness that is reached through the subject is self-praise at one remove.
-        if word and (word.value < 0 or subject not in path):
-            yield witness, word, standpoint.backing(witness), path
+        if word is None or (word.value >= 0 and subject in path):
+            continue
+        backing = backings[witness]
+        if word.value >= 0:
+            claim, force = backing, word.strength * fade(now - word.at, False)
+        else:
+            # A contact has one voice anyway, and a reputation service must be free to warn of thousands.
+            if witness not in standpoint.voices:
+                complaints = index.complaints[witness]
+                subjects = complaints.subjects * fade(now - complaints.at, True)
+                if subjects > FULL_WEIGHT_COMPLAINTS:
+                    backing *= FULL_WEIGHT_COMPLAINTS / subjects
+            claim, force = BAD_WEIGHT * backing, BAD_WEIGHT * word.strength * fade(now - word.at, True)
+        statements.append((witness, word, path[0], claim, force))
+        total += backing
+        if len(statements) == MAX_WITNESSES_HEARD:
+            break
+    return statements, total
