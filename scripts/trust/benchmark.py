@@ -1,4 +1,4 @@
-"""Times reputation queries, with a clock that moves on every call as it does in a node."""
+"""Measures the CPU time of reputation queries, with a clock that moves on every call as it does in a node."""
 
 import argparse
 import sys
@@ -35,15 +35,15 @@ def synthetic(random: Random) -> list[Opinion]:
 
 
 def milliseconds(action: Callable[..., object], *arguments: object) -> float:
-    start = time.perf_counter()
+    start = time.process_time()
     action(*arguments)
-    return (time.perf_counter() - start) * 1000
+    return (time.process_time() - start) * 1000
 
 
 def run(opinions: list[Opinion], random: Random) -> None:
-    start = time.perf_counter()
+    start = time.process_time()
     evidence = Evidence(opinions)
-    print(f"Indexed {len(opinions):,} opinions in {time.perf_counter() - start:.2f} s.\n")
+    print(f"Indexed {len(opinions):,} opinions in {time.process_time() - start:.2f} s.\n")
     clock = count(opinions[-1].at)
     busiest, ratings = Counter(opinion.subject for opinion in opinions).most_common(1)[0]
 

@@ -35,6 +35,11 @@ def test_fresh_complaints_narrow_a_long_good_peer_before_it_has_cheated_the_view
     assert rank(view(verdicts(1), 2)) < rank(after)
 
 
+def test_a_second_contacts_complaint_narrows_a_peer_in_a_small_community():
+    seen = [view(verdicts(*[1] * 10) + contacts(count, -1, day=1), 2) for count in (1, 2)]
+    assert [decide(each).status for each in seen] == ["accepted", "narrowed"]
+
+
 def test_no_number_of_complaints_shuts_out_a_peer_that_works_well_for_the_viewer():
     accused = view(verdicts(1, 1) + contacts(50, -1, day=1), 2)
     assert passes(accused)

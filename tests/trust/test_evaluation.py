@@ -6,7 +6,8 @@ from random import Random
 import pytest
 
 from holon_trust import Opinion
-from scripts.trust.attacks import ATTACKS
+from scripts.trust import rings
+from scripts.trust.attacks import ATTACKS, Ring
 from scripts.trust.evaluate import auc, main, predictable, refreshed, split, trained_once
 from scripts.trust.ratings import RatingsError, read_ratings
 from scripts.trust.rules import RULES, holon
@@ -113,9 +114,17 @@ def test_every_rule_beats_guessing_when_the_bad_are_always_bad(save, capsys):
     assert all(float(figure) > 0.9 for _, *figures in rows for figure in figures)
 
 
+def test_a_trial_measures_what_lies_cost_in_accuracy_and_in_choices():
+    past = [Opinion("me", "a", "trade", 1, 0), Opinion("a", "bad", "trade", -1, 0)]
+    trial = rings.Trial(past, [Opinion("me", "good", "trade", 1, 1), Opinion("me", "bad", "trade", -1, 1)])
+    lies = [Opinion("a", "good", "trade", -1, 0), Opinion("me", "bad", "trade", 1, 0)]
+    assert (trial.auc, trial.damage([]), trial.damage(lies)) == (1, (0, 0), (1, 1))
+
+
 def test_too_few_ratings_are_an_error_and_not_a_traceback(save, capsys):
-    assert main([str(save(PLAIN))]) == 1
-    assert "both good and bad" in capsys.readouterr().err
+    for script in (main, rings.main):
+        assert script([str(save(PLAIN))]) == 1
+        assert "both good and bad" in capsys.readouterr().err
 
 
 @pytest.fixture(scope="module")
@@ -131,8 +140,10 @@ def test_the_rule_predicts_real_ratings(real):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("attack", ATTACKS)
-def test_a_thousand_fakes_cost_little_accuracy(real, attack):
+@pytest.mark.parametrize(
+    "attack", [*ATTACKS.values(), Ring(100, "most trusted").accusing], ids=[*ATTACKS, "the worst ring"]
+)
+def test_fakes_cost_little_accuracy(real, attack):
     past, ratings, unattacked = real
-    lies = ATTACKS[attack](past, ratings, Random(1))
-    assert unattacked - trained_once(holon, past + lies, ratings) <= 0.035
+    lies = attack(past, ratings, Random(1))
+    assert unattacked - trained_once(holon, past + lies, ratings) <= 0.025
