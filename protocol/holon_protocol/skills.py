@@ -37,6 +37,11 @@ class Skill(Value):
     description: Purpose = ""
     input_schema: Schema | None = None
     result_schema: Schema | None = None
+    accepted_schema: Schema | None = None  # if the worker takes more than `input_schema` asks for
+
+    @property
+    def checked_schema(self) -> dict[str, Any] | None:
+        return self.input_schema if self.accepted_schema is None else self.accepted_schema
 
 
 class Skills(Value):

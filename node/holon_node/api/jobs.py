@@ -2,8 +2,10 @@
 
 import inspect
 import logging
+import os
 import tempfile
 import threading
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing, closing
 from functools import partial
@@ -17,7 +19,7 @@ from holon_node.api import files
 from holon_node.api.binding import Async, call_by_name
 from holon_node.api.methods import HolonMethods
 from holon_node.api.results import Task
-from holon_node.api.served_function import ServedFunction, paths_in, split_files
+from holon_node.api.served_function import ServedFunction, is_named_in, split_files
 from holon_node.api.transports import Transport
 from holon_node.core.errors import HolonError, unwrapped
 from holon_protocol.attachments import NAME_BYTES
@@ -27,6 +29,8 @@ T = TypeVar("T")
 
 _REASON_CHARACTERS = 2000
 _STORE_AGAIN_S = 5.0
+_REPORTED_ITEMS = 200  # of a plain generator, which may be yielding the rows of a long list
+_THEN_EVERY_S = 5.0
 _NOTICE_S = 2.0  # in which the feed reports that the node has gone
 
 log = logging.getLogger(__name__)
@@ -52,6 +56,7 @@ class Job:
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._making_folder = threading.Lock()
         self._attached: list[Any] = []
+        self._said: list[Any] = []  # by the requester, as far as the function can know
         self.task = task
         self.cancelled = False  # for a plain function to poll, since nothing can interrupt it
 
@@ -87,7 +92,8 @@ class Job:
         while True:
             page = await self._worker.events(type="task.input", task=self.task.id, after=after, wait="1h")
             for event in page.events:
-                return event.data.get("data", event.data.get("text", ""))
+                self._said.append(answer := event.data.get("data", event.data.get("text", "")))
+                return answer
 
     async def _files(self) -> list[Path]:
         (folder := self.folder / "in").mkdir(exist_ok=True)
@@ -154,7 +160,6 @@ class _Call:
         self._worker = worker
         self._served = served
         self._job = Job(worker, task)
-        self._peer_named_a_path = False
 
     async def complete(self) -> None:
         job = self._job
@@ -184,8 +189,11 @@ class _Call:
         arguments = served.arguments(task.input, _local_names(task))
         saved = await self._job.files() if served.takes_files() and task.files else []
         arguments = served.with_files(arguments, saved)
-        given = [value for name, value in arguments.items() if name in (task.input or ())]
-        self._peer_named_a_path = not set(paths_in(given)) <= set(saved)
+        given = task.input if isinstance(task.input, dict) else {}
+        typed = [value for name, value in arguments.items() if name in given and not served.is_file(name)]
+        self._job._said += [*typed, *given.values()]  # noqa: SLF001
+        if served.job_names:
+            self._job._said += [task.goal, None if given else task.input]  # noqa: SLF001
         return arguments | dict.fromkeys(served.job_names, self._job)
 
     async def _outcome(self, arguments: dict[str, Any]) -> _Sendable:
@@ -209,38 +217,73 @@ class _Call:
         steps = call()
         if not inspect.isgeneratorfunction(self._served.body):  # a generator that it returns is a list
             return steps
-        last = None
+        values: list[Any] = []
+        sent: list[Any] = []
+        due = 0.0
         with closing(steps):
-            while True:
+            while not self._job.cancelled:
                 try:
                     step = next(steps)
                 except StopIteration as stop:
-                    return last if stop.value is None else stop.value
-                last = self._job._call(partial(self._report, step))  # noqa: SLF001
+                    return _Sendable(values, sent) if stop.value is None else stop.value
+                # In a list, where bytes are text and a path is only a path, as in any other result.
+                (value,), found = split_files([self._served.checked_item(step)], self._is_in_folder)
+                values.append(value)
+                if found or len(values) <= _REPORTED_ITEMS or time.monotonic() >= due:
+                    sent += self._job._call(partial(self._report_item, value, found))  # noqa: SLF001
+                    due = time.monotonic() + _THEN_EVERY_S
+        raise HolonError("refused", "The task has ended, or is no longer served.")
+
+    async def _report_item(self, value: Any, found: list[Any]) -> list[Any]:
+        sent = await self._added(found)
+        try:
+            await self._report(_Sendable(value, sent))
+        except HolonError as error:  # such as a text that is too long for progress, but not for a result
+            log.debug("Task %s: %s", self._job.task.id, error)
+        return sent
 
     async def _follow(self, steps: AsyncGenerator[Any, None]) -> Any:
+        """Nothing tells the last value from the others until later, so it is progress too."""
         last = None
         async with aclosing(steps):
             async for step in steps:
-                last = await self._report(step)
+                await self._report(last := await self._split(step))
         return last
 
-    async def _report(self, step: Any) -> _Sendable:
-        """Nothing tells the last value from the others until later, so it is progress too."""
-        value, sent = await self._split(step)
+    async def _report(self, step: _Sendable) -> None:
+        value, sent = step
         if isinstance(value, str):
             await self._job.progress(value, files=sent)
         elif value is not None:
             await self._job.progress(data=value, files=sent)
-        return _Sendable(value, sent)
 
     async def _split(self, value: Any) -> _Sendable:
-        plain, found = split_files(value, self._may_send)
-        return _Sendable(plain, [await files.add(self._worker, *each) for each in found])
+        plain, found = split_files(value, self._is_in_folder)
+        if isinstance(value, Path) and not found:
+            return _Sendable(plain, await self._file_at(value))
+        return _Sendable(plain, await self._added(found))
 
-    def _may_send(self, path: Path) -> bool:
-        """Otherwise a function that hands back the path that it was given would hand over any file."""
-        return not self._peer_named_a_path or path.resolve().is_relative_to(self._job.folder.resolve())
+    async def _added(self, found: list[Any]) -> list[Any]:
+        return [await files.add(self._worker, *each) for each in found]
+
+    async def _file_at(self, path: Path) -> list[Any]:
+        """For a path that is the whole result. The path is an answer, even if its file cannot go with it."""
+        if not os.path.isfile(path):  # noqa: ASYNC240, PTH113
+            return []
+        # Otherwise a function that looks up what it is asked for would hand over any file.
+        if is_named_in(path, self._job._said):  # noqa: SLF001
+            why = "the requester had a say in its path. Write it in job.folder, or use job.attach."
+        else:
+            try:
+                return [await files.add(self._worker, path.name, path)]
+            except (HolonError, OSError) as error:
+                why = str(error)
+        log.warning("Task %s: the file %r is not sent: %s", self._job.task.id, str(path), why)
+        return []
+
+    def _is_in_folder(self, path: Path) -> bool:
+        folder = self._job._folder  # noqa: SLF001
+        return folder is not None and path.resolve().is_relative_to(Path(folder.name).resolve())
 
 
 class Server:
@@ -264,6 +307,7 @@ class Server:
             "description": served.description() if description is None else description,
             "input_schema": served.input_schema() if input_schema is None else input_schema or None,
             "result_schema": served.result_schema() if result_schema is None else result_schema or None,
+            "accepted_schema": served.accepted_schema() if input_schema is None else None,
             "derived": input_schema in (None, {}) and result_schema in (None, {}),
         }
         self._slots = anyio.CapacityLimiter(concurrency)

@@ -1369,7 +1369,7 @@ PAYLOADS: dict[str, tuple[str, ...]] = {
     "plugin.call": ("arguments",),
     "run.resolve": ("result",),
     "send": ("data",),
-    "skill.serve": ("input_schema", "result_schema"),
+    "skill.serve": ("input_schema", "result_schema", "accepted_schema"),
     "skill.set": ("input_schema", "result_schema"),
     "task.ask": ("data",),
     "task.complete": ("result",),

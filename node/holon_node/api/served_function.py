@@ -3,7 +3,7 @@
 import inspect
 import io
 import os
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, Validati
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
+from holon_node.api.accepted_inputs import accepted_by
 from holon_node.core.errors import quoted
 from holon_node.core.problems import describe
 from holon_protocol.skills import DESCRIPTION_CHARACTERS, check_schema_size
@@ -68,6 +69,7 @@ class ServedFunction:
         }
         self._input = create_model("Input", __config__=ConfigDict(extra="forbid"), **fields)
         self._result = _result_type(self.body, signature)
+        self._item = _item_type(signature.return_annotation)
 
     def description(self) -> str:
         function = self.function
@@ -85,6 +87,18 @@ class ServedFunction:
             what = "The task's files" if is_list else "One of the task's files"
             schema["properties"][name]["description"] = f"{what}, by name. By default they go in order."
         return schema
+
+    def accepted_schema(self) -> dict[str, Any] | None:
+        if self.input_schema() is None:
+            return None
+        schema = accepted_by(self._input)
+        if required := [name for name in schema.pop("required", ()) if name not in self._file_parameters]:
+            schema["required"] = required
+        try:
+            checked: dict[str, Any] = check_schema_size(schema)
+        except ValueError:
+            return {}
+        return checked
 
     def result_schema(self) -> dict[str, Any] | None:
         return _schema(self._result, "serialization")
@@ -119,6 +133,9 @@ class ServedFunction:
                 found[name], spare = (spare, []) if is_list else (spare[0], spare[1:])
         return found
 
+    def is_file(self, parameter: str) -> bool:
+        return parameter in self._file_parameters
+
     def takes_files(self) -> bool:
         return bool(self._file_parameters)
 
@@ -133,6 +150,10 @@ class ServedFunction:
 
     def checked_result(self, result: Any) -> Any:
         return self._result.validate_python(result)
+
+    def checked_item(self, item: Any) -> Any:
+        """For a value that a plain generator yields."""
+        return self._item.validate_python(item)
 
 
 def _listed(value: Any) -> list[Any]:
@@ -149,6 +170,13 @@ def _result_type(body: Callable[..., Any], signature: inspect.Signature) -> Type
     return _ANYTHING
 
 
+def _item_type(returns: Any) -> TypeAdapter[Any]:
+    if get_origin(returns) in (Generator, Iterator, Iterable, list) and get_args(returns):
+        with suppress(PydanticUserError):
+            return TypeAdapter(get_args(returns)[0])
+    return _ANYTHING
+
+
 def _schema(shape: TypeAdapter[Any], mode: Literal["validation", "serialization"]) -> dict[str, Any] | None:
     """None if JSON Schema cannot say it, or it is too large to publish. The function serves all the same."""
     try:
@@ -157,10 +185,16 @@ def _schema(shape: TypeAdapter[Any], mode: Literal["validation", "serialization"
         return None
 
 
-def paths_in(value: Any) -> list[Path]:
-    found: list[Path] = []
-    _replace_files(_opened(value), lambda each: found.append(each) if isinstance(each, Path) else None)
-    return found
+def is_named_in(path: Path, said: Any) -> bool:
+    """Whether `said` holds any path, or text that is in the file's name or names a folder above it."""
+    if isinstance(said := _opened(said), Path):
+        return True
+    if isinstance(said, str):
+        names = {each.casefold() for each in (*path.parts, path.stem)} - {path.anchor}
+        parts = Path(said.strip().casefold()).parts
+        return any(each in names or (len(each) > 2 and each in path.stem.casefold()) for each in parts)
+    inner = [*said, *said.values()] if isinstance(said, dict) else said if isinstance(said, list) else ()
+    return any(is_named_in(path, each) for each in inner)
 
 
 def split_files(value: Any, may_send: Callable[[Path], bool]) -> tuple[Any, list[Any]]:

@@ -298,6 +298,7 @@ def kind_cases() -> Iterator[Case]:
         (misshapen, "evidence.receipts", "content", "no hop", {"receipts": [relayed | {"hops": 0}]}),
         (misshapen, "evidence.vouches", "content", "a name", {"vouches": [vouch | {"subject": "Ada"}]}),
         (good, "skills.tell", "content", "no schemas", {"skills": many[:1]}),
+        (good, "skills.tell", "content", "it takes more", {"skills": [skill | {"accepted_schema": {}}]}),
         (misshapen, "skills.tell", "content", "33 skills", {"skills": many}),
         (
             misshapen,

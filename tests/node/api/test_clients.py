@@ -270,6 +270,39 @@ async def test_a_requester_waits_for_its_turn_and_follows_the_progress(requester
 
 
 @in_each_way
+async def test_files_generators_and_a_judge_are_served(requester, worker, folder):
+    def double(photo: holon_node.TaskFile, times: int, job: holon_node.Job):
+        yield "Copying"
+        (copy := job.folder / "copy.png").write_bytes(photo.read_bytes() * times)
+        return {"copy": copy}
+
+    async def draw():
+        yield "Drawing"
+        yield PNG
+
+    async def judge(task):
+        return task.price >= 2 or {"price": 2}
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(partial(worker.serve, "copies", double, judge=judge))
+        group.start_soon(worker.serve, "drawings", draw)
+        offer = partial(requester.task.offer, "worker", "A picture")
+        copying = await offer(domain="copies", input={"times": "2"}, files=[("a.png", PNG)])
+        assert (await requester.task.wait(copying.id, turn=True)).counter.price == 2
+        await requester.task.revise(copying.id)
+        for task, result, content in (
+            (copying, {"copy": "copy.png"}, PNG * 2),
+            (await offer(domain="drawings"), "result.bin", PNG),
+        ):
+            done = await requester.task.wait(task.id)
+            assert done.result == result
+            assert [await requester.attachment.read_bytes(each) for each in done.result_files] == [content]
+            reports = (await requester.events(type="task.progress", task=task.id)).events
+            assert reports[0].data["text"] in ("Copying", "Drawing")
+        group.cancel_scope.cancel()
+
+
+@in_each_way
 async def test_async_and_plain_functions_are_served(requester, worker, folder):
     async def water(litres: int, job: holon_node.Job):
         await anyio.sleep(0)

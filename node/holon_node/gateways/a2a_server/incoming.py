@@ -126,7 +126,9 @@ def _choose_skill(caller: Caller, host: Step, said: _Said, last_domain: str | No
     misfits = []
     for skill in choices:
         input = said.text_as_data if said.data is None and skill.input_schema is not None else said.data
-        if skill.input_schema is None or not (wrong := schemas.own_input_mismatch(skill.input_schema, input)):
+        if skill.input_schema is None or not (
+            wrong := schemas.own_input_mismatch(skill.checked_schema, input)
+        ):
             return skill.domain, input
         misfits.append(f"The input does not fit the skill {quoted(skill.domain)}, at {wrong}.")
     fix = "The agent card describes the data part that each skill takes."

@@ -4,6 +4,9 @@ The check runs inside the writer, on text that a peer chose. So patterns go to a
 linear time: with Python's, an innocent one can take years. The library loads when first needed.
 """
 
+import json
+from functools import reduce
+from operator import getitem
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from holon_node.core.errors import HolonError
@@ -68,14 +71,26 @@ def input_mismatch(schema: dict[str, Any] | None, input: Any) -> str | None:
         if not any(map(validator.is_valid, readings)):
             validator.validate(readings[-1])
     except ValidationError as error:
-        return _describe(_innermost(error))
+        return _describe(inner := _innermost(error), _titled(schema, inner))
     return None
+
+
+def _titled(schema: Any, error: Any) -> str | None:
+    """If what the value missed has a title like "an integer", that says more than its pattern does."""
+    if not error.schema_path or error.schema_path[-1] not in ("pattern", "type"):
+        return None
+    try:
+        title = reduce(getitem, error.schema_path[:-1], schema)["title"]
+    except (LookupError, TypeError):
+        return None
+    is_phrase = isinstance(title, str) and title.startswith(("a ", "an "))
+    return f"{json.dumps(error.instance, ensure_ascii=False)} is not {title}" if is_phrase else None
 
 
 def _innermost(error: Any) -> Any:
     """Of the alternatives that a value missed, the one that got furthest into it has the useful path."""
     missed = [_innermost(each) for branch in getattr(error.kind, "context", ()) for each in branch]
-    return max([error, *missed], key=lambda each: len(each.instance_path))
+    return max([*missed, error], key=lambda each: len(each.instance_path))
 
 
 def _compile(schema: Any) -> "Validator":
@@ -90,8 +105,9 @@ def _fetch_nothing(uri: str) -> NoReturn:
     raise ValueError("it would not be fetched; put it under $defs")
 
 
-def _describe(error: ValueError) -> str:
+def _describe(error: ValueError, message: str | None = None) -> str:
     parts = (
         f"[{part}]" if isinstance(part, int) else f".{part}" for part in getattr(error, "instance_path", ())
     )
-    return f"${''.join(parts)[:_LONGEST]}: {getattr(error, 'message', str(error))[-_LONGEST:]}"
+    message = message or getattr(error, "message", str(error))
+    return f"${''.join(parts)[:_LONGEST]}: {message[-_LONGEST:]}"

@@ -80,11 +80,16 @@ def serve(
     *,
     input_schema: Schema | None = None,
     result_schema: Schema | None = None,
+    accepted_schema: Schema | None = None,
     derived: bool = False,
 ) -> None:
     """For the domain's server: publishes its skill. A `derived` one gives way to the owner's or a group's."""
     skill = wire.Skill(
-        domain=domain, description=description, input_schema=input_schema, result_schema=result_schema
+        domain=domain,
+        description=description,
+        input_schema=input_schema,
+        result_schema=result_schema,
+        accepted_schema=accepted_schema,
     )
     if not derived:
         _publish_checked(step, skill, "program")
@@ -97,7 +102,7 @@ def serve(
 
 def _publish_checked(step: Step, skill: wire.Skill, source: skills.Source) -> None:
     _check_changeable(step, skill.domain)
-    for what, schema in (("input", skill.input_schema), ("result", skill.result_schema)):
+    for what, schema in (("input", skill.checked_schema), ("result", skill.result_schema)):
         if schema is not None:
             schemas.check_schema(schema, what)
     skills.publish(step, skill, source)

@@ -112,14 +112,18 @@ def _update_card(step: Step) -> None:
     history.record(step, Entry(CHARTER_CHANGED, data, ("config",)))
 
 
-def check_input(scope: Scope, peer_id: str, domain: str, input: Any) -> None:
+def check_input(step: Step, peer_id: str, domain: str, input: Any) -> None:
     """Raises if the peer has said that it takes something else."""
-    for skill in of_peer(scope, peer_id):
-        if skill.domain == domain and (wrong := schemas.input_mismatch(skill.input_schema, input)):
+    is_unattended = step.source.startswith(("group:", "plugin:"))
+    for skill in of_peer(step, peer_id):
+        # A function's skill appears unasked, and code that handles its rejections would not expect an error.
+        if skill.domain != domain or (is_unattended and skill.accepted_schema is not None):
+            continue
+        if wrong := schemas.input_mismatch(skill.checked_schema, input):
             raise HolonError(
                 "invalid",
                 f"The input does not fit the skill {quoted(domain)} of "
-                f"{quoted(peers.name_of(scope, peer_id))}, at {wrong}.",
+                f"{quoted(peers.name_of(step, peer_id))}, at {wrong}.",
                 "Nothing was sent. `holon-node skill list PEER` shows what it takes, "
                 "and --anyway sends this as it is.",
             )
@@ -128,10 +132,10 @@ def check_input(scope: Scope, peer_id: str, domain: str, input: Any) -> None:
 def unfit_offer(scope: Scope, record: records.Record) -> str | None:
     """How an offer misses the schema that we published. Its requester need not have checked."""
     row = scope.get(OWN, record.conditions.domain.encode())
-    if row is None or row.source == "function" or row.skill.input_schema is None:
+    if row is None or row.source == "function" or row.skill.checked_schema is None:
         return None
     work = scope.get(records.OFFERS, record.id.encode())
-    wrong = schemas.own_input_mismatch(row.skill.input_schema, work and work.input)
+    wrong = schemas.own_input_mismatch(row.skill.checked_schema, work and work.input)
     return wrong and f"the input does not fit at {wrong}"
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import io
 import time
-from collections.abc import AsyncIterator, Generator
+from collections.abc import AsyncIterator, Generator, Iterator
 from pathlib import Path
 
 import pytest
@@ -11,6 +11,7 @@ import trio
 from pydantic import BaseModel
 
 from holon_node import HolonError, Job, TaskFile
+from holon_node.api import jobs
 from tests.kit.cluster import settle
 from tests.node.work.tasks.test_task_servers import outcome, start
 
@@ -121,6 +122,39 @@ async def test_a_path_that_the_peer_named_is_never_sent_back_as_a_file(serving, 
     a, _ = await serving(echo)
     task = await ended(a, input={"path": str(private)})
     assert (task.result, task.result_files) == (str(private), ())
+
+
+async def test_a_path_elsewhere_stays_a_path_and_its_file_goes_only_as_the_whole_result(serving, tmp_path):
+    async def find(name: str = "", listed: bool = False):
+        path = tmp_path / (name or "chart.png")
+        return {"found": [path]} if listed else path
+
+    (chart := tmp_path / "chart.png").write_bytes(PNG)
+    a, _ = await serving(find)
+    task = await a.task.offer("birch", "Chart", domain="water")  # the function never sees the goal
+    task = await a.task.wait(task.id, timeout=60)
+    assert (task.result, await contents(a, task)) == (str(chart), {"chart.png": PNG})
+    task = await ended(a, input={"listed": True})
+    assert (task.result, task.result_files) == ({"found": [str(chart)]}, ())
+    for name in ("chart.png", f"../{tmp_path.name}/chart.png", str(chart)):
+        task = await ended(a, input={"name": name})
+        assert (task.result, task.result_files) == (str(tmp_path / name), ())
+
+
+async def test_a_plain_generator_that_returns_nothing_gives_the_list_of_its_values(serving, monkeypatch):
+    def rows(count: int) -> Iterator[dict[str, int | Path]]:
+        row = {"file": Path(__file__)}
+        for row["number"] in map(float, range(count)):
+            yield row
+
+    monkeypatch.setattr(jobs, "_REPORTED_ITEMS", 2)
+    monkeypatch.setattr(jobs, "_THEN_EVERY_S", 3600)
+    a, _ = await serving(rows)
+    for count in (0, 500):
+        task = await ended(a, input={"count": count})
+        assert task.result == [{"file": __file__, "number": each} for each in range(count)]
+        assert not task.result_files
+    assert len(await a.history("task.progress")) == 2
 
 
 def plain(job: Job):
