@@ -4,8 +4,12 @@ import re
 
 TOKEN_PREFIX = "holontoken1"
 
-_TICKET = re.compile(rb"(?:holon|parts|holonmove)1(?:(?:\\[nrt]|[ -])*[a-z2-7]){60,}", re.IGNORECASE)
-_TOKEN = re.compile(rb"(?<=#login=)[\w-]+|(?i:holontoken1(?:(?:\\[nrt]|[ -])*[a-z2-7]){52})")
+_GAP = r"(?:\\[nrt]|[ -])*"  # where a mail or a chat has broken the line
+_DIGIT = f"(?:{_GAP}[a-z2-7])"
+# A ticket is a map whose first key is "key" or "node". Without this, a sentence about holon1 would be one.
+_FIRST_KEY = "|".join(_GAP.join(("", *each)) for each in ("rwwzlz", "sg433e"))
+_TICKET = re.compile(rf"(?i)(?:holon|parts|holonmove)1{_DIGIT}{{2}}(?:{_FIRST_KEY}){_DIGIT}{{52,}}".encode())
+_TOKEN = re.compile(rf"(?<=#login=)[\w-]+|(?i:{TOKEN_PREFIX}{_DIGIT}{{52}})".encode())
 _MARKS = (b"holon1", b"parts1", b"holonmove1", b"#login=", TOKEN_PREFIX.encode())
 
 
