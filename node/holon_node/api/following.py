@@ -33,7 +33,7 @@ async def outlasting(attempt: Callable[[], Awaitable[T]], reconnect: bool) -> T:
         if anyio.current_time() - began > _LONGEST_PAUSE_S:
             pause_s = _FIRST_PAUSE_S
         if pause_s == _FIRST_PAUSE_S:
-            log.warning("The node has stopped. Waiting for it to start again.")
+            log.warning("The connection to the node has ended. Trying again until it answers.")
         await anyio.sleep(pause_s)
         pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 

@@ -1,10 +1,12 @@
 """Where a client finds a node: at its home's socket, or at the URL on which it listens."""
 
 import os
+import re
 import socket
 import ssl
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import anyio
@@ -15,6 +17,7 @@ from holon_node.core.errors import HolonError, quoted
 from holon_node.core.home import Home
 
 _CONNECT_S = 10.0
+_ON_THIS_MACHINE = re.compile(r"(localhost|127\.0\.0\.1|\[::1\]):[0-9]+/?", re.IGNORECASE)
 
 
 class HomeSocket:
@@ -97,4 +100,9 @@ Address = HomeSocket | Url
 
 
 def address_of(place: str | os.PathLike[str] | None) -> Address:
-    return Url(place.strip()) if isinstance(place, str) and "://" in place else HomeSocket(Home.at(place))
+    if isinstance(place, str) and "://" in place:
+        return Url(place.strip())
+    # As `listen` prints it. For another machine we must not guess that the token may go without TLS.
+    if isinstance(place, str) and _ON_THIS_MACHINE.fullmatch(place.strip()) and not Path(place).exists():
+        return Url(f"http://{place.strip()}")
+    return HomeSocket(Home.at(place))

@@ -59,13 +59,15 @@ class _Routes:
                 await response(scope, receive, send)
 
     async def _answer(self, request: Request, send: Send) -> None:
-        runtime, path = self._runtime, request.scope["path"]
+        # A base URL that ends in a slash, joined to a path, gives two.
+        request.scope["path"] = path = "/" + request.scope["path"].lstrip("/")
+        runtime = self._runtime
         if self._on_tcp:
             check_origin(request, listening.settings_of(runtime.view).url, "The node", "listen")
         authorization = request.headers.get("authorization")
         request.scope["is_owner"] = is_owner = authorization is None and not self._on_tcp
         for route, make in self._features.routes.items():
-            if path == route or (route.endswith("/") and path.startswith(route)):
+            if path.removesuffix("/") == route or (route.endswith("/") and path.startswith(route)):
                 await runtime.part(make)(request.scope, request.receive, send)
                 return
         if is_owner:

@@ -482,6 +482,8 @@ def test_attaching_in_vain_leaves_no_thread_behind(tmp_path):
     for place, token, problem in [
         (tmp_path, None, "holon-node run"),
         ("http://127.0.0.1:7656", None, "needs a token"),
+        ("127.0.0.1:7656", None, "needs a token"),
+        ("localhost:7656/\n", None, "needs a token"),
         ("ftp://127.0.0.1", "token", "is not a node's URL"),
         ("http://127.0.0.1:port", "token", "is not a node's URL"),
         (tmp_path, "\u201ctoken\u201d", "not a token"),

@@ -1,16 +1,19 @@
 """A token does all that its grants say, and nothing else."""
 
 import hashlib
+import json
 from base64 import b64decode, b64encode
 
 import pytest
 import trio
 
 from holon_node.assembly.features import FEATURES
+from holon_node.core.credentials import without_credentials
 from holon_node.core.errors import HolonError
 from holon_node.core.features import Features
 from holon_node.core.http.paths import path_of
 from holon_node.gateways.tokens.grants import exposures
+from holon_protocol import tickets
 from tests.kit.cluster import settle
 from tests.node.gateways.programs import Program, client_of
 
@@ -146,6 +149,63 @@ async def test_a_token_cannot_widen_itself_through_a_group_or_through_what_it_re
     await settle()
     (message,) = (await program.call("events", type="message.received"))["events"]
     assert message["data"]["text"] == "Use [a token] or [a ticket]."
+
+
+@pytest.mark.parametrize("holon", ["holon1", "Parts1", "holonmove1", "holon1 u", "holon1-upstairs"])
+async def test_a_sentence_is_not_taken_for_a_ticket(cluster, holon):
+    a, b = await cluster.pair()
+    goal = f"Ask {holon} to water the beds in the north greenhouse and then report back to anna before noon"
+    task = await a.task.offer("birch", goal, domain="water")
+    await settle()
+    assert (await (await Program.of(b, "task.serve")).call("task.show", id=task.id))["goal"] == goal
+
+
+def test_every_kind_of_ticket_is_blanked_however_it_was_wrapped():
+    node = "12D3KooWRNvGDTcvBezEWmk4UFLrVtCHh9qn7snyT2P8rSMF1L4Z"
+    common = {"node": node, "addresses": (), "secret": bytes(16)}
+    drop = tickets.Drop.model_construct(node=node, addresses=(), key=bytes(32))
+    for written in (
+        tickets.write_ticket(tickets.Ticket(key=bytes(32), **common)),
+        tickets.write_ticket(tickets.Ticket.model_construct(key=bytes(32), mailbox=drop, **common)),
+        tickets.write_machine_ticket(tickets.MachineTicket(parts=(), **common)),
+        tickets.write_move_ticket(tickets.MoveTicket(**common)),
+    ):
+        start = written.index("1") + 1
+        broken = (
+            f"{written[:at]}{gap}{written[at:]}" for at in range(start, 30) for gap in ("\r\n", " ", "-")
+        )
+        for pasted in (written, written.upper(), *broken):
+            assert without_credentials(json.dumps(pasted).encode()) == b'"[a ticket]"'
+
+
+async def test_a_token_for_one_domain_lists_the_tasks_of_that(cluster):
+    a, _ = await cluster.pair()
+    for domain in ("water", "private"):
+        await a.task.offer("birch", domain, domain=domain)
+    program = await Program.of(a, "task:water", "emit:door")
+    assert [each["goal"] for each in (await program.call("task.list"))["tasks"]] == ["water"]
+    assert "task.list:private" in await program.refusal("task.list", domain="private")
+    await (await Program.of(a, "task.show:water", name="other")).refusal("task.list")
+    assert "only for door" in (await program.post("emit", type="door.rang")).json()["error"]["fix"]
+
+
+async def test_a_token_and_a_path_read_the_same_as_people_paste_them(cluster):
+    holon = await cluster.holon("alder")
+    await holon.apply('[webhooks.door]\nscheme = "bearer"')
+    program = await Program.of(holon, "metrics", "webhook:door")
+    token = program.token
+    for pasted in (f'"{token}"', f"'{token}'", f"Bearer {token}", token.upper(), f"<{token}>"):
+        assert (await Program(holon, pasted).call("token.self"))["name"] == "program"
+    for wrong in ('""', "Bearer", token[:-1], f"{token}a"):
+        assert (await Program(holon, wrong).post("token.self")).status_code == 401
+    for method, path in (
+        ("GET", "/metrics/"),
+        ("GET", "//metrics"),
+        ("POST", "//v1/token/self"),
+        ("POST", "//webhooks/Alder/Door/"),
+    ):
+        assert (await program.client.request(method, f"http://127.0.0.1{path}")).status_code == 200
+        assert (await client_of(holon).request(method, f"http://127.0.0.1{path}")).status_code == 401
 
 
 async def test_revoking_ends_feeds_and_waits_at_once(cluster, nursery):

@@ -23,7 +23,10 @@ BURST_S = 10  # a token may save up its rate for so long
 
 class _TokenCaller(Caller):
     def lacking(self, grant: str, circumstance: str = "") -> Denied:
-        return Denied(f"{circumstance}{self.name} lacks the grant {grant}.", self.how_to_grant, wanted=grant)
+        fix = self.how_to_grant
+        if ":" not in grant and (held := self.scopes(grant)):
+            fix = f"It has that only for {', '.join(held)}, so name one in the call. Or else: {fix}"
+        return Denied(f"{circumstance}{self.name} lacks the grant {grant}.", fix, wanted=grant)
 
 
 def _rates(runtime: Runtime) -> dict[bytes, RateLimit]:
@@ -49,8 +52,7 @@ def charge(runtime: Runtime, token: Token, size_bytes: int) -> None:
         _spend(runtime, token, min(size_bytes, most) - EVENT_BYTES)
 
 
-def _unauthorized(problem: str) -> HttpError:
-    fix = "Send `Authorization: Bearer TOKEN`, with one from `holon-node token new`."
+def _unauthorized(problem: str, fix: str = "The owner makes one with `holon-node token new`.") -> HttpError:
     return HttpError(401, problem, fix, {"www-authenticate": "Bearer"})
 
 
@@ -58,12 +60,18 @@ def revoked() -> HttpError:
     return _unauthorized("The token was revoked.")
 
 
+def _as_made(pasted: str) -> str:
+    """An env file can keep its quotes, and a form that adds "Bearer" by itself is often given it too."""
+    return "".join(pasted.split()).lower().strip("\"'`<>").removeprefix("bearer")
+
+
 def authenticate(runtime: Runtime, authorization: str | None) -> Token:
     """The token in an Authorization header. The request counts against its rate."""
     scheme, _, secret = (authorization or "").strip().partition(" ")
     if scheme.lower() != "bearer" or not secret:
-        raise _unauthorized("The request has no token.")
-    if (token := records.valid(runtime.view, records.hash_of("".join(secret.split())))) is None:
+        fix = "Send `Authorization: Bearer TOKEN`, with one from `holon-node token new`."
+        raise _unauthorized("The request has no token.", fix)
+    if (token := records.valid(runtime.view, records.hash_of(_as_made(secret)))) is None:
         raise _unauthorized("The token is wrong, or was revoked.")
     _spend(runtime, token)
     return token

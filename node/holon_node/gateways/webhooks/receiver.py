@@ -68,7 +68,7 @@ class Receiver:
         holon, _, name = request.scope["path"].removeprefix("/webhooks/").rstrip("/").rpartition("/")
         with suppress(HolonError, KeyError):  # the error would name the other holons
             scope = Call(self._runtime, find_holon(self._runtime.view, holon)).scope()
-            return scope.id, name, SECTION.of(scope).named[name]
+            return scope.id, name.lower(), SECTION.of(scope).named[name.lower()]
         raise HttpError(404, "There is no such webhook.", "`holon-node doctor` lists their addresses.")
 
 

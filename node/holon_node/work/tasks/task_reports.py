@@ -1,5 +1,6 @@
 """Tasks as the owner sees them."""
 
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -17,7 +18,7 @@ from holon_node.core.steps import Scope
 from holon_node.peering.attachments import Attached, references
 from holon_node.peering.connections import peers
 from holon_node.work.tasks import moves, records
-from holon_node.work.tasks.exposure import BY_TASK
+from holon_node.work.tasks.exposure import BY_DOMAIN, BY_TASK
 from holon_node.work.tasks.records import Conditions, Record, TaskReference
 from holon_protocol.packed import Packed, any_is_packed
 from holon_protocol.slices import at_once
@@ -200,7 +201,15 @@ def show(scope: Scope, id: TaskReference) -> Task:
     return packed_report(scope, records.find(scope, id))
 
 
-@query("task.list", code=Exposure("read", scope=BY_TASK, agent_action=True))
+def _within_domains(page: TaskPage, domains: list[str]) -> TaskPage:
+    return page.model_copy(update={"tasks": tuple(each for each in page.tasks if each.domain in domains)})
+
+
+@query(
+    "task.list",
+    code=Exposure("read", scope=BY_TASK, agent_action=True),
+    token=Exposure("read", scope=replace(BY_DOMAIN, narrow=_within_domains)),
+)
 def list_tasks(
     scope: Scope,
     *,
