@@ -14,9 +14,12 @@ from holon_trust.testimony import BAD_WEIGHT, DAY_SECONDS, Testimony, fade
 # The credibility at which a voice is half heard.
 HALF_HEARD_CREDIBILITY = 0.03
 
-# Witnesses with less backing than this between them are not heard at all. Their weight would be tiny, but
-# even that decides a ranking of strangers, and would hand the choice to anyone on the edge of one's reach.
-RUMOUR_BACKING = 1e-8
+# What witnesses say is halved if they have only this much backing between them.
+RUMOUR_BACKING = 1e-4
+
+# With less than this they are not heard at all. Their weight would be tiny, but even that decides a ranking
+# of strangers, and would hand the choice to anyone on the edge of the viewer's reach.
+MIN_BACKING = 1e-8
 
 # A witness that has lately complained of more subjects than this spreads its credibility over them, so a
 # crowd cannot sink everyone.
@@ -37,7 +40,7 @@ _Statement = tuple[str, Testimony, str, float, float]
 
 def hear(index: Index, standpoint: Standpoint, subject: str, domain: str | None, now: float) -> Hearsay:
     statements, backing = _gather(index, standpoint, subject, domain, now)
-    if backing <= RUMOUR_BACKING:
+    if backing <= MIN_BACKING:
         return Hearsay()
     claims: dict[str, float] = {}
     for _, _, contact, claim, _ in statements:
@@ -65,7 +68,7 @@ def hear(index: Index, standpoint: Standpoint, subject: str, domain: str | None,
     )
     return Hearsay(
         score=good / total,
-        weight=total * (1 - RUMOUR_BACKING / backing),
+        weight=total * backing / (backing + RUMOUR_BACKING),
         count=len(weighed),
         witnesses=witnesses,
         warning=_warning(fresh),
