@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import anyio
 
-from holon_node.api.binding import Async, Handle, call_by_name
+from holon_node.api.binding import Async, Handle, call_by_name, parts_of
 from holon_node.api.results import Event, Page, Task
 from holon_node.core.errors import HolonError
 from holon_protocol.tasks import OPEN
@@ -38,6 +38,14 @@ async def outlasting(attempt: Callable[[], Awaitable[T]], reconnect: bool) -> T:
         pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
 
+async def pinned(handle: Handle[Async], reconnect: bool) -> Handle[Async]:
+    """For a long call on "the only holon", which must go on when the node gets a second."""
+    transport, acting = parts_of(handle)
+    if acting is None:
+        acting = (await outlasting(partial(call_by_name, handle, "token.self"), reconnect)).holon_id
+    return Handle(transport, acting)
+
+
 async def follow(
     handle: Handle[Async],
     *,
@@ -51,6 +59,7 @@ async def follow(
 
     With `reconnect` it waits for a node that has stopped, and goes on with no event lost or repeated.
     """
+    handle = await pinned(handle, reconnect)
     events = partial(call_by_name, handle, "events", type=type, stream=stream, task=task, wait="1h")
     while True:
         page: Page = await outlasting(partial(events, after=after), reconnect)
@@ -66,6 +75,7 @@ async def follow_task(
 
     With `reconnect` it waits for a node that has stopped, and goes on with no event lost or repeated.
     """
+    handle = await pinned(handle, reconnect)
     while True:
         task: Task = await outlasting(
             partial(call_by_name, handle, "task.wait", id=id, after=after), reconnect

@@ -38,7 +38,7 @@ async def serve(
     {"price": 5}. Peers are told the function's docstring and types, unless the other keywords replace them.
     """
     server = jobs.Server(
-        *parts_of(handle),
+        *parts_of(await following.pinned(handle, reconnect)),
         function,
         concurrency,
         judge=judge,

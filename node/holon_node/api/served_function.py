@@ -5,7 +5,7 @@ import io
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -22,7 +22,11 @@ from holon_protocol.skills import DESCRIPTION_CHARACTERS, check_schema_size
 TaskFile = Annotated[Path, "one of the task's files"]
 
 _TEXT_BYTES = 1024 * 1024
-_ANYTHING: TypeAdapter[Any] = TypeAdapter(Any)
+
+
+@cache
+def _anything() -> TypeAdapter[Any]:
+    return TypeAdapter(Any)  # not at import, where the first adapter is slow to build
 
 
 class _Published(GenerateJsonSchema):
@@ -167,14 +171,14 @@ def _result_type(body: Callable[..., Any], signature: inspect.Signature) -> Type
         returns = returned[0] if returned and returned[0] not in (None, type(None)) else Any
     with suppress(PydanticUserError):  # such as an open file's type
         return TypeAdapter(Any if returns is signature.empty else returns)
-    return _ANYTHING
+    return _anything()
 
 
 def _item_type(returns: Any) -> TypeAdapter[Any]:
     if get_origin(returns) in (Generator, Iterator, Iterable, list) and get_args(returns):
         with suppress(PydanticUserError):
             return TypeAdapter(get_args(returns)[0])
-    return _ANYTHING
+    return _anything()
 
 
 def _schema(shape: TypeAdapter[Any], mode: Literal["validation", "serialization"]) -> dict[str, Any] | None:
@@ -228,7 +232,7 @@ def _opened(value: Any) -> Any:
     if isinstance(value, list | tuple | set | frozenset):
         return [_opened(each) for each in value]
     is_model = hasattr(value, "__pydantic_serializer__") or hasattr(value, "__dataclass_fields__")
-    return _ANYTHING.dump_python(value, by_alias=True) if is_model else value
+    return _anything().dump_python(value, by_alias=True) if is_model else value
 
 
 def _replace_files(value: Any, replace: Callable[[Any], Any]) -> Any:

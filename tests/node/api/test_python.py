@@ -162,3 +162,21 @@ async def test_serving_ends_with_an_error_when_the_node_stops(home):
             async with holon_node.attach(home) as attached, trio.open_nursery() as serving:
                 await serving.start(attached.holon().serve, "water", idle)
                 stop.set()
+
+
+async def test_serving_and_following_the_only_holon_go_on_when_there_is_a_second(node, home):
+    async def double(number: int):
+        return 2 * number
+
+    async with holon_node.attach(home) as attached, trio.open_nursery() as nursery:
+        await nursery.start(attached.holon().serve, "sums", double)
+        await attached.holon().emit("counted")
+        counted = attached.holon().follow(type="counted")
+        await anext(counted)
+        birch = await requester_of(node)
+        task = await birch.task.offer("alder", "Double", domain="sums", input={"number": 2})
+        assert (await birch.task.wait(task.id, timeout=120)).result == 4
+        await node.holon("alder").emit("counted", {"number": 2})
+        assert (await anext(counted)).data == {"number": 2}
+        await counted.aclose()
+        nursery.cancel_scope.cancel()
