@@ -223,3 +223,22 @@ def test_the_example_has_a_coding_cli_return_a_patch(shop, tmp_path):
         ["git", "-C", repository, "apply"], input=shop.result_files(task)["change.patch"], check=True
     )
     assert (repository / "NOTES").read_text().startswith("Add notes; $(false)\n")
+
+
+@pytest.mark.slow
+def test_it_serves_by_url_with_a_token_and_its_command_is_not_the_owner(shop, tmp_path, monkeypatch):
+    url = shop.call("listen", address="0")["url"]
+    token = shop.call("token.new?as=tank", name="worker", may=["task.serve:remote"])["token"]
+    monkeypatch.setenv("HOLON_TOKEN", f"{token}\n")
+    elsewhere = Node(tmp_path / "no home")
+    widen = [sys.executable, "-m", "holon_node", "--home", str(shop.home), "token", "list", "--as", "tank"]
+    with elsewhere:
+        server = elsewhere.spawn(
+            "serve", "remote", "--url", f"{url}/", "--", *widen, stderr=subprocess.PIPE, text=True
+        )
+        assert server.stderr.readline().startswith("Serving")
+        assert shop.wait(task := shop.offer("remote"))["state"] == "failed"
+        assert "The request has no token" in shop.progress(task)[0]
+        shop.call("token.revoke?as=tank", name="worker")
+        assert server.wait(PATIENCE_S) == 1
+        assert "revoked" in (said := server.stderr.read()) and "stopped" not in said

@@ -4,13 +4,12 @@ import importlib.util
 import os
 import signal
 import sys
-from typing import Annotated
 
 import typer
 
 from holon_node.cli import console
 from holon_node.cli.client import home_of
-from holon_node.cli.options import As, examples
+from holon_node.cli.options import As, NodeUrl, examples
 from holon_node.core.errors import HolonError
 
 app = typer.Typer()
@@ -19,14 +18,7 @@ _NEW_TOKEN = "token new ide --may peers,skill.list,trust,send,task,status"
 
 
 @app.command(epilog=examples(_NEW_TOKEN, "mcp"))
-def mcp(
-    context: typer.Context,
-    url: Annotated[
-        str | None,
-        typer.Option("--url", metavar="URL", help="Reach a node on another machine, where it listens."),
-    ] = None,
-    acting: As = None,
-) -> None:
+def mcp(context: typer.Context, url: NodeUrl = None, acting: As = None) -> None:
     """Serve MCP on stdio, so that an IDE or a chat client acts as a holon.
 
     It needs a token in HOLON_TOKEN, and has only the tools that the token's grants allow.
@@ -39,8 +31,6 @@ def mcp(
         )
     if not (token.isascii() and token.isprintable()):
         raise HolonError("invalid", "HOLON_TOKEN is not a token.", "Copy it again, with nothing around it.")
-    if url is not None and "://" not in url:
-        raise typer.BadParameter("write it like http://greenhouse.local:7656", param_hint="--url")
     if importlib.util.find_spec("mcp") is None:
         fix = "Install the extra holon-node[models], as `./install.sh --models` does."
         raise HolonError("refused", "This needs the Python package mcp, which is not installed.", fix)

@@ -12,6 +12,23 @@ from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 
 
+def _checked_url(url: str | None) -> str | None:
+    if url is not None and "://" not in url:
+        raise typer.BadParameter("write it like http://127.0.0.1:7656")
+    return url
+
+
+NodeUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--url",
+        metavar="URL",
+        callback=_checked_url,
+        help="Reach the node at its listener, with HOLON_TOKEN.",
+    ),
+]
+
+
 def examples(*lines: str) -> str:
     return "\n\n".join(["Examples:", *(f"holon-node {line}" for line in lines)])
 

@@ -1,6 +1,5 @@
 """The `serve` command."""
 
-import os
 import shutil
 import signal
 import sys
@@ -13,7 +12,7 @@ import typer
 from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.cli.commands import Commands
-from holon_node.cli.options import duration, examples
+from holon_node.cli.options import NodeUrl, duration, examples
 from holon_node.cli.skills import Domain, InputSchema, ResultSchema, read_schemas
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted, unwrapped
@@ -44,6 +43,7 @@ def serve(
     idempotent: Annotated[
         bool, typer.Option("--idempotent", help="Run it again for a task that a restart cut short.")
     ] = False,
+    url: NodeUrl = None,
 ) -> None:
     """Have a program do a domain's tasks, until you stop this.
 
@@ -61,11 +61,12 @@ def serve(
         client.show({"id": task.id, "peer": task.peer, "command": what}, f"{task.id} for {task.name} {what}")
         sys.stdout.flush()
 
-    work = Command(argv, client.home.path.absolute(), _seconds(timeout), skill["result_schema"], tell)
+    home = None if url else client.home.path.absolute()
+    work = Command(argv, home, _seconds(timeout), skill["result_schema"], tell)
     terms = Terms(min_price, max_stake, None if min_time is None else _seconds(min_time))
 
     async def keep_serving(task_status: Any) -> None:
-        async with holon_node.attach(client.home.path, token=os.environ.get("HOLON_TOKEN") or None) as node:
+        async with holon_node.attach(url or home) as node:
             await node.holon(client.acting).serve(
                 domain,
                 work,

@@ -70,7 +70,7 @@ def _seconds_left(task: Any) -> float:
 @dataclass(frozen=True)
 class Command:
     argv: Sequence[str]
-    home: Path
+    home: Path | None  # None if the node is reached by its URL
     timeout_s: float
     result_schema: Any
     tell: Callable[[Any, str], None]  # the owner, what became of a task
@@ -105,7 +105,9 @@ class Command:
         task = job.task
         told = {"GOAL": task.goal, "TASK": task.id, "DOMAIN": task.domain, "PEER": task.peer}
         inherited = {name: value for name, value in os.environb.items() if os.fsdecode(name) not in _PRIVATE}
-        places = {b"PWD": bytes(job.folder), b"HOLON_HOME": bytes(self.home)}
+        if "HOLON_TOKEN" in os.environ:  # with none at all, a `holon-node` that it runs would be the owner
+            inherited[b"HOLON_TOKEN"] = b""
+        places = {b"PWD": bytes(job.folder)} | ({b"HOLON_HOME": bytes(self.home)} if self.home else {})
         return inherited | places | {f"HOLON_{name}".encode(): text.encode() for name, text in told.items()}
 
     async def _run(self, job: Job) -> bytes:
