@@ -42,7 +42,12 @@ async def pinned(handle: Handle[Async], reconnect: bool) -> Handle[Async]:
     """For a long call on "the only holon", which must go on when the node gets a second."""
     transport, acting = parts_of(handle)
     if acting is None:
-        acting = (await outlasting(partial(call_by_name, handle, "token.self"), reconnect)).holon_id
+        with_id = partial(call_by_name, handle, "token.self")
+        try:
+            acting = (await outlasting(with_id, reconnect)).holon_id
+        except HolonError as error:
+            if error.code != "unknown":  # a node from before tokens cannot say
+                raise
     return Handle(transport, acting)
 
 
