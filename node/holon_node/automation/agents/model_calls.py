@@ -31,6 +31,7 @@ COOLDOWN_S = 30.0  # for which a model that kept failing is passed over, if ther
 BYTES_PER_TOKEN = 3  # English has about four. Too high an estimate only reserves too much
 
 _RECORDED_CHARACTERS = 2000
+_KEPT_TOKENS = 64  # allows for the start of a prompt, which Ollama keeps when it cuts
 
 
 class TooLong(Exception):
@@ -145,7 +146,7 @@ async def _attempt(
     }
     await budget.settle(reservation, spend, Entry("agent.replied", data, (STREAM,)))
     choice.remember_context(reply.context)
-    if reply.context is not None and max(estimate(request), spend.input + 1) > reply.context:
+    if reply.context is not None and _may_have_been_cut(request, reply.usage, reply.context):
         enough = max(choice.model.context, 2 * reply.context)
         raise ModelError(
             "too_long",
@@ -153,6 +154,16 @@ async def _attempt(
             f"Give it more: OLLAMA_CONTEXT_LENGTH={enough} ollama serve",
         )
     return reply
+
+
+def _may_have_been_cut(request: ModelRequest, usage: TokenUsage | None, context: int) -> bool:
+    """Ollama drops whole messages, which leaves no sign, and then cuts the last to its context or to half."""
+    if usage is not None and usage.input >= context:
+        return True
+    if estimate(request) <= context:
+        return False
+    # The estimate is high, and a lone message cannot be shortened, so there the server's count decides.
+    return usage is None or len(request.messages) > 1 or usage.input <= context // 2 + _KEPT_TOKENS
 
 
 def _well_formed(message: ChatMessage) -> ChatMessage:

@@ -288,13 +288,14 @@ async def test_reasoning_is_charged_once_however_it_is_counted(holon, server):
     assert (await holon.history("agent.replied"))[-1].data["output"] > 1000  # uncounted, so estimated
 
 
-def from_ollama(server, context, *steps):
+def from_ollama(server, context, *steps, counted=2050):
     loaded = [
         {"name": "other:8b", "context_length": 99},
         {"name": "default:latest", "context_length": context},
     ]
     server.pages["/api/ps"] = Raw(200, {"models": loaded})
-    return server.script(*(saying(each, system_fingerprint="fp_ollama") for each in steps))
+    usage = {"prompt_tokens": counted, "completion_tokens": 2}
+    return server.script(*(saying(each, usage=usage, system_fingerprint="fp_ollama") for each in steps))
 
 
 async def test_a_reply_to_a_prompt_that_ollama_has_cut_is_never_used(holon, server):
@@ -308,9 +309,12 @@ async def test_a_reply_to_a_prompt_that_ollama_has_cut_is_never_used(holon, serv
 
     words = "word " * 1500
     await holon.apply(thinker(f'"{words}"', models=server.table(), more=f'[agent]\ninstructions = "{words}"'))
-    from_ollama(server, 4096, "A guess.")
-    said = (await failure_of(holon))[1]
-    assert "4,096 tokens" in said and "OLLAMA_CONTEXT_LENGTH=32000" in said
+    for counted in (4096, 2050):  # versions differ in how much they keep
+        from_ollama(server, 4096, "A guess.", counted=counted)
+        said = (await failure_of(holon))[1]
+        assert "4,096 tokens" in said and "OLLAMA_CONTEXT_LENGTH=32000" in said
+    from_ollama(server, 4096, "It just fits.", counted=3900)
+    assert await answer_of(holon) == "It just fits."
     from_ollama(server, 32000, "An answer.")
     assert await answer_of(holon) == "An answer."
 
