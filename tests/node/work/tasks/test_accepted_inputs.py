@@ -140,7 +140,7 @@ def served_with(kind):
     return ServedFunction(function, Job, has_own_schema=False)
 
 
-@pytest.mark.parametrize("kind", TYPES, ids=str)
+@pytest.mark.parametrize("kind", TYPES, ids=lambda kind: str(kind).partition(" at 0x")[0])
 def test_whatever_the_function_takes_passes_the_check(kind):
     served, taken = served_with(kind), 0
     schemas.check_schema(schema := served.accepted_schema())
