@@ -55,10 +55,12 @@ class Function(_Part):
     doc: Doc = ""
     parameters: Annotated[tuple[Parameter, ...], Field(max_length=32)]
     result: Shape
+    open: bool = False  # it also takes named arguments that it does not list
 
     @property
     def signature(self) -> str:
-        return f"{self.name}({', '.join(map(str, self.parameters))}) -> {self.result}"
+        parameters = [*map(str, self.parameters), *(["**more"] if self.open else [])]
+        return f"{self.name}({', '.join(parameters)}) -> {self.result}"
 
     def bind(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments by name, checked."""
@@ -66,9 +68,9 @@ class Function(_Part):
         try:
             arguments = by_name(given, list(known))
             for name, value in arguments.items():
-                if name not in known:
+                if name not in known and not self.open:
                     raise Mismatch(f"there is no parameter {name[:64]!r}{did_you_mean(name, list(known))}")
-                check(known[name].type, value, name)
+                check(known[name].type if name in known else Shape(), value, name[:64])
             if missing := [name for name, each in known.items() if each.required and name not in arguments]:
                 raise Mismatch(f"{', '.join(missing)} must be given")
         except ValueError as error:
