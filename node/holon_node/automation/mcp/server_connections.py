@@ -1,5 +1,10 @@
-"""The node's connections to MCP servers. Each connects when it is needed, and disconnects when idle."""
+"""The node's connections to MCP servers. Each connects when it is needed, and disconnects when idle.
 
+A call is sent a second time only if the server is known not to have acted on it: it refused the connection,
+or no longer knew the session. After any other break the caller is told that the call may have happened.
+"""
+
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -7,7 +12,7 @@ import trio
 from pydantic_core import to_json
 
 from holon_node.automation.mcp.settings import SECTION, Server
-from holon_node.automation.sandbox import SecretInserter, State, bridges, records
+from holon_node.automation.sandbox import SecretInserter, ServerFunction, State, bridges, records
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
@@ -23,6 +28,7 @@ LONGEST_RETRY_S = 600.0
 RESULT_BYTES = 4 * 1024 * 1024
 
 _STDERR_BYTES = 20_000
+_LAST_ANSWERS_S = 5.0
 
 
 class ServerConnection:
@@ -41,6 +47,7 @@ class ServerConnection:
         self._attempted = trio.Event()
         self._broken = trio.Event()
         self._calls: set[trio.CancelScope] = set()
+        self._call_ended = trio.Event()
         self._waiting = 0  # for it to connect
         self._used_at = 0.0
         self._failures = 0
@@ -69,13 +76,16 @@ class ServerConnection:
         try:
             client = await import_with("mcp", "holon_node.automation.mcp.client")
             with trio.fail_after(self._timeout_s) as starting:
-                async with client.connect(self.settings, self._values(), self._keep_stderr) as session:
+                async with client.connect(
+                    self.settings, self._values(), self._keep_stderr, self._drop
+                ) as session:
                     await self._list(session)
                     starting.deadline = float("inf")
                     self.session, self.problem, self._failures = session, None, 0
                     self._report_attempt()
                     try:
                         await self._until_idle_or_broken()
+                        await self._until_calls_end()
                     finally:
                         self.session = None
                         for each in self._calls:
@@ -98,6 +108,13 @@ class ServerConnection:
                 return
             with trio.move_on_at(max(self._used_at + IDLE_S, trio.current_time() + 1)):
                 await self._broken.wait()
+
+    async def _until_calls_end(self) -> None:
+        """Lets the other calls on a lost session get their own refusals, so none is left in doubt."""
+        with trio.move_on_after(_LAST_ANSWERS_S):
+            while self._calls:
+                self._call_ended = trio.Event()
+                await self._call_ended.wait()
 
     def _values(self) -> dict[str, str]:
         def revealed(value: str | Secret) -> str:
@@ -122,6 +139,7 @@ class ServerConnection:
             text = f"{self.settings.command[0]} cannot be run: {error.strerror}"
         else:
             text = str(error) or type(error).__name__
+            text += f" ({error.__cause__})" if str(error.__cause__ or "") not in text else ""
         last = self._secrets.hide(self._stderr).decode(errors="replace").strip().rpartition("\n")[2]
         said = f" It last wrote: {last[-300:]}" if last else ""
         return f"{self._secrets.hide_text(text)[:500].rstrip('.')}.{said}"
@@ -145,7 +163,18 @@ class ServerConnection:
         )
         self._catalogue = catalogue
 
+    async def _refresh(self, session: Any) -> None:
+        """Lists the tools again in the same session, since a new one might not have them."""
+        try:
+            with trio.fail_after(self._timeout_s):
+                await self._list(session)
+        except Exception:  # connecting again cures it, or reports it
+            if self.session is session:
+                self._drop()
+
     async def prepare(self, function: str) -> None:
+        if self.session is not None and self.session.outdated:
+            await self._refresh(self.session)
         if self.session is not None and function not in self._catalogue and not self._calls:
             self._drop()  # it may have gained the tool since
         if self.session is None and not self.cancel_scope.cancel_called:
@@ -168,28 +197,47 @@ class ServerConnection:
         self._broken.set()
 
     async def call(self, function: str, arguments: dict[str, Any]) -> Any:
-        if self.session is None:  # it disconnected while the call was being recorded
-            await self.prepare(function)
-        if (session := self.session) is None or function not in self._catalogue:
-            raise HolonError("unreachable", f"The MCP server {self._name} has just gone.", "Try again.")
-        catalogue, outcome = self._catalogue, "went away"
+        if function not in self._catalogue:
+            raise self._not_sent(function, "has just changed its tools")
+        meant, bound = self._catalogue.original(function), self._catalogue.bind(function, arguments)
+        for _ in range(2):
+            if self.session is None:  # it disconnected while the call was being recorded, or refused it
+                await self.prepare(function)
+            now = self._catalogue.original(function) if function in self._catalogue else None
+            if now is None or (now.name, now.effect, now.is_tool) != (
+                meant.name,
+                meant.effect,
+                meant.is_tool,
+            ):
+                raise self._not_sent(function, "has just changed its tools")
+            with suppress(ConnectionRefusedError):
+                return await self._send(function, now, bound)
+        raise self._not_sent(function, "refused a new session too")
+
+    def _not_sent(self, function: str, why: str) -> HolonError:
+        problem = f"The MCP server {self._name} {why}, so {function} did not happen."
+        return HolonError("unreachable", problem, "Try again.")
+
+    async def _send(self, function: str, offered: ServerFunction, arguments: dict[str, Any]) -> Any:
+        session, catalogue, outcome = self.session, self._catalogue, "went away"
         with trio.CancelScope() as calling:
             self._calls.add(calling)
             try:
                 with trio.fail_after(self._timeout_s):
-                    structured, content = await session.call(*catalogue.as_offered(function, arguments))
-                return self._cleaned(
-                    catalogue.unwrapped(function, structured) if isinstance(structured, dict) else content
-                )
+                    result = await session.call(offered, arguments)
+                return self._cleaned(catalogue.unwrapped(function, result))
             except bridges.Failed as failed:
                 raise bridges.Failed(self._secrets.hide_text(str(failed))[:2000]) from None
-            except ConnectionError:
+            except ConnectionError as error:
                 if self.session is session:
                     self._drop()
+                if isinstance(error, ConnectionRefusedError):
+                    raise
             except trio.TooSlowError:
                 outcome = f"did not answer within {self.settings.timeout}"
             finally:
                 self._calls.remove(calling)
+                self._call_ended.set()
                 self._used_at = trio.current_time()
         problem = f"The MCP server {self._name} {outcome}, so {function} may or may not have happened."
         raise HolonError("unreachable", problem)

@@ -12,6 +12,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
 from holon_plugins import Effect, Failure, Function, Manifest, foreign
+from holon_plugins.manifests import POSITIONAL
 
 FUNCTIONS = 100
 
@@ -25,6 +26,7 @@ class ServerFunction:
     effect: Effect
     takes: Any  # a JSON Schema
     gives: Any
+    is_tool: bool = True  # or else it stands for a request of the protocol, such as reading a resource
 
 
 class Failed(Exception):
@@ -50,9 +52,8 @@ def bridge_to(scope: Scope, name: str) -> Bridge | None:
 
 
 async def call(bridge: Bridge, scope: Scope, name: str, function: str, arguments: dict[str, Any]) -> Any:
-    bound = records.manifest_of(scope, name).function(function).bind(arguments)
     try:
-        return await bridge.call(scope.id, name, function, bound)
+        return await bridge.call(scope.id, name, function, arguments)
     except Failed as failed:
         raise Failure("exception", str(failed)) from None
 
@@ -63,8 +64,11 @@ class Catalogue:
     def __init__(self, doc: str, offered: Sequence[ServerFunction]) -> None:
         self._originals: dict[str, tuple[ServerFunction, dict[str, str]]] = {}
         functions: list[Function] = []
-        for each in offered[:FUNCTIONS]:
-            name = foreign.identifier(each.name, self._originals)
+        if len(offered) > FUNCTIONS:
+            note = f"Only the first {FUNCTIONS} of {len(offered)} functions are here. Choose with `tools`."
+            doc = f"{doc[:3800]}\n{note}"
+        offered = offered[:FUNCTIONS]
+        for name, each in zip(foreign.identifiers([each.name for each in offered]), offered, strict=True):
             function, names = foreign.function_of(name, each.doc, each.effect, each.takes, each.gives)
             functions.append(function)
             self._originals[name] = each, names
@@ -73,12 +77,22 @@ class Catalogue:
     def __contains__(self, function: str) -> bool:
         return function in self._originals
 
-    def as_offered(self, function: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-        offered, names = self._originals[function]
-        return offered.name, {names[key]: each for key, each in arguments.items()}
+    def original(self, function: str) -> ServerFunction:
+        return self._originals[function][0]
 
-    def unwrapped(self, function: str, result: dict[str, Any]) -> Any:
-        return result.get("result") if foreign.is_wrapped(self._originals[function][0].gives) else result
+    def bind(self, function: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Checks arguments in either spelling, and returns them in the server's. Raises Failure."""
+        names = self._originals[function][1]
+        words = {original: word for word, original in names.items() if original != POSITIONAL}
+        respelled = {words.get(key, key): each for key, each in arguments.items()}
+        if len(respelled) < len(arguments):
+            raise Failure("invalid", "An argument is given twice, in two spellings.")
+        bound = self._manifest.function(function).bind(respelled)
+        return {names.get(key, key): each for key, each in bound.items()}
+
+    def unwrapped(self, function: str, result: Any) -> Any:
+        wrapped = foreign.is_wrapped(self.original(function).gives) and isinstance(result, dict)
+        return result.get("result", result) if wrapped else result
 
     def store(self, step: Step, name: str, fingerprint: str) -> None:
         encoded = self._manifest.model_dump_json(exclude_unset=True).encode()

@@ -2,12 +2,14 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import trio
 
 from holon_node.automation.mcp import server_connections
 from holon_node.automation.mcp.server_connections import ServerConnections
@@ -43,6 +45,37 @@ def over_http():
     yield f'[mcp.garden]\nurl = "http://127.0.0.1:{port}/mcp"\nkey = {{ secret = "KEY" }}\n'
     process.kill()
     process.wait()
+
+
+class OddServer:
+    """Keeps its port when it is started again, as a real one does."""
+
+    def __init__(self, listening, log):
+        self._listening, self._log = listening, log
+        self.command = [sys.executable, str(Path(__file__).with_name("odd_server.py")), str(log)]
+        self.table = f'[mcp.odd]\nurl = "http://127.0.0.1:{listening.getsockname()[1]}/mcp"\n'
+        self._process = None
+
+    def start(self):
+        self.stop()
+        number = self._listening.fileno()
+        self._process = subprocess.Popen([*self.command, str(number)], pass_fds=[number])
+
+    def stop(self):
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+
+    @property
+    def ran(self):
+        return self._log.read_text().split()
+
+
+@pytest.fixture
+def odd(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        yield (server := OddServer(listening, tmp_path / "calls"))
+        server.stop()
 
 
 async def configure(holon, text):
@@ -120,6 +153,93 @@ async def test_a_server_over_http_is_a_typed_plugin_too(holon, over_http):
     await configure(holon, over_http)
     assert "may or may not have happened" in await error(holon, "plugins.garden.crash()")
     assert "cannot be used" in await error(holon, "plugins.garden.add([])")
+
+
+async def test_a_server_that_has_lost_the_session_gets_a_new_one_and_no_call_runs_twice(holon, odd):
+    """As reported at https://github.com/modelcontextprotocol/python-sdk/issues/3556"""
+    odd.start()
+    await configure(holon, odd.table)
+    first = await value(holon, "plugins.odd.work('before')")
+    odd.start()
+    assert await value(holon, "plugins.odd.work('after')") != first
+    connections = holon.machine.runtime.part(ServerConnections)
+    for status in (404, 400):  # the reference server answers 400
+        await value(holon, f"plugins.odd.forget({status})")
+        async with trio.open_nursery() as nursery:
+            for _ in range(3):
+                nursery.start_soon(connections.call, holon.id, "odd", "work", {"word": f"lost{status}"})
+    for status, said in ((200, "dry"), (400, "HTTP 400"), (401, "its key"), (502, "may or may not")):
+        message = await error(holon, f"plugins.odd.bare(status={status})")
+        assert said in message and "The pump is dry" in message
+    assert "may or may not have happened" in await error(holon, "plugins.odd.work('last', crash=True)")
+    lost = ["lost404"] * 3 + ["lost400"] * 3
+    assert odd.ran == ["before", "after", *lost, "200", "400", "401", "502", "last"]
+
+
+async def test_every_tool_can_be_called_whatever_shape_a_schema_has(holon, odd):
+    """As reported at https://github.com/zereight/gitlab-mcp/issues/286"""
+    odd.start()
+    await configure(holon, odd.table)
+    for call, result in (
+        ("empty()", {}),
+        ("empty(project=7)", {"project": 7}),
+        ("null(a=1)", {"a": 1}),
+        ("wrong(a=1)", {"a": 1}),
+        ("referred(3)", {"n": 3}),
+        ("either(path='p')", {"path": "p"}),
+        ("names(a_b=1, a_b_2='x', from_=2, top=3)", {"a_b": 1, "a-b": "x", "from": 2, "$top": 3}),
+        ("names(**{'a-b': 'x', 'from': 2})", {"a-b": "x", "from": 2}),
+        ("bare(give='no content')", {"a": 1}),
+        ("bare(give='new block')", [{"type": "video", "url": "v"}]),
+        ("bare(give='large').count('x')", 2_000_000),
+    ):
+        assert await value(holon, f"plugins.odd.{call}") == result
+    assert "n must be int" in await error(holon, "plugins.odd.referred('three')")
+    assert "given twice" in await error(holon, "plugins.odd.names(from_=1, **{'from': 2})")
+    assert "empty_2" not in [each.name for each in (await holon.plugin.show("odd")).functions]
+    await value(holon, "plugins.odd.grow()")
+    assert await value(holon, "plugins.odd.grown()") == "here"
+
+
+async def test_a_program_that_died_between_calls_costs_no_call_and_one_that_dies_in_a_call_does_not_repeat_it(
+    holon, odd
+):
+    await configure(holon, f"[mcp.odd]\ncommand = {json.dumps(odd.command)}")
+    os.kill(first := await value(holon, "plugins.odd.work('one')"), signal.SIGKILL)
+
+    async def noticed():
+        return (await holon.plugin.show("odd")).state == "idle"
+
+    await until(noticed)
+    assert await value(holon, "plugins.odd.work('two')") != first
+    assert "may or may not have happened" in await error(holon, "plugins.odd.work('three', crash=True)")
+    assert odd.ran == ["one", "two", "three"]
+
+
+async def test_resources_and_prompts_are_read_within_grants_and_bounds(holon, odd):
+    table = f"[mcp.odd]\ncommand = {json.dumps(odd.command)}\n"
+    await configure(holon, table)
+    picture = [{"uri": "notes://map", "mimeType": "image/png", "blob": "cG5n"}]
+    for call, result in (
+        ("list_resources()['resources'][0]['uri']", "notes://today"),
+        ("list_resources()['next_cursor']", None),
+        ("list_resource_templates()['templates'][0]['uriTemplate']", "beds://{size}"),
+        ("read_resource('notes://today')", "Water the kale."),
+        ("read_resource('notes://map')", picture),
+        ("list_prompts()['prompts'][0]['name']", "plan"),
+        (
+            "get_prompt('plan', {'crop': 'kale', 'beds': 2})",
+            [{"role": "user", "content": "Plan 2 beds of kale."}],
+        ),
+    ):
+        assert await value(holon, f"plugins.odd.{call}") == result
+    assert "notes://never" in await error(holon, "plugins.odd.read_resource('notes://never')")
+    assert "larger than 4 MiB" in await error(holon, "plugins.odd.read_resource('beds://5000000')")
+    refused = await error(holon, "plugins.odd.read_resource('notes://today')", only=True)
+    assert "lacks the grant plugins.odd.read_resource" in refused
+    await configure(holon, table + 'tools = ["work", "get_prompt"]')
+    await value(holon, "plugins.odd.work('one')")
+    assert [each.name for each in (await holon.plugin.show("odd")).functions] == ["work", "get_prompt"]
 
 
 async def test_an_idle_server_is_stopped_and_an_agent_still_finds_its_tools_after_a_restart(
