@@ -80,7 +80,7 @@ async def test_plugins_are_listed_described_and_called_as_ordinary_functions(hol
     assert (await holon.code("help(plugins.tally)")).output == (
         f"{signature}  [once]\n    Adds to the total, and returns it.\n"
     )
-    assert "emit(type, data=None, *, streams=(), cause=None)" in (await holon.code("help()")).output
+    assert "emit(type, data=None, *, streams=(), cause=None, key=None)" in (await holon.code("help()")).output
 
 
 async def test_code_talks_to_peers_and_sees_a_task_through(cluster):

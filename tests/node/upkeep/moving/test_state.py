@@ -10,7 +10,7 @@ STAYS = {
     "made again on arrival": "holons holon_names routes_by_node",
     "copied for the holon by the move": "seats addresses timers",
     "the node's own books": "holon_count absent remains departures arrivals forwards network_settings",
-    "logins, which are to this node": "web_logins web_opening",
+    "logins and tokens, which are to this node": "web_logins web_opening tokens program_listener",
     "others' mail, which its senders still have": "mailboxes parcels parcel_contents parcel_numbers",
 }
 
@@ -21,7 +21,7 @@ def test_each_table_of_the_node_has_a_reason_to_stay_behind():
 
 def test_an_arrival_sets_all_that_the_node_lists_about_a_holon():
     made_again = {"prefix", "id", "name", "signed_seat", "signed_card", "hold"}
-    only_of_children = {"parent", "retired"}  # which cannot move. A team that does leaves its founder
+    only_of_children = {"parent", "retired", "stands_in"}  # which cannot move. A team that does leaves its founder
     assert set(Holon.model_fields) == made_again | only_of_children
 
 
