@@ -14,12 +14,17 @@ Schema = dict[str, Any]
 _Core = Mapping[str, Any]
 
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
-_INTEGER = {"type": ["integer", "string", "boolean"], "pattern": "^[^A-Za-z]*[0-9][^A-Za-z]*$"}
+_INTEGER: Schema = {"type": ["integer", "string", "boolean"], "pattern": "^[^A-Za-z]*[0-9][^A-Za-z]*$"}
 _SCALAR = {"type": ["number", "string", "boolean"]}
-_FLOAT = _SCALAR | {"pattern": "^[^A-Za-z]*[0-9][^A-DF-Za-df-z]*$|[Ii][Nn][Ff]|[Nn][Aa][Nn]"}
+_FLOAT: Schema = _SCALAR | {"pattern": "^[^A-Za-z]*[0-9][^A-DF-Za-df-z]*$|[Ii][Nn][Ff]|[Nn][Aa][Nn]"}
 _TRUTHS = "0 1 f n t y no on off yes true false".split()  # noqa: SIM905
 _TRUTH = "|".join("".join(f"[{letter}{letter.upper()}]" for letter in word) for word in _TRUTHS)
-_BOOLEAN = {"type": ["boolean", "integer", "string"], "minimum": 0, "maximum": 1, "pattern": f"^({_TRUTH})$"}
+_BOOLEAN: Schema = {
+    "type": ["boolean", "integer", "string"],
+    "minimum": 0,
+    "maximum": 1,
+    "pattern": f"^({_TRUTH})$",
+}
 # In words, since a requester would otherwise be shown a pattern.
 _EXPECTED = {"int": "an integer", "float": "a number", "bool": "a boolean"}
 
