@@ -201,7 +201,8 @@ async def test_any_body_is_kept_up_to_the_limits(holon):
     *texts, last = await received(holon)
     assert [each["text"] for each in texts] == [each.decode(errors="replace") for each in odd]
     assert last["body"] == large and (await holon.verify()).ok
-    assert (await from_github(holon, b" " * (2**20 + 1))).status_code == 413
+    too_large = await from_github(holon, b" " * (2**20 + 1))
+    assert too_large.status_code == 413 and "Send a smaller body" in too_large.text
 
     async def never_ends():
         yield b"{"

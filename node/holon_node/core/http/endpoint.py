@@ -66,13 +66,13 @@ class Endpoint:
             await refusal(failure, self._too_large if is_too_large else None)(scope, receive, send)
 
 
-async def read_body(request: Request, limit_bytes: int) -> bytes:
+async def read_body(request: Request, limit_bytes: int, fix: str = "") -> bytes:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > limit_bytes:
             error = paths.too_large(limit_bytes)
-            raise HttpError(413, error.problem, error.fix)
+            raise HttpError(413, error.problem, fix or error.fix)
     return bytes(body)
 
 

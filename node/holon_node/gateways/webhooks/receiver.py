@@ -74,7 +74,7 @@ class Receiver:
 
 async def _body_of(request: Request) -> bytes:
     with trio.move_on_after(BODY_S):
-        return await read_body(request, BODY_BYTES)
+        return await read_body(request, BODY_BYTES, "Send a smaller body, such as a link to the data.")
     raise HttpError(408, f"The body took more than {BODY_S} s to arrive.", "Send it again.")
 
 
