@@ -25,6 +25,12 @@ def events(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing new events.")] = False,
 ) -> None:
     """Print the matching history, oldest first. With --json, one event a line."""
+    if follow and client.acting is None:  # "the only holon" must stay this one when the node gets a second
+        try:
+            client.acting = client.call("token.self")["holon_id"]
+        except HolonError as error:
+            if error.code != "unknown":  # a node from before tokens cannot say
+                raise
     printed, told = False, False
     while True:
         try:

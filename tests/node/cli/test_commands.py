@@ -266,3 +266,14 @@ def test_a_mailbox_and_the_network_by_hand(nodes):
     assert "/p2p-circuit" in bed.run("network", "use", address).stdout
     assert bed.json("network", "leave", address)["uses"] == []
     assert tank.json("network", "serve", "--off")["serves"] is None
+
+
+def test_following_goes_on_when_the_node_gets_a_second_holon(tmp_path):
+    with InProcessCli(tmp_path / "home") as node:
+        node.run("new", "bed")
+        node.start()
+        follower = node.spawn("events", "--follow", "--json", "--type", "note.*", stdout=subprocess.PIPE)
+        for name in ("one", "two", "three"):
+            node.run("emit", f"note.{name}", "--as", "bed")
+            assert json.loads(follower.stdout.readline())["type"] == f"note.{name}"
+            node.run("new", name)
