@@ -242,3 +242,18 @@ def test_it_serves_by_url_with_a_token_and_its_command_is_not_the_owner(shop, tm
         shop.call("token.revoke?as=tank", name="worker")
         assert server.wait(PATIENCE_S) == 1
         assert "revoked" in (said := server.stderr.read()) and "stopped" not in said
+
+
+@pytest.mark.slow
+def test_a_token_without_files_rejects_them_and_only_the_owner_is_told_why(shop, monkeypatch):
+    token = shop.call("token.new?as=tank", name="plain", may=["task.serve:plain"])["token"]
+    file = shop.anna("attachment.add", name="a.txt", text="a")["hash"]
+    monkeypatch.setenv("HOLON_TOKEN", token)
+    server = shop.serve("plain", "--", "sh", "-c", "echo a > out/a.txt")
+    monkeypatch.delenv("HOLON_TOKEN")
+    task = shop.wait(shop.offer("plain", files=[file]))
+    assert (task["state"], task["text"]) == ("rejected", "the worker does not take files")
+    assert "token new" in server.stderr.readline()
+    task = shop.wait(shop.offer("plain"))
+    assert (task["state"], task["text"]) == ("failed", "the worker cannot send files")
+    assert "token new" in server.stderr.readline()

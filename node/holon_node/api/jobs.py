@@ -32,6 +32,7 @@ _STORE_AGAIN_S = 5.0
 _REPORTED_ITEMS = 200  # of a plain generator, which may be yielding the rows of a long list
 _THEN_EVERY_S = 5.0
 _NOTICE_S = 2.0  # in which the feed reports that the node has gone
+_WIDEN = "Make one that also has `attachment`, with `holon-node token new`."
 
 log = logging.getLogger(__name__)
 
@@ -368,7 +369,11 @@ class Server:
                     await anyio.sleep(
                         _NOTICE_S
                     )  # if it was our own node, the task's fate is for it to decide
-                await _stored(partial(self._worker.task.fail, task.id, _in_words(error)))
+                text = _in_words(error)
+                if isinstance(error, HolonError) and "lacks the grant attachment" in error.problem:
+                    log.warning("Task %s failed: %s %s", task.id, error.problem, _WIDEN)
+                    text = "the worker cannot send files"
+                await _stored(partial(self._worker.task.fail, task.id, text))
         return task
 
     async def _claim(self, offer: Task) -> Task:
@@ -385,6 +390,11 @@ class Server:
             self._served.arguments(task.input, _local_names(task))
         except Exception as error:  # a parameter's own validator may raise anything
             return await reject(f"The input does not fit. {_in_words(error)}")
+        if task.files and not await self._can_have_files():
+            log.warning(
+                "Task %s is rejected: it has files, and the token lacks attachment.read. %s", task.id, _WIDEN
+            )
+            return await reject("the worker does not take files")
         try:
             ruling = await self._ruling(task)
             if isinstance(ruling, dict):
@@ -399,6 +409,17 @@ class Server:
             log.warning("The judge of task %s failed", task.id, exc_info=True)
             return await reject("the worker could not judge the offer")
         return None
+
+    async def _can_have_files(self) -> bool:
+        if not (self._served.takes_files() or self._served.job_names):
+            return True  # it never reads them
+        try:
+            own = await call_by_name(self._worker, "token.self")
+        except HolonError as error:
+            if error.code != "unknown":
+                raise
+            return True  # a node from before tokens
+        return "attachment.read" in own.operations
 
     async def _ruling(self, task: Task) -> Any:
         if (judge := self._judge) is None:
