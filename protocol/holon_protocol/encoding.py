@@ -100,6 +100,17 @@ def decode_part(data: bytes, levels: int) -> tuple[Any, bool]:
     return value, in_order
 
 
+def first_item(data: bytes) -> bytes:
+    """The encoded item that `data` starts with, whatever follows it."""
+    try:
+        value = cbor2.loads(data, allow_indefinite=False, max_depth=limits.DEPTH, semantic_decoders=_NO_TAGS)
+        item = data[: len(cbor2.dumps(value))]
+    except (cbor2.CBORError, ValueError):
+        raise Invalid("malformed", "it does not start with strict CBOR") from None
+    decode(item)
+    return item
+
+
 def decode_loosely(data: bytes) -> Any:
     """One item in any encoding, with no key twice. For events, which are hashed as they are."""
     # cbor2 ignores what follows an item. Nothing can hold its own hash, so that marks the true end.

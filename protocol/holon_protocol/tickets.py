@@ -11,7 +11,7 @@ from pydantic import Field
 from holon_protocol.cards import Mailbox, Profile
 from holon_protocol.charters import Domain, Name
 from holon_protocol.connections import Secret
-from holon_protocol.encoding import decode, digest, encode
+from holon_protocol.encoding import decode, digest, encode, first_item
 from holon_protocol.errors import Invalid
 from holon_protocol.identity import id_of
 from holon_protocol.values import Addresses, Hash, Items, NodeId, Value
@@ -101,6 +101,17 @@ def write_move_ticket(ticket: MoveTicket) -> str:
 
 def read_move_ticket(text: str) -> MoveTicket:
     return MoveTicket.parse(_read(_MOVE_PREFIX, text))
+
+
+def ticket_digits(digits: str) -> int | None:
+    """How many of the base32 digits after a prefix are the ticket's. None if they start with no whole one."""
+    digits = digits[:_LIMIT_CHARACTERS].lower()
+    try:
+        encoded = first_item(base64.b32decode(digits + "a" * (-len(digits) % 8), casefold=True))
+    except (Invalid, ValueError):
+        return None
+    whole = _base32(encoded + digest(encoded)[:_CHECKSUM_BYTES])
+    return len(whole) if digits.startswith(whole) else None
 
 
 def _write(prefix: str, ticket: Value) -> str:

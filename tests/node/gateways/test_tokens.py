@@ -13,6 +13,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.features import Features
 from holon_node.core.http.paths import path_of
 from holon_node.gateways.tokens.grants import exposures
+from holon_node.work.tasks import task_reports
 from holon_protocol import tickets
 from tests.kit.cluster import settle
 from tests.node.gateways.programs import Program, client_of
@@ -142,7 +143,8 @@ async def test_a_token_cannot_widen_itself_through_a_group_or_through_what_it_re
     a, b = await cluster.pair()
     program = await Program.of(a, "configure:groups", "events")
     group = '\n[groups.leak]\non = "note"\nmay = ["send"]\n[[groups.leak.tracks]]\nname = "t"\ncode = "1"'
-    assert "the grant send" in await program.refusal("apply", text=(await a.config()).text + group)
+    refusal = await program.refusal("apply", text=(await a.config()).text + group)
+    assert refusal.endswith("the grant send. The token program lacks it.")
 
     wider, ticket = (await a.token.new("wider", ["task"])).token, (await a.invite()).ticket
     await b.send("alder", f"Use {wider[:30]}\n{wider[30:]} or {ticket}.")
@@ -176,6 +178,17 @@ def test_every_kind_of_ticket_is_blanked_however_it_was_wrapped():
         )
         for pasted in (written, written.upper(), *broken):
             assert without_credentials(json.dumps(pasted).encode()) == b'"[a ticket]"'
+            said = json.dumps(f"Use {pasted} and then\nwater it or {pasted} today").encode()
+            assert (
+                json.loads(without_credentials(said))
+                == "Use [a ticket] and then\nwater it or [a ticket] today"
+            )
+        for gap in (" ", "\n> "):
+            spaced = written[:start] + gap.join(written[at : at + 4] for at in range(start, len(written), 4))
+            assert without_credentials(json.dumps(f"{spaced} is it").encode()) == b'"[a ticket] is it"'
+        for at in range(start + 8, len(written)):
+            damaged = f"{written[:at]} zz {written[at:]} {written}, ok"
+            assert without_credentials(damaged.encode()) == b"[a ticket] [a ticket], ok"
 
 
 async def test_a_token_for_one_domain_lists_the_tasks_of_that(cluster):
@@ -187,6 +200,38 @@ async def test_a_token_for_one_domain_lists_the_tasks_of_that(cluster):
     assert "task.list:private" in await program.refusal("task.list", domain="private")
     await (await Program.of(a, "task.show:water", name="other")).refusal("task.list")
     assert "only for door" in (await program.post("emit", type="door.rang")).json()["error"]["fix"]
+
+
+@pytest.mark.parametrize("limit", ["PAGE_TASKS", "_EXAMINED"])
+@pytest.mark.parametrize("named", [{}, {"domain": "water"}])
+async def test_a_cursor_is_never_a_task_of_another_domain(cluster, monkeypatch, limit, named):
+    monkeypatch.setattr(task_reports, limit, 2)
+    a, _ = await cluster.pair()
+    domains = ["private"] * 4 + ["water", "private", "private", "water", "water"] + ["private"] * 3
+    offered = [await a.task.offer("birch", "Go", domain=each) for each in domains]
+    ours = sorted(each.id for each in offered if each.domain == "water")
+    program = await Program.of(a, "task:water")
+    pages = [await program.call("task.list", **named)]
+    while cursor := pages[-1]["cursor"]:
+        assert cursor in ours
+        pages.append(await program.call("task.list", after=cursor, **named))
+    assert [task["id"] for page in pages for task in page["tasks"]] == ours
+
+
+@pytest.mark.parametrize("grant", ["task.serve", "task.serve:water"])
+async def test_serving_a_domain_does_not_open_the_holons_own_requests(cluster, nursery, grant):
+    a, b = await cluster.pair()
+    task = (await a.task.offer("birch", "Private", domain="water")).id
+    await settle()
+    await b.task.counter(task, goal="Other")
+    await settle()
+    server = await Program.of(a, grant)
+    for operation in ("task.show", "task.accept", "task.reject", "task.claim"):
+        await server.refusal(operation, id=task)
+    await server.refusal("events", task=task)
+    assert await nursery.start(server.feed, "events.feed", f"task={task}") == 403
+    both = await Program.of(a, grant, "task.show:water", name="both")
+    assert (await both.call("task.show", id=task))["goal"] == "Private"
 
 
 async def test_a_token_and_a_path_read_the_same_as_people_paste_them(cluster):

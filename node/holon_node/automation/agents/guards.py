@@ -32,9 +32,7 @@ def _check_holds(caller: Caller, needed: Iterable[str], whose: str) -> None:
     for grant in sorted(needed):
         permission, _, scope = grant.partition(":")
         if grant not in _HARMLESS and not caller.holds(permission, scope or None):
-            raise Denied(
-                f"{whose} the grant {grant}, which {caller.name} lacks.", "Only the owner can do this."
-            )
+            raise Denied(f"{whose} the grant {grant}. {caller.name} lacks it.", "Only the owner can do this.")
 
 
 def guard_apply(caller: Caller, arguments: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """Turns a request's token into a caller, and runs operations and feeds as that caller."""
 
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -17,6 +17,7 @@ from holon_node.core.steps import Scope
 from holon_node.gateways.tokens import grants, records
 from holon_node.gateways.tokens.records import Token
 from holon_node.work.tasks import records as task_records
+from holon_protocol.tasks import Side
 
 BURST_S = 10  # a token may save up its rate for so long
 
@@ -128,6 +129,16 @@ def _forbidding() -> Iterator[None]:
         raise HttpError(403, denial.problem, denial.fix) from None
 
 
+def _for_task(caller: Caller, token: Token, permission: str, arguments: Mapping[str, Any]) -> Caller:
+    """Serving a domain opens the tasks that the holon was offered, and not those that it asked for."""
+    if task := arguments.get("id" if permission.startswith("task.") else "task"):
+        with suppress(HolonError):
+            if task_records.find(caller.call.scope(), task).side is Side.REQUESTER:
+                narrower = token.changed(may=tuple(grants.without_serving(token.may)))
+                caller = caller_for(caller.call.runtime, narrower)
+    return _with_task_thread(caller, permission, arguments)
+
+
 def _with_task_thread(caller: Caller, permission: str, arguments: Mapping[str, Any]) -> Caller:
     """Whoever may show a task may follow it. That is how a program waits for a question or its answer."""
     if permission == "events" and (task := arguments.get("task")):
@@ -136,6 +147,15 @@ def _with_task_thread(caller: Caller, permission: str, arguments: Mapping[str, A
                 thread = f"events:{task_records.STREAM}"
                 return replace(caller, granted=lambda scope: (*caller.granted(scope), thread))
     return caller
+
+
+async def _with_own_cursor(list_tasks: Callable[..., Awaitable[Any]]) -> Any:
+    """A cursor is a task's id, so the page must end on a task that the caller may see."""
+    page = await list_tasks()
+    while page.cursor and not page.tasks:
+        await trio.lowlevel.checkpoint()
+        page = await list_tasks(after=page.cursor)
+    return page.model_copy(update={"cursor": page.cursor and page.tasks[-1].id})
 
 
 async def run_operation(
@@ -156,8 +176,16 @@ async def run_operation(
     checked = operation.check(packed)
     called = operation.name.replace(".", f".{next(iter(checked.values()))}.") if exposure.by_name else None
     with _forbidding():
-        narrow = permit(_with_task_thread(caller, exposure.permission, checked), exposure, checked, called)
-        return narrow(await operation.run_packed(caller.call, guarded(caller, operation, packed)))
+        narrow = permit(_for_task(caller, token, exposure.permission, checked), exposure, checked, called)
+
+        async def run(**changed: Any) -> Any:
+            return narrow(
+                await operation.run_packed(caller.call, guarded(caller, operation, packed) | changed)
+            )
+
+        if operation.name == "task.list" and not caller.holds(exposure.permission):
+            return await _with_own_cursor(run)
+        return await run()
 
 
 async def run_feed(
@@ -173,7 +201,7 @@ async def run_feed(
         raise _closed(feed.name)
     checked = feed.check(arguments)
     with _forbidding():
-        narrow = permit(_with_task_thread(caller, exposure.permission, checked), exposure, checked)
+        narrow = permit(_for_task(caller, token, exposure.permission, checked), exposure, checked)
 
     async def deliver_permitted(item: Any) -> None:
         if item is None or narrow(item) is not None:

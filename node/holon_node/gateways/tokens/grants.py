@@ -26,6 +26,10 @@ def with_implied(may: Collection[str]) -> list[str]:
     return [*may, ALWAYS, *(f"task.{move}{domain}" for domain in served for move in _WORKERS_MOVES)]
 
 
+def without_serving(may: Collection[str]) -> list[str]:
+    return [each for each in may if each.partition(":")[0] != _SERVE]
+
+
 def parse_grants(features: Features, typed: Collection[str]) -> tuple[str, ...]:
     """Commas may separate several in one text, as they do in `--allow`."""
     words = [word.strip() for each in typed for word in each.split(",") if word.strip()]
