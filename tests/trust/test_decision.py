@@ -40,6 +40,20 @@ def test_a_second_contacts_complaint_narrows_a_peer_in_a_small_community():
     assert [decide(each).status for each in seen] == ["accepted", "narrowed"]
 
 
+@pytest.mark.parametrize(("others", "needed"), [(1, 3), (2, 5)])
+def test_narrowing_takes_more_contacts_if_they_also_contradict_the_viewer_about_others(others, needed):
+    def status(count):
+        witnesses = {"me": 1} | {f"contact {number}": -1 for number in range(count)}
+        disputes = [
+            Opinion(witness, f"other {number}", "work", value, 0)
+            for witness, value in witnesses.items()
+            for number in range(others)
+        ]
+        return decide(view(verdicts(*[1] * 10) + contacts(count, -1, day=1) + disputes, 2)).status
+
+    assert [status(needed - 1), status(needed)] == ["accepted", "narrowed"]
+
+
 def test_no_number_of_complaints_shuts_out_a_peer_that_works_well_for_the_viewer():
     accused = view(verdicts(1, 1) + contacts(50, -1, day=1), 2)
     assert passes(accused)
@@ -118,7 +132,8 @@ def test_with_no_threshold_only_repeated_failure_pauses_a_peer():
         (verdicts(-1), 1.5, "below the threshold of 0.4.", "one task in 12 hours"),
         (verdicts(1), 365, "one verdict on it is good but old", "Good verdicts"),
         (contacts(2, -1), 30, "2 witnesses are against it,", "It is on retrial"),
-        (LONG_GOOD + contacts(3, -1, day=1), 2, "the latest reports are complaints", "newer praise"),
+        (LONG_GOOD + contacts(3, -1, day=1), 2, ". The latest reports are complaints", "newer praise"),
+        (verdicts(1) + contacts(2, -1, day=1), 2, "2 witnesses are against it. The latest", "newer praise"),
     ],
 )
 def test_a_decision_says_why_and_what_would_change_it(opinions, day, reason, remedy):

@@ -36,7 +36,7 @@ def decide(assessment: Assessment, threshold: float = DEFAULT_THRESHOLD) -> Deci
     limit = open_task_limit(assessment)
     if passes(assessment, threshold) and limit:
         if has_turned(assessment):
-            reason = f"{grounds}, but the latest reports are complaints from independent witnesses."
+            reason = f"{grounds}. The latest reports are complaints from independent witnesses."
             remedy = "It may hold one task at a time until newer praise outweighs them, or they grow old."
             return Decision("narrowed", limit, None, reason, remedy)
         remedy = "Good verdicts by this holon raise its score and its open tasks, and bad ones lower both."

@@ -52,7 +52,7 @@ def _say_trust(trust: Any) -> None:
         [
             ("own experience", f"{_part(own)}: {experience}" if own["verdicts"] else "none"),
             ("hearsay", _part(hearsay) if hearsay["count"] else "none from a credible witness"),
-            ("references", f"{trust['references']} shown by itself" if trust["references"] else None),
+            ("references", f"{trust['references']} of its own choosing" if trust["references"] else None),
             ("vouched for", "yes" if trust["vouched"] else None),
             *(
                 ("contradicts itself", f"two {each['about']}s; --json has the proof")
