@@ -13,12 +13,6 @@ from holon_node.core.steps import Scope
 
 _UNITS = {"kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
 _UNITS |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
-_CREDENTIAL = re.compile(r"(?i)(.*[_-])?(key|apikey|token|secret|password|auth|authorization|cookie)")
-
-
-def names_a_credential(name: str) -> bool:
-    """Whether a header or a variable with this name is likely to hold a secret."""
-    return _CREDENTIAL.fullmatch(name) is not None
 
 
 def check_secret_name(name: str) -> str:

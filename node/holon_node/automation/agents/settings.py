@@ -1,5 +1,6 @@
 """`[agent]`, `[models]`, `[budget]`, and a track's `agent`."""
 
+import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
@@ -11,7 +12,7 @@ from holon_node.core.errors import HolonError, quoted
 from holon_node.core.models import Provider
 from holon_node.core.problems import Problem
 from holon_node.core.reports import clean_lower
-from holon_node.core.setting_types import Secret, ServiceUrl, names_a_credential
+from holon_node.core.setting_types import Secret, ServiceUrl
 from holon_node.core.strict_settings import Strict, refuse, suggest
 from holon_node.work.tasks import schemas
 from holon_protocol.values import Data, Text
@@ -25,6 +26,9 @@ Amount = Annotated[int, Field(ge=0, le=10**12, strict=True)]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,99}$")]
 HeaderValue = Annotated[str, Field(max_length=4000), AfterValidator(str.strip)]
 
+_CREDENTIAL = re.compile(
+    r"(.*[_-])?(key|apikey|token|secret|password|auth|authorization|cookie)", re.IGNORECASE
+)
 _OUR_HEADERS = ("host", "content-length", "content-type", "transfer-encoding", "connection")
 # The budget and the reading of a reply rest on these.
 _OUR_FIELDS = ("model", "messages", "system", "tools", "stream", "n", "max_tokens", "max_completion_tokens")
@@ -72,7 +76,9 @@ class Model(Strict):
         for name, value in self.headers.items():
             if name.lower() in _OUR_HEADERS:
                 yield Problem(("headers", name), "the node sets this header itself; remove it")
-            elif isinstance(value, str) and (names_a_credential(name) or value.lower().startswith("bearer ")):
+            elif isinstance(value, str) and (
+                _CREDENTIAL.fullmatch(name) or value.lower().startswith("bearer ")
+            ):
                 fix = 'run `holon-node secret set NAME`, and write { secret = "NAME" }'
                 yield Problem(("headers", name), f"keep it out of the file: {fix}")
             elif isinstance(value, str) and not (value.isascii() and value.isprintable()):

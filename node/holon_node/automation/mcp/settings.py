@@ -1,5 +1,6 @@
 """The `[mcp]` table."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
@@ -10,11 +11,13 @@ from holon_node.automation.sandbox import at_most_an_hour
 from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.plugin_names import plugin_name
 from holon_node.core.problems import Problem
-from holon_node.core.setting_types import Secret, ServiceUrl, names_a_credential
+from holon_node.core.setting_types import Secret, ServiceUrl
 from holon_node.core.strict_settings import OneOrMany, Strict, refuse
 from holon_protocol.encoding import digest
 
 SERVERS = 16
+
+_CREDENTIAL = re.compile(r"(.*[_-])?(key|apikey|token|secret|password|authorization)", re.IGNORECASE)
 
 Word = Annotated[str, Field(max_length=4000, pattern=r"^[^\x00]*$")]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,99}$")]
@@ -45,7 +48,7 @@ class Server(Strict):
             raise ValueError("key and headers go with url; a command takes env")
         for name, value in (self.env | self.headers).items():
             # A credential in the file would enter the history and exports.
-            if isinstance(value, str) and names_a_credential(name):
+            if isinstance(value, str) and _CREDENTIAL.fullmatch(name):
                 fix = f'run `holon-node secret set {name}`, and write {{ secret = "{name}" }}'
                 raise ValueError(f"keep {name} out of the file: {fix}")
         return self

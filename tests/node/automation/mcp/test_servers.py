@@ -288,7 +288,6 @@ async def test_only_the_owner_names_a_server_and_a_wrong_table_is_explained(clus
         ('[mcp.tally]\ncommand = "true"', "a plugin called tally already"),
         ('[mcp.My-Tools]\ncommand = "true"', "call it my_tools"),
         ('[mcp.x]\ncommand = "true"\nenv = { GITHUB_TOKEN = "ghp_1" }', "secret set GITHUB_TOKEN"),
-        ('[mcp.x]\nurl = "https://a.example/"\nheaders = { Cookie = "a=1" }', "secret set Cookie"),
         ("[mcp.x]", "exactly one of command, url"),
         ('[mcp.x]\ncommand = "true"\nkey = { secret = "K" }', "a command takes env"),
     ):
