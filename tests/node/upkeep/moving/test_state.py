@@ -21,7 +21,8 @@ def test_each_table_of_the_node_has_a_reason_to_stay_behind():
 
 def test_an_arrival_sets_all_that_the_node_lists_about_a_holon():
     made_again = {"prefix", "id", "name", "signed_seat", "signed_card", "hold"}
-    only_of_children = {"parent", "retired", "stands_in"}  # which cannot move. A team that does leaves its founder
+    # Children and stand-ins cannot move. A team that does leaves its founder.
+    only_of_children = {"parent", "retired", "stands_in"}
     assert set(Holon.model_fields) == made_again | only_of_children
 
 
