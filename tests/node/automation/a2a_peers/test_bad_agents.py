@@ -170,7 +170,9 @@ async def test_offers_wait_their_turn_and_one_that_the_agent_sits_on_is_accepted
         "CancelTask": result(**stopped),
     }
     await scripted(holon, web, **{method: (200, {}, body) for method, body in answers.items()})
-    first, second = await offer(holon, "one"), await offer(holon, "two")
+    first = await offer(holon, "one")
+    await until(lambda: methods(web))  # of two that come together, either may get the turn
+    second = await offer(holon, "two")
     await until(lambda: said(holon, first, "accepted"))
     assert (await holon.state(second), methods(web).count("SendMessage")) == ("offered", 1)
     await holon.task.cancel(first.id)
