@@ -1,11 +1,23 @@
 """/metrics, as Prometheus's own parser reads it."""
 
+import pytest
+import trio
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.kit.cluster import settle
 from tests.node.gateways.programs import Program, client_of
 
 SENSORS = '[mqtt]\nhost = "broker"\n[sensors.soil]\ntopic = "soil"\nunit = "%"\n[sensors.air]\ntopic = "air"'
+
+
+@pytest.fixture(autouse=True)
+def no_threads(monkeypatch):
+    """While a thread writes out the metrics, the mock clock would run on by any number of hours."""
+
+    async def at_once(function, *arguments):
+        return function(*arguments)
+
+    monkeypatch.setattr(trio.to_thread, "run_sync", at_once)
 
 
 async def scrape(client):
