@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, TypeVar
 
+from holon_node.core.concerns import Concern, Watch, look_after_commit
 from holon_node.core.config import Section
 from holon_node.core.envelope_kinds import EnvelopeKind
 from holon_node.core.event_types import EventType, Family
@@ -55,6 +56,10 @@ class Feature:
     reserved: Sequence[Callable[[Scope], Iterable[Reserved]]] = ()
     # By an alert's type: whether its cause has been dealt with, so that `doctor` no longer lists it.
     settled: Mapping[str, Callable[[Scope, Event], bool]] = field(default_factory=dict)
+    # What is wrong now with a holon, and with the machine that all holons share: see core/concerns.py.
+    concerns: Sequence[Watch] = ()
+    machine_concerns: Sequence[Callable[[Runtime], Iterable[Concern]]] = ()
+    # What else `doctor` says: facts and advice about the setup. A present fault is a concern.
     checks: Sequence[Callable[[Runtime], Iterable[Finding]]] = ()
     # By HTTP path, or by a prefix that ends in a slash. Each makes an ASGI application, at its first request.
     # That is served on the control socket and on the listener for programs, and must authenticate by itself,
@@ -91,6 +96,8 @@ class Features:
         self.closings = [each for f in features for each in f.closings]
         self.reserved = [each for f in features for each in f.reserved]
         self.settled = _by_name(each for f in features for each in f.settled.items())
+        self.concerns = [each for f in features for each in f.concerns]
+        self.machine_concerns = [each for f in features for each in f.machine_concerns]
         self.checks = [each for f in features for each in f.checks]
         self.routes = _by_name(each for f in features for each in f.routes.items())
         self.token_grants = _by_name(each for f in features for each in f.token_grants.items())
@@ -98,6 +105,8 @@ class Features:
         for feature in features:
             for event_type, reaction in feature.reactions.items():
                 self.reactions[event_type].append(reaction)
+        for event_type in dict.fromkeys(each for watch in self.concerns for each in watch.after):
+            self.reactions[event_type].append(look_after_commit)
 
     def declaration_of(self, event_type: str) -> EventType | None:
         """None for a type outside the node's own families, which an owner or their code has emitted."""
