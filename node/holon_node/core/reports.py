@@ -1,12 +1,12 @@
 """The frozen values that operations return, and the argument types that they share."""
 
-import unicodedata
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from holon_node.core.durations import duration_ms
+from holon_node.core.typed.names import clean_name
 from holon_protocol import limits
 from holon_protocol.charters import Domain, Name
 
@@ -28,7 +28,7 @@ def as_rfc3339(time_ms: int | None) -> str | None:
 
 def clean_text(typed: Any) -> Any:
     """Normalises Unicode and whitespace, so that two spellings that look the same are equal."""
-    return " ".join(unicodedata.normalize("NFC", typed).split()) if isinstance(typed, str) else typed
+    return clean_name(typed) if isinstance(typed, str) else typed
 
 
 def clean_lower(typed: Any) -> Any:

@@ -14,7 +14,7 @@ from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.reports import as_time, clean_lower
 from holon_node.core.strict_settings import Strict
-from holon_node.upkeep.holons import check_timezone
+from holon_node.core.typed.zones import read_zone
 
 PREVIEWED = 1000
 
@@ -97,7 +97,7 @@ def instant_ms(written: str, zone: str) -> int:
 def preview(cron: str, zone: str, start: str, count: int) -> list[str]:
     """The next times after `start`, in RFC 3339 with the zone's offset."""
     try:
-        cron, zone = _check_cron(cron[:200]), check_timezone(zone[:100])
+        cron, zone = _check_cron(cron[:200]), read_zone(zone[:100])
         times = cron_times_ms(cron, zone, instant_ms(_check_time(start), zone))
     except ValueError as error:
         text = str(error)

@@ -3,8 +3,8 @@
 import math
 
 from holon_node.core.errors import quoted
+from holon_node.core.typed import units
 from holon_node.devices.hubs.payloads import Fault
-from holon_node.devices.sensors import units
 from holon_node.devices.sensors.settings import DS18B20_ERRORS, SensorSettings
 
 _LARGEST = 1e18

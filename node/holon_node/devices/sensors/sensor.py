@@ -11,6 +11,7 @@ from holon_node.core.equipment import MqttMessage, matches
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry
 from holon_node.core.tables import table_of
+from holon_node.core.typed import units
 from holon_node.devices.events import READING
 from holon_node.devices.hubs import payloads
 from holon_node.devices.hubs.connection import HubConnection
@@ -18,7 +19,7 @@ from holon_node.devices.hubs.interface import LocalReader, Reader, Sample
 from holon_node.devices.hubs.payloads import Absent, Fault
 from holon_node.devices.hubs.switchboard import Switchboard
 from holon_node.devices.journal import Journal, Recorder
-from holon_node.devices.sensors import calibration, units
+from holon_node.devices.sensors import calibration
 from holon_node.devices.sensors.settings import SensorSettings
 from holon_node.devices.wording import clipped, length
 from holon_protocol import expiry

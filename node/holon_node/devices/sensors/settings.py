@@ -11,10 +11,10 @@ from holon_node.core.config import WrittenDuration
 from holon_node.core.durations import duration_ms
 from holon_node.core.problems import Problem
 from holon_node.core.strict_settings import Strict, refuse
+from holon_node.core.typed import units
 from holon_node.devices.hubs.broker import Broker
 from holon_node.devices.hubs.fields import Number, Trimmed
 from holon_node.devices.hubs.interface import Hub, Reader, Site, Tables
-from holon_node.devices.sensors import units
 
 # What a DS18B20 gives when it has lost power, and what its drivers give when it is gone, in °C.
 DS18B20_ERRORS = (85.0, -127.0)

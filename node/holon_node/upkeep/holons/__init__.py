@@ -10,7 +10,6 @@ from holon_node.upkeep.holons import configuration as configuration
 from holon_node.upkeep.holons import creation as creation
 from holon_node.upkeep.holons import operations as operations
 from holon_node.upkeep.holons.config_parser import Parsed as Parsed
-from holon_node.upkeep.holons.config_parser import check_timezone as check_timezone
 from holon_node.upkeep.holons.config_parser import parse as parse
 from holon_node.upkeep.holons.feature import HOLONS as HOLONS
 from holon_node.upkeep.holons.operations import apply as apply

@@ -1,9 +1,7 @@
 """Validates the text of a holon.toml. Each error gives the file, the line, the key and the fix."""
 
-import difflib
 import re
 import tomllib
-import zoneinfo
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,6 +15,7 @@ from holon_node.core.config_text import FILE_BYTES, named_files, normalise
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.problems import Problem, describe
 from holon_node.core.reports import TypedDomain
+from holon_node.core.typed.zones import read_zone
 from holon_protocol import limits
 from holon_protocol.charters import Accountabilities, Charter, Purpose
 from holon_protocol.encoding import encode
@@ -31,20 +30,6 @@ ConfigFiles = Annotated[
 CHARTER_BYTES = limits.CARD_BYTES - 2 * limits.SEAT_BYTES  # the rest of a card takes less than that
 
 _SHOWN = 10
-
-
-def check_timezone(name: str) -> str:
-    zones = (
-        {zone.lower(): zone for zone in zoneinfo.available_timezones()} if name != "UTC" else {"utc": "UTC"}
-    )
-    typed = name.strip().replace(" ", "_").lower()
-    if typed in zones:
-        return zones[typed]
-    near = [zone for zone in sorted(zones) if zone.endswith(f"/{typed}")] or difflib.get_close_matches(
-        typed, zones, 1
-    )
-    hint = f"Did you mean {zones[near[0]]}?" if near else 'Write one like "Europe/Berlin".'
-    raise ValueError(f"{quoted(name)} is not a time zone. {hint}")
 
 
 _OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
@@ -69,7 +54,7 @@ class CharterSettings(Settings):
 
 
 class _File(Settings):
-    timezone: Annotated[str, Field(max_length=100), AfterValidator(check_timezone)] = "UTC"
+    timezone: Annotated[str, Field(max_length=100), AfterValidator(read_zone)] = "UTC"
     charter: CharterSettings = CharterSettings()
 
 

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from holon_node.core.equipment import MqttMessage, matches
+from holon_node.core.typed import units
 from holon_node.devices.dialects.tasmota.sensors import ids_in, unit_of
 from holon_node.devices.dialects.tasmota.topics import ANNOUNCEMENTS, Layout, announced
 from holon_node.devices.hubs.finds import FINDS, Finds, numbers_in
 from holon_node.devices.hubs.interface import Scanner, Site
 from holon_node.devices.hubs.payloads import decoded, is_online, message_of
-from holon_node.devices.sensors import units
 
 _REPORTS = re.compile(r"LWT|SENSOR|STATE|RESULT|INFO\d|(STATUS|POWER)\d*")
 

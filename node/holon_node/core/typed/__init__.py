@@ -1,0 +1,18 @@
+"""Reads values as people type them. Every command, form, answer and key of holon.toml goes through here.
+
+A reader returns the value that was meant, or raises a ValueError whose text says what to write instead. If
+the text has two plausible readings, the error gives both, and nothing is guessed. No reader depends on the
+machine's locale, so a holon.toml means the same everywhere.
+
+The CLI imports these modules, so they use only the standard library. The pydantic types that wrap them are in
+`core/setting_types.py`.
+
+    numbers.py   the digits of a number: decimal commas, grouped thousands, other scripts
+    amounts.py   a number with its unit, converted by the table in `units.py`, and yes or no
+    clock.py     a time of day
+    zones.py     a time zone
+    urls.py      a web address, with or without its scheme
+    names.py     a name in either Unicode form
+
+Durations are in `core/durations.py`, which reads its numbers with `numbers.py`.
+"""
