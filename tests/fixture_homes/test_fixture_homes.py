@@ -41,6 +41,10 @@ NEWER_TABLES = {
     "skills",
     "skills_told",
     "stand_ins",
+    "statistics_days",
+    "statistics_hours",
+    "statistics_series",
+    "statistics_summary",
     "tokens",
 }
 

@@ -26,6 +26,7 @@ from holon_node.upkeep.holons import HOLONS
 from holon_node.upkeep.moving import MOVING
 from holon_node.upkeep.retention import RETENTION
 from holon_node.upkeep.stand_ins import STAND_INS
+from holon_node.upkeep.statistics import STATISTICS
 from holon_node.work.messages import MESSAGES
 from holon_node.work.reputation import REPUTATION
 from holon_node.work.tasks import TASKS
@@ -51,6 +52,7 @@ FEATURES = (
     MOVING,
     AUDIT,
     RETENTION,
+    STATISTICS,
     HEALTH,
     REACH,
     MAILBOXES,

@@ -219,6 +219,7 @@ class Sample(NamedTuple):
     value: Any  # a number, text or a flag
     unit: str | None = None  # if the device names one
     age_ms: int = 0  # if the device says that it measured it earlier
+    note: str = ""  # for the reading's event
 
 
 class Reader(Translator):

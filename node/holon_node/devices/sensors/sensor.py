@@ -253,10 +253,7 @@ class Sensor:
         said = self._online.values()
         is_online = reader.reports_only_changes and 0 < len(reader.availability) <= len(said) and all(said)
         if is_online and (retained := self._retained) is not None:
-            try:
-                self._take(retained)
-            except Fault as fault:
-                self.fail(fault)
+            self.receive(retained)
         was_vouched_for, self._is_vouched_for = self._is_vouched_for, is_online and self._is_current
         if was_vouched_for and not self._is_vouched_for:  # its age starts here
             now = self._runtime.clock.stamp()
@@ -271,8 +268,23 @@ class Sensor:
             self._recorder.entry("sensor.recovered"), at_once=self._recorder.is_due("ok", 60_000)
         )
 
+    def receive(self, sample: Sample) -> None:
+        """Records a value that came by no hub, or the fault in it. The caller then wakes the station."""
+        try:
+            self._take(sample)
+        except Fault as fault:
+            self.fail(fault)
+
     def _take(self, sample: Sample) -> None:
         """Converts and records a sample. Raises Fault."""
+        value = self.checked(sample)
+        # Whoever has just set a sensor up is looking at the history.
+        is_first, self._is_current = self._read_ms is None, True
+        self.adopt(value, age_ms=sample.age_ms)
+        self._recorder.note(reading_entry(self.name, value, self.unit, sample.note), at_once=is_first)
+
+    def checked(self, sample: Sample) -> float:
+        """The sample's value in the sensor's unit, calibrated. Raises Fault."""
         settings, now_ms = self.settings, self._runtime.clock.steady_ms()
         self._absent = self._retained = None
         raw, given = payloads.number(sample.value, binary=settings.binary), sample.unit
@@ -287,10 +299,7 @@ class Sensor:
             self._raw, self._changed_ms = raw, now_ms
         if (stuck := settings.stuck_after) and now_ms - self._changed_ms >= duration_ms(stuck):
             raise Fault("stuck", f"has read exactly {value:g} for {stuck}")
-        # Whoever has just set a sensor up is looking at the history.
-        is_first, self._is_current = self._read_ms is None, True
-        self.adopt(value, age_ms=sample.age_ms)
-        self._recorder.note(reading_entry(self.name, value, self.unit), at_once=is_first)
+        return value
 
     def adopt(self, value: float, *, age_ms: int = 0, at_once: bool = False) -> None:
         now = self._runtime.clock.stamp()
