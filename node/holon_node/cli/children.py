@@ -10,7 +10,7 @@ from holon_node.cli.attachments import Files, upload
 from holon_node.cli.client import Client
 from holon_node.cli.commands import Commands
 from holon_node.cli.console import brief, say
-from holon_node.cli.options import Data, Text, duration, examples, read_json
+from holon_node.cli.options import Data, Text, amount, duration, examples, read_json
 from holon_node.cli.templates import Answers, From, template_of
 from holon_node.core.config_text import read_config
 from holon_node.core.errors import HolonError
@@ -69,9 +69,7 @@ def spawn(
     ] = None,
     owns: Annotated[list[str] | None, _many("PATH", "A path that only this child may change.")] = None,
     turns: Annotated[int | None, typer.Option(min=1, metavar="N", help="Its budget of model turns.")] = None,
-    tokens: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Its budget of model tokens.")
-    ] = None,
+    tokens: Annotated[int | None, amount("Its budget of model tokens.", 1)] = None,
     time: Annotated[str | None, duration("Its time limit.")] = None,
     idle: Annotated[str | None, duration("Stop it when it has done nothing for this long.")] = None,
     part_of: Annotated[

@@ -1,6 +1,5 @@
 """Commands about relationships."""
 
-import sys
 from typing import Annotated, Any
 
 import typer
@@ -10,7 +9,8 @@ from holon_node.cli.client import Client
 from holon_node.cli.code import say_requests
 from holon_node.cli.commands import Commands
 from holon_node.cli.console import brief, listed, say, short
-from holon_node.cli.options import Allow, At, Peer, Requester, duration, examples
+from holon_node.cli.options import Allow, At, Peer, Requester, duration, examples, pasted_text
+from holon_node.core.typed import tickets as pasted
 
 app = Commands()
 
@@ -71,8 +71,8 @@ def join(
     allow: Allow = None,
 ) -> None:
     """Connect with the holon that made a ticket."""
-    text = sys.stdin.buffer.read(65536).decode(errors="replace") if ticket == ["-"] else " ".join(ticket)
-    if text.strip().lower().startswith(parts.PREFIX):
+    text = pasted_text(ticket)
+    if pasted.pieces(text, pasted.MACHINE) and not pasted.pieces(text, pasted.HOLON):
         if allow or client.acting:
             raise typer.BadParameter("a `parts` ticket connects the whole node: leave out --allow and --as")
         parts.connect(client, [text])

@@ -12,7 +12,7 @@ from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.cli.commands import Commands, NodeClient
 from holon_node.cli.console import say
-from holon_node.cli.options import At, duration, examples
+from holon_node.cli.options import At, duration, examples, pasted_text
 from holon_node.core.errors import HolonError
 
 app = Commands()
@@ -83,7 +83,9 @@ def move(
     else:
         if sys.stderr.isatty():
             console.hint("Moving. Ctrl-C is safe: `holon-node doctor` then shows how far it got.")
-        client.show(client.call("move", ticket=" ".join(ticket or ()), **identity_in(identity)), _say_moved)
+        client.show(
+            client.call("move", ticket=pasted_text(ticket or []), **identity_in(identity)), _say_moved
+        )
 
 
 def _say_ticket(welcome: Any) -> None:

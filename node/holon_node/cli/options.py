@@ -1,6 +1,8 @@
 """The options and arguments that commands share, and their completion."""
 
 import json
+import math
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,12 +12,16 @@ import typer
 from holon_node.cli.client import Client, home_of
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
+from holon_node.core.typed import tickets
+from holon_node.core.typed.amounts import read_whole
+from holon_node.core.typed.urls import read_url
 
 
 def _checked_url(url: str | None) -> str | None:
-    if url is not None and "://" not in url:
-        raise typer.BadParameter("write it like http://127.0.0.1:7656")
-    return url
+    try:
+        return url and read_url(url, "http://127.0.0.1:7656")
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 NodeUrl = Annotated[
@@ -59,6 +65,25 @@ def _check_duration(text: str) -> str:
 
 def duration(help: str, *names: str) -> Any:
     return typer.Option(*names, metavar="DURATION", parser=_check_duration, help=help)
+
+
+def amount(help: str, least: int = 0) -> Any:
+    """A whole number that may be large enough to be typed as `50,000`."""
+
+    def read(text: str) -> int:
+        try:
+            return read_whole(text, within=(least, math.inf))
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from None
+
+    return typer.Option(metavar="N", parser=read, help=help)
+
+
+def pasted_text(words: list[str]) -> str:
+    """What the shell has split into words, or stdin for `-`."""
+    if words == ["-"]:
+        return sys.stdin.buffer.read(tickets.LONGEST).decode(errors="replace")
+    return " ".join(words)
 
 
 def read_json(text: str | None, name: str) -> Any:

@@ -8,8 +8,9 @@ import typer
 from holon_node.cli import console
 from holon_node.cli.commands import Commands, NodeClient
 from holon_node.cli.console import say
-from holon_node.cli.options import At, duration, examples
+from holon_node.cli.options import At, duration, examples, pasted_text
 from holon_node.core.errors import HolonError
+from holon_node.core.typed import tickets as pasted
 
 app = Commands(
     help="Connect all the holons of this node with the partners that they declare.", no_args_is_help=True
@@ -17,7 +18,6 @@ app = Commands(
 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
-PREFIX = "parts1"
 _WHO = {"people": "a person", "*": "any holon"}
 
 
@@ -81,11 +81,9 @@ def connect(
 
 
 def tickets_in(words: list[str]) -> list[str]:
-    # A pasted ticket may have been broken into words, and none but its first can hold the digit 1.
-    first, *rest = "".join("".join(words).split()).lower().split(PREFIX)
-    # Before the first prefix is a quotation mark, or a ticket without its beginning, which must be refused.
-    cut = [first] if any(map(str.isalnum, first)) else []
-    return cut + [PREFIX + each for each in rest]
+    """If none is recognised, the whole text goes to the node, which says what is wrong with it."""
+    text = pasted_text(words)
+    return pasted.pieces(text, pasted.MACHINE) or ([text] if text.strip() else [])
 
 
 def _check(pairings: Any) -> None:

@@ -14,6 +14,7 @@ from holon_node.cli.commands import Commands
 from holon_node.cli.console import say, span
 from holon_node.cli.options import As, duration, examples
 from holon_node.core.durations import duration_ms
+from holon_node.core.typed.urls import split_host
 
 app = Commands(
     epilog=examples("sensors", "sensors --scan", "sensors --scan --for 2m", "sensors --peer irrigation")
@@ -50,24 +51,19 @@ def sensors(
     if (scan and peer) or ((listen or broker or username or tls) and not scan):
         raise typer.BadParameter("--for, --broker, --username and --tls go with --scan, and --peer does not")
     if scan:
+        scheme, host, port = split_host(broker or "")
         login = {
-            **_place(broker or ""),
+            "host": host or None,
+            "port": port,
             "username": username,
             "password": username and _password(),
-            "tls": tls,
+            "tls": tls or scheme == "mqtts",
         }
         console.hint(f"Listening for {listen or '5s'}...")
         client.show(client.call("sensors.scan", listen=listen, **login), _say_scan)
     else:
         found = client.call("observe", peer=peer)["sensors"] if peer else client.call("sensors.list")
         client.show(found, _say_sensors)
-
-
-def _place(broker: str) -> dict[str, Any]:
-    host, colon, port = broker.strip().removeprefix("mqtt://").rpartition(":")
-    if colon and (":" not in host or host.endswith("]")):
-        return {"host": host, "port": port}
-    return {"host": host + colon + port or None}
 
 
 def _password() -> str | None:
@@ -129,11 +125,11 @@ def _say_scan(scan: Any) -> None:
 def add(
     client: Client,
     name: Annotated[str, typer.Argument(metavar="SENSOR", help="One with `manual = true`.")],
-    value: Annotated[float, typer.Argument(metavar="VALUE")],
+    value: Annotated[list[str], typer.Argument(metavar="VALUE", help="A number, with or without a unit.")],
     note: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
 ) -> None:
     """Record what you have measured by hand."""
-    added = client.call("sensors.add", name=name, value=str(value), note=note)
+    added = client.call("sensors.add", name=name, value=" ".join(value), note=note)
     client.show(added, f"Recorded as event {added['seq']}.")
 
 

@@ -12,7 +12,7 @@ import typer
 from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.cli.commands import Commands
-from holon_node.cli.options import NodeUrl, duration, examples
+from holon_node.cli.options import NodeUrl, amount, duration, examples
 from holon_node.cli.skills import Domain, InputSchema, ResultSchema, read_schemas
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted, unwrapped
@@ -35,8 +35,8 @@ def serve(
     description: Annotated[str, typer.Option(metavar="TEXT", help="What peers are told that it does.")] = "",
     input_schema: InputSchema = None,
     result_schema: ResultSchema = None,
-    min_price: Annotated[int, typer.Option(min=0, metavar="N", help="Counter a lower price.")] = 0,
-    max_stake: Annotated[int, typer.Option(min=0, metavar="N", help="Counter a higher stake.")] = 0,
+    min_price: Annotated[int, amount("Counter a lower price.")] = 0,
+    max_stake: Annotated[int, amount("Counter a higher stake.")] = 0,
     min_time: Annotated[str | None, duration("Reject a task whose deadline is nearer.")] = None,
     timeout: Annotated[str, duration("Stop a command that takes longer.")] = "1h",
     concurrency: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Tasks at once.")] = 1,

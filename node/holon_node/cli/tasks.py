@@ -18,6 +18,7 @@ from holon_node.cli.options import (
     Reason,
     TaskId,
     Text,
+    amount,
     duration,
     examples,
     read_json,
@@ -44,10 +45,8 @@ Input = Annotated[str | None, typer.Option("--input", metavar="JSON", help="What
 Anyway = Annotated[
     bool, typer.Option("--anyway", help="Overrule the trust policy, credit limit and input check.")
 ]
-Price = Annotated[
-    int | None, typer.Option(min=0, metavar="N", help="What the requester pays for the result.")
-]
-Stake = Annotated[int | None, typer.Option(min=0, metavar="N", help="What the worker forfeits if it fails.")]
+Price = Annotated[int | None, amount("What the requester pays for the result.")]
+Stake = Annotated[int | None, amount("What the worker forfeits if it fails.")]
 
 _MOVES = {
     "task.accepted": "accepted",

@@ -8,7 +8,7 @@ from holon_node.cli import console, tasks
 from holon_node.cli.client import Client
 from holon_node.cli.commands import Commands
 from holon_node.cli.console import say
-from holon_node.cli.options import Peer, Reason, duration, examples
+from holon_node.cli.options import Peer, Reason, amount, duration, examples
 from holon_node.cli.templates import Answers, From, template_of
 from holon_node.core.errors import HolonError
 
@@ -94,7 +94,7 @@ def add(
     accountability: Annotated[
         list[str] | None, typer.Option(metavar="TEXT", help="What is expected.")
     ] = None,
-    price: Annotated[int | None, typer.Option(min=0, metavar="N", help="Its pay for each task.")] = None,
+    price: Annotated[int | None, amount("Its pay for each task.")] = None,
     wait: Wait = "3s",
 ) -> None:
     """Offer a peer a role. It is a member once it has accepted."""

@@ -23,8 +23,8 @@ from holon_node.conformance.results import (
 from holon_node.conformance.rules import CORE
 from holon_node.conformance.tester import Tester
 from holon_node.core.errors import HolonError, quoted
+from holon_node.core.typed import tickets as pasted
 from holon_protocol.connections import ANSWER
-from holon_protocol.errors import Invalid
 from holon_protocol.tickets import Ticket, read_ticket
 
 PATIENCE_S = 5.0
@@ -33,12 +33,7 @@ _BAD_FRAMES = 24  # on one link, and so well below the 64 at which `holon-node` 
 
 
 def ticket_in(text: str) -> Ticket:
-    try:
-        return read_ticket(text)
-    except Invalid as error:
-        raise HolonError(
-            "invalid", f"That is not a valid ticket: {error}.", "Copy it again, whole."
-        ) from None
+    return pasted.read_pasted(text, pasted.HOLON, read_ticket, "a valid ticket", "Copy it again, whole.")
 
 
 def rules_for(labels: Collection[str]) -> set[str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from holon_node.core.errors import HolonError, quoted
+from holon_node.core.typed.urls import with_scheme
 from holon_protocol import limits
 
 Ip = ipaddress.IPv4Address | ipaddress.IPv6Address
@@ -112,7 +113,7 @@ def http_origin(host: str, port: int) -> str:
 
 def check_proxy_url(typed: str) -> str:
     """Returns the URL as a browser would write its origin. An empty URL stays empty."""
-    url = urlsplit(typed.strip().lower())
+    url = urlsplit(with_scheme(typed).lower())
     if not typed.strip():
         return ""
     is_bare = not (url.path.strip("/") or url.query or url.fragment or url.username)

@@ -6,6 +6,7 @@ from typing import Literal
 
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.tables import View, bytes_table, of_node, often_read, table_of, text_table
+from holon_node.core.typed.names import clean_name
 from holon_protocol.cards import Card, open_card
 from holon_protocol.envelopes import Envelope, open_envelope
 from holon_protocol.identity import key_of
@@ -95,7 +96,7 @@ def held_error(holon: Holon) -> HolonError:
 
 def find_holon(view: View, reference: str | None) -> str:
     """The id of the holon with that name or id. None picks the only one."""
-    if reference is not None and 0 < len(key := name_key(reference)) <= 400:
+    if reference is not None and 0 < len(key := name_key(clean_name(reference))) <= 400:
         if view.get(HOLONS, reference.encode(errors="replace")) is not None:
             return reference
         if (holon := view.get(NAMES, key)) is not None:

@@ -10,6 +10,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from holon_node.core.config import Settings
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.steps import Scope
+from holon_node.core.typed.amounts import read_number
+from holon_node.core.typed.numbers import DIGITS, tidy
+from holon_node.core.typed.urls import read_url
 
 _UNITS = {"kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
 _UNITS |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
@@ -49,10 +52,10 @@ class Secret(Settings):
 
 
 def size_bytes(size: str, otherwise: str = "") -> int:
-    written = re.fullmatch(r"(\d{1,6}(?:\.\d{1,3})?) ?([a-z]+)", size.lower())
-    if written is None or written[2] not in _UNITS:
+    written = re.fullmatch(rf"({DIGITS}) ?([a-z]+)", tidy(size[:100]).lower())
+    if written is None or written[2] not in _UNITS or read_number(written[1]) >= 1e6:
         raise ValueError(f'{quoted(size)} is not a size; write it like "500MB" or "2GiB"{otherwise}')
-    return round(float(written[1]) * _UNITS[written[2]])
+    return round(read_number(written[1]) * _UNITS[written[2]])
 
 
 def clean_size(size: object, *, otherwise: str = "") -> str:
@@ -68,15 +71,11 @@ WrittenSize = Annotated[str, BeforeValidator(lambda size: clean_size(size))]
 
 
 def _check_url(typed: str) -> str:
-    url = urlsplit(text := typed.strip())
-    if url.scheme not in ("http", "https") or not url.hostname or not text.isprintable() or " " in text:
-        raise ValueError('write a whole address, like "http://127.0.0.1:8080/v1"')
+    url = urlsplit(text := read_url(typed, '"http://127.0.0.1:8080/v1"'))
     if url.username or url.password or url.query or url.fragment:
         raise ValueError(
             'leave out any login or query, which would enter the history. Use key = { secret = "NAME" }'
         )
-    if url.port == 0:
-        raise ValueError("give a port from 1 to 65535")
     return text
 
 

@@ -13,7 +13,7 @@ from holon_node.core.reports import Duration, Report, as_time
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.devices import journal, series
 from holon_node.devices.dialects.manual import ManualSensor
-from holon_node.devices.hubs.fields import Named, Number
+from holon_node.devices.hubs.fields import Amount, Named
 from holon_node.devices.hubs.payloads import Fault
 from holon_node.devices.sensors import calibration
 from holon_node.devices.sensors.sensor import STREAM, reading_entry
@@ -96,14 +96,17 @@ def series_of(scope: Scope, name: Named, over: Duration = "24h") -> Series:
 
 
 @command("sensors.add")
-def add(step: Step, name: Named, value: Number, *, note: Note = "") -> Observed:
+def add(step: Step, name: Named, value: Amount, *, note: Note = "") -> Observed:
     """Records what a person has measured, as a reading of a sensor with `manual = true`."""
     station, sensor = find_sensor(step, name)
     if not isinstance(sensor.settings, ManualSensor):
         fix = "Give what you measure by hand a sensor of its own, with `manual = true`."
         raise HolonError("refused", f"{name} is read from its device.", fix)
     try:
-        value = calibration.value_of(sensor.settings, value, None, sensor.unit)
+        raw = calibration.typed_value(sensor.settings, value, sensor.unit)
+        value = calibration.value_of(sensor.settings, raw, None, sensor.unit)
+    except ValueError as error:
+        raise HolonError("invalid", f"Nothing was recorded: {error}.") from None
     except Fault as fault:
         raise HolonError(
             "invalid", f"Nothing was recorded: {name} {fault.text}.", "Check the value."

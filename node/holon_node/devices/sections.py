@@ -30,6 +30,22 @@ SENSOR_KINDS = {each.key: each.sensor for each in all_dialects() if each.sensor}
 OUTPUT_KINDS = {each.key: each.output for each in all_dialects() if each.output}
 
 
+def _with_topic_read(
+    given: dict[str, Any], source: str, kind: type[Strict], document: Mapping[str, Any]
+) -> dict[str, Any]:
+    dialect = next(each for each in all_dialects() if each.key == source)
+    if not isinstance(topic := given[source], str) or "full_topic" in given:
+        return given
+    said = dialect.whole_topic(topic.strip()[:300], document)
+    said = {key: value for key, value in said.items() if key in kind.model_fields}
+    refuse(
+        Problem((key,), f"the topic in `{source}` says {value}; make the two agree, or leave this out")
+        for key, value in said.items()
+        if key != source and given.get(key, value) != value
+    )
+    return given | said
+
+
 def _entry(base: type[Strict], kinds: Mapping[str, type[Strict]]) -> Any:
     every_key: dict[str, Any] = {
         key: (field.annotation, None) for kind in kinds.values() for key, field in kind.model_fields.items()
@@ -53,6 +69,8 @@ def _entry(base: type[Strict], kinds: Mapping[str, type[Strict]]) -> Any:
         if len(sources) != 1:
             found = f", not {' and '.join(sources)}" if sources else ""
             raise ValueError(f"give exactly one of {', '.join(kinds)}{found}")
+        if info.context is not None:  # a stored table stays as it is, so that no output starts to move
+            given = _with_topic_read(given, sources[0], kinds[sources[0]], info.context["document"])
         return kinds[sources[0]].model_validate(given, context=info.context)
 
     def serialize(entry: Strict, info: SerializationInfo) -> dict[str, Any]:

@@ -26,10 +26,10 @@ from holon_node.core.reports import Duration, Reference, Report, TypedDomain, as
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope, Step
 from holon_node.core.transaction import Transaction
+from holon_node.core.typed import tickets as pasted
 from holon_node.peering.channels import Links
 from holon_node.peering.connections import outgoing, peers, tickets
 from holon_protocol.connections import SECRET_BYTES, State
-from holon_protocol.errors import Invalid
 from holon_protocol.identity import id_of, key_of
 from holon_protocol.tickets import (
     ANYONE,
@@ -230,11 +230,8 @@ def _pairs(runtime: Runtime, typed: Sequence[str]) -> list[_Pair]:
         each.part.key: (each.part, None) for each in here
     }
     for text in typed:
-        try:
-            ticket = read_machine_ticket(text)
-        except Invalid as error:
-            fix = "Copy it again, whole, from `holon-node parts invite`."
-            raise HolonError("invalid", f"That is not a machine's ticket: {error}.", fix) from None
+        fix = "Copy it again, whole, from `holon-node parts invite`."
+        ticket = pasted.read_pasted(text, pasted.MACHINE, read_machine_ticket, "a machine's ticket", fix)
         if ticket.node != runtime.node:
             others |= {each.key: (each, ticket) for each in ticket.parts}
     return [

@@ -1,10 +1,9 @@
 """What a template asks, and how an answer, typed or given as JSON, becomes a value."""
 
-import math
 import re
 import shlex
-import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -13,6 +12,12 @@ from holon_node.core.config import Settings
 from holon_node.core.durations import clean_duration
 from holon_node.core.errors import quoted
 from holon_node.core.setting_types import SecretName
+from holon_node.core.typed import units
+from holon_node.core.typed.amounts import read_number, read_yes_no
+from holon_node.core.typed.clock import as_clock, read_clock
+from holon_node.core.typed.names import matching
+from holon_node.core.typed.urls import read_url
+from holon_node.core.typed.zones import read_zone
 from holon_protocol.values import Text, check_text
 
 ANSWER_CHARACTERS = 16_384
@@ -21,9 +26,7 @@ Key = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
 Scalar = bool | int | float | str
 Answer = Scalar | list[str] | dict[str, Scalar]
 
-_YES_NO = dict.fromkeys(("y", "yes", "true", "on"), True) | dict.fromkeys(("n", "no", "false", "off"), False)
-# One comma with one or two digits behind it can only be a decimal comma. 1,000 could be either.
-_NUMBER = re.compile(r"[+-]?(\d{1,15}(\.\d*|,\d{1,2}|,\d{4,})?|\.\d+)", re.ASCII)
+_INNER_COMMA = "\ue000"  # stands in for a comma between digits, while commas separate the pairs
 
 # An answer says which device it is and how to read it, in any dialect's keys. It can set none of these.
 DEVICE_LIMITS = frozenset(
@@ -51,9 +54,19 @@ def is_yes(value: object) -> bool:
 
 class Question(Settings):
     ask: Annotated[Text, Field(min_length=1, max_length=500)]
-    type: Literal["text", "number", "yes-no", "duration", "list", "secret", "keys", "sensor", "output"] = (
-        "text"
-    )
+    type: Literal[
+        "text",
+        "number",
+        "yes-no",
+        "duration",
+        "time",
+        "timezone",
+        "list",
+        "secret",
+        "keys",
+        "sensor",
+        "output",
+    ] = "text"
     default: Answer | None = None
     optional: bool = False
     advanced: bool = False  # only --set changes it
@@ -62,6 +75,8 @@ class Question(Settings):
     choices: tuple[str, ...] = ()  # for `keys`, the keys that an answer may set
     starts_with: tuple[Text, ...] = ()  # a text must start with one of these
     range: tuple[float, float] | None = None
+    unit: Annotated[Text, Field(max_length=units.LONGEST)] | None = None  # an answer in another is converted
+    difference: bool = False  # the number is a width, such as a band of 2 °C, which is 3.6 °F
     secret: SecretName | None = None  # what the secret is called, if not the key in capitals
 
     @model_validator(mode="after")
@@ -75,6 +90,16 @@ class Question(Settings):
                 raise ValueError("a secret can have no default")
             self.read(self.default)
         return self
+
+    @property
+    def wanted_unit(self) -> str | None:
+        """Without `unit`, it is the one that ends the question, as in "Water below, in %"."""
+        named = self.ask.rstrip(".?").rpartition(", in ")[2]
+        return self.unit or (named if units.is_known(named) else None)
+
+    @property
+    def wants_address(self) -> bool:
+        return str(self.example or self.default).startswith(("http://", "https://"))
 
     def answered(self, given: Any) -> Answer | None:
         """None if it may go unanswered, and does. Raises ValueError."""
@@ -96,40 +121,19 @@ def _text(question: Question, given: Any) -> str:
     if not isinstance(given, str):
         raise ValueError("this must be text")
     text = check_text(given if question.type == "secret" else given.strip())
+    if question.wants_address and "://" not in text:
+        text = read_url(text, question.example or str(question.default))
     if question.starts_with and not text.startswith(question.starts_with):
         raise ValueError(f"it must start with {' or '.join(question.starts_with)}")
     if not question.choices:
         return text
-    for choice in question.choices:
-        if choice.casefold() == text.casefold():
-            return choice
+    if chosen := matching(text, question.choices):
+        return chosen[0]
     raise ValueError(f"{quoted(text)} is not one of {', '.join(question.choices)}")
 
 
-def _as_number(text: str) -> int | float | None:
-    text = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-")
-    if not _NUMBER.fullmatch(text):
-        return None
-    return int(text) if text.lstrip("+-").isdecimal() else float(text.replace(",", "."))
-
-
 def _number(question: Question, given: Any) -> int | float:
-    number = _as_number(given) if isinstance(given, str) else given
-    if isinstance(number, bool) or not isinstance(number, int | float) or not math.isfinite(number):
-        raise ValueError(f"{quoted(str(given))} is not a number; write it like 30 or 2.5, with no unit")
-    if question.range and not question.range[0] <= number <= question.range[1]:
-        raise ValueError(f"it must be from {question.range[0]:g} to {question.range[1]:g}")
-    return number
-
-
-def _yes_no(question: Question, given: Any) -> bool:
-    if (answer := _YES_NO.get(str(given).strip().lower())) is None:
-        raise ValueError("answer yes or no")
-    return answer
-
-
-def _duration(question: Question, given: Any) -> str:
-    return clean_duration(str(given))
+    return read_number(given, question.wanted_unit, question.range, difference=question.difference)
 
 
 def _list(question: Question, given: Any) -> list[str]:
@@ -155,10 +159,11 @@ def _keys(question: Question, given: Any) -> dict[str, Scalar]:
 def _typed_pairs(text: str, guess: bool) -> dict[str, Scalar]:
     """`gpio=17 active_low=true`, or the same as TOML writes it. Empty if it is neither."""
     text = text.rpartition("when a template asks:")[2]  # the whole line of `sensors --scan`
+    text = re.sub(r"(?<=\d),(?=\d)", _INNER_COMMA, text)
     lexer = shlex.shlex(re.sub("[\u201c\u201d\u201e]", '"', text), punctuation_chars="=")
     lexer.whitespace += ",\u00a0"
     lexer.whitespace_split, lexer.commenters = True, ""
-    words = list(lexer)
+    words = [word.replace(_INNER_COMMA, ",") for word in lexer]
     if len(words) % 3 or set(words[1::3]) != {"="} or len(set(words[::3])) < len(words) / 3:
         return {}
     pairs = zip(map(str.lower, words[::3]), words[2::3], strict=True)
@@ -172,15 +177,19 @@ def _typed_value(word: str, guess: bool) -> Scalar:
         return word
     if word.lower() in ("true", "false"):
         return word.lower() == "true"
-    return word if (number := _as_number(word)) is None else number
+    with suppress(ValueError):
+        return read_number(word)
+    return word
 
 
 _READERS: dict[str, Callable[[Question, Any], Answer]] = {
     "text": _text,
     "secret": _text,
     "number": _number,
-    "yes-no": _yes_no,
-    "duration": _duration,
+    "yes-no": lambda _, given: read_yes_no(given),
+    "duration": lambda _, given: clean_duration(str(given)),
+    "time": lambda _, given: as_clock(read_clock(given)),
+    "timezone": lambda _, given: read_zone(str(given)),
     "list": _list,
     "keys": _keys,
     "sensor": _keys,

@@ -4,15 +4,16 @@ A reader returns the value that was meant, or raises a ValueError whose text say
 the text has two plausible readings, the error gives both, and nothing is guessed. No reader depends on the
 machine's locale, so a holon.toml means the same everywhere.
 
-The CLI imports these modules, so they use only the standard library. The pydantic types that wrap them are in
-`core/setting_types.py`.
+The CLI imports these modules, so they load only the standard library.
 
     numbers.py   the digits of a number: decimal commas, grouped thousands, other scripts
     amounts.py   a number with its unit, converted by the table in `units.py`, and yes or no
     clock.py     a time of day
     zones.py     a time zone
     urls.py      a web address, with or without its scheme
+    tickets.py   a ticket inside a mail
     names.py     a name in either Unicode form
 
-Durations are in `core/durations.py`, which reads its numbers with `numbers.py`.
+Durations are in `core/durations.py`, which reads its numbers with `numbers.py`. A whole MQTT topic is
+read by its device's dialect.
 """

@@ -43,9 +43,11 @@ def read_number(
 
 
 def read_whole(given: object, unit: str | None = None, within: Range | None = None) -> int:
-    """A count has no decimals, so `1,000` is a thousand."""
-    if isinstance(given, str) and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text := tidy(given[:LONGEST])):
-        given = text.replace(",", "")
+    """A count has no decimals, so `1,500` and `1.500` are both fifteen hundred."""
+    if isinstance(given, str) and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text := tidy(given[:LONGEST])):
+        if text.endswith(".000"):
+            raise _ambiguous(given, readings(text))
+        given = readings(text)[1]
     if (number := read_number(given, unit, within)) != int(number):
         raise ValueError(f"it must be a whole number, not {plainly(number)}")
     return int(number)
@@ -83,8 +85,12 @@ def _typed_number(typed: str, unit: str, within: Range | None, difference: bool)
         return meant[1]
     if "." in found["digits"] or (not thousands and not (decimal and found["digits"].endswith("000"))):
         return meant[0]
-    both = " or ".join(map(plainly, written))
-    raise ValueError(f"{quoted(typed)} could be {both}; write the one that you mean")
+    raise _ambiguous(typed, written)
+
+
+def _ambiguous(typed: str, numbers: list[int | float]) -> ValueError:
+    both = " or ".join(map(plainly, numbers))
+    return ValueError(f"{quoted(typed)} could be {both}; write the one that you mean")
 
 
 def _conversion(typed: str, given: str | None, wanted: str) -> units.Conversion | None:

@@ -46,3 +46,12 @@ def read_url(typed: str, like: str = "https://HOST/PATH") -> str:
     except ValueError:
         pass
     raise ValueError("give a port from 1 to 65535")
+
+
+def split_host(typed: str) -> tuple[str, str, int | None]:
+    """The scheme, host and port of `host`, `host:1883` or `mqtt://host:1883/`. The caller checks the host."""
+    scheme, _, rest = typed.strip().rpartition("://")
+    host, colon, port = rest.removesuffix("/").rpartition(":")
+    if colon and re.fullmatch("[0-9]{1,5}", port) and (":" not in host or host.endswith("]")):
+        return scheme.lower(), host, int(port)
+    return scheme.lower(), host + colon + port, None

@@ -1,7 +1,7 @@
 """ESPHome over MQTT. It retains each state, and its switches and binary sensors report only changes."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator
@@ -23,6 +23,11 @@ _KINDS: dict[str, tuple[Literal["sensors", "outputs"], dict[str, Any]]] = {
     "cover": ("outputs", {"position": True}),
 }
 _STATE_TOPIC = re.compile(f"(.+)/({'|'.join(_KINDS)})/([^/]+)(/position)?/state")
+
+
+def _whole_topic(typed: str, document: Mapping[str, Any]) -> dict[str, Any]:
+    found = _STATE_TOPIC.fullmatch(re.sub("/command$", "/state", typed))
+    return {"esphome": f"{found[1]}/{found[3]}", **_KINDS[found[2]][1]} if found else {}
 
 
 def _check_entity(entity: str) -> str:
@@ -115,4 +120,4 @@ class _Scanner(Scanner):
         return True
 
 
-DIALECTS = (Dialect("esphome", EspHomeSensor, EspHomeOutput, _Scanner),)
+DIALECTS = (Dialect("esphome", EspHomeSensor, EspHomeOutput, _Scanner, whole_topic=_whole_topic),)

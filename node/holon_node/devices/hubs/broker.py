@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -13,14 +13,17 @@ from holon_node.core.equipment import MqttLogin, MqttMessage, MqttSession
 from holon_node.core.hooks import Reserved
 from holon_node.core.setting_types import Secret
 from holon_node.core.strict_settings import OneOrMany, Strict
+from holon_node.core.typed.urls import split_host
 from holon_node.devices.hubs.fields import Topic, Trimmed, Whole
 from holon_node.devices.hubs.interface import Hub, Site, Tables
 
 # A broker's other listeners lead to the same devices: plain, TLS, and the usual one for WebSockets.
+_USES_TLS = {"mqtt": False, "tcp": False, "mqtts": True, "ssl": True}
 _USUAL_PORTS = (1883, 8883, 9001)
 
 
-def _check_host(host: str) -> str:
+def _check_host(typed: str) -> str:
+    host = re.sub(r"(?i)^http://|/$", "", typed)  # as copied from a device's own page
     if not re.fullmatch(r"[\w.-]{1,253}|\[?[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*\]?", host, re.ASCII):
         raise ValueError('give only the name or the address, like "192.168.1.20", with no mqtt:// or port')
     return host.strip("[]").lower()
@@ -48,6 +51,22 @@ class BrokerSettings(Strict):
     zigbee2mqtt: Topic = "zigbee2mqtt"
     home_assistant: bool = False
     discovery_prefix: Topic = "homeassistant"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _splits_the_address(cls, given: Any) -> Any:
+        """Other programs ask for a broker as `mqtt://host:1883`."""
+        if not isinstance(given, dict) or not isinstance(given.get("host"), str):
+            return given
+        scheme, host, port = split_host(given["host"])
+        if scheme not in ("", *_USES_TLS):
+            return given
+        said = {key: value for key, value in (("port", port), ("tls", _USES_TLS.get(scheme))) if value}
+        for key, value in said.items():
+            if given.get(key) not in (None, value):
+                both = f"`host` says {key} = {value}, but `{key}` says {given[key]}".lower()
+                raise ValueError(f"{both[:200]}; make them agree")
+        return given | said | {"host": host}
 
     @model_validator(mode="after")
     def _agrees(self) -> Self:

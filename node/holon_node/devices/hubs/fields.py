@@ -2,7 +2,7 @@
 
 import keyword
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from holon_node.core.errors import quoted
 from holon_node.core.problems import Problem
 from holon_node.core.reports import clean_lower
+from holon_node.core.typed.amounts import read_number, read_whole
 
 
 def _check_topic(topic: str) -> str:
@@ -24,11 +25,32 @@ def _not_a_flag(given: Any) -> Any:
     return given
 
 
+def _read_with(read: Callable[[str], float]) -> BeforeValidator:
+    return BeforeValidator(lambda given: read(given) if isinstance(given, str) else _not_a_flag(given))
+
+
+def in_unit(given: Any, unit: object, *, difference: bool = False) -> Any:
+    """Reads text such as "50 °F" in a unit that another key gives. Anything else is left for its own type."""
+    if isinstance(given, str) and isinstance(unit, str):
+        return read_number(given, unit, difference=difference)
+    return given
+
+
+def unit_of_sensor(context: Mapping[str, Any] | None, name: object) -> object:
+    """Its `unit` in the holon.toml that is being checked, or None."""
+    sensors = context["document"].get("sensors") if context else None
+    sensor = sensors.get(name) if isinstance(sensors, dict) and isinstance(name, str) else None
+    return sensor.get("unit") if isinstance(sensor, dict) else None
+
+
 Trimmed = BeforeValidator(lambda given: given.strip() if isinstance(given, str) else given)
 Topic = Annotated[str, Field(max_length=200), Trimmed, AfterValidator(_check_topic)]
 FieldPath = Annotated[str, Field(min_length=1, max_length=200), Trimmed]
-Number = Annotated[float, BeforeValidator(_not_a_flag)]
-Whole = Annotated[int, BeforeValidator(_not_a_flag)]
+Number = Annotated[float, _read_with(read_number)]
+Amount = Annotated[
+    float | Annotated[str, Field(max_length=200)], BeforeValidator(_not_a_flag)
+]  # read later, in some unit
+Whole = Annotated[int, _read_with(read_whole)]
 Named = Annotated[str, Field(min_length=1, max_length=100), BeforeValidator(clean_lower)]
 
 

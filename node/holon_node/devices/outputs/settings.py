@@ -1,17 +1,19 @@
 """The keys of an `[outputs.NAME]` table that every dialect has."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from holon_node.core.config import WrittenDuration
 from holon_node.core.durations import duration_ms
 from holon_node.core.problems import Problem
 from holon_node.core.strict_settings import OneOrMany, Strict, refuse
+from holon_node.core.typed.amounts import read_whole
 from holon_node.devices.hubs.broker import Broker, Host
-from holon_node.devices.hubs.fields import Number
+from holon_node.devices.hubs.fields import Number, in_unit, unit_of_sensor
 from holon_node.devices.hubs.interface import Hub, Site, Switch, Tables
 from holon_node.devices.hubs.switchboard import Switchboard
 from holon_node.devices.outputs.drives import Drive, HubDrive
@@ -24,6 +26,8 @@ Names = Annotated[tuple[str, ...], Field(max_length=32), OneOrMany]
 
 def read_state(given: Any, also: str = "") -> Any:
     word = given.strip().lower() if isinstance(given, str) else given
+    with suppress(ValueError):
+        word = read_whole(word, "%") if isinstance(word, str) else word
     if word in ("on", "off", also or None) or (type(word) is int and 0 <= word <= 100):
         return word
     choices = f'"{also}", ' if also else ""
@@ -74,6 +78,16 @@ class OutputSettings(Strict):
     only_while: Annotated[dict[str, Bounds], Field(max_length=8, default_factory=dict)]
     needs: Names = ()
     fallback: Annotated[Literal["safe"] | State | Cycle, BeforeValidator(_read_fallback)] = "safe"
+
+    @field_validator("only_while", mode="before")
+    @classmethod
+    def _in_each_sensors_unit(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, dict) or not all(isinstance(each, dict) for each in given.values()):
+            return given
+        return {
+            sensor: {key: in_unit(each, unit_of_sensor(info.context, sensor)) for key, each in bounds.items()}
+            for sensor, bounds in given.items()
+        }
 
     @model_validator(mode="after")
     def _is_sound(self) -> Self:

@@ -1,9 +1,11 @@
 """From the number that a device sent to the value of a reading: error codes, units, calibration and range."""
 
 import math
+from contextlib import suppress
 
 from holon_node.core.errors import quoted
 from holon_node.core.typed import units
+from holon_node.core.typed.amounts import read_number, read_yes_no
 from holon_node.devices.hubs.payloads import Fault
 from holon_node.devices.sensors.settings import DS18B20_ERRORS, SensorSettings
 
@@ -19,6 +21,19 @@ def value_of(sensor: SensorSettings, raw: float, given: str | None, wanted: str)
     if not low <= (value := float(f"{value:.12g}")) <= high:
         raise Fault("range", f"reads {value:g}, outside its range of {low:g} to {high:g}")
     return value
+
+
+def typed_value(sensor: SensorSettings, typed: float | str, wanted: str) -> float:
+    """What a person has typed, as the number that a device would have sent. Raises ValueError."""
+    if sensor.binary:
+        with suppress(ValueError):
+            return float(read_yes_no(typed))
+    # A scale changes the unit into one that the person's instrument does not show.
+    unit = (sensor.device_unit or wanted) if sensor.slope == 1 else None
+    if unit == wanted:
+        with suppress(ValueError):  # the range may tell which of two readings is meant
+            return float(read_number(typed, unit, sensor.range))
+    return float(read_number(typed, unit))
 
 
 def _is_error_code(sensor: SensorSettings, raw: float, given: str | None) -> bool:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from holon_node.core.config import WrittenDuration
 from holon_node.core.durations import duration_ms
@@ -13,7 +13,7 @@ from holon_node.core.problems import Problem
 from holon_node.core.strict_settings import Strict, refuse
 from holon_node.core.typed import units
 from holon_node.devices.hubs.broker import Broker
-from holon_node.devices.hubs.fields import Number, Trimmed
+from holon_node.devices.hubs.fields import Number, Trimmed, in_unit
 from holon_node.devices.hubs.interface import Hub, Reader, Site, Tables
 
 # What a DS18B20 gives when it has lost power, and what its drivers give when it is gone, in °C.
@@ -40,6 +40,20 @@ class SensorSettings(Strict):
     error_values: Annotated[tuple[Number, ...], Field(max_length=16)] | None = None
     stale_after: WrittenDuration | None = None
     stuck_after: WrittenDuration | None = None
+
+    @field_validator("offset", "calibrate", "range", mode="before")
+    @classmethod
+    def _may_have_units(cls, given: Any, info: ValidationInfo) -> Any:
+        """A calibration gives the device's unit, and the range is in the sensor's."""
+        unit = (info.field_name != "range" and info.data.get("device_unit")) or info.data.get("unit")
+        if not isinstance(given, list):
+            return in_unit(given, unit, difference=True)
+        return [
+            [each[0], in_unit(each[1], unit)]
+            if isinstance(each, list) and len(each) == 2
+            else in_unit(each, unit)
+            for each in given
+        ]
 
     @model_validator(mode="after")
     def _is_sound(self) -> Self:

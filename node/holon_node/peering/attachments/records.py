@@ -9,6 +9,7 @@ from holon_node.core.errors import HolonError, quoted
 from holon_node.core.reports import Report
 from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import bytes_table, number_key, number_table, table_of
+from holon_node.core.typed.names import matching
 from holon_node.peering.attachments.settings import SETTINGS
 from holon_protocol.attachments import File, FileName, chunk_count
 from holon_protocol.values import Count, Items, Value
@@ -74,7 +75,11 @@ class KnownFile(Value):
     def called(self, reference: Attached | str) -> str:
         if isinstance(reference, Attached):
             return reference.name
-        return reference if reference in self.earlier_names else self.name
+        return next(iter(matching(reference, self.names)), self.name)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.earlier_names
 
 
 class Share(Value):
@@ -115,7 +120,9 @@ def find(scope: Scope, reference: Attached | str) -> KnownFile:
     found = []
     if SHORT_HASH <= len(typed) <= 64 and typed.isascii():
         found = [known for _, known in scope.scan(KNOWN, typed.lower().encode())]
-    found = found or [known for _, known in scope.scan(KNOWN) if typed in (known.name, *known.earlier_names)]
+    if not found:
+        meant = set(matching(typed, (name for _, known in scope.scan(KNOWN) for name in known.names)))
+        found = [known for _, known in scope.scan(KNOWN) if meant.intersection(known.names)]
     if len(found) == 1:
         return found[0]
     if found:

@@ -12,6 +12,7 @@ from holon_node.core.grants import Permissions, permits
 from holon_node.core.operations import Call, Exposure, command, procedure, query
 from holon_node.core.reports import Duration, Reference, Report, TypedDomain, TypedName, as_time
 from holon_node.core.steps import OWNER, Scope, Step
+from holon_node.core.typed import tickets as pasted
 from holon_node.peering.channels import Directory, Links, check_not_held, outbox, routes
 from holon_node.peering.connections import (
     disconnection,
@@ -28,7 +29,6 @@ from holon_node.peering.connections.settings import POLICY
 from holon_protocol import connections, limits
 from holon_protocol.charters import Accountabilities, Charter, Purpose
 from holon_protocol.connections import SECRET_BYTES, AllowedContent, IntroductionContent, Note, State
-from holon_protocol.errors import Invalid
 from holon_protocol.identity import key_of
 from holon_protocol.tickets import Drop, Ticket, read_ticket, write_ticket
 
@@ -116,12 +116,7 @@ def invite(
 @procedure("join")
 async def join(call: Call, ticket: str, *, allow: Permissions | None = None) -> peer_list.Peer:
     """Connects with the holon that made the ticket. `allow` is what the inviter may do here."""
-    try:
-        read = read_ticket(ticket)
-    except Invalid as error:
-        raise HolonError(
-            "invalid", f"That is not a valid ticket: {error}.", "Copy it again, whole."
-        ) from None
+    read = pasted.read_pasted(ticket, pasted.HOLON, read_ticket, "a valid ticket", "Copy it again, whole.")
     if read.holon == call.holon_id:
         raise HolonError(
             "refused", "That is this holon's own ticket.", "Join on the other machine, or --as another holon."

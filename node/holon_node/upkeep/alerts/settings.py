@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, WrapValidator
 from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.reports import Reference
 from holon_node.core.setting_types import Secret
+from holon_node.core.typed.urls import read_url
 
 Way = Literal["ntfy", "webhook"]
 WAYS: tuple[Way, ...] = ("ntfy", "webhook")
@@ -15,9 +16,7 @@ WAYS: tuple[Way, ...] = ("ntfy", "webhook")
 
 def check_url(typed: str) -> str:
     """Its errors never quote the address, which may be a secret."""
-    url = urlsplit(typed := typed.strip())
-    if url.scheme not in ("http", "https") or not url.hostname or len(typed.split()) > 1 or url.port == 0:
-        raise ValueError("give the whole address, like https://HOST/TOPIC")
+    url = urlsplit(typed := read_url(typed, "https://HOST/TOPIC"))
     if url.username is not None:
         raise ValueError('leave the login out of the address, and give token = { secret = "NAME" }')
     return typed

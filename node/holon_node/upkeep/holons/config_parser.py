@@ -115,6 +115,12 @@ def _syntax_error(error: tomllib.TOMLDecodeError, text: str, file: str) -> Holon
         fix = "It is set twice: keep one."
     elif "\\" in line:
         fix = "Double each backslash, or put the text in single quotes."
+    elif bare := re.fullmatch(r"([\w.-]{1,60}) *= *([+-]?\d[^\"'#\[\]{}=]{0,40}?) *(#.*)?", line):
+        pointed = re.sub(r"^([+-]?\d+),(\d{1,2}|\d{4,})$", r"\1.\2", bare[2])
+        written = pointed if pointed != bare[2] else f'"{bare[2]}"'
+        fix = (
+            f"Write {bare[1]} = {written}: text and durations go in quotes, and a number has a decimal point."
+        )
     else:
         fix = 'Write key = "value": text and durations go in quotes, and lists in [ ].'
     return HolonError("invalid", f"{file}:{number}: {cause} in {quoted(line)}.", fix)

@@ -23,6 +23,7 @@ from holon_node.core.residence import STREAM
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.transaction import Transaction
+from holon_node.core.typed import tickets as pasted
 from holon_node.peering.channels import Links, check_not_held, new_seats
 from holon_node.peering.connections import peer_updates
 from holon_node.upkeep.moving import (
@@ -44,7 +45,6 @@ from holon_node.upkeep.moving.source_side import Moved
 from holon_protocol import cargo, limits
 from holon_protocol.connections import SECRET_BYTES
 from holon_protocol.encoding import digest
-from holon_protocol.errors import Invalid
 from holon_protocol.identity import id_of
 from holon_protocol.tickets import MoveTicket, read_move_ticket, write_move_ticket
 
@@ -75,11 +75,8 @@ async def move(
 
 
 def _read(runtime: Runtime, text: str) -> MoveTicket:
-    try:
-        ticket = read_move_ticket(text)
-    except Invalid as error:
-        fix = "Copy the whole of what `holon-node move --here` printed on the new node."
-        raise HolonError("invalid", f"That is not a ticket for a move: {error}.", fix) from None
+    fix = "Copy the whole of what `holon-node move --here` printed on the new node."
+    ticket = pasted.read_pasted(text, pasted.MOVE, read_move_ticket, "a ticket for a move", fix)
     if ticket.node == runtime.node:
         raise HolonError(
             "refused",

@@ -2,8 +2,9 @@
 
 import json
 import re
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, TypeAdapter
 
@@ -71,6 +72,21 @@ class Layout(NamedTuple):
 
 _DEFAULTS = (USUAL, PREFIXES)
 _CHECKED = TypeAdapter(tuple[Topic, FullTopic, Prefixes])
+
+
+_LAST = r"(?:/(?i:POWER(?P<relay>[1-8])?|RESULT|SENSOR|STATE|LWT|STATUS\d{0,2})?)?"
+_WHOLE_TOPICS = {
+    USUAL: re.compile(rf"(?:cmnd|stat|tele)/(?P<topic>.+?){_LAST}"),
+    SWAPPED: re.compile(rf"(?P<topic>.+?)/(?:cmnd|stat|tele){_LAST}"),
+}
+
+
+def whole_topic(typed: str, document: Mapping[str, Any]) -> dict[str, Any]:
+    for full_topic, pattern in _WHOLE_TOPICS.items():
+        if found := pattern.fullmatch(typed):
+            relay = {"relay": int(found["relay"])} if found["relay"] else {}
+            return {**Layout(found["topic"], full_topic).keys, **relay}
+    return {}
 
 
 def announced(message: MqttMessage) -> Layout | None:

@@ -6,6 +6,8 @@ device's own part is decoded only when somebody asks for that device.
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -210,4 +212,15 @@ class Bridge:
 
 
 def _by_base(site: Site) -> dict[str, Bridge]:
+    return {}
+
+
+def whole_topic(typed: str, document: Mapping[str, Any]) -> dict[str, Any]:
+    mqtt = document.get("mqtt")
+    base = str(mqtt.get("zigbee2mqtt", "zigbee2mqtt")) if isinstance(mqtt, dict) else "zigbee2mqtt"
+    ending = r"(?P<ending>/(?:set|get|availability))?"
+    found = re.fullmatch(rf"{re.escape(base)}/(?P<name>.+?){ending}", typed)
+    # A name may hold slashes, so under a base such as "garden", "garden/pump" may be the name itself.
+    if found and (found["ending"] or re.search("(?i)zigbee|z2m", base)):
+        return {"zigbee2mqtt": found["name"]}
     return {}
