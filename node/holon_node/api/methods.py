@@ -10,6 +10,8 @@ import builtins
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from pydantic.types import JsonValue
+
 from holon_node.api.binding import Handle, M, operation
 from holon_node.api.client_types import NewFile
 from holon_node.api.results import (
@@ -83,6 +85,8 @@ from holon_node.api.results import (
     Sent,
     SentLines,
     Series,
+    Setting,
+    SettingChanged,
     Sight,
     Skill,
     Spending,
@@ -479,7 +483,7 @@ class HolonSecretMethods(Handle[M]):
 
 class HolonSensorsMethods(Handle[M]):
     @operation("sensors.add")
-    def add(self, name: str, value: float, *, note: str = "") -> Observed:
+    def add(self, name: str, value: float | str, *, note: str = "") -> Observed:
         """Records what a person has measured, as a reading of a sensor with `manual = true`."""
 
     @operation("sensors.list")
@@ -1049,6 +1053,19 @@ class HolonMethods(Handle[M]):
     @property
     def sensors(self) -> HolonSensorsMethods[M]:
         return HolonSensorsMethods(self._transport, self._acting, self._portal)
+
+    @operation("set")
+    def set(
+        self, name: str, value: JsonValue, *, start: str | None = None, always: bool = False
+    ) -> SettingChanged:
+        """Changes a setting that has a control. The value may be text as a person types it, such as "26 °C".
+
+        Of a setting that follows the day or the season, `start` picks the step that is changed, and `always`
+        replaces all the steps with the one value. A list of steps as the value replaces them too."""
+
+    @operation("settings")
+    def settings(self) -> list[Setting]:
+        """The settings that have a control, each with its present value."""
 
     @property
     def skill(self) -> HolonSkillMethods[M]:

@@ -72,6 +72,7 @@ class Change(Record):
 class Applied(Record):
     seq: int | None
     changes: tuple[Change, ...]
+    warnings: tuple[str, ...] = ()
 
 
 class OpenApproval(Record):
@@ -763,6 +764,28 @@ class Series(Record):
     points: tuple[Point, ...]
 
 
+class SettingChanged(Record):
+    name: str
+    old: Any
+    new: Any
+    unit: str
+    text: str
+    seq: int | None
+    warnings: tuple[str, ...]
+
+
+class Setting(Record):
+    name: str
+    value: Any
+    unit: str
+    label: str
+    type: str
+    range: tuple[float | str, ...] | None
+    choices: tuple[Any, ...]
+    steps: tuple[dict[str, Any], ...]
+    until: datetime | None
+
+
 class Skill(Record):
     domain: str
     description: str
@@ -994,9 +1017,19 @@ class Exported(Record):
 
 class Question(Record):
     ask: str
-    type: Literal["duration", "keys", "list", "number", "output", "secret", "sensor", "text", "yes-no"] = (
-        "text"
-    )
+    type: Literal[
+        "duration",
+        "keys",
+        "list",
+        "number",
+        "output",
+        "secret",
+        "sensor",
+        "text",
+        "time",
+        "timezone",
+        "yes-no",
+    ] = "text"
     default: bool | dict[str, bool | float | int | str] | float | int | list[str] | str | None = None
     optional: bool = False
     advanced: bool = False
@@ -1005,6 +1038,8 @@ class Question(Record):
     choices: tuple[str, ...] = ()
     starts_with: tuple[str, ...] = ()
     range: tuple[float, float] | None = None
+    unit: str | None = None
+    difference: bool = False
     secret: str | None = None
 
 
@@ -1307,6 +1342,8 @@ RETURNS: dict[str, Any] = {
     "sensors.scan": Scan,
     "sensors.series": Series,
     "sensors.status": SensorStatus,
+    "set": SettingChanged,
+    "settings": list[Setting],
     "skill.list": list[Skill],
     "skill.remove": Skill,
     "skill.serve": None,

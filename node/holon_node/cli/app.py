@@ -36,6 +36,7 @@ from holon_node.cli import (
     sensors,
     serve,
     service,
+    settings,
     skills,
     tasks,
     teams,
@@ -117,6 +118,9 @@ for _panel, _module in {
     for _command in _module.app.registered_commands:
         _command.rich_help_panel = _panel
     app.add_typer(_module.app)
+for _command in settings.app.registered_commands:
+    _command.rich_help_panel = "Holons"
+app.add_typer(settings.app)
 app.add_typer(tasks.app, name="task", rich_help_panel="Work")
 app.add_typer(skills.app, name="skill", rich_help_panel="Work")
 app.add_typer(children.app, name="child", rich_help_panel="Work")

@@ -89,6 +89,12 @@ def _read_whole(file: Path) -> str:
 
 
 def _say_applied(applied: Any) -> None:
+    _say_changes(applied)
+    for warning in applied.get("warnings", ()):
+        console.warn(warning)
+
+
+def _say_changes(applied: Any) -> None:
     if applied["seq"] is None:
         say("Nothing changed.")
         return

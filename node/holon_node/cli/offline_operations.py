@@ -34,6 +34,8 @@ OFFLINE = {
     "run.list",
     "run.show",
     "sensors.scan",
+    "set",
+    "settings",
     "spending",
     "stop_all",
     "story",

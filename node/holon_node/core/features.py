@@ -47,6 +47,8 @@ class Feature:
     on_prune: Sequence[Callable[[Step, Expired], None]] = ()
     # Each says why a held holon cannot be copied to another node yet, or returns None.
     busy: Sequence[Callable[[Scope], str | None]] = ()
+    # Each gives the present value of a holon's good sensors, as the events that would record them.
+    readings: Sequence[Callable[[Scope], Iterable[Entry]]] = ()
     # By operation. Each is handed the sandbox's Caller and its arguments, and may refuse or change them.
     guards: Mapping[str, Callable[[Any, dict[str, Any]], None]] = field(default_factory=dict)
     # Background tasks that run as long as the node. One that meets a damaged row is restarted after a pause.
@@ -91,6 +93,7 @@ class Features:
         self.needs = [each for f in features for each in f.needs]
         self.on_prune = [each for f in features for each in f.on_prune]
         self.busy = [each for f in features for each in f.busy]
+        self.readings = [each for f in features for each in f.readings]
         self.guards = _by_name(each for f in features for each in f.guards.items())
         self.services = [each for f in features for each in f.services]
         self.closings = [each for f in features for each in f.closings]

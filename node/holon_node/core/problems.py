@@ -31,6 +31,10 @@ class Problem:
         parts = (f"[{part}]" if isinstance(part, int) else f".{part[:60]}" for part in self.path)
         return "".join(parts).removeprefix(".") or "the input"
 
+    @property
+    def sentence(self) -> str:
+        return self.text if self.text.endswith((".", "?")) else self.text + "."
+
 
 def describe(error: ValidationError, model: type[BaseModel]) -> list[Problem]:
     problems = []

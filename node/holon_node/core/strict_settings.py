@@ -1,6 +1,7 @@
 """Good errors for settings nested in lists and named tables, whose keys `problems.describe` cannot see."""
 
 import difflib
+import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -8,6 +9,7 @@ from pydantic import BeforeValidator, ValidationError, model_validator
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from holon_node.core.config import Settings
+from holon_node.core.errors import quoted
 from holon_node.core.problems import Problem
 
 
@@ -26,6 +28,13 @@ def refuse(problems: Iterable[Problem]) -> None:
 def suggest(typed: str, known: Collection[str], what: str) -> str:
     near = difflib.get_close_matches(typed[:100].lower(), known, n=1)
     return f"Did you mean {near[0]}?" if near else f"The {what} are: {', '.join(known) or 'none'}"
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,39}", name):
+        rule = "use up to 40 letters from A to Z, digits, _ and -, and start with a letter"
+        raise ValueError(f"{quoted(name)} cannot be a name; {rule}")
+    return name
 
 
 class Strict(Settings):

@@ -37,6 +37,7 @@ DEVICES = Feature(
         residence.SETTLED: reactions.settle,
     },
     reserved=(reserved_addresses.reserved,),
+    readings=(reactions.present_readings,),
     busy=(reactions.unconfirmed,),
     services=(stations.run_stations, remote.remember_peers),
     closings=(stations.wind_down,),

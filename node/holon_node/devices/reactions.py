@@ -1,6 +1,6 @@
 """What a change of configuration, a hold and a move mean for devices. All of it runs in their transaction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from holon_node.automation.sandbox import check_grants
@@ -16,7 +16,7 @@ from holon_node.devices.outputs.guard import STREAM
 from holon_node.devices.outputs.settings import OutputSettings
 from holon_node.devices.outputs.usage import LEDGERS
 from holon_node.devices.sections import OUTPUTS, SECTIONS, SENSORS, Sensors, tables_of
-from holon_node.devices.sensors.sensor import LATEST
+from holon_node.devices.sensors.sensor import LATEST, Sensor, reading_entry
 from holon_node.devices.stations import Stations, station_of
 
 _TABLES = [each.name for each in SECTIONS]
@@ -144,6 +144,17 @@ def leave(step: Step, entry: Entry) -> None:
 
 def settle(step: Step, entry: Entry) -> None:
     _then(step, Stations.configure)
+
+
+def present_readings(scope: Scope) -> Iterator[Entry]:
+    """On a node that is stopped or is just starting, a stored reading counts for as long as it is fresh."""
+    live = station.sensors if (station := station_of(scope)) else {}
+    for name, settings in SENSORS.of(scope).tables.items():
+        sensor = live.get(name) or Sensor(
+            scope.runtime, scope.id, name, settings, scope.get(LATEST, name.encode())
+        )
+        if sensor.settings.meaning == settings.meaning and (value := sensor.value) is not None:
+            yield reading_entry(name, value, sensor.unit)
 
 
 def unconfirmed(scope: Scope) -> str | None:

@@ -40,7 +40,9 @@ def guard_apply(caller: Caller, arguments: dict[str, Any]) -> None:
     old = scope.get(CONFIGS)
     assert old is not None
     files = old.files | (given["files"] or {})
-    new = parse(given["text"], given["file"], features_of(scope.runtime).sections, files).values
+    new = parse(
+        given["text"], given["file"], features_of(scope.runtime).sections, files, replacing=old
+    ).values
     for table in sorted(key for key in {*old.values, *new} if old.values.get(key) != new.get(key)):
         if table not in _TABLES:
             raise Denied(f"Only the owner can change {table}.", "Leave it as config() gives it.")

@@ -21,7 +21,7 @@ from holon_node.core.steps import OWNER, Entry, Step
 
 def _reconfigure(step: Step, entry: Entry) -> None:
     workspaces.reconfigure(step)
-    if entry.data["author"] == OWNER:
+    if entry.data["author"] == OWNER and "setting" not in entry.data:  # `set` reviews no grants
         ceilings.lift(step, entry.data["changes"])
 
 

@@ -223,6 +223,12 @@ def _formed(scope: Scope, wait: Wait) -> Done | Failed | None:
 
 
 DELEGATE = TrackKind(
-    key="delegate", setting=Delegate, problems=_delegate_problems, wait=_delegate, poll=_gather, leave=_drop
+    key="delegate",
+    setting=Delegate,
+    settable=("deadline", "patience", "attempts"),
+    problems=_delegate_problems,
+    wait=_delegate,
+    poll=_gather,
+    leave=_drop,
 )
 FORM = TrackKind(key="form", setting=Form, problems=_form_problems, wait=_form, poll=_formed)

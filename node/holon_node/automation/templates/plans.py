@@ -180,6 +180,8 @@ _INWARD = (
     "groups",
     "partners",
     "settings",
+    "controls",
+    "location",
     "sensors",
     "sandbox",
     "workflows",

@@ -42,7 +42,6 @@ from holon_node.automation.workflows.run_driver import RunDriver as RunDriver
 from holon_node.automation.workflows.settings import Group as Group
 from holon_node.automation.workflows.settings import Name as Name
 from holon_node.automation.workflows.settings import Track as Track
-from holon_node.automation.workflows.settings import check_name as check_name
 from holon_node.automation.workflows.subscriptions import Subscription as Subscription
 from holon_node.automation.workflows.subscriptions import raw_event_at as raw_event_at
 from holon_node.automation.workflows.track_kinds import Done as Done
@@ -52,3 +51,4 @@ from holon_node.automation.workflows.track_kinds import Suspended as Suspended
 from holon_node.automation.workflows.track_kinds import TrackKind as TrackKind
 from holon_node.automation.workflows.track_kinds import Turn as Turn
 from holon_node.automation.workflows.track_kinds import section_in as section_in
+from holon_node.core.strict_settings import check_name as check_name

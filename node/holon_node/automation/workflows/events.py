@@ -45,6 +45,12 @@ SKIPPED = add(
 GROUP = Family("group", "runs", "group", shown=EVERY_FIELD)
 GROUP.add("group.paused", "A group was paused.")
 GROUP.add("group.resumed", "A paused group was resumed.")
+CONDITION_MET = GROUP.add(
+    "group.condition_met",
+    "A setting changed, so that a sensor's present value now meets the group's trigger.",
+    "sensor value unit",
+    "A changed setting woke the group {group}, with {sensor} at {value}[ {unit}]",
+)
 
 SCHEDULE = Family("schedule", "schedules", "group due missed", shown=EVERY_FIELD)
 DUE = SCHEDULE.add("schedule.due", "A group's scheduled time has come.", routine=True)

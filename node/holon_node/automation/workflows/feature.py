@@ -19,7 +19,7 @@ from holon_node.automation.workflows import (
 )
 from holon_node.automation.workflows.code_lint import Needs
 from holon_node.automation.workflows.code_track import code_kind
-from holon_node.automation.workflows.settings import OWN_SETTINGS, SETTINGS
+from holon_node.automation.workflows.settings import SETTINGS
 from holon_node.automation.workflows.track_kinds import TrackKind, groups_section
 from holon_node.automation.workflows.waits import WAIT
 from holon_node.core import residence
@@ -31,7 +31,7 @@ def workflows(*more_kinds: TrackKind, needs: Sequence[Needs] = ()) -> Feature:
     return Feature(
         operations=operations_in(run_reports, operations, story),
         tables=tables_in(groups, records, chain_limits),
-        sections=(groups_section((code_kind(needs), WAIT, *more_kinds)), SETTINGS, OWN_SETTINGS),
+        sections=(groups_section((code_kind(needs), WAIT, *more_kinds)), SETTINGS),
         events=(events.RUN, events.GROUP, events.SCHEDULE),
         timers={
             groups.TIMER: groups.on_timer,

@@ -5,15 +5,23 @@ from functools import partial
 from itertools import islice
 from typing import Literal
 
-from holon_node.automation.workflows import chain_limits, dispatcher, groups, records, scheduler, task_duties
+from holon_node.automation.workflows import (
+    chain_limits,
+    dispatcher,
+    groups,
+    present_readings,
+    records,
+    scheduler,
+    task_duties,
+)
 from holon_node.automation.workflows.countdowns import Countdown, is_running, without_jitter
-from holon_node.automation.workflows.events import SKIPPED
+from holon_node.automation.workflows.events import CONDITION_MET, SKIPPED
 from holon_node.automation.workflows.groups import STRETCHES, GroupRow, Stretch
 from holon_node.automation.workflows.records import OPEN_RUNS, Progress, Run
 from holon_node.automation.workflows.run_driver import RunDriver
 from holon_node.automation.workflows.settings import Group
 from holon_node.automation.workflows.states import UNDER_WAY
-from holon_node.automation.workflows.subscriptions import RawEvent, candidates, wants
+from holon_node.automation.workflows.subscriptions import RawEvent, candidates, raw_event_at, wants
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
@@ -42,8 +50,13 @@ def take(step: Step, name: str, position: int) -> bool:
     _resume_queued(step, name)
     if (row := groups.get(step, name)) is None:
         return True
+    if groups.is_outdated(step, row):
+        _Cursor(step, row).update_timer()  # a scheduled time that has passed still counts
+        groups.follow_settings(step, name)
+        row = groups.find(step, name)
     cursor = _Cursor(step, row)
-    caught_up = cursor.take(position)
+    if caught_up := cursor.take(position):
+        cursor.take_present_readings()
     cursor.update_timer()
     return caught_up
 
@@ -89,6 +102,9 @@ class _Cursor:
         times = [None if scheduler.is_held_up(row) else scheduler.next_ms(step, row, schedule)]
         if row.minute is not None and _is_at_rate(step, row, self._group):
             times.append(row.minute.due_ms(step))
+        if row.crossed and row.rest is not None and is_running(step, row.rest):
+            times.append(row.rest.due_ms(step))
+        times.append(groups.next_change_ms(step, self._name))
         groups.save(
             step,
             row.changed(timer_ms=without_jitter(before.timer_ms, min(filter(None, times), default=None))),
@@ -110,10 +126,28 @@ class _Cursor:
                     return self._stop_before(seq, again=False)
                 started += outcome == "started"
                 self._change(cursor=seq)
+                if era is None and outcome == "started" and row.crossed and event.type == READING:
+                    self._uncross(event.data.get("sensor"))
         if era is not None:
             self._change(cursor=end, eras=row.eras[1:])
             dispatcher.reevaluate(step, self._name)
         return era is None
+
+    def take_present_readings(self) -> None:
+        """Runs for each sensor whose value meets the trigger only because a setting has changed."""
+        step, group = self._step, self._group
+        for sensor in self._standing.crossed:
+            row = self._standing
+            if row.paused or is_resting(step, row, group) or held_up_by(step, row, group):
+                return
+            self._uncross(sensor)
+            if reading := present_readings.wanted(step, self._name, group).get(sensor):
+                entry = Entry(CONDITION_MET, {"group": self._name, **reading}, (records.STREAM,))
+                if event := raw_event_at(step, history.record(step, entry)):
+                    self._take_one(event)
+
+    def _uncross(self, sensor: object) -> None:
+        self._change(crossed=tuple(each for each in self._standing.crossed if each != sensor))
 
     def _stop_before(self, seq: int, *, again: bool) -> bool:
         self._change(cursor=seq - 1)

@@ -1,19 +1,24 @@
 """What a holon keeps about each group, and how `apply` changes that."""
 
 import json
+from copy import deepcopy
+from typing import Any
 
 from holon_node.automation.sandbox import saved
-from holon_node.automation.workflows import dispatcher, records
+from holon_node.automation.workflows import dispatcher, present_readings, records
 from holon_node.automation.workflows.countdowns import Countdown, clock_is_set
 from holon_node.automation.workflows.settings import Group
 from holon_node.automation.workflows.track_kinds import NAME, section_in
-from holon_node.core.config import CONFIGS
+from holon_node.core import history
+from holon_node.core.config import CONFIGS, Config
+from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.strict_settings import suggest
-from holon_node.core.tables import bytes_table, table_of
+from holon_node.core.tables import bytes_table, number_key, table_of
 from holon_node.core.timers import move_timer
+from holon_node.core.times_of_day import Place
 from holon_node.work.tasks import skills
 from holon_protocol.encoding import digest
 from holon_protocol.skills import Skill
@@ -54,6 +59,15 @@ class GroupRow(Value):
     timer_ms: int | None = None
     skipped: int = 0
     stretch: int | None = None  # the first event of those that it has skipped since its last run
+    location: Items[float] = ()
+    # If it refers to settings, the digest of its table without their values. That tells a changed setting
+    # from a changed group.
+    shape: bytes | None = None
+    crossed: Items[str] = ()  # the sensors whose present values meet its trigger since a setting changed
+
+    @property
+    def place(self) -> Place:
+        return Place(self.zone, *self.location)
 
 
 class Stretch(Value):
@@ -123,28 +137,69 @@ def reconfigure(step: Step, entry: Entry) -> None:
     for row in every(step):
         if row.name not in written:
             _remove(step, row)
-    for name, values in written.items():
-        encoded = json.dumps(values, sort_keys=True).encode()
-        if step.get(DEFINITIONS, key := digest(encoded)) is None:
-            step.put(DEFINITIONS, key, encoded)
-        _define(step, name, key, step.cause.event, config.values.get("timezone", "UTC"))
+    for name in written:
+        _define(step, config, name, step.cause.event)
     _drop_unused_definitions(step)
     defined = (definition(step, row.definition) for row in every(step))
     supplied = [Skill(domain=domain, **dict(g.skill)) for g in defined if g.skill for domain in g.serves]
     skills.publish_for_groups(step, list({each.domain: each for each in supplied}.values()))
 
 
-def _define(step: Step, name: str, key: bytes, seq: int, zone: str) -> None:
-    old = get(step, name)
-    new = GroupRow(name=name, definition=key, since=seq, cursor=seq, zone=zone)
+def next_change_ms(scope: Scope, name: str) -> int | None:
+    """When a setting that the group refers to may next change with the day or the season."""
+    config = scope.get(CONFIGS)
+    return None if config is None else config.next_change_ms(scope.time_ms, NAME, name)
+
+
+def is_outdated(scope: Scope, row: GroupRow) -> bool:
+    """Whether such a setting has changed since the group was defined."""
+    config = scope.get(CONFIGS)
+    if config is None or next_change_ms(scope, row.name) is None:
+        return False
+    return digest(_encoded(config.table_at(scope.time_ms, NAME, row.name))) != row.definition
+
+
+def follow_settings(step: Step, name: str) -> None:
+    """Defines the group again with the present values, just as `set` would."""
+    config = step.get(CONFIGS)
+    assert config is not None
+    _define(step, config, name, history.head(step).seq)
+    _drop_unused_definitions(step)
+
+
+def _encoded(table: dict[str, Any]) -> bytes:
+    return json.dumps(table, sort_keys=True).encode()
+
+
+def _shape(config: Config, name: str) -> bytes | None:
+    if not (references := [each for each in config.references if tuple(each.path[:2]) == (NAME, name)]):
+        return None
+    table = deepcopy(config.values[NAME][name])
+    for each in references:
+        each.put(table, {"setting": each.setting}, skip=2)
+    return digest(_encoded(table))
+
+
+def _define(step: Step, config: Config, name: str, seq: int) -> None:
+    encoded = _encoded(config.table_at(step.time_ms, NAME, name))
+    if step.get(DEFINITIONS, key := digest(encoded)) is None:
+        step.put(DEFINITIONS, key, encoded)
+    old, place = get(step, name), config.settings.place
+    location = () if place.latitude is None else (place.latitude, place.longitude)
+    fields = {"definition": key, "zone": place.zone, "location": location, "shape": _shape(config, name)}
+    new = GroupRow(name=name, since=seq, cursor=seq, definition=key).changed(**fields)
     if old is not None:
         before, after = definition(step, old.definition), definition(step, key)
-        new = old.changed(definition=key, zone=zone)
+        new = old.changed(**fields)
         if before.subscriptions(name) != after.subscriptions(name):
             new = new.changed(since=seq, eras=(*old.eras, Era(until=seq, definition=old.definition)))
-        if before.schedule != after.schedule:
+            if new.shape is not None:
+                new = new.changed(crossed=present_readings.crossed(step, name, before, after, old.crossed))
+        if new.shape is not None and new.shape == old.shape:
+            new = _with_new_values(step, old, new)
+        elif before.schedule != after.schedule:
             new = new.changed(interval=None, calendar_ms=None)
-        elif zone != old.zone:
+        if new.place != old.place:
             new = new.changed(calendar_ms=None)
     if new.calendar_ms is None and definition(step, key).schedule and clock_is_set(step):
         new = new.changed(calendar_ms=step.time_ms)  # a time between now and the node's start is missed
@@ -154,6 +209,25 @@ def _define(step: Step, name: str, key: bytes, seq: int, zone: str) -> None:
     if new != old:
         save(step, new)
         dispatcher.reevaluate(step, name, anew=True)
+
+
+def _with_new_values(step: Step, old: GroupRow, new: GroupRow) -> GroupRow:
+    """Only settings have changed, so whatever is under way goes on, with the new values."""
+    before, after = definition(step, old.definition), definition(step, new.definition)
+    if new.rest is not None and after.rest is not None and before.rest != after.rest:
+        new = new.changed(rest=new.rest.changed(length_ms=duration_ms(after.rest)))
+    if before.schedule and after.schedule and before.schedule != after.schedule:
+        if new.interval and before.schedule.every and after.schedule.every:
+            longer_ms = duration_ms(after.schedule.every) - duration_ms(before.schedule.every)
+            new = new.changed(interval=new.interval.changed(length_ms=new.interval.length_ms + longer_ms))
+        new = new.changed(calendar_ms=None)
+    if len(new.eras) > ERAS:  # a ramp would use them up while the group is paused
+        new = new.changed(eras=(*old.eras[:-1], old.eras[-1].changed(until=new.since)))
+    for run_id in records.open_ids(step) if before.tracks != after.tracks else ():
+        run = records.find(step, run_id)
+        if (run.group, run.definition) == (new.name, old.definition):
+            step.put(records.RUNS, number_key(run_id), run.changed(definition=new.definition))
+    return new
 
 
 def _remove(step: Step, row: GroupRow) -> None:

@@ -23,7 +23,7 @@ def next_ms(scope: Scope, row: GroupRow, schedule: Schedule | None) -> int | Non
         return row.interval.due_ms(scope)
     if schedule is None or row.calendar_ms is None:
         return None
-    return next(schedule.times_ms(row.zone, row.calendar_ms), None)
+    return next(schedule.times_ms(row.place, row.calendar_ms), None)
 
 
 def is_held_up(row: GroupRow) -> bool:
@@ -38,14 +38,14 @@ def tick(step: Step, row: GroupRow, schedule: Schedule) -> GroupRow:
         return row
     now_ms, done_ms = step.time_ms, row.calendar_ms
     # A clock that was once far ahead must not silence the schedule until that day comes.
-    if done_ms is None or (schedule.cron and done_ms > now_ms + _WRONG_CLOCK_MS):
+    if done_ms is None or (schedule.at is None and done_ms > now_ms + _WRONG_CLOCK_MS):
         return row.changed(calendar_ms=now_ms)
-    times = takewhile(lambda each: each <= now_ms, schedule.times_ms(row.zone, done_ms))
+    times = takewhile(lambda each: each <= now_ms, schedule.times_ms(row.place, done_ms))
     if is_held_up(row) or not (passed := list(islice(times, _COUNTED))):
         return row
     due_ms, back_ms = passed[-1], LATE_MS
     while len(passed) == _COUNTED:  # too many to go through, so look back from now, ever further
-        recent = takewhile(lambda each: each <= now_ms, schedule.times_ms(row.zone, now_ms - back_ms))
+        recent = takewhile(lambda each: each <= now_ms, schedule.times_ms(row.place, now_ms - back_ms))
         if due_ms := max(recent, default=0):
             break
         back_ms *= 2

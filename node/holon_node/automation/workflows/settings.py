@@ -2,13 +2,12 @@
 
 import json
 import keyword
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonValue
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from holon_node.automation.sandbox import GRANTS, Grant
 from holon_node.automation.workflows import conditions
@@ -17,10 +16,10 @@ from holon_node.automation.workflows.events import DUE
 from holon_node.automation.workflows.subscriptions import Subscription
 from holon_node.automation.workflows.timetables import Schedule
 from holon_node.core.config import Section, Settings, WrittenDuration
-from holon_node.core.errors import HolonError, quoted
+from holon_node.core.errors import HolonError
 from holon_node.core.problems import Problem
 from holon_node.core.reports import TypedDomain
-from holon_node.core.strict_settings import OneOrMany, Strict, suggest
+from holon_node.core.strict_settings import OneOrMany, Strict, check_name, suggest
 from holon_node.upkeep.audit import Label
 from holon_node.work.tasks import schemas
 from holon_protocol.charters import Purpose
@@ -30,13 +29,6 @@ GROUPS = 256
 TRACKS = 64
 
 _WORKERS_MOVES = ("accept", "reject", "counter", "progress", "ask", "complete", "fail", "show")
-
-
-def check_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,39}", name):
-        rule = "use up to 40 letters from A to Z, digits, _ and -, and start with a letter"
-        raise ValueError(f"{quoted(name)} cannot be a name; {rule}")
-    return name
 
 
 def _check_track_name(name: str) -> str:
@@ -148,16 +140,6 @@ class WorkflowSettings(Settings):
 
 
 SETTINGS = Section("workflows", WorkflowSettings)
-
-
-class OwnSettings(Settings):
-    """The owner's numbers and words, under any keys, which tracks read as `settings`."""
-
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[Name, JsonValue] = Field(init=False)
-
-
-OWN_SETTINGS = Section("settings", OwnSettings)
 
 
 class Graph:

@@ -1,19 +1,21 @@
 """The times that a schedule names, in a time zone. It reads no clock."""
 
-from collections.abc import Iterator
-from datetime import UTC, date, datetime, timedelta
-from itertools import islice
+import heapq
+import itertools
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from holon_node.core.config import WrittenDuration
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.reports import as_time, clean_lower
 from holon_node.core.strict_settings import Strict
+from holon_node.core.times_of_day import NO_LOCATION, Place, local_ms, read_time_of_day
 from holon_node.core.typed.zones import read_zone
 
 PREVIEWED = 1000
@@ -50,6 +52,19 @@ def _check_time(typed: Any) -> str:
     return time.isoformat()
 
 
+def _check_time_of_day(typed: Any, info: ValidationInfo) -> str:
+    of_day = read_time_of_day(typed)
+    if of_day.anchor and info.context is not None and not info.context["document"].get("location"):
+        raise ValueError(NO_LOCATION)
+    return str(of_day)
+
+
+WrittenTimeOfDay = Annotated[str, BeforeValidator(_check_time_of_day)]
+Daily = Annotated[
+    tuple[WrittenTimeOfDay, ...],
+    Field(min_length=1, max_length=48),
+    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
+]
 Cron = Annotated[str, Field(max_length=200), AfterValidator(_check_cron)]
 WrittenTime = Annotated[str, BeforeValidator(_check_time)]
 
@@ -58,20 +73,23 @@ class Schedule(Strict):
     every: WrittenDuration | None = None
     cron: Cron | None = None
     at: WrittenTime | None = None
+    daily: Daily | None = None
     missed: Annotated[Literal["once", "skip"], BeforeValidator(clean_lower)] = "once"
 
     @model_validator(mode="after")
     def _is_one_schedule(self) -> Self:
-        self.exactly_one("every", "cron", "at")
+        self.exactly_one("every", "cron", "at", "daily")
         if self.every is not None and duration_ms(self.every) < 1000:
             raise ValueError("every must be 1s or more")
         return self
 
-    def times_ms(self, zone: str, after_ms: int) -> Iterator[int]:
+    def times_ms(self, place: Place, after_ms: int) -> Iterator[int]:
         """Of a calendar rule."""
         if self.cron is not None:
-            yield from cron_times_ms(self.cron, zone, after_ms)
-        elif self.at is not None and (time_ms := instant_ms(self.at, zone)) > after_ms:
+            yield from cron_times_ms(self.cron, place.zone, after_ms)
+        elif self.daily is not None:
+            yield from daily_times_ms(self.daily, place, after_ms)
+        elif self.at is not None and (time_ms := instant_ms(self.at, place.zone)) > after_ms:
             yield time_ms
 
 
@@ -82,16 +100,21 @@ def cron_times_ms(cron: str, zone: str, after_ms: int) -> Iterator[int]:
             yield (after_ms := time_ms)
 
 
+def daily_times_ms(daily: Sequence[str], place: Place, after_ms: int) -> Iterator[int]:
+    times, today = [read_time_of_day(each) for each in daily], place.local(after_ms).date()
+    # An offset from the sun can reach into another day, so each time has its own ascending series.
+    series = (
+        map(each.on, (today + timedelta(days) for days in itertools.count(-2)), itertools.repeat(place))
+        for each in times
+    )
+    for time_ms in heapq.merge(*series):
+        if time_ms > after_ms:
+            yield (after_ms := time_ms)
+
+
 def instant_ms(written: str, zone: str) -> int:
-    """A local time that occurs twice is the first. One that is skipped is the first instant after the gap."""
     time = datetime.fromisoformat(written)
-    if time.tzinfo is None:
-        time = time.replace(tzinfo=ZoneInfo(zone))
-        while time.astimezone(UTC).astimezone(time.tzinfo).time() != time.time() or (
-            time.astimezone(UTC).astimezone(time.tzinfo).date() != time.date()
-        ):
-            time = time.replace(second=0, microsecond=0) + timedelta(minutes=1)
-    return round(time.timestamp() * 1000)
+    return local_ms(time, zone) if time.tzinfo is None else round(time.timestamp() * 1000)
 
 
 def preview(cron: str, zone: str, start: str, count: int) -> list[str]:
@@ -102,5 +125,7 @@ def preview(cron: str, zone: str, start: str, count: int) -> list[str]:
     except ValueError as error:
         text = str(error)
         raise HolonError("invalid", text[0].upper() + text[1:] + "." * (text[-1] not in ".?")) from None
-    local = (as_time(each).astimezone(ZoneInfo(zone)) for each in islice(times, min(count, PREVIEWED)))
+    local = (
+        as_time(each).astimezone(ZoneInfo(zone)) for each in itertools.islice(times, min(count, PREVIEWED))
+    )
     return [each.isoformat() for each in local]

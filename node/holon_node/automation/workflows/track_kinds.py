@@ -11,16 +11,27 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, ValidationInfo, create_model, model_validator
 
 from holon_node.automation.sandbox import Caller
+from holon_node.automation.workflows.faults import faults
 from holon_node.automation.workflows.records import Wait
-from holon_node.automation.workflows.settings import GROUPS, TRACKS, Group, Track, check_name
+from holon_node.automation.workflows.settings import GROUPS, TRACKS, Group, Track
 from holon_node.core.config import Section, Settings
 from holon_node.core.errors import quoted
 from holon_node.core.features import features_of
 from holon_node.core.problems import Problem
 from holon_node.core.steps import Scope, Step
-from holon_node.core.strict_settings import refuse
+from holon_node.core.strict_settings import check_name, refuse
 
 NAME = "groups"
+
+_SETTABLE = (
+    *(f"*.{key}" for key in ("rest", "max_age", "timeout", "concurrency", "runs_per_minute", "schedule.*")),
+    *(f"*.tracks.{key}" for key in ("timeout", "retries", "retry_after", "repeat.times")),
+    *(
+        f"*.{key}.{test}"
+        for key in ("on.where", "tracks.when", "tracks.repeat.until")
+        for test in ("*", "*.*")
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -85,6 +96,7 @@ class TrackKind:
 
     key: str  # in a track's table
     setting: Any  # that key's type
+    settable: tuple[str, ...] = ()  # its keys that may refer to a setting: see `Section`
     problems: Callable[[Group, Track, Any], Iterable[str]] = lambda group, track, setting: ()
     work: Callable[[Turn], Awaitable[Done | Failed | Suspended]] | None = None
     takes_packed: bool = False  # its work only hands the variables on, so large data can stay packed
@@ -156,7 +168,9 @@ def groups_section(kinds: Sequence[TrackKind]) -> GroupsSection:
             refuse(_problems_between(self.__pydantic_extra__))
             return self
 
-    return GroupsSection(NAME, Groups, group, tuple(kinds))
+    settable = (*_SETTABLE, *(f"*.tracks.{kind.key}.{key}" for kind in kinds for key in kind.settable))
+    worded = ("*.skill.description",)
+    return GroupsSection(NAME, Groups, group, tuple(kinds), settable=settable, worded=worded, faults=faults)
 
 
 def _filled(track: Any, files: dict[str, str]) -> Any:

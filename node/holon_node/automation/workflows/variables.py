@@ -5,7 +5,8 @@ from zoneinfo import ZoneInfo
 
 from holon_node.automation.workflows import groups, records
 from holon_node.automation.workflows.records import Run
-from holon_node.automation.workflows.settings import OWN_SETTINGS, Group
+from holon_node.automation.workflows.settings import Group
+from holon_node.core.config import settings_now
 from holon_node.core.events import event_at
 from holon_node.core.large_data import as_data
 from holon_node.core.reports import as_time
@@ -41,7 +42,7 @@ def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any]
             "age_s": (scope.time_ms - run.started_ms) / 1000,
         },
         "offer": _offer(scope, run),
-        "settings": OWN_SETTINGS.of(scope).model_dump(mode="json"),
+        "settings": settings_now(scope),
         "failure": _failure(scope, run, group, name),
     }
 

@@ -214,4 +214,10 @@ def is_for_owner(wait: Wait) -> bool:
     return wait.what == "approval" and wait.task is None
 
 
-WAIT = TrackKind(key="wait_for", setting=WaitFor, problems=_problems, wait=_open)
+WAIT = TrackKind(
+    key="wait_for",
+    setting=WaitFor,
+    settable=("delay", "at", "cron", "event.where.*", "event.where.*.*"),
+    problems=_problems,
+    wait=_open,
+)

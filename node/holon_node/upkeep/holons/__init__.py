@@ -4,6 +4,10 @@ A holon's configuration is the text of a holon.toml, kept in the store. Each fea
 that it reads, and `config_parser.py` validates the whole file against them before anything changes.
 `configuration.py` then stores it and records the difference as an event, to which features react in the same
 commit. `creation.py` makes a new holon's keys, seat and card.
+
+A number stands once, under `[settings]`. A *control* declares its type and range (`controls.py`), and the
+parser puts its value wherever the file refers to it (`setting_references.py`). `set` rewrites that one value
+in the stored text and applies the result, so a feature sees no difference between `set` and `apply`.
 """
 
 from holon_node.upkeep.holons import configuration as configuration

@@ -3,19 +3,33 @@
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, create_model, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    create_model,
+    model_validator,
+)
 
-from holon_node.core.config import Section, Settings
+from holon_node.core.config import Config, Section, Settings
 from holon_node.core.config_text import FILE_BYTES, named_files, normalise
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.problems import Problem, describe
 from holon_node.core.reports import TypedDomain
+from holon_node.core.setting_values import SettingValues
+from holon_node.core.strict_settings import refuse
 from holon_node.core.typed.zones import read_zone
+from holon_node.upkeep.holons.controls import Controls, Location, with_kind
+from holon_node.upkeep.holons.setting_reader import SettingReader
+from holon_node.upkeep.holons.setting_references import References
 from holon_protocol import limits
 from holon_protocol.charters import Accountabilities, Charter, Purpose
 from holon_protocol.encoding import encode
@@ -58,35 +72,110 @@ class _File(Settings):
     charter: CharterSettings = CharterSettings()
 
 
+class _Declarations(Settings):
+    """The tables that are needed to read `[settings]`, which the other tables may then refer to."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    controls: Controls = Field(default_factory=Controls)
+    location: Location = Field(default_factory=Location)
+
+
 @dataclass(frozen=True)
 class Parsed:
-    text: str
-    values: dict[str, Any]  # those that the file sets, in their clean form
+    config: Config
     charter: CharterSettings
-    files: dict[str, str]
+    warnings: tuple[str, ...] = ()  # about the faults that it shares with the configuration that it replaces
+
+    @property
+    def text(self) -> str:
+        return self.config.text
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """Those that the file sets, in their clean form."""
+        return self.config.values
+
+    @property
+    def files(self) -> dict[str, str]:
+        return self.config.files
 
 
 def parse(
-    text: str, file: str, sections: Mapping[str, Section[Any]], files: Mapping[str, str] | None = None
+    text: str,
+    file: str,
+    sections: Mapping[str, Section[Any]],
+    files: Mapping[str, str] | None = None,
+    *,
+    replacing: Config | None = None,
 ) -> Parsed:
-    """A validator has a context only here, and so can leave out its slow checks when values are read back."""
+    """A validator has a context only here, and so can leave out its slow checks when values are read back.
+
+    An earlier version took some faults that this one refuses. So that they do not stand in the way of another
+    change, those that `replacing` already has are only warnings.
+    """
     text, files = normalise(text), files or {}
     model = file_model(tuple(sections.values()))
+    references = None
     try:
         document = tomllib.loads(text)
-        settings = model.model_validate(document, context={"files": files, "document": document})
+        references = References(document, _read_settings(document), sections)
+        # It is validated once for each of several values of a setting that varies. The first is stored.
+        settings, *_ = (
+            model.model_validate(each, context={"files": files, "document": each})
+            for each in references.documents()
+        )
     except tomllib.TOMLDecodeError as error:
         raise _syntax_error(error, text, file) from None
     except ValidationError as error:
         problems = map(_placed, describe(error, model))
-        lines = [f"{file}{_line(text, each)}: {each.key}: {each.text}" for each in problems]
-        raise HolonError("invalid", "\n".join(lines[:_SHOWN])) from None
+        raise _refusal(map(references.explained, problems) if references else problems, text, file) from None
     except (RecursionError, ValueError):
         raise HolonError(
             "invalid", f"{file}: a value is nested too deeply or is too long.", "Simplify it."
         ) from None
+    values = settings.model_dump(mode="json", exclude_unset=True)
     named = {name: files[name] for name in named_files(document)}
-    return Parsed(text, settings.model_dump(mode="json", exclude_unset=True), settings.charter, named)
+    config = Config(text=text, values=values, files=named, references=references.placed(values))
+    faults = faults_in(config, sections)
+    known = set(map(_identity, faults_in(replacing, sections))) if faults and replacing else set()
+    if new := [each for each in faults if _identity(each) not in known]:
+        raise _refusal(new, text, file)
+    return Parsed(config, settings.charter, _lines(faults, text, file))
+
+
+def _read_settings(document: dict[str, Any]) -> SettingValues:
+    """Puts the clean `[settings]` into the document, and each control's type."""
+    written, controls = document.get("settings", {}), document.get("controls", {})
+    if not isinstance(written, dict):
+        refuse([Problem(("settings",), "this must be a table of keys and values")])
+    for name in controls if isinstance(controls, dict) else ():
+        controls[name] = with_kind(controls[name], written.get(name), written)
+    declared = _Declarations.model_validate(document)
+    has_place = declared.location.latitude is not None
+    written.update(SettingReader(written, declared.controls.tables, has_place).read())
+    return SettingValues({"settings": written, **declared.model_dump(mode="json")})
+
+
+def faults_in(config: Config, sections: Mapping[str, Section[Any]]) -> list[Problem]:
+    """What is well-formed, and yet cannot work."""
+    found = (each for section in sections.values() if section.faults for each in section.faults(config))
+    return list(dict.fromkeys(found))
+
+
+def _identity(fault: Problem) -> tuple[object, ...]:
+    """What stays the same when a track or a line of code is added above it, or its hint changes."""
+    cause = re.sub(r"line \d+", "", fault.text.partition(". ")[0])
+    return *(key for key in fault.path if isinstance(key, str)), cause
+
+
+def _lines(problems: Iterable[Problem], text: str, file: str) -> tuple[str, ...]:
+    shown = islice(dict.fromkeys(problems), _SHOWN)
+    return tuple(f"{file}{_line(text, each)}: {each.key}: {each.sentence}" for each in shown)
+
+
+def _refusal(problems: Iterable[Problem], text: str, file: str) -> HolonError:
+    return HolonError("invalid", "\n".join(_lines(problems, text, file)))
 
 
 @cache

@@ -6,8 +6,20 @@ from holon_node.core.holons import CHARTER_CHANGED
 HOLON = Family("holon", "config", lasting=True)
 HOLON.add("holon.created", "The holon was created.", "name id kind", "{name} was created")
 
-CONFIG = Family("config", "config", "author changes text", lasting=True)
-CONFIG.add("config.changed", "A configuration was applied.", sentence="The configuration was changed")
+CONFIG = Family("config", "config", "author", lasting=True)
+CONFIG.add(
+    "config.changed",
+    "A configuration was applied, or `set` changed the one setting that it names.",
+    "changes text setting",
+    "The configuration was changed",
+)
+SET = CONFIG.add(
+    "config.set",
+    "Somebody changed a control's setting with `set`.",
+    "setting old new unit text",
+    "{text}",
+    shown="author setting old new unit text",
+)
 
 CHARTER = Family("charter", "config", shown=EVERY_FIELD, lasting=True)
 CHARTER.add(CHARTER_CHANGED, "The holon's public card changed.", "charter published revision skills")

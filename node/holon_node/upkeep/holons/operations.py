@@ -7,21 +7,18 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from holon_node.core import history
 from holon_node.core.config import CONFIGS
 from holon_node.core.config_text import FILE_NAME
 from holon_node.core.errors import HolonError
 from holon_node.core.features import features_of
-from holon_node.core.holons import CHARTER_CHANGED
 from holon_node.core.operations import Call, Exposure, command, procedure, query
 from holon_node.core.reports import Report, TypedDomain, TypedName
-from holon_node.core.steps import Entry, Scope, Step
+from holon_node.core.steps import Scope, Step
 from holon_node.upkeep.holons import configuration, creation
 from holon_node.upkeep.holons.config_parser import ConfigFiles, ConfigText, parse
-from holon_node.upkeep.holons.configuration import STREAM, Applied
+from holon_node.upkeep.holons.configuration import Applied
 from holon_node.upkeep.holons.creation import Created
 from holon_protocol.charters import Purpose
-from holon_protocol.errors import NotAllowed
 from holon_protocol.values import Text
 
 _STARTER = """\
@@ -102,23 +99,8 @@ def apply(
         raise HolonError(
             "refused", "The configuration was changed meanwhile.", "Compare with `holon-node config`."
         )
-    parsed = parse(text, file, features_of(step.runtime).sections, _current(step).files | (files or {}))
-    applied = configuration.record_config(step, parsed)
-    holon = step.holon
-    old = holon.card
-    try:
-        card = configuration.card_for(
-            step.signing_key, holon.seat, holon.name, old.profile.kind, parsed, old.revision + 1, old.profile
-        )
-    except NotAllowed as error:
-        fix = "Shorten the charter, or remove a skill."
-        raise HolonError("refused", f"There is no room for the charter: {error}.", fix) from None
-    if applied.seq is not None and card.profile != old.profile:
-        step.save_holon(holon.changed(signed_card=card.signed))
-        charter = card.profile.charter.model_dump(mode="json")
-        data = {"charter": charter, "published": card.profile.published, "revision": card.revision}
-        history.record(step, Entry(CHARTER_CHANGED, data, (STREAM,), follows=applied.seq))
-    return applied
+    sections, files = features_of(step.runtime).sections, _current(step).files | (files or {})
+    return configuration.replace_config(step, parse(text, file, sections, files, replacing=step.get(CONFIGS)))
 
 
 @query("config", offline=True, audit="never", code=Exposure("read", "configure:*"))

@@ -32,7 +32,10 @@ KEPT = 16  # a holon keeps the histories of this many ended children, and of as 
 # These reach only the new holon's own state and peers, so its maker gives nothing away with them.
 INWARD = ("saved", "timers", "events", "emit", "send", "peers", "task", "attachment", "trust", "choose")
 # The tables that code may configure. Any other could give access that its maker's grants do not.
-_SECTIONS = ("timezone", "charter", "groups", "settings", "agent", "budget", "team", "membership")
+_SECTIONS = (
+    *("timezone", "location", "charter", "groups", "settings", "controls"),
+    *("agent", "budget", "team", "membership"),
+)
 # At their defaults, these could be looser than the owner has set them for its maker.
 _HANDED_DOWN = ("sandbox", "attachments", "workflows")
 

@@ -1,0 +1,139 @@
+"""Finds what in `[groups]` names a sensor, an output or a setting that the holon does not have.
+
+Such a group is well-formed, but it never wakes or always fails. Only what is certain is reported.
+"""
+
+import ast
+import difflib
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from holon_node.core.config import Config
+from holon_node.core.problems import Problem
+from holon_node.core.strict_settings import suggest
+
+Path = tuple[str | int, ...]
+
+_DEVICES = {"sensors": "sensor", "outputs": "output"}
+_OWN_STREAMS = (None, "readings", "sensors", "outputs")
+_BRANCHES = (ast.If, ast.IfExp, ast.BoolOp, ast.Try, ast.With, ast.While, ast.For, ast.Match)
+_BRANCHES_TOO = (ast.FunctionDef, ast.Lambda, ast.comprehension)
+
+
+def faults(config: Config) -> Iterator[Problem]:
+    values = config.values
+    for name, group in values.get("groups", {}).items():
+        for index, wanted in enumerate(group.get("on", ())):
+            yield from _in_subscription(("groups", name, "on", index), wanted, values)
+        for grant in group.get("may", ()):
+            if (found := re.fullmatch(r"(sensors|outputs)\.([\w-]+)(\.\w+)?", grant)) is not None:
+                yield from _device(("groups", name, "may"), found[1], found[2], values)
+        for index, track in enumerate(group["tracks"]):
+            place = ("groups", name, "tracks", index)
+            if awaited := (track.get("wait_for") or {}).get("event"):
+                yield from _in_subscription((*place, "wait_for", "event"), awaited, values)
+            if re.search(r"\b(settings|sensors|outputs)\b", code := track.get("code") or ""):
+                yield from _in_code((*place, "file" if track.get("file") else "code"), code, config)
+
+
+def _device(
+    path: Path, table: str, name: str, values: Mapping[str, Any], lead: str = ""
+) -> Iterator[Problem]:
+    if name not in (known := values.get(table, {})):
+        yield Problem(path, f"{lead}there is no {_DEVICES[table]} {name[:40]}. {suggest(name, known, table)}")
+
+
+def _in_subscription(path: Path, wanted: Mapping[str, Any], values: Mapping[str, Any]) -> Iterator[Problem]:
+    """An event from a peer is about that peer's devices."""
+    if wanted.get("source") not in (None, "node", "owner") or wanted.get("stream") not in _OWN_STREAMS:
+        return
+    for table, key in _DEVICES.items():
+        is_about_it = (wanted.get("type") or "").startswith(f"{key}.") or (
+            wanted.get("type") is None and key == "sensor" and wanted.get("stream") == "readings"
+        )
+        if is_about_it and (test := wanted.get("where", {}).get(key)) is not None:
+            names = [test.get("is"), *test.get("one_of", ())] if isinstance(test, dict) else [test]
+            for name in (each for each in names if each is not None):
+                yield from _device((*path, "where", key), table, str(name), values)
+
+
+def _in_code(path: Path, code: str, config: Config) -> Iterator[Problem]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(code)
+    except (SyntaxError, ValueError, RecursionError):  # it was stored under another version of Python
+        return
+    parents = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
+    own = {each.id for each in parents if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+    own |= {each.arg for each in parents if isinstance(each, ast.arg)}
+    if re.search(r"\bsettings(\.setdefault|\.update|[.\[]\S+ =[^=])", code):
+        own.add("settings")  # the code adds to its own copy
+    for node, parent in parents.items():
+        family, name = _member(node)
+        if family in own or hasattr(dict, name) or not isinstance(node, ast.expr):
+            continue
+        lead = f"in line {node.lineno} of the code, "
+        if family in _DEVICES and isinstance(parent, ast.Attribute) and _is_always_reached(node, parents):
+            yield from _device(path, family, name, config.values, lead)
+        elif family == "settings" and not (isinstance(parent, ast.Call) and parent.func is node):
+            yield from (Problem(path, lead + text) for text in _setting_faults(name, node, parents, config))
+
+
+def _member(node: ast.AST) -> tuple[str, str]:
+    """The two names in `settings.dry_below` or `settings["dry_below"]`, where that is read."""
+    match node:
+        case ast.Attribute(ast.Name(family), name, ast.Load()):
+            return family, name
+        case ast.Subscript(ast.Name(family), ast.Constant(str(name)), ast.Load()):
+            return family, name
+    return "", ""
+
+
+def _is_always_reached(node: ast.AST, parents: Mapping[ast.AST, ast.AST]) -> bool:
+    while (parent := parents.get(node)) is not None:
+        is_test = isinstance(parent, ast.If | ast.IfExp | ast.While) and parent.test is node
+        if isinstance(parent, _BRANCHES + _BRANCHES_TOO) and not is_test:
+            return False
+        node = parent
+    return True
+
+
+def _setting_faults(
+    name: str, node: ast.expr, parents: Mapping[ast.AST, ast.AST], config: Config
+) -> Iterator[str]:
+    settings = config.settings.written
+    if name in settings:
+        is_text = isinstance(settings[name], str) and name not in config.settings.controls
+        if is_text and _needs_a_number(parents[node]):
+            fix = "Write it without quotes, or give it a control with a unit or a range"
+            yield f"the setting {name} is used as a number, but it is text. {fix}"
+        return
+    # Code may test for an optional setting first. But a similar name that no code uses gives a typo away.
+    groups = config.values["groups"].values()
+    sources = "\n".join(track.get("code") or "" for group in groups for track in group["tracks"])
+    unused = [
+        each
+        for each in difflib.get_close_matches(name, settings, cutoff=0.85)
+        if not _is_named(each, sources)
+    ]
+    if unused or _is_always_reached(node, parents):
+        yield f"there is no setting {name[:40]}. {suggest(name, unused or settings, 'settings')}"
+
+
+def _is_named(name: str, sources: str) -> bool:
+    return re.search(rf"\b{re.escape(name)}\b", sources) is not None
+
+
+def _needs_a_number(use: ast.AST) -> bool:
+    """Whether it subtracts or divides, or compares with a number or with a reading's value."""
+    if isinstance(use, ast.BinOp):
+        return isinstance(use.op, ast.Sub | ast.Div)
+    if not isinstance(use, ast.Compare) or isinstance(use.ops[0], ast.Eq | ast.NotEq | ast.In | ast.NotIn):
+        return False
+    return any(
+        re.fullmatch(r"-?[\d.]+|.*(\.value|\['value'\])", ast.unparse(each))
+        and _member(each)[0] != "settings"
+        for each in (use.left, *use.comparators)
+    )

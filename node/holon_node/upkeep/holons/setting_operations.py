@@ -1,0 +1,204 @@
+"""`settings` and `set`: the controls, which an operator may see and change."""
+
+import tomllib
+from copy import deepcopy
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import Field, JsonValue
+
+from holon_node.core import history
+from holon_node.core.config import CONFIGS, Config
+from holon_node.core.config_text import FILE_BYTES, FILE_NAME
+from holon_node.core.errors import HolonError, quoted
+from holon_node.core.features import features_of
+from holon_node.core.operations import command, query
+from holon_node.core.reports import Report, as_time
+from holon_node.core.setting_values import is_steps, referred
+from holon_node.core.steps import Entry, Scope, Step
+from holon_node.core.strict_settings import suggest
+from holon_node.core.typed.names import matching
+from holon_node.upkeep.holons import events
+from holon_node.upkeep.holons.config_parser import parse
+from holon_node.upkeep.holons.configuration import STREAM, replace_config
+from holon_node.upkeep.holons.controls import CONTROLS, Control
+from holon_node.upkeep.holons.setting_reader import read_start
+from holon_node.upkeep.holons.setting_references import in_words
+from holon_protocol.values import Text
+
+Typed = Annotated[Text, Field(max_length=200)]
+
+
+class Setting(Report):
+    name: str
+    value: Any  # its present one; None for an optional setting that is left out
+    unit: str
+    label: str
+    type: str
+    range: tuple[float | str, ...] | None
+    choices: tuple[Any, ...]
+    steps: tuple[dict[str, Any], ...]  # if it follows the day or the season
+    until: datetime | None  # when it may next change by itself
+
+
+class SettingChanged(Report):
+    name: str
+    old: Any
+    new: Any
+    unit: str
+    text: str  # the change in words
+    seq: int | None  # the `config.set` event; None if the value was that already
+    warnings: tuple[str, ...]
+
+
+@query("settings", role="view", holons="shared", offline=True, audit="never")
+def settings(scope: Scope) -> list[Setting]:
+    """The settings that have a control, each with its present value."""
+    config = _stored(scope)
+    return [_setting(config, name, each, scope.time_ms) for name, each in CONTROLS.of(scope).tables.items()]
+
+
+def _setting(config: Config, name: str, control: Control, time_ms: int) -> Setting:
+    value, until_ms = config.settings.at(name, time_ms)
+    return Setting(
+        name=name,
+        value=deepcopy(value),
+        steps=tuple(deepcopy(config.settings.written[name])) if config.settings.varies(name) else (),
+        until=None if until_ms is None else as_time(until_ms),
+        **control.model_dump(exclude={"difference", "optional"}),
+    )
+
+
+@command("set", role="operate", holons="shared", offline=True, audit="never")
+def set_(
+    step: Step, name: Typed, value: JsonValue, *, start: Typed | None = None, always: bool = False
+) -> SettingChanged:
+    """Changes a setting that has a control. The value may be text as a person types it, such as "26 °C".
+
+    Of a setting that follows the day or the season, `start` picks the step that is changed, and `always`
+    replaces all the steps with the one value. A list of steps as the value replaces them too.
+    """
+    config, controls = _stored(step), CONTROLS.of(step).tables
+    name = _find(step, name, config)
+    control, old = controls[name], config.settings.written.get(name)
+    try:
+        written, position = _written(config, name, control, value, start, always=always)
+    except ValueError as error:
+        raise HolonError(
+            "invalid", f"{name}: {str(error).rstrip('.')}{'' if str(error)[-1] == '?' else '.'}"
+        ) from None
+    text = _rewritten(config.text, name, written, position)
+    parsed = parse(text, FILE_NAME, features_of(step.runtime).sections, config.files, replacing=config)
+    new, subject = parsed.config.settings.written[name], name
+    data: dict[str, Any] = {"old": deepcopy(old), "new": deepcopy(new), "unit": control.unit}
+    if position is not None and start is not None:
+        index = _position(config, new, start)
+        subject, old, new = f"{name} from {read_start(start)}", old[index]["value"], new[index]["value"]
+    if old == new:
+        said = f"{subject} is {_amount(new, control)} already."
+        return SettingChanged(name=name, text=said, seq=None, warnings=parsed.warnings, **data)
+    data["text"] = f"{subject} was changed from {_amount(old, control)} to {_amount(new, control)}."
+    applied = replace_config(step, parsed, name)
+    entry = Entry(
+        events.SET, {"author": step.source, "setting": name, **data}, (STREAM,), follows=applied.seq
+    )
+    return SettingChanged(name=name, seq=history.record(step, entry), warnings=applied.warnings, **data)
+
+
+def _stored(scope: Scope) -> Config:
+    config = scope.get(CONFIGS)
+    assert config is not None
+    return config
+
+
+def _find(scope: Scope, typed: str, config: Config) -> str:
+    """A setting with no control is the owner's alone, so the error does not say whether there is one."""
+    controls = config.settings.controls
+    if (
+        len(found := matching(typed.strip(), controls) or matching(typed.strip().replace("-", "_"), controls))
+        == 1
+    ):
+        return found[0]
+    hint = suggest(typed, controls, "controls")
+    if not hint.endswith("?"):
+        hint += ". The owner can change any other setting, or give it a control, with `holon-node edit`."
+    raise HolonError("unknown", f"{scope.holon.name} has no control called {quoted(typed)}.", hint)
+
+
+def _written(
+    config: Config, name: str, control: Control, value: Any, start: str | None, *, always: bool
+) -> tuple[Any, int | None]:
+    """What to write, and the position in the file of the step whose value it is. Raises ValueError."""
+    if start is not None and (always or is_steps(value)):
+        raise ValueError("change either one step or all of them")
+    if is_steps(value):
+        return _checked_steps(config, value), None
+    if not config.settings.varies(name):
+        if start is not None:
+            raise ValueError("it has one value and no steps, so leave out --from")
+        return control.read(value), None
+    if always:
+        return control.read(value), None
+    if start is None:
+        fix = "Change one step with --from, or replace them all with --always"
+        raise ValueError(f"it has steps: {_amount(config.settings.written[name], control)}. {fix}")
+    steps = tomllib.loads(config.text)["settings"][name]
+    position = _position(config, steps, start)
+    if other := referred(steps[position]["value"]):
+        raise ValueError(f"from then on it has the value of {other}, so set {other} instead")
+    return control.read(value), position
+
+
+def _checked_steps(config: Config, steps: list[Any]) -> list[Any]:
+    """The parser checks the rest. An operator must not get at a setting that has no control."""
+    for step in steps:
+        for part in step.values() if isinstance(step, dict) else [None]:
+            if (
+                not isinstance(part, bool | int | float | str)
+                and referred(part) not in config.settings.controls
+            ):
+                raise ValueError(
+                    "a step's from, value and ramp must each be one value, or refer to a control"
+                )
+    return steps
+
+
+def _position(config: Config, steps: list[dict[str, Any]], start: str) -> int:
+    starts = [config.settings.written.get(referred(each["from"]) or "", each["from"]) for each in steps]
+    if (wanted := read_start(start)) not in (starts := [read_start(each) for each in starts]):
+        raise ValueError(f"no step is from {wanted}. They are from: {', '.join(starts)}")
+    return starts.index(wanted)
+
+
+def _rewritten(text: str, name: str, value: Any, position: int | None) -> str:
+    """Changes that one value, and keeps every comment and the layout."""
+    import tomlkit
+
+    document: Any = tomlkit.parse(text)
+    if position is not None:
+        document["settings"][name][position]["value"] = value
+    elif is_steps(value):
+        steps = tomlkit.array().multiline(True)
+        for each in value:
+            step = tomlkit.inline_table()
+            step.update(each)
+            steps.append(step)
+        document.setdefault("settings", {})[name] = steps
+    else:
+        document.setdefault("settings", {})[name] = value
+    if len((text := tomlkit.dumps(document)).encode()) > FILE_BYTES:
+        raise HolonError(
+            "invalid", f"{FILE_NAME} would be larger than {FILE_BYTES >> 10} KiB.", "Shorten it."
+        )
+    return text
+
+
+def _amount(value: Any, control: Control) -> str:
+    def part(given: Any, unit: str = "") -> str:
+        return referred(given) or f"{in_words(given)} {unit}".strip() or "nothing"
+
+    if value is None:
+        return "nothing"
+    if is_steps(value):
+        return ", ".join(f"{part(each['value'], control.unit)} from {part(each['from'])}" for each in value)
+    return part(value, control.unit)
