@@ -6,6 +6,7 @@ if "password" in irc:
 plugins.irc.connect(**irc)
 
 if "url" in settings.get("calendar", {}):
-    plugins.calendar.follow(**settings.calendar, timezone=run.timezone)
+    ahead = {key: settings[key] for key in settings.keys() & {"ahead_minutes"}}
+    plugins.calendar.follow(**settings.calendar | ahead, timezone=run.timezone)
 else:
     plugins.calendar.unfollow()

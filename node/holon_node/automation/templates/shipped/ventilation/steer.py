@@ -1,10 +1,6 @@
 """A thermostat with hysteresis. The least time closed is the output's `rest`, which the node enforces."""
 
-from datetime import datetime
-
-now, vent = datetime.fromisoformat(run.time), outputs.vent.status()
-is_day = settings.day_from <= now.hour + now.minute / 60 < settings.day_until
-setpoint = settings.day if is_day else settings.night
+vent, setpoint = outputs.vent.status(), settings.setpoint
 
 
 def keep_open():
@@ -30,7 +26,7 @@ def steer(air):
 
 # If the thermometer has failed, the output's fallback is in charge, and an alert has gone out.
 if vent.armed and not vent.manual_s and sensors.air.status().state == "ok":
-    air = sensors.air.read(max_age=settings.fresh).value
+    air = sensors.air.read().value
     if done := steer(air):
         text = f"The vent {done} at {air:g} °C. The setpoint is {setpoint:g} °C."
         emit(f"vent.{done}", {"text": text}, streams=["decisions"])

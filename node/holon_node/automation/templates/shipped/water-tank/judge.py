@@ -9,7 +9,7 @@ granted = [(at, litres) for at, litres in saved.get("granted", []) if 0 <= now -
 
 def spare():
     try:
-        level = sensors.level.read(max_age=settings.fresh).value
+        level = sensors.level.read().value
     except HolonError:  # a broken sensor should not leave the beds dry
         return settings.ration, "my level is unknown"
     litres = (level - settings.reserve) / 100 * settings.capacity - sum(each for _, each in granted)
