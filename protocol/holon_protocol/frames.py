@@ -32,6 +32,7 @@ class Hello(Frame):
     instance: Annotated[bytes, Field(min_length=8, max_length=8)]  # changes when the node restarts
     addresses: Addresses = ()
     clock: Count
+    extensions: Annotated[Items[Word], Field(max_length=32)] | None = None  # those that peers must ask about
 
 
 class Ping(Frame):

@@ -7,7 +7,7 @@ stated here, so that a fault in the package cannot write itself into the vectors
 import json
 from pathlib import Path
 
-from scripts.specs.vectors import evidence, history, identity, reach, rules, shapes, wire
+from scripts.specs.vectors import evidence, history, identity, reach, rules, shapes, streams, wire
 
 FOLDER = Path(__file__).parents[2] / "specs" / "vectors"
 
@@ -26,6 +26,7 @@ def files() -> dict[str, str]:
         "shapes": shapes.shape_cases(),
         "ages": rules.age_cases(),
         "channels": rules.channel_cases(),
+        "streams": streams.subscriber_cases(),
         "tasks": rules.task_cases(),
         "fingerprints": rules.fingerprint_cases(),
         "receipts": evidence.receipt_cases(),

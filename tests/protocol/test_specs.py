@@ -25,6 +25,7 @@ from holon_protocol import (
     messages,
     recalls,
     skills,
+    streams,
     tasks,
     teams,
     transcripts,
@@ -77,6 +78,7 @@ KINDS = {
     evidence.NOTICE: (evidence.Notice, evidence.NoticeContent),
     **SHAPES,
     **devices.SHAPES,
+    **streams.SHAPES,
 }
 OTHER_SHAPES = {
     "look": looks.Look,

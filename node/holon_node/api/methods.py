@@ -37,6 +37,7 @@ from holon_node.api.results import (
     Event,
     Exported,
     ExportedKey,
+    Following,
     Gathered,
     Group,
     HarmNotice,
@@ -102,6 +103,7 @@ from holon_node.api.results import (
     Traced,
     Transcript,
     Trust,
+    Unsubscribed,
     Verification,
     Verified,
     Vouched,
@@ -1079,6 +1081,16 @@ class HolonMethods(Handle[M]):
     def story(self, seq: int) -> Story:
         """An event's causes and consequences in this history, and why each group did or did not run for it."""
 
+    @operation("subscribe")
+    def subscribe(
+        self, peer: str, stream: str, *, last: float | str | None = None, from_start: bool = False
+    ) -> Following:
+        """Follows a peer's stream from now on, from `last` ago or from its start. A repeat changes nothing."""
+
+    @operation("subscriptions")
+    def subscriptions(self) -> list[Following]:
+        """The streams that this holon follows, and how each stands."""
+
     @property
     def task(self) -> HolonTaskMethods[M]:
         return HolonTaskMethods(self._transport, self._acting, self._portal)
@@ -1106,6 +1118,10 @@ class HolonMethods(Handle[M]):
     @operation("unblock")
     def unblock(self, peer: str) -> Peer:
         """Lets a blocked holon ask to connect again."""
+
+    @operation("unsubscribe")
+    def unsubscribe(self, peer: str, stream: str) -> Unsubscribed:
+        """Stops following a peer's stream, and forgets how far it was read. The events that came stay."""
 
     @operation("verify")
     def verify(self) -> Verification:

@@ -885,6 +885,21 @@ class Story(Record):
     groups: tuple[Reaction, ...]
 
 
+class Following(Record):
+    peer: str | None
+    name: str
+    stream: str
+    state: (
+        Literal["behind", "cannot-store", "current", "refused", "throttled", "waiting"]
+        | Literal["disconnected", "held", "unreachable", "unsupported"]
+        | Literal["unknown-peer"]
+    )
+    declared: bool
+    heard: datetime | None = None
+    problem: str | None = None
+    fix: str | None = None
+
+
 class Counter(Record):
     goal: str
     input: Any
@@ -1155,6 +1170,12 @@ class Trust(Record):
     credit: Account
 
 
+class Unsubscribed(Record):
+    peer: str
+    name: str
+    stream: str
+
+
 class Checked(Record):
     name: str
     id: str
@@ -1352,6 +1373,8 @@ RETURNS: dict[str, Any] = {
     "status": Status,
     "stop_all": Stopped,
     "story": Story,
+    "subscribe": Following,
+    "subscriptions": list[Following],
     "task.accept": Task,
     "task.answer_verdict": Task,
     "task.ask": Task,
@@ -1389,6 +1412,7 @@ RETURNS: dict[str, Any] = {
     "transcript": Transcript,
     "trust": Trust,
     "unblock": Peer,
+    "unsubscribe": Unsubscribed,
     "verify": Verification,
     "vouch": Vouched,
     "web.link": Link,

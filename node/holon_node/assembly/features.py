@@ -19,6 +19,7 @@ from holon_node.peering.channels import CHANNELS
 from holon_node.peering.connections import CONNECTIONS
 from holon_node.peering.mailboxes import MAILBOXES
 from holon_node.peering.reach import REACH
+from holon_node.peering.streams import STREAMS
 from holon_node.upkeep.alerts import ALERTS
 from holon_node.upkeep.audit import AUDIT
 from holon_node.upkeep.health import HEALTH
@@ -38,6 +39,7 @@ FEATURES = (
     STAND_INS,  # first, so that a holon that has moved sends its new card to no stand-in that is gone
     CONNECTIONS,
     ATTACHMENTS,
+    STREAMS,
     MESSAGES,
     TASKS,
     REPUTATION,

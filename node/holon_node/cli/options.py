@@ -130,7 +130,7 @@ Allow = Annotated[
     typer.Option(
         metavar="PERMISSIONS",
         help="What the peer may do with this holon: message (the default), task, task:DOMAIN, introduce, "
-        "evidence, observe, stop, mailbox, or none.",
+        "evidence, observe, stop, stream:NAME, mailbox, or none.",
     ),
 ]
 At = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A multiaddress, or HOST:PORT.")]

@@ -9,8 +9,12 @@ A sentence is a template that the dashboard's page fills in. `{name}` is a field
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 EVERY_FIELD = "*"
+
+# Shown in every event of the node's own. Any other field is shown only if its type's declaration says so.
+LABELS = frozenset({"name", "peer", "group", "run", "track"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +30,13 @@ class EventType:
     from_peer: str = ""  # the sentence instead, when the event came from the peer that it names
     alert: bool = False  # it may also be in the stream `alerts`
     routine: bool = False  # the History page does not count it as notable, unless it is an alert
+
+
+def shown_of(declared: EventType, data: dict[str, Any]) -> dict[str, Any]:
+    """The fields that somebody other than the owner may see."""
+    if (shown := declared.shown) is None:
+        return data
+    return {key: value for key, value in data.items() if key in shown or key in LABELS}
 
 
 class Family:

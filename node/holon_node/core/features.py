@@ -26,6 +26,7 @@ class Feature:
     envelopes: Sequence[EnvelopeKind[Any, Any]] = ()
     # By frame type: handler(runtime, link, frame). The link reads nothing more until the handler returns.
     frames: Mapping[str, Callable[[Runtime, Any, Any], Awaitable[None]]] = field(default_factory=dict)
+    extensions: Sequence[str] = ()  # for the node's hello, so that peers know what they may send
     tables: Sequence[Table[Any]] = ()
     sections: Sequence[Section[Any]] = ()
     events: Sequence[Family] = ()  # from the feature's events.py
@@ -79,6 +80,7 @@ class Features:
         self.feeds = _by_name((each.name, each) for f in features for each in f.feeds)
         self.envelopes = _by_name((each.name, each) for f in features for each in f.envelopes)
         self.frames = _by_name(each for f in features for each in f.frames.items())
+        self.extensions = tuple(each for f in features for each in f.extensions)
         self.tables = _by_name((each.name, each) for f in features for each in f.tables)
         self.sections = _by_name((each.name, each) for f in features for each in f.sections)
         self.timers = _by_name(each for f in features for each in f.timers.items())

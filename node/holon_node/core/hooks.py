@@ -67,6 +67,7 @@ class Expired:
     task: str | None
     signed: bytes | None  # the header of the envelope that it sent or came in
     through: int  # all events of its streams up to this one are past their limits
+    streams: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,12 +1,11 @@
 """Removes from events, and from any answer, what only the node's owner may see."""
 
 from holon_node.core import credentials
+from holon_node.core.event_types import LABELS
 from holon_node.core.features import features_of
 from holon_node.core.steps import Event
 from holon_node.dashboard.page_calls import PageCall
 
-# Shown in every event of the node's own. Any other field is shown only if its type's declaration says so.
-_LABELS = frozenset({"name", "peer", "group", "run", "track"})
 # Shown in an event that an owner or their code emitted, whose other fields may hold anything.
 _OF_EMITTED = frozenset({"text"})
 
@@ -17,7 +16,7 @@ def redacted(call: PageCall, event: Event) -> Event:
     shown = _OF_EMITTED if declared is None else declared.shown
     if call.login.has("own") or is_theirs or shown is None:
         return event
-    data = {key: value for key, value in event.data.items() if key in shown or key in _LABELS}
+    data = {key: value for key, value in event.data.items() if key in shown or key in LABELS}
     return event.model_copy(update={"data": data})
 
 

@@ -5,12 +5,14 @@ from holon_node.core.features import Feature, operations_in
 from holon_node.devices import (
     checks,
     events,
+    peer_sensors,
     reactions,
     readings,
     remote,
     reserved_addresses,
     resolved_alerts,
     scan,
+    shared_sensors,
     stations,
     switching,
 )
@@ -21,7 +23,7 @@ from holon_node.devices.series import SERIES
 
 DEVICES = Feature(
     operations=operations_in(readings, scan, switching, remote),
-    envelopes=remote.KINDS,
+    envelopes=(*remote.KINDS, *shared_sensors.KINDS),
     tables=(LATEST, SERIES, LEDGERS),
     sections=SECTIONS,
     events=(events.SENSOR, events.MQTT, events.OUTPUT),
@@ -39,7 +41,7 @@ DEVICES = Feature(
     reserved=(reserved_addresses.reserved,),
     readings=(reactions.present_readings,),
     busy=(reactions.unconfirmed,),
-    services=(stations.run_stations, remote.remember_peers),
+    services=(stations.run_stations, remote.remember_peers, peer_sensors.run_peer_sensors),
     closings=(stations.wind_down,),
     checks=(checks.check_devices,),
     settled=resolved_alerts.SETTLED,

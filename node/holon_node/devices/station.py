@@ -105,6 +105,7 @@ class Station:
             self._discovery = Discovery(broker, mqtt.discovery_prefix, holon, self.sensors, self.guards)
             listeners.append(self._discovery)
         self.board.attach(listeners)
+        self.runtime.signals.fire(Station)
         self.update_outputs_file()
 
     @property

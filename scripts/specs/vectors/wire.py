@@ -5,6 +5,7 @@ from typing import Any
 
 import cbor2
 
+from scripts.specs.vectors import streams
 from scripts.specs.vectors.evidence import receipt
 from scripts.specs.vectors.parts import (
     ABSENT,
@@ -141,6 +142,7 @@ def frame_cases() -> list[Case]:
     valid: list[tuple[str, str, Map]] = [
         ("hello", "LINK-HELLO", hello),
         ("hello with no addresses", "VER-ABSENT", changed(hello, addresses=ABSENT)),
+        ("hello with extensions", "STREAM-SUPPORT", hello | {"extensions": ["streams", "sonar"]}),
         ("ping", "LINK-BEAT", {"t": "ping", "clock": 1000}),
         ("ping with an unknown key", "VER-KEYS", {"t": "ping", "clock": 1000, "load": [0.5]}),
         ("pong", "AGE-CLOCK", {"t": "pong", "echo": 1000, "clock": 1003, "time": TIME_MS}),
@@ -185,6 +187,7 @@ def frame_cases() -> list[Case]:
         misshapen("a negative clock", "AGE-CLOCK", cbor({"t": "ping", "clock": -1})),
         misshapen("a clock beyond 53 bits", "WIRE-NUMBER", cbor({"t": "ping", "clock": 2**53})),
         misshapen("nine addresses", "WIRE-LIMITS", cbor(changed(hello, addresses=[ADDRESS] * 9))),
+        misshapen("text for the extensions", "STREAM-SUPPORT", cbor(changed(hello, extensions="streams"))),
         misshapen("a short instance", "LINK-HELLO", cbor(changed(hello, instance=bytes(7)))),
         bad("an id of another key type", "ID-DID", cbor(changed(deposit, box="did:key:z6Mk" + "1" * 44))),
         misshapen("a deposit with a short tag", "MAIL-DEPOSIT", cbor(changed(deposit, tag=bytes(7)))),
@@ -277,6 +280,7 @@ def kind_cases() -> Iterator[Case]:
             {"harm": HASH, "envelope": OTHER_HASH, "depth": 1},
             {"event": 7, "text": "Flooded"},
         ),
+        **streams.KINDS,
     }
     variations: list[tuple[Any, str, str, str, Map]] = [
         (good, "channel.ack", "fields", "at the start", {"n": ABSENT, "hash": ABSENT, "resumed": ABSENT}),
@@ -331,7 +335,7 @@ def kind_cases() -> Iterator[Case]:
     ]
     whole: list[tuple[Any, str, str, str, Map]]
     whole = [(good, kind, part, "in full", {}) for kind in kinds for part in ("fields", "content")]
-    for make, kind, part, name, changes in [*whole, *variations]:
+    for make, kind, part, name, changes in [*whole, *variations, *streams.VARIATIONS]:
         rule, fields, content = kinds[kind]
         data = cbor(changed(fields if part == "fields" else content, **changes))
         case = make(f"{kind} {part}: {name}", rule, data, kind=kind, part=part)

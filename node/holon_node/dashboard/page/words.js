@@ -27,6 +27,7 @@ export const number = (value) =>
 
 export function permission(name) {
   const [kind, domain] = name.split(":");
+  if (kind === "stream") return `Follow the stream ${name.slice(kind.length + 1)}`;
   return `${PERMISSIONS[kind] ?? capital(kind)}${domain ? ` in ${domain}` : ""}`;
 }
 

@@ -67,6 +67,8 @@ class Sensor:
         self._latest = latest = latest or Latest()
         age_ms = None if latest.stamp is None else expiry.age_ms(Stamp(*latest.stamp), now)
         self._read_ms = None if age_ms is None else now.steady_ms - age_ms
+        # It changes with each reading, so that a peer can tell a new one from one that it has had.
+        self.reading_id = None if latest.stamp is None else max(0, Stamp(*latest.stamp).time_ms)
         self._started_ms = self._changed_ms = now.steady_ms
         self._ask_ms = math.inf
         self._raw: float | None = None
@@ -88,6 +90,15 @@ class Sensor:
     @property
     def topics(self) -> Sequence[str]:
         return [*self._reader.topics, *self._reader.optional_topics, *self._reader.availability]
+
+    @property
+    def memory(self) -> str | None:
+        """Its reader's, which is stored with its latest reading."""
+        return self._reader.memory
+
+    @memory.setter
+    def memory(self, memory: str) -> None:
+        self._reader.memory = memory
 
     @property
     def spare_topics(self) -> set[str]:
@@ -301,9 +312,11 @@ class Sensor:
             raise Fault("stuck", f"has read exactly {value:g} for {stuck}")
         return value
 
-    def adopt(self, value: float, *, age_ms: int = 0, at_once: bool = False) -> None:
+    def adopt(self, value: float, *, age_ms: int = 0, at_once: bool = False, is_new: bool = True) -> None:
         now = self._runtime.clock.stamp()
         now = now._replace(time_ms=now.time_ms - age_ms, steady_ms=now.steady_ms - age_ms)
+        if is_new:
+            self.reading_id = max(now.time_ms, (self.reading_id or 0) + 1)
         if self.has_failed:
             self._tell_recovered()
         self._online = {topic: True for topic, online in self._online.items() if online}

@@ -127,6 +127,11 @@ class Link:
     def has_room(self) -> bool:
         return self._queued_bytes < _ROOM_BYTES
 
+    @property
+    def is_congested(self) -> bool:
+        """Whatever can be sent again later should be, or it could overflow the queue and end the link."""
+        return self._queued_bytes > _QUEUE_BYTES // 4
+
     def refuse(self, error: Invalid) -> None:
         self._runtime.refused[error.reason] += 1
         log.debug("Refused a frame from %s: %s", self.node, error)

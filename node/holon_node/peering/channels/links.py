@@ -173,7 +173,10 @@ class Links:
         addresses: tuple[str, ...] = ()
         with suppress(Damaged):
             addresses = self.addresses()
-        hello = frames.Hello(instance=self._instance, addresses=addresses, clock=link.clock_ms)
+        extensions = features_of(self._runtime).extensions or None
+        hello = frames.Hello(
+            instance=self._instance, addresses=addresses, clock=link.clock_ms, extensions=extensions
+        )
         try:
             await link.run(hello, line.handle, partial(self._serve, line))
         finally:

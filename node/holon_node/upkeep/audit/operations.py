@@ -24,6 +24,7 @@ from holon_node.core.events import (
     read_page,
 )
 from holon_node.core.features import features_of
+from holon_node.core.grants import check_label
 from holon_node.core.holons import all_holons
 from holon_node.core.idempotency import OnceKey, once
 from holon_node.core.operations import Call, Deliver, Exposure, Feed, GrantScope, command, procedure, query
@@ -38,12 +39,6 @@ from holon_protocol.packed import Packed, Unfit
 from holon_protocol.values import PAYLOAD, Count, Ordinal
 
 CAUSES = 200  # that one `why` follows
-
-
-def check_label(label: str) -> str:
-    if not (0 < len(label) <= 64 and all(c.isalnum() or c in "._-:/" for c in label)):
-        raise ValueError("use 1 to 64 letters, digits and . _ - : /, like bed.watered")
-    return label
 
 
 def _check_pattern(pattern: str) -> str:

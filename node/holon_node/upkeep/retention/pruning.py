@@ -144,7 +144,7 @@ class _Pruning:
             self._lasting_bytes += len(row.stored)
             self._note_spared(row, False)
             return False
-        expired = Expired(row.seq, row.type, row.task, row.signed, through)
+        expired = Expired(row.seq, row.type, row.task, row.signed, through, row.streams)
         # The links come first, so that no feature is asked about a damaged event.
         plan = self._cut.plan(row)
         if plan is None or self._is_needed(expired):
