@@ -14,7 +14,8 @@ from holon_protocol.tickets import read_ticket
 
 
 class Puppet:
-    def __init__(self, cluster, name="mallory"):
+    def __init__(self, cluster, name="mallory", extensions=None):
+        self.extensions = extensions
         self._cluster = cluster
         self.name = name
         self.identity = Key(cluster.random.randbytes(32))
@@ -36,7 +37,11 @@ class Puppet:
         self.wire = await self.network.dial(resident.machine.id, resident.machine.network.addresses()[0])
         self._splitter = frames.Splitter()
         self._opened = trio.current_time()
-        await self.say(frames.Hello(instance=self.seat.hash[:8], addresses=addresses, clock=0))
+        await self.say(
+            frames.Hello(
+                instance=self.seat.hash[:8], addresses=addresses, clock=0, extensions=self.extensions
+            )
+        )
         self.heard_first = await self.listen(0.1)
         return self
 
