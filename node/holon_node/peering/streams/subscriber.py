@@ -146,7 +146,7 @@ def _store(
             envelope=answer.envelope.hash.hex(),
             holon=row.peer,
             their_event=event.seq,
-            chain=event.chain and event.chain.hex(),
+            chain=event.chain.hex() if event.chain else None,
             depth=event.depth,
         )
         flags = {"omitted": event.omitted, "maybe_seen": row.is_rereading}

@@ -206,11 +206,11 @@ async def test_a_damaged_event_is_a_gap_and_does_not_stop_the_rest(cluster):
 
 async def test_a_subscriber_with_a_full_disk_loses_nothing(cluster):
     a, b = await following(cluster)
-    b.machine.store.failure = HolonError("storage", "The disk is full.")
+    b.machine.store.full = True
     await tell(a, 1, 2)
     await settle(20)
     assert await states(b) == ["cannot-store"]
-    b.machine.store.failure = None
+    b.machine.store.full = False
     await settle(10)
     assert await heard(b) == [1, 2] and await states(b) == ["current"]
 
