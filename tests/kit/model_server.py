@@ -1,6 +1,6 @@
 """The scripts of tests.kit.models over HTTP on loopback, in OpenAI's format and in Anthropic's.
 
-It refuses what the providers document that they refuse. A step may also be a `Raw` answer.
+It refuses what the providers document that they refuse. A step may also be a `Raw` answer, or a `Stream`.
 """
 
 import json
@@ -23,13 +23,67 @@ class Raw:
     headers: dict = field(default_factory=dict)
 
 
+@dataclass
+class Stream:
+    """Server-sent events. Each is an object, text that is sent as it is, or a threading.Event to wait for."""
+
+    events: list
+
+
+def _in_pieces(text):
+    return [text[at : at + 5] for at in range(0, len(text or ""), 5)]
+
+
+def chunk(finish=None, **delta):
+    return {
+        "object": "chat.completion.chunk",
+        "choices": [{"index": 0, "delta": delta, "finish_reason": finish}],
+    }
+
+
+def _stream_openai(whole):
+    (choice,) = whole["choices"]
+    yield chunk(role="assistant", content="")
+    yield from (chunk(content=each) for each in _in_pieces(choice["message"]["content"]))
+    for index, call in enumerate(choice["message"].get("tool_calls", ())):
+        yield chunk(tool_calls=[{"index": index, **call, "function": call["function"] | {"arguments": ""}}])
+        for each in _in_pieces(call["function"]["arguments"]):
+            yield chunk(tool_calls=[{"index": index, "function": {"arguments": each}}])
+    yield chunk(choice["finish_reason"])
+    yield {"object": "chat.completion.chunk", "choices": [], "usage": whole["usage"]}
+    yield "data: [DONE]\n\n"
+
+
+def _stream_anthropic(whole):
+    begun = {"content": [], "stop_reason": None, "usage": whole["usage"] | {"output_tokens": 1}}
+    yield {"type": "message_start", "message": whole | begun}
+    yield {"type": "ping"}
+    for index, block in enumerate(whole["content"]):
+        if block["type"] == "tool_use":
+            empty, pieces = {"input": {}}, _in_pieces(json.dumps(block["input"]))
+            deltas = [{"type": "input_json_delta", "partial_json": each} for each in ["", *pieces]]
+        else:
+            empty = dict.fromkeys([key for key in block if key != "type"], "")
+            deltas = [{"type": f"{key}_delta", key: each} for key in empty for each in _in_pieces(block[key])]
+        yield {"type": "content_block_start", "index": index, "content_block": block | empty}
+        yield from ({"type": "content_block_delta", "index": index, "delta": each} for each in deltas)
+        yield {"type": "content_block_stop", "index": index}
+    counted = {"output_tokens": whole["usage"]["output_tokens"]}
+    yield {"type": "message_delta", "delta": {"stop_reason": whole["stop_reason"]}, "usage": counted}
+    yield {"type": "message_stop"}
+
+
+def _text_in(content):
+    return content if isinstance(content, str) else "".join(each.get("text", "") for each in content)
+
+
 def _from_openai(body):
     system, *rest = body["messages"]
     assert system["role"] == "system"
     messages = [
         ChatMessage(
             role=each["role"],
-            text=each["content"],
+            text=_text_in(each["content"]),
             answers=each.get("tool_call_id"),
             calls=[ToolCall(id=call["id"], **call["function"]) for call in each.get("tool_calls", ())],
         )
@@ -130,14 +184,15 @@ def _to_anthropic(reply, model):
 
 
 _DIALECTS = {
-    "/v1/chat/completions": (_from_openai, _to_openai),
-    "/v1/messages": (_from_anthropic, _to_anthropic),
+    "/v1/chat/completions": (_from_openai, _to_openai, _stream_openai),
+    "/v1/messages": (_from_anthropic, _to_anthropic, _stream_anthropic),
 }
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        self.body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self.raw = self.rfile.read(int(self.headers["content-length"]))
+        self.body = json.loads(self.raw)
         self.server.received.append(self)
         try:
             answer = self._answer()
@@ -152,6 +207,9 @@ class _Handler(BaseHTTPRequestHandler):
         if answer is HANG:
             self.server.closing.wait()
             return
+        if isinstance(answer, Stream):
+            self._stream(answer.events)
+            return
         is_text = isinstance(answer.body, str)
         body = (answer.body if is_text else json.dumps(answer.body)).encode()
         headers = {
@@ -165,19 +223,32 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(body)
 
+    def _stream(self, events):
+        with suppress(ConnectionError):
+            self.send_response(200)
+            self.send_header("content-type", "text/event-stream; charset=utf-8")
+            self.end_headers()
+            for each in events:
+                if isinstance(each, threading.Event):
+                    each.wait(60)
+                elif isinstance(each, str):
+                    self.wfile.write(each.encode())
+                else:
+                    name = f"event: {each['type']}\n" if "type" in each else ""
+                    self.wfile.write(f"{name}data: {json.dumps(each)}\n\n".encode())
+
     def _answer(self):
-        read, write = _DIALECTS[self.path]
+        read, write, stream = _DIALECTS[self.path]
         request = read(self.body)
         _check_calls_are_answered(request.messages)
         script = self.server.models.script_for(self.body["model"], request)
         assert script is not None, "no script is left"
         step = script.next(request)
         step = step(request) if callable(step) else step
-        return (
-            step
-            if step is HANG or isinstance(step, Raw)
-            else Raw(200, write(as_reply(step), self.body["model"]))
-        )
+        if step is HANG or isinstance(step, Raw | Stream):
+            return step
+        whole = write(as_reply(step), self.body["model"])
+        return Stream(list(stream(whole))) if self.body.get("stream") else Raw(200, whole)
 
     def log_message(self, *arguments):
         pass

@@ -59,6 +59,24 @@ def all_of(request):
     return "\n".join([request.system, *(each.text for each in request.messages)])
 
 
+class Tap:
+    """Keeps what an adapter shows of a call."""
+
+    def __init__(self, wants_stream=False):
+        self.wants_stream = wants_stream
+        self.pieces = []
+        self.responses = []
+
+    async def sending(self, body):
+        pass
+
+    def writing(self, piece):
+        self.pieces.append(piece)
+
+    def received(self, status, body):
+        self.responses.append(body)
+
+
 class Script:
     def __init__(self, steps, model, when, forever):
         self.steps = list(steps)
@@ -97,7 +115,8 @@ class ScriptedModels:
     def script_for(self, model, request):
         return next((each for each in self.scripts if each.takes(model, request)), None)
 
-    async def complete(self, endpoint, request):
+    async def complete(self, endpoint, request, tap):
+        await tap.sending(b"")
         if (script := self.script_for(endpoint.model, request)) is None:
             pytest.fail(
                 f"No script is left for {endpoint.model}, which was sent: {request.messages[-1].text}"

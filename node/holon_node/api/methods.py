@@ -18,6 +18,7 @@ from holon_node.api.results import (
     Account,
     Added,
     Answer,
+    AnswerSoFar,
     Applied,
     Armed,
     Asked,
@@ -72,6 +73,7 @@ from holon_node.api.results import (
     Plugin,
     Ranked,
     Reading,
+    RecordedRequest,
     Recoveries,
     Recovery,
     References,
@@ -80,6 +82,7 @@ from holon_node.api.results import (
     Role,
     Run,
     RunInFull,
+    RunTranscript,
     Safety,
     Scan,
     SensorStatus,
@@ -454,6 +457,10 @@ class HolonRunMethods(Handle[M]):
     ) -> builtins.list[Run]:
         """The latest runs that match, oldest first."""
 
+    @operation("run.request")
+    def request(self, id: int, seq: int) -> RecordedRequest:
+        """One request to a model as it was sent, with the response. `seq` is its number in the transcript."""
+
     @operation("run.resolve")
     def resolve(self, id: int, *, happened: bool, result: Any = None) -> RunInFull:
         """Says whether the `once` call that is in doubt happened, and with what result. The run then goes on."""
@@ -467,6 +474,10 @@ class HolonRunMethods(Handle[M]):
     @operation("run.show")
     def show(self, id: int) -> RunInFull:
         """One run, with each track's state, value, output and `once` calls."""
+
+    @operation("run.transcript")
+    def transcript(self, id: int, *, after: int = 0) -> RunTranscript:
+        """A page of all that a run's models were sent, and all that they answered, ran and got back."""
 
 
 class HolonSecretMethods(Handle[M]):
@@ -810,13 +821,35 @@ class HolonMethods(Handle[M]):
 
     @operation("ask")
     def ask(
-        self, text: str, *, peer: str | None = None, new: bool = False, timeout: float | str = "5m"
+        self,
+        text: str,
+        *,
+        peer: str | None = None,
+        new: bool = False,
+        files: Sequence[str | Attached | NewFile] = (),
+        timeout: float | str = "5m",
     ) -> Answer:
         """Asks a peer, or with no `peer` this holon itself, and returns the final answer."""
 
     @operation("ask_begin")
-    def ask_begin(self, text: str, *, peer: str | None = None, new: bool = False) -> Asked:
-        """Asks a peer, or with no `peer` this holon itself, and does not wait. `new` forgets what was said."""
+    def ask_begin(
+        self,
+        text: str,
+        *,
+        peer: str | None = None,
+        new: bool = False,
+        files: Sequence[str | Attached | NewFile] = (),
+        stream: bool = False,
+    ) -> Asked:
+        """Asks a peer, or with no `peer` this holon itself, and does not wait. `new` forgets what was said.
+
+        With `stream`, `ask_next` gives this holon's own answer while it is written. A peer's comes whole."""
+
+    @operation("ask_next")
+    def ask_next(
+        self, question: int, *, after: int = 0, seen: int = 0, timeout: float | str = "5m"
+    ) -> AnswerSoFar:
+        """Like `ask_wait`, but also returns when a streamed answer's draft is newer than version `seen`."""
 
     @operation("ask_wait")
     def ask_wait(self, question: int, *, after: int = 0, timeout: float | str = "5m") -> Answer:
@@ -898,6 +931,7 @@ class HolonMethods(Handle[M]):
         type: str | None = None,
         stream: str | None = None,
         task: str | None = None,
+        run: int | None = None,
         after: int = 0,
         limit: int = 1000,
         wait: float | str | None = None,

@@ -98,6 +98,12 @@ class Asked(Record):
     question: int
 
 
+class AnswerSoFar(Record):
+    answer: Answer | None
+    draft: str
+    version: int
+
+
 class Attached(Record):
     name: str
     size: int
@@ -711,6 +717,50 @@ class RunInFull(Run):
     tracks: tuple[Track, ...]
 
 
+class RecordedRequest(Record):
+    url: str
+    request: str
+    is_exact: bool
+    status: int | None
+    response: str
+
+
+class TranscriptCall(Record):
+    name: str
+    arguments: str
+
+
+class TranscriptMessage(Record):
+    role: str
+    text: str = ""
+    calls: tuple[TranscriptCall, ...] = ()
+    images: tuple[str, ...] = ()
+
+
+class TranscriptStep(Record):
+    seq: int
+    time: datetime
+    kind: Literal["failure", "reply", "request", "result"]
+    track: str
+    purpose: str
+    model: str | None = None
+    system: str | None = None
+    tools: tuple[dict[str, Any], ...] | None = None
+    messages: tuple[TranscriptMessage, ...] = ()
+    repeated: int = 0
+    reasoning: str = ""
+    text: str = ""
+    calls: tuple[TranscriptCall, ...] = ()
+    note: str = ""
+
+
+class RunTranscript(Record):
+    steps: tuple[TranscriptStep, ...]
+    unreadable: int
+    cursor: int
+    more: bool
+
+
 class Sent(Record):
     seq: int
     count: int
@@ -1250,6 +1300,7 @@ RETURNS: dict[str, Any] = {
     "arm": Armed,
     "ask": Answer,
     "ask_begin": Asked,
+    "ask_next": AnswerSoFar,
     "ask_wait": Answer,
     "attachment.add": Attached,
     "attachment.fetch": Attachment,
@@ -1346,9 +1397,11 @@ RETURNS: dict[str, Any] = {
     "role": Peer,
     "run.cancel": RunInFull,
     "run.list": list[Run],
+    "run.request": RecordedRequest,
     "run.resolve": RunInFull,
     "run.retry": RunInFull,
     "run.show": RunInFull,
+    "run.transcript": RunTranscript,
     "sandbox.compiling": dict[str, float],
     "secret.list": list[str],
     "secret.remove": list[str],

@@ -1,7 +1,5 @@
-"""`ask`, `notes` and `spending`."""
+"""`notes` and `spending`."""
 
-import sys
-import time
 from typing import Annotated, Any
 
 import typer
@@ -9,50 +7,9 @@ import typer
 from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.cli.commands import Commands
-from holon_node.cli.options import Peer, duration, examples
-from holon_node.core.durations import duration_ms
+from holon_node.cli.options import examples
 
 app = Commands()
-
-
-@app.command(
-    epilog=examples(
-        "ask helper 'What is still open?'",
-        "ask tank 'How full are you?' --as anna --timeout 1m",
-        "ask helper - --new < question.txt",
-    )
-)
-def ask(
-    client: Client,
-    peer: Peer,
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="The question, or - for stdin.")],
-    new: Annotated[bool, typer.Option("--new", help="Begin a new conversation.")] = False,
-    timeout: Annotated[str, duration("How long to wait for the answer.")] = "5m",
-) -> None:
-    """Ask a holon a question, and print its answer. Without --as, you ask a local holon as its owner."""
-    if text == "-":
-        text = sys.stdin.buffer.read(1 << 20).decode("utf-8-sig", errors="replace")
-    here = [] if client.acting else client.call("status")["holons"]
-    own = next(
-        (each["id"] for each in here if peer == each["id"] or peer.casefold() == each["name"].casefold()),
-        None,
-    )
-    client.acting = own or client.acting
-    question = client.call("ask_begin", text=text, peer=None if own else peer, new=new)["question"]
-    deadline = time.monotonic() + duration_ms(timeout) / 1000
-    answer = {"more": True, "seq": question}
-    while answer["more"]:
-        left_s = max(deadline - time.monotonic(), 0.001)
-        answer = client.call("ask_wait", question=question, after=answer["seq"], timeout=left_s)
-        if answer["more"]:
-            for line in answer["text"].splitlines():
-                console.hint(line)
-    client.show(answer, _say_lines)
-
-
-def _say_lines(answer: Any) -> None:
-    for line in answer["text"].splitlines():
-        console.say(line.expandtabs(4))
 
 
 @app.command(epilog=examples("notes", "notes --add 'Give amounts in litres'", "notes --remove 41"))

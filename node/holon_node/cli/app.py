@@ -12,6 +12,7 @@ from holon_node.cli import (
     agents,
     alerts,
     attachments,
+    chat,
     children,
     code,
     conformance,
@@ -101,6 +102,7 @@ def app_for(words: list[str]) -> typer.Typer:
     return narrowed if narrowed.registered_groups or narrowed.registered_commands else app
 
 
+agents.app.registered_commands[:0] = chat.app.registered_commands
 for _panel, _module in {
     "The node": node,
     "Holons": holons,

@@ -16,11 +16,21 @@ from holon_node.core.errors import HolonError
 app = Commands()
 
 
-@app.command(epilog=examples("events", "events --type 'task.*' --follow", "events --after 120 --json"))
+@app.command(
+    epilog=examples(
+        "events", "events --type 'task.*' --follow", "events --run 57", "events --after 120 --json"
+    )
+)
 def events(
     client: Client,
     event_type: Annotated[str | None, typer.Option("--type", help="A type, or a prefix and *.")] = None,
     stream: Annotated[str | None, typer.Option(help="Only those in this stream.")] = None,
+    run: Annotated[
+        int | None, typer.Option("--run", min=1, metavar="RUN", help="Only those of this run.")
+    ] = None,
+    task: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only those of this task. The end of its id will do.")
+    ] = None,
     after: Annotated[int, typer.Option(min=0, metavar="SEQ", help="Only those after this event.")] = 0,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing new events.")] = False,
 ) -> None:
@@ -35,7 +45,13 @@ def events(
     while True:
         try:
             page = client.call(
-                "events", type=event_type, stream=stream, after=after, wait="1h" if follow else None
+                "events",
+                type=event_type,
+                stream=stream,
+                run=run,
+                task=task,
+                after=after,
+                wait="1h" if follow else None,
             )
         except HolonError as error:
             if error.code != "interrupted":
@@ -54,6 +70,8 @@ def events(
         if not follow and not page["more"]:
             if event_type and not printed and not client.as_json:
                 console.hint("No event matches. A type is exact, unless it ends in *, as in 'task.*'.")
+            elif task and not printed and not client.as_json:
+                console.hint("No event matches. `holon-node task list` gives each task's id.")
             return
 
 

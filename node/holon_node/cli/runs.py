@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import console
+from holon_node.cli import console, transcripts
 from holon_node.cli.client import Client
 from holon_node.cli.commands import Commands
 from holon_node.cli.console import brief, local_time, say
@@ -113,10 +113,27 @@ def _next_step(run: Any) -> str | None:
     return None
 
 
-@app.command(epilog=examples("runs show 57"))
-def show(client: Client, run: RunId) -> None:
+@app.command(
+    epilog=examples("runs show 57", "runs show 57 --transcript", "runs show 57 --request 61 > sent.json")
+)
+def show(
+    client: Client,
+    run: RunId,
+    transcript: Annotated[
+        bool, typer.Option("--transcript", help="Print all that its models were sent, answered and ran.")
+    ] = False,
+    request: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="SEQ", help="Print one request of the transcript as it was sent."),
+    ] = None,
+) -> None:
     """Print a run: each track's state, value, output and `once` calls (those with side effects)."""
-    client.show(client.call("run.show", id=run), _say_run)
+    if request is not None:
+        transcripts.show_request(client, run, request)
+    elif transcript:
+        transcripts.show_transcript(client, run)
+    else:
+        client.show(client.call("run.show", id=run), _say_run)
 
 
 @app.command(epilog=examples("runs retry 57", "runs retry 57 --latest"))

@@ -19,6 +19,14 @@ from holon_node.core.tables import Table
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Annex:
+    """Data that belongs to an event but is stored apart, so that the event's readers do not get it."""
+
+    size: Callable[[Scope, int], int]  # in bytes, by the event's number. Retention counts it as the event's
+    problem: Callable[[Scope, Event], str | None]  # for `verify`: why it is not what the event vouches for
+
+
 @dataclass(frozen=True, kw_only=True)
 class Feature:
     operations: Sequence[Operation[..., Any]] = ()
@@ -46,6 +54,7 @@ class Feature:
     needs: Sequence[Callable[[Scope, Expired], bool]] = ()
     # They run in the transaction that prunes an event, and delete the rows that only served that event.
     on_prune: Sequence[Callable[[Step, Expired], None]] = ()
+    annexes: Mapping[str, Annex] = field(default_factory=dict)  # by event type
     # Each says why a held holon cannot be copied to another node yet, or returns None.
     busy: Sequence[Callable[[Scope], str | None]] = ()
     # Each gives the present value of a holon's good sensors, as the events that would record them.
@@ -94,6 +103,7 @@ class Features:
         self.pins = [each for f in features for each in f.pins]
         self.needs = [each for f in features for each in f.needs]
         self.on_prune = [each for f in features for each in f.on_prune]
+        self.annexes = _by_name(each for f in features for each in f.annexes.items())
         self.busy = [each for f in features for each in f.busy]
         self.readings = [each for f in features for each in f.readings]
         self.guards = _by_name(each for f in features for each in f.guards.items())

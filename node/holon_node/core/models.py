@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from pydantic import Field
+
 from holon_node.core.reports import Report
 
 Provider = Literal["openai", "anthropic"]
@@ -46,6 +48,13 @@ class Thinking(Report):
     blocks: tuple[dict[str, Any], ...]
 
 
+class Image(Report):
+    name: str
+    size: int
+    hash: str  # of the attachment that holds it
+    media_type: str
+
+
 class ChatMessage(Report):
     role: Literal["user", "assistant", "tool"]
     text: str = ""
@@ -53,6 +62,7 @@ class ChatMessage(Report):
     answers: str | None = None  # the id of the call whose result this is
     failed: bool = False
     thinking: Thinking | None = None
+    images: tuple[Image, ...] = ()  # only the user's messages have any
 
 
 class ModelRequest(Report):
@@ -60,6 +70,11 @@ class ModelRequest(Report):
     messages: tuple[ChatMessage, ...]
     tools: tuple[Tool, ...]
     max_output: int
+    image_content: dict[str, str] = Field(default={}, exclude=True, repr=False)  # base64, by hash
+
+    @property
+    def images(self) -> list[Image]:
+        return [image for message in self.messages for image in message.images]
 
 
 class TokenUsage(Report):
@@ -82,6 +97,7 @@ Trouble = Literal[
     "unreachable",
     "lost",  # no usable answer came, but the provider may have done the work and charged for it
     "too_long",  # the request does not fit the model's context
+    "no_images",  # the model takes no images, or not these
     "refused",  # asking again would change nothing
 ]
 
@@ -96,6 +112,21 @@ class ModelError(Exception):
         self.context = context  # its real size, if a `too_long` error states it
 
 
+class Tap(Protocol):
+    """Is shown the bodies of a call's requests and responses, and none of their headers."""
+
+    @property
+    def wants_stream(self) -> bool: ...
+
+    async def sending(self, body: bytes) -> None:
+        """The request leaves only once this has returned."""
+
+    def writing(self, piece: str) -> None:
+        """More of the text of a reply that is streamed."""
+
+    def received(self, status: int, body: bytes) -> None: ...
+
+
 class Models(Protocol):
-    async def complete(self, endpoint: ModelEndpoint, request: ModelRequest) -> ModelReply:
+    async def complete(self, endpoint: ModelEndpoint, request: ModelRequest, tap: Tap) -> ModelReply:
         """One attempt, within the endpoint's time limit. Raises ModelError."""

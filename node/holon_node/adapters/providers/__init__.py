@@ -5,4 +5,5 @@ retries and budgets belong to `automation.agents`, which must know of every call
 
 Many servers speak these two APIs, and each departs from them somewhere. So a reply is read as plain JSON and
 not as the SDKs' types, and `errors.py` and `usage.py` know the spellings that are in use.
+`streams.py` puts a streamed reply together.
 """

@@ -9,7 +9,7 @@ from typing import Any
 
 import httpx2
 
-from holon_node.core.models import ModelEndpoint, ModelError, Trouble
+from holon_node.core.models import ModelEndpoint, ModelError, ModelRequest, Trouble
 
 _SAID_CHARACTERS = 500
 _READ_CHARACTERS = 10_000
@@ -26,6 +26,8 @@ _TOO_LONG = re.compile(
     r"|exceeds the maximum number of tokens|reduce the length of the messages|exceeded model token limit",
     re.IGNORECASE,
 )
+# Servers that take only text complain of images, or of content that is a list.
+_NO_IMAGES = re.compile(r"image|vision|multi-?modal|content\b.{0,60}\bstring", re.IGNORECASE)
 _STATED_CONTEXT = re.compile(
     r"(?:maximum (?:context|prompt|model) length (?:is|of) |context (?:length|size) (?:is only |of only |\()"
     r'|"n_ctx\\*": ?|tokens allowed \(|tokens > |model with |context limit: \d+ \+ \d+ > )(\d{3,8})\b'
@@ -43,11 +45,20 @@ def connection_error(endpoint: ModelEndpoint, error: Exception) -> ModelError:
     return ModelError("lost", f"The connection to {endpoint.url} broke before the answer was whole.")
 
 
-def status_error(endpoint: ModelEndpoint, response: httpx2.Response) -> ModelError:
-    said = _words(response.text) or response.reason_phrase
+def status_error(endpoint: ModelEndpoint, request: ModelRequest, response: httpx2.Response) -> ModelError:
+    said, status = _words(response.text) or response.reason_phrase, response.status_code
+    is_about_images = status in (400, 404, 415, 422, 500, 501) and _NO_IMAGES.search(said[:_READ_CHARACTERS])
+    if request.images and (status == 413 or is_about_images) and not _TOO_LONG.search(said):
+        return ModelError("no_images", f"It answered {status}: {_fit_to_record(said, endpoint)}.")
     # Groq answers 400 when the model has written a call badly, which it may not do twice.
     otherwise: Trouble = "lost" if "tool_use_failed" in response.text else "refused"
-    return _classified(endpoint, response, response.status_code, said, otherwise)
+    return _classified(endpoint, response, status, said, otherwise)
+
+
+def refuses_streams(response: httpx2.Response) -> bool:
+    """As OpenAI does for some models until an account is verified, and older servers for `stream_options`."""
+    is_named = re.search(r"(?<![a-z])stream", response.text[:_READ_CHARACTERS], re.IGNORECASE)
+    return response.status_code in (400, 422, 500, 501) and is_named is not None
 
 
 def error_within(endpoint: ModelEndpoint, response: httpx2.Response, part: Any) -> ModelError:

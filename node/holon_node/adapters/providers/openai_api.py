@@ -6,12 +6,13 @@ from typing import Any
 import httpx2
 import openai
 
-from holon_node.adapters.providers import errors, ollama, requests, usage
+from holon_node.adapters.providers import errors, ollama, requests, streams, usage
 from holon_node.core.models import (
     ChatMessage,
     ModelEndpoint,
     ModelReply,
     ModelRequest,
+    Tap,
     Thinking,
     ToolCall,
 )
@@ -36,9 +37,11 @@ _wants_no_effort: set[tuple[str, str]] = set()
 _wants_turns: set[tuple[str, str]] = set()
 
 
-async def complete(endpoint: ModelEndpoint, request: ModelRequest) -> ModelReply:
+async def complete(
+    endpoint: ModelEndpoint, request: ModelRequest, tap: Tap, may_stream: bool = True
+) -> ModelReply:
     which = (endpoint.url, endpoint.model)
-    messages = [_written(each, endpoint) for each in request.messages]
+    messages = [_written(each, endpoint, request.image_content) for each in request.messages]
     if which in _wants_turns:
         messages = _taking_turns(messages)
     arguments: dict[str, Any] = {
@@ -51,32 +54,40 @@ async def complete(endpoint: ModelEndpoint, request: ModelRequest) -> ModelReply
         arguments["tools"] = [{"type": "function", "function": each.model_dump()} for each in request.tools]
         if which in _wants_no_effort:
             arguments.setdefault("reasoning_effort", "none")
+    if is_streamed := may_stream and tap.wants_stream:
+        arguments |= {"stream": True, "stream_options": {"include_usage": True}}
     login = {"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
-    http = requests.client(endpoint, login)
+    http = requests.client(endpoint, login, tap)
     try:
         async with openai.AsyncOpenAI(
             base_url=endpoint.url, api_key="-", max_retries=0, timeout=None, http_client=http
         ) as client:
-            response = await client.post("/chat/completions", body=arguments, cast_to=httpx2.Response)
+            response = await client.post(
+                "/chat/completions", body=arguments, cast_to=httpx2.Response, stream=is_streamed
+            )
+            response = await streams.read(response, streams.Completion(), tap)
             completion = response.json()
             reply = _read(completion, response, endpoint)
             if completion.get("system_fingerprint") == ollama.FINGERPRINT:
                 return reply.model_copy(update={"context": await ollama.context_of(endpoint, http)})
             return reply
     except openai.APIStatusError as error:
+        tap.received(error.status_code, error.response.content)
+        if is_streamed and errors.refuses_streams(error.response):
+            return await complete(endpoint, request, tap, may_stream=False)
         if "max_tokens" in arguments and (error.code, error.param) == ("unsupported_parameter", "max_tokens"):
             _wants_new_name.add(which)
-            return await complete(endpoint, request)
+            return await complete(endpoint, request, tap)
         said = error.response.text
         if "reasoning_effort" not in arguments and request.tools and "reasoning_effort to 'none'" in said:
             _wants_no_effort.add(which)
-            return await complete(endpoint, request)
+            return await complete(endpoint, request, tap)
         if which not in _wants_turns and "role 'user' after role 'tool'" in said:
             _wants_turns.add(which)
-            return await complete(endpoint, request)
+            return await complete(endpoint, request, tap)
         if "model output limit was reached" in said:  # it spent all of the reply on reasoning
             return ModelReply(message=ChatMessage(role="assistant"), stop="cut_off")
-        raise errors.status_error(endpoint, error.response) from None
+        raise errors.status_error(endpoint, request, error.response) from None
     except openai.APIError as error:
         raise errors.connection_error(endpoint, error) from None
 
@@ -85,8 +96,12 @@ def _thinker(endpoint: ModelEndpoint) -> str:
     return f"{endpoint.url} {endpoint.model}"
 
 
-def _written(message: ChatMessage, endpoint: ModelEndpoint) -> dict[str, Any]:
+def _written(message: ChatMessage, endpoint: ModelEndpoint, content: dict[str, str]) -> dict[str, Any]:
     written: dict[str, Any] = {"role": message.role, "content": message.text}
+    if message.images:
+        urls = (f"data:{each.media_type};base64,{content[each.hash]}" for each in message.images)
+        shown = ({"type": "image_url", "image_url": {"url": url}} for url in urls)
+        written["content"] = [*shown, {"type": "text", "text": message.text}]
     if message.answers is not None:
         written["tool_call_id"] = message.answers
     if message.calls:

@@ -4,7 +4,7 @@ from typing import Any
 
 import httpx2
 
-from holon_node.core.models import ModelEndpoint
+from holon_node.core.models import ModelEndpoint, Tap
 
 # Loading the certificates is slow, so it happens once, on the thread that imports this.
 _TLS = httpx2.create_ssl_context()
@@ -20,7 +20,7 @@ _SENT = (
 )
 
 
-def client(endpoint: ModelEndpoint, login: dict[str, str]) -> httpx2.AsyncClient:
+def client(endpoint: ModelEndpoint, login: dict[str, str], tap: Tap) -> httpx2.AsyncClient:
     """The SDKs add headers from environment variables, which may hold another account's credentials."""
 
     async def only_ours(request: httpx2.Request) -> None:
@@ -28,6 +28,8 @@ def client(endpoint: ModelEndpoint, login: dict[str, str]) -> httpx2.AsyncClient
             del request.headers[name]
         for name, value in (*login.items(), *endpoint.headers, *endpoint.secret_headers):
             request.headers[name] = value
+        if request.method == "POST":
+            await tap.sending(await request.aread())
 
     return httpx2.AsyncClient(
         verify=_TLS, trust_env=False, follow_redirects=False, event_hooks={"request": [only_ours]}

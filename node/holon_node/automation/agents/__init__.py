@@ -9,6 +9,8 @@ the grants of the track's group, so a model can do no more than the group's code
 Every call of a model is paid for in advance, against the budgets of the track, the run and the day
 (`budgets.py`), and recorded in `ledger.py`. A child holon spends its parent's budget (`sponsors.py`).
 
+All that a model is sent and all that it answers is kept for the owner (`record.py`, `transcripts.py`).
+
 Between runs an agent remembers only its recent conversation with each peer (`conversations.py`), a few notes
 (`notes.py`), and what its code saves.
 """

@@ -10,19 +10,25 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import trio
 from pydantic import BaseModel, ConfigDict
 
 from holon_node.automation.agents import (
     bad_replies,
     compaction,
     conversations,
+    images,
     model_calls,
     model_choice,
     prompts,
     reasoning,
 )
-from holon_node.automation.agents.budgets import STREAM, TrackBudget
+from holon_node.automation.agents.budgets import TrackBudget
 from holon_node.automation.agents.conversations import Question
+from holon_node.automation.agents.drafts import Drafts
+from holon_node.automation.agents.events import ACTED, STREAM
+from holon_node.automation.agents.record import Content
+from holon_node.automation.agents.redaction import Redactor
 from holon_node.automation.agents.settings import Agent
 from holon_node.automation.agents.task_tool import Parked, TaskAction
 from holon_node.automation.agents.tools import Tools
@@ -40,9 +46,10 @@ from holon_node.automation.workflows import (
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.events import Filter, read_page
-from holon_node.core.models import ChatMessage, ModelReply, ModelRequest, ToolCall
-from holon_node.core.steps import Entry
+from holon_node.core.models import ChatMessage, Image, ModelReply, ModelRequest, ToolCall
+from holon_node.core.steps import OWNER, Entry, Step
 from holon_node.work.tasks import schemas
+from holon_protocol.packed import unpacked
 
 UNUSABLE_REPLIES = 3  # in a row from one model, before the track escalates or fails
 REJECTIONS = 3  # answers that fail the check, before the track fails
@@ -59,6 +66,8 @@ class Transcript(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     account: str  # the first message: why the agent was triggered, and what becomes of its answer
+    images: list[Image] = []  # that come with the account
+    is_blind: bool = False  # its models have refused images
     summary: str = ""  # of all that is no longer in `past` or `messages`
     past: list[ChatMessage] = []  # the conversation before this run
     messages: list[ChatMessage] = []
@@ -116,18 +125,23 @@ class AgentLoop:
     async def work(self) -> Done | Failed | Suspended:
         transcript = self.transcript
         if not transcript.account:
+            shown, problems = await images.among(self._call, self._files())
+            if problems and self._is_owners_question:
+                return Failed("invalid", " ".join(problems))
             if self._question is not None:
                 transcript.summary, transcript.past = await conversations.recall(
-                    self._budget, self._model, self._question
+                    self._budget, self._model, self._question, shown
                 )
+            transcript.images = list(shown)
             transcript.account = prompts.account(
                 self._call.scope(), self._turn, self._schema, replying=self._replying
             )
+            transcript.account = "\n".join([transcript.account, *problems])
         while True:
             ending: Done | Failed | Suspended | None
             if (call := transcript.pending) is not None:
                 ending = await self._act(call)
-            elif self._add_new_input():
+            elif await self._add_new_input():
                 transcript.answer = ending = None  # the model answered before it saw this input
             elif transcript.answer is not None:
                 ending = await self._conclude(transcript.answer)
@@ -136,6 +150,18 @@ class AgentLoop:
             if ending is not None:
                 return ending
             await self.keep()
+
+    @property
+    def _is_owners_question(self) -> bool:
+        return self._question is not None and self._question.asker == OWNER
+
+    def _files(self) -> Sequence[dict[str, Any]]:
+        """Those of the message or the task that woke it. Only the node records such events."""
+        event, offer = self._turn.variables["event"], self._turn.variables["offer"]
+        files: Sequence[dict[str, Any]] = ()
+        if event["type"] == conversations.RECEIVED or event["type"].startswith("task."):
+            files = event["data"].get("files", ())
+        return files if offer is None else offer["files"]
 
     async def _record(self, what: str, **data: Any) -> None:
         entry = Entry(
@@ -146,14 +172,16 @@ class AgentLoop:
     def _tell(self, text: str) -> None:
         self.transcript.messages.append(ChatMessage(role="user", text=text))
 
-    def _add_new_input(self) -> bool:
+    async def _add_new_input(self) -> bool:
         """Passes on what the requester has added to the task, and returns whether there was any."""
         if (offer := self._turn.variables["offer"]) is None or self.transcript.unfinished:
             return False
         scope, heard = self._call.scope(), self.transcript.heard
         page = read_page(scope, Filter(type="task.input", task=offer["id"]), heard.get(offer["id"], 0))
         for event in page.events[-INPUTS:]:
-            self._tell(prompts.addition(scope, event))
+            shown, problems = await images.among(self._call, unpacked(event.data.get("files", ())))
+            text = "\n".join([prompts.addition(scope, event), *problems])
+            self.transcript.messages.append(ChatMessage(role="user", text=text, images=shown))
             heard[offer["id"]] = event.seq
         return bool(page.events)
 
@@ -163,15 +191,23 @@ class AgentLoop:
         transcript = self.transcript
         summary = f"Your own summary of what came before: {prompts.quote(transcript.summary, _ANY_LENGTH)}"
         before = [ChatMessage(role="user", text=summary)] if transcript.summary else []
-        account = ChatMessage(role="user", text=transcript.account)
+        account = ChatMessage(role="user", text=transcript.account, images=tuple(transcript.images))
+        messages = [*before, *transcript.past, account, *transcript.messages]
         return ModelRequest(
             system=prompts.system(self._call.scope(), self._agent, self._turn.caller.grants()),
-            messages=_alternating([*before, *transcript.past, account, *transcript.messages]),
+            messages=_alternating(
+                images.fitting(self._call.scope(), messages, can_see=not transcript.is_blind)
+            ),
             tools=self._tools.described(),
             max_output=_ANY_LENGTH,
         )
 
     async def _ask(self) -> ModelReply:
+        draft = None
+        if self._question is not None and self._agent.check is None and self._schema is None:
+            draft = self._call.runtime.part(Drafts).by_question.get((self._call.holon_id, self._question.seq))
+        if draft is not None:
+            draft.start = self.transcript.unfinished
         while True:
             choice = model_choice.choices(self._call.scope(), self._model)[0]
             assumed = choice.context
@@ -180,8 +216,13 @@ class AgentLoop:
                     break
             try:
                 return await model_calls.get_reply(
-                    self._budget, self._model, self._request(), room=self.transcript.room
+                    self._budget, self._model, self._request(), room=self.transcript.room, draft=draft
                 )
+            except model_calls.CannotSee:
+                # The owner can choose another model. Other work may not need the image, and goes on.
+                if self._is_owners_question and self.transcript.images:
+                    raise
+                self.transcript.is_blind = True
             except model_calls.TooLong:  # its context is smaller than the owner said
                 # With the real size known, asking for a shorter reply may be enough.
                 if choice.context >= assumed and not await self._compact():
@@ -255,6 +296,7 @@ class AgentLoop:
         transcript = self.transcript
         timed_out = is_over(self._call.scope(), countdown_from_json(transcript.wait))
         failed_before = _fingerprint(call) in transcript.failures
+        began = trio.current_time()
         result = await self._tools.perform(
             call, transcript.heard, timed_out=timed_out, failed_before=failed_before
         )
@@ -262,11 +304,22 @@ class AgentLoop:
             return await self._park(result)
         transcript.messages.append(result)
         transcript.wait = None
-        arguments, text = (
-            prompts.clipped(each, _RECORDED_CHARACTERS) for each in (call.arguments, result.text)
-        )
-        await self._record("acted", tool=call.name, arguments=arguments, result=text, failed=result.failed)
+        await self._record_result(call, result, trio.current_time() - began)
         return await self._count_failure(call, result)
+
+    async def _record_result(self, call: ToolCall, result: ChatMessage, seconds: float) -> None:
+        hide = Redactor(self._call.scope()).in_text
+        arguments, text = (
+            prompts.clipped(hide(each), _RECORDED_CHARACTERS) for each in (call.arguments, result.text)
+        )
+        data = {"tool": call.name, "arguments": arguments, "result": text, "failed": result.failed}
+        content = Content({"call": {"name": call.name, "arguments": call.arguments}, "result": result.text})
+
+        def keep_at_hand(step: Step, seq: int) -> None:
+            if self._question is not None:
+                conversations.keep_result(step, self._question, call, result.text)
+
+        await self._budget.recorder.write(ACTED, data | {"seconds": round(seconds, 3)}, content, keep_at_hand)
 
     async def _count_failure(self, call: ToolCall, result: ChatMessage) -> Failed | None:
         """Stops a model that keeps making the same failing call, which would otherwise spend its budget."""
@@ -357,6 +410,9 @@ def _alternating(messages: list[ChatMessage]) -> tuple[ChatMessage, ...]:
     merged: list[ChatMessage] = []
     for each in messages:
         if merged and merged[-1].role == each.role != "tool":
-            each = each.model_copy(update={"text": f"{merged.pop().text}\n\n{each.text}"})
+            last = merged.pop()
+            each = each.model_copy(
+                update={"text": f"{last.text}\n\n{each.text}", "images": last.images + each.images}
+            )
         merged.append(each)
     return tuple(merged[1:] if merged[0].role == "assistant" else merged)

@@ -5,14 +5,16 @@ So neither a crash nor two runs at once can spend the same money twice.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
 import trio
 
 from holon_node.automation.agents import ledger, sponsors
+from holon_node.automation.agents.events import STREAM
 from holon_node.automation.agents.ledger import Spend
+from holon_node.automation.agents.record import Recorder
 from holon_node.automation.agents.settings import BUDGET, Limits, Model
 from holon_node.automation.workflows import decide_with_retry, records
 from holon_node.core import history
@@ -21,8 +23,6 @@ from holon_node.core.models import TokenUsage
 from holon_node.core.operations import Call
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import Table, number_key
-
-STREAM = "agents"
 
 _LEAST_OUTPUT = 256  # tokens; less is not worth asking for
 _CACHE_WRITE = 1.25  # times the price of input, at Anthropic
@@ -126,6 +126,7 @@ class TrackBudget:
         self.run = run
         self._track = track
         self._limits = limits
+        self.recorder = Recorder(call, run, track)  # all that is paid for is recorded
         self._billed_until = trio.current_time()
 
     def _meters(self, scope: Scope) -> Iterator[Meter]:
@@ -176,7 +177,7 @@ class TrackBudget:
             raise held
         return held
 
-    async def settle(self, reservation: Reservation, actual: Spend, entry: Entry) -> None:
+    def settlement(self, reservation: Reservation, actual: Spend) -> Callable[[Step], None]:
         """Replaces a reservation with the real cost, in the same meters even if the day has changed."""
         actual = actual.changed(time_ms=self._unbilled_ms())
 
@@ -184,9 +185,8 @@ class TrackBudget:
             for meter in reservation.meters:
                 meter.charge(step, reservation.spend, -1)
                 meter.charge(step, actual)
-            history.record(step, entry)
 
-        await decide_with_retry(self.call, decide)
+        return decide
 
     async def close(self) -> None:
         def decide(spend: Spend, step: Step) -> None:

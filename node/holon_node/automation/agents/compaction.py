@@ -30,9 +30,8 @@ async def summarise(
     record = clipped("\n".join(lines), context + SUMMARY_CHARACTERS)
     asked = (ChatMessage(role="user", text=record),)
     try:
-        reply = await model_calls.get_reply(
-            budget, model, ModelRequest(system=SYSTEM, messages=asked, tools=(), max_output=_SUMMARY_TOKENS)
-        )
+        request = ModelRequest(system=SYSTEM, messages=asked, tools=(), max_output=_SUMMARY_TOKENS)
+        reply = await model_calls.get_reply(budget, model, request, purpose="summary")
         summary = reasoning.answer_in(reply.message.text)
     except model_calls.TooLong:
         summary = ""

@@ -2,11 +2,19 @@
 
 from holon_node.core.event_types import Family
 
-AGENT = Family("agent", "agents")
+STREAM = "agents"
+
+# `record` is the hash of the event's entry in the run's transcript, and `asked` the event of the request that
+# the entry holds the response to.
+_CALL = "run track model purpose asked record"
+
+AGENT = Family("agent", STREAM)
 add = AGENT.add
-add("agent.replied", "A model answered one call.", "run model input output money stop text calls")
-add("agent.unanswered", "A call to a model failed.", "run model kind text")
-add("agent.acted", "An agent called a tool.", "run track tool arguments result failed")
+ASKED = add("agent.asked", "A model was sent a request.", f"{_CALL} provider url name", routine=True)
+REPLIED = add("agent.replied", "A model answered one call.", f"{_CALL} input output money stop text calls")
+UNANSWERED = add("agent.unanswered", "A call to a model failed.", f"{_CALL} kind text")
+ACTED = add("agent.acted", "An agent called a tool.", "run track tool arguments result failed seconds record")
+RECORDED = (ASKED, REPLIED, UNANSWERED, ACTED)
 add("agent.stumbled", "A model's reply was not usable.", "run track text")
 add("agent.rejected", "An agent's answer failed its check.", "run track text")
 add("agent.escalated", "An agent went on with its `escalate` model.", "run track model text")

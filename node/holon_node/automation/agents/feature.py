@@ -8,11 +8,13 @@ from holon_node.automation.agents import (
     guards,
     ledger,
     notes,
+    record,
     settings,
     spending,
     sponsors,
+    transcripts,
 )
-from holon_node.core.features import Feature, operations_in, tables_in
+from holon_node.core.features import Annex, Feature, operations_in, tables_in
 from holon_node.core.residence import RECOVERED
 from holon_node.core.steps import Entry, Step
 
@@ -23,8 +25,8 @@ def _on_unfinished_run(step: Step, entry: Entry) -> None:
 
 
 AGENTS = Feature(
-    operations=operations_in(ask, spending, notes),
-    tables=tables_in(ledger, sponsors, conversations, notes),
+    operations=operations_in(ask, transcripts, spending, notes),
+    tables=tables_in(ledger, record, sponsors, conversations, notes),
     sections=(settings.AGENT, settings.MODELS, settings.BUDGET),
     events=(events.AGENT,),
     reactions={
@@ -33,6 +35,9 @@ AGENTS = Feature(
         **dict.fromkeys(("run.failed", "run.cancelled"), _on_unfinished_run),
         RECOVERED: budgets.after_recovery,
     },
+    needs=(record.is_built_on,),
+    on_prune=(record.forget,),
+    annexes=dict.fromkeys(events.RECORDED, Annex(record.size_of, record.problem_with)),
     guards=guards.GUARDS,
     checks=(spending.check_agents,),
 )

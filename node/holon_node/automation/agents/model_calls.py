@@ -1,16 +1,25 @@
-"""Gets one reply from a model: reserves its cost, retries with backoff, and falls back to other models."""
+"""Gets one reply from a model: reserves its cost, retries with backoff, and falls back to other models.
+
+Every call of a model goes through `get_reply`, which also records it.
+"""
 
 import json
 import math
-from typing import Any
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, Literal
 
 import trio
 
-from holon_node.automation.agents import model_choice, reasoning
-from holon_node.automation.agents.budgets import STREAM, Exhausted, TrackBudget, cost_of
+from holon_node.automation.agents import images, model_choice, reasoning
+from holon_node.automation.agents.budgets import Exhausted, TrackBudget, cost_of
+from holon_node.automation.agents.drafts import Draft
+from holon_node.automation.agents.events import REPLIED, UNANSWERED
+from holon_node.automation.agents.exchanges import Exchange
 from holon_node.automation.agents.ledger import Spend
 from holon_node.automation.agents.model_choice import Choice
 from holon_node.automation.agents.prompts import quote
+from holon_node.automation.agents.redaction import Redactor
 from holon_node.core.errors import HolonError
 from holon_node.core.models import (
     ChatMessage,
@@ -21,7 +30,6 @@ from holon_node.core.models import (
     TokenUsage,
 )
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Entry
 
 ATTEMPTS = 4
 FIRST_BACKOFF_S = 1.0
@@ -29,6 +37,7 @@ LONGEST_WAIT_S = 60.0  # a provider that asks for more is passed over
 LONGEST_COOLDOWN_S = 3600.0
 COOLDOWN_S = 30.0  # for which a model that kept failing is passed over, if there is a fallback
 BYTES_PER_TOKEN = 3  # English has about four. Too high an estimate only reserves too much
+IMAGE_TOKENS = 1600  # about what Anthropic counts for a large image. Other providers' counts vary widely
 
 _RECORDED_CHARACTERS = 2000
 _KEPT_TOKENS = 64  # allows for the start of a prompt, which Ollama keeps when it cuts
@@ -42,8 +51,13 @@ class NoReply(Exception):
     pass
 
 
+class CannotSee(NoReply):
+    """No model answered, and one might have without the request's images."""
+
+
 def estimate(part: ModelRequest | ChatMessage) -> int:
-    return math.ceil(len(part.model_dump_json(exclude_defaults=True).encode()) / BYTES_PER_TOKEN)
+    text = part.model_dump_json(exclude_defaults=True).encode()
+    return math.ceil(len(text) / BYTES_PER_TOKEN) + IMAGE_TOKENS * len(part.images)
 
 
 class _Cooldowns:
@@ -61,25 +75,40 @@ class _Cooldowns:
 
 
 async def get_reply(
-    budget: TrackBudget, wanted: str | None, request: ModelRequest, *, room: int = 1
+    budget: TrackBudget,
+    wanted: str | None,
+    request: ModelRequest,
+    *,
+    room: int = 1,
+    purpose: Literal["turn", "summary", "code"] = "turn",
+    draft: Draft | None = None,
 ) -> ModelReply:
-    """`request.max_output` is a ceiling, and `room` multiplies each model's own.
+    """`request.max_output` is a ceiling, and `room` multiplies each model's own. A `draft` gets the reply
+    as it is written.
 
     Raises Exhausted, TooLong or NoReply.
     """
     choices = model_choice.choices(budget.call.scope(), wanted)
-    troubles, exhausted = [], None
+    request = images.with_content(budget.call.scope(), request)
+    troubles, exhausted, is_blind = [], None, False
     for choice in choices:
         max_output = min(request.max_output, choice.max_output * room, choice.context // 2)
         try:
             sized = request.model_copy(update={"max_output": max_output})
-            reply = await _from_one(budget, choice, sized, is_last=choice is choices[-1])
+            if request.images and not choice.model.images:
+                raise ModelError("no_images", "Its table has images = false.")
+            try_once = partial(_attempt, budget, choice, sized, purpose, draft)
+            reply = await _from_one(budget, choice, try_once, is_last=choice is choices[-1])
         except Exhausted as error:  # a cheaper one may still be affordable
             exhausted = exhausted or error
         except (ModelError, HolonError) as error:
             if isinstance(error, ModelError) and error.kind == "too_long":
                 raise TooLong(f"The model {choice.name} cannot take so long a request. {error}") from None
-            troubles.append(f"The model {choice.name} failed. {error}")
+            if isinstance(error, ModelError) and error.kind == "no_images":
+                troubles.append(f"The model {choice.name} cannot take the images. {error}")
+                is_blind = True
+            else:
+                troubles.append(f"The model {choice.name} failed. {error}")
         else:
             if reply.stop != "declined":
                 return reply
@@ -87,11 +116,17 @@ async def get_reply(
             troubles.append(
                 f"The model {choice.name} declined to answer{f': {quote(said, 300)}' if said else ''}."
             )
+    if is_blind:
+        raise CannotSee(" ".join([*troubles, "Ask without them, or name a model that takes them."]))
     raise exhausted or NoReply(" ".join(troubles))
 
 
 async def _from_one(
-    budget: TrackBudget, choice: Choice, request: ModelRequest, *, is_last: bool
+    budget: TrackBudget,
+    choice: Choice,
+    try_once: Callable[[ModelEndpoint], Awaitable[ModelReply]],
+    *,
+    is_last: bool,
 ) -> ModelReply:
     runtime, endpoint = budget.call.runtime, choice.endpoint()
     cooldowns = runtime.part(_Cooldowns)
@@ -103,9 +138,9 @@ async def _from_one(
             raise ModelError("busy", f"Its provider has asked for a pause of {wait_s:,.0f} s more.")
         await trio.sleep(wait_s)
         try:
-            return await _attempt(budget, choice, endpoint, request)
+            return await try_once(endpoint)
         except ModelError as error:
-            if error.kind in ("refused", "too_long"):
+            if error.kind in ("refused", "too_long", "no_images"):
                 raise
             if error.retry_after_s is not None:
                 cooldowns.asked_until[endpoint] = trio.current_time() + min(
@@ -119,32 +154,41 @@ async def _from_one(
 
 
 async def _attempt(
-    budget: TrackBudget, choice: Choice, endpoint: ModelEndpoint, request: ModelRequest
+    budget: TrackBudget,
+    choice: Choice,
+    request: ModelRequest,
+    purpose: str,
+    draft: Draft | None,
+    endpoint: ModelEndpoint,
 ) -> ModelReply:
     reservation = await budget.reserve(choice.model, estimate(request), request.max_output)
-    data: dict[str, Any] = {"run": budget.run, "model": choice.name}
+    paid_for = request.model_copy(update={"max_output": reservation.spend.output})
+    exchange = Exchange(
+        budget.recorder, {"model": choice.name, "purpose": purpose}, endpoint, paid_for, draft
+    )
+    hide = Redactor(budget.call.scope()).in_text
     try:
-        paid_for = request.model_copy(update={"max_output": reservation.spend.output})
-        reply = await budget.call.runtime.models.complete(endpoint, paid_for)
+        reply = await budget.call.runtime.models.complete(endpoint, paid_for, exchange)
     except ModelError as error:
         choice.remember_context(error.context)
-        data |= {"kind": error.kind, "text": str(error)}
+        data: dict[str, Any] = {"kind": error.kind, "text": hide(str(error))}
         spend = reservation.spend if error.kind == "lost" else Spend()
-        await budget.settle(reservation, spend, Entry("agent.unanswered", data, (STREAM,)))
+        await exchange.close(UNANSWERED, data, {"text": str(error)}, budget.settlement(reservation, spend))
         raise
     reply = reply.model_copy(update={"message": _well_formed(reply.message)})
     apart = 0 if reply.message.thinking else len(reply.reasoning.encode(errors="replace")) // BYTES_PER_TOKEN
     guessed = reservation.spend.output if reply.stop == "cut_off" else estimate(reply.message) + apart
     spend = cost_of(choice.model, reply.usage or TokenUsage(input=reservation.spend.input, output=guessed))
-    data |= {
+    data = {
         "input": spend.input,
         "output": spend.output,
         "money": spend.micros / 1e6,
         "stop": reply.stop,
-        "text": reply.message.text[:_RECORDED_CHARACTERS],
+        "text": hide(reply.message.text)[:_RECORDED_CHARACTERS],
         "calls": [each.name for each in reply.message.calls[:32]],
     }
-    await budget.settle(reservation, spend, Entry("agent.replied", data, (STREAM,)))
+    facts = {"message": reply.message.model_dump(exclude_defaults=True), "reasoning": _thoughts(reply)}
+    await exchange.close(REPLIED, data, facts, budget.settlement(reservation, spend))
     choice.remember_context(reply.context)
     if reply.context is not None and _may_have_been_cut(request, reply.usage, reply.context):
         enough = max(choice.model.context, 2 * reply.context)
@@ -154,6 +198,11 @@ async def _attempt(
             f"Give it more: OLLAMA_CONTEXT_LENGTH={enough} ollama serve",
         )
     return reply
+
+
+def _thoughts(reply: ModelReply) -> str:
+    blocks = reply.message.thinking.blocks if reply.message.thinking else ()
+    return reply.reasoning or "".join(str(each.get("thinking", "")) for each in blocks)
 
 
 def _may_have_been_cut(request: ModelRequest, usage: TokenUsage | None, context: int) -> bool:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from itertools import islice
 
-from holon_node.automation.agents.budgets import STREAM
+from holon_node.automation.agents.events import STREAM
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.events import causes_of

@@ -56,6 +56,7 @@ class Model(Strict):
     context: Annotated[int, Field(ge=2048, le=10_000_000, strict=True)] = 32_000
     max_output: Annotated[int, Field(ge=16, le=128_000, strict=True)] = 2048
     timeout: WrittenDuration = "5m"
+    images: Annotated[bool, Field(strict=True)] = True
     temperature: Annotated[float, Field(ge=0, le=2, strict=True)] | None = None
     top_p: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
     # Not a fixed list, since each provider has its own levels and adds to them.

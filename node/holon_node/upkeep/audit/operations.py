@@ -14,7 +14,6 @@ from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.events import (
     PAGE_EVENTS,
-    Filter,
     Page,
     Watchers,
     causes_of,
@@ -31,8 +30,9 @@ from holon_node.core.operations import Call, Deliver, Exposure, Feed, GrantScope
 from holon_node.core.reports import Duration, Report
 from holon_node.core.steps import Entry, Event, Scope, Step
 from holon_node.upkeep.audit import verification
+from holon_node.upkeep.audit.filters import filter_for
 from holon_node.upkeep.audit.transcript_files import TranscriptWriter
-from holon_node.upkeep.audit.verification import Observer, Verification
+from holon_node.upkeep.audit.verification import Verification
 from holon_protocol import limits, transcripts
 from holon_protocol.encoding import MAP, encode
 from holon_protocol.packed import Packed, Unfit
@@ -77,12 +77,13 @@ async def events(
     type: Pattern | None = None,
     stream: Label | None = None,
     task: Label | None = None,
+    run: Ordinal | None = None,
     after: Count = 0,
     limit: Annotated[int, Field(ge=1, le=PAGE_EVENTS)] = PAGE_EVENTS,
     wait: Duration | None = None,
 ) -> Page:
     """A page of the history, oldest first. With `wait`, it waits that long for an event if there is none."""
-    wanted = Filter(type, stream, task)
+    wanted, after = filter_for(call.scope(), type, stream, task, run), max(after, (run or 1) - 1)
     await call.runtime.writer.catch_up()
     if wait is not None:
         watchers = call.runtime.part(Watchers)
@@ -98,10 +99,12 @@ async def _feed(
     type: Pattern | None = None,
     stream: Label | None = None,
     task: Label | None = None,
+    run: Ordinal | None = None,
     after: Count = 0,
 ) -> None:
     """The history and then each new event. `after`, or the Last-Event-ID header, resumes it."""
-    holon_id, wanted = call.holon_id, Filter(type, stream, task)
+    holon_id, wanted = call.holon_id, filter_for(call.scope(), type, stream, task, run)
+    after = max(after, (run or 1) - 1)
     await deliver(None)
     with call.runtime.part(Watchers).watching(holon_id, wanted):
         await call.runtime.writer.catch_up()
@@ -166,7 +169,8 @@ async def verify(call: Call) -> Verification:
     ids = [holon.id for holon in holons] if call.acting is None and holons else [call.holon_id]
     async with call.runtime.part(gaps.PruningLock).lock:
         checked = [
-            await verification.check(Scope(call.runtime, call.runtime.view, each), Observer()) for each in ids
+            await verification.check_with_annexes(Scope(call.runtime, call.runtime.view, each))
+            for each in ids
         ]
     return Verification(ok=all(each.problem is None for each in checked), holons=tuple(checked))
 

@@ -6,7 +6,8 @@ import trio
 
 from holon_node.core import gaps, history
 from holon_node.core.damage import Damaged
-from holon_node.core.events import HASH_BYTES
+from holon_node.core.events import HASH_BYTES, Filter, read_page
+from holon_node.core.features import features_of
 from holon_node.core.holons import find_seat
 from holon_node.core.large_data import in_slices
 from holon_node.core.reports import Report
@@ -86,6 +87,24 @@ async def check(scope: Scope, observer: Observer) -> Checked:
     except Invalid as error:
         problem = str(error)
     return report(scope.holon.name, walk, problem)
+
+
+async def check_with_annexes(scope: Scope) -> Checked:
+    """Also checks the data that events vouch for by its hash, which a transcript leaves out."""
+    if (checked := await check(scope, Observer())).problem is not None:
+        return checked
+    problems: dict[int, str] = {}  # the first of each type
+    for event_type, annex in features_of(scope.runtime).annexes.items():
+        after, more = 0, True
+        while more:
+            page = read_page(scope, Filter(event_type), after, _BETWEEN_PAUSES // 10)
+            found = {each.seq: problem for each in page.events if (problem := annex.problem(scope, each))}
+            problems |= found
+            after, more = page.cursor, page.more and not found
+            await trio.lowlevel.checkpoint()
+    if not problems:
+        return checked
+    return checked.model_copy(update={"broken_at": min(problems), "problem": problems[min(problems)]})
 
 
 def _begin(scope: Scope, walk: Walk, observer: Observer) -> None:

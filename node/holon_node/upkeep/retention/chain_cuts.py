@@ -11,6 +11,7 @@ import cbor2
 
 from holon_node.core import gaps, history
 from holon_node.core.events import HASH_BYTES, fields_in
+from holon_node.core.features import features_of
 from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import number_key
 from holon_node.upkeep.retention.settings import SHARED
@@ -27,6 +28,11 @@ class StoredEvent(NamedTuple):
     streams: tuple[str, ...] = ()
     task: str | None = None
     signed: bytes | None = None
+    annex_bytes: int = 0
+
+    @property
+    def size_bytes(self) -> int:
+        return len(self.stored) + self.annex_bytes
 
 
 def row_at(scope: Scope, seq: int) -> StoredEvent | None:
@@ -49,8 +55,10 @@ def _read(scope: Scope, seq: int, stored: bytes) -> StoredEvent:
     try:
         fields = fields_in(scope, seq, stored)
         streams = tuple(map(str, fields["streams"]))
+        annex = features_of(scope.runtime).annexes.get(event_type := str(fields["type"]))
+        annex_bytes = 0 if annex is None else annex.size(scope, seq)
         return StoredEvent(
-            seq, stored, str(fields["type"]), streams, fields.get("task"), fields.get("signed")
+            seq, stored, event_type, streams, fields.get("task"), fields.get("signed"), annex_bytes
         )
     except (cbor2.CBORError, ValueError, TypeError, KeyError):
         return StoredEvent(seq, stored)

@@ -47,7 +47,7 @@ class _Budget:
                 return
             yield row
             self._events -= 1
-            self._bytes -= len(row.stored)
+            self._bytes -= row.size_bytes
 
 
 def prune(step: Step, review: Review) -> tuple[bool, Review]:
@@ -99,7 +99,7 @@ class _Pruning:
         added = dict.fromkeys(self._pools, 0)
         for row in budget.over(rows_after(self._step, self._counted)):
             for name in records.pools_of(row.streams, self._pools):
-                added[name] += len(row.stored)
+                added[name] += row.size_bytes
             self._counted = row.seq
         for name, pool in self._pools.items():
             self._pools[name] = pool.changed(held_bytes=pool.held_bytes + added[name])
@@ -113,7 +113,7 @@ class _Pruning:
             if not (row.seq <= aged or is_full) or row.seq > self._limit:
                 return
             is_member = name in records.pools_of(row.streams, self._pools)
-            held_bytes = pool.held_bytes - (len(row.stored) if is_member else 0)
+            held_bytes = pool.held_bytes - (row.size_bytes if is_member else 0)
             pool = self._pools[name] = pool.changed(through=row.seq, held_bytes=held_bytes)
             if is_member:
                 self._judge(row)
@@ -141,7 +141,7 @@ class _Pruning:
             self._note_spared(row, False)
             return False
         if features.is_lasting(row.type):
-            self._lasting_bytes += len(row.stored)
+            self._lasting_bytes += row.size_bytes
             self._note_spared(row, False)
             return False
         expired = Expired(row.seq, row.type, row.task, row.signed, through, row.streams)
@@ -166,4 +166,4 @@ class _Pruning:
     def _note_spared(self, row: StoredEvent, is_spared: bool) -> None:
         key = number_key(row.seq)
         if is_spared != (self._step.get(SPARED, key) is not None):
-            self._step.put(SPARED, key, len(row.stored) if is_spared else None)
+            self._step.put(SPARED, key, row.size_bytes if is_spared else None)

@@ -2,6 +2,8 @@
 
 import trio
 
+from holon_node.adapters.providers.sdks import Sdks
+from tests.kit.cluster import Cluster
 from tests.kit.models import MODEL
 
 OPEN = ("running", "queued", "waiting")
@@ -14,6 +16,12 @@ def thinker(agent='"Think."', group="", *, models=MODEL, track="", more="", on='
 
 def talker(group="", **options):
     return thinker('{ role = "Answer.", reply = true }', group, on='on = "message.received"', **options)
+
+
+async def with_sdks(nursery, config):
+    holon = await Cluster(nursery).holon("alder", config=config)
+    holon.machine.runtime.models = Sdks()
+    return holon
 
 
 async def last_run(holon, *, waiting=False):

@@ -15,24 +15,13 @@ from holon_node.core import extras
 from holon_node.core.models import ChatMessage, ModelEndpoint, ModelError, ModelRequest, Thinking, TokenUsage
 from tests.kit.cluster import Cluster
 from tests.kit.model_server import HANG, ModelServer, Raw
-from tests.kit.models import all_of, reply, run_code, task
+from tests.kit.models import Tap, all_of, reply, run_code, task
 from tests.node.automation.agents.holons import answer_of, failure_of, thinker
 
 KEY = "sk-swordfish"
 HELLO = ModelRequest(
     system="Be brief.", messages=(ChatMessage(role="user", text="Hello"),), tools=(), max_output=50
 )
-
-
-@pytest.fixture
-def server():
-    with ModelServer() as serving:
-        yield serving
-
-
-@pytest.fixture(params=["openai", "anthropic"])
-def provider(request):
-    return request.param
 
 
 @pytest.fixture
@@ -44,7 +33,8 @@ async def holon(nursery):
 
 
 async def complete(server, provider, timeout_s=120, url=None, key=KEY):
-    return await Sdks().complete(ModelEndpoint(provider, url or server.url, "default", timeout_s, key), HELLO)
+    endpoint = ModelEndpoint(provider, url or server.url, "default", timeout_s, key)
+    return await Sdks().complete(endpoint, HELLO, Tap())
 
 
 async def test_a_loop_with_calls_a_rate_limit_and_cut_off_replies(holon, server, provider):

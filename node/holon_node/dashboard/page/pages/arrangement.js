@@ -8,6 +8,7 @@ import { to } from "../route.js";
 import { button, chips, data, empty, facts, heading, holonChips, pill } from "../widgets.js";
 import { capital, clock, moment, plain, span } from "../words.js";
 import { editConfiguration } from "./configuration.js";
+import { showTranscript } from "./transcript.js";
 
 const WINDOWS_S = [60, 300, 3600, 6 * 3600, 86400];
 const HUES = [150, 240, 70, 310, 195, 30];
@@ -35,6 +36,7 @@ async function showRun(as, run, clips) {
   const tracks = may("own")
     ? (await call("run.show", as, { id: run.id })).tracks
     : clips.map(({ track, state }) => ({ name: track, state }));
+  const transcript = may("own") && (await call("run.transcript", as, { id: run.id }));
   const [start, end] = [Date.parse(run.started), run.ended ? Date.parse(run.ended) : now()];
   const share = (time) => (98 * ((time ? Date.parse(time) : end) - start)) / Math.max(1, end - start);
   const bar = ({ state, began, ended }) =>
@@ -63,6 +65,11 @@ async function showRun(as, run, clips) {
         ["Note", run.note],
       ]),
       h("ul.rows.of-run", tracks.map(track)),
+      transcript?.steps?.length > 0 &&
+        h(
+          "p",
+          button("Transcript…", () => showTranscript(as, run.id, transcript)),
+        ),
       h(
         "p",
         h(

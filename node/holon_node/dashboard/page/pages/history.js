@@ -1,11 +1,12 @@
 // A holon's events, newest first, and any one of them with its causes and consequences.
 
 import { h } from "../dom.js";
-import { may, session, view } from "../node.js";
+import { call, may, session, view } from "../node.js";
 import { go, to } from "../route.js";
 import { headline, said } from "../sentences.js";
-import { back, chips, data, empty, facts, heading, holonChips, pill, section } from "../widgets.js";
+import { back, button, chips, data, empty, facts, heading, holonChips, pill, section } from "../widgets.js";
 import { clock, day, moment, plain } from "../words.js";
+import { showTranscript } from "./transcript.js";
 
 const KINDS = {
   Notable: { routine: false },
@@ -97,6 +98,10 @@ function story(where, { causes, consequences, groups }, holons) {
   const reaction = ({ group, outcome, reason }) =>
     h("li.row", h(".grow", h("strong", plain(group)), h("small", reason)), pill(...OUTCOMES[outcome]));
   const { peer, ...details } = event.data;
+  const openTranscript = async () => {
+    const id = details.run ?? details.asked ?? event.seq; // a call outside any run goes by its request
+    await showTranscript(where.as, id, await call("run.transcript", where.as, { id }));
+  };
   return [
     back({ ...where, event: null }, "History"),
     heading(headline(event), `${moment(event.time)}, by ${author(event)}`),
@@ -121,6 +126,7 @@ function story(where, { causes, consequences, groups }, holons) {
               ["Streams", event.streams.join(", ")],
             ]),
             data(details),
+            may("own") && event.type.startsWith("agent.") && details.record && button("Transcript…", openTranscript),
             !may("own") && h("small", "Private details are shown to owners only."),
           ),
         ),
