@@ -13,11 +13,14 @@ STOPPED = "devices.stopped"
 
 SENSORS = 128
 OUTPUTS = 32
+ACCOUNTABILITIES = 32
+SAYS = 200  # characters
 POINTS = 288
 WORDS = 300  # characters in an explanation
 
 DeviceName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
 Seconds = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
 Words = Annotated[Text, Field(max_length=WORDS)]
 Position = Annotated[int, Field(ge=0, le=100)]
 State = Literal["on", "off"] | Position
@@ -56,6 +59,19 @@ class OutputStatus(Value):
     presumed: bool | None = None  # no confirmation can be waited for, and nothing contradicts the command
 
 
+class AccountabilityStatus(Value):
+    """A holon's own finding. The share of `over_s` that is neither `kept` nor `broken` is unknown."""
+
+    name: Annotated[Text, Field(min_length=1, max_length=40)]
+    says: Annotated[Text, Field(max_length=SAYS)]
+    state: Word  # kept, broken or unknown
+    evidence: Words = ""
+    age_s: Seconds | None = None  # for so long it has been in that state
+    over_s: Seconds
+    kept: Share
+    broken: Share
+
+
 class Bucket(Value):
     """Five minutes of one sensor."""
 
@@ -74,6 +90,7 @@ class Asking(Value):
 
 class ObserveContent(Value):
     series: DeviceName | None = None
+    accountabilities: bool | None = None
 
 
 class ObservedContent(Value):
@@ -82,6 +99,7 @@ class ObservedContent(Value):
     sensors: Annotated[Items[SensorStatus], Field(max_length=SENSORS)] = ()
     outputs: Annotated[Items[OutputStatus], Field(max_length=OUTPUTS)] = ()
     series: Annotated[Items[Bucket], Field(max_length=POINTS)] = ()
+    accountabilities: Annotated[Items[AccountabilityStatus], Field(max_length=ACCOUNTABILITIES)] | None = None
 
 
 class Doubt(Value):

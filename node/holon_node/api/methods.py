@@ -16,6 +16,7 @@ from holon_node.api.binding import Handle, M, operation
 from holon_node.api.client_types import NewFile
 from holon_node.api.results import (
     Account,
+    AccountabilityStatus,
     Added,
     Answer,
     AnswerSoFar,
@@ -29,6 +30,7 @@ from holon_node.api.results import (
     Cancelled,
     Changes,
     Child,
+    Claims,
     Configuration,
     Created,
     Deployed,
@@ -142,6 +144,16 @@ class HolonA2AMethods(Handle[M]):
     @operation("a2a.remove")
     def remove(self, peer: str) -> OutsideAgent:
         """Disconnects an agent, and ends its open tasks. If it is added again, it has its old reputation."""
+
+
+class HolonAccountabilitiesMethods(Handle[M]):
+    @operation("accountabilities.claims")
+    def claims(self, peer: str | None = None) -> builtins.list[Claims]:
+        """Asks a peer how it keeps its accountabilities, or with no `peer` all that allow `observe`."""
+
+    @operation("accountabilities.list")
+    def list(self, *, last: float | str = "7d") -> builtins.list[AccountabilityStatus]:
+        """Each checked accountability: kept, broken or unknown now, and its shares of the `last` span."""
 
 
 class HolonApprovalMethods(Handle[M]):
@@ -783,6 +795,10 @@ class HolonMethods(Handle[M]):
     def a2a(self) -> HolonA2AMethods[M]:
         return HolonA2AMethods(self._transport, self._acting, self._portal)
 
+    @property
+    def accountabilities(self) -> HolonAccountabilitiesMethods[M]:
+        return HolonAccountabilitiesMethods(self._transport, self._acting, self._portal)
+
     @operation("allow")
     def allow(
         self,
@@ -997,7 +1013,14 @@ class HolonMethods(Handle[M]):
         return HolonNotesMethods(self._transport, self._acting, self._portal)
 
     @operation("observe")
-    def observe(self, peer: str, *, series: str | None = None, timeout: float | str = 5) -> Sight:
+    def observe(
+        self,
+        peer: str,
+        *,
+        series: str | None = None,
+        accountabilities: bool = False,
+        timeout: float | str = 5,
+    ) -> Sight:
         """The readings, outputs and health of a peer that allows that. `series` adds a sensor's 24 hours."""
 
     @property

@@ -29,6 +29,24 @@ class OutsideAgent(Record):
     problem: str | None
 
 
+class AccountabilityStatus(Record):
+    name: str
+    says: str
+    state: str
+    evidence: str = ""
+    age_s: float | None = None
+    over_s: float
+    kept: float
+    broken: float
+
+
+class Claims(Record):
+    peer: str
+    name: str
+    answer: Literal["given", "no-answer", "not-allowed", "not-supported"]
+    accountabilities: tuple[AccountabilityStatus, ...] = ()
+
+
 class ConnectionsState(StrEnum):
     REQUESTED = "requested"
     PENDING = "pending"
@@ -552,6 +570,7 @@ class Sight(Record):
     sensors: tuple[SensorStatus, ...]
     outputs: tuple[OutputStatus, ...]
     series: tuple[Bucket, ...]
+    accountabilities: tuple[AccountabilityStatus, ...] | None = None
 
 
 class Pairing(Record):
@@ -1291,6 +1310,8 @@ RETURNS: dict[str, Any] = {
     "a2a.list": list[OutsideAgent],
     "a2a.refresh": OutsideAgent,
     "a2a.remove": OutsideAgent,
+    "accountabilities.claims": list[Claims],
+    "accountabilities.list": list[AccountabilityStatus],
     "alerts.test": list[Literal["ntfy", "webhook"]],
     "allow": Peer,
     "apply": Applied,

@@ -1,5 +1,6 @@
 """Every feature. A new one adds its line here."""
 
+from holon_node.accountabilities import ACCOUNTABILITIES
 from holon_node.automation.a2a_peers import A2A_PEERS
 from holon_node.automation.agents import AGENTS, agent_track
 from holon_node.automation.mcp import MCP
@@ -51,6 +52,7 @@ FEATURES = (
     TEAMS,
     TEMPLATES,
     DEVICES,
+    ACCOUNTABILITIES,
     MOVING,
     AUDIT,
     RETENTION,

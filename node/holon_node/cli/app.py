@@ -9,6 +9,7 @@ from typer.main import get_command_name
 
 from holon_node.cli import (
     a2a_peers,
+    accountabilities,
     agents,
     alerts,
     attachments,
@@ -145,6 +146,9 @@ app.add_typer(web.app, name="web", rich_help_panel="The node")
 for _command in (*tokens.listener.registered_commands, *mcp_server.app.registered_commands):
     _command.rich_help_panel = "Programs"
 app.add_typer(tokens.listener)
+for _command in accountabilities.app.registered_commands:
+    _command.rich_help_panel = "Holons"
+app.add_typer(accountabilities.app)
 app.add_typer(mcp_server.app)
 app.add_typer(tokens.app, name="token", rich_help_panel="Programs")
 app.add_typer(service.app, name="service", rich_help_panel="The node")

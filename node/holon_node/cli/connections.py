@@ -1,15 +1,18 @@
 """Commands about relationships."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
 
 from holon_node.cli import console, parts
+from holon_node.cli.accountabilities import say_claims
 from holon_node.cli.client import Client
 from holon_node.cli.code import say_requests
 from holon_node.cli.commands import Commands
 from holon_node.cli.console import brief, listed, say, short
 from holon_node.cli.options import Allow, At, Peer, Requester, duration, examples, pasted_text
+from holon_node.core.errors import HolonError
 from holon_node.core.typed import tickets as pasted
 
 app = Commands()
@@ -144,8 +147,15 @@ def peers(
     client: Client,
     everyone: Annotated[bool, typer.Option("--all", help="Also those that are not connected.")] = False,
 ) -> None:
-    """List the peers, and what each side may do."""
-    client.show(client.call("peers", all=everyone), _say_peers)
+    """List the peers, what each side may do, and how those that allow `observe` say they are doing."""
+    found = client.call("peers", all=everyone)
+    if any(each["online"] and "observe" in each["granted"] for each in found):
+        with suppress(HolonError):  # a token may list the peers, and not ask them
+            claims = {each["peer"]: each for each in client.call("accountabilities.claims")}
+            found = [
+                each | {"claims": claims[each["id"]]} if each["id"] in claims else each for each in found
+            ]
+    client.show(found, _say_peers)
 
 
 def _say_peers(peers: Any) -> None:
@@ -165,6 +175,7 @@ def _say_peers(peers: Any) -> None:
         "No peers yet. Run `holon-node invite` here and `holon-node join` on the other machine.",
     )
     _say_skills(peers)
+    say_claims(each["claims"] for each in peers if "claims" in each)
 
 
 @app.command(epilog=examples("requests"))

@@ -15,6 +15,7 @@ from holon_node.core.operations import Call, Feed, GrantScope, Operation
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Event, Scope, Step
 from holon_node.core.tables import Table
+from holon_protocol.devices import AccountabilityStatus
 
 T = TypeVar("T")
 
@@ -71,6 +72,8 @@ class Feature:
     # What is wrong now with a holon, and with the machine that all holons share: see core/concerns.py.
     concerns: Sequence[Watch] = ()
     machine_concerns: Sequence[Callable[[Runtime], Iterable[Concern]]] = ()
+    # How a holon keeps its accountabilities, for the lower layers that tell its peers and its agents.
+    accountabilities: Sequence[Callable[[Scope], Iterable[AccountabilityStatus]]] = ()
     # What else `doctor` says: facts and advice about the setup. A present fault is a concern.
     checks: Sequence[Callable[[Runtime], Iterable[Finding]]] = ()
     # By HTTP path, or by a prefix that ends in a slash. Each makes an ASGI application, at its first request.
@@ -113,6 +116,7 @@ class Features:
         self.settled = _by_name(each for f in features for each in f.settled.items())
         self.concerns = [each for f in features for each in f.concerns]
         self.machine_concerns = [each for f in features for each in f.machine_concerns]
+        self.accountabilities = [each for f in features for each in f.accountabilities]
         self.checks = [each for f in features for each in f.checks]
         self.routes = _by_name(each for f in features for each in f.routes.items())
         self.token_grants = _by_name(each for f in features for each in f.token_grants.items())
@@ -164,6 +168,10 @@ def objection_to(scope: Scope, proposal: Proposal) -> Objection | None:
         if (objection := check(scope, proposal)) is not None:
             return objection
     return None
+
+
+def accountabilities_of(scope: Scope) -> tuple[AccountabilityStatus, ...]:
+    return tuple(each for hook in features_of(scope.runtime).accountabilities for each in hook(scope))
 
 
 def references_for(scope: Scope, audience: Audience) -> tuple[bytes, ...] | None:

@@ -15,6 +15,10 @@ from holon_node.devices import remote as remote
 from holon_node.devices import switching as switching
 from holon_node.devices.checks import check_devices as check_devices
 from holon_node.devices.feature import DEVICES as DEVICES
+from holon_node.devices.hubs.fields import in_unit as in_unit
+from holon_node.devices.hubs.fields import unit_of_sensor as unit_of_sensor
 from holon_node.devices.outputs import background_files as background_files
 from holon_node.devices.outputs import latch as latch
 from holon_node.devices.outputs_file import Described as Described
+from holon_node.devices.stations import station_of as station_of
+from holon_node.devices.wording import length as length

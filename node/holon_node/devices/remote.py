@@ -12,6 +12,7 @@ from holon_node.core.damage import Damaged
 from holon_node.core.durations import duration_ms
 from holon_node.core.envelope_kinds import Arrival, unstored_kind
 from holon_node.core.errors import HolonError, quoted
+from holon_node.core.features import accountabilities_of
 from holon_node.core.grants import permits
 from holon_node.core.holons import HOLONS, all_holons
 from holon_node.core.operations import Call, Exposure, procedure
@@ -29,6 +30,7 @@ from holon_node.peering.connections import peers
 from holon_protocol import devices
 from holon_protocol.connections import State
 from holon_protocol.devices import (
+    AccountabilityStatus,
     Asking,
     Bucket,
     DeviceName,
@@ -56,6 +58,7 @@ class Sight(Report):
     sensors: tuple[SensorStatus, ...]
     outputs: tuple[OutputStatus, ...]
     series: tuple[Bucket, ...]
+    accountabilities: tuple[AccountabilityStatus, ...] | None = None  # if asked for, and its node can tell
 
 
 class Stop(Report):
@@ -127,14 +130,20 @@ def _may(scope: Scope, sender: str, permission: str) -> bool:
 
 @procedure("observe", code=Exposure("read"))
 async def observe(
-    call: Call, peer: Reference, *, series: DeviceName | None = None, timeout: Duration = 5
+    call: Call,
+    peer: Reference,
+    *,
+    series: DeviceName | None = None,
+    accountabilities: bool = False,
+    timeout: Duration = 5,
 ) -> Sight:
     """The readings, outputs and health of a peer that allows that. `series` adds a sensor's 24 hours."""
     scope = call.scope()
     outbox.check_not_held(scope)
     found = peers.connected_peer(scope, peer)
     kinds, patience_s = (devices.OBSERVE, devices.OBSERVED), duration_ms(timeout) / 1000
-    seen = await _ask(scope, found.id, kinds, ObserveContent(series=series), patience_s, _is_whole)
+    question = ObserveContent(series=series, accountabilities=accountabilities or None)
+    seen = await _ask(scope, found.id, kinds, question, patience_s, _is_whole)
     if seen is None:
         raise HolonError("unreachable", f"{quoted(found.name)} does not answer.", "See `holon-node doctor`.")
     if seen.refused:
@@ -147,6 +156,7 @@ async def observe(
         sensors=seen.sensors,
         outputs=seen.outputs,
         series=seen.series,
+        accountabilities=seen.accountabilities,
     )
 
 
@@ -157,6 +167,8 @@ def _is_whole(answer: ObservedContent) -> bool:
 def _observed(scope: Scope, arrival: Arrival[Asking, ObserveContent]) -> None:
     is_allowed = _may(scope, arrival.sender, "observe")
     content = _account(scope, arrival.content.series) if is_allowed else ObservedContent(refused=_NOT_ALLOWED)
+    if is_allowed and arrival.content.accountabilities:
+        content = content.changed(accountabilities=accountabilities_of(scope))
     _send(scope, arrival.sender, devices.OBSERVED, content, arrival.fields)
 
 

@@ -55,6 +55,7 @@ class Station:
         self.board = Switchboard(site, self.start_soon, self.wake)
         self.sensors: dict[str, Sensor] = {}
         self.guards: dict[str, Guard] = {}
+        self.ticked = (self, "ticked")  # the signal that follows each tick
         self.is_closing = False
         self.stops = 0  # counts the stops, so that an `arm` decided before the latest one has no effect
         self.deciding: Transaction | None = None  # the batch that last decided something for its outputs
@@ -90,7 +91,7 @@ class Station:
 
     async def change(self) -> None:
         """Waits for the next tick."""
-        await self.runtime.signals.wait((self, "ticked"))
+        await self.runtime.signals.wait(self.ticked)
 
     def configure(self) -> None:
         """Applies the stored configuration. Sensors and outputs whose tables are unchanged keep running."""
@@ -172,7 +173,7 @@ class Station:
                 due_ms = self._tick()
                 while self._unstarted:
                     nursery.start_soon(self._unstarted.pop(0))
-                self.runtime.signals.fire((self, "ticked"))
+                self.runtime.signals.fire(self.ticked)
                 is_leased = any(guard.lease for guard in self.guards.values())
                 longest_s = _LONGEST_SLEEP_IN_A_LEASE_S if is_leased else _LONGEST_SLEEP_S
                 left_s = (due_ms - self.runtime.clock.steady_ms()) / 1000

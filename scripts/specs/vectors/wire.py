@@ -218,6 +218,8 @@ def kind_cases() -> Iterator[Case]:
     flags = {"armed": True, "settled": True, "timer": True, "fallback": False}
     times = dict.fromkeys(("left_s", "running_s", "used_s", "available_s", "rest_s", "manual_s"), 1.5)
     valve = {"name": "valve", "safe": "off", "commanded": "on", "confirmed": "unknown", "max_on_s": 300}
+    claim = {"name": "moist", "says": "The soil stays above 20 %", "state": "broken", "age_s": 600.5}
+    claim |= {"evidence": "soil is at 6 %", "over_s": 86400.0, "kept": 0.875, "broken": 0.0625}
     sight = {
         "health": "ok",
         "sensors": [{"name": "soil", "state": "ok", "value": 23.5, "unit": "%", "age_s": 12, "fault": ""}],
@@ -249,8 +251,8 @@ def kind_cases() -> Iterator[Case]:
         "attachment.want": ("FILE-WANT", {}, {"hash": HASH, "index": 2}),
         "attachment.chunk": ("FILE-SERVE", {}, {"hash": HASH, "index": 2, "data": b"the end"}),
         "attachment.gone": ("FILE-SERVE", {}, {"hash": HASH}),
-        "devices.observe": ("DEV-OBSERVE", question, {"series": "soil"}),
-        "devices.observed": ("DEV-OBSERVE", question, sight),
+        "devices.observe": ("DEV-OBSERVE", question, {"series": "soil", "accountabilities": True}),
+        "devices.observed": ("DEV-OBSERVE", question, sight | {"accountabilities": [claim]}),
         "devices.stop": ("DEV-STOP", question, {}),
         "devices.stopped": ("DEV-STOP", question, {"safe": ["valve"], "unconfirmed": ["heater"]}),
         "availability.ask": ("TEAM-ASK", {}, {"domain": "water"}),

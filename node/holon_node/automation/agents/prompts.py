@@ -8,6 +8,7 @@ from holon_node.automation.agents.notes import notes_of
 from holon_node.automation.agents.settings import AGENT, Agent
 from holon_node.automation.sandbox import covers, may_call, scopes
 from holon_node.automation.workflows import Turn, records
+from holon_node.core.features import accountabilities_of
 from holon_node.core.steps import OWNER, Event, Scope
 from holon_node.peering.connections import peers
 from holon_node.work.tasks import skill_operations, skills
@@ -162,6 +163,9 @@ def addition(scope: Scope, event: Event) -> str:
 
 def _surroundings(scope: Scope, turn: Turn) -> Iterator[str]:
     told = turn.variables
+    for each in accountabilities_of(scope):
+        if each.state == "broken":
+            yield f"Your accountability {quote(each.says)} is broken now: {quote(each.evidence)}."
     if told["results"]:
         yield f"The results of earlier tracks: {quote(told['results'])}"
     if told["failure"]:

@@ -177,6 +177,7 @@ def _of_groups(groups: Mapping[str, Any]) -> Iterator[Wanted]:
 _INWARD = (
     "timezone",
     "charter",
+    "accountabilities",
     "groups",
     "partners",
     "settings",

@@ -1,5 +1,6 @@
 """The holarchy, and one holon's view of one peer."""
 
+from holon_node.accountabilities import operations as accountabilities
 from holon_node.automation.teams import holarchy
 from holon_node.core.reports import Reference, Report
 from holon_node.core.steps import Scope
@@ -35,6 +36,7 @@ class Network(Report):
 
 class Relationship(Report):
     peer: peer_list.Peer
+    claims: accountabilities.Claims
     trust: tuple[
         trust_reports.Trust, ...
     ]  # in all domains together, then in each that it claims or is rated in
@@ -83,4 +85,5 @@ async def peer(call: PageCall, peer: Reference) -> Relationship:
     trust = [
         await reputation_operations.trust.run(call, {"peer": found.id, "domain": each}) for each in domains
     ]
-    return Relationship(peer=found, trust=(overall, *trust))
+    claims = await accountabilities.claims_of(call, peers.find_peer(call.scope(), found.id))
+    return Relationship(peer=found, trust=(overall, *trust), claims=claims)

@@ -31,16 +31,20 @@ def _read_with(read: Callable[[str], float]) -> BeforeValidator:
 
 def in_unit(given: Any, unit: object, *, difference: bool = False) -> Any:
     """Reads text such as "50 °F" in a unit that another key gives. Anything else is left for its own type."""
-    if isinstance(given, str) and isinstance(unit, str):
+    if not isinstance(given, str):
+        return given
+    if isinstance(unit, str):
         return read_number(given, unit, difference=difference)
-    return given
+    if re.fullmatch(r"[^a-z]*\d ?(?!e\d)[^\d .,%].*", given.strip()):
+        raise ValueError(f"{quoted(given)} cannot be converted, since the sensor's table gives no `unit`")
+    return read_number(given, "%")  # no other unit converts to it, so the number stands
 
 
 def unit_of_sensor(context: Mapping[str, Any] | None, name: object) -> object:
     """Its `unit` in the holon.toml that is being checked, or None."""
     sensors = context["document"].get("sensors") if context else None
     sensor = sensors.get(name) if isinstance(sensors, dict) and isinstance(name, str) else None
-    return sensor.get("unit") if isinstance(sensor, dict) else None
+    return sensor.get("unit", sensor.get("device_unit")) if isinstance(sensor, dict) else None
 
 
 Trimmed = BeforeValidator(lambda given: given.strip() if isinstance(given, str) else given)

@@ -7,4 +7,7 @@ The hours are the record, and each day is a summary of its hours, so that readin
 each point than reading a day. Both follow the holon's time zone. When that changes, the days are summed anew.
 """
 
+from holon_node.upkeep.statistics import periods as periods
+from holon_node.upkeep.statistics import series as series
 from holon_node.upkeep.statistics.feature import STATISTICS as STATISTICS
+from holon_node.upkeep.statistics.tallies import Tally as Tally

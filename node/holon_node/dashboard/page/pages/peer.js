@@ -4,7 +4,7 @@ import { ask, field } from "../dialogs.js";
 import { h } from "../dom.js";
 import { call, maySpeakAs } from "../node.js";
 import { button, charter, facts, meter, pill } from "../widgets.js";
-import { count, number, percent, permission } from "../words.js";
+import { capital, count, number, percent, permission, span } from "../words.js";
 import { permissionBoxes } from "./connecting.js";
 
 const split = (text, by) =>
@@ -100,7 +100,30 @@ function trustRow(trust) {
   );
 }
 
-export function relationship(as, name, { peer, trust: [overall, ...byDomain] }) {
+const TONES = { kept: "good", broken: "bad", unknown: "warn" };
+const NO_CLAIMS = {
+  "no-answer": "It does not answer, so it is unknown how it keeps its accountabilities.",
+  "not-supported": "Its node is of a version that does not check accountabilities.",
+};
+
+function claimed({ answer, accountabilities }) {
+  if (!accountabilities.length) return answer in NO_CLAIMS && h("p.soft", NO_CLAIMS[answer]);
+  // Rounded down, so that only a clean record shows as 100 %.
+  const record = ({ kept, over_s }) =>
+    `Kept for ${Math.floor(kept * 100 + 1e-6)} % of the last ${span(over_s)}.`;
+  return [
+    h("p.soft", "Its own claims, which this node cannot verify:"),
+    accountabilities.map((each) =>
+      h(
+        ".trust",
+        h(".tile-top", h("strong", each.says), pill(capital(each.state), TONES[each.state])),
+        h("p.soft", `${record(each)} Now: ${each.evidence}.`),
+      ),
+    ),
+  ];
+}
+
+export function relationship(as, name, { peer, claims, trust: [overall, ...byDomain] }) {
   const card = (title, content, tool) =>
     h("section.card.padded", h(".tile-top", h("h3.eyebrow", title), maySpeakAs(as) && tool), content);
   const listed = (names) =>
@@ -111,10 +134,10 @@ export function relationship(as, name, { peer, trust: [overall, ...byDomain] }) 
   const { balance, limit } = overall.credit;
   return h(
     ".columns.even",
-    card(
-      "What it says of itself",
+    card("What it says of itself", [
       peer.charter ? charter(peer.charter) : h("p.soft", "It has sent no charter."),
-    ),
+      claimed(claims),
+    ]),
     card(
       `What ${name} expects of it`,
       peer.role ? charter(peer.role) : h("p.soft", "No role has been written for it."),
