@@ -1,7 +1,7 @@
 """Accountabilities with checks: whether a holon does what its charter says.
 
 Each `[accountabilities.NAME]` table (`settings.py`) checks a sensor, a group or the holon's tasks. The node
-evaluates it (`verdicts.py`), so a holon's own code can neither skip nor fake a check. It is *kept*, *broken*
+evaluates it (`verdicts.py`), so a check goes on when the holon's own code fails. It is *kept*, *broken*
 or *unknown*. The last two are concerns.
 
 A `Monitor` for each holon (`monitors.py`) re-evaluates when something changes, and counts the seconds kept

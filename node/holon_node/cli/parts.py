@@ -81,9 +81,7 @@ def connect(
 
 
 def tickets_in(words: list[str]) -> list[str]:
-    """If none is recognised, the whole text goes to the node, which says what is wrong with it."""
-    text = pasted_text(words)
-    return pasted.pieces(text, pasted.MACHINE) or ([text] if text.strip() else [])
+    return pasted.split_pasted(pasted_text(words), pasted.MACHINE)
 
 
 def _check(pairings: Any) -> None:

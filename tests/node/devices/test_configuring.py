@@ -38,7 +38,7 @@ from tests.node.devices.setups import SOIL, alerts, armed, as_code, refused, rep
         (SOIL + '[outputs.a]\ngpio = 1\nneeds = "soil"\nfallback = { on = "1h", every = "2h" }', "max_on"),
         ("[outputs.a]\ngpio = 1\nsafe = 30", 'give "on" or "off"'),
         ('[outputs.a]\ntasmota = "x"\n[outputs.b]\ntasmota = "x"\nrelay = 1', "a is the same device"),
-        ('[mqtt]\nhost = "mqtt://pi:1883"', "only the name or the address"),
+        ('[mqtt]\nhost = "ws://pi:9001/mqtt"', "only the name or the address"),
         ('[mqtt]\nusername = "a"\npassword = "plain"', "keep it out of the file"),
         (
             '[groups.g]\non = "x"\ntracks = [{ name = "t", code = "outputs.valve.on(1)" }]',

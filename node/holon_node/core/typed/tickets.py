@@ -25,15 +25,30 @@ def pieces(text: str, prefix: str) -> list[str]:
     return [kind + rest for kind, rest in zip(parts[::2], parts[1::2], strict=True) if kind == prefix]
 
 
-def read_pasted(text: str, prefix: str, read: Callable[[str], T], what: str, fix: str) -> T:
-    """Finds the one ticket in the text, and gives it to the protocol's reader. Raises HolonError."""
-    # Imported here, because the CLI needs only `pieces`, and these load pydantic.
-    from holon_protocol.errors import Invalid
+def _whole(found: list[str], prefix: str) -> list[str]:
+    """The distinct tickets with a good checksum, each cut off at its end."""
+    # Imported late, because the protocol loads pydantic, which the CLI's `join` does without.
     from holon_protocol.tickets import ticket_digits
 
-    found = pieces(text, prefix)
     counts = ((each, ticket_digits(re.split("[^a-z2-7]", each[len(prefix) :])[0])) for each in found)
-    whole = list({each[: len(prefix) + count] for each, count in counts if count})
+    return list(dict.fromkeys(each[: len(prefix) + count] for each, count in counts if count))
+
+
+def split_pasted(text: str, prefix: str) -> list[str]:
+    """Each ticket of several, and then each remnant of a damaged one, so that none is dropped in silence."""
+    found = pieces(text, prefix)
+    whole = _whole(found, prefix)
+    damaged = [each for each in found if not each.startswith(tuple(whole))]
+    words = re.findall(f"(?:{prefix})?[a-z2-7]{{40,}}", text[:LONGEST].lower())
+    remnants = [word for word in words if not any(word in each for each in whole)]
+    return [*whole, *(damaged or remnants)] or ([text] if text.strip() else [])
+
+
+def read_pasted(text: str, prefix: str, read: Callable[[str], T], what: str, fix: str) -> T:
+    """Finds the one ticket in the text, and gives it to the protocol's reader. Raises HolonError."""
+    from holon_protocol.errors import Invalid
+
+    whole = _whole(found := pieces(text, prefix), prefix)
     if len(whole) > 1:
         raise HolonError("ambiguous", f"That text holds {len(whole)} different tickets.", "Paste only one.")
     for other, command in () if found else _COMMANDS.items():

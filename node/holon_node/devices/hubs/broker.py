@@ -25,7 +25,7 @@ _USUAL_PORTS = (1883, 8883, 9001)
 def _check_host(typed: str) -> str:
     host = re.sub(r"(?i)^http://|/$", "", typed)  # as copied from a device's own page
     if not re.fullmatch(r"[\w.-]{1,253}|\[?[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*\]?", host, re.ASCII):
-        raise ValueError('give only the name or the address, like "192.168.1.20", with no mqtt:// or port')
+        raise ValueError('give only the name or the address, like "192.168.1.20"')
     return host.strip("[]").lower()
 
 

@@ -63,8 +63,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, raw):
         ),
         ('purpose = "x"', "holon.toml:1: purpose: this key belongs under [charter]"),
         (
-            '\ntimezone = "Berlin"',
-            "holon.toml:2: timezone: 'Berlin' is not a time zone. Did you mean Europe/Berlin?",
+            '\ntimezone = "Berln"',
+            "holon.toml:2: timezone: 'Berln' is not a time zone. Did you mean Europe/Berlin?",
         ),
         (
             '[tasks]\noffer_expires = "soon"',
