@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
-from holon_node.core.config import Section, Settings, WrittenDuration
+from holon_node.core.config import Config, Section, Settings, WrittenDuration
 from holon_node.core.errors import quoted
 from holon_node.core.problems import Problem
 from holon_node.core.reports import TypedDomain, clean_lower, clean_text
 from holon_node.core.strict_settings import Strict, refuse, suggest
+from holon_node.core.typed import units
 from holon_node.core.typed.amounts import read_number
 from holon_node.devices import in_unit, unit_of_sensor
 from holon_protocol import devices
@@ -115,9 +116,22 @@ class Accountabilities(Settings):
         return self.__pydantic_extra__
 
 
+def _faults(config: Config) -> Iterator[Problem]:
+    """A setting arrives as a bare number, which must not be compared with a reading in another unit."""
+    for each in config.references:
+        if each.path[0] == "accountabilities" and each.path[-1] in ("above", "below"):
+            sensor = config.values["accountabilities"][each.path[1]]["sensor"]
+            theirs = unit_of_sensor({"document": config.values}, sensor)
+            ours = config.values.get("controls", {}).get(each.setting, {}).get("unit")
+            if ours and isinstance(theirs, str) and units.conversion(ours, theirs) != units.Conversion(1):
+                text = f"{each.setting} is in {ours}, but {sensor} in {theirs}; give both the same unit"
+                yield Problem(tuple(each.path), text)
+
+
 SECTION = Section(
     "accountabilities",
     Accountabilities,
     settable=tuple(f"*.{key}" for key in ("above", "below", "grace", "every", "within", "succeeds", "over")),
     worded=("*.says",),
+    faults=_faults,
 )

@@ -1,75 +1,24 @@
-"""Durations as people write them: `90s`, `5m`, `1h30m`, `2 Hours`, `1,5 h`."""
+"""The bounds of a duration, and its spelling. `typed/lengths_of_time.py` reads one."""
 
-import re
-from functools import lru_cache
-
-from holon_node.core.errors import quoted
-from holon_node.core.typed.numbers import DIGITS, LONGEST, plainly, readings, tidy
+from holon_node.core.typed.lengths_of_time import UNITS_MS, read_ms
+from holon_node.core.typed.numbers import LONGEST
 
 LONGEST_MS = 3650 * 86_400_000
-
-_UNITS_MS = {
-    name: size
-    for size, names in {
-        1: "ms msec millisecond milliseconds",
-        1000: "s sec secs second seconds",
-        60_000: "m min mins minute minutes",
-        3_600_000: "h hr hrs hour hours",
-        86_400_000: "d day days",
-        604_800_000: "w wk week weeks",
-    }.items()
-    for name in names.split()
-}
-# A comma after a unit separates two parts, so `1h,30m` is not an hour and 0.3 minutes.
-_PART = re.compile(rf"({DIGITS}) ?([a-z]+)\.? ?(?:, ?)?(?:and )?")
-_ON_A_CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d))? ?([a-z]*)")
-_NEXT_SMALLER = {3_600_000: "m", 60_000: "s"}
 
 
 def duration_ms(duration: str | float) -> int:
     """A number is seconds. Text needs its unit, because a bare `30` could mean minutes."""
-    total = _parse_ms(duration[:LONGEST]) if isinstance(duration, str) else duration * 1000
+    total = read_ms(duration[:LONGEST]) if isinstance(duration, str) else duration * 1000
     if not 1 <= total <= LONGEST_MS:
         raise ValueError("a duration must be between 1 millisecond and 10 years")
     return round(total)
-
-
-@lru_cache(maxsize=64)
-def _parse_ms(duration: str) -> float:
-    text = _without_colons(tidy(duration).lower())
-    text = re.sub(r"^half an? ", "0.5 ", re.sub(r"^(an?|one) ", "1 ", text))
-    total, position = 0.0, 0
-    while (part := _PART.match(text, position)) and part[2] in _UNITS_MS and (counts := readings(part[1])):
-        if len(counts) > 1 and "," in part[1]:
-            both = " or ".join(f"{plainly(each)}{part[2]}" for each in counts)
-            raise ValueError(f"{quoted(duration)} could be {both}; write the one that you mean")
-        total += counts[0] * (size := _UNITS_MS[part[2]])
-        position = part.end()
-        if size in _NEXT_SMALLER and re.fullmatch(r"[0-5]\d", text[position:]):  # as in 1h30
-            text += _NEXT_SMALLER[size]
-    if not text or position != len(text):
-        raise ValueError(f"{quoted(duration)} is not a duration; write it like 90s, 5m, 1h30m or 2 hours")
-    return total
-
-
-def _without_colons(text: str) -> str:
-    """Rewrites `1:30:00` and `1:30 h`. A bare `1:30` is hours on a clock, but minutes on a stopwatch."""
-    if (found := _ON_A_CLOCK.fullmatch(text)) is None:
-        return text
-    first, second, third, size = int(found[1]), int(found[2]), found[3], _UNITS_MS.get(found[4], 0)
-    if third:
-        return f"{first}h{second}m{third}s" if not found[4] or size == _UNITS_MS["h"] else text
-    if not found[4]:
-        both = f"{first}h{second}m or {first}m{second}s"
-        raise ValueError(f"{quoted(text)} could be {both}; write the one that you mean")
-    return f"{first}{found[4]}{second}{_NEXT_SMALLER[size]}" if size in _NEXT_SMALLER else text
 
 
 def clean_duration(duration: str | float) -> str:
     """The one spelling of a duration, so that `2 Hours` and `120m` are the same setting."""
     left_ms, parts = duration_ms(duration), []
     for unit in ("d", "h", "m", "s", "ms"):
-        count, left_ms = divmod(left_ms, _UNITS_MS[unit])
+        count, left_ms = divmod(left_ms, UNITS_MS[unit])
         parts += [f"{count}{unit}"] if count else []
     return "".join(parts)
 

@@ -260,3 +260,7 @@ async def test_a_check_that_cannot_work_is_refused_by_its_key(cluster):
     }.items():
         with pytest.raises(HolonError, match=problem):
             await bed.apply(f"{SOIL}{water}[accountabilities.x]\n{keys}")
+    with pytest.raises(HolonError, match="least is in °F, but soil in %"):
+        await bed.apply(
+            f'settings.least = 50\ncontrols.least.unit = "°F"\n{SOIL}{MOIST}above.setting = "least"'
+        )

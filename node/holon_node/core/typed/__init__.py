@@ -8,12 +8,11 @@ The CLI imports these modules, so they load only the standard library.
 
     numbers.py   the digits of a number: decimal commas, grouped thousands, other scripts
     amounts.py   a number with its unit, converted by the table in `units.py`, and yes or no
-    clock.py     a time of day
+    clock.py     a time of day, and `lengths_of_time.py` a duration
     zones.py     a time zone
     urls.py      a web address, with or without its scheme
     tickets.py   a ticket inside a mail
     names.py     a name in either Unicode form
 
-Durations are in `core/durations.py`, which reads its numbers with `numbers.py`. A whole MQTT topic is
-read by its device's dialect.
+A whole MQTT topic is read by its device's dialect.
 """

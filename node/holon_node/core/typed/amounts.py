@@ -3,9 +3,9 @@
 import math
 import re
 
-from holon_node.core.durations import duration_ms
 from holon_node.core.errors import quoted
 from holon_node.core.typed import units
+from holon_node.core.typed.lengths_of_time import read_ms
 from holon_node.core.typed.numbers import DIGITS, LONGEST, plainly, readings, tidy
 
 Range = tuple[float, float]
@@ -67,8 +67,7 @@ def _typed_number(typed: str, unit: str, within: Range | None, difference: bool)
         text = text[len(unit) :].strip()
     found = _AMOUNT.fullmatch(text)
     if (seconds := units.conversion("s", unit)) and not (found and not found["unit"]):
-        is_zero = found and found["digits"] == "0"  # which is no duration, but a fair amount of time
-        return 0 if is_zero else _simplest(seconds.of(duration_ms(typed) / 1000))
+        return _simplest(seconds.of(read_ms(typed) / 1000))
     if found is None or not (written := readings(found["digits"])):
         raise _not_a_number(typed, unit)
     written = [-each if found["sign"] == "-" else each for each in written]

@@ -182,7 +182,7 @@ def test_a_time_on_a_day_that_was_left_out_is_the_first_instant_after_it():
         ("61 * * * *", "UTC", "2027-01-01", "bad minute"),
         ("0 0 30 2 *", "UTC", "2027-01-01", "not a cron expression"),
         ("* * * * * *", "UTC", "2027-01-01", "five fields"),
-        ("0 0 * * *", "Berlin", "2027-01-01", "Did you mean Europe/Berlin"),
+        ("0 0 * * *", "Berln", "2027-01-01", "Did you mean Europe/Berlin"),
         ("0 0 * * *", "UTC", "tomorrow", "a date and a time"),
     ],
 )
