@@ -15,6 +15,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from holon_plugins.cancellation import Cancellation
     from holon_plugins.errors import Failure, Kind, Refusal
     from holon_plugins.files import PluginFile, bundled
     from holon_plugins.jobs import Host, Usage
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "COMPONENT_BYTES",
+    "Cancellation",
     "Effect",
     "Failure",
     "Function",
@@ -49,6 +51,6 @@ if not TYPE_CHECKING:
         # Loaded on first use, because each run of the compiler imports this package and needs none of it.
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        parts = ("errors", "files", "jobs", "limits", "manifests", "sandbox")
+        parts = ("cancellation", "errors", "files", "jobs", "limits", "manifests", "sandbox")
         modules = (import_module(f"{__name__}.{part}") for part in parts)
         return next(getattr(module, name) for module in modules if hasattr(module, name))

@@ -16,6 +16,7 @@ import trio
 from pydantic_core import from_json, to_json
 
 from holon_plugins import limits
+from holon_plugins.cancellation import Cancellation
 from holon_plugins.errors import Failure, Refusal
 from holon_plugins.limits import Limits
 
@@ -40,7 +41,15 @@ class Usage:
 class Job:
     """In `lockstep` trio's thread waits while the guest computes, so a simulated clock stands still."""
 
-    def __init__(self, host: Host, allowed: Limits, usage: Usage, lockstep: bool) -> None:
+    def __init__(
+        self,
+        host: Host,
+        allowed: Limits,
+        usage: Usage,
+        lockstep: bool,
+        cancellation: Cancellation | None = None,
+    ) -> None:
+        self._cancellation = cancellation or Cancellation()
         self.allowed = allowed
         self._host = host
         self._usage = usage
@@ -59,7 +68,7 @@ class Job:
         trio.lowlevel.start_thread_soon(lambda: self._measured(work), self._post, name="guest")
         message = None
         try:
-            with trio.move_on_after(self.allowed.time_s) as limit:
+            with self._cancellation.time_limit(self.allowed.time_s) as limit:
                 while not isinstance(message := await self._receive(), outcome.Value | outcome.Error):
                     self._to_guest.put(await self._answer(*message, deadline=limit.deadline))
                 result: T = message.unwrap()
@@ -80,14 +89,17 @@ class Job:
         return self._to_host.get()
 
     async def _answer(self, name: str, arguments: dict[str, Any], *, deadline: float) -> str:
+        with self._cancellation.host_call(name):
+            await trio.lowlevel.checkpoint()
+            try:
+                if name == "sleep":
+                    await self._sleep(arguments.get("seconds"), deadline)
+                    return _NOTHING
+                return to_json({"value": await self._host(name, arguments)}).decode()
+            except Refusal as refusal:
+                return _refusing(refusal.code, refusal.message)
         await trio.lowlevel.checkpoint()
-        try:
-            if name == "sleep":
-                await self._sleep(arguments.get("seconds"), deadline)
-                return _NOTHING
-            return to_json({"value": await self._host(name, arguments)}).decode()
-        except Refusal as refusal:
-            return _refusing(refusal.code, refusal.message)
+        return _refusing("cancelled", "The work that this call was for has been cancelled.")
 
     async def _sleep(self, seconds: Any, deadline: float) -> None:
         if not isinstance(seconds, int | float) or seconds < 0:

@@ -11,6 +11,7 @@ import trio
 
 from holon_plugins import limits
 from holon_plugins.cache import Cache
+from holon_plugins.cancellation import Cancellation
 from holon_plugins.errors import Failure
 from holon_plugins.files import PluginFile
 from holon_plugins.guests import CompiledGuest, PythonGuest, ask_python, check_size
@@ -141,7 +142,13 @@ class Plugin:
         return self._instance.alive
 
     async def call(
-        self, name: str, arguments: Mapping[str, Any], host: Host, allowed: Limits, usage: Usage
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        host: Host,
+        allowed: Limits,
+        usage: Usage,
+        cancellation: Cancellation | None = None,
     ) -> Any:
         """Checks the arguments, calls, and checks the result. Raises Failure."""
         function = self.manifest.function(name)
@@ -155,7 +162,7 @@ class Plugin:
                 raise Failure("exception", f"It broke its own signature: {mismatch}.") from None
             return result
 
-        return await self._run(work, Job(host, allowed, usage, self._lockstep))
+        return await self._run(work, Job(host, allowed, usage, self._lockstep, cancellation))
 
     async def handle(
         self, handler: Handler, arguments: dict[str, Any], host: Host, allowed: Limits, usage: Usage

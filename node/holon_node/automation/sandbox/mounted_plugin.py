@@ -23,7 +23,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry
-from holon_plugins import Effect, Failure, Handler, Host, Plugin, PluginFile, Refusal, Usage
+from holon_plugins import Cancellation, Effect, Failure, Handler, Host, Plugin, PluginFile, Refusal, Usage
 
 T = TypeVar("T")
 
@@ -33,6 +33,8 @@ LONGEST_BACKOFF_S = 300.0
 CALLS_WAIT_S = 5.0  # how long calls wait for a restart. If it is further off, they are refused
 HEALTHY_AFTER_S = 60.0  # an instance that lived this long starts the back-off afresh
 OUTPUT_LINES = 50
+# What a call may still do once it is cancelled. None of it reaches outside the plugin.
+TIDYING = ("saved.get", "saved.scan", "saved.count", "saved.change", "timers.cancel", "socket.close", "zone")
 
 State = Literal["idle", "running", "restarting"]
 
@@ -97,6 +99,7 @@ class Mount:
         """Runs `work` after all that was queued before it.
 
         Once begun, it finishes even if its caller is cancelled, since other callers share the instance.
+        A function's call is stopped through the `Cancellation` that `invoke` takes.
         """
         if bounded and self._in_line >= WAITING:
             raise HolonError("refused", f"{WAITING:,} calls are waiting for {self.name}.", "Try again later.")
@@ -184,17 +187,32 @@ class Mount:
             self.call.runtime.signals.fire(self)
         return self.instance
 
-    async def invoke(self, function: str, arguments: dict[str, Any], by: Caller, usage: Usage) -> Any:
+    async def invoke(
+        self, function: str, arguments: dict[str, Any], by: Caller, usage: Usage, cancellation: Cancellation
+    ) -> Any:
         instance = await self.serving()
-        host = self._host(instance, instance.plugin.manifest.function(function).effect, by)
+        if cancellation.requested:  # while the instance started
+            return None
+        answer = self._host(instance, instance.plugin.manifest.function(function).effect, by)
+        allowed, used_socket = limits_of(self.call.scope()), False
+
+        async def host(name: str, arguments: dict[str, Any]) -> Any:
+            nonlocal used_socket
+            used_socket |= name in ("socket.send", "socket.receive")
+            return await answer(name, arguments)
+
         try:
-            value = await instance.plugin.call(function, arguments, host, limits_of(self.call.scope()), usage)
+            value = await instance.plugin.call(function, arguments, host, allowed, usage, cancellation)
         except Failure as failure:
-            if not instance.plugin.alive:
+            if not instance.plugin.alive and not cancellation.requested:
                 await self.end(failure, function)
             raise
         finally:
             self.keep_output(usage)
+            # After half an exchange on a socket, the next call would read this one's answer.
+            if cancellation.requested and (used_socket or not instance.plugin.alive):
+                self.replace_with(None)  # which is no failure of the plugin's, so it starts again at once
+                self.call.runtime.signals.fire(self)
         self.failures = 0
         return value
 

@@ -10,7 +10,7 @@ import trio
 
 from holon_node.automation.sandbox import bridges, handler_triggers, records
 from holon_node.automation.sandbox.capabilities import timers
-from holon_node.automation.sandbox.mounted_plugin import Mount
+from holon_node.automation.sandbox.mounted_plugin import TIDYING, Mount
 from holon_node.automation.sandbox.policy import Caller
 from holon_node.core import history
 from holon_node.core.damage import Damaged, retry_on_damage
@@ -18,7 +18,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
-from holon_plugins import Effect, Usage
+from holon_plugins import Cancellation, Effect, Usage
 
 
 class _Redeclared(HolonError):
@@ -93,18 +93,22 @@ class Mounts:
         name = f"plugins.{plugin}.{function}"
         permitted_effect = partial(caller.check_plugin_call, plugin, function)
 
-        async def work(mount: Mount, effect: Effect) -> Any:
+        async def work(mount: Mount, effect: Effect, cancellation: Cancellation) -> Any:
             # Again, because grants and versions change while a call waits.
             if permitted_effect() == "once" != effect:
                 raise _Redeclared("refused", f"{name} has changed its effect.")
             # A child's cause is an event of its own history, which means nothing in its parent's.
             by = caller if mount.call.holon_id == caller.call.holon_id else replace(caller, call=mount.call)
-            return await mount.invoke(function, arguments, by, usage or Usage())
+            return await mount.invoke(function, arguments, by, usage or Usage(), cancellation)
 
         async def act(effect: Effect) -> Any:
             mount = await self.mount(caller.plugin_scope().id, plugin)
-            with self._waiting(caller, mount):
-                return await mount.in_turn(partial(work, mount, effect))
+            cancellation = Cancellation(TIDYING)
+            try:
+                with self._waiting(caller, mount):
+                    return await mount.in_turn(partial(work, mount, effect, cancellation))
+            finally:
+                cancellation.request()  # the work is still going on only if this task was cancelled
 
         if (bridge := bridges.bridge_to(caller.call.scope(), plugin)) is not None:
             caller.require(name)
