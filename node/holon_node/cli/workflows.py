@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import console
+from holon_node.cli import console, wording
 from holon_node.cli.client import Client
 from holon_node.cli.commands import Commands
 from holon_node.cli.console import local_time, say
@@ -66,7 +66,9 @@ def list_approvals(client: Client, context: typer.Context) -> None:
 def _say_questions(questions: Any) -> None:
     for each in questions:
         say(f"{each['id']}, from {each['asker']} at {local_time(each['time'])}", console.BOLD)
-        console.fields([("asks", each["question"])])
+        console.fields([("asks", each["question"]), ("files", wording.files(each.get("files", ())))])
+    if any(each.get("files") for each in questions):
+        console.hint("Read a file with: holon-node attachment save NAME")
     if questions:
         console.hint("Answer with: holon-node approvals yes ID, or holon-node approvals no ID")
     else:

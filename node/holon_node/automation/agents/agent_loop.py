@@ -360,7 +360,7 @@ class AgentLoop:
     async def _conclude(self, answer: str) -> Done | Failed | None:
         value, objection = self._read(answer)
         if objection is None and self._agent.check is not None:
-            variables = self._turn.variables | {"answer": value}
+            variables = self._tools.variables() | {"answer": value}
             outcome = await run_code(
                 self._turn.caller, self._agent.check, variables=variables, file="<check>"
             )

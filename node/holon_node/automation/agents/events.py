@@ -15,6 +15,7 @@ REPLIED = add("agent.replied", "A model answered one call.", f"{_CALL} input out
 UNANSWERED = add("agent.unanswered", "A call to a model failed.", f"{_CALL} kind text")
 ACTED = add("agent.acted", "An agent called a tool.", "run track tool arguments result failed seconds record")
 RECORDED = (ASKED, REPLIED, UNANSWERED, ACTED)
+add("agent.attached", "An agent put a file on its result.", "run files")
 add("agent.stumbled", "A model's reply was not usable.", "run track text")
 add("agent.rejected", "An agent's answer failed its check.", "run track text")
 add("agent.escalated", "An agent went on with its `escalate` model.", "run track model text")

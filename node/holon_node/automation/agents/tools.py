@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from holon_node.automation.agents import conversations, task_tool
+from holon_node.automation.agents import conversations, result_files, task_tool
 from holon_node.automation.agents.conversations import Question
 from holon_node.automation.agents.json_text import decoded, decoded_for
 from holon_node.automation.agents.prompts import as_json, clipped
@@ -44,12 +44,19 @@ class Tools:
         self._caller = turn.caller
         self._actions = {each.name: each for each in actions}
         self._question = question
+        self._run_id: int = turn.variables["run"]["id"]
+
+    def variables(self) -> dict[str, Any]:
+        """What its code and its check see."""
+        return self._turn.variables | {"result_files": result_files.of(self._caller, self._run_id)}
 
     def described(self) -> tuple[Tool, ...]:
         scope, granted = self._caller.call.scope(), self._caller.grants()
         lines = {
             name: each.described(scope) for name, each in self._actions.items() if each.is_granted(granted)
         }
+        if self._question is None and result_files.is_granted(self._caller):
+            lines["attach"] = result_files.DESCRIPTION
         lines.setdefault("wait", task_tool.WAIT_DESCRIPTION)
         about = "Negotiates and follows work. A duration is like 90s or 2h."
         # Not in the tool's own description, of which some of OpenAI's models take 1,024 characters.
@@ -86,7 +93,7 @@ class Tools:
     async def _run_code(self, arguments: dict[str, Any]) -> Any:
         if not isinstance(source := arguments.get("code"), str):
             raise HolonError("invalid", "RunCode takes `code`, as text.")
-        outcome = await run_code(self._caller, source, variables=self._turn.variables)
+        outcome = await run_code(self._caller, source, variables=self.variables())
         printed = {"output": outcome.output} if outcome.output else {}
         if outcome.error is not None:
             return {"error": outcome.error.traceback or outcome.error.message, **printed}
@@ -127,11 +134,12 @@ class Tools:
         arguments = given | inner  # many models put them beside the action
         if (action := self._actions.get(name)) is not None:
             return _brief(await self._act(action, arguments | dict(action.fixed), timed_out))
+        if name == "attach" and self._question is None:  # a reply is a message, and no result
+            return await result_files.attach(self._caller, self._run_id, arguments)
         if name != "wait":
             known = ", ".join(self.described()[2].parameters["properties"]["action"]["enum"])
             raise HolonError("unknown", f"Task has no action {quoted(name)}.", f"You have: {known}.")
-        run_id = self._turn.variables["run"]["id"]
-        return _brief(await task_tool.wait(self._caller, run_id, arguments, heard, timed_out=timed_out))
+        return _brief(await task_tool.wait(self._caller, self._run_id, arguments, heard, timed_out=timed_out))
 
     async def _act(self, action: TaskAction, arguments: dict[str, Any], timed_out: bool) -> Any:
         scope = self._caller.call.scope()

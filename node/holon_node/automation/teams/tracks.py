@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Annotated, Self
 
-from pydantic import Field, TypeAdapter, ValidationError, ValidationInfo, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
 from holon_node.automation.sandbox import ceilings, covers, scopes
 from holon_node.automation.teams import delegation, operations, parts, records, team_reports
@@ -106,16 +106,11 @@ def _briefs(
     if not isinstance(items, list) or len(items) > PARTS:
         raise HolonError("invalid", f"{wanted.each} is not a list of up to {PARTS} items.")
     named = conditions.value_at(values, wanted.files) if wanted.files else passed.files if passed else ()
-    try:
-        files = TypeAdapter(references.FileReferences).validate_python(
-            [named] if isinstance(named, dict) else named
-        )
-    except ValidationError:
-        raise HolonError("invalid", f"{wanted.files} is not a file or a list of files.") from None
-    if files and not covers(granted, "attachment.read"):
+    if named and not covers(granted, "attachment.read"):
         raise HolonError(
             "refused", "Passing files on needs a grant.", 'Add "attachment.read" to the group\'s `may`.'
         )
+    files = references.named_by(step, named, wanted.files or "files")
     grants = tuple(sorted(granted))
     check = Check(code=wanted.check, source=step.source, grants=grants) if wanted.check else None
     return [
@@ -124,7 +119,7 @@ def _briefs(
             if passed
             else conditions.filled(wanted.goal or "", {**values, _ITEM: item} if wanted.each else values),
             input=item,
-            files=references.shown(references.named(step, files)),
+            files=files,
             result_schema=wanted.result_schema,
             check=check,
         )

@@ -31,6 +31,7 @@ from holon_node.automation.workflows import states as states
 from holon_node.automation.workflows import story as story
 from holon_node.automation.workflows import task_duties as task_duties
 from holon_node.automation.workflows import timetables as timetables
+from holon_node.automation.workflows import variables as variables
 from holon_node.automation.workflows import waits as waits
 from holon_node.automation.workflows.countdowns import Countdown as Countdown
 from holon_node.automation.workflows.countdowns import is_over as is_over

@@ -17,7 +17,7 @@ add(
 add(
     "run.waiting",
     "A track waits. It is an alert if it waits for the owner.",
-    "track text",
+    "track text files",
     "The group {group} waited at {track}",
     alert=True,
     routine=True,

@@ -20,6 +20,7 @@ from holon_node.core.errors import HolonError, quoted
 from holon_node.core.operations import command, query
 from holon_node.core.reports import Report, as_time
 from holon_node.core.steps import OWNER, Entry, Scope, Step
+from holon_node.peering.attachments import Attached, references
 from holon_node.work.tasks import records as tasks
 from holon_node.work.tasks import task_reports, worker_operations
 from holon_protocol.tasks import OPEN as OPEN_TASKS
@@ -154,20 +155,31 @@ class OpenApproval(Report):
     asker: str  # a group here, or a peer
     question: str
     time: datetime
+    files: tuple[Attached, ...] = ()
 
 
 def _questions(scope: Scope) -> list[OpenApproval]:
     found = []
     for each in approvals.waiting(scope, APPROVAL):
-        asker = records.find(scope, int(each.subject.partition(".")[0])).source
+        run_id, _, track = each.subject.partition(".")
+        run = records.find(scope, int(run_id))
+        files = references.shown(wait.files if (wait := run.tracks[track].wait) else ())
         found.append(
-            OpenApproval(id=each.subject, asker=asker, question=each.note, time=as_time(each.time_ms))
+            OpenApproval(
+                id=each.subject, asker=run.source, question=each.note, time=as_time(each.time_ms), files=files
+            )
         )
     for record in tasks.open_tasks(scope):
         if record.side is Side.WORKER and record.conditions.domain == APPROVAL and _has_no_terms(record):
             task = task_reports.packed_report(scope, record)
             found.append(
-                OpenApproval(id=task.id, asker=task.name, question=task.goal, time=as_time(record.offered_ms))
+                OpenApproval(
+                    id=task.id,
+                    asker=task.name,
+                    question=task.goal,
+                    time=as_time(record.offered_ms),
+                    files=task.files,
+                )
             )
     return sorted(found, key=lambda each: each.time)
 

@@ -17,7 +17,7 @@ def pins(scope: Scope) -> Pinned:
     cursors = [each.cursor for each in groups.every(scope) if not _is_routed(scope, each)]
     events: set[int] = set()
     for run in (records.find(scope, each) for each in records.open_ids(scope)):
-        events |= {run.event, run.id, run.last_event}
+        events |= {run.event, run.id, run.last_event, *run.file_events}
         waits = (each.wait for each in run.tracks.values() if each.wait and each.wait.event)
         cursors += [max(each.after, position_of(scope, run.id)) for each in waits]
         # A wait that follows one of these will look back to when it began.

@@ -12,6 +12,7 @@ from holon_node.automation.workflows.states import OPEN, RunState, TrackState
 from holon_node.core.errors import HolonError
 from holon_node.core.steps import Cause, Scope, Step
 from holon_node.core.tables import Table, bytes_table, number_key, number_table, table_of
+from holon_protocol.attachments import File
 from holon_protocol.values import Items, Value
 
 STREAM = "runs"
@@ -38,6 +39,7 @@ class Wait(Value):
     after: int = 0
     countdown: Countdown | None = None
     at_ms: int | None = None
+    files: Items[File] = ()  # that the owner is asked to approve
 
 
 class Progress(Value):
@@ -75,6 +77,8 @@ class Run(Value):
     task: str | None = None  # the offer that it serves
     accepted: Items[str] = ()  # tasks that its code accepted
     offered: Items[str] = ()
+    files: Items[File] = ()  # that its agents attached, to go with its result
+    file_events: Items[int] = ()  # that name files which it still needs, and so keep them
     limit: Countdown | None = None
     grace: Countdown | None = None  # while it is interrupted, and somebody waits for its work
     timer_ms: int | None = None

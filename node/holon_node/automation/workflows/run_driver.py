@@ -32,6 +32,7 @@ from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.steps import Step
 from holon_node.core.timers import move_timer
+from holon_node.peering.attachments import references
 
 TURNS = 10_000  # tracks that one run may begin
 GRACE_MS = 3_600_000  # for which an interrupted run keeps its requester waiting
@@ -141,7 +142,17 @@ class RunDriver(RunDraft):
         if wait.what == "approval" and wait.task is not None:
             self.change(offered=(*self.run.offered, wait.task))
         text = f"{self.run.group} waits for {wait.text}"
-        self.log("waiting", alert=waits.is_for_owner(wait), track=name, text=text)
+        self.log(
+            "waiting",
+            alert=waits.is_for_owner(wait),
+            track=name,
+            text=text,
+            **references.in_event(wait.files),
+        )
+        for file in references.shown(wait.files):
+            references.use(self.step, file, self.run.last_event)
+        if wait.files:
+            self.change(file_events=(*self.run.file_events, self.run.last_event))
         dispatcher.reevaluate(self.step, self.run.id, anew=True)
 
     def _begin_ready(self) -> None:
@@ -184,7 +195,10 @@ class RunDriver(RunDraft):
         value = records.values(self.step, self.run.id).get(self.run.last_done or "")
         if (task_id := self.run.task) is not None:
             try:
-                self.step.transaction.attempt(partial(task_duties.deliver, self.acting(), task_id, value))
+                files = references.shown(self.run.files)
+                self.step.transaction.attempt(
+                    partial(task_duties.deliver, self.acting(), task_id, value, files)
+                )
             except HolonError as error:
                 self.change(fault=Fault(kind="task", message=f"Its result could not be sent: {error}"))
                 self._open_next()

@@ -1,6 +1,6 @@
 """Accepts, completes and fails the tasks that a run works on, and refuses offers that no group serves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from holon_node.automation.workflows.subscriptions import RawEvent
 from holon_node.core.errors import HolonError
 from holon_node.core.hooks import Objection, Proposal
 from holon_node.core.steps import Scope, Step
+from holon_node.peering.attachments import Attached
 from holon_node.work.tasks import records as tasks
 from holon_node.work.tasks import requester_operations, skills, task_servers, worker_operations
 from holon_protocol.tasks import OPEN, Side, State
@@ -71,9 +72,9 @@ def apply_ruling(step: Step, task_id: str, ruling: Any) -> None:
         raise HolonError("invalid", "The judge gave no answer.", fix)
 
 
-def deliver(step: Step, task_id: str, result: Any) -> None:
+def deliver(step: Step, task_id: str, result: Any, files: Sequence[Attached]) -> None:
     if state_of(step, task_id) is State.ACCEPTED:
-        worker_operations.complete.within(step, {"id": task_id, "result": result})
+        worker_operations.complete.within(step, {"id": task_id, "result": result, "files": files})
     give_up(step, task_id, "no track of this holon's took the offer")
 
 

@@ -11,6 +11,7 @@ from holon_node.core.events import event_at
 from holon_node.core.large_data import as_data
 from holon_node.core.reports import as_time
 from holon_node.core.steps import Scope
+from holon_node.peering.attachments import references
 from holon_node.work.tasks import records as tasks
 from holon_node.work.tasks import task_reports
 
@@ -22,7 +23,12 @@ def event_data(scope: Scope, seq: int) -> dict[str, Any]:
 def for_conditions(scope: Scope, run: Run) -> dict[str, Any]:
     """Large data in it is still packed, so read it with `conditions.at`."""
     offer = {} if "offer" in run.tracks else {"offer": _offer(scope, run)}
-    return {**records.values(scope, run.id), **offer, "event": as_data(event_at(scope, run.event))}
+    return {
+        "result_files": result_files(run),
+        **records.values(scope, run.id),
+        **offer,
+        "event": as_data(event_at(scope, run.event)),
+    }
 
 
 def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any]:
@@ -41,10 +47,15 @@ def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any]
             "timezone": groups.zone_of(scope),
             "age_s": (scope.time_ms - run.started_ms) / 1000,
         },
+        "result_files": result_files(run),
         "offer": _offer(scope, run),
         "settings": settings_now(scope),
         "failure": _failure(scope, run, group, name),
     }
+
+
+def result_files(run: Run) -> list[dict[str, Any]]:
+    return [each.model_dump() for each in references.shown(run.files)]
 
 
 def _offer(scope: Scope, run: Run) -> dict[str, Any] | None:

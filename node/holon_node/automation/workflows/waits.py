@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from holon_node.automation.sandbox import ceilings, covers
 from holon_node.automation.workflows import conditions, groups, task_duties
 from holon_node.automation.workflows.countdowns import Countdown, clock_is_set, is_over
 from holon_node.automation.workflows.records import Wait
@@ -21,6 +22,7 @@ from holon_node.core.errors import HolonError, quoted
 from holon_node.core.reports import Reference, as_rfc3339
 from holon_node.core.steps import OWNER, Scope, Step
 from holon_node.core.strict_settings import OneOrMany, Strict
+from holon_node.peering.attachments import Attached, references
 from holon_node.work.tasks import records as tasks
 from holon_node.work.tasks import requester_operations, task_reports
 from holon_protocol.tasks import OPEN, State
@@ -28,9 +30,10 @@ from holon_protocol.values import Text
 
 APPROVAL = "approval"  # the kind in the owner's queue, and the domain of the task that asks a peer
 USUAL_TIMEOUT_MS = 30 * 86_400_000
-QUESTION_CHARACTERS = 2000
+QUESTION_CHARACTERS = 100_000
 
 _EXAMINED = 1000
+_ALERT_CHARACTERS = 2000  # of a question, in the run's report and in the alert that goes to a phone
 
 
 class WaitFor(Strict):
@@ -42,6 +45,7 @@ class WaitFor(Strict):
     cron: Cron | None = None
     approval: Reference | None = None
     question: Annotated[Text, Field(min_length=1, max_length=QUESTION_CHARACTERS)] | None = None
+    files: Annotated[str, Field(min_length=1, max_length=200)] | None = None
 
     @model_validator(mode="after")
     def _is_one_wait(self) -> Self:
@@ -50,13 +54,17 @@ class WaitFor(Strict):
             raise ValueError("until names the states of a task, so it goes only with task")
         if (what == "approval") != (self.question is not None):
             raise ValueError('approval and question go together: { approval = "anna", question = "Go on?" }')
+        if self.files and what != "approval":
+            raise ValueError("files are shown with a question, so they go only with approval")
         return self
 
 
 def _problems(group: Group, track: Track, wanted: WaitFor) -> Iterator[str]:
-    paths = [*filter(None, [wanted.task]), *conditions.BLANK.findall(wanted.question or "")]
+    paths = [*filter(None, [wanted.task, wanted.files]), *conditions.BLANK.findall(wanted.question or "")]
     paths += wanted.event.references() if wanted.event else []
     yield from group.graph.unreadable(track, paths)
+    if wanted.files and wanted.approval != OWNER and not covers(group.grants, "attachment.read"):
+        yield 'sending files to a peer needs a grant. Add "attachment.read" to the group\'s `may`'
 
 
 def _open(step: Step, opening: Opening) -> Wait:
@@ -66,7 +74,8 @@ def _open(step: Step, opening: Opening) -> Wait:
     if wanted.event is not None:
         return _for_event(opening, wanted.event)
     if wanted.approval is not None:
-        return _for_approval(step, opening, wanted.approval, _filled(wanted.question or "", opening.values))
+        question = _filled(wanted.question or "", opening.values)
+        return _for_approval(step, opening, wanted.approval, question, _files(step, opening))
     if wanted.delay is not None:
         countdown = Countdown.start(step, duration_ms(wanted.delay))
         return Wait(what="time", text=f"{wanted.delay} to pass", countdown=countdown)
@@ -117,14 +126,36 @@ def _for_event(opening: Opening, wanted: Awaited) -> Wait:
         raise HolonError("invalid", f"same_as names {quoted(error.args[0])}, which has no value.") from None
 
 
-def _for_approval(step: Step, opening: Opening, person: str, question: str) -> Wait:
-    text = f"{person}'s approval: {question}"
+def _files(step: Step, opening: Opening) -> tuple[Attached, ...]:
+    wanted: WaitFor = opening.setting
+    if wanted.files is None:
+        return ()
+    granted = ceilings.under_ceiling(step, step.source, opening.group.grants)
+    if wanted.approval != OWNER and not covers(granted, "attachment.read"):
+        raise HolonError("refused", "Sending files needs the grant attachment.read, which was not passed on.")
+    return references.named_by(step, conditions.value_at(opening.values, wanted.files), wanted.files)
+
+
+def _for_approval(
+    step: Step, opening: Opening, person: str, question: str, files: Sequence[Attached]
+) -> Wait:
+    text = f"{person}'s approval: {question[:_ALERT_CHARACTERS]}"
+    if (more := len(question) - _ALERT_CHARACTERS) > 0:
+        text += f" [and {more:,} more characters, which `holon-node approvals` shows]"
+    if files:
+        text += f" [with {', '.join(each.name for each in files)}]"
     if person != OWNER:
-        terms = {"peer": person, "goal": question, "domain": APPROVAL, "expires": opening.timeout_ms / 1000}
+        terms = {
+            "peer": person,
+            "goal": question,
+            "domain": APPROVAL,
+            "files": files,
+            "expires": opening.timeout_ms / 1000,
+        }
         return Wait(what="approval", text=text, task=requester_operations.offer.within(step, terms).id)
     if not approvals.ask_owner(step, APPROVAL, subject(opening.run, opening.track.name), question):
         raise HolonError("refused", f"{approvals.WAITING} approvals are waiting.", "Answer some of them.")
-    return Wait(what="approval", text=text)
+    return Wait(what="approval", text=text, files=references.named(step, files) or ())
 
 
 def subject(run_id: int, track: str) -> str:
@@ -135,7 +166,9 @@ def _filled(question: str, values: dict[str, Any]) -> str:
     # Cutting it short could hide from the person a part of what they approve.
     if len(text := conditions.filled(question, values)) > QUESTION_CHARACTERS:
         raise HolonError(
-            "invalid", f"The question has over {QUESTION_CHARACTERS:,} characters.", "Shorten it."
+            "invalid",
+            f"The question has over {QUESTION_CHARACTERS:,} characters.",
+            "Put the long part in `files`.",
         )
     return text
 

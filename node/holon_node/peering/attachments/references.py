@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter, ValidationError
 
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.hooks import Expired
@@ -34,6 +34,17 @@ def named(scope: Scope, references: Sequence[Attached | str]) -> tuple[File, ...
         name = known.called(reference)
         files.append(File(name=name, size=known.size, hash=bytes.fromhex(known.hash)))
     return tuple(dict.fromkeys(files)) or None
+
+
+def named_by(scope: Scope, value: Any, where: str) -> tuple[Attached, ...]:
+    """The files that a workflow's value names: one, or a list. `where` is what an error calls the value."""
+    try:
+        listed = TypeAdapter(FileReferences).validate_python(
+            [value] if isinstance(value, dict | str) else value
+        )
+    except ValidationError:
+        raise HolonError("invalid", f"{where} is not a file or a list of up to {FILES} files.") from None
+    return shown(named(scope, listed))
 
 
 def missing(known: KnownFile) -> HolonError:

@@ -5,9 +5,10 @@ import { h } from "../dom.js";
 import { call, may, maySpeakAs, session, view } from "../node.js";
 import { to } from "../route.js";
 import { avatar, button, charter, empty, heading, holonChips, pill, section } from "../widgets.js";
-import { ago, count } from "../words.js";
+import { ago } from "../words.js";
 import { chat, isUnread } from "./chat.js";
 import { connect, permissionBoxes } from "./connecting.js";
+import { files } from "./files.js";
 import { isOurMove, offer, standing, thread, yesOrNo } from "./task.js";
 
 export async function load({ as = session.me.id, task, chat: peer }) {
@@ -62,16 +63,11 @@ function grant(as, plugin, { grant, why, time }) {
   );
 }
 
-function question(as, { id, asker, question, time }, task) {
-  const details =
-    task &&
-    h(
-      "a.button",
-      { href: to({ page: "inbox", as, task: id }) },
-      task.files.length ? `See ${count(task.files.length, "file")}` : "Details",
-    );
+function question(as, { id, asker, question, time, files: attached }, task) {
+  const details = task && h("a.button", { href: to({ page: "inbox", as, task: id }) }, "Details");
   const answers = maySpeakAs(as) && yesOrNo(as, id);
-  return item(id, asker, `${asker} asks for approval`, time, h("p.purpose.said", question), answers, details);
+  const content = [h("p.purpose.said", question), files(as, attached)];
+  return item(id, asker, `${asker} asks for approval`, time, content, answers, details);
 }
 
 function notice(as, { seq, name, text, time }) {
