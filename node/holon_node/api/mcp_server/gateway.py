@@ -11,12 +11,12 @@ from typing import Any
 import trio
 
 from holon_node.api.mcp_server import skill_tools, views
-from holon_node.api.mcp_server.marks import may_quote_peer
 from holon_node.api.mcp_server.node_calls import AWAY, NodeCalls
 from holon_node.api.mcp_server.tools import LONGEST_WAIT_S, OFFER, TOOLS, WAIT_S, WHOAMI, Tool
 from holon_node.api.mcp_server.views import Json
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
+from holon_node.core.marks import may_quote_peer
 
 ANSWER_S = 30.0  # for the node to answer a call that does not wait
 HEARTBEAT_S = 10.0

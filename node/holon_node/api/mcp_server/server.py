@@ -16,12 +16,12 @@ from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
 from holon_node.api.mcp_server.gateway import Gateway, Request
-from holon_node.api.mcp_server.marks import as_text
 from holon_node.api.mcp_server.node_calls import AWAY, JsonTransport, NodeCalls
 from holon_node.api.mcp_server.tools import TOOLS, Tool
 from holon_node.api.node_addresses import address_of
 from holon_node.api.socket_transport import OverSocket
 from holon_node.core.errors import HolonError, quoted
+from holon_node.core.marks import as_text
 
 # The list depends on the token, the peers, their permissions and their skills, and a token may be unable to
 # follow those events. So it is polled.

@@ -14,8 +14,8 @@ from dataclasses import replace
 from typing import Any
 
 from holon_node.api.mcp_server import tools
-from holon_node.api.mcp_server.marks import as_text, from_peer
 from holon_node.api.mcp_server.tools import Tool
+from holon_node.core.marks import as_text, from_peer
 
 SKILL_TOOLS = 64
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from holon_node.api.mcp_server import views
-from holon_node.api.mcp_server.marks import from_peer
 from holon_node.api.mcp_server.views import Json
+from holon_node.core.marks import from_peer
 
 # Many clients give up on a call after 60 s, and they do it by cancelling, which would cancel the task.
 WAIT_S = 45

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from holon_node.api.mcp_server.marks import VALUE_CHARACTERS, as_text, from_peer, may_quote_peer
+from holon_node.core.marks import VALUE_CHARACTERS, as_text, from_peer, may_quote_peer
 
 Json = dict[str, Any]
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
+from holon_node.automation.agents import finding
 from holon_node.automation.agents.settings import Agent, Limits
 from holon_node.automation.agents.track import agent_of, withheld_moves
 from holon_node.automation.sandbox import Caller, Denied, deployment, grants, records, saved
@@ -170,6 +171,7 @@ def guard_connection(caller: Caller, arguments: dict[str, Any]) -> None:
 
 GUARDS = {
     apply.name: guard_apply,
+    "find": finding.guard_find,
     connection_operations.connect.name: guard_connection,
     **{each.name: guard_plugin for each in (deployment.add, deployment.rollback, deployment.remove)},
 }

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from holon_node.automation.agents import finding
 from holon_node.automation.agents.json_text import decoded_for
 from holon_node.automation.sandbox import Caller, call_operation, may_call
 from holon_node.automation.workflows import records
@@ -26,7 +27,7 @@ from holon_node.work.tasks import records as tasks
 from holon_protocol.packed import unpacked
 from holon_protocol.tasks import OPEN, Side, State
 
-_HIDDEN_ARGUMENTS = ("anyway", "cause", "key")
+_HIDDEN_ARGUMENTS = ("anyway", "at", "cause", "key")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class TaskAction:
     fixed: Mapping[str, Any] = field(default_factory=dict)  # arguments that the action's name decides
     # The tasks that the operation would wait for. The track is parked until there are none.
     waits_for: Callable[[Scope, dict[str, Any]], Sequence[str]] | None = None
+    for_model: Callable[[Any], Any] = lambda result: result
 
     def is_granted(self, granted: Collection[str]) -> bool:
         return may_call(granted, self.operation)
@@ -51,10 +53,13 @@ class TaskAction:
         return f"{self.name}({', '.join(shown)}): {summary}"
 
 
-BUILT_IN = tuple(
-    TaskAction(each.name.removeprefix("task."), each.name)
-    for each in TASKS.operations
-    if each.code and each.code.agent_action
+BUILT_IN = (
+    *(
+        TaskAction(each.name.removeprefix("task."), each.name)
+        for each in TASKS.operations
+        if each.code and each.code.agent_action
+    ),
+    TaskAction("find", "find", for_model=finding.for_model),
 )
 
 WAIT_DESCRIPTION = (

@@ -2,16 +2,17 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from holon_node.automation.agents import conversations, result_files, task_tool
+from holon_node.automation.agents import conversations, finding, result_files, task_tool
 from holon_node.automation.agents.conversations import Question
 from holon_node.automation.agents.json_text import decoded, decoded_for
 from holon_node.automation.agents.prompts import as_json, clipped
 from holon_node.automation.agents.task_tool import Parked, TaskAction
 from holon_node.automation.sandbox import call_operation, run_code
 from holon_node.automation.workflows import Turn
-from holon_node.core import history
+from holon_node.core import history, marks
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.features import features_of
 from holon_node.core.models import ChatMessage, Tool, ToolCall
@@ -86,18 +87,22 @@ class Tools:
         failed = isinstance(result, dict) and "error" in result
         if failed and failed_before:
             result |= {"note": "This same call failed before. Change it, or say why you cannot go on."}
-        return ChatMessage(
-            role="tool", answers=call.id, text=clipped(as_json(result), RESULT_CHARACTERS), failed=failed
-        )
+        text = marks.as_text(result) if isinstance(result, dict) and "caution" in result else as_json(result)
+        return ChatMessage(role="tool", answers=call.id, text=clipped(text, RESULT_CHARACTERS), failed=failed)
 
     async def _run_code(self, arguments: dict[str, Any]) -> Any:
         if not isinstance(source := arguments.get("code"), str):
             raise HolonError("invalid", "RunCode takes `code`, as text.")
-        outcome = await run_code(self._caller, source, variables=self.variables())
+        called: set[str] = set()
+        outcome = await run_code(
+            replace(self._caller, on_call=called.add), source, variables=self.variables()
+        )
+        # Code can reshape a stranger's words, so the caution goes with all that it gives back.
+        caution = {"caution": finding.CAUTION} if "find" in called else {}
         printed = {"output": outcome.output} if outcome.output else {}
         if outcome.error is not None:
-            return {"error": outcome.error.traceback or outcome.error.message, **printed}
-        return {"value": outcome.value, **printed}
+            return {**caution, "error": outcome.error.traceback or outcome.error.message, **printed}
+        return {**caution, "value": outcome.value, **printed}
 
     async def _send(self, arguments: dict[str, Any]) -> Any:
         given = messages.send.check(arguments)
@@ -151,7 +156,7 @@ class Tools:
                 if timed_out:
                     return {"timed_out": True, "waiting_for": awaited}
                 return Parked(awaited, history.head(scope).seq, checked.get("timeout"))
-        return await call_operation(self._caller, operation, arguments)
+        return action.for_model(await call_operation(self._caller, operation, arguments))
 
 
 def _brief(result: Any) -> Any:

@@ -100,6 +100,7 @@ class Caller:
     effect: Effect = "once"  # the strongest effect that it declared
     around_once: AroundOnce | None = None
     around_saved: AroundOnce | None = None  # the same, for each read and change of `saved`
+    on_call: Callable[[str], None] | None = None  # is told the name of each permitted call
     takes_timers: bool = False  # it is a plugin with a timer handler
     rate_limit: RateLimit = field(default_factory=RateLimit)
     sockets: Sockets | None = None
@@ -193,6 +194,8 @@ class Caller:
 
     async def perform(self, name: str, arguments: dict[str, Any], effect: Effect, act: Act) -> Any:
         """Makes a call that has passed its checks, through the journal if its effect is `once`."""
+        if self.on_call is not None:
+            self.on_call(name)
         if effect == "once" and self.around_once is not None:
             return await self.around_once(name, arguments, act)
         return await act()
