@@ -25,10 +25,16 @@ def notes(
         client.call("notes.add", text=add)
 
     def in_words(kept: Any) -> None:
-        rows = ((each["id"], each["heard_from"], each["text"]) for each in kept)
+        rows = ((each["id"], each["heard_from"], _note(each)) for each in kept)
         console.table(("ID", "HEARD FROM", "NOTE"), rows, "There are no notes.")
 
     client.show(client.call("notes.list"), in_words)
+
+
+def _note(note: Any) -> str:
+    return (
+        f"With {note['about']}: {note['text'] or '(no reason)'}" if note.get("about") else str(note["text"])
+    )
 
 
 @app.command(epilog=examples("spending", "spending --days 7 --json"))

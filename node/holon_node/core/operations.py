@@ -136,6 +136,8 @@ class Exposure:
     grant: str = ""
     scope: GrantScope | None = None
     by_name: bool = False  # code writes `outputs.valve.on(60)` for `outputs.on("valve", 60)`
+    # A `once` call whose repeat costs but harms nothing. Recovery replays its result, and is never in doubt.
+    repeatable: bool = False
     agent_action: bool = False  # an agent's Task tool offers it too
     without: tuple[str, ...] = ()  # arguments that only the owner may give
 

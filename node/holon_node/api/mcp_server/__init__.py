@@ -5,6 +5,6 @@ permission: it lists the tools whose operations the token may call, and the node
 
 `tools.py` is the table of fixed tools, and `skill_tools.py` makes one more from each skill of a peer.
 `gateway.py` carries out a call, and follows a task while reporting its progress. `views.py` cuts the node's
-reports down to what a model needs, and `marks.py` sets apart whatever a peer wrote. `node_calls.py` rides out
+reports down to what a model needs, and `core/marks.py` sets a peer's words apart. `node_calls.py` rides out
 a restart of the node. Only `server.py` knows the `mcp` SDK.
 """

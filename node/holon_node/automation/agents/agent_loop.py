@@ -48,7 +48,6 @@ from holon_node.core.durations import duration_ms
 from holon_node.core.events import Filter, read_page
 from holon_node.core.models import ChatMessage, Image, ModelReply, ModelRequest, ToolCall
 from holon_node.core.steps import OWNER, Entry, Step
-from holon_node.work.tasks import schemas
 from holon_protocol.packed import unpacked
 
 UNUSABLE_REPLIES = 3  # in a row from one model, before the track escalates or fails
@@ -388,16 +387,7 @@ class AgentLoop:
     def _read(self, answer: str) -> tuple[Any, str | None]:
         if len(answer) > ANSWER_CHARACTERS:
             return None, f"it is longer than {ANSWER_CHARACTERS:,} characters"
-        if self._schema is None:
-            return answer, None
-        try:
-            value = bad_replies.data_in(answer)
-        except ValueError as error:
-            fits_as_text = isinstance(self._schema, dict) and self._schema.get("type") == "string"
-            if not fits_as_text:
-                return None, f"it is not JSON ({error})"
-            value = answer
-        return value, schemas.mismatch(self._schema, value)
+        return bad_replies.read_answer(answer, self._schema)
 
 
 def _fingerprint(call: ToolCall) -> str:

@@ -9,6 +9,7 @@ from holon_node.automation.agents.json_text import decoded
 from holon_node.automation.agents.tools import NAMES
 from holon_node.core.errors import quoted
 from holon_node.core.models import ChatMessage, ToolCall
+from holon_node.work.tasks import schemas
 from holon_protocol.values import check_data
 
 CALLS_AT_ONCE = 16
@@ -68,3 +69,16 @@ def data_in(text: str) -> Any:
         return check_data(json.loads(fenced[1] if (fenced := _FENCED.fullmatch(text)) else text), depth=1)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+def read_answer(answer: str, schema: Any) -> tuple[Any, str | None]:
+    """Its value, which is text if there is no schema, and what is wrong with it."""
+    if schema is None:
+        return answer, None
+    try:
+        value = data_in(answer)
+    except ValueError as error:
+        if not (isinstance(schema, dict) and schema.get("type") == "string"):
+            return None, f"it is not JSON ({error})"
+        value = answer
+    return value, schemas.mismatch(schema, value)

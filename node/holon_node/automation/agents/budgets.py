@@ -119,9 +119,15 @@ def after_recovery(step: Step, entry: Entry) -> None:
 
 
 class TrackBudget:
-    """Charges one track of one run to every budget that applies. Its lifetime counts as working time."""
+    """Charges one track of one run to every budget that applies. Its lifetime counts as working time.
 
-    def __init__(self, call: Call, run: int, track: str, limits: Limits) -> None:
+    Code outside a workflow has no run. An agent's code does not bill time, since the agent does.
+    """
+
+    def __init__(
+        self, call: Call, run: int | None, track: str, limits: Limits, *, bills_time: bool = True
+    ) -> None:
+        self._bills_time = bills_time
         self.call = call
         self.run = run
         self._track = track
@@ -197,7 +203,7 @@ class TrackBudget:
 
     def _unbilled_ms(self) -> int:
         since, self._billed_until = self._billed_until, trio.current_time()
-        return math.ceil((self._billed_until - since) * 1000)
+        return math.ceil((self._billed_until - since) * 1000) if self._bills_time else 0
 
     async def report(self, exhausted: Exhausted) -> None:
         """An exhausted daily budget stops every agent, so the owner gets one alert about it."""

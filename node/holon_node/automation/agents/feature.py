@@ -3,6 +3,8 @@
 from holon_node.automation.agents import (
     ask,
     budgets,
+    code_calls,
+    complaints,
     conversations,
     events,
     guards,
@@ -25,7 +27,7 @@ def _on_unfinished_run(step: Step, entry: Entry) -> None:
 
 
 AGENTS = Feature(
-    operations=operations_in(ask, transcripts, spending, notes),
+    operations=operations_in(ask, code_calls, transcripts, spending, notes),
     tables=tables_in(ledger, record, sponsors, conversations, notes),
     sections=(settings.AGENT, settings.MODELS, settings.BUDGET),
     events=(events.AGENT,),
@@ -33,6 +35,9 @@ AGENTS = Feature(
         "config.changed": sponsors.reconfigured,
         **dict.fromkeys(("run.completed", "run.retried"), ledger.note_outcome),
         **dict.fromkeys(("run.failed", "run.cancelled"), _on_unfinished_run),
+        "task.rated": complaints.task_rated,
+        "harm.noticed": complaints.harm_noticed,
+        "connection.blocked": complaints.peer_blocked,
         RECOVERED: budgets.after_recovery,
     },
     needs=(record.is_built_on,),

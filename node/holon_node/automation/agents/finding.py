@@ -26,6 +26,8 @@ def _rates(runtime: Runtime) -> defaultdict[str, RateLimit]:
 
 
 def guard_find(caller: Caller, arguments: dict[str, Any]) -> None:
+    if caller.call.source.startswith("token:"):  # each has a rate of its own
+        return
     if wait_s := caller.call.runtime.part(_rates)[caller.call.holon_id].take():
         problem = f"Code may search {AT_ONCE} times at once, and then every {EVERY_S} s."
         raise HolonError("refused", problem, f"Keep what it found, or wait {math.ceil(wait_s)} s.")

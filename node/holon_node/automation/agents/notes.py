@@ -1,5 +1,10 @@
-"""Notes: short facts that every later run should know, such as a correction. They go into the prompt."""
+"""Notes: short facts that every later run should know, such as a correction. They go into the prompt.
 
+Beside those that the owner or an agent adds, there are the *learned* notes, which `complaints.py` makes of a
+peer's words. They have a table and a limit of their own, so that no peer can crowd out the owner's.
+"""
+
+from collections.abc import Collection
 from datetime import datetime
 from itertools import islice
 
@@ -26,7 +31,16 @@ class _StoredNote(Value):
     time_ms: int
 
 
+class Learned(_StoredNote):
+    peer: str
+    about: str  # in the node's words
+    subject: str  # the task or the harm, of which there is one note for each peer
+    domain: str | None = None  # of the work
+    source: str | None = None  # the group that did it
+
+
 NOTES = table_of("notes", _StoredNote)
+LEARNED = table_of("learned_notes", Learned)
 
 
 class Note(Report):
@@ -34,12 +48,31 @@ class Note(Report):
     text: str
     heard_from: str  # "owner", "peer NAME" or "nobody": whose words led to it
     time: datetime
+    about: str | None = None  # the verdict or harm that it was learned from. `text` is then the peer's own
+
+
+def _report(key: bytes, kept: _StoredNote) -> Note:
+    about = kept.about if isinstance(kept, Learned) else None
+    return Note(
+        id=int.from_bytes(key),
+        text=kept.text,
+        heard_from=kept.heard_from,
+        time=as_time(kept.time_ms),
+        about=about,
+    )
 
 
 def notes_of(scope: Scope) -> list[Note]:
+    found = [_report(key, each) for key, each in (*scope.scan(NOTES), *scope.scan(LEARNED))]
+    return sorted(found, key=lambda each: each.id)
+
+
+def learned_for(scope: Scope, group: tuple[str, Collection[str]] | None) -> list[tuple[str, Note]]:
+    """Each with its peer's id. A group, as its source and its domains, gets only those about its own work."""
     return [
-        Note(id=int.from_bytes(key), text=each.text, heard_from=each.heard_from, time=as_time(each.time_ms))
-        for key, each in scope.scan(NOTES)
+        (each.peer, _report(key, each))
+        for key, each in scope.scan(LEARNED)
+        if group is None or each.source == group[0] or each.domain in group[1]
     ]
 
 
@@ -61,14 +94,14 @@ def add(step: Step, text: Text) -> Note:
         raise HolonError(
             "invalid", f"A note is text of 1 to {NOTE_CHARACTERS} characters.", "Say it briefly."
         )
-    kept = notes_of(step)
+    kept = [each for each in notes_of(step) if each.about is None]
     if not any(each.text == text for each in kept):
         if len(kept) >= NOTES_EACH:
             raise HolonError("refused", f"A holon keeps {NOTES_EACH} notes.", "Remove one first.")
         heard_from = _heard_from(step)
         seq = history.record(step, Entry("agent.noted", {"text": text, "heard_from": heard_from}, (STREAM,)))
         step.put(NOTES, number_key(seq), _StoredNote(text=text, heard_from=heard_from, time_ms=step.time_ms))
-    return next(each for each in notes_of(step) if each.text == text)
+    return next(each for each in notes_of(step) if each.text == text and each.about is None)
 
 
 @command("notes.remove", code=Exposure("once"))
@@ -76,7 +109,7 @@ def remove(step: Step, id: Ordinal) -> Note:
     """Removes a note that no longer holds."""
     if (note := next((each for each in notes_of(step) if each.id == id), None)) is None:
         raise HolonError("unknown", f"There is no note {id}.", "List the notes to see their ids.")
-    step.put(NOTES, number_key(id), None)
+    step.put(NOTES if note.about is None else LEARNED, number_key(id), None)
     history.record(step, Entry("agent.note_removed", {"id": id, "text": note.text}, (STREAM,)))
     return note
 

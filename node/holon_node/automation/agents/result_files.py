@@ -19,7 +19,7 @@ from holon_protocol.values import Text
 
 DESCRIPTION = (
     "attach(name, text?): Puts a file on your result, in place of any of that name. With `text` it makes the "
-    "file. Without, `name` is a file that is here, such as one from attachment.add(name, base64=...) in RunCode."
+    "file. Without, `name` is a file that is here, such as one that RunCode made with attachment.add."
 )
 
 

@@ -36,6 +36,7 @@ _OUR_FIELDS = ("model", "messages", "system", "tools", "stream", "n", "max_token
 
 class AgentSettings(Settings):
     instructions: Words = ""
+    learn: bool = False
 
 
 class Price(Strict):

@@ -37,6 +37,7 @@ from holon_node.automation.workflows.countdowns import Countdown as Countdown
 from holon_node.automation.workflows.countdowns import is_over as is_over
 from holon_node.automation.workflows.feature import workflows as workflows
 from holon_node.automation.workflows.follower import would_wake as would_wake
+from holon_node.automation.workflows.journal import RecordingCall as RecordingCall
 from holon_node.automation.workflows.journal import decide_with_retry as decide_with_retry
 from holon_node.automation.workflows.records import Wait as Wait
 from holon_node.automation.workflows.run_driver import RunDriver as RunDriver

@@ -1,7 +1,8 @@
 """Records each `once` call of a track, so that running the track again repeats none of them.
 
 A call that is one transaction here, such as `emit` or `send`, is recorded in that transaction and can
-never be in doubt. Any other is recorded before it begins and after it ends.
+never be in doubt. Any other is recorded before it begins and after it ends, except a *repeatable* one,
+such as a question to a model: that is recorded only after it ends, and so is made again if it was cut short.
 """
 
 import json
@@ -20,7 +21,7 @@ from holon_node.automation.workflows.dispatcher import Execution
 from holon_node.automation.workflows.records import OVERFLOW, SAVED_ACCESSES, Memo, OnceCall, Run, SavedAccess
 from holon_node.core.errors import HolonError
 from holon_node.core.features import features_of
-from holon_node.core.operations import Call
+from holon_node.core.operations import EXPOSED, Call
 from holon_node.core.steps import Step
 from holon_node.core.tables import number_key
 from holon_protocol.encoding import digest
@@ -58,6 +59,7 @@ async def decide_with_retry(call: Call, decide: Callable[[Step], T]) -> T:
 class RecordingCall(Call):
     """While `also` holds a function, it wraps each decision, to record the call in the same transaction."""
 
+    execution: Execution | None = None
     also: list[Callable[[Callable[[Step], Any], Step], Any]] = field(default_factory=list)
 
     async def decide(self, decide: Callable[[Step], T]) -> T:
@@ -77,6 +79,10 @@ def _difference(earlier: OnceCall, now: OnceCall) -> str:
     except ValueError:  # too long to be kept whole
         names = []
     return f"called {now.name} with a change in {' and '.join(names) or 'its arguments'}"
+
+
+def _is_repeatable(call: OnceCall) -> bool:
+    return call.name in EXPOSED and EXPOSED[call.name].repeatable
 
 
 class Journal:
@@ -105,12 +111,23 @@ class Journal:
         entry = OnceCall(
             name=name, fingerprint=fingerprint, arguments=text[:_ARGUMENT_CHARACTERS], state="begun"
         )
-        if position < len(self._earlier):
-            return await self._replay(self._earlier[position], entry)
+        rest = self._earlier[position:]
+        if (
+            rest
+            and (rest[0].fingerprint != fingerprint or rest[0].result is None)
+            and all(map(_is_repeatable, rest))
+        ):
+            # Nothing was done on the strength of those answers, so the code may take another way.
+            await decide_with_retry(self._call, partial(self._erase, position, len(self._earlier)))
+            del self._earlier[position:]
+        elif rest:
+            return await self._replay(rest[0], entry)
         operation = features_of(self._call.runtime).operations.get(name)
         is_atomic = operation is not None and operation.is_one_decision
         if is_atomic:
             self._call.also.append(partial(self._decide_and_record, position, entry))
+        elif _is_repeatable(entry):
+            await decide_with_retry(self._call, self._check_live)
         else:
             await decide_with_retry(self._call, partial(self._begin, position, entry))
         try:
@@ -120,9 +137,15 @@ class Journal:
                 self._call.also.clear()
         except call_errors.KNOWN as error:
             failed = entry.changed(
-                state="failed", result=to_json(call_errors.plain(error)), harmless=is_atomic
+                state="failed",
+                result=to_json(call_errors.plain(error)),
+                harmless=is_atomic or _is_repeatable(entry),
             )
             await decide_with_retry(self._call, partial(self._write, position, failed))
+            raise
+        except trio.Cancelled:
+            if _is_repeatable(entry):
+                self._position = position  # it left no entry, and the journal may have no gap
             raise
         except Exception:
             self._give_up(f"The node failed during {name}, which may or may not have happened.")
@@ -174,6 +197,11 @@ class Journal:
     def _begin(self, position: int, entry: OnceCall, step: Step) -> None:
         self._check_live(step)
         self._write(position, entry, step)
+
+    def _erase(self, start: int, end: int, step: Step) -> None:
+        self._check_live(step)
+        for position in range(start, end):
+            records.keep_call(step, self._execution.run, self._execution.track, position, None)
 
     def _write(self, position: int, entry: OnceCall, step: Step) -> None:
         if run_of(step, self._execution) is not None:

@@ -188,7 +188,7 @@ class Graph:
         )
 
     def _named(self, paths: Iterable[str]) -> list[str]:
-        """`look.moisture` names the track `look`. A path may also start at the event, the offer or `result_files`."""
+        """`look.moisture` names the track `look`. `event`, `offer` and `result_files` need no track."""
         given = {"result_files", "event", *(("offer",) if self._group.serves else ())} - set(self.tracks)
         return [name for name in dict.fromkeys(path.partition(".")[0] for path in paths) if name not in given]
 

@@ -69,7 +69,7 @@ async def _work(call: Call, execution: Execution) -> Done | Failed | Suspended |
     kind = section_in(scope).kind_of(track)
     assert kind.work is not None
     with trio.CancelScope() as attempt:
-        recording = RecordingCall(call.runtime, execution.holon, run.source, run.cause())
+        recording = RecordingCall(call.runtime, execution.holon, run.source, run.cause(), execution)
         replay = SavedReplay(recording, execution)
         calls = Journal(recording, execution, attempt.cancel, replay.store)
         retry = f"holon-node runs retry {run.id} --latest"
