@@ -1,7 +1,8 @@
 """Holons that create holons: children that a parent supervises, and teams that delegate to their members.
 
 A team is a holon of its own, on its founder's node. The founder offers each role to a peer as a task
-(`recruitment.py`), and the peer answers and connects with the team (`membership.py`). A `delegate` track then
+(`recruitment.py`), after looking for more peers if need be (`strangers.py`). The peer answers and connects
+with the team (`membership.py`). A `delegate` track then
 splits the team's work into *parts* (`parts.py`). `delegation.py` offers each part to a member, checks the
 result, and gives the part to another member if that one fails or falls silent. `children/` has the supervised
 children, and the code that creates and retires both kinds of holon.

@@ -12,6 +12,7 @@ from holon_node.automation.teams import (
     records,
     recruitment,
     settings,
+    strangers,
     team_reports,
     tracks,
 )
@@ -56,6 +57,12 @@ def _run_ended(step: Step, entry: Entry) -> None:
 def _connection_ended(step: Step, entry: Entry) -> None:
     lifecycle.connection_ended(step, entry)
     membership.connection_ended(step, entry)
+    strangers.answered(step, entry)
+
+
+def _connection_began(step: Step, entry: Entry) -> None:
+    membership.connection_settled(step, entry)
+    strangers.answered(step, entry)
 
 
 async def _note_start(runtime: Runtime) -> None:
@@ -68,7 +75,7 @@ TEAMS = Feature(
     guards=dict.fromkeys(("child.spawn", "child.apply", "team.new"), created_holons.pass_callers_grants),
     envelopes=availability.KINDS,
     tables=tables_in(created_holons, availability, holders, children, records, parts),
-    sections=(children.SETTINGS, settings.TEAM, settings.MEMBERSHIP),
+    sections=(children.SETTINGS, settings.TEAM, settings.RECRUITING, settings.MEMBERSHIP),
     events=(events.CHILD, events.TEAM),
     timers={
         children.TIMER: supervisor.evaluate,
@@ -80,6 +87,7 @@ TEAMS = Feature(
     jobs={
         supervisor.COPYING: supervisor.make_worktree,
         supervisor.JUDGING: supervisor.judge,
+        strangers.SEARCHING: strangers.search,
         delegation.CHECKING: delegation.check,
     },
     reactions={
@@ -87,7 +95,7 @@ TEAMS = Feature(
         **{f"run.{each}": _run_ended for each in ("completed", "failed", "cancelled")},
         **{f"connection.{each}": _connection_ended for each in ("closed", "blocked", "declined")},
         "run.interrupted": supervisor.run_interrupted,
-        "connection.established": membership.connection_settled,
+        "connection.established": _connection_began,
     },
     on_prune=(holders.forget,),
     busy=(supervisor.busy, lifecycle.busy),

@@ -9,7 +9,7 @@ from typing import Any
 
 from holon_node.automation.agents import sponsors
 from holon_node.automation.sandbox import workspaces
-from holon_node.automation.teams import parts, records
+from holon_node.automation.teams import parts, records, strangers
 from holon_node.automation.teams.children import created_holons, supervisor
 from holon_node.automation.teams.children import records as children
 from holon_node.automation.teams.records import (
@@ -125,7 +125,7 @@ def end(step: Step, team: Founded, state: TeamState, text: str) -> Founded:
         sponsors.release(own)
         own.put(workspaces.WORKSPACES, b"", None)
         created_holons.remember_retired(step, own.id, "team")
-    team = team.changed(state=state, text=text, places=(), blueprint=None)
+    team = strangers.withdraw(step, team).changed(state=state, text=text, places=(), blueprint=None)
     team = records.announce(step, team, state, alert=state == "failed", text=text)
     ended = [each for each in records.founded(step) if each.state in ("failed", "dissolved")]
     for each in sorted(ended, key=lambda each: each.last_event)[:-ENDED_KEPT]:

@@ -182,6 +182,8 @@ def remove(
             "unknown", f"{quoted(peer)} is not {f'a {role}' if role else 'a member'} of {found.name}.", fix
         )
     parts.reevaluate_all(own)
+    if found.asked:
+        defer(step, RECRUITING, found.key)
     found = records.save(
         step, found.changed(places=tuple(each for each in found.places if each not in offered))
     )

@@ -33,6 +33,9 @@ class Place(Value):
     haggled: bool = False
     limit: Countdown | None = None
     passed_over: Items[Items[str]] = ()  # each is an id, and why
+    # Those that a search found, the most trusted first, and that are yet to be asked. None before a search.
+    strangers: Items[str] | None = None
+    until: Countdown | None = None  # for how long it waits for the strangers that were asked
 
 
 class Blueprint(Value):
@@ -55,6 +58,7 @@ class Founded(Value):
     answer_within_ms: int
     blueprint: Blueprint | None = None
     places: Items[Place] = ()
+    asked: Items[str] = ()  # the strangers that were asked to connect, for the places that are open
     time_ms: int
     last_event: int = 0
 

@@ -1,6 +1,6 @@
 """A founder fills a team's places: it asks who has room, offers the best the role, and hands it a ticket."""
 
-from holon_node.automation.teams import availability, lifecycle, parts, records
+from holon_node.automation.teams import availability, lifecycle, parts, records, strangers
 from holon_node.automation.teams.children import created_holons
 from holon_node.automation.teams.records import RECRUITING, Founded, Place
 from holon_node.automation.workflows import Countdown, is_over, task_duties
@@ -24,7 +24,7 @@ BY_HAND_S = 7 * 86_400
 
 
 def evaluate(step: Step, name: str) -> None:
-    if (team := records.get(step, name)) is not None and team.places:
+    if (team := records.get(step, name)) is not None and (team.places or team.asked):
         _Recruiter(step.because_of(team.last_event), team).run()
 
 
@@ -67,7 +67,8 @@ class _Recruiter:
                 if self._give_up(place, str(unfilled)):
                     return
         left = tuple(filter(None, self._places))
-        team = records.save(step, self._team.changed(places=left))
+        team = self._team.changed(places=left)
+        team = records.save(step, team if left else strangers.withdraw(step, team))
         if team.id is None and all(each.state == "agreed" for each in left):
             try:
                 step.transaction.attempt(lambda: lifecycle.found(step, team))
@@ -149,7 +150,11 @@ class _Recruiter:
             return self._offer(place, place.chosen)
         candidates, reasons = self._candidates(place)
         if not (candidates := candidates[:ASKED]):
-            raise _Unfilled("; ".join(reasons) or f"no other peer names {domain} in its charter")
+            if (widened := strangers.advance(step, self._team, place)) is not None:
+                self._team, place = widened
+                return place
+            reasons = reasons or [f"no other peer names {domain} in its charter"]
+            raise _Unfilled("; ".join([*reasons, *strangers.reasons(step, self._team, place)]))
         if place.state == "seeking":
             for each in candidates:
                 availability.ask(step, each, domain, (RECRUITING, self._team.key))

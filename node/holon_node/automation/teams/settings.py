@@ -1,4 +1,4 @@
-"""`[team]`, which a team has, and `[membership]`, which says how any holon takes part in one."""
+"""`[team]`, which a team has, `[recruiting]`, which a founder has, and `[membership]`, for a member."""
 
 from typing import Annotated, Literal, Self
 
@@ -47,5 +47,14 @@ class MembershipSettings(Settings):
     price: Count = 0
 
 
+class RecruitingSettings(Settings):
+    strangers: bool = False
+    domains: Annotated[tuple[TypedDomain, ...], OneOrMany] = ()  # if any, strangers are only for these
+
+    def takes_strangers(self, domain: str) -> bool:
+        return self.strangers and (not self.domains or domain in self.domains)
+
+
+RECRUITING = Section("recruiting", RecruitingSettings)
 TEAM = Section("team", TeamSettings)
 MEMBERSHIP = Section("membership", MembershipSettings)
