@@ -352,6 +352,20 @@ class HolonMailboxMethods(Handle[M]):
         """Has an always-on peer hold this holon's envelopes while it is away. The peer must allow `mailbox`."""
 
 
+class HolonModelsMethods(Handle[M]):
+    @operation("models.ask")
+    def ask(
+        self,
+        prompt: str,
+        *,
+        system: str = "",
+        model: str | None = None,
+        result_schema: Any = None,
+        max_output: int | None = None,
+    ) -> Any:
+        """Asks one of this holon's models, within its budget. It gives text, or JSON that fits the schema."""
+
+
 class HolonNotesMethods(Handle[M]):
     @operation("notes.add")
     def add(self, text: str) -> Note:
@@ -960,7 +974,9 @@ class HolonMethods(Handle[M]):
 
     @operation("find")
     def find(self, *, domain: str | None = None, at: str | None = None) -> list[Ranked]:
-        """Holons that publish a card, in `domain` if given, the most trusted first. `at` adds a node to ask."""
+        """Holons that publish a card, in `domain` if given, the most trusted first.
+
+        `at` adds a node to ask."""
 
     @operation("grant")
     def grant(self, plugin: str, grants: list[str]) -> Standing:
@@ -1003,6 +1019,10 @@ class HolonMethods(Handle[M]):
     @property
     def mailbox(self) -> HolonMailboxMethods[M]:
         return HolonMailboxMethods(self._transport, self._acting, self._portal)
+
+    @property
+    def models(self) -> HolonModelsMethods[M]:
+        return HolonModelsMethods(self._transport, self._acting, self._portal)
 
     @operation("move")
     def move(self, ticket: str, *, identity: str | None = None, passphrase: str | None = None) -> Moved:

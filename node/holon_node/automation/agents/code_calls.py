@@ -33,25 +33,27 @@ async def ask(
     *,
     system: Prompt = "",
     model: Name | None = None,
-    schema: Data = None,
+    result_schema: Data = None,
     max_output: Annotated[int, Field(ge=16, le=_MOST_OUTPUT)] | None = None,
 ) -> Any:
-    """Asks one of this holon's models, within its budget. The answer is text, or JSON that fits `schema`."""
+    """Asks one of this holon's models, within its budget. It gives text, or JSON that fits the schema."""
     named = MODELS.of(model_choice.model_source(call.scope())).named
     if named and model is not None and model not in named:
         raise HolonError(
             "unknown", f"There is no model {quoted(model)} under [models].", suggest(model, named, "models")
         )
-    if schema is not None:
-        schemas.check_schema(schema)
-        prompt += f"\n\nAnswer with JSON, and nothing else, that fits: {quote(schema, PROMPT_CHARACTERS)}"
+    if result_schema is not None:
+        schemas.check_schema(result_schema)
+        prompt += (
+            f"\n\nAnswer with JSON, and nothing else, that fits: {quote(result_schema, PROMPT_CHARACTERS)}"
+        )
     first = ChatMessage(role="user", text=prompt)
     request = ModelRequest(
         system=system or _SYSTEM, messages=(first,), tools=(), max_output=max_output or _MOST_OUTPUT
     )
     budget = _budget_of(call)
     try:
-        return await _answer(budget, model, request, schema)
+        return await _answer(budget, model, request, result_schema)
     except Exhausted as error:
         await budget.report(error)
         raise HolonError("refused", str(error)) from None

@@ -61,7 +61,8 @@ async def test_code_and_agents_find_by_grant_and_a_strangers_words_are_marked(cl
 
     assert "stranger" in (await holon.code("find()[0].caution")).value
     assert (await holon.code("find()", only=True)).error.kind == "denied"
-    assert "Only the owner" in (await holon.code("find(at='127.0.0.1:1')")).error.message
+    address = (await lab.machine.node.status()).addresses[0]
+    assert "Only the owner" in (await holon.code(f"find(at={address!r})")).error.message
     assert "times at once" in (await holon.code("for _ in range(50): find()")).error.message
 
 

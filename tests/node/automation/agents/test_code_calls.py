@@ -27,7 +27,7 @@ async def test_code_gets_text_or_checked_json_by_grant_and_the_model_gets_no_too
     assert (script.requests[0].system, script.requests[0].tools) == ("Be brief", ())
     holon.machine.models.script("twelve", '```json\n{"n": 12}\n```', model="small")
     schema = {"type": "object", "required": ["n"]}
-    assert await value(holon, f"models.ask('How many?', model='small', schema={schema}).n") == 12
+    assert await value(holon, f"models.ask('How many?', model='small', result_schema={schema}).n") == 12
     assert "lacks the grant models.ask" in await error(holon, "models.ask('Hi')", only=True)
     body = "@function(effect='once')\ndef hi() -> str:\n    return models.ask('Hi')"
     await add(holon, "greeter", body, grant=["models.ask"])
@@ -45,7 +45,7 @@ async def test_each_way_of_getting_no_answer_is_an_error_that_says_why(cluster):
         ([], {"model": "defualt"}, "no model 'defualt'"),
         ([reply("Half an", stop="cut_off")], {}, "cut off"),
         ([ModelError("refused", "Your card has expired")], {}, "Your card has expired"),
-        (["a", "", "c"], {"schema": {"type": "integer"}}, "no usable answer in 3 tries"),
+        (["a", "", "c"], {"result_schema": {"type": "integer"}}, "no usable answer in 3 tries"),
     ):
         holon.machine.models.script(*steps)
         with pytest.raises(HolonError, match=said):
