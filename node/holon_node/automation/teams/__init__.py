@@ -2,10 +2,10 @@
 
 A team is a holon of its own, on its founder's node. The founder offers each role to a peer as a task
 (`recruitment.py`), after looking for more peers if need be (`strangers.py`). The peer answers and connects
-with the team (`membership.py`). A `delegate` track then
-splits the team's work into *parts* (`parts.py`). `delegation.py` offers each part to a member, checks the
-result, and gives the part to another member if that one fails or falls silent. `children/` has the supervised
-children, and the code that creates and retires both kinds of holon.
+with the team (`membership.py`). A `delegate` track then splits the team's work into *parts* (`parts.py`).
+`delegation.py` offers each part to a member, checks the result, and gives the part to another member if that
+one fails or falls silent. `children/` has the supervised children, and the code that creates and retires both
+kinds of holon.
 
 There is no second mechanism: all of this is rows about ordinary holons, tasks and connections. When one of
 those changes, a reaction only defers a timer, whose handler, `evaluate`, works out the next step from the

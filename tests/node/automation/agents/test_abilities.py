@@ -43,6 +43,7 @@ async def test_the_role_charter_and_trust_for_a_peer_are_in_the_prompt_for_its_w
 
 
 async def test_code_and_agents_find_by_grant_and_a_strangers_words_are_marked(cluster):
+    cluster.lan.mdns = True
     holon = await cluster.holon("alder", config=thinker(group='may = ["find"]'))
     purpose = json.dumps(ORDER, ensure_ascii=False)
     lab = await cluster.holon(
@@ -105,7 +106,10 @@ async def test_a_person_sees_the_file_that_an_agent_made_before_it_goes_out(clus
     )
     birch.machine.models.script(task("attach", name="plan.md", text="Lime it."), "the plan")
     offered = await alder.task.offer("birch", "Plan", domain="soil")
-    await settle(2 * 86_400)  # a file that nothing names goes after one
+    await settle()
+    birch.machine.clock.offset_ms += 2 * 86_400_000  # a file that nothing names goes after one day
+    await birch.machine.restart()
+    await settle()
     (question,) = await birch.approval.list()
     assert await birch.attachment.read(question.files[0].hash) == "Lime it."
     await birch.approval.answer(question.id, True)
@@ -153,16 +157,17 @@ async def test_one_peer_cannot_crowd_out_other_notes_and_nothing_is_learned_unle
     await settle()
     texts = [each.text for each in await birch.notes.list()]
     assert texts == ["Give amounts in litres", "Wrong 1", "Wrong 2", "Wrong 3"]
-    await birch.block("alder")
+    await birch.disconnect("alder", block=True)
     assert len(await birch.notes.list()) == 1
 
 
 async def test_the_assistant_notes_a_notice_of_harm_for_the_group_that_caused_it(cluster):
     answers = {"url": "http://scripted.invalid", "model": "scripted"}
-    helper = await cluster.holon("helper", template="assistant", answers=answers)
     alder = await cluster.holon("alder")
+    await alder.machine.node.template.new("helper", template="assistant", answers=answers)
+    helper = alder.machine.node.holon("helper")
     await cluster.connect(alder, helper)
-    script = helper.machine.models.script("Salt them.", forever=True)
+    script = alder.machine.models.script("Salt them.", forever=True)
     await alder.ask("Slugs?", peer="helper")
     await alder.harm.mark((await alder.history("message.received"))[-1].seq, why="Salt killed the lettuce")
     await settle()

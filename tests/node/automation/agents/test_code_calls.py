@@ -6,7 +6,7 @@ import trio
 from holon_node.core.errors import HolonError
 from holon_node.core.models import ModelError
 from tests.kit.cluster import settle
-from tests.kit.groups import code, emit, group, last_run, values
+from tests.kit.groups import alerts, code, emit, group, last_run, values
 from tests.kit.models import MODEL, model, reply, run_code
 from tests.node.automation.agents.holons import go, thinker
 from tests.node.automation.sandbox.guests import add, error, value
@@ -57,7 +57,7 @@ async def test_code_is_held_to_the_budget_of_its_day_its_run_and_its_agent(clust
     holon = await cluster.holon("alder", config=asking(endless, "[budget]\nrun.turns = 3\nday.turns = 7"))
     asked = holon.machine.models.script("More.", when="A program is asking", forever=True)
     await emit(holon)
-    assert len(asked.requests) == 3 and "budget for one run" in (await last_run(holon)).fault.message
+    assert len(asked.requests) == 3 and "budget for one run" in (await alerts(holon))[-1]
     await holon.apply(
         thinker("{ budget = { turns = 2 } }", 'may = ["models"]', more="[budget]\nday.turns = 7")
     )

@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import anyio
@@ -50,8 +51,12 @@ def fail() -> str:
 
 
 @server.tool()
-async def hang() -> str:
-    await anyio.sleep_forever()
+async def hang(log: str = os.devnull) -> str:
+    Path(log).write_text("began")
+    try:
+        await anyio.sleep_forever()
+    finally:
+        Path(log).write_text("stopped")
 
 
 @server.tool()

@@ -295,3 +295,20 @@ async def test_only_the_owner_names_a_server_and_a_wrong_table_is_explained(clus
             await holon.apply(table)
     attempt = """apply(config().text + '[mcp.x]\\ncommand = "true"')"""
     assert "Only the owner can change mcp" in await error(holon, attempt)
+
+
+@pytest.mark.slow
+async def test_a_cancelled_call_stops_in_the_server_too(holon, over_http, tmp_path):
+    async def logged(word):
+        return log.exists() and log.read_text() == word
+
+    for name, table in (("stdio", STDIO), ("http", over_http)):
+        log = tmp_path / name
+        await holon.apply(f'[sandbox]\ntime = "5m"\n{table}')
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(holon.plugin.call, "garden", "hang", {"log": str(log)})
+            await until(lambda: logged("began"))
+            nursery.cancel_scope.cancel()
+        with trio.fail_after(20):  # well within the server's own timeout
+            await until(lambda: logged("stopped"))
+        assert await value(holon, "plugins.garden.add([1, 2])") == 3

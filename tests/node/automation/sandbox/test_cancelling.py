@@ -27,7 +27,7 @@ SERVING = group("g", code("plugins.worker.act(offer.goal)"), serves="jobs", conc
 async def employ(holon, *grants):
     boss = await holon.machine.holon("boss")
     await holon.machine._cluster.connect(boss, holon)
-    await add(holon, "worker", WORKER, grant=["emit", *grants])
+    await add(holon, "worker", WORKER, grant=["emit", "saved", *grants])
     await holon.apply(f'[sandbox]\ncpu = "1h"\ntime = "1h"\n{SERVING}')
     return boss
 

@@ -10,6 +10,12 @@ ALLOWED = "[recruiting]\nstrangers = true\n"
 OPEN = '[connections]\nstrangers = "accept"\nallow = ["task"]\n'
 
 
+@pytest.fixture
+async def cluster(cluster):
+    cluster.lan.mdns = True
+    return cluster
+
+
 def published(policy=OPEN, **options):
     return worker(**options).replace("[charter]", f"{policy}\n[charter]\npublish = true")
 
@@ -47,11 +53,12 @@ async def test_no_stranger_is_asked_beyond_the_owners_policy(cluster):
         assert "Only the owner" in outcome.error.message
     assert await ada.history("connection.established") == []
 
-    await founder.apply(ALLOWED)
-    await cluster.connect(founder, ada)
+    await founder.apply(f'{ALLOWED}domains = "Sums"')
+    assert names(await form(founder, "first", sources=doublers(1))) == ["ada"]
+    await founder.team.dissolve("first")
     await founder.disconnect("ada")
     assert "no other stranger" in await failure_of(founder)
-    assert len(await ada.history("connection.established")) == 1
+    assert await ada.peers() == []
 
 
 async def test_a_strangers_own_policy_decides_and_no_request_is_left_open(cluster):

@@ -35,9 +35,9 @@ async def test_a_long_question_and_its_files_reach_the_owner_or_a_peer_whole(clu
 async def test_an_approval_that_cannot_be_shown_whole_or_sent_is_refused(holon):
     await holon.apply(asking("owner"))
     await emit(holon, n=QUESTION_CHARACTERS)
-    assert "Put the long part in `files`" in (await last_run(holon)).fault.message
+    assert "Put the long part in `files`" in (await holon.history("run.failed"))[-1].data["text"]
     await holon.apply(asking("owner", files="draft"))
     await emit(holon, n=1)
-    assert "draft is not a file" in (await last_run(holon)).fault.message
+    assert "draft is not a file" in (await holon.history("run.failed"))[-1].data["text"]
     with pytest.raises(HolonError, match="sending files to a peer needs a grant"):
         await holon.apply(asking("birch", may=["attachment.add"]))
