@@ -109,7 +109,10 @@ def remove(step: Step, id: Ordinal) -> Note:
     """Removes a note that no longer holds."""
     if (note := next((each for each in notes_of(step) if each.id == id), None)) is None:
         raise HolonError("unknown", f"There is no note {id}.", "List the notes to see their ids.")
-    step.put(NOTES if note.about is None else LEARNED, number_key(id), None)
+    if note.about is None:
+        step.put(NOTES, number_key(id), None)
+    else:
+        step.put(LEARNED, number_key(id), None)
     history.record(step, Entry("agent.note_removed", {"id": id, "text": note.text}, (STREAM,)))
     return note
 

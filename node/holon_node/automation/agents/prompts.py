@@ -178,8 +178,8 @@ def _relationship(scope: Scope, turn: Turn) -> Iterator[str]:
         expected = role.model_dump(mode="json", exclude_defaults=True)
         yield f"Your private role charter for this peer, or what you expect of it: {quote(expected, 4000)}"
     task = tasks.get(scope, turn.variables["event"]["task"] or "-")
-    domain = task and task.conditions.domain
-    standing = policy.standing_of(scope, peer_id, domain, task and task.id)
+    domain, task_id = (task.conditions.domain, task.id) if task else (None, None)
+    standing = policy.standing_of(scope, peer_id, domain, task_id)
     found, where = standing.assessment, f"in {quote(domain)}" if domain else "over all domains"
     yield (
         f"Your private trust in this peer {where}, from 0 to 1: score {found.score:.2f}, "
