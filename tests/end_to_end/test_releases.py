@@ -210,3 +210,25 @@ def test_a_released_node_passes_over_answers_and_references_and_relays_an_answer
         assert answered(old.call, "Gladly")["answer"] == "Gladly"
         wait_until(lambda: old.call("status")["refused"] == {"unknown-kind": 1}, "it refuses the answer")
         assert "Traceback" not in old.log() + new.log()
+
+
+def test_a_released_node_is_not_asked_for_streams_and_shares_them_once_upgraded(release, tmp_path):
+    following = 'sensors.far = { peer = "bed", sensor = "level" }\nstreams.subscribe.bed = "log"'
+    with ReleasedNode(tmp_path / "bed", release) as old, Node(tmp_path / "tank") as tank:
+        start(old, tank)
+        connect(old, tank)
+        tank.call("allow", peer="bed", add=["stream:log"])
+        with pytest.raises(AssertionError, match=r"does not share streams.*upgrade"):
+            tank.call("subscribe", peer="bed", stream="log")
+        old.call("sensors.add", name="level", value="55")
+        tank.call("apply", text=following)
+        wait_until(lambda: tank.call("sensors.status", name="far")["value"] == 55, "it is polled")
+        old.call("emit", type="bed.watered", data={"litres": 2}, streams=["log"])
+        tank.delivered()
+        assert not old.call("status")["refused"]
+        old.stop()
+        with Node(old.home) as upgraded:
+            upgraded.start()
+            upgraded.call("allow", peer="tank", add=["stream:log"])
+            (event,) = wait_until(lambda: tank.events("stream.received"), "the event arrives")
+            assert event["data"]["data"] == {"litres": 2}

@@ -51,8 +51,11 @@ class Family:
         *,
         lasting: bool = False,
         personal: bool = False,
+        is_open: bool = False,
     ) -> None:
         self.name = name
+        # Only its declared types are the node's. Owners could emit the others before the family existed.
+        self.is_open = is_open
         self.types: list[EventType] = []
         # It also stands for a type that another version stored, and this one does not declare.
         self.default = EventType(

@@ -98,7 +98,7 @@ class Features:
         self.timers = _by_name(each for f in features for each in f.timers.items())
         self.jobs = _by_name(each for f in features for each in f.jobs.items())
         families = [each for f in features for each in f.events]
-        self.event_families = {each.name: each.default for each in families}
+        self.event_families = {each.name: each.default for each in families if not each.is_open}
         self.event_types = _by_name((each.name, each) for family in families for each in family.types)
         self.admissions = [each for f in features for each in f.admissions]
         self.references = [each for f in features for each in f.references]

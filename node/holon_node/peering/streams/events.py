@@ -4,7 +4,7 @@ from holon_node.core.event_types import Family
 
 STREAM = "subscriptions"
 
-FAMILY = Family("stream", STREAM, "peer name stream", shown="stream")
+FAMILY = Family("stream", STREAM, "peer name stream", shown="stream", is_open=True)
 add = FAMILY.add
 SUBSCRIBED = add("stream.subscribed", "This holon follows a peer's stream.", "", "Follows {stream} of {name}")
 UNSUBSCRIBED = add("stream.unsubscribed", "It no longer does.", "", "No longer follows {stream} of {name}")

@@ -139,10 +139,11 @@ def emit(
     key: OnceKey | None = None,
 ) -> Emitted:
     """Records an event of the owner's own. A repeat with the same `key` only gives the same `seq`."""
-    family = type.partition(".")[0]
-    if family in features_of(step.runtime).event_families:
+    if (features := features_of(step.runtime)).declaration_of(type) is not None:
+        family = type.partition(".")[0]
+        taken = f"{family}.*" if family in features.event_families else type
         raise HolonError(
-            "refused", f"Only the node records {family}.* events.", "Choose a type like note.added."
+            "refused", f"Only the node records {taken} events.", "Choose a type like note.added."
         )
     if len(encoded := encode(data)) > limits.BODY_BYTES:
         raise HolonError(
