@@ -93,11 +93,18 @@ class Applied(Record):
     warnings: tuple[str, ...] = ()
 
 
+class Attached(Record):
+    name: str
+    size: int
+    hash: str
+
+
 class OpenApproval(Record):
     id: str
     asker: str
     question: str
     time: datetime
+    files: tuple[Attached, ...] = ()
 
 
 class Armed(Record):
@@ -120,12 +127,6 @@ class AnswerSoFar(Record):
     answer: Answer | None
     draft: str
     version: int
-
-
-class Attached(Record):
-    name: str
-    size: int
-    hash: str
 
 
 class Attachment(Attached):
@@ -328,6 +329,7 @@ class Ranked(Candidate):
     score: float
     confidence: float
     eligible: bool
+    caution: str | None = None
 
 
 class Requested(Record):
@@ -544,6 +546,7 @@ class Note(Record):
     text: str
     heard_from: str
     time: datetime
+    about: str | None = None
 
 
 class SensorStatus(Record):
@@ -1377,6 +1380,7 @@ RETURNS: dict[str, Any] = {
     "mailbox.show": Mailboxes,
     "mailbox.use": Mailboxes,
     "make_safe": list[Safety],
+    "models.ask": Any,
     "move": Moved,
     "move.cancel": Cancelled,
     "move.here": Welcome,
@@ -1501,6 +1505,7 @@ PAYLOADS: dict[str, tuple[str, ...]] = {
     "child.input": ("data",),
     "child.spawn": ("context", "result_schema"),
     "emit": ("data",),
+    "models.ask": ("result_schema",),
     "plugin.call": ("arguments",),
     "run.resolve": ("result",),
     "send": ("data",),
