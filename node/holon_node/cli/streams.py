@@ -56,11 +56,11 @@ def subscriptions(client: Client) -> None:
 
 def _say_subscriptions(found: Any) -> None:
     console.table(
-        ("peer", "stream", "state", "heard", "set by"),
+        ("PEER", "STREAM", "STATE", "HEARD", "SET BY"),
         (
             (
                 *(each[key] for key in ("name", "stream", "state")),
-                console.local_time(each["heard"]),
+                console.local_time(each["heard"]) or "",
                 "holon.toml" if each["declared"] else "subscribe",
             )
             for each in found
