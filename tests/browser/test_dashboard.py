@@ -1,5 +1,6 @@
 """The dashboard, as people use it."""
 
+import re
 from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
@@ -276,3 +277,12 @@ def test_a_peers_skill_shapes_the_offer_form(place):
     submit(page, "Offer")
     (task,) = wait_until(lambda: place(tank.task.list).tasks, "the offer arrives")
     assert (task.domain, task.input) == ("water", {"litres": 40, "slowly": True, "beds": [1, 2]})
+
+
+def test_a_charts_label_has_the_true_low_and_high_and_not_those_of_the_means(place):
+    place(place.machine.holon, "bed", config='[sensors.air]\ntopic = "air"\nunit = "°C"')
+    wait_until(lambda: place(place.machine.node.holon("bed").sensors.list), "the sensor is set up")
+    for value in (18, 18, -2, 18, 18, 18):
+        place(report, place.cluster, "air", str(value))
+    page = place.open(place(place.machine.node.web.link, "anna").url)
+    expect(page.locator("figure.chart figcaption")).to_contain_text(re.compile("[-\u2212]2 to 18 °C"))

@@ -43,6 +43,7 @@ NEWER_TABLES = {
     "stand_ins",
     "statistics_days",
     "statistics_hours",
+    "statistics_intake",
     "statistics_series",
     "statistics_summary",
     "tokens",

@@ -39,6 +39,12 @@ def clean(text: str) -> str:
     )
 
 
+def inert(text: str) -> str:
+    """For a cell of CSV. A spreadsheet would run one that starts like a formula."""
+    text = clean(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def say(text: str = "", style: str | None = None, *, to: TextIO | None = None) -> None:
     stream = to or sys.stdout
     line = clean(text)

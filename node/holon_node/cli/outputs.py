@@ -1,10 +1,10 @@
-"""`outputs`, `output`, `arm`, `disarm`, `stop-all` and `make-safe`."""
+"""`outputs`, `output`, `usage`, `arm`, `disarm`, `stop-all` and `make-safe`."""
 
 from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import console, safety
+from holon_node.cli import console, safety, statistics
 from holon_node.cli.client import Client
 from holon_node.cli.commands import Commands, NodeClient
 from holon_node.cli.console import listed, span
@@ -174,3 +174,6 @@ def make_safe(client: NodeClient, timeout: Timeout = None) -> None:
     )
     if missing := [name for each in safeties for name in each["unconfirmed"]]:
         raise HolonError("unreachable", f"Not confirmed: {listed(missing)}.", "Go and look.")
+
+
+app.command(epilog=examples("usage", "usage valve water --last 12w --by week --csv"))(statistics.usage)

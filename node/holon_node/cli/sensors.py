@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import console
+from holon_node.cli import console, statistics
 from holon_node.cli.client import Client, home_of
 from holon_node.cli.commands import Commands
 from holon_node.cli.console import say, span
@@ -133,6 +133,11 @@ def add(
     client.show(added, f"Recorded as event {added['seq']}.")
 
 
+app.command(
+    epilog=examples("sensors series air", "sensors series air --last 180d --by day --csv > season.csv")
+)(statistics.series)
+
+
 @app.command(epilog=examples("sensors note 'Aphids on bed 2'"))
 def note(client: Client, text: Annotated[str, typer.Argument(metavar="TEXT")]) -> None:
     """Record what you have seen, in words."""
@@ -164,15 +169,9 @@ def export(
             if as_json:
                 console.print_json({"time": event["time"], **data})
             else:
-                texts = (_inert(data.get(key, "")) for key in columns[3:])
+                texts = (console.inert(data.get(key, "")) for key in columns[3:])
                 writer.writerow((f"{time:%Y-%m-%dT%H:%M:%SZ}", data["sensor"], data["value"], *texts))
     if unknown := sorted(wanted - seen):
         console.warn(
             f"There are no readings of {console.listed(unknown)}, only of {console.listed(sorted(seen))}."
         )
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    text = console.clean(text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -2,7 +2,8 @@
 
 Each holon with devices has a *station* (`station.py`): one loop that keeps its sensors and its guards up to
 date. `sensors/` and `outputs/` hold the rules that all devices share, `dialects/` translates for each family
-of devices, and `hubs/` carries the messages.
+of devices, and `hubs/` carries the messages. `derived/` computes sensors from others, and `statistics/`
+says what is kept of them all for good.
 
 Unlike the rest of the node, a station acts first and records afterwards, through `journal.py`. That is how
 an "off" never waits for the disk, and how a reading that wakes nothing costs no commit of its own.
@@ -12,6 +13,7 @@ from holon_node.devices import last_resort as last_resort
 from holon_node.devices import outputs_file as outputs_file
 from holon_node.devices import readings as readings
 from holon_node.devices import remote as remote
+from holon_node.devices import series as series
 from holon_node.devices import switching as switching
 from holon_node.devices.checks import check_devices as check_devices
 from holon_node.devices.feature import DEVICES as DEVICES

@@ -15,6 +15,7 @@ _REPEAT_MS = (2000, 3000, 60_000)  # and the last of these for ever
 _EXPIRE_S = 180  # so that a node that has died does not go on showing its last values
 _UNKNOWN = "None"
 _CLASSES = {"°C": "temperature", "°F": "temperature", "lx": "illuminance", "hPa": "pressure", "V": "voltage"}
+_METER_CLASSES = {"L": "water", "m³": "water", "gal": "water", "Wh": "energy", "kWh": "energy"}
 
 
 class Discovery:
@@ -100,10 +101,10 @@ class Discovery:
 
 
 def _measuring(sensor: Sensor) -> dict[str, str]:
-    unit = sensor.unit
+    unit, is_meter = sensor.unit, sensor.settings.is_meter
     described = {
-        "state_class": "measurement",
+        "state_class": "total_increasing" if is_meter else "measurement",
         "unit_of_measurement": unit,
-        "device_class": _CLASSES.get(unit),
+        "device_class": (_METER_CLASSES if is_meter else _CLASSES).get(unit),
     }
     return {key: value for key, value in described.items() if value}

@@ -31,7 +31,7 @@ add(
     "{output:title} switched {state:state} for {seconds:span}",
 )
 add("output.renewed", "A lease was extended.", "state seconds by", routine=True)
-add(
+RUN_ENDED = add(
     "output.off", "A lease ended.", "reason seconds", "{output:title} returned to rest[ after {seconds:span}]"
 )
 add("output.overridden", "The owner took the output over from its workflows.", "seconds")

@@ -12,19 +12,22 @@ from holon_node.devices import (
     reserved_addresses,
     resolved_alerts,
     scan,
+    series,
     shared_sensors,
     stations,
     switching,
+    usage,
 )
 from holon_node.devices.outputs.usage import LEDGERS
 from holon_node.devices.sections import SECTIONS
 from holon_node.devices.sensors.sensor import LATEST
-from holon_node.devices.series import SERIES
+from holon_node.devices.statistics import intake
+from holon_node.devices.statistics.recent import RECENT
 
 DEVICES = Feature(
-    operations=operations_in(readings, scan, switching, remote),
+    operations=operations_in(readings, series, usage, scan, switching, remote),
     envelopes=(*remote.KINDS, *shared_sensors.KINDS),
-    tables=(LATEST, SERIES, LEDGERS),
+    tables=(LATEST, RECENT, intake.INTAKE, LEDGERS),
     sections=SECTIONS,
     events=(events.SENSOR, events.MQTT, events.OUTPUT),
     reactions={
@@ -41,7 +44,14 @@ DEVICES = Feature(
     reserved=(reserved_addresses.reserved,),
     readings=(reactions.present_readings,),
     busy=(reactions.unconfirmed,),
-    services=(stations.run_stations, remote.remember_peers, peer_sensors.run_peer_sensors),
+    jobs={intake.JOB: intake.take_in},
+    pins=(intake.pin,),
+    services=(
+        stations.run_stations,
+        remote.remember_peers,
+        peer_sensors.run_peer_sensors,
+        intake.begin_at_start,
+    ),
     closings=(stations.wind_down,),
     checks=(checks.check_devices,),
     settled=resolved_alerts.SETTLED,

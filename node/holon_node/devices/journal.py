@@ -26,13 +26,14 @@ from holon_node.core.steps import NODE, Cause, Entry, Scope, Step
 from holon_node.core.tables import Table
 from holon_node.core.transaction import Transaction
 from holon_node.devices.events import READING
-from holon_node.devices.series import count_reading
+from holon_node.devices.statistics import counting
 
 WAIT_S = 300.0
 WAITING = 2000  # this many waiting events cause a commit before WAIT_S is over
 # How many events are kept while the store fails. More would crowd out the pruning that makes room.
 KEPT_READINGS = 100
 KEPT_OTHERS = 500
+KEPT_COUNTS = 10_000  # for the statistics. They take no room of their own on the disk
 ALERT_EVERY_MS = 3_600_000  # for each cause, so that a flapping device cannot ring a phone all night
 
 _RETRY_S = 5.0
@@ -50,8 +51,7 @@ class _Note:
 
 
 def record(step: Step, entry: Entry) -> int:
-    if entry.type == READING:
-        count_reading(step, entry)
+    counting.count(step, entry)
     return history.record(step, entry)
 
 
@@ -60,13 +60,14 @@ class Journal:
         self._runtime = runtime
         self._numbers = count()
         self._notes: dict[int, _Note] = {}
+        self._counts: dict[int, tuple[str, int, Callable[[Step], None]]] = {}
         self._rows: dict[tuple[str, Table[Any], bytes], tuple[int, Callable[[], Any]]] = {}
         self._due = math.inf
         runtime.writer.buffers.append(self)
 
     @property
     def is_waiting(self) -> bool:
-        return bool(self._notes or self._rows)
+        return bool(self._notes or self._rows or self._counts)
 
     def note(
         self, holon: str, entry: Entry, *, at_once: bool, source: str = NODE, cause: Cause | None = None
@@ -94,6 +95,13 @@ class Journal:
         self._rows[holon, table, key] = next(self._numbers), row
         self._hurry(at_once)
 
+    def count(self, holon: str, add: Callable[[Step], None]) -> None:
+        """Schedules an addition to the statistics. Its step has the time of this call."""
+        self._counts[next(self._numbers)] = holon, self._runtime.clock.steady_ms(), add
+        if len(self._counts) > KEPT_COUNTS:
+            del self._counts[next(iter(self._counts))]
+        self._hurry(at_once=len(self._counts) >= WAITING)
+
     def drop(self, holon: str, table: Table[Any], key: bytes) -> None:
         self._rows.pop((holon, table, key), None)
 
@@ -120,6 +128,10 @@ class Journal:
                 # Counted back from now, so it is right even if the wall clock has been set since.
                 step.time_ms = max(0, step.time_ms - (now_ms - note.steady_ms))
                 self._attempt(transaction, partial(record, step, note.entry))
+        for holon, steady_ms, add in (counts := dict(self._counts)).values():
+            if step := self._step(transaction, holon, NODE, None):
+                step.time_ms = max(0, step.time_ms - (now_ms - steady_ms))
+                self._attempt(transaction, partial(add, step))
         for (holon, table, key), (_, row) in rows.items():
             if step := self._step(transaction, holon, NODE, None):
                 self._attempt(transaction, partial(step.put, table, key, row()))
@@ -127,6 +139,8 @@ class Journal:
         def stored() -> None:
             for number in notes:
                 self._notes.pop(number, None)
+            for number in counts:
+                self._counts.pop(number, None)
             for place, version in rows.items():
                 if self._rows.get(place) is version:
                     del self._rows[place]

@@ -18,6 +18,7 @@ from holon_node.devices.outputs.usage import LEDGERS
 from holon_node.devices.sections import OUTPUTS, SECTIONS, SENSORS, Sensors, tables_of
 from holon_node.devices.sensors.sensor import LATEST, Sensor, reading_entry
 from holon_node.devices.stations import Stations, station_of
+from holon_node.devices.statistics import intake
 
 _TABLES = [each.name for each in SECTIONS]
 
@@ -26,6 +27,8 @@ def reconfigure(step: Step, entry: Entry) -> None:
     config = step.get(CONFIGS)
     for group in config.values.get("groups", {}).values() if config else ():
         check_grants(step, group.get("may", ()))
+    if station_of(step) and any(each["key"] == "timezone" for each in entry.data["changes"]):
+        _then(step, Stations.configure)  # for a daily integral's midnight
     if not (
         keys := [each["key"] for each in entry.data["changes"] if each["key"].partition(".")[0] in _TABLES]
     ):
@@ -143,6 +146,8 @@ def leave(step: Step, entry: Entry) -> None:
 
 
 def settle(step: Step, entry: Entry) -> None:
+    if intake.is_pending(step):
+        intake.begin(step)
     _then(step, Stations.configure)
 
 

@@ -8,15 +8,19 @@ from pydantic import Field
 from holon_node.core import history
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
-from holon_node.core.operations import Exposure, command, query
+from holon_node.core.operations import Exposure, GrantScope, command, query
 from holon_node.core.reports import Duration, Report, as_time
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.devices import journal, series
+from holon_node.devices import journal
 from holon_node.devices.dialects.manual import ManualSensor
-from holon_node.devices.hubs.fields import Amount, Named
+from holon_node.devices.dialects.recorded import RecordedSensor
+from holon_node.devices.hubs.fields import Amount, Named, name_problems
+from holon_node.devices.hubs.interface import Sample
 from holon_node.devices.hubs.payloads import Fault
 from holon_node.devices.sensors import calibration
-from holon_node.devices.sensors.sensor import STREAM, reading_entry
+from holon_node.devices.sensors.sensor import STREAM, Sensor, reading_entry
+from holon_node.devices.sensors.settings import Unit
+from holon_node.devices.station import Station
 from holon_node.devices.stations import find_sensor, station_of
 from holon_node.devices.wording import length
 from holon_protocol.devices import SensorStatus
@@ -33,22 +37,14 @@ class Reading(Report):
     time: datetime
 
 
-class Point(Report):
-    time: datetime  # the start of its five minutes
-    count: int
-    mean: float
-    low: float
-    high: float
-
-
-class Series(Report):
-    sensor: str
-    unit: str
-    points: tuple[Point, ...]
-
-
 class Observed(Report):
     seq: int
+
+
+def _parse_name(typed: str) -> str:
+    for problem in name_problems({typed.lower(): None}, 1):
+        raise ValueError(problem.text)
+    return typed.lower()
 
 
 @query("sensors.list", code=Exposure("read"))
@@ -80,21 +76,6 @@ def read(scope: Scope, name: Named, max_age: Duration | None = None) -> Reading:
     return Reading(sensor=name, value=value, unit=sensor.unit, age_s=age_ms / 1000, time=time)
 
 
-@query("sensors.series", code=Exposure("read", "sensors", by_name=True))
-def series_of(scope: Scope, name: Named, over: Duration = "24h") -> Series:
-    """The mean, low and high of each five minutes, for up to 7 days. The last five may be missing."""
-    _, sensor = find_sensor(scope, name)
-    if (over_ms := duration_ms(over)) > series.BUCKETS * series.BUCKET_MS:
-        raise HolonError(
-            "invalid", "A series goes back 7 days.", "For more, use `holon-node sensors export`."
-        )
-    points = tuple(
-        Point(time=as_time(start_ms), count=count, mean=total / count, low=low, high=high)
-        for start_ms, (count, total, low, high) in series.buckets(scope, name, over_ms)
-    )
-    return Series(sensor=name, unit=sensor.unit, points=points)
-
-
 @command("sensors.add")
 def add(step: Step, name: Named, value: Amount, *, note: Note = "") -> Observed:
     """Records what a person has measured, as a reading of a sensor with `manual = true`."""
@@ -111,13 +92,36 @@ def add(step: Step, name: Named, value: Amount, *, note: Note = "") -> Observed:
         raise HolonError(
             "invalid", f"Nothing was recorded: {name} {fault.text}.", "Check the value."
         ) from None
+    return _record(step, station, sensor, value, note)
 
+
+# Not a grant below `sensors`, which only reads: whoever records a sensor can open the guards that rest on it.
+@command("sensors.record", code=Exposure("once", "record", scope=GrantScope("sensor", _parse_name, "name")))
+def record(
+    step: Step, name: Named, value: Amount | bool, *, unit: Unit | None = None, note: Note = ""
+) -> Observed:
+    """Records a reading of a sensor with `recorded = true`. A value that cannot be one fails the sensor."""
+    station, sensor = find_sensor(step, name)
+    if not isinstance(sensor.settings, RecordedSensor):
+        fix = "Give what code works out a sensor of its own, with `recorded = true`."
+        raise HolonError("refused", f"{name} does not take recorded readings.", fix)
+    try:
+        return _record(step, station, sensor, sensor.checked(Sample(value, unit)), note)
+    except Fault as fault:
+        sensor.fail(fault)
+        station.wake()
+        raise HolonError(
+            "invalid", f"Nothing was recorded: {name} {fault.text}.", "Check the value."
+        ) from None
+
+
+def _record(step: Step, station: Station, sensor: Sensor, value: float, note: str) -> Observed:
     def adopt() -> None:
         sensor.adopt(value, at_once=True)
         station.wake()
 
     step.transaction.after_commit(adopt, adopt)
-    return Observed(seq=journal.record(step, reading_entry(name, value, sensor.unit, note)))
+    return Observed(seq=journal.record(step, reading_entry(sensor.name, value, sensor.unit, note)))
 
 
 @command("sensors.note")

@@ -19,11 +19,11 @@ from holon_node.core.operations import Call, Exposure, procedure
 from holon_node.core.reports import Duration, Reference, Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import OWNER, Entry, Scope, Step
-from holon_node.devices import series
 from holon_node.devices.outputs import latch, limits
 from holon_node.devices.outputs.safety import Doubts, Safety
 from holon_node.devices.outputs.settings import DAY_MS
 from holon_node.devices.stations import Stations, station_of
+from holon_node.devices.statistics import recent
 from holon_node.devices.switching import safety_of
 from holon_node.peering.channels import Links, outbox, routes
 from holon_node.peering.connections import peers
@@ -176,17 +176,20 @@ def _account(scope: Scope, charted: str | None) -> ObservedContent:
     health = "cannot-store" if scope.runtime.writer.failure else "ok"
     if (station := station_of(scope)) is None:
         return ObservedContent(health=health)
+    sensor = station.sensors.get(charted or "")
     return ObservedContent(
         health=health,
         sensors=tuple(sensor.status() for sensor in station.sensors.values()),
         outputs=tuple(limits.status_of(station, guard) for guard in station.guards.values()),
         series=tuple(
             Bucket(
-                age_s=(scope.time_ms - start_ms) / 1000, count=count, mean=total / count, low=low, high=high
+                age_s=(scope.time_ms - start_ms) / 1000,
+                count=each.number,
+                mean=each.mean,
+                low=each.low,
+                high=each.high,
             )
-            for start_ms, (count, total, low, high) in (
-                series.buckets(scope, charted, DAY_MS) if charted else ()
-            )
+            for start_ms, each in (recent.buckets(scope, sensor.name, sensor.unit, DAY_MS) if sensor else ())
         ),
     )
 

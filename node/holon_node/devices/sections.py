@@ -18,6 +18,7 @@ from holon_node.core.config import CONFIGS, Section, Settings
 from holon_node.core.problems import Problem
 from holon_node.core.steps import Scope
 from holon_node.core.strict_settings import Strict, refuse, suggest
+from holon_node.devices.derived.settings import input_problems
 from holon_node.devices.dialects import all_dialects
 from holon_node.devices.hubs.broker import MQTT
 from holon_node.devices.hubs.fields import name_problems
@@ -98,8 +99,9 @@ class Sensors(Settings):
     __pydantic_extra__: dict[str, AnySensor] = Field(init=False)
 
     @model_validator(mode="after")
-    def _has_good_names(self) -> Self:
+    def _agree(self) -> Self:
         refuse(name_problems(self.tables, devices.SENSORS))
+        refuse(input_problems(self.tables))
         return self
 
     @property

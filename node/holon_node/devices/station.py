@@ -17,6 +17,8 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.setting_types import Secret
 from holon_node.core.steps import NODE, Entry, Scope
 from holon_node.core.transaction import Transaction
+from holon_node.devices.derived.sensor import DerivedSensor
+from holon_node.devices.derived.settings import DerivedSettings, in_order
 from holon_node.devices.discovery import Discovery
 from holon_node.devices.hubs.broker import MQTT, Broker
 from holon_node.devices.hubs.connection import HubConnection
@@ -30,6 +32,7 @@ from holon_node.devices.outputs.guard import Guard
 from holon_node.devices.outputs.usage import LEDGERS
 from holon_node.devices.sections import OUTPUTS, SENSORS, tables_of
 from holon_node.devices.sensors.sensor import LATEST, STREAM, Sensor
+from holon_node.upkeep.statistics import periods
 
 OUTAGE_MS = 60_000  # a hub that is gone for longer is an alert
 
@@ -54,6 +57,7 @@ class Station:
         site = Site(Tables({}), runtime.equipment, runtime.clock, self._reveal, client)
         self.board = Switchboard(site, self.start_soon, self.wake)
         self.sensors: dict[str, Sensor] = {}
+        self._inputs_first: list[Sensor] = []  # the order in which the sensors are ticked
         self.guards: dict[str, Guard] = {}
         self.ticked = (self, "ticked")  # the signal that follows each tick
         self.is_closing = False
@@ -122,9 +126,16 @@ class Station:
                 latest = None
                 with suppress(Damaged):  # it then waits for its next reading
                     latest = scope.get(LATEST, name.encode())
-                sensor = Sensor(self.runtime, self.holon, name, settings, latest)
+                if isinstance(settings, DerivedSettings):
+                    sensor = DerivedSensor(self.runtime, self.holon, name, settings, latest)
+                else:
+                    sensor = Sensor(self.runtime, self.holon, name, settings, latest)
             sensor.wire(settings, self.board)
             self.sensors[name] = sensor
+        self._inputs_first = [self.sensors[name] for name in in_order(SENSORS.of(scope).tables)]
+        for sensor in self._inputs_first:
+            if isinstance(sensor, DerivedSensor):
+                sensor.follow(self.sensors, periods.zone_of(scope))
         self._polling.cancel()
         self._polling = trio.CancelScope()
         self.start_soon(self._poll, list(self.sensors.values()), self._polling)
@@ -182,7 +193,7 @@ class Station:
 
     def _tick(self) -> float:
         now_ms = self.runtime.clock.steady_ms()
-        due_ms = [sensor.tick(now_ms) for sensor in self.sensors.values()]
+        due_ms = [sensor.tick(now_ms) for sensor in self._inputs_first]
         for name, guard in self.guards.items():
             if guard.lease and (objection := limits.sensors_object(self, guard, guard.lease.by)):
                 guard.end(objection.reason)

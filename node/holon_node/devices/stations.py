@@ -216,7 +216,7 @@ def station_of(scope: Scope) -> Station | None:
 def find_guard(scope: Scope, name: str) -> tuple[Station, Guard]:
     station = station_of(scope)
     if station is None or name not in station.guards:
-        raise _unknown(scope, "output", name, list(station.guards if station else ()))
+        raise unknown_device(scope, "output", name, list(station.guards if station else ()))
     return station, station.guards[name]
 
 
@@ -237,10 +237,10 @@ def guard_for(call: Call, name: str) -> tuple[Station, Guard]:
 def find_sensor(scope: Scope, name: str) -> tuple[Station, Sensor]:
     station = station_of(scope)
     if station is None or name not in station.sensors:
-        raise _unknown(scope, "sensor", name, list(station.sensors if station else ()))
+        raise unknown_device(scope, "sensor", name, list(station.sensors if station else ()))
     return station, station.sensors[name]
 
 
-def _unknown(scope: Scope, what: str, name: str, known: list[str]) -> HolonError:
+def unknown_device(scope: Scope, what: str, name: str, known: list[str]) -> HolonError:
     fix = suggest(name, known, f"{what}s") if known else f"Add an [{what}s.NAME] table to its holon.toml."
     return HolonError("unknown", f"{scope.holon.name} has no {what} called {quoted(name)}.", fix)

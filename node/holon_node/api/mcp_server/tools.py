@@ -262,9 +262,9 @@ TOOLS = (
     Tool(
         "sensor_series",
         "sensors.series",
-        "One sensor's mean, low and high for each five minutes.",
+        "One sensor's mean, low and high for each five minutes, or over a long span each hour or day.",
         views.series,
-        {**_SENSOR, "over": _text("How far back, such as 6h: 24h by default, and at most 7d")},
+        {**_SENSOR, "over": _text("How far back, such as 6h or 90d: 24h by default")},
         ("name",),
     ),
     Tool(

@@ -147,8 +147,8 @@ def _permissions(declared: int) -> list[str]:
 
 
 def _scope_syntax(family: str) -> tuple[Callable[[str], str] | None, str]:
-    for name, exposure in EXPOSED.items():
-        if exposure.scope and name.partition(".")[0] == family:
+    for exposure in EXPOSED.values():
+        if exposure.scope and exposure.permission.partition(".")[0] == family:
             return exposure.scope.parse, ""
     return _SCOPED.get(family, (None, ""))
 

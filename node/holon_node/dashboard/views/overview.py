@@ -22,7 +22,7 @@ from holon_node.dashboard import logins, page_calls, roles
 from holon_node.dashboard.page_calls import PageCall, view
 from holon_node.dashboard.redaction import redacted
 from holon_node.dashboard.views.network import connected
-from holon_node.devices import check_devices, readings, remote, switching
+from holon_node.devices import check_devices, readings, remote, series, switching
 from holon_node.peering.connections import peer_list
 from holon_node.upkeep.health import Check, check_holons, check_machine, run_checks
 from holon_protocol.devices import DeviceName, OutputStatus, SensorStatus
@@ -196,14 +196,14 @@ async def overview(call: PageCall) -> Overview:
 
 @view("chart", role="view", holons="shared")
 async def chart(
-    call: PageCall, sensor: DeviceName, peer: Reference | None = None
-) -> list[tuple[float, float]]:
-    """The age in seconds of each five minutes' start, and their mean, over a day."""
+    call: PageCall, sensor: DeviceName, peer: Reference | None = None, extremes: bool = False
+) -> list[tuple[float, ...]]:
+    """Each five minutes of a day: its start's age in seconds, its mean, and if asked its low and high."""
     if peer is not None:
         sight = await remote.observe.run(call, {"peer": peer, "series": sensor, "timeout": _TIMEOUT_S})
-        return [(each.age_s, each.mean) for each in sight.series]
-    points, now_s = (
-        (await readings.series_of.run(call, {"name": sensor})).points,
-        call.scope().time_ms / 1000,
-    )
-    return [(now_s - each.time.timestamp(), each.mean) for each in points]
+        rows = [(each.age_s, each.mean, each.low, each.high) for each in sight.series]
+    else:
+        points = (await series.series_of.run(call, {"name": sensor})).points
+        now_s = call.scope().time_ms / 1000
+        rows = [(now_s - each.time.timestamp(), each.mean, each.low, each.high) for each in points]
+    return [row if extremes else row[:2] for row in rows]

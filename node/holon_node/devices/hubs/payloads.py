@@ -14,7 +14,9 @@ from holon_protocol.devices import State
 
 PAYLOAD_BYTES = 64 * 1024
 
-Reason = Literal["stale", "offline", "invalid", "missing", "range", "stuck", "unreadable", "unit", "source"]
+Reason = Literal[
+    "stale", "offline", "invalid", "missing", "range", "stuck", "unreadable", "unit", "source", "input"
+]
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _FLAGS = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}

@@ -6,6 +6,7 @@ and everything that makes the output safe acts first and is recorded afterwards.
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, OWNER, Cause
@@ -13,6 +14,7 @@ from holon_node.devices.journal import Journal, Recorder
 from holon_node.devices.outputs.drives import Drive, agree
 from holon_node.devices.outputs.settings import OutputSettings
 from holon_node.devices.outputs.usage import LEDGERS, Ledger, Span, Usage
+from holon_node.devices.statistics import runs
 from holon_node.devices.wording import length, state_in_words
 from holon_protocol.devices import State
 from holon_protocol.expiry import Stamp
@@ -86,6 +88,9 @@ class Guard:
         self._watchful_until_ms = -math.inf
         self._stamped_ms = now.steady_ms
         self._was_seen_running = False
+        self._confirmed_ms = 0  # for so long of this run, the device's own word was that it is on
+        self._seen_on_ms: int | None = None  # when that was last looked at, if it was so then
+        self._run_is_counted = kept.run_is_counted
         drive.address, drive.confirms_timer = kept.address, kept.confirms_timer
         drive.has_shown_life = kept.has_shown_life
         self._end_is_presumed = drive.in_doubt = kept.end_is_presumed
@@ -148,6 +153,7 @@ class Guard:
                 if Stamp(*kept.stamp).boot == self._runtime.clock.stamp().boot:
                     self.usage.end_at(now_ms)
                 else:  # the time that the machine was off says nothing of how long the device stayed on
+                    self._count_run(goes_on=True)
                     self.usage.spans = self.usage.with_lease(now_ms, now_ms, renews=False)
             self.drive.in_doubt = not kept.was_seen_running
             self._was_seen_running = kept.was_seen_running
@@ -185,6 +191,7 @@ class Guard:
             confirms_timer=self.drive.confirms_timer,
             has_shown_life=self.drive.has_shown_life,
             was_seen_running=was_seen_running,
+            run_is_counted=self._run_is_counted,
             address=self.drive.address,
             end_is_presumed=self._end_is_presumed,
         )
@@ -214,7 +221,8 @@ class Guard:
         self.last_ending = reason
         if (lease := self.lease) is None:
             return
-        now_ms, self.lease = self.now_ms, None
+        self._weigh_evidence(lease)
+        now_ms, self.lease, self._seen_on_ms = self.now_ms, None, None
         drive = self.drive
         self.last_shortfall = None if drive.is_done else drive.shortfall
         is_timed = drive.timer_is_set or not (drive.is_done or drive.was_sent_untimed)
@@ -270,6 +278,8 @@ class Guard:
         """Retires the guard, because its table in holon.toml is gone or names another device."""
         self.endings += 1
         self.is_armed = False
+        if self.is_owed:
+            self._count_run()
         self._runtime.part(Journal).drop(self._holon, LEDGERS, self.name.encode())
 
     def tick(self) -> float:
@@ -292,6 +302,7 @@ class Guard:
 
     def _watch_lease(self, lease: Lease) -> float:
         drive, now_ms, wanted = self.drive, self.now_ms, state_in_words(lease.state)
+        self._weigh_evidence(lease)
         if drive.is_done:
             # A vent passes through many positions. A relay that is off again has had its own reasons.
             if not self.settings.position and drive.state == self.settings.safe_state:
@@ -309,6 +320,39 @@ class Guard:
         if not stands:
             self.end("unconfirmed")
         return now_ms
+
+    def _weigh_evidence(self, lease: Lease) -> None:
+        """Adds up how much of the run the device has confirmed. Its first word covers the wait for it."""
+        now_ms, state = self.now_ms, self.drive.state
+        is_on = state is not None and not agree(state, self.settings.safe_state)
+        if self._seen_on_ms is not None:
+            self._confirmed_ms += now_ms - self._seen_on_ms
+        elif is_on and not self._confirmed_ms:
+            self._confirmed_ms = now_ms - lease.started_ms
+        self._seen_on_ms = now_ms if is_on else None
+
+    @property
+    def run_under_way(self) -> runs.Run | None:
+        """The run so far, which the statistics get only when it is over."""
+        if self.lease is None and not self.is_owed:
+            return None
+        timer_until_ms = self.returning.timer_until_ms if self.returning else None
+        return self._run(
+            self.now_ms if timer_until_ms is None else max(timer_until_ms, self.usage.spans[-1].end_ms)
+        )
+
+    def _run(self, end_ms: int) -> runs.Run:
+        now_ms, start_ms = self.now_ms, self.usage.spans[-1].start_ms
+        confirmed_ms = self._confirmed_ms + (0 if self._seen_on_ms is None else now_ms - self._seen_on_ms)
+        return runs.Run(
+            now_ms - start_ms, min(now_ms, end_ms) - start_ms, confirmed_ms, not self._run_is_counted
+        )
+
+    def _count_run(self, *, goes_on: bool = False) -> None:
+        """The ledger that says that the run is over goes into the same commit, so it is counted once."""
+        if (run := self._run(self.usage.spans[-1].end_ms)).length_ms > 0:
+            self._runtime.part(Journal).count(self._holon, partial(runs.count, self.name, run))
+        self._confirmed_ms, self._run_is_counted = 0, goes_on
 
     def _announce_readiness(self) -> None:
         """Records `output.ready`, so that a rule which was refused during an outage can try again at once."""
@@ -370,6 +414,7 @@ class Guard:
                 now_ms if returning.timer_until_ms is None else max(returning.timer_until_ms, end_ms)
             )
             self.usage.end_at(min(now_ms, ran_until_ms))
+        self._count_run()
         self.rest_from_ms, self._watchful_until_ms = now_ms, now_ms + _WATCHFUL_MS
         self._end_is_presumed = not self.drive.reached
         # At once, or a crash would charge all the time until the restart.

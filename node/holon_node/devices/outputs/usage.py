@@ -33,6 +33,7 @@ class Ledger(Value):
     has_shown_life: bool = False
     was_seen_running: bool = False  # its device confirmed the run, so what it retains is no older
     end_is_presumed: bool = False  # its last run may still go on, whatever its device retains
+    run_is_counted: bool = False  # the last span is the rest of a run that the statistics already have
     address: str | None = None
     was_armed_at: str | None = None  # until a hold, which no guard has seen yet
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import trio
@@ -21,6 +22,7 @@ from holon_node.devices.hubs.switchboard import Switchboard
 from holon_node.devices.journal import Journal, Recorder
 from holon_node.devices.sensors import calibration
 from holon_node.devices.sensors.settings import SensorSettings
+from holon_node.devices.statistics import meters
 from holon_node.devices.wording import clipped, length
 from holon_protocol import expiry
 from holon_protocol.devices import SensorStatus
@@ -42,6 +44,7 @@ class Latest(Value):
     fault: Items[str] | None = None
     last_seen: str | None = None  # the reader's `memory`, under the name that stores have it by
     unit: str | None = None  # the first that its device named, which later ones are converted to
+    mark: float | None = None  # how far a meter's count is in the statistics
 
 
 LATEST = table_of("sensor_latest", Latest)
@@ -62,6 +65,7 @@ class Sensor:
         self.name = name
         self.settings = settings
         self.connection: HubConnection | None = None
+        self.times_heard = 0  # counts its readings, and each proof that the latest still holds
         self._reader = Reader()
         now = runtime.clock.stamp()
         self._latest = latest = latest or Latest()
@@ -117,6 +121,11 @@ class Sensor:
         )
 
     @property
+    def is_vouched_for(self) -> bool:
+        """Its last reading is known to hold now, because its device is online and reports every change."""
+        return self._is_vouched_for
+
+    @property
     def age_ms(self) -> int | None:
         if self._read_ms is None:
             return None
@@ -144,10 +153,15 @@ class Sensor:
             return "has only a retained value, and its device is not known to be online"
         return "has sent no reading yet" if self.age_ms is None else f"is silent for {length(self.age_ms)}"
 
+    @property
+    def _is_explained(self) -> bool:
+        """`trouble` has more to say than that it is waiting."""
+        return bool(self._latest.fault or self._absent or self._retained)
+
     def status(self) -> SensorStatus:
         value, age_ms, fault = self.value, self.age_ms, self._latest.fault
         state = "waiting" if fault is None else "stale" if fault[0] == "stale" else "fault"
-        is_explained = value is None and (fault or self._absent or self._retained)
+        is_explained = value is None and self._is_explained
         return SensorStatus(
             name=self.name,
             state="ok" if value is not None else state,
@@ -321,7 +335,17 @@ class Sensor:
             self._tell_recovered()
         self._online = {topic: True for topic, online in self._online.items() if online}
         self._read_ms = now.steady_ms
-        self._keep(self._latest.changed(value=value, stamp=tuple(now), fault=None), at_once)
+        self.times_heard += 1
+        mark = self._count_rise(value) if self.settings.meter else None
+        self._keep(self._latest.changed(value=value, stamp=tuple(now), fault=None, mark=mark), at_once)
+
+    def _count_rise(self, value: float) -> float:
+        """The mark is stored in the same commit, so after a crash the next reading makes up for lost ones."""
+        risen = meters.rise(self._latest.mark, value)
+        self._runtime.part(Journal).count(
+            self._holon, partial(meters.count_rise, self.name, self.unit, risen)
+        )
+        return risen.mark
 
     def fail(self, fault: Fault) -> None:
         if (earlier := self._latest.fault) == (fault.reason, fault.text):
@@ -336,7 +360,7 @@ class Sensor:
             )
 
     def _keep(self, latest: Latest, at_once: bool = False) -> None:
-        self._latest = latest = latest.changed(last_seen=self._reader.memory)
+        self._latest = latest = latest.changed(last_seen=self.memory)
         self._runtime.part(Journal).keep(
             self._holon, LATEST, self.name.encode(), lambda: latest, at_once=at_once
         )

@@ -33,6 +33,7 @@ class SensorSettings(Strict):
     unit: Unit | None = None
     device_unit: Annotated[Unit, AfterValidator(units.check_known)] | None = None
     binary: bool = False
+    meter: bool = False
     scale: Number = 1.0
     offset: Number = 0.0
     calibrate: Annotated[tuple[tuple[Number, Number], ...], Field(min_length=2, max_length=32)] | None = None
@@ -63,6 +64,9 @@ class SensorSettings(Strict):
     def problems(self) -> Iterator[Problem]:
         if self.range and self.range[0] >= self.range[1]:
             yield Problem(("range",), "give the lowest value first, like [0, 100]")
+        if self.meter and any(units.conversion(self.unit or "", flow) for flow in ("L/s", "W", "mm/s")):
+            fix = 'to total a flow, add a sensor with derived = "daily_integral"'
+            yield Problem(("meter",), f"this is for a counter, and {self.unit} is a flow; {fix}")
         if self.calibrate and self.model_fields_set & {"scale", "offset"}:
             yield Problem(("calibrate",), "give this, or `scale` and `offset`, not both")
         if self.calibrate and len({raw for raw, _ in self.calibrate}) < len(self.calibrate):
@@ -88,7 +92,12 @@ class SensorSettings(Strict):
     @property
     def meaning(self) -> str:
         """Equal for two tables whose readings mean the same."""
-        return self.model_dump_json(exclude=_TIMING)
+        return self.model_dump_json(exclude=_TIMING | {"meter"})
+
+    @property
+    def is_meter(self) -> bool:
+        """Its readings count up, and `usage` has its totals."""
+        return self.meter
 
     @property
     def is_calibrated(self) -> bool:

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta, timezone
 from functools import lru_cache
+from typing import Literal
 from zoneinfo import ZoneInfo
 
 from holon_node.core.config import CONFIGS
 from holon_node.core.reports import as_time
 from holon_node.core.steps import Scope
+
+Period = Literal["hour", "day", "week"]
 
 HOUR_MS = 3_600_000
 ONE_DAY = timedelta(days=1)
@@ -48,6 +51,11 @@ def start_of(day: date, zone: str) -> int:
 
 def monday_of(day: date) -> date:
     return day - day.weekday() * ONE_DAY
+
+
+def start_of_period(time_ms: int, by: Period, zone: str) -> int:
+    hour_ms, day = hour_and_day(max(0, time_ms), zone)
+    return hour_ms if by == "hour" else start_of(day if by == "day" else monday_of(day), zone)
 
 
 def by_hour(start_ms: int, end_ms: int, zone: str) -> Iterator[tuple[int, int]]:

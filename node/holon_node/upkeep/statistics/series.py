@@ -3,15 +3,13 @@
 from collections.abc import Collection, Iterator, Sequence
 from datetime import date
 from itertools import groupby
-from typing import Literal
 
 from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import number_key
 from holon_node.upkeep.statistics import days, periods
+from holon_node.upkeep.statistics.periods import Period
 from holon_node.upkeep.statistics.tables import DAYS, HOURS, NUMBERS, SUMMARY, Day, Hour, Summary
 from holon_node.upkeep.statistics.tallies import Cells, Tally, merged_cells
-
-Period = Literal["hour", "day", "week"]
 
 
 def add(step: Step, name: str, time_ms: int, tally: Tally) -> None:

@@ -10,7 +10,7 @@ const BUCKET_MS = 300_000;
 const FRESH_MS = 120_000;
 const LIVE_POINTS = 200;
 
-const charts = new Map(); // { stored and live, as [time, value]; askedAt; pointed }
+const charts = new Map(); // { stored, as [time, mean, low, high]; live, as [time, value]; askedAt; pointed }
 
 const keyOf = (part, sensor) => `${part.id} ${sensor.name}`;
 
@@ -24,9 +24,10 @@ export function keepUp(part, sensor) {
   }
   if (Date.now() - chart.askedAt < FRESH_MS) return;
   chart.askedAt = Date.now();
-  view("chart", part.seen_by ?? part.id, { sensor: sensor.name, peer: part.seen_by && part.id }).then(
+  const wanted = { sensor: sensor.name, peer: part.seen_by && part.id, extremes: true };
+  view("chart", part.seen_by ?? part.id, wanted).then(
     (points) => {
-      chart.stored = points.map(([ageS, mean]) => [now() - 1000 * ageS, mean]);
+      chart.stored = points.map(([ageS, ...values]) => [now() - 1000 * ageS, ...values]);
       redraw();
     },
     () => (chart.askedAt -= FRESH_MS - 10_000),
@@ -75,8 +76,13 @@ export function chart(part, sensor) {
     redraw();
   };
   const [time, value] = kept.pointed ?? points.at(-1);
-  const range = number(low) === number(high) ? "steady" : `${number(low)} to ${number(high)} ${sensor.unit}`;
-  const period = isWhole ? "Last 24 hours" : `Since ${clock(start)}`;
+  // From the readings themselves, since a few minutes of frost vanish in a mean.
+  const extremes = [...kept.stored, ...kept.live]
+    .filter(([time]) => time > end - DAY_MS)
+    .flatMap(([, ...values]) => values);
+  const [least, most] = [number(Math.min(...extremes)), number(Math.max(...extremes))];
+  const range = least === most ? "steady" : `${least} to ${most} ${sensor.unit}`;
+  const period = isWhole ? "Last 24 hours" : `Since ${clock(Math.min(start, kept.stored[0]?.[0] ?? start))}`;
   return h(
     "figure.chart",
     h(
