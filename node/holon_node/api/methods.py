@@ -109,6 +109,7 @@ from holon_node.api.results import (
     Transcript,
     Trust,
     Unsubscribed,
+    Usage,
     Verification,
     Verified,
     Vouched,
@@ -537,6 +538,12 @@ class HolonSensorsMethods(Handle[M]):
     def read(self, name: str, max_age: float | str | None = None) -> Reading:
         """Its latest value. It fails if that is stale or older than `max_age`, or if a fault came after it."""
 
+    @operation("sensors.record")
+    def record(
+        self, name: str, value: bool | float | str, *, unit: str | None = None, note: str = ""
+    ) -> Observed:
+        """Records a reading of a sensor with `recorded = true`. A value that cannot be one fails the sensor."""
+
     @operation("sensors.scan")
     def scan(
         self,
@@ -553,8 +560,17 @@ class HolonSensorsMethods(Handle[M]):
         It goes by the holon's configuration, unless there is no holon yet or a broker is described here."""
 
     @operation("sensors.series")
-    def series(self, name: str, over: float | str = "24h") -> Series:
-        """The mean, low and high of each five minutes, for up to 7 days. The last five may be missing."""
+    def series(
+        self,
+        name: str,
+        over: float | str = "24h",
+        *,
+        by: Literal["5m", "day", "hour", "week"] | None = None,
+        unit: str | None = None,
+    ) -> Series:
+        """The mean, low and high of each period, oldest first, in `unit` or else in the sensor's own.
+
+        With no `by`, the periods are five minutes for up to 7 days, hours for up to 31 days, and days beyond."""
 
     @operation("sensors.status")
     def status(self, name: str) -> SensorStatus:
@@ -1199,6 +1215,16 @@ class HolonMethods(Handle[M]):
     @operation("unsubscribe")
     def unsubscribe(self, peer: str, stream: str) -> Unsubscribed:
         """Stops following a peer's stream, and forgets how far it was read. The events that came stay."""
+
+    @operation("usage")
+    def usage(
+        self,
+        over: float | str = "7d",
+        *,
+        by: Literal["day", "hour", "week"] = "day",
+        names: list[str] | None = None,
+    ) -> Usage:
+        """Each output's time on and runs, and each meter's total, for whole periods in the holon's time zone."""
 
     @operation("verify")
     def verify(self) -> Verification:

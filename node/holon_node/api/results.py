@@ -834,6 +834,9 @@ class Series(Record):
     sensor: str
     unit: str
     points: tuple[Point, ...]
+    by: str
+    timezone: str
+    notes: tuple[str, ...]
 
 
 class SettingChanged(Record):
@@ -1248,6 +1251,29 @@ class Unsubscribed(Record):
     stream: str
 
 
+class Used(Record):
+    time: datetime
+    name: str
+    kind: str
+    total: float
+    unit: str
+    low: float | None = None
+    mean: float | None = None
+    high: float | None = None
+    runs: int | None = None
+    unconfirmed_s: float | None = None
+    resets: int | None = None
+    unknown_s: float | None = None
+
+
+class Usage(Record):
+    by: str
+    timezone: str
+    points: tuple[Used, ...]
+    totals: tuple[Used, ...]
+    notes: tuple[str, ...]
+
+
 class Checked(Record):
     name: str
     id: str
@@ -1438,6 +1464,7 @@ RETURNS: dict[str, Any] = {
     "sensors.list": list[SensorStatus],
     "sensors.note": Observed,
     "sensors.read": Reading,
+    "sensors.record": Observed,
     "sensors.scan": Scan,
     "sensors.series": Series,
     "sensors.status": SensorStatus,
@@ -1491,6 +1518,7 @@ RETURNS: dict[str, Any] = {
     "trust": Trust,
     "unblock": Peer,
     "unsubscribe": Unsubscribed,
+    "usage": Usage,
     "verify": Verification,
     "vouch": Vouched,
     "web.link": Link,
