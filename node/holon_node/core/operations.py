@@ -167,6 +167,7 @@ class Options(TypedDict, total=False):
     # on a full disk, and records every call.
     audit: Literal["before", "after", "never"]
     verb: str  # for that record's sentence: "anna asked to VERB"
+    as_person: bool  # from the dashboard, it runs with the person as its source, and not as the owner
     code: Exposure  # opens it to sandboxed code, and to tokens
     token: Exposure  # opens it to tokens alone
 
@@ -201,6 +202,7 @@ class Operation(Signature, Generic[P, R]):
         self.holons = options.get("holons", "mine")
         self.audit = options.get("audit", "before")
         self.verb = options.get("verb")
+        self.as_person = options.get("as_person", False)
         self.code = _named(options.get("code"), name)
         self.token = _named(options.get("token"), name) or self.code
         if self.code is not None:

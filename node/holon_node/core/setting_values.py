@@ -63,6 +63,7 @@ class SettingValues:
         self.controls: Mapping[str, Any] = values.get("controls", {})
         self.place = Place(values.get("timezone", "UTC"), **values.get("location", {}))
         self._latest: dict[str, tuple[int, Held]] = {}
+        self._stated: dict[str, list[Any]] = {}
 
     def varies(self, name: str) -> bool:
         return name in self.controls and is_steps(self.written.get(name))
@@ -88,13 +89,11 @@ class SettingValues:
         """The values that its steps name, without those that a ramp passes through."""
         if not self.varies(name):
             return [self.written[name]]
-        found: list[Any] = []
-        for step in self.written[name]:
-            other = referred(step["value"])
-            found += [
-                each for each in (self.stated(other) if other else [step["value"]]) if each not in found
-            ]
-        return found
+        if name not in self._stated:
+            given = (step["value"] for step in self.written[name])
+            values = (self.stated(other) if (other := referred(each)) else [each] for each in given)
+            self._stated[name] = list({repr(each): each for some in values for each in some}.values())
+        return list(self._stated[name])
 
     def _part(self, written: Any, time_ms: int) -> Held:
         return Held(written) if (name := referred(written)) is None else self.at(name, time_ms)

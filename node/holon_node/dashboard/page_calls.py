@@ -65,6 +65,8 @@ async def operate(call: PageCall, operation: Operation[..., R], arguments: Mappi
             data["subject"] = subject[:64]
         return history.record(step, Entry("web.acted", data, (logins.STREAM,)))
 
+    if operation.as_person:
+        return await operation.run_packed(call.author, arguments)
     if operation.audit == "after":
         result = await operation.run_packed(call, arguments)
         with suppress(HolonError):

@@ -107,6 +107,7 @@ async def test_a_person_speaks_only_as_themselves_unless_they_own_the_node(clust
     bed, tank = await cluster.pair()
     ben, anna = await visitor(bed.machine, "ben", "operate"), await visitor(bed.machine, "anna", "own")
     equipment = {"outputs.on", "outputs.off", "outputs.set", "outputs.auto", "group.pause", "group.resume"}
+    equipment |= {"settings", "set"}
     for name in set(features_of(bed.machine.runtime).operations) - {"stop_all"}:
         assert (await ben.post(name, "anna")).status_code == 403, name
         assert ((await ben.post(name, "alder")).status_code == 403) == (name not in equipment), name

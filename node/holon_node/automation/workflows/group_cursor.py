@@ -142,7 +142,11 @@ class _Cursor:
                 return
             self._uncross(sensor)
             if reading := present_readings.wanted(step, self._name, group).get(sensor):
-                entry = Entry(CONDITION_MET, {"group": self._name, **reading}, (records.STREAM,))
+                change = raw_event_at(step, row.since)  # a step of the day or the season has no event
+                cause = change.seq if change and change.type == "config.changed" else None
+                entry = Entry(
+                    CONDITION_MET, {"group": self._name, **reading}, (records.STREAM,), follows=cause
+                )
                 if event := raw_event_at(step, history.record(step, entry)):
                     self._take_one(event)
 

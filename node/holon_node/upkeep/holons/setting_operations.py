@@ -51,7 +51,7 @@ class SettingChanged(Report):
     warnings: tuple[str, ...]
 
 
-@query("settings", role="view", holons="shared", offline=True, audit="never")
+@query("settings", role="operate", holons="shared", offline=True, audit="never")
 def settings(scope: Scope) -> list[Setting]:
     """The settings that have a control, each with its present value."""
     config = _stored(scope)
@@ -69,7 +69,7 @@ def _setting(config: Config, name: str, control: Control, time_ms: int) -> Setti
     )
 
 
-@command("set", role="operate", holons="shared", offline=True, audit="never")
+@command("set", role="operate", holons="shared", offline=True, audit="never", as_person=True)
 def set_(
     step: Step, name: Typed, value: JsonValue, *, start: Typed | None = None, always: bool = False
 ) -> SettingChanged:

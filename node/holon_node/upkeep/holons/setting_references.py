@@ -19,6 +19,7 @@ from holon_node.upkeep.holons.setting_reader import no_such_setting
 Path = tuple[str | int, ...]
 
 REFERENCES = 1024
+TEXTS = 12  # of one setting with steps. The whole file is validated with each
 
 _IN_TEXT = re.compile(r"\{settings\.([\w-]+)\}")
 _CHARTER_TEXTS = ("charter.purpose", "charter.accountabilities")
@@ -100,11 +101,16 @@ class References:
             if kind == "number" and self._has_ramp(name):
                 fractional = [between(extremes[0], extremes[1], 0.371, kind)]
             return [stated[0], *extremes, *fractional]
+        if len(stated) > 1 and self._settings.controls[name]["type"] == "time":
+            return stated[:1]
+        if len(stated) > TEXTS:
+            refuse([Problem(("settings", name), f"a text that is referred to may take {TEXTS} values")])
         return stated
 
     def _has_ramp(self, name: str) -> bool:
         steps = self._settings.written[name] if self._settings.varies(name) else ()
-        return any("ramp" in step or self._has_ramp(referred(step["value"]) or "") for step in steps)
+        others = {referred(step["value"]) or "" for step in steps}
+        return any("ramp" in step for step in steps) or any(map(self._has_ramp, others))
 
     def documents(self) -> Iterator[dict[str, Any]]:
         """The document with its references filled in, and then with other values of settings that vary.

@@ -220,3 +220,14 @@ async def test_rain_counts_only_where_it_reaches_the_bed(site, outdoors, watered
     site.house.soil = 25
     await site.live(300)
     assert site.watered() == watered and ("9 mm of rain" in (await decisions(bed))[0]) == outdoors
+
+
+async def test_raising_dry_below_over_the_soil_waters_the_bed_with_no_further_reading(site):
+    bed = await site.part("bed", "irrigation")
+    site.house.soil = 35
+    await site.live(60)
+    text = (await bed.config()).text
+    assert not site.watered() and text.count("dry_below = 30") == 1
+    await bed.apply(text.replace("dry_below = 30", "dry_below = 40"))
+    await settle(200)
+    assert site.watered() == [180]

@@ -1,4 +1,6 @@
+import re
 import tomllib
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -225,3 +227,26 @@ env = { USER = "PRIVATE", TOKEN = { secret = "TOKEN" } }
     answers = {"instructions": "Mine", "webhook": "http://127.0.0.1:9", "command": "/a, b", "user": "me"}
     plan = await owner.machine.node.template.plan(files=exported.files, answers=answers)
     assert tomllib.loads(plan.config)["mcp"]["garden"]["command"] == ["/a", "b"]
+
+
+@pytest.mark.parametrize(
+    "folder", sorted((Path(blanks.__file__).parent / "shipped").iterdir()), ids=lambda folder: folder.name
+)
+def test_a_shipped_template_has_controls_and_an_answer_that_is_a_setting_stands_once(folder):
+    questions = tomllib.loads((folder / "template.toml").read_text()).get("questions", {})
+    text = (folder / "holon.toml").read_text()
+    numbers = {key for key, each in questions.items() if each.get("type") in ("number", "duration", "time")}
+    # An output's limits may not refer to a setting, so they repeat an answer if they need it.
+    marked = {
+        key: {} if each.get("type") in ("sensor", "output") else f"<{key}>" for key, each in questions.items()
+    }
+    document = tomllib.loads(blanks.fill(text, "holon.toml", marked))
+    document.pop("outputs", None)
+    assert document["controls"]
+    for name, value in document["settings"].items():
+        if (found := re.fullmatch(r"<(\w+)>", str(value))) and found[1] in numbers:
+            assert str(document).count(value) == 1, name
+            if control := document["controls"].get(name):
+                assert all(control.get(key) == questions[found[1]].get(key) for key in ("unit", "range")), (
+                    name
+                )
