@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
+from holon_protocol.charters import Name
+from holon_protocol.identity import HolonId
 from holon_protocol.values import Count, Items, Text, Value, Word
 
 OBSERVE = "devices.observe"
@@ -16,6 +18,9 @@ OUTPUTS = 32
 ACCOUNTABILITIES = 32
 SAYS = 200  # characters
 POINTS = 288
+CONCERNS = 64
+HOPS = 8  # the holons that a concern may have come through
+KEY_CHARACTERS = 80
 WORDS = 300  # characters in an explanation
 
 DeviceName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
@@ -82,6 +87,23 @@ class Bucket(Value):
     high: float
 
 
+class ToldConcern(Value):
+    """Something that is wrong now, with the sender or with a holon that it observes."""
+
+    holon: HolonId
+    name: Name
+    key: Annotated[Text, Field(min_length=1, max_length=KEY_CHARACTERS)]
+    level: Word  # problem, unknown, warning or notice
+    text: Words
+    fix: Words | None = None
+    age_s: Seconds
+    via: Annotated[Items[HolonId], Field(max_length=HOPS)] = ()
+    heard_s: Seconds | None = None
+    stale: bool = False
+    acknowledged: bool = False
+    alerted: bool = False
+
+
 class Asking(Value):
     """The fields of all four kinds. An answer repeats the question's."""
 
@@ -91,6 +113,7 @@ class Asking(Value):
 class ObserveContent(Value):
     series: DeviceName | None = None
     accountabilities: bool | None = None
+    concerns: bool | None = None
 
 
 class ObservedContent(Value):
@@ -100,6 +123,7 @@ class ObservedContent(Value):
     outputs: Annotated[Items[OutputStatus], Field(max_length=OUTPUTS)] = ()
     series: Annotated[Items[Bucket], Field(max_length=POINTS)] = ()
     accountabilities: Annotated[Items[AccountabilityStatus], Field(max_length=ACCOUNTABILITIES)] | None = None
+    concerns: Annotated[Items[ToldConcern], Field(max_length=CONCERNS)] | None = None
 
 
 class Doubt(Value):

@@ -104,6 +104,12 @@ def test_a_released_node_and_todays_exchange_messages_tasks_and_readings(release
         for level, (observer, observed) in enumerate(both_ways, 70):
             observed.call("sensors.add", name="level", value=str(level))
             assert level_seen(observer, observed) == ("level", level, "%")
+
+        health = new.call("health")
+        assert health["state"] == "fine" and [each["key"] for each in health["notices"]] == ["limited"]
+        old.call("apply", text=CONFIG + 'stale_after = "1s"')
+        (quiet,) = wait_until(lambda: new.call("health")["concerns"], "the old node's sensor goes quiet")
+        assert (quiet["holon"], quiet["key"]) == ("old", "sensor:level")
         check_sound(old, new)
 
 

@@ -44,6 +44,7 @@ from holon_node.api.results import (
     Gathered,
     Group,
     HarmNotice,
+    HealthReport,
     Holarchy,
     Holder,
     Introduced,
@@ -63,6 +64,7 @@ from holon_node.api.results import (
     Observed,
     Offer,
     OpenApproval,
+    OpenConcern,
     Outcome,
     Output,
     OutputStatus,
@@ -279,6 +281,12 @@ class HolonChildMethods(Handle[M]):
         """Waits until "all" or "any" of these children have ended, and gives their results.
 
         With no `ids` it is all that are at work. With `questions` it also returns when one asks something."""
+
+
+class HolonConcernsMethods(Handle[M]):
+    @operation("concerns.list")
+    def list(self) -> HealthReport:
+        """The concerns of this holon and of the parts that it observes, the worst first."""
 
 
 class HolonGroupMethods(Handle[M]):
@@ -931,6 +939,10 @@ class HolonMethods(Handle[M]):
 
         It may use the holon and its plugins. `may` adds grants, and with `only` it has just those."""
 
+    @property
+    def concerns(self) -> HolonConcernsMethods[M]:
+        return HolonConcernsMethods(self._transport, self._acting, self._portal)
+
     @operation("config")
     def config(self) -> Configuration:
         """The configuration in force, as it was written and as values."""
@@ -1193,7 +1205,7 @@ class HolonMethods(Handle[M]):
         return HolonTeamMethods(self._transport, self._acting, self._portal)
 
     @operation("alerts.test")
-    def test_alerts(self) -> list[Literal["ntfy", "webhook"]]:
+    def test_alerts(self) -> list[Literal["ntfy", "ping", "webhook"]]:
         """Sends a test to each address under [alerts] now, and returns which there are."""
 
     @property
@@ -1367,6 +1379,10 @@ class NodeWebMethods(Handle[M]):
 
 
 class NodeMethods(Handle[M]):
+    @operation("concerns.acknowledge")
+    def acknowledge(self, id: str) -> OpenConcern:
+        """Marks a concern as seen, by its `id` in `health`, until it closes or gets worse."""
+
     @operation("backup")
     def backup(self, file: str, passphrase: str) -> Backup:
         """Writes every holon, with its keys and secrets, to `file` on the node's machine, while the node runs."""
@@ -1384,6 +1400,10 @@ class NodeMethods(Handle[M]):
     @operation("doctor")
     def doctor(self) -> Diagnosis:
         """What is wrong, and what to do about it. A token learns only of its own holon and of the machine."""
+
+    @operation("health")
+    def health(self) -> HealthReport:
+        """The concerns of this node's holons and of the parts that they observe. A token gets its own holon's."""
 
     @operation("holarchy")
     def holarchy(self) -> Holarchy:

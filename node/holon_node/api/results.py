@@ -248,6 +248,39 @@ class Outcome(Record):
     error: Fault | None
 
 
+class OpenConcern(Record):
+    id: str
+    holon: str
+    holon_id: str
+    key: str
+    level: Literal["notice", "problem", "unknown", "warning"]
+    text: str
+    detail: str
+    fix: str
+    since: datetime
+    acknowledged: bool
+    told_by: str | None
+    stale: bool
+    last_heard: datetime | None
+
+
+class HolonHealth(Record):
+    name: str
+    id: str
+    is_here: bool
+    state: Literal["attention", "fine", "unknown"]
+    last_state: Literal["attention", "fine", "unknown"] | None = None
+    as_of: datetime | None
+
+
+class HealthReport(Record):
+    state: Literal["attention", "fine", "unknown"]
+    as_of: datetime
+    concerns: tuple[OpenConcern, ...]
+    notices: tuple[OpenConcern, ...]
+    holons: tuple[HolonHealth, ...]
+
+
 class OutputStatus(Record):
     name: str
     armed: bool
@@ -1341,7 +1374,7 @@ RETURNS: dict[str, Any] = {
     "a2a.remove": OutsideAgent,
     "accountabilities.claims": list[Claims],
     "accountabilities.list": list[AccountabilityStatus],
-    "alerts.test": list[Literal["ntfy", "webhook"]],
+    "alerts.test": list[Literal["ntfy", "ping", "webhook"]],
     "allow": Peer,
     "apply": Applied,
     "approval.answer": OpenApproval,
@@ -1373,6 +1406,8 @@ RETURNS: dict[str, Any] = {
     "child.wait": Gathered,
     "choose": Peer,
     "code": Outcome,
+    "concerns.acknowledge": OpenConcern,
+    "concerns.list": HealthReport,
     "config": Configuration,
     "connect": Peer,
     "decline": Peer,
@@ -1392,6 +1427,7 @@ RETURNS: dict[str, Any] = {
     "harm.list": list[HarmNotice],
     "harm.mark": Traced,
     "harm.trace": Traced,
+    "health": HealthReport,
     "holarchy": Holarchy,
     "introduce": Introduced,
     "invite": Invitation,

@@ -19,6 +19,7 @@ from holon_node.cli import (
     conformance,
     connections,
     harm,
+    health,
     history,
     holons,
     keys,
@@ -123,9 +124,10 @@ for _panel, _module in {
     for _command in _module.app.registered_commands:
         _command.rich_help_panel = _panel
     app.add_typer(_module.app)
-for _command in settings.app.registered_commands:
-    _command.rich_help_panel = "Holons"
-app.add_typer(settings.app)
+for _panel, _module in {"The node": health, "Holons": settings}.items():
+    for _command in _module.app.registered_commands:
+        _command.rich_help_panel = _panel
+    app.add_typer(_module.app)
 app.add_typer(tasks.app, name="task", rich_help_panel="Work")
 app.add_typer(skills.app, name="skill", rich_help_panel="Work")
 app.add_typer(children.app, name="child", rich_help_panel="Work")

@@ -4,9 +4,9 @@ A feature never opens or closes a concern. It declares a `Watch`: a function tha
 state and yields what is wrong with it. A concern opens when its key first appears, and closes when the key
 is gone. So no concern can outlive its cause, whatever crashed or was reconfigured in between.
 
-The function runs whenever somebody asks for the holon's health, soon after an event of a type in `after` or
-a call of `look_again`, and every ten minutes. It must be quick and only read, since it also runs while the
-store cannot be written and while the node is stopped.
+The function runs whenever somebody asks for the holon's health, soon after an alert, an event of a type in
+`after` or a call of `look_again`, and every ten minutes. It must be quick and only read, since it also runs
+while the store cannot be written and while the node is stopped.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -31,6 +31,7 @@ class Concern:
     detail: str = ""  # more on the cause, for the owner alone. It may quote code or a server
     since_ms: int | None = None  # if the feature knows better than the time when it was first seen
     has_own_alert: bool = False  # the feature records an alert when this begins, so the table sends none
+    has_own_all_clear: bool = False  # the same for its end
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from holon_node.core import spans
+from holon_node.core.concerns import look_after_commit
 from holon_node.core.features import features_of
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import bytes_table, number_key, often_read, tuple_table
@@ -71,6 +72,7 @@ def record(step: Step, entry: Entry, envelope: Envelope | None = None) -> int:
     if ALERTS in entry.streams:
         warn = partial(log.warning, "%s: %s", step.holon.name, entry.data.get("text", entry.type))
         step.transaction.after_commit((ALERTS, step.id, seq), warn)
+        look_after_commit(step)
     if reactions := features_of(step.runtime).reactions.get(entry.type):
         reacting = step.because_of(seq)
         for react in reactions:

@@ -42,8 +42,8 @@ class Runtime:
         self.home = home  # None in a simulation
         self.node = node_id_of(keys.node_key().public)
         self.view = View(store)
-        self.writer = Writer(self.view)
         self.signals = Signals()
+        self.writer = Writer(self.view, lambda: self.signals.fire(Writer))
         self.refused: Counter[str] = Counter()  # what peers sent that we would not take, by reason
         self.removed: dict[str, Holon] = {}  # recently removed, for callers that still hold an id
         self._parts: dict[Callable[[Runtime], Any], Any] = {}

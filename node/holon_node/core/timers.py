@@ -8,7 +8,7 @@ Work is named by a kind, for which a feature declares the handler, and a subject
   job. After a crash it runs again from the start, so it must be safe to repeat. Add one with `add_job`.
 
 If a handler raises, its row stays as it is, and it is retried after 5 seconds, then ever more seldom,
-down to every 5 minutes. Other work goes on meanwhile, and `doctor` lists the failure. The backoff is kept
+down to every 5 minutes. Other work goes on meanwhile, and the failure is a concern. The backoff is kept
 in memory only: the owner of a timer finds the row by its due time, so a retry must not change that time.
 """
 
@@ -21,14 +21,14 @@ from typing import Any
 
 import trio
 
+from holon_node.core.concerns import Concern, look_again
 from holon_node.core.damage import FIRST_RETRY_S, LONGEST_RETRY_S
 from holon_node.core.errors import HolonError
 from holon_node.core.features import features_of
 from holon_node.core.holons import HOLONS
-from holon_node.core.hooks import Finding
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import NODE, Entry, Step
+from holon_node.core.steps import NODE, Entry, Scope, Step
 from holon_node.core.tables import (
     PREFIX_BYTES,
     Table,
@@ -67,7 +67,8 @@ JOBS = text_table("team_chores")  # the holon's id
 class _Failure:
     table: Table[Any]
     holon: str
-    text: str
+    what: str
+    error: str
     count: int
     retry_ms: int  # on the steady clock
 
@@ -85,13 +86,15 @@ class _Scheduler:
     def back_off(self, table: Table[Any], key: bytes, holon: str, what: str, error: Exception) -> float:
         """Notes a failure, and returns the seconds until the retry."""
         is_bug, earlier = not isinstance(error, HolonError), self.failures.get(key)
-        text = f"{what} failed: {repr(error) if is_bug else error}"[:500]
-        if earlier is None or earlier.text != text:
-            log.log(logging.ERROR if is_bug else logging.WARNING, "%s: %s", holon, text, exc_info=is_bug)
+        text = (repr(error) if is_bug else str(error))[:500]
+        if earlier is None or earlier.error != text:
+            level = logging.ERROR if is_bug else logging.WARNING
+            log.log(level, "%s: %s failed: %s", holon, what, text, exc_info=is_bug)
+            look_again(self._runtime, holon)
         count = earlier.count if earlier else 0
         wait_s = min(FIRST_RETRY_S * (1 << min(count, 16)), LONGEST_RETRY_S)
         retry_ms = self._runtime.clock.steady_ms() + round(wait_s * 1000)
-        self.failures[key] = _Failure(table, holon, text, count + 1, retry_ms)
+        self.failures[key] = _Failure(table, holon, what, text, count + 1, retry_ms)
         return wait_s
 
     def current_failures(self) -> list[_Failure]:
@@ -245,8 +248,9 @@ async def _try_job(call: Call, key: bytes) -> None:
         await trio.sleep(scheduler.back_off(JOBS, key, call.holon_id, f"the job {kind} {subject}", error))
 
 
-def check_failures(runtime: Runtime) -> Iterator[Finding]:
-    for each in runtime.part(_Scheduler).current_failures()[:_FAILURES_SHOWN]:
-        holon = runtime.view.get(HOLONS, each.holon.encode())
-        text = f"{holon.name if holon else each.holon}: {each.text.rstrip('.')}. Attempts: {each.count}."
-        yield Finding(level="problem", text=text, fix="The node keeps retrying. Its log has the details.")
+def failing_work(scope: Scope) -> Iterator[Concern]:
+    failures = [each for each in scope.runtime.part(_Scheduler).current_failures() if each.holon == scope.id]
+    for each in failures[:_FAILURES_SHOWN]:
+        detail = f"{each.error.rstrip('.')}. Attempts: {each.count}."
+        fix = "The node keeps retrying. Its log has the details."
+        yield Concern(f"work:{each.what}", "problem", f"{each.what} failed.", fix, detail)

@@ -56,7 +56,9 @@ class WriteBuffer(Protocol):
 
 
 class Writer:
-    def __init__(self, committed: View) -> None:
+    def __init__(self, committed: View, on_failure: Callable[[], None] = lambda: None) -> None:
+        """`on_failure` is called when commits begin to fail, and when they work again."""
+        self._on_failure = on_failure
         self._committed = committed
         # Each caller blocks, so the queue is no longer than the number of callers. A trio channel would cost
         # each of them two more turns of the scheduler.
@@ -136,7 +138,7 @@ class Writer:
                 await self._committed.commit(written)
                 self._flush_s = min(trio.current_time() - began, 1.02 * self._flush_s + 1e-6)
                 self.commits += 1
-                self.failure = None
+                self._note_failure(None)
         except Exception as error:
             self._fail(batch, error)
             return
@@ -152,13 +154,18 @@ class Writer:
             except Exception:
                 log.exception("A file could not be deleted after a commit")
 
+    def _note_failure(self, error: HolonError | None) -> None:
+        has_changed, self.failure = (error is None) != (self.failure is None), error
+        if has_changed:
+            self._on_failure()
+
     def _fail(self, batch: list[_Waiting], error: Exception) -> None:
         if not isinstance(error, HolonError):
             log.error("A batch could not be stored", exc_info=error)
             error = HolonError("internal", f"Nothing was stored: {error!r}.", "See the node's log.")
         elif self.failure is None:
             log.error("%s", error)
-        self.failure = error
+        self._note_failure(error)
         # Even a refusal is void: it may have rested on an earlier decision of this batch.
         for waiting in batch:
             waiting.error = HolonError(error.code, error.problem, error.fix)

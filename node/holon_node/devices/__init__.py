@@ -15,7 +15,6 @@ from holon_node.devices import readings as readings
 from holon_node.devices import remote as remote
 from holon_node.devices import series as series
 from holon_node.devices import switching as switching
-from holon_node.devices.checks import check_devices as check_devices
 from holon_node.devices.feature import DEVICES as DEVICES
 from holon_node.devices.hubs.fields import in_unit as in_unit
 from holon_node.devices.hubs.fields import unit_of_sensor as unit_of_sensor

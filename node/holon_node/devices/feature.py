@@ -3,7 +3,7 @@
 from holon_node.core import residence
 from holon_node.core.features import Feature, operations_in
 from holon_node.devices import (
-    checks,
+    concerns,
     events,
     peer_sensors,
     reactions,
@@ -53,6 +53,7 @@ DEVICES = Feature(
         intake.begin_at_start,
     ),
     closings=(stations.wind_down,),
-    checks=(checks.check_devices,),
+    concerns=(concerns.DEVICES,),
+    checks=(concerns.check_devices,),
     settled=resolved_alerts.SETTLED,
 )

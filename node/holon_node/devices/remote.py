@@ -25,8 +25,9 @@ from holon_node.devices.outputs.settings import DAY_MS
 from holon_node.devices.stations import Stations, station_of
 from holon_node.devices.statistics import recent
 from holon_node.devices.switching import safety_of
-from holon_node.peering.channels import Links, outbox, routes
+from holon_node.peering.channels import Links, direct, outbox, routes
 from holon_node.peering.connections import peers
+from holon_node.upkeep.health import observers, parts
 from holon_protocol import devices
 from holon_protocol.connections import State
 from holon_protocol.devices import (
@@ -84,12 +85,6 @@ class _Questions:
         self.stoppable: dict[tuple[str, str], None] = {}  # each holon, with a peer that has allowed it `stop`
 
 
-def _send(scope: Scope, peer: str, kind: str, content: Value, asking: Asking) -> None:
-    route = routes.route_to(scope, peer)
-    if route and (line := scope.runtime.part(Links).up.get(route.node)) and scope.holon.hold is None:
-        line.link.post_unnumbered(outbox.unnumbered(scope, peer, kind, content, asking))
-
-
 async def _ask(
     scope: Scope,
     peer: str,
@@ -105,7 +100,7 @@ async def _ask(
     try:
         with trio.move_on_after(patience_s):
             while True:
-                _send(Scope(runtime, runtime.view, scope.id), peer, kinds[0], content, asking)
+                direct.send(Scope(runtime, runtime.view, scope.id), peer, kinds[0], content, asking)
                 with trio.move_on_after(_AGAIN_S):
                     while answers[key] is None or not is_final(answers[key]):
                         await runtime.signals.wait(key)
@@ -121,6 +116,11 @@ def _answered(scope: Scope, arrival: Arrival[Asking, Any]) -> None:
     if (key := (arrival.envelope.header.kind, arrival.sender, arrival.fields.question)) in answers:
         answers[key] = arrival.content
         scope.runtime.signals.fire(key)
+
+
+def _heard(scope: Scope, arrival: Arrival[Asking, ObservedContent]) -> None:
+    _answered(scope, arrival)
+    parts.hear(scope, arrival)
 
 
 def _may(scope: Scope, sender: str, permission: str) -> bool:
@@ -166,10 +166,13 @@ def _is_whole(answer: ObservedContent) -> bool:
 
 def _observed(scope: Scope, arrival: Arrival[Asking, ObserveContent]) -> None:
     is_allowed = _may(scope, arrival.sender, "observe")
+    if is_allowed and arrival.content.concerns:
+        observers.answer(scope, arrival.sender, arrival.fields)
+        return
     content = _account(scope, arrival.content.series) if is_allowed else ObservedContent(refused=_NOT_ALLOWED)
     if is_allowed and arrival.content.accountabilities:
         content = content.changed(accountabilities=accountabilities_of(scope))
-    _send(scope, arrival.sender, devices.OBSERVED, content, arrival.fields)
+    direct.send(scope, arrival.sender, devices.OBSERVED, content, arrival.fields)
 
 
 def _account(scope: Scope, charted: str | None) -> ObservedContent:
@@ -211,7 +214,7 @@ def _stopped(scope: Scope, arrival: Arrival[Asking, Value]) -> None:
         content = StoppedContent(
             safe=safety.safe, unconfirmed=safety.unconfirmed, doubts=safety.doubts or None
         )
-    _send(scope, sender, devices.STOPPED, content, arrival.fields)
+    direct.send(scope, sender, devices.STOPPED, content, arrival.fields)
 
 
 @procedure(
@@ -333,7 +336,7 @@ def _is_settled(answer: StoppedContent) -> bool:
 
 KINDS = (
     unstored_kind(devices.OBSERVE, Asking, ObserveContent, _observed),
-    unstored_kind(devices.OBSERVED, Asking, ObservedContent, _answered),
+    unstored_kind(devices.OBSERVED, Asking, ObservedContent, _heard),
     unstored_kind(devices.STOP, Asking, Value, _stopped),
     unstored_kind(devices.STOPPED, Asking, StoppedContent, _answered),
 )

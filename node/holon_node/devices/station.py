@@ -10,6 +10,7 @@ from typing import Any
 
 import trio
 
+from holon_node.core.concerns import look_again
 from holon_node.core.damage import Damaged
 from holon_node.core.errors import HolonError
 from holon_node.core.history import ALERTS
@@ -61,6 +62,7 @@ class Station:
         self.guards: dict[str, Guard] = {}
         self.ticked = (self, "ticked")  # the signal that follows each tick
         self.is_closing = False
+        self.is_stopped = False  # by `stop-all`, until an output is armed
         self.stops = 0  # counts the stops, so that an `arm` decided before the latest one has no effect
         self.deciding: Transaction | None = None  # the batch that last decided something for its outputs
         self._fallbacks: dict[str, Fallback] = {}
@@ -159,6 +161,7 @@ class Station:
         for name in earlier.keys() - self.guards.keys():
             self._dismiss(earlier[name])
         is_stopped = latch.is_set(self.runtime, self.holon)
+        self.is_stopped |= is_stopped
         for name, settings in outputs.items():
             if (guard := self.guards.pop(name, None)) is None:
                 kept = scope.get(LEDGERS, name.encode())
@@ -257,6 +260,7 @@ class Station:
                 guard.save()
             return
         latch.clear(self.runtime, self.holon)
+        self.is_stopped = False
         for guard in guards:
             if not guard.is_armed:
                 guard.arm()
@@ -272,6 +276,8 @@ class Station:
         self.wake()
         if self.guards:
             latch.set_latch(self.runtime, self.holon)
+            self.is_stopped = True
+            look_again(self.runtime, self.holon)
         if armed:
             text = f"Stopped by {by}. Until `holon-node arm`, nothing will switch: {', '.join(armed)}."
             entry = Entry("output.stopped", {"outputs": armed, "text": text}, ("outputs", ALERTS))

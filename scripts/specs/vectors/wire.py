@@ -225,6 +225,11 @@ def kind_cases() -> Iterator[Case]:
         "sensors": [{"name": "soil", "state": "ok", "value": 23.5, "unit": "%", "age_s": 12, "fault": ""}],
         "outputs": [valve | flags | times | {"max_per_day_s": 3600, "by": "owner", "problem": ""}],
         "series": [{"age_s": 60, "count": 2, "mean": 23.25, "low": 23, "high": 23.5}],
+        "concerns": [
+            {"holon": ADA, "name": "bed", "key": "sensor:soil", "level": "problem", "text": "soil is silent."}
+            | {"fix": "Look at it.", "age_s": 600, "via": [ADA], "heard_s": 30.5}
+            | {"stale": True, "acknowledged": False, "alerted": True}
+        ],
     }
     relayed = {"receipt": receipt(), "hops": 2, "seats": [SIGNED_SEAT]}
     vouch = {"subject": ADA, "domain": "irrigation", "time": TIME_MS}
@@ -251,7 +256,11 @@ def kind_cases() -> Iterator[Case]:
         "attachment.want": ("FILE-WANT", {}, {"hash": HASH, "index": 2}),
         "attachment.chunk": ("FILE-SERVE", {}, {"hash": HASH, "index": 2, "data": b"the end"}),
         "attachment.gone": ("FILE-SERVE", {}, {"hash": HASH}),
-        "devices.observe": ("DEV-OBSERVE", question, {"series": "soil", "accountabilities": True}),
+        "devices.observe": (
+            "DEV-OBSERVE",
+            question,
+            {"series": "soil", "accountabilities": True, "concerns": True},
+        ),
         "devices.observed": ("DEV-OBSERVE", question, sight | {"accountabilities": [claim]}),
         "devices.stop": ("DEV-STOP", question, {}),
         "devices.stopped": ("DEV-STOP", question, {"safe": ["valve"], "unconfirmed": ["heater"]}),

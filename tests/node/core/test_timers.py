@@ -74,9 +74,10 @@ async def test_work_that_fails_backs_off_is_reported_and_takes_effect_once_it_ca
     await settle(1000)
     pauses = [round(later - earlier) for earlier, later in pairwise(bell.attempts)]
     assert pauses == [5, 10, 20, 40, 80, 160, 300, 300]
-    assert bell.holon.machine.runtime.writer.commits == commits and not await bell.rung()
+    assert bell.holon.machine.runtime.writer.commits == commits + 1  # it records the concern, and no retry
+    assert not await bell.rung()
     (problem,) = await bell.problems()
-    assert problem.startswith("alder: the ") and problem.endswith(" a failed: It is stuck. Attempts: 9.")
+    assert problem.startswith("alder: the ") and problem.endswith(" a failed. It is stuck. Attempts: 9.")
     bell.broken.clear()
     await settle(1000)
     assert await bell.rung() == ["a"] and not await bell.problems()

@@ -32,10 +32,11 @@ async def test_the_overview_shows_parts_elsewhere_as_far_as_it_may_observe_them(
     await settle(3600)
     problems = (await vera.call("view.overview"))["problems"]
     assert (
-        problems[0]["text"] == "bed: the sensor soil has gone quiet." and problems[-1]["level"] == "warning"
+        problems[0]["text"] == "bed: the sensor soil has sent no reading for 1h."
+        and problems[-1]["level"] == "warning"
     )
     await bed.machine.crash()
-    assert (await vera.call("view.overview"))["problems"][0]["text"] == "bed: it does not answer."
+    assert (await vera.call("view.overview"))["problems"][0]["text"] == "bed: it is out of reach."
 
 
 async def test_the_overview_reads_no_more_of_a_long_history_than_of_a_short_one(cluster, monkeypatch):

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator
 
 from holon_node.automation.a2a_peers import events, operations, records
+from holon_node.core.concerns import Concern, Watch
 from holon_node.core.features import Feature, operations_in, tables_in
-from holon_node.core.holons import all_holons
-from holon_node.core.hooks import Expired, Finding
+from holon_node.core.hooks import Expired
 from holon_node.core.operations import Call
 from holon_node.core.residence import SETTLED
-from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.timers import add_job
 from holon_node.work.tasks import records as tasks
@@ -49,12 +48,12 @@ def _forget_task(step: Step, event: Expired) -> None:
         step.put(records.RELAYED, event.task.encode(), None)
 
 
-def _check(runtime: Runtime) -> Iterator[Finding]:
-    for holon in all_holons(runtime.view):
-        for each in operations.reports(Scope(runtime, runtime.view, holon.id)) if holon.is_listed else ():
-            if each.problem is not None:
-                text = f"{holon.name}: the latest request to the A2A agent {each.name} failed. {each.problem}"
-                yield Finding(level="warning", text=text, fix="`holon-node a2a refresh` tries it again.")
+def _failing_agents(scope: Scope) -> Iterator[Concern]:
+    for each in operations.reports(scope):
+        if each.problem is not None:
+            text = f"the latest request to the A2A agent {each.name} failed."
+            fix = "`holon-node a2a refresh` tries it again."
+            yield Concern(f"a2a:{each.name}", "warning", text, fix, each.problem, has_own_alert=True)
 
 
 A2A_PEERS = Feature(
@@ -65,5 +64,5 @@ A2A_PEERS = Feature(
     jobs={records.RELAY: _relay},
     reactions={"task.offered": _offered, SETTLED: operations.add_again_after_move},
     on_prune=(_forget_task,),
-    checks=(_check,),
+    concerns=(Watch(_failing_agents),),
 )

@@ -16,6 +16,7 @@ from holon_node.automation.agents import (
     sponsors,
     transcripts,
 )
+from holon_node.core.concerns import Watch
 from holon_node.core.features import Annex, Feature, operations_in, tables_in
 from holon_node.core.residence import RECOVERED
 from holon_node.core.steps import Entry, Step
@@ -44,5 +45,6 @@ AGENTS = Feature(
     on_prune=(record.forget,),
     annexes=dict.fromkeys(events.RECORDED, Annex(record.size_of, record.problem_with)),
     guards=guards.GUARDS,
+    concerns=(Watch(spending.model_concerns, after=("secret.set", "secret.removed")),),
     checks=(spending.check_agents,),
 )

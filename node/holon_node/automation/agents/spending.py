@@ -11,8 +11,9 @@ from holon_node.automation.agents import ledger, model_choice
 from holon_node.automation.agents.ledger import RunOutcome, Spend
 from holon_node.automation.agents.settings import BUDGET, MODELS, Limits
 from holon_node.automation.agents.track import agent_of
-from holon_node.automation.workflows import groups
+from holon_node.automation.workflows import Group, groups
 from holon_node.core import extras
+from holon_node.core.concerns import Concern
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
@@ -120,41 +121,47 @@ def spending(scope: Scope, *, days: Annotated[int, Field(ge=1, le=ledger.DAYS_KE
     )
 
 
-def check_agents(runtime: Runtime) -> Iterator[Finding]:
-    for holon in all_holons(runtime.view):
-        scope = Scope(runtime, runtime.view, holon.id)
-        defined = (groups.definition(scope, each.definition) for each in groups.every(scope))
-        if thinking := [group for group in defined if any(map(agent_of, group.tracks))]:
-            yield from _findings(scope, can_do_without=all(group.on_failure for group in thinking))
+def _thinking(scope: Scope) -> list[Group]:
+    defined = (groups.definition(scope, each.definition) for each in groups.every(scope))
+    return [group for group in defined if any(map(agent_of, group.tracks))]
 
 
-def _findings(scope: Scope, can_do_without: bool) -> Iterator[Finding]:
-    name = scope.holon.name
+def model_concerns(scope: Scope) -> Iterator[Concern]:
+    if not (thinking := _thinking(scope)):
+        return
     try:
         source = model_choice.choices(scope, None)[0].source
     except HolonError as error:
-        if can_do_without:
-            yield Finding(level="ok", text=f"{error.problem} Its groups can do without one.")
-        else:
-            yield Finding(level="problem", text=f"{error.problem} Its agent tracks will fail.", fix=error.fix)
+        if not all(group.on_failure for group in thinking):
+            yield Concern("model", "problem", "its agent tracks will fail.", error.fix, error.problem)
         return
     for called, model in MODELS.of(scope).named.items() if source.id == scope.id else ():
-        about = f"{name}'s model {called}"
+        about = f"its model {called}"
         if not extras.is_installed(model.provider):
-            yield Finding(
-                level="problem", text=f"{about} needs the package {model.provider}.", fix=extras.FIX
+            yield Concern(
+                f"package:{called}", "problem", f"{about} needs the package {model.provider}.", extras.FIX
             )
         try:
             model_choice.Choice(called, model, scope).endpoint()
         except HolonError as error:
-            yield Finding(level="problem", text=f"{about} cannot be used. {error.problem}", fix=error.fix)
+            yield Concern(f"model:{called}", "problem", f"{about} cannot be used.", error.fix, error.problem)
         has_login = model.key is not None or any(isinstance(each, Secret) for each in model.headers.values())
         if has_login and model.price is None:
             fix = "If it costs money, give it price = { input = ..., output = ... }, for a million tokens."
-            yield Finding(
-                level="warning", text=f"{about} has no price, so no money budget holds it.", fix=fix
+            yield Concern(
+                f"price:{called}", "notice", f"{about} has no price, so no money budget holds it.", fix
             )
     today = scope.get(ledger.TODAY)
     if today is not None and today.warned and today.day == ledger.today(scope):
-        text = f"{name} has run into its budget for today."
-        yield Finding(level="warning", text=text, fix="See `holon-node spending`, and [budget] day.")
+        fix = "See `holon-node spending`, and [budget] day."
+        yield Concern("budget", "warning", "it has run into its budget for today.", fix, has_own_alert=True)
+
+
+def check_agents(runtime: Runtime) -> Iterator[Finding]:
+    for holon in all_holons(runtime.view):
+        scope = Scope(runtime, runtime.view, holon.id)
+        if (thinking := _thinking(scope)) and all(group.on_failure for group in thinking):
+            try:
+                model_choice.choices(scope, None)
+            except HolonError as error:
+                yield Finding(level="ok", text=f"{error.problem} Its groups can do without one.")

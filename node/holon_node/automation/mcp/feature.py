@@ -9,12 +9,12 @@ from holon_node.automation.mcp.server_connections import ServerConnections
 from holon_node.automation.mcp.settings import SECTION
 from holon_node.automation.sandbox import bridges
 from holon_node.core import residence
+from holon_node.core.concerns import Concern, Watch
 from holon_node.core.damage import Damaged
 from holon_node.core.features import Feature
 from holon_node.core.holons import all_holons
-from holon_node.core.hooks import Finding
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Entry, Step
+from holon_node.core.steps import Entry, Scope, Step
 
 
 async def _run(runtime: Runtime) -> None:
@@ -47,14 +47,11 @@ def _reconfigure(step: Step, entry: Entry) -> None:
         _reconcile(step, entry)
 
 
-def _check(runtime: Runtime) -> Iterator[Finding]:
-    for (_, name), connection in runtime.part(ServerConnections).all.items():
-        if connection.problem is not None:
-            yield Finding(
-                level="warning",
-                text=f"The MCP server {name} failed: {connection.problem}",
-                fix=f"See [mcp.{name}].",
-            )
+def _failing_servers(scope: Scope) -> Iterator[Concern]:
+    for (holon_id, name), connection in scope.runtime.part(ServerConnections).all.items():
+        if holon_id == scope.id and connection.problem is not None:
+            text, fix = f"the MCP server {name} failed.", f"See [mcp.{name}]."
+            yield Concern(f"mcp:{name}", "warning", text, fix, str(connection.problem), has_own_alert=True)
 
 
 MCP = Feature(
@@ -66,5 +63,5 @@ MCP = Feature(
         ),
     },
     services=(_run,),
-    checks=(_check,),
+    concerns=(Watch(_failing_servers),),
 )

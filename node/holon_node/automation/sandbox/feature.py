@@ -15,6 +15,7 @@ from holon_node.automation.sandbox import (
 )
 from holon_node.automation.sandbox.capabilities import saved, timers
 from holon_node.core import residence
+from holon_node.core.concerns import Watch
 from holon_node.core.features import Feature, operations_in, tables_in
 from holon_node.core.steps import OWNER, Entry, Step
 
@@ -42,5 +43,5 @@ SANDBOX = Feature(
     busy=(mounts.busy,),
     services=(mounts.run_mounts,),
     settled={"plugin.failed": plugin_reports.is_changed_since},
-    checks=(plugin_reports.check_plugins,),
+    concerns=(Watch(plugin_reports.failing_plugins),),
 )

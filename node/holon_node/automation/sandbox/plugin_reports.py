@@ -11,11 +11,10 @@ from holon_node.automation.sandbox.grants import Requested
 from holon_node.automation.sandbox.mounted_plugin import State
 from holon_node.automation.sandbox.mounts import Mounts
 from holon_node.automation.sandbox.records import PluginName
+from holon_node.core.concerns import Concern
 from holon_node.core.events import Filter, newest
-from holon_node.core.hooks import Finding
 from holon_node.core.operations import query
 from holon_node.core.reports import Report, as_time
-from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Event, Scope
 from holon_plugins import Effect
 
@@ -125,8 +124,9 @@ def is_changed_since(scope: Scope, alert: Event) -> bool:
     )
 
 
-def check_plugins(runtime: Runtime) -> Iterator[Finding]:
-    for mount in runtime.part(Mounts).all.values():
-        if mount.failures and mount.problem:
-            text = f"The plugin {mount.name} failed {mount.problem}"
-            yield Finding(level="warning", text=text, fix=f"See `holon-node plugin show {mount.name}`.")
+def failing_plugins(scope: Scope) -> Iterator[Concern]:
+    for (holon_id, name), mount in scope.runtime.part(Mounts).all.items():
+        if holon_id == scope.id and mount.failures and mount.problem:
+            text, fix = f"the plugin {name} is failing.", f"See `holon-node plugin show {name}`."
+            detail = f"It failed {mount.problem}"
+            yield Concern(f"plugin:{name}", "warning", text, fix, detail, has_own_alert=True)

@@ -16,7 +16,7 @@ from holon_node.core.reports import Report
 from holon_node.core.steps import Scope
 
 # Keys whose text is the owner's alone. Whoever knows an alert's address can read or forge the alerts.
-PRIVATE = ("instructions", "ntfy", "webhook", "url", "command")
+PRIVATE = ("instructions", "ntfy", "webhook", "ping", "url", "command")
 
 
 class Exported(Report):

@@ -14,11 +14,12 @@ from typing import Annotated, Self
 import trio
 from pydantic import ConfigDict, Field, model_validator
 
+from holon_node.core.concerns import Concern
 from holon_node.core.config import Section, Settings
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.grants import Permissions, permits
-from holon_node.core.holons import all_holons
+from holon_node.core.holons import Holon, all_holons
 from holon_node.core.hooks import Finding
 from holon_node.core.operations import Call, procedure
 from holon_node.core.ports import Unreachable
@@ -76,35 +77,44 @@ def _partners_of(scope: Scope) -> dict[str, Partner]:
 def check_partners(runtime: Runtime) -> Iterator[Finding]:
     for holon in all_holons(runtime.view):
         scope = Scope(runtime, runtime.view, holon.id)
-        absent: list[str] = []
-        for domain, partner in _partners_of(scope).items():
-            yield from _findings(scope, domain, partner, absent)
+        absent = [
+            f"{domain} ({partner.why})"
+            for domain, partner in _partners_of(scope).items()
+            if partner.why and not (partner.needed or _connected_in(scope, domain) or _near(scope, domain))
+        ]
         if absent:
             yield Finding(level="ok", text=f"{holon.name} has no optional partner in {', '.join(absent)}.")
 
 
-def _findings(scope: Scope, domain: str, partner: Partner, absent: list[str]) -> Iterator[Finding]:
-    name, why = scope.holon.name, f" ({partner.why})" if partner.why else ""
+def _connected_in(scope: Scope, domain: str) -> list[peers.PeerRecord]:
     connected = (each for each in peers.all_peers(scope) if each.state is State.CONNECTED)
-    found = [each for each in connected if each.card and domain in domains_of(each.card.profile)]
-    here = (
-        each for each in all_holons(scope.view) if each.is_listed and domain in domains_of(each.card.profile)
-    )
-    if not found and (near := next((each for each in here if each.id != scope.id), None)):
-        text = f"{name} is not connected with {near.name}, its partner in {domain}{why}."
-        yield Finding(level="problem" if partner.needed else "warning", text=text, fix=_CONNECT)
-    elif not found and partner.needed:
-        fix = "Make one with `holon-node new`, or run `holon-node parts invite` on its machine."
-        yield Finding(level="problem", text=f"{name} needs a partner in {domain}{why}.", fix=fix)
-    elif not found and why:
-        absent.append(domain + why)
-    for peer in found:
-        if lacking := _lacking(peer.allowed, partner.allow):
-            fix = f"If that is not on purpose, run `holon-node allow PEER --add {lacking}`, as {name}."
-            yield Finding(level="warning", text=f"{name} does not allow {peer.name} {lacking}.", fix=fix)
-        if lacking := _lacking(peer.granted, partner.expects):
-            fix = f"On its machine, run `holon-node allow PEER --add {lacking}`, as {peer.name}."
-            yield Finding(level="problem", text=f"{peer.name} does not allow {name} {lacking}{why}.", fix=fix)
+    return [each for each in connected if each.card and domain in domains_of(each.card.profile)]
+
+
+def _near(scope: Scope, domain: str) -> Holon | None:
+    others = (each for each in all_holons(scope.view) if each.is_listed and each.id != scope.id)
+    return next((each for each in others if domain in domains_of(each.card.profile)), None)
+
+
+def missing_partners(scope: Scope) -> Iterator[Concern]:
+    name = scope.holon.name
+    for domain, partner in _partners_of(scope).items():
+        why, found = f" ({partner.why})" if partner.why else "", _connected_in(scope, domain)
+        if not found and (near := _near(scope, domain)):
+            text = f"it is not connected with {near.name}, its partner in {domain}{why}."
+            yield Concern(f"partner:{domain}", "problem" if partner.needed else "notice", text, _CONNECT)
+        elif not found and partner.needed:
+            fix = "Make one with `holon-node new`, or run `holon-node parts invite` on its machine."
+            yield Concern(f"partner:{domain}", "problem", f"it needs a partner in {domain}{why}.", fix)
+        for peer in found:
+            about = f"{peers.short_id(peer.id)}:{domain}"
+            if lacking := _lacking(peer.allowed, partner.allow):
+                fix = f"If that is not on purpose, run `holon-node allow PEER --add {lacking}`, as {name}."
+                yield Concern(f"allows:{about}", "notice", f"it does not allow {peer.name} {lacking}.", fix)
+            if lacking := _lacking(peer.granted, partner.expects):
+                fix = f"On its machine, run `holon-node allow PEER --add {lacking}`, as {peer.name}."
+                text = f"{peer.name} does not allow {name} {lacking}{why}."
+                yield Concern(f"expects:{about}", "problem", text, fix)
 
 
 _CONNECT = "Run `holon-node parts connect`."

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from holon_node.automation.workflows import (
     chain_limits,
+    concerns,
     events,
     follower,
     groups,
@@ -50,5 +51,5 @@ def workflows(*more_kinds: TrackKind, needs: Sequence[Needs] = ()) -> Feature:
         needs=(pinned_events.is_awaited,),
         services=(follower.run_followers, follower.watch_clock, track_workers.run_executions),
         settled=dict.fromkeys(("run.waiting", "run.interrupted", "run.failed"), run_reports.is_settled),
-        checks=(run_reports.check_workflows,),
+        concerns=(concerns.GROUPS,),
     )

@@ -78,6 +78,18 @@ class Stretch(Value):
     reason: str
 
 
+class Failures(Value):
+    """The runs of one definition of a group that have failed in a row, and the latest of them."""
+
+    definition: bytes
+    count: int
+    since_ms: int
+    run: int
+    track: str | None = None
+    message: str = ""
+
+
+FAILURES = table_of("group_failures", Failures)
 ROWS = table_of("groups", GroupRow)
 DEFINITIONS = bytes_table("group_definitions")
 STRETCHES = table_of("group_skips", Stretch)
@@ -234,6 +246,7 @@ def _remove(step: Step, row: GroupRow) -> None:
     """Its runs go on, under the definition that they began with."""
     move_timer(step, TIMER, row.name, row.timer_ms, None)
     step.put(ROWS, row.name.encode(), None)
+    step.put(FAILURES, row.name.encode(), None)
     records.clear(step, STRETCHES, f"{row.name} ".encode())
     if not records.open_count(step, row.name):
         saved.forget(step, f"group:{row.name}")

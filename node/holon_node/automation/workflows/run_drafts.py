@@ -9,6 +9,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from holon_node.automation.workflows import (
+    concerns,
     conditions,
     dispatcher,
     groups,
@@ -143,6 +144,7 @@ class RunDraft:
     def end(self, move: RunMove, **data: Any) -> None:
         self.move_run(move, ended_ms=self.step.time_ms, limit=None, grace=None)
         self.log(self.run.state, **data)
+        concerns.count_failure(self.step, self.run)
         if (fault := self.run.fault) is not None:
             for task_id in self.run.duties:
                 task_duties.give_up(

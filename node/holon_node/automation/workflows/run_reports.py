@@ -1,6 +1,5 @@
 """Groups and runs as the owner sees them."""
 
-from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
 from typing import Annotated, Any, Literal
@@ -8,17 +7,13 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from holon_node.automation.workflows import follower, group_cursor, groups, records, scheduler
-from holon_node.automation.workflows.countdowns import clock_is_set
 from holon_node.automation.workflows.groups import GroupRow
 from holon_node.automation.workflows.records import RunId
 from holon_node.automation.workflows.settings import Name
 from holon_node.automation.workflows.states import OPEN, RunState, TrackState
 from holon_node.automation.workflows.subscriptions import candidates, wants
-from holon_node.core.holons import all_holons
-from holon_node.core.hooks import Finding
 from holon_node.core.operations import query
 from holon_node.core.reports import Report, as_time
-from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Event, Scope
 
 COUNTED = 1000  # events looked at for a group's backlog
@@ -171,19 +166,3 @@ def is_settled(scope: Scope, alert: Event) -> bool:
     # By the track, since other branches may move meanwhile.
     progress = run.tracks.get(alert.data["track"])
     return progress is None or f"run.{progress.state}" != alert.type or progress.told != alert.seq
-
-
-def check_workflows(runtime: Runtime) -> Iterator[Finding]:
-    for holon in all_holons(runtime.view):
-        scope = Scope(runtime, runtime.view, holon.id)
-        if count := sum(b" interrupted " in key for key, _ in scope.scan(records.OPEN_INDEX)):
-            text = f"{holon.name}: interrupted runs that wait for you: {count}."
-            yield Finding(level="warning", text=text, fix="See `holon-node runs --state interrupted`.")
-        for row in groups.every(scope):
-            schedule = groups.definition(scope, row.definition).schedule
-            if row.paused:
-                text = f"{holon.name}: {row.name} is paused, and its events pile up."
-                yield Finding(level="warning", text=text, fix=f"Run `holon-node groups resume {row.name}`.")
-            elif schedule and schedule.every is None and not clock_is_set(scope):
-                text = f"{holon.name}: the schedule of {row.name} waits for the clock to be set."
-                yield Finding(level="warning", text=text, fix="Set the clock, or let it reach a time server.")

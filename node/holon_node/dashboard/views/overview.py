@@ -1,14 +1,12 @@
 """How everything is doing now. It reads current state only, so a long history does not slow it."""
 
 import math
-from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
 import trio
 
 from holon_node.automation.agents import MODELS, spending
-from holon_node.automation.workflows import run_reports
 from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Filter, newest
@@ -22,9 +20,9 @@ from holon_node.dashboard import logins, page_calls, roles
 from holon_node.dashboard.page_calls import PageCall, view
 from holon_node.dashboard.redaction import redacted
 from holon_node.dashboard.views.network import connected
-from holon_node.devices import check_devices, readings, remote, series, switching
+from holon_node.devices import readings, remote, series, switching
 from holon_node.peering.connections import peer_list
-from holon_node.upkeep.health import Check, check_holons, check_machine, run_checks
+from holon_node.upkeep.health import Check, Listed, ask_afresh, check_holons, check_machine, run_checks, table
 from holon_protocol.devices import DeviceName, OutputStatus, SensorStatus
 
 ALERTS = 5
@@ -32,7 +30,7 @@ OBSERVED = 50
 CHECKS_CACHED_S = 30.0
 _TIMEOUT_S = 2.0
 # Their findings are shown to every role. Other checks may quote what code or a server said.
-_PUBLIC_CHECKS = (check_devices, check_holons, check_machine, run_reports.check_workflows)
+_PUBLIC_CHECKS = (check_holons,)
 _FOR_AN_OWNER = "Something needs an owner's attention."
 
 
@@ -99,6 +97,7 @@ async def _parts(call: PageCall, scopes: list[Scope]) -> list[Part]:
         if "observe" in peer.granted and runtime.view.get(HOLONS, peer.id.encode()) is None
     }
     async with trio.open_nursery() as nursery:
+        nursery.start_soon(ask_afresh, runtime, [each.id for each in scopes], _TIMEOUT_S)
         for scope, peer in islice(observable.values(), OBSERVED):
             purpose = peer.charter.purpose if peer.charter else ""
             parts[peer.id] = Part(
@@ -109,25 +108,6 @@ async def _parts(call: PageCall, scopes: list[Scope]) -> list[Part]:
     return list(parts.values())
 
 
-def _remote_problems(part: Part) -> Iterator[tuple[bool, str]]:
-    """Whether each is grave, and its text, for a part on another node, whose `doctor` cannot be asked."""
-    if not part.answers:
-        yield True, "it does not answer"
-    elif part.health != "ok":
-        yield True, "it cannot store anything" if part.health == "cannot-store" else f"it is {part.health}"
-    for sensor in part.sensors:
-        if sensor.state in ("stale", "fault"):
-            yield (
-                True,
-                f"the sensor {sensor.name} has {'gone quiet' if sensor.state == 'stale' else 'failed'}",
-            )
-    for output in part.outputs:
-        if output.problem:
-            yield True, f"{output.name}: {output.problem}"
-        elif not output.armed:
-            yield False, f"{output.name} is not armed, so nothing switches it"
-
-
 class _CheckCache:
     """Caches `doctor`'s findings on a large node, where running them after each event would take a core."""
 
@@ -135,6 +115,7 @@ class _CheckCache:
         self._runtime = runtime
         self._stale_at = -math.inf
         self.found: list[tuple[Check, Finding]] = []
+        self.concerns: dict[str, list[Listed]] = {}
         self.people: list[
             Holon
         ] = []  # kept with the findings, so that those of a person who left stay private
@@ -144,28 +125,39 @@ class _CheckCache:
             return
         holons = all_holons(self._runtime.view, sealed_too=True)
         self.found = [each for each in await run_checks(self._runtime) if each[1].level != "ok"]
+        self.concerns = await table.of_each_holon(self._runtime)
         self.people = list(filter(logins.is_person, (*holons, *all_holons(self._runtime.view))))
         if len(holons) > page_calls.HOLONS_SHOWN:
             self._stale_at = trio.current_time() + CHECKS_CACHED_S
 
 
-async def _problems(call: PageCall, parts: list[Part]) -> list[Finding]:
+async def _problems(call: PageCall) -> list[Finding]:
+    """The table of concerns, and then whatever else `doctor` warns of."""
     await (checks := call.runtime.part(_CheckCache)).refresh()
-    private = tuple(f"{each.name}:" for each in checks.people if not roles.is_shared_with(call.login, each))
+    private = [each for each in checks.people if not roles.is_shared_with(call.login, each)]
+    hidden, is_owner = {each.id for each in private}, call.login.has("own")
     found = []
+    for concern in table.merged({id: each for id, each in checks.concerns.items() if id not in hidden}):
+        if concern.holon not in hidden:
+            text = concern.sentence + (" That is the last that was heard." if concern.is_stale else "")
+            found.append(
+                Finding(
+                    level="problem" if concern.level == "problem" else "warning",
+                    text=f"{text} {concern.detail}".strip() if is_owner else text,
+                    fix=concern.fix if is_owner else "",
+                )
+            )
     for check, each in checks.found:
-        if each.is_aside or each.text.startswith(private):
+        if (
+            each.is_aside
+            or check is check_machine
+            or each.text.startswith(tuple(f"{x.name}:" for x in private))
+        ):
             continue
-        if not call.login.has("own"):
+        if not is_owner:
             each = Finding(level=each.level, text=each.text if check in _PUBLIC_CHECKS else _FOR_AN_OWNER)
         found.append(each)
-    for part in (each for each in parts if each.seen_by):
-        fix = "" if part.answers else "Look at its machine: is it on, and on the network?"
-        for is_grave, text in _remote_problems(part):
-            found.append(
-                Finding(level="problem" if is_grave else "warning", text=f"{part.name}: {text}.", fix=fix)
-            )
-    return sorted(dict.fromkeys(found), key=lambda each: each.level != "problem")
+    return list(dict.fromkeys(found))
 
 
 def _alerts(call: PageCall, scopes: list[Scope]) -> list[Alert]:
@@ -185,7 +177,7 @@ async def overview(call: PageCall) -> Overview:
         cost = await spending.spending.run(Call(runtime, scope.id), {"days": 1})
         spent.append(Spent(name=scope.holon.name, today=cost.total, budget=cost.day_budget))
     return Overview(
-        problems=tuple(await _problems(call, parts)),
+        problems=tuple(await _problems(call)),
         parts=tuple(parts),
         alerts=tuple(_alerts(call, scopes)),
         free_bytes=runtime.store.free_bytes(),

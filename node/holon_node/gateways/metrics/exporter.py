@@ -21,6 +21,7 @@ from holon_node.core.runtime import Runtime
 from holon_node.devices import readings
 from holon_node.gateways.tokens import authenticate, caller_for
 from holon_node.peering.connections import operations as connections
+from holon_node.upkeep.health import LEVELS, state_of, table
 from holon_node.upkeep.health import operations as health
 from holon_node.work.tasks import records as task_records
 from holon_protocol.tasks import Side
@@ -34,6 +35,8 @@ _FAMILIES = {
     "node_commits": ("counter", "Commits to the store since the node started."),
     "node_refused": ("counter", "Frames and envelopes of peers that were refused since the node started."),
     "health": ("gauge", "1 for the state that the holon is in, and 0 for the others."),
+    "fine": ("gauge", "1 while the holon and its parts are known to have no concern."),
+    "concerns": ("gauge", "Open concerns of the holon and its parts, by level."),
     "events": ("counter", "Events that the holon has ever recorded."),
     "undelivered_envelopes": ("gauge", "Envelopes that peers have not acknowledged."),
     "waiting_requests": ("gauge", "Requests that wait for the owner."),
@@ -101,6 +104,10 @@ async def _measure_holon(
     scope, add = call.scope(), partial(samples.add, holon=status.name)
     for state in get_args(health.Health):
         add("health", status.health == state, state=state)
+    concerns = table.of_holon(scope)
+    add("fine", state_of(concerns) == "fine")
+    for level in LEVELS:
+        add("concerns", sum(each.level == level for each in concerns), level=level)
     add("events", history.head(scope).seq)
     add("undelivered_envelopes", status.undelivered)
     add("waiting_requests", status.requests)

@@ -7,5 +7,5 @@ TOKENS = Feature(
     operations=operations_in(operations, listening),
     tables=(records.TOKENS, listening.SETTINGS),
     events=(events.TOKEN,),
-    checks=(listening.check_listener,),
+    machine_concerns=(listening.failing_listener,),
 )

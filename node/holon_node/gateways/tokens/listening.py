@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from holon_node.core.addresses import Address, check_proxy_url, http_origin, listening_address
+from holon_node.core.concerns import Concern
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.hooks import Finding
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
@@ -111,6 +111,7 @@ async def listen(
     return Listening(address=where, url=public_url(runtime), problem=runtime.part(ListenerSlot).problem)
 
 
-def check_listener(runtime: Runtime) -> Iterator[Finding]:
+def failing_listener(runtime: Runtime) -> Iterator[Concern]:
     if (problem := runtime.part(ListenerSlot).problem) is not None:
-        yield Finding(level="problem", text=problem, fix="Free the port, then run `holon-node listen on`.")
+        fix = "Free the port, then run `holon-node listen on`."
+        yield Concern("machine:listener", "problem", "The listener for programs is down.", fix, problem)

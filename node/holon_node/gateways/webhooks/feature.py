@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from holon_node.core.concerns import Concern, Watch
 from holon_node.core.errors import HolonError
 from holon_node.core.features import Feature
 from holon_node.core.holons import all_holons
@@ -20,18 +21,25 @@ def _receiver(runtime: Runtime) -> Any:
     return Receiver(runtime)
 
 
+def _without_key(scope: Scope) -> Iterator[Concern]:
+    for name, webhook in settings.SECTION.of(scope).named.items():
+        from holon_node.gateways.webhooks import schemes
+
+        try:
+            schemes.key_of(scope, webhook)
+        except HolonError as error:
+            text = f"the webhook {name} refuses all."
+            yield Concern(f"webhook:{name}", "problem", text, error.fix, error.problem)
+
+
 def _check_webhooks(runtime: Runtime) -> Iterator[Finding]:
     for holon in all_holons(runtime.view):
         scope = Scope(runtime, runtime.view, holon.id)
-        for name, webhook in settings.SECTION.of(scope).named.items():
+        refusing = {each.key for each in _without_key(scope)}
+        for name in (each for each in settings.SECTION.of(scope).named if f"webhook:{each}" not in refusing):
             from holon_node.gateways.webhooks import schemes
 
             about = f"{holon.name}: the webhook {name}"
-            try:
-                schemes.key_of(scope, webhook)
-            except HolonError as error:
-                yield Finding(level="problem", text=f"{about} refuses all. {error.problem}", fix=error.fix)
-                continue
             if (url := public_url(runtime)) is None:
                 yield Finding(level="warning", text=f"{about} has no port.", fix="Run `holon-node listen`.")
             else:
@@ -43,5 +51,6 @@ WEBHOOKS = Feature(
     events=(events.WEBHOOK,),
     routes={"/webhooks/": _receiver},
     token_grants={"webhook": GrantScope("name", settings.check_name)},
+    concerns=(Watch(_without_key, after=("secret.set", "secret.removed")),),
     checks=(_check_webhooks,),
 )

@@ -6,4 +6,8 @@ them. `delivery.py` makes the HTTP request. A node that has died cannot say so, 
 (`silent_nodes.py`).
 """
 
+from holon_node.upkeep.alerts.delivery import Post as Post
+from holon_node.upkeep.alerts.delivery import ping_request as ping_request
 from holon_node.upkeep.alerts.feature import ALERTS as ALERTS
+from holon_node.upkeep.alerts.senders import is_sending as is_sending
+from holon_node.upkeep.alerts.settings import SECTION as SECTION

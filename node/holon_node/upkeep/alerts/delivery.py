@@ -1,10 +1,11 @@
 """Alerts as one HTTP request, and the sending of it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 import trio
@@ -36,6 +37,7 @@ class HttpRequest:
     params: dict[str, str]
     headers: dict[str, str]
     body: bytes
+    method: str = "POST"
 
 
 def alert_of(event: Event) -> Notification:
@@ -50,13 +52,7 @@ def alert_of(event: Event) -> Notification:
 
 def request_for(scope: Scope, way: Way, alerts: Sequence[Notification]) -> HttpRequest:
     chosen, name = SECTION.of(scope), scope.holon.name
-    address = chosen.address(way) or ""
-    try:
-        url = check_url(address.reveal(scope) if isinstance(address, Secret) else address)
-    except ValueError as error:
-        raise HolonError(
-            "invalid", f"The {way} address is no good: {error}.", "Set its secret again."
-        ) from None
+    url = _revealed(scope, way, chosen.address(way))
     headers = (
         {} if chosen.token is None else {"authorization": f"Bearer {chosen.token.reveal(scope).strip()}"}
     )
@@ -66,6 +62,20 @@ def request_for(scope: Scope, way: Way, alerts: Sequence[Notification]) -> HttpR
     listed = [each.model_dump(mode="json") for each in alerts]
     body = {"holon": name, "id": scope.id, "text": f"{name}: {text}", "alerts": listed}
     return HttpRequest(url, {}, {**headers, "content-type": "application/json"}, json.dumps(body).encode())
+
+
+def ping_request(scope: Scope) -> HttpRequest:
+    """A GET of the address as it was given, which Healthchecks.io and every Uptime Kuma take. No token."""
+    return HttpRequest(_revealed(scope, "ping", SECTION.of(scope).ping), {}, {}, b"", "GET")
+
+
+def _revealed(scope: Scope, key: str, address: str | Secret | None) -> str:
+    try:
+        return check_url(address.reveal(scope) if isinstance(address, Secret) else address or "")
+    except ValueError as error:
+        raise HolonError(
+            "invalid", f"The {key} address is no good: {error}.", "Set its secret again."
+        ) from None
 
 
 def _message(alerts: Sequence[Notification], now: datetime) -> str:
@@ -96,11 +106,17 @@ class Post:
             self._tls = await trio.to_thread.run_sync(httpx.create_ssl_context)
         try:
             url = httpx.URL(request.url).copy_merge_params(request.params)
-            outgoing = httpx.Request("POST", url, headers=request.headers, content=request.body)
+            outgoing = httpx.Request(request.method, url, headers=request.headers, content=request.body)
             with trio.fail_after(ANSWER_S):
                 # A transport and not a client: no redirects, no proxy, and no address in the log.
                 async with httpx.AsyncHTTPTransport(verify=self._tls or False) as transport:
-                    status = (await transport.handle_async_request(outgoing)).status_code
+                    response = await transport.handle_async_request(outgoing)
+                    status, start = response.status_code, b""
+                    if request.method == "GET":
+                        async with aclosing(
+                            cast("AsyncGenerator[bytes, None]", response.aiter_raw())
+                        ) as chunks:
+                            start = await anext(chunks, b"")
         except trio.TooSlowError:
             raise HolonError("timeout", f"{host} did not answer in {ANSWER_S:g} s.", "Is it up?") from None
         except (httpx.InvalidURL, httpx.LocalProtocolError, UnicodeError):
@@ -112,6 +128,8 @@ class Post:
             raise HolonError("unreachable", f"{host} is out of reach: {why}.", "Is it up?") from None
         if not 200 <= status < 300:
             raise HolonError("refused", f"{host} answered with status {status}.", _advice(status))
+        if start.startswith(b"OK (not found)"):  # Healthchecks.io's answer to an id that it does not know
+            raise HolonError("refused", f"{host} knows no check at that address.", "Copy the address again.")
 
 
 def _advice(status: int) -> str:

@@ -1,6 +1,7 @@
 """What alerts add to the node."""
 
 from holon_node.core import residence
+from holon_node.core.concerns import Watch
 from holon_node.core.features import Feature, operations_in, tables_in
 from holon_node.upkeep.alerts import events, operations, senders, settings, silent_nodes
 
@@ -15,6 +16,6 @@ ALERTS = Feature(
         residence.SETTLED: senders.come_or_go,
     },
     services=(senders.run_senders,),
-    checks=(senders.check_alerts,),
+    concerns=(Watch(senders.undelivered), Watch(silent_nodes.silent)),
     settled={"node.silent": silent_nodes.is_over, "node.back": lambda scope, alert: True},
 )

@@ -3,15 +3,16 @@
 import logging
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 import trio
 
 from holon_node.core import history
+from holon_node.core.concerns import Concern, look_again
 from holon_node.core.damage import retry_on_damage
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Filter, read_page
 from holon_node.core.holons import all_holons
-from holon_node.core.hooks import Finding
 from holon_node.core.operations import Call
 from holon_node.core.reports import as_time
 from holon_node.core.runtime import Runtime
@@ -77,6 +78,7 @@ class Sender:
                         log.warning(
                             "An alert could not be sent by %s, and waits: %s", self._way, error.problem
                         )
+                        look_again(self._call.runtime, self._call.holon_id)
                     self.problem, self.retry, failures = error, trio.Event(), min(failures + 1, 20)
                     with trio.move_on_after(min(2.0 * 2**failures, LONGEST_RETRY_S)):
                         await self.retry.wait()
@@ -147,17 +149,20 @@ async def run_senders(runtime: Runtime) -> None:
             await runtime.signals.wait(CURSORS)
 
 
-def check_alerts(runtime: Runtime) -> Iterator[Finding]:
-    for (holon_id, way), sender in runtime.part(Senders).running.items():
-        scope = Scope(runtime, runtime.view, holon_id)
-        name = scope.holon.name
+def is_sending(scope: Scope) -> bool:
+    """Whether the holon has an address for alerts, and none is known to fail."""
+    return bool(SECTION.of(scope).ways) and not any(undelivered(scope))
+
+
+def undelivered(scope: Scope) -> Iterator[Concern]:
+    for way in SECTION.of(scope).ways:
+        concern = partial(Concern, f"alerts:{way}", "problem", has_own_alert=True, has_own_all_clear=True)
+        sender = scope.runtime.part(Senders).running.get((scope.id, way))
         try:
             request_for(scope, way, [])
         except HolonError as error:  # an address that is a secret was not checked with the configuration
-            yield Finding(level="problem", text=f"{name} cannot send alerts. {error.problem}", fix=error.fix)
+            yield concern(f"it cannot send alerts by {way}.", error.fix, error.problem)
             continue
-        if sender.problem is not None:
-            text = f"{name}: alerts are waiting to be sent by {way}. {sender.problem.problem}"
-            yield Finding(
-                level="problem", text=text, fix=f"{sender.problem.fix} Then try `holon-node alerts test`."
-            )
+        if sender is not None and sender.problem is not None:
+            fix = f"{sender.problem.fix} Then try `holon-node alerts test`."
+            yield concern(f"alerts are waiting to be sent by {way}.", fix, sender.problem.problem)

@@ -3,11 +3,13 @@
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, WrapValidator
+from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator
 
 from holon_node.core.config import Section, Settings, WrittenDuration
+from holon_node.core.durations import duration_ms
 from holon_node.core.reports import Reference
 from holon_node.core.setting_types import Secret
+from holon_node.core.typed.clock import as_clock, read_clock
 from holon_node.core.typed.urls import read_url
 
 Way = Literal["ntfy", "webhook"]
@@ -32,6 +34,12 @@ def _check_type(pattern: str) -> str:
     return pattern
 
 
+def _check_interval(duration: Any) -> Any:
+    if duration_ms(duration) < 20_000:
+        raise ValueError("give at least 20s")
+    return duration
+
+
 Address = Annotated[str | Secret, WrapValidator(_url_or_secret)]
 
 
@@ -44,6 +52,10 @@ class AlertSettings(Settings):
     ] = ()
     silent_after: WrittenDuration = "10m"
     may_sleep: Annotated[tuple[Reference, ...], Field(max_length=100)] = ()
+    summary: Annotated[str, BeforeValidator(lambda given: as_clock(read_clock(given)))] | None = None
+    ping: Address | None = None
+    ping_every: Annotated[WrittenDuration, AfterValidator(_check_interval)] = "5m"
+    ping_while: Literal["running", "fine"] = "running"
 
     def address(self, way: Way) -> str | Secret | None:
         return self.ntfy if way == "ntfy" else self.webhook

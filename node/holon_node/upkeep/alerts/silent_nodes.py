@@ -1,15 +1,17 @@
 """Notices that another node has fallen silent, which that node cannot say itself."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
 import trio
 
 from holon_node.core import history
+from holon_node.core.concerns import Concern
 from holon_node.core.durations import duration_ms, in_words
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Filter, newest
+from holon_node.core.grants import permits
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
 from holon_node.core.setting_types import Secret
@@ -88,6 +90,17 @@ def _is_silent(node: str, names: list[str], seconds: float, step: Step) -> None:
     step.put(SILENT, node.encode(), listed := ", ".join(names[:10]))
     text = f"The node of {listed} has been silent for {in_words(seconds * 1000)}."
     history.record(step, Entry("node.silent", {"node": node, "text": text}, (history.ALERTS,)))
+
+
+def silent(scope: Scope) -> Iterator[Concern]:
+    """A part that is out of reach is a concern anyway. Any other peer is one if the owner was alerted."""
+    for key, names in list(scope.scan(SILENT)):
+        node = key.decode()
+        observed = (each for each in peers.all_peers(scope) if permits(each.granted, "observe"))
+        has_part = any((route := routes.route_to(scope, p.id)) and route.node == node for p in observed)
+        if not has_part and node in _watched(scope) and SECTION.of(scope).ways:
+            text, fix = f"the node of {names} is out of reach.", "Is its machine on, and on the network?"
+            yield Concern(f"node:{node}", "warning", text, fix, has_own_alert=True, has_own_all_clear=True)
 
 
 def is_over(scope: Scope, alert: Event) -> bool:

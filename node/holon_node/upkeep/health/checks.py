@@ -1,16 +1,18 @@
-"""Runs every feature's checks for `doctor`. Those of the machine, the holons and their peers are here."""
+"""What `doctor` says besides the concerns: it runs every feature's checks, and has the node's own."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from typing import Literal
 
 import trio
 
 from holon_node.core import approvals, history
 from holon_node.core.addresses import is_loopback, read_address
+from holon_node.core.concerns import Level
 from holon_node.core.damage import Damaged
 from holon_node.core.durations import in_words
-from holon_node.core.errors import HolonError, quoted
+from holon_node.core.errors import quoted
 from holon_node.core.events import Filter, newest
 from holon_node.core.features import features_of
 from holon_node.core.holons import all_holons
@@ -20,16 +22,22 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Event, Scope
 from holon_node.peering.channels import Links, Redialler, links, outbox, routes
 from holon_node.peering.connections import peers
+from holon_node.upkeep.health import table
+from holon_node.upkeep.health.own_concerns import SET_CLOCK
+from holon_node.upkeep.health.records import Listed
 
 Check = Callable[[Runtime], Iterable[Finding]]
 
-_LOW_DISK_BYTES = 100 * 1024 * 1024
-_EARLIEST_YEAR = 2026
+_LEVELS: dict[Level, Literal["problem", "warning"]] = {
+    "problem": "problem",
+    "unknown": "warning",
+    "warning": "warning",
+    "notice": "warning",
+}
 _RECENT_DAYS = 7
 _ALERTS_SHOWN = 5
 _ALERTS_READ = 200
 _LISTED_BY = {"approval": "approvals", "grant": "grants", "harm": "harm list"}
-_SET_CLOCK = "Set it, or turn on NTP with `timedatectl set-ntp true`. Envelopes flow either way."
 
 
 async def run_checks(runtime: Runtime) -> list[tuple[Check, Finding]]:
@@ -46,28 +54,27 @@ async def run_checks(runtime: Runtime) -> list[tuple[Check, Finding]]:
 
 
 def check_machine(runtime: Runtime) -> Iterator[Finding]:
-    free_bytes = runtime.store.free_bytes()
-    if failure := runtime.writer.failure:
-        yield Finding(level="problem", text=f"The latest write failed. {failure.problem}", fix=failure.fix)
-    elif free_bytes < _LOW_DISK_BYTES:
-        yield Finding(
-            level="warning", text=f"Only {free_bytes >> 20} MiB of disk is free.", fix="Free some space."
-        )
+    concerns = table.of_machine(runtime)
+    for each in concerns:
+        yield Finding(level=_LEVELS[each.level], text=f"{each.text} {each.detail}".strip(), fix=each.fix)
+    keys = {each.key for each in concerns}
+    if not keys & {"machine:store", "machine:disk"}:
+        yield Finding(level="ok", text=f"{runtime.store.free_bytes() / 2**30:.1f} GiB of disk is free.")
+    if "machine:clock" in keys:
+        return
+    if runtime.clock.stamp().synchronised:
+        yield Finding(level="ok", text="The clock is synchronised.")
     else:
-        yield Finding(level="ok", text=f"{free_bytes / 2**30:.1f} GiB of disk is free.")
-    if failed := runtime.refused["internal"]:
-        text = f"A bug kept the node from taking an envelope, {failed} times. Its sender still has it."
-        yield Finding(level="problem", text=text, fix="The log has the traceback; please report it.")
-    now = as_time(runtime.clock.time_ms())
-    if now.year < _EARLIEST_YEAR:
-        yield Finding(level="problem", text=f"This machine's clock reads {now:%Y-%m-%d}.", fix=_SET_CLOCK)
-    elif not runtime.clock.stamp().synchronised:
         text = (
             "The clock is not synchronised, so a reboot will expire undelivered offers and expiring messages."
         )
-        yield Finding(level="warning", text=text, fix=_SET_CLOCK, is_aside=True)
-    else:
-        yield Finding(level="ok", text="The clock is synchronised.")
+        yield Finding(level="warning", text=text, fix=SET_CLOCK, is_aside=True)
+
+
+def finding_of(concern: Listed) -> Finding:
+    """A part's trouble is only a warning, since nothing is wrong with this node."""
+    level = "warning" if concern.via else _LEVELS[concern.level]
+    return Finding(level=level, text=f"{concern.sentence} {concern.detail}".strip(), fix=concern.fix)
 
 
 def check_network(runtime: Runtime) -> Iterator[Finding]:
@@ -105,16 +112,6 @@ def check_holons(runtime: Runtime) -> Iterator[Finding]:
 
 
 def _of_holon(scope: Scope) -> Iterator[Finding]:
-    holon = scope.holon
-    try:
-        scope.runtime.keys.load(holon.seat.key)
-        scope.runtime.keys.find(holon.identity)
-        outbox.check_not_held(scope)
-    except HolonError as error:
-        yield Finding(level="problem", text=error.problem, fix=error.fix)
-    if holon.hold is None and holon.seat.node != scope.runtime.node:
-        fix = "Put this home's own keys/node.key back."
-        yield Finding(level="problem", text="its seat names another node's key.", fix=fix)
     for alert in islice(_standing_alerts(scope), _ALERTS_SHOWN):
         age_ms = 1000 * max(0, int((as_time(scope.time_ms) - alert.time).total_seconds()))
         text = f"{in_words(age_ms)} ago: {alert.data.get('text', alert.type)}"
@@ -156,7 +153,7 @@ def _of_peers(scope: Scope) -> Iterator[Finding]:
             text = (
                 f"the clock of {name} is {in_words(skew_ms)} {'ahead of' if skew_ms > 0 else 'behind'} ours."
             )
-            yield Finding(level="warning", text=text, fix=f"One of the two clocks is wrong. {_SET_CLOCK}")
+            yield Finding(level="warning", text=text, fix=f"One of the two clocks is wrong. {SET_CLOCK}")
         if line and line.courier.is_stalled(scope.id, route.peer):
             fix = "Run `holon-node doctor` there: it may be held, or its disk full, or it no longer knows us."
             yield Finding(

@@ -1,16 +1,20 @@
-"""`status` and `doctor`."""
+"""`status`, `doctor`, `health`, and listing and acknowledging concerns."""
 
+from functools import partial
 from typing import Literal
 
 from holon_node.core import approvals
+from holon_node.core.concerns import look_again
+from holon_node.core.errors import HolonError, quoted
 from holon_node.core.holons import Holon, all_holons
 from holon_node.core.hooks import Finding
 from holon_node.core.operations import Call, Exposure, procedure
-from holon_node.core.reports import Report
+from holon_node.core.reports import Reference, Report
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import TOKEN_SOURCE, Scope
+from holon_node.core.steps import OWNER, TOKEN_SOURCE, Scope
 from holon_node.peering.channels import Links, outbox
-from holon_node.upkeep.health import checks
+from holon_node.upkeep.health import checks, parts, recording, reports, table
+from holon_node.upkeep.health.reports import HealthReport, OpenConcern
 
 Health = Literal["ok", "held", "moving", "cannot-store"]
 _WELL_BY_NAME = 20
@@ -98,15 +102,20 @@ class Diagnosis(Report):
 @procedure("doctor", on_node=True, offline=True, token=Exposure("read"))
 async def doctor(call: Call) -> Diagnosis:
     """What is wrong, and what to do about it. A token learns only of its own holon and of the machine."""
-    checked = await checks.run_checks(call.runtime)
+    checked, tables = await checks.run_checks(call.runtime), await table.of_each_holon(call.runtime)
     if call.source.startswith(TOKEN_SOURCE):
-        name = call.scope().holon.name
+        name, tables = call.scope().holon.name, {call.holon_id: tables.get(call.holon_id, [])}
         checked = [
             (check, each) for check, each in checked if check is checks.check_machine or _is_about(name, each)
         ]
-    findings = tuple(finding for _, finding in checked)
-    # Each check knows only its own part, and no holon is well while another part has a problem with it.
-    unwell = {f"{each.text.partition(': ')[0]} is well." for each in findings if each.level == "problem"}
+    # `check_machine` gives the machine's concerns, also on a node that has no holon.
+    concerns = [each for each in table.merged(tables) if each.via or not each.key.startswith(table.MACHINE)]
+    findings = (*map(checks.finding_of, concerns), *(finding for _, finding in checked))
+    # Each check knows only its own part, and no holon is well while anything is said against it.
+    unwell = {f"{each.text.partition(': ')[0]} is well." for each in findings if each.level != "ok"}
+    unwell |= {
+        f"{Call(call.runtime, id).scope().holon.name} is well." for id, found in tables.items() if found
+    }
     findings = tuple(each for each in findings if each.text not in unwell)
     if len(well := set(filter(_says_well, findings))) > _WELL_BY_NAME:  # or they would bury the rest
         summary = Finding(level="ok", text=f"{len(well):,} holons are well.")
@@ -120,3 +129,44 @@ def _is_about(name: str, finding: Finding) -> bool:
 
 def _says_well(finding: Finding) -> bool:
     return finding.level == "ok" and finding.text.endswith(" is well.")
+
+
+@procedure("health", on_node=True, token=Exposure("read"))
+async def health(call: Call) -> HealthReport:
+    """The concerns of this node's holons and of the parts that they observe. A token gets its own holon's."""
+    runtime = call.runtime
+    if call.source.startswith(TOKEN_SOURCE):
+        return await _of_one_holon(call)
+    await parts.ask_afresh(runtime, (each.id for each in all_holons(runtime.view) if each.is_listed))
+    return reports.report(runtime, await table.of_each_holon(runtime), with_details=True)
+
+
+@procedure("concerns.list", code=Exposure("read"))
+async def list_concerns(call: Call) -> HealthReport:
+    """The concerns of this holon and of the parts that it observes, the worst first."""
+    return await _of_one_holon(call)
+
+
+async def _of_one_holon(call: Call) -> HealthReport:
+    await parts.ask_afresh(call.runtime, [call.holon_id])
+    tables = {call.holon_id: table.of_holon(call.scope())}
+    return reports.report(call.runtime, tables, with_details=call.source == OWNER)
+
+
+@procedure("concerns.acknowledge", on_node=True, method="acknowledge")
+async def acknowledge(call: Call, id: Reference) -> OpenConcern:
+    """Marks a concern as seen, by its `id` in `health`, until it closes or gets worse."""
+    runtime, wanted = call.runtime, id.strip("[]").lower()
+    tables = await table.of_each_holon(runtime)
+    named = next(
+        (each for each in table.merged(tables) if each.id == wanted and each.level != "notice"), None
+    )
+    if named is None:
+        raise HolonError("unknown", f"No open concern has the id {quoted(id)}.", "See `holon-node health`.")
+    is_shared = not named.via and named.key.startswith(table.MACHINE)
+    for holon_id, concerns in tables.items():
+        for each in concerns:
+            if each.slot == named.slot or (is_shared and not each.via and each.key == named.key):
+                await Call(runtime, holon_id, call.source).decide(partial(recording.acknowledge, each))
+                look_again(runtime, holon_id)
+    return reports.open_concern(named.changed(is_acknowledged=True), with_details=True)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from holon_node.core.concerns import Concern, Watch
 from holon_node.core.features import Feature, operations_in, tables_in
-from holon_node.core.holons import all_holons
 from holon_node.core.hooks import Finding
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
@@ -21,16 +21,18 @@ from holon_node.upkeep.moving import (
 from holon_protocol.frames import MoveAnswer, MoveNotice, MoveOff, MoveOffer, MovePart, MoveSeat, Twin
 
 
+def _departure(scope: Scope) -> Iterator[Concern]:
+    departure = scope.holon.hold and source_records.of(scope)
+    if departure and departure.seat is None:
+        fix = "Wait. If the move is cut short, the holon stays here and goes on by itself."
+        yield Concern("moving", "warning", "it is being copied to its new node.", fix)
+    elif departure:
+        why = scope.runtime.part(source_records.MovesInProgress).failures.get(scope.id, "")
+        text = f"it has been handed to {departure.ticket.node}, which has not confirmed."
+        yield Concern("moving", "problem", text, source_side.UNCONFIRMED, why)
+
+
 def _check_moves(runtime: Runtime) -> Iterator[Finding]:
-    for holon in all_holons(runtime.view, sealed_too=True):
-        departure = holon.hold and source_records.of(Scope(runtime, runtime.view, holon.id))
-        if departure and departure.seat is None:
-            fix = "Wait. If the move is cut short, the holon stays here and goes on by itself."
-            yield Finding(level="warning", text=f"{holon.name} is being copied to its new node.", fix=fix)
-        elif departure:
-            why = runtime.part(source_records.MovesInProgress).failures.get(holon.id, "")
-            text = f"{holon.name} has been handed to {departure.ticket.node}, which has not confirmed. {why}"
-            yield Finding(level="problem", text=text.strip(), fix=source_side.UNCONFIRMED)
     for _, arrival in runtime.view.scan(destination_records.ARRIVALS):
         if arrival.has_copy:
             text = f"{arrival.card.profile.name} is on its way here, and still belongs to its old node."
@@ -55,5 +57,6 @@ MOVING = Feature(
         forwarding_notices.run_forwarding,
         clone_detection.watch_for_twins,
     ),
+    concerns=(Watch(_departure),),
     checks=(_check_moves,),
 )

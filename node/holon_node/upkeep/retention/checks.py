@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from holon_node.core.concerns import Concern
 from holon_node.core.features import features_of
 from holon_node.core.holons import all_holons
 from holon_node.core.hooks import Finding
@@ -14,12 +15,15 @@ _SLACK = 1.1  # a full history is always a little over, by its configuration if 
 _RAISE = "raise `size` under [retention]"
 
 
+def failing_pruning(scope: Scope) -> Iterator[Concern]:
+    if failure := scope.runtime.part(PruningScheduler).failures.get(scope.id):
+        fix = "Run `holon-node verify`, and see the node's log."
+        yield Concern("pruning", "problem", "nothing is being pruned.", fix, failure)
+
+
 def check_retention(runtime: Runtime) -> Iterator[Finding]:
     for holon in all_holons(runtime.view):
         scope = Scope(runtime, runtime.view, holon.id)
-        if failure := runtime.part(PruningScheduler).failures.get(holon.id):
-            text = f"{holon.name}: nothing is being pruned: {failure.rstrip('.')}."
-            yield Finding(level="problem", text=text, fix="Run `holon-node verify`, and see the node's log.")
         if (progress := scope.get(PROGRESS)) is not None:
             yield from _unprocessed(scope, progress)
             yield from _kept(scope, progress)

@@ -7,6 +7,8 @@ import pytest
 
 from tests.kit.cluster import Resident, settle
 from tests.kit.glasshouse import ANSWERS, Wired
+from tests.kit.groups import code, emit, group
+from tests.node.dashboard.visitors import visitor
 
 WET_DAY = """from holon import function
 @function(effect="read")
@@ -208,8 +210,42 @@ async def test_the_whole_asks_its_parts_and_tells_the_worst_first(site):
         assert (await ask())[0] == expected
     site.house.probe_works = False
     await tank.machine.crash()
-    first, second, *_ = await ask()
-    assert first.startswith("bed has no reading of soil") and second == "tank is out of reach."
+    first, _, third, *_ = await ask()
+    assert first.startswith("bed: the sensor soil sent") and third == "tank: it is out of reach."
+
+
+async def everywhere(holon):
+    """The worst first, as `health` lists them. The dashboard must say the same."""
+    lines = [f"{each.holon}: {each.text}" for each in (await holon.machine.node.health()).concerns]
+    vera = await visitor(holon.machine, "vera", "view")
+    assert [each["text"] for each in (await vera.call("view.overview"))["problems"]][: len(lines)] == lines
+    return lines
+
+
+async def test_a_parched_bed_a_dry_tank_and_failing_runs_come_first_on_the_pi_and_the_laptop(site):
+    bed, _ = await site.part("bed", "irrigation"), await site.part("tank", "water-tank")
+    whole = await site.part("whole", "greenhouse")
+    broken = await bed.machine.holon("pump", config=group("prime", code("1 / 0"), on="go"))
+    await whole.join((await broken.invite(allow="observe")).ticket)
+    await bed.group.pause("learn")
+    site.house.soil, site.house.tank_litres = 6, 0
+    for _ in range(3):
+        await emit(broken)
+    await site.live(60)
+    on_pi, on_laptop = await everywhere(bed), await everywhere(whole)
+    for lines, causes in ((on_pi, ["soil"]), (on_laptop, ["soil", "level"])):
+        *problems, warning = lines
+        assert all(cause in " ".join(problems) for cause in (*causes, "prime has failed 3 times"))
+        assert warning.startswith("bed: the group learn is paused")
+    assert any("soil" in each.data["text"] for each in await whole.history(stream="alerts"))
+
+
+async def test_a_group_that_is_paused_on_the_pi_is_a_concern_on_the_laptop(site):
+    bed, whole = await site.part("bed", "irrigation"), await site.part("whole", "greenhouse")
+    await site.live(60)
+    assert (await whole.machine.node.health()).state == "fine"
+    await bed.group.pause("water")
+    assert await everywhere(whole) == ["bed: the group water is paused, and its events pile up."]
 
 
 @pytest.mark.parametrize(("outdoors", "watered"), [(True, []), (False, [90])])

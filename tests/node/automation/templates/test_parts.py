@@ -22,8 +22,8 @@ async def test_one_ticket_connects_each_machines_parts_with_what_they_declare(cl
         await tank.machine.holon("other", domains=["irrigation"]),
     )
     far, anna = await cluster.holon("far", config=BED), await cluster.holon("anna", human=True)
-    assert await problems(far) == ["far needs a partner in water."]
-    assert await problems(near) == ["near is not connected with tank, its partner in water."]
+    assert await problems(far) == ["far: it needs a partner in water."]
+    assert await problems(near) == ["near: it is not connected with tank, its partner in water."]
     await tank.machine.node.parts.connect()
     ticket = (await tank.machine.node.parts.invite()).ticket
     (planned,) = await anna.machine.node.parts.plan([ticket])
@@ -37,7 +37,7 @@ async def test_one_ticket_connects_each_machines_parts_with_what_they_declare(cl
 
     await tank.allow("near", ["message"])
     await settle()
-    assert await problems(near) == ["tank does not allow near task:water."]
+    assert await problems(near) == ["near: tank does not allow near task:water."]
     await tank.machine.node.parts.connect()
     assert (await allowed(tank))["near"] == ("message", "task:water")
 

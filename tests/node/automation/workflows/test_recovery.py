@@ -257,7 +257,8 @@ async def test_doctor_drops_an_alert_once_its_run_has_gone_on(holon):
     assert await warnings() == []
     await holon.apply(group("g", code("1 / 0"), on="go"))
     await emit(holon)
-    assert len(await warnings()) == 1
+    notice, alert = await warnings()
+    assert "the latest run of the group g failed" in notice and "ZeroDivisionError" in alert
     await holon.apply(group("g", code("1"), on="go"))
     retried = await holon.run.retry((await last_run(holon)).id, latest=True)
     assert not retried.tracks[0].output and await warnings() == []

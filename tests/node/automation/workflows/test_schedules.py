@@ -201,7 +201,7 @@ async def test_a_schedule_goes_on_after_the_node_failed_to_look_at_its_group(clu
     with monkeypatch.context() as patched:
         patched.setattr(scheduler, "tick", fail)
         await settle(40)
-        assert "group.retry g failed: It is stuck" in repr(await holon.machine.node.doctor())
+        assert "group.retry g failed. It is stuck" in repr(await holon.machine.node.doctor())
         assert not await holon.run.list()
     await settle(60)
     assert len(await holon.run.list()) == 2 and (await holon.machine.node.doctor()).ok

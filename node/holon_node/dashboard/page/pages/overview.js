@@ -19,13 +19,14 @@ export async function load() {
   return loaded;
 }
 
-function verdict({ problems: [worst, ...others], parts }) {
+function verdict({ problems: [worst, ...others], parts }, sinceS) {
   const total = (key) => parts.reduce((sum, part) => sum + part[key].length, 0);
   const tone = !worst ? "good" : worst.level === "problem" ? "bad" : "warn";
   const devices = total("sensors") + total("outputs") > 0;
+  const asOf = `No concern is open, as of ${clock(now() - 1000 * sinceS)}.`;
   const calm = devices
-    ? `${count(parts.length, "part")}, with ${count(total("sensors"), "sensor")} and ${count(total("outputs"), "output")}. No trouble is reported.`
-    : "No trouble is reported.";
+    ? `${count(parts.length, "part")}, with ${count(total("sensors"), "sensor")} and ${count(total("outputs"), "output")}. ${asOf}`
+    : asOf;
   return h(
     "section.verdict",
     { class: tone, "data-key": "verdict" },
@@ -139,7 +140,7 @@ export function render(loaded, _, sinceS) {
     (a, b) => Math.sign(b.outputs.length) - Math.sign(a.outputs.length) || a.name.localeCompare(b.name),
   );
   return [
-    verdict(loaded),
+    verdict(loaded, sinceS),
     parts.length
       ? h(
           ".parts",

@@ -1,22 +1,22 @@
-"""Asks each part how it is, and answers with the worst first."""
+"""Answers with the concerns of the whole and its parts, the worst first, and then with the readings."""
 
 PARTS = {"irrigation", "water", "ventilation", "plant-health"}
-worries, lines = [], []
+known = concerns.list()
+unheard = {each.holon_id for each in known.concerns if each.key == "unheard"}
+worries = [
+    f"{each.holon}: {each.text}" + (" That is the last that was heard." if each.stale else "")
+    for each in known.concerns
+]
+notes, lines = [f"{each.holon}: {each.text}" for each in known.notices], []
 
 
 def look_at(part):
     seen = observe(part.id)
-    if seen.health != "ok":
-        worries.append(f"{part.name} is {seen.health}.")
     for each in seen.sensors:
         if each.state == "ok":
             yield f"{each.name} {each.value:g} {each.unit}"
-        else:
-            worries.append(f"{part.name} has no reading of {each.name}: {each.fault or each.state}")
     for each in seen.outputs:
         yield f"{each.name} {each.confirmed}, on for {each.used_s:.0f} s in the last day"
-        if each.problem or not each.armed:
-            worries.append(f"{part.name}'s {each.name}: {each.problem or 'not armed, so it only watches.'}")
     if "task:report" in part.granted:
         asked = task.offer(part.id, "How are the plants?", domain="report", expires="20s")
         report = task.wait(asked.id, timeout="20s").result
@@ -27,17 +27,17 @@ def look_at(part):
 
 
 for part in peers():
-    if PARTS.intersection(part.charter.domains):
+    if PARTS.intersection(part.charter.domains) and part.id not in unheard:
         try:
-            lines.append(f"{part.name}: {'; '.join(look_at(part))}")
+            lines.append(f"{part.name}: {'; '.join(look_at(part)) or 'no readings'}")
         except HolonError as error:
-            worries.append(
-                f"{part.name} does not answer: {error}" if part.online else f"{part.name} is out of reach."
-            )
+            worries.append(f"{part.name} does not answer: {error}")
 
-first = worries or ["All is well." if lines else "I have no parts yet: run `holon-node parts connect`."]
+first = (
+    worries or notes or ["All is well." if lines else "I have no parts yet: run `holon-node parts connect`."]
+)
 send(
     event.data.peer,
-    "\n".join([*first, *lines]),
+    "\n".join([*first, *(notes if worries else []), *lines]),
     data={"reply_to": event.cause and event.cause.get("their_event")},
 )

@@ -1,0 +1,14 @@
+"""The events that record concerns."""
+
+from holon_node.core.event_types import EVERY_FIELD, Family
+
+STREAM = "concerns"
+
+CONCERN = Family("concern", STREAM, "text", shown=EVERY_FIELD)
+_ABOUT = "id holon name key level"
+OPENED = CONCERN.add(
+    "concern.opened", "Something is wrong here or at a part, or has got worse.", _ABOUT, "{text}", alert=True
+)
+CLOSED = CONCERN.add("concern.closed", "A concern is over.", f"{_ABOUT} seconds", "{text}", alert=True)
+ACKNOWLEDGED = CONCERN.add("concern.acknowledged", "The owner has seen a concern.", _ABOUT, "{text}")
+SUMMARY = CONCERN.add("concern.summary", "The daily summary.", "state", "{text}", alert=True)
