@@ -98,7 +98,7 @@ def unsubscribe(step: Step, peer: Reference, stream: StreamName) -> Unsubscribed
     return Unsubscribed(peer=found.id, name=found.name, stream=stream)
 
 
-@query("subscriptions", role="view", holons="shared")
+@query("subscriptions")
 def subscriptions(scope: Scope) -> list[Following]:
     """The streams that this holon follows, and how each stands."""
     return reports.followings(scope)

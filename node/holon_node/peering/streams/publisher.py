@@ -52,7 +52,8 @@ def asked(scope: Scope, arrival: Arrival[Asking, AskContent]) -> None:
 
 async def _answer(question: Question[AskContent]) -> TellContent:
     runtime, scope, ask = question.runtime, question.scope, question.content
-    batch = Batch(scope, ask.stream, cursors.start_of(scope, ask.cursor, ask.back))
+    start = cursors.start_of(scope, ask.cursor, ask.back)
+    batch = Batch(scope, ask.stream, start)
     early = runtime.part(_EarlyCommits)
     while True:
         wait_s = early.wait_s if ask.stream == READINGS else None
@@ -66,6 +67,9 @@ async def _answer(question: Question[AskContent]) -> TellContent:
                     early.count()
             batch.read()
             if batch.more and not batch.is_full:
+                # A long search outlasts the asker's patience, and only a cursor makes its repeats alike.
+                if ask.cursor is None:
+                    return TellContent(cursor=cursors.cursor_at(scope, start.after), more=True)
                 await trio.sleep(_PAUSE_S)
             elif batch.has_news or question.must_end:
                 if is_watching and batch.has_news:

@@ -97,7 +97,7 @@ async def test_two_groups_that_echo_each_others_events_are_stopped(cluster):
     assert len(await a.run.list()) + len(await b.run.list()) == 6 and await b.history("run.runaway")
 
 
-async def test_readings_that_are_behind_collapse_to_the_newest_of_each_sensor(cluster):
+async def test_readings_that_are_behind_collapse_to_the_newest_of_each_sensor(cluster, monkeypatch):
     a, b = await following(cluster, "readings")
     await a.apply(SENSORS)
     await settle()
@@ -111,6 +111,11 @@ async def test_readings_that_are_behind_collapse_to_the_newest_of_each_sensor(cl
     assert len(await a.history("sensor.reading")) == 700
     assert [(data["sensor"], data["value"]) for _, data in await received(b)] == [("wind", 300), ("air", 699)]
     assert all(each.data["age_s"] >= 600 for each in await b.history("stream.received"))
+    monkeypatch.setattr(publisher, "_PAUSE_S", 70)  # so the search outlasts every question
+    await b.unsubscribe("alder", "readings")
+    await b.subscribe("alder", "readings", last="1h")
+    await settle(150)
+    assert [data["value"] for _, data in await received(b)] == [300, 699] * 2
 
 
 async def test_quick_readings_cost_a_bounded_number_of_commits_and_the_newest_arrives(cluster, monkeypatch):

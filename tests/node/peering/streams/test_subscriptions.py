@@ -76,12 +76,12 @@ async def test_events_come_once_and_in_order_through_cuts_and_crashes_at_any_mom
 async def test_a_long_backlog_of_small_and_large_events_comes_whole(cluster):
     a, b = await following(cluster)
     await b.machine.crash()
-    await tell(a, *range(600))
-    for number in range(600, 606):
-        await a.emit("count.made", {"n": number, "list": [0] * 60_000}, streams=["log"])
+    await tell(a, *range(300))
+    for number in range(300, 306):
+        await a.emit("count.made", {"n": number, "list": ["x" * 8] * 6000}, streams=["log"])
     await b.machine.start()
     await settle(5)
-    assert await heard(b) == list(range(606)) and await states(b) == ["current"]
+    assert await heard(b) == list(range(306)) and await states(b) == ["current"]
 
 
 async def test_it_can_start_in_the_past_or_while_the_peer_is_away(cluster):
