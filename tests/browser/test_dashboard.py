@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from playwright.sync_api import expect
 
 from tests.end_to_end.processes import wait_until
+from tests.kit.groups import group, wait
 from tests.kit.relays import Tasmota
 from tests.node.automation.sandbox.servers import WebServer
 from tests.node.devices.setups import SOIL, report, valve
@@ -184,6 +185,22 @@ def test_markup_in_a_name_charter_or_message_stays_text_and_fits_a_phone(place):
     page.get_by_role("link", name="wrote", exact=False).filter(has_text="www").click()
     check(".facts .said")
     assert len(place(anna.peers)) == 1
+
+
+def test_a_long_question_is_shown_whole_above_its_files_and_answers(place):
+    page = place.log_in("anna", "own")
+    anna = place.machine.node.holon("anna")
+    ask = wait(approval="owner", question="{event.data.text}", files="event.data.file")
+    place(anna.apply, group("ask", ask, on="go"))
+    file = place(anna.attachment.add, "draft.md", text="Rain is free.")
+    place(anna.emit, "go", {"text": "A long draft. " * 400 + MARKUP, "file": file.model_dump()})
+    visit(page, "Inbox")
+    question = page.locator(".item .purpose")
+    expect(question).to_contain_text(MARKUP)
+    assert question.evaluate("shown => shown.scrollHeight <= shown.clientHeight + 1")
+    with page.expect_download() as saved:
+        page.get_by_role("button", name="draft.md").click()
+    assert saved.value.path().read_text() == "Rain is free."
 
 
 def test_the_editor_sends_one_draft_back_and_approves_the_next(place):

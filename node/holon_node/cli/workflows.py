@@ -68,7 +68,7 @@ def _say_questions(questions: Any) -> None:
         say(f"{each['id']}, from {each['asker']} at {local_time(each['time'])}", console.BOLD)
         console.fields([("asks", each["question"]), ("files", wording.files(each.get("files", ())))])
     if any(each.get("files") for each in questions):
-        console.hint("Read a file with: holon-node attachment save NAME")
+        console.hint("Read a file with: holon-node attachment save FILE")
     if questions:
         console.hint("Answer with: holon-node approvals yes ID, or holon-node approvals no ID")
     else:

@@ -12,7 +12,7 @@ Every call of a model is paid for in advance, against the budgets of the track, 
 All that a model is sent and all that it answers is kept for the owner (`record.py`, `transcripts.py`).
 
 Between runs an agent remembers only its recent conversation with each peer (`conversations.py`), a few notes
-(`notes.py`), and what its code saves.
+(`notes.py`, `complaints.py`), and what its code saves.
 """
 
 from holon_node.automation.agents import spending as spending

@@ -66,7 +66,7 @@ function grant(as, plugin, { grant, why, time }) {
 function question(as, { id, asker, question, time, files: attached }, task) {
   const details = task && h("a.button", { href: to({ page: "inbox", as, task: id }) }, "Details");
   const answers = maySpeakAs(as) && yesOrNo(as, id);
-  const content = [h("p.purpose.said", question), files(as, attached)];
+  const content = [h("p.purpose.said.whole", question), files(as, attached)];
   return item(id, asker, `${asker} asks for approval`, time, content, answers, details);
 }
 
