@@ -82,5 +82,5 @@ def test_the_host_calls_are_the_nodes_with_their_arguments_in_order():
 def test_the_manifest_and_the_error_codes_are_the_nodes():
     assert first_column("plugins.md", "key | holds") == set(manifests.Manifest.model_fields)
     assert first_column("plugins.md", "`on`") == set(get_args(manifests.Trigger))
-    own = {"denied", "limit", "plugin"}
+    own = {"denied", "limit", "cancelled", "plugin"}
     assert first_column("plugins.md", "`code` of an error") == own | set(get_args(Code)) - {"stopped"}
