@@ -148,6 +148,9 @@ def test_todays_code_carries_on_in_the_home_of_a_released_node_that_was_killed(r
         finish_and_rate(upgraded, tank, ordered)
         finish_and_rate(tank, upgraded, taken_on)
         assert level_seen(tank, upgraded) == ("level", 55, "%")
+        for by in ("5m", "day"):
+            (point,) = upgraded.call("sensors.series", name="level", by=by)["points"]
+            assert (point["count"], point["mean"]) == (1, 55)
         check_sound(upgraded, tank)
 
 

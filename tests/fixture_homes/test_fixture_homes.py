@@ -140,6 +140,7 @@ async def test_it_carries_on_where_it_stopped(cluster, homes, folder):
     try:
         await tank.task.complete(known["open task"], "Watered")  # a track that was cut short waits for it
         await settle(10)
+        await check_statistics(garden)
         await check_deliveries(garden, tank)
         await check_work(garden, tank, known)
         await check_secrets(cluster, garden, anna, known, (folder / "anna.identity").read_text())
@@ -153,6 +154,14 @@ async def test_it_carries_on_where_it_stopped(cluster, homes, folder):
     finally:
         for machine in homes.values():
             await machine.crash()
+
+
+async def check_statistics(garden):
+    readings = [event.data["sensor"] for event in await garden.history("sensor.reading")]
+    assert readings
+    for name in set(readings):
+        days = (await garden.sensors.series(name, "10 years", by="day")).points
+        assert sum(day.count for day in days) == readings.count(name)
 
 
 async def check_deliveries(garden, tank):

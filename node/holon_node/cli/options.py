@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from holon_node.cli.client import Client, home_of
-from holon_node.core.durations import duration_ms
+from holon_node.core.durations import duration_ms, lookback_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.typed import tickets
 from holon_node.core.typed.amounts import read_whole
@@ -55,9 +55,9 @@ def _completer(
     return complete
 
 
-def _check_duration(text: str) -> str:
+def _check_duration(text: str, read: Callable[[str], int] = duration_ms) -> str:
     try:
-        duration_ms(text)
+        read(text)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
     return text
@@ -84,6 +84,10 @@ def pasted_text(words: list[str]) -> str:
     if words == ["-"]:
         return sys.stdin.buffer.read(tickets.LONGEST).decode(errors="replace")
     return " ".join(words)
+
+
+def lookback(help: str) -> Any:
+    return typer.Option(metavar="DURATION", parser=lambda text: _check_duration(text, lookback_ms), help=help)
 
 
 def read_json(text: str | None, name: str) -> Any:

@@ -12,7 +12,7 @@ import typer
 from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.cli.console import span
-from holon_node.cli.options import duration
+from holon_node.cli.options import lookback
 
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV, with times in the holon's time zone.")]
 
@@ -26,7 +26,7 @@ _USAGE_COLUMNS = (
 def series(
     client: Client,
     name: Annotated[str, typer.Argument(metavar="SENSOR")],
-    last: Annotated[str | None, duration("How far back to go. By default 24h.")] = None,
+    last: Annotated[str | None, lookback("How far back to go. By default 24h.")] = None,
     by: Annotated[
         str | None,
         typer.Option(metavar="PERIOD", help="5m, hour, day or week. By default, what suits the span."),
@@ -47,7 +47,7 @@ def usage(
     names: Annotated[
         list[str] | None, typer.Argument(metavar="[NAME]...", help="Outputs and meters. By default, all.")
     ] = None,
-    last: Annotated[str | None, duration("How far back to go. By default 7d.")] = None,
+    last: Annotated[str | None, lookback("How far back to go. By default 7d.")] = None,
     by: Annotated[str | None, typer.Option(metavar="PERIOD", help="hour, day (the default) or week.")] = None,
     as_csv: Csv = False,
 ) -> None:

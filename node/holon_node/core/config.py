@@ -103,6 +103,11 @@ def settings_now(scope: Scope) -> dict[str, Any]:
     return {} if config is None else deepcopy(config.settings.for_code(scope.time_ms))
 
 
+def zone_of(scope: Scope) -> str:
+    config = scope.get(CONFIGS)
+    return "UTC" if config is None else str(config.values.get("timezone", "UTC"))
+
+
 @dataclass(frozen=True)
 class Section(Generic[S]):
     name: str

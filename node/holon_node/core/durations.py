@@ -1,9 +1,14 @@
 """The bounds of a duration, and its spelling. `typed/lengths_of_time.py` reads one."""
 
+import math
+import re
+
 from holon_node.core.typed.lengths_of_time import UNITS_MS, read_ms
-from holon_node.core.typed.numbers import LONGEST
+from holon_node.core.typed.numbers import LONGEST, tidy
 
 LONGEST_MS = 3650 * 86_400_000
+
+_MONTHS_OR_YEARS = re.compile(r"([\d.,]* ?|a |one |half a )(?:(y|yrs?|years?)|mo|months?)")
 
 
 def duration_ms(duration: str | float) -> int:
@@ -12,6 +17,15 @@ def duration_ms(duration: str | float) -> int:
     if not 1 <= total <= LONGEST_MS:
         raise ValueError("a duration must be between 1 millisecond and 10 years")
     return round(total)
+
+
+def lookback_ms(span: str | float) -> int:
+    """How far to look back, which may also be in months or years, since it need not be exact."""
+    found = _MONTHS_OR_YEARS.fullmatch(tidy(span[:LONGEST]).lower()) if isinstance(span, str) else None
+    if found is None:
+        return duration_ms(span)
+    years = duration_ms(f"{found[1].strip() or 1} d") / UNITS_MS["d"] / (1 if found[2] else 12)
+    return duration_ms(math.ceil(years * 365) * 86_400)
 
 
 def clean_duration(duration: str | float) -> str:

@@ -69,7 +69,14 @@ def _of_sensors(station: Station) -> Iterator[Concern]:
             continue
         text, fix = f"the sensor {name} {sensor.trouble}.", sensor.settings.fix
         if sensor.has_failed:
-            yield Concern(f"sensor:{name}", "problem", text, fix, has_own_alert=True)
+            yield Concern(
+                f"sensor:{name}",
+                "problem",
+                text,
+                fix,
+                has_own_alert=True,
+                has_own_all_clear=sensor.has_failed_input,
+            )
         elif not isinstance(sensor.settings, ManualSensor):  # `sensor.fault` tells if it stays silent
             yield Concern(
                 f"no-reading:{name}", "unknown", text, fix, has_own_alert=True, has_own_all_clear=True

@@ -5,12 +5,12 @@ from datetime import datetime
 from typing import Annotated, Literal, TypeVar
 
 import trio
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
-from holon_node.core.durations import duration_ms
+from holon_node.core.durations import lookback_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call, Exposure, procedure
-from holon_node.core.reports import Duration, Report, as_time, clean_lower
+from holon_node.core.reports import Report, as_time, clean_lower
 from holon_node.core.steps import Scope
 from holon_node.core.typed import units
 from holon_node.devices.hubs.fields import Named
@@ -38,6 +38,18 @@ def _period(typed: object) -> object:
     return _SPELLINGS.get(word, word)
 
 
+def _check_lookback(span: object) -> object:
+    if isinstance(span, bool) or not isinstance(span, str | int | float):
+        raise ValueError('write it like "24h", "90d" or "1 year"')
+    lookback_ms(span)
+    return span
+
+
+Lookback = Annotated[
+    str | float,
+    BeforeValidator(_check_lookback),
+    Field(description="Seconds, or text like `90d` or `1 year`"),
+]
 TypedPeriod = BeforeValidator(_period)
 Period = Annotated[Literal["5m", "hour", "day", "week"], TypedPeriod]
 
@@ -83,14 +95,14 @@ def present_unit(scope: Scope, name: str, had: list[str]) -> str:
 
 @procedure("sensors.series", offline=True, code=Exposure("read", "sensors", by_name=True))
 async def series_of(
-    call: Call, name: Named, over: Duration = "24h", *, by: Period | None = None, unit: Unit | None = None
+    call: Call, name: Named, over: Lookback = "24h", *, by: Period | None = None, unit: Unit | None = None
 ) -> Series:
     """The mean, low and high of each period, oldest first, in `unit` or else in the sensor's own.
 
     With no `by`, the periods are five minutes for up to 7 days, hours for up to 31 days, and days beyond.
     """
     await call.runtime.writer.catch_up()
-    scope, over_ms = call.scope(), duration_ms(over)
+    scope, over_ms = call.scope(), lookback_ms(over)
     had, zone = sensor_series.units_of(scope, name), periods.zone_of(scope)
     if not had and name not in (tables := SENSORS.of(scope).tables):
         known = dict.fromkeys([*tables, *sensor_series.sensors_with_statistics(scope)])

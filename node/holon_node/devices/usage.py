@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from holon_node.core.durations import duration_ms
+from holon_node.core.durations import lookback_ms
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.operations import Call, Exposure, procedure
-from holon_node.core.reports import Duration, Report
+from holon_node.core.reports import Report
 from holon_node.core.steps import Scope
 from holon_node.core.strict_settings import suggest
 from holon_node.core.typed import units
@@ -18,6 +18,7 @@ from holon_node.devices.sections import OUTPUTS, SENSORS
 from holon_node.devices.series import (
     INTAKE_NOTE,
     POINTS,
+    Lookback,
     TypedPeriod,
     in_turns,
     present_unit,
@@ -61,7 +62,7 @@ class Usage(Report):
 @procedure("usage", offline=True, code=Exposure("read"))
 async def usage(
     call: Call,
-    over: Duration = "7d",
+    over: Lookback = "7d",
     *,
     by: Annotated[Literal["hour", "day", "week"], TypedPeriod] = "day",
     names: Annotated[list[Named], Field(max_length=160)] | None = None,
@@ -70,7 +71,7 @@ async def usage(
     await call.runtime.writer.catch_up()
     scope = call.scope()
     zone = periods.zone_of(scope)
-    since_ms = periods.start_of_period(scope.time_ms - duration_ms(over), by, zone)
+    since_ms = periods.start_of_period(scope.time_ms - lookback_ms(over), by, zone)
     subjects = _subjects(scope, names)
     found: dict[tuple[int, _Subject], Tally] = {}
     for subject, time_ms, tally in _runs_under_way(scope, zone, names):

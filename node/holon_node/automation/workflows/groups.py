@@ -11,6 +11,7 @@ from holon_node.automation.workflows.settings import Group
 from holon_node.automation.workflows.track_kinds import NAME, section_in
 from holon_node.core import history
 from holon_node.core.config import CONFIGS, Config
+from holon_node.core.config import zone_of as zone_of
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.runtime import Runtime
@@ -134,11 +135,6 @@ def on_timer(step: Step, name: str) -> None:
     if (row := get(step, name)) is not None:
         save(step, row.changed(timer_ms=None))
         dispatcher.reevaluate(step, name)
-
-
-def zone_of(scope: Scope) -> str:
-    config = scope.get(CONFIGS)
-    return "UTC" if config is None else str(config.values.get("timezone", "UTC"))
 
 
 def reconfigure(step: Step, entry: Entry) -> None:

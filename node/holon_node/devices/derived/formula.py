@@ -16,7 +16,7 @@ class Input(NamedTuple):
     name: str
     unit: str
     value: float = math.nan  # while only the units are checked
-    age_ms: int = 0
+    age_ms: int = 0  # of the newest reading behind the inputs
     is_counter: bool = False
 
     def conversion(self, wanted: str, what: str) -> units.Conversion:

@@ -102,8 +102,9 @@ class DerivedSensor(Sensor):
         if failed is not None:
             self._formula.interrupt()
         sample, due_ms = self._formula.tick(now)
+        newest_ms = min(each.age_ms or 0 for each in self._measured)
         inputs = [
-            Input(each.name, each.unit, value, each.age_ms or 0, each.settings.is_meter)
+            Input(each.name, each.unit, value, newest_ms, each.settings.is_meter)
             for each in self._inputs
             if (value := each.value) is not None
         ]
@@ -123,7 +124,10 @@ class DerivedSensor(Sensor):
 
     def _update(self, inputs: list[Input], timely: Sample | None, now: Stamp) -> float:
         seen, self._seen = self._seen, self._versions()
-        age_ms, stale_ms = max(each.age_ms for each in inputs), self.settings.stale_ms or math.inf
+        age_ms, stale_ms = (
+            max(each.age_ms or 0 for each in self._measured),
+            self.settings.stale_ms or math.inf,
+        )
         if age_ms >= stale_ms:
             raise Fault("stale", f"has an input whose reading is older than {length(stale_ms)}")
         holds = self._formula.follows_time and self.is_vouched_for

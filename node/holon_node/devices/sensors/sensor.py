@@ -143,6 +143,11 @@ class Sensor:
         return self._latest.fault is not None
 
     @property
+    def has_failed_input(self) -> bool:
+        """That input raises the alert, so that one dead probe rings a phone once."""
+        return self._latest.fault is not None and self._latest.fault[0] == "input"
+
+    @property
     def trouble(self) -> str:
         """Why it has no value, as words that follow its name."""
         if self._latest.fault:
@@ -352,7 +357,7 @@ class Sensor:
             return
         self._keep(self._latest.changed(fault=(fault.reason, fault.text)))
         text = f"The sensor {self.name} {fault.text}."
-        if earlier is None:
+        if earlier is None and not self.has_failed_input:
             self._recorder.warn("sensor.fault", text, reason=fault.reason)
         else:
             self._recorder.note(

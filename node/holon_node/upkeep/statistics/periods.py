@@ -6,9 +6,8 @@ from functools import lru_cache
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from holon_node.core.config import CONFIGS
+from holon_node.core.config import zone_of as zone_of
 from holon_node.core.reports import as_time
-from holon_node.core.steps import Scope
 
 Period = Literal["hour", "day", "week"]
 
@@ -16,11 +15,6 @@ HOUR_MS = 3_600_000
 ONE_DAY = timedelta(days=1)
 
 _QUARTER_MS = HOUR_MS // 4  # every zone's hours begin on a quarter of an hour in UTC
-
-
-def zone_of(scope: Scope) -> str:
-    config = scope.get(CONFIGS)
-    return "UTC" if config is None else str(config.values.get("timezone", "UTC"))
 
 
 def local_time(time_ms: int, zone: str) -> datetime:

@@ -119,6 +119,7 @@ async def test_a_chain_follows_its_inputs_and_fails_with_them_naming_the_cause(c
     failed = await holon.sensors.status("worst")
     assert (failed.state, failed.value) == ("fault", None)
     assert failed.fault.startswith("worst is derived from air, which sent 'nan'")
+    assert [each.data["sensor"] for each in await holon.history("sensor.fault", stream="alerts")] == ["air"]
     await steadily(cluster, "air", 25, HOUR - 600)
     assert (await holon.sensors.read("worst")).age_s == pytest.approx(HOUR - 600, abs=1)
     readings = len(await holon.history("sensor.reading"))
@@ -256,6 +257,16 @@ async def test_a_rate_spans_its_window_and_takes_a_meters_reset_for_no_flow_back
         (each.value, each.unit) for each in await holon.sensors.list() if each.name not in ("air", "count")
     ]
     assert rates == [(60, "°C/h"), (1.8, "°F/min"), (1, "L/min")]
+
+
+async def test_a_rate_of_a_derived_sensor_follows_the_input_that_reports_most_often(cluster):
+    both = measured("a", "m") + measured("b", "m") + derived("level", "mean", "a", "b")
+    holon = await sensing(cluster, both + derived("rising", "rate", "level"))
+    cluster.broker.publish("b", "0")
+    for level in (0, 2):
+        cluster.broker.publish("a", str(level))
+        await settle(60)
+    assert await value(holon, "rising") == 60
 
 
 async def test_a_recorded_sensor_is_converted_checked_and_goes_stale_like_any_other(cluster):

@@ -51,7 +51,11 @@ async def test_a_whole_season_can_be_read_after_its_events_are_pruned(cluster):
     assert [(each.low, each.mean, each.high) for each in season.points] == [
         (d, d + 2, d + 4) for d in range(120)
     ]
-    assert len(await figures(holon, "200d", "Hourly")) == 240
+    assert (
+        len(await figures(holon, "1 Year", "Hourly"))
+        == len(await figures(holon, "4,5 months", "hour"))
+        == 240
+    )
     weeks = (await holon.sensors.series("air", "200d", by="week")).points
     assert {each.time.weekday() for each in weeks} == {0} and sum(each.count for each in weeks) == 240
     fine = await holon.sensors.series("air", "200d", by="5m")
