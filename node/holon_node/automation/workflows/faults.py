@@ -1,4 +1,4 @@
-"""Finds what in `[groups]` names a sensor, an output or a setting that the holon does not have.
+"""Finds what in `[groups]` names a sensor, an output or a setting that the holon lacks, or misuses one.
 
 Such a group is well-formed, but it never wakes or always fails. Only what is certain is reported.
 """
@@ -13,6 +13,7 @@ from typing import Any
 from holon_node.core.config import Config
 from holon_node.core.problems import Problem
 from holon_node.core.strict_settings import suggest
+from holon_node.core.typed import units
 
 Path = tuple[str | int, ...]
 
@@ -24,6 +25,7 @@ _BRANCHES_TOO = (ast.FunctionDef, ast.Lambda, ast.comprehension)
 
 def faults(config: Config) -> Iterator[Problem]:
     values = config.values
+    yield from _other_units(config)
     for name, group in values.get("groups", {}).items():
         for index, wanted in enumerate(group.get("on", ())):
             yield from _in_subscription(("groups", name, "on", index), wanted, values)
@@ -36,6 +38,19 @@ def faults(config: Config) -> Iterator[Problem]:
                 yield from _in_subscription((*place, "wait_for", "event"), awaited, values)
             if re.search(r"\b(settings|sensors|outputs)\b", code := track.get("code") or ""):
                 yield from _in_code((*place, "file" if track.get("file") else "code"), code, config)
+
+
+def _other_units(config: Config) -> Iterator[Problem]:
+    """A reference gives a bare number, which must not be compared with a reading in another unit."""
+    for each in config.references:
+        match each.path:
+            case ["groups", str(group), "on", int(index), "where", "value", *_]:
+                sensor = str(config.values["groups"][group]["on"][index]["where"].get("sensor"))
+                theirs = config.values.get("sensors", {}).get(sensor, {}).get("unit")
+                ours = config.settings.controls.get(each.setting, {}).get("unit")
+                if ours and theirs and units.conversion(ours, theirs) not in (None, units.Conversion(1)):
+                    text = f"{each.setting} is in {ours}, but {sensor} in {theirs}. Give both the same unit"
+                    yield Problem(tuple(each.path), text)
 
 
 def _device(

@@ -121,7 +121,8 @@ def _find(scope: Scope, typed: str, config: Config) -> str:
         return found[0]
     hint = suggest(typed, controls, "controls")
     if not hint.endswith("?"):
-        hint += ". The owner can change any other setting, or give it a control, with `holon-node edit`."
+        fix = "The owner can change a setting that has no control, or give it one, with `holon-node edit`."
+        hint = f"{hint}. {fix}" if controls else fix
     raise HolonError("unknown", f"{scope.holon.name} has no control called {quoted(typed)}.", hint)
 
 

@@ -239,3 +239,32 @@ def test_the_commands_work_on_a_stopped_node_and_take_a_negative_number(tmp_path
     node.json("new", "bed", "--from", tmp_path, "--yes")
     assert node.json("set", "target", "-5", "°C", "--always")["new"] == -5
     assert {each["name"]: each["value"] for each in node.json("settings")}["target"] == -5
+
+
+def test_a_trigger_does_not_compare_a_reading_with_a_setting_in_another_unit():
+    text = edited(edited(BED, "manual = true", 'manual = true\nunit = "°C"'), 'unit = "%"', 'unit = "°F"')
+    with pytest.raises(HolonError, match="dry_below is in °F, but soil in °C"):
+        check_config(text, "f")
+
+
+STEPS = '[[settings.x]]\nfrom = "06:00"\nvalue = 1\n[[settings.x]]\nfrom = "20:00"\nvalue = 2\n'
+LAYOUTS = [
+    "settings = { x = 1, y = 2 }  # kept\n[controls.x]\n",
+    "settings.x = 1  # kept\ncontrols.x = {}\nsettings.y = 2\n",
+    '[settings.deep]\nz = 1\n[controls.x]\n[settings]\n"x" = 0x1  # kept\ny = 2',
+    f"[settings]\ny = 2  # kept\n{STEPS}[controls.x]\n",
+    f"[settings]\ny = 2  # kept\n[controls.x]\n{STEPS}",
+    "[controls.x]  # kept\noptional = true",
+    "[controls.x]  # kept\noptional = true\n[settings.deep]\nz = 1\n",
+]
+
+
+async def test_set_changes_only_its_setting_however_the_file_is_laid_out(cluster):
+    bed = await cluster.holon("bed")
+    for text in LAYOUTS:
+        for value in (7, [{"from": "08:00", "value": 3, "ramp": "1h"}, {"from": "09:00", "value": 4}]):
+            await bed.apply(text)
+            await bed.set("x", value, always=True)
+            wanted, after = tomllib.loads(text), (await bed.config()).text
+            wanted.setdefault("settings", {})["x"] = value
+            assert tomllib.loads(after) == wanted and "# kept" in after, after
