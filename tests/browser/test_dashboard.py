@@ -290,6 +290,9 @@ def test_a_peers_skill_shapes_the_offer_form(place):
     page.get_by_label("beds").fill("[1, 2]")
     press(page, "Offer")
     expect(page.locator("dialog").get_by_role("alert")).to_contain_text("$.litres")
+    page.get_by_label("litres").fill("4,5")
+    press(page, "Offer")
+    expect(page.locator("dialog").get_by_role("alert")).to_contain_text("a whole number, not 4.5")
     page.get_by_label("litres").fill("40")
     submit(page, "Offer")
     (task,) = wait_until(lambda: place(tank.task.list).tasks, "the offer arrives")
@@ -303,3 +306,15 @@ def test_a_charts_label_has_the_true_low_and_high_and_not_those_of_the_means(pla
         place(report, place.cluster, "air", str(value))
     page = place.open(place(place.machine.node.web.link, "anna").url)
     expect(page.locator("figure.chart figcaption")).to_contain_text(re.compile("[-\u2212]2 to 18 °C"))
+
+
+def test_a_peers_accountabilities_stand_beside_its_charter_as_its_own_claims(place):
+    check = f'[accountabilities.moist]\nsays = "{MARKUP}"\nsensor = "soil"\nabove = 20\n'
+    page, bed = place.log_in("anna", "view", **PHONE), place(place.cluster.holon, "bed", config=SOIL + check)
+    place(bed.join, place(place.machine.node.holon("anna").invite).ticket, allow="observe")
+    place(report, place.cluster, "zigbee2mqtt/bed1", {"soil_moisture": 6})
+    visit(page, "Network")
+    card = page.locator("section.card", has_text="What it says of itself")
+    for words in ("Its own claims", MARKUP, "Broken", "soil is at 6 %"):
+        expect(card).to_contain_text(words)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

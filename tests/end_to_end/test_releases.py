@@ -110,6 +110,8 @@ def test_a_released_node_and_todays_exchange_messages_tasks_and_readings(release
         old.call("apply", text=CONFIG + 'stale_after = "1s"')
         (quiet,) = wait_until(lambda: new.call("health")["concerns"], "the old node's sensor goes quiet")
         assert (quiet["holon"], quiet["key"]) == ("old", "sensor:level")
+
+        assert [each["claims"]["answer"] for each in new.json("peers")] == ["not-supported"]
         check_sound(old, new)
 
 

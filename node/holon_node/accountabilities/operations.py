@@ -32,7 +32,7 @@ class Claims(Report):
     accountabilities: tuple[AccountabilityStatus, ...] = ()
 
 
-@query("accountabilities.list", role="view", holons="shared", offline=True, code=Exposure("read"))
+@query("accountabilities.list", offline=True, code=Exposure("read"))
 def list_own(scope: Scope, *, last: Duration = "7d") -> list[AccountabilityStatus]:
     """Each checked accountability: kept, broken or unknown now, and its shares of the `last` span."""
     return list(statuses.statuses(scope, duration_ms(last)))

@@ -17,7 +17,7 @@ DASHBOARD = Feature(
 VIEWS: tuple[Operation[..., Any], ...] = (
     *(session.me, session.changes, session.logout),
     *(overview.overview, overview.chart),
-    *(inbox.inbox, inbox.thread, inbox.chat),
+    *(inbox.inbox, inbox.number, inbox.thread, inbox.chat),
     *(network.network, network.peer),
     arrangement.arrangement,
     *(history.history, history.story, history.sentences),

@@ -264,3 +264,17 @@ async def test_a_check_that_cannot_work_is_refused_by_its_key(cluster):
         await bed.apply(
             f'settings.least = 50\ncontrols.least.unit = "°F"\n{SOIL}{MOIST}above.setting = "least"'
         )
+
+
+async def test_a_broken_or_unknown_one_is_a_concern_until_it_is_kept(cluster):
+    bed = await bed_with(cluster, f"{SOIL}{MOIST}above = 20", soil=None)
+
+    async def concerns():
+        return [each.text for each in (await bed.machine.node.health()).concerns if "moist" in each.text]
+
+    assert await concerns() == ['"The soil stays moist" cannot be checked: soil has sent no reading yet.']
+    await report(cluster, "soil", "6")
+    assert await concerns() == ['"The soil stays moist" is broken: soil is at 6 %, not above 20 %.']
+    await report(cluster, "soil", "40")
+    await settle(10 * MINUTE)
+    assert await concerns() == []

@@ -5,9 +5,11 @@ from itertools import islice
 from holon_node.automation.sandbox import grants
 from holon_node.automation.workflows import operations
 from holon_node.core import approvals
+from holon_node.core.errors import HolonError, quoted
 from holon_node.core.events import Filter, newest
 from holon_node.core.reports import Reference, Report
 from holon_node.core.steps import Event, Scope
+from holon_node.core.typed.amounts import read_number, read_whole
 from holon_node.dashboard import logins
 from holon_node.dashboard.page_calls import PageCall, view
 from holon_node.peering.connections import operations as connection_operations
@@ -86,6 +88,15 @@ async def inbox(call: PageCall) -> Inbox:
         tasks=tuple(task_reports.packed_report(scope, each).model_copy(update=_BULKY) for each in shown),
         chats=tuple(sorted(chats, key=lambda each: -each.last.seq if each.last else 0)),
     )
+
+
+@view("number", role="view")
+async def number(call: PageCall, name: str, text: str, whole: bool) -> int | float:
+    """Reads what was typed into a form's field, as every other number is read."""
+    try:
+        return read_whole(text) if whole else read_number(text)
+    except ValueError as error:
+        raise HolonError("invalid", f"{quoted(name)}: {error}.") from None
 
 
 @view("thread", role="view")

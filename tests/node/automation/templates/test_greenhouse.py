@@ -146,7 +146,8 @@ async def test_water_that_does_no_good_costs_trust_and_never_passes_the_days_lim
     ]
     assert (await bed.trust("tank", domain="water")).score < 0.5 < good
     assert len(site.watered()) == 3 and 470 <= sum(site.watered()) <= 480
-    assert "limits" in (await decisions(bed))[-1] and len(await bed.history("bed.parched")) == 1
+    assert "limits" in (await decisions(bed))[-1]
+    assert [(each.name, each.state) for each in await bed.accountabilities.list()] == [("moist", "broken")]
 
 
 def set_local_time(holon, time):

@@ -2,6 +2,7 @@
 
 import { choice, field } from "../dialogs.js";
 import { h } from "../dom.js";
+import { view } from "../node.js";
 
 const FIELDS = 24;
 const CHOICES = 12;
@@ -49,9 +50,8 @@ function inputField({ id, name, shape, required, options }) {
   }
   const placeholder = shape.default == null ? undefined : inWords(shape.default);
   const common = { required, placeholder, hint: text(shape.description) };
-  if (shape.type === "string") return field(id, label, common);
-  if (shape.type === "integer" || shape.type === "number")
-    return field(id, label, { ...common, type: "number", step: shape.type === "integer" ? 1 : "any" });
+  // A number is text too, which the node reads: an English browser's number field turns 1,5 into 15.
+  if (["string", "integer", "number"].includes(shape.type)) return field(id, label, common);
   return field(id, `${label}, as JSON`, { ...common, lines: 2 });
 }
 
@@ -76,14 +76,15 @@ function parsed(name, typed) {
   }
 }
 
-export function inputFrom(skill, given) {
+export async function inputFrom(as, skill, given) {
   const inputs = inputsOf(skill?.input_schema);
   if (!inputs) return given.input?.trim() ? parsed("The input", given.input) : null;
   const value = ({ id, name, shape, options }) => {
     if (!options && shape.type === "string") return given[id];
     return !options && ["integer", "number"].includes(shape.type)
-      ? Number(given[id])
+      ? view("number", as, { name, text: given[id], whole: shape.type === "integer" })
       : parsed(name, given[id]);
   };
-  return Object.fromEntries(inputs.filter(({ id }) => given[id]).map((each) => [each.name, value(each)]));
+  const entries = inputs.filter(({ id }) => given[id]).map(async (each) => [each.name, await value(each)]);
+  return Object.fromEntries(await Promise.all(entries));
 }

@@ -96,7 +96,7 @@ export async function offer(as, peers) {
       const task = await call("task.offer", as, {
         peer: given.peer,
         domain: given.domain,
-        input: inputFrom(skillFor(given.peer, given.domain), given),
+        input: await inputFrom(as, skillFor(given.peer, given.domain), given),
         key,
         ...terms(given),
       });
