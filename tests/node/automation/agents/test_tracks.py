@@ -329,7 +329,7 @@ async def test_a_tracks_timeout_covers_its_model_and_its_waits(cluster):
         (MODEL + 'fallback = "other"', "there is no model 'other'"),
         (model("a") + model("b"), "call one of them default"),
         ('[models.default]\nmodel = "x"', "url"),
-        ('[models.default]\nmodel = "x"\nurl = "localhost:11434"', "whole address"),
+        ('[models.default]\nmodel = "x"\nurl = "ollama"', "whole address"),
         ('[models.default]\nmodel = "x"\nurl = "http://me:pw@scripted.invalid"', "leave out any login"),
         ('[models]\nmodel = "x"\nurl = "http://scripted.invalid"', "[models.default]"),
         ("[budget]\nday = { money = -1 }", "budget.day.money"),

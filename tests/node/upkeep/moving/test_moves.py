@@ -146,7 +146,7 @@ async def test_a_ticket_is_good_once_for_an_hour_and_a_refusal_leaves_the_holon_
         (used, "has been used"),
         (used[:-3], "typo"),
         (unreachable, "port is closed"),
-        ((await crowded.invite()).ticket, "starts with 'holonmove1'"),
+        ((await crowded.invite()).ticket, "one for `holon-node join`"),
         ((await a.machine.node.move.here()).ticket, "This node made"),
         ((await crowded.machine.node.move.here()).ticket, "already has a holon called"),
     ]:
