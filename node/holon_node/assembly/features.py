@@ -13,6 +13,7 @@ from holon_node.dashboard import DASHBOARD
 from holon_node.devices import DEVICES
 from holon_node.gateways.a2a_server import A2A_SERVER
 from holon_node.gateways.metrics import METRICS
+from holon_node.gateways.telemetry import TELEMETRY
 from holon_node.gateways.tokens import TOKENS
 from holon_node.gateways.webhooks import WEBHOOKS
 from holon_node.peering.attachments import ATTACHMENTS
@@ -65,5 +66,6 @@ FEATURES = (
     TOKENS,
     WEBHOOKS,
     METRICS,
+    TELEMETRY,
     A2A_SERVER,
 )

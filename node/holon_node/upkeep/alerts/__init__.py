@@ -6,7 +6,9 @@ them. `delivery.py` makes the HTTP request. A node that has died cannot say so, 
 (`silent_nodes.py`).
 """
 
+from holon_node.upkeep.alerts.delivery import HttpRequest as HttpRequest
 from holon_node.upkeep.alerts.delivery import Post as Post
+from holon_node.upkeep.alerts.delivery import StatusError as StatusError
 from holon_node.upkeep.alerts.delivery import ping_request as ping_request
 from holon_node.upkeep.alerts.feature import ALERTS as ALERTS
 from holon_node.upkeep.alerts.senders import is_sending as is_sending

@@ -91,6 +91,12 @@ def _message(alerts: Sequence[Notification], now: datetime) -> str:
     return "\n".join(lines)
 
 
+class StatusError(HolonError):
+    def __init__(self, host: str, status: int) -> None:
+        super().__init__("refused", f"{host} answered with status {status}.", _advice(status))
+        self.status = status
+
+
 class Post:
     """Sends HTTP requests. A simulation replaces its `send`."""
 
@@ -127,7 +133,7 @@ class Post:
             why = str(error)[:200] or type(error).__name__
             raise HolonError("unreachable", f"{host} is out of reach: {why}.", "Is it up?") from None
         if not 200 <= status < 300:
-            raise HolonError("refused", f"{host} answered with status {status}.", _advice(status))
+            raise StatusError(host, status)
         if start.startswith(b"OK (not found)"):  # Healthchecks.io's answer to an id that it does not know
             raise HolonError("refused", f"{host} knows no check at that address.", "Copy the address again.")
 

@@ -374,5 +374,6 @@ async def test_a_missing_extra_is_named_with_its_fix(holon, server, provider, mo
 
 
 def test_the_node_imports_no_sdk_until_one_is_used():
-    code = "import sys, holon_node.assembly.machine; print({'openai', 'anthropic', 'mcp'} & {*sys.modules})"
+    lazy = {"openai", "anthropic", "mcp", "opentelemetry.proto"}
+    code = f"import sys, holon_node.assembly.machine; print(set(sys.modules) & {lazy})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
