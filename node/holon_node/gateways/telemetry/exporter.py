@@ -66,7 +66,7 @@ def _try_again(runtime: Runtime, holon_id: str) -> None:
 
 
 def _source(scope: Scope) -> Scope | None:
-    """The holon that names this one's collector: itself, or else the one that made it as a child or a team."""
+    """The holon that names this one's collector: itself, or the one that made it as a child or a team."""
     while scope.get(SINCE) is None:
         if (parent := scope.holon.parent) is None or scope.view.get(HOLONS, parent.encode()) is None:
             return None

@@ -3,6 +3,7 @@
 It was written for SmolLM2-135M-Instruct, which can make one tool call and little more.
 """
 
+import json
 import os
 import socket
 import subprocess
@@ -14,12 +15,15 @@ import pytest
 
 from holon_node.adapters.providers.sdks import Sdks
 from holon_node.core.errors import HolonError
+from holon_node.core.models import ChatMessage, ModelEndpoint, ModelRequest, Tool
 from tests.kit.cluster import Cluster
+from tests.kit.models import Tap
 from tests.needs import need_program
 from tests.node.automation.agents.holons import failure_of, go, talker, thinker
 
 GGUF = os.environ.get("HOLON_TEST_GGUF")
 CONTEXT = 4096
+CODE = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
 
 pytestmark = [
     pytest.mark.skipif(not GGUF, reason="opt-in: set HOLON_TEST_GGUF to a model's file"),
@@ -80,6 +84,38 @@ async def test_a_real_model_makes_a_tool_call_and_is_held_to_its_budget(holon, u
     assert acts[0]["tool"] == replies[0]["calls"][0]  # which one is beyond so small a model
     assert 2 <= len(replies) <= 4 and replies[1]["input"] > replies[0]["input"]  # it was sent the result
     assert (await holon.spending()).today.tokens == sum(each["input"] + each["output"] for each in replies)
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+async def test_a_real_stream_gives_the_reply_and_the_count_that_come_whole(url, provider):
+    endpoint = ModelEndpoint(provider, url, "small", 300, None, extra_body={"cache_prompt": False})
+    run = Tool(name="RunCode", description="Runs Python.", parameters=CODE)
+    for text, tools in (
+        ("Name three colours.", ()),
+        ("Call RunCode with the code 1+1", (run,)),
+    ):
+        request = ModelRequest(
+            system="Help.", messages=[ChatMessage(role="user", text=text)], tools=tools, max_output=48
+        )
+        whole, streamed = [
+            await Sdks().complete(endpoint, request, tap := Tap(each)) for each in (False, True)
+        ]
+        assert _gist(streamed) == _gist(whole) and streamed.usage.output > 0
+        assert streamed.message.calls if tools else len(tap.pieces) > 3
+        assert "".join(tap.pieces) == streamed.message.text
+
+
+def _gist(reply):
+    """The arguments of a call that was cut off are not JSON, and the node never uses them."""
+    calls = [(each.name, reply.stop == "done" and json.loads(each.arguments)) for each in reply.message.calls]
+    return reply.message.text, calls, reply.stop, reply.usage.input, reply.usage.output
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+async def test_a_real_model_that_takes_only_text_says_so_of_an_image(holon, url, provider):
+    await holon.apply(talker(models=table(url, provider=provider)))
+    with pytest.raises(HolonError, match="cannot take the images"):
+        await holon.ask("What is this?", files=[("leaf.gif", b"GIF89a" + bytes(20))])
 
 
 async def test_a_real_reply_that_is_cut_off_is_never_taken_for_an_answer(holon, url):

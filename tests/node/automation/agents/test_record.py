@@ -156,6 +156,16 @@ async def test_a_request_is_on_disk_before_it_is_sent_and_tracks_may_record_at_o
         assert kinds == ["request", "reply", "result", "request", "request", "reply"]
 
 
+async def test_codes_call_of_a_model_is_recorded_within_a_run_and_outside_one(cluster):
+    holon = await cluster.holon("alder", config=thinker(group='may = ["models.ask"]'))
+    holon.machine.models.script(run_code("models.ask('Is it dry?')"), "Yes.", "Done.", "No.")
+    steps = await steps_of(holon, (await go(holon)).id)
+    assert [each.kind for each in steps if each.purpose == "code"] == ["request", "reply"] and len(steps) == 7
+    await holon.code("models.ask('Is it wet?')")
+    asked, replied = await steps_of(holon, (await holon.history("agent.asked"))[-1].seq)
+    assert "Is it wet?" in asked.messages[0].text and replied.text == "No."
+
+
 async def test_verify_notices_an_entry_that_was_changed_or_removed_and_the_transcript_does_not_show_it(
     cluster,
 ):

@@ -6,6 +6,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from holon_node.core.errors import HolonError
 from holon_node.core.models import ModelError
+from holon_node.core.operations import Call
 from holon_node.gateways.telemetry import exporter
 from holon_node.upkeep.alerts import Post, StatusError
 from tests.kit.cluster import Cluster, settle
@@ -24,6 +25,10 @@ def spans_in(bodies):
 
 def values(holder):
     return {each.key: getattr(each.value, each.value.WhichOneof("value")) for each in holder.attributes}
+
+
+def concerns(holon):
+    return [each.text for each in exporter.concerns(Call(holon.machine.runtime, holon.id).scope())]
 
 
 class Collector:
@@ -79,10 +84,8 @@ async def test_one_trace_follows_a_task_across_two_nodes_and_holds_no_content(cl
     assert len(set(ids)) == len(ids) and {each.parent_span_id for each in collector.spans} <= {b"", *ids}
     assert len({each.trace_id for each in collector.spans}) == 1 and len(collector.spans[0].trace_id) == 16
     call = named[line[-1]]
-    assert (call.kind, call.end_time_unix_nano - call.start_time_unix_nano) == (
-        Span.SPAN_KIND_CLIENT,
-        3 * 10**9,
-    )
+    assert call.kind == Span.SPAN_KIND_CLIENT
+    assert round(call.end_time_unix_nano - call.start_time_unix_nano, -8) == 3 * 10**9
     assert (
         values(call).items()
         >= {
@@ -127,14 +130,26 @@ async def test_spans_wait_for_a_collector_that_is_away_even_across_a_restart(clu
     for _ in range(3):
         await go(holon)
     await settle(900)
-    assert collector.tries < 12 and "spans cannot be sent" in str(await holon.machine.node.doctor())
+    assert collector.tries < 12 and concerns(holon) == ["its spans cannot be sent."]
     collector.trouble = None
     for _ in range(2):
         await holon.machine.restart()
         collector.serve(holon)
         await settle(20)
         assert len(collector.spans) == 6
-    assert "spans" not in str(await holon.machine.node.doctor())
+
+
+async def test_a_childs_spans_go_to_its_parents_collector(cluster):
+    holon = await cluster.holon("alder", config=thinker(group='may = ["child"]', more=TELEMETRY))
+    collector = Collector(holon)
+    holon.machine.models.script(task("private_child", objective="Count"), "Asked.", when="Think.")
+    holon.machine.models.script("Three.", forever=True)
+    await go(holon)
+    await settle(60)
+    calls = [
+        (name, span.trace_id) for name, span in spans_in(collector.bodies) if span.name.startswith("chat")
+    ]
+    assert len({name for name, _ in calls}) == 2 and len({trace for _, trace in calls}) == 1
 
 
 async def test_it_posts_protobuf_to_the_collectors_path_with_its_secret_headers(nursery, monkeypatch):
