@@ -39,7 +39,8 @@ from tests.kit.glasshouse import ANSWERS, Wired
 from tests.kit.models import ScriptedModels
 from tests.kit.ports import Clock, Keyring, Lan
 
-TARGET_MB = 150
+TARGET_MB = 150  # of memory, and of writes on the first day, which may compile the sandbox
+DAILY_MB = 70  # of writes on any later day
 DAY_S = 86_400
 EVERY_S = 10
 KEPT = "23h"  # pruning comes hourly, so it is in full flow when the first day ends
@@ -93,13 +94,13 @@ async def days(folder: Path, count: int, armed: bool, age_days: int) -> bool:
                 await holon.apply(f'{(await holon.config()).text}\n[retention]\nage = "{KEPT}"\n')
             store.begin_day()
             print("Armed:" if armed else "With a dry bed, and never armed:")
-            most = await one_day(runtime, wired, 1)
+            met = await one_day(runtime, wired, 1) <= TARGET_MB
             if age_days:
                 await age(runtime, store, age_days)
                 print(f"  aged to {age_days} days and {(folder / 'data.mdb').stat().st_size / 1e9:.1f} GB")
             for day in range(count):
-                most = max(most, await one_day(runtime, wired, max(age_days, 1) + 1 + day))
-    return most <= TARGET_MB
+                met &= await one_day(runtime, wired, max(age_days, 1) + 1 + day) <= DAILY_MB
+    return met
 
 
 async def age(runtime: Runtime, store: AgeingDatabase, age_days: int) -> None:
@@ -188,7 +189,7 @@ def main() -> None:
     if asked.minutes:
         with tempfile.TemporaryDirectory() as folder:
             met.append(trio.run(real, Path(folder), asked.minutes))
-    sys.exit(0 if all(met) else f"A target was missed: {TARGET_MB} MB a day, and {TARGET_MB} MB of memory.")
+    sys.exit(0 if all(met) else f"A target was missed: {DAILY_MB} MB a day, and {TARGET_MB} MB of memory.")
 
 
 if __name__ == "__main__":

@@ -116,12 +116,15 @@ def record(
 
 
 def _record(step: Step, station: Station, sensor: Sensor, value: float, note: str) -> Observed:
+    seq = journal.record(step, reading_entry(sensor.name, value, sensor.unit, note))
+    cause = step.because_of(seq).cause
+
     def adopt() -> None:
-        sensor.adopt(value, at_once=True)
+        sensor.adopt(value, at_once=True, cause=cause)
         station.wake()
 
     step.transaction.after_commit(adopt, adopt)
-    return Observed(seq=journal.record(step, reading_entry(sensor.name, value, sensor.unit, note)))
+    return Observed(seq=seq)
 
 
 @command("sensors.note")

@@ -26,7 +26,7 @@ POINTS = 20_000  # in one answer, which has to be encoded in one go
 INTAKE_NOTE = "Older readings and runs are still being taken in from the history, so some are missing."
 
 _HOURLY_UP_TO_MS = 31 * 24 * periods.HOUR_MS
-_PERIODS_AT_ONCE = 100
+_PERIODS_AT_ONCE = 64
 _SPELLINGS = {"5min": "5m", "1h": "hour", "hourly": "hour", "1d": "day", "daily": "day", "weekly": "week"}
 
 
@@ -109,12 +109,15 @@ async def series_of(
         raise unknown_device(scope, "sensor", name, list(known))
     unit = present_unit(scope, name, had) if unit is None else unit
     by = by or ("5m" if over_ms <= recent.KEPT_MS else "hour" if over_ms <= _HOURLY_UP_TO_MS else "day")
+    found: Iterable[tuple[int, sensor_series.Readings | None]]
     if by == "5m":
         found = recent.buckets(scope, name, unit, over_ms)
     else:
         found = sensor_series.read(scope, name, unit, by, scope.time_ms - over_ms)
     points: list[Point] = []
     async for start_ms, each in in_turns(found):
+        if each is None:
+            continue
         if len(points) == POINTS:
             raise too_many_points("Ask by day, or for a shorter span.")
         time = as_time(start_ms) if by == "5m" else periods.local_time(start_ms, zone)

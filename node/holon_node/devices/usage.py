@@ -78,7 +78,7 @@ async def usage(
         if (place := (periods.start_of_period(time_ms, by, zone), subject))[0] >= since_ms:
             found[place] = tally.merged(found.get(place))
     wanted = [*subjects, *(meters.readings_of(name) for name in subjects if name.startswith(meters.PREFIX))]
-    async for start_ms, tallies in in_turns(series.read(scope, wanted, by, since_ms)):
+    async for start_ms, tallies in in_turns(series.read(scope, wanted, by, since_ms, with_empty=True)):
         for name in tallies.keys() & subjects.keys():
             place = start_ms, (subject := subjects[name])
             tally = tallies[name] if subject.kind == "output" else meters.in_unit(name, tallies, subject.unit)

@@ -142,7 +142,11 @@ class DerivedSensor(Sensor):
             is_news = is_new or timely or self.has_failed or self._latest.unit != sample.unit
             self._latest = self._latest.changed(unit=sample.unit)
             if is_news or self.checked(sample) != self._latest.value:
-                self._take(sample)
+                # With its cause, a group that records an input of what wakes it meets the limit on chains.
+                news = zip(self._inputs, seen, self._seen, strict=True)
+                self._take(
+                    sample, next((each.cause for each, old, new in news if old != new and each.cause), None)
+                )
             else:
                 self._keep(self._latest)
             self._is_computed = True

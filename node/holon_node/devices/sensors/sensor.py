@@ -10,7 +10,7 @@ import trio
 from holon_node.core.durations import duration_ms
 from holon_node.core.equipment import MqttMessage, matches
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Entry
+from holon_node.core.steps import Cause, Entry
 from holon_node.core.tables import table_of
 from holon_node.core.typed import units
 from holon_node.devices.events import READING
@@ -66,6 +66,7 @@ class Sensor:
         self.settings = settings
         self.connection: HubConnection | None = None
         self.times_heard = 0  # counts its readings, and each proof that the latest still holds
+        self.cause: Cause | None = None  # of what is derived from its latest reading, if code recorded that
         self._reader = Reader()
         now = runtime.clock.stamp()
         self._latest = latest = latest or Latest()
@@ -305,13 +306,15 @@ class Sensor:
         except Fault as fault:
             self.fail(fault)
 
-    def _take(self, sample: Sample) -> None:
+    def _take(self, sample: Sample, cause: Cause | None = None) -> None:
         """Converts and records a sample. Raises Fault."""
         value = self.checked(sample)
         # Whoever has just set a sensor up is looking at the history.
         is_first, self._is_current = self._read_ms is None, True
-        self.adopt(value, age_ms=sample.age_ms)
-        self._recorder.note(reading_entry(self.name, value, self.unit, sample.note), at_once=is_first)
+        self.adopt(value, age_ms=sample.age_ms, cause=cause)
+        self._recorder.note(
+            reading_entry(self.name, value, self.unit, sample.note), at_once=is_first, cause=cause
+        )
 
     def checked(self, sample: Sample) -> float:
         """The sample's value in the sensor's unit, calibrated. Raises Fault."""
@@ -331,7 +334,15 @@ class Sensor:
             raise Fault("stuck", f"has read exactly {value:g} for {stuck}")
         return value
 
-    def adopt(self, value: float, *, age_ms: int = 0, at_once: bool = False, is_new: bool = True) -> None:
+    def adopt(
+        self,
+        value: float,
+        *,
+        age_ms: int = 0,
+        at_once: bool = False,
+        is_new: bool = True,
+        cause: Cause | None = None,
+    ) -> None:
         now = self._runtime.clock.stamp()
         now = now._replace(time_ms=now.time_ms - age_ms, steady_ms=now.steady_ms - age_ms)
         if is_new:
@@ -340,7 +351,7 @@ class Sensor:
             self._tell_recovered()
         self._online = {topic: True for topic, online in self._online.items() if online}
         self._read_ms = now.steady_ms
-        self.times_heard += 1
+        self.times_heard, self.cause = self.times_heard + 1, cause
         mark = self._count_rise(value) if self.settings.meter else None
         self._keep(self._latest.changed(value=value, stamp=tuple(now), fault=None, mark=mark), at_once)
 

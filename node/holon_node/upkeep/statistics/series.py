@@ -44,16 +44,17 @@ def names(scope: Scope, prefix: str) -> list[str]:
 
 
 def read(
-    scope: Scope, wanted: Collection[str], by: Period, since_ms: int
+    scope: Scope, wanted: Collection[str], by: Period, since_ms: int, *, with_empty: bool = False
 ) -> Iterator[tuple[int, dict[str, Tally]]]:
     """Each period from the one that holds `since_ms` until now: its start, and a tally for each name.
 
     A period or a name with nothing in it is left out. Weeks begin on Monday. The caller may await between
-    two periods.
+    two periods. `with_empty` yields each stored period, so that a long search gives it the chance to.
     """
     numbers = {name: n for name in wanted if (n := scope.get(NUMBERS, name.encode())) is not None}
     for start_ms, cells in _periods(scope, by, max(0, since_ms)) if numbers else ():
-        if found := {name: Tally(*cells[number]) for name, number in numbers.items() if number in cells}:
+        found = {name: Tally(*cells[number]) for name, number in numbers.items() if number in cells}
+        if found or with_empty:
             yield start_ms, found
 
 

@@ -303,3 +303,18 @@ async def test_only_the_grant_to_record_lets_code_record_a_sensor(cluster):
     for reading in ("sensors", "sensors.leaf", "sensors.record"):
         with refused("needs a grant"):
             await holon.apply(tables + group("reads", reading))
+
+
+async def test_a_group_that_records_an_input_of_what_wakes_it_cannot_run_for_ever(cluster):
+    tables = "[sensors.leaf]\nrecorded = true\n" + derived("top", "highest", "leaf")
+    group = """[groups.echo]
+on = { type = "sensor.reading", where = { sensor = "top" } }
+may = ["record"]
+tracks = [{ name = "it", code = "sensors.record('leaf', 1)" }]
+"""
+    holon = await sensing(cluster, tables + group)
+    await holon.sensors.record("leaf", 0)
+    await settle(2)
+    readings = await holon.history("sensor.reading")
+    await settle(2)
+    assert len(readings) > 4 and await holon.history("sensor.reading") == readings
