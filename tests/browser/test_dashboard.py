@@ -7,7 +7,9 @@ from playwright.sync_api import expect
 
 from tests.end_to_end.processes import wait_until
 from tests.kit.groups import group, wait
+from tests.kit.models import task
 from tests.kit.relays import Tasmota
+from tests.node.automation.agents.holons import go, thinker
 from tests.node.automation.sandbox.servers import WebServer
 from tests.node.devices.setups import SOIL, report, valve
 
@@ -318,3 +320,20 @@ def test_a_peers_accountabilities_stand_beside_its_charter_as_its_own_claims(pla
     for words in ("Its own claims", MARKUP, "Broken", "soil is at 6 %"):
         expect(card).to_contain_text(words)
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_an_owner_reads_a_runs_transcript_as_text_and_an_operator_is_not_offered_it(place):
+    helper = place(place.machine.holon, "helper", config=thinker())
+    place.machine.models.script([MARKUP, task("dance")], "Done.")
+    place(go, helper)
+    for role in ("operate", "own"):
+        page = place.log_in("anna", role)
+        visit(page, "Arrangement")
+        page.locator("button.clip.whole").click()
+        expect(page.locator("dialog")).to_contain_text("Completed")
+        expect(page.get_by_role("button", name="Transcript…")).to_have_count(int(role == "own"))
+    press(page, "Transcript…")
+    steps = page.locator(".transcript > li")
+    expect(steps).to_have_count(5)
+    expect(steps.nth(1)).to_contain_text(MARKUP)
+    expect(steps.locator("img, b")).to_have_count(0)

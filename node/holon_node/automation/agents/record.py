@@ -84,11 +84,16 @@ class Reader:
         for key in keys:
             self.seen = int.from_bytes(key)
             try:
-                event, row = kept_event(scope, self.seen), scope.get(ROWS, key)
-                is_whole = event is not None and problem_with(scope, event) is None
+                event = kept_event(scope, self.seen)
             except Damaged:
-                event, row, is_whole = None, None, False
-            if event is None or row is None or not is_whole or row.previous not in (0, self.last):
+                event = None
+            row = _row(scope, self.seen)
+            if (
+                event is None
+                or row is None
+                or (row.record, row.hash) != (record, event.data.get("record"))
+                or row.previous not in (0, self.last)
+            ):
                 yield event, None
                 continue
             text = deltas.unpack(self.earlier(row.previous), row.packed)
@@ -169,23 +174,22 @@ def _last_of(scope: Scope, record: int) -> int:
 
 
 def _row(scope: Scope, seq: int) -> Row | None:
+    """None also for a row that is too damaged to have a hash. `verify` reports it."""
     try:
-        return scope.get(ROWS, number_key(seq))
-    except Damaged:  # `verify` reports it
+        row = scope.get(ROWS, number_key(seq))
+        return row if row is not None and row.hash else None
+    except (Damaged, AttributeError, OverflowError, TypeError):
         return None
 
 
 def problem_with(scope: Scope, event: Event) -> str | None:
     if "record" not in event.data:  # from a version that kept no record
         return None
-    row = _row(scope, event.seq)
-    try:
-        if row is not None and row.hash == event.data["record"]:
-            is_listed = scope.get(INDEX, number_key(row.record) + number_key(event.seq)) is not None
-            return None if is_listed else "its part of the run's transcript is missing"
-    except (AttributeError, OverflowError, TypeError):  # the row has another shape
-        pass
-    return f"its part of the run's transcript {'is missing' if row is None else 'was changed'}"
+    if (row := _row(scope, event.seq)) is not None and row.hash != event.data["record"]:
+        return "its part of the run's transcript was changed"
+    if row is None or scope.get(INDEX, number_key(row.record) + number_key(event.seq)) is None:
+        return "its part of the run's transcript is missing"
+    return None
 
 
 def size_of(scope: Scope, seq: int) -> int:

@@ -6,7 +6,6 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from holon_node.core.errors import HolonError
 from holon_node.core.models import ModelError
-from holon_node.core.operations import Call
 from holon_node.gateways.telemetry import exporter
 from holon_node.upkeep.alerts import Post, StatusError
 from tests.kit.cluster import Cluster, settle
@@ -25,10 +24,6 @@ def spans_in(bodies):
 
 def values(holder):
     return {each.key: getattr(each.value, each.value.WhichOneof("value")) for each in holder.attributes}
-
-
-def concerns(holon):
-    return [each.text for each in exporter.concerns(Call(holon.machine.runtime, holon.id).scope())]
 
 
 class Collector:
@@ -130,7 +125,7 @@ async def test_spans_wait_for_a_collector_that_is_away_even_across_a_restart(clu
     for _ in range(3):
         await go(holon)
     await settle(900)
-    assert collector.tries < 12 and concerns(holon) == ["its spans cannot be sent."]
+    assert collector.tries < 12 and "spans cannot be sent" in str(await holon.machine.node.doctor())
     collector.trouble = None
     for _ in range(2):
         await holon.machine.restart()

@@ -126,7 +126,10 @@ function story(where, { causes, consequences, groups }, holons) {
               ["Streams", event.streams.join(", ")],
             ]),
             data(details),
-            may("own") && event.type.startsWith("agent.") && details.record && button("Transcript…", openTranscript),
+            may("own") &&
+              event.type.startsWith("agent.") &&
+              details.record &&
+              button("Transcript…", openTranscript),
             !may("own") && h("small", "Private details are shown to owners only."),
           ),
         ),
