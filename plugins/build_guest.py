@@ -12,6 +12,8 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 PACKAGE = Path(__file__).parent / "holon_plugins"
+# What plugins import. Its subpackage for tests is not built in.
+API = Path(__file__).parent / "holon"
 COMPONENT = PACKAGE / "python.wasm"
 STAMP = PACKAGE / "python.wasm.source"
 # Pure-Python distributions that go into the component, with what each installs.
@@ -33,8 +35,12 @@ class GuestHook(BuildHookInterface):
 
 def _stamp() -> str:
     digest = hashlib.sha256(" ".join(map(version, ["componentize-py", *LIBRARIES])).encode())
-    for path in [PACKAGE / "plugin.wit", *sorted((PACKAGE / "guest").rglob("*.py"))]:
-        digest.update(f"\0{path.relative_to(PACKAGE)}\0".encode() + path.read_bytes())
+    for path in [
+        PACKAGE / "plugin.wit",
+        *sorted((PACKAGE / "guest").rglob("*.py")),
+        *sorted(API.glob("*.py")),
+    ]:
+        digest.update(f"\0{path.relative_to(PACKAGE.parent)}\0".encode() + path.read_bytes())
     return digest.hexdigest()
 
 
@@ -43,6 +49,7 @@ def _build() -> None:
         guest = shutil.copytree(
             PACKAGE / "guest", Path(scratch, "guest"), ignore=shutil.ignore_patterns("__pycache__")
         )
+        shutil.copytree(API, guest / "holon", ignore=shutil.ignore_patterns("__pycache__", "testing"))
         for name, installed in LIBRARIES.items():
             source = Path(str(distribution(name).locate_file(installed)))
             (shutil.copytree if source.is_dir() else shutil.copy)(source, guest / installed)

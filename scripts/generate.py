@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from holon_node.assembly.features import FEATURES
-from scripts import client_sources
+from scripts import client_sources, kit_sources
 from scripts.client_sources import NOTICE
 
 REPOSITORY = Path(__file__).parent.parent
@@ -38,6 +38,7 @@ def formatted(path: str, source: str) -> str:
 def sources() -> dict[str, str]:
     texts = {
         **client_sources.sources(),
+        **kit_sources.sources(),
         "node/holon_node/cli/offline_operations.py": offline_operations(),
     }
     return {path: formatted(path, text) for path, text in texts.items()}

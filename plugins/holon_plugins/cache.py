@@ -5,6 +5,7 @@ Compiling in this process would leave some 300 MB resident.
 
 import hashlib
 import logging
+import os
 import platform
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+import platformdirs
 import trio
 
 from holon_plugins import limits
@@ -22,6 +24,12 @@ from holon_plugins.errors import REJECTED, Failure
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
+
+
+def cache_folder() -> Path:
+    """For the machine and not the home, so that all of a user's nodes share one compile."""
+    root = os.environ.get("HOLON_CACHE") or platformdirs.user_cache_dir("holon-node", appauthor=False)
+    return Path(root).expanduser().absolute() / "compiled"
 
 
 @lru_cache(maxsize=4)
@@ -59,6 +67,10 @@ class Cache:
             if (found := await self.offload(read, path)) is None:
                 raise self._unusable("what was compiled cannot be loaded")
         return found
+
+    async def key_of(self, component: Path) -> str:
+        """Changes whenever the component does."""
+        return (await self.offload(self._path, component, "")).stem
 
     def _path(self, content: bytes | Path, settings: str) -> Path:
         prefix = f"{settings} {platform.machine()} ".encode()

@@ -1,16 +1,15 @@
-"""A plugin as it is stored and passed around: a name and some bytes."""
+"""A plugin as it is stored and passed around: a name and some bytes. A folder's bytes are a ZIP archive."""
 
 import hashlib
 import io
 import tokenize
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from holon_plugins import limits
 from holon_plugins.errors import Failure
 
-_BUNDLED = Path(__file__).with_name("bundled")
+_ZIP = b"PK\3\4"
 _MAGIC = b"\0asm"
 _CORE_MODULE = _MAGIC + b"\1\0\0\0"
 
@@ -23,6 +22,7 @@ class PluginFile:
 
     def __post_init__(self) -> None:
         most = limits.SOURCE_BYTES if self.kind == "python" else limits.COMPONENT_BYTES
+        most = limits.FOLDER_BYTES if self.is_folder else most
         if len(self.content) > most:
             raise Failure("invalid", f"It is larger than {most >> 10:,} KiB, the limit for its kind.")
         # wasmtime would read anything without the magic number as WAT text.
@@ -36,17 +36,24 @@ class PluginFile:
     def sha256(self) -> str:
         return hashlib.sha256(self.content).hexdigest()
 
+    @property
+    def is_folder(self) -> bool:
+        return self.kind == "python" and self.content.startswith(_ZIP)
+
+    @property
+    def file_name(self) -> str:
+        return self.name + (".zip" if self.is_folder else ".py" if self.kind == "python" else ".wasm")
+
     def source(self) -> str:
-        """As Python itself reads a file, and also UTF-16, which PowerShell writes."""
-        try:
-            if self.content[:2] in (b"\xff\xfe", b"\xfe\xff"):
-                return self.content.decode("utf-16")
-            encoding, _ = tokenize.detect_encoding(io.BytesIO(self.content).readline)
-            return self.content.decode(encoding)
-        except (SyntaxError, ValueError, LookupError):
-            raise Failure("invalid", "It is not UTF-8 text. Save it as UTF-8.") from None
+        return source_text(self.content)
 
 
-def bundled() -> dict[str, PluginFile]:
-    """The plugins that come with the package. They are added, and granted, like any other."""
-    return {p.stem: PluginFile(p.stem, "python", p.read_bytes()) for p in sorted(_BUNDLED.glob("*.py"))}
+def source_text(content: bytes, called: str = "It") -> str:
+    """As Python itself reads a file, and also UTF-16, which PowerShell writes."""
+    try:
+        if content[:2] in (b"\xff\xfe", b"\xfe\xff"):
+            return content.decode("utf-16")
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
+        return content.decode(encoding)
+    except (SyntaxError, ValueError, LookupError):
+        raise Failure("invalid", f"{called} is not UTF-8 text. Save it as UTF-8.") from None

@@ -4,6 +4,11 @@ from dataclasses import dataclass
 
 SOURCE_BYTES = 256 * 1024
 COMPONENT_BYTES = 10 * 1024 * 1024
+FOLDER_BYTES = 10 * 1024 * 1024  # packed, with its wheels
+UNPACKED_BYTES = 32 * 1024 * 1024
+FOLDER_FILES = 5000  # counting those in its wheels
+FILE_BYTES = 4 * 1024 * 1024
+FOLDER_SOURCE_BYTES = 1024 * 1024  # its own modules together
 PAGE_CHARACTERS = 64 * 1024  # of a surface
 MANIFEST_BYTES = 128 * 1024
 VALUE_BYTES = 1024 * 1024  # the arguments or the result of one call, as JSON
@@ -15,6 +20,8 @@ OUTPUT_WRITES = 10_000
 STACK_BYTES = 1024 * 1024
 COMPILE_S = 600
 CACHE_BYTES = 512 * 1024 * 1024
+BYTECODE_BYTES = 64 * 1024 * 1024
+FOLDER_LOAD_S = 300  # the first load on a machine waits while its packages are compiled
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,8 +14,10 @@ import trio
 from holon_plugins import limits
 from holon_plugins.cache import Cache
 from holon_plugins.cancellation import Cancellation
+from holon_plugins.carried import Carried, trim_bytecode
 from holon_plugins.errors import Failure
 from holon_plugins.files import PluginFile
+from holon_plugins.folders import Folder
 from holon_plugins.guests import CompiledGuest, PythonGuest, ask_python, check_size
 from holon_plugins.jobs import Host, Job, Usage
 from holon_plugins.limits import Limits
@@ -72,11 +76,22 @@ class Sandbox:
     async def prepare(self, file: PluginFile) -> None:
         """Does the compiling that `load` would. Raises Failure."""
         await (self._instance_of_python() if file.kind == "python" else self._instance_of_compiled(file))
+        if file.is_folder:
+            await self.cache.offload(trim_bytecode, self.cache.folder)
 
-    async def load(self, file: PluginFile, host: Host, allowed: Limits, usage: Usage) -> Plugin:
+    async def load(self, file: PluginFile | Folder, host: Host, allowed: Limits, usage: Usage) -> Plugin:
         """A new instance of the plugin, which the caller closes. Raises Failure."""
         guest: PythonGuest | CompiledGuest
-        if file.kind == "python":
+        carried = None
+        if isinstance(file, Folder) or file.is_folder:
+            folder = file if isinstance(file, Folder) else await self.cache.offload(Folder, file.content)
+            request = self._request(folder.source(folder.entry), folder.entry, {}, list(folder.files))
+            instance = await self._instance_of_python()
+            guest = PythonGuest(instance, request)
+            carried = Carried(folder, self.cache, await self.cache.key_of(PYTHON), self.run)
+            host = partial(carried.answer, host)
+            allowed = replace(allowed, time_s=max(allowed.time_s, limits.FOLDER_LOAD_S))
+        elif file.kind == "python":
             request = self._request(file.source(), f"{file.name}.py", {})
             instance = await self._instance_of_python()
             guest = PythonGuest(instance, request)
@@ -90,15 +105,17 @@ class Sandbox:
             return guest.load(job)
 
         try:
-            return Plugin(await job.run(work), instance, guest, self._lockstep)
+            return Plugin(await job.run(work), instance, guest, carried, self._lockstep)
         except BaseException:
             instance.close()
             raise
 
-    def _request(self, source: str, file: str, variables: Mapping[str, Any] | str) -> str:
+    def _request(
+        self, source: str, file: str, variables: Mapping[str, Any] | str, paths: Sequence[str] = ()
+    ) -> str:
         if len(source.encode(errors="replace")) > limits.SOURCE_BYTES:
             raise Failure("invalid", f"The code is longer than {limits.SOURCE_BYTES >> 10} KiB. Split it up.")
-        rest = json.dumps({"source": source, "file": file, "offered": self._offered})
+        rest = json.dumps({"source": source, "file": file, "offered": self._offered, "paths": paths})
         given = variables if isinstance(variables, str) else json.dumps(variables)
         return f'{rest[:-1]}, "variables": {given}}}'
 
@@ -129,11 +146,17 @@ class Plugin:
     """A live instance. It takes one call at a time, and is not `alive` once one was cut short."""
 
     def __init__(
-        self, manifest: Manifest, instance: Instance, guest: PythonGuest | CompiledGuest, lockstep: bool
+        self,
+        manifest: Manifest,
+        instance: Instance,
+        guest: PythonGuest | CompiledGuest,
+        carried: Carried | None,
+        lockstep: bool,
     ) -> None:
         self.manifest = manifest
         self._instance = instance
         self._guest = guest
+        self._carried = carried
         self._lockstep = lockstep
         self._busy = False
 
@@ -162,13 +185,19 @@ class Plugin:
                 raise Failure("exception", f"It broke its own signature: {mismatch}.") from None
             return result
 
-        return await self._run(work, Job(host, allowed, usage, self._lockstep, cancellation))
+        return await self._run(work, self._job(host, allowed, usage, cancellation))
 
     async def handle(
         self, handler: Handler, arguments: dict[str, Any], host: Host, allowed: Limits, usage: Usage
     ) -> None:
-        job = Job(host, allowed, usage, self._lockstep)
+        job = self._job(host, allowed, usage)
         await self._run(lambda job: self._guest.invoke(job, handler.name, arguments), job)
+
+    def _job(
+        self, host: Host, allowed: Limits, usage: Usage, cancellation: Cancellation | None = None
+    ) -> Job:
+        answer = partial(self._carried.answer, host) if self._carried else host
+        return Job(answer, allowed, usage, self._lockstep, cancellation)
 
     async def _run(self, work: Callable[[Job], T], job: Job) -> T:
         if self._busy or not self.alive:

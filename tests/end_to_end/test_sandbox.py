@@ -30,6 +30,12 @@ def test_a_new_plugin_is_added_called_replaced_and_outlives_a_kill(running, tmp_
     assert "holon-node grant my_greeter peers" in added
     assert "holon-node grant my_greeter peers" in tank.run("requests").stdout
     assert "\x1b" not in added + tank.run("plugin", "show", "my_greeter").stdout + tank.log()
+    hiding = TALLY + "# \x1b[8m\u202e harmless\rhidden = 1\n"
+    tank.run("code", "-", stdin=f"plugin.add('own.py', source={hiding!r})")
+    assert (
+        "    9  # \\x1b[8m\\u202e harmless\n   10  hidden = 1\n" in tank.run("plugin", "show", "own").stdout
+    )
+    tank.run("plugin", "remove", "own")
     assert tank.json("grant", "my_greeter", "--requested")["granted"] == ["saved", "peers"]
     tank.run("revoke", "my_greeter", "peers")
     assert "saved" in tank.run("grants").stdout

@@ -95,6 +95,7 @@ from holon_node.api.results import (
     Series,
     Setting,
     SettingChanged,
+    ShownPlugin,
     Sight,
     Skill,
     Spending,
@@ -432,7 +433,7 @@ class HolonPluginMethods(Handle[M]):
         """Adds a plugin, or replaces it while it runs. A version that does not load changes nothing.
 
         `file` is a name like tally.py, with its content in `source` or `base64`; or a bundled plugin's name;
-        or a URL, with its `sha256`."""
+        or a URL, with its `sha256`. A plugin that is a folder is given as a ZIP archive, like tally.zip."""
 
     @operation("plugin.call")
     def call(self, name: str, function: str, arguments: dict[str, Any] | None = None) -> Outcome:
@@ -453,8 +454,8 @@ class HolonPluginMethods(Handle[M]):
         """Drops the version that serves, and goes back to the one before it. `saved` stays as it is."""
 
     @operation("plugin.show")
-    def show(self, name: str) -> Plugin:
-        """A plugin's functions, grants, versions and health."""
+    def show(self, name: str, *, packages: bool = False) -> ShownPlugin:
+        """A plugin's functions, grants, versions, health and source. `packages` adds its packages' source."""
 
 
 class HolonReceiptMethods(Handle[M]):

@@ -673,6 +673,18 @@ class Removed(Record):
     saved_keys: int
 
 
+class CarriedPackage(Record):
+    name: str
+    version: str
+    sha256: str
+
+
+class ShownPlugin(Plugin):
+    source: dict[str, str]
+    data_files: tuple[str, ...] = ()
+    packages: tuple[CarriedPackage, ...] = ()
+
+
 class Statement(Record):
     receipt: str
     task: str
@@ -1471,7 +1483,7 @@ RETURNS: dict[str, Any] = {
     "plugin.list": list[Plugin],
     "plugin.remove": Removed,
     "plugin.rollback": Deployed,
-    "plugin.show": Plugin,
+    "plugin.show": ShownPlugin,
     "receipt.add": Added,
     "receipt.export": Statement,
     "receipt.references": References,

@@ -1,72 +1,30 @@
 """`plugin`."""
 
 import re
-import shlex
 from base64 import b64encode
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from holon_node.cli import console
+from holon_node.cli import console, plugin_kit
 from holon_node.cli.client import Client
 from holon_node.cli.code import say_requests, show_outcome
 from holon_node.cli.commands import Commands
 from holon_node.cli.compile_progress import progress_shown
 from holon_node.cli.console import say
-from holon_node.cli.options import As, Json, Plugin, examples, read_json
+from holon_node.cli.options import Plugin, examples, read_json
 from holon_node.core.errors import HolonError
 from holon_node.core.http.paths import REQUEST_BYTES
-from holon_node.core.plugin_names import plugin_name
 
-app = Commands(
-    help="Add abilities while the node runs: one Python file, or WebAssembly.", no_args_is_help=True
-)
+app = Commands(help="Add abilities while the node runs: Python, or WebAssembly.", no_args_is_help=True)
 
-_SCAFFOLD = '''\
-"""Say here what NAME is for. People and agents read this first."""
-
-from holon import function, persists, saved
-
-# To reach further, ask the owner, and import http, files, sockets, commands, emit or send:
-#     needs("http:https://example.org", why="to read the forecast")
-persists("How often each visitor was greeted.")
-
-
-@function(effect="once")
-def greet(visitor: str) -> str:
-    """Greets a visitor, and counts the visit."""
-    saved[visitor] = saved.get(visitor, 0) + 1
-    return f"Hello, {visitor}!"
-
-
-@function(effect="read")
-def visits() -> dict[str, int]:
-    """How often each visitor was greeted."""
-    return dict(saved)
-'''
 _CHANGES = {"added": "Added", "replaced": "Replaced", "rolled_back": "Rolled back", "unchanged": "Reloaded"}
 
 
-@app.command(epilog=examples("plugin new greeter"))
-def new(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A name, or the path of the file to write.")],
-    acting: As = None,
-    as_json: Json = False,
-) -> None:
-    """Write NAME.py, a small working plugin to start from. It needs no node."""
-    file = Path(re.sub(r"(\.py)?$", ".py", name, count=1)).expanduser()
-    try:
-        name = plugin_name(file.name.removesuffix(".py"))
-        with file.open("x", encoding="utf-8") as opened:
-            opened.write(_SCAFFOLD.replace("NAME", name))
-    except ValueError as error:
-        raise HolonError("invalid", f"{error}.") from None
-    except OSError as error:
-        raise HolonError("refused", f"{file}: {error.strerror}.", "Choose another name or folder.") from None
-    console.show({"name": name, "file": str(file)}, as_json, f"Wrote {file}.")
-    console.hint(f"Next: holon-node plugin add {shlex.quote(str(file))}")
-    console.hint(f"""Then: holon-node code 'plugins.{name}.greet("Ada")'""")
+app.command(epilog=examples("plugin new greeter", "plugin new notes --folder"))(plugin_kit.new)
+app.command(epilog=examples("plugin pin notes markdown", "plugin pin notes"))(plugin_kit.pin)
+app.command(epilog=examples("plugin test greeter.py", "plugin test notes"))(plugin_kit.test)
 
 
 @app.command(
@@ -80,7 +38,7 @@ def new(
 def add(
     client: Client,
     file: Annotated[
-        str, typer.Argument(metavar="FILE", help="A .py or .wasm file, a URL, memory or fetcher.")
+        str, typer.Argument(metavar="FILE", help="A .py or .wasm file, a folder, a URL, or a bundled name.")
     ],
     name: Annotated[str | None, typer.Option(help="By default, the file's name.")] = None,
     sha256: Annotated[str | None, typer.Option(metavar="HASH", help="The file's expected SHA-256.")] = None,
@@ -89,7 +47,16 @@ def add(
     ] = None,
 ) -> None:
     """Add a plugin, or replace it while it runs. A version that does not load changes nothing."""
-    given = {"file": file} if "://" in file or re.fullmatch(r"\w+", file) else _read(Path(file).expanduser())
+    if plugin_kit.is_folder_plugin(file):
+        folder = Path(file).expanduser()
+        given = {
+            "file": f"{folder.resolve().name}.zip",
+            "base64": b64encode(plugin_kit.packed(folder)).decode(),
+        }
+    elif "://" in file or re.fullmatch(r"\w+", file):
+        given = {"file": file}
+    else:
+        given = _read(Path(file).expanduser())
     with progress_shown(client.home):
         added = client.call("plugin.add", **given, name=name, sha256=sha256, grant=grant)
     client.show(added, _say_deployed)
@@ -101,7 +68,9 @@ def _read(path: Path) -> dict[str, str]:
         with path.open("rb") as opened:
             content = opened.read(most_bytes)
     except OSError as error:
-        raise HolonError("invalid", f"{path}: {error.strerror}.", "Name a .py or a .wasm file.") from None
+        raise HolonError(
+            "invalid", f"{path}: {error.strerror}.", "Name a .py or a .wasm file, or a folder."
+        ) from None
     # A file that was cut short here is still over the node's limit, so the node reports that.
     return {"file": path.name, "base64": b64encode(content).decode()}
 
@@ -174,15 +143,20 @@ def _say_plugins(plugins: Any) -> None:
 
 
 @app.command(epilog=examples("plugin show tally"))
-def show(client: Client, name: Plugin) -> None:
-    """Show a plugin's functions, grants, versions and health."""
-    client.show(client.call("plugin.show", name=name), _say_plugin)
+def show(
+    client: Client,
+    name: Plugin,
+    packages: Annotated[bool, typer.Option("--packages", help="Also print its packages' source.")] = False,
+) -> None:
+    """Show a plugin's functions, grants, versions, health and source."""
+    client.show(client.call("plugin.show", name=name, packages=packages or None), _say_plugin)
 
 
 def _say_plugin(plugin: Any) -> None:
     say(f"{plugin['name']} ({plugin['kind']}, {plugin['state']})", console.BOLD)
     kept = f" (keys: {plugin['saved_keys']:,}; bytes: {plugin['saved_bytes']:,})"
     versions = (f"{v['sha256']}  {console.local_time(v['time'])}  {v['origin']}" for v in plugin["versions"])
+    packages = (f"{p['name']} {p['version']}  {p['sha256']}" for p in plugin.get("packages", ()))
     console.fields(
         [
             ("about", plugin["doc"]),
@@ -191,6 +165,8 @@ def _say_plugin(plugin: Any) -> None:
             ("persists", plugin["persists"] and plugin["persists"] + kept),
             ("granted", "\n".join(plugin["granted"]) or "nothing"),
             ("versions", "\n".join(versions)),
+            ("packages", "\n".join(packages)),
+            ("data", "\n".join(plugin.get("data_files", ()))),
             ("printed", "\n".join(plugin["output"])),
         ]
     )
@@ -199,3 +175,9 @@ def _say_plugin(plugin: Any) -> None:
         say()
         say(f"  {each['signature']}", console.BOLD)
         console.fields([("effect", each["effect"]), ("about", each["doc"])], indent="    ")
+    for file, source in plugin.get("source", {}).items():
+        say()
+        say(file, console.BOLD)
+        # Broken where Python breaks lines, and numbered, so that no text can hide code or pass for ours.
+        for number, line in enumerate(re.split(r"\r\n|\r|\n", source.rstrip("\r\n")), 1):
+            say(f"{number:>5}  {line.expandtabs()}")

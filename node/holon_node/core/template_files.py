@@ -23,24 +23,48 @@ def shipped() -> dict[str, Path]:
 
 
 def read_folder(path: Path) -> dict[str, str]:
-    """Text by path. A compiled plugin's text is its Base64."""
+    """Text by path. A compiled plugin's text is its Base64, and a folder plugin's that of its archive."""
     config = config_file(path)
     folder, files = config.parent, {FILE_NAME: read_config(config)}
     named = {each[1] or each[2] for each in _NAMED_FILE.finditer(files[FILE_NAME])}
-    plugins = [*folder.glob(f"{PLUGINS}/*.py"), *folder.glob(f"{PLUGINS}/*.wasm")]
+    plugins = [
+        *folder.glob(f"{PLUGINS}/*.py"),
+        *folder.glob(f"{PLUGINS}/*.wasm"),
+        *folder.glob(f"{PLUGINS}/*.zip"),
+    ]
+    tests = {each.with_name(f"test_{each.name}") for each in plugins}
+    plugins = [each for each in plugins if each not in tests]
     size = 0
     for name in sorted({MANIFEST, *named, *(f"{PLUGINS}/{each.name}" for each in plugins)}):
         try:
             if not (file := folder / name.replace("\\", "/")).is_file():
                 continue  # validation names it, with its line
             _check_inside(file, folder)
-            if (size := size + file.stat().st_size) > TOTAL_BYTES:
-                problem = f"The template in {folder} is larger than {TOTAL_BYTES >> 20} MiB."
-                raise HolonError("invalid", problem, "Add large plugins afterwards, with `plugin add`.")
+            _check_size(size := size + file.stat().st_size, folder)
             files[name] = b64encode(file.read_bytes()).decode() if is_compiled(name) else _text(file)
         except OSError as error:
             raise HolonError("invalid", f"{folder / name}: {error.strerror}.", "Make it readable.") from None
+    for entry in sorted(folder.glob(f"{PLUGINS}/*/__init__.py")):
+        _check_inside(entry.parent, folder)
+        _check_size(size := size + len(content := _packed(entry.parent)), folder)
+        files[f"{PLUGINS}/{entry.parent.name}.zip"] = b64encode(content).decode()
     return files
+
+
+def _check_size(size_bytes: int, folder: Path) -> None:
+    if size_bytes > TOTAL_BYTES:
+        problem = f"The template in {folder} is larger than {TOTAL_BYTES >> 20} MiB."
+        raise HolonError("invalid", problem, "Add large plugins afterwards, with `plugin add`.")
+
+
+def _packed(plugin: Path) -> bytes:
+    from holon_plugins.errors import Failure
+    from holon_plugins.folders import pack
+
+    try:
+        return pack(plugin)
+    except Failure as failure:
+        raise HolonError("invalid", f"{plugin}: {failure.message}") from None
 
 
 def _text(file: Path) -> str:
@@ -48,7 +72,7 @@ def _text(file: Path) -> str:
 
 
 def is_compiled(name: str) -> bool:
-    return name.endswith(".wasm")
+    return name.endswith((".wasm", ".zip"))
 
 
 def _check_inside(file: Path, folder: Path) -> None:

@@ -21,11 +21,10 @@ import plugin_file
 from holon import _host, _remote
 
 _OUT_OF_MEMORY = '{"error":{"kind":"memory","message":"MemoryError"}}'
-_FOR_CODE = "Denied HolonError PluginError commands files functions http plugins saved secret sleep sockets"
 
 _printer = _host.Printer()
 _main = types.ModuleType("__main__")
-vars(_main).update({name: getattr(holon, name) for name in _FOR_CODE.split()})
+vars(_main).update({name: getattr(holon, name) for name in _remote.FOR_CODE.split()})
 
 
 class WitWorld(wit_world.WitWorld):  # type: ignore[misc]
@@ -62,8 +61,8 @@ def _begin(request: str) -> Any:
 
 def _load(request: str) -> str:
     given = _begin(request)
-    holon.__all__.extend(given["offered"])
-    return _host.encode(plugin_file.load(given["source"], given["file"]))
+    vars(holon)["__all__"].extend(given["offered"])
+    return _host.encode(plugin_file.load(given["source"], given["file"], given["paths"]))
 
 
 def _invoke(request: str) -> str:
@@ -76,6 +75,7 @@ def _run(request: str) -> str:
     for name in given["offered"]:
         namespace.setdefault(name, _remote.Remote(name))
     namespace.update(given["variables"])
+    _remote.variables = given["variables"]
     try:
         value = _evaluate(given["source"], given["file"], namespace)
     except SystemExit as leaving:

@@ -17,7 +17,7 @@ def report(error: BaseException) -> dict[str, Any]:
     for file, source in sources.items():
         linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
     if isinstance(error, ModuleNotFoundError):
-        error.add_note(f"The sandbox has these modules: holon, {', '.join(library.MODULES)}.")
+        error.add_note(_about_modules(error.name or ""))
     elif isinstance(error, OSError) and error.errno is not None:
         error.add_note(
             "The sandbox has no files or network of its own: use files, http, sockets or commands."
@@ -34,6 +34,15 @@ def report(error: BaseException) -> dict[str, Any]:
         "traceback": _shortened("".join(summary.format())),
         "line": line,
     }
+
+
+def _about_modules(missing: str) -> str:
+    if f"/plugin/{missing}.py" in sources:
+        return f"A plugin imports its own modules relatively: from . import {missing}"
+    return (
+        "A plugin that is a folder can carry pure-Python packages: see `holon-node plugin pin`. "
+        f"The sandbox has these modules: holon, {', '.join(library.MODULES)}."
+    )
 
 
 def _kind(error: BaseException) -> str:

@@ -3,10 +3,16 @@
 import encodings
 import importlib
 import io
+import marshal
 import pkgutil
+import select
 import sys
+import zlib
 from base64 import b64decode
 from contextlib import suppress
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
 
 from holon._host import call
 
@@ -26,8 +32,49 @@ _LATE = """
     email.headerregistry pyexpat xml.parsers.expat stringprep tokenize copyreg locale
 """.split()  # noqa: SIM905
 
+# What packages commonly import, if only for a feature that cannot work here. These are kept compressed until
+# they are imported, because every instance's memory limit counts all that the build has imported.
+SHELVED = """
+    argparse concurrent contextvars email filecmp fileinput getopt getpass gettext glob html http importlib
+    mimetypes netrc optparse platform plistlib quopri sched selectors shutil signal sre_compile sre_constants
+    sre_parse string subprocess sysconfig tempfile threading timeit urllib wave xml _threading_local
+""".split()  # noqa: SIM905
+
+
+class _Shelf:
+    def __init__(self) -> None:
+        self._modules: dict[str, tuple[bool, bytes]] = {}
+
+    def fill(self, library: Path) -> None:
+        for top in SHELVED:
+            for file in (*library.glob(f"{top}.py"), *library.glob(f"{top}/**/*.py")):
+                name = ".".join(file.relative_to(library).with_suffix("").parts).removesuffix(".__init__")
+                if name not in sys.modules:
+                    code = compile(file.read_bytes(), f"<{name}>", "exec", dont_inherit=True, optimize=2)
+                    self._modules[name] = file.stem == "__init__", zlib.compress(marshal.dumps(code))
+
+    def drop_imported(self) -> None:
+        # Markdown runs html.parser a second time, through its spec, to get a copy that it can patch.
+        sys.modules["html.parser"].__spec__ = self.find_spec("html.parser")
+        for name in sys.modules.keys() - {"html.parser"}:
+            self._modules.pop(name, None)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name not in self._modules:
+            return None
+        return ModuleSpec(name, self, is_package=self._modules[name][0])  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        exec(marshal.loads(zlib.decompress(self._modules[module.__name__][1])), vars(module))
+
 
 def import_all() -> None:
+    # First, so that the imports reuse the memory that compiling needed.
+    shelf = _Shelf()
+    shelf.fill(Path(pkgutil.__file__).parent)
     for name in MODULES:
         importlib.import_module(name)
     codecs = [f"encodings.{each.name}" for each in pkgutil.iter_modules(encodings.__path__)]
@@ -35,6 +82,9 @@ def import_all() -> None:
         with suppress(ImportError):  # some codecs exist only on Windows
             importlib.import_module(name)
     vars(sys.modules["zoneinfo._common"])["load_tzdata"] = _zone_from_host
+    shelf.drop_imported()
+    sys.meta_path.append(shelf)
+    vars(select).pop("poll", None)  # importing selectors would try it, and the host refuses every wait
 
 
 def _zone_from_host(key: str) -> io.BytesIO:

@@ -2,13 +2,16 @@
 
 import ast
 import inspect
+import re
 import sys
 import types
 from base64 import b64decode
 from collections.abc import Callable
 from functools import cache
+from importlib.util import module_from_spec
 from typing import Any, get_type_hints
 
+import archive
 from hints import revive, shape_of
 from holon import Socket
 from holon._declarations import declared
@@ -18,16 +21,23 @@ _HANDLERS_TAKE = {"start": (), "interval": (), "timer": ("name",), "data": ("soc
 _hints = cache(get_type_hints)
 
 
-def load(source: str, file: str) -> dict[str, Any]:
-    module = sys.modules["__plugin__"] = types.ModuleType("__plugin__")
+def load(source: str, file: str, paths: list[str]) -> dict[str, Any]:
+    """`paths` are those of a folder's files, and then `source` is that of its __init__.py."""
+    module = types.ModuleType("__plugin__")
+    if paths:
+        archive.mount(paths)
+        module = module_from_spec(archive.importer.spec("__plugin__", file))
+    sys.modules["__plugin__"], declared.is_one_plugin = module, True
+    own = [archive.source_of(each) for each in paths if each.startswith(archive.OWN) and each.endswith(".py")]
     tree = ast.parse(source, file)
     exec(compile(tree, file, "exec", dont_inherit=True), module.__dict__)
+    uses_saved = _mentions_saved(tree) or any(re.search(r"\bsaved[\[.]|import .*\bsaved\b", e) for e in own)
     return {
         "doc": inspect.cleandoc(module.__doc__ or ""),
         "functions": [_function(name, *each) for name, each in declared.functions.items()],
         "handlers": [_handler(name, *each) for name, each in declared.handlers.items()],
         "needs": declared.needs,
-        "persists": declared.persists or ("Values in `saved`." if _mentions_saved(tree) else ""),
+        "persists": declared.persists or ("Values in `saved`." if uses_saved else ""),
         **({"surface": declared.surface} if declared.surface else {}),
     }
 

@@ -33,7 +33,7 @@ from holon_protocol.values import Text
 
 DOWNLOAD_S = 120.0
 
-KINDS: dict[str, Literal["python", "wasm"]] = {".py": "python", ".wasm": "wasm"}
+KINDS: dict[str, Literal["python", "wasm"]] = {".py": "python", ".zip": "python", ".wasm": "wasm"}
 
 Sha256 = Annotated[str, BeforeValidator(clean_lower), Field(pattern=r"^[0-9a-f]{64}$")]
 Change = Literal["added", "replaced", "rolled_back", "unchanged"]
@@ -62,7 +62,7 @@ async def add(
     """Adds a plugin, or replaces it while it runs. A version that does not load changes nothing.
 
     `file` is a name like tally.py, with its content in `source` or `base64`; or a bundled plugin's name;
-    or a URL, with its `sha256`.
+    or a URL, with its `sha256`. A plugin that is a folder is given as a ZIP archive, like tally.zip.
     """
     origin = file
     if source is not None or base64 is not None:
@@ -71,13 +71,16 @@ async def add(
         origin = file.partition("?")[0].partition("#")[0]  # a query may hold a token
         content = await _download(call, file, sha256)
     elif file in bundled():
-        origin, content = f"bundled:{file}.py", bundled()[file].content
+        with _explaining_failure(call, file):
+            found = await call.runtime.part(Engine).sandbox.cache.offload(bundled().__getitem__, file)
+        origin, content = f"bundled:{found.file_name}", found.content
     else:
-        fix = f"Give a .py or .wasm file, a URL, or one of: {', '.join(bundled())}."
+        fix = f"Give a .py or .wasm file, a folder, a URL, or one of: {', '.join(bundled())}."
         raise HolonError("unknown", f"There is no file or bundled plugin called {quoted(file)}.", fix)
     path = PurePosixPath(origin.removeprefix("bundled:"))
     if path.suffix.lower() not in KINDS:
-        raise HolonError("invalid", f"{quoted(path.name)} is not a plugin.", "Give a .py or a .wasm file.")
+        fix = "Give a .py or a .wasm file, a folder, or a folder's .zip."
+        raise HolonError("invalid", f"{quoted(path.name)} is not a plugin.", fix)
     try:
         name = name or plugin_name(path.stem)
     except ValueError as error:

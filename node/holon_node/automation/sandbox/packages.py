@@ -3,19 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
-from typing import Any
 
 from holon_node.automation.sandbox import deployment, grants, records
-from holon_node.automation.sandbox.capabilities import zones
 from holon_node.automation.sandbox.engine import Engine
 from holon_node.automation.sandbox.mounts import Mounts
 from holon_node.core.errors import HolonError
 from holon_node.core.plugin_names import plugin_name
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope, Step
-from holon_plugins import Failure, Limits, Manifest, PluginFile, Refusal, Usage, bundled
-
-_NOTHING_SAVED = {"saved.get": [], "saved.scan": [], "saved.count": 0}
+from holon_plugins import Failure, Limits, Manifest, PluginFile, Usage, bundled
+from holon_plugins.empty_host import empty_host
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class Package:
 
     @property
     def file_name(self) -> str:
-        return self.name + (".py" if self.file.kind == "python" else ".wasm")
+        return self.file.file_name
 
     @property
     def content(self) -> bytes:
@@ -60,7 +57,7 @@ def of_file(path: str, content: bytes) -> Package:
         kind = deployment.KINDS[file.suffix.lower()]
         return Package(PluginFile(plugin_name(file.stem), kind, content))
     except KeyError:
-        raise ValueError("a plugin is a .py or a .wasm file") from None
+        raise ValueError("a plugin is a .py file, a folder or a .wasm file") from None
     except Failure as failure:
         raise ValueError(failure.message.rstrip(".")) from None
 
@@ -75,15 +72,8 @@ def of_bundled(name: str) -> Package:
 async def try_out(runtime: Runtime, package: Package) -> CheckedPackage:
     """Loads it with no authority at all. This works on a stopped node too."""
 
-    async def host(name: str, arguments: dict[str, Any]) -> Any:
-        if name == "zone":
-            return zones.rules_of(str(arguments.get("name")))
-        if name not in _NOTHING_SAVED:
-            raise Refusal("refused", f"{name} cannot be called while a plugin loads.")
-        return _NOTHING_SAVED[name]
-
     try:
-        plugin = await runtime.part(Engine).sandbox.load(package.file, host, Limits(), Usage())
+        plugin = await runtime.part(Engine).sandbox.load(package.file, empty_host, Limits(), Usage())
         plugin.close()
         return CheckedPackage(package, deployment.with_parsed_grants(plugin.manifest))
     except Failure as failure:

@@ -1,6 +1,7 @@
 """`plugin list` and `plugin show`, and what `doctor` says of plugins."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from itertools import islice, takewhile
 from typing import Any
@@ -16,7 +17,9 @@ from holon_node.core.events import Filter, newest
 from holon_node.core.operations import query
 from holon_node.core.reports import Report, as_time
 from holon_node.core.steps import Event, Scope
-from holon_plugins import Effect
+from holon_plugins import Effect, Failure, Folder, PluginFile
+from holon_plugins.files import source_text
+from holon_plugins.folders import OWN
 
 
 class PluginFunction(Report):
@@ -51,6 +54,18 @@ class Plugin(Report):
     saved_bytes: int
     versions: tuple[PluginVersion, ...]  # the one that serves is first
     output: tuple[str, ...]  # the last lines that it printed
+
+
+class CarriedPackage(Report):
+    name: str
+    version: str
+    sha256: str  # of its wheel
+
+
+class ShownPlugin(Plugin):
+    source: dict[str, str]  # its Python, by file
+    data_files: tuple[str, ...] = ()
+    packages: tuple[CarriedPackage, ...] = ()
 
 
 def report(scope: Scope, name: str) -> Plugin:
@@ -107,9 +122,30 @@ def list_plugins(scope: Scope) -> list[Plugin]:
 
 
 @query("plugin.show")
-def show(scope: Scope, name: PluginName) -> Plugin:
-    """A plugin's functions, grants, versions and health."""
-    return report(scope, name)
+def show(scope: Scope, name: PluginName, *, packages: bool = False) -> ShownPlugin:
+    """A plugin's functions, grants, versions, health and source. `packages` adds its packages' source."""
+    current = records.find(scope, name).current
+    contents = _contents(records.file_of(scope, name, current), packages) if current.kind == "python" else {}
+    return ShownPlugin(**dict(report(scope, name)), **{"source": {}} | contents)
+
+
+def _contents(file: PluginFile, with_packages: bool) -> dict[str, Any]:
+    if not file.is_folder:
+        return {"source": {file.file_name: file.source()}}
+    folder = Folder(file.content)
+    shown = {
+        e.removeprefix(OWN): read for e, read in folder.files.items() if with_packages or e.startswith(OWN)
+    }
+    source = {}
+    for path, read in shown.items():
+        if path.endswith(".py"):
+            with suppress(Failure):  # what is not text cannot be imported either, and is listed as data
+                source[path] = source_text(read())
+    return {
+        "source": source,
+        "data_files": tuple(each for each in shown if each not in source),
+        "packages": tuple(CarriedPackage(**vars(each)) for each in folder.pins),
+    }
 
 
 def is_changed_since(scope: Scope, alert: Event) -> bool:

@@ -1,16 +1,14 @@
 """The `[sandbox]` table, and where compiled code is kept."""
 
-import os
-from pathlib import Path
 from typing import Annotated
 
-import platformdirs
 from pydantic import AfterValidator, Field
 
 from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.durations import duration_ms
 from holon_node.core.steps import Scope
 from holon_plugins import Limits
+from holon_plugins.cache import cache_folder as cache_folder
 
 LONGEST_S = 3600
 
@@ -35,9 +33,3 @@ def limits_of(scope: Scope, *, cpu: str | float | None = None, time: str | float
     return Limits(
         duration_ms(cpu or chosen.cpu) / 1000, duration_ms(time or chosen.time) / 1000, chosen.memory_mib
     )
-
-
-def cache_folder() -> Path:
-    """For the machine and not the home, so that all of a user's nodes share one compile."""
-    root = os.environ.get("HOLON_CACHE") or platformdirs.user_cache_dir("holon-node", appauthor=False)
-    return Path(root).expanduser().absolute() / "compiled"

@@ -1,8 +1,12 @@
 """Short ways to run code and add plugins."""
 
 import textwrap
+from base64 import b64encode
 
 import trio
+
+from holon_plugins import Folder, bundled
+from holon_plugins.folders import OWN, zipped
 
 TALLY = '''"""Counts things."""
 from holon import function, saved
@@ -31,6 +35,21 @@ async def add(holon, name, body, **options):
     return await holon.plugin.add(
         f"{name}.py", source=f"from holon import *\n{textwrap.dedent(body)}", **options
     )
+
+
+async def add_folder(holon, name, files, **options):
+    encoded = {path: each.encode() if isinstance(each, str) else each for path, each in files.items()}
+    return await holon.plugin.add(f"{name}.zip", base64=b64encode(zipped(encoded)).decode(), **options)
+
+
+async def add_changed(holon, name, changes, **options):
+    """A bundled folder, with some of its text replaced."""
+    folder = Folder(bundled()[name].content)
+    files = {path.removeprefix(OWN): folder.source(path) for path in folder.files}
+    for old, new in dict(changes).items():
+        assert any(old in each for each in files.values())
+        files = {path: each.replace(old, new) for path, each in files.items()}
+    return await add_folder(holon, name, files, **options)
 
 
 async def data_of(holon, event_type):

@@ -1,8 +1,12 @@
 """The calendar plugin, on feeds in the shapes that Google, Outlook and Nextcloud write."""
 
 import pytest
+import trio
 
-from tests.node.automation.sandbox.guests import data_of, error, value
+from holon_plugins import Failure, Limits, Sandbox, Usage, bundled
+from holon_plugins.cache import cache_folder
+from holon_plugins.empty_host import empty_host
+from tests.node.automation.sandbox.guests import data_of, value
 from tests.node.automation.templates.community.test_community import feed
 
 OUTLOOK_ZONE = """BEGIN:VTIMEZONE
@@ -28,13 +32,20 @@ def calendar(*events, head=""):
     return f"BEGIN:VCALENDAR\n{head}{body}END:VCALENDAR\n".replace("\n", "\r\n")
 
 
-@pytest.fixture
-async def read(holon):
-    await holon.plugin.add("calendar")
+@pytest.fixture(scope="module")
+def plugin():
+    """One instance for all these tests, since importing its packages takes longer than they do."""
+    sandbox = Sandbox(cache_folder(), offered=["emit"])
+    loaded = trio.run(sandbox.load, bundled()["calendar"], empty_host, Limits(), Usage())
+    yield loaded
+    loaded.close()
 
+
+@pytest.fixture
+def read(plugin):
     async def read(*events, head="", zone="UTC"):
-        text = calendar(*events, head=head)
-        found = await value(holon, f"plugins.calendar.read({text!r}, '2027-03-15', 31, {zone!r})")
+        given = {"text": calendar(*events, head=head), "since": "2027-03-15", "days": 31, "timezone": zone}
+        found = await plugin.call("read", given, empty_host, Limits(), Usage())
         return [f"{each['start'][5:16]} {each['title']}" for each in found["entries"]], found["problems"]
 
     return read
@@ -90,7 +101,7 @@ async def test_an_all_day_entry_keeps_its_date_in_any_zone(read):
         )
 
 
-async def test_a_bad_entry_is_named_and_costs_no_other(read, holon):
+async def test_a_bad_entry_is_named_and_costs_no_other(read, plugin):
     entries, problems = await read(
         "SUMMARY:Never | DTSTART:20200101T000000Z | RRULE:FREQ=DAILY;BYMONTH=2;BYMONTHDAY=30",
         "SUMMARY:Flood | DTSTART:20200101T000000Z | RRULE:FREQ=SECONDLY",
@@ -100,7 +111,36 @@ async def test_a_bad_entry_is_named_and_costs_no_other(read, holon):
     )
     assert entries == ["03-20T10:00 Fine"]
     assert [each.split()[0] for each in problems] == ["Flood", "Stuck", "Garbled"]
-    assert "cut short" in await error(holon, "plugins.calendar.read('BEGIN:VCALENDAR', '2027-01-01')")
+    with pytest.raises(Failure, match="cut short"):
+        given = {"text": "BEGIN:VCALENDAR", "since": "2027-01-01"}
+        await plugin.call("read", given, empty_host, Limits(), Usage())
+
+
+async def test_uids_zones_and_ends_as_real_feeds_get_them_wrong(read):
+    days = (f"UID:same | SUMMARY:Talk | DTSTART:202703{day}T100000Z" for day in (16, 17, 17, 18))
+    assert await read(*days) == ([f"03-{day}T10:00 Talk" for day in (16, 17, 18)], [])
+    revised = "UID:same | SUMMARY:Talk | SEQUENCE:1 | DTSTART:20270319T100000Z"
+    assert await read("UID:same | DTSTART:20200316T100000Z", revised) == (["03-19T10:00 Talk"], [])
+
+    windows = "UID:a | SUMMARY:Quiz | DTSTART;TZID=GMT Standard Time:20270316T180000"
+    assert await read(windows, zone="Europe/Berlin") == (["03-16T19:00 Quiz"], [])
+
+    assert await read("UID:a | SUMMARY:Bins | DTSTART:20270316T060000Z | DTEND:20270304T.500") == (
+        ["03-16T06:00 Bins"],
+        ["Bins is read without its DTEND, which is garbled."],
+    )
+
+
+async def test_a_change_to_all_later_times_and_an_hourly_rule_are_followed(read):
+    assert await read(
+        "UID:a | SUMMARY:Old | DTSTART:20270309T100000Z | RRULE:FREQ=WEEKLY;COUNT=4",
+        "UID:a | SUMMARY:New | RECURRENCE-ID;RANGE=THISANDFUTURE:20270323T100000Z | DTSTART:20270323T120000Z",
+        "UID:b | SUMMARY:Turn | DTSTART:20100101T000000Z"
+        " | RRULE:FREQ=HOURLY;INTERVAL=12;UNTIL=20270315T130000Z",
+    ) == (
+        ["03-15T00:00 Turn", "03-15T12:00 Turn", "03-16T10:00 Old", "03-23T12:00 New", "03-30T12:00 New"],
+        [],
+    )
 
 
 async def test_a_fold_inside_a_character_is_healed_and_a_failing_feed_withdraws_nothing(live, web):

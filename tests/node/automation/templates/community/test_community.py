@@ -5,10 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from holon_node.core.errors import HolonError
-from holon_plugins import bundled
 from tests.kit.cluster import Resident
 from tests.kit.models import all_of, run_code
-from tests.node.automation.sandbox.guests import data_of, recorded, value
+from tests.node.automation.sandbox.guests import add_changed, data_of, recorded, value
 from tests.node.automation.templates.community.chat import PASSWORD
 
 
@@ -32,7 +31,7 @@ async def community(live, ngircd, **more):
 
 
 async def unpaced(bot):
-    await bot.plugin.add("irc.py", source=bundled()["irc"].source().replace("= 5, 2", "= 5, 0"))
+    await add_changed(bot, "irc", {"= 5, 2": "= 5, 0"})
     await recorded(bot, "irc.joined", 2)
 
 

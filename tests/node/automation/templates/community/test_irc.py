@@ -6,20 +6,15 @@ from functools import partial
 import pytest
 import trio
 
-from holon_plugins import bundled
-from tests.node.automation.sandbox.guests import data_of, error, recorded, value
+from tests.node.automation.sandbox.guests import add_changed, data_of, error, recorded, value
 from tests.node.automation.templates.community.chat import PASSWORD, Talker
 
 
 async def connect(holon, port, changes=(), **options):
-    source = bundled()["irc"].source()
-    for old, new in dict(changes).items():
-        assert old in source
-        source = source.replace(old, new)
     where = f"127.0.0.1:{port}"
     grants = ["emit:irc", "emit:alerts", f"socket:{where}", f"secret:KEY@{where}"]
     await holon.secret.set("KEY", PASSWORD)
-    await holon.plugin.add("irc.py", source=source, grant=grants)
+    await add_changed(holon, "irc", changes, grant=grants)
     options = {"port": port, "tls": False, "password": "KEY", **options}
     return await value(holon, f"plugins.irc.connect('127.0.0.1', 'holon', ['#Garden'], **{options})")
 

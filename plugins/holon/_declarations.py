@@ -16,6 +16,9 @@ class Declared:
     needs: list[dict[str, str]] = field(default_factory=list)
     persists: str = ""
     surface: dict[str, Any] | None = None
+    # Tests may import several plugins, whose names may be the same. Their fakes read `marked`.
+    is_one_plugin: bool = False
+    marked: list[tuple[Callable[..., Any], dict[str, Any]]] = field(default_factory=list)
 
 
 declared = Declared()
@@ -23,7 +26,7 @@ declared = Declared()
 
 def _name_of(target: Callable[..., Any]) -> str:
     name = target.__name__
-    if name in declared.functions or name in declared.handlers:
+    if declared.is_one_plugin and (name in declared.functions or name in declared.handlers):
         raise TypeError(f"{name} is declared twice; give each function and handler its own name")
     return name
 
@@ -40,6 +43,7 @@ def function(
 
     def declare(target: F) -> F:
         declared.functions[_name_of(target)] = (target, str(effect))
+        declared.marked.append((target, {"effect": effect}))
         return target
 
     return declare
@@ -47,6 +51,7 @@ def function(
 
 def _handler(target: F, **trigger: Any) -> F:
     declared.handlers[_name_of(target)] = (target, trigger)
+    declared.marked.append((target, trigger))
     return target
 
 
@@ -85,7 +90,7 @@ def surface(title: str, page: str, functions: Sequence[Callable[..., Any]] = ())
 
     It may call only `functions`. The node fills a parameter called `author` with the person's name.
     """
-    if declared.surface is not None:
+    if declared.is_one_plugin and declared.surface is not None:
         raise TypeError("a plugin has one surface")
     names = [getattr(each, "__name__", each) for each in functions]
     declared.surface = {"title": title, "page": page, "functions": names}

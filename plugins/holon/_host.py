@@ -4,9 +4,9 @@ import dataclasses
 import datetime
 import io
 import json
+import sys
+from collections.abc import Callable
 from typing import Any
-
-from wit_world.imports import host
 
 # Small enough that the host can stop a flood long before it has all been copied.
 _PRINT_CHARACTERS = 16_384
@@ -68,8 +68,20 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
+def _no_host(name: str, arguments: str) -> str:
+    raise RuntimeError(f"{name} needs a holon. In a test, call it inside `with holon.testing.FakeHolon():`.")
+
+
+# Takes a function's name and its arguments, and gives the answer. A test's fake puts itself here.
+transport: Callable[[str, str], str] = _no_host
+if sys.platform == "wasi":
+    from wit_world.imports import host
+
+    transport = host.call
+
+
 def call(name: str, arguments: dict[str, Any], *, records: bool = False) -> Any:
-    answer = (read_records if records else json.loads)(host.call(name, well_formed(encode(arguments))))
+    answer = (read_records if records else json.loads)(transport(name, well_formed(encode(arguments))))
     if "error" in answer:
         error = answer["error"]
         raise _ERRORS.get(error["code"], HolonError)(error["message"], error["code"])

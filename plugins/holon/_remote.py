@@ -8,6 +8,10 @@ from holon._host import call
 
 # The first words of the host's own functions. The host names them when the instance starts.
 offered: list[str] = []
+# What a track is given, such as `event`.
+variables: dict[str, Any] = {}
+# What code can use without importing it, besides those two.
+FOR_CODE = "Denied HolonError PluginError commands files functions http plugins saved secret sleep sockets"
 
 
 def _arguments(positional: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:

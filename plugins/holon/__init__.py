@@ -1,9 +1,12 @@
 """What code and plugins can use. It runs inside the sandbox, where it has no authority of its own.
 
 The host adds functions of its own, such as `emit`, `send` and `task`; `functions()` lists them.
+Outside the sandbox this package gives editors and type checkers the same names, and `holon.testing` stands in
+for the host.
 """
 
-from typing import Any
+import sys
+from typing import TYPE_CHECKING, Any
 
 from holon import _remote
 from holon._declarations import every, function, needs, on_data, on_start, on_timer, persists, surface
@@ -38,7 +41,16 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _remote.offered:
-        raise AttributeError(f"module 'holon' has no attribute {name!r}")
-    return _remote.Remote(name)
+if not TYPE_CHECKING:
+    if sys.platform != "wasi":
+        from holon.testing._catalogue import OFFERED
+
+        _remote.offered[:] = OFFERED
+        __all__ += OFFERED
+
+    def __getattr__(name: str) -> Any:
+        if name in _remote.variables:
+            return _remote.variables[name]
+        if name not in _remote.offered:
+            raise AttributeError(f"module 'holon' has no attribute {name!r}")
+        return _remote.Remote(name)
