@@ -80,7 +80,8 @@ def set_(
     """
     config, controls = _stored(step), CONTROLS.of(step).tables
     name = _find(step, name, config)
-    control, old = controls[name], config.settings.written.get(name)
+    control = controls[name]
+    old: Any = config.settings.written.get(name)
     try:
         written, position = _written(config, name, control, value, start, always=always)
     except ValueError as error:
