@@ -62,7 +62,8 @@ def concerns(scope: Scope) -> Iterator[Concern]:
         if state == "broken":
             yield Concern(key, "problem", f'"{says}" is broken: {evidence}.', fix)
         elif state == "unknown":
-            yield Concern(key, "unknown", f'"{says}" cannot be checked: {evidence}.', fix)
+            # Whatever blinds the check, such as a failed sensor, sends an alert of its own.
+            yield Concern(key, "unknown", f'"{says}" cannot be checked: {evidence}.', fix, has_own_alert=True)
 
 
 def _where_to_look(check: Accountability) -> str:

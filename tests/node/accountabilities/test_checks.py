@@ -278,3 +278,13 @@ async def test_a_broken_or_unknown_one_is_a_concern_until_it_is_kept(cluster):
     await report(cluster, "soil", "40")
     await settle(10 * MINUTE)
     assert await concerns() == []
+
+
+async def test_only_breaking_is_an_alert_since_a_failed_sensor_sends_its_own(cluster):
+    bed = await bed_with(cluster, f"{SOIL}{MOIST}above = 20", soil=None)
+    await settle(10 * MINUTE)
+    assert await bed.history(stream="alerts") == []
+    await report(cluster, "soil", "6")
+    await settle(15)
+    (alert,) = await bed.history(stream="alerts")
+    assert "is broken: soil is at 6 %" in alert.data["text"]
