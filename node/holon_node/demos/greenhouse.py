@@ -126,7 +126,7 @@ class _Story:
     async def low_tank(self) -> None:
         await self.stage.scene("3. The tank runs low, and they negotiate")
         self.house.tank_litres = 50
-        await self.phone("tank is down")
+        await self.phone("so that no bed is rationed")
         self.house.soil = _DRY
         await self.stage.tell(
             "bed", f"asks for {(await self.hears('bed', 'bed.weighed'))['litres']:g} litres"
