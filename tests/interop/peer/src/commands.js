@@ -1,4 +1,5 @@
 // What the owner can ask for on stdin. README.md lists the arguments.
+import { SensorSubscription, StreamSubscription } from "./holon/subscription.js";
 import { receiptFromText, verifyReceipt, writeReceipt } from "./proofs/receipt.js";
 import { verifyTranscriptFile } from "./proofs/transcript.js";
 import { unhex } from "./wire/bytes.js";
@@ -6,7 +7,7 @@ import { encode, isMap } from "./wire/cbor.js";
 import { frameOf } from "./wire/envelope.js";
 import { demand } from "./wire/errors.js";
 import * as schema from "./wire/schema.js";
-import { map, oneOf } from "./wire/shapes.js";
+import { map, oneOf, pattern } from "./wire/shapes.js";
 import { readTicket } from "./wire/ticket.js";
 
 const DAY = 24 * 3600 * 1000;
@@ -15,12 +16,16 @@ const choice = oneOf("accept", "ask", "decline");
 // These are stored before they are sent, so a mistake in one must be caught here.
 const ARGUMENTS = {
   allow: schema.permissions,
+  back: schema.count,
+  cursor: pattern(/^([0-9a-f]{2}){1,128}$/),
   introduced: choice,
   lifetime: schema.count,
   node: schema.nodeId,
   note: schema.note,
   peer: schema.holonId,
+  sensors: schema.sensorNames,
   strangers: choice,
+  stream: schema.label,
 };
 
 function known(holon, id) {
@@ -136,6 +141,24 @@ const COMMANDS = {
     const remark = { fields: move === "verdict" ? { verdict } : {}, content: { text, data } };
     const parts = move === "offer" || move === "counter" ? proposal(args) : remark;
     return sent(holon.tasks.make(holon.tasks.get(task), move, { ...parts, lifetime }));
+  },
+
+  subscribe(holon, { peer, stream, cursor, back }) {
+    const start = { stream: required(stream, "stream"), cursor: cursor && unhex(cursor), back };
+    holon.streams.subscribe(known(holon, peer), new StreamSubscription(start));
+  },
+
+  unsubscribe(holon, { peer, stream }) {
+    return { cursor: holon.streams.unsubscribe(known(holon, peer), required(stream, "stream")).cursor };
+  },
+
+  "subscribe-sensors"(holon, { peer, sensors }) {
+    const subscription = new SensorSubscription({ sensors: required(sensors, "sensors") });
+    holon.streams.subscribe(known(holon, peer), subscription);
+  },
+
+  "unsubscribe-sensors"(holon, { peer }) {
+    holon.streams.unsubscribe(known(holon, peer));
   },
 
   receipt(holon, { task: id, by }) {

@@ -7,6 +7,7 @@ import { readRecord } from "./extensions/record.js";
 import { SHAPES } from "./extensions/shapes.js";
 import { fits, meaningOf } from "./holon/position.js";
 import { fingerprintOf, summaryOf } from "./holon/recall.js";
+import { StreamSubscription } from "./holon/subscription.js";
 import { moveOf, Task } from "./holon/task.js";
 import { print } from "./json.js";
 import { HistoryVerifier, verifyCheckpoint } from "./proofs/history.js";
@@ -22,7 +23,7 @@ import { isKnown, readFrame, withLength } from "./wire/frames.js";
 import { readCard, readSeat } from "./wire/identity.js";
 import { holonIdOf, nodeIdOf } from "./wire/ids.js";
 import { SecretKey } from "./wire/keys.js";
-import { KINDS } from "./wire/kinds.js";
+import { hasItsShape, KINDS } from "./wire/kinds.js";
 import { read } from "./wire/shapes.js";
 import { readMachineTicket, readTicket } from "./wire/ticket.js";
 
@@ -143,6 +144,19 @@ const FILES = {
   }),
 
   shapes: validity(({ cddl, hex, rule }) => void read(unhex(hex), SHAPES.get(cddl), rule)),
+
+  streams({ answers }) {
+    const subscription = new StreamSubscription({ stream: "vectors" });
+    const asks = [{ fields: { question: Buffer.alloc(16) } }, subscription.ask(0)];
+    const told = answers.flatMap(({ to, hex }) => {
+      const answer = { kind: "stream.tell", fields: asks[to].fields, content: decode(unhex(hex)) };
+      const taken = hasItsShape(answer) && attempt(() => subscription.take(answer));
+      if (taken) asks.push(subscription.ask(0));
+      return taken || [];
+    });
+    const all = (key) => told.flatMap(([, details]) => details[key] ?? []);
+    return { seqs: all("seq"), gaps: all("gap"), cursor: asks.at(-1).content.cursor ?? null };
+  },
 
   tasks({ side, offer, steps }) {
     const task = new Task(side, { hash: unhex(offer) });

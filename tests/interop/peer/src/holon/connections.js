@@ -212,6 +212,7 @@ export class Connections {
     if (!this.#takesUpdates(peer)) return;
     peer.allowed = content.allowed;
     this.#holon.report("allowed", { peer: peer.id, allowed: peer.allowed });
+    this.#holon.streams.onAllowed(peer);
   }
 
   #takesUpdates(peer) {
@@ -259,5 +260,6 @@ export class Connections {
     if (peer.state === state) return;
     peer.state = state;
     this.#holon.report("connection", { peer: peer.id, state, name: peer.card?.name, ...details });
+    this.#holon.streams.review();
   }
 }

@@ -11,6 +11,7 @@ import { Inbox } from "./inbox.js";
 import { Inquiries } from "./inquiries.js";
 import { Introductions } from "./introductions.js";
 import { Outbox } from "./outbox.js";
+import { Streams } from "./streams.js";
 import { Tasks } from "./tasks.js";
 import { Tickets } from "./tickets.js";
 
@@ -23,6 +24,7 @@ export class Holon {
   tickets = new Tickets(this);
   tasks = new Tasks(this);
   inquiries = new Inquiries(this);
+  streams = new Streams(this);
   /** What the owner has decided in advance: `accept`, `ask` or `decline`, and what such a peer may do. */
   policy = { strangers: "ask", introduced: "ask", allow: ["message"] };
 
@@ -91,6 +93,7 @@ export class Holon {
     }
     peer.outbox.resume();
     this.network.reach(peer.seat.node);
+    this.streams.review();
   }
 
   /** False for a stranger's link. */
@@ -155,6 +158,7 @@ export class Holon {
   hold(shownBy) {
     this.held = true;
     this.report("held", { peer: shownBy });
+    this.streams.review();
   }
 
   /** CHAN-RECOVER. The cursors stay, and the undelivered envelopes go with the old outboxes. */

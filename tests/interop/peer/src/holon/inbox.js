@@ -52,7 +52,8 @@ export class Inbox {
     if (kind === "channel.resume" && peer?.owesGoodbye) holon.connections.finishWithdrawal(peer, seat);
     demand(peer?.seat, "CHAN-STRANGER", "no known seat");
     if (kind === "channel.resume") this.#onResume(link, peer, envelope);
-    else peer.outbox.onAck(link, envelope);
+    else if (kind === "channel.ack") peer.outbox.onAck(link, envelope);
+    else holon.streams.receive(link, peer, envelope);
   }
 
   /** CHAN-PROOF, the second proof. */

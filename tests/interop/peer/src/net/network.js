@@ -135,6 +135,7 @@ export class Network {
       this.report("link.up", { node });
       this.holon.onLink(links[0]);
     }
+    if (links[0] !== before) this.holon.streams.review();
   }
 
   onFrame(link, frame) {

@@ -31,6 +31,22 @@ const state = oneOf(
   "cancelled",
 );
 const recalled = map({ signed: bytes }, { body: nullable(bytes) });
+const question = map({ question: s.question });
+const refused = nullable(s.word);
+const told = map(
+  {},
+  {
+    refused,
+    cursor: nullable(s.opaque),
+    events: nullable(list(s.sharedEvent, 256)),
+    more: nullable(bool),
+    gap: nullable(s.word),
+  },
+);
+const rising = (events) => events.every(({ seq }, index) => index === 0 || seq > events[index - 1].seq);
+// STREAM-TELL. The rest of a refusal is ignored (STREAM-PERMIT).
+const tell = (value) =>
+  told(value) && (value.refused != null || (value.cursor != null && rising(value.events ?? [])));
 
 const numbered = (fields, content) => ({ numbered: true, fields, content });
 const unnumbered = (fields, content) => ({ numbered: false, fields, content });
@@ -82,6 +98,19 @@ export const KINDS = new Map(
     "task.recall": numbered(
       about,
       map({}, { state: nullable(state), answer: bool, moves: list(recalled, 7), seats: list(bytes, 7) }),
+    ),
+    "stream.ask": unnumbered(
+      question,
+      map({ stream: s.label }, { cursor: nullable(s.opaque), back: s.count, wait: s.count }),
+    ),
+    "stream.tell": unnumbered(question, tell),
+    "sensors.ask": unnumbered(
+      question,
+      map({ sensors: s.sensorNames }, { seen: nullable(s.opaque), wait: s.count }),
+    ),
+    "sensors.tell": unnumbered(
+      question,
+      map({}, { refused, version: nullable(s.opaque), sensors: nullable(list(s.sensorState, 128)) }),
     ),
   }),
 );

@@ -40,6 +40,35 @@ function isData(value, levels) {
 }
 export const data = (value) => isData(value, 32); // MSG-DATA
 
+export const question = sized(16);
+export const label = pattern(/^.{1,64}$/su);
+export const opaque = (value) => bytes(value) && value.length >= 1 && value.length <= 128;
+export const sharedEvent = map(
+  { seq: ordinal, type: label },
+  {
+    age: count,
+    data: (value) => isMap(value) && data(value),
+    omitted: nullable(bool),
+    chain: nullable(sized(8)),
+    depth: nullable(ordinal),
+  },
+);
+
+const number = (value) => Number.isInteger(value) || typeof value === "bigint" || value instanceof Float;
+const seconds = (value) => number(value) && (value instanceof Float ? value.value : value) >= 0;
+const deviceName = pattern(/^[a-z][a-z0-9_]{0,39}$/);
+export const sensorNames = list(deviceName, 128);
+const sensorStatus = map(
+  { name: deviceName, state: word },
+  {
+    value: nullable(number),
+    unit: pattern(/^.{0,16}$/su),
+    age_s: nullable(seconds),
+    fault: nullable(pattern(/^.{0,300}$/su)),
+  },
+);
+export const sensorState = map({ status: sensorStatus }, { reading: nullable(count) });
+
 // FILE-NAME
 const fileName = (value) =>
   pattern(/^(?!\.\.?$)[^/\\\x00-\x1f\x7f]+$/)(value) && Buffer.byteLength(value) <= 255;
@@ -88,7 +117,7 @@ const at = range(-Number.MAX_SAFE_INTEGER, Number.MAX_SAFE_INTEGER);
 // WIRE-GATE looks inside these byte strings.
 const carried = map({ signed: bytes }, { body: nullable(bytes), seat: nullable(bytes), at: nullable(at) });
 export const FRAMES = new Map([
-  ["hello", map({ instance: sized(8), clock: count }, { addresses })],
+  ["hello", map({ instance: sized(8), clock: count }, { addresses, extensions: nullable(list(word, 32)) })],
   ["ping", map({ clock: count })],
   ["pong", map({ echo: count, clock: count, time })],
   ["find", map({ query: count }, { domain: nullable(domain) })],
