@@ -91,12 +91,17 @@ async def measure(folder: Path, config: str, hours: float) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--hours", type=float, default=6)
-    hours = parser.parse_args().hours
-    for way, config in WAYS.items():
+    parser.add_argument(
+        "--hours", type=float, default=24, help="less is rough, since folds of the redo log are few"
+    )
+    parser.add_argument("--only", choices=list(WAYS))
+    asked = parser.parse_args()
+    for way in [asked.only] if asked.only else WAYS:
         with tempfile.TemporaryDirectory() as folder:
             clock = trio.testing.MockClock(autojump_threshold=0)
-            print(f"{way}: {trio.run(measure, Path(folder), config, hours, clock=clock)}", flush=True)
+            print(
+                f"{way}: {trio.run(measure, Path(folder), WAYS[way], asked.hours, clock=clock)}", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ READINGS = "readings"
 # A reading usually waits in memory for the next commit. For all its subscribers together, a node commits
 # early this many times in a row, and then once in EARLY_COMMIT_S.
 EARLY_COMMITS = 60
-EARLY_COMMIT_S = 30.0
+EARLY_COMMIT_S = 60.0
 
 _PAUSE_S = 0.01  # between two reads of a long backlog
 

@@ -129,7 +129,7 @@ async def test_quick_readings_cost_a_bounded_number_of_commits_and_the_newest_ar
         await settle(0.9)
     await settle(publisher.EARLY_COMMIT_S)
     for holon, commits in zip((a, b), before, strict=True):
-        assert holon.machine.runtime.writer.commits - commits <= 5 + 330 / publisher.EARLY_COMMIT_S + 3
+        assert holon.machine.runtime.writer.commits - commits <= 5 + 360 / publisher.EARLY_COMMIT_S + 3
     assert (await received(b))[-1][1]["value"] == 299
 
 
