@@ -59,7 +59,9 @@ class TellContent(Value):
 
     @model_validator(mode="after")
     def _is_in_order(self) -> Self:
-        if self.refused is None and self.cursor is None:
+        if self.refused is not None:
+            return self
+        if self.cursor is None:
             raise ValueError("an answer must refuse, or have a cursor")
         if any(one.seq >= other.seq for one, other in pairwise(self.events or ())):
             raise ValueError("the events must be in order")

@@ -13,9 +13,9 @@ VECTORS = Path(__file__).parents[2] / "specs" / "vectors"
 
 VECTOR_FILES = """
     ages cards cbor channels checkpoints envelopes fingerprints frames history keys kinds machine-tickets
-    parcels receipts records seats shapes tasks tickets transcripts
+    parcels receipts records seats shapes streams tasks tickets transcripts
 """
-KINDS_IN_SCOPE = ("channel.", "connection.", "message", "task.")
+KINDS_IN_SCOPE = ("channel.", "connection.", "message", "task.", "stream.", "sensors.")
 FRAMES_IN_SCOPE = ("hello", "ping", "pong", "envelope", "find", "found")
 
 

@@ -40,6 +40,7 @@ VARIATIONS: list[tuple[Any, str, str, str, Map]] = [
     (misshapen, "stream.ask", "fields", "a short question", {"question": bytes(15)}),
     (good, "stream.tell", "content", "nothing new", _NOTHING | {"cursor": b"B"}),
     (good, "stream.tell", "content", "refused", _NOTHING | {"refused": "not-allowed"}),
+    (good, "stream.tell", "content", "refused, in disorder", {"refused": "shy", "events": [_EVENT, _EVENT]}),
     (good, "stream.tell", "content", "an unknown gap", {"gap": "flooded"}),
     (good, "stream.tell", "content", "omitted", {"events": [_EVENT | {"data": {}, "omitted": True}]}),
     (good, "stream.tell", "content", "32 levels", {"events": [_EVENT | {"data": {"a": nested(31)}}]}),
