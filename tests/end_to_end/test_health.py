@@ -42,7 +42,9 @@ def test_each_fault_reaches_the_laptop_with_its_cause_and_ends_by_itself(tmp_pat
         def prime(litres, times):
             for _ in range(times):
                 shed.call("emit", "pump", type="go", data={"litres": litres})
-            wait_until(lambda: len(shed.events("run.failed")) == 3, "the runs fail", every_s=0.2)
+            wait_until(
+                lambda: len(shed.call("events", "pump", type="run.failed")["events"]) == 3, "runs fail"
+            )
 
         def revive():
             shed.start("--listen", address, "--no-mdns")

@@ -108,7 +108,7 @@ async def test_a_dead_device_can_be_replaced_with_an_alert(cluster):
     await settle(120)
     await holon.apply("")
     await holon.machine.restart()
-    assert await alerts(holon) == ["output.unconfirmed", "output.abandoned"]
+    assert await alerts(holon) == ["concern.opened", "output.unconfirmed", "output.abandoned"]
     assert not cluster.broker.sessions
 
 

@@ -109,7 +109,7 @@ async def test_a_heater_holds_a_ten_hour_frost_through_a_restart_and_a_silent_se
     assert 175 <= minutes[1] <= 186 and set(minutes[2:-1]) == {10} and len(minutes[2:-1]) >= 5
     assert minutes[-1] >= 115 and not relay.is_on
     assert coldest > -0.5, "unheated, it would have been near -8"
-    assert await alerts(holon) == ["output.interrupted", "sensor.fault", "output.fallback"]
+    assert await alerts(holon) == ["output.interrupted", "sensor.fault", "output.fallback", "concern.closed"]
     # After the restart, either group may be the first to heat.
     assert set(await data(holon, "output.on", "by")) - {"group:frost_resumes"} == {"group:frost", "fallback"}
 

@@ -6,6 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.kit.cluster import settle
 from tests.node.gateways.programs import Program, client_of
+from tests.node.upkeep.health.setups import WATER
 
 SENSORS = '[mqtt]\nhost = "broker"\n[sensors.soil]\ntopic = "soil"\nunit = "%"\n[sensors.air]\ntopic = "air"'
 
@@ -52,6 +53,15 @@ async def test_it_counts_what_happens_and_tells_nothing_of_it(cluster):
     assert after["process_resident_memory_bytes",] > 0
     text = (await prometheus.get("/metrics")).text.lower()
     assert not any(each in text for each in ("hush", "birch", "did:", a.machine.ip))
+
+
+async def test_it_counts_the_concerns_that_health_lists(cluster):
+    bed = await cluster.holon("bed", config=WATER)
+    prometheus = (await Program.of(bed, "metrics")).client
+    assert (await scrape(prometheus))["holon_fine", "bed"] == 1
+    await bed.group.pause("water")
+    after = await scrape(prometheus)
+    assert (after["holon_fine", "bed"], after["holon_concerns", "bed", "warning"]) == (0, 1)
 
 
 async def test_it_needs_its_grant_and_readings_need_theirs(cluster):

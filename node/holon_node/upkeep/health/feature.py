@@ -43,6 +43,6 @@ HEALTH = Feature(
     ),
     machine_concerns=(own_concerns.of_machine,),
     # `doctor` lists the concerns themselves, while they last.
-    settled={each.name: lambda scope, alert: True for each in events.CONCERN.types},
+    settled=dict.fromkeys((events.OPENED, events.CLOSED, events.SUMMARY), lambda scope, alert: True),
     checks=(checks.check_machine, checks.check_network, checks.check_holons),
 )

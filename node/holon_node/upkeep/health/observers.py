@@ -9,7 +9,7 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
 from holon_node.peering.channels import Link, direct
 from holon_node.peering.connections import peers
-from holon_node.upkeep import alerts
+from holon_node.upkeep.alerts import is_sending
 from holon_node.upkeep.health import accounts, table
 from holon_node.upkeep.health.records import Listed
 from holon_protocol import devices
@@ -53,7 +53,7 @@ def forget(runtime: Runtime, holon_id: str) -> None:
 
 
 def _tell(scope: Scope, peer: str, observer: _Observer, concerns: list[Listed]) -> None:
-    account = accounts.account_for(scope, peer, concerns, alerts.is_sending(scope))
+    account = accounts.account_for(scope, peer, concerns, is_sending(scope))
     told = {each.changed(age_s=0, heard_s=None) for each in account}  # growing older is no news
     if told != observer.told:
         observer.told = told

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from holon_node.core import residence
 from holon_node.core.concerns import Concern
 from holon_node.core.errors import HolonError
+from holon_node.core.events import Filter, newest
 from holon_node.core.holons import held_error
 from holon_node.core.reports import as_time
 from holon_node.core.runtime import Runtime
@@ -16,7 +18,7 @@ SET_CLOCK = "Set it, or turn on NTP with `timedatectl set-ntp true`. Envelopes f
 
 def of_machine(runtime: Runtime) -> Iterator[Concern]:
     if failure := runtime.writer.failure:
-        text = "The latest write failed."
+        text = "The latest write failed, so the node cannot store anything on its disk."
         # Alerts send this one from memory, since it cannot be recorded.
         yield Concern("machine:store", "problem", text, failure.fix, failure.problem, has_own_alert=True)
     elif (free_bytes := runtime.store.free_bytes()) < LOW_DISK_BYTES:
@@ -39,8 +41,11 @@ def of_holon(scope: Scope) -> Iterator[Concern]:
     except HolonError as error:
         yield Concern("keys", "problem", "one of its keys cannot be read.", error.fix, error.problem)
     if holon.hold is not None:
-        held = held_error(holon)
-        yield Concern("held", "problem", held.problem, held.fix, has_own_alert=True)
+        # A held holon records nothing, so the table has no row that would keep the time.
+        began = next(newest(scope, Filter(type=residence.HELD)), None)
+        since_ms = round(began.time.timestamp() * 1000) if began else None
+        text = f"it is held: {holon.hold.reason}."
+        yield Concern("held", "problem", text, held_error(holon).fix, since_ms=since_ms, has_own_alert=True)
     elif holon.seat.node != scope.runtime.node:
         fix = "Put this home's own keys/node.key back."
         yield Concern("seat", "problem", "its seat names another node's key.", fix)

@@ -16,7 +16,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
-from holon_node.upkeep import alerts
+from holon_node.upkeep.alerts import SECTION, Post, is_sending, ping_request
 from holon_node.upkeep.health import table
 
 FAILURES = 3  # in a row, before that is a concern
@@ -37,7 +37,7 @@ class _Pingers:
 
 
 def reconfigure(step: Step, entry: Entry) -> None:
-    if alerts.SECTION.of(step).ping is not None or step.id in step.runtime.part(_Pingers).of:
+    if SECTION.of(step).ping is not None or step.id in step.runtime.part(_Pingers).of:
         step.signal(_Pingers)
 
 
@@ -47,7 +47,7 @@ async def run_pingers(runtime: Runtime) -> None:
     async with trio.open_nursery() as nursery:
         while True:
             scopes = (Scope(runtime, runtime.view, h.id) for h in all_holons(runtime.view) if h.hold is None)
-            wanted = [each.id for each in scopes if alerts.SECTION.of(each).ping is not None]
+            wanted = [each.id for each in scopes if SECTION.of(each).ping is not None]
             for holon_id in running.keys() - wanted:
                 running.pop(holon_id).cancel_scope.cancel()
             for holon_id in wanted:
@@ -70,10 +70,10 @@ async def _keep_pinging(runtime: Runtime, holon_id: str, pinger: _Pinger) -> Non
         await trio.lowlevel.checkpoint()
         scope, began = Scope(runtime, runtime.view, holon_id), trio.current_time()
         pinger.wait = trio.CancelScope()
-        every_s, retry_s = duration_ms(alerts.SECTION.of(scope).ping_every) / 1000, _RETRY_S
+        every_s, retry_s = duration_ms(SECTION.of(scope).ping_every) / 1000, _RETRY_S
         try:
             if _is_due(scope):
-                await runtime.part(alerts.Post).send(alerts.ping_request(scope))
+                await runtime.part(Post).send(ping_request(scope))
                 failures, retry_s = 0, math.inf
                 if pinger.problem is not None:
                     pinger.problem = None
@@ -88,8 +88,8 @@ async def _keep_pinging(runtime: Runtime, holon_id: str, pinger: _Pinger) -> Non
 
 
 def _is_due(scope: Scope) -> bool:
-    chosen = alerts.SECTION.of(scope)
-    if chosen.ways and not alerts.is_sending(scope):
+    chosen = SECTION.of(scope)
+    if chosen.ways and not is_sending(scope):
         return False
     # Its own failure must not keep it from trying again.
     return chosen.ping_while == "running" or all(

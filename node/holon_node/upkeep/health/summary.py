@@ -12,7 +12,7 @@ from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import number_table
 from holon_node.core.timers import move_timer
 from holon_node.core.typed.clock import read_clock
-from holon_node.upkeep import alerts
+from holon_node.upkeep.alerts import SECTION
 from holon_node.upkeep.health import events, parts, table
 from holon_node.upkeep.health.records import state_of
 
@@ -36,7 +36,7 @@ def _set_timer(step: Step, due_ms: int | None) -> None:
 
 
 def _next_ms(scope: Scope) -> int | None:
-    config, at = scope.get(CONFIGS), alerts.SECTION.of(scope).summary
+    config, at = scope.get(CONFIGS), SECTION.of(scope).summary
     if config is None or at is None:
         return None
     zone = ZoneInfo(config.values.get("timezone", "UTC"))

@@ -85,7 +85,7 @@ async def test_a_holon_gets_what_the_plan_showed_and_its_plugins_start(cluster):
     assert (await porch.code("plugins.tally.started()")).value is True
     assert "hunter2" not in str(await porch.history())
     findings = (await machine.node.doctor()).findings
-    assert "porch needs a partner in water (to drink)." in [each.text for each in findings]
+    assert "porch: it needs a partner in water (to drink)." in [each.text for each in findings]
 
 
 @pytest.mark.parametrize(

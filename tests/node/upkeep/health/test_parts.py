@@ -64,7 +64,7 @@ async def test_a_full_disk_reaches_the_whole_although_nothing_can_be_stored(clus
     with pytest.raises(HolonError):
         await bed.emit("anything")
     await settle(30)
-    assert phone.texts == ["bed: The latest write failed."]
+    assert phone.texts == ["bed: The latest write failed, so the node cannot store anything on its disk."]
     bed.machine.store.full = False
     await settle(70)
     assert await listed(whole) == await listed(bed) == ("fine", [])
