@@ -9,7 +9,7 @@ from typing import Literal
 from holon_plugins import limits
 from holon_plugins.errors import Failure
 
-_ZIP = b"PK\3\4"
+_ZIP = (b"PK\3\4", b"PK\5\6")  # the second starts an empty archive
 _MAGIC = b"\0asm"
 _CORE_MODULE = _MAGIC + b"\1\0\0\0"
 

@@ -2,9 +2,10 @@
 
 python -m scripts.compatibility.calendar_feeds [FOLDER]
 
-The feeds are installed with the library. Each is read for every year that it mentions, and for the year
-after the last. A feed counts as valid if the library itself reads it. The library's entries are reduced by
-what the plugin promises: nothing cancelled or private, and an all-day entry lasts at least its day.
+The feeds are installed with the library. Each is read for every year that it mentions, for the year
+after the last, and for a month of a later summer. A feed counts as valid if the library itself reads it.
+The library's entries are adjusted to what the plugin promises: nothing cancelled or private, and an all-day
+entry lasts at least its day.
 """
 
 import re
@@ -56,6 +57,7 @@ def expectations(content: bytes) -> dict[tuple[datetime, int], list[Row]]:
     years = {int(each) for each in re.findall(rb"[:=,]((?:19|20)\d\d)[01]\d[0-3]\d", written)} or {2020}
     query, found = recurring_ical_events.of(calendar), {}
     spans = [(datetime(year, 1, 1, tzinfo=ZONE), 366) for year in sorted({*years, max(years) + 1})]
+    spans.append((datetime(max(years) + 2, 7, 15, tzinfo=ZONE), 30))
     for since, days in spans:
         if len(rows := _expected(query, since, days)) > MOST and days > 1:
             spans += [(since, days // 2), (since + timedelta(days=days // 2), days - days // 2)]

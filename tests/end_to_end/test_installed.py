@@ -85,6 +85,9 @@ def test_a_wheel_that_is_built_from_the_sdist_runs_code_and_the_demo(source, tmp
         tank.start().run("new", "tank")
         tank.run("plugin", "add", "memory")
         assert tank.json("code", "plugins.memory.remember('It works', 'a test')['id']")["value"] == 1
+        tank.run("plugin", "add", "calendar")
+        tank.run("plugin", "new", tmp_path / "greeter")
+        tank.run("plugin", "test", tmp_path / "greeter.py")
     play(tmp_path)
 
 

@@ -56,6 +56,7 @@ REFUSED = {
     "larger than 4 MiB": lambda: folder(wheel({"big": bytes(limits.FILE_BYTES + 1)})),
     "too large": lambda: folder(wheel({f"{each}.py": b"" for each in range(limits.FOLDER_FILES)})),
     "not a sound ZIP": lambda: folder(wheel()[:-30]),
+    "It has no __init__.py": lambda: zipped({}),
     "no __init__.py": lambda: zipped({"plugin.py": b""}),
 }
 

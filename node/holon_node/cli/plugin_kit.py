@@ -69,7 +69,10 @@ def _explained(subject: Path) -> Iterator[None]:
     try:
         yield
     except Failure as failure:
-        raise HolonError("invalid", f"{subject}: {failure.message}") from None
+        is_named = failure.message.startswith(str(subject))
+        raise HolonError(
+            "invalid", failure.message if is_named else f"{subject}: {failure.message}"
+        ) from None
 
 
 def new(

@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 
 import icalendar
 import recurring_ical_events
+import x_wr_timezone
 
 from . import feeds, rules
 
@@ -123,18 +124,21 @@ class _Reader:
         return event
 
     def _entries(self, series: list[Any]) -> Iterator[Entry]:
-        original, calendar = series[0], icalendar.Calendar()
+        calendar = icalendar.Calendar()
+        if self._feed.timezone:
+            calendar["X-WR-TIMEZONE"] = self._feed.timezone
+        calendar.subcomponents = series
+        # Before any start is moved, since a series keeps its hour in the feed's zone.
+        calendar = x_wr_timezone.to_standard(calendar)
+        original, *changes = calendar.subcomponents
         if "RECURRENCE-ID" not in original:
             if _is_hidden(original):  # what is said of a series holds for its changed instances too
                 return
             # Rules that later changes build on go to the library as they are.
-            if not any("RANGE" in each["RECURRENCE-ID"].params or "RRULE" in each for each in series[1:]):
+            if not any("RANGE" in each["RECURRENCE-ID"].params or "RRULE" in each for each in changes):
                 rules.skip_past(original, self._since)
                 rules.include_last_day(original)
             rules.check_rules(original, self._until)
-        if self._feed.timezone:
-            calendar["X-WR-TIMEZONE"] = self._feed.timezone
-        calendar.subcomponents = series
         for each in recurring_ical_events.of(calendar).between(self._since, self._until):
             if not _is_hidden(each):
                 start, end = each["DTSTART"].dt, each["DTEND"].dt

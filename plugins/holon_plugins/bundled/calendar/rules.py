@@ -42,6 +42,8 @@ def skip_past(event: Any, since: datetime.datetime) -> None:
     """Moves the start of a weekly or more frequent series on by whole rounds, to shortly before `since`."""
     if len(rules := _rules(event)) != 1 or _is_counted(rule := rules[0]):
         return
+    if getattr(event.start, "tzinfo", None) != getattr(event.end, "tzinfo", None):
+        return  # their clocks may change on different days, which would change its length
     interval = rule.get("INTERVAL", [1])[0]
     if 0 < interval <= 1000 and _PERIOD_S.get(rule.get("FREQ", [""])[0], 1e9) <= _PERIOD_S["WEEKLY"]:
         end, step = event.end, timedelta(weeks=interval)

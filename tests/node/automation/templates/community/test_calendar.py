@@ -6,6 +6,7 @@ import trio
 from holon_plugins import Failure, Limits, Sandbox, Usage, bundled
 from holon_plugins.cache import cache_folder
 from holon_plugins.empty_host import empty_host
+from scripts.compatibility import calendar_feeds
 from tests.node.automation.sandbox.guests import data_of, value
 from tests.node.automation.templates.community.test_community import feed
 
@@ -141,6 +142,20 @@ async def test_a_change_to_all_later_times_and_an_hourly_rule_are_followed(read)
         ["03-15T00:00 Turn", "03-15T12:00 Turn", "03-16T10:00 Old", "03-23T12:00 New", "03-30T12:00 New"],
         [],
     )
+
+
+async def test_an_old_series_keeps_its_hour_in_the_feeds_own_zone(read):
+    event = "UID:a | SUMMARY:Choir | DTSTART:20200707T170000Z | RRULE:FREQ=WEEKLY;UNTIL=20270317T000000Z"
+    head = "X-WR-TIMEZONE:Europe/Berlin\n"
+    assert await read(event, head=head, zone="Europe/Berlin") == (["03-16T19:00 Choir"], [])
+
+
+@pytest.mark.slow
+async def test_it_agrees_with_the_library_on_a_sample_of_its_test_feeds(plugin):
+    feeds = [each.read_bytes() for each in sorted(calendar_feeds.FEEDS.glob("issue_*.ics"))[::8]]
+    assert len(feeds) > 5
+    for content in feeds:
+        assert await calendar_feeds.difference(plugin, content, calendar_feeds.expectations(content)) == ""
 
 
 async def test_a_fold_inside_a_character_is_healed_and_a_failing_feed_withdraws_nothing(live, web):
