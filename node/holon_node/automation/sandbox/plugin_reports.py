@@ -125,8 +125,10 @@ def list_plugins(scope: Scope) -> list[Plugin]:
 def show(scope: Scope, name: PluginName, *, packages: bool = False) -> ShownPlugin:
     """A plugin's functions, grants, versions, health and source. `packages` adds its packages' source."""
     current = records.find(scope, name).current
-    contents = _contents(records.file_of(scope, name, current), packages) if current.kind == "python" else {}
-    return ShownPlugin(**dict(report(scope, name)), **{"source": {}} | contents)
+    contents: dict[str, Any] = {"source": {}}
+    if current.kind == "python":
+        contents = _contents(records.file_of(scope, name, current), packages)
+    return ShownPlugin(**dict(report(scope, name)), **contents)
 
 
 def _contents(file: PluginFile, with_packages: bool) -> dict[str, Any]:
