@@ -223,9 +223,10 @@ async def test_revoking_or_unsubscribing_stops_it_at_once(cluster):
     (standing,) = await b.subscriptions()
     assert (standing.state, await heard(b)) == ("refused", []) and "--add stream:log" in standing.fix
     await settle(300)
+    assert [each.text for each in (await b.machine.node.health()).concerns] == [standing.problem]
     await a.allow("birch", add=["stream:log"])
     await settle()
-    assert await heard(b) == [1]
+    assert await heard(b) == [1] and not (await b.machine.node.health()).concerns
     await b.unsubscribe("alder", "log")
     await tell(a, 2)
     await settle(120)
