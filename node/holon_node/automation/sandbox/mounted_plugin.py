@@ -202,7 +202,8 @@ class Mount:
         instance = await self.serving()
         if cancellation.requested:  # while the instance started
             return None
-        answer = self._host(instance, instance.plugin.manifest.function(function).effect, by)
+        effect = instance.plugin.manifest.function(function).effect
+        answer = self._host(instance, effect, by, is_cancelled=lambda: cancellation.requested)
         allowed, used_socket = limits_of(self.call.scope()), False
 
         async def host(name: str, arguments: dict[str, Any]) -> Any:
@@ -270,10 +271,10 @@ class Mount:
     def _caller(self, effect: Effect, **more: Any) -> Caller:
         return Caller.of_holder(self.call, self.name, effect=effect, rate_limit=self._rate_limit, **more)
 
-    def _host(self, instance: Instance, effect: Effect, by: Caller | None = None) -> Host:
+    def _host(self, instance: Instance, effect: Effect, by: Caller | None = None, **more: Any) -> Host:
         """A plugin acts with its own grants. From its caller it takes only the causing event."""
         takes_timers = instance.plugin.manifest.handler("timer") is not None
-        caller = self._caller(effect, sockets=instance.sockets, takes_timers=takes_timers)
+        caller = self._caller(effect, sockets=instance.sockets, takes_timers=takes_timers, **more)
         if by is not None and by.call.cause is not None:
             caller = replace(caller, call=replace(self.call, cause=by.call.cause))
         return host_for(caller, self._call_plugin)

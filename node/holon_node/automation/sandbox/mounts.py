@@ -108,7 +108,9 @@ class Mounts:
                 with self._waiting(caller, mount):
                     return await mount.in_turn(partial(work, mount, effect, cancellation))
             finally:
-                cancellation.request()  # the work is still going on only if this task was cancelled
+                # A caller that has merely stopped waiting did not ask for half of an effect.
+                if caller.is_cancelled():
+                    cancellation.request()
 
         if (bridge := bridges.bridge_to(caller.call.scope(), plugin)) is not None:
             caller.require(name)

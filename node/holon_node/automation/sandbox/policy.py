@@ -101,6 +101,8 @@ class Caller:
     around_once: AroundOnce | None = None
     around_saved: AroundOnce | None = None  # the same, for each read and change of `saved`
     on_call: Callable[[str], None] | None = None  # is told the name of each permitted call
+    # Whether the work that it is for was called off, as opposed to timing out or losing its client.
+    is_cancelled: Callable[[], bool] = lambda: False
     takes_timers: bool = False  # it is a plugin with a timer handler
     rate_limit: RateLimit = field(default_factory=RateLimit)
     sockets: Sockets | None = None

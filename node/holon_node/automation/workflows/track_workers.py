@@ -81,6 +81,7 @@ async def _work(call: Call, execution: Execution) -> Done | Failed | Suspended |
             how_to_grant=f"Add {{grant}} to its `may`, apply, then: {retry}",
             around_once=calls.around_once,
             around_saved=replay.around_saved,
+            is_cancelled=partial(_is_cancelled, call, run.id),
         )
         told = variables.for_track(scope, run, group, execution.track)
         if not kind.takes_packed:
@@ -91,6 +92,12 @@ async def _work(call: Call, execution: Execution) -> Done | Failed | Suspended |
         )
         ending = await kind.work(turn)
     return calls.doubt or _checked(ending)
+
+
+def _is_cancelled(call: Call, run_id: int) -> bool:
+    with suppress(HolonError):  # the holon has left, or its store is closing
+        return (run := records.get(call.scope(), run_id)) is not None and run.state == "cancelled"
+    return False
 
 
 async def _keep(calls: Journal, replay: SavedReplay, memo: Any) -> None:

@@ -124,3 +124,21 @@ async def test_an_agents_call_of_its_model_stops(cluster):
     await alder.task.cancel(job.id)
     following = await alder.task.offer("birch", "Think less", domain="jobs")
     assert (await alder.task.wait(following.id, timeout="5s")).result == "Done." and stopped
+
+
+@pytest.mark.parametrize("caller", ["client", "track", "run"])
+async def test_a_call_is_finished_although_its_caller_went_away_or_timed_out(holon, caller):
+    await add(holon, "worker", WORKER, grant=["emit", "plugins.inner"])
+    await add(holon, "inner", WORKER, grant=["emit"])
+    how = "emit('debited'); plugins.inner.act('sleep(5)'); emit('credited')"
+    source = f"plugins.worker.act({how!r})"
+    if caller == "client":
+        with trio.move_on_after(1):
+            await holon.code(source)
+    else:
+        limit = {"timeout": "1s"}
+        track = code(source) | (limit if caller == "track" else {})
+        await holon.apply(group("g", track, on="go", may="plugins", **(limit if caller == "run" else {})))
+        await holon.emit("go")
+    await settle(20)
+    assert len(await data_of(holon, "debited")) == len(await data_of(holon, "credited")) == 1
