@@ -68,7 +68,7 @@ class Tap:
         self.responses = []
 
     async def sending(self, body):
-        pass
+        return [body]
 
     def writing(self, piece):
         self.pieces.append(piece)

@@ -70,7 +70,8 @@ class ModelRequest(Report):
     messages: tuple[ChatMessage, ...]
     tools: tuple[Tool, ...]
     max_output: int
-    image_content: dict[str, str] = Field(default={}, exclude=True, repr=False)  # base64, by hash
+    # An adapter writes this and an image's hash where its base64 belongs, and the `Tap` fills that in.
+    image_mark: str = Field(default="", exclude=True, repr=False)
 
     @property
     def images(self) -> list[Image]:
@@ -104,11 +105,18 @@ Trouble = Literal[
 
 class ModelError(Exception):
     def __init__(
-        self, kind: Trouble, text: str, retry_after_s: float | None = None, *, context: int | None = None
+        self,
+        kind: Trouble,
+        text: str,
+        retry_after_s: float | None = None,
+        *,
+        context: int | None = None,
+        status: int | None = None,
     ) -> None:
         super().__init__(text)
         self.kind = kind
         self.retry_after_s = retry_after_s
+        self.status = status  # of the response, if it is `busy`
         self.context = context  # its real size, if a `too_long` error states it
 
 
@@ -118,8 +126,8 @@ class Tap(Protocol):
     @property
     def wants_stream(self) -> bool: ...
 
-    async def sending(self, body: bytes) -> None:
-        """The request leaves only once this has returned."""
+    async def sending(self, body: bytes) -> list[bytes]:
+        """Returns what to send: the body in pieces, with its images filled in."""
 
     def writing(self, piece: str) -> None:
         """More of the text of a reply that is streamed."""

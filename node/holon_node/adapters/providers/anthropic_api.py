@@ -37,7 +37,7 @@ async def complete(
     written = [
         ("assistant" if each.role == "assistant" else "user", block)
         for each in request.messages
-        for block in _blocks(each, endpoint.model, request.image_content)
+        for block in _blocks(each, endpoint.model, request.image_mark)
     ]
     messages: list[Any] = [
         {"role": role, "content": [block for _, block in run]}
@@ -82,7 +82,7 @@ async def complete(
         raise errors.connection_error(endpoint, error) from None
 
 
-def _blocks(message: ChatMessage, model: str, content: dict[str, str]) -> Iterator[dict[str, Any]]:
+def _blocks(message: ChatMessage, model: str, image_mark: str) -> Iterator[dict[str, Any]]:
     if message.role == "tool":
         result = {"tool_use_id": message.answers, "content": message.text, "is_error": message.failed}
         yield {"type": "tool_result", **result}
@@ -90,7 +90,7 @@ def _blocks(message: ChatMessage, model: str, content: dict[str, str]) -> Iterat
     if message.thinking is not None and message.thinking.model == model:
         yield from message.thinking.blocks
     for image in message.images:
-        source = {"type": "base64", "media_type": image.media_type, "data": content[image.hash]}
+        source = {"type": "base64", "media_type": image.media_type, "data": image_mark + image.hash}
         yield {"type": "image", "source": source}
     if message.text.strip():
         yield {"type": "text", "text": message.text}

@@ -88,7 +88,7 @@ def _classified(
     if status >= 500 and response.is_success:  # it failed part of the way, and may charge for that part
         return ModelError("lost", text)
     if status in (408, 409, 429) or status >= 500:
-        return ModelError("busy", text, _retry_after_s(response.headers, body))
+        return ModelError("busy", text, _retry_after_s(response.headers, body), status=status)
     return ModelError(otherwise, text)
 
 

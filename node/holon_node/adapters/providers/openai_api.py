@@ -41,7 +41,7 @@ async def complete(
     endpoint: ModelEndpoint, request: ModelRequest, tap: Tap, may_stream: bool = True
 ) -> ModelReply:
     which = (endpoint.url, endpoint.model)
-    messages = [_written(each, endpoint, request.image_content) for each in request.messages]
+    messages = [_written(each, endpoint, request.image_mark) for each in request.messages]
     if which in _wants_turns:
         messages = _taking_turns(messages)
     arguments: dict[str, Any] = {
@@ -96,10 +96,10 @@ def _thinker(endpoint: ModelEndpoint) -> str:
     return f"{endpoint.url} {endpoint.model}"
 
 
-def _written(message: ChatMessage, endpoint: ModelEndpoint, content: dict[str, str]) -> dict[str, Any]:
+def _written(message: ChatMessage, endpoint: ModelEndpoint, image_mark: str) -> dict[str, Any]:
     written: dict[str, Any] = {"role": message.role, "content": message.text}
     if message.images:
-        urls = (f"data:{each.media_type};base64,{content[each.hash]}" for each in message.images)
+        urls = (f"data:{each.media_type};base64,{image_mark}{each.hash}" for each in message.images)
         shown = ({"type": "image_url", "image_url": {"url": url}} for url in urls)
         written["content"] = [*shown, {"type": "text", "text": message.text}]
     if message.answers is not None:

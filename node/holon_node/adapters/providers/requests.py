@@ -1,5 +1,6 @@
 """What both SDKs share: an HTTP client that takes nothing from the environment, and the owner's settings."""
 
+from collections.abc import AsyncIterator
 from typing import Any
 
 import httpx2
@@ -20,6 +21,17 @@ _SENT = (
 )
 
 
+class _Pieces(httpx2.AsyncByteStream):
+    """A body that is copied and encrypted a piece at a time, so that other tasks get their turns."""
+
+    def __init__(self, pieces: list[bytes]) -> None:
+        self._pieces = pieces
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for piece in self._pieces:
+            yield piece
+
+
 def client(endpoint: ModelEndpoint, login: dict[str, str], tap: Tap) -> httpx2.AsyncClient:
     """The SDKs add headers from environment variables, which may hold another account's credentials."""
 
@@ -29,7 +41,9 @@ def client(endpoint: ModelEndpoint, login: dict[str, str], tap: Tap) -> httpx2.A
         for name, value in (*login.items(), *endpoint.headers, *endpoint.secret_headers):
             request.headers[name] = value
         if request.method == "POST":
-            await tap.sending(await request.aread())
+            pieces = await tap.sending(await request.aread())
+            request.stream = _Pieces(pieces)
+            request.headers["content-length"] = str(sum(map(len, pieces)))
 
     return httpx2.AsyncClient(
         verify=_TLS, trust_env=False, follow_redirects=False, event_hooks={"request": [only_ours]}

@@ -23,7 +23,7 @@ from holon_node.automation.agents import (
     prompts,
     reasoning,
 )
-from holon_node.automation.agents.budgets import TrackBudget
+from holon_node.automation.agents.budgets import Exhausted, TrackBudget
 from holon_node.automation.agents.conversations import Question
 from holon_node.automation.agents.drafts import Drafts
 from holon_node.automation.agents.events import ACTED, STREAM
@@ -124,7 +124,7 @@ class AgentLoop:
     async def work(self) -> Done | Failed | Suspended:
         transcript = self.transcript
         if not transcript.account:
-            shown, problems = await images.among(self._call, self._files())
+            shown, problems = await images.among(self._call, self._files(), self._image_wait_s)
             if problems and self._is_owners_question:
                 return Failed("invalid", " ".join(problems))
             if self._question is not None:
@@ -154,6 +154,15 @@ class AgentLoop:
     def _is_owners_question(self) -> bool:
         return self._question is not None and self._question.asker == OWNER
 
+    @property
+    def _image_wait_s(self) -> float:
+        """An image that never arrives must leave the track time to do without it."""
+        limit = countdown_from_json(self.transcript.limit)
+        left_ms = self._budget.tightest_on_time().left()["time"]
+        if limit is not None:
+            left_ms = min(left_ms, limit.left_ms(self._call.scope()))
+        return min(images.ARRIVAL_S, left_ms / 1000 / 2)
+
     def _files(self) -> Sequence[dict[str, Any]]:
         """Those of the message or the task that woke it. Only the node records such events."""
         event, offer = self._turn.variables["event"], self._turn.variables["offer"]
@@ -178,7 +187,9 @@ class AgentLoop:
         scope, heard = self._call.scope(), self.transcript.heard
         page = read_page(scope, Filter(type="task.input", task=offer["id"]), heard.get(offer["id"], 0))
         for event in page.events[-INPUTS:]:
-            shown, problems = await images.among(self._call, unpacked(event.data.get("files", ())))
+            shown, problems = await images.among(
+                self._call, unpacked(event.data.get("files", ())), self._image_wait_s
+            )
             text = "\n".join([prompts.addition(scope, event), *problems])
             self.transcript.messages.append(ChatMessage(role="user", text=text, images=shown))
             heard[offer["id"]] = event.seq
@@ -202,6 +213,23 @@ class AgentLoop:
         )
 
     async def _ask(self) -> ModelReply:
+        """Images never fail work that could be done without them, whatever a server's words for the trouble.
+
+        The owner's own question does fail, since the owner can choose another model.
+        """
+        try:
+            return await self._ask_as_it_is()
+        except (model_calls.CannotSee, model_calls.Rejected, model_calls.TooLong, Exhausted):
+            if not self._request().images or (self._is_owners_question and self.transcript.images):
+                raise
+        self.transcript.is_blind = True
+        try:
+            return await self._ask_as_it_is()
+        except (model_calls.NoReply, model_calls.TooLong, Exhausted):
+            self.transcript.is_blind = False  # they were not the trouble, so a retry shows them again
+            raise
+
+    async def _ask_as_it_is(self) -> ModelReply:
         draft = None
         if self._question is not None and self._agent.check is None and self._schema is None:
             draft = self._call.runtime.part(Drafts).by_question.get((self._call.holon_id, self._question.seq))
@@ -217,11 +245,6 @@ class AgentLoop:
                 return await model_calls.get_reply(
                     self._budget, self._model, self._request(), room=self.transcript.room, draft=draft
                 )
-            except model_calls.CannotSee:
-                # The owner can choose another model. Other work may not need the image, and goes on.
-                if self._is_owners_question and self.transcript.images:
-                    raise
-                self.transcript.is_blind = True
             except model_calls.TooLong:  # its context is smaller than the owner said
                 # With the real size known, asking for a shorter reply may be enough.
                 if choice.context >= assumed and not await self._compact():

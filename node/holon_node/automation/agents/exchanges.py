@@ -38,14 +38,16 @@ class Exchange:
     def wants_stream(self) -> bool:
         return self._draft is not None
 
-    async def sending(self, body: bytes) -> None:
+    async def sending(self, body: bytes) -> list[bytes]:
         endpoint, request = self._endpoint, self._request
         data = {"provider": endpoint.provider, "url": endpoint.url, "name": endpoint.model}
-        content = Content(request.model_dump(exclude_defaults=True), images.taken_out(body, request))
+        content = Content(request.model_dump(exclude_defaults=True), images.as_recorded(body, request))
         self._asked = await self._write(ASKED, data, content, partial(images.keep, request))
         self._status, self._response = None, b""
         if self._draft is not None:
             self._draft.restart()
+        pieces, _ = await images.filled_in(self._recorder.call, content.request)
+        return pieces
 
     def received(self, status: int, body: bytes) -> None:
         self._status, self._response = status, body[:RESPONSE_BYTES]

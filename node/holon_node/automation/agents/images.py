@@ -44,14 +44,17 @@ _SUFFIXES = (
     ".tif",
     ".tiff",
 )
+_PIECE_BYTES = 3 * 64 * 1024  # a multiple of three, so that the pieces' base64 can be joined
 _PLACEHOLDER = re.compile(rb"\x01([0-9a-f]{64})")  # JSON has no such byte
 
 
-async def among(call: Call, files: Sequence[dict[str, Any]]) -> tuple[tuple[Image, ...], list[str]]:
+async def among(
+    call: Call, files: Sequence[dict[str, Any]], wait_s: float
+) -> tuple[tuple[Image, ...], list[str]]:
     """The images that can be shown, and a sentence for each that cannot."""
     found: list[Image] = []
     problems: list[str] = []
-    deadline = trio.current_time() + ARRIVAL_S
+    deadline = trio.current_time() + wait_s
     for file in map(Attached.model_validate, files):
         if (suffix := PurePosixPath(file.name).suffix.lower()) and suffix not in _SUFFIXES:
             continue
@@ -97,29 +100,41 @@ def fitting(scope: Scope, messages: Sequence[ChatMessage], *, can_see: bool) -> 
     return fitted[::-1]
 
 
-def _base64(scope: Scope, file_hash: str) -> bytes | None:
-    blob = known.whole if (known := records.get(scope, file_hash)) else None
-    content = b"" if blob is None else operations.content_of(scope, blob, 0, blob.size)
-    return b64encode(content) if hashlib.sha256(content).hexdigest() == file_hash else None
+def marked(scope: Scope, request: ModelRequest) -> ModelRequest:
+    """The mark is random, so that no text in the request can pass for an image."""
+    return (
+        request.model_copy(update={"image_mark": scope.runtime.random(16).hex()})
+        if request.images
+        else request
+    )
 
 
-def with_content(scope: Scope, request: ModelRequest) -> ModelRequest:
-    content = {each.hash: (_base64(scope, each.hash) or b"").decode() for each in request.images}
-    return request.model_copy(update={"image_content": content})
+def as_recorded(body: bytes, request: ModelRequest) -> bytes:
+    return body.replace(request.image_mark.encode(), b"\x01") if request.image_mark else body
 
 
-def taken_out(body: bytes, request: ModelRequest) -> bytes:
-    """A request's body with each image's hash in place of its content."""
-    for file_hash, content in request.image_content.items():
-        if content:
-            body = body.replace(f'{content}"'.encode(), f'\x01{file_hash}"'.encode())
-    return body
+async def filled_in(call: Call, body: bytes) -> tuple[list[bytes], bool]:
+    """A recorded body as it is sent, in pieces, and whether all of its images are still here."""
+    first, *rest = _PLACEHOLDER.split(body)
+    pieces, has_all = [first], True
+    for file_hash, after in zip(rest[::2], rest[1::2], strict=True):
+        content = await _base64(call, file_hash.decode())
+        pieces += [*(content or [b"[removed]"]), after]
+        has_all = has_all and content is not None
+    return pieces, has_all
 
 
-def put_back(scope: Scope, body: bytes) -> tuple[bytes, bool]:
-    """The body as it was sent, and whether all of its images are still here."""
-    content = {each: _base64(scope, each.decode()) for each in _PLACEHOLDER.findall(body)}
-    return _PLACEHOLDER.sub(lambda found: content[found[1]] or b"[removed]", body), all(content.values())
+async def _base64(call: Call, file_hash: str) -> list[bytes] | None:
+    """Pauses after each piece, so that a timed "off" is not kept waiting."""
+    if (known := records.get(call.scope(), file_hash)) is None or (blob := known.whole) is None:
+        return None
+    pieces, digest = [], hashlib.sha256()
+    for start in range(0, blob.size, _PIECE_BYTES):
+        content = operations.content_of(call.scope(), blob, start, start + _PIECE_BYTES)
+        digest.update(content)
+        pieces.append(b64encode(content))
+        await trio.lowlevel.checkpoint()
+    return pieces if digest.hexdigest() == file_hash else None
 
 
 def keep(request: ModelRequest, step: Step, seq: int) -> None:

@@ -51,6 +51,10 @@ class NoReply(Exception):
     pass
 
 
+class Rejected(NoReply):
+    """No model answered, and one might have answered another request."""
+
+
 class CannotSee(NoReply):
     """No model answered, and one might have without the request's images."""
 
@@ -89,8 +93,8 @@ async def get_reply(
     Raises Exhausted, TooLong or NoReply.
     """
     choices = model_choice.choices(budget.call.scope(), wanted)
-    request = images.with_content(budget.call.scope(), request)
-    troubles, exhausted, is_blind = [], None, False
+    request = images.marked(budget.call.scope(), request)
+    troubles, exhausted, is_blind, may_be_blind = [], None, False, False
     for choice in choices:
         max_output = min(request.max_output, choice.max_output * room, choice.context // 2)
         try:
@@ -109,16 +113,22 @@ async def get_reply(
                 is_blind = True
             else:
                 troubles.append(f"The model {choice.name} failed. {error}")
+                may_be_blind |= isinstance(error, ModelError) and _is_about_the_request(error)
         else:
             if reply.stop != "declined":
                 return reply
-            said = reasoning.answer_in(reply.message.text)
+            said, may_be_blind = reasoning.answer_in(reply.message.text), True
             troubles.append(
                 f"The model {choice.name} declined to answer{f': {quote(said, 300)}' if said else ''}."
             )
     if is_blind:
         raise CannotSee(" ".join([*troubles, "Ask without them, or name a model that takes them."]))
-    raise exhausted or NoReply(" ".join(troubles))
+    raise exhausted or (Rejected if may_be_blind else NoReply)(" ".join(troubles))
+
+
+def _is_about_the_request(error: ModelError) -> bool:
+    """As opposed to an outage or a rate limit. A chat template that expects text fails with a 500."""
+    return error.kind in ("refused", "lost") or error.status in (500, 501)
 
 
 async def _from_one(

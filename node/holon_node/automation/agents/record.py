@@ -118,7 +118,7 @@ class Recorder:
     """Adds to the record of one run. Several may do so at once."""
 
     def __init__(self, call: Call, run: int | None, track: str) -> None:
-        self._call = call
+        self.call = call
         self._run = self._record = run
         self._track = track
         self._reader = Reader()
@@ -131,7 +131,7 @@ class Recorder:
         also: Callable[[Step, int], object] = lambda step, seq: None,
     ) -> int:
         """Commits an event, its entry and `also` together, and returns the event's number."""
-        redactor = Redactor(self._call.scope())
+        redactor = Redactor(self.call.scope())
         request, response = map(redactor.in_bytes, (content.request, content.response))
         marks = {} if request == content.request else {"redacted": True}
         hidden = Content(redactor.in_data(content.facts) | marks, request, response)
@@ -141,7 +141,7 @@ class Recorder:
             previous = await self._catch_up()
             packed = await in_slices(deltas.pack(self._reader.earlier(previous), text))
             decide = partial(self._store, entry, previous, packed, also)
-            if (seq := await decide_with_retry(self._call, decide)) is not None:
+            if (seq := await decide_with_retry(self.call, decide)) is not None:
                 self._record = self._record or seq
                 self._reader.take(seq, event_type, data, previous, text)
                 return seq
@@ -150,7 +150,7 @@ class Recorder:
         """Reads what others have added. Returns the entry to build on, or 0 if the series is broken."""
         if self._record is None:
             return 0
-        reader, scope = self._reader, self._call.scope()
+        reader, scope = self._reader, self.call.scope()
         await in_slices(64 + len(text or b"") // 64 for _, text in reader.read_on(scope, self._record))
         is_whole = reader.last == reader.seen and scope.get(ROWS, number_key(reader.first)) is not None
         return reader.last if is_whole else 0

@@ -145,10 +145,10 @@ async def request(call: Call, id: records.RunId, seq: Ordinal) -> RecordedReques
         if event is None or content is None:
             continue
         if (event.seq, event.type) == (seq, ASKED):
-            body, has_images = images.put_back(call.scope(), content.request)
+            pieces, has_images = await images.filled_in(call, content.request)
             found = RecordedRequest(
                 url=event.data["url"],
-                request=body.decode(errors="replace"),
+                request=b"".join(pieces).decode(errors="replace"),
                 is_exact=has_images and "redacted" not in content.facts,
                 status=None,
                 response="",

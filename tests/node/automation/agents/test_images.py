@@ -3,6 +3,7 @@
 from base64 import b64encode
 
 import pytest
+import trio
 
 from holon_node.automation.agents import images
 from holon_node.core.errors import HolonError
@@ -125,3 +126,64 @@ async def test_the_owner_is_told_why_an_image_cannot_be_shown_and_a_peers_model_
     for n in range(10):
         await alder.ask("", files=[(f"{n}.jpg", JPEG + bytes([n]))])
     assert names(script.requests[-1]) == [f"{n}.jpg" for n in range(2, 10)]
+
+
+@pytest.mark.parametrize(
+    ("trouble", "budget"),
+    [
+        (ModelError("refused", "It answered 400: Invalid parameters."), 9000),
+        (ModelError("busy", "It answered 500: can only concatenate str.", status=500), 9000),
+        (ModelError("lost", "The connection broke."), 900_000),
+        (ModelError("too_long", "It answered 400: prompt too long."), 9000),
+        (None, 4000),
+    ],
+    ids=["refused", "crashed", "hung up", "too long", "too dear"],
+)
+async def test_images_never_fail_a_task_that_could_be_done_without_them(cluster, trouble, budget):
+    alder, birch = await cluster.pair()
+    await alder.apply(
+        thinker(f'{{ role = "Think.", budget = {{ tokens = {budget} }} }}', on='serves = "soil"')
+    )
+
+    async def text_only(request):
+        if request.images:
+            raise trouble
+        return "Lime it."
+
+    alder.machine.models.script(text_only, forever=True)
+    files = [await birch.attachment.add(f"{n}.jpg", JPEG + bytes([n])) for n in range(3)]
+    offered = await birch.task.offer("alder", "pH 5. What now?", domain="soil", files=files)
+    assert (await birch.task.wait(offered.id)).result == "Lime it."
+
+
+async def test_an_outage_does_not_cost_a_task_its_image(cluster):
+    alder, birch = await cluster.pair()
+    await alder.apply(thinker(on='serves = "soil"'))
+    script = alder.machine.models.script(ModelError("busy", "Overloaded.", status=503), forever=True)
+    files = [await birch.attachment.add("leaf.jpg", JPEG)]
+    offered = await birch.task.offer("alder", "What ails it?", domain="soil", files=files)
+    assert (await birch.task.wait(offered.id)).state == "failed"
+    assert list(map(names, script.requests)) == [["leaf.jpg"]] * 4
+
+
+async def test_other_tasks_get_a_turn_between_the_pieces_of_a_large_image(nursery, server, monkeypatch):
+    holon = await with_sdks(nursery, talker(models=server.table()))
+    large, since_a_turn = PNG + bytes(range(256)) * 4001, [0]
+
+    def counted(content):
+        since_a_turn[-1] += len(content)
+        return b64encode(content)
+
+    async def take_turns():
+        while not server.received:
+            await trio.lowlevel.checkpoint()
+            if since_a_turn[-1]:
+                since_a_turn.append(0)
+
+    monkeypatch.setattr(images, "b64encode", counted)
+    file = await holon.attachment.add("leaf.png", large)
+    server.script("Mildew.")
+    nursery.start_soon(take_turns)
+    await holon.ask("What is this?", files=[file])
+    assert b64encode(large) + b'"' in server.received[0].raw
+    assert sum(since_a_turn) == len(large) and max(since_a_turn) < len(large) / 2
