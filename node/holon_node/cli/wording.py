@@ -99,6 +99,8 @@ def say_event(event: Any, length: int = 200) -> None:
             data["files"] = files(data["files"])
     elif event["type"].startswith("run.") and "text" in data and event["type"] != "run.answered":
         data = {key: data[key] for key in ("text", "track") if key in data}  # the text names the rest
+    elif event["type"].startswith("agent."):
+        data = {key: value for key, value in data.items() if key != "record"}  # a hash, for `verify`
     elif event["type"] == "config.changed":
         data = {"keys": console.listed(change["key"] for change in data["changes"])}
     parts += [brief(data[key], length) for key in _LEADING if data.get(key) not in (None, "")]
