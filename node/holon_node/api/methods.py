@@ -1169,7 +1169,8 @@ class HolonMethods(Handle[M]):
         """Changes a setting that has a control. The value may be text as a person types it, such as "26 °C".
 
         Of a setting that follows the day or the season, `start` picks the step that is changed, and `always`
-        replaces all the steps with the one value. A list of steps as the value replaces them too."""
+        replaces all the steps with the one value. A list of steps as the value replaces them too.
+        The owner may also change a single value that has no control, to another of its type."""
 
     @operation("settings")
     def settings(self) -> list[Setting]:

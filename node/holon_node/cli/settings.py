@@ -14,7 +14,7 @@ app = Commands()
 
 @app.command(epilog=examples("settings", "settings --as bed1"))
 def settings(client: Client) -> None:
-    """List the settings that `set` can change."""
+    """List the controls, with their present values."""
     client.show(client.call("settings"), _say_settings)
 
 
@@ -22,7 +22,7 @@ def _say_settings(listed: Any) -> None:
     rows = [
         (each["name"], _amount(each["value"], each["unit"]), _allowed(each), each["label"]) for each in listed
     ]
-    empty = "There are no controls. Declare one under [controls], with `holon-node edit`."
+    empty = "There are no controls. `holon-node config` shows [settings], which `set` can still change."
     console.table(("name", "value", "allowed", "label"), rows, empty)
     for each in (each for each in listed if each["steps"]):
         console.say(f"{each['name']} is:")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from holon_node.core.concerns import Concern
 from holon_node.core.config import CONFIGS, Config
@@ -31,20 +31,33 @@ def concerns(scope: Scope) -> Iterator[Concern]:
         )
 
 
+class Copy(NamedTuple):
+    """A number in a trigger that equals a setting, and may be meant as that setting."""
+
+    path: tuple[str | int, ...]
+    is_certain: bool  # the group's code reads the setting, and the setting is named for that test
+
+
+def copies_of(name: str, value: Any, config: Config) -> Iterator[Copy]:
+    if type(value) not in (int, float):
+        return
+    referring = {tuple(each.path) for each in config.references}
+    for group, table in config.values.get("groups", {}).items():
+        code = "\n".join(track.get("code") or "" for track in table["tracks"])
+        is_used = re.search(rf"\b{re.escape(name)}\b", code) is not None
+        for path, number in _numbers(table.get("on"), ("groups", group, "on")):
+            is_named = path[-1] in name.split("_")
+            if number == value and path not in referring and (is_used or is_named):
+                yield Copy(path, is_used and is_named)
+
+
 def left_behind(old: Config, new: Config) -> Iterator[str]:
     """Warns of each trigger that still has, written out, the number that a setting has just left."""
-    referring = {tuple(each.path) for each in new.references}
-    before, after = old.settings.written, new.settings.written
-    for name, was in before.items():
-        if type(was) not in (int, float) or after.get(name, was) == was:
-            continue
-        for group, table in new.values.get("groups", {}).items():
-            code = "\n".join(track.get("code") or "" for track in table["tracks"])
-            is_used = re.search(rf"\b{re.escape(name)}\b", code)
-            for path, number in _numbers(table.get("on"), ("groups", group, "on")):
-                if number == was and path not in referring and (is_used or path[-1] in name.split("_")):
-                    fix = f'To make it follow, write {{ setting = "{name}" }} there.'
-                    yield f"{Problem(path, '').key} is still {was:g}, which {name} no longer is. {fix}"
+    for name, was in old.settings.written.items():
+        if new.settings.written.get(name, was) != was:
+            for path, _ in copies_of(name, was, new):
+                fix = f'To make it follow, write {{ setting = "{name}" }} there.'
+                yield f"{Problem(path, '').key} is still {was:g}, which {name} no longer is. {fix}"
 
 
 def _numbers(value: Any, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], float]]:

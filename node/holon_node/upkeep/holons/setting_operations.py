@@ -1,6 +1,8 @@
 """`settings` and `set`: the controls, which an operator may see and change."""
 
+import re
 import tomllib
+from collections.abc import Sequence
 from copy import deepcopy
 from datetime import datetime
 from typing import Annotated, Any
@@ -13,15 +15,17 @@ from holon_node.core.config_text import FILE_BYTES, FILE_NAME
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.features import features_of
 from holon_node.core.operations import command, query
+from holon_node.core.problems import Problem
 from holon_node.core.reports import Report, as_time
 from holon_node.core.setting_values import is_steps, referred
-from holon_node.core.steps import Entry, Scope, Step
+from holon_node.core.steps import OWNER, Entry, Scope, Step
 from holon_node.core.strict_settings import suggest
 from holon_node.core.typed.names import matching
 from holon_node.upkeep.holons import events
 from holon_node.upkeep.holons.config_parser import parse
+from holon_node.upkeep.holons.config_warnings import copies_of
 from holon_node.upkeep.holons.configuration import STREAM, replace_config
-from holon_node.upkeep.holons.controls import CONTROLS, Control
+from holon_node.upkeep.holons.controls import CONTROLS, Control, Scalar, with_kind
 from holon_node.upkeep.holons.setting_reader import read_start
 from holon_node.upkeep.holons.setting_references import in_words
 from holon_protocol.values import Text
@@ -77,18 +81,22 @@ def set_(
 
     Of a setting that follows the day or the season, `start` picks the step that is changed, and `always`
     replaces all the steps with the one value. A list of steps as the value replaces them too.
+    The owner may also change a single value that has no control, to another of its type.
     """
     config, controls = _stored(step), CONTROLS.of(step).tables
     name = _find(step, name, config)
-    control = controls[name]
     old: Any = config.settings.written.get(name)
+    control = controls.get(name) or Control.model_validate(with_kind({}, old, {}))
     try:
         written, position = _written(config, name, control, value, start, always=always)
     except ValueError as error:
         raise HolonError(
             "invalid", f"{name}: {str(error).rstrip('.')}{'' if str(error)[-1] == '?' else '.'}"
         ) from None
-    text = _rewritten(config.text, name, written, position)
+    # The first release's templates have no controls, and repeat a setting's number in a trigger.
+    copies = [] if name in controls or written == old else list(copies_of(name, old, config))
+    copy = copies[0].path if len(copies) == 1 and copies[0].is_certain else ()
+    text = _rewritten(config.text, name, written, position, copy)
     parsed = parse(text, FILE_NAME, features_of(step.runtime).sections, config.files, replacing=config)
     new, subject = parsed.config.settings.written[name], name
     data: dict[str, Any] = {"old": deepcopy(old), "new": deepcopy(new), "unit": control.unit}
@@ -99,11 +107,21 @@ def set_(
         said = f"{subject} is {_amount(new, control)} already."
         return SettingChanged(name=name, text=said, seq=None, warnings=parsed.warnings, **data)
     data["text"] = f"{subject} was changed from {_amount(old, control)} to {_amount(new, control)}."
-    applied = replace_config(step, parsed, name)
+    if copy:
+        data["text"] += f" {Problem(copy, '').key} had the same number, and now refers to the setting."
+    applied = replace_config(step, parsed, None if copy else name)
+    warnings = applied.warnings
+    if copies and any(f"{old:g}" in re.findall(r"-?\d+(?:\.\d+)?", each) for each in _promises(step)):
+        warnings += (f"The charter still says {old:g}. To make it follow, write {{settings.{name}}} there.",)
     entry = Entry(
         events.SET, {"author": step.source, "setting": name, **data}, (STREAM,), follows=applied.seq
     )
-    return SettingChanged(name=name, seq=history.record(step, entry), warnings=applied.warnings, **data)
+    return SettingChanged(name=name, seq=history.record(step, entry), warnings=warnings, **data)
+
+
+def _promises(scope: Scope) -> tuple[str, ...]:
+    charter = scope.holon.card.profile.charter
+    return (charter.purpose, *charter.accountabilities)
 
 
 def _stored(scope: Scope) -> Config:
@@ -112,19 +130,21 @@ def _stored(scope: Scope) -> Config:
     return config
 
 
-def _find(scope: Scope, typed: str, config: Config) -> str:
-    """A setting with no control is the owner's alone, so the error does not say whether there is one."""
-    controls = config.settings.controls
+def _find(step: Step, typed: str, config: Config) -> str:
+    """A setting with no control is the owner's alone, so nobody else learns whether there is one."""
+    controls = set(config.settings.controls)
+    if step.source == OWNER:
+        controls |= {name for name, value in config.settings.written.items() if isinstance(value, Scalar)}
     if (
         len(found := matching(typed.strip(), controls) or matching(typed.strip().replace("-", "_"), controls))
         == 1
     ):
         return found[0]
-    hint = suggest(typed, controls, "controls")
+    hint = suggest(typed, sorted(controls), "controls")
     if not hint.endswith("?"):
         fix = "The owner can change a setting that has no control, or give it one, with `holon-node edit`."
         hint = f"{hint}. {fix}" if controls else fix
-    raise HolonError("unknown", f"{scope.holon.name} has no control called {quoted(typed)}.", hint)
+    raise HolonError("unknown", f"{step.holon.name} has no control called {quoted(typed)}.", hint)
 
 
 def _written(
@@ -172,8 +192,8 @@ def _position(config: Config, steps: list[dict[str, Any]], start: str) -> int:
     return starts.index(wanted)
 
 
-def _rewritten(text: str, name: str, value: Any, position: int | None) -> str:
-    """Changes that one value, and keeps every comment and the layout."""
+def _rewritten(text: str, name: str, value: Any, position: int | None, copy: Sequence[str | int]) -> str:
+    """Changes that one value, puts a reference to it at `copy`, and keeps every comment and the layout."""
     import tomlkit
 
     document: Any = tomlkit.parse(text)
@@ -188,6 +208,12 @@ def _rewritten(text: str, name: str, value: Any, position: int | None) -> str:
         document.setdefault("settings", {})[name] = steps
     else:
         document.setdefault("settings", {})[name] = value
+    if copy:
+        table, reference = document, tomlkit.inline_table()
+        for key in copy[:-1]:  # a lone trigger may be written without its list
+            table = table if key == 0 and not isinstance(table, list) else table[key]
+        reference["setting"] = name
+        table[copy[-1]] = reference
     if len((text := tomlkit.dumps(document)).encode()) > FILE_BYTES:
         raise HolonError(
             "invalid", f"{FILE_NAME} would be larger than {FILE_BYTES >> 10} KiB.", "Shorten it."

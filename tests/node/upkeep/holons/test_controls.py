@@ -164,8 +164,27 @@ async def test_a_number_that_stands_twice_is_not_changed_in_one_place_without_a_
     holon = await cluster.holon("bed", config=RELEASED)
     (warning,) = (await holon.apply(edited(RELEASED, "dry_below = 30", "dry_below = 40"))).warnings
     assert "where.value.below is still 30" in warning and '{ setting = "dry_below" }' in warning
-    with pytest.raises(HolonError, match="no control called 'dry_below'"):
-        await holon.set("dry_below", 40)
+
+
+async def test_the_owner_sets_a_setting_without_a_control_and_its_trigger_follows(cluster):
+    charter = '[charter]\npurpose = "Keep the soil above 30 %"\n'
+    holon = await cluster.holon("bed", config=charter + RELEASED)
+    ben = await visitor(holon.machine, "ben", "operate")
+    assert (await ben.post("set", "bed", name="dry_below", value=40)).is_client_error
+    with pytest.raises(HolonError, match="not a number"):
+        await holon.set("dry_below", "damp")
+    await holon.sensors.add("soil", 35)
+    (warning,) = (await holon.set("dry_below", "40,0")).warnings
+    assert "charter still says 30" in warning
+    await settle(5)
+    assert await holon.history("run.started")
+    assert not (await holon.set("dry_below", 45)).warnings
+
+
+async def test_set_leaves_a_trigger_alone_whose_number_may_be_a_coincidence(cluster):
+    holon = await cluster.holon("bed", config=RELEASED.replace("dry_below", "seconds"))
+    (warning,) = (await holon.set("seconds", 40)).warnings
+    assert "where.value.below is still 30" in warning
 
 
 def test_what_only_looks_like_a_reference_or_a_fault_stays_as_it_is():
