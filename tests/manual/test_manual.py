@@ -90,3 +90,10 @@ def test_the_site_nests_lists_as_a_git_host_does():
     nested = "1. one\n\n    - two\n    \n        ```\n        - code\n        ```\n\n2. three\n\n  text"
     lines = site._with_lists_indented(page)
     assert [line.rstrip() for line in lines] == [line.rstrip() for line in nested.split("\n")]
+
+
+def test_each_command_that_a_message_advises_exists():
+    described = (REPOSITORY / "docs/reference/commands.md").read_text(encoding="utf-8")
+    sources = (each.read_text(encoding="utf-8") for each in (REPOSITORY / "node/holon_node").rglob("*.py"))
+    advised = {word for text in sources for word in re.findall(r"`holon-node ([a-z][a-z-]+)", text)}
+    assert advised and not advised - set(re.findall(r"(?:holon-node |^#+ `?)([a-z-]+)", described, re.M))

@@ -127,7 +127,7 @@ class _Source:
             elif (status := state.status).state == "ok" and None not in (status.value, status.age_s):
                 age_ms = round(min((status.age_s or 0) * 1000, limits.TIME_MS)) + delay_ms
                 _take_reading(sensor, Sample(status.value, status.unit or None, age_ms), state.reading)
-            elif status.state != "waiting" or sensor.value is not None:
+            elif status.state != "waiting" or sensor.value is not None or sensor.has_failed:
                 sensor.fail(self._fault(status))
         self._station.wake()
 

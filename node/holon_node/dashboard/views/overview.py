@@ -32,6 +32,7 @@ _TIMEOUT_S = 2.0
 # Their findings are shown to every role. Other checks may quote what code or a server said.
 _PUBLIC_CHECKS = (check_holons,)
 _FOR_AN_OWNER = "Something needs an owner's attention."
+_OUT_OF_SIGHT = "A holon that this login cannot see has a concern. An owner can see which."
 
 
 class Part(Report):
@@ -137,7 +138,8 @@ async def _problems(call: PageCall) -> list[Finding]:
     private = [each for each in checks.people if not roles.is_shared_with(call.login, each)]
     hidden, is_owner = {each.id for each in private}, call.login.has("own")
     found = []
-    for concern in table.merged({id: each for id, each in checks.concerns.items() if id not in hidden}):
+    shown = table.merged({id: each for id, each in checks.concerns.items() if id not in hidden})
+    for concern in shown:
         if concern.holon not in hidden:
             text = concern.sentence + (" That is the last that was heard." if concern.is_stale else "")
             found.append(
@@ -147,6 +149,11 @@ async def _problems(call: PageCall) -> list[Finding]:
                     fix=concern.fix if is_owner else "",
                 )
             )
+    # What a person watches is private, but the page must not call it fine.
+    slots = {each.slot for each in shown}
+    unseen = (each for id in hidden for each in checks.concerns.get(id, ()) if each.slot not in slots)
+    if any(each.level != "notice" and not each.key.startswith(table.MACHINE) for each in unseen):
+        found.append(Finding(level="warning", text=_OUT_OF_SIGHT))
     for check, each in checks.found:
         if (
             each.is_aside

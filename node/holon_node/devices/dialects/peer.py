@@ -13,7 +13,7 @@ from holon_node.devices.sensors.settings import SensorSettings
 
 class PeerSensor(SensorSettings):
     fix: ClassVar[str] = (
-        "`holon-node observe PEER` shows that holon's sensors, and `holon-node peers` its link."
+        "`holon-node sensors --peer PEER` shows that holon's sensors, and `holon-node peers` its link."
     )
 
     peer: Reference

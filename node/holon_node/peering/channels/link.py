@@ -21,6 +21,7 @@ from holon_protocol.errors import Invalid
 from holon_protocol.expiry import Sighting
 
 PING_S = 10.0
+QUIET_S = 12.0  # a ping is overdue, though the link may yet recover
 SILENCE_S = 30.0
 GREETING_S = 10.0
 SOON_S = 0.04
@@ -73,6 +74,11 @@ class Link:
     @property
     def clock_ms(self) -> int:
         return self._runtime.clock.steady_ms() - self._opened_ms
+
+    @property
+    def quiet_at(self) -> float:
+        """When the peer's next ping is overdue unless something arrives first, on trio's clock."""
+        return self._silence.deadline - SILENCE_S + QUIET_S
 
     @property
     def known(self) -> bool:

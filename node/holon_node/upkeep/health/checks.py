@@ -107,7 +107,7 @@ def check_holons(runtime: Runtime) -> Iterator[Finding]:
         scope = Scope(runtime, runtime.view, holon.id)
         findings = [*_of_holon(scope), *(_of_peers(scope) if runtime.network else ())]
         yield from (each.model_copy(update={"text": f"{holon.name}: {each.text}"}) for each in findings)
-        if not findings:
+        if not findings and runtime.network:  # a stopped node knows too little to say so
             yield Finding(level="ok", text=f"{holon.name} is well.")
 
 

@@ -48,8 +48,11 @@ def tell_of_changes(scope: Scope, concerns: list[Listed]) -> None:
             del observers[peer_id]
 
 
-def forget(runtime: Runtime, holon_id: str) -> None:
-    runtime.part(_Observers).of.pop(holon_id, None)
+def forget(runtime: Runtime, holon_id: str, *, hang_up: bool = False) -> None:
+    """A held holon may send nothing, so it can only take its last account back by ending the link."""
+    for observer in runtime.part(_Observers).of.pop(holon_id, {}).values():
+        if hang_up and observer.link and observer.link.node != runtime.node:
+            observer.link.close()
 
 
 def _tell(scope: Scope, peer: str, observer: _Observer, concerns: list[Listed]) -> None:

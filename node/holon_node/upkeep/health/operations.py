@@ -102,6 +102,7 @@ class Diagnosis(Report):
 @procedure("doctor", on_node=True, offline=True, token=Exposure("read"))
 async def doctor(call: Call) -> Diagnosis:
     """What is wrong, and what to do about it. A token learns only of its own holon and of the machine."""
+    await parts.ask_afresh(call.runtime, _holons_seen_by(call))
     checked, tables = await checks.run_checks(call.runtime), await table.of_each_holon(call.runtime)
     if call.source.startswith(TOKEN_SOURCE):
         name, tables = call.scope().holon.name, {call.holon_id: tables.get(call.holon_id, [])}
@@ -123,6 +124,12 @@ async def doctor(call: Call) -> Diagnosis:
     return Diagnosis(ok=all(each.level != "problem" for each in findings), findings=findings)
 
 
+def _holons_seen_by(call: Call) -> list[str]:
+    if call.source.startswith(TOKEN_SOURCE):
+        return [call.holon_id]
+    return [each.id for each in all_holons(call.runtime.view) if each.is_listed]
+
+
 def _is_about(name: str, finding: Finding) -> bool:
     return finding.text.startswith(f"{name}: ") or finding.text == f"{name} is well."
 
@@ -137,7 +144,7 @@ async def health(call: Call) -> HealthReport:
     runtime = call.runtime
     if call.source.startswith(TOKEN_SOURCE):
         return await _of_one_holon(call)
-    await parts.ask_afresh(runtime, (each.id for each in all_holons(runtime.view) if each.is_listed))
+    await parts.ask_afresh(runtime, _holons_seen_by(call))
     return reports.report(runtime, await table.of_each_holon(runtime), with_details=True)
 
 

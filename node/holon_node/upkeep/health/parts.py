@@ -2,7 +2,8 @@
 
 A whole asks each part once a link is up, and the part answers again whenever its concerns change. Nothing of
 that is stored or numbered, so it passes any backlog and works on a full disk. An answer counts only while the
-link that it came on lasts. After that the part is unknown, and its last concerns are kept as stale.
+link that it came on lasts and no ping on it is overdue. After that the part is unknown, and its last concerns
+are kept as stale.
 """
 
 import math
@@ -186,13 +187,16 @@ async def follow_parts(runtime: Runtime) -> None:
             for part in followed.values():
                 _ask_if_due(scope, part)
                 due_at = min(due_at, part.due_at)
+                if part.link and part.has_answered:  # in whole seconds, so that many links share a look
+                    due_at = min(due_at, math.ceil(part.link.quiet_at))
         with trio.move_on_at(due_at):
             await runtime.signals.wait(Parts, links.CHANGED, routes.CHANGED)
 
 
 def _ask_if_due(scope: Scope, part: Part) -> None:
     runtime, now, link = scope.runtime, trio.current_time(), direct.link_to(scope, part.id)
-    if link is not part.link:
+    # A machine that loses power closes nothing, and its link takes much longer to time out.
+    if link is not part.link or (link and part.has_answered and now >= link.quiet_at):
         part.link, part.has_answered, part.asked_at, part.tries, part.due_at = link, False, None, 0, now
         look_again(runtime, scope.id)
         runtime.signals.fire(Part)

@@ -87,7 +87,9 @@ async def _look(runtime: Runtime, holon_id: str, course: _Course) -> None:
         holon = runtime.view.get(HOLONS, holon_id.encode())
         if holon is None or holon.hold is not None or not holon.is_listed:
             parts.forget(runtime, holon_id)
-            observers.forget(runtime, holon_id)
+            # A move may need the link, and ends the observers' questions by its new seat.
+            is_held = holon is not None and holon.hold is not None and holon.hold.why != "moving"
+            observers.forget(runtime, holon_id, hang_up=is_held)
             if holon is None:
                 runtime.part(table.Sightings).of.pop(holon_id, None)
             return

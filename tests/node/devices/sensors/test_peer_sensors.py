@@ -143,3 +143,12 @@ async def test_check_names_a_missing_or_impossible_source(cluster):
     ):
         with refused(error):
             await bed.apply(config)
+
+
+async def test_a_fault_does_not_keep_naming_a_cause_that_is_over(cluster):
+    weather, bed = await cluster.holon("weather", config=AIR), await cluster.holon("bed", config=OUTSIDE)
+    await settle(2)
+    assert "exactly one peer" in (await outside(bed)).fault
+    await cluster.connect(weather, bed, "observe")
+    await settle(5)
+    assert "air has no value" in (await outside(bed)).fault

@@ -5,9 +5,14 @@ from itertools import pairwise
 import pytest
 
 from holon_node import HolonError
+from holon_node.core.holons import Hold
+from holon_node.core.operations import Call
+from holon_node.peering.channels import holds
 from holon_node.upkeep.health import recording
+from tests.kit.cli import InProcessCli
 from tests.kit.cluster import settle
 from tests.kit.puppet import Puppet, of_kind
+from tests.node.dashboard.visitors import visitor
 from tests.node.upkeep.alerts.test_alerts import HOOK
 from tests.node.upkeep.health.setups import PAUSED, WATER, listed, observes, recorded
 
@@ -112,3 +117,54 @@ async def test_a_parts_concerns_are_only_its_text_and_a_flood_of_them_is_bounded
     for round in range(3):
         await tell([own | {"key": f"{round}.{n}", "level": "problem", "text": "Bad."} for n in range(64)])
     assert (await recorded(whole)).count("opened") == recording.OPENINGS_AN_HOUR
+
+
+async def test_a_parts_part_that_loses_power_is_unknown_within_15_seconds(cluster):
+    top, house, bed = [await cluster.holon(name) for name in ("top", "house", "bed")]
+    await observes(top, house)
+    await observes(house, bed)
+    await settle(60)
+    assert await listed(house) == ("fine", [])  # so that it was heard just now, which is the worst case
+    cluster.lan.cut_off.add(bed.machine.ip)
+    await settle(14)
+    assert await listed(top) == ("unknown", ["bed: it does not answer."])
+    cluster.lan.cut_off.clear()
+    await settle(60)
+    assert await listed(top) == ("fine", [])
+
+
+async def test_doctor_asks_each_part_afresh(cluster):
+    whole, bed = await cluster.holon("whole"), await cluster.holon("bed")
+    await observes(whole, bed)
+    cluster.lan.cut_off.add(bed.machine.ip)
+    texts = [each.text for each in (await whole.machine.node.doctor()).findings]
+    assert "bed: it does not answer." in texts and "whole is well." not in texts
+
+
+async def test_a_part_that_becomes_held_is_unknown_although_nobody_asks(cluster):
+    top, house, bed = [await cluster.holon(name) for name in ("top", "house", "bed")]
+    await observes(top, house)
+    await observes(house, bed)
+    await Call(bed.machine.runtime, bed.id).decide(
+        lambda step: holds.hold(step, Hold(reason="a clone", epoch=1))
+    )
+    await settle(14)
+    assert (await listed(top))[0] == "unknown"
+
+
+async def test_an_overview_is_not_fine_while_a_part_that_it_may_not_show_has_a_concern(cluster):
+    anna, bed = await cluster.holon("anna", human=True), await cluster.holon("bed", config=WATER)
+    await observes(anna, bed)
+    vera = await visitor(anna.machine, "vera", "view")
+    assert not (await vera.call("view.overview"))["problems"]
+    await bed.group.pause("water")
+    await settle(5)
+    (problem,) = (await vera.call("view.overview"))["problems"]
+    assert "cannot see has a concern" in problem["text"]
+
+
+def test_doctor_calls_no_holon_of_a_stopped_node_well(tmp_path):
+    node = InProcessCli(tmp_path)
+    node.json("new", "bed")
+    shown = node.run("doctor", status=1).stdout
+    assert "not running" in shown and "well" not in shown
