@@ -11,6 +11,7 @@ from holon_node.devices import length, station_of
 from holon_node.work.tasks import records
 from holon_protocol.tasks import Side, State
 
+_CLOCK_SLACK_MS = 60_000  # a smaller step of the clock is an ordinary correction
 _WAITING = {"answered": (State.OFFERED,), "completed": (State.OFFERED, State.ACCEPTED)}
 
 
@@ -53,6 +54,8 @@ def of_group(scope: Scope, check: Accountability, memory: Memory) -> Verdict:
     left_ms = memory.succeeded_ms + duration_ms(check.every) - scope.time_ms
     if left_ms <= 0:
         return Verdict("broken", f"no run of {check.group} has succeeded for more than {check.every}")
+    if verdict.state == "kept" and memory.succeeded_ms > scope.time_ms + _CLOCK_SLACK_MS:
+        return Verdict("unknown", f"the clock was set back since {check.group} last succeeded")
     if not memory.outcomes:
         return Verdict("kept", f"{check.group} has {length(left_ms)} left for its first success", left_ms)
     return verdict._replace(stands_ms=min(verdict.stands_ms, left_ms))
@@ -70,6 +73,8 @@ def of_tasks(scope: Scope, check: Accountability, memory: Memory) -> Verdict:
     ]
     late = sum(each <= 0 for each in lefts_ms)
     verdict = _of_outcomes(scope, check, memory, "tasks", f"were {check.until} within {check.within}", late)
+    if verdict.state == "kept" and max(lefts_ms, default=0) > duration_ms(check.within) + _CLOCK_SLACK_MS:
+        return Verdict("unknown", "the clock was set back since a waiting task was offered")
     return verdict._replace(
         evidence=verdict.evidence + (f"; still waiting: {late}" if late else ""),
         stands_ms=min([verdict.stands_ms, *(each for each in lefts_ms if each > 0)]),

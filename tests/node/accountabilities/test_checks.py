@@ -288,3 +288,20 @@ async def test_only_breaking_is_an_alert_since_a_failed_sensor_sends_its_own(clu
     await settle(15)
     (alert,) = await bed.history(stream="alerts")
     assert "is broken: soil is at 6 %" in alert.data["text"]
+
+
+async def test_a_time_limit_is_not_kept_by_a_clock_that_was_set_back(cluster):
+    table = '[accountabilities.prompt]\nsays = "It is prompt"\n'
+    runs = f'{table}group = "water"\nevery = "5m"\n' + group("water", wait(delay="1s"), on="go")
+    bed = await cluster.holon("bed", config=runs)
+    tank = await cluster.holon("tank", config=f'{table}tasks = "*"\nwithin = "5m"\n')
+    await cluster.connect(bed, tank)
+    await bed.task.offer("tank", "Water", domain="water")
+    await settle(5)
+    for holon in (bed, tank):
+        holon.machine.clock.set(holon.machine.clock.time_ms() - 86_400_000)
+    await settle(6 * MINUTE)
+    assert await state(bed) == await state(tank) == "unknown"
+    await bed.emit("go")
+    await settle(5)
+    assert await state(bed) == "kept"

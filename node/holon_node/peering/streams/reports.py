@@ -87,6 +87,11 @@ def _explained(scope: Scope, following: Following) -> Following:
 
 def concerns(scope: Scope) -> Iterator[Concern]:
     for each in followings(scope):
+        key = f"subscription:{each.peer or each.name}/{each.stream}"
         if each.problem is not None:
-            key = f"subscription:{each.peer or each.name}/{each.stream}"
             yield Concern(key, "warning", each.problem, each.fix or "")
+        elif each.state in ("waiting", "unreachable") and scope.runtime.network is not None:
+            text = f"the stream {each.stream} of {quoted(each.name)} cannot be heard, so its events wait."
+            is_away = each.state == "unreachable"  # `node.silent` and `node.back` tell of that
+            fix = "Look at its machine: is it on, and on the network?"
+            yield Concern(key, "unknown", text, fix, has_own_alert=is_away, has_own_all_clear=is_away)

@@ -123,7 +123,7 @@ def concerns_of_parts(scope: Scope, rows: dict[Slot, Row], since_ms: Callable[[S
 
 
 def _unheard(scope: Scope, part: Part, since_ms: int, heard_ms: int | None) -> Listed:
-    text, fix = "it does not answer.", "Run `holon-node doctor` on its machine: it may be held."
+    text, fix = "it does not answer.", "If its machine is on, run `holon-node doctor` there: it may be held."
     if is_away := direct.link_to(scope, part.id) is None:
         text, fix = "it is out of reach.", "Look at its machine: is it on, and on the network?"
     elif part.refuses:

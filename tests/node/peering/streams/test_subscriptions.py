@@ -263,3 +263,14 @@ async def test_a_mistake_is_refused_with_the_next_step_and_stores_nothing(cluste
         with pytest.raises(HolonError, match=error):
             await call()
     assert not await b.history("stream.*")
+
+
+async def test_a_holon_is_not_fine_while_it_cannot_hear_a_stream_that_it_follows(cluster):
+    a, b = await following(cluster)
+    await a.machine.crash()
+    await settle(2)
+    report = await b.machine.node.health()
+    assert report.state == "unknown" and "stream log" in report.concerns[-1].text
+    await a.machine.start()
+    await settle(60)
+    assert (await b.machine.node.health()).state == "fine"
