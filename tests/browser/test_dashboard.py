@@ -56,6 +56,7 @@ def test_a_link_logs_one_browser_in_until_it_is_revoked_and_a_lost_node_is_obvio
     expect(place.open(link.url).get_by_role("heading", name="This link has been used")).to_be_visible()
     place(place.unplug)
     expect(page.get_by_role("alert")).to_contain_text("This page has lost the node")
+    expect(page.get_by_role("heading", name="Not known to be fine")).to_be_visible()
     place(place.cluster.nursery.start, place.serve, urlsplit(link.url).netloc)
     page.reload()
     expect(page.get_by_role("heading", name="All fine")).to_be_visible()

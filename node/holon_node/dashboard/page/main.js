@@ -42,7 +42,7 @@ function render() {
   if (shown?.where.page === where.page) {
     content = shown.error
       ? empty(shown.error.message, shown.error.fix ?? "")
-      : PAGES.get(where.page).render(shown.loaded, shown.where, secondsSince(shown.at));
+      : PAGES.get(where.page).render(shown.loaded, shown.where, secondsSince(shown.at), isLost);
   }
   draw(app, shell(where, isLost ? secondsSince(shown?.at ?? Date.now()) : null, content));
   const count = waitingCount();

@@ -79,7 +79,7 @@ def merged(tables: dict[str, list[Listed]]) -> list[Listed]:
     for each in sorted(everything, key=lambda each: (each.is_stale, len(each.via))):
         if not each.via:
             found.setdefault(("", each.key) if each.key.startswith(MACHINE) else each.slot, each)
-        elif each.holon not in tables:
+        elif each.holon not in tables and each.via[0] not in tables:  # or it is an older copy of a table here
             found.setdefault(each.slot, each)
     return worst_first(found.values())
 

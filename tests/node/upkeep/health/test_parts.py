@@ -168,3 +168,13 @@ def test_doctor_calls_no_holon_of_a_stopped_node_well(tmp_path):
     node.json("new", "bed")
     shown = node.run("doctor", status=1).stdout
     assert "not running" in shown and "well" not in shown
+
+
+async def test_a_concern_that_is_over_is_not_repeated_by_another_holon_of_the_same_node(cluster):
+    house, bed = await cluster.holon("house"), await cluster.holon("bed", config=WATER)
+    await observes(house, bed)
+    await observes(await house.machine.holon("anna"), house)
+    await bed.group.pause("water")
+    await settle(5)
+    await bed.group.resume("water")
+    assert await listed(house) == ("fine", [])

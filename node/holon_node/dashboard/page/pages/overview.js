@@ -19,7 +19,10 @@ export async function load() {
   return loaded;
 }
 
-function verdict({ problems: [worst, ...others], parts }, sinceS) {
+const UNHEARD = { level: "warning", text: "Not known to be fine", fix: "Below is the last that was heard." };
+
+function verdict({ problems, parts }, sinceS, isLost) {
+  const [worst, ...others] = isLost && !problems.length ? [UNHEARD] : problems;
   const total = (key) => parts.reduce((sum, part) => sum + part[key].length, 0);
   const tone = !worst ? "good" : worst.level === "problem" ? "bad" : "warn";
   const devices = total("sensors") + total("outputs") > 0;
@@ -135,12 +138,12 @@ function alerts(list) {
     : h(".card", empty("No alerts", "What needs your eye on this node is kept here."));
 }
 
-export function render(loaded, _, sinceS) {
+export function render(loaded, _, sinceS, isLost) {
   const parts = loaded.parts.toSorted(
     (a, b) => Math.sign(b.outputs.length) - Math.sign(a.outputs.length) || a.name.localeCompare(b.name),
   );
   return [
-    verdict(loaded, sinceS),
+    verdict(loaded, sinceS, isLost),
     parts.length
       ? h(
           ".parts",
