@@ -127,6 +127,7 @@ class Child(builtins.dict[str, Any]):
 class Configuration(builtins.dict[str, Any]):
     text: str
     files: builtins.dict[str, str]
+    warnings: builtins.list[str]
 
 class Contradiction(builtins.dict[str, Any]):
     about: str

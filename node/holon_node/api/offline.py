@@ -20,7 +20,7 @@ from holon_node.core.features import Features
 from holon_node.core.home import Home
 from holon_node.core.operations import Call
 from holon_node.upkeep.audit import verify_file
-from holon_node.upkeep.holons import parse
+from holon_node.upkeep.holons import Parsed, parse
 from holon_node.work.reputation import verify_receipts
 
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "check_receipts",
     "check_transcript",
     "make_safe_without_store",
+    "parse_config",
     "preview_schedule",
     "restore_home",
     "run_offline",
@@ -63,7 +64,11 @@ def restore_home(home: Home, file: Path, passphrase: Callable[[], str], *, new_n
 
 
 def check_config(text: str, file: str, files: dict[str, str] | None = None) -> dict[str, Any]:
-    return parse(text, file, Features(FEATURES).sections, files).values
+    return parse_config(text, file, files).values
+
+
+def parse_config(text: str, file: str, files: dict[str, str] | None = None) -> Parsed:
+    return parse(text, file, Features(FEATURES).sections, files)
 
 
 def preview_schedule(cron: str, zone: str, start: str, count: int) -> list[str]:

@@ -172,6 +172,7 @@ class Configuration(Record):
     text: str
     values: dict[str, Any]
     files: dict[str, str]
+    warnings: tuple[str, ...] = ()
 
 
 class Changed(Record):
@@ -1203,6 +1204,7 @@ class Plan(Record):
     partners: dict[str, Partner]
     openings: tuple[str, ...]
     secrets: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
 
 
 class ListedToken(Record):

@@ -63,12 +63,17 @@ def new(
 @app.command(epilog=examples("check holon.toml"))
 def check(path: ConfigPath, acting: As = None, as_json: Json = False) -> None:
     """Validate a configuration, and change nothing."""
-    from holon_node.api.offline import check_config
+    from holon_node.api.offline import parse_config
 
     file = config_file(path)
     text = _read_whole(file)
-    values = check_config(text, str(file), read_files(file.parent, text))
-    console.show({"ok": True, "values": values}, as_json, f"{file} is valid.")
+    parsed = parse_config(text, str(file), read_files(file.parent, text))
+    answer = {"ok": True, "values": parsed.values} | (
+        {"warnings": parsed.warnings} if parsed.warnings else {}
+    )
+    console.show(answer, as_json, f"{file} is valid{', with warnings' if parsed.warnings else ''}.")
+    for warning in () if as_json else parsed.warnings:
+        console.warn(warning)
 
 
 @app.command(epilog=examples("apply holon.toml", "apply ./tank --as tank"))

@@ -113,6 +113,8 @@ def create(home: Home, name: str, typed: str, pairs: Sequence[str], *, human: bo
         _check_free(home, name)
         answers = _interview(form, answers)
     plan = form.plan(answers)
+    for warning in plan["warnings"]:
+        console.warn(warning)
     if _say_plan(name, plan) and asking and not typer.confirm("Create it?", True, err=True):
         raise HolonError("refused", "Nothing was made.")
     if plan["plugins"] and not client.is_running():

@@ -120,8 +120,8 @@ class Section(Generic[S]):
     # An operator can change a setting, so never list a key that limits an output or grants something.
     settable: tuple[str, ...] = field(default=(), kw_only=True)
     worded: tuple[str, ...] = field(default=(), kw_only=True)
-    # Finds what is well-formed and yet cannot work, in a whole configuration. A new fault is refused, and one
-    # that a holon already has is a warning. The paths are from the top of the file.
+    # Finds what is well-formed and yet cannot work, in a whole configuration. A new fault is refused. A
+    # `Doubt`, or one that a holon already has, is a warning. The paths are from the top of the file.
     faults: Callable[[Config], Iterable[Problem]] | None = field(default=None, kw_only=True)
 
     @cached_property

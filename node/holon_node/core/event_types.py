@@ -1,8 +1,9 @@
 """How a feature declares the types of event that it records, in its `events.py`.
 
 A family is the first word of a type: `task` in `task.offered`. Only the node may record events of a declared
-family. Retention, the dashboard's redaction and sentences, and the manual's reference read the declarations.
-Recording does not, so it costs nothing. The test suite fails when a recorded event does not fit its type.
+family, unless it is open. Retention, the dashboard's redaction and sentences, and the manual's reference read
+the declarations. Recording does not, so it costs nothing. The test suite fails when a recorded event
+does not fit its type.
 
 A sentence is a template that the dashboard's page fills in. `{name}` is a field of the event's data,
 `{seconds:span}` is one in a format of `page/sentences.js`, and `[...]` is left out if its field is empty.
@@ -54,7 +55,7 @@ class Family:
         is_open: bool = False,
     ) -> None:
         self.name = name
-        # Only its declared types are the node's. Owners could emit the others before the family existed.
+        # Owners could emit its types before the family existed, and still can. Every new family is open.
         self.is_open = is_open
         self.types: list[EventType] = []
         # It also stands for a type that another version stored, and this one does not declare.

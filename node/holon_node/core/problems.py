@@ -36,6 +36,10 @@ class Problem:
         return self.text if self.text.endswith((".", "?")) else self.text + "."
 
 
+class Doubt(Problem):
+    """A fault that may be meant, such as a name for a device that is still to come. It is never refused."""
+
+
 def describe(error: ValidationError, model: type[BaseModel]) -> list[Problem]:
     problems = []
     for each in error.errors(include_url=False, include_input=False):

@@ -821,7 +821,7 @@ RESULTS: dict[str, dict[str, Any]] = {
         "started": "",
         "ended": None,
     },
-    "Configuration": {"text": "", "values": {}, "files": {}},
+    "Configuration": {"text": "", "values": {}, "files": {}, "warnings": []},
     "Contradiction": {"about": "", "receipts": []},
     "Counter": {"goal": "", "input": None, "deadline": None, "price": 0, "stake": 0, "text": ""},
     "Deployed": {

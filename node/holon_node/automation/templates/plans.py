@@ -42,6 +42,7 @@ class Plan(Report):
     # Whatever else in the configuration lets somebody in or something out, as `key = value`.
     openings: tuple[str, ...]
     secrets: tuple[str, ...]  # their names
+    warnings: tuple[str, ...] = ()  # what is valid, and yet cannot work as it stands
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,7 @@ def draft_of(template: Template, answers: Mapping[str, Any], sections: Mapping[s
         partners=parsed.values.get("partners", {}),
         openings=tuple(_openings(parsed.values, sections)),
         secrets=tuple(secrets),
+        warnings=parsed.warnings,
     )
     return Draft(made, "human" if template.manifest.human else "software", parsed, plugins, secrets)
 

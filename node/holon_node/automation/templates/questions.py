@@ -122,7 +122,11 @@ def _text(question: Question, given: Any) -> str:
         raise ValueError("this must be text")
     text = check_text(given if question.type == "secret" else given.strip())
     if question.wants_address and "://" not in text:
-        text = read_url(text, question.example or str(question.default))
+        try:
+            text = read_url(text, question.example or str(question.default))
+        except ValueError:
+            if question.starts_with:  # else the template may take a word, such as "none"
+                raise
     if question.starts_with and not text.startswith(question.starts_with):
         raise ValueError(f"it must start with {' or '.join(question.starts_with)}")
     if not question.choices:

@@ -139,11 +139,9 @@ def emit(
     key: OnceKey | None = None,
 ) -> Emitted:
     """Records an event of the owner's own. A repeat with the same `key` only gives the same `seq`."""
-    if (features := features_of(step.runtime)).declaration_of(type) is not None:
-        family = type.partition(".")[0]
-        taken = f"{family}.*" if family in features.event_families else type
+    if (family := type.partition(".")[0]) in features_of(step.runtime).event_families:
         raise HolonError(
-            "refused", f"Only the node records {taken} events.", "Choose a type like note.added."
+            "refused", f"Only the node records {family}.* events.", "Choose a type like note.added."
         )
     if len(encoded := encode(data)) > limits.BODY_BYTES:
         raise HolonError(

@@ -1,11 +1,11 @@
 """The events that record concerns."""
 
-from holon_node.core.event_types import EVERY_FIELD, Family
+from holon_node.core.event_types import Family
 
 STREAM = "concerns"
 
-CONCERN = Family("concern", STREAM, "text", shown=EVERY_FIELD)
 _ABOUT = "id holon name key level"
+CONCERN = Family("concern", STREAM, "text", shown=f"text seconds state {_ABOUT}", is_open=True)
 OPENED = CONCERN.add(
     "concern.opened", "Something is wrong here or at a part, or has got worse.", _ABOUT, "{text}", alert=True
 )

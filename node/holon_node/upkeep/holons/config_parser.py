@@ -22,7 +22,7 @@ from pydantic import (
 from holon_node.core.config import Config, Section, Settings
 from holon_node.core.config_text import FILE_BYTES, named_files, normalise
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.problems import Problem, describe
+from holon_node.core.problems import Doubt, Problem, describe
 from holon_node.core.reports import TypedDomain
 from holon_node.core.setting_values import SettingValues
 from holon_node.core.strict_settings import refuse
@@ -85,7 +85,7 @@ class _Declarations(Settings):
 class Parsed:
     config: Config
     charter: CharterSettings
-    warnings: tuple[str, ...] = ()  # about the faults that it shares with the configuration that it replaces
+    warnings: tuple[str, ...] = ()  # its doubts, and the faults that the configuration before it had too
 
     @property
     def text(self) -> str:
@@ -139,9 +139,9 @@ def parse(
     config = Config(text=text, values=values, files=named, references=references.placed(values))
     faults = faults_in(config, sections)
     known = set(map(_identity, faults_in(replacing, sections))) if faults and replacing else set()
-    if new := [each for each in faults if _identity(each) not in known]:
+    if new := [each for each in faults if not isinstance(each, Doubt) and _identity(each) not in known]:
         raise _refusal(new, text, file)
-    return Parsed(config, settings.charter, _lines(faults, text, file))
+    return Parsed(config, settings.charter, _lines([*faults, *references.doubts], text, file))
 
 
 def _read_settings(document: dict[str, Any]) -> SettingValues:

@@ -71,6 +71,7 @@ class Configuration(Report):
     text: str
     values: dict[str, Any]
     files: dict[str, str]
+    warnings: tuple[str, ...] = ()  # from `check`: what is valid, and yet cannot work as it stands
 
 
 @procedure("check", on_node=True, offline=True, audit="never")
@@ -79,7 +80,7 @@ async def check(
 ) -> Configuration:
     """Validates a holon.toml, and changes nothing. `file` is what errors call it."""
     parsed = parse(text, file, features_of(call.runtime).sections, files)
-    return Configuration(text=parsed.text, values=parsed.values, files=parsed.files)
+    return Configuration(text=parsed.text, values=parsed.values, files=parsed.files, warnings=parsed.warnings)
 
 
 @command("apply", offline=True, verb="change the configuration", code=Exposure("once", "configure:*"))

@@ -11,7 +11,7 @@ from typing import Any
 
 from holon_node.core.config import Section, SettingReference
 from holon_node.core.durations import duration_ms
-from holon_node.core.problems import Problem
+from holon_node.core.problems import Doubt, Problem
 from holon_node.core.setting_values import SettingValues, between, is_steps, referred
 from holon_node.core.strict_settings import refuse
 from holon_node.upkeep.holons.setting_reader import no_such_setting
@@ -24,6 +24,7 @@ TEXTS = 12  # of one setting with steps. The whole file is validated with each
 _IN_TEXT = re.compile(r"\{settings\.([\w-]+)\}")
 _CHARTER_TEXTS = ("charter.purpose", "charter.accountabilities")
 _FILLED_CHARACTERS = 1 << 20
+_TESTS_OF_ANY_VALUE = frozenset({"is", "not", "one_of", "contains"})
 
 
 def _found(value: Any, pattern: Sequence[str], path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -69,12 +70,29 @@ class References:
         if len(named) > REFERENCES:
             refuse([Problem(named[-1][0], f"a file may refer to settings {REFERENCES:,} times")])
         known = settings.written
-        refuse(Problem(path, no_such_setting(name, known)) for path, name in named if name not in known)
+        self.doubts = self._left_as_written([(path, name) for path, name in named if name not in known])
+        self._all = [each for each in self._all if each.setting in known]
+        named = [(path, name) for path, name in named if name in known]
         if sum(len(str(settings.stated(name))) for _, name in named) > _FILLED_CHARACTERS:
             refuse([Problem(named[-1][0], "the settings that the file refers to come to over 1 MiB in all")])
         for path, text in texts:
-            filled = _IN_TEXT.sub(lambda found: self._described(found[1]), text)
+            filled = _IN_TEXT.sub(
+                lambda found: self._described(found[1]) if found[1] in known else found[0], text
+            )
             SettingReference(path=path, setting="").put(self._document, filled)
+
+    def _left_as_written(self, missing: Sequence[tuple[Path, str]]) -> list[Problem]:
+        """In a file with no controls, a text or a tested value may look like a reference only by chance."""
+        tables = {tuple(each.path) for each in self._all}
+        refuse(
+            Problem(path, no_such_setting(name, self._settings.written))
+            for path, name in missing
+            if self._settings.controls or (path in tables and not _TESTS_OF_ANY_VALUE.intersection(path[-2:]))
+        )
+        return [
+            Doubt(path, f"there is no setting {name[:40]}, so this stays as written")
+            for path, name in missing
+        ]
 
     def _described(self, name: str) -> str:
         """A charter is signed and sent to peers, so it gives the span of a setting that varies."""

@@ -64,13 +64,18 @@ async def test_a_peers_reading_wakes_only_the_groups_that_ask_for_a_peers_event(
     assert [each.state for each in await b.sensors.list()] == ["waiting"]
 
 
-async def test_nobody_can_emit_a_peers_event_and_other_types_with_that_first_word_stay_free(cluster):
+async def test_an_emitted_event_never_passes_for_a_peers_and_types_with_that_first_word_stay_free(cluster):
     a, b = await following(cluster)
-    with pytest.raises(HolonError, match=r"Only the node records stream\.received"):
-        await b.emit("stream.received", {"peer": a.id})
+    await b.apply(
+        group("theirs", {"name": "t", "code": "1"}, on={"type": "stream.received", "source": "alder"})
+    )
+    await b.emit("stream.received", {"peer": a.id, "type": "forged", "data": {}})
+    await settle()
+    assert not await b.run.list()
     await a.emit("stream.started", {"viewers": 3}, streams=["log"])
     await settle()
-    assert await received(b) == [("stream.started", {"viewers": 3})]
+    assert await received(b) == [("forged", {}), ("stream.started", {"viewers": 3})]
+    assert len(await b.run.list()) == 1
 
 
 async def test_what_came_from_a_peer_is_not_passed_on(cluster):

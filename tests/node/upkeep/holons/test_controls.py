@@ -85,8 +85,8 @@ MISTAKES = [
         'sensor = "soill"',
         r"f:25: groups.water.on\[0\].where.sensor: .* Did you mean soil?",
     ),
-    ('sensor = "soil"', 'sensor = { one_of = ["soil", "air"] }', "there is no sensor air"),
-    ("rest =", 'may = "outputs.valve"\nrest =', "groups.water.may: there is no output valve"),
+    ('sensor = "soil"', 'sensor = { one_of = ["soil", "siol"] }', "there is no sensor siol"),
+    ("rest =", 'may = "sensors.sol"\nrest =', "groups.water.may: there is no sensor sol"),
     ('"dry_below" }', '"dry_blow" }', "where.value.below: there is no setting .* Did you mean dry_below?"),
     ("{settings.dry_below}", "{settings.dry}", "f:2: charter.purpose: there is no setting 'dry'"),
     ("< settings.dry_below", "< settings.dry_beloww", "line 1 of the code, there is no setting dry_beloww"),
@@ -154,8 +154,8 @@ async def test_a_slip_is_refused_but_one_that_is_already_stored_loads_with_a_war
 
     applied = await holon.apply(f"# Another change can still be made.\n{text}")
     assert applied.seq and words in applied.warnings[0]
-    with pytest.raises(HolonError, match="no output pump"):
-        await holon.apply(text + 'may = "outputs.pump"')
+    with pytest.raises(HolonError, match="no sensor sol"):
+        await holon.apply(text + 'may = "sensors.sol"')
     assert not (await holon.apply(RELEASED)).warnings
     assert not list(config_warnings.concerns(Call(holon.machine.runtime, holon.id).scope()))
 
