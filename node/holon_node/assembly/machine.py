@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -88,19 +88,20 @@ async def _listen(
     stack: AsyncExitStack, home: Home, key: Key, wanted: Sequence[Address], mdns: bool
 ) -> Network:
     from holon_node.adapters.network.host import Host
-    from holon_node.adapters.network.interfaces import free_port
+    from holon_node.adapters.network.interfaces import reserve_port
 
     # Peers remember addresses, so a node that may choose its port takes the one that it had.
     earlier: list[int] = []
     with suppress(OSError, ValueError):
         earlier = [port for port in map(int, home.ports.read_text().split()) if 0 < port < 65536]
     addresses: list[Address] = []
-    for address in wanted or [Address.of("0.0.0.0", 0)]:
-        taken = [each.port for each in addresses]
-        preferred = [port for port in earlier if port not in taken] + ([] if wanted else [USUAL_PORT])
-        addresses.append(free_port(address, preferred))
-    host = Host(key, addresses, mdns)
-    await stack.enter_async_context(host.running())
+    with ExitStack() as held:
+        for address in wanted or [Address.of("0.0.0.0", 0)]:
+            taken = [each.port for each in addresses]
+            preferred = [port for port in earlier if port not in taken] + ([] if wanted else [USUAL_PORT])
+            addresses.append(reserve_port(held, address, preferred))
+        host = Host(key, addresses, mdns)
+        await stack.enter_async_context(host.running())
     if [each.port for each in addresses] != earlier:
         with suppress(OSError):
             await worker.run(home.ports.write_text, "".join(f"{each.port}\n" for each in addresses))

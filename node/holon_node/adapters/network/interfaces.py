@@ -7,6 +7,7 @@ import errno
 import ipaddress
 import socket
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 import ifaddr
 
@@ -48,19 +49,21 @@ def is_on_lan(host: str) -> bool:
     return ip is not None and not ip.is_loopback and any(ip in each.network for each in interfaces())
 
 
-def free_port(address: Address, preferred: Sequence[int]) -> Address:
-    """Checks the port, because libp2p sets SO_REUSEPORT and would share it with another node in silence.
+def reserve_port(held: ExitStack, address: Address, preferred: Sequence[int]) -> Address:
+    """Finds a free port, and keeps other nodes off it until `held` ends. libp2p can listen there meanwhile.
 
+    libp2p sets SO_REUSEPORT, and would share a port with another node in silence.
     Port 0 takes the first free one of `preferred`, or else any.
     """
     if address.ip is None:
         raise HolonError("invalid", f"Cannot listen on the name {address.host}.", "Give an IP address.")
     for port in [address.port] if address.port else [*preferred, 0]:
         try:
-            with socket.socket(socket.AF_INET if address.ip.version == 4 else socket.AF_INET6) as probe:
-                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                probe.bind((address.host, port))
-                return Address.of(address.host, probe.getsockname()[1])
+            family = socket.AF_INET if address.ip.version == 4 else socket.AF_INET6
+            holder = held.enter_context(socket.create_server((address.host, port), family=family))
+            # Set only after listening, or this socket would itself have shared a port that is in use.
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+            return Address.of(address.host, holder.getsockname()[1])
         except OSError as error:
             failure = error
     fix = {

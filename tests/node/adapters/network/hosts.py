@@ -2,7 +2,7 @@
 
 import os
 import struct
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 
 import trio
@@ -11,12 +11,17 @@ from libp2p.stream_muxer.yamux import yamux
 from multiaddr import Multiaddr
 
 from holon_node.adapters.network.host import Host
-from holon_node.adapters.network.interfaces import free_port
+from holon_node.adapters.network.interfaces import reserve_port
 from holon_node.core.addresses import Address
 from holon_node.core.ports import Wire
 from holon_protocol.identity import Key
 
 PATIENCE_S = 60
+
+
+def free_port(address, preferred):
+    with ExitStack() as held:
+        return reserve_port(held, address, preferred)
 
 
 def unused_address(ip="127.0.0.1"):

@@ -1,6 +1,7 @@
 """Dialling and listening."""
 
 import socket
+from contextlib import ExitStack
 
 import pytest
 import trio
@@ -8,13 +9,14 @@ import trio.testing
 from multiaddr import Multiaddr
 
 from holon_node.adapters.network import host as host_module
-from holon_node.adapters.network.interfaces import expand, free_port, is_on_lan
+from holon_node.adapters.network.interfaces import expand, is_on_lan, reserve_port
 from holon_node.core.addresses import Address
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Unreachable
 from tests.needs import need
 from tests.node.adapters.network.hosts import (
     carries,
+    free_port,
     hung_up_on,
     link,
     linked,
@@ -137,6 +139,13 @@ async def test_a_port_that_a_host_uses_is_not_shared():
         with pytest.raises(HolonError, match="Cannot listen"):
             free_port(Address.of("127.0.0.1", port_of(host)), [])
         assert free_port(Address.of("127.0.0.1", 0), [port_of(host)]).port != port_of(host)
+
+
+def test_two_nodes_that_start_together_do_not_take_the_same_port():
+    usual = unused_address()
+    with ExitStack() as held:
+        first, second = (reserve_port(held, Address.of("127.0.0.1", 0), [usual.port]) for _ in range(2))
+    assert first == usual != second
 
 
 def test_the_port_of_the_last_run_is_taken_again():
