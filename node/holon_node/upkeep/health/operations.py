@@ -5,6 +5,7 @@ from typing import Literal
 
 from holon_node.core import approvals
 from holon_node.core.concerns import look_again
+from holon_node.core.damage import Damaged
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.holons import Holon, all_holons
 from holon_node.core.hooks import Finding
@@ -102,8 +103,15 @@ class Diagnosis(Report):
 @procedure("doctor", on_node=True, offline=True, token=Exposure("read"))
 async def doctor(call: Call) -> Diagnosis:
     """What is wrong, and what to do about it. A token learns only of its own holon and of the machine."""
-    await parts.ask_afresh(call.runtime, _holons_seen_by(call))
-    checked, tables = await checks.run_checks(call.runtime), await table.of_each_holon(call.runtime)
+    tables: dict[str, list[table.Listed]] = {}
+    damage: list[Finding] = []
+    try:
+        await parts.ask_afresh(call.runtime, _holons_seen_by(call))
+        tables = await table.of_each_holon(call.runtime)
+    except Damaged as error:
+        damage.append(Finding(level="problem", text=error.problem, fix=error.fix))
+    checked = await checks.run_checks(call.runtime)
+    checked += [(checks.check_machine, each) for each in damage if all(each != said for _, said in checked)]
     if call.source.startswith(TOKEN_SOURCE):
         name, tables = call.scope().holon.name, {call.holon_id: tables.get(call.holon_id, [])}
         checked = [
