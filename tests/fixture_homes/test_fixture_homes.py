@@ -30,14 +30,18 @@ from tests.node.dashboard.visitors import Visitor
 FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
 # Tables that were added after the latest fixture was released. The next format's fixture has to fill them.
 NEWER_TABLES = {
-    "a2a_ids",
     "a2a_agents",
+    "a2a_ids",
     "a2a_tasks",
+    "accountabilities",
     "concerns",
     "group_failures",
-    "summary_due",
+    "learned_notes",
+    "model_record_index",
+    "model_records",
     "peer_skills",
     "program_listener",
+    "pruned_streams",
     "references",
     "retrials",
     "silent_outsiders",
@@ -49,6 +53,10 @@ NEWER_TABLES = {
     "statistics_intake",
     "statistics_series",
     "statistics_summary",
+    "subscriptions",
+    "summary_due",
+    "telemetry_cursors",
+    "telemetry_since",
     "tokens",
 }
 

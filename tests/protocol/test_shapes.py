@@ -36,6 +36,8 @@ ODD = {
 NARROWED = [("name", "draft.md\n"), *((key, "A ") for key in ("name", "team", "role"))]
 # The code checks these once the shape has passed. The vectors show that it does.
 CHECKED_LATER = {("header", "v"), ("receipt", "cancel"), ("receipt", "outcome")}
+# The CDDL cannot say that a key is needed unless the answer refuses. STREAM-TELL does.
+NEEDED_BY_A_RULE = {("stream-tell-content", "cursor", odd) for odd in (parts.ABSENT, None)}
 
 
 def named(suite, name):
@@ -106,7 +108,7 @@ def test_the_code_and_the_cddl_agree_on_each_key_whatever_its_value(rule, shape,
     assert cddl(closed=True).validate(encode(written), root_type=rule).valid
     differing = []
     for place, value in variations(parsed, whole):
-        if place[-2:] in NARROWED:
+        if place[-2:] in NARROWED or any((rule, *place) == each for each in NEEDED_BY_A_RULE):
             continue
         encoded = encode(value)
         try:

@@ -100,11 +100,17 @@ def test_durations_read_as_people_write_them(written, seconds):
 
 
 @pytest.mark.parametrize(
-    "written", ["", "30", "-5m", "0s", "1,5h", "1 month", "5m!", "99 weeks 9999 weeks", float("nan")]
+    "written", ["", "30", "-5m", "0s", "1 month", "5m!", "99 weeks 9999 weeks", float("nan")]
 )
 def test_a_doubtful_duration_is_refused(written):
     with pytest.raises(ValueError, match="duration"):
         duration_ms(written)
+
+
+def test_a_comma_in_a_duration_is_a_decimal_one_unless_it_could_mark_thousands():
+    assert duration_ms("1,5h") == 90 * 60_000
+    with pytest.raises(ValueError, match=r"1\.5h or 1500h"):
+        duration_ms("1,500h")
 
 
 async def test_a_stored_batch_is_freed_without_the_garbage_collector(nursery, autojump_clock):
