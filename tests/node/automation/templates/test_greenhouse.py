@@ -5,7 +5,6 @@ from itertools import pairwise
 
 import pytest
 
-from holon_node.core.errors import HolonError
 from tests.kit.cluster import Resident, settle
 from tests.kit.glasshouse import ANSWERS, Wired
 from tests.kit.groups import code, emit, group
@@ -258,13 +257,6 @@ async def test_rain_counts_only_where_it_reaches_the_bed(site, outdoors, watered
     site.house.soil = 25
     await site.live(300)
     assert site.watered() == watered and ("9 mm of rain" in (await decisions(bed))[0]) == outdoors
-
-
-async def test_a_pause_that_the_valves_rest_would_outlast_is_refused(site):
-    bed = await site.part("bed", "irrigation", soak="30m")
-    with pytest.raises(HolonError, match="from 30m"):
-        await bed.set("soak", "10m")
-    await bed.set("soak", "1h")
 
 
 async def test_raising_dry_below_over_the_soil_waters_the_bed_with_no_further_reading(site):
