@@ -15,6 +15,7 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import OWNER, TOKEN_SOURCE, Scope
 from holon_node.peering.channels import Links, outbox
 from holon_node.upkeep.health import checks, parts, recording, reports, table
+from holon_node.upkeep.health.records import Listed
 from holon_node.upkeep.health.reports import HealthReport, OpenConcern
 
 Health = Literal["ok", "held", "moving", "cannot-store"]
@@ -103,7 +104,7 @@ class Diagnosis(Report):
 @procedure("doctor", on_node=True, offline=True, token=Exposure("read"))
 async def doctor(call: Call) -> Diagnosis:
     """What is wrong, and what to do about it. A token learns only of its own holon and of the machine."""
-    tables: dict[str, list[table.Listed]] = {}
+    tables: dict[str, list[Listed]] = {}
     damage: list[Finding] = []
     try:
         await parts.ask_afresh(call.runtime, _holons_seen_by(call))
