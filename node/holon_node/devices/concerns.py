@@ -1,6 +1,7 @@
 """What can be wrong with a holon's hubs, sensors and outputs. It is all read from memory."""
 
 from collections.abc import Iterator
+from hashlib import sha256
 from itertools import islice
 
 from holon_node.automation.workflows import conditions, groups
@@ -52,15 +53,17 @@ def _of_station(station: Station) -> Iterator[Concern]:
 def _of_hubs(station: Station) -> Iterator[Concern]:
     spare = {topic for each in station.sensors.values() for topic in each.spare_topics}
     spare |= {topic for each in station.guards.values() for topic in each.drive.spare_topics}
-    for number, (hub, connection) in enumerate(station.board.connections.items()):
+    for hub, connection in station.board.connections.items():
         if not connection.is_up:
             text = f"{hub.name} {hub.place} is out of reach: {connection.failure or 'it is being dialled'}."
             yield Concern(f"hub:{hub.place}", "problem", text, hub.fix, has_own_alert=True)
         refusals = {why for topic, why in connection.refused_subscriptions.items() if topic not in spare}
         refusals.update(connection.refused_publishes.values())
-        for place, why in enumerate(sorted(refusals)[:_REFUSALS]):
+        for why in sorted(refusals)[:_REFUSALS]:
+            # An acknowledgement goes by the key, so each refusal keeps its own.
+            key = sha256(f"{hub.place} {why}".encode()).hexdigest()[:8]
             fix = f"Have {hub.name} {hub.place} allow that."
-            yield Concern(f"refusal:{number}.{place}", "problem", f"{why}.", fix)
+            yield Concern(f"refusal:{key}", "problem", f"{why}.", fix)
 
 
 def _of_sensors(station: Station) -> Iterator[Concern]:
@@ -113,22 +116,24 @@ def _of_output(station: Station, guard: Guard) -> Iterator[Concern]:
 
 
 def _alerts_that_stand(scope: Scope, station: Station) -> Iterator[Concern]:
-    """A group that a reading wakes may raise an alert. That stands while the sensor would still wake it."""
+    """A group that a reading wakes may raise an alert. That stands until a reading would not wake it."""
     for row in groups.every(scope):
         group = groups.definition(scope, row.definition)
         for trigger in group.on if history.ALERTS in group.writes else ():
             if trigger.type != events.READING or "value" not in trigger.where:
                 continue
             for name, sensor in station.sensors.items():
-                reading = {"sensor": name, "value": sensor.value, "unit": sensor.unit}
-                if sensor.value is None or not conditions.holds(trigger.where, reading):
+                reading = {"sensor": name, "value": sensor.last_value, "unit": sensor.unit}
+                if sensor.last_value is None or not conditions.holds(trigger.where, reading):
                     continue
                 if alert := _alert_of_latest_run(scope, row.name):
-                    amount = f"{sensor.value:g} {sensor.unit}".strip()
+                    amount = f"{sensor.last_value:g} {sensor.unit}".strip()
+                    is_known = sensor.value is not None
+                    state = f"stands: {name} reads" if is_known else f"may still stand: {name} last read"
                     yield Concern(
                         f"alert:{row.name}",
-                        "problem",
-                        f"the alert {alert.type} stands: {name} reads {amount}.",
+                        "problem" if is_known else "unknown",
+                        f"the alert {alert.type} {state} {amount}.",
                         f"See `holon-node why {alert.seq}`.",
                         has_own_alert=True,
                     )

@@ -140,6 +140,11 @@ class Sensor:
         return self._latest.value if age_ms < (self.settings.stale_ms or math.inf) else None
 
     @property
+    def last_value(self) -> float | None:
+        """The last good one, however old it is and whatever has failed since."""
+        return self._latest.value
+
+    @property
     def has_failed(self) -> bool:
         return self._latest.fault is not None
 

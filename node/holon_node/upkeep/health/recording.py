@@ -101,7 +101,12 @@ async def _look(runtime: Runtime, holon_id: str, course: _Course) -> None:
         observers.tell_of_changes(scope, concerns)
     found = {each.slot: each for each in concerns if each.level != "notice"}
     rows = table.stored_rows(scope)
-    if decisions := [*_openings(course, found, rows), *_closings(course, found, rows)]:
+    decisions = _openings(course, found, rows)
+    if (holon_id, table.BUG) in found or (holon_id, table.DAMAGE) in found:
+        course.went.clear()  # a concern that is missing may only have gone unchecked
+    else:
+        decisions += _closings(course, found, rows)
+    if decisions:
         await Call(runtime, holon_id, NODE).decide(partial(_decide_all, decisions))
 
 

@@ -17,6 +17,7 @@ from holon_node.upkeep.health.records import ROWS, Listed, Row, Slot, is_worse, 
 from holon_protocol.devices import KEY_CHARACTERS
 
 MACHINE = "machine:"  # starts the key of a concern that all holons of a node share
+BUG, DAMAGE = "bug", "damage"  # the keys of the concerns that stand in for a check which could not finish
 _HOLONS_IN_A_TURN = 20
 
 log = logging.getLogger(__name__)
@@ -123,13 +124,11 @@ def _guarded(find: Callable[[], Iterable[Concern]]) -> Iterator[Concern]:
     except Exception as error:
         _log_once(repr(error))
         fix = "The log has the traceback; please report it."
-        yield Concern("bug", "unknown", "a bug kept the node from checking all of it.", fix, repr(error))
+        yield Concern(BUG, "unknown", "a bug kept the node from checking all of it.", fix, repr(error))
 
 
 def _damage(error: Damaged) -> Concern:
-    return Concern(
-        "damage", "problem", "some of what it has stored cannot be read.", error.fix, error.problem
-    )
+    return Concern(DAMAGE, "problem", "some of what it has stored cannot be read.", error.fix, error.problem)
 
 
 @lru_cache(maxsize=64)

@@ -3,8 +3,9 @@
 import pytest
 
 from holon_node import HolonError
-from holon_node.core.concerns import Watch
+from holon_node.core.concerns import Concern, Watch
 from holon_node.core.features import Feature
+from holon_node.devices.stations import Stations
 from tests.kit import cluster as kit
 from tests.kit.cluster import settle
 from tests.kit.groups import code, emit, group
@@ -91,6 +92,49 @@ async def test_an_alert_that_a_reading_caused_stands_while_the_reading_does(clus
         await report(cluster, "zigbee2mqtt/bed1", {"soil_moisture": moisture})
         await settle(5)
         assert (await listed(bed))[1] == expected
+
+
+async def test_a_probe_that_fails_gives_no_all_clear_for_the_alert_that_it_caused(cluster, phone):
+    trigger = {"type": "sensor.reading", "where": {"sensor": "soil", "value": {"below": 15}}}
+    tell = code('emit("bed.parched", {"text": "Dry."}, streams=["alerts"])')
+    worry = group("worry", tell, on=trigger, rest="6h", writes=["alerts"])
+    bed = await cluster.holon("bed", config=f'{HOOK}{SOIL}stale_after = "1h"\n{worry}')
+    await settle()
+    await report(cluster, "zigbee2mqtt/bed1", {"soil_moisture": 6})
+    await settle(3 * 3600)
+    assert "bed: the alert bed.parched may still stand: soil last read 6 %." in (await listed(bed))[1]
+    assert not any("Over after" in each for each in phone.texts)
+    await report(cluster, "zigbee2mqtt/bed1", {"soil_moisture": 40})
+    await settle(1800)
+    assert any("Over after" in each and "bed.parched" in each for each in phone.texts)
+
+
+async def test_a_check_that_crashes_does_not_declare_its_concerns_over(cluster, monkeypatch, caplog):
+    leaks = [Concern("leak", "problem", "it leaks.", "Mend it.")]
+    watch = Watch(lambda scope: list(leaks))
+    monkeypatch.setattr(kit, "FEATURES", [Feature(concerns=(watch,)), *kit.FEATURES])
+    bed = await cluster.holon("bed")
+    await settle(700)
+    leaks = None
+    await settle(1800)
+    assert await recorded(bed) == ["opened", "opened"]
+    leaks = []
+    await settle(1800)
+    assert await recorded(bed) == ["opened", "opened", "closed", "closed"]
+    assert "TypeError" in caplog.text
+    caplog.clear()
+
+
+async def test_acknowledging_one_refusal_of_a_broker_does_not_acknowledge_the_next(cluster):
+    bed, _ = await armed(cluster)
+    node = bed.machine.node
+    (connection,) = bed.machine.runtime.part(Stations).of[bed.id].board.connections.values()
+    connection.refused_publishes["b"] = "the broker refuses b"
+    (first,) = (await node.health()).concerns
+    await node.acknowledge(first.id)
+    connection.refused_publishes["a"] = "the broker refuses a"
+    acknowledged = {each.text: each.acknowledged for each in (await node.health()).concerns}
+    assert acknowledged == {"the broker refuses a.": False, "the broker refuses b.": True}
 
 
 async def test_stop_all_is_a_concern_until_the_outputs_are_armed_and_mere_watching_is_not(cluster):
