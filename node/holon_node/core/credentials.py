@@ -1,11 +1,16 @@
-"""Blanks tickets, login links and tokens. People paste them anywhere, and whoever reads one can use it."""
+"""Finds tickets, login links, tokens and secrets in text. Whoever reads one can use it."""
 
 import re
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
 from itertools import islice
+from json import dumps
+from urllib.parse import quote, quote_plus
 
 from holon_protocol.tickets import ticket_digits
 
 TOKEN_PREFIX = "holontoken1"
+SHORTEST_SECRET = 4  # characters. Hiding a shorter one would garble every text, and so give it away
 
 _GAP = r"(?:\\[nrt]|[ >-])*"  # where a mail or a chat has broken the line
 _PREFIX = "(?:holon|parts|holonmove)1"
@@ -31,3 +36,24 @@ def _blanked(found: re.Match[bytes]) -> bytes:
         return b"[a ticket]"
     last = next(islice(_DIGITS.finditer(found[1]), count - 1, None))
     return b"[a ticket]" + found[1][last.end() :]
+
+
+def spellings_of(secrets: Iterable[str]) -> list[str]:
+    """How the secrets may stand in a text. The longest come first, since one may contain another."""
+    parts = {part for each in secrets for part in (each, each.strip(), _without_scheme(each))}
+    found = {each for part in parts if len(part) >= SHORTEST_SECRET for each in _spellings(part)}
+    return sorted(found, key=lambda each: (-len(each), each))
+
+
+def _without_scheme(secret: str) -> str:
+    """A server that is sent "Bearer TOKEN" echoes only the token."""
+    words = secret.split()
+    return words[1] if len(words) == 2 and words[0].lower() in ("bearer", "basic", "token") else ""
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    yield from (secret, quote(secret, safe=""), quote_plus(secret), b64encode(secret.encode()).decode())
+    escaped = {secret}
+    for _ in range(3):  # a string in a program, in a tool's arguments, in a request
+        escaped = {dumps(each, ensure_ascii=is_ascii)[1:-1] for each in escaped for is_ascii in (True, False)}
+        yield from escaped

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from holon_node.core import history
-from holon_node.core.credentials import without_credentials
+from holon_node.core.credentials import SHORTEST_SECRET, spellings_of, without_credentials
 from holon_node.core.damage import Damaged
 from holon_node.core.event_types import shown_of
 from holon_node.core.events import kept_event
@@ -25,7 +25,6 @@ FULL_BYTES = 64 * 1024  # with one more event and the keys, this still fits in a
 
 _READING = "sensor.reading"
 _READ_AT_ONCE = 256
-_LEAST_SECRET = 4  # characters. Hiding a shorter one would garble every text, and so give it away
 
 
 class Batch:
@@ -106,9 +105,7 @@ class Batch:
 
     @cached_property
     def _secrets(self) -> list[str]:
-        """The longest first, since one may contain another."""
-        every = self._scope.runtime.keys.secrets(self._scope.id).values()
-        return sorted((each for each in every if len(each) >= _LEAST_SECRET), key=len, reverse=True)
+        return spellings_of(self._scope.runtime.keys.secrets(self._scope.id).values())
 
 
 def _without_secrets(value: Any, secrets: Sequence[str]) -> Any:
@@ -120,5 +117,5 @@ def _without_secrets(value: Any, secrets: Sequence[str]) -> Any:
     if not isinstance(value, str):
         return value
     for secret in secrets:
-        value = value.replace(secret, "*" * _LEAST_SECRET)
+        value = value.replace(secret, "*" * SHORTEST_SECRET)
     return json.loads(without_credentials(json.dumps(value, ensure_ascii=False).encode()))

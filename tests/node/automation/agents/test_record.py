@@ -215,15 +215,17 @@ async def test_no_secret_or_ticket_is_recorded_however_it_came(nursery, server, 
     holon = await with_sdks(nursery, talker(models=server.table(provider, more='key = { secret = "KEY" }')))
     await holon.secret.set("KEY", "sk-halibut")
     await holon.secret.set("GATE", secret)
+    await holon.secret.set("FORM", "cod piece/1")
     ticket = (await holon.invite()).ticket
     server.script(run_code(json.dumps(secret)), Raw(401, {"error": "sk-halibut is wrong"}))
     with pytest.raises(HolonError):
-        await holon.ask(f"Use {secret} and {ticket}")
+        await holon.ask(f"Use {secret}, p=cod+piece%2F1 and {ticket}")
     (run,) = await holon.run.list()
     recorded = await requests_of(holon, run.id)
     seen = repr([recorded, await steps_of(holon, run.id), await holon.history(stream="agents")])
     assert "[secret]" in seen and "[a ticket]" in seen and not any(each.is_exact for each in recorded)
     assert "sword" not in seen and "halibut" not in seen and ticket not in seen
+    assert "cod+piece" not in seen
 
 
 async def test_only_the_owner_can_read_it(cluster):

@@ -43,6 +43,17 @@ async def test_secrets_and_tickets_are_blanked_and_data_that_is_too_large_is_lef
     assert (large.data["data"], large.data["omitted"]) == ({}, True)
 
 
+async def test_a_secret_is_blanked_as_a_url_or_a_server_spells_it(cluster):
+    a, b = await following(cluster)
+    await a.secret.set("LOGIN", "Bearer abcdef123456")
+    await a.secret.set("PASSWORD", "p@ss word/1")
+    texts = ["token abcdef123456", "?p=p%40ss%20word%2F1", "p=p%40ss+word%2F1"]
+    await a.emit("note.made", {"texts": texts}, streams=["log"])
+    await settle()
+    (blanked,) = await b.history("stream.received")
+    assert blanked.data["data"] == {"texts": ["token ****", "?p=****", "p=****"]}
+
+
 async def test_a_peers_reading_wakes_only_the_groups_that_ask_for_a_peers_event(cluster):
     a, b = await following(cluster, "readings")
     await a.apply(SENSORS)
