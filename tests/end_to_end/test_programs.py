@@ -93,11 +93,15 @@ def test_a_node_whose_port_is_taken_runs_and_says_so(tmp_path):
         pi.run("new", "pi")
         assert "will listen" in pi.run("listen", f"localhost:{taken.getsockname()[1]}").stdout
         pi.start()
-        assert "the port is in use" in pi.run("doctor", status=1).stdout
+        pi.call("secret.set", name="DOOR", value="knock twice")
+        pi.call("apply", text='[webhooks.door]\nscheme = "github"\nsecret = { secret = "DOOR" }')
+        said = pi.run("doctor", status=1).stdout
+        assert "the port is in use" in said and "door is at" not in said
         taken.close()
         with client_of(pi.json("listen")["url"]) as stranger:
             assert stranger.get("/metrics").status_code == 401
         assert "the port is in use" not in repr(pi.call("doctor"))
+        assert "door is at" in repr(pi.call("doctor"))
 
 
 def test_a_gateways_server_is_not_imported_with_the_node():

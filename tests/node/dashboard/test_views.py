@@ -2,7 +2,10 @@
 
 import trio
 
+from holon_node.core.damage import damaged
+from holon_node.core.features import Feature
 from holon_node.dashboard.views import history
+from tests.kit import cluster as kit
 from tests.kit.cluster import settle
 from tests.node.dashboard.visitors import visitor
 from tests.node.devices.setups import SOIL, armed, report
@@ -37,6 +40,17 @@ async def test_the_overview_shows_parts_elsewhere_as_far_as_it_may_observe_them(
     )
     await bed.machine.crash()
     assert (await vera.call("view.overview"))["problems"][0]["text"] == "bed: it is out of reach."
+
+
+async def test_damage_that_a_check_meets_comes_before_a_warning(cluster, monkeypatch):
+    def check(runtime):
+        raise damaged("A page is damaged.")
+
+    monkeypatch.setattr(kit, "FEATURES", [*kit.FEATURES, Feature(checks=(check,))])
+    bed, _ = await armed(cluster)
+    await bed.machine.node.stop_all()
+    problems = (await (await visitor(bed.machine, "anna", "own")).call("view.overview"))["problems"]
+    assert problems[0]["text"] == "A page is damaged." and "stop-all" in problems[1]["text"]
 
 
 async def test_the_overview_reads_no_more_of_a_long_history_than_of_a_short_one(cluster, monkeypatch):

@@ -133,7 +133,7 @@ class _CheckCache:
 
 
 async def _problems(call: PageCall) -> list[Finding]:
-    """The table of concerns, and then whatever else `doctor` warns of."""
+    """The table of concerns, and whatever else `doctor` finds: a problem first, a warning last."""
     await (checks := call.runtime.part(_CheckCache)).refresh()
     private = [each for each in checks.people if not roles.is_shared_with(call.login, each)]
     hidden, is_owner = {each.id for each in private}, call.login.has("own")
@@ -163,7 +163,7 @@ async def _problems(call: PageCall) -> list[Finding]:
             continue
         if not is_owner:
             each = Finding(level=each.level, text=each.text if check in _PUBLIC_CHECKS else _FOR_AN_OWNER)
-        found.append(each)
+        found.insert(0 if each.level == "problem" else len(found), each)
     return list(dict.fromkeys(found))
 
 

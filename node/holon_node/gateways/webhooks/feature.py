@@ -11,7 +11,7 @@ from holon_node.core.hooks import Finding
 from holon_node.core.operations import GrantScope
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.gateways.tokens import public_url
+from holon_node.gateways.tokens import listening
 from holon_node.gateways.webhooks import events, settings
 
 
@@ -40,9 +40,9 @@ def _check_webhooks(runtime: Runtime) -> Iterator[Finding]:
             from holon_node.gateways.webhooks import schemes
 
             about = f"{holon.name}: the webhook {name}"
-            if (url := public_url(runtime)) is None:
+            if (url := listening.public_url(runtime)) is None:
                 yield Finding(level="warning", text=f"{about} has no port.", fix="Run `holon-node listen`.")
-            else:
+            elif not any(listening.failing_listener(runtime)):  # or the port may be another program's
                 yield Finding(level="ok", text=f"{about} is at {url}{schemes.path_of(holon.name, name)}")
 
 
