@@ -9,13 +9,13 @@ from scripts.trust.scenarios import campaign, self_praise
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "strategy",
-    [Strategy(), Strategy(days_per_key=1), Strategy(honest_days=20)],
+    ("strategy", "least"),
+    [(Strategy(), 0.98), (Strategy(days_per_key=1), 0.9), (Strategy(honest_days=20), 0.9)],
     ids=["one key", "new keys", "a turn"],
 )
-def test_late_tasks_go_to_honest_workers_though_three_in_ten_cheat(strategy):
+def test_late_tasks_go_to_honest_workers_though_three_in_ten_cheat(strategy, least):
     outcome = play(strategy, seed=0)
-    assert outcome.late_honest_share >= 0.9
+    assert outcome.late_honest_share >= least
     assert outcome.late_placed_share >= 0.9
 
 
