@@ -80,7 +80,7 @@ class Command:
         outcome = "was stopped"
         try:
             result = await self._in_time(job)
-            outcome = "finished"
+            outcome = "ran to its end"
             return result
         except Exception as error:
             outcome = f"failed: {error}"

@@ -52,7 +52,7 @@ def _failing_agents(scope: Scope) -> Iterator[Concern]:
     for each in operations.reports(scope):
         if each.problem is not None:
             text = f"the latest request to the A2A agent {each.name} failed."
-            fix = "`holon-node a2a refresh` tries it again."
+            fix = "Check the agent and its secret. Only a task shows that it works again."
             yield Concern(f"a2a:{each.name}", "warning", text, fix, each.problem, has_own_alert=True)
 
 

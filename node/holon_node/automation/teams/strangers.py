@@ -59,6 +59,8 @@ def reasons(scope: Scope, team: Founded, place: Place) -> list[str]:
         for each in _asked(scope, team, place.invitation.domain)
         if each.state is not State.CONNECTED
     ]
+    if not handshake.has_room(scope):
+        return [*told[:10], "this holon has too many peers to ask another stranger"]
     return [*told[:10], "a search found no other stranger that may be asked"]
 
 

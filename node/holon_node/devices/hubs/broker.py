@@ -17,8 +17,8 @@ from holon_node.core.typed.urls import split_host
 from holon_node.devices.hubs.fields import Topic, Trimmed, Whole
 from holon_node.devices.hubs.interface import Hub, Site, Tables
 
-# A broker's other listeners lead to the same devices: plain, TLS, and the usual one for WebSockets.
 _USES_TLS = {"mqtt": False, "tcp": False, "mqtts": True, "ssl": True}
+# A broker's other listeners lead to the same devices: plain, TLS, and the usual one for WebSockets.
 _USUAL_PORTS = (1883, 8883, 9001)
 
 

@@ -5,7 +5,7 @@ The owner makes a token with a name and some grants (`operations.py`), and only 
 request that carries a token is judged by the sandbox's policy, as a call from code is (`access.py`), and what
 it records has the source `token:NAME`. No operation that makes tokens or gives grants is open to a token.
 
-`listening.py` remembers where the owner wants the listener. The server itself is `api/listener.py`.
+`listening.py` remembers where the owner wants the listener. `api/server.py` runs it.
 """
 
 from holon_node.gateways.tokens import listening as listening

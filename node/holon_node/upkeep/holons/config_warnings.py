@@ -25,7 +25,7 @@ def concerns(scope: Scope) -> Iterator[Concern]:
         yield Concern(
             key=f"config:{key}",
             level="warning",
-            text=f"A part of its configuration cannot work: {key}.",
+            text=f"the key {key} in its holon.toml cannot work.",
             detail=fault.sentence[0].upper() + fault.sentence[1:],
             fix="Correct it with `holon-node edit`.",
         )

@@ -85,7 +85,8 @@ def _after_last_retrial(
     if left_ms is None:
         remedy = f"Its retrial, task {record.id}, is still open, and a good verdict on that earns the next."
     else:
-        remedy = f"Its retrial, task {record.id}, needs a good verdict, or else the next waits up to 2 days."
+        remedy = f"Its retrial, task {record.id}, needs a good verdict. "
+        remedy += "With no verdict the next waits up to 2 days, and a bad one starts a new pause."
     return Decision("paused", 0, left_ms and left_ms / 1000, decision.reason, remedy)
 
 
