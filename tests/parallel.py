@@ -57,8 +57,8 @@ def pytest_collection(session):
 def _compile_the_sandbox():
     import trio
 
-    from holon_node.automation.sandbox.settings import cache_folder
     from holon_plugins import Failure, PluginFile, Sandbox
+    from holon_plugins.cache import cache_folder
 
     with suppress(Failure):  # the sandbox's own tests will say what is wrong
         trio.run(Sandbox(cache_folder()).prepare, PluginFile("empty", "python", b""))

@@ -17,8 +17,7 @@ import trio
 import wasmtime
 
 from holon_node import Holon, embed
-from holon_node.automation.sandbox.settings import cache_folder
-from holon_plugins.cache import Cache
+from holon_plugins.cache import Cache, cache_folder
 from holon_plugins.engine.instances import Engine
 from holon_plugins.sandbox import PYTHON
 from scripts.benchmarks.support.processes import memory_mb

@@ -1,7 +1,7 @@
 import pytest
 
-from holon_node.automation.sandbox.settings import cache_folder
 from holon_plugins import Limits, PluginFile, Sandbox, Usage
+from holon_plugins.cache import cache_folder
 
 
 async def echo(name, arguments):

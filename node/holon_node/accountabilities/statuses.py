@@ -6,6 +6,7 @@ from holon_node.accountabilities.monitors import Monitors, Standing
 from holon_node.accountabilities.settings import SECTION, Accountability
 from holon_node.accountabilities.tables import MEMORIES, series_of
 from holon_node.core.concerns import Concern
+from holon_node.core.config import zone_of
 from holon_node.core.steps import Scope
 from holon_node.upkeep.statistics import periods, series
 from holon_protocol import devices
@@ -28,7 +29,7 @@ def _says(name: str, check: Accountability) -> str:
 def statuses(scope: Scope, last_ms: int = WEEK_MS) -> Iterator[AccountabilityStatus]:
     """Statistics are by hour and by day, so the shares reach back to the start of one."""
     declared, standings = SECTION.of(scope).tables, _standings(scope)
-    zone, is_by_hour = periods.zone_of(scope), last_ms <= _BY_HOUR_MS
+    zone, is_by_hour = zone_of(scope), last_ms <= _BY_HOUR_MS
     hour_ms, day = periods.hour_and_day(max(0, scope.time_ms - last_ms), zone)
     start_ms = hour_ms if is_by_hour else periods.start_of(day, zone)
     stored = list(

@@ -9,6 +9,7 @@ import anyio
 
 from holon_node.api.binding import Async, Handle, call_by_name, parts_of
 from holon_node.api.results import Event, Page, Task
+from holon_node.api.transports import AWAY
 from holon_node.core.errors import HolonError
 from holon_protocol.tasks import OPEN
 
@@ -28,7 +29,7 @@ async def outlasting(attempt: Callable[[], Awaitable[T]], reconnect: bool) -> T:
         try:
             return await attempt()
         except HolonError as error:
-            if not reconnect or error.code not in ("stopped", "interrupted"):
+            if not reconnect or error.code not in AWAY:
                 raise
         if anyio.current_time() - began > _LONGEST_PAUSE_S:
             pause_s = _FIRST_PAUSE_S

@@ -20,7 +20,7 @@ from holon_node.api.binding import Async, call_by_name
 from holon_node.api.methods import HolonMethods
 from holon_node.api.results import Task
 from holon_node.api.served_function import ServedFunction, is_named_in, split_files
-from holon_node.api.transports import Transport
+from holon_node.api.transports import AWAY, Transport
 from holon_node.core.errors import HolonError, unwrapped
 from holon_protocol.attachments import NAME_BYTES
 from holon_protocol.tasks import OPEN, State
@@ -365,7 +365,7 @@ class Server:
                 await _Call(self._worker, task, self._served).complete()
             except Exception as error:
                 log.info("Task %s failed", task.id, exc_info=True)
-                if isinstance(error, HolonError) and error.code in ("stopped", "interrupted"):
+                if isinstance(error, HolonError) and error.code in AWAY:
                     await anyio.sleep(
                         _NOTICE_S
                     )  # if it was our own node, the task's fate is for it to decide
@@ -404,7 +404,7 @@ class Server:
             if ruling is not None and ruling is not True:
                 raise TypeError("a judge returns True or None, False or a reason, or a dict of other terms")
         except Exception as error:
-            if isinstance(error, HolonError) and error.code in ("stopped", "interrupted"):
+            if isinstance(error, HolonError) and error.code in AWAY:
                 await anyio.sleep(_NOTICE_S)
             log.warning("The judge of task %s failed", task.id, exc_info=True)
             return await reject("the worker could not judge the offer")

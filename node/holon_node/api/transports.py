@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Protocol
 
+AWAY = ("stopped", "interrupted")  # the codes of the errors that a restart causes
+
 Deliver = Callable[[Any], Awaitable[None]]
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, TypeVar
 import trio
 from pydantic import BeforeValidator, Field
 
+from holon_node.core.config import zone_of
 from holon_node.core.durations import lookback_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call, Exposure, procedure
@@ -103,7 +104,7 @@ async def series_of(
     """
     await call.runtime.writer.catch_up()
     scope, over_ms = call.scope(), lookback_ms(over)
-    had, zone = sensor_series.units_of(scope, name), periods.zone_of(scope)
+    had, zone = sensor_series.units_of(scope, name), zone_of(scope)
     if not had and name not in (tables := SENSORS.of(scope).tables):
         known = dict.fromkeys([*tables, *sensor_series.sensors_with_statistics(scope)])
         raise unknown_device(scope, "sensor", name, list(known))

@@ -27,7 +27,7 @@ async def _answer(question: long_polls.Question[SensorsAskContent]) -> SensorsTe
         if (version := _version(sensors)) != question.content.seen or question.must_end:
             states = tuple(SensorState(status=each.status(), reading=each.reading_id) for each in sensors)
             return SensorsTellContent(version=version, sensors=states)
-        await question.wait((station, "ticked") if station else history.topic(question.holon))
+        await question.wait(station.ticked if station else history.topic(question.holon))
 
 
 def _version(sensors: list[Sensor]) -> bytes:

@@ -11,6 +11,7 @@ from typing import Any
 import trio
 
 from holon_node.core.concerns import look_again
+from holon_node.core.config import zone_of
 from holon_node.core.damage import Damaged
 from holon_node.core.errors import HolonError
 from holon_node.core.history import ALERTS
@@ -33,7 +34,6 @@ from holon_node.devices.outputs.guard import Guard
 from holon_node.devices.outputs.usage import LEDGERS
 from holon_node.devices.sections import OUTPUTS, SENSORS, tables_of
 from holon_node.devices.sensors.sensor import LATEST, STREAM, Sensor
-from holon_node.upkeep.statistics import periods
 
 OUTAGE_MS = 60_000  # a hub that is gone for longer is an alert
 
@@ -137,7 +137,7 @@ class Station:
         self._inputs_first = [self.sensors[name] for name in in_order(SENSORS.of(scope).tables)]
         for sensor in self._inputs_first:
             if isinstance(sensor, DerivedSensor):
-                sensor.follow(self.sensors, periods.zone_of(scope))
+                sensor.follow(self.sensors, zone_of(scope))
         self._polling.cancel()
         self._polling = trio.CancelScope()
         self.start_soon(self._poll, list(self.sensors.values()), self._polling)

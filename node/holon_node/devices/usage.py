@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
+from holon_node.core.config import zone_of
 from holon_node.core.durations import lookback_ms
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.operations import Call, Exposure, procedure
@@ -70,7 +71,7 @@ async def usage(
     """Each output's time on and runs, and each meter's total, for whole periods in the holon's time zone."""
     await call.runtime.writer.catch_up()
     scope = call.scope()
-    zone = periods.zone_of(scope)
+    zone = zone_of(scope)
     since_ms = periods.start_of_period(scope.time_ms - lookback_ms(over), by, zone)
     subjects = _subjects(scope, names)
     found: dict[tuple[int, _Subject], Tally] = {}

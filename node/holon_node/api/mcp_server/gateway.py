@@ -11,11 +11,13 @@ from typing import Any
 import trio
 
 from holon_node.api.mcp_server import skill_tools, views
-from holon_node.api.mcp_server.node_calls import AWAY, NodeCalls
+from holon_node.api.mcp_server.node_calls import NodeCalls
 from holon_node.api.mcp_server.tools import LONGEST_WAIT_S, OFFER, TOOLS, WAIT_S, WHOAMI, Tool
 from holon_node.api.mcp_server.views import Json
+from holon_node.api.transports import AWAY
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
+from holon_node.core.grants import permits
 from holon_node.core.marks import may_quote_peer
 
 ANSWER_S = 30.0  # for the node to answer a call that does not wait
@@ -181,7 +183,7 @@ class Gateway:
 
 
 def _may_offer(grants: list[str], domain: str) -> bool:
-    return any(each in grants for name in ("task", "task.offer") for each in (name, f"{name}:{domain}"))
+    return any(permits(grants, name, domain) for name in ("task", "task.offer"))
 
 
 def _checked(tool: Tool, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,6 @@ import trio
 from holon_node.core.errors import HolonError
 
 RESTART_S = 10.0  # for so long a call waits for a node that is not running
-AWAY = ("stopped", "interrupted")  # the codes of the errors that a restart causes
 
 _RETRY_S = 0.25
 

@@ -16,10 +16,11 @@ from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
 from holon_node.api.mcp_server.gateway import Gateway, Request
-from holon_node.api.mcp_server.node_calls import AWAY, JsonTransport, NodeCalls
+from holon_node.api.mcp_server.node_calls import JsonTransport, NodeCalls
 from holon_node.api.mcp_server.tools import TOOLS, Tool
 from holon_node.api.node_addresses import address_of
 from holon_node.api.socket_transport import OverSocket
+from holon_node.api.transports import AWAY
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.marks import as_text
 

@@ -219,7 +219,7 @@ class AgentLoop:
         """
         try:
             return await self._ask_as_it_is()
-        except (model_calls.CannotSee, model_calls.Rejected, model_calls.TooLong, Exhausted):
+        except (model_calls.Rejected, model_calls.TooLong, Exhausted):
             if not self._request().images or (self._is_owners_question and self.transcript.images):
                 raise
         self.transcript.is_blind = True
@@ -339,7 +339,7 @@ class AgentLoop:
 
         def keep_at_hand(step: Step, seq: int) -> None:
             if self._question is not None:
-                conversations.keep_result(step, self._question, call, result.text)
+                conversations.keep_result(step, self._question, call, result.text, hide)
 
         await self._budget.recorder.write(ACTED, data | {"seconds": round(seconds, 3)}, content, keep_at_hand)
 

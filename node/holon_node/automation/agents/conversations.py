@@ -1,7 +1,7 @@
 """What a replying track remembers of its conversation with a peer or the owner, and how it replies."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +9,6 @@ from typing import Any
 
 from holon_node.automation.agents import compaction, model_choice, prompts
 from holon_node.automation.agents.budgets import TrackBudget
-from holon_node.automation.agents.redaction import Redactor
 from holon_node.automation.workflows import decide_with_retry, groups, records
 from holon_node.core import history
 from holon_node.core.errors import HolonError
@@ -111,9 +110,10 @@ def _as_messages(scope: Scope, question: Question, lines: tuple[Line, ...]) -> l
     ]
 
 
-def keep_result(step: Step, question: Question, call: ToolCall, result: str) -> None:
+def keep_result(
+    step: Step, question: Question, call: ToolCall, result: str, hide: Callable[[str], str]
+) -> None:
     if (talk := step.get(BY_ASKER, question.key)) is not None:
-        hide = Redactor(step).in_text
         arguments = prompts.clipped(hide(prompts.as_json(json.loads(call.arguments))), 600)
         text = _one_line(f"{call.name} {arguments} returned {hide(result)}")
         results = (*talk.results, ToolResult(group=step.source, text=text))

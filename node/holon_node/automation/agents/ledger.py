@@ -5,7 +5,8 @@ from itertools import islice
 from typing import Self
 from zoneinfo import ZoneInfo
 
-from holon_node.automation.workflows import Countdown, groups, is_over, records, states
+from holon_node.automation.workflows import Countdown, is_over, records, states
+from holon_node.core.config import zone_of
 from holon_node.core.reports import as_time
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import number_key, number_table, table_of
@@ -58,7 +59,7 @@ COUNT = number_table("spent_runs")
 
 def today(scope: Scope) -> str:
     """A clock that goes back, as a Pi's does when it boots, brings no fresh budget until 24 hours are up."""
-    now: date = as_time(scope.time_ms).astimezone(ZoneInfo(groups.zone_of(scope))).date()
+    now: date = as_time(scope.time_ms).astimezone(ZoneInfo(zone_of(scope))).date()
     last = scope.get(TODAY)
     return (
         last.day

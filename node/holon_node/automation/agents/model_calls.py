@@ -55,10 +55,6 @@ class Rejected(NoReply):
     """No model answered, and one might have answered another request."""
 
 
-class CannotSee(NoReply):
-    """No model answered, and one might have without the request's images."""
-
-
 def estimate(part: ModelRequest | ChatMessage) -> int:
     text = part.model_dump_json(exclude_defaults=True).encode()
     return math.ceil(len(text) / BYTES_PER_TOKEN) + IMAGE_TOKENS * len(part.images)
@@ -94,7 +90,7 @@ async def get_reply(
     """
     choices = model_choice.choices(budget.call.scope(), wanted)
     request = images.marked(budget.call.scope(), request)
-    troubles, exhausted, is_blind, may_be_blind = [], None, False, False
+    troubles, exhausted, is_blind, is_request_at_fault = [], None, False, False
     for choice in choices:
         max_output = min(request.max_output, choice.max_output * room, choice.context // 2)
         try:
@@ -113,17 +109,17 @@ async def get_reply(
                 is_blind = True
             else:
                 troubles.append(f"The model {choice.name} failed. {error}")
-                may_be_blind |= isinstance(error, ModelError) and _is_about_the_request(error)
+                is_request_at_fault |= isinstance(error, ModelError) and _is_about_the_request(error)
         else:
             if reply.stop != "declined":
                 return reply
-            said, may_be_blind = reasoning.answer_in(reply.message.text), True
+            said, is_request_at_fault = reasoning.answer_in(reply.message.text), True
             troubles.append(
                 f"The model {choice.name} declined to answer{f': {quote(said, 300)}' if said else ''}."
             )
     if is_blind:
-        raise CannotSee(" ".join([*troubles, "Ask without them, or name a model that takes them."]))
-    raise exhausted or (Rejected if may_be_blind else NoReply)(" ".join(troubles))
+        raise Rejected(" ".join([*troubles, "Ask without them, or name a model that takes them."]))
+    raise exhausted or (Rejected if is_request_at_fault else NoReply)(" ".join(troubles))
 
 
 def _is_about_the_request(error: ModelError) -> bool:

@@ -6,14 +6,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
-from holon_node.automation.workflows import Name, check_name
+from holon_node.automation.workflows import Name
 from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.models import Provider
 from holon_node.core.problems import Problem
 from holon_node.core.reports import clean_lower
 from holon_node.core.setting_types import Secret, ServiceUrl
-from holon_node.core.strict_settings import Strict, refuse, suggest
+from holon_node.core.strict_settings import Strict, check_name, refuse, suggest
 from holon_node.work.tasks import schemas
 from holon_protocol.values import Data, Text
 

@@ -1,9 +1,9 @@
 """The WebAssembly sandbox that all of a node's holons share."""
 
-from holon_node.automation.sandbox.settings import cache_folder
 from holon_node.core.operations import EXPOSED
 from holon_node.core.runtime import Runtime
 from holon_plugins import Sandbox
+from holon_plugins.cache import cache_folder
 
 
 class Engine:

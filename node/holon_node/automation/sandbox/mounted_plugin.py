@@ -34,7 +34,7 @@ CALLS_WAIT_S = 5.0  # how long calls wait for a restart. If it is further off, t
 HEALTHY_AFTER_S = 60.0  # an instance that lived this long starts the back-off afresh
 OUTPUT_LINES = 50
 # What a call may still do once it is cancelled. None of it reaches outside the plugin.
-TIDYING: tuple[str, ...] = (
+TIDYING = (
     "saved.get",
     "saved.scan",
     "saved.count",
@@ -42,8 +42,8 @@ TIDYING: tuple[str, ...] = (
     "timers.cancel",
     "socket.close",
     "zone",
+    *("archive.read", "archive.source", "archive.code"),  # so that no import is left half done
 )
-TIDYING += ("archive.read", "archive.source", "archive.code")  # so that no import is left half done
 
 State = Literal["idle", "running", "restarting"]
 

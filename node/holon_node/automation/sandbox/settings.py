@@ -1,4 +1,4 @@
-"""The `[sandbox]` table, and where compiled code is kept."""
+"""The `[sandbox]` table."""
 
 from typing import Annotated
 
@@ -8,7 +8,6 @@ from holon_node.core.config import Section, Settings, WrittenDuration
 from holon_node.core.durations import duration_ms
 from holon_node.core.steps import Scope
 from holon_plugins import Limits
-from holon_plugins.cache import cache_folder as cache_folder
 
 LONGEST_S = 3600
 

@@ -53,4 +53,3 @@ from holon_node.automation.workflows.track_kinds import Suspended as Suspended
 from holon_node.automation.workflows.track_kinds import TrackKind as TrackKind
 from holon_node.automation.workflows.track_kinds import Turn as Turn
 from holon_node.automation.workflows.track_kinds import section_in as section_in
-from holon_node.core.strict_settings import check_name as check_name

@@ -21,8 +21,10 @@ Path = tuple[str | int, ...]
 
 _DEVICES = {"sensors": "sensor", "outputs": "output"}
 _OWN_STREAMS = (None, "readings", "sensors", "outputs")
-_BRANCHES = (ast.If, ast.IfExp, ast.BoolOp, ast.Try, ast.With, ast.While, ast.For, ast.Match)
-_BRANCHES_TOO = (ast.FunctionDef, ast.Lambda, ast.comprehension)
+_MAY_BE_SKIPPED = (
+    *(ast.If, ast.IfExp, ast.BoolOp, ast.Try, ast.With, ast.While, ast.For, ast.Match),
+    *(ast.FunctionDef, ast.Lambda, ast.comprehension),
+)
 
 
 def faults(config: Config) -> Iterator[Problem]:
@@ -135,7 +137,7 @@ def _member(node: ast.AST) -> tuple[str, str]:
 def _is_always_reached(node: ast.AST, parents: Mapping[ast.AST, ast.AST]) -> bool:
     while (parent := parents.get(node)) is not None:
         is_test = isinstance(parent, ast.If | ast.IfExp | ast.While) and parent.test is node
-        if isinstance(parent, _BRANCHES + _BRANCHES_TOO) and not is_test:
+        if isinstance(parent, _MAY_BE_SKIPPED) and not is_test:
             return False
         if isinstance(parent, ast.Module) and _may_end_before(node, parent):
             return False

@@ -11,7 +11,6 @@ from holon_node.automation.workflows.settings import Group
 from holon_node.automation.workflows.track_kinds import NAME, section_in
 from holon_node.core import history
 from holon_node.core.config import CONFIGS, Config
-from holon_node.core.config import zone_of as zone_of
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.runtime import Runtime

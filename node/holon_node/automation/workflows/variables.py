@@ -3,10 +3,10 @@
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from holon_node.automation.workflows import groups, records
+from holon_node.automation.workflows import records
 from holon_node.automation.workflows.records import Run
 from holon_node.automation.workflows.settings import Group
-from holon_node.core.config import settings_now
+from holon_node.core.config import settings_now, zone_of
 from holon_node.core.events import event_at
 from holon_node.core.large_data import as_data
 from holon_node.core.reports import as_time
@@ -34,7 +34,7 @@ def for_conditions(scope: Scope, run: Run) -> dict[str, Any]:
 def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any]:
     """Large data in it is still packed, three maps deep at most."""
     progress = run.tracks[name]
-    now = as_time(scope.time_ms).astimezone(ZoneInfo(groups.zone_of(scope)))
+    now = as_time(scope.time_ms).astimezone(ZoneInfo(zone_of(scope)))
     return {
         "event": as_data(event_at(scope, run.event)),
         "results": records.values(scope, run.id),
@@ -44,7 +44,7 @@ def for_track(scope: Scope, run: Run, group: Group, name: str) -> dict[str, Any]
             "attempt": progress.attempt,
             "round": progress.round,
             "time": now.isoformat(),
-            "timezone": groups.zone_of(scope),
+            "timezone": zone_of(scope),
             "age_s": (scope.time_ms - run.started_ms) / 1000,
         },
         "result_files": result_files(run),

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from holon_node.automation.sandbox import ceilings, covers
-from holon_node.automation.workflows import conditions, groups, task_duties
+from holon_node.automation.workflows import conditions, task_duties
 from holon_node.automation.workflows.countdowns import Countdown, clock_is_set, is_over
 from holon_node.automation.workflows.records import Wait
 from holon_node.automation.workflows.settings import Group, Track, as_subscription
@@ -16,7 +16,7 @@ from holon_node.automation.workflows.timetables import Cron, WrittenTime, cron_t
 from holon_node.automation.workflows.track_kinds import Done, Failed, Opening, TrackKind
 from holon_node.automation.workflows.variables import event_data
 from holon_node.core import approvals, history
-from holon_node.core.config import WrittenDuration
+from holon_node.core.config import WrittenDuration, zone_of
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.reports import Reference, as_rfc3339
@@ -80,7 +80,7 @@ def _open(step: Step, opening: Opening) -> Wait:
         countdown = Countdown.start(step, duration_ms(wanted.delay))
         return Wait(what="time", text=f"{wanted.delay} to pass", countdown=countdown)
     if wanted.at is not None:
-        return Wait(what="time", text=wanted.at, at_ms=instant_ms(wanted.at, groups.zone_of(step)))
+        return Wait(what="time", text=wanted.at, at_ms=instant_ms(wanted.at, zone_of(step)))
     return _next_of(
         step, Wait(what="time", text=f"the next time of {wanted.cron}", until=(wanted.cron or "",))
     )
@@ -90,7 +90,7 @@ def _next_of(scope: Scope, wait: Wait) -> Wait:
     """A cron time is worked out only once the clock has been set."""
     if not clock_is_set(scope):
         return wait
-    return wait.changed(at_ms=next(cron_times_ms(wait.until[0], groups.zone_of(scope), scope.time_ms)))
+    return wait.changed(at_ms=next(cron_times_ms(wait.until[0], zone_of(scope), scope.time_ms)))
 
 
 def _for_task(step: Step, opening: Opening, path: str, until: tuple[State, ...]) -> Wait:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 import zoneinfo
 from datetime import datetime, timedelta
+from functools import cache
 
 from holon_node.core.errors import quoted
 from holon_node.core.typed.numbers import LONGEST, tidy
@@ -23,7 +24,7 @@ def read_zone(typed: str) -> str:
     """Returns the zone's name. An offset or an abbreviation is refused: it says nothing of summer time."""
     if typed == "UTC":  # the default, which should not cost a search of the disk
         return typed
-    zones = {zone.lower(): zone for zone in sorted(zoneinfo.available_timezones())}
+    zones = _zones()
     letters = unicodedata.normalize("NFKD", tidy(typed[:LONGEST]).lower())
     text = re.sub(r" ?[/\\] ?", "/", re.sub("[\u0300-\u036f]", "", letters)).replace(" ", "_")
     if text in zones:
@@ -39,6 +40,12 @@ def read_zone(typed: str) -> str:
         near = cities or _abbreviated(text, list(places.values())) or _misspelt(text, places)
         advice = f"Did you mean {' or '.join(near)}?" if near else 'Write one like "Europe/Berlin".'
     raise ValueError(f"{quoted(typed)} is not a time zone. {advice}")
+
+
+@cache
+def _zones() -> dict[str, str]:
+    """By their names in lower case. Listing them searches the disk."""
+    return {zone.lower(): zone for zone in sorted(zoneinfo.available_timezones())}
 
 
 def _seasons(zone: str) -> list[tuple[timedelta | None, str | None]]:

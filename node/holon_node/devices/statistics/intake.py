@@ -14,6 +14,7 @@ import cbor2
 import trio
 
 from holon_node.core import history
+from holon_node.core.config import zone_of
 from holon_node.core.damage import Damaged
 from holon_node.core.errors import HolonError
 from holon_node.core.events import fields_in
@@ -92,7 +93,7 @@ async def take_in(call: Call, subject: str) -> Callable[[Step], None]:
     scope = call.scope()
     if (intake := scope.get(INTAKE)) is None:
         return begin
-    counted, units, zone = intake.counted, dict(intake.units), periods.zone_of(scope)
+    counted, units, zone = intake.counted, dict(intake.units), zone_of(scope)
     sums: dict[tuple[str, int], Tally] = {}
     for _ in range(_EVENTS_A_COMMIT // _EVENTS_AT_ONCE):
         await trio.sleep(_PAUSE_S)

@@ -6,6 +6,7 @@ it began, and the extremes are the lengths of the shortest and the longest.
 
 from typing import NamedTuple
 
+from holon_node.core.config import zone_of
 from holon_node.core.steps import Step
 from holon_node.upkeep.statistics import Tally, periods, series
 
@@ -30,5 +31,5 @@ def tallies_of(run: Run, now_ms: int, zone: str) -> list[tuple[int, Tally]]:
 
 
 def count(output: str, run: Run, step: Step) -> None:
-    for time_ms, tally in tallies_of(run, step.time_ms, periods.zone_of(step)):
+    for time_ms, tally in tallies_of(run, step.time_ms, zone_of(step)):
         series.add(step, PREFIX + output, time_ms, tally)

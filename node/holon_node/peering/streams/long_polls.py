@@ -12,7 +12,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.holons import HOLONS
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.peering.channels import Link, Links, links, outbox, routes
+from holon_node.peering.channels import Link, direct, links, routes
 from holon_node.peering.connections import peers
 from holon_protocol import streams
 from holon_protocol.connections import State
@@ -37,16 +37,10 @@ class LongPolls:
         self.nursery: trio.Nursery | None = None
 
 
-def _link_to(scope: Scope, peer: str) -> Link | None:
-    route = routes.route_to(scope, peer)
-    line = route and scope.runtime.part(Links).up.get(route.node)
-    return line.link if line else None
-
-
 def _send(scope: Scope, peer: str, kind: str, content: Value, asking: Asking) -> None:
     """What cannot go now is dropped, and the asker asks again."""
-    if scope.holon.hold is None and (link := _link_to(scope, peer)) and not link.is_congested:
-        link.post_unnumbered(outbox.unnumbered(scope, peer, kind, content, asking))
+    if (link := direct.link_to(scope, peer)) and not link.is_congested:
+        direct.send(scope, peer, kind, content, asking)
 
 
 class Asker:
@@ -71,14 +65,14 @@ class Asker:
             return "held"
         if peers.peer_or_new(scope, self.peer).state is not State.CONNECTED:
             return "disconnected"
-        if (link := _link_to(scope, self.peer)) is None:
+        if (link := direct.link_to(scope, self.peer)) is None:
             return "unreachable"
         return None if link.hello and streams.EXTENSION in (link.hello.extensions or ()) else "unsupported"
 
     @property
     def is_in_touch(self) -> bool:
         """The latest question was answered on the present link, so the next may wait."""
-        return self._answered_on is not None and self._answered_on is _link_to(self.scope, self.peer)
+        return self._answered_on is not None and self._answered_on is direct.link_to(self.scope, self.peer)
 
     async def change(self, *more: Hashable, within_s: float = _LONGEST_PATIENCE_S) -> None:
         """Waits until the obstacle, or what the peer allows, may be different."""
@@ -88,13 +82,17 @@ class Asker:
 
     async def ask(self, kinds: tuple[str, str], content: Value, wait_ms: int) -> Arrival[Asking, Any] | None:
         """None if the link ends, or no answer comes in time."""
-        asking, link = Asking(question=self._runtime.random(16)), _link_to(self.scope, self.peer)
+        asking, link = Asking(question=self._runtime.random(16)), direct.link_to(self.scope, self.peer)
         answers = self._runtime.part(LongPolls).answers
         answers[key := (kinds[1], self._holon, self.peer, asking.question)] = None
         try:
             _send(self.scope, self.peer, kinds[0], content, asking)
             with trio.move_on_after(wait_ms / 1000 + self._patience_s) as waiting:
-                while answers[key] is None and link is _link_to(self.scope, self.peer) and not self.obstacle:
+                while (
+                    answers[key] is None
+                    and link is direct.link_to(self.scope, self.peer)
+                    and not self.obstacle
+                ):
                     await self.change(key)
             answer = answers[key]
         finally:

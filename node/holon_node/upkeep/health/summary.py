@@ -5,7 +5,7 @@ from itertools import islice, takewhile
 from zoneinfo import ZoneInfo
 
 from holon_node.core import history
-from holon_node.core.config import CONFIGS
+from holon_node.core.config import zone_of
 from holon_node.core.events import Filter, newest
 from holon_node.core.reports import as_time
 from holon_node.core.steps import Entry, Scope, Step
@@ -25,7 +25,7 @@ _SETTLE_MS = 60_000  # for the parts to be heard, if the time passed while the n
 _LATE_MS = 30_000
 
 
-def reschedule(step: Step, entry: Entry | None = None) -> None:
+def reschedule(step: Step) -> None:
     _set_timer(step, _next_ms(step))
 
 
@@ -36,10 +36,9 @@ def _set_timer(step: Step, due_ms: int | None) -> None:
 
 
 def _next_ms(scope: Scope) -> int | None:
-    config, at = scope.get(CONFIGS), SECTION.of(scope).summary
-    if config is None or at is None:
+    if (at := SECTION.of(scope).summary) is None:
         return None
-    zone = ZoneInfo(config.values.get("timezone", "UTC"))
+    zone = ZoneInfo(zone_of(scope))
     midnight = datetime.combine(as_time(scope.time_ms).astimezone(zone).date(), time(), zone)
     times = (midnight + timedelta(days=day, minutes=read_clock(at)) for day in (0, 1, 2))
     return next(due_ms for each in times if (due_ms := round(each.timestamp() * 1000)) > scope.time_ms)

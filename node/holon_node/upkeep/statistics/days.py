@@ -4,11 +4,12 @@ from contextlib import suppress
 from datetime import date
 from itertools import takewhile
 
+from holon_node.core.config import zone_of
 from holon_node.core.damage import Damaged
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import number_key
 from holon_node.core.timers import defer
-from holon_node.upkeep.statistics.periods import ONE_DAY, day_of, start_of, zone_of
+from holon_node.upkeep.statistics.periods import ONE_DAY, day_of, start_of
 from holon_node.upkeep.statistics.tables import DAYS, HOURS, SUMMARY, Day, Summary
 from holon_node.upkeep.statistics.tallies import Cells, merged_cells
 

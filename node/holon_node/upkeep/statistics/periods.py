@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from holon_node.core.config import zone_of as zone_of
 from holon_node.core.reports import as_time
 
 Period = Literal["hour", "day", "week"]

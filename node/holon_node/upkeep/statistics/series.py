@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import date
 from itertools import groupby
 
+from holon_node.core.config import zone_of
 from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import number_key
 from holon_node.upkeep.statistics import days, periods
@@ -33,7 +34,7 @@ def add(step: Step, name: str, time_ms: int, tally: Tally) -> None:
 
 def add_span(step: Step, name: str, start_ms: int, end_ms: int, per_second: Sequence[float]) -> None:
     """Adds to each hour of a span its own share. With `(1, 0)`, the first sum counts the span's seconds."""
-    for time_ms, length_ms in periods.by_hour(start_ms, end_ms, periods.zone_of(step)):
+    for time_ms, length_ms in periods.by_hour(start_ms, end_ms, zone_of(step)):
         add(step, name, time_ms, Tally([each and each * length_ms / 1000 for each in per_second]))
 
 

@@ -18,11 +18,11 @@ from holon_node.automation.sandbox import ceilings
 from holon_node.automation.sandbox.capabilities import capability
 from holon_node.automation.sandbox.engine import Engine
 from holon_node.automation.sandbox.policy import Caller, Denied, hashed
-from holon_node.automation.sandbox.settings import cache_folder
 from holon_node.automation.sandbox.workspaces import Workspace, objection_to_writing
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.reports import as_rfc3339
 from holon_node.core.steps import Scope
+from holon_plugins.cache import cache_folder
 from holon_protocol.values import Count
 
 T = TypeVar("T")
