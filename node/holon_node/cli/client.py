@@ -6,7 +6,7 @@ import os
 import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import typer
@@ -101,12 +101,14 @@ class Client:
         with closing(http.client.HTTPConnection("node")) as connection:
             connection.sock = connected
             try:
-                connection.request(
-                    "POST",
-                    paths.target(operation, self.acting),
-                    paths.request_body(arguments),
-                    _authorization(),
-                )
+                # The node may refuse and hang up before it has the whole body. Its answer can still be read.
+                with suppress(BrokenPipeError, ConnectionResetError):
+                    connection.request(
+                        "POST",
+                        paths.target(operation, self.acting),
+                        paths.request_body(arguments),
+                        _authorization(),
+                    )
                 response = connection.getresponse()
                 body = response.read()
             except TimeoutError:

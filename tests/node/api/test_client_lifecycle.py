@@ -19,6 +19,7 @@ from anyio import to_thread
 
 import holon_node
 from holon_node import HolonError
+from holon_node.cli.client import Client, Home
 from tests.end_to_end.processes import PATIENCE_S, Node, environment
 from tests.node.api.clients import LOOPBACK, PNG, blocking, failure, pair_on
 
@@ -226,3 +227,10 @@ def test_a_large_file_passes_in_bounded_memory(process, tmp_path):
         finally:
             tracemalloc.stop()
     assert saved.read_bytes() == megabyte * count and peak < 48 << 20
+
+
+def test_a_refusal_that_comes_before_the_whole_request_is_sent_is_not_taken_for_a_stop(process, monkeypatch):
+    monkeypatch.setenv("HOLON_TOKEN", "wrong")
+    text = "x" * 900_000  # more than a socket holds
+    with pytest.raises(HolonError, match="token"):
+        Client(Home.at(process.home)).call("send", peer="anyone", text=text)
