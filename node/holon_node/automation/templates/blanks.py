@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from holon_node.automation.templates.questions import is_yes
 from holon_node.core.errors import HolonError
 
 BLANK = re.compile(r"\{\{ *([a-z][a-z0-9_]*) *\}\}")
@@ -15,6 +16,7 @@ _TOKEN = re.compile(
     r"""|'''.*?'{3,5}|'[^'\n]*'|#[^\n]*|""" + BLANK.pattern,
     re.DOTALL,
 )
+_BRANCH = re.compile(r"[ \t]*\{\{ *(?:if +(?P<key>\w+)|(?P<word>else|end)) *\}\}[ \t]*(?:#.*)?$")
 _GONE = "\0"  # no TOML holds one, and no answer's spelling does
 _MARKER = "\u2026answer\u2026"
 _RUN = ("code", "file", "check")
@@ -53,6 +55,7 @@ def fill(text: str, file: str, values: Mapping[str, Any]) -> str:
     """A blank whose value is None takes its line with it. A table alone on a line becomes its keys."""
     if _GONE in text:
         raise HolonError("invalid", f"{file} holds a NUL character.", "Save it again, as UTF-8 text.")
+    text = _chosen_branches(text, file, values)
     # A marker goes in first, to see where the answers would land.
     markers = {key: value if isinstance(value, dict | None) else _MARKER for key, value in values.items()}
     marked = _substituted(text, file, markers)
@@ -65,6 +68,36 @@ def fill(text: str, file: str, values: Mapping[str, Any]) -> str:
             fix = "Put it under [settings], which code reads as `settings`."
             raise HolonError("invalid", f"{file}: a blank may not stand in a key, in code or in a file.", fix)
     return _substituted(text, file, values)
+
+
+def _chosen_branches(text: str, file: str, values: Mapping[str, Any]) -> str:
+    """Marks the lines that `{{ if }}` leaves out. They stay until the end, so that errors count lines right."""
+    strings = [found.span() for found in _TOKEN.finditer(text) if "\n" in found[0]]
+    taken: list[bool] = []  # for each open `if`, whether its present branch is the chosen one
+    lines, offset = [], 0
+    for number, line in enumerate(text.split("\n"), start=1):
+        branch = _BRANCH.match(line)
+        if branch and any(start < offset < end for start, end in strings):
+            branch = None
+        offset += len(line) + 1
+        if branch and branch["key"]:
+            if branch["key"] not in values:
+                raise _no_question(branch["key"], file, number)
+            taken.append(is_yes(values[branch["key"]]))
+        elif branch and taken:
+            taken[-1:] = [not taken[-1]] if branch["word"] == "else" else []
+        elif all(taken):
+            lines.append(line)
+            continue
+        lines.append(_GONE)
+    if taken:
+        raise HolonError("invalid", f"{file}: an {{{{ if }}}} is never closed.", "Add a line {{ end }}.")
+    return "\n".join(lines)
+
+
+def _no_question(key: str, file: str, line: int) -> HolonError:
+    problem = f"{file}:{line}: no question is called {key}."
+    return HolonError("invalid", problem, f"Add [questions.{key}] to template.toml.")
 
 
 def _substituted(text: str, file: str, values: Mapping[str, Any]) -> str:
@@ -80,8 +113,7 @@ def _substituted(text: str, file: str, values: Mapping[str, Any]) -> str:
             return found[0]
         before = text[: found.start()].split("\n")
         if key not in values:
-            problem = f"{file}:{len(before)}: no question is called {key}."
-            raise HolonError("invalid", problem, f"Add [questions.{key}] to template.toml.")
+            raise _no_question(key, file, len(before))
         if isinstance(value := values[key], dict) and not before[-1].strip():
             return "\n".join(_assignments(value))
         return _GONE if value is None else toml_value(value)

@@ -32,7 +32,7 @@ _INNER_COMMA = "\ue000"  # stands in for a comma between digits, while commas se
 DEVICE_LIMITS = frozenset(
     {"unit", "calibrate", "range", "error_values", "stale_after", "stuck_after"}
     | {"safe", "max_on", "max_per_day", "rest", "confirm_within"}
-    | {"interlock", "only_while", "needs", "fallback"}
+    | {"interlock", "while_open", "only_while", "needs", "fallback"}
 )
 _NOT_TEXT = (
     "manual",
