@@ -71,7 +71,7 @@ def fill(text: str, file: str, values: Mapping[str, Any]) -> str:
 
 
 def _chosen_branches(text: str, file: str, values: Mapping[str, Any]) -> str:
-    """Marks the lines that `{{ if }}` leaves out. They stay until the end, so that errors count lines right."""
+    """Marks the lines that `{{ if }}` leaves out. They stay for now, so that errors count lines right."""
     strings = [found.span() for found in _TOKEN.finditer(text) if "\n" in found[0]]
     taken: list[bool] = []  # for each open `if`, whether its present branch is the chosen one
     lines, offset = [], 0
