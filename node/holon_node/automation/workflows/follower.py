@@ -19,6 +19,7 @@ from holon_node.automation.workflows import (
     records,
     recovery,
     run_driver,
+    trigger_rests,
     waits,
 )
 from holon_node.automation.workflows.countdowns import is_over
@@ -183,13 +184,17 @@ def would_wake(scope: Scope, entry: Entry, source: str = NODE) -> bool:
     if any(each not in reader.router.listeners for each in (*reader.due, *reader.evaluating)):
         return True
     event = RawEvent(0, scope.time_ms, entry.type, source, entry.streams, entry.task, {}, entry.data)
-    return any(isinstance(each, int) or _is_awake(scope, each) for each in reader.router.wanting(event))
+    wanting = reader.router.wanting(event)
+    return any(isinstance(each, int) or _is_awake(scope, each, event) for each in wanting)
 
 
-def _is_awake(scope: Scope, name: str) -> bool:
+def _is_awake(scope: Scope, name: str, event: RawEvent) -> bool:
     if (row := groups.get(scope, name)) is None or row.paused:
         return False
-    return not group_cursor.is_resting(scope, row, groups.definition(scope, row.definition))
+    group = groups.definition(scope, row.definition)
+    return not (
+        group_cursor.is_resting(scope, row, group) or trigger_rests.holding_back(scope, row, group, event)
+    )
 
 
 def position_of(scope: Scope, listener: Listener) -> int:

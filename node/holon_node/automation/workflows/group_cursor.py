@@ -13,6 +13,7 @@ from holon_node.automation.workflows import (
     records,
     scheduler,
     task_duties,
+    trigger_rests,
 )
 from holon_node.automation.workflows.countdowns import Countdown, is_running, without_jitter
 from holon_node.automation.workflows.events import CONDITION_MET, SKIPPED
@@ -225,6 +226,7 @@ class _Cursor:
             self._change(stretch=None, minute_runs=row.minute_runs + 1)
         else:
             self._change(stretch=None, minute_runs=1, minute=Countdown.start(step, _MINUTE_MS))
+        groups.save(step, trigger_rests.begun(step, self._standing, group, event))
         run = Run(
             id=history.head(step).seq + 1,
             group=self._name,
@@ -262,6 +264,8 @@ def reason_to_skip(scope: Scope, row: GroupRow, group: Group, event: RawEvent) -
         return unfit
     if is_resting(scope, row, group) or _came_during_rest(scope, row, group, event):
         return f"the group was resting for {group.rest} (rest)"
+    if rest := trigger_rests.holding_back(scope, row, group, event):
+        return f"the subscription was resting for {rest} (rest)"
     if group.max_age is not None:
         age_ms = scope.time_ms - event.time_ms
         # An event from the future was recorded by a clock that has since been lost: its age is unknown.

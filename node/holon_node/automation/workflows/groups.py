@@ -37,6 +37,11 @@ class Era(Value):
     definition: bytes
 
 
+class TriggerRest(Value):
+    index: int  # in the group's `on`
+    countdown: Countdown
+
+
 class GroupRow(Value):
     """A group's stored state. `definition` is the digest of its table in holon.toml."""
 
@@ -64,6 +69,7 @@ class GroupRow(Value):
     # from a changed group.
     shape: bytes | None = None
     crossed: Items[str] = ()  # the sensors whose present values meet its trigger since a setting changed
+    trigger_rests: Items[TriggerRest] = ()
 
     @property
     def place(self) -> Place:

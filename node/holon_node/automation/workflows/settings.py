@@ -41,8 +41,14 @@ def as_subscription(given: Any) -> Any:
     return {"type": given} if isinstance(given, str) else given
 
 
+class Trigger(Subscription):
+    """One of a group's subscriptions. Its `rest` holds back no other, and counts from the start of a run."""
+
+    rest: WrittenDuration | None = None
+
+
 Name = Annotated[str, AfterValidator(check_name)]
-Wanted = Annotated[Subscription, BeforeValidator(as_subscription)]
+Wanted = Annotated[Trigger, BeforeValidator(as_subscription)]
 Streams = Annotated[tuple[Label, ...], Field(max_length=32), OneOrMany]
 
 

@@ -25,6 +25,7 @@ NAME = "groups"
 
 _SETTABLE = (
     *(f"*.{key}" for key in ("rest", "max_age", "timeout", "concurrency", "runs_per_minute", "schedule.*")),
+    "*.on.rest",
     *(f"*.tracks.{key}" for key in ("timeout", "retries", "retry_after", "repeat.times")),
     *(
         f"*.{key}.{test}"
