@@ -13,6 +13,7 @@ from holon_node.upkeep.health import (
     ping,
     recording,
     records,
+    reported,
     summary,
 )
 
@@ -22,12 +23,13 @@ _PEERS = tuple(f"connection.{each}" for each in ("established", "granted", "rena
 
 def _reconfigure(step: Step, entry: Entry) -> None:
     summary.reschedule(step)
+    reported.forget_removed_groups(step)
     ping.reconfigure(step, entry)
 
 
 HEALTH = Feature(
-    operations=operations_in(operations),
-    tables=(records.ROWS, summary.DUE),
+    operations=operations_in(operations, reported),
+    tables=(records.ROWS, summary.DUE, reported.REPORTED),
     events=(events.CONCERN,),
     timers={summary.TIMER: summary.on_timer},
     reactions={
@@ -40,6 +42,7 @@ HEALTH = Feature(
         Watch(own_concerns.of_holon, after=_RESIDENCE),
         Watch(parts.too_many_parts, after=_PEERS),
         Watch(ping.failing_ping),
+        Watch(reported.reported_concerns),
     ),
     machine_concerns=(own_concerns.of_machine,),
     # `doctor` lists the concerns themselves, while they last.
