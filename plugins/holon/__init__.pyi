@@ -253,8 +253,12 @@ class _Child:
 child: _Child
 
 class _Concerns:
+    def close(self, name: str) -> bool:
+        """Ends a concern that `concerns.open` began. True if it was open."""
     def list(self) -> types.HealthReport:
         """The concerns of this holon and of the parts that it observes, the worst first."""
+    def open(self, name: str, text: str, *, fix: str = ...) -> bool:
+        """Lists a problem in `health` until `concerns.close`, or rewords it. True if it was not yet open."""
 
 concerns: _Concerns
 

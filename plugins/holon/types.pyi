@@ -319,6 +319,8 @@ class OutputStatus(builtins.dict[str, Any]):
     evidence: str | None
     can_confirm: bool | None
     presumed: bool | None
+    last_run_s: float | None
+    idle_s: float | None
 
 class Own(builtins.dict[str, Any]):
     verdicts: int

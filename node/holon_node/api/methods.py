@@ -285,9 +285,17 @@ class HolonChildMethods(Handle[M]):
 
 
 class HolonConcernsMethods(Handle[M]):
+    @operation("concerns.close")
+    def close(self, name: str) -> bool:
+        """Ends a concern that `concerns.open` began. True if it was open."""
+
     @operation("concerns.list")
     def list(self) -> HealthReport:
         """The concerns of this holon and of the parts that it observes, the worst first."""
+
+    @operation("concerns.open")
+    def open(self, name: str, text: str, *, fix: str = "") -> bool:
+        """Lists a problem in `health` until `concerns.close`, or rewords it. True if it was not yet open."""
 
 
 class HolonGroupMethods(Handle[M]):

@@ -304,6 +304,8 @@ class OutputStatus(Record):
     evidence: str | None = None
     can_confirm: bool | None = None
     presumed: bool | None = None
+    last_run_s: float | None = None
+    idle_s: float | None = None
 
 
 class Finding(Record):
@@ -1421,7 +1423,9 @@ RETURNS: dict[str, Any] = {
     "choose": Peer,
     "code": Outcome,
     "concerns.acknowledge": OpenConcern,
+    "concerns.close": bool,
     "concerns.list": HealthReport,
+    "concerns.open": bool,
     "config": Configuration,
     "connect": Peer,
     "decline": Peer,

@@ -208,6 +208,14 @@ FUNCTIONS: dict[str, dict[str, Any]] = {
         "by_name": False,
         "gives": "Peer",
     },
+    "concerns.close": {
+        "effect": "idempotent",
+        "positional": ["name"],
+        "defaults": {},
+        "required": ["name"],
+        "by_name": False,
+        "gives": None,
+    },
     "concerns.list": {
         "effect": "read",
         "positional": [],
@@ -215,6 +223,14 @@ FUNCTIONS: dict[str, dict[str, Any]] = {
         "required": [],
         "by_name": False,
         "gives": "HealthReport",
+    },
+    "concerns.open": {
+        "effect": "idempotent",
+        "positional": ["name", "text"],
+        "defaults": {"fix": ""},
+        "required": ["name", "text"],
+        "by_name": False,
+        "gives": None,
     },
     "config": {
         "effect": "read",
@@ -967,6 +983,8 @@ RESULTS: dict[str, dict[str, Any]] = {
         "evidence": None,
         "can_confirm": None,
         "presumed": None,
+        "last_run_s": None,
+        "idle_s": None,
     },
     "Own": {"verdicts": 0, "good": 0.0, "bad": 0.0, "score": 0.0, "share": 0.0},
     "Page": {"events": [], "cursor": 0, "more": False, "pruned": False},
