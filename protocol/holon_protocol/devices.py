@@ -62,6 +62,8 @@ class OutputStatus(Value):
     evidence: Word | None = None  # for the latest command: sent, echoed or confirmed
     can_confirm: bool | None = None
     presumed: bool | None = None  # no confirmation can be waited for, and nothing contradicts the command
+    last_run_s: Seconds | None = None  # the length of its latest run so far, as that is charged
+    idle_s: Seconds | None = None  # since that run is known to have ended, and 0 until then
 
 
 class AccountabilityStatus(Value):

@@ -42,6 +42,7 @@ NEWER_TABLES = {
     "peer_skills",
     "program_listener",
     "pruned_streams",
+    "reported_concerns",
     "references",
     "retrials",
     "silent_outsiders",

@@ -105,6 +105,19 @@ def available_ms(guard: Guard) -> int:
     return left_ms if day_ms is None else min(left_ms, guard.usage.allowance_ms(guard.now_ms, day_ms))
 
 
+def _last_run_s(guard: Guard) -> float | None:
+    if not guard.usage.spans:
+        return None
+    start_ms, end_ms = guard.usage.spans[-1]
+    return max(0, (guard.now_ms if guard.lease or guard.is_owed else end_ms) - start_ms) / 1000
+
+
+def _idle_s(guard: Guard) -> float | None:
+    if guard.lease or guard.is_owed:
+        return 0
+    return None if guard.rest_from_ms is None else max(0, guard.now_ms - guard.rest_from_ms) / 1000
+
+
 def status_of(station: StationView, guard: Guard) -> OutputStatus:
     lease, drive, settings, now_ms = guard.lease, guard.drive, guard.settings, guard.now_ms
     is_overdue = guard.returning is not None and guard.returning.is_overdue
@@ -138,4 +151,6 @@ def status_of(station: StationView, guard: Guard) -> OutputStatus:
         evidence=drive.evidence,
         can_confirm=drive.can_confirm,
         presumed=drive.is_presumed and not drive.reached,
+        last_run_s=_last_run_s(guard),
+        idle_s=_idle_s(guard),
     )
