@@ -43,6 +43,7 @@ NEWER_TABLES = {
     "program_listener",
     "pruned_streams",
     "reported_concerns",
+    "template_origins",
     "references",
     "retrials",
     "silent_outsiders",

@@ -21,7 +21,9 @@ from holon_node.core.home import Home
 if TYPE_CHECKING:
     from holon_node.api.offline import TemplateForm
 
-app = Commands(help="List, read and share the templates that `new --from` takes.", no_args_is_help=True)
+app = Commands(
+    help="List, read and share templates, and upgrade a holon that was made from one.", no_args_is_help=True
+)
 
 Answers = Annotated[
     list[str] | None,
@@ -96,6 +98,33 @@ def export(
     done = {"folder": str(folder), "files": sorted(exported["files"]), "withheld": exported["withheld"]}
     client.show(done, lambda _: console.fields([(key, _joined(done[key])) for key in done], ""))
     console.hint("Comments, host names and code are as you wrote them, so read it before you share it.")
+
+
+@app.command(
+    epilog=examples(
+        "template upgrade --as bed1",
+        "template upgrade --from ./my-bed --yes",
+        "template upgrade --keep groups.water.rest --take pour.py",
+    )
+)
+def upgrade(
+    client: Client,
+    source: From = None,
+    answers: Answers = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="KEY|all", help="In this conflict, keep your edit.")
+    ] = None,
+    take: Annotated[
+        list[str] | None, typer.Option(metavar="KEY|all", help="In this conflict, take the template's.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the difference.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before upgrading.")] = False,
+) -> None:
+    """Bring a holon to its template's newest version, with your answers and edits."""
+    from holon_node.cli import upgrades
+
+    given = {"answers": _answers(answers or ()), "keep": keep or [], "take": take or []}
+    upgrades.upgrade(client, given | (_source(source) if source else {}), dry_run=dry_run, yes=yes)
 
 
 def _joined(value: str | list[str]) -> str:

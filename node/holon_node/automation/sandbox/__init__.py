@@ -55,6 +55,7 @@ from holon_node.automation.sandbox.records import PLUGINS_EACH as PLUGINS_EACH
 from holon_node.automation.sandbox.records import PluginName as PluginName
 from holon_node.automation.sandbox.reserved_addresses import check_grants as check_grants
 from holon_node.automation.sandbox.secret_insertion import SecretInserter as SecretInserter
+from holon_node.automation.sandbox.secrets import set_secret as set_secret
 from holon_node.automation.sandbox.settings import LONGEST_S as LONGEST_S
 from holon_node.automation.sandbox.settings import at_most_an_hour as at_most_an_hour
 from holon_node.automation.sandbox.settings import limits_of as limits_of

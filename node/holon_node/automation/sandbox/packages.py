@@ -1,11 +1,13 @@
 """A plugin's file with its grants, apart from any holon, as a template installs or exports it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import PurePosixPath
 
 from holon_node.automation.sandbox import deployment, grants, records
 from holon_node.automation.sandbox.engine import Engine
+from holon_node.automation.sandbox.mounted_plugin import Mount
 from holon_node.automation.sandbox.mounts import Mounts
 from holon_node.core.errors import HolonError
 from holon_node.core.plugin_names import plugin_name
@@ -89,12 +91,23 @@ def install(step: Step, tried: CheckedPackage) -> None:
     deployment.record(package.file, tried.manifest, origin, list(package.grants), False, step)
 
 
-async def start(runtime: Runtime, holon_id: str) -> None:
-    """Starts the handlers of the installed plugins. A stopped node does that when it starts."""
+async def start(runtime: Runtime, holon_id: str, names: Iterable[str]) -> None:
+    """Has the versions that were installed serve. A stopped node does that when it starts."""
     if runtime.network is not None:
         mounts = runtime.part(Mounts)
-        for each in list(records.installed(Scope(runtime, runtime.view, holon_id))):
-            mounts.watch(await mounts.mount(holon_id, each.name))
+        for name in names:
+            mount = await mounts.mount(holon_id, name)
+            await mount.in_turn(partial(_restart, mounts, mount), bounded=False)
+
+
+async def _restart(mounts: Mounts, mount: Mount) -> None:
+    mount.replace_with(None)
+    mounts.watch(mount)
+
+
+def came_bundled(scope: Scope, name: str) -> bool:
+    """Also true of an earlier release's version of a bundled plugin."""
+    return records.find(scope, name).current.origin.startswith("bundled:")
 
 
 def installed(scope: Scope) -> Iterator[Package]:

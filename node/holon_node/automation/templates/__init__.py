@@ -7,7 +7,7 @@ A template is a holon.toml with `{{ blanks }}`, a template.toml that asks a ques
 then creates the holon in one transaction. A template may come from a stranger and an answer from a model, so
 `blanks.py` lets an answer become only a value, never TOML or code. `export.py` goes the other way, and turns
 secrets and private text into questions. `partners.py` connects the holons of one installation with each
-other.
+other. `upgrades/` brings a holon to its template's newest version.
 """
 
 from holon_node.automation.templates import manifests as manifests

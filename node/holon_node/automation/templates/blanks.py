@@ -11,7 +11,7 @@ from holon_node.core.errors import HolonError
 
 BLANK = re.compile(r"\{\{ *([a-z][a-z0-9_]*) *\}\}")
 
-_TOKEN = re.compile(
+TOKEN = re.compile(
     r'''(?P<basic>"""(?:\\.|[^\\])*?"{3,5}|"(?:\\.|[^"\\\n])*")'''
     r"""|'''.*?'{3,5}|'[^'\n]*'|#[^\n]*|""" + BLANK.pattern,
     re.DOTALL,
@@ -70,9 +70,15 @@ def fill(text: str, file: str, values: Mapping[str, Any]) -> str:
     return _substituted(text, file, values)
 
 
+def keys_in(text: str) -> set[str]:
+    """The questions that it may refer to."""
+    branches = (_BRANCH.match(line) for line in text.split("\n"))
+    return {*BLANK.findall(text), *(each["key"] for each in branches if each and each["key"])}
+
+
 def _chosen_branches(text: str, file: str, values: Mapping[str, Any]) -> str:
     """Marks the lines that `{{ if }}` leaves out. They stay for now, so that errors count lines right."""
-    strings = [found.span() for found in _TOKEN.finditer(text) if "\n" in found[0]]
+    strings = [found.span() for found in TOKEN.finditer(text) if "\n" in found[0]]
     taken: list[bool] = []  # for each open `if`, whether its present branch is the chosen one
     lines, offset = [], 0
     for number, line in enumerate(text.split("\n"), start=1):
@@ -118,7 +124,7 @@ def _substituted(text: str, file: str, values: Mapping[str, Any]) -> str:
             return "\n".join(_assignments(value))
         return _GONE if value is None else toml_value(value)
 
-    return "".join(line for line in re.split("(?<=\n)", _TOKEN.sub(token, text)) if _GONE not in line)
+    return "".join(line for line in re.split("(?<=\n)", TOKEN.sub(token, text)) if _GONE not in line)
 
 
 def walk(value: Any) -> Iterator[tuple[str, Any]]:

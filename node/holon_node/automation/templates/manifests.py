@@ -62,6 +62,10 @@ class Template:
     def described(self) -> Described:
         return Described(name=self.name, summary=self.manifest.summary, questions=self.manifest.questions)
 
+    @property
+    def config(self) -> str:
+        return normalise(self.files[FILE_NAME])
+
     def called(self, file: str) -> str:
         return f"{self.name}/{file}" if self.name else file
 

@@ -13,11 +13,12 @@ from pydantic import Field
 from holon_node.automation.sandbox import Package, packages, parse_grant
 from holon_node.automation.templates import blanks
 from holon_node.automation.templates.manifests import QUESTIONS, Files, PluginEntry, Template, open_template
+from holon_node.automation.templates.origins import ORIGINS, Origin, origin_of
 from holon_node.automation.templates.partners import Partner
 from holon_node.automation.templates.questions import Answer, is_yes
 from holon_node.core import residence, template_files
 from holon_node.core.config import Section
-from holon_node.core.config_text import FILE_BYTES, FILE_NAME, normalise
+from holon_node.core.config_text import FILE_BYTES, FILE_NAME
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.features import features_of
 from holon_node.core.operations import Call, procedure
@@ -52,6 +53,7 @@ class Draft:
     parsed: Parsed
     packages: tuple[Package, ...]
     secrets: dict[str, str]
+    origin: Origin
 
 
 @procedure("template.plan", on_node=True, offline=True)
@@ -75,10 +77,16 @@ def draft(
     return draft_of(open_template(template, files), answers or {}, features_of(runtime).sections)
 
 
-def draft_of(template: Template, answers: Mapping[str, Any], sections: Mapping[str, Section[Any]]) -> Draft:
-    values, secrets = _values(template, answers)
+def draft_of(
+    template: Template,
+    answers: Mapping[str, Any],
+    sections: Mapping[str, Section[Any]],
+    earlier: Mapping[str, Any] | None = None,
+) -> Draft:
+    """`earlier` are the answers to an earlier version. They count where they still apply."""
+    values, secrets = _values(template, answers, earlier or {})
     file = template.called(FILE_NAME)
-    text = blanks.fill(normalise(template.files[FILE_NAME]), file, values)
+    text = blanks.fill(template.config, file, values)
     if len(text.encode()) > FILE_BYTES:
         raise HolonError("invalid", f"{file} would be larger than {FILE_BYTES >> 10} KiB.", "Shorten it.")
     parsed = parse(text, file, sections, template.files)
@@ -87,16 +95,19 @@ def draft_of(template: Template, answers: Mapping[str, Any], sections: Mapping[s
     made = Plan(
         config=parsed.text,
         plugins=tuple(each.name for each in plugins),
-        grants=(*_of_groups(parsed.values.get("groups", {})), *granted),
+        grants=(*grants_in(parsed.values), *granted),
         partners=parsed.values.get("partners", {}),
-        openings=tuple(_openings(parsed.values, sections)),
+        openings=tuple(openings_in(parsed.values, sections)),
         secrets=tuple(secrets),
         warnings=parsed.warnings,
     )
-    return Draft(made, "human" if template.manifest.human else "software", parsed, plugins, secrets)
+    origin = origin_of(template.name, template.config, values, parsed.files, plugins)
+    return Draft(made, "human" if template.manifest.human else "software", parsed, plugins, secrets, origin)
 
 
-def _values(template: Template, answers: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+def _values(
+    template: Template, answers: Mapping[str, Any], earlier: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, str]]:
     questions = template.manifest.questions
     problems = [_unknown(key, list(questions)) for key in answers if key not in questions]
     values: dict[str, Any] = {}
@@ -104,7 +115,13 @@ def _values(template: Template, answers: Mapping[str, Any]) -> tuple[dict[str, A
     for key, question in questions.items():
         try:
             if question.when is None or is_yes(values.get(question.when, True)):
-                values[key] = question.answered(answers.get(key, question.default))
+                if key not in answers and question.type == "secret" and isinstance(earlier.get(key), dict):
+                    values[key] = earlier[key]
+                    continue
+                stands = key in earlier and (earlier[key] is not None or question.optional)
+                values[key] = question.answered(
+                    answers.get(key, earlier[key] if stands else question.default)
+                )
             elif str(answers.get(key, "")).strip():
                 raise ValueError(f"it does nothing without {question.when}")
             else:
@@ -169,10 +186,13 @@ def _filled(grant: str, values: Mapping[str, Any]) -> str:
     return blanks.BLANK.sub(word, grant)
 
 
-def _of_groups(groups: Mapping[str, Any]) -> Iterator[Wanted]:
-    for name, group in groups.items():
-        for key, prefix in {"may": "", "reads": "events:", "writes": "emit:", "serves": "serves:"}.items():
-            yield from (Wanted(holder=f"group:{name}", grant=prefix + each) for each in group.get(key, ()))
+def grants_in(values: Mapping[str, Any]) -> list[Wanted]:
+    return [
+        Wanted(holder=f"group:{name}", grant=prefix + each)
+        for name, group in values.get("groups", {}).items()
+        for key, prefix in {"may": "", "reads": "events:", "writes": "emit:", "serves": "serves:"}.items()
+        for each in group.get(key, ())
+    ]
 
 
 # A section that is not named here is shown, so that a new one cannot slip past the owner.
@@ -192,7 +212,7 @@ _INWARD = (
 )
 
 
-def _openings(values: Mapping[str, Any], sections: Mapping[str, Section[Any]]) -> Iterator[str]:
+def openings_in(values: Mapping[str, Any], sections: Mapping[str, Section[Any]]) -> Iterator[str]:
     if values.get("charter", {}).get("publish"):
         yield "charter.publish = true"
     for name, table in values.items():
@@ -225,10 +245,11 @@ async def make(
     tried = [await packages.try_out(call.runtime, each) for each in drafted.packages]
 
     def furnish(step: Step) -> None:
+        step.put(ORIGINS, b"", drafted.origin)
         for each in tried:
             packages.install(step, each)
         then(step)
 
     created = await creation.create(call, name, drafted.kind, drafted.parsed, furnish, drafted.secrets)
-    await packages.start(call.runtime, created.id)
+    await packages.start(call.runtime, created.id, drafted.plan.plugins)
     return created
