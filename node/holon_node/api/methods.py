@@ -112,6 +112,7 @@ from holon_node.api.results import (
     Transcript,
     Trust,
     Unsubscribed,
+    Upgrade,
     Usage,
     Verification,
     Verified,
@@ -1237,6 +1238,24 @@ class HolonMethods(Handle[M]):
     @operation("unsubscribe")
     def unsubscribe(self, peer: str, stream: str) -> Unsubscribed:
         """Stops following a peer's stream, and forgets how far it was read. The events that came stay."""
+
+    @operation("template.upgrade")
+    def upgrade(
+        self,
+        template: str | None = None,
+        *,
+        files: dict[str, str] | None = None,
+        answers: dict[str, bool | dict[str, bool | float | int | str] | float | int | list[str] | str]
+        | None = None,
+        keep: Sequence[str] = (),
+        take: Sequence[str] = (),
+        confirm: str | None = None,
+    ) -> Upgrade:
+        """Compares the holon with its template's newest version, with the same answers and the owner's edits.
+
+        It changes the holon only if `confirm` is the `fingerprint` that an earlier call gave. Where the owner and
+        the template changed the same thing, `keep` names it for the owner's version, or `take` for the
+        template's. Either may be "all". `answers` are for new questions, or replace earlier ones."""
 
     @operation("usage")
     def usage(

@@ -1209,6 +1209,26 @@ class Plan(Record):
     warnings: tuple[str, ...] = ()
 
 
+class Conflict(Record):
+    key: str
+    yours: str | None
+    template: str | None
+
+
+class Upgrade(Record):
+    template: str
+    state: str
+    difference: str
+    kept: tuple[str, ...]
+    dropped: tuple[Conflict, ...]
+    conflicts: tuple[Conflict, ...]
+    grants: tuple[Wanted, ...] = ()
+    openings: tuple[str, ...] = ()
+    plugins: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    fingerprint: str = ""
+
+
 class ListedToken(Record):
     name: str
     holon: str
@@ -1564,6 +1584,7 @@ RETURNS: dict[str, Any] = {
     "template.new": Created,
     "template.plan": Plan,
     "template.show": Described,
+    "template.upgrade": Upgrade,
     "token.list": list[ListedToken],
     "token.new": NewToken,
     "token.revoke": ListedToken,

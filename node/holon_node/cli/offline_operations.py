@@ -48,6 +48,7 @@ OFFLINE = {
     "template.new",
     "template.plan",
     "template.show",
+    "template.upgrade",
     "token.list",
     "token.new",
     "token.revoke",
