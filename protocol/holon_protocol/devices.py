@@ -1,6 +1,6 @@
-"""Seeing a peer's sensors and outputs, and stopping them. These envelopes are unnumbered."""
+"""Seeing a peer's devices, stopping its outputs, and tying ours to them. These envelopes are unnumbered."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 from pydantic import Field, StringConstraints
 
@@ -12,9 +12,22 @@ OBSERVE = "devices.observe"
 OBSERVED = "devices.observed"
 STOP = "devices.stop"
 STOPPED = "devices.stopped"
+WATCH = "devices.watch"
+WATCHED = "devices.watched"
+EXTENSION = "ties"  # in the hello of a node that knows the last two
+
+# The rules of a tie, the states of an output in one, and the reasons for refusing one.
+WHILE_OPEN, INTERLOCK = "while_open", "interlock"
+SAFE, UNKNOWN, WANTED, LEASED, UNSAFE = "safe", "unknown", "wanted", "leased", "unsafe"
+NOT_ALLOWED: Final = "not-allowed"
+NO_OUTPUT: Final = "no-output"
+NOT_A_VALVE: Final = "not-a-valve"
+CANNOT_STORE: Final = "cannot-store"
 
 SENSORS = 128
 OUTPUTS = 32
+VALVES = 32  # of one pump
+TIES = 128  # that one holon declares
 ACCOUNTABILITIES = 32
 SAYS = 200  # characters
 POINTS = 288
@@ -38,6 +51,16 @@ class SensorStatus(Value):
     unit: Annotated[Text, Field(max_length=16)] = ""
     age_s: Seconds | None = None  # of its latest good reading
     fault: Words | None = None
+
+
+class ValveStatus(Value):
+    """One entry of a pump's `while_open`."""
+
+    name: Words
+    state: Word  # open, shut or unknown
+    left_s: Seconds  # of its lease, while it is open
+    age_s: Seconds  # for so long the pump's node has known that state
+    problem: Words | None = None
 
 
 class OutputStatus(Value):
@@ -64,6 +87,7 @@ class OutputStatus(Value):
     presumed: bool | None = None  # no confirmation can be waited for, and nothing contradicts the command
     last_run_s: Seconds | None = None  # the length of its latest run so far, as that is charged
     idle_s: Seconds | None = None  # since that run is known to have ended, and 0 until then
+    valves: Annotated[Items[ValveStatus], Field(max_length=VALVES)] | None = None  # of a pump
 
 
 class AccountabilityStatus(Value):
@@ -107,7 +131,7 @@ class ToldConcern(Value):
 
 
 class Asking(Value):
-    """The fields of all four kinds. An answer repeats the question's."""
+    """The fields of all these kinds. An answer repeats the question's."""
 
     question: Annotated[bytes, Field(min_length=16, max_length=16)]
 
@@ -144,9 +168,40 @@ class StoppedContent(Value):
     doubts: Annotated[Items[Doubt], Field(max_length=OUTPUTS)] | None = None
 
 
+class Tie(Value):
+    rule: Word
+    by: DeviceName  # the watcher's output
+    output: DeviceName  # the watched one
+    state: Word  # of `by`
+
+
+class TieAnswer(Value):
+    rule: Word
+    by: DeviceName
+    output: DeviceName
+    state: Word  # of `output`
+    refused: Word | None = None
+    open_ms: Count = 0  # it is open, and its lease ends this long after the question arrived
+    kept: bool = False  # it takes no lease until `by` is said to be safe
+    presumed: bool = False  # its device cannot confirm
+
+
+class WatchContent(Value):
+    number: Count
+    ties: Annotated[Items[Tie], Field(max_length=TIES)] = ()
+
+
+class WatchedContent(Value):
+    number: Count = 0  # of the question. 0 asks for one
+    refused: Word | None = None
+    ties: Annotated[Items[TieAnswer], Field(max_length=TIES)] = ()
+
+
 SHAPES: dict[str, tuple[type[Value], type[Value]]] = {
     OBSERVE: (Asking, ObserveContent),
     OBSERVED: (Asking, ObservedContent),
     STOP: (Asking, Value),
     STOPPED: (Asking, StoppedContent),
+    WATCH: (Asking, WatchContent),
+    WATCHED: (Asking, WatchedContent),
 }

@@ -26,6 +26,7 @@ def _remarks(status: Any) -> str:
     remarks = [
         "" if status["armed"] else "not armed",
         status["problem"],
+        *(f"{each['name']} is {each['state']}" for each in status.get("valves") or ()),
         "cannot confirm" if status["can_confirm"] is False else "",
         "on its fallback" if status["fallback"] and status["armed"] else "",
         f"manual for {span(status['manual_s'])}" if status["manual_s"] else status["by"],

@@ -98,6 +98,10 @@ def _of_output(station: Station, guard: Guard) -> Iterator[Concern]:
     elif drive.fault:
         text = f"the state of {name} is unknown: {drive.fault}."
         yield Concern(f"output:{name}", "problem", text, "Check the device.")
+    if tie := station.ties.trouble(guard):
+        yield Concern(
+            f"tie:{name}", "problem" if guard.is_armed else "notice", f"{name} {tie.text}.", tie.fix
+        )
     if not guard.is_armed:
         if not station.is_stopped:
             fix = "`holon-node arm` lets it switch."

@@ -18,15 +18,18 @@ from holon_node.devices import (
     switching,
     usage,
 )
+from holon_node.devices.outputs.ties import station_ties
 from holon_node.devices.outputs.usage import LEDGERS
 from holon_node.devices.sections import SECTIONS
 from holon_node.devices.sensors.sensor import LATEST
 from holon_node.devices.statistics import intake
 from holon_node.devices.statistics.recent import RECENT
+from holon_protocol import devices
 
 DEVICES = Feature(
     operations=operations_in(readings, series, usage, scan, switching, remote),
-    envelopes=(*remote.KINDS, *shared_sensors.KINDS),
+    envelopes=(*remote.KINDS, *shared_sensors.KINDS, *station_ties.KINDS),
+    extensions=(devices.EXTENSION,),
     tables=(LATEST, RECENT, intake.INTAKE, LEDGERS),
     sections=SECTIONS,
     events=(events.SENSOR, events.MQTT, events.OUTPUT),

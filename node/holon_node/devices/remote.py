@@ -31,6 +31,7 @@ from holon_node.upkeep.health import observers, parts
 from holon_protocol import devices
 from holon_protocol.connections import State
 from holon_protocol.devices import (
+    NOT_ALLOWED,
     AccountabilityStatus,
     Asking,
     Bucket,
@@ -47,7 +48,6 @@ A = TypeVar("A", bound=Value)
 
 _AGAIN_S = 0.5
 _LATCH_S = 1.0
-_NOT_ALLOWED = "not-allowed"
 
 
 class Sight(Report):
@@ -169,7 +169,7 @@ def _observed(scope: Scope, arrival: Arrival[Asking, ObserveContent]) -> None:
     if is_allowed and arrival.content.concerns:
         observers.answer(scope, arrival.sender, arrival.fields)
         return
-    content = _account(scope, arrival.content.series) if is_allowed else ObservedContent(refused=_NOT_ALLOWED)
+    content = _account(scope, arrival.content.series) if is_allowed else ObservedContent(refused=NOT_ALLOWED)
     if is_allowed and arrival.content.accountabilities:
         content = content.changed(accountabilities=accountabilities_of(scope))
     direct.send(scope, arrival.sender, devices.OBSERVED, content, arrival.fields)
@@ -200,7 +200,7 @@ def _account(scope: Scope, charted: str | None) -> ObservedContent:
 def _stopped(scope: Scope, arrival: Arrival[Asking, Value]) -> None:
     sender, question, station = arrival.sender, arrival.fields.question, station_of(scope)
     if not _may(scope, sender, "stop"):
-        content = StoppedContent(refused=_NOT_ALLOWED)
+        content = StoppedContent(refused=NOT_ALLOWED)
     elif holon := scope.runtime.part(Stations).unreadable.get(scope.id):
         content = StoppedContent(unconfirmed=tuple(holon.outputs(stops=True)))
     elif station is None:

@@ -1,5 +1,6 @@
 """The `[sensors]` and `[outputs]` tables, in which one key of each entry chooses its dialect."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -15,6 +16,7 @@ from pydantic import (
 )
 
 from holon_node.core.config import CONFIGS, Section, Settings
+from holon_node.core.errors import quoted
 from holon_node.core.problems import Problem
 from holon_node.core.steps import Scope
 from holon_node.core.strict_settings import Strict, refuse, suggest
@@ -129,13 +131,30 @@ class Outputs(Settings):
                     (name,), f"{first} is the same device; keep one, so that it has one set of limits"
                 )
             others = [each for each in self.tables if each != name]
+            yield from self._tie_problems(name, output)
             for key, known, what in (
                 ("interlock", others, "other outputs"),
+                ("while_open", others, "other outputs"),
                 ("needs", sensors, "sensors"),
                 ("only_while", sensors, "sensors"),
             ):
                 for missing in (each for each in getattr(output, key) if each not in known):
-                    yield Problem((name, key), f"there is no {missing[:40]}. {suggest(missing, known, what)}")
+                    if known is not others or "." not in missing:  # a peer's is looked up while it runs
+                        hint = suggest(missing, known, what)
+                        more = " For another holon's, write HOLON.OUTPUT." if known is others else ""
+                        yield Problem((name, key), f"there is no {missing[:40]}. {hint}{more}")
+        if sum(len(each.ties) for each in self.tables.values()) > devices.TIES:
+            text = f"`while_open` and `interlock` may have {devices.TIES} entries in all"
+            yield Problem((), f"{text}; move some outputs to another holon")
+
+    def _tie_problems(self, name: str, output: OutputSettings) -> Iterator[Problem]:
+        if "while_open" in output.model_fields_set and not output.while_open:
+            yield Problem((name, "while_open"), "name at least one valve; for no such guard, leave this out")
+        for rule, written in output.ties:
+            if "." in written and not re.fullmatch(r".+\.[a-z][a-z0-9_]{0,39}", written):
+                yield Problem((name, rule), f'{quoted(written)} is not HOLON.OUTPUT, like "bed2.valve"')
+            elif (valve := self.tables.get(written)) and not valve.is_safe_when_off:
+                yield Problem((name, rule), f"{written} is not safe when off, so no lease holds it open")
 
     @property
     def tables(self) -> dict[str, OutputSettings]:

@@ -31,6 +31,7 @@ from holon_node.devices.outputs import latch, limits
 from holon_node.devices.outputs.background_files import BackgroundFiles
 from holon_node.devices.outputs.fallback import Fallback
 from holon_node.devices.outputs.guard import Guard
+from holon_node.devices.outputs.ties.station_ties import Ties
 from holon_node.devices.outputs.usage import LEDGERS
 from holon_node.devices.sections import OUTPUTS, SENSORS, tables_of
 from holon_node.devices.sensors.sensor import LATEST, STREAM, Sensor
@@ -60,6 +61,7 @@ class Station:
         self.sensors: dict[str, Sensor] = {}
         self._inputs_first: list[Sensor] = []  # the order in which the sensors are ticked
         self.guards: dict[str, Guard] = {}
+        self.ties = Ties(self)
         self.ticked = (self, "ticked")  # the signal that follows each tick
         self.is_closing = False
         self.is_stopped = False  # by `stop-all`, until an output is armed
@@ -105,6 +107,7 @@ class Station:
         self.name, site.tables = scope.holon.name, tables_of(scope)
         self._configure_sensors(scope)
         self._configure_outputs(scope)
+        self.ties.look_up()
         listeners: list[Listener] = [*self.sensors.values(), *(each.drive for each in self.guards.values())]
         self._discovery = None
         if (mqtt := site.tables.of(MQTT)).home_assistant:
@@ -172,7 +175,10 @@ class Station:
                     guard.let_go()
                 elif is_stopped:
                     guard.disarm("stop-all")
+            if guard.settings.while_open and not settings.while_open:
+                guard.end("while_open")  # the run began under that guard, and must not outlast it
             guard.settings, self.guards[name] = settings, guard
+            guard.drive.is_pump = bool(settings.while_open)
 
     def _dismiss(self, guard: Guard) -> None:
         guard.dismiss()
@@ -197,6 +203,7 @@ class Station:
     def _tick(self) -> float:
         now_ms = self.runtime.clock.steady_ms()
         due_ms = [sensor.tick(now_ms) for sensor in self._inputs_first]
+        self.ties.enforce()
         for name, guard in self.guards.items():
             if guard.lease and (objection := limits.sensors_object(self, guard, guard.lease.by)):
                 guard.end(objection.reason)
@@ -204,6 +211,7 @@ class Station:
                 guard.end("interlock")
             due_ms += guard.tick(), self._fallbacks[name].tick()
             self._hold_will(guard)
+        due_ms.append(self.ties.speak())
         if self._guarded != (guarded := [guard.name for guard in self.guarded]):
             self._guarded = guarded
             self.update_outputs_file()
@@ -310,6 +318,7 @@ class Station:
 
     async def leave(self) -> None:
         """Disconnects from every hub. An unconfirmed output keeps its will, which the broker then sends."""
+        self.ties.leave()
         leaving = [will for name, will in self._wills.items() if not self.guards[name].returning]
         leaving += self.board.connections.values()
         for each in leaving:

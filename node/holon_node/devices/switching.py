@@ -147,7 +147,7 @@ async def arm(call: Call, outputs: Some | None = None) -> Armed:
     unknown = [guard.name for guard in guards if guard.usage_is_unknown]
     await call.decide(partial(_store_armed, station, guards))
     await station.settle(_FIRST_ANSWER_S, even_out_of_reach=station.is_starting)
-    warnings = [text for guard in guards for text in _doubts(guard)]
+    warnings = [text for guard in guards for text in (*_doubts(guard), *station.ties.doubts(guard))]
     await latch.written(call.runtime, station.holon, flushed=True)
     try:
         await station.wait_until_described()

@@ -220,6 +220,7 @@ def kind_cases() -> Iterator[Case]:
     valve = {"name": "valve", "safe": "off", "commanded": "on", "confirmed": "unknown", "max_on_s": 300}
     claim = {"name": "moist", "says": "The soil stays above 20 %", "state": "broken", "age_s": 600.5}
     claim |= {"evidence": "soil is at 6 %", "over_s": 86400.0, "kept": 0.875, "broken": 0.0625}
+    valve |= {"valves": [{"name": "bed2.valve", "state": "shut", "left_s": 0, "age_s": 4.5, "problem": ""}]}
     sight = {
         "health": "ok",
         "sensors": [{"name": "soil", "state": "ok", "value": 23.5, "unit": "%", "age_s": 12, "fault": ""}],
@@ -231,6 +232,8 @@ def kind_cases() -> Iterator[Case]:
             | {"stale": True, "acknowledged": False, "alerted": True}
         ],
     }
+    tie = {"rule": "while_open", "by": "pump", "output": "valve"}
+    stated = {"state": "leased", "open_ms": 118_500, "kept": False, "presumed": False}
     relayed = {"receipt": receipt(), "hops": 2, "seats": [SIGNED_SEAT]}
     vouch = {"subject": ADA, "domain": "irrigation", "time": TIME_MS}
     recalled = {"moves": [{"signed": SIGNED_HEADER, "body": cbor(BODY)}], "seats": [SIGNED_SEAT]}
@@ -264,6 +267,8 @@ def kind_cases() -> Iterator[Case]:
         "devices.observed": ("DEV-OBSERVE", question, sight | {"accountabilities": [claim]}),
         "devices.stop": ("DEV-STOP", question, {}),
         "devices.stopped": ("DEV-STOP", question, {"safe": ["valve"], "unconfirmed": ["heater"]}),
+        "devices.watch": ("DEV-TIE", question, {"number": 7, "ties": [tie | {"state": "wanted"}]}),
+        "devices.watched": ("DEV-TIE-ANSWER", question, {"number": 7, "ties": [tie | stated]}),
         "availability.ask": ("TEAM-ASK", {}, {"domain": "water"}),
         "availability.tell": ("TEAM-ASK", {}, {"domain": "water", "free": 3}),
         "skills.ask": ("SKILL-ASK", {}, {}),

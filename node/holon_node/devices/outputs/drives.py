@@ -30,6 +30,8 @@ _TIMER_TRIES = 2
 _TIMER_AGAIN_MS = 400
 _UNCONTRADICTED_TRIES = 3
 _ASK_EVERY_MS = 30_000  # during a lease
+_ASK_VALVE_EVERY_MS = 5000  # during the lease of a valve that a pump relies on
+_PUMP_TIMER_S = 6  # renewed halfway, so that a pump soon stops by itself when it is cut off from its node
 
 
 def agree(state: State | None, wanted: State | None) -> bool:
@@ -61,6 +63,9 @@ class Drive(ABC):
     confirms_timer = False  # once a device has confirmed its timer, every later lease requires that
     has_shown_life = False  # the same, for a sign of life from a device that cannot confirm
     address: str | None = None
+    is_pump = False
+    feeds_a_pump = False
+    was_interrupted = False  # it has been out of reach since the goal was set, so a will may have undone that
 
     @property
     def reached(self) -> bool:
@@ -70,6 +75,11 @@ class Drive(ABC):
     def is_done(self) -> bool:
         """No better evidence can be waited for."""
         return self.reached or self.is_presumed
+
+    @property
+    def has_taken_command(self) -> bool:
+        """It is confirmed, or cannot be and has been sent a few times."""
+        return self.reached
 
     def is_confirmed_at(self, state: State) -> bool:
         return self.reached and self.goal == state and self.refusal is None
@@ -192,6 +202,11 @@ class HubDrive(Drive):
         return self._switch.can_confirm
 
     @property
+    def has_taken_command(self) -> bool:
+        is_repeated = self._taken >= _UNCONTRADICTED_TRIES and not self.was_interrupted
+        return self.reached or (self.is_presumed and is_repeated)
+
+    @property
     def is_blind(self) -> bool:
         return not self._switch.topics
 
@@ -209,8 +224,9 @@ class HubDrive(Drive):
 
     @property
     def will(self) -> MqttMessage | None:
-        # Only a timer that is confirmed can stand in for it.
-        if not self.connection.hub.has_wills or (self.stops_itself and self.confirms_timer):
+        # Only a timer that is confirmed can stand in for it, and not for a pump, whose valves may have wills.
+        is_timed = self.stops_itself and self.confirms_timer and not self.is_pump
+        if not self.connection.hub.has_wills or is_timed:
             return None
         return self._switch.command(self._safe, None)
 
@@ -260,6 +276,7 @@ class HubDrive(Drive):
         self.goal, self._until_ms, self._aims = goal, until_ms, self._aims + 1
         self._switch.lease_until_ms = until_ms
         self.evidence, self.is_presumed, self._is_alive = None, False, False
+        self.was_interrupted = False
         self.timer_is_set, self._carried_timer, self._timers_sent = False, False, set()
         self._tries = self._taken = self._timer_tries = self._repeats = 0
         self._send_ms, self._rechecks_ms = math.inf if goal is None else 0, []
@@ -269,6 +286,7 @@ class HubDrive(Drive):
 
     def connection_changed(self) -> None:
         self.state, self.fault, self._silent_ms, self.was_away = None, None, math.inf, True
+        self.was_interrupted = True
         self._offline.clear()
         self._switch.reset()
         self._greet()
@@ -318,6 +336,10 @@ class HubDrive(Drive):
             self._ask()
         if now_ms >= self._send_ms:
             self._send(now_ms)
+        if self.feeds_a_pump and self._until_ms is not None and now_ms < self._until_ms:
+            self._ask_ms = min(self._ask_ms, now_ms + _ASK_VALVE_EVERY_MS)
+            if self.is_presumed and self._tries < _UNCONTRADICTED_TRIES:
+                self._send_ms = min(self._send_ms, now_ms + _AGAIN_MS[0])
         return min(self._send_ms, self._rearm_ms, self._ask_ms, self._silent_ms)
 
     def _send(self, now_ms: int) -> None:
@@ -327,8 +349,9 @@ class HubDrive(Drive):
             if now_ms >= self._until_ms:
                 return
             if self.stops_itself:
-                seconds = min((self._until_ms - now_ms) / 1000, switch.longest_timer_s)
-                if seconds == switch.longest_timer_s:  # the lease is longer than the device can count
+                longest_s = min(switch.longest_timer_s, _PUMP_TIMER_S if self.is_pump else math.inf)
+                seconds = min((self._until_ms - now_ms) / 1000, longest_s)
+                if seconds == longest_s:  # the lease is longer than the device can, or should, count
                     self._rearm_ms = now_ms + seconds * 500
         self._expect_answer()
         timer = switch.timer(self.goal, seconds)
@@ -470,6 +493,7 @@ class HubDrive(Drive):
         if online is False:
             self._offline.add(message.topic)
             self.state, self._taken, self.was_away = None, 0, True
+            self.was_interrupted = True
         elif online:
             self._offline.discard(message.topic)
             if not message.retained:

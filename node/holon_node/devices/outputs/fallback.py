@@ -73,6 +73,7 @@ class Fallback:
             call = Call(station.runtime, station.holon, NODE)
             await leases.lease(call, station, guard, state, length_ms, limits.FALLBACK)
         is_whole = guard.lease is not None and length_ms == wanted_ms
+        is_whole = is_whole and not guard.settings.while_open  # its valves may have cut the lease short
         self._next_ms = guard.now_ms + (_MARGIN_MS if is_whole else _AGAIN_MS)
         station.wake()
 

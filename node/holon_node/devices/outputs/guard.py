@@ -20,7 +20,9 @@ from holon_protocol.devices import State
 from holon_protocol.expiry import Stamp
 
 STREAM = "outputs"
+PAUSE_MS = 500  # between two interlocked outputs, so that a motor stands before it turns the other way
 
+_HEAD_START_MS = 500  # the longest that a valve which is closed early stays open for its pump to stop
 _PROMPT_MS = 1000  # a device is as slow to start as to stop, so an answer this quick costs nothing
 _AT_ONCE_MS = 100  # but a command that had to wait for longer, or to be repeated, is charged for
 _EARLY_MS = 2000  # a device's timer that fires this near the end has ended the lease on time
@@ -53,6 +55,13 @@ class Return:
     timer_until_ms: int | None = None
     event: int | None = None
     is_overdue: bool = False
+
+
+@dataclass(eq=False)
+class Promise:
+    """To keep an output safe while another holon's may be on. That holon is told once it is stored."""
+
+    is_stored: bool = False
 
 
 class Guard:
@@ -91,6 +100,11 @@ class Guard:
         self._confirmed_ms = 0  # for so long of this run, the device's own word was that it is on
         self._seen_on_ms: int | None = None  # when that was last looked at, if it was so then
         self._run_is_counted = kept.run_is_counted
+        self.requests = 0  # for a lease, that are under way
+        self.kept_for = {(holon, output): Promise(is_stored=True) for holon, output in kept.kept_for}
+        self.pump_runs_until_ms = -math.inf  # until then a pump is believed to rely on this valve
+        self._closes_ms: int | None = None  # the end of that pump's head start
+        self._stands_until_ms = 0  # the end of the latest lease that the device is known to have taken
         drive.address, drive.confirms_timer = kept.address, kept.confirms_timer
         drive.has_shown_life = kept.has_shown_life
         self._end_is_presumed = drive.in_doubt = kept.end_is_presumed
@@ -132,6 +146,17 @@ class Guard:
         if drive.is_presumed and drive.state is None:
             return drive.obstacle is None
         return agree(drive.state, safe)
+
+    @property
+    def open_until_ms(self) -> int:
+        """For a pump: the lease's end, if the device says it is on, or cannot and was told a few times."""
+        drive = self.drive
+        is_on = (
+            not drive.can_confirm if drive.state is None else not agree(drive.state, self.settings.safe_state)
+        )
+        if self.lease is None or not is_on or drive.obstacle or drive.fault:
+            return 0
+        return min(self.lease.until_ms, self._stands_until_ms)
 
     @property
     def manual_ms(self) -> int:
@@ -194,6 +219,7 @@ class Guard:
             run_is_counted=self._run_is_counted,
             address=self.drive.address,
             end_is_presumed=self._end_is_presumed,
+            kept_for=tuple(self.kept_for),
         )
 
     def save(self, *, at_once: bool = True) -> None:
@@ -222,7 +248,9 @@ class Guard:
         if (lease := self.lease) is None:
             return
         self._weigh_evidence(lease)
-        now_ms, self.lease, self._seen_on_ms = self.now_ms, None, None
+        if self.now_ms < min(self.open_until_ms, self.pump_runs_until_ms):
+            self._closes_ms = self.now_ms + _HEAD_START_MS
+        now_ms, self.lease, self._seen_on_ms, self._stands_until_ms = self.now_ms, None, None, 0
         drive = self.drive
         self.last_shortfall = None if drive.is_done else drive.shortfall
         is_timed = drive.timer_is_set or not (drive.is_done or drive.was_sent_untimed)
@@ -245,7 +273,17 @@ class Guard:
 
     def _return(self, returning: Return) -> None:
         self.returning = returning
+        self.drive.aim(self.settings.safe_state if self._closes_ms is None else None)
+
+    def _close_after_pump(self, *, at_once: bool = False) -> float:
+        """Commands the safe state once the pump has stopped, or its head start is over."""
+        if self._closes_ms is None:
+            return math.inf
+        if not at_once and self.now_ms < (due_ms := min(self._closes_ms, self.pump_runs_until_ms)):
+            return due_ms
+        self._closes_ms = None
         self.drive.aim(self.settings.safe_state)
+        return math.inf
 
     def arm(self) -> None:
         self.is_armed, self.usage_is_unknown = True, False
@@ -278,6 +316,7 @@ class Guard:
         """Retires the guard, because its table in holon.toml is gone or names another device."""
         self.endings += 1
         self.is_armed = False
+        self._close_after_pump(at_once=True)
         if self.is_owed:
             self._count_run()
         self._runtime.part(Journal).drop(self._holon, LEDGERS, self.name.encode())
@@ -291,7 +330,7 @@ class Guard:
             due_ms = min(due_ms, self._watch_lease(self.lease))
         if self.lease is None:
             self._notice_unleased_run()
-            due_ms = min(self._watch_return(), self.drive.pursue())
+            due_ms = min(self._close_after_pump(), self._watch_return(), self.drive.pursue())
             if self.is_armed or self.now_ms < self.drive.aimed_ms + _INSISTENT_MS:
                 due_ms = min(due_ms, self.drive.insist())
             if self._end_is_presumed and self.drive.reached:
@@ -303,6 +342,10 @@ class Guard:
     def _watch_lease(self, lease: Lease) -> float:
         drive, now_ms, wanted = self.drive, self.now_ms, state_in_words(lease.state)
         self._weigh_evidence(lease)
+        if drive.has_taken_command:
+            self._stands_until_ms = lease.until_ms
+        elif drive.was_interrupted:
+            self._stands_until_ms = 0
         if drive.is_done:
             # A vent passes through many positions. A relay that is off again has had its own reasons.
             if not self.settings.position and drive.state == self.settings.safe_state:

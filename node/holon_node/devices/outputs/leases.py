@@ -11,8 +11,8 @@ from holon_node.core.operations import Call
 from holon_node.core.steps import OWNER, Step
 from holon_node.devices.journal import ALERT_EVERY_MS
 from holon_node.devices.outputs import limits
-from holon_node.devices.outputs.guard import Guard, Lease
-from holon_node.devices.outputs.limits import Refusal
+from holon_node.devices.outputs.guard import PAUSE_MS, Guard, Lease
+from holon_node.devices.outputs.refusal import Refusal
 from holon_node.devices.outputs.station_view import StationView
 from holon_node.devices.outputs.usage import LEDGERS
 from holon_node.devices.wording import state_in_words
@@ -36,9 +36,17 @@ async def lease(
         if guard.is_armed:
             await station.wait_until_described()
         await _let_settle(station, guard)
-        if guard.safe_commands != commanded:
-            raise Refusal("overtaken", f"{guard.name} was made safe while that was waiting.", "Ask again.")
-        begun = await _commit(call, station, guard, state, length_ms, by)
+        with station.ties.requesting(guard):
+            if station.ties.objection(guard):
+                limits.check_lease(station, guard, state, length_ms, by)  # before a peer is troubled
+                await _wait_for_ties(station, guard)
+            if guard.safe_commands != commanded:
+                raise Refusal(
+                    "overtaken", f"{guard.name} was made safe while that was waiting.", "Ask again."
+                )
+            begun = await _commit(call, station, guard, state, length_ms, by)
+            if begun is None and (objection := station.ties.objection(guard)):
+                raise objection
     except HolonError as error:
         _record_refusal(call, guard, error)
         raise
@@ -68,8 +76,15 @@ async def _let_settle(station: StationView, guard: Guard) -> None:
         while station.is_starting or any(each.returning for each in (guard, *others)):
             await station.change()
     ended_ms = [each.rest_from_ms for each in others if each.rest_from_ms is not None]
-    if ended_ms and (pause_ms := max(ended_ms) + limits.PAUSE_MS - guard.now_ms) > 0:
-        await trio.sleep(min(pause_ms, limits.PAUSE_MS) / 1000)
+    if ended_ms and (pause_ms := max(ended_ms) + PAUSE_MS - guard.now_ms) > 0:
+        await trio.sleep(min(pause_ms, PAUSE_MS) / 1000)
+
+
+async def _wait_for_ties(station: StationView, guard: Guard) -> None:
+    station.wake()
+    with trio.move_on_after(_SETTLE_S):
+        while (objection := station.ties.objection(guard)) and objection.may_pass:
+            await station.change()
 
 
 async def _commit(
@@ -86,17 +101,22 @@ async def _commit(
             raise Refusal("changed", f"The configuration of {guard.name} has just changed.", "Ask again.")
         limits.check_lease(station, guard, state, length_ms, by)
         earlier, now_ms, endings = guard.lease, guard.now_ms, guard.endings
-        new = Lease(state, earlier.started_ms if earlier else now_ms, now_ms + length_ms, by)
+        until_ms = min(now_ms + length_ms, station.ties.lease_limit_ms(guard))
+        if objection := station.ties.objection(guard):
+            raise objection
+        new = Lease(state, earlier.started_ms if earlier else now_ms, int(until_ms), by)
         new = replace(new, earlier_until_ms=earlier.timer_until_ms) if earlier else new
         spans = guard.usage.with_lease(new.started_ms, new.until_ms, renews=earlier is not None)
         event_type = "output.renewed" if earlier and earlier.state == state else "output.on"
-        entry = guard.recorder.entry(event_type, state=state, seconds=length_ms / 1000, by=by)
+        entry = guard.recorder.entry(event_type, state=state, seconds=(until_ms - now_ms) / 1000, by=by)
         new = replace(new, event=history.record(step, entry))
         step.put(LEDGERS, guard.name.encode(), guard.ledger(new, spans))
         station.deciding = step.transaction
 
         # Here and not in the caller, which may be cancelled by then.
         def begin() -> None:
+            if objection := station.ties.objection(guard):  # a slow disk leaves time for a valve to close
+                guard.end(objection.reason)
             if guard.begin(new, spans, endings):
                 begun.append(new)
             station.wake()

@@ -1,23 +1,16 @@
-"""Whether an output may leave its safe state now, and for how long. The one place that says no."""
+"""Whether an output may leave its safe state now, and for how long. Only its ties add to these rules."""
 
 from collections.abc import Iterator
 
-from holon_node.core.errors import HolonError
 from holon_node.core.steps import OWNER
 from holon_node.devices.outputs.drives import agree
 from holon_node.devices.outputs.guard import Guard
+from holon_node.devices.outputs.refusal import Refusal
 from holon_node.devices.outputs.station_view import StationView
 from holon_node.devices.wording import clipped, length, state_in_words
 from holon_protocol.devices import OutputStatus, State
 
 FALLBACK = "fallback"  # stands where a lease names who asked for it
-PAUSE_MS = 500  # between two interlocked outputs, so that a motor stands before it turns the other way
-
-
-class Refusal(HolonError):
-    def __init__(self, reason: str, problem: str, fix: str = "") -> None:
-        super().__init__("unreachable" if reason == "unreachable" else "refused", problem, fix)
-        self.reason = reason
 
 
 def check_override(guard: Guard, by: str) -> None:
@@ -147,10 +140,12 @@ def status_of(station: StationView, guard: Guard) -> OutputStatus:
             drive.obstacle
             or drive.fault
             or (f"it has not confirmed its safe state: {drive.shortfall}" if is_overdue else None)
+            or (f"it {trouble.text}" if (trouble := station.ties.trouble(guard)) else None)
         ),
         evidence=drive.evidence,
         can_confirm=drive.can_confirm,
         presumed=drive.is_presumed and not drive.reached,
         last_run_s=_last_run_s(guard),
         idle_s=_idle_s(guard),
+        valves=station.ties.valves(guard),
     )

@@ -5,11 +5,12 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from holon_node.core.config import WrittenDuration
 from holon_node.core.durations import duration_ms
 from holon_node.core.problems import Problem
+from holon_node.core.reports import clean_lower, clean_text
 from holon_node.core.strict_settings import OneOrMany, Strict, refuse
 from holon_node.core.typed.amounts import read_whole
 from holon_node.devices.hubs.broker import Broker, Host
@@ -17,11 +18,24 @@ from holon_node.devices.hubs.fields import Number, in_unit, unit_of_sensor
 from holon_node.devices.hubs.interface import Hub, Site, Switch, Tables
 from holon_node.devices.hubs.switchboard import Switchboard
 from holon_node.devices.outputs.drives import Drive, HubDrive
-from holon_protocol.devices import State
+from holon_protocol.devices import INTERLOCK, VALVES, WHILE_OPEN, State
 
 DAY_MS = 86_400_000
 
 Names = Annotated[tuple[str, ...], Field(max_length=32), OneOrMany]
+
+
+def _read_output(given: str) -> str:
+    holon, dot, output = given.rpartition(".")
+    return f"{clean_text(holon)}{dot}{clean_lower(output)}"
+
+
+# Each is OUTPUT or HOLON.OUTPUT.
+OutputNames = Annotated[
+    tuple[Annotated[str, Field(max_length=200), AfterValidator(_read_output)], ...],
+    Field(max_length=VALVES),
+    OneOrMany,
+]
 
 
 def read_state(given: Any, also: str = "") -> Any:
@@ -74,7 +88,8 @@ class OutputSettings(Strict):
     max_per_day: WrittenDuration | None = None
     rest: WrittenDuration | None = None
     confirm_within: WrittenDuration | None = None
-    interlock: Names = ()
+    interlock: OutputNames = ()
+    while_open: OutputNames = ()
     only_while: Annotated[dict[str, Bounds], Field(max_length=8, default_factory=dict)]
     needs: Names = ()
     fallback: Annotated[Literal["safe"] | State | Cycle, BeforeValidator(_read_fallback)] = "safe"
@@ -106,10 +121,24 @@ class OutputSettings(Strict):
             yield Problem(("fallback",), 'say which sensor it stands in for, like needs = ["air"]')
         if (self.day_ms or 0) > DAY_MS:
             yield Problem(("max_per_day",), "a day has 24 hours; for no limit, leave this out")
+        if self.while_open and not self.is_safe_when_off:
+            yield Problem(("while_open",), "a pump must be safe when it is off, so leave `safe` out")
+        for both in (each for each in self.while_open if each in self.interlock):
+            yield Problem(("while_open",), f"{both} is in `interlock` too, so it would never run for that")
 
     @property
     def safe_state(self) -> State:
         return self.safe if self.safe is not None else 0 if self.position else "off"
+
+    @property
+    def is_safe_when_off(self) -> bool:
+        return self.safe_state in ("off", 0)
+
+    @property
+    def ties(self) -> list[tuple[str, str]]:
+        """The entries that `ties/` serves, each with its rule. `limits.py` has the other interlocks."""
+        interlocks = ((INTERLOCK, each) for each in self.interlock if "." in each)
+        return list(dict.fromkeys([*((WHILE_OPEN, each) for each in self.while_open), *interlocks]))
 
     @cached_property
     def max_on_ms(self) -> int:

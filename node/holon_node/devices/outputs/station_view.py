@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from holon_node.core.runtime import Runtime
 from holon_node.core.transaction import Transaction
 from holon_node.devices.outputs.guard import Guard
+from holon_node.devices.outputs.ties.station_ties import Ties
 from holon_node.devices.sensors.sensor import Sensor
 
 
@@ -14,6 +15,7 @@ class StationView(Protocol):
     holon: str
     sensors: dict[str, Sensor]
     guards: dict[str, Guard]
+    ties: Ties
     is_closing: bool
     deciding: Transaction | None
 

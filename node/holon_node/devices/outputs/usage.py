@@ -36,6 +36,7 @@ class Ledger(Value):
     run_is_counted: bool = False  # the last span is the rest of a run that the statistics already have
     address: str | None = None
     was_armed_at: str | None = None  # until a hold, which no guard has seen yet
+    kept_for: Items[Items[str]] = ()  # interlocked outputs that may be on, each as holon id and name
 
 
 LEDGERS = table_of("output_ledgers", Ledger)
