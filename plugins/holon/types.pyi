@@ -321,6 +321,7 @@ class OutputStatus(builtins.dict[str, Any]):
     presumed: bool | None
     last_run_s: float | None
     idle_s: float | None
+    valves: builtins.list[ValveStatus] | None
 
 class Own(builtins.dict[str, Any]):
     verdicts: int
@@ -608,6 +609,13 @@ class Vacancy(builtins.dict[str, Any]):
     peer: str | None
     name: str | None
     task: str | None
+
+class ValveStatus(builtins.dict[str, Any]):
+    name: str
+    state: str
+    left_s: float
+    age_s: float
+    problem: str | None
 
 class Verdict(builtins.dict[str, Any]):
     by: Literal["requester", "worker"]

@@ -282,6 +282,14 @@ class HealthReport(Record):
     holons: tuple[HolonHealth, ...]
 
 
+class ValveStatus(Record):
+    name: str
+    state: str
+    left_s: float
+    age_s: float
+    problem: str | None = None
+
+
 class OutputStatus(Record):
     name: str
     armed: bool
@@ -306,6 +314,7 @@ class OutputStatus(Record):
     presumed: bool | None = None
     last_run_s: float | None = None
     idle_s: float | None = None
+    valves: tuple[ValveStatus, ...] | None = None
 
 
 class Finding(Record):

@@ -985,6 +985,7 @@ RESULTS: dict[str, dict[str, Any]] = {
         "presumed": None,
         "last_run_s": None,
         "idle_s": None,
+        "valves": None,
     },
     "Own": {"verdicts": 0, "good": 0.0, "bad": 0.0, "score": 0.0, "share": 0.0},
     "Page": {"events": [], "cursor": 0, "more": False, "pruned": False},
@@ -1169,6 +1170,7 @@ RESULTS: dict[str, dict[str, Any]] = {
         "unknown_s": None,
     },
     "Vacancy": {"role": "", "state": "", "peer": None, "name": None, "task": None},
+    "ValveStatus": {"name": "", "state": "", "left_s": 0.0, "age_s": 0.0, "problem": None},
     "Verdict": {"by": "requester", "verdict": "bad", "why": "", "revision": 0, "answer": ""},
     "Witness": {"name": "", "id": "", "value": 0.0, "weight": 0.0, "path": []},
 }
