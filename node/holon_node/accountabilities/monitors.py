@@ -80,7 +80,8 @@ class Monitor:
         self.standings = standings
         if reread:
             stands_ms = (each.verdict.stands_ms for each in standings.values() if not each.check.sensor)
-            self._reread_at = now + max(min([_LONGEST_SLEEP_MS, *stands_ms]) / 1000, _REREAD_S)
+            wait_ms = min([self._runtime.longest_sleep(_LONGEST_SLEEP_MS), *stands_ms])
+            self._reread_at = now + max(wait_ms / 1000, _REREAD_S)
         if self._states() != before:
             self._runtime.part(Monitors).unstored.add(self)  # so that a grace that is used up stays so
             look_again(self._runtime, self._holon)

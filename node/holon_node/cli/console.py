@@ -87,7 +87,11 @@ def ask_hidden(prompt: str) -> str:
 
 def decoded(raw: bytes, errors: str = "replace") -> str:
     """UTF-8, or UTF-16 with a byte order mark, which is what PowerShell redirects to a file."""
-    return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors)
+    return raw.decode(encoding_of(raw), errors)
+
+
+def encoding_of(start: bytes) -> str:
+    return "utf-16" if start[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
 
 
 def read_stdin(most_bytes: int, what: str) -> str:

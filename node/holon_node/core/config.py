@@ -135,8 +135,10 @@ class Section(Generic[S]):
         until_ms = config.next_change_ms(scope.time_ms, self.name) if self.name in config.varying else None
         cached: tuple[int | None, S] | None = config.validated.get(self.name)
         if cached is None or cached[0] != until_ms:
-            cached = until_ms, self.model.model_validate(config.table_at(scope.time_ms, self.name))
-            config.validated[self.name] = cached
+            table = self.model.model_validate(config.table_at(scope.time_ms, self.name))
+            if (replay := scope.runtime.replay) and self.name in replay.sections:
+                table = replay.sections[self.name](table)
+            config.validated[self.name] = cached = until_ms, table
         return cached[1]
 
     def next_change_ms(self, scope: Scope) -> int | None:

@@ -1,5 +1,6 @@
 """What a running node's features share: the ports, the writer and each other's declarations."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ from holon_node.core.holons import Holon
 from holon_node.core.home import Home
 from holon_node.core.models import Models
 from holon_node.core.ports import Clock, Keyring, Network, Store
+from holon_node.core.replay_mode import ReplayMode
 from holon_node.core.signals import Signals
 from holon_node.core.tables import View
 from holon_node.core.writer import Writer
@@ -30,6 +32,7 @@ class Runtime:
         models: Models,
         equipment: Equipment,
         home: Home | None = None,
+        replay: ReplayMode | None = None,
     ) -> None:
         self.declarations = features  # each a Feature. Read them through `features.features_of`
         self.store = store
@@ -40,6 +43,7 @@ class Runtime:
         self.models = models
         self.equipment = equipment
         self.home = home  # None in a simulation
+        self.replay = replay
         self.node = node_id_of(keys.node_key().public)
         self.view = View(store)
         self.signals = Signals()
@@ -47,6 +51,10 @@ class Runtime:
         self.refused: Counter[str] = Counter()  # what peers sent that we would not take, by reason
         self.removed: dict[str, Holon] = {}  # recently removed, for callers that still hold an id
         self._parts: dict[Callable[[Runtime], Any], Any] = {}
+
+    def longest_sleep(self, usual: float) -> float:
+        """For a task that wakes now and then in case the clock has jumped. A replay's clock never does."""
+        return usual if self.replay is None else math.inf
 
     def part(self, kind: Callable[["Runtime"], T]) -> T:
         """A feature's own state in memory: one instance for each node, made when first asked for."""

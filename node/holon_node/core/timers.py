@@ -177,7 +177,8 @@ async def run_timers(runtime: Runtime) -> None:
         waits_ms = [e.retry_ms - steady_ms for e in scheduler.current_failures() if e.retry_ms > steady_ms]
         scheduler.next_due_ms = next((t.due_ms for _, t in scheduler.timers(runtime.view, steady_ms)), None)
         if scheduler.next_due_ms is not None:
-            waits_ms.append(min(scheduler.next_due_ms - runtime.clock.time_ms(), _LONGEST_SLEEP_MS))
+            left_ms = scheduler.next_due_ms - runtime.clock.time_ms()
+            waits_ms.append(int(min(left_ms, runtime.longest_sleep(_LONGEST_SLEEP_MS))))
         if not waits_ms:
             await runtime.signals.wait(TIMERS)
         elif min(waits_ms) > 0:

@@ -13,6 +13,7 @@ from holon_node.devices import last_resort as last_resort
 from holon_node.devices import outputs_file as outputs_file
 from holon_node.devices import readings as readings
 from holon_node.devices import remote as remote
+from holon_node.devices import replayed as replayed
 from holon_node.devices import series as series
 from holon_node.devices import switching as switching
 from holon_node.devices.feature import DEVICES as DEVICES
@@ -23,3 +24,4 @@ from holon_node.devices.outputs import latch as latch
 from holon_node.devices.outputs_file import Described as Described
 from holon_node.devices.stations import station_of as station_of
 from holon_node.devices.wording import length as length
+from holon_node.devices.wording import state_in_words as state_in_words

@@ -84,6 +84,8 @@ def host_for(caller: Caller, call_plugin: CallPlugin) -> Host:
 
 
 async def _dispatch(caller: Caller, call_plugin: CallPlugin, name: str, arguments: dict[str, Any]) -> Any:
+    if (replay := caller.call.runtime.replay) is not None:
+        replay.permit(name)
     if (found := CAPABILITIES.get(name)) is not None:
         act = partial(found.answer, caller, **(checked := found.check(_named(found, arguments))))
         if caller.around_saved is not None and found in saved.CAPABILITIES:

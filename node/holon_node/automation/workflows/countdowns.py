@@ -11,7 +11,7 @@ _SET_AFTER_MS = 1_735_689_600_000
 
 
 def clock_is_set(scope: Scope) -> bool:
-    return scope.time_ms >= _SET_AFTER_MS
+    return scope.time_ms >= _SET_AFTER_MS or scope.runtime.replay is not None  # a replay may be of any year
 
 
 class Countdown(Value):
