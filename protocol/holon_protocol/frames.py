@@ -17,6 +17,7 @@ from holon_protocol.slices import Sliced
 from holon_protocol.values import Addresses, Count, Hash, Items, NodeId, Text, TimeMs, Value, Word
 
 PROTOCOL_ID = "/holon/1.0.0"
+BACKUPS = "backups"  # in the `extensions` of a node that answers the `backup.` frames
 PIECE_BYTES = 60 * 1024  # so that a frame with one fits on a stranger's link
 _PREFIX_BYTES = 4
 
@@ -173,6 +174,47 @@ class MoveNotice(Frame):
     type = "move.notice"
     seat: bytes
     addresses: Addresses = ()
+
+
+class BackupOffer(Frame):
+    """Asks the holon `keeper` to keep a backup for `holon`. With no `hash`, it only asks whether it would."""
+
+    type = "backup.offer"
+    query: Count
+    holon: HolonId
+    keeper: HolonId
+    size: Count = 0
+    hash: Hash | None = None
+    keep: Count = 0  # how many backups to keep, with this one. 0 is as many as fit
+
+
+class BackupPart(Frame):
+    type = "backup.part"
+    query: Count
+    holon: HolonId
+    offset: Count = 0
+    piece: Piece
+
+
+class BackupFetch(Frame):
+    """Asks for `size` bytes of the newest backup whose number is at most `number`."""
+
+    type = "backup.fetch"
+    query: Count
+    secret: Secret
+    number: Count | None = None
+    offset: Count = 0
+    size: Count
+
+
+class BackupAnswer(Frame):
+    type = "backup.answer"
+    query: Count
+    outcome: Word
+    offset: Count | None = None  # how much of an offered backup the keeper has
+    number: Count | None = None
+    size: Count | None = None  # of the whole backup that is fetched; or the quota, if that is in the way
+    piece: Piece | None = None
 
 
 class Twin(Frame):

@@ -23,6 +23,7 @@ ANYONE = "*"
 _PREFIX = "holon1"
 _MACHINE_PREFIX = "parts1"
 _MOVE_PREFIX = "holonmove1"
+_BACKUP_PREFIX = "holonbackup1"
 _CHECKSUM_BYTES = 4
 _LIMIT_CHARACTERS = 8192
 # What mail and chat programs wrap around a long word, or put inside it.
@@ -71,6 +72,14 @@ class MoveTicket(Value):
     secret: Secret
 
 
+class BackupTicket(Value):
+    """Lets its holder fetch the backups that a node keeps for one peer."""
+
+    node: NodeId
+    addresses: Addresses
+    secret: Secret
+
+
 def domains_of(profile: Profile) -> tuple[str, ...]:
     return (*profile.charter.domains, *[PEOPLE] * (profile.kind == "human"))
 
@@ -101,6 +110,14 @@ def write_move_ticket(ticket: MoveTicket) -> str:
 
 def read_move_ticket(text: str) -> MoveTicket:
     return MoveTicket.parse(_read(_MOVE_PREFIX, text))
+
+
+def write_backup_ticket(ticket: BackupTicket) -> str:
+    return _write(_BACKUP_PREFIX, ticket)
+
+
+def read_backup_ticket(text: str) -> BackupTicket:
+    return BackupTicket.parse(_read(_BACKUP_PREFIX, text))
 
 
 def ticket_digits(digits: str) -> int | None:

@@ -42,6 +42,10 @@ FRAMES = [
     "move.off",
     "move.answer",
     "move.notice",
+    "backup.offer",
+    "backup.part",
+    "backup.fetch",
+    "backup.answer",
 ]
 # Where a shape holds an id, a name or a domain, which the prose narrows.
 NARROWED = {
@@ -52,6 +56,8 @@ NARROWED = {
     "find": ["name domain"],
     "machine-ticket": ["name parts name", "name parts domains", "name parts partners"],
     "task-offer-fields": ["name domain"],
+    "backup-offer": ["id holon", "id keeper"],
+    "backup-part": ["id holon"],
     "mail-open": ["id box", "id keeper"],
     **{f"mail-{word}": ["id box"] for word in ("deposit", "collect", "waiting")},
 }

@@ -3,7 +3,9 @@
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.lifetime import running
 from holon_node.core.features import Features
+from holon_node.upkeep.backups import transfers
 from holon_node.upkeep.moving import backup_reader, encryption
+from holon_protocol.tickets import read_backup_ticket
 from tests.kit.cluster import Machine, Resident, settle
 from tests.kit.equipment import Equipment
 from tests.kit.ports import Keyring
@@ -20,6 +22,15 @@ async def move(resident, machine, **options):
 
 async def back_up(resident, file):
     await resident.machine.node.backup(str(file), PASSPHRASE)
+    return file
+
+
+async def fetch_backup(cluster, keeper, name, file):
+    """The latest, as a stranger with the keeper's ticket."""
+    ticket = read_backup_ticket((await keeper.machine.node.backups.ticket(name)).ticket)
+    stranger = await cluster.machine()
+    with file.open("wb") as opened:
+        assert await transfers.Download(ticket).next_into(stranger.runtime, opened, lambda *_: None)
     return file
 
 

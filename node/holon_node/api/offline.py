@@ -12,7 +12,7 @@ import trio
 from holon_node.assembly import last_resort
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.machine import HomeInUse, open_node
-from holon_node.assembly.restore_home import restore
+from holon_node.assembly.restore_home import restore, restore_from_keeper
 from holon_node.automation.templates import is_yes, manifests, plans
 from holon_node.automation.workflows import timetables
 from holon_node.core.errors import HolonError, unwrapped
@@ -33,6 +33,7 @@ __all__ = [
     "parse_config",
     "preview_schedule",
     "restore_home",
+    "restore_home_from_keeper",
     "run_offline",
     "shipped_templates",
 ]
@@ -60,6 +61,21 @@ def make_safe_without_store(home: Home, patience_s: float, *, stops: bool) -> li
 def restore_home(home: Home, file: Path, passphrase: Callable[[], str], *, new_node: bool) -> Any:
     with unwrapped():
         restored = trio.run(partial(restore, home, file, passphrase, new_node=new_node))
+    return restored.model_dump(mode="json")
+
+
+def restore_home_from_keeper(
+    home: Home,
+    ticket: str,
+    passphrase: Callable[[], str],
+    progress: Callable[[int, int], None],
+    *,
+    new_node: bool,
+) -> Any:
+    with unwrapped():
+        restored = trio.run(
+            partial(restore_from_keeper, home, ticket, passphrase, progress, new_node=new_node)
+        )
     return restored.model_dump(mode="json")
 
 

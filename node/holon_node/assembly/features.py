@@ -22,8 +22,10 @@ from holon_node.peering.connections import CONNECTIONS
 from holon_node.peering.mailboxes import MAILBOXES
 from holon_node.peering.reach import REACH
 from holon_node.peering.streams import STREAMS
+from holon_node.removal import REMOVAL
 from holon_node.upkeep.alerts import ALERTS
 from holon_node.upkeep.audit import AUDIT
+from holon_node.upkeep.backups import BACKUPS
 from holon_node.upkeep.health import HEALTH
 from holon_node.upkeep.holons import HOLONS
 from holon_node.upkeep.moving import MOVING
@@ -55,6 +57,7 @@ FEATURES = (
     DEVICES,
     ACCOUNTABILITIES,
     MOVING,
+    BACKUPS,
     AUDIT,
     RETENTION,
     STATISTICS,
@@ -68,4 +71,5 @@ FEATURES = (
     METRICS,
     TELEMETRY,
     A2A_SERVER,
+    REMOVAL,
 )

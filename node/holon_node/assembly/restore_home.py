@@ -1,54 +1,127 @@
 """`restore`: builds a home beside its place, and moves it in only once it is whole."""
 
+import errno
 import os
 import shutil
-from collections.abc import Callable
-from contextlib import closing
-from functools import partial
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, closing
+from functools import cache, partial
 from pathlib import Path
+from typing import BinaryIO
 
 from holon_node.adapters.store.claim import claim
 from holon_node.adapters.store.database import Database
 from holon_node.adapters.store.keyfiles import KeyFiles
 from holon_node.assembly.features import FEATURES
+from holon_node.assembly.keeper_visit import Progress, fetch_backups
 from holon_node.assembly.machine import open_node
 from holon_node.core.atomic_files import sync_folder
 from holon_node.core.errors import HolonError
 from holon_node.core.features import Features
 from holon_node.core.home import Home
 from holon_node.core.tables import key_range
+from holon_node.core.typed import tickets
+from holon_node.upkeep.backups import folders
 from holon_node.upkeep.moving import BackupFile, Restored, cargo_streams, encryption, fill
 from holon_protocol.errors import Invalid
 from holon_protocol.identity import Key
+from holon_protocol.tickets import read_backup_ticket
 
 _FIX = "Nothing was changed. Restore into a new --home, or move this one aside first."
 
 
-async def restore(home: Home, file: Path, passphrase: Callable[[], str], *, new_node: bool) -> Restored:
-    """With `new_node` the node gets another key, and so another id."""
+async def restore(home: Home, path: Path, passphrase: Callable[[], str], *, new_node: bool) -> Restored:
+    """From a file, or the newest whole backup in a folder. With `new_node` the node gets another id."""
+
+    async def newest_first() -> AsyncGenerator[tuple[BinaryIO, str], None]:
+        for each in _backups_at(path):
+            with each.open("rb") as opened:
+                yield opened, str(each)
+
+    return await _restore_first_whole(home, newest_first(), cache(passphrase), str(path), new_node)
+
+
+async def restore_from_keeper(
+    home: Home, text: str, passphrase: Callable[[], str], progress: Progress, *, new_node: bool
+) -> Restored:
+    fix = "Copy the whole of what `holon-node backups ticket` printed at the keeper."
+    ticket = tickets.read_pasted(text, tickets.BACKUP, read_backup_ticket, "a ticket for a backup", fix)
+    passphrase = cache(passphrase)
+
+    _check_unused(home)
+    passphrase()  # before there is a link to keep waiting
+    backups = fetch_backups(home, ticket, passphrase(), progress)
+    return await _restore_first_whole(home, backups, passphrase, "The keeper", new_node)
+
+
+def _backups_at(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    found = folders.backups_in(path)
+    if len({each.series for each in found}) > 1:
+        latest = {each.series: each.path.name for each in found}
+        problem = f"{path} holds the backups of {len(latest)} nodes."
+        raise HolonError("ambiguous", problem, f"Name a file. Their latest are {', '.join(latest.values())}.")
+    return [each.path for each in reversed(found)]
+
+
+async def _restore_first_whole(
+    home: Home,
+    backups: AsyncGenerator[tuple[BinaryIO, str], None],
+    passphrase: Callable[[], str],
+    source: str,
+    new_node: bool,
+) -> Restored:
+    _check_unused(home)
+    broken: list[HolonError] = []
+    try:
+        async with aclosing(backups):
+            async for file, name in backups:
+                try:
+                    opener = encryption.Opener(file, encryption.BACKUP, passphrase(), name)
+                    archive = BackupFile(opener, Features(FEATURES).tables, name)
+                except encryption.Broken as error:
+                    broken.append(error)
+                    continue
+                restored = await _load(home, archive, new_node)
+                return restored.model_copy(update={"skipped": tuple(each.problem for each in broken)})
+    except OSError as error:
+        problem = f"{error.filename or source} could not be used: {error.strerror}."
+        raise HolonError("storage", problem, f"Nothing was restored. {_way_back(home, error)}") from None
+    except Invalid as error:
+        raise HolonError("invalid", f"{source} holds {error}.", "Nothing was restored.") from None
+    if len(broken) == 1:
+        raise broken[0]
+    problem = (
+        f"{source} has {len(broken)} backups, and none is whole."
+        if broken
+        else f"{source} has no scheduled backup."
+    )
+    raise HolonError("invalid", problem, "Nothing was changed. Name a backup file, or use another copy.")
+
+
+def _way_back(home: Home, error: OSError) -> str:
+    if error.errno in (errno.ENOSPC, errno.EROFS):
+        return f"Restore onto a card that has room and can be written, and not into {home.path}."
+    return "Check the name, and that its disk is mounted and can be read."
+
+
+def _check_unused(home: Home) -> None:
     if home.store.is_dir():
         with claim(home):
             _check_empty(home)
+
+
+async def _load(home: Home, archive: BackupFile, new_node: bool) -> Restored:
     draft = Home(home.path / ".holon-restoring")
-    try:
-        with file.open("rb") as opened:
-            opener = encryption.Opener(opened, encryption.BACKUP, passphrase(), str(file))
-            archive = BackupFile(opener, Features(FEATURES).tables, str(file))
-            with claim(home):
-                _check_empty(home)
-                try:
-                    shutil.rmtree(draft.path, ignore_errors=True)
-                    restored = await _build(
-                        draft, archive, Key(os.urandom(32)) if new_node else archive.node_key
-                    )
-                    _move_in(draft, home)
-                finally:
-                    shutil.rmtree(draft.path, ignore_errors=True)
-    except OSError as error:
-        problem = f"{error.filename or file} could not be used: {error.strerror}."
-        raise HolonError("storage", problem, "Nothing was restored.") from None
-    except Invalid as error:
-        raise HolonError("invalid", f"{file} holds {error}.", "Nothing was restored.") from None
+    with claim(home):
+        _check_empty(home)
+        try:
+            shutil.rmtree(draft.path, ignore_errors=True)
+            restored = await _build(draft, archive, Key(os.urandom(32)) if new_node else archive.node_key)
+            _move_in(draft, home)
+        finally:
+            shutil.rmtree(draft.path, ignore_errors=True)
     return restored
 
 

@@ -3,6 +3,8 @@
 import logging
 import os
 import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +16,7 @@ from holon_node.cli.commands import Commands, NodeClient
 from holon_node.cli.console import say
 from holon_node.cli.options import At, duration, examples, pasted_text
 from holon_node.core.errors import HolonError
+from holon_node.core.typed import tickets
 
 app = Commands()
 
@@ -24,6 +27,7 @@ Identity = Annotated[
 ]
 
 _SHORT = 12
+_PROGRESS_S = 10.0
 _IDENTITY_BYTES = 8192
 
 
@@ -116,6 +120,8 @@ def _say_backup(made: Any) -> None:
     names = console.brief(console.listed((each["name"] for each in made["holons"]), "no holon"), 200)
     say(f"Backed up {names} to {made['file']} ({console.size(made['size_bytes'])}).")
     _say_missing_keys(made["holons"])
+    for each in made.get("warnings", ()):  # the running node may be older than this command
+        console.warn(each)
 
 
 def _say_missing_keys(holons: Any) -> None:
@@ -126,24 +132,67 @@ def _say_missing_keys(holons: Any) -> None:
             )
 
 
-@app.command(epilog=examples("restore /media/usb/home.backup", "restore home.backup --new-node"))
+@app.command(
+    epilog=examples(
+        "restore /media/usb/home.backup",
+        "restore /media/usb/backups",
+        "restore --from holonbackup1...",
+        "restore home.backup --new-node",
+    )
+)
 def restore(
     client: NodeClient,
-    file: File,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="FILE", help="A backup, or a folder of scheduled backups.")
+    ] = None,
     new_node: Annotated[
         bool, typer.Option("--new-node", help="Give the node a new id. Do so if the old machine was stolen.")
     ] = False,
+    ticket: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="TICKET",
+            help="What `backups ticket` printed at a peer, or - to read it from stdin.",
+        ),
+    ] = None,
 ) -> None:
     """Create a new home from a backup. Its holons are held (inactive) until you run `recover`."""
     from holon_node.api import offline
 
+    if file is not None and ticket is None and tickets.pieces(str(file), tickets.BACKUP):
+        file, ticket = None, str(file)
     logging.disable(logging.WARNING)  # each holon's alert would only repeat what we print below
-    restored = offline.restore_home(client.home, file.expanduser(), passphrase, new_node=new_node)
+    if file is not None and ticket is None:
+        restored = offline.restore_home(client.home, file.expanduser(), passphrase, new_node=new_node)
+    elif file is None and ticket is not None:
+        text = pasted_text([ticket])
+        restored = offline.restore_home_from_keeper(
+            client.home, text, passphrase, _progress(), new_node=new_node
+        )
+    else:
+        raise typer.BadParameter(
+            "give a backup's FILE, or else --from with a ticket, in quotes if it has spaces."
+        )
     client.show(restored, _say_restored)
+
+
+def _progress() -> Callable[[int, int], None]:
+    said_at = time.monotonic()
+
+    def show(got_bytes: int, size_bytes: int) -> None:
+        nonlocal said_at
+        if time.monotonic() - said_at > _PROGRESS_S:
+            said_at = time.monotonic()
+            console.hint(f"Fetched {console.size(got_bytes)} of {console.size(size_bytes)}.")
+
+    return show
 
 
 def _say_restored(restored: Any) -> None:
     names = console.brief(console.listed((each["name"] for each in restored["holons"]), "no holon"), 200)
+    for each in restored["skipped"]:
+        console.warn(f"{each} An earlier one is used.")
     say(f"Restored {names}, as of {console.local_time(restored['time'])}.")
     if count := len(restored["holons"]):
         say(f"Now held. Stop every other copy, then run `holon-node recover{' --all' * (count > 1)}`.")

@@ -7,20 +7,20 @@ from itertools import islice
 from json import dumps
 from urllib.parse import quote, quote_plus
 
-from holon_node.core.typed.tickets import FIRST_KEYS, HOLON, MACHINE, MOVE
+from holon_node.core.typed.tickets import BACKUP, FIRST_KEYS, HOLON, MACHINE, MOVE
 from holon_protocol.tickets import ticket_digits
 
 TOKEN_PREFIX = "holontoken1"
 SHORTEST_SECRET = 4  # characters. Hiding a shorter one would garble every text, and so give it away
 
 _GAP = r"(?:\\[nrt]|[ >-])*"  # where a mail or a chat has broken the line
-_PREFIX = f"(?:{HOLON}|{MACHINE}|{MOVE})"
+_PREFIX = f"(?:{HOLON}|{MACHINE}|{MOVE}|{BACKUP})"
 _DIGIT = f"(?:{_GAP}(?!{_PREFIX}|{TOKEN_PREFIX})[a-z2-7])"  # it stops where the next credential starts
 _DIGITS = re.compile(f"(?i){_GAP}([a-z2-7])".encode())
 _FIRST_KEY = "|".join(_GAP.join(("", *each)) for each in FIRST_KEYS)
 _TICKET = re.compile(rf"(?i){_PREFIX}({_DIGIT}{{2}}(?:{_FIRST_KEY}){_DIGIT}{{52,}})".encode())
 _TOKEN = re.compile(rf"(?<=#login=)[\w-]+|(?i:{TOKEN_PREFIX}{_DIGIT}{{52}})".encode())
-_MARKS = [each.encode() for each in (HOLON, MACHINE, MOVE, "#login=", TOKEN_PREFIX)]
+_MARKS = [each.encode() for each in (HOLON, MACHINE, MOVE, BACKUP, "#login=", TOKEN_PREFIX)]
 
 
 def without_credentials(json: bytes) -> bytes:

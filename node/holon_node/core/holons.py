@@ -108,7 +108,11 @@ def find_holon(view: View, reference: str | None) -> str:
     if reference is None and len(some) == 1:
         return some[0].id
     if reference is None:  # what a holon makes for itself must not break its owner's commands
-        own = list(islice((holon.id for _, holon in view.scan(HOLONS) if holon.parent is None), 2))
+        own = list(
+            islice(
+                (holon.id for _, holon in view.scan(HOLONS) if holon.parent is None and not holon.retired), 2
+            )
+        )
         if len(own) == 1:
             return own[0]
     names = [holon.name for holon in some[:10]]

@@ -131,14 +131,17 @@ async def purge_remains(runtime: Runtime) -> None:
         if (first := next(runtime.view.scan(REMAINS), None)) is None:
             await runtime.signals.wait(REMAINS)
             continue
-        prefix, remains = first
         try:
-            await _purge_files(runtime, remains)
-            while await runtime.writer.decide(partial(_purge_rows, runtime, prefix)):
-                pass
+            await purge(runtime, *first)
         except HolonError as error:
-            log.warning("What is left of %s could not be deleted yet: %s", remains.holon, error)
+            log.warning("What is left of %s could not be deleted yet: %s", first[1].holon, error)
             await trio.sleep(_RETRY_S)
+
+
+async def purge(runtime: Runtime, prefix: bytes, remains: Remains) -> None:
+    await delete_files(runtime, remains)
+    while await runtime.writer.decide(partial(_purge_rows, runtime, prefix)):
+        pass
 
 
 async def purged(runtime: Runtime, holon_id: str) -> None:
@@ -147,7 +150,8 @@ async def purged(runtime: Runtime, holon_id: str) -> None:
         await runtime.signals.wait(Remains)
 
 
-async def _purge_files(runtime: Runtime, remains: Remains) -> None:
+async def delete_files(runtime: Runtime, remains: Remains) -> None:
+    """Its identity key and the given signing keys, its secrets and its folder."""
     for public in (*remains.keys, key_of(remains.holon)):
         await runtime.keys.forget(public)
     await runtime.keys.save_secrets(remains.holon, {})

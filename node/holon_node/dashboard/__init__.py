@@ -16,6 +16,7 @@ surface, runs in a sandboxed frame and can call only its own plugin (`surfaces.p
 
 from typing import TYPE_CHECKING
 
+from holon_node.dashboard import logins as logins
 from holon_node.dashboard.feature import DASHBOARD as DASHBOARD
 from holon_node.dashboard.feature import VIEWS as VIEWS
 

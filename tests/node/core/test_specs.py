@@ -48,8 +48,10 @@ def test_the_vectors_are_read_with_the_shapes_that_the_node_uses():
 
 
 def test_each_frame_and_purpose_is_in_a_table():
-    printed = set().union(*(first_column(name, "frame `t`") for name in ("wire.md", "mail.md", "moving.md")))
-    assert printed - {"mail.", "move."} == set(frames._BY_TYPE)
+    printed = set().union(
+        *(first_column(name, "frame `t`") for name in ("wire.md", "mail.md", "moving.md", "backups.md"))
+    )
+    assert printed - {"mail.", "move.", "backup."} == set(frames._BY_TYPE)
     assert {words(row[1])[0].encode() for row in table("wire.md", "payload | purpose")} == {
         each.value for each in Purpose
     }

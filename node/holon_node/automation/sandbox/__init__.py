@@ -21,6 +21,7 @@ from holon_node.automation.sandbox import ceilings as ceilings
 from holon_node.automation.sandbox import code_runner as code_runner
 from holon_node.automation.sandbox import deployment as deployment
 from holon_node.automation.sandbox import grants as grants
+from holon_node.automation.sandbox import mounts as mounts
 from holon_node.automation.sandbox import packages as packages
 from holon_node.automation.sandbox import records as records
 from holon_node.automation.sandbox import workspaces as workspaces

@@ -72,7 +72,7 @@ class Mounts:
         mount.watching.cancel()
         mount.watching = trio.CancelScope()
         scope = mount.call.scope()
-        if scope.holon.hold is not None:
+        if scope.holon.hold is not None or scope.holon.retired:
             return
         if records.get(scope, mount.name) and (manifest := records.manifest_of(scope, mount.name)).handlers:
             mount.nursery.start_soon(handler_triggers.watch, mount, manifest, mount.watching)

@@ -16,6 +16,7 @@ A founder or parent changes the holon that it created inside its own transaction
 node.
 """
 
+from holon_node.automation.teams import family as family
 from holon_node.automation.teams.feature import TASK_ACTIONS as TASK_ACTIONS
 from holon_node.automation.teams.feature import TEAMS as TEAMS
 from holon_node.automation.teams.feature import TRACKS as TRACKS

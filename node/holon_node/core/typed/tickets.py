@@ -6,13 +6,13 @@ from typing import TypeVar
 
 from holon_node.core.errors import HolonError
 
-HOLON, MACHINE, MOVE = "holon1", "parts1", "holonmove1"
+HOLON, MACHINE, MOVE, BACKUP = "holon1", "parts1", "holonmove1", "holonbackup1"
 # A ticket is a map whose first key is "key" or "node". That tells it from a sentence about holon1.
 FIRST_KEYS = ("rwwzlz", "sg433e")
 LONGEST = 65_536
 
 _MOST = 64
-_COMMANDS = {HOLON: "join", MACHINE: "parts connect", MOVE: "move"}
+_COMMANDS = {HOLON: "join", MACHINE: "parts connect", MOVE: "move", BACKUP: "restore --from"}
 # A line break as HTML, quoted-printable or JSON writes it, and whatever else is not a letter or a digit.
 _BETWEEN = re.compile(r"</?(?:w?br|p|div|span) ?/?>|&(?:gt|nbsp|shy);|=(?:20|0d|0a)|\\[nrt]|[\W_]")
 _START = re.compile(f"({'|'.join(_COMMANDS)})(?=[a-z2-7]{{2}}(?:{'|'.join(FIRST_KEYS)}))")

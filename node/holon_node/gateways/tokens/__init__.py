@@ -9,6 +9,7 @@ it records has the source `token:NAME`. No operation that makes tokens or gives 
 """
 
 from holon_node.gateways.tokens import listening as listening
+from holon_node.gateways.tokens import operations as operations
 from holon_node.gateways.tokens.access import authenticate as authenticate
 from holon_node.gateways.tokens.access import caller_for as caller_for
 from holon_node.gateways.tokens.access import charge as charge

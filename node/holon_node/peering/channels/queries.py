@@ -1,4 +1,4 @@
-"""Request and response over a link, for the frames that carry a `query` number: mail and moves."""
+"""Request and response over a link, for the frames that carry a `query` number: mail, moves and backups."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -9,9 +9,9 @@ from holon_node.core.ports import Unreachable
 from holon_node.core.runtime import Runtime
 from holon_node.peering.channels import links
 from holon_node.peering.channels.link import Link
-from holon_protocol.frames import Frame, MailAnswer, MoveAnswer
+from holon_protocol.frames import BackupAnswer, Frame, MailAnswer, MoveAnswer
 
-A = TypeVar("A", MailAnswer, MoveAnswer)
+A = TypeVar("A", MailAnswer, MoveAnswer, BackupAnswer)
 
 
 class _Queries:
@@ -44,7 +44,7 @@ async def ask(
     return answer
 
 
-async def answered(runtime: Runtime, link: Link, answer: MailAnswer | MoveAnswer) -> None:
+async def answered(runtime: Runtime, link: Link, answer: MailAnswer | MoveAnswer | BackupAnswer) -> None:
     if (key := (link, type(answer), answer.query)) in runtime.part(_Queries).answers:
         runtime.part(_Queries).answers[key] = answer
         runtime.signals.fire(key)

@@ -9,8 +9,10 @@ seat over, and that commit alone decides the outcome, so either node may crash a
 
 A backup is the same cargo for a whole node, encrypted (`backup_writer.py`, `backup_reader.py`). Restored
 holons are held until their owner runs `recover` (`recovery.py`), which takes a new seat.
+`upkeep/backups/` decides when a backup is made, and where it goes.
 """
 
+from holon_node.upkeep.moving import backup_writer as backup_writer
 from holon_node.upkeep.moving import cargo_streams as cargo_streams
 from holon_node.upkeep.moving import encryption as encryption
 from holon_node.upkeep.moving.backup_reader import BackupFile as BackupFile

@@ -14,7 +14,7 @@ from holon_node.core.tables import Table, bytes_table
 from holon_node.core.transaction import Transaction
 from holon_node.peering.channels import holds
 from holon_node.upkeep.moving import cargo_streams, destination_records, source_records
-from holon_node.upkeep.moving.backup_writer import Saved, saved
+from holon_node.upkeep.moving.backup_writer import Saved, listing
 from holon_node.upkeep.moving.encryption import Opener
 from holon_protocol.cargo import FilePiece, PrivateKey, Record, Rows, Secrets
 from holon_protocol.errors import Invalid
@@ -27,15 +27,26 @@ class Restored(Report):
     time: datetime  # when the backup was made
     node: str
     holons: tuple[Saved, ...]
+    skipped: tuple[str, ...] = ()  # what is wrong with each newer backup in the same place
 
 
 class BackupFile:
-    """A backup that has been read to its end and found whole."""
+    """A backup that has been read to its end and found whole. `watch` is shown each record on the way."""
 
-    def __init__(self, opener: Opener, tables: Iterable[str], name: str) -> None:
+    def __init__(
+        self,
+        opener: Opener,
+        tables: Iterable[str],
+        name: str,
+        watch: Callable[[Record], None] = lambda _: None,
+    ) -> None:
         self._opener, self._tables, self._name = opener, tuple(tables), name
         self.time_ms = 0
-        seeds = [each.seed for each in self.records() if isinstance(each, PrivateKey) and each.of_node]
+        seeds = []
+        for record in self.records():
+            watch(record)
+            if isinstance(record, PrivateKey) and record.of_node:
+                seeds.append(record.seed)
         if len(seeds) != 1:
             raise self._unreadable(Invalid("malformed", "no node's key"))
         self.node_key = Key(seeds[0])
@@ -75,7 +86,7 @@ async def fill(runtime: Runtime, archive: BackupFile, keep_piece: Callable[[File
             changes, size = {}, 0
     await runtime.view.commit(changes)
     await runtime.writer.decide(partial(_hold_all, runtime, archive.time_ms))
-    holons = tuple(saved(runtime, each) for each in all_holons(runtime.view) if not each.stands_in)
+    holons = listing(runtime, all_holons(runtime.view))
     return Restored(time=as_time(archive.time_ms), node=runtime.node, holons=holons)
 
 

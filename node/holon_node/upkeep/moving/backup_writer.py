@@ -1,6 +1,6 @@
 """Collects what a backup holds: the whole home as of one commit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AsyncExitStack
 
 from holon_node.core.errors import HolonError
@@ -21,8 +21,14 @@ class Saved(Report):
     identity_key: bool  # false if it is kept offline, and so is not in the backup
 
 
-def saved(runtime: Runtime, holon: Holon) -> Saved:
+def _saved(runtime: Runtime, holon: Holon) -> Saved:
     return Saved(name=holon.name, id=holon.id, identity_key=runtime.keys.find(holon.identity) is not None)
+
+
+def listing(runtime: Runtime, holons: Iterable[Holon]) -> tuple[Saved, ...]:
+    """Without stand-ins, and without what is left of a holon that was removed."""
+    found = ((each, _saved(runtime, each)) for each in holons if not each.stands_in)
+    return tuple(listed for each, listed in found if listed.identity_key or not each.retired)
 
 
 async def take_snapshot(
@@ -44,7 +50,7 @@ async def take_snapshot(
                 *cargo_streams.keys_of(runtime.keys, holon.id),
             ]
         snapshot = stack.enter_context(runtime.store.snapshot())
-        frozen.append((snapshot, tuple(saved(runtime, each) for each in holons if not each.stands_in), keys))
+        frozen.append((snapshot, listing(runtime, holons), keys))
 
     try:
         await runtime.writer.decide(freeze)

@@ -3,7 +3,7 @@
 import struct
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, BinaryIO
 
 from nacl import bindings, exceptions
@@ -39,6 +39,24 @@ BACKUP = FileKind(b"holonbak", "a backup")
 IDENTITY = FileKind(b"holonkey", "an identity key")
 
 
+class Broken(HolonError):
+    """The file is damaged or cut short, so no passphrase and no version can read it."""
+
+
+@dataclass(frozen=True)
+class VaultKey:
+    """What a passphrase derives. It seals and opens files without the passphrase, or Argon2id's memory."""
+
+    key: bytes = field(repr=False)
+    salt: bytes
+    passes: int
+    memory_kib: int
+
+    @classmethod
+    def of(cls, passphrase: str, salt: bytes) -> "VaultKey":
+        return cls(_derive(passphrase, salt, PASSES, MEMORY_KIB), salt, PASSES, MEMORY_KIB)
+
+
 def _derive(passphrase: str, salt: bytes, passes: int, memory_kib: int) -> bytes:
     # An accent is one character or two, depending on the keyboard.
     typed = unicodedata.normalize("NFC", passphrase).encode(errors="replace")
@@ -52,12 +70,11 @@ def _derive(passphrase: str, salt: bytes, passes: int, memory_kib: int) -> bytes
 
 
 class Sealer:
-    def __init__(self, file: BinaryIO, kind: FileKind, passphrase: str, salt: bytes) -> None:
+    def __init__(self, file: BinaryIO, kind: FileKind, key: VaultKey) -> None:
         self._file = file
         self._state = bindings.crypto_secretstream_xchacha20poly1305_state()
-        key = _derive(passphrase, salt, PASSES, MEMORY_KIB)
-        opening = bindings.crypto_secretstream_xchacha20poly1305_init_push(self._state, key)
-        self._header = _HEADER.pack(kind.magic, _VERSION, PASSES, MEMORY_KIB, salt, opening)
+        opening = bindings.crypto_secretstream_xchacha20poly1305_init_push(self._state, key.key)
+        self._header = _HEADER.pack(kind.magic, _VERSION, key.passes, key.memory_kib, key.salt, opening)
         file.write(self._header + digest(self._header)[:_CHECK_BYTES])
         self._push(b"")  # a reader that cannot open this has the wrong passphrase
 
@@ -76,7 +93,7 @@ class Sealer:
 class Opener:
     """`name` is what errors call the file."""
 
-    def __init__(self, file: BinaryIO, kind: FileKind, passphrase: str, name: str) -> None:
+    def __init__(self, file: BinaryIO, kind: FileKind, passphrase: str | VaultKey, name: str) -> None:
         self._file, self._name = file, name
         self._header = file.read(_HEADER.size)
         if not self._header or not kind.magic.startswith(self._header[: len(kind.magic)]):
@@ -89,7 +106,9 @@ class Opener:
             raise self._damaged()
         if version != _VERSION or not (1 <= passes <= _MOST_PASSES and 8 <= memory_kib <= _MOST_MEMORY_KIB):
             raise HolonError("invalid", f"{name} was made by a later version.", "Upgrade holon-node.")
-        self._key = _derive(passphrase, salt, passes, memory_kib)
+        self._key = (
+            _derive(passphrase, salt, passes, memory_kib) if isinstance(passphrase, str) else passphrase.key
+        )
 
     def pieces(self) -> Iterator[bytes]:
         """Decrypts from the start. Each piece is authentic, but only the end shows that none is missing."""
@@ -111,7 +130,8 @@ class Opener:
                 if not is_first:
                     raise self._damaged() from None
                 problem = f"That is not the passphrase of {self._name}."
-                raise HolonError("refused", problem, "Nothing was changed. Try again.") from None
+                fix = "Nothing was changed. Try again. If you are sure of it, the file's start is damaged."
+                raise HolonError("refused", problem, fix) from None
             is_first = False
             yield piece
         if self._file.read(1):
@@ -120,8 +140,8 @@ class Opener:
     def _read(self, length: int) -> bytes:
         if len(data := self._file.read(length)) < length:
             fix = "Nothing was changed. Copy it again, whole, or use another."
-            raise HolonError("invalid", f"{self._name} is cut short.", fix)
+            raise Broken("invalid", f"{self._name} is cut short.", fix)
         return data
 
     def _damaged(self) -> HolonError:
-        return HolonError("invalid", f"{self._name} is damaged.", "Nothing was changed. Use another copy.")
+        return Broken("invalid", f"{self._name} is damaged.", "Nothing was changed. Use another copy.")

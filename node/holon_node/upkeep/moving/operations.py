@@ -1,19 +1,18 @@
-"""The operations that move, back up and recover a holon, and manage its keys."""
+"""The operations that move and recover a holon, and manage its keys."""
 
 import base64
 import io
 import textwrap
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from itertools import chain
 from typing import Annotated
 
 from pydantic import Field
 
 from holon_node.core import history
 from holon_node.core.addresses import typed_route
-from holon_node.core.atomic_files import FilePath, drafting, in_thread
+from holon_node.core.atomic_files import in_thread
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
@@ -27,22 +26,19 @@ from holon_node.core.typed import tickets as pasted
 from holon_node.peering.channels import Links, check_not_held, new_seats
 from holon_node.peering.connections import peer_updates
 from holon_node.upkeep.moving import (
-    backup_writer,
-    cargo_streams,
     destination_records,
     encryption,
     keys,
     recovery,
     source_side,
 )
-from holon_node.upkeep.moving.backup_writer import Saved
 from holon_node.upkeep.moving.destination_records import ARRIVALS, KEPT, IncomingMove, Loader
-from holon_node.upkeep.moving.encryption import Passphrase, Sealer
+from holon_node.upkeep.moving.encryption import Passphrase
 from holon_node.upkeep.moving.keys import IdentityText
 from holon_node.upkeep.moving.recovery import Recovery
 from holon_node.upkeep.moving.source_records import DEPARTURES, MovesInProgress
 from holon_node.upkeep.moving.source_side import Moved
-from holon_protocol import cargo, limits
+from holon_protocol import limits
 from holon_protocol.connections import SECRET_BYTES
 from holon_protocol.encoding import digest
 from holon_protocol.identity import id_of
@@ -142,35 +138,6 @@ async def cancel(call: Call) -> Cancelled:
         return await call.runtime.writer.decide(decide)
 
 
-class Backup(Report):
-    file: str
-    size_bytes: int
-    time: datetime
-    holons: tuple[Saved, ...]
-
-
-@procedure("backup", on_node=True, offline=True)
-async def backup(call: Call, file: FilePath, passphrase: Passphrase) -> Backup:
-    """Writes every holon, with its keys and secrets, to `file` on the node's machine, while the node runs."""
-    runtime, time_ms = call.runtime, call.runtime.clock.time_ms()
-    async with (
-        drafting(runtime, file, encryption.BACKUP.magic, "a backup") as draft,
-        AsyncExitStack() as stack,
-    ):
-        sealer = await in_thread(
-            runtime, partial(Sealer, draft.file, encryption.BACKUP, passphrase, runtime.random(16))
-        )
-        snapshot, holons, keys = await backup_writer.take_snapshot(runtime, stack)
-        records = chain(
-            [cargo.Begin(layout=cargo.LAYOUT, time=time_ms)], keys, backup_writer.contents(runtime, snapshot)
-        )
-        for chunk in cargo_streams.chunks_of(records):
-            await in_thread(runtime, partial(sealer.write, chunk))
-        await in_thread(runtime, sealer.finish)
-        await in_thread(runtime, draft.put_in_place)
-        return Backup(file=file, size_bytes=draft.file.tell(), time=as_time(time_ms), holons=holons)
-
-
 class Recoveries(Report):
     recovered: tuple[Recovery, ...]
     left: tuple[str, ...]  # why each of the others is still held
@@ -210,7 +177,8 @@ async def recover_all(call: Call) -> Recoveries:
             try:
                 recovered.append(await recover.run(own, {}))
             except HolonError as error:
-                left.append(str(error))
+                if not holon.retired:  # one that was removed has no identity key, and needs none
+                    left.append(str(error))
     return Recoveries(recovered=tuple(recovered), left=tuple(left))
 
 
@@ -268,10 +236,10 @@ async def change(
 async def export(call: Call, passphrase: Passphrase) -> ExportedKey:
     """The identity key under a passphrase, as text. It stays on the node until `key.remove`."""
     key, holon, sealed = await keys.identity_key(call, None, None), call.scope().holon, io.BytesIO()
-    sealer = await in_thread(
-        call.runtime,
-        partial(encryption.Sealer, sealed, encryption.IDENTITY, passphrase, call.runtime.random(16)),
+    derived = await in_thread(
+        call.runtime, partial(encryption.VaultKey.of, passphrase, call.runtime.random(16))
     )
+    sealer = encryption.Sealer(sealed, encryption.IDENTITY, derived)
     sealer.write(key.seed)
     sealer.finish()
     lines = textwrap.wrap(base64.b64encode(sealed.getvalue()).decode(), 64)

@@ -10,6 +10,7 @@ from holon_protocol.encoding import decode, encode
 from holon_protocol.identity import Key
 from holon_protocol.signing import Purpose
 from tests.kit.cluster import settle
+from tests.kit.homes import PASSPHRASE, fetch_backup
 from tests.kit.homes import move as move_to
 from tests.kit.overlay import SYMMETRIC
 from tests.kit.puppet import Heard
@@ -92,8 +93,8 @@ async def say_everything(cluster):
     return a
 
 
-async def use_the_extensions(cluster):
-    """The DHT, mail, pruning, a twin, an old copy, and a move that is called off."""
+async def use_the_extensions(cluster, folder):
+    """The DHT, mail, backups, pruning, a twin, an old copy, and a move that is called off."""
     hub, post = await cluster.hub(), await cluster.holon("post")
     a, b = await cluster.pair()
     await a.apply('charter.publish = true\nretention.age = "7d"')
@@ -101,6 +102,10 @@ async def use_the_extensions(cluster):
     for holon in (a, b):
         await cluster.connect(post, holon, "mailbox")
         await holon.mailbox.use(post.id)
+    await post.backups.keep("birch", "1MB", folder=str(folder))
+    await b.backups.to_peer("post", PASSPHRASE)
+    await fetch_backup(cluster, post, "birch", folder / "fetched")
+    await b.machine.node.backups.stop("post")
     await settle()
     await a.machine.node.network.leave(hub.id)
     cluster.lan.nat |= dict.fromkeys((a.machine.ip, b.machine.ip), SYMMETRIC)
@@ -178,7 +183,7 @@ async def test_all_that_real_nodes_send_sign_and_record_passes_the_closed_cddl(
         return sign(key, message)
 
     monkeypatch.setattr(Key, "sign", watching)
-    for holon in (await say_everything(cluster), await use_the_extensions(cluster)):
+    for holon in (await say_everything(cluster), await use_the_extensions(cluster, tmp_path)):
         await holon.transcript(str(tmp_path / "transcript"))
         records = frames.Splitter()
         records.feed((tmp_path / "transcript").read_bytes()[9:])

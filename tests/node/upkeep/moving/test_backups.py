@@ -121,7 +121,7 @@ async def test_a_backup_made_under_a_stream_is_of_one_commit(cluster, tmp_path, 
         await settle()
         return work()
 
-    monkeypatch.setattr("holon_node.upkeep.moving.operations.in_thread", slowly)
+    monkeypatch.setattr("holon_node.upkeep.backups.files.in_thread", slowly)
     file = await back_up(a, tmp_path / "backup")
     copy = await restore(cluster, a, file)
     assert (await copy.verify()).ok and 0 < len(await copy.texts()) < len(await a.texts()) - 3
@@ -156,7 +156,9 @@ async def test_a_backup_replaces_only_a_backup_and_leaves_nothing_when_it_fails(
 
 
 def sealed(data, passphrase=PASSPHRASE):
-    sealer = encryption.Sealer(file := io.BytesIO(), encryption.BACKUP, passphrase, bytes(16))
+    sealer = encryption.Sealer(
+        file := io.BytesIO(), encryption.BACKUP, encryption.VaultKey.of(passphrase, bytes(16))
+    )
     sealer.write(data)
     sealer.finish()
     return file.getvalue()

@@ -1,0 +1,75 @@
+"""Reads a backup to its end, and tells whether it holds what a newer one lacks."""
+
+from contextlib import suppress
+from functools import partial
+from typing import BinaryIO
+
+import cbor2
+import trio
+
+from holon_node.core import history, residence
+from holon_node.core.atomic_files import in_thread
+from holon_node.core.features import features_of
+from holon_node.core.holons import HOLONS
+from holon_node.core.runtime import Runtime
+from holon_node.upkeep.moving import BackupFile, encryption
+from holon_protocol.cargo import PrivateKey, Record, Rows
+
+
+class Contents:
+    """Which holons a backup has, and how far their histories go."""
+
+    def __init__(self) -> None:
+        self.node_seed = b""
+        self.holons: dict[str, tuple[str, bytes]] = {}  # by id: its name and its prefix
+        self.events: dict[bytes, int] = {}  # by prefix
+        self.removed = 0  # how many holons had left the node
+
+    def note(self, record: Record) -> None:
+        if isinstance(record, PrivateKey) and record.of_node:
+            self.node_seed = record.seed
+        elif isinstance(record, Rows) and record.table in (
+            HOLONS.name,
+            history.HEADS.name,
+            residence.COUNT.name,
+        ):
+            for key, value in zip(record.keys, record.values, strict=True):
+                with suppress(cbor2.CBORError, ValueError, TypeError):  # an old backup may hold damage
+                    self._note_row(record.table, key, value)
+
+    def _note_row(self, table: str, key: bytes, value: bytes) -> None:
+        if table == HOLONS.name:
+            holon = HOLONS.decode(value)
+            self.holons[holon.id] = holon.name, holon.prefix
+        elif table == history.HEADS.name:
+            self.events[key] = history.HEADS.decode(value).seq
+        elif key == b"removed":
+            self.removed = residence.COUNT.decode(value)
+
+    def beyond(self, newer: "Contents") -> str | None:
+        """What would be lost if `newer` replaced this one. A holon that has left on purpose is no loss."""
+        missing = [name for holon, (name, _) in self.holons.items() if holon not in newer.holons]
+        is_same_home = self.node_seed == newer.node_seed or len(missing) < len(self.holons)
+        if len(missing) > (max(newer.removed - self.removed, 0) if is_same_home else 0):
+            return f"the holon {missing[0]}, which this node lacks"
+        for holon in self.holons.keys() & newer.holons.keys():
+            name, prefix = self.holons[holon]
+            more = self.events.get(prefix, 0) - newer.events.get(newer.holons[holon][1], 0)
+            if more > 0:
+                return f"more of the history of {name} than this node does, by {more:,} events"
+        return None
+
+
+async def read(runtime: Runtime, file: BinaryIO, key: str | encryption.VaultKey, name: str) -> Contents:
+    """Raises `encryption.Broken` if it is not whole, and another HolonError if it does not open."""
+    contents = Contents()
+
+    def watch(record: Record) -> None:
+        if runtime.home is not None:  # it is on a thread, and must not keep the node from stopping
+            trio.from_thread.check_cancelled()
+        contents.note(record)
+
+    file.seek(0)
+    opener = await in_thread(runtime, partial(encryption.Opener, file, encryption.BACKUP, key, name))
+    await in_thread(runtime, partial(BackupFile, opener, features_of(runtime).tables, name, watch))
+    return contents

@@ -1,0 +1,152 @@
+"""Backups to a folder come by themselves, are rotated, and are missed when they do not come."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from holon_node import HolonError
+from holon_node.upkeep.backups import folders, schedule
+from tests.kit.cluster import settle
+from tests.kit.homes import PASSPHRASE, restore
+
+HOUR_MS = 3_600_000
+
+
+async def hours_pass(hours, holon):
+    holon.machine.clock.offset_ms += hours * HOUR_MS
+    await settle(schedule.LOOK_S + 1)
+
+
+def numbers(folder):
+    return [each.number for each in folders.backups_in(folder)]
+
+
+async def concerns(holon):
+    return [each for each in (await holon.machine.node.health()).concerns if "backup" in each.text]
+
+
+async def doctor(holon):
+    return [each.text for each in (await holon.machine.node.doctor()).findings if "backup" in each.text]
+
+
+@pytest.fixture
+def mounted(monkeypatch):
+    """The mount points besides the machine's own."""
+    points, ismount = set(), os.path.ismount
+    monkeypatch.setattr(os.path, "ismount", lambda path: Path(path) in points or ismount(path))
+    return points
+
+
+async def test_backups_come_on_schedule_through_restarts_and_only_ours_are_rotated(cluster, tmp_path):
+    a = await cluster.holon("alder")
+    assert await doctor(a) == ["No backup of this node is known."]
+    (notes := tmp_path / "home.backup").write_text("mine")
+    await a.machine.node.backups.to_folder(str(tmp_path), PASSPHRASE, keep=2)
+    await hours_pass(23, a)
+    assert numbers(tmp_path) == [1]
+    assert await doctor(a) == [f"The last good backup is 23 hours old, in {tmp_path}."]
+    for _ in range(3):
+        await a.emit("bed.watered")
+        await a.machine.restart()
+        await hours_pass(24, a)
+    assert numbers(tmp_path) == [3, 4] and notes.exists() and not await concerns(a)
+    copy = await restore(cluster, a, folders.backups_in(tmp_path)[-1].path)
+    assert len(await copy.history("bed.watered")) == 3
+
+
+async def test_a_clock_that_goes_back_neither_stops_backups_nor_rotates_the_newest_away(cluster, tmp_path):
+    a = await cluster.holon("alder")
+    await a.machine.node.backups.to_folder(str(tmp_path), PASSPHRASE, keep=2)
+    await hours_pass(24, a)
+    await hours_pass(-1000, a)
+    assert numbers(tmp_path) == [2, 3]
+
+
+async def test_a_stick_that_is_not_mounted_is_a_concern_and_nothing_fills_the_card(
+    cluster, tmp_path, mounted
+):
+    a, stick = await cluster.holon("alder"), tmp_path / "usb"
+    stick.mkdir()
+    mounted.add(stick)
+    await a.machine.node.backups.to_folder(str(stick / "backups"), PASSPHRASE)
+    mounted.clear()
+    (stick / "backups").rename(tmp_path / "unplugged")
+    await hours_pass(24, a)
+    assert [each.level for each in await concerns(a)] == ["warning"]
+    assert any(f"No disk is mounted at {stick}." in each for each in await doctor(a))
+    await hours_pass(24, a)
+    (concern,) = await concerns(a)
+    assert concern.level == "problem" and "overdue. The last good one is 2 days old" in concern.text
+    assert not list(stick.iterdir())
+    (tmp_path / "unplugged").rename(stick / "backups")
+    mounted.add(stick)
+    await hours_pass(0, a)
+    assert numbers(stick / "backups") == [1, 2] and not await concerns(a)
+
+
+@pytest.mark.parametrize("known_by", ["fstab", "its place"])
+async def test_a_folder_where_a_disk_belongs_is_refused_until_it_is_mounted(
+    cluster, tmp_path, monkeypatch, mounted, known_by
+):
+    a, stick = await cluster.holon("alder"), tmp_path / "my stick"
+    stick.mkdir()
+    if known_by == "fstab":
+        (tmp_path / "fstab").write_text(f"# disks\nLABEL=usb {tmp_path}/my\\040stick vfat nofail 0 0\n")
+        monkeypatch.setattr(folders, "FSTAB", tmp_path / "fstab")
+    else:
+        monkeypatch.setattr(folders, "MOUNT_FOLDERS", (str(tmp_path),))
+    with pytest.raises(HolonError, match="No disk is mounted"):
+        await a.machine.node.backups.to_folder(str(stick / "backups"), PASSPHRASE)
+    assert not list(stick.iterdir()) and not (await a.machine.node.backups.list()).targets
+    mounted.add(stick)
+    assert (await a.machine.node.backups.to_folder(str(stick / "backups"), PASSPHRASE)).last_good
+
+
+async def test_a_damaged_store_rotates_no_good_backup_away(cluster, tmp_path):
+    a = await cluster.holon("alder")
+    await a.machine.node.backups.to_folder(str(tmp_path), PASSPHRASE, keep=2)
+    events = a.machine.store.tables["events"]
+    events[min(events)] = events[min(events)].replace(b"alder", b"elder")
+    await hours_pass(24, a)
+    assert len(await concerns(a)) == 1
+    for _ in range(3):
+        assert "damaged store" in (await a.machine.node.backups.now())[0].problem
+    assert numbers(tmp_path) == [1]
+
+
+async def test_a_card_that_refuses_writes_is_still_backed_up_once_a_day(cluster, tmp_path):
+    a = await cluster.holon("alder")
+    await a.machine.node.backups.to_folder(str(tmp_path), PASSPHRASE)
+    a.machine.store.full = True
+    for hours in (24, 1, 1):
+        await hours_pass(hours, a)
+    assert numbers(tmp_path) == [1, 2]
+
+
+async def test_a_restored_node_goes_on_once_recovered_and_spares_the_backup_that_holds_more(
+    cluster, tmp_path
+):
+    a = await cluster.holon("alder")
+    await a.machine.node.backups.to_folder(str(tmp_path), PASSPHRASE, keep=2)
+    await a.machine.holon("birch")
+    await a.machine.node.backups.now()
+    await a.machine.crash()
+    a = await restore(cluster, a, folders.backups_in(tmp_path)[0].path)
+    await hours_pass(24, a)
+    assert numbers(tmp_path) == [1, 2]
+    await a.recover()
+    for _ in range(3):
+        await hours_pass(24, a)
+    assert numbers(tmp_path) == [2, 4, 5]
+
+
+async def test_stopping_leaves_the_backups_and_forgets_their_key(cluster, tmp_path):
+    a = await cluster.holon("alder")
+    keys = set(a.machine.keys._keys)
+    await a.machine.node.backups.to_folder(str(tmp_path), PASSPHRASE)
+    await a.machine.node.backups.to_folder(str(tmp_path), "another passphrase", every="2 hours")
+    assert [each.every for each in (await a.machine.node.backups.list()).targets] == ["2h"]
+    await a.machine.node.backups.stop(f"{tmp_path}/")
+    await hours_pass(48, a)
+    assert numbers(tmp_path) == [1, 2] and set(a.machine.keys._keys) == keys and not await concerns(a)
