@@ -27,6 +27,8 @@ from holon_node.api.results import (
     Attachment,
     AttachmentPage,
     Backup,
+    Backups,
+    BackupTarget,
     Cancelled,
     Changes,
     Child,
@@ -49,6 +51,7 @@ from holon_node.api.results import (
     Holder,
     Introduced,
     Invitation,
+    KeptBackups,
     Keys,
     Link,
     ListedToken,
@@ -82,7 +85,9 @@ from holon_node.api.results import (
     Recovery,
     References,
     Removed,
+    RemovedHolon,
     Request,
+    RestoreTicket,
     Role,
     Run,
     RunInFull,
@@ -199,6 +204,18 @@ class HolonAttachmentMethods(Handle[M]):
     @operation("attachment.wait")
     def wait(self, file: str | Attached, *, timeout: float | str | None = None) -> Attachment:
         """Returns once the file is here and its hash has been checked."""
+
+
+class HolonBackupsMethods(Handle[M]):
+    @operation("backups.keep")
+    def keep(self, peer: str, quota: str, *, folder: str | None = None) -> KeptBackups:
+        """Agrees to keep a peer's encrypted backups, up to `quota`, in the home or in `folder`."""
+
+    @operation("backups.to_peer")
+    def to_peer(
+        self, peer: str, passphrase: str, *, every: float | str = "1d", keep: int = 7
+    ) -> BackupTarget:
+        """Like `backups.to_folder`, to a peer whose owner has run `backups.keep`. The peer can read nothing."""
 
 
 class HolonChildMethods(Handle[M]):
@@ -923,6 +940,10 @@ class HolonMethods(Handle[M]):
     def attachment(self) -> HolonAttachmentMethods[M]:
         return HolonAttachmentMethods(self._transport, self._acting, self._portal)
 
+    @property
+    def backups(self) -> HolonBackupsMethods[M]:
+        return HolonBackupsMethods(self._transport, self._acting, self._portal)
+
     @operation("balances")
     def balances(self, peer: str | None = None) -> list[Account]:
         """The mutual credit with one peer, or with each that a price, a stake or a dispute has touched."""
@@ -1282,6 +1303,34 @@ class HolonMethods(Handle[M]):
         """An event's chain of causes in this history, the first cause first, as far back as it is kept."""
 
 
+class NodeBackupsMethods(Handle[M]):
+    @operation("backups.drop")
+    def drop(self, peer: str) -> KeptBackups:
+        """Stops keeping a peer's backups, and deletes those that are here."""
+
+    @operation("backups.list")
+    def list(self) -> Backups:
+        """Where this node's backups go and how the latest went, and the backups that it keeps for peers."""
+
+    @operation("backups.now")
+    def now(self) -> builtins.list[BackupTarget]:
+        """Makes a backup at every target. One that fails has its `problem`."""
+
+    @operation("backups.stop")
+    def stop(self, name: str) -> BackupTarget:
+        """Ends the schedule for a folder or a peer. The backups that are there stay."""
+
+    @operation("backups.ticket")
+    def ticket(self, peer: str, *, at: str | None = None) -> RestoreTicket:
+        """Makes a ticket with which a new machine fetches that peer's backups. It ends any earlier ticket."""
+
+    @operation("backups.to_folder")
+    def to_folder(
+        self, folder: str, passphrase: str, *, every: float | str = "1d", keep: int = 7
+    ) -> BackupTarget:
+        """Backs the node up to a folder now and, if that works, on a schedule. It keeps the newest `keep`."""
+
+
 class NodeMoveMethods(Handle[M]):
     @operation("move.cancel")
     def cancel(self) -> Cancelled:
@@ -1414,7 +1463,13 @@ class NodeMethods(Handle[M]):
 
     @operation("backup")
     def backup(self, file: str, passphrase: str) -> Backup:
-        """Writes every holon, with its keys and secrets, to `file` on the node's machine, while the node runs."""
+        """Writes every holon, with its keys and secrets, to `file` on the node's machine, while the node runs.
+
+        It refuses a store that is empty or damaged, and never replaces a backup that holds more."""
+
+    @property
+    def backups(self) -> NodeBackupsMethods[M]:
+        return NodeBackupsMethods(self._transport, self._acting, self._portal)
 
     @operation("check")
     def check(
@@ -1478,6 +1533,13 @@ class NodeMethods(Handle[M]):
     @operation("recover_all")
     def recover_all(self) -> Recoveries:
         """Recovers each holon that was restored or cloned, and whose identity key is here."""
+
+    @operation("remove")
+    def remove(self, name: str, *, force: bool = False, now: bool = False) -> RemovedHolon:
+        """Deletes a holon for good, after making its outputs safe, ending its tasks and telling its peers.
+
+        It is refused if an output does not confirm its safe state, unless `force` is given. The node goes on
+        trying to tell a peer that is out of reach for a week, unless `now` is given."""
 
     @operation("status")
     def status(self) -> Status:

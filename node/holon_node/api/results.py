@@ -155,6 +155,40 @@ class Backup(Record):
     size_bytes: int
     time: datetime
     holons: tuple[Saved, ...]
+    warnings: tuple[str, ...] = ()
+
+
+class KeptBackups(Record):
+    name: str
+    peer: str
+    quota_bytes: int
+    folder: str | None = None
+    backups: int = 0
+    size_bytes: int = 0
+    latest: datetime | None = None
+    problem: str | None = None
+
+
+class BackupTarget(Record):
+    name: str
+    peer: str | None
+    every: str
+    keep: int
+    last_good: datetime | None
+    size_bytes: int
+    same_disk: bool
+    overdue: bool
+    problem: str | None
+
+
+class Backups(Record):
+    targets: tuple[BackupTarget, ...]
+    kept: tuple[KeptBackups, ...]
+
+
+class RestoreTicket(Record):
+    ticket: str
+    expires: datetime
 
 
 class Account(Record):
@@ -747,6 +781,27 @@ class Recovery(Record):
 class Recoveries(Record):
     recovered: tuple[Recovery, ...]
     left: tuple[str, ...]
+
+
+class RemovedHolon(Record):
+    name: str
+    id: str
+    children: tuple[str, ...]
+    tasks: int
+    safe: tuple[str, ...]
+    told: tuple[str, ...]
+    untold: tuple[str, ...]
+    until: datetime | None
+    warnings: tuple[str, ...]
+
+
+class RemovalPlan(Record):
+    name: str
+    id: str
+    children: tuple[str, ...]
+    outputs: tuple[str, ...]
+    peers: tuple[str, ...]
+    tasks: int
 
 
 class Request(Record):
@@ -1438,6 +1493,14 @@ RETURNS: dict[str, Any] = {
     "attachment.upload": int,
     "attachment.wait": Attachment,
     "backup": Backup,
+    "backups.drop": KeptBackups,
+    "backups.keep": KeptBackups,
+    "backups.list": Backups,
+    "backups.now": list[BackupTarget],
+    "backups.stop": BackupTarget,
+    "backups.ticket": RestoreTicket,
+    "backups.to_folder": BackupTarget,
+    "backups.to_peer": BackupTarget,
     "balances": list[Account],
     "check": Configuration,
     "child.apply": list[str],
@@ -1525,6 +1588,8 @@ RETURNS: dict[str, Any] = {
     "receipt.verify": Verified,
     "recover": Recovery,
     "recover_all": Recoveries,
+    "remove": RemovedHolon,
+    "remove.plan": RemovalPlan,
     "rename": Peer,
     "requests": list[Request],
     "revoke": Standing,
