@@ -33,6 +33,7 @@ from holon_node.cli import (
     parts,
     plugins,
     receipts,
+    replay,
     reputation,
     runs,
     secrets,
@@ -124,7 +125,7 @@ for _panel, _module in {
     for _command in _module.app.registered_commands:
         _command.rich_help_panel = _panel
     app.add_typer(_module.app)
-for _panel, _module in {"The node": health, "Holons": settings}.items():
+for _panel, _module in {"The node": health, "Holons": settings, "Devices": replay}.items():
     for _command in _module.app.registered_commands:
         _command.rich_help_panel = _panel
     app.add_typer(_module.app)

@@ -197,7 +197,7 @@ class Station:
                 is_leased = any(guard.lease for guard in self.guards.values())
                 longest_s = _LONGEST_SLEEP_IN_A_LEASE_S if is_leased else _LONGEST_SLEEP_S
                 left_s = (due_ms - self.runtime.clock.steady_ms()) / 1000
-                with trio.move_on_after(min(max(left_s, 0.001), longest_s)):
+                with trio.move_on_after(min(max(left_s, 0.001), self.runtime.longest_sleep(longest_s))):
                     await self.runtime.signals.wait(self)
 
     def _tick(self) -> float:
