@@ -1,4 +1,4 @@
-"""The `rest` of one subscription, so that a group can take readings now and then, and other events at once."""
+"""The `rest` of one subscription, so that a group can take readings now and then, and others at once."""
 
 from holon_node.automation.workflows.countdowns import Countdown
 from holon_node.automation.workflows.groups import GroupRow, TriggerRest
