@@ -115,7 +115,9 @@ async def season(house: House, weather: list[Weather], template: dict[str, Any])
     async with trio.open_nursery() as nursery:
         cluster = Cluster(nursery)
         machine = await cluster.machine()
-        machine.clock.set(round(weather[0].time.replace(year=2028).timestamp() * 1000))  # it distrusts the past
+        machine.clock.set(
+            round(weather[0].time.replace(year=2028).timestamp() * 1000)
+        )  # it distrusts the past
         vent = await cluster.plug(Vent())
         created = await machine.node.template.new("vents", answers=ANSWERS, **template)
         await (holon := Resident(machine, "vents", created.id)).arm()
