@@ -155,7 +155,7 @@ def set_local_time(holon, time):
 
 
 async def test_the_vent_has_hysteresis_and_setpoints_for_day_and_night(site):
-    vents = await site.part("vents", "ventilation")
+    vents = await site.part("vents", "ventilation", ramp="10m")
     site.house.cooling = 0
     set_local_time(vents, "17:00")
     states = []
