@@ -9,12 +9,8 @@ from holon_node.conformance.frame_monitor import Heard
 from holon_node.conformance.links import Link, Said
 from holon_node.conformance.personas import Draft, Persona
 from holon_node.conformance.results import RuleBroken
-from holon_node.conformance.tester import Tester
+from holon_node.conformance.tester import ALLOWING, Tester
 from holon_protocol.connections import ANSWER, REQUEST
-
-
-def stranger(tester: Tester, **seat: Any) -> Persona:
-    return Persona(tester.random, **{"node": tester.here.node, **seat})
 
 
 def request(tester: Tester, by: Persona, round: int = 1, **content: Any) -> Draft:
@@ -33,23 +29,38 @@ async def answer(tester: Tester, by: Persona, *said: Said, link: Link | None = N
     return await tester.links.until(found, ANSWER, link)
 
 
-async def answers(tester: Tester, what: str, by: Persona, draft: Draft | None = None) -> Heard:
-    draft = draft or request(tester, by)
+async def answers(tester: Tester, what: str, by: Persona | None = None, **content: Any) -> Heard:
+    """Sends a `request` with that content, by default from a new stranger."""
+    by = by or tester.stranger()
+    draft = request(tester, by, **content)
     tester.trying(what, draft)
     return await answer(tester, by, draft)
 
 
+async def answers_us(tester: Tester, what: str, **content: Any) -> Heard:
+    """A request from the tester's own holon, by default with its present round and usual permissions."""
+    return await answers(tester, what, tester.me, **{"round": tester.round, "allowed": ALLOWING, **content})
+
+
 async def flush(tester: Tester, link: Link, *said: Said) -> None:
     """Sends these, and returns once a request that was sent behind them has been answered."""
-    control = stranger(tester, node=link.local.node)
+    control = tester.stranger(node=link.local.node)
     await answer(tester, control, *said, request(tester, control), link=link)
 
 
 async def ignores(
-    tester: Tester, what: str, by: Persona, draft: Draft | None = None, link: Link | None = None
+    tester: Tester,
+    what: str,
+    by: Persona,
+    draft: Draft | None = None,
+    link: Link | None = None,
+    **content: Any,
 ) -> None:
-    """The proof is that two later exchanges end, with nothing for `by` on any link."""
-    draft = draft or request(tester, by)
+    """Sends the draft, or else a `request` with that content.
+
+    The proof is that two later exchanges end, with nothing for `by` on any link.
+    """
+    draft = draft or request(tester, by, **content)
     tester.trying(what, draft)
     start = len(tester.links.heard)
 

@@ -101,6 +101,10 @@ class Tester:
 
     # What the tester signs
 
+    def stranger(self, **seat: Any) -> Persona:
+        """A new holon, by default on the node where `me` sits."""
+        return Persona(self.random, **{"node": self.here.node, **seat})
+
     def unnumbered(
         self,
         kind: str,

@@ -43,10 +43,11 @@ async def refuses_the_expired(tester: Tester) -> None:
 async def takes_the_fresh(tester: Tester) -> None:
     await tester.takes("a message that lasts an hour, half an hour old", _message(tester).aged(1800))
     await tester.takes("a new message that lasts an hour, dated 1970", _message(tester, 0))
-    asker = stranger_requests.stranger(tester)
+    asker = tester.stranger()
     content = {"card": asker.card(), "secret": tester.random(16)}
     request = tester.unnumbered(REQUEST, {"round": 1}, content, by=asker, time=1, expires=1)
-    await stranger_requests.answers(tester, "a request with a lifetime of 0", asker, request)
+    tester.trying("a request with a lifetime of 0", request)
+    await stranger_requests.answer(tester, asker, request)
 
 
 @check(

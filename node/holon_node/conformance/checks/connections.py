@@ -65,39 +65,31 @@ async def _turn_away(tester: Tester, guest: Persona, round: int) -> None:
     "An acceptance has its card and its highest round, and a decline the round asked and a reason.",
 )
 async def answers_in_full(tester: Tester) -> None:
-    lower = stranger_requests.request(tester, tester.me, tester.round - 1, secret=None, allowed=ALLOWING)
-    answer = await stranger_requests.answers(
-        tester, "a connected peer's request, with a lower round", tester.me, lower
-    )
+    what = "a connected peer's request, with a lower round"
+    answer = await stranger_requests.answers_us(tester, what, round=tester.round - 1, secret=None)
     if answer.fields["outcome"] == "accepted":
         require(answer.fields["round"] == tester.round, f"{answer}, when it had taken round {tester.round}")
         card = answer.content.get("card")
         require(
             card and open_card(card).seat.hash == answer.header["seat"], "an acceptance without its own card"
         )
-    asker = stranger_requests.stranger(tester)
-    answer = await stranger_requests.answers(
-        tester, "a false ticket, in round 7", asker, stranger_requests.request(tester, asker, 7)
-    )
+    answer = await stranger_requests.answers(tester, "a false ticket, in round 7", round=7)
     require(answer.fields["round"] == 7 and answer.fields.get("reason"), f"{answer}")
 
 
 @check("CONN-REQUEST", "It accepts a connected peer's request again, whatever its secret.")
 async def accepts_a_repeat(tester: Tester) -> None:
-    repeat = stranger_requests.request(
-        tester, tester.me, tester.round, secret=tester.ticket.secret, allowed=ALLOWING
+    answer = await stranger_requests.answers_us(
+        tester, "the first request again", secret=tester.ticket.secret
     )
-    answer = await stranger_requests.answers(tester, "the first request again", tester.me, repeat)
     require(answer.fields["outcome"] == "accepted", f"{answer}")
 
 
 @check("CONN-TICKET", "It honours a ticket for one request only.")
 async def uses_up_a_ticket(tester: Tester) -> None:
-    guest = stranger_requests.stranger(tester)
-    request = stranger_requests.request(tester, guest, secret=tester.ticket.secret)
-    answer = await stranger_requests.answers(
-        tester, "a second holon's request with the same ticket", guest, request
-    )
+    guest = tester.stranger()
+    what = "a second holon's request with the same ticket"
+    answer = await stranger_requests.answers(tester, what, guest, secret=tester.ticket.secret)
     if answer.fields["outcome"] == "accepted":
         await _turn_away(tester, guest, 1)
     require(answer.fields["outcome"] == "declined", f"{answer}")
@@ -105,20 +97,15 @@ async def uses_up_a_ticket(tester: Tester) -> None:
 
 @check("CONN-OWN-CARD", "It drops a request with another seat's card, or with a round above 2^32.")
 async def drops_a_borrowed_card(tester: Tester) -> None:
-    asker = stranger_requests.stranger(tester)
-    twin = stranger_requests.stranger(tester, identity=asker.identity, epoch=2)
-    for what, request in (
-        (
-            "another holon's card",
-            stranger_requests.request(tester, asker, card=stranger_requests.stranger(tester).card()),
-        ),
-        ("the card of another of its seats", stranger_requests.request(tester, asker, card=twin.card())),
-        ("the round 2^32 + 1", stranger_requests.request(tester, asker, 2**32 + 1)),
+    asker = tester.stranger()
+    twin = tester.stranger(identity=asker.identity, epoch=2)
+    for what, card in (
+        ("another holon's card", tester.stranger().card()),
+        ("the card of another of its seats", twin.card()),
     ):
-        await stranger_requests.ignores(tester, f"a request with {what}", asker, request)
-    await stranger_requests.answers(
-        tester, "a request with the round 2^32", asker, stranger_requests.request(tester, asker, 2**32)
-    )
+        await stranger_requests.ignores(tester, f"a request with {what}", asker, card=card)
+    await stranger_requests.ignores(tester, "a request with the round 2^32 + 1", asker, round=2**32 + 1)
+    await stranger_requests.answers(tester, "a request with the round 2^32", asker, round=2**32)
 
 
 @check("CONN-PERMIT", "It refuses as `not-allowed` what needs a permission that it has not given.")
@@ -143,7 +130,7 @@ async def takes_no_permission_from_a_peer(tester: Tester) -> None:
 async def judges_a_new_card(tester: Tester) -> None:
     for what, card in (
         ("does not verify", spoiled(tester.me.card())),
-        ("is another's", stranger_requests.stranger(tester).card()),
+        ("is another's", tester.stranger().card()),
     ):
         await tester.refuses(
             f"a connection.card that {what}", tester.numbered(CARD, None, {"card": card}), "malformed"
@@ -168,7 +155,7 @@ async def judges_an_introduction(tester: Tester) -> None:
     if "introduce" not in tester.granted:
         await _allowed(tester, list(_NEEDING))
         tester.need("introduce")
-    forged = tester.numbered(INTRODUCTION, None, {"card": spoiled(stranger_requests.stranger(tester).card())})
+    forged = tester.numbered(INTRODUCTION, None, {"card": spoiled(tester.stranger().card())})
     await tester.refuses("an introduction whose card does not verify", forged, "malformed")
     await tester.takes("an introduction to itself", _needing(tester, "introduce"))
     await tester.takes(
@@ -179,11 +166,10 @@ async def judges_an_introduction(tester: Tester) -> None:
 @check("CONN-OWNER", "When its owner declines a pending request, it says so with that round.")
 async def passes_on_a_decision(tester: Tester) -> None:
     tester.cues.need()
-    asker, link = stranger_requests.stranger(tester), tester.link
-    request = stranger_requests.request(tester, asker, 4, secret=None, note="A conformance test. Decline it.")
-    outcome = (
-        await stranger_requests.answers(tester, "a stranger's request with no ticket", asker, request)
-    ).fields["outcome"]
+    asker, link = tester.stranger(), tester.link
+    what, note = "a stranger's request with no ticket", "A conformance test. Decline it."
+    answer = await stranger_requests.answers(tester, what, asker, round=4, secret=None, note=note)
+    outcome = answer.fields["outcome"]
     if outcome == "accepted":
         await _turn_away(tester, asker, 4)
     if outcome != "pending":

@@ -19,10 +19,7 @@ async def _apart(tester: Tester) -> None:
 
 async def _is_accepted(tester: Tester, what: str) -> bool:
     """A request that is no newer is accepted only from a peer that is still connected."""
-    request = stranger_requests.request(tester, tester.me, tester.round, allowed=ALLOWING)
-    return bool(
-        (await stranger_requests.answers(tester, what, tester.me, request)).fields["outcome"] == "accepted"
-    )
+    return bool((await stranger_requests.answers_us(tester, what)).fields["outcome"] == "accepted")
 
 
 async def _asked(tester: Tester) -> Heard:
@@ -97,10 +94,8 @@ async def refuses_while_apart(tester: Tester) -> None:
 
 @check("CONN-REQUEST", "It declines a replayed request, which cannot undo a disconnection.", takes_a_goodbye)
 async def declines_a_replay(tester: Tester) -> None:
-    request = stranger_requests.request(tester, tester.me, tester.round, secret=None)
-    answer = await stranger_requests.answers(
-        tester, "a request with the old round, after a connection.closed", tester.me, request
-    )
+    what = "a request with the old round, after a connection.closed"
+    answer = await stranger_requests.answers(tester, what, tester.me, round=tester.round, secret=None)
     tester.connected = answer.fields["outcome"] == "accepted"
     require((answer.fields["outcome"], answer.fields.get("reason")) == ("declined", "declined"), f"{answer}")
 

@@ -66,10 +66,8 @@ async def drops_what_is_misaddressed(tester: Tester) -> None:
         "an envelope beside a seat that does not verify", tester.idle().but(seat=spoiled(tester.me.seat))
     )
     await tester.drops("a header that names an unknown seat", tester.idle(seat=tester.random(32)))
-    await tester.drops(
-        "an envelope to a holon that lives elsewhere", tester.idle(to=stranger_requests.stranger(tester).id)
-    )
-    asker = stranger_requests.stranger(tester)
+    await tester.drops("an envelope to a holon that lives elsewhere", tester.idle(to=tester.stranger().id))
+    asker = tester.stranger()
     request = tester.unnumbered(
         "connection.request",
         {"round": 1},
@@ -97,11 +95,11 @@ async def takes_what_is_at_the_limit(tester: Tester) -> None:
     allowed = [f"conform-{number}" for number in range(limits.PERMISSIONS)]
     await tester.takes("a list of 64 permissions", tester.numbered(ALLOWED, None, {"allowed": allowed}))
     await tester.takes("the usual permissions again", tester.idle())
-    pad = padding(lambda pad: len(stranger_requests.stranger(tester, conform=pad).seat), limits.SEAT_BYTES)
-    asker = stranger_requests.stranger(tester, conform=pad)
+    pad = padding(lambda pad: len(tester.stranger(conform=pad).seat), limits.SEAT_BYTES)
+    asker = tester.stranger(conform=pad)
     card = asker.card(conform=padding(lambda pad: len(asker.card(conform=pad)), limits.CARD_BYTES))
     what = "a request with a seat of 1,024 bytes and a card of 16,384"
-    await stranger_requests.answers(tester, what, asker, stranger_requests.request(tester, asker, card=card))
+    await stranger_requests.answers(tester, what, asker, card=card)
 
 
 @check(
@@ -164,7 +162,7 @@ async def verifies_strictly(tester: Tester) -> None:
     await tester.drops(
         "a signature with the group order added to S", draft.but(signed=draft.signed[:-32] + large)
     )
-    nobody = stranger_requests.stranger(tester, key=_NobodysKey())
+    nobody = tester.stranger(key=_NobodysKey())
     await stranger_requests.ignores(tester, "a request under a signing key of small order", nobody)
 
 

@@ -2,7 +2,7 @@
 
 from holon_node.conformance import stranger_requests
 from holon_node.conformance.results import RuleBroken, Untested, require, shown
-from holon_node.conformance.tester import ALLOWING, MARKER, Tester, check, refusals
+from holon_node.conformance.tester import MARKER, Tester, check, refusals
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Unreachable
 from holon_protocol.channels import RESUME
@@ -30,10 +30,8 @@ async def greets(tester: Tester) -> None:
 
 @check("CONN-REQUEST", "It accepts a request that has the secret of a good ticket.", vital=True)
 async def accepts_its_ticket(tester: Tester) -> None:
-    request = stranger_requests.request(
-        tester, tester.me, tester.round, secret=tester.ticket.secret, allowed=ALLOWING
-    )
-    answer = await stranger_requests.answers(tester, "a request with the ticket's secret", tester.me, request)
+    what = "a request with the ticket's secret"
+    answer = await stranger_requests.answers_us(tester, what, secret=tester.ticket.secret)
     if answer.fields["outcome"] == "declined":
         reason = answer.fields.get("reason")
         if reason in _BAD_TICKET:
@@ -96,9 +94,7 @@ async def refuses_an_unknown_kind(tester: Tester) -> None:
 
 @check("CONN-REQUEST", "It declines a secret that it does not know.", vital=True)
 async def declines_a_false_ticket(tester: Tester) -> None:
-    answer = await stranger_requests.answers(
-        tester, "a stranger's request with a random secret", stranger_requests.stranger(tester)
-    )
+    answer = await stranger_requests.answers(tester, "a stranger's request with a random secret")
     if answer.fields["outcome"] != "declined":
         tester.leftovers.append("a stranger that it did not decline")
     require(answer.fields["outcome"] == "declined", f"{answer}")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from holon_node.conformance.personas import padding, spoiled
-from holon_node.conformance.stranger_requests import answers, ignores, request, stranger
+from holon_node.conformance.stranger_requests import answers, ignores
 from holon_node.conformance.tester import Tester, check
 from holon_protocol import limits
 from holon_protocol.identity import Key, id_of
@@ -13,50 +13,45 @@ _BAD_DOMAINS = ("Water", "a,b", "-a")
 
 
 async def _ignores_card(tester: Tester, what: str, **card: Any) -> None:
-    asker = stranger(tester)
-    await ignores(
-        tester, f"a request whose card has {what}", asker, request(tester, asker, card=asker.card(**card))
-    )
+    asker = tester.stranger()
+    await ignores(tester, f"a request whose card has {what}", asker, card=asker.card(**card))
 
 
 async def _answers_card(tester: Tester, what: str, **card: Any) -> None:
-    asker = stranger(tester)
-    await answers(
-        tester, f"a request whose card has {what}", asker, request(tester, asker, card=asker.card(**card))
-    )
+    asker = tester.stranger()
+    await answers(tester, f"a request whose card has {what}", asker, card=asker.card(**card))
 
 
 @check("ID-DID", "It treats any other spelling of an id as malformed.")
 async def drops_a_misspelt_id(tester: Tester) -> None:
     identity = Key(tester.random(32))
-    asker = stranger(tester, identity=identity, holon=id_of(identity.public) + "#key")
+    asker = tester.stranger(identity=identity, holon=id_of(identity.public) + "#key")
     await ignores(tester, "a request whose seat's `holon` ends in #key", asker)
 
 
 @check("ID-SEAT", "It uses no seat that fails to verify, or that is above 1,024 bytes.")
 async def drops_an_invalid_seat(tester: Tester) -> None:
     await ignores(
-        tester, "a request whose seat another key signed", stranger(tester, holon=stranger(tester).id)
+        tester, "a request whose seat another key signed", tester.stranger(holon=tester.stranger().id)
     )
-    pad = padding(lambda pad: len(stranger(tester, conform=pad).seat), limits.SEAT_BYTES + 1)
-    await ignores(tester, "a request with a seat of 1,025 bytes", stranger(tester, conform=pad))
+    pad = padding(lambda pad: len(tester.stranger(conform=pad).seat), limits.SEAT_BYTES + 1)
+    await ignores(tester, "a request with a seat of 1,025 bytes", tester.stranger(conform=pad))
 
 
 @check("ID-STOLEN", "A seat is malformed unless its `stolen` is below its `epoch`.")
 async def drops_a_seat_that_marks_itself(tester: Tester) -> None:
     await answers(
-        tester, "a request whose seat has epoch 2 and `stolen` 1", stranger(tester, epoch=2, stolen=1)
+        tester, "a request whose seat has epoch 2 and `stolen` 1", tester.stranger(epoch=2, stolen=1)
     )
     await ignores(
-        tester, "a request whose seat has epoch 2 and `stolen` 2", stranger(tester, epoch=2, stolen=2)
+        tester, "a request whose seat has epoch 2 and `stolen` 2", tester.stranger(epoch=2, stolen=2)
     )
 
 
 @check("ID-CARD", "It uses no card that fails to verify, or that is above 16 KiB.")
 async def drops_an_invalid_card(tester: Tester) -> None:
-    asker = stranger(tester)
-    forged = request(tester, asker, card=spoiled(asker.card()))
-    await ignores(tester, "a request whose card does not verify", asker, forged)
+    asker = tester.stranger()
+    await ignores(tester, "a request whose card does not verify", asker, card=spoiled(asker.card()))
     pad = padding(lambda pad: len(asker.card(conform=pad)), limits.CARD_BYTES + 1)
     await _ignores_card(tester, "16,385 bytes", conform=pad)
 

@@ -74,7 +74,7 @@ async def waits_to_be_greeted(tester: Tester) -> None:
     await tester.link.close()
     tester.link = link = await tester.links.dial(tester.here)
     link.ponging, start = False, len(tester.links.heard)
-    early = stranger_requests.stranger(tester)
+    early = tester.stranger()
     tester.trying("a pong, a hello, a pong whose `echo` is a day ahead, and a request")
     pongs = tester.links.pong(link, 0), tester.links.pong(link, 86_400_000)
     await tester.links.ping(link, pongs[0], link.hello(), pongs[1], stranger_requests.request(tester, early))

@@ -1,6 +1,6 @@
 """The target as the peer of a restored holon. Its recalls also show other checks how a task stands."""
 
-from holon_node.conformance import stranger_requests, task_steps
+from holon_node.conformance import task_steps
 from holon_node.conformance.personas import Draft, Map
 from holon_node.conformance.results import RuleBroken, require, shown
 from holon_node.conformance.task_tracker import Task
@@ -58,7 +58,7 @@ async def refuses_a_false_recall(tester: Tester) -> None:
     await tester.refuses("a recall of an offer alone, with the state `completed`", false, "malformed")
     stray = _recall(tester, task_steps.new_task(tester), offer)
     await tester.refuses("a recall with the offer of another task", stray, "malformed")
-    seatless = _recall(tester, task, offer, seats=[stranger_requests.stranger(tester).seat])
+    seatless = _recall(tester, task, offer, seats=[tester.stranger().seat])
     await tester.refuses("a recall whose offer verifies under none of its `seats`", seatless, "malformed")
 
 

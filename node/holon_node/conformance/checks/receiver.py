@@ -95,7 +95,7 @@ async def takes_any_refusal(tester: Tester) -> None:
 
 @check("CHAN-STRANGER", "It gives a stranger no cursor, refusal or acknowledgement.")
 async def ignores_a_stranger(tester: Tester) -> None:
-    nobody = stranger_requests.stranger(tester)
+    nobody = tester.stranger()
     await stranger_requests.ignores(
         tester, "a stranger's envelope 1", nobody, tester.numbered(MARKER, by=nobody)
     )
@@ -117,14 +117,14 @@ async def drops_from_another_node(tester: Tester) -> None:
 async def drops_what_is_passed_on(tester: Tester) -> None:
     link = await tester.links.greeted(tester.elsewhere)
     what = "a request, on the link of a node other than its seat's"
-    await stranger_requests.ignores(tester, what, stranger_requests.stranger(tester), link=link)
+    await stranger_requests.ignores(tester, what, tester.stranger(), link=link)
 
 
 @check(
     "CHAN-GAP", "It drops a resume of a channel that is not its sender's, and no gap comes without a `hash`."
 )
 async def doubts_a_resume(tester: Tester) -> None:
-    other, start = stranger_requests.stranger(tester), len(tester.link.heard)
+    other, start = tester.stranger(), len(tester.link.heard)
     resume = tester.unnumbered(RESUME, {"channel": other.channel}, {"seat": other.seat})
     await tester.drops("a resume of another holon's channel", resume)
     for heard in tester.link.heard[start:]:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from holon_node.conformance import stranger_requests
 from holon_node.conformance.frame_monitor import Heard, hash_in
 from holon_node.conformance.personas import Persona, Position
 from holon_node.conformance.results import RuleBroken, require, shown
@@ -13,9 +12,7 @@ from holon_protocol.connections import CARD
 
 def _seat(tester: Tester, rise: int = 1, **seat: Any) -> Persona:
     """Another seat of the tester's holon."""
-    return stranger_requests.stranger(
-        tester, **{"identity": tester.me.identity, "epoch": tester.me.epoch + rise, **seat}
-    )
+    return tester.stranger(**{"identity": tester.me.identity, "epoch": tester.me.epoch + rise, **seat})
 
 
 async def _take(tester: Tester, seat: Persona) -> Persona:

@@ -3,7 +3,6 @@
 from holon_node.conformance.frame_monitor import Heard
 from holon_node.conformance.personas import Draft, Position
 from holon_node.conformance.results import HungUp, RuleBroken, Silence, Untested, require
-from holon_node.conformance.stranger_requests import stranger
 from holon_node.conformance.tester import MARKER, POSTPONES, Tester, check, refusals
 from holon_protocol.channels import ACK, RESUME, SUPERSEDED
 
@@ -129,10 +128,10 @@ async def is_not_held_by_a_replay(tester: Tester) -> None:
             SUPERSEDED, None, {"seat": seat.signed}
         ),
         "a channel.superseded with another holon's higher seat": tester.unnumbered(
-            SUPERSEDED, None, {"seat": stranger(tester, epoch=2**53 - 1).seat}
+            SUPERSEDED, None, {"seat": tester.stranger(epoch=2**53 - 1).seat}
         ),
         "a channel.superseded with a higher seat in its name, that another key signed": tester.unnumbered(
-            SUPERSEDED, None, {"seat": stranger(tester, holon=seat.holon, epoch=2**53 - 1).seat}
+            SUPERSEDED, None, {"seat": tester.stranger(holon=seat.holon, epoch=2**53 - 1).seat}
         ),
     }
     for what, claim in claims.items():

@@ -15,11 +15,9 @@ async def ignores_unknown_keys(tester: Tester) -> None:
     await tester.takes("unknown keys in a frame, and in its header, fields, body and content", draft)
     tester.trying("a ping with an unknown key")
     await tester.links.ping(tester.link, conform=1)
-    asker = stranger_requests.stranger(tester, conform=1)
-    request = stranger_requests.request(tester, asker, card=asker.card(charter=_NEW, **_NEW))
-    await stranger_requests.answers(
-        tester, "a request with unknown keys in its seat, card and charter", asker, request
-    )
+    asker = tester.stranger(conform=1)
+    what = "a request with unknown keys in its seat, card and charter"
+    await stranger_requests.answers(tester, what, asker, card=asker.card(charter=_NEW, **_NEW))
 
 
 @check("VER-KEYS", "It passes on signed bytes as they came.")
@@ -37,10 +35,7 @@ async def keeps_signed_bytes(tester: Tester) -> None:
 async def reads_null(tester: Tester) -> None:
     draft = tester.idle(expires=None, body={"cause": None, "chain": None, "depth": None}).but(seat=None)
     await tester.takes("an envelope whose `expires`, `cause`, `chain`, `depth` and `seat` are null", draft)
-    asker = stranger_requests.stranger(tester)
-    await stranger_requests.ignores(
-        tester, "a request whose `note` is null", asker, stranger_requests.request(tester, asker, note=None)
-    )
+    await stranger_requests.ignores(tester, "a request whose `note` is null", tester.stranger(), note=None)
 
 
 @check("VER-UNKNOWN", "It drops an unknown frame, version or unnumbered kind, and keeps the link.")
@@ -55,6 +50,6 @@ async def bears_unknown_words(tester: Tester) -> None:
     draft = tester.numbered(ALLOWED, None, {"allowed": [*ALLOWING, "Conform: anything"]})
     await tester.takes("a connection.allowed with an unknown permission", draft)
     await tester.takes("the usual permissions again", tester.idle())
-    asker = stranger_requests.stranger(tester)
-    request = stranger_requests.request(tester, asker, card=asker.card(kind="conform"))
-    await stranger_requests.answers(tester, "a request whose card is of an unknown kind", asker, request)
+    asker = tester.stranger()
+    what = "a request whose card is of an unknown kind"
+    await stranger_requests.answers(tester, what, asker, card=asker.card(kind="conform"))
