@@ -51,6 +51,17 @@ async def move(
     return reply
 
 
+async def takes(
+    tester: Tester, task: Task, kind: Move, what: str, fields: Map | None = None, **more: Any
+) -> None:
+    (await move(tester, task, kind, what, fields, **more)).taken()
+
+
+async def refuses(tester: Tester, task: Task, kind: Move, what: str, fields: Map | None = None) -> None:
+    """Requires that the move is refused as `malformed`."""
+    (await move(tester, task, kind, what, fields)).refused("malformed")
+
+
 async def offered(tester: Tester, **more: Any) -> Task:
     """A task that the target has been offered. If it takes no offer, that is for TASK-OFFER alone to find."""
     try:
@@ -105,7 +116,7 @@ async def requested(tester: Tester, **terms: Any) -> Task:
 async def accept(tester: Tester, task: Task) -> Map:
     """Returns the field by which later moves name the agreement."""
     named = {"offer": task.hash_of(Move.OFFER)}
-    (await move(tester, task, Move.ACCEPT, "an accept that names the offer", named)).taken()
+    await takes(tester, task, Move.ACCEPT, "an accept that names the offer", named)
     return {"acceptance": task.hash_of(Move.ACCEPT)}
 
 

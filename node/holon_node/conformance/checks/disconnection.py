@@ -73,7 +73,7 @@ async def ignores_a_late_goodbye(tester: Tester) -> None:
 async def ends_a_task_while_apart(tester: Tester) -> None:
     task = await task_steps.offered(tester)
     await _apart(tester)
-    (await task_steps.move(tester, task, Move.CANCEL, "a connection.closed, and then a cancel")).taken()
+    await task_steps.takes(tester, task, Move.CANCEL, "a connection.closed, and then a cancel")
     require(task.state not in OPEN, "an acknowledgement, and no answer to the cancel")
 
 

@@ -4,7 +4,7 @@ from holon_node.conformance import task_steps
 from holon_node.conformance.checks import envelopes, recalls
 from holon_node.conformance.personas import signed
 from holon_node.conformance.results import Untested
-from holon_node.conformance.task_steps import accept, move, requested, stands
+from holon_node.conformance.task_steps import accept, refuses, requested, stands, takes
 from holon_node.conformance.tester import Tester, check
 from holon_protocol.channels import REFUSAL
 from holon_protocol.encoding import encode
@@ -21,12 +21,10 @@ _LONGEST_WAIT_MS = 10_000
 async def refuses_another_agreement(tester: Tester) -> None:
     task = await requested(tester)
     other = {"offer": tester.random(32)}
-    (await move(tester, task, Move.ACCEPT, "an accept that names another offer", other)).refused("malformed")
+    await refuses(tester, task, Move.ACCEPT, "an accept that names another offer", other)
     await accept(tester, task)
     other = {"acceptance": tester.random(32)}
-    (await move(tester, task, Move.COMPLETE, "a complete that names another accept", other)).refused(
-        "malformed"
-    )
+    await refuses(tester, task, Move.COMPLETE, "a complete that names another accept", other)
 
 
 @check(
@@ -34,15 +32,15 @@ async def refuses_another_agreement(tester: Tester) -> None:
 )
 async def applies_the_table(tester: Tester) -> None:
     task = await requested(tester)
-    (await move(tester, task, Move.PROGRESS, "a progress on a task that is `offered`")).refused("malformed")
+    await refuses(tester, task, Move.PROGRESS, "a progress on a task that is `offered`")
     offer = task.theirs[Move.OFFER]
-    (await move(tester, task, Move.COUNTER, "a counter")).taken()
+    await takes(tester, task, Move.COUNTER, "a counter")
     try:
         await stands(tester, task, State.COUNTERED)
     finally:
         if task.theirs[Move.OFFER] is not offer:
             raise Untested("The target took up the counter by itself.")
-    (await move(tester, task, Move.REJECT, "a reject, after a counter")).taken()
+    await takes(tester, task, Move.REJECT, "a reject, after a counter")
     await stands(tester, task, State.REJECTED)
 
 
@@ -52,7 +50,7 @@ async def follows_the_worker(tester: Tester) -> None:
     await task_steps.cued(tester, task, Move.CANCEL)
     agreement = await accept(tester, task)
     await stands(tester, task, State.ACCEPTED)
-    (await move(tester, task, Move.COMPLETE, "a complete that crossed its cancel", agreement)).taken()
+    await takes(tester, task, Move.COMPLETE, "a complete that crossed its cancel", agreement)
     await stands(tester, task, State.COMPLETED)
 
 
@@ -60,7 +58,7 @@ async def follows_the_worker(tester: Tester) -> None:
 async def counts_a_desertion(tester: Tester) -> None:
     task = await requested(tester)
     agreement = await accept(tester, task)
-    (await move(tester, task, Move.CANCELLED, "a cancelled, when it had sent no cancel", agreement)).taken()
+    await takes(tester, task, Move.CANCELLED, "a cancelled, when it had sent no cancel", agreement)
     await stands(tester, task, State.FAILED)
 
 
@@ -89,9 +87,7 @@ async def takes_any_result(tester: Tester) -> None:
     if task.theirs[Move.OFFER].content.get("result_schema") != {"type": "integer"}:
         raise Untested("The cued offer did not have the schema that was asked for.")
     agreement, result = await accept(tester, task), {"data": "no integer"}
-    (
-        await move(tester, task, Move.COMPLETE, "a result that fails the schema", agreement, content=result)
-    ).taken()
+    await takes(tester, task, Move.COMPLETE, "a result that fails the schema", agreement, content=result)
     await stands(tester, task, State.COMPLETED)
 
 
@@ -105,5 +101,5 @@ async def takes_a_late_result(tester: Tester) -> None:
     agreement = await accept(tester, task)
     await tester.links.pause(max(0, deadline - offer.header["time"]) / 1000 + 0.05)
     await stands(tester, task, State.ACCEPTED)
-    (await move(tester, task, Move.COMPLETE, "a result after the deadline", agreement)).taken()
+    await takes(tester, task, Move.COMPLETE, "a result after the deadline", agreement)
     await stands(tester, task, State.COMPLETED)

@@ -5,7 +5,7 @@ from holon_node.conformance.checks import recalls
 from holon_node.conformance.frame_monitor import Heard
 from holon_node.conformance.personas import ABSENT, Map
 from holon_node.conformance.results import RuleBroken, Untested, require, shown
-from holon_node.conformance.task_steps import move, offered
+from holon_node.conformance.task_steps import move, offered, refuses, takes
 from holon_node.conformance.task_tracker import Task
 from holon_node.conformance.tester import Tester, check
 from holon_protocol.tasks import NEGOTIATING, OPEN, Move, State
@@ -19,7 +19,7 @@ def _names(heard: Heard, key: str, wanted: bytes) -> None:
 
 async def _cancelled(tester: Tester, task: Task) -> Heard:
     """The worker's answer to a cancel."""
-    (await move(tester, task, Move.CANCEL, f"a cancel of a task that was {task.state}")).taken()
+    await takes(tester, task, Move.CANCEL, f"a cancel of a task that was {task.state}")
     require(task.state not in OPEN, "an acknowledgement, and neither task.withdrawn nor task.cancelled")
     if (answer := task.theirs.get(Move.WITHDRAWN) or task.theirs.get(Move.CANCELLED)) is None:
         raise Untested(f"The target moved by itself, so the task was {task.state} before the cancel.")
@@ -59,7 +59,7 @@ async def judges_a_second_offer(tester: Tester) -> None:
     task = await offered(tester)
     await move(tester, task, Move.CANCEL, "a cancel")
     if task.state not in OPEN:
-        (await move(tester, task, Move.OFFER, f"an offer for a task that is {task.state}")).taken()
+        await takes(tester, task, Move.OFFER, f"an offer for a task that is {task.state}")
 
 
 @check("TASK-REFUSED", "Refusing an offer ends a task that is negotiating, with no move.", recalls.recalls)
@@ -82,19 +82,15 @@ async def ends_a_refused_task(tester: Tester) -> None:
 
 @check("TASK-RECEIVE", "It takes a move on an unknown or ended task, and refuses one that the table lacks.")
 async def judges_moves(tester: Tester) -> None:
-    (
-        await move(tester, task_steps.new_task(tester), Move.INPUT, "an input for a task that it never had")
-    ).taken()
+    await takes(tester, task_steps.new_task(tester), Move.INPUT, "an input for a task that it never had")
     task = await offered(tester)
-    for kind, fields in ((Move.INPUT, None), (Move.REJECT, None)):
-        reply = await move(
-            tester, task, kind, f"a {kind} from the requester, on a task that is `offered`", fields
-        )
+    for kind in (Move.INPUT, Move.REJECT):
+        reply = await move(tester, task, kind, f"a {kind} from the requester, on a task that is `offered`")
         task.still(State.OFFERED)
         reply.refused("malformed")
     await move(tester, task, Move.CANCEL, "a cancel")
     if task.state not in OPEN:
-        (await move(tester, task, Move.INPUT, f"an input for a task that is {task.state}")).taken()
+        await takes(tester, task, Move.INPUT, f"an input for a task that is {task.state}")
 
 
 @check("TASK-EXPIRE", "It sends `expired` when an offer's time passes while negotiating.")
@@ -119,7 +115,7 @@ async def takes_a_revised_offer(tester: Tester) -> None:
     task = await offered(tester)
     await task_steps.cued(tester, task, Move.COUNTER)
     task.still(State.COUNTERED)
-    (await move(tester, task, Move.OFFER, "a new offer, after its counter")).taken()
+    await takes(tester, task, Move.OFFER, "a new offer, after its counter")
     _names(await task_steps.cued(tester, task, Move.ACCEPT), "offer", task.hash_of(Move.OFFER))
 
 
@@ -135,19 +131,13 @@ async def names_the_agreement(tester: Tester) -> None:
 )
 async def judges_verdicts(tester: Tester) -> None:
     other = verdict(tester.random(32))
-    (
-        await move(tester, task_steps.new_task(tester), Move.VERDICT, "a verdict on an unknown task", other)
-    ).taken()
+    await takes(tester, task_steps.new_task(tester), Move.VERDICT, "a verdict on an unknown task", other)
     task = await offered(tester)
-    (await move(tester, task, Move.VERDICT, "a verdict on a task with no `accept`", other)).refused(
-        "malformed"
-    )
+    await refuses(tester, task, Move.VERDICT, "a verdict on a task with no `accept`", other)
     await task_steps.cued(tester, task, Move.ACCEPT)
-    (await move(tester, task, Move.VERDICT, "a verdict that names another `accept`", other)).refused(
-        "malformed"
-    )
+    await refuses(tester, task, Move.VERDICT, "a verdict that names another `accept`", other)
     true = verdict(task.hash_of(Move.ACCEPT))
-    (await move(tester, task, Move.VERDICT, "a verdict on a task that is not yet overdue", true)).taken()
+    await takes(tester, task, Move.VERDICT, "a verdict on a task that is not yet overdue", true)
 
 
 async def _rated(tester: Tester) -> tuple[Task, Heard]:
