@@ -66,15 +66,10 @@ def _say_agent(agent: Any) -> None:
 
 
 def _say_agents(agents: Any) -> None:
-    rows = (
-        (
-            each["name"],
-            each["address"],
-            ", ".join(each["domains"]),
-            each["problem"] or "-" if each["connected"] else "disconnected",
-        )
-        for each in agents
-    )
-    console.table(
-        ("NAME", "ADDRESS", "DOMAINS", "PROBLEM"), rows, "No agents yet. Run `holon-node a2a add URL`."
-    )
+    columns: console.Columns = {
+        "NAME": "name",
+        "ADDRESS": "address",
+        "DOMAINS": lambda each: ", ".join(each["domains"]),
+        "PROBLEM": lambda each: each["problem"] or "-" if each["connected"] else "disconnected",
+    }
+    console.table_of(agents, columns, "No agents yet. Run `holon-node a2a add URL`.")

@@ -248,15 +248,12 @@ def changes(client: Client, child: Id, characters: Characters = 100_000, offset:
     """Print what a child changed in its worktree."""
 
     def in_words(found: Any) -> None:
-        rows = (
-            (
-                e["path"],
-                "binary" if e["added"] is None else f"+{e['added']} -{e['removed']}",
-                e["objection"] or "",
-            )
-            for e in found["files"]
-        )
-        console.table(("PATH", "LINES", "CANNOT BE APPLIED"), rows, "It changed nothing.")
+        columns: console.Columns = {
+            "PATH": "path",
+            "LINES": lambda e: "binary" if e["added"] is None else f"+{e['added']} -{e['removed']}",
+            "CANNOT BE APPLIED": lambda e: e["objection"] or "",
+        }
+        console.table_of(found["files"], columns, "It changed nothing.")
         for line in ("", *found["diff"].removesuffix("\n").split("\n")) if found["diff"] else ():
             say(line.expandtabs(4), {"+": console.GREEN, "-": console.RED}.get(line[:1]))
 

@@ -100,23 +100,22 @@ def find(
 
 
 def _say_found(found: Any) -> None:
-    console.table(
-        ("NAME", "ID", "TRUST", "CONNECTED", "DOMAINS", "PURPOSE"),
-        (
-            (
-                each["name"],
-                short(each["id"]),
-                f"{each['score']:.2f}{'' if each['eligible'] else ' (avoid)'}"
-                if each["confidence"]
-                else "unknown",
-                "yes" if each["connected"] else "no",
-                brief(listed(dict.fromkeys([*each["charter"]["domains"], *_skill_domains(each)]), "")),
-                brief(each["charter"]["purpose"]),
-            )
-            for each in found
+    columns: console.Columns = {
+        "NAME": "name",
+        "ID": lambda each: short(each["id"]),
+        "TRUST": lambda each: (
+            f"{each['score']:.2f}{'' if each['eligible'] else ' (avoid)'}"
+            if each["confidence"]
+            else "unknown"
         ),
-        "None found. A holon is listed only if it has `publish = true` under [charter].",
-    )
+        "CONNECTED": lambda each: "yes" if each["connected"] else "no",
+        "DOMAINS": lambda each: brief(
+            listed(dict.fromkeys([*each["charter"]["domains"], *_skill_domains(each)]), "")
+        ),
+        "PURPOSE": lambda each: brief(each["charter"]["purpose"]),
+    }
+    empty = "None found. A holon is listed only if it has `publish = true` under [charter]."
+    console.table_of(found, columns, empty)
     _say_skills(found)
 
 
@@ -159,21 +158,18 @@ def peers(
 
 
 def _say_peers(peers: Any) -> None:
-    console.table(
-        ("NAME", "ID", "STATE", "IT MAY HERE", "WE MAY THERE", "PURPOSE"),
-        (
-            (
-                each["name"],
-                short(each["id"]),
-                each["state"] if each["state"] != "connected" else "online" if each["online"] else "offline",
-                listed(each["allowed"], "-"),
-                listed(each["granted"], "-"),
-                brief(each["charter"]["purpose"] if each["charter"] else ""),
-            )
-            for each in peers
+    columns: console.Columns = {
+        "NAME": "name",
+        "ID": lambda each: short(each["id"]),
+        "STATE": lambda e: (
+            e["state"] if e["state"] != "connected" else "online" if e["online"] else "offline"
         ),
-        "No peers yet. Run `holon-node invite` here and `holon-node join` on the other machine.",
-    )
+        "IT MAY HERE": lambda each: listed(each["allowed"], "-"),
+        "WE MAY THERE": lambda each: listed(each["granted"], "-"),
+        "PURPOSE": lambda each: brief(each["charter"]["purpose"] if each["charter"] else ""),
+    }
+    empty = "No peers yet. Run `holon-node invite` here and `holon-node join` on the other machine."
+    console.table_of(peers, columns, empty)
     _say_skills(peers)
     say_claims(each["claims"] for each in peers if "claims" in each)
 

@@ -25,28 +25,15 @@ def _say_traced(traced: Any) -> None:
     done = traced["seq"] is not None
     if done:
         say(f"Recorded as event {traced['seq']}.")
-    console.table(
-        (
-            "NOTIFIED" if done else "UPSTREAM",
-            "EVENT",
-            "TYPE",
-            "TASK",
-            "RATED BAD" if done else "WOULD BE RATED BAD",
-        ),
-        (
-            (
-                each["name"],
-                each["event"],
-                each["type"],
-                each["task"] or "-",
-                "yes" if each["rated_bad"] else "no",
-            )
-            for each in traced["upstream"]
-        ),
-        "No other holon is among the causes that have not been pruned."
-        if traced["pruned"]
-        else "No other holon is among its causes.",
-    )
+    columns: console.Columns = {
+        "NOTIFIED" if done else "UPSTREAM": "name",
+        "EVENT": "event",
+        "TYPE": "type",
+        "TASK": lambda each: each["task"] or "-",
+        "RATED BAD" if done else "WOULD BE RATED BAD": lambda each: "yes" if each["rated_bad"] else "no",
+    }
+    causes = "the causes that have not been pruned" if traced["pruned"] else "its causes"
+    console.table_of(traced["upstream"], columns, f"No other holon is among {causes}.")
     if traced["pruned"]:
         console.warn("Some of the causes were pruned, so more holons may have been involved.")
     if not traced["complete"]:
@@ -72,14 +59,14 @@ def list_notices(client: Client) -> None:
 
 
 def _say_notices(notices: Any) -> None:
-    console.table(
-        ("SEQ", "FROM", "ABOUT EVENT", "STATE", "WHY"),
-        (
-            (each["seq"], each["name"], each["event"], each["state"], brief(each["text"], 100))
-            for each in notices
-        ),
-        "No notices.",
-    )
+    columns: console.Columns = {
+        "SEQ": "seq",
+        "FROM": "name",
+        "ABOUT EVENT": "event",
+        "STATE": "state",
+        "WHY": lambda each: brief(each["text"], 100),
+    }
+    console.table_of(notices, columns, "No notices.")
     if any(each["state"] == "waiting" for each in notices):
         console.hint(
             "Look with `holon-node harm trace EVENT`, then `harm forward SEQ` or `harm dismiss SEQ`."

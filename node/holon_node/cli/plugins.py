@@ -126,20 +126,15 @@ def list_plugins(client: Client) -> None:
 
 
 def _say_plugins(plugins: Any) -> None:
-    console.table(
-        ("NAME", "STATE", "SHA-256", "ASKS", "ABOUT"),
-        (
-            (
-                p["name"],
-                p["state"],
-                p["sha256"][:12],
-                len(p["requested"]),
-                console.brief(p["doc"].split("\n")[0]),
-            )
-            for p in plugins
-        ),
-        "There are no plugins. Try `holon-node plugin new NAME`, or `plugin add memory`.",
-    )
+    columns: console.Columns = {
+        "NAME": "name",
+        "STATE": "state",
+        "SHA-256": lambda each: each["sha256"][:12],
+        "ASKS": lambda each: len(each["requested"]),
+        "ABOUT": lambda each: console.brief(each["doc"].split("\n")[0]),
+    }
+    empty = "There are no plugins. Try `holon-node plugin new NAME`, or `plugin add memory`."
+    console.table_of(plugins, columns, empty)
 
 
 @app.command(epilog=examples("plugin show tally"))

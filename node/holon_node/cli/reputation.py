@@ -70,14 +70,13 @@ def _say_trust(trust: Any) -> None:
     )
     if hearsay["witnesses"]:
         say()
-        console.table(
-            ("WITNESS", "SAYS", "WEIGHT", "BY WAY OF"),
-            (
-                (each["name"], f"{each['value']:+.2f}", f"{each['weight']:.0%}", " > ".join(each["path"]))
-                for each in hearsay["witnesses"]
-            ),
-            "",
-        )
+        columns: console.Columns = {
+            "WITNESS": "name",
+            "SAYS": lambda each: f"{each['value']:+.2f}",
+            "WEIGHT": lambda each: f"{each['weight']:.0%}",
+            "BY WAY OF": lambda each: " > ".join(each["path"]),
+        }
+        console.table_of(hearsay["witnesses"], columns)
     for each in trust["answers"]:
         say()
         say(f"{each['witness']} rated it {each['verdict']} in {each['domain']}, {local_time(each['time'])}.")
@@ -136,21 +135,15 @@ def balance(client: Client, peer: Annotated[str | None, typer.Argument(metavar="
 
 
 def _say_balances(accounts: Any) -> None:
-    console.table(
-        ("PEER", "BALANCE", "IN OPEN TASKS", "DISPUTED", "LIMIT", "FREE"),
-        (
-            (
-                each["name"],
-                _owing(each["balance"]),
-                each["at_risk"],
-                each["disputed"],
-                each["limit"],
-                each["available"],
-            )
-            for each in accounts
-        ),
-        "No task has had a price, a stake or a dispute yet.",
-    )
+    columns: console.Columns = {
+        "PEER": "name",
+        "BALANCE": lambda each: _owing(each["balance"]),
+        "IN OPEN TASKS": "at_risk",
+        "DISPUTED": "disputed",
+        "LIMIT": "limit",
+        "FREE": "available",
+    }
+    console.table_of(accounts, columns, "No task has had a price, a stake or a dispute yet.")
     for each in accounts:
         if each["disputes"]:
             say(f"In dispute with {each['name']}: {listed(each['disputes'])}", console.YELLOW)

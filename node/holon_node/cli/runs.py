@@ -60,21 +60,15 @@ def list_runs(
 
 
 def _say_runs(found: Any) -> None:
-    console.table(
-        ("RUN", "GROUP", "STATE", "STARTED", "EVENT", "NOTE"),
-        (
-            (
-                each["id"],
-                each["group"],
-                each["state"],
-                local_time(each["started"]),
-                each["event"],
-                brief(each["note"], 90),
-            )
-            for each in found
-        ),
-        "No run matches. `holon-node why SEQ` says why an event started no run.",
-    )
+    columns: console.Columns = {
+        "RUN": "id",
+        "GROUP": "group",
+        "STATE": "state",
+        "STARTED": lambda each: local_time(each["started"]),
+        "EVENT": "event",
+        "NOTE": lambda each: brief(each["note"], 90),
+    }
+    console.table_of(found, columns, "No run matches. `holon-node why SEQ` says why an event started no run.")
 
 
 def _say_run(run: Any) -> None:

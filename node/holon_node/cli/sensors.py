@@ -72,19 +72,14 @@ def _password() -> str | None:
 
 
 def _say_sensors(found: Any) -> None:
-    console.table(
-        ("SENSOR", "VALUE", "AGE", "STATE"),
-        (
-            (
-                each["name"],
-                "-" if each["value"] is None else f"{each['value']:g} {each['unit']}".strip(),
-                "-" if each["age_s"] is None else span(each["age_s"]),
-                f"{each['state']}: {each['fault']}" if each["fault"] else each["state"],
-            )
-            for each in found
-        ),
-        "There are no sensors. `holon-node sensors --scan` discovers devices, and prints lines to paste.",
-    )
+    columns: console.Columns = {
+        "SENSOR": "name",
+        "VALUE": lambda each: "-" if each["value"] is None else f"{each['value']:g} {each['unit']}".strip(),
+        "AGE": lambda each: "-" if each["age_s"] is None else span(each["age_s"]),
+        "STATE": lambda each: f"{each['state']}: {each['fault']}" if each["fault"] else each["state"],
+    }
+    empty = "There are no sensors. `holon-node sensors --scan` discovers devices, and prints lines to paste."
+    console.table_of(found, columns, empty)
 
 
 def _typed(value: object) -> str:

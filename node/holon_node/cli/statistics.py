@@ -95,19 +95,15 @@ def _amount(value: float, unit: str, digits: int = 6) -> str:
 
 
 def _say_series(found: Any) -> None:
-    unit = found["unit"]
-    console.table(
-        (_heading(found), "LOW", "MEAN", "HIGH", "READINGS"),
-        (
-            (
-                _when(found, each),
-                *(_amount(each[key], unit) for key in ("low", "mean", "high")),
-                each["count"],
-            )
-            for each in found["points"]
-        ),
-        f"There are no readings of {found['sensor']} in that span. Try a longer one, such as --last 30d.",
-    )
+    columns: console.Columns = {
+        _heading(found): lambda each: _when(found, each),
+        "LOW": lambda each: _amount(each["low"], found["unit"]),
+        "MEAN": lambda each: _amount(each["mean"], found["unit"]),
+        "HIGH": lambda each: _amount(each["high"], found["unit"]),
+        "READINGS": "count",
+    }
+    empty = f"There are no readings of {found['sensor']} in that span. Try a longer one, such as --last 30d."
+    console.table_of(found["points"], columns, empty)
 
 
 def _remarks(used: Any) -> str:
@@ -120,20 +116,15 @@ def _remarks(used: Any) -> str:
 
 
 def _say_usage(found: Any) -> None:
-    rows = [(_when(found, each), each) for each in found["points"]]
+    rows = [{**each, "when": _when(found, each)} for each in found["points"]]
     if len(found["points"]) > len(found["totals"]):
-        rows += [("in all", each) for each in found["totals"]]
-    console.table(
-        (_heading(found), "NAME", "TOTAL", "RUNS", ""),
-        (
-            (
-                when,
-                each["name"],
-                span(each["total"]) if each["kind"] == "output" else _amount(each["total"], each["unit"]),
-                "" if each["runs"] is None else each["runs"],
-                _remarks(each),
-            )
-            for when, each in rows
-        ),
-        "No output ran and no meter counted in that span. A sensor that counts up needs `meter = true`.",
-    )
+        rows += [{**each, "when": "in all"} for each in found["totals"]]
+    columns: console.Columns = {
+        _heading(found): "when",
+        "NAME": "name",
+        "TOTAL": lambda e: span(e["total"]) if e["kind"] == "output" else _amount(e["total"], e["unit"]),
+        "RUNS": lambda each: "" if each["runs"] is None else each["runs"],
+        "": _remarks,
+    }
+    empty = "No output ran and no meter counted in that span. A sensor that counts up needs `meter = true`."
+    console.table_of(rows, columns, empty)

@@ -55,18 +55,14 @@ def subscriptions(client: Client) -> None:
 
 
 def _say_subscriptions(found: Any) -> None:
-    console.table(
-        ("PEER", "STREAM", "STATE", "HEARD", "SET BY"),
-        (
-            (
-                *(each[key] for key in ("name", "stream", "state")),
-                console.local_time(each["heard"]) or "",
-                "holon.toml" if each["declared"] else "subscribe",
-            )
-            for each in found
-        ),
-        "No subscriptions. `holon-node subscribe PEER STREAM` makes one.",
-    )
+    columns: console.Columns = {
+        "PEER": "name",
+        "STREAM": "stream",
+        "STATE": "state",
+        "HEARD": lambda each: console.local_time(each["heard"]) or "",
+        "SET BY": lambda each: "holon.toml" if each["declared"] else "subscribe",
+    }
+    console.table_of(found, columns, "No subscriptions. `holon-node subscribe PEER STREAM` makes one.")
     for each in found:
         if each["problem"]:
             console.warn(f"{each['problem']} {each['fix']}")

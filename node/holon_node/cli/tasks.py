@@ -257,20 +257,14 @@ def list_tasks(
 
 
 def _say_tasks(tasks: Any) -> None:
-    console.table(
-        ("ID", "STATE", "WITH", "DOMAIN", "GOAL"),
-        (
-            (
-                each["id"],
-                wording.task_state(each),
-                wording.other_side(each),
-                each["domain"],
-                brief(each["goal"]),
-            )
-            for each in tasks
-        ),
-        "No tasks.",
-    )
+    columns: console.Columns = {
+        "ID": "id",
+        "STATE": wording.task_state,
+        "WITH": wording.other_side,
+        "DOMAIN": "domain",
+        "GOAL": lambda each: brief(each["goal"]),
+    }
+    console.table_of(tasks, columns, "No tasks.")
 
 
 @app.command(epilog=examples("task wait ID --timeout 10m"))
@@ -336,15 +330,12 @@ def holders(client: Client, task: TaskId) -> None:
 
 
 def say_holders(found: Any) -> None:
-    rows = (
-        (
-            "  " * each["level"] + (each["name"] or "(nobody)"),
-            each["role"],
-            each["state"],
-            console.short(each["task"] or ""),
-            brief(each["goal"], 40),
-            brief(each["note"]),
-        )
-        for each in found
-    )
-    console.table(("HOLDER", "ROLE", "STATE", "TASK", "PART", "NOTE"), rows, "")
+    columns: console.Columns = {
+        "HOLDER": lambda each: "  " * each["level"] + (each["name"] or "(nobody)"),
+        "ROLE": "role",
+        "STATE": "state",
+        "TASK": lambda each: console.short(each["task"] or ""),
+        "PART": lambda each: brief(each["goal"], 40),
+        "NOTE": lambda each: brief(each["note"]),
+    }
+    console.table_of(found, columns)

@@ -81,14 +81,14 @@ def _say_logins(logins: Any) -> None:
         until = local_time(login["link_expires"])
         return f"an unused link, until {until}" if until else login["device"] or "a browser"
 
-    console.table(
-        ("LOGIN", "PERSON", "ROLE", "MADE", "ON"),
-        (
-            (each["id"], each["person"], each["role"], local_time(each["made"]), state(each))
-            for each in logins
-        ),
-        "Nobody has a login. `holon-node web` prints a link.",
-    )
+    columns: console.Columns = {
+        "LOGIN": "id",
+        "PERSON": "person",
+        "ROLE": "role",
+        "MADE": lambda each: local_time(each["made"]),
+        "ON": state,
+    }
+    console.table_of(logins, columns, "Nobody has a login. `holon-node web` prints a link.")
 
 
 @app.command(epilog=examples("web logins"))
