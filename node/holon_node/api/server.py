@@ -16,7 +16,7 @@ from hypercorn.trio import serve
 
 from holon_node.api.routes import application
 from holon_node.core.addresses import Address
-from holon_node.core.errors import HolonError
+from holon_node.core.errors import HolonError, os_error_as
 from holon_node.core.home import Home
 from holon_node.core.http.listener import Listener
 from holon_node.core.runtime import Runtime
@@ -62,13 +62,9 @@ def serve_programs(runtime: Runtime, nursery: trio.Nursery) -> None:
 
 
 def _bind(home: Home) -> int:
-    try:
+    with os_error_as("storage", f"Cannot create {home.socket}", "Put the home on a local disk."):
         home.socket.unlink(missing_ok=True)  # we hold the home's lock, so it is a dead node's
         with socket.socket(socket.AF_UNIX) as listener, home.socket_address() as address:
             listener.bind(address)
             home.socket.chmod(0o600)  # nobody can connect before it listens
             return listener.detach()
-    except OSError as error:
-        raise HolonError(
-            "storage", f"Cannot create {home.socket}: {error.strerror}.", "Put the home on a local disk."
-        ) from None

@@ -15,7 +15,7 @@ from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.cli.commands import Commands
 from holon_node.cli.options import duration, examples
-from holon_node.core.errors import HolonError, quoted
+from holon_node.core.errors import HolonError, os_error_as, quoted
 
 _PART_BYTES = 4 * 1024 * 1024
 
@@ -37,7 +37,7 @@ def upload(client: Client, paths: list[Path] | None) -> list[Any] | None:
 
 
 def _upload(client: Client, path: Path) -> dict[str, Any]:
-    try:
+    with os_error_as("invalid", quoted(str(path)), "Check the path."):
         if not stat.S_ISREG(path.stat().st_mode):
             raise HolonError("invalid", f"{quoted(str(path))} is not a plain file.", "Zip a folder first.")
         with path.open("rb") as opened:
@@ -52,8 +52,6 @@ def _upload(client: Client, path: Path) -> dict[str, Any]:
                 offset = client.call(
                     "attachment.upload", file=file, offset=offset, base64=b64encode(part).decode()
                 )
-    except OSError as error:
-        raise HolonError("invalid", f"{quoted(str(path))}: {error.strerror}.", "Check the path.") from None
     client.call("attachment.wait", file=file)
     return file
 

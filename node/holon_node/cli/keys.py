@@ -10,7 +10,7 @@ from holon_node.cli.commands import Commands
 from holon_node.cli.console import say
 from holon_node.cli.moving import File, Identity, identity_in, passphrase
 from holon_node.cli.options import examples
-from holon_node.core.errors import HolonError
+from holon_node.core.errors import HolonError, os_error_as
 
 app = Commands(help="Change the signing key, and keep the identity key offline.", no_args_is_help=True)
 
@@ -56,7 +56,8 @@ def offline(client: Client, file: File) -> None:
 
 def _write(file: Path, text: str) -> str:
     """Flushes the file to disk, and returns what can be read back from it."""
-    try:
+    fix = "The key is still on the node. Name a new file."
+    with os_error_as("storage", f"{file} could not be written", fix):
         with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as opened:
             opened.write(text)
             opened.flush()
@@ -67,9 +68,6 @@ def _write(file: Path, text: str) -> str:
         finally:
             os.close(folder)
         return file.read_text()
-    except OSError as error:
-        problem = f"{file} could not be written: {error.strerror}."
-        raise HolonError("storage", problem, "The key is still on the node. Name a new file.") from None
 
 
 @app.command(epilog=examples("key online /media/usb/tank.identity"))

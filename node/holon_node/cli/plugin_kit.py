@@ -16,7 +16,7 @@ import typer
 from holon_node.cli import console
 from holon_node.cli.console import say
 from holon_node.cli.options import As, Json
-from holon_node.core.errors import HolonError
+from holon_node.core.errors import HolonError, as_invalid, os_error_as
 from holon_node.core.plugin_names import plugin_name
 
 _PLUGIN = '''\
@@ -85,10 +85,8 @@ def new(
 ) -> None:
     """Write NAME.py and its test, a small working plugin to start from. It needs no node."""
     stem = Path(name.removesuffix(".py")).expanduser()
-    try:
+    with as_invalid():
         name = plugin_name(stem.name)
-    except ValueError as error:
-        raise HolonError("invalid", f"{error}.") from None
     if folder:
         target, file, test = stem, stem / "__init__.py", stem / f"test_{name}.py"
     else:
@@ -101,17 +99,13 @@ def new(
         )
         text = text.replace(f"from {stem.name} import greet, visits", found)
         text = text.replace("from holon", "import importlib\n\nfrom holon")
-    try:
+    with os_error_as("refused", target, "Choose another name or folder."):
         if folder:
             stem.mkdir()
         with file.open("x", encoding="utf-8") as opened:
             opened.write(_PLUGIN.replace("NAME", name))
         if is_new := not test.exists():
             test.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise HolonError(
-            "refused", f"{target}: {error.strerror}.", "Choose another name or folder."
-        ) from None
     written = {"name": name, "file": str(file), "test": str(test)}
     console.show(written, as_json, f"Wrote {file} and {test}." if is_new else f"Wrote {file}.")
     # A bare name would be taken for a bundled plugin's, if there is one.

@@ -14,7 +14,7 @@ from holon_node.cli.commands import Commands
 from holon_node.cli.compile_progress import progress_shown
 from holon_node.cli.console import say
 from holon_node.cli.options import Plugin, examples, read_json
-from holon_node.core.errors import HolonError
+from holon_node.core.errors import os_error_as
 from holon_node.core.http.paths import REQUEST_BYTES
 
 app = Commands(help="Add abilities while the node runs: Python, or WebAssembly.", no_args_is_help=True)
@@ -64,13 +64,8 @@ def add(
 
 def _read(path: Path) -> dict[str, str]:
     most_bytes = REQUEST_BYTES * 2 // 3
-    try:
-        with path.open("rb") as opened:
-            content = opened.read(most_bytes)
-    except OSError as error:
-        raise HolonError(
-            "invalid", f"{path}: {error.strerror}.", "Name a .py or a .wasm file, or a folder."
-        ) from None
+    with os_error_as("invalid", path, "Name a .py or a .wasm file, or a folder."), path.open("rb") as opened:
+        content = opened.read(most_bytes)
     # A file that was cut short here is still over the node's limit, so the node reports that.
     return {"file": path.name, "base64": b64encode(content).decode()}
 

@@ -7,7 +7,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from holon_node.core.errors import HolonError
+from holon_node.core.errors import HolonError, os_error_as
 
 FILE_NAME = "holon.toml"
 FILE_BYTES = 256 * 1024
@@ -31,13 +31,9 @@ def config_file(path: Path) -> Path:
 
 
 def read_config(file: Path) -> str:
-    try:
-        with file.open("rb") as opened:
-            raw = opened.read(FILE_BYTES + 1)
-    except OSError as error:
-        raise HolonError(
-            "invalid", f"{file}: {error.strerror}.", f"Name a {FILE_NAME}, or the folder that holds one."
-        ) from None
+    fix = f"Name a {FILE_NAME}, or the folder that holds one."
+    with os_error_as("invalid", file, fix), file.open("rb") as opened:
+        raw = opened.read(FILE_BYTES + 1)
     if len(raw) > FILE_BYTES:
         raise HolonError("invalid", f"{file} is larger than {FILE_BYTES >> 10} KiB.", "Is it the right file?")
     encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), "utf-8")

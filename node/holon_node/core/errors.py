@@ -40,6 +40,24 @@ def quoted(text: str) -> str:
 
 
 @contextmanager
+def as_invalid(about: str = "", fix: str = "") -> Iterator[None]:
+    """Turns a ValueError, such as a reader or a check raises, into an error for the user."""
+    try:
+        yield
+    except ValueError as error:
+        raise HolonError("invalid", f"{about}: {error}." if about else f"{error}.", fix) from None
+
+
+@contextmanager
+def os_error_as(code: Code, about: object, fix: str) -> Iterator[None]:
+    """Turns an OSError into an error for the user, which gives the system's reason."""
+    try:
+        yield
+    except OSError as error:
+        raise HolonError(code, f"{about}: {error.strerror}.", fix) from None
+
+
+@contextmanager
 def unwrapped() -> Iterator[None]:
     """Unwraps the groups that nurseries put around a single exception, so that callers can catch it."""
     try:

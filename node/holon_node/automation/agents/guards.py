@@ -15,7 +15,7 @@ from holon_node.automation.sandbox import Caller, Denied, deployment, grants, re
 from holon_node.automation.workflows import Group, Subscription, groups, section_in
 from holon_node.core.config import CONFIGS
 from holon_node.core.durations import duration_ms
-from holon_node.core.errors import HolonError
+from holon_node.core.errors import as_invalid
 from holon_node.core.features import features_of
 from holon_node.core.plugin_names import plugin_name
 from holon_node.core.steps import OWNER
@@ -141,10 +141,8 @@ def guard_plugin(caller: Caller, arguments: dict[str, Any]) -> None:
     file = str(arguments.get("file", ""))
     if "://" in file:
         raise Denied("Only the owner can add a plugin from a URL.", "Give its text as `source`.")
-    try:
+    with as_invalid():
         arguments["name"] = name = plugin_name(str(arguments.get("name") or PurePosixPath(file).stem))
-    except ValueError as error:
-        raise HolonError("invalid", f"{error}.") from None
     if arguments.get("forget"):
         raise Denied("Only the owner can erase what a plugin has saved.", "Leave out forget.")
     scope = caller.call.scope()

@@ -23,7 +23,7 @@ from holon_node.automation.sandbox.mounts import Mounts
 from holon_node.automation.sandbox.policy import Caller, Denied
 from holon_node.automation.sandbox.records import STREAMS, Installed, PluginName, Version
 from holon_node.core import history
-from holon_node.core.errors import HolonError, quoted
+from holon_node.core.errors import HolonError, as_invalid, quoted
 from holon_node.core.operations import Call, Exposure, procedure
 from holon_node.core.plugin_names import INSTALLER, plugin_name
 from holon_node.core.reports import Report, clean_lower
@@ -81,10 +81,8 @@ async def add(
     if path.suffix.lower() not in KINDS:
         fix = "Give a .py or a .wasm file, a folder, or a folder's .zip."
         raise HolonError("invalid", f"{quoted(path.name)} is not a plugin.", fix)
-    try:
+    with as_invalid(fix="Rename the file, or give --name."):
         name = name or plugin_name(path.stem)
-    except ValueError as error:
-        raise HolonError("invalid", f"{error}.", "Rename the file, or give --name.") from None
     with _explaining_failure(call, name):
         plugin_file = PluginFile(name, KINDS[path.suffix.lower()], content)
     if sha256 not in (None, plugin_file.sha256):

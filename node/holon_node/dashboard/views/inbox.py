@@ -5,7 +5,7 @@ from itertools import islice
 from holon_node.automation.sandbox import grants
 from holon_node.automation.workflows import operations
 from holon_node.core import approvals
-from holon_node.core.errors import HolonError, quoted
+from holon_node.core.errors import as_invalid, quoted
 from holon_node.core.events import Filter, newest
 from holon_node.core.reports import Reference, Report
 from holon_node.core.steps import Event, Scope
@@ -93,10 +93,8 @@ async def inbox(call: PageCall) -> Inbox:
 @view("number", role="view")
 async def number(call: PageCall, name: str, text: str, whole: bool) -> int | float:
     """Reads what was typed into a form's field, as every other number is read."""
-    try:
+    with as_invalid(quoted(name)):
         return read_whole(text) if whole else read_number(text)
-    except ValueError as error:
-        raise HolonError("invalid", f"{quoted(name)}: {error}.") from None
 
 
 @view("thread", role="view")

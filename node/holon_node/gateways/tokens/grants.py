@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 
 from holon_node.automation.sandbox import covers, parse_grant, scopes
-from holon_node.core.errors import HolonError, quoted
+from holon_node.core.errors import HolonError, as_invalid, quoted
 from holon_node.core.features import Features
 from holon_node.core.operations import Exposure, GrantScope
 
@@ -42,11 +42,9 @@ def _parse(features: Features, typed: str) -> str:
     permission, colon, scope = (part.strip() for part in typed.partition(":"))
     permission = permission.lower().removesuffix(".*")
     known = dict(_permissions(features))
-    try:
+    with as_invalid():
         if any(covers((permission,), each) or covers((each,), permission) for each in known):
             return _spelling(permission, scope if colon else None, known)
-    except ValueError as error:
-        raise HolonError("invalid", f"{error}.") from None
     near = "".join(f" Did you mean {each}?" for each in get_close_matches(permission, known, 1))
     families = ", ".join(sorted({each.partition(".")[0] for each in known}))
     problem = f"{quoted(typed)} is not a grant that a token can hold.{near}"

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import trio
 
-from holon_node.core.errors import HolonError
+from holon_node.core.errors import HolonError, as_invalid
 from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime
 from holon_node.core.setting_types import Secret
@@ -70,12 +70,8 @@ def ping_request(scope: Scope) -> HttpRequest:
 
 
 def _revealed(scope: Scope, key: str, address: str | Secret | None) -> str:
-    try:
+    with as_invalid(f"The {key} address is no good", "Set its secret again."):
         return check_url(address.reveal(scope) if isinstance(address, Secret) else address or "")
-    except ValueError as error:
-        raise HolonError(
-            "invalid", f"The {key} address is no good: {error}.", "Set its secret again."
-        ) from None
 
 
 def _message(alerts: Sequence[Notification], now: datetime) -> str:

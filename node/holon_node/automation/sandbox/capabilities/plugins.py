@@ -6,7 +6,7 @@ from holon_node.automation.sandbox import records
 from holon_node.automation.sandbox.capabilities import capability
 from holon_node.automation.sandbox.policy import Caller
 from holon_node.automation.sandbox.records import PluginName
-from holon_node.core.errors import HolonError
+from holon_node.core.errors import HolonError, as_invalid
 from holon_node.core.plugin_names import plugin_name
 from holon_plugins import Function
 
@@ -51,10 +51,8 @@ def split(name: str) -> tuple[str, str]:
     plugin, _, function = name.removeprefix("plugins.").partition(".")
     if not function or "." in function:
         raise HolonError("invalid", f"{name} is not a function.", "Call plugins.PLUGIN.FUNCTION(...).")
-    try:
+    with as_invalid():
         return plugin_name(plugin), function
-    except ValueError as error:
-        raise HolonError("invalid", f"{error}.") from None
 
 
 CAPABILITIES = (list_plugins, describe)

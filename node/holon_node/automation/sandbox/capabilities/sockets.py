@@ -17,7 +17,7 @@ from holon_node.automation.sandbox.open_sockets import Connection, Sockets
 from holon_node.automation.sandbox.policy import Caller
 from holon_node.automation.sandbox.reserved_addresses import check_address
 from holon_node.automation.sandbox.secret_insertion import Parts
-from holon_node.core.errors import HolonError
+from holon_node.core.errors import HolonError, as_invalid, os_error_as
 
 CONNECT_S = 10.0
 CA_CHARACTERS = 65_536
@@ -87,10 +87,8 @@ def _tls_context(ca: str | None) -> ssl.SSLContext:
 
 
 def _address(read: Callable[[str, int], str], host: str, port: int) -> str:
-    try:
+    with as_invalid("That is not an address"):
         return read(host, port)
-    except ValueError as error:
-        raise HolonError("invalid", f"That is not an address: {error}.") from None
 
 
 @capability("socket.connect", "idempotent")
@@ -126,11 +124,9 @@ async def listen(caller: Caller, host: str, port: int, watch: bool = False) -> i
     caller.require("listen", where := _address(own_endpoint, host, port))
     (sockets := _sockets(caller)).check_room(watch)
     if (opened := sockets.inherited(where)) is None:
-        try:
+        fix = "Choose a free port, on an address of this machine."
+        with os_error_as("refused", f"Cannot listen on {where}", fix):
             opened = _bind(host.strip("[]"), port)
-        except OSError as error:
-            fix = "Choose a free port, on an address of this machine."
-            raise HolonError("refused", f"Cannot listen on {where}: {error.strerror}.", fix) from None
     return sockets.add(Connection(where, opened, watch, "listen"))
 
 
