@@ -3,14 +3,16 @@
 import difflib
 import re
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, Generic, Self, TypeVar
 
-from pydantic import BeforeValidator, ValidationError, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from holon_node.core.config import Settings
 from holon_node.core.errors import quoted
 from holon_node.core.problems import Problem
+
+T = TypeVar("T")
 
 
 def refuse(problems: Iterable[Problem]) -> None:
@@ -55,6 +57,25 @@ class Strict(Settings):
             found = f", not {' and '.join(given)}" if given else ""
             raise ValueError(f"give exactly one of {', '.join(keys)}{found}")
         return given[0]
+
+
+class NamedTables(Settings, Generic[T]):
+    """A table of tables, each under a name that the owner chooses."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, T] = Field(init=False)
+
+    @property
+    def named(self) -> dict[str, T]:
+        return self.__pydantic_extra__
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        refuse(self._problems())
+        return self
+
+    def _problems(self) -> Iterable[Problem]:
+        return ()
 
 
 OneOrMany = BeforeValidator(lambda given: [given] if isinstance(given, str | dict) else given)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import partial
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from holon_node.automation.sandbox import PluginName, RateLimit, code_runner, records
 from holon_node.core import history
@@ -15,6 +15,7 @@ from holon_node.core.operations import Call, Role
 from holon_node.core.reports import Report, TypedName
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Cause, Entry, Scope, Step
+from holon_node.core.strict_settings import NamedTables
 from holon_node.dashboard.page_calls import PageCall, view
 from holon_protocol.encoding import encode
 from holon_protocol.values import Data, Text
@@ -34,11 +35,8 @@ class Audience(Settings):
     people: People = ()  # they may see it, and act on it unless their role is `view`
 
 
-class Audiences(Settings):
+class Audiences(NamedTables[Audience]):
     """A table for each plugin."""
-
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, Audience]
 
 
 SECTION = Section("surfaces", Audiences)
@@ -65,7 +63,7 @@ def _rate_limits(runtime: Runtime) -> defaultdict[str, RateLimit]:
 def _visible(call: PageCall, scope: Scope, plugin: records.Installed) -> Surface | None:
     if (surface := records.manifest_of(scope, plugin.name).surface) is None:
         return None
-    login, audience = call.login, SECTION.of(scope).__pydantic_extra__.get(plugin.name, Audience())
+    login, audience = call.login, SECTION.of(scope).named.get(plugin.name, Audience())
     is_named = scope.id == login.person or name_key(call.name) in map(name_key, audience.people)
     may_act = login.has("operate") and (is_named or login.has(audience.act))
     if not (is_named or login.has(audience.see) or login.has(audience.act)):

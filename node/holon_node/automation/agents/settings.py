@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from holon_node.automation.workflows import Name
 from holon_node.core.config import Section, Settings, WrittenDuration
@@ -13,7 +13,7 @@ from holon_node.core.models import Provider
 from holon_node.core.problems import Problem
 from holon_node.core.reports import clean_lower
 from holon_node.core.setting_types import Secret, ServiceUrl
-from holon_node.core.strict_settings import Strict, check_name, refuse, suggest
+from holon_node.core.strict_settings import NamedTables, Strict, check_name, refuse, suggest
 from holon_node.work.tasks import schemas
 from holon_protocol.values import Data, Text
 
@@ -90,25 +90,13 @@ class Model(Strict):
                 yield Problem(("extra_body", name), "the node sets this field itself; remove it")
 
 
-class Models(Settings):
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, Model] = Field(init=False)
-
-    @property
-    def named(self) -> dict[str, Model]:
-        return self.__pydantic_extra__
-
+class Models(NamedTables[Model]):
     @model_validator(mode="before")
     @classmethod
     def _are_named(cls, given: Any) -> Any:
         if isinstance(given, dict) and isinstance(given.get("url"), str):
             raise ValueError("give the model a name: write [models.default] in place of [models]")
         return given
-
-    @model_validator(mode="after")
-    def _agree(self) -> Self:
-        refuse(self._problems())
-        return self
 
     def _problems(self) -> Iterator[Problem]:
         if len(self.named) > MODELS_EACH:

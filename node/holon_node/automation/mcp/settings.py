@@ -5,14 +5,14 @@ import shlex
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from holon_node.automation.sandbox import at_most_an_hour
-from holon_node.core.config import Section, Settings, WrittenDuration
+from holon_node.core.config import Section, WrittenDuration
 from holon_node.core.plugin_names import plugin_name
 from holon_node.core.problems import Problem
 from holon_node.core.setting_types import Secret, ServiceUrl
-from holon_node.core.strict_settings import OneOrMany, Strict, refuse
+from holon_node.core.strict_settings import NamedTables, OneOrMany, Strict
 from holon_protocol.encoding import digest
 
 SERVERS = 16
@@ -62,19 +62,7 @@ class Server(Strict):
         return digest(self.model_dump_json(exclude_defaults=True).encode()).hex()
 
 
-class Servers(Settings):
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, Server] = Field(init=False)
-
-    @property
-    def named(self) -> dict[str, Server]:
-        return self.__pydantic_extra__
-
-    @model_validator(mode="after")
-    def _can_be_plugins(self) -> Self:
-        refuse(self._problems())
-        return self
-
+class Servers(NamedTables[Server]):
     def _problems(self) -> Iterator[Problem]:
         if len(self.named) > SERVERS:
             yield Problem((), f"a holon may have {SERVERS} servers; remove some")

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import model_validator
 
-from holon_node.core.config import Section, Settings, WrittenDuration
+from holon_node.core.config import Section, WrittenDuration
 from holon_node.core.problems import Problem
 from holon_node.core.setting_types import Secret
-from holon_node.core.strict_settings import Strict, refuse
+from holon_node.core.strict_settings import NamedTables, Strict
 
 WEBHOOKS_EACH = 32
 
@@ -34,19 +34,7 @@ class Webhook(Strict):
         return self
 
 
-class Webhooks(Settings):
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, Webhook] = Field(init=False)
-
-    @property
-    def named(self) -> dict[str, Webhook]:
-        return self.__pydantic_extra__
-
-    @model_validator(mode="after")
-    def _can_be_paths(self) -> Self:
-        refuse(self._problems())
-        return self
-
+class Webhooks(NamedTables[Webhook]):
     def _problems(self) -> Iterator[Problem]:
         if len(self.named) > WEBHOOKS_EACH:
             yield Problem((), f"a holon may have {WEBHOOKS_EACH} webhooks; remove some")
