@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import SerializeAsAny
 
-from holon_node.core.holons import HOLONS, Holon, held_error
+from holon_node.core.holons import HOLONS, Holon, all_holons, held_error
 from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.tables import Table, View
@@ -92,6 +92,11 @@ class Scope:
         self, table: Table[T], prefix: bytes = b"", *, after: bytes | None = None, reverse: bool = False
     ) -> Iterator[tuple[bytes, T]]:
         return self.view.scan(table, self.prefix + prefix, after=after, reverse=reverse)
+
+
+def all_scopes(runtime: Runtime) -> Iterator[Scope]:
+    """One for each holon that is not sealed, as of the last commit."""
+    return (Scope(runtime, runtime.view, holon.id) for holon in all_holons(runtime.view))
 
 
 class Step(Scope):

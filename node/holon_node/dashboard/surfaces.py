@@ -10,11 +10,11 @@ from holon_node.automation.sandbox import PluginName, RateLimit, code_runner, re
 from holon_node.core import history
 from holon_node.core.config import Section, Settings
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.holons import all_holons, name_key
+from holon_node.core.holons import name_key
 from holon_node.core.operations import Call, Role
 from holon_node.core.reports import Report, TypedName
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Cause, Entry, Scope, Step
+from holon_node.core.steps import Cause, Entry, Scope, Step, all_scopes
 from holon_node.core.strict_settings import NamedTables
 from holon_node.dashboard.page_calls import PageCall, view
 from holon_protocol.encoding import encode
@@ -79,8 +79,7 @@ def _visible(call: PageCall, scope: Scope, plugin: records.Installed) -> Surface
 
 
 def visible_to(call: PageCall) -> list[Surface]:
-    runtime = call.runtime
-    scopes = (Scope(runtime, runtime.view, each.id) for each in all_holons(runtime.view))
+    scopes = all_scopes(call.runtime)
     found = (_visible(call, scope, each) for scope in scopes for each in records.installed(scope))
     return [each for each in found if each is not None]
 

@@ -16,13 +16,12 @@ from holon_node.core import extras
 from holon_node.core.concerns import Concern
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
-from holon_node.core.holons import all_holons
 from holon_node.core.hooks import Finding
 from holon_node.core.operations import query
 from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.setting_types import Secret
-from holon_node.core.steps import Scope
+from holon_node.core.steps import Scope, all_scopes
 from holon_node.work.tasks import records as tasks
 from holon_protocol.tasks import State
 
@@ -158,8 +157,7 @@ def model_concerns(scope: Scope) -> Iterator[Concern]:
 
 
 def check_agents(runtime: Runtime) -> Iterator[Finding]:
-    for holon in all_holons(runtime.view):
-        scope = Scope(runtime, runtime.view, holon.id)
+    for scope in all_scopes(runtime):
         if (thinking := _thinking(scope)) and all(group.on_failure for group in thinking):
             try:
                 model_choice.choices(scope, None)

@@ -14,7 +14,7 @@ from holon_node.automation import a2a_format as a2a
 from holon_node.automation.a2a_format import ErrorCode
 from holon_node.core import events, history, steps
 from holon_node.core.errors import HolonError
-from holon_node.core.holons import all_holons, name_key
+from holon_node.core.holons import name_key
 from holon_node.core.http.endpoint import Endpoint
 from holon_node.core.http.errors import HttpError
 from holon_node.core.operations import Call
@@ -63,8 +63,7 @@ class Application:
 
     def _card(self, request: Request, name: str | None) -> Response:
         _require_method(request, "GET")
-        runtime = self._runtime
-        hosts = (steps.Scope(runtime, runtime.view, each.id) for each in all_holons(runtime.view))
+        hosts = steps.all_scopes(self._runtime)
         cards = [
             card for each in hosts if (name is None or _is_called(each, name)) and (card := card_of(each))
         ]

@@ -6,11 +6,10 @@ from typing import Any
 from holon_node.core.concerns import Concern, Watch
 from holon_node.core.errors import HolonError
 from holon_node.core.features import Feature
-from holon_node.core.holons import all_holons
 from holon_node.core.hooks import Finding
 from holon_node.core.operations import GrantScope
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Scope
+from holon_node.core.steps import Scope, all_scopes
 from holon_node.gateways.tokens import listening
 from holon_node.gateways.webhooks import events, settings
 
@@ -33,17 +32,18 @@ def _without_key(scope: Scope) -> Iterator[Concern]:
 
 
 def _check_webhooks(runtime: Runtime) -> Iterator[Finding]:
-    for holon in all_holons(runtime.view):
-        scope = Scope(runtime, runtime.view, holon.id)
+    for scope in all_scopes(runtime):
         refusing = {each.key for each in _without_key(scope)}
         for name in (each for each in settings.SECTION.of(scope).named if f"webhook:{each}" not in refusing):
             from holon_node.gateways.webhooks import schemes
 
-            about = f"{holon.name}: the webhook {name}"
+            about = f"{scope.holon.name}: the webhook {name}"
             if (url := listening.public_url(runtime)) is None:
                 yield Finding(level="warning", text=f"{about} has no port.", fix="Run `holon-node listen`.")
             elif not any(listening.failing_listener(runtime)):  # or the port may be another program's
-                yield Finding(level="ok", text=f"{about} is at {url}{schemes.path_of(holon.name, name)}")
+                yield Finding(
+                    level="ok", text=f"{about} is at {url}{schemes.path_of(scope.holon.name, name)}"
+                )
 
 
 WEBHOOKS = Feature(

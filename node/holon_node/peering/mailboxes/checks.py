@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 
 from holon_node.core.errors import quoted
-from holon_node.core.holons import all_holons
 from holon_node.core.hooks import Finding
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Scope
+from holon_node.core.steps import Scope, all_scopes
 from holon_node.peering.mailboxes.operations import report
 from holon_node.peering.mailboxes.recipient_side import Collector
 
 
 def check_mail(runtime: Runtime) -> Iterator[Finding]:
-    for holon in all_holons(runtime.view) if runtime.network else ():
-        for finding in _of_holon(Scope(runtime, runtime.view, holon.id)):
-            yield finding.model_copy(update={"text": f"{holon.name}: {finding.text}"})
+    for scope in all_scopes(runtime) if runtime.network else ():
+        for finding in _of_holon(scope):
+            yield finding.model_copy(update={"text": f"{scope.holon.name}: {finding.text}"})
 
 
 def _of_holon(scope: Scope) -> Iterator[Finding]:

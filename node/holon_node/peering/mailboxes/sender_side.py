@@ -15,11 +15,11 @@ import trio
 from holon_node.core.addresses import dialable, is_loopback, read_address
 from holon_node.core.damage import retry_on_damage
 from holon_node.core.errors import HolonError
-from holon_node.core.holons import HOLONS, all_holons
+from holon_node.core.holons import HOLONS
 from holon_node.core.operations import Call
 from holon_node.core.ports import Unreachable
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import NODE, Scope, Step
+from holon_node.core.steps import NODE, Scope, Step, all_scopes
 from holon_node.peering.channels import Link, Links, Redialler, links, outbox, routes
 from holon_node.peering.connections import peers
 from holon_node.peering.mailboxes import parcel_contents
@@ -63,9 +63,9 @@ class Depositor:
     async def run(self) -> None:
         runtime, all_links = self._runtime, self._runtime.part(Links)
         self.open.clear()
-        for holon in all_holons(runtime.view):
-            for peer, _ in Scope(runtime, runtime.view, holon.id).scan(OWED):
-                all_links.note_unlinked(holon.id, peer.decode())
+        for scope in all_scopes(runtime):
+            for peer, _ in scope.scan(OWED):
+                all_links.note_unlinked(scope.id, peer.decode())
         async with trio.open_nursery() as nursery:
             while True:
                 unlinked, all_links.unlinked = all_links.unlinked, {}

@@ -12,11 +12,10 @@ from holon_node.core.concerns import Concern, look_again
 from holon_node.core.damage import retry_on_damage
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Filter, read_page
-from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call
 from holon_node.core.reports import as_time
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import NODE, Entry, Scope, Step
+from holon_node.core.steps import NODE, Entry, Scope, Step, all_scopes
 from holon_node.core.tables import number_table
 from holon_node.upkeep.alerts import silent_nodes
 from holon_node.upkeep.alerts.delivery import Notification, Post, alert_of, request_for
@@ -136,7 +135,7 @@ async def run_senders(runtime: Runtime) -> None:
             retry_on_damage, silent_nodes.watch, runtime, lambda: [each for each, _ in running], Senders
         )
         while True:
-            scopes = (Scope(runtime, runtime.view, holon.id) for holon in all_holons(runtime.view))
+            scopes = all_scopes(runtime)
             wanted = [(each.id, way) for each in scopes for way in WAYS if each.get(CURSORS, way.encode())]
             for key in running.keys() - wanted:
                 running.pop(key).cancel_scope.cancel()

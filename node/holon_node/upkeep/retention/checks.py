@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from holon_node.core.concerns import Concern
 from holon_node.core.features import features_of
-from holon_node.core.holons import all_holons
 from holon_node.core.hooks import Finding
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Scope
+from holon_node.core.steps import Scope, all_scopes
 from holon_node.upkeep.retention.records import PROGRESS, SPARED, PruningProgress
 from holon_node.upkeep.retention.scheduler import PruningScheduler
 
@@ -22,8 +21,7 @@ def failing_pruning(scope: Scope) -> Iterator[Concern]:
 
 
 def check_retention(runtime: Runtime) -> Iterator[Finding]:
-    for holon in all_holons(runtime.view):
-        scope = Scope(runtime, runtime.view, holon.id)
+    for scope in all_scopes(runtime):
         if (progress := scope.get(PROGRESS)) is not None:
             yield from _unprocessed(scope, progress)
             yield from _kept(scope, progress)

@@ -10,10 +10,10 @@ import trio
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.grants import permits
-from holon_node.core.holons import HOLONS, all_holons
+from holon_node.core.holons import HOLONS
 from holon_node.core.hooks import Finding
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import NODE, Entry, Scope, Step
+from holon_node.core.steps import NODE, Entry, Scope, Step, all_scopes
 from holon_node.core.tables import View, number_key, table_of
 from holon_node.core.transaction import Transaction
 from holon_node.peering.channels import links, outbox, routes
@@ -182,15 +182,13 @@ def _vouches_came(step: Step, arrival: Arrival[Value, VouchesContent]) -> None:
 
 
 def check_sharing(runtime: Runtime) -> Iterator[Finding]:
-    for holon in all_holons(runtime.view):
-        for peer in peers.all_peers(Scope(runtime, runtime.view, holon.id)):
+    for scope in all_scopes(runtime):
+        for peer in peers.all_peers(scope):
             is_willing = peer.state is State.CONNECTED and permits(peer.allowed, "evidence")
             if is_willing and not peer.outside and not is_sharing(peer):
-                yield Finding(
-                    level="warning",
-                    text=f"{holon.name}: {quoted(peer.name)} has not allowed evidence, so none is shared.",
-                    fix="Its owner can run `holon-node allow PEER --add evidence`.",
-                )
+                text = f"{scope.holon.name}: {quoted(peer.name)} has not allowed evidence, so none is shared."
+                fix = "Its owner can run `holon-node allow PEER --add evidence`."
+                yield Finding(level="warning", text=text, fix=fix)
 
 
 KINDS = (

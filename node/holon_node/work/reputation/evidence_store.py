@@ -9,7 +9,7 @@ import trio
 from holon_node.core.holons import HOLONS, all_holons
 from holon_node.core.loading import Loading
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Entry, Scope, Step
+from holon_node.core.steps import Entry, Scope, Step, all_scopes
 from holon_node.core.tables import bytes_table, number_table, table_of
 from holon_protocol.evidence import Vouch
 from holon_protocol.values import Items, Value
@@ -280,10 +280,7 @@ async def loaded_index(scope: Scope) -> EvidenceIndex:
 async def load_indexes(runtime: Runtime) -> None:
     """At a start, loads each store that would take more than a moment."""
     loading = runtime.part(Loading)
-    scopes = [
-        Scope(runtime, runtime.view, each.id) for each in all_holons(runtime.view) if not each.is_sealed
-    ]
-    large = [scope for scope in scopes if (scope.get(COUNTS, b"log") or 0) > _PAGE]
+    large = [scope for scope in all_scopes(runtime) if (scope.get(COUNTS, b"log") or 0) > _PAGE]
     try:
         for scope in large:
             loading.begin(scope.id)
