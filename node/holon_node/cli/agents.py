@@ -57,11 +57,9 @@ def _say_spending(spent: Any, days: int) -> None:
     totals = {"today": "today", "budget for a day": "day_budget", "budget for a run": "run_budget"}
     totals[f"last {days} days" if days > 1 else "last day"] = "total"
     console.table(("", *_AMOUNTS), ((label, *_amounts(spent[key])) for label, key in totals.items()), "")
-    if spent["models"]:
-        console.say()
-        console.table(
-            ("MODEL", *_AMOUNTS), ((each["model"], *_amounts(each)) for each in spent["models"]), ""
-        )
+    console.further_table(
+        ("MODEL", *_AMOUNTS), ((each["model"], *_amounts(each)) for each in spent["models"])
+    )
     if spent["groups"]:
         console.say()
         console.say("For each useful outcome, with the cost of the other runs shared among them:")

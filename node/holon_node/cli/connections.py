@@ -129,9 +129,7 @@ def _say_skills(holons: Any) -> None:
         for holon in holons
         for each in holon.get("skills", ())
     ]
-    if rows:
-        say()
-        console.table(("NAME", "SKILL", "IT SAYS"), rows, "")
+    console.further_table(("NAME", "SKILL", "IT SAYS"), rows)
 
 
 @app.command(epilog=examples("introduce irrigation tank --note 'The tank has water to spare'"))

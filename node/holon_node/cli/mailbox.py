@@ -34,11 +34,7 @@ def _say_mail(mail: Any) -> None:
         say(f"The mailbox at {own['name']}: {own['problem'] or own['state']}.")
     else:
         say("This holon has no mailbox.")
-    if outgoing := mail["outgoing"]:
-        say()
-        rows = ((e["name"], e["undelivered"], e["left"], e["problem"] or e["state"]) for e in outgoing)
-        console.table(("AWAY", "UNDELIVERED", "IN ITS MAILBOX", "STATE"), rows, "")
-    if kept := mail["kept"]:
-        say()
-        boxes = ((e["name"], e["parcels"], f"{e['size_bytes']:,}", f"{e['quota_bytes']:,}") for e in kept)
-        console.table(("KEPT FOR", "PARCELS", "BYTES", "QUOTA"), boxes, "")
+    rows = ((e["name"], e["undelivered"], e["left"], e["problem"] or e["state"]) for e in mail["outgoing"])
+    console.further_table(("AWAY", "UNDELIVERED", "IN ITS MAILBOX", "STATE"), rows)
+    boxes = ((e["name"], e["parcels"], f"{e['size_bytes']:,}", f"{e['quota_bytes']:,}") for e in mail["kept"])
+    console.further_table(("KEPT FOR", "PARCELS", "BYTES", "QUOTA"), boxes)

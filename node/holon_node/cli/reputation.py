@@ -22,12 +22,8 @@ def trust(client: Client, peer: Peer, domain: Domain = None) -> None:
     client.show(shown, _say_trust)
     if domain is None and shown["domains"] and not client.as_json:
         rows = [client.call("trust", peer=shown["id"], domain=each) for each in shown["domains"]]
-        say()
-        console.table(
-            ("DOMAIN", "SCORE", "WORK"),
-            ((each["domain"], f"{each['score']:.2f}", _work(each)) for each in rows),
-            "",
-        )
+        cells = ((each["domain"], f"{each['score']:.2f}", _work(each)) for each in rows)
+        console.further_table(("DOMAIN", "SCORE", "WORK"), cells)
         for each in (each for each in rows if each["status"] != "accepted"):
             say(f"In {each['domain']}: {each['reason']} {each['remedy']}")
 

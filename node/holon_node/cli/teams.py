@@ -143,9 +143,7 @@ def _say_team(team: Any) -> None:
     for each in team["vacancies"]:
         state = f"{each['state']} (task {console.short(each['task'])})" if each["task"] else each["state"]
         rows.append((each["role"], each["name"] or "", "", state, "", "", ""))
-    if rows:
-        say()
-        console.table(("ROLE", "MEMBER", "KIND", "STATE", "PARTS", "TRUST", "PRICE"), rows, "")
+    console.further_table(("ROLE", "MEMBER", "KIND", "STATE", "PARTS", "TRUST", "PRICE"), rows)
     for each in team.get("holders", ()):
         say()
         tasks.say_holders(each)
