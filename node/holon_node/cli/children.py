@@ -11,6 +11,7 @@ from holon_node.cli.client import Client
 from holon_node.cli.commands import Commands
 from holon_node.cli.console import brief, say
 from holon_node.cli.options import Data, Text, amount, duration, examples, read_json
+from holon_node.cli.tasks import send_remark
 from holon_node.cli.templates import Answers, From, template_of
 from holon_node.core.config_text import read_config
 from holon_node.core.errors import HolonError
@@ -201,11 +202,7 @@ def _hint_rest(client: Client, end: int, length: int) -> None:
 @app.command("input", epilog=examples("child input reviewer 'Leave out the tests'"))
 def send_input(client: Client, child: Id, text: Text = None, data: Data = None, files: Files = None) -> None:
     """Send a child more information, or answer its question."""
-    if text is None and data is None and not files:
-        raise typer.BadParameter("give TEXT, --data or --file")
-    told = client.call(
-        "child.input", id=child, text=text, data=read_json(data, "--data"), files=upload(client, files)
-    )
+    told = send_remark(client, "child.input", child, text, data, files)
     client.show(told, f"Stored for {told['name']}.")
 
 

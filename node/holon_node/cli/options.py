@@ -33,6 +33,9 @@ NodeUrl = Annotated[
         help="Reach the node at its listener, with HOLON_TOKEN.",
     ),
 ]
+ProxyUrl = Annotated[
+    str | None, typer.Option("--url", metavar="URL", help="The URL of a reverse proxy. '' removes it.")
+]
 
 
 def examples(*lines: str) -> str:

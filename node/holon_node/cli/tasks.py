@@ -163,16 +163,20 @@ def _add_plain(name: str, help: str, example: str) -> None:
         client.show(client.call(f"task.{name}", id=task, text=text), _say_state)
 
 
+def send_remark(client: Client, operation: str, id: str, text: Text, data: Data, files: Files) -> Any:
+    if text is None and data is None and not files:
+        raise typer.BadParameter("give TEXT, --data or --file")
+    return client.call(
+        operation, id=id, text=text, data=read_json(data, "--data"), files=upload(client, files)
+    )
+
+
 def _add_remark(name: str, help: str, example: str) -> None:
     @app.command(name, help=help, epilog=examples(f"task {name} ID {example}"))
     def remark(
         client: Client, task: TaskId, text: Text = None, data: Data = None, files: Files = None
     ) -> None:
-        if text is None and data is None and not files:
-            raise typer.BadParameter("give TEXT, --data or --file")
-        said = client.call(
-            f"task.{name}", id=task, text=text, data=read_json(data, "--data"), files=upload(client, files)
-        )
+        said = send_remark(client, f"task.{name}", task, text, data, files)
         client.show(said, f"Stored for {said['name']}, in task {said['id']}.")
 
 

@@ -8,7 +8,7 @@ from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.cli.commands import Commands, NodeClient
 from holon_node.cli.console import local_time, say
-from holon_node.cli.options import examples
+from holon_node.cli.options import ProxyUrl, examples
 
 app = Commands(
     help="Give a program its own access, with only the grants that it needs.", no_args_is_help=True
@@ -80,9 +80,7 @@ def listen(
             show_default=False,
         ),
     ] = "on",
-    url: Annotated[
-        str | None, typer.Option("--url", metavar="URL", help="The URL of a reverse proxy. '' removes it.")
-    ] = None,
+    url: ProxyUrl = None,
 ) -> None:
     """Open a TCP port for programs with a token, webhooks and Prometheus, from now on."""
     is_running = client.is_running()

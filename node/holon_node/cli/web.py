@@ -9,7 +9,7 @@ import typer
 from holon_node.cli import console
 from holon_node.cli.commands import Commands, NodeClient
 from holon_node.cli.console import local_time, say
-from holon_node.cli.options import duration, examples
+from holon_node.cli.options import ProxyUrl, duration, examples
 
 app = Commands()
 
@@ -37,10 +37,7 @@ def link(
         bool | None,
         typer.Option("--lan/--no-lan", help="Open the dashboard to the LAN, or close it, from now on."),
     ] = None,
-    url: Annotated[
-        str | None,
-        typer.Option("--url", metavar="URL", help="The URL of a reverse proxy. '' removes it."),
-    ] = None,
+    url: ProxyUrl = None,
     expires: Annotated[str, duration("How long the link is valid. The login outlives it.")] = "15m",
 ) -> None:
     """Print a one-time login link to the dashboard, and its QR code."""
