@@ -1,7 +1,10 @@
 """Wakes the tasks that wait for a topic to change."""
 
-from collections.abc import Hashable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from contextlib import asynccontextmanager
+from typing import Any
 
+import trio
 from trio.lowlevel import Abort, Task, current_task, reschedule, wait_task_rescheduled
 
 
@@ -30,3 +33,17 @@ class Signals:
                 if not tasks:
                     del self._waiting[topic]
         return Abort.SUCCEEDED
+
+
+@asynccontextmanager
+async def cut_short_by(wait: Callable[..., Awaitable[object]], *arguments: Any) -> AsyncIterator[None]:
+    """Cancels the block if `wait` returns before the block has ended."""
+
+    async def interrupt() -> None:
+        await wait(*arguments)
+        nursery.cancel_scope.cancel()
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(interrupt)
+        yield
+        nursery.cancel_scope.cancel()

@@ -17,6 +17,7 @@ from holon_node.core.http.origins import check_origin
 from holon_node.core.large_data import write_json
 from holon_node.core.operations import Operation
 from holon_node.core.runtime import Runtime
+from holon_node.core.signals import cut_short_by
 from holon_node.dashboard import listener, logins, page_calls, page_files, redaction, roles
 from holon_node.dashboard.feature import VIEWS
 from holon_node.dashboard.page_calls import PageCall
@@ -68,10 +69,8 @@ class Gate:
             return _closing(refusal(HolonError("unknown", "That holon is not on this node."), 404))
         if (error := roles.refusal(login, operation, holon)) is not None:
             return _closing(refusal(error, 403))
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._end_on_revocation, token, nursery.cancel_scope)
+        async with cut_short_by(logins.until_revoked, self._runtime, token):
             await Endpoint(partial(self._run, call, operation))(request.scope, request.receive, send)
-            nursery.cancel_scope.cancel()
         return None if request.scope.get("answered") else _closing(refusal(_NO_LOGIN, 401))
 
     async def _log_in(self, token: str, browser: str) -> Response:
@@ -80,10 +79,6 @@ class Gate:
             return JSONResponse({"token": await logins.redeem(self._runtime, token, device)})
         except HolonError as error:
             return refusal(error, 401)
-
-    async def _end_on_revocation(self, token: str, scope: trio.CancelScope) -> None:
-        await logins.until_revoked(self._runtime, token)
-        scope.cancel()
 
     async def _run(
         self, call: PageCall, operation: Operation[..., Any], request: Request, body: bytes, send: Send

@@ -23,6 +23,7 @@ from holon_node.core.events import Filter, read_page
 from holon_node.core.holons import HOLONS
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
+from holon_node.core.signals import cut_short_by
 from holon_node.core.steps import Entry, Event, Step
 from holon_node.core.timers import defer
 from holon_node.peering.attachments import Attached, references
@@ -333,13 +334,6 @@ class TaskRelay:
 
     async def _unless(self, is_so: Callable[[], bool], work: Callable[[], Awaitable[None]]) -> None:
         """Does the work, and abandons it as soon as the condition holds."""
-
-        async def interrupt() -> None:
-            await self._until(is_so)
-            nursery.cancel_scope.cancel()
-
         with unwrapped():
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(interrupt)
+            async with cut_short_by(self._until, is_so):
                 await work()
-                nursery.cancel_scope.cancel()

@@ -14,6 +14,7 @@ from holon_node.automation.sandbox.mounted_plugin import Instance, Mount, backof
 from holon_node.automation.sandbox.open_sockets import Connection
 from holon_node.core.damage import Damaged, retry_on_damage
 from holon_node.core.errors import HolonError, unwrapped
+from holon_node.core.signals import cut_short_by
 from holon_plugins import Failure, Handler, Manifest, Usage
 
 # The share of one CPU core that a plugin's handlers may use together. A pause under BURST_S is put off.
@@ -157,16 +158,13 @@ async def _receive_while_granted(mount: Mount, connection: Connection) -> bytes:
         held = grants.granted_to(mount.call.scope(), mount.name)
         return covers(held, connection.permission, connection.where)
 
-    async def stop_when_revoked(scope: trio.CancelScope) -> None:
+    async def revocation() -> None:
         while granted():
             await mount.call.runtime.signals.wait(_granted_topic(mount))
-        scope.cancel()
 
     data = b""
     with unwrapped():
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(stop_when_revoked, nursery.cancel_scope)
+        async with cut_short_by(revocation):
             with suppress(OSError):
                 data = await connection.receive()
-            nursery.cancel_scope.cancel()
     return data if granted() else b""

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-import trio
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -14,6 +13,7 @@ from holon_node.core.errors import Code, HolonError, unwrapped
 from holon_node.core.http import json_bodies, paths
 from holon_node.core.http.errors import HttpError
 from holon_node.core.operations import Operation
+from holon_node.core.signals import cut_short_by
 from holon_protocol.json_slices import NotJson
 
 STATUSES: dict[Code, int] = {
@@ -47,10 +47,8 @@ class Endpoint:
         try:
             body = await read_body(request, self._limit_bytes)
             with unwrapped():
-                async with trio.open_nursery() as nursery:
-                    nursery.start_soon(_cancel_on_disconnect, receive, nursery.cancel_scope)
+                async with cut_short_by(_disconnection, receive):
                     await self._answer(request, body, send)
-                    nursery.cancel_scope.cancel()
             return
         except ClientDisconnect:
             return
@@ -76,10 +74,9 @@ async def read_body(request: Request, limit_bytes: int, fix: str = "") -> bytes:
     return bytes(body)
 
 
-async def _cancel_on_disconnect(receive: Receive, scope: trio.CancelScope) -> None:
+async def _disconnection(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
-    scope.cancel()
 
 
 async def arguments_in(request: Request, body: bytes, operation: Operation[..., Any]) -> dict[str, Any]:

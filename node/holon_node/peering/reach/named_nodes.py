@@ -9,6 +9,7 @@ from holon_node.core.addresses import Address, Circuit, is_loopback, read_addres
 from holon_node.core.overlay import Overlay, OverlayConnection
 from holon_node.core.ports import Unreachable
 from holon_node.core.runtime import Runtime
+from holon_node.core.signals import cut_short_by
 from holon_node.peering.channels import Directory, Links, Presence, Redialler, presence
 from holon_node.peering.reach.offered_services import offer_for
 from holon_node.peering.reach.settings import SETTINGS, Named, NetworkSettings, settings_of
@@ -122,17 +123,11 @@ class NamedNodes:
                 raise Unreachable("the connection to it ended")
 
     async def _ends_soon(self, standing: NamedNodeState, visit: OverlayConnection) -> bool:
-        async def hurried() -> None:
-            await standing.hurried.wait()
-            nursery.cancel_scope.cancel()
-
         ended = False
         with trio.move_on_after(RENEW_S):
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(hurried)
+            async with cut_short_by(standing.hurried.wait):
                 await visit.ended()
                 ended = True
-                nursery.cancel_scope.cancel()
         return ended
 
     async def _renew(self, standing: NamedNodeState, visit: OverlayConnection) -> None:
