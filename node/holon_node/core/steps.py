@@ -1,12 +1,13 @@
 """One holon's part of the store: a Scope reads it, and a Step also changes it."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from pydantic import SerializeAsAny
 
+from holon_node.core.errors import HolonError
 from holon_node.core.holons import HOLONS, Holon, all_holons, held_error
 from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
@@ -16,6 +17,7 @@ from holon_protocol.expiry import Stamp
 from holon_protocol.identity import Key
 from holon_protocol.values import Trusted
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 OWNER = "owner"
@@ -138,6 +140,16 @@ class Step(Scope):
 
     def signal(self, topic: Hashable) -> None:
         self.transaction.after_commit(topic, partial(self.runtime.signals.fire, topic))
+
+    def if_possible(
+        self, decide: Callable[Concatenate["Step", P], object], *args: P.args, **kwargs: P.kwargs
+    ) -> bool:
+        """Calls `decide` with this step. If that raises HolonError, it leaves no trace, and this is False."""
+        try:
+            self.transaction.attempt(partial(decide, self, *args, **kwargs))
+        except HolonError:
+            return False
+        return True
 
     def because_of(self, seq: int, source: str = NODE) -> "Step":
         """A step in the same transaction whose cause is the event `seq`. It keeps this step's chain."""

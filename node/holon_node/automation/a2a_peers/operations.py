@@ -2,7 +2,6 @@
 
 import importlib
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Annotated
 
@@ -157,8 +156,7 @@ def _install(agent: Agent, host: Step) -> OutsideAgent:
 
 def _publish_skills(made: Step, agent: Agent) -> None:
     wanted = [Skill(domain=each.domain, description=each.description) for each in agent.skills]
-    with suppress(HolonError):  # the card has no room for their outline, and the domains must do
-        made.transaction.attempt(partial(skills.publish_for_groups, made, wanted))
+    made.if_possible(skills.publish_for_groups, wanted)  # with no room on the card, the domains must do
 
 
 def _find(scope: Scope, reference: str) -> Agent:

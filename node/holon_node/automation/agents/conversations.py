@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,7 +10,6 @@ from holon_node.automation.agents import compaction, model_choice, prompts
 from holon_node.automation.agents.budgets import TrackBudget
 from holon_node.automation.workflows import decide_with_retry, groups, records
 from holon_node.core import history
-from holon_node.core.errors import HolonError
 from holon_node.core.events import kept_event
 from holon_node.core.models import ChatMessage, Image, ToolCall
 from holon_node.core.steps import OWNER, Entry, Scope, Step
@@ -204,5 +202,4 @@ def reply_with_failure(step: Step, entry: Entry) -> None:
     if (question := event and Question.in_event(event.model_dump())) and question.wants_reply:
         why = _FAILURE_REASONS.get(entry.data.get("kind", ""), "the work failed")
         text = entry.data["text"] if question.asker == OWNER else f"I could not answer: {why}."
-        with suppress(HolonError):
-            step.transaction.attempt(lambda: say(step, question, text, failed=True))
+        step.if_possible(say, question, text, failed=True)

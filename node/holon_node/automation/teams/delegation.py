@@ -1,7 +1,6 @@
 """Offers a part to a member, watches its task, checks the result, and replaces a member that fails."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Literal
 
@@ -239,10 +238,7 @@ def _judged(part_id: str, fault: str | None, step: Step) -> Part | None:
 def _rate(step: Step, part: Part, verdict: Literal["good", "bad"], why: str) -> None:
     """Does nothing if the task cannot be rated, as when it was never accepted."""
     if (record := tasks.get(step, part.task or "-")) is not None:
-        with suppress(HolonError):
-            step.transaction.attempt(
-                partial(requester_operations.give_verdict, step, record, verdict, why[:2000])
-            )
+        step.if_possible(requester_operations.give_verdict, record, verdict, why[:2000])
 
 
 def _take_back(step: Step, part: Part, why: str) -> Part:

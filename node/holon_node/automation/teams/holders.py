@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -10,7 +9,6 @@ from holon_node.automation.teams import parts, records
 from holon_node.automation.teams.children import created_holons
 from holon_node.automation.teams.children import records as children
 from holon_node.automation.teams.settings import TEAM
-from holon_node.core.errors import HolonError
 from holon_node.core.hooks import Expired
 from holon_node.core.operations import Exposure, query
 from holon_node.core.reports import Report
@@ -122,10 +120,8 @@ def report(step: Step, subject: str) -> None:
             if now != (step.get(REPORTS, record.id.encode()) or Holders(holders=())):
                 step.put(REPORTS, record.id.encode(), now)
                 data = now.model_dump(mode="json", exclude_defaults=True)
-                with suppress(HolonError):  # a task holds only so many remarks
-                    step.transaction.attempt(
-                        partial(worker_operations.progress.within, step, {"id": record.id, "data": data})
-                    )
+                # A task holds only so many remarks.
+                step.if_possible(worker_operations.progress.within, {"id": record.id, "data": data})
 
 
 def task_moved(step: Step, record: tasks.Record, entry: Entry) -> None:

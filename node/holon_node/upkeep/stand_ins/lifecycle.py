@@ -2,8 +2,6 @@
 
 import tomllib
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import partial
 
 from holon_node.core import history, residence
 from holon_node.core.config import CONFIGS
@@ -133,8 +131,7 @@ def remove(host: Step, key: str, why: str) -> None:
     for record in list(tasks.open_tasks(made)):
         ending = worker_operations.fail if record.state is State.ACCEPTED else worker_operations.reject
         move = ending.within if record.side is Side.WORKER else requester_operations.cancel.within
-        with suppress(HolonError):  # it is being cancelled already
-            made.transaction.attempt(partial(move, made, {"id": record.id, "text": why}))
+        made.if_possible(move, {"id": record.id, "text": why})  # unless it is being cancelled already
     _disconnect(made)
     made.save_holon(made.holon.changed(retired=True))
 

@@ -3,9 +3,7 @@
 A notice is a claim, not a finding. Each holon that gets one decides for itself whether to pass it on.
 """
 
-from contextlib import suppress
 from datetime import datetime
-from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -197,10 +195,8 @@ def _apply_policy(step: Step, seq: int, notice: Received) -> None:
     if policy == "never":
         decide_notice(step, seq, notice, "dismissed")
         return
-    if policy == "always":
-        with suppress(HolonError):
-            step.transaction.attempt(partial(forward_notice, step, seq, None, True))
-            return
+    if policy == "always" and step.if_possible(forward_notice, seq, None, True):
+        return
     approvals.ask_owner(step, APPROVAL, str(seq))  # if that queue is full, `harm list` still shows it
 
 
