@@ -13,6 +13,7 @@ from holon_node.cli import (
     agents,
     alerts,
     attachments,
+    backups,
     chat,
     children,
     code,
@@ -33,6 +34,7 @@ from holon_node.cli import (
     parts,
     plugins,
     receipts,
+    removal,
     replay,
     reputation,
     runs,
@@ -158,4 +160,8 @@ app.add_typer(service.app, name="service", rich_help_panel="The node")
 app.add_typer(alerts.app, name="alerts", rich_help_panel="The node")
 app.add_typer(network.app, name="network", rich_help_panel="The node")
 app.add_typer(mailbox.app, name="mailbox", rich_help_panel="Relationships")
+for _command in removal.app.registered_commands:
+    _command.rich_help_panel = "Holons"
+app.add_typer(removal.app)
+app.add_typer(backups.app, name="backups", rich_help_panel="Moving and recovery")
 app.add_typer(keys.app, name="key", rich_help_panel="Moving and recovery")

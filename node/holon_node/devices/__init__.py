@@ -11,6 +11,7 @@ an "off" never waits for the disk, and how a reading that wakes nothing costs no
 
 from holon_node.devices import last_resort as last_resort
 from holon_node.devices import outputs_file as outputs_file
+from holon_node.devices import parting as parting
 from holon_node.devices import readings as readings
 from holon_node.devices import remote as remote
 from holon_node.devices import replayed as replayed

@@ -178,6 +178,42 @@ def frame_cases() -> list[Case]:
             {"t": "move.answer", "query": 6, "outcome": "ready", "key": HASH, "detail": ""},
         ),
         ("it has moved", "MOVE-FOLLOW", {"t": "move.notice", "seat": SIGNED_SEAT, "addresses": [ADDRESS]}),
+        (
+            "offer a backup",
+            "KEEP-OFFER",
+            {
+                "t": "backup.offer",
+                "query": 7,
+                "holon": ADA,
+                "keeper": HEADER["to"],
+                "size": 32,
+                "hash": HASH,
+                "keep": 7,
+            },
+        ),
+        (
+            "a part of a backup",
+            "KEEP-PART",
+            {"t": "backup.part", "query": 8, "holon": ADA, "offset": 0, "piece": HASH},
+        ),
+        (
+            "fetch a backup",
+            "KEEP-FETCH",
+            asking | {"t": "backup.fetch", "number": 3, "offset": 0, "size": 2048},
+        ),
+        (
+            "a piece of a backup",
+            "KEEP-FETCH",
+            {
+                "t": "backup.answer",
+                "query": 6,
+                "outcome": "ok",
+                "offset": 0,
+                "number": 3,
+                "size": 32,
+                "piece": HASH,
+            },
+        ),
     ]
     cases = [
         *(good(n, rule, cbor(m), framed=len(cbor(m)).to_bytes(4) + cbor(m)) for n, rule, m in valid),
