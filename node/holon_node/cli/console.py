@@ -14,6 +14,9 @@ from typing import Any, TextIO
 from holon_node.core.durations import clean_duration
 from holon_node.core.errors import HolonError
 
+# By its heading: the key of a column's field, or a function that gives its cell.
+Columns = dict[str, str | Callable[[Any], object]]
+
 BOLD, DIM, RED, GREEN, YELLOW = "1", "2", "31", "32", "33"
 
 # Controls, format characters such as bidi overrides, lone surrogates, and line and paragraph separators.
@@ -128,6 +131,20 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str)
     for row in (headings, *cells):
         line = "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
         say(line.rstrip(), BOLD if row is headings else None)
+
+
+def further_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Below an empty line, and only if it has rows."""
+    if rows := list(rows):
+        say()
+        table(headings, rows, "")
+
+
+def table_of(items: Iterable[Any], columns: Columns, empty: str = "") -> None:
+    rows = (
+        [each[cell] if isinstance(cell, str) else cell(each) for cell in columns.values()] for each in items
+    )
+    table(list(columns), rows, empty)
 
 
 def fields(rows: Iterable[tuple[str, object]], indent: str = "  ") -> None:
