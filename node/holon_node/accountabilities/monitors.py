@@ -71,7 +71,7 @@ class Monitor:
         scope, now = Scope(self._runtime, self._runtime.view, self._holon), trio.current_time()
         self._count(now - self._looked_at, scope.time_ms)
         self._looked_at, reread = now, reread or now >= self._reread_at
-        declared, before = SECTION.of(scope).tables, self._states()
+        declared, before = SECTION.of(scope).named, self._states()
         standings = {}
         for name, check in declared.items():
             old = self.standings.get(name)
@@ -173,7 +173,7 @@ class Monitors:
         if (
             runtime.network is None
             or runtime.view.get(HOLONS, holon.encode()) is None
-            or not SECTION.of(Scope(runtime, runtime.view, holon)).tables
+            or not SECTION.of(Scope(runtime, runtime.view, holon)).named
         ):
             self.drop(holon)
         else:

@@ -21,7 +21,7 @@ _TASK_EVENTS: dict[str, dict[str, bool | None]] = {
 
 
 def reconfigure(step: Step, entry: Entry) -> None:
-    declared = SECTION.of(step).tables
+    declared = SECTION.of(step).named
     stored = {key.decode(): memory for key, memory in step.scan(MEMORIES)}
     for name in stored.keys() - declared.keys():
         step.put(MEMORIES, name.encode(), None)
@@ -44,7 +44,7 @@ def _note(step: Step, name: str, is_good: bool) -> None:
 
 
 def _run_ended(step: Step, entry: Entry) -> None:
-    for name, each in SECTION.of(step).tables.items():
+    for name, each in SECTION.of(step).named.items():
         if each.group == entry.data["group"]:
             _note(step, name, entry.type == "run.completed")
 
@@ -52,7 +52,7 @@ def _run_ended(step: Step, entry: Entry) -> None:
 def _task_moved(step: Step, entry: Entry) -> None:
     if entry.data["side"] != "worker":
         return
-    for name, each in SECTION.of(step).tables.items():
+    for name, each in SECTION.of(step).named.items():
         if not each.within or not (task := records.get(step, entry.task or "?")):
             continue
         if not each.covers(task.conditions.domain):

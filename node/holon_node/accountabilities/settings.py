@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from holon_node.core.config import Config, Section, Settings, WrittenDuration
+from holon_node.core.config import Config, Section, WrittenDuration
 from holon_node.core.errors import quoted
 from holon_node.core.problems import Problem
 from holon_node.core.reports import TypedDomain, clean_lower, clean_text
-from holon_node.core.strict_settings import Strict, refuse, suggest
+from holon_node.core.strict_settings import NamedTables, Strict, refuse, suggest
 from holon_node.core.typed import units
 from holon_node.core.typed.amounts import read_number
 from holon_node.devices import in_unit, unit_of_sensor
@@ -96,24 +96,15 @@ class Accountability(Strict):
         return self.tasks in (ANY_DOMAIN, domain)
 
 
-class Accountabilities(Settings):
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, Accountability] = Field(init=False)
-
-    @model_validator(mode="after")
-    def _has_good_names(self) -> Self:
-        if len(self.tables) > devices.ACCOUNTABILITIES:
+class Accountabilities(NamedTables[Accountability]):
+    def _problems(self) -> Iterator[Problem]:
+        if len(self.named) > devices.ACCOUNTABILITIES:
             raise ValueError(f"a holon may have {devices.ACCOUNTABILITIES} of these")
-        refuse(
-            Problem((name,), "a name is up to 40 of a to z, digits, _ and -, and starts with a letter")
-            for name in self.tables
-            if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name)
-        )
-        return self
-
-    @property
-    def tables(self) -> dict[str, Accountability]:
-        return self.__pydantic_extra__
+        for name in self.named:
+            if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name):
+                yield Problem(
+                    (name,), "a name is up to 40 of a to z, digits, _ and -, and starts with a letter"
+                )
 
 
 def _faults(config: Config) -> Iterator[Problem]:

@@ -28,7 +28,7 @@ def _says(name: str, check: Accountability) -> str:
 
 def statuses(scope: Scope, last_ms: int = WEEK_MS) -> Iterator[AccountabilityStatus]:
     """Statistics are by hour and by day, so the shares reach back to the start of one."""
-    declared, standings = SECTION.of(scope).tables, _standings(scope)
+    declared, standings = SECTION.of(scope).named, _standings(scope)
     zone, is_by_hour = zone_of(scope), last_ms <= _BY_HOUR_MS
     hour_ms, day = periods.hour_and_day(max(0, scope.time_ms - last_ms), zone)
     start_ms = hour_ms if is_by_hour else periods.start_of(day, zone)
