@@ -15,7 +15,7 @@ from holon_node.assembly.machine import HomeInUse, open_node
 from holon_node.assembly.restore_home import restore, restore_from_keeper
 from holon_node.automation.templates import is_yes, manifests, plans
 from holon_node.automation.workflows import timetables
-from holon_node.core.errors import HolonError, unwrapped
+from holon_node.core.errors import as_invalid, unwrapped
 from holon_node.core.features import Features
 from holon_node.core.home import Home
 from holon_node.core.operations import Call
@@ -111,10 +111,8 @@ class TemplateForm:
         self.described = self._template.described.model_dump(mode="json")
 
     def read(self, key: str, answer: Any) -> Any:
-        try:
+        with as_invalid(key):
             return self._template.manifest.questions[key].answered(answer)
-        except ValueError as error:
-            raise HolonError("invalid", f"{key}: {error}.") from None
 
     def is_due(self, key: str, answers: Mapping[str, Any]) -> bool:
         """Whether to ask it, given the answers so far."""

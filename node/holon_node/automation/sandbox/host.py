@@ -19,7 +19,7 @@ from holon_node.automation.sandbox.capabilities import (
     zones,
 )
 from holon_node.automation.sandbox.policy import Caller, Denied, call_operation, callable_names, split_by_name
-from holon_node.core.errors import HolonError
+from holon_node.core.errors import HolonError, as_invalid
 from holon_node.core.features import features_of
 from holon_node.core.operations import EXPOSED, Signature
 from holon_plugins import Effect, Failure, Host, Refusal, by_name, did_you_mean
@@ -106,7 +106,5 @@ async def _dispatch(caller: Caller, call_plugin: CallPlugin, name: str, argument
 
 def _named(function: Signature, arguments: dict[str, Any]) -> dict[str, Any]:
     parameters = function.parameters.parameters.values()
-    try:
+    with as_invalid(function.name, f"See help({function.name})."):
         return by_name(arguments, [each.name for each in parameters if each.kind is not each.KEYWORD_ONLY])
-    except ValueError as error:
-        raise HolonError("invalid", f"{function.name}: {error}.", f"See help({function.name}).") from None
