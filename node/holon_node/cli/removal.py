@@ -69,7 +69,7 @@ def _say_removed(removed: Any) -> None:
         console.warn(each)
     if removed["until"] is None:
         if removed["untold"]:
-            console.warn(f"not told, so their owners should run `disconnect`: {_names(removed['untold'])}.")
+            console.warn(f"these peers were not told, and will not be: {_names(removed['untold'])}.")
         return
     if removed["untold"]:
         console.warn(f"not told yet: {_names(removed['untold'])}.")

@@ -5,11 +5,15 @@ import trio
 
 from holon_node import HolonError
 from holon_node.core.holons import all_holons
+from holon_node.core.operations import Call
+from holon_node.dashboard import logins
 from holon_node.removal import goodbyes
 from tests.kit.cluster import settle
 from tests.kit.homes import back_up, restore
 from tests.kit.ports import OF_NODE
+from tests.node.automation.sandbox.guests import add
 from tests.node.automation.teams.test_children import SLEEPER
+from tests.node.automation.teams.test_teams import form, hire
 from tests.node.devices.setups import armed
 from tests.node.upkeep.moving.conftest import cheap_passphrases  # noqa: F401
 
@@ -157,6 +161,39 @@ async def test_removing_a_child_leaves_its_parent_with_an_ended_task(cluster):
     await settle(60)
     assert (await parent.child.status(child.id)).state == "failed"
     assert [each.name for each in all_holons(parent.machine.runtime.view)] == ["alder"]
+
+
+@pytest.mark.parametrize("name", ["crew", "founder"])
+async def test_a_team_is_dissolved_when_it_or_its_founder_is_removed(cluster, name):
+    founder = await cluster.holon("founder")
+    member = await hire(cluster, founder, "ada")
+    team = await form(founder, roles={"sums": {}})
+    removed = await founder.machine.node.remove(name)
+    await settle(60)
+    assert (
+        "ada" in removed.told and removed.until is None and (await member.peer(team)).state == "disconnected"
+    )
+    if name == "crew":
+        assert (await founder.team.show("crew")).state == "dissolved"
+    else:
+        assert not left_on(founder.machine)
+
+
+async def test_its_plugins_and_logins_end_at_once_though_a_peer_has_yet_to_be_told(cluster):
+    a, b = await cluster.holon("anna", human=True), await cluster.holon("birch")
+    await cluster.connect(a, b)
+    await add(a, "eye", "@every(seconds=10)\ndef look(): emit('seen')", grant=["emit"])
+    await Call(a.machine.runtime).decide(lambda step: logins.issue(step, "own", 3_600_000))
+    await b.machine.crash()
+    await settle(60)
+    assert await a.history("seen")
+    await a.machine.node.remove("anna")
+    await settle()
+    before = await a.history()
+    await settle(60)
+    await a.machine.restart()
+    await settle(60)
+    assert await a.history() == before and not a.machine.store.tables["web_logins"]
 
 
 async def test_a_wrong_name_removes_nothing(cluster):

@@ -9,11 +9,14 @@ import trio
 
 from holon_node.core import history, residence
 from holon_node.core.atomic_files import in_thread
+from holon_node.core.events import Filter, newest
 from holon_node.core.features import features_of
 from holon_node.core.holons import HOLONS
 from holon_node.core.runtime import Runtime
-from holon_node.upkeep.moving import BackupFile, encryption
+from holon_node.core.steps import Scope
+from holon_node.upkeep.moving import IDENTITY_OFFLINE, BackupFile, encryption
 from holon_protocol.cargo import PrivateKey, Record, Rows
+from holon_protocol.identity import Key, id_of
 
 
 class Contents:
@@ -23,11 +26,14 @@ class Contents:
         self.node_seed = b""
         self.holons: dict[str, tuple[str, bytes]] = {}  # by id: its name and its prefix
         self.events: dict[bytes, int] = {}  # by prefix
+        self.keys: set[str] = set()  # as ids, so a holon's is here if its identity key is
         self.removed = 0  # how many holons had left the node
 
     def note(self, record: Record) -> None:
         if isinstance(record, PrivateKey) and record.of_node:
             self.node_seed = record.seed
+        elif isinstance(record, PrivateKey):
+            self.keys.add(id_of(Key(record.seed).public))
         elif isinstance(record, Rows) and record.table in (
             HOLONS.name,
             history.HEADS.name,
@@ -46,7 +52,7 @@ class Contents:
         elif key == b"removed":
             self.removed = residence.COUNT.decode(value)
 
-    def beyond(self, newer: "Contents") -> str | None:
+    def beyond(self, newer: "Contents", runtime: Runtime) -> str | None:
         """What would be lost if `newer` replaced this one. A holon that has left on purpose is no loss."""
         missing = [name for holon, (name, _) in self.holons.items() if holon not in newer.holons]
         is_same_home = self.node_seed == newer.node_seed or len(missing) < len(self.holons)
@@ -57,7 +63,16 @@ class Contents:
             more = self.events.get(prefix, 0) - newer.events.get(newer.holons[holon][1], 0)
             if more > 0:
                 return f"more of the history of {name} than this node does, by {more:,} events"
+            if holon in self.keys and holon not in newer.keys and not _has_given_up_its_key(runtime, holon):
+                return f"the identity key of {name}, which this node has lost"
         return None
+
+
+def _has_given_up_its_key(runtime: Runtime, holon: str) -> bool:
+    if runtime.view.get(HOLONS, holon.encode()) is None:
+        return True
+    scope = Scope(runtime, runtime.view, holon)
+    return scope.holon.retired or any(newest(scope, Filter(type=IDENTITY_OFFLINE)))
 
 
 async def read(runtime: Runtime, file: BinaryIO, key: str | encryption.VaultKey, name: str) -> Contents:

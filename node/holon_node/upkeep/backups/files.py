@@ -1,7 +1,7 @@
 """Makes one backup file: from a sound store only, and read back whole before it takes its place."""
 
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -82,8 +82,9 @@ async def _write(
     async with AsyncExitStack() as stack:
         snapshot, holons, keys = await backup_writer.take_snapshot(runtime, stack)
         # With these, a restored node goes on making its backups.
-        found = (runtime.keys.find(each.key) for each in records.targets(runtime))
-        keys += [cargo.PrivateKey(seed=each.seed) for each in found if each]
+        for target in records.targets(runtime):
+            with suppress(HolonError):  # a damaged one fails only its own target
+                keys.append(cargo.PrivateKey(seed=runtime.keys.load(target.key).seed))
         begin = cargo.Begin(layout=cargo.LAYOUT, time=time_ms)
         for chunk in cargo_streams.chunks_of(chain([begin], keys, backup_writer.contents(runtime, snapshot))):
             await in_thread(runtime, partial(sealer.write, chunk))
@@ -106,6 +107,6 @@ async def loss_in_replacing(
         with await in_thread(runtime, lambda: earlier.open("rb")) as file:
             if not await in_thread(runtime, partial(file.read, 1)):
                 return None
-            return (await contents.read(runtime, file, key, str(earlier))).beyond(made.contents)
+            return (await contents.read(runtime, file, key, str(earlier))).beyond(made.contents, runtime)
     except (FileNotFoundError, encryption.Broken):
         return None

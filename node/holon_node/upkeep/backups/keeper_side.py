@@ -63,10 +63,10 @@ class Desk:
 class Keeper:
     def __init__(self, runtime: Runtime) -> None:
         self.nursery: trio.Nursery | None = None
-        self._desks: dict[str, Desk] = {}
+        self.desks: dict[str, Desk] = {}
 
     def desk(self, peer: str) -> Desk:
-        return self._desks.get(peer) or self._desks.setdefault(peer, Desk())
+        return self.desks.get(peer) or self.desks.setdefault(peer, Desk())
 
 
 def folder_of(runtime: Runtime, allowance: Allowance) -> Path:
@@ -94,6 +94,7 @@ async def run_keeper(runtime: Runtime) -> None:
                 await trio.sleep(_IDLE_S)
     finally:
         keeper.nursery = None
+        keeper.desks.clear()
 
 
 async def _drop_incoming(runtime: Runtime, allowance: Allowance, desk: Desk) -> None:
@@ -227,8 +228,10 @@ def _store(path: Path, part: BackupPart, flushes: bool) -> None:
 
 def _shelve(folder: Path, offer: BackupOffer, time_ms: int) -> None:
     (folder / _INCOMING).replace(folders.next_path(folder, folders.series_of(offer.holon), time_ms))
-    for each in (folder, folder.parent, folder.parent.parent):  # the first backup makes two of them
-        sync_folder(each)
+    sync_folder(folder)
+    for above in folder.parents[:2]:  # the first backup may have made two folders
+        with suppress(PermissionError):
+            sync_folder(above)
     for old in folders.backups_in(folder)[: -min(offer.keep or MOST_KEPT, MOST_KEPT)]:
         old.path.unlink()
 

@@ -18,4 +18,5 @@ from holon_node.upkeep.moving import encryption as encryption
 from holon_node.upkeep.moving.backup_reader import BackupFile as BackupFile
 from holon_node.upkeep.moving.backup_reader import Restored as Restored
 from holon_node.upkeep.moving.backup_reader import fill as fill
+from holon_node.upkeep.moving.events import IDENTITY_OFFLINE as IDENTITY_OFFLINE
 from holon_node.upkeep.moving.feature import MOVING as MOVING

@@ -3,5 +3,5 @@
 from holon_node.core.event_types import Family
 
 HOLON = Family("holon", "channels", lasting=True)
-HOLON.add("holon.identity_offline", "The identity key was taken off this machine.")
+IDENTITY_OFFLINE = HOLON.add("holon.identity_offline", "The identity key was taken off this machine.")
 HOLON.add("holon.identity_online", "The identity key was put back on this machine.")

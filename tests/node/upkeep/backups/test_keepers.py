@@ -16,6 +16,8 @@ from holon_protocol.frames import BackupAnswer, BackupOffer
 from holon_protocol.tickets import read_backup_ticket
 from tests.kit.cluster import settle
 from tests.kit.homes import PASSPHRASE, fetch_backup, restore
+from tests.kit.ports import Wire
+from tests.node.devices.setups import armed
 from tests.node.upkeep.backups.test_schedule import concerns, hours_pass, numbers
 
 Pair = namedtuple("Pair", "a keeper folder")
@@ -135,6 +137,29 @@ async def test_an_interrupted_transfer_ends_as_one_whole_backup(cluster, pair, m
     assert offsets.count(0) == (1 if fault == "the link breaks" else 2)
     (kept,) = folder.iterdir()
     assert await (await restore(cluster, a, kept)).history("bed.photographed")
+
+
+async def test_on_a_slow_link_a_backup_arrives_and_stop_all_passes_it(cluster, tmp_path, monkeypatch):
+    holon, relay = await armed(cluster)
+    await cluster.connect(laptop := await cluster.holon("laptop"), holon, "message,stop")
+    await holon.backups.keep("laptop", "1MB", folder=str(tmp_path))
+    await grow(laptop, 200)
+    await holon.outputs.on("valve", "5m")
+    send = Wire.send
+
+    async def at_32_kbits(wire, data):
+        await trio.sleep(len(data) / 4000)
+        await send(wire, data)
+
+    monkeypatch.setattr(Wire, "send", at_32_kbits)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(laptop.backups.to_peer, holon.name, PASSPHRASE)
+        await settle(30)
+        nursery.start_soon(laptop.machine.node.stop_all)
+        assert relay.is_on
+        await settle(1.5)
+        assert not relay.is_on and not (await holon.machine.node.backups.list()).kept[0].backups
+    assert (await holon.machine.node.backups.list()).kept[0].backups == 1
 
 
 async def test_a_keeper_that_was_away_gets_the_backup_when_it_is_back(pair):

@@ -4,11 +4,13 @@ import os
 from pathlib import Path
 
 import pytest
+import trio
 
 from holon_node import HolonError
-from holon_node.upkeep.backups import folders, schedule
+from holon_node.upkeep.backups import files, folders, schedule
 from tests.kit.cluster import settle
 from tests.kit.homes import PASSPHRASE, restore
+from tests.node.devices.setups import armed
 
 HOUR_MS = 3_600_000
 
@@ -122,6 +124,25 @@ async def test_a_card_that_refuses_writes_is_still_backed_up_once_a_day(cluster,
     for hours in (24, 1, 1):
         await hours_pass(hours, a)
     assert numbers(tmp_path) == [1, 2]
+
+
+async def test_a_stick_that_hangs_delays_no_off_and_no_commit_and_is_missed(cluster, tmp_path, monkeypatch):
+    holon, relay = await armed(cluster)
+    await holon.machine.node.backups.to_folder(str(tmp_path), PASSPHRASE)
+    hung = trio.Event()
+
+    async def hanging(runtime, work):
+        if getattr(work.func, "__name__", "") == "write":
+            hung.set()
+            await trio.sleep_forever()
+        return work()
+
+    monkeypatch.setattr(files, "in_thread", hanging)
+    await hours_pass(48, holon)
+    await holon.outputs.on("valve", 60)
+    await settle(61)
+    assert hung.is_set() and relay.lengths() == [pytest.approx(60, abs=0.1)]
+    assert "overdue" in (await concerns(holon))[0].text
 
 
 async def test_a_restored_node_goes_on_once_recovered_and_spares_the_backup_that_holds_more(

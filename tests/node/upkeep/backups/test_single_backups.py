@@ -9,6 +9,7 @@ from holon_node import HolonError
 from holon_node.core.atomic_files import drafting
 from holon_node.upkeep.backups import files
 from holon_node.upkeep.moving import encryption
+from holon_protocol.identity import key_of
 from tests.kit.homes import PASSPHRASE, back_up, move, restore
 
 
@@ -57,6 +58,15 @@ async def test_a_holon_that_was_removed_or_has_moved_does_not_make_the_old_backu
     await a.machine.node.remove("birch")
     await move(cedar, await cluster.machine())
     assert [each.name for each in (await a.machine.node.backup(str(file), PASSPHRASE)).holons] == ["alder"]
+
+
+async def test_an_identity_key_that_was_lost_stays_in_the_backup_unlike_one_taken_offline(cluster, tmp_path):
+    a = await cluster.holon("alder")
+    file, exported = await back_up(a, tmp_path / "backup"), (await a.key.export(PASSPHRASE)).identity
+    await a.machine.keys.forget(key_of(a.id))
+    await refused(a.machine, file, "the identity key of alder")
+    await a.key.remove(exported, PASSPHRASE)
+    assert not (await a.machine.node.backup(str(file), PASSPHRASE)).holons[0].identity_key
 
 
 async def test_a_damaged_backup_is_replaced_and_one_under_another_passphrase_is_kept(cluster, tmp_path):
