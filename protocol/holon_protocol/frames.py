@@ -18,6 +18,7 @@ from holon_protocol.values import Addresses, Count, Hash, Items, NodeId, Text, T
 
 PROTOCOL_ID = "/holon/1.0.0"
 BACKUPS = "backups"  # in the `extensions` of a node that answers the `backup.` frames
+FRAGMENTS = "fragments"  # the extension of a node that takes them
 PIECE_BYTES = 60 * 1024  # so that a frame with one fits on a stranger's link
 _PREFIX_BYTES = 4
 
@@ -57,6 +58,15 @@ class Carried(Frame):
     body: bytes | None = None
     seat: bytes | None = None
     signed: bytes
+
+
+class Fragment(Frame):
+    """A part of one large frame, without its length, so that urgent frames can go between the parts."""
+
+    type = "fragment"
+    offset: Count = 0
+    data: bytes
+    more: bool = False
 
 
 class Find(Frame):
@@ -243,6 +253,12 @@ def pack_envelope(signed: bytes, body: bytes | None, at_ms: int | None) -> bytes
     return len(encoded).to_bytes(_PREFIX_BYTES) + encoded
 
 
+def pack_fragment(packed: bytes, start: int, end: int) -> bytes:
+    """Those bytes of what `pack` gave."""
+    start = max(start, _PREFIX_BYTES)
+    return pack(Fragment(offset=start - _PREFIX_BYTES, data=packed[start:end], more=end < len(packed)))
+
+
 def unpack(encoded: bytes) -> Frame:
     return _parse(decode(encoded))
 
@@ -267,6 +283,26 @@ class Splitter:
 
     def __init__(self) -> None:
         self._buffer = bytearray()
+        self._joined = bytearray()
+
+    @property
+    def unfinished_bytes(self) -> int:
+        return len(self._buffer) + len(self._joined)
+
+    def join(self, fragment: Fragment, limit_bytes: int) -> bytes | None:
+        """The whole frame, at its last fragment. One that lacks a fragment is dropped."""
+        if fragment.offset != len(self._joined):
+            self._joined.clear()
+            if fragment.offset:
+                return None
+        self._joined += fragment.data
+        if len(self._joined) > limit_bytes:
+            self._joined.clear()
+            raise Invalid("oversized", f"a frame in fragments of more than {limit_bytes} bytes")
+        if fragment.more:
+            return None
+        frame, self._joined = bytes(self._joined), bytearray()
+        return frame
 
     def feed(self, data: bytes) -> None:
         self._buffer += data

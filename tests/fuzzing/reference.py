@@ -28,6 +28,7 @@ FRAMES = [
     "ping",
     "pong",
     "envelope",
+    "fragment",
     "find",
     "found",
     "twin",

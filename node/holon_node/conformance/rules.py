@@ -37,6 +37,8 @@ CORE: dict[str, str | None] = {
     "LINK-HELLO": None,
     "LINK-GREET": None,
     "LINK-BEAT": _OPTIONAL,
+    "LINK-PACE": _OPTIONAL,
+    "LINK-FRAGMENT": "It binds only a node that offers the extension, and the tester sends whole frames.",
     "LINK-ONE": None,
     "LINK-REDIAL": _OPTIONAL,
     "LINK-BOUND": "Its one MUST needs a stranger with more than 64 KiB to send.",

@@ -47,6 +47,7 @@ from holon_protocol.values import Value
 A = TypeVar("A", bound=Value)
 
 _AGAIN_S = 0.5
+_LONGEST_TRIP_S = 2.5
 _LATCH_S = 1.0
 
 
@@ -101,7 +102,7 @@ async def _ask(
         with trio.move_on_after(patience_s):
             while True:
                 direct.send(Scope(runtime, runtime.view, scope.id), peer, kinds[0], content, asking)
-                with trio.move_on_after(_AGAIN_S):
+                with trio.move_on_after(_AGAIN_S + _round_trip_s(scope, peer)):
                     while answers[key] is None or not is_final(answers[key]):
                         await runtime.signals.wait(key)
                     break
@@ -109,6 +110,12 @@ async def _ask(
         return answer
     finally:
         del answers[key]
+
+
+def _round_trip_s(scope: Scope, peer: str) -> float:
+    """Repeats that come faster than this would only crowd a slow link."""
+    link = direct.link_to(scope, peer)
+    return min(link.sighting.round_trip_ms / 1000, _LONGEST_TRIP_S) if link and link.sighting else 0.0
 
 
 def _answered(scope: Scope, arrival: Arrival[Asking, Any]) -> None:

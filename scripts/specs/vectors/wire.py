@@ -154,6 +154,7 @@ def frame_cases() -> list[Case]:
             {"t": "found", "query": 2, "card": sign1("ada signs", "card", changed(CARD, published=True))},
         ),
         ("the end of an answer", "FIND-ANSWER", {"t": "found", "query": 2}),
+        ("a fragment", "LINK-FRAGMENT", {"t": "fragment", "offset": 1024, "data": bytes(8), "more": True}),
         ("twin", "CHAN-TWIN", {"t": "twin"}),
         ("open a mailbox", "MAIL-BOX", opening | {"senders": [SEAT["node"]], "close": False}),
         ("deposit", "MAIL-DEPOSIT", deposit | {"offset": 32, "more": True, "afresh": True}),

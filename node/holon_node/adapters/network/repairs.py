@@ -23,6 +23,7 @@ from libp2p.utils.varint import decode_uvarint_from_stream
 from multiaddr import Multiaddr
 
 STALL_S = 10.0
+SLOWEST_BYTES_PER_S = 2000
 STREAMS = 16
 UNREAD_BYTES = 4 * DEFAULT_WINDOW_SIZE
 UNCLAIMED = 64
@@ -114,8 +115,12 @@ async def _write_frame(self: Yamux, data: bytes) -> None:
     """A write that is cancelled half-way corrupts the Noise stream for every user of the connection."""
     if len(self.streams) > STREAMS + _extra[self]:  # each stream that the peer opens is answered through here
         await _abandon(self, "it opened too many streams")
-    with trio.CancelScope(shield=True, deadline=trio.current_time() + STALL_S) as writing:
+    with trio.CancelScope(shield=True) as writing:
         async with self._write_lock:
+            # The kernel may take a whole frame at once, and then no more until that has left.
+            waiting_bytes = len(data) + vars(self).get("written_bytes", 0)
+            vars(self)["written_bytes"] = len(data)
+            writing.relative_deadline = STALL_S + waiting_bytes / SLOWEST_BYTES_PER_S
             await self.secured_conn.write(data)
     if writing.cancelled_caught:
         await _abandon(self, "it stopped reading")

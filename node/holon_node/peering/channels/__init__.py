@@ -32,6 +32,7 @@ from holon_node.peering.channels.events import GAP as GAP
 from holon_node.peering.channels.events import OPENED_LATE as OPENED_LATE
 from holon_node.peering.channels.feature import CHANNELS as CHANNELS
 from holon_node.peering.channels.link import Link as Link
+from holon_node.peering.channels.link import Patience as Patience
 from holon_node.peering.channels.links import Links as Links
 from holon_node.peering.channels.outbox import check_not_held as check_not_held
 from holon_node.peering.channels.presence import Presence as Presence

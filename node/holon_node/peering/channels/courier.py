@@ -29,6 +29,7 @@ class _Flow:
     in_flight: dict[int, int] = field(default_factory=dict)  # sizes, by place
     sent_n: int = 0
     timeout_s: float = _FIRST_TIMEOUT_S
+    posted_bytes: int = 0  # the link's count when the wait for an answer began
 
 
 class Courier:
@@ -86,6 +87,9 @@ class Courier:
         """No acknowledgement came, as with a full disk. Asks for the peer's cursor, to resend from it."""
         for channel in [each for each, due in self._answer_due.items() if due <= trio.current_time()]:
             flow = self._flows[channel]
+            if self._link.holds_up(flow.posted_bytes):
+                self._answer_due[channel] = trio.current_time() + flow.timeout_s
+                continue
             flow.resumed = False
             flow.timeout_s = min(2 * flow.timeout_s, _LONGEST_TIMEOUT_S)
             del self._answer_due[channel]
@@ -107,6 +111,7 @@ class Courier:
         elif (holon, peer) not in self._answer_due:
             self._link.post_unnumbered(outbox.resume(scope, peer, front))
         if (flow.in_flight or not flow.resumed) and (holon, peer) not in self._answer_due:
+            flow.posted_bytes = self._link.posted_bytes
             due = self._answer_due[holon, peer] = trio.current_time() + flow.timeout_s
             if due < self._sleep.deadline:
                 self._sleep.deadline = due

@@ -4,6 +4,7 @@ from holon_node.core import residence
 from holon_node.core.features import Feature, tables_in
 from holon_node.core.steps import Entry, Step
 from holon_node.peering.channels import acknowledgements, events, inbox, links, outbox, redial, routes
+from holon_protocol import frames
 
 
 def _go_on(step: Step, entry: Entry) -> None:
@@ -20,5 +21,6 @@ CHANNELS = Feature(
     reactions={residence.LEAVING: lambda step, _: routes.set_listed(step, False), residence.SETTLED: _go_on},
     needs=(outbox.is_undelivered,),
     on_prune=(outbox.forget_sending,),
+    extensions=(frames.FRAGMENTS,),
     services=(links.run_links, redial.run_redial),
 )

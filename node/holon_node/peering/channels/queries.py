@@ -8,7 +8,7 @@ import trio
 from holon_node.core.ports import Unreachable
 from holon_node.core.runtime import Runtime
 from holon_node.peering.channels import links
-from holon_node.peering.channels.link import Link
+from holon_node.peering.channels.link import Link, Patience
 from holon_protocol.frames import BackupAnswer, Frame, MailAnswer, MoveAnswer
 
 A = TypeVar("A", MailAnswer, MoveAnswer, BackupAnswer)
@@ -34,10 +34,11 @@ async def ask(
     queries.answers[key := (link, kind, queries.count)] = None
     try:
         link.post(question(queries.count))
-        with trio.move_on_after(timeout_s):
-            while queries.answers[key] is None:
-                if link.node not in up or up[link.node].link is not link:
-                    raise Unreachable(if_lost)
+        patience = Patience(link, timeout_s)
+        while queries.answers[key] is None and patience.lasts():
+            if link.node not in up or up[link.node].link is not link:
+                raise Unreachable(if_lost)
+            with trio.move_on_at(patience.deadline):
                 await runtime.signals.wait(key, (links.CHANGED, link.node))
     finally:
         answer: A | None = queries.answers.pop(key)

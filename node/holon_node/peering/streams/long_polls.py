@@ -12,7 +12,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.holons import HOLONS
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
-from holon_node.peering.channels import Link, direct, links, routes
+from holon_node.peering.channels import Link, Patience, direct, links, routes
 from holon_node.peering.connections import peers
 from holon_protocol import streams
 from holon_protocol.connections import State
@@ -87,12 +87,13 @@ class Asker:
         answers[key := (kinds[1], self._holon, self.peer, asking.question)] = None
         try:
             _send(self.scope, self.peer, kinds[0], content, asking)
-            with trio.move_on_after(wait_ms / 1000 + self._patience_s) as waiting:
-                while (
-                    answers[key] is None
-                    and link is direct.link_to(self.scope, self.peer)
-                    and not self.obstacle
-                ):
+            patience, is_late = Patience(link, wait_ms / 1000 + self._patience_s), False
+            while (
+                answers[key] is None and link is direct.link_to(self.scope, self.peer) and not self.obstacle
+            ):
+                if is_late := not patience.lasts():
+                    break
+                with trio.move_on_at(patience.deadline):
                     await self.change(key)
             answer = answers[key]
         finally:
@@ -101,7 +102,7 @@ class Asker:
         self._answered_on = link if is_taken else None
         if is_taken:
             self._patience_s = _FIRST_PATIENCE_S
-        elif waiting.cancelled_caught:
+        elif is_late:
             self._patience_s = min(2 * self._patience_s, _LONGEST_PATIENCE_S)
         return answer
 

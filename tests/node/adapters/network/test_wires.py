@@ -116,6 +116,7 @@ async def test_a_connection_that_takes_no_more_bytes_is_dropped(monkeypatch):
             near, _ = await link(caller, host, address)
             relay.blocked = True
             monkeypatch.setattr(repairs, "STALL_S", 0.2)
+            monkeypatch.setattr(repairs, "SLOWEST_BYTES_PER_S", 10**9)
             # Past the window, which is smaller than the system's buffers.
             with (
                 trio.fail_after(PATIENCE_S),

@@ -148,6 +148,9 @@ def sent_on(lan):
     for stream in streams.values():
         while (raw := stream.next(limits.FRAME_BYTES)) is not None:
             yield raw
+            frame = frames.unpack(raw)
+            if isinstance(frame, frames.Fragment) and (whole := stream.join(frame, limits.FRAME_BYTES)):
+                yield whole
 
 
 def parts_of(raw):
