@@ -122,7 +122,7 @@ def second_dial_fails(wire, frame):
 
 def greets_itself(wire, frame):
     """It takes any pong, even one from the future."""
-    return [frame.but(echo=0) if frame.type == "pong" else frame]
+    return [frame.but(echo=0) if frame.type == "pong" and frame.map["echo"] >= 86_400_000 else frame]
 
 
 def is_held(f, w):
