@@ -35,7 +35,8 @@ async def main():
         for each in (speak, listen, report):
             nursery.start_soon(each)
         while line := await trio.to_thread.run_sync(sys.stdin.readline):
-            vars(house).update(json.loads(line))
+            for name, value in json.loads(line).items():
+                setattr(house, name, value)
             state = {"open": house.valve.since is not None, "runs": house.valve.runs, "fan": house.fan.state}
             print(json.dumps(state), flush=True)
         nursery.cancel_scope.cancel()

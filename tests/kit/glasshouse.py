@@ -7,6 +7,7 @@ import trio
 
 from holon_node.core.equipment import MqttMessage, matches
 from holon_node.demos import simulated_greenhouse
+from tests.kit.cluster import Resident, settle
 
 # All that the templates have no default for.
 ANSWERS = {
@@ -26,7 +27,7 @@ class Session:
     def __init__(self, house):
         self.filters = []
         self.inlet, self._outlet = trio.open_memory_channel(math.inf)
-        self._house = house
+        self.house = house
 
     async def subscribe(self, filters, refused=None):
         self.filters += filters
@@ -34,7 +35,8 @@ class Session:
     async def publish(self, topic, payload, retain=False, answered=None):
         if answered:
             self.inlet.send_nowait(answered)
-        self._house.hear(topic, payload.decode())
+        if self.house:
+            self.house.hear(topic, payload.decode())
 
     async def receive(self):
         while not isinstance(arrival := await self._outlet.receive(), MqttMessage):
@@ -60,10 +62,60 @@ class Wired:
         finally:
             self._sessions.remove(session)
 
-    def kill(self):
-        """A crashed node's session ends with its task."""
-
     async def live(self, seconds, every_s=30):
         for _ in range(round(seconds / every_s)):
             self.house.report()
             await trio.sleep(every_s)
+
+
+class Plug:
+    """One node's equipment. Once the node is killed, nothing that it sends on its way down arrives."""
+
+    def __init__(self, wired):
+        self._wired, self._sessions = wired, []
+
+    @asynccontextmanager
+    async def connect(self, login):
+        async with self._wired.connect(login) as session:
+            self._sessions.append(session)
+            yield session
+
+    def kill(self):
+        for session in self._sessions:
+            session.house = None
+
+
+class Site:
+    """Holons from the shipped templates, all wired to one simulated greenhouse."""
+
+    def __init__(self, cluster, monkeypatch):
+        self._cluster = cluster
+        self._tickets = []
+        self.wired = Wired()
+        self.house, self.live = self.wired.house, self.wired.live
+        monkeypatch.setattr("tests.kit.cluster.Equipment", lambda *_: Plug(self.wired))
+
+    async def part(self, name, template=None, *, arm=True, beside=None, files=None, **answers):
+        """On a machine of its own, unless it is `beside` another holon. With no template it is a person."""
+        machine = beside.machine if beside else await self._cluster.machine()
+        if template is None:
+            created = await machine.node.new(name, human=True)
+        else:
+            source = {"files": files} if files else {"template": template}
+            answers = ANSWERS.get(template, {}) | answers
+            created = await machine.node.template.new(name, **source, answers=answers)
+        await machine.node.parts.connect(self._tickets)
+        self._tickets.append((await machine.node.parts.invite(machines=8)).ticket)
+        holon = Resident(machine, name, created.id)
+        await settle()
+        if arm and await holon.outputs.list():
+            await holon.arm()
+        return holon
+
+    def watered(self):
+        return [round(closed - opened) for opened, closed in self.house.valve.runs]
+
+
+async def decisions(holon):
+    assert not await holon.history("run.failed")
+    return [each.data["text"] for each in await holon.history(stream="decisions")]

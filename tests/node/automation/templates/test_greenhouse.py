@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import pytest
 
-from tests.kit.cluster import Resident, settle
-from tests.kit.glasshouse import ANSWERS, Wired
+from tests.kit.cluster import settle
+from tests.kit.glasshouse import Site, decisions
 from tests.kit.groups import code, emit, group
 from tests.node.dashboard.visitors import visitor
 
@@ -18,42 +18,9 @@ def outlook(latitude: float, longitude: float, server: str) -> dict[str, float]:
 """
 
 
-class Site:
-    def __init__(self, cluster):
-        self._cluster = cluster
-        self._tickets = []
-        self.wired = Wired()
-        self.house, self.live = self.wired.house, self.wired.live
-
-    async def part(self, name, template=None, *, arm=True, **answers):
-        """On a machine of its own."""
-        machine = await self._cluster.machine()
-        if template is None:
-            created = await machine.node.new(name, human=True)
-        else:
-            created = await machine.node.template.new(name, template, answers=ANSWERS[template] | answers)
-        await machine.node.parts.connect(self._tickets)
-        self._tickets.append((await machine.node.parts.invite()).ticket)
-        holon = Resident(machine, name, created.id)
-        await settle()
-        if arm and template in ("irrigation", "ventilation"):
-            await holon.arm()
-        return holon
-
-    def watered(self):
-        return [round(closed - opened) for opened, closed in self.house.valve.runs]
-
-
 @pytest.fixture
 async def site(cluster, monkeypatch):
-    site = Site(cluster)
-    monkeypatch.setattr("tests.kit.cluster.Equipment", lambda *_: site.wired)
-    return site
-
-
-async def decisions(holon):
-    assert not await holon.history("run.failed")
-    return [each.data["text"] for each in await holon.history(stream="decisions")]
+    return Site(cluster, monkeypatch)
 
 
 async def test_a_bed_alone_only_watches_until_it_is_armed_and_then_waters_once(site):
@@ -93,7 +60,7 @@ async def test_the_tank_counts_what_it_has_granted_and_refuses_nonsense(site):
     await site.live(60)
     ends = []
     for wanted in ({"litres": 100}, {"litres": 100}, {"litres": -5}, "lots"):
-        task = await bed.task.offer(tank.id, "Water", domain="water", input=wanted)
+        task = await bed.task.offer(tank.id, "Water", domain="water", input=wanted, anyway=True)
         await settle()
         ends.append(await bed.task.show(task.id))
     assert [each.state for each in ends] == ["completed", "countered", "rejected", "rejected"]

@@ -1,6 +1,7 @@
 """Answers with the concerns of the whole and its parts, the worst first, and then with the readings."""
 
-PARTS = {"irrigation", "water", "ventilation", "plant-health"}
+PARTS = {"irrigation", "water", "pump", "plant-health"}
+PARTS |= {"ventilation", "heating", "humidity", "lights", "dosing"}
 known = concerns.list()
 unheard = {each.holon_id for each in known.concerns if each.key == "unheard"}
 worries = [

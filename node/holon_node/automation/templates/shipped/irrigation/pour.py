@@ -1,42 +1,78 @@
-"""Opens the valve for the water that was granted, and asks plant health to judge the outcome."""
+"""Opens the valve for one cycle, within what the tank has granted, and tells the pump to start."""
 
 from contextlib import suppress
 
+LEAD_S = 5  # on a pump, the valve is open for this much longer than the pump runs
+LONGEST_TURN_S = 3000
+
+dose, turn = saved["dose"], results.queue.get("id") and task.show(results.queue.id)
+
 
 def granted():
-    wanted, answer = results.weigh.litres, results.get("answer")
+    """The litres for the whole watering, and on whose word."""
+    wanted, share = dose["litres"], settings.unanswered_share
     if results.ask.get("mains"):
-        return wanted, None, "from the mains"
+        return {"how": "with no tank to ask" if turn else "from the mains"}
     if tank := results.ask.get("paused"):
-        return (
-            wanted * settings.unanswered_share,
-            None,
-            f"without asking {tank}, which is not trusted for now",
-        )
-    if answer and answer.state == "completed":
-        return min(wanted, answer.result.litres), answer.id, f"from {answer.name}"
-    if answer and answer.state == "rejected":
-        return 0, None, f"{answer.name} refuses: {answer.text}"
-    return wanted * settings.unanswered_share, None, "with no word from the tank"
+        return {"litres": wanted * share, "how": f"without asking {tank}, which is not trusted for now"}
+    answer = task.show(results.ask.id)
+    wanted = min(wanted, answer.input.litres)  # the latest terms, after any counters
+    if answer.state == "completed" and not answer.result_error:
+        how = f"from {answer.name}" if answer.result.litres > 0 else f"{answer.name} grants none"
+        return {"litres": min(wanted, answer.result.litres), "how": how, "water": answer.id}
+    if answer.state == "completed":
+        how = f"as the answer of {answer.name} gives no number of litres"
+        return {"litres": wanted * share, "how": how}
+    if answer.state in ("rejected", "failed"):
+        return {"litres": 0, "how": f"{answer.name} refuses: {answer.text[:200]}"}
+    with suppress(HolonError):
+        task.cancel(answer.id, "the bed cannot wait")
+    return {"litres": wanted * share, "how": "with no word from the tank"}
 
 
-litres, water, how = granted()
-soil = sensors.soil.read(max_age="15m")  # the reading that woke this run may be old by now
-seconds = min(litres * 60 / settings.litres_a_minute, outputs.valve.status().available_s)
-if soil.value >= settings.dry_below:
-    seconds, how = 0, "the soil is no longer dry"
-if seconds < 1:
-    emit("bed.not_watered", {"text": f"No water this time: {how}."}, streams=["decisions"])
-else:
-    outputs.valve.on(seconds=seconds)
-    text = f"Watering for {seconds:.0f} s: {litres:g} litres {how}."
-    emit("bed.watered", {"litres": litres, "text": text}, streams=["decisions"])
-    with suppress(HolonError):  # there may be nobody to judge
-        facts = {"before": soil.value, "litres": litres, "water": water}
-        task.offer(
-            choose("plant-health").id,
-            "Judge this watering",
-            domain="plant-health",
-            input=facts,
-            expires="10m",
-        )
+def pour():
+    if problem := results.queue.get("problem"):
+        return {"problem": problem}
+    if turn and turn.state == "expired":
+        return {"problem": f"{turn.name} gave it no turn within {settings.turn_within}"}
+    if turn and turn.state != "accepted":
+        return {"problem": f"{turn.name} refuses: {turn.text[:200] or turn.state}"}
+    if "how" not in dose:
+        dose.update(granted())
+        saved["dose"] = dose
+    # The reading that woke this run is old by now. After a cycle, though, damp soil is no reason to stop.
+    soil = event.data.value if dose["poured"] else sensors.soil.status().value
+    if soil is None:
+        return {"why": "the soil sensor has failed"}
+    if not dose["poured"] and soil >= settings.dry_below:
+        return {"why": "the soil is no longer dry"}
+    if "water_below" in settings and soil >= settings.water_below:
+        return {"why": "the time for watering is over"}
+    litres = dose["litres"] - sum(each["litres"] for each in dose["poured"])
+    seconds = round(min(litres * 60 / settings.litres_a_minute, dose["cycle_s"]), 3)
+    if seconds < 1:
+        return {"why": dose["how"]}
+    available_s = outputs.valve.status().available_s
+    seconds = min(seconds, available_s - 2, LONGEST_TURN_S) if turn else min(seconds, available_s)
+    if seconds < 1:
+        return {"why": "the valve's limits allow no more now"}
+    litres = seconds * settings.litres_a_minute / 60
+    try:
+        valve = outputs.valve.on(seconds=min(seconds + LEAD_S, available_s) if turn else seconds)
+    except HolonError as error:
+        return {"problem": str(error).rstrip(".")}
+    if turn:
+        with suppress(HolonError):  # booking finds out what became of the turn
+            task.input(turn.id, "The valve is open", data={"seconds": seconds, "litres": litres})
+    cycle = f" (cycle {len(dose['poured']) + 1} of {dose['cycles']})" if dose["cycles"] > 1 else ""
+    text = f"Watering for {seconds:.0f} s{cycle}: up to {round(litres, 1):g} litres {dose['how']}."
+    began = emit("bed.watering", {"seconds": seconds, "text": text}, streams=["decisions"]).seq
+    late_s = valve.running_s if valve.running_s > 1 else 0  # the device was slow to open
+    return {"seconds": seconds, "late_s": late_s, "soil": soil, "began": began, "by_gravity": not turn}
+
+
+poured = pour()
+if turn and turn.state == "accepted" and "seconds" not in poured:
+    with suppress(HolonError):
+        task.cancel(turn.id, "the bed will not water now")
+poured
