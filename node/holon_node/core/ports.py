@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from holon_node.core.overlay import Overlay
 from holon_protocol.expiry import Stamp
@@ -41,6 +41,24 @@ class Store(Protocol):
         """The last commit, for as long as it is open. Open it inside a decision, when none is in progress."""
 
     def free_bytes(self) -> int: ...
+
+
+class Row(NamedTuple):
+    table: str
+    key: bytes
+
+
+class Disk(Protocol):
+    """The files behind a store. One that lives in memory has none."""
+
+    def damage(self) -> Sequence[str]:
+        """All that has been found so far, each as a clause."""
+
+    async def inspect(self, *, is_gentle: bool) -> Sequence[Row]:
+        """Reads all that is in use, and adds to `damage`. Returns the damaged rows that could be recovered.
+
+        A gentle inspection leaves the disk free most of the time, and bypasses the system's cache.
+        """
 
 
 class Keyring(Protocol):

@@ -9,7 +9,7 @@ from holon_node.core.equipment import Equipment
 from holon_node.core.holons import Holon
 from holon_node.core.home import Home
 from holon_node.core.models import Models
-from holon_node.core.ports import Clock, Keyring, Network, Store
+from holon_node.core.ports import Clock, Disk, Keyring, Network, Store
 from holon_node.core.replay_mode import ReplayMode
 from holon_node.core.signals import Signals
 from holon_node.core.tables import View
@@ -33,9 +33,11 @@ class Runtime:
         equipment: Equipment,
         home: Home | None = None,
         replay: ReplayMode | None = None,
+        disk: Disk | None = None,
     ) -> None:
         self.declarations = features  # each a Feature. Read them through `features.features_of`
         self.store = store
+        self.disk = disk
         self.keys = keys
         self.clock = clock
         self.random = random
