@@ -1,20 +1,26 @@
 """The shipped templates look after a simulated greenhouse. The story only changes the world, and watches."""
 
+import json
+import sys
 from collections import Counter
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
+
+import trio
 
 from holon_node.api.handles import Holon
 from holon_node.demos import simulated_greenhouse
 from holon_node.demos.stage import Stage
 from holon_node.demos.stand_ins import SPEED, Surroundings
 
-MAX_ON_S = 5
+MAX_ON_S = 7
 
 _DRY = 27.0
+_BEDS = dict(zip(("bed1", "bed2"), simulated_greenhouse.BEDS, strict=False))
 _PLACES = {
-    "bed-pi": {"bed": "irrigation", "vents": "ventilation"},
-    "shed-pi": {"tank": "water-tank", "health": "plant-health"},
+    "bed-pi": {"bed1": "irrigation", "bed2": "irrigation", "vents": "ventilation"},
+    "shed-pi": {"tank": "water-tank", "pump": "pump", "health": "plant-health"},
     "laptop": {"greenhouse": "greenhouse"},
 }
 
@@ -40,7 +46,13 @@ def answers(port: int) -> dict[str, dict[str, Any]]:
         }
         | {"look_every": "2s", "least_on": 2, "least_off": "2s", "lease": 30},
         "water-tank": devices | {"level": simulated_greenhouse.LEVEL, "drawn_within": 3},
-        "plant-health": {"wait": "3s"},
+        "pump": {
+            "port": port,
+            "pump": simulated_greenhouse.PUMP,
+            "valves": "bed1.valve, bed2.valve",
+            "gather": 1,
+        },
+        "plant-health": {"wait": "2s"},
         "greenhouse": {},
     }
 
@@ -48,6 +60,7 @@ def answers(port: int) -> dict[str, dict[str, Any]]:
 class _Story:
     def __init__(self, stage: Stage, around: Surroundings) -> None:
         self.stage, self.around, self.house = stage, around, around.house
+        self.house.has_pump = True
         self.holons: dict[str, Holon] = {}
         self._told: Counter[tuple[str, str]] = Counter()
 
@@ -55,10 +68,6 @@ class _Story:
         """The data of the next event of that type that the story has not come to yet."""
         self._told[who, event_type] += 1
         return await self.stage.hears(self.holons[who], event_type, self._told[who, event_type])
-
-    async def catch_up(self, *wanted: tuple[str, str]) -> None:
-        for who, event_type in wanted:
-            self._told[who, event_type] = len((await self.holons[who].events(type=event_type)).events)
 
     async def says(self, who: str, event_type: str) -> Any:
         data = await self.hears(who, event_type)
@@ -78,7 +87,7 @@ class _Story:
         await self.stage.tell("phone", told[0])
 
     async def trust(self) -> float:
-        return (await self.holons["bed"].trust("tank", domain="water")).score
+        return (await self.holons["bed1"].trust("tank", domain="water")).score
 
     async def set_up(self) -> None:
         stage, web = self.stage, f"http://127.0.0.1:{self.around.web_port}"
@@ -91,7 +100,8 @@ class _Story:
         for place, parts in _PLACES.items():
             for name, template in parts.items():
                 alerts = {} if place == "laptop" else {"ntfy": f"{web}/alerts", "silent_after": "2s"}
-                await nodes[place].template.new(name, template, answers=given[template] | alerts)
+                own = _BEDS.get(name, {})
+                await nodes[place].template.new(name, template, answers=given[template] | own | alerts)
                 self.holons[name] = nodes[place].holon(name)
                 await stage.tell(place, f"new {name} --from {template}")
         await nodes["laptop"].new("anna", human=True)
@@ -101,80 +111,93 @@ class _Story:
             for each in await node.parts.connect(tickets):
                 stage.check(each.connected, f"{each.holon} connects with {each.partner} ({each.problem})")
             tickets.append((await node.parts.invite()).ticket)
-        partners = ", ".join(each.name for each in await self.holons["bed"].peers())
-        await stage.tell("bed", f"finds its partners by domain, with one ticket for each machine: {partners}")
-        for name in ("bed", "vents"):
+        partners = ", ".join(each.name for each in await self.holons["bed1"].peers())
+        await stage.tell(
+            "bed1", f"finds its partners by domain, with one ticket for each machine: {partners}"
+        )
+        for name in ("bed1", "bed2", "pump", "vents"):
             await self.holons[name].arm()
-        await stage.tell("anna", "arms the valve and the fan, which only watched until now")
+        await stage.tell("anna", "arms the valves, the pump and the fan, which only watched until now")
 
-    async def dry_bed(self) -> None:
-        await self.stage.scene("2. The sun comes out, and the bed dries")
+    async def dry_beds(self) -> None:
+        await self.stage.scene("2. The sun comes out, and both beds dry. They share one pump")
         before = await self.trust()
-        self.house.soil, self.house.air = _DRY, 29
-        await self.says("bed", "bed.weighed")
-        watered = await self.says("bed", "bed.watered")
-        self.stage.check(watered["litres"] == 12, "the hot forecast makes it half as much again")
+        self.house.soil, self.house.beds[1].soil, self.house.air = _DRY - 4, _DRY - 8, 29
+        for name in _BEDS:
+            weighed = await self.says(name, "bed.weighed")
+            self.stage.check(weighed["litres"] == 12, "the hot forecast makes it half as much again")
+        first = (await self.hears("pump", "task.accepted"))["name"]
+        await self.stage.tell("pump", f"gives the first turn to {first}, the driest that has asked")
+        for name in sorted(_BEDS, key=lambda each: each != first):
+            await self.says(name, "bed.watered")
         await self.says("vents", "vent.opened")
-        self.stage.check((await self.says("health", "watering.judged"))["verdict"] == "good", "it does good")
-        await self.hears("tank", "task.rated")
+        for _ in _BEDS:
+            self.stage.check(
+                (await self.says("health", "watering.judged"))["verdict"] == "good", "it does good"
+            )
+            await self.hears("tank", "task.rated")
         self.stage.check((after := await self.trust()) > before, "a good verdict raises trust")
         await self.stage.tell(
-            "bed", f"rates the tank well, and trusts it at {after:.2f}, up from {before:.2f}"
+            "bed1", f"rates the tank well, and trusts it at {after:.2f}, up from {before:.2f}"
         )
         await self.says("vents", "vent.closed")
 
     async def low_tank(self) -> None:
         await self.stage.scene("3. The tank runs low, and they negotiate")
-        self.house.tank_litres = 50
-        await self.phone("so that no bed is rationed")
-        self.house.soil = _DRY
+        self.house.tank_litres, self.house.soil = 50, _DRY
         await self.stage.tell(
-            "bed", f"asks for {(await self.hears('bed', 'bed.weighed'))['litres']:g} litres"
+            "bed1", f"asks for {(await self.hears('bed1', 'bed.weighed'))['litres']:g} litres"
         )
-        counter = await self.hears("bed", "task.countered")
+        counter = await self.hears("bed1", "task.countered")
         await self.stage.tell("tank", f'counters with {counter["goal"]}: "{counter["text"]}"')
-        self.stage.check((await self.says("bed", "bed.watered"))["litres"] == 6, "the bed takes its ration")
+        self.stage.check((await self.says("bed1", "bed.watered"))["litres"] < 6.5, "the bed takes its ration")
         await self.says("health", "watering.judged")
         await self.hears("tank", "task.rated")
+        await self.phone("so that no bed is rationed")
 
     async def failed_sensor(self) -> None:
-        await self.stage.scene("4. The soil sensor fails")
+        await self.stage.scene("4. A soil sensor fails")
         self.house.probe_works, self.house.soil, self.house.tank_litres = False, _DRY, 180
-        await self.hears("bed", "sensor.fault")
+        await self.hears("bed1", "sensor.fault")
         await self.phone("soil")
         self.stage.check(len(self.house.valve.runs) == 2, "nothing is watered on a failed sensor")
-        await self.stage.tell("bed", "takes that as a fault and not as a reading, and keeps the valve shut")
+        await self.stage.tell("bed1", "takes that as a fault and not as a reading, and keeps the valve shut")
 
     async def killed_node(self) -> None:
-        stage, valve = self.stage, self.house.valve
-        await stage.scene("5. The sensor is mended, and the bed's Pi is killed while it waters")
+        stage, valve, pump = self.stage, self.house.valve, self.house.pump
+        await stage.scene("5. The sensor is mended, and the beds' Pi is killed while one is watered")
         self.house.probe_works = True
-        await self.until("the valve opens", lambda: valve.since or len(valve.runs) > 2)
+        await self.until("the pump starts", lambda: pump.since or len(pump.runs) > 3)
         stage.machines["bed-pi"].kill()
-        await stage.tell("bed-pi", "gets SIGKILL with the valve open")
+        await stage.tell("bed-pi", "gets SIGKILL with a valve open")
+        started, stopped = (await self.until("the pump stops", lambda: pump.runs[3:]))[0]
+        await stage.tell("pump", f"stops after {stopped - started:.1f} s, while the valve is still open")
         opened, closed = (await self.until("the valve closes", lambda: valve.runs[2:]))[0]
+        stage.check(stopped <= closed, "the pump stops first")
         await stage.tell(
             "valve", f"closes after {closed - opened:.0f} s by its own timer, which the node had set"
         )
         await self.phone("silent")
+        self.house.soil = 41
+        await stage.tell("anna", "waters that bed with a can, and starts the Pi again")
         await stage.node(stage.start("bed-pi"))
-        await self.says("bed", "output.interrupted")
+        await self.says("bed1", "output.interrupted")
 
         async def settled() -> bool:
-            runs = await self.holons["bed"].run.list(group="water")
-            tasks = (await self.holons["bed"].task.list(open=True)).tasks
+            runs = await self.holons["bed1"].run.list(group="water")
+            tasks = (await self.holons["bed1"].task.list(open=True)).tasks
             return not tasks and all(each.state in ("completed", "failed") for each in runs)
 
         await stage.until("the bed's work is settled", settled)
         stage.check(len(valve.runs) == 3 and valve.since is None, "there is no second watering")
-        await stage.tell("bed", "is back, with all that it had stored, and does not water a second time")
+        booked = await self.says("bed1", "bed.watered")
+        stage.check(booked["litres"] < 12, "only what was pumped is booked")
 
     async def blocked_pipe(self) -> None:
         await self.stage.scene("6. The tank's outlet clogs: it grants water that never arrives")
-        await self.catch_up(("bed", "bed.watered"))
         before = await self.trust()
         self.house.pipe_is_clear, self.house.soil = False, _DRY
-        await self.says("bed", "bed.watered")
+        await self.says("bed1", "bed.watered")
         await self.phone("pipe blocked")
         self.house.pipe_is_clear, self.house.soil = True, 41
 
@@ -187,7 +210,7 @@ class _Story:
         await self.stage.until("the tank is rated badly", rated_badly)
         self.stage.check((after := await self.trust()) < before, "a bad verdict lowers trust")
         await self.stage.tell(
-            "bed", f"signs a bad verdict, and trusts the tank at {after:.2f}, down from {before:.2f}"
+            "bed1", f"signs a bad verdict, and trusts the tank at {after:.2f}, down from {before:.2f}"
         )
 
     async def the_whole(self) -> None:
@@ -200,14 +223,39 @@ class _Story:
         await self.holons["anna"].send("greenhouse", "How are you doing?")
         lines = (await self.hears("anna", "message.received"))["text"].split("\n")
         self.stage.check(
-            {"bed", "vents", "tank", "health"} <= {x.partition(":")[0] for x in lines}, "all answer"
+            {*_BEDS, "vents", "tank", "pump", "health"} <= {x.partition(":")[0] for x in lines}, "all answer"
         )
         for number, line in enumerate(lines):
             await self.stage.tell("" if number else "greenhouse", line)
-        longest = max(closed - opened for opened, closed in self.house.valve.runs)
-        self.stage.check(longest <= MAX_ON_S, "the valve keeps its limit")
+        runs = sorted(run for bed in self.house.beds for run in bed.valve.runs)
+        longest = max(closed - opened for opened, closed in runs)
+        self.stage.check(longest <= MAX_ON_S + 1e-6, "the valves keep their limit")
+        self.stage.check(all(one[1] <= other[0] for one, other in pairwise(runs)), "the beds take turns")
         await self.stage.tell(
-            "valve", f"was never open for more than {longest:.1f} s. Its limit is {MAX_ON_S} s"
+            "valves",
+            f"were never open together, nor for more than {longest:.1f} s. Their limit is {MAX_ON_S} s",
+        )
+
+    async def replay(self) -> None:
+        await self.stage.scene("8. Would a lower threshold save water? Anna tries it on the readings so far")
+        command = ["replay", "--as", "bed1", "--last", "1h", "--set", "dry_below=25"]
+        await self.stage.tell("anna", f"holon-node {' '.join(command)}")
+        home = ["--home", str(self.stage.machines["bed-pi"].home)]
+        done = await trio.run_process(
+            [sys.executable, "-P", "-m", "holon_node", *home, *command, "--json"],
+            capture_stdout=True,
+            capture_stderr=True,
+            check=False,
+        )
+        self.stage.check(done.returncode == 0, f"the replay works ({done.stderr.decode()[-500:].strip()})")
+        report = json.loads(done.stdout)
+        (now,), (lower,) = report["baseline"]["outputs"], report["outputs"]
+        self.stage.check(lower["runs"] < now["runs"], "a lower threshold waters less often")
+        for below, valve in ((30, now), (25, lower)):
+            told = f"waterings: {valve['runs']}, with about {valve['litres']:.0f} litres"
+            await self.stage.tell("replay", f"below {below} %, {told}")
+        await self.stage.tell(
+            "replay", f"switched nothing. Its {report['readings']} readings did not respond"
         )
 
 
@@ -216,16 +264,17 @@ async def story(stage: Stage) -> None:
     await stage.nursery.start(around.run)
     told = _Story(stage, around)
     await told.set_up()
-    await told.dry_bed()
+    await told.dry_beds()
     await told.low_tank()
     await told.failed_sensor()
     await told.killed_node()
     await told.blocked_pipe()
     await told.the_whole()
+    await told.replay()
     around.house.drying, around.house.sun = 0.2, 0.3  # the weather keeps changing while the demo stays
     stage.people = {"laptop": "anna"}
     stage.to_try = (
-        "events --as bed --stream decisions --follow",
+        "events --as bed1 --stream decisions --follow",
         "task list --as tank",
-        "outputs --as anna --peer bed",
+        "outputs --as anna --peer bed1",
     )

@@ -63,7 +63,8 @@ class SimulatedGreenhouse:
         self.drying = 0.0  # points of moisture a minute
         self.sun = 0.0  # degrees a minute
         self.cooling = 3.0  # while the fan runs
-        self.probe_works = self.pipe_is_clear = True
+        self.probe_works = True  # the first bed's
+        self.pipe_is_clear = True
         self.has_pump = False  # without one, water flows by gravity
         self.litres_a_minute = LITRES_A_MINUTE  # through each open valve
         self.leak = 0.0  # litres a minute, behind the meter
@@ -138,7 +139,7 @@ class SimulatedGreenhouse:
     def report(self) -> None:
         self.move_on()
         for number, bed in enumerate(self.beds, start=1):
-            soil = round(bed.soil, 1) if self.probe_works else "unavailable"
+            soil = round(bed.soil, 1) if self.probe_works or number > 1 else "unavailable"
             self._publish(f"zigbee2mqtt/bed{number}", json.dumps({"soil_moisture": soil, "battery": 87}))
         self._publish("tank/sensor/level/state", f"{100 * self.tank_litres / CAPACITY_LITRES:.1f}")
         self._publish("tele/air/SENSOR", json.dumps({"AM2301": {"Temperature": round(self.air, 1)}}))
