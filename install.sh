@@ -21,6 +21,11 @@ refuse() {
 [ "$(id -u)" != 0 ] || [ "${SUDO_USER:-root}" = root ] ||
     refuse "Under sudo it would be installed for root." "Run it without sudo."
 
+if [ "$(uname -sm)" = "Darwin x86_64" ]; then
+    echo "cbor2, cryptography and zeroconf have no wheels for an Intel Mac, so they are compiled here."
+    echo "That needs Rust, OpenSSL and Xcode's tools:  xcode-select --install; brew install rust openssl"
+fi
+
 uv=$(command -v uv) || {
     tools=${XDG_DATA_HOME:-$HOME/.local/share}/holon-node-installer
     python3 -m venv "$tools" ||
@@ -29,9 +34,34 @@ uv=$(command -v uv) || {
     uv=$tools/bin/uv
 }
 
+python=${UV_PYTHON:->=3.11,<3.14}
+environment=$("$uv" tool dir)/holon-node
+package=${1:-$here}
+case $package in
+*.whl) case $package in *://*) ;; *)
+    [ -f "$package" ] || refuse "There is no file $package. Nothing was changed." "Give the path of a wheel."
+    ;;
+esac ;;
+*) if [ "$(awk '/^MemTotal/ { print ($2 < 700000) }' /proc/meminfo 2>/dev/null)" = 1 ]; then
+    echo "This machine has little memory, so the build works through the card, and is slow. It is quicker to"
+    echo "run \`uv build --wheel\` on any larger machine, copy dist/*.whl here, and run:  ./install.sh WHEEL"
+fi ;;
+esac
+
+# First, so that a build that fails leaves the installed version running.
+if [ -d "$package" ]; then
+    echo "Building. On a Pi this takes some minutes."
+    built=${XDG_CACHE_HOME:-$HOME/.cache}/holon-node-installer
+    rm -f "$built"/*.whl
+    "$uv" build --quiet --wheel --python "$python" --out-dir "$built" "$package" ||
+        refuse "The build failed, and nothing was changed. It needs 250 MB of memory and 1 GB of disk." \
+            "If those are short, run \`uv build --wheel\` on another machine, and here:  ./install.sh WHEEL"
+    for package in "$built"/*.whl; do :; done
+fi
+
 # A running node imports some things late, so its files must not change under it.
-if grep -qsF "$("$uv" tool dir)/holon-node/" /etc/systemd/system/holon-node.service &&
-    systemctl is-active --quiet holon-node; then
+if grep -qsF "$environment/" /etc/systemd/system/holon-node.service &&
+    systemctl is-active holon-node | grep -qxE 'active|activating'; then
     [ "$(id -u)" = 0 ] && sudo= || sudo=sudo
     echo "Stopping the node meanwhile, which makes its outputs safe."
     $sudo systemctl stop holon-node
@@ -39,14 +69,19 @@ if grep -qsF "$("$uv" tool dir)/holon-node/" /etc/systemd/system/holon-node.serv
     trap 'exit 1' HUP INT TERM
 fi
 
-if grep -qsF '"models"' "$("$uv" tool dir)/holon-node/uv-receipt.toml"; then
+if grep -qsF '"models"' "$environment/uv-receipt.toml"; then
     extra='[models]'
 fi
 
 echo "Installing. On a Pi this takes a few minutes."
 export UV_COMPILE_BYTECODE="${UV_COMPILE_BYTECODE:-1}"
 "$uv" tool install --quiet --force --reinstall-package holon-node \
-    --python "${UV_PYTHON:->=3.11,<3.14}" --overrides "$here/overrides.txt" "${1:-$here}$extra"
+    --python "$python" --overrides "$here/overrides.txt" "$package$extra"
+sync # or a power cut in the next half minute leaves empty files
+
+# Now, so that the first watering need not wait for it. It prints a line only if there is work to do.
+"$environment/bin/python" -P -m holon_plugins.precompile ||
+    refuse "holon-node is installed, but cannot run code or templates yet." "Mend the above, and run this again."
 
 bin=$("$uv" tool dir --bin)
 echo "Installed $("$bin/holon-node" --version)."

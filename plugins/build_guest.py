@@ -19,8 +19,13 @@ STAMP = PACKAGE / "python.wasm.source"
 # Pure-Python distributions that go into the component, with what each installs.
 LIBRARIES = {"python-dateutil": "dateutil", "six": "six.py"}
 
-# The tool's script need not be on PATH in a build environment.
-_TOOL = "import sys, componentize_py; sys.exit(componentize_py.script())"
+# The tool's script need not be on PATH in a build environment. It compiles Python too, in order to run its
+# imports, and with an ordinary heap takes more memory for that than a small Pi has.
+_TOOL = f"""
+import pathlib, runpy, sys, componentize_py
+runpy.run_path({str(PACKAGE / "engine/paged_heap.py")!r})["page_heap_to"](pathlib.Path({str(PACKAGE)!r}))
+sys.exit(componentize_py.script())
+"""
 
 
 class GuestHook(BuildHookInterface):

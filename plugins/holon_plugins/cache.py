@@ -7,11 +7,13 @@ import hashlib
 import logging
 import os
 import platform
+import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from functools import lru_cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +21,7 @@ import platformdirs
 import trio
 
 from holon_plugins import limits
+from holon_plugins.engine.checksums import is_intact
 from holon_plugins.errors import REJECTED, Failure
 
 T = TypeVar("T")
@@ -30,6 +33,16 @@ def cache_folder() -> Path:
     """For the machine and not the home, so that all of a user's nodes share one compile."""
     root = os.environ.get("HOLON_CACHE") or platformdirs.user_cache_dir("holon-node", appauthor=False)
     return Path(root).expanduser().absolute() / "compiled"
+
+
+@cache
+def _processor() -> str:
+    """Code uses all the instructions that its processor has, and a card may move to another Pi."""
+    with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
+        for line in lines:
+            if line.startswith(("Features", "flags")):
+                return line
+    return ""
 
 
 @lru_cache(maxsize=4)
@@ -68,12 +81,16 @@ class Cache:
                 raise self._unusable("what was compiled cannot be loaded")
         return found
 
+    async def fill(self, content: Path, label: str, settings: str) -> None:
+        """Compiles if `load` would have to, and loads nothing."""
+        await self.load(content, label, settings, lambda path: is_intact(path) or None)
+
     async def key_of(self, component: Path) -> str:
         """Changes whenever the component does."""
         return (await self.offload(self._path, component, "")).stem
 
     def _path(self, content: bytes | Path, settings: str) -> Path:
-        prefix = f"{settings} {platform.machine()} ".encode()
+        prefix = f"{settings} {platform.machine()} {_processor()} ".encode()
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             # Whoever can write here can run native code as this user.
@@ -100,9 +117,12 @@ class Cache:
             raise Failure(
                 "invalid", f"It is not a valid WebAssembly component: {said[:300]}. Build it again."
             )
+        if done.returncode == -signal.SIGPROF:
+            limit = f"{limits.COMPILE_CPU_S // 60} minutes of CPU"
+            raise Failure("unavailable", f"The compiler was stopped after its limit of {limit}.")
         if done.returncode < 0:
-            bounds = f"It may take {limits.COMPILE_S // 60} minutes, and Python needs 400 MB of free memory."
-            raise Failure("unavailable", f"The compiler was ended by signal {-done.returncode}. {bounds}")
+            needs = f"Python needs 200 MB of free memory, and 600 MB of free disk in {self.folder}."
+            raise Failure("unavailable", f"The compiler was ended by signal {-done.returncode}. {needs}")
         if done.returncode != 0:
             raise self._unusable(said.rpartition("\n")[2][:300])
 

@@ -38,6 +38,18 @@ def _new_engine() -> Engine:
     return Engine()
 
 
+def _fingerprint() -> str:
+    from holon_plugins.engine.settings import FINGERPRINT
+
+    return FINGERPRINT
+
+
+def _python_component() -> Path:
+    if not PYTHON.exists():
+        raise Failure("unavailable", f"{PYTHON} is missing. Install the package again.")
+    return PYTHON
+
+
 class Sandbox:
     """`offered` names the host's functions that Python guests see. `lockstep` is for a simulated clock."""
 
@@ -72,6 +84,12 @@ class Sandbox:
                 instance.close()
 
         return await job.run(work)
+
+    async def compile_python(self) -> None:
+        """Compiles the interpreter, unless this machine has, without loading wasmtime. Raises Failure."""
+        async with self._preparing:
+            if self._python is None:
+                await self.cache.fill(_python_component(), "Python", await self.cache.offload(_fingerprint))
 
     async def prepare(self, file: PluginFile) -> None:
         """Does the compiling that `load` would. Raises Failure."""
@@ -131,13 +149,13 @@ class Sandbox:
         return engine.instance(await self.cache.load(file.content, label, engine.fingerprint, engine.read))
 
     async def _instance_of_python(self) -> Instance:
+        if self._python is None:
+            await self.compile_python()  # first, so that the engine's memory does not add to the compiler's
         engine = await self._prepared_engine()
         if self._python is None:
             async with self._preparing:
-                if not PYTHON.exists():
-                    raise Failure("unavailable", f"{PYTHON} is missing. Install the package again.")
                 self._python = self._python or await self.cache.load(
-                    PYTHON, "Python", engine.fingerprint, engine.read
+                    _python_component(), "Python", engine.fingerprint, engine.read
                 )
         return engine.instance(self._python)
 

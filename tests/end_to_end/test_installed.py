@@ -38,9 +38,9 @@ def source(tmp_path):
     return tmp_path / "source"
 
 
-def install(requirement, source):
+def install(requirement, source, **variables):
     folder = source.parent
-    run(
+    said = run(
         *(source / "install.sh", requirement),
         folder=folder,
         CC="false",  # no compiler
@@ -48,9 +48,11 @@ def install(requirement, source):
         UV_PYTHON=sys.executable,
         UV_TOOL_DIR=str(folder / "tools"),
         UV_TOOL_BIN_DIR=str(folder / "bin"),
+        **variables,
     )
     lend_bytecode(folder / "tools")
     shutil.rmtree(source)
+    return said
 
 
 def play(folder):
@@ -98,22 +100,41 @@ def test_an_install_from_a_git_url_builds_the_sandbox_compiles_it_once_and_runs_
     run("git", "add", ".", folder=source)
     run("git", *author, "commit", "--no-verify", "--message", "Everything", folder=source)
 
-    install(f"git+{source.as_uri()}", source)
+    said = install(f"git+{source.as_uri()}", source, HOLON_CACHE=str(tmp_path / "empty cache"))
+    assert "Compiling Python for this machine" in said
     with with_no_tools(tmp_path, tmp_path / "empty cache") as tank:
         tank.start().run("new", "tank")
         first, second = tank.run("code", "6 * 7"), tank.run("plugin", "add", "memory")
         assert first.stdout == "42\n"
-        assert "Compiling Python for this machine" in first.stderr
-        assert "Compiling" not in second.stderr
+        assert "Compiling" not in first.stderr + second.stderr
         assert tank.json("code", "plugins.memory.remember('It works', 'a test')['id']")["value"] == 1
     play(tmp_path)
 
 
+def install_with(programs, folder, *arguments):
+    """Runs install.sh where each of these programs is a line of shell."""
+    for name, script in programs.items():
+        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / name).chmod(0o755)
+    env = environment(PATH=f"{folder}:/usr/bin:/bin", XDG_CACHE_HOME=str(folder), SUDO_USER="root")
+    return subprocess.run([REPOSITORY / "install.sh", *arguments], env=env, capture_output=True, text=True)
+
+
+def test_a_build_that_fails_changes_nothing_and_says_how_to_use_a_wheel(tmp_path):
+    uv = f'echo "$1 $2" >> {tmp_path}/calls; [ "$1" != build ]'
+    done = install_with({"uv": uv, "awk": "echo 1"}, tmp_path)
+    assert "little memory" in done.stdout and "./install.sh WHEEL" in done.stdout
+    assert done.returncode == 1 and "nothing was changed" in done.stderr and "uv build --wheel" in done.stderr
+    assert "tool install" not in (tmp_path / "calls").read_text()
+
+
+def test_an_intel_mac_is_told_that_it_needs_compilers_and_a_missing_wheel_is_named(tmp_path):
+    done = install_with({"uv": "true", "uname": "echo Darwin x86_64"}, tmp_path, "dist/*.whl")
+    assert "Intel Mac" in done.stdout and "Rust" in done.stdout
+    assert done.returncode == 1 and "There is no file dist/*.whl" in done.stderr
+
+
 def test_a_32_bit_system_is_refused_before_anything_is_installed(tmp_path):
-    for name, script in {"getconf": "echo 32", "uv": f"touch {tmp_path}/ran"}.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
-        (tmp_path / name).chmod(0o755)
-    env = environment(PATH=f"{tmp_path}:/usr/bin:/bin")
-    done = subprocess.run([REPOSITORY / "install.sh"], env=env, capture_output=True, text=True)
+    done = install_with({"getconf": "echo 32", "uv": f"touch {tmp_path}/ran"}, tmp_path)
     assert done.returncode == 1 and "32-bit" in done.stderr and "OS Lite (64-bit)" in done.stderr
     assert not (tmp_path / "ran").exists()

@@ -3,7 +3,9 @@
 import http.client
 import json
 import os
+import select
 import socket
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
@@ -16,6 +18,7 @@ from holon_node.cli.offline_operations import CREATE_A_HOME, OFFLINE
 from holon_node.core.errors import HolonError
 from holon_node.core.home import Home
 from holon_node.core.http import paths
+from holon_node.core.patience import LOOK_EVERY_S, Patience
 
 _WAIT_FOR_HOME_S = 30.0
 
@@ -31,16 +34,36 @@ def _authorization() -> dict[str, str]:
     return {"Authorization": "Bearer " + "".join(token.split()).encode("ascii", "replace").decode()}
 
 
+def _await_answer(connected: socket.socket, patience: Patience) -> None:
+    pids = []
+    if sys.platform == "linux":
+        pids.append(
+            int.from_bytes(connected.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4), sys.byteorder)
+        )
+    while not select.select([connected], [], [], LOOK_EVERY_S)[0]:
+        if patience.has_run_out(pids):
+            raise TimeoutError
+
+
 class Client:
-    """Calls operations as the holon that `--as` names, and prints results in the way that `--json` asks."""
+    """Calls operations as the holon that `--as` names, and prints results in the way that `--json` asks.
+
+    With `patient`, the timeout is longer while the node is at work.
+    """
 
     def __init__(
-        self, home: Home, acting: str | None = None, as_json: bool = False, timeout_s: float | None = None
+        self,
+        home: Home,
+        acting: str | None = None,
+        as_json: bool = False,
+        timeout_s: float | None = None,
+        patient: bool = False,
     ) -> None:
         self.home = home
         self.acting = acting
         self.as_json = as_json
         self._timeout_s = timeout_s
+        self._patient = patient
 
     def call(self, operation: str, /, **given: Any) -> Any:
         """An argument that is None is left to its default."""
@@ -109,6 +132,8 @@ class Client:
                         paths.request_body(arguments),
                         _authorization(),
                     )
+                if self._patient and self._timeout_s:
+                    _await_answer(connected, Patience(self._timeout_s))
                 response = connection.getresponse()
                 body = response.read()
             except TimeoutError:

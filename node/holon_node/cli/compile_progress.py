@@ -17,7 +17,8 @@ _PLAIN_LINE_EVERY_S = 3
 @contextmanager
 def progress_shown(home: Home) -> Iterator[None]:
     finished = threading.Event()
-    watcher = threading.Thread(target=_watch, args=(Client(home, timeout_s=5), finished), daemon=True)
+    client = Client(home, timeout_s=5, patient=True)
+    watcher = threading.Thread(target=_watch, args=(client, finished), daemon=True)
     watcher.start()
     try:
         yield

@@ -2,12 +2,14 @@
 
 import logging
 import signal
+import threading
 from collections.abc import Sequence
 
 import trio
 
 from holon_node.api.direct import Direct
 from holon_node.api.hosting import hosted
+from holon_node.automation.sandbox import Engine
 from holon_node.cli import safety, systemd
 from holon_node.cli.console import LogFormat, listed
 from holon_node.core.errors import HolonError, unwrapped
@@ -21,6 +23,7 @@ def run_node(home: Home, listen: Sequence[str], *, mdns: bool, web: str | None, 
     handler.setFormatter(LogFormat())
     logging.basicConfig(handlers=[handler], level=logging.ERROR)
     logging.getLogger("holon_node").setLevel(logging.DEBUG if verbose else logging.INFO)
+    logging.getLogger("holon_plugins").setLevel(logging.INFO)
     try:
         with unwrapped():
             trio.run(_run, home, listen, mdns, web)
@@ -33,6 +36,8 @@ def run_node(home: Home, listen: Sequence[str], *, mdns: bool, web: str | None, 
 
 
 async def _run(home: Home, listen: Sequence[str], mdns: bool, web: str | None) -> None:
+    ready = threading.Event()
+    threading.Thread(target=systemd.extend_start_while_working, args=(ready,), daemon=True).start()
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         async with hosted(home, listen, mdns, web) as runtime:
             status = await Direct(runtime).call("status", None, {})
@@ -44,9 +49,11 @@ async def _run(home: Home, listen: Sequence[str], mdns: bool, web: str | None) -
             if not status.holons:
                 log.info("There is no holon yet. In another terminal, run `holon-node new NAME`.")
             log.info("Ready. Ctrl-C stops the node.")
+            ready.set()
             systemd.notify("READY=1")
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(_feed_watchdog)
+                nursery.start_soon(runtime.part(Engine).compile_ahead)
                 await anext(signals)
                 nursery.cancel_scope.cancel()
             systemd.notify("STOPPING=1")

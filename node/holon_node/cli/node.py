@@ -79,7 +79,7 @@ def run(
 @app.command(epilog=examples("status", "status --json"))
 def status(client: NodeClient) -> None:
     """Show addresses, holons and links. Exits 1 unless the node is running and ready."""
-    client.show(Client(client.home, timeout_s=_ANSWER_S).call("status"), _say_status)
+    client.show(Client(client.home, timeout_s=_ANSWER_S, patient=True).call("status"), _say_status)
 
 
 def _say_status(status: Any) -> None:
@@ -114,7 +114,7 @@ def _link(link: Any) -> str:
 @app.command(epilog=examples("doctor"))
 def doctor(client: NodeClient) -> None:
     """Say what is wrong and what to do about it. Exits 1 if there is a problem."""
-    diagnosis = Client(client.home, timeout_s=_ANSWER_S).call("doctor")
+    diagnosis = Client(client.home, timeout_s=_ANSWER_S, patient=True).call("doctor")
     client.show(diagnosis, _say_findings)
     raise typer.Exit(0 if diagnosis["ok"] else 1)
 

@@ -57,6 +57,7 @@ def install(
     _as_root("tee", done["file"], given=text)
     _as_root("systemctl", "daemon-reload")
     _as_root("systemctl", "enable", "--quiet", systemd.UNIT)
+    os.sync()  # a power cut would leave an empty unit, which systemd takes for a masked one
     _as_root("systemctl", "restart", systemd.UNIT)
     client.show(done, "The node is running, and starts at each boot.")
     console.hint("Its log: journalctl -u holon-node -f")

@@ -2,12 +2,19 @@
 
 import os
 import socket
+import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 
 from holon_node.core.errors import HolonError, quoted
 
 UNIT = "holon-node.service"
+
+_LOOK_EVERY_S = 30.0
+_PROGRESS_CPU_S = 0.05
+_LONGEST_START_S = 3600
+_EXTENSION = "EXTEND_TIMEOUT_USEC=300000000"
 
 _TEXT = """\
 # Written by `holon-node service install`, which overwrites it. Change it with `systemctl edit holon-node`.
@@ -66,6 +73,17 @@ def notify(state: str) -> None:
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as connection:
             connection.setblocking(False)
             connection.sendto(state.encode(), "\0" + address[1:] if address[0] == "@" else address)
+
+
+def extend_start_while_working(ready: threading.Event) -> None:
+    """A slow card may need longer than the unit allows to open a large store, and would at every restart."""
+    used_s = time.process_time()
+    for _ in range(int(_LONGEST_START_S / _LOOK_EVERY_S)):
+        if ready.wait(_LOOK_EVERY_S):
+            return
+        before_s, used_s = used_s, time.process_time()
+        if used_s - before_s > _PROGRESS_CPU_S:
+            notify(_EXTENSION)
 
 
 def watchdog_s() -> float | None:

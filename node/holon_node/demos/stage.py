@@ -18,13 +18,14 @@ import trio
 from holon_node.api.entry_points import attach
 from holon_node.api.handles import Holon, Node
 from holon_node.core.errors import HolonError, quoted, unwrapped
+from holon_node.core.patience import LOOK_EVERY_S, Patience
 
 T = TypeVar("T")
 Say = Callable[[str, str | None], None]
 
 STORIES = ("watering", "greenhouse", "publishing")
 
-_PATIENCE_S = 90.0  # a Pi takes a while to start three nodes at once
+_PATIENCE_S = 90.0  # and longer while the nodes are at work
 _PAUSE_S = 0.7
 _BOLD = "1"
 
@@ -99,11 +100,23 @@ class Stage:
         self._say(f"  {who:<11} {text}", None)
 
     async def until(self, what: str, look: Callable[[], Awaitable[T | None]]) -> T:
-        with trio.move_on_after(_PATIENCE_S):
-            while not (found := await look()):  # noqa: ASYNC110 (the nodes are other processes)
-                await trio.sleep(0.05)
-            return found
+        waiting = trio.CancelScope()
+        self.nursery.start_soon(self._cancel_when_stalled, waiting)
+        try:
+            with waiting:
+                while not (found := await look()):  # noqa: ASYNC110 (the nodes are other processes)
+                    await trio.sleep(0.05)
+                return found
+        finally:
+            waiting.cancel()
         raise self.failure(what)
+
+    async def _cancel_when_stalled(self, waiting: trio.CancelScope) -> None:
+        patience = Patience(_PATIENCE_S, trio.current_time)
+        while not waiting.cancel_called:
+            if patience.has_run_out(each.process.pid for each in self.machines.values() if each.process):
+                waiting.cancel()
+            await trio.sleep(LOOK_EVERY_S)
 
     async def hears(self, holon: Holon, event_type: str, count: int = 1) -> dict[str, object]:
         """The data of the holon's `count`th event of that type, once there is one."""

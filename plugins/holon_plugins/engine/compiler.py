@@ -4,40 +4,52 @@ import fcntl
 import os
 import signal
 import sys
+import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
 import wasmtime
-from wasmtime.component import Component
 
 from holon_plugins import limits
-from holon_plugins.engine.settings import cause_of, new_engine, read_compiled
+from holon_plugins.engine.checksums import checksum
+from holon_plugins.engine.native_code import cause_of, native_code_of, new_engine, read_compiled
+from holon_plugins.engine.paged_heap import page_heap_to
 from holon_plugins.errors import REJECTED
 
 
 def main(source: str, target: Path) -> int:
+    page_heap_to(target.parent)
+    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     content = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
-    os.nice(10)  # the node goes on answering meanwhile
+    os.nice(5)  # the node comes first, but a busy machine must not starve what it may be waiting for
     engine = new_engine()
     # Nodes that start together take turns, and all but the first find the work done.
     with (target.parent / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        signal.alarm(limits.COMPILE_S)
+        signal.setitimer(signal.ITIMER_PROF, limits.COMPILE_CPU_S)
         if read_compiled(engine, target) is not None:
             return 0
         try:
-            compiled = Component(engine, content).serialize()
+            compiled = native_code_of(engine, content)
         except wasmtime.WasmtimeError as error:
             print(cause_of(error), file=sys.stderr)
             return REJECTED
         _make_room(target.parent, len(compiled))
         draft = target.parent / "draft"
         with draft.open("wb") as file:
-            file.write(compiled)
+            file.writelines((compiled, checksum(compiled)))
             file.flush()
             os.fsync(file.fileno())  # a power cut must not leave half of it to be executed
         draft.replace(target)
     return 0
+
+
+def _end_with(parent: int) -> None:
+    """A node that is killed cannot stop its compiler."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
 
 
 def _make_room(folder: Path, wanted_bytes: int) -> None:

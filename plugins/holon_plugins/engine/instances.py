@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import wasmtime
 from wasmtime.component import Component, Func, FuncType, Linker
 
-from holon_plugins.engine import repairs, settings
+from holon_plugins.engine import native_code, repairs, settings
 from holon_plugins.engine.repairs import guarded, this_thread
 from holon_plugins.engine.ticker import Ticker
 from holon_plugins.engine.values import Codec, Codecs, python_name
@@ -29,7 +29,7 @@ class Engine:
     fingerprint = settings.FINGERPRINT
 
     def __init__(self) -> None:
-        self.wasmtime = settings.new_engine()
+        self.wasmtime = native_code.new_engine()
         self.ticker = Ticker(self.wasmtime.increment_epoch)
         self.linker = Linker(self.wasmtime)
         # WASI with nothing in it: no folder, network, environment or stream. It gives time and randomness.
@@ -52,7 +52,7 @@ class Engine:
             self.ticker.enter()
 
     def read(self, path: Path) -> Component | None:
-        return settings.read_compiled(self.wasmtime, path)
+        return native_code.read_compiled(self.wasmtime, path)
 
     def instance(self, component: Component) -> "Instance":
         return Instance(self, component)
@@ -118,7 +118,7 @@ class Instance:
             return enter()
         except wasmtime.WasmtimeError as error:
             self.close()  # a trap ends an instance for good
-            raise this_thread.error or _explained(settings.cause_of(error), str(error), job) from None
+            raise this_thread.error or _explained(native_code.cause_of(error), str(error), job) from None
         finally:
             this_thread.job = this_thread.error = None
             self._engine.ticker.leave()

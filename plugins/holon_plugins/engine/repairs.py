@@ -1,4 +1,4 @@
-"""Every use of wasmtime-py's private API. Its version is pinned for these."""
+"""What running a guest needs of wasmtime-py's private API. Its version is pinned for these."""
 
 import ctypes
 import threading

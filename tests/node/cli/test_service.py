@@ -3,7 +3,9 @@
 import shutil
 import socket
 import subprocess
+from types import SimpleNamespace
 
+from holon_node.cli import systemd as protocol
 from tests.end_to_end.processes import Node, environment
 from tests.needs import need_program
 
@@ -32,6 +34,15 @@ def test_the_unit_is_sound_and_is_enabled_started_and_removed(tmp_path):
     calls = [line.split()[0] for line in (tmp_path / "calls").read_text().splitlines()]
     assert calls == ["show", "daemon-reload", "enable", "restart", "show", "disable", "daemon-reload"]
     assert not unit.exists()
+
+
+def test_a_slow_start_is_given_more_time_only_while_it_makes_progress(monkeypatch):
+    used_s, said = iter([0, 5, 9, 9, 9, 12]), []
+    answers = iter([False] * 5 + [True])
+    monkeypatch.setattr(protocol, "time", SimpleNamespace(process_time=lambda: next(used_s)))
+    monkeypatch.setattr(protocol, "notify", said.append)
+    protocol.extend_start_while_working(SimpleNamespace(wait=lambda seconds: next(answers)))
+    assert said == ["EXTEND_TIMEOUT_USEC=300000000"] * 3
 
 
 def test_the_node_says_when_it_is_ready_alive_and_stopping(tmp_path, monkeypatch):
