@@ -5,10 +5,12 @@ import builtins
 import gc
 import io
 import json
+import marshal
 import math
 import sys
 import time
 import types
+from binascii import a2b_base64, b2a_base64
 from collections.abc import Callable
 from typing import Any
 
@@ -77,7 +79,7 @@ def _run(request: str) -> str:
     namespace.update(given["variables"])
     _remote.variables = given["variables"]
     try:
-        value = _evaluate(given["source"], given["file"], namespace)
+        value = _evaluate(given, namespace)
     except SystemExit as leaving:
         if leaving.code not in (None, 0):
             raise
@@ -88,16 +90,26 @@ def _run(request: str) -> str:
         return _host.encode(_shown(value))
 
 
-def _evaluate(source: str, file: str, namespace: dict[str, Any]) -> Any:
-    tree = ast.parse(source, file)
-    last = tree.body[-1] if tree.body else None
-    if isinstance(last, ast.Expr):
+def _evaluate(given: Any, namespace: dict[str, Any]) -> Any:
+    code = given.get("bytecode")
+    statements, last = marshal.loads(a2b_base64(code)) if code else _compiled(given["source"], given["file"])
+    if statements is not None:
+        exec(statements, namespace)
+    return None if last is None else eval(last, namespace)
+
+
+def _compiled(source: str, file: str) -> tuple[types.CodeType | None, types.CodeType | None]:
+    """Its statements, and apart from them a last expression."""
+    tree, value = ast.parse(source, file), None
+    if tree.body and isinstance(last := tree.body[-1], ast.Expr):
         tree.body.pop()
-    if tree.body:
-        exec(compile(tree, file, "exec", dont_inherit=True), namespace)
-    if isinstance(last, ast.Expr):
-        return eval(compile(ast.Expression(last.value), file, "eval", dont_inherit=True), namespace)
-    return None
+        value = compile(ast.Expression(last.value), file, "eval", dont_inherit=True)
+    return compile(tree, file, "exec", dont_inherit=True) if tree.body else None, value
+
+
+def bytecode(source: str, file: str) -> str:
+    """For the host to keep: see precompiled.py."""
+    return b2a_base64(marshal.dumps(_compiled(source, file))).decode()
 
 
 def _shown(value: Any) -> Any:
