@@ -98,6 +98,10 @@ def why(client: Client, seq: Annotated[int, typer.Argument(min=1, metavar="SEQ")
 
 def _say_story(client: Client, story: Any) -> None:
     _say_chain(client, story["causes"])
+    if readings := story.get("readings"):  # an older node sends none
+        say(f"{'':>5}  the run had read:", console.DIM)
+        for each in readings:
+            _say_reading(each)
     if story["consequences"]:
         say(f"{'':>5}  it led to:", console.DIM)
     for event in story["consequences"]:
@@ -111,6 +115,12 @@ def _say_story(client: Client, story: Any) -> None:
             for each in story["groups"]
         )
         console.table(("GROUP", "OUTCOME", "DETAIL"), rows, "")
+
+
+def _say_reading(reading: Any) -> None:
+    value = "no value" if reading["value"] is None else f"{reading['value']:g} {reading['unit']}".strip()
+    when = console.local_time(reading["time"]) or ""
+    say(f"{reading['seq'] or '':>5}  {when:<19}  {'sensor.reading':<22}  {reading['sensor']}: {value}")
 
 
 def _say_chain(client: Client, chain: Any) -> None:

@@ -101,6 +101,7 @@ class Caller:
     around_once: AroundOnce | None = None
     around_saved: AroundOnce | None = None  # the same, for each read and change of `saved`
     on_call: Callable[[str], None] | None = None  # is told the name of each permitted call
+    on_result: Callable[[str, Any], None] | None = None  # is told the name and the result of each operation
     # Whether the work that it is for was called off, as opposed to timing out or losing its client.
     is_cancelled: Callable[[], bool] = lambda: False
     takes_timers: bool = False  # it is a plugin with a timer handler
@@ -263,7 +264,10 @@ async def call_operation(
     async def act() -> Any:
         # The guard runs in here, so that a replayed call is not judged again by what it has itself changed.
         result = await operation.run(caller.call, guarded(caller, operation, packed))
-        return operation.result.dump_python(narrow(result), mode="json")
+        answer = operation.result.dump_python(narrow(result), mode="json")
+        if caller.on_result is not None:
+            caller.on_result(operation.name, answer)
+        return answer
 
     return await caller.perform(name, arguments, exposure.effect, act)
 

@@ -22,6 +22,13 @@ add(
     alert=True,
     routine=True,
 )
+READ = add(
+    "run.read",
+    "A run is about to act, having read these sensors. Each has `sensor`, `value`, `unit` and `time`.",
+    "readings",
+    "The group {group} read its sensors",
+    routine=True,
+)
 add("run.woken", "A suspended track goes on.", _STEP, routine=True)
 add("run.answered", "The owner approved or declined.", "track approved text", shown="approved")
 add("run.track_failed", "A track failed.", f"{_STEP} kind text")

@@ -92,11 +92,13 @@ class Journal:
         execution: Execution,
         stop: Callable[[], None],
         also_store: Callable[[Step], None],
+        before_acting: Callable[[Step, Run], Run],
     ) -> None:
         self._call = call
         self._execution = execution
         self._stop = stop
         self._also_store = also_store  # writes the pending reads of `saved` with each entry
+        self._before_acting = before_acting
         self._earlier = records.calls(call.scope(), execution.run, execution.track)
         self._position = 0
         self._kept_bytes = sum(len(each.result or b"") for each in self._earlier)
@@ -195,7 +197,7 @@ class Journal:
         return run
 
     def _begin(self, position: int, entry: OnceCall, step: Step) -> None:
-        self._check_live(step)
+        self._before_acting(step, self._check_live(step))
         self._write(position, entry, step)
 
     def _erase(self, start: int, end: int, step: Step) -> None:
@@ -211,7 +213,7 @@ class Journal:
     def _decide_and_record(
         self, position: int, entry: OnceCall, decide: Callable[[Step], Any], step: Step
     ) -> Any:
-        run = self._check_live(step)
+        run = self._before_acting(step, self._check_live(step))
         result = decide(step)
         self._write(position, self._done(entry, result), step)
         if entry.name == "task.offer":

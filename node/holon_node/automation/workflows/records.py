@@ -60,6 +60,15 @@ class Progress(Value):
     output: str = ""
 
 
+class Seen(Value):
+    """What a sensor read when a run's code asked."""
+
+    sensor: str
+    value: float | None
+    unit: str
+    time_ms: int | None
+
+
 class Run(Value):
     id: int
     group: str
@@ -83,6 +92,7 @@ class Run(Value):
     grace: Countdown | None = None  # while it is interrupted, and somebody waits for its work
     timer_ms: int | None = None
     fault: Fault | None = None
+    seen: Items[Seen] = ()  # what its tracks have read since it last acted
 
     @property
     def source(self) -> str:

@@ -7,6 +7,7 @@ from typing import Literal
 from holon_node.automation.workflows import follower, groups, records, run_reports
 from holon_node.automation.workflows.events import DUE
 from holon_node.automation.workflows.groups import STRETCHES, GroupRow
+from holon_node.automation.workflows.readings_used import ReadingUsed, readings_behind
 from holon_node.automation.workflows.subscriptions import (
     RawEvent,
     Subscription,
@@ -47,6 +48,7 @@ class Story(Report):
     consequences: tuple[Event, ...]
     searched_to: int | None  # if later events were not searched
     groups: tuple[Reaction, ...]
+    readings: tuple[ReadingUsed, ...] = ()  # that the runs among its causes had read by then
 
 
 @query("story", offline=True)
@@ -77,6 +79,7 @@ def story(scope: Scope, seq: Ordinal) -> Story:
         consequences=tuple(event_at(scope, each.seq) for each in found),
         searched_to=searched_to,
         groups=tuple(reactions.values()),
+        readings=tuple(readings_behind(scope, causes)),
     )
 
 

@@ -20,6 +20,7 @@ from holon_node.automation.workflows import (
 )
 from holon_node.automation.workflows.dispatcher import Dispatcher, Execution
 from holon_node.automation.workflows.journal import Journal, RecordingCall, SavedReplay
+from holon_node.automation.workflows.readings_used import ReadingsUsed
 from holon_node.automation.workflows.run_driver import RunDriver, guarded
 from holon_node.automation.workflows.track_kinds import Done, Failed, Suspended, Turn, section_in
 from holon_node.core.errors import HolonError
@@ -44,23 +45,24 @@ async def run_executions(runtime: Runtime) -> None:
 
 async def _execute(runtime: Runtime, execution: Execution) -> None:
     executions, call = runtime.part(Dispatcher).executions, Call(runtime, execution.holon, NODE)
+    readings = ReadingsUsed(call)
     try:
         with executions[execution]:
             try:
-                ending = await _work(call, execution)
+                ending = await _work(call, execution, readings)
             except HolonError as error:
                 ending = Failed(error.code, str(error))
             except Exception as error:
                 log.exception("The track %s of run %s failed", execution.track, execution.run)
                 ending = Failed("internal", f"The node failed with {type(error).__name__}. See its log.")
-            await journal.decide_with_retry(call, partial(_end, execution, ending))
+            await journal.decide_with_retry(call, partial(_end, execution, readings, ending))
     except Exception:  # the next start finds the track cut short
         log.exception("The end of the track %s of run %s could not be stored", execution.track, execution.run)
     finally:
         del executions[execution]
 
 
-async def _work(call: Call, execution: Execution) -> Done | Failed | Suspended | str:
+async def _work(call: Call, execution: Execution, readings: ReadingsUsed) -> Done | Failed | Suspended | str:
     """A str means that the track is interrupted, and says why."""
     scope = call.scope()
     run = records.find(scope, execution.run)
@@ -71,7 +73,7 @@ async def _work(call: Call, execution: Execution) -> Done | Failed | Suspended |
     with trio.CancelScope() as attempt:
         recording = RecordingCall(call.runtime, execution.holon, run.source, run.cause(), execution)
         replay = SavedReplay(recording, execution)
-        calls = Journal(recording, execution, attempt.cancel, replay.store)
+        calls = Journal(recording, execution, attempt.cancel, replay.store, readings.record)
         retry = f"holon-node runs retry {run.id} --latest"
         caller = Caller(
             call=recording,
@@ -81,6 +83,7 @@ async def _work(call: Call, execution: Execution) -> Done | Failed | Suspended |
             how_to_grant=f"Add {{grant}} to its `may`, apply, then: {retry}",
             around_once=calls.around_once,
             around_saved=replay.around_saved,
+            on_result=readings.note,
             is_cancelled=partial(_is_cancelled, call, run.id),
         )
         told = variables.for_track(scope, run, group, execution.track)
@@ -121,19 +124,23 @@ def _checked(ending: Done | Failed | Suspended) -> Done | Failed | Suspended:
     return ending
 
 
-def _end(execution: Execution, ending: Done | Failed | Suspended | str, step: Step) -> None:
+def _end(
+    execution: Execution, readings: ReadingsUsed, ending: Done | Failed | Suspended | str, step: Step
+) -> None:
     """A group with a backlog starts its next run in the same commit, which halves what it writes."""
-    guarded(step, execution.run, partial(_settle, step, execution, ending))
+    guarded(step, execution.run, partial(_settle, step, execution, readings, ending))
     run, reader = records.get(step, execution.run), step.runtime.part(Dispatcher).readers.get(execution.holon)
     if run and reader and run.group in reader.behind and step.holon.hold is None:
         with suppress(Exception):  # the follower evaluates the group next, and reports it
             step.transaction.attempt(partial(group_cursor.take, step, run.group, reader.position(run.group)))
 
 
-def _settle(step: Step, execution: Execution, ending: Done | Failed | Suspended | str) -> None:
+def _settle(
+    step: Step, execution: Execution, readings: ReadingsUsed, ending: Done | Failed | Suspended | str
+) -> None:
     if (run := journal.run_of(step, execution)) is None or step.holon.hold is not None:
         return  # a held holon's track counts as cut short
-    driver = RunDriver(step, run)
+    driver = RunDriver(step, readings.hand_on(step, run))
     if isinstance(ending, str):
         driver.interrupt(execution.track, ending)
     elif call := driver.call_in_doubt(execution.track):
