@@ -1,6 +1,7 @@
 """`replay`: what a configuration would have done with recorded readings."""
 
 import io
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -177,9 +178,15 @@ def _progress_shown(readings: int) -> Iterator[Callable[[float], None]]:
             line = f"Replaying {readings:,} readings: {share * 100:.0f} %"
             print(f"\r{line}" if live else line, end="" if live else "\n", file=sys.stderr, flush=True)
 
+    # The first use of the sandbox on a machine compiles it, which takes a while and is logged.
+    compiling, handler = logging.getLogger("holon_plugins.cache"), logging.StreamHandler()
+    compiling.setLevel(logging.INFO)
+    compiling.addHandler(handler)
+    handler.setFormatter(logging.Formatter("\r%(message)s" if live else None))
     try:
         yield show
     finally:
+        compiling.removeHandler(handler)
         if live and due:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 

@@ -150,7 +150,8 @@ def recall(station: Station, name: str, value: float, unit: str, age_ms: int) ->
     """Gives a sensor the reading that it had before the replay begins, which wakes no group."""
     sensor = station.sensors[name]
     with suppress(Fault):
-        sensor.adopt(sensor.checked(Sample(value, unit or None)), age_ms=age_ms)
+        sensor.recall(Sample(value, unit or None), age_ms)
+    sensor.hear(_ONLINE)
     station.wake()
 
 

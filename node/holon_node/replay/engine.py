@@ -3,19 +3,19 @@
 import heapq
 import logging
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import groupby, repeat
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import trio
 import trio.testing
 
 from holon_node.assembly.lifetime import running
-from holon_node.automation.sandbox import packages
+from holon_node.automation.sandbox import Engine, packages
 from holon_node.automation.workflows import Countdown, groups
 from holon_node.core import history
 from holon_node.core.config import CONFIGS
@@ -34,27 +34,32 @@ from holon_node.replay.subject import Subject
 from holon_node.upkeep.holons import creation
 from holon_protocol.identity import Key
 
+T = TypeVar("T")
+
 Progress = Callable[[float], None]  # is told the share that is done
 Changes = Sequence[tuple[str, str]]  # settings, with their values as they were typed
 
 _PROGRESS_EVERY_MS = 3_600_000
+# Live, a run takes a moment, so a rest of 5m after it ends just after the reading that comes 5m later.
+_COMMIT_S = 0.001
 
 
 def check(subject: Subject, recording: Recording, changes: Changes) -> None:
     """Raises what `replay` would for a setting or a plugin, at once."""
     with closing(ScratchStore()) as store:
-        _run(_Replay(subject, recording, store).set_up, changes)
+        scratch = _Replay(subject, recording, store)
+        _run(scratch.clock, scratch.set_up, changes)
 
 
 def replay(subject: Subject, recording: Recording, changes: Changes, progress: Progress) -> Outcome:
     with closing(ScratchStore()) as store:
-        outcome: Outcome = _run(_Replay(subject, recording, store).run, changes, progress)
-        return outcome
+        scratch = _Replay(subject, recording, store)
+        return _run(scratch.clock, scratch.run, changes, progress)
 
 
-def _run(work: Any, *arguments: Any) -> Any:
+def _run(clock: ReplayClock, work: Callable[..., Awaitable[T]], *arguments: Any) -> T:
     with unwrapped(), _alerts_unlogged():
-        return trio.run(work, *arguments, clock=trio.testing.MockClock(autojump_threshold=0))
+        return trio.run(work, *arguments, clock=clock.for_trio)
 
 
 @contextmanager
@@ -76,22 +81,24 @@ class _Replay:
         self._store = store
         self._random = random.Random(0).randbytes  # so that two replays differ only by their input
         self._keys = ScratchKeys(Key(self._random(32)))
-        self._clock = ReplayClock(recording.start_ms)
+        self.clock = ReplayClock(recording.start_ms)
         self._isolation = Isolation(list(recording.series))
 
     def _runtime(self, *, is_started: bool) -> Runtime:
         nothing: Any = Nothing()
-        return Runtime(
+        runtime = Runtime(
             self._isolation.features,
             store=self._store,
             keys=self._keys,
-            clock=self._clock,
+            clock=self.clock,
             random=self._random,
             network=nothing if is_started else None,
             models=nothing,
             equipment=nothing,
             replay=self._isolation.mode,
         )
+        runtime.part(Engine).sandbox.clock = self.clock.time_ms
+        return runtime
 
     async def set_up(self, changes: Changes) -> dict[str, Any]:
         """On a stopped node, so that none of it wakes a group. Returns the values that were set."""
@@ -130,11 +137,12 @@ class _Replay:
 
     async def run(self, changes: Changes, progress: Progress) -> Outcome:
         changed = await self.set_up(changes)
+        self._store.commit_s = _COMMIT_S
         async with running(self._runtime(is_started=True)) as runtime, trio.open_nursery() as nursery:
             call = Call(runtime)
             nursery.start_soon(self._watch, progress)
             await self._feed(call)
-            await self._clock.sleep_until(self._recording.end_ms)
+            await self.clock.sleep_until(self._recording.end_ms)
             await runtime.writer.catch_up()
             nursery.cancel_scope.cancel()
             if self._store.failure is not None:
@@ -144,7 +152,7 @@ class _Replay:
     async def _watch(self, progress: Progress) -> None:
         start_ms, end_ms = self._recording.start_ms, self._recording.end_ms
         while self._store.failure is None:
-            progress((self._clock.time_ms() - start_ms) / max(1, end_ms - start_ms))
+            progress((self.clock.time_ms() - start_ms) / max(1, end_ms - start_ms))
             await trio.sleep(_PROGRESS_EVERY_MS / 1000)
         raise self._store.failure
 
@@ -160,7 +168,7 @@ class _Replay:
         events = ((each.time_ms, None, each) for each in recording.events)
         merged: Iterator[tuple[int, str | None, Any]] = heapq.merge(*readings, events, key=itemgetter(0))
         for time_ms, together in groupby(merged, itemgetter(0)):
-            await self._clock.sleep_until(time_ms)
+            await self.clock.sleep_until(time_ms)
             for _, sensor, what in together:
                 if sensor is not None:
                     replayed.feed(station, sensor, what, recording.series[sensor].unit)

@@ -31,14 +31,14 @@ _INTERVENTIONS = {
 }
 
 
-def _time_ms(event: Any) -> int:
-    return round(datetime.fromisoformat(event["time"]).timestamp() * 1000)
+def _time_ms(rfc3339: str) -> int:
+    return round(datetime.fromisoformat(rfc3339).timestamp() * 1000)
 
 
 def _events_since(ask: Ask, since_ms: int) -> Iterator[Any]:
     def is_late_enough(after: int) -> bool:
         first = ask("events", after=after, limit=1)["events"]
-        return not first or _time_ms(first[0]) >= since_ms
+        return not first or _time_ms(first[0]["time"]) >= since_ms
 
     beyond = 1024
     while not is_late_enough(beyond):
@@ -60,7 +60,9 @@ def read_history(ask: Ask, sensors: Collection[str], since_ms: int, now_ms: int)
     found: list[tuple[int, PastEvent]] = []
     others: set[str] = set()
     for event in _events_since(ask, since_ms - DAY_MS):
-        past = PastEvent(_time_ms(event), event["type"], event["source"], event["streams"], event["data"])
+        past = PastEvent(
+            _time_ms(event["time"]), event["type"], event["source"], event["streams"], event["data"]
+        )
         is_by_code = past.source.startswith(("group:", "plugin:"))
         if past.time_ms > now_ms:
             continue
@@ -84,7 +86,7 @@ def read_history(ask: Ask, sensors: Collection[str], since_ms: int, now_ms: int)
             if past.type != "schedule.due":
                 found.append((event["seq"], past))
             else:
-                recording.first_due_ms.setdefault(past.data["group"], past.time_ms)
+                recording.first_due_ms.setdefault(past.data["group"], _time_ms(past.data["due"]))
             if len(found) > EVENTS:
                 problem = f"A replay takes at most {EVENTS:,} events other than readings."
                 raise HolonError("invalid", problem, "Give a shorter --last.")

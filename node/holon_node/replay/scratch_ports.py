@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 import trio
+import trio.testing
 
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Changes, Snapshot, Unreachable
@@ -17,16 +18,17 @@ _CACHE_KIB = 8192
 
 
 class ReplayClock:
-    """Follows trio's mock clock, which starts at zero."""
+    """Stands still while any task can run, and then jumps ahead. A guest's thread may read it too."""
 
     def __init__(self, start_ms: int) -> None:
         self._start_ms = start_ms
+        self.for_trio = trio.testing.MockClock(autojump_threshold=0)
 
     def time_ms(self) -> int:
         return self._start_ms + self.steady_ms()
 
     def steady_ms(self) -> int:
-        return round(trio.current_time() * 1000)
+        return round(self.for_trio.current_time() * 1000)
 
     def stamp(self) -> Stamp:
         steady_ms = self.steady_ms()
@@ -45,6 +47,7 @@ class ScratchStore:
 
     def __init__(self) -> None:
         self.failure: HolonError | None = None
+        self.commit_s = 0.0  # how long a commit takes, on the mock clock
         self._database = sqlite3.connect("")
         self._database.executescript(
             f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -{_CACHE_KIB};"
@@ -64,6 +67,7 @@ class ScratchStore:
         return self._database.execute(query + " DESC" * reverse, (table, start, stop))
 
     async def commit(self, changes: Changes) -> None:
+        await trio.sleep(self.commit_s)
         rows = [(table, *row) for table, changed in changes.items() for row in changed.items()]
         write = self._database.executemany
         try:

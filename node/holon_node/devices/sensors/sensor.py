@@ -311,6 +311,11 @@ class Sensor:
         except Fault as fault:
             self.fail(fault)
 
+    def recall(self, sample: Sample, age_ms: int) -> None:
+        """Takes a reading from before a replay began, and records no event. Raises Fault."""
+        self.adopt(self.checked(sample), age_ms=age_ms)
+        self._is_current = True
+
     def _take(self, sample: Sample, cause: Cause | None = None) -> None:
         """Converts and records a sample. Raises Fault."""
         value = self.checked(sample)
