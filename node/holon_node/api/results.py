@@ -1065,11 +1065,20 @@ class Reaction(Record):
     run: int | None = None
 
 
+class ReadingUsed(Record):
+    sensor: str
+    value: float | None
+    unit: str
+    time: datetime | None
+    seq: int | None
+
+
 class Story(Record):
     causes: tuple[Event, ...]
     consequences: tuple[Event, ...]
     searched_to: int | None
     groups: tuple[Reaction, ...]
+    readings: tuple[ReadingUsed, ...] = ()
 
 
 class Following(Record):
