@@ -12,6 +12,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call, Exposure, procedure, query
 from holon_node.core.reports import Duration, Report
 from holon_node.core.steps import OWNER, Scope, Step
+from holon_node.devices import dry_runs
 from holon_node.devices.hubs.fields import Named, Whole
 from holon_node.devices.outputs import latch, leases, limits
 from holon_node.devices.outputs.guard import Guard
@@ -100,6 +101,8 @@ async def _switch(call: Call, name: str, state: State, seconds: str | float | No
     elif length_ms is None:
         fix = "Give --for 5m, or in code seconds=300."
         raise HolonError("invalid", f"Say for how long {name} is to be {state_in_words(state)}.", fix)
+    elif dry_runs.applies(call, guard):
+        dry_runs.refuse_lease(call, station, guard, state, length_ms)
     else:
         await leases.lease(call, station, guard, state, length_ms, call.source)
     return limits.status_of(station, guard)
@@ -107,6 +110,8 @@ async def _switch(call: Call, name: str, state: State, seconds: str | float | No
 
 async def _make_safe(call: Call, station: Station, guard: Guard, hold_ms: int | None) -> None:
     limits.check_override(guard, call.source)
+    if dry_runs.applies(call, guard):
+        dry_runs.end_lease(call, guard)
     if call.source == OWNER:
         guard.make_safe("owner", source=OWNER)
         if hold_ms is not None:
