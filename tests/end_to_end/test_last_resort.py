@@ -54,7 +54,7 @@ async def test_with_a_damaged_store_every_command_and_a_failed_start_still_close
         valve, lamp = await watering(node, mosquitto, nursery)
         node.kill()
         assert PASSWORD.encode() not in (node.home / "outputs").read_bytes()
-        flip_bit(node.home / "store" / redo.FILE, redo.BLOCK_BYTES + 40)
+        flip_bit(node.home / "store" / redo.FILE, 4)  # in its header, where no flip can be undone
         flip_bit(node.home / "outputs", 40)
         done = await aside(node.run, "make-safe")
         assert "damaged" in done.stderr and "nothing is recorded" in done.stderr
@@ -65,7 +65,7 @@ async def test_with_a_damaged_store_every_command_and_a_failed_start_still_close
         assert not valve.is_on and lamp.is_on
 
         valve.switch(True)
-        for file in (node.home / "store").iterdir():  # an emptied store opens, and knows of nothing
+        for file in (node.home / "store").iterdir():
             file.unlink()
         stopped = await aside(node.json, "stop-all")
         assert stopped["ok"] and stopped["holons"][0]["safe"] == ["valve", "lamp"]

@@ -19,7 +19,7 @@ from tests.kit.equipment import Equipment
 DECLARED = Features(FEATURES)
 
 
-async def _inline(work, *arguments):
+async def inline(work, *arguments):
     """Mock time would leap ahead while the work was on its thread."""
     return work(*arguments)
 
@@ -43,6 +43,7 @@ class Homestead(Machine):
 
     def assemble(self, network, equipment):
         runtime = super().assemble(network, equipment)
+        runtime.disk = self.store
         features_of(runtime).services = [
             each for each in features_of(runtime).services if each not in self.without
         ]
@@ -53,7 +54,7 @@ class Homestead(Machine):
 def opened(cluster, path, ip):
     """A machine that is not yet running."""
     home = Home(path)
-    with claim(home), patch("holon_node.adapters.store.worker.run", _inline):
+    with claim(home), patch("holon_node.adapters.store.worker.run", inline):
         machine = Homestead(cluster, KeyFiles(home.keys, first_use=not any(home.store.iterdir())))
         with closing(Database(home.store, DECLARED.tables)) as store:
             machine.store, machine.ip = _Unhurried(store), ip

@@ -4,21 +4,21 @@ import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 
 import trio
 
 from holon_node.adapters.providers.sdks import Sdks
-from holon_node.adapters.store import worker
+from holon_node.adapters.store import data_file, replacement, worker
 from holon_node.adapters.store.claim import HomeInUse, claim
 from holon_node.adapters.store.database import Database
-from holon_node.adapters.store.keyfiles import KeyFiles
+from holon_node.adapters.store.keyfiles import KeyFiles, has_holons
 from holon_node.adapters.system.clock import SystemClock
 from holon_node.assembly import heap
 from holon_node.assembly.equipment import RealEquipment
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.lifetime import running
 from holon_node.core.addresses import Address, typed_address
+from holon_node.core.damage import Damaged
 from holon_node.core.equipment import Equipment
 from holon_node.core.features import Features
 from holon_node.core.home import Home
@@ -47,22 +47,53 @@ async def open_node(
     wanted = [typed_address(each) for each in listening.addresses] if listening else []
     async with AsyncExitStack() as stack:
         await _claim(stack, home, _WAIT_FOR_HOME_S if listening else 0)
-        keys = await worker.run(partial(KeyFiles, home.keys, first_use=not any(home.store.iterdir())))
+        keys = await worker.run(_keys_of, home)
         store = await worker.run(Database, home.store, Features(FEATURES).tables)
         stack.push_async_callback(worker.run, store.close)
         network = await _listen(stack, home, keys.node_key(), wanted, listening.mdns) if listening else None
-        runtime = Runtime(
-            FEATURES,
-            store=store,
-            keys=keys,
-            clock=clock or SystemClock(),
-            random=os.urandom,
-            network=network,
-            models=Sdks(),
-            equipment=equipment or RealEquipment(),
-            home=home,
-        )
+        runtime = runtime_on(home, store, keys, network, equipment, clock)
         yield await stack.enter_async_context(running(runtime, heap.trim_after_bursts))
+
+
+def runtime_on(
+    home: Home,
+    store: Database,
+    keys: KeyFiles,
+    network: Network | None = None,
+    equipment: Equipment | None = None,
+    clock: Clock | None = None,
+) -> Runtime:
+    return Runtime(
+        FEATURES,
+        store=store,
+        disk=store,
+        keys=keys,
+        clock=clock or SystemClock(),
+        random=os.urandom,
+        network=network,
+        models=Sdks(),
+        equipment=equipment or RealEquipment(),
+        home=home,
+    )
+
+
+def _keys_of(home: Home) -> KeyFiles:
+    replacement.settle(home)
+    check_not_lost(home)
+    return KeyFiles(home.keys, first_use=not any(home.store.iterdir()))
+
+
+def check_not_lost(home: Home) -> None:
+    """Without this, a node whose store has gone would start as a new one, and back that up as all it has."""
+    path = home.store / data_file.FILE
+    if has_holons(home.keys) and not (path.exists() and path.stat().st_size):
+        raise Damaged(
+            "storage",
+            f"The store in {home.store} is damaged: {path.name} is empty or missing, "
+            f"although {home.keys} holds the keys of holons.",
+            "Nothing was changed. If the store is on a disk that is not mounted, mount it. Otherwise run "
+            "`holon-node repair`, or `holon-node restore` a backup into a new --home.",
+        )
 
 
 def lan_addresses() -> list[str]:

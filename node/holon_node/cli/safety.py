@@ -46,7 +46,7 @@ def _call(home: Home, operation: str, timeout: str | None) -> tuple[Any, list[An
 
 def make_safe(home: Home, timeout: str | None) -> list[Any]:
     result, found = _call(home, "make_safe", timeout)
-    # A store that has been emptied opens, and knows of nothing.
+    # The store may have lost a holon that the file still knows.
     known = {each["holon"] for each in result or ()}
     others = [each for each in found if each["holon"] not in known]
     return [*(result or ()), *({key: each[key] for key in each if key != "id"} for each in others)]

@@ -13,6 +13,7 @@ Arguments = TypeVarTuple("Arguments")
 
 FIRST_RETRY_S = 5.0
 LONGEST_RETRY_S = 300.0
+WAY_BACK = "Stop the node and run `holon-node repair`, which keeps the damaged store. Check the disk."
 
 log = logging.getLogger(__name__)
 
@@ -22,8 +23,7 @@ class Damaged(HolonError):
 
 
 def damaged(problem: str) -> Damaged:
-    fix = "Keep a copy of it, check the disk, and put the store back from a whole copy of this home."
-    return Damaged("storage", problem, fix)
+    return Damaged("storage", problem, WAY_BACK)
 
 
 @lru_cache(maxsize=1024)

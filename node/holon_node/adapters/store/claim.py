@@ -1,10 +1,12 @@
 """Locks a home for this process alone, and keeps its files private."""
 
+import errno
 import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from holon_node.adapters.store import failures
 from holon_node.core.errors import HolonError
 from holon_node.core.home import Home
 
@@ -49,6 +51,8 @@ def _make_private(home: Home) -> None:
 
 
 def _unusable(home: Home, error: OSError) -> HolonError:
+    if error.errno == errno.EROFS and home.store.exists():
+        return failures.read_only(home.path)
     return HolonError(
         "storage",
         f"{home.path} cannot be used as a home: {error.strerror}.",

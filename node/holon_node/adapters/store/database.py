@@ -5,23 +5,26 @@ rows. So a small commit goes to the log, and its rows wait in memory. One that d
 goes to LMDB in one transaction with all that waits. A store that was closed is plain LMDB, with no log.
 """
 
+import errno
 import logging
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import trio
 
-from holon_node.adapters.store import failures, redo, worker
+from holon_node.adapters.store import failures, redo, walks, worker
 from holon_node.adapters.store.pages import Rows
 from holon_node.adapters.store.redo import RedoLog
 from holon_node.adapters.store.trees import KEY_BYTES, Trees, TreeSnapshot
 from holon_node.adapters.store.unfolded import Unfolded
+from holon_node.core.damage import Damaged
 from holon_node.core.errors import HolonError
-from holon_node.core.ports import Changes
+from holon_node.core.ports import Changes, Row
 
 PLAIN_COMMITS = 16  # before a log is made: a short command is not worth one
 _RETRY_COMMITS = 1000  # after a log has failed or was given up, since making a new one writes the whole file
@@ -32,6 +35,8 @@ _RECORD_BYTES = 256 * 1024  # a larger commit costs less if it is written only o
 _UNFOLDED_ROWS = 20_000  # bounds the memory, and the time that a fold takes
 _STEPPED_OVER_ROWS = 50_000  # by then, scans have lost as much time as a fold takes
 _IDLE_S = 1.0
+_INSPECTED_PAGES = 64  # in one turn of the worker
+_GENTLE_PAUSE_S = 0.2
 
 _FOLDED: Any = object()
 
@@ -68,8 +73,12 @@ class Database:
     def _recover(self) -> None:
         """Loads the redo log into memory. It writes nothing, so a node can start on a full disk."""
         try:
-            self._log, commits = RedoLog.recover(self._folder, self._trees.mark())
+            self._log, commits = RedoLog.recover(self._folder, self._trees.mark(), self._trees.damage)
         except OSError as error:
+            if error.errno == errno.EIO:
+                raise failures.damaged(
+                    self._folder, f"{redo.FILE} cannot be read ({error.strerror})"
+                ) from None
             raise failures.failed(self._folder, "opened", f"{redo.FILE}: {error.strerror}") from None
         commits.insert(0, self._trees.set_aside())
         self._tables.update(*commits)  # another version may have had more
@@ -107,6 +116,31 @@ class Database:
 
     def free_bytes(self) -> int:
         return failures.free_bytes(self._folder)
+
+    def damage(self) -> list[str]:
+        return self._trees.damage.found()
+
+    async def inspect(self, *, is_gentle: bool) -> list[Row]:
+        await self._inspect_log()
+        while self._trees.is_writing:  # noqa: ASYNC110 - an event would cost every fold, for a wait that is rare
+            await trio.sleep(_GENTLE_PAUSE_S)
+        recovered: list[Row] = []
+        with suppress(Damaged), self._trees.snapshot() as snapshot:
+            steps = walks.check_all(snapshot.pages, from_disk=is_gentle)
+            while done := await worker.run(list, islice(steps, _INSPECTED_PAGES)):
+                recovered += filter(None, done)
+                await trio.sleep(_GENTLE_PAUSE_S if is_gentle else 0)
+        return recovered
+
+    async def _inspect_log(self) -> None:
+        """Memory holds all that the log does, so the next commit can fold and start a new one."""
+        if (redo_log := self._log) is not None:
+            mark, end = redo_log.extent
+            place = await worker.run(redo.first_unreadable, self._folder, mark, end, self._trees.damage)
+            if place is not None and self._log is redo_log and redo_log.mark == mark:
+                self._log_failed = self._must_fold = True
+                how = f"{redo.FILE} went bad at byte {place:,} while the node ran and still had it in memory"
+                await worker.run(self._trees.damage.record, how)
 
     async def commit(self, changes: Changes) -> None:
         # An idle node has the CPU time to compress the record, which spares its card some wear.

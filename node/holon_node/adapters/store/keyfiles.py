@@ -21,6 +21,11 @@ from holon_node.core.errors import HolonError
 from holon_protocol.identity import Key, id_of
 
 
+def has_holons(folder: Path) -> bool:
+    """Whether any key there is a holon's."""
+    return any(path.name != "node.key" for path in folder.glob("*.key"))
+
+
 class KeyFiles:
     def __init__(self, folder: Path, *, first_use: bool, node_key: Key | None = None) -> None:
         self._folder = folder

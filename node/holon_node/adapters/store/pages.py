@@ -1,4 +1,4 @@
-"""Reads LMDB's data file page by page, and checks each page before it is believed.
+"""Reads the B-trees in LMDB's data file, and checks each page before it is believed.
 
 LMDB trusts its file. A cursor that steps onto a damaged page fails an assertion, which aborts the process; a
 sector that cannot be read raises SIGBUS in the map; and an error that LMDB does notice spoils its whole
@@ -7,40 +7,33 @@ and its read transaction only keeps these pages from being reused.
 
 The layout is LMDB's data format 1, on a 64-bit little-endian machine:
 
-    pages 0 and 1   the last two commits: each names the tree of free pages, and the tree of tables
     a page          its own number, its kind, where its free space begins and ends, then its nodes' offsets
     a branch node   a child's page number, and a key that no key under that child is below
     a leaf node     a key and its value, or the number of the first overflow page that holds the value
 
-Pages have no checksums. A changed byte in a key or value is not noticed here, unless it breaks the order.
+A page must match its checksum. One that has none yet must be well formed, which a changed value still is.
 """
 
-import os
 import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
-from holon_node.adapters.store import failures
-from holon_node.core.damage import log_once
+from holon_node.adapters.store.data_file import FILE, Commit, DataFile
 from holon_node.core.errors import HolonError
-
-FILE = "data.mdb"
 
 _CACHED_BYTES = 1024 * 1024
 _BRANCH, _LEAF, _OVERFLOW = 1, 2, 4  # kinds of page
 _IN_OVERFLOW, _IS_TABLE = 1, 2  # flags of a leaf node
-_MAGIC_AND_FORMAT = struct.pack("<II", 0xBEEFC0DE, 1)
 _DEEPEST = 32
 
 _HEAD = struct.Struct("<Q2xHHH")
 _OVERFLOW_HEAD = struct.Struct("<Q2xHI")
 _NODE = struct.Struct("<IHH")
-_TREE = struct.Struct("<6xH32xQ")
-_COMMIT = struct.Struct("<16x8s16x48s48sQQ")
+_TREE = struct.Struct("<6xH8xQQQQ")
+
+AFTER_EVERY_KEY = b"\xff" * 512
 
 # A deletion can leave a page too empty, and LMDB then takes rows from the pages beside it, or merges them.
 _NEIGHBOURS = 3
@@ -50,10 +43,16 @@ Rows = Iterator[tuple[bytes, bytes]]
 
 class Tree(NamedTuple):
     depth: int  # 0 if it is empty
+    leaf_pages: int
+    overflow_pages: int
+    rows: int
     root: int
 
 
-class _Page:
+NO_TREE = Tree(0, 0, 0, 0, 0)
+
+
+class Page:
     __slots__ = ("data", "number", "offsets")
 
     def __init__(self, number: int, data: bytes, offsets: Sequence[int]) -> None:
@@ -73,44 +72,39 @@ class _Page:
         offset = self.offsets[place]
         return int.from_bytes(self.data[offset : offset + 6], "little")
 
+    def children(self) -> list[int]:
+        return [self.child(place) for place in range(len(self.offsets))]
 
-def open_file(folder: Path) -> int:
-    """Noting the time of a read would be a write, which could wait for the disk."""
-    with suppress(PermissionError):  # only the file's owner may ask for that
-        return os.open(folder / FILE, os.O_RDONLY | getattr(os, "O_NOATIME", 0))
-    return os.open(folder / FILE, os.O_RDONLY)
+    def with_overflow(self) -> list[int]:
+        """In a leaf: the offsets of the nodes whose values are in overflow pages."""
+        data = self.data
+        return [offset for offset in self.offsets if data[offset + 4] == _IN_OVERFLOW]
 
 
 class Pages:
-    """The file as of one commit. Make it while nothing writes, and use it while a reader holds it."""
+    """The file as of one commit. Use it only while LMDB cannot reuse that commit's pages."""
 
-    def __init__(self, folder: Path, file: int, page_bytes: int, commit: int) -> None:
-        self._folder = folder
-        self._file = file
-        self._page_bytes = page_bytes
-        self._cached: dict[int, _Page] = {}
+    def __init__(self, file: DataFile, commit: Commit) -> None:
+        self.file = file
+        self.commit = commit
+        self._page_bytes = file.page_bytes
+        self._cached: dict[int, Page] = {}
         self._trees: dict[str, Tree] = {}
-        self._commit = commit
-        self._last_page = 1
-        self._records: tuple[bytes, bytes] | None = None
         self.is_stale = False
-        with suppress(HolonError):  # each read then says so
-            self._records, self._last_page = self._read_commit()
+        self.is_outgrown = False  # it was a snapshot's, and LMDB has let go of that
 
-    def _read_commit(self) -> tuple[tuple[bytes, bytes], int]:
-        start, free, tables, last_page, commit = _COMMIT.unpack(self._read(self._commit % 2, _COMMIT.size))
-        if (start, commit) != (_MAGIC_AND_FORMAT, self._commit):
-            raise self._damaged(self._commit % 2)
-        return (free, tables), last_page
+    def own_trees(self) -> tuple[Tree, Tree]:
+        """LMDB's lists of free pages and of tables."""
+        return self.tree_from(self.commit.free_pages), self.tree_from(self.commit.tables)
 
     def tree(self, table: str) -> Tree:
         if (tree := self._trees.get(table)) is None:
-            record = self.get(self._own_trees()[1], table.encode())
-            tree = self._trees[table] = self._tree_from(record or b"")
+            record = self.get(self.own_trees()[1], table.encode())
+            tree = self._trees[table] = NO_TREE if record is None else self.tree_from(record)
         return tree
 
     def get(self, tree: Tree, key: bytes) -> bytes | None:
-        depth, number = tree
+        depth, number = tree.depth, tree.root
         if not depth:
             return None
         for _ in range(depth - 1):
@@ -120,12 +114,12 @@ class Pages:
         place = bisect_left(leaf.offsets, key, key=leaf.key)
         if place == len(leaf.offsets) or leaf.key(offset := leaf.offsets[place]) != key:
             return None
-        return self._value(leaf, offset)
+        return self.value(leaf, offset)
 
     def scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Rows:
         """It reads no page that lies wholly outside the range."""
-        previous = None
-        for leaf in self._leaves(*self.tree(table), start, stop, reverse):
+        previous, tree = None, self.tree(table)
+        for leaf in self._leaves(tree.depth, tree.root, start, stop, reverse):
             data, offsets = leaf.data, leaf.offsets
             low = bisect_left(offsets, start, key=leaf.key) if reverse or previous is None else 0
             offsets = offsets[low : bisect_left(offsets, stop, low, key=leaf.key)]
@@ -134,11 +128,11 @@ class Pages:
                 key = data[offset + 8 : (middle := offset + 8 + key_size)]
                 is_in_order = previous is None or (key < previous if reverse else key > previous)
                 if not (is_in_order and start <= key < stop):
-                    raise self._damaged(leaf.number, "has keys out of order")
+                    raise self.file.damaged(leaf.number, "has keys out of order")
                 previous, value = key, data[middle : middle + size]
-                yield key, self._value(leaf, offset) if flags or len(value) != size else value
+                yield key, self.value(leaf, offset) if flags or len(value) != size else value
 
-    def _leaves(self, depth: int, number: int, start: bytes, stop: bytes, reverse: bool) -> Iterator[_Page]:
+    def _leaves(self, depth: int, number: int, start: bytes, stop: bytes, reverse: bool) -> Iterator[Page]:
         if depth == 1:
             yield self._page(number, _LEAF)
         elif depth:
@@ -149,38 +143,34 @@ class Pages:
                 yield from self._leaves(depth - 1, branch.child(place), start, stop, reverse)
 
     def last_key(self, table: str) -> bytes:
-        leaf = next(self._leaves(*self.tree(table), b"", b"\xff" * self._page_bytes, True), None)
+        tree = self.tree(table)
+        leaf = next(self._leaves(tree.depth, tree.root, b"", AFTER_EVERY_KEY, True), None)
         return b"" if leaf is None else leaf.key(leaf.offsets[-1])
 
-    def check_commit(self) -> None:
-        """LMDB reads that page again as it begins any transaction."""
-        if self._read_commit() != (self._records, self._last_page):
-            raise self._damaged(self._commit % 2)
-
     def check_own_trees(self) -> None:
-        """Every write needs the last commit's page, and LMDB's lists of free pages and of tables."""
-        self.check_commit()
-        for tree in self._own_trees():
-            self._check_all(*tree)
+        """Every write needs all of LMDB's lists of free pages and of tables."""
+        for tree in self.own_trees():
+            self._check_all(tree.depth, tree.root)
 
     def _check_all(self, depth: int, number: int) -> None:
-        if depth:
-            page = self._whole_page(number, depth)
-            for place, offset in enumerate(page.offsets):
-                if depth > 1:
-                    self._check_all(depth - 1, page.child(place))
-                else:
-                    self._check_overflow(page, offset)
+        if depth == 1:
+            leaf = self._for_lmdb(number, depth)
+            for offset in leaf.with_overflow():
+                for each in self.overflow_of(leaf, offset, restores=True):
+                    self.read(each, restores=True)
+        elif depth:
+            for child in self._for_lmdb(number, depth).children():
+                self._check_all(depth - 1, child)
 
     def unwritable(self, table: str, keys: Sequence[bytes], deleted: set[bytes]) -> list[bytes]:
         """Those of the sorted keys that LMDB could not write without touching a damaged page."""
-        depth, root = self.tree(table)
-        whole_page = lru_cache(maxsize=64)(self._whole_page)  # each is a neighbour of several
-        return self._unwritable(whole_page, depth, [root], 0, keys, deleted) if depth else []
+        tree = self.tree(table)
+        whole_page = lru_cache(maxsize=64)(self._for_lmdb)  # each is a neighbour of several
+        return self._unwritable(whole_page, tree.depth, [tree.root], 0, keys, deleted) if tree.depth else []
 
     def _unwritable(
         self,
-        whole_page: Callable[[int, int], _Page],
+        whole_page: Callable[[int, int], Page],
         depth: int,
         row: list[int],
         index: int,
@@ -193,8 +183,8 @@ class Pages:
         except HolonError:
             return list(keys)
         found: list[bytes] = []
-        before: list[_Page] = []
-        after: list[_Page] = []
+        before: list[Page] = []
+        after: list[Page] = []
         if not deleted.isdisjoint(keys):
             try:
                 before = [whole_page(each, depth) for each in row[max(0, index - _NEIGHBOURS) : index]]
@@ -203,8 +193,8 @@ class Pages:
                 found, keys = [key for key in keys if key in deleted], [k for k in keys if k not in deleted]
         if depth == 1:
             return found + self._with_damaged_values(page, keys)
-        left = _children(before[-1])[-_NEIGHBOURS:] if before else []
-        below = [*left, *_children(page), *(_children(after[0])[:_NEIGHBOURS] if after else ())]
+        left = before[-1].children()[-_NEIGHBOURS:] if before else []
+        below = [*left, *page.children(), *(after[0].children()[:_NEIGHBOURS] if after else ())]
         first = 0
         while first < len(keys):
             place = page.place_of(keys[first])
@@ -216,99 +206,98 @@ class Pages:
             first = end
         return found
 
-    def _with_damaged_values(self, leaf: _Page, keys: Sequence[bytes]) -> list[bytes]:
+    def _with_damaged_values(self, leaf: Page, keys: Sequence[bytes]) -> list[bytes]:
         found = []
-        for offset in leaf.offsets:
-            if leaf.data[offset + 4] == _IN_OVERFLOW and (key := leaf.key(offset)) in keys:
+        for offset in leaf.with_overflow():
+            if (key := leaf.key(offset)) in keys:
                 try:
-                    self._check_overflow(leaf, offset)
+                    self.overflow_of(leaf, offset, restores=True)
                 except HolonError:
                     found.append(key)
         return found
 
-    def _own_trees(self) -> tuple[Tree, Tree]:
-        if self._records is None:
-            raise self._damaged(self._commit % 2)
-        return self._tree_from(self._records[0]), self._tree_from(self._records[1])
-
-    def _tree_from(self, record: bytes) -> Tree:
+    def tree_from(self, record: bytes) -> Tree:
         if len(record) != _TREE.size or (tree := Tree(*_TREE.unpack(record))).depth > _DEEPEST:
-            raise self._found(f"the list of tables in {FILE} cannot be read")
+            raise self.file.found(f"the list of tables in {FILE} cannot be read")
         return tree
 
-    def _page(self, number: int, kind: int) -> _Page:
+    def _page(self, number: int, kind: int) -> Page:
         page = self._cached.get(number)
         if page is None or page.data[10] != kind:
-            page = self._load(number, kind)
+            page = self.load(number, 1 if kind == _LEAF else 2)
             if len(self._cached) * self._page_bytes >= _CACHED_BYTES:
                 self._cached.clear()
             self._cached[number] = page
         return page
 
-    def _load(self, number: int, kind: int) -> _Page:
-        data = self._read(number, self._page_bytes)
-        own_number, own_kind, lower, upper = _HEAD.unpack_from(data)
-        if (own_number, own_kind) == (number, kind) and _HEAD.size + 2 <= lower <= upper <= len(data):
+    def _for_lmdb(self, number: int, depth: int) -> Page:
+        """It is read afresh, as LMDB will read it."""
+        return self.load(number, depth, restores=True)
+
+    def load(self, number: int, depth: int, *, restores: bool = False, is_trusted: bool = False) -> Page:
+        """A leaf if `depth` is 1, or else a branch. `is_trusted` is for a page that LMDB has just written."""
+        data = self.read(number, restores=restores)
+        own_number, kind, lower, upper = _HEAD.unpack_from(data)
+        is_in_place = (own_number, kind) == (number, _BRANCH if depth > 1 else _LEAF)
+        if is_in_place and _HEAD.size + 2 <= lower <= upper <= len(data):
             offsets = struct.unpack_from(f"<{(lower - _HEAD.size) // 2}H", data, _HEAD.size)
-            # LMDB keeps the nodes packed together at the page's end.
-            if min(offsets) == upper and max(offsets) <= len(data) - _NODE.size:
-                return _Page(number, data, offsets)
-        raise self._damaged(number)
+            page = Page(number, data, offsets)
+            if is_trusted or self.file.checksums.knows(number) or _is_well_formed(page, upper, depth):
+                return page
+        raise self.file.damaged(number)
 
-    def _whole_page(self, number: int, depth: int) -> _Page:
-        """For a write: it is read afresh, as LMDB will read it, and its nodes must lie end to end."""
-        page = self._load(number, _BRANCH if depth > 1 else _LEAF)
-        data, end = page.data, min(page.offsets)
-        for offset in sorted(page.offsets):
-            size, flags, key_size = _NODE.unpack_from(data, offset)
-            if offset != end or flags > _IS_TABLE:
-                break
-            end += (9 + key_size + (0 if depth > 1 else 8 if flags == _IN_OVERFLOW else size)) & ~1
-        if end != len(data):
-            raise self._damaged(number)
-        return page
-
-    def _value(self, leaf: _Page, offset: int) -> bytes:
+    def value(self, leaf: Page, offset: int) -> bytes:
         size, flags, key_size = _NODE.unpack_from(leaf.data, offset)
-        start = offset + 8 + key_size
         if flags == _IN_OVERFLOW:
-            return self._read(self._check_overflow(leaf, offset), size, _HEAD.size)
-        if flags > _IS_TABLE or start + size > len(leaf.data):
-            raise self._damaged(leaf.number)
-        return leaf.data[start : start + size]
+            span = self.overflow_span(leaf, offset)
+            data = b"".join(map(self.read, span))
+            self._check_overflow(span, data)
+            return data[_HEAD.size : _HEAD.size + size]
+        return leaf.data[offset + 8 + key_size : offset + 8 + key_size + size]
 
-    def _check_overflow(self, leaf: _Page, offset: int) -> int:
-        """The first page of the node's value, or 0 if the leaf holds it. Later pages have no head."""
-        size, flags, key_size = _NODE.unpack_from(leaf.data, offset)
-        if flags != _IN_OVERFLOW:
-            return 0
-        number = int.from_bytes(leaf.data[offset + 8 + key_size : offset + 16 + key_size], "little")
-        own_number, kind, count = _OVERFLOW_HEAD.unpack(self._read(number, _OVERFLOW_HEAD.size))
-        fits = _HEAD.size + size <= count * self._page_bytes and number + count <= self._last_page + 1
-        if (own_number, kind) != (number, _OVERFLOW) or not fits:
-            raise self._damaged(number)
-        return number
+    def overflow_span(self, leaf: Page, offset: int) -> range:
+        """The pages that hold a node's value, as its leaf names them."""
+        size, _, key_size = _NODE.unpack_from(leaf.data, offset)
+        first = int.from_bytes(leaf.data[offset + 8 + key_size : offset + 16 + key_size], "little")
+        span = range(first, first - (-(_HEAD.size + size) // self._page_bytes))
+        if first < 2 or span.stop > self.commit.last_page + 1:
+            raise self.file.damaged(leaf.number)
+        return span
 
-    def _read(self, number: int, size: int, skip: int = 0) -> bytes:
+    def overflow_of(self, leaf: Page, offset: int, *, restores: bool = False) -> range:
+        """The same, once the first has been checked. Later ones have no head."""
+        span = self.overflow_span(leaf, offset)
+        self._check_overflow(span, self.read(span.start, restores=restores))
+        return span
+
+    def _check_overflow(self, span: range, data: bytes) -> None:
+        own_number, kind, count = _OVERFLOW_HEAD.unpack_from(data)
+        fits = len(span) <= count <= self.commit.last_page + 1 - span.start
+        if (own_number, kind) != (span.start, _OVERFLOW) or not fits:
+            raise self.file.damaged(span.start)
+
+    def check_current(self) -> None:
         if self.is_stale:
             raise RuntimeError("A scan of the store was kept open across a commit.")
-        try:
-            is_inside = number <= self._last_page
-            data = os.pread(self._file, size, number * self._page_bytes + skip) if is_inside else b""
-        except OSError as error:
-            raise self._damaged(number, f"cannot be read ({error.strerror})") from None
-        if len(data) != size:
-            raise self._damaged(number, "is missing")
-        return data
+        if self.is_outgrown:
+            problem = "The store grew by more than 1 GiB while it was being copied."
+            raise HolonError("storage", problem, "Try again when the node is less busy.")
 
-    def _damaged(self, number: int, how: str = "is not what was written there") -> HolonError:
-        return self._found(f"page {number:,} of {FILE} {how}")
-
-    def _found(self, how: str) -> HolonError:
-        error = failures.damaged(self._folder, how)
-        log_once(error.problem)
-        return error
+    def read(self, number: int, *, restores: bool = False) -> bytes:
+        self.check_current()
+        if number > self.commit.last_page:
+            raise self.file.damaged(number, "is missing")
+        return self.file.read(number, restores=restores)
 
 
-def _children(branch: _Page) -> list[int]:
-    return [branch.child(place) for place in range(len(branch.offsets))]
+def _is_well_formed(page: Page, start: int, depth: int) -> bool:
+    """LMDB keeps the nodes end to end, from `start` up to the page's end."""
+    data, end = page.data, start
+    for offset in sorted(page.offsets):
+        if offset != end or offset + _NODE.size > len(data):
+            return False
+        size, flags, key_size = _NODE.unpack_from(data, offset)
+        if flags > _IS_TABLE:
+            return False
+        end += (9 + key_size + (0 if depth > 1 else 8 if flags == _IN_OVERFLOW else size)) & ~1
+    return end == len(data)

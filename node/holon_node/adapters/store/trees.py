@@ -4,12 +4,12 @@ A row is *set aside* if LMDB would touch a damaged page to write it. It may have
 and must not block all other writes. So such rows are stored together as one value, and retried at each write.
 """
 
+import errno
 import os
-import subprocess
-import sys
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import compress, cycle
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,8 @@ from typing import Any
 import cbor2
 import lmdb
 
-from holon_node.adapters.store import failures, pages, worker
+from holon_node.adapters.store import checksums, failures, walks, worker
+from holon_node.adapters.store.data_file import FILE, DataFile, Standing, commits_in
 from holon_node.adapters.store.pages import Pages, Rows
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Changes
@@ -30,15 +31,11 @@ _SNAPSHOT_ROOM_BYTES = 1024 * 1024 * 1024
 _TABLES = 512
 _SET_ASIDE_ROWS = 10_000
 _SET_ASIDE_BYTES = 4 * 1024 * 1024
-_FILES = (pages.FILE, "lock.mdb")
-_FORMAT_TABLE = "format"
-_FORMAT_KEY = b"version"
-_MARK_KEY = b"redo"
-_SET_ASIDE_KEY = b"stranded"
-_READ_EVERY_PAGE = """
-import lmdb, os, sys
-lmdb.open(sys.argv[1], readonly=True, lock=False).copyfd(os.open(os.devnull, os.O_WRONLY), compact=True)
-"""
+_LOCK_FILE = "lock.mdb"
+FORMAT_TABLE = "format"
+FORMAT_KEY = b"version"
+MARK_KEY = b"redo"
+SET_ASIDE_KEY = b"stranded"
 
 
 def _page_filling_order(rows: list[tuple[bytes, bytes]], last_key: bytes) -> list[tuple[bytes, bytes]]:
@@ -57,50 +54,114 @@ class TreeSnapshot:
 
     def __init__(self, reader: Any, held: Pages) -> None:
         self.reader = reader
-        self._pages = held
-        self.outgrown = False
+        self.pages = held
 
     def scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Rows:
-        if self.outgrown:
-            problem = "The store grew by more than 1 GiB while it was being copied."
-            raise HolonError("storage", problem, "Try again when the node is less busy.")
-        return self._pages.scan(table, start, stop, reverse)
+        self.pages.check_current()
+        return self.pages.scan(table, start, stop, reverse)
 
 
 class Trees:
     def __init__(self, folder: Path, tables: Iterable[str]) -> None:
         self._folder = folder
         self._copying: list[TreeSnapshot] = []
+        self.is_writing = False
+        self._file = DataFile(folder)
+        self.damage = self._file.damage
+        with ExitStack() as undo:
+            undo.callback(self._file.close)
+            is_new = self._is_new()
+            self._check_lock_file(is_new)
+            if not is_new:
+                self._check_data_file()
+            try:
+                self._environment = lmdb.open(
+                    str(folder), map_size=_FIRST_MAP_BYTES, max_dbs=_TABLES, mode=0o600, lib_version=0
+                )
+            except lmdb.Error as error:
+                raise self._failure("opened", error) from None
+            undo.callback(self._environment.close)
+            if is_new:
+                self._check_data_file()
+            self._tables = self._open_tables((FORMAT_TABLE, *tables))
+            # Long-lived, and renewed after each write, so that no read sees a commit before we act on it.
+            self._reader, self._pages = self._begin()
+            undo.pop_all()
+
+    def _is_new(self) -> bool:
+        with suppress(FileNotFoundError):
+            if (self._folder / FILE).stat().st_size:
+                return False
+        if (self._folder / checksums.FILE).exists():
+            raise failures.damaged(self._folder, f"{FILE} is empty or missing")
+        return True
+
+    def _check_lock_file(self, is_new: bool) -> None:
+        """LMDB maps that file, so a sector that cannot be read would end the process. It holds no data."""
+        path = self._folder / _LOCK_FILE
+        try:
+            has_files = bool(path.read_bytes()) and not is_new
+        except OSError as error:
+            has_files = False
+            if error.errno == errno.EIO:
+                with suppress(OSError):
+                    path.unlink()
         # Making its files without room, LMDB dies of SIGBUS or leaves half a header that never opens again.
-        is_new = not all((folder / name).exists() for name in _FILES)
-        if is_new and failures.free_bytes(folder) < failures.LOW_DISK_BYTES:
-            raise failures.full(folder)
+        if not has_files and failures.free_bytes(self._folder) < failures.LOW_DISK_BYTES:
+            raise failures.full(self._folder)
+
+    def _check_data_file(self) -> None:
+        """Before LMDB reads any of it."""
+        file = self._file
         try:
-            self._environment = lmdb.open(
-                str(folder), map_size=_FIRST_MAP_BYTES, max_dbs=_TABLES, mode=0o600, lib_version=0
-            )
-        except lmdb.Error as error:
-            raise self._failure("opened", error) from None
-        try:
-            if _is_truncated(self._environment):
-                raise failures.damaged(folder, "its data file is cut short")
-            self._tables = self._open_tables((_FORMAT_TABLE, *tables))
-            self._file = pages.open_file(folder)
-        except BaseException:
-            self._environment.close()
-            raise
-        self._page_bytes: int = self._environment.stat()["psize"]
-        # One long-lived reader, renewed after each write, so that no read sees a commit before we act on it.
-        self._reader, self._pages = self._begin()
+            (self._folder / FILE).open("r+b").close()
+        except OSError as error:
+            raise failures.failed(self._folder, "opened", error.strerror or str(error)) from None
+        file.open()
+        if file.size_pages() < 2:
+            raise failures.damaged(self._folder, "its data file is cut short")
+        if (standing := file.standing(file.records())) is Standing.OTHER:
+            raise failures.older(self._folder, FILE, checksums.FILE)
+        if standing is Standing.DAMAGED:
+            file.restore_records()
+            standing = Standing.SAME
+        walks.catch_up(file, file.records(), standing)
+        # A whole file can be short too: LMDB never writes a page that it took and freed in one transaction.
+        if file.size_pages() <= (latest := self._latest()).commit.last_page:
+            deque(walks.check_all(latest, from_disk=False), maxlen=0)
+            if file.lacks_pages:
+                raise failures.damaged(self._folder, "its data file is cut short")
+
+    def _latest(self) -> Pages:
+        assert self._file.checksums.commits is not None
+        return Pages(self._file, commits_in(self._file.checksums.commits)[0])
 
     def _begin(self) -> tuple[Any, Pages]:
-        reader = self._environment.begin()
-        return reader, Pages(self._folder, self._file, self._page_bytes, reader.id())
+        return self._environment.begin(), self._latest()
 
-    def _open_tables(self, names: Iterable[str]) -> dict[str, Any]:
+    @contextmanager
+    def _transaction(self, latest: Pages) -> Iterator[Any]:
+        """Each write goes through here. The caller has checked the pages of the rows that it changes."""
+        file = self._file
+        if file.standing(file.records()) is Standing.DAMAGED:
+            file.restore_records()
+        latest.check_own_trees()
+        try:
+            with self._environment.begin(write=True) as transaction:
+                if transaction.id() != latest.commit.number + 1:
+                    raise file.found(f"the last commit in {FILE} is not the one that this node made")
+                yield transaction
+        finally:  # a commit that failed may have reached the disk all the same
+            if file.standing(records := file.records()) is Standing.ONE_AHEAD:
+                walks.note_commit(file, records)
+
+    def _open_tables(self, names: Sequence[str]) -> dict[str, Any]:
         while True:
+            latest = self._latest()
+            if latest.unwritable(FORMAT_TABLE, [FORMAT_KEY], set()):
+                raise failures.damaged(self._folder, "its record of its own format cannot be read")
             try:
-                with self._environment.begin(write=True) as transaction:
+                with self._transaction(latest) as transaction:
                     self._check_format(transaction)
                     return {name: self._environment.open_db(name.encode(), transaction) for name in names}
             except lmdb.MapFullError:
@@ -109,17 +170,12 @@ class Trees:
                 raise self._failure("opened", error) from None
 
     def _check_format(self, transaction: Any) -> None:
-        table = self._environment.open_db(_FORMAT_TABLE.encode(), transaction)
-        found = transaction.get(_FORMAT_KEY, db=table)
+        table = self._environment.open_db(FORMAT_TABLE.encode(), transaction)
+        found = transaction.get(FORMAT_KEY, db=table)
         if found is None:
-            transaction.put(_FORMAT_KEY, b"%d" % FORMAT, db=table)
+            transaction.put(FORMAT_KEY, b"%d" % FORMAT, db=table)
         elif found != b"%d" % FORMAT:
-            raise HolonError(
-                "storage",
-                f"The store in {self._folder} has format {found.decode(errors='replace')}, "
-                f"and this version reads format {FORMAT}.",
-                "Upgrade holon-node. Nothing was changed.",
-            )
+            raise other_format(self._folder, found)
 
     def include(self, tables: Iterable[str]) -> None:
         if more := [name for name in tables if name not in self._tables]:
@@ -131,17 +187,13 @@ class Trees:
             self._pages.is_stale = True
             self._reader.abort()
             self._environment.close()
-            os.close(self._file)
+            self._file.close()
 
     def mark(self) -> bytes | None:
-        return self.get(_FORMAT_TABLE, _MARK_KEY)
+        return self.get(FORMAT_TABLE, MARK_KEY)
 
     def set_aside(self) -> Changes:
-        stored = self.get(_FORMAT_TABLE, _SET_ASIDE_KEY)
-        try:
-            return {} if stored is None else dict(cbor2.loads(stored))
-        except (cbor2.CBORError, TypeError, ValueError):
-            raise failures.damaged(self._folder, "the rows that it had set aside cannot be read") from None
+        return set_aside_in(self._pages)
 
     def get(self, table: str, key: bytes) -> bytes | None:
         return self._pages.get(self._pages.tree(table), key)
@@ -151,10 +203,11 @@ class Trees:
 
     @contextmanager
     def snapshot(self) -> Iterator[TreeSnapshot]:
-        self._pages.check_commit()
+        if self._file.standing(self._file.records()) is not Standing.SAME:  # LMDB is about to read them
+            raise self._file.found(f"the last commit in {FILE} is not the one that this node made")
         # Growing the map ends every reader, so make room beforehand. It is only address space.
         info = self._environment.info()
-        needed = info["last_pgno"] * self._page_bytes + _SNAPSHOT_ROOM_BYTES
+        needed = info["last_pgno"] * self._file.page_bytes + _SNAPSHOT_ROOM_BYTES
         if not self._copying and info["map_size"] < needed:
             with self._renewing():
                 self._environment.set_mapsize(needed)
@@ -167,8 +220,12 @@ class Trees:
 
     async def write(self, changes: Changes, mark: bytes | None) -> Changes:
         """One transaction, on a worker thread. A mark of None is left alone. Returns the rows set aside."""
-        while not self._finish_write(outcome := await worker.run(self._attempt, changes, mark)):
-            pass
+        self.is_writing = True
+        try:
+            while not self._finish_write(outcome := await worker.run(self._attempt, changes, mark)):
+                pass
+        finally:
+            self.is_writing = False
         assert not isinstance(outcome, lmdb.Error)
         return outcome
 
@@ -178,12 +235,11 @@ class Trees:
 
     def _attempt(self, changes: Changes, mark: bytes | None) -> Changes | lmdb.Error:
         """Returns the rows that it set aside, or the error."""
-        self._pages.check_own_trees()
         set_aside = {name: found for name, rows in changes.items() if (found := self._unwritable(name, rows))}
         own = self._own_rows(set_aside, mark)
         try:
-            with self._environment.begin(write=True) as transaction:
-                for name, rows in (*changes.items(), (_FORMAT_TABLE, own)):
+            with self._transaction(self._pages) as transaction:
+                for name, rows in (*changes.items(), (FORMAT_TABLE, own)):
                     if name in set_aside:
                         rows = {key: value for key, value in rows.items() if key not in set_aside[name]}
                     self._write_rows(transaction, name, rows)
@@ -197,14 +253,14 @@ class Trees:
         return {key: rows[key] for key in self._pages.unwritable(table, keys, deleted)} if keys else {}
 
     def _own_rows(self, set_aside: Changes, mark: bytes | None) -> dict[bytes, bytes | None]:
-        own: dict[bytes, bytes | None] = {} if mark is None else {_MARK_KEY: mark}
+        own: dict[bytes, bytes | None] = {} if mark is None else {MARK_KEY: mark}
         encoded = cbor2.dumps(set_aside) if set_aside else None
-        if encoded != self.get(_FORMAT_TABLE, _SET_ASIDE_KEY):
-            own[_SET_ASIDE_KEY] = encoded
+        if encoded != self.get(FORMAT_TABLE, SET_ASIDE_KEY):
+            own[SET_ASIDE_KEY] = encoded
         is_too_much = (
             sum(map(len, set_aside.values())) > _SET_ASIDE_ROWS or len(encoded or b"") > _SET_ASIDE_BYTES
         )
-        if is_too_much or self._unwritable(_FORMAT_TABLE, own):
+        if is_too_much or self._unwritable(FORMAT_TABLE, own):
             raise failures.damaged(self._folder, "nothing more can be stored around its bad pages")
         return own
 
@@ -242,7 +298,7 @@ class Trees:
 
     def _grow(self) -> None:
         for snapshot in self._copying:
-            snapshot.outgrown = True
+            snapshot.pages.is_outgrown = True
             snapshot.reader.abort()
         self._environment.set_mapsize(2 * self._environment.info()["map_size"])
 
@@ -255,13 +311,18 @@ class Trees:
         return failures.failed(self._folder, verb, cause)
 
 
-def _is_truncated(environment: Any) -> bool:
-    """Whether the data file has lost its end, as after an interrupted copy. Reading there raises SIGBUS."""
-    folder = Path(environment.path())
-    pages = environment.info()["last_pgno"] + 1
-    if (folder / "data.mdb").stat().st_size >= pages * environment.stat()["psize"]:
-        return False
-    # A whole file can be short too: LMDB never writes a page that it took and freed in one transaction.
-    # Only reading tells the two apart, in a process that may die of it.
-    reading = subprocess.run([sys.executable, "-P", "-c", _READ_EVERY_PAGE, folder], capture_output=True)
-    return reading.returncode != 0
+def set_aside_in(pages: Pages) -> Changes:
+    stored = pages.get(pages.tree(FORMAT_TABLE), SET_ASIDE_KEY)
+    try:
+        return {} if stored is None else dict(cbor2.loads(stored))
+    except (cbor2.CBORError, TypeError, ValueError):
+        raise pages.file.found("the rows that it had set aside cannot be read") from None
+
+
+def other_format(folder: Path, found: bytes) -> HolonError:
+    return HolonError(
+        "storage",
+        f"The store in {folder} has format {found.decode(errors='replace')}, "
+        f"and this version reads format {FORMAT}.",
+        "Upgrade holon-node. Nothing was changed.",
+    )

@@ -10,7 +10,7 @@ import lmdb
 import pytest
 import trio
 
-from holon_node.adapters.store import database, trees
+from holon_node.adapters.store import checksums, database, trees
 from holon_node.adapters.store.database import Database
 from holon_node.core.damage import Damaged
 
@@ -26,7 +26,7 @@ DAMAGE = {
     "zeros": lambda page, chance: bytes(PAGE_BYTES),
     "erased flash": lambda page, chance: b"\xff" * PAGE_BYTES,
     "garbage": lambda page, chance: chance.randbytes(PAGE_BYTES),
-    "another page": lambda page, chance: bytes([page[0] ^ 1]) + page[1:],
+    "another page": lambda page, chance: bytes([page[0] ^ 1, page[1] ^ 1]) + page[2:],
 }
 
 
@@ -45,6 +45,12 @@ def whole(tmp_path):
     (folder := tmp_path / "whole").mkdir()
     trio.run(fill)
     return folder
+
+
+@pytest.fixture
+def no_spares(whole):
+    """So that a damaged page is lost, whatever its kind."""
+    (whole / checksums.SPARE_FILE).unlink()
 
 
 def pages_in(folder, kind):
@@ -66,7 +72,8 @@ def overwrite(folder, number, data):
 
 
 def copy_of(whole):
-    return shutil.copytree(whole, whole.with_name("copy"), dirs_exist_ok=True)
+    shutil.rmtree(copy := whole.with_name("copy"), ignore_errors=True)
+    return shutil.copytree(whole, copy)
 
 
 def readable(store):
@@ -79,7 +86,7 @@ def readable(store):
 
 @pytest.mark.parametrize("how", DAMAGE)
 @pytest.mark.parametrize("kind", [BRANCH, LEAF, OVERFLOW])
-def test_a_damaged_page_fails_only_the_reads_that_need_it(whole, kind, how):
+def test_a_damaged_page_fails_only_the_reads_that_need_it(whole, no_spares, kind, how):
     pages = pages_in(whole, kind)
     assert len(pages) >= 4
     for number, page in pages.items():
@@ -104,7 +111,7 @@ def test_a_damaged_page_fails_only_the_reads_that_need_it(whole, kind, how):
 
 @pytest.mark.parametrize("how", ["zeros", "garbage"])
 @pytest.mark.parametrize("kind", [BRANCH, LEAF, OVERFLOW])
-async def test_rows_can_be_written_and_deleted_on_and_around_a_damaged_page(whole, kind, how):
+async def test_rows_can_be_written_and_deleted_on_and_around_a_damaged_page(whole, no_spares, kind, how):
     for number, page in pages_in(whole, kind).items():
         chance, folder, expected = random.Random(number), copy_of(whole), {}
         with closing(Database(folder, TABLES)) as store:
@@ -135,7 +142,7 @@ async def test_a_commit_in_the_log_outlives_damage_to_the_page_that_it_is_bound_
         assert dict(store.scan("beds", b"", b"z", False)) == ROWS | {key: b"leek"}
 
 
-async def test_what_is_set_aside_is_bounded(whole, monkeypatch):
+async def test_what_is_set_aside_is_bounded(whole, no_spares, monkeypatch):
     monkeypatch.setattr(trees, "_SET_ASIDE_ROWS", 3)
     with closing(Database(whole, TABLES)) as store:
         overwrite(whole, store._trees._pages.tree("beds").root, bytes(PAGE_BYTES))
@@ -145,15 +152,127 @@ async def test_what_is_set_aside_is_bounded(whole, monkeypatch):
         await store.commit({"tanks": {b"2": b"full"}})
 
 
-@pytest.mark.parametrize("what", ["the free pages", "the last commit"])
-async def test_damage_to_lmdbs_own_pages_stops_writing_and_not_reading(whole, what):
+async def test_lost_free_pages_stop_writing_and_not_reading(whole, no_spares):
     with closing(Database(whole, TABLES)) as store:
-        pages = store._trees._pages
-        number = pages._own_trees()[0].root if what == "the free pages" else pages._commit % 2
-        overwrite(whole, number, random.Random(1).randbytes(PAGE_BYTES))
+        overwrite(whole, store._trees._pages.own_trees()[0].root, random.Random(1).randbytes(PAGE_BYTES))
         with pytest.raises(Damaged):
             await store.commit({"tanks": {b"2": b"full"}})
         assert readable(store) == ROWS
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize("what", ["commit 0", "commit 1", "free pages", "tables", "branch", "small table"])
+async def test_a_vital_page_is_read_from_its_spare_copy_and_stays_reported(whole, what, is_open):
+    with closing(Database(whole, TABLES)) as store:
+        pages = store._trees._pages
+        roots = (tree.root for tree in (*pages.own_trees(), *map(pages.tree, TABLES)))
+        names = ("commit 0", "commit 1", "free pages", "tables", "branch", "small table")
+        number = dict(zip(names, (0, 1, *roots), strict=True))[what]
+        overwrite(whole, number, random.Random(1).randbytes(PAGE_BYTES))
+        if is_open:
+            await store.commit({"beds": {b"1": b""}, "tanks": {b"2": b""}})
+    with closing(Database(whole, TABLES)) as store:
+        await store.commit({"beds": {b"1": None}, "tanks": {b"2": b"full"}})
+    with closing(Database(whole, TABLES)) as store:
+        assert readable(store) == ROWS
+        assert dict(store.scan("tanks", b"", b"z", False)) == {b"1": b"full", b"2": b"full"}
+        (found,) = store.damage()
+        assert f"page {number} " in found and "recovered" in found
+
+
+@pytest.mark.parametrize("kind", [BRANCH, LEAF, OVERFLOW])
+async def test_one_changed_byte_anywhere_in_a_page_is_reported_and_loses_nothing(whole, no_spares, kind):
+    for number, page in list(pages_in(whole, kind).items())[:4]:
+        chance, changed = random.Random(number), bytearray(page)
+        changed[chance.randrange(PAGE_BYTES)] ^= chance.randrange(1, 256)
+        overwrite(whole, number, changed)
+        with closing(Database(whole, TABLES)) as store:
+            assert dict(store.scan("beds", b"", b"z", False)) == ROWS
+            assert [each for each in store.damage() if f"page {number} " in each]
+
+
+@pytest.mark.parametrize("place", [144, 145, 136, 128, 80, 32])
+@pytest.mark.parametrize("number", [0, 1])
+def test_no_flipped_bit_in_a_commit_record_brings_back_an_older_commit(whole, number, place):
+    record = (whole / "data.mdb").read_bytes()[number * PAGE_BYTES :][:152]
+    for bit in range(3):
+        overwrite(whole, number, record[:place] + bytes([record[place] ^ 1 << bit]))
+        with closing(Database(whole, TABLES)) as store:
+            assert store.get("beds", max(ROWS)) == ROWS[max(ROWS)] and store.damage()
+
+
+async def test_a_page_that_is_an_older_copy_of_itself_is_neither_served_nor_given_to_lmdb(whole):
+    key, seen = min(ROWS), {}
+    with closing(Database(whole, TABLES)) as store:
+        for turn in range(15):  # until LMDB puts that row's page in a place where it has been before
+            await store.commit({"beds": {key: (value := b"turn %04d" % turn * 10)}})
+            (number,) = (number for number, page in pages_in(whole, LEAF).items() if value in page)
+            if number in seen:
+                break
+            seen[number] = pages_in(whole, LEAF)[number]
+        overwrite(whole, number, seen[number])
+    with closing(Database(whole, TABLES)) as store:
+        with pytest.raises(Damaged):
+            store.get("beds", key)
+        await store.commit({"beds": {key: b"leek"}})
+        assert store._trees.set_aside() == {"beds": {key: b"leek"}}
+
+
+def test_a_lock_file_of_garbage_is_harmless(whole):
+    (whole / "lock.mdb").write_bytes(random.Random(1).randbytes(8192))
+    with closing(Database(whole, TABLES)) as store:
+        assert readable(store) == ROWS
+
+
+def write_as_the_first_release_would(folder, commits):
+    with lmdb.open(str(folder), max_dbs=8) as environment:
+        for number in range(commits):
+            with environment.begin(write=True) as transaction:
+                transaction.put(b"9", b"%d" % number, db=environment.open_db(b"tanks", transaction))
+
+
+@pytest.mark.parametrize("commits", [1, 2, 5])
+@pytest.mark.parametrize("left", ["old checksums", "none", "half a file of them"])
+async def test_a_store_that_was_written_without_checksums_gets_them_and_is_sound(whole, left, commits):
+    write_as_the_first_release_would(whole, commits)
+    if left != "old checksums":
+        sums = (whole / checksums.FILE).rename(whole / f"{checksums.FILE}.new")
+        sums.unlink() if left == "none" else os.truncate(sums, 700)
+    before = (whole / "data.mdb").read_bytes()
+    with closing(Database(whole, TABLES)) as store:
+        await store.inspect(is_gentle=False)
+        assert not store.damage() and store.get("tanks", b"9") == b"%d" % (commits - 1)
+    assert (whole / "data.mdb").read_bytes() == before
+    overwrite(whole, before.index(b"kale 0100") // PAGE_BYTES, bytes(4))
+    with closing(Database(whole, TABLES)) as store:
+        await store.inspect(is_gentle=False)
+        assert store.damage()
+
+
+async def test_with_no_room_for_checksums_it_opens_and_checks_from_memory(whole, no_spares, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    (whole / checksums.FILE).unlink()
+    monkeypatch.setattr(os, "pwrite", full)
+    number, page = min(pages_in(whole, LEAF).items())
+    with closing(Database(whole, TABLES)) as store:
+        overwrite(whole, number, page[:-20] + b"leek" * 5)
+        with pytest.raises(Damaged):
+            list(store.scan("beds", b"", b"z", False))
+    assert not list(whole.glob(f"{checksums.FILE}*"))
+
+
+@pytest.mark.parametrize("place", [20, 600])
+def test_damaged_checksums_are_reported_and_cost_no_row(whole, place):
+    with (whole / checksums.FILE).open("r+b") as file:
+        file.seek(place)
+        file.write(b"rot")
+    for _ in range(2):
+        with closing(Database(whole, TABLES)) as store:
+            assert readable(store) == ROWS
+            (found,) = store.damage()
+            assert checksums.FILE in found
 
 
 def test_a_sector_that_cannot_be_read_is_damage_too(whole, monkeypatch):
@@ -183,7 +302,8 @@ async def test_the_pages_say_what_lmdb_says_and_no_sound_page_is_taken_for_damag
                 for key in chance.sample(keys, 500)
             }
             await store.commit({"beds": rows})
-            assert not store._trees.set_aside()
+            await store.inspect(is_gentle=False)
+            assert not store._trees.set_aside() and not store.damage()
             theirs = dict(store._trees._reader.cursor(store._trees._tables["beds"]))
             assert all(store.get("beds", key) == theirs.get(key) for key in keys)
             for start, stop in [(b"", b"\xff" * 512), *(chance.sample(keys, 2) for _ in range(5))]:

@@ -11,7 +11,8 @@ from itertools import count
 import pytest
 import trio
 
-from holon_node.adapters.store import database, failures, redo, trees
+from holon_node.adapters.store import checksums, database, failures, redo, trees
+from holon_node.adapters.store import files as writing
 from holon_node.adapters.store.database import Database
 from holon_node.adapters.store.redo import BLOCK_BYTES
 from holon_node.core.errors import HolonError
@@ -130,42 +131,47 @@ async def test_a_power_cut_at_any_write_leaves_whole_commits_and_every_finished_
     monkeypatch.setattr(database, "_IDLE_S", -1 if seed % 2 else math.inf)
     chance, images = random.Random(seed), []
     models = [{table: {} for table in TABLES}]  # the last finished commit, then the one under way
-    flushed = {}  # what of the log is sure to be on disk
+    flushed = {}  # what of the log, the checksums and the spare pages is sure to be on disk
 
     def cut():
         files = files_in(folder)
-        if (written := files.get(redo.FILE)) is not None:
-            sure = flushed.get(redo.FILE, b"").ljust(len(written), b"\0")
+        cuts = [files, dict(files), dict(files)]
+        for name in files.keys() & {redo.FILE, checksums.FILE, checksums.SPARE_FILE}:
+            sure = flushed.get(name, b"").ljust(len(written := files[name]), b"\0")
             places = range(0, len(written), SECTOR_BYTES)
-            torn = b"".join(chance.choice([sure, written])[at : at + SECTOR_BYTES] for at in places)
-            images.extend((files | {redo.FILE: data}, list(models)) for data in {sure, torn, written})
-        else:
-            images.append((files, list(models)))
+            cuts[1][name] = sure
+            cuts[2][name] = b"".join(chance.choice([sure, written])[at : at + SECTOR_BYTES] for at in places)
+        for each in cuts:
+            if not images or images[-1][0] != each:
+                images.append((each, list(models)))
 
-    def flush(file, real=redo._flush):
+    def flush(file, real=writing.flush):
         cut()
         real(file)
-        flushed.update(files_in(folder))
+        (path,) = (each for each in folder.iterdir() if each.stat().st_ino == os.fstat(file).st_ino)
+        flushed[path.name] = path.read_bytes()
 
     def attempt(self, changes, mark, real=trees.Trees._attempt):
         outcome = real(self, changes, mark)  # LMDB's own transaction is whole or absent
         cut()
         return outcome
 
-    with monkeypatch.context() as patched:
-        patched.setattr(redo, "_flush", flush)
+    with monkeypatch.context() as patched, closing(Database(folder, TABLES)) as store:
+        flushed.update(files_in(folder))
+        patched.setattr(writing, "flush", flush)
         patched.setattr(trees.Trees, "_attempt", attempt)
-        with closing(Database(folder, TABLES)) as store:
-            for _ in range(30):
-                models.append(after(models[0], changes := any_changes(chance)))
-                await store.commit(changes)
-                del models[0]
-                cut()
-            assert store._log.mark.lap >= 2
+        for _ in range(30):
+            models.append(after(models[0], changes := any_changes(chance)))
+            await store.commit(changes)
+            del models[0]
+            cut()
+        assert store._log.mark.lap >= 2
 
     for files, allowed in images:
         with closing(Database(image := lay_out(files), TABLES)) as store:
             assert (found := contents(store)) in allowed
+            await store.inspect(is_gentle=False)
+            assert not store.damage()
             if chance.random() < 0.25:  # and again, with a record in the place of the torn one
                 await store.commit(changes := any_changes(chance))
                 assert read(lay_out(files_in(image))) == after(found, changes)
@@ -192,7 +198,7 @@ async def test_only_a_commit_after_a_pause_is_compressed_and_it_takes_no_less_of
     mock_clock.jump(2)
     await store.commit(rows(b"leek"))
     written = files_in(folder)[redo.FILE]
-    assert b"kale" * 3000 in written and not any(written[5 * BLOCK_BYTES :])
+    assert b"kale" * 3000 in written and set(written[5 * BLOCK_BYTES :]) == {ord(".")}
     with closing(Database(lay_out(files_in(folder)), TABLES)) as recovered:
         assert recovered.get("beds", b"leek") == b"leek" * 3000
         for each in (store, recovered):
@@ -208,7 +214,7 @@ async def test_a_row_that_came_and_went_never_reaches_the_trees_and_a_closed_sto
         await store.commit({"tanks": {b"1": b"a needle"}})
         await store.commit({"tanks": {b"1": None}})
         assert store._unfolded.count == 1
-    assert list(files_in(folder)) == ["data.mdb"]
+    assert redo.FILE not in files_in(folder)
     assert b"a needle" not in files_in(folder)["data.mdb"]
     assert read(folder) == planted(0, 1)
 
@@ -228,7 +234,7 @@ async def test_a_log_that_cannot_be_made_is_not_tried_at_every_commit(store, fol
         break_flushes(patched)
         await plant(store, 0)
     await plant(store, 1, 2)
-    assert list(files_in(folder)) == ["data.mdb"]
+    assert redo.FILE not in files_in(folder)
     await plant(store, 3)
     assert redo.FILE in files_in(folder)
 
@@ -283,17 +289,59 @@ async def test_a_log_may_name_a_table_that_this_version_lacks(store, folder, lay
     assert read(image) == planted(0, 1)
 
 
+def flipped(files, place, bits):
+    data = bytearray(files[redo.FILE])
+    data[place] ^= bits
+    return files | {redo.FILE: bytes(data)}
+
+
 @pytest.mark.parametrize("offset", [0, 20, 26, 30, 40])
 @pytest.mark.parametrize("block", [0, 1, 2])
 async def test_damage_before_the_last_record_is_an_error(store, folder, lay_out, block, offset):
     await plant(store, 0, 1, 2, 3)
-    files = files_in(folder)
-    data = bytearray(files[redo.FILE])
-    data[block * BLOCK_BYTES + (offset if block else min(offset, 39))] ^= 1
-    image = lay_out(damaged := files | {redo.FILE: bytes(data)})
-    with pytest.raises(HolonError, match=r"is damaged|is not whole"):
-        Database(image, TABLES)
-    assert files_in(image) == damaged
+    damaged = flipped(files_in(folder), block * BLOCK_BYTES + (offset if block else min(offset, 39)), 3)
+    with pytest.raises(HolonError, match=r"is damaged|is not whole") as refusal:
+        Database(image := lay_out(damaged), TABLES)
+    assert files_in(image) == damaged and "holon-node repair" in refusal.value.fix
+
+
+@pytest.mark.parametrize("offset", [0, 23, 24, 27, 30, 40])
+@pytest.mark.parametrize("block", [1, 3])
+async def test_one_flipped_bit_in_any_record_is_reported_and_loses_nothing(
+    store, folder, lay_out, block, offset
+):
+    await plant(store, 0, 1, 2, 3)
+    image = lay_out(flipped(files_in(folder), block * BLOCK_BYTES + offset, 1))
+    for _ in range(2):  # the second time, the log is gone
+        with closing(Database(image, TABLES)) as opened:
+            assert contents(opened) == planted(0, 1, 2, 3)
+            (found,) = opened.damage()
+            assert "flipped bit" in found
+
+
+@pytest.mark.parametrize("blank", [b"\0", b"\xff"])
+@pytest.mark.parametrize("blocks", [1, 8])
+async def test_wiped_blocks_at_the_end_of_the_log_are_reported_with_what_they_may_have_cost(
+    store, folder, lay_out, blocks, blank
+):
+    await plant(store, *range(11))
+    data = bytearray((files := files_in(folder))[redo.FILE])
+    data[(11 - blocks) * BLOCK_BYTES : 11 * BLOCK_BYTES] = blank * blocks * BLOCK_BYTES
+    with closing(Database(lay_out(files | {redo.FILE: bytes(data)}), TABLES)) as opened:
+        assert contents(opened) == planted(*range(11 - blocks))
+        (found,) = opened.damage()
+        assert f"wiped {blocks} block" in found and f"up to {blocks} commits may be lost" in found
+
+
+async def test_a_log_that_goes_bad_while_the_node_runs_is_reported_and_replaced(store, folder, lay_out):
+    await plant(store, 0, 1, 2)
+    with (folder / redo.FILE).open("r+b") as file:
+        file.seek(BLOCK_BYTES)
+        file.write(bytes(BLOCK_BYTES))
+    await store.inspect(is_gentle=False)
+    assert "data.redo went bad" in store.damage()[0]
+    await plant(store, 3)
+    assert read(lay_out(files_in(folder))) == planted(0, 1, 2, 3)
 
 
 async def test_a_half_copied_store_is_refused_and_left_unchanged(folder, lay_out):
@@ -308,13 +356,15 @@ async def test_a_half_copied_store_is_refused_and_left_unchanged(folder, lay_out
     early, late, closed = await run(*range(2 * BLOCKS + 3))
     _, other, _ = await run(*range(5))
     for files, complaint in [
-        ({"data.mdb": late["data.mdb"]}, "which is missing"),
+        ({name: data for name, data in late.items() if name != redo.FILE}, "which is missing"),
         (late | {redo.FILE: late[redo.FILE][: 3 * BLOCK_BYTES]}, "has 12,288 of its"),
         (late | {redo.FILE: b""}, "cannot be read"),
         (late | {redo.FILE: early[redo.FILE]}, "is older"),
         (early | {redo.FILE: late[redo.FILE]}, "is newer"),
         (late | {redo.FILE: other[redo.FILE]}, "does not belong"),
         (closed | {redo.FILE: other[redo.FILE]}, "do not belong"),
+        (late | {"data.mdb": early["data.mdb"]}, "is older than data.sums"),
+        (closed | {"data.mdb": b""}, "is empty or missing"),
     ]:
         with pytest.raises(HolonError, match=complaint):
             Database(image := lay_out(files), TABLES)
@@ -324,10 +374,12 @@ async def test_a_half_copied_store_is_refused_and_left_unchanged(folder, lay_out
 
 
 def break_flushes(monkeypatch):
-    def flush(file):
+    def flush(file, real=writing.flush):
+        if os.fstat(file).st_size != redo.FILE_BYTES:
+            return real(file)
         raise OSError(errno.EIO, os.strerror(errno.EIO))
 
-    monkeypatch.setattr(redo, "_flush", flush)
+    monkeypatch.setattr(writing, "flush", flush)
 
 
 def break_trees(monkeypatch):
@@ -339,7 +391,7 @@ async def test_after_a_failed_flush_the_log_is_not_trusted_again(store, folder, 
     with monkeypatch.context() as patched:
         break_flushes(patched)
         await plant(store, 2, 3)
-        assert list(files_in(folder)) == ["data.mdb"]
+        assert redo.FILE not in files_in(folder)
         assert read(lay_out(files_in(folder))) == planted(0, 1, 2, 3)
     await plant(store, 4, 5)
     assert b"kale 5" in files_in(folder)[redo.FILE]
@@ -384,7 +436,7 @@ async def test_the_log_is_given_up_while_the_disk_is_nearly_full(store, folder, 
     with monkeypatch.context() as patched:
         patched.setattr(failures, "free_bytes", lambda _: database.ROOM_BYTES - 1)
         await plant(store, *range(2, BLOCKS + 3))
-        assert list(files_in(folder)) == ["data.mdb"]
+        assert redo.FILE not in files_in(folder)
     await plant(store, BLOCKS + 3, BLOCKS + 4)
     assert redo.FILE in files_in(folder)
     assert read(lay_out(files_in(folder))) == planted(*range(BLOCKS + 5))
@@ -393,8 +445,8 @@ async def test_the_log_is_given_up_while_the_disk_is_nearly_full(store, folder, 
 async def test_on_macos_the_drive_is_flushed_after_each_record_and_before_a_lap(store, monkeypatch):
     await plant(store, 0)
     calls, write = [], os.pwrite
-    monkeypatch.setattr(redo, "_FULL_FLUSH", 51)
-    monkeypatch.setattr(redo.fcntl, "fcntl", lambda _, command: calls.append(command))
+    monkeypatch.setattr(writing, "FULL_FLUSH", 51)
+    monkeypatch.setattr(writing.fcntl, "fcntl", lambda _, command: calls.append(command))
     monkeypatch.setattr(os, "pwrite", lambda *given: calls.append("write") or write(*given))
     await plant(store, 1, 2)
     assert calls == [51, "write", 51, "write", 51]
