@@ -14,6 +14,7 @@ An acknowledgement of an envelope that we never sent proves that another copy of
 `holds` then stops this one. The rules are in `holon_protocol.channels`.
 """
 
+from holon_node.peering.channels import damaged_envelopes as damaged_envelopes
 from holon_node.peering.channels import direct as direct
 from holon_node.peering.channels import holds as holds
 from holon_node.peering.channels import inbox as inbox

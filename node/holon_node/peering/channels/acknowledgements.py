@@ -1,11 +1,14 @@
 """The sender's handling of acknowledgements and refusals."""
 
+from contextlib import suppress
+
 from holon_node.core import history
+from holon_node.core.damage import Damaged
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind, Refused
 from holon_node.core.features import features_of
 from holon_node.core.holons import Hold, open_known
 from holon_node.core.steps import Entry, Step
-from holon_node.peering.channels import holds, outbox
+from holon_node.peering.channels import damaged_envelopes, holds, outbox
 from holon_protocol import channels
 from holon_protocol.channels import Ack, AckContent, Meaning, Refusal, RefusalContent
 from holon_protocol.envelopes import Envelope
@@ -19,7 +22,8 @@ def acknowledged(step: Step, peer: str, ack: Ack, content: AckContent) -> int | 
         return None
     known, place, waiting = front.acknowledged, front.base + ack.n, None
     if ack.n and (front.last is None or place <= front.last):
-        waiting = step.get(outbox.WAITING, outbox.envelope_key(peer, place))
+        with suppress(Damaged):
+            waiting = step.get(outbox.WAITING, outbox.envelope_key(peer, place))
     sent_hash = known.hash if ack.n == known.n else None if waiting is None else waiting.hash
     match channels.read_ack(ack, known, sent_hash):
         case Meaning.DELIVERED:
@@ -29,9 +33,20 @@ def acknowledged(step: Step, peer: str, ack: Ack, content: AckContent) -> int | 
         case Meaning.FOREIGN:
             if not _is_proved(step, peer, ack, content):
                 raise Invalid("forged", "an acknowledgement of an envelope that we never signed")
+            if _is_damaged(step, peer, front, place):  # the proof shows what stood there
+                outbox.discard_through(
+                    step, peer, place, damaged_envelopes.placeholder(step, peer, place, ack.hash or b"")
+                )
+                return place
             reason = f"{peer} holds an envelope {ack.n} from it that this copy never sent"
             holds.hold(step, Hold(reason=reason, epoch=step.holon.seat.epoch))
     return None
+
+
+def _is_damaged(step: Step, peer: str, front: outbox.Front, place: int) -> bool:
+    channel = outbox.sending(step, peer)
+    is_waiting = channel.acknowledged_n < place <= (front.last or channel.n)
+    return is_waiting and not damaged_envelopes.whole_at(step, peer, place)
 
 
 def _is_proved(step: Step, peer: str, ack: Ack, content: AckContent) -> bool:

@@ -3,13 +3,16 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 import trio
 
 from holon_node.core.damage import Damaged
+from holon_node.core.errors import HolonError
+from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Scope
-from holon_node.peering.channels import outbox, routes
+from holon_node.core.steps import NODE, Scope
+from holon_node.peering.channels import damaged_envelopes, outbox, routes
 from holon_node.peering.channels.link import Link
 from holon_protocol import expiry
 from holon_protocol.frames import pack_envelope
@@ -28,6 +31,7 @@ class _Flow:
     resumed: bool = False  # the peer has told us where it stands
     in_flight: dict[int, int] = field(default_factory=dict)  # sizes, by place
     sent_n: int = 0
+    is_checked: bool = False  # the first envelope since the resume has been verified
     timeout_s: float = _FIRST_TIMEOUT_S
     posted_bytes: int = 0  # the link's count when the wait for an answer began
 
@@ -39,6 +43,7 @@ class Courier:
         self._flows: dict[tuple[str, str], _Flow] = {}
         self._woken: dict[tuple[str, str], None] = {}
         self._answer_due: dict[tuple[str, str], float] = {}
+        self._jammed: set[tuple[str, str]] = set()  # by a damaged envelope
         self._sleep = trio.CancelScope()
 
     def wake(self, holon: str, peer: str) -> None:
@@ -50,7 +55,7 @@ class Courier:
         if flow is None:
             return
         if resumed and not flow.resumed:
-            flow.resumed, flow.sent_n = True, n
+            flow.resumed, flow.sent_n, flow.is_checked = True, n, False
             if not flow.in_flight or n >= next(iter(flow.in_flight)):
                 flow.timeout_s = _FIRST_TIMEOUT_S
             flow.in_flight.clear()
@@ -71,7 +76,14 @@ class Courier:
             self.wake(route.holon, route.peer)
         while True:
             with trio.move_on_at(min(self._answer_due.values(), default=math.inf)) as self._sleep:
-                await trio.sleep_forever()
+                if not self._jammed:
+                    await trio.sleep_forever()
+            while self._jammed:
+                holon, peer = self._jammed.pop()
+                with suppress(HolonError):  # the flow's timeout leads here again
+                    await Call(self._runtime, holon, NODE).decide(
+                        partial(damaged_envelopes.clear_front, peer)
+                    )
             self._time_out()
 
     def _carry_woken(self) -> None:
@@ -107,7 +119,10 @@ class Courier:
             flow = self._flows[holon, peer] = _Flow((own.seat.hash, front.seat))
             self._answer_due.pop((holon, peer), None)
         if flow.resumed:
-            self._send_waiting(scope, peer, flow)
+            if _is_jammed(scope, peer, flow) or not self._send_waiting(scope, peer, flow):
+                flow.resumed = False  # the resume after the timeout tells the peer of any that were skipped
+                self._jammed.add((holon, peer))
+                self._sleep.cancel()
         elif (holon, peer) not in self._answer_due:
             self._link.post_unnumbered(outbox.resume(scope, peer, front))
         if (flow.in_flight or not flow.resumed) and (holon, peer) not in self._answer_due:
@@ -116,16 +131,17 @@ class Courier:
             if due < self._sleep.deadline:
                 self._sleep.deadline = due
 
-    def _send_waiting(self, scope: Scope, peer: str, flow: _Flow) -> None:
+    def _send_waiting(self, scope: Scope, peer: str, flow: _Flow) -> bool:
+        """Returns False if nothing is in flight, and the next envelope cannot be read."""
         link, in_flight = self._link, flow.in_flight
         now, clock_ms = self._runtime.clock.stamp(), link.clock_ms
         in_flight_bytes = sum(in_flight.values())
         for n, waiting in outbox.sendable_after(scope, peer, flow.sent_n):
             if len(in_flight) >= WINDOW_ENVELOPES or in_flight_bytes >= WINDOW_BYTES:
-                return
+                return True
             if not link.has_room:
                 self._woken[scope.id, peer] = None
-                return
+                return True
             age_ms = expiry.age_ms(expiry.Stamp._make(waiting.stamp), now)
             body = None if expiry.has_expired(waiting.lifetime_ms, age_ms) else waiting.body
             at_ms = None if age_ms is None else clock_ms - age_ms
@@ -133,3 +149,14 @@ class Courier:
             flow.sent_n = n
             in_flight[n] = size = len(waiting.signed) + len(waiting.body)
             in_flight_bytes += size
+        return bool(in_flight) or not outbox.sending(scope, peer).undelivered
+
+
+def _is_jammed(scope: Scope, peer: str, flow: _Flow) -> bool:
+    """The peer stops at an envelope that does not verify. That one is the first after the next resume."""
+    was_checked, flow.is_checked = flow.is_checked, True
+    if was_checked:
+        return False
+    channel = outbox.sending(scope, peer)
+    place = max(flow.sent_n, channel.acknowledged_n) + 1
+    return place <= channel.n and not damaged_envelopes.whole_at(scope, peer, place)

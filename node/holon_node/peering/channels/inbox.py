@@ -63,8 +63,8 @@ def resume(step: Step, link: Carrier, envelope: Envelope, told: Resume) -> None:
         routes.charge(step, sender)
         step.put(CURSORS, told.channel, Cursor(n=told.n, hash=told.hash, resume=envelope.signed))
         text = (
-            f"Envelopes {cursor.n + 1} to {told.n} from {sender} were acknowledged once and are no longer "
-            "here, so this home was restored from an older copy."
+            f"Envelopes {cursor.n + 1} to {told.n} from {sender} are not here, and it no longer has them. "
+            "Either a disk lost them, here or there, or this home was restored from an older copy."
         )
         data = {"peer": sender, "first": cursor.n + 1, "last": told.n, "text": text}
         history.record(step, Entry(GAP, data, ("channels", history.ALERTS)))

@@ -5,11 +5,13 @@ so an envelope's own number is its place less that channel's `base`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 from holon_node.core import history
+from holon_node.core.damage import Damaged
 from holon_node.core.envelope_kinds import Postpone
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import SEATS, held_error
@@ -76,6 +78,8 @@ class Waiting(NamedTuple):
     stamp: Sequence[Any]  # a Stamp
 
 
+GIVEN_UP = Waiting(b"", b"", b"", 0, None, [])  # in the place of an envelope that the disk lost
+
 SENDING = often_read(tuple_table("sending", Sending))
 WAITING = tuple_table("outbox", Waiting)
 EARLIER = tuple_table("earlier_channels", PlaceRange)  # by peer and seat
@@ -140,8 +144,18 @@ def resume(scope: Scope, peer: str, front: Front) -> Envelope:
 
 
 def waiting_after(scope: Scope, peer: str, n: int) -> Iterator[tuple[int, Waiting]]:
-    for key, waiting in scope.scan(WAITING, peer.encode(), after=number_key(n)):
-        yield int.from_bytes(key), waiting
+    """In order, up to the first that is missing or cannot be read."""
+    channel = sending(scope, peer)
+    n = max(n, channel.acknowledged_n)
+    with suppress(Damaged):
+        for key, waiting in scope.scan(WAITING, peer.encode(), after=number_key(n)):
+            if key != number_key(n + 1) or not waiting.signed:
+                break
+            yield (n := n + 1), waiting
+    # No scan passes a damaged page, but rows that were bound for it can be read by key.
+    with suppress(Damaged):
+        while n < channel.n and (found := scope.get(WAITING, envelope_key(peer, n + 1))) and found.signed:
+            yield (n := n + 1), found
 
 
 def sendable_after(scope: Scope, peer: str, n: int) -> Iterator[tuple[int, Waiting]]:
