@@ -33,6 +33,23 @@ def skim(event: bytes) -> Sliced[Any]:
         return None
 
 
+def check_event(
+    event: bytes, seq: int, find_seat: Callable[[bytes], Seat | None], skimmed: Any = None
+) -> int:
+    """All that can be checked of one event alone. Returns how many signatures it holds."""
+    fields = skimmed or decode_loosely(event)
+    if type(fields) is not dict or set(map(type, fields)) != {str} or type(fields.get("seq")) is not int:
+        raise Invalid("malformed", "the event cannot be read")
+    if fields["seq"] != seq:
+        raise Invalid("altered", "the event is missing")
+    if "signed" not in fields and "body" not in fields:
+        return 0
+    if type(fields.get("signed")) is not bytes or type(fields.get("body", b"")) is not bytes:
+        raise Invalid("malformed", "the event's envelope cannot be read")
+    open_envelope(fields["signed"], fields.get("body"), find_seat)
+    return 1
+
+
 class Walk:
     """HIST-VERIFY: along the chain from its origin, through each event and over each gap, to the head."""
 
@@ -59,16 +76,7 @@ class Walk:
         chain_hash = chain.extend(self.hash, event)
         if stored_hash not in (None, chain_hash):
             raise Invalid("altered", "the event does not match its hash")
-        fields = skimmed or decode_loosely(event)
-        if type(fields) is not dict or set(map(type, fields)) != {str} or type(fields.get("seq")) is not int:
-            raise Invalid("malformed", "the event cannot be read")
-        if fields["seq"] != self.seq + 1:
-            raise Invalid("altered", "the event is missing")
-        if "signed" in fields or "body" in fields:
-            if type(fields.get("signed")) is not bytes or type(fields.get("body", b"")) is not bytes:
-                raise Invalid("malformed", "the event's envelope cannot be read")
-            open_envelope(fields["signed"], fields.get("body"), self._find_seat)
-            self.signatures += 1
+        self.signatures += check_event(event, self.seq + 1, self._find_seat, skimmed)
         self.seq, self.hash, self._is_after_gap = self.seq + 1, chain_hash, False
 
     def cross(self, gap: Gap) -> None:

@@ -64,7 +64,7 @@ def record(step: Step, entry: Entry, envelope: Envelope | None = None) -> int:
     step.put(EVENTS, key, chain_hash + encoded)
     step.put(HEADS, b"", Head(seq, chain_hash))
     put, prefix = step.transaction.put, step.prefix
-    for index in _indexes(entry.type, entry.streams, entry.task):
+    for index in indexes_of(entry.type, entry.streams, entry.task):
         put(INDEX, prefix + index + key, b"")
     if packed_at is not None:
         put(INDEX, prefix + SPANS + key, packed_at)
@@ -84,13 +84,13 @@ def erase(step: Step, seq: int, event_type: str, streams: Iterable[str], task: s
     """Deletes all that `record` stored for an event. Only retention calls it, and then signs the gap."""
     key = number_key(seq)
     step.put(EVENTS, key, None)
-    for index in _indexes(event_type, streams, task):
+    for index in indexes_of(event_type, streams, task):
         step.put(INDEX, index + key, None)
     if step.get(INDEX, SPANS + key) is not None:
         step.put(INDEX, SPANS + key, None)
 
 
-def _indexes(event_type: str, streams: Iterable[str], task: str | None) -> list[bytes]:
+def indexes_of(event_type: str, streams: Iterable[str], task: str | None) -> list[bytes]:
     indexes = [by_type(event_type), *map(by_stream, streams)]
     return indexes if task is None else [*indexes, by_task(task)]
 

@@ -96,8 +96,8 @@ def key_range(prefix: bytes, after: bytes | None) -> tuple[bytes, bytes]:
 ABSENT = of_node(bytes_table("absent"))
 
 
-def _decoded(table: Table[T], raw: bytes) -> T:
-    """Raises Damaged for a value that does not decode, which the store itself cannot notice."""
+def decoded(table: Table[T], raw: bytes) -> T:
+    """Raises Damaged for a value that does not decode, if its damage is older than its checksum."""
     try:
         return table.decode(raw)
     except (cbor2.CBORError, msgspec.MsgspecError, ValueError, TypeError, OverflowError) as error:
@@ -113,11 +113,11 @@ class View:
     def get(self, table: Table[T], key: bytes) -> T | None:
         if not table.often_read:
             raw = self._store.get(table.name, key)
-            return None if raw is None else _decoded(table, raw)
+            return None if raw is None else decoded(table, raw)
         value: T | None = self._recent[table.name].get(key, UNKNOWN)
         if value is UNKNOWN:
             raw = self._store.get(table.name, key)
-            value = None if raw is None else _decoded(table, raw)
+            value = None if raw is None else decoded(table, raw)
             self._recent[table.name].note(key, value, raw)
         return value
 
@@ -162,7 +162,7 @@ class View:
         self, table: Table[T], prefix: bytes, after: bytes | None, reverse: bool
     ) -> Iterator[tuple[bytes, T]]:
         for key, raw in self._store.scan(table.name, *key_range(prefix, after), reverse):
-            yield key[len(prefix) :], _decoded(table, raw)
+            yield key[len(prefix) :], decoded(table, raw)
 
 
 class RowCache(dict[bytes, Any]):

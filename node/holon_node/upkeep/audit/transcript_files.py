@@ -4,13 +4,15 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from holon_node.core import steps
 from holon_node.core.atomic_files import in_thread
 from holon_node.core.errors import HolonError
 from holon_node.core.runtime import Runtime
-from holon_node.upkeep.audit import verification
+from holon_node.upkeep.audit import events, verification
 from holon_node.upkeep.audit.verification import Verification
 from holon_protocol import transcripts
 from holon_protocol.checkpoints import Gap
+from holon_protocol.encoding import decode_loosely
 from holon_protocol.errors import Invalid
 from holon_protocol.seats import Seat
 from holon_protocol.transcripts import Begin, Kept, Pruned, Reader, Signer, Signers, pack
@@ -45,10 +47,10 @@ class TranscriptWriter(verification.Observer):
 def verify_file(path: Path) -> Verification:
     try:
         with path.open("rb") as file:
-            reader, problem = Reader(file.read), None
+            reader, problem, lost = Reader(file.read), None, 0
             try:
-                for _ in reader.events():
-                    pass
+                for event in reader.events():
+                    lost += _lost_in(event)
             except Invalid as error:
                 problem = str(error)
     except OSError as error:
@@ -57,4 +59,13 @@ def verify_file(path: Path) -> Verification:
     except Invalid as error:
         fix = "`holon-node transcript FILE` writes one."
         raise HolonError("invalid", f"{path} is not a transcript: {error}.", fix) from None
-    return Verification(ok=problem is None, holons=(verification.report(path.name, reader.walk, problem),))
+    checked = verification.with_losses(verification.report(path.name, reader.walk, problem), lost)
+    return Verification(ok=problem is None, holons=(checked,))
+
+
+def _lost_in(event: bytes) -> int:
+    """How many events it admits that a repair lost."""
+    match decode_loosely(event) if events.REPAIRED.encode() in event else None:
+        case {"type": events.REPAIRED, "source": steps.NODE, "data": {"lost_events": int(lost)}}:
+            return max(0, lost)
+    return 0

@@ -1,18 +1,23 @@
 """`verify`: every link of the chain, every envelope's signature, the signed head and the checkpoint."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 import trio
 
 from holon_node.core import gaps, history
 from holon_node.core.damage import Damaged
-from holon_node.core.events import HASH_BYTES, Filter, read_page
+from holon_node.core.events import HASH_BYTES, Filter, newest, read_page
 from holon_node.core.features import features_of
-from holon_node.core.holons import find_seat
+from holon_node.core.holons import all_holons, find_seat
 from holon_node.core.large_data import in_slices
+from holon_node.core.ports import Row
 from holon_node.core.reports import Report
-from holon_node.core.steps import Scope
-from holon_node.core.tables import number_key
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import NODE, Scope
+from holon_node.core.tables import PREFIX_BYTES, number_key
+from holon_node.upkeep.audit import events, inspection
 from holon_protocol.checkpoints import Gap
 from holon_protocol.errors import Invalid
 from holon_protocol.seats import Seat
@@ -30,6 +35,7 @@ class Checked(Report):
     events: int  # that are whole
     pruned: int  # that the checkpoint accounts for
     signatures: int
+    lost: int = 0  # to damage, as `repair` recorded. The checkpoint covers these too
     broken_at: int | None = None
     problem: str | None = None
 
@@ -37,6 +43,7 @@ class Checked(Report):
 class Verification(Report):
     ok: bool
     holons: tuple[Checked, ...]
+    damage: tuple[str, ...] = ()  # anywhere in the store, apart from the holons' `problem`
 
 
 class Observer:
@@ -86,7 +93,59 @@ async def check(scope: Scope, observer: Observer) -> Checked:
             raise Invalid("altered", "there are events beyond the signed head")
     except Invalid as error:
         problem = str(error)
+    except Damaged:
+        problem = "the event cannot be read from the disk"
     return report(scope.holon.name, walk, problem)
+
+
+def with_losses(checked: Checked, lost: int) -> Checked:
+    lost = min(lost, checked.pruned)
+    return checked.model_copy(update={"lost": lost, "pruned": checked.pruned - lost})
+
+
+async def verify(runtime: Runtime, holon_id: str | None) -> Verification:
+    """Every table, since holons share their pages, and the history of that holon or of each."""
+    runtime.view.forget()  # it is what is stored that may be damaged
+    recovered, checked = await inspection.inspect(runtime), []
+    async with runtime.part(gaps.PruningLock).lock:
+        with suppress(Damaged):  # the inspection has found it too
+            for each in [holon_id] if holon_id else [holon.id for holon in all_holons(runtime.view)]:
+                checked.append(await _check_stored(Scope(runtime, runtime.view, each), recovered))
+    broken = runtime.part(inspection.Findings).in_histories
+    for holon in checked:
+        broken.pop(holon.id, None)
+        if holon.problem is not None:
+            broken[holon.id] = _clause(holon)
+    damage = tuple(inspection.found(runtime))
+    is_ok = not damage and all(each.problem is None for each in checked)
+    return Verification(ok=is_ok, holons=tuple(checked), damage=damage)
+
+
+async def all_damage(runtime: Runtime, holon_id: str | None = None) -> list[str]:
+    verified = await verify(runtime, holon_id)
+    return [*verified.damage, *(_clause(each) for each in verified.holons if each.problem is not None)]
+
+
+async def damage_in(runtime: Runtime, holon_id: str | None = None) -> str | None:
+    """One sentence on why `verify` would fail, or None if the stored data is sound."""
+    return next((f"The store is damaged: {each}." for each in await all_damage(runtime, holon_id)), None)
+
+
+def _clause(checked: Checked) -> str:
+    return f"the history of {checked.name} is broken at event {checked.broken_at}: {checked.problem}"
+
+
+async def _check_stored(scope: Scope, recovered: Sequence[Row]) -> Checked:
+    checked = await check_with_annexes(scope)
+    with suppress(Damaged):
+        repairs = (each for each in newest(scope, Filter(events.REPAIRED)) if each.source == NODE)
+        checked = with_losses(checked, sum(each.data["lost_events"] for each in repairs))
+    own = (each.key for each in recovered if each.table == history.EVENTS.name)
+    seqs = [int.from_bytes(key[PREFIX_BYTES:]) for key in own if key.startswith(scope.prefix)]
+    if checked.problem is None and seqs:
+        problem = "the event was altered on the disk, though `repair` can put it right"
+        return checked.model_copy(update={"broken_at": min(seqs), "problem": problem})
+    return checked
 
 
 async def check_with_annexes(scope: Scope) -> Checked:
@@ -97,7 +156,11 @@ async def check_with_annexes(scope: Scope) -> Checked:
     for event_type, annex in features_of(scope.runtime).annexes.items():
         after, more = 0, True
         while more:
-            page = read_page(scope, Filter(event_type), after, _BETWEEN_PAUSES // 10)
+            try:
+                page = read_page(scope, Filter(event_type), after, _BETWEEN_PAUSES // 10)
+            except Damaged:
+                problems[after + 1] = "the index of the events cannot be read"
+                break
             found = {each.seq: problem for each in page.events if (problem := annex.problem(scope, each))}
             problems |= found
             after, more = page.cursor, page.more and not found
