@@ -12,6 +12,7 @@ import trio
 from holon_node.assembly import last_resort
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.machine import HomeInUse, open_node
+from holon_node.assembly.repair_home import compact, repair
 from holon_node.assembly.restore_home import restore, restore_from_keeper
 from holon_node.automation.templates import is_yes, manifests, plans
 from holon_node.automation.workflows import timetables
@@ -29,9 +30,11 @@ __all__ = [
     "check_config",
     "check_receipts",
     "check_transcript",
+    "compact_home",
     "make_safe_without_store",
     "parse_config",
     "preview_schedule",
+    "repair_home",
     "restore_home",
     "restore_home_from_keeper",
     "run_offline",
@@ -77,6 +80,16 @@ def restore_home_from_keeper(
             partial(restore_from_keeper, home, ticket, passphrase, progress, new_node=new_node)
         )
     return restored.model_dump(mode="json")
+
+
+def repair_home(home: Home) -> Any:
+    with unwrapped():
+        return trio.run(repair, home).model_dump(mode="json")
+
+
+def compact_home(home: Home) -> Any:
+    with unwrapped():
+        return trio.run(compact, home).model_dump(mode="json")
 
 
 def check_config(text: str, file: str, files: dict[str, str] | None = None) -> dict[str, Any]:

@@ -35,6 +35,7 @@ from holon_node.cli import (
     plugins,
     receipts,
     removal,
+    repair,
     replay,
     reputation,
     runs,
@@ -127,7 +128,12 @@ for _panel, _module in {
     for _command in _module.app.registered_commands:
         _command.rich_help_panel = _panel
     app.add_typer(_module.app)
-for _panel, _module in {"The node": health, "Holons": settings, "Devices": replay}.items():
+for _panel, _module in {
+    "The node": health,
+    "Holons": settings,
+    "Devices": replay,
+    "Moving and recovery": repair,
+}.items():
     for _command in _module.app.registered_commands:
         _command.rich_help_panel = _panel
     app.add_typer(_module.app)

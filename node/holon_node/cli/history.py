@@ -11,6 +11,7 @@ from holon_node.cli.client import Client
 from holon_node.cli.commands import Commands
 from holon_node.cli.console import say
 from holon_node.cli.options import Cause, Key, examples, read_json
+from holon_node.cli.repair import say_damage
 from holon_node.core.errors import HolonError
 
 app = Commands()
@@ -157,7 +158,7 @@ def verify(
         Path | None, typer.Argument(metavar="[FILE]", help="A transcript. Checking one needs no home.")
     ] = None,
 ) -> None:
-    """Check the hash chain and signatures of each history, or of a transcript. Exits 1 if one fails."""
+    """Check the whole store and each history's signatures, or a transcript. Exits 1 at any damage."""
     if file is None:
         verification = client.call("verify")
     elif client.acting is not None:
@@ -176,6 +177,8 @@ def _say_verification(verification: Any, file: Path | None) -> None:
             say(f"{each['name']}: {each['events']:,} events and {each['signatures']:,} signatures verify.")
             if each["pruned"]:
                 say(f"  Its signed checkpoint accounts for {each['pruned']:,} more that were pruned.")
+            if each["lost"]:
+                say(f"  {each['lost']:,} more were lost to damage, as `repair` recorded.", console.YELLOW)
             if file is not None:
                 say(f"  It is the history of {each['id']}, signed at epoch {each['epoch']}.")
         else:
@@ -183,6 +186,7 @@ def _say_verification(verification: Any, file: Path | None) -> None:
     if verification["ok"]:
         return
     if file is None:
-        say("The store was damaged or changed by hand. Keep a copy of it, and check the disk.")
+        say_damage(verification["damage"], sys.stderr)
+        say("The store was damaged or changed by hand. Stop the node, and run `holon-node repair`.")
     else:
         say("The file was damaged or changed. Rely on none of it, and ask for it again.")

@@ -24,7 +24,6 @@ from holon_node.core.events import (
 )
 from holon_node.core.features import features_of
 from holon_node.core.grants import check_label
-from holon_node.core.holons import all_holons
 from holon_node.core.idempotency import OnceKey, once
 from holon_node.core.operations import Call, Deliver, Exposure, Feed, GrantScope, command, procedure, query
 from holon_node.core.reports import Duration, Report
@@ -162,16 +161,11 @@ def why(scope: Scope, seq: Ordinal) -> list[Event]:
 
 @procedure("verify", offline=True)
 async def verify(call: Call) -> Verification:
-    """Checks the acting holon's history, or every holon's if none is named."""
-    call.runtime.view.forget()  # it is what is stored that may be damaged
-    holons = all_holons(call.runtime.view)
-    ids = [holon.id for holon in holons] if call.acting is None and holons else [call.holon_id]
-    async with call.runtime.part(gaps.PruningLock).lock:
-        checked = [
-            await verification.check_with_annexes(Scope(call.runtime, call.runtime.view, each))
-            for each in ids
-        ]
-    return Verification(ok=all(each.problem is None for each in checked), holons=tuple(checked))
+    """Checks every table of the store, and the acting holon's history, or every holon's if none is named."""
+    verified = await verification.verify(call.runtime, None if call.acting is None else call.holon_id)
+    if verified.ok and not verified.holons:
+        call.scope()  # says that there is no holon yet
+    return verified
 
 
 class Transcript(Report):
