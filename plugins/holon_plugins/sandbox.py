@@ -22,6 +22,7 @@ from holon_plugins.guests import CompiledGuest, PythonGuest, ask_python, check_s
 from holon_plugins.jobs import Host, Job, Usage
 from holon_plugins.limits import Limits
 from holon_plugins.manifests import Handler, Manifest
+from holon_plugins.precompiled import Precompiled
 from holon_plugins.shapes import Mismatch, check
 
 if TYPE_CHECKING:
@@ -32,10 +33,10 @@ T = TypeVar("T")
 PYTHON = Path(__file__).with_name("python.wasm")
 
 
-def _new_engine() -> Engine:
+def _new_engine(clock: Callable[[], int] | None) -> Engine:
     from holon_plugins.engine.instances import Engine
 
-    return Engine()
+    return Engine(clock)
 
 
 def _fingerprint() -> str:
@@ -60,6 +61,9 @@ class Sandbox:
         self._preparing = trio.Lock()
         self._engine: Engine | None = None
         self._python: Any = None
+        self._precompiled = Precompiled(self.run)
+        # Unix milliseconds, for guests to see in place of the machine's clocks. Set it before the first run.
+        self.clock: Callable[[], int] | None = None
 
     async def run(
         self,
@@ -72,7 +76,8 @@ class Sandbox:
         variables: Mapping[str, Any] | str | None = None,
     ) -> Any:
         """The value of the code's last expression. Raises Failure. `variables` may be JSON already."""
-        request = self._request(source, file, variables or {})
+        bytecode = await self._precompiled.bytecode(source, file)
+        request = self._request(source, file, variables or {}, bytecode=bytecode)
         instance = await self._instance_of_python()
         job = Job(host, allowed, usage, self._lockstep)
 
@@ -129,18 +134,25 @@ class Sandbox:
             raise
 
     def _request(
-        self, source: str, file: str, variables: Mapping[str, Any] | str, paths: Sequence[str] = ()
+        self,
+        source: str,
+        file: str,
+        variables: Mapping[str, Any] | str,
+        paths: Sequence[str] = (),
+        bytecode: str | None = None,
     ) -> str:
         if len(source.encode(errors="replace")) > limits.SOURCE_BYTES:
             raise Failure("invalid", f"The code is longer than {limits.SOURCE_BYTES >> 10} KiB. Split it up.")
-        rest = json.dumps({"source": source, "file": file, "offered": self._offered, "paths": paths})
+        rest = json.dumps(
+            {"source": source, "file": file, "offered": self._offered, "paths": paths, "bytecode": bytecode}
+        )
         given = variables if isinstance(variables, str) else json.dumps(variables)
         return f'{rest[:-1]}, "variables": {given}}}'
 
     async def _prepared_engine(self) -> Engine:
         if self._engine is None:
             async with self._preparing:
-                self._engine = self._engine or await self.cache.offload(_new_engine)
+                self._engine = self._engine or await self.cache.offload(_new_engine, self.clock)
         return self._engine
 
     async def _instance_of_compiled(self, file: PluginFile) -> Instance:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import wasmtime
@@ -19,6 +20,11 @@ T = TypeVar("T")
 
 HOST = "holon:plugin/host@1.0.0"
 _CLOCK = "wasi:clocks/monotonic-clock@0.2.12"
+_WALL_CLOCK = _CLOCK.replace("monotonic", "wall")
+
+
+def _as_datetime(time_ms: int) -> SimpleNamespace:
+    return SimpleNamespace(seconds=time_ms // 1000, nanoseconds=time_ms % 1000 * 1_000_000)
 
 
 def _refuse_to_wait(*arguments: object) -> None:
@@ -28,7 +34,8 @@ def _refuse_to_wait(*arguments: object) -> None:
 class Engine:
     fingerprint = settings.FINGERPRINT
 
-    def __init__(self) -> None:
+    def __init__(self, clock_ms: Callable[[], int] | None = None) -> None:
+        """With `clock_ms`, guests read that in place of the machine's clocks."""
         self.wasmtime = native_code.new_engine()
         self.ticker = Ticker(self.wasmtime.increment_epoch)
         self.linker = Linker(self.wasmtime)
@@ -42,6 +49,11 @@ class Engine:
                 # A guest that waits inside WASI never reaches an epoch check.
                 clock.add_func("subscribe-duration", guarded(_refuse_to_wait))
                 clock.add_func("subscribe-instant", guarded(_refuse_to_wait))
+                if clock_ms is not None:
+                    clock.add_func("now", guarded(lambda: clock_ms() * 1_000_000))
+            if clock_ms is not None:
+                with root.add_instance(_WALL_CLOCK) as clock:
+                    clock.add_func("now", guarded(lambda: _as_datetime(clock_ms())))
 
     def _ask(self, name: str, arguments: str) -> str:
         assert this_thread.job is not None
