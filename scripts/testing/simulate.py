@@ -2,6 +2,7 @@
 
 uv run python -m scripts.testing.simulate 1-1000
 uv run python -m scripts.testing.simulate 17 --trace
+uv run python -m scripts.testing.simulate 1-300 --pumps
 uv run python -m scripts.testing.simulate --planted
 """
 
@@ -24,10 +25,10 @@ def seed_range(text: str) -> range:
     return range(int(first), int(last or first) + 1)
 
 
-def run(seeds: list[int], *, trace: bool, digests: bool) -> bool:
+def run(seeds: list[int], *, trace: bool, digests: bool, pumps: bool) -> bool:
     counts, failed, cpu_s = Counter[str](), [], 0.0
     for done, seed in enumerate(seeds, start=1):
-        outcome = simulate(seed, print if trace else None)
+        outcome = simulate(seed, print if trace else None, pumps=pumps)
         counts += outcome.counts
         cpu_s += outcome.cpu_s
         if digests or trace:
@@ -44,9 +45,9 @@ def run(seeds: list[int], *, trace: bool, digests: bool) -> bool:
     return not failed
 
 
-def hunt_planted(seeds: list[int]) -> bool:
+def hunt_planted(seeds: list[int], *, pumps: bool) -> bool:
     missed = 0
-    for bug in BUGS:
+    for bug in (each for each in BUGS if each.needs == "pumps" or not pumps):
         caught = bug.first_caught(seeds)
         missed += caught is None
         found = "MISSED" if caught is None else "seed {}, try {}".format(*caught)
@@ -60,6 +61,7 @@ def main() -> int:
     parser.add_argument("--trace", action="store_true", help="print every command, fault, write and commit")
     parser.add_argument("--digests", action="store_true", help="print each seed's digest, and no counts")
     parser.add_argument("--planted", action="store_true", help="find the first seed that catches each bug")
+    parser.add_argument("--pumps", action="store_true", help="play three beds that share a pump instead")
     parser.add_argument(
         "--with",
         dest="having",
@@ -75,8 +77,8 @@ def main() -> int:
     gc.freeze()
     gc.set_threshold(50_000)
     if arguments.planted:
-        return 0 if hunt_planted(seeds) else 1
-    return 0 if run(seeds, trace=arguments.trace, digests=arguments.digests) else 1
+        return 0 if hunt_planted(seeds, pumps=arguments.pumps) else 1
+    return 0 if run(seeds, trace=arguments.trace, digests=arguments.digests, pumps=arguments.pumps) else 1
 
 
 if __name__ == "__main__":

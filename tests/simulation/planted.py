@@ -19,7 +19,7 @@ class Bug:
     function: str
     right: str
     wrong: str
-    needs: str  # the work and faults without which it cannot show
+    needs: str  # the work and faults without which it cannot show, or "pumps" for the waterworks
     seed: int  # that once caught it. The quick set tries it first, to save the search
 
     @contextmanager
@@ -41,10 +41,13 @@ class Bug:
 
     def first_caught(self, seeds):
         """The first seed on which its invariant is seen to break, and how many were run. Or None."""
-        likely = (seed for seed in seeds if plan_of(seed).has(self.needs.split()))
+        pumps = self.needs == "pumps"
+        likely = (seed for seed in seeds if pumps or plan_of(seed).has(self.needs.split()))
         with self.planted():
             for tries, seed in enumerate(likely, start=1):
-                if any(invariant == self.invariant for invariant, _ in simulate(seed).violations):
+                if any(
+                    invariant == self.invariant for invariant, _ in simulate(seed, pumps=pumps).violations
+                ):
                     return seed, tries
         return None
 
@@ -265,5 +268,68 @@ BUGS = (
         "if False:",
         needs="offer",
         seed=8,
+    ),
+    Bug(
+        "a valve does not wait for its pump",
+        "pump first",
+        "holon_node.devices.outputs.guard:Guard.end",
+        "self.now_ms + _HEAD_START_MS",
+        "None",
+        needs="pumps",
+        seed=1,
+    ),
+    Bug(
+        "a pump ignores silence",
+        "pump stops",
+        "holon_node.devices.outputs.ties.watcher:Watcher.trusted_until_ms",
+        "self._heard_ms + SILENCE_MS",
+        "math.inf",
+        needs="pumps",
+        seed=10,
+    ),
+    Bug(
+        "an unconfirmed valve counts as open",
+        "pump stops",
+        "holon_node.devices.outputs.guard:Guard.open_until_ms",
+        "drive = self.drive",
+        "return self.lease.until_ms if self.lease else 0",
+        needs="pumps",
+        seed=3,
+    ),
+    Bug(
+        "a pump's timer is as long as its lease",
+        "pump stops",
+        "holon_node.devices.outputs.drives:HubDrive._send",
+        "if self.is_pump",
+        "if False",
+        needs="pumps",
+        seed=1,
+    ),
+    Bug(
+        "a restart forgets a promise",
+        "one valve",
+        "holon_node.devices.outputs.guard:Guard.__init__",
+        "in kept.kept_for",
+        "in ()",
+        needs="pumps",
+        seed=1,
+    ),
+    Bug(
+        "a promise ends with the link",
+        "one valve",
+        "holon_node.devices.outputs.ties.watched:Watched.settle_promises",
+        "(is_over or",
+        "(is_over or not self.is_in_touch or",
+        needs="pumps",
+        seed=1,
+    ),
+    Bug(
+        "a valve opens without a promise",
+        "one valve",
+        "holon_node.devices.outputs.ties.objections:interlock_objects",
+        "if answer is None or",
+        "if is_running or (answer and answer.state == SAFE):\n        return None\n    if answer is None or",
+        needs="pumps",
+        seed=1,
     ),
 )

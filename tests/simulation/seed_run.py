@@ -15,6 +15,7 @@ import trio
 import trio.testing
 
 from holon_node.upkeep.moving import encryption
+from tests.simulation import waterworks
 from tests.simulation.faults import Faults
 from tests.simulation.garden import Garden
 from tests.simulation.liar import Liar
@@ -38,8 +39,8 @@ class Outcome:
     cpu_s: float
 
 
-def simulate(seed, show=None):
-    """`show` is given each line of the trace."""
+def simulate(seed, show=None, *, pumps=False):
+    """`show` is given each line of the trace. With `pumps`, the seed plays the waterworks instead."""
     trace, began_s, violations = Trace(show), time.process_time(), []
     scheduler = trio._core._run
     scheduler._r.seed(seed)
@@ -51,7 +52,8 @@ def simulate(seed, show=None):
     ):
         try:
             clock = trio.testing.MockClock(autojump_threshold=0)
-            trio.run(_run, seed, trace, Path(folder), violations, clock=clock)
+            story = waterworks.story if pumps else _story
+            trio.run(_run, story, seed, trace, Path(folder), violations, clock=clock)
         except Exception as error:
             violations.append(("no bugs", _described(error)))
             if show:
@@ -82,16 +84,21 @@ def _bugs_logged(violations, show):
         yield
 
 
-async def _run(seed, trace, folder, violations):
+async def _run(story, seed, trace, folder, violations):
     async with trio.open_nursery() as nursery:
         world = World(nursery, seed, trace, folder)
-        world.violations, owners = violations, Owners(world)
+        world.violations = violations
         trace.note("", "seeds", world.plan)
-        await _set_up(world, owners)
-        await _storm(world, owners)
-        await _calm(world, owners)
+        await story(world)
         trace.counts["simulated seconds"] = round(trio.current_time())
         nursery.cancel_scope.cancel()
+
+
+async def _story(world):
+    owners = Owners(world)
+    await _set_up(world, owners)
+    await _storm(world, owners)
+    await _calm(world, owners)
 
 
 async def _set_up(world, owners):
