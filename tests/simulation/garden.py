@@ -25,7 +25,7 @@ _ZIGBEE_KINDS = {
 }
 _FRAMES = (("on", "off", "get"), ("report",), ("on", "off", "get", "report"))
 _OFFS = {("fan/switch/relay/command", "OFF"): "fan", ("zigbee2mqtt/drip/set", '{"state":"OFF"}'): "drip"}
-_LINE = 17
+LINE = 17
 _LIMITS = f'max_on = "{MAX_ON_S}s"\nmax_per_day = "{MAX_PER_DAY_S}s"\nrest = "{REST_S}s"\n'
 CONFIG = f"""
 [outputs.valve]
@@ -40,7 +40,7 @@ zigbee2mqtt = "drip"
 interlock = ["pump"]
 {_LIMITS}
 [outputs.pump]
-gpio = {_LINE}
+gpio = {LINE}
 {_LIMITS}"""
 
 
@@ -67,7 +67,7 @@ class Levels(dict):
         super().__setitem__(line, high)
 
     def clear(self):
-        self[_LINE] = False
+        self[LINE] = False
 
 
 class Garden:

@@ -291,7 +291,7 @@ BUGS = (
         "an unconfirmed valve counts as open",
         "pump stops",
         "holon_node.devices.outputs.guard:Guard.open_until_ms",
-        "drive = self.drive",
+        "drive, safe = self.drive, self.settings.safe_state",
         "return self.lease.until_ms if self.lease else 0",
         needs="pumps",
         seed=3,

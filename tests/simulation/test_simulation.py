@@ -40,6 +40,14 @@ def test_the_invariants_hold_through_every_kind_of_fault():
     assert not [what for what in MUST_HAPPEN if not counts[what]]
 
 
+@pytest.mark.slow
+def test_three_beds_share_a_pump_through_partitions_and_kills():
+    outcomes = [simulate(seed, pumps=True) for seed in SEEDS[:5]]
+    assert not {each.seed: each.violations for each in outcomes if each.violations}
+    for each in outcomes:
+        assert each.counts["pump runs"] > 3 and each.counts["valve on: refused"]
+
+
 def test_they_hold_when_every_read_counts_as_a_burst(monkeypatch):
     monkeypatch.setattr(links, "BURST_ENVELOPES", 1)
     assert not {seed: found for seed in SEEDS[:10] if (found := simulate(seed).violations)}

@@ -7,6 +7,7 @@ import trio
 
 from tests.kit.relays import EspHome, Tasmota, Zigbee
 from tests.simulation.faults import Faults
+from tests.simulation.garden import LINE, Levels
 from tests.simulation.oracles import pumps
 from tests.simulation.world import ACKNOWLEDGED, Member
 
@@ -35,18 +36,28 @@ class Waterworks:
         self.has_timer = kinds["pump"] is not EspHome
         self.storm_s = math.inf  # when the faults began
         self.pump_troubles = []  # [from, until] in which no command reached the pump
-        self._members = {}
+        self._members, self._lines = {}, {}
         self._is_troubled = False
+
+    @property
+    def runs(self):
+        return {name: each.runs for name, each in (self.relays | self._lines).items()}
 
     async def set_up(self):
         world, chance = self._world, self._chance
+        first, second = await world.add_host(), await world.add_host()
+        for name, host in (("bed1", first), ("bed2", second)):
+            if chance.random() < 0.5:  # a line stays as it is while its node is dead
+                self._lines[name] = host.hardware.levels = Levels()
+                del self.relays[name]
         for relay in self.relays.values():
             await world.plug(relay)
-        first, second = await world.add_host(), await world.add_host()
         is_mutual = chance.random() < 0.5
         world.trace.note("", "interlocks declared by " + ("both" if is_mutual else "one"))
         for name, host in {"pump": first, "bed1": first, "bed2": second, "bed3": second}.items():
-            wiring = _WIRINGS[type(self.relays[name])].format(name)
+            wiring = (
+                f"gpio = {LINE}" if name in self._lines else _WIRINGS[type(self.relays[name])].format(name)
+            )
             if name == "pump":
                 config = f"[outputs.pump]\n{wiring}\nwhile_open = {[f'{bed}.valve' for bed in BEDS]}"
             else:
@@ -111,9 +122,13 @@ class Waterworks:
                     steps.start_soon(chance.choice(faults))
                 await trio.sleep(chance.uniform(2, 30))
 
+    async def kill_both(self):
+        for host in self._world.hosts:
+            host.die("fault: both killed", power_cut=False)
+
     async def shut_by_hand(self):
         for bed in BEDS:
-            if self.relays[bed].is_on:
+            if bed in self.relays and self.relays[bed].is_on:
                 self._world.trace.note(bed, "fault: valve shut by its button")
                 self.relays[bed].switch(False)
 
@@ -122,7 +137,9 @@ class Waterworks:
         if self._is_troubled:
             return
         world, chance, self._is_troubled = self._world, self._chance, True
-        name = chance.choice([*BEDS, *["pump", "pump", "broker"] * self.has_timer])
+        name = chance.choice(
+            [*(bed for bed in BEDS if bed in self.relays), *["pump", "pump", "broker"] * self.has_timer]
+        )
         seconds, relay = chance.uniform(1, 40), self.relays.get(name)
         is_deaf = relay is not None and chance.random() < 0.5
         kind = "broker down" if relay is None else "relay deaf" if is_deaf else "relay off Wi-Fi"
@@ -160,7 +177,12 @@ async def story(world):
     await works.set_up()
     await works.play(3, [])
     await trio.sleep(35)
-    every = [*(getattr(faults, name) for name in _FAULTS), works.shut_by_hand, works.trouble_device]
+    every = [
+        *(getattr(faults, name) for name in _FAULTS),
+        works.kill_both,
+        works.shut_by_hand,
+        works.trouble_device,
+    ]
     chosen = [each for each in every if world.chance.random() < 0.4]
     world.is_stormy, works.storm_s = True, trio.current_time()
     await works.play(

@@ -33,7 +33,7 @@ def dry_spells(pump, valves):
 
 
 def check(works, counts):
-    valves = {name: relay.runs for name, relay in works.relays.items()}
+    valves = works.runs
     pump = valves.pop("pump")
     counts["pump runs"] += len(pump)
     counts["valve runs"] += sum(map(len, valves.values()))

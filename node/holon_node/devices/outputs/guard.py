@@ -102,6 +102,7 @@ class Guard:
         self._run_is_counted = kept.run_is_counted
         self.requests = 0  # for a lease, that are under way
         self.kept_for = {(holon, output): Promise(is_stored=True) for holon, output in kept.kept_for}
+        self.released_ms = -math.inf  # when the latest of those promises ended
         self.pump_runs_until_ms = -math.inf  # until then a pump is believed to rely on this valve
         self._closes_ms: int | None = None  # the end of that pump's head start
         self._stands_until_ms = 0  # the end of the latest lease that the device is known to have taken
@@ -150,11 +151,9 @@ class Guard:
     @property
     def open_until_ms(self) -> int:
         """For a pump: the lease's end, if the device says it is on, or cannot and was told a few times."""
-        drive = self.drive
-        is_on = (
-            not drive.can_confirm if drive.state is None else not agree(drive.state, self.settings.safe_state)
-        )
-        if self.lease is None or not is_on or drive.obstacle or drive.fault:
+        drive, safe = self.drive, self.settings.safe_state
+        is_on = not drive.can_confirm if drive.state is None else not agree(drive.state, safe)
+        if self.lease is None or agree(self.lease.state, safe) or not is_on or drive.obstacle or drive.fault:
             return 0
         return min(self.lease.until_ms, self._stands_until_ms)
 

@@ -40,10 +40,11 @@ async def lease(
             if station.ties.objection(guard):
                 limits.check_lease(station, guard, state, length_ms, by)  # before a peer is troubled
                 await _wait_for_ties(station, guard)
+            if (pause_ms := guard.released_ms + PAUSE_MS - guard.now_ms) > 0:
+                await trio.sleep(pause_ms / 1000)
             if guard.safe_commands != commanded:
-                raise Refusal(
-                    "overtaken", f"{guard.name} was made safe while that was waiting.", "Ask again."
-                )
+                problem = f"{guard.name} was made safe while that was waiting."
+                raise Refusal("overtaken", problem, "Ask again.")
             begun = await _commit(call, station, guard, state, length_ms, by)
             if begun is None and (objection := station.ties.objection(guard)):
                 raise objection

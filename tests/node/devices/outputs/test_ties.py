@@ -328,6 +328,34 @@ async def test_an_output_is_free_while_a_partner_that_was_at_rest_is_down(cluste
     await bed.outputs.on("valve", 10)
 
 
+@pytest.mark.parametrize("is_running", [False, True])
+async def test_a_partner_that_shuts_down_in_good_order_leaves_the_output_free(cluster, is_running):
+    main, bed, *_ = await tied(cluster, HEATER.replace("gpio = 17", 'tasmota = "pump"'))
+    if is_running:
+        await main.outputs.on("heater", 60)
+    cluster.lan.delay_s = 0
+    await main.machine.stop()
+    await bed.outputs.on("valve", 10)
+
+
+async def test_disconnecting_a_partner_that_is_gone_for_good_frees_the_output(cluster):
+    main, bed, *_ = await tied(cluster, HEATER)
+    await main.outputs.on("heater", 10)
+    await main.machine.crash()
+    await bed.disconnect("main")
+    await bed.outputs.on("valve", 10)
+
+
+async def test_on_a_slow_link_a_pump_still_stops_before_its_valve(cluster):
+    main, bed, pump, relay = await tied(cluster, PUMP)
+    cluster.lan.delay_s = 0.6
+    await bed.outputs.on("valve", 30)
+    await settle(5)
+    await main.outputs.on("pump", 60)
+    await settle(40)
+    assert 1 <= relay.runs[0][1] - pump.runs[0][1] < 4
+
+
 async def test_no_promise_is_given_that_the_disk_did_not_take(cluster):
     main, bed, *_ = await tied(cluster, HEATER)
     bed.machine.store.full = True

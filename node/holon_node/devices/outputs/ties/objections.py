@@ -4,11 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from holon_node.devices.outputs.guard import Guard
 from holon_node.devices.outputs.refusal import Refusal
 from holon_node.devices.outputs.ties.states import Key
+from holon_node.devices.outputs.ties.watched import Watched
 from holon_node.devices.outputs.ties.watcher import Watcher
 from holon_protocol import devices
-from holon_protocol.devices import INTERLOCK, LEASED, SAFE, UNSAFE, WHILE_OPEN, TieAnswer
+from holon_protocol.devices import INTERLOCK, LEASED, SAFE, UNSAFE, WANTED, WHILE_OPEN, TieAnswer
 
 MARGIN_MS = 1000  # a pump's lease ends this long before its valve's
 
@@ -131,3 +133,19 @@ def interlock_objects(entry: Entry, *, is_running: bool) -> Refusal | None:
     known = "is running" if answer.state == LEASED else "is not known to be safe"
     fix = f"Run `holon-node output {entry.key.output} off --as {entry.holon}` first, on its node."
     return Refusal(INTERLOCK, f"{begins}, which {known}.", fix, may_pass=answer.state != LEASED)
+
+
+def kept_safe(guard: Guard, watched: Watched, by: str) -> Refusal:
+    """For the output that an interlock names."""
+    state = watched.states_at(guard, INTERLOCK).get(by, "") if watched.is_in_touch else ""
+    known = {LEASED: "is running", WANTED: "is about to start"}.get(state, "is not known to be safe")
+    problem = f"{guard.name} is interlocked with {watched.name}.{by}, which {known}."
+    fix = f"Run `holon-node output {by} off --as {watched.name}` first, on its node."
+    return Refusal(INTERLOCK, problem, fix if state else kept_for_lost(watched, by).fix, may_pass=True)
+
+
+def kept_for_lost(watched: Watched, by: str) -> Trouble:
+    name = watched.name
+    text = f"is kept safe for {name}.{by}, which may be on, and {name} is out of reach"
+    fix = f"If {name} is gone for good, see that {by} is off, and run `holon-node disconnect {name}`."
+    return Trouble(text, fix)

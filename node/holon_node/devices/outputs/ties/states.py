@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from holon_node.devices.outputs.guard import PAUSE_MS, Guard
-from holon_protocol.devices import INTERLOCK, LEASED, SAFE, UNKNOWN, UNSAFE, WANTED, Tie, TieAnswer
+from holon_node.devices.outputs.guard import Guard
+from holon_protocol.devices import LEASED, SAFE, UNKNOWN, UNSAFE, WANTED, Tie, TieAnswer
 
 
 class Key(NamedTuple):
@@ -16,7 +16,7 @@ class Key(NamedTuple):
         return cls(tie.rule, tie.by, tie.output)
 
 
-def state_of(guard: Guard, rule: str, *, shows_wish: bool) -> str:
+def state_of(guard: Guard, *, shows_wish: bool) -> str:
     if guard.lease is not None:
         return LEASED
     if guard.may_be_unsafe:
@@ -24,10 +24,4 @@ def state_of(guard: Guard, rule: str, *, shows_wish: bool) -> str:
     # While it is kept safe it cannot start, and asking would only hold up the output that can.
     if shows_wish and guard.requests and not guard.kept_for:
         return WANTED
-    if not guard.counts_as_safe or (rule == INTERLOCK and guard.now_ms < pause_ends_ms(guard)):
-        return UNKNOWN
-    return SAFE
-
-
-def pause_ends_ms(guard: Guard) -> float:
-    return float("-inf") if guard.rest_from_ms is None else guard.rest_from_ms + PAUSE_MS
+    return SAFE if guard.counts_as_safe else UNKNOWN

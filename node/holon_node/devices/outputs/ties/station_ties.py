@@ -18,8 +18,8 @@ from holon_node.devices.outputs.guard import Guard, Promise
 from holon_node.devices.outputs.refusal import Refusal
 from holon_node.devices.outputs.ties import objections
 from holon_node.devices.outputs.ties.objections import Entry, Trouble
-from holon_node.devices.outputs.ties.states import Key, pause_ends_ms, state_of
-from holon_node.devices.outputs.ties.watched import Watched
+from holon_node.devices.outputs.ties.states import Key, state_of
+from holon_node.devices.outputs.ties.watched import Watched, pause_ends_ms
 from holon_node.devices.outputs.ties.watcher import Watcher
 from holon_node.devices.outputs.usage import LEDGERS
 from holon_node.devices.wording import clipped
@@ -29,9 +29,6 @@ from holon_protocol import devices
 from holon_protocol.connections import State
 from holon_protocol.devices import (
     INTERLOCK,
-    LEASED,
-    UNKNOWN,
-    WANTED,
     WHILE_OPEN,
     Asking,
     ValveStatus,
@@ -71,12 +68,14 @@ class Ties:
         self._watched: dict[str, Watched] = {}
         self._troubles: dict[str, Trouble] = {}
         self._valves: dict[str, tuple[str, int]] = {}  # each one's state, and since when
-        self._has_news = False
+        self._has_news = self._has_left = False
         self._is_following = False  # it has had a tie. A station that never had one pays nothing
         self._runtime.part(_OnThisNode).of[station.holon] = self
         self._runtime.signals.fire(_OnThisNode)
 
     def leave(self) -> None:
+        """Falls silent before the hubs are left, so that the last word on a safe output is not "unknown"."""
+        self._has_left = True
         if (here := self._runtime.part(_OnThisNode).of).get(self._station.holon) is self:
             del here[self._station.holon]
             self._runtime.signals.fire(_OnThisNode)
@@ -233,17 +232,8 @@ class Ties:
         return None
 
     def _interlocks_object(self, guard: Guard) -> Iterator[Refusal]:
-        for peer, watched in self._watched.items():
-            states = watched.states_at(guard, INTERLOCK)
-            kept = [by for each, by in guard.kept_for if each == peer]
-            for by in kept or [by for by, state in states.items() if state == UNKNOWN and not guard.lease]:
-                state = states.get(by) if watched.is_in_touch else None
-                known = {LEASED: "is running", WANTED: "is about to start"}.get(
-                    state or "", "is not known to be safe"
-                )
-                problem = f"{guard.name} is interlocked with {watched.name}.{by}, which {known}."
-                fix = f"Run `holon-node output {by} off --as {watched.name}` first, on its node."
-                yield Refusal(INTERLOCK, problem, fix if state else _lost(watched, by).fix, may_pass=True)
+        for watched in self._watched.values():
+            yield from (objections.kept_safe(guard, watched, by) for by in watched.blocking(guard))
         for each in self._of(guard, INTERLOCK):
             if refusal := objections.interlock_objects(each, is_running=guard.lease is not None):
                 yield refusal
@@ -290,7 +280,7 @@ class Ties:
     def speak(self) -> float:
         """Tells the other ends what has changed. Returns when it next needs calling."""
         guards, due_ms = self._station.guards, [math.inf]
-        if not self._is_following:
+        if self._has_left or not self._is_following:
             return math.inf
         for peer, watcher in list(self._watchers.items()):
             due_ms.append(watcher.speak(states := self._states_for(watcher, guards)))
@@ -311,7 +301,7 @@ class Ties:
         # A tie that was renamed or taken out still binds the other end until our output has stopped.
         keys += [k for k in watcher.told if k.by in guards and (guards[k.by].lease or guards[k.by].is_owed)]
         keys = list(dict.fromkeys(keys))[: devices.TIES]
-        return {key: state_of(guards[key.by], key.rule, shows_wish=True) for key in keys}
+        return {key: state_of(guards[key.by], shows_wish=True) for key in keys}
 
     def _take_stock(self, now_ms: int) -> None:
         guards, earlier = self._station.guards, self._troubles
@@ -334,9 +324,9 @@ class Ties:
                 tie = "is interlocked with" if each.key.rule == INTERLOCK else "cannot run for"
                 joint = "and" if each.key.rule == INTERLOCK else "because"
                 return found._replace(text=f"{tie} {each.written}, {joint} {found.text}")
-        for peer, by in guard.kept_for:
-            if (watched := self._watched.get(peer)) and not watched.is_in_touch:
-                return _lost(watched, by)
+        for watched in self._watched.values():
+            if not watched.is_in_touch and (blocking := watched.blocking(guard)):
+                return objections.kept_for_lost(watched, blocking[0])
         return None
 
     def doubts(self, guard: Guard) -> Iterator[str]:
@@ -362,14 +352,6 @@ class Ties:
                 )
             )
         return tuple(found) if guard.settings.while_open else None
-
-
-def _lost(watched: Watched, by: str) -> Trouble:
-    name = watched.name
-    text = f"is kept safe for {name}.{by}, which may be on, and {name} is out of reach"
-    return Trouble(
-        text, f"If {name} is gone for good, see that {by} is off, and run `holon-node disconnect {name}`."
-    )
 
 
 def _arrived(scope: Scope, arrival: Arrival[Asking, Any]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 
 from holon_node.core.grants import permits
 from holon_node.core.runtime import Runtime
-from holon_node.devices.outputs.guard import Guard, Promise
+from holon_node.devices.outputs.guard import PAUSE_MS, Guard, Promise
 from holon_node.devices.outputs.ties.states import Key, state_of
 from holon_node.peering.channels import Link
 from holon_protocol import devices
@@ -27,6 +27,11 @@ from holon_protocol.devices import (
 _HEARD_MS = 2000  # a pump that has not been heard for longer gets no head start
 _REMIND_MS = 30_000
 _UNASKED = Asking(question=bytes(16))
+
+
+def pause_ends_ms(guard: Guard) -> float:
+    """When an output that is interlocked with this one may start, after its last run."""
+    return -math.inf if guard.rest_from_ms is None else guard.rest_from_ms + PAUSE_MS
 
 
 class Watched:
@@ -57,7 +62,8 @@ class Watched:
             return
         self._asking, self._number, self._said = asking, content.number, None
         self._asked_on, self._asked_ms = self._line, self._runtime.clock.steady_ms()
-        self.told = {Key.of(each): each.state for each in content.ties}
+        known = SAFE, WANTED, LEASED, UNSAFE
+        self.told = {Key.of(each): each.state if each.state in known else UNKNOWN for each in content.ties}
 
     @property
     def is_in_touch(self) -> bool:
@@ -74,6 +80,11 @@ class Watched:
         ours = (key for key in self.told if (key.rule, key.output) == (rule, guard.name))
         return {key.by: self.told[key] for key in ours if self._permits(key)}
 
+    def blocking(self, guard: Guard) -> list[str]:
+        """The peer's outputs for whose sake ours may not run. One that is only unknown ends no run."""
+        unknown = (by for by, state in self.states_at(guard, INTERLOCK).items() if state == UNKNOWN)
+        return [*(by for peer, by in guard.kept_for if peer == self._peer), *(() if guard.lease else unknown)]
+
     def pump_runs_until_ms(self, guard: Guard) -> float:
         """Until when it is worth giving a pump of the peer's a head start, if that valve closes early."""
         if not self.is_in_touch or set(self.states_at(guard, WHILE_OPEN).values()) <= {SAFE, UNKNOWN}:
@@ -89,6 +100,7 @@ class Watched:
             is_over = self._asked_ms > -math.inf and states.get(by, SAFE) == SAFE
             if peer == self._peer and (is_over or not self._permits(Key(INTERLOCK, by, guard.name))):
                 del guard.kept_for[peer, by]
+                guard.released_ms = guard.now_ms
                 guard.save()
         for by, state in states.items():
             if (self._peer, by) in guard.kept_for:
@@ -99,19 +111,16 @@ class Watched:
         return made
 
     def _gives_way(self, guard: Guard, by: str) -> bool:
+        has_paused = guard.now_ms >= pause_ends_ms(guard)
         goes_first = (self._holon, guard.name) < (self._peer, by)
-        return self.is_in_touch and state_of(guard, INTERLOCK, shows_wish=goes_first) == SAFE
+        return self.is_in_touch and state_of(guard, shows_wish=goes_first) == SAFE and has_paused
 
     def speak(self, guards: Mapping[str, Guard]) -> float:
         """Answers if the answer has changed. Returns when it next needs calling."""
         if self.is_in_touch and (content := self._content(guards)) != self._said:
             self._said = content
             self._send(content, self._asking)
-        is_bound = any(peer == self._peer for guard in guards.values() for peer, _ in guard.kept_for)
-        is_bound = is_bound or any(
-            UNKNOWN in self.states_at(each, INTERLOCK).values() for each in guards.values()
-        )
-        if self._line is None or not is_bound:
+        if self._line is None or not any(map(self.blocking, guards.values())):
             return math.inf
         # A peer that has dropped the tie while we were apart would never speak of it again.
         since_ms = max(self._reminded_ms, self._asked_ms if self.is_in_touch else -math.inf)
@@ -132,7 +141,7 @@ class Watched:
             return answer.changed(refused=devices.NO_OUTPUT)
         if not self._permits(key) or key.rule not in (INTERLOCK, WHILE_OPEN):
             return answer.changed(refused=NOT_ALLOWED)
-        state = state_of(guard, key.rule, shows_wish=False)
+        state = state_of(guard, shows_wish=False)
         answer = answer.changed(state=state, presumed=not guard.drive.can_confirm)
         if key.rule == INTERLOCK:
             promise = guard.kept_for.get((self._peer, key.by))
