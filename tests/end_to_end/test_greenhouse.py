@@ -124,4 +124,5 @@ def test_the_greenhouse_demo_plays_through(tmp_path):
     with Node(tmp_path / "unused") as node:
         told = node.run("demo", "greenhouse", "--once").stdout
     assert "counters with 6 litres" in told and "down from" in told
+    assert "were never open together" in told and "below 25 %, waterings:" in told
     assert told.count("/#login=") == 3

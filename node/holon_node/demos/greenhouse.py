@@ -254,9 +254,8 @@ class _Story:
         for below, valve in ((30, now), (25, lower)):
             told = f"waterings: {valve['runs']}, with about {valve['litres']:.0f} litres"
             await self.stage.tell("replay", f"below {below} %, {told}")
-        await self.stage.tell(
-            "replay", f"switched nothing. Its {report['readings']} readings did not respond"
-        )
+        caveat = "They cannot respond to its water, so it waters more often than the bed did"
+        await self.stage.tell("replay", f"took {report['readings']} readings and switched nothing. {caveat}")
 
 
 async def story(stage: Stage) -> None:

@@ -100,6 +100,26 @@ async def test_no_flow_stops_the_pump_and_is_a_concern_until_water_flows_again(s
     assert len(await booked(bed)) == 1 and not await worries(pump)
 
 
+@each_meter
+@pytest.mark.slow
+async def test_a_silent_meter_stops_the_pump_and_its_litres_are_not_called_metered(site, meter):
+    pump, bed = await pump_and_beds(site, 1, meter, {"no_flow_after": 15})
+    dry(site, 20)
+    await site.live(60, every_s=60)
+    assert await booked(bed) == [(pytest.approx(1, abs=0.05), "estimated")]
+    assert "the meter was silent" in (await worries(pump))[0]
+
+
+@pytest.mark.slow
+async def test_a_meter_that_is_reset_in_a_turn_still_counts(site):
+    _, bed = await pump_and_beds(site, 1, "total", seconds=30)
+    dry(site, 20)
+    await site.live(20, every_s=5)
+    site.house.metered_litres = 0
+    await site.live(30, every_s=5)
+    assert await booked(bed) == [(pytest.approx(site.house.beds[0].litres, abs=0.3), "metered")]
+
+
 @pytest.mark.slow
 async def test_a_burst_pipe_stops_the_pump(site):
     pump, _ = await pump_and_beds(site, 1, "rate", {"most_flow": 6, "no_flow_after": 10})
@@ -137,19 +157,24 @@ async def test_a_valve_that_is_closed_by_hand_stops_the_pump_and_only_that_time_
     assert "stopped early" in (await decisions(bed))[-1]
 
 
-@pytest.mark.parametrize("victim", [0, 2])
+@pytest.mark.parametrize(("victim", "meter"), [(0, "total"), (0, "none"), (2, "rate")])
 @pytest.mark.slow
-async def test_the_turns_go_on_after_a_machine_is_killed_in_the_middle_of_one(site, victim):
-    made = await pump_and_beds(site, 2, "total", seconds=60)
+async def test_the_turns_go_on_after_a_machine_is_killed_in_the_middle_of_one(site, victim, meter):
+    made = await pump_and_beds(site, 2, meter, seconds=40)
     dry(site, 25, 20)
     await site.live(20, every_s=5)
     await made[victim].machine.crash()
     await site.live(20, every_s=5)
     await made[victim].machine.start()
-    await site.live(240, every_s=10)
-    for bed, real in zip(made[1:], site.house.beds, strict=False):
-        assert await booked(bed) == [(pytest.approx(real.litres, abs=0.1), "metered")]
-    assert site.house.beds[0].litres == pytest.approx(4, abs=0.2) and await decisions(made[0])
+    await site.live(120, every_s=10)
+    later, cut_short = site.house.beds[:2]
+    assert later.litres == pytest.approx(2.67, abs=0.2) and await decisions(made[0])
+    ((litres, measured),) = await booked(made[2])
+    if meter == "none":
+        assert measured == "estimated" and "may have been less" in (await decisions(made[2]))[-1]
+        assert cut_short.litres <= litres <= 2.67
+    else:
+        assert (litres, measured) == (pytest.approx(cut_short.litres, abs=0.2), "metered")
 
 
 @pytest.mark.slow

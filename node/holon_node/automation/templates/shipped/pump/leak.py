@@ -8,6 +8,8 @@ read_at = run.age_s - (meter.age_s or 0)
 
 def shut_for_s():
     """A valve whose state is unknown does not hide a leak, and the concern names it."""
+    if pump.confirmed == "on":  # something else may run a pump that is not armed
+        return 0
     ages_s = [0 if each.state == "open" else each.age_s for each in pump.valves]
     return min(ages_s if pump.idle_s is None else [pump.idle_s, *ages_s])
 
@@ -32,8 +34,10 @@ if is_over:
     concerns.close("leak")
 elif (litres := leak()) is not None and litres > settings.least_flow and not watch["is_leak"]:
     unknown = [each.name for each in pump.valves if each.state != "shut"]
-    shut = f"no valve open, though nothing is known of {unknown[0]}" if unknown else "every valve shut"
-    text = f"there is a leak: {litres:.1f} L/min flowed with the pump off and {shut}."
+    flowed = f"{litres:.1f} L/min flowed with the pump off and"
+    text = f"there is a leak: {flowed} every valve shut."
+    if unknown:
+        text = f"there may be a leak: {flowed} {unknown[0]} not known to be shut."
     concerns.open("leak", text, fix="Look for a burst pipe, or a valve that does not seal.")
     watch["is_leak"] = True
 saved["watch"] = watch | {"looked_at": run.age_s}

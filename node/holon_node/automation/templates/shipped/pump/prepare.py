@@ -20,7 +20,7 @@ def prepare():
     opened = datetime.fromisoformat(told[0].time).timestamp()
     saved["last"] = {"valve": turn.valve, "until": opened + amounts[0] + 10}
     total = next((each.value for each in sensors.list() if each.name == "total"), None)
-    return {"seconds": max(seconds, 1), "litres": amounts[1], "total": total}
+    return {"seconds": max(seconds, 1), "litres": amounts[1], "total": total, "after": told[0].seq}
 
 
 prepare()

@@ -39,6 +39,8 @@ class Meter:
     def fault(self, now):
         is_flowing = self.total is None and self.litres_a_second * 60 > settings.least_flow
         if not is_flowing and now - self.flowed_at >= settings.no_flow_after:
+            if now - self.read_at > settings.no_flow_after / 2:
+                return "the meter was silent; raise no_flow_after if it only reports slowly"
             return f"the meter showed no flow for {settings.no_flow_after:g} s"
         flow = self.litres_a_second * 60
         # An empty pipe fills fast, so the first moments do not count.
@@ -66,14 +68,13 @@ def watch(meter):
 
 def metered(meter, seconds):
     """The litres, or None if the meter cannot tell. A total is read again once the pump has stopped."""
-    if meter.total is None:
-        return meter.litres_by(seconds) if meter.works and meter.read_at else None
-    for poll in range(1, int(min(settings.no_flow_after, 60) / POLL_S) + 1):
+    for poll in range(1, 0 if meter.total is None else int(min(settings.no_flow_after, 60)) + 1):
         sleep(POLL_S)
         meter.look(seconds + poll * POLL_S)
         if not meter.works or meter.read_at >= seconds + POLL_S:
             break
-    return meter.litres if meter.works else None
+    is_current = meter.read_at > max(0, seconds - settings.no_flow_after)
+    return meter.litres_by(seconds) if meter.works and is_current else None
 
 
 def pump():
@@ -88,12 +89,15 @@ def pump():
     seconds = outputs.pump.status().last_run_s or 0
     is_full = meter.works and meter.litres_by(seconds) >= plan.litres * 0.99
     litres = metered(meter, seconds)
+    if events(stream="outputs", type="output.interrupted", after=plan.after).events:
+        doubt = ", so it may have been less" if litres is None else ""
+        return {"seconds": seconds, "litres": litres, "problem": f"the pump's node stopped meanwhile{doubt}"}
     if not fault and litres == 0 and seconds >= plan.seconds - 2:
         fault = "the meter showed no flow"
     if fault:
         fix = "Look at the tank, the pump, the pipes and the meter. The next good turn of that bed ends this."
         concerns.open(f"flow {turn.bed}", f"it stopped pumping for {turn.bed}: {fault}.", fix=fix)
-        return {"seconds": seconds, "litres": litres or 0, "problem": fault}
+        return {"seconds": seconds, "litres": litres, "problem": fault}
     if litres:
         concerns.close(f"flow {turn.bed}")
     is_done = is_full or seconds >= began.running_s + began.left_s - 1
