@@ -87,6 +87,9 @@ async def test_on_a_read_only_card_it_goes_off_and_a_stop_says_that_it_may_not_l
         disk.make_read_only()
         assert await aside(node.json, "make-safe") == [{"holon": "bed", "safe": ["valve"], "unconfirmed": []}]
         assert not valve.is_on
+        for command in ("verify", "repair"):
+            complaint = (await aside(node.run, command, status=1)).stderr
+            assert "is read-only" in complaint and "sound disk" in complaint
         lamp.ignores = lambda topic, text: True
         done = await aside(node.run, "stop-all", "--timeout", "2s", status=1)
         assert (
@@ -121,6 +124,7 @@ async def test_a_node_that_cannot_read_an_outputs_ledger_still_makes_it_safe(tmp
         whole = file.read_bytes()
         pages = (whole[start : start + size] for start in range(0, len(whole), size))
         file.write_bytes(b"".join(bytes(size) if b"confirms_timer" in page else page for page in pages))
+        (node.home / "store/data.spare").unlink()  # which has a copy of that page
         valve.switch(True)
         await aside(node.start)
         await until(lambda: not valve.is_on, "the start closes the valve")

@@ -59,7 +59,8 @@ async def repair(home: Home) -> Repaired:
             losses = await _copy(salvage, draft)
             async with _opened(home, draft, keys) as runtime:
                 # In the copy, because opening the old store would write to it.
-                damage = (*salvage.damage(), *await audit.all_damage(runtime))
+                verified = await audit.verify(runtime, None)
+                damage = (*salvage.damage(), *audit.damage_of(verified))
                 damage += tuple(f"some rows of the table {name} cannot be read" for name in losses.lost_rows)
                 if not damage:
                     return Repaired(repaired=False)
@@ -69,7 +70,9 @@ async def repair(home: Home) -> Repaired:
                         f"No holon can be saved from the store in {home.store}: {damage[0]}.",
                         "Nothing was changed. Use `holon-node restore` with a backup and a new --home.",
                     )
-                holons, lost_holons = await mend(runtime, losses)
+                holons, lost_holons = await mend(
+                    runtime, losses, {each.id for each in verified.holons if each.problem is None}
+                )
             async with _opened(home, draft, keys) as runtime:
                 if (problem := await audit.damage_in(runtime)) is not None:
                     fix = "Nothing was changed. Copy the whole home to a sound disk, and repair it there."

@@ -13,6 +13,7 @@ Arguments = TypeVarTuple("Arguments")
 
 FIRST_RETRY_S = 5.0
 LONGEST_RETRY_S = 300.0
+REPAIRED = "store.repaired"  # the type of an event
 WAY_BACK = "Stop the node and run `holon-node repair`, which keeps the damaged store. Check the disk."
 
 log = logging.getLogger(__name__)

@@ -9,12 +9,12 @@ import cbor2
 import trio
 
 from holon_node.core import gaps, history, spans
-from holon_node.core.damage import Damaged, log_once
+from holon_node.core.damage import REPAIRED, Damaged, log_once
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import HOLONS
 from holon_node.core.reports import Report, as_time
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Entry, Event, Scope
+from holon_node.core.steps import NODE, Entry, Event, Scope
 from holon_node.core.tables import number_key
 from holon_protocol.packed import Packed
 
@@ -72,11 +72,22 @@ class Watchers:
 
 def event_at(scope: Scope, seq: int) -> Event:
     event = kept_event(scope, seq)
+    if event is None and _was_lost(scope, seq):
+        raise HolonError("unknown", f"Event {seq} was lost to damage.", "Only a backup can still have it.")
     if event is None:
         raise HolonError(
             "unknown", f"Event {seq} was pruned.", "To keep events for longer, set [retention] in holon.toml."
         )
     return event
+
+
+def repairs(scope: Scope) -> Iterator[Event]:
+    """The events in which `repair` admitted what it could not save."""
+    return (each for each in newest(scope, Filter(REPAIRED)) if each.source == NODE)
+
+
+def _was_lost(scope: Scope, seq: int) -> bool:
+    return any(first <= seq <= last for each in repairs(scope) for first, last in each.data["gaps"])
 
 
 def kept_event(scope: Scope, seq: int) -> Event | None:

@@ -14,6 +14,7 @@ new commit never replace one that is still needed. Sector 0 is written last, and
 import logging
 import os
 import struct
+import threading
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -47,6 +48,7 @@ class Checksums:
         self._spare: int | None = None
         self.commits: tuple[bytes, bytes] | None = None  # LMDB's records, as of the entries
         self.is_damaged = False
+        self.changing = threading.Lock()  # a fold and an inspection each have a thread
         try:
             self._load((folder / FILE).read_bytes())
         except FileNotFoundError:
@@ -70,6 +72,8 @@ class Checksums:
             self._entries += body or bytes(_BODY_BYTES)
 
     def close(self) -> None:
+        if self._unsaved and self._is_on_disk and self.commits is not None:
+            self.save(self.commits)
         if self._spare is not None:
             os.close(self._spare)
             self._spare = None

@@ -58,7 +58,8 @@ class Standing(Enum):
     ONE_AHEAD = auto()  # power failed before that commit's checksums were saved
     UNCHECKED = auto()  # there are none for it, as after a version that keeps none has written
     OTHER = auto()  # it is an older copy, or another store's file
-    DAMAGED = auto()
+    DAMAGED = auto()  # and the copies say what they were
+    LOST = auto()  # they are damaged, and there is no copy, or only an outdated one
 
 
 class DataFile:
@@ -99,7 +100,8 @@ class DataFile:
         if records == known:
             return Standing.SAME
         if len(found) != 2 or found[0].number - found[1].number > 1:
-            return Standing.DAMAGED
+            is_copied = known is not None and (not found or known[0] == records[0] or known[1] == records[1])
+            return Standing.DAMAGED if is_copied else Standing.LOST
         if known is None:
             return Standing.UNCHECKED
         last, before = commits_in(known)
@@ -112,8 +114,7 @@ class DataFile:
     def restore_records(self) -> None:
         """Puts back the commit records that are damaged, before LMDB reads them."""
         known, records = self.checksums.commits, self.records()
-        if known is None:
-            raise self.found(f"the start of {FILE} cannot be read, so it could not be opened")
+        assert known is not None
         for number in (0, 1):
             if records[number] != known[number]:
                 self._restore(number, known[number].ljust(self.page_bytes, b"\0"), NOT_AS_WRITTEN)

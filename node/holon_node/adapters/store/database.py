@@ -11,7 +11,6 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +34,9 @@ _RECORD_BYTES = 256 * 1024  # a larger commit costs less if it is written only o
 _UNFOLDED_ROWS = 20_000  # bounds the memory, and the time that a fold takes
 _STEPPED_OVER_ROWS = 50_000  # by then, scans have lost as much time as a fold takes
 _IDLE_S = 1.0
-_INSPECTED_PAGES = 64  # in one turn of the worker
-_GENTLE_PAUSE_S = 0.2
+_INSPECTED_PAGES = 256  # in one turn of the worker
+_GENTLE_PAUSE_S = 0.5
+_POLL_S = 0.005  # for the end of a fold. An event would cost every fold, for a wait that is rare
 
 _FOLDED: Any = object()
 
@@ -122,15 +122,22 @@ class Database:
 
     async def inspect(self, *, is_gentle: bool) -> list[Row]:
         await self._inspect_log()
-        while self._trees.is_writing:  # noqa: ASYNC110 - an event would cost every fold, for a wait that is rare
-            await trio.sleep(_GENTLE_PAUSE_S)
-        recovered: list[Row] = []
-        with suppress(Damaged), self._trees.snapshot() as snapshot:
-            steps = walks.check_all(snapshot.pages, from_disk=is_gentle)
-            while done := await worker.run(list, islice(steps, _INSPECTED_PAGES)):
-                recovered += filter(None, done)
-                await trio.sleep(_GENTLE_PAUSE_S if is_gentle else 0)
-        return recovered
+        inspection, has_more = walks.Inspection(from_disk=is_gentle), True
+        with suppress(Damaged):  # LMDB's last commit or its list of tables, which has been noted
+            while has_more:
+                await trio.sleep(_GENTLE_PAUSE_S if is_gentle else _POLL_S * self._trees.is_writing)
+                if not self._trees.is_writing:
+                    has_more = await self._take_turn(inspection)
+        return inspection.recovered
+
+    async def _take_turn(self, inspection: walks.Inspection) -> bool:
+        with self._trees.snapshot(is_brief=True) as snapshot:
+            try:
+                return await worker.run(inspection.advance, snapshot.pages, _INSPECTED_PAGES)
+            except HolonError:
+                if not snapshot.pages.is_outgrown:
+                    raise
+                return True
 
     async def _inspect_log(self) -> None:
         """Memory holds all that the log does, so the next commit can fold and start a new one."""

@@ -1,6 +1,6 @@
 """Reads all that is left of a store, for `repair`. It changes nothing there, and never calls LMDB."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -25,7 +25,8 @@ class Salvage:
             self._pages = self._latest_commit()
             if self._pages is not None:
                 self._trees, self._has_every_table = walks.tables_of(self._pages)
-                deque(walks.check_all(self._pages, from_disk=False), maxlen=0)
+                with suppress(Damaged):  # the list of tables, which has been noted
+                    walks.Inspection().advance(self._pages)
             for changes in self._later_commits():
                 for table, rows in changes.items():
                     self._later[table].update(rows)
@@ -42,7 +43,7 @@ class Salvage:
         if standing is Standing.DAMAGED and file.checksums.commits is not None:
             file.damage.note(f"the start of {FILE} is not what was written there, but a copy of it was found")
             records, standing = file.checksums.commits, Standing.SAME
-        elif standing is Standing.DAMAGED:
+        elif standing is Standing.LOST:
             file.damage.note(f"the start of {FILE} cannot be read, so {LOST_COMMITS}")
         elif standing is Standing.OTHER:
             file.damage.note(f"{FILE} is older than {checksums.FILE}, so {LOST_COMMITS}")

@@ -7,7 +7,6 @@ and must not block all other writes. So such rows are stored together as one val
 import errno
 import os
 from bisect import bisect_left
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import compress, cycle
@@ -31,6 +30,7 @@ _SNAPSHOT_ROOM_BYTES = 1024 * 1024 * 1024
 _TABLES = 512
 _SET_ASIDE_ROWS = 10_000
 _SET_ASIDE_BYTES = 4 * 1024 * 1024
+_NOT_OURS = f"the last commit in {FILE} is not the one that this node made"
 _LOCK_FILE = "lock.mdb"
 FORMAT_TABLE = "format"
 FORMAT_KEY = b"version"
@@ -122,13 +122,17 @@ class Trees:
             raise failures.damaged(self._folder, "its data file is cut short")
         if (standing := file.standing(file.records())) is Standing.OTHER:
             raise failures.older(self._folder, FILE, checksums.FILE)
+        if standing is Standing.LOST:
+            raise failures.damaged(
+                self._folder, f"the start of {FILE} cannot be read, so it could not be opened"
+            )
         if standing is Standing.DAMAGED:
             file.restore_records()
             standing = Standing.SAME
         walks.catch_up(file, file.records(), standing)
         # A whole file can be short too: LMDB never writes a page that it took and freed in one transaction.
         if file.size_pages() <= (latest := self._latest()).commit.last_page:
-            deque(walks.check_all(latest, from_disk=False), maxlen=0)
+            walks.Inspection().advance(latest)
             if file.lacks_pages:
                 raise failures.damaged(self._folder, "its data file is cut short")
 
@@ -143,13 +147,15 @@ class Trees:
     def _transaction(self, latest: Pages) -> Iterator[Any]:
         """Each write goes through here. The caller has checked the pages of the rows that it changes."""
         file = self._file
-        if file.standing(file.records()) is Standing.DAMAGED:
+        if (standing := file.standing(file.records())) is Standing.DAMAGED:
             file.restore_records()
+        elif standing is not Standing.SAME:
+            raise file.found(_NOT_OURS)
         latest.check_own_trees()
         try:
             with self._environment.begin(write=True) as transaction:
                 if transaction.id() != latest.commit.number + 1:
-                    raise file.found(f"the last commit in {FILE} is not the one that this node made")
+                    raise file.found(_NOT_OURS)
                 yield transaction
         finally:  # a commit that failed may have reached the disk all the same
             if file.standing(records := file.records()) is Standing.ONE_AHEAD:
@@ -202,13 +208,13 @@ class Trees:
         return self._pages.scan(table, start, stop, reverse)
 
     @contextmanager
-    def snapshot(self) -> Iterator[TreeSnapshot]:
+    def snapshot(self, *, is_brief: bool = False) -> Iterator[TreeSnapshot]:
         if self._file.standing(self._file.records()) is not Standing.SAME:  # LMDB is about to read them
-            raise self._file.found(f"the last commit in {FILE} is not the one that this node made")
+            raise self._file.found(_NOT_OURS)
         # Growing the map ends every reader, so make room beforehand. It is only address space.
         info = self._environment.info()
         needed = info["last_pgno"] * self._file.page_bytes + _SNAPSHOT_ROOM_BYTES
-        if not self._copying and info["map_size"] < needed:
+        if not (self._copying or is_brief) and info["map_size"] < needed:
             with self._renewing():
                 self._environment.set_mapsize(needed)
         self._copying.append(snapshot := TreeSnapshot(*self._begin()))

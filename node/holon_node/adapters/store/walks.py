@@ -1,13 +1,13 @@
 """Walks over whole trees, which go on past a damaged page: to take checksums, to check, and to salvage."""
 
-import logging
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
 from holon_node.adapters.store import checksums
-from holon_node.adapters.store.data_file import FILE, DataFile, Records, Standing, commits_in
+from holon_node.adapters.store.data_file import DataFile, Records, Standing, commits_in
 from holon_node.adapters.store.pages import AFTER_EVERY_KEY, NO_TREE, Page, Pages, Tree
 from holon_node.core.damage import Damaged
 from holon_node.core.ports import Row
@@ -16,9 +16,8 @@ from holon_node.core.ports import Row
 # what a node cannot do without, such as its holons, their peers and their configurations.
 SMALL_TABLE_BYTES = 128 * 1024
 
-_SLOW_PAGES = 10_000
-
-log = logging.getLogger(__name__)
+# A larger store that has no checksums gets those of its vital pages at the start, and the rest later.
+_TAKEN_AT_ONCE_BYTES = 32 * 1024 * 1024
 
 
 class Hole(NamedTuple):
@@ -78,37 +77,73 @@ def tables_of(pages: Pages) -> tuple[dict[str, Tree], bool]:
     return found, is_whole
 
 
-def check_all(pages: Pages, *, from_disk: bool) -> Iterator[Row | None]:
+class Inspection:
     """Reads every page that is in use, and its spare copy. The file notes the damage.
 
-    It yields once for each page: the first damaged row there, if the page could be recovered, or else None.
+    It goes in turns, each of which may be on a later commit. So no snapshot is held for long, which would
+    make the file grow. A page that has no checksum yet gets one.
     """
-    file = pages.file
 
-    def visit(number: int) -> None:
-        file.check_spare(number)
-        if from_disk:
-            file.uncache(number)
+    def __init__(self, *, from_disk: bool = False) -> None:
+        self.recovered: list[Row] = []  # the first damaged row of each page that could be recovered
+        self._from_disk = from_disk
+        self._next = Row("", b"")
+        self._read_pages = 0
 
-    def check(table: str, depth: int, number: int) -> Iterator[Row | None]:
-        visit(number)
+    def advance(self, pages: Pages, most_pages: float = math.inf) -> bool:
+        """Returns whether there is more."""
+        self._read_pages = 0
+        free_pages, tables = pages.own_trees()
+        for name, tree in sorted({"": free_pages, " ": tables, **tables_of(pages)[0]}.items()):
+            if tree.depth and Row(name, AFTER_EVERY_KEY) > self._next:
+                start = self._next.key if name == self._next.table else b""
+                for stop in self._check(pages, name, tree.depth, tree.root, start, AFTER_EVERY_KEY):
+                    # The list of free pages has numbers for keys, which sort otherwise, so it takes one turn.
+                    if (name or stop == AFTER_EVERY_KEY) and Row(name, stop) > self._next:
+                        self._next = Row(name, stop)
+                        if self._read_pages >= most_pages:
+                            return True
+        return False
+
+    def _check(
+        self, pages: Pages, table: str, depth: int, number: int, start: bytes, stop: bytes
+    ) -> Iterator[bytes]:
+        """After each leaf or damaged page, yields the key that it has come to."""
         try:
+            self._before(pages, number)
             page = pages.load(number, depth)
         except Damaged:
-            yield None
+            yield stop
             return
-        yield _first_changed(table, page, file.as_stored(number)) if depth == 1 else None
-        for child in page.children() if depth > 1 else ():
-            yield from check(table, depth - 1, child)
-        for offset in page.with_overflow() if depth == 1 else ():
+        _adopt(pages, number, page.data)
+        if depth > 1:
+            stops = [*map(page.key, page.offsets[1:]), stop]
+            for place in range(page.place_of(start) if start else 0, len(stops)):
+                yield from self._check(pages, table, depth - 1, page.child(place), start, stops[place])
+            return
+        if row := _first_changed(table, page, pages.file.as_stored(number)):
+            self.recovered.append(row)
+        for offset in page.with_overflow():
             with suppress(Damaged):
                 for each in pages.overflow_of(page, offset):
-                    visit(each)
-                    yield None if pages.read(each) == file.as_stored(each) else Row(table, page.key(offset))
+                    self._before(pages, each)
+                    _adopt(pages, each, data := pages.read(each))
+                    if data != pages.file.as_stored(each):
+                        self.recovered.append(Row(table, page.key(offset)))
+        yield stop
 
-    for name, tree in (*(("", each) for each in pages.own_trees()), *tables_of(pages)[0].items()):
-        if tree.depth:
-            yield from check(name, tree.depth, tree.root)
+    def _before(self, pages: Pages, number: int) -> None:
+        self._read_pages += 1
+        pages.file.check_spare(number)
+        if self._from_disk:
+            pages.file.uncache(number)
+
+
+def _adopt(pages: Pages, number: int, data: bytes) -> None:
+    if not (sums := pages.file.checksums).knows(number):
+        with sums.changing:
+            pages.check_current()
+            sums.put(number, data, with_spare=False)
 
 
 def _first_changed(table: str, leaf: Page, stored: bytes) -> Row | None:
@@ -128,8 +163,6 @@ def catch_up(file: DataFile, records: Records, standing: Standing) -> None:
     if standing is Standing.ONE_AHEAD:
         _take(Pages(file, commit), Pages(file, commits_in(records)[1]), is_trusted=False)
     elif standing is not Standing.SAME:
-        if commit.last_page > _SLOW_PAGES:
-            log.warning("Taking the checksums of %s, which reads all of it once.", file.folder / FILE)
         sums.clear()
     if is_patchy or sums.commits is None:
         _take(Pages(file, commit), None, is_trusted=False)
@@ -140,8 +173,9 @@ def catch_up(file: DataFile, records: Records, standing: Standing) -> None:
 def note_commit(file: DataFile, records: Records) -> None:
     """Takes the checksums of the commit that LMDB has just written, from the system's cache."""
     latest, before = commits_in(records)
-    _take(Pages(file, latest), Pages(file, before), is_trusted=True)
-    file.checksums.save(records)
+    with file.checksums.changing:
+        _take(Pages(file, latest), Pages(file, before), is_trusted=True)
+        file.checksums.save(records)
 
 
 def _take(new: Pages, old: Pages | None, *, is_trusted: bool) -> None:
@@ -167,7 +201,12 @@ def _take_tree(
     added: set[int] = set()
     gone: set[int] = set()
     freed: list[int] = []
-    for depth in range(max(tree.depth, earlier.depth), -1, -1):  # overflow pages are at depth 0
+    is_deferred = (
+        old is None and not is_vital and new.commit.last_page * new.file.page_bytes > _TAKEN_AT_ONCE_BYTES
+    )
+    for depth in range(
+        max(tree.depth, earlier.depth), 1 if is_deferred else -1, -1
+    ):  # overflow pages are at depth 0
         added |= {tree.root} if depth == tree.depth > 0 else set()
         gone |= {earlier.root} if depth == earlier.depth > 0 else set()
         level, gone_level = sorted(added - gone), gone - added

@@ -15,6 +15,7 @@ from holon_node.upkeep.audit.operations import Pattern as Pattern
 from holon_node.upkeep.audit.rechaining import Rechained as Rechained
 from holon_node.upkeep.audit.rechaining import rebuild_index as rebuild_index
 from holon_node.upkeep.audit.transcript_files import verify_file as verify_file
-from holon_node.upkeep.audit.verification import all_damage as all_damage
 from holon_node.upkeep.audit.verification import check_with_annexes as check_with_annexes
 from holon_node.upkeep.audit.verification import damage_in as damage_in
+from holon_node.upkeep.audit.verification import damage_of as damage_of
+from holon_node.upkeep.audit.verification import verify as verify

@@ -27,6 +27,7 @@ SHORTEST_REST_S = 600.0
 LONGEST_REST_S = 24 * 3600.0
 _REST_FACTOR = 200  # between two passes it rests so many times as long as one took
 _GLANCE_S = 2.0
+_STOPPED_GLANCE_S = 15.0  # no background pass has looked
 _ROWS_IN_A_TURN = 100
 _ROW_BYTES = 2048  # a larger row counts as several
 _ENVELOPE_ROWS = 5  # and so does an envelope, for its signature
@@ -65,7 +66,7 @@ async def inspect(runtime: Runtime, *, is_gentle: bool = False) -> Sequence[Row]
 async def glance(runtime: Runtime) -> None:
     """As much of an inspection as a person will wait for. That is all of it, for a small store."""
     if runtime.disk is not None:
-        with trio.move_on_after(_GLANCE_S), suppress(HolonError):
+        with trio.move_on_after(_GLANCE_S if runtime.network else _STOPPED_GLANCE_S):
             await inspect(runtime)
 
 
@@ -74,7 +75,7 @@ async def inspect_now_and_then(runtime: Runtime) -> None:
     while runtime.disk is not None:
         await trio.sleep(rest_s)
         began = trio.current_time()
-        with suppress(HolonError):  # as when the store grew too fast for its snapshot
+        with suppress(HolonError):  # a full disk, or damage to the list of holons
             await inspect(runtime, is_gentle=True)
             for holon in all_holons(runtime.view) if found(runtime) else ():
                 if holon.hold is None:  # a courier would do it, but mail goes without one
@@ -83,7 +84,8 @@ async def inspect_now_and_then(runtime: Runtime) -> None:
 
 
 def concerns(runtime: Runtime) -> Iterator[Concern]:
-    if damage := [*found(runtime), *runtime.part(Findings).in_histories.values()]:
+    broken = runtime.part(Findings).in_histories
+    if damage := [*found(runtime), *(text for holon, text in broken.items() if holon not in runtime.removed)]:
         more = f", and {len(damage) - 1:,} more: see `holon-node verify`" if damage[1:] else ""
         yield Concern(
             "machine:damage", "problem", "The store is damaged.", WAY_BACK, f"Found: {damage[0]}{more}."

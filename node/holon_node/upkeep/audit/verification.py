@@ -8,16 +8,16 @@ import trio
 
 from holon_node.core import gaps, history
 from holon_node.core.damage import Damaged
-from holon_node.core.events import HASH_BYTES, Filter, newest, read_page
+from holon_node.core.events import HASH_BYTES, Filter, read_page, repairs
 from holon_node.core.features import features_of
 from holon_node.core.holons import all_holons, find_seat
 from holon_node.core.large_data import in_slices
 from holon_node.core.ports import Row
 from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import NODE, Scope
+from holon_node.core.steps import Scope
 from holon_node.core.tables import PREFIX_BYTES, number_key
-from holon_node.upkeep.audit import events, inspection
+from holon_node.upkeep.audit import inspection
 from holon_protocol.checkpoints import Gap
 from holon_protocol.errors import Invalid
 from holon_protocol.seats import Seat
@@ -121,14 +121,14 @@ async def verify(runtime: Runtime, holon_id: str | None) -> Verification:
     return Verification(ok=is_ok, holons=tuple(checked), damage=damage)
 
 
-async def all_damage(runtime: Runtime, holon_id: str | None = None) -> list[str]:
-    verified = await verify(runtime, holon_id)
+def damage_of(verified: Verification) -> list[str]:
     return [*verified.damage, *(_clause(each) for each in verified.holons if each.problem is not None)]
 
 
 async def damage_in(runtime: Runtime, holon_id: str | None = None) -> str | None:
     """One sentence on why `verify` would fail, or None if the stored data is sound."""
-    return next((f"The store is damaged: {each}." for each in await all_damage(runtime, holon_id)), None)
+    found = damage_of(await verify(runtime, holon_id))
+    return f"The store is damaged: {found[0]}." if found else None
 
 
 def _clause(checked: Checked) -> str:
@@ -138,8 +138,7 @@ def _clause(checked: Checked) -> str:
 async def _check_stored(scope: Scope, recovered: Sequence[Row]) -> Checked:
     checked = await check_with_annexes(scope)
     with suppress(Damaged):
-        repairs = (each for each in newest(scope, Filter(events.REPAIRED)) if each.source == NODE)
-        checked = with_losses(checked, sum(each.data["lost_events"] for each in repairs))
+        checked = with_losses(checked, sum(each.data["lost_events"] for each in repairs(scope)))
     own = (each.key for each in recovered if each.table == history.EVENTS.name)
     seqs = [int.from_bytes(key[PREFIX_BYTES:]) for key in own if key.startswith(scope.prefix)]
     if checked.problem is None and seqs:

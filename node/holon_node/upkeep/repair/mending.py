@@ -1,5 +1,6 @@
 """Brings each holon in a salvaged store back into working order. The runtime has no network."""
 
+from collections.abc import Set
 from functools import partial
 
 from holon_node.core import gaps, history, residence, timers
@@ -15,18 +16,22 @@ from holon_node.peering.channels import damaged_envelopes, outbox, routes
 from holon_node.upkeep import audit
 from holon_node.upkeep.moving import source_records
 from holon_node.upkeep.repair.losses import Losses, RepairedHolon
+from holon_node.upkeep.statistics import DAYS, HOURS
 
 _LISTED_GAPS = 100
 _REASON = "part of what it had stored was lost, and `repair` rebuilt the rest"
 # What is lost from these leaves the holon's state, as its peers know it, as it was.
-_RECORDS_ONLY = {history.EVENTS.name, gaps.GAPS.name, outbox.WAITING.name, outbox.SENT_AS.name}
+_RECORDS_ONLY = {
+    each.name for each in (history.EVENTS, gaps.GAPS, outbox.WAITING, outbox.SENT_AS, HOURS, DAYS)
+}
 
 
-async def mend(runtime: Runtime, losses: Losses) -> tuple[list[RepairedHolon], int]:
-    """Also returns how many holons are lost altogether."""
+async def mend(runtime: Runtime, losses: Losses, verified: Set[str]) -> tuple[list[RepairedHolon], int]:
+    """`verified` have whole histories. Also returns how many holons are lost altogether."""
     lost_holons = await runtime.writer.decide(partial(_rebuild_node_tables, runtime))
     mended = [
-        await _mend_holon(runtime, each.id, losses) for each in all_holons(runtime.view, sealed_too=True)
+        await _mend_holon(runtime, each.id, losses, each.id in verified)
+        for each in all_holons(runtime.view, sealed_too=True)
     ]
     listed = {each.id for each in all_holons(runtime.view, sealed_too=True) if each.is_listed}
     return [each for each in mended if each.id in listed], lost_holons
@@ -67,15 +72,17 @@ def _list(step: Step) -> None:
             step.transaction.put(SEATS, route.seat.hash, route.seat.signed)
 
 
-async def _mend_holon(runtime: Runtime, holon_id: str, losses: Losses) -> RepairedHolon:
+async def _mend_holon(runtime: Runtime, holon_id: str, losses: Losses, is_verified: bool) -> RepairedHolon:
     call = Call(runtime, holon_id, NODE)
     holon = (scope := Scope(runtime, runtime.view, holon_id)).holon
     tables = losses.tables_of(holon.prefix)
     if history.INDEX.name in tables:
         tables.remove(history.INDEX.name)
         await audit.rebuild_index(scope)
+        is_verified = False  # the check of annexes goes by the index
     rechained = None
-    if (await audit.check_with_annexes(scope)).problem is not None:
+    # A seat or an index that has been rebuilt may be all that it lacked.
+    if not is_verified and (await audit.check_with_annexes(scope)).problem is not None:
         await (rechained := audit.Rechained(scope)).run()
         await audit.rebuild_index(scope)
     else:  # whatever its neighbours in those tables lost

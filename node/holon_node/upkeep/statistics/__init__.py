@@ -10,4 +10,6 @@ each point than reading a day. Both follow the holon's time zone. When that chan
 from holon_node.upkeep.statistics import periods as periods
 from holon_node.upkeep.statistics import series as series
 from holon_node.upkeep.statistics.feature import STATISTICS as STATISTICS
+from holon_node.upkeep.statistics.tables import DAYS as DAYS
+from holon_node.upkeep.statistics.tables import HOURS as HOURS
 from holon_node.upkeep.statistics.tallies import Tally as Tally
