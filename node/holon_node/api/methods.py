@@ -1290,7 +1290,7 @@ class HolonMethods(Handle[M]):
 
     @operation("verify")
     def verify(self) -> Verification:
-        """Checks the acting holon's history, or every holon's if none is named."""
+        """Checks every table of the store, and the acting holon's history, or every holon's if none is named."""
 
     @operation("vouch")
     def vouch(

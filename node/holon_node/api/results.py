@@ -1423,6 +1423,7 @@ class Checked(Record):
     events: int
     pruned: int
     signatures: int
+    lost: int = 0
     broken_at: int | None = None
     problem: str | None = None
 
@@ -1430,6 +1431,7 @@ class Checked(Record):
 class Verification(Record):
     ok: bool
     holons: tuple[Checked, ...]
+    damage: tuple[str, ...] = ()
 
 
 class Vouched(Record):
