@@ -72,7 +72,7 @@ class Client:
         while (connected := self._connect()) is None:
             if operation not in OFFLINE or "wait" in arguments or _authorization():
                 raise self.home.stopped()
-            if operation not in CREATE_A_HOME and not self.home.store.is_dir():
+            if operation not in CREATE_A_HOME and not (self.home.store.is_dir() or self.home.keys.is_dir()):
                 raise HolonError(
                     "unknown",
                     f"There is no home in {self.home.path} yet.",
