@@ -1,5 +1,7 @@
 """Scheduled backups and `remove`, through the CLI, on real disks, links and a real broker."""
 
+from pathlib import Path
+
 import pytest
 
 from holon_node.upkeep.moving import encryption
@@ -31,13 +33,20 @@ def test_a_folder_restores_from_its_newest_whole_backup_and_names_the_damaged_on
     assert card.json("restore", folder)["skipped"] == [f"{newer} is damaged."]
 
 
-def test_a_store_that_was_cut_to_nothing_leaves_the_good_backup_which_restores_it(bed, tmp_path):
+def test_a_store_that_was_cut_to_nothing_leaves_the_good_backup_which_restores_it(bed, tmp_path, monkeypatch):
     bed.run("backup", file := tmp_path / "home.backup")
     good = file.read_bytes()
     (bed.home / "store/data.mdb").write_bytes(b"")
     bed.run("backup", file, status=1)
     assert file.read_bytes() == good
-    assert [each["name"] for each in bed.json("restore", file)["holons"]] == ["bed"]
+    before = files_in(bed.home)
+    with monkeypatch.context() as patch:
+        patch.setenv("HOLON_PASSPHRASE", "wrong")
+        bed.run("restore", file, status=1)
+    assert files_in(bed.home) == before
+    restored = bed.json("restore", file)
+    assert [each["name"] for each in restored["holons"]] == ["bed"]
+    assert len(files_in(Path(restored["set_aside"], "keys"))) == 3
     bed.run("verify")
 
 

@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, closing
 from functools import cache, partial
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import BinaryIO
 
 from holon_node.adapters.store.claim import claim
@@ -14,8 +15,9 @@ from holon_node.adapters.store.database import Database
 from holon_node.adapters.store.keyfiles import KeyFiles
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.keeper_visit import Progress, fetch_backups
-from holon_node.assembly.machine import open_node
+from holon_node.assembly.machine import check_not_lost, open_node
 from holon_node.core.atomic_files import sync_folder
+from holon_node.core.damage import Damaged
 from holon_node.core.errors import HolonError
 from holon_node.core.features import Features
 from holon_node.core.home import Home
@@ -119,15 +121,36 @@ async def _load(home: Home, archive: BackupFile, new_node: bool) -> Restored:
         try:
             shutil.rmtree(draft.path, ignore_errors=True)
             restored = await _build(draft, archive, Key(os.urandom(32)) if new_node else archive.node_key)
+            if _is_lost(home):
+                restored = restored.model_copy(update={"set_aside": str(_set_aside(home))})
             _move_in(draft, home)
         finally:
             shutil.rmtree(draft.path, ignore_errors=True)
     return restored
 
 
+def _is_lost(home: Home) -> bool:
+    try:
+        check_not_lost(home)
+    except Damaged:
+        return True
+    return False
+
+
+def _set_aside(home: Home) -> Path:
+    """Keeps what remains of a home whose store is gone. Its keys and files may be newer than the backup's."""
+    aside = Path(mkdtemp(prefix="before-restore-", dir=home.path))
+    shutil.copytree(home.keys, aside / home.keys.name)
+    for folder in (home.folders, home.store):
+        if folder.exists():
+            folder.rename(aside / folder.name)
+    home.store.mkdir(mode=0o700)
+    return aside
+
+
 def _check_empty(home: Home) -> None:
     """A node that has run, and stored nothing, leaves a home that may be restored into."""
-    if not any(home.store.iterdir()):
+    if not any(home.store.iterdir()) or _is_lost(home):  # opening a lost store would make it a new one
         return
     tables = Features(FEATURES).tables
     try:
@@ -147,7 +170,7 @@ async def _build(draft: Home, archive: BackupFile, node_key: Key) -> Restored:
 
 
 def _move_in(draft: Home, home: Home) -> None:
-    """The store goes last, so a crash before that leaves a home that is still unused."""
+    """The store goes last, so a crash before that leaves a home that can be restored into again."""
     shutil.rmtree(home.store)
     for path in list(draft.keys.iterdir()):
         path.replace(home.keys / path.name)

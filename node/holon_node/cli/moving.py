@@ -194,6 +194,8 @@ def _say_restored(restored: Any) -> None:
     for each in restored["skipped"]:
         console.warn(f"{each} An earlier one is used.")
     say(f"Restored {names}, as of {console.local_time(restored['time'])}.")
+    if restored["set_aside"]:
+        say(f"What was left of the earlier home is in {restored['set_aside']}.")
     if count := len(restored["holons"]):
         say(f"Now held. Stop every other copy, then run `holon-node recover{' --all' * (count > 1)}`.")
     _say_missing_keys(restored["holons"])

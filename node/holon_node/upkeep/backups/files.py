@@ -11,10 +11,9 @@ import trio
 
 from holon_node.core.atomic_files import DraftFile, drafting, flush_to_disk, in_thread
 from holon_node.core.errors import HolonError
-from holon_node.core.features import features_of
-from holon_node.core.holons import HOLONS, all_holons
-from holon_node.core.operations import Call
+from holon_node.core.holons import HOLONS
 from holon_node.core.runtime import Runtime
+from holon_node.upkeep.audit import damage_in
 from holon_node.upkeep.backups import contents, folders, records
 from holon_node.upkeep.backups.contents import Contents
 from holon_node.upkeep.moving import backup_writer, cargo_streams, encryption
@@ -58,18 +57,10 @@ async def making(runtime: Runtime, file: Path, key: str | encryption.VaultKey) -
         yield Made(draft, time_ms, size_bytes, holons, found, is_beside)
 
 
-async def damage_in(runtime: Runtime) -> str | None:
-    if not all_holons(runtime.view):
-        return None
-    verified = await features_of(runtime).operations["verify"].run(Call(runtime), {})
-    broken = (f"The history of {e.name} is broken: {e.problem}." for e in verified.holons if e.problem)
-    return None if verified.ok else next(broken, "See `holon-node verify`.")
-
-
 async def _check_store(runtime: Runtime) -> None:
     if (damage := await damage_in(runtime)) is not None:
         fix = "No file was changed. Stop the node, and run `holon-node repair`, or `restore` a backup."
-        raise HolonError("refused", f"A damaged store is not backed up. {damage}", fix)
+        raise HolonError("refused", f"{damage} A damaged store is not backed up.", fix)
     if next(runtime.view.scan(HOLONS), None) is None:
         fix = "No file was changed. If it should have some, check --home, or `holon-node restore` a backup."
         raise HolonError("refused", "This node has no holon, so its store is not backed up.", fix)

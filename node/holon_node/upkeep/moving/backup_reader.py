@@ -28,6 +28,7 @@ class Restored(Report):
     node: str
     holons: tuple[Saved, ...]
     skipped: tuple[str, ...] = ()  # what is wrong with each newer backup in the same place
+    set_aside: str | None = None  # the folder that has what was left of a home whose store was gone
 
 
 class BackupFile:
