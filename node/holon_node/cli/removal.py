@@ -74,5 +74,5 @@ def _say_removed(removed: Any) -> None:
     if removed["untold"]:
         console.warn(f"not told yet: {_names(removed['untold'])}.")
     until = console.local_time(removed["until"])
-    console.hint(f"Its history and signing key stay until the running node has told all, at most to {until}.")
+    console.hint(f"The running node goes on trying until {until}, and keeps its history so long.")
     console.hint(f"To give up, and delete them at once: holon-node remove {removed['id']} --now")

@@ -15,6 +15,7 @@ holons are held until their owner runs `recover` (`recovery.py`), which takes a 
 from holon_node.upkeep.moving import backup_writer as backup_writer
 from holon_node.upkeep.moving import cargo_streams as cargo_streams
 from holon_node.upkeep.moving import encryption as encryption
+from holon_node.upkeep.moving import source_records as source_records
 from holon_node.upkeep.moving.backup_reader import BackupFile as BackupFile
 from holon_node.upkeep.moving.backup_reader import Restored as Restored
 from holon_node.upkeep.moving.backup_reader import fill as fill
