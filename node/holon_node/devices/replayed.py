@@ -47,7 +47,7 @@ def unit_of(sensor: SensorSettings) -> str:
 
 def of_other_holons(output: OutputSettings) -> list[str]:
     """The conditions that name another holon's output, as HOLON.OUTPUT."""
-    return [each for each in (*output.interlock, *getattr(output, "while_open", ())) if "." in each]
+    return [each for each in (*output.interlock, *output.while_open) if "." in each]
 
 
 class _Sensor(RecordedSensor):
@@ -126,7 +126,7 @@ def without_relays(outputs: Outputs) -> Outputs:
         kept = {key: getattr(real, key) for key in OutputSettings.model_fields}
         elsewhere = of_other_holons(real)
         kept["interlock"] = tuple(each for each in real.interlock if each not in elsewhere)
-        if any(each in elsewhere for each in kept.get("while_open", ())):  # one open valve is enough
+        if any(each in elsewhere for each in real.while_open):  # one open valve is enough
             kept["while_open"] = ()
         return _Output.model_construct(name=name, **kept)
 

@@ -10,6 +10,7 @@ from holon_node.core.typed.amounts import read_yes_no
 
 _AMOUNT = re.compile(rf"(?P<sign>[+-]?) ?(?P<digits>{numbers.DIGITS}) ?(?P<unit>[^0-9 ,.:+/-].*)?")
 _NO_VALUE = re.compile(r"(?i)|[-?.*]+|n/?\.?a\.?|[+-]?nan|null|none|nil|unknown|unavailable|missing|#.+")
+_ACCOUNTING = re.compile(r"\(([\d.,' ]+)\)|([\d.,' ]+)-")
 _BRACKETS = re.compile(r"(?P<name>.*?)\s*(?:\((?P<round>[^()]*)\)|\[(?P<square>[^][]*)\])")
 
 
@@ -18,7 +19,11 @@ def is_gap(cell: str) -> bool:
 
 
 def _parts(cell: str) -> re.Match[str] | None:
-    return _AMOUNT.fullmatch(cell if cell.isascii() else numbers.tidy(cell)) if len(cell) < 50 else None
+    if len(cell) > 50:
+        return None
+    if negative := _ACCOUNTING.fullmatch(cell):
+        cell = f"-{negative[1] or negative[2]}"
+    return _AMOUNT.fullmatch(cell if cell.isascii() else numbers.tidy(cell))
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

@@ -57,7 +57,7 @@ def from_file(subject: Subject, name: str, lines: Iterable[str], hints: Hints) -
     sensors = replayed.sensors_in(subject.parsed.values)
     if not sensors:
         raise HolonError(
-            "invalid", "The configuration has no sensor to replay.", "Add a [sensors.NAME] table."
+            "invalid", "The configuration has no sensor to replay.", "Use --last, which needs none."
         )
     wanted = {
         key: Wanted(replayed.unit_of(each), each.range, replayed.is_derived(each))

@@ -158,7 +158,7 @@ class _Replay:
 
     async def _feed(self, call: Call) -> None:
         recording, station = self._recording, station_of(call.scope())
-        assert station is not None
+        assert station is not None  # a Subject has devices
         for name, series in recording.series.items():
             if series.before is not None:
                 time_ms, value = series.before

@@ -58,9 +58,9 @@ class Isolation:
     def _isolated(self, feature: Feature) -> Feature:
         services = [each for each in feature.services if name_of(each) in SERVICES]
         sections = [self._groups(each) if each.name == "groups" else each for each in feature.sections]
-        return replace(
-            feature, services=services, sections=sections, closings=(), jobs={}, machine_concerns=()
-        )
+        concerns = feature.concerns if services else ()  # a feature that is not running cannot be at fault
+        running = replace(feature, services=services, sections=sections, concerns=concerns)
+        return replace(running, closings=(), jobs={}, machine_concerns=())
 
     def _groups(self, section: Any) -> Section[Any]:
         def refusing(kind: Any) -> Any:

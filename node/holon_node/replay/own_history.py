@@ -117,9 +117,11 @@ def _add_reading(recording: Recording, past: PastEvent) -> None:
 
 def _begin_with_the_readings(recording: Recording, sensors: Collection[str], others: set[str]) -> None:
     asked = in_words(recording.end_ms - recording.start_ms)
+    if not sensors:  # its rules only follow the clock
+        return
     if not recording.count:
         but = f", only of {', '.join(sorted(others))}" if others else ""
-        problem = f"The last {asked} hold no readings of {', '.join(sensors) or 'any sensor'}{but}."
+        problem = f"The last {asked} hold no readings of {', '.join(sensors)}{but}."
         raise HolonError("unknown", problem, "Give a longer --last, or a file with --readings.")
     if not any(each.before for each in recording.series.values()):
         first_ms = min(each.times_ms[0] for each in recording.series.values())

@@ -26,6 +26,11 @@ class Subject:
     plugins: tuple[Package, ...]
     as_declared: frozenset[str] = frozenset()  # the plugins that get the grants which they ask for
 
+    def __post_init__(self) -> None:
+        if not (self.parsed.values.get("sensors") or self.parsed.values.get("outputs")):
+            fix = "Name another holon with --as, or give the path of a holon.toml that has some."
+            raise HolonError("invalid", "The configuration has no sensors and no outputs to replay.", fix)
+
     @property
     def zone(self) -> str:
         return str(self.parsed.values.get("timezone", "UTC"))

@@ -17,6 +17,8 @@ SAMPLE_LINES = 200  # the table must begin within them
 
 # A decimal comma also splits a row, so the comma comes late.
 _SEPARATORS = "\t;|, "
+_BREAKS_IN_A_CELL = 5
+_STARTS_A_ROW = re.compile(r'"?\d[\d./-]{4}')
 _TIME_WORDS = re.compile(
     r"time|date|stamp|epoch|unix|zeit|datum|tijd|heure|fecha|hora|^(ts|t|tid|data|ora|day|when|utc)$"
     r"|^last_(changed|updated)|_at$"
@@ -46,7 +48,7 @@ class Table:
     def __init__(self, lines: Iterable[str], wanted: Collection[str]) -> None:
         lines = iter(lines)
         start = list(islice(lines, SAMPLE_LINES))
-        if any("\0" in each for each in start[:2]):
+        if (top := "".join(start[:2])).startswith("PK\x03\x04") or top.count("\0") > 3:
             raise HolonError("invalid", "This is not a text file.", "Save a workbook as CSV, in UTF-8.")
         # csv.Sniffer is misled by titles and decimal commas.
         filled = {each: sum(map(_has_time, _rows(start, each))) for each in _SEPARATORS}
@@ -134,15 +136,28 @@ class Table:
 
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
-    # Each line by itself, so that a stray quote or a line cut short by a power cut spoils no other.
-    for number, line in enumerate(lines, start=1):
-        line = line.strip("\r\n\0\x1a\ufeff ")
+    for number, record in _records(lines):
         try:
-            found = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            found = next(csv.reader([record], delimiter=separator, skipinitialspace=True), [])
         except csv.Error as error:
             raise HolonError("invalid", f"Line {number}: {error}.", "Is it a CSV file?") from None
         if any(row := [" ".join(each.split()).removeprefix("'") for each in found]):
             yield Row(number, row)
+
+
+def _records(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """A quoted cell may have a few line breaks, yet a quote left open must spoil no other row."""
+    held: list[tuple[int, str]] = []
+    for number, line in enumerate(lines, start=1):
+        line = line.replace("\0", "").strip("\r\n\x1a\ufeff ")
+        if held and (len(held) > _BREAKS_IN_A_CELL or _STARTS_A_ROW.match(line)):
+            yield from held
+            held = []
+        held.append((number, line))
+        if (record := " ".join(each for _, each in held)).count('"') % 2 == 0:
+            yield held[0][0], record
+            held = []
+    yield from held
 
 
 def _has_time(row: Row) -> bool:
