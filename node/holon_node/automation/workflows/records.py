@@ -64,9 +64,9 @@ class Seen(Value):
     """What a sensor read when a run's code asked."""
 
     sensor: str
-    value: float | None
+    value: float | None = None
     unit: str
-    time_ms: int | None
+    time_ms: int | None = None
 
 
 class Run(Value):
