@@ -112,17 +112,14 @@ def untold(runtime: Runtime, removal: Removal) -> list[Goodbye]:
 
 
 def is_held(runtime: Runtime, removal: Removal) -> bool:
-    return any(
-        own.holon.hold
-        for own in _scopes(runtime, runtime.view, removal).values()
-        if own.id == removal.holons[0]
-    )
+    holon = runtime.view.get(HOLONS, removal.holons[0].encode())
+    return holon is not None and holon.hold is not None
 
 
 def is_over(runtime: Runtime, removal: Removal) -> bool:
     """A worker answers a cancel, and would try for ever to deliver that to a holon that is gone."""
     scopes = _scopes(runtime, runtime.view, removal)
-    if is_held(runtime, removal):
+    if removal.holons[0] not in scopes or is_held(runtime, removal):  # its parent may have taken it along
         return True
     has_tasks = any(each.peer not in scopes for own in scopes.values() for each in tasks.open_tasks(own))
     return not (has_tasks or untold(runtime, removal) or any(map(family.is_supervising, scopes.values())))
@@ -155,13 +152,11 @@ async def finish_removals(runtime: Runtime) -> None:
     """Ends each removal that a peer out of reach, a stopped node or a crash left open."""
     stripped: set[str] = set()
     while True:
-        while not (removals := [each for _, each in runtime.view.scan(REMOVALS)]):
+        while not any(runtime.view.scan(REMOVALS)):
             await runtime.signals.wait(REMOVALS)
         await trio.sleep(_LOOK_S)
-        for removal in removals:
-            if (holon := removal.holons[0]) in runtime.part(InHand).holons or not runtime.view.get(
-                REMOVALS, holon.encode()
-            ):
+        for _, removal in list(runtime.view.scan(REMOVALS)):
+            if (holon := removal.holons[0]) in runtime.part(InHand).holons:
                 continue
             with suppress(HolonError):
                 if holon not in stripped:

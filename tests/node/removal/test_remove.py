@@ -8,6 +8,8 @@ from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call
 from holon_node.dashboard import logins
 from holon_node.removal import goodbyes
+from holon_node.upkeep.stand_ins import lifecycle as stand_ins
+from holon_protocol.charters import Charter
 from tests.kit.cluster import settle
 from tests.kit.homes import back_up, restore
 from tests.kit.ports import OF_NODE
@@ -194,6 +196,14 @@ async def test_its_plugins_and_logins_end_at_once_though_a_peer_has_yet_to_be_to
     await a.machine.restart()
     await settle(60)
     assert await a.history() == before and not a.machine.store.tables["web_logins"]
+
+
+async def test_an_outside_peer_goes_with_its_host_and_is_not_said_to_be_told(cluster):
+    a = await cluster.holon("alder")
+    await Call(a.machine.runtime).decide(lambda step: stand_ins.create(step, "key", "agent", Charter()))
+    await settle()
+    removed = await a.machine.node.remove("alder")
+    assert (removed.told, removed.untold) == ((), ()) and not left_on(a.machine)
 
 
 async def test_a_wrong_name_removes_nothing(cluster):
