@@ -17,6 +17,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import permutations
 from pathlib import Path
 
 import trio
@@ -100,9 +101,8 @@ class Site:
 
     def part(self, *, are_apart: bool = True) -> None:
         """Both nodes still reach the broker."""
-        self.north.namespace.configure(
-            f"route {'add' if are_apart else 'del'} blackhole {self.south.namespace.ip}/32"
-        )
+        for one, other in permutations((self.north.namespace, self.south.namespace)):
+            one.configure(f"route {'add' if are_apart else 'del'} blackhole {other.ip}/32")
 
 
 def enter(host: LanHost) -> None:

@@ -102,13 +102,14 @@ class Host(Machine):
                 await self._stopping.wait()
         self.die("stopped in good order", power_cut=False)
 
-    def die(self, why, *, power_cut=None):
+    def die(self, why, *, power_cut=None, down_s=None):
         """At once: nothing that the process still does reaches the disk, the network or a device."""
         if not self.is_up:
             return
         luck = self.world.luck
         power_cut = luck.random() < 0.4 if power_cut is None else power_cut
         self._down_s = luck.choice([0, 0.5, 3, 15, 40]) * luck.random() * self.world.is_stormy
+        self._down_s = down_s or self._down_s
         self.world.trace.note(self.name, why, "(power cut)" * power_cut)
         self.is_up, self._started = False, trio.Event()
         self.outages.append([trio.current_time(), None])

@@ -317,9 +317,9 @@ BUGS = (
     Bug(
         "a promise ends with the link",
         "one valve",
-        "holon_node.devices.outputs.ties.watched:Watched.settle_promises",
-        "(is_over or",
-        "(is_over or not self.is_in_touch or",
+        "holon_node.devices.outputs.ties.watched:Watched.use",
+        "self._line, self._reminded_ms = line, -math.inf",
+        "self._line, self._reminded_ms, self.told = line, -math.inf, {}",
         needs="pumps",
         seed=1,
     ),

@@ -96,9 +96,10 @@ class Waterworks:
             await trio.sleep(chance.choice([0, 1, 2]))
             is_pumping = await self._pump(chance.choice([5, 60, 60]))
         await trio.sleep(chance.uniform(0, seconds / 2))
-        if (
-            is_pumping and faults and chance.random() < 0.6
-        ):  # at any other time a fault seldom meets a closing
+        # At any other time, a fault seldom meets an open valve.
+        if is_pumping and faults and chance.random() < 0.15:
+            await self._strand(bed)
+        elif is_pumping and faults and chance.random() < 0.6:
             self._world.nursery.start_soon(chance.choice(faults))
             await trio.sleep(chance.choice([0, 0.5, 3, 8]) * chance.random())
         luck, node = chance.random(), self._members[bed].host.node
@@ -122,9 +123,15 @@ class Waterworks:
                     steps.start_soon(chance.choice(faults))
                 await trio.sleep(chance.uniform(2, 30))
 
-    async def kill_both(self):
-        for host in self._world.hosts:
-            host.die("fault: both killed", power_cut=False)
+    async def _strand(self, bed):
+        """Its node dies with the valve open. The other node may restart, and then asks for water."""
+        world, chance, host = self._world, self._chance, self._members[bed].host
+        host.die("fault: killed during a run", power_cut=False, down_s=20)
+        (other,) = (each for each in world.hosts if each is not host)
+        if chance.random() < 0.5:
+            other.die("fault: killed", down_s=1)
+        await trio.sleep(chance.uniform(2, 10))
+        await self._open(chance.choice([each for each in BEDS if self._members[each].host is other]), 5)
 
     async def shut_by_hand(self):
         for bed in BEDS:
@@ -179,7 +186,6 @@ async def story(world):
     await trio.sleep(35)
     every = [
         *(getattr(faults, name) for name in _FAULTS),
-        works.kill_both,
         works.shut_by_hand,
         works.trouble_device,
     ]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from shlex import quote
 from typing import NamedTuple
 
 from holon_node.devices.outputs.guard import Guard
@@ -59,10 +60,11 @@ class Entry:
             case devices.NOT_ALLOWED:
                 needed = "observe,stop" if self.key.rule == INTERLOCK else "observe"
                 text = f"{holon} has not allowed {self.own_name} {needed.replace(',', ' and ')}"
-                fix = f"Its owner can run `holon-node allow {self.own_name} --add {needed} --as {holon}`."
+                command = f"holon-node allow {quote(self.own_name)} --add {needed} --as {quote(holon)}"
+                fix = f"Its owner can run `{command}`."
             case devices.NO_OUTPUT:
                 text = f"{holon} has no output called {self.key.output}"
-                fix = f"Correct `{self.key.rule}`. `holon-node outputs --peer {holon}` lists them."
+                fix = f"Correct `{self.key.rule}`. `holon-node outputs --peer {quote(holon)}` lists them."
             case devices.NOT_A_VALVE:
                 text = f"{self.written} is not safe when off, so no lease holds it open"
                 fix = "Take it out of `while_open`."
@@ -131,7 +133,7 @@ def interlock_objects(entry: Entry, *, is_running: bool) -> Refusal | None:
         problem = f"{begins}, and {entry.holon} has not yet agreed to keep that safe."
         return Refusal(INTERLOCK, problem, "Ask again.", may_pass=True)
     known = "is running" if answer.state == LEASED else "is not known to be safe"
-    fix = f"Run `holon-node output {entry.key.output} off --as {entry.holon}` first, on its node."
+    fix = f"Run `holon-node output {entry.key.output} off --as {quote(entry.holon)}` first, on its node."
     return Refusal(INTERLOCK, f"{begins}, which {known}.", fix, may_pass=answer.state != LEASED)
 
 
@@ -140,12 +142,12 @@ def kept_safe(guard: Guard, watched: Watched, by: str) -> Refusal:
     state = watched.states_at(guard, INTERLOCK).get(by, "") if watched.is_in_touch else ""
     known = {LEASED: "is running", WANTED: "is about to start"}.get(state, "is not known to be safe")
     problem = f"{guard.name} is interlocked with {watched.name}.{by}, which {known}."
-    fix = f"Run `holon-node output {by} off --as {watched.name}` first, on its node."
+    fix = f"Run `holon-node output {by} off --as {quote(watched.name)}` first, on its node."
     return Refusal(INTERLOCK, problem, fix if state else kept_for_lost(watched, by).fix, may_pass=True)
 
 
 def kept_for_lost(watched: Watched, by: str) -> Trouble:
     name = watched.name
     text = f"is kept safe for {name}.{by}, which may be on, and {name} is out of reach"
-    fix = f"If {name} is gone for good, see that {by} is off, and run `holon-node disconnect {name}`."
+    fix = f"If {name} is gone for good, see that {by} is off, and run `holon-node disconnect {quote(name)}`."
     return Trouble(text, fix)

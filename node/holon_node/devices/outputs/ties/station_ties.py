@@ -93,14 +93,14 @@ class Ties:
             for peer, _ in guard.kept_for:
                 self._watched_by(peer)
         self._entries = entries
-        with suppress(HolonError):  # a damaged row leaves them as they were
-            for peer, watcher in self._watchers.items():
+        for peer, watcher in self._watchers.items():
+            with suppress(HolonError):  # a damaged row leaves it as it was
                 watcher.use(self._line_to(peer)[0])
-            for peer, watched in self._watched.items():
+        for peer, watched in self._watched.items():
+            with suppress(HolonError):
                 self._look_up_watched(peer, watched)
-        if (
-            self._watched or any(each.settings.ties for each in station.guards.values())
-        ) and not self._is_following:
+        is_tied = self._watched or any(each.settings.ties for each in station.guards.values())
+        if is_tied and not self._is_following:
             self._is_following = True
             station.start_soon(self._follow)
         self._stir()
@@ -124,9 +124,8 @@ class Ties:
                 entry.obstacle = self._line_to(peer, entry.holon)[1]
                 entry.watcher = self._watcher_of(peer)
         except HolonError:
-            entry.obstacle = Trouble(
-                f"the store's rows about {entry.holon} are damaged", "See `holon-node doctor`."
-            )
+            text = f"the store's rows about {entry.holon} are damaged"
+            entry.obstacle = Trouble(text, "See `holon-node doctor`.")
         return entry
 
     def _peer_called(self, reference: str) -> str | Trouble:
@@ -138,9 +137,8 @@ class Ties:
             fix = "`holon-node peers` lists them; `invite` and `join`, or `connect`, make a new one."
             return Trouble(f"{station.name} has no peer called {quoted(reference)}", fix)
         if len(found) > 1:
-            return Trouble(
-                f"{len(found)} peers are called {quoted(reference)}", "`holon-node rename` tells them apart."
-            )
+            fix = "`holon-node rename` tells them apart."
+            return Trouble(f"{len(found)} peers are called {quoted(reference)}", fix)
         if found[0].state is not State.CONNECTED:
             return Trouble(f"{reference} is not connected", "Run `holon-node connect`.")
         return found[0].id
@@ -362,17 +360,11 @@ def _arrived(scope: Scope, arrival: Arrival[Asking, Any]) -> None:
         peer = peers.peer_or_new(scope, sender)
         is_allowed = peer.state is State.CONNECTED and permits(peer.allowed, "observe")
         refusal = devices.NO_OUTPUT if is_allowed else devices.NOT_ALLOWED
-        direct.send(
-            scope,
-            sender,
-            devices.WATCHED,
-            WatchedContent(number=content.number, refused=refusal),
-            arrival.fields,
-        )
+        answer = WatchedContent(number=content.number, refused=refusal)
+        direct.send(scope, sender, devices.WATCHED, answer, arrival.fields)
     elif not content.number and not any(scope.scan(LEDGERS)):  # it has no outputs any more
-        direct.send(
-            scope, sender, devices.WATCH, WatchContent(number=1), Asking(question=scope.runtime.random(16))
-        )
+        asking = Asking(question=scope.runtime.random(16))
+        direct.send(scope, sender, devices.WATCH, WatchContent(number=1), asking)
 
 
 KINDS = (
