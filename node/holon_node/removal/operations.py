@@ -104,7 +104,7 @@ async def remove(call: Call, name: Reference, *, force: bool = False, now: bool 
         untold = goodbyes.untold(runtime, removal)
         if is_over or now:
             await goodbyes.finish(runtime, removal)
-            await _purge(runtime, removal)
+            await _purge(runtime)
     finally:
         in_hand.remove(planned.id)
     unreached = {each.peer for each in untold}
@@ -158,7 +158,7 @@ async def _tell(runtime: Runtime, removal: Removal) -> bool:
     return goodbyes.is_over(runtime, removal)
 
 
-async def _purge(runtime: Runtime, removal: Removal) -> None:
+async def _purge(runtime: Runtime) -> None:
     """So that the keys are gone when the command returns. A running node's own service does the work."""
     if runtime.network is None:
         parting.describe_the_rest(runtime)
@@ -166,5 +166,5 @@ async def _purge(runtime: Runtime, removal: Removal) -> None:
             await residence.purge(runtime, prefix, remains)
     else:
         with trio.move_on_after(TELLING_S):
-            for each in removal.holons:
-                await residence.purged(runtime, each)
+            for _, remains in list(runtime.view.scan(residence.REMAINS)):
+                await residence.purged(runtime, remains.holon)

@@ -35,7 +35,7 @@ async def test_two_that_are_never_online_together_can_both_take_a_new_seat(clust
             await old.crash()
             await holon.machine.crash()
         else:
-            file = await back_up(holon, tmp_path / "backup")
+            file = await back_up(holon, tmp_path / holon.name)
             await old.crash()
             holon = await restore(cluster, holon, file)
             await holon.recover()

@@ -11,6 +11,8 @@ STAYS = {
     "copied for the holon by the move": "seats addresses timers",
     "the node's own books": "holon_count absent remains departures arrivals forwards network_settings",
     "logins and tokens, which are to this node": "web_logins web_opening tokens program_listener",
+    "backups, which are of the whole node": "backup_targets backup_outcomes backup_allowances",
+    "holons that are being removed, and so cannot move": "removals",
     "others' mail, which its senders still have": "mailboxes parcels parcel_contents parcel_numbers",
 }
 
