@@ -2,24 +2,28 @@
 import { pushable } from "it-pushable";
 import { encode } from "../wire/cbor.js";
 import { Breach, demand } from "../wire/errors.js";
-import { isKnown, readFrame, Splitter, withLength } from "../wire/frames.js";
+import { Gatherer, isKnown, readFrame, Splitter, withLength } from "../wire/frames.js";
 
 const GREET_WITHIN = 10_000;
 const PING_EVERY = 10_000;
 const PATIENCE = 30_000;
 const MAX_QUEUED = 16 * 2 ** 20;
+const EXTENSIONS = ["fragments"];
 
 export class Link {
   closed = false;
   /** The other end's first `hello`. */
   hello;
-  /** AGE-LEAD. Both come with the first `pong`. */
-  lead;
+  /** AGE-LEAD. It comes with the first `pong`. */
   skew;
 
   #opened = performance.now();
   #outgoing = pushable();
   #settling = Promise.withResolvers();
+  #limit = () => this.#network.frameLimit(this.node);
+  #gatherer = new Gatherer(this.#limit);
+  /** The lead, and our link clock when it was kept. Rounding it here would lose the drift between frequent pongs. */
+  #bound;
   #connection;
   #network;
   #greeting;
@@ -34,13 +38,19 @@ export class Link {
     this.#greeting = setTimeout(() => this.close("LINK-GREET: not greeted in time"), GREET_WITHIN);
     this.#silence = setTimeout(() => this.close("LINK-BEAT: silent"), PATIENCE);
     this.#beat = setInterval(() => this.send({ t: "ping", clock: this.clock() }), PING_EVERY);
-    this.send({ t: "hello", instance: network.instance, addresses: network.addresses, clock: this.clock() });
+    const { instance, addresses } = network;
+    this.send({ t: "hello", instance, addresses, clock: this.clock(), extensions: EXTENSIONS });
     stream.sink(this.#outgoing).catch((error) => this.close(error.message));
     this.#read(stream);
   }
 
   get greeted() {
-    return this.lead !== undefined;
+    return this.#bound !== undefined;
+  }
+
+  /** AGE-LEAD, once greeted. */
+  get lead() {
+    return Math.floor(this.#bound.lead);
   }
 
   /** Resolves once the link is greeted or closed. */
@@ -74,7 +84,7 @@ export class Link {
   }
 
   async *#frames(stream) {
-    const splitter = new Splitter(() => this.#network.frameLimit(this.node));
+    const splitter = new Splitter(this.#limit);
     try {
       for await (const chunk of stream.source) {
         this.#silence.refresh();
@@ -108,15 +118,23 @@ export class Link {
       this.#onPong(frame);
     } else {
       demand(this.greeted, "LINK-GREET", "not greeted yet");
-      this.#network.onFrame(this, frame);
+      if (frame.t === "fragment") this.#onFragment(frame);
+      else this.#network.onFrame(this, frame);
     }
   }
 
+  #onFragment(fragment) {
+    const frame = this.#gatherer.take(fragment);
+    if (frame) this.#handle(frame);
+  }
+
   #onPong({ echo, clock, time }) {
-    const roundTrip = this.clock() - echo;
+    const now = this.clock();
+    const roundTrip = now - echo;
     demand(this.hello && roundTrip >= 0, "LINK-GREET", "a pong before the hello, or from the future");
     const first = !this.greeted;
-    this.lead = first ? clock - echo : Math.min(clock - echo, this.lead + 10);
+    const drifted = first ? Infinity : this.#bound.lead + (now - this.#bound.at) / 1000;
+    this.#bound = { lead: Math.min(clock - echo, drifted), at: now };
     this.skew = time - Date.now() + Math.floor(roundTrip / 2);
     if (first) {
       clearTimeout(this.#greeting);

@@ -120,6 +120,7 @@ export const FRAMES = new Map([
   ["hello", map({ instance: sized(8), clock: count }, { addresses, extensions: nullable(list(word, 32)) })],
   ["ping", map({ clock: count })],
   ["pong", map({ echo: count, clock: count, time })],
+  ["fragment", map({ data: bytes }, { offset: count, more: bool })],
   ["find", map({ query: count }, { domain: nullable(domain) })],
   ["found", map({ query: count }, { card: nullable(signedCard) })],
   ["envelope", carried],
