@@ -4,7 +4,7 @@
 
 The file has `timestamp`, `T_Out` (°C), `rad_Out` (W/m²) and `airflow_Out` (m/s). Each template runs with its
 defaults in a real node and sandbox on a mock clock, and moves a vent that takes a position. The released one
-comes from the repository's history. The thermometer reports each minute, to 0.1 °C.
+comes from the repository's history. The thermometer reports every 5 minutes, to 0.1 °C.
 
 The band is 2 °C to either side of the setpoint: 26 °C from 07:00, and 20 °C from 20:00. For two hours after
 either time, anything from 18 to 28 °C is inside. A movement is any change of the vent's position.
@@ -24,7 +24,8 @@ from typing import Any, NamedTuple
 import trio
 import trio.testing
 
-from tests.kit.cluster import Cluster, Resident
+from holon_node.replay.scratch_ports import ScratchStore
+from tests.kit.cluster import Cluster, Machine, Resident
 from tests.kit.vents import Vent
 
 RELEASED = "b6ea2f7ac5ed4d4e520dc2bc3ed446883a821e10:node/holon_node/templates/shipped/ventilation"
@@ -114,15 +115,18 @@ async def season(house: House, weather: list[Weather], template: dict[str, Any])
     score, air, ground = Score(), weather[0].air, weather[0].air
     async with trio.open_nursery() as nursery:
         cluster = Cluster(nursery)
-        machine = await cluster.machine()
+        machine = Machine(cluster)
+        machine.store = ScratchStore()  # the kit's store is too slow for a season
         machine.clock.set(
             round(weather[0].time.replace(year=2028).timestamp() * 1000)
         )  # it distrusts the past
+        await machine.start()
         vent = await cluster.plug(Vent())
         created = await machine.node.template.new("vents", answers=ANSWERS, **template)
         await (holon := Resident(machine, "vents", created.id)).arm()
         for outside in weather:
-            cluster.broker.publish("air", f"{air:.1f}")
+            if outside.time.minute % 5 == 0:
+                cluster.broker.publish("air", f"{air:.1f}")
             await trio.sleep(STEP_S)
             air, ground = house.step(air, ground, outside, vent.position)
             score.count(outside.time, air)
