@@ -23,6 +23,12 @@ async def test_unarmed_it_says_what_it_would_have_done(house):
     assert await decisions(holon) == ["The pump is not armed. It would have run for 10 s at 12:01."]
 
 
+async def test_a_dose_beyond_the_pumps_limit_is_named_before_it_is_armed(house):
+    holon = await house.part("dosing", arm=False, seconds=90, **TIMES)
+    await settle(120)
+    assert await kinds(holon) == ["dose.missed"] and "misses no dose" in await concerns(holon)
+
+
 @pytest.mark.parametrize("commits", range(1, 8))
 async def test_a_crash_after_any_commit_never_gives_a_dose_twice(house, commits):
     doser = await house.relay("doser")

@@ -37,6 +37,16 @@ async def test_unarmed_it_says_when_the_lamps_would_be_on_and_a_dark_day_breaks_
     assert not lamps.runs and "daily_light" in await concerns(holon)
 
 
+async def test_lamps_that_come_back_are_lit_at_once(house):
+    lamps = await house.relay("lamps")
+    await house.part("lights", **ANSWERS | {"target": 20})
+    lamps.lose_wifi()
+    await house.live(16, every=4, light=0)
+    lamps.find_wifi()
+    await house.live(0.25)
+    assert lamps.is_on
+
+
 async def test_hours_that_pass_midnight_are_a_concern(house):
     await house.relay("lamps")
     holon = await house.part("lights", lit_from="22:00", lit_until="06:00")
