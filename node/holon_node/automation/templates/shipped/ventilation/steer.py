@@ -170,7 +170,5 @@ else:
     except HolonError as error:
         say("vent.waiting", f"The vent did not move at {air:g} °C. {error}", error.code)
 tell(vent.armed and position)
-is_asked = heard("needs_air") or any(told != "idle" for told, _ in memory["told"].values())
-memory["at_rest"] = not (position or is_asked) and memory["why"] == "warmth"
 if memory != stored:
     saved["memory"] = memory
