@@ -1,7 +1,7 @@
 """A holon's configuration, as features read it. A TOML file is only how a person writes it."""
 
-from collections.abc import Callable, Iterable
-from copy import deepcopy
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy, deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Generic, TypeVar
@@ -48,6 +48,15 @@ class SettingReference(Value):
         values[self.path[-1]] = value
 
 
+def _replaced(holder: Any, path: Sequence[str | int], value: Any) -> Any:
+    """Copies only the tables and lists on the way to the value, since a group may hold much else."""
+    if not path:
+        return value
+    changed = copy(holder)
+    changed[path[0]] = _replaced(holder[path[0]], path[1:], value)
+    return changed
+
+
 class Config(Value):
     text: str
     # Each reference is replaced by its setting's value, or by the first one if the setting varies.
@@ -81,10 +90,8 @@ class Config(Value):
         table = self.values
         for key in path:
             table = table.get(key, {})
-        if references := self._varying_in(path):
-            table = deepcopy(table)
-        for each in references:
-            each.put(table, self.settings.at(each.setting, time_ms).value, skip=len(path))
+        for each in self._varying_in(path):
+            table = _replaced(table, each.path[len(path) :], self.settings.at(each.setting, time_ms).value)
         return table
 
     def next_change_ms(self, time_ms: int, *path: str) -> int | None:

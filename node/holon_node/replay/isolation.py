@@ -3,7 +3,6 @@
 So a service, a kind of track or a function that the node gains later stays out until it is named here.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -27,6 +26,7 @@ SERVICES = frozenset(
         "recording.record_concerns",
     }
 )
+_NAMED = 20  # of the refused functions, since code can make up names
 _TRACKS = ("code", "wait_for")
 # Functions, by their first word. A plugin's own calls are judged in turn.
 _LOCAL = frozenset(
@@ -39,20 +39,21 @@ _ABOUT_PEERS = frozenset({"peers", "choose", "trust", "send", "task", "requests"
 
 class Isolation:
     def __init__(self, fed: Sequence[str]) -> None:
-        self.refused: Counter[str] = Counter()  # calls and tracks that would have reached outside
-        self.about_peers: Counter[str] = Counter()
+        self.refused: set[str] = set()  # calls and tracks that would have reached outside
+        self.asked_about_peers = False
         sensors = partial(replayed.without_devices, fed)
         self.mode = ReplayMode({"sensors": sensors, "outputs": replayed.without_relays}, self._permit)
         self.features = [self._isolated(each) for each in FEATURES]
 
     def _permit(self, function: str) -> None:
         if (family := function.partition(".")[0]) in _ABOUT_PEERS:
-            self.about_peers[family] += 1
+            self.asked_about_peers = True
         elif family not in _LOCAL:
             self._refuse(function[:60])
 
     def _refuse(self, what: str, *_: object) -> NoReturn:
-        self.refused[what if what in self.refused or len(self.refused) < 20 else "others"] += 1
+        if len(self.refused) < _NAMED:
+            self.refused.add(what)
         raise HolonError("unreachable", f"A replay reaches nothing outside itself, so it has no {what}.")
 
     def _isolated(self, feature: Feature) -> Feature:

@@ -184,10 +184,10 @@ def _not_reproduced(
         if name not in recording.series and not replayed.is_computed(sensor):
             yield f"The sensor {name} has no readings, so it counts as silent."
     serves = any(group.get("serves") for group in values.get("groups", {}).values())
-    if isolation.about_peers or serves:
+    if isolation.asked_about_peers or serves:
         yield "There are no peers. The rules ran as they do with none connected, and nobody offered a task."
     if isolation.refused:
-        listed = ", ".join(f"{what} ({count:,})" for what, count in isolation.refused.most_common())
+        listed = ", ".join(sorted(isolation.refused))
         yield f"There is no forecast, model or anything else outside, so these failed: {listed}."
     if values.get("mcp"):
         yield "No MCP server is started, so calls of their tools fail."

@@ -146,8 +146,7 @@ def test_nothing_is_switched_sent_or_written_whatever_the_configuration_says(rep
                 each.accept()
     assert not (tmp_path / "made").exists()
     assert (totals(report), report["failed_runs"]) == ([("valve", 1, 90)], 4)
-    for what in ("http.request (1)", "files.write (1)", "models.ask (1)", "agent track (1)"):
-        assert what in report["not_reproduced"][0]
+    assert report["not_reproduced"][0].endswith("agent track, files.write, http.request, models.ask.")
 
 
 def test_it_names_peers_and_other_holons_conditions_as_not_reproduced(replay):
