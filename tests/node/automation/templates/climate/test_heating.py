@@ -14,6 +14,7 @@ async def test_alone_it_keeps_frost_out_with_hysteresis_and_renews_its_lease(hou
     assert len(await decisions(holon)) == 3
 
 
+@pytest.mark.slow
 async def test_unarmed_it_says_what_it_would_have_done_and_leaves_the_vent_alone(house):
     heater, vent = await house.relay("heater"), await house.relay("vent")
     await house.part("ventilation", humidity="topic=humidity")
@@ -54,6 +55,7 @@ async def test_frost_shuts_a_vent_that_is_open_for_humidity_and_only_then_heats(
     assert await decisions(heating) and "heater needs it shut" in (await decisions(vents))[1]
 
 
+@pytest.mark.slow
 async def test_a_vent_that_is_opened_by_hand_stops_the_heater_and_that_is_a_concern(house):
     heater, vent, heating, vents = await airing(house)
     await house.live(4, air=2)
@@ -76,6 +78,7 @@ async def test_with_the_vents_out_of_reach_it_heats_only_against_frost(house):
     assert heater.is_on
 
 
+@pytest.mark.slow
 async def test_with_the_heating_out_of_reach_the_vent_opens_only_for_warmth(house):
     _, vent, heating, _ = await airing(house)
     await heating.machine.crash()
@@ -85,6 +88,7 @@ async def test_with_the_heating_out_of_reach_the_vent_opens_only_for_warmth(hous
     assert vent.position
 
 
+@pytest.mark.slow
 async def test_setpoints_that_overlap_do_not_take_turns(house):
     heater, vent = await house.relay("heater"), await house.relay("vent")
     await house.part("ventilation", day=18)
@@ -95,6 +99,7 @@ async def test_setpoints_that_overlap_do_not_take_turns(house):
 
 
 @pytest.mark.parametrize("answers", [{}, {"interlock": "ventilation.vent"}])
+@pytest.mark.slow
 async def test_a_heater_whose_thermometer_lies_gives_way_to_an_overheated_house(house, answers):
     heater, vent = await house.relay("heater"), await house.relay("vent")
     await house.part("ventilation")

@@ -37,6 +37,7 @@ async def test_by_vpd_the_same_humidity_is_dry_when_warm_and_damp_when_cool(hous
     ]
 
 
+@pytest.mark.slow
 async def test_with_no_fan_it_has_the_vent_opened(house):
     vent = await house.relay("vent")
     await house.part("ventilation")
@@ -47,6 +48,7 @@ async def test_with_no_fan_it_has_the_vent_opened(house):
     assert not vent.position
 
 
+@pytest.mark.slow
 async def test_the_fogger_does_not_fight_a_vent_that_dries_the_air(house):
     vent, fogger = await house.relay("vent"), await house.relay("fogger")
     await house.part("ventilation", humidity="topic=humidity", humid_above=70)

@@ -12,6 +12,7 @@ async def afternoon(house, lamps, sun, *, seen=True):
 
 
 @pytest.mark.parametrize("seen", [True, False])
+@pytest.mark.slow
 async def test_the_lamps_make_up_what_the_sun_does_not_bring(house, seen):
     lamps = await house.relay("lamps")
     holon = await house.part("lights", sees_lamps=seen, **ANSWERS)
@@ -20,6 +21,7 @@ async def test_the_lamps_make_up_what_the_sun_does_not_bring(house, seen):
     assert len(lamps.runs) <= 2 and not lamps.is_on and "The lamps are off" in (await decisions(holon))[-1]
 
 
+@pytest.mark.slow
 async def test_a_bright_day_needs_no_lamps(house):
     lamps = await house.relay("lamps")
     await house.part("lights", **ANSWERS)
@@ -27,6 +29,7 @@ async def test_a_bright_day_needs_no_lamps(house):
     assert not lamps.runs
 
 
+@pytest.mark.slow
 async def test_unarmed_it_says_when_the_lamps_would_be_on_and_a_dark_day_breaks_its_accountability(house):
     lamps = await house.relay("lamps")
     holon = await house.part("lights", arm=False, **ANSWERS)

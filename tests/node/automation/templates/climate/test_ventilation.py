@@ -20,6 +20,7 @@ async def test_unarmed_at_33_degrees_it_says_what_it_would_have_done(house):
     assert vent.positions == [0]
 
 
+@pytest.mark.slow
 async def test_the_warmer_the_air_the_wider_the_vent_and_steady_air_moves_nothing(house):
     vent = await house.relay("vent")
     await house.part("ventilation")
@@ -60,6 +61,7 @@ async def test_it_airs_a_humid_house_but_not_a_cold_one(house):
 
 
 @pytest.mark.parametrize(("gauge", "value", "words"), [("wind", 14, "14 m/s"), ("rain", 1, "raining")])
+@pytest.mark.slow
 async def test_wind_or_rain_shuts_it_at_once_and_a_lull_does_not_open_it(house, gauge, value, words):
     vent = await house.relay("vent")
     holon = await house.part("ventilation", wind="topic=wind", rain="topic=rain")
@@ -95,6 +97,7 @@ async def test_a_fan_that_comes_back_is_started_at_once(house):
 
 
 @pytest.mark.parametrize(("air", "runs"), [(18, 8), (30, 16)])
+@pytest.mark.slow
 async def test_in_steady_weather_it_runs_once_a_look_and_twice_in_the_heat(house, air, runs):
     await house.relay("vent")
     holon = await house.part("ventilation")
