@@ -16,7 +16,7 @@ from holon_node.core.errors import HolonError, quoted
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.strict_settings import suggest
-from holon_node.core.tables import bytes_table, number_key, table_of
+from holon_node.core.tables import bytes_table, number_key, often_read, table_of
 from holon_node.core.timers import move_timer
 from holon_node.core.times_of_day import Place
 from holon_node.work.tasks import skills
@@ -28,6 +28,7 @@ TIMER = "group"
 ERAS = 32
 
 _PARSED = 1024
+_SWEEP_EVERY_MS = 6 * 3_600_000
 
 
 class Era(Value):
@@ -96,7 +97,7 @@ class Failures(Value):
 
 
 FAILURES = table_of("group_failures", Failures)
-ROWS = table_of("groups", GroupRow)
+ROWS = often_read(table_of("groups", GroupRow))
 DEFINITIONS = bytes_table("group_definitions")
 STRETCHES = table_of("group_skips", Stretch)
 
@@ -177,7 +178,15 @@ def follow_settings(step: Step, name: str) -> None:
     config = step.get(CONFIGS)
     assert config is not None
     _define(step, config, name, history.head(step).seq)
-    _drop_unused_definitions(step)
+    # That reads every run that is kept, and a ramp comes here each minute.
+    swept, now_ms = step.runtime.part(_swept_ms), step.stamp.steady_ms
+    if now_ms >= swept.get(step.id, -_SWEEP_EVERY_MS) + _SWEEP_EVERY_MS:
+        swept[step.id] = now_ms
+        _drop_unused_definitions(step)
+
+
+def _swept_ms(runtime: Runtime) -> dict[str, int]:
+    return {}
 
 
 def _encoded(table: dict[str, Any]) -> bytes:

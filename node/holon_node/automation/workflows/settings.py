@@ -3,7 +3,7 @@
 import json
 import keyword
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any
 
@@ -97,6 +97,11 @@ class GroupSkill(Strict):
     result_schema: WrittenSchema | None = None
 
 
+@lru_cache(maxsize=256)
+def _when_due(group: str) -> Subscription:
+    return Subscription(type=DUE, where={"group": group})
+
+
 class Group(Strict):
     on: Annotated[tuple[Wanted, ...], Field(max_length=16), OneOrMany] = ()
     schedule: Schedule | None = None
@@ -133,7 +138,7 @@ class Group(Strict):
         )
 
     def subscriptions(self, name: str) -> tuple[Subscription, ...]:
-        wanted = [Subscription(type=DUE, where={"group": name})] if self.schedule else []
+        wanted = [_when_due(name)] if self.schedule else []
         if self.serves:
             where = {"side": "worker", "domain": {"one_of": list(self.serves)}}
             wanted.append(Subscription(type="task.offered", where=where))
