@@ -14,6 +14,7 @@ class Namespace:
             stdout=subprocess.PIPE,
         )
         assert self._holder.stdout.readline() == b"made\n", f"could not make a {kind} namespace"
+        self.kind = kind
         self.pid = self._holder.pid
         self.enter = ("nsenter", f"--target={self.pid}", f"--{kind}")
 

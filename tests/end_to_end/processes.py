@@ -112,10 +112,10 @@ class Node:
         return json.loads(body)
 
     def start(self, *flags, wait=True, under=()):
-        """With no flags: on loopback without mDNS, or in a namespace with the node's own defaults."""
-        if self.namespace is None:
+        """With no flags: on loopback without mDNS, or in a network namespace with the node's own defaults."""
+        if self.namespace is None or self.namespace.kind != "net":
             flags = flags or LOOPBACK
-            assert {"--listen", "--no-mdns"} <= set(flags), "only a node in a namespace may leave loopback"
+            assert {"--listen", "--no-mdns"} <= set(flags), "only a network namespace lets it leave loopback"
         with self._log.open("ab") as log:
             self.process = self.spawn(
                 "run", *flags, under=under, stdin=subprocess.DEVNULL, stdout=log, stderr=log
