@@ -1,7 +1,7 @@
 """A Feature lists what one folder adds to the node. The core knows features only through this."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, TypeVar
@@ -55,6 +55,8 @@ class Feature:
     needs: Sequence[Callable[[Scope, Expired], bool]] = ()
     # They run in the transaction that prunes an event, and delete the rows that only served that event.
     on_prune: Sequence[Callable[[Step, Expired], None]] = ()
+    # They make the feature's tables agree again, once `repair` has dropped rows from the tables named.
+    repairs: Sequence[Callable[[Step, Set[str]], None]] = ()
     annexes: Mapping[str, Annex] = field(default_factory=dict)  # by event type
     # Each says why a held holon cannot be copied to another node yet, or returns None.
     busy: Sequence[Callable[[Scope], str | None]] = ()
@@ -106,6 +108,7 @@ class Features:
         self.pins = [each for f in features for each in f.pins]
         self.needs = [each for f in features for each in f.needs]
         self.on_prune = [each for f in features for each in f.on_prune]
+        self.repairs = [each for f in features for each in f.repairs]
         self.annexes = _by_name(each for f in features for each in f.annexes.items())
         self.busy = [each for f in features for each in f.busy]
         self.readings = [each for f in features for each in f.readings]

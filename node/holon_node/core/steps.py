@@ -133,6 +133,10 @@ class Step(Scope):
             raise held_error(self._holon_at_start)
         self.transaction.put(table, self.prefix + key, value)
 
+    def clear(self, table: Table[Any]) -> None:
+        for key in [key for key, _ in self.scan(table)]:
+            self.put(table, key, None)
+
     def save_holon(self, holon: Holon) -> None:
         if self._is_sealed:
             raise held_error(self._holon_at_start)

@@ -9,6 +9,7 @@ from holon_node.peering.attachments import (
     operations,
     records,
     references,
+    repairs,
     settings,
 )
 from holon_node.peering.channels import GAP
@@ -25,5 +26,6 @@ ATTACHMENTS = Feature(
         **dict.fromkeys((residence.RECOVERED, GAP, "connection.card_changed"), downloads.ask_again),
     },
     on_prune=(references.release_files,),
+    repairs=(repairs.repair,),
     services=(downloads.check_hashes,),
 )

@@ -1,13 +1,11 @@
 """Taking a new seat, which is what moving, recovering and changing the signing key have in common."""
 
 from functools import partial
-from typing import Any
 
 from holon_node.core import gaps, history
 from holon_node.core.reports import Report
 from holon_node.core.residence import SEATED, STREAM
 from holon_node.core.steps import Entry, Step
-from holon_node.core.tables import Table
 from holon_node.peering.channels import outbox, routes
 from holon_node.peering.channels.outbox import EARLIER, SENDING, SENT_AS, WAITING, PlaceRange
 from holon_protocol.cards import issue_card
@@ -43,10 +41,8 @@ def take(step: Step, seat: Seat) -> None:
 
 def abandon_all(step: Step) -> tuple[Abandoned, ...]:
     emptied = [_abandon(step, peer.decode()) for peer, _ in list(step.scan(SENDING))]
-    tables: tuple[Table[Any], ...] = (SENT_AS, EARLIER, SENDING)
-    for table in tables:
-        for key, _ in list(step.scan(table)):
-            step.put(table, key, None)
+    for table in (SENT_AS, EARLIER, SENDING):
+        step.clear(table)
     return tuple(each for each in emptied if each.envelopes)
 
 

@@ -14,7 +14,7 @@ from holon_node.core import history
 from holon_node.core.damage import Damaged
 from holon_node.core.envelope_kinds import Postpone
 from holon_node.core.errors import HolonError
-from holon_node.core.holons import SEATS, held_error
+from holon_node.core.holons import SEATS, find_seat, held_error
 from holon_node.core.hooks import Expired
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Scope, Step
@@ -25,7 +25,6 @@ from holon_protocol.channels import RESUME, Position, Resume, ResumeContent
 from holon_protocol.encoding import decode
 from holon_protocol.envelopes import SALT_BYTES, Body, Envelope, seal
 from holon_protocol.errors import NotAllowed
-from holon_protocol.seats import open_seat
 from holon_protocol.signing import unwrap
 from holon_protocol.values import Value
 
@@ -123,10 +122,14 @@ def front(scope: Scope, peer: str) -> Front:
 
 def delivered(scope: Scope, peer: str) -> tuple[int, int]:
     """The epoch and number of the last envelope that the peer is known to have."""
-    if not sending(scope, peer).acknowledged_n:
+    if not (done := (channel := sending(scope, peer)).acknowledged_n):
         return 0, 0  # not the present epoch: an earlier copy may have sent what this one never knew of
+    earlier = (each for _, each in scope.scan(EARLIER, peer.encode()))
+    if done < channel.base and not any(each.base <= done < each.last for each in earlier):
+        return 0, 0  # `repair` could not save that channel
     found = front(scope, peer)
-    return open_seat(scope.view.get(SEATS, found.seat) or b"").epoch, found.acknowledged.n
+    seat = find_seat(scope.view, found.seat)  # `repair` may not have saved an earlier one
+    return (0, 0) if seat is None else (seat.epoch, found.acknowledged.n)
 
 
 def place_of(scope: Scope, peer: str, seat: bytes, n: int) -> int | None:
@@ -149,7 +152,7 @@ def waiting_after(scope: Scope, peer: str, n: int) -> Iterator[tuple[int, Waitin
     n = max(n, channel.acknowledged_n)
     with suppress(Damaged):
         for key, waiting in scope.scan(WAITING, peer.encode(), after=number_key(n)):
-            if key != number_key(n + 1) or not waiting.signed:
+            if n >= channel.n or key != number_key(n + 1) or not waiting.signed:
                 break
             yield (n := n + 1), waiting
     # No scan passes a damaged page, but rows that were bound for it can be read by key.

@@ -13,6 +13,7 @@ from holon_node.peering.connections import (
     operations,
     peer_updates,
     peers,
+    repairs,
     request_retries,
     settings,
     tickets,
@@ -31,5 +32,6 @@ CONNECTIONS = Feature(
         RECOVERED: peer_updates.send_allowed,
         OPENED_LATE: disconnection.opened_late,
     },
+    repairs=(repairs.repair,),
     services=(request_retries.run_asking,),
 )

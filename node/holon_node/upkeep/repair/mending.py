@@ -1,6 +1,6 @@
 """Brings each holon in a salvaged store back into working order. The runtime has no network."""
 
-from collections.abc import Set
+from collections.abc import Callable, Set
 from functools import partial
 
 from holon_node.core import gaps, history, residence, timers
@@ -113,18 +113,26 @@ async def _mend_holon(runtime: Runtime, holon_id: str, losses: Losses, is_verifi
 async def _recover(call: Call, holon: Holon, losses: Losses) -> dict[str, object]:
     """One that was held already stays so: another copy may be running, which only its owner can know."""
     await call.runtime.writer.decide(partial(_hold, call.runtime, holon))
+    features = features_of(call.runtime)
+    lost = features.tables.keys() if losses.may_lack_commits else losses.tables_of(holon.prefix)
+    for repair in features.repairs:
+        await call.decide(partial(_with_lost, repair, lost))
     if (hold := holon.hold) is not None:
         # A node that ran on without its last commits looks like an old copy to its peers.
         is_explained = losses.may_lack_commits and (hold.why, hold.epoch) == ("copy", holon.seat.epoch)
         if not is_explained:
             return {"state": "held", "why_held": hold.reason}
     try:
-        recovery = await features_of(call.runtime).operations["recover"].run(call, {})
+        recovery = await features.operations["recover"].run(call, {})
     except HolonError as error:
         if error.code != "refused":  # as when its identity key is offline
             raise
         return {"state": "held", "why_held": error.problem}
     return {"state": "recovered", "abandoned": recovery.abandoned}
+
+
+def _with_lost(repair: Callable[[Step, Set[str]], None], lost: Set[str], step: Step) -> None:
+    repair(step, lost)
 
 
 def _hold(runtime: Runtime, holon: Holon, transaction: Transaction) -> None:

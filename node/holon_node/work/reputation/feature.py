@@ -14,6 +14,7 @@ from holon_node.work.reputation import (
     policy,
     receipt_intake,
     references,
+    repairs,
     retrials,
     settings,
     thefts,
@@ -61,6 +62,7 @@ REPUTATION = Feature(
     needs=(harm.awaits_decision,),
     settled={"harm.noticed": harm.is_decided},
     on_prune=(harm.forget,),
+    repairs=(repairs.repair,),
     services=(evidence_exchange.run_sharing, evidence_store.load_indexes),
     checks=(evidence_exchange.check_sharing,),
 )

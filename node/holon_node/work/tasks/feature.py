@@ -9,6 +9,7 @@ from holon_node.work.tasks import (
     pruning,
     reconciliation,
     records,
+    repairs,
     requester_operations,
     settings,
     skill_operations,
@@ -38,5 +39,6 @@ TASKS = Feature(
     busy=(task_servers.busy,),
     needs=(pruning.is_current,),
     on_prune=(pruning.shrink,),
+    repairs=(repairs.repair,),
     services=(task_servers.fail_abandoned, reconciliation.ask_once_steady, skills.catch_up_at_start),
 )
