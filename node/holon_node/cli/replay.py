@@ -119,7 +119,7 @@ def replay(
         hints = Hints(by_sensor, time_column, dates.value if dates else None, zone, mark)
         with _lines_of(readings) as lines:
             recording = comparison.from_file(subject, str(readings), lines, hints)
-    with _progress_shown(recording.count) as progress:
+    with _progress_shown() as progress:
         report = comparison.replay(subject, recording, settings, compare=compare, progress=progress)
     if client.as_json:
         console.print_json(report.model_dump(mode="json", exclude={"decisions"} if summary else None))
@@ -167,7 +167,7 @@ def _lines_of(file: Path) -> Iterator[Iterator[str]]:
 
 
 @contextmanager
-def _progress_shown(readings: int) -> Iterator[Callable[[float], None]]:
+def _progress_shown() -> Iterator[Callable[[float], None]]:
     """A terminal gets one line that counts up, and a log a line now and then."""
     live, due = sys.stderr.isatty(), 0.0
 
@@ -175,7 +175,7 @@ def _progress_shown(readings: int) -> Iterator[Callable[[float], None]]:
         nonlocal due
         if time.monotonic() >= due:
             due = time.monotonic() + (_LIVE_EVERY_S if live else _PLAIN_EVERY_S)
-            line = f"Replaying {readings:,} readings: {share * 100:.0f} %"
+            line = f"Replaying: {share * 100:.0f} %"
             print(f"\r{line}" if live else line, end="" if live else "\n", file=sys.stderr, flush=True)
 
     # The first use of the sandbox on a machine compiles it, which takes a while and is logged.
@@ -193,6 +193,7 @@ def _progress_shown(readings: int) -> Iterator[Callable[[float], None]]:
 
 def _say_report(report: "Replayed", summary: bool) -> None:
     from holon_node.replay.comparison import label_of
+    from holon_node.replay.report import counted
 
     zone, baseline = ZoneInfo(report.timezone), report.baseline
     label = label_of(report, baseline)
@@ -204,7 +205,10 @@ def _say_report(report: "Replayed", summary: bool) -> None:
             say(f"{report.unlisted_decisions:,} more are not listed. The totals count them.", console.DIM)
         say()
     span = " to ".join(f"{each.astimezone(zone):%Y-%m-%d %H:%M}" for each in (report.start, report.end))
-    say(f"Replayed {report.readings:,} readings, from {span} ({zone}). Nothing was switched.", console.BOLD)
+    say(
+        f"Replayed {counted(report.readings, 'reading')}, from {span} ({zone}). Nothing was switched.",
+        console.BOLD,
+    )
     for each in (each for each in report.sensors if each.readings):
         values = f"{each.low:g} to {each.high:g} {each.unit}".strip()
         say(f"  {each.name}: {each.readings:,} from {console.brief(each.origin)}, {values}")

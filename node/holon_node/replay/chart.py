@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from holon_node.core.durations import in_words
 from holon_node.replay.comparison import Replayed, label_of
 from holon_node.replay.recording import Recording, Series
-from holon_node.replay.report import OutputTotal
+from holon_node.replay.report import OutputTotal, counted
 
 _WIDTH, _LEFT, _RIGHT = 1000, 70, 980
 _SENSOR_HEIGHT, _OUTPUT_HEIGHT, _TITLE_HEIGHT = 110, 26, 28
@@ -48,7 +48,10 @@ class _Chart:
             if (baseline := report.baseline) is not None:
                 parts += self._output(baseline.outputs[number], label_of(baseline, report), _BASELINE)
             parts += self._output(own, label_of(report, baseline), _OWN)
-        height, title = self._y + 56, f"A replay of {report.readings:,} readings. Nothing was switched."
+        height, title = (
+            self._y + 56,
+            f"A replay of {counted(report.readings, 'reading')}. Nothing was switched.",
+        )
         return "\n".join(
             [
                 f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}" role="img" '
@@ -93,7 +96,7 @@ class _Chart:
 
     def _output(self, total: OutputTotal, label: str, colour: str) -> Iterator[str]:
         litres = "" if total.litres is None else f", {total.litres:,.0f} litres (estimated)"
-        runs = "1 run" if total.runs == 1 else f"{total.runs:,} runs"
+        runs = counted(total.runs, "run")
         yield from self._band(
             f"{total.name}, {label}: {runs}, {in_words(total.seconds * 1000)}{litres}", _OUTPUT_HEIGHT
         )

@@ -20,7 +20,7 @@ from holon_node.automation.workflows import Countdown, groups
 from holon_node.core import history
 from holon_node.core.config import CONFIGS
 from holon_node.core.durations import duration_ms
-from holon_node.core.errors import unwrapped
+from holon_node.core.errors import HolonError, unwrapped
 from holon_node.core.features import features_of
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
@@ -39,6 +39,7 @@ T = TypeVar("T")
 Progress = Callable[[float], None]  # is told the share that is done
 Changes = Sequence[tuple[str, str]]  # settings, with their values as they were typed
 
+_NAME = "replay"  # of the scratch holon
 _PROGRESS_EVERY_MS = 3_600_000
 # Live, a run takes a moment, so a rest of 5m after it ends just after the reading that comes 5m later.
 _COMMIT_S = 0.001
@@ -105,7 +106,7 @@ class _Replay:
         subject, values = self._subject, {}
         async with running(self._runtime(is_started=False)) as runtime:
             call = Call(runtime)
-            await creation.create(call, "replay", "software", subject.parsed)
+            await creation.create(call, _NAME, "software", subject.parsed)
             for package in subject.plugins:
                 tried = await packages.try_out(runtime, package)
                 if package.name in subject.as_declared:
@@ -114,7 +115,11 @@ class _Replay:
                 await call.decide(partial(packages.install, tried=tried))
             for name, value in changes:
                 arguments = {"name": name, "value": value, "always": True}
-                changed = await features_of(runtime).operations["set"].run(call, arguments)
+                try:
+                    changed = await features_of(runtime).operations["set"].run(call, arguments)
+                except HolonError as error:
+                    problem = error.problem.replace(f"{_NAME} has no", "the configuration has no")
+                    raise HolonError(error.code, f"--set: {problem}", error.fix) from None
                 values[changed.name] = {"old": changed.old, "new": changed.new, "unit": changed.unit}
             await call.decide(self._prepare)
         return values

@@ -7,7 +7,7 @@ open is never guessed in silence: that is an error which names an option, or a n
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, tzinfo
+from datetime import datetime, time, tzinfo
 from itertools import pairwise
 from operator import itemgetter
 from statistics import median
@@ -233,6 +233,9 @@ class _Reader:
             raise HolonError("invalid", problem, f"Name another with --column {name}=COLUMN.")
 
         timed = [(n, moment) for n, row in enumerate(column.rows) if (moment := moments[row])]
+        if len({each for _, each in timed}) * 2 < len(timed) and all(e.time() == time() for _, e in timed):
+            problem = f"The column {quoted(time_column.heading)} has dates, but no time of day."
+            raise HolonError("ambiguous", problem, "Give --time-column DATE,TIME, with times like 14:30.")
         readings, unread = [], []
         for (n, _), time_ms in zip(timed, time_column.moments_ms([each for _, each in timed]), strict=True):
             if (cell := (column.cells[n], column.units[n])) not in known:

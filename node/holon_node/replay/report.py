@@ -87,6 +87,10 @@ def outcome_of(scope: Scope, recording: Recording, changed: dict[str, Any], isol
     )
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def _seq(event: Event) -> int:
     return event.seq
 
@@ -196,5 +200,5 @@ def _not_reproduced(
             yield f"The conditions of {name} on other holons' outputs count as met: {', '.join(elsewhere)}."
     for group in dict.fromkeys(group for group, _ in failures):
         causes = Counter({cause: count for (each, cause), count in failures.items() if each == group})
-        runs = "1 run" if causes.total() == 1 else f"{causes.total():,} runs"
+        runs = counted(causes.total(), "run")
         yield f"{runs} of the group {quoted(group)} failed, most often with: {causes.most_common(1)[0][0]}"

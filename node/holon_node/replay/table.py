@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from datetime import UTC, time
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -108,17 +109,13 @@ class Table:
         kinds = {number: self._kind(number) for number in range(len(self.headings))}
         named = [number for number in kinds if _TIME_WORDS.search(keys_of(self.headings[number])[1])]
         for number in (*named, *kinds):
+            kind = kinds[number]
             # A reading can look like a spreadsheet's date, so a bare number must be named or come first.
-            if (
-                (kind := kinds[number]) is None
-                or kind == "clock"
-                or (kind == "number" and number not in (0, *named))
-            ):
+            if kind in (None, "clock") or (kind == "number" and number not in (0, *named)):
                 continue
             clocks = [each for each in kinds if kinds[each] == "clock"]
-            clocks += [each for each in named if kinds[each] is None and self._is_time_of_day(each)]
-            is_whole_days = len({each.at(number) for each in self.sample}) < len(self.sample)
-            if clocks and (kind == "date" or is_whole_days):
+            clocks += [each for each in named if each != number and self._is_time_of_day(each)]
+            if clocks and (kind == "date" or self._is_whole_days(number)):
                 return [number, min(clocks, key=lambda each: abs(each - number - 0.5))]
             moments = [each for each in named if kinds[each] in ("moment", "number")]
             return moments[:1] if kind == "date" and moments else [number]
@@ -130,6 +127,10 @@ class Table:
         if kinds["moment"]:  # a spreadsheet leaves out midnight
             kinds["moment"] += kinds.pop("date", 0)
         return kinds.most_common(1)[0][0]
+
+    def _is_whole_days(self, column: int) -> bool:
+        found = (times.read_time(each.at(column), "dmy", UTC) for each in self.sample)
+        return all(each is None or each.time() == time() for each in found)
 
     def _is_time_of_day(self, column: int) -> bool:
         return all(re.fullmatch(r"0([.,]\d+)?|\d\d?\.\d\d(\.\d\d)?", each.at(column)) for each in self.sample)
@@ -184,10 +185,10 @@ def _heading(sample: list[Row], wanted: set[str]) -> Row | None:
     data = list(filter(_has_time, sample))
     middle = data[len(data) // 2]  # a title may look like a row of readings
     above = (each for each in sample if each.line < middle.line and not _has_time(each))
-    worded = [
-        each
-        for each in above
-        if sum(bool(cell) and not cells.meanings(cell) for cell in each.cells) >= 2
-        or (each.line < data[0].line and len(each.cells) == len(middle.cells) and each.cells[-1])
-    ]
-    return max(worded, key=likeness, default=None)
+
+    def is_heading(row: Row) -> bool:
+        words = sum(bool(each) and not cells.meanings(each) for each in row.cells)
+        fits = row.line < data[0].line and len(row.cells) == len(middle.cells) and bool(row.cells[-1])
+        return words >= 2 or fits  # the time column may have no name
+
+    return max(filter(is_heading, above), key=likeness, default=None)

@@ -50,6 +50,7 @@ def read(text, sensor="air", **more):
         "lux,ts,air\n45000,1715603400,21.5\n45001,1715603700000,-2\n",
         "time,air\n20240513143000,21.5\n20240513143500,-2\n",
         "Date,Time,air\n13/05/2024,14:30,21.5\n13/05/2024,14:35:00,-2\n",
+        "Datum;Zeit;air\n13.05.2024;14.30.00;21,5\n13.05.2024;14.35.00;-2\n",
         "Date,Time,air\n45425,0.604167,21.5\n45425,0.607639,-2\n",
         "2024-05-13 14:30,21.5\n2024-05-13 14:35,-2\n",
         'time,note,"air\n(°C)"\n2024-05-13 14:30,"two\nlines",21.5\n2024-05-13 14:35,,(2.0)\n',
@@ -99,6 +100,7 @@ def test_what_the_file_leaves_open_is_an_error_that_its_option_settles(text, mes
     ("text", "message"),
     [
         ("", "has a time and a value"),
+        ("date,h,air\n" + "2024-06-05,7,1\n" * 3, "column 'date' has dates, but no time of day"),
         ("time,air\n", "has a time and a value"),
         ("PK\x03\x04\0\0", "Save a workbook as CSV"),
         ("time,air\n2024-06-05 14:30,NaN\n", "no number in 'air'"),

@@ -207,6 +207,23 @@ def test_real_seasons_are_read_whole(file, heading, start):
     )
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--set", "dry_blow=3"], "the configuration has no control called 'dry_blow'"),
+        (["--set", "dry_below=300"], "from 1 to 99"),
+        (["--column", "soli=soil"], "no sensor called 'soli'"),
+        (["--chart", "log.csv"], "name an .svg file"),
+        (["--last", "1d"], "give either --last"),
+    ],
+)
+def test_a_mistaken_option_is_refused_before_anything_is_replayed(cli, tmp_path, options, message):
+    (tmp_path / "holon.toml").write_text(BED + WATER)
+    (tmp_path / "log.csv").write_text("time,soil\n2022-05-03 07:59,1\n")
+    done = cli.run("replay", tmp_path, "--readings", tmp_path / "log.csv", *options, status=None)
+    assert done.returncode and message in done.stderr and "Replaying" not in done.stderr
+
+
 def test_each_service_that_a_replay_names_exists_once():
     names = [isolation.name_of(service) for feature in FEATURES for service in feature.services]
     assert sorted(each for each in names if each in isolation.SERVICES) == sorted(isolation.SERVICES)
