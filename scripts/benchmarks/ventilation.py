@@ -12,6 +12,7 @@ either time, anything from 18 to 28 °C is inside. A movement is any change of t
 
 import argparse
 import csv
+import logging
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -145,6 +146,7 @@ def main() -> None:
     parser.add_argument("--house", choices=HOUSES, action="append", help="by default all")
     parser.add_argument("--days", type=float, default=366)
     asked, met = parser.parse_args(), True
+    logging.getLogger("holon_node").setLevel(logging.ERROR)  # a season's alerts would bury the figures
     weather = list(read_weather(asked.weather, asked.days))
     print(f"{len(weather) * STEP_S / 3600:.0f} hours of weather")
     for name in asked.house or HOUSES:

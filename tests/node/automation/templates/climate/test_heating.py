@@ -56,6 +56,16 @@ async def test_frost_shuts_a_vent_that_is_open_for_humidity_and_only_then_heats(
 
 
 @pytest.mark.slow
+async def test_a_vent_that_cannot_report_is_given_time_to_travel(house):
+    heater, vent = await house.relay("heater"), await house.relay("vent")
+    await house.part("ventilation", vent="topic=vent/set position=true", least_on=0)
+    await house.part("heating")
+    await house.live(1, air=30)
+    await house.live(3, air=2)
+    assert 120 <= heater.runs[0][0] - vent.runs[0][1] < 140
+
+
+@pytest.mark.slow
 async def test_a_vent_that_is_opened_by_hand_stops_the_heater_and_that_is_a_concern(house):
     heater, vent, heating, vents = await airing(house)
     await house.live(4, air=2)

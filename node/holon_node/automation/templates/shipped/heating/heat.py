@@ -8,6 +8,7 @@ from copy import deepcopy
 from datetime import datetime
 
 SHUTTING_S = 180  # how long a vent may take to shut, before that is a concern
+TRAVEL_S = 120  # what is allowed for a vent that does not report its position
 ARRIVED = 3  # a vent that is within this of a position has reached it
 
 now = datetime.fromisoformat(run.time).timestamp()
@@ -38,6 +39,9 @@ def is_at(state, safe):
 
 def state_of(vent):
     if vent.left_s or (vent.confirmed != "unknown" and not is_at(vent.confirmed, vent.safe)):
+        return "open"
+    is_blind = isinstance(vent.safe, int) and not vent.can_confirm
+    if is_blind and vent.get("idle_s") is not None and vent.idle_s < TRAVEL_S:
         return "open"
     return "unknown" if vent.confirmed == "unknown" and vent.can_confirm and not vent.presumed else "shut"
 
