@@ -74,7 +74,7 @@ def metered(meter, seconds):
         if not meter.works or meter.read_at >= seconds + POLL_S:
             break
     is_current = meter.read_at > max(0, seconds - settings.no_flow_after)
-    return meter.litres_by(seconds) if meter.works and is_current else None
+    return round(meter.litres_by(seconds), 3) if meter.works and is_current else None
 
 
 def pump():
