@@ -119,3 +119,7 @@ class Site:
 async def decisions(holon):
     assert not await holon.history("run.failed")
     return [each.data["text"] for each in await holon.history(stream="decisions")]
+
+
+async def booked(bed):
+    return [(each.data["litres"], each.data["measured"]) for each in await bed.history("bed.watered")]

@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from tests.kit.cluster import settle
-from tests.kit.glasshouse import Site, decisions
+from tests.kit.glasshouse import Site, booked, decisions
 from tests.node.automation.templates.test_upgrades import released_templates  # noqa: F401
 
 TANK = """
@@ -20,10 +20,6 @@ irrigation = { allow = ["task:water"] }
 @pytest.fixture
 async def site(cluster, monkeypatch):
     return Site(cluster, monkeypatch)
-
-
-async def booked(bed):
-    return [(each.data["litres"], each.data["measured"]) for each in await bed.history("bed.watered")]
 
 
 async def asked_by_hand(site):

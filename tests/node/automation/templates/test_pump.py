@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from holon_node.demos.simulated_greenhouse import BEDS, FLOW, PUMP, TOTAL
-from tests.kit.glasshouse import Site, decisions
+from tests.kit.glasshouse import Site, booked, decisions
 
 METERS = {"none": {}, "rate": {"meter": FLOW}, "total": {"meter": TOTAL, "counts": True}}
 each_meter = pytest.mark.parametrize("meter", ["rate", "total"])
@@ -36,10 +36,6 @@ async def pump_and_beds(site, count, meter="none", pump=None, **answers):
 def dry(site, *soils):
     for bed, soil in zip(site.house.beds, soils, strict=False):
         bed.soil = soil
-
-
-async def booked(bed):
-    return [(each.data["litres"], each.data["measured"]) for each in await bed.history("bed.watered")]
 
 
 async def worries(holon):
