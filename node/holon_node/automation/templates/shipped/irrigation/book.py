@@ -54,15 +54,16 @@ def sum_up(why):
     litres = round(sum(each["litres"] for each in dose["poured"]), 2)
     seconds = round(sum(each["seconds"] for each in dose["poured"]), 1)
     if not litres:
-        emit("bed.not_watered", {"text": f"No water this time: {why}."}, streams=["decisions"])
+        text = f"No water this time: {why or 'nothing flowed'}."
+        emit("bed.not_watered", {"text": text}, streams=["decisions"])
         return
     measured = "metered" if all(each["is_metered"] for each in dose["poured"]) else "estimated"
     text = f"Watered for {seconds:.0f} s: {round(litres, 1):g} litres {dose['how']} ({measured})."
     text += f" {why[0].upper()}{why[1:]}." if why else ""
     facts = {"litres": litres, "seconds": seconds, "measured": measured, "text": text}
     emit("bed.watered", facts, streams=["decisions"])
-    if why:  # the tank is not to blame for what a watering that went wrong did to the soil
-        dose["water"] = None
+    if why:  # a watering that was cut short says nothing of the tank or the pipes
+        return
     with suppress(HolonError):  # there may be nobody to judge
         facts = {"before": dose["poured"][0]["soil"], "litres": litres, "water": dose.get("water")}
         judge = choose("plant-health").id

@@ -100,7 +100,8 @@ def pump():
         return {"seconds": seconds, "litres": litres, "problem": fault}
     if litres:
         concerns.close(f"flow {turn.bed}")
-    is_done = is_full or seconds >= began.running_s + began.left_s - 1
+    lease_s = began.running_s + began.left_s if began.left_s else plan.seconds  # the guard may have cut it
+    is_done = is_full or seconds >= lease_s - 1
     return {
         "seconds": seconds,
         "litres": litres,
