@@ -309,6 +309,8 @@ def main() -> None:
             if isinstance(result, dict) and is_live and result["outcome"] == "sound":
                 result = "It hit live data, and was not reported."
             shutil.rmtree(home.path)
+            if seed % 50 == 49:
+                print(f"Trial {seed} is done.", file=sys.stderr)
             if isinstance(result, str):
                 failures += 1
                 print(f"Trial {seed} failed ({fault} in {file}, {ending}):\n{result}", flush=True)

@@ -164,14 +164,14 @@ async def _copy(salvage: Salvage, draft: Path) -> Losses:
 def _readable_rows(
     salvage: Salvage, name: str, declared: Mapping[str, Table[Any]], losses: Losses
 ) -> Iterator[tuple[bytes, bytes]]:
-    later, read, undecodable, has_holes = salvage.later(name), 0, 0, False
+    later, total, read, undecodable = salvage.later(name), salvage.count(name), 0, 0
+    holes: list[Hole] = []
 
     def newest() -> Iterator[tuple[bytes, bytes]]:
-        nonlocal read, has_holes
+        nonlocal read
         for row in salvage.rows(name):
             if isinstance(row, Hole):
-                losses.add(name, *row)
-                has_holes = True
+                holes.append(row)
             else:
                 read += 1
                 if row[0] not in later:
@@ -188,8 +188,11 @@ def _readable_rows(
         else:
             losses.saved_rows += 1
             yield key, value
-    if has_holes or undecodable:
-        total = salvage.count(name)
+    if read == total:  # only a branch was lost, and all its leaves were found
+        holes.clear()
+    for hole in holes:
+        losses.add(name, *hole)
+    if holes or undecodable:
         losses.lost_rows[name] = None if total is None else max(0, total - read) + undecodable
 
 

@@ -8,12 +8,14 @@ from typing import TypeVarTuple
 import trio
 
 from holon_node.core.errors import HolonError
+from holon_node.core.ports import Disk
 
 Arguments = TypeVarTuple("Arguments")
 
 FIRST_RETRY_S = 5.0
 LONGEST_RETRY_S = 300.0
 REPAIRED = "store.repaired"  # the type of an event
+LOST_COMMITS = "commits may be lost"  # ends the clause for any damage that cost whole commits
 WAY_BACK = "Stop the node and run `holon-node repair`, which keeps the damaged store. Check the disk."
 
 log = logging.getLogger(__name__)
@@ -25,6 +27,11 @@ class Damaged(HolonError):
 
 def damaged(problem: str) -> Damaged:
     return Damaged("storage", problem, WAY_BACK)
+
+
+def lost_commits(disk: Disk | None) -> str | None:
+    """The damage that has set the store back, if any. To its peers, such a node looks like an old copy."""
+    return next((each for each in disk.damage() if each.endswith(LOST_COMMITS)), None) if disk else None
 
 
 @lru_cache(maxsize=1024)

@@ -19,7 +19,7 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from holon_node.adapters.store import files, flips
+from holon_node.adapters.store import failures, files, flips
 from holon_node.core.atomic_files import sync_folder
 
 FILE = "data.sums"
@@ -28,6 +28,7 @@ SPARE_FILE = "data.spare"
 _MAGIC = b"holon checksums1"
 _SECTOR_BYTES = 512
 _ENTRY = struct.Struct("<III")
+_ROOM_BYTES = 32 * 1024 * 1024  # with less free disk, the data itself needs it more than spare copies do
 _ENTRIES = 42
 _BODY_BYTES = _ENTRY.size * _ENTRIES
 _FIRST = struct.Struct("<16sI152s152s")
@@ -151,6 +152,8 @@ class Checksums:
             self._free_slots = [slot for slot in range(self._slots, 0, -1) if slot not in used]
         slot = self._free_slots[-1] if self._free_slots else self._slots + 1
         try:
+            if slot > self._slots and failures.free_bytes(self._folder) < _ROOM_BYTES:
+                return 0
             if self._spare is None:
                 self._spare = os.open(self._folder / SPARE_FILE, os.O_RDWR | os.O_CREAT, 0o600)
             files.write_at(self._spare, data, (slot - 1) * len(data))

@@ -1,4 +1,4 @@
-"""The damage that has been found in a store. What leaves no other trace is also kept in a text file there."""
+"""The damage that has been found in a store. It is kept in a text file there, until `repair`."""
 
 import os
 from contextlib import suppress
@@ -8,7 +8,6 @@ from holon_node.adapters.store import failures
 from holon_node.core.damage import log_once
 
 FILE = "damage.txt"
-LOST_COMMITS = "commits may be lost"  # ends the sentence of any damage that cost whole commits
 
 _KEPT = 1000
 _LINE_BYTES = 200
@@ -27,20 +26,28 @@ class DamageLog:
         return list(self._found)
 
     def note(self, how: str) -> None:
-        """For damage that the next check would find again. It touches no file."""
+        """It touches no file, so any thread may call it."""
         log_once(failures.damaged(self._folder, how).problem)
         if len(self._found) < _KEPT:
             self._found[how] = None
 
+    def record_all(self) -> None:
+        """A damaged page that is freed meanwhile would leave no trace of a failing disk."""
+        self._append(self.found())
+
     def record(self, how: str) -> None:
         """For damage that is about to be written over."""
         self.note(how)
-        if self._is_read_only or how in self._recorded or len(self._recorded) >= _KEPT:
+        self._append([how])
+
+    def _append(self, found: list[str]) -> None:
+        new = [each for each in found if each not in self._recorded][: max(0, _KEPT - len(self._recorded))]
+        if self._is_read_only or not new:
             return
-        self._recorded.append(how)
+        self._recorded += new
         with suppress(OSError):
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
             with os.fdopen(os.open(self._folder / FILE, flags, 0o600), "w") as file:
-                file.write(how + "\n")
+                file.writelines(f"{each}\n" for each in new)
                 file.flush()
                 os.fsync(file.fileno())

@@ -46,7 +46,8 @@ def commits_in(records: Records) -> list[Commit]:
         start, *fields = _COMMIT.unpack(record.ljust(_COMMIT.size, b"\0"))
         commit = Commit(*fields)
         is_in_place = commit.number % 2 == place or commit.number == 0
-        if start == _MAGIC_AND_FORMAT and commit.page_bytes in _PAGE_SIZES and is_in_place:
+        is_whole = len(record) == _COMMIT.size and start == _MAGIC_AND_FORMAT
+        if is_whole and commit.page_bytes in _PAGE_SIZES and is_in_place:
             found.append(commit)
     return sorted(found, key=lambda commit: -commit.number)
 
@@ -99,12 +100,13 @@ class DataFile:
         known, found = self.checksums.commits, commits_in(records)
         if records == known:
             return Standing.SAME
-        if len(found) != 2 or found[0].number - found[1].number > 1:
-            is_copied = known is not None and (not found or known[0] == records[0] or known[1] == records[1])
-            return Standing.DAMAGED if is_copied else Standing.LOST
+        is_well_formed = len(found) == 2 and found[0].number - found[1].number <= 1
         if known is None:
-            return Standing.UNCHECKED
+            return Standing.UNCHECKED if is_well_formed else Standing.LOST
         last, before = commits_in(known)
+        if not is_well_formed:
+            is_outdated = set(known).isdisjoint(records) and any(each.number > last.number for each in found)
+            return Standing.LOST if is_outdated else Standing.DAMAGED
         if known[0] != records[0] and known[1] != records[1]:
             return Standing.UNCHECKED if found[1].number > last.number else Standing.OTHER
         # One flipped bit can make the older record's number the next one, but cannot give it new trees too.

@@ -28,9 +28,9 @@ from typing import NamedTuple, Self
 import cbor2
 
 from holon_node.adapters.store import failures, files, flips
-from holon_node.adapters.store.damage_log import LOST_COMMITS, DamageLog
+from holon_node.adapters.store.damage_log import DamageLog
 from holon_node.core.atomic_files import sync_folder
-from holon_node.core.damage import Damaged
+from holon_node.core.damage import LOST_COMMITS, Damaged
 from holon_node.core.errors import HolonError
 from holon_node.core.ports import Changes
 

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
-from holon_node.adapters.store import checksums, redo, trees, walks
-from holon_node.adapters.store.damage_log import LOST_COMMITS
+from holon_node.adapters.store import checksums, orphans, redo, trees, walks
 from holon_node.adapters.store.data_file import FILE, DataFile, Standing, commits_in
 from holon_node.adapters.store.pages import AFTER_EVERY_KEY, NO_TREE, Pages, Tree
 from holon_node.adapters.store.walks import Hole as Hole
-from holon_node.core.damage import Damaged
+from holon_node.core.damage import LOST_COMMITS, Damaged
 from holon_node.core.ports import Changes
 
 
@@ -19,6 +19,7 @@ class Salvage:
         self._file = file = DataFile(folder, is_read_only=True)
         self._trees: dict[str, Tree] = {}
         self._has_every_table = False
+        self._orphans: dict[Tree, list[int]] = {}
         self._later: defaultdict[str, dict[bytes, bytes | None]] = defaultdict(dict)
         try:
             file.open()
@@ -27,6 +28,8 @@ class Salvage:
                 self._trees, self._has_every_table = walks.tables_of(self._pages)
                 with suppress(Damaged):  # the list of tables, which has been noted
                     walks.Inspection().advance(self._pages)
+                    if self._has_every_table and self.damage():
+                        self._orphans = orphans.orphaned_leaves(self._pages, self._trees.values())
             for changes in self._later_commits():
                 for table, rows in changes.items():
                     self._later[table].update(rows)
@@ -91,10 +94,13 @@ class Salvage:
         return self._trees[table].rows if table in self._trees else 0 if self._has_every_table else None
 
     def rows(self, table: str) -> Iterator[tuple[bytes, bytes] | Hole]:
-        """In order, without the changes that `later` gives."""
+        """Without the changes that `later` gives. Rows that were found in a hole come last."""
         if self._pages is None or self.count(table) is None:
             return iter([Hole(b"", AFTER_EVERY_KEY)])
-        return walks.rows_of(self._pages, self._trees.get(table, NO_TREE))
+        tree = self._trees.get(table, NO_TREE)
+        return chain(
+            walks.rows_of(self._pages, tree), walks.rows_in(self._pages, self._orphans.get(tree, []))
+        )
 
     def later(self, table: str) -> dict[bytes, bytes | None]:
         return self._later[table]

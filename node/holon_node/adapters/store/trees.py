@@ -194,6 +194,7 @@ class Trees:
             self._reader.abort()
             self._environment.close()
             self._file.close()
+            self.damage.record_all()
 
     def mark(self) -> bytes | None:
         return self.get(FORMAT_TABLE, MARK_KEY)

@@ -63,6 +63,14 @@ def _leaves_of(
         yield from _leaves_of(pages, depth - 1, child, *bounds[place : place + 2])
 
 
+def rows_in(pages: Pages, leaves: list[int]) -> Iterator[tuple[bytes, bytes]]:
+    """Those that are readable, in leaves that are no longer in a tree."""
+    for number in leaves:
+        yield from (
+            row for row in rows_of(pages, NO_TREE._replace(depth=1, root=number)) if not isinstance(row, Hole)
+        )
+
+
 def tables_of(pages: Pages) -> tuple[dict[str, Tree], bool]:
     """The tables that can be found, and whether those are all."""
     found, is_whole = {}, True
@@ -221,7 +229,7 @@ def _take_tree(
                 page = new.load(number, depth, is_trusted=is_trusted) if depth else None
                 if not sums.knows(number):
                     data = new.read(number) if page is None else page.data
-                    sums.put(number, data, with_spare=is_vital or depth > 1)
+                    sums.put(number, data, with_spare=is_vital or depth == tree.depth)
                 if page is not None:
                     added.update(_below(new, tree, page, depth))
         for number in gone_level if depth > 1 or (depth and earlier.overflow_pages) else ():

@@ -1,6 +1,7 @@
 """A restored or cloned holon is held until its owner recovers it under a new seat."""
 
 from holon_node.core import history
+from holon_node.core.damage import WAY_BACK, lost_commits
 from holon_node.core.holons import Hold
 from holon_node.core.residence import HELD, STREAM
 from holon_node.core.steps import Entry, Step
@@ -15,10 +16,13 @@ def hold(step: Step, hold: Hold) -> None:
     if hold.why == "moving":
         history.record(step, Entry(HELD, {"why": hold.why, "text": text}, (STREAM,)))
         return
-    text += (
-        " This home is a clone or an old copy, and now sends and acknowledges nothing. "
-        "Stop every other copy, then run `holon-node recover`."
-    )
+    if lost := lost_commits(step.runtime.disk):
+        text += f" The store is damaged: {lost}. It now sends and acknowledges nothing. {WAY_BACK}"
+    else:
+        text += (
+            " This home is a clone or an old copy, and now sends and acknowledges nothing. "
+            "Stop every other copy, then run `holon-node recover`."
+        )
     history.record(step, Entry(HELD, {"why": hold.why, "text": text}, (STREAM, history.ALERTS)))
 
 

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from holon_node.core import history
+from holon_node.core.damage import lost_commits
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind, Refuse, Refused
 from holon_node.core.features import features_of
 from holon_node.core.runtime import Runtime
@@ -62,10 +63,10 @@ def resume(step: Step, link: Carrier, envelope: Envelope, told: Resume) -> None:
     if channels.is_gap(cursor, told):
         routes.charge(step, sender)
         step.put(CURSORS, told.channel, Cursor(n=told.n, hash=told.hash, resume=envelope.signed))
-        text = (
-            f"Envelopes {cursor.n + 1} to {told.n} from {sender} are not here, and it no longer has them. "
-            "Either a disk lost them, here or there, or this home was restored from an older copy."
-        )
+        why = "Either a disk lost them, here or there, or this home was restored from an older copy."
+        if lost := lost_commits(step.runtime.disk):
+            why = f"The store is damaged: {lost}."
+        text = f"Envelopes {cursor.n + 1} to {told.n} from {sender} are gone, both here and there. {why}"
         data = {"peer": sender, "first": cursor.n + 1, "last": told.n, "text": text}
         history.record(step, Entry(GAP, data, ("channels", history.ALERTS)))
     _acknowledge(step, link, sender, told.channel, resumed=True)

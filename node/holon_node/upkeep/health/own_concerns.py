@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from holon_node.core import residence
 from holon_node.core.concerns import Concern
+from holon_node.core.damage import WAY_BACK, lost_commits
 from holon_node.core.errors import HolonError
 from holon_node.core.events import Filter, newest
 from holon_node.core.holons import held_error
@@ -45,7 +46,8 @@ def of_holon(scope: Scope) -> Iterator[Concern]:
         began = next(newest(scope, Filter(type=residence.HELD)), None)
         since_ms = round(began.time.timestamp() * 1000) if began else None
         text = f"it is held: {holon.hold.reason}."
-        yield Concern("held", "problem", text, held_error(holon).fix, since_ms=since_ms, has_own_alert=True)
+        fix = WAY_BACK if lost_commits(scope.runtime.disk) else held_error(holon).fix
+        yield Concern("held", "problem", text, fix, since_ms=since_ms, has_own_alert=True)
     elif holon.seat.node != scope.runtime.node:
         fix = "Put this home's own keys/node.key back."
         yield Concern("seat", "problem", "its seat names another node's key.", fix)

@@ -10,8 +10,9 @@ import lmdb
 import pytest
 import trio
 
-from holon_node.adapters.store import checksums, database, trees
+from holon_node.adapters.store import checksums, database, failures, trees
 from holon_node.adapters.store.database import Database
+from holon_node.adapters.store.salvage import Hole, Salvage
 from holon_node.core.damage import Damaged
 
 TABLES = ("beds", "tanks")
@@ -218,6 +219,19 @@ async def test_a_page_that_is_an_older_copy_of_itself_is_neither_served_nor_give
         assert store._trees.set_aside() == {"beds": {key: b"leek"}}
 
 
+async def test_the_leaves_below_a_lost_branch_are_salvaged_and_no_stale_one_is(whole):
+    rows = ROWS | dict.fromkeys(list(ROWS)[::3], b"leek")
+    with closing(Database(whole, TABLES)) as store:
+        await store.commit({"beds": rows})
+        pages = store._trees._pages
+        branches = pages.load((tree := pages.tree("beds")).root, tree.depth).children()
+    overwrite(whole, branches[1], bytes(PAGE_BYTES))
+    with closing(Salvage(whole)) as salvage:
+        found = list(salvage.rows("beds"))
+    assert sum(isinstance(each, Hole) for each in found) == 1
+    assert sorted(each for each in found if not isinstance(each, Hole)) == list(rows.items())
+
+
 def test_a_lock_file_of_garbage_is_harmless(whole):
     (whole / "lock.mdb").write_bytes(random.Random(1).randbytes(8192))
     with closing(Database(whole, TABLES)) as store:
@@ -261,6 +275,13 @@ async def test_with_no_room_for_checksums_it_opens_and_checks_from_memory(whole,
         with pytest.raises(Damaged):
             list(store.scan("beds", b"", b"z", False))
     assert not list(whole.glob(f"{checksums.FILE}*"))
+
+
+def test_spare_copies_take_none_of_a_nearly_full_disk(whole, no_spares, monkeypatch):
+    (whole / checksums.FILE).unlink()
+    monkeypatch.setattr(failures, "free_bytes", lambda _: 5_000_000)
+    Database(whole, TABLES).close()
+    assert (whole / checksums.FILE).exists() and not (whole / checksums.SPARE_FILE).exists()
 
 
 @pytest.mark.parametrize("place", [20, 600])

@@ -1,8 +1,9 @@
 """A running node finds damage that nobody has asked about."""
 
 import os
+import shutil
 
-from holon_node.adapters.store import checksums, walks
+from holon_node.adapters.store import checksums, redo, walks
 from holon_node.upkeep.audit import inspection
 from tests.fixture_homes.on_disk import opened
 from tests.kit.cluster import Resident, settle
@@ -53,3 +54,29 @@ async def test_a_large_store_of_the_first_release_starts_without_being_read_and_
     with opened(cluster, tmp_path, "10.9.0.1") as machine:
         await machine.store.inspect(is_gentle=False)
         assert "recovered" in machine.store.damage()[0]
+
+
+async def test_messages_that_went_with_the_end_of_the_log_are_blamed_on_the_disk(cluster, tmp_path):
+    tank = await cluster.holon("tank")
+    with opened(cluster, tmp_path / "home", "10.9.0.1") as machine:
+        await machine.start()
+        await cluster.connect(bed := await machine.holon("bed"), tank)
+        for number in range(12):
+            await bed.send("tank", f"{number}")
+            await tank.send("bed", f"{number}")
+            await settle()
+        await machine.crash()
+        killed = shutil.copytree(tmp_path / "home", tmp_path / "killed")
+    used = (log := killed / "store" / redo.FILE).read_bytes().rstrip(b".")
+    with log.open("r+b") as file:
+        file.seek((len(used) // redo.BLOCK_BYTES - 7) * redo.BLOCK_BYTES)
+        file.write(bytes(8 * redo.BLOCK_BYTES))
+    with opened(cluster, killed, "10.9.0.1") as machine:
+        await machine.start()
+        await settle(70)
+        alerts = [
+            each.data["text"] for each in await Resident(machine, "bed", "bed").history(stream="alerts")
+        ]
+        assert any("the disk wiped 8 blocks" in each and "Held" in each for each in alerts)
+        assert not any("restored" in each or "clone" in each for each in alerts)
+        await machine.stop()
