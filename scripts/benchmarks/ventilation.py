@@ -5,6 +5,7 @@
 The file has `timestamp`, `T_Out` (°C), `rad_Out` (W/m²) and `airflow_Out` (m/s). Each template runs with its
 defaults in a real node and sandbox on a mock clock, and moves a vent that takes a position. The released one
 comes from the repository's history. The thermometer reports every 5 minutes, to 0.1 °C.
+A day takes some seconds. `--quick` runs the same code with a stand-in for the node, far faster.
 
 The band is 2 °C to either side of the setpoint: 26 °C from 07:00, and 20 °C from 20:00. For two hours after
 either time, anything from 18 to 28 °C is inside. A movement is any change of the vent's position.
@@ -20,12 +21,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import trio
 import trio.testing
 
+from holon_node.core.template_files import read_folder, shipped
 from holon_node.replay.scratch_ports import ScratchStore
+from scripts.benchmarks.support.vent_rule import VentRule
 from tests.kit.cluster import Cluster, Machine, Resident
 from tests.kit.vents import Vent
 
@@ -33,6 +36,8 @@ RELEASED = "b6ea2f7ac5ed4d4e520dc2bc3ed446883a821e10:node/holon_node/templates/s
 ANSWERS = {"air": "topic=air", "vent": Vent.ANSWER, "timezone": "UTC"}
 STEP_S = 60
 AIR_J_M3_K = 1200
+
+Reading = tuple[datetime, float | None]
 
 
 class Weather(NamedTuple):
@@ -112,30 +117,45 @@ def released_files() -> dict[str, str]:
     }
 
 
-async def season(house: House, weather: list[Weather], template: dict[str, Any]) -> Score:
-    score, air, ground = Score(), weather[0].air, weather[0].air
+def season(house: House, weather: list[Weather], positions: list[int], score: Score) -> Iterator[Reading]:
+    """Yields each minute, with the thermometer's report if one is due. Meanwhile `positions` may grow."""
+    air = ground = weather[0].air
+    for outside in weather:
+        yield outside.time, round(air, 1) if outside.time.minute % 5 == 0 else None
+        air, ground = house.step(air, ground, outside, positions[-1])
+        score.count(outside.time, air)
+    score.movements = len(positions) - 1
+    score.travel = sum(abs(a - b) for a, b in pairwise(positions)) / 100
+
+
+def quickly(house: House, weather: list[Weather], files: dict[str, str]) -> Score:
+    score, rule = Score(), VentRule(files)
+    for time, air in season(house, weather, rule.positions, score):
+        if air is not None:
+            rule.read(time, air)
+    score.runs = rule.runs
+    return score
+
+
+async def on_a_node(house: House, weather: list[Weather], files: dict[str, str]) -> Score:
+    score = Score()
     async with trio.open_nursery() as nursery:
         cluster = Cluster(nursery)
         machine = Machine(cluster)
         machine.store = ScratchStore()  # the kit's store is too slow for a season
-        machine.clock.set(
-            round(weather[0].time.replace(year=2028).timestamp() * 1000)
-        )  # it distrusts the past
+        # A node takes a clock before 2025 for one that has not been set.
+        machine.clock.set(round(weather[0].time.replace(year=2028).timestamp() * 1000))
         await machine.start()
         vent = await cluster.plug(Vent())
-        created = await machine.node.template.new("vents", answers=ANSWERS, **template)
+        created = await machine.node.template.new("vents", files=files, answers=ANSWERS)
         await (holon := Resident(machine, "vents", created.id)).arm()
-        for outside in weather:
-            if outside.time.minute % 5 == 0:
-                cluster.broker.publish("air", f"{air:.1f}")
+        for _, air in season(house, weather, vent.positions, score):
+            if air is not None:
+                cluster.broker.publish("air", air)
             await trio.sleep(STEP_S)
-            air, ground = house.step(air, ground, outside, vent.position)
-            score.count(outside.time, air)
         if failed := await holon.history("run.failed"):
             sys.exit(f"A run failed: {failed[0].data}")
         score.runs = len(await holon.history("run.started"))
-        score.movements = len(vent.positions) - 1
-        score.travel = sum(abs(a - b) for a, b in pairwise(vent.positions)) / 100
         nursery.cancel_scope.cancel()
     return score
 
@@ -145,18 +165,19 @@ def main() -> None:
     parser.add_argument("weather", type=Path)
     parser.add_argument("--house", choices=HOUSES, action="append", help="by default all")
     parser.add_argument("--days", type=float, default=366)
+    parser.add_argument("--quick", action="store_true", help="with a stand-in for the node")
     asked, met = parser.parse_args(), True
     logging.getLogger("holon_node").setLevel(logging.ERROR)  # a season's alerts would bury the figures
     weather = list(read_weather(asked.weather, asked.days))
+    rules = {"released": released_files(), "new": read_folder(shipped()["ventilation"])}
     print(f"{len(weather) * STEP_S / 3600:.0f} hours of weather")
     for name in asked.house or HOUSES:
         scores = []
-        for rule, template in {
-            "released": {"files": released_files()},
-            "new": {"template": "ventilation"},
-        }.items():
-            clock = trio.testing.MockClock(autojump_threshold=0)
-            scores.append(score := trio.run(season, HOUSES[name], weather, template, clock=clock))
+        for rule, files in rules.items():
+            given, clock = (HOUSES[name], weather, files), trio.testing.MockClock(autojump_threshold=0)
+            scores.append(
+                score := quickly(*given) if asked.quick else trio.run(on_a_node, *given, clock=clock)
+            )
             print(
                 f"{name:<11}{rule:<9}{score.inside_h:4.0f} h in the band, {score.above_h:3.0f} h above it,"
                 f" {score.movements:4} movements ({score.travel:.0f} strokes), {score.runs} runs",
