@@ -108,66 +108,38 @@ def app_for(words: list[str]) -> typer.Typer:
     return narrowed if narrowed.registered_groups or narrowed.registered_commands else app
 
 
-agents.app.registered_commands[:0] = chat.app.registered_commands
-for _panel, _module in {
-    "The node": node,
-    "Holons": holons,
-    "Relationships": connections,
-    "Work": messages,
-    "Shared streams": streams,
-    "Programs": serve,
-    "Workflows": workflows,
-    "Code and plugins": code,
-    "Agents": agents,
-    "Devices": outputs,
-    "Trust": reputation,
-    "History": history,
-    "Moving and recovery": moving,
-    "Other implementations": conformance,
-}.items():
-    for _command in _module.app.registered_commands:
-        _command.rich_help_panel = _panel
-    app.add_typer(_module.app)
-for _panel, _module in {
-    "The node": health,
-    "Holons": settings,
-    "Devices": replay,
-    "Moving and recovery": repair,
-}.items():
-    for _command in _module.app.registered_commands:
-        _command.rich_help_panel = _panel
-    app.add_typer(_module.app)
-app.add_typer(tasks.app, name="task", rich_help_panel="Work")
-app.add_typer(skills.app, name="skill", rich_help_panel="Work")
-app.add_typer(children.app, name="child", rich_help_panel="Work")
-app.add_typer(teams.app, name="team", rich_help_panel="Work")
-app.add_typer(attachments.app, name="attachment", rich_help_panel="Work")
-app.add_typer(workflows.groups, name="groups", rich_help_panel="Workflows")
-app.add_typer(runs.app, name="runs", rich_help_panel="Workflows")
-app.add_typer(workflows.approvals, name="approvals", rich_help_panel="Workflows")
-app.add_typer(sensors.app, name="sensors", rich_help_panel="Devices")
-app.add_typer(receipts.app, name="receipt", rich_help_panel="Trust")
-app.add_typer(harm.app, name="harm", rich_help_panel="Trust")
-app.add_typer(plugins.app, name="plugin", rich_help_panel="Code and plugins")
-app.add_typer(secrets.app, name="secret", rich_help_panel="Code and plugins")
-app.add_typer(templates.app, name="template", rich_help_panel="Holons")
-app.add_typer(a2a_peers.app, name="a2a", rich_help_panel="Relationships")
-app.add_typer(parts.app, name="parts", rich_help_panel="Relationships")
-app.add_typer(web.app, name="web", rich_help_panel="The node")
-for _command in (*tokens.listener.registered_commands, *mcp_server.app.registered_commands):
-    _command.rich_help_panel = "Programs"
-app.add_typer(tokens.listener)
-for _command in accountabilities.app.registered_commands:
-    _command.rich_help_panel = "Holons"
-app.add_typer(accountabilities.app)
-app.add_typer(mcp_server.app)
-app.add_typer(tokens.app, name="token", rich_help_panel="Programs")
-app.add_typer(service.app, name="service", rich_help_panel="The node")
-app.add_typer(alerts.app, name="alerts", rich_help_panel="The node")
-app.add_typer(network.app, name="network", rich_help_panel="The node")
-app.add_typer(mailbox.app, name="mailbox", rich_help_panel="Relationships")
-for _command in removal.app.registered_commands:
-    _command.rich_help_panel = "Holons"
-app.add_typer(removal.app)
-app.add_typer(backups.app, name="backups", rich_help_panel="Moving and recovery")
-app.add_typer(keys.app, name="key", rich_help_panel="Moving and recovery")
+def _add(panel: str, /, *plain: typer.Typer, **groups: typer.Typer) -> None:
+    """Lists, under one heading of `--help`, the commands of each plain app and then each group by name."""
+    for each in plain:
+        for command in each.registered_commands:
+            command.rich_help_panel = panel
+        app.add_typer(each)
+    for name, group in groups.items():
+        app.add_typer(group, name=name, rich_help_panel=panel)
+
+
+_add(
+    "The node", node.app, health.app, web=web.app, service=service.app, alerts=alerts.app, network=network.app
+)
+_add("Holons", holons.app, settings.app, template=templates.app)
+_add("Holons", accountabilities.app, removal.app)
+_add("Relationships", connections.app, a2a=a2a_peers.app, parts=parts.app, mailbox=mailbox.app)
+_add(
+    "Work",
+    messages.app,
+    task=tasks.app,
+    skill=skills.app,
+    child=children.app,
+    team=teams.app,
+    attachment=attachments.app,
+)
+_add("Shared streams", streams.app)
+_add("Programs", serve.app, tokens.listener, mcp_server.app, token=tokens.app)
+_add("Workflows", workflows.app, groups=workflows.groups, runs=runs.app, approvals=workflows.approvals)
+_add("Code and plugins", code.app, plugin=plugins.app, secret=secrets.app)
+_add("Agents", chat.app, agents.app)
+_add("Devices", outputs.app, replay.app, sensors=sensors.app)
+_add("Trust", reputation.app, receipt=receipts.app, harm=harm.app)
+_add("History", history.app)
+_add("Moving and recovery", moving.app, repair.app, backups=backups.app, key=keys.app)
+_add("Other implementations", conformance.app)
