@@ -1,8 +1,6 @@
 """Accepts, completes and fails the tasks that a run works on, and refuses offers that no group serves."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 from holon_node.automation.workflows import conditions, groups
@@ -90,18 +88,13 @@ def public_reason(scope: Scope, task_id: str, fault: Fault) -> str:
 def give_up(step: Step, task_id: str, text: str) -> None:
     move = {State.OFFERED: worker_operations.reject, State.ACCEPTED: worker_operations.fail}
     if (state := state_of(step, task_id)) in move:
-        _attempt(step, partial(move[state].within, step, {"id": task_id, "text": text}))
+        # A run must be able to end even if this cannot be sent.
+        step.if_possible(move[state].within, {"id": task_id, "text": text})
 
 
 def cancel(step: Step, task_id: str, text: str) -> None:
     if state_of(step, task_id) in OPEN:
-        _attempt(step, partial(requester_operations.cancel.within, step, {"id": task_id, "text": text}))
-
-
-def _attempt(step: Step, move: Callable[[], object]) -> None:
-    """A run must be able to end even if this cannot be sent."""
-    with suppress(HolonError):
-        step.transaction.attempt(move)
+        step.if_possible(requester_operations.cancel.within, {"id": task_id, "text": text})
 
 
 def check_served(scope: Scope, proposal: Proposal) -> Objection | None:
