@@ -89,9 +89,7 @@ def add(step: Step, name: Named, value: Amount, *, note: Note = "") -> Observed:
     except ValueError as error:
         raise HolonError("invalid", f"Nothing was recorded: {error}.") from None
     except Fault as fault:
-        raise HolonError(
-            "invalid", f"Nothing was recorded: {name} {fault.text}.", "Check the value."
-        ) from None
+        raise _not_recorded(name, fault) from None
     return _record(step, station, sensor, value, note)
 
 
@@ -110,9 +108,11 @@ def record(
     except Fault as fault:
         sensor.fail(fault)
         station.wake()
-        raise HolonError(
-            "invalid", f"Nothing was recorded: {name} {fault.text}.", "Check the value."
-        ) from None
+        raise _not_recorded(name, fault) from None
+
+
+def _not_recorded(name: str, fault: Fault) -> HolonError:
+    return HolonError("invalid", f"Nothing was recorded: {name} {fault.text}.", "Check the value.")
 
 
 def _record(step: Step, station: Station, sensor: Sensor, value: float, note: str) -> Observed:
