@@ -178,7 +178,7 @@ def _is_over(lines: tuple[Line, ...], part: int) -> bool:
     return len(lines) > LINES // part or sum(len(each.text) for each in lines) > CHARACTERS // part
 
 
-def say(step: Step, question: Question, text: str, **marks: bool) -> int:
+def say(step: Step, /, question: Question, text: str, **marks: bool) -> int:
     data = {"reply_to": question.their_seq, **marks}
     if question.asker == OWNER:
         told = {"peer": step.id, "name": OWNER, "text": text, "data": data}
