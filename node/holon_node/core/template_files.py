@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from holon_node.core.config_text import FILE_NAME, config_file, read_config
-from holon_node.core.errors import HolonError, quoted
+from holon_node.core.errors import HolonError, os_error_as, quoted
 
 MANIFEST = "template.toml"
 PLUGINS = "plugins"
@@ -36,14 +36,12 @@ def read_folder(path: Path) -> dict[str, str]:
     plugins = [each for each in plugins if each not in tests]
     size = 0
     for name in sorted({MANIFEST, *named, *(f"{PLUGINS}/{each.name}" for each in plugins)}):
-        try:
+        with os_error_as("invalid", folder / name, "Make it readable."):
             if not (file := folder / name.replace("\\", "/")).is_file():
                 continue  # validation names it, with its line
             _check_inside(file, folder)
             _check_size(size := size + file.stat().st_size, folder)
             files[name] = b64encode(file.read_bytes()).decode() if is_compiled(name) else _text(file)
-        except OSError as error:
-            raise HolonError("invalid", f"{folder / name}: {error.strerror}.", "Make it readable.") from None
     for entry in sorted(folder.glob(f"{PLUGINS}/*/__init__.py")):
         _check_inside(entry.parent, folder)
         _check_size(size := size + len(content := _packed(entry.parent)), folder)
@@ -90,12 +88,10 @@ def write_folder(folder: Path, files: Mapping[str, str]) -> None:
         if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
             fix = "Move that track's file beside holon.toml, and apply it again."
             raise HolonError("refused", f"{quoted(name)} would lie outside the template.", fix)
-    try:
+    with os_error_as("refused", folder, "Name a new or empty folder."):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".template-") as scratch:
             for name, text in files.items():
                 (file := Path(scratch, "new", name)).parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(b64decode(text) if is_compiled(name) else text.encode())
             Path(scratch, "new").rename(folder)
-    except OSError as error:
-        raise HolonError("refused", f"{folder}: {error.strerror}.", "Name a new or empty folder.") from None

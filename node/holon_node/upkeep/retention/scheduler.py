@@ -2,6 +2,7 @@
 
 import logging
 from collections import deque
+from itertools import accumulate
 
 import trio
 
@@ -107,11 +108,9 @@ def _has_grown(scope: Scope) -> bool:
     if not 0 < (uncounted := history.head(scope).seq - counted) < COUNTED_EVENTS:
         return uncounted > 0
     sizes = [rule.size_bytes for rule in rules_of(scope).values() if rule.size_bytes is not None]
-    left_bytes = min([_EARLY_BYTES, *(size // _EARLY_SHARE for size in sizes)])
-    for _, stored in scope.scan(history.EVENTS, after=number_key(counted)):
-        if (left_bytes := left_bytes - len(stored)) <= 0:
-            return True
-    return False
+    enough_bytes = min([_EARLY_BYTES, *(size // _EARLY_SHARE for size in sizes)])
+    added = accumulate(len(stored) for _, stored in scope.scan(history.EVENTS, after=number_key(counted)))
+    return any(each >= enough_bytes for each in added)
 
 
 async def run_pruning(runtime: Runtime) -> None:
