@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from typing import Any
 
 import typer
@@ -45,25 +46,18 @@ def _await_answer(connected: socket.socket, patience: Patience) -> None:
             raise TimeoutError
 
 
+@dataclass
 class Client:
     """Calls operations as the holon that `--as` names, and prints results in the way that `--json` asks.
 
     With `patient`, the timeout is longer while the node is at work.
     """
 
-    def __init__(
-        self,
-        home: Home,
-        acting: str | None = None,
-        as_json: bool = False,
-        timeout_s: float | None = None,
-        patient: bool = False,
-    ) -> None:
-        self.home = home
-        self.acting = acting
-        self.as_json = as_json
-        self._timeout_s = timeout_s
-        self._patient = patient
+    home: Home
+    acting: str | None = None
+    as_json: bool = False
+    timeout_s: float | None = None
+    patient: bool = False
 
     def call(self, operation: str, /, **given: Any) -> Any:
         """An argument that is None is left to its default."""
@@ -107,7 +101,7 @@ class Client:
 
     def _connect(self) -> socket.socket | None:
         connected = socket.socket(socket.AF_UNIX)
-        connected.settimeout(self._timeout_s)
+        connected.settimeout(self.timeout_s)
         try:
             with self.home.socket_address() as address:
                 connected.connect(address)
@@ -132,8 +126,8 @@ class Client:
                         paths.request_body(arguments),
                         _authorization(),
                     )
-                if self._patient and self._timeout_s:
-                    _await_answer(connected, Patience(self._timeout_s))
+                if self.patient and self.timeout_s:
+                    _await_answer(connected, Patience(self.timeout_s))
                 response = connection.getresponse()
                 body = response.read()
             except TimeoutError:

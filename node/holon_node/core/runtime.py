@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeVar
 
 from holon_node.core.equipment import Equipment
@@ -19,35 +20,24 @@ from holon_protocol.identity import node_id_of
 T = TypeVar("T")
 
 
+@dataclass(eq=False, repr=False)
 class Runtime:
-    def __init__(
-        self,
-        features: Sequence[Any],
-        *,
-        store: Store,
-        keys: Keyring,
-        clock: Clock,
-        random: Callable[[int], bytes],
-        network: Network | None,
-        models: Models,
-        equipment: Equipment,
-        home: Home | None = None,
-        replay: ReplayMode | None = None,
-        disk: Disk | None = None,
-    ) -> None:
-        self.declarations = features  # each a Feature. Read them through `features.features_of`
-        self.store = store
-        self.disk = disk
-        self.keys = keys
-        self.clock = clock
-        self.random = random
-        self.network = network  # None while a command works on a stopped node's home
-        self.models = models
-        self.equipment = equipment
-        self.home = home  # None in a simulation
-        self.replay = replay
-        self.node = node_id_of(keys.node_key().public)
-        self.view = View(store)
+    declarations: Sequence[Any]  # each a Feature. Read them through `features.features_of`
+    _: KW_ONLY
+    store: Store
+    keys: Keyring
+    clock: Clock
+    random: Callable[[int], bytes]
+    network: Network | None  # None while a command works on a stopped node's home
+    models: Models
+    equipment: Equipment
+    home: Home | None = None  # None in a simulation
+    replay: ReplayMode | None = None
+    disk: Disk | None = None
+
+    def __post_init__(self) -> None:
+        self.node = node_id_of(self.keys.node_key().public)
+        self.view = View(self.store)
         self.signals = Signals()
         self.writer = Writer(self.view, lambda: self.signals.fire(Writer))
         self.refused: Counter[str] = Counter()  # what peers sent that we would not take, by reason

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
@@ -29,26 +30,21 @@ STATUSES: dict[Code, int] = {
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
 class Endpoint:
     """Plain ASGI, because a wait or a feed must end when its caller goes away."""
 
-    def __init__(
-        self,
-        answer: Callable[[Request, bytes, Send], Awaitable[None]],
-        too_large: int = 400,
-        limit_bytes: int = paths.REQUEST_BYTES,
-    ) -> None:
-        self._answer = answer
-        self._too_large = too_large  # the status for a body over the limit
-        self._limit_bytes = limit_bytes
+    answer: Callable[[Request, bytes, Send], Awaitable[None]]
+    too_large: int = 400  # the status for a body over the limit
+    limit_bytes: int = paths.REQUEST_BYTES
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         try:
-            body = await read_body(request, self._limit_bytes)
+            body = await read_body(request, self.limit_bytes)
             with unwrapped():
                 async with cut_short_by(_disconnection, receive):
-                    await self._answer(request, body, send)
+                    await self.answer(request, body, send)
             return
         except ClientDisconnect:
             return
@@ -61,7 +57,7 @@ class Endpoint:
             )
         if not scope.get("streaming"):
             is_too_large = isinstance(failure, HttpError) and failure.status == 413
-            await refusal(failure, self._too_large if is_too_large else None)(scope, receive, send)
+            await refusal(failure, self.too_large if is_too_large else None)(scope, receive, send)
 
 
 async def read_body(request: Request, limit_bytes: int, fix: str = "") -> bytes:
