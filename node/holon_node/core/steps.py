@@ -133,9 +133,9 @@ class Step(Scope):
             raise held_error(self._holon_at_start)
         self.transaction.put(table, self.prefix + key, value)
 
-    def clear(self, table: Table[Any]) -> None:
-        for key in [key for key, _ in self.scan(table)]:
-            self.put(table, key, None)
+    def clear(self, table: Table[Any], prefix: bytes = b"") -> None:
+        for key in [key for key, _ in self.scan(table, prefix)]:
+            self.put(table, prefix + key, None)
 
     def save_holon(self, holon: Holon) -> None:
         if self._is_sealed:

@@ -74,7 +74,7 @@ def open_day(step: Step) -> _Today:
     step.put(TODAY, b"", current := _Today(day=today(step), length=Countdown.start(step, _DAY_MS)))
     for old, _ in list(islice(step.scan(DAYS, reverse=True), DAYS_KEPT, None)):
         step.put(DAYS, old, None)
-        records.clear(step, MODELS, old)
+        step.clear(MODELS, old)
     return current
 
 
@@ -106,7 +106,7 @@ def open_run(step: Step, run_id: int) -> None:
     ended = (key for key, each in step.scan(OUTCOMES) if each.state != "open")
     if count > RUNS_KEPT and (oldest := next(ended, None)) is not None:
         step.put(OUTCOMES, oldest, None)
-        records.clear(step, RUNS, oldest)
+        step.clear(RUNS, oldest)
         count -= 1
     step.put(COUNT, b"", count)
     state = "open" if run.state in states.OPEN else run.state

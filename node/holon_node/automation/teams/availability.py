@@ -92,8 +92,7 @@ def _told(step: Step, arrival: Arrival[Value, Telling]) -> None:
 
 
 def forget(step: Step, peer: str) -> None:
-    for key, _ in list(step.scan(LATEST, _key(peer, ""))):
-        step.put(LATEST, _key(peer, "") + key, None)
+    step.clear(LATEST, _key(peer, ""))
 
 
 KINDS = (EnvelopeKind(ASK, Value, Asking, _asked), EnvelopeKind(TELL, Value, Telling, _told))

@@ -257,7 +257,7 @@ def _remove(step: Step, row: GroupRow) -> None:
     move_timer(step, TIMER, row.name, row.timer_ms, None)
     step.put(ROWS, row.name.encode(), None)
     step.put(FAILURES, row.name.encode(), None)
-    records.clear(step, STRETCHES, f"{row.name} ".encode())
+    step.clear(STRETCHES, f"{row.name} ".encode())
     if not records.open_count(step, row.name):
         saved.forget(step, f"group:{row.name}")
     dispatcher.reevaluate(step, row.name, anew=True)

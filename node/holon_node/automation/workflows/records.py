@@ -186,15 +186,10 @@ def keep_call(step: Step, run_id: int, track: str, position: int, call: OnceCall
 def start_journal(step: Step, run_id: int, track: str, memo: Memo | None = None) -> None:
     """Forgets the track's calls, so that it makes them anew."""
     key = track_key(run_id, track)
-    clear(step, CALLS, key)
-    clear(step, SAVED_ACCESSES, key)
+    step.clear(CALLS, key)
+    step.clear(SAVED_ACCESSES, key)
     if memo is not None or step.get(MEMOS, key) is not None:
         step.put(MEMOS, key, memo)
-
-
-def clear(step: Step, table: Table[Any], prefix: bytes) -> None:
-    for key in [key for key, _ in step.scan(table, prefix)]:
-        step.put(table, prefix + key, None)
 
 
 def ids_in(scope: Scope, group: str, state: RunState) -> Iterator[int]:
@@ -245,4 +240,4 @@ def save(step: Step, run: Run) -> None:
         _list(step, find(step, int.from_bytes(oldest)), -1)
         step.put(RUNS, oldest, None)
         for table in (VALUES, CALLS, SAVED_ACCESSES, MEMOS):
-            clear(step, table, oldest)
+            step.clear(table, oldest)

@@ -226,7 +226,7 @@ def fail(draft: RunDraft, track: Track, failed: Failed) -> None:
             fault = fault.changed(message=f"{fault.message} {note}")
     if again or len(draft.run.tracks) > 1 or failed.event:  # else the run's own end says it all
         draft.log("track_failed", event=failed.event, track=name, kind=fault.kind, text=fault.message)
-    records.clear(draft.step, records.SAVED_ACCESSES, records.track_key(draft.run.id, name))
+    draft.step.clear(records.SAVED_ACCESSES, records.track_key(draft.run.id, name))
     draft.leave(name, "fail")
     draft.set(name, fault=fault)
     if again and (draft.run.fault is None or name in draft.graph.handlers):

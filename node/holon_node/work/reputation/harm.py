@@ -219,8 +219,7 @@ def forget(step: Step, event: Expired) -> None:
     if event.type == "harm.noticed":
         step.put(NOTICES, key, None)
     elif event.signed is not None:
-        for harm, _ in list(step.scan(SEEN, key)):
-            step.put(SEEN, key + harm, None)
+        step.clear(SEEN, key)
 
 
 KIND = EnvelopeKind(evidence.NOTICE, Notice, NoticeContent, _noticed)

@@ -43,6 +43,5 @@ def _forget(step: Step, record: Record) -> None:
     step.put(records.TASKS, key, None)
     step.put(records.OFFERS, key, None)
     step.put(records.ENDINGS, key, None)
-    for table in (records.HEADERS, records.SUBTASKS):
-        for rest, _ in list(step.scan(table, prefix)):
-            step.put(table, prefix + rest, None)
+    step.clear(records.HEADERS, prefix)
+    step.clear(records.SUBTASKS, prefix)
