@@ -56,17 +56,12 @@ def offline(client: Client, file: File) -> None:
 
 def _write(file: Path, text: str) -> str:
     """Flushes the file to disk, and returns what can be read back from it."""
+    from holon_node.core.atomic_files import sync_folder, write_private
+
     fix = "The key is still on the node. Name a new file."
     with os_error_as("storage", f"{file} could not be written", fix):
-        with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as opened:
-            opened.write(text)
-            opened.flush()
-            os.fsync(opened.fileno())
-        folder = os.open(file.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        write_private(file, text.encode(), os.O_EXCL)
+        sync_folder(file.parent)
         return file.read_text()
 
 

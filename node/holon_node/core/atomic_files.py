@@ -51,6 +51,14 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
+def write_private(path: Path, content: bytes, flags: int = os.O_TRUNC) -> None:
+    """Writes a file that only its owner may read, and flushes it to disk."""
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | flags, 0o600), "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def way_back(error: OSError) -> str:
     """What to do about a write that failed."""
     return _WAYS_BACK.get(error.errno or 0, "Choose another place.")

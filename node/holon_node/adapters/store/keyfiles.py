@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 import trio
 
 from holon_node.adapters.store import worker
-from holon_node.core.atomic_files import sync_folder
+from holon_node.core.atomic_files import sync_folder, write_private
 from holon_node.core.errors import HolonError
 from holon_protocol.identity import Key, id_of
 
@@ -134,10 +134,7 @@ class KeyFiles:
     def _write_text(self, path: Path, text: str) -> None:
         draft = path.with_suffix(".new")
         try:
-            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-                file.write(text + "\n")
-                file.flush()
-                os.fsync(file.fileno())
+            write_private(draft, f"{text}\n".encode())
             draft.replace(path)
             sync_folder(self._folder)
         except OSError as error:

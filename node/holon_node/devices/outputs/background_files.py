@@ -1,14 +1,13 @@
 """Keeps a few small files up to date on worker threads, so that no guard ever waits for the disk."""
 
 import logging
-import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import trio
 
-from holon_node.core.atomic_files import sync_folder
+from holon_node.core.atomic_files import sync_folder, write_private
 from holon_node.core.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -34,10 +33,7 @@ def place(path: Path, content: bytes | None) -> bool:
         path.touch()
     else:
         draft = path.with_suffix(".new")
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+        write_private(draft, content)
         draft.replace(path)
     return True
 
