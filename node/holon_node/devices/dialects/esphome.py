@@ -11,7 +11,7 @@ from holon_node.devices.dialects.dialect import Dialect
 from holon_node.devices.hubs.fields import Topic
 from holon_node.devices.hubs.finds import numbers_in
 from holon_node.devices.hubs.interface import Heard, Reader, Sample, Scanner, Site, Switch
-from holon_node.devices.hubs.payloads import Fault, decoded, message_of, state_of, text_of
+from holon_node.devices.hubs.payloads import decoded, message_of, state_of, text_of
 from holon_node.devices.outputs.settings import OutputSettings
 from holon_node.devices.sensors.settings import SensorSettings
 from holon_protocol.devices import State
@@ -82,6 +82,8 @@ class _Reader(Reader):
 
 
 class _Switch(Switch):
+    reports_only_changes = True
+
     def __init__(self, output: EspHomeOutput) -> None:
         self._position = output.position
         self._node, _, entity = output.esphome.rpartition("/")
@@ -95,18 +97,11 @@ class _Switch(Switch):
     def availability(self) -> Sequence[str]:
         return [f"{self._node}/status"]
 
-    @property
-    def reports_only_changes(self) -> bool:
-        return True
-
     def command(self, state: State, seconds: float | None) -> MqttMessage:
         return message_of(f"{self._stem}/command", str(state).upper())
 
     def hear(self, message: MqttMessage) -> Heard:
-        try:
-            return Heard(state_of(text_of(message.payload), position=self._position))
-        except Fault as fault:
-            return Heard(fault=f"its device {fault.text}")
+        return Heard(state_of(text_of(message.payload), position=self._position))
 
 
 class _Scanner(Scanner):

@@ -14,7 +14,7 @@ from holon_node.devices.hubs.broker import MQTT
 from holon_node.devices.hubs.fields import FieldPath, Topic
 from holon_node.devices.hubs.finds import numbers_in
 from holon_node.devices.hubs.interface import Heard, Reader, Sample, Scanner, Site, Switch
-from holon_node.devices.hubs.payloads import Absent, Fault, at, decoded, message_of, state_of, text_of
+from holon_node.devices.hubs.payloads import Absent, at, decoded, message_of, state_of, text_of
 from holon_node.devices.outputs.settings import OutputSettings
 from holon_node.devices.sensors.settings import SensorSettings
 from holon_protocol.devices import State
@@ -162,8 +162,6 @@ class _Switch(Switch):
             return Heard(state_of(said, position=output.position, on=output.state_on, off=output.state_off))
         except Absent:
             return Heard()
-        except Fault as fault:
-            return Heard(fault=f"its device {fault.text}")
 
 
 class _Scanner(Scanner):

@@ -210,7 +210,10 @@ class Switch(Translator, ABC):
 
     @abstractmethod
     def hear(self, message: MqttMessage) -> Heard:
-        """Retained messages come here too. The state in one counts only if it reports only changes."""
+        """Retained messages come here too. The state in one counts only if it reports only changes.
+
+        A Fault that it raises counts as `Heard.fault`, in words that follow "its device".
+        """
 
 
 class Sample(NamedTuple):

@@ -18,6 +18,7 @@ from holon_node.core.equipment import MqttMessage, matches
 from holon_node.core.ports import Clock
 from holon_node.devices.hubs.connection import HubConnection
 from holon_node.devices.hubs.interface import Heard, Switch
+from holon_node.devices.hubs.payloads import Fault
 from holon_protocol.devices import WORDS, Doubt, State
 
 Evidence = Literal["sent", "echoed", "confirmed"]
@@ -446,7 +447,10 @@ class HubDrive(Drive):
         if any(matches(each, message.topic) for each in self._switch.availability):
             self._hear_availability(message)
             return
-        heard = self._switch.hear(message)
+        try:
+            heard = self._switch.hear(message)
+        except Fault as fault:
+            heard = Heard(fault=f"its device {fault.text}")
         if self._switch.wants_greeting():
             self._offline.clear()
             self._greet()

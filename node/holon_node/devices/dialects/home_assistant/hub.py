@@ -68,12 +68,6 @@ class HomeAssistantSettings(Strict):
 HOME_ASSISTANT = Section("home_assistant", HomeAssistantSettings)
 
 
-def need_table(info: ValidationInfo) -> None:
-    """For a sensor or an output. What is read back from the store has been through this."""
-    if info.context is not None and not info.context["document"].get(HOME_ASSISTANT.name):
-        refuse([Problem(("home_assistant",), "add a [home_assistant] table with its `url` and `token`")])
-
-
 class _RefusedToken:
     """Home Assistant notifies its owner of every failed login, and can be set to ban an address for a few."""
 
@@ -130,3 +124,17 @@ class HomeAssistant(Hub):
         # Behind a proxy it still listens on its own port.
         ports = frozenset({parts.port or USUAL_PORT, USUAL_PORT})
         yield Reserved(parts.hostname or "", ports, f"the Home Assistant of {holon}")
+
+
+class InHomeAssistant(Strict):
+    """What its sensors and outputs share. It comes first among their bases, to replace the usual hub."""
+
+    @model_validator(mode="after")
+    def _has_table(self, info: ValidationInfo) -> Self:
+        """What is read back from the store has been through this."""
+        if info.context is not None and not info.context["document"].get(HOME_ASSISTANT.name):
+            refuse([Problem(("home_assistant",), "add a [home_assistant] table with its `url` and `token`")])
+        return self
+
+    def hub(self, tables: Tables) -> Hub | None:
+        return HomeAssistant.of(tables)

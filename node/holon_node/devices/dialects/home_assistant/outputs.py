@@ -8,18 +8,16 @@ an echo that Home Assistant itself does not know of, so the safe command is repe
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Self
 
 import msgspec
-from pydantic import ValidationInfo, model_validator
 
 from holon_node.core.durations import duration_ms
 from holon_node.core.equipment import MqttMessage
 from holon_node.core.problems import Problem
 from holon_node.devices.dialects.home_assistant.entities import UNKNOWN, Entity, EntityId, domain_of
-from holon_node.devices.dialects.home_assistant.hub import HomeAssistant, need_table
+from holon_node.devices.dialects.home_assistant.hub import InHomeAssistant
 from holon_node.devices.dialects.home_assistant.session import Call, Source, Status
-from holon_node.devices.hubs.interface import Heard, Hub, Site, Switch, Tables
+from holon_node.devices.hubs.interface import Heard, Site, Switch
 from holon_node.devices.hubs.payloads import Fault, state_of
 from holon_node.devices.outputs.drives import agree
 from holon_node.devices.outputs.settings import OutputSettings
@@ -38,14 +36,9 @@ def takes_position(entity: Entity) -> bool | None:
     return bool(features & _SETS_POSITION) if isinstance(features, int) else None
 
 
-class HomeAssistantOutput(OutputSettings):
+class HomeAssistantOutput(InHomeAssistant, OutputSettings):
     home_assistant: EntityId
     echoes: bool = False
-
-    @model_validator(mode="after")
-    def _has_table(self, info: ValidationInfo) -> Self:
-        need_table(info)
-        return self
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
@@ -63,14 +56,12 @@ class HomeAssistantOutput(OutputSettings):
     def device(self) -> tuple[object, ...]:
         return (self.home_assistant,)
 
-    def hub(self, tables: Tables) -> Hub | None:
-        return HomeAssistant.of(tables)
-
     def switch(self, site: Site) -> Switch:
         return _EntitySwitch(self)
 
 
 class _EntitySwitch(Switch):
+    reports_only_changes = True
     repeats_when_confirmed = True
 
     def __init__(self, output: HomeAssistantOutput) -> None:
@@ -89,10 +80,6 @@ class _EntitySwitch(Switch):
     @property
     def availability(self) -> Sequence[str]:
         return [f"{self._id}/availability"]
-
-    @property
-    def reports_only_changes(self) -> bool:
-        return True
 
     @property
     def can_confirm(self) -> bool:

@@ -1,17 +1,16 @@
 """Any entity, or one of its attributes, as a sensor."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import msgspec
-from pydantic import ValidationInfo, model_validator
 
 from holon_node.core.equipment import MqttMessage
 from holon_node.devices.dialects.home_assistant.entities import UNKNOWN, Entity, EntityId, domain_of
-from holon_node.devices.dialects.home_assistant.hub import HomeAssistant, need_table
+from holon_node.devices.dialects.home_assistant.hub import InHomeAssistant
 from holon_node.devices.dialects.home_assistant.session import Value
 from holon_node.devices.hubs.fields import FieldPath
-from holon_node.devices.hubs.interface import Hub, Reader, Sample, Site, Tables
+from holon_node.devices.hubs.interface import Reader, Sample, Site
 from holon_node.devices.hubs.payloads import Absent, Fault, at, number
 from holon_node.devices.sensors.settings import SensorSettings
 
@@ -36,18 +35,10 @@ _SAME_S = 0.001  # Home Assistant rounds its times in some answers and not in ot
 _SETTLING_S = 10  # an integration that starts may write the state that it restores several times
 
 
-class HomeAssistantSensor(SensorSettings):
+class HomeAssistantSensor(InHomeAssistant, SensorSettings):
     home_assistant: EntityId
     field: FieldPath | None = None
     reports: Literal["always", "changes"] = "changes"
-
-    @model_validator(mode="after")
-    def _has_table(self, info: ValidationInfo) -> Self:
-        need_table(info)
-        return self
-
-    def hub(self, tables: Tables) -> Hub | None:
-        return HomeAssistant.of(tables)
 
     def reader(self, site: Site) -> Reader:
         return _ChangeReader(self) if self.reports == "changes" else _TimedReader(self)
@@ -103,11 +94,8 @@ class _EntityReader(Reader):
 
 
 class _ChangeReader(_EntityReader):
+    reports_only_changes = True
     _given: Sample | None = None
-
-    @property
-    def reports_only_changes(self) -> bool:
-        return True
 
     def reset(self) -> None:
         self._given = None

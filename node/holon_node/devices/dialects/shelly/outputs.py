@@ -87,12 +87,8 @@ class _Switch(Switch):
         return [self._channel.device_status()]  # for its addresses
 
     def hear(self, message: MqttMessage) -> Heard:
-        try:
-            return Heard() if message.retained else self._hear(message)
-        except Fault as fault:
-            return Heard(fault=f"its device {fault.text}")
-
-    def _hear(self, message: MqttMessage) -> Heard:
+        if message.retained:
+            return Heard()
         frame = frame_in(message, self._channel.component)
         if isinstance(frame.id, int) and frame.id >= COMMAND:
             self._refusal = frame.error
