@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, Generic, Self, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -37,6 +37,14 @@ def check_name(name: str) -> str:
         rule = "use up to 40 letters from A to Z, digits, _ and -, and start with a letter"
         raise ValueError(f"{quoted(name)} cannot be a name; {rule}")
     return name
+
+
+def misnamed(name: str, check: Callable[[str], object] = check_name) -> Iterator[Problem]:
+    """What the check has against a table's name, as a problem at that table."""
+    try:
+        check(name)
+    except ValueError as error:
+        yield Problem((name,), str(error))
 
 
 class Strict(Settings):

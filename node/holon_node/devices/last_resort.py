@@ -33,7 +33,7 @@ async def make_safe(
         nursery.start_soon(work)
 
     tables, signals = Tables(holon.tables), Signals()
-    outputs = {name: tables.of(OUTPUTS).tables[name] for name in names}
+    outputs = {name: tables.of(OUTPUTS).named[name] for name in names}
     async with trio.open_nursery() as nursery:
         site = Site(tables, equipment, clock, reveal, f"holon-{os.urandom(6).hex()}")
         board = Switchboard(site, start_soon, lambda: signals.fire("stirred"))

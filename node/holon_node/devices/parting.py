@@ -22,7 +22,7 @@ class Parting:
 
 
 def outputs_of(scope: Scope) -> list[str]:
-    return list(OUTPUTS.of(scope).tables)
+    return list(OUTPUTS.of(scope).named)
 
 
 @asynccontextmanager

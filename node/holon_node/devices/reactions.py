@@ -64,10 +64,10 @@ def _place(output: OutputSettings, tables: Tables) -> tuple[object, ...]:
 
 def _check_unshared(step: Step) -> None:
     tables = tables_of(step)
-    ours = {_place(output, tables): name for name, output in OUTPUTS.of(step).tables.items()}
+    ours = {_place(output, tables): name for name, output in OUTPUTS.of(step).named.items()}
     for holon in all_holons(step.view) if ours else ():
         other = Scope(step.runtime, step.view, holon.id)
-        for name, output in OUTPUTS.of(other).tables.items() if holon.id != step.id else ():
+        for name, output in OUTPUTS.of(other).named.items() if holon.id != step.id else ():
             if same := ours.get(_place(output, tables_of(other))):
                 problem = f"outputs.{same} is the device that {holon.name} already guards as {name}."
                 raise HolonError("refused", problem, "Keep one, so that it has one set of limits.")
@@ -77,8 +77,8 @@ def _carry_ledgers(step: Step, before: Scope | None) -> None:
     """An output that is rewired starts disarmed, and keeps its usage."""
     if before is None:
         return
-    tables, was, now = OUTPUTS.of(step).tables, tables_of(before), tables_of(step)
-    for name, old in OUTPUTS.of(before).tables.items():
+    tables, was, now = OUTPUTS.of(step).named, tables_of(before), tables_of(step)
+    for name, old in OUTPUTS.of(before).named.items():
         is_rewired = name not in tables or old.wiring != tables[name].wiring
         ledger = step.get(LEDGERS, name.encode())
         if ledger is None or not (is_rewired or old.hub(was) != tables[name].hub(now)):
@@ -108,8 +108,8 @@ def _carry_ledgers(step: Step, before: Scope | None) -> None:
 
 
 def _forget_readings(step: Step, before: Sensors) -> None:
-    tables = SENSORS.of(step).tables
-    for name, old in before.tables.items():
+    tables = SENSORS.of(step).named
+    for name, old in before.named.items():
         if name not in tables or old.meaning != tables[name].meaning:
             step.put(LATEST, key := name.encode(), None)
             drop = partial(step.runtime.part(Journal).drop, step.id, LATEST, key)
@@ -154,7 +154,7 @@ def settle(step: Step, entry: Entry) -> None:
 def present_readings(scope: Scope) -> Iterator[Entry]:
     """On a node that is stopped or is just starting, a stored reading counts for as long as it is fresh."""
     live = station.sensors if (station := station_of(scope)) else {}
-    for name, settings in SENSORS.of(scope).tables.items():
+    for name, settings in SENSORS.of(scope).named.items():
         sensor = live.get(name) or Sensor(
             scope.runtime, scope.id, name, settings, scope.get(LATEST, name.encode())
         )

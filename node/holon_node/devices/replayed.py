@@ -24,11 +24,11 @@ _ONLINE = MqttMessage("online", b"online")
 
 
 def sensors_in(values: dict[str, Any]) -> dict[str, SensorSettings]:
-    return Tables(values).of(SENSORS).tables
+    return Tables(values).of(SENSORS).named
 
 
 def outputs_in(values: dict[str, Any]) -> dict[str, OutputSettings]:
-    return Tables(values).of(OUTPUTS).tables
+    return Tables(values).of(OUTPUTS).named
 
 
 def is_derived(sensor: SensorSettings) -> bool:
@@ -85,7 +85,7 @@ def without_devices(fed: Sequence[str], sensors: Sensors) -> Sensors:
         unit = unit_of(real) or None
         return _Sensor.model_construct(recorded=True, real=real, unit=unit, error_values=codes, **kept)
 
-    tables = sensors.tables.items()
+    tables = sensors.named.items()
     return sensors.model_copy(
         update={name: replayed(each) for name, each in tables if name in fed or not is_derived(each)}
     )
@@ -130,12 +130,12 @@ def without_relays(outputs: Outputs) -> Outputs:
             kept["while_open"] = ()
         return _Output.model_construct(name=name, **kept)
 
-    return outputs.model_copy(update={name: replayed(name, each) for name, each in outputs.tables.items()})
+    return outputs.model_copy(update={name: replayed(name, each) for name, each in outputs.named.items()})
 
 
 def arm_all(step: Step) -> None:
     """Before the station starts, so that the outputs have been armed all along."""
-    for name in OUTPUTS.of(step).tables:
+    for name in OUTPUTS.of(step).named:
         step.put(LEDGERS, name.encode(), Ledger(stamp=tuple(step.stamp), armed_at=step.runtime.node))
 
 

@@ -17,9 +17,9 @@ def reserved(asking: Scope) -> Iterator[Reserved]:
         holon, tables = scope.holon, tables_of(scope)
         if not tables.values:
             continue
-        outputs, station = OUTPUTS.of(scope).tables, station_of(scope)
+        outputs, station = OUTPUTS.of(scope).named, station_of(scope)
         hubs = [each.hub(tables) for each in outputs.values()]
-        hubs += [each.hub(tables) for each in SENSORS.of(scope).tables.values()]
+        hubs += [each.hub(tables) for each in SENSORS.of(scope).named.values()]
         hubs += [Broker.of(tables)] if MQTT.name in tables.values else []
         for hub in dict.fromkeys(hubs):
             yield from hub.reserved(holon.name) if hub else ()

@@ -32,14 +32,14 @@ def _sensor_works(scope: Scope, alert: Event) -> bool:
     if station and name in station.sensors:
         return not station.sensors[name].has_failed
     latest = scope.get(LATEST, name.encode())
-    return name not in SENSORS.of(scope).tables or latest is None or latest.fault is None
+    return name not in SENSORS.of(scope).named or latest is None or latest.fault is None
 
 
 def _hub_is_back(scope: Scope, alert: Event) -> bool:
     if station := station_of(scope):
         place = alert.data.get("broker") or alert.data["hub"]
         return all(each.is_up for hub, each in station.board.connections.items() if hub.place == place)
-    has_devices = SENSORS.of(scope).tables or OUTPUTS.of(scope).tables
+    has_devices = SENSORS.of(scope).named or OUTPUTS.of(scope).named
     return not has_devices or any(_since(scope, alert, alert.type.replace("lost", "restored")))
 
 
@@ -60,7 +60,7 @@ def _was_made_safe(scope: Scope, alert: Event) -> bool:
 
 
 def _is_removed(scope: Scope, name: str) -> bool:
-    return name not in OUTPUTS.of(scope).tables
+    return name not in OUTPUTS.of(scope).named
 
 
 def _has_run_since(scope: Scope, alert: Event) -> bool:

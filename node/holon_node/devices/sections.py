@@ -1,12 +1,10 @@
 """The `[sensors]` and `[outputs]` tables, in which one key of each entry chooses its dialect."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import (
-    ConfigDict,
-    Field,
     PlainSerializer,
     PlainValidator,
     SerializationInfo,
@@ -19,7 +17,7 @@ from holon_node.core.config import CONFIGS, Section, Settings
 from holon_node.core.errors import quoted
 from holon_node.core.problems import Problem
 from holon_node.core.steps import Scope
-from holon_node.core.strict_settings import Strict, refuse, suggest
+from holon_node.core.strict_settings import NamedTables, Strict, refuse, suggest
 from holon_node.devices.derived.settings import input_problems
 from holon_node.devices.dialects import all_dialects
 from holon_node.devices.hubs.broker import MQTT
@@ -96,41 +94,28 @@ else:
     AnySensor, AnyOutput = _entry(SensorSettings, SENSOR_KINDS), _entry(OutputSettings, OUTPUT_KINDS)
 
 
-class Sensors(Settings):
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, AnySensor] = Field(init=False)
+class Sensors(NamedTables[AnySensor]):
+    def _problems(self) -> Iterable[Problem]:
+        return list(name_problems(self.named, devices.SENSORS)) or input_problems(self.named)
 
+
+class Outputs(NamedTables[AnyOutput]):
     @model_validator(mode="after")
-    def _agree(self) -> Self:
-        refuse(name_problems(self.tables, devices.SENSORS))
-        refuse(input_problems(self.tables))
-        return self
-
-    @property
-    def tables(self) -> dict[str, SensorSettings]:
-        return self.__pydantic_extra__
-
-
-class Outputs(Settings):
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, AnyOutput] = Field(init=False)
-
-    @model_validator(mode="after")
-    def _agree(self, info: ValidationInfo) -> Self:
+    def _fit_the_sensors(self, info: ValidationInfo) -> Self:
         if info.context is not None:  # what is read back from the store has been through this
             sensors = info.context["document"].get("sensors")
             named = sensors if isinstance(sensors, dict) else {}
-            refuse([*name_problems(self.tables, devices.OUTPUTS), *self._problems(named)])
+            refuse([*name_problems(self.named, devices.OUTPUTS), *self._output_problems(named)])
         return self
 
-    def _problems(self, sensors: Collection[str]) -> Iterator[Problem]:
+    def _output_problems(self, sensors: Collection[str]) -> Iterator[Problem]:
         seen: dict[object, str] = {}
-        for name, output in self.tables.items():
+        for name, output in self.named.items():
             if (first := seen.setdefault((type(output), output.device), name)) != name:
                 yield Problem(
                     (name,), f"{first} is the same device; keep one, so that it has one set of limits"
                 )
-            others = [each for each in self.tables if each != name]
+            others = [each for each in self.named if each != name]
             yield from self._tie_problems(name, output)
             for key, known, what in (
                 ("interlock", others, "other outputs"),
@@ -143,7 +128,7 @@ class Outputs(Settings):
                         hint = suggest(missing, known, what)
                         more = " For another holon's, write HOLON.OUTPUT." if known is others else ""
                         yield Problem((name, key), f"there is no {missing[:40]}. {hint}{more}")
-        if sum(len(each.ties) for each in self.tables.values()) > devices.TIES:
+        if sum(len(each.ties) for each in self.named.values()) > devices.TIES:
             text = f"`while_open` and `interlock` may have {devices.TIES} entries in all"
             yield Problem((), f"{text}; move some outputs to another holon")
 
@@ -153,16 +138,12 @@ class Outputs(Settings):
         for rule, written in output.ties:
             if "." in written and not re.fullmatch(r".+\.[a-z][a-z0-9_]{0,39}", written):
                 yield Problem((name, rule), f'{quoted(written)} is not HOLON.OUTPUT, like "bed2.valve"')
-            elif (valve := self.tables.get(written)) and not valve.is_safe_when_off:
+            elif (valve := self.named.get(written)) and not valve.is_safe_when_off:
                 yield Problem((name, rule), f"{written} is not safe when off, so no lease holds it open")
-
-    @property
-    def tables(self) -> dict[str, OutputSettings]:
-        return self.__pydantic_extra__
 
 
 def _naming_a_hub(sensors: Sensors) -> list[str]:
-    return [name for name, sensor in sensors.tables.items() if sensor.names_its_hub]
+    return [name for name, sensor in sensors.named.items() if sensor.names_its_hub]
 
 
 SENSORS = Section("sensors", Sensors, outward_keys=_naming_a_hub)

@@ -89,7 +89,7 @@ def present_unit(scope: Scope, name: str, had: list[str]) -> str:
     if (station := station_of(scope)) and (sensor := station.sensors.get(name)):
         if sensor.unit or sensor.age_ms is not None:
             return sensor.unit
-    elif (settings := SENSORS.of(scope).tables.get(name)) and settings.unit is not None:
+    elif (settings := SENSORS.of(scope).named.get(name)) and settings.unit is not None:
         return settings.unit
     return had[-1] if had else ""
 
@@ -105,7 +105,7 @@ async def series_of(
     await call.runtime.writer.catch_up()
     scope, over_ms = call.scope(), lookback_ms(over)
     had, zone = sensor_series.units_of(scope, name), zone_of(scope)
-    if not had and name not in (tables := SENSORS.of(scope).tables):
+    if not had and name not in (tables := SENSORS.of(scope).named):
         known = dict.fromkeys([*tables, *sensor_series.sensors_with_statistics(scope)])
         raise unknown_device(scope, "sensor", name, list(known))
     unit = present_unit(scope, name, had) if unit is None else unit

@@ -125,7 +125,7 @@ class Station:
 
     def _configure_sensors(self, scope: Scope) -> None:
         earlier, self.sensors = self.sensors, {}
-        for name, settings in SENSORS.of(scope).tables.items():
+        for name, settings in SENSORS.of(scope).named.items():
             sensor = earlier.get(name)
             if sensor is None or sensor.settings.meaning != settings.meaning:
                 latest = None
@@ -137,7 +137,7 @@ class Station:
                     sensor = Sensor(self.runtime, self.holon, name, settings, latest)
             sensor.wire(settings, self.board)
             self.sensors[name] = sensor
-        self._inputs_first = [self.sensors[name] for name in in_order(SENSORS.of(scope).tables)]
+        self._inputs_first = [self.sensors[name] for name in in_order(SENSORS.of(scope).named)]
         for sensor in self._inputs_first:
             if isinstance(sensor, DerivedSensor):
                 sensor.follow(self.sensors, zone_of(scope))
@@ -152,7 +152,7 @@ class Station:
                     nursery.start_soon(sensor.poll, self.wake)
 
     def _configure_outputs(self, scope: Scope) -> None:
-        earlier, outputs = self.guards, OUTPUTS.of(scope).tables
+        earlier, outputs = self.guards, OUTPUTS.of(scope).named
 
         def is_unchanged(guard: Guard) -> bool:
             settings, connection = outputs.get(guard.name), guard.drive.connection

@@ -111,10 +111,10 @@ def _subjects(scope: Scope, names: list[str] | None) -> dict[str, _Subject]:
         _, sensor, unit = name.split(" ", 2)
         wanted = present_unit(scope, sensor, sensor_series.units_of(scope, sensor))
         subjects[name] = _Subject(sensor, "meter", wanted if units.conversion(unit, wanted) else unit)
-    known = {each.name for each in subjects.values()} | OUTPUTS.of(scope).tables.keys()
-    known |= {name for name, sensor in SENSORS.of(scope).tables.items() if sensor.is_meter}
+    known = {each.name for each in subjects.values()} | OUTPUTS.of(scope).named.keys()
+    known |= {name for name, sensor in SENSORS.of(scope).named.items() if sensor.is_meter}
     for name in set(names or ()) - known:
-        if name in SENSORS.of(scope).tables:
+        if name in SENSORS.of(scope).named:
             fix = "If it counts up, give it `meter = true`. For a flow, derive a daily integral."
             raise HolonError("invalid", f"The sensor {name} is not a meter.", fix)
         fix = suggest(name, sorted(known), "outputs and meters")

@@ -13,7 +13,7 @@ from holon_node.core.models import Provider
 from holon_node.core.problems import Problem
 from holon_node.core.reports import clean_lower
 from holon_node.core.setting_types import Secret, ServiceUrl
-from holon_node.core.strict_settings import NamedTables, Strict, check_name, refuse, suggest
+from holon_node.core.strict_settings import NamedTables, Strict, misnamed, refuse, suggest
 from holon_node.work.tasks import schemas
 from holon_protocol.values import Data, Text
 
@@ -104,10 +104,7 @@ class Models(NamedTables[Model]):
         if len(self.named) > 1 and DEFAULT not in self.named:
             yield Problem((), f"call one of them {DEFAULT}, for the tracks that name none")
         for name, model in self.named.items():
-            try:
-                check_name(name)
-            except ValueError as error:
-                yield Problem((name,), str(error))
+            yield from misnamed(name)
             if not model.model:
                 yield Problem((name, "model"), "give the name that its server knows it by")
             if model.fallback is not None and model.fallback not in self.named:

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, ValidationInfo, create_model, model_validator
+from pydantic import Field, ValidationInfo, create_model, model_validator
 
 from holon_node.automation.sandbox import Caller
 from holon_node.automation.workflows.faults import faults
@@ -19,7 +19,7 @@ from holon_node.core.errors import quoted
 from holon_node.core.features import features_of
 from holon_node.core.problems import Problem
 from holon_node.core.steps import Scope, Step
-from holon_node.core.strict_settings import check_name, refuse
+from holon_node.core.strict_settings import NamedTables, misnamed, refuse
 
 NAME = "groups"
 
@@ -160,14 +160,9 @@ def groups_section(kinds: Sequence[TrackKind]) -> GroupsSection:
     tracks = Annotated[tuple[track, ...], Field(max_length=TRACKS)]
     group: Any = create_model("Group", __base__=AnyGroup, tracks=(tracks, ...))
 
-    class Groups(Settings):
-        model_config = ConfigDict(extra="allow")
-        __pydantic_extra__: dict[str, group] = Field(init=False)
-
-        @model_validator(mode="after")
-        def _agree(self) -> Self:
-            refuse(_problems_between(self.__pydantic_extra__))
-            return self
+    class Groups(NamedTables[group]):
+        def _problems(self) -> Iterator[Problem]:
+            return _problems_between(self.named)
 
     settable = (*_SETTABLE, *(f"*.tracks.{kind.key}.{key}" for kind in kinds for key in kind.settable))
     worded = ("*.skill.description",)
@@ -210,10 +205,7 @@ def _problems_between(groups: dict[str, Group]) -> Iterator[Problem]:
         yield Problem((), f"a holon may have {GROUPS} groups; move some to another holon")
     servers: dict[str, str] = {}
     for name, group in groups.items():
-        try:
-            check_name(name)
-        except ValueError as error:
-            yield Problem((name,), str(error))
+        yield from misnamed(name)
         for domain in group.serves:
             if servers.setdefault(domain, name) != name:
                 yield Problem((name, "serves"), f"{servers[domain]} serves {domain} already; keep one")

@@ -9,7 +9,7 @@ from pydantic import model_validator
 from holon_node.core.config import Section, WrittenDuration
 from holon_node.core.problems import Problem
 from holon_node.core.setting_types import Secret
-from holon_node.core.strict_settings import NamedTables, Strict
+from holon_node.core.strict_settings import NamedTables, Strict, misnamed
 
 WEBHOOKS_EACH = 32
 
@@ -39,10 +39,7 @@ class Webhooks(NamedTables[Webhook]):
         if len(self.named) > WEBHOOKS_EACH:
             yield Problem((), f"a holon may have {WEBHOOKS_EACH} webhooks; remove some")
         for name in self.named:
-            try:
-                check_name(name)
-            except ValueError as error:
-                yield Problem((name,), str(error))
+            yield from misnamed(name, check_name)
 
 
 SECTION = Section("webhooks", Webhooks)
