@@ -104,6 +104,13 @@ class Config(Value):
 CONFIGS = often_read(table_of("configs", Config))
 
 
+def config_of(scope: Scope) -> Config:
+    """A holon has one from the transaction that creates it."""
+    config = scope.get(CONFIGS)
+    assert config is not None
+    return config
+
+
 def settings_now(scope: Scope) -> dict[str, Any]:
     """Every key of `[settings]` with its present value, as code sees it."""
     config = scope.get(CONFIGS)

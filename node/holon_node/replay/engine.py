@@ -18,7 +18,7 @@ from holon_node.assembly.lifetime import running
 from holon_node.automation.sandbox import Engine, packages
 from holon_node.automation.workflows import Countdown, groups
 from holon_node.core import history
-from holon_node.core.config import CONFIGS
+from holon_node.core.config import CONFIGS, config_of
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, unwrapped
 from holon_node.core.features import features_of
@@ -125,8 +125,7 @@ class _Replay:
         return values
 
     def _prepare(self, step: Step) -> None:
-        config = step.get(CONFIGS)
-        assert config is not None
+        config = config_of(step)
         # Without [mqtt], nothing is announced to Home Assistant either.
         values = {key: value for key, value in config.values.items() if key != "mqtt"}
         step.put(CONFIGS, b"", config.changed(values=values))

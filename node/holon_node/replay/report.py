@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from holon_node.core import history
-from holon_node.core.config import CONFIGS
+from holon_node.core.config import config_of
 from holon_node.core.errors import quoted
 from holon_node.core.events import Filter, read_page
 from holon_node.core.features import features_of
@@ -65,8 +65,7 @@ class Outcome(Report):
 
 
 def outcome_of(scope: Scope, recording: Recording, changed: dict[str, Any], isolation: Isolation) -> Outcome:
-    config = scope.get(CONFIGS)
-    assert config is not None
+    config = config_of(scope)
     outputs, decisions, count, switched = replayed.outputs_in(config.values), [], 0, []
     streams = (_events(scope, Filter(stream=each)) for each in _STREAMS)
     for _, (event, *_) in groupby(heapq.merge(*streams, key=_seq), _seq):
@@ -167,8 +166,7 @@ def totals(
 
 def _flows(scope: Scope, outputs: list[str]) -> dict[str, float]:
     """Litres a minute, from the setting OUTPUT_litres_a_minute, or else the holon's one flow."""
-    config = scope.get(CONFIGS)
-    assert config is not None
+    config = config_of(scope)
     settings, found = config.settings.for_code(scope.time_ms), {}
     for name, value in settings.items():
         unit = config.values.get("controls", {}).get(name, {}).get("unit") or "L/min" * name.endswith(_FLOW)

@@ -13,7 +13,7 @@ from holon_node.automation.agents.settings import Agent, Limits
 from holon_node.automation.agents.track import agent_of, withheld_moves
 from holon_node.automation.sandbox import Caller, Denied, deployment, grants, records, saved
 from holon_node.automation.workflows import Group, Subscription, groups, section_in
-from holon_node.core.config import CONFIGS
+from holon_node.core.config import config_of
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import as_invalid
 from holon_node.core.features import features_of
@@ -38,8 +38,7 @@ def _check_holds(caller: Caller, needed: Iterable[str], whose: str) -> None:
 
 def guard_apply(caller: Caller, arguments: dict[str, Any]) -> None:
     scope, given = caller.call.scope(), apply.check(arguments)
-    old = scope.get(CONFIGS)
-    assert old is not None
+    old = config_of(scope)
     files = old.files | (given["files"] or {})
     new = parse(
         given["text"], given["file"], features_of(scope.runtime).sections, files, replacing=old

@@ -26,7 +26,7 @@ from holon_node.automation.teams.settings import Role
 from holon_node.automation.templates import plans, toml_value
 from holon_node.automation.workflows import task_duties
 from holon_node.core import history
-from holon_node.core.config import CONFIGS
+from holon_node.core.config import config_of
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.peering.connections import disconnection, peers
 from holon_node.peering.connections import operations as connection_operations
@@ -77,8 +77,7 @@ def with_role(text: str, name: str, role: Role) -> str:
 
 
 def add_role(team: Step, name: str, role: Role) -> None:
-    config = team.get(CONFIGS)
-    assert config is not None
+    config = config_of(team)
     holon_operations.apply.within(team, {"text": with_role(config.text, name, role), "files": config.files})
 
 

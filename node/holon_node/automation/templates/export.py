@@ -9,7 +9,7 @@ from typing import Any
 from holon_node.automation.sandbox import packages, parse_grant
 from holon_node.automation.templates import blanks
 from holon_node.core import template_files
-from holon_node.core.config import CONFIGS
+from holon_node.core.config import config_of
 from holon_node.core.config_text import FILE_NAME
 from holon_node.core.operations import query
 from holon_node.core.reports import Report
@@ -29,8 +29,7 @@ def export(scope: Scope) -> Exported:
     """The holon as a template. Each secret and each private instruction becomes a question."""
     import tomlkit
 
-    config = scope.get(CONFIGS)
-    assert config is not None
+    config = config_of(scope)
     questions: dict[str, dict[str, Any]] = {}
 
     def ask(question: dict[str, Any], word: str) -> str:

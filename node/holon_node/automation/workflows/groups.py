@@ -10,7 +10,7 @@ from holon_node.automation.workflows.countdowns import Countdown, clock_is_set
 from holon_node.automation.workflows.settings import Group
 from holon_node.automation.workflows.track_kinds import NAME, section_in
 from holon_node.core import history
-from holon_node.core.config import CONFIGS, Config
+from holon_node.core.config import CONFIGS, Config, config_of
 from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.runtime import Runtime
@@ -145,8 +145,8 @@ def on_timer(step: Step, name: str) -> None:
 
 def reconfigure(step: Step, entry: Entry) -> None:
     """In the transaction that records the change, so that a new group begins exactly there."""
-    config = step.get(CONFIGS)
-    assert config is not None and step.cause is not None and step.cause.event is not None
+    config = config_of(step)
+    assert step.cause is not None and step.cause.event is not None
     written = config.values.get(NAME, {})
     for row in every(step):
         if row.name not in written:
@@ -175,8 +175,7 @@ def is_outdated(scope: Scope, row: GroupRow) -> bool:
 
 def follow_settings(step: Step, name: str) -> None:
     """Defines the group again with the present values, just as `set` would."""
-    config = step.get(CONFIGS)
-    assert config is not None
+    config = config_of(step)
     _define(step, config, name, history.head(step).seq)
     # That reads every run that is kept, and a ramp comes here each minute.
     swept, now_ms = step.runtime.part(_swept_ms), step.stamp.steady_ms

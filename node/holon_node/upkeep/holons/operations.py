@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from holon_node.core.config import CONFIGS
+from holon_node.core.config import config_of
 from holon_node.core.config_text import FILE_NAME
 from holon_node.core.errors import HolonError
 from holon_node.core.features import features_of
@@ -96,21 +96,17 @@ def apply(
 
     A file that it names and `files` lacks stays as it was last applied.
     """
-    if replacing is not None and replacing != _current(step).text:
+    old = config_of(step)
+    if replacing is not None and replacing != old.text:
         raise HolonError(
             "refused", "The configuration was changed meanwhile.", "Compare with `holon-node config`."
         )
-    sections, files = features_of(step.runtime).sections, _current(step).files | (files or {})
-    return configuration.replace_config(step, parse(text, file, sections, files, replacing=step.get(CONFIGS)))
+    sections, files = features_of(step.runtime).sections, old.files | (files or {})
+    return configuration.replace_config(step, parse(text, file, sections, files, replacing=old))
 
 
 @query("config", offline=True, audit="never", code=Exposure("read", "configure:*"))
 def config(scope: Scope) -> Configuration:
     """The configuration in force, as it was written and as values."""
-    return _current(scope)
-
-
-def _current(scope: Scope) -> Configuration:
-    stored = scope.get(CONFIGS)
-    assert stored is not None
+    stored = config_of(scope)
     return Configuration(text=stored.text, values=deepcopy(stored.values), files=stored.files)

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import Field, JsonValue
 
 from holon_node.core import history
-from holon_node.core.config import CONFIGS, Config
+from holon_node.core.config import Config, config_of
 from holon_node.core.config_text import FILE_BYTES, FILE_NAME
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.features import features_of
@@ -58,7 +58,7 @@ class SettingChanged(Report):
 @query("settings", role="operate", holons="shared", offline=True, audit="never")
 def settings(scope: Scope) -> list[Setting]:
     """The settings that have a control, each with its present value."""
-    config = _stored(scope)
+    config = config_of(scope)
     return [_setting(config, name, each, scope.time_ms) for name, each in CONTROLS.of(scope).tables.items()]
 
 
@@ -83,7 +83,7 @@ def set_(
     replaces all the steps with the one value. A list of steps as the value replaces them too.
     The owner may also change a single value that has no control, to another of its type.
     """
-    config, controls = _stored(step), CONTROLS.of(step).tables
+    config, controls = config_of(step), CONTROLS.of(step).tables
     name = _find(step, name, config)
     old: Any = config.settings.written.get(name)
     control = controls.get(name) or Control.model_validate(with_kind({}, old, {}))
@@ -122,12 +122,6 @@ def set_(
 def _promises(scope: Scope) -> tuple[str, ...]:
     charter = scope.holon.card.profile.charter
     return (charter.purpose, *charter.accountabilities)
-
-
-def _stored(scope: Scope) -> Config:
-    config = scope.get(CONFIGS)
-    assert config is not None
-    return config
 
 
 def _find(step: Step, typed: str, config: Config) -> str:

@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Sequence
 
 from holon_node.core import history, residence
-from holon_node.core.config import CONFIGS
+from holon_node.core.config import config_of
 from holon_node.core.config_text import FILE_NAME
 from holon_node.core.errors import HolonError
 from holon_node.core.features import features_of
@@ -80,8 +80,7 @@ def create(
 def _configuration(host: Scope, charter: Charter) -> Parsed:
     import tomlkit
 
-    config = host.get(CONFIGS)
-    assert config is not None
+    config = config_of(host)
     written = tomllib.loads(config.text)
     tables = {name: written[name] for name in _HANDED_DOWN if name in written}
     tables["charter"] = charter.model_dump(mode="json")

@@ -11,7 +11,7 @@ from holon_node.automation.templates import plans
 from holon_node.automation.workflows import RunDriver, task_duties
 from holon_node.automation.workflows import records as runs
 from holon_node.core import residence
-from holon_node.core.config import CONFIGS
+from holon_node.core.config import config_of
 from holon_node.core.config_text import FILE_NAME
 from holon_node.core.errors import HolonError
 from holon_node.core.events import kept_event
@@ -105,8 +105,7 @@ def create(
 
 
 def _with_limits_of(maker: Scope, parsed: Parsed) -> Parsed:
-    config = maker.get(CONFIGS)
-    assert config is not None
+    config = config_of(maker)
     if not (names := [each for each in _HANDED_DOWN if each in config.values and each not in parsed.values]):
         return parsed
     import tomlkit

@@ -13,7 +13,7 @@ from holon_node.automation.templates.plans import Answers
 from holon_node.automation.templates.upgrades import recovery
 from holon_node.automation.templates.upgrades.comparison import Choices, Upgrade, compare
 from holon_node.core import history, template_files
-from holon_node.core.config import CONFIGS, Config
+from holon_node.core.config import Config, config_of
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.operations import Call, procedure
 from holon_node.core.reports import Reference
@@ -42,7 +42,7 @@ async def upgrade(
     template's. Either may be "all". `answers` are for new questions, or replace earlier ones.
     """
     scope = call.scope()
-    config = _config(scope)
+    config = config_of(scope)
     origin, newest = _versions(scope, config, template, files)
     work = compare(scope, config, origin, newest, answers or {}, Choices(keep, take))
     if confirm is None or work.report.state == "current":
@@ -59,7 +59,7 @@ async def upgrade(
         await set_secret.run(call, {"name": name, "value": value})
 
     def decide(step: Step) -> None:
-        if _config(step) != config:
+        if config_of(step) != config:
             raise _changed_meanwhile()
         # The history holds each earlier holon.toml, but no code, so what is given up is recorded here.
         data = {"template": newest.name, "dropped": {each.key: each.yours for each in work.report.dropped}}
@@ -76,12 +76,6 @@ async def upgrade(
 
 def _changed_meanwhile() -> HolonError:
     return HolonError("refused", "The holon or the template changed meanwhile.", "Look at the upgrade again.")
-
-
-def _config(scope: Scope) -> Config:
-    config = scope.get(CONFIGS)
-    assert config is not None
-    return config
 
 
 def _versions(
