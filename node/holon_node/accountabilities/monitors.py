@@ -197,7 +197,7 @@ class Monitors:
         for holon, monitor in self.of.items():
             if monitor in self.unstored and transaction.get(HOLONS, holon.encode()) is not None:
                 with suppress(HolonError):  # the holon is sealed for a move, or its rows are damaged
-                    transaction.attempt(partial(monitor.store, Step(self._runtime, transaction, holon, NODE)))
+                    transaction.attempt(monitor.store, Step(self._runtime, transaction, holon, NODE))
         transaction.after_commit(self, partial(self.unstored.difference_update, set(self.unstored)))
 
     def _waiting(self) -> Iterator[int]:

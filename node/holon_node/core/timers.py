@@ -199,7 +199,7 @@ def _fire_due(runtime: Runtime, transaction: Transaction) -> None:
         if transaction.get(TIMERS, key) is None:  # an earlier timer of this batch cleared it
             continue
         try:
-            transaction.attempt(partial(_fire, runtime, transaction, key, timer))
+            transaction.attempt(_fire, runtime, transaction, key, timer)
             scheduler.failures.pop(key, None)
         except Exception as error:
             scheduler.back_off(TIMERS, key, timer.holon, f"the timer {timer.kind} {timer.subject}", error)

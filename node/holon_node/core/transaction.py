@@ -7,11 +7,12 @@ decisions on the trio thread, and writes a cursor that moved a thousand times on
 import heapq
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 from holon_node.core.tables import UNKNOWN, Table, View, Written, key_range
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 FileWork = Callable[[], Awaitable[None]]
 
@@ -77,12 +78,12 @@ class Transaction(View):
     def will_act(self, name: Hashable) -> bool:
         return name in self._after
 
-    def attempt(self, decide: Callable[[], T]) -> T:
+    def attempt(self, decide: Callable[[*Ts], T], *arguments: *Ts) -> T:
         """If `decide` raises, it leaves no trace."""
         puts, before, after = len(self._undo), len(self._before), len(self._after)
         saves, deletions = len(self.files_before), len(self.files_after)
         try:
-            return decide()
+            return decide(*arguments)
         except Exception:
             while len(self._undo) > puts:
                 written, key, previous = self._undo.pop()

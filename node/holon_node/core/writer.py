@@ -5,7 +5,6 @@ import math
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import trio
@@ -105,7 +104,7 @@ class Writer:
         for buffer in self.buffers:
             if buffer.is_waiting:
                 with suppress(Damaged):
-                    transaction.attempt(partial(buffer.flush_into, transaction))
+                    transaction.attempt(buffer.flush_into, transaction)
         batch = self._decide_batch(transaction)
         await self._commit(transaction, batch)
         for waiting in batch:
@@ -123,7 +122,7 @@ class Writer:
             if waiting.caller is not None:
                 batch.append(waiting)
                 try:
-                    waiting.result = transaction.attempt(partial(waiting.decide, transaction))
+                    waiting.result = transaction.attempt(waiting.decide, transaction)
                 except Exception as error:
                     waiting.error = error
         return batch

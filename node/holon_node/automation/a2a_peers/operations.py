@@ -116,7 +116,7 @@ def add_again_after_move(step: Step, entry: Entry) -> None:
     for key, agent in list(step.scan(AGENTS)):
         if stand_ins.find(step, key.decode()) is None:
             try:
-                step.transaction.attempt(partial(_install, agent, step))
+                step.transaction.attempt(_install, agent, step)
             except HolonError:  # this node is full, and that must not undo the move
                 step.put(AGENTS, key, None)
 

@@ -79,7 +79,7 @@ def _seek(step: Step, part: Part) -> None:
     for member in sorted((each for each in untried if each not in silent + busy), key=order):
         if len(part.setbacks) < part.attempts:
             try:
-                step.transaction.attempt(partial(_offer, step, part, member))
+                step.transaction.attempt(_offer, step, part, member)
             except HolonError as error:
                 part = _take_back(step, part.changed(member=member.id), error.problem.rstrip("."))
             else:
@@ -193,7 +193,7 @@ def _answer_counter(step: Step, part: Part, task: Task, member: Member) -> Part:
     if part.haggled or is_too_late or not is_same:
         return _take_back(step, part, "it asked for other terms")
     try:
-        step.transaction.attempt(partial(requester_operations.revise.within, step, {"id": task.id}))
+        step.transaction.attempt(requester_operations.revise.within, step, {"id": task.id})
     except HolonError as error:
         return _take_back(step, part, error.problem.rstrip("."))
     return parts.save(step, part.changed(haggled=True))

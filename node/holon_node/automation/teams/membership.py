@@ -33,10 +33,8 @@ def evaluate(step: Step, task_id: str) -> None:
     if record.state not in (State.OFFERED, State.ACCEPTED):
         return
     try:
-        invitation = _invitation(step, record)
-        step.transaction.attempt(
-            lambda: (_answer if record.state is State.OFFERED else _join)(step, record, invitation)
-        )
+        move = _answer if record.state is State.OFFERED else _join
+        step.transaction.attempt(move, step, record, _invitation(step, record))
     except (Invalid, HolonError) as error:
         # Our own errors can name a score, which is not the peer's to know.
         task_duties.give_up(

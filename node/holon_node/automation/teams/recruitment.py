@@ -71,7 +71,7 @@ class _Recruiter:
         team = records.save(step, team if left else strangers.withdraw(step, team))
         if team.id is None and all(each.state == "agreed" for each in left):
             try:
-                step.transaction.attempt(lambda: lifecycle.found(step, team))
+                step.transaction.attempt(lifecycle.found, step, team)
             except HolonError as error:
                 lifecycle.end(step, team, "failed", str(error))
             defer(step, RECRUITING, team.key)
@@ -182,7 +182,7 @@ class _Recruiter:
             "anyway": True,  # trust was judged in the role's own domain
         }
         try:
-            task = step.transaction.attempt(lambda: requester_operations.offer.within(step, terms))
+            task = step.transaction.attempt(requester_operations.offer.within, step, terms)
         except HolonError as error:
             return self._pass_over(place.changed(peer=peer_id), error.problem.rstrip("."))
         return place.changed(state="offered", peer=peer_id, task=task.id, limit=None)

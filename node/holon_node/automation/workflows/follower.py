@@ -157,7 +157,7 @@ def _evaluate(step: Step, listener: Listener, position: int) -> tuple[bool, Sequ
         run = records.get(step, listener)
         return True, run_driver.subscriptions(run) if run else ()
     try:
-        caught_up = step.transaction.attempt(partial(group_cursor.take, step, listener, position))
+        caught_up = step.transaction.attempt(group_cursor.take, step, listener, position)
     except Exception:  # the other groups go on, and a timer retries this one and reports the failure
         defer(step, RETRY, listener)
         caught_up = False

@@ -1,7 +1,6 @@
 """Moves one group's cursor over the events that it subscribes to, and starts a run for each or skips it."""
 
 import logging
-from functools import partial
 from itertools import islice
 from typing import Literal
 
@@ -163,7 +162,7 @@ class _Cursor:
     def _take_one(self, event: RawEvent) -> _Outcome:
         """An event that makes the node's own code raise is skipped, so that it cannot block later ones."""
         try:
-            return self._step.transaction.attempt(partial(self._handle, event))
+            return self._step.transaction.attempt(self._handle, event)
         except Exception as error:
             log.exception("The group %s could not take event %s", self._name, event.seq)
             self._skip(event, f"the node failed on it with {type(error).__name__}; see its log")
@@ -244,7 +243,7 @@ class _Cursor:
         driver.log("started")
         if run.task is not None and group.judge is None:
             try:
-                step.transaction.attempt(lambda: task_duties.accept(driver.acting(), run.task or ""))
+                step.transaction.attempt(task_duties.accept, driver.acting(), run.task or "")
             except HolonError as error:
                 # The reason can name our score of the peer, which is not the peer's to know.
                 task_duties.give_up(driver.acting(), run.task, "this holon cannot take the offer now")

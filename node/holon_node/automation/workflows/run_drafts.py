@@ -3,7 +3,6 @@
 A track that ends may store a value, answer an offer as its judge, begin another round of a loop, or retry.
 """
 
-from functools import partial
 from typing import Any
 
 from pydantic_core import to_json
@@ -172,9 +171,7 @@ def _conclude(draft: RunDraft, track: Track, done: Done) -> Done | Failed:
     name, run = track.name, draft.run
     if name == draft.group.judge and run.task is not None:
         try:
-            draft.step.transaction.attempt(
-                partial(task_duties.apply_ruling, draft.acting(), run.task, done.value)
-            )
+            draft.step.transaction.attempt(task_duties.apply_ruling, draft.acting(), run.task, done.value)
         except HolonError as error:
             return Failed("judge", str(error), output=done.output)
     records.keep_value(draft.step, run.id, name, done.value)

@@ -5,7 +5,6 @@ Saving a run also updates its timer, its subscriptions, and its group's rest and
 
 import logging
 from collections.abc import Callable
-from functools import partial
 
 from pydantic_core import to_json
 
@@ -129,7 +128,7 @@ class RunDriver(RunDraft):
             opening = Opening(
                 self.run.id, track, getattr(track, kind.key), values, after, timeout_ms, self.group
             )
-            wait = self.step.transaction.attempt(partial(kind.wait, self.acting(), opening))
+            wait = self.step.transaction.attempt(kind.wait, self.acting(), opening)
         except HolonError as error:
             run_drafts.fail(self, track, Failed(error.code, str(error)))
             return
@@ -196,9 +195,7 @@ class RunDriver(RunDraft):
         if (task_id := self.run.task) is not None:
             try:
                 files = references.shown(self.run.files)
-                self.step.transaction.attempt(
-                    partial(task_duties.deliver, self.acting(), task_id, value, files)
-                )
+                self.step.transaction.attempt(task_duties.deliver, self.acting(), task_id, value, files)
             except HolonError as error:
                 self.change(fault=Fault(kind="task", message=f"Its result could not be sent: {error}"))
                 self._open_next()

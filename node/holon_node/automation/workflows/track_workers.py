@@ -132,7 +132,7 @@ def _end(
     run, reader = records.get(step, execution.run), step.runtime.part(Dispatcher).readers.get(execution.holon)
     if run and reader and run.group in reader.behind and step.holon.hold is None:
         with suppress(Exception):  # the follower evaluates the group next, and reports it
-            step.transaction.attempt(partial(group_cursor.take, step, run.group, reader.position(run.group)))
+            step.transaction.attempt(group_cursor.take, step, run.group, reader.position(run.group))
 
 
 def _settle(

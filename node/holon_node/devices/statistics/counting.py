@@ -1,7 +1,6 @@
 """Counts an event into the statistics, in the transaction that records it."""
 
 from contextlib import suppress
-from functools import partial
 
 from holon_node.core.damage import Damaged
 from holon_node.core.steps import Entry, Step
@@ -14,7 +13,7 @@ def count(step: Step, entry: Entry) -> None:
     """Call it before the event is recorded. Damaged statistics must not cost the event."""
     if entry.type in intake.COUNTED_TYPES:
         with suppress(Damaged):
-            step.transaction.attempt(partial(_count, step, entry))
+            step.transaction.attempt(_count, step, entry)
 
 
 def _count(step: Step, entry: Entry) -> None:

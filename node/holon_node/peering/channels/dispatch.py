@@ -141,7 +141,7 @@ class EnvelopeDispatcher:
     def _decide_all(self, batch: Sequence[VerifiedEnvelope], transaction: Transaction) -> None:
         for verified in batch:
             try:
-                transaction.attempt(partial(self._decide, transaction, verified))
+                transaction.attempt(self._decide, transaction, verified)
             except Invalid as error:
                 self._link.refuse(error)
             except (Postpone, Damaged):

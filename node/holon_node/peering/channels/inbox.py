@@ -45,7 +45,7 @@ def take(step: Step, link: Carrier, verified: VerifiedEnvelope) -> None:
         return
     kind = features_of(step.runtime).envelopes.get(header.kind)
     try:
-        step.transaction.attempt(partial(_deliver, step, kind, verified))
+        step.transaction.attempt(_deliver, step, kind, verified)
     except Invalid as error:
         _refuse(step, kind, verified, "malformed", str(error))
     except Refuse as refusal:

@@ -87,6 +87,6 @@ def _follow(
         if route.peer == seat.holon and (seat.rank > route.seat.rank if route.seat else route.kept):
             step = Step(runtime, transaction, route.holon, NODE)
             with suppress(Invalid):  # a former peer that has taken too many seats
-                transaction.attempt(partial(routes.follow_seat, step, seat))
+                transaction.attempt(routes.follow_seat, step, seat)
                 routes.remember_addresses(transaction, seat.node, addresses)
                 outbox.wake_courier(step, route.peer)

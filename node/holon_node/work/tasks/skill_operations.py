@@ -95,7 +95,7 @@ def serve(
         _publish_checked(step, skill, "program")
     elif skills.source_of(step, domain) not in ("owner", "group") and step.holon.hold is None:
         try:
-            step.transaction.attempt(lambda: skills.publish(step, skill, "function"))
+            step.transaction.attempt(skills.publish, step, skill, "function")
         except HolonError:  # there is no room, and an earlier program's skill would now be wrong
             skills.withdraw(step, domain)
 
