@@ -1,7 +1,6 @@
 """Replaying a holon's own history gives the decisions that it made."""
 
 import json
-import math
 from functools import partial
 
 import pytest
@@ -59,14 +58,14 @@ async def test_a_templates_own_day_replays_as_it_went(cluster, template, sensor,
     answers = {sensor: "topic=probe", output: "tasmota=relay", **more}
     holon = Resident(machine, "it", (await machine.node.template.new("it", template, answers=answers)).id)
     await settle()
-    await report(cluster, "probe", "33" if sensor == "soil" else "10")
+    usual, calling = {"soil": (36, 24), "air": (15, 28)}[sensor]
+    await report(cluster, "probe", str(usual))
     await holon.arm()
-    for step in range(25 * 6):
+    for step in range(
+        25 * 6
+    ):  # a reading every ten minutes, and every six hours a spell that calls for a run
         await settle(599.9)
-        swing = 7 * math.sin(step / 7) * (step > 8)
-        await report(
-            cluster, "probe", f"{33 + swing if sensor == 'soil' else 14 * (step > 8) + 8 + swing:.1f}"
-        )
+        await report(cluster, "probe", str((calling if 20 <= step % 36 < 24 else usual) + step % 3))
     await settle(300)
     live = [each for each in await holon.history() if {"decisions", "outputs", "alerts"} & {*each.streams}]
     outcome = await replayed(holon, [sensor], 24 * HOUR)
