@@ -1,9 +1,12 @@
 """Scheduled backups and `remove`, through the CLI, on real disks, links and a real broker."""
 
+import errno
+import shutil
 from pathlib import Path
 
 import pytest
 
+from holon_node.upkeep.backups import folders
 from holon_node.upkeep.moving import encryption
 from tests.end_to_end.namespaces import Disk
 from tests.end_to_end.processes import Node
@@ -11,6 +14,8 @@ from tests.end_to_end.test_devices import aside, growing, mosquitto  # noqa: F40
 from tests.end_to_end.test_moving import files_in, passphrase  # noqa: F401
 from tests.kit.cli import InProcessCli
 from tests.needs import need_program, need_root
+from tests.node.upkeep.repair.cards import zero_pages_with
+from tests.node.upkeep.repair.test_repair import NOTES, homes, notes  # noqa: F401
 
 
 @pytest.fixture
@@ -31,6 +36,57 @@ def test_a_folder_restores_from_its_newest_whole_backup_and_names_the_damaged_on
     assert "none is whole" in card.run("restore", folder, status=1).stderr and not card.home.exists()
     older.write_bytes(whole)
     assert card.json("restore", folder)["skipped"] == [f"{newer} is damaged."]
+
+
+@pytest.mark.parametrize("fault", ["empty", "zeroed", "unreadable"])
+def test_a_newest_backup_that_has_no_start_does_not_hide_the_earlier(bed, tmp_path, monkeypatch, fault):
+    bed.run("backups", "schedule", folder := tmp_path / "backups")
+    bed.run("backups", "now")
+    newer, read = max(folder.iterdir()), encryption.Opener._read
+
+    def failing(opener, length):
+        if opener._name == str(newer):
+            raise OSError(errno.EIO, "Input/output error")
+        return read(opener, length)
+
+    if fault == "unreadable":
+        monkeypatch.setattr(encryption.Opener, "_read", failing)
+    else:
+        newer.write_bytes(b"" if fault == "empty" else bytes(512) + newer.read_bytes()[512:])
+    (skipped,) = InProcessCli(tmp_path / "card").json("restore", folder)["skipped"]
+    assert str(newer) in skipped
+
+
+def test_a_peers_name_is_not_taken_for_a_folder(bed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "--peer" in bed.run("backups", "schedule", "anna", status=2).stderr
+    assert not (tmp_path / "anna").exists()
+
+
+def test_an_interval_may_be_a_word(bed, tmp_path):
+    assert bed.json("backups", "schedule", tmp_path / "backups", "--every", "Weekly")["every"] == "7d"
+
+
+@pytest.mark.slow
+def test_backups_go_on_after_a_repair_and_the_last_from_before_it_stays(homes, tmp_path, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(encryption, "MEMORY_KIB", 8)
+    node, folder = InProcessCli(shutil.copytree(homes / "closed", tmp_path / "home")), tmp_path / "backups"
+    node.run("backups", "schedule", folder, "--keep", "2")
+    node.run("backups", "now")
+    node.run("backup", file := tmp_path / "nightly")
+    zero_pages_with(node.home, b"needle 20.")
+    node.run("backups", "now", status=1)
+    assert node.json("repair")["holons"][0]["lost_events"]
+    assert "before `repair`" in node.json("backup", file)["warnings"][0]
+    assert not node.json("backup", file)["warnings"]
+    for _ in range(3):
+        node.run("backups", "now")
+    assert [each.number for each in folders.backups_in(folder)] == [2, 4, 5]
+    assert "has 1 more" in node.run("backups").stderr
+    for number, kept in enumerate((min(folder.iterdir()), *tmp_path.glob("nightly.earlier-*"), file)):
+        (card := InProcessCli(tmp_path / f"card{number}")).run("restore", kept)
+        card.run("verify")
+        assert (len(notes(card)) == NOTES) == (kept != file)
 
 
 def test_a_store_that_was_cut_to_nothing_leaves_the_good_backup_which_restores_it(bed, tmp_path, monkeypatch):

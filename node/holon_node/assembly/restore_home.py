@@ -85,6 +85,10 @@ async def _restore_first_whole(
                 except encryption.Broken as error:
                     broken.append(error)
                     continue
+                except OSError as error:  # a bad sector, which an earlier backup may not have
+                    problem = f"{name} could not be read: {error.strerror}."
+                    broken.append(HolonError("storage", problem, "Nothing was changed. Use another copy."))
+                    continue
                 restored = await _load(home, archive, new_node)
                 return restored.model_copy(update={"skipped": tuple(each.problem for each in broken)})
     except OSError as error:

@@ -11,10 +11,14 @@ from holon_node.cli.client import Client
 from holon_node.cli.commands import Commands, NodeClient
 from holon_node.cli.console import say
 from holon_node.cli.moving import passphrase
-from holon_node.cli.options import At, Peer, duration, examples
+from holon_node.cli.options import At, Peer, examples
 from holon_node.cli.removal import Yes, confirm
+from holon_node.core.durations import duration_ms
+from holon_node.core.errors import quoted
 
 app = Commands()
+
+_INTERVALS = {"hour": "1h", "hourly": "1h", "day": "1d", "daily": "1d", "week": "7d", "weekly": "7d"}
 
 
 @app.callback(invoke_without_command=True)
@@ -68,13 +72,31 @@ def _say_targets(targets: Any) -> None:
     )
     empty = "No backups are scheduled. `holon-node backups schedule FOLDER` starts them."
     console.table(("TO", "EVERY", "KEEP", "LAST GOOD", "SIZE", "STATE"), rows, empty)
+    _say_spared(targets)
     _say_problems(targets)
+
+
+def _say_spared(targets: Any) -> None:
+    for each in targets:
+        if each["spared"]:
+            console.hint(
+                f"{each['name']} has {each['spared']} more, which hold what the newer ones lack or have "
+                "another passphrase. They stay until you delete them."
+            )
 
 
 def _say_problems(rows: Any) -> None:
     for each in rows:
         if each["problem"]:
             console.warn(f"{each['name']}: {each['problem']}")
+
+
+def _interval(text: str) -> str:
+    try:
+        duration_ms(text := _INTERVALS.get(text.strip().lower(), text))
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    return text
 
 
 @app.command(
@@ -90,14 +112,23 @@ def schedule(
     peer: Annotated[
         str | None, typer.Option("--peer", metavar="PEER", help="A peer whose owner has run `backups keep`.")
     ] = None,
-    every: Annotated[str | None, duration("The time between two backups. By default 1d.")] = None,
-    keep: Annotated[int | None, typer.Option(metavar="N", min=2, max=1000, help="By default 7.")] = None,
+    every: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", parser=_interval, help="The time between two backups. At first 1d."),
+    ] = None,
+    keep: Annotated[
+        int | None, typer.Option(metavar="N", min=2, max=1000, help="How many to keep. At first 7.")
+    ] = None,
 ) -> None:
     """Back the whole node up now, and from then on by itself. Run it again to change the settings."""
     if (folder is None) == (peer is None):
         raise typer.BadParameter("give a FOLDER, or else --peer PEER.")
     if folder is not None and client.acting:
         raise typer.BadParameter("a backup holds every holon, so --as goes only with --peer.")
+    if folder is not None and len(folder.expanduser().parts) == 1 and not folder.is_dir():
+        raise typer.BadParameter(
+            f"there is no folder {quoted(str(folder))} here. Give a whole path, or for a peer use --peer."
+        )
     place = {"peer": peer} if folder is None else {"folder": str(folder.expanduser().absolute())}
     typed = passphrase(new=True)
     if sys.stderr.isatty():
@@ -111,6 +142,7 @@ def _say_scheduled(target: Any) -> None:
         f"Backed up to {target['name']} ({console.size(target['size_bytes'])}), where it was read back whole."
     )
     say(f"While the node runs, it makes one every {target['every']}, and keeps the newest {target['keep']}.")
+    _say_spared([target])
     console.hint("Keep the passphrase somewhere other than this machine. Nothing restores without it.")
     if target["same_disk"]:
         console.warn(

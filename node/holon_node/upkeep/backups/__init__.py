@@ -14,3 +14,4 @@ one holon and cannot fire while the card refuses writes: that is when a backup i
 from holon_node.upkeep.backups import folders as folders
 from holon_node.upkeep.backups import transfers as transfers
 from holon_node.upkeep.backups.feature import BACKUPS as BACKUPS
+from holon_node.upkeep.backups.records import left_stranded as left_stranded

@@ -47,7 +47,10 @@ def check_backups(runtime: Runtime) -> Iterator[Finding]:
         return
     last = max(good, key=lambda each: each.time_ms)
     text = f"The last good backup is {_age(runtime, last)}, {last.where}."
-    if all(each.is_beside_store for each in good):
+    apart = max((each for each in good if not each.is_beside_store), key=lambda e: e.time_ms, default=None)
+    if apart is not None and last.is_beside_store:
+        text += f" That is the node's own disk. The last elsewhere is {_age(runtime, apart)}, {apart.where}."
+    if apart is None:
         text += " That is the node's own disk, so it would be lost with it."
         yield Finding(level="warning", text=text, fix="Back up to another disk, or to a peer.", is_aside=True)
     elif keys:

@@ -11,7 +11,6 @@ import trio
 
 from holon_node.core.atomic_files import DraftFile, drafting, flush_to_disk, in_thread
 from holon_node.core.errors import HolonError
-from holon_node.core.holons import HOLONS
 from holon_node.core.runtime import Runtime
 from holon_node.upkeep.audit import damage_in
 from holon_node.upkeep.backups import contents, folders, records
@@ -21,6 +20,7 @@ from holon_protocol import cargo
 
 SPARE_BYTES = 64 * 1024 * 1024  # of the store's disk, which a backup leaves to the node
 FLUSH_BYTES = 4 * 1024 * 1024  # so that a commit on the same card never queues behind much more
+TURN_S = 1800.0  # a backup waits this long for another, whose disk may hang for ever
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,19 @@ def _one_at_a_time(runtime: Runtime) -> trio.Lock:
 
 
 @asynccontextmanager
+async def _in_turn(runtime: Runtime) -> AsyncIterator[None]:
+    """One at a time, which bounds the memory."""
+    async with AsyncExitStack() as stack:
+        with trio.move_on_after(TURN_S):
+            await stack.enter_async_context(runtime.part(_one_at_a_time))
+        yield
+
+
+@asynccontextmanager
 async def making(runtime: Runtime, file: Path, key: str | encryption.VaultKey) -> AsyncIterator[Made]:
     """Yields a backup that is known to be good. It is deleted unless the caller puts it in place."""
     async with drafting(runtime, str(file), encryption.BACKUP.magic, "a backup") as draft:
-        async with runtime.part(_one_at_a_time):  # which bounds the memory
+        async with _in_turn(runtime):
             await _check_store(runtime)
             if isinstance(key, str):
                 key = await in_thread(runtime, partial(encryption.VaultKey.of, key, runtime.random(16)))
@@ -61,9 +70,6 @@ async def _check_store(runtime: Runtime) -> None:
     if (damage := await damage_in(runtime)) is not None:
         fix = "No file was changed. Stop the node, and run `holon-node repair`, or `restore` a backup."
         raise HolonError("refused", f"{damage} A damaged store is not backed up.", fix)
-    if next(runtime.view.scan(HOLONS), None) is None:
-        fix = "No file was changed. If it should have some, check --home, or `holon-node restore` a backup."
-        raise HolonError("refused", "This node has no holon, so its store is not backed up.", fix)
 
 
 async def _write(
@@ -90,14 +96,10 @@ async def _write(
     return holons
 
 
-async def loss_in_replacing(
-    runtime: Runtime, earlier: Path, key: str | encryption.VaultKey, made: Made
-) -> str | None:
-    """What the earlier backup holds beyond the new one. Raises HolonError if it does not open with `key`."""
+async def contents_of(runtime: Runtime, earlier: Path, key: str | encryption.VaultKey) -> Contents | None:
+    """None if nothing can be restored from it. Raises HolonError or OSError if that cannot be told."""
     try:
         with await in_thread(runtime, lambda: earlier.open("rb")) as file:
-            if not await in_thread(runtime, partial(file.read, 1)):
-                return None
-            return (await contents.read(runtime, file, key, str(earlier))).beyond(made.contents, runtime)
+            return await contents.read(runtime, file, key, str(earlier))
     except (FileNotFoundError, encryption.Broken):
         return None

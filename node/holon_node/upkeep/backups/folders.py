@@ -14,6 +14,7 @@ from holon_node.core.reports import as_time
 from holon_protocol.values import Value
 
 FSTAB = Path("/etc/fstab")
+BLOCK_DEVICES = Path("/sys/dev/block")
 MOUNT_FOLDERS = ("/media", "/mnt", "/run/media", "/Volumes")
 
 _NAME = re.compile(r"holon-(?P<series>\w+)-(?P<number>[0-9]{6,15})-[0-9TZ-]+\.backup")
@@ -84,7 +85,14 @@ def find(place: Place) -> Path:
 
 
 def is_beside_store(folder: Path, home: Home | None) -> bool:
-    return home is not None and folder.stat().st_dev == home.store.stat().st_dev
+    return home is not None and _disk_of(folder) == _disk_of(home.store)
+
+
+def _disk_of(folder: Path) -> Path:
+    """A Pi's boot partition is another file system, on the same card."""
+    number = folder.stat().st_dev
+    device = Path(os.path.realpath(BLOCK_DEVICES / f"{os.major(number)}:{os.minor(number)}"))
+    return device.parent if (device / "partition").exists() else device
 
 
 def backups_in(folder: Path, series: str | None = None) -> list[Numbered]:

@@ -150,7 +150,7 @@ async def _answer(runtime: Runtime, link: Link, question: Question, desk: Desk) 
         except HolonError as error:
             log.warning("A peer's backup could not be kept or read: %s", error)
             answer, desk.problem = _said("storage"), error.problem
-        if answer.outcome in ("storage", "damaged") and isinstance(found, Allowance):
+        if answer.outcome in ("storage", "damaged", "full") and isinstance(found, Allowance):
             await _drop_incoming(runtime, found, desk)
     desk.waiting -= 1
     link.post(answer.changed(query=question.query))
@@ -186,13 +186,17 @@ def _consider(allowance: Allowance, desk: Desk, folder: Path, offer: BackupOffer
             return _said("quota", size=allowance.quota_bytes)
         doomed.append(kept.pop(0))
     if shutil.disk_usage(folder).free + sum(each.size_bytes for each in doomed) < offer.size + SPARE_BYTES:
-        desk.problem = f"The disk of {folder} is too full for its latest backup."
-        return _said("full")
+        return _too_full(desk, folder)
     (folder / _INCOMING).touch(0o600)
     for each in doomed:
         each.path.unlink()
     desk.incoming = _Incoming(offer)
     return _said("ready")
+
+
+def _too_full(desk: Desk, folder: Path) -> BackupAnswer:
+    desk.problem = f"The disk of {folder} is too full for its latest backup."
+    return _said("full")
 
 
 def _progress(incoming: _Incoming, outcome: str) -> BackupAnswer:
@@ -206,6 +210,9 @@ async def _take(runtime: Runtime, desk: Desk, folder: Path, part: BackupPart) ->
         return _progress(incoming, "more")
     end = part.offset + len(part.piece)
     flushes = end == incoming.offer.size or end // FLUSH_BYTES > part.offset // FLUSH_BYTES
+    # Other senders, and the node itself, may have taken the room that the offer found.
+    if flushes and (await in_thread(runtime, partial(shutil.disk_usage, folder))).free < SPARE_BYTES:
+        return _too_full(desk, folder)
     await in_thread(runtime, partial(_store, folder / _INCOMING, part, flushes))
     incoming.received = end
     if end == incoming.offer.size:

@@ -21,10 +21,13 @@ from holon_node.upkeep.backups import concerns, files, folders, keeper_operation
 from holon_node.upkeep.backups.keeper_operations import KeptBackups
 from holon_node.upkeep.backups.records import BY_HAND, OUTCOMES, TARGETS, Outcome, Target
 from holon_node.upkeep.moving import backup_writer, encryption
+from holon_protocol.encoding import digest
 from holon_protocol.identity import Key
 
 MOST_TARGETS = 8
 SHORTEST_MS = 600_000
+USUAL_EVERY_MS = 86_400_000
+USUAL_KEEP = 7
 
 Keep = Annotated[int, Field(ge=2, le=1000)]
 
@@ -47,6 +50,7 @@ class BackupTarget(Report):
     last_good: datetime | None
     size_bytes: int
     same_disk: bool  # as the node's store
+    spared: int  # beyond `keep`: they hold what the newer ones lack, or do not open with this passphrase
     overdue: bool
     problem: str | None  # why the latest attempt failed
 
@@ -60,21 +64,17 @@ class Backups(Report):
 async def backup(call: Call, file: FilePath, passphrase: encryption.Passphrase) -> Backup:
     """Writes every holon, with its keys and secrets, to `file` on the node's machine, while the node runs.
 
-    It refuses a store that is empty or damaged, and never replaces a backup that holds more.
+    It refuses a store that is damaged, and never replaces a backup that holds more.
     """
     runtime, path, warnings = call.runtime, Path(file), []
     async with files.making(runtime, path, passphrase) as made:
-        try:
-            loss = await files.loss_in_replacing(runtime, path, passphrase, made)
-        except HolonError:
+        if (why := await _reason_to_keep(runtime, path, passphrase, made)) is not None:
             aside = path.with_name(f"{path.name}.earlier-{runtime.random(3).hex()}")
             await in_thread(runtime, partial(path.rename, aside))
-            warnings.append(f"The earlier backup has another passphrase or version, and is kept as {aside}.")
-        else:
-            if loss is not None:
-                fix = "No file was changed. Name a new file, or `restore` that one into a new --home."
-                raise HolonError("refused", f"The backup in {file} holds {loss}.", fix)
+            warnings.append(f"The earlier backup {why}. It is kept as {aside}.")
         await in_thread(runtime, made.draft.put_in_place)
+    if not made.holons:
+        warnings.append("This node has no holon. If it should have some, check --home.")
     if made.is_beside_store and (
         point := await in_thread(runtime, partial(folders.absent_disk, path.parent))
     ):
@@ -95,42 +95,78 @@ async def backup(call: Call, file: FilePath, passphrase: encryption.Passphrase) 
     )
 
 
+async def _reason_to_keep(runtime: Runtime, path: Path, passphrase: str, made: files.Made) -> str | None:
+    """Why the earlier backup must stay beside the new one. It refuses a loss that nobody has been told of."""
+    try:
+        earlier = await files.contents_of(runtime, path, passphrase)
+    except HolonError:
+        return "has another passphrase or version"
+    except OSError as error:
+        return f"could not be read: {error.strerror}"
+    if earlier is None or (loss := earlier.beyond(made.contents, runtime)) is None:
+        return None
+    if not loss.is_known:
+        fix = "No file was changed. Name a new file, or `restore` that one into a new --home."
+        raise HolonError("refused", f"The backup in {path} holds {loss.what}.", fix)
+    return f"holds {loss.what}"
+
+
 @procedure("backups.to_folder", on_node=True, offline=True)
 async def to_folder(
-    call: Call, folder: FilePath, passphrase: encryption.Passphrase, *, every: Duration = "1d", keep: Keep = 7
+    call: Call,
+    folder: FilePath,
+    passphrase: encryption.Passphrase,
+    *,
+    every: Duration | None = None,
+    keep: Keep | None = None,
 ) -> BackupTarget:
-    """Backs the node up to a folder now and, if that works, on a schedule. It keeps the newest `keep`."""
+    """Backs the node up to a folder now and, if that works, on a schedule. It keeps the newest `keep`.
+
+    `every` and `keep` stay as they were for that folder, and are at first 1d and 7.
+    """
     place = await in_thread(call.runtime, partial(folders.choose, folder, call.runtime.home))
-    return await _schedule(call.runtime, passphrase, every, name=place.folder, place=place, keep=keep)
+    return await _schedule(call.runtime, passphrase, every, keep, name=place.folder, place=place)
 
 
 @procedure("backups.to_peer")
 async def to_peer(
-    call: Call, peer: Reference, passphrase: encryption.Passphrase, *, every: Duration = "1d", keep: Keep = 7
+    call: Call,
+    peer: Reference,
+    passphrase: encryption.Passphrase,
+    *,
+    every: Duration | None = None,
+    keep: Keep | None = None,
 ) -> BackupTarget:
     """Like `backups.to_folder`, to a peer whose owner has run `backups.keep`. The peer can read nothing."""
     keeper = peers.connected_peer(call.scope(), peer)
     return await _schedule(
-        call.runtime, passphrase, every, name=keeper.name, holon=call.holon_id, keeper=keeper.id, keep=keep
+        call.runtime, passphrase, every, keep, name=keeper.name, holon=call.holon_id, keeper=keeper.id
     )
 
 
-async def _schedule(runtime: Runtime, passphrase: str, every: str | float, **fields: Any) -> BackupTarget:
-    if duration_ms(every) < SHORTEST_MS:
+async def _schedule(
+    runtime: Runtime, passphrase: str, every: str | float | None, keep: int | None, **fields: Any
+) -> BackupTarget:
+    if every is not None and duration_ms(every) < SHORTEST_MS:
         raise HolonError("invalid", "Backups are at least 10 minutes apart.", "Give a longer time, like 1d.")
     target = Target(
-        every_ms=duration_ms(every),
+        every_ms=USUAL_EVERY_MS,
+        keep=USUAL_KEEP,
         since_ms=runtime.clock.time_ms(),
         key=b"",
-        salt=runtime.random(16),
+        # The same each time, so that the same passphrase opens the files of an earlier schedule.
+        salt=digest(b"holon backup salt" + runtime.keys.node_key().seed)[:16],
         passes=encryption.PASSES,
         memory_kib=encryption.MEMORY_KIB,
         **fields,
     )
     async with schedule.attempts_of(runtime, target).lock:
-        if (earlier := runtime.view.get(TARGETS, target.id)) is not None:
-            target = target.changed(salt=earlier.salt)  # so that the same passphrase opens its earlier files
-        elif len(records.targets(runtime)) >= MOST_TARGETS:
+        earlier = runtime.view.get(TARGETS, target.id)
+        target = target.changed(
+            every_ms=(earlier or target).every_ms if every is None else duration_ms(every),
+            keep=keep or (earlier or target).keep,
+        )
+        if earlier is None and len(records.targets(runtime)) >= MOST_TARGETS:
             fix = "End one with `holon-node backups stop`."
             raise HolonError("refused", f"A node backs up to at most {MOST_TARGETS} places.", fix)
         derived = await in_thread(runtime, partial(encryption.VaultKey.of, passphrase, target.salt))
@@ -207,6 +243,7 @@ def _report(runtime: Runtime, target: Target) -> BackupTarget:
         last_good=as_time(last.time_ms) if last and last.time_ms else None,
         size_bytes=last.size_bytes if last else 0,
         same_disk=last is not None and last.is_beside_store,
+        spared=last.spared if last else 0,
         overdue=concerns.is_overdue(runtime, target, last),
         problem=f"{last.problem} {last.fix}".strip() if last and last.problem else None,
     )

@@ -1,5 +1,6 @@
 """What the node stores about its own backups, and about those that it keeps for peers."""
 
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -47,6 +48,7 @@ class Outcome(Value):
     size_bytes: int
     where: str  # for people, like "in /media/usb"
     is_beside_store: bool = False
+    spared: int = 0  # older ones that rotation left
     problem: str = ""
     fix: str = ""
 
@@ -70,6 +72,16 @@ ALLOWANCES = of_node(table_of("backup_allowances", Allowance))  # by peer
 
 def targets(runtime: Runtime) -> list[Target]:
     return sorted((each for _, each in runtime.view.scan(TARGETS)), key=lambda each: each.name)
+
+
+def left_stranded(runtime: Runtime, holons: Collection[str]) -> Iterator[str]:
+    """A sentence for each arrangement with a peer that cannot go on without those holons."""
+    for target in targets(runtime):
+        if target.holon in holons:
+            yield f"Backups can no longer go to {target.name}. End them with `holon-node backups stop`."
+    for _, kept in runtime.view.scan(ALLOWANCES):
+        if kept.keeper in holons:
+            yield f"{kept.name} can no longer back up here. Its backups stay until `holon-node backups drop`."
 
 
 def _unstored(runtime: Runtime) -> dict[bytes, Outcome]:

@@ -14,6 +14,7 @@ from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons, held_error
 from holon_node.core.runtime import Runtime
 from holon_node.upkeep.backups import files, folders, records
+from holon_node.upkeep.backups.contents import Contents
 from holon_node.upkeep.backups.records import TARGETS, Outcome, Target
 from holon_node.upkeep.backups.transfers import Upload
 from holon_node.upkeep.moving import encryption
@@ -97,7 +98,10 @@ async def prepare(
 ) -> Callable[[], Awaitable[Outcome]]:
     """Makes the checks that cost nothing, and returns the work that is left."""
     holons = [each for each in all_holons(runtime.view, sealed_too=True) if each.is_listed]
-    if holons and all(each.hold for each in holons):  # a stale copy must not rotate the real one's away
+    if not holons:
+        fix = "If it should have some, check --home, or restore it. Otherwise run `holon-node backups stop`."
+        raise HolonError("refused", "This node has no holon, so it is not backed up.", fix)
+    if all(each.hold for each in holons):  # a stale copy must not rotate the real one's away
         raise held_error(holons[0])
     if target.place is not None:
         folder = await in_thread(runtime, partial(folders.find, target.place))
@@ -115,19 +119,31 @@ async def _to_folder(runtime: Runtime, target: Target, key: encryption.VaultKey,
     path = await in_thread(runtime, partial(folders.next_path, folder, series, runtime.clock.time_ms()))
     async with files.making(runtime, path, key) as made:
         await in_thread(runtime, made.draft.put_in_place)
-    for old in (await in_thread(runtime, partial(folders.backups_in, folder, series)))[: -target.keep]:
-        loss = None
-        with suppress(HolonError, OSError):  # under an earlier passphrase, or unreadable: it has had its turn
-            loss = await files.loss_in_replacing(runtime, old.path, key, made)
-        if loss is None:
-            with folders.explained(old.path):
-                await in_thread(runtime, old.path.unlink)
+    surplus = (await in_thread(runtime, partial(folders.backups_in, folder, series)))[: -target.keep]
     return Outcome(
         time_ms=made.time_ms,
         size_bytes=made.size_bytes,
         where=f"in {folder}",
         is_beside_store=made.is_beside_store,
+        spared=await _rotate(runtime, [each.path for each in surplus], key, made.contents),
     )
+
+
+async def _rotate(runtime: Runtime, surplus: list[Path], key: encryption.VaultKey, newest: Contents) -> int:
+    """Deletes each that is known to hold no more than a newer one that stays. Returns how many are left."""
+    staying, left = [newest], len(surplus)
+    for path in reversed(surplus):
+        try:
+            old = await files.contents_of(runtime, path, key)
+        except (HolonError, OSError):  # another passphrase or version, or a disk that may yet give it
+            continue
+        if old is not None and all(old.beyond(each, runtime) for each in staying):
+            staying.append(old)
+        else:
+            with folders.explained(path):
+                await in_thread(runtime, partial(path.unlink, missing_ok=True))
+            left -= 1
+    return left
 
 
 async def _to_peer(runtime: Runtime, target: Target, key: encryption.VaultKey, upload: Upload) -> Outcome:

@@ -40,7 +40,7 @@ IDENTITY = FileKind(b"holonkey", "an identity key")
 
 
 class Broken(HolonError):
-    """The file is damaged or cut short, so no passphrase and no version can read it."""
+    """The file is damaged, cut short or of another kind, so no passphrase and no version can read it."""
 
 
 @dataclass(frozen=True)
@@ -97,9 +97,7 @@ class Opener:
         self._file, self._name = file, name
         self._header = file.read(_HEADER.size)
         if not self._header or not kind.magic.startswith(self._header[: len(kind.magic)]):
-            raise HolonError(
-                "invalid", f"{name} is not {kind.words} of holon-node.", "Check the file's name."
-            )
+            raise Broken("invalid", f"{name} is not {kind.words} of holon-node.", "Check the file's name.")
         check = self._read(_CHECK_BYTES)
         _, version, passes, memory_kib, salt, self._opening = _HEADER.unpack(self._header)
         if check != digest(self._header)[:_CHECK_BYTES]:

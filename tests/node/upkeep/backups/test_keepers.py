@@ -197,3 +197,27 @@ async def test_a_ticket_gives_each_backup_newest_first_until_it_ends(cluster, pa
         with pytest.raises(HolonError, match="ticket has expired"):
             await fetch(transfers.Download(read_backup_ticket(ticket)))
         keeper.machine.clock.slept_ms += keeper_side.TICKET_MS
+
+
+async def test_a_disk_that_fills_during_a_transfer_keeps_its_spare_room(pair, monkeypatch):
+    a, _, folder = pair
+    await grow(a, 200)
+    store = keeper_side._store
+
+    def filling(*arguments):
+        store(*arguments)
+        monkeypatch.setattr(keeper_side, "SPARE_BYTES", 2**60)
+
+    monkeypatch.setattr(keeper_side, "_store", filling)
+    with pytest.raises(HolonError, match="no room on its disk"):
+        await a.backups.to_peer("birch", PASSPHRASE)
+    assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("side", "words"), [(0, "no longer go to birch"), (1, "alder can no longer back up")]
+)
+async def test_removing_either_holon_says_that_the_backups_end_and_deletes_none(pair, side, words):
+    await pair.a.backups.to_peer("birch", PASSPHRASE)
+    (warning,) = (await pair[side].machine.node.remove(pair[side].name)).warnings
+    assert words in warning and numbers(pair.folder) == [1]

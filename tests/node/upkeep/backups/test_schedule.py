@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import trio
@@ -126,13 +127,16 @@ async def test_a_card_that_refuses_writes_is_still_backed_up_once_a_day(cluster,
     assert numbers(tmp_path) == [1, 2]
 
 
-async def test_a_stick_that_hangs_delays_no_off_and_no_commit_and_is_missed(cluster, tmp_path, monkeypatch):
+async def test_a_stick_that_hangs_delays_no_off_and_stops_no_other_backup_and_is_missed(
+    cluster, tmp_path, monkeypatch
+):
     holon, relay = await armed(cluster)
     await holon.machine.node.backups.to_folder(str(tmp_path), PASSPHRASE)
     hung = trio.Event()
+    monkeypatch.setattr(files, "TURN_S", 30)
 
     async def hanging(runtime, work):
-        if getattr(work.func, "__name__", "") == "write":
+        if not hung.is_set() and getattr(work.func, "__name__", "") == "write":
             hung.set()
             await trio.sleep_forever()
         return work()
@@ -143,6 +147,8 @@ async def test_a_stick_that_hangs_delays_no_off_and_no_commit_and_is_missed(clus
     await settle(61)
     assert hung.is_set() and relay.lengths() == [pytest.approx(60, abs=0.1)]
     assert "overdue" in (await concerns(holon))[0].text
+    with trio.fail_after(files.TURN_S + 1):
+        await holon.machine.node.backup(str(tmp_path / "elsewhere"), PASSPHRASE)
 
 
 async def test_a_restored_node_goes_on_once_recovered_and_spares_the_backup_that_holds_more(
@@ -171,3 +177,51 @@ async def test_stopping_leaves_the_backups_and_forgets_their_key(cluster, tmp_pa
     await a.machine.node.backups.stop(f"{tmp_path}/")
     await hours_pass(48, a)
     assert numbers(tmp_path) == [1, 2] and set(a.machine.keys._keys) == keys and not await concerns(a)
+
+
+async def test_changing_one_setting_leaves_the_other_and_so_deletes_no_backup(cluster, tmp_path):
+    backups = (await cluster.holon("alder")).machine.node.backups
+    await backups.to_folder(str(tmp_path), PASSPHRASE, keep=30)
+    assert (await backups.to_folder(str(tmp_path), PASSPHRASE, every="6h")).keep == 30
+    assert (await backups.to_folder(str(tmp_path), PASSPHRASE, keep=9)).every == "6h"
+
+
+@pytest.mark.parametrize(("passphrase", "left"), [(PASSPHRASE, [3, 4]), ("a new passphrase", [1, 3, 4])])
+async def test_a_new_schedule_rotates_only_the_backups_that_it_can_look_into(
+    cluster, tmp_path, passphrase, left
+):
+    backups = (await cluster.holon("alder")).machine.node.backups
+    await backups.to_folder(str(tmp_path), PASSPHRASE)
+    await backups.stop(str(tmp_path))
+    await backups.to_folder(str(tmp_path), passphrase, keep=2)
+    await backups.now()
+    assert (await backups.now())[0].spared == len(left) - 2 and numbers(tmp_path) == left
+
+
+async def test_a_node_with_no_holon_rotates_nothing_away(cluster, tmp_path):
+    a = await cluster.holon("alder")
+    await a.machine.node.backups.to_folder(str(tmp_path), PASSPHRASE)
+    await a.machine.node.remove("alder")
+    assert "no holon" in (await a.machine.node.backups.now())[0].problem and numbers(tmp_path) == [1]
+
+
+async def test_a_fresh_backup_on_the_own_disk_does_not_hide_the_age_of_the_one_elsewhere(
+    cluster, tmp_path, monkeypatch
+):
+    a = await cluster.holon("alder")
+    await a.machine.node.backup(str(tmp_path / "stick"), PASSPHRASE)
+    await hours_pass(24 * 90, a)
+    monkeypatch.setattr(folders, "is_beside_store", lambda *_: True)
+    await a.machine.node.backups.to_folder(str(tmp_path), PASSPHRASE)
+    assert "own disk. The last elsewhere is 90 days old" in (await doctor(a))[0]
+
+
+@pytest.mark.parametrize(("device", "is_beside"), [("mmcblk0/mmcblk0p1", True), ("sda/sda1", False)])
+def test_another_partition_of_the_card_is_not_another_disk(tmp_path, monkeypatch, device, is_beside):
+    monkeypatch.setattr(folders, "BLOCK_DEVICES", tmp_path)
+    for minor, name in enumerate(("mmcblk0/mmcblk0p2", device)):
+        (tmp_path / name).mkdir(parents=True)
+        (tmp_path / name / "partition").touch()
+        (tmp_path / f"179:{minor}").symlink_to(name)
+    store, folder = (Mock(**{"stat.return_value.st_dev": os.makedev(179, minor)}) for minor in range(2))
+    assert folders.is_beside_store(folder, Mock(store=store)) == is_beside

@@ -8,6 +8,7 @@ import pytest
 from holon_node import HolonError
 from holon_node.core.atomic_files import drafting
 from holon_node.upkeep.backups import files
+from holon_node.upkeep.backups.contents import Contents
 from holon_node.upkeep.moving import encryption
 from holon_protocol.identity import key_of
 from tests.kit.homes import PASSPHRASE, back_up, move, restore
@@ -21,13 +22,13 @@ async def refused(machine, file, words):
     assert file.read_bytes() == before and list(file.parent.iterdir()) == [file]
 
 
-async def test_an_empty_store_is_not_backed_up_and_nor_is_a_new_one_over_the_old(cluster, tmp_path):
+async def test_neither_an_emptied_store_nor_a_new_one_replaces_the_backup(cluster, tmp_path):
     a = await cluster.holon("alder")
     file = await back_up(a, tmp_path / "backup")
     await a.machine.crash()
     a.machine.store.restore({})
     await a.machine.start()
-    await refused(a.machine, file, "no holon")
+    await refused(a.machine, file, "holds the holon alder, which this node lacks")
     await a.machine.holon("alder")
     await refused(a.machine, file, "holds the holon alder, which this node lacks")
 
@@ -116,3 +117,23 @@ async def test_the_draft_of_a_killed_backup_is_cleared_and_that_of_a_living_one_
     async with drafting(a.machine.runtime, str(tmp_path / "other"), b"", "") as living:
         file = await back_up(a, tmp_path / "backup")
         assert set(tmp_path.iterdir()) == {file, mine, living.path}
+
+
+async def test_a_nightly_backup_goes_on_with_no_holon_and_keeps_the_last_that_had_one(cluster, tmp_path):
+    a = await cluster.holon("alder")
+    last = (file := await back_up(a, tmp_path / "backup")).read_bytes()
+    await a.machine.node.remove("alder")
+    for _ in range(2):
+        assert "no holon" in (await a.machine.node.backup(str(file), PASSPHRASE)).warnings[-1]
+    (aside,) = set(tmp_path.iterdir()) - {file}
+    assert aside.read_bytes() == last
+
+
+def test_a_child_that_left_does_not_hide_a_holon_that_was_lost():
+    earlier, newer = Contents(), Contents()
+    earlier.holons = {"a": ("alder", b"1"), "b": ("birch", b"2")}
+    newer.holons, newer.removed = {"a": ("alder", b"1")}, 1
+    earlier.events = newer.events = {b"1": 5, b"2": 5}  # as `repair` leaves the history of a lost holon
+    assert "the holon birch" in earlier.beyond(newer, None).what
+    newer.leaving = {b"2"}
+    assert earlier.beyond(newer, None) is None
