@@ -213,7 +213,7 @@ class HolonBackupsMethods(Handle[M]):
 
     @operation("backups.to_peer")
     def to_peer(
-        self, peer: str, passphrase: str, *, every: float | str = "1d", keep: int = 7
+        self, peer: str, passphrase: str, *, every: float | str | None = None, keep: int | None = None
     ) -> BackupTarget:
         """Like `backups.to_folder`, to a peer whose owner has run `backups.keep`. The peer can read nothing."""
 
@@ -1326,9 +1326,11 @@ class NodeBackupsMethods(Handle[M]):
 
     @operation("backups.to_folder")
     def to_folder(
-        self, folder: str, passphrase: str, *, every: float | str = "1d", keep: int = 7
+        self, folder: str, passphrase: str, *, every: float | str | None = None, keep: int | None = None
     ) -> BackupTarget:
-        """Backs the node up to a folder now and, if that works, on a schedule. It keeps the newest `keep`."""
+        """Backs the node up to a folder now and, if that works, on a schedule. It keeps the newest `keep`.
+
+        `every` and `keep` stay as they were for that folder, and are at first 1d and 7."""
 
 
 class NodeMoveMethods(Handle[M]):
@@ -1465,7 +1467,7 @@ class NodeMethods(Handle[M]):
     def backup(self, file: str, passphrase: str) -> Backup:
         """Writes every holon, with its keys and secrets, to `file` on the node's machine, while the node runs.
 
-        It refuses a store that is empty or damaged, and never replaces a backup that holds more."""
+        It refuses a store that is damaged, and never replaces a backup that holds more."""
 
     @property
     def backups(self) -> NodeBackupsMethods[M]:

@@ -177,6 +177,7 @@ class BackupTarget(Record):
     last_good: datetime | None
     size_bytes: int
     same_disk: bool
+    spared: int
     overdue: bool
     problem: str | None
 
