@@ -40,7 +40,7 @@ from holon_protocol.records import open_record
 from holon_protocol.seats import open_seat
 from holon_protocol.signing import Purpose, sign, to_be_signed, unwrap
 from holon_protocol.terms import SHAPES, About
-from holon_protocol.tickets import MoveTicket, read_machine_ticket, read_ticket
+from holon_protocol.tickets import BackupTicket, MoveTicket, read_machine_ticket, read_ticket
 from holon_protocol.values import Value
 from holon_trust.receipts import open_receipt, read_receipt
 from scripts.specs import write_vectors
@@ -87,6 +87,7 @@ OTHER_SHAPES = {
     "team-admission": teams.Admission,
     "team-holders": teams.Holders,
     "move-ticket": MoveTicket,
+    "backup-ticket": BackupTicket,
     **{f"cargo-{name}": shape for name, shape in cargo._BY_TYPE.items()},
 }
 

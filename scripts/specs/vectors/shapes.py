@@ -42,6 +42,7 @@ def shape_cases() -> Iterator[Case]:
         ("team-admission", "TEAM-JOIN", {"ticket": "holon1"}, {"ticket": ABSENT}),
         ("team-holders", "TEAM-HOLDERS", {"holders": [share]}, {"holders": [share | {"level": 8}]}),
         ("move-ticket", "MOVE-TICKET", place | {"secret": HASH[:16]}, {"secret": HASH}),
+        ("backup-ticket", "KEEP-TICKET", place | {"secret": HASH[:16]}, {"secret": HASH}),
         ("cargo-begin", cargo, {"t": "begin", "layout": "own.1", "time": TIME_MS}, {"layout": ABSENT}),
         (
             "cargo-rows",
