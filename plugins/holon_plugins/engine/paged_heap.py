@@ -7,6 +7,7 @@ beside a node. The kernel can write a file's pages out when memory is short, and
 
 import ctypes
 import mmap
+import os
 import platform
 import shutil
 import tempfile
@@ -18,8 +19,9 @@ from pathlib import Path
 _PIECE_BYTES = 32 << 20  # Linux refuses a single allocation that is larger than the machine's memory
 _PIECES = 20  # what is allocated beyond these is ordinary memory
 _SPARE_DISK_BYTES = 128 << 20
-_RESIDENT_BYTES = 64 << 20
-_LOOK_EVERY_S = 0.01
+_MAPPED_BYTES = 80 << 20  # of all files, the libraries among them
+_LOOK_EVERY_S = 0.004
+_SMALL_MACHINE_BYTES = 1 << 30
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _MAP_FIXED = 0x10
@@ -52,18 +54,21 @@ def page_heap_to(folder: Path) -> None:
             access, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _MAP_FIXED
             if libc.mmap(start, _PIECE_BYTES, access, flags, file.fileno(), len(pieces) * _PIECE_BYTES) == -1:
                 break
+            libc.madvise(start, _PIECE_BYTES, mmap.MADV_RANDOM)  # or one touch maps and dirties up to 2 MiB
             pieces.append(piece)
             paged.append(start)
     for piece in pieces:
         libc.free(piece)
-    if paged:
+    # On a small machine the kernel is already evicting, and knows better which pages are in use.
+    if paged and os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE > _SMALL_MACHINE_BYTES:
         threading.Thread(target=_release_pages, args=(libc, paged), daemon=True).start()
 
 
 def _release_pages(libc: ctypes.CDLL, paged: list[int]) -> None:
-    """Unmapped pages keep their content, and the kernel evicts them before the pages of a running node."""
+    """Unmapped pages keep their content, but no longer count as resident, and are the first to be evicted."""
+    sizes = os.open("/proc/self/statm", os.O_RDONLY)
     while True:
         time.sleep(_LOOK_EVERY_S)
-        if int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE > _RESIDENT_BYTES:
+        if int(os.pread(sizes, 200, 0).split()[2]) * mmap.PAGESIZE > _MAPPED_BYTES:
             for start in paged:
                 libc.madvise(start, _PIECE_BYTES, mmap.MADV_DONTNEED)
