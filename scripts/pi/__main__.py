@@ -36,7 +36,7 @@ def attempt(name: str, trial: Callable[[Pi], str], pi: Pi) -> None:
     except Failed as failure:
         print(f"{name:<16} FAILED: {failure}", flush=True)
         with suppress(Failed, OSError):
-            print(pi.root("journalctl --boot --lines 60; sync"))
+            print(pi.root("journalctl --boot --unit holon-node --unit devices --lines 60; sync"))
         raise SystemExit(1) from None
 
 

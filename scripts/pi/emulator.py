@@ -107,7 +107,7 @@ class Pi:
         def ended() -> dict[str, Any] | None:
             return status if (status := self._ask("guest-exec-status", pid=pid))["exited"] else None
 
-        status = until(f"`{script}` ends", ended, PATIENCE_S, every_s=1)
+        status = until(f"`{script}` ends", ended, PATIENCE_S, every_s=2)
         output, errors = (b64decode(status.get(each, "")).decode() for each in ("out-data", "err-data"))
         with self._log.open("a") as log:
             print(f"$ {script}  # {time.monotonic() - began:.0f} s\n{(output + errors)[-2000:]}", file=log)

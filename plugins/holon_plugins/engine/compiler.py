@@ -14,7 +14,7 @@ import wasmtime
 from holon_plugins import limits
 from holon_plugins.engine.checksums import checksum
 from holon_plugins.engine.native_code import cause_of, native_code_of, new_engine, read_compiled
-from holon_plugins.engine.paged_heap import page_heap_to
+from holon_plugins.engine.paged_heap import is_small_machine, page_heap_to
 from holon_plugins.errors import REJECTED
 
 
@@ -23,7 +23,7 @@ def main(source: str, target: Path) -> int:
     threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     content = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
     os.nice(5)  # the node comes first, but a busy machine must not starve what it may be waiting for
-    engine = new_engine()
+    engine = new_engine(parallel=not is_small_machine())  # a thread can need 100 MB for one function
     # Nodes that start together take turns, and all but the first find the work done.
     with (target.parent / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -11,8 +11,9 @@ from holon_plugins.engine.checksums import is_intact
 from holon_plugins.engine.settings import SETTINGS
 
 
-def new_engine() -> wasmtime.Engine:
+def new_engine(parallel: bool = True) -> wasmtime.Engine:
     config = wasmtime.Config()
+    config.parallel_compilation = parallel
     for name, value in SETTINGS.items():
         setattr(config, name, value)
     return wasmtime.Engine(config)

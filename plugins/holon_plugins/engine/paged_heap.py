@@ -21,10 +21,13 @@ _PIECES = 20  # what is allocated beyond these is ordinary memory
 _SPARE_DISK_BYTES = 128 << 20
 _MAPPED_BYTES = 80 << 20  # of all files, the libraries among them
 _LOOK_EVERY_S = 0.004
-_SMALL_MACHINE_BYTES = 1 << 30
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _MAP_FIXED = 0x10
+
+
+def is_small_machine() -> bool:
+    return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE <= 1 << 30
 
 
 def page_heap_to(folder: Path) -> None:
@@ -60,7 +63,7 @@ def page_heap_to(folder: Path) -> None:
     for piece in pieces:
         libc.free(piece)
     # On a small machine the kernel is already evicting, and knows better which pages are in use.
-    if paged and os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE > _SMALL_MACHINE_BYTES:
+    if paged and not is_small_machine():
         threading.Thread(target=_release_pages, args=(libc, paged), daemon=True).start()
 
 
