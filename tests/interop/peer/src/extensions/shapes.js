@@ -47,7 +47,6 @@ export const SHAPES = new Map(
     "team-admission": map({ ticket: pattern(/^.{0,4096}$/su) }),
     "team-holders": map({ holders: list(share, 200) }),
     "move-ticket": map({ node: s.nodeId, addresses: s.addresses, secret: s.secret }),
-    "backup-ticket": map({ node: s.nodeId, addresses: s.addresses, secret: s.secret }),
     "cargo-begin": cargo("begin", { layout: s.word, time: s.time }),
     "cargo-rows": cargo("rows", { table: s.word, keys: list(rowKey), values: list(bytes) }),
     "cargo-key": cargo("key", { seed: sized(32) }, { of_node: bool }),
