@@ -13,6 +13,7 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import OWNER
 from holon_node.devices.outputs import limits
 from holon_node.devices.outputs.guard import Guard, Lease
+from holon_node.devices.outputs.refusal import Refusal
 from holon_node.devices.outputs.station_view import StationView
 from holon_node.devices.outputs.usage import Usage
 from holon_node.devices.wording import length, state_in_words
@@ -36,7 +37,7 @@ def _copy_of(call: Call, guard: Guard) -> Guard:
         dry.lease, dry.rest_from_ms, dry.usage = None, None, Usage(call.runtime.clock.stamp())
     dry.settings = guard.settings
     if dry.lease is not None and dry.lease.until_ms <= dry.now_ms:
-        dry.lease, dry.rest_from_ms = None, dry.lease.until_ms
+        dry.rest_from_ms, dry.lease = dry.lease.until_ms, None
     return dry
 
 
@@ -59,7 +60,7 @@ def refuse_lease(call: Call, station: StationView, guard: Guard, state: State, l
     problem = f"{guard.name} is not armed. {outcome}"
     if guard.recorder.is_due("dry run", _REPEAT_EVERY_MS) or is_news:
         _record(call, guard, "output.refused", reason="disarmed", text=problem)
-    raise limits.Refusal("disarmed", problem, "`holon-node arm` lets it switch.")
+    raise Refusal("disarmed", problem, "`holon-node arm` lets it switch.")
 
 
 def end_lease(call: Call, guard: Guard) -> None:

@@ -120,7 +120,7 @@ async def _write_frame(self: Yamux, data: bytes) -> None:
             # The kernel may take a whole frame at once, and then no more until that has left.
             waiting_bytes = len(data) + vars(self).get("written_bytes", 0)
             vars(self)["written_bytes"] = len(data)
-            writing.relative_deadline = STALL_S + waiting_bytes / SLOWEST_BYTES_PER_S
+            writing.deadline = trio.current_time() + STALL_S + waiting_bytes / SLOWEST_BYTES_PER_S
             await self.secured_conn.write(data)
     if writing.cancelled_caught:
         await _abandon(self, "it stopped reading")

@@ -5,10 +5,11 @@ from holon_node.automation.workflows.groups import GroupRow, TriggerRest
 from holon_node.automation.workflows.settings import Group
 from holon_node.automation.workflows.subscriptions import RawEvent
 from holon_node.core.durations import duration_ms
+from holon_node.core.reports import Duration
 from holon_node.core.steps import Scope
 
 
-def holding_back(scope: Scope, row: GroupRow, group: Group, event: RawEvent) -> str | None:
+def holding_back(scope: Scope, row: GroupRow, group: Group, event: RawEvent) -> Duration | None:
     """The length of a rest, if every subscription that takes the event was resting when it came."""
     if not row.trigger_rests:
         return None
