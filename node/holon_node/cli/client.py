@@ -19,7 +19,7 @@ from holon_node.cli.offline_operations import CREATE_A_HOME, OFFLINE
 from holon_node.core.errors import HolonError
 from holon_node.core.home import Home
 from holon_node.core.http import paths
-from holon_node.core.patience import LOOK_EVERY_S, Patience
+from holon_node.core.process_timeout import LOOK_EVERY_S, ProcessTimeout
 
 _WAIT_FOR_HOME_S = 30.0
 
@@ -35,14 +35,14 @@ def _authorization() -> dict[str, str]:
     return {"Authorization": "Bearer " + "".join(token.split()).encode("ascii", "replace").decode()}
 
 
-def _await_answer(connected: socket.socket, patience: Patience) -> None:
+def _await_answer(connected: socket.socket, timeout: ProcessTimeout) -> None:
     pids = []
     if sys.platform == "linux":
         pids.append(
             int.from_bytes(connected.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4), sys.byteorder)
         )
     while not select.select([connected], [], [], LOOK_EVERY_S)[0]:
-        if patience.has_run_out(pids):
+        if timeout.has_run_out(pids):
             raise TimeoutError
 
 
@@ -127,7 +127,7 @@ class Client:
                         _authorization(),
                     )
                 if self.patient and self.timeout_s:
-                    _await_answer(connected, Patience(self.timeout_s))
+                    _await_answer(connected, ProcessTimeout(self.timeout_s))
                 response = connection.getresponse()
                 body = response.read()
             except TimeoutError:

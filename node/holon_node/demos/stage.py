@@ -18,7 +18,7 @@ import trio
 from holon_node.api.entry_points import attach
 from holon_node.api.handles import Holon, Node
 from holon_node.core.errors import HolonError, quoted, unwrapped
-from holon_node.core.patience import LOOK_EVERY_S, Patience
+from holon_node.core.process_timeout import LOOK_EVERY_S, ProcessTimeout
 
 T = TypeVar("T")
 Say = Callable[[str, str | None], None]
@@ -112,9 +112,9 @@ class Stage:
         raise self.failure(what)
 
     async def _cancel_when_stalled(self, waiting: trio.CancelScope) -> None:
-        patience = Patience(_PATIENCE_S, trio.current_time)
+        timeout = ProcessTimeout(_PATIENCE_S, trio.current_time)
         while not waiting.cancel_called:
-            if patience.has_run_out(each.process.pid for each in self.machines.values() if each.process):
+            if timeout.has_run_out(each.process.pid for each in self.machines.values() if each.process):
                 waiting.cancel()
             await trio.sleep(LOOK_EVERY_S)
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 import trio
 
-from holon_node.core import patience
+from holon_node.core import process_timeout
 from holon_node.core.errors import HolonError
 from holon_node.demos.stage import Stage
 from tests.end_to_end.processes import wait_until
@@ -19,12 +19,12 @@ def test_a_process_is_at_work_while_its_child_computes_and_not_once_that_is_froz
     need(sys.platform == "linux", "needs /proc")
     script = "while :; do :; done & echo $!; read line; kill -STOP $!; read line; kill -KILL $!"
     with subprocess.Popen(["sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
-        assert patience.is_at_work(int(parent.stdout.readline()))
-        assert patience.is_at_work(parent.pid)
+        assert process_timeout.is_at_work(int(parent.stdout.readline()))
+        assert process_timeout.is_at_work(parent.pid)
         parent.stdin.write(b"\n")
         parent.stdin.flush()
-        wait_until(lambda: not patience.is_at_work(parent.pid), "the child is frozen")
-    assert not patience.is_at_work(parent.pid)
+        wait_until(lambda: not process_timeout.is_at_work(parent.pid), "the child is frozen")
+    assert not process_timeout.is_at_work(parent.pid)
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_a_process_is_at_work_while_its_child_computes_and_not_once_that_is_froz
 async def test_a_demo_waits_for_a_node_on_a_busy_machine_but_not_for_ever(
     autojump_clock, nursery, monkeypatch, tmp_path, working, starts_after_s, ends_after_s
 ):
-    monkeypatch.setattr(patience, "is_at_work", lambda pid: working)
+    monkeypatch.setattr(process_timeout, "is_at_work", lambda pid: working)
     stage = Stage(tmp_path, AsyncExitStack(), print, False, nursery)
     stage.machines["pi"] = SimpleNamespace(process=SimpleNamespace(pid=1))
 

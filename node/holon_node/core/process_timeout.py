@@ -13,7 +13,7 @@ SLOWEST = 10  # so that even an endless loop is given up on
 LOOK_EVERY_S = 0.25
 
 
-class Patience:
+class ProcessTimeout:
     def __init__(self, seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
         self._left_s = seconds
         self._clock = clock
