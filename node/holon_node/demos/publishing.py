@@ -96,7 +96,7 @@ async def _form_research(stage: Stage, cast: _Cast) -> None:
     await cast.librarian.team.new(
         "research", template="research-team", answers={"patience": "4s"}, recruit=True
     )
-    team = await cast.librarian.team.wait("research", timeout="90s")
+    team = await stage.until("a team forms", lambda: cast.librarian.team.wait("research", timeout="1h"))
     stage.check(team.state == "active", "the research team forms")
     await stage.tell(
         "research", f"{' and '.join(each.name for each in team.members)}, as one holon: {team.id}"
@@ -113,7 +113,7 @@ async def _form_publisher(stage: Stage, cast: _Cast) -> str:
     (offer,) = (await cast.anna.task.list(domain="membership")).tasks
     await cast.anna.task.accept(offer.id)
     await stage.tell("anna", f"is offered the role {invited['role']}, and accepts: holon-node task accept ID")
-    team = await cast.press.team.wait("publisher", timeout="90s")
+    team = await stage.until("a team forms", lambda: cast.press.team.wait("publisher", timeout="1h"))
     stage.check(team.state == "active", "the publisher forms")
     for each in team.members:
         await stage.tell("publisher", f"its {each.role} is {each.name}, of the kind {each.kind}")
@@ -158,7 +158,7 @@ async def _approve(stage: Stage, cast: _Cast) -> None:
 
 
 async def _publish(stage: Stage, cast: _Cast, request: str, *, with_model: bool) -> None:
-    done = await cast.anna.task.wait(request, timeout="90s")
+    done = await stage.until("the task ends", lambda: cast.anna.task.wait(request, timeout="1h"))
     stage.check(done.state == "completed", "the article is published")
     await stage.scene("7. The article is published")
     await _tell_holders(stage, cast, request)
