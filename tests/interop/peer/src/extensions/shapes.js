@@ -54,5 +54,6 @@ export const SHAPES = new Map(
     "cargo-file": cargo("file", { path, data: bytes }, { offset: s.count }),
     "cargo-seats": cargo("seats", { seats: list(s.signedSeat) }),
     "cargo-addresses": cargo("addresses", { node: s.nodeId, addresses: s.addresses }),
+    "backup-ticket": map({ node: s.nodeId, addresses: s.addresses, secret: s.secret }),
   }),
 );

@@ -22,7 +22,7 @@ export class Link {
   #settling = Promise.withResolvers();
   #limit = () => this.#network.frameLimit(this.node);
   #gatherer = new Gatherer(this.#limit);
-  /** The lead, and our link clock when it was kept. Rounding it here would lose the drift between frequent pongs. */
+  /** The lead, and the whole seconds on our link clock when it was kept. */
   #bound;
   #connection;
   #network;
@@ -50,7 +50,7 @@ export class Link {
 
   /** AGE-LEAD, once greeted. */
   get lead() {
-    return Math.floor(this.#bound.lead);
+    return this.#bound.lead;
   }
 
   /** Resolves once the link is greeted or closed. */
@@ -133,8 +133,9 @@ export class Link {
     const roundTrip = now - echo;
     demand(this.hello && roundTrip >= 0, "LINK-GREET", "a pong before the hello, or from the future");
     const first = !this.greeted;
-    const drifted = first ? Infinity : this.#bound.lead + (now - this.#bound.at) / 1000;
-    this.#bound = { lead: Math.min(clock - echo, drifted), at: now };
+    const second = Math.floor(now / 1000);
+    const drifted = first ? Infinity : this.#bound.lead + second - this.#bound.second;
+    this.#bound = { lead: Math.min(clock - echo, drifted), second };
     this.skew = time - Date.now() + Math.floor(roundTrip / 2);
     if (first) {
       clearTimeout(this.#greeting);
