@@ -260,8 +260,43 @@ async def test_a_holon_of_each_released_template_is_recognised_and_upgrades_with
         text = (await machine.node.template.plan(files=files, answers=answers)).config
         created = await machine.node.new(name, config=text, files=files)
         seen = await Resident(machine, name, created.id).upgrade()
-        assert (seen.template, seen.conflicts, seen.kept) == (name, (), ())
+        limits = ("outputs.valve.rest",) if name == "irrigation" else ()
+        assert (seen.template, seen.conflicts, seen.kept) == (name, (), limits)
         assert seen.state == "ready", name
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "conflicts", "values"),
+    [
+        (
+            "irrigation",
+            ('rest = "45m"', 'rest = "3h"'),
+            [],
+            {"outputs.valve.rest": "3h", "settings.soak": "45m"},
+        ),
+        ("irrigation", ('"45m"', '"20m"'), [], {"outputs.valve.rest": "20m", "settings.soak": "20m"}),
+        ("irrigation", ("dry_below = 30", "dry_below = 40"), [], {"settings.dry_below": 40}),
+        (
+            "irrigation",
+            ('timeout = "45m"', 'timeout = "5m"'),
+            ["groups.water.tracks.hold_off"],
+            {"settings.soak": "45m"},
+        ),
+        ("ventilation", ("above = 26", "above = 30"), ["groups.hurry"], {"settings.day": 26}),
+        ("water-tank", ('fresh = "', 'fresh = "1'), ["settings.fresh"], {}),
+    ],
+)
+async def test_an_edit_of_a_released_holon_is_followed_only_if_it_stands_for_the_whole_answer(
+    cluster, released_templates, tmp_path, name, change, conflicts, values
+):
+    machine, files = await cluster.machine(), released_templates[name]
+    answers = answers_for(open_template(name, files).manifest.questions, tmp_path)
+    text = (await machine.node.template.plan(files=files, answers=answers)).config
+    holon = Resident(machine, name, (await machine.node.new(name, config=text, files=files)).id)
+    await edit(holon, change)
+    assert [each.key.removesuffix(".timeout") for each in (await holon.upgrade()).conflicts] == conflicts
+    written = tomllib.loads((await upgraded(holon, take=["all"])).text)
+    assert {key: at(written, key.split(".")) for key in values} == values
 
 
 def test_a_shipped_template_can_be_read_with_any_part_left_out():

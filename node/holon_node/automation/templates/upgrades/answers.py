@@ -43,22 +43,34 @@ def read_back(config: str, tree: dict[str, Any]) -> dict[str, Any]:
 
 
 def follow_edits(
-    places: Places, base: dict[str, Any], owners: Any, templates: Any, questions: Mapping[str, Question]
+    places: tuple[Places, Places],
+    base: dict[str, Any],
+    owners: Any,
+    templates: Any,
+    questions: Mapping[str, Question],
 ) -> dict[str, Any]:
     """The answers that the owner has since edited. `base` is changed so that these no longer count as edits.
 
-    The first release's irrigation has `parched_below` in a trigger, and today's has it under [settings].
-    An owner's edit of that trigger thus becomes the setting's value.
+    `places` are the earlier version's and the newest's. The first release's irrigation has `parched_below` in
+    a trigger, and today's has it under [settings]. An edit of that trigger thus becomes the setting's value.
+    An edit that does not clearly stand for the whole answer is left to the merge.
     """
     edited = {}
-    for key, paths in places.items():
+    for key in questions.keys() & places[0].keys() & places[1].keys():
+        paths, new_paths = places[0][key], places[1][key]
         # A value that stays where it is keeps the owner's. So a setting never moves an output's limit.
         staying = {each for each in paths if each[0] != "settings" and at(templates, each) == at(base, each)}
-        moving = [each for each in paths if each not in staying or len(paths) == 1]
-        values = [at(owners, each) for each in moving if at(owners, each) not in (at(base, each), ABSENT)]
-        if key not in questions or not values or any(each != values[0] for each in values):
+        sources = [each for each in paths if each[0] == "settings"] or [
+            each for each in paths if each not in staying and each[0] != "outputs"
+        ]
+        if len(paths) == 1 and staying:
+            sources = list(paths)
+        elif not sources or new_paths.keys() <= staying:
             continue
-        if isinstance(value := values[0], dict):  # a device, a secret or a reference to a setting
+        value = at(owners, sources[0])
+        if value in (at(base, sources[0]), ABSENT) or any(at(owners, each) != value for each in sources):
+            continue
+        if isinstance(value, dict):  # a device, a secret or a reference to a setting
             continue
         with suppress(ValueError):
             edited[key] = questions[key].read(value)

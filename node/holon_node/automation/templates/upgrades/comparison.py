@@ -10,9 +10,18 @@ from holon_node.automation.templates import blanks, plans
 from holon_node.automation.templates.manifests import Template
 from holon_node.automation.templates.origins import Origin, hash_of
 from holon_node.automation.templates.plans import Wanted
+from holon_node.automation.templates.questions import DEVICE_LIMITS
 from holon_node.automation.templates.upgrades import recovery
 from holon_node.automation.templates.upgrades.answers import follow_edits, places_in
-from holon_node.automation.templates.upgrades.merge import ABSENT, Path, differences, merge, plain, tree_of
+from holon_node.automation.templates.upgrades.merge import (
+    ABSENT,
+    Path,
+    at,
+    differences,
+    merge,
+    plain,
+    tree_of,
+)
 from holon_node.automation.templates.upgrades.rewrite import rewritten
 from holon_node.core.config import Config
 from holon_node.core.config_text import FILE_BYTES, FILE_NAME, named_files
@@ -105,13 +114,13 @@ def _drafted(
 ) -> plans.Draft:
     """The newest version, filled with the answers as the owner has edited them."""
     sections = features_of(scope.runtime).sections
-    places = places_in(origin.config, origin.answers)
     questions = newest.manifest.questions
     # An answer that the newest version refuses may since have been corrected by an edit.
     values = {key: each.default for key, each in questions.items()} | origin.answers
     unedited = blanks.fill(newest.config, newest.called(FILE_NAME), values)
-    used = places_in(newest.config, values).keys() - given.keys()
-    edited = follow_edits(places, base, owners, tree_of(unedited), {key: questions[key] for key in used})
+    places = places_in(origin.config, origin.answers), places_in(newest.config, values)
+    open_questions = {key: each for key, each in questions.items() if key not in given}
+    edited = follow_edits(places, base, owners, tree_of(unedited), open_questions)
     return plans.draft_of(newest, given, sections, origin.answers | edited)
 
 
@@ -120,6 +129,7 @@ def _merged(
 ) -> Work:
     sections = features_of(scope.runtime).sections
     owners, templates = tree_of(config.text), tree_of(drafted.parsed.text)
+    _keep_limits(base, templates)
     merged = merge(base, owners, templates, choices.of_values)
     if drafted.parsed.text == (based := recovery.base_of(origin)) and merged == owners:
         text = config.text
@@ -156,6 +166,14 @@ def _merged(
         "fingerprint": hash_of(repr((report, [(each.file.sha256, each.grants) for each in plugins])))[:16],
     }
     return Work(report.model_copy(update=details), drafted, parsed, plugins)
+
+
+def _keep_limits(base: dict[str, Any], templates: dict[str, Any]) -> None:
+    """An output's limit that the new version lacks counts as the owner's, so no upgrade removes one."""
+    for name, output in base.get("outputs", {}).items():
+        if isinstance(newest := at(templates, ("outputs", name)), dict):
+            for key in (output.keys() & DEVICE_LIMITS) - newest.keys():
+                del output[key]
 
 
 def _parsed(text: str, files: dict[str, str], config: Config, sections: Any) -> Parsed:
