@@ -285,7 +285,7 @@ BUGS = (
         "self._heard_ms + SILENCE_MS",
         "math.inf",
         needs="pumps",
-        seed=10,
+        seed=5,
     ),
     Bug(
         "an unconfirmed valve counts as open",
@@ -294,7 +294,7 @@ BUGS = (
         "drive, safe = self.drive, self.settings.safe_state",
         "return self.lease.until_ms if self.lease else 0",
         needs="pumps",
-        seed=3,
+        seed=4,
     ),
     Bug(
         "a pump's timer is as long as its lease",
@@ -312,7 +312,7 @@ BUGS = (
         "in kept.kept_for",
         "in ()",
         needs="pumps",
-        seed=1,
+        seed=38,
     ),
     Bug(
         "a promise ends with the link",
@@ -321,7 +321,7 @@ BUGS = (
         "self._line, self._reminded_ms = line, -math.inf",
         "self._line, self._reminded_ms, self.told = line, -math.inf, {}",
         needs="pumps",
-        seed=1,
+        seed=16,
     ),
     Bug(
         "a valve opens without a promise",
