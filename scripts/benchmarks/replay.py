@@ -5,6 +5,7 @@
 
 Each template is replayed with its defaults by the real command, in a process of its own. Without a file, the
 readings are made up: warm afternoons, cold nights, and a bed that is too dry for a third of the time.
+The target is two minutes for six weeks, and in proportion for a longer file.
 On a busy machine, go by the CPU time. A replay keeps one core busy, and waits for nothing.
 """
 
