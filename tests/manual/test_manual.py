@@ -13,6 +13,7 @@ PAGES = [*DOCS, REPOSITORY / "README.md", REPOSITORY / "CONTRIBUTING.md"]
 # On the other pages, a path in code can be one of the reader's own, such as `tracks/water.py`.
 ABOUT_THE_SOURCE = [*REPOSITORY.glob("docs/explanation/*.md"), REPOSITORY / "CONTRIBUTING.md"]
 TOP_FOLDERS = ("docs/", "examples/", "node/", "protocol/", "scripts/", "specs/", "tests/", "trust/")
+IN_A_HOME = {"damage.txt"}
 
 
 @pytest.mark.parametrize("page", reference.PAGES)
@@ -39,7 +40,7 @@ def test_each_path_that_the_manual_names_exists():
     def exists(path):
         return any(f"/{path}" in file if path.endswith("/") else file.endswith(f"/{path}") for file in files)
 
-    named = [(page.name, path) for page in PAGES for path in sorted(paths_in(page))]
+    named = [(page.name, path) for page in PAGES for path in sorted(paths_in(page) - IN_A_HOME)]
     assert len(named) > 50
     assert [(page, path) for page, path in named if not exists(path)] == []
 

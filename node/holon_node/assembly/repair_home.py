@@ -24,7 +24,7 @@ from holon_node.core.home import Home
 from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.tables import Table, decoded
-from holon_node.upkeep import audit
+from holon_node.upkeep.audit import damage_in, damage_of, verify
 from holon_node.upkeep.repair import Losses, Repaired, mend
 
 _COMMIT_BYTES = 4 * 1024 * 1024
@@ -59,8 +59,8 @@ async def repair(home: Home) -> Repaired:
             losses = await _copy(salvage, draft)
             async with _opened(home, draft, keys) as runtime:
                 # In the copy, because opening the old store would write to it.
-                verified = await audit.verify(runtime, None)
-                damage = (*salvage.damage(), *audit.damage_of(verified))
+                verified = await verify(runtime, None)
+                damage = (*salvage.damage(), *damage_of(verified))
                 damage += tuple(f"some rows of the table {name} cannot be read" for name in losses.lost_rows)
                 if not damage:
                     return Repaired(repaired=False)
@@ -74,7 +74,7 @@ async def repair(home: Home) -> Repaired:
                     runtime, losses, {each.id for each in verified.holons if each.problem is None}
                 )
             async with _opened(home, draft, keys) as runtime:
-                if (problem := await audit.damage_in(runtime)) is not None:
+                if (problem := await damage_in(runtime)) is not None:
                     fix = "Nothing was changed. Copy the whole home to a sound disk, and repair it there."
                     raise HolonError("storage", f"The new store is not sound either. {problem}", fix)
             replacement.swap(home, kept := _name_for_damaged(home))

@@ -16,7 +16,7 @@ from holon_node.devices import parting
 from holon_node.peering.channels import Redialler, routes
 from holon_node.removal import goodbyes
 from holon_node.removal.goodbyes import REMOVALS, InHand, Removal
-from holon_node.upkeep import backups
+from holon_node.upkeep.backups import left_stranded
 from holon_node.work.tasks import records as tasks
 
 TELLING_S = 10.0
@@ -100,7 +100,7 @@ async def remove(call: Call, name: Reference, *, force: bool = False, now: bool 
             warnings.append(f"Not armed, and so left as they were: {', '.join(outputs.unarmed)}.")
         if removal.goodbyes and goodbyes.is_held(runtime, removal):
             warnings.append("It was held, so it sent nothing. If another copy runs, its peers keep that one.")
-        warnings += backups.left_stranded(runtime, removal.holons)
+        warnings += left_stranded(runtime, removal.holons)
         await goodbyes.delete_secrets(runtime, removal)
         is_over = await _tell(runtime, removal)
         untold = goodbyes.untold(runtime, removal)

@@ -14,7 +14,7 @@ from holon_node.core.reports import Reference, Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import OWNER, TOKEN_SOURCE, Scope
 from holon_node.peering.channels import Links, outbox
-from holon_node.upkeep import audit
+from holon_node.upkeep.audit import glance
 from holon_node.upkeep.health import checks, parts, recording, reports, table
 from holon_node.upkeep.health.records import Listed
 from holon_node.upkeep.health.reports import HealthReport, OpenConcern
@@ -107,7 +107,7 @@ async def doctor(call: Call) -> Diagnosis:
     """What is wrong, and what to do about it. A token learns only of its own holon and of the machine."""
     tables: dict[str, list[Listed]] = {}
     damage: list[Finding] = []
-    await audit.glance(call.runtime)
+    await glance(call.runtime)
     try:
         await parts.ask_afresh(call.runtime, _holons_seen_by(call))
         tables = await table.of_each_holon(call.runtime)

@@ -13,7 +13,7 @@ from holon_node.core.steps import NODE, Entry, Scope, Step
 from holon_node.core.tables import ABSENT, PREFIX_BYTES
 from holon_node.core.transaction import Transaction
 from holon_node.peering.channels import damaged_envelopes, outbox, routes
-from holon_node.upkeep import audit
+from holon_node.upkeep.audit import REPAIRED, Rechained, check_with_annexes, rebuild_index
 from holon_node.upkeep.moving import source_records
 from holon_node.upkeep.repair.losses import Losses, RepairedHolon
 from holon_node.upkeep.statistics import DAYS, HOURS
@@ -78,13 +78,13 @@ async def _mend_holon(runtime: Runtime, holon_id: str, losses: Losses, is_verifi
     tables = losses.tables_of(holon.prefix)
     if history.INDEX.name in tables:
         tables.remove(history.INDEX.name)
-        await audit.rebuild_index(scope)
+        await rebuild_index(scope)
         is_verified = False  # the check of annexes goes by the index
     rechained = None
     # A seat or an index that has been rebuilt may be all that it lacked.
-    if not is_verified and (await audit.check_with_annexes(scope)).problem is not None:
-        await (rechained := audit.Rechained(scope)).run()
-        await audit.rebuild_index(scope)
+    if not is_verified and (await check_with_annexes(scope)).problem is not None:
+        await (rechained := Rechained(scope)).run()
+        await rebuild_index(scope)
     else:  # whatever its neighbours in those tables lost
         tables -= {history.EVENTS.name, gaps.GAPS.name}
     is_stale = losses.may_lack_commits or bool(tables - _RECORDS_ONLY)
@@ -148,9 +148,7 @@ def _hold(runtime: Runtime, holon: Holon, transaction: Transaction) -> None:
         step.save_holon(holon.changed(hold=hold))
 
 
-def _admit(
-    report: RepairedHolon, rechained: audit.Rechained | None, may_lack_commits: bool, step: Step
-) -> None:
+def _admit(report: RepairedHolon, rechained: Rechained | None, may_lack_commits: bool, step: Step) -> None:
     if rechained is not None:
         gaps.sign_product(step, rechained.product)
     lost = [
@@ -165,4 +163,4 @@ def _admit(
         "tables": list(report.tables),
         "text": text,
     }
-    history.record(step, Entry(audit.REPAIRED, data, (residence.STREAM, history.ALERTS)))
+    history.record(step, Entry(REPAIRED, data, (residence.STREAM, history.ALERTS)))

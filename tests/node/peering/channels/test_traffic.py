@@ -14,6 +14,7 @@ from tests.kit.homes import PASSPHRASE, fetch_backup
 from tests.kit.homes import move as move_to
 from tests.kit.overlay import SYMMETRIC
 from tests.kit.puppet import Heard
+from tests.node.devices.outputs.test_ties import pumping
 from tests.node.upkeep.retention.time_skips import days_pass
 from tests.protocol.test_specs import KINDS, cddl
 
@@ -186,6 +187,7 @@ async def test_all_that_real_nodes_send_sign_and_record_passes_the_closed_cddl(
         return sign(key, message)
 
     monkeypatch.setattr(Key, "sign", watching)
+    await pumping(cluster)
     for holon in (await say_everything(cluster), await use_the_extensions(cluster, tmp_path)):
         await holon.transcript(str(tmp_path / "transcript"))
         records = frames.Splitter()
