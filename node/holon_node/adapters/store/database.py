@@ -31,7 +31,7 @@ _RETRY_COMMITS = 1000  # after a log has failed or was given up, since making a 
 ROOM_BYTES = 32 * 1024 * 1024
 
 _RECORD_BYTES = 256 * 1024  # a larger commit costs less if it is written only once
-_UNFOLDED_ROWS = 20_000  # bounds the memory, and the time that a fold takes
+_UNFOLDED_ROWS = 25_000  # bounds the memory, and the time that a fold takes
 _STEPPED_OVER_ROWS = 50_000  # by then, scans have lost as much time as a fold takes
 _IDLE_S = 1.0
 _INSPECTED_PAGES = 256  # in one turn of the worker
