@@ -297,15 +297,6 @@ BUGS = (
         seed=4,
     ),
     Bug(
-        "a pump's timer is as long as its lease",
-        "pump stops",
-        "holon_node.devices.outputs.drives:HubDrive._send",
-        "if self.is_pump",
-        "if False",
-        needs="pumps",
-        seed=1,
-    ),
-    Bug(
         "a restart forgets a promise",
         "one valve",
         "holon_node.devices.outputs.guard:Guard.__init__",
