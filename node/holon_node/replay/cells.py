@@ -11,7 +11,9 @@ from holon_node.core.typed.amounts import read_yes_no
 _AMOUNT = re.compile(rf"(?P<sign>[+-]?) ?(?P<digits>{numbers.DIGITS}) ?(?P<unit>[^0-9 ,.:+/-].*)?")
 _NO_VALUE = re.compile(r"(?i)|[-?.*]+|n/?\.?a\.?|[+-]?nan|null|none|nil|unknown|unavailable|missing|#.+")
 _ACCOUNTING = re.compile(r"\(([\d.,' ]+)\)|([\d.,' ]+)-")
-_BRACKETS = re.compile(r"(?P<name>.*?)\s*(?:\((?P<round>[^()]*)\)|\[(?P<square>[^][]*)\])")
+_BRACKETS = re.compile(r"\s*[([]([^][()]*)[])]")
+_SCALE = re.compile(r"(?i)(.*temp[a-z]*|.*air|t)[ _-]([CF])|(.*temp)([CF])")  # as in `temp_f`
+_FRACTION = re.compile(r"c?m[3³] ?/ ?c?m[3³]")
 
 
 def is_gap(cell: str) -> bool:
@@ -63,14 +65,20 @@ def unit_in(cell: str) -> str:
     return _degrees_restored(found["unit"] or "") if found else ""
 
 
+def is_fraction(heading: str) -> bool:
+    """Loggers give a soil's water as m³/m³, which is a hundredth of what it is in per cent."""
+    return _FRACTION.search(heading) is not None
+
+
 def name_and_unit(heading: str) -> tuple[str, str]:
     """Reads `Air (°F)`, `air [degF]`, `Air, °F` and `air_degF`. An unknown unit is left out."""
     heading = _degrees_restored(heading)
-    name = heading
-    while found := _BRACKETS.fullmatch(name):
-        name, unit = found["name"], (found["round"] or found["square"] or "").strip()
+    name = _BRACKETS.sub("", heading).strip()
+    for unit in map(str.strip, _BRACKETS.findall(heading)):
         if units.is_known(unit):
             return name, unit
+    if found := _SCALE.fullmatch(name):
+        return found[1] or found[3], f"°{(found[2] or found[4]).upper()}"
     # A bare letter may as well tell two probes apart, as in `bed A`.
     for cut in re.finditer(r"[\s,_/]+|(?=[°%])", name):
         unit = name[cut.end() :]

@@ -60,7 +60,7 @@ def from_file(subject: Subject, name: str, lines: Iterable[str], hints: Hints) -
             "invalid", "The configuration has no sensor to replay.", "Use --last, which needs none."
         )
     wanted = {
-        key: Wanted(replayed.unit_of(each), each.range, replayed.is_derived(each))
+        key: Wanted(replayed.unit_of(each), each.range, replayed.is_derived(each), each.binary)
         for key, each in sensors.items()
     }
     try:

@@ -23,6 +23,8 @@ from holon_node.replay.table import Row, Table, key_of, keys_of
 
 _NAMES = ("sensor", "entity_id", "entity", "field", "name", "variable", "parameter", "metric", "topic")
 _VALUES = ("value", "state", "reading", "mean")
+_UNITS = ("unit", "units", "unit_of_measurement")
+_DEVICES = ("device", "device_id", "device_name", "host", "node", "logger", "station", "location", "room")
 _LONGEST_TAIL_MS = 3_600_000
 
 
@@ -32,6 +34,7 @@ class Wanted(NamedTuple):
     unit: str = ""
     range: tuple[float, float] | None = None
     is_computed: bool = False  # so it needs no column
+    is_binary: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class _Column:
     heading: str
     number: int
     unit: str
+    unit_column: int | None
+    device: str | None = None  # where the file names one in each row
     rows: list[int] = field(default_factory=list)  # places in the list of times
     cells: list[str] = field(default_factory=list)
     units: list[str] = field(default_factory=list)  # where a column of the file holds them
@@ -75,7 +80,15 @@ class _Reader:
         self._texts: list[str] = []  # the time of each row that matters
         self._lines: list[int] = []
         self._count = 0
-        self._unit_column = self._first_of(("unit", "units", "unit_of_measurement"))
+        self._device_column = self._first_of(_DEVICES)
+
+    def _column(self, heading: str, number: int, unit: str) -> _Column:
+        """A column of units belongs to the one before it, or as the only one to a heading like `value`."""
+        found = [each for name in _UNITS for each in self._table.named(name)]
+        is_shared = len(found) == 1 and key_of(self._table.headings[number]) in (*_VALUES, "low", "high")
+        return _Column(
+            heading, number, unit, number + 1 if number + 1 in found else found[0] if is_shared else None
+        )
 
     def _first_of(self, headings: Iterable[str]) -> int | None:
         return next((number for each in headings for number in self._table.named(each)), None)
@@ -113,9 +126,7 @@ class _Reader:
             numbers[needy[0]] = lone
         if not numbers:
             raise self._unmatched("column", [table.headings[each] for each in others])
-        if len(set(numbers.values())) > 1:
-            self._unit_column = None
-        columns = {name: _Column(table.headings[n], n, table.unit_of(n)) for name, n in numbers.items()}
+        columns = {name: self._column(table.headings[n], n, table.unit_of(n)) for name, n in numbers.items()}
         for row in table.rows:
             self._keep(row, columns.values())
         return columns
@@ -129,11 +140,16 @@ class _Reader:
         columns: dict[str, _Column] = {}
         takers: dict[str, list[_Column]] = {}  # by the name in the file
         for row in self._table.rows:
-            if (found := row.at(names)) not in takers and len(takers) < 10_000:
-                keys = (*keys_of(found), key_of(found.removeprefix("sensor.")))
+            found = own = row.at(names)
+            if self._device_column is not None:
+                found = f"{row.at(self._device_column)}/{own}"
+            if found not in takers and len(takers) < 10_000:
+                keys = (*keys_of(found), *keys_of(own), key_of(own.removeprefix("sensor.")))
                 unit = cells.name_and_unit(found)[1] or self._table.unit_of(values)
                 matching = (name for name, key in asked.items() if key in keys)
-                takers[found] = [columns.setdefault(name, _Column(found, values, unit)) for name in matching]
+                takers[found] = [
+                    columns.setdefault(name, self._column(found, values, unit)) for name in matching
+                ]
             if takers.get(found):
                 self._keep(row, takers[found])
         for name in self._hints.columns.keys() - columns.keys():
@@ -161,14 +177,29 @@ class _Reader:
             problem = f"Line {row.line} has more cells than the heading, as if a decimal comma had split one."
             raise HolonError("invalid", problem, "Mend that line, or save the file with semicolons.")
         for column in columns:
+            self._check_device(row, column)
             column.rows.append(len(self._texts))
             column.cells.append(sys.intern(row.at(column.number)))
-            column.units.append("" if self._unit_column is None else sys.intern(row.at(self._unit_column)))
+            column.units.append("" if column.unit_column is None else sys.intern(row.at(column.unit_column)))
             self._count += 1
         if self._count > READINGS:
             raise too_many("Split the file.")
         self._texts.append("\t".join(row.at(each) for each in self._time_columns))
         self._lines.append(row.line)
+
+    def _check_device(self, row: Row, column: _Column) -> None:
+        if self._device_column is None or not cells.meanings(row.at(column.number)):
+            return
+        device = row.at(self._device_column)
+        if column.device not in (None, device):
+            problem = (
+                f"The column {quoted(self._table.headings[self._device_column])} has both "
+                f"{quoted(column.device or '')} and {quoted(device)} for one sensor."
+            )
+            fix = f"Choose one, like --column SENSOR={column.heading}."
+            is_one_a_row = column.heading != self._table.headings[column.number]
+            raise HolonError("ambiguous", problem, fix if is_one_a_row else "Keep the rows of only one.")
+        column.device = device
 
     def _check_times(self, moments: list[datetime | None], heading: str) -> None:
         """A footer or a repeated heading has no digit where the time stands, and needs no remark."""
@@ -197,12 +228,13 @@ class _Reader:
         )
         if not unclear or (mark := cells.decimal_mark(others)):
             return mark or "."
-        if "," not in unclear[0]:
-            return "."
+        written, other = (",", ".") if "," in unclear[0] else (".", ",")
         low, high = self._sensors[name].range or (0, 0)
         small, large = (all(low <= cells.meanings(each)[n] <= high for each in unclear) for n in (0, 1))
-        if small and not large:
-            return ","
+        if small != large:
+            return written if small else other
+        if written == "." and self._table.separator != ";":  # semicolons go with decimal commas
+            return "."
         both = " or ".join(f"{each:g}" for each in cells.meanings(unclear[0]))
         problem = f"In the column {quoted(column.heading)}, {unclear[0]} could be {both}."
         raise HolonError("ambiguous", problem, "Give --decimal comma, or --decimal point.")
@@ -212,15 +244,19 @@ class _Reader:
     ) -> Series:
         mark, wanted = self._decimal_mark(name, column), self._sensors[name].unit
         series = Series(column.heading, wanted)
+        assumed: set[str] = set()
         known: dict[tuple[str, str], float | None] = {}
 
         def value_of(cell: str, unit: str) -> float | None:
             own = cells.unit_in(cell)
             if (number := cells.number(cell, mark)) is None:
-                return cells.flag(cell)
+                return cells.flag(cell) if self._sensors[name].is_binary else None
             if own and not units.is_known(own) and own.casefold() not in ("°", wanted.casefold()):
                 return None
             if not (unit := next(filter(units.is_known, (own, unit, column.unit)), "")):
+                if wanted == "%" and cells.is_fraction(column.heading):
+                    return round(number * 100, 9)
+                assumed.add(wanted)
                 return number
             series.unit = series.unit or unit
             if way := units.conversion(unit, series.unit):
@@ -246,6 +282,8 @@ class _Reader:
                 unread.append(n)
         for reading in dict.fromkeys(sorted(readings, key=itemgetter(0))):
             series.add(*reading)
+        if wanted and assumed:
+            self._notes.append(f"{quoted(column.heading)} names no known unit, and was taken as {wanted}.")
         if unread:
             first = f"line {self._lines[column.rows[unread[0]]]}, {quoted(column.cells[unread[0]])}"
             self._notes.append(

@@ -138,6 +138,8 @@ class Table:
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
     for number, record in _records(lines):
+        if separator == " ":
+            record = re.sub(r"(?i)(?<=\d) +([ap]m)\b", r"\1", record)
         try:
             found = next(csv.reader([record], delimiter=separator, skipinitialspace=True), [])
         except csv.Error as error:

@@ -25,6 +25,7 @@ ORDERS: dict[Order, str] = {"dmy": "day first", "mdy": "month first", "ymd": "ye
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _SPREADSHEET_DAYS = (25_569, 73_051)  # 1970 to 2100
 _UNIX_SECONDS = (1e8, 4.2e9)  # 1973 to 2103
+_YEARS = range(1900, 2200)  # programs write year 1 or 9999 for "never"
 _DAY = timedelta(days=1)
 
 _NUMERIC_DATE = re.compile(r"(\d{1,4})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d{1,2})(?!\d)\.?[ T,_]*(.*)")
@@ -156,11 +157,15 @@ class TimeColumn:
 
     def read(self, texts: Sequence[str], order: Order | None) -> list[datetime | None]:
         """None for each text that is no time."""
+        # In a column of nothing but fractions of a day, 0.25 is 06:00 and not 00:25.
+        if all(re.fullmatch(r"0([.,]\d+)?|\D*", each.partition("\t")[2]) for each in texts):
+            texts = [re.sub(r"(\t0[.,]\d+)$", r"\g<1>00", each) for each in texts]
         unclear = next((f for f in map(_NUMERIC_DATE.fullmatch, texts) if f and len(f[1]) < 4), None)
         if order is not None or unclear is None:
             times = [read_time(each, order or "dmy", self.zone) for each in texts]
         else:
             times = self._in_the_likely_order(texts, unclear)
+        times = [each if each and each.year in _YEARS else None for each in times]
         self._check_for_summer_time(times)
         return times
 

@@ -154,3 +154,60 @@ def test_what_is_left_out_is_named_with_its_line():
     assert read(text) == RIGHT
     notes = " ".join(recorded(text).notes)
     assert "line 3, 'ERR 7'" in notes and "line 5" in notes
+
+
+def first_value(text, wanted, **hints):
+    return read(text, sensors={"air": wanted}, **hints)[0][1]
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell", "unit", "right"),
+    [
+        *((each, "68", "°C", 20) for each in ("temp_f", "Temp F", "TempF", "Air (°F) avg")),
+        ("bed F", "20", "°C", 20),
+        ("Soil (m³/m³)", "0.31", "%", 31),
+    ],
+)
+def test_a_unit_anywhere_in_a_heading_is_converted(heading, cell, unit, right):
+    text = f"time,{heading}\n2024-05-13 14:30,{cell}\n"
+    assert first_value(text, Wanted(unit), columns={"air": heading}) == right
+
+
+def test_a_column_with_no_known_unit_is_said_to_be_taken_as_the_sensors():
+    assert "was taken as °C" in " ".join(recorded("time,air (raw)\n2024-05-13 14:30,1\n").notes)
+
+
+def test_each_value_has_the_unit_that_stands_after_it():
+    text = "time,soil,unit,air,unit\n2024-05-13 14:30,30,%,68,°F\n"
+    assert read(text)[0][1] == read(text, sensors=SENSORS | {"soil": Wanted("%")})[0][1] == 20
+
+
+def test_two_devices_readings_are_never_merged():
+    text = "time,device,field,value\n2024-05-13 14:30,north,air,1\n2024-05-13 14:31,south,air,2\n"
+    with pytest.raises(HolonError, match=r"'device' has both 'north' and 'south'.*=north/air"):
+        read(text)
+    assert read(text, columns={"air": "south/air"}) == [("2024-05-13 12:31", 2)]
+    with pytest.raises(HolonError, match="Keep the rows of only one"):
+        read("time,device,air\n2024-05-13 14:30,north,1\n2024-05-13 14:31,south,2\n")
+
+
+def test_among_semicolons_a_point_may_group_thousands():
+    text = "time;air\n2024-05-13 14:30;1.020\n2024-05-13 14:35;980\n"
+    assert first_value(text, Wanted("ppm", (300, 5000))) == 1020
+    with pytest.raises(HolonError, match="--decimal"):
+        first_value(text, Wanted("ppm"))
+
+
+def test_off_is_a_value_only_of_a_binary_sensor():
+    text = "time,air\n2024-05-13 14:30,OFF\n2024-05-13 14:35,1\n"
+    assert (first_value(text, Wanted()), first_value(text, Wanted(is_binary=True))) == (1, 0)
+
+
+def test_a_placeholder_for_no_time_is_left_out():
+    assert read("time,air\n0001-01-01 00:00:00,7\n2024-05-13 14:30,21.5\n2024-05-13 14:35,-2\n") == RIGHT
+
+
+def test_a_time_of_day_in_cells_of_its_own_is_read_whole():
+    assert read("date time air\n05/13/2024 02:30 PM 21.5\n05/13/2024 02:35 PM -2\n") == RIGHT
+    quarters = read("date,time,air\n45425,0.25,1\n45425,0.5,2\n")
+    assert quarters == [("2024-05-13 04:00", 1), ("2024-05-13 10:00", 2)]
