@@ -49,6 +49,13 @@ class House:
             await settle(min(every, minutes) * 60)
 
 
+async def amend(holon, old, new):
+    """As the owner would, with `edit`."""
+    text = (await holon.config()).text
+    assert old in text
+    await holon.apply(text.replace(old, new))
+
+
 async def decisions(holon):
     assert not [each.data for each in await holon.history("run.failed")]
     return [each.data["text"] for each in await holon.history(stream="decisions")]

@@ -62,3 +62,15 @@ async def test_a_dose_that_would_be_too_late_is_missed_and_that_is_a_concern(hou
     await settle(60)
     assert not doser.runs and await kinds(holon) == ["dose.missed"]
     assert "misses no dose" in await concerns(holon)
+
+
+async def test_two_doses_that_wait_for_the_pump_are_not_both_recorded_as_given(house):
+    doser = await house.relay("doser")
+    holon = await house.part("dosing", times="12:01, 12:03")
+    doser.lose_wifi()
+    await settle(270)
+    doser.find_wifi()
+    await settle(120)
+    assert [round(each) for each in doser.lengths()] == [10]
+    assert await kinds(holon) == ["dose.waiting", "dose.started", "dose.missed"]
+    assert "misses no dose" in await concerns(holon)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.node.automation.templates.climate.house import concerns, decisions, overlap_s
+from tests.node.automation.templates.climate.house import amend, concerns, decisions, overlap_s
 
 
 async def test_alone_it_keeps_frost_out_with_hysteresis_and_renews_its_lease(house):
@@ -119,3 +119,63 @@ async def test_a_heater_whose_thermometer_lies_gives_way_to_an_overheated_house(
     await house.live(1, air=40)
     assert vent.position == 100 and not heater.is_on and "overheating" in await concerns(heating)
     assert overlap_s(heater, vent) < 2
+
+
+@pytest.mark.slow
+async def test_an_interlock_that_refuses_in_a_frost_is_a_concern_until_the_heater_runs(house):
+    heater, vent = await house.relay("heater"), await house.relay("vent")
+    await house.part("ventilation", vent=f"{vent.ANSWER} availability_topic=vent/online")
+    heating = await house.part("heating", interlock="ventilation.vent")
+    await house.live(1, air=10, **{"vent/online": "offline"})
+    await house.live(6, air=2)
+    assert not heater.runs and "held back: heater is interlocked" in await concerns(heating)
+    house.readings["vent/online"] = "online"
+    await house.live(3)
+    assert heater.is_on and "held back" not in await concerns(heating)
+
+
+@pytest.mark.parametrize(("answers", "lengths"), [({}, []), ({"blind": "20m"}, [20, 20])])
+@pytest.mark.slow
+async def test_with_a_failed_thermometer_it_heats_only_for_the_blind_time_in_every_hour(
+    house, answers, lengths
+):
+    heater = await house.relay("heater")
+    holon = await house.part("heating", look_every="5m", **answers)
+    await house.live(1, air=10)
+    await house.live(100, every=10, air="nan")
+    assert [round(each / 60) for each in heater.lengths()] == lengths
+    assert len(await decisions(holon)) == len(lengths)
+    assert not lengths or 3600 <= heater.runs[1][0] - heater.runs[0][0] <= 3910
+
+
+@pytest.mark.parametrize("cause", ["hand", "overheating", "fallback"])
+@pytest.mark.slow
+async def test_heating_blind_stops_for_a_vent_that_opens_and_that_is_a_concern(house, cause):
+    heater, vent = await house.relay("heater"), await house.relay("vent")
+    vents = await house.part("ventilation")
+    await amend(vents, '# fallback = "on"', "fallback = 50")
+    heating = await house.part("heating", air="topic=other", blind="20m", look_every="5m")
+    await house.live(1, air=10, other=10)
+    await house.live(4, other="nan")
+    assert heater.is_on
+    if cause == "hand":
+        await vents.outputs.set("vent", 50, "20m")
+    await house.live(4, air={"hand": 10, "overheating": 40, "fallback": "nan"}[cause])
+    assert vent.position and "held back" in await concerns(heating)
+    await house.live(12, every=4)
+    assert len(heater.runs) == 1 and overlap_s(heater, vent) < 2 and "held back" in await concerns(heating)
+    await house.live(20, every=5, air=10)
+    assert len(heater.runs) == 2 and overlap_s(heater, vent) < 2
+    assert "held back" not in await concerns(heating) and await decisions(heating)
+
+
+@pytest.mark.slow
+async def test_a_fallback_of_the_owners_own_that_heats_against_an_open_vent_is_a_concern(house):
+    await house.relay("heater"), await house.relay("vent")
+    vents = await house.part("ventilation")
+    heating = await house.part("heating", air="topic=other")
+    await amend(heating, 'needs = ["air"]', 'needs = ["air"]\nfallback = "on"')
+    await house.live(4, air=10, other="nan")
+    await vents.outputs.set("vent", 50, "20m")
+    await house.live(1)
+    assert "runs by its fallback: ventilation.vent is open" in await concerns(heating)

@@ -1,7 +1,7 @@
 import pytest
 
 from holon_node import HolonError
-from tests.node.automation.templates.climate.house import decisions, overlap_s
+from tests.node.automation.templates.climate.house import concerns, decisions, overlap_s
 
 FOGGER, FAN = {"fogger": "tasmota=fogger"}, {"fan": "tasmota=fan"}
 
@@ -77,3 +77,24 @@ async def test_a_band_that_is_upside_down_is_refused(house):
     holon = await house.part("humidity", arm=False)
     with pytest.raises(HolonError, match="no value is above 90 and below 85"):
         await holon.set("low", 90)
+
+
+@pytest.mark.parametrize(("name", "humidity"), [("fogger", 50), ("fan", 95)])
+async def test_a_device_that_comes_back_is_started_at_once(house, name, humidity):
+    device = await house.relay(name)
+    holon = await house.part("humidity", **{name: f"tasmota={name}"})
+    device.lose_wifi()
+    await house.live(1, humidity=humidity)
+    assert not device.runs and "was not switched" in (await decisions(holon))[-1]
+    device.find_wifi()
+    await house.live(0.25)
+    assert device.is_on and not await concerns(holon)
+
+
+async def test_a_fogger_that_has_used_up_its_day_is_a_concern_while_the_air_is_dry(house):
+    await house.relay("fogger")
+    holon = await house.part("humidity", max_per_day="40s", **FOGGER)
+    await house.live(16, every=4, humidity=50)
+    assert "the fogger is held back" in await concerns(holon)
+    await house.live(15, every=5, humidity=70)
+    assert not await concerns(holon)

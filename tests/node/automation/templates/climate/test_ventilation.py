@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from tests.node.automation.templates.climate.house import decisions
+from tests.node.automation.templates.climate.house import amend, decisions
 
 HUMID = {"humidity": "topic=humidity"}
 
@@ -105,3 +105,15 @@ async def test_in_steady_weather_it_runs_once_a_look_and_twice_in_the_heat(house
     before = len(await holon.history("run.started"))
     await house.live(120)
     assert len(await holon.history("run.started")) - before <= runs
+
+
+@pytest.mark.parametrize(("limit", "position"), [("", 100), ("only_while = { wind = { below = 10 } }", 0)])
+@pytest.mark.slow
+async def test_a_fallback_stays_open_in_a_gale_unless_the_output_has_a_limit(house, limit, position):
+    vent = await house.relay("vent")
+    holon = await house.part("ventilation", wind="topic=wind")
+    await amend(holon, '# fallback = "on"', f"fallback = 100\n{limit}")
+    await house.live(4, air="nan", wind=2)
+    assert vent.position == 100
+    await house.live(1, wind=20)
+    assert vent.position == position

@@ -7,6 +7,8 @@ late_s = (datetime.fromisoformat(run.time) - datetime.fromisoformat(event.data.d
 if late_s > settings.late_s + 60:
     raise TimeoutError(f"The node stopped at the dose of {dose.due}, and it is too late now.")
 if dose.armed:
+    if outputs.doser.status().left_s:  # `on` would only renew that run
+        raise RuntimeError(f"The dose of {dose.due} was not given. The pump was already running.")
     try:
         outputs.doser.on(seconds=dose.seconds)
     except HolonError as error:

@@ -1,6 +1,6 @@
 """Fogs dry air in pulses, and dries damp air with its fan or else by asking for the vent."""
 
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from datetime import datetime
 
@@ -47,6 +47,26 @@ def say(event_type, text, topic=None):
     memory["said"] = topic
 
 
+def report(device, error):
+    """A refusal is a concern, unless the node already lists the output's problem."""
+    name, why = f"{device.name}_held_back", str(error)[:250] if error and not device.problem else None
+    if why != memory.get(name):
+        if why:
+            concerns.open(name, f"the {device.name} is held back: {why}", fix="See `holon-node outputs`.")
+        else:
+            concerns.close(name)
+        memory[name] = why
+
+
+@contextmanager
+def switching(device):
+    try:
+        yield
+    except HolonError as error:
+        say("humidity.waiting", f"The {device.name} was not switched at {reading}. {error}", error.code)
+        report(device, error)
+
+
 def judge():
     """Whether the air is too dry, and whether it is too damp."""
     if gauge.value is None:
@@ -83,8 +103,8 @@ def run_fan(is_damp):
     memory["would"] = wanted and not fan.armed
     if fan.manual_s or (wanted and fan.armed and fan.rest_s):
         return
-    if wanted and fan.armed and fan.left_s < LEASE_S / 2 and fan.available_s > fan.left_s:
-        outputs.fan.on(seconds=min(LEASE_S, fan.available_s))
+    if wanted and fan.armed and (not is_on or fan.left_s < min(LEASE_S / 2, fan.available_s)):
+        outputs.fan.on(seconds=min(LEASE_S, fan.available_s or LEASE_S))  # with none, the guard says why
     elif is_on and fan.armed and not wanted:
         outputs.fan.off()
     if wanted != is_on and fan.armed:
@@ -108,6 +128,7 @@ def fog():
     elif is_due and is_new and not (fogger.manual_s or fogger.left_s):
         outputs.fogger.on(seconds=settings.pulse_s)
         memory["fogged"] = now
+        report(fogger, None)
         say("fogger.pulsed", f"The fogger runs for {settings.pulse_s:g} s at {reading}.")
 
 
@@ -142,15 +163,18 @@ if is_damp and not (memory["drying"] or fan):
 memory["drying"] = is_damp
 if not (is_dry or is_damp):
     memory["said"] = None
-try:
-    if fogger and fogger.left_s and not fogger.manual_s and (heard("drying") or is_damp):
+if fogger and fogger.left_s and not fogger.manual_s and (heard("drying") or is_damp):
+    with switching(fogger):
         outputs.fogger.off()
-    if fan:
+if fan:
+    with switching(fan):
         run_fan(is_damp)
-    if fogger and is_dry:
+        report(fan, None)
+if fogger and is_dry:
+    with switching(fogger):
         fog()
-except HolonError as error:
-    say("humidity.waiting", f"Nothing was switched at {reading}. {error}", error.code)
+elif fogger:
+    report(fogger, None)
 tell()
 if memory != stored:
     saved["memory"] = memory

@@ -49,6 +49,17 @@ def say(event_type, text, topic=None):
     memory["said"] = topic
 
 
+def report(error):
+    """A refusal is a concern, unless the node already lists the output's problem."""
+    why = str(error)[:250] if error and not lamps.problem else None
+    if why != memory.get("concern"):
+        if why:
+            concerns.open("held_back", f"the lamps are held back: {why}", fix="See `holon-node outputs`.")
+        else:
+            concerns.close("held_back")
+        memory["concern"] = why
+
+
 def seconds_wanted(had, is_on):
     left_s = at(settings.lit_until).timestamp() - now
     missing_s = (settings.target - had) / mol_a_second
@@ -65,7 +76,8 @@ def steer():
     had = measured + memory["unseen"]
     seconds = seconds_wanted(had, is_on)
     if lamps.armed:
-        seconds = min(seconds, lamps.available_s)  # none while they cool
+        if is_on or lamps.rest_s or lamps.available_s >= 60:  # or else the guard is to say why not
+            seconds = min(seconds, lamps.available_s)  # none while they cool
         if seconds:
             outputs.lamps.on(seconds=seconds)
         elif is_on:
@@ -99,6 +111,7 @@ def check_hours():
 
 check_hours()
 count_lamps()
+refusal = None
 # If the light sensor has failed, the node keeps the lamps off, and an alert has gone out.
 if measured is None or lamps.manual_s:
     memory["lit"] = None
@@ -107,5 +120,7 @@ else:
         steer()
     except HolonError as error:
         say("lamps.waiting", f"The lamps were not switched. {error}", error.code)
+        refusal = error
+report(refusal)
 if memory != stored:
     saved["memory"] = memory

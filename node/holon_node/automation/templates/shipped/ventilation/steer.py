@@ -112,8 +112,19 @@ def say(event_type, text, topic=None):
     memory["said"] = topic
 
 
+def report(error):
+    """A refusal is a concern, unless the node already lists the output's problem."""
+    why = str(error)[:250] if error and not vent.problem else None
+    if why != memory.get("concern"):
+        if why:
+            concerns.open("held_back", f"the vent is held back: {why}", fix="See `holon-node outputs`.")
+        else:
+            concerns.close("held_back")
+        memory["concern"] = why
+
+
 def move(wanted):
-    seconds = min(settings.lease_s, vent.available_s)
+    seconds = min(settings.lease_s, vent.available_s or settings.lease_s)  # with none, the guard says why
     if not wanted:
         outputs.vent.off()
     elif has_position:
@@ -161,6 +172,7 @@ def tell(is_open):
 
 
 listen()
+refusal = None
 # If the thermometer has failed, the output's fallback is in charge, and an alert has gone out.
 if air is None or vent.manual_s:
     memory["why"] = None
@@ -169,6 +181,8 @@ else:
         position = steer()
     except HolonError as error:
         say("vent.waiting", f"The vent did not move at {air:g} °C. {error}", error.code)
+        refusal = error
+report(refusal)
 tell(vent.armed and position)
 if memory != stored:
     saved["memory"] = memory
