@@ -76,6 +76,7 @@ class Original:
     peer: Resident
     time_ms: int
     rows: dict[str, Rows]  # by ending
+    folded: int  # the last event that was not in the log
 
 
 def rows_in(store: Any) -> Rows:
@@ -105,14 +106,14 @@ async def live(folder: Path) -> Original:
             await tank.machine.stop()
             for number in range(30):
                 await bed.send("tank", f"Are you there? {number} " + "Hello? " * 400)
-            await bed.emit("bed.photographed", {"picture": "x" * 265_000})  # too large for the log
+            large = await bed.emit("bed.photographed", {"picture": "x" * 265_000})  # too large for the log
             for number in range(20):
                 await bed.send("tank", f"Still waiting, {number}. " + "Hello? " * 30 * number)
             await machine.crash()
             shutil.copytree(folder / "closed", folder / "killed")
             rows, time_ms = rows_in(machine.store), machine.clock.time_ms()
         nursery.cancel_scope.cancel()
-    return Original(folder, bed.id, tank, time_ms, {"closed": rows, "killed": rows})
+    return Original(folder, bed.id, tank, time_ms, {"closed": rows, "killed": rows}, large.seq)
 
 
 def log_records(image: bytes) -> list[range]:
@@ -181,14 +182,19 @@ def check_reads(store: Database, truth: Rows) -> None:
             assert scanned == list(rows.items()), f"wrong rows in {name}"
 
 
-def check_events(store: Database, truth: Rows, repaired: Repaired) -> None:
+def check_events(store: Database, truth: Rows, repaired: Repaired, folded: int, has_run: bool) -> None:
+    """Events after `folded` were only in the log."""
+    if all(each.state == "whole" for each in repaired.holons) and not has_run:
+        assert rows_in(store) == truth, "it says that nothing is lost, and the rows differ"
     gaps = [gap for holon in repaired.holons for gap in holon.gaps]
     missing, kept = [], dict(store.scan("events", b"", b"\xff" * 64, False))
     for key, stored in truth["events"].items():
         if kept.get(key, b"")[32:] != stored[32:]:
             missing.append(seq := int.from_bytes(key[4:]))
             is_told = key not in kept and any(first <= seq <= last for first, last in gaps)
-            assert is_told or repaired.may_lack_commits, f"event {seq} is changed, or lost in silence"
+            assert is_told or (repaired.may_lack_commits and seq > folded), (
+                f"event {seq} is changed, or lost in silence"
+            )
     if not missing:
         assert not gaps or repaired.lost_rows, "it says that events are lost, and none is"
 
@@ -234,7 +240,9 @@ async def try_out(original: Original, home: Home, truth: Rows, runs_damaged: boo
         async with open_node(home, None) as runtime:
             assert (await Node(Direct(runtime), None).holon().verify()).ok, "the repaired store fails"
             assert isinstance(runtime.store, Database)
-            check_events(runtime.store, truth, repaired)
+            check_events(
+                runtime.store, truth, repaired, original.folded, outcome == "reported" and runs_damaged
+            )
         assert await talk("After the repair", 40) == (True, True), "it does not reach its peer"
         nursery.cancel_scope.cancel()
     is_whole = all(each.state == "whole" for each in repaired.holons)

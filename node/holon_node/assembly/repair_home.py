@@ -107,6 +107,12 @@ async def compact(home: Home) -> Compacted:
 def _claimed(home: Home) -> Iterator[None]:
     if not (home.store.is_dir() or home.keys.is_dir()):
         raise HolonError("unknown", f"There is no home in {home.path}.", "Check --home and HOLON_HOME.")
+    if home.store.is_symlink() or home.store.is_mount():
+        raise HolonError(
+            "refused",
+            f"{home.store} is a link or a mount point, so a new store cannot take its place.",
+            "Nothing was changed. Do this on a copy of the home in which it is a plain folder.",
+        )
     try:
         with claim(home):
             replacement.settle(home)
@@ -133,8 +139,7 @@ def _draft(home: Home, salvage: Salvage) -> Iterator[Path]:
     try:
         yield draft
     finally:
-        if home.store.exists():  # or the swap is half done, and the next start finishes it
-            shutil.rmtree(draft, ignore_errors=True)
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 @asynccontextmanager

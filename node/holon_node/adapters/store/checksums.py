@@ -11,6 +11,7 @@ Each sector ends in a CRC-32 of its own. LMDB never overwrites a page of its las
 new commit never replace one that is still needed. Sector 0 is written last, and says which commit they fit.
 """
 
+import errno
 import logging
 import os
 import struct
@@ -54,11 +55,16 @@ class Checksums:
             self._load((folder / FILE).read_bytes())
         except FileNotFoundError:
             pass
-        except OSError:
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise failures.failed(folder, "opened", f"{FILE}: {error.strerror}") from None
             self.is_damaged = True
         self._is_on_disk = self.commits is not None
-        with suppress(OSError):
+        try:
             self._spare = os.open(folder / SPARE_FILE, os.O_RDONLY if is_read_only else os.O_RDWR)
+        except OSError as error:
+            if error.errno not in (errno.EIO, errno.ENOENT):
+                raise failures.failed(folder, "opened", f"{SPARE_FILE}: {error.strerror}") from None
 
     def _load(self, image: bytes) -> None:
         if (first := _opened(image, 0)) is None or not first.startswith(_MAGIC):

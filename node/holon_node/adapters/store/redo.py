@@ -16,6 +16,7 @@ A power cut can tear only the last record, and leaves each sector old or new. No
 commits.
 """
 
+import errno
 import logging
 import os
 import struct
@@ -45,6 +46,7 @@ _OWNER = struct.Struct(">16sQ")
 _HEAD = struct.Struct(">16sQII")
 _MARK = struct.Struct(">16sQ?")
 _FILLED = b"never blank"  # the first release left unused blocks blank
+_GUESSED_BYTES = 4 * BLOCK_BYTES
 _FILLER = b"." * BLOCK_BYTES
 _BLANKS = (bytes(BLOCK_BYTES), b"\xff" * BLOCK_BYTES)
 
@@ -254,6 +256,9 @@ def _unflipped(image: bytes, place: int, mark: Mark) -> bytes | None:
     for other in (image[start : start + (length ^ 1 << bit)] for bit in range(32)):
         if checksum == _checksum(mark.name, mark.lap, place, other):
             return other
+    # A torn record looks like one flipped bit by chance, the more often the longer it is.
+    if length > _GUESSED_BYTES and not image.startswith(owner, place + _padded(length)):
+        return None
     single = [each for each in flips.candidates(difference, len(payload)) if each[1].bit_count() == 1]
     return flips.flipped(payload, *single[0]) if len(single) == 1 else None
 
@@ -307,8 +312,8 @@ def first_unreadable(folder: Path, mark: Mark, end: int, damage: DamageLog) -> i
     """Where the file no longer holds the records that a running node wrote before `end`."""
     try:
         image = (folder / FILE).read_bytes()
-    except OSError:
-        return 0
+    except OSError as error:
+        return 0 if error.errno in (errno.EIO, errno.ENOENT) else None
     if _first_block(image) != (_MAGIC, mark.name, len(image)):
         return 0
     place = BLOCK_BYTES
@@ -347,6 +352,8 @@ def salvage(folder: Path, mark: Mark | None, damage: DamageLog) -> Iterator[Chan
                 damage.record(f"bytes {end:,} to {place:,} of {FILE} cannot be read, so {LOST_COMMITS}")
             yield found[0]
             end = found[1]
+    if any(place > end and image.startswith(_OWNER.pack(mark.name, mark.lap), place) for place in places):
+        damage.record(f"the commit at byte {end:,} of {FILE} cannot be read, so {LOST_COMMITS}")
     _check_end(image, end, mark, damage)
     if _first_block(image) != (_MAGIC, mark.name, len(image)):
         # Only a block that was never used shows that no record came after.

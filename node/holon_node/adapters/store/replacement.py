@@ -14,14 +14,18 @@ def draft_of(home: Home) -> Path:
 def swap(home: Home, keep_as: Path | None) -> None:
     """The draft is complete and closed. The old store is deleted, unless it is given a new name."""
     sync_folder(draft_of(home))
+    draft_of(home).rename(_ready(home))
+    sync_folder(home.path)
     home.store.rename(keep_as or _discarded(home))
     sync_folder(home.path)
     settle(home)
 
 
 def settle(home: Home) -> None:
-    """Finishes a swap that was cut short, or else deletes the draft. Only a swap leaves one and no store."""
-    if (draft := draft_of(home)).exists():
+    """Finishes a swap that was cut short, and deletes what is left. Only a complete draft is used."""
+    if draft_of(home).exists():
+        shutil.rmtree(draft_of(home), ignore_errors=True)
+    if (draft := _ready(home)).exists():
         if home.store.exists() and any(home.store.iterdir()):
             shutil.rmtree(draft, ignore_errors=True)
         else:
@@ -29,6 +33,10 @@ def settle(home: Home) -> None:
             sync_folder(home.path)
     if _discarded(home).exists():
         shutil.rmtree(_discarded(home), ignore_errors=True)
+
+
+def _ready(home: Home) -> Path:
+    return home.path / ".store-ready"
 
 
 def _discarded(home: Home) -> Path:

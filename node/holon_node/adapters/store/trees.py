@@ -52,7 +52,8 @@ def _page_filling_order(rows: list[tuple[bytes, bytes]], last_key: bytes) -> lis
 class TreeSnapshot:
     """The trees as they were when it was made."""
 
-    def __init__(self, reader: Any, held: Pages) -> None:
+    def __init__(self, reader: Any, held: Pages, is_brief: bool) -> None:
+        self.is_brief = is_brief
         self.reader = reader
         self.pages = held
 
@@ -215,10 +216,11 @@ class Trees:
         # Growing the map ends every reader, so make room beforehand. It is only address space.
         info = self._environment.info()
         needed = info["last_pgno"] * self._file.page_bytes + _SNAPSHOT_ROOM_BYTES
-        if not (self._copying or is_brief) and info["map_size"] < needed:
+        if not is_brief and all(each.is_brief for each in self._copying) and info["map_size"] < needed:
+            self._end_snapshots()  # an inspection takes that turn again
             with self._renewing():
                 self._environment.set_mapsize(needed)
-        self._copying.append(snapshot := TreeSnapshot(*self._begin()))
+        self._copying.append(snapshot := TreeSnapshot(*self._begin(), is_brief))
         try:
             yield snapshot
         finally:
@@ -303,10 +305,13 @@ class Trees:
         finally:
             self._reader, self._pages = self._begin()
 
-    def _grow(self) -> None:
+    def _end_snapshots(self) -> None:
         for snapshot in self._copying:
             snapshot.pages.is_outgrown = True
             snapshot.reader.abort()
+
+    def _grow(self) -> None:
+        self._end_snapshots()
         self._environment.set_mapsize(2 * self._environment.info()["map_size"])
 
     def _failure(self, verb: str, error: lmdb.Error) -> HolonError:

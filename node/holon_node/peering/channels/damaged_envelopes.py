@@ -6,6 +6,7 @@ beyond it, which the receiver records as a gap (CHAN-GAP).
 """
 
 from contextlib import suppress
+from functools import partial
 
 from holon_node.core import history
 from holon_node.core.damage import Damaged
@@ -19,6 +20,7 @@ from holon_node.peering.channels.outbox import GIVEN_UP, Waiting
 from holon_protocol.envelopes import Envelope, open_envelope
 from holon_protocol.errors import Invalid
 from holon_protocol.expiry import Stamp
+from holon_protocol.seats import Seat
 
 
 def whole_at(scope: Scope, peer: str, place: int) -> Envelope | None:
@@ -42,6 +44,9 @@ def clear_front(peer: str, step: Step) -> None:
     """Restores or skips the damaged envelopes that come first on the channel."""
     channel = outbox.sending(step, peer)
     first, last = channel.acknowledged_n + 1, outbox.front(step, peer).last or channel.n
+    # Without the seat, sound envelopes would seem damaged. This raises Damaged if it cannot be read.
+    if _seat(step, outbox.front(step, peer).seat) is None:
+        return
     place, following = first, None
     while place <= last and not (following := whole_at(step, peer, place) or _sent(step, peer, place)):
         place += 1
@@ -117,4 +122,8 @@ def _waiting(scope: Scope, peer: str, place: int, envelope: Envelope) -> Waiting
 
 
 def _opened(scope: Scope, signed: bytes, body: bytes) -> Envelope:
-    return open_envelope(signed, body, lambda seat_hash: find_seat(scope.view, seat_hash))
+    return open_envelope(signed, body, partial(_seat, scope))
+
+
+def _seat(scope: Scope, seat_hash: bytes) -> Seat | None:
+    return scope.holon.seat if seat_hash == scope.holon.seat.hash else find_seat(scope.view, seat_hash)

@@ -172,3 +172,23 @@ async def test_a_snapshot_stands_still_while_the_store_grows_and_ends_cleanly_if
             with pytest.raises(HolonError, match="while it was being copied"):
                 snapshot.scan("beds", b"", b"9", False)
         assert [key for key, _ in store.scan("beds", b"", b"9", False)] == [b"2", b"3"]
+
+
+async def test_a_snapshot_gets_its_room_although_an_inspection_has_one_open(tmp_path, monkeypatch):
+    monkeypatch.setattr(trees, "_FIRST_MAP_BYTES", 256 * 1024)
+    with (
+        closing(Database(tmp_path, TABLES)) as store,
+        store._trees.snapshot(is_brief=True),
+        store.snapshot() as snapshot,
+    ):
+        await store.commit({"beds": {b"1": bytes(2_000_000)}})
+        assert list(snapshot.scan("beds", b"", b"9", False)) == []
+
+
+def test_checksums_that_may_not_be_read_are_not_taken_for_damaged(tmp_path):
+    Database(tmp_path, TABLES).close()
+    (tmp_path / "data.sums").unlink()
+    (tmp_path / "data.sums").mkdir()
+    with pytest.raises(HolonError, match="could not be opened"):
+        Database(tmp_path, TABLES)
+    assert not (tmp_path / "damage.txt").exists()

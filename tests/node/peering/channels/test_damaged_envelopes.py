@@ -3,6 +3,8 @@
 import pytest
 
 from holon_node.core.damage import damaged
+from holon_node.core.operations import Call
+from holon_node.peering.channels import damaged_envelopes
 from tests.kit.cluster import settle
 
 TEXTS = ["first", "a needle", "last"]
@@ -83,3 +85,11 @@ async def test_one_that_the_peer_already_has_is_not_taken_for_a_clones(cluster, 
     await a.send("birch", "last")
     await settle(120)
     assert await b.texts() == TEXTS and (await a.standing()).health == "ok"
+
+
+async def test_sound_envelopes_are_not_given_up_because_the_table_of_seats_is_lost(cluster):
+    a, _ = await queued(cluster, TEXTS)
+    a.machine.store.tables["seats"].clear()
+    a.machine.runtime.view.forget()
+    await Call(a.machine.runtime, a.id).decide(damaged_envelopes.clear_fronts)
+    assert (await a.standing()).undelivered == len(TEXTS)

@@ -166,11 +166,31 @@ def test_without_room_for_a_new_store_it_says_how_much_it_needs(cli, command, mo
     assert "MiB, and 2 MiB is free" in cli.run(command, status=1).stderr
 
 
+def test_a_half_built_store_is_never_used_and_a_linked_one_is_never_replaced(cli, tmp_path):
+    (cli.home / "store").rename(tmp_path / "disk")
+    shutil.copytree(tmp_path / "disk", cli.home / ".store-new")
+    assert "empty or missing" in cli.run("verify", status=1).stderr
+    (cli.home / "store").rmdir()
+    (cli.home / "store").symlink_to(tmp_path / "disk")
+    assert "is a link or a mount point" in cli.run("compact", status=1).stderr
+
+
+@pytest.mark.parametrize("ending", ["killed"])
+def test_a_garbled_commit_before_a_torn_one_is_damage_to_repair_too(cli):
+    data = bytearray((log := cli.home / "store" / redo.FILE).read_bytes())
+    last = len(data.rstrip(b".")) // redo.BLOCK_BYTES * redo.BLOCK_BYTES
+    for place in (last - redo.BLOCK_BYTES, last):
+        data[place + 50 : place + 60] = b"overwrites"
+    log.write_bytes(data)
+    cli.run("compact", status=1)
+    assert cli.json("repair")["may_lack_commits"]
+
+
 class PowerCut(BaseException):
     pass
 
 
-@pytest.mark.parametrize("flushes", range(3))
+@pytest.mark.parametrize("flushes", range(4))
 def test_a_power_cut_at_any_step_of_the_swap_leaves_a_whole_store(cli, flushes, tmp_path, monkeypatch):
     before, left = notes(cli), iter(range(flushes))
     flip_bits_in(cli.home, b"needle 20.")
@@ -185,7 +205,7 @@ def test_a_power_cut_at_any_step_of_the_swap_leaves_a_whole_store(cli, flushes, 
         cli.run("repair")
     cut = InProcessCli(tmp_path / "cut")
     assert notes(cut) == before and not list(cut.home.glob(".store-*"))
-    assert cut.run("verify", status=None).returncode == (0 if flushes else 1)
+    assert cut.run("verify", status=None).returncode == (0 if flushes > 1 else 1)
 
 
 def test_compact_gives_freed_space_back_and_keeps_every_row(cli):
