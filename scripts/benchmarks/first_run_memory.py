@@ -84,7 +84,7 @@ def main() -> None:
         unaided = peaks_mb(process.pid, lambda: process.poll() is not None)
     print(Row("node and compiler: RssAnon", [ours["RssAnon"]], "MB", at_most=TARGET_MB))
     print(Row("node and compiler: RSS", [ours["VmRSS"]], "MB", at_most=TARGET_MB))
-    print(Row("the same, had both peaked at once", [ours["VmHWM"]], "MB", at_most=TARGET_MB))
+    print(Row("their own peaks, which do not coincide, added", [ours["VmHWM"]], "MB"))
     print(Row("wasmtime alone, unaided: RSS", [unaided["VmRSS"]], "MB"))
     print(Row("the compiler's CPU time / unaided", [cpu_s / (children_cpu_s() - before_s)], "times"))
     say_load()

@@ -38,7 +38,7 @@ def events(pi: Pi, options: str = "") -> list[dict]:
 
 
 def check_not_starved(pi: Pi) -> None:
-    check("oom_kill 0" in pi.root("cat /proc/vmstat"), "nothing was killed for lack of memory")
+    check("oom_kill 0" in pi.root("grep oom_kill /proc/vmstat"), "nothing was killed for lack of memory")
 
 
 def check_sound(pi: Pi) -> None:
@@ -109,6 +109,7 @@ def _begin_long_watering(pi: Pi) -> int:
 
 def _check_shut_once(pi: Pi, runs_before: int) -> None:
     until("the node shuts the valve", lambda: not pi.bed.is_open, patience_s=120)
+    until("the node hears that", lambda: pi.json("outputs")[0]["confirmed"] == "off", patience_s=120)
     check_sound(pi)
     check(len(pi.bed.runs_s) == runs_before + 1 and not pi.bed.is_open, "the bed is not watered twice")
 

@@ -9,6 +9,7 @@ cp /mnt/guest/write_notes.py /usr/local/bin
 
 cat > /usr/local/bin/devices <<'END'
 #!/bin/sh
+until [ -c /dev/virtio-ports/devices ]; do sleep 1; done
 exec 3<> /dev/virtio-ports/devices
 mosquitto_sub -v -t 'cmnd/#' >&3 &
 awk -W interactive '{ to = "mosquitto_pub -l -t " $1; print $2 | to; fflush(to) }' <&3
