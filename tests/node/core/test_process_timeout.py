@@ -1,5 +1,8 @@
 """Waits for other processes go on while those are at work, and end when they are not."""
 
+import itertools
+import os
+import socket
 import subprocess
 import sys
 from contextlib import AsyncExitStack
@@ -8,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 import trio
 
+from holon_node.cli import client
 from holon_node.core import process_timeout
 from holon_node.core.errors import HolonError
 from holon_node.demos.stage import Stage
@@ -48,3 +52,14 @@ async def test_a_demo_waits_for_a_node_on_a_busy_machine_but_not_for_ever(
         with pytest.raises(HolonError, match="expected that a node starts"):
             await stage.until("a node starts", started)
     assert trio.current_time() == pytest.approx(ends_after_s, abs=1)
+
+
+@pytest.mark.parametrize(("working", "seconds"), [(True, 100), (False, 10)])
+def test_a_command_waits_longer_for_a_node_that_is_at_work(monkeypatch, working, seconds):
+    need(sys.platform == "linux", "needs /proc")
+    monkeypatch.setattr(client, "LOOK_EVERY_S", 0)
+    monkeypatch.setattr(process_timeout, "is_at_work", lambda pid: working and pid == os.getpid())
+    clock, (ours, nodes) = itertools.count(), socket.socketpair()
+    with ours, nodes, pytest.raises(TimeoutError):
+        client._await_answer(ours, process_timeout.ProcessTimeout(10, clock.__next__))
+    assert next(clock) - 1 == pytest.approx(seconds, abs=1)
