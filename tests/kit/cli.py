@@ -35,4 +35,6 @@ def _exit_status():
             cli.main()
         except SystemExit as stop:
             return stop.code or 0
+        finally:
+            logging.disable(logging.NOTSET)  # some commands silence the log for the rest of their process
     return 0

@@ -56,7 +56,10 @@ def repository_files():
 def test_each_script_that_the_manual_runs_exists():
     modules = {name for page in PAGES for name in re.findall(r"-m (scripts[\w.]*\w)", page.read_text())}
     assert modules
-    assert [name for name in modules if not (REPOSITORY / f"{name.replace('.', '/')}.py").is_file()] == []
+    paths = [REPOSITORY / name.replace(".", "/") for name in modules]
+    assert [
+        each for each in paths if not (each.with_suffix(".py").is_file() or (each / "__main__.py").is_file())
+    ] == []
 
 
 def test_the_architecture_page_names_every_package_of_the_node():

@@ -7,7 +7,7 @@ import lmdb
 import pytest
 import trio
 
-from holon_node.adapters.store import database, trees, walks
+from holon_node.adapters.store import database, trees
 from holon_node.adapters.store.database import Database
 from holon_node.core.errors import HolonError
 
@@ -143,14 +143,16 @@ async def test_a_store_that_lacks_only_unused_pages_opens(tmp_path):
         assert store.get("tanks", b"1") == b"full"
 
 
-async def test_a_page_of_zeros_is_reported_as_damage(tmp_path, monkeypatch):
-    monkeypatch.setattr(walks, "SMALL_TABLE_BYTES", 0)
+async def test_a_page_of_zeros_is_reported_as_damage(tmp_path):
     with closing(Database(tmp_path, TABLES)) as store:
         await store.commit({"beds": {b"1": b"a needle"}})
     data, page_bytes = bytearray((tmp_path / "data.mdb").read_bytes()), os.sysconf("SC_PAGESIZE")
     page = data.index(b"a needle") // page_bytes * page_bytes
     data[page : page + page_bytes] = bytes(page_bytes)
     (tmp_path / "data.mdb").write_bytes(data)
+    spares = (tmp_path / "data.spare").read_bytes()  # a table's root has a spare copy, which must be lost too
+    start = spares.index(b"a needle") // page_bytes * page_bytes
+    (tmp_path / "data.spare").write_bytes(spares[:start] + bytes(page_bytes) + spares[start + page_bytes :])
     with closing(Database(tmp_path, TABLES)) as store:
         with pytest.raises(HolonError, match="is damaged"):
             store.get("beds", b"1")

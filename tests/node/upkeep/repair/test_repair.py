@@ -1,7 +1,6 @@
 """`verify`, `doctor`, `repair` and `compact` on real homes that are damaged, through the command line."""
 
 import json
-import logging
 import shutil
 import subprocess
 import sys
@@ -50,8 +49,7 @@ def ending():
 
 @pytest.fixture
 def cli(homes, ending, tmp_path):
-    yield InProcessCli(shutil.copytree(homes / ending, tmp_path / "home"))
-    logging.disable(logging.NOTSET)
+    return InProcessCli(shutil.copytree(homes / ending, tmp_path / "home"))
 
 
 def notes(cli):
