@@ -50,6 +50,7 @@ def simulate(seed, show=None, *, pumps=False):
         tempfile.TemporaryDirectory() as folder,
         _bugs_logged(violations, show),
     ):
+        trace.folder = Path(folder).name.encode()
         try:
             clock = trio.testing.MockClock(autojump_threshold=0)
             story = waterworks.story if pumps else _story

@@ -12,6 +12,7 @@ class Trace:
         self._hash = hashlib.sha256()
         self.show = show
         self.counts = Counter()
+        self.folder = b""  # the run's temporary one, whose name is not the seed's choice
 
     @property
     def digest(self):
@@ -33,7 +34,9 @@ class Trace:
             for table in sorted(changes)
             for key in sorted(changes[table])
         )
-        self._add(who, b"".join(rows), lambda: f"  commit: {' '.join(sorted(changes))}")
+        self._add(
+            who, b"".join(rows).replace(self.folder, b""), lambda: f"  commit: {' '.join(sorted(changes))}"
+        )
 
     def _add(self, who, data, describe):
         self._hash.update(b"%r %s %s" % (trio.current_time(), who.encode(), data))

@@ -124,6 +124,9 @@ class Courier:
                 self._jammed.add((holon, peer))
                 self._sleep.cancel()
         elif (holon, peer) not in self._answer_due:
+            # A resume from 0 would not show a restored peer that it has lost the end of the channel before.
+            if (finished := outbox.finished_before(scope, peer, front)) is not None:
+                self._link.post_unnumbered(outbox.resume(scope, peer, finished))
             self._link.post_unnumbered(outbox.resume(scope, peer, front))
         if (flow.in_flight or not flow.resumed) and (holon, peer) not in self._answer_due:
             flow.posted_bytes = self._link.posted_bytes

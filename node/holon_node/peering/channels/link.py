@@ -65,6 +65,7 @@ class Link:
         self.hello: frames.Hello | None = None
         self.sighting: Sighting | None = None
         self._sighted_s = 0
+        self._arriving_until = -math.inf  # a large frame counts as under way until then
         self.greeted = trio.Event()  # we have the peer's hello, and a reading of its clock
         self._opened_ms = runtime.clock.steady_ms()
         self._scope = trio.CancelScope()
@@ -152,7 +153,8 @@ class Link:
 
     def holds_up(self, posted_bytes: int) -> bool:
         """Whether the answer to what had been posted by then may be late only because the link is slow."""
-        return self._queue.is_behind(posted_bytes) or self._splitter.unfinished_bytes > LEAST_BYTES
+        is_arriving = trio.current_time() < self._arriving_until
+        return self._queue.is_behind(posted_bytes) or is_arriving
 
     def refuse(self, error: Invalid) -> None:
         self._runtime.refused[error.reason] += 1
@@ -226,12 +228,17 @@ class Link:
 
     async def _read(self, handle: Handle, nursery: trio.Nursery) -> None:
         while data := await self.wire.receive():
+            before_bytes = self._splitter.unfinished_bytes
             self._splitter.feed(data)
             try:
                 arrived = await self._split()
             except Invalid as error:
                 self.refuse(error)
                 return
+            if (unfinished_bytes := self._splitter.unfinished_bytes) <= LEAST_BYTES:
+                self._arriving_until = -math.inf
+            elif unfinished_bytes != before_bytes:  # a peer may leave a frame unfinished for good
+                self._arriving_until = trio.current_time() + SILENCE_S
             if self.greeted.is_set():
                 self._silence.deadline = trio.current_time() + SILENCE_S
             if arrived:

@@ -120,6 +120,16 @@ def front(scope: Scope, peer: str) -> Front:
     )
 
 
+def finished_before(scope: Scope, peer: str, front: Front) -> Front | None:
+    """The earlier seat's channel that holds the peer's latest acknowledgement, if `front` has had none."""
+    if front.acknowledged.n or (last_hash := sending(scope, peer).acknowledged_hash) is None:
+        return None
+    for seat, (base, last) in scope.scan(EARLIER, peer.encode()):
+        if base < last == front.base:
+            return Front(seat, base, last, Position(n=last - base, hash=last_hash))
+    return None
+
+
 def delivered(scope: Scope, peer: str) -> tuple[int, int]:
     """The epoch and number of the last envelope that the peer is known to have."""
     if not (done := (channel := sending(scope, peer)).acknowledged_n):

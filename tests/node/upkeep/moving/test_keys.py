@@ -1,6 +1,7 @@
 """Changing the signing key, keeping the identity key offline, and cutting off a stolen device."""
 
 import pytest
+import trio
 
 from holon_node import HolonError
 from holon_protocol.identity import key_of
@@ -142,3 +143,18 @@ async def test_cutting_off_says_what_it_cannot_protect(cluster):
     a = await cluster.holon("alder")
     await a.secret.set("KEY", "hunter2")
     assert len((await a.recover(stolen=True)).warnings) == 3
+
+
+async def test_a_restored_peer_finds_its_gap_although_the_sender_has_a_new_key(cluster):
+    a, b = await cluster.pair()
+    await settle()
+    before = b.machine.store.contents()
+    await a.send("birch", "forgotten")
+    await a.key.change()
+    while (await a.peer(b)).undelivered > 1:  # until only the new seat's card is left
+        await trio.sleep(0.001)
+    await b.machine.crash()
+    copy = cluster.clone(b, before)
+    await copy.machine.start()
+    await settle(60)
+    assert await copy.texts() == [] and await copy.history("channel.gap")
