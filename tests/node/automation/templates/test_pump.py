@@ -183,3 +183,49 @@ async def test_a_bed_that_gets_no_turn_says_why_and_keeps_its_valve_shut(site):
     assert "pump refuses: it is not armed" in (await worries(bed))[0]
     assert "bed2.valve is not in its while_open" in (await decisions(stranger))[-1]
     assert not any(each.valve.runs or each.valve.since for each in site.house.beds)
+
+
+@pytest.mark.slow
+async def test_a_rate_that_goes_silent_in_a_turn_stops_the_pump(site):
+    pump, _ = await pump_and_beds(site, 1, "rate", {"no_flow_after": 15}, seconds=120)
+    dry(site, 20)
+    await site.live(15, every_s=5)
+    await site.live(60, every_s=60)
+    ((on, off),) = site.house.pump.runs
+    assert off - on < 35 and "the meter was silent" in (await worries(pump))[0]
+
+
+@pytest.mark.slow
+async def test_a_meter_that_was_stale_as_the_turn_began_is_read_once_it_reports(site):
+    pump, _ = await pump_and_beds(site, 1, "rate", {"stale_after": "20s"}, seconds=120)
+    site.house.pipe_is_clear = False
+    publish = site.house._publish
+    site.house._publish = lambda topic, text: (
+        (site.house.pump.since or "flow" not in topic) and publish(topic, text)
+    )
+    await site.live(30, every_s=5)
+    dry(site, 20)
+    await site.live(60, every_s=5)
+    assert "it stopped pumping for bed1: the meter showed no flow for 30 s." in await worries(pump)
+
+
+@pytest.mark.slow
+async def test_a_total_that_reports_only_changes_neither_overpours_nor_books_too_little(site, monkeypatch):
+    monkeypatch.setitem(METERS, "total", {"meter": f"{TOTAL} reports=changes", "counts": True})
+    _, bed = await pump_and_beds(site, 1, "total", seconds=60)
+    site.house._publish("pump/status", "online")
+    site.house.litres_a_minute = 8
+    dry(site, 20)
+    await site.live(117, every_s=13)
+    assert site.house.beds[0].litres == pytest.approx(4, rel=0.12)
+    assert await booked(bed) == [(pytest.approx(site.house.beds[0].litres, rel=0.03), "metered")]
+
+
+@pytest.mark.slow
+async def test_a_turn_whose_pump_gives_no_result_is_a_concern(site):
+    pump, _, bed = await pump_and_beds(site, 2, seconds=40)
+    dry(site, 50, 20)
+    await site.live(10, every_s=5)
+    await pump.machine.crash()
+    await site.live(160, every_s=10)
+    assert any("the pump gave no result" in each for each in await worries(bed))

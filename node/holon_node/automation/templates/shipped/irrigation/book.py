@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+NO_RESULT = "the pump gave no result, so it may have been less"
+
 dose, poured, turn = saved["dose"], results.pour, results.queue.get("id")
 
 
@@ -40,7 +42,7 @@ def measure():
     if pump:
         seconds, problem = min(seconds, pump.seconds), pump.problem and pump.problem[:200]
     elif turn:
-        seconds, problem = min(seconds, poured.seconds), "the pump gave no result, so it may have been less"
+        seconds, problem = min(seconds, poured.seconds), NO_RESULT
     elif not problem and seconds < poured.seconds - poured.late_s - 2:
         problem = "the valve was closed early"
     is_metered = bool(pump) and pump.litres is not None
@@ -74,7 +76,7 @@ why, more = poured.get("problem") or poured.get("why"), False
 has_failed = "problem" in poured
 if "seconds" in poured:
     why = measure()
-    has_failed = bool(why) and not dose["poured"][-1]["seconds"]
+    has_failed = why == NO_RESULT or (bool(why) and not dose["poured"][-1]["seconds"])
     left_s = (dose["litres"] - sum(each["litres"] for each in dose["poured"])) * 60 / settings.litres_a_minute
     more = not why and left_s >= 1 and len(dose["poured"]) < dose["cycles"]
 if has_failed:

@@ -14,13 +14,15 @@ class Meter:
         self.total = plan.total
         names = [each.name for each in sensors.list()]
         self.name = "flow" if self.total is None else "total"
-        self.works = self.name in names
+        self.works = self.exists = self.name in names
+        self.is_change_only = False  # a total that is always current, though its rise may come late
         self.litres = self.litres_a_second = 0.0
         self.read_at = self.flowed_at = 0.0
 
     def look(self, now):
-        sensor = self.works and sensors.status(self.name)
+        sensor = self.exists and sensors.status(self.name)
         self.works = bool(sensor) and sensor.value is not None
+        self.is_change_only = self.works and self.total is not None and sensor.age_s == 0
         if not self.works or (at := now - sensor.age_s) <= self.read_at:
             return
         if self.total is None:
@@ -34,10 +36,15 @@ class Meter:
         self.read_at = at
 
     def litres_by(self, now):
-        return self.litres + self.litres_a_second * max(0, now - self.read_at)
+        return self.litres + self.litres_a_second * max(0, now - self.counted_at)
+
+    @property
+    def counted_at(self):
+        return self.flowed_at if self.is_change_only else self.read_at
 
     def fault(self, now):
         is_flowing = self.total is None and self.litres_a_second * 60 > settings.least_flow
+        is_flowing = is_flowing and now - self.read_at < settings.no_flow_after
         if not is_flowing and now - self.flowed_at >= settings.no_flow_after:
             if now - self.read_at > settings.no_flow_after / 2:
                 return "the meter was silent; raise no_flow_after if it only reports slowly"
@@ -71,8 +78,10 @@ def metered(meter, seconds):
     for poll in range(1, 0 if meter.total is None else int(min(settings.no_flow_after, 60)) + 1):
         sleep(POLL_S)
         meter.look(seconds + poll * POLL_S)
-        if not meter.works or meter.read_at >= seconds + POLL_S:
+        if not meter.works or meter.counted_at >= seconds + POLL_S:
             break
+    if meter.is_change_only:
+        return round(meter.litres, 3)
     is_current = meter.read_at > max(0, seconds - settings.no_flow_after)
     return round(meter.litres_by(seconds), 3) if meter.works and is_current else None
 
