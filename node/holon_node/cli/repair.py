@@ -56,10 +56,11 @@ def _say_repaired(result: Any) -> None:
     if result["may_lack_commits"]:
         say("The latest changes may be lost, even ones that were acknowledged.", console.YELLOW)
     if result["lost_holons"]:
-        say(f"Holons that could not be saved: {result['lost_holons']}. A backup has them.", console.RED)
+        lost_holons = f"Holons that could not be saved: {result['lost_holons']}."
+        say(f"{lost_holons} Only an earlier backup, if you have one, can bring them back.", console.RED)
     for holon in result["holons"]:
         _say_holon(holon)
-    console.hint("A disk that has damaged data is likely to again. Make a backup now, and replace the disk.")
+    console.hint("A disk that damaged data once may do so again. Make a backup now, and replace the disk.")
 
 
 def _say_holon(holon: Any) -> None:
