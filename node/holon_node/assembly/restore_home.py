@@ -51,7 +51,6 @@ async def restore_from_keeper(
     passphrase = cache(passphrase)
 
     _check_unused(home)
-    passphrase()  # before there is a link to keep waiting
     backups = fetch_backups(home, ticket, passphrase(), progress)
     return await _restore_first_whole(home, backups, passphrase, "The keeper", new_node)
 

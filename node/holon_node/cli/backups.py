@@ -60,13 +60,7 @@ def _say_targets(targets: Any) -> None:
             each["keep"],
             console.local_time(each["last_good"]) or "none",
             console.size(each["size_bytes"]),
-            "overdue"
-            if each["overdue"]
-            else "failing"
-            if each["problem"]
-            else "ok"
-            if each["last_good"]
-            else "due",
+            _state_of(each),
         )
         for each in targets
     )
@@ -74,6 +68,14 @@ def _say_targets(targets: Any) -> None:
     console.table(("TO", "EVERY", "KEEP", "LAST GOOD", "SIZE", "STATE"), rows, empty)
     _say_spared(targets)
     _say_problems(targets)
+
+
+def _state_of(target: Any) -> str:
+    if target["overdue"]:
+        return "overdue"
+    if target["problem"]:
+        return "failing"
+    return "ok" if target["last_good"] else "due"
 
 
 def _say_spared(targets: Any) -> None:
