@@ -7,7 +7,7 @@ stated here, so that a fault in the package cannot write itself into the vectors
 import json
 from pathlib import Path
 
-from scripts.specs.vectors import evidence, history, identity, reach, rules, shapes, streams, wire
+from scripts.specs.vectors import bundles, evidence, history, identity, reach, rules, shapes, streams, wire
 
 FOLDER = Path(__file__).parents[2] / "specs" / "vectors"
 
@@ -20,6 +20,8 @@ def files() -> dict[str, str]:
         "cards": identity.card_cases(),
         "envelopes": wire.envelope_cases(),
         "frames": wire.frame_cases(),
+        "bundles": bundles.bundle_cases(),
+        "bundled": bundles.proof_cases(),
         "kinds": wire.kind_cases(),
         "tickets": identity.ticket_cases(),
         "machine-tickets": identity.machine_ticket_cases(),
