@@ -1,15 +1,13 @@
-"""The build hook that makes the CPython component. Git holds its source, and the wheel the result."""
+"""Makes the CPython component. Git holds its source, and the wheel the result."""
 
 import hashlib
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from importlib.metadata import distribution, version
 from pathlib import Path
-from typing import Any
-
-from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 PACKAGE = Path(__file__).parent / "holon_plugins"
 # What plugins import. Its subpackage for tests is not built in.
@@ -28,14 +26,13 @@ sys.exit(componentize_py.script())
 """
 
 
-class GuestHook(BuildHookInterface):
-    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        # Builds are not byte-identical, so a needless one would also cost a needless compile.
-        stamp = _stamp()
-        if not (COMPONENT.exists() and STAMP.exists() and STAMP.read_text() == stamp):
-            self.app.display_waiting("Building the sandbox's Python component")
-            _build()
-            STAMP.write_text(stamp)
+def build_if_stale(say: Callable[[str], None]) -> None:
+    # Builds are not byte-identical, so a needless one would also cost a needless compile.
+    stamp = _stamp()
+    if not (COMPONENT.exists() and STAMP.exists() and STAMP.read_text() == stamp):
+        say("Building the sandbox's Python component")
+        _build()
+        STAMP.write_text(stamp)
 
 
 def _stamp() -> str:
