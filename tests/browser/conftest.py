@@ -1,4 +1,4 @@
-"""Real Chromium, and real nodes on a thread beside it. Their LAN, disks and devices are the kit's."""
+"""A real browser, and real nodes on a thread beside it. Their LAN, disks and devices are the kit's."""
 
 import threading
 from concurrent.futures import Future
@@ -21,11 +21,21 @@ expect.set_options(timeout=1000 * PATIENCE_S)
 
 
 @pytest.fixture(scope="module")  # Playwright's event loop must be gone before any other test runs
-def browser():
-    program = need_program("chromium")
+def browser(request):
+    """Chromium, unless the test is parametrised with "firefox"."""
     with sync_playwright() as playwright:
-        flags = ["--no-first-run", *(f"--disable-{each}" for each in QUIET)]
-        with playwright.chromium.launch(executable_path=program, args=flags) as launched:
+        if getattr(request, "param", "chromium") == "firefox":
+            # Debian's own build, over WebDriver BiDi. With no DNS it reaches only the test's addresses.
+            launch = partial(
+                playwright.firefox.launch,
+                channel="moz-firefox",
+                executable_path=need_program("firefox-esr"),
+                firefox_user_prefs={"network.dns.disabled": True},
+            )
+        else:
+            flags = ["--no-first-run", *(f"--disable-{each}" for each in QUIET)]
+            launch = partial(playwright.chromium.launch, executable_path=need_program("chromium"), args=flags)
+        with launch() as launched:
             yield launched
 
 

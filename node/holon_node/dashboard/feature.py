@@ -14,12 +14,14 @@ DASHBOARD = Feature(
     events=(events.WEB, events.SURFACE),
 )
 
-VIEWS: tuple[Operation[..., Any], ...] = (
-    *(session.me, session.changes, session.logout),
-    *(overview.overview, overview.chart),
-    *(inbox.inbox, inbox.number, inbox.thread, inbox.chat),
-    *(network.network, network.peer),
-    arrangement.arrangement,
-    *(history.history, history.story, history.sentences),
-    *(surfaces.show, surfaces.call_function),
+VIEWS: tuple[Operation[..., Any], ...] = tuple(
+    operations_in(
+        arrangement,
+        history,
+        inbox,
+        network,
+        overview,
+        session,
+        surfaces,
+    )
 )

@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
-from holon_node.core.errors import HolonError
+from holon_node.core.errors import HolonError, unwrapped
 from holon_node.core.features import features_of
 from holon_node.core.http import paths
 from holon_node.core.http.endpoint import Endpoint, arguments_in, refusal
@@ -18,17 +18,19 @@ from holon_node.core.large_data import write_json
 from holon_node.core.operations import Operation
 from holon_node.core.runtime import Runtime
 from holon_node.core.signals import cut_short_by
-from holon_node.dashboard import listener, logins, page_calls, page_files, redaction, roles
+from holon_node.dashboard import advice, listener, logins, page_calls, page_files, redaction, retries, roles
 from holon_node.dashboard.feature import VIEWS
 from holon_node.dashboard.page_calls import PageCall
+from holon_protocol.encoding import digest
 
 _NO_LOGIN = HolonError("refused", "You are not logged in.", "Run `holon-node web` on the node for a link.")
 _DEVICES = ("iPhone", "iPad", "Android", "Windows", "Macintosh", "Linux")
 
 
 class Gate:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, nursery: trio.Nursery) -> None:
         self._runtime = runtime
+        self._answers = retries.Answers(nursery)
         self._views = {each.name for each in VIEWS}
         self._operations = {
             paths.path_of(each.name): each for each in (*features_of(runtime).operations.values(), *VIEWS)
@@ -83,15 +85,31 @@ class Gate:
     async def _run(
         self, call: PageCall, operation: Operation[..., Any], request: Request, body: bytes, send: Send
     ) -> None:
-        arguments = await arguments_in(request, body, operation)
-        if operation.name in self._views:
-            result = await operation.run_packed(call, arguments)
-        else:
-            result = await page_calls.operate(call, operation, arguments)
-        answer = await write_json(partial(operation.result.dump_json, result))
-        answer = redaction.without_credentials(call, answer)
+        async def answer(arguments: dict[str, Any]) -> bytes:
+            if operation.name in self._views:
+                result = await operation.run_packed(call, arguments)
+            else:
+                result = await page_calls.operate(call, operation, arguments)
+            written = await write_json(partial(operation.result.dump_json, result))
+            return redaction.without_credentials(call, written)
+
+        with advice.errors_for_the_page(call.login), unwrapped():
+            arguments = await arguments_in(request, body, operation)
+            key, headers = request.headers.get("idempotency-key"), {}
+            # What makes outputs safe is done each time that it is asked for: they may have come on since.
+            if key is None or operation.audit == "after":
+                content = await answer(arguments)
+            else:
+                if "key" in operation.parameters.parameters:  # which is stored, and so outlasts a restart
+                    arguments.setdefault("key", key)
+                same = (key, operation.name, call.holon_id, digest(body))
+                content, is_repeated = await self._answers.once(
+                    call.login.id, same, partial(answer, arguments)
+                )
+                headers = {"idempotent-replayed": "true"} if is_repeated else {}
         with trio.CancelScope(shield=True):  # logging out revokes the very login that is being answered
-            await Response(answer, media_type="application/json")(request.scope, request.receive, send)
+            response = Response(content, headers=headers, media_type="application/json")
+            await response(request.scope, request.receive, send)
 
 
 def _closing(response: Response) -> Response:

@@ -50,6 +50,7 @@ class _Server:
         lan_addresses: Callable[[], list[str]],
     ) -> None:
         self._runtime = runtime
+        self._nursery = nursery
         self._fixed = fixed
         self._lan_addresses = lan_addresses
         self._listener = Listener(
@@ -59,7 +60,7 @@ class _Server:
     def _gate(self) -> ASGIApp:
         from holon_node.dashboard.gate import Gate
 
-        return Gate(self._runtime)
+        return Gate(self._runtime, self._nursery)
 
     async def resume(self) -> None:
         settings = settings_of(self._runtime.view)

@@ -1,5 +1,7 @@
 """People at the dashboard's gate, with no socket between, so that mock time can run."""
 
+from functools import cache, partial
+
 import httpx
 
 from holon_node.core.http import paths
@@ -20,6 +22,15 @@ async def link(machine, person, **options):
     return (await machine.node.web.link(person, **options)).url.partition("#login=")[2]
 
 
+def _gate_of(machine):
+    return machine.runtime.part(_GateSlot).gate(machine._cluster.nursery)
+
+
+class _GateSlot:
+    def __init__(self, runtime):
+        self.gate = cache(partial(Gate, runtime))
+
+
 class Visitor:
     def __init__(self, machine, token=""):
         self.machine = machine
@@ -28,7 +39,7 @@ class Visitor:
     async def request(self, method, path, **options):
         headers = {"authorization": f"Bearer {self.token}", **options.pop("headers", {})}
         request = httpx.Request(method, ORIGIN + path, headers=headers, **options)
-        response = await httpx.ASGITransport(self.machine.runtime.part(Gate)).handle_async_request(request)
+        response = await httpx.ASGITransport(_gate_of(self.machine)).handle_async_request(request)
         await response.aread()
         return response
 

@@ -1,31 +1,8 @@
-// Asking a person something, and telling them how it went.
+// Forms and their fields.
 
+import { act, explained } from "./actions.js";
 import { draw, h } from "./dom.js";
-import { reload } from "./route.js";
-
-const TOAST_MS = 7000;
-
-export function toast(text, tone = "") {
-  const element = h(".toast", { class: tone, onclick: () => element.remove() }, text);
-  document.getElementById("toasts").append(element);
-  setTimeout(() => element.remove(), TOAST_MS);
-}
-
-const explained = (error) => `${error.message} ${error.fix ?? ""}`.replaceAll("`", "");
-
-/** One at a time for each control, so that a second tap repeats nothing. */
-export async function act(control, work, complain = (text) => toast(text, "bad")) {
-  if (control.ariaBusy) return;
-  control.ariaBusy = "true";
-  try {
-    await work();
-  } catch (error) {
-    complain(explained(error));
-  } finally {
-    control.ariaBusy = null;
-    reload();
-  }
-}
+import { forgetDraft, hasDraft } from "./drafts.js";
 
 export function field(name, label, { hint, lines, ...attributes } = {}) {
   const { value, ...rest } = attributes;
@@ -43,25 +20,65 @@ export function choice(name, label, options, chosen) {
   return h("fieldset.field", h("legend", label), h(".options", options.map(option)));
 }
 
-/** A form over the page. It stays, with what was typed, if `submit` fails or returns true. */
-export function ask({ title, content, verb, style = "primary", submit, wide }) {
+/** A drop-down list, for more options than `choice` has room for. */
+export function menu(name, label, options, chosen) {
+  const option = ([value, words]) => h("option", { value, selected: value === chosen }, words);
+  return h("label.field", h("span", label), h("select", { name }, options.map(option)));
+}
+
+/**
+ * A form over the page. It stays open if `submit` fails or returns true. What was typed is kept until `submit`
+ * succeeds, however the form is closed. `about` tells apart two forms of one page that have the same title.
+ */
+export function ask({ title, about = "", content, verb, style = "primary", submit, wide }) {
+  const draft = submit && `${location.hash} ${title} ${about}`;
   const complaint = h("p.complaint", { role: "alert" });
-  const onsubmit = (_, form) => {
-    const work = async () => {
+  const onsubmit = (_, form) =>
+    act(form, async () => {
       draw(complaint);
       const given = new FormData(form);
-      if ((await submit(Object.fromEntries(given), given, form)) !== true) dialog.close();
-    };
-    act(form, work, (text) => draw(complaint, text));
+      // The form may close on the answer, and would take along whatever had been typed since.
+      const fields = [...form.querySelectorAll("input:read-write, textarea:read-write")];
+      for (const each of fields) each.readOnly = true;
+      try {
+        if ((await submit(Object.fromEntries(given), given, form)) === true) return;
+        forgetDraft(draft);
+        dialog.close();
+      } catch (error) {
+        if (!dialog.open) throw error;
+        draw(complaint, explained(error));
+        complaint.scrollIntoView({ block: "nearest" });
+      } finally {
+        for (const each of fields) each.readOnly = false;
+      }
+    });
+  const startAfresh = () => {
+    forgetDraft(draft);
+    form.reset();
+    form.querySelector("[name]")?.dispatchEvent(new Event("input", { bubbles: true }));
+    forgetDraft(draft);
+    kept.remove();
+    form.querySelector("[name]")?.focus();
   };
+  const kept = h(
+    "p.spread.soft",
+    "What you typed before is still here.",
+    h("button.small", { type: "button", onclick: startAfresh }, "Start afresh"),
+  );
   const close = h("button", { type: "button", onclick: () => dialog.close() }, submit ? "Cancel" : "Close");
   const buttons = h(".buttons", close, submit && h("button", { class: style }, verb));
-  const dialog = h(
-    "dialog",
-    { "aria-label": title, class: wide && "wide" },
-    h("form", { onsubmit }, h("h2", title), content, complaint, buttons),
+  const form = h(
+    "form",
+    { onsubmit, "data-draft": draft },
+    h("h2", title),
+    content,
+    hasDraft(draft) && kept,
+    complaint,
+    buttons,
   );
+  const dialog = h("dialog", { "aria-label": title, class: wide && "wide" }, form);
   dialog.addEventListener("close", () => dialog.remove());
   document.body.append(dialog);
   dialog.showModal();
+  return dialog;
 }

@@ -1,7 +1,8 @@
 // Elements from values, and redrawing in place. Text only ever becomes a text node.
 
-const SVG = new Set(["svg", "path", "circle", "line"]);
-const EVENTS = ["click", "submit", "change", "input", "keydown", "pointermove", "pointerleave"];
+const SVG = new Set(["svg", "path", "circle", "line", "rect"]);
+const EVENTS = ["click", "submit", "change", "input", "keydown", "pointermove", "pointerleave", "toggle"];
+const NOT_DRAWN = new Set(["open", "aria-busy"]); // these follow what the person does
 // These bidirectional controls in somebody's text would reverse the words that follow it.
 const OVERRIDES = /[\u202a-\u202e\u2066-\u2069]/g;
 
@@ -24,6 +25,9 @@ export function h(selector, ...rest) {
   return element;
 }
 
+/** The node writes commands and names between backticks. */
+export const withCode = (text) => text.split("`").map((part, place) => (place % 2 ? h("code", part) : part));
+
 function nodes(children) {
   return children
     .flat(Infinity)
@@ -34,7 +38,7 @@ function nodes(children) {
 for (const type of EVENTS) {
   const dispatch = (event) => {
     if (type === "submit") event.preventDefault();
-    for (let at = event.target; at; at = type === "pointerleave" ? null : at.parentNode) {
+    for (let at = event.target; at; at = event.bubbles ? at.parentNode : null) {
       at.handlers?.[type]?.(event, at);
     }
   };
@@ -43,8 +47,18 @@ for (const type of EVENTS) {
 
 /** Changes only what differs, so that focus, selection, scrolling and half-typed text all stay. */
 export function draw(parent, ...children) {
-  const wanted = nodes(children);
-  const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? node.getAttribute?.("class") ?? ""}`;
+  const focused = document.activeElement;
+  reconcile(parent, nodes(children));
+  // Moving an element among its siblings takes the focus from it.
+  if (focused !== document.activeElement && focused?.isConnected) focused.focus({ preventScroll: true });
+}
+
+function identity(node) {
+  const key = node.dataset?.key ?? node.dataset?.draft ?? node.getAttribute?.("name");
+  return `${node.nodeName} ${key ?? node.getAttribute?.("class") ?? ""}`;
+}
+
+function reconcile(parent, wanted) {
   const spare = new Map();
   for (const old of parent.childNodes) spare.set(identity(old), [...(spare.get(identity(old)) ?? []), old]);
   const kept = wanted.map((fresh) => {
@@ -65,12 +79,12 @@ function update(old, fresh) {
   if (old.hasAttribute("data-own")) return old; // this element updates its own content
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (name === "open" || name === "aria-busy" || value === old.getAttribute(name)) continue;
+    if (NOT_DRAWN.has(name) || value === old.getAttribute(name)) continue;
     if (name === "style") old.style.cssText = fresh.style.cssText;
     else if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
   old.handlers = fresh.handlers;
-  draw(old, ...fresh.childNodes);
+  reconcile(old, [...fresh.childNodes]);
   return old;
 }

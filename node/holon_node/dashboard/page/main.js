@@ -1,6 +1,6 @@
 // Logs in, and keeps the present page loaded and drawn.
 
-import { toast } from "./dialogs.js";
+import { toast } from "./actions.js";
 import { draw, h } from "./dom.js";
 import { Refusal, logIn, session, view } from "./node.js";
 import * as arrangement from "./pages/arrangement.js";
@@ -16,6 +16,7 @@ import { capital } from "./words.js";
 
 // Each has load(route), and render(loaded, route, secondsSinceLoading).
 const PAGES = new Map(Object.entries({ overview, inbox, network, arrangement, history, surface }));
+const SUBJECT = ["page", "as", "task", "chat"];
 const PAUSE_MS = 800; // between two loads, however busy the node is
 const HIDDEN_MS = 60_000; // a tab in the background only updates its title
 const RETRY_MS = 2000;
@@ -39,7 +40,8 @@ function render() {
     );
   const where = route();
   let content = h("p.loading", "Loading…");
-  if (shown?.where.page === where.page) {
+  // What was loaded for another holon or item must not be acted on as if it were this one.
+  if (shown && SUBJECT.every((key) => shown.where[key] === where[key])) {
     content = shown.error
       ? empty(shown.error.message, shown.error.fix ?? "")
       : PAGES.get(where.page).render(shown.loaded, shown.where, secondsSince(shown.at), isLost);
@@ -60,6 +62,7 @@ function noteIfCutOff(error) {
       "Run `holon-node web` on the node, and open the link that it prints. For a phone, add `--lan` and scan the code.",
     ];
     session.me = shown = null;
+    sessionStorage.clear();
     for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   }
   return isLost || error.status === 401;
@@ -122,7 +125,8 @@ async function start() {
       document.querySelector("main").focus({ preventScroll: true });
     }
   });
-  addEventListener("reload", load);
+  addEventListener("repeated", () => toast("That had been done already, so it was not done again."));
+  addEventListener("reload", ({ detail: done }) => load().finally(done));
   addEventListener("redraw", render);
   setInterval(() => document.hidden || render(), 1000);
   render();

@@ -2,6 +2,7 @@
 
 const ROLES = ["view", "operate", "own"];
 const PATIENCE_MS = { view: 10_000, act: 120_000 };
+const RETRY_WITHIN_MS = 3_600_000; // as long as the node remembers a key
 
 export const session = { me: null, sentences: null, skewMs: 0 };
 
@@ -21,37 +22,68 @@ export const now = () => Date.now() + session.skewMs;
 export const may = (role) => ROLES.indexOf(session.me.role) >= ROLES.indexOf(role);
 export const maySpeakAs = (holon) => may("own") || (may("operate") && holon === session.me.id);
 
-async function post(path, body, token, patienceMs) {
+async function post(path, body, headers, patienceMs) {
   let response, answer;
   try {
     response = await fetch(path, {
       method: "POST",
-      headers: { authorization: `Bearer ${token}` },
+      headers: { authorization: `Bearer ${localStorage.login ?? "none"}`, ...headers },
       body: JSON.stringify(body),
       signal: AbortSignal.timeout(patienceMs),
     });
     answer = await response.json();
   } catch {
-    throw new Refusal(0, {
-      problem: "The node did not answer.",
-      fix: "Look at how things stand before you try again.",
-    });
+    throw new Refusal(0, { problem: "The node did not answer.", fix: "Try again." });
   }
   if (!response.ok) throw new Refusal(response.status, answer.error ?? { problem: response.statusText });
-  return answer;
+  return { answer, isRepeated: response.headers.has("idempotent-replayed") };
 }
 
-export function call(operation, holon, given = {}, patienceMs = PATIENCE_MS.act) {
-  const path = `/v1/${operation.replaceAll(".", "/")}${holon ? `?as=${encodeURIComponent(holon)}` : ""}`;
-  return post(path, given, localStorage.login ?? "none", patienceMs);
+const pathOf = (operation, holon) =>
+  `/v1/${operation.replaceAll(".", "/")}${holon ? `?as=${encodeURIComponent(holon)}` : ""}`;
+
+/** For an operation that changes nothing. */
+export async function read(operation, holon, given = {}, patienceMs = PATIENCE_MS.act) {
+  return (await post(pathOf(operation, holon), given, {}, patienceMs)).answer;
 }
 
-export const view = (name, holon, given) => call(`view.${name}`, holon, given, PATIENCE_MS.view);
+export const view = (name, holon, given, patienceMs = PATIENCE_MS.view) =>
+  read(`view.${name}`, holon, given, patienceMs);
+
+export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/** Short, so that a request of any size can be remembered. `crypto.subtle` is missing on plain HTTP. */
+function fingerprint(text) {
+  let hash = 0;
+  for (let at = 0; at < text.length; at++) hash = (Math.imul(hash, 31) + text.charCodeAt(at)) | 0;
+  return `${text.length} ${hash}`;
+}
+
+/**
+ * For an operation that acts. A request that got no answer keeps its key, also across a reload, and the node
+ * does one key once. `given.key` is for a caller that knows better which requests are the same.
+ */
+export async function call(operation, holon, given = {}, patienceMs = PATIENCE_MS.act) {
+  const path = pathOf(operation, holon);
+  const slot = `unanswered ${path} ${fingerprint(JSON.stringify(given))}`;
+  const earlier = JSON.parse(sessionStorage.getItem(slot));
+  const key = given.key ?? (Date.now() - earlier?.at < RETRY_WITHIN_MS ? earlier.key : newKey());
+  sessionStorage.setItem(slot, JSON.stringify({ key, at: Date.now() }));
+  try {
+    const { answer, isRepeated } = await post(path, given, { "idempotency-key": key }, patienceMs);
+    sessionStorage.removeItem(slot);
+    if (isRepeated && !given.key) dispatchEvent(new Event("repeated"));
+    return answer;
+  } catch (error) {
+    if (!error.isLost) sessionStorage.removeItem(slot);
+    else error.fix = "It may have been done all the same. If it was, trying again will not repeat it.";
+    throw error;
+  }
+}
 
 export async function logIn(linkToken) {
-  localStorage.login = (
-    await post("/login", undefined, linkToken.replace(/[^\w-]/g, ""), PATIENCE_MS.act)
-  ).token;
+  const authorization = `Bearer ${linkToken.replace(/[^\w-]/g, "")}`;
+  localStorage.login = (await post("/login", undefined, { authorization }, PATIENCE_MS.act)).answer.token;
 }
 
 export async function logOut() {
@@ -59,5 +91,6 @@ export async function logOut() {
     if (error.status !== 401) throw error; // ending the login also ends this request
   });
   localStorage.clear();
+  sessionStorage.clear();
   location.reload();
 }

@@ -11,5 +11,6 @@ export function to({ page, ...rest }) {
 }
 
 export const go = (where) => location.assign(to(where));
-export const reload = () => dispatchEvent(new Event("reload"));
+/** Resolves once the page has been drawn from fresh data. */
+export const reload = () => new Promise((detail) => dispatchEvent(new CustomEvent("reload", { detail })));
 export const redraw = () => dispatchEvent(new Event("redraw"));

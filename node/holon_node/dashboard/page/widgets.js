@@ -1,10 +1,10 @@
 // The pieces that pages share.
 
-import { act } from "./dialogs.js";
-import { h } from "./dom.js";
+import { act } from "./actions.js";
+import { h, withCode } from "./dom.js";
 import { icon } from "./icons.js";
 import { to } from "./route.js";
-import { capital, plain } from "./words.js";
+import { capital, count, plain } from "./words.js";
 
 export const pill = (text, tone) => h("span.pill", { class: tone }, text);
 export const avatar = (name) => h("span.avatar", { "aria-hidden": "true" }, [...name][0]?.toUpperCase());
@@ -13,8 +13,7 @@ export const section = (title, ...content) =>
   h("section.block", { "data-key": title }, h("h2", title), content);
 export const back = (where, label) => h("a.back", { href: to(where) }, icon("back"), label);
 
-/** The node writes commands between backticks. */
-export const withCode = (text) => text.split("`").map((part, place) => (place % 2 ? h("code", part) : part));
+export { withCode };
 
 export function heading(title, subtitle, ...tools) {
   return h("header.heading", h("div", h("h1", title), subtitle && h("p.soft", subtitle)), h(".tools", tools));
@@ -65,23 +64,39 @@ export function facts(pairs) {
   );
 }
 
-/** Any JSON, without its punctuation. */
+export function save(name, ...parts) {
+  const href = URL.createObjectURL(new Blob(parts, { type: "application/octet-stream" }));
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+const SHOWN = { characters: 20_000, entries: 100, depth: 5 };
+
+function cutNotice(more, value) {
+  const whole = () =>
+    typeof value === "string" ? save("text.txt", value) : save("data.json", JSON.stringify(value, null, 2));
+  return h("span.cut", h("small", `… and ${more}. `), button("Save it all", whole, "small"));
+}
+
+/** Any JSON, without its punctuation. What is too long to show is marked as cut, and can be saved. */
 export function data(value, depth = 0) {
   if (value == null) return null;
   if (typeof value === "boolean") return value ? "yes" : "no";
-  if (typeof value !== "object" || depth > 5) {
-    return h("span.said", (typeof value === "string" ? value : JSON.stringify(value)).slice(0, 20_000));
+  if (typeof value !== "object" || depth > SHOWN.depth) {
+    const text = typeof value === "string" ? value : JSON.stringify(value);
+    const more = text.length - SHOWN.characters;
+    return [
+      h("span.said", text.slice(0, SHOWN.characters).toWellFormed()),
+      more > 0 && cutNotice(count(more, "more character"), value),
+    ];
   }
-  const entries = Object.entries(value).slice(0, 100);
-  if (Array.isArray(value))
-    return (
-      entries.length > 0 &&
-      h(
-        "ul.values",
-        entries.map(([, each]) => h("li", data(each, depth + 1))),
-      )
-    );
-  return facts(entries.map(([key, each]) => [capital(plain(key)), data(each, depth + 1)]));
+  const all = Object.entries(value);
+  const entries = all.slice(0, SHOWN.entries);
+  const cut = all.length > entries.length && cutNotice(count(all.length - entries.length, "more item"), value);
+  if (!entries.length) return null;
+  const items = () => entries.map(([, each]) => h("li", data(each, depth + 1)));
+  const pairs = () => entries.map(([key, each]) => [capital(plain(key)), data(each, depth + 1)]);
+  return [Array.isArray(value) ? h("ul.values", items()) : facts(pairs()), cut];
 }
 
 export function charter({ purpose, domains, accountabilities }) {

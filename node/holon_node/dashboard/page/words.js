@@ -20,7 +20,7 @@ const PERMISSIONS = {
 export const permissions = Object.keys(PERMISSIONS);
 export const plain = (name) => String(name).replace(/[_.]/g, " ");
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-export const count = (number, thing) => `${number} ${thing}${number === 1 ? "" : "s"}`;
+export const count = (number, thing) => `${number.toLocaleString()} ${thing}${number === 1 ? "" : "s"}`;
 export const percent = (share) => `${Math.round(share * 100)}\u00a0%`;
 export const number = (value) =>
   value.toLocaleString([], { maximumFractionDigits: Math.abs(value) < 10 ? 2 : 1 });

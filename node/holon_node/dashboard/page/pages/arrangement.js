@@ -1,6 +1,7 @@
 // Groups and tracks as lanes on a timeline, with runs as clips.
 
-import { act, ask } from "../dialogs.js";
+import { act } from "../actions.js";
+import { ask } from "../dialogs.js";
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
 import { call, may, now, session, view } from "../node.js";

@@ -1,6 +1,6 @@
 // A conversation with one peer.
 
-import { act } from "../dialogs.js";
+import { act } from "../actions.js";
 import { h } from "../dom.js";
 import { call, maySpeakAs } from "../node.js";
 import { back, data, empty, heading, pill } from "../widgets.js";

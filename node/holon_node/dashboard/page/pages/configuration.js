@@ -1,6 +1,7 @@
 // Editing a holon.toml: the node checks it, the difference is shown, and only then is it applied.
 
-import { ask, field, toast } from "../dialogs.js";
+import { toast } from "../actions.js";
+import { ask, field } from "../dialogs.js";
 import { draw, h } from "../dom.js";
 import { call } from "../node.js";
 import { difference } from "./difference.js";

@@ -1,6 +1,7 @@
 // An output: what it was told, what its device confirms, and timed control by hand.
 
-import { ask, choice, field, toast } from "../dialogs.js";
+import { toast } from "../actions.js";
+import { ask, choice, field } from "../dialogs.js";
 import { h } from "../dom.js";
 import { call, may } from "../node.js";
 import { button, meter, pill } from "../widgets.js";

@@ -1,6 +1,7 @@
 // One task: its terms, its thread, and the moves that are open to us.
 
-import { ask, choice, field, toast } from "../dialogs.js";
+import { toast } from "../actions.js";
+import { ask, choice, field } from "../dialogs.js";
 import { draw, h } from "../dom.js";
 import { call, maySpeakAs } from "../node.js";
 import { go } from "../route.js";
