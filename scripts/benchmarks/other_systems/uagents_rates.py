@@ -1,6 +1,6 @@
 """uAgents between two processes: its best one-way rate, and its median replies.
 
-Its messages are signed, and stored on neither side.
+Its messages are signed, and stored on neither side. With the argument `replies` it measures only those.
 """
 
 import asyncio
@@ -148,7 +148,7 @@ async def reply_ms(context, sync):
     return statistics.median(samples)
 
 
-def measure():
+def measure(only_replies):
     agent = new_agent("sender")
     receiver = subprocess.Popen([sys.executable, __file__, "receiver"], stdout=subprocess.DEVNULL)
     wait_for_port(PORTS["receiver"])
@@ -157,7 +157,7 @@ def measure():
     async def start(context):
         status = 1
         try:
-            figures = {"one_way": await best_rate(context)}
+            figures = {} if only_replies else {"one_way": await best_rate(context)}
             figures |= {"reply": await reply_ms(context, False), "sync": await reply_ms(context, True)}
             print(json.dumps(figures), flush=True)
             status = 0
@@ -171,7 +171,7 @@ def measure():
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
+    if sys.argv[1:] == ["receiver"]:
         receive()
     else:
-        measure()
+        measure(sys.argv[1:] == ["replies"])

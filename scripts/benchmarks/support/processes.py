@@ -17,7 +17,6 @@ from typing import Any
 import platformdirs
 
 from holon_node.core.home import Home
-from holon_node.core.http import paths
 
 PATIENCE_S = 300.0
 
@@ -74,6 +73,9 @@ class Node:
         return _command(self.home, *arguments)
 
     def call(self, operation: str, **arguments: object) -> Any:
+        # Not at the top: speed_pair.py imports this module under the released version too, which lacks it.
+        from holon_node.core.http import paths  # noqa: PLC0415
+
         with socket.socket(socket.AF_UNIX) as control, closing(http.client.HTTPConnection("node")) as client:
             with Home(self.home).socket_address() as address:
                 control.connect(address)

@@ -1,6 +1,7 @@
 """Our side of speed.py: two processes, each a program that embeds a node with default settings.
 
-`speed_pair.py FOLDER` is the requester. It starts the worker, measures, and prints one JSON object.
+`speed_pair.py FOLDER WORK=COUNT...` is the requester. It starts the worker, measures each kind of work in
+turn, and prints one JSON object. The released version runs this file too, so it may use nothing newer.
 """
 
 import json
@@ -24,6 +25,7 @@ PAYLOAD = "x" * 200
 QUESTION = "?" * 200
 BATCH = 1000
 CALLERS = 256
+WARM_UP = 50  # replies and tasks, or fewer before a short measurement
 
 
 async def echo(text: str) -> str:
@@ -100,21 +102,26 @@ class Meter:
             self.figures[f"{name} {cost}"] = (spent - before[cost]) / count
 
 
-async def request(folder: Path, worker: subprocess.Popen[str]) -> dict[str, float]:
+async def request(folder: Path, worker: subprocess.Popen[str], counts: dict[str, int]) -> dict[str, float]:
     assert worker.stdout is not None
     ticket = worker.stdout.readline()
     async with embed(folder / "requester") as node, attach(folder / "worker") as other:
         requester = Requester(node.holon((await node.new("requester")).id))
         await requester.holon.join(ticket)
-        await at_once(1, requester.ask, 50)
-        await at_once(1, requester.task, 50)
+        kinds: dict[str, Callable[[int], Awaitable[None]]] = {
+            "replies": partial(at_once, 1, requester.ask),
+            "one task": partial(at_once, 1, requester.task),
+            "32 tasks": partial(at_once, 32, requester.task),
+            "send": requester.singly,
+            "send_many": requester.in_batches,
+        }
+        for name in ("replies", "one task"):
+            await kinds[name](min(WARM_UP, max(counts.values()) // 4))
         meter = Meter({os.getpid(): node, worker.pid: other})
-        await meter.rate("replies", 300, partial(at_once, 1, requester.ask))
-        meter.figures["reply"] = statistics.median(requester.replies_ms[-300:])
-        await meter.rate("one task", 300, partial(at_once, 1, requester.task))
-        await meter.rate("32 tasks", 1920, partial(at_once, 32, requester.task))
-        await meter.rate("send", 40 * CALLERS, requester.singly)
-        await meter.rate("send_many", 20 * BATCH, requester.in_batches)
+        for name, count in counts.items():
+            await meter.rate(name, count, kinds[name])
+            if name == "replies":
+                meter.figures["reply"] = statistics.median(requester.replies_ms[-count:])
     return meter.figures
 
 
@@ -123,10 +130,11 @@ def main() -> None:
     if sys.argv[1] == "worker":
         return trio.run(work, Path(sys.argv[2]))
     folder = Path(sys.argv[1])
+    counts = {name: int(count) for name, count in (each.split("=") for each in sys.argv[2:])}
     command = [sys.executable, "-m", __spec__.name, "worker", str(folder / "worker")]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as worker:
         try:
-            print(json.dumps(trio.run(request, folder, worker)))
+            print(json.dumps(trio.run(request, folder, worker, counts)))
         finally:
             worker.kill()
 
