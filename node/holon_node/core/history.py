@@ -115,7 +115,9 @@ def _stored(step: Step, seq: int, entry: Entry, envelope: Envelope | None) -> di
         stored["cause"] = cause
     if entry.task is not None:
         stored["task"] = entry.task
-    if envelope is not None:
+    if envelope is not None and envelope.bundled is not None:
+        stored["bundled"] = envelope.bundled
+    elif envelope is not None:
         stored["signed"] = envelope.signed
         if envelope.body is not None:
             stored["body"] = envelope.body
