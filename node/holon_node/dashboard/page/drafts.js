@@ -31,12 +31,19 @@ export function keep(field) {
   if (!key || !isKept(field) || isRestoring) return;
   const draft = { ...drafts.get(key), [nameOf(field)]: valueOf(field) };
   if (isAsDrawn(field)) delete draft[nameOf(field)];
+  setDraft(key, draft);
+}
+
+export const hasDraft = (key) => drafts.has(key);
+
+/** For a page whose draft is more than the fields of a form. It is any object that JSON can hold. */
+export const draftOf = (key) => drafts.get(key) ?? {};
+
+export function setDraft(key, draft) {
   if (Object.keys(draft).length) drafts.set(key, draft);
   else drafts.delete(key);
   store();
 }
-
-export const hasDraft = (key) => drafts.has(key);
 
 export function forgetDraft(key) {
   drafts.delete(key);

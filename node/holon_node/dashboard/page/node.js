@@ -22,14 +22,15 @@ export const now = () => Date.now() + session.skewMs;
 export const may = (role) => ROLES.indexOf(session.me.role) >= ROLES.indexOf(role);
 export const maySpeakAs = (holon) => may("own") || (may("operate") && holon === session.me.id);
 
-async function post(path, body, headers, patienceMs) {
+async function post(path, body, headers, patienceMs, abandon) {
   let response, answer;
+  const timeout = AbortSignal.timeout(patienceMs);
   try {
     response = await fetch(path, {
       method: "POST",
       headers: { authorization: `Bearer ${localStorage.login ?? "none"}`, ...headers },
       body: JSON.stringify(body),
-      signal: AbortSignal.timeout(patienceMs),
+      signal: abandon ? AbortSignal.any([timeout, abandon]) : timeout,
     });
     answer = await response.json();
   } catch {
@@ -42,9 +43,9 @@ async function post(path, body, headers, patienceMs) {
 const pathOf = (operation, holon) =>
   `/v1/${operation.replaceAll(".", "/")}${holon ? `?as=${encodeURIComponent(holon)}` : ""}`;
 
-/** For an operation that changes nothing. */
-export async function read(operation, holon, given = {}, patienceMs = PATIENCE_MS.act) {
-  return (await post(pathOf(operation, holon), given, {}, patienceMs)).answer;
+/** For an operation that changes nothing. The signal `abandon` ends the request, and so the node's work. */
+export async function read(operation, holon, given = {}, patienceMs = PATIENCE_MS.act, abandon) {
+  return (await post(pathOf(operation, holon), given, {}, patienceMs, abandon)).answer;
 }
 
 export const view = (name, holon, given, patienceMs = PATIENCE_MS.view) =>
