@@ -46,6 +46,7 @@ class Ack(Position):
 
     channel: Hash
     resumed: bool = False  # it answers a resume, so all that was sent before that has been seen
+    singly: bool | None = None  # a bundle was not taken, since a message in it would be refused
 
 
 class AckContent(Value):

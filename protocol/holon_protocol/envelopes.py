@@ -46,9 +46,10 @@ class Envelope(Trusted, frozen=True):
     header: Header
     hash: bytes
     seat: Seat
-    signed: bytes
+    signed: bytes  # empty if it has `bundled`
     body: bytes | None  # None when it was withheld or pruned
     sender: str
+    bundled: dict[str, bytes] | None = None  # the proof of a message that came with no signature of its own
 
 
 def seal(
@@ -110,16 +111,7 @@ class Unopened(Trusted, frozen=True):
     @classmethod
     def of(cls, signed: bytes, body: bytes | None, find_seat: Callable[[bytes], Seat | None]) -> Self:
         unverified = unwrap(signed, limits.HEADER_BYTES)
-        decoded = decode(unverified.payload)
-        # Ahead of the shape, which another version may change without being malformed.
-        if type(decoded) is dict and type(version := decoded.get("v")) is int and version != limits.VERSION:
-            raise Invalid("version", f"an envelope of version {version}")
-        header = Header.parse(decoded)
-        if (header.prev is None) != (header.n in (None, 1)):
-            raise Invalid("malformed", "`prev` belongs on exactly the envelopes numbered 2 and up")
-        seat = find_seat(header.seat)
-        if seat is None or seat.hash != header.seat:
-            raise Invalid("stranger", "an envelope from an unknown seat")
+        header, seat = read_header(unverified.payload, find_seat)
         return cls(unverified, header, seat, signed, body)
 
     def check_signature(self) -> None:
@@ -133,6 +125,21 @@ class Unopened(Trusted, frozen=True):
             if digest(body) != header.body:
                 raise Invalid("forged", "the body is not the one that was signed")
         return Envelope(header, digest(self.unverified.payload), seat, self.signed, body, seat.holon)
+
+
+def read_header(payload: bytes, find_seat: Callable[[bytes], Seat | None]) -> tuple[Header, Seat]:
+    """With the seat that it names. No signature has been checked."""
+    decoded = decode(payload)
+    # Ahead of the shape, which another version may change without being malformed.
+    if type(decoded) is dict and type(version := decoded.get("v")) is int and version != limits.VERSION:
+        raise Invalid("version", f"an envelope of version {version}")
+    header = Header.parse(decoded)
+    if (header.prev is None) != (header.n in (None, 1)):
+        raise Invalid("malformed", "`prev` belongs on exactly the envelopes numbered 2 and up")
+    seat = find_seat(header.seat)
+    if seat is None or seat.hash != header.seat:
+        raise Invalid("stranger", "an envelope from an unknown seat")
+    return header, seat
 
 
 def read_body(body: bytes) -> Body:

@@ -18,6 +18,7 @@ from holon_protocol.values import Addresses, Count, Hash, Items, NodeId, Text, T
 
 PROTOCOL_ID = "/holon/1.0.0"
 BACKUPS = "backups"  # in the `extensions` of a node that answers the `backup.` frames
+BUNDLES = "bundles"  # the extension of a node that takes them
 FRAGMENTS = "fragments"  # the extension of a node that takes them
 PIECE_BYTES = 60 * 1024  # so that a frame with one fits on a stranger's link
 _PREFIX_BYTES = 4
@@ -49,15 +50,46 @@ class Pong(Frame):
     time: TimeMs
 
 
+# When an envelope was signed, on the sender's link clock. Negative if that was before the link began.
+At = Annotated[int, Field(ge=-limits.COUNT, le=limits.COUNT)]
+
+
 class Carried(Frame):
     """One envelope on its way."""
 
     type = "envelope"
-    # When it was signed, on the sender's link clock. Negative if that was before the link began.
-    at: Annotated[int, Field(ge=-limits.COUNT, le=limits.COUNT)] | None = None
+    at: At | None = None
     body: bytes | None = None
     seat: bytes | None = None
     signed: bytes
+
+
+class EarlierMessage(Value):
+    """All that a receiver needs to build the header of a message in a bundle."""
+
+    at: At | None = None
+    body: bytes
+    time: TimeMs
+    expires: TimeMs | None = None
+
+
+class Bundle(Frame):
+    """Consecutive messages of one channel. The last is as in a Carried."""
+
+    type = "bundle"
+    at: At | None = None
+    body: bytes
+    prev: Hash | None = None  # the first message's
+    root: bytes
+    signed: bytes
+    earlier: Annotated[Items[EarlierMessage], Field(min_length=1, max_length=limits.BUNDLE_MESSAGES - 1)]
+
+
+Enveloping = Carried | Bundle
+
+
+def envelopes_in(frame: Frame) -> int:
+    return 1 if type(frame) is Carried else 1 + len(frame.earlier) if type(frame) is Bundle else 0
 
 
 class Fragment(Frame):
@@ -241,16 +273,18 @@ _BY_TYPE: dict[str, type[Frame]] = {
 
 
 def pack(frame: Frame) -> bytes:
-    encoded = encode({"t": frame.type, **frame.plain()})
+    return with_length(encode({"t": frame.type, **frame.plain()}))
+
+
+def with_length(encoded: bytes) -> bytes:
     return len(encoded).to_bytes(_PREFIX_BYTES) + encoded
 
 
 def pack_envelope(signed: bytes, body: bytes | None, at_ms: int | None) -> bytes:
-    """What `pack` gives for a Carried with no seat. Nearly every frame is one."""
+    """What `pack` gives for a Carried with no seat. Most frames are one."""
     if body is None or at_ms is None:
         return pack(Carried(signed=signed, body=body, at=at_ms))
-    encoded = cbor2.dumps({"t": Carried.type, "at": at_ms, "body": body, "signed": signed})
-    return len(encoded).to_bytes(_PREFIX_BYTES) + encoded
+    return with_length(cbor2.dumps({"t": Carried.type, "at": at_ms, "body": body, "signed": signed}))
 
 
 def pack_fragment(packed: bytes, start: int, end: int) -> bytes:
@@ -264,7 +298,7 @@ def unpack(encoded: bytes) -> Frame:
 
 
 def unpack_in_slices(encoded: bytes) -> Sliced[Frame]:
-    """Like `unpack`, for a large frame. Only its unknown fields can be large, and they are skipped."""
+    """Like `unpack`, for a large frame. Unknown fields, which may hold many items, are skipped."""
     known = {name: None for kind in _BY_TYPE.values() for name in ("t", *kind.model_fields)}
     return _parse((yield from decode_shaped(encoded, Fields(known, drops_others=True))))
 

@@ -20,6 +20,7 @@ class Purpose(Enum):
     SEAT = b"holon/1 seat"
     CARD = b"holon/1 card"
     ENVELOPE = b"holon/1 envelope"
+    BUNDLE = b"holon/1 bundle"
     HEAD = b"holon/1 head"
     CHECKPOINT = b"holon/1 checkpoint"
     RECORD = b"holon/1 record"

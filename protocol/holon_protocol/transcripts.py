@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 from holon_protocol import chain, checkpoints
+from holon_protocol.bundles import open_proof
 from holon_protocol.cbor_slices import from_cbor
 from holon_protocol.checkpoints import Gap
 from holon_protocol.encoding import decode, decode_loosely, encode
-from holon_protocol.envelopes import open_envelope
+from holon_protocol.envelopes import Envelope, open_envelope
 from holon_protocol.errors import Invalid
 from holon_protocol.payloads import Fields, gather
 from holon_protocol.seats import Seat, open_seat
@@ -42,12 +43,17 @@ def check_event(
         raise Invalid("malformed", "the event cannot be read")
     if fields["seq"] != seq:
         raise Invalid("altered", "the event is missing")
+    return 0 if envelope_in(fields, find_seat) is None else 1
+
+
+def envelope_in(fields: dict[str, Any], find_seat: Callable[[bytes], Seat | None]) -> Envelope | None:
+    """The envelope that an event sent or came in, verified."""
     if "signed" not in fields and "body" not in fields:
-        return 0
-    if type(fields.get("signed")) is not bytes or type(fields.get("body", b"")) is not bytes:
+        return open_proof(fields["bundled"], find_seat) if "bundled" in fields else None
+    are_bytes = type(fields.get("signed")) is bytes and type(fields.get("body", b"")) is bytes
+    if not are_bytes or "bundled" in fields:
         raise Invalid("malformed", "the event's envelope cannot be read")
-    open_envelope(fields["signed"], fields.get("body"), find_seat)
-    return 1
+    return open_envelope(fields["signed"], fields.get("body"), find_seat)
 
 
 class Walk:

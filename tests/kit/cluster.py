@@ -8,6 +8,7 @@ from holon_node.api.direct import Direct
 from holon_node.api.handles import Holon, Node
 from holon_node.assembly.features import FEATURES
 from holon_node.assembly.lifetime import running
+from holon_node.core.features import features_of
 from holon_node.core.runtime import Runtime
 from holon_protocol.identity import node_id_of
 from tests.kit.equipment import Broker, Equipment, Hardware
@@ -33,6 +34,7 @@ class Machine:
         self.hardware = Hardware()
         self.ip = cluster.lan.new_ip()
         self.id = node_id_of(self.keys.node_key().public)
+        self.lacks = set()  # extensions that it does without from its next start, as an older node does
         self.runtime = None
         self.node = Node(self, None)
 
@@ -43,6 +45,8 @@ class Machine:
         self.network = self._cluster.lan.plug(self.id, self.ip)
         self.equipment = Equipment(self._cluster.broker, self.hardware)
         self.runtime = self.assemble(self.network, self.equipment)
+        features = features_of(self.runtime)
+        features.extensions = tuple(each for each in features.extensions if each not in self.lacks)
         self._stopping, self._stopped = trio.Event(), trio.Event()
         with trio.CancelScope() as self._scope:
             async with running(self.runtime):

@@ -11,6 +11,7 @@ from cddl_verifier import Validator
 
 from holon_protocol import (
     attachments,
+    bundles,
     cargo,
     chain,
     channels,
@@ -135,6 +136,24 @@ def read_envelope(case):
     return {"sender": envelope.sender, "hash": envelope.hash.hex()}
 
 
+def read_bundle(case):
+    frame, seat = frames.unpack(unhex(case["hex"])), open_seat(unhex(case["seat"]))
+    last = open_envelope(frame.signed, frame.body, lambda _: seat)
+    earlier = bundles.open_earlier(frame, last)
+    for each in (*earlier, last):
+        read_body(each.body)
+    return {
+        "sender": last.sender,
+        "hashes": [each.hash.hex() for each in (*earlier, last)],
+        "paths": [each.bundled["path"].hex() for each in earlier],
+    }
+
+
+def read_bundled(case):
+    envelope = transcripts.envelope_in(decode(unhex(case["hex"])), lambda _: open_seat(unhex(case["seat"])))
+    return {"sender": envelope.sender, "hash": envelope.hash.hex()}
+
+
 def read_frame(case):
     frames.unpack(unhex(case["hex"]))
     splitter = frames.Splitter()
@@ -239,6 +258,8 @@ READERS = {
     "cards": read_card,
     "envelopes": read_envelope,
     "frames": read_frame,
+    "bundles": read_bundle,
+    "bundled": read_bundled,
     "kinds": read_kind,
     "tickets": read_ticket_text,
     "machine-tickets": read_machine_ticket_text,

@@ -40,6 +40,14 @@ def _opened(signed, key, purpose):
     return cbor2.loads(payload)
 
 
+def _leads_to_its_root(proof):
+    reached = sha256(proof["header"]).digest()
+    for start in range(0, len(proof["path"]), 32):
+        reached = sha256(b"".join([b"\1", *sorted([reached, proof["path"][start : start + 32]])])).digest()
+    signed_for = cbor2.loads(proof["header"])["body"], cbor2.loads(cbor2.loads(proof["root"])[2])["root"]
+    return signed_for == (sha256(proof["body"]).digest(), reached)
+
+
 def _broken_links(member):
     events, signed_head, signed_seat = _stored(member)
     link = sha256(b"holon/1 history " + member.id.encode()).digest()
@@ -47,8 +55,10 @@ def _broken_links(member):
         link, event = sha256(link + sha256(raw).digest()).digest(), cbor2.loads(raw)
         if event["seq"] != seq:
             yield f"event {event['seq']} stands at {seq}"
-        if event["type"].startswith("message.rec") and "signed" not in event:
+        if event["type"].startswith("message.rec") and not event.keys() & {"signed", "bundled"}:
             yield f"event {seq} lacks its envelope"
+        if "bundled" in event and not _leads_to_its_root(event["bundled"]):
+            yield f"event {seq} does not prove its message"
     try:
         seat = _opened(signed_seat, base58.b58decode(member.id.removeprefix("did:key:z"))[2:], b"seat")
         head = _opened(signed_head, seat["key"], b"head")

@@ -12,7 +12,7 @@ import trio
 from holon_node.peering.channels.courier import WINDOW_BYTES
 from holon_node.peering.channels.dispatch import EnvelopeDispatcher
 from holon_protocol import limits
-from holon_protocol.frames import Carried, Frame
+from holon_protocol.frames import Bundle, Carried, Frame
 
 _STALL_S = 0.05  # until then the next read waits, and so gathers more for its commit
 _WAITING_BYTES = 2 * WINDOW_BYTES  # beyond this the link does stop reading
@@ -55,6 +55,9 @@ class Backlog:
 
 def _size_bytes(frame: Frame) -> int:
     """Frames of other kinds are rare, and count as the most that they could be."""
+    if type(frame) is Bundle:
+        others = limits.SEAT_BYTES + len(frame.signed) + len(frame.body) + len(frame.root)
+        return sum(limits.SEAT_BYTES + len(each.body) for each in frame.earlier) + others
     if type(frame) is not Carried:
         return limits.FRAME_BYTES
     return limits.SEAT_BYTES + len(frame.signed) + len(frame.body or b"") + len(frame.seat or b"")

@@ -14,8 +14,7 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import NODE, Scope
 from holon_node.peering.channels import damaged_envelopes, outbox, routes
 from holon_node.peering.channels.link import Link
-from holon_protocol import expiry
-from holon_protocol.frames import pack_envelope
+from holon_node.peering.channels.packer import Packer
 
 # Sent and not yet acknowledged, on one channel. At least one envelope always may be.
 WINDOW_ENVELOPES = 4096
@@ -31,6 +30,8 @@ class _Flow:
     resumed: bool = False  # the peer has told us where it stands
     in_flight: dict[int, int] = field(default_factory=dict)  # sizes, by place
     sent_n: int = 0
+    furthest_n: int = 0  # ever sent on this link. What goes a second time goes singly
+    has_bundled: bool = False  # since the resume
     is_checked: bool = False  # the first envelope since the resume has been verified
     timeout_s: float = _FIRST_TIMEOUT_S
     posted_bytes: int = 0  # the link's count when the wait for an answer began
@@ -55,7 +56,7 @@ class Courier:
         if flow is None:
             return
         if resumed and not flow.resumed:
-            flow.resumed, flow.sent_n, flow.is_checked = True, n, False
+            flow.resumed, flow.sent_n, flow.is_checked, flow.has_bundled = True, n, False, False
             if not flow.in_flight or n >= next(iter(flow.in_flight)):
                 flow.timeout_s = _FIRST_TIMEOUT_S
             flow.in_flight.clear()
@@ -66,6 +67,13 @@ class Courier:
             return
         self._answer_due.pop((holon, peer), None)
         self.wake(holon, peer)
+
+    def resend_singly(self, holon: str, peer: str) -> None:
+        """The peer has left a bundle, to refuse a message in it. This spares the wait for the timeout."""
+        if (flow := self._flows.get((holon, peer))) is not None and flow.resumed and flow.has_bundled:
+            flow.resumed = False
+            self._answer_due.pop((holon, peer), None)
+            self.wake(holon, peer)
 
     def is_stalled(self, holon: str, peer: str) -> bool:
         flow = self._flows.get((holon, peer))
@@ -136,22 +144,25 @@ class Courier:
 
     def _send_waiting(self, scope: Scope, peer: str, flow: _Flow) -> bool:
         """Returns False if nothing is in flight, and the next envelope cannot be read."""
-        link, in_flight = self._link, flow.in_flight
-        now, clock_ms = self._runtime.clock.stamp(), link.clock_ms
+        link, in_flight, packer = self._link, flow.in_flight, Packer(scope, self._link)
+        # A bundle needs a signature, and an earlier seat's key is gone.
+        takes_bundles = link.takes_bundles and flow.seats[0] == flow.seats[1]
         in_flight_bytes = sum(in_flight.values())
-        for n, waiting in outbox.sendable_after(scope, peer, flow.sent_n):
-            if len(in_flight) >= WINDOW_ENVELOPES or in_flight_bytes >= WINDOW_BYTES:
-                return True
-            if not link.has_room:
-                self._woken[scope.id, peer] = None
-                return True
-            age_ms = expiry.age_ms(expiry.Stamp._make(waiting.stamp), now)
-            body = None if expiry.has_expired(waiting.lifetime_ms, age_ms) else waiting.body
-            at_ms = None if age_ms is None else clock_ms - age_ms
-            link.post_packed(pack_envelope(waiting.signed, body, at_ms))
-            flow.sent_n = n
-            in_flight[n] = size = len(waiting.signed) + len(waiting.body)
-            in_flight_bytes += size
+        try:
+            for n, waiting in outbox.sendable_after(scope, peer, flow.sent_n):
+                if len(in_flight) >= WINDOW_ENVELOPES or in_flight_bytes >= WINDOW_BYTES:
+                    return True
+                if not link.has_room:
+                    self._woken[scope.id, peer] = None
+                    return True
+                packer.add(waiting, may_bundle=takes_bundles and n > flow.furthest_n)
+                flow.sent_n = n
+                in_flight[n] = size = len(waiting.signed) + len(waiting.body)
+                in_flight_bytes += size
+        finally:
+            packer.flush()
+            flow.furthest_n = max(flow.furthest_n, flow.sent_n)
+            flow.has_bundled |= packer.has_bundled
         return bool(in_flight) or not outbox.sending(scope, peer).undelivered
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 
 import trio
@@ -15,7 +15,7 @@ from holon_node.core.features import features_of
 from holon_node.core.holons import find_seat
 from holon_node.core.loading import Loading
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Cause, Entry, Scope, Step
+from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.transaction import Transaction
 from holon_node.peering.channels import acknowledgements, holds, inbox, outbox, routes
 from holon_node.peering.channels.courier import Courier
@@ -26,13 +26,23 @@ from holon_protocol.channels import Ack, AckContent, Resume, ResumeContent, Supe
 from holon_protocol.encoding import decode
 from holon_protocol.envelopes import Envelope, Header
 from holon_protocol.errors import Invalid
-from holon_protocol.frames import Carried
+from holon_protocol.frames import Carried, Enveloping, envelopes_in
 from holon_protocol.seats import open_seat
 from holon_protocol.signing import unwrap
 
 _TURN_ENVELOPES = 32  # verified before the other tasks get a turn
 
 log = logging.getLogger(__name__)
+
+
+def portions(carried: Sequence[Enveloping], envelopes: int) -> Iterator[Sequence[Enveloping]]:
+    """Cuts after each frame that brings the count to `envelopes`. A bundle counts for all its messages."""
+    start = count = 0
+    for end, frame in enumerate(carried, 1):
+        count += envelopes_in(frame)
+        if count >= envelopes or end == len(carried):
+            yield carried[start:end]
+            start, count = end, 0
 
 
 class EnvelopeDispatcher:
@@ -54,12 +64,12 @@ class EnvelopeDispatcher:
         kinds = features_of(self._runtime).envelopes.values()
         return re.compile(b"|".join(re.escape(each.name.encode()) for each in kinds if each.unstored))
 
-    async def dispatch(self, carried: Sequence[Carried]) -> bool:
+    async def dispatch(self, carried: Sequence[Enveloping]) -> bool:
         """Verifies and stores envelopes. On False they are not acknowledged, and so will come again."""
         verified = await self._verify(carried)
         return not verified or await self._store(partial(self._decide_all, verified))
 
-    async def dispatch_ahead(self, carried: Sequence[Carried], nursery: trio.Nursery) -> trio.Event:
+    async def dispatch_ahead(self, carried: Sequence[Enveloping], nursery: trio.Nursery) -> trio.Event:
         """Returns before the disk has them, so that the next read is verified meanwhile.
 
         The event is set once they are stored, or could not be. The writer keeps reads in their order.
@@ -89,14 +99,14 @@ class EnvelopeDispatcher:
         kind = features_of(self._runtime).envelopes.get(header.kind)
         return kind is not None and kind.unstored is not None and header.n is None
 
-    async def _verify(self, carried: Sequence[Carried]) -> list[VerifiedEnvelope]:
+    async def _verify(self, carried: Sequence[Enveloping]) -> list[VerifiedEnvelope]:
         """Returns the envelopes that need a commit. Unstored kinds are handled here."""
         gate = Gate(self._runtime, self._link)
         verified = []
-        for start in range(0, len(carried), _TURN_ENVELOPES):
-            if start:
+        for turn, portion in enumerate(portions(carried, _TURN_ENVELOPES)):
+            if turn:
                 await trio.lowlevel.checkpoint()
-            for each in gate.verify_all(carried[start : start + _TURN_ENVELOPES]):
+            for each in gate.verify_all(portion):
                 try:
                     if each.is_heavy:
                         each = await gate.read_in_slices(each)
@@ -154,15 +164,7 @@ class EnvelopeDispatcher:
 
     def _decide(self, transaction: Transaction, verified: VerifiedEnvelope) -> None:
         envelope = verified.envelope
-        body = verified.body
-        cause = Cause(
-            envelope=envelope.hash.hex(),
-            holon=envelope.sender,
-            their_event=body.cause if body else None,
-            chain=body.chain.hex() if body and body.chain else None,
-            depth=body.depth if body else None,
-        )
-        step = Step(self._runtime, transaction, envelope.header.to, envelope.sender, cause)
+        step = inbox.step_for(self._runtime, transaction, verified)
         if step.holon.hold is not None:
             raise Postpone
         if envelope.header.n is None:
@@ -230,6 +232,9 @@ class EnvelopeDispatcher:
             if place is not None and self._courier:
                 go_on = partial(self._courier.acknowledged, step.id, sender, place, resumed=ack.resumed)
                 step.transaction.after_commit(go_on, go_on)
+                if ack.singly:
+                    resend = partial(self._courier.resend_singly, step.id, sender)
+                    step.transaction.after_commit(resend, resend)
 
     def _tell_superseded(self, step: Step, sender: str, seat: bytes) -> None:
         self._runtime.refused["superseded"] += 1

@@ -21,6 +21,6 @@ CHANNELS = Feature(
     reactions={residence.LEAVING: lambda step, _: routes.set_listed(step, False), residence.SETTLED: _go_on},
     needs=(outbox.is_undelivered,),
     on_prune=(outbox.forget_sending,),
-    extensions=(frames.FRAGMENTS,),
+    extensions=(frames.FRAGMENTS, frames.BUNDLES),
     services=(links.run_links, redial.run_redial),
 )

@@ -9,12 +9,13 @@ from holon_node.core.holons import HOLONS, find_seat
 from holon_node.core.large_data import in_slices
 from holon_node.core.runtime import Runtime
 from holon_protocol import channels, expiry
+from holon_protocol.bundles import open_earlier
 from holon_protocol.cbor_slices import is_light
 from holon_protocol.channels import AckContent, ResumeContent, SupersededContent
 from holon_protocol.envelopes import Body, Envelope, Unopened, read_body
 from holon_protocol.errors import Invalid
 from holon_protocol.expiry import Sighting
-from holon_protocol.frames import Carried
+from holon_protocol.frames import Bundle, Carried, Enveloping
 from holon_protocol.payloads import Fields, decode_shaped, fields_of
 from holon_protocol.seats import Seat, open_seat
 from holon_protocol.slices import SLICE, weight
@@ -23,7 +24,7 @@ from holon_protocol.values import Trusted, Value
 T = TypeVar("T")
 R = TypeVar("R")
 
-_Timed = tuple[Unopened, int | None]  # with its frame's `at`
+_Framed = tuple[Unopened, Enveloping]  # of a bundle, its last message
 
 # Clocks this close are taken to agree, so that both sides show the very same deadline.
 _AGREEING_MS = 2000
@@ -61,12 +62,13 @@ class VerifiedEnvelope(Trusted, frozen=True):
     body: Body | None
     expired: bool
     origin: Origin
-    is_heavy: bool = False  # `Gate.read_in_slices` has yet to give it its body
+    is_heavy: bool = False  # `Gate.read_in_slices` has yet to give it, or one of `earlier`, its body
+    earlier: tuple["VerifiedEnvelope", ...] = ()  # the messages before it in its bundle
 
 
-def _check_signature(timed: _Timed) -> _Timed:
-    timed[0].check_signature()
-    return timed
+def _check_signature(framed: _Framed) -> _Framed:
+    framed[0].check_signature()
+    return framed
 
 
 class Gate:
@@ -82,7 +84,7 @@ class Gate:
         self._holons: set[str] = set()
         self._body_bytes = self._items = 0
 
-    def verify_all(self, frames: Iterable[Carried]) -> list[VerifiedEnvelope]:
+    def verify_all(self, frames: Iterable[Enveloping]) -> list[VerifiedEnvelope]:
         """Returns those that pass. It goes stage by stage, as a signature check empties the CPU's caches."""
         unopened = self._passing(self._read_header, frames)
         signed = self._passing(_check_signature, unopened)
@@ -97,14 +99,14 @@ class Gate:
                 self._link.refuse(error)
         return passed
 
-    def _read_header(self, frame: Carried) -> _Timed:
-        if frame.seat is not None:
+    def _read_header(self, frame: Enveloping) -> _Framed:
+        if type(frame) is Carried and frame.seat is not None:
             seat = open_seat(frame.seat)
             self._seats[seat.hash] = seat
-        return Unopened.of(frame.signed, frame.body, self._find_seat), frame.at
+        return Unopened.of(frame.signed, frame.body, self._find_seat), frame
 
-    def _read_body(self, timed: _Timed) -> VerifiedEnvelope:
-        unopened, at_ms = timed
+    def _read_body(self, framed: _Framed) -> VerifiedEnvelope:
+        unopened, frame = framed
         envelope = unopened.with_body_checked()
         header = envelope.header
         if header.to not in self._holons:
@@ -115,6 +117,15 @@ class Gate:
             raise Invalid("misaddressed", "an envelope from a holon to itself")
         if envelope.body is None and (header.n is None or header.expires is None):
             raise Invalid("malformed", "only a numbered envelope that can expire may come without its body")
+        if type(frame) is not Bundle:
+            return self._verified(envelope, frame.at)
+        ats_ms = (each.at for each in frame.earlier)
+        earlier = tuple(map(self._verified, open_earlier(frame, envelope), ats_ms))
+        last = self._verified(envelope, frame.at)
+        return last.changed(earlier=earlier, is_heavy=any(each.is_heavy for each in (*earlier, last)))
+
+    def _verified(self, envelope: Envelope, at_ms: int | None) -> VerifiedEnvelope:
+        header = envelope.header
         body = None if envelope.body is None else self._read_if_light(envelope.body)
         age_ms = self._sighting.age_ms(at_ms, self._clock_ms)
         expired = envelope.body is None or expiry.has_expired(expiry.lifetime_ms(header), age_ms)
@@ -136,13 +147,17 @@ class Gate:
 
     async def read_in_slices(self, verified: VerifiedEnvelope) -> VerifiedEnvelope:
         """Gives a heavy envelope its body, with the payloads in it packed. It raises Invalid."""
+        earlier = [await self.read_in_slices(each) if each.is_heavy else each for each in verified.earlier]
+        body = verified.body or await self._body_in_slices(verified)
+        return verified.changed(body=body, is_heavy=False, earlier=tuple(earlier))
+
+    async def _body_in_slices(self, verified: VerifiedEnvelope) -> Body:
         name, encoded = verified.envelope.header.kind, verified.envelope.body
         assert encoded is not None
         kind = features_of(self._runtime).envelopes.get(name)
         content = _OWN_CONTENT.get(name, Value) if kind is None else kind.content
         shape = Fields({**fields_of(Body).shapes, "content": fields_of(content)}, drops_others=True)
-        body = Body.parse(await in_slices(decode_shaped(encoded, shape)))
-        return verified.changed(body=body, is_heavy=False)
+        return Body.parse(await in_slices(decode_shaped(encoded, shape)))
 
     def _origin(self, signed_ms: int, age_ms: int | None) -> Origin:
         shift_ms = -self._sighting.skew_ms if age_ms is None else self._time_ms - age_ms - signed_ms

@@ -63,6 +63,8 @@ class Link:
         self.relay = wire.relay
         self.dialled = dialled
         self.hello: frames.Hello | None = None
+        self.takes_bundles = False
+        self._own_extensions: Sequence[str] = ()
         self.sighting: Sighting | None = None
         self._sighted_s = 0
         self._arriving_until = -math.inf  # a large frame counts as under way until then
@@ -143,6 +145,11 @@ class Link:
         return self._queue.queued_bytes < _ROOM_BYTES
 
     @property
+    def whole_frame_bytes(self) -> int:
+        """How large the next frame can be, if its start must not wait long for its end."""
+        return self._queue.whole_frame_bytes(self.clock_ms)
+
+    @property
     def is_congested(self) -> bool:
         """Whatever can be sent again later should be, or it could overflow the queue and end the link."""
         return self._queue.queued_bytes > _QUEUE_BYTES // 4
@@ -174,6 +181,7 @@ class Link:
         serve: Callable[[], Awaitable[None]],
     ) -> None:
         """Returns when the link has ended. `serve` runs beside it from the greeting on."""
+        self._own_extensions = hello.extensions or ()
         self.post(hello)
         try:
             with self._scope, self._silence:
@@ -271,7 +279,9 @@ class Link:
         if isinstance(frame, frames.Hello | frames.Ping):
             if isinstance(frame, frames.Hello) and self.hello is None:
                 self.hello = frame
-                self._queue.cuts_frames = frames.FRAGMENTS in (frame.extensions or ())
+                extensions = frame.extensions or ()
+                self._queue.cuts_frames = frames.FRAGMENTS in extensions
+                self.takes_bundles = frames.BUNDLES in extensions and frames.BUNDLES in self._own_extensions
             self.post(frames.Pong(echo=frame.clock, clock=self.clock_ms, time=clock.time_ms()))
         elif isinstance(frame, frames.Pong) and self.hello is not None and frame.echo <= self.clock_ms:
             latest = Sighting.of(frame, self.clock_ms, clock.time_ms())

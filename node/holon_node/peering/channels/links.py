@@ -19,7 +19,7 @@ from holon_node.peering.channels import outbox, routes
 from holon_node.peering.channels.backlog import Backlog
 from holon_node.peering.channels.card_lookup import CardLookup
 from holon_node.peering.channels.courier import Courier
-from holon_node.peering.channels.dispatch import EnvelopeDispatcher
+from holon_node.peering.channels.dispatch import EnvelopeDispatcher, portions
 from holon_node.peering.channels.link import Link, LoopWire
 from holon_node.peering.channels.presence import Presence
 from holon_protocol import frames, limits
@@ -34,6 +34,7 @@ CHANGED = "links"
 UNLINKED = "unlinked"
 
 BURST_ENVELOPES = 64  # in one read: they come faster than we store them
+DECISION_ENVELOPES = 1024  # one read of bundles can hold thousands, and nothing else runs during a decision
 _CROSSING_MS = 10_000  # two dials this close together crossed; a later one means that the first is dead
 _STAGGER_S = 0.25
 _FIRST_PUNCH_WAIT_S = 5.0
@@ -62,18 +63,23 @@ class LiveLink:
         await (self._backlog.take if self.link.known else self._handle)(arrived, nursery)
 
     async def _handle(self, arrived: Sequence[frames.Frame], nursery: trio.Nursery) -> None:
-        carried = [frame for frame in arrived if type(frame) is frames.Carried]
+        carried = [
+            frame for frame in arrived if type(frame) is frames.Carried or type(frame) is frames.Bundle
+        ]
+        is_burst = len(arrived) == len(carried) and sum(map(frames.envelopes_in, carried)) >= BURST_ENVELOPES
         # A seat must be stored before the gate can take the next read's envelopes under it.
-        if len(arrived) == len(carried) >= BURST_ENVELOPES and not any(frame.seat for frame in carried):
+        if is_burst and not any(type(frame) is frames.Carried and frame.seat for frame in carried):
             if self.link.known:
                 self.link.wire.widen()
-            self._storing = await self._dispatcher.dispatch_ahead(carried, nursery)
+            for portion in portions(carried, DECISION_ENVELOPES):
+                self._storing = await self._dispatcher.dispatch_ahead(portion, nursery)
             return
         if self._storing is not None:
             await self._storing.wait()
             self._storing = None
-        await self._dispatcher.dispatch(carried)
-        for frame in [frame for frame in arrived if type(frame) is not frames.Carried]:
+        for portion in portions(carried, DECISION_ENVELOPES):
+            await self._dispatcher.dispatch(portion)
+        for frame in [frame for frame in arrived if not frames.envelopes_in(frame)]:
             if isinstance(frame, frames.Find):
                 await self.card_lookup.answer(frame)
             elif isinstance(frame, frames.Found):

@@ -8,7 +8,7 @@ nothing new of the peer. One that also takes fragments gets a large frame in par
 
 from collections import deque
 
-from holon_protocol import frames
+from holon_protocol import frames, limits
 
 # This much may always be under way. It is a second at 32 kbit/s.
 LEAST_BYTES = 4096
@@ -55,6 +55,10 @@ class SendQueue:
     def is_behind(self, posted_bytes: int) -> bool:
         """Whether the peer has yet to read much of what had been posted when the count stood there."""
         return self.is_paced and posted_bytes - self._delivered_bytes > LEAST_BYTES
+
+    def whole_frame_bytes(self, clock_ms: int) -> int:
+        """What the peer reads in about a round trip, and a quarter of what a new frame waits for anyway."""
+        return self._window_bytes(clock_ms) + self.queued_bytes // 4 if self.is_paced else limits.FRAME_BYTES
 
     def take(self, clock_ms: int) -> bytes:
         """The next write. Empty if there is nothing, or the peer must read more first."""

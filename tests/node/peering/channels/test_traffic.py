@@ -42,6 +42,7 @@ async def say_everything(cluster):
     await a.machine.node.stop_all()
     await a.introduce("birch", "cedar")
     await a.send("birch", "hello", data={"a": [1.5]}, expires="1h")
+    await a.send_many("birch", [{"text": "together"}] * 4, expires="1h")
     await a.send("birch", files=[await a.attachment.add(name, name) for name in ("kept", "gone")])
     await a.attachment.remove("gone")
     await b.apply('charter.domains = ["d"]')
@@ -53,7 +54,8 @@ async def say_everything(cluster):
     await b.task.accept(vacancy.task)
     await b.apply('charter.purpose = "New"')
     await c.allow("alder", "none")
-    await a.send("cedar", "refused")
+    await a.send_many("cedar", [{"text": "refused"}] * 4)
+    await b.send_many("alder", [{"text": "together"}] * 4)
     tasks = [
         await a.task.offer(
             "birch", "Work", domain="d", deadline="1h", input=1, result_schema={}, expires="1m"
@@ -158,7 +160,7 @@ def parts_of(raw):
     """Each with its rule in the CDDL."""
     yield "frame", raw
     frame = frames.unpack(raw)
-    if isinstance(frame, frames.Carried) and frame.body is not None:
+    if frames.envelopes_in(frame) and frame.body is not None:
         heard = Heard(frame)
         yield "body", frame.body
         yield f"{heard.kind.replace('.', '-')}-fields", encode(heard.fields)
