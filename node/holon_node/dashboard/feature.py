@@ -5,7 +5,7 @@ from typing import Any
 from holon_node.core.features import Feature, operations_in
 from holon_node.core.operations import Operation
 from holon_node.dashboard import events, listener, logins, operations, surfaces
-from holon_node.dashboard.views import arrangement, history, inbox, network, overview, session
+from holon_node.dashboard.views import arrangement, charts, history, inbox, network, overview, session
 
 DASHBOARD = Feature(
     operations=operations_in(operations),
@@ -17,6 +17,7 @@ DASHBOARD = Feature(
 VIEWS: tuple[Operation[..., Any], ...] = tuple(
     operations_in(
         arrangement,
+        charts,
         history,
         inbox,
         network,

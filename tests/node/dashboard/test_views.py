@@ -22,13 +22,11 @@ async def test_the_overview_shows_parts_elsewhere_as_far_as_it_may_observe_them(
     seen = await vera.call("view.overview")
     assert [each["name"] for each in seen["parts"]] == ["greenhouse", "bed"] and seen["problems"] == []
     assert seen["parts"][1]["sensors"][0]["value"] == 41
-    assert [mean for _, mean in await vera.call("view.chart", "greenhouse", sensor="soil", peer="bed")] == [
-        41
-    ]
+    assert (await vera.call("view.chart", "greenhouse", sensor="soil", peer="bed"))[0][1] == 41
     for value in (2, 41):
         await report(cluster, "zigbee2mqtt/bed1", {"soil_moisture": value})
     await bed.history("none")
-    points = await vera.call("view.chart", "greenhouse", sensor="soil", peer="bed", extremes=True)
+    points = await vera.call("view.chart", "greenhouse", sensor="soil", peer="bed")
     assert list(points[-1][1:]) == [21.5, 2, 41]
     assert (await vera.call("view.network"))["parts"] == [[whole.id, bed.id]]
     await bed.disarm()

@@ -13,17 +13,17 @@ from holon_node.core.events import Filter, newest
 from holon_node.core.holons import HOLONS, Holon, all_holons
 from holon_node.core.hooks import Finding
 from holon_node.core.operations import Call
-from holon_node.core.reports import Reference, Report
+from holon_node.core.reports import Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Event, Scope
 from holon_node.dashboard import logins, page_calls, roles
 from holon_node.dashboard.page_calls import PageCall, view
 from holon_node.dashboard.redaction import redacted
 from holon_node.dashboard.views.network import connected
-from holon_node.devices import readings, remote, series, switching
+from holon_node.devices import readings, remote, switching
 from holon_node.peering.connections import peer_list
 from holon_node.upkeep.health import Check, Listed, ask_afresh, check_holons, check_machine, run_checks, table
-from holon_protocol.devices import DeviceName, OutputStatus, SensorStatus
+from holon_protocol.devices import OutputStatus, SensorStatus
 
 ALERTS = 5
 OBSERVED = 50
@@ -191,18 +191,3 @@ async def overview(call: PageCall) -> Overview:
         clock_is_synchronised=runtime.clock.stamp().synchronised,
         spent=tuple(spent),
     )
-
-
-@view("chart", role="view", holons="shared")
-async def chart(
-    call: PageCall, sensor: DeviceName, peer: Reference | None = None, extremes: bool = False
-) -> list[tuple[float, ...]]:
-    """Each five minutes of a day: its start's age in seconds, its mean, and if asked its low and high."""
-    if peer is not None:
-        sight = await remote.observe.run(call, {"peer": peer, "series": sensor, "timeout": _TIMEOUT_S})
-        rows = [(each.age_s, each.mean, each.low, each.high) for each in sight.series]
-    else:
-        points = (await series.series_of.run(call, {"name": sensor})).points
-        now_s = call.scope().time_ms / 1000
-        rows = [(now_s - each.time.timestamp(), each.mean, each.low, each.high) for each in points]
-    return [row if extremes else row[:2] for row in rows]

@@ -24,7 +24,7 @@ export function keepUp(part, sensor) {
   }
   if (Date.now() - chart.askedAt < FRESH_MS) return;
   chart.askedAt = Date.now();
-  const wanted = { sensor: sensor.name, peer: part.seen_by && part.id, extremes: true };
+  const wanted = { sensor: sensor.name, peer: part.seen_by && part.id };
   view("chart", part.seen_by ?? part.id, wanted).then(
     (points) => {
       chart.stored = points.map(([ageS, ...values]) => [now() - 1000 * ageS, ...values]);
