@@ -39,6 +39,7 @@ NEWER_TABLES = {
     "backup_targets",
     "concerns",
     "group_failures",
+    "inbox_marks",
     "learned_notes",
     "model_record_index",
     "model_records",
