@@ -84,6 +84,7 @@ def issue(step: Step, role: Role, lifetime_ms: int) -> tuple[str, Login]:
         link_expires_ms=step.time_ms + lifetime_ms,
     )
     _record(step.runtime, step.transaction, login, "invited")
+    step.signal(LOGINS)
     return _store(step.runtime, step.transaction, login), login
 
 

@@ -17,6 +17,7 @@ node.
 """
 
 from holon_node.automation.teams import family as family
+from holon_node.automation.teams import holders as holders
 from holon_node.automation.teams.feature import TASK_ACTIONS as TASK_ACTIONS
 from holon_node.automation.teams.feature import TEAMS as TEAMS
 from holon_node.automation.teams.feature import TRACKS as TRACKS

@@ -158,7 +158,7 @@ class OpenApproval(Report):
     files: tuple[Attached, ...] = ()
 
 
-def _questions(scope: Scope) -> list[OpenApproval]:
+def questions_of_runs(scope: Scope) -> list[OpenApproval]:
     found = []
     for each in approvals.waiting(scope, APPROVAL):
         run_id, _, track = each.subject.partition(".")
@@ -169,24 +169,26 @@ def _questions(scope: Scope) -> list[OpenApproval]:
                 id=each.subject, asker=run.source, question=each.note, time=as_time(each.time_ms), files=files
             )
         )
-    for record in tasks.open_tasks(scope):
-        if record.side is Side.WORKER and record.conditions.domain == APPROVAL and _has_no_terms(record):
-            task = task_reports.packed_report(scope, record)
-            found.append(
-                OpenApproval(
-                    id=task.id,
-                    asker=task.name,
-                    question=task.goal,
-                    time=as_time(record.offered_ms),
-                    files=task.files,
-                )
-            )
-    return sorted(found, key=lambda each: each.time)
+    return found
 
 
-def _has_no_terms(record: tasks.Record) -> bool:
-    """A yes must not agree to terms that the question does not show."""
-    return record.state is not State.COUNTERED and not (record.conditions.price or record.conditions.stake)
+def is_question(record: tasks.Record) -> bool:
+    """Whether a task asks us for a yes or a no. A yes must not agree to terms that the question omits."""
+    terms = record.conditions
+    is_open = record.side is Side.WORKER and record.state in (State.OFFERED, State.ACCEPTED)
+    return is_open and terms.domain == APPROVAL and not (terms.price or terms.stake)
+
+
+def question_in(scope: Scope, record: tasks.Record) -> OpenApproval:
+    task = task_reports.packed_report(scope, record)
+    return OpenApproval(
+        id=task.id, asker=task.name, question=task.goal, time=as_time(record.offered_ms), files=task.files
+    )
+
+
+def _questions(scope: Scope) -> list[OpenApproval]:
+    of_peers = [question_in(scope, each) for each in tasks.open_tasks(scope) if is_question(each)]
+    return sorted([*questions_of_runs(scope), *of_peers], key=lambda each: each.time)
 
 
 @query("approval.list")

@@ -11,3 +11,4 @@ parcel, and `parcel_intake.py` takes its envelopes through the same gate as a li
 """
 
 from holon_node.peering.mailboxes.feature import MAILBOXES as MAILBOXES
+from holon_node.peering.mailboxes.sender_side import left_through as left_through

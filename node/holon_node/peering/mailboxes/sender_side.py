@@ -187,6 +187,12 @@ class Depositor:
         ]
 
 
+def left_through(scope: Scope, peer: str) -> int:
+    """The place of the last envelope that the peer's keeper has taken since this node started, or 0."""
+    deposit = scope.runtime.part(Depositor).open.get((scope.id, peer))
+    return 0 if deposit is None else deposit.left_n or 0
+
+
 def has_news(scope: Scope, peer: str, left_n: int) -> bool:
     return bool(
         parcel_contents.owed_to(scope, peer).news or next(outbox.sendable_after(scope, peer, left_n), None)

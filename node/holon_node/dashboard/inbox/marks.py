@@ -1,0 +1,31 @@
+"""What a person has seen. It is stored on the node, so that their phone and their laptop agree."""
+
+from holon_node.core.steps import Scope, Step
+from holon_node.core.tables import number_table
+
+# Each number only grows. A lost row brings an item back, and does no other harm.
+MARKS = number_table("inbox_marks")
+
+
+def of_chat(peer: str) -> bytes:
+    """Its number is the last event that was read."""
+    return f"chat {peer}".encode()
+
+
+def of_task(task: str, kind: str = "") -> bytes:
+    """Its number is the version of that kind of news."""
+    return f"task {task} {kind}".encode()
+
+
+def of_kind(kind: str) -> bytes:
+    """Its number is an event. All news of that kind up to there has been cleared."""
+    return f"kind {kind}".encode()
+
+
+def get(scope: Scope, key: bytes) -> int:
+    return scope.get(MARKS, key) or 0
+
+
+def raise_to(step: Step, key: bytes, number: int) -> None:
+    if number > get(step, key):
+        step.put(MARKS, key, number)
