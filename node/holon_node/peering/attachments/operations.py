@@ -100,7 +100,7 @@ def keep(step: Step, name: str, content: bytes) -> Attached:
     return file
 
 
-@command("attachment.upload", token=Exposure("idempotent", "attachment.add"))
+@command("attachment.upload", role="operate", audit="never", token=Exposure("idempotent", "attachment.add"))
 def upload(step: Step, file: Attached, offset: Count = 0, base64: Base64 = b"") -> int:
     """Takes the next part of a large file, in multiples of 256 KiB, and says how many bytes are here.
 
@@ -209,7 +209,7 @@ def list_files(scope: Scope, *, after: records.HexHash | None = None) -> Attachm
     )
 
 
-@command("attachment.fetch", token=Exposure("idempotent", "attachment.read"))
+@command("attachment.fetch", role="operate", token=Exposure("idempotent", "attachment.read"))
 def fetch(step: Step, file: FileReference) -> Attachment:
     """Asks its sender again for a file that is missing, or that has stopped coming."""
     known = records.find(step, file)
