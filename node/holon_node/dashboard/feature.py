@@ -5,13 +5,8 @@ from typing import Any
 from holon_node.core.features import Feature, operations_in
 from holon_node.core.operations import Operation
 from holon_node.dashboard import events, listener, logins, operations, surfaces
-<<<<<<< Updated upstream
 from holon_node.dashboard.inbox import indexes, marks
 from holon_node.dashboard.views import arrangement, charts, history, inbox, network, overview, session
-=======
-from holon_node.dashboard.inbox import indexes, marks
-from holon_node.dashboard.views import arrangement, history, inbox, network, overview, session
->>>>>>> Stashed changes
 
 DASHBOARD = Feature(
     operations=operations_in(operations),
