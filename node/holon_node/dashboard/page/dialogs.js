@@ -29,9 +29,10 @@ export function menu(name, label, options, chosen) {
 /**
  * A form over the page. It stays open if `submit` fails or returns true. What was typed is kept until `submit`
  * succeeds, however the form is closed. `about` tells apart two forms of one page that have the same title.
+ * `key` names the draft outright, for a form that opens from several addresses.
  */
-export function ask({ title, about = "", content, verb, style = "primary", submit, wide }) {
-  const draft = submit && `${location.hash} ${title} ${about}`;
+export function ask({ title, about = "", key, content, verb, style = "primary", submit, wide }) {
+  const draft = submit && (key ?? `${location.hash} ${title} ${about}`);
   const complaint = h("p.complaint", { role: "alert" });
   const onsubmit = (_, form) =>
     act(form, async () => {
