@@ -7,7 +7,7 @@ Commands are written by hand and not generated, because good flags and sentences
 has the parameters that they share, and `commands` hands each its client, with `--as` and `--json` applied.
 
 Most commands only send one request to the running node's socket, so their time is nearly all start-up. That
-is why `app` builds only the command that was named, and why trio, pydantic and the node itself are imported
+is why only the command that was named is built, and why trio, pydantic and the node itself are imported
 inside the few functions that need them: to run the node (`foreground`), or to work on a stopped node's home.
 A test holds this.
 
@@ -36,13 +36,18 @@ def main() -> None:
     # Imports make a great many objects that never die, and looking at them would slow each start and exit.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
-    from holon_node.cli import console
-    from holon_node.cli.app import app_for
+    from holon_node.cli import console, node, root
 
     console.prepare()
     words = _with_home_first(sys.argv[1:])
+    # `run` and `status` need none of the other commands' modules.
+    (about_the_node := root.new_app()).add_typer(node.app)
+    if (app := root.narrowed(about_the_node, words)) is None:
+        from holon_node.cli.app import app_for
+
+        app = app_for(words)
     try:
-        app_for(words)(words, prog_name="holon-node")
+        app(words, prog_name="holon-node")
     except HolonError as error:
         console.complain(error)
         sys.exit(1)

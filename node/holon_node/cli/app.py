@@ -1,11 +1,6 @@
-"""The root command, which gathers each module's commands under the headings of `--help`."""
-
-from copy import copy
-from pathlib import Path
-from typing import Annotated
+"""Gathers each module's commands under the headings of `--help`."""
 
 import typer
-from typer.main import get_command_name
 
 from holon_node.cli import (
     a2a_peers,
@@ -38,6 +33,7 @@ from holon_node.cli import (
     repair,
     replay,
     reputation,
+    root,
     runs,
     secrets,
     sensors,
@@ -53,59 +49,12 @@ from holon_node.cli import (
     web,
     workflows,
 )
-from holon_node.cli.options import examples
 
-app = typer.Typer(
-    help="A peer-to-peer runtime for long-lived agents and the people who work with them.",
-    epilog=examples(
-        "demo",
-        "new tank --purpose 'Share out the rainwater' --domain water",
-        "run",
-        "invite --allow message,task",
-    ),
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print("holon-node", version("holon-node"))
-        raise typer.Exit
-
-
-@app.callback()
-def _choose_home(
-    context: typer.Context,
-    home: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR", help="The node's folder. By default HOLON_HOME, or the user's data directory."
-        ),
-    ] = None,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Commands read `home` from the root context, which completion fills without calling this."""
+app = root.new_app()
 
 
 def app_for(words: list[str]) -> typer.Typer:
-    """With only the command that the words name, since typer takes longer to build all than to run one."""
-    first = (words[2:] if words[:1] == ["--home"] else words)[:1]
-    narrowed = copy(app)
-    narrowed.registered_groups = [group for group in app.registered_groups if [group.name] == first]
-    narrowed.registered_commands = [
-        command
-        for group in app.registered_groups
-        if group.typer_instance and not group.name
-        for command in group.typer_instance.registered_commands
-        if command.callback and [command.name or get_command_name(command.callback.__name__)] == first
-    ]
-    return narrowed if narrowed.registered_groups or narrowed.registered_commands else app
+    return root.narrowed(app, words) or app
 
 
 def _add(panel: str, /, *plain: typer.Typer, **groups: typer.Typer) -> None:
