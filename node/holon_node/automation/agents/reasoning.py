@@ -26,10 +26,8 @@ _OPENING = "|".join(opening for opening, _ in _PAIRS)
 # The last is what is left of gpt-oss's mark when a server drops its special tokens.
 _CLOSING = "|".join([*(closing for _, closing in _PAIRS), r"(?-i:assistantfinal)"])
 # A mark between backticks is being spoken of.
-_MARK = re.compile(
-    rf"`(?:{_OPENING}|{_CLOSING})`|(?P<opening>{_OPENING})|(?P<closing>{_CLOSING})",
-    re.IGNORECASE,
-)
+# It takes long to compile, so that is left until a model has answered.
+_MARK = rf"(?i)`(?:{_OPENING}|{_CLOSING})`|(?P<opening>{_OPENING})|(?P<closing>{_CLOSING})"
 _AROUND_THE_ANSWER = re.compile(r"<\|(?:(?:START|END)_RESPONSE|(?:begin|end)_of_solution|return|end)\|>")
 
 
@@ -42,14 +40,14 @@ def answer_in(text: str) -> str:
 
 def continued(start: str, more: str) -> str:
     """Joins the parts of a reply that was cut off. A model may reason afresh before each."""
-    has_reasoned = any(each["closing"] for each in _MARK.finditer(start))
+    has_reasoned = any(each["closing"] for each in re.finditer(_MARK, start))
     return start + (_outside_marks(more) if has_reasoned else more)
 
 
 def _outside_marks(text: str) -> str:
     kept: list[str] = []
     position, opened = 0, None
-    for mark in _MARK.finditer(text):
+    for mark in re.finditer(_MARK, text):
         if mark["opening"] and opened is None:
             opened = mark.start()
         elif mark["closing"]:
