@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+import packaging.requirements  # as modules, which a node loads only when it uses them
+import packaging.utils
 
 from holon_plugins.errors import Failure
 
@@ -37,12 +37,12 @@ class Pin:
 class Wanted:
     """One line of requirements.txt."""
 
-    requirement: Requirement
+    requirement: "packaging.requirements.Requirement"
     hashes: frozenset[str]
 
     @property
     def name(self) -> str:
-        return canonicalize_name(self.requirement.name)
+        return packaging.utils.canonicalize_name(self.requirement.name)
 
     @property
     def is_pinned(self) -> bool:
@@ -52,8 +52,8 @@ class Wanted:
 
 def pin_of(file_name: str, sha256: str) -> Pin:
     try:
-        name, version, _, tags = parse_wheel_filename(file_name)
-    except InvalidWheelFilename:
+        name, version, _, tags = packaging.utils.parse_wheel_filename(file_name)
+    except packaging.utils.InvalidWheelFilename:
         raise Failure("invalid", f"{file_name} is not named as a wheel is. Remove it. {PIN_IT}") from None
     if not any(each.abi == "none" and each.platform == "any" for each in tags):
         fix = "The sandbox runs only pure Python, whose wheels end in -none-any.whl."
@@ -67,9 +67,9 @@ def read_requirements(text: str) -> Iterator[Wanted]:
         if not (line := re.sub(r"(^|\s)#.*", "", written).strip()):
             continue
         try:
-            requirement = Requirement(_HASH.sub("", line))
+            requirement = packaging.requirements.Requirement(_HASH.sub("", line))
             applies = requirement.marker is None or requirement.marker.evaluate(_SANDBOX)
-        except (InvalidRequirement, ValueError, KeyError, RecursionError):
+        except (packaging.requirements.InvalidRequirement, ValueError, KeyError, RecursionError):
             requirement = None
         if requirement is None or requirement.url:
             fix = "Give a name, like markdown or markdown==3.7, with no path, URL or option."

@@ -7,7 +7,6 @@ ones. What it cannot show is a start from nothing: a test of that sets `Node.for
 
 import atexit
 import ctypes
-import gc
 import importlib
 import os
 import pickle
@@ -18,6 +17,8 @@ import threading
 import traceback
 from functools import cache
 from pathlib import Path
+
+from holon_node.assembly.quick_start import quick_start
 
 PRELOADED = (
     "holon_node.cli.app",
@@ -117,11 +118,10 @@ def _run(request, streams):
 
 
 def _main():
-    gc.disable()
-    for module in PRELOADED:
-        importlib.import_module(module)
-    gc.freeze()  # or a collection would make each command copy all of the server's memory
-    gc.enable()
+    # As `run` imports. It also freezes the heap, or a collection would make each command copy all of it.
+    with quick_start():
+        for module in PRELOADED:
+            importlib.import_module(module)
     try:
         _run(*_serve(socket.socket(fileno=int(sys.argv[1]))))
         status = 0

@@ -1,8 +1,12 @@
-"""The Equipment port on this machine. A node with no devices imports neither MQTT nor gpiod."""
+"""The Equipment port on this machine. A node with no devices imports neither MQTT nor gpiod.
+
+Each way to reach an output begins by loading what the start has postponed, off the thread that switches.
+"""
 
 from contextlib import AbstractAsyncContextManager
 
 from holon_node.adapters.system.hardware import GpioLine, SensorFiles
+from holon_node.assembly.postponed_modules import load_seldom_used
 from holon_node.core.equipment import ByteStream, MqttLogin, MqttSession, Pin, SerialPort, WebSocket
 
 
@@ -10,22 +14,27 @@ class RealEquipment(SensorFiles):
     def connect(self, login: MqttLogin) -> AbstractAsyncContextManager[MqttSession]:
         from holon_node.adapters.mqtt.session import connect
 
+        load_seldom_used()
         return connect(login)
 
     def websocket(self, url: str, ca: str | None) -> AbstractAsyncContextManager[WebSocket]:
         from holon_node.adapters.system.websocket import connect
 
+        load_seldom_used()
         return connect(url, ca)
 
     async def tcp(self, host: str, port: int) -> ByteStream:
         from holon_node.adapters.system.tcp import connect
 
+        load_seldom_used()
         return await connect(host, port)
 
     async def serial(self, port: SerialPort) -> ByteStream:
         from holon_node.adapters.system.serial_port import open_port
 
+        load_seldom_used()
         return await open_port(port)
 
     def pin(self, chip: str | None, line: int, active_low: bool, active: bool) -> Pin:
+        load_seldom_used()
         return GpioLine(chip, line, active_low, active)

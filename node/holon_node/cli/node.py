@@ -71,7 +71,10 @@ def run(
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Also log each refused frame.")] = False,
 ) -> None:
     """Run the node in the foreground, until Ctrl-C or SIGTERM."""
-    from holon_node.cli.foreground import run_node
+    from holon_node.assembly.quick_start import quick_start
+
+    with quick_start():
+        from holon_node.cli.foreground import run_node
 
     run_node(home_of(context), listen or [], mdns=not no_mdns, web=web, verbose=verbose)
 

@@ -7,8 +7,8 @@ used, because it dials and discovers by itself, and a node must contact nobody t
 Relays, hole punching and the DHT are loaded only once the owner uses one. `overlay.py` ties them together:
 `circuits.py` uses relays, `relay.py` serves as one, and `dht.py` is Kademlia.
 
-`repairs.py` and `shortcuts.py` patch libp2p's private methods, for its defects and for speed. Read them
-and `deferred_imports.py` before changing the pinned version.
+`repairs.py` and `shortcuts.py` patch libp2p's private methods, for its defects and for speed. Read them,
+`deferred_imports.py` and `assembly/postponed_modules.py` before changing the pinned version.
 """
 
 from holon_node.adapters.network.deferred_imports import import_libp2p

@@ -21,10 +21,13 @@ def import_libp2p() -> None:
         sys.modules[module] = stand_in = ModuleType(module)
         vars(stand_in).update({name: _deferred(module, name) for name in names})
     try:
-        import_module("libp2p")
+        package = import_module("libp2p")
     finally:
         for module in _DEFERRED:
             del sys.modules[module]
+    if "setup_logging" not in vars(package):
+        # `holon-node run` postpones the package's `__init__`, of which this keeps libp2p out of our log.
+        import_module("libp2p.utils.logging").setup_logging()
 
 
 def _deferred(module: str, name: str) -> Callable[..., Any]:

@@ -9,7 +9,6 @@ from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import trio
-from libp2p import create_yamux_muxer_option
 from libp2p.crypto.ed25519 import create_new_key_pair
 from libp2p.crypto.keys import KeyPair
 from libp2p.crypto.x25519 import create_new_key_pair as create_noise_key_pair
@@ -21,6 +20,8 @@ from libp2p.protocol_muxer.multiselect import Multiselect
 from libp2p.protocol_muxer.multiselect_client import MultiselectClient
 from libp2p.protocol_muxer.multiselect_communicator import MultiselectCommunicator
 from libp2p.security.noise import transport as noise
+from libp2p.stream_muxer.mplex.mplex import MPLEX_PROTOCOL_ID, Mplex
+from libp2p.stream_muxer.yamux import yamux
 from libp2p.tools.anyio_service import background_trio_service
 from libp2p.transport.tcp.tcp import TCP
 from libp2p.transport.upgrader import TransportUpgrader
@@ -176,10 +177,11 @@ def _new_swarm(key_pair: KeyPair) -> repairs.RepairedSwarm:
     security = {
         noise.PROTOCOL_ID: noise.Transport(key_pair, noise_privkey=create_noise_key_pair().private_key)
     }
+    muxers: Any = {yamux.PROTOCOL_ID: yamux.Yamux, MPLEX_PROTOCOL_ID: Mplex}
     return repairs.RepairedSwarm(
         ID.from_pubkey(key_pair.public_key),
         PeerStore(),
-        TransportUpgrader(security, create_yamux_muxer_option()),
+        TransportUpgrader(security, muxers),
         transports=[TCP()],
         retry_config=RetryConfig(max_retries=0),
         connection_config=ConnectionConfig(max_connections=CONNECTIONS, max_connections_per_peer=CONNECTIONS),
