@@ -23,6 +23,7 @@ T = TypeVar("T")
 OWNER = "owner"
 NODE = "node"
 TOKEN_SOURCE = "token:"  # and then the token's name
+PERSON_SOURCE = "person:"  # and then the name of somebody on the dashboard
 
 
 class Cause(Report):

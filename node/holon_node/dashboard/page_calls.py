@@ -9,7 +9,7 @@ from holon_node.core import history
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import all_holons
 from holon_node.core.operations import Call, Operation, Options
-from holon_node.core.steps import Cause, Entry, Scope, Step
+from holon_node.core.steps import PERSON_SOURCE, Cause, Entry, Scope, Step
 from holon_node.dashboard import logins, roles
 from holon_node.dashboard.logins import Login
 
@@ -29,9 +29,13 @@ class PageCall(Call):
         return person.name if person else self.login.person
 
     @property
+    def actor(self) -> str:
+        return PERSON_SOURCE + self.name
+
+    @property
     def author(self) -> Call:
         """A Call whose source is this person, for the events that record what they did."""
-        return Call(self.runtime, self.holon_id, f"person:{self.name}")
+        return Call(self.runtime, self.holon_id, self.actor)
 
     def scopes(self) -> list[Scope]:
         """The holons that this person may look at, their own first."""
