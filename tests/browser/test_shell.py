@@ -37,7 +37,7 @@ def test_a_viewer_sees_and_cannot_act(place):
         return call("outputs.on", "bed", { name: "valve", seconds: 60 }).catch((error) => error.status);
     }"""
     assert page.evaluate(attempt) == 403 and not relay.is_on
-    press(page, "Account of vera")
+    press(page, "Account of vera can look")
     press(page, "Log out")
     expect(page.get_by_role("heading", name="Log in with a link")).to_be_visible()
     assert place(place.machine.node.web.logins) == []
