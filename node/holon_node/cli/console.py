@@ -13,39 +13,18 @@ from typing import Any, TextIO
 
 from holon_node.core.durations import clean_duration
 from holon_node.core.errors import HolonError
+from holon_node.core.printable import clean as clean
 
 # By its heading: the key of a column's field, or a function that gives its cell.
 Columns = dict[str, str | Callable[[Any], object]]
 
 BOLD, DIM, RED, GREEN, YELLOW = "1", "2", "31", "32", "33"
 
-# Controls, format characters such as bidi overrides, lone surrogates, and line and paragraph separators.
-_UNSAFE = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
-_JOINERS = "\u200c\u200d"  # Persian and emoji need them
-
 
 def prepare() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-
-
-def clean(text: str) -> str:
-    """One line, with control characters escaped, so that a peer's text cannot drive the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(
-        each.encode("unicode_escape").decode()
-        if unicodedata.category(each) in _UNSAFE and each not in _JOINERS
-        else each
-        for each in text
-    )
-
-
-def inert(text: str) -> str:
-    """For a cell of CSV. A spreadsheet would run one that starts like a formula."""
-    text = clean(text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def say(text: str = "", style: str | None = None, *, to: TextIO | None = None) -> None:

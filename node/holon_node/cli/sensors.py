@@ -13,6 +13,7 @@ from holon_node.cli.client import Client, home_of
 from holon_node.cli.commands import Commands
 from holon_node.cli.console import say, span
 from holon_node.cli.options import As, duration, examples
+from holon_node.core import printable
 from holon_node.core.durations import duration_ms
 from holon_node.core.typed.urls import split_host
 
@@ -164,7 +165,7 @@ def export(
             if as_json:
                 console.print_json({"time": event["time"], **data})
             else:
-                texts = (console.inert(data.get(key, "")) for key in columns[3:])
+                texts = (printable.inert(data.get(key, "")) for key in columns[3:])
                 writer.writerow((f"{time:%Y-%m-%dT%H:%M:%SZ}", data["sensor"], data["value"], *texts))
     if unknown := sorted(wanted - seen):
         console.warn(

@@ -1,6 +1,5 @@
 """`sensors series` and `usage`: the statistics, as a table, CSV or JSON."""
 
-import csv
 import sys
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -13,6 +12,7 @@ from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.cli.console import span
 from holon_node.cli.options import lookback
+from holon_node.core import printable
 
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV, with times in the holon's time zone.")]
 
@@ -66,12 +66,9 @@ def _show(client: Client, found: Any, columns: Sequence[str] | None, in_words: C
     if columns is None:
         client.show(found, in_words)
     else:
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(columns)
-        for point in found["points"]:
-            unit = console.inert(point["unit"] if "unit" in point else found["unit"])
-            cells = point | {"time": _local(found, point).isoformat(), "unit": unit}
-            writer.writerow(cells[key] for key in columns)
+        unit = {"unit": found.get("unit")}
+        rows = (unit | point | {"time": _local(found, point).isoformat()} for point in found["points"])
+        sys.stdout.write(printable.as_csv([columns, *([row[key] for key in columns] for row in rows)]))
     for note in () if client.as_json else found["notes"]:
         console.warn(note)
 
