@@ -31,6 +31,8 @@ TIES = 128  # that one holon declares
 ACCOUNTABILITIES = 32
 SAYS = 200  # characters
 POINTS = 288
+BUCKETS = 320  # in statistics, of a sensor and of each usage
+USAGES = 8
 CONCERNS = 64
 HOPS = 8  # the holons that a concern may have come through
 KEY_CHARACTERS = 80
@@ -104,13 +106,50 @@ class AccountabilityStatus(Value):
 
 
 class Bucket(Value):
-    """Five minutes of one sensor."""
+    """One period of one sensor: five minutes, unless statistics were asked for by another."""
 
     age_s: Seconds  # of its start
     count: Count
     mean: float
     low: float
     high: float
+
+
+class Span(Value):
+    """What statistics are asked for."""
+
+    by_s: Count  # the usual length of a period: 300, 3600 or 86400
+    age_s: Seconds  # of its start
+    length_s: Seconds
+    only: DeviceName | None = None  # the one output or meter whose usage is wanted
+
+
+class Total(Value):
+    """An hour or a day of one output or meter."""
+
+    age_s: Seconds  # of its start
+    on_s: Seconds = 0
+    unconfirmed_s: Seconds = 0  # the part of that which the device did not confirm
+    runs: Count = 0  # that began in it
+    litres: float | None = None  # measured by a meter, and estimated for an output
+    unknown_s: Seconds = 0  # for so long a meter's input had no value
+
+
+class Usage(Value):
+    name: DeviceName
+    kind: Word  # output or meter
+    totals: Annotated[Items[Total], Field(max_length=BUCKETS)] = ()
+
+
+class Statistics(Value):
+    timezone: Annotated[Text, Field(max_length=64)]
+    first_age_s: Seconds | None = None  # of the oldest hour that the holon has
+    unit: Annotated[Text, Field(max_length=16)] = ""
+    series: Annotated[Items[Bucket], Field(max_length=BUCKETS)] = ()
+    usage: Annotated[Items[Usage], Field(max_length=USAGES)] = ()
+    usage_left_out: Count = 0
+    unconverted: bool = False  # readings in another unit are left out
+    incomplete: bool = False  # some could not be read, or have yet to be counted
 
 
 class ToldConcern(Value):
@@ -140,6 +179,7 @@ class ObserveContent(Value):
     series: DeviceName | None = None
     accountabilities: bool | None = None
     concerns: bool | None = None
+    statistics: Span | None = None
 
 
 class ObservedContent(Value):
@@ -150,6 +190,7 @@ class ObservedContent(Value):
     series: Annotated[Items[Bucket], Field(max_length=POINTS)] = ()
     accountabilities: Annotated[Items[AccountabilityStatus], Field(max_length=ACCOUNTABILITIES)] | None = None
     concerns: Annotated[Items[ToldConcern], Field(max_length=CONCERNS)] | None = None
+    statistics: Statistics | None = None
 
 
 class Doubt(Value):

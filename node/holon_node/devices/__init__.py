@@ -16,6 +16,7 @@ from holon_node.devices import readings as readings
 from holon_node.devices import remote as remote
 from holon_node.devices import replayed as replayed
 from holon_node.devices import series as series
+from holon_node.devices import span_statistics as span_statistics
 from holon_node.devices import switching as switching
 from holon_node.devices.feature import DEVICES as DEVICES
 from holon_node.devices.hubs.fields import in_unit as in_unit

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import trio
 from pydantic import Field
 
+from holon_node.core.config import zone_of
 from holon_node.core.damage import Damaged
 from holon_node.core.durations import duration_ms
 from holon_node.core.envelope_kinds import Arrival, unstored_kind
@@ -19,6 +20,7 @@ from holon_node.core.operations import Call, Exposure, procedure
 from holon_node.core.reports import Duration, Reference, Report
 from holon_node.core.runtime import Runtime
 from holon_node.core.steps import OWNER, Entry, Scope, Step
+from holon_node.devices import span_statistics
 from holon_node.devices.outputs import latch, limits
 from holon_node.devices.outputs.safety import Doubts, Safety
 from holon_node.devices.outputs.settings import DAY_MS
@@ -40,6 +42,7 @@ from holon_protocol.devices import (
     ObservedContent,
     OutputStatus,
     SensorStatus,
+    Statistics,
     StoppedContent,
 )
 from holon_protocol.values import Value
@@ -49,6 +52,8 @@ A = TypeVar("A", bound=Value)
 _AGAIN_S = 0.5
 _LONGEST_TRIP_S = 2.5
 _LATCH_S = 1.0
+_BY_LENGTH_MS = {length_ms: by for by, length_ms in span_statistics.LENGTHS_MS.items()}
+_LONGEST_S = 1e10  # of a span that a peer asks for
 
 
 class Sight(Report):
@@ -145,17 +150,8 @@ async def observe(
     timeout: Duration = 5,
 ) -> Sight:
     """The readings, outputs and health of a peer that allows that. `series` adds a sensor's 24 hours."""
-    scope = call.scope()
-    outbox.check_not_held(scope)
-    found = peers.connected_peer(scope, peer)
-    kinds, patience_s = (devices.OBSERVE, devices.OBSERVED), duration_ms(timeout) / 1000
     question = ObserveContent(series=series, accountabilities=accountabilities or None)
-    seen = await _ask(scope, found.id, kinds, question, patience_s, _is_whole)
-    if seen is None:
-        raise HolonError("unreachable", f"{quoted(found.name)} does not answer.", "See `holon-node doctor`.")
-    if seen.refused:
-        fix = "Its owner can allow that with `holon-node allow PEER --add observe`."
-        raise HolonError("refused", f"{quoted(found.name)} does not let {scope.holon.name} observe it.", fix)
+    found, seen = await ask_to_observe(call.scope(), peer, question, duration_ms(timeout) / 1000)
     return Sight(
         peer=found.id,
         name=found.name,
@@ -167,6 +163,20 @@ async def observe(
     )
 
 
+async def ask_to_observe(
+    scope: Scope, peer: str, question: ObserveContent, patience_s: float
+) -> tuple[peers.PeerRecord, ObservedContent]:
+    outbox.check_not_held(scope)
+    found = peers.connected_peer(scope, peer)
+    seen = await _ask(scope, found.id, (devices.OBSERVE, devices.OBSERVED), question, patience_s, _is_whole)
+    if seen is None:
+        raise HolonError("unreachable", f"{quoted(found.name)} does not answer.", "See `holon-node doctor`.")
+    if seen.refused:
+        fix = "Its owner can allow that with `holon-node allow PEER --add observe`."
+        raise HolonError("refused", f"{quoted(found.name)} does not let {scope.holon.name} observe it.", fix)
+    return found, seen
+
+
 def _is_whole(answer: ObservedContent) -> bool:
     return True
 
@@ -176,19 +186,32 @@ def _observed(scope: Scope, arrival: Arrival[Asking, ObserveContent]) -> None:
     if is_allowed and arrival.content.concerns:
         observers.answer(scope, arrival.sender, arrival.fields)
         return
-    content = _account(scope, arrival.content.series) if is_allowed else ObservedContent(refused=NOT_ALLOWED)
+    content = _account(scope, arrival.content) if is_allowed else ObservedContent(refused=NOT_ALLOWED)
     if is_allowed and arrival.content.accountabilities:
         content = content.changed(accountabilities=accountabilities_of(scope))
     direct.send(scope, arrival.sender, devices.OBSERVED, content, arrival.fields)
 
 
-def _account(scope: Scope, charted: str | None) -> ObservedContent:
+def _statistics(scope: Scope, asked: ObserveContent) -> Statistics | None:
+    if (span := asked.statistics) is None or (by := _BY_LENGTH_MS.get(span.by_s * 1000)) is None:
+        return None
+    start_ms = scope.time_ms - round(min(span.age_s, _LONGEST_S) * 1000)
+    end_ms = start_ms + round(min(span.length_s, _LONGEST_S) * 1000)
+    try:
+        return span_statistics.statistics_of(scope, by, start_ms, end_ms, sensor=asked.series, only=span.only)
+    except Damaged:  # the rest of the answer needs no store
+        return Statistics(timezone=zone_of(scope), incomplete=True)
+
+
+def _account(scope: Scope, asked: ObserveContent) -> ObservedContent:
     health = "cannot-store" if scope.runtime.writer.failure else "ok"
+    statistics = _statistics(scope, asked)
     if (station := station_of(scope)) is None:
-        return ObservedContent(health=health)
-    sensor = station.sensors.get(charted or "")
+        return ObservedContent(health=health, statistics=statistics)
+    sensor = None if statistics else station.sensors.get(asked.series or "")
     return ObservedContent(
         health=health,
+        statistics=statistics,
         sensors=tuple(sensor.status() for sensor in station.sensors.values()),
         outputs=tuple(limits.status_of(station, guard) for guard in station.guards.values()),
         series=tuple(

@@ -75,7 +75,7 @@ async def usage(
     since_ms = periods.start_of_period(scope.time_ms - lookback_ms(over), by, zone)
     subjects = _subjects(scope, names)
     found: dict[tuple[int, _Subject], Tally] = {}
-    for subject, time_ms, tally in _runs_under_way(scope, zone, names):
+    for subject, time_ms, tally in runs_under_way(scope, zone, names):
         if (place := (periods.start_of_period(time_ms, by, zone), subject))[0] >= since_ms:
             found[place] = tally.merged(found.get(place))
     wanted = [*subjects, *(meters.readings_of(name) for name in subjects if name.startswith(meters.PREFIX))]
@@ -122,9 +122,7 @@ def _subjects(scope: Scope, names: list[str] | None) -> dict[str, _Subject]:
     return {name: each for name, each in subjects.items() if not names or each.name in names}
 
 
-def _runs_under_way(
-    scope: Scope, zone: str, names: list[str] | None
-) -> Iterator[tuple[_Subject, int, Tally]]:
+def runs_under_way(scope: Scope, zone: str, names: list[str] | None) -> Iterator[tuple[_Subject, int, Tally]]:
     """A run is stored when it ends, and a heater may run for days."""
     for name, guard in station.guards.items() if (station := station_of(scope)) else ():
         if (not names or name in names) and (run := guard.run_under_way):

@@ -32,11 +32,14 @@ def count(step: Step, name: str, value: float, unit: str) -> None:
     step.put(RECENT, key, Row(bucket, {**sensors, label: sums}))
 
 
-def buckets(scope: Scope, name: str, unit: str, over_ms: int) -> Iterator[tuple[int, Readings]]:
+def buckets(
+    scope: Scope, name: str, unit: str, over_ms: int, until_ms: int | None = None
+) -> Iterator[tuple[int, Readings]]:
     """Oldest first, each with its start. Readings that cannot be converted to `unit` are left out."""
     last, prefix = scope.time_ms // BUCKET_MS, f"{name} "
     unlabelled = intake.last_unit(scope, name, otherwise=unit)
-    for bucket in range(max(0, last + 1 - min(BUCKETS, -(-over_ms // BUCKET_MS))), last + 1):
+    first = max(0, last + 1 - min(BUCKETS, -(-over_ms // BUCKET_MS)))
+    for bucket in range(first, (last if until_ms is None else min(last, until_ms // BUCKET_MS)) + 1):
         row = scope.get(RECENT, number_key(bucket % BUCKETS))
         parts = [
             (unlabelled if label == name else label.removeprefix(prefix), Readings(int(sums[0]), *sums[1:]))

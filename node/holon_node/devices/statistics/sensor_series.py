@@ -58,9 +58,9 @@ def in_unit(parts: Iterable[tuple[str, Readings]], unit: str) -> Readings | None
 
 
 def read(
-    scope: Scope, sensor: str, unit: str, by: periods.Period, since_ms: int
+    scope: Scope, sensor: str, unit: str, by: periods.Period, since_ms: int, until_ms: int | None = None
 ) -> Iterator[tuple[int, Readings | None]]:
     """Each stored period, with None if the sensor has nothing in it."""
     given = {name_of(sensor, each): each for each in units_of(scope, sensor)}
-    for start_ms, tallies in series.read(scope, given, by, since_ms, with_empty=True):
+    for start_ms, tallies in series.read(scope, given, by, since_ms, until_ms=until_ms, with_empty=True):
         yield start_ms, in_unit([(given[name], Readings.of(each)) for name, each in tallies.items()], unit)

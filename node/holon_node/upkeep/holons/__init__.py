@@ -13,6 +13,7 @@ in the stored text and applies the result, so a feature sees no difference betwe
 from holon_node.upkeep.holons import configuration as configuration
 from holon_node.upkeep.holons import creation as creation
 from holon_node.upkeep.holons import operations as operations
+from holon_node.upkeep.holons import past_configs as past_configs
 from holon_node.upkeep.holons.config_parser import Parsed as Parsed
 from holon_node.upkeep.holons.config_parser import parse as parse
 from holon_node.upkeep.holons.feature import HOLONS as HOLONS

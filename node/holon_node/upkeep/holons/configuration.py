@@ -46,7 +46,7 @@ def record_config(step: Step, parsed: Parsed, setting: str | None = None) -> App
     old = step.get(CONFIGS)
     if old is not None and (old.text, old.files) == (parsed.text, parsed.files):
         return Applied(seq=None, changes=(), warnings=parsed.warnings)
-    before, after = dict(_flatten(old.values if old else {})), dict(_flatten(parsed.values))
+    before, after = dict(flatten(old.values if old else {})), dict(flatten(parsed.values))
     changes = tuple(
         Change(key=key, old=before.get(key), new=after.get(key))
         for key in {**before, **after}
@@ -81,11 +81,11 @@ def replace_config(step: Step, parsed: Parsed, setting: str | None = None) -> Ap
     return applied
 
 
-def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
         if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
+            yield from flatten(value, f"{prefix}{key}.")
         elif value and isinstance(value, list) and all(isinstance(each, dict) for each in value):
-            yield from _flatten({f"{key}[{index}]": each for index, each in enumerate(value)}, prefix)
+            yield from flatten({f"{key}[{index}]": each for index, each in enumerate(value)}, prefix)
         else:
             yield prefix + key, value

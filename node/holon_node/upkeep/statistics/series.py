@@ -9,7 +9,7 @@ from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import number_key
 from holon_node.upkeep.statistics import days, periods
 from holon_node.upkeep.statistics.periods import Period
-from holon_node.upkeep.statistics.tables import DAYS, HOURS, NUMBERS, SUMMARY, Day, Hour, Summary
+from holon_node.upkeep.statistics.tables import DAYS, HOURS, NUMBERS, SUMMARY, Day, Hour
 from holon_node.upkeep.statistics.tallies import Cells, Tally, merged_cells
 
 
@@ -44,40 +44,55 @@ def names(scope: Scope, prefix: str) -> list[str]:
     return [prefix + key.decode() for key, _ in rows]
 
 
-def read(
-    scope: Scope, wanted: Collection[str], by: Period, since_ms: int, *, with_empty: bool = False
-) -> Iterator[tuple[int, dict[str, Tally]]]:
-    """Each period from the one that holds `since_ms` until now: its start, and a tally for each name.
+def first_hour(scope: Scope) -> int | None:
+    """The start of the oldest hour of any series."""
+    return days.first_hour_from(scope, 0)
 
-    A period or a name with nothing in it is left out. Weeks begin on Monday. The caller may await between
-    two periods. `with_empty` yields each stored period, so that a long search gives it the chance to.
+
+def read(
+    scope: Scope,
+    wanted: Collection[str],
+    by: Period,
+    since_ms: int,
+    *,
+    until_ms: int | None = None,
+    with_empty: bool = False,
+) -> Iterator[tuple[int, dict[str, Tally]]]:
+    """Each period from the one that holds `since_ms` on: its start, and a tally for each name.
+
+    It ends with today, or with the day that holds `until_ms`. A period or a name with nothing in it is
+    left out. Weeks begin on Monday. The caller may await between two periods. `with_empty` yields each stored
+    period, so that a long search gives it the chance to.
     """
     numbers = {name: n for name in wanted if (n := scope.get(NUMBERS, name.encode())) is not None}
-    for start_ms, cells in _periods(scope, by, max(0, since_ms)) if numbers else ():
+    until_ms = scope.time_ms if until_ms is None else min(until_ms, scope.time_ms)
+    for start_ms, cells in _periods(scope, by, max(0, since_ms), until_ms) if numbers else ():
         found = {name: Tally(*cells[number]) for name, number in numbers.items() if number in cells}
         if found or with_empty:
             yield start_ms, found
 
 
-def _periods(scope: Scope, by: Period, since_ms: int) -> Iterator[tuple[int, Cells]]:
+def _periods(scope: Scope, by: Period, since_ms: int, until_ms: int) -> Iterator[tuple[int, Cells]]:
     summary = days.summary_of(scope)
     zone = summary.zone
     hour_ms, first = periods.hour_and_day(since_ms, zone)
     if by == "hour":
-        for day in _days_from(scope, first, summary):
+        for day in _days_from(scope, first, until_ms, zone):
             yield from (hour for hour in days.hours_of(scope, day, zone) if hour[0] >= hour_ms)
     elif by == "day":
-        for day in _days_from(scope, first, summary):
+        for day in _days_from(scope, first, until_ms, zone):
             yield periods.start_of(day, zone), days.cells_of(scope, day, summary)
     else:
-        for monday, week in groupby(_days_from(scope, periods.monday_of(first), summary), periods.monday_of):
+        for monday, week in groupby(
+            _days_from(scope, periods.monday_of(first), until_ms, zone), periods.monday_of
+        ):
             yield periods.start_of(monday, zone), merged_cells(days.cells_of(scope, d, summary) for d in week)
 
 
-def _days_from(scope: Scope, first: date, summary: Summary) -> Iterator[date]:
-    """Until today, without those before anything was stored."""
-    if (start_ms := days.first_hour_from(scope, periods.start_of(first, summary.zone))) is not None:
-        day, today = periods.day_of(start_ms, summary.zone), periods.day_of(scope.time_ms, summary.zone)
-        while day <= today:
+def _days_from(scope: Scope, first: date, until_ms: int, zone: str) -> Iterator[date]:
+    """Without those before anything was stored."""
+    if (start_ms := days.first_hour_from(scope, periods.start_of(first, zone))) is not None:
+        day, last = periods.day_of(start_ms, zone), periods.day_of(until_ms, zone)
+        while day <= last:
             yield day
             day += periods.ONE_DAY
