@@ -1,26 +1,37 @@
-// A sensor's last 24 hours, or as much of them as there is.
+// On a tile: a sensor's last 24 hours, or as much of them as there is. It links to the Charts page.
 
 import { h } from "../dom.js";
 import { now, view } from "../node.js";
-import { redraw } from "../route.js";
-import { clock, number } from "../words.js";
+import { redraw, to } from "../route.js";
+import { clock, plain } from "../words.js";
+import { DAY_MS, amount, range } from "./chart_words.js";
 
-const DAY_MS = 86_400_000;
 const BUCKET_MS = 300_000;
 const FRESH_MS = 120_000;
 const LIVE_POINTS = 200;
+const FEWEST_BUCKETS = 4; // that make a curve. Until there are as many, it is drawn from single readings
+const REMEMBERED = 50; // charts whose single readings outlast a reload
 
-const charts = new Map(); // { stored, as [time, mean, low, high]; live, as [time, value]; askedAt; pointed }
+// Each has `stored` as [time, mean, low, high], `live` as [time, value], `askedAt`, `state` and `pointed`.
+const charts = new Map();
 
-const keyOf = (part, sensor) => `${part.id} ${sensor.name}`;
+function chartOf(part, sensor) {
+  const key = `chart ${part.id} ${sensor.name}`;
+  if (!charts.has(key)) {
+    const live = JSON.parse(sessionStorage.getItem(key)) ?? [];
+    charts.set(key, { key: charts.size < REMEMBERED && key, stored: [], live, askedAt: 0, state: "asked" });
+  }
+  return charts.get(key);
+}
 
 /** Notes the present reading, and now and then fetches the day. It does not hold up the page. */
 export function keepUp(part, sensor) {
-  const chart = charts.get(keyOf(part, sensor)) ?? { stored: [], live: [], askedAt: 0 };
-  charts.set(keyOf(part, sensor), chart);
-  const time = now() - 1000 * sensor.age_s;
+  const chart = chartOf(part, sensor);
+  const time = Math.round(now() - 1000 * sensor.age_s);
   if (sensor.value != null && time > (chart.live.at(-1)?.[0] ?? 0) + 1500) {
     chart.live = [...chart.live.slice(-LIVE_POINTS), [time, sensor.value]];
+    if (chart.stored.length >= FEWEST_BUCKETS) sessionStorage.removeItem(chart.key);
+    else if (chart.key) sessionStorage.setItem(chart.key, JSON.stringify(chart.live));
   }
   if (Date.now() - chart.askedAt < FRESH_MS) return;
   chart.askedAt = Date.now();
@@ -28,9 +39,13 @@ export function keepUp(part, sensor) {
   view("chart", part.seen_by ?? part.id, wanted).then(
     (points) => {
       chart.stored = points.map(([ageS, ...values]) => [now() - 1000 * ageS, ...values]);
+      chart.state = "answered";
       redraw();
     },
-    () => (chart.askedAt -= FRESH_MS - 10_000),
+    () => {
+      chart.state = "failed";
+      chart.askedAt -= FRESH_MS - 10_000;
+    },
   );
 }
 
@@ -49,15 +64,21 @@ function stretches(points) {
   return found;
 }
 
-export function chart(part, sensor) {
-  const kept = charts.get(keyOf(part, sensor));
+const NO_POINTS = {
+  asked: "",
+  answered: "No readings in the last 24 hours",
+  failed: "Its last 24 hours are out of reach",
+};
+
+function figure(kept, sensor) {
   const end = now();
   // Means and single readings side by side would make the present look restless.
-  const isYoung = kept.stored.length < 4 && kept.live.length >= 4;
+  const isYoung = kept.stored.length < FEWEST_BUCKETS && kept.live.length >= 2;
   const latest = kept.live.slice(-1).filter(([time]) => time > (kept.stored.at(-1)?.[0] ?? 0));
-  const all = isYoung ? kept.live : [...kept.stored, ...latest];
+  const earlier = kept.stored.filter(([time]) => time + BUCKET_MS <= kept.live[0]?.[0]);
+  const all = isYoung ? [...earlier, ...kept.live] : [...kept.stored, ...latest];
   const points = all.filter(([time]) => time > end - DAY_MS);
-  if (!points.length) return h(".chart.none", "No readings in the last 24 hours");
+  if (!points.length) return h(".chart.none", NO_POINTS[kept.state]);
   const isWhole = end - points[0][0] > 0.9 * DAY_MS;
   const start = isWhole ? end - DAY_MS : Math.min(points[0][0], end - 60_000);
   const values = points.map(([, value]) => value);
@@ -80,8 +101,8 @@ export function chart(part, sensor) {
   const extremes = [...kept.stored, ...kept.live]
     .filter(([time]) => time > end - DAY_MS)
     .flatMap(([, ...values]) => values);
-  const [least, most] = [number(Math.min(...extremes)), number(Math.max(...extremes))];
-  const range = least === most ? "steady" : `${least} to ${most} ${sensor.unit}`;
+  const [least, most] = [Math.min(...extremes), Math.max(...extremes)];
+  const spread = least === most ? "steady" : range(least, most, sensor.unit);
   const period = isWhole ? "Last 24 hours" : `Since ${clock(Math.min(start, kept.stored[0]?.[0] ?? start))}`;
   return h(
     "figure.chart",
@@ -99,7 +120,18 @@ export function chart(part, sensor) {
     h(
       "figcaption",
       h("span", kept.pointed ? clock(time) : period),
-      h("span", kept.pointed ? `${number(value)} ${sensor.unit}` : range),
+      h("span", kept.pointed ? amount(value, sensor.unit) : spread),
     ),
   );
+}
+
+export function chart(part, sensor) {
+  const where = {
+    page: "charts",
+    as: part.seen_by ?? part.id,
+    peer: part.seen_by && part.id,
+    sensor: sensor.name,
+  };
+  const label = h("span.unseen", `Chart of ${part.name}: ${plain(sensor.name)}`);
+  return h("a.to-chart", { href: to(where) }, label, figure(chartOf(part, sensor), sensor));
 }
