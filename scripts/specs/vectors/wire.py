@@ -258,7 +258,7 @@ def kind_cases() -> Iterator[Case]:
     claim = {"name": "moist", "says": "The soil stays above 20 %", "state": "broken", "age_s": 600.5}
     claim |= {"evidence": "soil is at 6 %", "over_s": 86400.0, "kept": 0.875, "broken": 0.0625}
     valve |= {"valves": [{"name": "bed2.valve", "state": "shut", "left_s": 0, "age_s": 4.5, "problem": ""}]}
-    sight = {
+    sight: Map = {
         "health": "ok",
         "sensors": [{"name": "soil", "state": "ok", "value": 23.5, "unit": "%", "age_s": 12, "fault": ""}],
         "outputs": [valve | flags | times | {"max_per_day_s": 3600, "by": "owner", "problem": ""}],
@@ -268,6 +268,18 @@ def kind_cases() -> Iterator[Case]:
             | {"fix": "Look at it.", "age_s": 600, "via": [ADA], "heard_s": 30.5}
             | {"stale": True, "acknowledged": False, "alerted": True}
         ],
+    }
+    span = {"by_s": 3600, "age_s": 7200.5, "length_s": 10800, "only": "valve"}
+    total = {"age_s": 3600.5, "on_s": 180, "unconfirmed_s": 0.5, "runs": 1, "litres": 12.5, "unknown_s": 0}
+    sight["statistics"] = {
+        "timezone": "Europe/Berlin",
+        "first_age_s": 864000.5,
+        "unit": "%",
+        "series": sight["series"],
+        "usage": [{"name": "valve", "kind": "output", "totals": [total]}],
+        "usage_left_out": 2,
+        "unconverted": False,
+        "incomplete": True,
     }
     tie = {"rule": "while_open", "by": "pump", "output": "valve"}
     stated = {"state": "leased", "open_ms": 118_500, "kept": False, "presumed": False}
@@ -299,7 +311,7 @@ def kind_cases() -> Iterator[Case]:
         "devices.observe": (
             "DEV-OBSERVE",
             question,
-            {"series": "soil", "accountabilities": True, "concerns": True},
+            {"series": "soil", "accountabilities": True, "concerns": True, "statistics": span},
         ),
         "devices.observed": ("DEV-OBSERVE", question, sight | {"accountabilities": [claim]}),
         "devices.stop": ("DEV-STOP", question, {}),
