@@ -4,6 +4,7 @@ import { toast } from "./actions.js";
 import { draw, h } from "./dom.js";
 import { Refusal, logIn, session, view } from "./node.js";
 import * as arrangement from "./pages/arrangement.js";
+import * as charts from "./pages/charts.js";
 import * as history from "./pages/history.js";
 import * as inbox from "./pages/inbox.js";
 import * as network from "./pages/network.js";
@@ -14,8 +15,8 @@ import { applyTheme, shell, waitingCount, welcome } from "./shell.js";
 import { empty } from "./widgets.js";
 import { capital } from "./words.js";
 
-// Each has load(route), and render(loaded, route, secondsSinceLoading).
-const PAGES = new Map(Object.entries({ overview, inbox, network, arrangement, history, surface }));
+// Each has load(route), and render(loaded, route, secondsSinceLoading), and may have its own SUBJECT.
+const PAGES = new Map(Object.entries({ overview, charts, inbox, network, arrangement, history, surface }));
 const SUBJECT = ["page", "as", "task", "chat"];
 const PAUSE_MS = 800; // between two loads, however busy the node is
 const HIDDEN_MS = 60_000; // a tab in the background only updates its title
@@ -41,7 +42,8 @@ function render() {
   const where = route();
   let content = h("p.loading", "Loading…");
   // What was loaded for another holon or item must not be acted on as if it were this one.
-  if (shown && SUBJECT.every((key) => shown.where[key] === where[key])) {
+  const subject = PAGES.get(where.page)?.SUBJECT ?? SUBJECT;
+  if (shown && subject.every((key) => shown.where[key] === where[key])) {
     content = shown.error
       ? empty(shown.error.message, shown.error.fix ?? "")
       : PAGES.get(where.page).render(shown.loaded, shown.where, secondsSince(shown.at), isLost);

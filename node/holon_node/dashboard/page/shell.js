@@ -8,7 +8,7 @@ import { to } from "./route.js";
 import { avatar, button, pill, withCode } from "./widgets.js";
 import { age, capital } from "./words.js";
 
-const PAGES = ["overview", "inbox", "network", "arrangement", "history"];
+const PAGES = ["overview", "charts", "inbox", "network", "arrangement", "history"];
 const ROLES = { view: "can look", operate: "can operate", own: "owner" };
 const OUTCOMES = {
   safe: ["Safe", "good"],
