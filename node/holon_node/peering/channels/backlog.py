@@ -4,7 +4,6 @@ Otherwise a `stop-all` from that node would wait behind them, and so would the p
 alive. All other frames keep their order.
 """
 
-from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 
 import trio
@@ -24,8 +23,9 @@ class Backlog:
     def __init__(self, dispatcher: EnvelopeDispatcher, handle: Handle) -> None:
         self._dispatcher = dispatcher
         self._handle = handle
-        self._reads: deque[tuple[Sequence[Frame], int]] = deque()  # with their sizes; the first is under way
-        self._bytes = 0
+        self._waiting: list[Frame] = []
+        self._bytes = 0  # with those that are under way
+        self._is_working = False
         self._progress = trio.Event()
 
     async def take(self, arrived: Sequence[Frame], nursery: trio.Nursery) -> None:
@@ -36,9 +36,10 @@ class Backlog:
             else:
                 rest.append(frame)
         if rest:
-            self._reads.append((rest, size_bytes := sum(map(_size_bytes, rest))))
-            self._bytes += size_bytes
-            if len(self._reads) == 1:
+            self._waiting += rest
+            self._bytes += sum(map(_size_bytes, rest))
+            if not self._is_working:
+                self._is_working = True
                 nursery.start_soon(self._work_off, nursery)
                 with trio.move_on_after(_STALL_S):
                     await self._progress.wait()
@@ -46,11 +47,14 @@ class Backlog:
             await self._progress.wait()
 
     async def _work_off(self, nursery: trio.Nursery) -> None:
-        while self._reads:
-            await self._handle(self._reads[0][0], nursery)
-            self._bytes -= self._reads.popleft()[1]
+        """Takes all that waits as one read. With a commit for each, a slow card would never catch up."""
+        while self._waiting:
+            arrived, self._waiting, size_bytes = self._waiting, [], self._bytes
+            await self._handle(arrived, nursery)
+            self._bytes -= size_bytes
             self._progress.set()
             self._progress = trio.Event()
+        self._is_working = False
 
 
 def _size_bytes(frame: Frame) -> int:
