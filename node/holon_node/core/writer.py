@@ -12,6 +12,7 @@ from trio.lowlevel import Abort, ParkingLot, Task, current_task, reschedule, wai
 
 from holon_node.core.damage import Damaged
 from holon_node.core.errors import HolonError
+from holon_node.core.joint_decisions import JOINT_DECISIONS, Joint, decide_jointly
 from holon_node.core.tables import View
 from holon_node.core.transaction import Transaction
 
@@ -31,10 +32,11 @@ log = logging.getLogger(__name__)
 
 
 class _Waiting:
-    __slots__ = ("caller", "decide", "error", "result")
+    __slots__ = ("caller", "decide", "error", "joint", "result")
 
-    def __init__(self, decide: Callable[[Transaction], Any]) -> None:
+    def __init__(self, decide: Callable[[Transaction], Any], joint: Joint | None) -> None:
         self.decide = decide
+        self.joint = joint
         self.caller: Task | None = current_task()
         self.result: Any = None
         self.error: Exception | None = None
@@ -68,9 +70,9 @@ class Writer:
         self.commits = 0
         self.failure: HolonError | None = None  # why the latest commit failed, if it did
 
-    async def decide(self, decide: Callable[[Transaction], T]) -> T:
+    async def decide(self, decide: Callable[[Transaction], T], joint: Joint | None = None) -> T:
         """Returns once the decision is on disk. A caller that is cancelled meanwhile does not undo it."""
-        self._queue.append(waiting := _Waiting(decide))
+        self._queue.append(waiting := _Waiting(decide, joint))
         if self._idle:
             self._idle.unpark()
         await wait_task_rescheduled(waiting.withdraw)
@@ -118,14 +120,26 @@ class Writer:
         while self._queue and len(batch) < BATCH_DECISIONS:
             if batch and now() > deadline + (_LONG_BATCH_S if len(batch) < _FEW_DECISIONS else 0):
                 break
-            waiting = self._queue.popleft()
-            if waiting.caller is not None:
-                batch.append(waiting)
+            batch += (alike := self._next_alike())
+            if len(alike) > 1 and (results := decide_jointly(transaction, [each.joint for each in alike])):
+                for waiting, result in zip(alike, results, strict=True):
+                    waiting.result = result
+                continue
+            for waiting in alike:
                 try:
                     waiting.result = transaction.attempt(waiting.decide, transaction)
                 except Exception as error:
                     waiting.error = error
         return batch
+
+    def _next_alike(self) -> list[_Waiting]:
+        """The next decision, and those right behind it that can be made with it, unless withdrawn."""
+        queue = self._queue
+        alike = [queue.popleft()]
+        if (joint := alike[0].joint) is not None:
+            while queue and len(alike) < JOINT_DECISIONS and joint.is_like(queue[0].joint):
+                alike.append(queue.popleft())
+        return [each for each in alike if each.caller is not None]
 
     async def _commit(self, transaction: Transaction, batch: list[_Waiting]) -> None:
         try:
