@@ -38,15 +38,14 @@ MARK_KEY = b"redo"
 SET_ASIDE_KEY = b"stranded"
 
 
-def _page_filling_order(rows: list[tuple[bytes, bytes]], last_key: bytes) -> list[tuple[bytes, bytes]]:
-    """Sorted rows, in an order that fills pages.
+def _page_filling_order(rows: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+    """Sorted rows that lie before the end of their table, in an order that fills pages.
 
     LMDB fills them when it appends to a table. Anywhere else, as for every holon but the last, rising keys
     leave each half empty. So there, two rows in five come in a second pass, into the room that was left.
     """
-    inner = rows[: bisect_left(rows, (last_key,))]
     first, second = cycle((1, 0, 1, 0, 1)), cycle((0, 1, 0, 1, 0))
-    return [*compress(inner, first), *compress(inner, second), *rows[len(inner) :]]
+    return [*compress(rows, first), *compress(rows, second)]
 
 
 class TreeSnapshot:
@@ -279,12 +278,16 @@ class Trees:
             if value is None:
                 transaction.delete(key, db=table)
         if puts := sorted((key, value) for key, value in rows.items() if value is not None):
-            last_key = b""
+            inner = len(puts)
             with suppress(HolonError):  # it only serves to fill pages
-                last_key = self._pages.last_key(name)
+                inner = bisect_left(puts, (self._pages.last_key(name) + b"\0",))
             # One call for all rows: each call gives up the GIL, and must then wait to get it back.
             with transaction.cursor(table) as cursor:
-                cursor.putmulti(_page_filling_order(puts, last_key))
+                if inner:
+                    cursor.putmulti(_page_filling_order(puts[:inner]))
+                # LMDB leaves pages full only if told that it appends. It then skips a row that is not last.
+                if (last := puts[inner:]) and cursor.putmulti(last, append=True)[1] < len(last):
+                    cursor.putmulti(last)
 
     def _finish_write(self, outcome: Changes | lmdb.Error) -> bool:
         """Renews the reader. Returns False if the map had to grow, so that the write must be repeated."""

@@ -81,6 +81,12 @@ async def test_rising_keys_fill_their_pages_anywhere_in_a_table(store, prefix):
     assert 3000 * 166 / (pages["leaf_pages"] * pages["psize"]) > (0.7 if prefix < b"m" else 0.9)
 
 
+async def test_large_rows_at_the_end_of_a_table_fill_their_pages_too(store):
+    await store.commit({"beds": {n.to_bytes(4): bytes(1400) for n in range(300)}})
+    pages = store._trees._reader.stat(store._trees._tables["beds"])
+    assert pages["leaf_pages"] == -(-300 // (pages["psize"] // 1420))
+
+
 async def test_a_scan_gives_the_keys_from_start_up_to_stop_in_either_direction(store):
     await store.commit({"beds": {key: key * 2 for key in KEYS}})
     bounds = (b"", b"0", b"c", *KEYS, b"\xff\xff")
