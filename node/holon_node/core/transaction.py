@@ -7,10 +7,11 @@ decisions on the trio thread, and writes a cursor that moved a thousand times on
 import heapq
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Iterator
-from typing import Any, TypeVar, TypeVarTuple
+from typing import Any, TypeVar, TypeVarTuple, cast
 
 from holon_node.core.tables import UNKNOWN, Table, View, Written, key_range
 
+F = TypeVar("F", bound=Callable[[], object])
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
@@ -24,6 +25,7 @@ class Transaction(View):
         self._written: defaultdict[Table[Any], dict[bytes, Any]] = defaultdict(dict)
         self._read: dict[tuple[Table[Any], bytes], Any] = {}
         self._undo: list[tuple[dict[bytes, Any], bytes, Any]] = []
+        self._last: list[Callable[[Transaction], object]] = []
         self._before: dict[Hashable, Callable[[], object]] = {}
         self._after: dict[Hashable, Callable[[], object]] = {}
         self.files_before: list[FileWork] = []
@@ -59,9 +61,18 @@ class Transaction(View):
         self._undo.append((written, key, written.get(key, UNKNOWN)))
         written[key] = value
 
-    def before_commit(self, name: Hashable, finish: Callable[[], object]) -> None:
-        """Runs once for each name, after the batch's last decision."""
-        self._before.setdefault(name, finish)
+    def decide_last(self, decide: Callable[["Transaction"], object]) -> None:
+        """Adds a decision to the end of this batch, where it sees what all the others have done."""
+        self._last.append(decide)
+
+    def last_decisions(self) -> Iterator[Callable[["Transaction"], object]]:
+        """Takes in those that are added meanwhile."""
+        yield from self._last
+        self._last.clear()
+
+    def before_commit(self, name: Hashable, finish: F) -> F:
+        """Runs once for each name, after the batch's last decision. Returns the one that will run."""
+        return cast("F", self._before.setdefault(name, finish))
 
     def after_commit(self, name: Hashable, act: Callable[[], object]) -> None:
         """Runs once for each name, and only if the batch reached the disk."""
@@ -81,7 +92,7 @@ class Transaction(View):
     def attempt(self, decide: Callable[[*Ts], T], *arguments: *Ts) -> T:
         """If `decide` raises, it leaves no trace."""
         puts, before, after = len(self._undo), len(self._before), len(self._after)
-        saves, deletions = len(self.files_before), len(self.files_after)
+        last, saves, deletions = len(self._last), len(self.files_before), len(self.files_after)
         try:
             return decide(*arguments)
         except Exception:
@@ -94,7 +105,7 @@ class Transaction(View):
             for hooks, length in ((self._before, before), (self._after, after)):
                 while len(hooks) > length:
                     hooks.popitem()
-            del self.files_before[saves:], self.files_after[deletions:]
+            del self._last[last:], self.files_before[saves:], self.files_after[deletions:]
             raise
 
     def finish(self) -> tuple[Written, list[Callable[[], object]]]:

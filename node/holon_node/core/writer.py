@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
@@ -27,6 +27,8 @@ _FEW_DECISIONS = 12  # a smaller batch may decide for _LONG_BATCH_S longer, sinc
 # until the next batch had been decided.
 _LONG_BATCH_S = 0.05
 _TURNS = 64
+LATER_S = 0.1  # the longest that a decision of `decide_later` waits for a commit to share
+_LATER_DECISIONS = 64
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +46,17 @@ class _Waiting:
     def withdraw(self, _: object) -> Abort:
         self.caller = None
         return Abort.SUCCEEDED
+
+
+def _attempt_each(transaction: Transaction, decisions: Iterable[Callable[[Transaction], object]]) -> None:
+    """For decisions that have no caller to raise in."""
+    for decide in decisions:
+        try:
+            transaction.attempt(decide, transaction)
+        except HolonError as error:
+            log.debug("A decision was dropped: %s", error)
+        except Exception:
+            log.exception("A decision failed")
 
 
 class WriteBuffer(Protocol):
@@ -64,6 +77,8 @@ class Writer:
         # Each caller blocks, so the queue is no longer than the number of callers. A trio channel would cost
         # each of them two more turns of the scheduler.
         self._queue: deque[_Waiting] = deque()
+        self._later: list[Callable[[Transaction], object]] = []
+        self._later_due = math.inf
         self._idle = ParkingLot()
         self._flush_s = math.inf  # about the quickest of the recent commits
         self.buffers: list[WriteBuffer] = []
@@ -81,6 +96,19 @@ class Writer:
         result: T = waiting.result
         return result
 
+    def decide_later(self, decide: Callable[[Transaction], object]) -> bool:
+        """For bookkeeping that may be lost: it goes first in the next batch, and nobody hears how that ended.
+
+        Returns False if too many wait already, as behind a stalled disk. The caller should then use `decide`.
+        """
+        if len(self._later) >= _LATER_DECISIONS:
+            return False
+        if not self._later:
+            self._later_due = trio.current_time() + LATER_S
+            self._idle.unpark()
+        self._later.append(decide)
+        return True
+
     async def catch_up(self) -> None:
         """Commits what the write buffers hold, unless the disk refuses it."""
         if any(buffer.is_waiting for buffer in self.buffers):
@@ -91,10 +119,13 @@ class Writer:
         while True:
             if self._queue:
                 await trio.lowlevel.checkpoint()
+            elif self._later:
+                with trio.move_on_at(self._later_due):
+                    await self._idle.park()
             else:
                 await self._idle.park()
-            if any(waiting.caller for waiting in self._queue):
-                began = trio.current_time()
+            began = trio.current_time()
+            if began >= self._later_due or any(waiting.caller for waiting in self._queue):
                 await self._run_batch()
                 for _ in range(_TURNS if trio.current_time() - began > _LONG_BATCH_S else 0):
                     await trio.lowlevel.checkpoint()
@@ -107,7 +138,11 @@ class Writer:
             if buffer.is_waiting:
                 with suppress(Damaged):
                     transaction.attempt(buffer.flush_into, transaction)
+        if self._later:
+            later, self._later, self._later_due = self._later, [], math.inf
+            _attempt_each(transaction, later)
         batch = self._decide_batch(transaction)
+        _attempt_each(transaction, transaction.last_decisions())
         await self._commit(transaction, batch)
         for waiting in batch:
             if waiting.caller is not None:

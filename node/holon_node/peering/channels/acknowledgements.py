@@ -7,12 +7,32 @@ from holon_node.core.damage import Damaged
 from holon_node.core.envelope_kinds import Arrival, EnvelopeKind, Refused
 from holon_node.core.features import features_of
 from holon_node.core.holons import Hold, open_known
-from holon_node.core.steps import Entry, Step
+from holon_node.core.runtime import Runtime
+from holon_node.core.steps import Entry, Scope, Step
 from holon_node.peering.channels import damaged_envelopes, holds, outbox
 from holon_protocol import channels
 from holon_protocol.channels import Ack, AckContent, Meaning, Refusal, RefusalContent
 from holon_protocol.envelopes import Envelope
 from holon_protocol.errors import Invalid
+
+# An outbox that holds no more is far from filling its window.
+_FEW_ENVELOPES = 256
+_FEW_BYTES = 512 * 1024
+
+
+def can_wait(runtime: Runtime, envelope: Envelope) -> bool:
+    """Whether it is an acknowledgement that holds up no sending, and so is not worth a commit of its own."""
+    header = envelope.header
+    if header.kind != channels.ACK or header.n is not None:
+        return False
+    try:
+        ack = Ack.parse(header.fields)
+        channel = outbox.sending(Scope(runtime, runtime.view, header.to), envelope.sender)
+    except (Invalid, Damaged):
+        return False
+    is_light = channel.undelivered <= _FEW_ENVELOPES and channel.waiting_bytes <= _FEW_BYTES
+    is_plain = ack == Ack(channel=ack.channel, n=ack.n, hash=ack.hash, resumed=False)
+    return is_plain and is_light and channel.acknowledged_n >= channel.base
 
 
 def acknowledged(step: Step, peer: str, ack: Ack, content: AckContent) -> int | None:
