@@ -27,6 +27,7 @@ _CACHED_BYTES = 1024 * 1024
 _BRANCH, _LEAF, _OVERFLOW = 1, 2, 4  # kinds of page
 _IN_OVERFLOW, _IS_TABLE = 1, 2  # flags of a leaf node
 _DEEPEST = 32
+_EMPTY_RANGES = 256
 
 _HEAD = struct.Struct("<Q2xHHH")
 _OVERFLOW_HEAD = struct.Struct("<Q2xHI")
@@ -90,6 +91,9 @@ class Pages:
         self._page_bytes = file.page_bytes
         self._cached: dict[int, Page] = {}
         self._trees: dict[str, Tree] = {}
+        # By table and a range's end: the key from which it is empty. Those who follow a history or a queue
+        # scan such a range after each commit, and find its rows in the redo log.
+        self._empty_from: dict[tuple[str, bytes], bytes] = {}
         self.is_stale = False
         self.is_outgrown = False  # it was a snapshot's, and LMDB has let go of that
 
@@ -118,6 +122,11 @@ class Pages:
 
     def scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Rows:
         """It reads no page that lies wholly outside the range."""
+        if start >= self._empty_from.get((table, stop), AFTER_EVERY_KEY):
+            return iter(())
+        return self._scan(table, start, stop, reverse)
+
+    def _scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Rows:
         previous, tree = None, self.tree(table)
         for leaf in self._leaves(tree.depth, tree.root, start, stop, reverse):
             data, offsets = leaf.data, leaf.offsets
@@ -131,6 +140,10 @@ class Pages:
                     raise self.file.damaged(leaf.number, "has keys out of order")
                 previous, value = key, data[middle : middle + size]
                 yield key, self.value(leaf, offset) if flags or len(value) != size else value
+        if previous is None:
+            if len(self._empty_from) >= _EMPTY_RANGES:
+                self._empty_from.clear()
+            self._empty_from[table, stop] = start
 
     def _leaves(self, depth: int, number: int, start: bytes, stop: bytes, reverse: bool) -> Iterator[Page]:
         if depth == 1:
