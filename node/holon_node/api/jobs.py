@@ -7,7 +7,7 @@ import tempfile
 import threading
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from contextlib import aclosing, closing
+from contextlib import aclosing, closing, suppress
 from functools import partial
 from math import inf
 from pathlib import Path
@@ -32,6 +32,8 @@ _STORE_AGAIN_S = 5.0
 _REPORTED_ITEMS = 200  # of a plain generator, which may be yielding the rows of a long list
 _THEN_EVERY_S = 5.0
 _NOTICE_S = 2.0  # in which the feed reports that the node has gone
+_MOST_SLOTS = 1000  # that the node fills by itself
+_START = "start"  # in the `can` of a task that the node has claimed for this server
 _WIDEN = "Make one that also has `attachment`, with `holon-node token new`."
 
 log = logging.getLogger(__name__)
@@ -128,13 +130,10 @@ class Job:
                     self._from_threads.discard(scope)
         raise HolonError("refused", "The task has ended, or is no longer served.")
 
-    async def _watch_for_cancel(self) -> None:
-        try:
-            await anyio.sleep_forever()
-        finally:
-            self.cancelled = True
-            for scope in self._from_threads:
-                scope.cancel()
+    def _cancel(self) -> None:
+        self.cancelled = True
+        for scope in self._from_threads:
+            scope.cancel()
 
 
 def _local_names(task: Task) -> list[str]:
@@ -157,31 +156,34 @@ class _Sendable(NamedTuple):
 class _Call:
     """One call of the served function, for one task."""
 
-    def __init__(self, worker: _Worker, task: Task, served: ServedFunction) -> None:
+    def __init__(self, worker: _Worker, job: Job, served: ServedFunction) -> None:
         self._worker = worker
         self._served = served
-        self._job = Job(worker, task)
+        self._job = job
 
-    async def complete(self) -> None:
+    async def complete(self) -> bool:
+        """Returns whether that has also released the task."""
         job = self._job
         try:
-            result, sent = await self._watched()
-            sent = [*job._attached, *sent]  # noqa: SLF001
-            await _stored(partial(self._worker.task.complete, job.task.id, result, files=sent))
+            result, sent = await self._finished()
+            if sent := [*job._attached, *sent]:  # noqa: SLF001
+                await _stored(partial(self._worker.task.complete, job.task.id, result, files=sent))
+                return False
+            await _release(self._worker, job.task, completed=True, result=result)
+            return True
         finally:
             if (folder := job._folder) is not None:  # noqa: SLF001
                 with anyio.CancelScope(shield=True):
                     await anyio.to_thread.run_sync(folder.cleanup)
 
-    async def _watched(self) -> _Sendable:
-        async with anyio.create_task_group() as watcher:
-            watcher.start_soon(self._job._watch_for_cancel)  # noqa: SLF001
-            try:
-                return await self._outcome(await self._arguments())
-            except* Exception as errors:  # in one group with a cancellation, they would end the server
-                failure = errors
-            finally:
-                watcher.cancel_scope.cancel()
+    async def _finished(self) -> _Sendable:
+        try:
+            return await self._outcome(await self._arguments())
+        except* Exception as errors:  # in one group with a cancellation, they would end the server
+            failure = errors
+        finally:
+            self._job._cancel()  # noqa: SLF001
+            await anyio.lowlevel.checkpoint_if_cancelled()  # a thread may have ended only because of that
         with unwrapped():
             raise failure
 
@@ -287,6 +289,21 @@ class _Call:
         return folder is not None and path.resolve().is_relative_to(Path(folder.name).resolve())
 
 
+class _Handling:
+    """One task that a server has heard of, until it has released it."""
+
+    def __init__(self) -> None:
+        self.scope = anyio.CancelScope()
+        self.job: Job | None = None
+        self.revised: Task | None = None  # while the offer before it was still being handled
+        self.is_released = False
+
+    def cancel(self) -> None:
+        self.scope.cancel()
+        if self.job is not None:
+            self.job._cancel()  # noqa: SLF001
+
+
 class Server:
     def __init__(
         self,
@@ -312,8 +329,10 @@ class Server:
             "derived": input_schema in (None, {}) and result_schema in (None, {}),
         }
         self._slots = anyio.CapacityLimiter(concurrency)
-        self._running: dict[str, anyio.CancelScope] = {}
-        self._revised: dict[str, Task] = {}  # while the offer before it was still being handled
+        self._terms: dict[str, Any] = {"slots": min(concurrency, _MOST_SLOTS)}
+        if judge is None and (sure_inputs := served.sure_inputs()) is not None:
+            self._terms["sure_inputs"] = sure_inputs
+        self._running: dict[str, _Handling] = {}
 
     async def run(self, domain: str, idempotent: bool, task_status: Any) -> None:
         async def hear(task: Task | None) -> None:
@@ -322,26 +341,36 @@ class Server:
                     partial(call_by_name, self._worker, "skill.serve", domain=domain, **self._skill)
                 )
                 task_status.started()
-            elif task.id not in self._running:
+            elif (handling := self._running.get(task.id)) is None:
                 if task.state in (State.OFFERED, State.ACCEPTED):
-                    self._running[task.id] = anyio.CancelScope()
-                    handlers.start_soon(self._handle, task)
+                    handling = self._running[task.id] = _Handling()
+                    handlers.start_soon(self._handle, task, handling)
             elif task.state not in OPEN:
-                self._running[task.id].cancel()
+                handling.cancel()
             elif task.state is State.OFFERED:
-                self._revised[task.id] = task
+                handling.revised = task
 
         self._running.clear()  # under asyncio, a handler that is cancelled before it starts never runs
         with unwrapped():
             async with anyio.create_task_group() as handlers:
-                await self._open_feed({"domain": domain, "idempotent": idempotent}, hear)
+                handlers.start_soon(self._pass_on_cancel)
+                await self._open_feed({"domain": domain, "idempotent": idempotent, **self._terms}, hear)
 
-    async def _handle(self, task: Task) -> None:
+    async def _pass_on_cancel(self) -> None:
+        """A handler that waits for a thread cannot notice a cancellation, and so cannot tell the thread."""
         try:
-            with self._running[task.id]:
+            await anyio.sleep_forever()
+        finally:
+            for handling in self._running.values():
+                handling.cancel()
+
+    async def _handle(self, task: Task, handling: _Handling) -> None:
+        try:
+            with handling.scope:
                 while True:
-                    left = await self._work(task)
-                    task = max(left, self._revised.pop(task.id, left), key=lambda each: each.last_event)
+                    left = await self._work(task, handling)
+                    revised, handling.revised = handling.revised, None
+                    task = revised if revised and revised.last_event > left.last_event else left
                     if task.state is not State.OFFERED:
                         break
         except HolonError as error:
@@ -351,30 +380,41 @@ class Server:
             )
         finally:
             del self._running[task.id]
-            self._revised.pop(task.id, None)
+        if not handling.is_released:
+            with suppress(HolonError):  # the node then only leaves more of the claiming to this server
+                await _release(self._worker, task)
 
-    async def _work(self, task: Task) -> Task:
+    async def _work(self, task: Task, handling: _Handling) -> Task:
         """Returns the task as it was once this had answered the offer."""
         if task.state is State.OFFERED and (answered := await self._object(task)) is not None:
             return answered
-        async with self._slots:
-            task = await _stored(partial(self._claim, task))
-            if task.state is not State.ACCEPTED:
-                return task
-            try:
-                await _Call(self._worker, task, self._served).complete()
-            except Exception as error:
-                log.info("Task %s failed", task.id, exc_info=True)
-                if isinstance(error, HolonError) and error.code in AWAY:
-                    await anyio.sleep(
-                        _NOTICE_S
-                    )  # if it was our own node, the task's fate is for it to decide
-                text = _in_words(error)
-                if isinstance(error, HolonError) and "lacks the grant attachment" in error.problem:
-                    log.warning("Task %s failed: %s %s", task.id, error.problem, _WIDEN)
-                    text = "the worker cannot send files"
-                await _stored(partial(self._worker.task.fail, task.id, text))
+        try:
+            self._slots.acquire_nowait()  # which spares a turn of the scheduler
+        except anyio.WouldBlock:
+            await self._slots.acquire()
+        try:
+            if _START not in task.can:
+                task = await _stored(partial(self._claim, task))
+            if task.state is State.ACCEPTED:
+                await self._do(task, handling)
+        finally:
+            self._slots.release()
         return task
+
+    async def _do(self, task: Task, handling: _Handling) -> None:
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        handling.job = Job(self._worker, task)
+        try:
+            handling.is_released = await _Call(self._worker, handling.job, self._served).complete()
+        except Exception as error:
+            log.info("Task %s failed", task.id, exc_info=True)
+            if isinstance(error, HolonError) and error.code in AWAY:
+                await anyio.sleep(_NOTICE_S)  # if it was our own node, the task's fate is for it to decide
+            text = _in_words(error)
+            if isinstance(error, HolonError) and "lacks the grant attachment" in error.problem:
+                log.warning("Task %s failed: %s %s", task.id, error.problem, _WIDEN)
+                text = "the worker cannot send files"
+            await _stored(partial(self._worker.task.fail, task.id, text))
 
     async def _claim(self, offer: Task) -> Task:
         task: Task = await call_by_name(self._worker, "task.claim", id=offer.id, seen=offer.last_event)
@@ -433,6 +473,10 @@ class Server:
 def _in_words(error: Exception) -> str:
     text = str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}"
     return text[:_REASON_CHARACTERS].encode(errors="replace").decode()
+
+
+async def _release(worker: _Worker, task: Task, **outcome: Any) -> None:
+    await _stored(partial(call_by_name, worker, "task.release", id=task.id, **outcome))
 
 
 async def _stored(change: Callable[[], Awaitable[T]]) -> T:

@@ -2,6 +2,7 @@
 
 import inspect
 import io
+import json
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -14,6 +15,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from holon_node.api.accepted_inputs import accepted_by
+from holon_node.api.sure_inputs import surely_accepted
 from holon_node.core.errors import quoted
 from holon_node.core.problems import describe
 from holon_protocol.skills import DESCRIPTION_CHARACTERS, check_schema_size
@@ -22,6 +24,7 @@ from holon_protocol.skills import DESCRIPTION_CHARACTERS, check_schema_size
 TaskFile = Annotated[Path, "one of the task's files"]
 
 _TEXT_BYTES = 1024 * 1024
+_SURE_CHARACTERS = 4096
 
 
 @cache
@@ -72,6 +75,10 @@ class ServedFunction:
             for each in given
         }
         self._input = create_model("Input", __config__=ConfigDict(extra="forbid"), **fields)
+        self._sure_inputs = surely_accepted(
+            {each.name: hints.get(each.name, Any) for each in given},
+            [each.name for each in given if each.default is each.empty],
+        )
         self._result = _result_type(self.body, signature)
         self._item = _item_type(signature.return_annotation)
 
@@ -103,6 +110,13 @@ class ServedFunction:
         except ValueError:
             return {}
         return checked
+
+    def sure_inputs(self) -> str | None:
+        """A JSON Schema that passes only inputs which `arguments` takes. None if there is no telling."""
+        if self._takes_any_input:
+            return "{}"
+        text = json.dumps(self._sure_inputs, separators=(",", ":"))
+        return None if self._sure_inputs is None or len(text) > _SURE_CHARACTERS else text
 
     def result_schema(self) -> dict[str, Any] | None:
         return _schema(self._result, "serialization")

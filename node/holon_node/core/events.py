@@ -143,21 +143,6 @@ def read_page(scope: Scope, wanted: Filter, after: int, limit: int = PAGE_EVENTS
     )
 
 
-def headings(scope: Scope, stream: str, after: int) -> list[tuple[int, str, str | None]]:
-    """The number, type and task of a stream's next events, at half the cost of a page of them."""
-    found, read_bytes = [], 0
-    for seq, stored in _candidates(scope, Filter(stream=stream), after):
-        try:
-            fields = fields_in(scope, seq, stored)
-            found.append((seq, fields["type"], fields.get("task")))
-        except (cbor2.CBORError, TypeError, KeyError):
-            raise _damaged(seq) from None
-        read_bytes += len(stored)
-        if len(found) >= PAGE_EVENTS or read_bytes >= PAGE_BYTES:
-            break
-    return found
-
-
 def newest(scope: Scope, wanted: Filter) -> Iterator[Event]:
     events = (_read(scope, *candidate) for candidate in _candidates(scope, wanted, 0, reverse=True))
     return filter(wanted.matches, events)
@@ -183,7 +168,8 @@ async def follow(
     while_here: bool = False,
 ) -> Page:
     """The next committed events that match, however long they take to come."""
-    pruned = False
+    pruned, index = False, wanted.index
+    news = history.topic(holon_id) if index is None else history.index_topic(holon_id, index)
     while True:
         if while_here:
             check_here(runtime, holon_id)
@@ -194,7 +180,7 @@ async def follow(
         if page.more:
             await trio.lowlevel.checkpoint()
         else:
-            await runtime.signals.wait(history.topic(holon_id))
+            await runtime.signals.wait(news, history.end_topic(holon_id))
 
 
 def check_here(runtime: Runtime, holon_id: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from holon_node.core import spans
 from holon_node.core.concerns import look_after_commit
 from holon_node.core.features import features_of
+from holon_node.core.signals import Signals
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.core.tables import bytes_table, number_key, often_read, tuple_table
 from holon_protocol import chain
@@ -47,28 +48,61 @@ def by_task(task: str) -> bytes:
 
 
 def topic(holon_id: str) -> tuple[str, str]:
+    """Fired by each commit that adds to the history, and when the holon leaves this node."""
     return "history", holon_id
+
+
+def index_topic(holon_id: str, index: bytes) -> tuple[str, bytes]:
+    """Fired only by the commits that add to that index, such as `by_type("message.received")`."""
+    return holon_id, index
+
+
+def end_topic(holon_id: str) -> tuple[str, str]:
+    """Fired when the holon leaves this node."""
+    return "history ended", holon_id
 
 
 def head(scope: Scope) -> Head:
     return scope.get(HEADS) or Head(seq=0, hash=chain.origin(scope.id))
 
 
+class _Additions:
+    """What one batch adds to one history."""
+
+    __slots__ = ("indexes", "step")
+
+    def __init__(self, step: Step) -> None:
+        self.step = step
+        self.indexes: dict[bytes, None] = {}
+
+    def __call__(self) -> None:
+        step = self.step
+        _sign_head(step)
+        step.transaction.after_commit(self, partial(_announce, step.runtime.signals, step.id, self.indexes))
+
+
+def _announce(signals: Signals, holon_id: str, indexes: Iterable[bytes]) -> None:
+    signals.fire(topic(holon_id))
+    for index in indexes:
+        signals.fire(index_topic(holon_id, index))
+
+
 def record(step: Step, entry: Entry, envelope: Envelope | None = None) -> int:
     """Appends an event, with the envelope that it sent or came in, and returns its number."""
-    last = head(step)
+    transaction, prefix = step.transaction, step.prefix
+    last = transaction.get(HEADS, prefix) or head(step)
     seq = last.seq + 1
     encoded, packed_at = spans.dump(_stored(step, seq, entry, envelope))
     chain_hash = chain.extend(last.hash, encoded)
-    key = number_key(seq)
+    key, put = number_key(seq), transaction.put
     step.put(EVENTS, key, chain_hash + encoded)
-    step.put(HEADS, b"", Head(seq, chain_hash))
-    put, prefix = step.transaction.put, step.prefix
+    put(HEADS, prefix, Head(seq, chain_hash))
+    added = transaction.before_commit((_Additions, prefix), _Additions(step)).indexes
     for index in indexes_of(entry.type, entry.streams, entry.task):
         put(INDEX, prefix + index + key, b"")
+        added[index] = None
     if packed_at is not None:
         put(INDEX, prefix + SPANS + key, packed_at)
-    step.transaction.before_commit(topic(step.id), partial(_sign_head, step))
     if ALERTS in entry.streams:
         warn = partial(log.warning, "%s: %s", step.holon.name, entry.data.get("text", entry.type))
         step.transaction.after_commit((ALERTS, step.id, seq), warn)
@@ -129,4 +163,3 @@ def _sign_head(step: Step) -> None:
     last = head(step)
     signed = chain.sign_head(step.signing_key, step.holon.seat, last.seq, last.hash)
     step.put(HEADS, b"", Head(last.seq, last.hash, signed))
-    step.signal(topic(step.id))

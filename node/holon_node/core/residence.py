@@ -111,6 +111,7 @@ def remove(step: Step) -> None:
     step.transaction.put(HOLONS, holon.id.encode(), None)
     step.transaction.put(NAMES, name_key(holon.name), None)
     step.signal(history.topic(holon.id))
+    step.signal(history.end_topic(holon.id))
     discard(step.runtime, step.transaction, holon.prefix, holon.id, holon.seat.key)
 
 

@@ -30,6 +30,7 @@ TASKS = Feature(
     events=(events.TASK,),
     timers={records.TIMER: incoming.time_is_up},
     reactions={
+        **task_servers.REACTIONS,
         residence.RECOVERED: reconciliation.after_recovery,
         residence.SETTLED: task_servers.sweep,
         "connection.established": skills.notice_card,

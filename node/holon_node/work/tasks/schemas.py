@@ -5,6 +5,7 @@ linear time: with Python's, an innocent one can take years. The library loads wh
 """
 
 import json
+from collections.abc import Callable
 from functools import reduce
 from operator import getitem
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -37,6 +38,11 @@ def mismatch(schema: Any, result: Any) -> str | None:
     except ValueError as error:
         return _describe(error)
     return None
+
+
+def checker(schema: Any) -> Callable[[Any], bool]:
+    """For a schema of our own that checks many values. Raises ValueError if it is not valid."""
+    return _compile(schema).is_valid
 
 
 def own_input_mismatch(schema: Any, input: Any) -> str | None:

@@ -9,7 +9,7 @@ from holon_node.core.reports import Reference, Report, TypedDomain
 from holon_node.core.steps import Scope, Step
 from holon_node.peering.channels import outbox
 from holon_node.peering.connections import peers
-from holon_node.work.tasks import schemas, skills
+from holon_node.work.tasks import schemas, skills, task_servers
 from holon_node.work.tasks.exposure import BY_DOMAIN
 from holon_protocol import skills as wire
 from holon_protocol.charters import Purpose
@@ -91,6 +91,7 @@ def serve(
         result_schema=result_schema,
         accepted_schema=accepted_schema,
     )
+    task_servers.note_skill(step, domain)
     if not derived:
         _publish_checked(step, skill, "program")
     elif skills.source_of(step, domain) not in ("owner", "group") and step.holon.hold is None:

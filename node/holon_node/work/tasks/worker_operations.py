@@ -57,6 +57,12 @@ def end(step: Step, record: Record, move: Move, remark: Remark) -> Record:
     )
 
 
+def hand_in(step: Step, record: Record, outcome: Remark) -> Record:
+    if record.side is Side.WORKER:
+        skills.check_result(step, record.conditions.domain, outcome.data)
+    return end(step, record, Move.COMPLETE, outcome)
+
+
 def _say(step: Step, reference: str, move: Move, remark: Remark) -> Task:
     record = records.find(step, reference)
     return packed_report(step, moves.make(step, record, move, About(task=record.id), remark))
@@ -124,10 +130,7 @@ def complete(
     if cause is not None:
         step = step.because_of(check_cause(step, cause), step.source)
     remark = Remark(text=text, data=result, files=references.named(step, files))
-    record = records.find(step, id)
-    if record.side is Side.WORKER:
-        skills.check_result(step, record.conditions.domain, result)
-    return packed_report(step, end(step, record, Move.COMPLETE, remark))
+    return packed_report(step, hand_in(step, records.find(step, id), remark))
 
 
 @command("task.fail", role="operate", code=MOVE)

@@ -81,6 +81,7 @@ async def test_the_owners_skill_stands_and_a_function_with_no_schema_still_serve
     await b.skill.set("water", "In the owner's words")
     await start(cluster, b, odd)
     assert (await outcome(a)).result == 1
+    await settle()  # the task can end before the requester has fetched the skill
     assert (await a.skill.list("birch"))[0].description == "In the owner's words"
 
 
