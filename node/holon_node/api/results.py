@@ -1655,6 +1655,7 @@ RETURNS: dict[str, Any] = {
     "task.progress": Task,
     "task.rate": Task,
     "task.reject": Task,
+    "task.release": None,
     "task.revise": Task,
     "task.show": Task,
     "task.wait": Task,
@@ -1706,5 +1707,6 @@ PAYLOADS: dict[str, tuple[str, ...]] = {
     "task.input": ("data",),
     "task.offer": ("input", "result_schema"),
     "task.progress": ("data",),
+    "task.release": ("result",),
     "task.revise": ("input",),
 }
