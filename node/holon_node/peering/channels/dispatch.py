@@ -67,7 +67,15 @@ class EnvelopeDispatcher:
     async def dispatch(self, carried: Sequence[Enveloping]) -> bool:
         """Verifies and stores envelopes. On False they are not acknowledged, and so will come again."""
         verified = await self._verify(carried)
-        return not verified or await self._store(partial(self._decide_all, verified))
+        decide = partial(self._decide_all, verified)
+        return not verified or self._put_off(verified, decide) or await self._store(decide)
+
+    def _put_off(self, verified: Sequence[VerifiedEnvelope], decide: Callable[[Transaction], None]) -> bool:
+        """Lets a lone acknowledgement share the next commit, which would otherwise wait behind its own."""
+        runtime = self._runtime
+        is_lone = self._courier is not None and len(verified) == 1
+        can_wait = is_lone and acknowledgements.can_wait(runtime, verified[0].envelope)
+        return can_wait and runtime.writer.decide_later(decide)
 
     async def dispatch_ahead(self, carried: Sequence[Enveloping], nursery: trio.Nursery) -> trio.Event:
         """Returns before the disk has them, so that the next read is verified meanwhile.
