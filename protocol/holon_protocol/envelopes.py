@@ -3,9 +3,11 @@
 A third party can check a header without learning anything that the body says.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Annotated, Any, Self
 
+import cbor2
 from pydantic import Field
 
 from holon_protocol import limits
@@ -65,26 +67,66 @@ def seal(
     prev: bytes | None = None,
     expires_ms: int | None = None,
 ) -> Envelope:
-    encoded = encode(_present(body))
+    bodies = [encode_body(_present(body))]
+    return seal_series(
+        key,
+        seat,
+        kind=kind,
+        to=to,
+        time_ms=time_ms,
+        bodies=bodies,
+        fields=fields,
+        n=n,
+        prev=prev,
+        expires_ms=expires_ms,
+    )[0]
+
+
+def encode_body(body: dict[str, Any]) -> bytes:
+    encoded = encode(body)
     if len(encoded) > limits.BODY_BYTES:
         raise NotAllowed(f"it takes {len(encoded):,} bytes, and {limits.BODY_BYTES:,} is the limit")
+    return encoded
+
+
+def seal_series(
+    key: Key,
+    seat: Seat,
+    *,
+    kind: str,
+    to: str,
+    time_ms: int,
+    bodies: Sequence[bytes],
+    fields: Value | None = None,
+    n: int | None = None,
+    prev: bytes | None = None,
+    expires_ms: int | None = None,
+) -> list[Envelope]:
+    """Consecutive envelopes of a channel, from the number `n` on, that differ only in their bodies."""
     header = Header(
         v=limits.VERSION,
         kind=kind,
         seat=seat.hash,
         to=to,
         time=time_ms,
-        body=digest(encoded),
+        body=digest(bodies[0]),
         n=n,
         prev=prev,
         expires=expires_ms,
         fields=None if fields is None else fields.plain(),
     )
-    payload = encode(_present(header))
-    signed = sign(key, Purpose.ENVELOPE, payload)
-    if len(signed) > limits.HEADER_BYTES:
-        raise NotAllowed(f"its header takes {len(signed):,} bytes, and {limits.HEADER_BYTES:,} is the limit")
-    return Envelope(header, digest(payload), seat, signed, encoded, seat.holon)
+    write = cbor2.dumps if fields is None else encode  # only the fields can be out of order
+    headers, payloads = [header], [write(_present(header))]
+    hashes = [digest(payloads[0])]
+    for number, body in enumerate(bodies[1:], (n or 0) + 1):
+        headers.append(header := header.changed(n=number, body=digest(body), prev=hashes[-1]))
+        payloads.append(write(_present(header)))
+        hashes.append(digest(payloads[-1]))
+    # In a loop of its own: signing empties the CPU's caches, and costs half as much again amid other work.
+    signed = [sign(key, Purpose.ENVELOPE, payload) for payload in payloads]
+    if (size := len(signed[-1])) > limits.HEADER_BYTES:
+        raise NotAllowed(f"its header takes {size:,} bytes, and {limits.HEADER_BYTES:,} is the limit")
+    return list(map(Envelope, headers, hashes, repeat(seat), signed, bodies, repeat(seat.holon)))
 
 
 def _present(flat: Header | Body) -> dict[str, Any]:

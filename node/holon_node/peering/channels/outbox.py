@@ -23,7 +23,7 @@ from holon_node.peering.channels import routes
 from holon_protocol import limits
 from holon_protocol.channels import RESUME, Position, Resume, ResumeContent
 from holon_protocol.encoding import decode
-from holon_protocol.envelopes import SALT_BYTES, Body, Envelope, seal
+from holon_protocol.envelopes import SALT_BYTES, Body, Envelope, encode_body, seal, seal_series
 from holon_protocol.errors import NotAllowed
 from holon_protocol.signing import unwrap
 from holon_protocol.values import Value
@@ -192,22 +192,77 @@ def post(
     recorded: bool = False,
 ) -> Envelope:
     """Puts an envelope on the channel to `peer`. If `recorded`, the caller's next event is what sent it."""
+    return post_all(
+        step, peer, kind, [content.plain()], fields=fields, lifetime_ms=lifetime_ms, recorded=recorded
+    )[0]
+
+
+def post_all(
+    step: Step,
+    peer: str,
+    kind: str,
+    contents: Sequence[dict[str, Any]],
+    *,
+    fields: Value | None = None,
+    lifetime_ms: int | None = None,
+    recorded: bool = False,
+) -> list[Envelope]:
+    """As `post` for each, at less cost. If `recorded`, the caller's next events sent them, one each."""
     channel = sending(step, peer)
-    _check_room(step, channel)
-    n = channel.n + 1
-    seq = history.head(step).seq + 1 if recorded else None
-    envelope = _seal(step, peer, kind, content, fields, channel, lifetime_ms, seq)
-    assert envelope.body is not None
-    posted_bytes = channel.posted_bytes + len(envelope.signed) + len(envelope.body)
-    waiting = Waiting(
-        envelope.hash, envelope.signed, envelope.body, posted_bytes, lifetime_ms, list(step.stamp)
-    )
-    step.put(WAITING, key := envelope_key(peer, n), waiting)
-    step.put(SENDING, peer.encode(), Sending(n, envelope.hash, posted_bytes, *channel[3:]))
-    if seq is not None:
-        step.put(SENT_AS, key, seq)
+    first_seq = history.head(step).seq + 1 if recorded else None
+    try:
+        bodies = _bodies(step, channel, contents, first_seq)
+        envelopes = seal_series(
+            step.signing_key,
+            step.holon.seat,
+            kind=kind,
+            to=peer,
+            time_ms=step.time_ms,
+            bodies=bodies,
+            fields=fields,
+            n=channel.n - channel.base + 1,
+            prev=channel.hash,
+            expires_ms=None if lifetime_ms is None else step.time_ms + lifetime_ms,
+        )
+    except NotAllowed as error:
+        raise _too_large(error) from None
+    posted_bytes, stamp = channel.posted_bytes, list(step.stamp)
+    for count, envelope in enumerate(envelopes):
+        assert envelope.body is not None
+        posted_bytes += len(envelope.signed) + len(envelope.body)
+        key = envelope_key(peer, channel.n + 1 + count)
+        step.put(
+            WAITING,
+            key,
+            Waiting(envelope.hash, envelope.signed, envelope.body, posted_bytes, lifetime_ms, stamp),
+        )
+        if first_seq is not None:
+            step.put(SENT_AS, key, first_seq + count)
+    last = Sending(channel.n + len(envelopes), envelopes[-1].hash, posted_bytes, *channel[3:])
+    step.put(SENDING, peer.encode(), last)
     wake_courier(step, peer)
-    return envelope
+    return envelopes
+
+
+def _bodies(
+    step: Step, channel: Sending, contents: Sequence[dict[str, Any]], first_seq: int | None
+) -> list[bytes]:
+    """It checks for room as it goes, so that a refused batch is not first encoded whole."""
+    shared: dict[str, Any] = {}
+    if first_seq is not None and (led_by := step.cause) is not None:
+        chain = {"chain": bytes.fromhex(led_by.chain)} if led_by.chain else {}
+        shared = chain if led_by.depth is None else {**chain, "depth": led_by.depth}
+    bodies: list[bytes] = []
+    envelopes, size_bytes = channel.undelivered, channel.waiting_bytes
+    for count, content in enumerate(contents):
+        if not count or envelopes + count >= ENVELOPES or size_bytes >= BYTES:
+            _check_room(step, envelopes + count, size_bytes)
+        body: dict[str, Any] = {"salt": step.runtime.random(SALT_BYTES)}
+        if first_seq is not None:
+            body["cause"] = first_seq + count
+        bodies.append(encoded := encode_body({**body, **shared, "content": content}))
+        size_bytes += len(encoded)
+    return bodies
 
 
 def wake_courier(step: Step, peer: str) -> None:
@@ -217,7 +272,19 @@ def wake_courier(step: Step, peer: str) -> None:
 
 
 def unnumbered(scope: Scope, to: str, kind: str, content: Value, fields: Value | None = None) -> Envelope:
-    return _seal(scope, to, kind, content, fields, None, None, None)
+    body = Body(salt=scope.runtime.random(SALT_BYTES), content=content.plain())
+    try:
+        return seal(
+            scope.signing_key,
+            scope.holon.seat,
+            kind=kind,
+            to=to,
+            time_ms=scope.time_ms,
+            body=body,
+            fields=fields,
+        )
+    except NotAllowed as error:
+        raise _too_large(error) from None
 
 
 def discard_through(step: Step, peer: str, n: int, waiting: Waiting) -> None:
@@ -239,57 +306,23 @@ def check_not_held(scope: Scope) -> None:
         raise held_error(scope.holon)
 
 
-def _check_room(step: Step, channel: Sending) -> None:
+def _check_room(step: Step, envelopes: int, size_bytes: int) -> None:
     if step.source != NODE and not step.source.startswith("did:"):  # the owner, or code of theirs
         if (hold := step.holon.hold) is not None and hold.why != "moving":  # what a mover sends goes along
             check_not_held(step)
-        if channel.undelivered >= ENVELOPES or channel.waiting_bytes >= BYTES:
+        if envelopes >= ENVELOPES or size_bytes >= BYTES:
             raise HolonError(
                 "refused",
-                f"{channel.undelivered:,} envelopes ({channel.waiting_bytes >> 20} MiB) already wait "
+                f"{envelopes:,} envelopes ({size_bytes >> 20} MiB) already wait "
                 "for this peer, which is the limit.",
                 "Bring its node back in reach; `holon-node doctor` says what is in the way.",
             )
-    elif step.source.startswith("did:") and (
-        channel.undelivered >= 2 * ENVELOPES or channel.waiting_bytes >= 2 * BYTES
-    ):
+    elif step.source.startswith("did:") and (envelopes >= 2 * ENVELOPES or size_bytes >= 2 * BYTES):
         raise Postpone
 
 
-def _seal(
-    scope: Scope,
-    to: str,
-    kind: str,
-    content: Value,
-    fields: Value | None,
-    after: Sending | None,
-    lifetime_ms: int | None,
-    cause: int | None,
-) -> Envelope:
-    led_by = scope.cause if cause is not None and isinstance(scope, Step) else None
-    seat = scope.holon.seat
-    body = Body(
-        salt=scope.runtime.random(SALT_BYTES),
-        cause=cause,
-        chain=bytes.fromhex(led_by.chain) if led_by and led_by.chain else None,
-        depth=led_by.depth if led_by else None,
-        content=content.plain(),
-    )
-    try:
-        return seal(
-            scope.signing_key,
-            seat,
-            kind=kind,
-            to=to,
-            time_ms=scope.time_ms,
-            body=body,
-            fields=fields,
-            n=None if after is None else after.n - after.base + 1,
-            prev=None if after is None else after.hash,
-            expires_ms=None if lifetime_ms is None else scope.time_ms + lifetime_ms,
-        )
-    except NotAllowed as error:
-        raise HolonError("invalid", f"That is too large to send: {error}.", "Send it in parts.") from None
+def _too_large(error: NotAllowed) -> HolonError:
+    return HolonError("invalid", f"That is too large to send: {error}.", "Send it in parts.")
 
 
 def is_undelivered(scope: Scope, event: Expired) -> bool:
