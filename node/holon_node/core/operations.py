@@ -6,7 +6,7 @@ options only the owner can call it, on a running node.
 """
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, get_type_hints
@@ -16,6 +16,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import find_holon
+from holon_node.core.joint_decisions import Joint
 from holon_node.core.large_data import in_slices, packing, unpacking
 from holon_node.core.loading import Loading
 from holon_node.core.problems import describe
@@ -52,10 +53,11 @@ class Call:
     def scope(self) -> Scope:
         return Scope(self.runtime, self.runtime.view, self.holon_id)
 
-    async def decide(self, decide: Callable[[Step], T]) -> T:
+    async def decide(self, decide: Callable[[Step], T], joint: Joint | None = None) -> T:
         holon_id = self.holon_id
         return await self.runtime.writer.decide(
-            lambda transaction: decide(Step(self.runtime, transaction, holon_id, self.source, self.cause))
+            lambda transaction: decide(Step(self.runtime, transaction, holon_id, self.source, self.cause)),
+            joint,
         )
 
 
@@ -255,14 +257,33 @@ class Feed(Signature, Generic[P, R]):
         await self._function(call, deliver, **self.check(arguments))
 
 
+@dataclass(frozen=True)
+class Jointly:
+    """How calls of a command that wait together are decided at once (`joint_decisions.py`)."""
+
+    key: Callable[[dict[str, Any]], object]  # from a call's arguments. None if it must be decided alone
+    decide: Callable[[Step, list[dict[str, Any]]], Sequence[Any]]
+
+    def joint_for(self, call: Call, arguments: dict[str, Any]) -> Joint | None:
+        if (key := self.key(arguments)) is None:
+            return None
+        acting = call.holon_id, call.source, call.cause
+        return Joint(
+            (self.decide, acting, key),
+            arguments,
+            lambda transaction, calls: self.decide(Step(call.runtime, transaction, *acting), calls),
+        )
+
+
 def command(
-    name: str, **options: Unpack[Options]
+    name: str, jointly: Jointly | None = None, **options: Unpack[Options]
 ) -> Callable[[Callable[Concatenate[Step, P], R]], Operation[P, R]]:
     """One decision inside the transaction. It returns once that is on disk."""
 
     def declare(function: Callable[..., R]) -> Operation[P, R]:
         async def run(call: Call, **arguments: Any) -> R:
-            return await call.decide(lambda step: function(step, **arguments))
+            joint = None if jointly is None else jointly.joint_for(call, arguments)
+            return await call.decide(lambda step: function(step, **arguments), joint)
 
         return Operation(name, function, run, options, is_one_decision=True)
 

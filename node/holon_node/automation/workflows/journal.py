@@ -21,6 +21,7 @@ from holon_node.automation.workflows.dispatcher import Execution
 from holon_node.automation.workflows.records import OVERFLOW, SAVED_ACCESSES, Memo, OnceCall, Run, SavedAccess
 from holon_node.core.errors import HolonError
 from holon_node.core.features import features_of
+from holon_node.core.joint_decisions import Joint
 from holon_node.core.operations import EXPOSED, Call
 from holon_node.core.steps import Step
 from holon_node.core.tables import number_key
@@ -62,7 +63,8 @@ class RecordingCall(Call):
     execution: Execution | None = None
     also: list[Callable[[Callable[[Step], Any], Step], Any]] = field(default_factory=list)
 
-    async def decide(self, decide: Callable[[Step], T]) -> T:
+    async def decide(self, decide: Callable[[Step], T], joint: Joint | None = None) -> T:
+        """No decision is joint, since each has its own record."""
         plain = Call(self.runtime, self.acting, self.source, self.cause)
         return await (
             decide_with_retry(plain, partial(self.also[0], decide)) if self.also else plain.decide(decide)

@@ -15,9 +15,11 @@ from holon_protocol.values import Value
 
 
 def _received(step: Step, arrival: Arrival[Value, MessageContent]) -> None:
-    peer = peers.require(step, arrival.sender, "message")
-    entry = Entry("message.received", operations.event_data(peer, arrival.content), STREAMS)
-    references.received(step, peer.id, arrival.content.files, history.record(step, entry, arrival.envelope))
+    peer, content = peers.require(step, arrival.sender, "message"), arrival.content
+    entry = Entry(
+        "message.received", operations.event_data(peer, content.text, content.data, content.files), STREAMS
+    )
+    references.received(step, peer.id, content.files, history.record(step, entry, arrival.envelope))
 
 
 def _refusing(step: Step, refused: Refused[Value, MessageContent]) -> None:

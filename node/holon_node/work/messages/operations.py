@@ -1,6 +1,8 @@
 """Sending messages: one, a batch, or a long series of lines."""
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -10,18 +12,25 @@ from holon_node.core.errors import HolonError
 from holon_node.core.events import check_cause
 from holon_node.core.grants import permits
 from holon_node.core.idempotency import OnceKey, advance, once, progress
-from holon_node.core.operations import Exposure, GrantScope, command
+from holon_node.core.operations import Exposure, GrantScope, Jointly, command
 from holon_node.core.reports import Duration, Reference, Report, clean_text
 from holon_node.core.steps import Entry, Scope, Step
 from holon_node.peering.attachments import FileReferences, references
 from holon_node.peering.channels import outbox
 from holon_node.peering.connections import peers
-from holon_protocol.messages import MESSAGE, MessageContent
+from holon_protocol.attachments import File
+from holon_protocol.messages import MESSAGE, plain_content
+from holon_protocol.packed import Packed
+from holon_protocol.slices import weight
 from holon_protocol.values import Count, Ordinal, Payload, Text
 
 BATCH = 1000
+_SMALL_CHARACTERS = 16 * 1024
+_SMALL_ITEMS = 256
 
 STREAMS = ("messages",)
+
+_Outgoing = tuple[str, Any, Sequence[File] | None]  # a message's text, data and files
 
 
 class Message(BaseModel):
@@ -31,6 +40,15 @@ class Message(BaseModel):
     data: Payload = None
     files: FileReferences = ()
     key: OnceKey | None = None
+
+
+class _Checked(NamedTuple):
+    """A Message whose parts were checked as an operation's arguments."""
+
+    text: str
+    data: Any = None
+    files: FileReferences = ()
+    key: str | None = None
 
 
 class Sent(Report):
@@ -57,7 +75,23 @@ def _granted_peer(scope: Scope, arguments: dict[str, Any], granted: list[str]) -
 _BY_PEER = GrantScope("peer", clean_text, "peer", resolve=_granted_peer)
 
 
-@command("send", role="operate", code=Exposure("once", scope=_BY_PEER))
+def _alike(arguments: dict[str, Any]) -> object:
+    """Only small messages are decided together, so that no decision takes long."""
+    text, data = arguments["text"], arguments["data"]
+    is_small = len(text) <= _SMALL_CHARACTERS and (
+        data is None or (type(data) is not Packed and weight(data, _SMALL_ITEMS) <= _SMALL_ITEMS)
+    )
+    return (arguments["peer"], arguments["expires"], arguments["cause"]) if is_small else None
+
+
+def _send_each(step: Step, calls: list[dict[str, Any]]) -> list[Sent]:
+    shared = calls[0]
+    messages = [_Checked(each["text"], each["data"], each["files"], each["key"]) for each in calls]
+    peer, seqs = _send_all(_because_of(step, shared["cause"]), shared["peer"], messages, shared["expires"])
+    return [_sent(peer, [seq]) for seq in seqs]
+
+
+@command("send", Jointly(_alike, _send_each), role="operate", code=Exposure("once", scope=_BY_PEER))
 def send(
     step: Step,
     peer: Reference,
@@ -70,11 +104,7 @@ def send(
     key: OnceKey | None = None,
 ) -> Sent:
     """Sends a message, and returns once it is stored here. `cause` is the event that led to it."""
-    if cause is not None:
-        step = step.because_of(check_cause(step, cause), step.source)
-    return _send_all(
-        step, peer, [Message.model_construct(text=text, data=data, files=files, key=key)], expires
-    )
+    return _sent(*_send_all(_because_of(step, cause), peer, [_Checked(text, data, files, key)], expires))
 
 
 @command("send_many")
@@ -86,7 +116,7 @@ def send_many(
     expires: Duration | None = None,
 ) -> Sent:
     """Sends up to 1,000 messages in order. All are stored here, or none is."""
-    return _send_all(step, peer, messages, expires)
+    return _sent(*_send_all(step, peer, messages, expires))
 
 
 @command("send_lines", token=Exposure("once", "send", _BY_PEER))
@@ -105,7 +135,7 @@ def send_lines(
         raise HolonError(
             "refused", f"{total:,} lines are stored under that key by now.", "Run the command again."
         )
-    sent = _send_all(step, peer, [Message.model_construct(text=line) for line in lines], expires)
+    sent = _sent(*_send_all(step, peer, [_Checked(line) for line in lines], expires))
     if key is not None and lines:
         for line in lines:
             running_hash = line_hash.extend(running_hash, sent.peer, line)
@@ -113,33 +143,62 @@ def send_lines(
     return SentLines(**dict(sent), total=total + len(lines), hash=running_hash.hex())
 
 
-def _send_all(step: Step, reference: str, messages: list[Message], expires: str | float | None) -> Sent:
+def _because_of(step: Step, cause: int | None) -> Step:
+    return step if cause is None else step.because_of(check_cause(step, cause), step.source)
+
+
+def _sent(peer: peers.PeerRecord, seqs: list[int]) -> Sent:
+    permitted = permits(peer.granted, "message")
+    return Sent(seq=seqs[-1] if seqs else 0, count=len(seqs), peer=peer.id, permitted=permitted)
+
+
+def _send_all(
+    step: Step, reference: str, messages: Sequence[Message | _Checked], expires: str | float | None
+) -> tuple[peers.PeerRecord, list[int]]:
+    """Returns each message's event. For a key that was used before, that is the earlier one."""
     peer = peers.connected_peer(step, reference)
     lifetime_ms = None if expires is None else duration_ms(expires)
-    seq = 0
+    before, seqs = history.head(step).seq, []
+    new: list[_Outgoing] = []
+
+    def add(outgoing: _Outgoing) -> int:
+        """Returns the number that its event will have."""
+        new.append(outgoing)
+        return before + len(new)
+
+    def add_once(outgoing: _Outgoing) -> str:
+        return str(add(outgoing))
+
     for message in messages:
-        seq = _send(step, peer, message, lifetime_ms)
-    return Sent(seq=seq, count=len(messages), peer=peer.id, permitted=permits(peer.granted, "message"))
+        files = references.named(step, message.files) if message.files else None
+        outgoing = message.text, message.data, files
+        if message.key is None:
+            seqs.append(add(outgoing))
+        else:
+            request = [MESSAGE, peer.id, message.text, message.data, *(each.plain() for each in files or ())]
+            seqs.append(int(once(step, message.key, request, partial(add_once, outgoing))))
+    if new:
+        _post(step, peer, new, lifetime_ms, before + 1)
+    return peer, seqs
 
 
-def _send(step: Step, peer: peers.PeerRecord, message: Message, lifetime_ms: int | None) -> int:
-    files = references.named(step, message.files) if message.files else None
-    content = MessageContent(text=message.text, data=message.data, files=files)
-    if message.key is None:
-        return _post(step, peer, content, lifetime_ms)
-    request = [MESSAGE, peer.id, message.text, message.data, *(each.plain() for each in files or ())]
-    return int(once(step, message.key, request, lambda: str(_post(step, peer, content, lifetime_ms))))
+def _post(
+    step: Step, peer: peers.PeerRecord, new: list[_Outgoing], lifetime_ms: int | None, first_seq: int
+) -> None:
+    contents = [plain_content(*each) for each in new]
+    envelopes = outbox.post_all(step, peer.id, MESSAGE, contents, lifetime_ms=lifetime_ms, recorded=True)
+    for seq, (outgoing, envelope) in enumerate(zip(new, envelopes, strict=True), first_seq):
+        recorded = history.record(step, Entry("message.sent", event_data(peer, *outgoing), STREAMS), envelope)
+        assert recorded == seq, "each body names its event, so no reaction may record another in between"
+    for seq, (_, _, files) in enumerate(new, first_seq):
+        if files:
+            references.sent(step, peer.id, files, seq)
 
 
-def _post(step: Step, peer: peers.PeerRecord, content: MessageContent, lifetime_ms: int | None) -> int:
-    envelope = outbox.post(step, peer.id, MESSAGE, content, lifetime_ms=lifetime_ms, recorded=True)
-    seq = history.record(step, Entry("message.sent", event_data(peer, content), STREAMS), envelope)
-    references.sent(step, peer.id, content.files, seq)
-    return seq
-
-
-def event_data(peer: peers.PeerRecord, content: MessageContent) -> dict[str, Any]:
-    data = {"peer": peer.id, "name": peer.name, "text": content.text}
-    if content.files:
-        data |= references.in_event(content.files)
-    return data if content.data is None else {**data, "data": content.data}
+def event_data(peer: peers.PeerRecord, text: str, data: Any, files: Sequence[File] | None) -> dict[str, Any]:
+    said: dict[str, Any] = {"peer": peer.id, "name": peer.name, "text": text}
+    if files:
+        said |= references.in_event(files)
+    if data is not None:
+        said["data"] = data
+    return said
