@@ -54,6 +54,8 @@ class _Pair:
         for name in ("sender", "receiver"):
             command = self._command(homes / name, "new", name)
             subprocess.run(command, env=self._environment, check=True, capture_output=True)
+        with self._running(homes / "receiver"):
+            pass  # it has compiled the libraries that it uses
         self.receiver = stack.enter_context(self._running(homes / "receiver"))
         self._sending = stack.enter_context(ExitStack())
         self.sender = self._sending.enter_context(self._running(homes / "sender"))

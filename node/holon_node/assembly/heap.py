@@ -13,11 +13,20 @@ _CHECK_EVERY_S = 15.0
 _BURST_CPU_S = 2.0
 _QUIET_SHARE = 0.1
 
+_is_frozen_for_good = False
+
+
+def freeze_for_good() -> None:
+    """For a process that runs nothing but a node. It spares `relaxed_gc` counting every frozen object."""
+    global _is_frozen_for_good
+    gc.freeze()
+    _is_frozen_for_good = True
+
 
 @contextmanager
 def relaxed_gc() -> Iterator[None]:
     """With Python's own settings the collector takes a tenth of a busy node's time."""
-    thresholds, frozen = gc.get_threshold(), gc.get_freeze_count()
+    thresholds, frozen = gc.get_threshold(), _is_frozen_for_good or gc.get_freeze_count()
     gc.freeze()  # what the imports made never dies, so the collector need not walk it again and again
     if 0 < thresholds[0] < _YOUNG_OBJECTS:
         gc.set_threshold(_YOUNG_OBJECTS)

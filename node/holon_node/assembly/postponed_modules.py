@@ -35,6 +35,9 @@ NEVER_USED: Mapping[str, tuple[str, ...]] = {
     "libp2p.utils.version": ("get_agent_version",),
     "logging.config": ("dictConfig", "fileConfig"),
     "multiprocessing.synchronize": ("Event",),
+    "netaddr.eui": ("*",),
+    "netaddr.strategy.eui48": ("*",),
+    "netaddr.strategy.eui64": ("*",),
     "psutil": (),
 }
 # A request or a peer can cause one of these to be loaded, which takes some 10 ms, and 0.1 s on a Pi.

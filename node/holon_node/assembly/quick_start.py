@@ -1,6 +1,8 @@
 """Speeds up importing a node, which is nearly all of its start.
 
-It changes how the whole process imports, so it is for `holon-node run`, and not for `embed`.
+No one import is slow: the time goes on 1,500 modules and the classes that they define. So each measure here
+is general, and none changes what a module means. They do change how the whole process imports, so they are
+for `holon-node run`, and not for `embed`. `scripts/benchmarks/start.py` shows what they save.
 """
 
 import gc
@@ -9,6 +11,7 @@ from contextlib import contextmanager
 from importlib import import_module
 
 from holon_node.assembly.lazy_dataclasses import lazy_dataclasses
+from holon_node.assembly.lazy_models import lazy_models
 from holon_node.assembly.plain_modules import plain_modules
 from holon_node.assembly.postponed_modules import postpone_unused
 
@@ -19,9 +22,11 @@ def quick_start() -> Iterator[None]:
     gc.disable()  # imports leave almost no garbage
     try:
         postpone_unused()
-        with plain_modules(), lazy_dataclasses():
+        with plain_modules(), lazy_dataclasses(), lazy_models():
             yield
             import_module("holon_node.adapters.network.host")
     finally:
-        gc.freeze()
+        from holon_node.assembly.heap import freeze_for_good  # not earlier, since it imports trio
+
+        freeze_for_good()
         gc.enable()

@@ -1,6 +1,5 @@
 """What `holon-node run` leaves out as it starts, and that all of it still works when it is wanted."""
 
-import json
 import subprocess
 import sys
 from textwrap import dedent
@@ -24,6 +23,10 @@ from holon_node.assembly import postponed_modules
 from holon_node.assembly.quick_start import quick_start
 with quick_start():
     import holon_node.cli.foreground
+"""
+BELOW = """
+def below(base):
+    return {each for child in type.__subclasses__(base) for each in (child, *below(child))}
 """
 DESCRIBE = """
 import json
@@ -60,23 +63,33 @@ def test_a_node_that_has_only_exchanged_messages_has_loaded_no_heavy_module(tmp_
     assert not [line for line in lines if "AUTO_CONNECTOR" in line]  # libp2p's own log stays off
 
 
-def test_every_deferred_model_and_dataclass_builds_and_the_api_is_the_same():
+def test_every_deferred_model_builds_and_is_what_it_would_have_been():
     script = """
+    import re
     from pydantic import BaseModel
 
-    def below(base):
-        return {each for child in type.__subclasses__(base) for each in (child, *below(child))}
-
-    models = [each for each in below(BaseModel) if not each.__pydantic_complete__]
+    models = [each for each in below(BaseModel) if each.__module__.startswith("holon_")]
     assert len(models) > 400 and all(each.model_rebuild() is not False for each in models)
+    for each in models:
+        own = sorted(name for name in vars(each) if name in each.model_fields or name == "__hash__")
+        print(re.sub("0x[0-9a-f]+", "", f"{each} {each.model_fields} {own} {sorted(each.__class_vars__)}"))
+    """
+    usual = python(
+        "import holon_node.cli.foreground, holon_node.adapters.network.host", BELOW, DESCRIBE, script
+    )
+    assert sorted(python(STARTED, BELOW, DESCRIBE, script).splitlines()) == sorted(usual.splitlines())
+
+
+def test_every_method_of_a_lazy_dataclass_compiles():
+    script = """
     classes = [each for each in below(object) if "__dataclass_fields__" in vars(each)]
+    assert len(classes) > 150
     for each in classes:
         for name in ("__init__", "__eq__", "__hash__", "__setattr__", "__delattr__"):
             getattr(each, name)
             assert type(vars(each).get(name)).__name__ != "_LazyMethod", (each, name)
-    assert len(classes) > 150
     """
-    assert json.loads(python(STARTED, DESCRIBE, script)) == json.loads(python(DESCRIBE))
+    python(STARTED, BELOW, script)
 
 
 def test_relays_names_and_other_keys_need_nothing_that_is_said_to_be_never_used():
