@@ -50,6 +50,11 @@ class Call:
     def holon_id(self) -> str:
         return find_holon(self.runtime.view, self.acting)
 
+    @property
+    def actor(self) -> str:
+        """Whom to name in events: the source, or the person who uses the owner's rights on the dashboard."""
+        return self.source
+
     def scope(self) -> Scope:
         return Scope(self.runtime, self.runtime.view, self.holon_id)
 
