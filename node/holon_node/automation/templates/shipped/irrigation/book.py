@@ -60,7 +60,8 @@ def sum_up(why):
         emit("bed.not_watered", {"text": text}, streams=["decisions"])
         return
     measured = "metered" if all(each["is_metered"] for each in dose["poured"]) else "estimated"
-    text = f"Watered for {seconds:.0f} s: {round(litres, 1):g} litres {dose['how']} ({measured})."
+    lasted = f"{round(seconds) or seconds:g} s"
+    text = f"Watered for {lasted}: {round(litres, 1):g} litres {dose['how']} ({measured})."
     text += f" {why[0].upper()}{why[1:]}." if why else ""
     facts = {"litres": litres, "seconds": seconds, "measured": measured, "text": text}
     emit("bed.watered", facts, streams=["decisions"])

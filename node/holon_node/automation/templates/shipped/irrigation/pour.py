@@ -8,6 +8,10 @@ LONGEST_TURN_S = 3000
 dose, turn = saved["dose"], results.queue.get("id") and task.show(results.queue.id)
 
 
+def refused(why):
+    return {"litres": 0, "how": why, "is_refused": True}
+
+
 def granted():
     """The litres for the whole watering, and on whose word."""
     wanted, share = dose["litres"], settings.unanswered_share
@@ -18,13 +22,14 @@ def granted():
     answer = task.show(results.ask.id)
     wanted = min(wanted, answer.input.litres)  # the latest terms, after any counters
     if answer.state == "completed" and not answer.result_error:
-        how = f"from {answer.name}" if answer.result.litres > 0 else f"{answer.name} grants none"
-        return {"litres": min(wanted, answer.result.litres), "how": how, "water": answer.id}
+        if answer.result.litres <= 0:
+            return refused(f"{answer.name} grants none") | {"water": answer.id}
+        return {"litres": min(wanted, answer.result.litres), "how": f"from {answer.name}", "water": answer.id}
     if answer.state == "completed":
         how = f"as the answer of {answer.name} gives no number of litres"
         return {"litres": wanted * share, "how": how}
     if answer.state in ("rejected", "failed"):
-        return {"litres": 0, "how": f"{answer.name} refuses: {answer.text[:200]}"}
+        return refused(f"{answer.name} refuses: {answer.text[:200].rstrip('.') or 'it gives no reason'}")
     with suppress(HolonError):
         task.cancel(answer.id, "the bed cannot wait")
     return {"litres": wanted * share, "how": "with no word from the tank"}
@@ -51,7 +56,8 @@ def pour():
     litres = dose["litres"] - sum(each["litres"] for each in dose["poured"])
     seconds = round(min(litres * 60 / settings.litres_a_minute, dose["cycle_s"]), 3)
     if seconds < 1:
-        return {"why": dose["how"]}
+        too_little = f"less than a second's water may be taken {dose['how']}"
+        return {"why": dose["how"] if dose.get("is_refused") else too_little}
     available_s = outputs.valve.status().available_s
     seconds = min(seconds, available_s - 2, LONGEST_TURN_S) if turn else min(seconds, available_s)
     if seconds < 1:

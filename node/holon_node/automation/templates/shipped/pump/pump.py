@@ -120,7 +120,8 @@ def pump():
 
 result = pump()
 amount = "" if result["litres"] is None else f": {round(result['litres'], 1):g} litres (metered)"
-text = f"Pumped for {turn.bed} for {result['seconds']:.0f} s{amount}."
+lasted = round(result["seconds"]) or round(result["seconds"], 1)
+text = f"Pumped for {turn.bed} for {lasted:g} s{amount}."
 text += f" {problem[0].upper()}{problem[1:]}." if (problem := result["problem"]) else ""
 emit("pump.ran", {**result, "bed": turn.bed, "text": text}, streams=["decisions"])
 task.complete(turn.id, result)
