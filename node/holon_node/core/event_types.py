@@ -5,17 +5,28 @@ family, unless it is open. Retention, the dashboard's redaction and sentences, a
 the declarations. Recording does not, so it costs nothing. The test suite fails when a recorded event
 does not fit its type.
 
-A sentence is a template that the dashboard's page fills in. `{name}` is a field of the event's data,
-`{seconds:span}` is one in a format of `page/sentences.js`, and `[...]` is left out if its field is empty.
+A sentence is a template that the dashboard fills in. `{name}` is a field of the event's data,
+`{seconds:span}` is one in a format of `dashboard/sentences.py`, and `[...]` is left out if its field is
+empty. If any other field is missing, or hidden from the reader, the type's meaning is shown instead.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 EVERY_FIELD = "*"
 
 # Shown in every event of the node's own. Any other field is shown only if its type's declaration says so.
 LABELS = frozenset({"name", "peer", "group", "run", "track"})
+
+
+class Case(NamedTuple):
+    """How an event reads when one of its fields is set, or is there and empty."""
+
+    field: str
+    is_set: bool
+    sentence: str
+    says: str | None = None
+    routine: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,8 +38,10 @@ class EventType:
     lasting: bool  # it is never pruned
     shown: frozenset[str] | None  # the fields that a login below the owner's may see; None for all
     personal: bool  # in the history of their own holon, a person sees every field
-    sentence: str = ""  # without one, the page shows the type's name in words
+    sentence: str = ""  # without one, the page shows the meaning
     from_peer: str = ""  # the sentence instead, when the event came from the peer that it names
+    says: str | None = None  # a template for the line below. None takes the event's goal, text and result
+    cases: tuple[Case, ...] = ()
     alert: bool = False  # it may also be in the stream `alerts`
     routine: bool = False  # the History page does not count it as notable, unless it is an alert
 
@@ -76,6 +89,8 @@ class Family:
         sentence: str = "",
         *,
         from_peer: str = "",
+        says: str | None = None,
+        cases: tuple[Case, ...] = (),
         stream: str = "",
         shown: str = "",
         lasting: bool = False,
@@ -94,6 +109,8 @@ class Family:
             shown=None if default.shown is None else default.shown.union(shown.split()),
             sentence=sentence,
             from_peer=from_peer,
+            says=says,
+            cases=cases,
             alert=alert,
             routine=routine,
         )

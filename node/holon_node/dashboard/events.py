@@ -5,8 +5,8 @@ from holon_node.core.event_types import Family
 _LOGIN = "login role device"
 
 WEB = Family("web", "web")
-WEB.add("web.invited", "A login link was made.", _LOGIN, "A login link was made")
-WEB.add("web.logged_in", "A login link was used.", _LOGIN, "Logged in to the dashboard")
+WEB.add("web.invited", "A login link was made.", _LOGIN, "A login link was made", says="With the role {role}")
+WEB.add("web.logged_in", "A login link was used.", _LOGIN, "Logged in to the dashboard", says="{device}")
 WEB.add("web.revoked", "A login was ended.", _LOGIN, "A login was ended")
 WEB.add(
     "web.acted",

@@ -13,7 +13,7 @@ from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Event, Scope
 from holon_node.devices import events
 from holon_node.devices.dialects.manual import ManualSensor
-from holon_node.devices.outputs import limits
+from holon_node.devices.outputs import last_stop, limits
 from holon_node.devices.outputs.guard import Guard
 from holon_node.devices.station import Station
 from holon_node.devices.stations import Stations, station_of
@@ -44,8 +44,7 @@ def _of_station(station: Station) -> Iterator[Concern]:
     yield from _of_sensors(station)
     unarmed = [name for name, guard in station.guards.items() if not guard.is_armed]
     if station.is_stopped and unarmed:
-        text = f"`stop-all` is in force, so nothing switches {', '.join(unarmed)}."
-        yield Concern("stopped", "warning", text, "`holon-node arm` ends it.", has_own_alert=True)
+        yield last_stop.concern(station.last_stop, unarmed)
     for guard in station.guards.values():
         yield from _of_output(station, guard)
 

@@ -31,6 +31,7 @@ from holon_node.devices.outputs import latch, limits
 from holon_node.devices.outputs.background_files import BackgroundFiles
 from holon_node.devices.outputs.fallback import Fallback
 from holon_node.devices.outputs.guard import Guard
+from holon_node.devices.outputs.last_stop import THE_OWNER, LastStop, recorded_stop
 from holon_node.devices.outputs.ties.station_ties import Ties
 from holon_node.devices.outputs.usage import LEDGERS
 from holon_node.devices.sections import OUTPUTS, SENSORS, tables_of
@@ -65,6 +66,7 @@ class Station:
         self.ticked = (self, "ticked")  # the signal that follows each tick
         self.is_closing = False
         self.is_stopped = False  # by `stop-all`, until an output is armed
+        self.last_stop: LastStop | None = None  # while it is stopped, if that is still known
         self.stops = 0  # counts the stops, so that an `arm` decided before the latest one has no effect
         self.deciding: Transaction | None = None  # the batch that last decided something for its outputs
         self._fallbacks: dict[str, Fallback] = {}
@@ -165,6 +167,8 @@ class Station:
             self._dismiss(earlier[name])
         is_stopped = latch.is_set(self.runtime, self.holon)
         self.is_stopped |= is_stopped
+        if self.is_stopped and self.last_stop is None:
+            self.last_stop = recorded_stop(scope)
         for name, settings in outputs.items():
             if (guard := self.guards.pop(name, None)) is None:
                 kept = scope.get(LEDGERS, name.encode())
@@ -268,13 +272,13 @@ class Station:
                 guard.save()
             return
         latch.clear(self.runtime, self.holon)
-        self.is_stopped = False
+        self.is_stopped, self.last_stop = False, None
         for guard in guards:
             if not guard.is_armed:
                 guard.arm()
         self.wake()
 
-    def stop(self, source: str = NODE, by: str = "the owner") -> None:
+    def stop(self, source: str = NODE, by: str = THE_OWNER) -> None:
         """Makes every output safe, whoever switched it on, and disarms it."""
         armed = [guard.name for guard in self.guards.values() if guard.is_armed]
         for guard in self.guards.values():
@@ -285,10 +289,12 @@ class Station:
         if self.guards:
             latch.set_latch(self.runtime, self.holon)
             self.is_stopped = True
+            if armed or self.last_stop is None:  # a repeat does not take the first one's place
+                self.last_stop = LastStop(by, self.runtime.clock.time_ms(), tuple(armed))
             look_again(self.runtime, self.holon)
         if armed:
             text = f"Stopped by {by}. Until `holon-node arm`, nothing will switch: {', '.join(armed)}."
-            entry = Entry("output.stopped", {"outputs": armed, "text": text}, ("outputs", ALERTS))
+            entry = Entry("output.stopped", {"outputs": armed, "by": by, "text": text}, ("outputs", ALERTS))
             self._recorder.note(entry, source=source)
 
     def release(self) -> None:

@@ -6,8 +6,8 @@ from holon_node.assembly.features import FEATURES
 from holon_node.core.event_types import EVERY_FIELD, Family
 from holon_node.core.features import Feature, Features, features_of
 from holon_node.core.steps import Entry
+from holon_node.dashboard.sentences import FORMATS
 from tests.kit.event_types import misfits
-from tests.needs import REPOSITORY
 
 DECLARED = Features(FEATURES)
 
@@ -25,12 +25,13 @@ def test_only_an_alert_can_be_settled():
     assert set(DECLARED.settled) <= {name for name, each in DECLARED.event_types.items() if each.alert}
 
 
-def test_a_sentence_names_only_its_own_fields_and_formats_that_the_page_has():
-    page = (REPOSITORY / "node/holon_node/dashboard/page/sentences.js").read_text()
-    formats = {"", *re.findall(r"^  (\w+)[:,]", page, re.MULTILINE)}
+def test_a_sentence_names_only_its_own_fields_and_formats_that_the_dashboard_has():
     for each in DECLARED.event_types.values():
-        for field, form in re.findall(r"\{(\w+):?(\w*)\}", each.sentence + each.from_peer):
-            assert field in each.fields and form in formats, each.name
+        for field, form in re.findall(
+            r"\{(\w+):?(\w*)\}", f"{each.sentence}{each.from_peer}{each.says}{each.cases}"
+        ):
+            assert field in each.fields and form in {*FORMATS, "verb"}, each.name
+        assert all(case.field in each.fields for case in each.cases), each.name
 
 
 def test_a_type_that_another_version_stored_follows_its_family():

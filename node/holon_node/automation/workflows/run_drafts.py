@@ -222,7 +222,10 @@ def fail(draft: RunDraft, track: Track, failed: Failed) -> None:
             note = f"It was not retried, since {calls[-1].name} may have acted before it failed."
             fault = fault.changed(message=f"{fault.message} {note}")
     if again or len(draft.run.tracks) > 1 or failed.event:  # else the run's own end says it all
-        draft.log("track_failed", event=failed.event, track=name, kind=fault.kind, text=fault.message)
+        waited = (fault.kind == "timeout" and progress.wait is not None) or None
+        draft.log(
+            "track_failed", event=failed.event, track=name, kind=fault.kind, text=fault.message, waited=waited
+        )
     draft.step.clear(records.SAVED_ACCESSES, records.track_key(draft.run.id, name))
     draft.leave(name, "fail")
     draft.set(name, fault=fault)

@@ -162,10 +162,10 @@ class Guard:
         ends_ms = (self.held_until_ms, self.lease.until_ms if self.lease and self._is_by_hand else None)
         return max([0, *(each - self.now_ms for each in ends_ms if each is not None)])
 
-    def hold(self, hold_ms: int) -> None:
+    def hold(self, hold_ms: int, *, source: str = OWNER) -> None:
         """Sets the owner's override: code may not switch the output for that long. 0 ends it at once."""
         self.held_until_ms, self._is_by_hand = self.now_ms + hold_ms if hold_ms else None, False
-        self.recorder.note(self.recorder.entry("output.overridden", seconds=hold_ms / 1000), source=OWNER)
+        self.recorder.note(self.recorder.entry("output.overridden", seconds=hold_ms / 1000), source=source)
         self.save()
 
     def start(self) -> None:

@@ -9,6 +9,7 @@ REPAIRED = STORE.add(
     damage.REPAIRED,
     "`repair` rebuilt the store, and some of this holon's data was lost.",
     "lost_events gaps tables text",
+    "The store was repaired, and some data was lost",
     alert=True,
     lasting=True,
 )

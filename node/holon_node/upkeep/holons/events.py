@@ -12,6 +12,7 @@ CONFIG.add(
     "A configuration was applied, or `set` changed the one setting that it names.",
     "changes text setting",
     "The configuration was changed",
+    says="{changes:changes}",
 )
 SET = CONFIG.add(
     "config.set",
@@ -22,4 +23,9 @@ SET = CONFIG.add(
 )
 
 CHARTER = Family("charter", "config", shown=EVERY_FIELD, lasting=True)
-CHARTER.add(CHARTER_CHANGED, "The holon's public card changed.", "charter published revision skills")
+CHARTER.add(
+    CHARTER_CHANGED,
+    "The holon's public card changed.",
+    "charter published revision skills",
+    "Its public card changed",
+)

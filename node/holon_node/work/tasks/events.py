@@ -1,6 +1,6 @@
 """The events that record a task's thread. Both sides record each move, and `by` says which side made it."""
 
-from holon_node.core.event_types import Family
+from holon_node.core.event_types import Case, Family
 
 _TERMS = "by goal text files input follows result_schema domain deadline price stake"
 _REMARK = "by text data files"
@@ -35,6 +35,8 @@ add(
     f"{_REMARK} reason",
     "Turned down the task from {name}",
     from_peer="{name} turned the task down",
+    cases=(Case("reason", True, "The node of {name} refused the offer"),),
+    shown="reason",
 )
 add(
     "task.progress",
@@ -93,8 +95,32 @@ add(
     "Answered the verdict of {name}",
     from_peer="{name} answered the verdict",
 )
-add("task.cancelled", "The worker confirmed that an accepted task is cancelled.", _REMARK)
-add("task.withdrawn", "The offer was cancelled before it was accepted.", f"{_REMARK} reason")
-add("task.expired", "The offer was not accepted in time.", f"{_REMARK} reason provisional")
-add("task.overdue", "The deadline of an accepted task has passed.")
-RECONCILED = add("task.reconciled", "The peer's copy corrected this one.", "state was text", alert=True)
+add(
+    "task.cancelled",
+    "The worker confirmed that an accepted task is cancelled.",
+    _REMARK,
+    "The task with {name} was cancelled",
+)
+add(
+    "task.withdrawn",
+    "The offer was cancelled before it was accepted.",
+    f"{_REMARK} reason",
+    "Withdrew the offer to {name}",
+    from_peer="{name} withdrew the offer",
+)
+add(
+    "task.expired",
+    "The offer was not accepted in time.",
+    f"{_REMARK} reason provisional",
+    "The offer of a task with {name} expired",
+)
+add(
+    "task.overdue", "The deadline of an accepted task has passed.", sentence="The task with {name} is overdue"
+)
+RECONCILED = add(
+    "task.reconciled",
+    "The peer's copy corrected this one.",
+    "state was text",
+    "The task with {name} was corrected from their copy",
+    alert=True,
+)

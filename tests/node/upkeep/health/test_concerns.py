@@ -140,7 +140,10 @@ async def test_acknowledging_one_refusal_of_a_broker_does_not_acknowledge_the_ne
 async def test_stop_all_is_a_concern_until_the_outputs_are_armed_and_mere_watching_is_not(cluster):
     bed, _ = await armed(cluster)
     await bed.machine.node.stop_all()
-    assert await listed(bed) == ("attention", ["bed: `stop-all` is in force, so nothing switches valve."])
+    assert await listed(bed) == (
+        "attention",
+        ["bed: it was stopped by the owner, so nothing switches valve."],
+    )
     await bed.arm()
     await bed.disarm()
     await settle()
