@@ -2,7 +2,7 @@
 
 from typing import Annotated, Final, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from holon_protocol.charters import Name
 from holon_protocol.identity import HolonId
@@ -193,6 +193,18 @@ class ObservedContent(Value):
     statistics: Statistics | None = None
 
 
+def _or_none(given: object, validate: ValidatorFunctionWrapHandler) -> object:
+    try:
+        return validate(given)
+    except ValidationError:
+        return None
+
+
+class StopContent(Value):
+    # The person who asked, by the sender's word. A bad name is dropped, since it must not prevent the stop.
+    by: Annotated[Name | None, WrapValidator(_or_none)] = None
+
+
 class Doubt(Value):
     """Why an output is not confirmed safe."""
 
@@ -241,7 +253,7 @@ class WatchedContent(Value):
 SHAPES: dict[str, tuple[type[Value], type[Value]]] = {
     OBSERVE: (Asking, ObserveContent),
     OBSERVED: (Asking, ObservedContent),
-    STOP: (Asking, Value),
+    STOP: (Asking, StopContent),
     STOPPED: (Asking, StoppedContent),
     WATCH: (Asking, WatchContent),
     WATCHED: (Asking, WatchedContent),

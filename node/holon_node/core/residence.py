@@ -14,7 +14,7 @@ import trio
 
 from holon_node.core import history, timers
 from holon_node.core.errors import HolonError, quoted
-from holon_node.core.event_types import Family
+from holon_node.core.event_types import Case, Family
 from holon_node.core.features import features_of
 from holon_node.core.holons import HOLONS, NAMES, Hold, Holon, name_key
 from holon_node.core.runtime import Runtime
@@ -28,14 +28,34 @@ STREAM = "channels"  # users filter by it, so these events stay in the stream of
 
 HOLON = Family("holon", STREAM, lasting=True)
 # On this event, features stop acting for the holon.
-HELD = HOLON.add("holon.held", "The holon is moving, or is a stale copy.", "why text", alert=True)
+HELD = HOLON.add(
+    "holon.held", "The holon is moving, or is a stale copy.", "why text", "Was put on hold", alert=True
+)
 # On this one they skip or interrupt pending work, since another copy may have done it already.
-RECOVERED = HOLON.add("holon.recovered", "This copy took over from all others.", "epoch abandoned delivered")
+RECOVERED = HOLON.add(
+    "holon.recovered",
+    "This copy took over from all others.",
+    "epoch abandoned delivered",
+    "This copy took over from all others",
+)
 # The holon's last write on this node: features cancel its trio tasks, and drop it from memory and indexes.
-LEAVING = HOLON.add("holon.leaving", "The holon is about to leave this node.")
+LEAVING = HOLON.add(
+    "holon.leaving", "The holon is about to leave this node.", sentence="Began to leave this node"
+)
 # Features load the holon and resume its work, as they do when the node starts.
-SETTLED = HOLON.add("holon.settled", "The holon has arrived, or stays after all.", "moved")
-SEATED = HOLON.add("holon.seated", "The holon took a new seat, for whatever reason.", "epoch node stolen")
+SETTLED = HOLON.add(
+    "holon.settled",
+    "The holon has arrived, or stays after all.",
+    "moved",
+    "Stays on this node",
+    cases=(Case("moved", True, "Arrived on this node"),),
+)
+SEATED = HOLON.add(
+    "holon.seated",
+    "The holon took a new seat, for whatever reason.",
+    "epoch node stolen",
+    "Told its peers where it lives now",
+)
 
 HOLONS_ON_A_NODE = 10_000
 

@@ -22,6 +22,7 @@ from holon_node.devices.feature import DEVICES as DEVICES
 from holon_node.devices.hubs.fields import in_unit as in_unit
 from holon_node.devices.hubs.fields import unit_of_sensor as unit_of_sensor
 from holon_node.devices.outputs import background_files as background_files
+from holon_node.devices.outputs import last_stop as last_stop
 from holon_node.devices.outputs import latch as latch
 from holon_node.devices.outputs_file import Described as Described
 from holon_node.devices.stations import station_of as station_of

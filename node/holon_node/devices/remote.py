@@ -19,9 +19,9 @@ from holon_node.core.holons import HOLONS, all_holons
 from holon_node.core.operations import Call, Exposure, procedure
 from holon_node.core.reports import Duration, Reference, Report
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import OWNER, Entry, Scope, Step
+from holon_node.core.steps import OWNER, PERSON_SOURCE, Entry, Scope, Step
 from holon_node.devices import span_statistics
-from holon_node.devices.outputs import latch, limits
+from holon_node.devices.outputs import last_stop, latch, limits
 from holon_node.devices.outputs.safety import Doubts, Safety
 from holon_node.devices.outputs.settings import DAY_MS
 from holon_node.devices.stations import Stations, station_of
@@ -43,6 +43,7 @@ from holon_protocol.devices import (
     OutputStatus,
     SensorStatus,
     Statistics,
+    StopContent,
     StoppedContent,
 )
 from holon_protocol.values import Value
@@ -227,7 +228,7 @@ def _account(scope: Scope, asked: ObserveContent) -> ObservedContent:
     )
 
 
-def _stopped(scope: Scope, arrival: Arrival[Asking, Value]) -> None:
+def _stopped(scope: Scope, arrival: Arrival[Asking, StopContent]) -> None:
     sender, question, station = arrival.sender, arrival.fields.question, station_of(scope)
     if not _may(scope, sender, "stop"):
         content = StoppedContent(refused=NOT_ALLOWED)
@@ -239,7 +240,7 @@ def _stopped(scope: Scope, arrival: Arrival[Asking, Value]) -> None:
         last_stops = scope.runtime.part(_Questions).last_stops
         if last_stops.get((scope.id, sender)) != question:  # a repeat only asks how things stand
             last_stops[scope.id, sender] = question
-            station.stop(sender, quoted(peers.name_of(scope, sender)))
+            station.stop(sender, last_stop.by_peer(peers.name_of(scope, sender), arrival.content.by))
         safety = safety_of(station, list(station.guards.values()))
         content = StoppedContent(
             safe=safety.safe, unconfirmed=safety.unconfirmed, doubts=safety.doubts or None
@@ -259,10 +260,11 @@ def _stopped(scope: Scope, arrival: Arrival[Asking, Value]) -> None:
 async def stop_all(call: Call, *, timeout: Duration = 10) -> Stopped:
     """Makes safe and disarms every output on this node, and at each peer of its holons that allows `stop`."""
     stations, patience_s = call.runtime.part(Stations), duration_ms(timeout) / 1000
+    person = call.actor.removeprefix(PERSON_SOURCE) if call.actor.startswith(PERSON_SOURCE) else None
     async with stations.at_work():
         ours = [station for station in stations.of.values() if station.guards]
         for station in ours:
-            station.stop(OWNER)
+            station.stop(call.actor if person else OWNER, person or last_stop.THE_OWNER)
         theirs: dict[str, Stop] = {}
         warnings = []
         try:
@@ -272,7 +274,7 @@ async def stop_all(call: Call, *, timeout: Duration = 10) -> Stopped:
             warnings.append(f"Only the peers in memory were asked, so one may be missing. {error.problem}")
         async with trio.open_nursery() as nursery:
             for scope, peer in elsewhere.values():
-                nursery.start_soon(_stop_peer, scope, peer, patience_s, theirs)
+                nursery.start_soon(_stop_peer, scope, peer, StopContent(by=person), patience_s, theirs)
             from_file = await stations.settle(patience_s, stops=True)
         with trio.move_on_after(_LATCH_S):
             for station in ours:
@@ -339,7 +341,9 @@ async def remember_peers(runtime: Runtime) -> None:
             _remember(scope, peer.id)
 
 
-async def _stop_peer(scope: Scope, peer: peers.PeerRecord, patience_s: float, stops: dict[str, Stop]) -> None:
+async def _stop_peer(
+    scope: Scope, peer: peers.PeerRecord, content: StopContent, patience_s: float, stops: dict[str, Stop]
+) -> None:
     route, is_granted = None, permits(peer.granted, "stop")
     with suppress(Damaged):
         route = routes.route_to(scope, peer.id)
@@ -350,7 +354,7 @@ async def _stop_peer(scope: Scope, peer: peers.PeerRecord, patience_s: float, st
         # A peer that has not allowed `stop` is asked too: its permission may be stuck behind a backlog.
         with suppress(HolonError):
             kinds = devices.STOP, devices.STOPPED
-            answer = await _ask(scope, peer.id, kinds, Value(), patience_s, _is_settled)
+            answer = await _ask(scope, peer.id, kinds, content, patience_s, _is_settled)
     node = route.node if route else None
     if answer is not None and not answer.refused:
         stops[peer.id] = _stop(peer.name, peer.id, node, answer)
@@ -367,6 +371,6 @@ def _is_settled(answer: StoppedContent) -> bool:
 KINDS = (
     unstored_kind(devices.OBSERVE, Asking, ObserveContent, _observed),
     unstored_kind(devices.OBSERVED, Asking, ObservedContent, _heard),
-    unstored_kind(devices.STOP, Asking, Value, _stopped),
+    unstored_kind(devices.STOP, Asking, StopContent, _stopped),
     unstored_kind(devices.STOPPED, Asking, StoppedContent, _answered),
 )
