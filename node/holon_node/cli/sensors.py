@@ -15,6 +15,7 @@ from holon_node.cli.console import say, span
 from holon_node.cli.options import As, duration, examples
 from holon_node.core import printable
 from holon_node.core.durations import duration_ms
+from holon_node.core.typed.devices import as_answer
 from holon_node.core.typed.urls import split_host
 
 app = Commands(
@@ -83,13 +84,6 @@ def _say_sensors(found: Any) -> None:
     console.table_of(found, columns, empty)
 
 
-def _typed(value: object) -> str:
-    """Quoted as the answer to a template's question, whose rules differ from a shell's."""
-    word = str(value).lower() if isinstance(value, bool) else str(value)
-    quote = "'" if '"' in word else '"'
-    return word if all(each.isalnum() or each in "._-/:+" for each in word) else quote + word + quote
-
-
 def _say_scan(scan: Any) -> None:
     """All of it is valid TOML."""
     if scan["other_topics"]:
@@ -101,8 +95,7 @@ def _say_scan(scan: Any) -> None:
         value = f"{find['value']:g}" if isinstance(find["value"], float) else find["value"]
         when = "now" if find["live"] else "at some earlier time"
         say("# no value yet" if value is None else f"# {value} {when}", console.DIM)
-        keys = (f"{key}={_typed(each)}" for key, each in find["keys"].items() if key != "unit")
-        say(f"# when a template asks: {' '.join(keys)}", console.DIM)
+        say(f"# when a template asks: {as_answer(find['keys'])}", console.DIM)
         for line in find["toml"].split("\n"):
             say(line)
         say()

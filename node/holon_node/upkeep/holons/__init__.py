@@ -14,8 +14,13 @@ from holon_node.upkeep.holons import configuration as configuration
 from holon_node.upkeep.holons import creation as creation
 from holon_node.upkeep.holons import operations as operations
 from holon_node.upkeep.holons import past_configs as past_configs
+from holon_node.upkeep.holons import setting_operations as setting_operations
 from holon_node.upkeep.holons.config_parser import Parsed as Parsed
 from holon_node.upkeep.holons.config_parser import parse as parse
+from holon_node.upkeep.holons.controls import CONTROLS as CONTROLS
+from holon_node.upkeep.holons.controls import Control as Control
 from holon_node.upkeep.holons.feature import HOLONS as HOLONS
 from holon_node.upkeep.holons.operations import apply as apply
 from holon_node.upkeep.holons.operations import new as new
+from holon_node.upkeep.holons.setting_reader import STEPS as STEPS
+from holon_node.upkeep.holons.setting_reader import read_start as read_start
