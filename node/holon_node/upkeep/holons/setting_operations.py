@@ -81,7 +81,8 @@ def set_(
 
     Of a setting that follows the day or the season, `start` picks the step that is changed, and `always`
     replaces all the steps with the one value. A list of steps as the value replaces them too.
-    The owner may also change a single value that has no control, to another of its type.
+    A null takes an optional setting out. The owner may also change a single value that has no
+    control, to another of its type.
     """
     config, controls = config_of(step), CONTROLS.of(step).tables
     name = _find(step, name, config)
@@ -98,7 +99,8 @@ def set_(
     copy = copies[0].path if len(copies) == 1 and copies[0].is_certain else ()
     text = _rewritten(config.text, name, written, position, copy)
     parsed = parse(text, FILE_NAME, features_of(step.runtime).sections, config.files, replacing=config)
-    new, subject = parsed.config.settings.written[name], name
+    new: Any = parsed.config.settings.written.get(name)
+    subject = name
     data: dict[str, Any] = {"old": deepcopy(old), "new": deepcopy(new), "unit": control.unit}
     if position is not None and start is not None:
         index = _position(config, new, start)
@@ -147,8 +149,10 @@ def _written(
     """What to write, and the position in the file of the step whose value it is. Raises ValueError."""
     if start is not None and (always or is_steps(value)):
         raise ValueError("change either one step or all of them")
+    if value is None and control.optional and start is None:
+        return None, None
     if is_steps(value):
-        return _checked_steps(config, value), None
+        return _checked_steps(config, name, value), None
     if not config.settings.varies(name):
         if start is not None:
             raise ValueError("it has one value and no steps, so leave out --from")
@@ -165,13 +169,19 @@ def _written(
     return control.read(value), position
 
 
-def _checked_steps(config: Config, steps: list[Any]) -> list[Any]:
-    """The parser checks the rest. An operator must not get at a setting that has no control."""
+def _checked_steps(config: Config, name: str, steps: list[Any]) -> list[Any]:
+    """The parser checks the rest.
+
+    An operator must not get at a setting that has no control, but may keep what the steps refer to already.
+    """
+    before = config.settings.written[name] if config.settings.varies(name) else []
+    kept = [pair for step in before for pair in step.items()]
     for step in steps:
-        for part in step.values() if isinstance(step, dict) else [None]:
+        for key, part in step.items() if isinstance(step, dict) else [("", None)]:
             if (
                 not isinstance(part, bool | int | float | str)
                 and referred(part) not in config.settings.controls
+                and (key, part) not in kept
             ):
                 raise ValueError(
                     "a step's from, value and ramp must each be one value, or refer to a control"
@@ -200,6 +210,8 @@ def _rewritten(text: str, name: str, value: Any, position: int | None, copy: Seq
             step.update(each)
             steps.append(step)
         document.setdefault("settings", {})[name] = steps
+    elif value is None:
+        document.get("settings", {}).pop(name, None)
     else:
         document.setdefault("settings", {})[name] = value
     if copy:
