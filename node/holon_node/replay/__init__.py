@@ -9,4 +9,5 @@ holon's own history (`own_history.py`) or from a CSV file (`readings_file.py`). 
 history afterwards, and `chart.py` draws the report.
 
 `replay` starts a trio loop of its own and blocks, so a running node has to call it in another process.
+`for_node.py` is that process.
 """

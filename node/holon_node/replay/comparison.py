@@ -46,8 +46,8 @@ class Replayed(Outcome):
     notes: tuple[str, ...]
 
 
-def from_history(subject: Subject, ask: Ask, span_ms: int) -> Recording:
-    now_ms = time.time_ns() // 1_000_000
+def from_history(subject: Subject, ask: Ask, span_ms: int, now_ms: int | None = None) -> Recording:
+    now_ms = now_ms or time.time_ns() // 1_000_000
     sensors = replayed.sensors_in(subject.parsed.values)
     fed = [name for name, each in sensors.items() if not replayed.is_derived(each)]
     return read_history(ask, fed, now_ms - span_ms, now_ms)

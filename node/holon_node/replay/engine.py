@@ -37,7 +37,7 @@ from holon_protocol.identity import Key
 T = TypeVar("T")
 
 Progress = Callable[[float], None]  # is told the share that is done
-Changes = Sequence[tuple[str, str]]  # settings, with their values as they were typed
+Changes = Sequence[tuple[str, Any]]  # settings, with their values as `set` takes them
 
 _NAME = "replay"  # of the scratch holon
 _PROGRESS_EVERY_MS = 3_600_000

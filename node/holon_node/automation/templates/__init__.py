@@ -10,6 +10,7 @@ secrets and private text into questions. `partners.py` connects the holons of on
 other. `upgrades/` brings a holon to its template's newest version.
 """
 
+from holon_node.automation.templates import blanks as blanks
 from holon_node.automation.templates import manifests as manifests
 from holon_node.automation.templates import plans as plans
 from holon_node.automation.templates.blanks import toml_value as toml_value
