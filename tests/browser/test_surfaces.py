@@ -2,7 +2,9 @@
 
 from playwright.sync_api import expect
 
-from tests.browser.steps import MARKUP, connect, press, visit
+from tests.browser.accessibility import check_accessible
+from tests.browser.steps import MARKUP, PHONE, connect, press, visit
+from tests.end_to_end.processes import wait_until
 from tests.node.automation.sandbox.servers import WebServer
 
 
@@ -27,6 +29,79 @@ def test_the_editor_sends_one_draft_back_and_approves_the_next(place):
         ends.append(place(press_.task.wait, task.id))
     assert [(each.result, each.text) for each in ends] == [(False, "Too short"), (True, "")]
     assert [each.source for each in place(anna.events, type="surface.acted").events] == ["person:anna"] * 2
+
+
+def open_desk(place, page):
+    anna = place.machine.node.holon("anna")
+    place(anna.plugin.add, "desk", grant=["task:approval", "attachment.read"])
+    visit(page, "Editor's desk")
+    return page.frame_locator("iframe")
+
+
+def test_two_clicks_on_approve_approve_one_draft_and_typed_notes_are_never_lost(place):
+    page, press_ = place.log_in("anna"), place(place.cluster.holon, "press")
+    connect(place, press_)
+
+    def offer(title, **given):
+        file = place(press_.attachment.add, "draft.md", text=f"# {title}\n\nOne line.")
+        return place(press_.task.offer, "anna", title, domain="approval", files=[file], **given)
+
+    first, desk = offer("Rain"), open_desk(place, page)
+    notes, approve = desk.get_by_label("Notes for the writer"), desk.get_by_role("button", name="Approve")
+    notes.fill("Lovely")
+    second = offer("Beans", input={"round": "x", "team": [], "earlier_notes": [7]})
+    desk.get_by_role("button", name="Beans").click()
+    expect(desk.locator("article h2")).to_have_text("Beans")
+    notes.fill("Longer")
+    visit(page, "History")
+    page.reload()
+    visit(page, "Editor's desk")
+    expect(notes).to_have_value("Longer")
+    desk.get_by_role("button", name="Rain").click()
+    expect(notes).to_have_value("Lovely")
+    expect(approve).to_be_disabled()  # nobody has read a draft that has only just appeared
+    expect(approve).to_be_enabled()
+    box = approve.bounding_box()
+    for _ in range(2):
+        page.mouse.click(box["x"] + 20, box["y"] + 20)
+        page.wait_for_timeout(450)
+    expect(desk.locator("#decided")).to_contain_text("anna approved it: Lovely")
+    expect(desk.get_by_text("Another draft waits")).to_be_visible()
+    assert [place(press_.state, each) for each in (first, second)] == ["completed", "offered"]
+    desk.get_by_role("button", name="Beans").click()
+    place(press_.task.cancel, second.id)
+    expect(desk.get_by_role("status")).to_contain_text("Your notes were not sent: Longer")
+
+
+def test_the_desk_shows_the_round_the_notes_the_team_and_what_came_of_a_decision(place, tmp_path):
+    (tmp_path / "rain.md").write_text("Rain falls on roofs.")
+    node, anna = place.machine.node, place(place.machine.holon, "anna", human=True, domains=["approval"])
+    page = place.log_in("anna", **PHONE)
+    (site := tmp_path.with_name(f"{tmp_path.name}-site")).mkdir()
+    place(node.template.new, "press", "press", answers={"site": str(site)})
+    place(node.template.new, "ada", "researcher", answers={"library": str(tmp_path)})
+    place(node.template.new, "walt", "writer")
+    for name in ("ada", "walt", "anna"):
+        ticket = place(node.holon("press").invite, allow="task").ticket
+        place(node.holon(name).join, ticket, allow="task")
+    place(anna.task.offer, "press", "Rain", domain="articles")
+    (role,) = wait_until(lambda: place(anna.task.list, domain="membership").tasks, "anna is recruited")
+    place(anna.task.accept, role.id)
+    desk = open_desk(place, page)
+    for number, notes in ((1, MARKUP), (2, "Warmer, please")):
+        expect(desk.locator("#round")).to_have_text(f"Draft {number} of 3")
+        expect(desk.get_by_text("ends the article")).to_be_hidden()
+        desk.get_by_label("Notes for the writer").fill(notes)
+        desk.get_by_role("button", name="Send back", exact=True).click()
+    expect(desk.get_by_text("Sending it back ends the article")).to_be_visible()
+    expect(desk.locator("#earlier q")).to_have_text([MARKUP, "Warmer, please"])
+    expect(desk.locator("#team")).to_have_text("Research: ada · Writer: walt")
+    expect(desk.locator("#decided .pill")).to_have_text("Rewritten")
+    expect(desk.get_by_role("button", name="Approve")).to_be_enabled()
+    check_accessible(page.frames[1])
+    desk.get_by_role("button", name="Approve").click()
+    expect(desk.locator("#decided .pill")).to_have_text("Published")
+    assert len(list(site.iterdir())) == 1
 
 
 CURIOUS = """

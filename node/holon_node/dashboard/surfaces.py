@@ -53,6 +53,7 @@ class Surface(Report):
 
 class SurfacePage(Surface):
     page: str
+    reading: tuple[str, ...]  # the functions that change nothing, whose calls the page may repeat
 
 
 def _rate_limits(runtime: Runtime) -> defaultdict[str, RateLimit]:
@@ -94,9 +95,10 @@ def _find(call: PageCall, name: str) -> Surface:
 
 @view("surface", role="view", holons="any")
 async def show(call: PageCall, name: PluginName) -> SurfacePage:
-    found, surface = _find(call, name), records.manifest_of(call.scope(), name).surface
-    assert surface is not None
-    return SurfacePage(**dict(found), page=surface.page)
+    found, manifest = _find(call, name), records.manifest_of(call.scope(), name)
+    assert manifest.surface is not None
+    reading = (each for each in manifest.surface.functions if manifest.function(each).effect == "read")
+    return SurfacePage(**dict(found), page=manifest.surface.page, reading=tuple(reading))
 
 
 @view("surface_call", role="view", holons="any")

@@ -53,6 +53,59 @@ async def test_nothing_is_published_without_the_editors_yes(cast, tmp_path):
     assert not list((tmp_path / "site").iterdir())
 
 
+@pytest.fixture
+async def desk(cast):
+    anna = cast[0]
+    await anna.plugin.add("desk", grant=["task:approval", "attachment.read"])
+
+    async def call(function, **arguments):
+        await settle(5)
+        ran = await anna.code(f"plugins.desk.{function}(**{arguments!r})")
+        return ran.value if ran.error is None else ran.error.message
+
+    return call
+
+
+async def test_the_desk_knows_the_round_the_notes_and_what_came_of_each_decision(cast, desk):
+    anna, writer, _ = cast
+
+    async def decide(approved, notes=""):
+        (draft,) = await desk("drafts")
+        answer = {"id": draft["id"], "approved": approved, "author": "anna", "notes": notes}
+        assert "read it again" in await desk("decide", **answer, version="another")
+        for _ in range(2):  # the second is a retry
+            assert await desk("decide", **answer, version=draft["version"]) is None
+        assert "no longer waits" in await desk("decide", **answer | {"notes": "Second thoughts"})
+        return draft, (await desk("decisions"))[0]
+
+    first, decision = await decide(False, "Shorter")
+    assert (first["round"], first["rounds"], first["earlier_notes"]) == (1, 3, [])
+    assert first["team"] == {"research": "ada", "writer": "writer"} and decision["outcome"] == "rewritten"
+    await writer.group.pause("write")
+    second, decision = await decide(False, "Warmer")
+    assert second["earlier_notes"] == [{"round": 1, "by": "anna", "text": "Shorter"}]
+    assert decision["outcome"] == "being rewritten"
+    await writer.group.resume("write")
+    third, decision = await decide(False, "No")
+    assert [each["text"] for each in third["earlier_notes"]] == ["Shorter", "Warmer"]
+    assert (third["round"], decision["outcome"]) == (3, "ended")
+    request = await anna.task.offer("press", "Beans", domain="articles")
+    _, decision = await decide(True)
+    assert decision["said"] == f"Published as {(await anna.task.wait(request.id)).result['path']}"
+    outcomes = [(each["title"], each["outcome"]) for each in await desk("decisions")]
+    assert outcomes == [("Beans", "published"), ("Rain", "ended")]
+
+
+async def test_the_desk_does_not_say_published_when_the_press_could_not_publish(cast, desk, tmp_path):
+    anna, _, request = cast
+    (draft,) = await desk("drafts")
+    (tmp_path / "site").rmdir()
+    (tmp_path / "site").touch()
+    await desk("decide", id=draft["id"], approved=True, author="anna")
+    assert (await anna.task.wait(request.id)).state == "failed"
+    assert [each["outcome"] for each in await desk("decisions")] == ["handed on"]
+
+
 def example(page, number):
     return (REPOSITORY / "docs" / page).read_text().split("```toml\n")[number].split("```")[0]
 
