@@ -1200,7 +1200,8 @@ class HolonMethods(Handle[M]):
 
         Of a setting that follows the day or the season, `start` picks the step that is changed, and `always`
         replaces all the steps with the one value. A list of steps as the value replaces them too.
-        The owner may also change a single value that has no control, to another of its type."""
+        A null takes an optional setting out. The owner may also change a single value that has no
+        control, to another of its type."""
 
     @operation("settings")
     def settings(self) -> list[Setting]:
