@@ -52,12 +52,15 @@ async def chart(call: PageCall, sensor: DeviceName, peer: Reference | None = Non
 
 async def _choices_of(source: Source) -> Choices:
     named = Choices(part=source.name, holon=source.scope.id, peer=source.peer.id if source.peer else None)
-    if source.peer is None:
-        sensors, outputs = span_statistics.sensors_of(source.scope), span_statistics.outputs_of(source.scope)
-        return named.model_copy(update={"sensors": tuple(sensors), "outputs": tuple(outputs)})
     with suppress(HolonError):
-        seen = await source.observe(ObserveContent())
-        sensors, outputs = [each.name for each in seen.sensors], [each.name for each in seen.outputs]
+        if source.peer:
+            seen = await source.observe(ObserveContent())
+            sensors, outputs = [each.name for each in seen.sensors], [each.name for each in seen.outputs]
+        else:
+            sensors, outputs = (
+                span_statistics.sensors_of(source.scope),
+                span_statistics.outputs_of(source.scope),
+            )
         return named.model_copy(update={"sensors": tuple(sensors), "outputs": tuple(outputs)})
     return named.model_copy(update={"answers": False})
 

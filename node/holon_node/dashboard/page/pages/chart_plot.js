@@ -74,7 +74,7 @@ class Plot {
       const { grid, firstCell, nowMs } = (this.drawing = drawing);
       this.lastCell = Math.max(firstCell, Math.min(grid.edges.length - 2, cellAt(grid, nowMs)));
       this.#cell = cell >= firstCell && cell <= this.lastCell ? cell : null;
-      this.#appearance = "";
+      [this.#appearance, this.#painted] = ["", null];
       this.slider.style.setProperty("--lanes", drawing.lanes?.length ?? 0);
       this.#say();
     }

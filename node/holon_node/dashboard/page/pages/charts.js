@@ -37,9 +37,16 @@ addEventListener("hashchange", () => {
 const only = (where, keys) => Object.fromEntries(keys.map((key) => [key, where[key] || undefined]));
 const namesSomething = (where) => where.sensor || where.output || where.usage;
 const spanOf = (where) => (Object.hasOwn(DAYS, where.span) ? where.span : where.sensor ? "day" : "week");
+const untilOf = ({ until }) => (Date.parse(until) && daysLater(until, 0) === until ? until : undefined);
+
+/** From today on, the route names no day, so that a page that stays open follows the clock past midnight. */
+function goToDay(where, day, { offsets }) {
+  const today = new Date(now() + offsets.at(-1)).toISOString().slice(0, 10);
+  go({ ...where, until: day < today && day });
+}
 
 function ask(where, more = {}) {
-  const period = { peer: where.peer, span: spanOf(where), until: where.until, ...more };
+  const period = { peer: where.peer, span: spanOf(where), until: untilOf(where), ...more };
   if (!where.sensor) return view("usage_chart", where.as, { output: where.output, ...period }, PATIENCE_MS);
   const other = where.sensor2 && { holon: where.as2, peer: where.peer2, sensor: where.sensor2 };
   const wanted = { sensor: where.sensor, other, before: Boolean(where.before), ...period };
@@ -166,11 +173,11 @@ function spans(where) {
 }
 
 function stepper(where, { parts }) {
-  const [span, { window }] = [spanOf(where), parts[0]];
+  const [span, { window, grid }] = [spanOf(where), parts[0]];
   // From the day that was last asked for, so that two quick taps make two steps.
-  const from = where.until < window.last_day ? where.until : window.last_day;
+  const from = untilOf(where) < window.last_day ? where.until : window.last_day;
   const step = (label, days, isPossible) => {
-    const onclick = () => isPossible && go({ ...where, until: daysLater(from, days) });
+    const onclick = () => isPossible && goToDay(where, daysLater(from, days), grid);
     // Not `disabled`, which would take the focus from a person who steps by keyboard.
     const attributes = { type: "button", "aria-label": label, "aria-disabled": String(!isPossible), onclick };
     return h("button.round", { ...attributes, "data-key": days > 0 ? "later" : "earlier" }, icon("back"));
@@ -193,7 +200,7 @@ function tools({ where, shown }) {
     save(`${file}.csv`, BYTE_ORDER_MARK, await ask(where, { as_csv: true }));
   };
   // A year that is still being typed is below `min`.
-  const onchange = (_, input) => input.validity.valid && go({ ...where, until: input.value });
+  const onchange = (_, input) => input.validity.valid && goToDay(where, input.value, shown.parts[0].grid);
   queueMicrotask(() => {
     const input = document.querySelector("input[name=until]");
     if (input && input !== document.activeElement) input.value = last_day;
