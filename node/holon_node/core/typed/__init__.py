@@ -9,6 +9,7 @@ The CLI imports these modules, so they load only the standard library.
     numbers.py   the digits of a number: decimal commas, grouped thousands, other scripts
     amounts.py   a number with its unit, converted by the table in `units.py`, and yes or no
     clock.py     a time of day, and `lengths_of_time.py` a duration
+    dates.py     a coming day, with or without a time
     zones.py     a time zone
     urls.py      a web address, with or without its scheme
     tickets.py   a ticket inside a mail
