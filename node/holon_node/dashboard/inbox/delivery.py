@@ -16,6 +16,7 @@ from holon_node.peering.channels import Links, outbox, routes
 from holon_node.peering.mailboxes import left_through
 from holon_protocol import limits
 from holon_protocol.encoding import decode
+from holon_protocol.errors import Invalid
 from holon_protocol.signing import unwrap
 
 _REFUSALS = 100  # that are looked through for the one that answers a move
@@ -41,7 +42,10 @@ def of_event(scope: Scope, seq: int, refusal: int | None = None) -> Delivery | N
     """None if that event sent no envelope. `refusal` is the event that answered it, if the caller knows."""
     if (signed := signed_header_at(scope, seq)) is None:
         return None
-    header = decode(unwrap(signed, limits.HEADER_BYTES).payload)
+    try:
+        header = decode(unwrap(signed, limits.HEADER_BYTES).payload)
+    except Invalid:  # damaged
+        return Delivery(state="unknown")
     if (peer := header["to"]) == scope.id or header.get("n") is None:
         return None
     place = outbox.place_of(scope, peer, header["seat"], header["n"])

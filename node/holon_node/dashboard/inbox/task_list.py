@@ -45,12 +45,13 @@ class TaskRow(Report):
     waits: Kind | None
     news: str  # the beginning of what it waits with: the question, the answer, the result or the reason
     offered: datetime
+    changed: datetime | None  # the time of its last event, if it waits
     last_event: int
 
 
 def row(scope: Scope, record: Record) -> TaskRow:
     work, reason = scope.get(records.OFFERS, record.id.encode()), waiting.reason_for(scope, record)
-    last = rows.event(scope, record.last_event) if record.state is State.REJECTED else None
+    last = rows.event(scope, record.last_event) if reason or record.state is State.REJECTED else None
     return TaskRow(
         id=record.id,
         side=record.side,
@@ -60,12 +61,13 @@ def row(scope: Scope, record: Record) -> TaskRow:
         state=record.state,
         overdue=record.state is State.ACCEPTED and record.is_overdue(scope.time_ms),
         cancelling=record.course.cancel is not None and record.state in OPEN,
-        refusal=None if last is None else last.data.get("reason"),
+        refusal=last.data.get("reason") if last and record.state is State.REJECTED else None,
         undelivered=_undelivered(scope, record),
         verdict=None if record.our_rating is None else record.our_rating.verdict,
         waits=None if reason is None else reason.kind,
         news="" if reason is None else shortened(_news(scope, record, reason)),
         offered=as_time(record.offered_ms),
+        changed=last.time if last and reason else None,
         last_event=record.last_event or 0,
     )
 
@@ -97,7 +99,7 @@ def _news(scope: Scope, record: Record, reason: Reason) -> str:
 
 def _contents(scope: Scope, record: Record, search: Search) -> Iterator[Any]:
     key = record.id.encode()
-    yield peers.name_of(scope, record.peer), record.conditions.domain, record.state, record.id
+    yield peers.name_of(scope, record.peer), record.conditions.domain, record.state
     if work := scope.get(records.OFFERS, key):
         yield work.goal, work.text, work.input, [each.name for each in work.files or ()]
     if ending := scope.get(records.ENDINGS, key):
@@ -124,7 +126,8 @@ async def find(
         record = rows.task(scope, task.encode())
         if record is None or not search.is_in_time(as_time(record.offered_ms)):
             return None
-        if search.words and not search.has_words(*_contents(scope, record, search)):
+        is_named = any(len(each) >= records.SHORT_ID and task.endswith(each) for each in search.words)
+        if search.words and not is_named and not search.has_words(*_contents(scope, record, search)):
             return None
         search.read_bytes += len(work.goal) if (work := scope.get(records.OFFERS, task.encode())) else 0
         return row(scope, record)

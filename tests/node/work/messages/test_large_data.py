@@ -238,7 +238,8 @@ async def test_what_happens_to_a_large_event_afterwards_takes_short_turns(cluste
     await settle()
     assert await states(b) == []
     owner = await visitor(b.machine, "olga", "own")
-    assert (await owner.call("view.chat", "birch", peer="alder"))[0]["data"]["data"] == LISTS
+    (line,) = (await owner.call("view.chat", "birch", peer="alder"))["lines"]
+    assert line["event"]["data"]["data"] == LISTS
     await b.machine.node.doctor()
     await b.emit("last")  # which is never pruned
     await days_pass(10, b)

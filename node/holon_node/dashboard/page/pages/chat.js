@@ -1,79 +1,196 @@
 // A conversation with one peer.
 
-import { act } from "../actions.js";
+import { toast } from "../actions.js";
 import { h } from "../dom.js";
-import { call, maySpeakAs } from "../node.js";
+import { keep } from "../drafts.js";
+import { maySpeakAs, view } from "../node.js";
+import { go, redraw, to } from "../route.js";
 import { back, data, empty, heading, pill } from "../widgets.js";
 import { moment } from "../words.js";
+import { deliveryNote, isFailure } from "./delivery.js";
 import { files } from "./files.js";
+import { MOST_UNSENT, forgetStored, send, sendAgain, unsent, withdraw } from "./unsent.js";
+import { attachButton, chosen, chosenList, discard, setChosen, uploadRow } from "./uploads.js";
 
-const FATES = { "message.refused": "Refused", "message.expired": "Expired before it arrived" };
+const formOf = (as, peer) => `chat ${as} ${peer}`;
+const tool = (label, onclick) => h("button.small", { type: "button", onclick }, label);
 
-const readKey = (as, peer) => `read ${as} ${peer.id}`;
+let opened = {}; // the chat that is on the page, and its first message that was unread then
 
-export const isUnread = (as, peer, last) =>
-  last?.type === "message.received" && last.seq > Number(localStorage[readKey(as, peer)] ?? 0);
+function newsIn({ lines, unread, read_through, later }) {
+  const fresh = lines.filter(({ event }) => event.type === "message.received" && event.seq > read_through);
+  const above = later === null ? unread - fresh.length : 0;
+  const words = above > 0 ? `New, like ${above.toLocaleString()} of the earlier messages` : "New";
+  return unread ? { firstNew: fresh[0]?.event.seq, words } : {};
+}
 
-function bubble(as, event) {
-  const { text, data: attached, files: named = [] } = event.data;
+export async function loadChat(as, { chat: peer, before, at }) {
+  const keys = unsent(as, peer).map((each) => each.key);
+  const loaded = await view("chat", as, { peer, before, at, keys });
+  if (opened.form !== formOf(as, peer)) opened = { form: formOf(as, peer), ...newsIn(loaded) };
+  return loaded;
+}
+
+addEventListener("hashchange", () => (opened = {}));
+
+function bubble(as, { peer, files: states }, { event, delivery }, where) {
+  const { text, data: attached, files: named } = event.data;
+  const again = () => send(as, peer, { text, data: attached, files: named });
   return h(
     "li.bubble",
-    { "data-key": event.seq, class: event.type === "message.received" ? "theirs" : "ours" },
-    text ? h("p.said", text) : data(attached),
-    files(as, named),
-    h("small", FATES[event.type] && h("strong.bad-text", `${FATES[event.type]} · `), moment(event.time)),
+    {
+      "data-key": event.seq,
+      class: event.type === "message.received" ? "theirs" : "ours",
+      "aria-current": String(event.seq) === where.at && "true",
+    },
+    text && h("p", data(text)),
+    attached != null && h(".beside", data(attached)),
+    files(as, named, states),
+    h("small", moment(event.time), delivery && " · ", deliveryNote(delivery, peer.name)),
+    isFailure(delivery) && maySpeakAs(as) && mayWrite(peer) && h(".tools", tool("Send again", again)),
   );
 }
 
-function composer(as, peer) {
-  const send = (form) =>
-    act(form, async () => {
-      const text = form.elements.text.value.trim();
-      if (text) await call("send", as, { peer: peer.id, text });
-      form.reset();
-    });
-  const onkeydown = (event, form) => {
+function unsentBubble(message, isHeldUp, hasComposer) {
+  const { key, as, peer, text, ids = [], problem, isInDoubt } = message;
+  const edit = () => {
+    const field = document.querySelector(".composer textarea");
+    field.value = [text, field.value].filter(Boolean).join("\n");
+    keep(field);
+    setChosen(formOf(as, peer), [...ids, ...chosen(formOf(as, peer))]);
+    withdraw(message);
+    redraw();
+    field.focus();
+  };
+  const drop = () => {
+    discard(ids);
+    withdraw(message);
+    redraw();
+  };
+  const state = isInDoubt ? "Perhaps not sent" : "Not sent";
+  return h(
+    "li.bubble.ours.unsent",
+    { "data-key": key },
+    text && h("p", data(text)),
+    h(
+      "ul.uploads",
+      ids.map((id) => uploadRow(id)),
+    ),
+    problem
+      ? h("small.delivery.bad", { role: "alert" }, `${state}. ${problem}`)
+      : h("small", isHeldUp ? "Waits for the message above" : "Sending…"),
+    problem &&
+      h(
+        ".tools",
+        tool("Send again", () => sendAgain(as, peer)),
+        // One that may have been sent can be neither changed nor called back.
+        !isInDoubt && (hasComposer ? tool("Edit", edit) : tool("Discard", drop)),
+      ),
+  );
+}
+
+const mayWrite = (peer) => peer.granted.includes("message");
+
+function composer(as, peer, isNewest) {
+  const key = formOf(as, peer.id);
+  // The field is emptied at once, and not when the answer comes, which would take what was typed since.
+  const submit = (form) => {
+    const [field, ids] = [form.elements.text, chosen(key)];
+    const text = field.value.trim();
+    if (!text && !ids.length) return;
+    if (unsent(as, peer.id).length >= MOST_UNSENT) return toast("Too many messages wait to be sent.", "bad");
+    field.value = "";
+    keep(field);
+    setChosen(key, []);
+    send(as, peer, { text, ids });
+    if (!isNewest) go({ page: "inbox", as, chat: peer.id });
+    document.querySelector(".scroller").scrollTop = 0;
+  };
+  const onkeydown = (event, field) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
-    send(form);
+    submit(field.form);
   };
   const label = `Write to ${peer.name}`;
   return h(
     "form.composer",
-    { "data-key": peer.id, onsubmit: (_, form) => send(form), onkeydown },
-    h("textarea", { name: "text", rows: 1, "aria-label": label, placeholder: label }),
+    { "data-draft": key, onsubmit: (_, form) => submit(form) },
+    chosenList(key),
+    attachButton(as, key, { isCompact: true }),
+    h("textarea", { name: "text", rows: 1, "aria-label": label, placeholder: "Write a message", onkeydown }),
     h("button.primary", "Send"),
   );
 }
 
-export function chat(as, peer, events) {
-  const home = back({ page: "inbox", as }, "Inbox");
-  if (!peer) return [home, empty("You are no longer connected", "What was said is in the History.")];
-  localStorage[readKey(as, peer)] = events.at(-1)?.seq ?? 0;
-  const lines = events.filter((each) => each.type !== "message.dropped");
+function messages(as, loaded, where) {
+  const { peer, lines, earlier, later, stored, is_current } = loaded;
+  const page = (label, before) =>
+    h(
+      "li.turn",
+      { "data-key": label },
+      h("a.button", { href: to({ page: "inbox", as, chat: peer.id, before }) }, label),
+    );
+  forgetStored(stored);
+  const waiting = later === null ? unsent(as, peer.id) : [];
+  const firstFailed = waiting.findIndex((each) => each.problem);
+  if (!lines.length && !waiting.length && !earlier && later === null)
+    return is_current ? empty("No messages", "") : empty("Looking for earlier messages…", "");
+  return h(
+    "ol.bubbles",
+    earlier
+      ? page("Earlier messages", earlier)
+      : !is_current && h("li.turn.soft", "Looking for earlier messages…"),
+    lines.map((each) => [
+      each.event.seq === opened.firstNew && h("li.turn.new", opened.words),
+      bubble(as, loaded, each, where),
+    ]),
+    waiting.map((each, place) => unsentBubble(each, firstFailed >= 0 && place > firstFailed, mayWrite(peer))),
+    later !== null && page("Later messages", later),
+  );
+}
+
+/** Once for each page: to the message that a link names, or to the first that is new. */
+function scrollToStart() {
+  const target = document.querySelector(".bubble[aria-current]") ?? document.querySelector(".turn.new");
+  const scroller = target?.closest(".scroller");
+  if (!target || scroller.hasScrolled) return;
+  scroller.hasScrolled = true;
+  scroller.scrollTop += target.getBoundingClientRect().top - scroller.getBoundingClientRect().top - 60;
+}
+
+function presence({ state, online }) {
+  if (state !== "connected") return pill("Not connected");
+  return online ? pill("In reach", "good") : pill("Out of reach: messages wait", "warn");
+}
+
+export function chat(as, loaded, where) {
+  const { peer, later } = loaded;
+  const closed =
+    peer.state === "connected"
+      ? `${peer.name} does not take messages from you.`
+      : `You are not connected with ${peer.name}, so you cannot write.`;
+  queueMicrotask(scrollToStart);
   return [
-    home,
+    back({ page: "inbox", as }, "Inbox"),
     heading(
       peer.name,
-      peer.charter?.purpose,
-      peer.online ? pill("In reach", "good") : pill("Out of reach: messages wait", "warn"),
+      peer.charter?.purpose && h("span.clamp", peer.charter.purpose),
+      presence(peer),
+      h("a.button", { href: to({ page: "inbox", as, show: "messages", peer: peer.id }) }, "Search"),
     ),
     h(
       ".card.conversation",
       h(
         ".scroller",
-        { tabindex: 0, role: "log", "aria-label": "Messages" },
-        lines.length
-          ? h(
-              "ol.bubbles",
-              lines.map((each) => bubble(as, each)),
-            )
-          : empty("Nothing has been said yet", ""),
+        {
+          "data-key": `${peer.id} ${later !== null && (where.before ?? where.at)}`,
+          tabindex: 0,
+          role: "log",
+          "aria-label": "Messages",
+        },
+        messages(as, loaded, where),
       ),
-      maySpeakAs(as) &&
-        (peer.granted.includes("message")
-          ? composer(as, peer)
-          : h("p.composer.soft", `${peer.name} does not take messages from you.`)),
+      maySpeakAs(as) && (mayWrite(peer) ? composer(as, peer, later === null) : h("p.composer.soft", closed)),
     ),
   ];
 }

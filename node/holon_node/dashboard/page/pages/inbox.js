@@ -1,198 +1,121 @@
-// What waits for a person, their tasks and their conversations.
+// The inbox: what waits for a person on top, and the way to all their tasks and conversations.
 
-import { ask } from "../dialogs.js";
 import { h } from "../dom.js";
-import { call, may, maySpeakAs, session, view } from "../node.js";
-import { to } from "../route.js";
-import { avatar, button, charter, empty, heading, holonChips, pill, section } from "../widgets.js";
-import { ago } from "../words.js";
-import { chat, isUnread } from "./chat.js";
-import { connect, permissionBoxes } from "./connecting.js";
-import { files } from "./files.js";
-import { isOurMove, offer, standing, thread, yesOrNo } from "./task.js";
+import { may, maySpeakAs, session, view } from "../node.js";
+import { reload, route, to } from "../route.js";
+import { button, empty, heading, holonChips, section } from "../widgets.js";
+import { chat, loadChat } from "./chat.js";
+import { connect } from "./connecting.js";
+import { chatRow, list, loadList, searchForm, taskRow } from "./lists.js";
+import { offer } from "./moves.js";
+import { guardMoved } from "./steady.js";
+import { thread } from "./task.js";
+import { resume } from "./unsent.js";
+import { KINDS, waitingCards } from "./waiting.js";
 
-export async function load({ as = session.me.id, task, chat: peer }) {
-  if (as === session.me.id) localStorage[`noticed ${as}`] = session.me.last_message;
-  const [inbox, detail] = await Promise.all([
-    view("inbox", as),
-    task ? view("thread", as, { id: task }) : peer && view("chat", as, { peer }),
-  ]);
-  return { ...inbox, detail, as };
+const SOON_MS = 700;
+
+let soon = null;
+
+/** Acknowledgements and chunks of files come with no event, which is what makes a page load again. */
+function lookAgainSoon({ lines = [], steps = [], files = {}, is_current = true }) {
+  const isMoving =
+    [...lines, ...steps].some((each) => each.delivery?.state === "sending") ||
+    Object.values(files).some((each) => each.state === "coming");
+  clearTimeout(soon);
+  if (isMoving || !is_current) soon = setTimeout(() => document.hidden || reload(), SOON_MS);
 }
 
-function item(key, who, title, time, content, ...answers) {
-  const top = h("header", avatar(who), h(".grow", h("h3", title), time && h("small", ago(time))));
-  return h("article.card.item", { "data-key": key }, top, content, h(".tools", answers));
-}
-
-function request(as, each) {
-  const approve = () =>
-    ask({
-      title: `Connect with ${each.name}`,
-      content: permissionBoxes(`What may ${each.name} do here?`, ["message"]),
-      verb: "Connect",
-      submit: (_, given) => call("approve", as, { peer: each.id, allow: given.getAll("allow") }),
-    });
-  const title = each.introducer
-    ? `${each.introducer} introduces ${each.name}`
-    : `${each.name} asks to connect`;
-  const content = [
-    charter(each.charter),
-    each.note && h("blockquote.said", each.note),
-    h("small", `Anybody can choose a name. This one's id ends in ${each.id.slice(-8)}.`),
-  ];
-  const answers = [
-    button("Approve…", approve, "primary"),
-    button("Decline", () => call("decline", as, { peer: each.id })),
-  ];
-  return item(each.id, each.name, title, each.time, content, maySpeakAs(as) && answers);
-}
-
-function grant(as, plugin, { grant, why, time }) {
-  const answer = (operation) => () => call(operation, as, { plugin, grants: [grant] });
-  const answers = may("own")
-    ? [button("Grant", answer("grant"), "primary"), button("Decline", answer("revoke"))]
-    : h("small", "Only an owner can answer this.");
-  return item(
-    `${plugin} ${grant}`,
-    plugin,
-    `The plugin ${plugin} asks for a grant`,
-    time,
-    [h("p", h("code", grant)), why && h("blockquote.said", why)],
-    answers,
-  );
-}
-
-function question(as, { id, asker, question, time, files: attached }, task) {
-  const details = task && h("a.button", { href: to({ page: "inbox", as, task: id }) }, "Details");
-  const answers = maySpeakAs(as) && yesOrNo(as, id);
-  const content = [h("p.purpose.said.whole", question), files(as, attached)];
-  return item(id, asker, `${asker} asks for approval`, time, content, answers, details);
-}
-
-function notice(as, { seq, name, text, time }) {
-  const answers = [
-    button("Pass it upstream", () => call("harm.forward", as, { seq })),
-    button("Dismiss", () => call("harm.dismiss", as, { seq })),
-  ];
-  return item(
-    `harm ${seq}`,
-    name,
-    `${name} reports harm from our work`,
-    time,
-    h("blockquote.said", text),
-    maySpeakAs(as) && answers,
-  );
-}
-
-function offered(as, task) {
-  const title =
-    task.state === "offered" ? `${task.name} offers you a task` : `${task.name} suggests other terms`;
-  const open = h("a.button.primary", { href: to({ page: "inbox", as, task: task.id }) }, "Open");
-  return item(task.id, task.name, title, null, h("p.purpose.clamp", task.goal), open);
-}
-
-function taskRow(as, task) {
-  const direction = `${task.side === "worker" ? "From" : "To"} ${task.name} · ${task.domain}`;
-  const link = h(
-    "a.row",
-    { href: to({ page: "inbox", as, task: task.id }) },
-    h(".grow", h("span.clamp", task.goal), h("small", direction)),
-    pill(...standing(task)),
-  );
-  return h("li", { "data-key": task.id }, link);
-}
-
-function chatRow(as, { peer, last }) {
-  const preview = last
-    ? `${last.type === "message.received" ? "" : "You: "}${last.data.text ?? ""}`
-    : peer.charter?.purpose;
-  const mark = isUnread(as, peer, last) ? pill("New", "good") : last && h("small.figure", ago(last.time));
-  const link = h(
-    "a.row",
-    { href: to({ page: "inbox", as, chat: peer.id }) },
-    avatar(peer.name),
-    h(".grow", h("strong", peer.name), h("small.one-line", preview)),
-    mark,
-  );
-  return h("li", { "data-key": peer.id }, link);
-}
-
-export function render({ as, detail, requests, grants, questions, notices, tasks, chats }, where) {
-  const peers = chats.map((each) => each.peer);
-  if (where.task)
-    return thread(
-      as,
-      detail,
-      questions.some((each) => each.id === where.task),
+/** Only what is on the screen counts as seen. A node that cannot store that still shows the page. */
+async function markSeen(as, where, { row, lines, peer, unread, read_through }) {
+  if (as !== session.me.id || document.hidden || to(where) !== to(route())) return;
+  const mark = (name, given) =>
+    view(name, as, given).then(
+      (waiting) => (session.me.holons.find((each) => each.id === as).waiting = waiting),
+      () => {},
     );
-  if (where.chat)
-    return chat(
-      as,
-      peers.find((each) => each.id === where.chat),
-      detail,
-    );
-  const waiting = [
-    ...questions.map((each) =>
-      question(
-        as,
-        each,
-        tasks.find((task) => task.id === each.id),
-      ),
-    ),
-    ...tasks
-      .filter((task) => isOurMove(task) && !questions.some((each) => each.id === task.id))
-      .map((each) => offered(as, each)),
-    ...requests.map((each) => request(as, each)),
-    ...grants.flatMap(({ name, requested }) => requested.map((each) => grant(as, name, each))),
-    ...notices.map((each) => notice(as, each)),
-  ];
+  const through = lines?.at(-1)?.event.seq;
+  if (unread && through > read_through) await mark("mark_read", { peer: peer.id, through });
+  if (row?.waits && row.waits !== "result" && KINDS[row.waits][1] && !where.before)
+    await mark("mark_seen", { id: row.id, through: row.last_event });
+}
+
+function loadPart(as, where) {
+  if (where.task) return view("thread", as, { id: where.task, before: where.before });
+  if (where.chat) return loadChat(as, where);
+  return where.show ? loadList(as, where) : view("inbox", as);
+}
+
+export async function load(where) {
+  const as = where.as ?? session.me.id;
+  resume();
+  const loaded = await loadPart(as, where);
+  lookAgainSoon(loaded);
+  markSeen(as, where, loaded);
+  return { ...loaded, as };
+}
+
+function latest(title, rows, more, none) {
+  const all = more && h("li", h("a.row.more", { href: to(more.where) }, more.label));
+  return section(title, rows.length ? h("ul.card.rows", rows, all) : h(".card", none));
+}
+
+function nothingWaits({ is_current, is_damaged }) {
+  if (!is_current || is_damaged) return null;
+  return h(".card", empty("Nothing is waiting", "Offers, questions, results and messages arrive here."));
+}
+
+function firstPage(as, loaded, where) {
+  const { tasks, chats, is_current, is_damaged } = loaded;
+  const cards = waitingCards(as, loaded);
   const holons = session.me.holons.filter(
     (each) => each.id === session.me.id || (may("own") && !each.is_person),
   );
-  const isMine = as === session.me.id;
-  const name = holons.find((each) => each.id === as)?.name;
+  const name = session.me.holons.find((each) => each.id === as)?.name;
   const alone = may("own")
     ? "Connect with a holon to talk with it."
     : "The node's owner can connect you with others.";
+  const all = (show, label) => ({ where: { page: "inbox", as, show }, label });
   return [
     heading(
       "Inbox",
       !maySpeakAs(as)
         ? "Your login can look, and cannot answer."
-        : isMine
+        : as === session.me.id
           ? `What you do here is signed as ${name}.`
           : `You are answering for ${name}, as its owner.`,
-      may("own") && button("Connect…", () => connect(as, peers)),
-      maySpeakAs(as) && peers.length > 0 && button("Offer a task…", () => offer(as, peers), "primary"),
+      may("own") && button("Connect…", async () => connect(as, (await view("workers", as)).peers)),
+      maySpeakAs(as) && chats.has_peers && button("Offer a task…", () => offer(as), "primary"),
     ),
     holonChips("inbox", holons, as, (each) => each.waiting),
     section(
       "Waiting for you",
-      waiting.length
-        ? h(".items", waiting)
-        : h(".card", empty("Nothing is waiting", "Offers, questions and requests to connect arrive here.")),
+      cards.length ? h(".items", cards) : nothingWaits(loaded),
+      !is_current &&
+        h("p.soft.caveat", "Older tasks and messages are still being read, so more may be waiting."),
+      is_damaged && h("p.bad-text.caveat", "The node's store is damaged, so something may be missing here."),
     ),
+    searchForm(as, where, "Search tasks and messages"),
     h(
       ".columns",
-      section(
+      latest(
         "Tasks",
-        tasks.length
-          ? h(
-              "ul.card.rows",
-              tasks.map((each) => taskRow(as, each)),
-            )
-          : h(".card", empty("No tasks yet", "Work that you offer or take on is listed here.")),
+        tasks.items.map((each) => taskRow(as, each)),
+        tasks.before && all("all", "All tasks"),
+        empty("No tasks yet", "Work that you offer or take on is listed here."),
       ),
-      section(
+      latest(
         "Conversations",
-        chats.length
-          ? h(
-              "ul.card.rows",
-              chats.map((each) => chatRow(as, each)),
-            )
-          : h(".card", empty("Nobody to talk to yet", alone)),
+        chats.chats.map((each) => chatRow(as, each)),
+        chats.total > chats.chats.length && all("chats", `All ${chats.total} conversations`),
+        empty("Nobody to talk to yet", alone),
       ),
     ),
   ];
+}
+
+export function render(loaded, where) {
+  guardMoved();
+  const part = where.task ? thread : where.chat ? chat : where.show ? list : firstPage;
+  return part(loaded.as, loaded, where);
 }

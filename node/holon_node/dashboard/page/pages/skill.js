@@ -1,4 +1,4 @@
-// The part of an offer's form that a peer's skill decides: its description, and a field for each input.
+// The part of a form that a peer's schema decides: a field for each input of its skill, or of a result.
 
 import { choice, field } from "../dialogs.js";
 import { h } from "../dom.js";
@@ -79,6 +79,30 @@ function parsed(name, typed) {
 export async function inputFrom(as, skill, given) {
   const inputs = inputsOf(skill?.input_schema);
   if (!inputs) return given.input?.trim() ? parsed("The input", given.input) : null;
+  return valuesFrom(as, inputs, given);
+}
+
+const isText = (schema) => schema == null || schema.type === "string";
+const isNumber = (schema) => ["integer", "number"].includes(schema.type);
+
+export function resultFields(schema) {
+  const inputs = inputsOf(schema);
+  if (inputs) return inputs.map(inputField);
+  if (isText(schema)) return field("result", "The result", { lines: 3 });
+  if (isNumber(schema)) return field("result", "The result, as a number", { required: true });
+  const hint = `It must fit ${JSON.stringify(schema).slice(0, 500)}`;
+  return field("result", "The result, as JSON", { lines: 3, hint, required: true });
+}
+
+export async function resultFrom(as, schema, given) {
+  const [inputs, name] = [inputsOf(schema), "The result"];
+  if (inputs) return valuesFrom(as, inputs, given);
+  if (isText(schema)) return given.result;
+  if (!isNumber(schema)) return parsed(name, given.result);
+  return view("number", as, { name, text: given.result, whole: schema.type === "integer" });
+}
+
+async function valuesFrom(as, inputs, given) {
   const value = ({ id, name, shape, options }) => {
     if (!options && shape.type === "string") return given[id];
     return !options && ["integer", "number"].includes(shape.type)
