@@ -46,6 +46,7 @@ NEWER_TABLES = {
     "peer_skills",
     "program_listener",
     "pruned_streams",
+    "parts_last_seen",
     "reported_concerns",
     "template_origins",
     "references",

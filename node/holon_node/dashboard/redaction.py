@@ -16,7 +16,8 @@ def redacted(call: PageCall, event: Event) -> Event:
     shown = _OF_EMITTED if declared is None else declared.shown
     if call.login.has("own") or is_theirs or shown is None:
         return event
-    data = {key: value for key, value in event.data.items() if key in shown or key in LABELS}
+    # By key, since all of an emitted event's data may be one large packed map.
+    data = {key: event.data[key] for key in sorted(shown | LABELS) if key in event.data}
     return event.model_copy(update={"data": data})
 
 

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from holon_node.dashboard import page_calls
-from holon_node.dashboard.views.overview import CHECKS_CACHED_S
+from holon_node.dashboard.concerns import CHECKS_CACHED_S
 from holon_node.upkeep.health import operations
 from tests.kit.cluster import settle
 from tests.node.dashboard.visitors import visitor

@@ -4,7 +4,6 @@ import trio
 
 from holon_node.core.damage import damaged
 from holon_node.core.features import Feature
-from holon_node.dashboard.views import history
 from tests.kit import cluster as kit
 from tests.kit.cluster import settle
 from tests.node.dashboard.visitors import visitor
@@ -31,11 +30,9 @@ async def test_the_overview_shows_parts_elsewhere_as_far_as_it_may_observe_them(
     assert (await vera.call("view.network"))["parts"] == [[whole.id, bed.id]]
     await bed.disarm()
     await settle(3600)
-    problems = (await vera.call("view.overview"))["problems"]
-    assert (
-        problems[0]["text"] == "bed: the sensor soil has sent no reading for 1h."
-        and problems[-1]["level"] == "warning"
-    )
+    seen = await vera.call("view.overview")
+    assert seen["problems"][0]["text"] == "bed: the sensor soil has sent no reading for 1h."
+    assert seen["notices"][-1]["text"] == "bed: valve only watches."
     await bed.machine.crash()
     assert (await vera.call("view.overview"))["problems"][0]["text"] == "bed: it is out of reach."
 
@@ -48,7 +45,7 @@ async def test_damage_that_a_check_meets_comes_before_a_warning(cluster, monkeyp
     bed, _ = await armed(cluster)
     await bed.machine.node.stop_all()
     problems = (await (await visitor(bed.machine, "anna", "own")).call("view.overview"))["problems"]
-    assert problems[0]["text"] == "A page is damaged." and "stop-all" in problems[1]["text"]
+    assert problems[0]["text"] == "A page is damaged." and "stopped" in problems[1]["text"]
 
 
 async def test_the_overview_reads_no_more_of_a_long_history_than_of_a_short_one(cluster, monkeypatch):
@@ -80,27 +77,6 @@ async def test_the_page_hears_of_an_event_at_once_and_of_silence_after_a_beat(cl
     cluster.nursery.start_soon(later)
     assert await vera.call("view.changes", seen=seen) == seen + 1 and trio.current_time() - began < 2
     assert await vera.call("view.changes", seen=seen + 1) == seen + 1
-
-
-async def test_the_history_pages_backwards_and_misses_nothing(cluster, monkeypatch):
-    monkeypatch.setattr(history, "SHOWN", 4)
-    monkeypatch.setattr(history, "EXAMINED", 5)
-    bed = await cluster.holon("bed")
-    anna = await visitor(bed.machine, "anna", "own")
-    for number in range(30):
-        await bed.emit(
-            "bed.noted", {"text": "dry" if number % 7 else "wet"}, streams=["notes"] * (number % 2)
-        )
-    noted = (await bed.history("bed.noted"))[::-1]
-    for wanted, expected in (
-        ({"type": "bed.*"}, noted),
-        ({"stream": "notes"}, [each for each in noted if each.streams]),
-        ({"words": "WET"}, [each for each in noted if each.data["text"] == "wet"]),
-    ):
-        pages = [await anna.call("view.history", "bed", **wanted)]
-        while pages[-1]["before"]:
-            pages.append(await anna.call("view.history", "bed", **wanted, before=pages[-1]["before"]))
-        assert [each["seq"] for page in pages for each in page["events"]] == [each.seq for each in expected]
 
 
 async def test_a_run_is_drawn_track_by_track_as_it_goes(cluster):

@@ -1,38 +1,33 @@
 """How everything is doing now. It reads current state only, so a long history does not slow it."""
 
-import math
-from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
 from itertools import islice
 
 import trio
+from pydantic import Field
 
 from holon_node.automation.agents import MODELS, spending
 from holon_node.core import history
-from holon_node.core.errors import HolonError
-from holon_node.core.events import Filter, newest
-from holon_node.core.holons import HOLONS, Holon, all_holons
-from holon_node.core.hooks import Finding
+from holon_node.core.config import CONFIGS
+from holon_node.core.events import Filter, kept_event, newest
+from holon_node.core.holons import HOLONS
 from holon_node.core.operations import Call
-from holon_node.core.reports import Report
-from holon_node.core.runtime import Runtime
-from holon_node.core.steps import Event, Scope
-from holon_node.dashboard import logins, page_calls, roles
+from holon_node.core.reports import Report, as_time
+from holon_node.core.steps import OWNER, Scope
+from holon_node.dashboard import concerns, last_seen, logins
+from holon_node.dashboard.lines import Line, brief, line_of
 from holon_node.dashboard.page_calls import PageCall, view
-from holon_node.dashboard.redaction import redacted
-from holon_node.dashboard.views.network import connected
-from holon_node.devices import readings, remote, switching
-from holon_node.peering.connections import peer_list
-from holon_node.upkeep.health import Check, Listed, ask_afresh, check_holons, check_machine, run_checks, table
+from holon_node.devices import readings, station_of, switching
+from holon_node.peering.channels import routes
+from holon_node.peering.connections import peers
+from holon_node.upkeep.health import ask_afresh, parts
 from holon_protocol.devices import OutputStatus, SensorStatus
 
 ALERTS = 5
 OBSERVED = 50
-CHECKS_CACHED_S = 30.0
 _TIMEOUT_S = 2.0
-# Their findings are shown to every role. Other checks may quote what code or a server said.
-_PUBLIC_CHECKS = (check_holons,)
-_FOR_AN_OWNER = "Something needs an owner's attention."
-_OUT_OF_SIGHT = "A holon that this login cannot see has a concern. An owner can see which."
+_HOLDS_READ = 100
 
 
 class Part(Report):
@@ -41,15 +36,20 @@ class Part(Report):
     purpose: str
     seen_by: str | None = None  # the holon here that observes it; None if it lives here
     answers: bool = True
-    health: str = "ok"
+    last_seen: datetime | None = None  # of one that does not: when its sensors and outputs were as given
     sensors: tuple[SensorStatus, ...] = ()
     outputs: tuple[OutputStatus, ...] = ()
+    has_controls: bool = False
+    by_hand: dict[str, str] = Field(
+        default_factory=dict
+    )  # by output, who started its run or keeps it at rest
+    were_armed: tuple[str, ...] = ()  # until the stop that is in force
 
 
 class Alert(Report):
     holon: str
     name: str
-    event: Event
+    event: Line
 
 
 class Spent(Report):
@@ -59,7 +59,9 @@ class Spent(Report):
 
 
 class Overview(Report):
-    problems: tuple[Finding, ...]  # the worst first
+    as_of: datetime
+    problems: tuple[concerns.Shown, ...]  # the worst first
+    notices: tuple[concerns.Shown, ...]
     parts: tuple[Part, ...]
     alerts: tuple[Alert, ...]
     free_bytes: int
@@ -67,127 +69,116 @@ class Overview(Report):
     spent: tuple[Spent, ...]
 
 
-async def _local_part(call: Call) -> Part:
-    holon = call.scope().holon
+async def _local_part(call: PageCall) -> Part:
+    scope = call.scope()
+    config, station = scope.get(CONFIGS), station_of(scope)
+    outputs = await switching.list_outputs.run(call, {})
     return Part(
-        id=holon.id,
-        name=holon.name,
-        purpose=holon.card.profile.charter.purpose,
+        id=scope.id,
+        name=scope.holon.name,
+        purpose=scope.holon.card.profile.charter.purpose,
         sensors=tuple(await readings.list_sensors.run(call, {})),
-        outputs=tuple(await switching.list_outputs.run(call, {})),
+        outputs=tuple(outputs),
+        has_controls=bool(config and config.values.get("controls")),
+        by_hand={each.name: name for each in outputs if each.manual_s and (name := _person(call, each.name))},
+        were_armed=station.last_stop.outputs if station and station.last_stop else (),
     )
 
 
-async def _observe_part(call: Call, peer: peer_list.Peer, parts: dict[str, Part]) -> None:
-    with suppress(HolonError):
-        sight = await remote.observe.run(call, {"peer": peer.id, "timeout": _TIMEOUT_S})
-        seen = {"answers": True, "health": sight.health, "sensors": sight.sensors, "outputs": sight.outputs}
-        parts[peer.id] = parts[peer.id].model_copy(update=seen)
+def _person(call: PageCall, output: str) -> str | None:
+    station = station_of(scope := call.scope())
+    guard = station.guards.get(output) if station else None
+    if guard and guard.lease and guard.lease.by == OWNER:
+        event = kept_event(scope, guard.lease.event)
+    else:
+        holds = islice(newest(scope, Filter("output.overridden")), _HOLDS_READ)
+        event = next((each for each in holds if each.data["output"] == output), None)
+    return line_of(call, event).author if event else None
+
+
+def _observed(scopes: list[Scope]) -> list[tuple[Scope, parts.Part]]:
+    """Each part on another node once, with a holon here that observes it."""
+    found = {
+        part.id: (scope, part)
+        for scope in scopes
+        for part in parts.parts_of(scope)
+        if scope.view.get(HOLONS, part.id.encode()) is None
+    }
+    return list(found.values())
+
+
+def _distant_part(scope: Scope, part: parts.Part, answers: bool) -> Part:
+    card, seen = peers.peer_or_new(scope, part.id).card, last_seen.last_seen(scope, part.id)
+    return Part(
+        id=part.id,
+        name=part.name,
+        purpose=card.profile.charter.purpose if card else "",
+        seen_by=scope.id,
+        answers=answers,
+        last_seen=as_time(seen.time_ms) if seen and not answers else None,
+        sensors=seen.sensors if seen else (),
+        outputs=seen.outputs if seen else (),
+    )
 
 
 async def _parts(call: PageCall, scopes: list[Scope]) -> list[Part]:
-    runtime = call.runtime
-    parts = {s.id: await _local_part(Call(runtime, s.id)) for s in scopes if not logins.is_person(s.holon)}
-    for scope in (each for each in scopes if logins.is_person(each.holon)):
-        if (part := await _local_part(Call(runtime, scope.id))).sensors or part.outputs:
-            parts[scope.id] = part
-    observable = {
-        peer.id: (scope, peer)
-        for scope in scopes
-        for peer in connected(scope)
-        if "observe" in peer.granted and runtime.view.get(HOLONS, peer.id.encode()) is None
-    }
+    observed, answered = _observed(scopes)[:OBSERVED], dict[str, bool]()
+
+    async def ask(scope: Scope, part: parts.Part) -> None:
+        answered[part.id] = await last_seen.ask(call.runtime, scope.id, part.id, _TIMEOUT_S)
+
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(ask_afresh, runtime, [each.id for each in scopes], _TIMEOUT_S)
-        for scope, peer in islice(observable.values(), OBSERVED):
-            purpose = peer.charter.purpose if peer.charter else ""
-            parts[peer.id] = Part(
-                id=peer.id, name=peer.name, purpose=purpose, seen_by=scope.id, answers=False
-            )
-            if peer.online:
-                nursery.start_soon(_observe_part, Call(runtime, scope.id), peer, parts)
-    return list(parts.values())
-
-
-class _CheckCache:
-    """Caches `doctor`'s findings on a large node, where running them after each event would take a core."""
-
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._stale_at = -math.inf
-        self.found: list[tuple[Check, Finding]] = []
-        self.concerns: dict[str, list[Listed]] = {}
-        self.people: list[
-            Holon
-        ] = []  # kept with the findings, so that those of a person who left stay private
-
-    async def refresh(self) -> None:
-        if trio.current_time() < self._stale_at:
-            return
-        holons = all_holons(self._runtime.view, sealed_too=True)
-        self.found = [each for each in await run_checks(self._runtime) if each[1].level != "ok"]
-        self.concerns = await table.of_each_holon(self._runtime)
-        self.people = list(filter(logins.is_person, (*holons, *all_holons(self._runtime.view))))
-        if len(holons) > page_calls.HOLONS_SHOWN:
-            self._stale_at = trio.current_time() + CHECKS_CACHED_S
-
-
-async def _problems(call: PageCall) -> list[Finding]:
-    """The table of concerns, and whatever else `doctor` finds: a problem first, a warning last."""
-    await (checks := call.runtime.part(_CheckCache)).refresh()
-    private = [each for each in checks.people if not roles.is_shared_with(call.login, each)]
-    hidden, is_owner = {each.id for each in private}, call.login.has("own")
+        nursery.start_soon(ask_afresh, call.runtime, [each.id for each in scopes], _TIMEOUT_S)
+        for scope, part in observed:
+            nursery.start_soon(ask, scope, part)
     found = []
-    shown = table.merged({id: each for id, each in checks.concerns.items() if id not in hidden})
-    for concern in shown:
-        if concern.holon not in hidden:
-            text = concern.sentence + (" That is the last that was heard." if concern.is_stale else "")
-            found.append(
-                Finding(
-                    level="problem" if concern.level == "problem" else "warning",
-                    text=f"{text} {concern.detail}".strip() if is_owner else text,
-                    fix=concern.fix if is_owner else "",
-                )
-            )
-    # What a person watches is private, but the page must not call it fine.
-    slots = {each.slot for each in shown}
-    unseen = (each for id in hidden for each in checks.concerns.get(id, ()) if each.slot not in slots)
-    if any(each.level != "notice" and not each.key.startswith(table.MACHINE) for each in unseen):
-        found.append(Finding(level="warning", text=_OUT_OF_SIGHT))
-    for check, each in checks.found:
-        if (
-            each.is_aside
-            or check is check_machine
-            or each.text.startswith(tuple(f"{x.name}:" for x in private))
-        ):
-            continue
-        if not is_owner:
-            each = Finding(level=each.level, text=each.text if check in _PUBLIC_CHECKS else _FOR_AN_OWNER)
-        found.insert(0 if each.level == "problem" else len(found), each)
-    return list(dict.fromkeys(found))
+    for scope in call.scopes():  # after the wait, so that a countdown is not late by it
+        here = await _local_part(replace(call, acting=scope.id))
+        if here.sensors or here.outputs or not logins.is_person(scope.holon):
+            found.append(here)
+    return [*found, *(_distant_part(scope, part, answered[part.id]) for scope, part in observed)]
 
 
 def _alerts(call: PageCall, scopes: list[Scope]) -> list[Alert]:
     found = [
-        Alert(holon=scope.id, name=scope.holon.name, event=redacted(call, each))
+        (scope, each)
         for scope in scopes
         for each in islice(newest(scope, Filter(stream=history.ALERTS)), ALERTS)
     ]
-    return sorted(found, key=lambda each: each.event.time, reverse=True)[:ALERTS]
+    return [
+        Alert(
+            holon=scope.id, name=scope.holon.name, event=brief(line_of(replace(call, acting=scope.id), event))
+        )
+        for scope, event in sorted(found, key=lambda each: each[1].time, reverse=True)[:ALERTS]
+    ]
 
 
 @view("overview", role="view", holons="any")
 async def overview(call: PageCall) -> Overview:
-    runtime, scopes, spent = call.runtime, call.scopes(), []
-    parts = await _parts(call, scopes)
+    runtime, spent = call.runtime, []
+    shown_parts = await _parts(call, call.scopes())
+    await (checks := runtime.part(concerns.Checks)).refresh()
+    scopes = call.scopes()
+    routed = (routes.route_to(scope, part.id) for scope, part in _observed(scopes))
+    listed = concerns.listed_for(call, checks, {each.peer: each.node for each in routed if each})
+    alerts = _alerts(call, scopes)
     for scope in (each for each in scopes if MODELS.of(each).named):
         cost = await spending.spending.run(Call(runtime, scope.id), {"days": 1})
         spent.append(Spent(name=scope.holon.name, today=cost.total, budget=cost.day_budget))
     return Overview(
-        problems=tuple(await _problems(call)),
-        parts=tuple(parts),
-        alerts=tuple(_alerts(call, scopes)),
+        as_of=as_time(checks.time_ms),
+        problems=tuple(each for each in listed if each.level != "notice"),
+        notices=tuple(each for each in listed if each.level == "notice"),
+        parts=tuple(shown_parts),
+        alerts=tuple(alerts),
         free_bytes=runtime.store.free_bytes(),
         clock_is_synchronised=runtime.clock.stamp().synchronised,
         spent=tuple(spent),
     )
+
+
+@view("has_outputs", role="view", holons="any")
+async def has_outputs(call: PageCall) -> dict[str, bool]:
+    """For each part on another node of which that is known. It asks nobody, so it answers at once."""
+    seen = {part.id: last_seen.last_seen(scope, part.id) for scope, part in _observed(call.scopes())}
+    return {part: bool(each.outputs) for part, each in seen.items() if each}

@@ -148,6 +148,7 @@ def _of_peers(scope: Scope) -> Iterator[Finding]:
                 level="warning",
                 text=f"{name} is out of reach, with {undelivered} undelivered. {why}.",
                 fix=fix,
+                is_aside=True,  # a peer may be away. If it is a part, that is a concern already
             )
         elif line and line.link.sighting and abs(skew_ms := line.link.sighting.skew_ms) > links.SKEW_MS:
             text = (

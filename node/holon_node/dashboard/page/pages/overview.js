@@ -1,92 +1,87 @@
-// "All fine" or the worst problem, then each part with its readings and outputs, then the machine.
+// The headline, then each part with its readings and outputs, then the machine.
 
 import { h } from "../dom.js";
-import { icon } from "../icons.js";
 import { now, session, view } from "../node.js";
 import { to } from "../route.js";
-import { headline, said } from "../sentences.js";
 import { empty, meter, pill, section, withCode } from "../widgets.js";
-import { age, ago, capital, clock, count, number, plain, size } from "../words.js";
+import { age, ago, capital, clock, number, plain, size } from "../words.js";
 import { chart, keepUp } from "./chart.js";
+import { verdict } from "./concerns.js";
+import { worded } from "./lines.js";
 import { outputTile } from "./outputs.js";
 
 const TROUBLES = { waiting: ["No reading yet", ""], stale: ["Gone quiet", "bad"], fault: ["Fault", "bad"] };
 const CLOCK_APART_MS = 120_000;
+const TRUSTED_S = 15; // a page that has slept, or whose requests hang, knows no more than a lost one
 
 export async function load() {
   const loaded = await view("overview");
-  for (const part of loaded.parts) for (const sensor of part.sensors) keepUp(part, sensor);
+  for (const part of loaded.parts) {
+    part.isStopped = loaded.problems.some(({ key, holon }) => key === "stopped" && holon === part.id);
+    if (part.answers) for (const sensor of part.sensors) keepUp(part, sensor);
+  }
   return loaded;
 }
 
-const UNHEARD = { level: "warning", text: "Not known to be fine", fix: "Below is the last that was heard." };
-
-function verdict({ problems, parts }, sinceS, isLost) {
-  const [worst, ...others] = isLost && !problems.length ? [UNHEARD] : problems;
-  const total = (key) => parts.reduce((sum, part) => sum + part[key].length, 0);
-  const tone = !worst ? "good" : worst.level === "problem" ? "bad" : "warn";
-  const devices = total("sensors") + total("outputs") > 0;
-  const asOf = `No concern is open, as of ${clock(now() - 1000 * sinceS)}.`;
-  const calm = devices
-    ? `${count(parts.length, "part")}, with ${count(total("sensors"), "sensor")} and ${count(total("outputs"), "output")}. ${asOf}`
-    : asOf;
-  return h(
-    "section.verdict",
-    { class: tone, "data-key": "verdict" },
-    h("span.seal", icon(worst ? "trouble" : "fine")),
-    h(
-      ".grow",
-      h("h1", { "aria-live": "polite" }, worst ? worst.text : "All fine"),
-      h("p.soft", worst ? withCode(worst.fix) : calm),
-      others.length > 0 &&
-        h(
-          "details",
-          h("summary", `${others.length} more`),
-          h(
-            "ul",
-            others.map((each) => h("li", each.text, " ", h("span.soft", withCode(each.fix)))),
-          ),
-        ),
-    ),
-  );
-}
-
-function sensorTile(part, sensor, sinceS) {
+/** `ageS` is the time since the sensor was as given. */
+function sensorTile(part, sensor, ageS, isKnown) {
   const trouble = sensor.state !== "ok" && pill(...(TROUBLES[sensor.state] ?? [sensor.state]));
+  const read = sensor.age_s != null && age(sensor.age_s + ageS);
+  const note = trouble
+    ? [withCode(capital(sensor.fault?.replace(/\.?$/, ". ") ?? "")), read && `Last good reading ${read}.`]
+    : !isKnown && read && `Read ${read}.`;
   return h(
     ".tile",
-    { "data-key": `sensor ${sensor.name}`, role: "group", "aria-label": `${part.name} ${sensor.name}` },
-    h(".tile-top", h("h3", capital(plain(sensor.name))), trouble || h("small", age(sensor.age_s + sinceS))),
+    {
+      "data-key": `sensor ${sensor.name}`,
+      class: !isKnown && "remembered",
+      role: "group",
+      "aria-label": `${part.name} ${sensor.name}`,
+    },
+    h(
+      ".tile-top",
+      h("h3", capital(plain(sensor.name))),
+      isKnown ? trouble || h("small", read) : pill("Last known"),
+    ),
     h("p.value", sensor.value == null ? "–" : [number(sensor.value), h("span.unit", sensor.unit)]),
-    trouble &&
-      h(
-        "p.soft",
-        capital(sensor.fault ?? ""),
-        sensor.age_s != null && ` Last good reading ${age(sensor.age_s + sinceS)}.`,
-      ),
-    chart(part, sensor),
+    note && h("p.soft", note),
+    part.answers && chart(part, sensor),
   );
 }
 
-const place = (part) =>
-  part.seen_by && (part.answers ? h("small", "on another node") : pill("No answer", "bad"));
-const hasDevices = (part) => part.sensors.length + part.outputs.length > 0;
+function place(part, isUnsure) {
+  if (!part.answers) return pill("No answer", "bad");
+  if (part.seen_by) return h("small", "on another node");
+  const href = to({ page: "controls", as: part.id });
+  return (
+    part.has_controls &&
+    !isUnsure &&
+    h("a.aside", { href, "aria-label": `Controls of ${part.name}` }, "Controls")
+  );
+}
 
-function otherParts(parts) {
-  const row = (part) =>
-    h("li.row", h(".grow", h(".tile-top", h("h2", part.name), place(part)), h("small", part.purpose)));
+const hasDevices = (part) => part.sensors.length + part.outputs.length > 0;
+const about = (part, isUnsure) => [
+  h(".tile-top", h("h2", part.name), place(part, isUnsure)),
+  h("small", part.purpose),
+];
+
+function otherParts(parts, isUnsure) {
+  const row = (part) => h("li.row", { "data-key": part.id }, h(".grow", about(part, isUnsure)));
   return parts.length > 0 && h("ul.card.rows.others", parts.map(row));
 }
 
-function partCard(part, sinceS) {
+function partCard(part, sinceS, isUnsure) {
+  const ageS = part.last_seen ? (now() - Date.parse(part.last_seen)) / 1000 : sinceS;
+  const isKnown = part.answers && !isUnsure;
   const tiles = [
-    ...part.sensors.map((each) => sensorTile(part, each, sinceS)),
-    ...part.outputs.map((each) => outputTile(part, each, sinceS)),
+    ...part.sensors.map((each) => sensorTile(part, each, ageS, isKnown)),
+    ...part.outputs.map((each) => outputTile(part, each, ageS, isKnown)),
   ];
   return h(
     "article.card.part",
     { "data-key": part.id, class: tiles.length > 2 && "broad" },
-    h("header", h(".tile-top", h("h2", part.name), place(part)), h("small", part.purpose)),
+    h("header", about(part, isUnsure)),
     h(".tiles", tiles),
   );
 }
@@ -128,7 +123,8 @@ function alerts(list) {
         { href: to({ page: "history", as: holon, event: event.seq }) },
         h(
           ".grow",
-          h("span.clamp", (event.type !== "run.failed" && said(event)) || headline(event)),
+          h("span.clamp", worded(event.headline)),
+          event.said && h("small.clamp", worded(event.said)),
           h("small", `${name} · ${ago(event.time)}`),
         ),
       ),
@@ -139,22 +135,26 @@ function alerts(list) {
 }
 
 export function render(loaded, _, sinceS, isLost) {
+  const isUnsure = isLost || sinceS > TRUSTED_S;
   const parts = loaded.parts.toSorted(
     (a, b) => Math.sign(b.outputs.length) - Math.sign(a.outputs.length) || a.name.localeCompare(b.name),
   );
   return [
-    verdict(loaded, sinceS, isLost),
+    verdict(loaded, sinceS, isUnsure),
     parts.length
       ? h(
           ".parts",
-          parts.filter(hasDevices).map((each) => partCard(each, sinceS)),
-          otherParts(parts.filter((each) => !hasDevices(each))),
+          parts.filter(hasDevices).map((each) => partCard(each, sinceS, isUnsure)),
+          otherParts(
+            parts.filter((each) => !hasDevices(each)),
+            isUnsure,
+          ),
         )
       : h(
           ".card",
           empty(
             "Nothing to watch yet",
-            "Make a part with `holon-node new bed --from irrigation`, or connect to one that lets you observe it.",
+            "An owner can make a part on the Controls page, or connect in the Inbox to one that lets this node observe it.",
           ),
         ),
     h(".columns", section("Latest alerts", alerts(loaded.alerts)), section("This machine", machine(loaded))),
