@@ -186,8 +186,9 @@ async def test_only_owners_see_a_move_ticket_a_token_or_a_login_link_that_was_pa
     await bed.emit("note.made", {"text": (text := f"Use {ticket}, {programs} or /#login={token}.")})
 
     async def newest_text(name, role):
-        page = await (await visitor(bed.machine, name, role)).call("view.history", "bed")
-        return page["events"][0]["data"]["text"]
+        person = await visitor(bed.machine, name, role)
+        newest = (await person.call("view.history", "bed"))["events"][0]
+        return (await person.call("view.story", "bed", seq=newest["seq"]))["causes"][-1]["data"]["text"]
 
     assert await newest_text("vera", "view") == "Use [a ticket], [a token] or /#login=[a token]."
     assert await newest_text("anna", "own") == text

@@ -1,32 +1,57 @@
 """The history, newest first, and an event's story."""
 
+from datetime import datetime
 from itertools import islice
 from typing import Annotated
 
-from pydantic import Field
+import trio
+from pydantic import AwareDatetime, Field
 
 from holon_node.automation.workflows import story as stories
 from holon_node.core.events import Filter, older
 from holon_node.core.features import features_of
+from holon_node.core.history import head
 from holon_node.core.reports import Report
-from holon_node.core.steps import Event
+from holon_node.core.steps import Event, Scope
+from holon_node.dashboard.lines import Line, brief, is_routine, line_of
 from holon_node.dashboard.page_calls import PageCall, view
-from holon_node.dashboard.redaction import redacted, without_credentials
+from holon_node.dashboard.search import Search
 from holon_node.upkeep.audit import Label, Pattern
+from holon_protocol.packed import Packed
 from holon_protocol.values import Ordinal
 
 SHOWN = 50
 EXAMINED = 2000
+EXAMINED_BYTES = 4 * 1024 * 1024
+
+_IN_A_TURN = 100  # then the node's other work gets one
+_BYTES_IN_A_TURN = 64 * 1024
 
 
 class HistoryPage(Report):
-    events: tuple[Event, ...]
-    before: int | None  # pass it to get the next page; None if there is no more
+    events: tuple[Line, ...]
+    before: int | None  # pass it to go on; None if there is no more
+    reached: datetime | None  # the time of the oldest event that was looked at
+    newest: int  # pass it as `after` to get only what happens from now on
 
 
 class Sentences(Report):
     templates: dict[str, tuple[str, str]]  # by event type: its sentence, and that for an event from a peer
     verbs: dict[str, str]  # by operation
+
+
+class Reading(Report):
+    sensor: str
+    value: float | None
+    unit: str
+
+
+class Story(Report):
+    causes: tuple[Line, ...]  # the first cause first, and the event itself last. Only that has its data
+    consequences: tuple[Line, ...]
+    searched_to: int | None
+    groups: tuple[stories.Reaction, ...]
+    readings: tuple[Reading, ...]
 
 
 @view("history", role="view", holons="shared")
@@ -38,35 +63,57 @@ async def history(
     words: Annotated[str, Field(max_length=200)] = "",
     routine: bool = True,
     before: Ordinal | None = None,
+    after: Ordinal | None = None,
+    until: AwareDatetime | None = None,
 ) -> HistoryPage:
-    scope, wanted, found = call.scope(), Filter(type, stream), list[Event]()
-    examined, last = 0, None
-    for event in islice(older(scope, wanted, before), EXAMINED):
-        examined, last = examined + 1, event.seq
-        if wanted.matches(event) and (routine or _is_notable(call, event)):
-            # Redacted before the search, or a match would reveal hidden text.
-            shown = redacted(call, event)
-            if not words or _has_words(call, shown, words):
-                found.append(shown)
-        if len(found) >= SHOWN:
+    """Does a bounded amount of work, so a page may be empty and still have more before it."""
+    wanted, search, found = Filter(type, stream), Search(words), list[Line]()
+    newest, examined, examined_bytes, reached = head(call.scope()).seq, 0, 0, None
+    before = before or (newest + 1 if until is None else _first_from(call.scope(), until))
+    while before and len(found) < SHOWN and examined < EXAMINED and examined_bytes < EXAMINED_BYTES:
+        await trio.lowlevel.checkpoint()
+        events = _next_turn(call.scope(), wanted, before, min(_IN_A_TURN, EXAMINED - examined))
+        before = None
+        for event in events:
+            if after is not None and event.seq <= after:
+                before = None
+                break
+            before, reached = event.seq, event.time
+            examined, examined_bytes = examined + 1, examined_bytes + _size(event)
+            is_wanted = wanted.matches(event) and (routine or not is_routine(call, event))
+            if is_wanted and search.finds(call, line := line_of(call, event)):
+                found.append(brief(line))
+            if len(found) >= SHOWN:
+                break
+    return HistoryPage(events=tuple(found), before=before, reached=reached, newest=newest)
+
+
+def _next_turn(scope: Scope, wanted: Filter, before: int, most: int) -> list[Event]:
+    """A list, since a scan of the store must not stay open while others run."""
+    events, size = [], 0
+    for event in islice(older(scope, wanted, before), most):
+        events.append(event)
+        if (size := size + _size(event)) >= _BYTES_IN_A_TURN:
             break
-    return HistoryPage(
-        events=tuple(found), before=last if len(found) >= SHOWN or examined >= EXAMINED else None
-    )
+    return events
 
 
-def _is_notable(call: PageCall, event: Event) -> bool:
-    declared = features_of(call.runtime).declaration_of(event.type)
-    return declared is None or not declared.routine or "alerts" in event.streams
+def _size(event: Event) -> int:
+    """Roughly, in bytes."""
+    values = [event.data] if isinstance(event.data, Packed) else event.data.values()
+    return sum(len(each.stored if isinstance(each, Packed) else str(each)) for each in values)
 
 
-def _has_words(call: PageCall, event: Event, words: str) -> bool:
-    text = (
-        without_credentials(call, event.model_dump_json(include={"type", "data"}).encode())
-        .decode()
-        .casefold()
-    )
-    return all(word in text for word in words.casefold().split())
+def _first_from(scope: Scope, time: datetime) -> int:
+    """The number of the first event at or after that time, by bisection over the events that are kept."""
+    low, high = 1, head(scope).seq + 1
+    while low < high:
+        middle = (low + high) // 2
+        if (event := next(older(scope, Filter(), middle + 1), None)) is None or event.time < time:
+            low = middle + 1
+        else:
+            high = event.seq
+    return low
 
 
 @view("sentences", role="view", holons="any")
@@ -80,15 +127,17 @@ async def sentences(call: PageCall) -> Sentences:
 
 
 @view("story", role="view", holons="shared")
-async def story(call: PageCall, seq: Ordinal) -> stories.Story:
-    whole = await stories.story.run(call, {"seq": seq})
+async def story(call: PageCall, seq: Ordinal) -> Story:
+    whole = await stories.story.run_packed(call, {"seq": seq})
     # A filter's reason for passing an event over quotes the event.
     groups = (
         each if call.login.has("own") else each.model_copy(update={"reason": ""}) for each in whole.groups
     )
-    return stories.Story(
-        causes=tuple(redacted(call, each) for each in whole.causes),
-        consequences=tuple(redacted(call, each) for each in whole.consequences),
+    *causes, event = (line_of(call, each) for each in whole.causes)
+    return Story(
+        causes=(*map(brief, causes), event),
+        consequences=tuple(brief(line_of(call, each)) for each in whole.consequences),
         searched_to=whole.searched_to,
         groups=tuple(groups),
+        readings=tuple(Reading(sensor=r.sensor, value=r.value, unit=r.unit) for r in whole.readings),
     )
