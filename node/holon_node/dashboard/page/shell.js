@@ -21,11 +21,7 @@ export function applyTheme(theme = localStorage.theme ?? "auto") {
   document.documentElement.dataset.theme = localStorage.theme = theme;
 }
 
-export function waitingCount() {
-  const { me } = session;
-  const hasNews = me.last_message > Number(localStorage[`noticed ${me.id}`] ?? 0);
-  return me.holons.reduce((sum, each) => sum + each.waiting, Number(hasNews));
-}
+export const waitingCount = () => session.me.holons.reduce((sum, each) => sum + each.waiting, 0);
 
 function account() {
   const themes = [

@@ -64,8 +64,10 @@ export function clock(time, withSeconds = false) {
 
 export function day(time) {
   const date = new Date(time);
-  if (date.toDateString() === new Date(now()).toDateString()) return "Today";
-  return date.toLocaleDateString([], { weekday: "short", day: "numeric", month: "short" });
+  const today = new Date(now());
+  if (date.toDateString() === today.toDateString()) return "Today";
+  const year = date.getFullYear() === today.getFullYear() ? undefined : "numeric";
+  return date.toLocaleDateString([], { weekday: "short", day: "numeric", month: "short", year });
 }
 
 export const moment = (time) => `${day(time)}, ${clock(time)}`;

@@ -32,7 +32,6 @@ class Me(Report):
     time: datetime
     holons: tuple[HolonSummary, ...]
     surfaces: tuple[surfaces.Surface, ...]
-    last_message: int
 
 
 def _summary(call: PageCall, scope: Scope) -> HolonSummary:
@@ -57,7 +56,6 @@ async def me(call: PageCall) -> Me:
         time=as_time(call.runtime.clock.time_ms()),
         holons=tuple(_summary(call, each) for each in scopes),
         surfaces=tuple(surfaces.visible_to(call)),
-        last_message=inbox.last_message(scopes[0]),
     )
 
 
