@@ -4,17 +4,22 @@ from typing import Any
 
 from holon_node.core.features import Feature, operations_in
 from holon_node.core.operations import Operation
-from holon_node.dashboard import events, listener, logins, operations, surfaces
+from holon_node.dashboard import events, last_seen, listener, logins, operations, surfaces
 from holon_node.dashboard.inbox import indexes, marks
 from holon_node.dashboard.views import arrangement, charts, history, inbox, network, overview, session
 
 DASHBOARD = Feature(
     operations=operations_in(operations),
-    tables=(logins.LOGINS, listener.SETTINGS, marks.MARKS),
+    tables=(logins.LOGINS, listener.SETTINGS, marks.MARKS, last_seen.SEEN),
     sections=(surfaces.SECTION,),
     events=(events.WEB, events.SURFACE),
     on_prune=(indexes.forget_task,),
-    services=(indexes.follow_people,),
+    reactions={
+        **dict.fromkeys(("web.invited", "connection.established", "connection.granted"), last_seen.wake),
+        **dict.fromkeys(("connection.closed", "connection.blocked"), last_seen.forget_part),
+    },
+    services=(indexes.follow_people, last_seen.follow_parts),
+    closings=(last_seen.store_all,),
 )
 
 VIEWS: tuple[Operation[..., Any], ...] = tuple(

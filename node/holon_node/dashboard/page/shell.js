@@ -3,19 +3,14 @@
 import { ask, choice } from "./dialogs.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
-import { call, logOut, may, session } from "./node.js";
+import { logOut, may, session } from "./node.js";
+import { stopAll } from "./pages/stopping.js";
 import { to } from "./route.js";
-import { avatar, button, pill, withCode } from "./widgets.js";
+import { avatar, button, withCode } from "./widgets.js";
 import { age, capital } from "./words.js";
 
 const PAGES = ["overview", "charts", "inbox", "network", "arrangement", "history"];
 const ROLES = { view: "can look", operate: "can operate", own: "owner" };
-const OUTCOMES = {
-  safe: ["Safe", "good"],
-  unconfirmed: ["Not confirmed", "bad"],
-  "no-answer": ["No answer", "bad"],
-  "not-allowed": ["Does not let us stop it", ""],
-};
 
 export function applyTheme(theme = localStorage.theme ?? "auto") {
   document.documentElement.dataset.theme = localStorage.theme = theme;
@@ -43,38 +38,6 @@ function account() {
       ),
       h("p", button("Log out", logOut)),
     ],
-  });
-}
-
-function stopAll() {
-  const outcome = ({ name, outcome, unconfirmed }) =>
-    h(
-      "li.row",
-      h("span.grow", name, unconfirmed.length > 0 && `: ${unconfirmed.join(", ")}`),
-      pill(...OUTCOMES[outcome]),
-    );
-  ask({
-    title: "Stop everything?",
-    content: h(
-      "p",
-      "Every valve, heater and vent goes to its safe state, here and on the nodes that allow it. They stay that way until an owner arms them again.",
-    ),
-    verb: "Stop everything",
-    style: "danger solid",
-    async submit() {
-      const { ok, holons, warnings = [] } = await call("stop_all");
-      const advice = ok
-        ? !holons.length && "No output is within this node's reach."
-        : "Go and look at those that have not confirmed.";
-      ask({
-        title: ok ? "Stopped" : "Not everything has confirmed",
-        content: [
-          advice && h("p", advice),
-          ...warnings.map((each) => h("p.bad-text", each)),
-          h("ul.rows", holons.map(outcome)),
-        ],
-      });
-    },
   });
 }
 
