@@ -74,7 +74,6 @@ async function load() {
   const [turn, where] = [++begun, route()];
   let result;
   try {
-    session.sentences ??= await view("sentences");
     session.me = await view("me");
     session.skewMs = Date.parse(session.me.time) - Date.now();
     if (!PAGES.has(where.page))

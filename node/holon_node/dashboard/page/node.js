@@ -4,7 +4,7 @@ const ROLES = ["view", "operate", "own"];
 const PATIENCE_MS = { view: 10_000, act: 120_000 };
 const RETRY_WITHIN_MS = 3_600_000; // as long as the node remembers a key
 
-export const session = { me: null, sentences: null, skewMs: 0 };
+export const session = { me: null, skewMs: 0 };
 
 export class Refusal extends Error {
   constructor(status, { problem, fix }) {
