@@ -3,7 +3,11 @@
 Each way to reach an output begins by loading what the start has postponed, off the thread that switches.
 """
 
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from importlib import import_module
+
+import trio
 
 from holon_node.adapters.system.hardware import GpioLine, SensorFiles
 from holon_node.assembly.postponed_modules import load_seldom_used
@@ -17,11 +21,14 @@ class RealEquipment(SensorFiles):
         load_seldom_used()
         return connect(login)
 
-    def websocket(self, url: str, ca: str | None) -> AbstractAsyncContextManager[WebSocket]:
+    @asynccontextmanager
+    async def websocket(self, url: str, ca: str | None) -> AsyncIterator[WebSocket]:
+        await trio.to_thread.run_sync(import_module, "trio_websocket")
         from holon_node.adapters.system.websocket import connect
 
         load_seldom_used()
-        return connect(url, ca)
+        async with connect(url, ca) as websocket:
+            yield websocket
 
     async def tcp(self, host: str, port: int) -> ByteStream:
         from holon_node.adapters.system.tcp import connect
