@@ -1,6 +1,7 @@
 """The table of concerns as a login may see it, in the page's words, with what else `doctor` finds."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
@@ -24,6 +25,7 @@ _PUBLIC_CHECKS = (check_holons,)
 _PRIVATE_FIXES = ("model", "webhook:", "mcp:", "a2a:", "telemetry", "work:", table.MACHINE)
 _FOR_AN_OWNER = "Something needs an owner's attention."
 _OUT_OF_SIGHT = "A holon that this login cannot see has a concern. An owner can see which."
+_POINTS_HERE = re.compile(r"(See the Overview|The Overview shows more)\. ?")
 _ASK_THE_OWNER = "Ask the node's owner."
 
 
@@ -106,6 +108,8 @@ def _by_cause(concerns: list[Listed], nodes: Mapping[str, str]) -> list[list[Lis
 def _shown(call: PageCall, group: list[Listed]) -> Shown:
     first, is_owner = group[0], call.login.has("own")
     text, fix = first.sentence, advice.for_the_page(first.fix, call.login)
+    if not first.via:
+        fix = _POINTS_HERE.sub("", fix)
     *others, last = sorted(each.name for each in group if each.key == first.key)
     if others:
         text = f"{', '.join(others)} and {last} are out of reach."

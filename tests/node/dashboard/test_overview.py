@@ -4,6 +4,9 @@ from datetime import datetime
 
 import pytest
 
+from holon_node.core import history
+from holon_node.core.operations import Call
+from holon_node.core.tables import number_key
 from holon_node.dashboard import last_seen
 from holon_protocol.devices import StopContent
 from tests.kit.cluster import settle
@@ -169,3 +172,19 @@ async def test_an_alert_of_another_holon_is_redacted_as_that_holons(cluster):
         (alert,) = (await (await visitor(alder.machine, name, role)).call("view.overview"))["alerts"]
         assert alert["event"]["headline"] == "birch sent a notice of harm"
         assert ("led to harm" in str(alert)) == (role == "own")
+
+
+async def test_a_damaged_event_does_not_take_the_switches_away(cluster):
+    bed, _ = await armed(cluster)
+    ben = await visitor(bed.machine, "ben", "operate")
+    await ben.call("outputs.on", "bed", name="valve", seconds=60)
+    await bed.emit("bed.noted", streams=["alerts"])
+    seqs = [(await bed.history(each))[0].seq for each in ("output.on", "bed.noted")]
+
+    def spoil(step):
+        for seq in seqs:
+            step.put(history.EVENTS, number_key(seq), bytes(64))
+
+    await Call(bed.machine.runtime, bed.id).decide(spoil)
+    seen = await ben.call("view.overview")
+    assert seen["parts"][0]["outputs"][0]["left_s"] > 0 and seen["problems"][0]["level"] == "problem"

@@ -9,7 +9,6 @@ from pydantic import AwareDatetime, Field
 
 from holon_node.automation.workflows import story as stories
 from holon_node.core.events import Filter, older
-from holon_node.core.features import features_of
 from holon_node.core.history import head
 from holon_node.core.reports import Report
 from holon_node.core.steps import Event, Scope
@@ -33,11 +32,6 @@ class HistoryPage(Report):
     before: int | None  # pass it to go on; None if there is no more
     reached: datetime | None  # the time of the oldest event that was looked at
     newest: int  # pass it as `after` to get only what happens from now on
-
-
-class Sentences(Report):
-    templates: dict[str, tuple[str, str]]  # by event type: its sentence, and that for an event from a peer
-    verbs: dict[str, str]  # by operation
 
 
 class Reading(Report):
@@ -114,16 +108,6 @@ def _first_from(scope: Scope, time: datetime) -> int:
         else:
             high = event.seq
     return low
-
-
-@view("sentences", role="view", holons="any")
-async def sentences(call: PageCall) -> Sentences:
-    features = features_of(call.runtime)
-    declared = (each for each in features.event_types.values() if each.sentence)
-    return Sentences(
-        templates={each.name: (each.sentence, each.from_peer or each.sentence) for each in declared},
-        verbs={name: each.verb for name, each in features.operations.items() if each.verb},
-    )
 
 
 @view("story", role="view", holons="shared")

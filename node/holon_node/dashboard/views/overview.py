@@ -1,5 +1,6 @@
 """How everything is doing now. It reads current state only, so a long history does not slow it."""
 
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import islice
@@ -10,11 +11,12 @@ from pydantic import Field
 from holon_node.automation.agents import MODELS, spending
 from holon_node.core import history
 from holon_node.core.config import CONFIGS
+from holon_node.core.damage import Damaged
 from holon_node.core.events import Filter, kept_event, newest
 from holon_node.core.holons import HOLONS
 from holon_node.core.operations import Call
 from holon_node.core.reports import Report, as_time
-from holon_node.core.steps import OWNER, Scope
+from holon_node.core.steps import OWNER, Event, Scope
 from holon_node.dashboard import concerns, last_seen, logins
 from holon_node.dashboard.lines import Line, brief, line_of
 from holon_node.dashboard.page_calls import PageCall, view
@@ -88,12 +90,14 @@ async def _local_part(call: PageCall) -> Part:
 def _person(call: PageCall, output: str) -> str | None:
     station = station_of(scope := call.scope())
     guard = station.guards.get(output) if station else None
-    if guard and guard.lease and guard.lease.by == OWNER:
-        event = kept_event(scope, guard.lease.event)
-    else:
-        holds = islice(newest(scope, Filter("output.overridden")), _HOLDS_READ)
-        event = next((each for each in holds if each.data["output"] == output), None)
-    return line_of(call, event).author if event else None
+    with suppress(Damaged):  # the tile's switch matters more than the name
+        if guard and guard.lease and guard.lease.by == OWNER:
+            event = kept_event(scope, guard.lease.event)
+        else:
+            holds = islice(newest(scope, Filter("output.overridden")), _HOLDS_READ)
+            event = next((each for each in holds if each.data["output"] == output), None)
+        return line_of(call, event).author if event else None
+    return None
 
 
 def _observed(scopes: list[Scope]) -> list[tuple[Scope, parts.Part]]:
@@ -140,17 +144,15 @@ async def _parts(call: PageCall, scopes: list[Scope]) -> list[Part]:
 
 
 def _alerts(call: PageCall, scopes: list[Scope]) -> list[Alert]:
-    found = [
-        (scope, each)
-        for scope in scopes
-        for each in islice(newest(scope, Filter(stream=history.ALERTS)), ALERTS)
-    ]
-    return [
-        Alert(
-            holon=scope.id, name=scope.holon.name, event=brief(line_of(replace(call, acting=scope.id), event))
-        )
-        for scope, event in sorted(found, key=lambda each: each[1].time, reverse=True)[:ALERTS]
-    ]
+    found: list[tuple[Scope, Event]] = []
+    alerts = []
+    with suppress(Damaged):  # the concerns tell of that, and the rest of the page is still needed
+        for scope in scopes:
+            found += ((scope, each) for each in islice(newest(scope, Filter(stream=history.ALERTS)), ALERTS))
+        for scope, event in sorted(found, key=lambda each: each[1].time, reverse=True)[:ALERTS]:
+            line = brief(line_of(replace(call, acting=scope.id), event))
+            alerts.append(Alert(holon=scope.id, name=scope.holon.name, event=line))
+    return alerts
 
 
 @view("overview", role="view", holons="any")
