@@ -41,6 +41,10 @@ _WAYS = (
     _Way("stop-all", "operate", "Stop all", "press Stop all"),
     _Way("task (input|rate)", "operate", "the task's page in the Inbox"),
     _Way("arm", "own", "arming on the Overview", "arm it on the Overview"),
+    _Way(
+        "new(?!.* --human)", "own", "“New part” on the Controls page", "use “New part” on the Controls page"
+    ),
+    _Way("parts", "own", "“Connect parts” on the Controls page", "use “Connect parts” on the Controls page"),
     _Way("(config|edit)", "own", "“Edit configuration” on the Arrangement page"),
     _Way("(invite|connect(?!.* --at))", "own", "Connect in the Inbox", "use Connect in the Inbox"),
 )

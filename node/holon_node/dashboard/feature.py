@@ -6,7 +6,18 @@ from holon_node.core.features import Feature, operations_in
 from holon_node.core.operations import Operation
 from holon_node.dashboard import events, last_seen, listener, logins, operations, surfaces
 from holon_node.dashboard.inbox import indexes, marks
-from holon_node.dashboard.views import arrangement, charts, history, inbox, network, overview, session
+from holon_node.dashboard.views import (
+    arrangement,
+    charts,
+    controls,
+    history,
+    inbox,
+    network,
+    new_part,
+    overview,
+    preview,
+    session,
+)
 
 DASHBOARD = Feature(
     operations=operations_in(operations),
@@ -26,10 +37,13 @@ VIEWS: tuple[Operation[..., Any], ...] = tuple(
     operations_in(
         arrangement,
         charts,
+        controls,
         history,
         inbox,
         network,
+        new_part,
         overview,
+        preview,
         session,
         surfaces,
     )

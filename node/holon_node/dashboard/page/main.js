@@ -5,6 +5,7 @@ import { draw, h } from "./dom.js";
 import { Refusal, logIn, session, view } from "./node.js";
 import * as arrangement from "./pages/arrangement.js";
 import * as charts from "./pages/charts.js";
+import * as controls from "./pages/controls.js";
 import * as history from "./pages/history.js";
 import * as inbox from "./pages/inbox.js";
 import * as network from "./pages/network.js";
@@ -16,7 +17,9 @@ import { empty } from "./widgets.js";
 import { capital } from "./words.js";
 
 // Each has load(route), and render(loaded, route, secondsSinceLoading), and may have its own SUBJECT.
-const PAGES = new Map(Object.entries({ overview, charts, inbox, network, arrangement, history, surface }));
+const PAGES = new Map(
+  Object.entries({ overview, charts, controls, inbox, network, arrangement, history, surface }),
+);
 const SUBJECT = ["page", "as", "task", "chat"];
 const PAUSE_MS = 800; // between two loads, however busy the node is
 const HIDDEN_MS = 60_000; // a tab in the background only updates its title

@@ -9,7 +9,7 @@ import { to } from "./route.js";
 import { avatar, button, withCode } from "./widgets.js";
 import { age, capital } from "./words.js";
 
-const PAGES = ["overview", "charts", "inbox", "network", "arrangement", "history"];
+const PAGES = ["overview", "charts", "controls", "inbox", "network", "arrangement", "history"];
 const ROLES = { view: "can look", operate: "can operate", own: "owner" };
 
 export function applyTheme(theme = localStorage.theme ?? "auto") {
