@@ -19,6 +19,7 @@ import platformdirs
 from holon_node.core.home import Home
 
 PATIENCE_S = 300.0
+CACHE = platformdirs.user_cache_path("holon-peer-bench")  # what is installed for comparisons
 
 # With the optional packages that make each fastest.
 _REQUIREMENTS = {
@@ -74,7 +75,7 @@ class Node:
 
     def call(self, operation: str, **arguments: object) -> Any:
         # Not at the top: speed_pair.py imports this module under the released version too, which lacks it.
-        from holon_node.core.http import paths  # noqa: PLC0415
+        from holon_node.core.http import paths
 
         with socket.socket(socket.AF_UNIX) as control, closing(http.client.HTTPConnection("node")) as client:
             with Home(self.home).socket_address() as address:
@@ -152,7 +153,7 @@ class OtherSystem:
 
     @classmethod
     def install(cls, name: str) -> "OtherSystem":
-        folder = platformdirs.user_cache_path("holon-peer-bench") / name
+        folder = CACHE / name
         run("uv", "venv", "--quiet", "--allow-existing", "--no-project", "--python", sys.executable, folder)
         run("uv", "pip", "install", "--quiet", "--no-config", "--python", folder, *_REQUIREMENTS[name])
         return cls(folder / "bin" / "python")
