@@ -10,6 +10,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import compress, cycle
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,11 @@ def _page_filling_order(rows: list[tuple[bytes, bytes]]) -> list[tuple[bytes, by
     """
     first, second = cycle((1, 0, 1, 0, 1)), cycle((0, 1, 0, 1, 0))
     return [*compress(rows, first), *compress(rows, second)]
+
+
+def _deleted(rows: Mapping[bytes, bytes | None]) -> list[bytes]:
+    """Most tables have none, and the writer waits while a fold goes through its rows in Python."""
+    return [key for key, value in rows.items() if value is None] if None in rows.values() else []
 
 
 class TreeSnapshot:
@@ -256,9 +262,10 @@ class Trees:
         return set_aside
 
     def _unwritable(self, table: str, rows: Mapping[bytes, bytes | None]) -> dict[bytes, bytes | None]:
-        deleted = {key for key, value in rows.items() if value is None}
-        keys = sorted(key for key in rows if 0 < len(key) <= KEY_BYTES)  # LMDB must refuse any other
-        return {key: rows[key] for key in self._pages.unwritable(table, keys, deleted)} if keys else {}
+        deleted, keys = _deleted(rows), sorted(rows)
+        if b"" in rows or max(map(len, keys), default=0) > KEY_BYTES:
+            keys = [key for key in keys if 0 < len(key) <= KEY_BYTES]  # LMDB must refuse any other
+        return {key: rows[key] for key in self._pages.unwritable(table, keys, set(deleted))} if keys else {}
 
     def _own_rows(self, set_aside: Changes, mark: bytes | None) -> dict[bytes, bytes | None]:
         own: dict[bytes, bytes | None] = {} if mark is None else {MARK_KEY: mark}
@@ -274,10 +281,11 @@ class Trees:
 
     def _write_rows(self, transaction: Any, name: str, rows: Mapping[bytes, bytes | None]) -> None:
         table = self._tables[name]
-        for key, value in rows.items():
-            if value is None:
-                transaction.delete(key, db=table)
-        if puts := sorted((key, value) for key, value in rows.items() if value is not None):
+        kept: dict[bytes, Any] = dict(rows)
+        for key in _deleted(rows):
+            transaction.delete(key, db=table)
+            del kept[key]
+        if puts := sorted(kept.items(), key=itemgetter(0)):
             inner = len(puts)
             with suppress(HolonError):  # it only serves to fill pages
                 inner = bisect_left(puts, (self._pages.last_key(name) + b"\0",))
