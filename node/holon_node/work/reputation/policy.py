@@ -6,6 +6,7 @@ named for a task until it keeps failing.
 """
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
 
 from holon_node.core.errors import quoted
@@ -46,6 +47,8 @@ def standing_of(scope: Scope, peer_id: str, domain: str | None, task: str | None
     """`task` is the one in question, which must not stand in its own way."""
     peer, written = peers.peer_or_new(scope, peer_id), SETTINGS.of(scope).threshold(domain)
     assessment = evidence_store.assess(scope, peer_id, domain)
+    if not peer.by_policy and (unlimited := _if_accepted(assessment, written)) is not None:
+        return unlimited
     decision = _decide(assessment, written)
     if decision.status == "retrial":
         decision = _after_last_retrial(scope, peer_id, domain, task, decision)
@@ -59,13 +62,24 @@ def standing_of(scope: Scope, peer_id: str, domain: str | None, task: str | None
         decision.remedy,
     )
     if decision.status == "accepted":
-        is_limited = peer.by_policy and not _is_vouched(scope, peer_id, domain)
-        return standing if is_limited else replace(standing, open_tasks=None)
+        return replace(standing, open_tasks=None) if _is_vouched(scope, peer_id, domain) else standing
     is_by_hand = peer.state is connections.State.CONNECTED and not peer.by_policy
     if decision.status != "narrowed" and written is None and is_by_hand and open_task_limit(assessment):
         status: Status = "retrial" if standing.eligible else "avoided"
         return replace(standing, status=status, open_tasks=None, remedy=f"{decision.remedy} {_BY_NAME}")
     return standing
+
+
+@lru_cache(maxsize=64)
+def _if_accepted(assessment: Assessment, written: float | None) -> Standing | None:
+    """For a peer that the owner let in. Each task asks five times, and an assessment lasts a second."""
+    decision = _decide(assessment, written)
+    if decision.status != "accepted":
+        return None
+    is_eligible = decision.open_tasks > 0
+    return Standing(
+        assessment, "accepted", is_eligible, None, decision.wait_seconds, decision.reason, decision.remedy
+    )
 
 
 def _decide(assessment: Assessment, written: float | None) -> Decision:

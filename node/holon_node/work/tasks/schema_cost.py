@@ -5,9 +5,9 @@ busy for minutes. So this walks every pair of a subschema and a value that the v
 no short cuts, and gives up when its allowance is spent. It also gives up on keywords that it cannot follow.
 """
 
+import math
 import re
 from collections.abc import Iterator
-from math import prod
 from typing import Any
 from urllib.parse import unquote
 
@@ -31,25 +31,44 @@ class _TooCostly(Exception):
     pass
 
 
+class Cost:
+    """What is known of one schema before there is a value."""
+
+    def __init__(self, schema: dict[str, Any]) -> None:
+        self._schema = schema
+        walk = _Walk(schema)
+        try:
+            walk.compile(schema, frozenset())
+        except _TooCostly:
+            walk.steps = math.inf
+        self._steps, self._steps_per_byte = walk.steps, walk.steps_per_byte
+
+    def is_quick(self, value: Any) -> bool:
+        if self._steps + self._steps_per_byte * _size(value) <= STEPS:
+            return True
+        try:
+            _Walk(self._schema, self._steps).check(self._schema, value, 0)
+        except _TooCostly:
+            return False
+        return True
+
+
 def is_quick(schema: dict[str, Any], value: Any) -> bool:
-    walk = _Walk(schema)
-    try:
-        walk.compile(schema, frozenset())
-        walk.check(schema, value, 0)
-    except _TooCostly:
-        return False
-    return True
+    return Cost(schema).is_quick(value)
 
 
 class _Walk:
-    def __init__(self, root: dict[str, Any]) -> None:
+    def __init__(self, root: dict[str, Any], steps: float = 0.0) -> None:
         self._root = root
-        self._steps = 0.0
+        self.steps = steps
+        # No less than `check` spends for each byte of a value, which spares small values that walk. Without
+        # references, each subschema meets only parts of the value that do not overlap.
+        self.steps_per_byte = 0.0
         self._patterns: set[str] = set()
 
     def _spend(self, steps: float) -> None:
-        self._steps += steps
-        if self._steps > STEPS:
+        self.steps += steps
+        if self.steps > STEPS:
             raise _TooCostly
 
     def _target(self, reference: Any) -> Any:
@@ -83,6 +102,11 @@ class _Walk:
             if re.search(r"\(\?[^:<P]", pattern):  # flags: folding the case of a wide class is very slow
                 raise _TooCostly
             self._spend(_states(pattern) / 10 + len(pattern) + 100 * pattern.lower().count(r"\p"))
+        self.steps_per_byte += (
+            2 + _fixed_steps(schema) + sum(map(_states, _patterns(schema))) / _STATES_PER_STEP
+        )
+        if "$ref" in schema or schema.get("uniqueItems"):
+            self.steps_per_byte = math.inf
         inner = [*_schemas(schema, *_IN_PLACE, *_FOR_ITEMS, "additionalProperties", "propertyNames")]
         inner += _named(schema, *_BY_NAME)
         if "$ref" in schema and isinstance(target := self._target(schema["$ref"]), dict):
@@ -99,8 +123,7 @@ class _Walk:
         self._spend(1 + _size(value) / _BYTES_PER_STEP)
         if not isinstance(schema, dict):
             return
-        self._spend(sum(_size(schema[key]) for key in schema.keys() & _LISTINGS) / 100)
-        self._spend(50 * ("multipleOf" in schema))  # it may be worked out in fractions of any length
+        self._spend(_fixed_steps(schema))
         if schema.get("uniqueItems") and isinstance(value, list):
             self._spend(len(value) * _size(value) / _BYTES_PER_STEP)
         texts = [value] if isinstance(value, str) else value if isinstance(value, dict) else ()
@@ -125,6 +148,11 @@ class _Walk:
             yield from ((each, key) for each in _schemas(schema, "propertyNames") for key in value)
 
 
+def _fixed_steps(schema: dict[str, Any]) -> float:
+    """For each value that meets it. `multipleOf` may be worked out in fractions of any length."""
+    return sum(_size(schema[key]) for key in schema.keys() & _LISTINGS) / 100 + 50 * ("multipleOf" in schema)
+
+
 def _schemas(schema: dict[str, Any], *keywords: str) -> Iterator[dict[str, Any]]:
     for keyword in schema.keys() & keywords:
         for each in given if isinstance(given := schema[keyword], list) else [given]:
@@ -145,7 +173,7 @@ def _patterns(schema: dict[str, Any]) -> list[str]:
 def _states(pattern: str) -> int:
     """No fewer than a search can be in at once: counted repeats multiply, up to the compiled size."""
     counts = (max(1, int(each[:6])) for each in re.findall(r"(?<=[{,])\s*(\d+)", pattern))
-    return max(len(pattern), min(len(pattern) * prod(counts), PATTERN_BYTES // 32))
+    return max(len(pattern), min(len(pattern) * math.prod(counts), PATTERN_BYTES // 32))
 
 
 def _size(value: Any) -> int:

@@ -6,9 +6,11 @@ linear time: with Python's, an innocent one can take years. The library loads wh
 
 import json
 from collections.abc import Callable
-from functools import reduce
+from functools import cached_property, lru_cache, reduce
 from operator import getitem
 from typing import TYPE_CHECKING, Any, NoReturn
+
+import msgspec
 
 from holon_node.core.errors import HolonError
 from holon_node.work.tasks import schema_cost
@@ -57,22 +59,37 @@ def _readings(schema: dict[str, Any], input: Any) -> list[Any]:
     return [unpacked(input)]
 
 
+class _PeersSchema:
+    def __init__(self, encoded: bytes) -> None:
+        self._schema = msgspec.json.decode(encoded)
+        self.cost = schema_cost.Cost(self._schema)
+
+    @cached_property
+    def validator(self) -> "Validator | None":
+        """Ask for it only if `cost` allows. None if the schema is broken."""
+        from jsonschema_rs import RegexOptions, validator_for
+
+        patterns = RegexOptions(size_limit=schema_cost.PATTERN_BYTES)
+        try:
+            return validator_for(
+                self._schema, retriever=_fetch_nothing, pattern_options=patterns, validate_formats=False
+            )
+        except ValueError:
+            return None
+
+
+_prepared = lru_cache(maxsize=4)(_PeersSchema)  # few, since the patterns of one may take megabytes
+
+
 def input_mismatch(schema: dict[str, Any] | None, input: Any) -> str | None:
     """For a schema that a peer wrote. If it is broken, or could take long, it finds nothing wrong."""
     if schema is None or (isinstance(input, Packed) and len(input.stored) > _CHECKED_BYTES):
         return None
-    readings = _readings(schema, input)
-    if not all(schema_cost.is_quick(schema, each) for each in readings):
+    readings, prepared = _readings(schema, input), _prepared(msgspec.json.encode(schema))
+    if not all(map(prepared.cost.is_quick, readings)) or (validator := prepared.validator) is None:
         return None
-    from jsonschema_rs import RegexOptions, ValidationError, validator_for
+    from jsonschema_rs import ValidationError
 
-    try:
-        patterns = RegexOptions(size_limit=schema_cost.PATTERN_BYTES)
-        validator = validator_for(
-            schema, retriever=_fetch_nothing, pattern_options=patterns, validate_formats=False
-        )
-    except ValueError:
-        return None
     try:
         if not any(map(validator.is_valid, readings)):
             validator.validate(readings[-1])

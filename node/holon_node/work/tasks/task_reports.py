@@ -1,5 +1,6 @@
 """Tasks as the owner sees them."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -269,12 +270,12 @@ async def wait(
             or (after is not None and (record.last_event or 0) > after)
         )
 
-    record = records.find(call.scope(), id)
-    with trio.move_on_after(float("inf") if timeout is None else duration_ms(timeout) / 1000):
+    record = records.find(scope := call.scope(), id)
+    with nullcontext() if timeout is None else trio.move_on_after(duration_ms(timeout) / 1000):
         while not is_due(record):
-            await call.runtime.signals.wait(records.topic(call.holon_id, record.id))
-            record = records.find(call.scope(), record.id)
-        return packed_report(call.scope(), record)
+            await call.runtime.signals.wait(records.topic(scope.id, record.id))
+            record = records.find(scope := call.scope(), record.id)
+        return packed_report(scope, record)
     raise HolonError(
         "timeout", f"The task is still {record.state}.", "Wait again, or look at `holon-node task show`."
     )

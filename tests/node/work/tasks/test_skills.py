@@ -179,6 +179,8 @@ COSTLY = {
     "a pattern with many states": ({"pattern": "(a{0,60}){0,60}b"}, "a" * 100_000),
     "a pattern that is slow to compile": ({"pattern": "(?i)" + r"[\x{0}-\x{10FFFF}]" * 300}, "a"),
     "many copies in errors": ({"anyOf": [{"type": "null"}] * 1000}, ["x" * 100_000]),
+    "many small items, each tried often": ({"items": {"anyOf": [{"type": "null"}] * 100}}, [1] * 200),
+    "items that are all compared": ({"uniqueItems": True}, list(range(900))),
     "a changed base": ({"items": {"$id": "urn:x", "$ref": "#"}}, [1]),
 }
 
