@@ -296,6 +296,7 @@ class _Handling:
         self.scope = anyio.CancelScope()
         self.job: Job | None = None
         self.revised: Task | None = None  # while the offer before it was still being handled
+        self.has_slot = False
         self.is_released = False
 
     def cancel(self) -> None:
@@ -344,13 +345,18 @@ class Server:
             elif (handling := self._running.get(task.id)) is None:
                 if task.state in (State.OFFERED, State.ACCEPTED):
                     handling = self._running[task.id] = _Handling()
+                    # Here, since the handlers of later offers may run first.
+                    if _START in task.can and self._slots.available_tokens:
+                        self._slots.acquire_on_behalf_of_nowait(handling)
+                        handling.has_slot = True
                     handlers.start_soon(self._handle, task, handling)
             elif task.state not in OPEN:
                 handling.cancel()
             elif task.state is State.OFFERED:
                 handling.revised = task
 
-        self._running.clear()  # under asyncio, a handler that is cancelled before it starts never runs
+        while self._running:  # under asyncio, a handler that is cancelled before it starts never runs
+            self._free_slot(self._running.popitem()[1])
         with unwrapped():
             async with anyio.create_task_group() as handlers:
                 handlers.start_soon(self._pass_on_cancel)
@@ -379,6 +385,7 @@ class Server:
                 logging.DEBUG if error.code == "refused" else logging.WARNING, "Task %s: %s", task.id, error
             )
         finally:
+            self._free_slot(handling)
             del self._running[task.id]
         if not handling.is_released:
             with suppress(HolonError):  # the node then only leaves more of the claiming to this server
@@ -388,18 +395,20 @@ class Server:
         """Returns the task as it was once this had answered the offer."""
         if task.state is State.OFFERED and (answered := await self._object(task)) is not None:
             return answered
-        try:
-            self._slots.acquire_nowait()  # which spares a turn of the scheduler
-        except anyio.WouldBlock:
-            await self._slots.acquire()
-        try:
-            if _START not in task.can:
-                task = await _stored(partial(self._claim, task))
-            if task.state is State.ACCEPTED:
-                await self._do(task, handling)
-        finally:
-            self._slots.release()
+        if not handling.has_slot:
+            await self._slots.acquire_on_behalf_of(handling)
+            handling.has_slot = True
+        if _START not in task.can:
+            task = await _stored(partial(self._claim, task))
+        if task.state is State.ACCEPTED:
+            await self._do(task, handling)
+        self._free_slot(handling)
         return task
+
+    def _free_slot(self, handling: _Handling) -> None:
+        if handling.has_slot:
+            handling.has_slot = False
+            self._slots.release_on_behalf_of(handling)
 
     async def _do(self, task: Task, handling: _Handling) -> None:
         await anyio.lowlevel.checkpoint_if_cancelled()

@@ -1,5 +1,6 @@
 import gc
 import weakref
+from contextlib import suppress
 
 import pytest
 import trio
@@ -8,7 +9,7 @@ from holon_node.core.durations import duration_ms
 from holon_node.core.errors import HolonError
 from holon_node.core.tables import View, bytes_table
 from holon_node.core.transaction import Transaction
-from holon_node.core.writer import Writer
+from holon_node.core.writer import LATER_S, Writer
 from tests.kit.ports import Store
 
 TABLE = bytes_table("table")
@@ -39,6 +40,50 @@ async def test_waiting_decisions_share_a_commit_see_each_other_and_fail_alone(nu
     assert outcomes == {b"a": "stored", b"x": "failed", b"b": "stored"}
     assert acted == [(b"a", b"ab"), (b"b", b"ab")]
     assert writer.commits == 1
+
+
+def appending(letter):
+    def append(transaction):
+        transaction.put(TABLE, b"word", (transaction.get(TABLE, b"word") or b"") + letter)
+        if letter == b"x":
+            raise HolonError("refused", "Not that one.")
+
+    return append
+
+
+async def test_a_decision_for_later_goes_first_in_the_next_commit_or_gets_its_own(nursery, autojump_clock):
+    store = Store()
+    writer = Writer(View(store))
+    nursery.start_soon(writer.run)
+    assert writer.decide_later(appending(b"a")) and writer.decide_later(appending(b"x"))
+    await trio.sleep(LATER_S / 2)
+    await writer.decide(appending(b"b"))
+    assert (store.get("table", b"word"), writer.commits) == (b"ab", 1)
+    await trio.sleep(1)
+    taken = [writer.decide_later(appending(b"c")) for _ in range(100)]
+    await trio.sleep(1.1 * LATER_S)
+    assert not all(taken)
+    assert (store.get("table", b"word"), writer.commits) == (b"ab" + b"c" * sum(taken), 2)
+
+
+async def test_a_last_decision_sees_its_whole_batch_unless_its_maker_failed(nursery, autojump_clock):
+    store = Store()
+    writer = Writer(View(store))
+
+    async def submit(letter, last):
+        def decide(transaction):
+            transaction.decide_last(appending(last))
+            appending(letter)(transaction)
+
+        with suppress(HolonError):
+            await writer.decide(decide)
+
+    for letter, last in ((b"a", b"1"), (b"x", b"2"), (b"b", b"x"), (b"c", b"3")):
+        nursery.start_soon(submit, letter, last)
+        await trio.sleep(1)
+    nursery.start_soon(writer.run)
+    await trio.sleep(1)
+    assert (store.get("table", b"word"), writer.commits) == (b"abc13", 1)
 
 
 async def test_nothing_acts_on_a_commit_that_failed(nursery, autojump_clock):

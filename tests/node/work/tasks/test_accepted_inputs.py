@@ -1,12 +1,13 @@
 """A requester's check passes every input that the served function takes, and stops the plainly wrong."""
 
 import enum
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, NotRequired
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired
 from uuid import UUID
 
 import pydantic
@@ -153,6 +154,33 @@ def test_whatever_the_function_takes_passes_the_check(kind):
         assert schema_cost.is_quick(schema, input)
         assert schemas.input_mismatch(schema, input) is None, input
     assert taken
+
+
+PLAIN = [
+    int,
+    float,
+    bool,
+    str,
+    None,
+    Any,
+    list,
+    dict,
+    Literal["north"],
+    int | None,
+    list[int],
+    dict[str, str | float],
+]
+
+
+@pytest.mark.parametrize("kind", [*PLAIN, *TYPES], ids=lambda kind: str(kind).partition(" at 0x")[0])
+def test_the_function_takes_whatever_the_node_would_accept_for_it(kind):
+    served = served_with(kind)
+    is_sure = schemas.checker(json.loads(served.sure_inputs() or "false"))
+    inputs = [{}, {"other": 1}, 3, *({"value": each} for each in (*VALUES, 1e30, 2**64 - 1))]
+    sure = list(filter(is_sure, inputs))
+    for input in sure:
+        served.arguments(input, [])
+    assert sure or kind not in PLAIN
 
 
 @pytest.mark.parametrize(
