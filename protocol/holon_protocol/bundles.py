@@ -53,6 +53,8 @@ class Outgoing(Trusted, frozen=True):
 
 def bundleable_header(signed: bytes) -> dict[str, Any] | None:
     """Our own signed header as a map, if it is one that a receiver can build."""
+    if MESSAGE.encode() not in signed:  # which spares each move of a task the decoding
+        return None
     try:
         header = cbor2.loads(unwrap(signed, limits.HEADER_BYTES).payload)
     except (cbor2.CBORError, Invalid):

@@ -20,6 +20,8 @@ from holon_node.peering.channels.packer import Packer
 WINDOW_ENVELOPES = 4096
 WINDOW_BYTES = 4 * 1024 * 1024
 
+SOON_S = 0.1  # the longest that an envelope which can wait does so for another
+
 _FIRST_TIMEOUT_S = 2.0
 _LONGEST_TIMEOUT_S = 60.0
 
@@ -33,6 +35,7 @@ class _Flow:
     furthest_n: int = 0  # ever sent on this link. What goes a second time goes singly
     has_bundled: bool = False  # since the resume
     is_checked: bool = False  # the first envelope since the resume has been verified
+    is_drained: bool = False  # the last turn sent all that was in the outbox
     timeout_s: float = _FIRST_TIMEOUT_S
     posted_bytes: int = 0  # the link's count when the wait for an answer began
 
@@ -44,12 +47,21 @@ class Courier:
         self._flows: dict[tuple[str, str], _Flow] = {}
         self._woken: dict[tuple[str, str], None] = {}
         self._answer_due: dict[tuple[str, str], float] = {}
+        self._wake_due: dict[tuple[str, str], float] = {}
         self._jammed: set[tuple[str, str]] = set()  # by a damaged envelope
         self._sleep = trio.CancelScope()
 
     def wake(self, holon: str, peer: str) -> None:
         self._woken[holon, peer] = None
+        self._wake_due.pop((holon, peer), None)
         self._link.post_next(self._carry_woken)
+
+    def wake_soon(self, holon: str, peer: str) -> None:
+        self._sleep_until(self._wake_due.setdefault((holon, peer), trio.current_time() + SOON_S))
+
+    def _sleep_until(self, due: float) -> None:
+        if due < self._sleep.deadline:
+            self._sleep.deadline = due
 
     def acknowledged(self, holon: str, peer: str, n: int, *, resumed: bool) -> None:
         flow = self._flows.get((holon, peer))
@@ -60,13 +72,17 @@ class Courier:
             if not flow.in_flight or n >= next(iter(flow.in_flight)):
                 flow.timeout_s = _FIRST_TIMEOUT_S
             flow.in_flight.clear()
+            flow.is_drained = False
         elif flow.resumed and flow.in_flight and n >= next(iter(flow.in_flight)):
             flow.timeout_s = _FIRST_TIMEOUT_S
             flow.in_flight = {number: size for number, size in flow.in_flight.items() if number > n}
         else:
             return
         self._answer_due.pop((holon, peer), None)
-        self.wake(holon, peer)
+        if flow.is_drained:  # what has come since has its own wake, which may be a later one
+            self._await_answer(holon, peer, flow)
+        else:
+            self.wake(holon, peer)
 
     def resend_singly(self, holon: str, peer: str) -> None:
         """The peer has left a bundle, to refuse a message in it. This spares the wait for the timeout."""
@@ -83,7 +99,8 @@ class Courier:
         for route in routes.routes_at(self._runtime.view, self._link.node):
             self.wake(route.holon, route.peer)
         while True:
-            with trio.move_on_at(min(self._answer_due.values(), default=math.inf)) as self._sleep:
+            due = min((*self._answer_due.values(), *self._wake_due.values()), default=math.inf)
+            with trio.move_on_at(due) as self._sleep:
                 if not self._jammed:
                     await trio.sleep_forever()
             while self._jammed:
@@ -93,6 +110,8 @@ class Courier:
                         partial(damaged_envelopes.clear_front, peer)
                     )
             self._time_out()
+            for channel in [each for each, due in self._wake_due.items() if due <= trio.current_time()]:
+                self.wake(*channel)
 
     def _carry_woken(self) -> None:
         while self._woken and self._link.has_room:
@@ -136,18 +155,20 @@ class Courier:
             if (finished := outbox.finished_before(scope, peer, front)) is not None:
                 self._link.post_unnumbered(outbox.resume(scope, peer, finished))
             self._link.post_unnumbered(outbox.resume(scope, peer, front))
+        self._await_answer(holon, peer, flow)
+
+    def _await_answer(self, holon: str, peer: str, flow: _Flow) -> None:
         if (flow.in_flight or not flow.resumed) and (holon, peer) not in self._answer_due:
             flow.posted_bytes = self._link.posted_bytes
             due = self._answer_due[holon, peer] = trio.current_time() + flow.timeout_s
-            if due < self._sleep.deadline:
-                self._sleep.deadline = due
+            self._sleep_until(due)
 
     def _send_waiting(self, scope: Scope, peer: str, flow: _Flow) -> bool:
         """Returns False if nothing is in flight, and the next envelope cannot be read."""
         link, in_flight, packer = self._link, flow.in_flight, Packer(scope, self._link)
         # A bundle needs a signature, and an earlier seat's key is gone.
         takes_bundles = link.takes_bundles and flow.seats[0] == flow.seats[1]
-        in_flight_bytes = sum(in_flight.values())
+        in_flight_bytes, flow.is_drained = sum(in_flight.values()), False
         try:
             for n, waiting in outbox.sendable_after(scope, peer, flow.sent_n):
                 if len(in_flight) >= WINDOW_ENVELOPES or in_flight_bytes >= WINDOW_BYTES:
@@ -163,7 +184,9 @@ class Courier:
             packer.flush()
             flow.furthest_n = max(flow.furthest_n, flow.sent_n)
             flow.has_bundled |= packer.has_bundled
-        return bool(in_flight) or not outbox.sending(scope, peer).undelivered
+        channel = outbox.sending(scope, peer)
+        flow.is_drained = flow.sent_n >= channel.n
+        return bool(in_flight) or not channel.undelivered
 
 
 def _is_jammed(scope: Scope, peer: str, flow: _Flow) -> bool:

@@ -124,7 +124,7 @@ class Link:
         self.post_packed(frames.pack(carried), urgent=envelope.header.kind.startswith(_URGENT_KINDS))
 
     def post_soon(self, name: Hashable, post: Callable[[], None]) -> None:
-        """Delays an acknowledgement briefly, so that it covers more envelopes and may share a write."""
+        """Delays an acknowledgement briefly, so that it covers more envelopes and holds up no answer."""
         if not self._owed:
             self._resting.deadline = self._owed_by = trio.current_time() + SOON_S
         self._owed[name] = post
@@ -135,7 +135,7 @@ class Link:
         self._runtime.signals.fire((self, "posted"))
 
     def _post_owed(self) -> None:
-        if self._owed and trio.current_time() >= self._owed_by - (SOON_S / 2 if self._queue else 0):
+        if self._owed and trio.current_time() >= self._owed_by:
             owed, self._owed, self._owed_by = self._owed, {}, math.inf
             for post in owed.values():
                 post()
@@ -211,10 +211,10 @@ class Link:
         """The only writer, so frames never interleave, and all that waits goes out in one write."""
         with suppress(Unreachable):
             while True:
+                self._post_owed()
                 if (fill := self._fill) is not None:
                     self._fill = None
                     fill()
-                self._post_owed()
                 # A stranger may count our pings against its limit on frames.
                 self._queue.is_paced = self.known and self.node != self._runtime.node
                 if data := self._queue.take(self.clock_ms):

@@ -259,11 +259,12 @@ class Links:
         self._runtime.signals.fire(CHANGED)
         self._runtime.signals.fire((CHANGED, link.node))
 
-    def _wake_courier(self, holon: str, peer: str) -> None:
+    def _wake_courier(self, holon: str, peer: str, can_wait: bool) -> None:
         with suppress(Damaged):
             route = routes.route_to(Scope(self._runtime, self._runtime.view, holon), peer)
             if route is not None and route.node in self.up:
-                self.up[route.node].courier.wake(holon, peer)
+                courier = self.up[route.node].courier
+                (courier.wake_soon if can_wait else courier.wake)(holon, peer)
             elif route is not None:
                 self.note_unlinked(holon, peer)
                 if not route.kept:

@@ -91,18 +91,18 @@ class CourierWaker:
 
     def __init__(self, runtime: Runtime) -> None:
         self._early: dict[tuple[str, str], None] = {}
-        self._tell: Callable[[str, str], None] | None = None
+        self._tell: Callable[[str, str, bool], None] | None = None
 
-    def notice(self, holon: str, peer: str) -> None:
+    def notice(self, holon: str, peer: str, can_wait: bool) -> None:
         if self._tell is None:
             self._early[holon, peer] = None
         else:
-            self._tell(holon, peer)
+            self._tell(holon, peer, can_wait)
 
-    def report_to(self, tell: Callable[[str, str], None]) -> None:
+    def report_to(self, tell: Callable[[str, str, bool], None]) -> None:
         self._tell = tell
         while self._early:
-            tell(*self._early.popitem()[0])
+            tell(*self._early.popitem()[0], False)
 
 
 def sending(scope: Scope, peer: str) -> Sending:
@@ -190,10 +190,21 @@ def post(
     fields: Value | None = None,
     lifetime_ms: int | None = None,
     recorded: bool = False,
+    can_wait: bool = False,
 ) -> Envelope:
-    """Puts an envelope on the channel to `peer`. If `recorded`, the caller's next event is what sent it."""
+    """Puts an envelope on the channel to `peer`. If `recorded`, the caller's next event is what sent it.
+
+    With `can_wait` it goes with the next one, or else after the courier's `SOON_S`.
+    """
     return post_all(
-        step, peer, kind, [content.plain()], fields=fields, lifetime_ms=lifetime_ms, recorded=recorded
+        step,
+        peer,
+        kind,
+        [content.plain()],
+        fields=fields,
+        lifetime_ms=lifetime_ms,
+        recorded=recorded,
+        can_wait=can_wait,
     )[0]
 
 
@@ -206,6 +217,7 @@ def post_all(
     fields: Value | None = None,
     lifetime_ms: int | None = None,
     recorded: bool = False,
+    can_wait: bool = False,
 ) -> list[Envelope]:
     """As `post` for each, at less cost. If `recorded`, the caller's next events sent them, one each."""
     channel = sending(step, peer)
@@ -240,7 +252,7 @@ def post_all(
             step.put(SENT_AS, key, first_seq + count)
     last = Sending(channel.n + len(envelopes), envelopes[-1].hash, posted_bytes, *channel[3:])
     step.put(SENDING, peer.encode(), last)
-    wake_courier(step, peer)
+    wake_courier(step, peer, can_wait=can_wait)
     return envelopes
 
 
@@ -265,10 +277,11 @@ def _bodies(
     return bodies
 
 
-def wake_courier(step: Step, peer: str) -> None:
+def wake_courier(step: Step, peer: str, *, can_wait: bool = False) -> None:
     """Has the courier check this channel for envelopes to send, after the commit."""
-    if not step.transaction.will_act(name := (CourierWaker, step.id, peer)):
-        step.transaction.after_commit(name, partial(step.runtime.part(CourierWaker).notice, step.id, peer))
+    if not step.transaction.will_act(name := (CourierWaker, step.id, peer, can_wait)):
+        notice = partial(step.runtime.part(CourierWaker).notice, step.id, peer, can_wait)
+        step.transaction.after_commit(name, notice)
 
 
 def unnumbered(scope: Scope, to: str, kind: str, content: Value, fields: Value | None = None) -> Envelope:
