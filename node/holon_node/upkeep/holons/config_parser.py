@@ -2,11 +2,9 @@
 
 import re
 import tomllib
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -27,6 +25,7 @@ from holon_node.core.reports import TypedDomain
 from holon_node.core.setting_values import SettingValues
 from holon_node.core.strict_settings import refuse
 from holon_node.core.typed.zones import read_zone
+from holon_node.upkeep.holons.config_places import Places
 from holon_node.upkeep.holons.controls import Controls, Location, with_kind
 from holon_node.upkeep.holons.setting_reader import SettingReader
 from holon_node.upkeep.holons.setting_references import References
@@ -81,11 +80,20 @@ class _Declarations(Settings):
     location: Location = Field(default_factory=Location)
 
 
+class InvalidConfig(HolonError):
+    """Its text names the first few problems. An editor, which can show them all, reads the attributes."""
+
+    errors: tuple[Problem, ...] = ()  # none if the text is not TOML
+    doubts: tuple[Problem, ...] = ()
+    line: int | None = None  # where it stops being TOML
+
+
 @dataclass(frozen=True)
 class Parsed:
     config: Config
     charter: CharterSettings
     warnings: tuple[str, ...] = ()  # its doubts, and the faults that the configuration before it had too
+    doubts: tuple[Problem, ...] = ()  # the same, uncut and with their keys
 
     @property
     def text(self) -> str:
@@ -131,7 +139,7 @@ def parse(
         problems = map(_placed, describe(error, model))
         raise _refusal(map(references.explained, problems) if references else problems, text, file) from None
     except (RecursionError, ValueError):
-        raise HolonError(
+        raise InvalidConfig(
             "invalid", f"{file}: a value is nested too deeply or is too long.", "Simplify it."
         ) from None
     values = settings.model_dump(mode="json", exclude_unset=True)
@@ -139,9 +147,11 @@ def parse(
     config = Config(text=text, values=values, files=named, references=references.placed(values))
     faults = faults_in(config, sections)
     known = set(map(_identity, faults_in(replacing, sections))) if faults and replacing else set()
-    if new := [each for each in faults if not isinstance(each, Doubt) and _identity(each) not in known]:
-        raise _refusal(new, text, file)
-    return Parsed(config, settings.charter, _lines([*faults, *references.doubts], text, file))
+    new = [each for each in faults if not isinstance(each, Doubt) and _identity(each) not in known]
+    doubts = tuple(dict.fromkeys(each for each in (*faults, *references.doubts) if each not in new))
+    if new:
+        raise _refusal(new, text, file, doubts)
+    return Parsed(config, settings.charter, _lines(doubts, text, file), doubts)
 
 
 def _read_settings(document: dict[str, Any]) -> SettingValues:
@@ -169,13 +179,21 @@ def _identity(fault: Problem) -> tuple[object, ...]:
     return *(key for key in fault.path if isinstance(key, str)), cause
 
 
-def _lines(problems: Iterable[Problem], text: str, file: str) -> tuple[str, ...]:
-    shown = islice(dict.fromkeys(problems), _SHOWN)
-    return tuple(f"{file}{_line(text, each)}: {each.key}: {each.sentence}" for each in shown)
+def _lines(problems: Sequence[Problem], text: str, file: str) -> tuple[str, ...]:
+    if not problems:
+        return ()
+    places = Places(text)
+    shown = ((each, places.line_of(each.path)) for each in problems[:_SHOWN])
+    return tuple(f"{file}{f':{line}' if line else ''}: {each.key}: {each.sentence}" for each, line in shown)
 
 
-def _refusal(problems: Iterable[Problem], text: str, file: str) -> HolonError:
-    return HolonError("invalid", "\n".join(_lines(problems, text, file)))
+def _refusal(
+    problems: Iterable[Problem], text: str, file: str, doubts: tuple[Problem, ...] = ()
+) -> InvalidConfig:
+    errors = tuple(dict.fromkeys(problems))
+    refusal = InvalidConfig("invalid", "\n".join(_lines(errors, text, file)))
+    refusal.errors, refusal.doubts = errors, doubts
+    return refusal
 
 
 @cache
@@ -191,7 +209,7 @@ def _placed(problem: Problem) -> Problem:
     return problem
 
 
-def _syntax_error(error: tomllib.TOMLDecodeError, text: str, file: str) -> HolonError:
+def _syntax_error(error: tomllib.TOMLDecodeError, text: str, file: str) -> InvalidConfig:
     lines = text.rstrip("\n").split("\n")
     place = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)", str(error))
     number = min(int(place[1]), len(lines)) if place and place[1] else len(lines)
@@ -212,28 +230,6 @@ def _syntax_error(error: tomllib.TOMLDecodeError, text: str, file: str) -> Holon
         )
     else:
         fix = 'Write key = "value": text and durations go in quotes, and lists in [ ].'
-    return HolonError("invalid", f"{file}:{number}: {cause} in {quoted(line)}.", fix)
-
-
-def _line(text: str, problem: Problem) -> str:
-    """tomllib keeps no positions, so this finds the line that names most of the key."""
-    wanted = list(problem.path)
-    table: list[str | int] = []
-    entries: Counter[tuple[str, ...]] = Counter()  # of each list of tables, so far
-    best, best_length = "", 0
-    for number, line in enumerate(text.split("\n"), start=1):
-        if header := re.match(r"\s*\[+([\w.\s\"'-]+)\]", line):
-            names = tuple(re.findall(r"[\w-]+", header[1]))
-            entries[names] += "[[" in header[0]
-            table = []
-            for length, name in enumerate(names, start=1):
-                table += [name, entries[names[:length]] - 1] if entries[names[:length]] else [name]
-            path = table
-        elif assignment := re.match(r"\s*([\w.\s\"'-]+)=", line):
-            path = table + re.findall(r"[\w-]+", assignment[1])
-        else:
-            continue
-        shared = min(len(path), len(wanted))
-        if path[:shared] == wanted[:shared] and shared > best_length:
-            best, best_length = f":{number}", shared
-    return best
+    refusal = InvalidConfig("invalid", f"{file}:{number}: {cause} in {quoted(line)}.", fix)
+    refusal.line = number
+    return refusal

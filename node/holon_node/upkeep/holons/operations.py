@@ -11,7 +11,7 @@ from holon_node.core.config import config_of
 from holon_node.core.config_text import FILE_NAME
 from holon_node.core.errors import HolonError
 from holon_node.core.features import features_of
-from holon_node.core.operations import Call, Exposure, command, procedure, query
+from holon_node.core.operations import INTERNAL, Call, Exposure, command, procedure, query
 from holon_node.core.reports import Report, TypedDomain, TypedName
 from holon_node.core.steps import Scope, Step
 from holon_node.upkeep.holons import configuration, creation
@@ -91,13 +91,14 @@ def apply(
     file: Text = FILE_NAME,
     files: ConfigFiles | None = None,
     replacing: ConfigText | None = None,
+    replacing_files: Annotated[ConfigFiles | None, INTERNAL] = None,
 ) -> Applied:
     """Replaces the configuration. With `replacing`, only if that is still its text.
 
     A file that it names and `files` lacks stays as it was last applied.
     """
     old = config_of(step)
-    if replacing is not None and replacing != old.text:
+    if replacing not in (None, old.text) or replacing_files not in (None, old.files):
         raise HolonError(
             "refused", "The configuration was changed meanwhile.", "Compare with `holon-node config`."
         )

@@ -102,7 +102,7 @@ MISTAKES = [
     ("[0, 100]", "[100, 0]", "controls.dry_below.range: give the lowest value first"),
     ("[0, 100]", "100", "controls.dry_below.range: give the lowest and the highest"),
     ("label =", "lable =", "controls.dry_below.lable: unknown key. Did you mean label?"),
-    ("value = 22", "value = 72", r'f:8: settings.target\[1\].value: .* write "72 °F"'),
+    ("value = 22", "value = 72", r'f:10: settings.target\[1\].value: .* write "72 °F"'),
     ('"20:00"', '"sunset"', r"settings.target\[0\].from: .* Add \[location\]"),
     ('"20:00"', '"6 am"', "two steps are from 06:00"),
     ('"20:00"', '"1 May"', "mix dates and times of day"),
