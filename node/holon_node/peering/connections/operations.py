@@ -276,7 +276,7 @@ def disconnect(step: Step, peer: Reference, *, block: bool = False) -> peer_list
     return peer_list.report(step, disconnection.turn_away(step, peers.find_peer(step, peer), block=block))
 
 
-@command("unblock")
+@command("unblock", role="operate")
 def unblock(step: Step, peer: Reference) -> peer_list.Peer:
     """Lets a blocked holon ask to connect again."""
     blocked = [each for each in peers.matching(step, peer) if each.state is State.BLOCKED]

@@ -10,6 +10,7 @@ package is the storage, the gossip and the enforcement around that library.
 features need not know of reputation. `harm.py` follows a bad outcome back to the peers whose work led to it.
 """
 
+from holon_node.work.reputation import answers as answers
 from holon_node.work.reputation import evidence_store as evidence_store
 from holon_node.work.reputation import harm as harm
 from holon_node.work.reputation import operations as operations

@@ -52,7 +52,7 @@ from holon_protocol.values import Ordinal, check_text
 from holon_trust.receipts import open_receipt, write_receipt
 
 _PROOFS = 5
-_DOMAINS = 16
+_DOMAINS = 256
 _ANSWERS = 5
 _FOR_EACH_DOMAIN = "Verdicts in any domain change this score, but work is given for each domain apart."
 _LISTED = 200
