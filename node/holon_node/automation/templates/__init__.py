@@ -18,3 +18,4 @@ from holon_node.automation.templates.feature import TEMPLATES as TEMPLATES
 from holon_node.automation.templates.manifests import Files as Files
 from holon_node.automation.templates.plans import Answers as Answers
 from holon_node.automation.templates.questions import is_yes as is_yes
+from holon_node.automation.templates.upgrades import merge as merge

@@ -15,8 +15,12 @@ from holon_node.upkeep.holons import creation as creation
 from holon_node.upkeep.holons import operations as operations
 from holon_node.upkeep.holons import past_configs as past_configs
 from holon_node.upkeep.holons import setting_operations as setting_operations
+from holon_node.upkeep.holons.config_parser import ConfigFiles as ConfigFiles
+from holon_node.upkeep.holons.config_parser import ConfigText as ConfigText
+from holon_node.upkeep.holons.config_parser import InvalidConfig as InvalidConfig
 from holon_node.upkeep.holons.config_parser import Parsed as Parsed
 from holon_node.upkeep.holons.config_parser import parse as parse
+from holon_node.upkeep.holons.config_places import Places as Places
 from holon_node.upkeep.holons.controls import CONTROLS as CONTROLS
 from holon_node.upkeep.holons.controls import Control as Control
 from holon_node.upkeep.holons.feature import HOLONS as HOLONS
