@@ -57,7 +57,7 @@ def test_the_peer_passes_but_for_its_faults_which_fail_their_own_rules(
     """A run costs seconds. So one peer has all the faults, and the other makes up for what they spoil."""
     broken = start_peer(*(word for fault in FAULTS for word in ("--break", fault)))
     honest = start_peer()
-    report = conform(broken)
+    report = conform(broken, *CORE)
     assert rules(report, "fail") == list(FAULTS.values()), checks(report, "fail")
     assert report["finished"] and all("depends on" in each["reason"] for each in checks(report, "not tested"))
     spoilt = [*rules(report, "fail"), *(rule for rule in rules(report, "not tested") if CORE[rule] is None)]

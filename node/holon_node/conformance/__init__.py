@@ -1,4 +1,4 @@
-"""`holon-node conform`: tests any implementation of the protocol against the core rules of specs/.
+"""`holon-node conform`: tests any implementation of the protocol against the core of specs/, and bundles.
 
 The *target* is the holon that issued a ticket. The *tester* joins it as a throwaway peer, from two local
 nodes that only dial, and sees nothing but the wire. It builds envelopes without the node's own code

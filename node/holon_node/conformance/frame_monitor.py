@@ -38,6 +38,7 @@ CARDS = Check("ID-CARD", "sends_a_valid_card", "Each card that it sends is valid
 NUMBERS = Check("CHAN-NUMBER", "numbers_in_order", "It numbers from 1, and each `prev` is the one before.")
 SAME = Check("CHAN-KEEP", "signs_a_number_once", "It never sends two envelopes with one number.")
 LIFETIMES = Check("AGE-LIFETIME", "lets_little_expire", "Only a `message` or `task.offer` has `expires`.")
+OFFERED = Check("BUNDLE-SUPPORT", "waits_for_the_offer", "It sends no bundle unless our hello lists them.")
 
 PASSIVE_CHECKS = tuple(each for each in list(globals().values()) if isinstance(each, Check))
 

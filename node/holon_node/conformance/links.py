@@ -7,13 +7,13 @@ from typing import TypeVar
 
 import trio
 
-from holon_node.conformance.frame_monitor import SIZES, FrameMonitor, Heard, Unreadable
+from holon_node.conformance.frame_monitor import OFFERED, SIZES, FrameMonitor, Heard, Unreadable
 from holon_node.conformance.personas import Draft, Map, encoded, framed
 from holon_node.conformance.results import HungUp, LastSent, Silence
 from holon_node.core.ports import Network, Unreachable, Wire
 from holon_protocol import limits
 from holon_protocol.errors import Invalid
-from holon_protocol.frames import Splitter
+from holon_protocol.frames import BUNDLES, Splitter
 from holon_protocol.tickets import Ticket
 
 T = TypeVar("T")
@@ -51,6 +51,7 @@ class Link:
         self.reading = trio.CancelScope(shield=True)  # an interrupted run still has to tidy up
         self.closed = False
         self.ponging = True
+        self.extensions: list[str] = []  # for our hello
         self.bad_frames = 0  # how many we have sent on it
 
     @property
@@ -61,7 +62,8 @@ class Link:
         return [frame for frame in self.frames[start:] if frame["t"] == type]
 
     def hello(self, instance: bytes | None = None) -> Map:
-        return {"t": "hello", "instance": instance or self.local.instance, "clock": self.clock_ms}
+        hello = {"t": "hello", "instance": instance or self.local.instance, "clock": self.clock_ms}
+        return hello | {"extensions": self.extensions} if self.extensions else hello
 
     def pack(self, said: Said) -> bytes:
         if isinstance(said, bytes):
@@ -146,8 +148,11 @@ class Links:
                     raise Silence(f"no further link: {error}") from None
             await trio.sleep(_REDIAL_S)
 
-    async def greeted(self, local: LocalNode, instance: bytes | None = None) -> Link:
+    async def greeted(
+        self, local: LocalNode, instance: bytes | None = None, extensions: Sequence[str] = ()
+    ) -> Link:
         link = await self.dial(local)
+        link.extensions = list(extensions)
         await self.say(link, link.hello(instance))
         await self.until(lambda: link.of_type("hello") and link.of_type("pong"), "hello and pong", link)
         return link
@@ -222,6 +227,8 @@ class Links:
 
     async def _take(self, link: Link, frame: Map) -> None:
         link.frames.append(frame)
+        is_offered = frame["t"] != "bundle" or BUNDLES in link.extensions
+        self.monitor.insist(OFFERED, is_offered, "a bundle, on a link whose hello did not list them")
         if frame["t"] in ("hello", "ping") and link.ponging:
             await self.say(link, self.pong(link, frame["clock"]))
         elif frame["t"] == "pong":

@@ -1,4 +1,4 @@
-"""Every rule of the core, in the order of specs/. A rule that has no check gives the reason."""
+"""Every rule of the core and of bundles, in the order of specs/. One that has no check gives the reason."""
 
 _OPTIONAL = "It has only SHOULD and MAY."
 _DIALS = "The tester listens nowhere, and gives the target no address to dial."
@@ -136,3 +136,18 @@ CORE: dict[str, str | None] = {
     "VER-UNKNOWN": None,
     "VER-BREAK": "It binds those who change the protocol.",
 }
+
+# An extension. A target that lacks it is not tested on it.
+BUNDLES: dict[str, str | None] = {
+    "BUNDLE-HEADER": None,
+    "BUNDLE-ROOT": None,
+    "BUNDLE-SUPPORT": None,
+    "BUNDLE-SEND": None,
+    "BUNDLE-KEEP": "The target would have to be moved, or change its key. BUNDLE-SEND tests the rest.",
+    "BUNDLE-GATE": None,
+    "BUNDLE-TAKE": None,
+    "BUNDLE-SINGLY": None,
+    "BUNDLE-PROOF": "A history does not show on the wire. The vectors test it.",
+}
+
+RULES = CORE | BUNDLES

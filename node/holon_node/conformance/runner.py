@@ -20,7 +20,7 @@ from holon_node.conformance.results import (
     Silence,
     Untested,
 )
-from holon_node.conformance.rules import CORE
+from holon_node.conformance.rules import RULES
 from holon_node.conformance.tester import Tester
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.typed import tickets as pasted
@@ -40,12 +40,12 @@ def rules_for(labels: Collection[str]) -> set[str]:
     """No label means all. A label's first word, such as TASK, stands for all that have it."""
     rules: set[str] = set()
     for label in labels:
-        found = {rule for rule in CORE if label.upper() in (rule, rule.split("-")[0])}
+        found = {rule for rule in RULES if label.upper() in (rule, rule.split("-")[0])}
         if not found:
             fix = "Give a label from specs/, such as CHAN-FIT, or its first word."
-            raise HolonError("invalid", f"No rule of the core is called {quoted(label)}.", fix)
+            raise HolonError("invalid", f"No rule that is tested here is called {quoted(label)}.", fix)
         rules |= found
-    return rules or set(CORE)
+    return rules or set(RULES)
 
 
 def checks_for(labels: Collection[str]) -> list[Check]:
@@ -69,7 +69,7 @@ async def conform(
     *,
     tell: Callable[[dict[str, Any]], None] | None = None,
     patience_s: float = PATIENCE_S,
-    asked: Collection[str] = CORE,
+    asked: Collection[str] = RULES,
 ) -> Report:
     """The report has the rules that were `asked` about, and any other that failed."""
     async with trio.open_nursery() as nursery:
@@ -169,14 +169,14 @@ def _rule_result(rule: str, results: dict[Check, CheckResult]) -> RuleResult:
     found = tuple(results.get(each) or _untested(each, "It was not asked for.") for each in own)
     if any(each.outcome == "fail" for each in found):
         return RuleResult(rule, "fail", None, found)
-    reason = CORE[rule] or next((each.reason for each in found if each.reason), None)
+    reason = RULES[rule] or next((each.reason for each in found if each.reason), None)
     return RuleResult(rule, "pass" if reason is None else "not tested", reason, found)
 
 
 def _report(
     tester: Tester, results: dict[Check, CheckResult], asked: Collection[str], finished: bool
 ) -> Report:
-    every_rule = (_rule_result(rule, results) for rule in CORE)
+    every_rule = (_rule_result(rule, results) for rule in RULES)
     rules = tuple(each for each in every_rule if each.rule in asked or each.outcome == "fail")
     passed, failed, rest = (
         sum(each.outcome == to for each in rules) for to in ("pass", "fail", "not tested")

@@ -25,7 +25,7 @@ MARKER = "conform.marker"
 ALLOWING = ["message", "task"]  # what the target may do to the tester
 FIRST_ROUND = 3  # so that there are lower ones to replay
 
-_RETRIES_S = (0.05, 0.25, 1.0)  # CHAN-POSTPONE lets a target leave any envelope for later
+RETRIES_S = (0.05, 0.25, 1.0)  # CHAN-POSTPONE lets a target leave any envelope for later
 _PROMPT_S = 0.5  # after this, a resume asks what became of a marker
 POSTPONES = "The target postpones what it is sent (CHAN-POSTPONE)."
 
@@ -173,7 +173,7 @@ class Tester:
 
     async def _insist(self, chain: Sequence[Draft], decoys: Sequence[Said], of: Persona) -> bool:
         await self.resumed(of=of)
-        for pause_s in _RETRIES_S:
+        for pause_s in RETRIES_S:
             if of.position.n >= chain[-1].position.n:
                 break
             await self.links.pause(pause_s)
@@ -248,9 +248,9 @@ class Tester:
             await attempt()
         self.link.bad_frames += 1
 
-    async def relink(self) -> None:
+    async def relink(self, extensions: Sequence[str] = ()) -> None:
         await self.link.close()
-        self.link = await self.links.greeted(self.here)
+        self.link = await self.links.greeted(self.here, extensions=extensions)
         await self.resumed()
 
     async def part(self) -> Reply:
@@ -261,11 +261,12 @@ class Tester:
 
     # The reverse channel
 
-    def acknowledgement(self, *, resumed: bool = False) -> Draft:
+    def acknowledgement(self, *, resumed: bool = False, singly: bool = False) -> Draft:
         assert self.links.monitor.seat is not None
         last = self.taken[-1] if self.taken else None
         cursor = Position(last.n, last.hash) if last else Position()
         fields = {"channel": self.links.monitor.seat.hash, **cursor.fields, "resumed": resumed}
+        fields |= {"singly": True} if singly else {}
         ack = self.unnumbered(ACK, fields, {"last": last.frame["signed"]} if last else None)
         return ack if resumed else ack.but(seat=ABSENT)
 

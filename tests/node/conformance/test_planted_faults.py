@@ -157,6 +157,10 @@ FAULTS = {
         "a second, different",
     ),
     "lets_little_expire": (signs(kind(REFUSAL), expires=2**42), "with `expires`"),
+    "waits_for_the_offer": (
+        {"inward": lambda w, f: [f.but(extensions=["bundles"]) if f.type == "hello" else f]},
+        "did not list them",
+    ),
     "moves_by_the_table": (signs(kind("task.withdrawn"), kind="task.complete"), "the task was offered"),
     # opening
     "greets": (omits(of_type("pong")), "no hello and pong"),
@@ -293,6 +297,16 @@ FAULTS = {
     # messages
     "takes_messages": (loses(lambda f, w: f.kind == "message" and not f.content), "neither text nor data"),
     "judges_data": (omits(refusal("message")), "33 levels"),
+    # bundles
+    "takes_a_bundle": (loses(of_type("bundle")), "taken singly"),
+    "builds_the_tree": (loses(lambda f, w: len(f.map.get("earlier", ())) > 100), "128 messages"),
+    "drops_a_bad_bundle": (takes(lambda f, w: len(f.map.get("earlier", ())) > 127), "129 messages"),
+    "takes_the_rest_of_a_bundle": (loses(lambda f, w: len(f.map.get("earlier", ())) == 4), "had taken 2"),
+    "asks_for_them_singly": (omits(kind(ACK, singly=True)), "no acknowledgement with `singly`"),
+    "sends_true_bundles": (
+        frames(of_type("bundle"), root=lambda f, w: spoiled(f.map["root"])),
+        "not of those messages",
+    ),
     # recalls
     "compares": (omits(kind(RECALL)), "no recall"),
     "recalls": (signs(kind(RECALL), content={"seats": []}), "lacks the seat"),
@@ -409,6 +423,7 @@ FAULTS = {
     ),
     "says_goodbye": (signs(kind("connection.closed"), fields={"round": 3}), "the highest was 10"),
 }
+SHOWN_BY = {"moves_by_the_table": "withdraws", "waits_for_the_offer": "sends_true_bundles"}
 BY_NAME = {each.name: each for each in CHECKS}
 
 
@@ -419,7 +434,7 @@ def test_each_check_has_a_name_of_its_own_and_a_fault():
 @pytest.mark.parametrize("name", FAULTS)
 async def test_the_check_finds_its_fault(cluster, name):
     fault, words = FAULTS[name]
-    checks = with_needs([BY_NAME["withdraws" if name == "moves_by_the_table" else name]])
+    checks = with_needs([BY_NAME[SHOWN_BY.get(name, name)]])
     report = await tampered(cluster, checks, **fault)
     found = findings(report, "fail").get(name)
     assert found, findings(report, "not tested").get(name) or "it passed"

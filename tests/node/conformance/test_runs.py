@@ -8,7 +8,7 @@ import trio
 
 from holon_node.conformance import links
 from holon_node.conformance.checks import CHECKS
-from holon_node.conformance.rules import CORE
+from holon_node.conformance.rules import RULES
 from holon_node.conformance.runner import checks_for
 from holon_node.core.errors import HolonError, unwrapped
 from holon_protocol.tickets import read_ticket, write_ticket
@@ -17,7 +17,7 @@ from tests.needs import REPOSITORY
 from tests.node.conformance.tampering import is_strict, loses, sends
 from tests.node.conformance.trials import findings, tampered, trial
 
-CORE_PAGES = ("identity", "wire", "channels", "connections", "messages", "tasks", "README")
+PAGES = ("identity", "wire", "channels", "connections", "messages", "tasks", "README", "bundles")
 
 
 def outcomes(report):
@@ -25,14 +25,14 @@ def outcomes(report):
 
 
 def test_the_list_of_rules_is_that_of_the_specification():
-    pages = [(REPOSITORY / "specs" / f"{page}.md").read_text() for page in CORE_PAGES]
-    assert list(CORE) == [
+    pages = [(REPOSITORY / "specs" / f"{page}.md").read_text() for page in PAGES]
+    assert list(RULES) == [
         label for page in pages for label in re.findall(r"^- \*\*([A-Z-]+)\*\*", page, re.M)
     ]
 
 
 def test_each_rule_has_either_checks_or_a_reason():
-    assert {each.rule for each in CHECKS} == {rule for rule, reason in CORE.items() if reason is None}
+    assert {each.rule for each in CHECKS} == {rule for rule, reason in RULES.items() if reason is None}
 
 
 def test_a_check_comes_after_those_that_it_leans_on():
@@ -40,9 +40,7 @@ def test_a_check_comes_after_those_that_it_leans_on():
 
 
 def test_the_manual_counts_the_rules_rightly():
-    counted = (
-        f"{len(CHECKS)} checks cover {len({each.rule for each in CHECKS})} of the core's {len(CORE)} rules"
-    )
+    counted = f"{len(CHECKS)} checks cover {len({each.rule for each in CHECKS})} of those {len(RULES)} rules"
     assert counted in " ".join((REPOSITORY / "docs/reference/conformance.md").read_text().split())
 
 
@@ -50,7 +48,7 @@ async def test_our_node_passes_every_check_and_is_left_tidy(cluster):
     target = await cluster.holon("tank")
     report = await trial(cluster, target)
     assert (findings(report, "fail"), findings(report, "not tested")) == ({}, {})
-    assert report.finished and report.not_tested == sum(reason is not None for reason in CORE.values())
+    assert report.finished and report.not_tested == sum(reason is not None for reason in RULES.values())
 
     await settle(60)
     standing = await target.standing()
@@ -70,6 +68,16 @@ async def test_with_no_cues_and_no_task_what_needs_them_is_not_tested(cluster):
     assert rules["AGE-WITHHOLD"].reason == "The target must act, which needs --cues."
     assert (rules["MSG-DATA"].outcome, rules["MSG-SEND"].outcome) == ("not tested", "pass")
     assert await target.peers() == []
+
+
+async def test_a_target_without_bundles_is_not_failed_for_it(cluster):
+    target = await cluster.holon("tank")
+    target.machine.lacks = {"bundles"}
+    await target.machine.restart()
+    report = await trial(cluster, target, checks_for(["BUNDLE"]))
+    assert report.finished and not report.failed
+    assert "optional" in findings(report, "not tested")["asks_for_them_singly"].reason
+    assert "sent no bundle" in findings(report, "not tested")["sends_true_bundles"].reason
 
 
 async def test_a_rule_passes_only_if_all_its_checks_ran(cluster):
@@ -165,5 +173,5 @@ async def test_a_ticket_that_will_not_do_gets_a_quick_error(cluster):
 
 
 def test_an_unknown_rule_gets_an_error():
-    with pytest.raises(HolonError, match="No rule of the core is called 'CHAN-FITS'"):
+    with pytest.raises(HolonError, match="No rule that is tested here is called 'CHAN-FITS'"):
         checks_for(["CHAN-FITS"])

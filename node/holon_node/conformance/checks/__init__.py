@@ -3,6 +3,7 @@
 from holon_node.conformance import frame_monitor, task_tracker
 from holon_node.conformance.checks import (
     ages,
+    bundles,
     connections,
     disconnection,
     envelopes,
@@ -22,7 +23,7 @@ from holon_node.conformance.results import Check
 
 # Those from `seats` on change the connection for good, by a move, a gap in a channel or a disconnection.
 _MODULES = (
-    *(handshake, envelopes, identity, versions, links, ages, receiver, sender, messages),
+    *(handshake, envelopes, identity, versions, links, ages, receiver, sender, messages, bundles),
     *(recalls, worker, requester, connections, seats, disconnection),
 )
 
