@@ -4,7 +4,7 @@ import math
 import re
 from types import SimpleNamespace
 
-from holon_protocol import encoding, tickets
+from holon_protocol import bundles, encoding, tickets
 from holon_trust import receipts
 
 
@@ -21,9 +21,22 @@ def digits_for_decoration(patch):
     patch(tickets, "_DECORATION", re.compile(tickets._DECORATION.pattern.replace(".-]", ".-0]|-")))
 
 
+def no_expiry_in_1970(patch):
+    built = bundles._built
+
+    def carelessly(bundle, *given):
+        earlier = tuple(
+            each if (each.expires or 0) > 2**34 else each.changed(expires=None) for each in bundle.earlier
+        )
+        return built(bundle.changed(earlier=earlier), *given)
+
+    patch(bundles, "_built", carelessly)
+
+
 # Each with the target that should find it.
 PLANTS = {
     "anybodys-cancel": ("receipt", anybodys_cancel),
+    "no-expiry-in-1970": ("bundle", no_expiry_in_1970),
     "infinite-floats": ("frame", infinite_floats),
     "loose-ticket-text": ("ticket", digits_for_decoration),
 }

@@ -8,14 +8,14 @@ import logging
 import math
 import re
 import struct
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 
 import base58
 from cddl_verifier import Validator
 from nacl.exceptions import BadSignatureError
 from nacl.signing import VerifyKey
 
-from scripts.specs.vectors import evidence, history, identity
+from scripts.specs.vectors import bundles, evidence, history, identity
 from scripts.specs.vectors.parts import EDDSA, cbor, sha, to_be_signed
 from tests.needs import REPOSITORY
 
@@ -28,6 +28,7 @@ FRAMES = [
     "ping",
     "pong",
     "envelope",
+    "bundle",
     "fragment",
     "find",
     "found",
@@ -202,7 +203,8 @@ def header(data, seats):
 def frame(data):
     value = read(data)
     need(type(value) is dict and value.get("t") in FRAMES, "LINK-FRAME")
-    return shaped(value["t"].replace("envelope", "carried").replace(".", "-"), data)
+    rule = {"envelope": "carried", "bundle": "bundle-frame"}.get(value["t"], value["t"])
+    return shaped(rule.replace(".", "-"), data)
 
 
 def gate(carried, residents):
@@ -215,6 +217,57 @@ def gate(carried, residents):
         need(sha(carried["body"]) == said["body"], "WIRE-GATE 7")
         shaped("body", carried["body"])
     return said
+
+
+def earlier_hashes(frame, last):
+    """BUNDLE-HEADER."""
+    hashes, count = [frame.get("prev")], len(frame["earlier"])
+    for index, item in enumerate(frame["earlier"]):
+        built = {"v": 1, "kind": "message", "seat": last["seat"], "to": last["to"], "time": item["time"]}
+        built |= {"n": last["n"] - count + index, "prev": hashes[-1], "expires": item.get("expires")}
+        built |= {"body": sha(item["body"])}
+        hashes.append(sha(cbor({key: each for key, each in built.items() if each is not None})))
+    return hashes[1:]
+
+
+def bundle(frame, stored_seat, residents):
+    """The hashes of all its messages, and the paths of the earlier ones."""
+    items = frame["earlier"]
+    need(sum(len(each["body"]) for each in (*items, frame)) <= 65536, "BUNDLE-GATE 1")
+    last = gate({"signed": frame["signed"], "body": frame["body"], "seat": stored_seat}, residents)
+    need(last["kind"] == "message" and (last.get("n") or 0) > len(items), "BUNDLE-GATE 2")
+    need((frame.get("prev") is not None) == (last["n"] - len(items) >= 2), "BUNDLE-GATE 3")
+    hashes = earlier_hashes(frame, last)
+    need(last["prev"] == hashes[-1], "BUNDLE-GATE 4")
+    root, paths = bundles.tree(hashes)
+    fields, _, verify = signed("bundle", frame["root"], 4096)
+    verify(seat(stored_seat)["key"])
+    need(fields["root"] == root, "BUNDLE-GATE 5")
+    for item in items:
+        shaped("body", item["body"])
+    return [*hashes, last["hash"]], paths
+
+
+def bundled(event, known_seat):
+    """The sender and the hash of the message that the event proves."""
+    need(not {"signed", "body"} & set(event), "BUNDLE-PROOF 1")
+    proof, own = shaped("bundled", cbor(event["bundled"])), seat(known_seat)
+    need(len(proof["header"]) <= 4096, "BUNDLE-PROOF 2")
+    said = shaped("header", proof["header"])
+    need(said["kind"] == "message" and said.get("n"), "BUNDLE-PROOF 2")
+    need((said.get("prev") is not None) == (said["n"] >= 2), "BUNDLE-PROOF 2")
+    need(sha(proof["body"]) == said["body"], "BUNDLE-PROOF 3")
+    need(len(proof["path"]) % 32 == 0, "BUNDLE-PROOF 4")
+    fields, _, verify = signed("bundle", proof["root"], 4096)
+    need(fields["root"] == reached_by(proof), "BUNDLE-PROOF 4")
+    need(said["seat"] == own["hash"], "BUNDLE-PROOF 5")
+    verify(own["key"])
+    return own["holon"], sha(proof["header"])
+
+
+def reached_by(proof):
+    steps = (proof["path"][at : at + 32] for at in range(0, len(proof["path"]), 32))
+    return reduce(bundles.join, steps, sha(proof["header"]))
 
 
 def ticket(text, prefix, rule):

@@ -16,12 +16,23 @@ import cbor2
 
 from holon_node.core.holons import HOLONS
 from holon_node.peering.channels.gate import Gate
-from holon_protocol import cards, encoding, frames, limits, parcels, records, tickets, transcripts
+from holon_protocol import (
+    cards,
+    encoding,
+    envelopes,
+    frames,
+    limits,
+    parcels,
+    records,
+    seats,
+    tickets,
+    transcripts,
+)
 from holon_protocol.errors import Invalid
 from holon_protocol.expiry import Sighting
 from holon_protocol.identity import Key
 from holon_trust import receipts
-from scripts.specs.vectors import evidence, history, identity, parts, reach
+from scripts.specs.vectors import bundles, evidence, history, identity, parts, reach
 from scripts.specs.vectors.parts import ADA, BEN, TIME_MS, cbor
 from tests.fuzzing import reference, trees
 from tests.fuzzing.reference import Refused
@@ -32,6 +43,7 @@ TICKETS = {
     "parts1": ("machine-ticket", tickets.read_machine_ticket, tickets.write_machine_ticket),
     "holonmove1": ("move-ticket", tickets.read_move_ticket, tickets.write_move_ticket),
 }
+MISSHAPEN = (Refused, TypeError, LookupError, AttributeError)
 RECIPIENT = Key(bytes(parts.key("ben signs")))
 
 
@@ -83,13 +95,18 @@ def check_splitting(stream):
     assert stream.startswith(b"".join(len(each).to_bytes(4) + each for each in found if each is not None))
 
 
-def through_the_gate(frame):
-    """At a node where Ada and Ben live, and that has stored no seat."""
+def through_the_gate(frame, stored_seat=None):
+    """At a node where Ada and Ben live, and that has stored no other seat."""
 
     def refuse(error):
         raise error
 
-    view = SimpleNamespace(get=lambda table, key: (table is HOLONS and key.decode() in (ADA, BEN)) or None)
+    def get(table, key):
+        if table is HOLONS:
+            return key.decode() in (ADA, BEN) or None
+        return stored_seat if key == parts.SEAT_HASH else None
+
+    view = SimpleNamespace(get=get)
     runtime = SimpleNamespace(view=view, clock=SimpleNamespace(time_ms=lambda: TIME_MS))
     sighting = Sighting(0, 0, 0)
     link = SimpleNamespace(node="", ip="", addresses=(), clock_ms=0, sighting=sighting, refuse=refuse)
@@ -116,6 +133,36 @@ def check_frame(data):
             assert reference.matches(f"{said['kind'].replace('.', '-')}-{part}", cbor(value)), (
                 "against the CDDL"
             )
+
+
+def check_bundle(data):
+    def opened():
+        last = through_the_gate(frame, parts.SIGNED_SEAT)
+        for each in (*last.earlier, last):
+            each.body or envelopes.read_body(each.envelope.body)  # the gate leaves a heavy one for later
+        return [each.envelope for each in (*last.earlier, last)]
+
+    frame, given = agreed(lambda: frames.unpack(data), lambda: reference.frame(data))
+    if not isinstance(frame, frames.Bundle):
+        raise Invalid("unknown", "another frame")
+    assert says_the_same(frame.plain(), given)
+    found, (hashes, paths) = agreed(opened, lambda: reference.bundle(given, parts.SIGNED_SEAT, (ADA, BEN)))
+    assert [each.hash for each in found] == hashes
+    assert [each.bundled["path"] for each in found[:-1]] == paths
+    # Whatever the gate takes, a verifier must later accept, or a peer could spoil the history.
+    for each in found[:-1]:
+        assert reference.bundled({"bundled": each.bundled}, parts.SIGNED_SEAT) == (ADA, each.hash)
+
+
+def check_bundled(data):
+    event, seat = encoding.decode(data), seats.open_seat(parts.SIGNED_SEAT)
+    if type(event) is not dict or "bundled" not in event:
+        raise Invalid("unknown", "another event")
+    envelope, expected = agreed(
+        lambda: transcripts.envelope_in(event, lambda _: seat),
+        lambda: reference.bundled(event, parts.SIGNED_SEAT),
+    )
+    assert (envelope.sender, envelope.hash) == expected
 
 
 def check_ticket(data):
@@ -212,6 +259,30 @@ def inside_a_transcript(data, change):
     return history.transcript(changed if isinstance(changed, list) else [changed])
 
 
+def inside_a_bundle(data, change):
+    """Half of the time, the last header and the root are then made to fit."""
+    changed = change(data)
+    with suppress(*MISSHAPEN):
+        if parts.sha(changed)[0] % 2:
+            frame = reference.read(changed)
+            last = reference.read(reference.read(frame["signed"])[2])
+            hashes = reference.earlier_hashes(frame, last)
+            signed = parts.sign1("ada signs", "envelope", last | {"prev": hashes[-1]})
+            return cbor(frame | {"signed": signed, "root": bundles.signed_root(bundles.tree(hashes)[0])})
+    return changed
+
+
+def inside_a_proof(data, change):
+    """Half of the time, the root is then made to fit."""
+    changed = change(data)
+    with suppress(*MISSHAPEN):
+        if parts.sha(changed)[0] % 2:
+            event = reference.read(changed)
+            event["bundled"]["root"] = bundles.signed_root(reference.reached_by(event["bundled"]))
+            return cbor(event)
+    return changed
+
+
 def vectors(*suites):
     cases = [case for suite in suites for case in VECTORS[suite]]
     return [case["text"].encode() if "text" in case else bytes.fromhex(case.get("hex", "")) for case in cases]
@@ -269,6 +340,10 @@ TARGETS = {
     "frame": Target(
         check_frame, [*vectors("frames", "envelopes"), *envelopes_of_each_kind(), once_accepted()]
     ),
+    "bundle": Target(
+        check_bundle, [each for each in vectors("bundles") if len(each) < 8000], inside_a_bundle
+    ),
+    "bundled": Target(check_bundled, vectors("bundled"), inside_a_proof),
     "ticket": Target(check_ticket, vectors("tickets", "machine-tickets") + move_tickets(), inside_a_ticket),
     "receipt": Target(check_receipt, vectors("receipts"), inside_a_receipt),
     "card": Target(check_card, vectors("cards")),

@@ -14,7 +14,7 @@ from scripts.specs.vectors.parts import ADA, BEN, EDDSA, cbor, nested, sha, sign
 from tests.fuzzing import reference
 
 SIGNERS = [f"{name}{key}" for name in ("ada", "ben", "cat") for key in (" signs", "")]
-PURPOSES = ["envelope", "seat", "card", "record", "parcel", "head", "checkpoint"]
+PURPOSES = ["envelope", "seat", "card", "record", "parcel", "head", "checkpoint", "bundle"]
 ODD = [
     *(None, True, False, 1.0, 0.5, -0.0, 1e300, float("inf"), float("nan"), cbor2.undefined),
     *(0, 1, 2, -1, 2**32, 2**53 - 1, 2**53, -(2**53), 2**64 - 1, 2**64, 253370764800001),
