@@ -3,6 +3,7 @@
 If a change breaks one of these tests, it breaks somebody's upgrade, or their peers. Fix the change.
 """
 
+import signal
 from functools import partial
 from itertools import permutations
 
@@ -154,6 +155,40 @@ def test_todays_code_carries_on_in_the_home_of_a_released_node_that_was_killed(r
             (point,) = upgraded.call("sensors.series", name="level", by=by)["points"]
             assert (point["count"], point["mean"]) == (1, 55)
         check_sound(upgraded, tank)
+
+
+def test_a_peer_that_is_downgraded_gets_singly_what_was_on_its_way_in_bundles(release, tmp_path):
+    with (
+        Node(tmp_path / "bed") as bed,
+        ReleasedNode(tmp_path / "bed", release) as downgraded,
+        Node(tmp_path / "tank") as tank,
+    ):
+        start(bed, tank)
+        connect(tank, bed)
+        send(tank, bed, lines("taken"))
+        tank.delivered()
+        address = bed.address()
+
+        # The link stays up, so these go out in bundles, which the stopped process never reads.
+        bed.process.send_signal(signal.SIGSTOP)
+        send(tank, bed, lines("on their way"))
+        task = tank.call("task.offer", peer="bed", goal="Water", domain="water")["id"]
+        send(tank, bed, lines("behind a task", 20))
+        bed.kill()
+        downgraded.start("--listen", address, "--no-mdns")
+        send(tank, downgraded, lines("afterwards", 20))
+        tank.delivered()
+
+        expected = (
+            lines("taken") + lines("on their way") + lines("behind a task", 20) + lines("afterwards", 20)
+        )
+        assert downgraded.received() == expected and state_of(downgraded, task) == "offered"
+        assert not downgraded.events("channel.gap")
+        check_sound(downgraded, tank)
+        downgraded.stop()
+        bed.run("transcript", transcript := tmp_path / "transcript")
+        assert BURST // 2 < transcript.read_bytes().count(b"bundled") < BURST
+        bed.run("verify", transcript)
 
 
 def test_a_released_node_passes_over_skills_and_learns_them_once_upgraded(release, tmp_path):
