@@ -86,8 +86,17 @@ def make(
     lifetime_ms: int | None = None,
 ) -> Record:
     check(step, record, move)
+    # A served function starts at once. If it is quick, the requester stores both moves in one commit.
+    can_wait = move is Move.ACCEPT and record.claim is not None
     envelope = outbox.post(
-        step, record.peer, move, content, fields=fields, lifetime_ms=lifetime_ms, recorded=True
+        step,
+        record.peer,
+        move,
+        content,
+        fields=fields,
+        lifetime_ms=lifetime_ms,
+        recorded=True,
+        can_wait=can_wait,
     )
     made = SignedMove(move, fields, content, envelope)
     course = tasks.make(record.course, made.act, overdue=record.is_late(step.time_ms))
