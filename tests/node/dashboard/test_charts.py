@@ -144,6 +144,16 @@ async def test_a_setpoint_from_before_the_changes_that_are_undone_is_not_guessed
     }
 
 
+async def test_a_chart_that_was_opened_before_the_clock_was_set_leaves_the_setpoints_past_right(cluster):
+    house = await made(cluster, "2027-01-10 00:00", BERLIN + TIED)
+    house.machine.clock.set(changed := at("2027-01-13"))
+    await house.set("cold", 8)
+    house.machine.clock.set(at("1999-01-01"))
+    assert [low for _, low, _ in levels(await chart(house))["Heat below"]] == [8]
+    house.machine.clock.set(at("2027-01-15"))
+    assert levels(await chart(house, span="week"))["Heat below"][1:] == [(changed, 8, 8)]
+
+
 async def test_a_setpoint_that_follows_the_day_has_steps_and_over_a_season_a_range(cluster):
     steps = '[{ from = "07:00", value = { setting = "cold" } }, { from = "20:00", value = 1 }]'
     yearly = '[{ from = "1 January", value = 6 }, { from = "1 June", value = 9 }]'

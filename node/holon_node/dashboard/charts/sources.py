@@ -158,7 +158,7 @@ class Source:
         if told.statistics.incomplete:
             yield f"Some of {self.name}'s readings and runs could not be read, or are still being counted."
         if left_out := told.statistics.usage_left_out:
-            yield f"Of {self.name}'s outputs and meters, {left_out} more can be chosen one by one."
+            yield f"{self.name} has {left_out} more outputs or meters. Each output has a chart of its own."
         if grid.by == "day" and self.zone != grid.zone:
             yield f"The days of {self.name} begin at midnight in {self.zone}."
 

@@ -70,8 +70,10 @@ class _Walk:
                 # An event was lost, so nobody knows since when these values held.
                 self.found = self.found or [PastConfig(scope.time_ms, values)]
                 return
-            until_ms = self.found[-1].since_ms if self.found else scope.time_ms  # the clock may have been set
-            self.found.append(PastConfig(min(round(event.time.timestamp() * 1000), until_ms), values))
+            since_ms = round(event.time.timestamp() * 1000)
+            if self.found:  # the clock may have been set back between two changes
+                since_ms = min(since_ms, self.found[-1].since_ms)
+            self.found.append(PastConfig(since_ms, values))
             self._seq, self._characters = event.seq, self._characters + len(data.get("text", ""))
             if len(self.found) < CHANGES and self._characters < _TEXT_CHARACTERS:
                 self._values = _given(values | {each["key"]: each["old"] for each in changes})
@@ -90,4 +92,5 @@ def configs_since(scope: Scope, time_ms: int) -> list[PastConfig]:
     walk: _Walk = config.validated["past"]
     walk.go_back_to(scope, time_ms)
     later = sum(each.since_ms > time_ms for each in walk.found)
-    return walk.found[: later + 1][::-1]
+    found, now_ms = reversed(walk.found[: later + 1]), scope.time_ms
+    return [each if each.since_ms <= now_ms else PastConfig(now_ms, each.values) for each in found]

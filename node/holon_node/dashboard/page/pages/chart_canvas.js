@@ -152,7 +152,13 @@ export function paint(element, drawing, onready) {
     const sharing = curves.filter((each) => each.scale === scale);
     if (!scales[scale])
       addAxis(scale, unit, hasTwoAxes ? tone : "soft", axisRange(sharing, isSecond ? [] : setpoints));
-    const edge = () => ({ scale, stroke: "transparent", points: { show: false } });
+    // With a line of its own, one night of frost in a season still shows.
+    const edge = () => ({
+      scale,
+      stroke: faint(colour(tone), isSecond ? 0.2 : 0.35),
+      width: 0.7,
+      points: { show: false },
+    });
     const lone = loneCells(mean);
     bands.push({
       series: [series.length, series.length + 1],
@@ -175,7 +181,7 @@ export function paint(element, drawing, onready) {
   }
 
   const { marks, isClock } = marksOf(grid, firstCell, element.clientWidth - 44 * axes.length);
-  const isCentred = grid.by === "day" && (bars || marks.length === cells - firstCell);
+  const isCentred = grid.by === "day" && marks.length === cells - firstCell;
   const paintUnits = ({ ctx, width }) =>
     axes.forEach(({ unit, stroke }, isRight) => {
       Object.assign(ctx, { fillStyle: stroke, textAlign: isRight ? "right" : "left", textBaseline: "top" });

@@ -97,7 +97,9 @@ export function prepare(chart) {
   const [{ grid, runs }, nowMs] = [chart, now()];
   const curves = chart.curves.map((each, place) => curveOf(each, place, chart));
   const setpoints = chart.setpoints.map(setpointOf);
-  const lanes = runs.usage.map((each) => laneOf(runs, each));
+  const outputs = runs.usage.map((each) => laneOf(runs, each));
+  const lanes = outputs.filter(({ sum }) => sum.onS || outputs.length === 1);
+  const idle = outputs.filter((each) => !lanes.includes(each)).map(({ name }) => name);
   const { unit } = curves[0];
   const firsts = curves.map(({ cells }) => cells.findIndex(Boolean)).filter((cell) => cell >= 0);
   const firstCell = Math.min(firstCellOf(grid, runs.first_ms), ...firsts);
@@ -163,14 +165,15 @@ export function prepare(chart) {
   const drawn = curves.filter(({ whole }, place) => whole || !place);
   const drawing = { label, grid, firstCell, nowMs, curves: drawn, setpoints, lanes, read };
   const isEmpty = !curves.some(({ whole }) => whole) && !lanes.some(({ sum }) => sum.onS);
-  return { parts: [runs], curves, drawing, rows, isEmpty };
+  return { parts: [runs], curves, drawing, rows, idle, isEmpty };
 }
 
-export function render({ parts: [runs], curves, drawing, rows, isEmpty }) {
+export function render({ parts: [runs], curves, drawing, rows, idle, isEmpty }) {
   const { grid, lanes, nowMs } = drawing;
   const problems = curves.map(({ problem }) => problem && h("p.chart-problem", problem));
   const period = { "5m": "five minutes", hour: "hour", day: "day" }[grid.by];
   const notes = [
+    !isEmpty && idle.length > 0 && `Did not run: ${idle.join(", ")}.`,
     ...runs.notes,
     !isEmpty &&
       `The line is the mean of each ${period}, and the band goes from its lowest reading to its highest. ` +

@@ -5,6 +5,7 @@ export const DAY_MS = 24 * HOUR_MS;
 
 const formatter = (options) => new Intl.DateTimeFormat([], { timeZone: "UTC", ...options }).format;
 const asClock = formatter({ hour: "numeric", minute: "2-digit" });
+const asHour = formatter({ hour: "numeric" });
 const asDay = formatter({ weekday: "short", day: "numeric", month: "short" });
 const asDate = formatter({ day: "numeric", month: "short" });
 const asFullDate = formatter({ day: "numeric", month: "short", year: "numeric" });
@@ -54,7 +55,10 @@ export function nameOfWindow({ span, last_day, is_present }, days) {
   return `${asDate(last - (days - 1) * DAY_MS)} to ${is_present ? "today" : asFullDate(last)}`;
 }
 
-const hoursApart = (hours) => [(time) => time % (hours * HOUR_MS) === 0, asClock, 68];
+const hoursApart = (hours) => [
+  (time) => time % (hours * HOUR_MS) === 0,
+  ...(hours < 1 ? [asClock, 68] : [asHour, 48]),
+];
 const onDates = (...dates) => [(time) => dates.includes(new Date(time).getUTCDate()), asDate, 56];
 const monthsApart = (months) => [
   (time) => new Date(time).getUTCDate() === 1 && new Date(time).getUTCMonth() % months === 0,
@@ -85,12 +89,13 @@ export function marksOf(grid, firstCell, widthPx) {
   const cells = [...grid.edges.keys()].slice(firstCell, -1);
   const isLong = grid.edges.at(-1) - grid.edges[firstCell] > 2 * DAY_MS;
   for (const [isMarked, words, neededPx, most = Infinity] of MARKS[grid.by === "day" ? "days" : "hours"]) {
-    if (isLong && words === asClock) continue;
+    const isClock = words === asClock || words === asHour;
+    if (isLong && isClock) continue;
     const marked = cells.filter((cell) => isMarked(wallTime(grid, cell)));
     const apart = Math.min(...marked.slice(1).map((cell, place) => cell - marked[place]));
     const fits = (count) => (count * widthPx) / cells.length >= neededPx;
     const mark = (cell) => [cell, words(wallTime(grid, cell)), fits(1.5 * (cells.at(-1) + 1 - cell))];
-    if (marked.length <= most && fits(apart)) return { marks: marked.map(mark), isClock: words === asClock };
+    if (marked.length <= most && fits(apart)) return { marks: marked.map(mark), isClock };
   }
   return { marks: [] };
 }
