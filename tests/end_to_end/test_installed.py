@@ -2,10 +2,12 @@
 
 import filecmp
 import os
+import re
 import shutil
 import subprocess
 import sys
 
+import httpx
 import pytest
 
 from tests.end_to_end.bytecode import lend_bytecode
@@ -59,6 +61,15 @@ def play(folder):
     assert "trust" in run(folder / "bin" / "holon-node", "demo", "--once", folder=folder).lower()
 
 
+def check_chart_library(node):
+    """Git ignores it, so only the build can have put it into the package."""
+    origin = node.call("web.link", person="anna")["url"].partition("/#")[0]
+    with httpx.Client(base_url=origin, trust_env=False) as browser:
+        paths = re.findall(r'"(/vendor/uplot[^"]+)"', browser.get("/").text)
+        script, styles = (browser.get(each).raise_for_status().text for each in sorted(paths))
+    assert "var uPlot=" in script and ".uplot" in styles
+
+
 def with_no_tools(folder, cache):
     """A node that has nothing else on its PATH."""
 
@@ -90,6 +101,7 @@ def test_a_wheel_that_is_built_from_the_sdist_runs_code_and_the_demo(source, tmp
         tank.run("plugin", "add", "calendar")
         tank.run("plugin", "new", tmp_path / "greeter")
         tank.run("plugin", "test", tmp_path / "greeter.py")
+        check_chart_library(tank)
     play(tmp_path)
 
 
@@ -108,6 +120,7 @@ def test_an_install_from_a_git_url_builds_the_sandbox_compiles_it_once_and_runs_
         assert first.stdout == "42\n"
         assert "Compiling" not in first.stderr + second.stderr
         assert tank.json("code", "plugins.memory.remember('It works', 'a test')['id']")["value"] == 1
+        check_chart_library(tank)
     play(tmp_path)
 
 
