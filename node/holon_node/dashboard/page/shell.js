@@ -79,9 +79,10 @@ export function shell(where, lostForS, content) {
       may("operate") && h("button.danger.stop", { onclick: stopAll }, icon("stop"), "Stop all"),
       h(
         "button.account",
-        { onclick: account, "aria-label": `Account of ${name} ${ROLES[role]}` },
+        { onclick: account },
+        h("span.unseen", `Account of ${name} ${ROLES[role]}`),
         avatar(name),
-        h("span.who", h("strong", name), " ", h("small", ROLES[role])),
+        h("span.who", { "aria-hidden": "true" }, h("strong", name), " ", h("small", ROLES[role])),
       ),
     ),
     h(
