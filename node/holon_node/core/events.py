@@ -21,6 +21,7 @@ from holon_protocol.packed import Packed
 PAGE_EVENTS = 1000
 PAGE_BYTES = 4 * 1024 * 1024
 HASH_BYTES = 32
+_BURST_EVENTS = 8  # after so many matches in a row, a scan finds the next at a third of a look-up's cost
 
 
 class Page(Report):
@@ -194,9 +195,20 @@ def _candidates(
     if wanted.index is None:
         for key, stored in scope.scan(history.EVENTS, after=number_key(after), reverse=reverse):
             yield int.from_bytes(key), stored
-    else:
-        for key, _ in scope.scan(history.INDEX, wanted.index, after=number_key(after), reverse=reverse):
-            yield int.from_bytes(key), scope.get(history.EVENTS, key) or b""
+        return
+    previous, in_a_row, following = 0, 0, iter(list[tuple[bytes, bytes]]())
+    for key, _ in scope.scan(history.INDEX, wanted.index, after=number_key(after), reverse=reverse):
+        seq, row = int.from_bytes(key), None
+        in_a_row = in_a_row + 1 if seq == previous + 1 else 0
+        if in_a_row >= _BURST_EVENTS:
+            try:
+                if in_a_row == _BURST_EVENTS:
+                    following = scope.scan(history.EVENTS, after=number_key(previous))
+                row = next(following, None)
+            except Damaged:  # no scan passes a damaged page, but the event may be readable by its key
+                pass
+        previous = seq
+        yield seq, row[1] if row and row[0] == key else scope.get(history.EVENTS, key) or b""
 
 
 def fields_in(scope: Scope, seq: int, stored: bytes) -> Any:
