@@ -9,6 +9,7 @@ from holon_node.dashboard.inbox import indexes, marks
 from holon_node.dashboard.views import (
     arrangement,
     charts,
+    configuration,
     controls,
     history,
     inbox,
@@ -17,6 +18,7 @@ from holon_node.dashboard.views import (
     overview,
     preview,
     session,
+    trust,
 )
 
 DASHBOARD = Feature(
@@ -38,6 +40,7 @@ VIEWS: tuple[Operation[..., Any], ...] = tuple(
         arrangement,
         charts,
         controls,
+        configuration,
         history,
         inbox,
         network,
@@ -46,5 +49,6 @@ VIEWS: tuple[Operation[..., Any], ...] = tuple(
         preview,
         session,
         surfaces,
+        trust,
     )
 )
