@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 Path = tuple[str | int, ...]
 
+_DEEPEST = 32  # keys in a path. The work grows with the square of that, and no setting lies so deep
 _QUOTED = r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'"""
 _NAME = re.compile(rf"[\w-]+|{_QUOTED}")
 _KEY = re.compile(rf"(?:{_NAME.pattern})(?:[ \t]*\.[ \t]*(?:{_NAME.pattern}))*")
@@ -71,11 +72,11 @@ class Places:
 
     def _key(self, at: int) -> tuple[list[str], int]:
         end = self._end_of(_KEY, at)
-        names = _NAME.findall(self._text, at, end)
+        names = _NAME.findall(self._text, at, end)[:_DEEPEST]
         return [tomllib.loads(f"a={each}")["a"] if each[0] in "\"'" else each for each in names], end
 
     def _mention(self, path: Path, at: int) -> None:
-        for length in range(1, len(path) + 1):
+        for length in range(1, min(len(path), _DEEPEST) + 1):
             self._starts.setdefault(path[:length], at)
 
     def _header(self, start: int) -> int:
