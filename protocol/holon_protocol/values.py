@@ -117,8 +117,9 @@ def check_payload(value: Any) -> Any:
     return value if value is None or type(value) is Packed else check_data(value)
 
 
-# CBOR arrays decode as lists, which a strict tuple would refuse.
-Items = Annotated[tuple[T, ...], Field(strict=False)]
+# CBOR arrays decode as lists, which a strict tuple would refuse. Validation stops at the first bad item,
+# since an error for each of two million would stall the node for seconds.
+Items = Annotated[tuple[T, ...], Field(strict=False, fail_fast=True)]
 Text = Annotated[str, AfterValidator(check_text)]
 Data = Annotated[Any, AfterValidator(check_data)]
 # Data that a node only carries. If it is large it is a Packed, which `unpacked` opens.
