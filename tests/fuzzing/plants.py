@@ -21,14 +21,14 @@ def digits_for_decoration(patch):
     patch(tickets, "_DECORATION", re.compile(tickets._DECORATION.pattern.replace(".-]", ".-0]|-")))
 
 
-def no_expiry_in_1970(patch):
+def no_times_in_1970(patch):
     built = bundles._built
 
-    def carelessly(bundle, *given):
+    def carelessly(bundle, last, first):
         earlier = tuple(
-            each if (each.expires or 0) > 2**34 else each.changed(expires=None) for each in bundle.earlier
+            each if each.time > 2**34 else each.changed(time=last.time) for each in bundle.earlier
         )
-        return built(bundle.changed(earlier=earlier), *given)
+        return built(bundle.changed(earlier=earlier), last, first)
 
     patch(bundles, "_built", carelessly)
 
@@ -36,7 +36,7 @@ def no_expiry_in_1970(patch):
 # Each with the target that should find it.
 PLANTS = {
     "anybodys-cancel": ("receipt", anybodys_cancel),
-    "no-expiry-in-1970": ("bundle", no_expiry_in_1970),
+    "no-times-in-1970": ("bundle", no_times_in_1970),
     "infinite-floats": ("frame", infinite_floats),
     "loose-ticket-text": ("ticket", digits_for_decoration),
 }

@@ -3,6 +3,7 @@
 import pytest
 
 from holon_protocol import (
+    bundles,
     cards,
     chain,
     checkpoints,
@@ -52,7 +53,13 @@ def examples():
     for case in (*VECTORS["kinds"], *VECTORS["shapes"]):
         if case["name"].endswith("in full"):
             yield case["cddl"], shape_of(case), decode(unhex(case["hex"]))
+    bundle = named("bundles", "not the first on its channel")
+    bundle["earlier"][0]["expires"] = 1
+    proof = named("bundled", "the first of five")["bundled"]
+    yield from [("bundle-frame", frames.Bundle, bundle), ("bundled", bundles.Proof, proof)]
     for name, shape in frames._BY_TYPE.items():
+        if shape is frames.Bundle:
+            continue
         valid = [
             decode(unhex(case["hex"]))
             for case in (*VECTORS["frames"], *VECTORS["envelopes"])

@@ -8,6 +8,7 @@ To send, a decision puts a signed envelope in the `outbox`, in the same commit a
 `courier` sends what is waiting, and sends it again until it is acknowledged. On the other node the `gate`
 verifies each envelope, and `dispatch` hands it to the `inbox`, which runs its kind's handler and moves the
 channel's cursor in one commit. Only then does the acknowledgement go out. The cursor is what deduplicates.
+Messages that wait together share a frame, a *bundle*, which the `packer` makes and the gate takes apart.
 
 `routes` records which node each peer lives on, `links` keeps one link to each node, and `redial` reconnects.
 An acknowledgement of an envelope that we never sent proves that another copy of the holon has run, and
