@@ -6,7 +6,7 @@ import { facts } from "../widgets.js";
 import { capital, count, plain } from "../words.js";
 import { plot, table } from "./chart_plot.js";
 import { HINT, firstCellOf, laneOf, notesOf, ran, runsInWords, waterInWords } from "./chart_usage.js";
-import { amount, cellAt, figure, hoursOf, nameOfCell, range, runTime, startOf } from "./chart_words.js";
+import { amount, cellAt, figure, nameOfCell, range, runTime, startOf } from "./chart_words.js";
 
 const LONGEST_PAUSE_MS = 2 * 3_600_000;
 
@@ -117,9 +117,7 @@ export function prepare(chart) {
   });
   const laneRow = (lane, cell) => ({
     swatch: "runs",
-    label:
-      capital(lane.name) +
-      (cell !== null && grid.by === "5m" ? `, ${hoursOf(lane.grid, laneCell(cell))}` : ""),
+    label: capital(lane.name) + (cell !== null && grid.by === "5m" ? ", in that hour" : ""),
     value: ran(cell === null ? lane.sum : lane.at(laneCell(cell))),
   });
   const levelAt = (setpoint, cell) => {

@@ -42,7 +42,7 @@ export function startOf(grid, cell) {
 // By its length, since the hour that the clocks repeat would otherwise run from 2:00 to 2:00.
 const endOf = (grid, cell) => asClock(grid.edges[cell + 1] + grid.offsets[cell]);
 
-export const hoursOf = (grid, cell) => `${asClock(wallTime(grid, cell))} to ${endOf(grid, cell)}`;
+const hoursOf = (grid, cell) => `${asClock(wallTime(grid, cell))} to ${endOf(grid, cell)}`;
 export const nameOfCell = (grid, cell) =>
   grid.by === "day" ? dayOf(grid, cell) : `${dayOf(grid, cell)}, ${hoursOf(grid, cell)}`;
 
