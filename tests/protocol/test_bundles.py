@@ -44,4 +44,4 @@ def test_only_a_header_that_a_receiver_can_build_goes_in_a_bundle(header):
 def test_a_long_list_of_bad_items_is_given_up_at_the_first():
     with pytest.raises(ValidationError) as caught:
         frames.Bundle(body=b"", root=b"", signed=b"", earlier=[7] * 10_000)
-    assert caught.value.error_count() == 1
+    assert [each["loc"] for each in caught.value.errors() if len(each["loc"]) > 1] == [("earlier", 0)]
