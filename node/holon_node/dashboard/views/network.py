@@ -1,17 +1,31 @@
-"""The holarchy, and one holon's view of one peer."""
+"""The holarchy, the list of all peers, and one holon's view of one peer."""
+
+import heapq
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated
+
+from pydantic import Field
 
 from holon_node.accountabilities import operations as accountabilities
 from holon_node.automation.teams import holarchy
+from holon_node.core.holons import name_key
 from holon_node.core.reports import Reference, Report
 from holon_node.core.steps import Scope
 from holon_node.dashboard.page_calls import PageCall, view
 from holon_node.peering.connections import peer_list, peers
-from holon_node.work.reputation import operations as reputation_operations
-from holon_node.work.reputation import trust_reports
+from holon_node.work.tasks import records
 from holon_protocol.charters import Charter
 from holon_protocol.connections import State
+from holon_protocol.tasks import Side
+from holon_protocol.values import Text
 
-PEERS = 100  # of each holon
+PEERS = 100  # of each holon, for the picture. The list reaches all
+LISTED = 50
+EXAMINED = 2000  # for one page of the list
+
+_PRESENT = (State.CONNECTED, State.REQUESTED)  # one that asks to connect is in the Inbox
+_FORMER = (State.DISCONNECTED, State.BLOCKED)
 
 
 class Unit(Report):
@@ -37,14 +51,25 @@ class Network(Report):
 class Relationship(Report):
     peer: peer_list.Peer
     claims: accountabilities.Claims
-    trust: tuple[
-        trust_reports.Trust, ...
-    ]  # in all domains together, then in each that it claims or is rated in
+    our_tasks: int  # open ones that it does for us
+    their_tasks: int
+
+
+class Listed(Report):
+    holon: str  # whose peer it is
+    id: str
+    name: str
+    state: State
+
+
+class PeerList(Report):
+    peers: tuple[Listed, ...]
+    after: str | None  # where to go on, if more may match
 
 
 def connected(scope: Scope) -> list[peer_list.Peer]:
-    found = [each for each in peers.all_peers(scope) if each.state is State.CONNECTED]
-    return [peer_list.report(scope, each) for each in found[:PEERS]]
+    found = (each for _, each in scope.scan(peers.PEERS) if each.state is State.CONNECTED)
+    return [peer_list.report(scope, each) for each in islice(found, PEERS)]
 
 
 def _answers_for(whole: Unit, part: Unit, may_there: tuple[str, ...], may_back: tuple[str, ...]) -> bool:
@@ -77,13 +102,40 @@ async def network(call: PageCall) -> Network:
     return Network(units=tuple(units.values()), ties=tuple(ties), parts=tuple(drawn))
 
 
+@view("peer_list", role="view", holons="any")
+async def listed_peers(
+    call: PageCall,
+    words: Annotated[Text, Field(max_length=200)] = "",
+    former: bool = False,
+    after: Annotated[str, Field(pattern=r"^(\S+ ([0-9a-f]{2}){1,400})?$")] = "",
+) -> PeerList:
+    """The peers of every holon that the person may see, by name. `words` is part of a name or of an id."""
+    last_holon, _, last_key = after.partition(" ")
+    last, wanted = (bytes.fromhex(last_key), last_holon), name_key(words.strip())
+    scopes, found = {each.id: each for each in call.scopes()}, list[Listed]()
+
+    def names(scope: Scope) -> Iterator[tuple[bytes, str]]:
+        # From just before the last key, since two holons can have the same peer.
+        return ((key, scope.id) for key, _ in scope.scan(peers.NAMES, after=last[0][:-1] or None))
+
+    later = (each for each in heapq.merge(*map(names, scopes.values())) if each > last)
+    for count, (key, holon) in enumerate(later):
+        if len(found) == LISTED or count == EXAMINED:
+            return PeerList(peers=tuple(found), after=f"{last[1]} {last[0].hex()}")
+        last, (name, _, peer_id) = (key, holon), key.rpartition(b"\0")
+        if wanted in name or (len(wanted) >= peers.SHORT_ID and wanted in peer_id.lower()):
+            record = peers.peer_or_new(scopes[holon], peer_id.decode())
+            if record.state in (_FORMER if former else _PRESENT):
+                found.append(Listed(holon=holon, id=record.id, name=record.name, state=record.state))
+    return PeerList(peers=tuple(found), after=None)
+
+
 @view("peer", role="view", holons="shared")
 async def peer(call: PageCall, peer: Reference) -> Relationship:
-    found = peer_list.report(scope := call.scope(), peers.find_peer(scope, peer))
-    overall = await reputation_operations.trust.run(call, {"peer": found.id})
-    domains = dict.fromkeys((*overall.domains, *(found.charter.domains[:6] if found.charter else ())))
-    trust = [
-        await reputation_operations.trust.run(call, {"peer": found.id, "domain": each}) for each in domains
-    ]
-    claims = await accountabilities.claims_of(call, peers.find_peer(call.scope(), found.id))
-    return Relationship(peer=found, trust=(overall, *trust), claims=claims)
+    found = peers.find_peer(scope := call.scope(), peer)
+    return Relationship(
+        peer=peer_list.report(scope, found),
+        our_tasks=records.open_count(scope, found.id, Side.REQUESTER),
+        their_tasks=records.open_count(scope, found.id, Side.WORKER),
+        claims=await accountabilities.claims_of(call, found),
+    )

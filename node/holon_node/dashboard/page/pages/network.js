@@ -1,26 +1,45 @@
-// The holarchy as a picture: people, then wholes, then their parts.
+// The holarchy as a picture (people, then wholes, then their parts), and every peer in a list.
 
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
 import { session, view } from "../node.js";
-import { to } from "../route.js";
-import { charter, chips, empty, heading, pill } from "../widgets.js";
+import { go, to } from "../route.js";
+import { avatar, back, charter, chips, empty, heading, pill } from "../widgets.js";
 import { relationship } from "./peer.js";
 
 const ROW_PX = 128;
+const DRAWN = 24; // peers on other nodes, besides wholes and their parts
 
-export async function load({ unit: wanted, as }) {
-  const { units, ties, parts } = await view("network");
-  const unit = units.find((each) => each.id === (wanted ?? ties[0]?.peer)) ?? units[0];
-  const knowers = [...new Set(ties.filter((tie) => tie.peer === unit.id).map((tie) => tie.holon))];
-  const knower = knowers.includes(as) ? as : knowers[0];
+export async function load({ unit: wanted, as, list, words, after, from }) {
+  if (list && !wanted)
+    return { listed: await view("peer_list", null, { words, after, former: list === "former" }) };
+  const whole = await view("network");
+  const ranked = new Set(whole.parts.flat());
+  const others = whole.units.filter((each) => !each.local && !ranked.has(each.id));
+  const left = new Set(others.slice(DRAWN).map((each) => each.id));
+  const units = whole.units.filter((each) => !left.has(each.id));
+  const ties = whole.ties.filter((tie) => !left.has(tie.peer));
+  // A former peer, or one beyond the picture, is known only by the holon that the address names.
+  const isKnown = wanted && (as || whole.units.some((each) => each.id === wanted));
+  const id = isKnown ? wanted : (ties[0]?.peer ?? units[0].id);
+  const named = isKnown && as ? [as] : [];
+  const knowers = [
+    ...new Set([...whole.ties.filter((tie) => tie.peer === id).map((tie) => tie.holon), ...named]),
+  ];
+  const knower = named[0] ?? knowers[0];
+  const skip = Math.max(0, Math.floor(Number(from)) || 0);
+  const [known, trust] = knower
+    ? await Promise.all([view("peer", knower, { peer: id }), view("trust", knower, { peer: id, skip })])
+    : [];
   return {
     units,
-    edges: edgesOf(ties, parts),
-    unit,
+    edges: edgesOf(ties, whole.parts),
+    isCut: left.size > 0,
+    unit: whole.units.find((each) => each.id === id) ?? known.peer,
     knowers,
     knower,
-    known: knower && (await view("peer", knower, { peer: unit.id })),
+    known,
+    trust: { ...trust, skip },
   };
 }
 
@@ -75,7 +94,7 @@ function curve(a, b) {
   return `M${a.x} ${a.y}L${b.x} ${b.y}`;
 }
 
-function picture(units, edges, chosen) {
+function picture(units, edges, chosen, isCut) {
   const { places, height } = layOut(units, edges, innerWidth < 600 ? 4 : 6);
   const edge = ({ from, into, isPart }) =>
     h("path", {
@@ -118,30 +137,85 @@ function picture(units, edges, chosen) {
       units.map(node),
     ),
     h("p.legend", h("span.key.part-of", "A whole and its part"), h("span.key.knows", "Connected")),
+    isCut && h("p.legend", "There are more peers than fit here. All are in the list."),
   );
 }
 
-export function render({ units, edges, unit, knowers, knower, known }) {
-  const nameOf = (id) => units.find((each) => each.id === id).name;
+const STATES = {
+  requested: ["Asked to connect", "water"],
+  disconnected: ["Disconnected"],
+  blocked: ["Blocked", "bad"],
+};
+
+const nameOf = (id) => session.me.holons.find((each) => each.id === id)?.name ?? "this holon";
+const statePill = ({ state }) => state in STATES && pill(...STATES[state]);
+
+function peerList({ peers, after }, where) {
+  const row = (peer) =>
+    h(
+      "li",
+      { "data-key": `${peer.holon} ${peer.id}` },
+      h(
+        "a.row",
+        { href: to({ ...where, unit: peer.id, as: peer.holon }) },
+        avatar(peer.name),
+        h(".grow", h("strong", peer.name), h("small", `Known to ${nameOf(peer.holon)}`)),
+        statePill(peer),
+      ),
+    );
+  const onsubmit = (_, form) =>
+    go({ page: "network", list: where.list, words: form.elements.words.value.trim() });
+  const nothing = where.words
+    ? "No name matches"
+    : where.list === "former"
+      ? "No peer has left or been blocked"
+      : "No peers yet";
+  return [
+    h(
+      "form.peer-search",
+      { onsubmit, role: "search", "data-key": where.list },
+      h("input", {
+        name: "words",
+        type: "search",
+        value: where.words,
+        maxlength: 200,
+        placeholder: "Part of a name",
+        "aria-label": "Part of a name",
+      }),
+      h("button", "Search"),
+    ),
+    peers.length > 0
+      ? h("ul.card.rows", peers.map(row))
+      : h(
+          ".card",
+          after
+            ? empty("None so far", "There are more names to look through.")
+            : empty(nothing, "Connections are made in the Inbox."),
+        ),
+    h(
+      ".tools",
+      where.after && h("a.button", { href: to({ ...where, after: null }) }, "From the start"),
+      after && h("a.button", { href: to({ ...where, after }) }, "Further names"),
+    ),
+  ];
+}
+
+function chosenUnit({ unit, knowers, knower, known, trust }, where) {
   const seenBy = knowers.map((id) => ({
     text: `As ${nameOf(id)} sees it`,
-    where: { page: "network", unit: unit.id, as: id },
+    where: { ...where, unit: unit.id, as: id, from: null },
     isChosen: id === knower,
   }));
+  const state = known && statePill(known.peer);
   return [
-    heading(
-      "Network",
-      "Who this node's holons know. Choose one to see its charter, and how far it is trusted.",
-    ),
-    picture(units, edges, unit),
     h(
       "header.heading.second",
       h("h2", unit.name),
-      h(".tools", !unit.online && pill("Out of reach", "warn"), pill(`id …${unit.id.slice(-8)}`)),
+      h(".tools", state || (!unit.online && pill("Out of reach", "warn")), pill(`id …${unit.id.slice(-8)}`)),
     ),
     chips("Whose view", seenBy),
     known
-      ? relationship(knower, nameOf(knower), known)
+      ? relationship(knower, nameOf(knower), known, trust, { ...where, unit: unit.id, as: knower })
       : h(
           ".columns",
           h(".card.padded", h("h3.eyebrow", "What it says of itself"), charter(unit.charter)),
@@ -150,5 +224,29 @@ export function render({ units, edges, unit, knowers, knower, known }) {
             empty("No holon here is connected with it", "An owner makes connections from the Inbox."),
           ),
         ),
+  ];
+}
+
+export function render(loaded, where) {
+  const ways = [
+    ["Picture", undefined],
+    ["List", "peers"],
+    ["Former and blocked", "former"],
+  ].map(([text, list]) => ({ text, where: { page: "network", list }, isChosen: list === where.list }));
+  if (where.list && !loaded.listed)
+    return [
+      back({ ...where, unit: null, as: null, from: null }, "The list"),
+      heading("Network"),
+      chosenUnit(loaded, where),
+    ];
+  return [
+    heading(
+      "Network",
+      "Who this node's holons know. Choose one to see its charter, and how far it is trusted.",
+    ),
+    chips("Show", ways),
+    loaded.listed
+      ? peerList(loaded.listed, where)
+      : [picture(loaded.units, loaded.edges, loaded.unit, loaded.isCut), chosenUnit(loaded, where)],
   ];
 }

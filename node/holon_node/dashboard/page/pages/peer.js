@@ -1,11 +1,13 @@
-// A peer's self charter beside its role charter, what each may do, and trust with its reasons.
+// A peer's self charter beside its role charter, what each may do, and ending the connection.
 
 import { ask, field } from "../dialogs.js";
 import { h } from "../dom.js";
-import { call, maySpeakAs } from "../node.js";
-import { button, charter, facts, meter, pill } from "../widgets.js";
-import { capital, count, number, percent, permission, span } from "../words.js";
+import { call, maySpeakAs, view } from "../node.js";
+import { go } from "../route.js";
+import { button, charter, facts, pill } from "../widgets.js";
+import { capital, count, permission, span } from "../words.js";
 import { permissionBoxes } from "./connecting.js";
+import { trustRows } from "./trust.js";
 
 const split = (text, by) =>
   text
@@ -17,6 +19,7 @@ function editRole(as, peer) {
   const { purpose = "", domains = [], accountabilities = [] } = peer.role ?? {};
   ask({
     title: `What you expect of ${peer.name}`,
+    about: `${as} ${peer.id}`,
     content: [
       field("purpose", "Purpose", { value: purpose, hint: "It is never sent, and permits nothing." }),
       field("domains", "Kinds of work, with commas between", { value: domains.join(", ") }),
@@ -36,68 +39,62 @@ function editRole(as, peer) {
 function editPermissions(as, peer) {
   ask({
     title: `What ${peer.name} may do`,
+    about: `${as} ${peer.id}`,
     content: permissionBoxes("Allowed", peer.allowed),
     verb: "Save",
     submit: (_, given) => call("allow", as, { peer: peer.id, permissions: given.getAll("allow") }),
   });
 }
 
-const STATUSES = {
-  accepted: "It gets work.",
-  narrowed: "It gets less work at once.",
-  retrial: "It is on retrial.",
-  avoided: "It is not picked automatically.",
-  paused: "It gets no work for now.",
-  refused: "It gets no work.",
-};
-
-function reasons({ domain, status, reason, remedy, own, hearsay, vouched, contradictions, answers, references }) {
-  const witness = ({ name, value, path }) =>
-    `${name} speaks ${value >= 0 ? "well" : "badly"} of it${path.length > 2 ? `, known through ${path.slice(1, -1).join(", ")}` : ""}.`;
-  const leaning =
-    own.bad === 0
-      ? "all good"
-      : own.good === 0
-        ? "all bad"
-        : `weighing ${number(own.good)} good to ${number(own.bad)} bad`;
+/** What the node does is in peering/connections/disconnection.py. */
+function consequences(name, { peer, our_tasks, their_tasks }, block) {
+  const open = our_tasks + their_tasks;
   return [
-    // Work is given for each domain apart, so the overall score decides nothing about it.
-    domain ? `${STATUSES[status]} ${reason} ${remedy}` : reason,
-    own.verdicts
-      ? `First-hand: ${count(own.verdicts, "verdict")}, ${leaning}. That makes ${percent(own.share)} of the score.`
-      : "No work of it has been rated yet.",
-    hearsay.count > 0 &&
-      `Hearsay: ${count(hearsay.count, "opinion")}, which make ${percent(hearsay.share)} of the score.`,
-    ...hearsay.witnesses.slice(0, 5).map(witness),
-    references > 0 && `It has itself shown ${count(references, "reference")}.`,
-    ...answers.map(
-      (each) => `${each.witness} rated it ${each.verdict} in ${each.domain}. Its own answer: “${each.answer}”`,
-    ),
-    vouched && "It is vouched for as a witness.",
-    contradictions.length > 0 && `It has signed ${count(contradictions.length, "contradiction")}.`,
+    peer.state === "connected" &&
+      `Neither ${name} nor ${peer.name} can send the other messages or new tasks. ` +
+        `All that they allow each other ends, and so does any place in each other's team.`,
+    peer.state === "requested" && "The request to connect is withdrawn.",
+    open > 0
+      ? `${count(open, "task")} between them ${open === 1 ? "is" : "are"} open. ` +
+        `Accepted work can still be finished and rated, ` +
+        `but ${name} cannot accept an offer that is waiting.`
+      : "No task between them is open.",
+    peer.undelivered > 0
+      ? `${count(peer.undelivered, "item")} that ${name} sent, such as messages, ` +
+        `${peer.undelivered === 1 ? "has" : "have"} not arrived yet. ` +
+        `The node goes on trying to deliver them.`
+      : `Nothing that ${name} sent is waiting to be delivered.`,
+    block
+      ? `Until you unblock it, its requests to connect are declined, even with a ticket, ` +
+        `and it gets no files from ${name}.`
+      : "It may ask to connect again.",
+    "The history and the verdicts stay. You find it under Former and blocked.",
   ].filter(Boolean);
 }
 
-function trustRow(trust) {
-  const isKnown = trust.own.verdicts + trust.hearsay.count > 0;
-  return h(
-    ".trust",
-    h(
-      ".tile-top",
-      h("strong", trust.domain ? `In ${trust.domain}` : "Overall"),
-      h(
-        "span.figure",
-        isKnown
-          ? `${percent(trust.score)}, held with ${percent(trust.confidence)} confidence`
-          : "Not known yet",
-      ),
+async function part(as, name, id, block, where) {
+  const known = await view("peer", as, { peer: id });
+  ask({
+    title: `${block ? "Block" : "Disconnect"} ${known.peer.name}?`,
+    content: h(
+      "ul.duties",
+      consequences(name, known, block).map((each) => h("li", each)),
     ),
-    isKnown && meter(trust.score, `Trust ${percent(trust.score)}`, !trust.eligible && "bad"),
-    h(
-      "ul.duties.soft",
-      reasons(trust).map((each) => h("li", each)),
-    ),
-  );
+    verb: block ? "Block" : "Disconnect",
+    async submit() {
+      await call("disconnect", as, { peer: id, block });
+      go(where); // or the page would move on to another peer, under the same buttons
+    },
+  });
+}
+
+function unblock(as, peer) {
+  ask({
+    title: `Unblock ${peer.name}?`,
+    content: h("p", "It can then ask to connect again. This does not connect it, and allows it nothing."),
+    verb: "Unblock",
+    submit: () => call("unblock", as, { peer: peer.id }),
+  });
 }
 
 const TONES = { kept: "good", broken: "bad", unknown: "warn" };
@@ -123,15 +120,20 @@ function claimed({ answer, accountabilities }) {
   ];
 }
 
-export function relationship(as, name, { peer, claims, trust: [overall, ...byDomain] }) {
+export function relationship(as, name, known, trust, where) {
+  const { peer, claims, our_tasks, their_tasks } = known;
   const card = (title, content, tool) =>
     h("section.card.padded", h(".tile-top", h("h3.eyebrow", title), maySpeakAs(as) && tool), content);
   const listed = (names) =>
     h("span.pills", names.length ? names.map((each) => pill(permission(each))) : "Nothing");
-  const known = byDomain.filter((each) => each.own.verdicts + each.hearsay.count > 0 || !each.eligible);
-  const trusts =
-    known.length === 1 && percent(known[0].score) === percent(overall.score) ? known : [overall, ...known];
-  const { balance, limit } = overall.credit;
+  const { balance, limit } = trust.overall.credit;
+  const isConnected = peer.state === "connected";
+  const partings = [
+    peer.state === "blocked" && button("Unblock…", () => unblock(as, peer), "small"),
+    (isConnected || peer.state === "requested") &&
+      button("Disconnect…", () => part(as, name, peer.id, false, where), "small"),
+    peer.state !== "blocked" && button("Block…", () => part(as, name, peer.id, true, where), "small"),
+  ];
   return h(
     ".columns.even",
     card("What it says of itself", [
@@ -143,16 +145,20 @@ export function relationship(as, name, { peer, claims, trust: [overall, ...byDom
       peer.role ? charter(peer.role) : h("p.soft", "No role has been written for it."),
       button("Edit role…", () => editRole(as, peer), "small"),
     ),
-    card(`How far ${name} trusts it`, trusts.map(trustRow)),
+    card(`How far ${name} trusts it`, trustRows(as, name, trust, where)),
     card(
       "Between the two",
-      facts([
-        [`${peer.name} may`, listed(peer.allowed)],
-        [`${name} may`, listed(peer.granted)],
-        ["Credit", balance !== 0 && `${balance}, within a limit of ${limit}`],
-        ["Undelivered", peer.undelivered || null],
-      ]),
-      button("Change…", () => editPermissions(as, peer), "small"),
+      [
+        facts([
+          [`${peer.name} may`, listed(peer.allowed)],
+          [`${name} may`, listed(peer.granted)],
+          ["Open tasks", our_tasks + their_tasks || null],
+          ["Credit", balance !== 0 && `${balance}, within a limit of ${limit}`],
+          ["Undelivered", peer.undelivered || null],
+        ]),
+        maySpeakAs(as) && h(".tools", partings),
+      ],
+      isConnected && button("Change…", () => editPermissions(as, peer), "small"),
     ),
   );
 }
