@@ -101,6 +101,10 @@ def _summary(scope: Scope, run: records.Run) -> dict[str, Any]:
     }
 
 
+def brief_report(scope: Scope, run: records.Run) -> Run:
+    return Run(**_summary(scope, run))
+
+
 def run_report(scope: Scope, run: records.Run) -> RunInFull:
     values, row = records.values(scope, run.id), groups.get(scope, run.group)
     tracks = (
@@ -145,7 +149,7 @@ def list_runs(
         for _, each in scope.scan(records.RUNS, reverse=True)
         if group in (None, each.group) and state in (None, each.state) and (each.state in OPEN or not open)
     )
-    runs = [Run(**_summary(scope, each)) for each in islice(found, limit)][::-1]
+    runs = [brief_report(scope, each) for each in islice(found, limit)][::-1]
     if group is not None and not runs:
         groups.find(scope, group)  # says so if the name is wrong
     return runs

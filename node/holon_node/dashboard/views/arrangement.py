@@ -12,6 +12,7 @@ from holon_node.dashboard.page_calls import PageCall, view
 
 RUNS = 200
 EVENTS = 1500
+TROUBLED = 20  # runs of each sort
 
 _ENDINGS = {"run.progressed": "done", "run.track_failed": "failed", "run.interrupted": "interrupted"}
 _UNDER_WAY = ("running", "waiting")
@@ -44,6 +45,7 @@ class Arrangement(Report):
     groups: tuple[GroupLanes, ...]
     runs: tuple[RunClips, ...]
     is_cut: bool  # there are earlier runs
+    troubled: tuple[run_reports.Run, ...]  # however old: the interrupted, and each failing group's latest
 
 
 def _lanes(scope: Scope, standing: groups.GroupRow) -> GroupLanes:
@@ -79,6 +81,27 @@ def _clips(scope: Scope, run: run_reports.Run, marks: list[tuple[str, str, datet
     return clips
 
 
+def _troubled(scope: Scope) -> list[run_reports.Run]:
+    """The runs that the holon's concerns are about."""
+    interrupted = (
+        int.from_bytes(key[-8:]) for key, _ in scope.scan(records.OPEN_INDEX) if b" interrupted " in key
+    )
+    failing = (
+        failures.run
+        for each in groups.every(scope)
+        if (failures := scope.get(groups.FAILURES, each.name.encode()))
+        and failures.definition == each.definition
+    )
+    found = (
+        records.get(scope, each) for each in (*islice(interrupted, TROUBLED), *islice(failing, TROUBLED))
+    )
+    return [
+        run_reports.brief_report(scope, each)
+        for each in found
+        if each and each.state in ("interrupted", "failed")
+    ]
+
+
 @view("arrangement", role="view", holons="shared")
 async def arrangement(call: PageCall) -> Arrangement:
     runs = await run_reports.list_runs.run(call, {"limit": RUNS})
@@ -97,4 +120,5 @@ async def arrangement(call: PageCall) -> Arrangement:
             if scope.get(records.RUNS, number_key(each.id))
         ),
         is_cut=len(runs) >= RUNS,
+        troubled=tuple(each.model_copy(update=hidden) for each in _troubled(scope)),
     )

@@ -1,30 +1,19 @@
 // Groups and tracks as lanes on a timeline, with runs as clips.
 
 import { act } from "../actions.js";
-import { ask } from "../dialogs.js";
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
 import { call, may, now, session, view } from "../node.js";
-import { to } from "../route.js";
-import { button, chips, data, empty, facts, heading, holonChips, pill } from "../widgets.js";
-import { capital, clock, moment, plain, span } from "../words.js";
+import { button, chips, empty, heading, holonChips, section } from "../widgets.js";
+import { capital, clock, plain, span } from "../words.js";
 import { editConfiguration } from "./configuration.js";
-import { showTranscript } from "./transcript.js";
+import { editGroup } from "./group.js";
+import { chooseRun, runRow, showRun } from "./run.js";
 
 const WINDOWS_S = [60, 300, 3600, 6 * 3600, 86400];
 const HUES = [150, 240, 70, 310, 195, 30];
 const KINDS = { wait_for: "waits", code: "code" };
-const TONES = {
-  completed: "good",
-  done: "good",
-  failed: "bad",
-  interrupted: "bad",
-  paused: "warn",
-  limited: "warn",
-  full: "warn",
-  running: "water",
-  busy: "water",
-};
+const TARGET_PX = 45;
 const AHEAD = 0.04; // of the width, to the right of now
 
 export async function load({ as }) {
@@ -33,96 +22,58 @@ export async function load({ as }) {
   return { ...(await view("arrangement", as)), as, holons };
 }
 
-async function showRun(as, run, clips) {
-  const tracks = may("own")
-    ? (await call("run.show", as, { id: run.id })).tracks
-    : clips.map(({ track, state }) => ({ name: track, state }));
-  const transcript = may("own") && (await call("run.transcript", as, { id: run.id }));
-  const [start, end] = [Date.parse(run.started), run.ended ? Date.parse(run.ended) : now()];
-  const share = (time) => (98 * ((time ? Date.parse(time) : end) - start)) / Math.max(1, end - start);
-  const bar = ({ state, began, ended }) =>
-    h("span.clip", {
-      class: state,
-      style: { left: `${share(began)}%`, width: `${share(ended) - share(began)}%` },
-    });
-  const strip = (name) => h(".strip", clips.filter((clip) => clip.track === name).map(bar));
-  const track = ({ name, state, value, error, waiting_for }) =>
-    h(
-      "li.played",
-      h("strong", plain(name)),
-      strip(name),
-      pill(state === "pending" && run.ended ? "Not run" : capital(state), TONES[state]),
-      error && h("p.bad-text.said", error),
-      waiting_for && h("p.soft", `Waits for ${waiting_for}`),
-      value != null && h("details.soft", h("summary", "Its value"), data(value)),
-    );
-  ask({
-    title: `A run of ${plain(run.group)}`,
-    content: [
-      facts([
-        ["State", pill(capital(run.state), TONES[run.state])],
-        ["Started", moment(run.started)],
-        ["Took", run.ended && span((Date.parse(run.ended) - Date.parse(run.started)) / 1000)],
-        ["Note", run.note],
-      ]),
-      h("ul.rows.of-run", tracks.map(track)),
-      transcript?.steps?.length > 0 &&
-        h(
-          "p",
-          button("Transcript…", () => showTranscript(as, run.id, transcript)),
-        ),
-      h(
-        "p",
-        h(
-          "a",
-          {
-            href: to({ page: "history", as, event: run.event }),
-            onclick: (_, link) => link.closest("dialog").close(),
-          },
-          "See what woke it, and what came of it",
-        ),
-      ),
-    ],
-  });
+/**
+ * A clip may be narrower than a finger. So each run gets a target around its clip, and runs that are too
+ * close together share one. `least` and the results are percentages of the strip.
+ */
+function targetsOf(spans, least) {
+  const targets = [];
+  for (const { left, right, played } of spans) {
+    const from = Math.min(100 - least, Math.max(0, Math.min(left, (left + right - least) / 2)));
+    const last = targets.at(-1);
+    if (last && from < last.left + least) {
+      last.runs.push(played);
+      last.right = Math.max(last.right, right);
+      continue;
+    }
+    if (last) last.right = Math.min(last.right, from);
+    targets.push({ left: from, right: Math.max(right, from + least), runs: [played] });
+  }
+  return targets;
 }
 
 function groupLanes(as, { group, wakes, tracks }, place, played, at) {
-  const extent = (began, ended) => {
-    const [left, right] = [Math.max(0, at(Date.parse(began))), at(ended ? Date.parse(ended) : now())];
-    return right >= 0 && { left: `${left}%`, width: `${right - left}%` };
+  const extent = (began, ended) => ({
+    left: Math.max(0, at(Date.parse(began))),
+    right: at(ended ? Date.parse(ended) : now()),
+  });
+  const placed = ({ left, right }) => ({ left: `${left}%`, width: `${right - left}%` });
+  const spans = played
+    .map((each) => ({ ...extent(each.run.started, each.run.ended), played: each }))
+    .filter(({ right }) => right >= 0);
+  const runClip = (each) => h("span.clip.whole", { class: each.played.run.state, style: placed(each) });
+  const trackClips = (name) =>
+    spans
+      .flatMap((each) => each.played.clips)
+      .filter((clip) => clip.track === name)
+      .map(({ state, began, ended }) => ({ state, ...extent(began, ended) }))
+      .map((each) => each.right >= 0 && h("span.clip", { class: each.state, style: placed(each) }));
+  const target = ({ runs, ...where }) => {
+    const [{ run }] = runs;
+    const label =
+      runs.length > 1
+        ? `${runs.length} runs of ${group.name} from ${clock(run.started, true)}`
+        : `Run of ${group.name} at ${clock(run.started, true)}: ${run.state}`;
+    return h("button.target", {
+      "data-key": run.id,
+      type: "button",
+      style: placed(where),
+      title: label,
+      "aria-label": label,
+      onclick: (_, element) =>
+        act(element, () => (runs.length > 1 ? chooseRun(as, runs) : showRun(as, runs[0]))),
+    });
   };
-  const runClip = ({ run, clips }) => {
-    const style = extent(run.started, run.ended);
-    const label = `Run of ${run.group} at ${clock(run.started, true)}: ${run.state}`;
-    return (
-      style &&
-      h("button.clip.whole", {
-        "data-key": run.id,
-        class: run.state,
-        style,
-        title: label,
-        "aria-label": label,
-        onclick: (_, clip) => act(clip, () => showRun(as, run, clips)),
-      })
-    );
-  };
-  const trackClips =
-    (name) =>
-    ({ run, clips }) =>
-      clips
-        .filter((clip) => clip.track === name)
-        .map(({ state, began, ended }) => {
-          const style = extent(began, ended);
-          return (
-            style &&
-            h("span.clip", {
-              class: state,
-              style,
-              title: `${name}: ${state}`,
-              onclick: (_, clip) => act(clip, () => showRun(as, run, clips)),
-            })
-          );
-        });
   const isPaused = group.state === "paused";
   const toggle = button(
     [icon(isPaused ? "play" : "pause"), h("span.unseen", `${isPaused ? "Resume" : "Pause"} ${group.name}`)],
@@ -134,6 +85,12 @@ function groupLanes(as, { group, wakes, tracks }, place, played, at) {
     group.backlog > 0 && `${group.backlog} waiting`,
     group.next_time && `next ${clock(group.next_time)}`,
   ].filter(Boolean);
+  const name = [
+    may("own") && h("span.unseen", "Change "),
+    h("span.one-line", capital(plain(group.name))),
+    h("small.one-line", notes.join(" · ")),
+  ];
+  const stripPx = document.querySelector(".ruler .strip")?.clientWidth || innerWidth / 3;
   return h(
     "section.lanes",
     {
@@ -147,22 +104,24 @@ function groupLanes(as, { group, wakes, tracks }, place, played, at) {
       h(
         ".lane-head",
         h(
-          ".grow",
+          "h2.grow",
           { title: `Woken by ${wakes.join(", ")}` },
-          h("h2", capital(plain(group.name))),
-          h("small.one-line", notes.join(" · ")),
+          may("own")
+            ? button(name, () => editGroup(as, group.name), "group-name")
+            : h("span.group-name", name),
         ),
         may("operate") && toggle,
       ),
-      h(".strip", played.map(runClip)),
+      h(".strip", spans.map(runClip)),
     ),
     tracks.map(({ name, kind }) =>
       h(
         ".lane",
         h(".lane-head", h("span.grow.one-line", plain(name)), h("small.kind", KINDS[kind] ?? kind)),
-        h(".strip", played.map(trackClips(name))),
+        h(".strip", trackClips(name)),
       ),
     ),
+    h(".targets", targetsOf(spans, (100 * TARGET_PX) / stripPx).map(target)),
   );
 }
 
@@ -183,8 +142,8 @@ function timeline({ as, groups, runs, is_cut }, windowS) {
   ).filter((time) => at(time) > 0);
   const left = (time) => ({ left: `${at(time)}%` });
   const label = (time) =>
-    at(time) > 7 &&
-    at(time) < 86 &&
+    at(time) > (innerWidth > 720 ? 7 : 18) &&
+    at(time) < (innerWidth > 720 ? 86 : 62) &&
     h(
       "small",
       { style: left(time), class: Math.floor(time / stepMs) % 2 && "minor" },
@@ -222,7 +181,8 @@ function timeline({ as, groups, runs, is_cut }, windowS) {
 }
 
 export function render(loaded, where) {
-  const { as, holons, groups, runs } = loaded;
+  const { as, holons, groups, runs, troubled } = loaded;
+  const troubledRow = (run) => runRow(as, runs.find((each) => each.run.id === run.id) ?? { run, clips: [] });
   const windowS = WINDOWS_S.find((each) => each === Number(where.over)) ?? fitting(runs);
   const windows = WINDOWS_S.map((each) => ({
     text: span(each),
@@ -234,9 +194,13 @@ export function render(loaded, where) {
     heading(
       "Arrangement",
       "Each group's runs, track by track, as they happen.",
-      may("own") && button("Edit configuration…", () => editConfiguration(as)),
+      may("own") && [
+        button("Add group…", () => editGroup(as)),
+        button("Edit configuration…", () => editConfiguration(as)),
+      ],
     ),
     h(".spread", holonChips("arrangement", holons, as), groups.length > 0 && chips("Period", windows)),
+    troubled.length > 0 && section("Runs that went wrong", h("ul.card.rows", troubled.map(troubledRow))),
     groups.length
       ? [
           timeline(loaded, windowS),
@@ -246,7 +210,8 @@ export function render(loaded, where) {
           ".card",
           empty(
             "This holon has no groups",
-            "A group is a workflow that events wake. Add a `[groups.NAME]` table to its configuration.",
+            `A group is a workflow that events wake. ` +
+              `${may("own") ? "Add one above." : "The node's owner can add one."}`,
           ),
         ),
   ];

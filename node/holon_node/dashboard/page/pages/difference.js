@@ -3,10 +3,11 @@
 import { h } from "../dom.js";
 
 const CONTEXT = 2;
-const COMPARED = 4_000_000; // pairs of lines. Beyond that, all between the first and last change counts as changed
+// Pairs of lines. Beyond that, all between the first and the last change counts as changed.
+const COMPARED = 4_000_000;
 
 /** Pairs of a sign and a line, by the longest common subsequence. */
-function compare(old, fresh) {
+export function compare(old, fresh) {
   let [head, tail] = [0, 0];
   const shorter = Math.min(old.length, fresh.length);
   while (head < shorter && old[head] === fresh[head]) head++;
@@ -29,13 +30,35 @@ function compare(old, fresh) {
   return [...lines, ...old.slice(old.length - tail).map((line) => [" ", line])];
 }
 
-export function difference(before, after) {
-  const lines = compare(before.split(/\r?\n/), after.split("\n"));
+export const linesOf = (text) => text.split(/\r\n?|\n/);
+
+function difference(name, before, after) {
+  const lines = compare(before === undefined ? [] : linesOf(before), linesOf(after));
   const isNear = (place) =>
     lines.slice(Math.max(0, place - CONTEXT), place + CONTEXT + 1).some(([sign]) => sign !== " ");
   const row = ([sign, line], place) => {
     if (isNear(place)) return h({ "+": "ins", "-": "del", " ": "span" }[sign], `${sign} ${line}`);
     return isNear(place - 1) && h("span.soft", "  ⋯");
   };
-  return h("pre.difference", { tabindex: 0 }, lines.map(row));
+  return h("div", h("h3.eyebrow", name), h("pre.changes", lines.map(row)));
+}
+
+/** Of two configurations, each with its `text` and its tracks' `files`. */
+export function differences(before, after) {
+  const [old, fresh] = [before, after].map(byName);
+  return [
+    ...[...fresh].map(([name, text]) => old.get(name) !== text && difference(name, old.get(name), text)),
+    ...[...old.keys()].map(
+      (name) => !fresh.has(name) && h("p.soft", `No track runs ${name} any more, so it goes.`),
+    ),
+  ].filter(Boolean);
+}
+
+export const MAIN = "holon.toml";
+export const byName = ({ text, files }) =>
+  new Map([...Object.entries({ [MAIN]: text, ...files })]).set(MAIN, text);
+
+export function areSame(one, other) {
+  const [these, those] = [one, other].map(byName);
+  return these.size === those.size && [...these].every(([name, text]) => those.get(name) === text);
 }

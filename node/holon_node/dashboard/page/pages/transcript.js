@@ -2,7 +2,7 @@
 
 import { ask } from "../dialogs.js";
 import { h } from "../dom.js";
-import { call } from "../node.js";
+import { read } from "../node.js";
 import { pill } from "../widgets.js";
 import { capital, clock, plain } from "../words.js";
 
@@ -53,7 +53,7 @@ function step({ time, kind, track, purpose, model, system, tools, messages, reas
 export async function showTranscript(as, id, first) {
   const pages = [first];
   while (pages.at(-1).more && pages.length < PAGES)
-    pages.push(await call("run.transcript", as, { id, after: pages.at(-1).cursor }));
+    pages.push(await read("run.transcript", as, { id, after: pages.at(-1).cursor }));
   const { more, unreadable } = pages.at(-1);
   ask({
     title: `Transcript of run ${id}`,
@@ -62,7 +62,12 @@ export async function showTranscript(as, id, first) {
       h("p.soft", "Each request shows only what is new in it."),
       h("ol.trail.transcript", pages.flatMap((page) => page.steps).map(step)),
       unreadable > 0 && h("p.bad-text", `${unreadable} of its entries are being pruned, or are damaged.`),
-      more && h("p.soft", "For the rest, run ", h("code", `holon-node runs show ${id} --transcript`)),
+      more &&
+        h(
+          "p.soft",
+          "The rest is too long for a page. In a terminal on the node, run ",
+          h("code", `holon-node runs show ${id} --transcript`),
+        ),
     ],
   });
 }
