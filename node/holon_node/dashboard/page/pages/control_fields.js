@@ -81,7 +81,7 @@ function entry(control, value, attributes, onvalue) {
 function given(part, all) {
   const other = all.find((each) => each.name === part.setting);
   if (!other) return h("span.given", h("small", "Set by the owner"));
-  return h("span.given", capital(inWords(other.value, other.unit)), h("small", labelOf(other)));
+  return h("span.given", capital(inWords(other.value, other.unit)), h("small.clamp", labelOf(other)));
 }
 
 function stepsTable(control, steps, all, change) {
@@ -105,16 +105,16 @@ function stepsTable(control, steps, all, change) {
   };
   const add = () => change([...steps, { from: "", value: control.value }], steps.length);
   return h(
-    ".steps",
+    ".control-steps",
     { style: { "--parts": parts.length }, class: change && "changeable" },
     h(
-      ".step",
+      ".control-step",
       { "aria-hidden": Boolean(change) && "true" },
       parts.map((key) => h("small", headings[key])),
     ),
     steps.map((step, place) =>
       h(
-        ".step",
+        ".control-step",
         parts.map((key) => cell(step, place, key)),
         change && remove(place),
       ),
@@ -181,7 +181,7 @@ export function controlRow(control, all, edits) {
     if (focusOnStep === undefined) return;
     edits.drawAnew(name);
     const row = document.getElementById(`${id}-row`);
-    (row.querySelectorAll(".step")[focusOnStep + 1] ?? row).querySelector("input, select")?.focus();
+    (row.querySelectorAll(".control-step")[focusOnStep + 1] ?? row).querySelector("input, select")?.focus();
   };
   const hasField = edits && !isSteps(value);
   const mayVary = hasField && !["time", "text", "list"].includes(control.type) && value != null;
@@ -207,7 +207,7 @@ export function controlRow(control, all, edits) {
     isSteps(value)
       ? stepsTable(control, value, all, edits && !isCombined && change)
       : h(
-          ".entry",
+          ".control-entry",
           edits
             ? entry(control, value, attributes, change)
             : h("strong.said", capital(inWords(value, control.unit))),
@@ -218,6 +218,6 @@ export function controlRow(control, all, edits) {
               icon("history"),
             ),
         ),
-    h(".remarks", { id: `${id}-remarks`, role: "status" }, edits && remarks(control, edits)),
+    h(".control-remarks", { id: `${id}-remarks`, role: "status" }, edits && remarks(control, edits)),
   );
 }

@@ -9,12 +9,12 @@ import { count } from "../words.js";
 import { editsOf } from "./control_edits.js";
 import { controlRow, inWords, labelOf } from "./control_fields.js";
 import { newPart } from "./new_part.js";
-import { connectParts, pairingsOf } from "./partners.js";
+import { connectParts, partnersOf } from "./partners.js";
 import { preview } from "./preview.js";
 
 export async function load({ as, made }) {
   const loaded = await view("controls", as, { or_first: !as });
-  return { ...loaded, pairings: made && may("own") ? await pairingsOf(loaded.name) : null };
+  return { ...loaded, partners: made && may("own") ? await partnersOf(loaded.holon, loaded.name) : null };
 }
 
 function showFirstProblem() {
@@ -57,11 +57,7 @@ function saveBar(loaded, edits) {
   );
 }
 
-function nextSteps({ name, holon, pairings, has_outputs }) {
-  const partners = (wanted) => [
-    ...new Set(pairings.filter((each) => each.connected === wanted).map((each) => each.other)),
-  ];
-  const [lacking, connected] = [partners(false), partners(true)];
+function nextSteps({ name, holon, partners: { lacking, connected }, has_outputs }) {
   const step = (title, text, action) => h("li.row", h(".grow", h("strong", title), h("small", text)), action);
   const state = lacking.length
     ? `It is not connected with ${lacking.join(", ")} yet.`
@@ -109,11 +105,11 @@ export function render(loaded) {
       may("own") && [button("Connect parts…", connectParts), button("New part…", newPart)],
     ),
     holonChips("controls", listed, holon, (each) => edits && editsOf(each.id).names.length),
-    loaded.pairings && nextSteps(loaded),
+    loaded.partners && nextSteps(loaded),
     controls.length === 0
       ? h(
           ".card",
-          empty(listed.length || loaded.pairings ? `${name} has no controls` : "No controls yet", advice),
+          empty(listed.length || loaded.partners ? `${name} has no controls` : "No controls yet", advice),
         )
       : h(
           "form.controls",

@@ -67,7 +67,6 @@ function deviceWords({ answer, value, unit, is_live, used_by }) {
 function picker(question, devices, input) {
   const found = devices.filter((each) => each.table === `${question.type}s`);
   const oninput = (_, select) => {
-    if (!select.value) return;
     input.value = select.value;
     keep(input);
   };
@@ -189,7 +188,7 @@ export class Questions {
         this.#offer([...known.values()]);
         const sum = known.size
           ? `Found ${count(known.size, "device")}. Pick them below.`
-          : "No device was found.";
+          : "No device was found. The broker may not let this login read their topics.";
         draw(
           outcome,
           problems.map((message) => h("p.bad-text", explained({ message }))),

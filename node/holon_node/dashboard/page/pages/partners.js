@@ -22,12 +22,14 @@ export function partnerWords(...domains) {
   return capital(kinds.filter(Boolean).join(" or "));
 }
 
-/** Those of one holon, each with the name of the `other`. */
-export async function pairingsOf(name) {
-  const own = (await read("parts.plan")).filter((each) => [each.holon, each.partner].includes(name));
-  const others = own.map((each) => (each.holon === name ? each.partner : each.holon));
-  const isConnected = (other) => own.every((each, place) => others[place] !== other || each.connected);
-  return [...new Set(others)].map((other) => ({ other, connected: isConnected(other) }));
+/** By name: the parts of this machine that a holon has yet to connect with, and the peers that it has. */
+export async function partnersOf(id, name) {
+  const [pairings, peers] = await Promise.all([read("parts.plan"), read("peers", id)]);
+  const pairs = pairings.filter((each) => !each.connected).map((each) => [each.holon, each.partner]);
+  const lacking = new Set(pairs.filter((pair) => pair.includes(name)).flat());
+  lacking.delete(name);
+  const connected = peers.filter((each) => each.state === "connected").map((each) => each.name);
+  return { lacking: [...lacking].sort(), connected: connected.sort() };
 }
 
 const line = (title, text) => h("li.row", h(".grow", title, h("small", text)));
@@ -53,7 +55,8 @@ async function inviteMachines() {
     verb: "Make the ticket",
     async submit() {
       const { ticket, machines, expires } = await call("parts.invite");
-      const hint = `Up to ${machines} machines can use it, until ${moment(expires)}. ${USE}`;
+      const until = moment(expires).replace("Today, ", "");
+      const hint = `Up to ${machines} machines can use it, until ${until}. ${USE}`;
       const onclick = (_, it) => it.select();
       ask({
         title: "The ticket",
@@ -70,7 +73,7 @@ async function inviteMachines() {
 }
 
 export async function connectParts() {
-  const plan = h(".review", planned(await read("parts.plan")));
+  const plan = h(".outcome", planned(await read("parts.plan")));
   let shownFor = "";
   ask({
     title: "Connect parts",
