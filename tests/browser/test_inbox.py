@@ -23,8 +23,8 @@ def open_inbox(page, **where):
     page.goto(page.url.partition("#")[0] + "#/inbox?" + "&".join(f"{k}={v}" for k, v in where.items()))
 
 
-def agreed(place, requester, worker, name, goal):
-    task = place(requester.task.offer, name, goal, domain="chores")
+def agreed(place, requester, worker, name, goal, **terms):
+    task = place(requester.task.offer, name, goal, domain="chores", **terms)
     wait_until(lambda: task.id in [each.id for each in place(worker.task.list).tasks], "the offer arrives")
     place(worker.task.accept, task.id)
     return task.id
@@ -155,6 +155,7 @@ def test_nothing_typed_in_a_chat_is_lost_or_sent_twice(place):
     field.press_sequentially("0 euros\n")
     texts = ["It costs", "Wait", "No, really", "1500 euros"]
     wait_until(lambda: page.wait_for_timeout(10) or place(tank.texts) == texts, "they arrive in order")
+    expect(page.locator(".unsent")).to_have_count(0)
 
     # The node takes it, and the page hears nothing: neither the answer, nor the chat.
     page.route(chat := re.compile("/v1/view/chat"), lambda route: route.abort())
@@ -267,11 +268,14 @@ def test_an_operator_attaches_files_to_a_message_an_offer_and_a_result(place):
     arrives("empty.txt", b"")
     assert len(place(anna.task.list).tasks) == 1
 
-    open_inbox(page, task=agreed(place, tank, anna, "anna", "Write it up"))
+    schema = {"properties": {"litres": {"type": "number"}}}
+    open_inbox(page, task=(task := agreed(place, tank, anna, "anna", "Write it up", result_schema=schema)))
     press(page, "Complete…")
+    page.get_by_label("litres").fill("4,5")
     attach(page, "report.md", b"Dry.")
     submit(page, "Complete")
     arrives("report.md", b"Dry.")
+    assert place(tank.task.show, task).result == {"litres": 4.5}
 
     place(anna.apply, "[attachments]\nlargest_mib = 1")
     place(tank.send, "anna", files=[place(tank.attachment.add, "film.mp4", content[1:])])
@@ -291,7 +295,7 @@ def test_what_goes_to_a_stopped_node_says_that_it_waits(place):
     open_inbox(page, task=task)
     press(page, "Cancel task…")
     submit(page, "Cancel task")
-    expect(page.locator(".steps > li").last).to_contain_text("Not delivered yet: waits for tank's node")
+    expect(page.locator(".moves > li").last).to_contain_text("Not delivered yet: it waits for their node")
     visit(page, "Inbox")
     expect(page.locator(".row .pill")).to_have_text(["Offer not delivered", "Cancel not delivered"])
     page.get_by_role("link", name="Are you there?").click()
@@ -300,7 +304,7 @@ def test_what_goes_to_a_stopped_node_says_that_it_waits(place):
     expect(page.locator(".bubble")).to_contain_text("· Delivered")
     place(tank.allow, "anna", "message")
     open_inbox(page, task=place(anna.task.offer, "tank", "More", domain="chores").id)
-    expect(page.locator(".steps > li").last).to_contain_text("tank's node refused the offer")
+    expect(page.locator(".moves > li").last).to_contain_text("tank's node refused the offer")
     expect(page.locator(".facts").first).to_contain_text("You do not have its permission")
     expect(page.locator("main")).not_to_contain_text(re.compile("turned", re.IGNORECASE))
 
@@ -323,7 +327,7 @@ def test_a_thread_shows_the_terms_of_each_step_and_rate_remembers(place):
     place(tank.task.accept, task)
     place(tank.task.progress, task, "Pumping", data={"litres": 12})
     place(tank.task.complete, task, "x" * 20_005)
-    steps = page.locator(".steps > li")
+    steps = page.locator(".moves > li")
     terms = ["Fill it.*Price2Stake0", "Fill half.*Price7Stake1", "17:00Price4Stake1", "Pumping.*Litres12"]
     expect(steps).to_contain_text([re.compile(each) for each in terms])
     expect(page.locator(".cut")).to_contain_text("5 more characters")

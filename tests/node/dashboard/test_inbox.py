@@ -237,6 +237,10 @@ async def test_each_message_and_move_says_whether_it_was_delivered(cluster):
     ]
     await anna.machine.restart()
     assert await deliveries(page, peer="tank") == expected
+    assert (await page.call("view.inbox"))["chats"]["chats"][0]["has_failure"]
+    assert await see(page, refused.id) == 1
+    through = (await page.call("view.chat", peer="tank"))["news_through"]
+    assert await page.call("view.mark_read", peer="tank", through=through) == 0
 
 
 async def test_what_is_left_with_a_mailbox_is_not_delivered(cluster):

@@ -186,8 +186,11 @@ def question_in(scope: Scope, record: tasks.Record) -> OpenApproval:
     )
 
 
-def _questions(scope: Scope) -> list[OpenApproval]:
-    of_peers = [question_in(scope, each) for each in tasks.open_tasks(scope) if is_question(each)]
+def _questions(scope: Scope, task: str | None = None) -> list[OpenApproval]:
+    """A task's whole id spares reading every open task."""
+    named = tasks.get(scope, task) if task else None
+    candidates = [named] if named and is_question(named) else tasks.open_tasks(scope)
+    of_peers = [question_in(scope, each) for each in candidates if is_question(each)]
     return sorted([*questions_of_runs(scope), *of_peers], key=lambda each: each.time)
 
 
@@ -207,7 +210,7 @@ def answer(
     """Approves or declines. `id` may be just the run's number, or the end of the task's id."""
     found = [
         each
-        for each in _questions(step)
+        for each in _questions(step, id)
         if id in (each.id, each.id.partition(".")[0])
         or ("." not in each.id and len(id) >= tasks.SHORT_ID and each.id.endswith(id))
     ]

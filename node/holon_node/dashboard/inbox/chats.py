@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from itertools import islice
 
-from holon_node.core import idempotency
+from holon_node.core import history, idempotency
 from holon_node.core.reports import Report
 from holon_node.core.steps import Event, Scope
 from holon_node.dashboard import logins
@@ -38,6 +38,7 @@ class ChatRow(Report):
     purpose: str
     is_connected: bool
     unread: int
+    has_failure: bool  # that has not been seen
     last: Excerpt | None
 
 
@@ -54,19 +55,20 @@ class Chat(Report):
     later: int | None  # the same. 0 stands for the newest page, and None says that this is it
     read_through: int
     unread: int
+    news_through: int | None  # the event up to which this page has news. Pass it to `mark_read`
     files: dict[str, FileState]
     stored: tuple[str, ...]  # of the keys that were asked about, those whose messages have been sent
     is_current: bool  # false while older messages are still being read
 
 
-def unread(scope: Scope, index: Conversations) -> dict[str, int]:
-    """By peer. Only a person has unread messages: another holon's code reads its own."""
-    if not logins.is_person(scope.holon):
-        return {}
-    counts = (
-        (peer, each.unread(marks.get(scope, marks.of_chat(peer)))) for peer, each in index.by_peer.items()
-    )
-    return {peer: count for peer, count in counts if count}
+def _read_through(scope: Scope, peer: str) -> int:
+    """Only a person has unread messages: another holon's code reads its own."""
+    return marks.get(scope, marks.of_chat(peer)) if logins.is_person(scope.holon) else history.head(scope).seq
+
+
+def with_news(scope: Scope, index: Conversations) -> set[str]:
+    """The peers whose chats have unread messages, or a failed one that has not been seen."""
+    return {peer for peer, each in index.by_peer.items() if each.has_news(_read_through(scope, peer))}
 
 
 def _name(scope: Scope, peer: str) -> str:
@@ -95,19 +97,21 @@ def chat_list(scope: Scope, index: Conversations, words: str, skip: int, most: i
     """Each peer, and each former peer with whom something was said. Unread ones first, then the latest."""
     connected = {each.id: each for each in peers.all_peers(scope) if each.state is State.CONNECTED}
     names = {each: _name(scope, each) for each in (*connected, *index.by_peer)}
-    counts, wanted = unread(scope, index), folded(words).split()
-    latest = {peer: each.messages[-1] for peer, each in index.by_peer.items()}
+    news, wanted = with_news(scope, index), folded(words).split()
+    latest = {peer: each.messages[-1] for peer, each in index.by_peer.items() if each.messages}
     found = [each for each, name in names.items() if all(word in folded(name) for word in wanted)]
-    found.sort(key=lambda each: (each not in counts, -latest.get(each, 0), names[each].casefold()))
+    found.sort(key=lambda each: (each not in news, -latest.get(each, 0), names[each].casefold()))
 
     def row(peer: str) -> ChatRow:
         card, last = peers.peer_or_new(scope, peer).card, rows.event(scope, latest.get(peer))
+        said, read_through = index.by_peer.get(peer) or Conversation(), _read_through(scope, peer)
         return ChatRow(
             peer=peer,
             name=names[peer],
             purpose=shortened(card.profile.charter.purpose) if card else "",
             is_connected=peer in connected,
-            unread=counts.get(peer, 0),
+            unread=said.unread(read_through),
+            has_failure=said.has_unseen_failure(read_through),
             last=None if last is None else _excerpt(scope, index, last, shortened(last.data["text"])),
         )
 
@@ -136,14 +140,16 @@ def chat(
             earlier = seq
             break
     is_newest = before is None or said.later(before - 1, 1) is None
-    read_through = marks.get(scope, marks.of_chat(peer.id))
+    read_through = _read_through(scope, peer.id)
+    through = max(seqs[0] if seqs else 0, said.last_failure if is_newest else 0)
     return Chat(
         peer=peer_list.report(scope, peer.changed(name=_name(scope, peer.id))),
         lines=tuple(reversed(lines)),
         earlier=earlier,
         later=None if is_newest or before is None else _page_after(scope, said, before - 1, LINES) or 0,
         read_through=read_through,
-        unread=said.unread(read_through) if logins.is_person(scope.holon) else 0,
+        unread=said.unread(read_through),
+        news_through=through if said.has_news(read_through) and through > read_through else None,
         files=delivery.file_states(
             scope, (file for each in lines for file in each.event.data.get("files", ()))
         ),

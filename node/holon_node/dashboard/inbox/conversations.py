@@ -22,9 +22,16 @@ class Conversation:
 
     messages: "array[int]" = field(default_factory=lambda: array("Q"))
     received: "array[int]" = field(default_factory=lambda: array("Q"))
+    last_failure: int = 0  # the latest event that says that one of ours was refused or has expired
 
     def unread(self, read_through: int) -> int:
         return len(self.received) - bisect_right(self.received, read_through)
+
+    def has_unseen_failure(self, read_through: int) -> bool:
+        return self.last_failure > read_through
+
+    def has_news(self, read_through: int) -> bool:
+        return self.unread(read_through) > 0 or self.has_unseen_failure(read_through)
 
     def newest(self, most: int, before: int | None = None) -> list[int]:
         end = len(self.messages) if before is None else bisect_left(self.messages, before)
@@ -54,6 +61,7 @@ class Conversations:
                 known = self.by_peer.setdefault(peer, Conversation())
                 known.messages += new.messages
                 known.received += new.received
+                known.last_failure = max(known.last_failure, new.last_failure)
             self._through = stopped_at or last
         if self._read_back_to is not None:
             found, self._read_back_to = self._read(scope, rows.seqs_before(scope, INDEX, self._read_back_to))
@@ -61,6 +69,7 @@ class Conversations:
                 known = self.by_peer.setdefault(peer, Conversation())
                 known.messages[:0] = old.messages[::-1]
                 known.received[:0] = old.received[::-1]
+                known.last_failure = max(known.last_failure, old.last_failure)
         self._drop_pruned(scope)
         return self._through == last and self._read_back_to is None
 
@@ -83,6 +92,8 @@ class Conversations:
             found[event.data["peer"]].received.append(event.seq)
         elif event.type in _FATES and event.cause is not None and event.cause.event is not None:
             self.fates[event.cause.event] = event.seq
+            known = found[event.data["peer"]]
+            known.last_failure = max(known.last_failure, event.seq)
 
     def _drop_pruned(self, scope: Scope) -> None:
         """Those before the oldest that is kept. Readers pass over any that were pruned after that one."""
@@ -93,5 +104,6 @@ class Conversations:
         for each in self.by_peer.values():
             del each.messages[: bisect_left(each.messages, first)]
             del each.received[: bisect_left(each.received, first)]
-        self.by_peer = {peer: each for peer, each in self.by_peer.items() if each.messages}
+            each.last_failure = each.last_failure if each.last_failure >= first else 0
+        self.by_peer = {peer: e for peer, e in self.by_peer.items() if e.messages or e.last_failure}
         self.fates = {sent: fate for sent, fate in self.fates.items() if sent >= first}

@@ -1,5 +1,8 @@
 """What a person has seen. It is stored on the node, so that their phone and their laptop agree."""
 
+from contextlib import suppress
+
+from holon_node.core.damage import Damaged
 from holon_node.core.steps import Scope, Step
 from holon_node.core.tables import number_table
 
@@ -23,7 +26,9 @@ def of_kind(kind: str) -> bytes:
 
 
 def get(scope: Scope, key: bytes) -> int:
-    return scope.get(MARKS, key) or 0
+    with suppress(Damaged):
+        return scope.get(MARKS, key) or 0
+    return 0
 
 
 def raise_to(step: Step, key: bytes, number: int) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from holon_node.core import history
 from holon_node.core.damage import Damaged
@@ -11,6 +11,8 @@ from holon_node.core.events import kept_event
 from holon_node.core.steps import Event, Scope
 from holon_node.core.tables import Table, decoded, key_range, number_key
 from holon_node.work.tasks import Record, records
+
+T = TypeVar("T")
 
 # The work between two pauses, which is a few milliseconds.
 SLICE_ROWS = 100
@@ -49,6 +51,12 @@ def event_and_size(scope: Scope, seq: int) -> tuple[Event | None, int]:
 def event(scope: Scope, seq: int | None) -> Event | None:
     with suppress(HolonError):
         return kept_event(scope, seq) if seq else None
+    return None
+
+
+def content(scope: Scope, table: Table[T], task: str) -> T | None:
+    with suppress(Damaged):
+        return scope.get(table, task.encode())
     return None
 
 

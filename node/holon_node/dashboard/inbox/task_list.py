@@ -50,14 +50,14 @@ class TaskRow(Report):
 
 
 def row(scope: Scope, record: Record) -> TaskRow:
-    work, reason = scope.get(records.OFFERS, record.id.encode()), waiting.reason_for(scope, record)
+    work, reason = rows.content(scope, records.OFFERS, record.id), waiting.reason_for(scope, record)
     last = rows.event(scope, record.last_event) if reason or record.state is State.REJECTED else None
     return TaskRow(
         id=record.id,
         side=record.side,
         name=peers.name_of(scope, record.peer),
         domain=record.conditions.domain,
-        goal=shortened(work.goal) if work else "",
+        goal=shortened(work.goal) if work else "(lost to damage)",
         state=record.state,
         overdue=record.state is State.ACCEPTED and record.is_overdue(scope.time_ms),
         cancelling=record.course.cancel is not None and record.state in OPEN,
@@ -84,25 +84,23 @@ def _undelivered(scope: Scope, record: Record) -> Undelivered | None:
 
 
 def _news(scope: Scope, record: Record, reason: Reason) -> str:
-    key = record.id.encode()
     if reason.kind in ("question", "answer"):
         event = rows.event(scope, reason.version if reason.kind == "answer" else record.question_event)
         return "" if event is None else str(event.data.get("text", ""))
-    if reason.kind == "counter" and (work := scope.get(records.COUNTERS, key)):
+    if reason.kind == "counter" and (work := rows.content(scope, records.COUNTERS, record.id)):
         return work.text
     if reason.kind == "verdict" and record.their_rating is not None:
         return record.their_rating.why
-    if reason.kind in ("result", "failure") and (ending := scope.get(records.ENDINGS, key)):
+    if reason.kind in ("result", "failure") and (ending := rows.content(scope, records.ENDINGS, record.id)):
         return ending.data if isinstance(ending.data, str) and ending.data else ending.text
     return ""
 
 
 def _contents(scope: Scope, record: Record, search: Search) -> Iterator[Any]:
-    key = record.id.encode()
     yield peers.name_of(scope, record.peer), record.conditions.domain, record.state
-    if work := scope.get(records.OFFERS, key):
+    if work := rows.content(scope, records.OFFERS, record.id):
         yield work.goal, work.text, work.input, [each.name for each in work.files or ()]
-    if ending := scope.get(records.ENDINGS, key):
+    if ending := rows.content(scope, records.ENDINGS, record.id):
         yield ending.text, ending.data, [each.name for each in ending.files or ()]
     yield [(each.why, each.answer) for each in (record.our_rating, record.their_rating) if each]
     if record.our_talk_bytes or record.their_talk_bytes:
@@ -129,7 +127,7 @@ async def find(
         is_named = any(len(each) >= records.SHORT_ID and task.endswith(each) for each in search.words)
         if search.words and not is_named and not search.has_words(*_contents(scope, record, search)):
             return None
-        search.read_bytes += len(work.goal) if (work := scope.get(records.OFFERS, task.encode())) else 0
+        search.read_bytes += len(work.goal) if (work := rows.content(scope, records.OFFERS, task)) else 0
         return row(scope, record)
 
     candidates = (searches.EXAMINED if search.is_narrow else most) + 1

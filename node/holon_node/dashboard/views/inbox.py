@@ -92,12 +92,8 @@ def count_waiting(scope: Scope) -> int:
     count = sum(1 for _ in scope.scan(approvals.APPROVALS))
     if logins.is_person(scope.holon):
         (index := indexes.index_of(scope)).advance(scope)
-        count += index.tasks.count(*waiting.KINDS) + len(chats.unread(scope, index.conversations))
+        count += index.tasks.count(*waiting.KINDS) + len(chats.with_news(scope, index.conversations))
     return count
-
-
-def last_message(scope: Scope) -> int:
-    return 0
 
 
 def _search(call: PageCall, wanted: Wanted) -> Search:
@@ -133,7 +129,7 @@ async def inbox(call: PageCall) -> Inbox:
             if found
         ),
         chats=chats.chat_list(scope, index.conversations, "", 0, CHATS),
-        unread_chats=len(chats.unread(scope, index.conversations)),
+        unread_chats=len(chats.with_news(scope, index.conversations)),
         files=delivery.file_states(scope, (file for each in questions for file in each.files)),
         is_current=index.is_current,
         is_damaged=index.is_damaged,
@@ -196,10 +192,11 @@ async def mark_read(call: PageCall, peer: Reference, through: Ordinal) -> int:
     """Each `mark_` view returns how much still waits."""
 
     def mark(step: Step) -> None:
-        who = peer if peer == step.id else peers.find_peer(step, peer).id
+        who = peer if is_known else peers.find_peer(step, peer).id
         marks.raise_to(step, marks.of_chat(who), min(through, history.head(step).seq))
 
     _check_is_theirs(call)
+    is_known = peer in indexes.index_of(call.scope()).conversations.by_peer  # a former peer may be forgotten
     await call.decide(mark)
     return count_waiting(call.scope())
 

@@ -1,6 +1,6 @@
 // A conversation with one peer.
 
-import { toast } from "../actions.js";
+import { settle, toast } from "../actions.js";
 import { h } from "../dom.js";
 import { keep } from "../drafts.js";
 import { maySpeakAs, view } from "../node.js";
@@ -35,7 +35,10 @@ addEventListener("hashchange", () => (opened = {}));
 
 function bubble(as, { peer, files: states }, { event, delivery }, where) {
   const { text, data: attached, files: named } = event.data;
-  const again = () => send(as, peer, { text, data: attached, files: named });
+  const again = () => {
+    settle();
+    send(as, peer, { text, data: attached, files: named });
+  };
   return h(
     "li.bubble",
     {
@@ -46,7 +49,7 @@ function bubble(as, { peer, files: states }, { event, delivery }, where) {
     text && h("p", data(text)),
     attached != null && h(".beside", data(attached)),
     files(as, named, states),
-    h("small", moment(event.time), delivery && " · ", deliveryNote(delivery, peer.name)),
+    h("small", moment(event.time), delivery && " · ", deliveryNote(delivery)),
     isFailure(delivery) && maySpeakAs(as) && mayWrite(peer) && h(".tools", tool("Send again", again)),
   );
 }

@@ -35,23 +35,23 @@ export const whyRefused = (reason, detail, isOurs = false) =>
 
 export const isFailure = (delivery) => ["refused", "expired"].includes(delivery?.state);
 
-export function deliveryWords({ state, reason, detail, is_late }, name) {
+export function deliveryWords({ state, reason, detail, is_late }) {
   const late = is_late ? ". Its time has run out" : "";
   return {
     delivered: "Delivered",
     sending: `Not delivered yet: on its way${late}`,
-    waiting: `Not delivered yet: waits for ${name}'s node${late}`,
-    mailbox: `Not delivered yet: left in ${name}'s mailbox${late}`,
-    refused: `Refused by ${name}'s node: ${whyRefused(reason, detail)}`,
+    waiting: `Not delivered yet: it waits for their node${late}`,
+    mailbox: `Not delivered yet: left in their mailbox${late}`,
+    refused: `Refused by their node: ${whyRefused(reason, detail)}`,
     expired: "Not delivered: it expired before it arrived",
     unknown: "Whether it was delivered is not known",
   }[state];
 }
 
-export function deliveryNote(delivery, name) {
+export function deliveryNote(delivery) {
   if (!delivery) return null;
   const tone = isFailure(delivery) ? "bad" : delivery.state === "delivered" ? "" : "warn";
-  return h("span.delivery", { class: tone }, deliveryWords(delivery, name));
+  return h("span.delivery", { class: tone }, deliveryWords(delivery));
 }
 
 /** The words and the tone of a task's pill. */

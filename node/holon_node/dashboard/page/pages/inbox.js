@@ -27,15 +27,14 @@ function lookAgainSoon({ lines = [], steps = [], files = {}, is_current = true }
 }
 
 /** Only what is on the screen counts as seen. A node that cannot store that still shows the page. */
-async function markSeen(as, where, { row, lines, peer, unread, read_through }) {
+async function markSeen(as, where, { row, peer, news_through }) {
   if (as !== session.me.id || document.hidden || to(where) !== to(route())) return;
   const mark = (name, given) =>
     view(name, as, given).then(
       (waiting) => (session.me.holons.find((each) => each.id === as).waiting = waiting),
       () => {},
     );
-  const through = lines?.at(-1)?.event.seq;
-  if (unread && through > read_through) await mark("mark_read", { peer: peer.id, through });
+  if (news_through) await mark("mark_read", { peer: peer.id, through: news_through });
   if (row?.waits && row.waits !== "result" && KINDS[row.waits][1] && !where.before)
     await mark("mark_seen", { id: row.id, through: row.last_event });
 }
@@ -84,6 +83,7 @@ function firstPage(as, loaded, where) {
         : as === session.me.id
           ? `What you do here is signed as ${name}.`
           : `You are answering for ${name}, as its owner.`,
+      cards.length > 2 && h("a.button", { href: to({ page: "inbox", as, show: "everything" }) }, "Search"),
       may("own") && button("Connect…", async () => connect(as, (await view("workers", as)).peers)),
       maySpeakAs(as) && chats.has_peers && button("Offer a task…", () => offer(as), "primary"),
     ),

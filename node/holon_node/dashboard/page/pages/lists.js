@@ -12,6 +12,13 @@ import { deliveryNote, standing } from "./delivery.js";
 import { KINDS, clearAll, preview } from "./waiting.js";
 
 const PAGE = 30;
+const LISTS = {
+  everything: "Everything",
+  all: "Tasks",
+  open: "Open tasks",
+  messages: "Messages",
+  chats: "Conversations",
+};
 
 const searches = new Map(); // of the page that is open, by view: { items, before, examined, ... }
 addEventListener("hashchange", () => searches.clear());
@@ -26,8 +33,8 @@ export function taskRow(as, task) {
   return rowTo(task.id, { as, task: task.id }, text, pill(...standing(task)));
 }
 
-const unlessDelivered = ({ delivery, name }) =>
-  delivery && delivery.state !== "delivered" && h("small", deliveryNote(delivery, name));
+const unlessDelivered = ({ delivery }) =>
+  delivery && delivery.state !== "delivered" && h("small", deliveryNote(delivery));
 
 export function chatRow(as, { peer, name, purpose, is_connected, unread, last }) {
   const text = h(
@@ -98,13 +105,13 @@ function listed(name, as, where, given) {
 
 export async function loadList(as, where) {
   const { show, peer, words, before, from, until } = where;
+  if (!Object.hasOwn({ ...LISTS, ...KINDS }, show)) throw new Error("The Inbox has no such list.");
   const isEverything = show === "everything";
   const listing = isEverything ? "all" : show;
   const [tasks, messages, chats] = await Promise.all([
     !["messages", "chats"].includes(show) && listed("tasks", as, where, { listing }),
     (show === "messages" || isEverything) && listed("messages", as, where, { peer }),
-    (show === "chats" || (isEverything && words && !from && !until)) &&
-      view("chats", as, { words, skip: before }),
+    (show === "chats" || (isEverything && !from && !until)) && view("chats", as, { words, skip: before }),
   ]);
   return { tasks, messages, chats };
 }
@@ -118,14 +125,13 @@ export function searchForm(as, where, label) {
       [given.from, given.until] = [given.until, given.from];
     const next = { page: "inbox", as, show, peer, ...given, words: given.words.trim() };
     forgetDraft(draft);
-    if (show === "everything" && !isSearch(next)) next.show = "all";
     if (to(next) !== to(where)) return go(next);
     searches.clear();
     reload();
   };
   const date = (name, text, value) => field(name, text, { type: "date", value });
   return h(
-    "form.finder",
+    "form.inbox-search",
     { role: "search", "data-draft": draft, onsubmit },
     h("input", {
       type: "search",
@@ -148,7 +154,7 @@ export function searchForm(as, where, label) {
 
 function pages(where, before) {
   const page = (label, from) => h("a.button", { href: to({ ...where, before: from }) }, label);
-  return h(".tools.paging", where.before && page("Newest"), before && page("Older", before));
+  return h(".tools.paging", where.before && page("Newest"), Boolean(before) && page("Older", before));
 }
 
 function progress(search, thing) {
@@ -158,7 +164,7 @@ function progress(search, thing) {
   const words = isLooking
     ? `Looking… ${looked} so far.`
     : before === null
-      ? `Looked through ${examined === 1 ? "" : "all "}${looked}.`
+      ? `Looked through ${examined < 2 ? "" : "all "}${looked}.`
       : `Looked through the latest ${looked}.`;
   return h(
     ".tools.paging",
@@ -184,28 +190,23 @@ function conversations(as, where, { chats, total }) {
   return h(
     ".results",
     rows.length ? h("ul.card.rows", rows) : h(".card", empty("No conversations here", "")),
-    where.show === "chats" && pages(where, shown < total && shown),
+    pages(where, shown < total && shown),
   );
 }
 
 export function list(as, { tasks, messages, chats }, where) {
   const { show, peer, words, from, until } = where;
-  const names = {
-    everything: "Everything",
-    all: "Tasks",
-    open: "Open tasks",
-    messages: "Messages",
-    chats: "Conversations",
-  };
+  const names = { ...LISTS };
   if (Object.hasOwn(KINDS, show)) names[show] = capital(KINDS[show][0]);
-  if (!isSearch(where)) delete names.everything;
   const chip = ([each, text]) => ({
     text,
     where: { page: "inbox", as, show: each, words, from, until },
     isChosen: each === show,
   });
-  const taskList = tasks && results(where, tasks, (each) => taskRow(as, each), "task");
-  const messageList = messages && results(where, messages, (each) => messageRow(as, each), "message");
+  const only = (part) => (show === "everything" ? { ...where, show: part } : where);
+  const taskList = tasks && results(only("all"), tasks, (each) => taskRow(as, each), "task");
+  const messageList =
+    messages && results(only("messages"), messages, (each) => messageRow(as, each), "message");
   const isFirstOfKind =
     Object.hasOwn(KINDS, show) && !isSearch(where) && !where.before && tasks.items.length > 0;
   return [
@@ -219,7 +220,7 @@ export function list(as, { tasks, messages, chats }, where) {
     searchForm(as, where, show === "chats" ? "A name" : "Words to find"),
     show === "everything"
       ? [
-          chats?.total > 0 && section("Conversations", conversations(as, where, chats)),
+          chats?.total > 0 && section("Conversations", conversations(as, only("chats"), chats)),
           h(".columns", section("Tasks", taskList), section("Messages", messageList)),
         ]
       : taskList || messageList || conversations(as, where, chats),

@@ -116,7 +116,7 @@ export async function offer(as) {
     peer.granted.find((each) => each.startsWith("task:"))?.slice(5) ??
     peer.charter?.domains[0] ??
     "general";
-  const [known, details] = [h("datalist", { id: "skill-domains" }), h("div")];
+  const [known, details] = [h("datalist", { id: "skill-domains" }), h(".field-group")];
   const showSkill = (id, domain) => {
     draw(
       known,
@@ -139,7 +139,7 @@ export async function offer(as) {
     title: "Offer a task",
     content: [
       h(
-        ".fields",
+        ".field-group",
         { oninput },
         (names.length > SHOWN_PEERS ? menu : choice)("peer", "To whom?", names, willing[0].id),
         field("domain", "Kind of work", { value: usual(willing[0]), required: true, list: known.id, hint }),

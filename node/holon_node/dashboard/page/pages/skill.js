@@ -60,7 +60,7 @@ export function skillFields(skill) {
   const inputs = inputsOf(skill.input_schema);
   const hint = skill.input_schema && `It must fit ${JSON.stringify(skill.input_schema).slice(0, 500)}`;
   return h(
-    "div",
+    ".field-group",
     { "data-key": `${skill.peer} ${skill.domain}` },
     skill.description &&
       h(".field", h("span", `${skill.name} says`), h("blockquote.said", skill.description)),

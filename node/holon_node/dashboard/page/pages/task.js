@@ -66,13 +66,13 @@ function step(as, { task, files: states }, { event, delivery }) {
     h("strong", headline(event, task)),
     h("small", moment(event.time)),
     h(
-      ".step",
+      ".move",
       said.goal && [h("p", data(said.goal)), facts([...terms(said), ["Input", input]])],
       text && h(said.goal ? "blockquote" : "p", data(text)),
       said.data != null && !isAboutParts(event) && h(".beside", data(said.data)),
       files(as, said.files, states),
       said.provisional && h("small", `By this node's clock. ${task.name} has not confirmed it.`),
-      delivery && h("small", deliveryNote(delivery, task.name)),
+      delivery && h("small", deliveryNote(delivery)),
     ),
   );
 }
@@ -87,7 +87,7 @@ function steps(as, loaded, where) {
     loaded.earlier && h(".tools", page("Earlier steps", loaded.earlier)),
     loaded.task.pruned && !loaded.earlier && h("p.soft", "Older steps are no longer kept."),
     h(
-      "ol.trail.steps",
+      "ol.trail.moves",
       loaded.steps.map((each) => step(as, loaded, each)),
     ),
     where.before && h(".tools", page("Latest steps")),
@@ -97,7 +97,7 @@ function steps(as, loaded, where) {
 function parts({ source, holders }, task) {
   const part = ({ level, name, role, goal, state, note, reported }) =>
     h(
-      "li.row.part",
+      "li.row.holder",
       { style: { "--level": Math.min(level - 1, 4) } },
       h(
         ".grow",
@@ -128,7 +128,7 @@ function callout(as, { task, row, files: states }) {
   const isTheirs = task.side === "requester";
   const box = (title, ...content) => h(".suggestion", { "data-key": title }, h("h3", title), content);
   return [
-    row.undelivered && box("Not delivered", h("p", `${deliveryWords(row.undelivered.delivery, name)}.`)),
+    row.undelivered && box(standing(row)[0], h("p", `${deliveryWords(row.undelivered.delivery)}.`)),
     counter &&
       task.state === "countered" &&
       box(

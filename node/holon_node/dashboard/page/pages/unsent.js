@@ -12,6 +12,7 @@ export const MOST_UNSENT = 100; // to one peer
 // Each is { key, as, peer, name, text, data, files, ids, problem, isInDoubt, isStored }.
 let messages = draftOf("unsent").messages ?? [];
 const busy = new Set();
+const confirmations = new Map(); // by key: what ends the wait for its answer
 
 const store = () => setDraft("unsent", messages.length ? { messages } : {});
 
@@ -25,13 +26,19 @@ async function work(as, peer) {
   for (let message = next(); message && !message.problem; message = next()) {
     const { key, text, data, files = [], ids = [], name } = message;
     try {
-      await call("send", as, { peer, text, data, files: [...files, ...(await uploaded(ids))], key });
+      const given = { peer, text, data, files: [...files, ...(await uploaded(ids))], key };
+      // The chat may show that the node has it long before a slow answer does.
+      await new Promise((resolve, reject) => {
+        confirmations.set(key, resolve);
+        call("send", as, given).then(resolve, reject);
+      });
       message.isStored = true;
     } catch (error) {
       message.problem = error.isLost ? error.message : `${error.message} ${error.fix ?? ""}`.trim();
       message.isInDoubt = Boolean(error.isLost);
       if (route().chat !== peer) toast(`Your message to ${name} waits in the Inbox: ${error.message}`, "bad");
     }
+    confirmations.delete(key);
     store();
     redraw();
   }
@@ -63,6 +70,7 @@ export function withdraw(message) {
 export function forgetStored(keys) {
   const stored = messages.filter((each) => keys.includes(each.key));
   for (const each of stored) {
+    confirmations.get(each.key)?.();
     discard(each.ids ?? []);
     withdraw(each);
   }

@@ -158,9 +158,13 @@ function theRest(as, { kind, count: all, tasks }) {
   );
 }
 
-function unread(as, { peer, name, unread: number, last }) {
-  const content = last && !last.is_ours && h("blockquote.said.clamp", preview(last));
-  const title = `${count(number, "new message")} from ${name}`;
+function unread(as, { peer, name, unread: number, has_failure, last }) {
+  const failure = `A message to ${name} was not delivered`;
+  const content = [
+    last && !last.is_ours && h("blockquote.said.clamp", preview(last)),
+    number > 0 && has_failure && h("p.bad-text", `${failure}.`),
+  ];
+  const title = number ? `${count(number, "new message")} from ${name}` : failure;
   return item(`chat ${peer}`, name, title, last?.time, content, link("Read", { as, chat: peer }, "primary"));
 }
 
@@ -182,7 +186,7 @@ export function waitingCards(
     theRest(as, group),
   ];
   const among = (...kinds) => waiting.filter((each) => kinds.includes(each.kind)).map(ofKind);
-  const withNews = chats.chats.filter((each) => each.unread).slice(0, UNREAD_CARDS);
+  const withNews = chats.chats.filter((each) => each.unread || each.has_failure).slice(0, UNREAD_CARDS);
   const failed = unsent(as).filter((each) => each.problem);
   const cards = [
     questions.map((each) => approval(as, each, files)),
@@ -194,7 +198,7 @@ export function waitingCards(
     notices.map((each) => notice(as, each)),
     withNews.map((each) => unread(as, each)),
     unread_chats > withNews.length &&
-      h(".tools.rest", link(`All ${unread_chats} unread conversations`, { as, show: "chats" })),
+      h(".tools.rest", link(`All ${unread_chats} conversations with news`, { as, show: "chats" })),
     among("answer", "overdue", "failure", "verdict", "result"),
   ];
   return cards.flat(Infinity).filter(Boolean);
