@@ -143,27 +143,28 @@ async def _deliver_news(call: Call, server: _Server, deliver: Deliver[Task]) -> 
 
 
 def _tell(step: Step, entry: Entry) -> None:
-    servers = step.runtime.part(_Servers)
-    if not servers.alive or entry.data["side"] != Side.WORKER:
+    if entry.data["side"] != Side.WORKER or (record := records.get(step, entry.task or "-")) is None:
         return
-    record = records.get(step, entry.task or "-")
-    if record is None or (server := servers.of(step, record)) is None:
-        return
-    if entry.type == "task.completed" and step.transaction.will_act((server, release, record.id)):
+    runtime, transaction = step.runtime, step.transaction
+    server = runtime.part(_Servers).of(step, record)
+    if entry.type == "task.completed" and transaction.will_act((server, release, record.id)):
         return  # the server's own doing
-    if entry.type == "task.offered" and server.slots:
+    if entry.type == "task.offered" and server is not None and server.slots:
         # Last, so that an offer whose cancel came with it is withdrawn, and never accepted. The server may
         # still be judging the offer that a revision replaces.
         is_first = entry.follows is None
-        step.transaction.decide_last(partial(_take_slot, step.runtime, step.id, server, record.id, is_first))
-    step.transaction.after_commit((server, record.id), partial(_add_news, step.runtime, server, record.id))
+        transaction.decide_last(partial(_take_slot, runtime, step.id, server, record.id, is_first))
+    news = partial(_add_news, runtime, step.id, record.conditions.domain, record.id)
+    transaction.after_commit((_add_news, step.id, record.id), news)
 
 
 REACTIONS = dict.fromkeys(("task.offered", *(f"task.{each}" for each in State if each not in OPEN)), _tell)
 
 
-def _add_news(runtime: Runtime, server: _Server, task_id: str) -> None:
-    if len(server.unread) <= UNREAD_TASKS:
+def _add_news(runtime: Runtime, holon_id: str, domain: str, task_id: str) -> None:
+    """It looks for the server only now, since one that began during the commit has not seen the task."""
+    server = runtime.part(_Servers).alive.get((holon_id, domain))
+    if server is not None and len(server.unread) <= UNREAD_TASKS:
         server.unread.setdefault(task_id, False)
         runtime.signals.fire(server)
 

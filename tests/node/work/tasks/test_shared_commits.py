@@ -159,6 +159,20 @@ async def test_an_offer_that_a_full_disk_refused_is_done_once_when_it_comes_agai
     assert ((await a.task.wait(task.id)).state, calls) == ("completed", ["poured"])
 
 
+@pytest.mark.parametrize("replaces_one", [False, True])
+async def test_a_server_that_starts_while_an_offer_is_being_stored_hears_of_it(cluster, replaces_one):
+    a, b = await cluster.pair()
+    earlier = await start(cluster, b, water, idempotent=True) if replaces_one else trio.CancelScope()
+    await settle()
+    slow_down(b, 1)
+    task = await a.task.offer("birch", "Water", domain="water", input={"bed": 1})
+    await settle(0.25)
+    earlier.cancel()
+    await settle(0.25)
+    await start(cluster, b, water, idempotent=True)
+    assert (await a.task.wait(task.id, timeout=60)).state == "completed"
+
+
 async def test_no_more_are_accepted_than_there_are_slots(cluster):
     started, go = [], trio.Event()
 
