@@ -68,6 +68,18 @@ async def test_a_small_read_waits_for_the_burst_before_it(cluster, checked):
     assert await a.texts() == numbers(puppet.n)
 
 
+async def test_the_reads_that_wait_behind_a_slow_commit_share_the_next(cluster):
+    a = await cluster.holon("alder")
+    puppet = await Puppet(cluster).join(a)
+    going, commits = stall(a.machine.store), a.machine.runtime.writer.commits
+    for _ in range(10):
+        await puppet.say(puppet.message(str(puppet.n + 1)))
+        await puppet.listen(0.1)
+    going.set()
+    await puppet.listen()
+    assert await a.texts() == numbers(10) and a.machine.runtime.writer.commits == commits + 2
+
+
 async def test_a_burst_behind_one_that_was_not_stored_is_not_taken(cluster):
     a = await cluster.holon("alder")
     puppet = await Puppet(cluster).join(a)
