@@ -10,6 +10,7 @@ from tests.kit.relays import Tasmota
 from tests.node.devices.setups import SOIL, report, valve
 
 PHONE = {"viewport": {"width": 360, "height": 740}}
+PHONE_PX = 720  # the widest that gets a phone's layout
 MARKUP = "<img src=x onerror=alert(1)><b>"
 SOAK = '[groups.soak]\non = "output.on"\ntracks = [{ name = "wait", wait_for = { delay = "1h" } }]\n'
 
@@ -26,7 +27,11 @@ def submit(page, verb):
 
 
 def visit(page, name):
-    page.get_by_role("navigation", name="Pages").get_by_role("link", name=name).click()
+    menu = page.get_by_role("navigation", name="Pages")
+    if page.viewport_size["width"] <= PHONE_PX and menu.locator(".under-more", has_text=name).count():
+        menu.get_by_role("button", name="More").click()
+        menu = page.locator("dialog")
+    menu.get_by_role("link", name=name).click()
     expect(page.get_by_role("heading", name=name, level=1)).to_be_visible()
 
 

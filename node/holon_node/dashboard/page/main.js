@@ -35,6 +35,17 @@ let isLost = false;
 let loggedOut = null; // the title and text that replace the page while there is no login
 let waiting = null;
 
+function page({ where, loaded, error, at }) {
+  if (error) return empty(error.message, error.fix ?? "");
+  try {
+    return PAGES.get(where.page).render(loaded, where, secondsSince(at), isLost);
+  } catch (bug) {
+    // Otherwise the last drawing would stay, and pass for the present.
+    reportError(bug);
+    return empty("This page cannot be drawn", `Reload it. If that does not help, please report: ${bug}`);
+  }
+}
+
 function render() {
   if (loggedOut) return draw(app, welcome(...loggedOut));
   if (!session.me)
@@ -46,11 +57,7 @@ function render() {
   let content = h("p.loading", "Loading…");
   // What was loaded for another holon or item must not be acted on as if it were this one.
   const subject = PAGES.get(where.page)?.SUBJECT ?? SUBJECT;
-  if (shown && subject.every((key) => shown.where[key] === where[key])) {
-    content = shown.error
-      ? empty(shown.error.message, shown.error.fix ?? "")
-      : PAGES.get(where.page).render(shown.loaded, shown.where, secondsSince(shown.at), isLost);
-  }
+  if (shown && subject.every((key) => shown.where[key] === where[key])) content = page(shown);
   draw(app, shell(where, isLost ? secondsSince(shown?.at ?? Date.now()) : null, content));
   const count = waitingCount();
   if (waiting !== null && count > waiting && where.page !== "inbox") toast("Something new is in your inbox.");
@@ -119,15 +126,16 @@ async function start() {
       else loggedOut = [error.message, error.fix];
     });
   }
-  addEventListener("hashchange", async () => {
+  addEventListener("hashchange", () => {
     if (location.hash.startsWith("#login=")) return location.reload();
     const isAnotherPage = shown?.where.page !== route().page;
     render();
-    await load();
+    // Before the load: by its end the person may be typing, or reading further down.
     if (isAnotherPage || !document.activeElement.closest("form, .picture")) {
       scrollTo(0, 0);
-      document.querySelector("main").focus({ preventScroll: true });
+      document.querySelector("main")?.focus({ preventScroll: true });
     }
+    load();
   });
   addEventListener("repeated", () => toast("That had been done already, so it was not done again."));
   addEventListener("reload", ({ detail: done }) => load().finally(done));

@@ -10,6 +10,7 @@ import { avatar, button, withCode } from "./widgets.js";
 import { age, capital } from "./words.js";
 
 const PAGES = ["overview", "charts", "controls", "inbox", "network", "arrangement", "history"];
+const PAGES_IN_BAR = 4; // on a phone, with the first surface. The others are under More
 const ROLES = { view: "can look", operate: "can operate", own: "owner" };
 
 export function applyTheme(theme = localStorage.theme ?? "auto") {
@@ -41,28 +42,50 @@ function account() {
   });
 }
 
+function destinations(where) {
+  const pages = PAGES.map((page, place) => ({
+    label: capital(page),
+    target: { page },
+    isHere: where.page === page,
+    isInBar: place < PAGES_IN_BAR,
+  }));
+  const surfaces = session.me.surfaces.map(({ title, holon, name }, place) => ({
+    label: title,
+    target: { page: "surface", as: holon, name },
+    isHere: where.page === "surface" && where.as === holon && where.name === name,
+    isInBar: place === 0,
+  }));
+  return [...pages, ...surfaces];
+}
+
+function more(rest) {
+  const row = ({ label, target }) =>
+    h("li", h("a.row", { href: to(target), onclick: () => dialog.close() }, icon(target.page), label));
+  const dialog = ask({ title: "More pages", content: h("ul.rows", rest.map(row)) });
+}
+
 function navigation(where) {
-  const link = (page, label, target, isHere, badge) =>
-    h(
+  const all = destinations(where);
+  const rest = all.filter((each) => !each.isInBar);
+  const link = ({ label, target, isHere, isInBar }) => {
+    const badge = target.page === "inbox" && waitingCount();
+    return h(
       "a",
-      { href: to(target), "aria-current": isHere && "page" },
-      icon(page),
+      { href: to(target), "aria-current": isHere && "page", class: !isInBar && "under-more" },
+      icon(target.page),
       h("span.label", label),
-      badge > 0 && h("span.badge", { "aria-label": `${badge} waiting` }, badge),
+      badge > 0 && h("span.badge", { "aria-label": `${badge} waiting` }, badge > 99 ? "99+" : badge),
     );
+  };
   return h(
     "nav.pages",
     { "aria-label": "Pages" },
-    PAGES.map((page) =>
-      link(page, capital(page), { page }, where.page === page, page === "inbox" && waitingCount()),
-    ),
-    session.me.surfaces.map(({ title, holon, name }) =>
-      link(
-        "surface",
-        title,
-        { page: "surface", as: holon, name },
-        where.page === "surface" && where.as === holon && where.name === name,
-      ),
+    all.map(link),
+    h(
+      "button.more-pages",
+      { onclick: () => more(rest), "aria-current": rest.some((each) => each.isHere) && "true" },
+      icon("more"),
+      h("span.label", "More"),
     ),
   );
 }
