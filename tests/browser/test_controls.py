@@ -9,7 +9,7 @@ from tests.end_to_end.processes import wait_until
 from tests.kit.mosquitto import Mosquitto
 from tests.kit.relays import Tasmota
 from tests.node.dashboard import test_controls, test_preview
-from tests.node.devices.setups import report
+from tests.node.devices.setups import data, report
 
 
 def values(place, holon):
@@ -78,7 +78,7 @@ def test_a_preview_says_what_a_change_would_have_done_and_how_little_it_rests_on
     wait_until(lambda: place(bed.outputs.status, "valve").confirmed == "off", "the broker is reached")
     for soil in (40, 28, 33, 34, 41):
         place(report, place.cluster, "zigbee2mqtt/bed1", {"soil_moisture": soil})
-        wait_until(lambda soil=soil: place(bed.sensors.list)[0].value == soil, "the reading is heard")
+        wait_until(lambda soil=soil: soil in place(data, bed, "sensor.reading", "value"), "it is recorded")
         place.machine.clock.offset_ms += 6 * 3_600_000
     page = place.log_in("ben", "operate", **PHONE)
     visit(page, "Controls")
