@@ -8,7 +8,9 @@ const SETTLE_MS = 600; // longer than the gap in a slow double click
 
 export function toast(text, tone = "") {
   const element = h(".toast", { class: tone, onclick: () => element.remove() }, withCode(text));
-  document.getElementById("toasts").append(element);
+  const shown = document.getElementById("toasts");
+  [...shown.children].find((each) => each.isEqualNode(element))?.remove();
+  shown.append(element);
   setTimeout(() => element.remove(), TOAST_MS);
 }
 
