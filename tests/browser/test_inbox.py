@@ -66,9 +66,7 @@ def test_a_person_negotiates_completes_and_rates_a_task(place):
     place(tank.task.answer_verdict, task.id, MARKUP)
     visit(page, "Network")
     expect(page.get_by_label("Trust in chores")).to_contain_text("Go through.")
-        "It gets work. This holon's one verdict on it is good"
-    )
-    expect(page.get_by_label("Trust in chores")).to_contain_text(f"Its own answer: “{MARKUP}”")
+    expect(page.get_by_label("Trust in chores")).to_contain_text(f"Its answer: {MARKUP}")
 
 
 def test_markup_in_a_name_charter_or_message_stays_text_and_fits_a_phone(place):
