@@ -1,4 +1,6 @@
 // What the owner can ask for on stdin. README.md lists the arguments.
+import { writeFileSync } from "node:fs";
+import { after } from "./holon/position.js";
 import { SensorSubscription, StreamSubscription } from "./holon/subscription.js";
 import { receiptFromText, verifyReceipt, writeReceipt } from "./proofs/receipt.js";
 import { verifyTranscriptFile } from "./proofs/transcript.js";
@@ -7,19 +9,24 @@ import { encode, isMap } from "./wire/cbor.js";
 import { frameOf } from "./wire/envelope.js";
 import { demand } from "./wire/errors.js";
 import * as schema from "./wire/schema.js";
-import { map, oneOf, pattern } from "./wire/shapes.js";
+import { list, map, oneOf, pattern } from "./wire/shapes.js";
 import { readTicket } from "./wire/ticket.js";
 
 const DAY = 24 * 3600 * 1000;
 
+const MAX_AT_ONCE = 10_000;
+
+const several = (value) => list(map({}, { lifetime: schema.count }), MAX_AT_ONCE)(value) && value.length > 0;
 const choice = oneOf("accept", "ask", "decline");
 // These are stored before they are sent, so a mistake in one must be caught here.
 const ARGUMENTS = {
   allow: schema.permissions,
   back: schema.count,
   cursor: pattern(/^([0-9a-f]{2}){1,128}$/),
+  envelopes: several,
   introduced: choice,
   lifetime: schema.count,
+  messages: several,
   node: schema.nodeId,
   note: schema.note,
   peer: schema.holonId,
@@ -59,6 +66,18 @@ function unchecked({ peer, kind, fields, content, lifetime }) {
 
 const sent = ({ n, hash, fields }) => ({ n, hash, task: fields.task });
 
+const message = ({ text, data, lifetime }) => ({ kind: "message", content: { text, data }, lifetime });
+
+/** Signs an envelope for each item, and then queues all of them at once. On an error it queues none. */
+function sendTogether({ outbox }, items, sign) {
+  const envelopes = [];
+  for (const item of items) {
+    envelopes.push(sign(item, envelopes.length > 0 ? after(envelopes.at(-1)) : outbox.next));
+  }
+  outbox.push(...envelopes);
+  return { first: envelopes[0].n, n: envelopes.at(-1).n, hashes: envelopes.map(({ hash }) => hash) };
+}
+
 const COMMANDS = {
   status(holon) {
     const peers = [...holon.peers.values()].map(({ id, state, card, granted, allowed, outbox }) => {
@@ -72,6 +91,8 @@ const COMMANDS = {
       peers,
     };
   },
+
+  bundles: (holon) => holon.bundles,
 
   policy({ policy }, { strangers = policy.strangers, introduced = policy.introduced, allow = policy.allow }) {
     return Object.assign(policy, { strangers, introduced, allow });
@@ -127,8 +148,14 @@ const COMMANDS = {
     return { epoch: holon.seat.epoch };
   },
 
-  send(holon, { peer, text, data, lifetime }) {
-    return sent(holon.send(known(holon, peer), { kind: "message", content: { text, data }, lifetime }));
+  send(holon, args) {
+    return sent(holon.send(known(holon, args.peer), message(args)));
+  },
+
+  "send-many"(holon, { peer: id, messages }) {
+    const peer = known(holon, id);
+    const sign = (item, next) => holon.draft(peer, message(item), next);
+    return sendTogether(peer, required(messages, "messages"), sign);
   },
 
   offer(holon, args) {
@@ -170,6 +197,11 @@ const COMMANDS = {
     return verifyReceipt(receiptFromText(required(receipt, "receipt")));
   },
 
+  transcript(holon, { file }) {
+    writeFileSync(required(file, "file"), holon.transcript());
+    return holon.history.head;
+  },
+
   "verify-transcript"(holon, { file }) {
     return verifyTranscriptFile(required(file, "file"));
   },
@@ -182,6 +214,13 @@ const COMMANDS = {
     const envelope = holon.seal({ ...unchecked(args), ...outbox.next });
     outbox.push(envelope);
     return sent(envelope);
+  },
+
+  "send-many-unchecked"(holon, { peer: id, envelopes }) {
+    const peer = known(holon, id);
+    demand(peer.seat, "CHAN-STRANGER", "no channel to that holon");
+    const sign = (item, next) => holon.seal({ ...unchecked({ ...item, peer: id }), ...next });
+    return sendTogether(peer, required(envelopes, "envelopes"), sign);
   },
 
   sign(holon, args) {

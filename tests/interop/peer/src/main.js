@@ -10,15 +10,25 @@ import { Network } from "./net/network.js";
 const OPTIONS = {
   name: { type: "string", default: "peer" },
   port: { type: "string", default: "0" },
+  bundles: { type: "string", default: "both" },
   break: { type: "string", multiple: true, default: [] },
 };
+
+const BUNDLES = new Map([
+  ["both", { sends: true, takes: true }],
+  ["send", { sends: true, takes: false }],
+  ["take", { sends: false, takes: true }],
+  ["none", { sends: false, takes: false }],
+]);
 
 const report = (event, details) => print({ event, ...details });
 
 async function start() {
   const { values: options } = parseArgs({ options: OPTIONS });
   options.break.forEach(breakRule);
-  const network = await Network.start(options.port, report);
+  const bundles = BUNDLES.get(options.bundles);
+  if (!bundles) throw new Error(`--bundles is one of: ${[...BUNDLES.keys()].join(", ")}`);
+  const network = await Network.start(options.port, bundles, report);
   const holon = new Holon(network, options.name, report);
   network.holon = holon;
   const breaks = options.break.map((name) => FAULTS.get(name));

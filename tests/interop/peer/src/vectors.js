@@ -10,15 +10,17 @@ import { fingerprintOf, summaryOf } from "./holon/recall.js";
 import { StreamSubscription } from "./holon/subscription.js";
 import { moveOf, Task } from "./holon/task.js";
 import { print } from "./json.js";
+import { readEvent } from "./proofs/event.js";
 import { HistoryVerifier, verifyCheckpoint } from "./proofs/history.js";
 import { receiptFromText, verifyReceipt } from "./proofs/receipt.js";
 import { verifyTranscript } from "./proofs/transcript.js";
 import { ageOf, hasExpired } from "./wire/age.js";
-import { unhex } from "./wire/bytes.js";
+import { openBundle, verifyBundled } from "./wire/bundle.js";
+import { same, unhex } from "./wire/bytes.js";
 import { decode } from "./wire/cbor.js";
 import { sign } from "./wire/cose.js";
 import { open } from "./wire/envelope.js";
-import { attempt } from "./wire/errors.js";
+import { attempt, demand } from "./wire/errors.js";
 import { isKnown, readFrame, withLength } from "./wire/frames.js";
 import { readCard, readSeat } from "./wire/identity.js";
 import { holonIdOf, nodeIdOf } from "./wire/ids.js";
@@ -30,6 +32,11 @@ import { readMachineTicket, readTicket } from "./wire/ticket.js";
 const bytesOf = (text) => (text ? unhex(text) : undefined);
 const position = ({ n, hash }) => ({ n, hash: bytesOf(hash) });
 const gap = (given) => ({ ...given, before: unhex(given.before), after: unhex(given.after) });
+
+function onlySeat(text) {
+  const seat = readSeat(unhex(text));
+  return (hash) => (same(hash, seat.hash) ? seat : undefined);
+}
 
 /** For cases that are valid if `work` finds no breach. */
 function validity(work) {
@@ -56,6 +63,18 @@ const FILES = {
       expired: hasExpired({ lifetime: lifetime ?? undefined, body: Buffer.of() }, age),
     };
   },
+
+  bundled: validity(({ hex, seat }) => {
+    const { bundled } = readEvent(unhex(hex));
+    demand(bundled, "BUNDLE-PROOF", "no proof");
+    return verifyBundled(bundled, onlySeat(seat));
+  }),
+
+  bundles: validity(({ hex, seat }) => {
+    const messages = openBundle(readFrame(unhex(hex)), onlySeat(seat));
+    const paths = messages.slice(0, -1).map(({ bundled }) => bundled.path);
+    return { sender: messages[0].sender, hashes: messages.map(({ hash }) => hash), paths };
+  }),
 
   cards: validity(({ hex }) => {
     const { seat, revision } = readCard(unhex(hex));

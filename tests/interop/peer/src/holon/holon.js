@@ -1,5 +1,7 @@
 // One holon: its keys, seat and card, and what it knows of others.
+import { bundleOf } from "../wire/bundle.js";
 import { hex } from "../wire/bytes.js";
+import { sign } from "../wire/cose.js";
 import { frameOf, seal } from "../wire/envelope.js";
 import { demand } from "../wire/errors.js";
 import { isHigher, makeCard, makeSeat } from "../wire/identity.js";
@@ -7,6 +9,7 @@ import { holonIdOf } from "../wire/ids.js";
 import { SecretKey } from "../wire/keys.js";
 import { hasItsShape } from "../wire/kinds.js";
 import { Connections } from "./connections.js";
+import { History } from "./history.js";
 import { Inbox } from "./inbox.js";
 import { Inquiries } from "./inquiries.js";
 import { Introductions } from "./introductions.js";
@@ -27,6 +30,8 @@ export class Holon {
   streams = new Streams(this);
   /** What the owner has decided in advance: `accept`, `ask` or `decline`, and what such a peer may do. */
   policy = { strangers: "ask", introduced: "ask", allow: ["message"] };
+  /** For tests: README.md says what each counts. */
+  bundles = { sent: 0, sent_messages: 0, taken: 0, taken_messages: 0, singly_sent: 0, singly_read: 0 };
 
   #identityKey = new SecretKey();
   #signingKey;
@@ -40,6 +45,7 @@ export class Holon {
     this.report = report;
     this.publicKey = this.#identityKey.public;
     this.id = holonIdOf(this.publicKey);
+    this.history = new History(this.id);
     this.#takeSeat();
     this.card = makeCard({ name, charter: {}, revision: 1 }, this.seat, this.#signingKey);
   }
@@ -116,14 +122,24 @@ export class Holon {
   }
 
   seal(parts) {
-    return seal(parts, this.seat, this.#signingKey);
+    return { born: performance.now(), ...seal(parts, this.seat, this.#signingKey) };
+  }
+
+  bundle(messages) {
+    return bundleOf(messages, this.#signingKey);
+  }
+
+  /** Nothing outlasts the process, so the head is signed only when it is asked for. */
+  transcript() {
+    const head = sign({ seat: this.seat.hash, ...this.history.head }, "holon/1 head", this.#signingKey);
+    return this.history.transcript(this.seat, head);
   }
 
   /** Signs the next envelope to a peer. It has no effect until it is pushed to the peer's outbox. */
-  draft(peer, parts) {
+  draft(peer, parts, next = peer.outbox.next) {
     demand(!this.held, "CHAN-HELD", "this holon is held");
     demand(peer.seat, "CHAN-STRANGER", "no channel to that holon");
-    const envelope = this.seal({ ...parts, to: peer.id, ...peer.outbox.next });
+    const envelope = this.seal({ ...parts, to: peer.id, ...next });
     demand(hasItsShape(envelope), "CHAN-REFUSE", `not the shape of ${parts.kind}`);
     return envelope;
   }

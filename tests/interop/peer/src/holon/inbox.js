@@ -1,6 +1,7 @@
 // The receiving end of every channel: who may speak, what fits, and what is acknowledged or refused.
 import { broken } from "../faults.js";
 import { ageOf, hasExpired, shiftOf } from "../wire/age.js";
+import { openBundle } from "../wire/bundle.js";
 import { hex, same } from "../wire/bytes.js";
 import { isSignedUnder, open, readHeader } from "../wire/envelope.js";
 import { attempt, demand } from "../wire/errors.js";
@@ -25,11 +26,49 @@ export class Inbox {
   receive(link, frame) {
     const holon = this.#holon;
     const envelope = open(frame, (hash) => holon.storedSeat(hash));
-    demand(envelope.to === holon.id && envelope.sender !== holon.id, "WIRE-GATE", "not for this holon");
-    demand(!holon.held, "CHAN-HELD", "postponed");
-    const peer = holon.peers.get(envelope.sender);
+    const peer = this.#admit(envelope);
     if (envelope.n === undefined) this.#onUnnumbered(link, peer, envelope);
     else this.#onNumbered(link, peer, envelope);
+  }
+
+  /** BUNDLE-TAKE. Throws a Breach to drop the frame. */
+  receiveBundle(link, frame) {
+    const holon = this.#holon;
+    const messages = openBundle(frame, (hash) => holon.storedSeat(hash));
+    const { seat, n, hash, signed } = messages.at(-1);
+    const peer = this.#admit(messages.at(-1));
+    this.#checkSource(link, peer, seat);
+    const cursor = this.#cursor(seat.hash);
+    const rest = messages.filter((message) => message.n > cursor.n);
+    if (rest.length === 0 || !fits(cursor, rest[0])) return this.#acknowledge(link, peer, seat.hash);
+
+    // No message changes how the next is judged, so all can be judged before any is taken.
+    for (const message of rest) {
+      try {
+        this.#check(message, ageOf(message.at, link.clock(), link.lead));
+        holon.connections.permit(peer, "message");
+      } catch (error) {
+        if (error instanceof Postponement) {
+          return holon.report("postponed", { peer: peer.id, kind: message.kind, n: rest[0].n });
+        }
+        if (!(error instanceof Refusal)) throw error;
+        holon.bundles.singly_sent++;
+        return this.#acknowledge(link, peer, seat.hash, { singly: true }); // BUNDLE-SINGLY
+      }
+    }
+    for (const message of rest) this.#record(peer, message);
+    this.#cursors.set(hex(seat.hash), { n, hash, last: signed });
+    holon.bundles.taken++;
+    holon.bundles.taken_messages += rest.length;
+    this.#acknowledge(link, peer, seat.hash);
+  }
+
+  /** Step 6 of WIRE-GATE, and CHAN-HELD. Gives the sender's record, if there is one. */
+  #admit({ to, sender }) {
+    const holon = this.#holon;
+    demand(to === holon.id && sender !== holon.id, "WIRE-GATE", "not for this holon");
+    demand(!holon.held, "CHAN-HELD", "postponed");
+    return holon.peers.get(sender);
   }
 
   #onUnnumbered(link, peer, envelope) {
@@ -77,17 +116,22 @@ export class Inbox {
       this.#cursors.set(hex(fields.channel), theirs);
       this.#holon.report("gap", { peer: peer.id, first: cursor.n + 1, last: theirs.n });
     }
-    this.#acknowledge(link, peer, fields.channel, true);
+    this.#acknowledge(link, peer, fields.channel, { resumed: true });
   }
 
-  #onNumbered(link, peer, envelope) {
-    const { seat, n, hash, signed } = envelope;
+  /** Who may send numbered envelopes. */
+  #checkSource(link, peer, seat) {
     demand(peer?.seat, "CHAN-STRANGER", "no known seat");
     demand(link.node === peer.seat.node && !isHigher(seat, peer.seat), "CHAN-SOURCE", "not the known seat");
     if (isHigher(peer.seat, seat)) {
       demand(!this.#holon.isStolen(seat), "CHAN-CLOSED", "a stolen seat");
       demand(this.#cursor(peer.seat.hash).n === 0, "CHAN-CLOSED", "the known seat's channel has begun");
     }
+  }
+
+  #onNumbered(link, peer, envelope) {
+    const { seat, n, hash, signed } = envelope;
+    this.#checkSource(link, peer, seat);
     const cursor = this.#cursor(seat.hash);
     if (fits(cursor, envelope) || (broken("records-duplicate") && same(hash, cursor.hash))) {
       if (!this.#take(link, peer, envelope)) return;
@@ -117,17 +161,23 @@ export class Inbox {
     return true;
   }
 
-  /** CHAN-REFUSE, and then the kind's own rules. */
-  #apply(link, peer, envelope) {
-    const { connections, inquiries, introductions, tasks } = this.#holon;
-    const { kind, n, content } = envelope;
-    const age = ageOf(envelope.at, link.clock(), link.lead);
+  /** The first three reasons of CHAN-REFUSE. */
+  #check(envelope, age) {
+    const { kind, content } = envelope;
     if (!KINDS.get(kind)?.numbered)
       throw new Refusal("unknown-kind", "not a numbered kind that is known here");
     if (hasExpired(envelope, age) && !(broken("takes-expired") && content)) {
       throw new Refusal("expired", "it outlived its lifetime");
     }
     if (!hasItsShape(envelope)) throw new Refusal("malformed", "not the shape of its kind");
+  }
+
+  /** CHAN-REFUSE, and then the kind's own rules. */
+  #apply(link, peer, envelope) {
+    const { connections, inquiries, introductions, tasks } = this.#holon;
+    const { kind } = envelope;
+    const age = ageOf(envelope.at, link.clock(), link.lead);
+    this.#check(envelope, age);
 
     if (kind === "task.compare") return inquiries.onCompare(peer, envelope);
     if (kind === "task.recall") return inquiries.onRecall(peer, envelope);
@@ -138,7 +188,13 @@ export class Inbox {
     if (kind === "connection.allowed") return connections.onAllowed(peer, envelope);
     if (kind === "connection.introduction") return introductions.take(peer, envelope);
     connections.permit(peer, "message");
+    this.#record(peer, envelope);
+  }
+
+  #record(peer, message) {
+    const { n, content } = message;
     const { text = "", data = null, files } = content;
+    this.#holon.history.recordMessage(message);
     this.#holon.report("message", { peer: peer.id, n, text, data, files: files ?? undefined });
   }
 
@@ -165,9 +221,9 @@ export class Inbox {
   }
 
   /** CHAN-ACK */
-  #acknowledge(link, peer, channel, resumed) {
+  #acknowledge(link, peer, channel, flags) {
     const { n, hash, last } = this.#cursor(channel);
-    const fields = { channel, n, hash, resumed };
+    const fields = { channel, n, hash, ...flags };
     this.#holon.sendUnnumbered(link, { kind: "channel.ack", to: peer.id, fields, content: { last } });
   }
 }

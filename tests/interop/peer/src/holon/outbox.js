@@ -1,8 +1,10 @@
 // The sending end of the channel from our present seat to one peer.
+import { bundleLength } from "../wire/bundle.js";
 import { same } from "../wire/bytes.js";
 import { frameOf, isSignedUnder, readHeader } from "../wire/envelope.js";
 import { attempt, demand } from "../wire/errors.js";
-import { meaningOf, positionIn, START } from "./position.js";
+import { LIMITS } from "../wire/schema.js";
+import { after, meaningOf, positionIn, START } from "./position.js";
 
 const FIRST_RETRY = 2000;
 const LAST_RETRY = 60_000;
@@ -17,6 +19,9 @@ export class Outbox {
   #inFlight = 0;
   /** The link on which a resume was answered. Nothing numbered goes on any other (CHAN-RESUME). */
   #resumedOn;
+  /** By link, the highest number sent on it (BUNDLE-SEND). */
+  #highestSent = new WeakMap();
+  #bundledSinceResume = false;
   #retry;
   #patience = FIRST_RETRY;
 
@@ -31,16 +36,16 @@ export class Outbox {
 
   /** The `n` and `prev` of the next envelope (CHAN-NUMBER). */
   get next() {
-    const last = this.#queue.at(-1) ?? this.#acknowledged;
-    return { n: last.n + 1, prev: last.hash };
+    return after(this.#queue.at(-1) ?? this.#acknowledged);
   }
 
   get #link() {
     return this.#holon.held ? undefined : this.#holon.network.linkTo(this.#peer.seat?.node);
   }
 
-  push(envelope) {
-    this.#queue.push({ ...envelope, born: performance.now() });
+  /** Envelopes that are pushed together can share a bundle. */
+  push(...envelopes) {
+    this.#queue.push(...envelopes);
     this.#holon.network.reach(this.#peer.seat.node);
     this.#pump();
   }
@@ -56,6 +61,7 @@ export class Outbox {
 
   stop() {
     this.#resumedOn = undefined;
+    this.#bundledSinceResume = false;
     this.#inFlight = 0;
     this.#stopWaiting();
   }
@@ -83,6 +89,10 @@ export class Outbox {
     }
     if (covered > 0 || this.#queue.length === 0) this.#patience = FIRST_RETRY;
     if (this.#resumedOn && (resumes || covered > 0)) this.#stopWaiting();
+    if (fields.singly === true && this.#bundledSinceResume) {
+      this.#holon.bundles.singly_read++;
+      return this.resume(); // BUNDLE-SINGLY
+    }
     this.#pump();
   }
 
@@ -97,16 +107,34 @@ export class Outbox {
     const link = this.#link;
     if (!link || link !== this.#resumedOn) return;
     let bytes = this.#queue.slice(0, this.#inFlight).reduce((sum, { body }) => sum + body.length, 0);
+    const ready = [];
     // CHAN-WINDOW
     while (this.#inFlight < Math.min(this.#queue.length, WINDOW.envelopes) && bytes < WINDOW.bytes) {
       const envelope = this.#queue[this.#inFlight++];
-      const frame = { ...frameOf(envelope), at: link.clock(envelope.born) }; // AGE-AT
-      const age = performance.now() - envelope.born;
-      if (age >= (envelope.lifetime ?? Infinity)) delete frame.body; // AGE-WITHHOLD
-      link.send(frame);
+      const stale = performance.now() - envelope.born >= (envelope.lifetime ?? Infinity); // AGE-WITHHOLD
+      const at = link.clock(envelope.born); // AGE-AT
+      ready.push({ ...envelope, at, body: stale ? undefined : envelope.body });
       bytes += envelope.body.length;
     }
+    for (let i = 0; i < ready.length; ) i += this.#sendFrame(link, ready.slice(i, i + LIMITS.bundleMessages));
     if (this.#inFlight > 0) this.#awaitProgress();
+  }
+
+  /** Sends the first of these, with as many others as BUNDLE-SEND lets go with it. Gives how many went. */
+  #sendFrame(link, envelopes) {
+    const [first] = envelopes;
+    const highest = this.#highestSent.get(link) ?? 0;
+    const length = link.carriesOurBundles && first.n > highest ? Math.max(1, bundleLength(envelopes)) : 1;
+    this.#highestSent.set(link, Math.max(highest, first.n + length - 1));
+    if (length === 1) {
+      link.send({ ...frameOf(first), at: first.at });
+    } else {
+      link.send(this.#holon.bundle(envelopes.slice(0, length)));
+      this.#bundledSinceResume = true;
+      this.#holon.bundles.sent++;
+      this.#holon.bundles.sent_messages += length;
+    }
+    return length;
   }
 
   /** CHAN-RETRY */

@@ -8,7 +8,6 @@ const GREET_WITHIN = 10_000;
 const PING_EVERY = 10_000;
 const PATIENCE = 30_000;
 const MAX_QUEUED = 16 * 2 ** 20;
-const EXTENSIONS = ["fragments"];
 
 export class Link {
   closed = false;
@@ -38,8 +37,8 @@ export class Link {
     this.#greeting = setTimeout(() => this.close("LINK-GREET: not greeted in time"), GREET_WITHIN);
     this.#silence = setTimeout(() => this.close("LINK-BEAT: silent"), PATIENCE);
     this.#beat = setInterval(() => this.send({ t: "ping", clock: this.clock() }), PING_EVERY);
-    const { instance, addresses } = network;
-    this.send({ t: "hello", instance, addresses, clock: this.clock(), extensions: EXTENSIONS });
+    const { instance, addresses, extensions } = network;
+    this.send({ t: "hello", instance, addresses, clock: this.clock(), extensions });
     stream.sink(this.#outgoing).catch((error) => this.close(error.message));
     this.#read(stream);
   }
@@ -51,6 +50,11 @@ export class Link {
   /** AGE-LEAD, once greeted. */
   get lead() {
     return this.#bound.lead;
+  }
+
+  /** BUNDLE-SUPPORT, once greeted. */
+  get carriesOurBundles() {
+    return this.#network.bundles.sends && (this.hello.extensions ?? []).includes("bundles");
   }
 
   /** Resolves once the link is greeted or closed. */
@@ -110,7 +114,8 @@ export class Link {
   }
 
   #handle(frame) {
-    demand(isKnown(frame), "VER-UNKNOWN", "an unknown type of frame");
+    const known = isKnown(frame) && (frame.t !== "bundle" || this.#network.bundles.takes);
+    demand(known, "VER-UNKNOWN", "an unknown type of frame");
     if (frame.t === "hello" || frame.t === "ping") {
       if (frame.t === "hello") this.hello ??= frame;
       this.send({ t: "pong", echo: frame.clock, clock: this.clock(), time: Date.now() }); // LINK-HELLO

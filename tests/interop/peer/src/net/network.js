@@ -27,7 +27,7 @@ export class Network {
   #addressBook = new Map();
   #dialling = new Set();
 
-  static async start(port, report) {
+  static async start(port, bundles, report) {
     const libp2p = await createLibp2p({
       addresses: { listen: [`/ip4/127.0.0.1/tcp/${port}`] },
       transports: [tcp()],
@@ -38,13 +38,16 @@ export class Network {
       // The limits on one host's connections suit the internet. Here every node is on one host.
       connectionManager: { inboundConnectionThreshold: 1000, maxIncomingPendingConnections: 100 },
     });
-    const network = new Network(libp2p, report);
+    const network = new Network(libp2p, bundles, report);
     await libp2p.handle(PROTOCOL, (incoming) => network.#onStream(incoming), { maxInboundStreams: 1 });
     return network;
   }
 
-  constructor(libp2p, report) {
+  constructor(libp2p, bundles, report) {
     this.#libp2p = libp2p;
+    /** Whether this node `sends` bundles, and whether it `takes` them. */
+    this.bundles = bundles;
+    this.extensions = bundles.takes ? ["fragments", "bundles"] : ["fragments"];
     this.report = report;
     this.id = libp2p.peerId.toString();
     this.addresses = dialable(libp2p.getMultiaddrs().map(String));
@@ -141,6 +144,7 @@ export class Network {
   onFrame(link, frame) {
     // This peer publishes no card and sends no `find`: its answer is empty, and no `found` is awaited.
     if (frame.t === "find") link.send({ t: "found", query: frame.query });
+    if (frame.t === "bundle") this.holon.inbox.receiveBundle(link, frame);
     if (frame.t === "envelope") this.holon.inbox.receive(link, frame);
   }
 }

@@ -8,6 +8,12 @@ const MAX_LEVELS = 400;
 
 const check = (condition, message) => demand(condition, "HIST-BYTES", message);
 
+function readBundled(value) {
+  const bundled = value instanceof Map && [...value.keys()].every(text) && Object.fromEntries(value);
+  demand(schema.bundled(bundled), "BUNDLE-PROOF", "malformed");
+  return bundled;
+}
+
 export function readEvent(encoded) {
   const event = decodeLoosely(encoded, MAX_LEVELS, "HIST-BYTES");
   check(event instanceof Map && [...event.keys()].every(text), "not a map with text keys");
@@ -15,5 +21,7 @@ export function readEvent(encoded) {
   check(typeof seq === "bigint" && schema.ordinal(Number(seq)), "a malformed seq");
   check(!event.has("signed") || bytes(signed), `the header in event ${seq} is not bytes`);
   check(!event.has("body") || bytes(body), `the body in event ${seq} is not bytes`);
-  return { seq: Number(seq), signed, body };
+  const bundled = event.has("bundled") ? readBundled(event.get("bundled")) : undefined;
+  demand(!bundled || !(signed || body), "BUNDLE-PROOF", `event ${seq} also has signed or body`);
+  return { seq: Number(seq), signed, body, bundled };
 }

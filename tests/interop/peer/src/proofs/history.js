@@ -1,5 +1,6 @@
 // Checking a history that another implementation wrote.
 import { createHash } from "node:crypto";
+import { verifyBundled } from "../wire/bundle.js";
 import { ascii, hex, same, sha256 } from "../wire/bytes.js";
 import { unwrap, verifies } from "../wire/cose.js";
 import { isSignedUnder, readSoundHeader } from "../wire/envelope.js";
@@ -96,11 +97,16 @@ export class HistoryVerifier {
     this.#reached = last;
   }
 
-  /** Item 4. */
-  #verifyEnvelope({ seq, signed, body }) {
+  #seatOf(hash) {
+    return same(hash, this.#seat.hash) ? this.#seat : this.#otherSeat(hash);
+  }
+
+  /** Item 4, and BUNDLE-PROOF. */
+  #verifyEnvelope({ seq, signed, body, bundled }) {
+    if (bundled) return void verifyBundled(bundled, (hash) => this.#seatOf(hash));
     if (!signed) return check(!body, `event ${seq} has a body and no header`);
     const header = readSoundHeader(signed);
-    const seat = same(header.seatHash, this.#seat.hash) ? this.#seat : this.#otherSeat(header.seatHash);
+    const seat = this.#seatOf(header.seatHash);
     check(seat, `the seat of event ${seq} is missing`);
     check(isSignedUnder(header, seat), `the header in event ${seq} does not verify`);
     check(!body || same(sha256(body), header.bodyHash), `event ${seq} has another body`);

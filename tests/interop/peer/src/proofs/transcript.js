@@ -7,7 +7,7 @@ import * as schema from "../wire/schema.js";
 import { read } from "../wire/shapes.js";
 import { HistoryVerifier } from "./history.js";
 
-const MAGIC = ascii("holonhis\x01");
+export const MAGIC = ascii("holonhis\x01");
 const MAX_RECORD = 16 * 2 ** 20;
 const SEAT_WINDOW = 1024;
 

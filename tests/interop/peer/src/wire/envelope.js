@@ -11,11 +11,9 @@ import { read } from "./shapes.js";
 
 const PURPOSE = "holon/1 envelope";
 
-/** A signed header, not yet verified, in which null has become absent (VER-ABSENT). */
-export function readHeader(signed) {
-  const { value, hash } = unwrap(signed, schema.header, "WIRE-GATE", schema.LIMITS.header);
+/** A header in which null has become absent (VER-ABSENT). */
+function headerOf({ value, hash }) {
   return {
-    signed,
     hash,
     kind: value.kind,
     seatHash: value.seat,
@@ -30,12 +28,25 @@ export function readHeader(signed) {
   };
 }
 
-/** Steps 2 and 3 of WIRE-GATE. */
-export function readSoundHeader(signed) {
-  const header = readHeader(signed);
+/** A signed header, not yet verified. */
+export function readHeader(signed) {
+  return { signed, ...headerOf(unwrap(signed, schema.header, "WIRE-GATE", schema.LIMITS.header)) };
+}
+
+/** Step 3 of WIRE-GATE. */
+function sound(header) {
   const needsPrev = (header.n ?? 0) >= 2;
   demand(needsPrev === (header.prev !== undefined), "WIRE-GATE", "prev does not go with n");
   return header;
+}
+
+/** Steps 2 and 3 of WIRE-GATE. */
+export const readSoundHeader = (signed) => sound(readHeader(signed));
+
+/** The same for a header with no signature of its own. */
+export function readSoundPayload(payload) {
+  const value = read(payload, schema.header, "WIRE-GATE", schema.LIMITS.header);
+  return sound(headerOf({ value, hash: sha256(payload) }));
 }
 
 export function isSignedUnder(header, seat) {

@@ -55,7 +55,7 @@ export const KINDS = new Map(
   Object.entries({
     "channel.resume": unnumbered(map({ channel: s.hash }, position), map({}, { seat: nullable(bytes) })),
     "channel.ack": unnumbered(
-      map({ channel: s.hash }, { ...position, resumed: bool }),
+      map({ channel: s.hash }, { ...position, resumed: bool, singly: nullable(bool) }),
       map({}, { last: nullable(bytes) }),
     ),
     "channel.superseded": unnumbered(nothing, map({ seat: bytes })),

@@ -12,6 +12,8 @@ export const LIMITS = {
   body: 2097152,
   frame: 2113536,
   strangerFrame: 65536,
+  bundleMessages: 128, // BUNDLE-SEND: a count
+  bundleBodies: 65536,
 };
 
 export const hash = sized(32);
@@ -116,6 +118,18 @@ export const body = map(
 const at = range(-Number.MAX_SAFE_INTEGER, Number.MAX_SAFE_INTEGER);
 // WIRE-GATE looks inside these byte strings.
 const carried = map({ signed: bytes }, { body: nullable(bytes), seat: nullable(bytes), at: nullable(at) });
+const earlier = list(
+  map({ body: bytes, time }, { expires: nullable(time), at: nullable(at) }),
+  LIMITS.bundleMessages - 1,
+);
+const bundleFrame = map(
+  { earlier: (value) => earlier(value) && value.length > 0, root: bytes, signed: bytes, body: bytes },
+  { prev: nullable(hash), at: nullable(at) },
+);
+export const bundle = map({ root: hash });
+const path = (value) => bytes(value) && value.length % 32 === 0 && value.length <= 7 * 32;
+export const bundled = map({ header: bytes, body: bytes, path, root: bytes });
+
 export const FRAMES = new Map([
   ["hello", map({ instance: sized(8), clock: count }, { addresses, extensions: nullable(list(word, 32)) })],
   ["ping", map({ clock: count })],
@@ -124,6 +138,7 @@ export const FRAMES = new Map([
   ["find", map({ query: count }, { domain: nullable(domain) })],
   ["found", map({ query: count }, { card: nullable(signedCard) })],
   ["envelope", carried],
+  ["bundle", bundleFrame],
 ]);
 /** Of a type that is not known here, nothing more can be checked. */
 export const frame = (value) => map({ t: text })(value) && (FRAMES.get(value.t)?.(value) ?? true);
