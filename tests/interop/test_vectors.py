@@ -12,8 +12,8 @@ from tests.interop.parties import PATIENCE, Json
 VECTORS = Path(__file__).parents[2] / "specs" / "vectors"
 
 VECTOR_FILES = """
-    ages cards cbor channels checkpoints envelopes fingerprints frames history keys kinds machine-tickets
-    parcels receipts records seats shapes streams tasks tickets transcripts
+    ages bundled bundles cards cbor channels checkpoints envelopes fingerprints frames history keys kinds
+    machine-tickets parcels receipts records seats shapes streams tasks tickets transcripts
 """
 KINDS_IN_SCOPE = ("channel.", "connection.", "message", "task.", "stream.", "sensors.")
 FRAMES_IN_SCOPE = ("hello", "ping", "pong", "envelope", "find", "found")
