@@ -67,7 +67,7 @@ def main() -> int:
         dest="having",
         action="append",
         default=[],
-        choices=[*WORK, *FAULTS],
+        choices=[*WORK, *FAULTS, "pumps"],
         metavar="NAME",
         help="only the seeds that have this work or fault: %(choices)s",
     )

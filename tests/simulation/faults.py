@@ -14,13 +14,21 @@ from holon_node.upkeep.moving import backup_reader, encryption
 from tests.kit.homes import PASSPHRASE
 from tests.kit.ports import Keyring
 from tests.simulation.hosts import Down
+from tests.simulation.oracles.compatibility import KINDS
 from tests.simulation.world import history_of
 
 RESTORES = 3  # in one run
 
 
+def older_version(chance):
+    """What a node lacks: all that the first release did, or only some of it."""
+    is_released = chance.random() < 0.5
+    return {each for each in KINDS if is_released or chance.random() < 0.5}
+
+
 class Faults:
-    def __init__(self, world):
+    def __init__(self, world, owners=None):
+        self._owners = owners
         self._world, self._chance, self._lan = world, world.chance, world.lan
         self._copies = {}  # by host, the ways to put an earlier disk back
         self._files = count()
@@ -62,18 +70,18 @@ class Faults:
             if shape != "one way":
                 self._lan.cuts[each.ip, one.ip] = until
 
-    async def kill(self):
-        self._host().die("fault: killed")
+    async def kill(self, host=None):
+        (host or self._host()).die("fault: killed")
 
-    async def crash_at_commit(self):
+    async def crash_at_commit(self, host=None):
         spared = [None] * self._chance.choice([0, 0, 1, 2, 3, 6])
-        self._host().store.fuse = [*spared, self._chance.choice(["before", "after"])]
+        (host or self._host()).store.fuse = [*spared, self._chance.choice(["before", "after"])]
 
     async def stop(self):
         self._host().begin_to_stop()
 
-    async def fill_disk(self):
-        host = self._host()
+    async def fill_disk(self, host=None):
+        host = host or self._host()
         host.store.full_until = self._until("disk full", host.name)
 
     async def jump_clock(self):
@@ -92,12 +100,23 @@ class Faults:
     async def trouble_device(self):
         await self._world.garden.trouble(self._seconds())
 
-    async def restore(self):
+    async def downgrade(self):
+        """A node restarts as an older version, or as today's again, while messages are queued for it."""
+        sender, to = pair = self._chance.sample(self._world.members, 2)
+        to.host.lacks = set() if to.host.lacks else older_version(self._chance)
+        self._world.trace.note(to.host.name, "version changed", sorted(to.host.lacks))
+        async with trio.open_nursery() as meanwhile:
+            if sender.host is not to.host:
+                meanwhile.start_soon(self._owners.send_many, pair)
+            await trio.sleep(self._chance.choice([0, self._world.plan.hop_s / 3]) * self._chance.random())
+            to.host.die("fault: downgraded" if to.host.lacks else "fault: upgraded")
+
+    async def restore(self, host=None):
         """Makes a backup or a plain copy of a disk, or goes back to one."""
         world, chance = self._world, self._chance
         # The manual says not to recover a holon that has moved away since the backup.
         hosts = world.hosts[1:-1] if world.mover else world.hosts
-        host = chance.choice([*hosts, *self._copies, *self._copies])
+        host = host or chance.choice([*hosts, *self._copies, *self._copies])
         if host in self._copies and chance.random() < 0.75:
             if self._restores < RESTORES and host.repair is None:
                 self._restores += 1
@@ -115,7 +134,7 @@ class Faults:
                 self._copies.setdefault(host, []).append(partial(self._put_backup, host, file))
 
     async def _go_back(self, host, put):
-        members = [each for each in self._world.members if each.host is host]
+        members = [each for each in (*self._world.members, self._world.keeper) if each and each.host is host]
         before = [await history_of(Holon(host.offline(), each.id)) for each in members]
         while True:
             host.store.full_until, host.store.fuse = 0, []

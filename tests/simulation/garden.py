@@ -100,7 +100,7 @@ class Garden:
         for relay in self.relays.values():
             await world.plug(relay)
         await world.nursery.start(self._overhear)
-        await self.member.api.apply(CONFIG)
+        await self.member.configure(CONFIG)
         await self.member.api.arm()
         world.nursery.start_soon(self._watch)
         world.nursery.start_soon(self._chatter)

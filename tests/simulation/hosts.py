@@ -4,9 +4,11 @@ import trio
 
 from holon_node.api.direct import Direct
 from holon_node.assembly.lifetime import running
+from holon_node.core.features import features_of
 from tests.kit import ports
 from tests.kit.cluster import Machine
 from tests.kit.equipment import Equipment
+from tests.simulation.oracles.compatibility import KINDS
 
 
 class Down(Exception):
@@ -17,8 +19,10 @@ class Clock(ports.Clock):
     def __init__(self):
         super().__init__()
         self.synchronised = True
+        self.has_jumped = False
 
     def jump(self, by_ms):
+        self.has_jumped = True
         self.set(max(0, self.time_ms() + by_ms))
         self.synchronised = False
 
@@ -37,6 +41,7 @@ class Disk(ports.Store):
         super().__init__()
         self._host = host
         self.full_until = 0
+        self.watch = lambda changes: None  # is shown each commit
         self.fuse = []  # for each of the next commits: None, or whether to die "before" or "after" it
 
     async def commit(self, changes):
@@ -51,6 +56,7 @@ class Disk(ports.Store):
         if self.full:
             world.trace.note(host.name, "fault: commit refused")
         self.apply(changes)
+        self.watch(changes)
         world.trace.committed(host.name, changes)
         if dies == "after":
             host.die("fault: crash after a commit")
@@ -93,6 +99,7 @@ class Host(Machine):
         self.network = self.world.lan.plug(self.id, self.ip)
         self.equipment = Equipment(self.world.broker, self.hardware)
         self.runtime = self.assemble(self.network, self.equipment)
+        self._take_out_what_it_lacks()
         self._stopping = trio.Event()
         with trio.CancelScope() as self._scope:
             async with running(self.runtime):
@@ -101,6 +108,13 @@ class Host(Machine):
                 self._started.set()
                 await self._stopping.wait()
         self.die("stopped in good order", power_cut=False)
+
+    def _take_out_what_it_lacks(self):
+        features, self.network.lacks = features_of(self.runtime), frozenset(self.lacks)
+        features.extensions = tuple(each for each in features.extensions if each not in self.lacks)
+        for lacked in self.lacks:
+            for kind in KINDS[lacked]:
+                del features.envelopes[kind]
 
     def die(self, why, *, power_cut=None, down_s=None):
         """At once: nothing that the process still does reaches the disk, the network or a device."""
@@ -137,11 +151,15 @@ class Host(Machine):
             await self._started.wait()
 
     async def call(self, *arguments):
+        return await self.while_up(lambda transport: transport.call(*arguments))
+
+    async def while_up(self, work):
+        """`work` is given a transport to the node, and dies with it."""
         if self.is_up:
             with trio.CancelScope() as scope:
                 self._calls[scope] = None
                 try:
-                    return await Direct(self.runtime).call(*arguments)
+                    return await work(Direct(self.runtime))
                 finally:
                     del self._calls[scope]
         raise Down

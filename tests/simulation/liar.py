@@ -6,12 +6,16 @@ from types import SimpleNamespace
 
 from holon_node.core.ports import Unreachable
 from holon_protocol import frames
+from holon_protocol.encoding import encode
+from holon_protocol.signing import Purpose, sign
 from holon_protocol.tickets import read_ticket
-from tests.kit.puppet import Puppet, of_kind
+from scripts.specs.vectors.bundles import tree
+from tests.kit.puppet import Heard, Puppet, framed, of_kind
 
 LIES = (
     *("repeat", "fork", "skip", "forge", "replay", "garble", "claim_twin"),
     *("acknowledge", "acknowledge", "supersede", "refuse", "meddle", "recall", "cheat", "cheat", "cheat"),
+    *("repeat_bundle", "overlap_bundles", "forge_bundle", "forge_root", "garble_bundle"),
 )
 
 
@@ -56,7 +60,7 @@ class Liar:
             self._heard = [each for each in heard if "n" in each.header]
             for ack in of_kind(heard, "channel.ack")[:1]:
                 puppet.n, puppet.prev = ack.fields["n"], ack.fields.get("hash")
-                for lie in self._chance.choices(LIES, k=8):
+                for lie in self._chance.choices(LIES, k=10):
                     if said := getattr(self, f"_{lie}")():
                         self._world.trace.note(self.name, f"lie: {lie}", self._victim.name)
                         await puppet.say(*said)
@@ -97,6 +101,49 @@ class Liar:
     def _garble(self):
         noise = self._chance.randbytes(self._chance.randint(1, 80))
         return [len(noise).to_bytes(4) + noise]
+
+    def _bundle(self, messages, *, root=None, purpose=Purpose.BUNDLE):
+        *earlier, last = map(Heard, messages)
+        root = root or tree([each.hash for each in earlier])[0]
+        frame = {
+            "t": "bundle",
+            "earlier": [{"at": each.frame.at, "body": each.frame.body, "time": 0} for each in earlier],
+            "root": sign(self._puppet.key, purpose, encode({"root": root})),
+            **last.frame.plain(),
+        }
+        if "prev" in earlier[0].header:
+            frame["prev"] = earlier[0].header["prev"]
+        return framed(encode(frame))
+
+    def _messages(self, number):
+        return [self._message() for _ in range(number)]
+
+    def _repeat_bundle(self):
+        messages = self._messages(self._chance.randint(2, 4))
+        return [self._bundle(messages), self._bundle(messages), messages[0]]
+
+    def _overlap_bundles(self):
+        messages = self._messages(4)
+        return [self._bundle(messages[:2]), self._bundle(messages[self._chance.randrange(2) :])]
+
+    def _forge_bundle(self):
+        """The root covers a message that the last one does not follow. The true ones come after it."""
+        puppet = self._puppet
+        forged = puppet.sign("message", {"text": "forged"}, n=puppet.n + 1, prev=puppet.prev)
+        messages = self._messages(2)
+        return [self._bundle([forged, messages[1]]), *messages]
+
+    def _forge_root(self):
+        """True messages, which could not be proved later by this root or by its signature."""
+        messages = self._messages(3)
+        fault = self._chance.choice([{"root": self._chance.randbytes(32)}, {"purpose": Purpose.ENVELOPE}])
+        return [self._bundle(messages, **fault), *messages]
+
+    def _garble_bundle(self):
+        messages = self._messages(3)
+        garbled = bytearray(self._bundle(messages))
+        garbled[self._chance.randrange(4, len(garbled))] ^= 1 << self._chance.randrange(8)
+        return [bytes(garbled), *messages]
 
     def _claim_twin(self):
         return [frames.Twin()]

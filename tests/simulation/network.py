@@ -17,6 +17,7 @@ class Wire:
     def __init__(self, lan, owner, remote):
         self._lan = lan
         self.owner = owner
+        self.remote = remote
         self.node = remote.node
         self.remote_ip = remote.ip
         self.other = None
@@ -31,6 +32,7 @@ class Wire:
         lan = self._lan
         lan.trace.wrote(lan.names[self.owner.ip], lan.names[self.remote_ip], data)
         lan.overheard.append(data)
+        lan.watch(self, data)
         if trio.current_time() < lan.lossy_until and lan.chance.random() < lan.loss:
             lan.trace.note(lan.names[self.owner.ip], "fault: write lost")
         elif lan.chance.random() < 0.05:
@@ -81,10 +83,13 @@ class Wire:
 
 
 class Network(ports.Network):
+    lacks = None  # what its node does without in this life, or None if it is no real node
+
     async def call(self, node, address):
         lan, ip = self._lan, address.split("/")[2]
         await trio.sleep(2 * lan.latency_s())
-        if max(lan.cut_until(self.ip, ip), lan.cut_until(ip, self.ip)) > trio.current_time():
+        is_cut = max(lan.cut_until(self.ip, ip), lan.cut_until(ip, self.ip)) > trio.current_time()
+        if is_cut or {self.ip, ip} <= lan.apart:
             await trio.sleep(5)
             raise Unreachable("no answer")
         callee = lan.listening.get(ip)
@@ -110,6 +115,8 @@ class Lan(ports.Lan):
         self.open_wires = {}
         self.overheard = deque(maxlen=64)
         self.cuts = {}  # until when nothing gets from one IP to another
+        self.apart = set()  # the IPs of which no two can reach each other, even once the faults stop
+        self.watch = None  # is shown each write
         self.loss = self.lossy_until = self.lag_s = self.slow_until = 0
 
     def latency_s(self):

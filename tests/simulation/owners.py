@@ -1,13 +1,12 @@
 """The workload: what owners and their programs do, through the public operations alone."""
 
 from contextlib import suppress
-from itertools import count
 
 import trio
 
 from holon_node.core.errors import HolonError
 from tests.simulation.hosts import Down
-from tests.simulation.world import ACKNOWLEDGED, UNKNOWN
+from tests.simulation.world import ACKNOWLEDGED
 
 # How keen an owner is on each move that a task allows.
 _KEENNESS = {"accept": 6, "counter": 3, "revise": 6, "complete": 4, "rate": 3, "fail": 1.5, "cancel": 0.7}
@@ -16,47 +15,62 @@ _ALONE = {("cancel",): 0.08, ("reject",): 0.1, ("cancel", "input"): 0.3, ("rate"
 
 
 class Owners:
-    """Has a method for each of plans.WORK."""
+    """Has a method for each of plans.WORK that no part does."""
 
     def __init__(self, world):
         self._world, self._chance = world, world.chance
-        self._numbers = count(1)
         self._tasks = []  # each with the two holons that it is between
 
     def _pair(self):
         return self._chance.sample(self._world.members, 2)
 
-    def _text(self):
-        return f"text {next(self._numbers)}"
+    async def send(self, pair=None, *, is_large=False):
+        """Between a given pair, the message never expires. A large one goes in fragments."""
+        is_large = is_large or (pair is None and self._chance.random() < 0.08)
+        await self._send(*pair or self._pair(), None if pair else self._lifetime(), is_large)
 
-    async def _with_key(self, member, verb, call, **details):
-        """As a careful program does, it repeats a command whose reply was lost."""
-        command = await self._world.command(member, verb, call, **details)
-        while command.outcome == UNKNOWN and not member.host.is_up:
-            await member.host.wait_until_up()
-            if member.was_reset_since(command.began_s):  # the key may be forgotten
-                break
-            await self._world.attempt(command, call)
-        return command
+    def _lifetime(self):
+        return self._chance.choice([None, None, None, 0.5, 5, 30])
 
-    async def send(self, pair=None):
-        (sender, to), text = pair or self._pair(), self._text()
-        expires = None if pair else self._chance.choice([None, None, None, 0.5, 5, 30])
-        await self._with_key(
+    async def _send(self, sender, to, expires, is_large=False):
+        text, data = self._world.text(), "x" * 12_000 if is_large else None
+        await self._world.keyed_command(
             sender,
             "send",
-            lambda holon: holon.send(to.id, text, expires=expires, key=text),
+            lambda holon: holon.send(to.id, text, data=data, expires=expires, key=text),
             to=to,
             texts=[text],
             expires=expires,
         )
 
-    async def send_many(self):
-        (sender, to), texts = self._pair(), [self._text() for _ in range(self._chance.randint(2, 8))]
-        messages = [{"text": text} for text in texts]
-        await self._world.command(
-            sender, "send", lambda holon: holon.send_many(to.id, messages), to=to, texts=texts, expires=None
-        )
+    async def send_together(self):
+        """Several callers at one instant. Their messages share a bundle, in which some may expire."""
+        pair, brief_s = self._pair(), self._chance.choice([None, self._world.plan.latency_s, 0.5])
+        async with trio.open_nursery() as callers:
+            for _ in range(self._chance.randint(4, 6)):
+                callers.start_soon(self._send, *pair, self._chance.choice([None, None, brief_s]))
+
+    async def send_many(self, pair=None):
+        world, chance, (sender, to) = self._world, self._chance, pair or self._pair()
+        expires, has_keys = self._lifetime(), chance.random() < 0.5
+
+        def send(texts, repeated=()):
+            messages = [{"text": each, "key": each if has_keys else None} for each in (*repeated, *texts)]
+            return (world.keyed_command if has_keys else world.command)(
+                sender,
+                "send",
+                lambda holon: holon.send_many(to.id, messages, expires=expires),
+                to=to,
+                texts=texts,
+                expires=expires,
+            )
+
+        repeated = []
+        if has_keys and chance.random() < 0.4:  # the batch begins with a message that has gone already
+            first = await send([world.text()])
+            if first.outcome == ACKNOWLEDGED and not sender.was_reset_since(first.began_s):
+                repeated = first.details["texts"]
+        await send([world.text() for _ in range(chance.randint(3, 8))], repeated)
 
     def _terms(self):
         chance = self._chance
@@ -67,12 +81,12 @@ class Owners:
         }
 
     async def offer(self):
-        (requester, to), goal, chance = self._pair(), self._text(), self._chance
+        (requester, to), goal, chance = self._pair(), self._world.text(), self._chance
         if self._world.liar and chance.random() < 0.25:
             to = self._world.liar
         terms = self._terms() | {"expires": chance.choice([None, None, 3, 40])}
         terms["anyway"] = chance.random() < 0.8
-        command = await self._with_key(
+        command = await self._world.keyed_command(
             requester,
             "offer",
             lambda holon: holon.task.offer(to.id, goal, domain="water", key=goal, **terms),
@@ -106,7 +120,7 @@ class Owners:
                     return
 
     async def make_move(self, member, task_id, verb):
-        chance, text = self._chance, self._text()
+        chance, text = self._chance, self._world.text()
         options = {
             "accept": lambda: {"anyway": chance.random() < 0.8},
             "counter": self._terms,
@@ -114,9 +128,19 @@ class Owners:
             "complete": lambda: {"result": text},
             "rate": lambda: {"verdict": chance.choice(["good", "good", "bad"])},
         }.get(verb, lambda: {"text": text})()
-        await self._world.command(
+        command = await self._world.command(
             member, verb, lambda holon: getattr(holon.task, verb)(task_id, **options), task=task_id, **options
         )
+        if options.get("verdict") == "bad" and command.outcome == ACKNOWLEDGED and self._world.is_stormy:
+            await self._answer_verdict(command.reply)
+
+    async def _answer_verdict(self, task):
+        """A numbered kind that an older node refuses, which must hold up nothing behind it."""
+        await trio.sleep(self._world.plan.hop_s)
+        for member in [each for each in self._world.members if each.id == task.peer]:
+            await self._world.command(
+                member, "answer", lambda holon: holon.task.answer_verdict(task.id, "No")
+            )
 
     async def connect(self, pair=None):
         world, (inviter, guest) = self._world, pair or self._pair()

@@ -13,15 +13,20 @@ from unittest.mock import patch
 
 import trio
 import trio.testing
+from nacl import bindings
 
+from holon_node.core.errors import HolonError
 from holon_node.upkeep.moving import encryption
 from tests.simulation import waterworks
-from tests.simulation.faults import Faults
+from tests.simulation.faults import Faults, older_version
 from tests.simulation.garden import Garden
+from tests.simulation.hosts import Down
 from tests.simulation.liar import Liar
-from tests.simulation.oracles import chains, credit, messages, outputs, settling, tasks
+from tests.simulation.oracles import bundles, chains, credit, messages, outputs, settling, tasks
 from tests.simulation.oracles.views import look
 from tests.simulation.owners import Owners
+from tests.simulation.parts import PARTS
+from tests.simulation.plans import plan_of
 from tests.simulation.trace import Trace
 from tests.simulation.world import Member, World
 
@@ -40,7 +45,7 @@ class Outcome:
 
 
 def simulate(seed, show=None, *, pumps=False):
-    """`show` is given each line of the trace. With `pumps`, the seed plays the waterworks instead."""
+    """`show` is given each line of the trace. With `pumps`, any seed plays the waterworks."""
     trace, began_s, violations = Trace(show), time.process_time(), []
     scheduler = trio._core._run
     scheduler._r.seed(seed)
@@ -49,11 +54,12 @@ def simulate(seed, show=None, *, pumps=False):
         patch.object(encryption, "MEMORY_KIB", 8),
         tempfile.TemporaryDirectory() as folder,
         _bugs_logged(violations, show),
+        _true_signatures_remembered(),
     ):
         trace.folder = Path(folder).name.encode()
         try:
             clock = trio.testing.MockClock(autojump_threshold=0)
-            story = waterworks.story if pumps else _story
+            story = waterworks.story if pumps or plan_of(seed).is_pumps else _story
             trio.run(_run, story, seed, trace, Path(folder), violations, clock=clock)
         except Exception as error:
             violations.append(("no bugs", _described(error)))
@@ -85,6 +91,22 @@ def _bugs_logged(violations, show):
         yield
 
 
+@contextmanager
+def _true_signatures_remembered():
+    """Spares checking what libsodium has itself just signed with that key. It checks all other bytes."""
+    true, sign, check = set(), bindings.crypto_sign, bindings.crypto_sign_open
+
+    def signing(message, secret):
+        true.add((signed := sign(message, secret), secret[32:]))
+        return signed
+
+    def checking(signed, public):
+        return signed[64:] if (signed, public) in true else check(signed, public)
+
+    with patch.multiple(bindings, crypto_sign=signing, crypto_sign_open=checking):
+        yield
+
+
 async def _run(story, seed, trace, folder, violations):
     async with trio.open_nursery() as nursery:
         world = World(nursery, seed, trace, folder)
@@ -97,20 +119,33 @@ async def _run(story, seed, trace, folder, violations):
 
 async def _story(world):
     owners = Owners(world)
+    faults = Faults(world, owners)
+    world.parts = {
+        name: part(world, owners, faults) for name, part in PARTS.items() if name in world.plan.work
+    }
     await _set_up(world, owners)
-    await _storm(world, owners)
+    await _storm(world, owners, faults)
     await _calm(world, owners)
+
+
+def _first_version(world):
+    if "downgrade" not in world.plan.faults or world.chance.random() < 0.7:
+        return ()
+    world.trace.note("", "an older node from the start")
+    return older_version(world.chance) - ({"streams"} if "publish" in world.parts else set())  # to subscribe
 
 
 async def _set_up(world, owners):
     plan = world.plan
-    hosts = [await world.add_host() for _ in range(plan.machines)]
+    hosts = [await world.add_host(_first_version(world)) for _ in range(plan.machines)]
     for number, name in enumerate(_NAMES[: plan.holons]):
         host = hosts[number % len(hosts)]
         world.members.append(Member(name, (await host.node.new(name)).id, host))
     for pair in combinations(world.members, 2):
         if pair[1] is world.members[1] or world.chance.random() < 0.7:  # the rest meet in the storm
             await owners.connect(pair)
+    for part in world.parts.values():
+        await part.set_up()
     if "move" in plan.work:
         world.mover = world.members[0]
         await world.add_host()
@@ -124,14 +159,16 @@ async def _set_up(world, owners):
         world.nursery.start_soon(owners.follow, member)
 
 
-async def _storm(world, owners):
-    plan, chance, faults = world.plan, world.chance, Faults(world)
+async def _storm(world, owners, faults):
+    plan, chance = world.plan, world.chance
+    for part in world.parts.values():
+        part.begin_storm()
     world.is_stormy = True
     async with trio.open_nursery() as steps:
         for _ in range(plan.steps):
             doer, table = (faults, plan.faults) if chance.random() < plan.fault_share else (owners, plan.work)
             (name,) = chance.choices(list(table), list(table.values()))
-            steps.start_soon(getattr(doer, name))
+            steps.start_soon(world.parts[name].work if name in world.parts else getattr(doer, name))
             member = chance.choice(world.members)
             if (member.restored_s or member is world.mover) and chance.random() < 0.6:
                 steps.start_soon(owners.look_after, member)
@@ -150,6 +187,8 @@ async def _calm(world, owners):
     """First the nodes alone must come to agree. Then every pair must be able to work together again."""
     for host in world.hosts:
         await host.wait_until_up()
+    for part in world.parts.values():
+        await part.end_storm()
     pairs = list(combinations(world.members, 2))
     untouched = [pair for pair in pairs if not any(each.restored_s for each in pair)]
     if not await _until_settled(world, owners, untouched, settling.connections, tasks.convergence):
@@ -174,16 +213,22 @@ async def _calm(world, owners):
     for pair in permutations(world.members, 2):
         await owners.send(pair)
     checks = (tasks.convergence, tasks.all_ended, outputs.all_off)
-    if views := await _until_settled(world, owners, pairs, *checks, nudge=end_work):
-        await _judge(world, views)
+    if await _until_settled(world, owners, pairs, *checks, nudge=end_work, parts=world.parts.values()):
+        await settling.promptness(world, owners)
+        await _judge(world, await look(world))
 
 
-async def _until_settled(world, owners, pairs, *checks, nudge=None):
+async def _until_settled(world, owners, pairs, *checks, nudge=None, parts=()):
     """What the holons show once those pairs have delivered all and the checks pass. None if they never do."""
     deadline, wait_s = trio.current_time() + SETTLING_S, world.plan.hop_s
     while True:
         await trio.sleep(wait_s)
         problems = await settling.unrest(world, owners, pairs)
+        for part in parts:
+            try:
+                problems += [("settling", each) async for each in part.unrest()]
+            except (Down, HolonError) as error:
+                problems.append(("settling", f"a holon does not answer: {error!r}"))
         if not problems or (nudge and all(host.is_up for host in world.hosts)):
             views = await look(world)
             problems += [each for check in checks for each in check(world, views, pairs)] if views else []
@@ -201,7 +246,9 @@ async def _until_settled(world, owners, pairs, *checks, nudge=None):
 async def _judge(world, views):
     for member, view in views.items():
         await view.read_history(member)
-    problems = await chains.check(world, views)
+    problems = await chains.check(world, views) + await bundles.check(world, views)
+    for part in world.parts.values():
+        problems += [each async for each in part.check(views)]
     for check in (messages.check, tasks.check, credit.check, outputs.check, settling.holds):
         problems += check(world, views)
     for problem in problems:

@@ -6,6 +6,16 @@ from collections import Counter
 import cbor2
 import trio
 
+# Counted in the bytes of each write, where these CBOR texts stand for them. Decoding all would be slow.
+_ON_THE_WIRE = {
+    "wire: bundles": b"\x61t\x66bundle",
+    "wire: fragments": b"\x61t\x68fragment",
+    "wire: singly": b"\x66singly",
+    "wire: parcels left": b"\x6cmail.deposit",
+    "wire: mailbox full": b"\x67outcome\x64full",
+    "wire: unknown kind refused": b"\x6cunknown-kind",
+}
+
 
 class Trace:
     def __init__(self, show=None):
@@ -25,6 +35,9 @@ class Trace:
 
     def wrote(self, who, to, data):
         self.counts["writes to the network"] += 1
+        for what, sign in _ON_THE_WIRE.items():
+            if sign in data:
+                self.counts[what] += data.count(sign)
         self._add(who, data, lambda: f"  -> {to}: {_frames(data)}")
 
     def committed(self, who, changes):
@@ -44,22 +57,34 @@ class Trace:
             self.show(f"{trio.current_time():9.3f} {who:8} {describe()}")
 
 
-def _frames(data):
-    said = []
+def split(data):
+    """The bytes of each frame in one write."""
     while data:
         end = 4 + int.from_bytes(data[:4])
+        yield data[4:end]
+        data = data[end:]
+
+
+def header_of(frame):
+    return cbor2.loads(cbor2.loads(frame["signed"])[2])
+
+
+def _frames(data):
+    said = []
+    for raw in split(data):
         try:
-            said.append(_frame(cbor2.loads(data[4:end])))
+            said.append(_frame(cbor2.loads(raw)))
         except (cbor2.CBORError, LookupError, TypeError, ValueError):
             said.append("?")
-        data = data[end:]
     return ", ".join(said)
 
 
 def _frame(frame):
+    if frame["t"] == "bundle":
+        return f"bundle({len(frame['earlier']) + 1} through #{header_of(frame)['n']})"
     if frame["t"] != "envelope":
-        return frame["t"]
-    header = cbor2.loads(cbor2.loads(frame["signed"])[2])
+        return f"{frame['t']} {frame.get('outcome', '')}".strip()
+    header = header_of(frame)
     fields = header.get("fields", {})
     shown = [fields[key] for key in ("n", "round", "outcome", "reason") if key in fields]
     shown += [fields["task"][-6:]] if "task" in fields else []

@@ -2,6 +2,8 @@
 
 import random
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
 from typing import Any
 
 import trio
@@ -11,6 +13,7 @@ from holon_node.core.errors import HolonError
 from tests.kit.cluster import Cluster
 from tests.simulation.hosts import Down, Host
 from tests.simulation.network import Lan
+from tests.simulation.oracles import compatibility
 from tests.simulation.plans import plan_of
 
 ACKNOWLEDGED, REFUSED, UNKNOWN = "acknowledged", "refused", "unknown"
@@ -26,10 +29,16 @@ class Member:
     forgotten: list = field(default_factory=list)  # the events that restores took away
     restored_s: list = field(default_factory=list)
     recovered_s: list = field(default_factory=list)
+    config: str = ""
 
     @property
     def api(self):
         return Holon(self.host, self.id)
+
+    async def configure(self, tables):
+        """Adds to its holon.toml."""
+        self.config += f"{tables}\n"
+        await self.api.apply(self.config)
 
     def was_reset_since(self, time_s):
         return any(each >= time_s for each in (*self.restored_s, *self.recovered_s))
@@ -57,11 +66,15 @@ class World(Cluster):
         self.lan = Lan(random.Random(f"lan {seed}"), trace, self.plan.latency_s)
         self.is_stormy = False
         self.hosts, self.members, self.commands = [], [], []
-        self.mover = self.garden = self.liar = None
+        self.mover = self.garden = self.liar = self.keeper = None
+        self.parts = {}  # by the kind of work that each does: see parts/__init__.py
         self.violations = []
+        self._numbers = count(1)
+        self.lan.watch = partial(compatibility.check_write, self)
 
-    async def add_host(self):
+    async def add_host(self, lacks=()):
         host = Host(self, f"node{len(self.hosts) + 1}")
+        host.lacks = set(lacks)
         self.hosts.append(host)
         self.nursery.start_soon(host.live)
         await host.wait_until_up()
@@ -71,6 +84,10 @@ class World(Cluster):
         self.trace.note("", "VIOLATED", f"{invariant}: {text}")
         self.violations.append((invariant, text))
 
+    def text(self):
+        """One that nobody has used, so that whatever carries it can be traced."""
+        return f"text {next(self._numbers)}"
+
     def asked(self, *verbs):
         return [each for each in self.commands if each.verb in verbs]
 
@@ -79,6 +96,16 @@ class World(Cluster):
         command = Command(member, verb, details, trio.current_time())
         self.commands.append(command)
         await self.attempt(command, call)
+        return command
+
+    async def keyed_command(self, member, verb, call, **details):
+        """As a careful program does, it repeats a command whose reply was lost."""
+        command = await self.command(member, verb, call, **details)
+        while command.outcome == UNKNOWN and not member.host.is_up:
+            await member.host.wait_until_up()
+            if member.was_reset_since(command.began_s):  # the key may be forgotten
+                break
+            await self.attempt(command, call)
         return command
 
     async def attempt(self, command, call):

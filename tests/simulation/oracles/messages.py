@@ -55,6 +55,9 @@ def _channel(world, views, sender, receiver):
         stored = [text in sent for text in command.details["texts"]]
         if any(stored) and (command.outcome == REFUSED or not all(stored)):
             yield _NAME, f"{sender.name} stored {stored} of a send that was {command.outcome}"
+        places = [sent[text].seq for text in command.details["texts"] if text in sent]
+        if places != sorted(places):
+            yield _NAME, f"{sender.name} stored a batch out of order"
         for text in command.details["texts"]:
             if command.outcome != ACKNOWLEDGED and text not in sent:
                 continue

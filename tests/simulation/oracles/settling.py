@@ -1,9 +1,12 @@
 """Once the faults stop, all is delivered, both ends of a connection agree, and nobody is held for nothing."""
 
+import trio
+
 from holon_node.core.errors import HolonError
 from tests.simulation.hosts import Down
 
 _NAME = "settling"
+_SHARING_S = 0.3  # an acknowledgement may wait 0.1 s for company at each end
 
 
 async def unrest(world, owners, pairs):
@@ -22,6 +25,15 @@ async def unrest(world, owners, pairs):
             if peer.undelivered:
                 problems.append((_NAME, f"{member.name} has {peer.undelivered} undelivered for {peer.name}"))
     return problems
+
+
+async def promptness(world, owners):
+    """An acknowledgement may wait to share a commit, but on a quiet node it must not wait for a retry."""
+    sender, to = pair = world.chance.sample(world.members, 2)
+    await owners.send(pair)
+    await trio.sleep(world.plan.hop_s + _SHARING_S)
+    if any(each.undelivered for each in await sender.api.peers() if each.id == to.id):
+        world.violate(_NAME, f"all is quiet, and {sender.name} is slow to store {to.name}'s acknowledgement")
 
 
 def _ends(views, pair):

@@ -8,6 +8,7 @@ NEGOTIATING = ("offered", "countered")
 OPEN = (*NEGOTIATING, "accepted")
 AGREED = ("accepted", "completed", "failed", "cancelled")
 ENDINGS = ("completed", "failed", "cancelled", "rejected", "withdrawn", "expired")
+BY_HAND = "water"  # the domain of the owners' own tasks. Programs and workflows must end theirs unaided
 
 _LEADS_TO = {"accept": AGREED, "complete": ("completed",), "fail": ("failed",), "reject": ("rejected",)}
 _COMES_OF = {"completed": "complete", "failed": "fail", "cancelled": "cancel", "withdrawn": "cancel"}
@@ -48,7 +49,7 @@ def convergence(world, views, pairs):
 
 
 def way_to_end(world, task):
-    if task.side == "worker" and task.state in OPEN:
+    if task.side == "worker" and task.state in OPEN and task.domain == BY_HAND:
         return world.chance.choice(["complete", "fail"]) if task.state == "accepted" else "reject"
     return None
 
@@ -74,9 +75,10 @@ def check(world, views):
             commands = [each for each in world.commands if each.details.get("task") == task.id]
             problems = [
                 *_happened_once(view, task),
-                *_nothing_invented(world, member, members.get(task.peer), task, commands),
                 *_nothing_lost(member, members.get(task.peer), view, task, commands),
             ]
+            if task.domain == BY_HAND:
+                problems += _nothing_invented(world, member, members.get(task.peer), task, commands)
             yield from (("delivery", f"{task.id} at {member.name} {problem}") for problem in problems)
 
 
@@ -120,6 +122,11 @@ def _nothing_invented(world, member, peer, task, commands):
         yield f"was agreed at {task.price} and {task.stake}, which was never offered"
 
 
+def _as_given(verdict):
+    """Without the answer that its subject may add later."""
+    return verdict.by, verdict.verdict, verdict.why, verdict.revision
+
+
 def _nothing_lost(member, peer, view, task, commands):
     for command in commands:
         verb, reply = command.verb, command.reply
@@ -139,7 +146,8 @@ def _nothing_lost(member, peer, view, task, commands):
         elif verb == "rate":
             (given,) = [each for each in reply.verdicts if each.by == reply.side]
             if not any(
-                e == given or (e.by == given.by and e.revision > given.revision) for e in task.verdicts
+                _as_given(e) == _as_given(given) or (e.by == given.by and e.revision > given.revision)
+                for e in task.verdicts
             ):
                 yield f"has lost the {given.by}'s verdict {given.revision}"
         elif verb in _REMARKS and peer:
