@@ -84,8 +84,8 @@ class Faults:
         host = host or self._host()
         host.store.full_until = self._until("disk full", host.name)
 
-    async def jump_clock(self):
-        host = self._host()
+    async def jump_clock(self, host=None):
+        host = host or self._host()
         if not host.clock.synchronised and self._chance.random() < 0.5:
             self._world.trace.note(host.name, "clock set by NTP")
             host.clock.synchronise()

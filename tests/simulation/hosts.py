@@ -72,6 +72,7 @@ class Host(Machine):
         super().__init__(world)
         self.world, self.name = world, name
         self.store, self.clock = Disk(self), Clock()
+        self.clock.boot = name.encode()
         self.is_up = False
         self.lives = 0
         self.outages = []  # [from, until], on trio's clock
@@ -134,7 +135,7 @@ class Host(Machine):
         if power_cut:
             self.power_cuts_s.append(trio.current_time())
             self.hardware.levels.clear()
-            self.clock.reboot(b"boot %d" % self.lives)
+            self.clock.reboot(b"%s boot %d" % (self.name.encode(), self.lives))
             if luck.random() < 0.5 and self.world.is_stormy:  # it has no clock battery
                 self.clock.jump(-luck.choice([round(self._down_s * 1000), 3_600_000, ports.START_MS]))
 

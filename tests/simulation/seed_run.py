@@ -214,7 +214,8 @@ async def _calm(world, owners):
         await owners.send(pair)
     checks = (tasks.convergence, tasks.all_ended, outputs.all_off)
     if await _until_settled(world, owners, pairs, *checks, nudge=end_work, parts=world.parts.values()):
-        await settling.promptness(world, owners)
+        if world.keeper is None:  # or the two may have settled by mail, and have no link yet
+            await settling.promptness(world, owners)
         await _judge(world, await look(world))
 
 

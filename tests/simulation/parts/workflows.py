@@ -63,6 +63,10 @@ class Workflows(Part):
         # At any other time, a fault seldom meets a run.
         if chance.random() < 0.3 and world.is_stormy:
             await self._faults.crash_at_commit(chance.choice([bed, bed, self._tank]).host)
+        elif chance.random() < 0.3 and "jump_clock" in world.plan.faults:
+            await trio.sleep(chance.uniform(0, 2))
+            if world.is_stormy:
+                await self._faults.jump_clock(bed.host)
         elif chance.random() < 0.3:
             await trio.sleep(chance.uniform(0, 5))
             with suppress(Down, HolonError):
