@@ -3,15 +3,42 @@
 from typing import Self
 
 from holon_node.core.durations import clean_duration
+from holon_node.core.runtime import Runtime
 from holon_node.core.steps import Scope
 from holon_protocol.values import Value
 
 # A Pi has no clock battery. A clock that reads earlier than this, 2025, has not been set.
 _SET_AFTER_MS = 1_735_689_600_000
+_CLOCK_JUMP_MS = 2000
 
 
 def clock_is_set(scope: Scope) -> bool:
     return scope.time_ms >= _SET_AFTER_MS or scope.runtime.replay is not None  # a replay may be of any year
+
+
+class ClockOffsets:
+    """The range of the wall clock less the steady one, over all the due times that have been worked out.
+
+    A look at the clock now and then is not enough: it may jump and be set right again between two looks.
+    """
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._clock = runtime.clock
+        self._lowest_ms = self._highest_ms = self._offset_ms()
+
+    def _offset_ms(self) -> int:
+        return self._clock.time_ms() - self._clock.steady_ms()
+
+    def note(self) -> None:
+        offset_ms = self._offset_ms()
+        self._lowest_ms, self._highest_ms = min(self._lowest_ms, offset_ms), max(self._highest_ms, offset_ms)
+
+    def take_jump(self) -> bool:
+        """Whether the clock has jumped since this was last True. The caller then renews every due time."""
+        self.note()
+        if has_jumped := self._highest_ms - self._lowest_ms > _CLOCK_JUMP_MS:
+            self._lowest_ms = self._highest_ms = self._offset_ms()
+        return has_jumped
 
 
 class Countdown(Value):
@@ -39,6 +66,7 @@ class Countdown(Value):
         return self.length_ms - now.steady_ms  # only the time since the boot is known to have passed
 
     def due_ms(self, scope: Scope) -> int:
+        scope.runtime.part(ClockOffsets).note()
         return scope.time_ms + max(self.left_ms(scope), 0)
 
 

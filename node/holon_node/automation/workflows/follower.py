@@ -22,7 +22,7 @@ from holon_node.automation.workflows import (
     trigger_rests,
     waits,
 )
-from holon_node.automation.workflows.countdowns import is_over
+from holon_node.automation.workflows.countdowns import ClockOffsets, is_over
 from holon_node.automation.workflows.dispatcher import Dispatcher, Reader
 from holon_node.automation.workflows.journal import RETRY_S, decide_with_retry
 from holon_node.automation.workflows.records import Wait
@@ -45,7 +45,6 @@ _PAGE = 256
 _EVALUATIONS = 16  # in one decision
 _CURSOR_LAG = 2000  # an idle group's cursor is stored this seldom, since reading again is harmless
 _CLOCK_CHECK_S = 30.0
-_CLOCK_JUMP_MS = 2000
 
 log = logging.getLogger(__name__)
 
@@ -73,15 +72,13 @@ def reevaluate_all(scope: Scope, *, anew: bool) -> None:
 
 async def watch_clock(runtime: Runtime) -> None:
     """Timers use the wall clock. When it jumps, every group and run works out its due time again."""
-    clock, readers = runtime.clock, runtime.part(Dispatcher).readers
-    offset_ms = clock.time_ms() - clock.steady_ms()
+    offsets, readers = runtime.part(ClockOffsets), runtime.part(Dispatcher).readers
     while True:
         if readers:
             await trio.sleep(_CLOCK_CHECK_S)
         else:
             await runtime.signals.wait(Dispatcher)
-        if abs((now_ms := clock.time_ms() - clock.steady_ms()) - offset_ms) > _CLOCK_JUMP_MS:
-            offset_ms = now_ms
+        if offsets.take_jump():
             for holon_id in list(readers):
                 reevaluate_all(Scope(runtime, runtime.view, holon_id), anew=False)
 
