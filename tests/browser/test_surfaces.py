@@ -8,45 +8,23 @@ from tests.end_to_end.processes import wait_until
 from tests.node.automation.sandbox.servers import WebServer
 
 
-def test_the_editor_sends_one_draft_back_and_approves_the_next(place):
-    page, press_ = place.log_in("anna", "own"), place(place.cluster.holon, "press")
-    anna = place.machine.node.holon("anna")
+def test_two_clicks_on_approve_approve_one_draft_and_typed_notes_are_never_lost(place):
+    page, press_ = place.log_in("anna"), place(place.cluster.holon, "press")
     connect(place, press_)
+    anna, desk = place.machine.node.holon("anna"), page.frame_locator("iframe")
     place(anna.plugin.add, "desk", grant=["attachment.read"])
     visit(page, "Inbox")
     press(page, "Grant")
     expect(page.get_by_text("Nothing is waiting")).to_be_visible()
     visit(page, "Editor's desk")
-    desk = page.frame_locator("iframe")
     expect(desk.get_by_text("The desk is clear")).to_be_visible()
-    ends = []
-    for text, notes, verb in ((MARKUP, "Too short", "Send back"), ("Rain is free.", "", "Approve")):
-        file = place(press_.attachment.add, "draft.md", text=f"# Rain\n\n{text}")
-        task = place(press_.task.offer, "anna", "Publish?", domain="approval", files=[file])
-        expect(desk.locator("article p")).to_have_text(text)
-        desk.get_by_label("Notes for the writer").fill(notes)
-        desk.get_by_role("button", name=verb).click()
-        ends.append(place(press_.task.wait, task.id))
-    assert [(each.result, each.text) for each in ends] == [(False, "Too short"), (True, "")]
-    assert [each.source for each in place(anna.events, type="surface.acted").events] == ["person:anna"] * 2
-
-
-def open_desk(place, page):
-    anna = place.machine.node.holon("anna")
-    place(anna.plugin.add, "desk", grant=["task:approval", "attachment.read"])
-    visit(page, "Editor's desk")
-    return page.frame_locator("iframe")
-
-
-def test_two_clicks_on_approve_approve_one_draft_and_typed_notes_are_never_lost(place):
-    page, press_ = place.log_in("anna"), place(place.cluster.holon, "press")
-    connect(place, press_)
 
     def offer(title, **given):
-        file = place(press_.attachment.add, "draft.md", text=f"# {title}\n\nOne line.")
+        file = place(press_.attachment.add, "draft.md", text=f"# {title}\n\n{MARKUP}")
         return place(press_.task.offer, "anna", title, domain="approval", files=[file], **given)
 
-    first, desk = offer("Rain"), open_desk(place, page)
+    first = offer("Rain")
+    expect(desk.locator("article p")).to_have_text(MARKUP)
     notes, approve = desk.get_by_label("Notes for the writer"), desk.get_by_role("button", name="Approve")
     notes.fill("Lovely")
     second = offer("Beans", input={"round": "x", "team": [], "earlier_notes": [7]})
@@ -68,6 +46,8 @@ def test_two_clicks_on_approve_approve_one_draft_and_typed_notes_are_never_lost(
     expect(desk.locator("#decided")).to_contain_text("anna approved it: Lovely")
     expect(desk.get_by_text("Another draft waits")).to_be_visible()
     assert [place(press_.state, each) for each in (first, second)] == ["completed", "offered"]
+    assert ((done := place(press_.task.show, first.id)).result, done.text) == (True, "Lovely")
+    assert [each.source for each in place(anna.events, type="surface.acted").events] == ["person:anna"]
     desk.get_by_role("button", name="Beans").click()
     place(press_.task.cancel, second.id)
     expect(desk.get_by_role("status")).to_contain_text("Your notes were not sent: Longer")
@@ -87,7 +67,9 @@ def test_the_desk_shows_the_round_the_notes_the_team_and_what_came_of_a_decision
     place(anna.task.offer, "press", "Rain", domain="articles")
     (role,) = wait_until(lambda: place(anna.task.list, domain="membership").tasks, "anna is recruited")
     place(anna.task.accept, role.id)
-    desk = open_desk(place, page)
+    place(anna.plugin.add, "desk", grant=["task:approval", "attachment.read"])
+    visit(page, "Editor's desk")
+    desk = page.frame_locator("iframe")
     for number, notes in ((1, MARKUP), (2, "Warmer, please")):
         expect(desk.locator("#round")).to_have_text(f"Draft {number} of 3")
         expect(desk.get_by_text("ends the article")).to_be_hidden()

@@ -49,7 +49,7 @@ class Decision(TypedDict):
     notes: str
     round: int | None
     rounds: int | None
-    outcome: str  # published, ended, handed on, rewritten, being rewritten, received, or unknown
+    outcome: str  # published, ended, handed on, rewritten, being rewritten, asked again, received, or unknown
     said: str  # the asker's own words about that
 
 
@@ -152,7 +152,8 @@ def _outcome(draft: Draft, approved: bool, verdict: Any, is_back: bool) -> str:
     if verdict and rounds and (news := _NEWS.get(verdict.why.partition(" ")[0].rstrip(",."))):
         return news
     if is_back and not approved:
-        return "rewritten"
+        # An asker that counts no rounds may as well have begun another article with the same title.
+        return "rewritten" if number else "asked again"
     if verdict is None:
         return "unknown"
     has_more = number is not None and rounds is not None and number < rounds
@@ -235,6 +236,7 @@ PAGE = """
     <label for="notes">Notes for the writer</label>
     <textarea id="notes" rows="3"></textarea>
     <p id="last">This is the last draft. Sending it back ends the article, and nothing is published.</p>
+    <small id="open-ended">The asker does not say whether another draft would follow this one.</small>
     <p id="refusal" role="alert"></p>
     <div class="answers">
       <button type="button" class="primary" id="approve">Approve</button>
@@ -340,6 +342,8 @@ PAGE = """
     const isLast = Boolean(draft.round && draft.rounds) && draft.round >= draft.rounds;
     const team = Object.entries(draft.team).map(([role, name]) => `${capital(role)}: ${name}`);
     $("#round").textContent = capital(roundOf(draft));
+    $("#earlier h3").textContent = draft.round ? "Earlier notes" : "Earlier notes on the same question";
+    $("#open-ended").hidden = Boolean(draft.rounds) || !draft.earlier_notes.length;
     $("#asked").textContent = `${draft.asker} asks: ${draft.question}${terms}`;
     $("#team").textContent = team.join(" \\u00b7 ");
     $("#earlier").hidden = !draft.earlier_notes.length;

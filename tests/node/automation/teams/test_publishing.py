@@ -1,9 +1,14 @@
 """The publishing templates together, and the manual's example."""
 
+import shutil
+import subprocess
+
 import pytest
 
+from holon_node.core import template_files
+from tests.end_to_end.releases import RELEASES
 from tests.kit.cluster import settle
-from tests.needs import REPOSITORY
+from tests.needs import REPOSITORY, need, need_program
 
 
 @pytest.fixture
@@ -104,6 +109,37 @@ async def test_the_desk_does_not_say_published_when_the_press_could_not_publish(
     await desk("decide", id=draft["id"], approved=True, author="anna")
     assert (await anna.task.wait(request.id)).state == "failed"
     assert [each["outcome"] for each in await desk("decisions")] == ["handed on"]
+
+
+@pytest.fixture
+def released_templates(monkeypatch, tmp_path):
+    """The press and the team are the first release's. Returns what ends that."""
+    old = {name: tmp_path / "released" / name for name in ("press", "publishing-team")}
+    for name, folder in old.items():
+        shutil.copytree(template_files.shipped()[name], folder)
+        source = f"{RELEASES[0]}:node/holon_node/templates/shipped/{name}/holon.toml"
+        shown = subprocess.run([need_program("git"), "-C", REPOSITORY, "show", source], capture_output=True)
+        need(shown.returncode == 0, "needs the first release in git history")
+        (folder / "holon.toml").write_bytes(shown.stdout)
+    shipped = template_files.shipped() | old
+    monkeypatch.setattr(template_files, "shipped", lambda: shipped)
+    return lambda: shipped.update({name: template_files._SHIPPED / name for name in old})
+
+
+async def test_of_a_released_team_the_desk_says_only_what_it_knows(released_templates, cast, desk, tmp_path):
+    anna, _, request = cast
+
+    async def decide(approved, notes=""):
+        (draft,) = await desk("drafts")
+        await desk("decide", id=draft["id"], approved=approved, author="anna", notes=notes)
+        return draft, (await desk("decisions"))[0]["outcome"]
+
+    first, outcome = await decide(False, "Shorter")
+    assert (first["round"], first["rounds"], first["team"], outcome) == (None, None, {}, "asked again")
+    second, outcome = await decide(True)
+    assert second["earlier_notes"] == [{"round": None, "by": "anna", "text": "Shorter"}]
+    assert (tmp_path / "site" / (await anna.task.wait(request.id)).result["path"]).exists()
+    assert outcome == "received"  # and not "published", which nobody has told it
 
 
 def example(page, number):
