@@ -168,7 +168,7 @@ def find_peer(scope: Scope, reference: str) -> PeerRecord:
         raise HolonError(
             "unknown",
             f"{scope.holon.name} has no peer called {quoted(reference)}.",
-            "`holon-node peers` lists them; `invite` and `join`, or `connect`, make a new one.",
+            "`holon-node peers` lists them. To add one, run `holon-node invite`.",
         )
     return found[0]
 
@@ -180,7 +180,7 @@ def connected_peer(scope: Scope, reference: str) -> PeerRecord:
     fix = {
         State.REQUESTED: "Its owner has yet to run `holon-node approve`.",
         State.PENDING: "It has asked to connect: run `holon-node approve`.",
-        State.BLOCKED: "Run `holon-node unblock`, then `connect`.",
+        State.BLOCKED: "Run `holon-node unblock`. Then run `holon-node connect`.",
     }.get(peer.state, "Run `holon-node connect` first.")
     raise HolonError("refused", f"{quoted(peer.name)} is not connected.", fix)
 

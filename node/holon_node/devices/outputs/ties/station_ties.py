@@ -134,7 +134,7 @@ class Ties:
             return station.holon
         found = peers.matching(self._scope, reference)
         if not found:
-            fix = "`holon-node peers` lists them; `invite` and `join`, or `connect`, make a new one."
+            fix = "`holon-node peers` lists them. To add one, run `holon-node invite`."
             return Trouble(f"{station.name} has no peer called {quoted(reference)}", fix)
         if len(found) > 1:
             fix = "`holon-node rename` tells them apart."
