@@ -8,7 +8,8 @@ import pytest
 
 from holon_node.core.damage import damaged
 from holon_node.core.reports import as_time
-from holon_node.dashboard.inbox import indexes, rows, searches
+from holon_node.dashboard.inbox import indexes, rows, searches, task_order
+from holon_node.work.tasks import requester_operations
 from tests.kit.cluster import Resident, settle
 from tests.node.automation.teams.test_teams import doublers, form, hire, worker
 from tests.node.dashboard.visitors import visitor
@@ -189,6 +190,95 @@ async def test_a_quiet_chat_a_long_one_and_a_former_peers_stay_whole(cluster, sm
     assert (await chat())[0]["unread"] == 1
 
 
+async def test_tasks_are_listed_by_time_whatever_their_ids(cluster, monkeypatch):
+    page, anna, tank = await anna_and_tank(cluster)
+    monkeypatch.setattr(searches, "FOUND", 2)
+    for number, id in enumerate(["z" * 64, None, "0" * 16, None, "y" * 16, "1" * 16, None]):
+        with monkeypatch.context() as patch:
+            if id:
+                patch.setattr(requester_operations, "_new_id", lambda _, id=id: id)
+            await tank.task.offer("anna", str(number), domain="chores")
+        await settle()
+    await anna.task.reject("y" * 16)
+
+    async def goals(listing):
+        return "".join(each["goal"] for each in (await everything(page, "view.tasks", listing=listing))[0])
+
+    assert (await goals("all"), await goals("open")) == ("6543210", "653210")
+    monkeypatch.setattr(task_order, "MISPLACED", 3)
+    await anna.machine.restart()
+    assert await goals("all") == "0654321"  # the oldest is back at its id, and none is lost
+
+
+async def test_nobody_agrees_to_terms_that_changed_after_they_were_read(cluster):
+    page, anna, tank = await anna_and_tank(cluster)
+
+    async def read(task):
+        await settle()
+        return {"id": task, "through": (await page.call("view.thread", id=task))["task"]["last_event"]}
+
+    for domain, move, given, state in (
+        ("chores", "task.accept", {"anyway": True}, "accepted"),
+        ("approval", "approval.answer", {"approved": True}, "completed"),
+    ):
+        stale = await read(task := (await tank.task.offer("anna", "Weed", domain=domain)).id)
+        await anna.task.counter(task, goal="Weed a row")  # from another device
+        await settle()
+        await tank.task.revise(task, goal="Weed the field")
+        fresh = await read(task)
+        refused = await page.post("view.agree", move=move, given=given, **stale)
+        assert "changed since you read it" in refused.text and (await anna.task.show(task)).state == "offered"
+        await page.call("view.agree", move=move, given=given, **fresh)
+        assert (await anna.task.show(task)).state == state
+    bed = await anna.machine.holon("bed")
+    await cluster.connect(bed, tank)
+    task = (await tank.task.offer("bed", "Drain", domain="chores")).id
+    await settle()
+    accept = {
+        "move": "task.accept",
+        "id": task,
+        "through": (await bed.task.show(task)).last_event,
+        "given": {},
+    }
+    assert (await page.post("view.agree", "bed", **accept)).status_code == 403
+    await (await visitor(anna.machine, "olga", "own")).call("view.agree", "bed", **accept)
+    assert [each.data["operation"] for each in (await bed.events(type="web.acted")).events] == ["task.accept"]
+
+
+async def test_all_news_is_cleared_at_once_but_not_what_needs_an_answer_or_came_since(cluster):
+    page, anna, tank = await anna_and_tank(cluster)
+    await cluster.connect(anna, quiet := await cluster.holon("quiet"))
+    await tank.task.complete(await agreed(anna, tank, "Fill"))
+    await tank.task.fail(await agreed(anna, tank, "Mend"))
+    await tank.task.offer("anna", "Weed", domain="chores")
+    for each in (tank, quiet):
+        await each.send("anna", "Old")
+    await settle()
+    shown = await page.call("view.inbox")
+    await quiet.send("anna", "New")
+    await settle()
+    assert shown["clearable"] == 4 and await page.call("view.mark_all", through=shown["last_event"]) == 2
+    await anna.machine.restart()
+    assert await waiting(page) == {"offer": ["Weed"]}
+    assert [each["unread"] for each in (await page.call("view.chats"))["chats"]] == [1, 0]
+
+
+async def test_a_page_for_a_task_that_is_gone_reads_no_other_task(cluster):
+    page, anna, tank = await anna_and_tank(cluster)
+    task = await agreed(anna, tank, "Fill")
+    assert "has no such task" in (await page.post("view.thread", id=task[-8:])).text
+
+
+async def test_an_unknown_peer_is_explained_without_commands(cluster):
+    for role, step in (
+        ("operate", "Ask the node's owner."),
+        ("own", "To add one, use Connect in the Inbox."),
+    ):
+        page, _ = await person(await cluster.machine(), role=role)
+        error = (await page.post("view.chat", peer="nobody")).json()["error"]
+        assert error["fix"] == f"The Network page lists them. {step}"
+
+
 async def test_a_long_thread_is_paged(cluster):
     page, anna, tank = await anna_and_tank(cluster)
     task = await agreed(anna, tank, "Count")
@@ -241,6 +331,20 @@ async def test_each_message_and_move_says_whether_it_was_delivered(cluster):
     assert await see(page, refused.id) == 1
     through = (await page.call("view.chat", peer="tank"))["news_through"]
     assert await page.call("view.mark_read", peer="tank", through=through) == 0
+
+
+async def test_a_burst_of_messages_and_a_new_seat_leave_each_delivery_known(cluster):
+    page, anna, tank = await anna_and_tank(cluster)
+    await anna.send_many("tank", [{"text": "early"}] * 20)
+    await settle()
+    await tank.machine.stop()
+    await anna.send_many("tank", [{"text": "late"}] * 20)
+    await anna.key.change()
+    await anna.send("tank", "from the new seat")
+    assert await deliveries(page, peer="tank") == ["delivered"] * 20 + ["waiting"] * 21
+    await tank.machine.start()
+    await settle(120)
+    assert await deliveries(page, peer="tank") == ["delivered"] * 41
 
 
 async def test_what_is_left_with_a_mailbox_is_not_delivered(cluster):

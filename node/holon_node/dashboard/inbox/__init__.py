@@ -7,5 +7,6 @@ each peer. `indexes.py` keeps them current. The only rows of its own are `marks.
 has seen.
 
 `task_list.py`, `threads.py` and `chats.py` make the reports that `views/inbox.py` returns. They search with
-`searches.py`, and ask `delivery.py` what became of each envelope.
+`searches.py`, sort with `task_order.py`, and ask `delivery.py` what became of each envelope. `agreements.py`
+makes sure that a person agrees only to the terms that they read.
 """

@@ -63,7 +63,9 @@ class Chat(Report):
 
 def _read_through(scope: Scope, peer: str) -> int:
     """Only a person has unread messages: another holon's code reads its own."""
-    return marks.get(scope, marks.of_chat(peer)) if logins.is_person(scope.holon) else history.head(scope).seq
+    if not logins.is_person(scope.holon):
+        return history.head(scope).seq
+    return max(marks.get(scope, marks.of_chat(peer)), marks.get(scope, marks.ALL_CHATS))
 
 
 def with_news(scope: Scope, index: Conversations) -> set[str]:

@@ -9,6 +9,8 @@ from holon_node.core.tables import number_table
 # Each number only grows. A lost row brings an item back, and does no other harm.
 MARKS = number_table("inbox_marks")
 
+ALL_CHATS = b"chats"  # its number is an event, up to which every chat counts as read
+
 
 def of_chat(peer: str) -> bytes:
     """Its number is the last event that was read."""

@@ -118,7 +118,7 @@ def _contents(scope: Scope, record: Record, search: Search) -> Iterator[Any]:
 async def find(
     scope: Scope, index: WaitingTasks, listing: Listing, search: Search, before: str | None, most: int
 ) -> Found[TaskRow]:
-    """All and open tasks come in the order of their ids, and waiting ones in that of their last events."""
+    """All and open tasks come in the order of their offers, and waiting ones by their last events."""
 
     def judge(task: str) -> TaskRow | None:
         record = rows.task(scope, task.encode())
@@ -132,8 +132,7 @@ async def find(
 
     candidates = (searches.EXAMINED if search.is_narrow else most) + 1
     if listing == "all" or listing == "open":
-        table = records.TASKS if listing == "all" else records.OPEN_TASKS
-        keys = islice(rows.keys_before(scope, table, before.encode() if before else None), candidates)
-        return await search.step([each.decode() for each in keys], judge, most)
+        places = index.order.newest(scope, candidates, before, only_open=listing == "open")
+        return await search.step(list(places), lambda place: judge(places[place]), most)
     listed = dict(index.newest(listing, candidates, int(before) if before and before.isdecimal() else None))
     return await search.step(list(listed), lambda seq: judge(listed[seq]), most)

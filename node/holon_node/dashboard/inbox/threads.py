@@ -5,6 +5,7 @@ from typing import Literal
 
 from holon_node.automation.teams import holders
 from holon_node.core import history
+from holon_node.core.errors import HolonError
 from holon_node.core.holons import HOLONS
 from holon_node.core.reports import Report
 from holon_node.core.steps import Event, Scope
@@ -44,9 +45,17 @@ class Thread(Report):
     parts: Parts | None  # None if it is no team's, and nothing was passed on
 
 
+def named(scope: Scope, task: str) -> Record:
+    """By its whole id. Looking for the end of one reads every task, and a page asks again each second."""
+    if (record := records.get(scope, task)) is None:
+        fix = "One that was never accepted goes when its events are pruned."
+        raise HolonError("unknown", f"{scope.holon.name} has no such task.", fix)
+    return record
+
+
 async def thread(call: PageCall, record: Record, before: int | None) -> Thread:
     parts, scope = await _parts(call, record), call.scope()
-    record = records.find(scope, record.id)
+    record = named(scope, record.id)
     steps, earlier, read_bytes = list[Line](), None, 0
     seqs = list(islice(rows.seqs_before(scope, history.by_task(record.id), before), _EXAMINED + 1))
     for count, seq in enumerate(seqs, start=1):
@@ -58,14 +67,14 @@ async def thread(call: PageCall, record: Record, before: int | None) -> Thread:
             earlier = seq
             break
     task = task_reports.packed_report(scope, record)
-    named = [*task.files, *task.result_files, *(task.question.files if task.question else ())]
-    named += [file for each in steps for file in each.event.data.get("files", ())]
+    files = [*task.files, *task.result_files, *(task.question.files if task.question else ())]
+    files += [file for each in steps for file in each.event.data.get("files", ())]
     return Thread(
         task=task,
         row=task_list.row(scope, record),
         steps=tuple(reversed(steps)),
         earlier=earlier,
-        files=delivery.file_states(scope, named),
+        files=delivery.file_states(scope, files),
         parts=parts,
     )
 

@@ -10,6 +10,7 @@ from holon_node.core import history
 from holon_node.core.steps import Scope, Step
 from holon_node.dashboard import logins
 from holon_node.dashboard.inbox import marks, rows
+from holon_node.dashboard.inbox.task_order import TaskOrder
 from holon_node.work.tasks import Record, records
 from holon_protocol.tasks import Side, State
 from holon_protocol.teams import MEMBERSHIP
@@ -20,7 +21,8 @@ Clearable = Literal["answer", "overdue", "failure", "verdict", "result"]
 Kind = Decision | Clearable
 
 DECISIONS: tuple[Kind, ...] = get_args(Decision)
-KINDS: tuple[Kind, ...] = (*DECISIONS, *get_args(Clearable))
+CLEARABLE: tuple[Clearable, ...] = get_args(Clearable)
+KINDS: tuple[Kind, ...] = (*DECISIONS, *CLEARABLE)
 
 _FAILURES = {
     Side.REQUESTER: (State.FAILED, State.REJECTED, State.EXPIRED),
@@ -93,6 +95,7 @@ class WaitingTasks:
         # Each kind's tasks, in the order of their last events.
         self._by_kind: dict[Kind, list[tuple[int, str]]] = {kind: [] for kind in KINDS}
         self._by_task: dict[str, tuple[Kind, int]] = {}
+        self.order = TaskOrder()  # of all the tasks that it reads, whether or not they wait
 
     def count(self, *kinds: Kind) -> int:
         return sum(len(self._by_kind[each]) for each in kinds)
@@ -134,11 +137,15 @@ class WaitingTasks:
 
     def refresh(self, scope: Scope, task: str) -> None:
         self.forget(task)
-        if (record := rows.task(scope, task.encode())) and (reason := reason_for(scope, record)):
+        if (record := rows.task(scope, task.encode())) is None:
+            return
+        self.order.note(record)
+        if reason := reason_for(scope, record):
             self._by_task[task] = (reason.kind, seq := record.last_event or 0)
             insort(self._by_kind[reason.kind], (seq, task))
 
     def forget(self, task: str) -> None:
+        self.order.forget(task)
         if (entry := self._by_task.pop(task, None)) is not None:
             listed = self._by_kind[entry[0]]
             del listed[bisect_left(listed, (entry[1], task))]

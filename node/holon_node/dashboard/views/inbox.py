@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from typing import Annotated
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 import trio
@@ -19,8 +19,9 @@ from holon_node.core.reports import Reference, Report, as_time
 from holon_node.core.steps import Scope, Step
 from holon_node.core.typed.amounts import read_number, read_whole
 from holon_node.core.typed.dates import read_moment
-from holon_node.dashboard import logins
+from holon_node.dashboard import logins, page_calls
 from holon_node.dashboard.inbox import (
+    agreements,
     chats,
     delivery,
     indexes,
@@ -51,7 +52,7 @@ CHATS = 10
 
 UNSENT = 100
 
-Cursor = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,64}$")]
+Cursor = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,80}$")]
 Typed = Annotated[str, Field(max_length=200)]
 
 _ANYTHING = Wanted()
@@ -72,6 +73,8 @@ class Inbox(Report):
     tasks: Found[TaskRow]
     chats: ChatList
     unread_chats: int
+    clearable: int  # of all that waits, what needs no answer
+    last_event: int
     files: dict[str, delivery.FileState]
     is_current: bool  # false while older tasks and messages are still being read
     is_damaged: bool
@@ -116,6 +119,7 @@ async def inbox(call: PageCall) -> Inbox:
     }
     questions = [operations.question_in(scope, each) for each in latest["approval"]]
     questions = sorted([*operations.questions_of_runs(scope), *questions], key=lambda each: each.time)
+    unread_chats = len(chats.with_news(scope, index.conversations))
     return Inbox(
         requests=tuple(requests),
         grants=tuple(each for each in standings if each.requested),
@@ -129,7 +133,9 @@ async def inbox(call: PageCall) -> Inbox:
             if found
         ),
         chats=chats.chat_list(scope, index.conversations, "", 0, CHATS),
-        unread_chats=len(chats.with_news(scope, index.conversations)),
+        unread_chats=unread_chats,
+        clearable=unread_chats + index.tasks.count(*waiting.CLEARABLE),
+        last_event=history.head(scope).seq,
         files=delivery.file_states(scope, (file for each in questions for file in each.files)),
         is_current=index.is_current,
         is_damaged=index.is_damaged,
@@ -147,7 +153,17 @@ async def tasks(
 
 @view("thread", role="view")
 async def thread(call: PageCall, id: TaskReference, *, before: Ordinal | None = None) -> threads.Thread:
-    return await threads.thread(call, records.find(call.scope(), id), before)
+    return await threads.thread(call, threads.named(call.scope(), id), before)
+
+
+@view("agree", role="operate")
+async def agree(
+    call: PageCall, move: agreements.Agreeing, id: TaskReference, through: Ordinal, given: dict[str, Any]
+) -> None:
+    """Makes the move with the arguments `given`, unless the task has had an event since `through`."""
+    await page_calls.operate(
+        call, agreements.if_unchanged(move), {"id": id, "through": through, "given": given}
+    )
 
 
 @view("chats", role="view")
@@ -219,18 +235,23 @@ async def mark_seen(call: PageCall, id: TaskReference, through: Ordinal, *, unra
 
 
 @view("mark_all", role="operate")
-async def mark_all(call: PageCall, kind: Clearable, through: Ordinal) -> int:
-    """Clears the tasks of one kind that have had no event since `through`."""
+async def mark_all(call: PageCall, through: Ordinal, *, kind: Clearable | None = None) -> int:
+    """Clears what has had no event since `through`: the tasks of one kind, or all that needs no answer."""
+
+    def mark(step: Step) -> None:
+        for key in [marks.of_kind(kind)] if kind else [marks.ALL_CHATS, *map(marks.of_kind, kinds)]:
+            marks.raise_to(step, key, min(through, history.head(step).seq))
+
     _check_is_theirs(call)
-    await call.decide(
-        lambda step: marks.raise_to(step, marks.of_kind(kind), min(through, history.head(step).seq))
-    )
-    index, before = indexes.index_of(call.scope()).tasks, through + 1
-    while cleared := index.newest(kind, rows.SLICE_ROWS, before):  # one may wait for another reason too
-        scope, before = call.scope(), cleared[-1][0]
-        for _, task in cleared:
-            index.refresh(scope, task)
-        await trio.lowlevel.checkpoint()
+    kinds = (kind,) if kind else waiting.CLEARABLE
+    await call.decide(mark)
+    for each in kinds:
+        index, before = indexes.index_of(call.scope()).tasks, through + 1
+        while cleared := index.newest(each, rows.SLICE_ROWS, before):  # one may wait for another reason too
+            scope, before = call.scope(), cleared[-1][0]
+            for _, task in cleared:
+                index.refresh(scope, task)
+            await trio.lowlevel.checkpoint()
     return count_waiting(call.scope())
 
 

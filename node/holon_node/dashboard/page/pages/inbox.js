@@ -6,7 +6,7 @@ import { reload, route, to } from "../route.js";
 import { button, empty, heading, holonChips, section } from "../widgets.js";
 import { chat, loadChat } from "./chat.js";
 import { connect } from "./connecting.js";
-import { chatRow, list, loadList, searchForm, taskRow } from "./lists.js";
+import { chatRow, list, loadList, taskRow } from "./lists.js";
 import { offer } from "./moves.js";
 import { guardMoved } from "./steady.js";
 import { thread } from "./task.js";
@@ -54,9 +54,10 @@ export async function load(where) {
   return { ...loaded, as };
 }
 
-function latest(title, rows, more, none) {
+function latest(title, rows, more, none, tool) {
   const all = more && h("li", h("a.row.more", { href: to(more.where) }, more.label));
-  return section(title, rows.length ? h("ul.card.rows", rows, all) : h(".card", none));
+  const card = rows.length ? h("ul.card.rows", rows, all) : h(".card", none);
+  return section(title, card, tool && h(".tools.caveat", tool));
 }
 
 function nothingWaits({ is_current, is_damaged }) {
@@ -64,7 +65,7 @@ function nothingWaits({ is_current, is_damaged }) {
   return h(".card", empty("Nothing is waiting", "Offers, questions, results and messages arrive here."));
 }
 
-function firstPage(as, loaded, where) {
+function firstPage(as, loaded) {
   const { tasks, chats, is_current, is_damaged } = loaded;
   const cards = waitingCards(as, loaded);
   const holons = session.me.holons.filter(
@@ -78,13 +79,10 @@ function firstPage(as, loaded, where) {
   return [
     heading(
       "Inbox",
-      !maySpeakAs(as)
-        ? "Your login can look, and cannot answer."
-        : as === session.me.id
-          ? `What you do here is signed as ${name}.`
-          : `You are answering for ${name}, as its owner.`,
-      cards.length > 2 && h("a.button", { href: to({ page: "inbox", as, show: "everything" }) }, "Search"),
-      may("own") && button("Connect…", async () => connect(as, (await view("workers", as)).peers)),
+      maySpeakAs(as)
+        ? as !== session.me.id && `You are answering for ${name}, as its owner.`
+        : "Your login can look, and cannot answer.",
+      h("a.button", { href: to({ page: "inbox", as, show: "everything" }) }, "Search"),
       maySpeakAs(as) && chats.has_peers && button("Offer a task…", () => offer(as), "primary"),
     ),
     holonChips("inbox", holons, as, (each) => each.waiting),
@@ -95,7 +93,6 @@ function firstPage(as, loaded, where) {
         h("p.soft.caveat", "Older tasks and messages are still being read, so more may be waiting."),
       is_damaged && h("p.bad-text.caveat", "The node's store is damaged, so something may be missing here."),
     ),
-    searchForm(as, where, "Search tasks and messages"),
     h(
       ".columns",
       latest(
@@ -109,6 +106,7 @@ function firstPage(as, loaded, where) {
         chats.chats.map((each) => chatRow(as, each)),
         chats.total > chats.chats.length && all("chats", `All ${chats.total} conversations`),
         empty("Nobody to talk to yet", alone),
+        may("own") && button("Connect…", async () => connect(as, (await view("workers", as)).peers)),
       ),
     ),
   ];

@@ -116,7 +116,7 @@ export async function loadList(as, where) {
   return { tasks, messages, chats };
 }
 
-export function searchForm(as, where, label) {
+function searchForm(as, where, label) {
   const { show = "everything", peer, words, from, until } = where;
   const draft = `search ${to(where)}`;
   const onsubmit = (_, form) => {

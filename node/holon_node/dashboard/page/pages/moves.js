@@ -3,7 +3,7 @@
 import { toast } from "../actions.js";
 import { ask, choice, field, menu } from "../dialogs.js";
 import { draw, h } from "../dom.js";
-import { draftOf, forgetDraft, keep, setDraft } from "../drafts.js";
+import { draftOf, forgetDraft, hasDraft, keep, setDraft } from "../drafts.js";
 import { call, newKey, view } from "../node.js";
 import { go } from "../route.js";
 import { button } from "../widgets.js";
@@ -132,17 +132,22 @@ export async function offer(as) {
     }
     showSkill(peer.value, domain.value);
   };
-  showSkill(willing[0].id, usual(willing[0]));
+  // A draft holds only what was changed, so it must come back with the peer that was chosen for it then.
+  const key = `new task ${as}`;
+  if (!hasDraft(key)) setDraft(`${key} to`, { id: willing[0].id });
+  const first = willing.find((each) => each.id === draftOf(`${key} to`).id) ?? willing[0];
+  showSkill(first.id, usual(first));
   const names = willing.map((each) => [each.id, each.name]);
   const hint = "Trust is earned for each kind apart.";
   askOrOverrule({
     title: "Offer a task",
+    key,
     content: [
       h(
         ".field-group",
         { oninput },
-        (names.length > SHOWN_PEERS ? menu : choice)("peer", "To whom?", names, willing[0].id),
-        field("domain", "Kind of work", { value: usual(willing[0]), required: true, list: known.id, hint }),
+        (names.length > SHOWN_PEERS ? menu : choice)("peer", "To whom?", names, first.id),
+        field("domain", "Kind of work", { value: usual(first), required: true, list: known.id, hint }),
         known,
       ),
       details,
@@ -161,17 +166,25 @@ export async function offer(as) {
   });
 }
 
-export function yesOrNo(as, id) {
+/** The node refuses this if the task has moved on since it was drawn, as its terms may have. */
+const agreeTo = (as, { id, last_event: through }, move, given = {}) =>
+  call("view.agree", as, { move, id, through, given });
+
+/** For a peer's task, or for a run's question, which has no `last_event` and cannot change. */
+export function yesOrNo(as, asked) {
+  const { id, last_event } = asked;
   const answer = (approved, text = "") => call("approval.answer", as, { id, approved, text });
+  const approve = () =>
+    last_event ? agreeTo(as, asked, "approval.answer", { approved: true }) : answer(true);
   const decline = () =>
     ask({
       title: "Decline",
-      about: id,
+      key: `Decline ${as} ${id}`,
       content: field("text", "Why? (optional)", { lines: 2 }),
       verb: "Decline",
       submit: ({ text }) => answer(false, text),
     });
-  return [button("Approve", () => answer(true), "primary"), button("Decline…", decline)];
+  return [button("Approve", approve, "primary"), button("Decline…", decline)];
 }
 
 function rate(as, task) {
@@ -183,6 +196,7 @@ function rate(as, task) {
   const usual = task.state === "completed" ? "good" : null;
   ask({
     title: ours ? "Change your verdict" : "Rate",
+    key: `Rate ${as} ${task.id}`,
     content: [
       choice("verdict", `How did ${task.name} do?`, verdicts, ours?.verdict ?? usual),
       field("why", "Why? (optional)", { lines: 2, value: ours?.why, maxlength: 2000 }),
@@ -198,7 +212,9 @@ function rate(as, task) {
 /** The buttons for what the task's state allows. */
 export function moves(as, task) {
   const make = (move, given) => call(`task.${move}`, as, { id: task.id, ...given });
-  const form = (verb, content, submit) => () => ask({ title: verb, verb, content: content(), submit });
+  const bind = (move, given) => agreeTo(as, task, `task.${move}`, given);
+  const about = (verb) => ({ title: verb, verb, key: `${verb} ${as} ${task.id}` });
+  const form = (verb, content, submit) => () => ask({ ...about(verb), content: content(), submit });
   const note = (label, required) => field("text", label, { lines: 3, required });
   const noted = (move, verb, label, required) =>
     form(
@@ -233,16 +249,15 @@ export function moves(as, task) {
   );
   const bargain = (move, verb, from) => () =>
     askOrOverrule({
-      title: verb,
-      verb,
+      ...about(verb),
       content: [termFields(as, from), field("text", "A note (optional)")],
       submit: async (given, anyway) =>
-        make(move, { ...(await termsFrom(as, given)), text: given.text, ...anyway }),
+        bind(move, { ...(await termsFrom(as, given)), text: given.text, ...anyway }),
     });
   const agree = (move) => () =>
-    make(move).catch((error) => {
+    bind(move).catch((error) => {
       if (!mayBeOverruled(error)) throw error;
-      const submit = () => make(move, { anyway: true });
+      const submit = () => bind(move, { anyway: true });
       ask({ title: "Go ahead anyway?", content: h("p", error.message), verb: "Go ahead", submit });
     });
   const isRated = task.verdicts.some((each) => each.by === task.side);

@@ -167,9 +167,10 @@ export const leaveUnrated = (as, { id, last_event: through }) =>
 export function thread(as, loaded, where) {
   const { task, row, files: states } = loaded;
   const tools = [
-    row.waits === "approval" ? yesOrNo(as, task.id) : moves(as, task),
+    row.waits === "approval" ? yesOrNo(as, task) : moves(as, task),
     row.waits === "result" && as === session.me.id && leaveUnrated(as, row),
   ];
+  const steady = `${task.id} ${row.offered} ${task.state} ${task.can}`;
   return [
     back({ page: "inbox", as }, "Inbox"),
     heading(`Task ${task.side === "worker" ? "from" : "to"} ${task.name}`, null, pill(...standing(row))),
@@ -192,7 +193,7 @@ export function thread(as, loaded, where) {
               ...outcome(as, loaded),
             ]),
             callout(as, loaded),
-            maySpeakAs(as) && h(".tools", { "data-steady": `${task.id} ${task.state} ${task.can}` }, tools),
+            maySpeakAs(as) && h(".tools", { "data-steady": steady }, tools),
           ),
         ),
         loaded.parts && parts(loaded.parts, task),

@@ -2,7 +2,7 @@
 // has a key that the node stores, so that no retry makes a second one. They outlast a reload.
 
 import { toast } from "../actions.js";
-import { draftOf, setDraft } from "../drafts.js";
+import { draftOf, hasDraft, setDraft } from "../drafts.js";
 import { call, newKey } from "../node.js";
 import { redraw, reload, route } from "../route.js";
 import { discard, uploaded } from "./uploads.js";
@@ -75,6 +75,12 @@ export function forgetStored(keys) {
     withdraw(each);
   }
 }
+
+// They are only in this tab. Once the login has ended, staying would not send them.
+addEventListener("beforeunload", (event) => {
+  if (localStorage.login && hasDraft("unsent") && messages.some((each) => !each.isStored))
+    event.preventDefault();
+});
 
 /** Goes on with what a reload interrupted. */
 export function resume() {

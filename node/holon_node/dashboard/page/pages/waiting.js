@@ -14,6 +14,7 @@ import { leaveUnrated } from "./task.js";
 import { unsent } from "./unsent.js";
 
 const UNREAD_CARDS = 4;
+const MUCH_NEWS = 5; // from here on, one button clears it all
 
 /** For each reason that a task waits: what a list of them is called, and the button that clears all. */
 export const KINDS = {
@@ -52,7 +53,7 @@ function request(as, each) {
   const approve = () =>
     ask({
       title: `Connect with ${each.name}`,
-      about: each.id,
+      key: `Connect ${as} ${each.id}`,
       content: permissionBoxes(`What may ${each.name} do here?`, ["message"]),
       verb: "Connect",
       submit: (_, given) => call("approve", as, { peer: each.id, allow: given.getAll("allow") }),
@@ -87,11 +88,13 @@ function grant(as, plugin, { grant, why, time }) {
   );
 }
 
-function approval(as, { id, asker, question, time, files: attached }, states) {
-  const details = !id.includes(".") && link("Details", { as, task: id });
-  const answers = maySpeakAs(as) && yesOrNo(as, id);
+function approval(as, { id, asker, question, time, files: attached }, states, rows) {
+  const row = rows.find((each) => each.id === id);
+  const details = row && link("Details", { as, task: id });
+  const answers = maySpeakAs(as) && yesOrNo(as, row ?? { id });
   const content = [h("p.purpose.said.whole", question), files(as, attached, states)];
-  return item(id, asker, `${asker} asks for approval`, time, content, answers, details);
+  // A question that was put again is a new card, which takes no tap at first.
+  return item(`${id} ${time}`, asker, `${asker} asks for approval`, time, content, answers, details);
 }
 
 function notice(as, { seq, name, text, time }) {
@@ -148,6 +151,28 @@ export function clearAll(as, kind, through) {
   return label && as === session.me.id && may("operate") && button(`${label}…`, confirm);
 }
 
+/** The node cannot know what was read elsewhere, or before an upgrade, so the person says. */
+function clearNews(as, { clearable, last_event: through }) {
+  if (clearable < MUCH_NEWS || as !== session.me.id || !may("operate")) return null;
+  const confirm = () =>
+    ask({
+      title: "Mark all news as seen?",
+      content: h(
+        "p",
+        "Unread messages, results and other news will no longer wait for you. You can still find each. " +
+          "What needs your answer stays.",
+      ),
+      verb: "Mark as seen",
+      submit: () => view("mark_all", as, { through }, 120_000),
+    });
+  return h(
+    ".tools.rest",
+    { "data-key": "news", "data-steady": "" },
+    h("span.soft", `${clearable.toLocaleString()} items need no answer.`),
+    button("Mark all news as seen…", confirm),
+  );
+}
+
 function theRest(as, { kind, count: all, tasks }) {
   if (all <= tasks.length) return null;
   return h(
@@ -177,10 +202,9 @@ function notSent(as, { peer, name, text, isInDoubt }) {
 }
 
 /** Approvals come first, and the newest last, so that nothing that arrives moves one that is being read. */
-export function waitingCards(
-  as,
-  { questions, requests, grants, notices, waiting, chats, unread_chats, files },
-) {
+export function waitingCards(as, loaded) {
+  const { questions, requests, grants, notices, waiting, chats, unread_chats, files } = loaded;
+  const rows = waiting.flatMap((each) => each.tasks);
   const ofKind = (group) => [
     group.kind !== "approval" && group.tasks.filter((each) => each.waits).map((each) => task(as, each)),
     theRest(as, group),
@@ -189,13 +213,14 @@ export function waitingCards(
   const withNews = chats.chats.filter((each) => each.unread || each.has_failure).slice(0, UNREAD_CARDS);
   const failed = unsent(as).filter((each) => each.problem);
   const cards = [
-    questions.map((each) => approval(as, each, files)),
+    questions.map((each) => approval(as, each, files, rows)),
     among("approval"),
     failed.map((each) => notSent(as, each)),
     among("question", "counter", "offer"),
     requests.map((each) => request(as, each)),
     grants.map(({ name, requested }) => requested.map((each) => grant(as, name, each))),
     notices.map((each) => notice(as, each)),
+    clearNews(as, loaded),
     withNews.map((each) => unread(as, each)),
     unread_chats > withNews.length &&
       h(".tools.rest", link(`All ${unread_chats} conversations with news`, { as, show: "chats" })),
