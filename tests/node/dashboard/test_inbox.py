@@ -248,7 +248,9 @@ async def test_nobody_agrees_to_terms_that_changed_after_they_were_read(cluster)
 async def test_all_news_is_cleared_at_once_but_not_what_needs_an_answer_or_came_since(cluster):
     page, anna, tank = await anna_and_tank(cluster)
     await cluster.connect(anna, quiet := await cluster.holon("quiet"))
-    await tank.task.complete(await agreed(anna, tank, "Fill"))
+    await tank.task.complete(done := await agreed(anna, tank, "Fill"))
+    late = await agreed(anna, tank, "Sweep", deadline="10s")
+    await settle(20)
     await tank.task.fail(await agreed(anna, tank, "Mend"))
     await tank.task.offer("anna", "Weed", domain="chores")
     for each in (tank, quiet):
@@ -256,11 +258,17 @@ async def test_all_news_is_cleared_at_once_but_not_what_needs_an_answer_or_came_
     await settle()
     shown = await page.call("view.inbox")
     await quiet.send("anna", "New")
+    await tank.task.progress(late, "While she decides")
     await settle()
-    assert shown["clearable"] == 4 and await page.call("view.mark_all", through=shown["last_event"]) == 2
+    assert shown["clearable"] == 5 and await page.call("view.mark_all", through=shown["last_event"]) == 2
     await anna.machine.restart()
     assert await waiting(page) == {"offer": ["Weed"]}
     assert [each["unread"] for each in (await page.call("view.chats"))["chats"]] == [1, 0]
+    await tank.task.rate(done, "good")
+    await tank.task.progress(late, "Soon")
+    assert await waiting(page) == {"offer": ["Weed"]}  # neither is news
+    await tank.task.complete(late)
+    assert await waiting(page) == {"offer": ["Weed"], "result": ["Sweep"]}
 
 
 async def test_a_page_for_a_task_that_is_gone_reads_no_other_task(cluster):

@@ -28,7 +28,15 @@ _FAILURES = {
     Side.REQUESTER: (State.FAILED, State.REJECTED, State.EXPIRED),
     Side.WORKER: (State.CANCELLED,),
 }
-_REMARKS = 200  # of the worker's own, that an unseen answer is looked for behind
+_REMARKS = 200  # of a task's latest events, among which news is looked for
+# The events that bring each kind of news. So does a correction after a restore.
+_BROUGHT_BY: dict[Kind, tuple[str, ...]] = {
+    "answer": ("task.input",),
+    "overdue": ("task.overdue",),
+    "failure": ("task.failed", "task.rejected", "task.expired", "task.cancelled"),
+    "verdict": ("task.rated",),
+    "result": ("task.completed",),
+}
 
 
 class Reason(NamedTuple):
@@ -72,10 +80,22 @@ def reason_for(scope: Scope, record: Record) -> Reason | None:
     if (kind := _decision(record)) is not None:
         return Reason(kind)
     for each in _news(scope, record) if logins.is_person(scope.holon) else ():
-        is_cleared = (record.last_event or 0) <= marks.get(scope, marks.of_kind(each.kind))
-        if not is_cleared and each.version > marks.get(scope, marks.of_task(record.id, each.kind)):
+        is_unseen = each.version > marks.get(scope, marks.of_task(record.id, each.kind))
+        if is_unseen and not _was_cleared(scope, record, each.kind):
             return each
     return None
+
+
+def _was_cleared(scope: Scope, record: Record, kind: Kind) -> bool:
+    """With all news of its kind. Another sort of step, such as progress, does not bring it back."""
+    if not (through := marks.get(scope, marks.of_kind(kind))):
+        return False
+    if (record.last_event or 0) <= through:
+        return True
+    since = list(islice(rows.seqs_after(scope, history.by_task(record.id), through), _REMARKS))
+    types = (*_BROUGHT_BY[kind], "task.reconciled")
+    # With no event at all they were pruned, and with too many some were not looked at.
+    return 0 < len(since) < _REMARKS and not any(rows.has_type(scope, seq, t) for seq in since for t in types)
 
 
 def mark_seen(step: Step, record: Record, *, with_result: bool) -> None:

@@ -236,7 +236,7 @@ async def mark_seen(call: PageCall, id: TaskReference, through: Ordinal, *, unra
 
 @view("mark_all", role="operate")
 async def mark_all(call: PageCall, through: Ordinal, *, kind: Clearable | None = None) -> int:
-    """Clears what has had no event since `through`: the tasks of one kind, or all that needs no answer."""
+    """Clears the news up to the event `through`: that of one kind, or all that needs no answer."""
 
     def mark(step: Step) -> None:
         for key in [marks.of_kind(kind)] if kind else [marks.ALL_CHATS, *map(marks.of_kind, kinds)]:
@@ -246,8 +246,8 @@ async def mark_all(call: PageCall, through: Ordinal, *, kind: Clearable | None =
     kinds = (kind,) if kind else waiting.CLEARABLE
     await call.decide(mark)
     for each in kinds:
-        index, before = indexes.index_of(call.scope()).tasks, through + 1
-        while cleared := index.newest(each, rows.SLICE_ROWS, before):  # one may wait for another reason too
+        index, before = indexes.index_of(call.scope()).tasks, None
+        while cleared := index.newest(each, rows.SLICE_ROWS, before):  # some will still wait
             scope, before = call.scope(), cleared[-1][0]
             for _, task in cleared:
                 index.refresh(scope, task)
