@@ -12,9 +12,20 @@ from tests.browser.steps import MARKUP, PHONE, connect, lose_answer, press, slow
 from tests.end_to_end.processes import wait_until
 from tests.kit.groups import group, wait
 
+# Taps are ignored for 0.6 s after each action and each move of a card. One test is about that, and the others
+# need not wait for it.
+UNGUARDED = """{
+    const sheet = new CSSStyleSheet();
+    sheet.replaceSync("body.settling button, [data-steady] { pointer-events: auto !important }");
+    document.adoptedStyleSheets = [sheet];
+}"""
 
-def anna_and_tank(place, **options):
-    page, tank = place.log_in("anna", "operate", **PHONE, **options), place(place.cluster.holon, "tank")
+
+def anna_and_tank(place, role="operate", *, is_guarded=False, **options):
+    page, tank = place.log_in("anna", role, **PHONE, **options), place(place.cluster.holon, "tank")
+    if not is_guarded:
+        page.add_init_script(UNGUARDED)
+        page.evaluate(UNGUARDED)
     connect(place, tank)
     return page, place.machine.node.holon("anna"), tank
 
@@ -35,8 +46,7 @@ def attach(within, name, content):
 
 
 def test_a_person_negotiates_completes_and_rates_a_task(place):
-    page, tank = place.log_in("anna", "operate", **PHONE), place(place.cluster.holon, "tank")
-    connect(place, tank)
+    page, anna, tank = anna_and_tank(place)
     task = place(tank.task.offer, "anna", "Clear the gutter and the roof", domain="chores")
     expect(page.get_by_label("1 waiting")).to_be_visible()
     visit(page, "Inbox")
@@ -47,6 +57,15 @@ def test_a_person_negotiates_completes_and_rates_a_task(place):
     press(page, "Counter")
     expect(page.locator("dialog").get_by_role("alert")).to_contain_text("soonish")
     page.get_by_label("Due in").fill("2 days")
+    place(anna.task.counter, task.id, price=1)  # from another device, while this form is open
+    place(tank.task.wait, task.id, until="countered")
+    place(tank.task.revise, task.id, price=0)
+    place(anna.task.wait, task.id, until="offered")
+    press(page, "Counter")
+    expect(page.locator("dialog").get_by_role("alert")).to_contain_text("changed since you read it")
+    expect(page.locator(".moves > li")).to_have_count(3)
+    press(page, "Cancel")
+    press(page, "Counter…")
     submit(page, "Counter")
     assert place(tank.task.wait, task.id, until="countered").counter.goal == "Clear the gutter"
     place(tank.task.revise, task.id)
@@ -69,7 +88,7 @@ def test_a_person_negotiates_completes_and_rates_a_task(place):
     expect(page.get_by_label("Trust in chores")).to_contain_text(f"Its answer: {MARKUP}")
 
 
-def test_markup_in_a_name_charter_or_message_stays_text_and_fits_a_phone(place):
+def test_other_peoples_words_stay_text_fit_a_phone_and_a_question_is_shown_whole(place):
     page = place.log_in("anna", **PHONE)
     peer = place(place.cluster.holon, MARKUP, purpose=MARKUP + "w" * 200)
     anna, where = place.machine.node.holon("anna"), place(place.machine.node.status)
@@ -98,10 +117,6 @@ def test_markup_in_a_name_charter_or_message_stays_text_and_fits_a_phone(place):
     check(".facts .said")
     assert len(place(anna.peers)) == 1
 
-
-def test_a_long_question_is_shown_whole_above_its_files_and_answers(place):
-    page = place.log_in("anna", "own")
-    anna = place.machine.node.holon("anna")
     ask = wait(approval="owner", question="{event.data.text}", files="event.data.file")
     place(anna.apply, group("ask", ask, on="go"))
     file = place(anna.attachment.add, "draft.md", text="Rain is free.")
@@ -115,8 +130,8 @@ def test_a_long_question_is_shown_whole_above_its_files_and_answers(place):
     assert saved.value.path().read_text() == "Rain is free."
 
 
-def test_a_peers_skill_shapes_the_offer_form(place):
-    page, tank = place.log_in("anna", "operate", **PHONE), place(place.cluster.holon, "tank")
+def test_a_peers_skill_shapes_the_offer_form_and_its_draft_keeps_its_peer(place):
+    page, anna, tank = anna_and_tank(place)
     properties = {
         "litres": {"type": "integer", "maximum": 100, "description": MARKUP},
         "slowly": {"anyOf": [{"type": "boolean"}, {"type": "null"}]},
@@ -124,8 +139,7 @@ def test_a_peers_skill_shapes_the_offer_form(place):
         "note": {"type": "string"},
     }
     place(tank.skill.set, "water", MARKUP, input_schema={"properties": properties, "required": ["litres"]})
-    connect(place, tank)
-    wait_until(lambda: place(place.machine.node.holon("anna").skill.list, "tank"), "the skill arrives")
+    wait_until(lambda: place(anna.skill.list, "tank"), "the skill arrives")
     visit(page, "Inbox")
     press(page, "Offer a task…")
     expect(page.locator("dialog blockquote")).to_have_text(MARKUP)
@@ -133,6 +147,10 @@ def test_a_peers_skill_shapes_the_offer_form(place):
     page.get_by_label("litres").fill("400")
     page.get_by_label("Yes").check()
     page.get_by_label("beds").fill("[1, 2]")
+    press(page, "Cancel")
+    connect(place, place(place.cluster.holon, "ada"))  # who is first in the list now
+    open_inbox(page, **{"as": place(place.machine.node.status).holons[0].id})
+    press(page, "Offer a task…")
     press(page, "Offer")
     expect(page.locator("dialog").get_by_role("alert")).to_contain_text("$.litres")
     page.get_by_label("litres").fill("4,5")
@@ -172,6 +190,8 @@ def test_nothing_typed_in_a_chat_is_lost_or_sent_twice(place):
     page.route(send := re.compile("/v1/send"), lambda route: route.abort())
     field.press_sequentially("ught\nAnd more\nDraft")
     expect(page.locator(".unsent").last).to_contain_text("Waits for the message above")
+    warnings = []
+    page.on("dialog", lambda dialog: (warnings.append(dialog.type), dialog.accept()))
     page.reload()
     page.unroute(send)
     expect(field).to_have_value("Draft")
@@ -181,10 +201,11 @@ def test_nothing_typed_in_a_chat_is_lost_or_sent_twice(place):
     expect(page.locator(".bubble:not(.unsent) p")).to_have_text(texts)
     expect(page.locator(".unsent")).to_have_count(0)
     assert [each.data["text"] for each in place(anna.events, type="message.sent").events] == texts
+    assert warnings == ["beforeunload"]  # only while messages were unsent
 
 
 def test_what_waits_is_on_top_and_everything_else_can_be_reached(place):
-    page, anna, tank = anna_and_tank(place)
+    page, anna, tank = anna_and_tank(place, "own")
     connect(place, quiet := place(place.cluster.holon, "quiet"))
     place(quiet.send, "anna", "The key is under the pot")
     oldest = agreed(place, anna, tank, "tank", "Order seed")
@@ -196,6 +217,7 @@ def test_what_waits_is_on_top_and_everything_else_can_be_reached(place):
     visit(page, "Inbox")
     titles = ["tank asks you a question", "120 new messages from tank", "1 new message from quiet"]
     expect(page.locator(".item h3")).to_have_text(titles)
+    assert page.locator(".item").first.bounding_box()["y"] < PHONE["viewport"]["height"] / 4
     check_accessible(page)
     page.get_by_role("link", name="Open", exact=True).click()
     press(page, "Reply…")
@@ -211,6 +233,7 @@ def test_what_waits_is_on_top_and_everything_else_can_be_reached(place):
     expect(page.locator(".row").last).to_contain_text("Order seed")
 
     visit(page, "Inbox")
+    page.get_by_role("link", name="Search").click()
     page.get_by_role("searchbox").press_sequentially("brandywine\n")
     expect(page.locator(".row")).to_contain_text(["Order seed"])
     expect(page.get_by_text("Looked through all 121 messages")).to_be_visible()
@@ -232,6 +255,13 @@ def test_what_waits_is_on_top_and_everything_else_can_be_reached(place):
     visit(page, "Inbox")
     page.get_by_role("link", name="Read").click()
     expect(page.locator(".conversation")).to_contain_text("The key is under the pot")
+    for each in place(tank.task.list, open=True).tasks[:5]:
+        place(tank.task.reject, each.id)
+    visit(page, "Inbox")
+    expect(page.get_by_text("5 items need no answer")).to_be_visible()
+    press(page, "Mark all news as seen…")
+    submit(page, "Mark as seen")
+    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
 
 
 def test_an_operator_attaches_files_to_a_message_an_offer_and_a_result(place):
@@ -343,7 +373,7 @@ def test_a_thread_shows_the_terms_of_each_step_and_rate_remembers(place):
 
 
 def test_a_tap_never_answers_an_item_that_has_just_come_under_it(place):
-    page, anna, tank = anna_and_tank(place)
+    page, anna, tank = anna_and_tank(place, is_guarded=True)
     first, second = (place(tank.task.offer, "anna", f"Open {each}?", domain="approval").id for each in "AB")
     visit(page, "Inbox")
     expect(page.locator(".item")).to_have_count(2)
