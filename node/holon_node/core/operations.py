@@ -55,6 +55,11 @@ class Call:
         """Whom to name in events: the source, or the person who uses the owner's rights on the dashboard."""
         return self.source
 
+    @property
+    def person(self) -> str | None:
+        """Who uses the owner's rights on the dashboard. The source stays `owner`, which workflows match."""
+        return None
+
     def scope(self) -> Scope:
         return Scope(self.runtime, self.runtime.view, self.holon_id)
 

@@ -12,6 +12,7 @@ from holon_node.core.operations import Call, Operation, Options
 from holon_node.core.steps import PERSON_SOURCE, Cause, Entry, Scope, Step
 from holon_node.dashboard import logins, roles
 from holon_node.dashboard.logins import Login
+from holon_node.devices import station_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -27,6 +28,10 @@ class PageCall(Call):
     def name(self) -> str:
         person = logins.person_of(self.runtime.view, self.login)
         return person.name if person else self.login.person
+
+    @property
+    def person(self) -> str:
+        return self.name
 
     @property
     def actor(self) -> str:
@@ -57,6 +62,13 @@ def view(
     return lambda function: Operation(f"view.{name}", function, function, options)
 
 
+def _switches_on_to_rest(call: Call, operation: Operation[..., Any], arguments: Mapping[str, Any]) -> bool:
+    """For an output that is safe when on, "on" is what must not wait for the disk."""
+    station = station_of(call.scope()) if operation.name == "outputs.on" else None
+    guard = station.guards.get(str(arguments.get("name"))) if station else None
+    return guard is not None and guard.settings.safe_state == "on"
+
+
 async def operate(call: PageCall, operation: Operation[..., R], arguments: Mapping[str, Any]) -> R:
     """Runs an operation. On a holon that is not the person's own, its cause is an event that names them.
 
@@ -71,7 +83,7 @@ async def operate(call: PageCall, operation: Operation[..., R], arguments: Mappi
 
     if operation.as_person:
         return await operation.run_packed(call.author, arguments)
-    if operation.audit == "after":
+    if operation.audit == "after" or _switches_on_to_rest(call, operation, arguments):
         result = await operation.run_packed(call, arguments)
         with suppress(HolonError):
             await call.author.decide(note)
