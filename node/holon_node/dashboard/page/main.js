@@ -140,6 +140,7 @@ async function start() {
   addEventListener("repeated", () => toast("That had been done already, so it was not done again."));
   addEventListener("reload", ({ detail: done }) => load().finally(done));
   addEventListener("redraw", render);
+  addEventListener("resize", render); // the Network's picture and the timeline are laid out by the width
   setInterval(() => document.hidden || render(), 1000);
   render();
   follow();
