@@ -7,8 +7,17 @@ const NOT_KEPT = ["password", "file", "hidden"];
 
 const drafts = new Map(Object.entries(JSON.parse(sessionStorage.drafts ?? "{}")));
 let isRestoring = false;
+let hasEnded = false;
+
+/** For when the login ends. What is still under way must not store them again, for the tab's next person. */
+export function endDrafts() {
+  hasEnded = true;
+  drafts.clear();
+  sessionStorage.clear();
+}
 
 function store() {
+  if (hasEnded) return drafts.clear();
   try {
     sessionStorage.drafts = JSON.stringify(Object.fromEntries(drafts));
   } catch {

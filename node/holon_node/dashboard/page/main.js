@@ -2,6 +2,7 @@
 
 import { toast } from "./actions.js";
 import { draw, h } from "./dom.js";
+import { endDrafts } from "./drafts.js";
 import { Refusal, logIn, session, view } from "./node.js";
 import * as arrangement from "./pages/arrangement.js";
 import * as charts from "./pages/charts.js";
@@ -74,17 +75,24 @@ function noteIfCutOff(error) {
       "Run `holon-node web` on the node, and open the link that it prints. For a phone, add `--lan` and scan the code.",
     ];
     session.me = shown = null;
-    sessionStorage.clear();
+    endDrafts();
     for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   }
   return isLost || error.status === 401;
 }
 
 async function load() {
+  if (loggedOut) return;
   const [turn, where] = [++begun, route()];
   let result;
   try {
-    session.me = await view("me");
+    const me = await view("me");
+    // A link, opened in any tab, can log somebody else in. They must not see or send what was typed here.
+    if ((sessionStorage.person ??= me.id) !== me.id) {
+      endDrafts();
+      return location.reload();
+    }
+    session.me = me;
     session.skewMs = Date.parse(session.me.time) - Date.now();
     if (!PAGES.has(where.page))
       throw new Refusal(404, { problem: "There is no such page.", fix: "Choose one from the menu." });

@@ -1,5 +1,7 @@
 // Talking to the node. The login is not kept in a cookie, which would go to every port of the machine.
 
+import { endDrafts } from "./drafts.js";
+
 const ROLES = ["view", "operate", "own"];
 const PATIENCE_MS = { view: 10_000, act: 120_000 };
 const RETRY_WITHIN_MS = 3_600_000; // as long as the node remembers a key
@@ -92,6 +94,6 @@ export async function logOut() {
     if (error.status !== 401) throw error; // ending the login also ends this request
   });
   localStorage.clear();
-  sessionStorage.clear();
+  endDrafts();
   location.reload();
 }
