@@ -201,6 +201,11 @@ def test_nothing_typed_in_a_chat_is_lost_or_sent_twice(place):
     expect(page.locator(".bubble:not(.unsent) p")).to_have_text(texts)
     expect(page.locator(".unsent")).to_have_count(0)
     assert [each.data["text"] for each in place(anna.events, type="message.sent").events] == texts
+
+    field.fill("For anna's eyes")
+    page.goto(place(place.machine.node.web.link, "olga", role="own").url)
+    expect(page.get_by_role("button", name="Account of olga")).to_be_visible()
+    assert "anna's eyes" not in page.evaluate("JSON.stringify(sessionStorage)")
     assert warnings == ["beforeunload"]  # only while messages were unsent
 
 
