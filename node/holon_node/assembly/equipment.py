@@ -1,8 +1,9 @@
 """The Equipment port on this machine. A node with no devices imports neither MQTT nor gpiod.
 
-Each way to reach an output begins by loading what the start has postponed, off the thread that switches.
+Each way to reach an output also starts loading what the start has postponed, off the thread that switches.
 """
 
+import sys
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from importlib import import_module
@@ -23,7 +24,8 @@ class RealEquipment(SensorFiles):
 
     @asynccontextmanager
     async def websocket(self, url: str, ca: str | None) -> AsyncIterator[WebSocket]:
-        await trio.to_thread.run_sync(import_module, "trio_websocket")
+        if "trio_websocket" not in sys.modules:  # a reconnect must not queue for a thread
+            await trio.to_thread.run_sync(import_module, "trio_websocket")
         from holon_node.adapters.system.websocket import connect
 
         load_seldom_used()
@@ -43,5 +45,6 @@ class RealEquipment(SensorFiles):
         return await open_port(port)
 
     def pin(self, chip: str | None, line: int, active_low: bool, active: bool) -> Pin:
+        driven = GpioLine(chip, line, active_low, active)
         load_seldom_used()
-        return GpioLine(chip, line, active_low, active)
+        return driven
