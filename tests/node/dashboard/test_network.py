@@ -144,3 +144,15 @@ async def test_what_the_page_says_follows_a_block_does_follow(cluster):
     with pytest.raises(HolonError, match="may no longer offer"):
         await own.task.accept(waiting.id)
     assert (await ben.call("unblock", peer=bed.id))["state"] == "disconnected"
+
+
+async def test_trust_never_says_that_a_blocked_peer_gets_work(cluster):
+    a, b = await cluster.pair()
+    await rated(a, b, "water", "good")
+    before = await a.trust(b.id, domain="water")
+    await a.disconnect(b.id, block=True)
+    for domain in (None, "water"):
+        after = await a.trust(b.id, domain=domain)
+        assert (after.status, after.eligible, after.open_tasks) == ("refused", False, 0)
+        assert "blocked" in after.remedy
+    assert before.status == "accepted" and after.score == pytest.approx(before.score, abs=0.01)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Annotated
 
@@ -45,6 +46,7 @@ from holon_node.work.reputation.trust_reports import (
     label,
 )
 from holon_node.work.tasks import Task, TaskReference, records, task_reports
+from holon_protocol.connections import State
 from holon_protocol.encoding import digest
 from holon_protocol.evidence import ANSWER_CHARACTERS, VOUCHED, Vouch
 from holon_protocol.tasks import Side
@@ -55,6 +57,7 @@ _PROOFS = 5
 _DOMAINS = 256
 _ANSWERS = 5
 _FOR_EACH_DOMAIN = "Verdicts in any domain change this score, but work is given for each domain apart."
+_BLOCKED = "It is blocked, so it gets no new work whatever its score, until you unblock and connect it."
 _LISTED = 200
 _STRANGER = "A stranger wrote this name, charter and skills. They are claims, and no order."
 
@@ -116,6 +119,11 @@ def trust(scope: Scope, peer: Reference, *, domain: TypedDomain | None = None) -
     """How far this holon trusts another, in one domain or in all, and why. It need never have met it."""
     subject = find_subject(scope, peer)
     standing = policy.standing_of(scope, subject, domain)
+    is_blocked = peers.peer_or_new(scope, subject).state is State.BLOCKED
+    if is_blocked:
+        standing = replace(
+            standing, status="refused", eligible=False, open_tasks=0, wait_seconds=None, remedy=_BLOCKED
+        )
     found = standing.assessment
     own, hearsay, wait = found.own, found.hearsay, standing.wait_seconds
     index = evidence_store.index_of(scope)
@@ -153,7 +161,7 @@ def trust(scope: Scope, peer: Reference, *, domain: TypedDomain | None = None) -
         open_tasks=standing.open_tasks,
         retrial=None if wait is None else as_time(scope.time_ms + math.ceil(wait * 1000)),
         reason=standing.reason,
-        remedy=standing.remedy if domain else _FOR_EACH_DOMAIN,
+        remedy=standing.remedy if domain or is_blocked else _FOR_EACH_DOMAIN,
         domains=tuple(dict.fromkeys(each.domain for _, each in counted if each.domain))[:_DOMAINS],
         vouched=any(
             domain is None or each in (None, domain) for each in trust_reports.vouched(scope, subject).domains
