@@ -51,3 +51,10 @@ async def test_each_fault_is_at_its_question_and_no_secret_is_in_the_plan(cluste
     assert set(problems) == {"soil", "broker"} and "holon.toml" not in repr(problems)
     made = (await plan(username="me", password="HUSH"))["made"]
     assert made["plan"]["secrets"] == ["MQTT"] and "HUSH" not in repr(made)
+
+
+async def test_a_parts_history_names_the_person_who_made_it(cluster):
+    anna = await visitor((await cluster.holon("bed")).machine, "anna", "own")
+    await anna.call("template.new", name="bed2", template="irrigation", answers=BED)
+    (created,) = (await anna.machine.node.holon("bed2").events(type="holon.created")).events
+    assert created.source == "person:anna"

@@ -79,7 +79,7 @@ def _create(
     holon = Holon(prefix=prefix, id=seat.holon, name=name, signed_seat=seat.signed, signed_card=card.signed)
     residence.enter(transaction, holon)
     transaction.put(SEATS, seat.hash, seat.signed)
-    step = Step(call.runtime, transaction, holon.id, call.source)
+    step = Step(call.runtime, transaction, holon.id, call.actor)
     seq = history.record(
         step, Entry("holon.created", {"name": name, "id": holon.id, "kind": kind}, (STREAM,))
     )
