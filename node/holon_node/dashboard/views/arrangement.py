@@ -52,7 +52,8 @@ def _lanes(scope: Scope, standing: groups.GroupRow) -> GroupLanes:
     group = groups.definition(scope, standing.definition)
     wakes = [each.type or "any event" for each in group.on] + [f"tasks in {each}" for each in group.serves]
     return GroupLanes(
-        group=run_reports.group_report(scope, standing),
+        # A grant can hold a command or a private address, and the page shows none.
+        group=run_reports.group_report(scope, standing).model_copy(update={"grants": ()}),
         wakes=(*wakes, *(["a schedule"] if group.schedule else [])),
         tracks=tuple(Lane(name=each.name, kind=_kind(each)) for each in group.tracks),
     )
