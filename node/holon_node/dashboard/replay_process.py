@@ -6,6 +6,7 @@ The node does nothing for it but answer its reads, in pages that are small enoug
 import json
 import logging
 import os
+import re
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Mapping
@@ -27,6 +28,8 @@ LONGEST_S = 300.0
 LINE_BYTES = 1024 * 1024
 NICENESS = 10
 PAGE_EVENTS = 100
+SPARE_MIB = 64  # of memory. With less, the node would be paged out long before Linux ended anything
+MEMORY_FILE = Path("/proc/meminfo")
 
 _READS = ("config", "template.export", "events")
 _HANDOVER_S = 2.0  # a page that asks again may be heard before its last request is known to have ended
@@ -47,6 +50,7 @@ class Replays:
             problem = "Another preview is running, and the node makes one at a time."
             raise HolonError("refused", problem, "Try again in a minute.")
         try:
+            _check_memory()
             job = {"span_ms": span_ms, "now_ms": call.runtime.clock.time_ms(), "changes": changes}
             with trio.move_on_after(LONGEST_S):
                 async with _started() as process:
@@ -63,6 +67,7 @@ class Replays:
         with suppress(trio.BrokenResourceError):
             await process.stdin.send_all(job + b"\n")
             async for chunk in process.stdout:
+                _check_memory()  # it speaks at each page that it reads, and at each hour that it replays
                 *lines, heard = (heard + chunk).split(b"\n")
                 for message in map(json.loads, lines):
                     if "ask" in message:
@@ -86,6 +91,15 @@ async def _read(call: Call, name: str, arguments: dict[str, Any]) -> bytes:
     operation = features_of(call.runtime).operations[name]
     result = await operation.run_packed(Call(call.runtime, call.holon_id), arguments)
     return await write_json(partial(operation.result.dump_json, result))
+
+
+def _check_memory() -> None:
+    """Only Linux says how much is available."""
+    with suppress(OSError):
+        available = re.search(r"MemAvailable: *(\d+) kB", MEMORY_FILE.read_text())
+        if available and int(available[1]) < SPARE_MIB * 1024:
+            problem = "The node's machine has too little memory free for this preview."
+            raise HolonError("refused", problem, "Try fewer days, or save without a preview.")
 
 
 def _put_behind_the_node(pid: int) -> None:

@@ -9,11 +9,15 @@ import json
 import os
 import sys
 import threading
+from dataclasses import replace
 from typing import Any
 
+from holon_node.assembly.features import FEATURES
 from holon_node.core.errors import HolonError
-from holon_node.replay import comparison
+from holon_node.core.features import Features
+from holon_node.replay import comparison, engine
 from holon_node.replay.subject import subject_of
+from holon_node.upkeep.holons import setting_operations
 
 _TOTALS = {"__all__": {"stretches"}}
 _UNLISTED: Any = {"decisions": True, "settings": True, "outputs": _TOTALS}
@@ -45,10 +49,17 @@ def main() -> None:
         subject = subject_of(None, _ask)
         recording = comparison.from_history(subject, _ask, job["span_ms"], job["now_ms"])
         threading.Thread(target=_end_with_stdin, daemon=True).start()
-        changes = list(job["changes"].items())
+        # All at once, as they would be saved: one by one, they might not be valid.
+        sections = Features(FEATURES).sections
+        parsed = setting_operations.with_values(subject.parsed.config, sections, job["changes"])
+        baseline = engine.replay(subject, recording, (), lambda share: _say(progress=share / 2))
         report = comparison.replay(
-            subject, recording, changes, compare=True, progress=lambda share: _say(progress=share)
-        )
+            replace(subject, parsed=parsed),
+            recording,
+            (),
+            compare=False,
+            progress=lambda share: _say(progress=(1 + share) / 2),
+        ).model_copy(update={"baseline": baseline})
     except HolonError as error:
         _say(error=error.plain())
     else:

@@ -1,6 +1,7 @@
 """The check behind the editor, and a group's form."""
 
 import random
+import threading
 import tomllib
 
 import pytest
@@ -213,6 +214,34 @@ async def test_a_form_begun_on_an_older_group_is_merged_and_never_reverts_it(own
     )["after"]
     assert all(each in after["text"] for each in ("below = 25", '"20m"', 'timeout = "1h"'))
     assert after["files"] == {"look.py": "3"}
+
+
+async def test_an_edit_of_an_event_never_lands_on_another_that_has_taken_its_place(owner):
+    text = '[groups.water]\non = ["%s", "%s"]\ntracks = [{ name = "a", code = "1" }]'
+    await owner.bed.apply(text % ("bed.dry", "bed.wet"))
+    base, mine = await sheet_of(owner), await sheet_of(owner)
+    mine["on"][0]["fields"]["where"] = [{"path": "value", "test": "below", "value": "3"}]
+    await owner.bed.apply(text % ("bed.wet", "bed.dry"))
+    newer = (await owner.call("view.group_check", "bed", name="water", base=base, sheet=mine))["newer"]
+    assert [each["fields"]["type"] for each in newer["merged"]["on"] if "where" in each["fields"]] == [
+        "bed.dry"
+    ]
+    assert newer["clashes"] == [["on"]]
+
+
+async def test_no_view_parses_a_configuration_on_the_event_loop(owner, monkeypatch):
+    await owner.bed.apply("controls.pause = {}\n" + WATER + SOIL)
+    threads, loads = set(), tomllib.loads
+    monkeypatch.setattr(tomllib, "loads", lambda text: threads.add(threading.get_ident()) or loads(text))
+    await edited(owner, lambda sheet: sheet["group"]["fields"].update(timeout="1h"))
+    await owner.call("view.group_removal", "bed", name="water")
+    await owner.call("view.config_check", "bed", text=WATER, files={})
+    await owner.call("view.templates")
+    await owner.call("view.plan_part", name="house", template="greenhouse", answers={})
+    assert (await owner.call("view.save_controls", "bed", changes={"pause": "1h"}, seen={"pause": "45m"}))[
+        "saved"
+    ]
+    assert threads and threading.get_ident() not in threads
 
 
 LAYOUTS = """\

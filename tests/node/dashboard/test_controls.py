@@ -2,7 +2,10 @@
 
 import pytest
 
+from holon_node.core.config import CONFIGS, Config, config_of
+from holon_node.core.operations import Call
 from holon_node.dashboard import setting_authors
+from holon_node.dashboard.views import controls
 from tests.node.dashboard.visitors import visitor
 
 BED = """
@@ -90,9 +93,54 @@ async def test_each_problem_is_at_its_control_and_then_nothing_is_saved(bed):
     assert (await save(ben, opens="9"))["problems"] == {"opens": "Two steps are from 09:00; keep one."}
 
 
-async def test_changes_that_fit_only_in_another_order_are_saved(bed):
-    answer = await save(await visitor(bed.machine, "ben", "operate"), opens="09:00", closes="12:00")
-    assert (answer["saved"], answer["problems"]) == ({"opens": "09:00", "closes": "12:00"}, {})
+async def test_changes_are_saved_in_one_commit_or_not_at_all(bed):
+    ben = await visitor(bed.machine, "ben", "operate")
+    refused = await save(ben, dry="40", opens="09:00")
+    assert refused["saved"] == {} and "Two steps" in refused["problems"]["opens"]
+    assert not await bed.history("config.set")
+    swapped = {"opens": "09:00", "closes": "06:00"}  # neither is valid without the other
+    assert (await save(ben, **swapped, beds=2))["saved"] == swapped | {"beds": 2}
+    changes = await bed.history("config.set")
+    assert [each.data["setting"] for each in changes] == ["opens", "closes"]
+    assert len({each.cause.event for each in changes}) == 1
+
+
+async def test_settings_with_dotted_keys_are_saved_together(cluster):
+    text = "settings.a = 1\ncontrols.a = {}\nsettings.b = 2\ncontrols.b = { optional = true }\n"
+    bed = await cluster.holon("bed", config=text + 'controls.c = { type = "whole", optional = true }')
+    await save(await visitor(bed.machine, "ben", "operate"), b="", c="3", a="5")
+    assert (await bed.config()).values["settings"] == {"a": 5, "c": 3}
+
+
+@pytest.mark.parametrize(("theirs", "expected"), [("beds", (40, 9)), ("dry", (9, 2))])
+async def test_a_change_that_is_made_while_a_save_is_parsed_stays(bed, monkeypatch, theirs, expected):
+    parse = controls.with_values
+
+    async def overtaken(*arguments):
+        await bed.set(theirs, 9)
+        return await parse(*arguments)
+
+    monkeypatch.setattr(controls, "with_values", overtaken)
+    await save(await visitor(bed.machine, "ben", "operate"), dry="40")
+    settings = (await bed.config()).values["settings"]
+    assert (settings["dry"], settings["beds"]) == expected
+
+
+async def test_an_operator_gets_no_warning_about_the_configuration_by_any_way(bed):
+    def store_with_a_fault(step):  # as an earlier version would have
+        old = config_of(step)
+        values = old.values | {"settings": old.values["settings"] | {"outdoorss": 1}}
+        step.put(
+            CONFIGS,
+            b"",
+            Config(text=BED.replace("hidden = 7", "hidden = 7\noutdoorss = 1"), values=values, files={}),
+        )
+
+    await Call(bed.machine.runtime, "bed").decide(store_with_a_fault)
+    assert "outdoorss" in repr((await bed.set("dry", 31)).warnings)
+    ben = await visitor(bed.machine, "ben", "operate")
+    answers = [await save(ben, dry=32), *[await ben.call("set", "bed", name="dry", value=33) for _ in "ab"]]
+    assert answers[0]["saved"] and "outdoorss" not in repr(answers)
 
 
 async def test_a_change_that_was_not_seen_is_not_overwritten(bed):

@@ -22,7 +22,10 @@ DRY = {"type": "sensor.reading", "where": {"sensor": "soil", "value": {"below": 
 BED = "\n".join(
     [
         "[settings]\ndry = 30\nlitres_a_minute = 4",
+        'opens = "06:00"\ncloses = "09:00"',
+        'vent = [{ from = { setting = "opens" }, value = 1 }, { from = { setting = "closes" }, value = 0 }]',
         '[controls]\ndry = { label = "Water below", unit = "%", range = [0, 100] }',
+        "opens = {}\ncloses = {}\nvent = {}",
         valve() + SOIL,
         group("water", code("outputs.valve.on(60)"), on=DRY, may=["outputs.valve"]),
     ]
@@ -59,7 +62,9 @@ async def test_it_compares_the_change_with_the_present_value_and_tells_an_operat
     assert (output["changed"]["litres"], theirs["readings"]) == (36, {"soil": 48})
     assert theirs["failed_runs"] == [1, 1] and "HUSH" not in repr(theirs) and "odd" not in repr(theirs)
     steps = [{"from": "0:00", "value": "35"}, {"from": "12:00", "value": "35"}]
-    owners = await anna.call("view.preview", "bed", changes={"dry": steps}, days=3)
+    swapped = {"opens": "09:00", "closes": "06:00"}
+    assert "Two steps" in (await ben.post("view.preview", "bed", changes={"opens": "9"})).text
+    owners = await anna.call("view.preview", "bed", changes={"dry": steps, **swapped}, days=3)
     assert owners["outputs"][0]["changed"]["runs"] == 9 and "HUSH error" in repr(owners["details"])
     assert not await bed.history("config.set") and len(await bed.history("output.on")) == 5
 
@@ -126,6 +131,16 @@ async def test_one_runs_at_a_time_at_low_priority_and_ends_when_its_asker_leaves
     assert not is_running(pid)
     replace("""print('{"error": {"code": "unknown", "problem": ""}}')""")
     assert "no readings" in await refusal(ben)
+
+
+async def test_it_leaves_the_node_its_memory(stand_in, monkeypatch, tmp_path):
+    ben, replace = stand_in
+    monkeypatch.setattr(replay_process, "MEMORY_FILE", file := tmp_path / "meminfo")
+    file.write_text("MemFree: 9 kB\nMemAvailable:   300000 kB\n")
+    take = f"open({str(file)!r}, 'w').write('MemAvailable: 30000 kB')"
+    started = replace(take + """; print('{"progress": 0.1}'); time.sleep(600)""")
+    assert "too little memory" in await refusal(ben) and not is_running(first := started())
+    assert "too little memory" in await refusal(ben) and started() == first
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
+from operator import ne
 from typing import Annotated, Any
 
 import pydantic
@@ -204,7 +205,7 @@ def merged(base: Sheet, mine: Sheet, theirs: Sheet) -> tuple[Sheet, list[Path]]:
         return my_value
 
     trees = [_tree(each) for each in (base, mine, theirs)]
-    if len(theirs.on) != len(base.on):  # a position may now mean another event, so the list merges whole
+    if _have_moved(base.on, theirs.on):  # a position may now mean another event, so the list merges whole
         trees = [tree | {"on": merge.plain(tree["on"])} for tree in trees]
     tree = merge.merge(trees[0], trees[1], trees[2], choose)
     sheet = Sheet.model_validate(merge.plain(tree))
@@ -218,6 +219,11 @@ def merged(base: Sheet, mine: Sheet, theirs: Sheet) -> tuple[Sheet, list[Path]]:
         key = str(rest[-1]).split(".") if "fields" in rest else []
         paths.append(tuple(key) if first == "group" else (first,) if place is None else (first, place, *key))
     return sheet, paths
+
+
+def _have_moved(before: tuple[Part, ...], after: tuple[Part, ...]) -> bool:
+    """One changed event is an edit. Two may have changed places."""
+    return len(before) != len(after) or sum(map(ne, before, after)) > 1
 
 
 def _tree(sheet: Sheet) -> dict[str, Any]:

@@ -2,12 +2,12 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from holon_node.automation.workflows import Name
-from holon_node.core.config import Config, config_of
+from holon_node.core.config import Config, Section, config_of
 from holon_node.core.config_text import FILE_BYTES, FILE_NAME, named_files, normalise
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.features import features_of
@@ -17,10 +17,14 @@ from holon_node.core.strict_settings import check_name
 from holon_node.dashboard.group_form import fields, rewrite, sheets
 from holon_node.dashboard.group_form.sheets import Sheet
 from holon_node.dashboard.page_calls import PageCall, view
+from holon_node.dashboard.worker_thread import off_the_loop
 from holon_node.upkeep.holons import ConfigFiles, ConfigText, InvalidConfig, Places, parse
 from holon_protocol.values import Text
 
 FINDINGS = 200
+
+R = TypeVar("R")
+Sections = Mapping[str, Section[Any]]
 
 _LINE_OF_CODE = re.compile(r"line (\d+) of the code")
 _NO_FILE = re.compile(r"(there is no file .*)\. Put it in the folder.*")
@@ -71,7 +75,12 @@ def _sources(config: Config) -> Sources:
     return Sources(text=config.text, files=config.files)
 
 
-def _checked(call: PageCall, old: Config, text: str, files: Mapping[str, str]) -> Checked:
+async def _on_config(call: PageCall, work: Callable[..., R], *arguments: Any) -> R:
+    sections = features_of(call.runtime).sections
+    return await off_the_loop(call, work, sections, config_of(call.scope()), *arguments)
+
+
+def _checked(sections: Sections, old: Config, text: str, files: Mapping[str, str]) -> Checked:
     text, before = normalise(text), _sources(old)
     if len(text.encode()) > FILE_BYTES:
         raise HolonError(
@@ -79,9 +88,7 @@ def _checked(call: PageCall, old: Config, text: str, files: Mapping[str, str]) -
         )
     after, errors = None, tuple[Problem, ...]()
     try:
-        parsed = parse(
-            text, FILE_NAME, features_of(call.runtime).sections, {**old.files, **files}, replacing=old
-        )
+        parsed = parse(text, FILE_NAME, sections, {**old.files, **files}, replacing=old)
         after, doubts = _sources(parsed.config), parsed.doubts
     except InvalidConfig as invalid:
         if not invalid.errors:
@@ -126,7 +133,7 @@ def _finding(problem: Problem, is_error: bool, document: Any, places: Places) ->
 @view("config_check")
 async def config_check(call: PageCall, text: ConfigText, files: ConfigFiles) -> Checked:
     """Judges a text as `apply` would, and gives every error and warning with its place."""
-    return _checked(call, config_of(call.scope()), text, files)
+    return await _on_config(call, _checked, text, files)
 
 
 def _group_in(config: Config, name: str) -> dict[str, Any] | None:
@@ -155,8 +162,9 @@ async def group_form(call: PageCall, name: Name | None = None) -> GroupForm:
         "message.received",
         "task.completed",
     ]
+    group = None if name is None else await off_the_loop(call, _existing_group, config, name)
     return GroupForm(
-        sheet=None if name is None else sheets.sheet_of(_existing_group(config, name), config.files),
+        sheet=None if group is None else sheets.sheet_of(group, config.files),
         layouts={"group": fields.GROUP, "on": fields.TRIGGER, "tracks": fields.TRACK},
         suggestions={
             "type": usual,
@@ -169,7 +177,12 @@ async def group_form(call: PageCall, name: Name | None = None) -> GroupForm:
 @view("group_check")
 async def group_check(call: PageCall, name: Text, sheet: Sheet, base: Sheet | None = None) -> GroupChecked:
     """Writes the form into the configuration that is in force, and judges that. A new group has no `base`."""
-    config, name = config_of(call.scope()), name.strip()
+    return await _on_config(call, _group_checked, name.strip(), sheet, base)
+
+
+def _group_checked(
+    sections: Sections, config: Config, name: str, sheet: Sheet, base: Sheet | None
+) -> GroupChecked:
     old = _group_in(config, name)
     try:
         check_name(name)
@@ -187,7 +200,7 @@ async def group_check(call: PageCall, name: Text, sheet: Sheet, base: Sheet | No
     if reading.problems:
         return _unreadable(config, name, reading.problems)
     text = rewrite.with_group(config.text, name, reading.table)
-    return GroupChecked(**dict(_checked(call, config, text, reading.files)))
+    return GroupChecked(**dict(_checked(sections, config, text, reading.files)))
 
 
 def _unreadable(config: Config, name: str, problems: Iterable[Problem]) -> GroupChecked:
@@ -201,5 +214,9 @@ def _unreadable(config: Config, name: str, problems: Iterable[Problem]) -> Group
 
 @view("group_removal")
 async def group_removal(call: PageCall, name: Name) -> Checked:
-    _existing_group(config := config_of(call.scope()), name)
-    return _checked(call, config, rewrite.with_group(config.text, name, None), {})
+    return await _on_config(call, _without_group, name)
+
+
+def _without_group(sections: Sections, config: Config, name: str) -> Checked:
+    _existing_group(config, name)
+    return _checked(sections, config, rewrite.with_group(config.text, name, None), {})

@@ -4,21 +4,31 @@ The page sends each change with the value that it had seen, so that it never rep
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Annotated, Any
 
 from pydantic import Field, JsonValue
 
-from holon_node.core.config import config_of, zone_of
+from holon_node.core.config import Config, config_of, zone_of
 from holon_node.core.config_text import FILE_NAME
 from holon_node.core.errors import HolonError
+from holon_node.core.features import features_of
 from holon_node.core.reports import Report
 from holon_node.core.setting_values import is_steps, referred
 from holon_node.core.steps import Scope, Step
 from holon_node.dashboard.page_calls import PageCall, view
 from holon_node.dashboard.setting_authors import LastChange, last_changes
-from holon_node.upkeep.holons import CONTROLS, STEPS, Control, read_start, setting_operations
+from holon_node.dashboard.worker_thread import off_the_loop
+from holon_node.upkeep.holons import (
+    CONTROLS,
+    STEPS,
+    Control,
+    InvalidConfig,
+    Parsed,
+    read_start,
+    setting_operations,
+)
 from holon_protocol.values import Text
 
 CHANGES_AT_ONCE = 32
@@ -27,6 +37,7 @@ Changes = Annotated[dict[Text, JsonValue], Field(min_length=1, max_length=CHANGE
 
 _PLACE_IN_FILE = re.compile(rf"\S*{re.escape(FILE_NAME)}(:\d+)?: (\S+: )?")
 _CHANGED_MEANWHILE = "Somebody else has changed this meanwhile, so yours was not saved."
+_TRIES = 3  # of a save, while others change the configuration
 
 
 class Shown(setting_operations.Setting):
@@ -50,9 +61,9 @@ class Checked(Report):
 
 
 class Saved(Report):
-    saved: dict[str, Any]  # the new values
+    saved: dict[str, Any]  # the new values: all or none
     problems: dict[str, str]
-    warnings: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
 
 
 @view("controls", role="view", holons="shared")
@@ -138,43 +149,52 @@ async def check(call: PageCall, changes: Changes) -> Checked:
     return checked(call.scope(), changes)
 
 
-def _is_unseen(scope: Scope, name: str, seen: Any, wanted: Any) -> bool:
-    return config_of(scope).settings.written.get(name) not in (seen, wanted)
+async def with_values(call: PageCall, config: Config, values: Mapping[str, Any]) -> Parsed:
+    sections = features_of(call.runtime).sections
+    return await off_the_loop(call, setting_operations.with_values, config, sections, values)
 
 
-def _set(name: str, seen: Any, value: Any, step: Step) -> setting_operations.SettingChanged:
-    if _is_unseen(step, name, seen, value):
-        raise HolonError("refused", _CHANGED_MEANWHILE)
-    return setting_operations.set_.within(step, {"name": name, "value": value, "always": True})
+def by_control(error: HolonError, names: Collection[str]) -> dict[str, str]:
+    """A fault in another key of the file may come from any of the changes, so it stands at each."""
+    if not isinstance(error, InvalidConfig):
+        name, _, problem = error.problem.partition(": ")
+        return {name: sentence(problem)} if name in names else dict.fromkeys(names, sentence(error.problem))
+    own = {
+        str(each.path[1]): sentence(each.sentence)
+        for each in error.errors
+        if each.path[:2] in [("settings", name) for name in names]
+    }
+    return own or dict.fromkeys(names, sentence(error.problem))
+
+
+def _set_over(config: Config, parsed: Parsed, names: Collection[str], step: Step) -> tuple[str, ...] | None:
+    """None if `config`, from which `parsed` was made, is no longer in force."""
+    now = config_of(step)
+    is_current = (now.text, now.files) == (config.text, config.files)
+    return setting_operations.set_together(step, parsed, names) if is_current else None
 
 
 @view("save_controls", role="operate", holons="shared")
 async def save(call: PageCall, changes: Changes, seen: Changes) -> Saved:
-    """Saves nothing if a value cannot be read, or was changed by somebody else.
-
-    Each change is then a decision of its own, since parsing the file for all at once could delay an output.
-    """
-    read = checked(scope := call.scope(), changes)
-    unseen = (name for name, value in read.values.items() if _is_unseen(scope, name, seen.get(name), value))
-    problems = read.problems | dict.fromkeys(unseen, _CHANGED_MEANWHILE)
-    saved: dict[str, Any] = {}
-    warnings: tuple[str, ...] = ()
-
-    async def try_each(names: list[str]) -> None:
-        for name in names:
-            try:
-                changed = await call.author.decide(partial(_set, name, seen.get(name), read.values[name]))
-            except HolonError as error:
-                problems[name] = sentence(error.problem.removeprefix(f"{name}: "))
-            else:
-                nonlocal warnings
-                warnings = changed.warnings
-                saved[name] = changed.new
-                problems.pop(name, None)
-
-    if not problems:
-        await try_each(list(read.values))
-        # One may fit only after a later one, as when a window is moved to begin where it used to end.
-        await try_each(list(reversed(problems)) if saved else [])
-    # A warning may quote the configuration's code.
-    return Saved(saved=saved, problems=problems, warnings=warnings if call.login.has("own") else ())
+    """Saves all in one commit, or none."""
+    for _ in range(_TRIES):
+        read, config = checked(call.scope(), changes), config_of(call.scope())
+        unseen = (
+            name
+            for name, value in read.values.items()
+            if config.settings.written.get(name) not in (seen.get(name), value)
+        )
+        if problems := read.problems | dict.fromkeys(unseen, _CHANGED_MEANWHILE):
+            return Saved(saved={}, problems=problems)
+        try:
+            parsed = await with_values(call, config, read.values)
+            warnings = await call.author.decide(partial(_set_over, config, parsed, changes))
+        except HolonError as error:
+            if error.code not in ("invalid", "refused"):
+                raise
+            return Saved(saved={}, problems=by_control(error, changes))
+        if warnings is not None:
+            saved = {name: parsed.config.settings.written.get(name) for name in changes}
+            # A warning may quote the configuration's code.
+            return Saved(saved=saved, problems={}, warnings=warnings if call.login.has("own") else ())
+    raise HolonError("refused", "The configuration keeps changing, so nothing was saved.", "Try again.")

@@ -20,6 +20,7 @@ from holon_node.core.typed.urls import split_host
 from holon_node.dashboard import advice
 from holon_node.dashboard.page_calls import PageCall, view
 from holon_node.dashboard.views.controls import sentence
+from holon_node.dashboard.worker_thread import off_the_loop
 from holon_protocol.values import Text
 
 # Code makes these, as children or teams, and they do nothing when they stand alone.
@@ -67,9 +68,13 @@ class Planned(Report):
     problems: dict[str, str]  # by question. Those under "" concern no single one
 
 
+def _shipped() -> list[manifests.Template]:
+    return [manifests.open_template(each, None) for each in template_files.shipped()]
+
+
 @view("templates")
 async def templates(call: PageCall) -> Templates:
-    opened = (manifests.open_template(each, None) for each in template_files.shipped())
+    opened = await off_the_loop(call, _shipped)
     brokers = (config_of(each).values.get("mqtt") for each in call.scopes())
     broker: dict[str, Any] = next(filter(None, brokers), {})
     host = f"mqtts://{broker.get('host', '127.0.0.1')}" if broker.get("tls") else broker.get("host")
@@ -134,9 +139,10 @@ def _device(find: Any, in_use: list[tuple[str, str, Mapping[str, Any]]]) -> Devi
 
 @view("plan_part")
 async def plan(call: PageCall, name: Text, template: Reference, answers: Answers) -> Planned:
-    opened, problems = manifests.open_template(template, None), _name_problems(call, name)
+    opened = await off_the_loop(call, manifests.open_template, template, None)
+    problems, sections = _name_problems(call, name), features_of(call.runtime).sections
     try:
-        drafted = plans.draft_of(opened, answers, features_of(call.runtime).sections)
+        drafted = await off_the_loop(call, plans.draft_of, opened, answers, sections)
     except HolonError as error:
         return Planned(made=None, problems=problems | _by_question(opened, error.problem))
     if problems:
@@ -179,9 +185,8 @@ def _places(config: str) -> Iterator[tuple[str, str]]:
     for line in config.split("\n"):
         if header := re.match(r"\[+([\w.]+)\]", line):
             table = header[1]
-        elif (blank := re.match(rf"(?:(\w+) *= *)?{blanks.BLANK.pattern}", line)) and blank[
-            2
-        ] not in _BRANCHES:
+        blank = re.match(rf"(?:(\w+) *= *)?{blanks.BLANK.pattern}", line)
+        if blank and blank[2] not in _BRANCHES:
             yield ".".join(filter(None, (table, blank[1]))), blank[2]
 
 

@@ -9,16 +9,16 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from holon_node.core.config import config_of
 from holon_node.core.errors import HolonError
 from holon_node.core.reports import Report
 from holon_node.dashboard.page_calls import PageCall, view
 from holon_node.dashboard.replay_process import Replays
-from holon_node.dashboard.views.controls import Changes, checked, sentence
+from holon_node.dashboard.views.controls import Changes, by_control, checked, with_values
 
 DAYS = 30
 
 _DAY_MS = 86_400_000
-_BAD_VALUE = "--set: "
 
 
 class Totals(Report):
@@ -52,6 +52,10 @@ async def preview(
     read = checked(call.scope(), changes)
     if read.problems:
         raise HolonError("invalid", " ".join(f"{name}: {text}" for name, text in read.problems.items()))
+    try:
+        await with_values(call, config_of(call.scope()), read.values)
+    except HolonError as error:
+        raise HolonError("invalid", " ".join(dict.fromkeys(by_control(error, changes).values()))) from None
     answer = await call.runtime.part(Replays).run(call, days * _DAY_MS, read.values)
     if "error" in answer:
         raise _refusal(call, answer["error"]["code"], answer["error"]["problem"])
@@ -74,8 +78,6 @@ def _compared(*outputs: dict[str, Any]) -> Compared:
 
 
 def _refusal(call: PageCall, code: str, problem: str) -> HolonError:
-    if problem.startswith(_BAD_VALUE):
-        return HolonError("invalid", sentence(problem.removeprefix(_BAD_VALUE)))
     if code == "unknown":
         problem = "There are no readings from that time, so there is nothing to try the change on."
         return HolonError("unknown", problem, "You can save it without a preview.")

@@ -2,7 +2,8 @@
 
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from datetime import datetime
 from typing import Annotated, Any
@@ -10,7 +11,7 @@ from typing import Annotated, Any
 from pydantic import Field, JsonValue
 
 from holon_node.core import history
-from holon_node.core.config import Config, config_of
+from holon_node.core.config import Config, Section, config_of
 from holon_node.core.config_text import FILE_BYTES, FILE_NAME
 from holon_node.core.errors import HolonError, quoted
 from holon_node.core.features import features_of
@@ -18,13 +19,13 @@ from holon_node.core.operations import command, query
 from holon_node.core.problems import Problem
 from holon_node.core.reports import Report, as_time
 from holon_node.core.setting_values import is_steps, referred
-from holon_node.core.steps import OWNER, Entry, Scope, Step
+from holon_node.core.steps import OWNER, PERSON_SOURCE, Entry, Scope, Step
 from holon_node.core.strict_settings import suggest
 from holon_node.core.typed.names import matching
 from holon_node.upkeep.holons import events
-from holon_node.upkeep.holons.config_parser import parse
+from holon_node.upkeep.holons.config_parser import Parsed, parse
 from holon_node.upkeep.holons.config_warnings import copies_of
-from holon_node.upkeep.holons.configuration import STREAM, replace_config
+from holon_node.upkeep.holons.configuration import STREAM, Applied, replace_config
 from holon_node.upkeep.holons.controls import CONTROLS, Control, Scalar, with_kind
 from holon_node.upkeep.holons.setting_reader import read_start
 from holon_node.upkeep.holons.setting_references import in_words
@@ -88,37 +89,80 @@ def set_(
     name = _find(step, name, config)
     old: Any = config.settings.written.get(name)
     control = controls.get(name) or Control.model_validate(with_kind({}, old, {}))
-    try:
+    with _faults_of(name):
         written, position = _written(config, name, control, value, start, always=always)
-    except ValueError as error:
-        raise HolonError(
-            "invalid", f"{name}: {str(error).rstrip('.')}{'' if str(error)[-1] == '?' else '.'}"
-        ) from None
     # The first release's templates have no controls, and repeat a setting's number in a trigger.
     copies = [] if name in controls or written == old else list(copies_of(name, old, config))
     copy = copies[0].path if len(copies) == 1 and copies[0].is_certain else ()
-    text = _rewritten(config.text, name, written, position, copy)
+    text = _rewritten(config.text, {name: written}, position, copy)
     parsed = parse(text, FILE_NAME, features_of(step.runtime).sections, config.files, replacing=config)
     new: Any = parsed.config.settings.written.get(name)
     subject = name
+    # A warning may quote the configuration's code, which an operator on the dashboard must not see.
+    may_be_warned = not step.source.startswith(PERSON_SOURCE)
     data: dict[str, Any] = {"old": deepcopy(old), "new": deepcopy(new), "unit": control.unit}
     if position is not None and start is not None:
         index = _position(config, new, start)
         subject, old, new = f"{name} from {read_start(start)}", old[index]["value"], new[index]["value"]
     if old == new:
         said = f"{subject} is {_amount(new, control)} already."
-        return SettingChanged(name=name, text=said, seq=None, warnings=parsed.warnings, **data)
-    data["text"] = f"{subject} was changed from {_amount(old, control)} to {_amount(new, control)}."
+        warnings = parsed.warnings if may_be_warned else ()
+        return SettingChanged(name=name, text=said, seq=None, warnings=warnings, **data)
+    data["text"] = _change_in_words(subject, old, new, control)
     if copy:
         data["text"] += f" {Problem(copy, '').key} had the same number, and now refers to the setting."
     applied = replace_config(step, parsed, None if copy else name)
-    warnings = applied.warnings
+    warnings = applied.warnings if may_be_warned else ()
     if copies and any(f"{old:g}" in re.findall(r"-?\d+(?:\.\d+)?", each) for each in _promises(step)):
         warnings += (f"The charter still says {old:g}. To make it follow, write {{settings.{name}}} there.",)
-    entry = Entry(
-        events.SET, {"author": step.source, "setting": name, **data}, (STREAM,), follows=applied.seq
-    )
-    return SettingChanged(name=name, seq=history.record(step, entry), warnings=warnings, **data)
+    return SettingChanged(name=name, seq=_record(step, applied, name, data), warnings=warnings, **data)
+
+
+def with_values(config: Config, sections: Mapping[str, Section[Any]], values: Mapping[str, Any]) -> Parsed:
+    """The configuration with new values for several controls, which need only be valid together.
+
+    It reads nothing else, so it may run on another thread.
+    """
+    written = {}
+    for name, value in values.items():
+        with _faults_of(name):
+            control = Control.model_validate(config.settings.controls[name])
+            written[name], _ = _written(config, name, control, value, None, always=True)
+    return parse(_rewritten(config.text, written), FILE_NAME, sections, config.files, replacing=config)
+
+
+def set_together(step: Step, parsed: Parsed, given: Iterable[str]) -> tuple[str, ...]:
+    """Applies what `with_values` made of the configuration that is in force. Returns the warnings."""
+    before, after = config_of(step).settings.written, parsed.config.settings.written
+    controls = CONTROLS.of(step).tables
+    assert step.source != OWNER  # whose change of several keys would count as a review of the grants
+    if not (names := [name for name in given if before.get(name) != after.get(name)]):
+        return parsed.warnings
+    applied = replace_config(step, parsed, names[0] if len(names) == 1 else None)
+    for name in names:
+        old, new, control = deepcopy(before.get(name)), deepcopy(after.get(name)), controls[name]
+        text = _change_in_words(name, old, new, control)
+        _record(step, applied, name, {"old": old, "new": new, "unit": control.unit, "text": text})
+    return applied.warnings
+
+
+@contextmanager
+def _faults_of(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise HolonError(
+            "invalid", f"{name}: {str(error).rstrip('.')}{'' if str(error)[-1] == '?' else '.'}"
+        ) from None
+
+
+def _change_in_words(subject: str, old: Any, new: Any, control: Control) -> str:
+    return f"{subject} was changed from {_amount(old, control)} to {_amount(new, control)}."
+
+
+def _record(step: Step, applied: Applied, name: str, change: Mapping[str, Any]) -> int:
+    data = {"author": step.source, "setting": name, **change}
+    return history.record(step, Entry(events.SET, data, (STREAM,), follows=applied.seq))
 
 
 def _promises(scope: Scope) -> tuple[str, ...]:
@@ -196,24 +240,32 @@ def _position(config: Config, steps: list[dict[str, Any]], start: str) -> int:
     return starts.index(wanted)
 
 
-def _rewritten(text: str, name: str, value: Any, position: int | None, copy: Sequence[str | int]) -> str:
-    """Changes that one value, puts a reference to it at `copy`, and keeps every comment and the layout."""
+def _rewritten(
+    text: str, values: Mapping[str, Any], position: int | None = None, copy: Sequence[str | int] = ()
+) -> str:
+    """Changes those values, and keeps every comment and the layout.
+
+    `position` and `copy` are for a single value: its step, and where to put a reference to it.
+    """
     import tomlkit
 
     document: Any = tomlkit.parse(text)
-    if position is not None:
-        document["settings"][name][position]["value"] = value
-    elif is_steps(value):
-        steps = tomlkit.array().multiline(True)
-        for each in value:
-            step = tomlkit.inline_table()
-            step.update(each)
-            steps.append(step)
-        document.setdefault("settings", {})[name] = steps
-    elif value is None:
-        document.get("settings", {}).pop(name, None)
-    else:
-        document.setdefault("settings", {})[name] = value
+    for place, (name, value) in enumerate(values.items()):
+        if place:  # tomlkit loses track of dotted keys after a first change
+            document = tomlkit.parse(tomlkit.dumps(document))
+        if position is not None:
+            document["settings"][name][position]["value"] = value
+        elif is_steps(value):
+            steps = tomlkit.array().multiline(True)
+            for each in value:
+                step = tomlkit.inline_table()
+                step.update(each)
+                steps.append(step)
+            document.setdefault("settings", {})[name] = steps
+        elif value is None:
+            document.get("settings", {}).pop(name, None)
+        else:
+            document.setdefault("settings", {})[name] = value
     if copy:
         table, reference = document, tomlkit.inline_table()
         for key in copy[:-1]:  # a lone trigger may be written without its list
