@@ -3,7 +3,8 @@
 from playwright.sync_api import expect
 
 from tests.browser.accessibility import check_accessible
-from tests.browser.steps import MARKUP, PHONE, SOAK, press, submit, visit
+from tests.browser.steps import MARKUP, PHONE, SOAK, visit
+from tests.browser.taps import press, submit, tap
 from tests.end_to_end.processes import wait_until
 from tests.kit.groups import TALLY, code, group
 from tests.kit.models import task
@@ -18,7 +19,7 @@ def test_an_owner_reads_a_runs_transcript_as_text_and_an_operator_is_not_offered
     for role in ("operate", "own"):
         page = place.log_in("anna", role)
         visit(page, "Arrangement")
-        page.locator("button.target").click()
+        tap(page.locator("button.target"))
         expect(page.locator("dialog")).to_contain_text("Completed")
         expect(page.get_by_role("button", name="Transcript…")).to_have_count(int(role == "own"))
     press(page, "Transcript…")
@@ -37,7 +38,7 @@ def test_an_owner_adds_changes_and_removes_a_group_in_a_form(place):
     page.get_by_label("Name of the group").fill("note")
     page.get_by_label("Type of event").fill("sensor.reading")
     for number, (path, test, value) in enumerate((("sensor", "is", "soil"), ("value", "below", "27,5 %")), 1):
-        page.get_by_role("button", name="Add condition").first.click()
+        tap(page.get_by_role("button", name="Add condition").first)
         page.keyboard.type(path)
         page.get_by_label(f"Test of condition {number}").select_option(test)
         page.get_by_label(f"Value of condition {number}").fill(value)
@@ -48,7 +49,7 @@ def test_an_owner_adds_changes_and_removes_a_group_in_a_form(place):
     page.keyboard.type("pause")
     page.get_by_label("What it does").last.select_option("Waits a while")
     page.get_by_label("For", exact=True).fill("soon")
-    page.get_by_role("button", name="Move up").last.click()
+    tap(page.get_by_role("button", name="Move up").last)
 
     page.reload()
     press(page, "Add group…")
@@ -69,17 +70,20 @@ def test_an_owner_adds_changes_and_removes_a_group_in_a_form(place):
         "code"
     ] == source
 
-    page.get_by_role("button", name="Change Note").click()
+    tap(page.get_by_role("button", name="Change Note"))
     page.get_by_label("Rest after a run").fill("1h")
     place(bed.apply, place(bed.config).text.replace("27.5", "25"))
     press(page, "Check and compare")
+    expect(page.locator(".conflict")).to_be_visible()
+    page.get_by_label("Rest after a run").fill("2h")  # after the notice, and kept too
     press(page, "Reload and keep my edits")
+    expect(page.locator(".conflict")).to_have_count(0)
     press(page, "Check and compare")
-    expect(page.locator("ins")).to_have_text('+ rest = "1h"')
+    expect(page.locator("ins")).to_have_text('+ rest = "2h"')
     submit(page, "Apply")
     assert "below = 25" in place(bed.config).text
 
-    page.get_by_role("button", name="Change Note").click()
+    tap(page.get_by_role("button", name="Change Note"))
     press(page, "Remove group…")
     expect(page.locator("del").first).to_be_visible()
     submit(page, "Remove group")
@@ -100,14 +104,14 @@ def test_every_run_can_be_reached_by_finger_and_keyboard_and_an_owner_retries_or
     expect(page.get_by_role("region", name="count").locator(".target")).to_have_count(1)
     check_accessible(page)
     page.get_by_role("button", name="3 runs of soak").press("Enter")
-    page.locator("dialog .run-row").first.click()
+    tap(page.locator("dialog .run-row").first)
     press(page, "Cancel run…")
     submit(page, "Cancel the run")
     assert [each.state for each in place(bed.run.list, group="soak")] == ["waiting", "waiting", "cancelled"]
 
     place(bed.apply, place(bed.config).text.replace("1 / 0", "1 / 1").replace("1h", "2h"))
-    page.get_by_role("button", name="3 runs of count").click()
-    page.locator("dialog .run-row").first.click()
+    tap(page.get_by_role("button", name="3 runs of count"))
+    tap(page.locator("dialog .run-row").first)
     expect(page.get_by_role("button", name="Retry…")).to_be_visible()
     check_accessible(page)
     press(page, "Retry…")
@@ -126,8 +130,8 @@ def test_an_owner_says_whether_an_interrupted_call_happened(place):
     place(bed.run.retry, run.id)
     page = place.log_in("anna")
     visit(page, "Arrangement")
-    page.locator(".run-row").click()
-    page.get_by_role("button", name="Say whether it happened…").click()
+    tap(page.locator(".run-row"))
+    tap(page.get_by_role("button", name="Say whether it happened…"))
     page.get_by_label("It happened: go on").check()
     page.get_by_label("what it returned").fill("7")
     submit(page, "Go on")

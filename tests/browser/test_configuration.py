@@ -4,7 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.accessibility import check_accessible
-from tests.browser.steps import PHONE, SOAK, press, submit, visit
+from tests.browser.steps import PHONE, SOAK, visit
+from tests.browser.taps import press, submit
 
 LONG = "# " + "a long remark that a phone has to wrap, " * 5
 FILED = '[groups.look]\non = "bed.checked"\ntracks = [{ name = "look", file = "look.py" }]\n'
@@ -62,6 +63,7 @@ def test_the_editor_wraps_numbers_and_marks_its_lines_and_keeps_edits_through_es
     assert (place(bed.config).text, place(bed.config).files) == (text, {"look.py": "2\n"})
 
 
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)  # so it is launched once for both tests
 def test_a_double_enter_or_click_only_checks_and_a_conflict_keeps_both_peoples_changes(place):
     settings = "[settings]\nlow = 1\nhigh = 2\nother = 3\n"
     bed, page, area = editor_of(place, settings + SOAK)

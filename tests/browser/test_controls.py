@@ -4,7 +4,8 @@ from playwright.sync_api import expect
 
 from holon_node.dashboard import replay_process
 from tests.browser.accessibility import check_accessible
-from tests.browser.steps import MARKUP, PHONE, lose_answer, press, slow_answers, submit, visit
+from tests.browser.steps import MARKUP, PHONE, lose_answer, slow_answers, visit
+from tests.browser.taps import press, submit, tap
 from tests.end_to_end.processes import wait_until
 from tests.kit.mosquitto import Mosquitto
 from tests.kit.relays import Tasmota
@@ -53,9 +54,11 @@ def test_an_operator_changes_controls_and_loses_neither_their_typing_nor_somebod
         dry.press("Enter")
         until_asked()
         page.get_by_label(MARKUP, exact=True).fill("4")
+        page.get_by_label("Outdoors", exact=True).select_option("No")  # as it was before
     expect(row).to_contain_text("Changed by ben")
     expect(dry).to_have_value("32.5")
     expect(page.get_by_label(MARKUP, exact=True)).to_have_value("4")
+    expect(page.locator("#control-outdoors-row")).to_contain_text("It is yes.")
     saved = values(place, bed)
     assert [saved[each] for each in ("dry", "beds", "outdoors", "names")] == [32.5, 3, True, ["a", "b", "c"]]
     assert saved["days"] == ["Mon", "Tue"]
@@ -64,6 +67,11 @@ def test_an_operator_changes_controls_and_loses_neither_their_typing_nor_somebod
     press(page, "Discard")
     place(bed.set, "beds", 7)
     expect(page.get_by_label(MARKUP, exact=True)).to_have_value("7")
+    page.get_by_label("Opens", exact=True).fill("09:00")
+    press(page, "Save")
+    expect(page.locator("#control-opens-row .bad-text")).to_contain_text("Two steps")
+    page.get_by_label("Closes", exact=True).fill("06:00")
+    expect(page.locator(".control .bad-text")).to_have_count(0)
 
     viewer = place.log_in("vera", "view")
     visit(viewer, "Controls")
@@ -105,16 +113,10 @@ def test_an_owner_makes_a_part_from_scanned_devices_and_connects_it(place, tmp_p
         place(place.machine.node.template.new, "house", "greenhouse")
         page = place.log_in("anna", **PHONE)
         visit(page, "Controls")
-
-        def begin():
-            press(page, "New part…")
-            page.get_by_role("button", name="Irrigation").click()
-
         press(page, "New part…")
         expect(page.get_by_role("button", name="Irrigation")).to_be_visible()
         check_accessible(page)
-        page.keyboard.press("Escape")
-        begin()
+        tap(page.get_by_role("button", name="Irrigation"))
         page.get_by_label("Its name").fill("bed2")
         page.get_by_label("Its port").fill(str(broker.port))
         page.get_by_label("Your username").fill("grower")
@@ -130,7 +132,9 @@ def test_an_owner_makes_a_part_from_scanned_devices_and_connects_it(place, tmp_p
         check_accessible(page)
         assert "HUSH" not in page.evaluate("JSON.stringify([sessionStorage, localStorage])")
         page.keyboard.press("Escape")
-        begin()
+        page.evaluate("location.hash += '?as=house'")  # the draft does not depend on the address
+        press(page, "New part…")
+        tap(page.get_by_role("button", name="Irrigation"))
         page.get_by_label("Its password").fill("HUSH horse")
         page.get_by_label("Water when the soil").fill("25 %")
         press(page, "Review")

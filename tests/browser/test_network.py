@@ -7,7 +7,8 @@ from holon_node.peering.connections import peers
 from holon_protocol.connections import State
 from holon_protocol.identity import Key, id_of
 from tests.browser.accessibility import check_accessible
-from tests.browser.steps import MARKUP, PHONE, connect, press, submit, visit
+from tests.browser.steps import MARKUP, PHONE, connect, visit
+from tests.browser.taps import press, submit
 from tests.end_to_end.processes import wait_until
 from tests.node.devices.setups import SOIL, report
 
@@ -22,6 +23,13 @@ def test_a_peers_accountabilities_stand_beside_its_charter_as_its_own_claims(pla
     for words in ("Its own claims", MARKUP, "Broken", "soil is at 6 %"):
         expect(card).to_contain_text(words)
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert page.evaluate(
+        """() => {
+            document.querySelector(".unit-mark").style.left = "0";
+            dispatchEvent(new Event("resize"));
+            return document.querySelector(".unit-mark").style.left === "50%";
+        }"""
+    ), "the picture is not laid out anew at once"
 
 
 def rated(place, requester, worker, domain, verdict, why):
@@ -48,6 +56,23 @@ def test_trust_reads_true_for_each_domain_and_a_peer_is_disconnected_blocked_and
     place(anna.task.offer, "tank", "It does go through", domain="dosing")
     assert task in dosing.get_by_role("link", name="Task").get_attribute("href")
     check_accessible(page)
+
+    press(page, "Change…")
+    page.locator("dialog input[value=observe]").check()
+    place(anna.allow, "tank", remove=["message"])
+    submit(page, "Save")
+    press(page, "Edit role…")
+    page.get_by_label("Purpose").fill("Mine")
+    place(anna.role, "tank", purpose="Theirs", domains=["water"])
+    press(page, "Save")
+    expect(page.locator(".complaint")).to_contain_text("Theirs")
+    submit(page, "Save")
+    (peer,) = place(anna.peers)
+    assert (set(peer.allowed), peer.role.purpose, list(peer.role.domains)) == (
+        {"task", "observe"},
+        "Mine",
+        ["water"],
+    )
 
     press(page, "Disconnect…")
     expect(page.locator("dialog")).to_contain_text("1 task between them is open")

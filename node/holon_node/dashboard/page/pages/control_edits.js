@@ -3,8 +3,8 @@
 // Each keeps the value that was on the screen when the typing began. The node saves it only over that value.
 
 import { draftOf, setDraft } from "../drafts.js";
-import { view } from "../node.js";
-import { redraw } from "../route.js";
+import { call, view } from "../node.js";
+import { redraw, reload } from "../route.js";
 
 const PAUSE_MS = 600; // in typing, after which the node is asked how it reads the value
 
@@ -24,6 +24,7 @@ class Edits {
   #remarks = new Map(); // by control: { typed, and its problem or its clean value }
   #versions = new Map();
   #timer = null;
+  #saving = {}; // what is on its way to the node, by control
 
   constructor(holon) {
     this.#holon = holon;
@@ -39,6 +40,8 @@ class Edits {
     if (edit) all.set(name, edit);
     else all.delete(name);
     setDraft(this.#key, Object.fromEntries(all));
+    // A fault that saving found may have been between this value and another.
+    for (const [other, { isOfSave }] of this.#remarks) if (isOfSave) this.#remarks.delete(other);
   }
 
   get names() {
@@ -69,7 +72,9 @@ class Edits {
 
   type(control, typed, isAsWritten = isSame(typed, writtenOf(control))) {
     const { seen } = this.of(control.name) ?? { seen: writtenOf(control) };
-    this.#put(control.name, !isAsWritten && { typed, seen });
+    // The old value is a change too, once a new one is on its way.
+    const isChange = !isAsWritten || Object.hasOwn(this.#saving, control.name);
+    this.#put(control.name, isChange && { typed, seen });
     clearTimeout(this.#timer);
     // Saving checks again, and says so if the node does not answer.
     this.#timer = setTimeout(() => this.check().catch(() => null), PAUSE_MS);
@@ -105,19 +110,29 @@ class Edits {
     return !Object.keys(problems).length;
   }
 
-  #note(changes, problems) {
+  #note(changes, problems, isOfSave = false) {
     for (const [name, problem] of Object.entries(problems))
-      this.#remarks.set(name, { typed: changes[name], problem });
+      this.#remarks.set(name, { typed: changes[name], problem, isOfSave });
     redraw();
   }
 
-  /** Takes in the node's answer to saving `changes`. What was typed since then stays. */
-  wereSaved(changes, { saved, problems }) {
-    for (const [name, value] of Object.entries(saved)) {
-      const edit = this.of(name);
-      if (isSame(edit?.typed, changes[name])) this.drop(name);
-      else if (edit) this.#put(name, { ...edit, seen: value });
+  /** Resolves to the node's answer. What is typed meanwhile stays. */
+  async save() {
+    const changes = (this.#saving = this.each("typed"));
+    try {
+      const answer = await call("view.save_controls", this.#holon, { changes, seen: this.each("seen") });
+      await reload(); // first, or a saved field would show its old value for a moment
+      const typingIn = document.activeElement.id;
+      for (const [name, value] of Object.entries(answer.saved)) {
+        const edit = this.of(name);
+        if (isSame(edit?.typed, changes[name])) this.drop(name);
+        else if (edit) this.#put(name, { ...edit, seen: value });
+      }
+      this.#note(changes, answer.problems, true);
+      document.getElementById(typingIn)?.focus({ preventScroll: true });
+      return answer;
+    } finally {
+      this.#saving = {};
     }
-    this.#note(changes, problems);
   }
 }

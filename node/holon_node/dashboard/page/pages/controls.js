@@ -2,8 +2,8 @@
 
 import { act, toast } from "../actions.js";
 import { h } from "../dom.js";
-import { call, may, session, view } from "../node.js";
-import { reload, to } from "../route.js";
+import { may, session, view } from "../node.js";
+import { to } from "../route.js";
 import { button, empty, heading, holonChips } from "../widgets.js";
 import { count } from "../words.js";
 import { editsOf } from "./control_edits.js";
@@ -24,14 +24,10 @@ function showFirstProblem() {
 }
 
 async function save({ holon, controls }) {
-  const edits = editsOf(holon);
-  const [changes, focused] = [edits.each("typed"), document.activeElement.id];
+  const [edits, focused] = [editsOf(holon), document.activeElement.id];
   if (!edits.names.length) return;
-  const answer = await call("view.save_controls", holon, { changes, seen: edits.each("seen") });
-  await reload(); // first, or a saved field would show its old value for a moment
-  const typingIn = document.activeElement.id;
-  edits.wereSaved(changes, answer);
-  document.getElementById(typingIn || focused)?.focus({ preventScroll: true });
+  const answer = await edits.save();
+  if (!document.activeElement.id) document.getElementById(focused)?.focus({ preventScroll: true });
   const saved = controls.filter((each) => Object.hasOwn(answer.saved, each.name));
   const told = saved.map((each) => `${labelOf(each)}: ${inWords(answer.saved[each.name], each.unit)}.`);
   if (saved.length)

@@ -197,7 +197,10 @@ export async function editGroup(as, existing) {
   }
 
   function conflict() {
-    const reload = () => {
+    const reload = async () => {
+      newer = null;
+      await check(); // the merge that came with the notice lacks whatever has been typed since
+      if (!newer) return;
       work = { ...work, base: newer.base, sheet: newer.merged };
       [findings, newer] = [newer.clashes.map((path) => ({ path, text: CLASH })), null];
       changed();

@@ -110,6 +110,7 @@ function answer(template, suggested) {
   };
   const dialog = ask({
     title: `New part: ${titleOf(template)}`,
+    key: `new part ${template.name}`,
     content: [questions.element, reviewed],
     verb: "Review",
     async submit() {

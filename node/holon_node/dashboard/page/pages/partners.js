@@ -73,7 +73,7 @@ async function inviteMachines() {
 }
 
 export async function connectParts() {
-  const plan = h(".outcome", planned(await read("parts.plan")));
+  const plan = h(".outcome", { tabindex: -1 }, planned(await read("parts.plan")));
   let shownFor = "";
   ask({
     title: "Connect parts",
@@ -100,6 +100,7 @@ export async function connectParts() {
           h("p.soft", "Press Connect again to go on."),
         );
         shownFor = ticket.trim();
+        plan.focus(); // a second Enter must not find the button, which now connects
         return true;
       }
       const pairings = await call("parts.connect", null, { tickets });

@@ -15,34 +15,61 @@ const split = (text, by) =>
     .map((each) => each.trim())
     .filter(Boolean);
 
+/** Only the fields that were changed are sent, and never over a change by somebody else that was not seen. */
 function editRole(as, peer) {
-  const { purpose = "", domains = [], accountabilities = [] } = peer.role ?? {};
+  const textsOf = ({ role }) => ({
+    purpose: role?.purpose ?? "",
+    domains: role?.domains.join(", ") ?? "",
+    accountabilities: role?.accountabilities.join("\n") ?? "",
+  });
+  const shown = textsOf(peer);
+  let seen = shown;
   ask({
     title: `What you expect of ${peer.name}`,
-    about: `${as} ${peer.id}`,
+    key: `role ${as} ${peer.id}`,
     content: [
-      field("purpose", "Purpose", { value: purpose, hint: "It is never sent, and permits nothing." }),
-      field("domains", "Kinds of work, with commas between", { value: domains.join(", ") }),
-      field("duties", "Accountabilities, one on each line", { lines: 3, value: accountabilities.join("\n") }),
+      field("purpose", "Purpose", { value: shown.purpose, hint: "It is never sent, and permits nothing." }),
+      field("domains", "Kinds of work, with commas between", { value: shown.domains }),
+      field("accountabilities", "Accountabilities, one on each line", {
+        lines: 3,
+        value: shown.accountabilities,
+      }),
     ],
     verb: "Save",
-    submit: (given) =>
-      call("role", as, {
-        peer: peer.id,
+    async submit(given) {
+      const changed = Object.keys(shown).filter((key) => given[key] !== shown[key]);
+      const now = textsOf((await view("peer", as, { peer: peer.id })).peer);
+      const theirs = changed.filter((key) => ![seen[key], given[key]].includes(now[key]));
+      seen = now;
+      if (theirs.length) {
+        const words = theirs.map((key) => `“${now[key]}”`).join(" and ");
+        throw new Error(`Somebody else has just written ${words} there. Save again to replace that.`);
+      }
+      const values = {
         purpose: given.purpose,
-        domains: split(given.domains, ","),
-        accountabilities: split(given.duties, "\n"),
-      }),
+        domains: split(given.domains, /[,;]/),
+        accountabilities: split(given.accountabilities, "\n"),
+      };
+      const sent = Object.fromEntries(changed.map((key) => [key, values[key]]));
+      await call("role", as, { peer: peer.id, ...sent });
+    },
   });
 }
 
+/** Only the boxes that were changed count, or saving would give back what somebody else has just taken. */
 function editPermissions(as, peer) {
   ask({
     title: `What ${peer.name} may do`,
-    about: `${as} ${peer.id}`,
+    key: `permissions ${as} ${peer.id}`,
     content: permissionBoxes("Allowed", peer.allowed),
     verb: "Save",
-    submit: (_, given) => call("allow", as, { peer: peer.id, permissions: given.getAll("allow") }),
+    async submit(_, given) {
+      const ticked = given.getAll("allow");
+      const { allowed } = (await view("peer", as, { peer: peer.id })).peer;
+      const kept = allowed.filter((each) => ticked.includes(each) || !peer.allowed.includes(each));
+      const added = ticked.filter((each) => !peer.allowed.includes(each));
+      await call("allow", as, { peer: peer.id, permissions: [...new Set([...kept, ...added])] });
+    },
   });
 }
 

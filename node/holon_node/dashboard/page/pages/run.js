@@ -43,7 +43,7 @@ export function chooseRun(as, runs) {
 function steer(as, run, operation, form, read = () => ({})) {
   ask({
     ...form,
-    about: `${as} ${run.id}`,
+    key: `${operation} ${as} ${run.id}`,
     async submit(given) {
       const { state } = await call(operation, as, { id: run.id, ...read(given) });
       for (const each of document.querySelectorAll("dialog")) each.close();
