@@ -94,7 +94,7 @@ class Checksums:
 
     def matches(self, number: int, data: bytes) -> bool:
         crc, adler, _ = self._entry(number)
-        return crc == zlib.crc32(data) and bool(crc or adler)
+        return bool(crc or adler) and crc == zlib.crc32(data)
 
     def original(self, number: int, data: bytes, page_bytes: int) -> bytes | None:
         """What was written to a page that now reads as `data`: its spare copy, or it with one byte mended."""

@@ -220,8 +220,14 @@ def _take_tree(
         level, gone_level = sorted(added - gone), gone - added
         added, gone = set(), set()
         freed += gone_level
+        # Most of a fold's pages are leaves that lead nowhere, and the writer waits while they are parsed.
+        is_bare = is_trusted and depth == 1 and not tree.overflow_pages
         for number in level:
             if number > new.commit.last_page:
+                continue
+            if is_bare and len(data := new.file.as_stored(number)) == new.file.page_bytes:
+                sums.drop_spare(number)
+                sums.put(number, data, with_spare=is_vital or depth == tree.depth)
                 continue
             if old is not None:
                 sums.forget(number)
