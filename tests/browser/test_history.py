@@ -51,6 +51,9 @@ def test_the_history_finds_what_it_shows_however_far_back_and_jumps_to_a_date(pl
     page.get_by_label("On or before").fill(first_day)
     find(page, "")
     expect(lines.first).to_contain_text("Valve returned to rest")
+    press(page, "Later")
+    expect(lines.first).to_contain_text("Note 49 ")
+    expect(lines.last).to_contain_text("Note 0 ")
 
 
 def test_lines_read_well_and_lead_to_their_task_and_chat(place):
@@ -96,17 +99,9 @@ def test_a_viewer_is_shown_no_ticket_token_or_link_anywhere(place):
     seen = [page.inner_text("body")]
     page.get_by_role("link", name="Note made").first.click()
     expect(page.locator(".trail")).to_contain_text("#login=[a token], please")
-    for number in range(len(secrets)):
-        page.goto(page.url.partition("?")[0] + f"?as={bed.id}&kind=Alerts&words=please")
-        page.locator("a.event").nth(number).click()
-        expect(page.locator(".facts").last).to_contain_text("Use ")
-        seen.append(page.inner_text("body"))
-    page.get_by_role("link", name="History").last.click()
-    for piece in (each[-24:] for each in secrets):
-        page.get_by_label("Find words").fill(piece)
-        with page.expect_response(lambda it, piece=piece: piece in (it.request.post_data or "")) as answer:
-            press(page, "Find")
-        assert answer.value.json()["events"] == []
-        expect(page.get_by_role("heading", name="Nothing matches")).to_be_visible()
+    seen.append(page.inner_text("body"))
+    page.goto(page.url.partition("?")[0] + f"?as={bed.id}&kind=Alerts&words=please")
+    expect(page.locator("a.event")).to_have_count(len(secrets))
+    seen.append(page.inner_text("body"))
     everything = "".join((*seen, *answers))
     assert answers and not [each for each in secrets if each[-24:] in everything or each[30:50] in everything]

@@ -10,6 +10,7 @@ from functools import partial
 import trio
 
 from holon_node.core.errors import HolonError
+from holon_node.core.grants import permits
 from holon_node.core.holons import HOLONS
 from holon_node.core.operations import Call
 from holon_node.core.runtime import Runtime
@@ -36,9 +37,14 @@ class Seen(Value):
 
     @property
     def outline(self) -> object:
-        """A change of this is stored at once: an open valve must not be remembered as shut."""
-        outputs = [(each.name, each.armed, each.commanded, each.confirmed) for each in self.outputs]
-        return [(each.name, each.state) for each in self.sensors], outputs
+        """A change of this is stored at once: an open valve must not be remembered as shut.
+
+        It leaves out a vent's position and a sensor's state, which may change with each answer.
+        """
+        outputs = [
+            (each.name, each.armed, each.left_s > 0, each.confirmed == each.safe) for each in self.outputs
+        ]
+        return [each.name for each in self.sensors], outputs
 
 
 SEEN = table_of("parts_last_seen", Seen)  # by the part's id
@@ -75,8 +81,17 @@ def wake(step: Step, entry: Entry) -> None:
 
 
 def forget_part(step: Step, entry: Entry) -> None:
-    if step.get(SEEN, key := entry.data["peer"].encode()) is not None:
-        step.put(SEEN, key, None)
+    """What a peer said is not kept once it has left, or has taken `observe` back."""
+    part = entry.data["peer"]
+    if entry.type != "connection.granted" or not permits(entry.data["granted"], "observe"):
+        step.runtime.part(_Latest).of.pop((step.id, part), None)
+        if step.get(SEEN, part.encode()) is not None:
+            step.put(SEEN, part.encode(), None)
+
+
+def on_granted(step: Step, entry: Entry) -> None:
+    forget_part(step, entry)
+    wake(step, entry)
 
 
 async def follow_parts(runtime: Runtime) -> None:
@@ -126,5 +141,10 @@ async def _store(runtime: Runtime, whole: str, part: str, *, is_final: bool) -> 
         is_recent = 0 <= seen.time_ms - stored.time_ms < STORE_EVERY_MS
         if (is_recent and not is_final) or not (seen.sensors or seen.outputs):
             return
+
+    def put(step: Step) -> None:
+        if (whole, part) in runtime.part(_Latest).of:  # it may have been forgotten meanwhile
+            step.put(SEEN, part.encode(), seen)
+
     with suppress(HolonError):  # the disk is full, or the whole has left. Memory still has it
-        await call.decide(lambda step: step.put(SEEN, part.encode(), seen))
+        await call.decide(put)

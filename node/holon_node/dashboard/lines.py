@@ -5,13 +5,16 @@ The sentences are made here and not in the page, so that the History can search 
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
+from holon_node.core.config import config_of
+from holon_node.core.damage import Damaged
 from holon_node.core.event_types import Case, EventType
 from holon_node.core.events import kept_event
 from holon_node.core.features import features_of
 from holon_node.core.steps import OWNER, PERSON_SOURCE, Event
-from holon_node.dashboard import advice, sentences
+from holon_node.dashboard import advice, logins, sentences
 from holon_node.dashboard.page_calls import PageCall
 from holon_node.dashboard.redaction import redacted, without_credentials
 from holon_protocol.packed import Packed
@@ -19,12 +22,14 @@ from holon_protocol.packed import Packed
 SAID_CHARACTERS = 300
 
 _FACTS = 4  # of an emitted event or a result that has no text
+_UPKEEP = ("holon.", "web.")  # done to a person's holon, and not in their name
 
 
 class Line(Event):
     headline: str
     said: str  # the beginning of what was said in it, on one line
     author: str | None  # the person on the dashboard who did it, if that is known
+    acted: str  # "by ben", "as anna" for what was done in the name of a person's holon, or nothing
 
 
 def line_of(call: PageCall, event: Event) -> Line:
@@ -36,8 +41,13 @@ def line_of(call: PageCall, event: Event) -> Line:
     else:
         headline, said = _declared(call, declared, event, data)
     headline, said = _one_line(headline), _one_line(said)
+    author = _author(call, declared, event)
     return Line.model_construct(
-        **vars(event), headline=headline, said="" if said == headline else said, author=_author(call, event)
+        **vars(event),
+        headline=headline,
+        said="" if said == headline else said,
+        author=author,
+        acted=_acted(call, event, author),
     )
 
 
@@ -87,8 +97,16 @@ def _declared(call: PageCall, declared: EventType, event: Event, data: dict[str,
         sentence = declared.from_peer or sentence
     if declared.alert and isinstance(text := data.get("text"), str) and "`holon-node " in text:
         data = {**data, "text": advice.for_the_page(text[: 10 * SAID_CHARACTERS], call.login)}
+    if event.type == "config.set" and call.login.has("operate"):
+        data = {**data, "text": _labelled(call, data["setting"], data["text"])}
     headline = sentences.fill(sentence, data, formats) or declared.meaning.partition(". ")[0].rstrip(".")
     return headline, _said(data) if says is None else sentences.fill(says, data, formats) or ""
+
+
+def _labelled(call: PageCall, setting: str, text: str) -> str:
+    """A setting goes by its control's label. That is part of the configuration, so a viewer gets the name."""
+    label = config_of(call.scope()).settings.controls.get(setting, {}).get("label")
+    return f"“{label}”{text.removeprefix(setting)}" if label and text.startswith(setting) else text
 
 
 def _said(data: Mapping[str, Any]) -> str:
@@ -114,10 +132,25 @@ def _one_line(text: str) -> str:
     return f"{line} …" if more else line
 
 
-def _author(call: PageCall, event: Event) -> str | None:
-    """What a person does with the owner's rights has `web.acted` as its cause."""
+def _author(call: PageCall, declared: EventType | None, event: Event) -> str | None:
+    """An act with the owner's rights has `web.acted` as its cause, or else names the person in its data.
+
+    The latter is for what makes an output safe, which cannot wait until a cause has been stored.
+    """
     source = event.source
+    if source == OWNER and declared and "person" in declared.fields and "person" in event.data:
+        return str(event.data["person"])
     if source == OWNER and event.cause and event.cause.event is not None:
-        cause = kept_event(call.scope(), event.cause.event)
-        source = cause.source if cause and cause.type == "web.acted" else source
+        with suppress(Damaged):  # the line is of use without the name
+            cause = kept_event(call.scope(), event.cause.event)
+            source = cause.source if cause and cause.type == "web.acted" else source
     return source.removeprefix(PERSON_SOURCE) if source.startswith(PERSON_SOURCE) else None
+
+
+def _acted(call: PageCall, event: Event, author: str | None) -> str:
+    """Any other login is recorded, so "as anna" is her own login, or the node's command line or a program."""
+    if author:
+        return f"by {author}"
+    holon = call.scope().holon
+    is_theirs = event.source == OWNER and logins.is_person(holon) and not event.type.startswith(_UPKEEP)
+    return f"as {holon.name}" if is_theirs else ""

@@ -26,7 +26,7 @@ class Search:
         """The line is redacted already, and its data is blanked here, or a match would reveal hidden text."""
         if not self._patterns:
             return True
-        by = f"by {line.author}" if line.author else ""
+        by = f"{line.acted} by {line.acted.partition(' ')[2]}" if line.acted else ""  # "by" finds "as" too
         values = _values(blanked(call, fields_of(line)))
         text = _folded(" | ".join((line.headline, line.said, by, line.type, *values)))
         return all(each.search(text) for each in self._patterns)

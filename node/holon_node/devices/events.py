@@ -51,14 +51,14 @@ add(
 RUN_ENDED = add(
     "output.off",
     "A lease ended.",
-    "reason seconds",
+    "reason seconds person",
     "{output:title} returned to rest[ after {seconds:span}]",
     says="{reason:ending}",
 )
 add(
     "output.overridden",
     "The owner took the output over from its workflows.",
-    "seconds",
+    "seconds person",
     "{output:title} was taken over by hand for {seconds:span}",
     cases=(Case("seconds", False, "{output:title} went back to automatic"),),
 )
@@ -66,7 +66,7 @@ add("output.armed", "The output may now be switched.", sentence="{output:title} 
 add(
     "output.disarmed",
     "The output may no longer be switched.",
-    "reason",
+    "reason person",
     "{output:title} was disarmed",
     says="{reason:ending}",
 )
@@ -74,7 +74,7 @@ add("output.ready", "The device is within reach.", sentence="{output:title} is w
 add(
     "output.stopped",
     "All armed outputs were stopped and disarmed.",
-    "outputs by text",
+    "outputs by person text",
     "All outputs were stopped[ by {by}]",
     alert=True,
     says="Nothing switches until it is armed again: {outputs:list}",

@@ -19,7 +19,7 @@ from holon_node.core.holons import HOLONS, all_holons
 from holon_node.core.operations import Call, Exposure, procedure
 from holon_node.core.reports import Duration, Reference, Report
 from holon_node.core.runtime import Runtime
-from holon_node.core.steps import OWNER, PERSON_SOURCE, Entry, Scope, Step
+from holon_node.core.steps import OWNER, Entry, Scope, Step
 from holon_node.devices import span_statistics
 from holon_node.devices.outputs import last_stop, latch, limits
 from holon_node.devices.outputs.safety import Doubts, Safety
@@ -260,11 +260,10 @@ def _stopped(scope: Scope, arrival: Arrival[Asking, StopContent]) -> None:
 async def stop_all(call: Call, *, timeout: Duration = 10) -> Stopped:
     """Makes safe and disarms every output on this node, and at each peer of its holons that allows `stop`."""
     stations, patience_s = call.runtime.part(Stations), duration_ms(timeout) / 1000
-    person = call.actor.removeprefix(PERSON_SOURCE) if call.actor.startswith(PERSON_SOURCE) else None
     async with stations.at_work():
         ours = [station for station in stations.of.values() if station.guards]
         for station in ours:
-            station.stop(call.actor if person else OWNER, person or last_stop.THE_OWNER)
+            station.stop(OWNER, call.person or last_stop.THE_OWNER, person=call.person)
         theirs: dict[str, Stop] = {}
         warnings = []
         try:
@@ -274,7 +273,7 @@ async def stop_all(call: Call, *, timeout: Duration = 10) -> Stopped:
             warnings.append(f"Only the peers in memory were asked, so one may be missing. {error.problem}")
         async with trio.open_nursery() as nursery:
             for scope, peer in elsewhere.values():
-                nursery.start_soon(_stop_peer, scope, peer, StopContent(by=person), patience_s, theirs)
+                nursery.start_soon(_stop_peer, scope, peer, StopContent(by=call.person), patience_s, theirs)
             from_file = await stations.settle(patience_s, stops=True)
         with trio.move_on_after(_LATCH_S):
             for station in ours:

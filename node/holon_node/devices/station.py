@@ -278,12 +278,12 @@ class Station:
                 guard.arm()
         self.wake()
 
-    def stop(self, source: str = NODE, by: str = THE_OWNER) -> None:
+    def stop(self, source: str = NODE, by: str = THE_OWNER, *, person: str | None = None) -> None:
         """Makes every output safe, whoever switched it on, and disarms it."""
         armed = [guard.name for guard in self.guards.values() if guard.is_armed]
         for guard in self.guards.values():
-            guard.make_safe("stop-all", source=source)
-            guard.disarm("stop-all", source=source)
+            guard.make_safe("stop-all", source=source, person=person)
+            guard.disarm("stop-all", source=source, person=person)
         self.stops += 1
         self.wake()
         if self.guards:
@@ -294,7 +294,8 @@ class Station:
             look_again(self.runtime, self.holon)
         if armed:
             text = f"Stopped by {by}. Until `holon-node arm`, nothing will switch: {', '.join(armed)}."
-            entry = Entry("output.stopped", {"outputs": armed, "by": by, "text": text}, ("outputs", ALERTS))
+            data = {"outputs": armed, "by": by, "text": text} | ({"person": person} if person else {})
+            entry = Entry("output.stopped", data, ("outputs", ALERTS))
             self._recorder.note(entry, source=source)
 
     def release(self) -> None:

@@ -113,9 +113,9 @@ async def _make_safe(call: Call, station: Station, guard: Guard, hold_ms: int | 
     if dry_runs.applies(call, guard):
         dry_runs.end_lease(call, guard)
     if call.source == OWNER:
-        guard.make_safe("owner", source=call.actor)
+        guard.make_safe("owner", source=OWNER, person=call.person)
         if hold_ms is not None:
-            guard.hold(hold_ms, source=call.actor)
+            guard.hold(hold_ms, person=call.person)
     elif guard.lease is None or guard.lease.by != limits.FALLBACK or not _is_blind(station, guard):
         guard.end("code", source=call.source, cause=call.cause)
     station.wake()
@@ -132,7 +132,7 @@ async def auto(call: Call, name: Named) -> OutputStatus:
     """Ends the owner's override, so that code may switch the output again. A lease runs on."""
     station, guard = guard_for(call, name)
     if guard.manual_ms:
-        guard.hold(0, source=call.actor)
+        guard.hold(0, person=call.person)
         station.wake()
     return limits.status_of(station, guard)
 
@@ -191,7 +191,7 @@ async def disarm(call: Call, outputs: Some | None = None) -> list[OutputStatus]:
     """Ends their runs, and has outputs only watch again. `stop_all` is the one for an emergency."""
     station, guards = _chosen(call.scope(), outputs)
     for guard in guards:
-        guard.disarm("owner", source=call.actor)
+        guard.disarm("owner", source=OWNER, person=call.person)
         guard.stand_back()
     station.stops += 1
     station.wake()

@@ -8,6 +8,7 @@ from holon_node.assembly.features import FEATURES
 from holon_node.core.features import Features
 from holon_node.dashboard import sentences
 from holon_node.dashboard.views import history
+from holon_protocol.tickets import BackupTicket, write_backup_ticket
 from tests.kit.cluster import settle
 from tests.node.dashboard.visitors import visitor
 from tests.node.devices.setups import armed
@@ -123,6 +124,68 @@ async def test_the_history_jumps_to_a_time(cluster):
             str(each) for each in range(number, -1, -1)
         ]
     assert await lines(vera, until="1999-01-01T00:00:00+01:00") == []
+
+
+@pytest.mark.parametrize("wanted", [{}, {"words": "wet"}, {"stream": "notes"}])
+async def test_the_history_pages_forwards_and_misses_nothing(cluster, monkeypatch, wanted):
+    monkeypatch.setattr(history, "SHOWN", 3)
+    bed = await cluster.holon("bed")
+    vera = await visitor(bed.machine, "vera", "view")
+    for number in range(30):
+        await bed.emit("bed.noted", {"text": "dry" if number % 4 else "wet"}, streams=["notes"])
+    pages = [await vera.call("view.history", "bed", **wanted, until="1999-01-01T00:00:00Z")]
+    while pages[-1]["start"] <= pages[-1]["newest"]:
+        later = await vera.call("view.history_later", "bed", **wanted, start=pages[-1]["start"])
+        pages.append(await vera.call("view.history", "bed", **wanted, before=later["before"]))
+    monkeypatch.setattr(history, "SHOWN", 99)
+    every = [each["seq"] for each in (await vera.call("view.history", "bed", **wanted))["events"]]
+    assert {each["seq"] for page in pages for each in page["events"]} == set(every)
+    assert 3 < len(pages) <= len(every) / 3 + 2
+
+
+async def test_an_act_on_a_persons_holon_is_named_as_far_as_that_is_known(cluster):
+    bed = await cluster.holon("bed")
+    anna, olga = await visitor(bed.machine, "anna", "own"), await visitor(bed.machine, "olga", "own")
+    await anna.call("emit", "anna", type="day.noted", data={"person": "olga"})
+    await olga.call("emit", "anna", type="day.noted")
+    await bed.emit("day.noted", {"person": "olga"})
+
+    async def acted(holon, words=""):
+        page = await anna.call("view.history", holon, type="day.noted", words=words)
+        return [each["acted"] for each in page["events"]]
+
+    assert await acted("anna") == ["by olga", "as anna"] and await acted("bed") == [""]
+    assert await acted("anna", "by anna") == await acted("anna", "as anna") == ["as anna"]
+    assert (
+        await (await visitor(bed.machine, "ben", "operate")).post("view.history_later", "anna")
+    ).status_code == 403
+
+
+async def test_a_setting_goes_by_its_label_for_those_who_see_the_controls(cluster):
+    bed = await cluster.holon("bed", config='[settings]\ndry = 3\n[controls]\ndry.label = "Water below"')
+    await bed.set("dry", 4)
+    for role, name in (("operate", "“Water below”"), ("view", "dry")):
+        person = await visitor(bed.machine, role, role)
+        assert await headlines(person, type="config.set") == [f"{name} was changed from 3 to 4."]
+
+
+async def test_no_kind_of_secret_can_be_found_by_a_viewer(cluster):
+    bed = await cluster.holon("bed")
+    vera, node = await visitor(bed.machine, "vera", "view"), bed.machine.node
+    backup = BackupTicket(node=bed.machine.runtime.node, addresses=(), secret=bytes(range(16)))
+    for secret in (
+        (await bed.invite()).ticket,
+        (await node.parts.invite()).ticket,
+        (await node.move.here()).ticket,
+        write_backup_ticket(backup),
+        (await bed.token.new("app", ["send"])).token,
+        (await node.web.link("vera", role="view")).url,
+    ):
+        await bed.emit("note.made", {"text": f"Use {secret}, please"})
+        assert await lines(vera, words=secret[-24:]) == []
+        story = await vera.post("view.story", "bed", seq=(await bed.history("note.made"))[-1].seq)
+        assert "Use " in story.text and secret[-24:] not in story.text and secret[30:50] not in story.text
+    assert len(await lines(vera, words="please")) == 6
 
 
 async def test_no_piece_of_a_ticket_is_left_where_a_line_is_cut(cluster):

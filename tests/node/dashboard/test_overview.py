@@ -88,7 +88,8 @@ async def test_the_outage_of_a_machine_is_listed_once_without_addresses(cluster)
     for each in outage["ids"]:
         await anna.call("concerns.acknowledge", id=each)
     assert [each["is_acknowledged"] for each in await problems(anna)] == [True]
-    assert (await whole.history("concern.acknowledged"))[0].source == "person:anna"
+    line = (await anna.call("view.history", "greenhouse", type="concern.acknowledged"))["events"][0]
+    assert (line["source"], line["author"]) == ("owner", "anna")
 
 
 async def test_what_to_do_is_said_for_the_role_and_for_the_node_where_it_can_be_done(cluster):
@@ -124,7 +125,8 @@ async def test_a_stop_names_the_person_here_and_at_peers(cluster):
     await bed.arm()
     cleo = await visitor(bed.machine, "cleo", "operate")
     await cleo.call("stop_all")
-    assert {each.source for each in (await bed.history(stream="outputs"))[-2:]} == {"person:cleo"}
+    last = (await bed.history(stream="outputs"))[-2:]
+    assert {(each.source, each.data["person"]) for each in last} == {("owner", "cleo")}
     assert [each["text"] for each in await problems(cleo)] == [
         "bed: it was stopped by cleo, so nothing switches valve."
     ]
@@ -188,3 +190,60 @@ async def test_a_damaged_event_does_not_take_the_switches_away(cluster):
     await Call(bed.machine.runtime, bed.id).decide(spoil)
     seen = await ben.call("view.overview")
     assert seen["parts"][0]["outputs"][0]["left_s"] > 0 and seen["problems"][0]["level"] == "problem"
+
+
+async def test_a_workflow_that_waits_for_the_owner_wakes_for_what_is_done_on_the_page(cluster):
+    group = WATER.replace('"bed.dry"', '{ type = "output.off", source = "owner" }')
+    bed, _ = await armed(cluster, more=group)
+    anna, first = await visitor(bed.machine, "anna", "own"), (await bed.history())[-1].seq
+    for name, given in (("outputs.off", {"name": "valve", "seconds": 60}), ("disarm", {}), ("stop_all", {})):
+        await anna.call("outputs.on", "bed", name="valve", seconds=60)
+        await anna.call(name, "bed", **given)
+        await anna.call("outputs.auto", "bed", name="valve")
+        await bed.arm()
+        await settle(5)
+    assert len(await bed.history("run.started")) == 3
+    named = [each for each in await bed.history(stream="outputs") if "person" in each.data]
+    assert {(each.source, each.data["person"]) for each in named if each.seq > first} == {("owner", "anna")}
+    assert {each.type[7:] for each in named} == {"off", "overridden", "disarmed", "stopped"}
+
+
+async def test_an_output_that_is_safe_when_on_is_made_safe_on_a_full_disk(cluster):
+    bed, relay = await armed(cluster, more='safe = "on"')
+    ben = await visitor(bed.machine, "ben", "operate")
+    await ben.call("outputs.off", "bed", name="valve", seconds=60)
+    assert not relay.is_on
+    bed.machine.store.full = True
+    await ben.call("outputs.on", "bed", name="valve")
+    assert relay.is_on
+
+
+async def test_a_stop_names_the_peers_whose_outputs_the_page_cannot_see(cluster):
+    bed, _ = await armed(cluster)
+    for name, allow in (("vents", "stop"), ("tank", "observe,stop"), ("cleo", "message")):
+        await bed.join((await (await cluster.holon(name)).invite(allow=allow)).ticket)
+    ben = await visitor(bed.machine, "ben", "operate")
+    await ben.call("stop_all")
+    assert (await ben.call("view.overview"))["out_of_sight"] == ["vents"]
+
+
+async def test_a_sensor_that_comes_and_goes_costs_no_more_writes(cluster):
+    whole, _, _ = await watched(cluster)
+    await visitor(whole.machine, "vera", "view")
+    await settle(60)
+    stored = list(whole.machine.runtime.view.scan(last_seen.SEEN))
+    for value in (999, 40) * 3:
+        await report(cluster, "zigbee2mqtt/bed1", {"soil_moisture": value})
+        await settle(last_seen.ASK_EVERY_S + 1)
+    assert stored and list(whole.machine.runtime.view.scan(last_seen.SEEN)) == stored
+
+
+@pytest.mark.parametrize("how", ["leaves"])
+async def test_nothing_is_kept_of_a_part_that_may_no_longer_be_observed(cluster, how):
+    whole, bed, _ = await watched(cluster)
+    await visitor(whole.machine, "vera", "view")
+    await settle(10)
+    await (bed.allow("greenhouse", remove="observe") if how == "revokes" else bed.disconnect("greenhouse"))
+    await settle(1)
+    await whole.machine.restart()
+    assert not list(whole.machine.runtime.view.scan(last_seen.SEEN))

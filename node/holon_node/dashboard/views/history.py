@@ -8,10 +8,11 @@ import trio
 from pydantic import AwareDatetime, Field
 
 from holon_node.automation.workflows import story as stories
-from holon_node.core.events import Filter, older
+from holon_node.core.events import Filter, older, read_page
 from holon_node.core.history import head
 from holon_node.core.reports import Report
 from holon_node.core.steps import Event, Scope
+from holon_node.dashboard.history_times import first_from
 from holon_node.dashboard.lines import Line, brief, is_routine, line_of
 from holon_node.dashboard.page_calls import PageCall, view
 from holon_node.dashboard.search import Search
@@ -26,12 +27,20 @@ EXAMINED_BYTES = 4 * 1024 * 1024
 _IN_A_TURN = 100  # then the node's other work gets one
 _BYTES_IN_A_TURN = 64 * 1024
 
+Words = Annotated[str, Field(max_length=200)]
+
 
 class HistoryPage(Report):
     events: tuple[Line, ...]
     before: int | None  # pass it to go on; None if there is no more
     reached: datetime | None  # the time of the oldest event that was looked at
     newest: int  # pass it as `after` to get only what happens from now on
+    start: int  # the number of the first event that is too late for this page
+
+
+class Later(Report):
+    before: int | None  # None if the page of the newest events is the next
+    found: int  # lines on the way there
 
 
 class Reading(Report):
@@ -54,7 +63,7 @@ async def history(
     *,
     type: Pattern | None = None,
     stream: Label | None = None,
-    words: Annotated[str, Field(max_length=200)] = "",
+    words: Words = "",
     routine: bool = True,
     before: Ordinal | None = None,
     after: Ordinal | None = None,
@@ -63,7 +72,7 @@ async def history(
     """Does a bounded amount of work, so a page may be empty and still have more before it."""
     wanted, search, found = Filter(type, stream), Search(words), list[Line]()
     newest, examined, examined_bytes, reached = head(call.scope()).seq, 0, 0, None
-    before = before or (newest + 1 if until is None else _first_from(call.scope(), until))
+    start = before = before or (newest + 1 if until is None else first_from(call.scope(), until))
     while before and len(found) < SHOWN and examined < EXAMINED and examined_bytes < EXAMINED_BYTES:
         await trio.lowlevel.checkpoint()
         events = _next_turn(call.scope(), wanted, before, min(_IN_A_TURN, EXAMINED - examined))
@@ -79,7 +88,7 @@ async def history(
                 found.append(brief(line))
             if len(found) >= SHOWN:
                 break
-    return HistoryPage(events=tuple(found), before=before, reached=reached, newest=newest)
+    return HistoryPage(events=tuple(found), before=before, reached=reached, newest=newest, start=start)
 
 
 def _next_turn(scope: Scope, wanted: Filter, before: int, most: int) -> list[Event]:
@@ -98,16 +107,24 @@ def _size(event: Event) -> int:
     return sum(len(each.stored if isinstance(each, Packed) else str(each)) for each in values)
 
 
-def _first_from(scope: Scope, time: datetime) -> int:
-    """The number of the first event at or after that time, by bisection over the events that are kept."""
-    low, high = 1, head(scope).seq + 1
-    while low < high:
-        middle = (low + high) // 2
-        if (event := next(older(scope, Filter(), middle + 1), None)) is None or event.time < time:
-            low = middle + 1
-        else:
-            high = event.seq
-    return low
+@view("history_later", role="view", holons="shared")
+async def history_later(
+    call: PageCall, start: Ordinal, *, stream: Label | None = None, words: Words = "", routine: bool = True
+) -> Later:
+    """Finds where the page ends that follows one whose `start` is given. It does a bounded amount of work."""
+    wanted, search = Filter(stream=stream), Search(words)
+    cursor, found, examined, examined_bytes = start - 1, 0, 0, 0
+    while found < SHOWN and examined < EXAMINED and examined_bytes < EXAMINED_BYTES:
+        await trio.lowlevel.checkpoint()
+        page = read_page(call.scope(), wanted, cursor, min(_IN_A_TURN, SHOWN - found))
+        for event in page.events:
+            found += (routine or not is_routine(call, event)) and search.finds(call, line_of(call, event))
+            examined, examined_bytes = examined + 1, examined_bytes + (size := _size(event))
+            if size >= _BYTES_IN_A_TURN // _IN_A_TURN:
+                await trio.lowlevel.checkpoint()
+        if (cursor := page.cursor) >= head(call.scope()).seq:
+            return Later(before=None, found=found)
+    return Later(before=cursor + 1, found=found)
 
 
 @view("story", role="view", holons="shared")

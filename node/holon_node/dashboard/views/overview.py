@@ -13,6 +13,7 @@ from holon_node.core import history
 from holon_node.core.config import CONFIGS
 from holon_node.core.damage import Damaged
 from holon_node.core.events import Filter, kept_event, newest
+from holon_node.core.grants import permits
 from holon_node.core.holons import HOLONS
 from holon_node.core.operations import Call
 from holon_node.core.reports import Report, as_time
@@ -20,10 +21,11 @@ from holon_node.core.steps import OWNER, Event, Scope
 from holon_node.dashboard import concerns, last_seen, logins
 from holon_node.dashboard.lines import Line, brief, line_of
 from holon_node.dashboard.page_calls import PageCall, view
-from holon_node.devices import readings, station_of, switching
+from holon_node.devices import last_stop, readings, station_of, switching
 from holon_node.peering.channels import routes
 from holon_node.peering.connections import peers
 from holon_node.upkeep.health import ask_afresh, parts
+from holon_protocol.connections import State
 from holon_protocol.devices import OutputStatus, SensorStatus
 
 ALERTS = 5
@@ -42,9 +44,8 @@ class Part(Report):
     sensors: tuple[SensorStatus, ...] = ()
     outputs: tuple[OutputStatus, ...] = ()
     has_controls: bool = False
-    by_hand: dict[str, str] = Field(
-        default_factory=dict
-    )  # by output, who started its run or keeps it at rest
+    # By output, who started its run or keeps it at rest.
+    by_hand: dict[str, str] = Field(default_factory=dict)
     were_armed: tuple[str, ...] = ()  # until the stop that is in force
 
 
@@ -65,6 +66,7 @@ class Overview(Report):
     problems: tuple[concerns.Shown, ...]  # the worst first
     notices: tuple[concerns.Shown, ...]
     parts: tuple[Part, ...]
+    out_of_sight: tuple[str, ...]  # while a stop is in force, peers that may have outputs and are not shown
     alerts: tuple[Alert, ...]
     free_bytes: int
     clock_is_synchronised: bool
@@ -143,6 +145,19 @@ async def _parts(call: PageCall, scopes: list[Scope]) -> list[Part]:
     return [*found, *(_distant_part(scope, part, answered[part.id]) for scope, part in observed)]
 
 
+def _out_of_sight(scopes: list[Scope], shown: list[Part]) -> list[str]:
+    """Those that allow only `stop`, and the parts beyond this page's limit."""
+    found = {
+        peer.id: peer.name
+        for scope in scopes
+        for peer in peers.all_peers(scope)
+        if peer.state is State.CONNECTED
+        and (permits(peer.granted, "stop") or permits(peer.granted, "observe"))
+        and scope.view.get(HOLONS, peer.id.encode()) is None
+    }
+    return sorted(found[each] for each in found.keys() - {part.id for part in shown})
+
+
 def _alerts(call: PageCall, scopes: list[Scope]) -> list[Alert]:
     found: list[tuple[Scope, Event]] = []
     alerts = []
@@ -163,7 +178,7 @@ async def overview(call: PageCall) -> Overview:
     scopes = call.scopes()
     routed = (routes.route_to(scope, part.id) for scope, part in _observed(scopes))
     listed = concerns.listed_for(call, checks, {each.peer: each.node for each in routed if each})
-    alerts = _alerts(call, scopes)
+    alerts, is_stopped = _alerts(call, scopes), any(each.key == last_stop.KEY for each in listed)
     for scope in (each for each in scopes if MODELS.of(each).named):
         cost = await spending.spending.run(Call(runtime, scope.id), {"days": 1})
         spent.append(Spent(name=scope.holon.name, today=cost.total, budget=cost.day_budget))
@@ -172,6 +187,7 @@ async def overview(call: PageCall) -> Overview:
         problems=tuple(each for each in listed if each.level != "notice"),
         notices=tuple(each for each in listed if each.level == "notice"),
         parts=tuple(shown_parts),
+        out_of_sight=tuple(_out_of_sight(scopes, shown_parts)) if is_stopped else (),
         alerts=tuple(alerts),
         free_bytes=runtime.store.free_bytes(),
         clock_is_synchronised=runtime.clock.stamp().synchronised,

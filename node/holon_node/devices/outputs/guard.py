@@ -162,10 +162,11 @@ class Guard:
         ends_ms = (self.held_until_ms, self.lease.until_ms if self.lease and self._is_by_hand else None)
         return max([0, *(each - self.now_ms for each in ends_ms if each is not None)])
 
-    def hold(self, hold_ms: int, *, source: str = OWNER) -> None:
+    def hold(self, hold_ms: int, *, person: str | None = None) -> None:
         """Sets the owner's override: code may not switch the output for that long. 0 ends it at once."""
         self.held_until_ms, self._is_by_hand = self.now_ms + hold_ms if hold_ms else None, False
-        self.recorder.note(self.recorder.entry("output.overridden", seconds=hold_ms / 1000), source=source)
+        entry = self.recorder.entry("output.overridden", seconds=hold_ms / 1000, person=person)
+        self.recorder.note(entry, source=OWNER)
         self.save()
 
     def start(self) -> None:
@@ -240,7 +241,9 @@ class Guard:
         self.drive.aim(lease.state, lease.until_ms)
         return True
 
-    def end(self, reason: str, *, source: str = NODE, cause: Cause | None = None) -> None:
+    def end(
+        self, reason: str, *, source: str = NODE, cause: Cause | None = None, person: str | None = None
+    ) -> None:
         """Ends the lease, if there is one."""
         self.endings += 1
         self.last_ending = reason
@@ -258,15 +261,18 @@ class Guard:
         ended_ms = lease.until_ms if 0 <= now_ms - lease.until_ms <= _PROMPT_MS else now_ms
         self.usage.end_at(ended_ms)
         self._return(Return(now_ms, True, timer_until_ms, lease.event))
-        entry = self.recorder.entry("output.off", reason=reason, seconds=(ended_ms - lease.started_ms) / 1000)
+        seconds = (ended_ms - lease.started_ms) / 1000
+        entry = self.recorder.entry("output.off", reason=reason, seconds=seconds, person=person)
         self.recorder.note(entry, source=source, cause=cause or Cause(event=lease.event))
         self.save()
 
-    def make_safe(self, reason: str, *, source: str = NODE, cause: Cause | None = None) -> None:
+    def make_safe(
+        self, reason: str, *, source: str = NODE, cause: Cause | None = None, person: str | None = None
+    ) -> None:
         """Commands the safe state, whoever switched the device on."""
         is_running = self.lease is not None
         self.safe_commands += 1
-        self.end(reason, source=source, cause=cause)
+        self.end(reason, source=source, cause=cause, person=person)
         if not is_running:
             self._return(self.returning or Return(self.now_ms))
 
@@ -289,13 +295,14 @@ class Guard:
         if self.lease is None:
             self.make_safe("armed")
 
-    def disarm(self, reason: str, *, source: str = NODE) -> None:
+    def disarm(self, reason: str, *, source: str = NODE, person: str | None = None) -> None:
         """Ends any lease. From then on the guard sends nothing, and only reports the state."""
-        self.end(reason, source=source)
+        self.end(reason, source=source, person=person)
         self.held_until_ms = None
         if self.is_armed:
             self.is_armed = False
-            self.recorder.note(self.recorder.entry("output.disarmed", reason=reason), source=source)
+            entry = self.recorder.entry("output.disarmed", reason=reason, person=person)
+            self.recorder.note(entry, source=source)
             self.save()
 
     def let_go(self) -> None:

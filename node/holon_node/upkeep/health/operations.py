@@ -185,6 +185,7 @@ async def acknowledge(call: Call, id: Reference) -> OpenConcern:
     for holon_id, concerns in tables.items():
         for each in concerns:
             if each.slot == named.slot or (is_shared and not each.via and each.key == named.key):
-                await Call(runtime, holon_id, call.actor).decide(partial(recording.acknowledge, each))
+                note = partial(recording.acknowledge, each, call.person)
+                await Call(runtime, holon_id, call.source).decide(note)
                 look_again(runtime, holon_id)
     return reports.open_concern(named.changed(is_acknowledged=True), with_details=True)

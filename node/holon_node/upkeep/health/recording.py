@@ -187,7 +187,7 @@ def _close(slot: Slot, gone_s: float, step: Step) -> None:
     step.put(ROWS, row_key(slot), None)
 
 
-def acknowledge(concern: Listed, step: Step) -> None:
+def acknowledge(concern: Listed, person: str | None, step: Step) -> None:
     key = row_key(concern.slot)
     row = step.get(ROWS, key)
     if row is None or is_worse(concern.level, row.concern.level):
@@ -196,10 +196,13 @@ def acknowledge(concern: Listed, step: Step) -> None:
         return
     else:
         step.put(ROWS, key, row.changed(concern=row.concern.changed(is_acknowledged=True)))
-    _record(step, events.ACKNOWLEDGED, concern, f"Acknowledged: {concern.sentence}", is_alert=False)
+    named = {"person": person} if person else {}
+    _record(step, events.ACKNOWLEDGED, concern, f"Acknowledged: {concern.sentence}", is_alert=False, **named)
 
 
-def _record(step: Step, event_type: str, concern: Listed, text: str, *, is_alert: bool, **more: int) -> int:
+def _record(
+    step: Step, event_type: str, concern: Listed, text: str, *, is_alert: bool, **more: int | str
+) -> int:
     about = {"id": concern.id, "holon": concern.holon, "name": concern.name, "key": concern.key}
     streams = (events.STREAM, history.ALERTS) if is_alert else (events.STREAM,)
     data = {**about, "level": concern.level, "text": text, **more}

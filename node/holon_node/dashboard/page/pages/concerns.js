@@ -107,7 +107,7 @@ export function verdict(loaded, sinceS, isUnsure) {
     title: withCode(worst.text),
     content: [particulars(worst), folded("more concern", others)],
   };
-  const stop = stops.length > 0 && stopNotice(stops, loaded.parts);
+  const stop = stops.length > 0 && stopNotice(stops, loaded);
   // A valve that would not close matters more than that it was told to.
   const isUrgent = worst?.level === "problem" && !worst.is_acknowledged && !worst.is_stale;
   const shown = (isUrgent ? [trouble, stop] : [stop, trouble]).filter(Boolean);

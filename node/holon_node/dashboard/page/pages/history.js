@@ -1,11 +1,11 @@
 // A holon's events, newest first, and any one of them with its causes and consequences.
 
 import { h } from "../dom.js";
-import { may, now, read, session, view } from "../node.js";
+import { may, read, session, view } from "../node.js";
 import { go, route, to } from "../route.js";
 import { back, button, chips, data, empty, facts, heading, pill, section } from "../widgets.js";
 import { capital, clock, day, moment, number, plain } from "../words.js";
-import { search } from "./history_search.js";
+import { later, search } from "./history_search.js";
 import { worded } from "./lines.js";
 import { showTranscript } from "./transcript.js";
 
@@ -53,11 +53,9 @@ const tone = ({ streams }) =>
         ? "good"
         : "";
 
-function author({ author, source, data }, holon) {
-  if (author) return `by ${author}`;
+function author({ acted, source, data }) {
+  if (acted) return acted;
   if (source.startsWith("did:")) return `by ${(source === data.peer && data.name) || "a peer"}`;
-  // The node does not tell a person's own login from an owner who acts as them.
-  if (source === "owner" && holon?.is_person) return `as ${holon.name}`;
   return `by the ${source.replace(":", " ")}`;
 }
 
@@ -70,18 +68,17 @@ function conversation(as, { type, task, data, seq }) {
   );
 }
 
-const byWhom = ({ author, headline }) => author && !headline.includes(author) && ` by ${author}`;
-
-function dayOf(time) {
-  const year = new Date(time).getFullYear();
-  return year === new Date(now()).getFullYear() ? day(time) : `${day(time)}, ${year}`;
+/** A headline may name the person already. */
+function byWhom({ author, acted, headline, type }) {
+  const isNamed = type.endsWith(".acted") || headline.endsWith(` by ${author}`);
+  return acted && !isNamed && ` ${acted}`;
 }
 
 function list(where, events) {
   const row = (event, place) => {
     const [label, href] = conversation(where.as, event) || [];
     return [
-      dayOf(event.time) !== (place && dayOf(events[place - 1].time)) && h("li.day", dayOf(event.time)),
+      day(event.time) !== (place && day(events[place - 1].time)) && h("li.day", day(event.time)),
       h(
         "li.line",
         { "data-key": event.seq },
@@ -152,10 +149,7 @@ function story(where, { causes, consequences, searched_to, groups, readings }, h
     back({ ...where, event: null }, "History"),
     heading(
       worded(event.headline),
-      `${moment(event.time)}, ${author(
-        event,
-        holons.find((each) => each.id === where.as),
-      )}`,
+      `${moment(event.time)}, ${author(event)}`,
       href && h("a.button", { href }, `Open the ${label.toLowerCase()}`),
     ),
     h(
@@ -224,7 +218,7 @@ function finder(where) {
 }
 
 function progress({ events, before, reached, isBusy, error }, { words, date }, kind) {
-  const so = reached && `Looked back to ${dayOf(reached).replace("Today", "today")}, ${clock(reached)}.`;
+  const so = reached && `Looked back to ${day(reached).replace("Today", "today")}, ${clock(reached)}.`;
   if (error) return h("p.bad-text", `${error.message} `, so);
   if (isBusy) return h("p.soft", "Looking further back… ", so);
   if (events.length) return !before && words && h("p.soft", "Nothing earlier matches.");
@@ -248,6 +242,10 @@ export function render({ as, holons, kind, found, story: told }, given) {
     isChosen: each.id === as,
   }));
   const newest = to({ ...where, before: null, date: null });
+  const goLater = async () => {
+    const before = await later(as, { ...KINDS[kind], words: where.words }, found.start);
+    if (before !== undefined) go({ ...where, before, date: null });
+  };
   return [
     heading("History", "Choose an event to follow it to its causes."),
     finder({ ...route(), as }),
@@ -256,7 +254,7 @@ export function render({ as, holons, kind, found, story: told }, given) {
     h(".progress", progress(found, where, kind)),
     h(
       ".tools.paging",
-      (where.before || where.date) && h("a.button", { href: newest }, "Newest"),
+      (where.before || where.date) && [h("a.button", { href: newest }, "Newest"), button("Later", goLater)],
       found.before &&
         !found.isBusy &&
         h("a.button", { href: to({ ...where, before: found.before }) }, "Earlier"),

@@ -4,14 +4,14 @@
 // reloads only ask for what is new.
 
 import { view } from "../node.js";
-import { redraw, route } from "../route.js";
+import { redraw, route, to } from "../route.js";
 
 const LINES = 50;
 const STEPS_UNASKED = 10; // with no words to find, it goes no further by itself
 const PAUSE_MS = 50;
 
 let asked = null; // the key of the latest search, which a slow answer to an earlier one must not replace
-let latest = null; // { key, events, before, reached, newest, steps, isBusy, error }
+let latest = null; // { key, events, before, reached, newest, start, steps, isBusy, error }
 
 const isShown = (found) => found === latest && route().page === "history" && !route().event;
 
@@ -39,6 +39,15 @@ async function goOn(found, as, wanted) {
     Object.assign(found, { isBusy: false, error }); // the next reload goes on from here
   }
   redraw();
+}
+
+/** The `before` of the next page towards the present: null for the newest, undefined if the reader left. */
+export async function later(as, wanted, start) {
+  const from = to(route());
+  let step = { before: start };
+  do step = await view("history_later", as, { ...wanted, start: step.before });
+  while (step.before && !step.found && to(route()) === from);
+  return to(route()) === from ? step.before : undefined;
 }
 
 export async function search(as, wanted) {

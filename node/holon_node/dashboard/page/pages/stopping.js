@@ -8,6 +8,7 @@ import { pill, withCode } from "../widgets.js";
 import { capital, plain } from "../words.js";
 import { sinceWhen } from "./lines.js";
 
+const NAMED = 8;
 const OUTCOMES = {
   safe: ["Confirmed safe", "good"],
   unconfirmed: ["Not confirmed", "bad"],
@@ -112,7 +113,7 @@ const mayRun = ({ answers, last_seen, outputs }) =>
   answers ? outputs.some((each) => each.armed) : !last_seen || outputs.length > 0;
 
 /** `stops` are the concerns that say so, one for each stopped holon. */
-export function stopNotice(stops, parts) {
+export function stopNotice(stops, { parts, out_of_sight: unseen }) {
   const stopped = parts.filter((part) => part.isStopped);
   const [here, elsewhere] = [stopped.filter((each) => !each.seen_by), stopped.filter((each) => each.seen_by)];
   const doubtful = parts.filter((each) => mayRun(each) || (each.isStopped && !each.outputs.every(isSafe)));
@@ -126,11 +127,13 @@ export function stopNotice(stops, parts) {
   const isWhole = !doubtful.length && !stops.some((each) => each.is_stale);
   const since = Math.min(...stops.map((each) => Date.parse(each.since)));
   const mayArm = may("own") && here.length > 0;
+  const whole = unseen.length ? "Everything on this page" : "Everything";
+  const some = unseen.length > NAMED ? [...unseen.slice(0, NAMED), "others"] : unseen;
   return {
     key: "stop",
     tone: "warn",
     seal: "stop",
-    title: isWhole ? `Everything is stopped${by}` : `Stopped${by.slice(1)}, but perhaps not everything`,
+    title: isWhole ? `${whole} is stopped${by}` : `Stopped${by.slice(1)}, but perhaps not everything`,
     content: [
       h(
         "p.soft.since",
@@ -138,6 +141,7 @@ export function stopNotice(stops, parts) {
         peers && ` The name is as ${peers} gave it.`,
       ),
       doubtful.length > 0 && h("p", h("strong", `Not known to be stopped: ${namesOf(doubtful)}.`)),
+      unseen.length > 0 && h("p", `This page cannot see whether anything runs in ${listed(some)}.`),
       h(
         "p.fix",
         `Nothing ${stopped.length ? `in ${namesOf(stopped)} ` : ""}switches until an owner arms it again.`,
