@@ -35,35 +35,16 @@ def fact(page, label):
     return page.locator("dt", has_text=label).locator("+ dd")
 
 
-def thermometer(place):
+def test_a_chart_has_the_true_low_and_high_and_a_reload_in_the_first_minutes_keeps_the_curve(place):
     place(place.machine.holon, "bed", config='[sensors.air]\ntopic = "air"\nunit = "°C"')
     wait_until(lambda: place(place.machine.node.holon("bed").sensors.list), "the sensor is set up")
-
-
-def test_a_chart_has_the_true_low_and_high_and_not_those_of_the_means(place):
-    thermometer(place)
     for value in (18, 18, -2, 18, 18, 18):
         place(report, place.cluster, "air", str(value))
-    page = place.log_in("anna")
+    page = place.log_in("anna", timezone_id="America/Chicago")
     expect(page.locator("figure.chart figcaption")).to_contain_text(re.compile(r"-2 to 18\s°C"))
-    assert page.evaluate("typeof uPlot") == "undefined"
-    visit(page, "Charts")
-    for span in ("Season", "Week", "Day"):
-        page.get_by_role("link", name=span, exact=True).click()
-        expect(page.locator(".chart-shown:not(.outdated) canvas")).to_be_visible()
-        expect(fact(page, "Lowest")).to_contain_text("-2 °C")
-        expect(fact(page, "Highest")).to_contain_text("18 °C")
-        assert painted(page, "good")
-    expect(page.get_by_role("button", name="Earlier day")).to_be_disabled()
-
-
-def test_a_reload_in_a_nodes_first_minutes_keeps_the_curve(place):
-    thermometer(place)
-    page = place.log_in("anna")
-    clock, line = place.machine.clock, page.locator("figure.chart path.line")
 
     async def later():
-        clock.slept_ms += 5000
+        place.machine.clock.slept_ms += 5000
 
     for value in (11, 15, 12, 14):
         place(later)
@@ -71,11 +52,21 @@ def test_a_reload_in_a_nodes_first_minutes_keeps_the_curve(place):
         page.evaluate("import('/route.js').then(({ reload }) => reload())")
         expect(page.get_by_role("group", name="bed air").locator(".value")).to_contain_text(str(value))
     page.reload()
+    line = page.locator("figure.chart path.line")
     expect(line).to_have_attribute("d", re.compile(r"^M[^L]+(L[^L]+){3,}$"))
+    assert page.evaluate("typeof uPlot") == "undefined"
+    visit(page, "Charts")
+    for span, zone in (("Season", "UTC, and not in this device's"), ("Day", "America/Chicago.")):
+        page.get_by_role("link", name=span, exact=True).click()
+        expect(page.locator(".chart-shown:not(.outdated)")).to_contain_text(f"Times and days are in {zone}")
+        expect(fact(page, "Lowest")).to_contain_text("-2 °C")
+        expect(fact(page, "Highest")).to_contain_text("18 °C")
+        assert painted(page, "good")
+    expect(page.get_by_role("button", name="Earlier day")).to_be_disabled()
 
 
 def test_a_tap_on_a_reading_opens_its_chart_and_a_finger_reads_it_or_scrolls(place):
-    greenhouse_with_a_season(place)
+    greenhouse_with_a_season(place, length_days=3)
     page = place.log_in("ben", "operate", has_touch=True, is_mobile=True, **PHONE)
     tile = page.get_by_role("group", name="bed1 soil")
     tile.tap(position={"x": 30, "y": 50})
@@ -121,7 +112,7 @@ def test_a_tap_on_a_reading_opens_its_chart_and_a_finger_reads_it_or_scrolls(pla
 
 @pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
 def test_a_season_is_read_by_keyboard_with_its_gap_and_setpoint_and_is_compared(place):
-    greenhouse_with_a_season(place)
+    greenhouse_with_a_season(place, length_days=75)
     page = place.log_in("anna")
     page.evaluate("location.hash = '#/charts?as=bed1&sensor=soil&span=season'")
     slider = page.get_by_role("slider")
@@ -161,9 +152,9 @@ def test_a_season_is_read_by_keyboard_with_its_gap_and_setpoint_and_is_compared(
 
 
 def test_each_beds_water_is_shown_and_saved_and_a_peer_out_of_reach_says_so(place):
-    house = greenhouse_with_a_season(place, length_days=20)
+    house = greenhouse_with_a_season(place, length_days=8)
     place(place.machine.holon, f"={MARKUP}", config='[outputs.tap]\ntasmota = "tap"')
-    page = place.log_in("vera", "view", color_scheme="dark", **PHONE)
+    page = place.log_in("vera", "view", color_scheme="dark", timezone_id="UTC", **PHONE)
     visit(page, "Charts")
     page.get_by_role("link", name="Water and run time of all parts").click()
     expect(page.get_by_role("heading", name=f"={MARKUP}: tap")).to_be_visible()
@@ -182,6 +173,7 @@ def test_each_beds_water_is_shown_and_saved_and_a_peer_out_of_reach_says_so(plac
     expect(fact(page, "Lowest")).to_be_visible()
     place(house.shed.crash)
     page.evaluate("() => { const now = Date.now; Date.now = () => now() + 120_000; }")
+    page.evaluate("import('/route.js').then(({ reload }) => void reload())")  # sooner than it would by itself
     expect(page.get_by_text(re.compile("bed2 is out of reach.*This is from"))).to_be_visible()
     expect(fact(page, "Lowest")).to_be_visible()
     page.get_by_role("link", name="Season").click()

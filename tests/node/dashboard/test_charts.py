@@ -301,3 +301,43 @@ async def test_csv_has_the_figures_of_sensors_series_and_no_formula_from_a_peer(
     ]
     assert [each["time"][11:] for each in readings[1:3]] == ["02:00:00+02:00", "02:00:00+01:00"]
     assert {(each["holon"], each["unit"]) for each in readings} == {("'@SUM(A1)", "'=1+1")}
+
+
+async def test_a_days_runs_have_their_true_times_where_those_explain_the_hour(cluster):
+    bed, _ = await armed(cluster, more=AIR)
+    clock = bed.machine.clock
+    clock.set(start := at("2027-01-15 05:59", "UTC"))
+    await bed.outputs.on("valve", seconds=120)
+    await settle(130)
+    # This hour also has a run of which the history knows nothing.
+    clock.set(start + 2 * HOUR_MS - 600_000)
+    await bed.outputs.on("valve", seconds=10)
+    await settle(20)
+    await fill(bed, {}, {"valve": [(clock.time_ms() - 300_000, 60_000)]})
+    clock.set(start + 4 * HOUR_MS - 600_000)
+    await bed.outputs.on("valve", seconds=120)
+    await settle(30)
+    (usage,) = (await chart(bed, "view"))["runs"]["usage"]
+    times = [[round((each - start) / 1000) for each in run] for (run,) in usage["times"].values()]
+    assert times == [[0, 60], [60, 120], [13_800, 13_830]] and len(usage["totals"]) == 4
+    assert not (await chart(bed, span="week"))["runs"]["usage"][0]["times"]
+
+
+async def test_a_holon_with_no_time_zone_has_the_readers_days_where_they_can_be_told(cluster):
+    house, whole = await watched(
+        cluster, AIR + '[outputs.fan]\ntasmota = "fan"\n[outputs.tap]\ntasmota = "tap"'
+    )
+    await fill(house, {}, {"tap": [(at("2027-01-13 21:00", "America/Chicago"), 60_000)]})
+
+    async def day_of_run(holon, **asked):
+        vera = await visitor(holon.machine, "vera", "view")
+        text = await vera.call("view.usage_chart", holon.name, output="tap", as_csv=True, **asked)
+        return [each["time"] for each in rows(text)]
+
+    for holon, peer in ((house, None), (whole, "house")):
+        assert await day_of_run(holon, peer=peer, zone="America/Chicago") == ["2027-01-13T00:00:00-06:00"]
+    for asked in ({"zone": "America/Chicago", "span": "season"}, {"zone": "Asia/Kolkata"}, {"zone": "../x"}):
+        assert await day_of_run(house, **asked) == ["2027-01-14T00:00:00+00:00"]
+    assert (await chart(house, zone="America/Chicago"))["grid"]["zone"] == "America/Chicago"
+    await house.apply(BERLIN + AIR)
+    assert (await chart(house, zone="America/Chicago"))["grid"]["zone"] == "Europe/Berlin"

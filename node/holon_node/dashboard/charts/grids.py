@@ -6,6 +6,7 @@ from typing import Literal
 from zoneinfo import ZoneInfo
 
 from holon_node.core.reports import Report
+from holon_node.core.typed.zones import read_zone
 from holon_node.devices import span_statistics
 from holon_node.upkeep.statistics import periods
 
@@ -16,6 +17,21 @@ DAYS: dict[Span, int] = {"day": 1, "week": 7, "season": 182}
 
 _DAY_MS = 24 * periods.HOUR_MS
 _EARLIEST = date(1972, 1, 1)  # so that two seasons before it are still after 1970
+
+
+def readers_zone(typed: str | None, span: Span, now_ms: int) -> str | None:
+    """The reader's time zone, if a holon that has none of its own can be charted in it.
+
+    That takes hours which begin with those of UTC. A season is read from whole days, which cannot be recut.
+    """
+    if typed is None or span == "season":
+        return None
+    try:
+        zone = ZoneInfo(name := read_zone(typed))
+    except ValueError:
+        return None
+    times = (datetime.fromtimestamp(now_ms / 1000 + days * 86_400, zone) for days in (0, DAYS["season"]))
+    return None if any((each.utcoffset() or timedelta()) % timedelta(hours=1) for each in times) else name
 
 
 class Grid(Report):

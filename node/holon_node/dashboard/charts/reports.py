@@ -2,9 +2,11 @@
 
 from datetime import date
 
+from holon_node.core.operations import Call
 from holon_node.core.reports import Report
 from holon_node.core.typed import units
-from holon_node.dashboard.charts.grids import Grid, Span, Window
+from holon_node.dashboard.charts.grids import Grid, Span, Window, readers_zone
+from holon_node.dashboard.charts.run_times import with_times
 from holon_node.dashboard.charts.setpoints import Setpoint, setpoints_of
 from holon_node.dashboard.charts.sources import Point, Source, Told, Usage
 from holon_node.dashboard.logins import Login
@@ -71,6 +73,7 @@ async def chart_of(
     *,
     before: bool,
     other: tuple[Source, str] | None,
+    reader: str | None,
 ) -> Chart:
     now_ms = source.scope.time_ms
 
@@ -79,7 +82,7 @@ async def chart_of(
         grid = window.grid((window.before if before else window).finest(now_ms))
         return window, grid, await source.tell(grid, sensor=sensor)
 
-    window, grid, told = await source.in_its_zone(read)
+    window, grid, told = await source.in_its_zone(read, readers_zone(reader, span, now_ms))
     curves, notes = [first := _curve(source, sensor, told, grid)], tuple[str, ...]()
     if other:
         second = await other[0].tell(grid, sensor=other[1])
@@ -90,18 +93,26 @@ async def chart_of(
         curve = _curve(source, sensor, await source.tell(earlier, sensor=sensor), earlier, first.unit)
         curves.append(curve.model_copy(update={"grid": earlier, "places": grid.places_of(earlier, span)}))
     has_setpoints = source.peer is None and not told.problem
+    runs = _part_usage(source, told, window, window.grid("hour") if grid.by == "5m" else grid, *notes)
+    if span == "day" and source.peer is None and runs.usage:
+        scope = Call(source.scope.runtime, source.scope.id).scope()  # as of now, for a run under way
+        runs = runs.model_copy(update={"usage": with_times(scope, runs.grid, runs.usage)})
     return Chart(
         grid=grid,
         curves=tuple(curves),
         setpoints=tuple(setpoints_of(source.scope, login, sensor, grid)) if has_setpoints else (),
-        runs=_part_usage(source, told, window, window.grid("hour") if grid.by == "5m" else grid, *notes),
+        runs=runs,
     )
 
 
-async def usage_of(source: Source, span: Span, until: date | None, only: str | None) -> PartUsage:
+async def usage_of(
+    source: Source, span: Span, until: date | None, only: str | None, reader: str | None
+) -> PartUsage:
     async def read(zone: str) -> PartUsage:
         window = Window.of(span, until, zone, source.scope.time_ms)
         grid = window.grid("hour" if span == "day" else "day")
-        return _part_usage(source, await source.tell(grid, only=only), window, grid)
+        # A day in another zone than its own is summed from its hours.
+        asked = grid if zone == source.zone or span == "season" else window.grid("hour")
+        return _part_usage(source, await source.tell(asked, only=only), window, grid)
 
-    return await source.in_its_zone(read)
+    return await source.in_its_zone(read, readers_zone(reader, span, source.scope.time_ms))

@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
+from pydantic import Field
+
 from holon_node.core.config import zone_of
 from holon_node.core.errors import HolonError
 from holon_node.core.holons import HOLONS
@@ -69,6 +71,8 @@ class Usage(Report):
     name: str
     is_meter: bool  # then its litres are measured. An output's are estimated
     totals: tuple[Total, ...]
+    # By cell, from when until when it ran, where that is known.
+    times: dict[int, tuple[tuple[int, int], ...]] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -98,7 +102,7 @@ class Told:
         return tuple(sorted(found.values()))
 
     def usage(self, grid: Grid) -> Iterator[Usage]:
-        half_ms = span_statistics.LENGTHS_MS[grid.by] / 2
+        half_ms = max(self.length_ms, span_statistics.LENGTHS_MS["hour"]) / 2
         for usage in (each for each in self.statistics.usage if each.kind in ("output", "meter")):
             found: dict[int, Total] = {}
             for each in usage.totals:
@@ -130,10 +134,14 @@ class Source:
         told = self.peer and self.scope.runtime.part(_PeerZones).of.get(self.peer.id)
         return told or zone_of(self.scope)
 
-    async def in_its_zone(self, read: Callable[[str], Awaitable[T]]) -> T:
+    async def in_its_zone(self, read: Callable[[str], Awaitable[T]], instead_of_utc: str | None) -> T:
         """A peer's zone is known only from its answer, so it may have to be asked again."""
-        found = await read(assumed := self.zone)
-        return found if self.zone == assumed else await read(self.zone)
+
+        def chosen() -> str:
+            return instead_of_utc if instead_of_utc and self.zone == "UTC" else self.zone
+
+        found = await read(assumed := chosen())
+        return found if chosen() == assumed else await read(chosen())
 
     async def observe(self, question: ObserveContent) -> ObservedContent:
         assert self.peer is not None

@@ -2,8 +2,10 @@
 
 from contextlib import suppress
 from datetime import date
+from typing import Annotated
 
 import trio
+from pydantic import Field
 
 from holon_node.core.errors import HolonError
 from holon_node.core.operations import Call
@@ -16,6 +18,8 @@ from holon_node.devices import series, span_statistics
 from holon_protocol.devices import DeviceName, ObserveContent
 
 PARTS = 24  # whose usage is shown together
+
+ReadersZone = Annotated[str | None, Field(max_length=64)]  # for a holon that has no time zone of its own
 
 
 class Choices(Report):
@@ -90,12 +94,15 @@ async def sensor_chart(
     until: date | None = None,
     before: bool = False,
     other: Other | None = None,
+    zone: ReadersZone = None,
     as_csv: bool = False,
 ) -> reports.Chart | str:
     """One sensor over the period that ends with the day `until`, beside another or the period before."""
     source = source_of(call, None, peer)
     second = (source_of(call, other.holon, other.peer), other.sensor) if other else None
-    found = await reports.chart_of(call.login, source, sensor, span, until, before=before, other=second)
+    found = await reports.chart_of(
+        call.login, source, sensor, span, until, before=before, other=second, reader=zone
+    )
     return spreadsheets.of_chart(found) if as_csv else found
 
 
@@ -107,6 +114,7 @@ async def usage_chart(
     peer: Reference | None = None,
     span: Span = "week",
     until: date | None = None,
+    zone: ReadersZone = None,
     as_csv: bool = False,
 ) -> Usages | str:
     """Water and run time: of one output, or else of every part."""
@@ -117,7 +125,7 @@ async def usage_chart(
     found: dict[int, reports.PartUsage] = {}
 
     async def find(place: int, source: Source) -> None:
-        found[place] = await reports.usage_of(source, span, until, output)
+        found[place] = await reports.usage_of(source, span, until, output, zone)
 
     async with trio.open_nursery() as nursery:
         for place, source in enumerate(sources[:PARTS]):

@@ -4,7 +4,8 @@
 //   curves     { tone, unit, isSecond, mean, low, high }, with a value for each cell. null is a gap
 //   bars       { unit, values }
 //   setpoints  { tone, dash, levels }, where each level is [since, low, high]
-//   lanes      { name, grid, totals }, an output's runs, painted under the curves
+//   lanes      { name, grid, totals, times }, an output's runs, painted under the curves. With `isDay`, an
+//              hour is wide enough to be taken for one long run, so it is never painted solid
 
 import { cellAt, marksOf } from "./chart_words.js";
 
@@ -59,21 +60,38 @@ function loneCells(values) {
   return given.filter((_, place) => has(place) && !has(place - 1) && !has(place + 1));
 }
 
-function paintLanes(plot, { grid, lanes }, colour) {
+function paintLanes(plot, { grid, lanes, isDay }, colour) {
   const { ctx, bbox } = plot;
   const px = uPlot.pxRatio;
   const x = (time) => Math.max(bbox.left, plot.valToPos(xOf(grid, time), "x", true));
   lanes.forEach((lane, place) => {
     const bottom = bbox.top + bbox.height + (place + 1) * LANE_PX * px;
     const longest = Math.max(...lane.totals.map(({ onS }) => onS));
+    const bar = (left, width, share, alpha) => {
+      const height = Math.max(2, (LANE_PX - 6) * Math.min(1, share)) * px;
+      ctx.fillStyle = faint(colour("water"), alpha);
+      ctx.fillRect(left, bottom - height, width, height);
+    };
+    const shade = (left, width) => {
+      ctx.fillStyle = faint(colour("water"), 0.1);
+      ctx.fillRect(left, bbox.top, width, bbox.height);
+    };
     for (const { cell, onS } of lane.totals.filter((each) => each.onS > 0)) {
       const [left, right] = [x(lane.grid.edges[cell]), x(lane.grid.edges[cell + 1])];
       const width = right - left > 4 * px ? right - left - px : Math.max(right - left, px);
-      const height = Math.max(2, ((LANE_PX - 6) * onS) / longest) * px;
-      ctx.fillStyle = colour("water");
-      ctx.fillRect(left, bottom - height, width, height);
-      ctx.fillStyle = faint(colour("water"), 0.1);
-      if (grid.by !== "day") ctx.fillRect(left, bbox.top, width, bbox.height);
+      if (lane.times[cell]) {
+        for (const [from, until] of lane.times[cell]) {
+          const trueWidth = Math.max(x(until) - x(from), 1.5 * px);
+          bar(x(from), trueWidth, 1, 1);
+          shade(x(from), trueWidth);
+        }
+      } else if (isDay) {
+        bar(left, width, 1, 0.18);
+        bar(left, width, onS / 3600, 1);
+      } else {
+        bar(left, width, onS / longest, 1);
+        if (grid.by !== "day") shade(left, width);
+      }
     }
     ctx.fillStyle = colour("line");
     ctx.fillRect(bbox.left, bottom, bbox.width, px);
@@ -182,10 +200,13 @@ export function paint(element, drawing, onready) {
 
   const { marks, isClock } = marksOf(grid, firstCell, element.clientWidth - 44 * axes.length);
   const isCentred = grid.by === "day" && marks.length === cells - firstCell;
-  const paintUnits = ({ ctx, width }) =>
+  // Each unit stands on top of its axis's numbers, or at the canvas's edge if it is longer than they are.
+  const paintUnits = ({ ctx, bbox }) =>
     axes.forEach(({ unit, stroke }, isRight) => {
-      Object.assign(ctx, { fillStyle: stroke, textAlign: isRight ? "right" : "left", textBaseline: "top" });
-      ctx.fillText(unit, isRight ? width * uPlot.pxRatio : 0, 0);
+      Object.assign(ctx, { fillStyle: stroke, textAlign: "left", textBaseline: "bottom" });
+      const [width, gap] = [ctx.measureText(unit).width, 5 * uPlot.pxRatio];
+      const left = isRight ? bbox.left + bbox.width + gap : bbox.left - gap - width;
+      ctx.fillText(unit, Math.max(0, Math.min(left, ctx.canvas.width - width)), bbox.top - gap);
     });
   const painting = (painter) => (plot) => {
     plot.ctx.save();

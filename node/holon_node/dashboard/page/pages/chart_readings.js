@@ -6,7 +6,7 @@ import { facts } from "../widgets.js";
 import { capital, count, plain } from "../words.js";
 import { plot, table } from "./chart_plot.js";
 import { HINT, firstCellOf, laneOf, notesOf, ran, runsInWords, waterInWords } from "./chart_usage.js";
-import { amount, cellAt, figure, nameOfCell, range, runTime, startOf } from "./chart_words.js";
+import { amount, cellAt, figure, nameOfCell, range, runTime, startOf, zoneInWords } from "./chart_words.js";
 
 const LONGEST_PAUSE_MS = 2 * 3_600_000;
 
@@ -115,11 +115,21 @@ export function prepare(chart) {
           : "no readings"
         : reading(cells[cell], unit),
   });
-  const laneRow = (lane, cell) => ({
-    swatch: "runs",
-    label: capital(lane.name) + (cell !== null && grid.by === "5m" ? ", in that hour" : ""),
-    value: ran(cell === null ? lane.sum : lane.at(laneCell(cell))),
-  });
+  const ranIn = (times, cell) => {
+    const [start, end] = [grid.edges[cell], grid.edges[cell + 1]];
+    const overlap = ([from, until]) => Math.max(0, Math.min(until, end) - Math.max(from, start));
+    return { onS: times.reduce((sum, each) => sum + overlap(each), 0) / 1000 };
+  };
+  const laneRow = (lane, cell) => {
+    const total = cell === null ? lane.sum : lane.at(laneCell(cell));
+    const isFine = cell !== null && grid.by === "5m";
+    const times = isFine && lane.times[laneCell(cell)];
+    return {
+      swatch: "runs",
+      label: capital(lane.name) + (isFine && !times && total?.onS ? ", in that hour" : ""),
+      value: ran(times ? ranIn(times, cell) : total),
+    };
+  };
   const levelAt = (setpoint, cell) => {
     const [, low = null, high] = setpoint.at(grid.edges[cell + 1] - 1) ?? [];
     return low === null ? "not known" : range(low, high, unit);
@@ -161,7 +171,8 @@ export function prepare(chart) {
   ];
   const label = `Chart of ${curves[0].label}`;
   const drawn = curves.filter(({ whole }, place) => whole || !place);
-  const drawing = { label, grid, firstCell, nowMs, curves: drawn, setpoints, lanes, read };
+  const isDay = runs.window.span === "day";
+  const drawing = { label, grid, firstCell, nowMs, curves: drawn, setpoints, lanes, isDay, read };
   const isEmpty = !curves.some(({ whole }) => whole) && !lanes.some(({ sum }) => sum.onS);
   return { parts: [runs], curves, drawing, rows, idle, isEmpty };
 }
@@ -175,7 +186,12 @@ export function render({ parts: [runs], curves, drawing, rows, idle, isEmpty }) 
     ...runs.notes,
     !isEmpty &&
       `The line is the mean of each ${period}, and the band goes from its lowest reading to its highest. ` +
-        `Times are in ${grid.zone}.`,
+        zoneInWords(grid),
+    lanes.some(({ totals, times }) => totals.some(({ cell, onS }) => onS && !times[cell])) &&
+      (runs.window.span === "day"
+        ? "A pale box is an hour in which an output ran, at times that are not known here. " +
+          "It is filled by the share of the hour that it ran."
+        : `A blue bar's height shows how long an output ran in that ${period}.`),
     !isEmpty && runs.peer && `The setpoints of ${runs.part} are on its own node's dashboard.`,
   ];
   const block = (title, content) => h("div", h("h3", title), content);

@@ -5,7 +5,7 @@ import { now } from "../node.js";
 import { facts, pill } from "../widgets.js";
 import { count, plain } from "../words.js";
 import { plot, table } from "./chart_plot.js";
-import { amount, cellAt, nameOfCell, runTime } from "./chart_words.js";
+import { amount, cellAt, nameOfCell, runTime, zoneInWords } from "./chart_words.js";
 
 export const HINT = "Touch or point to read values";
 
@@ -19,7 +19,7 @@ export function firstCellOf(grid, firstMs) {
   return Math.max(0, Math.min(cellAt(grid, firstMs), cells - FEWEST_CELLS[grid.by]));
 }
 
-export function laneOf(part, { name, is_meter, totals }) {
+export function laneOf(part, { name, is_meter, totals, times }) {
   const named = ([cell, onS, unconfirmedS, runs, litres, unknownS]) => {
     return { cell, onS, unconfirmedS, runs, litres, unknownS };
   };
@@ -34,6 +34,7 @@ export function laneOf(part, { name, is_meter, totals }) {
     isMeter: is_meter,
     grid: part.grid,
     totals: all,
+    times,
     at: (cell) => byCell.get(cell) ?? (isKnown(cell) ? NO_RUNS : null),
     sum: Object.fromEntries(Object.keys(NO_RUNS).map((key) => [key, sum(key)])),
     hasWater: is_meter || withWater > 0,
@@ -144,7 +145,7 @@ function card(part, { title, key, lane, drawing, rows }) {
       ["Run time", !lane.isMeter && runsInWords(lane)],
       ["Water", waterInWords(lane)],
     ]),
-    notesOf([...part.notes, `Times are in ${part.grid.zone}.`]),
+    notesOf([...part.notes, zoneInWords(part.grid)]),
     table(key, `Table of ${title}`, rows),
   );
 }

@@ -1,7 +1,8 @@
-// A chart's times and amounts in words. Its times are those of the holon's zone, and not of this device.
+// A chart's times and amounts in words. Its times are in the grid's zone, which may not be this device's.
 
 const HOUR_MS = 3_600_000;
 export const DAY_MS = 24 * HOUR_MS;
+export const DEVICE_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 const formatter = (options) => new Intl.DateTimeFormat([], { timeZone: "UTC", ...options }).format;
 const asClock = formatter({ hour: "numeric", minute: "2-digit" });
@@ -45,6 +46,13 @@ const endOf = (grid, cell) => asClock(grid.edges[cell + 1] + grid.offsets[cell])
 const hoursOf = (grid, cell) => `${asClock(wallTime(grid, cell))} to ${endOf(grid, cell)}`;
 export const nameOfCell = (grid, cell) =>
   grid.by === "day" ? dayOf(grid, cell) : `${dayOf(grid, cell)}, ${hoursOf(grid, cell)}`;
+
+export function zoneInWords({ zone, edges, offsets }) {
+  const isOurs = offsets.at(-1) === -60_000 * new Date(edges.at(-1)).getTimezoneOffset();
+  if (isOurs) return `Times and days are in ${zone}.`;
+  const remedy = zone === "UTC" ? " An owner can set a timezone in the part's configuration." : "";
+  return `Times and days are in ${zone}, and not in this device's ${DEVICE_ZONE}.${remedy}`;
+}
 
 export const daysLater = (date, days) =>
   new Date(Date.parse(date) + days * DAY_MS).toISOString().slice(0, 10);

@@ -14,7 +14,7 @@ import { loadLibrary } from "./chart_canvas.js";
 import { isHeld } from "./chart_plot.js";
 import * as readings from "./chart_readings.js";
 import * as usage from "./chart_usage.js";
-import { daysLater, nameOfWindow } from "./chart_words.js";
+import { DEVICE_ZONE, daysLater, nameOfWindow } from "./chart_words.js";
 
 /** Nothing here acts on a holon, so one chart may stay until the next has come. */
 export const SUBJECT = ["page"];
@@ -46,7 +46,7 @@ function goToDay(where, day, { offsets }) {
 }
 
 function ask(where, more = {}) {
-  const period = { peer: where.peer, span: spanOf(where), until: untilOf(where), ...more };
+  const period = { peer: where.peer, span: spanOf(where), until: untilOf(where), zone: DEVICE_ZONE, ...more };
   if (!where.sensor) return view("usage_chart", where.as, { output: where.output, ...period }, PATIENCE_MS);
   const other = where.sensor2 && { holon: where.as2, peer: where.peer2, sensor: where.sensor2 };
   const wanted = { sensor: where.sensor, other, before: Boolean(where.before), ...period };
