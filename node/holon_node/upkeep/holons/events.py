@@ -4,7 +4,9 @@ from holon_node.core.event_types import EVERY_FIELD, Family
 from holon_node.core.holons import CHARTER_CHANGED
 
 HOLON = Family("holon", "config", lasting=True)
-HOLON.add("holon.created", "The holon was created.", "name id kind", "{name} was created")
+HOLON.add(
+    "holon.created", "The holon was created.", "name id kind person", "{name} was created", shown="person"
+)
 
 CONFIG = Family("config", "config", "author", lasting=True)
 CONFIG.add(
