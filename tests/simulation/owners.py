@@ -24,10 +24,10 @@ class Owners:
     def _pair(self):
         return self._chance.sample(self._world.members, 2)
 
-    async def send(self, pair=None, *, is_large=False):
-        """Between a given pair, the message never expires. A large one goes in fragments."""
+    async def send(self, pair=None, *, expires=None, is_large=False):
+        """Without a pair, all is left to chance. A large message goes in fragments."""
         is_large = is_large or (pair is None and self._chance.random() < 0.08)
-        await self._send(*pair or self._pair(), None if pair else self._lifetime(), is_large)
+        await self._send(*pair or self._pair(), expires if pair else self._lifetime(), is_large)
 
     def _lifetime(self):
         return self._chance.choice([None, None, None, 0.5, 5, 30])

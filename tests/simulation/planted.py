@@ -69,7 +69,7 @@ BUGS = (
         "if key is None:",
         "if True:",
         needs="crash_at_commit send",
-        seed=34,
+        seed=1,
     ),
     Bug(
         "a duplicate is taken again",
@@ -87,7 +87,7 @@ BUGS = (
         "history.record(step, Entry(GAP,",
         "(step, Entry(GAP,",
         needs="restore send",
-        seed=24,
+        seed=30,
     ),
     Bug(
         "an envelope's age is not counted",
@@ -96,7 +96,7 @@ BUGS = (
         "age_ms >= lifetime_ms",
         "False",
         needs="follow send partition",
-        seed=22,
+        seed=29,
     ),
     Bug(
         "a signature is not checked",
@@ -105,7 +105,7 @@ BUGS = (
         "if not is_signed_by(",
         "if False and not is_signed_by(",
         needs="lie",
-        seed=1,
+        seed=21,
     ),
     Bug(
         "a refused offer stays open",
@@ -114,7 +114,7 @@ BUGS = (
         "record.course.offer == refused.envelope.hash",
         "False",
         needs="offer allow",
-        seed=25,
+        seed=9,
     ),
     Bug(
         "a restored holon adopts no outcome",
@@ -123,7 +123,7 @@ BUGS = (
         "return True",
         "return False",
         needs="restore offer",
-        seed=26,
+        seed=7,
     ),
     Bug(
         "a revised verdict is counted on top",
@@ -132,7 +132,7 @@ BUGS = (
         ".plus(old, -1)",
         ".plus(old.changed(balance=0), -1)",
         needs="offer",
-        seed=19,
+        seed=8,
     ),
     Bug(
         "a new seat signs the wrong head",
@@ -141,7 +141,7 @@ BUGS = (
         "last.seq, last.hash)",
         "last.seq, last.hash if step.holon.seat.epoch == 1 else bytes(32))",
         needs="change_key",
-        seed=2,
+        seed=29,
     ),
     Bug(
         "a restart forgets the day's usage",
@@ -150,7 +150,7 @@ BUGS = (
         "Usage(now, kept)",
         "Usage(now, kept and kept.changed(spans=[(each[0], each[0]) for each in kept.spans]))",
         needs="switch kill",
-        seed=7,
+        seed=11,
     ),
     Bug(
         "max_per_day is ignored",
@@ -159,7 +159,7 @@ BUGS = (
         "if settings.day_ms and",
         "if False and",
         needs="switch",
-        seed=25,
+        seed=12,
     ),
     Bug(
         "a renewal starts max_on afresh",
@@ -258,7 +258,7 @@ BUGS = (
         "return ",
         "return True or ",
         needs="lie offer",
-        seed=22,
+        seed=39,
     ),
     Bug(
         "a move on an unknown task raises",
@@ -267,7 +267,7 @@ BUGS = (
         "if record is None:",
         "if False:",
         needs="offer",
-        seed=8,
+        seed=39,
     ),
     Bug(
         "a once call is not recorded before it begins",
@@ -276,7 +276,7 @@ BUGS = (
         "await decide_with_retry(self._call, partial(self._begin, position, entry))",
         "pass",
         needs="wake",
-        seed=1,
+        seed=25,
     ),
     Bug(
         "a restarted track forgets its calls",
@@ -285,7 +285,7 @@ BUGS = (
         "records.calls(call.scope(), execution.run, execution.track)",
         "[]",
         needs="wake",
-        seed=1,
+        seed=23,
     ),
     Bug(
         "a track that was cut short is not taken up",
@@ -294,7 +294,7 @@ BUGS = (
         "driver.open(name)",
         "pass",
         needs="wake",
-        seed=1,
+        seed=104,
     ),
     Bug(
         "an offer is accepted in its commit with no claim",
@@ -303,7 +303,7 @@ BUGS = (
         "_accept(step, server, record)",
         "worker_operations.agree(step, record, anyway=True)",
         needs="order",
-        seed=1,
+        seed=7,
     ),
     Bug(
         "an unfit offer is accepted in its commit",
@@ -312,7 +312,7 @@ BUGS = (
         "if is_sure and",
         "if",
         needs="order",
-        seed=1,
+        seed=75,
     ),
     Bug(
         "a served task that was cut short is done again",
@@ -321,7 +321,7 @@ BUGS = (
         "random(8), idempotent,",
         "random(8), True,",
         needs="order",
-        seed=1,
+        seed=13,
     ),
     Bug(
         "a deferred acknowledgement waits for ever",
@@ -339,7 +339,7 @@ BUGS = (
         "deposit.again_at = trio.current_time() + deposit.again_s",
         "pass",
         needs="mail",
-        seed=1,
+        seed=50,
     ),
     Bug(
         "mail is not acknowledged by mail",
@@ -348,7 +348,7 @@ BUGS = (
         "bool(seats or asked)",
         "asked",
         needs="mail",
-        seed=1,
+        seed=9,
     ),
     Bug(
         "a parcel's age is not counted",
@@ -357,16 +357,16 @@ BUGS = (
         "age_ms or 0",
         "0",
         needs="mail follow",
-        seed=1,
+        seed=11,
     ),
     Bug(
-        "a stream's cursor passes an event",
+        "only an answer's last event is stored",
         "streams",
-        "holon_node.peering.streams.batches:Batch.read",
-        "after=number_key(after)",
-        "after=number_key(after + 1)",
+        "holon_node.peering.streams.subscriber:_store",
+        "for event in told.events or ():",
+        "for event in (told.events or ())[-1:]:",
         needs="publish",
-        seed=1,
+        seed=13,
     ),
     Bug(
         "readings collapse to the oldest",
@@ -375,7 +375,7 @@ BUGS = (
         "if (superseded := ",
         "if key in self._taken:\n        return\n    if (superseded := ",
         needs="publish",
-        seed=1,
+        seed=42,
     ),
     Bug(
         "a restored publisher reports no gap",
@@ -384,7 +384,7 @@ BUGS = (
         ', "restored")',
         ")",
         needs="publish restore",
-        seed=1,
+        seed=120,
     ),
     Bug(
         "any peer may read a stream",
@@ -393,7 +393,7 @@ BUGS = (
         '(f"stream:{stream}",)',
         '(f"stream:{stream}", "stream:readings")',
         needs="publish",
-        seed=1,
+        seed=18,
     ),
     Bug(
         "a bundle's messages are not tied to its last",
@@ -411,7 +411,7 @@ BUGS = (
         "unverified.verify(seat.key, Purpose.BUNDLE)",
         "pass",
         needs="lie",
-        seed=1,
+        seed=3,
     ),
     Bug(
         "an overlapping bundle is taken whole",
@@ -420,7 +420,7 @@ BUGS = (
         "[*new, verified]",
         "[*verified.earlier, verified]",
         needs="lie",
-        seed=1,
+        seed=21,
     ),
     Bug(
         "a bundle with a refusal in it is skipped",
@@ -429,7 +429,7 @@ BUGS = (
         "return False",
         "return True",
         needs="send_together",
-        seed=1,
+        seed=19,
     ),
     Bug(
         "a peer's first hello is believed after its downgrade",
@@ -438,7 +438,7 @@ BUGS = (
         "frames.BUNDLES in extensions and",
         "frames.BUNDLES in vars(self._runtime).setdefault(self.node, extensions) and",
         needs="downgrade",
-        seed=1,
+        seed=32,
     ),
     Bug(
         "a valve does not wait for its pump",

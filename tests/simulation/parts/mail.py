@@ -51,6 +51,8 @@ class Mail(Part):
             to.host.die("switched off", power_cut=False, down_s=10)
             if self._is_small and chance.random() < 0.4:
                 await self._overfill(pair)
+            if chance.random() < 0.4:  # it is left in time, and expires at the keeper
+                await self._owners.send(pair, expires=8)
             await chance.choice([self._owners.send, self._owners.send, self._owners.send_many])(pair)
             await trio.sleep(chance.uniform(5, 9))
         if not world.is_stormy:

@@ -50,6 +50,9 @@ class Streams(Part):
         if luck < 0.15:
             with suppress(Down, HolonError):
                 await self._revoke()
+        elif luck < 0.35 and "restore" in self._world.plan.faults and self._world.mover is None:
+            await self._faults.restore(self._publisher.host)  # or a restore would seldom take events away
+            await self._emit()
         else:
             for _ in range(self._chance.choice([1, 1, 3])):
                 await (self._emit() if luck < 0.65 else self._record())
