@@ -51,11 +51,6 @@ class Call:
         return find_holon(self.runtime.view, self.acting)
 
     @property
-    def actor(self) -> str:
-        """Whom to name in events: the source, or the person who uses the owner's rights on the dashboard."""
-        return self.source
-
-    @property
     def person(self) -> str | None:
         """Who uses the owner's rights on the dashboard. The source stays `owner`, which workflows match."""
         return None

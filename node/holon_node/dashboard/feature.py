@@ -28,7 +28,8 @@ DASHBOARD = Feature(
     events=(events.WEB, events.SURFACE),
     on_prune=(indexes.forget_task,),
     reactions={
-        **dict.fromkeys(("web.invited", "connection.established", "connection.granted"), last_seen.wake),
+        **dict.fromkeys(("web.invited", "connection.established"), last_seen.wake),
+        "connection.granted": last_seen.on_granted,
         **dict.fromkeys(("connection.closed", "connection.blocked"), last_seen.forget_part),
     },
     services=(indexes.follow_people, last_seen.follow_parts),

@@ -34,13 +34,9 @@ class PageCall(Call):
         return self.name
 
     @property
-    def actor(self) -> str:
-        return PERSON_SOURCE + self.name
-
-    @property
     def author(self) -> Call:
         """A Call whose source is this person, for the events that record what they did."""
-        return Call(self.runtime, self.holon_id, self.actor)
+        return Call(self.runtime, self.holon_id, PERSON_SOURCE + self.name)
 
     def scopes(self) -> list[Scope]:
         """The holons that this person may look at, their own first."""

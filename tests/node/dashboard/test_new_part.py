@@ -57,4 +57,4 @@ async def test_a_parts_history_names_the_person_who_made_it(cluster):
     anna = await visitor((await cluster.holon("bed")).machine, "anna", "own")
     await anna.call("template.new", name="bed2", template="irrigation", answers=BED)
     (created,) = (await anna.machine.node.holon("bed2").events(type="holon.created")).events
-    assert created.source == "person:anna"
+    assert (created.source, created.data["person"]) == ("owner", "anna")

@@ -238,7 +238,7 @@ async def test_a_sensor_that_comes_and_goes_costs_no_more_writes(cluster):
     assert stored and list(whole.machine.runtime.view.scan(last_seen.SEEN)) == stored
 
 
-@pytest.mark.parametrize("how", ["leaves"])
+@pytest.mark.parametrize("how", ["revokes", "leaves"])
 async def test_nothing_is_kept_of_a_part_that_may_no_longer_be_observed(cluster, how):
     whole, bed, _ = await watched(cluster)
     await visitor(whole.machine, "vera", "view")

@@ -13,7 +13,7 @@ const PERMISSIONS = {
   task: "Offer tasks",
   introduce: "Introduce others",
   evidence: "Share opinions",
-  observe: "See readings",
+  observe: "See readings, past ones too",
   stop: "Stop outputs",
 };
 

@@ -79,9 +79,8 @@ def _create(
     holon = Holon(prefix=prefix, id=seat.holon, name=name, signed_seat=seat.signed, signed_card=card.signed)
     residence.enter(transaction, holon)
     transaction.put(SEATS, seat.hash, seat.signed)
-    step = Step(call.runtime, transaction, holon.id, call.actor)
-    seq = history.record(
-        step, Entry("holon.created", {"name": name, "id": holon.id, "kind": kind}, (STREAM,))
-    )
+    step = Step(call.runtime, transaction, holon.id, call.source)
+    data = {"name": name, "id": holon.id, "kind": kind} | ({"person": call.person} if call.person else {})
+    seq = history.record(step, Entry("holon.created", data, (STREAM,)))
     record_config(step.because_of(seq, call.source), parsed)
     return Created(name=name, id=holon.id)
