@@ -109,6 +109,12 @@ class Writer:
         self._later.append(decide)
         return True
 
+    async def commit_later(self) -> None:
+        """Commits at once what `decide_later` was given, unless the disk refuses it."""
+        if self._later:
+            with suppress(HolonError):
+                await self.decide(lambda _: None)
+
     async def catch_up(self) -> None:
         """Commits what the write buffers hold, unless the disk refuses it."""
         if any(buffer.is_waiting for buffer in self.buffers):
