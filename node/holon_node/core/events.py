@@ -169,15 +169,17 @@ async def follow(
     while_here: bool = False,
 ) -> Page:
     """The next committed events that match, however long they take to come."""
-    pruned, index = False, wanted.index
+    pruned, has_waited, index = False, False, wanted.index
     news = history.topic(holon_id) if index is None else history.index_topic(holon_id, index)
     while True:
         if while_here:
             check_here(runtime, holon_id)
         page = read_page(Scope(runtime, runtime.view, holon_id), wanted, after, limit)
+        # Nothing that came and was pruned during a wait can have matched, since it would have ended the wait.
+        pruned = pruned or (page.pruned and not has_waited)
         if page.events:
-            return page.model_copy(update={"pruned": True}) if pruned else page
-        after, pruned = page.cursor, pruned or page.pruned
+            return page if page.pruned == pruned else page.model_copy(update={"pruned": pruned})
+        after, has_waited = page.cursor, not page.more
         if page.more:
             await trio.lowlevel.checkpoint()
         else:

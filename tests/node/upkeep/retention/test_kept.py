@@ -115,6 +115,23 @@ async def test_an_undelivered_message_is_kept_and_its_late_refusal_is_recorded(p
     assert await a.texts("message.sent") == [] and not rows(a, "sent_as")
 
 
+async def test_a_waiting_reader_is_not_told_of_pruned_events_that_it_did_not_want(pair, nursery):
+    a, _ = pair
+    pages, after = [], (await a.emit("other")).seq
+
+    async def wait():
+        pages.append(await a.events(type="note", after=after, wait="30d"))
+
+    nursery.start_soon(wait)
+    await settle()
+    unwanted = (await a.emit("other")).seq
+    await grow_old(a)
+    assert unwanted not in await numbers(a)
+    await a.emit("note")
+    await settle()
+    assert [(len(page.events), page.pruned) for page in pages] == [(1, False)]
+
+
 async def test_readers_say_that_an_event_was_pruned_and_it_can_still_be_a_cause(pair):
     a, b = pair
     old = (await a.emit("note")).seq
