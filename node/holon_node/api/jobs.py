@@ -88,7 +88,8 @@ class Job:
         return self._call(partial(self._attach, file, content))
 
     async def _progress(self, text: str, data: Any, sent: Sequence[Any]) -> None:
-        await self._worker.task.progress(self.task.id, text, data=data, files=sent)
+        attached = {"files": sent} if sent else {}  # the first release knows no files
+        await self._worker.task.progress(self.task.id, text, data=data, **attached)
 
     async def _ask(self, question: str) -> Any:
         after = (await self._worker.task.ask(self.task.id, question)).last_event
@@ -161,13 +162,14 @@ class _Call:
         self._served = served
         self._job = job
 
-    async def complete(self) -> bool:
+    async def complete(self, *, may_release: bool) -> bool:
         """Returns whether that has also released the task."""
         job = self._job
         try:
             result, sent = await self._finished()
-            if sent := [*job._attached, *sent]:  # noqa: SLF001
-                await _stored(partial(self._worker.task.complete, job.task.id, result, files=sent))
+            if (sent := [*job._attached, *sent]) or not may_release:  # noqa: SLF001
+                attached: dict[str, Any] = {"files": sent} if sent else {}
+                await _stored(partial(self._worker.task.complete, job.task.id, result, **attached))
                 return False
             await _release(self._worker, job.task, completed=True, result=result)
             return True
@@ -334,13 +336,19 @@ class Server:
         if judge is None and (sure_inputs := served.sure_inputs()) is not None:
             self._terms["sure_inputs"] = sure_inputs
         self._running: dict[str, _Handling] = {}
+        self._is_node_old = False  # the first release has no skills, slots or files
 
     async def run(self, domain: str, idempotent: bool, task_status: Any) -> None:
+        has_opened = self._is_node_old = False
+
         async def hear(task: Task | None) -> None:
+            nonlocal has_opened
             if task is None:
-                await _stored(
-                    partial(call_by_name, self._worker, "skill.serve", domain=domain, **self._skill)
-                )
+                has_opened = True
+                if not self._is_node_old:
+                    await _stored(
+                        partial(call_by_name, self._worker, "skill.serve", domain=domain, **self._skill)
+                    )
                 task_status.started()
             elif (handling := self._running.get(task.id)) is None:
                 if task.state in (State.OFFERED, State.ACCEPTED):
@@ -360,7 +368,13 @@ class Server:
         with unwrapped():
             async with anyio.create_task_group() as handlers:
                 handlers.start_soon(self._pass_on_cancel)
-                await self._open_feed({"domain": domain, "idempotent": idempotent, **self._terms}, hear)
+                try:
+                    await self._open_feed({"domain": domain, "idempotent": idempotent, **self._terms}, hear)
+                except HolonError as error:
+                    if has_opened or error.code != "invalid":
+                        raise
+                    self._is_node_old = True  # or the domain is invalid, which this will say again
+                    await self._open_feed({"domain": domain, "idempotent": idempotent}, hear)
 
     async def _pass_on_cancel(self) -> None:
         """A handler that waits for a thread cannot notice a cancellation, and so cannot tell the thread."""
@@ -387,7 +401,7 @@ class Server:
         finally:
             self._free_slot(handling)
             del self._running[task.id]
-        if not handling.is_released:
+        if not (handling.is_released or self._is_node_old):
             with suppress(HolonError):  # the node then only leaves more of the claiming to this server
                 await _release(self._worker, task)
 
@@ -414,7 +428,9 @@ class Server:
         await anyio.lowlevel.checkpoint_if_cancelled()
         handling.job = Job(self._worker, task)
         try:
-            handling.is_released = await _Call(self._worker, handling.job, self._served).complete()
+            handling.is_released = await _Call(self._worker, handling.job, self._served).complete(
+                may_release=not self._is_node_old
+            )
         except Exception as error:
             log.info("Task %s failed", task.id, exc_info=True)
             if isinstance(error, HolonError) and error.code in AWAY:
@@ -426,7 +442,8 @@ class Server:
             await _stored(partial(self._worker.task.fail, task.id, text))
 
     async def _claim(self, offer: Task) -> Task:
-        task: Task = await call_by_name(self._worker, "task.claim", id=offer.id, seen=offer.last_event)
+        seen = {} if self._is_node_old else {"seen": offer.last_event}
+        task: Task = await call_by_name(self._worker, "task.claim", id=offer.id, **seen)
         return task
 
     async def _object(self, task: Task) -> Task | None:

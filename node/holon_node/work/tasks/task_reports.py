@@ -81,9 +81,10 @@ class Task(Report):
     price: int
     stake: int
     counter: Counter | None
-    question: TaskUpdate | None  # the one that waits for the requester's input
-    progress: TaskUpdate | None  # the latest
-    turn: Side | None  # who has to act next, until it has ended
+    # These three have defaults, so that a client can read the tasks of a node of the first release.
+    question: TaskUpdate | None = None  # the one that waits for the requester's input
+    progress: TaskUpdate | None = None  # the latest
+    turn: Side | None = None  # who has to act next, until it has ended
     overdue: bool
     provisional: bool  # `expired` by our own clock only; the worker's word can still change it
     cancelling: bool
