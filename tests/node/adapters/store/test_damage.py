@@ -10,7 +10,7 @@ import lmdb
 import pytest
 import trio
 
-from holon_node.adapters.store import checksums, database, failures, trees
+from holon_node.adapters.store import checksums, database, failures, trees, walks
 from holon_node.adapters.store.database import Database
 from holon_node.adapters.store.salvage import Hole, Salvage
 from holon_node.core.damage import Damaged
@@ -219,7 +219,8 @@ async def test_a_page_that_is_an_older_copy_of_itself_is_neither_served_nor_give
         assert store._trees.set_aside() == {"beds": {key: b"leek"}}
 
 
-async def test_the_leaves_below_a_lost_branch_are_salvaged_and_no_stale_one_is(whole):
+async def test_the_leaves_below_a_lost_branch_are_salvaged_and_no_stale_one_is(whole, monkeypatch):
+    monkeypatch.setattr(walks, "SMALL_TABLE_BYTES", 0)  # or the branch would have a spare copy
     rows = ROWS | dict.fromkeys(list(ROWS)[::3], b"leek")
     with closing(Database(whole, TABLES)) as store:
         await store.commit({"beds": rows})
