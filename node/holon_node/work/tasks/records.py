@@ -60,7 +60,7 @@ class Claim(Trusted, frozen=True, kw_only=True):
 
     server: bytes
     idempotent: bool
-    attempts: int = 1
+    attempts: int = 1  # 0 if the node claimed it for a server that ended before it was told
 
 
 class Record(Trusted, frozen=True, kw_only=True):

@@ -50,8 +50,7 @@ class _Server:
     slots: int  # 0 for a server that never calls `task.release`
     is_sure_of: Callable[[Any], bool] | None
     has_skill: bool = False  # it has published that, and so is ready
-    # The tasks that its feed has yet to deliver, and whether the node has claimed each for it.
-    unread: dict[str, bool] = field(default_factory=dict)
+    unread: dict[str, None] = field(default_factory=dict)  # the tasks that its feed has yet to deliver
     # The tasks that hold a slot or wait for one, and whether it has heard of each, and so will release it.
     taken: dict[str, bool] = field(default_factory=dict)
 
@@ -60,6 +59,9 @@ class _Servers:
     def __init__(self, runtime: Runtime) -> None:
         self.alive: dict[tuple[str, str], _Server] = {}
         self.ended = 0
+        self.untold: set[tuple[str, str]] = (
+            set()
+        )  # holon and task: claimed for a server, and not yet sent to it
 
     def of(self, scope: Scope, record: Record) -> _Server | None:
         return self.alive.get((scope.id, record.conditions.domain))
@@ -101,7 +103,7 @@ async def _serve(
         for record in records.open_tasks(call.scope()):
             is_ours = record.side is Side.WORKER and record.conditions.domain == domain
             if is_ours and (record.state is State.OFFERED or _can_repeat(record)):
-                server.unread[record.id] = False
+                server.unread[record.id] = None
                 if slots:
                     server.taken[record.id] = False
         await deliver(None)
@@ -129,11 +131,12 @@ async def _deliver_news(call: Call, server: _Server, deliver: Deliver[Task]) -> 
         if not server.unread:
             await call.runtime.signals.wait(server, history.end_topic(call.holon_id))
         for task_id in list(server.unread):
-            is_claimed = server.unread.pop(task_id)
+            del server.unread[task_id]
             if (record := records.get(scope := call.scope(), task_id)) is None:  # it ended, and was pruned
                 continue
             task = packed_report(scope, record)
-            if is_claimed and task.state is State.ACCEPTED:
+            is_ours = task.state is State.ACCEPTED and record.claim and record.claim.server == server.token
+            if is_ours and _take_untold(scope, task_id):
                 vars(task)["can"] = (_START, *task.can)
             if task.state in (State.OFFERED, State.ACCEPTED) and server.slots:
                 server.taken[task_id] = True
@@ -142,11 +145,20 @@ async def _deliver_news(call: Call, server: _Server, deliver: Deliver[Task]) -> 
             await deliver(task)
 
 
+def _take_untold(scope: Scope, task_id: str) -> bool:
+    """True at most once, for a task that the node has claimed and no server has heard of."""
+    untold = scope.runtime.part(_Servers).untold
+    was_untold = (scope.id, task_id) in untold
+    untold.discard((scope.id, task_id))
+    return was_untold
+
+
 def _tell(step: Step, entry: Entry) -> None:
     if entry.data["side"] != Side.WORKER or (record := records.get(step, entry.task or "-")) is None:
         return
     runtime, transaction = step.runtime, step.transaction
     server = runtime.part(_Servers).of(step, record)
+    _take_untold(step, record.id)
     if entry.type == "task.completed" and transaction.will_act((server, release, record.id)):
         return  # the server's own doing
     if entry.type == "task.offered" and server is not None and server.slots:
@@ -154,8 +166,12 @@ def _tell(step: Step, entry: Entry) -> None:
         # still be judging the offer that a revision replaces.
         is_first = entry.follows is None
         transaction.decide_last(partial(_take_slot, runtime, step.id, server, record.id, is_first))
-    news = partial(_add_news, runtime, step.id, record.conditions.domain, record.id)
-    transaction.after_commit((_add_news, step.id, record.id), news)
+    _tell_after_commit(step, record)
+
+
+def _tell_after_commit(step: Step, record: Record) -> None:
+    news = partial(_add_news, step.runtime, step.id, record.conditions.domain, record.id)
+    step.transaction.after_commit((_add_news, step.id, record.id), news)
 
 
 REACTIONS = dict.fromkeys(("task.offered", *(f"task.{each}" for each in State if each not in OPEN)), _tell)
@@ -165,7 +181,7 @@ def _add_news(runtime: Runtime, holon_id: str, domain: str, task_id: str) -> Non
     """It looks for the server only now, since one that began during the commit has not seen the task."""
     server = runtime.part(_Servers).alive.get((holon_id, domain))
     if server is not None and len(server.unread) <= UNREAD_TASKS:
-        server.unread.setdefault(task_id, False)
+        server.unread[task_id] = None
         runtime.signals.fire(server)
 
 
@@ -186,7 +202,9 @@ def _take_slot(
     is_sure = server.is_sure_of({} if work.input is None else work.input)
     if is_sure and worker_operations.reason_to_reject(step, record) is None:
         _accept(step, server, record)
-        transaction.after_commit((server, task_id, _START), partial(server.unread.update, {task_id: True}))
+        transaction.after_commit(
+            (server, task_id, _START), partial(runtime.part(_Servers).untold.add, (holon_id, task_id))
+        )
 
 
 def _accept(step: Step, server: _Server, record: Record) -> Record:
@@ -199,7 +217,8 @@ SERVE = Feed("task.serve", Task, _serve, token=Exposure("read", scope=BY_DOMAIN)
 
 
 def _can_repeat(record: Record) -> bool:
-    return record.state is State.ACCEPTED and record.claim is not None and record.claim.idempotent
+    claim = record.claim
+    return record.state is State.ACCEPTED and claim is not None and (claim.idempotent or not claim.attempts)
 
 
 @command("task.claim", has_method=False, token=Exposure("once", "task.serve", BY_TASK))
@@ -220,9 +239,10 @@ def claim(step: Step, id: TaskReference, *, seen: Count | None = None) -> Task:
         if record.state is State.OFFERED and (reason := worker_operations.reason_to_reject(step, record)):
             return packed_report(step, worker_operations.end(step, record, Move.REJECT, Remark(text=reason)))
         return packed_report(step, _accept(step, server, record))
-    if not (_can_repeat(record) and server.idempotent and record.claim.attempts < ATTEMPTS):
+    attempts = 0 if _take_untold(step, record.id) else record.claim.attempts
+    if attempts and not (record.claim.idempotent and server.idempotent and attempts < ATTEMPTS):
         return packed_report(step, fail_cut_short(step, record))
-    again = Claim(server=server.token, idempotent=True, attempts=record.claim.attempts + 1)
+    again = Claim(server=server.token, idempotent=server.idempotent, attempts=attempts + 1)
     return packed_report(step, records.save(step, record.changed(claim=again)))
 
 
@@ -272,9 +292,11 @@ def _sweep(runtime: Runtime, transaction: Transaction) -> None:
 def sweep(step: Step, entry: Entry | None = None) -> None:
     for record in list(records.open_tasks(step)):
         server = step.runtime.part(_Servers).of(step, record)
-        if (
-            record.claim
-            and not record.claim.idempotent
-            and (not server or server.token != record.claim.server)
-        ):
+        if not record.claim or (server and server.token == record.claim.server):
+            continue
+        if _take_untold(step, record.id):  # it waits for the next server
+            _tell_after_commit(
+                step, records.save(step, record.changed(claim=record.claim.changed(attempts=0)))
+            )
+        elif not _can_repeat(record):
             fail_cut_short(step, record)
