@@ -1138,9 +1138,9 @@ class Task(Record):
     price: int
     stake: int
     counter: Counter | None
-    question: TaskUpdate | None
-    progress: TaskUpdate | None
-    turn: Side | None
+    question: TaskUpdate | None = None
+    progress: TaskUpdate | None = None
+    turn: Side | None = None
     overdue: bool
     provisional: bool
     cancelling: bool
