@@ -30,3 +30,4 @@ async def running(
 async def wind_down(runtime: Runtime) -> None:
     for closing in features_of(runtime).closings if runtime.network is not None else ():
         await closing(runtime)
+    await runtime.writer.commit_later()
