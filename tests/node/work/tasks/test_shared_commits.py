@@ -173,6 +173,44 @@ async def test_a_server_that_starts_while_an_offer_is_being_stored_hears_of_it(c
     assert (await a.task.wait(task.id, timeout=60)).state == "completed"
 
 
+@pytest.mark.parametrize("then", ["at once", "later", "after a restart"])
+async def test_a_task_whose_server_ended_before_it_was_told_is_done_once_by_the_next(cluster, then):
+    calls = []
+
+    async def pour():
+        calls.append("poured")
+        await trio.sleep_forever()
+
+    a, b, program = await serving(cluster, pour)
+    slow_down(b, 1)
+    task = await a.task.offer("birch", "Water", domain="water")
+    await settle(0.25)
+    program.cancel()
+    await settle(0.25 if then == "at once" else 10)
+    if then == "after a restart":
+        await b.machine.restart()
+        await settle(10)
+    program = await start(cluster, b, pour)
+    await settle(20)
+    assert (await b.state(task), calls) == ("accepted", ["poured"])
+    program.cancel()
+    await settle(0.25)
+    await start(cluster, b, pour)
+    await settle(20)
+    assert (await b.state(task), calls) == ("failed", ["poured"])
+
+
+async def test_an_orderly_stop_stores_an_acknowledgement_that_was_waiting(cluster):
+    a, b = await cluster.pair()
+    await a.send("birch", "Hello")
+    await settle(0.09)
+    assert (await a.standing()).undelivered == 1
+    await a.machine.stop()
+    await b.machine.stop()
+    await a.machine.start()
+    assert (await a.standing()).undelivered == 0
+
+
 async def test_no_more_are_accepted_than_there_are_slots(cluster):
     started, go = [], trio.Event()
 
