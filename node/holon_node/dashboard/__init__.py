@@ -6,8 +6,10 @@ until there is a login (`server.py`).
 
 Every request passes `gate.py`, which checks its host, origin and login, and then the login's role against the
 role that the operation declares (`roles.py`). The page acts through the node's ordinary operations, and
-`page_calls.py` records who asked. The page reads through `views/`, which nothing else calls, so the two can
-change together. Views pass events through `redaction.py`, which hides each field not declared as shown.
+`page_calls.py` records who asked, while `retries.py` does a repeated request once. The page reads through
+`views/`, which nothing else calls, so the two can change together. The larger views keep their work in
+`charts/`, `inbox/` and `group_form/`. Views pass events through `redaction.py`, which hides each field not
+declared as shown.
 
 `page/` is plain JavaScript with no build step. It waits for the history to grow, then loads its view again.
 Text only ever becomes a text node, because much of it was written by peers. A plugin's own page, called a

@@ -7,7 +7,7 @@ import { draftOf, forgetDraft, setDraft } from "../drafts.js";
 import { newKey, view } from "../node.js";
 import { button } from "../widgets.js";
 import { plain } from "../words.js";
-import { controlOf, isAbout, remarks } from "./group-fields.js";
+import { controlOf, isAbout, remarks } from "./group_fields.js";
 import { apply, askAndReview, comparison } from "./review.js";
 
 const CLASH = "Somebody else has changed this too. Your version is shown, and would replace theirs.";
