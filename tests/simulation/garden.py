@@ -187,6 +187,9 @@ class Garden:
                 await trio.sleep(chance.uniform(0, seconds + 3))
                 (other,) = next({*pair} - {name} for pair in INTERLOCKED if name in pair)
                 await (self._stop() if luck < 0.15 else self._on(other, 1))
+            elif luck > 0.75:  # a renewal
+                await trio.sleep(seconds * 0.8)
+                await self._on(name, MAX_ON_S - 2)
 
     async def _on(self, name, seconds):
         await self._world.command(

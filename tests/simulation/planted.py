@@ -150,7 +150,7 @@ BUGS = (
         "Usage(now, kept)",
         "Usage(now, kept and kept.changed(spans=[(each[0], each[0]) for each in kept.spans]))",
         needs="switch kill",
-        seed=11,
+        seed=25,
     ),
     Bug(
         "max_per_day is ignored",
@@ -168,7 +168,7 @@ BUGS = (
         "if guard.lease else 0",
         "if False else 0",
         needs="switch",
-        seed=1,
+        seed=2,
     ),
     Bug(
         "a restart leaves a run on",
@@ -177,7 +177,7 @@ BUGS = (
         "kept = self._kept",
         "return",
         needs="switch kill",
-        seed=79,
+        seed=72,
     ),
     Bug(
         "an output needs no rest",
@@ -186,7 +186,7 @@ BUGS = (
         "resting_ms(guard)",
         "0",
         needs="switch",
-        seed=1,
+        seed=72,
     ),
     Bug(
         "an interlock is ignored",
@@ -204,7 +204,7 @@ BUGS = (
         "self._insist_ms = self._clock.steady_ms() + _WIDENING_MS[0]",
         "pass",
         needs="switch trouble_device",
-        seed=52,
+        seed=21,
     ),
     Bug(
         "one echo passes an interlock",
@@ -213,7 +213,7 @@ BUGS = (
         "is_enough = self._taken >= _UNCONTRADICTED_TRIES",
         "is_enough = True",
         needs="switch trouble_device",
-        seed=52,
+        seed=237,
     ),
     Bug(
         "an echo counts as confirmation",
@@ -222,7 +222,7 @@ BUGS = (
         'self.evidence = "echoed"',
         "self._confirm()",
         needs="switch trouble_device",
-        seed=52,
+        seed=21,
     ),
     Bug(
         "a presumed off is reported safe",
@@ -231,7 +231,7 @@ BUGS = (
         "self.reached",
         "self.is_done",
         needs="switch trouble_device",
-        seed=124,
+        seed=21,
     ),
     Bug(
         "an overrun is not charged",
@@ -240,7 +240,7 @@ BUGS = (
         "self.usage.end_at(min(now_ms, ran_until_ms))",
         "pass",
         needs="switch trouble_device",
-        seed=4,
+        seed=72,
     ),
     Bug(
         "what a full disk dropped is not sent again",
@@ -456,7 +456,7 @@ BUGS = (
         "self._heard_ms + SILENCE_MS",
         "math.inf",
         needs="pumps",
-        seed=5,
+        seed=16,
     ),
     Bug(
         "an unconfirmed valve counts as open",
