@@ -1,7 +1,7 @@
 """What a seed's run is made of. Each seed leaves out a different half, so that no fault hides another."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 # With how often each is picked, if the seed has it at all.
 WORK = {
@@ -36,6 +36,7 @@ FAULTS = {
     "trouble_device": 1.5,
     "downgrade": 1,
 }
+_LATENCIES_S, _FLUSHES_S = (0.001, 0.02, 0.2), (0, 0.01, 0.1)
 LONG_EVERY = 25
 PUMPS_EVERY = 199  # such a seed costs as much as ten others. A prime, so that few are also long
 
@@ -73,6 +74,12 @@ class Plan:
         return 4 * (self.latency_s + self.flush_s) + 0.05
 
 
+def for_pumps(plan, seed):
+    """Drawn apart, so that a change to WORK or FAULTS leaves these costly seeds as they were."""
+    chance = random.Random(f"pumps 5141 {seed}")
+    return replace(plan, latency_s=chance.choice(_LATENCIES_S), flush_s=chance.choice(_FLUSHES_S))
+
+
 def plan_of(seed):
     chance = random.Random(f"plan {seed}")
 
@@ -94,8 +101,8 @@ def plan_of(seed):
         machines=chance.choice([2, holons]),
         steps=chance.randint(12, 24) * (4 if seed % LONG_EVERY == 0 else 1),
         pace_s=chance.choice([8, 20] if "switch" in work else [0.3, 3, 8]),
-        latency_s=chance.choice([0.001, 0.02, 0.2]),
-        flush_s=chance.choice([0, 0.01, 0.1]),
+        latency_s=chance.choice(_LATENCIES_S),
+        flush_s=chance.choice(_FLUSHES_S),
         work=work,
         faults=faults or {"crash_at_commit": 1},
         fault_share=chance.uniform(0.15, 0.4),

@@ -456,7 +456,7 @@ BUGS = (
         "self._heard_ms + SILENCE_MS",
         "math.inf",
         needs="pumps",
-        seed=16,
+        seed=5,
     ),
     Bug(
         "an unconfirmed valve counts as open",

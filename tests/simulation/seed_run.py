@@ -26,7 +26,7 @@ from tests.simulation.oracles import bundles, chains, credit, messages, outputs,
 from tests.simulation.oracles.views import look
 from tests.simulation.owners import Owners
 from tests.simulation.parts import PARTS
-from tests.simulation.plans import plan_of
+from tests.simulation.plans import for_pumps, plan_of
 from tests.simulation.trace import Trace
 from tests.simulation.world import Member, World
 
@@ -109,7 +109,8 @@ def _true_signatures_remembered():
 
 async def _run(story, seed, trace, folder, violations):
     async with trio.open_nursery() as nursery:
-        world = World(nursery, seed, trace, folder)
+        plan = plan_of(seed) if story is _story else for_pumps(plan_of(seed), seed)
+        world = World(nursery, seed, plan, trace, folder)
         world.violations = violations
         trace.note("", "seeds", world.plan)
         await story(world)

@@ -14,7 +14,6 @@ from tests.kit.cluster import Cluster
 from tests.simulation.hosts import Down, Host
 from tests.simulation.network import Lan
 from tests.simulation.oracles import compatibility
-from tests.simulation.plans import plan_of
 
 ACKNOWLEDGED, REFUSED, UNKNOWN = "acknowledged", "refused", "unknown"
 
@@ -58,9 +57,9 @@ class Command:
 
 
 class World(Cluster):
-    def __init__(self, nursery, seed, trace, folder):
+    def __init__(self, nursery, seed, plan, trace, folder):
         super().__init__(nursery, seed)
-        self.plan, self.trace, self.folder = plan_of(seed), trace, folder
+        self.plan, self.trace, self.folder = plan, trace, folder
         # Apart, so that a change in what a node sends leaves a seed's steps much as they were.
         self.chance, self.luck = random.Random(f"steps {seed}"), random.Random(f"luck {seed}")
         self.lan = Lan(random.Random(f"lan {seed}"), trace, self.plan.latency_s)
