@@ -26,23 +26,30 @@ from holon_protocol.channels import Ack, AckContent, Resume, ResumeContent, Supe
 from holon_protocol.encoding import decode
 from holon_protocol.envelopes import Envelope, Header
 from holon_protocol.errors import Invalid
-from holon_protocol.frames import Carried, Enveloping, envelopes_in
+from holon_protocol.frames import Bundle, Carried, Enveloping, envelopes_in
 from holon_protocol.seats import open_seat
 from holon_protocol.signing import unwrap
 
 _TURN_ENVELOPES = 32  # verified before the other tasks get a turn
+_PORTION_BYTES = 256 * 1024  # the backlog can hold megabytes, and no timer fires during a decision
 
 log = logging.getLogger(__name__)
 
 
 def portions(carried: Sequence[Enveloping], envelopes: int) -> Iterator[Sequence[Enveloping]]:
-    """Cuts after each frame that brings the count to `envelopes`. A bundle counts for all its messages."""
-    start = count = 0
+    """Cuts after each frame that brings the count to `envelopes`, or the bodies to _PORTION_BYTES.
+
+    A bundle counts for all its messages.
+    """
+    start = count = size_bytes = 0
     for end, frame in enumerate(carried, 1):
         count += envelopes_in(frame)
-        if count >= envelopes or end == len(carried):
+        size_bytes += len(frame.body or b"")
+        if type(frame) is Bundle:
+            size_bytes += sum(len(each.body) for each in frame.earlier)
+        if count >= envelopes or size_bytes >= _PORTION_BYTES or end == len(carried):
             yield carried[start:end]
-            start, count = end, 0
+            start, count, size_bytes = end, 0, 0
 
 
 class EnvelopeDispatcher:

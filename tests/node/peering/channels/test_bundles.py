@@ -300,7 +300,18 @@ async def test_large_data_in_a_bundle_arrives_whole(cluster):
     assert (await a.verify()).ok
 
 
-async def test_no_decision_takes_much_more_than_its_share_of_one_read(cluster, monkeypatch):
+@pytest.mark.parametrize(
+    ("text", "bundle_sizes", "expected"),
+    [
+        ("", [60] * 5, [120, 120, 60]),
+        ("x" * 8192, [7] * 11, [35, 35, 7]),
+        ("x" * 8192, [1] * 70, [32, 32, 6]),
+    ],
+    ids=["many messages", "large bundles", "large single messages"],
+)
+async def test_no_decision_takes_much_more_than_its_share_of_one_read(
+    cluster, monkeypatch, text, bundle_sizes, expected
+):
     a = await cluster.holon("alder")
     puppet = await Puppet(cluster).join(a)
     monkeypatch.setattr(links, "DECISION_ENVELOPES", 100)
@@ -311,6 +322,7 @@ async def test_no_decision_takes_much_more_than_its_share_of_one_read(cluster, m
         decide(dispatcher, batch, transaction)
 
     monkeypatch.setattr(dispatch.EnvelopeDispatcher, "_decide_all", counting)
-    await puppet.say(*(bundle(puppet, [puppet.message("") for _ in range(60)]) for _ in range(5)))
-    assert acknowledged(await puppet.listen())[-1] == (300, False)
-    assert decided == [120, 120, 60]
+    said = [[puppet.message(text) for _ in range(size)] for size in bundle_sizes]
+    await puppet.say(*(bundle(puppet, each) if len(each) > 1 else each[0] for each in said))
+    assert acknowledged(await puppet.listen())[-1] == (sum(expected), False)
+    assert decided == expected
