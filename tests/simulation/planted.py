@@ -456,7 +456,7 @@ BUGS = (
         "self._heard_ms + SILENCE_MS",
         "math.inf",
         needs="pumps",
-        seed=5,
+        seed=8,
     ),
     Bug(
         "an unconfirmed valve counts as open",

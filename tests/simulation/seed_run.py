@@ -210,6 +210,8 @@ async def _calm(world, owners):
             for task in view.tasks.values():
                 if verb := tasks.way_to_end(world, task):
                     await owners.make_move(member, task.id, verb)
+                elif await tasks.is_left_to_owner(member, task):
+                    await owners.make_move(member, task.id, "fail")
 
     for pair in permutations(world.members, 2):
         await owners.send(pair)

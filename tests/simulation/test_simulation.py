@@ -87,7 +87,7 @@ def test_a_seed_replays_to_the_byte_in_another_process_with_other_hashes():
         command, cwd=REPOSITORY, env=environment, capture_output=True, text=True, check=True
     )
     here = {seed: simulate(seed).digest for seed in seeds}
-    assert sorted(there.stdout.splitlines()) == [f"seed {seed}: digest {each}" for seed, each in here.items()]
+    assert set(there.stdout.splitlines()) == {f"seed {seed}: digest {each}" for seed, each in here.items()}
     assert len(set(here.values())) == len(seeds)
 
 

@@ -54,6 +54,14 @@ def way_to_end(world, task):
     return None
 
 
+async def is_left_to_owner(member, task):
+    """An alert tells a restored worker that nothing takes up a task which its earlier copy accepted."""
+    if not (member.restored_s and task.side == "worker" and task.state == "accepted"):
+        return False
+    page = await member.api.events(type="task.reconciled", task=task.id)
+    return any("alerts" in each.streams and each.data["state"] == "accepted" for each in page.events)
+
+
 def all_ended(world, views, pairs):
     honest = {member.id for member in views}
     for member, view in views.items():
