@@ -15,7 +15,8 @@ from holon_protocol.parcels import Parcel
 from holon_protocol.tickets import Drop
 from holon_protocol.values import Items, Value
 
-USUAL_BYTES = 32 * 1024  # of envelopes, so that with a card most parcels are one piece
+# Of envelopes. With a card and acknowledgements, a parcel must fit in half of the least quota, 64 KiB.
+USUAL_BYTES = 24 * 1024
 CHANNELS = 4
 
 
