@@ -303,7 +303,7 @@ BUGS = (
         "_accept(step, server, record)",
         "worker_operations.agree(step, record, anyway=True)",
         needs="order",
-        seed=7,
+        seed=2,
     ),
     Bug(
         "an unfit offer is accepted in its commit",
@@ -339,7 +339,7 @@ BUGS = (
         "deposit.again_at = trio.current_time() + deposit.again_s",
         "pass",
         needs="mail",
-        seed=50,
+        seed=266,
     ),
     Bug(
         "mail is not acknowledged by mail",

@@ -15,7 +15,7 @@ from tests.simulation.plans import PUMPS_EVERY, plan_of
 from tests.simulation.planted import BUGS
 from tests.simulation.seed_run import simulate
 
-SEEDS = range(1, 41)
+SEEDS = range(1, 61)
 MUST_HAPPEN = (
     *("fault: write lost", "fault: slow spell", "fault: connection reset", "fault: partition one way"),
     *(
