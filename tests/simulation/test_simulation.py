@@ -29,7 +29,7 @@ MUST_HAPPEN = (
     *("counter: acknowledged", "cancel: acknowledged", "rate: acknowledged", "move: acknowledged"),
     *("fault: killed during a run", "fault: MQTT messages lost", "lie: forge"),
     *("fault: radio frames lost", "fault: dead battery", "status: echoed", "status: confirmed"),
-    *("called safe by stop-all", "called safe by make-safe", "called safe by output.confirmed"),
+    *("called safe by stop-all", "called safe by make-safe"),
     *("event: channel.gap", "event: holon.held", "balances other than 0", "output runs", "on: refused"),
     *("bundles taken", "wire: singly", "wire: fragments", "transcripts verified", "lie: forge_bundle"),
     *("fault: downgraded", "writes to an older node", "served: accepted in the offer's commit"),
@@ -49,6 +49,12 @@ def test_the_invariants_hold_through_every_kind_of_fault():
     assert not {each.seed: each.violations for each in outcomes if each.violations}
     counts = sum((each.counts for each in outcomes), Counter())
     assert not [what for what in MUST_HAPPEN if not counts[what]]
+
+
+@pytest.mark.slow
+def test_an_output_is_confirmed_safe_after_trouble_in_some_seed():
+    outcomes = map(simulate, seeds_with("trouble_device", 60))
+    assert any(each.counts["called safe by output.confirmed"] for each in outcomes)
 
 
 def seeds_with(name, number):
