@@ -1,5 +1,6 @@
 """Shows that the node is compiling, while a command waits for it."""
 
+import logging
 import sys
 import threading
 from collections.abc import Iterator
@@ -15,13 +16,27 @@ _PLAIN_LINE_EVERY_S = 3
 
 
 @contextmanager
+def own_compiles_shown() -> Iterator[None]:
+    """For a command that runs the sandbox in its own process. It prints only if something is compiled."""
+    log, handler = logging.getLogger("holon_plugins.cache"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("\r%(message)s" if sys.stderr.isatty() else None))
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+
+
+@contextmanager
 def progress_shown(home: Home) -> Iterator[None]:
     finished = threading.Event()
     client = Client(home, timeout_s=5, patient=True)
     watcher = threading.Thread(target=_watch, args=(client, finished), daemon=True)
     watcher.start()
     try:
-        yield
+        with own_compiles_shown():  # while the node is stopped, the command does the work itself
+            yield
     finally:
         finished.set()
         watcher.join()

@@ -1,7 +1,6 @@
 """`replay`: what a configuration would have done with recorded readings."""
 
 import io
-import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ import typer
 from holon_node.cli import console
 from holon_node.cli.client import Client
 from holon_node.cli.commands import Commands
+from holon_node.cli.compile_progress import own_compiles_shown
 from holon_node.cli.console import say
 from holon_node.cli.options import examples, lookback
 from holon_node.core.durations import lookback_ms
@@ -178,15 +178,10 @@ def _progress_shown() -> Iterator[Callable[[float], None]]:
             line = f"Replaying: {share * 100:.0f} %"
             print(f"\r{line}" if live else line, end="" if live else "\n", file=sys.stderr, flush=True)
 
-    # The first use of the sandbox on a machine compiles it, which takes a while and is logged.
-    compiling, handler = logging.getLogger("holon_plugins.cache"), logging.StreamHandler()
-    compiling.setLevel(logging.INFO)
-    compiling.addHandler(handler)
-    handler.setFormatter(logging.Formatter("\r%(message)s" if live else None))
     try:
-        yield show
+        with own_compiles_shown():
+            yield show
     finally:
-        compiling.removeHandler(handler)
         if live and due:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 

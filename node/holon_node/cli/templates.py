@@ -146,8 +146,6 @@ def create(home: Home, name: str, typed: str, pairs: Sequence[str], *, human: bo
         console.warn(warning)
     if _say_plan(name, plan) and asking and not typer.confirm("Create it?", True, err=True):
         raise HolonError("refused", "Nothing was made.")
-    if plan["plugins"] and not client.is_running():
-        console.hint("The first plugin on a machine compiles the sandbox, which can take a minute or two.")
     with progress_shown(home):
         return client.call("template.new", name=name, answers=answers, human=human, **source)
 

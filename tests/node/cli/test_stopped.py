@@ -11,6 +11,7 @@ from holon_node.assembly.features import FEATURES
 from holon_node.cli.app import app, app_for
 from holon_node.cli.client import OFFLINE
 from holon_node.core.features import Features
+from holon_plugins.errors import Failure
 from tests.kit.cli import InProcessCli
 from tests.needs import REPOSITORY
 
@@ -31,6 +32,16 @@ def test_a_stopped_home_can_be_configured_read_and_verified(node, tmp_path):
     node.run("new", "birch", "--from", tmp_path)
     assert node.json("config", "--as", "birch")["values"]["charter"]["purpose"] == "Prosper"
     assert "not running" in node.run("doctor", status=1).stdout
+
+
+def test_a_compile_is_announced_only_when_there_is_one(node, tmp_path, monkeypatch):
+    async def give_up(*_):
+        raise Failure("unavailable", "Not in this test.")
+
+    assert "ompil" not in node.run("new", "grove", "--from", "installation", "--yes").stderr
+    monkeypatch.setenv("HOLON_CACHE", str(tmp_path / "empty"))
+    monkeypatch.setattr("holon_plugins.cache.Cache._compile", give_up)
+    assert "Compiling Python" in node.run("new", "copse", "--from", "installation", "--yes", status=1).stderr
 
 
 def test_an_empty_file_does_not_wipe_the_configuration(node, tmp_path):
