@@ -111,14 +111,22 @@ def arm(
     """Allow outputs to be switched, which they cannot be until then. This lasts through restarts."""
     if every and (names or client.acting):
         raise typer.BadParameter("--all takes neither outputs nor --as")
-    holons = [client.acting]
+    holons = {"": client.acting}  # by name, where there can be several
     if every:
-        ids = [holon["id"] for holon in client.call("status")["holons"]]
-        holons = [each for each in ids if Client(client.home, each).call("outputs.list")]
-    answers = [Client(client.home, holon).call("arm", outputs=names or None) for holon in holons]
-    armed = {key: [each for answer in answers for each in answer[key]] for key in ("outputs", "warnings")}
-    client.show(armed, f"Armed: {listed(armed['outputs'])}.")
-    for warning in armed["warnings"]:
+        hosted = {holon["name"]: holon["id"] for holon in client.call("status")["holons"]}
+        holons = {
+            name: each for name, each in hosted.items() if Client(client.home, each).call("outputs.list")
+        }
+    armed: dict[str, list[str]] = {"outputs": [], "warnings": []}
+    outputs, warnings = [], []
+    for name, holon in holons.items():
+        answer = Client(client.home, holon).call("arm", outputs=names or None)
+        for key, so_far in armed.items():
+            so_far.extend(answer[key])
+        outputs += [f"{name}.{each}" if name else each for each in answer["outputs"]]
+        warnings += [f"{name}: {each}" if name else each for each in answer["warnings"]]
+    client.show(armed, f"Armed: {listed(outputs)}.")
+    for warning in warnings:
         console.warn(warning)
 
 
