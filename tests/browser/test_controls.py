@@ -118,6 +118,10 @@ def test_an_owner_makes_a_part_from_scanned_devices_and_connects_it(place, tmp_p
         check_accessible(page)
         tap(page.get_by_role("button", name="Irrigation"))
         page.get_by_label("Its name").fill("bed2")
+        page.get_by_label("Its port").fill(str(broker.tls_port))
+        press(page, "Look for devices")
+        expect(page.locator(".scan")).to_contain_text("out of reach")
+        expect(page.locator(".scan")).not_to_contain_text("battery")
         page.get_by_label("Its port").fill(str(broker.port))
         page.get_by_label("Your username").fill("grower")
         page.get_by_label("Its password").fill("HUSH horse")
@@ -146,7 +150,9 @@ def test_an_owner_makes_a_part_from_scanned_devices_and_connects_it(place, tmp_p
         submit(page, "Create")
         expect(page.locator(".next")).to_contain_text("It is not connected with anna, house yet.")
         press(page, "Connect…")
-        expect(page.locator("dialog")).to_contain_text("house may then see readings, stop outputs.")
+        expect(page.locator("dialog")).to_contain_text(
+            "house may then see readings, past ones too, stop outputs."
+        )
         check_accessible(page)
         submit(page, "Connect")
         expect(page.locator(".next")).to_contain_text("It is connected with anna, house.")

@@ -135,6 +135,7 @@ async def test_from_a_scan_with_no_holon_to_an_export(tmp_path, mosquitto, nurse
             node.run, *scan, f"127.0.0.1:{mosquitto.tls_port}", "--username", USERNAME, stdin=PASSWORD
         )
         assert "tls" in refused.stderr and PASSWORD not in refused.stderr
+        assert "battery" not in refused.stderr, "waking a sensor would not help"
         printed = (await aside(node.run, *scan, f"127.0.0.1:{mosquitto.port}")).stdout
         assert tomllib.loads(printed)["outputs"] == {"my_valve1": {"tasmota": "valve1", "max_on": "10m"}}
 

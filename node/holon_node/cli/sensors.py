@@ -101,7 +101,7 @@ def _say_scan(scan: Any) -> None:
         say()
     for problem in scan["problems"]:
         console.warn(problem)
-    if not scan["finds"]:
+    if not scan["finds"] and not scan["problems"]:
         console.hint(
             "No device was found. A battery sensor can be silent for an hour: wake it, or try --for 5m."
         )

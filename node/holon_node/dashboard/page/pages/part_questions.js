@@ -192,7 +192,8 @@ export class Questions {
         draw(
           outcome,
           problems.map((message) => h("p.bad-text", explained({ message }))),
-          h("p.soft", sum, " A battery sensor can be silent for an hour: wake it, and listen longer."),
+          (known.size > 0 || problems.length === 0) &&
+            h("p.soft", sum, " A battery sensor can be silent for an hour: wake it, and listen longer."),
         );
       } catch (error) {
         draw(outcome, h("p.bad-text", explained(error)));
