@@ -44,6 +44,9 @@ def test_an_owner_adds_changes_and_removes_a_group_in_a_form(place):
         page.get_by_label(f"Value of condition {number}").fill(value)
     page.get_by_label("Rest after a run").fill("45 min")
     page.get_by_label("Name", exact=True).fill("say")
+    expect(page.locator(".box > summary")).to_have_text(
+        ["sensor.readingsensor is soil, value is below 27,5 %", "1. sayRuns code"]
+    )
     page.get_by_label("Code", exact=True).fill(source := 'x = 1\nemit("bed.dry", streams=["notes"])')
     press(page, "Add track")
     page.keyboard.type("pause")

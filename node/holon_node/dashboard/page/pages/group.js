@@ -2,12 +2,11 @@
 
 import { settle } from "../actions.js";
 import { ask } from "../dialogs.js";
-import { h } from "../dom.js";
+import { draw, h } from "../dom.js";
 import { draftOf, forgetDraft, setDraft } from "../drafts.js";
 import { newKey, view } from "../node.js";
 import { button } from "../widgets.js";
-import { plain } from "../words.js";
-import { controlOf, isAbout, remarks } from "./group_fields.js";
+import { conditionText, controlOf, isAbout, remarks } from "./group_fields.js";
 import { apply, askAndReview, comparison } from "./review.js";
 
 const CLASH = "Somebody else has changed this too. Your version is shown, and would replace theirs.";
@@ -35,7 +34,12 @@ export async function editGroup(as, existing) {
   const unfolded = new Set();
   const root = h(".group-form");
 
-  const changed = () => setDraft(key, structuredClone(work));
+  let retitles = []; // each brings the title of an event or a track up to date with its fields
+
+  function changed() {
+    setDraft(key, structuredClone(work));
+    for (const retitle of retitles) retitle();
+  }
 
   /** For a change of the form's shape. `focus` is the id of the control that then gets the focus. */
   function reshape(change, focus) {
@@ -47,6 +51,7 @@ export async function editGroup(as, existing) {
   }
 
   function render(focus) {
+    retitles = [];
     const unplaced = new Set(findings);
     const take = (test) => [...unplaced].filter((each) => test(each.path, each) && unplaced.delete(each));
     const context = { changed, reshape, suggestions, take };
@@ -124,10 +129,10 @@ export async function editGroup(as, existing) {
       );
       const own = remarks(context.take((path) => isAbout(path, [list, at])));
       if (part.origin.startsWith("+")) unfolded.add(`${list} ${part.origin}`);
-      return h(
-        "li",
-        fold(`${list} ${part.origin}`, describe(part, at), [own, content, tools], "details.fold.box"),
-      );
+      const title = () => describe(part, at);
+      const box = fold(`${list} ${part.origin}`, title(), [own, content, tools], "details.fold.box");
+      retitles.push(() => draw(box.querySelector("summary"), title()));
+      return h("li", box);
     };
     const added = newPart(list === "tracks" ? "code" : "");
     const onclick = () => reshape(() => parts.push(added), `${added.origin} ${layouts[list].fields[0].key}`);
@@ -171,7 +176,7 @@ export async function editGroup(as, existing) {
     ];
     const triggerTitle = ({ fields }) => [
       h("strong", fields.type ?? fields.stream ?? fields.source ?? "An event"),
-      h("small", fields.where?.map(({ path, test, value }) => `${path} ${plain(test)} ${value}`).join(", ")),
+      h("small", fields.where?.map(conditionText).filter(Boolean).join(", ")),
     ];
     const schedule = kindFields(layouts.group, group);
     return [

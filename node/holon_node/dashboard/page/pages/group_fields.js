@@ -21,6 +21,8 @@ const LITERAL = { autocomplete: "off", autocapitalize: "off", spellcheck: "false
 
 let lastId = 0;
 
+export const conditionText = ({ path, test, value }) => path && `${path} ${TESTS[test] ?? test} ${value}`;
+
 export const isAbout = (path, start) => start.every((key, at) => path[at] === key);
 
 export function remarks(findings, withKeys = false) {
