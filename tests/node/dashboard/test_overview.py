@@ -11,7 +11,7 @@ from holon_node.dashboard import last_seen
 from holon_protocol.devices import StopContent
 from tests.kit.cluster import settle
 from tests.node.dashboard.visitors import visitor
-from tests.node.devices.setups import SOIL, armed, report
+from tests.node.devices.setups import SOIL, alerts, armed, report
 
 WATER = '[groups.water]\non = "bed.dry"\ntracks = [{ name = "wait", wait_for = { delay = "1s" } }]\n'
 
@@ -174,6 +174,26 @@ async def test_an_alert_of_another_holon_is_redacted_as_that_holons(cluster):
         (alert,) = (await (await visitor(alder.machine, name, role)).call("view.overview"))["alerts"]
         assert alert["event"]["headline"] == "birch sent a notice of harm"
         assert ("led to harm" in str(alert)) == (role == "own")
+
+
+async def test_a_concern_is_one_alert_however_many_holons_here_observe_the_part(cluster):
+    bed, _ = await armed(cluster)
+    machine = (whole := await cluster.holon("greenhouse")).machine
+    observers = [whole, await machine.holon("pump"), await bed.machine.holon("neighbour")]
+    for each in observers:
+        await each.join((await bed.invite(allow="observe")).ticket)
+    await bed.emit("bed.frost", {"text": "Frost."}, streams=["alerts"])
+    await settle(60)
+    await bed.machine.node.stop_all()
+    await settle(60)
+    assert [await alerts(each) for each in observers] == [["concern.opened"]] * 3
+
+    async def shown(where):
+        listed = (await (await visitor(where, "anna", "own")).call("view.overview"))["alerts"]
+        return [each["event"]["type"] for each in listed]
+
+    assert await shown(machine) == ["concern.opened"]
+    assert await shown(bed.machine) == ["output.stopped", "bed.frost"]
 
 
 async def test_a_damaged_event_does_not_take_the_switches_away(cluster):

@@ -1,9 +1,11 @@
 """How everything is doing now. It reads current state only, so a long history does not slow it."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from itertools import islice
+from heapq import merge
+from itertools import islice, repeat
 
 import trio
 from pydantic import Field
@@ -17,7 +19,7 @@ from holon_node.core.grants import permits
 from holon_node.core.holons import HOLONS
 from holon_node.core.operations import Call
 from holon_node.core.reports import Report, as_time
-from holon_node.core.steps import OWNER, Event, Scope
+from holon_node.core.steps import NODE, OWNER, Event, Scope
 from holon_node.dashboard import concerns, last_seen, logins
 from holon_node.dashboard.lines import Line, brief, line_of
 from holon_node.dashboard.page_calls import PageCall, view
@@ -29,6 +31,7 @@ from holon_protocol.connections import State
 from holon_protocol.devices import OutputStatus, SensorStatus
 
 ALERTS = 5
+_ALERTS_READ = 100  # of each holon
 OBSERVED = 50
 _TIMEOUT_S = 2.0
 _HOLDS_READ = 100
@@ -158,13 +161,29 @@ def _out_of_sight(scopes: list[Scope], shown: list[Part]) -> list[str]:
     return sorted(found[each] for each in found.keys() - {part.id for part in shown})
 
 
+def _latest_alerts(scopes: list[Scope]) -> Iterator[tuple[Scope, Event]]:
+    """Newest first. Every observer of a part records that part's concerns, but each is given only once.
+
+    A part in `scopes` has alerts of its own. For any other part, one observer speaks for all.
+    """
+    here, wanted = {scope.id for scope in scopes}, Filter(stream=history.ALERTS)
+    speakers: dict[tuple[str, object], str] = {}
+    lists = [zip(repeat(scope), islice(newest(scope, wanted), _ALERTS_READ)) for scope in scopes]
+    for scope, event in merge(*lists, key=lambda each: each[1].time, reverse=True):
+        is_concern = event.source == NODE and event.type.startswith("concern.")
+        about = event.data.get("holon", scope.id) if is_concern else scope.id
+        if about == scope.id:
+            yield scope, event
+        elif about not in here:
+            speaker = speakers.setdefault((event.type, event.data.get("id")), scope.id)
+            if speaker == scope.id:
+                yield scope, event
+
+
 def _alerts(call: PageCall, scopes: list[Scope]) -> list[Alert]:
-    found: list[tuple[Scope, Event]] = []
     alerts = []
     with suppress(Damaged):  # the concerns tell of that, and the rest of the page is still needed
-        for scope in scopes:
-            found += ((scope, each) for each in islice(newest(scope, Filter(stream=history.ALERTS)), ALERTS))
-        for scope, event in sorted(found, key=lambda each: each[1].time, reverse=True)[:ALERTS]:
+        for scope, event in islice(_latest_alerts(scopes), ALERTS):
             line = brief(line_of(replace(call, acting=scope.id), event))
             alerts.append(Alert(holon=scope.id, name=scope.holon.name, event=line))
     return alerts
