@@ -123,7 +123,7 @@ async def request(call: Call, target: _Target, asking: Asking) -> peer_list.Peer
                 if theirs
                 else "then try again."
             )
-            raise HolonError("unreachable", f"Could not reach its node. {error}.", fix) from None
+            raise HolonError("unreachable", f"Could not reach its node: {error}.", fix) from None
 
     def ask(step: Step) -> None:
         peer = _check(step, target)
