@@ -249,12 +249,13 @@ class Station:
         if connection.is_up and hub in self._outages:
             self._outages.remove(hub)
             self._recorder.note(self._recorder.entry(f"{family}restored", **where))
-        if connection.is_up or hub in self._outages:
+        if connection.is_up or connection.ended.is_set() or hub in self._outages:  # leaving is no outage
             return math.inf
         if now_ms < connection.down_since_ms + OUTAGE_MS:
             return connection.down_since_ms + OUTAGE_MS
         self._outages.add(hub)
-        text = f"{hub.name[0].upper()}{hub.name[1:]} {hub.place} is out of reach: {connection.failure}."
+        why = connection.failure or "it is being dialled"
+        text = f"{hub.name[0].upper()}{hub.name[1:]} {hub.place} is out of reach: {why}."
         self._recorder.warn(f"{family}lost", text, **where)
         return math.inf
 

@@ -7,6 +7,8 @@ import trio
 
 from holon_node import HolonError
 from holon_node.core.home import Home
+from holon_node.core.steps import Scope
+from holon_node.devices import station_of
 from tests.conftest import SEED
 from tests.kit.cluster import settle
 from tests.kit.relays import EspHome, Tasmota, Zigbee
@@ -232,6 +234,16 @@ async def test_a_broker_that_stays_away_is_one_alert(cluster):
     await settle(10)
     assert [each.type for each in await holon.history("mqtt.*")] == ["mqtt.lost", "mqtt.restored"]
     assert await alerts(holon) == ["mqtt.lost"]
+
+
+async def test_leaving_the_broker_as_the_node_stops_is_no_outage(cluster):
+    holon, _ = await armed(cluster)
+    await settle(HOUR)
+    station = station_of(Scope(holon.machine.runtime, holon.machine.runtime.view, holon.id))
+    await station.leave()
+    station.wake()  # the rest of a real node's stop takes long enough for a tick
+    await settle(1)
+    assert await alerts(holon) == []
 
 
 async def test_a_held_copy_makes_safe_what_it_switched_on_and_then_leaves_the_device_alone(cluster):
