@@ -1,10 +1,12 @@
 """Seeing a peer's devices, stopping its outputs, and tying ours to them. These envelopes are unnumbered."""
 
-from typing import Annotated, Final, Literal
+from typing import Annotated, Any, Final, Literal
 
-from pydantic import Field, StringConstraints, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import BeforeValidator, Field, StringConstraints
 
+from holon_protocol import limits
 from holon_protocol.charters import Name
+from holon_protocol.errors import Invalid
 from holon_protocol.identity import HolonId
 from holon_protocol.values import Count, Items, Text, Value, Word
 
@@ -39,7 +41,16 @@ KEY_CHARACTERS = 80
 WORDS = 300  # characters in an explanation
 
 DeviceName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
-Seconds = Annotated[float, Field(ge=0)]
+
+
+def _exact(number: object) -> object:
+    if type(number) is int and abs(number) > limits.COUNT:  # as a float it would be another number
+        raise ValueError("an integer must fit in 53 bits")
+    return number
+
+
+Number = Annotated[float, BeforeValidator(_exact)]
+Seconds = Annotated[float, Field(ge=0), BeforeValidator(_exact)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Words = Annotated[Text, Field(max_length=WORDS)]
 Position = Annotated[int, Field(ge=0, le=100)]
@@ -49,7 +60,7 @@ State = Literal["on", "off"] | Position
 class SensorStatus(Value):
     name: DeviceName
     state: Word  # ok, waiting, stale or fault
-    value: float | None = None  # only while it is ok
+    value: Number | None = None  # only while it is ok
     unit: Annotated[Text, Field(max_length=16)] = ""
     age_s: Seconds | None = None  # of its latest good reading
     fault: Words | None = None
@@ -110,9 +121,9 @@ class Bucket(Value):
 
     age_s: Seconds  # of its start
     count: Count
-    mean: float
-    low: float
-    high: float
+    mean: Number
+    low: Number
+    high: Number
 
 
 class Span(Value):
@@ -131,7 +142,7 @@ class Total(Value):
     on_s: Seconds = 0
     unconfirmed_s: Seconds = 0  # the part of that which the device did not confirm
     runs: Count = 0  # that began in it
-    litres: float | None = None  # measured by a meter, and estimated for an output
+    litres: Number | None = None  # measured by a meter, and estimated for an output
     unknown_s: Seconds = 0  # for so long a meter's input had no value
 
 
@@ -193,16 +204,20 @@ class ObservedContent(Value):
     statistics: Statistics | None = None
 
 
-def _or_none(given: object, validate: ValidatorFunctionWrapHandler) -> object:
-    try:
-        return validate(given)
-    except ValidationError:
-        return None
-
-
 class StopContent(Value):
-    # The person who asked, by the sender's word. A bad name is dropped, since it must not prevent the stop.
-    by: Annotated[Name | None, WrapValidator(_or_none)] = None
+    by: Any = None  # not a Name, since a bad one must not prevent the stop
+
+    @property
+    def person(self) -> str | None:
+        """Who asked, by the sender's word."""
+        try:
+            return _Named.parse({"name": self.by}).name
+        except Invalid:
+            return None
+
+
+class _Named(Value):
+    name: Name
 
 
 class Doubt(Value):

@@ -151,7 +151,7 @@ def test_an_owner_makes_a_part_from_scanned_devices_and_connects_it(place, tmp_p
         expect(page.locator(".next")).to_contain_text("It is not connected with anna, house yet.")
         press(page, "Connect…")
         expect(page.locator("dialog")).to_contain_text(
-            "house may then see readings, past ones too, stop outputs."
+            "house may then see present and past readings, stop outputs."
         )
         check_accessible(page)
         submit(page, "Connect")

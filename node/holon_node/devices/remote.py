@@ -240,7 +240,7 @@ def _stopped(scope: Scope, arrival: Arrival[Asking, StopContent]) -> None:
         last_stops = scope.runtime.part(_Questions).last_stops
         if last_stops.get((scope.id, sender)) != question:  # a repeat only asks how things stand
             last_stops[scope.id, sender] = question
-            station.stop(sender, last_stop.by_peer(peers.name_of(scope, sender), arrival.content.by))
+            station.stop(sender, last_stop.by_peer(peers.name_of(scope, sender), arrival.content.person))
         safety = safety_of(station, list(station.guards.values()))
         content = StoppedContent(
             safe=safety.safe, unconfirmed=safety.unconfirmed, doubts=safety.doubts or None

@@ -148,7 +148,7 @@ async def test_who_stopped_outlasts_a_restart(cluster, monkeypatch):
 
 @pytest.mark.parametrize("by", [7, "", "a\nb", "x" * 999, ["ben"]])
 def test_a_name_that_cannot_be_read_does_not_prevent_a_stop(by):
-    assert StopContent.parse({"by": by}).by is None
+    assert StopContent.parse({"by": by}).person is None
 
 
 async def test_whoever_switches_or_holds_an_output_is_named(cluster):

@@ -22,6 +22,7 @@ export class Refusal extends Error {
 /** By the node's clock, which stamps the events, and which may be far from this device's. */
 export const now = () => Date.now() + session.skewMs;
 export const may = (role) => ROLES.indexOf(session.me.role) >= ROLES.indexOf(role);
+export const busiestHolon = () => session.me.holons.toSorted((a, b) => b.groups - a.groups)[0].id;
 export const maySpeakAs = (holon) => may("own") || (may("operate") && holon === session.me.id);
 
 async function post(path, body, headers, patienceMs, abandon) {

@@ -13,7 +13,7 @@ const PERMISSIONS = {
   task: "Offer tasks",
   introduce: "Introduce others",
   evidence: "Share opinions",
-  observe: "See readings, past ones too",
+  observe: "See present and past readings",
   stop: "Stop outputs",
 };
 

@@ -35,11 +35,9 @@ async def test_an_answer_reaches_the_rater_travels_with_the_receipt_and_changes_
         assert [(e.witness, e.verdict, e.answer) for e in trust.answers] == [("alder", "bad", WORDS)]
         assert trust.score == pytest.approx(score, abs=0.001)
         assert not (await holon.trust(b.id, domain="art")).answers
-    page = await (await visitor(a.machine, "vera", "view")).call("view.peer", "alder", peer="birch")
-    assert [(e["domain"], e["answers"][0]["answer"]) for e in page["trust"]] == [
-        (None, WORDS),
-        ("water", WORDS),
-    ]
+    page = await (await visitor(a.machine, "vera", "view")).call("view.trust", "alder", peer="birch")
+    assert page["overall"]["answers"][0]["answer"] == WORDS
+    assert [(e["trust"]["domain"], e["verdicts"][0]["answer"]) for e in page["domains"]] == [("water", WORDS)]
     await c.vouch("alder", withdraw=True)
     assert not (await c.trust(b.id)).answers  # or anyone could put words on that page
 

@@ -3,7 +3,7 @@
 import { act } from "../actions.js";
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
-import { call, may, now, session, view } from "../node.js";
+import { busiestHolon, call, may, now, session, view } from "../node.js";
 import { button, chips, empty, heading, holonChips, section } from "../widgets.js";
 import { capital, clock, plain, span } from "../words.js";
 import { editConfiguration } from "./configuration.js";
@@ -17,8 +17,8 @@ const TARGET_PX = 45;
 const AHEAD = 0.04; // of the width, to the right of now
 
 export async function load({ as }) {
-  const holons = session.me.holons.toSorted((a, b) => b.groups - a.groups);
-  as ??= holons[0].id;
+  const { holons } = session.me;
+  as ??= busiestHolon();
   return { ...(await view("arrangement", as)), as, holons };
 }
 

@@ -1,7 +1,7 @@
 // A holon's events, newest first, and any one of them with its causes and consequences.
 
 import { h } from "../dom.js";
-import { may, read, session, view } from "../node.js";
+import { busiestHolon, may, read, session, view } from "../node.js";
 import { go, route, to } from "../route.js";
 import { back, button, chips, data, empty, facts, heading, pill, section } from "../widgets.js";
 import { capital, clock, day, moment, number, plain } from "../words.js";
@@ -36,8 +36,8 @@ function endOf(date) {
 }
 
 export async function load({ as, kind, words = "", before, date, event }) {
-  const holons = session.me.holons.toSorted((a, b) => b.groups - a.groups);
-  as ??= holons[0].id;
+  const { holons } = session.me;
+  as ??= busiestHolon();
   if (event) return { as, holons, story: await view("story", as, { seq: Number(event) }) };
   if (!Object.hasOwn(KINDS, kind)) kind = words ? "Everything" : "Notable";
   const from = before ? { before: Number(before) } : { until: date && endOf(date) };

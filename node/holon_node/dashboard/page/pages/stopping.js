@@ -16,7 +16,7 @@ const OUTCOMES = {
   "not-allowed": ["Not stopped", "bad"],
 };
 const WHY = {
-  "no-answer": "It may still be running.",
+  "no-answer": "If it has outputs, they may still be on.",
   "not-allowed": "It does not let this node stop it. Stop it on its own node.",
 };
 
