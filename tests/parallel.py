@@ -19,12 +19,11 @@ from tests.slow import is_left_out
 LONGEST = (
     "tests/end_to_end/test_installed.py::test_an_install",
     "tests/zigbee/",
-    "tests/browser/",
     "tests/interop/",
     "tests/end_to_end/test_installed.py",
     "tests/end_to_end/test_releases.py",
 )
-WAITING = (*LONGEST, "tests/end_to_end/", "tests/node/cli/")
+WAITING = (*LONGEST, "tests/browser/", "tests/end_to_end/", "tests/node/cli/")
 
 # Hundreds of processes import the same modules, and compiling them takes three times as long as importing.
 sys.dont_write_bytecode = False

@@ -15,10 +15,14 @@ MARKUP = "<img src=x onerror=alert(1)><b>"
 SOAK = '[groups.soak]\non = "output.on"\ntracks = [{ name = "wait", wait_for = { delay = "1h" } }]\n'
 
 
+def button(page, name):
+    """In the dialog, if one is open. Each try asks that afresh, since one may be opening or closing."""
+    within = page.locator("dialog[open], body:not(:has(dialog[open]))")
+    return within.get_by_role("button", name=name, exact=True)
+
+
 def press(page, name):
-    (page.locator("dialog") if page.locator("dialog").count() else page).get_by_role(
-        "button", name=name, exact=True
-    ).click()
+    button(page, name).click()
 
 
 def submit(page, verb):

@@ -2,6 +2,8 @@
 
 from playwright.sync_api import expect
 
+from tests.browser import steps
+
 _END_THE_REST = """async (it) => {
     while (it.closest("[aria-busy]")) await new Promise((resolve) => setTimeout(resolve, 10));
     document.body.classList.remove("settling");
@@ -14,8 +16,7 @@ def tap(button):
 
 
 def press(page, name):
-    place = page.locator("dialog") if page.locator("dialog").count() else page
-    tap(place.get_by_role("button", name=name, exact=True))
+    tap(steps.button(page, name))
 
 
 def submit(page, verb):

@@ -483,7 +483,7 @@ BUGS = (
         "self._line, self._reminded_ms = line, -math.inf",
         "self._line, self._reminded_ms, self.told = line, -math.inf, {}",
         needs="pumps",
-        seed=16,
+        seed=199,
     ),
     Bug(
         "a valve opens without a promise",
