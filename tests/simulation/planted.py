@@ -267,7 +267,7 @@ BUGS = (
         "if record is None:",
         "if False:",
         needs="offer",
-        seed=39,
+        seed=88,
     ),
     Bug(
         "a once call is not recorded before it begins",

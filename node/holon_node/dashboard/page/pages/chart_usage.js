@@ -51,7 +51,8 @@ function water(lane, total) {
 
 export function ran(total) {
   if (!total) return "not known";
-  return total.onS ? `${runTime(total.onS)}${total.unconfirmedS >= 1 ? ", unconfirmed" : ""}` : "did not run";
+  const doubt = total.onS - total.unconfirmedS >= 1 ? ", partly unconfirmed" : ", unconfirmed";
+  return total.onS ? `${runTime(total.onS)}${total.unconfirmedS >= 1 ? doubt : ""}` : "did not run";
 }
 
 export function runsInWords({ sum: { onS, runs, unconfirmedS } }) {
