@@ -58,7 +58,9 @@ def named_drop(scope: Scope, peer_id: str) -> Drop | None:
     """The mailbox that the peer has named, in its card or its ticket."""
     peer, route = peers.peer_or_new(scope, peer_id), routes.route_to(scope, peer_id)
     if peer.asking is not None and peer.asking.mailbox is not None:
-        return peer.asking.mailbox
+        # A ticket's key may be out of date for good. A known seat is signed, and the keeper corrects it.
+        drop, seat = peer.asking.mailbox, None if route is None else route.seat
+        return drop if seat is None else drop.changed(key=seat.key)
     if route is None or (card := peer.card) is None or card.profile.mailbox is None:
         return None
     return Drop(**card.profile.mailbox.plain(), key=(route.seat or card.seat).key)
