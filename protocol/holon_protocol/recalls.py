@@ -37,10 +37,15 @@ class Recalled(Value):
     body: bytes | None = None
 
 
+def _as_state(word: str) -> State:
+    """pydantic refuses the enum itself as a validator, given the signature that it has on Python 3.13."""
+    return State(word)
+
+
 class RecallContent(Value):
     """One side's record of a task, as the signed moves that made it."""
 
-    state: Annotated[State, BeforeValidator(State)] | None = None  # None if it has no such task
+    state: Annotated[State, BeforeValidator(_as_state)] | None = None  # None if it has no such task
     answer: bool = False
     moves: Annotated[Items[Recalled], Field(max_length=7)] = ()
     seats: Annotated[Items[bytes], Field(max_length=7)] = ()
