@@ -28,7 +28,7 @@ def agree(step: Step, record: Record, text: str = "", *, anyway: bool = False) -
     moves.admit(step, moves.proposal(Side.WORKER, record.peer, record.id, record.conditions), anyway=anyway)
     if record.expires_ms is not None and step.time_ms >= record.expires_ms:
         raise HolonError("refused", "The offer has expired.", "Its requester can offer the work again.")
-    if record.expires_ms is not None and step.time_ms < record.offered_ms - _CLOCK_SLACK_MS:
+    if _is_undated(step, record):
         raise HolonError(
             "refused",
             "This machine's clock has gone back since the offer came, so the offer may have expired.",
@@ -39,12 +39,19 @@ def agree(step: Step, record: Record, text: str = "", *, anyway: bool = False) -
     )
 
 
+def _is_undated(step: Step, record: Record) -> bool:
+    """Whether the offer can expire, and the clock has gone back since it came."""
+    return record.expires_ms is not None and step.time_ms < record.offered_ms - _CLOCK_SLACK_MS
+
+
 def reason_to_reject(step: Step, record: Record) -> str | None:
     """Why an unattended program must not accept this offer, in words for the requester, or None."""
     if record.inherited:
         return OFFER_AGAIN
     if (deadline_ms := record.conditions.deadline_ms) is not None and step.time_ms >= deadline_ms:
         return "the deadline had passed before the work could start"
+    if _is_undated(step, record):
+        return "the worker's clock has gone back since the offer came, so the offer may have expired"
     objection = moves.objection_now(
         step, moves.proposal(Side.WORKER, record.peer, record.id, record.conditions)
     )

@@ -250,3 +250,14 @@ async def test_altering_an_input_or_a_result_afterwards_alters_no_task(cluster):
     for holon in (requester, worker):
         task = await holon.task.show(offered.id)
         assert (task.input, task.result) == ({"beds": [1]}, {"litres": [40]})
+
+
+async def test_an_offer_that_waited_while_the_clock_went_back_is_rejected_and_not_left_open(cluster):
+    a, b = await cluster.pair()
+    task = await a.task.offer("birch", "Water", domain="water", input={"bed": 1})
+    await settle()
+    b.machine.clock.set(b.machine.clock.time_ms() - 3600_000)
+    await start(cluster, b, water)
+    await settle(5)
+    ended = await a.task.show(task.id)
+    assert ended.state == "rejected" and "clock has gone back" in ended.text
