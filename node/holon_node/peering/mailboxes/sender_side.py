@@ -124,6 +124,9 @@ class Depositor:
             deposit.retry_s = min(2 * deposit.retry_s, LONGEST_RETRY_S)
         else:
             deposit.problem, deposit.retry_s = None, FIRST_RETRY_S
+            if deposit.again_at > trio.current_time() + deposit.again_s:
+                # That long wait was for a full mailbox. It has room now, perhaps because it lost parcels.
+                deposit.again_at = math.inf
 
     async def _until_up(self, node: str) -> None:
         """Waits for a link that is not there yet, or for ever."""
