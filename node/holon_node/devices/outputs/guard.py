@@ -86,6 +86,7 @@ class Guard:
         self.is_armed = kept.armed_at == runtime.node
         self.usage_is_unknown = kept.usage_is_unknown
         self.rest_from_ms = self._ours(kept.rest_from_ms)
+        self._run_is_confirmed = False  # under any of its leases
         self.held_until_ms = self._ours(kept.manual_until_ms)  # the end of the owner's override
         self._is_by_hand = False  # the lease is the owner's, which overrides code too
         self.lease: Lease | None = None
@@ -253,7 +254,7 @@ class Guard:
         if self.now_ms < min(self.open_until_ms, self.pump_runs_until_ms):
             self._closes_ms = self.now_ms + _HEAD_START_MS
         now_ms, self.lease, self._seen_on_ms, self._stands_until_ms = self.now_ms, None, None, 0
-        drive = self.drive
+        drive, self._run_is_confirmed = self.drive, False
         self.last_shortfall = None if drive.is_done else drive.shortfall
         is_timed = drive.timer_is_set or not (drive.is_done or drive.was_sent_untimed)
         timer_until_ms = lease.timer_until_ms if drive.stops_itself and is_timed else None
@@ -352,11 +353,14 @@ class Guard:
             self._stands_until_ms = lease.until_ms
         elif drive.was_interrupted:
             self._stands_until_ms = 0
+        self._run_is_confirmed = self._run_is_confirmed or drive.reached
+        # A vent passes through many positions. A relay that is off again has had its own reasons.
+        is_off = not self.settings.position and drive.state == self.settings.safe_state
+        if is_off and (drive.is_done or self._run_is_confirmed):  # repeating a renewal would restart it
+            self.end("time" if lease.until_ms - now_ms <= _EARLY_MS else "device")
+            return lease.until_ms
         if drive.is_done:
-            # A vent passes through many positions. A relay that is off again has had its own reasons.
-            if not self.settings.position and drive.state == self.settings.safe_state:
-                self.end("time" if lease.until_ms - now_ms <= _EARLY_MS else "device")
-            elif drive.reached and drive.may_be_silent and not self._was_seen_running:
+            if drive.reached and drive.may_be_silent and not self._was_seen_running:
                 self._was_seen_running = True
                 self.save()
             return lease.until_ms

@@ -58,7 +58,7 @@ async def lease(
         while guard.endings == endings and not (drive.evidence if guard.settings.position else drive.is_done):
             await station.change()
     if guard.endings != endings and guard.last_shortfall:
-        is_unconfirmed = guard.last_ending in ("unconfirmed", "time")
+        is_unconfirmed = guard.last_ending in ("unconfirmed", "time", "device")
         why = f"it did not confirm ({guard.last_shortfall})" if is_unconfirmed else "it was stopped first"
         problem = f"{guard.name} may never have been {state_in_words(state)}: {why}. It is being made safe."
         raise HolonError("unreachable", problem, f"See `holon-node outputs`. {drive.advice()}".strip())

@@ -74,6 +74,20 @@ async def test_a_run_is_charged_up_to_its_first_timer_if_a_shorter_renewal_is_lo
     assert (await holon.outputs.status("valve")).used_s < 61
 
 
+@pytest.mark.parametrize("kind", [Tasmota, Zigbee])
+async def test_a_late_renewal_does_not_restart_a_relay_that_its_timer_has_stopped(cluster, kind):
+    holon, relay = await armed(cluster, kind, 'rest = "1m"')
+    await holon.outputs.on("valve", 5)
+    await settle(4.5)
+    cluster.broker.loses = lambda topic, text: relay.is_on and topic.endswith(("/set", "/get", "/PulseTime"))
+    with refused("did not confirm.*says that it is off"):
+        await holon.outputs.on("valve", 60)
+    await settle(30)
+    assert len(relay.runs) == 1 and await is_charged_in_full(holon, relay)
+    with refused("rests for 1m"):
+        await holon.outputs.on("valve", 60)
+
+
 async def test_a_timer_that_was_never_confirmed_does_not_end_the_charge(cluster):
     holon, relay = await armed(cluster, Tasmota)
     cluster.broker.loses = lambda topic, text: (topic, text) != ("cmnd/valve1/POWER", "ON")
