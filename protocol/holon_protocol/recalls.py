@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 from holon_protocol.encoding import digest, encode
 from holon_protocol.tasks import Course, State
 from holon_protocol.terms import TaskId
-from holon_protocol.values import Items, Text, Value
+from holon_protocol.values import Items, Ordinal, Text, Value
 
 COMPARE = "task.compare"
 COMPARED = "task.compared"
@@ -26,10 +26,12 @@ class CompareContent(Value):
     after: Bound
     through: Bound
     tasks: Annotated[dict[TaskId, bytes], Field(max_length=PAGE_TASKS)]
+    epoch: Ordinal | None = None  # the sender's, when its inquiry opened
 
 
 class ComparedContent(Value):
     through: Bound
+    epoch: Ordinal | None = None  # that of the question
 
 
 class Recalled(Value):

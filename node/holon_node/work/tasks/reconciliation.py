@@ -100,7 +100,8 @@ def _inquiry(step: Step, floor: tuple[int, ...]) -> Inquiry:
 def _ask(step: Step, peer: str, inquiry: Inquiry) -> None:
     step.put(INQUIRIES, peer.encode(), inquiry.changed(is_asked=True))
     # An empty page first: there may be a thousand peers, and most are not in reach at this moment.
-    outbox.post(step, peer, recalls.COMPARE, CompareContent(after=FIRST, through=FIRST, tasks={}))
+    content = CompareContent(after=FIRST, through=FIRST, tasks={}, epoch=inquiry.epoch)
+    outbox.post(step, peer, recalls.COMPARE, content)
 
 
 def _page(step: Step, peer: str, after: str) -> tuple[dict[str, records.Record], str]:
@@ -133,7 +134,7 @@ def _compare(step: Step, arrival: Arrival[Value, CompareContent]) -> None:
         if outbox.sending(step, peer).posted_bytes - before >= _PAGE_BYTES:
             through = task_id
             break
-    outbox.post(step, peer, recalls.COMPARED, ComparedContent(through=through))
+    outbox.post(step, peer, recalls.COMPARED, ComparedContent(through=through, epoch=asked.epoch))
     if asked.through == FIRST and (inquiry := step.get(INQUIRIES, peer.encode())):
         _ask_on(step, peer, inquiry, inquiry.after or FIRST)  # restored too, it may have lost our question
 
@@ -142,6 +143,8 @@ def _compared(step: Step, arrival: Arrival[Value, ComparedContent]) -> None:
     peer, after = arrival.sender, arrival.content.through
     if (inquiry := step.get(INQUIRIES, peer.encode())) is None:
         return
+    if arrival.content.epoch not in (None, inquiry.epoch):
+        return  # it answers an earlier copy, which may have had tasks that we lack
     if inquiry.after is None and after != FIRST:
         return  # of a page whose recalls may lie in a gap
     if after == LAST:
@@ -154,7 +157,8 @@ def _ask_on(step: Step, peer: str, inquiry: Inquiry, after: str) -> None:
     step.put(INQUIRIES, peer.encode(), inquiry.changed(is_asked=True, after=after))
     ours, through = _page(step, peer, after)
     tasks = {task_id: recalled_tasks.fingerprint(record) for task_id, record in ours.items()}
-    outbox.post(step, peer, recalls.COMPARE, CompareContent(after=after, through=through, tasks=tasks))
+    content = CompareContent(after=after, through=through, tasks=tasks, epoch=inquiry.epoch)
+    outbox.post(step, peer, recalls.COMPARE, content)
 
 
 def _unanswered(step: Step, refused: Refused[Value, CompareContent]) -> None:

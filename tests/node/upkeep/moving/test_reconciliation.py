@@ -10,6 +10,7 @@ from holon_node import HolonError
 from holon_node.assembly.lifetime import running
 from holon_node.core.envelope_kinds import Postpone
 from holon_node.core.operations import Call
+from holon_node.peering.channels import outbox
 from holon_node.work.tasks import recalled_tasks, reconciliation, records
 from tests.conftest import SEED
 from tests.kit.cluster import Resident, settle
@@ -222,6 +223,28 @@ async def test_a_question_that_the_peer_loses_in_a_restore_of_its_own_is_asked_a
     b = await restore(cluster, b, late)
     await b.recover()
     await settle(100)
+    assert await a.state(task) == "completed"
+
+
+async def test_an_answer_to_an_earlier_copy_does_not_end_the_inquiry(cluster, deal, tmp_path):
+    a, b = await cluster.pair()
+    early = await back_up(a, tmp_path / "early")
+    task = await deal(b, a)
+    late = await back_up(a, tmp_path / "late")
+    discard = outbox.discard_through
+
+    def keep_answers(step, *args):
+        if step.id != b.id:
+            discard(step, *args)
+
+    with patch.object(outbox, "discard_through", keep_answers):  # as if no acknowledgement was stored
+        a = await come_back(cluster, a, late)
+        await settle(5)
+        await a.machine.crash()
+    await b.machine.restart()
+    a = await restore(cluster, a, early)
+    await a.recover()
+    await settle(300)
     assert await a.state(task) == "completed"
 
 
