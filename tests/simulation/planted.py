@@ -258,7 +258,7 @@ BUGS = (
         "return ",
         "return True or ",
         needs="lie offer",
-        seed=39,
+        seed=43,
     ),
     Bug(
         "a move on an unknown task raises",
@@ -276,7 +276,7 @@ BUGS = (
         "await decide_with_retry(self._call, partial(self._begin, position, entry))",
         "pass",
         needs="wake",
-        seed=25,
+        seed=171,
     ),
     Bug(
         "a restarted track forgets its calls",
