@@ -80,7 +80,7 @@ export async function call(operation, holon, given = {}, patienceMs = PATIENCE_M
     return answer;
   } catch (error) {
     if (!error.isLost) sessionStorage.removeItem(slot);
-    else error.fix = "It may have been done all the same. If it was, trying again will not repeat it.";
+    else error.fix = "It may have been done. Trying again does not repeat it, unless the node has restarted.";
     throw error;
   }
 }
